@@ -1,0 +1,122 @@
+// Package history is the vocabulary that every part of a hub shares: events,
+// the messages that carry them, payloads, failures and statuses.
+//
+// An execution's history is a list of episodes. Each opens with
+// [OrchestratorStarted], lists the events that arrived and then the steps that
+// the orchestration took in answer, and closes with [OrchestratorCompleted].
+// Events after the last episode have arrived but have not been played yet,
+// because the instance is stalled or its start time has not come.
+//
+// The JSON form of these types is a stored format. It only ever gains fields
+// and kinds, so a store may keep events as JSON.
+package history
+
+import "time"
+
+// Kind says what an [Event] records. The names are those of the Durable Task Framework.
+type Kind string
+
+// The kinds of event. Each comment lists the fields that the kind uses beside Time.
+const (
+	OrchestratorStarted   Kind = "OrchestratorStarted"   // Time is the orchestration's clock for the episode
+	OrchestratorCompleted Kind = "OrchestratorCompleted" // no fields
+
+	ExecutionStarted    Kind = "ExecutionStarted"    // Name, Version, Payload (input), Target (itself), Parent, Tags, FireAt (scheduled start)
+	ExecutionTerminated Kind = "ExecutionTerminated" // Payload (the reason, as plain text), Recursive
+	ExecutionCompleted  Kind = "ExecutionCompleted"  // Step, Status, Payload (output), Failure
+
+	TaskScheduled Kind = "TaskScheduled" // Step, Name, Version, Payload (input), Attempt, FirstStep
+	TaskCompleted Kind = "TaskCompleted" // Step, Payload (result)
+	TaskFailed    Kind = "TaskFailed"    // Step, Failure
+
+	ChildCreated   Kind = "SubOrchestrationInstanceCreated"   // Step, Name, Version, Payload (input), Target, Tags, Attempt, FirstStep
+	ChildCompleted Kind = "SubOrchestrationInstanceCompleted" // Step, Payload (result)
+	ChildFailed    Kind = "SubOrchestrationInstanceFailed"    // Step, Failure
+
+	TimerCreated Kind = "TimerCreated" // Step, FireAt
+	TimerFired   Kind = "TimerFired"   // Step, FireAt
+
+	EventRaised Kind = "EventRaised" // Name, Payload
+
+	// The last two travel in messages only and never enter a history.
+
+	Wake        Kind = "Wake"        // asks an instance to run if it can
+	TaskStalled Kind = "TaskStalled" // Step, Payload (why the activity is not running, as plain text)
+)
+
+// IsStep reports whether the kind records something that the orchestration asked for.
+func (k Kind) IsStep() bool {
+	return k == TaskScheduled || k == ChildCreated || k == TimerCreated
+}
+
+// Answers returns the kind of step that k is a reply to, or "" if k is no reply.
+func (k Kind) Answers() Kind {
+	switch k {
+	case TaskCompleted, TaskFailed:
+		return TaskScheduled
+	case ChildCompleted, ChildFailed:
+		return ChildCreated
+	case TimerFired:
+		return TimerCreated
+	default:
+		return ""
+	}
+}
+
+// Event is one entry of a history. Its [Kind] says which fields are set.
+type Event struct {
+	Kind Kind      `json:"kind"`
+	Time time.Time `json:"time"`
+	// Step numbers a step within its execution, and ties a reply to that step.
+	// The orchestration's code chooses the numbers; zero is an ordinary one.
+	Step    int      `json:"step,omitzero"`
+	Name    string   `json:"name,omitzero"`
+	Version string   `json:"version,omitzero"`
+	Payload Payload  `json:"payload,omitzero"`
+	Failure *Failure `json:"failure,omitzero"`
+	Status  Status   `json:"status,omitzero"`
+
+	FireAt time.Time         `json:"fireAt,omitzero"`
+	Target Address           `json:"target,omitzero"`
+	Parent *Parent           `json:"parent,omitzero"`
+	Tags   map[string]string `json:"tags,omitzero"`
+
+	// Attempt counts from 2 on a retry, and FirstStep is then the Step of the
+	// first attempt. Both are zero on a first attempt.
+	Attempt   int `json:"attempt,omitzero"`
+	FirstStep int `json:"firstStep,omitzero"`
+
+	Recursive bool `json:"recursive,omitzero"`
+}
+
+// Address names an instance, and optionally narrows it to one run.
+type Address struct {
+	InstanceID string `json:"instanceId"`
+	// Incarnation names the instance from its start until it is purged or its
+	// ID is reused. It survives continue-as-new. Empty means whichever is live.
+	Incarnation string `json:"incarnation,omitzero"`
+	// ExecutionID names one history. Empty means whichever is current.
+	ExecutionID string `json:"executionId,omitzero"`
+}
+
+// Parent is the step that started a child orchestration, and that gets its outcome.
+type Parent struct {
+	Address
+	Name string `json:"name"`
+	Step int    `json:"step"`
+}
+
+// Message carries an event through a queue.
+type Message struct {
+	// ID is the same on every copy of a message, which is how a receiver knows a duplicate.
+	ID string `json:"id"`
+	// To is the receiving instance; for an activity, the instance that scheduled it.
+	To Address `json:"to"`
+	// From is the sending instance, or zero for a client.
+	From  Address `json:"from,omitzero"`
+	Event Event   `json:"event"`
+	// Due is the time before which the message must not take effect.
+	Due time.Time `json:"due,omitzero"`
+	// Keyed marks an ID derived from a caller's key: the caller may send it again.
+	Keyed bool `json:"keyed,omitzero"`
+}

@@ -1,0 +1,39 @@
+package tracking
+
+import (
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+)
+
+// Instance is the status of one orchestration. Times are UTC, in whole microseconds.
+//
+// Later releases add fields, so a store should keep its JSON form, and copy
+// into columns of its own only what it needs for queries.
+type Instance struct {
+	ID      string         `json:"id"`
+	Name    string         `json:"name"`
+	Version string         `json:"version,omitzero"`
+	Status  history.Status `json:"status"`
+	// Stalled says why a live instance cannot advance. It is empty while all is well.
+	Stalled string `json:"stalled,omitzero"`
+
+	// Incarnation changes when the ID is reused; ExecutionID also on continue-as-new.
+	Incarnation string `json:"incarnation"`
+	ExecutionID string `json:"executionId"`
+
+	Input history.Payload `json:"input,omitzero"`
+	// Output is the result, or for a terminated instance the reason as plain text.
+	Output       history.Payload  `json:"output,omitzero"`
+	CustomStatus history.Payload  `json:"customStatus,omitzero"`
+	Failure      *history.Failure `json:"failure,omitzero"`
+
+	Tags   map[string]string `json:"tags,omitzero"`
+	Parent *history.Parent   `json:"parent,omitzero"`
+
+	CreatedAt time.Time `json:"createdAt"`
+	// StartAt is the time before which the instance does not run, if one was asked for.
+	StartAt    time.Time `json:"startAt,omitzero"`
+	UpdatedAt  time.Time `json:"updatedAt"`
+	FinishedAt time.Time `json:"finishedAt,omitzero"`
+}

@@ -1,0 +1,40 @@
+package tracking
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+)
+
+// Query selects instances. An instance must meet every condition that is set,
+// so the zero Query selects all.
+type Query struct {
+	// Statuses selects instances that have any of these.
+	Statuses []history.Status
+	// Name is the exact name of the orchestration.
+	Name string
+	// IDPrefix is plain text, not a pattern.
+	IDPrefix string
+	// Tags selects instances that have all of these.
+	Tags map[string]string
+	// Since and Until bound the time of creation. Both are inclusive.
+	Since, Until time.Time
+}
+
+// Matches reports whether q selects the instance. A store may use it for the
+// conditions that it has no index for, and should use it as a last filter, so
+// that it honours conditions added in later releases.
+func (q Query) Matches(in Instance) bool {
+	for key, want := range q.Tags {
+		if got, ok := in.Tags[key]; !ok || got != want {
+			return false
+		}
+	}
+	return (len(q.Statuses) == 0 || slices.Contains(q.Statuses, in.Status)) &&
+		(q.Name == "" || q.Name == in.Name) &&
+		strings.HasPrefix(in.ID, q.IDPrefix) &&
+		(q.Since.IsZero() || !in.CreatedAt.Before(q.Since)) &&
+		(q.Until.IsZero() || !in.CreatedAt.After(q.Until))
+}
