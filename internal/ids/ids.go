@@ -1,0 +1,50 @@
+// Package ids makes the identifiers and time stamps that a hub stores.
+package ids
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"strings"
+	"time"
+)
+
+// New returns 32 lower-case hex digits that nobody else will make.
+func New() string {
+	var b [16]byte
+	_, _ = rand.Read(b[:]) // never fails
+	return hex.EncodeToString(b[:])
+}
+
+// NewOrdered is like [New], but later IDs sort after earlier ones, which keeps
+// writes to an index of them together.
+func NewOrdered() string {
+	var b [16]byte
+	binary.BigEndian.PutUint64(b[:], uint64(time.Now().UnixMilli())<<16)
+	_, _ = rand.Read(b[6:])
+	return hex.EncodeToString(b[:])
+}
+
+// Derive returns an ID of the same form that depends only on its parts.
+func Derive(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:16])
+}
+
+// Now returns the time as every store can keep it: UTC, in whole microseconds.
+func Now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
+
+// Deadline rounds t up to a whole millisecond in UTC, so that it survives every
+// store and SDK unchanged and still never comes early.
+func Deadline(t time.Time) time.Time {
+	return t.UTC().Add(time.Millisecond - 1).Truncate(time.Millisecond)
+}
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

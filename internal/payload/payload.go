@@ -1,0 +1,39 @@
+// Package payload converts between Go values and their stored form, which is JSON.
+package payload
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+)
+
+// Encode returns the stored form of v. What names the value in an error.
+func Encode[T any](what string, v T) (history.Payload, error) {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	// Through a pointer, so that a MarshalJSON with a pointer receiver is found.
+	if err := enc.Encode(&v); err != nil {
+		return history.Payload{}, limit.Refuse(fmt.Sprintf("%s cannot be encoded as JSON: %v; use a type that encoding/json accepts", what, err))
+	}
+	text := bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+	if err := limit.CheckSize(what, len(text)); err != nil {
+		return history.Payload{}, err
+	}
+	return history.TextPayload(string(text)), nil
+}
+
+// Decode returns the value that p holds, or the zero value if p is absent or empty.
+func Decode[T any](what string, p history.Payload) (T, error) {
+	var v, zero T
+	if p.Text() == "" {
+		return zero, nil
+	}
+	if err := json.Unmarshal([]byte(p.Text()), &v); err != nil {
+		return zero, fmt.Errorf("%s does not fit the Go type %T: %w", what, zero, err)
+	}
+	return v, nil
+}

@@ -1,0 +1,101 @@
+package task
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/payload"
+)
+
+// Context is an orchestration's access to the hub. Use it only on the goroutine
+// that it was passed to. It is deliberately not a [context.Context]: code that
+// needs one does I/O, and belongs in an activity.
+type Context struct {
+	x *execution
+}
+
+// InstanceID returns the ID of the running instance.
+func (c *Context) InstanceID() string { return c.x.start.Target.InstanceID }
+
+// Now returns the time, in UTC, at which the current episode began. It stands
+// still between waits, never goes backwards, and is the same on replay.
+func (c *Context) Now() time.Time { return c.x.now }
+
+// HistoryLen returns the number of events played so far. A loop that never ends
+// can use it to choose when to continue as new.
+func (c *Context) HistoryLen() int { return c.x.played }
+
+// NewID returns a new UUID, which is the same on replay.
+func (c *Context) NewID() string {
+	c.x.newIDs++
+	id := ids.Derive(c.x.start.Target.ExecutionID, strconv.Itoa(c.x.newIDs))
+	// Version 8 is for UUIDs made by a method of one's own.
+	return id[:8] + "-" + id[8:12] + "-8" + id[13:16] + "-a" + id[17:20] + "-" + id[20:]
+}
+
+// Timer returns a future that is done after d, which may be years. It never fires early.
+func (c *Context) Timer(d time.Duration) *Future[struct{}] { return c.TimerAt(c.x.now.Add(d)) }
+
+// TimerAt returns a future that is done at t, or soon if t has passed.
+func (c *Context) TimerAt(t time.Time) *Future[struct{}] {
+	p := &promise{x: c.x, what: "timer"}
+	if err := limit.CheckTime("the timer", t); err != nil {
+		p.settle(history.Payload{}, NonRetriable(err))
+	} else {
+		c.x.take(c.x.timer(t), func(history.Event) { p.settle(history.Payload{}, nil) })
+	}
+	return &Future[struct{}]{p: p}
+}
+
+// Sleep waits for a [Context.Timer].
+func (c *Context) Sleep(d time.Duration) error {
+	_, err := c.Timer(d).Await()
+	return err
+}
+
+// SetCustomStatus publishes a value in the instance's status, from the end of
+// the current episode. It fails, and changes nothing, if v cannot be stored.
+func SetCustomStatus[T any](ctx *Context, v T) error {
+	status, err := payload.Encode("the custom status", v)
+	if err != nil {
+		return NonRetriable(fmt.Errorf("set custom status: %w", err))
+	}
+	ctx.x.customStatus = status
+	return nil
+}
+
+// Logger returns the worker's logger, scoped to the instance and silent during
+// replay. A line may still repeat if its episode could not be committed.
+func (c *Context) Logger() *zap.Logger {
+	x := c.x
+	if x.userLog == nil {
+		x.userLog = x.log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+			return liveCore{core, x}
+		})).With(zap.String("instance", c.InstanceID()), zap.String("orchestration", x.start.Name))
+	}
+	return x.userLog
+}
+
+// liveCore drops what is logged outside a new episode.
+type liveCore struct {
+	zapcore.Core
+	x *execution
+}
+
+func (c liveCore) With(fields []zapcore.Field) zapcore.Core {
+	return liveCore{c.Core.With(fields), c.x}
+}
+
+func (c liveCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	if !c.x.live {
+		return checked
+	}
+	return c.Core.Check(entry, checked)
+}

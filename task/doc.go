@@ -1,0 +1,37 @@
+// Package task is for writing orchestrations: Go functions that survive crashes,
+// deploys and long waits.
+//
+//	const (
+//		Greet = task.Orchestration[string, string]("Greet")
+//		Say   = task.Activity[string, string]("Say")
+//	)
+//
+//	func greet(ctx *task.Context, name string) (string, error) {
+//		if err := ctx.Sleep(24 * time.Hour); err != nil {
+//			return "", err
+//		}
+//		return Say.Call(ctx, name, task.Retry{MaxAttempts: 3}).Await()
+//	}
+//
+// An orchestration decides, and activities act. Each activity, timer or child
+// that an orchestration starts is a step, and the hub records every step and its
+// outcome. When a worker no longer has the running function in memory, it runs
+// it again from the top and feeds it the recorded outcomes. That is replay.
+//
+// # The rules of replay
+//
+// Given the same outcomes, an orchestration must take the same steps in the same order:
+//
+//  1. Do I/O in activities only.
+//  2. Take the time from [Context.Now] and IDs from [Context.NewID]. Get random
+//     numbers and settings that may change from an activity.
+//  3. Wait only on futures. Start no goroutines, and use no channels or locks.
+//  4. Sort the keys of a map before taking steps for them.
+//  5. Log through [Context.Logger], which is silent during replay.
+//
+// Code that departs from the history does no harm: the instance stalls, its
+// status names the step, and it goes on once matching code is deployed.
+//
+// Values pass through JSON, and errors through [Failure], even within one
+// process, so code sees the same thing on a first run and on a replay.
+package task

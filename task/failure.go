@@ -1,0 +1,154 @@
+package task
+
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+)
+
+// Failure is an error that has passed through storage. Its Go type is lost on
+// the way; its text, its codes, its cause and the stack of a panic are not.
+// Reach it with [errors.AsType].
+type Failure = history.Failure
+
+// ErrorCode is an error that [errors.Is] still finds after it has passed through
+// activities, children and storage:
+//
+//	const Declined = task.ErrorCode("Declined")
+//	return fmt.Errorf("card %s: %w", last4, Declined)
+type ErrorCode = history.ErrorCode
+
+// The codes of failures that do not come from users' code.
+const (
+	// ErrCanceled is the outcome of a timer or wait that was canceled.
+	ErrCanceled ErrorCode = "Canceled"
+	// ErrPanic is the outcome of a function that panicked.
+	ErrPanic ErrorCode = executor.Panic
+	// ErrTerminated is the outcome of an instance that was terminated.
+	ErrTerminated ErrorCode = executor.Terminated
+	// ErrChildExists is the outcome of a child whose ID a live instance has.
+	ErrChildExists ErrorCode = executor.ChildExists
+	// ErrHistoryLimit is the outcome of an execution whose history grew too long.
+	ErrHistoryLimit ErrorCode = executor.HistoryLimit
+)
+
+// NonRetriable marks err, and any error that wraps it, as one that a [Retry]
+// must not repeat. It returns nil for nil.
+func NonRetriable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return nonRetriable{err}
+}
+
+type nonRetriable struct{ error }
+
+func (e nonRetriable) Unwrap() error { return e.error }
+
+// A failure is stored in line with its event, so each of its parts is bounded.
+const (
+	maxFailureText  = 128 << 10
+	maxFailureCodes = 64
+	maxFailureDepth = 8
+	maxCodeText     = 1 << 10
+)
+
+// toFailure returns the stored form of err.
+func toFailure(err error) *Failure {
+	f := &Failure{Message: clip(err.Error(), maxFailureText)}
+	collect(f, err)
+	if len(f.Codes) > 0 {
+		f.Type = string(f.Codes[0])
+	}
+	f.Cause = prune(f.Cause, maxFailureDepth-1)
+	return f
+}
+
+// collect walks the tree of err and notes in f what must survive.
+func collect(f *Failure, err error) {
+	switch e := err.(type) { //nolint:errorlint // this is the walk that errors.As would do
+	case nil:
+	case ErrorCode:
+		addCode(f, e)
+	case *Failure:
+		for _, code := range e.Codes {
+			addCode(f, code)
+		}
+		f.NonRetriable = f.NonRetriable || e.NonRetriable
+		if f.Cause == nil {
+			f.Cause, f.Type = e, e.Type
+		}
+	case nonRetriable:
+		f.NonRetriable = true
+		collect(f, e.error)
+	case interface{ Unwrap() error }:
+		noteType(f, err)
+		collect(f, e.Unwrap())
+	case interface{ Unwrap() []error }:
+		noteType(f, err)
+		for _, inner := range e.Unwrap() {
+			collect(f, inner)
+		}
+	default:
+		noteType(f, err)
+	}
+}
+
+func addCode(f *Failure, code ErrorCode) {
+	code = ErrorCode(clip(string(code), maxCodeText))
+	if len(f.Codes) < maxFailureCodes && !slices.Contains(f.Codes, code) {
+		f.Codes = append(f.Codes, code)
+	}
+}
+
+// noteType names a failure after its outermost error of a type that says something.
+func noteType(f *Failure, err error) {
+	const plain = "error"
+	if f.Type != "" && f.Type != plain {
+		return
+	}
+	f.Type = fmt.Sprintf("%T", err)
+	if strings.HasPrefix(f.Type, "*fmt.") || strings.HasPrefix(f.Type, "*errors.") || f.Type == "limit.refusal" {
+		f.Type = plain
+	}
+}
+
+// prune copies a chain of causes within the bounds. Users can build a Failure too.
+func prune(f *Failure, depth int) *Failure {
+	if f == nil || depth == 0 {
+		return nil
+	}
+	c := &Failure{
+		Type:         clip(f.Type, maxCodeText),
+		Message:      clip(f.Message, maxFailureText),
+		Stack:        clip(f.Stack, maxFailureText),
+		NonRetriable: f.NonRetriable,
+		Cause:        prune(f.Cause, depth-1),
+	}
+	for _, code := range f.Codes {
+		addCode(c, code)
+	}
+	return c
+}
+
+func clip(text string, size int) string {
+	if len(text) > size {
+		text = text[:size] + "… (cut short)"
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
+
+// panicFailure must be called while the panic's stack is still there.
+func panicFailure(value any) *Failure {
+	f := toFailure(fmt.Errorf("%w: %v", ErrPanic, value))
+	f.Stack = clip(string(debug.Stack()), maxFailureText)
+	return f
+}
+
+func errOtherOrchestration(running, asked string) error {
+	return fmt.Errorf("orchestration %s cannot continue as %s; call ContinueAsNew on its own name, or start a child", running, asked)
+}

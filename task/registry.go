@@ -1,0 +1,30 @@
+package task
+
+import (
+	"fmt"
+
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/limit"
+)
+
+// Registry holds the functions that a worker can run. It is safe for concurrent
+// use, and functions may be added while workers run.
+type Registry executor.Registry
+
+// NewRegistry returns an empty registry.
+func NewRegistry() *Registry { return &Registry{} }
+
+func (r *Registry) table() *executor.Registry { return (*executor.Registry)(r) }
+
+// register panics on what can only be a slip in the program, as [net/http.Handle] does.
+func register(kind, name string, isNil bool, add func() bool) {
+	if err := limit.CheckName(kind+" name", name); err != nil {
+		panic("task: " + err.Error())
+	}
+	if isNil {
+		panic(fmt.Sprintf("task: %s %q is registered with a nil function", kind, name))
+	}
+	if !add() {
+		panic(fmt.Sprintf("task: %s %q is registered twice; give each function its own name", kind, name))
+	}
+}
