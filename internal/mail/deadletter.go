@@ -1,0 +1,146 @@
+package mail
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+// Dead letters are blobs, so every back end keeps them alike. No escaped
+// instance ID starts like this.
+const deadPrefix = "^dead/"
+
+// DeadLetters returns the prefix of the blobs that hold an incarnation's dead letters.
+func DeadLetters(incarnation string) string { return deadPrefix + ids.Derive(incarnation)[:16] + "/" }
+
+// DeadLetter is a message that was set aside.
+type DeadLetter struct {
+	ID         string        `json:"-"`
+	Queue      storage.Queue `json:"queue"`
+	InstanceID string        `json:"instanceId,omitzero"`
+	Kind       history.Kind  `json:"kind,omitzero"`
+	Name       string        `json:"name,omitzero"`
+	Reason     string        `json:"reason"`
+	Time       time.Time     `json:"time"`
+	Body       []byte        `json:"body"`
+}
+
+// Bury sets a message aside as a dead letter. After an error it is still held.
+func (o *Office) Bury(ctx context.Context, d *Delivery, reason string) error {
+	d.lock()
+	queue, body, blob := d.item.Queue, d.item.Body, d.stored.Blob
+	if d.reply != nil {
+		queue = d.reply.Queue
+	}
+	unread := d.ID == "" || (blob != "" && d.Event.Time.IsZero())
+	if unread {
+		d.stored.Blob = "" // the body is kept as it is, and needs its blob
+	}
+	d.unlock()
+
+	var err error
+	if unread {
+		err = o.bury(ctx, d.Message, queue, body, ids.Derive(queue.String(), d.key.key), reason)
+	} else {
+		err = o.BuryLetter(ctx, Letter{d.Message, Route{Queue: queue}}, reason)
+	}
+	if err != nil {
+		return err
+	}
+	return o.Delete(ctx, d)
+}
+
+// BuryLetter stores a letter as a dead letter in place of sending it.
+func (o *Office) BuryLetter(ctx context.Context, l Letter, reason string) error {
+	body, err := o.Hub.Codec.Encode(storage.Envelope{Message: l.Message})
+	if err != nil {
+		return err
+	}
+	return o.bury(ctx, l.Message, l.Route.Queue, body, ids.Derive(l.ID), reason)
+}
+
+// bury names the blob after the message, so that doing it twice makes one dead letter.
+func (o *Office) bury(ctx context.Context, m history.Message, q storage.Queue, body []byte, id, reason string) error {
+	data, err := json.Marshal(DeadLetter{
+		Queue: q, InstanceID: m.To.InstanceID, Kind: m.Event.Kind, Name: m.Event.Name,
+		Reason: reason, Time: ids.Now(), Body: body,
+	})
+	if err != nil {
+		return err
+	}
+	name := DeadLetters(m.To.Incarnation) + id[:16]
+	if err := o.Hub.Blobs.Put(ctx, storage.Blob{Name: name, Data: data}); err != nil {
+		return fmt.Errorf("store a dead letter: %w", err)
+	}
+	o.log.Error("message set aside as a dead letter", zap.String("dead_letter", deadID(name)),
+		zap.Stringer("queue", q), zap.String("instance", m.To.InstanceID), zap.String("reason", reason))
+	return nil
+}
+
+func deadID(blob string) string {
+	return strings.Replace(strings.TrimPrefix(blob, deadPrefix), "/", "-", 1)
+}
+func deadBlob(id string) string { return deadPrefix + strings.Replace(id, "-", "/", 1) }
+
+// ListDead yields every dead letter.
+func (o *Office) ListDead(ctx context.Context) iter.Seq2[DeadLetter, error] {
+	return func(yield func(DeadLetter, error) bool) {
+		for name, err := range storage.ListBlobs(ctx, o.Hub.Blobs, deadPrefix) {
+			var dl DeadLetter
+			if err == nil {
+				dl, err = o.dead(ctx, deadID(name))
+			}
+			if !errors.Is(err, storage.ErrNoBlob) && (!yield(dl, err) || err != nil) {
+				return
+			}
+		}
+	}
+}
+
+func (o *Office) dead(ctx context.Context, id string) (DeadLetter, error) {
+	data, err := o.Hub.Blobs.Get(ctx, deadBlob(id))
+	if err != nil {
+		return DeadLetter{}, err
+	}
+	dl := DeadLetter{ID: id}
+	return dl, json.Unmarshal(data, &dl)
+}
+
+// RetryDead sends a dead letter again, with a clean record. It fails with
+// storage.ErrNoBlob if there is none.
+func (o *Office) RetryDead(ctx context.Context, id string) error {
+	dl, err := o.dead(ctx, id)
+	if err != nil {
+		return err
+	}
+	if e, undecodable := o.Hub.Codec.Decode(dl.Body); undecodable == nil && e.Blob == "" {
+		// With its old ID it could be buried again under the name about to be
+		// deleted, and with its old stamp it could be too old to accept.
+		e.ID, e.Keyed, e.Event.Time = ids.Derive(e.ID, "retry", dl.Time.String()), true, ids.Now()
+		err = o.Send(ctx, Letter{e.Message, Route{Queue: dl.Queue}})
+	} else {
+		_, err = o.Hub.Queues.Send(ctx, []storage.Outgoing{{Queue: dl.Queue, Body: dl.Body}})
+	}
+	if err != nil {
+		return err
+	}
+	return o.Hub.Blobs.Delete(ctx, deadBlob(id))
+}
+
+// DropDead deletes a dead letter. It fails with storage.ErrNoBlob if there is none.
+func (o *Office) DropDead(ctx context.Context, id string) error {
+	if _, err := o.Hub.Blobs.Get(ctx, deadBlob(id)); err != nil {
+		return err
+	}
+	return o.Hub.Blobs.Delete(ctx, deadBlob(id))
+}

@@ -1,0 +1,29 @@
+// Package outcome holds the refusals that depend on the state of an instance.
+// The engine makes them, and package taskhub gives them to users.
+package outcome
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// The refusals.
+var (
+	ErrExists   = errors.New("instance already exists")
+	ErrNotFound = errors.New("not found")
+	ErrFinished = errors.New("instance has finished")
+	ErrLive     = errors.New("instance has not finished")
+)
+
+// Exists is ErrExists with the instance that is in the way.
+type Exists struct {
+	Instance tracking.Instance
+}
+
+func (e *Exists) Error() string {
+	return fmt.Sprintf("%v (%s, %s)", ErrExists, e.Instance.Name, e.Instance.Status)
+}
+
+func (e *Exists) Unwrap() error { return ErrExists }

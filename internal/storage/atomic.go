@@ -1,0 +1,66 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// Instances is the reading half of [tracking.Store].
+type Instances interface {
+	Head(ctx context.Context, id string) (tracking.Head, error)
+	Load(ctx context.Context, id string) (tracking.Record, error)
+	Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error)
+}
+
+// Atomic is a back end that can change an instance, queues and blobs in one
+// transaction. The head of a record doubles as its status row.
+type Atomic interface {
+	Instances
+	// Apply does all of tx or none of it. It fails with tracking.ErrConflict, or
+	// with a *GoneError. It is not safe to repeat unless tx has a version check.
+	Apply(ctx context.Context, tx Transaction) (Applied, error)
+}
+
+// Transaction is a set of writes. Every part is optional.
+type Transaction struct {
+	// Instance is the ID that Change or Purge applies to.
+	Instance string
+	Change   *tracking.Change
+	// Purge, unless empty, deletes the record if it has this version, and the
+	// instance's delayed messages with it.
+	Purge tracking.Version
+
+	PutBlobs []Blob
+	// DeleteBlobs holds names, and prefixes that end in a slash.
+	DeleteBlobs []string
+
+	Send []Outgoing
+	// Consume deletes messages that must still exist, whoever has locked them.
+	// This is what keeps a message from taking effect twice.
+	Consume []Item
+}
+
+// Applied is the outcome of a [Transaction].
+type Applied struct {
+	Version tracking.Version
+	Sent    []Item
+}
+
+// GoneError lists the keys of messages that a transaction could not consume.
+type GoneError struct {
+	Keys []string
+}
+
+func (e *GoneError) Error() string {
+	return fmt.Sprintf("%d messages were already consumed", len(e.Keys))
+}
+
+// Instances returns the store that holds the hub's instances.
+func (h *Hub) Instances() Instances {
+	if h.Tracking != nil {
+		return h.Tracking
+	}
+	return h.Atomic
+}

@@ -1,0 +1,46 @@
+package storage
+
+import (
+	"context"
+	"iter"
+)
+
+// Blobs keeps named byte strings.
+type Blobs interface {
+	// Put replaces any blob of the same name.
+	Put(ctx context.Context, b Blob) error
+	// Get fails with ErrNoBlob.
+	Get(ctx context.Context, name string) ([]byte, error)
+	// Delete succeeds if the blob is already gone.
+	Delete(ctx context.Context, name string) error
+	// List returns at most limit names that start with prefix, and the token of
+	// the next page, or "" after the last. A page may be short.
+	List(ctx context.Context, prefix, token string, limit int) (names []string, next string, err error)
+}
+
+// Blob is a named byte string.
+type Blob struct {
+	Name string
+	Data []byte
+}
+
+// ListBlobs yields every name that starts with prefix, and stops after an error.
+func ListBlobs(ctx context.Context, blobs Blobs, prefix string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for token := ""; ; {
+			names, next, err := blobs.List(ctx, prefix, token, 1000)
+			if err != nil {
+				yield("", err)
+				return
+			}
+			for _, name := range names {
+				if !yield(name, nil) {
+					return
+				}
+			}
+			if token = next; token == "" {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package storage
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+)
+
+// Queue names a queue of a hub: a partition's number, or WorkItems.
+type Queue int
+
+// WorkItems is the queue of activities.
+const WorkItems Queue = -1
+
+func (q Queue) String() string {
+	if q == WorkItems {
+		return "workitems"
+	}
+	return fmt.Sprintf("control-%02d", int(q))
+}
+
+// Queues delivers every message at least once, and never lets one expire.
+//
+// A back end that keeps order delivers messages in the order in which they came
+// due. To keep it across a failover too, it lets any reader of a control queue
+// take the messages that another has locked.
+type Queues interface {
+	// Send enqueues messages and returns their items, by position. After an
+	// error any of them may have been sent.
+	Send(ctx context.Context, out []Outgoing) ([]Item, error)
+	// Receive locks and returns up to limit messages that are due. It does not wait.
+	Receive(ctx context.Context, q Queue, lock Lock, limit int) ([]Item, error)
+	// Update renews locks or hands messages back, and reports on each by position.
+	Update(ctx context.Context, updates []Update) []Updated
+	// Delete removes messages. It is no error if one is gone; one whose lock
+	// was lost may stay.
+	Delete(ctx context.Context, items []Item) error
+	// Reveal makes due at once the messages that were handed back with a delay.
+	// A back end that cannot do so does nothing.
+	Reveal(ctx context.Context, q Queue) error
+	// Count returns the number of messages, locked and delayed ones included.
+	Count(ctx context.Context, q Queue) (int, error)
+}
+
+// Lock is a reader's timed hold on a message.
+type Lock struct {
+	// Reader is unique to one reader of one queue. Zero means no lock.
+	Reader int64
+	For    time.Duration
+}
+
+// Outgoing is a message to send.
+type Outgoing struct {
+	Queue Queue
+	Body  []byte
+	// Instance, if set, lets a purge of that instance remove the message while it is delayed.
+	Instance string
+	// At most one of Delay and Lock is set. With Lock the message is written as
+	// if that reader had just received it.
+	Delay time.Duration
+	Lock  Lock
+}
+
+// Item is a message in a queue.
+type Item struct {
+	Queue Queue
+	// Key is the same on each delivery of this item, and on no other item.
+	Key string
+	// Receipt proves the lock. It may change with every update.
+	Receipt string
+	Body    []byte
+	// Deliveries counts the times that the item was received, this one included.
+	Deliveries int
+}
+
+// Update changes a locked message.
+type Update struct {
+	// Item's Body replaces the stored one.
+	Item Item
+	// Hide is the new length of the lock, or on a hand-back the delay.
+	Hide     time.Duration
+	HandBack bool
+}
+
+// Updated is the outcome of an [Update]: the new receipt, or an error such as ErrLockLost.
+type Updated struct {
+	Receipt string
+	Err     error
+}
+
+// Envelope is a message as it lies in a queue.
+type Envelope struct {
+	history.Message
+	// Blob, if set, holds the whole envelope, and Message here only identifies it.
+	Blob string `json:"blob,omitzero"`
+	Counts
+}
+
+// Counts is what became of a message's earlier deliveries.
+type Counts struct {
+	// Returns counts deliveries that ended in a hand-back. Any others ended
+	// because a worker died or froze.
+	Returns int `json:"returns,omitzero"`
+	// Tries counts the hand-backs of a message that could not be handled yet.
+	Tries int `json:"tries,omitzero"`
+	// Strikes counts the times that it was run under suspicion of killing workers.
+	Strikes int `json:"strikes,omitzero"`
+}
+
+// Codec is a back end's format for envelopes.
+type Codec interface {
+	Encode(e Envelope) ([]byte, error)
+	Decode(body []byte) (Envelope, error)
+}
+
+// JSON is the codec of back ends that have no format to follow.
+type JSON struct{}
+
+// Encode implements [Codec].
+func (JSON) Encode(e Envelope) ([]byte, error) { return json.Marshal(e) }
+
+// Decode implements [Codec].
+func (JSON) Decode(body []byte) (Envelope, error) {
+	var e Envelope
+	if err := json.Unmarshal(body, &e); err != nil {
+		return Envelope{}, err
+	}
+	if e.ID == "" || e.To.InstanceID == "" || e.Event.Kind == "" {
+		return Envelope{}, errors.New("it lacks an ID, an instance or an event")
+	}
+	return e, nil
+}

@@ -1,0 +1,124 @@
+// Package storage is the seam between the engine and its back ends. A back end
+// stores, leases and delivers, and states its limits; it knows no orchestration rule.
+//
+// Unless a method says otherwise it is safe for concurrent use and safe to
+// repeat, a write that has returned is durable, and after an error that is not
+// one of the named ones the write may or may not have happened.
+package storage
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// The errors that the engine acts on, beside those of package tracking.
+var (
+	ErrNoHub    = errors.New("hub does not exist")
+	ErrClosed   = errors.New("hub is closed")
+	ErrNoBlob   = errors.New("blob does not exist")
+	ErrLockLost = errors.New("message is gone or locked by another reader")
+)
+
+// Store is a place where hubs are kept. It is opaque so that users can pass one
+// around but need nothing from this package.
+type Store struct {
+	open Opener
+}
+
+// Opener opens a hub, creating it first if the spec asks for that. Many may
+// create the same hub at once: all get the winner's. Without Create it writes
+// nothing and fails with ErrNoHub.
+type Opener func(ctx context.Context, spec Spec) (*Hub, error)
+
+// NewStore returns a store that opens hubs with open.
+func NewStore(open Opener) Store { return Store{open} }
+
+// Open opens a hub in s.
+func Open(ctx context.Context, s Store, spec Spec) (*Hub, error) {
+	if s.open == nil {
+		return nil, errors.New("no storage was given; pass one such as sqlite.File(path)")
+	}
+	return s.open(ctx, spec)
+}
+
+// Spec says which hub to open, and what to record if it is created.
+type Spec struct {
+	Info
+	Create bool
+	Log    *zap.Logger
+}
+
+// Info is fixed when a hub is created.
+type Info struct {
+	// Name compares without regard to case.
+	Name       string
+	Partitions int
+	// CustomTracking says that the instances are in a store of the user's.
+	CustomTracking bool
+	CreatedAt      time.Time
+}
+
+// Hub is one open hub: a set of parts, so that any can be wrapped or replaced.
+type Hub struct {
+	Info
+	// Location describes the store to a person. It holds no secret.
+	Location string
+	Traits   Traits
+	Codec    Codec
+	Queues   Queues
+	Leases   Leases
+	Blobs    Blobs
+	// A back end sets one of Tracking and Atomic. Where both are set, because
+	// the user supplied a store, the instances are in Tracking.
+	Tracking tracking.Store
+	Atomic   Atomic
+
+	// Delete removes the hub and all that it holds. On handles that are still open,
+	// writes and Leases.List then fail with ErrNoHub, even if the hub is created again.
+	Delete func(ctx context.Context) error
+	// Close frees the handle. Calls made afterwards fail with ErrClosed.
+	Close func() error
+}
+
+// Traits are a back end's limits, and the timings that suit it.
+type Traits struct {
+	// MessageBytes and PayloadBytes are the sizes past which a queue message and
+	// a tracked payload go to a blob.
+	MessageBytes, PayloadBytes int
+	// ReceiveBatch is the most messages that one receive returns.
+	ReceiveBatch int
+	// MaxDelay is the longest that a message can be hidden at a time.
+	MaxDelay time.Duration
+	// The defaults of the options of the same names.
+	LeaseDuration, LockDuration, MaxPollInterval time.Duration
+}
+
+// Leases keeps one row for each partition.
+type Leases interface {
+	// List returns every row, in partition order.
+	List(ctx context.Context) ([]Lease, error)
+	// Swap replaces a row and returns its new version. It fails with
+	// tracking.ErrConflict unless l.Version is the stored one.
+	Swap(ctx context.Context, l Lease) (tracking.Version, error)
+}
+
+// Lease is the state of one partition.
+type Lease struct {
+	Partition int              `json:"-"`
+	Version   tracking.Version `json:"-"`
+	Owner     string           `json:"owner,omitzero"`
+	// NextOwner has asked the owner to hand the partition over.
+	NextOwner string    `json:"nextOwner,omitzero"`
+	Draining  bool      `json:"draining,omitzero"`
+	Since     time.Time `json:"since,omitzero"`
+	Renewed   time.Time `json:"renewed,omitzero"`
+	Expires   time.Time `json:"expires,omitzero"`
+}
+
+// Held reports whether the lease has an owner whose time has not run out.
+func (l Lease) Held(now time.Time) bool { return l.Owner != "" && now.Before(l.Expires) }

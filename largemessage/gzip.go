@@ -1,0 +1,38 @@
+package largemessage
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"sync"
+)
+
+// A gzip writer takes about a megabyte to set up.
+var writers = sync.Pool{New: func() any {
+	w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	return w
+}}
+
+func compress(data []byte) []byte {
+	var buf bytes.Buffer
+	w := writers.Get().(*gzip.Writer)
+	defer writers.Put(w)
+	w.Reset(&buf)
+	_, _ = w.Write(data) // a bytes.Buffer takes everything
+	_ = w.Close()
+	w.Reset(nil)
+	return buf.Bytes()
+}
+
+func expand(data []byte, limit int64) ([]byte, error) {
+	r, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	text, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if err == nil && int64(len(text)) > limit {
+		return nil, fmt.Errorf("it expands to more than %d bytes", limit)
+	}
+	return text, err
+}

@@ -1,0 +1,163 @@
+// Package largemessage keeps what is too large for a queue or a row in
+// compressed blobs: it decides when, names them, reads them back and removes them.
+//
+// Every blob belongs to one incarnation of one instance, and has a name that is
+// used once. So a purge finds all of an instance's blobs by prefix, and no
+// clean-up, however late, can touch data that is in use. A message's blob is
+// its own and goes with the message; nothing else ever points at it.
+//
+// It is part of the engine. Programs do not use it directly.
+package largemessage
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// JSON may spend six bytes on one, so these bound what a blob may expand to.
+const (
+	maxEnvelope = 7 * limit.PayloadBytes
+	maxPayload  = 7 * limit.HistoryBytes // an outbox can be as large as a history
+)
+
+// Store offloads to the blobs of one hub.
+type Store struct {
+	hub *storage.Hub
+}
+
+// New returns the store of a hub.
+func New(hub *storage.Hub) *Store { return &Store{hub} }
+
+// Wrap returns the body to enqueue for e and, if e is too large, the blob that the body points at.
+func (s *Store) Wrap(e storage.Envelope) ([]byte, *storage.Blob, error) {
+	body, err := s.hub.Codec.Encode(e)
+	if err != nil || len(body) <= s.hub.Traits.MessageBytes {
+		return body, nil, err
+	}
+	blob := &storage.Blob{Name: blobName(e.To, "message", string(e.Event.Kind)), Data: compress(body)}
+	body, err = s.hub.Codec.Encode(storage.Envelope{
+		Message: history.Message{ID: e.ID, To: e.To, Event: history.Event{Kind: e.Event.Kind}},
+		Blob:    blob.Name,
+	})
+	return body, blob, err
+}
+
+// Unwrap returns the message in the blob that e points at.
+func (s *Store) Unwrap(ctx context.Context, e storage.Envelope) (history.Message, error) {
+	body, err := s.read(ctx, e.Blob, maxEnvelope)
+	if err != nil {
+		return history.Message{}, err
+	}
+	whole, err := s.hub.Codec.Decode(body)
+	if err != nil {
+		return history.Message{}, fmt.Errorf("blob %q: %w: %w", e.Blob, tracking.ErrCorrupt, err)
+	}
+	return whole.Message, nil
+}
+
+// Resolve replaces each reference by its text. It fails with storage.ErrNoBlob
+// if the record that held one has moved on.
+func (s *Store) Resolve(ctx context.Context, payloads ...*history.Payload) error {
+	for _, p := range payloads {
+		if name := p.Blob(); name != "" {
+			text, err := s.read(ctx, name, maxPayload)
+			if err != nil {
+				return err
+			}
+			*p = history.TextPayload(string(text))
+		}
+	}
+	return nil
+}
+
+func (s *Store) read(ctx context.Context, name string, size int64) ([]byte, error) {
+	data, err := s.hub.Blobs.Get(ctx, name)
+	if err != nil {
+		return nil, fmt.Errorf("read blob %q: %w", name, err)
+	}
+	if data, err = expand(data, size); err != nil {
+		return nil, fmt.Errorf("blob %q: %w: %w", name, tracking.ErrCorrupt, err)
+	}
+	return data, nil
+}
+
+// Prefix returns what the names of all the blobs of an incarnation start with.
+func (*Store) Prefix(owner history.Address) string { return prefix(owner) }
+
+// Remove deletes blobs by name, or by a prefix that ends in a slash.
+func (s *Store) Remove(ctx context.Context, garbage []string) error {
+	for _, g := range garbage {
+		if err := s.remove(ctx, g); err != nil {
+			return fmt.Errorf("delete blobs: %w", err)
+		}
+	}
+	return nil
+}
+
+func (s *Store) remove(ctx context.Context, garbage string) error {
+	if !strings.HasSuffix(garbage, "/") {
+		return s.hub.Blobs.Delete(ctx, garbage)
+	}
+	for name, err := range storage.ListBlobs(ctx, s.hub.Blobs, garbage) {
+		if err == nil {
+			err = s.hub.Blobs.Delete(ctx, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Batch collects the blobs of one commit, which the caller stores before or with it.
+type Batch struct {
+	Blobs []storage.Blob
+
+	owner     history.Address
+	threshold int
+	byText    map[string]history.Payload
+}
+
+// Batch starts a set of blobs for an incarnation.
+func (s *Store) Batch(owner history.Address) *Batch {
+	return &Batch{owner: owner, threshold: s.hub.Traits.PayloadBytes}
+}
+
+// Offload replaces each large payload by a reference. Equal payloads share a blob.
+func (b *Batch) Offload(payloads ...*history.Payload) {
+	for _, p := range payloads {
+		text := p.Text()
+		if len(text) <= b.threshold {
+			continue
+		}
+		ref, ok := b.byText[text]
+		if !ok {
+			ref = history.BlobPayload(blobName(b.owner, "history", "Payload"))
+			b.Blobs = append(b.Blobs, storage.Blob{Name: ref.Blob(), Data: compress([]byte(text))})
+			if b.byText == nil {
+				b.byText = map[string]history.Payload{}
+			}
+			b.byText[text] = ref
+		}
+		*p = ref
+	}
+}
+
+func prefix(owner history.Address) string {
+	incarnation := owner.Incarnation
+	if incarnation == "" {
+		incarnation = "any"
+	}
+	return storage.EscapeID(owner.InstanceID) + "/" + incarnation + "/"
+}
+
+func blobName(owner history.Address, use, what string) string {
+	return prefix(owner) + use + "-" + ids.New() + "-" + what + ".json.gz"
+}

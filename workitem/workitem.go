@@ -1,0 +1,81 @@
+// Package workitem carries activities to whichever worker has room, and their
+// outcomes back. A work item stays locked, and its lock is renewed, until its
+// outcome is safe; if its worker dies, the lock ends and another worker runs it.
+//
+// An item is never simply dropped. It may be all that is left to wake an
+// instance whose worker died in mid-checkpoint, so some message to the instance
+// always takes its place.
+//
+// It is part of the engine. Programs do not use it directly.
+package workitem
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+// The back-off of an activity that this worker cannot run.
+const (
+	firstDelay   = 250 * time.Millisecond
+	longestDelay = 15 * time.Second
+)
+
+// Address routes an activity to the work-item queue.
+func Address(_ *storage.Hub, m history.Message) mail.Letter {
+	return mail.Letter{Message: m, Route: mail.Route{Queue: storage.WorkItems, Overtakes: true}}
+}
+
+// Complete sends an activity's outcome to its orchestration, trying until ctx ends.
+func Complete(ctx context.Context, o *mail.Office, d *mail.Delivery, result history.Payload, failure *history.Failure) {
+	e := history.Event{Kind: history.TaskCompleted, Payload: result}
+	if failure != nil {
+		e = history.Event{Kind: history.TaskFailed, Failure: failure}
+	}
+	o.Answer(ctx, d, reply(o, d, e))
+}
+
+// Unknown puts back an activity that this worker has no code for, and has the
+// instance's status say so. If nobody waits for it any more, it is withdrawn.
+func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID string) {
+	// A failed read or send is made up for on the next try.
+	if head, err := o.Hub.Instances().Head(ctx, d.To.InstanceID); err == nil {
+		switch in := head.Instance; {
+		case !in.Status.Live() || in.ExecutionID != d.To.ExecutionID:
+			o.Discarded(d.Message, "unknown activity of a finished execution")
+			o.Answer(ctx, d, reply(o, d, history.Event{Kind: history.Wake}))
+			return
+		case in.Stalled == "":
+			_ = report(ctx, o, d, fmt.Sprintf("is not registered on worker %s; start a worker that has it", workerID))
+		}
+	}
+	o.PutBack(ctx, backOff, d)
+}
+
+// Bury sets aside an activity that keeps killing workers, and has the instance's status say so.
+func Bury(ctx context.Context, o *mail.Office, d *mail.Delivery) {
+	reason := fmt.Sprintf("was running each of the last %d times that a worker died", mail.MaxStrikes)
+	if report(ctx, o, d, reason+", and is now a dead letter; fix it and retry the dead letter") != nil ||
+		o.Bury(ctx, d, "the activity "+reason) != nil {
+		o.PutBack(ctx, backOff, d)
+	}
+}
+
+func backOff(d *mail.Delivery) time.Duration { return poll.Doubled(firstDelay, d.Tries, longestDelay) }
+
+func report(ctx context.Context, o *mail.Office, d *mail.Delivery, problem string) error {
+	text := fmt.Sprintf("activity %s (step %d) %s", d.Event.Name, d.Event.Step, problem)
+	return o.Send(ctx, reply(o, d, history.Event{Kind: history.TaskStalled, Payload: history.TextPayload(text)}))
+}
+
+func reply(o *mail.Office, d *mail.Delivery, e history.Event) mail.Letter {
+	e.Step, e.Time = d.Event.Step, ids.Now()
+	return controlqueue.Address(o.Hub, history.Message{ID: ids.New(), To: d.To, From: d.To, Event: e})
+}
