@@ -1,0 +1,54 @@
+package session
+
+import (
+	"context"
+	"errors"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// atomic is the protocol of a back end with transactions: every change is one.
+type atomic struct{ *Ledger }
+
+func (p atomic) commit(ctx context.Context, c *checkpoint, consumed []*mail.Delivery) error {
+	s, err := c.seal(p.large, false)
+	if err != nil {
+		return err
+	}
+	tx := storage.Transaction{Instance: c.id, Change: &s.change, PutBlobs: s.blobs, DeleteBlobs: s.garbage}
+	c.version, err = p.office.Apply(ctx, tx, p.letters(c.send), consumed)
+	return err
+}
+
+func (atomic) settle(context.Context, *record) error { return nil }
+
+func (p atomic) create(ctx context.Context, start history.Message, admit func(*record) error) error {
+	r := &record{id: start.To.InstanceID} // most IDs are new, so try before looking
+	for {
+		c := p.checkpoint(r)
+		c.begin(start)
+		c.send = append(c.send, c.wake(r.inst.StartAt))
+		err := p.commit(ctx, c, nil)
+		if !errors.Is(err, tracking.ErrConflict) {
+			return err
+		}
+		if r, err = p.head(ctx, r.id); err != nil {
+			return err
+		}
+		if err := admit(r); err != nil {
+			return err
+		}
+	}
+}
+
+func (p atomic) purge(ctx context.Context, r *record) error {
+	if r.inst.Status == "" {
+		return outcome.ErrNotFound
+	}
+	_, err := p.hub.Atomic.Apply(ctx, storage.Transaction{Instance: r.id, Purge: r.version, DeleteBlobs: belongings(p.large, r.address())})
+	return err
+}

@@ -1,0 +1,299 @@
+package session
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// checkpoint is one commit in the making. Its methods bring the record to the
+// state after the commit and collect what must be written and sent; they do no I/O.
+type checkpoint struct {
+	*record
+	situation
+
+	changed bool
+	// events end the history. If they are all of it, wiped says that they
+	// replace an earlier execution's.
+	events []history.Event
+	wiped  bool
+	// replaced is the incarnation whose blobs are no longer needed.
+	replaced history.Address
+	send     []history.Message
+	newSeen  []tracking.Seen
+}
+
+// pending returns the status of the instance that a start message asks for.
+func pending(start history.Message) tracking.Instance {
+	e := start.Event
+	return tracking.Instance{
+		ID: start.To.InstanceID, Name: e.Name, Version: e.Version, Status: history.Pending,
+		Incarnation: start.To.Incarnation, ExecutionID: start.To.ExecutionID,
+		Input: e.Payload, Tags: e.Tags, Parent: e.Parent,
+		CreatedAt: e.Time, StartAt: e.FireAt, UpdatedAt: e.Time,
+	}
+}
+
+// touch marks the status as changed. UpdatedAt always rises, so it tells one
+// status of an incarnation from another.
+func (c *checkpoint) touch() {
+	c.changed = true
+	c.inst.UpdatedAt = ids.Later(c.now, c.inst.UpdatedAt.Add(time.Microsecond))
+}
+
+func (c *checkpoint) wipe() {
+	c.events, c.wiped, c.changed = nil, true, true
+	c.length, c.steps, c.held, c.past = 0, nil, nil, nil
+	c.notes.Held, c.notes.Bytes = 0, 0
+}
+
+// vacate removes the incarnation, and keeps what guards the ID against its late messages.
+func (c *checkpoint) vacate() {
+	c.wipe()
+	c.replaced, c.inst, c.notes, c.clock = c.address(), tracking.Instance{}, c.notes.lasting(), time.Time{}
+}
+
+// begin makes the ID a new, pending incarnation.
+func (c *checkpoint) begin(start history.Message) {
+	c.vacate()
+	c.inst = pending(start)
+	if start.From.InstanceID != "" {
+		c.remember(start)
+	}
+}
+
+// remember notes that a message has taken effect.
+func (c *checkpoint) remember(m history.Message) {
+	if !c.remembers(m) {
+		return
+	}
+	c.newSeen = append(c.newSeen, tracking.Seen{MessageID: m.ID, Stamp: stamp(m)})
+	if m.To.Incarnation == "" || m.Event.Kind == history.ExecutionStarted {
+		c.notes.Unaddressed = ids.Later(c.now, stamp(m))
+	}
+}
+
+// refuse tells a parent that the ID of its child is taken.
+func (c *checkpoint) refuse(start history.Message) {
+	c.changed = true
+	c.remember(start) // or a copy would start the child once the ID is free
+	if parent := start.Event.Parent; parent != nil {
+		c.post(parent.Address, history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: executor.Failure(executor.ChildExists,
+			fmt.Sprintf("instance %q is already running; give the child another ID", c.id))})
+	}
+}
+
+// accept takes in the messages that run, and returns those of their events that belong in history.
+func (c *checkpoint) accept(messages []history.Message) (arrived []history.Event) {
+	for _, m := range messages {
+		e := m.Event
+		switch e.Kind {
+		case history.ExecutionStarted, history.Wake:
+			continue
+		case history.TaskStalled:
+			if c.inst.Stalled == "" {
+				c.inst.Stalled, c.notes.Stuck = e.Payload.Text(), new(e.Step)
+				c.touch()
+			}
+			continue
+		case history.TimerFired:
+			e.Time = c.now
+		case history.EventRaised, history.ExecutionTerminated:
+			c.remember(m)
+		}
+		c.notes.Bytes += size(e)
+		arrived = append(arrived, e)
+	}
+	c.index(arrived)
+	if c.notes.Stuck != nil && !c.steps[*c.notes.Stuck].open {
+		c.inst.Stalled, c.notes.Stuck = "", nil
+	}
+	return arrived
+}
+
+// hold stores events that cannot be played yet.
+func (c *checkpoint) hold(events []history.Event) {
+	if len(events) > 0 {
+		c.events = append(c.events, events...)
+		c.length += len(events)
+		c.notes.Held += len(events)
+		c.touch()
+	}
+}
+
+// stall records why the code cannot run, and reports whether that is news.
+func (c *checkpoint) stall(reason string) bool {
+	if c.notes.Blocked && c.inst.Stalled == reason {
+		return false
+	}
+	c.inst.Stalled, c.notes.Blocked, c.notes.Stuck = reason, true, nil
+	c.touch()
+	return true
+}
+
+// wake returns a message that has the execution run, at due or at once.
+func (c *checkpoint) wake(due time.Time) history.Message {
+	m := c.message(c.address(), history.Event{Kind: history.Wake})
+	m.Due = due
+	return m
+}
+
+func (c *checkpoint) message(to history.Address, e history.Event) history.Message {
+	e.Time = c.now
+	return history.Message{ID: ids.New(), To: to, From: c.address(), Event: e}
+}
+
+func (c *checkpoint) post(to history.Address, e history.Event) {
+	c.send = append(c.send, c.message(to, e))
+}
+
+// terminate ends the instance without running its code. The request is the last of the events.
+func (c *checkpoint) terminate(events []history.Event) {
+	request := events[len(events)-1]
+	if request.Recursive {
+		for _, n := range slices.Sorted(maps.Keys(c.steps)) {
+			if child := c.steps[n].child; child != nil {
+				c.post(history.Address{InstanceID: child.InstanceID, Incarnation: child.Incarnation}, request)
+			}
+		}
+	}
+	text := "terminated"
+	if reason := request.Payload.Text(); reason != "" {
+		text += fmt.Sprintf(": %.1000s", reason)
+	}
+	c.episode(events, c.ending(history.Terminated, request.Payload, executor.Failure(executor.Terminated, text)))
+}
+
+// ending is the outcome of an episode that the engine ends on its own.
+func (c *checkpoint) ending(status history.Status, output history.Payload, f *history.Failure) executor.Outcome {
+	return executor.Outcome{
+		CustomStatus: c.inst.CustomStatus,
+		End:          &history.Event{Kind: history.ExecutionCompleted, Step: len(c.steps), Status: status, Payload: output, Failure: f},
+	}
+}
+
+// bounded returns the outcome, or a failure in its place if the history would outgrow its limits.
+func (c *checkpoint) bounded(events []history.Event, out executor.Outcome) executor.Outcome {
+	length, bytes := c.length-c.notes.Held+len(events)+len(out.Steps), c.notes.Bytes
+	for _, e := range out.Steps {
+		bytes += size(e)
+	}
+	if (length <= limit.HistoryEvents && bytes <= limit.HistoryBytes) || (out.End != nil && len(out.Steps) == 0) {
+		return out
+	}
+	f := executor.Failure(executor.HistoryLimit, fmt.Sprintf(
+		"the history would have %d events and %d MiB of payloads, and the limits are %d and %d MiB; use ContinueAsNew, or divide the work among children",
+		length, bytes>>20, limit.HistoryEvents, limit.HistoryBytes>>20))
+	f.NonRetriable = true
+	return c.ending(history.Failed, history.Payload{}, f)
+}
+
+// episode records that the events were played, with this outcome.
+func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
+	c.touch()
+	if c.notes.Blocked {
+		c.inst.Stalled, c.notes.Blocked = "", false
+	}
+	c.inst.Status, c.inst.CustomStatus, c.clock = history.Running, out.CustomStatus, events[0].Time
+
+	c.events = slices.Grow(events, len(out.Steps)+2)
+	for _, e := range out.Steps {
+		c.events = append(c.events, c.take(e, out.End != nil))
+		c.notes.Bytes += size(e)
+	}
+	c.index(c.events[len(events):])
+	if out.End != nil {
+		end := *out.End
+		end.Time = c.now
+		c.events = append(c.events, end)
+	}
+	c.events = append(c.events, history.Event{Kind: history.OrchestratorCompleted, Time: c.now})
+	c.length += len(c.events) - c.notes.Held
+	c.held, c.notes.Held = nil, 0
+
+	if out.End == nil {
+		return
+	}
+	c.inst.Stalled, c.notes.Stuck = "", nil
+	if out.End.Status == history.ContinuedAsNew {
+		c.continueAsNew(out.End.Payload, out.Carry)
+	} else {
+		c.finish(*out.End)
+	}
+}
+
+// take sends what a step asks for, and returns its event as history will hold it.
+func (c *checkpoint) take(e history.Event, ending bool) history.Event {
+	e.Time = c.now
+	switch e.Kind {
+	case history.TaskScheduled:
+		c.post(c.address(), e)
+	case history.TimerCreated:
+		if !ending {
+			m := c.message(c.address(), history.Event{Kind: history.TimerFired, Step: e.Step, FireAt: e.FireAt})
+			m.Due = e.FireAt
+			c.send = append(c.send, m)
+		}
+	case history.ChildCreated:
+		if e.Target.InstanceID == "" {
+			e.Target.InstanceID = c.inst.ExecutionID + ":" + strconv.Itoa(e.Step)
+		}
+		e.Target.Incarnation = ids.New()
+		e.Target.ExecutionID = e.Target.Incarnation
+		c.post(e.Target, history.Event{
+			Kind: history.ExecutionStarted, Name: e.Name, Version: e.Version, Payload: e.Payload, Target: e.Target,
+			Parent: &history.Parent{Address: c.address(), Name: c.inst.Name, Step: e.Step},
+			Tags:   overlay(c.inst.Tags, e.Tags),
+		})
+	}
+	return e
+}
+
+// continueAsNew leaves the next execution stored but not started. It runs in a
+// turn of its own, so that an endless loop shares the worker like anything else.
+func (c *checkpoint) continueAsNew(input history.Payload, carry []history.Event) {
+	c.wipe()
+	c.inst.ExecutionID, c.inst.Input = ids.New(), input
+	c.hold(carry)
+	for _, e := range carry {
+		c.notes.Bytes += size(e)
+	}
+	c.send = append(c.send, c.wake(time.Time{}))
+}
+
+func (c *checkpoint) finish(end history.Event) {
+	c.inst.Status, c.inst.Output, c.inst.Failure, c.inst.FinishedAt = end.Status, end.Payload, end.Failure, c.inst.UpdatedAt
+	if parent := c.inst.Parent; parent != nil {
+		reply := history.Event{Kind: history.ChildCompleted, Step: parent.Step, Payload: end.Payload}
+		if end.Status != history.Completed {
+			reply = history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: end.Failure}
+		}
+		c.post(parent.Address, reply)
+	}
+}
+
+func overlay(base, over map[string]string) map[string]string {
+	if len(base) == 0 {
+		return over
+	}
+	tags := maps.Clone(base)
+	maps.Copy(tags, over)
+	return tags
+}
+
+// size is what an event counts towards the history's limit in bytes.
+func size(e history.Event) int {
+	n := len(e.Payload.Text())
+	for f := e.Failure; f != nil; f = f.Cause {
+		n += len(f.Message) + len(f.Stack)
+	}
+	return n
+}

@@ -1,0 +1,15 @@
+// Package session advances instances. It groups a partition's messages by
+// instance, triages each batch against the history, has an executor run the
+// orchestration, and commits the episode. Instances stay loaded in a bounded
+// cache, so an episode costs only its new events.
+//
+// The decisions are pure: triage says what becomes of each message, and a
+// checkpoint says what an episode writes and sends. A [Manager] acts on them,
+// through a [Ledger], which also starts and purges instances for clients.
+//
+// A ledger commits in one of two ways. Where the back end has transactions, the
+// history, the status and the messages in and out change together. Elsewhere it
+// takes steps, each of which a crash may be the last; see stepwise.go.
+//
+// It is part of the engine. Programs do not use it directly.
+package session

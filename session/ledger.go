@@ -1,0 +1,217 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/largemessage"
+	"github.com/taskhub-go/durable/tracking"
+	"github.com/taskhub-go/durable/workitem"
+)
+
+// Ledger reads and writes the instances of one hub.
+type Ledger struct {
+	hub      *storage.Hub
+	office   *mail.Office
+	large    *largemessage.Store
+	protocol protocol
+	finished func(tracking.Instance)
+}
+
+// protocol is one way of making changes durable.
+type protocol interface {
+	// commit makes a checkpoint durable and consumes the messages that led to
+	// it. If settle is needed afterwards, the messages stay held.
+	commit(ctx context.Context, c *checkpoint, consumed []*mail.Delivery) error
+	// settle finishes the last commit of a record. It can be repeated after an error.
+	settle(ctx context.Context, r *record) error
+	// create starts an instance for a client, on an ID that admit accepts.
+	create(ctx context.Context, start history.Message, admit func(*record) error) error
+	// purge removes a finished instance.
+	purge(ctx context.Context, r *record) error
+}
+
+// NewLedger returns the ledger of the office's hub. It calls finished, possibly
+// more than once, for each instance that this process sees end.
+func NewLedger(office *mail.Office, large *largemessage.Store, finished func(tracking.Instance)) *Ledger {
+	l := &Ledger{hub: office.Hub, office: office, large: large, finished: finished}
+	if l.protocol = (atomic{l}); l.hub.Tracking != nil {
+		l.protocol = stepwise{l}
+	}
+	return l
+}
+
+func (l *Ledger) situation() situation {
+	return situation{now: ids.Now(), copies: l.hub.Tracking != nil}
+}
+
+func (l *Ledger) checkpoint(r *record) *checkpoint {
+	return &checkpoint{record: r, situation: l.situation()}
+}
+
+func (l *Ledger) letters(messages []history.Message) []mail.Letter {
+	letters := make([]mail.Letter, len(messages))
+	for i, m := range messages {
+		if m.Event.Kind == history.TaskScheduled {
+			letters[i] = workitem.Address(l.hub, m)
+		} else {
+			letters[i] = controlqueue.Address(l.hub, m)
+		}
+	}
+	return letters
+}
+
+// load reads a whole record. The caller settles it before acting on it.
+func (l *Ledger) load(ctx context.Context, id string) (*record, error) {
+	var stored tracking.Record
+	r, err := l.read(ctx, id, func() (head tracking.Head, err error) {
+		stored, err = l.hub.Instances().Load(ctx, id)
+		return stored.Head, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, r.fill(stored)
+}
+
+// head reads a record without its history.
+func (l *Ledger) head(ctx context.Context, id string) (*record, error) {
+	return l.read(ctx, id, func() (tracking.Head, error) { return l.hub.Instances().Head(ctx, id) })
+}
+
+// errMovedOn says that a blob of a record is gone because the record has been replaced.
+var errMovedOn = fmt.Errorf("a later commit has removed a blob: %w", tracking.ErrConflict)
+
+// resolve replaces references by their text, in payloads that came from r.
+func (l *Ledger) resolve(ctx context.Context, r *record, payloads ...*history.Payload) error {
+	err := l.large.Resolve(ctx, payloads...)
+	if !errors.Is(err, storage.ErrNoBlob) {
+		return err
+	}
+	if current, readErr := l.current(ctx, r); readErr != nil {
+		return readErr
+	} else if !current {
+		return errMovedOn
+	}
+	return fmt.Errorf("%w: %w", tracking.ErrCorrupt, err)
+}
+
+// current reports whether r is still what the store holds.
+func (l *Ledger) current(ctx context.Context, r *record) (bool, error) {
+	head, err := l.hub.Instances().Head(ctx, r.id)
+	return head.Version == r.version, err
+}
+
+// read makes a record of the head that get returns.
+func (l *Ledger) read(ctx context.Context, id string, get func() (tracking.Head, error)) (*record, error) {
+	for {
+		head, err := get()
+		if err != nil {
+			return nil, err
+		}
+		r := &record{id: id, version: head.Version, inst: head.Instance, length: head.Length}
+		state := head.State
+		if err = l.resolve(ctx, r, &state); errors.Is(err, errMovedOn) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		r.notes, err = decodeNotes(state)
+		r.owed.unsent = r.notes.Outbox
+		r.pointAt(head.State)
+		return r, err
+	}
+}
+
+// Status returns an instance, or the zero Instance, and resolves its large payloads if asked to.
+func (l *Ledger) Status(ctx context.Context, id string, payloads bool) (tracking.Instance, error) {
+	for {
+		head, err := l.hub.Instances().Head(ctx, id)
+		if err != nil || !payloads {
+			return head.Instance, err
+		}
+		r := &record{id: id, version: head.Version, inst: head.Instance}
+		if err := l.resolve(ctx, r, r.headPayloads()...); !errors.Is(err, errMovedOn) {
+			return r.inst, err
+		}
+	}
+}
+
+// Start creates an instance. If the ID is taken it fails with an *outcome.Exists,
+// unless replace is set and the instance there has finished.
+func (l *Ledger) Start(ctx context.Context, start history.Message, replace bool) error {
+	return l.protocol.create(ctx, start, func(r *record) error {
+		if r.inst.Status.Live() || (r.inst.Status.Finished() && !replace) {
+			return &outcome.Exists{Instance: r.inst}
+		}
+		return nil
+	})
+}
+
+// Purge removes a finished instance, or only the given incarnation if that is not empty.
+func (l *Ledger) Purge(ctx context.Context, id, incarnation string) error {
+	for {
+		r, err := l.head(ctx, id)
+		if err != nil {
+			return err
+		}
+		if r.inst.Status != "" && incarnation != "" && incarnation != r.inst.Incarnation {
+			return outcome.ErrNotFound
+		}
+		if r.inst.Status.Live() {
+			return outcome.ErrLive
+		}
+		if err := l.protocol.purge(ctx, r); !errors.Is(err, tracking.ErrConflict) {
+			return err
+		}
+	}
+}
+
+// Terminate sends a request to terminate. If no worker holds the instance's
+// partition, it also carries the request out, since that takes no code.
+func (l *Ledger) Terminate(ctx context.Context, request history.Message) error {
+	leases, err := l.hub.Leases.List(ctx)
+	if err != nil {
+		return err
+	}
+	letter := controlqueue.Address(l.hub, request)
+	unattended := !leases[letter.Route.Queue].Held(ids.Now())
+	if unattended && !l.situation().copies && l.terminate(ctx, request) == nil {
+		return nil
+	}
+	// A stepwise commit needs a message in the queue first, to be finished from.
+	if err := l.office.Send(ctx, letter); err != nil {
+		return err
+	}
+	if unattended && l.situation().copies {
+		_ = l.terminate(ctx, request) // the message will see to it otherwise
+	}
+	return nil
+}
+
+func (l *Ledger) terminate(ctx context.Context, request history.Message) error {
+	r, err := l.load(ctx, request.To.InstanceID)
+	if err == nil {
+		err = l.protocol.settle(ctx, r)
+	}
+	if err != nil {
+		return err
+	}
+	c := l.checkpoint(r)
+	if triage(r, c.situation, []arrival{{Message: request}})[0].fate != run {
+		return nil
+	}
+	c.terminate(r.inbound(c.accept([]history.Message{request}), c.now))
+	if err := l.protocol.commit(ctx, c, nil); err != nil {
+		return err
+	}
+	defer l.finished(r.inst)
+	return l.protocol.settle(ctx, r)
+}

@@ -1,0 +1,249 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+const (
+	// The control messages that a worker holds at most. Past these it stops receiving.
+	bufferMessages = 2048
+	bufferBytes    = 64 << 20
+	// cacheBytes bounds the cache by the size of its histories.
+	cacheBytes = 512 << 20
+	// worthKeeping is the length of history from which a finished instance stays
+	// cached, so that each late result does not load it again.
+	worthKeeping = 1000
+	// drainLimit is how long a partition's handover waits for episodes that are running.
+	drainLimit = 30 * time.Second
+)
+
+// Config sets up a [Manager].
+type Config struct {
+	Ledger   *Ledger
+	Holder   *mail.Holder
+	Executor executor.Executor
+	WorkerID string
+	// Concurrency bounds the turns at a time, and CacheSize the idle sessions.
+	Concurrency, CacheSize int
+	// CodeLog is for orchestrations, and Log for the manager.
+	Log, CodeLog *zap.Logger
+}
+
+// Manager runs the sessions of one worker.
+type Manager struct {
+	cfg    Config
+	budget *poll.Budget
+
+	mu      sync.Mutex
+	ready   []*session // waiting for a runner, in order
+	runners int
+	idle    *simplelru.LRU[*session, int] // with their weights
+	weight  int
+}
+
+// share is one period in which the worker holds a partition. Its fields are guarded by Manager.mu.
+type share struct {
+	ctx      context.Context // for storage calls
+	sessions map[string]*session
+	released bool
+	empty    chan struct{} // closed once it is released and has no session
+}
+
+// session is an instance with its waiting messages. At any time it is idle,
+// ready, taking a turn, or waiting to retry.
+type session struct {
+	id    string
+	share *share
+
+	// Guarded by Manager.mu.
+	inbox []*mail.Delivery
+	retry *time.Timer
+
+	// These belong to whoever is taking its turn.
+	record       *record
+	code         executor.Execution
+	mismatch     string          // why this process's code cannot replay it
+	customStatus history.Payload // as the code last gave it
+	retries      *backoff.ExponentialBackOff
+}
+
+func (s *session) closeCode() {
+	if s.code != nil {
+		s.code.Close()
+	}
+	s.code, s.mismatch, s.customStatus = nil, "", history.Payload{}
+}
+
+// drop forgets all that was loaded.
+func (s *session) drop() {
+	s.closeCode()
+	s.record = nil
+}
+
+// NewManager returns a manager that serves no partition yet.
+func NewManager(cfg Config) *Manager {
+	idle, _ := simplelru.NewLRU[*session, int](math.MaxInt, nil) // the size is valid; evict does the bounding
+	return &Manager{cfg: cfg, budget: poll.NewBudget(bufferMessages, bufferBytes), idle: idle}
+}
+
+// Serve runs the instances of a partition until ctx ends. It then lets running
+// turns finish, hands the other messages back, and empties the partition's part
+// of the cache. It stops waiting for that when patience ends. Storage calls use
+// the cleanup context, so that stopping does not cut a commit short.
+func (m *Manager) Serve(ctx, patience, cleanup context.Context, q storage.Queue) {
+	sh := &share{ctx: cleanup, sessions: map[string]*session{}, empty: make(chan struct{})}
+	m.cfg.Holder.Read(ctx, cleanup, q, m.budget, func(d *mail.Delivery) { m.deliver(sh, d) })
+
+	m.mu.Lock()
+	sh.released = true
+	if len(sh.sessions) == 0 {
+		close(sh.empty)
+	}
+	for _, s := range sh.sessions {
+		if m.leaveIdle(s) || (s.retry != nil && s.retry.Stop()) {
+			m.schedule(s)
+		}
+	}
+	m.mu.Unlock()
+
+	select {
+	case <-sh.empty:
+	case <-patience.Done():
+	case <-time.After(drainLimit):
+		m.cfg.Log.Error("an orchestration is not yielding; giving up its partition without it", zap.Stringer("queue", q))
+	}
+}
+
+func (m *Manager) deliver(sh *share, d *mail.Delivery) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s, known := sh.sessions[d.To.InstanceID]
+	if !known {
+		s = &session{id: d.To.InstanceID, share: sh}
+		sh.sessions[s.id] = s
+	}
+	if s.inbox = append(s.inbox, d); !known || m.leaveIdle(s) {
+		m.schedule(s)
+	}
+}
+
+// leaveIdle reports whether s was idle, and takes it out of the cache. It needs m.mu.
+func (m *Manager) leaveIdle(s *session) bool {
+	weight, _ := m.idle.Peek(s)
+	m.weight -= weight
+	return m.idle.Remove(s)
+}
+
+// schedule needs m.mu.
+func (m *Manager) schedule(s *session) {
+	s.retry = nil
+	if m.ready = append(m.ready, s); m.runners < m.cfg.Concurrency {
+		m.runners++
+		go m.runner()
+	}
+}
+
+// runner takes turns until no session is ready. Serve waits for the sessions rather than for it.
+func (m *Manager) runner() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for len(m.ready) > 0 {
+		s := m.ready[0]
+		m.ready[0], m.ready = nil, m.ready[1:]
+		batch, released := s.inbox, s.share.released
+		s.inbox = nil
+
+		m.mu.Unlock()
+		batch, pause := m.step(s, batch, released)
+		m.mu.Lock()
+
+		s.inbox = append(batch, s.inbox...)
+		m.next(s, pause)
+	}
+	m.runners--
+}
+
+// step takes a turn, and returns the messages that are left and how long to wait
+// before the next. A session with no message is one that is leaving the cache.
+func (m *Manager) step(s *session, batch []*mail.Delivery, released bool) (left []*mail.Delivery, pause time.Duration) {
+	ctx, leaving := s.share.ctx, len(batch) == 0
+	var err error
+	if batch = slices.DeleteFunc(batch, (*mail.Delivery).Done); len(batch) > 0 {
+		err = m.turn(ctx, s, batch, released)
+	}
+	left = slices.DeleteFunc(batch, (*mail.Delivery).Done)
+
+	if r := s.record; r != nil && len(left) == 0 && (leaving || !r.inst.Status.Live()) {
+		m.cfg.Ledger.retire(ctx, r)
+		if r.past = nil; leaving || r.length < worthKeeping {
+			s.drop()
+		}
+	}
+	if err == nil {
+		s.retries = nil
+		return left, 0
+	}
+	_, gone := errors.AsType[*storage.GoneError](err)
+	contended := gone || errors.Is(err, tracking.ErrConflict)
+	if s.retries == nil {
+		if s.retries = poll.Retries(); contended {
+			return left, 0 // reloading is all that it takes
+		}
+	}
+	if !contended && ctx.Err() == nil {
+		m.cfg.Log.Warn("cannot advance an instance; retrying", zap.String("instance", s.id), zap.Error(err))
+	}
+	return left, s.retries.NextBackOff()
+}
+
+// next decides what a session does after a turn. It needs m.mu.
+func (m *Manager) next(s *session, pause time.Duration) {
+	sh := s.share
+	switch {
+	case len(s.inbox) > 0 && pause > 0 && !sh.released:
+		// The messages stay in hand, so that none overtakes another.
+		s.retry = time.AfterFunc(pause, func() {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.schedule(s)
+		})
+	case len(s.inbox) > 0, s.record != nil && sh.released:
+		m.ready = append(m.ready, s)
+	case s.record != nil:
+		weight := s.record.weight()
+		m.idle.Add(s, weight)
+		m.weight += weight
+		m.evict()
+	default:
+		if delete(sh.sessions, s.id); sh.released && len(sh.sessions) == 0 {
+			close(sh.empty)
+		}
+	}
+}
+
+// evict sends the sessions that have been idle longest out of the cache. The
+// bound on weight spares the last, which would otherwise replay at every step.
+// It needs m.mu.
+func (m *Manager) evict() {
+	for m.idle.Len() > m.cfg.CacheSize || (m.weight > cacheBytes && m.idle.Len() > 1) {
+		s, _, _ := m.idle.GetOldest()
+		m.leaveIdle(s)
+		m.schedule(s)
+	}
+}

@@ -1,0 +1,116 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// play has the executor run an episode, and records it in the checkpoint. If the
+// code cannot run, it returns the reason and leaves the checkpoint alone.
+func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived []history.Event) (stalled string, err error) {
+	defer func() {
+		if errors.Is(err, tracking.ErrCorrupt) {
+			s.closeCode()
+			stalled, err = "the history cannot be read: "+err.Error(), nil
+		}
+	}()
+	if s.code == nil {
+		if stalled, err := m.warm(ctx, s); stalled != "" || err != nil {
+			return stalled, err
+		}
+	}
+	events := c.inbound(arrived, c.now)
+	readable, err := m.readable(ctx, s.record, events)
+	if err != nil {
+		return "", err
+	}
+	out, err := s.code.Run(ctx, readable)
+	if err != nil {
+		return "", err
+	}
+	if status := out.CustomStatus; status.Equal(s.customStatus) && !status.IsZero() {
+		out.CustomStatus = c.inst.CustomStatus // its stored form: a blob is not written again
+	} else {
+		s.customStatus = status
+	}
+	if out = c.bounded(events, out); out.End != nil {
+		s.closeCode()
+	}
+	c.episode(events, out)
+	return "", nil
+}
+
+// warm brings the orchestration's code to where the history has it.
+func (m *Manager) warm(ctx context.Context, s *session) (stalled string, err error) {
+	r := s.record
+	open, ok := m.cfg.Executor.Orchestration(r.inst.Name)
+	switch {
+	case !ok:
+		r.past = nil
+		return fmt.Sprintf("orchestration %s is not registered on worker %s; deploy code that has it", r.inst.Name, m.cfg.WorkerID), nil
+	case s.mismatch != "":
+		return s.mismatch, nil // a process's code does not change
+	}
+	past, played := r.past, r.length-r.notes.Held
+	if r.past = nil; len(past) != played {
+		again, err := m.cfg.Ledger.load(ctx, s.id)
+		if err != nil {
+			return "", err
+		}
+		if again.version != r.version {
+			return "", tracking.ErrConflict
+		}
+		past = again.past
+	}
+
+	s.code = open(m.cfg.CodeLog)
+	for len(past) > 0 {
+		n := 1 + slices.IndexFunc(past[1:], func(e history.Event) bool { return e.Kind == history.OrchestratorStarted })
+		if n == 0 {
+			n = len(past)
+		}
+		episode, err := m.readable(ctx, r, past[:n])
+		if err != nil {
+			return "", err
+		}
+		if err := s.code.Replay(episode); err != nil {
+			s.closeCode()
+			s.mismatch = fmt.Sprintf("%v (on worker %s); deploy code that matches the history, or terminate the instance", err, m.cfg.WorkerID)
+			return s.mismatch, nil
+		}
+		past = past[n:]
+	}
+	return "", nil
+}
+
+// readable returns events with the text of every payload that code can read.
+func (m *Manager) readable(ctx context.Context, r *record, events []history.Event) ([]history.Event, error) {
+	offloaded := func(e history.Event) bool { return e.Payload.Blob() != "" }
+	if !slices.ContainsFunc(events, offloaded) {
+		return events, nil
+	}
+	events = slices.Clone(events)
+	for i := range events {
+		if e := &events[i]; offloaded(*e) && e.Kind.IsStep() {
+			e.Payload = history.Payload{}
+		} else if err := m.cfg.Ledger.resolve(ctx, r, &e.Payload); err != nil {
+			return nil, err
+		}
+	}
+	return events, nil
+}
+
+// stall is checkpoint.stall, logged.
+func (m *Manager) stall(c *checkpoint, reason string) (news bool) {
+	if news = c.stall(reason); news {
+		m.cfg.Log.Error("instance stalled", zap.String("instance", c.id), zap.String("reason", reason))
+	}
+	return news
+}

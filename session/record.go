@@ -1,0 +1,201 @@
+package session
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// notes is the engine's book-keeping on an instance ID. Its JSON form is stored
+// as the head's State.
+type notes struct {
+	// Held counts the events at the end of the history that no episode has
+	// played. The episode that does writes them again, in their proper place.
+	Held int `json:"held,omitzero"`
+	// Bytes is the size of the payloads in the history.
+	Bytes int `json:"bytes,omitzero"`
+	// Blocked says that the code could not run. A Wake is then on its way, or is a dead letter.
+	Blocked bool `json:"blocked,omitzero"`
+	// Stuck is the activity that Instance.Stalled speaks of, if not Blocked.
+	Stuck *int `json:"stuck,omitzero"`
+	// Floor is the latest stamp that has left the seen set.
+	Floor time.Time `json:"floor,omitzero"`
+
+	// The rest serves the stepwise protocol alone.
+
+	Outbox  []history.Message `json:"outbox,omitzero"`
+	Garbage []string          `json:"garbage,omitzero"` // blobs to delete
+	// Reserved is the incarnation that a client is about to start.
+	Reserved   string    `json:"reserved,omitzero"`
+	ReservedAt time.Time `json:"reservedAt,omitzero"`
+	Purging    bool      `json:"purging,omitzero"`
+	// Unaddressed is when a message that would suit any incarnation last took effect.
+	Unaddressed time.Time `json:"unaddressed,omitzero"`
+}
+
+// lasting returns the notes that outlive an incarnation.
+func (n notes) lasting() notes { return notes{Floor: n.Floor, Unaddressed: n.Unaddressed} }
+
+func (n notes) encode() (history.Payload, error) {
+	text, err := json.Marshal(n)
+	if string(text) == "{}" {
+		return history.Payload{}, nil
+	}
+	return history.TextPayload(string(text)), err
+}
+
+func decodeNotes(state history.Payload) (n notes, err error) {
+	if !state.IsZero() {
+		if err := json.Unmarshal([]byte(state.Text()), &n); err != nil {
+			return notes{}, fmt.Errorf("%w: state: %w", tracking.ErrCorrupt, err)
+		}
+	}
+	return n, nil
+}
+
+// record is an instance ID as it was last read or committed. Deciding on a
+// checkpoint changes it ahead of the commit, so it is dropped if that fails.
+// Its payloads are in stored form: the large ones are references.
+type record struct {
+	id      string
+	version tracking.Version
+	inst    tracking.Instance
+	notes   notes
+	length  int
+
+	// These are unknown, and whole is false, if only the head was read.
+	whole        bool
+	steps        map[int]step
+	held         []history.Event
+	clock        time.Time // of the last episode
+	seen         seenSet
+	historyBlobs map[string]bool
+	// past is the played history, kept only from a load until the replay.
+	past []history.Event
+
+	headBlobs []string // the blobs that the stored head points at
+	stateBlob string   // of those, the one that holds the notes
+	owed      owed
+}
+
+// step is what triage needs to know of something that the orchestration asked for.
+type step struct {
+	kind  history.Kind
+	open  bool
+	child *history.Address
+}
+
+// fill adds the history and the seen set to a record made from a head.
+func (r *record) fill(stored tracking.Record) error {
+	played := r.length - r.notes.Held
+	if len(stored.History) != r.length || played < 0 {
+		return fmt.Errorf("%w: the history has %d events where its head counts %d", tracking.ErrCorrupt, len(stored.History), r.length)
+	}
+	r.whole, r.past, r.held = true, stored.History[:played], slices.Clone(stored.History[played:])
+	r.seen.add(stored.Seen...)
+	r.index(stored.History)
+	r.noteBlobs(stored.History)
+	return nil
+}
+
+// index takes note of events that have joined the history.
+func (r *record) index(events []history.Event) {
+	for _, e := range events {
+		switch {
+		case e.Kind == history.OrchestratorStarted:
+			r.clock = e.Time
+		case e.Kind.IsStep():
+			s := step{kind: e.Kind, open: true}
+			if e.Kind == history.ChildCreated {
+				s.child = new(e.Target)
+			}
+			if r.steps == nil {
+				r.steps = map[int]step{}
+			}
+			r.steps[e.Step] = s
+		case e.Kind.Answers() != "" && r.steps[e.Step].open:
+			r.steps[e.Step] = step{kind: e.Kind.Answers()}
+		}
+	}
+}
+
+func (r *record) noteBlobs(events []history.Event) {
+	for _, e := range events {
+		if name := e.Payload.Blob(); name != "" {
+			if r.historyBlobs == nil {
+				r.historyBlobs = map[string]bool{}
+			}
+			r.historyBlobs[name] = true
+		}
+	}
+}
+
+// headPayloads returns the payloads that the head holds, but for its State.
+func (r *record) headPayloads() []*history.Payload {
+	payloads := []*history.Payload{&r.inst.Input, &r.inst.Output, &r.inst.CustomStatus}
+	for i := range r.notes.Outbox {
+		payloads = append(payloads, &r.notes.Outbox[i].Event.Payload)
+	}
+	return payloads
+}
+
+// pointAt notes the blobs of a head that has this State.
+func (r *record) pointAt(state history.Payload) {
+	r.stateBlob, r.headBlobs = state.Blob(), nil
+	for _, p := range r.headPayloads() {
+		if p.Blob() != "" {
+			r.headBlobs = append(r.headBlobs, p.Blob())
+		}
+	}
+}
+
+// started reports whether the current execution has had an episode.
+func (r *record) started() bool { return r.length > r.notes.Held }
+
+func (r *record) address() history.Address { return addressOf(r.inst) }
+
+func addressOf(in tracking.Instance) history.Address {
+	return history.Address{InstanceID: in.ID, Incarnation: in.Incarnation, ExecutionID: in.ExecutionID}
+}
+
+// startEvent rebuilds the first event of the current execution, which is kept
+// in the status until its episode.
+func (r *record) startEvent(now time.Time) history.Event {
+	in := r.inst
+	e := history.Event{
+		Kind: history.ExecutionStarted, Time: now, Name: in.Name, Version: in.Version,
+		Payload: in.Input, Target: r.address(), Parent: in.Parent, Tags: in.Tags,
+	}
+	if in.ExecutionID == in.Incarnation {
+		e.Time, e.FireAt = in.CreatedAt, in.StartAt
+	}
+	return e
+}
+
+// inbound returns the events that an episode at now would play.
+func (r *record) inbound(arrived []history.Event, now time.Time) []history.Event {
+	events := make([]history.Event, 1, len(r.held)+len(arrived)+4)
+	if !r.started() {
+		events = append(events, r.startEvent(now))
+	}
+	events = append(append(events, r.held...), arrived...)
+
+	// Whole milliseconds survive every SDK. Rounding must not put the clock
+	// before the last episode, or before a timer that this one delivers.
+	clock := now.Truncate(time.Millisecond)
+	for _, e := range events {
+		if e.Kind == history.TimerFired {
+			clock = ids.Later(clock, e.FireAt)
+		}
+	}
+	events[0] = history.Event{Kind: history.OrchestratorStarted, Time: ids.Later(clock, r.clock)}
+	return events
+}
+
+// weight estimates the memory that the instance takes while it is cached.
+func (r *record) weight() int { return r.notes.Bytes + 128*r.length }

@@ -1,0 +1,181 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// stepwise is the protocol of stores that cannot change history and queues
+// together. The process may die, or stall for any time, between any two steps:
+//
+//  1. Commit the record under its version, with the messages to send in its
+//     head and the IDs of the consumed ones in its seen set. This is the commit point.
+//  2. Send that outbox.
+//  3. Bring the status row up to date, and delete the blobs that are now unused.
+//  4. Delete the consumed messages.
+//
+// Steps 2 and 3 settle the record, and whoever loads it does them again. No
+// message of the instance is deleted before that, not even a duplicate, since it
+// may be the last thing that can wake the instance. Receivers drop what is sent twice.
+//
+// After a commit that fails in any way the record is dropped and loaded again,
+// and nothing is sent from memory: the write may yet land, or another may have won.
+type stepwise struct{ *Ledger }
+
+// sendBatch bounds the messages that are sent again after a failed send.
+const sendBatch = 256
+
+// owed is what remains to be done to settle a record.
+type owed struct {
+	unsent    []history.Message
+	published bool
+	swept     bool
+	// row is the status row's version as of a moment before the record's latest
+	// commit or read, if that is known.
+	row tracking.Version
+}
+
+func (p stepwise) commit(ctx context.Context, c *checkpoint, _ []*mail.Delivery) error {
+	s, err := c.seal(p.large, true)
+	if err != nil {
+		return err
+	}
+	for _, blob := range s.blobs {
+		if err := p.hub.Blobs.Put(ctx, blob); err != nil {
+			return fmt.Errorf("store a large payload: %w", err)
+		}
+	}
+	if c.version, err = p.hub.Tracking.Commit(ctx, c.id, s.change); err != nil {
+		return err
+	}
+	c.owed = owed{unsent: c.send, row: c.owed.row}
+	return nil
+}
+
+func (p stepwise) settle(ctx context.Context, r *record) error {
+	if r.notes.Purging {
+		return p.finishPurge(ctx, r)
+	}
+	for len(r.owed.unsent) > 0 {
+		batch := slices.Clone(r.owed.unsent[:min(len(r.owed.unsent), sendBatch)])
+		for i := range batch {
+			if err := p.resolve(ctx, r, &batch[i].Event.Payload); err != nil {
+				return err
+			}
+		}
+		if err := p.office.Send(ctx, p.letters(batch)...); err != nil {
+			return err
+		}
+		r.owed.unsent = r.owed.unsent[len(batch):]
+	}
+	r.owed.unsent = nil
+	if !r.owed.published {
+		if _, err := p.publish(ctx, r); err != nil {
+			return fmt.Errorf("update the status row: %w", err)
+		}
+		r.owed.published = true
+	}
+	if !r.owed.swept {
+		if err := p.large.Remove(ctx, r.notes.Garbage); err != nil {
+			return err
+		}
+		r.owed.swept = true
+	}
+	return nil
+}
+
+// publish makes the status row agree with the record, and reports whether it deleted the row.
+//
+// A row is written only under a version that was taken before the status was
+// read or committed. So a writer that stalls, whatever it has read, cannot put an
+// older status over a newer one. A missing row has no version to take, so it is
+// first inserted as a stub, which readers check against the record.
+func (p stepwise) publish(ctx context.Context, r *record) (deleted bool, err error) {
+	store, inst, version := p.hub.Tracking, r.inst, r.owed.row
+	r.owed.row = ""
+	for {
+		if version == "" {
+			row, err := store.Row(ctx, r.id)
+			if err != nil {
+				return false, err
+			}
+			if agrees(row, inst) {
+				r.owed.row = row.Version
+				return false, nil
+			}
+			if version = row.Version; version == "" {
+				version, err = store.PutRow(ctx, tracking.Row{Instance: inst, Stub: true})
+				if errors.Is(err, tracking.ErrConflict) {
+					version = ""
+					continue
+				} else if err != nil {
+					return false, err
+				}
+			}
+			head, err := store.Head(ctx, r.id)
+			if err != nil {
+				return false, err
+			}
+			inst = head.Instance
+		}
+		if deleted = inst.Status == ""; deleted {
+			err = store.DeleteRow(ctx, r.id, version)
+		} else if version, err = store.PutRow(ctx, tracking.Row{Version: version, Instance: inst}); err == nil {
+			r.owed.row = version
+		}
+		if !errors.Is(err, tracking.ErrConflict) {
+			return deleted && err == nil, err
+		}
+		version = ""
+	}
+}
+
+func agrees(row tracking.Row, in tracking.Instance) bool {
+	return !row.Stub && row.Instance.Incarnation == in.Incarnation && row.Instance.UpdatedAt.Equal(in.UpdatedAt)
+}
+
+// dropAnswered spares a freshly loaded record the sending of steps whose replies are in hand.
+func (r *record) dropAnswered(batch []arrival) {
+	if len(r.owed.unsent) == 0 {
+		return
+	}
+	type key struct {
+		execution string
+		step      int
+	}
+	answered := map[key]bool{}
+	for _, a := range batch {
+		if a.Event.Kind.Answers() != "" {
+			answered[key{a.To.ExecutionID, a.Event.Step}] = true
+		}
+	}
+	r.owed.unsent = slices.DeleteFunc(slices.Clone(r.owed.unsent), func(m history.Message) bool {
+		switch e := m.Event; {
+		case e.Kind == history.TaskScheduled || e.Kind == history.TimerFired:
+			return answered[key{m.To.ExecutionID, e.Step}]
+		case e.Kind == history.ExecutionStarted && e.Parent != nil:
+			return answered[key{e.Parent.ExecutionID, e.Parent.Step}]
+		default:
+			return false
+		}
+	})
+}
+
+// retire is for a record that leaves the cache. If its outbox is sent, and
+// holds work that must not be started twice, one more commit clears it, so that
+// the next load does not send it again. That is harmless to skip or to fail.
+func (l *Ledger) retire(ctx context.Context, r *record) {
+	startsWork := func(m history.Message) bool {
+		return m.Event.Kind == history.TaskScheduled || m.Event.Kind == history.ExecutionStarted
+	}
+	if r.owed.swept && slices.ContainsFunc(r.notes.Outbox, startsWork) && l.protocol.commit(ctx, l.checkpoint(r), nil) == nil {
+		r.owed.published = true // the status is as it was
+		_ = l.protocol.settle(ctx, r)
+	}
+}

@@ -1,0 +1,208 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// firstRetry is when an instance that has just stalled is first tried again.
+const firstRetry = 500 * time.Millisecond
+
+// sorted is a batch, divided by the fates of its messages.
+type sorted struct {
+	by      [bury + 1][]*mail.Delivery
+	reasons map[*mail.Delivery]string
+}
+
+// turn takes one batch of a session as far as it can. The deliveries that it
+// does not finish belong at the front of the next batch.
+func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, released bool) error {
+	l := m.cfg.Ledger
+	b, sit, err := m.sort(ctx, s, batch, released)
+	if errors.Is(err, tracking.ErrCorrupt) {
+		s.drop()
+		return m.buryAll(ctx, batch, "the instance cannot be loaded: "+err.Error())
+	} else if err != nil {
+		return err
+	}
+
+	if consumed := slices.Concat(b.by[begin], b.by[run], b.by[refuse]); len(consumed) > 0 {
+		c := &checkpoint{record: s.record, situation: sit}
+		retry, err := m.decide(ctx, s, c, b)
+		if err == nil {
+			consumed = slices.DeleteFunc(consumed, func(d *mail.Delivery) bool { return d == retry })
+			if c.changed {
+				err = l.protocol.commit(ctx, c, consumed)
+			}
+		}
+		if err != nil {
+			s.drop()
+			return err
+		}
+		if err := m.settle(ctx, s); err != nil {
+			return err
+		}
+		if s.record.inst.Status.Finished() {
+			l.finished(s.record.inst)
+		}
+		if err := l.office.Delete(ctx, slices.DeleteFunc(consumed, (*mail.Delivery).Done)...); err != nil {
+			return err
+		}
+		if retry != nil {
+			b.by[putBack] = append(b.by[putBack], retry)
+		}
+	}
+	return m.dispose(ctx, b)
+}
+
+// sort triages a batch, on a settled record that is recent enough for each verdict.
+func (m *Manager) sort(ctx context.Context, s *session, batch []*mail.Delivery, released bool) (sorted, situation, error) {
+	l := m.cfg.Ledger
+	arrivals := make([]arrival, len(batch))
+	for i, d := range batch {
+		arrivals[i] = arrival{d.Message, d.Tries}
+	}
+	for {
+		fresh := s.record == nil
+		if !released {
+			if fresh {
+				r, err := l.load(ctx, s.id)
+				if err != nil {
+					return sorted{}, situation{}, err
+				}
+				r.dropAnswered(arrivals)
+				s.record = r
+			}
+			if err := m.settle(ctx, s); err != nil {
+				return sorted{}, situation{}, err
+			}
+		}
+		sit := l.situation()
+		sit.released = released
+		var b sorted
+		for i, v := range triage(s.record, sit, arrivals) {
+			if b.by[v.fate] = append(b.by[v.fate], batch[i]); v.reason != "" {
+				if b.reasons == nil {
+					b.reasons = map[*mail.Delivery]string{}
+				}
+				b.reasons[batch[i]] = v.reason
+			}
+		}
+		// What runs is checked by its commit. Nothing else may rest on a cache.
+		if fresh || released || len(b.by[run])+len(b.by[hide]) == len(batch) && !s.record.notes.Blocked {
+			return b, sit, nil
+		}
+		if current, err := l.current(ctx, s.record); current || err != nil {
+			return b, sit, err
+		}
+		s.drop()
+	}
+}
+
+// settle keeps the record after a passing fault, so that the next try does only what is left.
+func (m *Manager) settle(ctx context.Context, s *session) error {
+	err := m.cfg.Ledger.protocol.settle(ctx, s.record)
+	if err != nil && (s.record.notes.Purging || errors.Is(err, tracking.ErrConflict)) {
+		s.drop()
+	}
+	return err
+}
+
+// decide fills in the checkpoint for the messages that take effect. It may name
+// a Wake among them that is to be put back, to try the instance again later.
+func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorted) (retry *mail.Delivery, err error) {
+	for _, d := range b.by[begin] {
+		s.closeCode()
+		c.begin(d.Message)
+	}
+	for _, d := range b.by[refuse] {
+		c.refuse(d.Message)
+	}
+	running := slices.Concat(b.by[begin], b.by[run])
+	messages, woken := make([]history.Message, len(running)), false
+	for i, d := range running {
+		messages[i] = d.Message
+		if d.Event.Kind == history.Wake {
+			retry = d
+		}
+		woken = woken || d.Event.Kind == history.Wake || d.Event.Kind == history.ExecutionStarted
+	}
+	arrived := c.accept(messages)
+
+	switch {
+	case len(arrived) == 0 && !woken:
+		return nil, nil
+	case len(arrived) > 0 && arrived[len(arrived)-1].Kind == history.ExecutionTerminated:
+		s.closeCode()
+		c.terminate(c.inbound(arrived, c.now))
+		return nil, nil
+	case c.inst.StartAt.After(c.now):
+		if c.hold(arrived); woken {
+			c.changed, c.send = true, append(c.send, c.wake(c.inst.StartAt))
+		}
+		return nil, nil
+	case slices.ContainsFunc(running, (*mail.Delivery).Convicted):
+		c.hold(arrived)
+		return nil, m.convict(ctx, c)
+	}
+
+	done, err := m.cfg.Holder.Watch(ctx, running...)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	stalled, err := m.play(ctx, s, c, arrived)
+	if stalled == "" || err != nil {
+		return nil, err
+	}
+	c.hold(arrived)
+	if news := m.stall(c, stalled); retry == nil && (news || woken) {
+		c.changed, c.send = true, append(c.send, c.wake(c.now.Add(firstRetry)))
+	}
+	return retry, nil
+}
+
+// convict stalls an instance whose code keeps killing workers. Its Wake is a
+// dead letter, so that it runs again when an operator says so.
+func (m *Manager) convict(ctx context.Context, c *checkpoint) error {
+	const reason = "the orchestration was running each time that several workers in a row died"
+	m.stall(c, reason+"; fix it and retry its dead letter")
+	l := m.cfg.Ledger
+	return l.office.BuryLetter(ctx, controlqueue.Address(l.hub, c.wake(time.Time{})), reason)
+}
+
+// dispose deals with the messages that do not take effect. The record is settled.
+func (m *Manager) dispose(ctx context.Context, b sorted) error {
+	o := m.cfg.Ledger.office
+	o.HandBack(ctx, b.by[handBack]...)
+	controlqueue.PutBack(ctx, o, b.by[putBack])
+	controlqueue.Hide(ctx, o, b.by[hide])
+	for _, d := range b.by[bury] {
+		if err := o.Bury(ctx, d, b.reasons[d]); err != nil {
+			return err
+		}
+	}
+	if err := o.Delete(ctx, b.by[discard]...); err != nil {
+		return err
+	}
+	for _, d := range b.by[discard] {
+		o.Discarded(d.Message, b.reasons[d])
+	}
+	return nil
+}
+
+func (m *Manager) buryAll(ctx context.Context, batch []*mail.Delivery, reason string) error {
+	for _, d := range batch {
+		if err := m.cfg.Ledger.office.Bury(ctx, d, reason); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+// Package worker runs users' code for a hub: orchestrations for the partitions
+// that it leases, and activities from the shared queue, each within a limit.
+//
+// A worker stops in this order: it stops fetching and gives up its partitions,
+// waits for running activities while it still renews their locks, and hands back
+// what is left. Nothing that stopping interrupts is recorded as a failure.
+//
+// It is part of the engine. Programs start one with Hub.StartWorker in package taskhub.
+package worker
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/partition"
+	"github.com/taskhub-go/durable/session"
+)
+
+// Once a drain is cut short, users' code gets codeGrace to notice, and the
+// hand-back of messages and leases gets storeGrace.
+const (
+	codeGrace  = 200 * time.Millisecond
+	storeGrace = 2 * time.Second
+)
+
+// Config sets up a [Worker]. Every field is required.
+type Config struct {
+	Office   *mail.Office
+	Ledger   *session.Ledger
+	Executor executor.Executor
+	ID       string
+	Log      *zap.Logger
+
+	MaxOrchestrations, MaxActivities, CacheSize  int
+	LeaseDuration, LockDuration, MaxPollInterval time.Duration
+}
+
+// Worker is a running worker.
+type Worker struct {
+	cfg    Config
+	holder *mail.Holder
+
+	// The phases of stopping. Each context ends before the next.
+	fetch, work, patience, cleanup phase
+
+	done chan struct{}
+	err  error // set before done is closed
+}
+
+type phase struct {
+	context.Context
+	end context.CancelFunc
+}
+
+func within(outer context.Context) phase {
+	ctx, end := context.WithCancel(outer)
+	return phase{ctx, end}
+}
+
+// Start starts a worker.
+func Start(cfg Config) *Worker {
+	w := &Worker{cfg: cfg, holder: mail.NewHolder(cfg.Office, cfg.LockDuration, cfg.MaxPollInterval), done: make(chan struct{})}
+	w.cleanup = within(context.Background())
+	w.patience = within(w.cleanup)
+	w.work = within(w.patience)
+	w.fetch = within(w.work)
+	go w.run()
+	return w
+}
+
+func (w *Worker) run() {
+	defer close(w.done)
+	cfg := w.cfg
+	cfg.Log.Info("worker started")
+	sessions := session.NewManager(session.Config{
+		Ledger: cfg.Ledger, Holder: w.holder, Executor: cfg.Executor, WorkerID: cfg.ID,
+		Concurrency: cfg.MaxOrchestrations, CacheSize: cfg.CacheSize, Log: cfg.Log.Named("session"), CodeLog: cfg.Log,
+	})
+	partitions := partition.NewManager(partition.Config{
+		Leases: cfg.Office.Hub.Leases, WorkerID: cfg.ID, Duration: cfg.LeaseDuration, Log: cfg.Log.Named("partition"),
+		Serve: func(ctx context.Context, q storage.Queue) { sessions.Serve(ctx, w.patience, w.cleanup, q) },
+	})
+
+	var background, working sync.WaitGroup
+	background.Go(func() { w.holder.Run(w.cleanup) })
+	background.Go(w.enforceGrace)
+	working.Go(w.runActivities)
+	working.Go(func() {
+		if w.err = partitions.Run(w.fetch, w.cleanup); w.err != nil {
+			cfg.Log.Error("worker cannot go on", zap.Error(w.err))
+			w.work.end()
+		}
+	})
+	working.Wait()
+
+	w.work.end()
+	w.holder.HandBackAll(w.cleanup)
+	w.cleanup.end()
+	background.Wait()
+	cfg.Log.Info("worker stopped")
+}
+
+// enforceGrace ends the last phases a bounded time after the work is called off.
+func (w *Worker) enforceGrace() {
+	<-w.work.Done()
+	defer time.AfterFunc(codeGrace, w.patience.end).Stop()
+	defer time.AfterFunc(storeGrace, w.cleanup.end).Stop()
+	<-w.cleanup.Done()
+}
+
+// Stop drains until ctx ends, and then hands back whatever is still running.
+func (w *Worker) Stop(ctx context.Context) error {
+	w.fetch.end()
+	select {
+	case <-w.done:
+		return nil
+	case <-ctx.Done():
+	}
+	if w.Stopped() {
+		return nil
+	}
+	w.work.end()
+	<-w.done
+	return fmt.Errorf("stop worker %s: unfinished work was handed back: %w", w.cfg.ID, ctx.Err())
+}
+
+// Stopping reports whether the worker has stopped taking work.
+func (w *Worker) Stopping() bool { return w.fetch.Err() != nil }
+
+// Stopped reports whether the worker has ended.
+func (w *Worker) Stopped() bool {
+	select {
+	case <-w.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wait blocks until the worker has ended, and returns what ended it, unless that was Stop.
+func (w *Worker) Wait() error {
+	<-w.done
+	return w.err
+}
