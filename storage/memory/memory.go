@@ -1,0 +1,126 @@
+// Package memory keeps hubs in the memory of one process, for tests and trials.
+// Nothing in it survives the process.
+//
+// It offers no transaction across history and queues, so a hub on it commits in
+// steps, as it does with a custom tracking store. It starts no goroutines and
+// takes its time from package time, so it works under testing/synctest.
+package memory
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// The sizes and the longest delay are those of a cloud queue, so that tests take the same paths.
+var traits = storage.Traits{
+	MessageBytes:    45 << 10,
+	PayloadBytes:    30 << 10,
+	ReceiveBatch:    32,
+	MaxDelay:        7 * 24 * time.Hour,
+	LeaseDuration:   4 * time.Second,
+	LockDuration:    4 * time.Second,
+	MaxPollInterval: 100 * time.Millisecond,
+}
+
+// New returns empty storage. Hubs opened on the same value share their data, as
+// processes do that open the same file.
+func New() taskhub.Storage {
+	s := &store{hubs: map[string]*hub{}}
+	return storage.NewStore(s.open)
+}
+
+type store struct {
+	mu     sync.Mutex // guards all that the store holds
+	hubs   map[string]*hub
+	serial int64
+}
+
+type hub struct {
+	info    storage.Info
+	deleted bool
+	queues  map[storage.Queue]*queue
+	leases  []storage.Lease
+	blobs   map[string][]byte
+	records map[string]*record
+	rows    map[string]row
+}
+
+func (s *store) open(_ context.Context, spec storage.Spec) (*storage.Hub, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := strings.ToLower(spec.Name)
+	if s.hubs[key] == nil {
+		if !spec.Create {
+			return nil, storage.ErrNoHub
+		}
+		s.hubs[key] = s.newHub(spec.Info)
+	}
+	h := &handle{store: s, hub: s.hubs[key]}
+	return &storage.Hub{
+		Info: h.info, Location: "memory", Traits: traits, Codec: storage.JSON{},
+		Queues: queues{h}, Leases: leases{h}, Blobs: blobs{h}, Tracking: tracker{h},
+		Delete: func(ctx context.Context) error {
+			return h.do(ctx, func() error {
+				h.deleted = true
+				delete(s.hubs, key)
+				return nil
+			})
+		},
+		Close: func() error {
+			h.closed.Store(true)
+			return nil
+		},
+	}, nil
+}
+
+func (s *store) newHub(info storage.Info) *hub {
+	h := &hub{
+		info: info, queues: map[storage.Queue]*queue{storage.WorkItems: newQueue()},
+		blobs: map[string][]byte{}, records: map[string]*record{}, rows: map[string]row{},
+	}
+	for p := range info.Partitions {
+		h.queues[storage.Queue(p)] = newQueue()
+		h.leases = append(h.leases, storage.Lease{Partition: p, Version: s.nextVersion()})
+	}
+	return h
+}
+
+func (s *store) next() int64 {
+	s.serial++
+	return s.serial
+}
+
+func (s *store) nextVersion() tracking.Version {
+	return tracking.Version(strconv.FormatInt(s.next(), 10))
+}
+
+// handle is one opening of a hub.
+type handle struct {
+	*store
+	*hub
+	closed atomic.Bool
+}
+
+// do runs fn with the store locked.
+func (h *handle) do(ctx context.Context, fn func() error) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case h.closed.Load():
+		return storage.ErrClosed
+	case h.deleted:
+		return storage.ErrNoHub
+	case ctx.Err() != nil:
+		return ctx.Err()
+	default:
+		return fn()
+	}
+}

@@ -1,0 +1,154 @@
+package memory
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+type queues struct{ *handle }
+
+type queue struct {
+	ordered []*message // by due time, then by serial
+	byKey   map[string]*message
+}
+
+type message struct {
+	storage.Item
+	serial      int64
+	due         time.Time
+	reader      int64
+	lockedUntil time.Time
+	returned    bool // its delay is from a hand-back
+}
+
+func newQueue() *queue { return &queue{byKey: map[string]*message{}} }
+
+func (q *queue) position(m *message) int {
+	i, _ := slices.BinarySearchFunc(q.ordered, m, func(a, b *message) int {
+		return cmp.Or(a.due.Compare(b.due), cmp.Compare(a.serial, b.serial))
+	})
+	return i
+}
+
+func (q *queue) add(m *message) {
+	q.ordered, q.byKey[m.Key] = slices.Insert(q.ordered, q.position(m), m), m
+}
+
+func (q *queue) remove(m *message) {
+	i := q.position(m)
+	q.ordered = slices.Delete(q.ordered, i, i+1)
+	delete(q.byKey, m.Key)
+}
+
+func (q *queue) move(m *message, due time.Time) {
+	q.remove(m)
+	m.due = due
+	q.add(m)
+}
+
+// lock gives a message to a reader, under a new receipt.
+func (h *handle) lock(m *message, lock storage.Lock) storage.Item {
+	m.reader, m.lockedUntil, m.Receipt = lock.Reader, time.Now().Add(lock.For), string(h.nextVersion())
+	item := m.Item
+	item.Body = bytes.Clone(item.Body)
+	return item
+}
+
+func (h queues) Send(ctx context.Context, out []storage.Outgoing) (items []storage.Item, err error) {
+	err = h.do(ctx, func() error {
+		now := time.Now()
+		for _, o := range out {
+			m := &message{serial: h.next(), due: now.Add(o.Delay)}
+			m.Item = storage.Item{Queue: o.Queue, Key: strconv.FormatInt(m.serial, 10), Body: bytes.Clone(o.Body)}
+			h.queues[o.Queue].add(m)
+			items = append(items, h.lock(m, o.Lock))
+		}
+		return nil
+	})
+	return items, err
+}
+
+func (h queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) (items []storage.Item, err error) {
+	err = h.do(ctx, func() error {
+		now := time.Now()
+		for _, m := range h.queues[q].ordered {
+			if len(items) == limit || m.due.After(now) {
+				break
+			}
+			if !m.lockedUntil.After(now) || (q != storage.WorkItems && m.reader != lock.Reader) {
+				m.Deliveries++
+				items = append(items, h.lock(m, lock))
+			}
+		}
+		return nil
+	})
+	return items, err
+}
+
+// held returns the message of an item, if the item's receipt is still good.
+func (h *handle) held(item storage.Item) *message {
+	if m := h.queues[item.Queue].byKey[item.Key]; m != nil && m.Receipt == item.Receipt {
+		return m
+	}
+	return nil
+}
+
+func (h queues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
+	results := make([]storage.Updated, len(updates))
+	for i, u := range updates {
+		results[i].Err = h.do(ctx, func() error {
+			m := h.held(u.Item)
+			if m == nil {
+				return storage.ErrLockLost
+			}
+			m.Body = bytes.Clone(u.Item.Body)
+			lock := storage.Lock{Reader: m.reader, For: u.Hide}
+			if u.HandBack {
+				if lock = (storage.Lock{}); u.Hide > 0 {
+					m.returned = true
+					h.queues[m.Queue].move(m, time.Now().Add(u.Hide))
+				}
+			}
+			results[i].Receipt = h.lock(m, lock).Receipt
+			return nil
+		})
+	}
+	return results
+}
+
+func (h queues) Delete(ctx context.Context, items []storage.Item) error {
+	return h.do(ctx, func() error {
+		for _, item := range items {
+			if m := h.held(item); m != nil {
+				h.queues[m.Queue].remove(m)
+			}
+		}
+		return nil
+	})
+}
+
+func (h queues) Reveal(ctx context.Context, q storage.Queue) error {
+	return h.do(ctx, func() error {
+		now := time.Now()
+		for _, m := range slices.Clone(h.queues[q].ordered) {
+			if m.returned && m.due.After(now) {
+				h.queues[q].move(m, now)
+			}
+		}
+		return nil
+	})
+}
+
+func (h queues) Count(ctx context.Context, q storage.Queue) (n int, err error) {
+	err = h.do(ctx, func() error {
+		n = len(h.queues[q].ordered)
+		return nil
+	})
+	return n, err
+}

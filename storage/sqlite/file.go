@@ -1,0 +1,128 @@
+package sqlite
+
+import (
+	"context"
+	_ "embed"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+const (
+	applicationID = 0x54487562 // "THub"
+	formatVersion = 1
+)
+
+//go:embed schema.sql
+var schema string
+
+var errForeign = errors.New("the file is not a taskhub database, and was left as it is; choose another path")
+
+// openFile returns a connection for writing to a file that is ours, or was empty.
+func openFile(ctx context.Context, path string, create bool) (*conn, error) {
+	if err := inspect(path, create); err != nil {
+		return nil, err
+	}
+	c, err := connect(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if err := patiently(ctx, nil, func() error { return prepare(c, create) }); err != nil {
+		return nil, errors.Join(err, c.close())
+	}
+	// The driver creates this one with the default mode. It holds locks, not data.
+	if info, err := os.Stat(path); err == nil {
+		_ = os.Chmod(path+"-shm", info.Mode().Perm())
+	}
+	return c, nil
+}
+
+// inspect judges the file by its header. SQLite itself could change a foreign
+// file just by opening it, when it rolls a journal back or a log forward.
+func inspect(path string, create bool) error {
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if !create {
+			return fmt.Errorf("no such file, so the %w", storage.ErrNoHub)
+		}
+		if f, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600); errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("the folder %s does not exist; create it first", filepath.Dir(path))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+
+	var header [100]byte
+	switch _, err := io.ReadFull(f, header[:]); {
+	case errors.Is(err, io.EOF):
+		return nil
+	case err != nil && !errors.Is(err, io.ErrUnexpectedEOF):
+		return err
+	case string(header[:16]) != "SQLite format 3\x00":
+		return errForeign
+	}
+	return checkFormat(int64(binary.BigEndian.Uint32(header[68:])), int64(binary.BigEndian.Uint32(header[60:])))
+}
+
+func checkFormat(application, version int64) error {
+	switch {
+	case application != applicationID:
+		return errForeign
+	case version != formatVersion:
+		return fmt.Errorf("the file has format version %d and this release reads version %d, so it was left as it is; upgrade taskhub",
+			version, formatVersion)
+	}
+	return nil
+}
+
+// prepare gives an empty file its schema, and sets the connection up. The schema
+// is written before the log is turned on, so the header in the file itself says whose it is.
+func prepare(c *conn, create bool) error {
+	// macOS syncs to the drive's cache unless told otherwise.
+	if err := c.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"); err != nil {
+		return err
+	}
+	empty, err := identify(c)
+	if err == nil && empty {
+		if !create {
+			return fmt.Errorf("the file is empty, so the %w", storage.ErrNoHub)
+		}
+		err = c.transaction(beginWrite, func() error {
+			if empty, err := identify(c); err != nil || !empty {
+				return err
+			}
+			return c.exec(fmt.Sprintf("%s; PRAGMA application_id = %d; PRAGMA user_version = %d", schema, applicationID, formatVersion))
+		})
+	}
+	if err != nil {
+		return err
+	}
+	var mode string
+	if err := c.query("PRAGMA journal_mode = WAL").each(func(r row) error { mode = r.text(0); return nil }); err != nil {
+		return err
+	}
+	if mode != "wal" {
+		return errors.New("the file system does not support SQLite's write-ahead log; keep the file on a local disk")
+	}
+	return c.exec("PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -16384")
+}
+
+// identify checks the format as SQLite sees it, the log included.
+func identify(c *conn) (empty bool, err error) {
+	err = c.query(`SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+		FROM pragma_application_id, pragma_user_version`).each(func(r row) error {
+		if empty = r.int(0) == 0 && r.int(2) == 0; empty {
+			return nil
+		}
+		return checkFormat(r.int(0), r.int(1))
+	})
+	return empty, err
+}

@@ -1,0 +1,189 @@
+package sqlite
+
+import (
+	"context"
+	"encoding/json"
+	"math/rand/v2"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+type instances struct{ *db }
+
+// storedHead is a row of instances that has not been decoded yet.
+type storedHead struct {
+	version pair
+	length  int64
+	json    []byte
+}
+
+func (s storedHead) decode() (head tracking.Head, err error) {
+	if s.json == nil {
+		return tracking.Head{}, nil
+	}
+	head.Version = tracking.Version(s.version.String())
+	return head, corrupt("head", json.Unmarshal(s.json, &head))
+}
+
+func scanHead(r row) storedHead {
+	return storedHead{pair{r.int(0), r.int(1)}, r.int(2), append([]byte{}, r.view(3)...)}
+}
+
+func (d *db) readHead(c *conn, id string) (s storedHead, err error) {
+	err = c.query("SELECT key, version, length, head FROM instances WHERE hub = ? AND id = ?").int(d.hub).text(id).each(func(r row) error {
+		s = scanHead(r)
+		return nil
+	})
+	return s, err
+}
+
+func (d instances) Head(ctx context.Context, id string) (tracking.Head, error) {
+	s, err := read(ctx, d.db, func(c *conn) (storedHead, error) { return d.readHead(c, id) })
+	if err != nil {
+		return tracking.Head{}, err
+	}
+	return s.decode()
+}
+
+func (d instances) Load(ctx context.Context, id string) (record tracking.Record, err error) {
+	var chunks [][]byte
+	s, err := read(ctx, d.db, func(c *conn) (s storedHead, err error) {
+		chunks, record.Seen = nil, nil
+		err = c.transaction(beginRead, func() error {
+			if s, err = d.readHead(c, id); err != nil || s.json == nil {
+				return err
+			}
+			if s.length > 0 {
+				if chunks, err = readChunks(c, s.version.key); err != nil {
+					return err
+				}
+			}
+			return c.query("SELECT message, stamp FROM seen WHERE instance = ?").int(s.version.key).each(func(r row) error {
+				record.Seen = append(record.Seen, tracking.Seen{MessageID: r.text(0), Stamp: time.UnixMicro(r.int(1)).UTC()})
+				return nil
+			})
+		})
+		return s, err
+	})
+	if err == nil {
+		record.Head, err = s.decode()
+	}
+	if err == nil {
+		record.History, err = decodeChunks(chunks, record.Head.Length)
+	}
+	return record, err
+}
+
+// encodedChange is a change with its encoding done, off the writer's goroutine.
+type encodedChange struct {
+	*tracking.Change
+	id     string
+	head   string
+	chunks []chunk
+}
+
+func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied storage.Applied, err error) {
+	change := encodedChange{Change: tx.Change, id: tx.Instance}
+	if tx.Change != nil {
+		head, err := json.Marshal(&tx.Change.Head)
+		if err != nil {
+			return applied, err
+		}
+		change.head = string(head)
+		if change.chunks, err = encodeChunks(*tx.Change); err != nil {
+			return applied, err
+		}
+	}
+	err = d.write(ctx, func(c *conn) (err error) {
+		// The version check comes first: a conflict then has nothing to undo.
+		if tx.Change != nil {
+			applied.Version, err = d.commit(c, change)
+		} else if tx.Purge != "" {
+			err = d.purge(c, tx.Instance, parsePair(string(tx.Purge)))
+		}
+		if err != nil {
+			return err
+		}
+		if gone, err := deleteMessages(c, tx.Consume); err != nil {
+			return err
+		} else if len(gone) > 0 {
+			return &storage.GoneError{Keys: gone}
+		}
+		for _, garbage := range tx.DeleteBlobs {
+			if err := d.deleteGarbage(c, garbage); err != nil {
+				return err
+			}
+		}
+		for _, blob := range tx.PutBlobs {
+			if err := d.putBlob(c, blob); err != nil {
+				return err
+			}
+		}
+		applied.Sent, err = d.send(c, tx.Send)
+		return err
+	})
+	if err != nil {
+		return storage.Applied{}, err
+	}
+	return applied, nil
+}
+
+func (d *db) commit(c *conn, ch encodedChange) (tracking.Version, error) {
+	version, err := d.putHead(c, ch)
+	if err == nil {
+		err = appendChunks(c, version.key, ch.chunks)
+	}
+	if err == nil && !ch.Forget.IsZero() {
+		err = c.query("DELETE FROM seen WHERE instance = ? AND stamp <= ?").int(version.key, ch.Forget.UnixMicro()).run()
+	}
+	for _, s := range ch.Seen {
+		if err == nil {
+			err = c.query("INSERT OR REPLACE INTO seen (message, instance, stamp) VALUES (?, ?, ?)").
+				text(s.MessageID).int(version.key, s.Stamp.UnixMicro()).run()
+		}
+	}
+	return tracking.Version(version.String()), err
+}
+
+// putHead writes the head under its version, and leaves the history at the length that the change keeps.
+func (d *db) putHead(c *conn, ch encodedChange) (pair, error) {
+	in, old := ch.Head.Instance, parsePair(string(ch.Head.Version))
+	next, created, length := pair{old.key, rand.Int64()}, in.CreatedAt.UnixMicro(), int64(ch.Head.Length)
+	fill := func(sql string) *statement {
+		return c.query(sql).text(ch.id, in.Name, string(in.Status), ch.head).int(d.hub, next.nonce, created, length)
+	}
+	if ch.Head.Version == "" {
+		err := orConflict(fill(`INSERT INTO instances (id, name, status, head, hub, version, created, length)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`).changed())
+		next.key = c.raw.LastInsertRowID()
+		return next, err
+	}
+	const update, where = `UPDATE instances SET name = ?2, status = ?3, head = ?4, version = ?6, length = ?8`,
+		` WHERE key = ?9 AND version = ?10 AND hub = ?5 AND id = ?1`
+	// Most commits only append, and those touch no index.
+	appended, err := fill(update+where+` AND created = ?7 AND length = ?11`).int(old.key, old.nonce, int64(ch.Keep())).changed()
+	if appended || err != nil {
+		return next, err
+	}
+	if err := orConflict(fill(update+`, created = ?7`+where).int(old.key, old.nonce).changed()); err != nil {
+		return next, err
+	}
+	return next, truncate(c, old.key, ch.Keep())
+}
+
+func (d *db) purge(c *conn, id string, version pair) error {
+	err := orConflict(c.query("DELETE FROM instances WHERE key = ? AND version = ? AND hub = ? AND id = ?").
+		int(version.key, version.nonce, d.hub).text(id).changed())
+	if err == nil {
+		err = truncate(c, version.key, 0)
+	}
+	if err == nil {
+		err = c.query("DELETE FROM seen WHERE instance = ?").int(version.key).run()
+	}
+	if err == nil {
+		err = c.query("DELETE FROM messages INDEXED BY delayed_by_instance WHERE hub = ? AND instance = ? AND due > 0").int(d.hub).text(id).run()
+	}
+	return err
+}

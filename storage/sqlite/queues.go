@@ -1,0 +1,219 @@
+package sqlite
+
+import (
+	"bytes"
+	"context"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+type queues struct{ *db }
+
+// pair is a row's key with a random number that tells its occupants apart. It
+// serves as a message's key and as a record's version.
+type pair struct{ key, nonce int64 }
+
+func (p pair) String() string {
+	return strconv.FormatInt(p.key, 36) + "." + strconv.FormatInt(p.nonce, 36)
+}
+
+// parsePair returns one that matches no row if text is not ours.
+func parsePair(text string) (p pair) {
+	key, nonce, _ := strings.Cut(text, ".")
+	p.key, _ = strconv.ParseInt(key, 36, 64)
+	p.nonce, _ = strconv.ParseInt(nonce, 36, 64)
+	return p
+}
+
+func (d queues) Send(ctx context.Context, out []storage.Outgoing) (items []storage.Item, err error) {
+	err = d.write(ctx, func(c *conn) (err error) {
+		items, err = d.send(c, out)
+		return err
+	})
+	return items, err
+}
+
+func (d *db) send(c *conn, out []storage.Outgoing) ([]storage.Item, error) {
+	items, now := make([]storage.Item, len(out)), time.Now()
+	for i, m := range out {
+		var due, lockedUntil int64
+		if m.Delay > 0 {
+			due = after(now, m.Delay)
+		}
+		if m.Lock.Reader != 0 {
+			lockedUntil = after(now, m.Lock.For)
+		}
+		nonce, deliveries := rand.Int64(), flag(m.Lock.Reader != 0)
+		err := c.query(`INSERT INTO messages (nonce, hub, queue, due, sent, reader, locked_until, deliveries, returned, instance, body)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)`).
+			int(nonce, d.hub, int64(m.Queue), due, now.UnixMicro(), m.Lock.Reader, lockedUntil, deliveries).text(m.Instance).bytes(m.Body).run()
+		if err != nil {
+			return nil, err
+		}
+		items[i] = storage.Item{
+			Queue: m.Queue, Key: pair{c.raw.LastInsertRowID(), nonce}.String(), Receipt: receipt(m.Lock),
+			Body: m.Body, Deliveries: int(deliveries),
+		}
+	}
+	return items, nil
+}
+
+// after rounds up, so that nothing comes due early.
+func after(now time.Time, d time.Duration) int64 {
+	return now.Add(d + time.Microsecond - 1).UnixMicro()
+}
+
+func receipt(lock storage.Lock) string { return strconv.FormatInt(lock.Reader, 36) }
+
+// The parameters are the hub, the queue, the time, the reader and the limit.
+const (
+	available = ` FROM messages WHERE hub = ?1 AND queue = ?2 AND (locked_until <= ?3 OR (?2 >= 0 AND reader <> ?4)) AND `
+	undelayed = available + `due = 0`
+	overdue   = available + `due BETWEEN 1 AND ?3`
+	columns   = `SELECT key, nonce, max(due, sent), deliveries, body`
+
+	anyAvailable  = `SELECT EXISTS (SELECT 1` + available + `due <= ?3)`
+	takeUndelayed = columns + undelayed + ` ORDER BY key LIMIT ?5`
+	takeOverdue   = columns + overdue + ` ORDER BY due, key LIMIT ?5`
+)
+
+// candidate is a message that can be received, with the time that it came due.
+type candidate struct {
+	storage.Item
+	key, at int64
+}
+
+func (d queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) (items []storage.Item, err error) {
+	// Look before taking the write lock, so that an idle hub never does.
+	found, err := read(ctx, d.db, func(c *conn) (int64, error) {
+		return c.query(anyAvailable).int(d.hub, int64(q), time.Now().UnixMicro(), lock.Reader).number()
+	})
+	if err != nil || found == 0 {
+		return nil, err
+	}
+	err = d.write(ctx, func(c *conn) error {
+		now := time.Now()
+		var lists [2][]candidate
+		for i, sql := range []string{takeUndelayed, takeOverdue} {
+			err := c.query(sql).int(d.hub, int64(q), now.UnixMicro(), lock.Reader, int64(limit)).each(func(r row) error {
+				lists[i] = append(lists[i], candidate{key: r.int(0), at: r.int(2), Item: storage.Item{
+					Queue: q, Key: pair{r.int(0), r.int(1)}.String(), Receipt: receipt(lock),
+					Deliveries: int(r.int(3)) + 1, Body: bytes.Clone(r.view(4)),
+				}})
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+		items = nil
+		for _, m := range merge(lists[0], lists[1], limit) {
+			err := c.query("UPDATE messages SET reader = ?, locked_until = ?, deliveries = deliveries + 1 WHERE key = ?").
+				int(lock.Reader, after(now, lock.For), m.key).run()
+			if err != nil {
+				return err
+			}
+			items = append(items, m.Item)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+// merge interleaves two lists by time and keeps the order within each. So after
+// an outage, an event that beat a deadline is still delivered before its timer.
+func merge(a, b []candidate, limit int) []candidate {
+	var merged []candidate
+	for len(merged) < limit && len(a)+len(b) > 0 {
+		if len(b) == 0 || (len(a) > 0 && a[0].at <= b[0].at) {
+			merged, a = append(merged, a[0]), a[1:]
+		} else {
+			merged, b = append(merged, b[0]), b[1:]
+		}
+	}
+	return merged
+}
+
+func (d queues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
+	results := make([]storage.Updated, len(updates))
+	err := d.write(ctx, func(c *conn) error {
+		now := time.Now()
+		for i, u := range updates {
+			var s *statement
+			switch {
+			case !u.HandBack:
+				s = c.query("UPDATE messages SET locked_until = ?, body = ? WHERE key = ? AND nonce = ? AND reader = ?").int(after(now, u.Hide))
+			case u.Hide > 0:
+				s = c.query(`UPDATE messages SET reader = 0, locked_until = 0, returned = 1, due = ?, body = ?
+					WHERE key = ? AND nonce = ? AND reader = ?`).int(after(now, u.Hide))
+			default:
+				s = c.query("UPDATE messages SET reader = 0, locked_until = 0, body = ? WHERE key = ? AND nonce = ? AND reader = ?")
+			}
+			id := parsePair(u.Item.Key)
+			reader, _ := strconv.ParseInt(u.Item.Receipt, 36, 64)
+			held, err := s.bytes(u.Item.Body).int(id.key, id.nonce, reader).changed()
+			if err != nil {
+				return err
+			}
+			if results[i] = (storage.Updated{Receipt: u.Item.Receipt}); !held {
+				results[i] = storage.Updated{Err: storage.ErrLockLost}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		for i := range results {
+			results[i] = storage.Updated{Err: err}
+		}
+	}
+	return results
+}
+
+func (d queues) Delete(ctx context.Context, items []storage.Item) error {
+	return d.write(ctx, func(c *conn) error {
+		_, err := deleteMessages(c, items)
+		return err
+	})
+}
+
+// deleteMessages returns the keys of those that were not there.
+func deleteMessages(c *conn, items []storage.Item) (gone []string, err error) {
+	for _, item := range items {
+		id := parsePair(item.Key)
+		found, err := c.query("DELETE FROM messages WHERE key = ? AND nonce = ?").int(id.key, id.nonce).changed()
+		if err != nil {
+			return nil, err
+		}
+		if !found {
+			gone = append(gone, item.Key)
+		}
+	}
+	return gone, nil
+}
+
+func (d queues) Reveal(ctx context.Context, q storage.Queue) error {
+	const hidden = " WHERE hub = ?1 AND queue = ?2 AND due > ?3 AND returned"
+	found, err := read(ctx, d.db, func(c *conn) (int64, error) {
+		return c.query("SELECT EXISTS (SELECT 1 FROM messages"+hidden+")").int(d.hub, int64(q), time.Now().UnixMicro()).number()
+	})
+	if err != nil || found == 0 {
+		return err
+	}
+	return d.write(ctx, func(c *conn) error {
+		return c.query("UPDATE messages SET due = ?3"+hidden).int(d.hub, int64(q), time.Now().UnixMicro()).run()
+	})
+}
+
+func (d queues) Count(ctx context.Context, q storage.Queue) (int, error) {
+	n, err := read(ctx, d.db, func(c *conn) (int64, error) {
+		return c.query("SELECT count(*) FROM messages WHERE hub = ? AND queue = ?").int(d.hub, int64(q)).number()
+	})
+	return int(n), err
+}

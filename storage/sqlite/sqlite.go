@@ -1,0 +1,70 @@
+// Package sqlite keeps hubs in one SQLite file, with no set-up and no cgo.
+//
+// A file can hold several hubs, and any number of processes on one machine can
+// share it. It must be on a local disk: SQLite's write-ahead log does not work
+// over a network file system. While it is open, files ending in -wal and -shm
+// stand beside it and are part of it.
+//
+// Every commit is synced to disk before it is acknowledged. One goroutine writes,
+// and puts all the writes that are waiting into one commit; reads run beside it.
+// An episode's history, status and messages change in one transaction, so a
+// crash leaves all of them or none.
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+var traits = storage.Traits{
+	MessageBytes:    17 << 10,
+	PayloadBytes:    16 << 10,
+	ReceiveBatch:    128,
+	MaxDelay:        100 * 365 * 24 * time.Hour,
+	LeaseDuration:   4 * time.Second,
+	LockDuration:    4 * time.Second,
+	MaxPollInterval: 250 * time.Millisecond,
+}
+
+// File returns the storage in the file at path. Opening a hub creates the file,
+// readable by its owner only, but not its folder. A file that belongs to another
+// program, or to a later release, is refused and left as it is.
+func File(path string) taskhub.Storage {
+	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
+		if path == "" || path == ":memory:" {
+			return nil, fmt.Errorf("%q is not the path of a file; give one such as taskhub.db, or use package storage/memory", path)
+		}
+		abs, err := filepath.Abs(path)
+		if err != nil {
+			return nil, err
+		}
+		hub, err := open(ctx, abs, spec)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		return hub, nil
+	})
+}
+
+func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, error) {
+	c, err := openFile(ctx, path, spec.Create)
+	if err != nil {
+		return nil, err
+	}
+	key, info, err := findOrCreateHub(ctx, c, spec)
+	if err != nil {
+		return nil, errors.Join(err, c.close())
+	}
+	d := newDB(path, key, c, spec.Log)
+	return &storage.Hub{
+		Info: info, Location: path, Traits: traits, Codec: storage.JSON{},
+		Queues: queues{d}, Leases: leases{d}, Blobs: blobs{d}, Atomic: instances{d},
+		Delete: d.deleteHub, Close: d.close,
+	}, nil
+}

@@ -1,0 +1,69 @@
+package taskhub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+// DeadLetter is a message that was set aside because it can never be handled as
+// things stand: it cannot be decoded, or running it keeps killing workers. It
+// stays until it is retried or dropped, or its instance is purged.
+type DeadLetter struct {
+	ID    string
+	Queue string
+	// InstanceID, Kind and Name are empty if the message could not be decoded.
+	InstanceID string
+	Kind       history.Kind
+	Name       string
+	Reason     string
+	Time       time.Time
+	// Body is the message as the store keeps it.
+	Body []byte
+}
+
+// DeadLetterOptions configures the calls on dead letters. It has no fields yet.
+type DeadLetterOptions struct{}
+
+// DeadLetters yields the hub's dead letters, and stops after an error.
+func (h *Hub) DeadLetters(ctx context.Context, _ *DeadLetterOptions) iter.Seq2[DeadLetter, error] {
+	return func(yield func(DeadLetter, error) bool) {
+		for d, err := range h.office.ListDead(ctx) {
+			if err != nil {
+				yield(DeadLetter{}, fmt.Errorf("list dead letters: %w", err))
+				return
+			}
+			if !yield(DeadLetter{
+				ID: d.ID, Queue: d.Queue.String(), InstanceID: d.InstanceID, Kind: d.Kind, Name: d.Name,
+				Reason: d.Reason, Time: d.Time, Body: d.Body,
+			}, nil) {
+				return
+			}
+		}
+	}
+}
+
+// RetryDeadLetter sends a dead letter to its queue again, or fails with [ErrNotFound].
+func (h *Hub) RetryDeadLetter(ctx context.Context, id string, _ *DeadLetterOptions) error {
+	return deadLetterError("retry", id, h.office.RetryDead(ctx, id))
+}
+
+// DropDeadLetter deletes a dead letter, or fails with [ErrNotFound].
+func (h *Hub) DropDeadLetter(ctx context.Context, id string, _ *DeadLetterOptions) error {
+	return deadLetterError("drop", id, h.office.DropDead(ctx, id))
+}
+
+func deadLetterError(verb, id string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, storage.ErrNoBlob) {
+		err = ErrNotFound
+	}
+	return fmt.Errorf("%s dead letter %.60q: %w", verb, id, err)
+}

@@ -1,0 +1,25 @@
+package taskhub
+
+import (
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+// The errors to test for with [errors.Is].
+var (
+	// ErrInvalid refuses an argument or option. Its text names the cause and the remedy.
+	ErrInvalid = limit.ErrInvalid
+	// ErrExists refuses a start because the instance ID is taken.
+	ErrExists = outcome.ErrExists
+	// ErrNotFound says that there is no such instance or dead letter.
+	ErrNotFound = outcome.ErrNotFound
+	// ErrFinished refuses a message to an instance that has ended.
+	ErrFinished = outcome.ErrFinished
+	// ErrLive refuses to purge an instance that has not ended.
+	ErrLive = outcome.ErrLive
+	// ErrNoHub says that the hub was deleted, or under [Options.MustExist] never created.
+	ErrNoHub = storage.ErrNoHub
+	// ErrClosed says that [Hub.Close] has been called.
+	ErrClosed = storage.ErrClosed
+)

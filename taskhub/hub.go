@@ -1,0 +1,129 @@
+package taskhub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/largemessage"
+	"github.com/taskhub-go/durable/session"
+)
+
+// Storage is a place where hubs are kept. Get one from a package under storage,
+// such as sqlite.File.
+type Storage = storage.Store
+
+// closeDrain is how long Close lets running activities finish.
+const closeDrain = 5 * time.Second
+
+// Hub is an open hub. It is safe for concurrent use.
+type Hub struct {
+	store    *storage.Hub
+	office   *mail.Office
+	large    *largemessage.Store
+	ledger   *session.Ledger
+	log      *zap.Logger
+	watchers watchers
+	workerID string
+
+	mu      sync.Mutex
+	workers map[string]*Worker // nil once the hub is closing
+
+	closed chan struct{}
+	close  func() error
+}
+
+// Open opens a hub, and creates it if it does not exist. Many processes may do
+// so at once. The context bounds this call only.
+func Open(ctx context.Context, s Storage, options *Options) (*Hub, error) {
+	o, err := orZero(options).withDefaults()
+	if err != nil {
+		return nil, fmt.Errorf("open hub: %w", err)
+	}
+	log := o.Logger.With(zap.String("hub", o.Name))
+	store, err := storage.Open(ctx, s, storage.Spec{
+		Info: storage.Info{
+			Name: o.Name, Partitions: cmp.Or(o.Partitions, defaultPartitions),
+			CustomTracking: o.Tracking != nil, CreatedAt: ids.Now(),
+		},
+		Create: !o.MustExist, Log: log,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open hub %s: %w", o.Name, err)
+	}
+	if err := o.check(store.Info); err != nil {
+		return nil, errors.Join(fmt.Errorf("open hub %s: %w", o.Name, err), store.Close())
+	}
+
+	if o.Tracking != nil {
+		store.Tracking = o.Tracking
+	}
+	t := &store.Traits
+	t.MaxPollInterval = cmp.Or(o.MaxPollInterval, t.MaxPollInterval)
+	if o.LargePayloadBytes > 0 {
+		t.PayloadBytes, t.MessageBytes = min(t.PayloadBytes, o.LargePayloadBytes), min(t.MessageBytes, o.LargePayloadBytes)
+	}
+
+	h := &Hub{
+		store: store, large: largemessage.New(store), log: log,
+		workerID: defaultWorkerID(), workers: map[string]*Worker{}, closed: make(chan struct{}),
+	}
+	h.office = mail.NewOffice(store, h.large, log)
+	h.ledger = session.NewLedger(h.office, h.large, h.watchers.notify)
+	h.close = sync.OnceValue(func() error {
+		h.stopWorkers()
+		close(h.closed)
+		return store.Close()
+	})
+	return h, nil
+}
+
+// Close stops the workers started on h and frees its resources. Running
+// activities get five seconds to finish, and are then handed back to run again;
+// for a longer drain, call [Worker.Stop] first. Closing twice does no harm.
+func (h *Hub) Close() error { return h.close() }
+
+func (h *Hub) stopWorkers() {
+	h.mu.Lock()
+	workers := h.workers
+	h.workers = nil
+	h.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(context.Background(), closeDrain)
+	defer cancel()
+	var wg sync.WaitGroup
+	for _, w := range workers {
+		wg.Go(func() { _ = w.Stop(ctx) }) // it fails only to say that work was handed back
+	}
+	wg.Wait()
+}
+
+// usable fails once the hub is closed. A custom tracking store would not say so itself.
+func (h *Hub) usable() error {
+	select {
+	case <-h.closed:
+		return ErrClosed
+	default:
+		return nil
+	}
+}
+
+// DeleteOptions configures [Hub.Delete]. It has no fields yet.
+type DeleteOptions struct{}
+
+// Delete removes the hub with all its instances, live ones too, and closes h.
+// Workers in other processes stop with [ErrNoHub]. A custom tracking store is left as it is.
+func (h *Hub) Delete(ctx context.Context, _ *DeleteOptions) error {
+	if err := h.store.Delete(ctx); err != nil {
+		return fmt.Errorf("delete hub %s: %w", h.store.Name, err)
+	}
+	return h.Close()
+}

@@ -1,0 +1,123 @@
+package taskhub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+const (
+	defaultPageSize = 100
+	maxPageSize     = 1000
+)
+
+// ListOptions configures [Hub.List] and [Hub.ListPage].
+type ListOptions struct {
+	// Token resumes a listing of the same query, from a [Page.Next].
+	Token string
+	// PageSize is how many instances are read at a time, up to 1000. The default is 100.
+	PageSize int
+	// OmitPayloads leaves out inputs, outputs and custom statuses, which may be large.
+	OmitPayloads bool
+}
+
+// Page is one part of a listing. It may be short, or even empty, before the end.
+type Page struct {
+	Instances []tracking.Instance
+	// Next is the token of the next page, or "" after the last.
+	Next string
+}
+
+// List yields the instances that match q, a page at a time, and stops after an
+// error. The order is the store's: on SQLite newest first, or by ID if q has a prefix.
+func (h *Hub) List(ctx context.Context, q tracking.Query, options *ListOptions) iter.Seq2[tracking.Instance, error] {
+	return func(yield func(tracking.Instance, error) bool) {
+		for o := orZero(options); ; {
+			next, err := h.scan(ctx, q, o, func(in tracking.Instance) bool { return yield(in, nil) })
+			if err != nil {
+				yield(tracking.Instance{}, err)
+			}
+			if o.Token = next; next == "" {
+				return
+			}
+		}
+	}
+}
+
+// ListPage returns one page of what [Hub.List] yields.
+func (h *Hub) ListPage(ctx context.Context, q tracking.Query, options *ListOptions) (Page, error) {
+	var page Page
+	next, err := h.scan(ctx, q, orZero(options), func(in tracking.Instance) bool {
+		page.Instances = append(page.Instances, in)
+		return true
+	})
+	if err != nil {
+		return Page{}, err
+	}
+	page.Next = next
+	return page, nil
+}
+
+// scan visits one page. It returns the next page's token, or "" if visit has had enough.
+func (h *Hub) scan(ctx context.Context, q tracking.Query, o ListOptions, visit func(tracking.Instance) bool) (next string, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("list instances: %w", err)
+		}
+	}()
+	if err := cmp.Or(checkListing(q, o), h.usable()); err != nil {
+		return "", err
+	}
+	page, err := h.store.Instances().Rows(ctx, q, o.Token, cmp.Or(o.PageSize, defaultPageSize))
+	if errors.Is(err, tracking.ErrBadToken) {
+		return "", limit.Refuse("the page token is invalid; pass one that the same query returned, or none to start again")
+	} else if err != nil {
+		return "", err
+	}
+	for _, row := range page.Rows {
+		in, err := h.fromRow(ctx, row, !o.OmitPayloads)
+		if err != nil {
+			return "", err
+		}
+		if in.Status != "" && q.Matches(in) && !visit(in) {
+			return "", nil
+		}
+	}
+	return page.Next, nil
+}
+
+// fromRow returns the instance of a status row. If the row cannot be relied on,
+// it asks the record, and then the instance may turn out to be gone.
+func (h *Hub) fromRow(ctx context.Context, row tracking.Row, payloads bool) (in tracking.Instance, err error) {
+	if in = row.Instance; payloads && !row.Stub {
+		err = h.large.Resolve(ctx, &in.Input, &in.Output, &in.CustomStatus)
+	}
+	if row.Stub || errors.Is(err, storage.ErrNoBlob) {
+		in, err = h.ledger.Status(ctx, in.ID, payloads)
+	}
+	if !payloads {
+		in = withoutPayloads(in)
+	}
+	return in, err
+}
+
+func checkListing(q tracking.Query, o ListOptions) error {
+	var p problems
+	for _, s := range q.Statuses {
+		p.addIf(s != history.Pending && s != history.Running && !s.Finished(),
+			fmt.Sprintf("%.40q is not a status; use Pending, Running, Completed, Failed or Terminated", s))
+	}
+	if q.IDPrefix != "" {
+		p = append(p, limit.CheckName("ID prefix", q.IDPrefix))
+	}
+	p.addIf(!q.Since.IsZero() && !q.Until.IsZero() && q.Until.Before(q.Since), "the time range ends before it begins; swap its ends")
+	p.addIf(o.PageSize < 0 || o.PageSize > maxPageSize, fmt.Sprintf("the page size is %d; use 1 to %d", o.PageSize, maxPageSize))
+	return errors.Join(p...)
+}

@@ -1,0 +1,118 @@
+package taskhub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// PurgeOptions configures [Hub.Purge].
+type PurgeOptions struct {
+	// Recursive also purges the finished children in the instance's history, and theirs.
+	Recursive bool
+}
+
+// Purge removes a finished instance with its history, payloads and dead letters,
+// and frees its ID. It fails with [ErrNotFound] or [ErrLive].
+func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error {
+	err := cmp.Or(limit.CheckID(id), h.usable())
+	if err == nil {
+		err = h.purge(ctx, history.Address{InstanceID: id}, orZero(options).Recursive)
+	}
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return fmt.Errorf("purge %.60q: %w", id, errNoInstance)
+	case errors.Is(err, ErrLive):
+		return fmt.Errorf("purge %.60q: %w; wait for it, or terminate it first", id, err)
+	case err != nil:
+		return fmt.Errorf("purge %.60q: %w", id, err)
+	}
+	return nil
+}
+
+// purge takes the children first, so that a purge that is cut off can find them again.
+func (h *Hub) purge(ctx context.Context, target history.Address, recursive bool) error {
+	if recursive {
+		record, err := h.store.Instances().Load(ctx, target.InstanceID)
+		if err != nil {
+			return err
+		}
+		if in := record.Head.Instance; in.Status.Finished() && (target.Incarnation == "" || target.Incarnation == in.Incarnation) {
+			target.Incarnation = in.Incarnation
+			for _, e := range record.History {
+				if e.Kind != history.ChildCreated {
+					continue
+				}
+				if err := h.purge(ctx, e.Target, true); err != nil && !spared(err) {
+					return err
+				}
+			}
+		}
+	}
+	return h.ledger.Purge(ctx, target.InstanceID, target.Incarnation)
+}
+
+// spared reports whether a purge had nothing that it may remove.
+func spared(err error) bool { return errors.Is(err, ErrNotFound) || errors.Is(err, ErrLive) }
+
+// purgeConcurrency is enough to fill a group commit.
+const purgeConcurrency = 32
+
+// PurgeAllOptions configures [Hub.PurgeAll].
+type PurgeAllOptions struct {
+	// DryRun only counts.
+	DryRun bool
+	// OnPurged is called for each instance that is counted, one call at a time.
+	OnPurged func(id string)
+}
+
+// PurgeAll purges the finished instances that match q, and never a live one. It
+// returns how many it purged, also with an error. To resume, call it again.
+func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllOptions) (int, error) {
+	o := orZero(options)
+	if i := slices.IndexFunc(q.Statuses, func(s history.Status) bool { return !s.Finished() }); i >= 0 {
+		return 0, limit.Refuse(fmt.Sprintf("purge: only Completed, Failed and Terminated instances can be purged, not %.40q ones; terminate live ones first", q.Statuses[i]))
+	}
+	if len(q.Statuses) == 0 {
+		q.Statuses = []history.Status{history.Completed, history.Failed, history.Terminated}
+	}
+
+	var mu sync.Mutex
+	count := 0
+	// A failure stops the listing but not the purges under way, so that the count is true.
+	group, listing := errgroup.WithContext(ctx)
+	group.SetLimit(purgeConcurrency)
+	one := func(in tracking.Instance) error {
+		if !o.DryRun {
+			if err := h.ledger.Purge(ctx, in.ID, in.Incarnation); spared(err) {
+				return nil
+			} else if err != nil {
+				return fmt.Errorf("purge %q: %w", in.ID, err)
+			}
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if count++; o.OnPurged != nil {
+			o.OnPurged(in.ID)
+		}
+		return nil
+	}
+	var listErr error
+	for in, err := range h.List(listing, q, &ListOptions{PageSize: maxPageSize, OmitPayloads: true}) {
+		if listErr = cmp.Or(err, listing.Err()); listErr != nil {
+			break
+		}
+		group.Go(func() error { return one(in) })
+	}
+	err := cmp.Or(group.Wait(), listErr)
+	return count, err
+}

@@ -1,0 +1,122 @@
+package taskhub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/payload"
+	"github.com/taskhub-go/durable/task"
+)
+
+// IfExists says what [Start] does when its ID is taken.
+type IfExists string
+
+// The choices.
+const (
+	// Refuse fails with [ErrExists], until the instance is purged. It is the default.
+	Refuse IfExists = "refuse"
+	// Join returns the run that is there, live or finished, and ignores the new
+	// input. It fails with [ErrExists] if that is another orchestration.
+	Join IfExists = "join"
+	// Replace discards a finished instance and starts afresh. It fails with
+	// [ErrExists] if the instance is live.
+	Replace IfExists = "replace"
+)
+
+// StartOptions configures [Start].
+type StartOptions struct {
+	// ID is the instance's ID: up to 256 characters, none a control character and
+	// the first not @. The default is 32 generated hex digits.
+	ID string
+	// IfExists applies when ID is taken.
+	IfExists IfExists
+	// Tags label the instance and its children, for queries.
+	Tags map[string]string
+	// At keeps the instance Pending until this time.
+	At time.Time
+}
+
+// Start starts an orchestration. It needs no worker to be running.
+func Start[In, Out any](ctx context.Context, h *Hub, o task.Orchestration[In, Out], in In, options *StartOptions) (*Run[Out], error) {
+	opts := orZero(options)
+	if opts.ID == "" {
+		opts.ID = ids.NewOrdered()
+	}
+	input, err := payload.Encode("the input", in)
+	run := &Run[Out]{hub: h, name: string(o), id: opts.ID}
+	if err == nil {
+		run.incarnation, err = h.start(ctx, run.name, input, opts)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start %.60q as %.60q: %w", run.name, run.id, err)
+	}
+	return run, nil
+}
+
+func (h *Hub) start(ctx context.Context, name string, input history.Payload, o StartOptions) (incarnation string, err error) {
+	policy := cmp.Or(o.IfExists, Refuse)
+	p := problems{
+		limit.CheckName("orchestration name", name), limit.CheckID(o.ID),
+		limit.CheckTags(o.Tags), limit.CheckTime("the start time", o.At),
+	}
+	p.addIf(policy != Refuse && policy != Join && policy != Replace,
+		fmt.Sprintf("%.40q is no choice for an ID that exists; use refuse, join or replace", policy))
+	if err := cmp.Or(errors.Join(p...), h.usable()); err != nil {
+		return "", err
+	}
+
+	incarnation = ids.New()
+	to := history.Address{InstanceID: o.ID, Incarnation: incarnation, ExecutionID: incarnation}
+	e := history.Event{Kind: history.ExecutionStarted, Time: ids.Now(), Name: name, Payload: input, Target: to}
+	if len(o.Tags) > 0 {
+		e.Tags = maps.Clone(o.Tags)
+	}
+	if o.At.After(e.Time) {
+		e.FireAt = ids.Deadline(o.At)
+	}
+	err = h.ledger.Start(ctx, history.Message{ID: incarnation, To: to, Event: e}, policy == Replace)
+	if taken, ok := errors.AsType[*outcome.Exists](err); ok && policy == Join && taken.Instance.Name == name {
+		return taken.Instance.Incarnation, nil
+	}
+	return incarnation, err
+}
+
+// Run is a handle on an instance, typed by its result.
+type Run[Out any] struct {
+	hub         *Hub
+	name, id    string
+	incarnation string // empty for whichever has the ID
+}
+
+// Find returns a handle on an instance that was started elsewhere. It reads nothing.
+func Find[In, Out any](h *Hub, o task.Orchestration[In, Out], id string) *Run[Out] {
+	return &Run[Out]{hub: h, name: string(o), id: id}
+}
+
+// ID returns the instance's ID.
+func (r *Run[Out]) ID() string { return r.id }
+
+// Result waits for the instance to finish, through any continue-as-new, and
+// returns its output. If it failed or was terminated, the error is a
+// [*task.Failure]. Any other error says nothing of the outcome, and the instance
+// goes on. A run that was purged or replaced gives [ErrNotFound].
+func (r *Run[Out]) Result(ctx context.Context) (Out, error) {
+	var zero Out
+	in, err := r.hub.wait(ctx, r.id, r.name, r.incarnation)
+	switch {
+	case err != nil:
+		return zero, err
+	case in.Failure != nil:
+		return zero, in.Failure
+	default:
+		return payload.Decode[Out](fmt.Sprintf("the output of %q", r.id), in.Output)
+	}
+}

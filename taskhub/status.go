@@ -1,0 +1,94 @@
+package taskhub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+var errNoInstance = fmt.Errorf("instance %w", ErrNotFound)
+
+// gone explains a blob that was deleted between the read of its reference and its own.
+func gone(err error) error {
+	if errors.Is(err, storage.ErrNoBlob) {
+		return fmt.Errorf("the execution was purged or replaced while it was being read: %w", ErrNotFound)
+	}
+	return err
+}
+
+// StatusOptions configures [Hub.Status].
+type StatusOptions struct {
+	// OmitPayloads leaves out the input, output and custom status, which may be large.
+	OmitPayloads bool
+}
+
+// Status returns the current state of an instance, or [ErrNotFound].
+func (h *Hub) Status(ctx context.Context, id string, options *StatusOptions) (tracking.Instance, error) {
+	omit := orZero(options).OmitPayloads
+	in, err := h.status(ctx, id, !omit)
+	if err != nil {
+		return tracking.Instance{}, fmt.Errorf("status of %.60q: %w", id, err)
+	}
+	if omit {
+		in = withoutPayloads(in)
+	}
+	return in, nil
+}
+
+func (h *Hub) status(ctx context.Context, id string, resolve bool) (tracking.Instance, error) {
+	if err := cmp.Or(limit.CheckID(id), h.usable()); err != nil {
+		return tracking.Instance{}, err
+	}
+	in, err := h.ledger.Status(ctx, id, resolve)
+	if err == nil && in.Status == "" {
+		err = errNoInstance
+	}
+	return in, err
+}
+
+func withoutPayloads(in tracking.Instance) tracking.Instance {
+	in.Input, in.Output, in.CustomStatus = history.Payload{}, history.Payload{}, history.Payload{}
+	return in
+}
+
+// HistoryOptions configures [Hub.History].
+type HistoryOptions struct {
+	// OmitPayloads leaves out the events' payloads, which may be large.
+	OmitPayloads bool
+}
+
+// History yields the events of an instance's current execution, as they stood
+// at one moment, or [ErrNotFound]. It stops after an error.
+func (h *Hub) History(ctx context.Context, id string, options *HistoryOptions) iter.Seq2[history.Event, error] {
+	omit := orZero(options).OmitPayloads
+	return func(yield func(history.Event, error) bool) {
+		fail := func(err error) { yield(history.Event{}, fmt.Errorf("history of %.60q: %w", id, err)) }
+		if err := cmp.Or(limit.CheckID(id), h.usable()); err != nil {
+			fail(err)
+			return
+		}
+		record, err := h.store.Instances().Load(ctx, id)
+		if err != nil || record.Head.Instance.Status == "" {
+			fail(cmp.Or(err, errNoInstance))
+			return
+		}
+		for _, e := range record.History {
+			if omit {
+				e.Payload = history.Payload{}
+			} else if err := h.large.Resolve(ctx, &e.Payload); err != nil {
+				fail(gone(err))
+				return
+			}
+			if !yield(e, nil) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package taskhub
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/worker"
+)
+
+// Worker runs the functions of a registry for a hub.
+type Worker struct {
+	id string
+	w  *worker.Worker
+}
+
+// StartWorker starts a worker, which runs until it is stopped or h is closed.
+// The context bounds this call only. If a worker with the same ID is running on
+// h already, StartWorker returns that one, and ignores reg and the other options.
+func (h *Hub) StartWorker(ctx context.Context, reg *task.Registry, options *WorkerOptions) (*Worker, error) {
+	w, err := h.startWorker(ctx, reg, orZero(options))
+	if err != nil {
+		return nil, fmt.Errorf("start worker: %w", err)
+	}
+	return w, nil
+}
+
+func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptions) (*Worker, error) {
+	if reg == nil {
+		return nil, limit.Refuse("the registry is nil; make one with task.NewRegistry")
+	}
+	o, err := o.withDefaults(h.workerID, h.store.Traits)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := h.store.Leases.List(ctx); err != nil {
+		return nil, err
+	}
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.workers == nil {
+		return nil, ErrClosed
+	}
+	maps.DeleteFunc(h.workers, func(_ string, w *Worker) bool { return w.w.Stopped() })
+	if w := h.workers[o.ID]; w != nil {
+		if w.w.Stopping() {
+			return nil, limit.Refuse(fmt.Sprintf("worker %s is still stopping; wait for it, or use another ID", o.ID))
+		}
+		return w, nil
+	}
+	h.workers[o.ID] = &Worker{o.ID, worker.Start(worker.Config{
+		Office: h.office, Ledger: h.ledger, Executor: (*executor.Registry)(reg),
+		ID: o.ID, Log: h.log.With(zap.String("worker", o.ID)),
+		MaxOrchestrations: o.MaxOrchestrations, MaxActivities: o.MaxActivities, CacheSize: o.CacheSize,
+		LeaseDuration: o.LeaseDuration, LockDuration: o.LockDuration, MaxPollInterval: h.store.Traits.MaxPollInterval,
+	})}
+	return h.workers[o.ID], nil
+}
+
+// ID returns the worker's name in leases and logs.
+func (w *Worker) ID() string { return w.id }
+
+// Stop stops taking work, gives up the worker's partitions, and waits for its
+// running activities. If ctx ends first, Stop cancels their contexts, hands them
+// back to run again, and shortly returns an error that wraps ctx's. No failure
+// is recorded and no retry is spent either way. Stopping twice does no harm.
+func (w *Worker) Stop(ctx context.Context) error { return w.w.Stop(ctx) }
+
+// Wait blocks until the worker has ended. It returns nil after a stop, and an
+// error if the worker could not go on, which happens when its hub is deleted. A
+// worker rides out all other storage faults.
+func (w *Worker) Wait() error { return w.w.Wait() }
