@@ -112,7 +112,8 @@ func prepare(c *conn, create bool) error {
 	if mode != "wal" {
 		return errors.New("the file system does not support SQLite's write-ahead log; keep the file on a local disk")
 	}
-	return c.exec("PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -16384")
+	// The closing read opens the log's index.
+	return c.exec("PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -16384; PRAGMA user_version")
 }
 
 // identify checks the format as SQLite sees it, the log included.

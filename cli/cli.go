@@ -1,0 +1,108 @@
+// Package cli is the taskhub command. Called from your own main function, it
+// makes a standalone worker for your code, with every client command built in:
+//
+//	func main() {
+//		reg := task.NewRegistry()
+//		Checkout.Register(reg, checkout)
+//		cli.Main(reg, nil)
+//	}
+//
+// Results go to standard output; logs, progress and totals to standard error.
+// The exit status is 0 when the command is done, 1 when it failed, and 2 when it
+// was used wrongly.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// Options configures [Main].
+type Options struct {
+	// Setup opens what your functions depend on, and registers them. Only
+	// commands that run them call it, so "status" needs none of your databases.
+	// Its context lasts until the worker has stopped. Then cleanup, unless nil, is called.
+	Setup func(ctx context.Context, reg *task.Registry) (cleanup func(), err error)
+	// Tracking, if set, opens the custom tracking store of the named hub.
+	Tracking func(ctx context.Context, hub string) (tracking.Store, error)
+}
+
+// Main runs the command in the program's arguments, and exits. The registry
+// holds what the worker command runs; it may be nil.
+//
+// The first interrupt or SIGTERM lets a worker drain, and a second exits at once.
+func Main(reg *task.Registry, options *Options) {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		<-signals
+		fmt.Fprintln(os.Stderr, "Exiting at once. Unfinished work goes on when a worker next runs.")
+		os.Exit(exitFailed)
+	}()
+	a := &app{
+		name: strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe"), reg: reg,
+		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv,
+	}
+	if options != nil {
+		a.options = *options
+	}
+	os.Exit(a.run(ctx, os.Args[1:]))
+}
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// app is one run of the command.
+type app struct {
+	name           string
+	reg            *task.Registry
+	options        Options
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	getenv         func(string) string
+
+	// The flags of every command.
+	store, hub string
+	json       bool
+
+	// parsed is set once the arguments are accepted: an error before that is one of usage.
+	parsed bool
+}
+
+// run returns the exit status.
+func (a *app) run(ctx context.Context, args []string) int {
+	root := a.root()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	fmt.Fprintf(a.stderr, "%s: %s\n", a.name, printableLines(strings.TrimSpace(err.Error())))
+	if !a.parsed || errors.Is(err, taskhub.ErrInvalid) {
+		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// say writes a line for a person to standard error.
+func (a *app) say(text string) { fmt.Fprintln(a.stderr, printableLines(text)) }

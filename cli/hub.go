@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+func (a *app) hubCommand() *cobra.Command {
+	return family(&cobra.Command{
+		Use: "hub", Short: "Create, describe or delete the hub",
+		Example: a.examples("hub create --partitions 8", "hub info", "hub delete --hub staging"),
+	}, a.hubCreateCommand(), a.hubInfoCommand(), a.hubDeleteCommand())
+}
+
+// partitionsFlag refuses an explicit zero, which the library would take for "any".
+func partitionsFlag(cmd *cobra.Command, count *int) {
+	cmd.Flags().IntVar(count, "partitions", 0, "`N` control queues for a new hub, 1 to 64 (default 4); an existing hub must have as many")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("partitions") && *count == 0 {
+			return limit.Refuse(fmt.Sprintf("the partition count is 0; use 1 to %d", limit.Partitions))
+		}
+		return nil
+	}
+}
+
+func (a *app) hubCreateCommand() *cobra.Command {
+	var o taskhub.Options
+	cmd := &cobra.Command{
+		Use: "create", Short: "Create the hub, unless it exists", Args: takes,
+		Example: a.examples("hub create", "hub create --store shop.db --hub orders --partitions 8"),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withHub(cmd.Context(), o, func(hub *taskhub.Hub) error { return a.describeHub(cmd.Context(), hub, nil) })
+		},
+	}
+	partitionsFlag(cmd, &o.Partitions)
+	return cmd
+}
+
+func (a *app) hubInfoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "info", Short: "Describe the hub", Args: takes, Example: a.examples("hub info --json"),
+		RunE: a.onHub(a.describeHub),
+	}
+}
+
+func (a *app) describeHub(ctx context.Context, hub *taskhub.Hub, _ []string) error {
+	info, err := hub.Info(ctx, nil)
+	if err != nil {
+		return err
+	}
+	v := struct {
+		Name            string    `json:"name"`
+		Store           string    `json:"store"`
+		CreatedTime     time.Time `json:"createdTime"`
+		Partitions      int       `json:"partitions"`
+		Workers         []string  `json:"workers"`
+		ControlMessages int       `json:"controlMessages"`
+		WorkItems       int       `json:"workItems"`
+	}{info.Name, info.Location, info.CreatedAt, len(info.Partitions), owners(info), 0, info.WorkItems}
+	for _, p := range info.Partitions {
+		v.ControlMessages += p.Messages
+	}
+	return result(a, v, fields(
+		[2]string{"Hub", v.Name}, [2]string{"Store", v.Store}, [2]string{"Created", clock(v.CreatedTime)},
+		[2]string{"Partitions", fmt.Sprint(v.Partitions)}, [2]string{"Workers", cmp.Or(strings.Join(v.Workers, ", "), "none")},
+		[2]string{"Control messages", fmt.Sprint(v.ControlMessages)}, [2]string{"Work items", fmt.Sprint(v.WorkItems)},
+	))
+}
+
+// owners returns the workers that hold partitions.
+func owners(info taskhub.Info) []string {
+	ids := []string{}
+	for _, p := range info.Partitions {
+		if p.Owner != "" && !slices.Contains(ids, p.Owner) {
+			ids = append(ids, p.Owner)
+		}
+	}
+	return ids
+}
+
+func (a *app) hubDeleteCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use: "delete", Short: "Delete the hub and every instance in it", Args: takes,
+		Long:    "Delete the hub and every instance in it, live ones too. The file and its other hubs stay.",
+		Example: a.examples("hub delete --hub staging --yes"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
+			if !yes {
+				if err := a.confirm(ctx, fmt.Sprintf("Delete hub %s and every instance in it?", a.hub)); err != nil {
+					return err
+				}
+			}
+			if err := hub.Delete(ctx, nil); err != nil {
+				return err
+			}
+			return result(a, map[string]string{"deleted": a.hub}, fmt.Sprintf("Deleted hub %s.", a.hub))
+		}),
+	}
+	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask first")
+	return cmd
+}
+
+type partitionView struct {
+	Partition  int       `json:"partition"`
+	Owner      string    `json:"owner"`
+	NextOwner  string    `json:"nextOwner,omitzero"`
+	OwnedSince time.Time `json:"ownedSince,omitzero"`
+	Messages   int       `json:"messages"`
+}
+
+func (a *app) partitionsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "partitions", Short: "Show which worker holds each partition", Args: takes,
+		Long:    "Show which worker holds each partition. The count of messages includes timers that are not due.",
+		Example: a.examples("partitions", "partitions --json"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
+			info, err := hub.Info(ctx, nil)
+			if err != nil {
+				return err
+			}
+			all := func(yield func(taskhub.Partition, error) bool) {
+				for _, p := range info.Partitions {
+					if !yield(p, nil) {
+						return
+					}
+				}
+			}
+			view := func(p taskhub.Partition) partitionView {
+				return partitionView{p.Number, p.Owner, p.NextOwner, p.OwnedSince, p.Messages}
+			}
+			_, err = listing(a, all, view, []string{"PARTITION", "OWNER", "NEXT OWNER", "HELD FOR", "MESSAGES"}, func(p taskhub.Partition) []string {
+				held := "-"
+				if p.Owner != "" {
+					held = time.Since(p.OwnedSince).Round(time.Second).String()
+				}
+				return []string{fmt.Sprint(p.Number), cmp.Or(p.Owner, "-"), cmp.Or(p.NextOwner, "-"), held, fmt.Sprint(p.Messages)}
+			})
+			return err
+		}),
+	}
+}

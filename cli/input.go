@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/taskhub-go/durable/cli/internal/jsonfile"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/payload"
+)
+
+// maxInputFile leaves room for UTF-16 and indentation around a payload at the limit.
+const maxInputFile = 4 * limit.PayloadBytes
+
+// readValue returns the JSON that an optional argument stands for: itself, the
+// content of a file after @, or standard input for -.
+func (a *app) readValue(ctx context.Context, args []string) (value json.RawMessage, err error) {
+	if len(args) == 0 {
+		return nil, nil
+	}
+	if path, isFile := strings.CutPrefix(args[0], "@"); isFile || path == "-" {
+		value, err = readFile(ctx, a, path, func(r io.Reader) (json.RawMessage, error) { return jsonfile.Value(r, maxInputFile) })
+	} else if value, err = jsonfile.Value(strings.NewReader(args[0]), maxInputFile); err != nil {
+		err = limit.Refuse(fmt.Sprintf(`the value: %s; text needs double quotes inside the shell's own, as in '"Ada"'`, strings.TrimPrefix(err.Error(), "line 1: ")))
+	}
+	if err == nil {
+		_, err = payload.Encode("the value", value)
+	}
+	return value, err
+}
+
+// readFile parses a file, or standard input for -.
+func readFile[T any](ctx context.Context, a *app, path string, parse func(io.Reader) (T, error)) (v T, err error) {
+	r, name := a.stdin, "standard input"
+	if path != "-" {
+		f, err := os.Open(path)
+		if err != nil {
+			return v, err
+		}
+		defer f.Close()
+		r, name = f, path
+	}
+	if v, err = interruptible(ctx, func() (T, error) { return parse(r) }); err != nil {
+		return v, fmt.Errorf("%s: %w", name, err)
+	}
+	return v, nil
+}
+
+// interruptible gives up on a read that may never end, since the program is then about to.
+func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	var v, zero T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		v, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return v, err
+	case <-ctx.Done():
+		return zero, ctx.Err()
+	}
+}
+
+func parseTags(pairs []string) (map[string]string, error) {
+	tags := map[string]string{}
+	for _, pair := range pairs {
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, limit.Refuse(fmt.Sprintf("--tag %.60q has no value; write it as KEY=VALUE", pair))
+		}
+		if earlier, repeated := tags[key]; repeated && earlier != value {
+			return nil, limit.Refuse(fmt.Sprintf("--tag gives %.60q two values; a tag has one", key))
+		}
+		tags[key] = value
+	}
+	return tags, limit.CheckTags(tags)
+}
+
+// moment is a flag that takes a date, a time, or a distance from now.
+type moment struct {
+	time.Time
+	// ahead makes a distance count forwards, and endOfDay makes a date mean its last instant.
+	ahead, endOfDay bool
+}
+
+func (m *moment) Type() string   { return "WHEN" }
+func (m *moment) String() string { return clock(m.Time) }
+
+func (m *moment) Set(text string) error {
+	if day, err := time.Parse(time.DateOnly, text); err == nil {
+		if m.Time = day; m.endOfDay {
+			m.Time = day.AddDate(0, 0, 1).Add(-time.Microsecond)
+		}
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04"} {
+		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+			m.Time = t
+			return nil
+		}
+	}
+	d, ok := parseAge(text)
+	if !ok {
+		return limit.Refuse("use a date (2030-01-31), a time (2030-01-31T09:00:00Z; UTC if no zone is given) or a length of time (90m, 36h, 7d)")
+	}
+	if !m.ahead {
+		d = -d
+	}
+	m.Time = time.Now().Add(d)
+	return nil
+}
+
+// parseAge is time.ParseDuration with days.
+func parseAge(text string) (time.Duration, bool) {
+	var total time.Duration
+	if count, rest, hasDays := strings.Cut(text, "d"); hasDays {
+		days, err := strconv.ParseUint(count, 10, 16)
+		if err != nil {
+			return 0, false
+		}
+		total, text = time.Duration(days)*24*time.Hour, "0s"+rest
+	}
+	d, err := time.ParseDuration(text)
+	return total + d, err == nil && d >= 0 && total+d >= 0
+}

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "status ID", Short: "Show an instance", Args: takes,
+		Example: a.examples("status order-001", "status order-001 --json"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
+			in, err := hub.Status(ctx, args[0], nil)
+			if err != nil {
+				return err
+			}
+			return result(a, viewInstance(in), describeInstance(in))
+		}),
+	}
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "history ID", Short: "Show what an instance has done", Args: takes,
+		Long: `Show the events of an instance's current execution. The table shortens payloads
+and leaves out the events that open and close each episode; --json has everything.`,
+		Example: a.examples("history order-001", "history order-001 --json"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
+			view := eventViewer()
+			events := func(yield func(eventView, error) bool) {
+				for e, err := range hub.History(ctx, args[0], nil) {
+					marker := e.Kind == history.OrchestratorStarted || e.Kind == history.OrchestratorCompleted
+					if v := view(e); (a.json || !marker) && !yield(v, err) {
+						return
+					}
+				}
+			}
+			n, err := listing(a, events, func(v eventView) eventView { return v },
+				[]string{"#", "TIME", "EVENT", "STEP", "NAME", "DETAIL"}, eventView.cells)
+			if n == 0 && err == nil {
+				a.say("The instance has no history yet.")
+			}
+			return err
+		}),
+	}
+}
+
+func (a *app) listCommand() *cobra.Command {
+	var f filters
+	var most uint
+	cmd := &cobra.Command{
+		Use: "list", Short: "List instances", Args: takes,
+		Long:    "List the instances that match every filter given: newest first, or by ID under --prefix.",
+		Example: a.examples("list", "list --status failed,terminated --since 24h", "list --name ProcessOrder --tag region=eu --json"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
+			q, err := f.query()
+			if err != nil {
+				return err
+			}
+			matches := func(yield func(tracking.Instance, error) bool) {
+				n := uint(0)
+				for in, err := range hub.List(ctx, q, &taskhub.ListOptions{OmitPayloads: !a.json}) {
+					if n++; !yield(in, err) || n == most {
+						return
+					}
+				}
+			}
+			n, err := listing(a, matches, viewInstance, []string{"ID", "NAME", "STATUS", "CREATED", "UPDATED"}, func(in tracking.Instance) []string {
+				status := string(in.Status)
+				if in.Stalled != "" {
+					status += " (stalled)"
+				}
+				return []string{in.ID, in.Name, status, clock(in.CreatedAt), clock(in.UpdatedAt)}
+			})
+			if err == nil && !a.json {
+				a.say(plural(n, "instance"))
+			}
+			return err
+		}),
+	}
+	f.addTo(cmd)
+	cmd.Flags().UintVar(&most, "limit", 0, "stop after `N` instances (default: list all)")
+	return cmd
+}
+
+// filters are the flags that select instances.
+type filters struct {
+	statuses, tags []string
+	name, prefix   string
+	since, until   moment
+}
+
+func (f *filters) addTo(cmd *cobra.Command) {
+	f.until.endOfDay = true
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.statuses, "status", nil, "any of these `STATUSES`: pending, running, completed, failed, terminated")
+	flags.StringVar(&f.name, "name", "", "the orchestration's `NAME`")
+	flags.StringVar(&f.prefix, "prefix", "", "IDs that start with this `TEXT`")
+	flags.StringArrayVar(&f.tags, "tag", nil, "a `KEY=VALUE` tag; can be repeated")
+	flags.Var(&f.since, "since", "created at or after this date or time (UTC), or this long ago (90m, 7d)")
+	flags.Var(&f.until, "until", "created at or before this date or time (UTC), or this long ago")
+}
+
+func (f *filters) given() bool {
+	return len(f.statuses)+len(f.tags)+len(f.name)+len(f.prefix) > 0 || !f.since.IsZero() || !f.until.IsZero()
+}
+
+func (f *filters) query() (q tracking.Query, err error) {
+	q = tracking.Query{Name: f.name, IDPrefix: f.prefix, Since: f.since.Time, Until: f.until.Time}
+	known := []history.Status{history.Pending, history.Running, history.Completed, history.Failed, history.Terminated}
+	for _, text := range f.statuses {
+		i := slices.IndexFunc(known, func(s history.Status) bool { return strings.EqualFold(string(s), strings.TrimSpace(text)) })
+		if i < 0 {
+			return q, limit.Refuse(fmt.Sprintf("--status %.40q is not a status; use pending, running, completed, failed or terminated", text))
+		}
+		q.Statuses = append(q.Statuses, known[i])
+	}
+	q.Tags, err = parseTags(f.tags)
+	return q, err
+}

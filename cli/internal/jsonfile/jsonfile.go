@@ -1,0 +1,130 @@
+// Package jsonfile reads JSON as people save it: in UTF-8 or UTF-16, with or
+// without a byte-order mark, and with any line ending. Its errors name the line.
+package jsonfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// Record is one value of a file.
+type Record struct {
+	Line int
+	JSON json.RawMessage
+}
+
+// Value reads a file that holds one value, in at most limit bytes.
+func Value(r io.Reader, limit int64) (json.RawMessage, error) {
+	text, err := readText(r, limit)
+	if err != nil {
+		return nil, err
+	}
+	records, err := split(text)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(records) == 0:
+		return nil, errors.New("it is empty; give one JSON value")
+	case len(records) > 1:
+		return nil, fmt.Errorf("line %d: a second value begins; give one JSON value", records[1].Line)
+	}
+	return records[0].JSON, nil
+}
+
+// Records reads a file of JSON Lines, or the elements of a file that is one array.
+func Records(r io.Reader, limit int64) ([]Record, error) {
+	text, err := readText(r, limit)
+	if err != nil {
+		return nil, err
+	}
+	records, err := split(text)
+	if err != nil || len(records) != 1 || records[0].JSON[0] != '[' {
+		return records, err
+	}
+	dec := json.NewDecoder(bytes.NewReader(text))
+	if _, err := dec.Token(); err != nil {
+		return nil, err
+	}
+	return decodeAll(dec, text, dec.More)
+}
+
+// split returns the values at the top level of text.
+func split(text []byte) ([]Record, error) {
+	dec := json.NewDecoder(bytes.NewReader(text))
+	return decodeAll(dec, text, func() bool { return len(bytes.TrimSpace(text[dec.InputOffset():])) > 0 })
+}
+
+func decodeAll(dec *json.Decoder, text []byte, more func() bool) ([]Record, error) {
+	var records []Record
+	line, counted := 1, 0
+	for more() {
+		start := len(text) - len(bytes.TrimLeft(text[dec.InputOffset():], ", \t\n"))
+		line, counted = line+bytes.Count(text[counted:start], newline), start
+		record := Record{Line: line}
+		if err := dec.Decode(&record.JSON); err != nil {
+			return nil, locate(text[start:], line, err)
+		}
+		records = append(records, record)
+	}
+	return records, nil
+}
+
+var newline = []byte("\n")
+
+// locate names the line at fault in a value that begins text, on the given line.
+func locate(text []byte, line int, cause error) error {
+	first, rest, _ := bytes.Cut(text, newline)
+	next, _, _ := bytes.Cut(bytes.TrimSpace(rest), newline)
+	var raw json.RawMessage
+	// In JSON Lines a line that is cut short shows only on a later one, which is not to blame.
+	if cutShort := len(bytes.TrimSpace(first)) > 1 && text[0] == '{' && json.Valid(next); cutShort {
+		if err := json.Unmarshal(first, &raw); err != nil {
+			cause = err
+		}
+	} else if syntax, ok := errors.AsType[*json.SyntaxError](json.NewDecoder(bytes.NewReader(text)).Decode(&raw)); ok {
+		line += bytes.Count(text[:max(syntax.Offset-1, 0)], newline)
+	}
+	if errors.Is(cause, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("line %d: not valid JSON: the value that begins here never ends; close its quotes and brackets", line)
+	}
+	return fmt.Errorf("line %d: not valid JSON: %w", line, cause)
+}
+
+// readText returns the content of r as UTF-8 with Unix line ends.
+func readText(r io.Reader, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if err != nil {
+		return nil, err
+	}
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB", limit>>20)
+	}
+	// JSON begins with an ASCII character, so a zero byte shows UTF-16 and its byte order.
+	switch {
+	case len(data) < 2:
+	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || data[1] == 0:
+		data, err = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(data)
+	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}) || data[0] == 0:
+		data, err = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("it is not valid UTF-16: %w; save it as UTF-8", err)
+	}
+	// A raw CR is never part of a JSON string.
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), newline), []byte("\r"), newline)
+	line := 1
+	for text := range bytes.Lines(data) {
+		if !utf8.Valid(text) {
+			return nil, fmt.Errorf("line %d: the text is not UTF-8 or UTF-16; save the file as UTF-8", line)
+		}
+		line++
+	}
+	return data, nil
+}

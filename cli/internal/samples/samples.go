@@ -1,0 +1,87 @@
+// Package samples holds the orchestrations that the demo and "worker --samples" run.
+// Their activities only pretend to call other systems.
+package samples
+
+import (
+	"context"
+	"fmt"
+	"hash/fnv"
+	"sync/atomic"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/task"
+)
+
+// The samples' names.
+const (
+	Hello    = task.Orchestration[string, string]("Hello")
+	SayHello = task.Activity[string, string]("SayHello")
+
+	ProcessOrder   = task.Orchestration[Order, Shipment]("ProcessOrder")
+	ReserveStock   = task.Activity[Order, string]("ReserveStock")
+	ChargePayment  = task.Activity[Order, string]("ChargePayment")
+	CreateShipment = task.Activity[Order, string]("CreateShipment")
+)
+
+// Shipment is the result of an order.
+type Shipment struct {
+	OrderID     string `json:"orderId"`
+	Reservation string `json:"reservation"`
+	Payment     string `json:"payment"`
+	Tracking    string `json:"tracking"`
+}
+
+// Register adds the samples to reg. The counter that it returns rises with each
+// step of an order that succeeds in this process.
+func Register(reg *task.Registry) *atomic.Int64 {
+	Hello.Register(reg, func(ctx *task.Context, name string) (string, error) { return SayHello.Call(ctx, name).Await() })
+	SayHello.Register(reg, func(_ context.Context, name string) (string, error) { return "Hello, " + name + "!", nil })
+
+	steps := new(atomic.Int64)
+	ProcessOrder.Register(reg, processOrder)
+	ReserveStock.Register(reg, service("RES", steps))
+	ChargePayment.Register(reg, service("PAY", steps))
+	CreateShipment.Register(reg, service("TRK", steps))
+	return steps
+}
+
+func processOrder(ctx *task.Context, o Order) (Shipment, error) {
+	if err := o.check(); err != nil {
+		return Shipment{}, fmt.Errorf("invalid order: %w", err)
+	}
+	s := Shipment{OrderID: string(o.ID)}
+	for _, step := range []struct {
+		activity task.Activity[Order, string]
+		result   *string
+		status   string
+	}{
+		{ReserveStock, &s.Reservation, "reserved"},
+		{ChargePayment, &s.Payment, "paid"},
+		{CreateShipment, &s.Tracking, "shipped"},
+	} {
+		var err error
+		*step.result, err = step.activity.Call(ctx, o, task.Retry{MaxAttempts: 5, FirstDelay: 100 * time.Millisecond}).Await()
+		if err != nil {
+			return Shipment{}, err
+		}
+		if err := task.SetCustomStatus(ctx, step.status); err != nil {
+			return Shipment{}, err
+		}
+	}
+	return s, nil
+}
+
+// service stands in for a remote system that takes a moment and honours
+// idempotency keys: asked twice with one key, it gives the same reference.
+func service(prefix string, steps *atomic.Int64) func(context.Context, Order) (string, error) {
+	return func(ctx context.Context, _ Order) (string, error) {
+		h := fnv.New32a()
+		_, _ = h.Write([]byte(task.Info(ctx).Key)) // never fails
+		if err := poll.Sleep(ctx, time.Duration(80+h.Sum32()%80)*time.Millisecond); err != nil {
+			return "", err
+		}
+		steps.Add(1)
+		return fmt.Sprintf("%s-%08X", prefix, h.Sum32()), nil
+	}
+}

@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/rivo/uniseg"
+
+	"github.com/taskhub-go/durable/internal/limit"
+)
+
+// printable escapes what a terminal would act on rather than show.
+func printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// printableLines is like printable, but keeps line ends, and indents with spaces.
+func printableLines(text string) string {
+	lines := strings.Split(strings.ReplaceAll(text, "\t", "    "), "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// brief cuts text to n characters, and says so.
+func brief(text string, n int) string {
+	if short := fmt.Sprintf("%.*s", n, text); len(short) < len(text) {
+		return short + "…"
+	}
+	return text
+}
+
+func clock(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format("2006-01-02 15:04:05Z")
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+func writeJSON[T any](w io.Writer, v T) error {
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	return enc.Encode(v)
+}
+
+// result prints a command's one result: v under --json, or else the text.
+func result[T any](a *app, v T, text string) error {
+	if a.json {
+		return writeJSON(a.stdout, v)
+	}
+	_, err := fmt.Fprintln(a.stdout, printableLines(text))
+	return err
+}
+
+// fields lays out names and values, and leaves out the empty values.
+func fields(pairs ...[2]string) string {
+	width := 0
+	for _, p := range pairs {
+		width = max(width, len(p[0]))
+	}
+	var lines []string
+	for _, p := range pairs {
+		if p[1] != "" {
+			value := strings.ReplaceAll(strings.TrimRight(p[1], "\n"), "\n", "\n"+strings.Repeat(" ", width+2))
+			lines = append(lines, fmt.Sprintf("%-*s  %s", width, p[0], value))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// tableBlock is how many rows are sized together. A longer table streams, and its columns only widen.
+const tableBlock = 500
+
+// listing prints items as they come, as JSON Lines or as a table, and returns how many.
+func listing[T, V any](a *app, items iter.Seq2[T, error], view func(T) V, header []string, cells func(T) []string) (n int, err error) {
+	out := bufio.NewWriter(a.stdout)
+	t := table{out: out, widths: make([]int, len(header))}
+	defer func() {
+		t.flush()
+		err = errors.Join(err, out.Flush())
+	}()
+	for item, err := range items {
+		if err != nil {
+			return n, err
+		}
+		if n++; a.json {
+			if err := writeJSON(out, view(item)); err != nil {
+				return n, err
+			}
+			continue
+		}
+		if n == 1 {
+			t.add(header)
+		}
+		if t.add(cells(item)); n%tableBlock == 0 {
+			t.flush()
+		}
+	}
+	return n, nil
+}
+
+type table struct {
+	out    *bufio.Writer // keeps its first error for Flush
+	widths []int
+	rows   [][]string
+}
+
+func (t *table) add(cells []string) {
+	for i := range cells {
+		cells[i] = printable(cells[i])
+		t.widths[i] = max(t.widths[i], uniseg.StringWidth(cells[i]))
+	}
+	t.rows = append(t.rows, cells)
+}
+
+func (t *table) flush() {
+	for _, cells := range t.rows {
+		var line strings.Builder
+		for i, cell := range cells {
+			line.WriteString(cell + strings.Repeat(" ", t.widths[i]-uniseg.StringWidth(cell)+2))
+		}
+		_, _ = t.out.WriteString(strings.TrimRight(line.String(), " ") + "\n")
+	}
+	t.rows = nil
+}
+
+// confirm asks a question that only a yes gets past.
+func (a *app) confirm(ctx context.Context, question string) error {
+	fmt.Fprintf(a.stderr, "%s [y/N] ", printable(question))
+	answer, err := interruptible(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })
+	switch answer = strings.ToLower(strings.TrimSpace(answer)); {
+	case answer == "y" || answer == "yes":
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case answer == "" && err != nil:
+		fmt.Fprintln(a.stderr)
+		return limit.Refuse("there is nobody to ask, so nothing was deleted; pass --yes to go ahead")
+	default:
+		return errors.New("nothing was deleted")
+	}
+}

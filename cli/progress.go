@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+// progress is a bar on a terminal. Elsewhere it is a line for each tenth, if the total is known.
+type progress struct {
+	a     *app
+	title string
+	bar   *progressbar.ProgressBar
+
+	mu          sync.Mutex
+	done, total int
+}
+
+// progress starts a report on standard error. A negative total is unknown.
+func (a *app) progress(title string, total int) *progress {
+	p := &progress{a: a, title: title, total: total}
+	if f, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		p.bar = progressbar.NewOptions(total,
+			progressbar.OptionSetWriter(f), progressbar.OptionSetDescription(title), progressbar.OptionShowCount(),
+			progressbar.OptionSetWidth(30), progressbar.OptionThrottle(50*time.Millisecond),
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetRenderBlankState(true))
+	}
+	return p
+}
+
+func (p *progress) step() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.done++
+	switch {
+	case p.bar != nil:
+		_ = p.bar.Add(1) // it fails only past a total that was an estimate
+	case p.total > 0 && p.done*10/p.total > (p.done-1)*10/p.total:
+		p.a.say(fmt.Sprintf("%s: %d/%d", p.title, p.done, p.total))
+	}
+}
+
+func (p *progress) end() {
+	if p.bar != nil {
+		_ = p.bar.Exit() // a bar that cannot be drawn harms nothing
+		fmt.Fprintln(p.a.stderr)
+	}
+}

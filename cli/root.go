@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   a.name,
+		Short: "Run and manage durable orchestrations",
+		Long: `Run and manage durable orchestrations.
+
+Every flag can also be set by a variable: --worker-id by TASKHUB_WORKER_ID, and so on.`,
+		Example: a.examples(`demo`, `worker --samples`, `start Hello '"Ada"' --wait`, `list --status running`),
+		// Errors are printed, and given an exit status, in one place.
+		SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := a.applyEnvironment(cmd.Flags())
+			a.parsed = err == nil
+			return err
+		},
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.store, "store", "taskhub.db", "the SQLite `FILE` that holds the hub")
+	flags.StringVar(&a.hub, "hub", "taskhub", "the `NAME` of the hub")
+	flags.BoolVar(&a.json, "json", false, "print one JSON object per line")
+
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Run code:", []*cobra.Command{a.demoCommand(), a.workerCommand()}},
+		{"Work with instances:", []*cobra.Command{
+			a.startCommand(), a.waitCommand(), a.statusCommand(), a.historyCommand(), a.listCommand(),
+			a.raiseCommand(), a.terminateCommand(), a.purgeCommand(),
+		}},
+		{"Look after the hub:", []*cobra.Command{a.hubCommand(), a.partitionsCommand(), a.deadLetterCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.AddCommand(a.versionCommand())
+	return root
+}
+
+// applyEnvironment gives each flag that is not on the command line the value of its variable.
+func (a *app) applyEnvironment(flags *pflag.FlagSet) error {
+	var errs []error
+	flags.VisitAll(func(f *pflag.Flag) {
+		variable := "TASKHUB_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if value := a.getenv(variable); value != "" && !f.Changed && f.Name != "help" {
+			if err := flags.Set(f.Name, value); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
+			}
+		}
+	})
+	return errors.Join(errs...)
+}
+
+func (a *app) examples(lines ...string) string {
+	return "  " + a.name + " " + strings.Join(lines, "\n  "+a.name+" ")
+}
+
+// takes accepts the arguments that a command's Use line names: those in brackets may be left out.
+func takes(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	switch {
+	case len(args) > len(names):
+		return fmt.Errorf("unexpected argument %.60q; the form is: %s", args[len(names)], cmd.UseLine())
+	case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+		return fmt.Errorf("%s is missing; the form is: %s", names[len(args)], cmd.UseLine())
+	}
+	return nil
+}
+
+// family makes cmd a command that only holds others.
+func family(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Args: takes, Example: a.examples("version"),
+		RunE: func(*cobra.Command, []string) error {
+			v := struct {
+				Version string `json:"version"`
+				Go      string `json:"go"`
+			}{"(devel)", runtime.Version()}
+			if build, ok := debug.ReadBuildInfo(); ok {
+				for _, m := range append(build.Deps, &build.Main) {
+					if m.Path == "github.com/taskhub-go/durable" {
+						v.Version = cmp.Or(m.Version, v.Version)
+					}
+				}
+			}
+			return result(a, v, fmt.Sprintf("taskhub %s, %s", v.Version, v.Go))
+		},
+	}
+}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+func (a *app) startCommand() *cobra.Command {
+	var (
+		o       taskhub.StartOptions
+		at      = moment{ahead: true}
+		tags    []string
+		wait    bool
+		timeout time.Duration
+	)
+	cmd := &cobra.Command{
+		Use: "start NAME [JSON|@FILE|-]", Short: "Start an orchestration", Args: takes,
+		Long: `Start an orchestration, and print its ID. The input is JSON: given in place,
+in a file, or on standard input. The hub is created if it does not exist.`,
+		Example: a.examples(`start Hello '"Ada"' --wait`, `start ProcessOrder @order.json --id order-17 --tag region=eu`, `start Report --at 12h`),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.ID, "id", "", "the instance's `ID` (default: a generated one)")
+	flags.StringVar((*string)(&o.IfExists), "if-exists", string(taskhub.Refuse), "the `CHOICE` if the ID is taken: refuse, join, or replace a finished one")
+	flags.StringArrayVar(&tags, "tag", nil, "a `KEY=VALUE` tag; can be repeated")
+	flags.Var(&at, "at", "start at this date or time (UTC), or after this long")
+	flags.BoolVar(&wait, "wait", false, "wait for it to finish, and print its output")
+	timeoutFlag(cmd, &timeout)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		ctx, name := cmd.Context(), task.Orchestration[json.RawMessage, json.RawMessage](args[0])
+		o.At = at.Time
+		if o.Tags, err = parseTags(tags); err != nil {
+			return err
+		}
+		// Check before opening, so that a refused start creates no hub.
+		if !slices.Contains([]taskhub.IfExists{taskhub.Refuse, taskhub.Join, taskhub.Replace}, o.IfExists) {
+			return limit.Refuse(fmt.Sprintf("--if-exists is %.40q; use refuse, join or replace", o.IfExists))
+		}
+		if err := errors.Join(limit.CheckName("orchestration name", args[0]), limit.CheckID(cmp.Or(o.ID, "generated"))); err != nil {
+			return err
+		}
+		input, err := a.readValue(ctx, args[1:])
+		if err != nil {
+			return err
+		}
+		return a.withHub(ctx, taskhub.Options{}, func(hub *taskhub.Hub) error {
+			run, err := taskhub.Start(ctx, hub, name, input, &o)
+			switch {
+			case errors.Is(err, taskhub.ErrExists):
+				return fmt.Errorf("%w; choose another --id, or see --if-exists", err)
+			case err != nil:
+				return err
+			case wait:
+				a.say("Started " + run.ID())
+				return a.await(ctx, hub, run.ID(), timeout)
+			case !a.json:
+				return result(a, "", run.ID())
+			}
+			in, err := hub.Status(ctx, run.ID(), nil)
+			if err != nil {
+				return err
+			}
+			return writeJSON(a.stdout, viewInstance(in))
+		})
+	}
+	return cmd
+}
+
+func (a *app) waitCommand() *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use: "wait ID", Short: "Wait for an instance to finish", Args: takes,
+		Long:    "Wait for an instance to finish, and print its output. The exit status is 1 unless it completed.",
+		Example: a.examples("wait order-17", "wait order-17 --timeout 30s --json"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
+			return a.await(ctx, hub, args[0], timeout)
+		}),
+	}
+	timeoutFlag(cmd, &timeout)
+	return cmd
+}
+
+func timeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
+	cmd.Flags().DurationVar(timeout, "timeout", 0, "stop waiting after this long; the instance goes on (default: no limit)")
+}
+
+// hintEvery is how often a wait looks for something that the person should know.
+const hintEvery = 2 * time.Second
+
+func (a *app) await(ctx context.Context, hub *taskhub.Hub, id string, timeout time.Duration) error {
+	if timeout != 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	for said := ""; ; {
+		round, cancel := context.WithTimeout(ctx, hintEvery)
+		in, err := hub.Wait(round, id, nil)
+		cancel()
+		switch {
+		case err == nil && in.Status == history.Completed:
+			return result(a, viewInstance(in), in.Output.Text())
+		case err == nil:
+			if a.json {
+				err = writeJSON(a.stdout, viewInstance(in))
+			}
+			return cmp.Or(err, fmt.Errorf("instance %q did not complete: %s", id, brief(in.Failure.Message, shownPayload)))
+		case errors.Is(ctx.Err(), context.DeadlineExceeded):
+			return fmt.Errorf("instance %q has not finished after %v, and goes on", id, timeout)
+		case !errors.Is(err, context.DeadlineExceeded):
+			return err
+		}
+		if hint := a.hint(ctx, hub, id); hint != said && hint != "" {
+			a.say(hint)
+			said = hint
+		}
+	}
+}
+
+// hint says why a wait may be long. It is best effort: the wait reports errors.
+func (a *app) hint(ctx context.Context, hub *taskhub.Hub, id string) string {
+	if info, err := hub.Info(ctx, nil); err == nil && len(owners(info)) == 0 {
+		return fmt.Sprintf("No worker is running on this hub. Start one with '%s worker'.", a.name)
+	}
+	if in, err := hub.Status(ctx, id, &taskhub.StatusOptions{OmitPayloads: true}); err == nil && in.Stalled != "" {
+		return "The instance is stalled: " + in.Stalled
+	}
+	return ""
+}

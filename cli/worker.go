@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/taskhub-go/durable/cli/internal/samples"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+func (a *app) workerCommand() *cobra.Command {
+	var (
+		hubOptions  taskhub.Options
+		o           taskhub.WorkerOptions
+		withSamples bool
+		drain       time.Duration
+		logLevel    string
+	)
+	cmd := &cobra.Command{
+		Use: "worker", Short: "Run orchestrations and activities", Args: takes,
+		Long: `Run orchestrations and activities until stopped. The hub is created if it does
+not exist. Any number of workers can share a hub, and take over from each other.
+
+Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
+		Example: a.examples("worker --samples", "worker --store shop.db --worker-id north --max-activities 32"),
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&withSamples, "samples", false, "also run the samples Hello and ProcessOrder")
+	flags.StringVar(&o.ID, "worker-id", "", "the worker's `NAME` in leases and logs (default: made from the host's name)")
+	flags.IntVar(&o.MaxActivities, "max-activities", 0, "run at most `N` activities at once (default 128)")
+	flags.IntVar(&o.MaxOrchestrations, "max-orchestrations", 0, "run at most `N` episodes at once (default 128)")
+	flags.DurationVar(&o.LeaseDuration, "lease", 0, "how long a dead worker keeps its partitions (default 4s)")
+	flags.DurationVar(&o.LockDuration, "lock", 0, "how long a dead worker keeps its messages (default 4s)")
+	flags.DurationVar(&drain, "drain", 30*time.Second, "how long running activities get to finish on a stop")
+	flags.StringVar(&logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
+	partitionsFlag(cmd, &hubOptions.Partitions)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx := cmd.Context()
+		level, err := zapcore.ParseLevel(logLevel)
+		if err != nil {
+			return limit.Refuse(fmt.Sprintf("--log-level is %.40q; use debug, info, warn or error", logLevel))
+		}
+		log := a.logger(level)
+		reg, cleanup, err := a.registry(ctx, withSamples, log)
+		if err != nil {
+			return err
+		}
+		defer cleanup()
+		hubOptions.Logger = log
+		return a.withHub(ctx, hubOptions, func(hub *taskhub.Hub) error {
+			w, err := hub.StartWorker(ctx, reg, &o)
+			if err != nil {
+				return err
+			}
+			defer context.AfterFunc(ctx, func() { stopWorker(w, drain, log) })()
+			return w.Wait()
+		})
+	}
+	return cmd
+}
+
+// registry returns the functions that a worker is to run, and what to call once it has stopped.
+func (a *app) registry(ctx context.Context, withSamples bool, log *zap.Logger) (*task.Registry, func(), error) {
+	reg := a.reg
+	if reg == nil {
+		reg = task.NewRegistry()
+		if !withSamples && a.options.Setup == nil {
+			log.Warn("this worker has no code to run; pass --samples, or build your own worker on cli.Main")
+		}
+	}
+	// A signal interrupts Setup itself, but what it has opened must last through the drain.
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	cleanup := func() { end() }
+	if a.options.Setup != nil {
+		keep := context.AfterFunc(ctx, end)
+		own, err := a.options.Setup(life, reg)
+		if keep(); err != nil {
+			end()
+			return nil, nil, fmt.Errorf("set up the worker: %w", err)
+		}
+		if own != nil {
+			cleanup = func() { own(); end() }
+		}
+	}
+	if withSamples {
+		samples.Register(reg)
+	}
+	return reg, cleanup, nil
+}
+
+func stopWorker(w *taskhub.Worker, drain time.Duration, log *zap.Logger) {
+	log.Info("draining; interrupt again to exit at once", zap.Duration("limit", drain))
+	ctx, cancel := context.WithTimeout(context.Background(), drain)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { log.Warn("the drain took too long; handing running activities back") })()
+	_ = w.Stop(ctx) // its only error is the one just logged
+}
