@@ -99,10 +99,13 @@ func (c *checkpoint) accept(messages []history.Message) (arrived []history.Event
 		case history.ExecutionStarted, history.Wake:
 			continue
 		case history.TaskStalled:
-			if c.inst.Stalled == "" {
-				c.inst.Stalled, c.notes.Stuck = e.Payload.Text(), new(e.Step)
-				c.touch()
+			if c.notes.Stuck == nil {
+				c.notes.Stuck = map[int]string{}
 			}
+			if c.isNews(e) {
+				c.notes.Stuck[e.Step] = e.Payload.Text()
+			}
+			c.touch()
 			continue
 		case history.TimerFired:
 			e.Time = c.now
@@ -113,10 +116,19 @@ func (c *checkpoint) accept(messages []history.Message) (arrived []history.Event
 		arrived = append(arrived, e)
 	}
 	c.index(arrived)
-	if c.notes.Stuck != nil && !c.steps[*c.notes.Stuck].open {
-		c.inst.Stalled, c.notes.Stuck = "", nil
-	}
+	c.explain()
 	return arrived
+}
+
+// explain has the status name the first activity that is stuck, unless the code itself is.
+func (c *checkpoint) explain() {
+	maps.DeleteFunc(c.notes.Stuck, func(step int, _ string) bool { return !c.steps[step].open })
+	if c.notes.Blocked {
+		return
+	}
+	if c.inst.Stalled = ""; len(c.notes.Stuck) > 0 {
+		c.inst.Stalled = c.notes.Stuck[slices.Min(slices.Collect(maps.Keys(c.notes.Stuck)))]
+	}
 }
 
 // hold stores events that cannot be played yet.
@@ -134,7 +146,7 @@ func (c *checkpoint) stall(reason string) bool {
 	if c.notes.Blocked && c.inst.Stalled == reason {
 		return false
 	}
-	c.inst.Stalled, c.notes.Blocked, c.notes.Stuck = reason, true, nil
+	c.inst.Stalled, c.notes.Blocked = reason, true
 	c.touch()
 	return true
 }
@@ -199,9 +211,8 @@ func (c *checkpoint) bounded(events []history.Event, out executor.Outcome) execu
 // episode records that the events were played, with this outcome.
 func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	c.touch()
-	if c.notes.Blocked {
-		c.inst.Stalled, c.notes.Blocked = "", false
-	}
+	c.notes.Blocked = false
+	c.explain()
 	c.inst.Status, c.inst.CustomStatus, c.clock = history.Running, out.CustomStatus, events[0].Time
 
 	c.events = slices.Grow(events, len(out.Steps)+2)

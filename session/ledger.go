@@ -124,7 +124,7 @@ func (l *Ledger) read(ctx context.Context, id string, get func() (tracking.Head,
 			return nil, err
 		}
 		r.notes, err = decodeNotes(state)
-		r.owed.unsent = r.notes.Outbox
+		r.owed = owed{unsent: r.notes.Outbox, inherited: true}
 		r.pointAt(head.State)
 		return r, err
 	}

@@ -21,8 +21,8 @@ type notes struct {
 	Bytes int `json:"bytes,omitzero"`
 	// Blocked says that the code could not run. A Wake is then on its way, or is a dead letter.
 	Blocked bool `json:"blocked,omitzero"`
-	// Stuck is the activity that Instance.Stalled speaks of, if not Blocked.
-	Stuck *int `json:"stuck,omitzero"`
+	// Stuck says, by step, why open activities are not running.
+	Stuck map[int]string `json:"stuck,omitempty"`
 	// Floor is the latest stamp that has left the seen set.
 	Floor time.Time `json:"floor,omitzero"`
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/mail"
@@ -28,12 +29,19 @@ import (
 // and nothing is sent from memory: the write may yet land, or another may have won.
 type stepwise struct{ *Ledger }
 
-// sendBatch bounds the messages that are sent again after a failed send.
-const sendBatch = 256
+const (
+	// sendBatch bounds the messages that are sent again after a failed send.
+	sendBatch = 256
+	// resendDelay holds back the activities of a loaded outbox until step 4 is
+	// done. One of them may be what killed the last worker, and if it did so again
+	// before then, every restart would send another copy.
+	resendDelay = time.Second
+)
 
 // owed is what remains to be done to settle a record.
 type owed struct {
 	unsent    []history.Message
+	inherited bool // unsent is from a load, and may have been sent before
 	published bool
 	swept     bool
 	// row is the status row's version as of a moment before the record's latest
@@ -69,7 +77,13 @@ func (p stepwise) settle(ctx context.Context, r *record) error {
 				return err
 			}
 		}
-		if err := p.office.Send(ctx, p.letters(batch)...); err != nil {
+		letters := p.letters(batch)
+		for i := range letters {
+			if r.owed.inherited && letters[i].Event.Kind == history.TaskScheduled {
+				letters[i].Route.Delay = resendDelay
+			}
+		}
+		if err := p.office.Send(ctx, letters...); err != nil {
 			return err
 		}
 		r.owed.unsent = r.owed.unsent[len(batch):]
@@ -151,7 +165,7 @@ func (r *record) dropAnswered(batch []arrival) {
 	}
 	answered := map[key]bool{}
 	for _, a := range batch {
-		if a.Event.Kind.Answers() != "" {
+		if a.Event.Kind.Answers() != "" || a.Event.Kind == history.TaskStalled {
 			answered[key{a.To.ExecutionID, a.Event.Step}] = true
 		}
 	}
@@ -167,14 +181,13 @@ func (r *record) dropAnswered(batch []arrival) {
 	})
 }
 
-// retire is for a record that leaves the cache. If its outbox is sent, and
-// holds work that must not be started twice, one more commit clears it, so that
-// the next load does not send it again. That is harmless to skip or to fail.
+// retire is for a record that leaves the cache. Every load sends the outbox, and
+// two instances could keep waking each other that way, so one more commit clears
+// it. A child's last word to its parent is spared that: it only travels upwards.
+// If the commit fails, the next load sends copies, which do no harm.
 func (l *Ledger) retire(ctx context.Context, r *record) {
-	startsWork := func(m history.Message) bool {
-		return m.Event.Kind == history.TaskScheduled || m.Event.Kind == history.ExecutionStarted
-	}
-	if r.owed.swept && slices.ContainsFunc(r.notes.Outbox, startsWork) && l.protocol.commit(ctx, l.checkpoint(r), nil) == nil {
+	repeatsWork := func(m history.Message) bool { return m.Event.Kind.Answers() != history.ChildCreated }
+	if r.owed.swept && slices.ContainsFunc(r.notes.Outbox, repeatsWork) && l.protocol.commit(ctx, l.checkpoint(r), nil) == nil {
 		r.owed.published = true // the status is as it was
 		_ = l.protocol.settle(ctx, r)
 	}

@@ -46,6 +46,8 @@ const (
 	maxTries = 6
 	// reservationTries is how often a child's start gives way to a client's.
 	reservationTries = 3
+	// maxStuck bounds the activities whose trouble an instance keeps track of.
+	maxStuck = 32
 )
 
 // arrival is a message with the number of times that it has been put back.
@@ -111,6 +113,12 @@ func (r *record) isOwn(m history.Message) bool {
 		return m.To.ExecutionID == r.inst.ExecutionID
 	}
 	return m.To.Incarnation != "" && m.To.Incarnation == r.inst.Incarnation
+}
+
+// isNews reports whether a TaskStalled event has something to add to the notes.
+func (r *record) isNews(e history.Event) bool {
+	known, noted := r.notes.Stuck[e.Step]
+	return r.steps[e.Step].open && known != e.Payload.Text() && (noted || len(r.notes.Stuck) < maxStuck)
 }
 
 // judge keeps track of what the earlier messages of a batch will have done.
@@ -180,7 +188,7 @@ func (j *judge) one(a arrival) verdict {
 	case kind == history.Wake:
 		return runIf(!j.started() || j.notes.Blocked)
 	case kind == history.TaskStalled:
-		return runIf(j.inst.Stalled == "" && j.steps[a.Event.Step].open)
+		return runIf(j.isNews(a.Event))
 	case kind == history.EventRaised, kind == history.ExecutionTerminated:
 		if v, repeat := j.repeat(a); repeat {
 			return v

@@ -181,7 +181,8 @@ func (w *writer) begin() error {
 func (w *writer) apply(jobs []*job) int {
 	for i, j := range jobs {
 		before := w.conn.raw.TotalChanges()
-		if j.err = j.fn(w.conn); j.err != nil && !(errors.Is(j.err, tracking.ErrConflict) && w.conn.raw.TotalChanges() == before) {
+		j.err = j.fn(w.conn)
+		if harmless := j.err == nil || (errors.Is(j.err, tracking.ErrConflict) && w.conn.raw.TotalChanges() == before); !harmless {
 			return i
 		}
 	}

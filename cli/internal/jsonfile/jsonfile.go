@@ -51,20 +51,21 @@ func Records(r io.Reader, limit int64) ([]Record, error) {
 	if _, err := dec.Token(); err != nil {
 		return nil, err
 	}
-	return decodeAll(dec, text, dec.More)
+	return decodeAll(dec, text, ", \t\n", dec.More)
 }
 
 // split returns the values at the top level of text.
 func split(text []byte) ([]Record, error) {
 	dec := json.NewDecoder(bytes.NewReader(text))
-	return decodeAll(dec, text, func() bool { return len(bytes.TrimSpace(text[dec.InputOffset():])) > 0 })
+	return decodeAll(dec, text, " \t\n", func() bool { return len(bytes.TrimSpace(text[dec.InputOffset():])) > 0 })
 }
 
-func decodeAll(dec *json.Decoder, text []byte, more func() bool) ([]Record, error) {
+// decodeAll reads the values of text that are left in dec. Gap holds the characters between them.
+func decodeAll(dec *json.Decoder, text []byte, gap string, more func() bool) ([]Record, error) {
 	var records []Record
 	line, counted := 1, 0
 	for more() {
-		start := len(text) - len(bytes.TrimLeft(text[dec.InputOffset():], ", \t\n"))
+		start := len(text) - len(bytes.TrimLeft(text[dec.InputOffset():], gap))
 		line, counted = line+bytes.Count(text[counted:start], newline), start
 		record := Record{Line: line}
 		if err := dec.Decode(&record.JSON); err != nil {

@@ -1,0 +1,28 @@
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
+
+# The race detector would make SQLite's own code, which runs on one goroutine at
+# a time, many times slower.
+RACE := -race '-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false'
+
+.PHONY: test lint bench
+
+# The run without the race detector is the one with the full-sized cases.
+test:
+	go mod download
+	go test $(TESTFLAGS) ./...
+	go test $(TESTFLAGS) $(RACE) ./...
+
+lint: $(GOLANGCI)
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go build ./...
+	go vet ./...
+	go mod tidy -diff
+	$(GOLANGCI) run ./...
+
+bench:
+	go test ./test -run '^$$' -bench . -benchtime 5s -count 3
+
+$(GOLANGCI):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	mv bin/golangci-lint $@

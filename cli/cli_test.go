@@ -1,0 +1,271 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskhub-go/durable/task"
+)
+
+// shell runs commands in an empty folder, on a fake clock.
+type shell struct {
+	*testing.T
+	env   map[string]string
+	stdin string
+}
+
+func inShell(t *testing.T, test func(*shell)) {
+	t.Chdir(t.TempDir())
+	synctest.Test(t, func(t *testing.T) { test(&shell{T: t, env: map[string]string{}}) })
+}
+
+type lockedBuffer struct {
+	mu  sync.Mutex
+	buf bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buf.Write(p)
+}
+
+// run returns standard output, after checking the exit status and that the
+// output of either kind mentions each text. Arguments are split at bars.
+func (s *shell) run(line string, status int, mentions ...string) string {
+	s.Helper()
+	var stdout, stderr lockedBuffer
+	a := &app{name: "taskhub", stdin: strings.NewReader(s.stdin), stdout: &stdout, stderr: &stderr, getenv: func(k string) string { return s.env[k] }}
+	got := a.run(s.Context(), strings.Split(line, "|"))
+	all := stdout.buf.String() + stderr.buf.String()
+	if got != status {
+		s.Fatalf("%s: exit status %d, want %d:\n%s", line, got, status, all)
+	}
+	for _, text := range mentions {
+		if !strings.Contains(all, text) {
+			s.Fatalf("%s: the output lacks %q:\n%s", line, text, all)
+		}
+	}
+	if strings.ContainsAny(all, "\x1b\r") || strings.Contains(all, "hunter2") {
+		s.Fatalf("%s: the output holds a control character or a secret: %q", line, all)
+	}
+	return stdout.buf.String()
+}
+
+func (s *shell) prints(line, want string) {
+	s.Helper()
+	if got := s.run(line, 0); got != want {
+		s.Fatalf("%s: printed %q, want %q", line, got, want)
+	}
+}
+
+// ids returns the instance IDs that a command prints as JSON.
+func (s *shell) ids(line, want string) {
+	s.Helper()
+	var got []string
+	for text := range strings.Lines(s.run(line+"|--json", 0)) {
+		var v map[string]json.RawMessage
+		if err := json.Unmarshal([]byte(text), &v); err != nil {
+			s.Fatal(err)
+		}
+		got = append(got, strings.Trim(string(v["instanceId"]), `"`))
+	}
+	if strings.Join(got, " ") != want {
+		s.Fatalf("%s: listed %v, want %s", line, got, want)
+	}
+}
+
+// worker runs the samples, and Relay, which returns its event or fails with it.
+func (s *shell) worker() {
+	const Relay = task.Orchestration[bool, string]("Relay")
+	reg := task.NewRegistry()
+	Relay.Register(reg, func(ctx *task.Context, fail bool) (string, error) {
+		text, err := task.Event[string]("Text").Wait(ctx).Await()
+		if fail {
+			return "", errors.New(text)
+		}
+		return text, err
+	})
+	var out lockedBuffer
+	a, done := &app{reg: reg, stdout: &out, stderr: &out, getenv: func(string) string { return "" }}, make(chan int)
+	go func() { done <- a.run(s.Context(), []string{"worker", "--samples", "--worker-id", "w1"}) }()
+	s.Cleanup(func() {
+		if status := <-done; status != 0 {
+			s.Errorf("the worker's exit status is %d:\n%s", status, &out.buf)
+		}
+	})
+	time.Sleep(time.Second)
+}
+
+func (s *shell) write(name, content string) {
+	if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
+		s.Fatal(err)
+	}
+}
+
+func TestInstanceCommands(t *testing.T) {
+	inShell(t, func(s *shell) {
+		s.worker()
+		s.prints(`start|Hello|"Ada"|--id|h|--wait|--tag|k=v`, "\"Hello, Ada!\"\n")
+		s.run("start|Hello|--id|h", 1, "already exists", "--if-exists")
+		s.prints("start|Hello|--id|h|--if-exists|join|--wait", "\"Hello, Ada!\"\n")
+		s.run("status|h", 0, "Completed", `"Hello, Ada!"`, "k=v")
+		s.run("status|h|--json", 0, `"instanceId":"h"`, `"runtimeStatus":"Completed"`, `"output":"Hello, Ada!"`, `"customStatus":null`)
+		s.run("history|h", 0, "TaskCompleted       0     SayHello")
+		s.run("history|h|--json", 0, `"eventType":"OrchestratorStarted"`, `"step":0`)
+		s.run("partitions|--json", 0, `{"partition":3,"owner":"w1"`)
+		s.run("hub|info", 0, "w1")
+
+		s.write("in.json", "\uFEFF true\r\n")
+		s.prints("start|Relay|@in.json|--id|r", "r\n")
+		s.run("wait|r|--timeout|5s", 1, "has not finished after 5s")
+		s.run("purge|r", 1, "terminate it first")
+		s.stdin = `"\r\u001b[2J"`
+		s.run("raise|r|Text|-", 0)
+		s.run("wait|r", 1, `\r\x1b[2J`)
+		s.run("wait|r|--json", 1, `"runtimeStatus":"Failed"`)
+		s.run("status|r", 0, `\x1b[2J`)
+		s.run("history|r", 0, `\x1b[2J`)
+		s.run("raise|r|Text", 1, "has finished")
+
+		s.run("start|Missing|--id|m|--wait|--timeout|5s", 1, "stalled: orchestration Missing is not registered")
+		s.run("list", 0, "Pending (stalled)", "3 instances")
+		s.run("terminate|m|--reason|42", 0, "m is Terminated")
+		s.run("status|m|--json", 0, `"output":"42"`)
+		s.run("purge|m", 0)
+		s.run("status|m", 1, "not found")
+	})
+}
+
+func TestFiltersAndBulkPurge(t *testing.T) {
+	inShell(t, func(s *shell) {
+		for _, id := range []string{"a1", "a2", "b1"} {
+			s.run("start|N"+id[1:]+"|--tag|letter="+id[:1]+"|--id|"+id, 0)
+			time.Sleep(24 * time.Hour)
+		}
+		s.run("wait|a1|--timeout|3s", 1, "No worker is running")
+		s.run("terminate|a1", 0)
+		s.run("terminate|b1", 0)
+		s.ids("list", "b1 a2 a1")
+		s.ids("list|--limit|2", "b1 a2")
+		s.ids("list|--prefix|a", "a1 a2")
+		s.ids("list|--name|N1|--tag|letter=b", "b1")
+		s.ids("list|--status|running,PENDING", "a2")
+		s.ids("list|--since|2d12h", "b1 a2")
+		s.ids("list|--until|2000-01-02", "a2 a1")
+		s.ids("list|--since|2000-01-02T03:00:00+02:00", "b1")
+
+		s.run("purge|--all|--dry-run", 0, "Would purge 2")
+		s.run("purge|--all", 2, "--yes")
+		s.stdin = "n\n"
+		s.run("purge|--all", 1, "nothing was deleted")
+		s.run("hub|delete", 1, "nothing was deleted")
+		s.stdin = "y\n"
+		s.run("purge|--prefix|a", 0, "Purged 1 instance.")
+		s.prints("purge|--all|--yes|--json", `{"instancesDeleted":1}`+"\n")
+		s.ids("list", "a2")
+		s.run("hub|delete|--yes", 0)
+		s.run("list", 1, "does not exist")
+	})
+}
+
+func TestRefusalsCreateNothing(t *testing.T) {
+	inShell(t, func(s *shell) {
+		for _, line := range []string{"list", "status|a", "history|a", "wait|a", "partitions", "hub|info", "purge|a", "raise|a|E", "terminate|a", "deadletter|list"} {
+			s.run(line, 1, "no such file", "hub create")
+		}
+		for line, text := range map[string]string{
+			"frobnicate":                            "unknown command",
+			"hub|frobnicate":                        "unknown command",
+			"status":                                "ID is missing",
+			"status|a|b":                            "unexpected argument",
+			"list|--bogus":                          "unknown flag",
+			"list|--since|yesterday":                "use a date",
+			"purge":                                 "say what to purge",
+			"purge|a|--name|N":                      "one or the other",
+			"start|N|Ada":                           "double quotes",
+			"start|N|--id|@a":                       "reserved",
+			"start|N|--id|\x1b[2J":                  "control character",
+			"start|N|--tag|k":                       "KEY=VALUE",
+			"start|N|--if-exists|x":                 "refuse, join or replace",
+			"hub|create|--partitions|0":             "1 to 64",
+			"hub|create|--partitions|65":            "1 to 64",
+			"hub|create|--hub|a-b":                  "letters or digits",
+			"worker|--log-level|loud":               "debug, info",
+			"demo|--store|Foo=1;AccountKey=hunter2": "SQLite file",
+		} {
+			s.run(line, 2, text)
+		}
+		s.stdin = `{"id":"a","item":"x","quantity":1}` + "\n\n" + `{"id":"b","item":"x","quantity":"2"}`
+		s.run("demo|--orders|-", 1, "line 3", `"quantity" must be a whole number`)
+		s.run("start|N|@missing.json", 1, "missing.json")
+		if files, _ := os.ReadDir("."); len(files) > 0 {
+			s.Errorf("created %v", files)
+		}
+	})
+}
+
+func TestVariablesStandInForFlags(t *testing.T) {
+	inShell(t, func(s *shell) {
+		s.env = map[string]string{"TASKHUB_STORE": "env.db", "TASKHUB_PARTITIONS": "7", "TASKHUB_HUB": "fromEnv", "TASKHUB_JSON": "true"}
+		s.run("hub|create|--hub|fromFlag", 0, `"name":"fromFlag"`, `env.db"`, `"partitions":7`)
+		s.run("hub|create|--hub|fromFlag|--partitions|3", 1, "7 partitions", "the 3")
+		s.env["TASKHUB_PARTITIONS"] = "many"
+		s.run("hub|create", 2, "TASKHUB_PARTITIONS")
+	})
+}
+
+func TestDemoWithOwnOrders(t *testing.T) {
+	inShell(t, func(s *shell) {
+		s.write("orders.json", `[{"id": 17, "item": "kettle", "quantity": 2}, {"id": "b/1", "item": "lamp", "quantity": 1}]`)
+		s.run("demo|--orders|orders.json", 0, "Shipped 2 of 2 orders", "6 of 6", "Shipping orders: 2/2")
+		s.run("demo|--orders|orders.json", 0, "Shipped 2 of 2 orders", "0 of 6")
+		s.run("status|17", 0, `"tracking":"TRK-`)
+		s.write("orders.json", `{"id": 17, "item": "kettle", "quantity": 3}`)
+		s.run("demo|--orders|orders.json", 1, `something else under the ID of order "17"`)
+	})
+}
+
+func TestEveryExampleParses(t *testing.T) {
+	a := &app{name: "taskhub"}
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		if cmd.Example == "" {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+		for line := range strings.Lines(cmd.Example) {
+			target, rest, err := a.root().Find(strings.Fields(strings.ReplaceAll(line, "ordered twice", "twice"))[1:])
+			if err == nil {
+				err = errors.Join(target.ParseFlags(rest), target.ValidateArgs(target.Flags().Args()))
+			}
+			if err != nil {
+				t.Errorf("%s: %v", line, err)
+			}
+		}
+		for _, child := range cmd.Commands() {
+			visit(child)
+		}
+	}
+	visit(a.root())
+}
+
+func TestFailedSetupStopsTheWorker(t *testing.T) {
+	t.Chdir(t.TempDir())
+	var out bytes.Buffer
+	a := &app{stdout: &out, stderr: &out, getenv: func(string) string { return "" }, options: Options{
+		Setup: func(context.Context, *task.Registry) (func(), error) { return nil, errors.New("no database") },
+	}}
+	if status := a.run(t.Context(), []string{"worker"}); status != 1 || !strings.Contains(out.String(), "no database") {
+		t.Errorf("exit status %d: %s", status, &out)
+	}
+}

@@ -1,0 +1,22 @@
+package storage
+
+import (
+	"encoding/json"
+	"os"
+	"testing"
+)
+
+func TestEscapeIDAgreesWithTheOriginal(t *testing.T) {
+	var file struct {
+		Cases []struct{ Raw, Escaped string }
+	}
+	data, err := os.ReadFile("testdata/escaping.json")
+	if err != nil || json.Unmarshal(data, &file) != nil || len(file.Cases) == 0 {
+		t.Fatal("cannot read the cases:", err)
+	}
+	for _, c := range file.Cases {
+		if got := EscapeID(c.Raw); got != c.Escaped {
+			t.Errorf("EscapeID(%q) = %q, want %q", c.Raw, got, c.Escaped)
+		}
+	}
+}

@@ -1,0 +1,188 @@
+// Package faulty wraps a store so that a test can watch, delay or fail each call.
+package faulty
+
+import (
+	"context"
+
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// Call describes a storage call.
+type Call struct {
+	// Op names it, as in "Queues.Send". Any commit to a record is "Commit".
+	Op    string
+	Write bool
+	// Change is set on a commit.
+	Change *tracking.Change
+}
+
+// Hook stands in for every call. It makes the real one, if at all, through do.
+// When it returns an error the caller gets no result, as if the reply were lost.
+type Hook func(c Call, do func() error) error
+
+// Store returns a store whose hubs pass every call through the hook.
+func Store(inner storage.Store, hook Hook) storage.Store {
+	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
+		hub, err := storage.Open(ctx, inner, spec)
+		if err != nil {
+			return nil, err
+		}
+		hub.Queues, hub.Leases, hub.Blobs = queues{hub.Queues, hook}, leases{hub.Leases, hook}, blobs{hub.Blobs, hook}
+		if hub.Atomic != nil {
+			hub.Atomic = atomic{instances{hub.Atomic, hook}, hub.Atomic}
+		} else {
+			hub.Tracking = Tracking(hub.Tracking, hook)
+		}
+		return hub, nil
+	})
+}
+
+// Tracking returns a tracking store that passes every call through the hook.
+func Tracking(inner tracking.Store, hook Hook) tracking.Store {
+	return tracker{instances{inner, hook}, inner}
+}
+
+func through[T any](hook Hook, c Call, fn func() (T, error)) (T, error) {
+	var result, zero T
+	err := hook(c, func() (err error) {
+		result, err = fn()
+		return err
+	})
+	if err != nil {
+		return zero, err
+	}
+	return result, nil
+}
+
+func read(op string) Call  { return Call{Op: op} }
+func write(op string) Call { return Call{Op: op, Write: true} }
+
+// late lets a write that a hook has held up land after its caller has given up.
+func late(ctx context.Context) context.Context { return context.WithoutCancel(ctx) }
+
+type queues struct {
+	inner storage.Queues
+	hook  Hook
+}
+
+func (w queues) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
+	return through(w.hook, write("Queues.Send"), func() ([]storage.Item, error) { return w.inner.Send(late(ctx), out) })
+}
+
+func (w queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
+	return through(w.hook, read("Queues.Receive"), func() ([]storage.Item, error) { return w.inner.Receive(ctx, q, lock, limit) })
+}
+
+func (w queues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
+	results, err := through(w.hook, write("Queues.Update"), func() ([]storage.Updated, error) { return w.inner.Update(late(ctx), updates), nil })
+	for err != nil && len(results) < len(updates) {
+		results = append(results, storage.Updated{Err: err})
+	}
+	return results
+}
+
+func (w queues) Delete(ctx context.Context, items []storage.Item) error {
+	return w.hook(write("Queues.Delete"), func() error { return w.inner.Delete(late(ctx), items) })
+}
+
+func (w queues) Reveal(ctx context.Context, q storage.Queue) error {
+	return w.hook(write("Queues.Reveal"), func() error { return w.inner.Reveal(ctx, q) })
+}
+
+func (w queues) Count(ctx context.Context, q storage.Queue) (int, error) {
+	return through(w.hook, read("Queues.Count"), func() (int, error) { return w.inner.Count(ctx, q) })
+}
+
+type leases struct {
+	inner storage.Leases
+	hook  Hook
+}
+
+func (w leases) List(ctx context.Context) ([]storage.Lease, error) {
+	return through(w.hook, read("Leases.List"), func() ([]storage.Lease, error) { return w.inner.List(ctx) })
+}
+
+func (w leases) Swap(ctx context.Context, l storage.Lease) (tracking.Version, error) {
+	return through(w.hook, write("Leases.Swap"), func() (tracking.Version, error) { return w.inner.Swap(late(ctx), l) })
+}
+
+type blobs struct {
+	inner storage.Blobs
+	hook  Hook
+}
+
+func (w blobs) Put(ctx context.Context, b storage.Blob) error {
+	return w.hook(write("Blobs.Put"), func() error { return w.inner.Put(late(ctx), b) })
+}
+
+func (w blobs) Get(ctx context.Context, name string) ([]byte, error) {
+	return through(w.hook, read("Blobs.Get"), func() ([]byte, error) { return w.inner.Get(ctx, name) })
+}
+
+func (w blobs) Delete(ctx context.Context, name string) error {
+	return w.hook(write("Blobs.Delete"), func() error { return w.inner.Delete(late(ctx), name) })
+}
+
+func (w blobs) List(ctx context.Context, prefix, token string, limit int) (names []string, next string, err error) {
+	names, err = through(w.hook, read("Blobs.List"), func() (names []string, err error) {
+		names, next, err = w.inner.List(ctx, prefix, token, limit)
+		return names, err
+	})
+	return names, next, err
+}
+
+type instances struct {
+	reader storage.Instances
+	hook   Hook
+}
+
+func (w instances) Head(ctx context.Context, id string) (tracking.Head, error) {
+	return through(w.hook, read("Head"), func() (tracking.Head, error) { return w.reader.Head(ctx, id) })
+}
+
+func (w instances) Load(ctx context.Context, id string) (tracking.Record, error) {
+	return through(w.hook, read("Load"), func() (tracking.Record, error) { return w.reader.Load(ctx, id) })
+}
+
+func (w instances) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
+	return through(w.hook, read("Rows"), func() (tracking.Page, error) { return w.reader.Rows(ctx, q, token, limit) })
+}
+
+type atomic struct {
+	instances
+	inner storage.Atomic
+}
+
+func (w atomic) Apply(ctx context.Context, tx storage.Transaction) (storage.Applied, error) {
+	c := write("Apply")
+	if tx.Change != nil {
+		c.Op, c.Change = "Commit", tx.Change
+	}
+	return through(w.hook, c, func() (storage.Applied, error) { return w.inner.Apply(late(ctx), tx) })
+}
+
+type tracker struct {
+	instances
+	inner tracking.Store
+}
+
+func (w tracker) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Version, error) {
+	return through(w.hook, Call{"Commit", true, &c}, func() (tracking.Version, error) { return w.inner.Commit(late(ctx), id, c) })
+}
+
+func (w tracker) Delete(ctx context.Context, id string, v tracking.Version) error {
+	return w.hook(write("Delete"), func() error { return w.inner.Delete(late(ctx), id, v) })
+}
+
+func (w tracker) Row(ctx context.Context, id string) (tracking.Row, error) {
+	return through(w.hook, read("Row"), func() (tracking.Row, error) { return w.inner.Row(ctx, id) })
+}
+
+func (w tracker) PutRow(ctx context.Context, r tracking.Row) (tracking.Version, error) {
+	return through(w.hook, write("PutRow"), func() (tracking.Version, error) { return w.inner.PutRow(late(ctx), r) })
+}
+
+func (w tracker) DeleteRow(ctx context.Context, id string, v tracking.Version) error {
+	return w.hook(write("DeleteRow"), func() error { return w.inner.DeleteRow(late(ctx), id, v) })
+}

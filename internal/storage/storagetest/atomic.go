@@ -1,0 +1,129 @@
+package storagetest
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+func oneEvent(v tracking.Version) tracking.Change {
+	return tracking.Change{
+		Head:   tracking.Head{Version: v, Instance: tracking.Instance{ID: "a", Status: history.Running}, Length: 1},
+		Events: []history.Event{{Kind: history.EventRaised}},
+	}
+}
+
+func (s suite) transactions() {
+	hub, ctx := s.open("hub"), s.Context()
+	if hub.Atomic == nil {
+		same(s, "whether a back end without transactions has a tracking store", hub.Tracking != nil, true)
+		return
+	}
+	s.sendAll(hub, 0, "one two")
+	items := s.expect(hub, 0, reader(1), 9, "one two")
+	s.is(hub.Queues.Delete(ctx, items[1:]), nil)
+	for _, name := range []string{"old", "a/1", "a/2", "a0"} {
+		s.is(hub.Blobs.Put(ctx, storage.Blob{Name: name}), nil)
+	}
+	tx := storage.Transaction{
+		Instance: "a", Change: new(oneEvent("")), Consume: items,
+		PutBlobs: []storage.Blob{{Name: "new"}}, DeleteBlobs: []string{"old", "a/"},
+		Send: []storage.Outgoing{{Queue: 1, Instance: "a", Delay: time.Hour}, {Queue: 1, Instance: "ab", Delay: time.Hour}},
+	}
+
+	// A refusal undoes all of its own transaction, and nothing of those beside it.
+	var wg sync.WaitGroup
+	for range 20 {
+		wg.Go(func() {
+			_, err := hub.Atomic.Apply(ctx, tx)
+			if gone, ok := errors.AsType[*storage.GoneError](err); !ok || len(gone.Keys) != 1 || gone.Keys[0] != items[1].Key {
+				s.Errorf("consuming a deleted message: error = %v", err)
+			}
+		})
+		wg.Go(func() {
+			if _, err := hub.Queues.Send(ctx, []storage.Outgoing{{Queue: work}}); err != nil {
+				s.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	same(s, "queue lengths", []int{s.count(hub, 0), s.count(hub, 1), s.count(hub, work)}, []int{1, 0, 20})
+	same(s, "blobs", s.names(hub, ""), []string{"a/1", "a/2", "a0", "old"})
+
+	s.expect(hub, 0, reader(2), 9, "one") // it can be consumed whoever has locked it
+	tx.Consume = items[:1]
+	applied, err := hub.Atomic.Apply(ctx, tx)
+	s.is(err, nil)
+	tx.Consume = nil
+	_, err = hub.Atomic.Apply(ctx, tx)
+	s.is(err, tracking.ErrConflict)
+	same(s, "queue lengths", []int{s.count(hub, 0), s.count(hub, 1)}, []int{0, 2})
+	same(s, "blobs", s.names(hub, ""), []string{"a0", "new"})
+
+	_, err = hub.Atomic.Apply(ctx, storage.Transaction{Instance: "a", Purge: applied.Version})
+	s.is(err, nil)
+	same(s, "delayed messages after a purge", s.count(hub, 1), 1)
+}
+
+func trackingOf(hub *storage.Hub) tracking.Store {
+	if hub.Atomic == nil {
+		return hub.Tracking
+	}
+	return asStore{records: hub.Atomic}
+}
+
+// asStore lets the tracking suite test a back end whose heads double as status
+// rows: it keeps the rows as the heads of a second hub.
+type asStore struct{ records, rows storage.Atomic }
+
+var stubMark = history.TextPayload("stub")
+
+func (a asStore) Head(ctx context.Context, id string) (tracking.Head, error) {
+	return a.records.Head(ctx, id)
+}
+
+func (a asStore) Load(ctx context.Context, id string) (tracking.Record, error) {
+	return a.records.Load(ctx, id)
+}
+
+func (a asStore) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Version, error) {
+	applied, err := a.records.Apply(ctx, storage.Transaction{Instance: id, Change: &c})
+	return applied.Version, err
+}
+
+func (a asStore) Delete(ctx context.Context, id string, v tracking.Version) error {
+	_, err := a.records.Apply(ctx, storage.Transaction{Instance: id, Purge: v})
+	return err
+}
+
+func (a asStore) Row(ctx context.Context, id string) (tracking.Row, error) {
+	head, err := a.rows.Head(ctx, id)
+	return tracking.Row{Version: head.Version, Instance: head.Instance, Stub: head.State.Equal(stubMark)}, err
+}
+
+func (a asStore) PutRow(ctx context.Context, r tracking.Row) (tracking.Version, error) {
+	head := tracking.Head{Version: r.Version, Instance: r.Instance}
+	if r.Stub {
+		head.State = stubMark
+	}
+	return asStore{records: a.rows}.Commit(ctx, r.Instance.ID, tracking.Change{Head: head})
+}
+
+func (a asStore) DeleteRow(ctx context.Context, id string, v tracking.Version) error {
+	return asStore{records: a.rows}.Delete(ctx, id, v)
+}
+
+func (a asStore) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
+	page, err := a.rows.Rows(ctx, q, token, limit)
+	for i := 0; i < len(page.Rows) && err == nil; i++ {
+		var row tracking.Row
+		row, err = a.Row(ctx, page.Rows[i].Instance.ID)
+		page.Rows[i].Stub = row.Stub
+	}
+	return page, err
+}

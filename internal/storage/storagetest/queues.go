@@ -1,0 +1,171 @@
+package storagetest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+const work = storage.WorkItems
+
+func reader(n int64) storage.Lock { return storage.Lock{Reader: n, For: 10 * time.Second} }
+
+func (s suite) send(hub *storage.Hub, out ...storage.Outgoing) []storage.Item {
+	s.Helper()
+	items, err := hub.Queues.Send(s.Context(), out)
+	s.is(err, nil)
+	same(s, "number of items sent", len(items), len(out))
+	return items
+}
+
+func (s suite) sendAll(hub *storage.Hub, q storage.Queue, bodies string) {
+	s.Helper()
+	for body := range strings.FieldsSeq(bodies) {
+		s.send(hub, storage.Outgoing{Queue: q, Body: []byte(body)})
+	}
+}
+
+// expect receives up to limit messages, and checks their bodies.
+func (s suite) expect(hub *storage.Hub, q storage.Queue, lock storage.Lock, limit int, want string) []storage.Item {
+	s.Helper()
+	items, err := hub.Queues.Receive(s.Context(), q, lock, limit)
+	s.is(err, nil)
+	var got []string
+	for _, item := range items {
+		got = append(got, string(item.Body))
+	}
+	same(s, "messages received from "+q.String(), strings.Join(got, " "), want)
+	return items
+}
+
+func (s suite) count(hub *storage.Hub, q storage.Queue) int {
+	s.Helper()
+	n, err := hub.Queues.Count(s.Context(), q)
+	s.is(err, nil)
+	return n
+}
+
+func (s suite) update(hub *storage.Hub, u storage.Update, want error) storage.Item {
+	s.Helper()
+	updated := hub.Queues.Update(s.Context(), []storage.Update{u})[0]
+	s.is(updated.Err, want)
+	u.Item.Receipt = updated.Receipt
+	return u.Item
+}
+
+func (s suite) order() {
+	hub := s.open("hub")
+	s.sendAll(hub, 0, "a b c d e")
+	s.sendAll(hub, 1, "other")
+	s.expect(hub, work, reader(1), 9, "")
+	first := s.expect(hub, 0, reader(1), 2, "a b")
+	s.expect(hub, 0, reader(1), 9, "c d e")
+	s.expect(hub, 0, reader(1), 9, "")
+	for range 2 {
+		s.is(hub.Queues.Delete(s.Context(), first), nil)
+	}
+	same(s, "count", s.count(hub, 0), 3)
+
+	// A key that has been deleted never comes to mean another message.
+	last := s.expect(hub, 1, reader(1), 9, "other")
+	s.is(hub.Queues.Delete(s.Context(), last), nil)
+	s.sendAll(hub, 1, "next")
+	s.is(hub.Queues.Delete(s.Context(), last), nil)
+	s.expect(hub, 1, reader(1), 9, "next")
+}
+
+func (s suite) locks() {
+	hub := s.open("hub")
+	item := s.send(hub, storage.Outgoing{Queue: work, Body: []byte("a"), Lock: reader(1)})[0]
+	s.expect(hub, work, reader(2), 9, "")
+	time.Sleep(8 * time.Second)
+	item.Body = []byte("b")
+	item = s.update(hub, storage.Update{Item: item, Hide: 10 * time.Second}, nil)
+	time.Sleep(9 * time.Second)
+	s.expect(hub, work, reader(2), 9, "")
+	time.Sleep(time.Second)
+
+	second := s.expect(hub, work, reader(2), 9, "b")[0]
+	same(s, "key on redelivery", second.Key, item.Key)
+	s.update(hub, storage.Update{Item: item, Hide: time.Hour}, storage.ErrLockLost)
+	s.update(hub, storage.Update{Item: item, HandBack: true}, storage.ErrLockLost)
+	time.Sleep(10 * time.Second)
+	third := s.expect(hub, work, reader(3), 9, "b")
+	same(s, "deliveries", third[0].Deliveries, second.Deliveries+1)
+
+	// A lock that has run out can be renewed while nobody else has taken it.
+	time.Sleep(time.Minute)
+	third[0] = s.update(hub, storage.Update{Item: third[0], Hide: time.Second}, nil)
+	s.is(hub.Queues.Delete(s.Context(), third), nil)
+	s.update(hub, storage.Update{Item: third[0], Hide: time.Second}, storage.ErrLockLost)
+}
+
+func (s suite) delays() {
+	hub := s.open("hub")
+	s.send(hub, storage.Outgoing{Body: []byte("late"), Delay: 3 * time.Hour}, storage.Outgoing{Body: []byte("timer"), Delay: time.Hour})
+	same(s, "count", s.count(hub, 0), 2)
+	time.Sleep(time.Hour - time.Microsecond)
+	s.expect(hub, 0, reader(1), 9, "")
+	s.sendAll(hub, 0, "before")
+	time.Sleep(time.Hour)
+	s.sendAll(hub, 0, "after")
+	time.Sleep(30 * 24 * time.Hour)
+	s.expect(hub, 0, reader(1), 9, "before timer after late")
+}
+
+func (s suite) handBack() {
+	hub := s.open("hub")
+	s.send(hub, storage.Outgoing{Queue: work, Body: []byte("timer"), Delay: time.Hour})
+	s.sendAll(hub, work, "a b c d")
+	items := s.expect(hub, work, reader(1), 3, "a b c")
+	items[0].Body = []byte("A")
+	s.update(hub, storage.Update{Item: items[0], HandBack: true}, nil)
+	s.update(hub, storage.Update{Item: items[1], HandBack: true, Hide: time.Second}, nil)
+	s.update(hub, storage.Update{Item: items[2], HandBack: true, Hide: time.Minute}, nil)
+	s.expect(hub, work, reader(2), 9, "A d")
+	time.Sleep(time.Second)
+	s.expect(hub, work, reader(2), 9, "b")
+	s.is(hub.Queues.Reveal(s.Context(), work), nil)
+	s.expect(hub, work, reader(2), 9, "c")
+}
+
+func (s suite) takeover() {
+	hub := s.open("hub")
+	s.sendAll(hub, 0, "a b c")
+	s.expect(hub, 0, reader(1), 2, "a b")
+	s.expect(s.open("hub"), 0, reader(2), 9, "a b c")
+}
+
+func (s suite) race() {
+	hub := s.open("hub")
+	var want []string
+	for i := range 100 {
+		want = append(want, fmt.Sprintf("%03d", i))
+	}
+	s.sendAll(hub, work, strings.Join(want, " "))
+	got := make([][]string, 4)
+	var wg sync.WaitGroup
+	for i := range got {
+		own := s.open("hub")
+		wg.Go(func() {
+			for {
+				items, err := own.Queues.Receive(s.Context(), work, storage.Lock{Reader: int64(i + 1), For: time.Hour}, 3)
+				if err != nil {
+					s.Error(err)
+				}
+				if len(items) == 0 {
+					return
+				}
+				for _, item := range items {
+					got[i] = append(got[i], string(item.Body))
+				}
+			}
+		})
+	}
+	wg.Wait()
+	same(s, "what racing readers got between them", slices.Sorted(slices.Values(slices.Concat(got...))), want)
+}

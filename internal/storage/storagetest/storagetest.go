@@ -1,0 +1,212 @@
+// Package storagetest is the conformance suite that every back end must pass.
+package storagetest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+	"github.com/taskhub-go/durable/tracking/trackingtest"
+)
+
+// Run tests a back end. Each subtest needs a new, empty store, and runs on a fake clock.
+func Run(t *testing.T, newStore func(t *testing.T) storage.Store) {
+	for name, test := range map[string]func(suite){
+		"creation": suite.creation, "deletion": suite.deletion, "closing": suite.closing, "separation": suite.separation,
+		"leases": suite.leases, "blobs": suite.blobs,
+		"queue order": suite.order, "queue locks": suite.locks, "queue delays": suite.delays,
+		"queue hand-back": suite.handBack, "queue takeover": suite.takeover, "queue race": suite.race,
+		"transactions": suite.transactions,
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { test(suite{t, newStore(t)}) })
+		})
+	}
+	t.Run("tracking", func(t *testing.T) {
+		trackingtest.Run(t, func(t *testing.T) tracking.Store {
+			s := suite{t, newStore(t)}
+			if hub := s.open("records"); hub.Atomic == nil {
+				return hub.Tracking
+			}
+			return asStore{s.open("records").Atomic, s.open("rows").Atomic}
+		})
+	})
+}
+
+type suite struct {
+	*testing.T
+	store storage.Store
+}
+
+// Spec returns a spec that creates a hub of two partitions.
+func Spec(name string) storage.Spec {
+	return storage.Spec{Info: storage.Info{Name: name, Partitions: 2, CreatedAt: time.Unix(1e9, 0).UTC()}, Create: true, Log: zap.NewNop()}
+}
+
+// Open opens a hub for the length of a test, and creates it if need be.
+func Open(t testing.TB, store storage.Store, name string) *storage.Hub {
+	t.Helper()
+	hub, err := storage.Open(t.Context(), store, Spec(name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := hub.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return hub
+}
+
+func (s suite) open(name string) *storage.Hub { return Open(s.T, s.store, name) }
+
+func (s suite) is(err, want error) {
+	s.Helper()
+	if !errors.Is(err, want) {
+		s.Fatalf("error = %v, want %v", err, want)
+	}
+}
+
+func same[T any](s suite, what string, got, want T) {
+	s.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		s.Fatalf("%s (-want +got):\n%.2000s", what, diff)
+	}
+}
+
+func (s suite) creation() {
+	spec := Spec("hub")
+	spec.Create = false
+	_, err := storage.Open(s.Context(), s.store, spec)
+	s.is(err, storage.ErrNoHub)
+
+	infos, errs := make([]storage.Info, 8), make([]error, 8)
+	var wg sync.WaitGroup
+	for i := range infos {
+		wg.Go(func() {
+			spec := Spec([]string{"hub", "HUB"}[i%2])
+			spec.Partitions, spec.CustomTracking = 1+i, i%3 == 0
+			var hub *storage.Hub
+			if hub, errs[i] = storage.Open(s.Context(), s.store, spec); errs[i] == nil {
+				infos[i], errs[i] = hub.Info, hub.Close()
+			}
+		})
+	}
+	wg.Wait()
+	s.is(errors.Join(errs...), nil)
+	hub := s.open("hub")
+	same(s, "what racing creators got", infos, slices.Repeat([]storage.Info{hub.Info}, len(infos)))
+	leases, err := hub.Leases.List(s.Context())
+	s.is(err, nil)
+	same(s, "lease rows", len(leases), hub.Partitions)
+}
+
+// fill puts something in every part of a hub.
+func (s suite) fill(hub *storage.Hub) {
+	s.send(hub, storage.Outgoing{Queue: 0, Body: []byte("m")})
+	s.is(hub.Blobs.Put(s.Context(), storage.Blob{Name: "b", Data: []byte("b")}), nil)
+	_, err := trackingOf(hub).Commit(s.Context(), "a", oneEvent(""))
+	s.is(err, nil)
+}
+
+// contents counts what fill puts in.
+func (s suite) contents(hub *storage.Hub) int {
+	record, err := hub.Instances().Load(s.Context(), "a")
+	s.is(err, nil)
+	return s.count(hub, 0) + len(s.names(hub, "")) + len(record.History)
+}
+
+func (s suite) deletion() {
+	hub, other := s.open("hub"), s.open("hub")
+	s.fill(hub)
+	s.is(hub.Delete(s.Context()), nil)
+	same(s, "contents of a hub that was created again", s.contents(s.open("hub")), 0)
+
+	_, err := other.Leases.List(s.Context())
+	s.is(err, storage.ErrNoHub)
+	_, err = other.Queues.Send(s.Context(), []storage.Outgoing{{Body: []byte("late")}})
+	s.is(err, storage.ErrNoHub)
+}
+
+func (s suite) separation() {
+	one, two := s.open("one"), s.open("two")
+	s.fill(one)
+	same(s, "contents of another hub", s.contents(two), 0)
+	s.fill(two)
+	s.is(two.Delete(s.Context()), nil)
+	same(s, "contents after another hub was deleted", s.contents(one), 3)
+}
+
+func (s suite) closing() {
+	hub := s.open("hub")
+	s.fill(hub)
+	s.is(hub.Close(), nil)
+	_, err := hub.Leases.List(s.Context())
+	s.is(err, storage.ErrClosed)
+	s.is(hub.Blobs.Delete(s.Context(), "b"), storage.ErrClosed)
+	same(s, "contents after reopening", s.contents(s.open("hub")), 3)
+}
+
+func (s suite) leases() {
+	hub, now := s.open("hub"), time.Now().UTC()
+	before, err := hub.Leases.List(s.Context())
+	s.is(err, nil)
+	want := storage.Lease{
+		Partition: 1, Version: before[1].Version, Owner: "a", NextOwner: "b", Draining: true,
+		Since: now.Add(time.Microsecond), Renewed: now.Add(time.Second), Expires: now.Add(time.Minute),
+	}
+	want.Version, err = hub.Leases.Swap(s.Context(), want)
+	s.is(err, nil)
+	_, err = hub.Leases.Swap(s.Context(), before[1])
+	s.is(err, tracking.ErrConflict)
+	after, err := s.open("hub").Leases.List(s.Context())
+	s.is(err, nil)
+	same(s, "leases", after, []storage.Lease{before[0], want})
+}
+
+func (s suite) names(hub *storage.Hub, prefix string) (names []string) {
+	for token := ""; ; {
+		page, next, err := hub.Blobs.List(s.Context(), prefix, token, 2)
+		s.is(err, nil)
+		if names, token = append(names, page...), next; token == "" {
+			slices.Sort(names)
+			return names
+		}
+	}
+}
+
+func (s suite) blobs() {
+	hub, ctx := s.open("hub"), s.Context()
+	contents := map[string][]byte{
+		"job1/a": {}, "job1/b": {0, 0xFF}, "job1/😀": []byte("x"), "job10/a": []byte("y"), "job%/a": []byte("z"),
+		"job1/large": bytes.Repeat([]byte("0123456"), 400_000),
+	}
+	for name, data := range contents {
+		s.is(hub.Blobs.Put(ctx, storage.Blob{Name: name, Data: []byte("to be replaced")}), nil)
+		s.is(hub.Blobs.Put(ctx, storage.Blob{Name: name, Data: data}), nil)
+	}
+	for name, want := range contents {
+		got, err := hub.Blobs.Get(ctx, name)
+		s.is(err, nil)
+		same(s, "whether "+name+" is intact", bytes.Equal(got, want), true)
+	}
+	same(s, "names", s.names(hub, "job1/"), []string{"job1/a", "job1/b", "job1/large", "job1/😀"})
+	same(s, "names", s.names(hub, "job%"), []string{"job%/a"})
+	for range 2 {
+		s.is(hub.Blobs.Delete(ctx, "job1/large"), nil)
+	}
+	_, err := hub.Blobs.Get(ctx, "job1/large")
+	s.is(err, storage.ErrNoBlob)
+	same(s, fmt.Sprint("number of blobs left of ", len(contents)), len(s.names(hub, "")), len(contents)-1)
+}

@@ -1,0 +1,136 @@
+package task_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"strings"
+	"time"
+
+	"github.com/taskhub-go/durable/storage/memory"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+// execute runs one orchestration to its end on a hub in memory.
+func execute[In, Out any](reg *task.Registry, o task.Orchestration[In, Out], in In) (out Out, err error) {
+	ctx := context.Background()
+	hub, err := taskhub.Open(ctx, memory.New(), nil)
+	if err != nil {
+		log.Panic(err)
+	}
+	defer hub.Close()
+	if _, err := hub.StartWorker(ctx, reg, nil); err != nil {
+		return out, err
+	}
+	run, err := taskhub.Start(ctx, hub, o, in, nil)
+	if err != nil {
+		return out, err
+	}
+	return run.Result(ctx)
+}
+
+// Each step starts when the one before it has been recorded.
+func Example() {
+	const (
+		Greet = task.Orchestration[string, string]("Greet")
+		Shout = task.Activity[string, string]("Shout")
+	)
+	reg := task.NewRegistry()
+	Shout.Register(reg, func(_ context.Context, s string) (string, error) { return strings.ToUpper(s), nil })
+	Greet.Register(reg, func(ctx *task.Context, name string) (string, error) {
+		hello, err := Shout.Call(ctx, "hello").Await()
+		if err != nil {
+			return "", err
+		}
+		return Shout.Call(ctx, hello+", "+name).Await()
+	})
+	fmt.Println(execute(reg, Greet, "world"))
+	// Output: HELLO, WORLD <nil>
+}
+
+func ExampleAll() {
+	const (
+		Squares = task.Orchestration[[]int, []int]("Squares")
+		Square  = task.Activity[int, int]("Square")
+	)
+	reg := task.NewRegistry()
+	Square.Register(reg, func(_ context.Context, n int) (int, error) { return n * n, nil })
+	Squares.Register(reg, func(ctx *task.Context, numbers []int) ([]int, error) {
+		var calls []*task.Future[int]
+		for _, n := range numbers {
+			calls = append(calls, Square.Call(ctx, n))
+		}
+		return task.All(calls...)
+	})
+	fmt.Println(execute(reg, Squares, []int{1, 2, 3}))
+	// Output: [1 4 9] <nil>
+}
+
+func ExampleFirst() {
+	const (
+		Review   = task.Orchestration[time.Duration, string]("Review")
+		Comments = task.Event[string]("Comments")
+	)
+	reg := task.NewRegistry()
+	Review.Register(reg, func(ctx *task.Context, patience time.Duration) (string, error) {
+		comments, deadline := Comments.Wait(ctx), ctx.Timer(patience)
+		if first, err := task.First(ctx, comments, deadline); err != nil || first == deadline {
+			return "no comments in time", err
+		}
+		return comments.Await()
+	})
+	fmt.Println(execute(reg, Review, 10*time.Millisecond))
+	// Output: no comments in time <nil>
+}
+
+func ExampleRetry() {
+	const (
+		Pay      = task.Orchestration[int, bool]("Pay")
+		Charge   = task.Activity[int, bool]("Charge")
+		Declined = task.ErrorCode("Declined")
+	)
+	reg := task.NewRegistry()
+	Charge.Register(reg, func(ctx context.Context, _ int) (bool, error) {
+		if attempt := task.Info(ctx).Attempt; attempt >= 3 {
+			return false, task.NonRetriable(fmt.Errorf("attempt %d: %w", attempt, Declined))
+		}
+		return false, errors.New("the bank is not answering")
+	})
+	Pay.Register(reg, func(ctx *task.Context, cents int) (bool, error) {
+		return Charge.Call(ctx, cents, task.Retry{MaxAttempts: 10, FirstDelay: time.Millisecond}).Await()
+	})
+	_, err := execute(reg, Pay, 1999)
+	fmt.Println(err, errors.Is(err, Declined))
+	// Output: activity Charge: attempt 3: Declined true
+}
+
+func ExampleOrchestration_Call() {
+	const Depth = task.Orchestration[int, string]("Depth")
+	reg := task.NewRegistry()
+	Depth.Register(reg, func(ctx *task.Context, n int) (string, error) {
+		if n == 0 {
+			return "reached " + ctx.InstanceID(), nil
+		}
+		return Depth.Call(ctx, n-1, task.ID(fmt.Sprint("level-", n))).Await()
+	})
+	fmt.Println(execute(reg, Depth, 3))
+	// Output: reached level-1 <nil>
+}
+
+func ExampleOrchestration_ContinueAsNew() {
+	const Countdown = task.Orchestration[int, string]("Countdown")
+	reg := task.NewRegistry()
+	Countdown.Register(reg, func(ctx *task.Context, n int) (string, error) {
+		if n == 0 {
+			return fmt.Sprint("lift-off, with a history of ", ctx.HistoryLen()), nil
+		}
+		if err := ctx.Sleep(time.Millisecond); err != nil {
+			return "", err
+		}
+		return Countdown.ContinueAsNew(ctx, n-1)
+	})
+	fmt.Println(execute(reg, Countdown, 10))
+	// Output: lift-off, with a history of 2 <nil>
+}

@@ -1,0 +1,241 @@
+package task
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	flow = Orchestration[int, string]("Flow")
+	work = Activity[int, int]("Work")
+	ping = Event[int]("Ping")
+	pong = Event[int]("Pong")
+)
+
+// driver plays episodes on a warm execution and on a replay of it, and insists that the two agree.
+type driver struct {
+	*testing.T
+	open executor.Orchestration
+	warm executor.Execution
+	past [][]history.Event
+	last executor.Outcome
+}
+
+func drive(t *testing.T, fn func(*Context) (string, error)) *driver {
+	reg := NewRegistry()
+	flow.Register(reg, func(ctx *Context, _ int) (string, error) { return fn(ctx) })
+	d := &driver{T: t}
+	d.open, _ = reg.table().Orchestration(string(flow))
+	d.warm = d.open(zap.NewNop())
+	t.Cleanup(d.warm.Close)
+	return d.play(history.Event{Kind: history.ExecutionStarted, Name: string(flow), Target: history.Address{InstanceID: "a", ExecutionID: "x"}})
+}
+
+func (d *driver) play(events ...history.Event) *driver {
+	d.Helper()
+	events = slices.Insert(events, 0, history.Event{Kind: history.OrchestratorStarted, Time: time.Unix(int64(60*len(d.past)), 0).UTC()})
+	cold := d.open(zap.NewNop())
+	defer cold.Close()
+	for _, episode := range d.past {
+		if err := cold.Replay(episode); err != nil {
+			d.Fatal(err)
+		}
+	}
+	d.last, _ = d.warm.Run(d.Context(), events)
+	replayed, _ := cold.Run(d.Context(), events)
+	if diff := cmp.Diff(d.last, replayed, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(Failure{}, "Stack")); diff != "" {
+		d.Fatalf("the replay differs (-warm +replayed):\n%s", diff)
+	}
+	d.past = append(d.past, slices.Concat(events, d.last.Steps, []history.Event{{Kind: history.OrchestratorCompleted}}))
+	return d
+}
+
+// expect checks the last episode: its steps, and then how it ended.
+func (d *driver) expect(want string) *driver {
+	d.Helper()
+	var got []string
+	for _, s := range d.last.Steps {
+		got = append(got, fmt.Sprint(s.Step, " ", describe(s)))
+	}
+	if end := d.last.End; end != nil && end.Failure != nil {
+		got = append(got, "Failed "+end.Failure.Message)
+	} else if end != nil {
+		got = append(got, string(end.Status)+" "+strings.Trim(end.Payload.Text(), `"`))
+	}
+	if got := strings.Join(got, "; "); got != want {
+		d.Fatalf("episode %d: got %q, want %q", len(d.past), got, want)
+	}
+	return d
+}
+
+func done(step, n int) history.Event {
+	return history.Event{Kind: history.TaskCompleted, Step: step, Payload: history.TextPayload(fmt.Sprint(n))}
+}
+
+func failed(step int) history.Event {
+	return history.Event{Kind: history.TaskFailed, Step: step, Failure: &Failure{Message: fmt.Sprint("no ", step)}}
+}
+
+func fired(step int) history.Event { return history.Event{Kind: history.TimerFired, Step: step} }
+
+func raised(e Event[int], text string) history.Event {
+	return history.Event{Kind: history.EventRaised, Name: string(e), Payload: history.TextPayload(text)}
+}
+
+func TestFirstIsTheEarliestInHistory(t *testing.T) {
+	drive(t, func(ctx *Context) (string, error) {
+		left := []Awaitable{work.Call(ctx, 0), ctx.Timer(time.Hour), ping.Wait(ctx)}
+		all := slices.Clone(left)
+		_, err := pong.Wait(ctx).Await() // all three are done by then
+		order := ""
+		for len(left) > 0 {
+			first, _ := First(ctx, left...)
+			order += fmt.Sprint(slices.Index(all, first))
+			left = slices.DeleteFunc(left, func(f Awaitable) bool { return f == first })
+		}
+		return order, err
+	}).play(fired(1)).play(raised(ping, "0"), done(0, 0)).play(raised(pong, "0")).expect("Completed 120")
+}
+
+func TestWaitTakesItsEventOnlyWhenUsed(t *testing.T) {
+	drive(t, func(ctx *Context) (string, error) {
+		loser, canceled := ping.Wait(ctx), ping.Wait(ctx)
+		canceled.Cancel()
+		_, _ = First(ctx, loser, ctx.Timer(0))
+		got, err := All(ping.Wait(ctx), loser, canceled, loser)
+		return fmt.Sprint(got, errors.Is(err, ErrCanceled)), nil
+	}).play(fired(0), raised(ping, "1"), raised("PING", "2")).expect("Completed [1 2 0 2] true")
+}
+
+func TestEventOfTheWrongTypeFailsItsWaitOnly(t *testing.T) {
+	drive(t, func(ctx *Context) (string, error) {
+		got, err := All(ping.Wait(ctx), ping.Wait(ctx))
+		return fmt.Sprint(got, strings.HasPrefix(err.Error(), "event Ping: its value does not fit the Go type int")), nil
+	}).play(raised(ping, `"one"`), raised(ping, "2")).expect("Completed [0 2] true")
+}
+
+func TestAllWaitsForEveryOne(t *testing.T) {
+	drive(t, func(ctx *Context) (string, error) {
+		got, err := All(work.Call(ctx, 0), work.Call(ctx, 0), work.Call(ctx, 0))
+		return "", fmt.Errorf("%v %w", got, err)
+	}).play(failed(2), failed(0)).expect("").play(done(1, 5)).expect("Failed [0 5 0] activity Work: no 0\nactivity Work: no 2")
+}
+
+func TestRetriesRunSideBySideAndStopOnCancel(t *testing.T) {
+	drive(t, func(ctx *Context) (string, error) {
+		a, b := work.Call(ctx, 0, Retry{}), work.Call(ctx, 0, Retry{})
+		_, _ = ping.Wait(ctx).Await()
+		a.Cancel()
+		b.Cancel()
+		got, err := All(a, b)
+		return fmt.Sprint(got, err), nil
+	}).play(failed(1), failed(0)).expect("2 a timer; 3 a timer").
+		play(fired(2)).expect("4 activity Work").
+		play(raised(ping, "0"), fired(3)).expect("").
+		play(done(4, 7)).expect("Completed [0 7] activity Work: no 0")
+}
+
+func TestContinueAsNewCarriesUnreadEventsInOrder(t *testing.T) {
+	d := drive(t, func(ctx *Context) (string, error) {
+		ping.Wait(ctx)
+		n, _ := pong.Wait(ctx).Await()
+		return flow.ContinueAsNew(ctx, n)
+	}).play(raised(ping, "1")).play(raised(pong, "2"), raised(pong, "3"), raised(ping, "4")).expect("ContinuedAsNew 2")
+	if diff := cmp.Diff([]history.Event{raised(ping, "1"), raised(pong, "3"), raised(ping, "4")}, d.last.Carry); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTimeIDsAndLengthAreTheSameOnReplay(t *testing.T) {
+	drive(t, func(ctx *Context) (string, error) {
+		first, began := ctx.NewID(), ctx.Now()
+		err := errors.Join(ctx.Sleep(0), ctx.Sleep(0), SetCustomStatus(ctx, first))
+		return fmt.Sprint(ctx.Now().Sub(began), ctx.HistoryLen(), len(first), first != ctx.NewID()), err
+	}).play(fired(0)).play(fired(1)).expect("Completed 2m0s 10 36 true")
+}
+
+func TestGoexitFailsTheOrchestrationAndNotTheWorker(t *testing.T) {
+	drive(t, func(*Context) (string, error) {
+		runtime.Goexit()
+		return "", nil
+	}).expect("Failed Panic: the orchestration called runtime.Goexit")
+}
+
+func TestCodeCannotSeeAnEviction(t *testing.T) {
+	core, logs := observer.New(zap.DebugLevel)
+	var seen []string
+	x := newExecution(func(ctx *Context, _ history.Payload) (history.Payload, *Failure) {
+		defer func() { panic("even this is not seen") }()
+		defer func() {
+			seen = append(seen, fmt.Sprint("recovered ", recover()))
+			ctx.Logger().Error("compensating")
+			_, _ = work.Call(ctx, 0).Await()
+			seen = append(seen, "went on after a deferred step")
+		}()
+		_ = ctx.Sleep(time.Hour)
+		seen = append(seen, "went on")
+		return history.Payload{}, nil
+	}, zap.New(core))
+	_, _ = x.Run(t.Context(), []history.Event{{Kind: history.OrchestratorStarted}, {Kind: history.ExecutionStarted}})
+	x.Close()
+	x.Close()
+	if !slices.Equal(seen, []string{"recovered <nil>"}) || logs.Len() > 0 {
+		t.Errorf("the code saw %q and logged %v", seen, logs.All())
+	}
+}
+
+func TestRetryDelays(t *testing.T) {
+	var c call
+	Retry{}.applyToActivity(&c)
+	got := []time.Duration{c.retry.delay(1), c.retry.delay(3), c.retry.delay(5000)}
+	if want := []time.Duration{time.Second, 4 * time.Second, time.Hour}; !slices.Equal(got, want) || c.invalid != nil {
+		t.Errorf("delays = %v, %v; want %v", got, c.invalid, want)
+	}
+	if (Retry{Backoff: 0.5}).applyToActivity(&c); c.invalid == nil {
+		t.Error("a shrinking back-off was accepted")
+	}
+}
+
+func TestFailuresAreBounded(t *testing.T) {
+	err := error(&Failure{Message: strings.Repeat("é", maxFailureText)})
+	for range 3 * maxFailureDepth {
+		err = toFailure(fmt.Errorf("x: %w", err))
+	}
+	depth := 0
+	for f := toFailure(err); f != nil; f = f.Cause {
+		if depth++; len(f.Message) > maxFailureText+20 {
+			t.Errorf("a message of %d bytes", len(f.Message))
+		}
+	}
+	if depth != maxFailureDepth {
+		t.Errorf("depth = %d", depth)
+	}
+}
+
+func TestRegisteringTwicePanics(t *testing.T) {
+	defer func() {
+		if r := fmt.Sprint(recover()); !strings.Contains(r, `"Flow" is registered twice`) {
+			t.Errorf("panic = %s", r)
+		}
+	}()
+	reg := NewRegistry()
+	for range 2 {
+		flow.Register(reg, func(*Context, int) (string, error) { return "", nil })
+	}
+}

@@ -1,0 +1,57 @@
+package test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/taskhub-go/durable/"
+
+// layers lists the folders from the top down. A package imports only from its own layer and those below.
+var layers = [][]string{
+	{"test", "examples"}, {"cmd"}, {"cli"}, {"storage"}, {"taskhub"}, {"worker"}, {"session"}, {"partition"},
+	{"controlqueue", "workitem"}, {"largemessage"}, {"task"}, {"internal"}, {"tracking"}, {"history"},
+}
+
+func goList(t *testing.T, args ...string) []string {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...).Output()
+	if err != nil || len(out) == 0 {
+		t.Fatalf("go list: %v", err)
+	}
+	return strings.Split(strings.TrimSpace(string(out)), "\n")
+}
+
+func TestImportsPointDown(t *testing.T) {
+	layer := func(path string) int {
+		folder, _, _ := strings.Cut(strings.TrimPrefix(path, module), "/")
+		return slices.IndexFunc(layers, func(l []string) bool { return slices.Contains(l, folder) })
+	}
+	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...") {
+		paths := strings.Fields(line)
+		from := paths[0]
+		if layer(from) < 0 {
+			t.Errorf("%s is in no layer", from)
+		}
+		for _, to := range paths[1:] {
+			if strings.HasPrefix(to, module) && layer(to) < layer(from) {
+				t.Errorf("%s imports %s, which is above it", from, to)
+			}
+			if strings.Contains(to, "go-sqlite3") && from != module+"storage/sqlite" {
+				t.Errorf("%s imports the SQLite driver", from)
+			}
+		}
+	}
+}
+
+func TestEmbeddingLinksNoCommandLineOrTestCode(t *testing.T) {
+	for _, path := range goList(t, "-deps", module+"task", module+"taskhub", module+"storage/sqlite") {
+		for _, unwanted := range []string{"cobra", "pflag", "progressbar", "go-cmp", "testing", module + "cli"} {
+			if strings.Contains(path, unwanted) {
+				t.Errorf("a program that embeds a hub links %s", path)
+			}
+		}
+	}
+}

@@ -1,0 +1,203 @@
+package test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+const textChild = task.Orchestration[string, string]("TextChild")
+
+func TestAwkwardIDsWorkAlike(t *testing.T) {
+	onEach(t, func(w *world) {
+		w.basics()
+		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) { return textChild.Call(ctx, s).Await() })
+		textChild.Register(w.reg, func(ctx *task.Context, s string) (string, error) { return Echo.Call(ctx, s).Await() })
+		p, large := w.serve(), strings.Repeat("é", 40_000)
+		ids := []string{
+			"job1", "job10", "job1/", "JOB1", `a/b\c#d?e`, "it's 100%", "a^0b", "a/b", "x@y", " padded ", "订单😀", "..", "^dead", `"; DROP TABLE x`,
+			strings.Repeat("x", 100), strings.Repeat("😀", 256), strings.Repeat("/", 256),
+		}
+		for _, id := range ids {
+			same(w, "whether the payload of "+id+" came back", result(w, start(p, Text, id, large+id)) == large+id, true)
+		}
+		p.quiet()
+		for _, id := range ids {
+			same(w, "whether "+id+" is intact after the purges before it", strings.Contains(p.status(id).Output.Text(), large), true)
+			same(w, "listed status of "+id, p.list(tracking.Query{IDPrefix: id})[id], history.Completed)
+			w.ok(p.Purge(w.ctx(), id, &taskhub.PurgeOptions{Recursive: true}))
+		}
+		p.empty(ids...)
+	})
+}
+
+func TestBadInputIsRefusedBeforeAnyWrite(t *testing.T) {
+	onEach(t, func(w *world) {
+		p := w.client()
+		start(p, Main, "a", 0)
+		p.intercept(func(c faulty.Call, do func() error) error {
+			if c.Write {
+				w.Errorf("%s was called", c.Op)
+			}
+			return do()
+		})
+		for want, o := range map[string]taskhub.StartOptions{
+			"257 characters":    {ID: strings.Repeat("é", 257)},
+			"control character": {ID: "a\tb"},
+			"UTF-8":             {ID: "a\xff"},
+			"reserved":          {ID: "@a@b"},
+			"tag key":           {Tags: map[string]string{"": "v"}},
+			"128 KiB":           {Tags: map[string]string{"k": strings.Repeat("v", limit.TagBytes)}},
+			"year":              {At: time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC)},
+		} {
+			_, err := taskhub.Start(w.ctx(), p.Hub, Main, 0, &o)
+			w.is(err, taskhub.ErrInvalid, want)
+		}
+		huge := strings.Repeat("x", limit.PayloadBytes)
+		_, err := taskhub.Start(w.ctx(), p.Hub, Text, huge, nil)
+		w.is(err, taskhub.ErrInvalid, "32 MiB")
+		_, err = taskhub.Start(w.ctx(), p.Hub, task.Orchestration[float64, int](""), 0, nil)
+		w.is(err, taskhub.ErrInvalid, "name is empty")
+		w.is(taskhub.Raise(w.ctx(), p.Hub, "a", task.Event[float64]("E"), math.NaN(), nil), taskhub.ErrInvalid, "JSON")
+		w.is(p.Terminate(w.ctx(), "a", huge+"x", nil), taskhub.ErrInvalid, "32 MiB")
+	})
+}
+
+func TestValueThatCannotBeStoredFailsItsStep(t *testing.T) {
+	const Float = task.Activity[float64, float64]("Float")
+	onEach(t, func(w *world) {
+		var runs tally
+		Float.Register(w.reg, func(context.Context, float64) (float64, error) { runs.add("Float"); return math.Inf(1), nil })
+		Echo.Register(w.reg, func(context.Context, string) (string, error) {
+			runs.add("Echo")
+			return strings.Repeat("x", limit.PayloadBytes), nil
+		})
+		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+			_, result := Float.Call(ctx, 0, task.Retry{}).Await()
+			_, input := Float.Call(ctx, math.NaN()).Await()
+			_, size := Echo.Call(ctx, "", task.Retry{}).Await()
+			_, kind := task.Activity[string, int](Float).Call(ctx, "text").Await()
+			_, id := Child.Call(ctx, 0, task.ID("")).Await()
+			return errors.Join(result, input, size, kind, id).Error(), nil
+		})
+		w.mentions(result(w, start(w.serve(), Text, "a", "")),
+			"activity Float: the result cannot be encoded", "activity Float: the input cannot be encoded",
+			"activity Echo: the result is 33554434 bytes, over the limit of 32 MiB",
+			"activity Float: the input does not fit the Go type float64", "child Child: instance ID is empty")
+		same(w, "runs", runs.all(), map[string]int{"Float": 1, "Echo": 1})
+	})
+}
+
+func TestLargestPayloadPassesThrough(t *testing.T) {
+	onEach(t, func(w *world) {
+		w.basics()
+		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) { return Echo.Call(ctx, s).Await() })
+		p, text := w.serve(), strings.Repeat("x", scale(limit.PayloadBytes)-2)
+		same(w, "whether it came back", result(w, start(p, Text, "a", text)) == text, true)
+		same(w, "size in history", len(p.events("a", history.TaskCompleted)[0].Payload.Text()), len(text)+2)
+		p.quiet()
+		w.ok(p.Purge(w.ctx(), "a", nil))
+		p.empty("a")
+	})
+}
+
+func TestLargeCustomStatus(t *testing.T) {
+	const Status = task.Event[string]("Status")
+	onEach(t, func(w *world) {
+		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			for {
+				if status, _ := Status.Wait(ctx).Await(); status != "" {
+					if err := task.SetCustomStatus(ctx, status); err != nil {
+						return 0, err
+					}
+				}
+			}
+		})
+		p := w.serve()
+		start(p, Main, "a", 0)
+		for _, fill := range []string{"a", "😀"} {
+			for _, kb := range []int{31, 33, 200} {
+				status := strings.Repeat(fill, kb*1024/len(fill))
+				raise(p, "a", Status, status)
+				p.quiet()
+				same(w, fmt.Sprint("whether ", kb, " KB of ", fill, " came back"), p.status("a").CustomStatus.Text() == `"`+status+`"`, true)
+			}
+		}
+		before := w.blobs()
+		raise(p, "a", Status, "")
+		p.quiet()
+		same(w, "blobs after an episode that left the status alone", w.blobs(), before)
+	})
+}
+
+func TestEndlessOrchestrationLeaksNothing(t *testing.T) {
+	onEach(t, func(w *world) {
+		var generation, most atomic.Int64
+		p := w.client()
+		blobs := w.raw().Blobs
+		Echo.Register(w.reg, func(ctx context.Context, s string) (string, error) {
+			names, _, err := blobs.List(ctx, "", "", 1000)
+			most.Store(max(most.Load(), int64(len(names))))
+			return fmt.Sprint(generation.Add(1), s[10:], "123456789")[:len(s)], err
+		})
+		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) {
+			s, err := Echo.Call(ctx, s).Await()
+			if err := errors.Join(err, task.SetCustomStatus(ctx, s+"!"), ctx.Sleep(100*time.Millisecond)); err != nil {
+				return "", err
+			}
+			return Text.ContinueAsNew(ctx, s)
+		})
+		run := start(p.work(), Text, "a", strings.Repeat("x", 200<<10))
+		w.until("many generations have run", func() bool { return generation.Load() >= int64(scale(200)) })
+		if most.Load() > 8 {
+			w.Errorf("there were %d blobs at once", most.Load())
+		}
+		w.ok(p.Terminate(w.ctx(), "a", "", nil))
+		w.is(failure(w, run), task.ErrTerminated)
+		p.quiet()
+		w.ok(p.Purge(w.ctx(), "a", nil))
+		p.empty("a")
+	})
+}
+
+func TestWideFanOut(t *testing.T) {
+	onEach(t, func(w *world) {
+		runs, n := w.basics(), scale(10_000)
+		Main.Register(w.reg, fanOut)
+		same(w, "result", result(w, start(w.serve(), Main, "a", n)), n*(n-1))
+		same(w, "distinct activities", len(runs.all()), n)
+	})
+}
+
+func TestWorkerKeepsToItsLimits(t *testing.T) {
+	onEach(t, func(w *world) {
+		var running, most atomic.Int64
+		Double.Register(w.reg, func(ctx context.Context, n int) (int, error) {
+			defer running.Add(-1)
+			for now := running.Add(1); now > most.Load(); {
+				most.CompareAndSwap(most.Load(), now)
+			}
+			return 2 * n, sleep(ctx, time.Second)
+		})
+		Main.Register(w.reg, fanOut)
+		p := w.serve()
+		same(w, "result", result(w, start(p, Main, "a", 200)), 200*199)
+		same(w, "activities at once by default", most.Swap(0), 128)
+		p.stop()
+		w.worker.MaxActivities, w.worker.MaxOrchestrations = 3, 1
+		same(w, "result", result(w, start(p.work(), Main, "b", 10)), 90)
+		same(w, "activities at once", most.Load(), 3)
+	})
+}

@@ -1,0 +1,288 @@
+//go:build unix
+
+package test
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/taskhub-go/durable/cli"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/storage/sqlite"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// With this variable set, the test binary is a user's worker binary, whose
+// activities write to the ledger file that the variable names.
+const ledgerVariable = "TEST_LEDGER"
+
+func TestMain(m *testing.M) {
+	if path := os.Getenv(ledgerVariable); path != "" {
+		cli.Main(nil, &cli.Options{Setup: func(_ context.Context, reg *task.Registry) (func(), error) { return setUpLedger(path, reg) }})
+	}
+	goleak.VerifyTestMain(m)
+}
+
+// Book writes its key to the ledger and takes so many milliseconds. A negative number kills the process.
+const Book = task.Activity[int, int]("Book")
+
+func setUpLedger(path string, reg *task.Registry) (func(), error) {
+	ledger, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+	Book.Register(reg, func(ctx context.Context, ms int) (int, error) {
+		if _, err := fmt.Fprintln(ledger, task.Info(ctx).Key); err != nil {
+			return 0, err
+		}
+		if ms < 0 {
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+			select {}
+		}
+		return 1, sleep(ctx, time.Duration(ms)*time.Millisecond)
+	})
+	Main.Register(reg, func(ctx *task.Context, ms int) (sum int, err error) {
+		for range 3 {
+			n, err := Book.Call(ctx, ms).Await()
+			if err != nil {
+				return 0, err
+			}
+			sum += n
+		}
+		return sum, nil
+	})
+	return func() { fmt.Fprintln(os.Stderr, "cleaned up", ledger.Close()) }, err
+}
+
+// site is a folder with a hub, for real processes on the real clock.
+type site struct {
+	*world
+	dir string
+	hub *process
+}
+
+func newSite(t *testing.T) *site {
+	dir := t.TempDir()
+	w := &world{T: t, store: sqlite.File(filepath.Join(dir, "taskhub.db")), patience: 2 * time.Minute}
+	return &site{w, dir, w.client()}
+}
+
+type child struct {
+	*exec.Cmd
+	log  string // the file that holds its standard error
+	done chan struct{}
+}
+
+// spawn runs the command as a process that ends with the test at the latest.
+func (s *site) spawn(args ...string) *child {
+	s.Helper()
+	self, err := os.Executable()
+	s.ok(err)
+	log, err := os.CreateTemp(s.dir, "*.log")
+	s.ok(err)
+	defer log.Close()
+	c := &child{exec.CommandContext(s.Context(), self, args...), log.Name(), make(chan struct{})}
+	c.Dir, c.Stderr, c.Stdout, c.Env = s.dir, log, new(bytes.Buffer), append(os.Environ(), ledgerVariable+"=ledger")
+	s.ok(c.Start())
+	go func() {
+		defer close(c.done)
+		_ = c.Wait() // the tests look at its state
+	}()
+	s.Cleanup(func() {
+		if <-c.done; s.Failed() || strings.Contains(c.logged(), "DATA RACE") {
+			s.Errorf("%v logged:\n%s", args, c.logged())
+		}
+	})
+	return c
+}
+
+func (c *child) logged() string {
+	text, _ := os.ReadFile(c.log)
+	return string(text)
+}
+
+func (c *child) ended() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *site) signal(c *child, sig syscall.Signal) {
+	s.Helper()
+	s.ok(c.Process.Signal(sig))
+}
+
+func (s *site) exitCode(c *child) int {
+	s.Helper()
+	s.until("the process ends", c.ended)
+	return c.ProcessState.ExitCode()
+}
+
+// ledger counts the runs of each call.
+func (s *site) ledger() map[string]int {
+	text, _ := os.ReadFile(filepath.Join(s.dir, "ledger"))
+	runs := map[string]int{}
+	for key := range strings.FieldsSeq(string(text)) {
+		runs[key]++
+	}
+	return runs
+}
+
+// recorded returns the keys of the calls whose results are in history.
+func (s *site) recorded() map[string]bool {
+	keys := map[string]bool{}
+	for id := range s.hub.list(tracking.Query{}) {
+		execution := s.hub.status(id).ExecutionID
+		for _, e := range s.hub.events(id, history.TaskCompleted) {
+			keys[fmt.Sprint(execution, ":", e.Step)] = true
+		}
+	}
+	return keys
+}
+
+func (s *site) completed() int {
+	return len(s.hub.list(tracking.Query{Statuses: []history.Status{history.Completed}}))
+}
+
+func TestDemoSurvivesKill(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	first := s.spawn("demo")
+	s.until("it is well under way", func() bool { return s.completed() >= 50 })
+	s.signal(first, syscall.SIGKILL)
+	s.exitCode(first)
+	shipped, steps := s.completed(), len(s.recorded())
+	if shipped == 200 {
+		t.Fatal("the demo had finished before it was killed")
+	}
+
+	second := s.spawn("demo", "--json")
+	same(t, "exit status", s.exitCode(second), 0)
+	type summary struct{ Shipped, ShippedEarlier, StepsRun int }
+	var got summary
+	s.ok(json.Unmarshal(second.Stdout.(*bytes.Buffer).Bytes(), &got))
+	same(t, "summary", got, summary{Shipped: 200, ShippedEarlier: shipped, StepsRun: 600 - steps})
+	same(t, "completed orders and recorded steps", []int{s.completed(), len(s.recorded())}, []int{200, 600})
+}
+
+func TestProcessesShareAFileAndTakeOver(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	a, b := s.spawn("worker", "--worker-id", "a", "--max-activities", "8"), s.spawn("worker", "--worker-id", "b", "--max-activities", "8")
+	s.until("they share the partitions", func() bool { return s.hub.shares()["a"] == 2 && s.hub.shares()["b"] == 2 })
+	const n = 100
+	for i := range n {
+		start(s.hub, Main, fmt.Sprint(i), 100)
+	}
+	s.until("they are well under way", func() bool { return len(s.ledger()) >= n/2 })
+	s.signal(a, syscall.SIGKILL)
+	s.exitCode(a)
+	safe, before := s.recorded(), s.ledger()
+
+	for i := range n {
+		same(t, "result", result(s.world, taskhub.Find(s.hub.Hub, Main, fmt.Sprint(i))), 3)
+	}
+	after := s.ledger()
+	same(t, "calls", len(after), 3*n)
+	for key := range safe {
+		same(t, "runs of a call that was recorded at the kill", after[key], before[key])
+	}
+	s.signal(b, syscall.SIGTERM)
+	same(t, "exit status", s.exitCode(b), 0)
+	same(t, "owners", s.hub.shares(), map[string]int{"": 4})
+}
+
+func TestFirstSignalDrainsAndSecondExits(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	start(s.hub, Main, "short", 1500)
+	w := s.spawn("worker")
+	s.until("an activity runs", func() bool { return len(s.ledger()) == 1 })
+	s.signal(w, syscall.SIGINT)
+	same(t, "exit status", s.exitCode(w), 0)
+	s.mentions(w.logged(), "worker stopped", "cleaned up")
+	same(t, "work items left", s.hub.info().WorkItems, 0)
+	s.ok(s.hub.Terminate(s.ctx(), "short", "", nil))
+
+	start(s.hub, Main, "long", 3_600_000)
+	w = s.spawn("worker", "--drain", "1h")
+	s.until("another runs", func() bool { return len(s.ledger()) == 2 })
+	s.signal(w, syscall.SIGTERM)
+	s.until("it drains", func() bool { return strings.Contains(w.logged(), "draining") })
+	s.signal(w, syscall.SIGTERM)
+	same(t, "exit status", s.exitCode(w), 1)
+	same(t, "status", s.hub.status("long").Status, history.Running)
+}
+
+func TestActivityThatKillsItsProcessBecomesADeadLetter(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	start(s.hub, Main, "poison", -1)
+	healthy := start(s.hub, Main, "healthy", 0)
+	var w *child
+	s.until("the workers have stopped dying", func() bool {
+		if w == nil || w.ended() {
+			w = s.spawn("worker", "--lease", "1s", "--lock", "1s")
+		}
+		return len(s.hub.deadLetters()) > 0
+	})
+	same(t, "result of the healthy one", result(s.world, healthy), 3)
+	s.mentions(s.hub.stalled("poison"), "dead letter")
+	list := s.spawn("deadletter", "list")
+	s.exitCode(list)
+	s.mentions(list.Stdout.(*bytes.Buffer).String(), "poison", "TaskScheduled Book")
+	if strings.Contains(list.logged(), "cleaned up") {
+		t.Error("a client command called Setup")
+	}
+}
+
+func TestBusyFileGivesNoErrors(t *testing.T) {
+	s := newSite(t)
+	s.reg = task.NewRegistry()
+	s.basics()
+	Child.Register(s.reg, doubleOnce)
+	s.hub.work()
+	ctx, stop := context.WithCancel(s.ctx())
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stop()
+	for range 64 {
+		wg.Go(func() {
+			for ctx.Err() == nil {
+				run, err := taskhub.Start(ctx, s.hub.Hub, Child, 1, nil)
+				if err == nil {
+					_, err = run.Result(ctx)
+				}
+				if err != nil && ctx.Err() == nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	// The load never lets up, so these end only if the other process gets its turn at the lock.
+	for i := range 3 {
+		for _, args := range [][]string{{"start", "Child", "21", "--wait", "--id", fmt.Sprint("other", i)}, {"list", "--limit", "50"}} {
+			other := s.spawn(args...)
+			same(t, "exit status", s.exitCode(other), 0)
+			if out, _ := bufio.NewReader(other.Stdout.(*bytes.Buffer)).ReadString('\n'); args[0] == "start" {
+				same(t, "output", out, "42\n")
+			}
+		}
+	}
+}

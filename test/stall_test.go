@@ -1,0 +1,261 @@
+package test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+func TestChangedCodeStallsUntilRolledBack(t *testing.T) {
+	const Triple = task.Activity[int, int]("Triple")
+	// program takes a step for each name, waits for two events, and takes one more step.
+	program := func(steps ...task.Activity[int, int]) func(*task.Context, int) (int, error) {
+		return func(ctx *task.Context, n int) (_ int, err error) {
+			for _, step := range steps {
+				if n, err = step.Call(ctx, n).Await(); err != nil {
+					return 0, err
+				}
+			}
+			events, err := task.All(Number.Wait(ctx), Number.Wait(ctx))
+			if err != nil {
+				return 0, err
+			}
+			return Double.Call(ctx, n+10*events[0]+100*events[1]).Await()
+		}
+	}
+	for want, changed := range map[string]func(*task.Context, int) (int, error){
+		"step 1 (history event 6): the history has activity Double, but the code asks for activity Triple": program(Double, Triple),
+		"step 2 (history event 10): the history has a wait, but the code asks for activity Triple":         program(Double, Double, Triple),
+		"step 1 (history event 6): the history has activity Double, but the code waits":                    program(Double),
+		"step 1 (history event 6): the history has activity Double, but the code returns":                  doubleOnce,
+	} {
+		t.Run(want[len(want)-20:], func(t *testing.T) {
+			onEach(t, func(w *world) {
+				runs, good := w.basics(), w.reg
+				Main.Register(good, program(Double, Double))
+				p := w.serve()
+				run := start(p, Main, "a", 1)
+				p.quiet()
+				p.stop()
+
+				w.reg = task.NewRegistry()
+				strays := w.basics()
+				Triple.Register(w.reg, func(context.Context, int) (int, error) { return strays.add("Triple"), nil })
+				Main.Register(w.reg, changed)
+				p.work()
+				raise(p, "a", Number, 1)
+				w.mentions(p.stalled("a"), want, p.worker.ID())
+				raise(p, "a", Number, 2)
+				time.Sleep(3 * time.Minute)
+				same(w, "status", p.status("a").Status, history.Running)
+				same(w, "messages while it is stalled", p.queued(), 1)
+				same(w, "log lines", w.logs.FilterMessage("instance stalled").Len(), 1)
+				p.stop()
+
+				w.reg, w.patience = good, time.Second
+				p.work()
+				same(w, "result", result(w, run), 428)
+				same(w, "reason at the end", p.status("a").Stalled, "")
+				same(w, "events recorded", len(p.events("a", history.EventRaised)), 2)
+				same(w, "activities of the changed code", strays.all(), nil)
+				same(w, "activities", runs.all(), map[string]int{"1": 1, "2": 1, "214": 1})
+			})
+		})
+	}
+}
+
+func TestUnknownOrchestrationWaitsForItsCode(t *testing.T) {
+	onEach(t, func(w *world) {
+		p := w.serve()
+		run, doomed := start(p, Main, "a", 0), start(p, Child, "b", 0)
+		w.mentions(p.stalled("a"), "orchestration Main is not registered")
+		raise(p, "a", Number, 5)
+		time.Sleep(10 * time.Second)
+		same(w, "status", p.status("a").Status, history.Pending)
+		w.ok(p.Terminate(w.ctx(), "b", "", nil))
+		w.is(failure(w, doomed), task.ErrTerminated)
+		same(w, "reason after termination", p.status("b").Stalled, "")
+
+		Main.Register(w.reg, waitOnce)
+		same(w, "result", result(w, run), 5)
+		p.quiet()
+	})
+}
+
+func TestUnknownActivitiesSlowNothing(t *testing.T) {
+	const Later = task.Activity[int, int]("Later")
+	onEach(t, func(w *world) {
+		w.basics()
+		w.worker.MaxActivities = 4
+		register := func() {
+			Main.Register(w.reg, fanOut)
+			Child.Register(w.reg, func(ctx *task.Context, n int) (int, error) { return Later.Call(ctx, n).Await() })
+		}
+		register()
+		p, n := w.serve(), scale(1000)
+		startMany(p, Child, "unknown", 11)
+		began := time.Now()
+		same(w, "result", result(w, start(p, Main, "good", n)), n*(n-1))
+		if waited := time.Since(began); waited > 100*time.Millisecond {
+			w.Errorf("the good activities waited for %v of the fake clock", waited)
+		}
+		w.mentions(p.stalled("unknown3"), "activity Later (step 0) is not registered")
+
+		// The work item of an instance that has ended does not go round for ever.
+		w.ok(p.Terminate(w.ctx(), "unknown10", "", nil))
+		w.until("it is withdrawn", func() bool { return p.info().WorkItems == 10 })
+
+		w.reg = task.NewRegistry()
+		register()
+		Later.Register(w.reg, func(_ context.Context, n int) (int, error) { return -n, nil })
+		w.serve()
+		for i := range 10 {
+			id := fmt.Sprint("unknown", i)
+			same(w, "result", result(w, taskhub.Find(p.Hub, Child, id)), -i)
+			same(w, "reason at the end", p.status(id).Stalled, "")
+		}
+	})
+}
+
+func TestUndecodableMessagesBecomeDeadLetters(t *testing.T) {
+	onEach(t, func(w *world) {
+		w.basics()
+		Main.Register(w.reg, doubleOnce)
+		p := w.serve()
+		for _, q := range []storage.Queue{0, 1, 2, 3, storage.WorkItems} {
+			_, err := w.raw().Queues.Send(w.ctx(), []storage.Outgoing{{Queue: q, Body: []byte("\xff{" + q.String())}})
+			w.ok(err)
+		}
+		same(w, "result", result(w, start(p, Main, "a", 2)), 4)
+		p.quiet()
+		dead := p.deadLetters()
+		same(w, "dead letters", len(dead), 5)
+		for _, d := range dead {
+			same(w, "body", string(d.Body), "\xff{"+d.Queue)
+			w.mentions(d.Reason, "cannot be decoded")
+		}
+
+		w.ok(p.DropDeadLetter(w.ctx(), dead[0].ID, nil))
+		w.is(p.RetryDeadLetter(w.ctx(), dead[0].ID, nil), taskhub.ErrNotFound)
+		w.ok(p.RetryDeadLetter(w.ctx(), dead[1].ID, nil))
+		p.quiet()
+		same(w, "dead letters after a drop and a vain retry", len(p.deadLetters()), 4)
+	})
+}
+
+// supervise restarts a worker whenever code calls the function that it is given, until done holds.
+func (w *world) supervise(register func(die func()), done func() bool) (deaths int) {
+	var p *process
+	w.until("the workers have stopped dying", func() bool {
+		if p != nil && p.dead.Load() {
+			p.kill()
+			p, deaths = nil, deaths+1
+		}
+		if p == nil {
+			own := w.client()
+			w.reg = task.NewRegistry()
+			register(func() { own.dead.Store(true) })
+			p = own.work()
+		}
+		return done()
+	})
+	p.stop()
+	return deaths
+}
+
+func TestActivityThatKillsWorkersIsSetAsideAlone(t *testing.T) {
+	onEach(t, func(w *world) {
+		w.patience = time.Hour
+		client, fixed := w.client(), false
+		register := func(die func()) {
+			Main.Register(w.reg, doubleOnce)
+			Double.Register(w.reg, func(ctx context.Context, n int) (int, error) {
+				if n == 2 && !fixed {
+					die()
+				}
+				return 2 * n, sleep(ctx, 10*time.Second) // the innocent are running at every death
+			})
+		}
+		for i := range 5 {
+			start(client, Main, fmt.Sprint(i), i)
+		}
+		deaths := w.supervise(register, func() bool {
+			return len(client.list(tracking.Query{Statuses: []history.Status{history.Completed}})) == 4 && client.queued() == 0
+		})
+		dead := client.deadLetters()
+		same(w, "dead letters", len(dead), 1)
+		same(w, "the dead letter", dead[0].InstanceID+" "+dead[0].Name, "2 Double")
+		most := 6
+		if w.stepwise {
+			most *= 2 // the first death may leave the activity to be sent again
+		}
+		if deaths > most {
+			w.Errorf("it killed %d workers", deaths)
+		}
+		w.mentions(client.stalled("2"), "activity Double", "dead letter")
+
+		fixed = true
+		w.ok(client.RetryDeadLetter(w.ctx(), dead[0].ID, nil))
+		same(w, "result", result(w, taskhub.Find(w.serve().Hub, Main, "2")), 4)
+		same(w, "dead letters at the end", client.deadLetters(), nil)
+	})
+}
+
+func TestOrchestrationThatKillsWorkersIsSetAside(t *testing.T) {
+	onEach(t, func(w *world) {
+		client, fixed := w.client(), false
+		register := func(die func()) {
+			Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+				n, err := Number.Wait(ctx).Await()
+				if !fixed {
+					die()
+				}
+				return n, err
+			})
+		}
+		run := start(client, Main, "a", 0)
+		raise(client, "a", Number, 7)
+		w.supervise(register, func() bool { return client.status("a").Stalled != "" && client.queued() == 0 })
+		w.mentions(client.stalled("a"), "dead letter")
+
+		fixed = true
+		w.ok(client.RetryDeadLetter(w.ctx(), client.deadLetters()[0].ID, nil))
+		w.serve()
+		same(w, "result", result(w, run), 7)
+	})
+}
+
+func TestLogsHoldNoPayloadAndReplayLogsNothing(t *testing.T) {
+	const Secret = task.Event[string]("Secret")
+	onEach(t, func(w *world) {
+		w.worker.CacheSize = -1
+		Echo.Register(w.reg, func(_ context.Context, s string) (string, error) { return "", errors.New(s) })
+		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) {
+			defer ctx.Logger().Info("leaving")
+			ctx.Logger().Info("entering")
+			return Echo.Call(ctx, s, task.Retry{}).Await()
+		})
+		p := w.serve()
+		run := start(p, Text, "a", "hunter2")
+		raise(p, "a", Secret, "hunter2")
+		w.is(failure(w, run), nil, "hunter2")
+		p.quiet()
+		for _, line := range []string{"entering", "leaving"} {
+			same(w, "lines of "+line, w.logs.FilterMessage(line).Len(), 1)
+		}
+		for _, e := range w.logs.All() {
+			if line := fmt.Sprint(e.Message, e.ContextMap()); strings.Contains(line, "hunter2") {
+				w.Error("logged", line)
+			}
+		}
+	})
+}
