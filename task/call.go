@@ -23,6 +23,7 @@ type call struct {
 
 // start takes the first step of a call. Bad input fails the future and takes none.
 func start[In, Out any](ctx *Context, c *call, in In) *Future[Out] {
+	ctx.x.checkRunaway()
 	c.x, c.what = ctx.x, describe(c.step)
 	c.onCancel = c.stopRetrying
 	input, err := payload.Encode("the input", in)

@@ -45,6 +45,7 @@ func (c *Context) Timer(d time.Duration) *Future[struct{}] { return c.TimerAt(c.
 
 // TimerAt returns a future that is done at t, or soon if t has passed.
 func (c *Context) TimerAt(t time.Time) *Future[struct{}] {
+	c.x.checkRunaway()
 	p := &promise{x: c.x, what: "timer"}
 	if err := limit.CheckTime("the timer", t); err != nil {
 		p.settle(history.Payload{}, NonRetriable(err))

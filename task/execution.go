@@ -12,6 +12,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
 )
 
 // body is an orchestration's function with its types erased.
@@ -152,6 +153,12 @@ func (x *execution) take(step history.Event, onReply func(history.Event)) int {
 	x.fresh = append(x.fresh, step)
 	x.onReply[step.Step] = onReply
 	return step.Step
+}
+
+// checkRunaway parks for good a function that takes steps without end and never
+// waits. It has asked for more than a history holds, so the engine fails it.
+func (x *execution) checkRunaway() {
+	x.block(func() bool { return len(x.fresh) <= limit.HistoryEvents })
 }
 
 func (x *execution) timer(at time.Time) history.Event {

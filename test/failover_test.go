@@ -292,7 +292,7 @@ func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 		minutes := scale(10)
 		time.Sleep(time.Duration(minutes) * time.Minute)
 		// The budget in the docs, per second.
-		budget := map[string]int{"Queues.Receive": 22, "Leases.List": 1, "Leases.Swap": 4}
+		budget := map[string]int{"Queues.Receive": 20, "Leases.List": 1, "Leases.Swap": 4}
 		for op, n := range calls.all() {
 			if n > budget[op]*(60*minutes+1) {
 				w.Errorf("%d calls of %s in %d minutes", n, op, minutes)

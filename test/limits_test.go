@@ -181,6 +181,19 @@ func TestWideFanOut(t *testing.T) {
 	})
 }
 
+func TestRunawayOrchestrationFailsAtTheHistoryLimit(t *testing.T) {
+	backEnds[0].run(t, func(w *world) {
+		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			for {
+				ctx.Timer(time.Hour)
+			}
+		})
+		p := w.serve()
+		w.is(failure(w, start(p, Main, "a", 0)), task.ErrHistoryLimit, "500000", "ContinueAsNew")
+		same(w, "messages sent", p.queued(), 0)
+	})
+}
+
 func TestWorkerKeepsToItsLimits(t *testing.T) {
 	onEach(t, func(w *world) {
 		var running, most atomic.Int64

@@ -17,6 +17,7 @@ type Holder struct {
 	Office      *Office
 	lockFor     time.Duration
 	longestPoll time.Duration
+	created     time.Time
 	quarantine  chan struct{} // has an entry while a suspect message runs
 
 	mu   sync.Mutex
@@ -32,7 +33,7 @@ type heldKey struct {
 // at most longestPoll between polls.
 func NewHolder(o *Office, lockFor, longestPoll time.Duration) *Holder {
 	return &Holder{
-		Office: o, lockFor: lockFor, longestPoll: longestPoll,
+		Office: o, lockFor: lockFor, longestPoll: longestPoll, created: time.Now(),
 		quarantine: make(chan struct{}, 1), held: map[heldKey]*Delivery{},
 	}
 }

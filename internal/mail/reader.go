@@ -33,7 +33,7 @@ type Reader struct {
 func (h *Holder) Read(ctx, cleanup context.Context, q storage.Queue, budget *poll.Budget, deliver func(*Delivery)) {
 	o := h.Office
 	r := &Reader{
-		holder: h, queue: q, budget: budget, deliver: deliver, loop: poll.NewLoop(h.longestPoll),
+		holder: h, queue: q, budget: budget, deliver: deliver, loop: poll.NewLoop(h.longestPoll, h.created),
 		lock: storage.Lock{Reader: rand.Int64() | 1, For: h.lockFor},
 	}
 	o.addReader(r)

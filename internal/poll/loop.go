@@ -19,15 +19,17 @@ const maxAlarms = 1024
 // it does not, and as soon as this process knows of a message.
 type Loop struct {
 	longest time.Duration
+	epoch   time.Time
 	nudge   chan struct{} // says that alarms has a new first entry
 
 	mu     sync.Mutex
 	alarms []time.Time // ascending
 }
 
-// NewLoop returns a loop that waits at most longest between polls.
-func NewLoop(longest time.Duration) *Loop {
-	return &Loop{longest: longest, nudge: make(chan struct{}, 1)}
+// NewLoop returns a loop that waits at most longest between polls. Idle loops
+// with the same epoch poll together, so that their process seldom wakes.
+func NewLoop(longest time.Duration, epoch time.Time) *Loop {
+	return &Loop{longest: longest, epoch: epoch, nudge: make(chan struct{}, 1)}
 }
 
 // WakeIn asks for a poll after d.
@@ -64,7 +66,11 @@ func (l *Loop) Run(ctx context.Context, poll func() (found bool, err error)) {
 			idle.Reset()
 			continue
 		}
-		l.wait(ctx, time.Now().Add(min(idle.NextBackOff(), l.longest)))
+		now, pause := time.Now(), idle.NextBackOff()
+		if pause > l.longest*3/4 {
+			pause = l.longest - now.Sub(l.epoch)%l.longest
+		}
+		l.wait(ctx, now.Add(pause))
 	}
 }
 
