@@ -43,7 +43,7 @@ func TestWorkersShareAndTakeOver(t *testing.T) {
 
 func TestOutageDuringRecoveryStrandsNothing(t *testing.T) {
 	onEach(t, func(w *world) {
-		Double.Register(w.reg, func(ctx context.Context, n int) (int, error) { return 2 * n, sleep(ctx, time.Second) })
+		w.slowDouble(time.Second)
 		Main.Register(w.reg, doubleOnce)
 		a := w.serve()
 		startMany(a, Main, "", 250)
@@ -130,10 +130,7 @@ func TestThawedWorkerCommitsAndSendsNothingStale(t *testing.T) {
 func TestEventInTheHandsOfTwoWorkersCountsOnce(t *testing.T) {
 	onEach(t, func(w *world) {
 		w.options.Partitions, w.worker.CacheSize = 1, -1
-		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
-			both, err := task.All(Number.Wait(ctx), Number.Wait(ctx))
-			return 10*both[0] + both[1], err
-		})
+		Main.Register(w.reg, twoDigits)
 		client, a := w.client(), w.serve()
 		run := start(client, Main, "a", 0)
 		client.quiet()
@@ -203,11 +200,7 @@ func TestLongActivityOutlivesItsLock(t *testing.T) {
 
 func TestStopDrains(t *testing.T) {
 	onEach(t, func(w *world) {
-		var runs tally
-		Double.Register(w.reg, func(ctx context.Context, n int) (int, error) {
-			runs.add(fmt.Sprint(n))
-			return 2 * n, sleep(ctx, 20*time.Second)
-		})
+		runs := w.slowDouble(20 * time.Second)
 		Main.Register(w.reg, fanOut)
 		w.worker.MaxActivities = 2
 		a := w.serve()

@@ -394,8 +394,24 @@ func (w *world) basics() *tally {
 	return runs
 }
 
+// slowDouble registers a Double that takes a while, and counts its runs by input.
+func (w *world) slowDouble(d time.Duration) *tally {
+	runs := new(tally)
+	Double.Register(w.reg, func(ctx context.Context, n int) (int, error) {
+		runs.add(fmt.Sprint(n))
+		return 2 * n, sleep(ctx, d)
+	})
+	return runs
+}
+
 func doubleOnce(ctx *task.Context, n int) (int, error) { return Double.Call(ctx, n).Await() }
 func waitOnce(ctx *task.Context, _ int) (int, error)   { return Number.Wait(ctx).Await() }
+
+// twoDigits makes a number of two events, in the order in which they came.
+func twoDigits(ctx *task.Context, _ int) (int, error) {
+	both, err := task.All(Number.Wait(ctx), Number.Wait(ctx))
+	return 10*both[0] + both[1], err
+}
 
 // fanOut doubles the numbers below n side by side, and so returns n*(n-1).
 func fanOut(ctx *task.Context, n int) (sum int, err error) {

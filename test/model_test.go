@@ -225,6 +225,18 @@ func TestEventsKeepTheirOrderThroughContinueAsNewAndFailover(t *testing.T) {
 	})
 }
 
+func TestLocalEventDoesNotOvertakeAQueuedOne(t *testing.T) {
+	onEach(t, func(w *world) {
+		Main.Register(w.reg, twoDigits)
+		p, remote := w.serve(), w.client()
+		run := start(p, Main, "a", 0)
+		time.Sleep(5 * time.Second) // the worker now polls slowly
+		raise(remote, "a", Number, 1)
+		raise(p, "a", Number, 2)
+		same(w, "result", result(w, run), 12)
+	})
+}
+
 func TestTimerAfterContinueAsNewIsItsOwn(t *testing.T) {
 	onEach(t, func(w *world) {
 		Main.Register(w.reg, func(ctx *task.Context, generation int) (int, error) {
