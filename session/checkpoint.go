@@ -181,7 +181,9 @@ func (c *checkpoint) terminate(events []history.Event) {
 	if reason := request.Payload.Text(); reason != "" {
 		text += fmt.Sprintf(": %.1000s", reason)
 	}
-	c.episode(events, c.ending(history.Terminated, request.Payload, executor.Failure(executor.Terminated, text)))
+	f := executor.Failure(executor.Terminated, text)
+	f.NonRetriable = true // or a parent's retry policy would undo the operator's decision
+	c.episode(events, c.ending(history.Terminated, request.Payload, f))
 }
 
 // ending is the outcome of an episode that the engine ends on its own.

@@ -144,6 +144,21 @@ func (l *Ledger) Status(ctx context.Context, id string, payloads bool) (tracking
 	}
 }
 
+// Extent is an instance with the size of its history.
+type Extent struct {
+	Instance      tracking.Instance
+	Events, Bytes int
+}
+
+// Extent reads the head of an instance. Its payloads stay in stored form.
+func (l *Ledger) Extent(ctx context.Context, id string) (Extent, error) {
+	r, err := l.head(ctx, id)
+	if err != nil {
+		return Extent{}, err
+	}
+	return Extent{r.inst, r.length, r.notes.Bytes}, nil
+}
+
 // Start creates an instance. If the ID is taken it fails with an *outcome.Exists,
 // unless replace is set and the instance there has finished.
 func (l *Ledger) Start(ctx context.Context, start history.Message, replace bool) error {
@@ -172,46 +187,4 @@ func (l *Ledger) Purge(ctx context.Context, id, incarnation string) error {
 			return err
 		}
 	}
-}
-
-// Terminate sends a request to terminate. If no worker holds the instance's
-// partition, it also carries the request out, since that takes no code.
-func (l *Ledger) Terminate(ctx context.Context, request history.Message) error {
-	leases, err := l.hub.Leases.List(ctx)
-	if err != nil {
-		return err
-	}
-	letter := controlqueue.Address(l.hub, request)
-	unattended := !leases[letter.Route.Queue].Held(ids.Now())
-	if unattended && !l.situation().copies && l.terminate(ctx, request) == nil {
-		return nil
-	}
-	// A stepwise commit needs a message in the queue first, to be finished from.
-	if err := l.office.Send(ctx, letter); err != nil {
-		return err
-	}
-	if unattended && l.situation().copies {
-		_ = l.terminate(ctx, request) // the message will see to it otherwise
-	}
-	return nil
-}
-
-func (l *Ledger) terminate(ctx context.Context, request history.Message) error {
-	r, err := l.load(ctx, request.To.InstanceID)
-	if err == nil {
-		err = l.protocol.settle(ctx, r)
-	}
-	if err != nil {
-		return err
-	}
-	c := l.checkpoint(r)
-	if triage(r, c.situation, []arrival{{Message: request}})[0].fate != run {
-		return nil
-	}
-	c.terminate(r.inbound(c.accept([]history.Message{request}), c.now))
-	if err := l.protocol.commit(ctx, c, nil); err != nil {
-		return err
-	}
-	defer l.finished(r.inst)
-	return l.protocol.settle(ctx, r)
 }

@@ -24,6 +24,11 @@ const (
 	// The control messages that a worker holds at most. Past these it stops receiving.
 	bufferMessages = 2048
 	bufferBytes    = 64 << 20
+	// An instance that keeps failing holds at most a quarter of those in replies.
+	failingMessages = bufferMessages / 4
+	failingBytes    = bufferBytes / 4
+	// shedDelay is how long the replies past that stay in the queue.
+	shedDelay = 30 * time.Second
 	// cacheBytes bounds the cache by the size of its histories.
 	cacheBytes = 512 << 20
 	// worthKeeping is the length of history from which a finished instance stays
@@ -47,8 +52,9 @@ type Config struct {
 
 // Manager runs the sessions of one worker.
 type Manager struct {
-	cfg    Config
-	budget *poll.Budget
+	cfg      Config
+	budget   *poll.Budget
+	watchdog watchdog
 
 	mu      sync.Mutex
 	ready   []*session // waiting for a runner, in order
@@ -209,7 +215,23 @@ func (m *Manager) step(s *session, batch []*mail.Delivery, released bool) (left 
 	if !contended && ctx.Err() == nil {
 		m.cfg.Log.Warn("cannot advance an instance; retrying", zap.String("instance", s.id), zap.Error(err))
 	}
-	return left, s.retries.NextBackOff()
+	if pause = s.retries.NextBackOff(); pause > time.Second {
+		left = m.shed(ctx, left)
+	}
+	return left, pause
+}
+
+// shed keeps an instance that fails time after time from filling the buffer that
+// all share. Only replies go back to the queue: events must keep their order.
+func (m *Manager) shed(ctx context.Context, held []*mail.Delivery) (left []*mail.Delivery) {
+	replies, bytes := slices.DeleteFunc(slices.Clone(held), func(d *mail.Delivery) bool { return d.Event.Kind.Answers() == "" }), 0
+	for _, d := range replies {
+		bytes += size(d.Event)
+	}
+	if len(replies) > failingMessages || bytes > failingBytes {
+		m.cfg.Ledger.office.Shed(ctx, shedDelay, replies...)
+	}
+	return slices.DeleteFunc(held, (*mail.Delivery).Done)
 }
 
 // next decides what a session does after a turn. It needs m.mu.

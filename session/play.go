@@ -16,9 +16,13 @@ import (
 // code cannot run, it returns the reason and leaves the checkpoint alone.
 func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived []history.Event) (stalled string, err error) {
 	defer func() {
-		if errors.Is(err, tracking.ErrCorrupt) {
+		switch {
+		case errors.Is(err, tracking.ErrCorrupt):
 			s.closeCode()
 			stalled, err = "the history cannot be read: "+err.Error(), nil
+		case errors.Is(err, errNotYielding):
+			s.closeCode()
+			stalled, err = fmt.Sprintf("%v (on worker %s); move I/O, locks and long work into activities", err, m.cfg.WorkerID), nil
 		}
 	}()
 	if s.code == nil {
@@ -57,6 +61,8 @@ func (m *Manager) warm(ctx context.Context, s *session) (stalled string, err err
 		return fmt.Sprintf("orchestration %s is not registered on worker %s; deploy code that has it", r.inst.Name, m.cfg.WorkerID), nil
 	case s.mismatch != "":
 		return s.mismatch, nil // a process's code does not change
+	case m.watchdog.stillRuns(r.inst.ExecutionID):
+		return "", errNotYielding
 	}
 	past, played := r.past, r.length-r.notes.Held
 	if r.past = nil; len(past) != played {
@@ -70,7 +76,7 @@ func (m *Manager) warm(ctx context.Context, s *session) (stalled string, err err
 		past = again.past
 	}
 
-	s.code = open(m.cfg.CodeLog)
+	s.code = &watched{open(m.cfg.CodeLog), r.inst.ExecutionID, &m.watchdog}
 	for len(past) > 0 {
 		n := 1 + slices.IndexFunc(past[1:], func(e history.Event) bool { return e.Kind == history.OrchestratorStarted })
 		if n == 0 {
@@ -80,7 +86,9 @@ func (m *Manager) warm(ctx context.Context, s *session) (stalled string, err err
 		if err != nil {
 			return "", err
 		}
-		if err := s.code.Replay(episode); err != nil {
+		if err := s.code.Replay(episode); errors.Is(err, errNotYielding) {
+			return "", err
+		} else if err != nil {
 			s.closeCode()
 			s.mismatch = fmt.Sprintf("%v (on worker %s); deploy code that matches the history, or terminate the instance", err, m.cfg.WorkerID)
 			return s.mismatch, nil

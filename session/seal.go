@@ -36,10 +36,10 @@ func (c *checkpoint) seal(large *largemessage.Store, outbox bool) (sealed, error
 		batch.Offload(&c.events[i].Payload)
 	}
 	batch.Offload(c.headPayloads()...)
-	c.held = append(c.held, c.events[len(c.events)-(c.notes.Held-len(c.held)):]...)
 
 	s := sealed{garbage: c.garbage(large)}
 	if c.whole {
+		c.held = append(c.held, c.events[len(c.events)-(c.notes.Held-len(c.held)):]...)
 		s.change.Forget = c.seen.forget(c.now)
 		c.notes.Floor = ids.Later(c.notes.Floor, s.change.Forget)
 	}

@@ -28,7 +28,7 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 	b, sit, err := m.sort(ctx, s, batch, released)
 	if errors.Is(err, tracking.ErrCorrupt) {
 		s.drop()
-		return m.buryAll(ctx, batch, "the instance cannot be loaded: "+err.Error())
+		return m.setAside(ctx, s.id, batch, "the instance cannot be loaded: "+err.Error())
 	} else if err != nil {
 		return err
 	}
@@ -143,7 +143,7 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 		s.closeCode()
 		c.terminate(c.inbound(arrived, c.now))
 		return nil, nil
-	case c.inst.StartAt.After(c.now):
+	case !c.started() && c.inst.StartAt.After(c.now):
 		if c.hold(arrived); woken {
 			c.changed, c.send = true, append(c.send, c.wake(c.inst.StartAt))
 		}
@@ -198,9 +198,29 @@ func (m *Manager) dispose(ctx context.Context, b sorted) error {
 	return nil
 }
 
-func (m *Manager) buryAll(ctx context.Context, batch []*mail.Delivery, reason string) error {
+// setAside deals with the messages of an instance whose record is corrupt. If its
+// head can be read, its status says so and it can still be terminated.
+func (m *Manager) setAside(ctx context.Context, id string, batch []*mail.Delivery, reason string) error {
+	l := m.cfg.Ledger
+	r, err := l.head(ctx, id)
+	if err == nil && r.inst.Status.Live() {
+		err = l.amend(ctx, r, func(c *checkpoint) {
+			m.stall(c, reason+"; repair the store and retry its dead letters, or terminate it")
+		})
+	}
+	if err != nil && !errors.Is(err, tracking.ErrCorrupt) {
+		return err
+	}
 	for _, d := range batch {
-		if err := m.cfg.Ledger.office.Bury(ctx, d, reason); err != nil {
+		if err = tracking.ErrCorrupt; d.Event.Kind == history.ExecutionTerminated {
+			err = l.terminate(ctx, d.Message)
+		}
+		if err == nil {
+			err = l.office.Delete(ctx, d)
+		} else if errors.Is(err, tracking.ErrCorrupt) {
+			err = l.office.Bury(ctx, d, reason)
+		}
+		if err != nil {
 			return err
 		}
 	}

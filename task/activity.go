@@ -31,7 +31,8 @@ func (a Activity[In, Out]) Register(reg *Registry, fn func(context.Context, In) 
 	register("activity", string(a), fn == nil, func() bool { return reg.table().AddActivity(string(a), run) })
 }
 
-// Call schedules the activity. It runs whether or not the future is awaited.
+// Call schedules the activity. It runs whether or not the future is awaited,
+// unless the instance is purged or replaced before it begins.
 func (a Activity[In, Out]) Call(ctx *Context, in In, opts ...ActivityOption) *Future[Out] {
 	c := call{step: history.Event{Kind: history.TaskScheduled, Name: string(a)}}
 	for _, opt := range opts {

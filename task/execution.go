@@ -88,11 +88,16 @@ func (x *execution) match(recorded history.Event) error {
 	switch {
 	case len(x.fresh) > 0:
 		taken := x.fresh[0]
-		if taken.Kind == recorded.Kind && taken.Step == recorded.Step && taken.Name == recorded.Name {
-			x.fresh = x.fresh[1:]
-			return nil
+		if taken.Kind != recorded.Kind || taken.Step != recorded.Step || taken.Name != recorded.Name {
+			actual = "asks for " + describe(taken)
+			break
 		}
-		actual = "asks for " + describe(taken)
+		if id := taken.Target.InstanceID; id != "" && id != recorded.Target.InstanceID {
+			actual = fmt.Sprintf("gives it the ID %q in place of %q", id, recorded.Target.InstanceID)
+			break
+		}
+		x.fresh = x.fresh[1:]
+		return nil
 	case x.end != nil && x.end.Failure != nil:
 		// Not its text, which may quote a payload: this reason is logged.
 		actual = "fails (" + x.end.Failure.Type + ")"

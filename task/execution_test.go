@@ -170,6 +170,17 @@ func TestTimeIDsAndLengthAreTheSameOnReplay(t *testing.T) {
 	}).play(fired(0)).play(fired(1)).expect("Completed 2m0s 10 36 true")
 }
 
+func TestChildWithAnotherIDIsAMismatch(t *testing.T) {
+	id := ID("a")
+	d := drive(t, func(ctx *Context) (string, error) { return flow.Call(ctx, 0, id).Await() })
+	id = "b"
+	changed := d.open(zap.NewNop())
+	defer changed.Close()
+	if err := changed.Replay(d.past[0]); err == nil || !strings.Contains(err.Error(), `the ID "b" in place of "a"`) {
+		t.Errorf("error = %v", err)
+	}
+}
+
 func TestGoexitFailsTheOrchestrationAndNotTheWorker(t *testing.T) {
 	drive(t, func(*Context) (string, error) {
 		runtime.Goexit()

@@ -4,14 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
+	"github.com/taskhub-go/durable/session"
 	"github.com/taskhub-go/durable/task"
-	"github.com/taskhub-go/durable/tracking"
 )
 
 // RaiseOptions configures [Raise].
@@ -40,15 +41,16 @@ func (h *Hub) raise(ctx context.Context, id string, e history.Event, key string)
 	if err := limit.CheckName("event name", e.Name); err != nil {
 		return err
 	}
-	m, head, err := h.request(ctx, id, e)
+	m, extent, err := h.request(ctx, id, e)
 	if err != nil {
 		return err
 	}
-	if head.Length >= limit.HistoryEvents {
-		return limit.Refuse(fmt.Sprintf("its history has reached the limit of %d events; see its status, and let it go on or terminate it", limit.HistoryEvents))
+	if extent.Events >= limit.HistoryEvents || extent.Bytes+len(e.Payload.Text()) > limit.HistoryBytes {
+		return limit.Refuse(fmt.Sprintf("its history has reached the limit of %d events or %d MiB; see its status, and let it go on or terminate it",
+			limit.HistoryEvents, limit.HistoryBytes>>20))
 	}
 	if key != "" {
-		m.ID, m.Keyed = ids.Derive(m.To.Incarnation, e.Name, key), true
+		m.ID, m.Keyed = ids.Derive(m.To.Incarnation, strings.ToLower(e.Name), key), true
 	}
 	return h.office.Send(ctx, controlqueue.Address(h.store, m))
 }
@@ -63,8 +65,8 @@ type TerminateOptions struct {
 // works on one that is pending or stalled too. Activities already scheduled still
 // run. It fails with [ErrNotFound] or [ErrFinished].
 //
-// It returns once the request is durable; [Hub.Wait] tells when it has taken
-// effect. If no worker is running, Terminate carries it out itself.
+// It needs no worker, and returns once the request is durable. Until that takes
+// effect the instance may go on, or even finish; [Hub.Wait] tells how it ended.
 func (h *Hub) Terminate(ctx context.Context, id, reason string, options *TerminateOptions) error {
 	e := history.Event{Kind: history.ExecutionTerminated, Payload: history.TextPayload(reason), Recursive: orZero(options).Recursive}
 	m, _, err := h.request(ctx, id, e)
@@ -78,12 +80,12 @@ func (h *Hub) Terminate(ctx context.Context, id, reason string, options *Termina
 }
 
 // request addresses an event to the incarnation that is live now, so that a later one never sees it.
-func (h *Hub) request(ctx context.Context, id string, e history.Event) (history.Message, tracking.Head, error) {
+func (h *Hub) request(ctx context.Context, id string, e history.Event) (history.Message, session.Extent, error) {
 	if err := cmp.Or(limit.CheckID(id), h.usable()); err != nil {
-		return history.Message{}, tracking.Head{}, err
+		return history.Message{}, session.Extent{}, err
 	}
-	head, err := h.store.Instances().Head(ctx, id)
-	switch in := head.Instance; {
+	extent, err := h.ledger.Extent(ctx, id)
+	switch in := extent.Instance; {
 	case err != nil:
 	case in.Status == "":
 		err = errNoInstance
@@ -91,5 +93,5 @@ func (h *Hub) request(ctx context.Context, id string, e history.Event) (history.
 		err = fmt.Errorf("%w (%s)", ErrFinished, in.Status)
 	}
 	e.Time = ids.Now()
-	return history.Message{ID: ids.New(), To: history.Address{InstanceID: id, Incarnation: head.Instance.Incarnation}, Event: e}, head, err
+	return history.Message{ID: ids.New(), To: history.Address{InstanceID: id, Incarnation: extent.Instance.Incarnation}, Event: e}, extent, err
 }

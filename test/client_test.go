@@ -232,6 +232,7 @@ func TestRaise(t *testing.T) {
 			keyed(n)
 			time.Sleep(time.Second)
 			keyed(0) // also after continue-as-new
+			w.ok(taskhub.Raise(w.ctx(), p.Hub, "a", task.Event[int]("NUMBER"), n, &taskhub.RaiseOptions{Key: fmt.Sprint(n)}))
 		}
 		p.kill()
 		p = w.serve()
@@ -240,6 +241,45 @@ func TestRaise(t *testing.T) {
 		same(w, "result", result(w, run), 8)
 		w.is(taskhub.Raise(w.ctx(), p.Hub, "a", Number, 0, nil), taskhub.ErrFinished)
 		w.is(p.Terminate(w.ctx(), "a", "", nil), taskhub.ErrFinished)
+	})
+}
+
+func TestNoStepFollowsATerminateOnSQLite(t *testing.T) {
+	backEnds[0].run(t, func(w *world) {
+		release, runs := make(chan struct{}), w.slowDouble(0)
+		Echo.Register(w.reg, func(context.Context, string) (string, error) { <-release; return "", nil })
+		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
+			_, _ = Echo.Call(ctx, "").Await()
+			return doubleOnce(ctx, n)
+		})
+		w.serve()
+		client := w.client()
+		run := start(client, Main, "a", 1)
+		time.Sleep(5*time.Second + time.Millisecond) // just after a poll
+		w.ok(client.Terminate(w.ctx(), "a", "", nil))
+		close(release)
+		w.is(failure(w, run), task.ErrTerminated)
+		client.quiet()
+		same(w, "later activities", runs.all(), nil)
+	})
+}
+
+// Each run has a clock of its own, and the second's is behind the first's.
+func TestStartedInstanceIgnoresItsStartTime(t *testing.T) {
+	file := newFile(t)
+	b := backEnd{make: func(*testing.T) (taskhub.Storage, tracking.Store) { return file, nil }}
+	b.run(t, func(w *world) {
+		Main.Register(w.reg, waitOnce)
+		p := w.serve()
+		_, err := taskhub.Start(w.ctx(), p.Hub, Main, 0, &taskhub.StartOptions{ID: "a", At: time.Now().Add(10 * time.Second)})
+		w.ok(err)
+		p.quiet()
+	})
+	b.run(t, func(w *world) {
+		Main.Register(w.reg, waitOnce)
+		p := w.serve()
+		raise(p, "a", Number, 1)
+		same(w, "result", result(w, taskhub.Find(p.Hub, Main, "a")), 1)
 	})
 }
 

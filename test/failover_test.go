@@ -248,6 +248,31 @@ func TestStopKeepsItsDeadlineAndIsNoFailure(t *testing.T) {
 	})
 }
 
+func TestStopKeepsResultsThatWereOnlyInMemory(t *testing.T) {
+	onEach(t, func(w *world) {
+		w.worker.CacheSize = -1
+		runs := w.slowDouble(time.Second)
+		Main.Register(w.reg, fanOut)
+		p := w.serve()
+		run := start(p, Main, "a", 3)
+		time.Sleep(500 * time.Millisecond)
+		p.intercept(func(c faulty.Call, do func() error) error {
+			if c.Op == "Load" { // the turn that would record them outlasts the worker
+				_ = sleep(w.Context(), time.Hour)
+				return errInjected
+			}
+			return do()
+		})
+		time.Sleep(time.Second)
+		w.is(p.worker.Stop(w.within(time.Second)), context.DeadlineExceeded)
+		p.hook.Store(nil)
+		w.serve()
+		same(w, "result", result(w, run), 6)
+		p.quiet()
+		same(w, "runs", runs.all(), map[string]int{"0": 1, "1": 1, "2": 1})
+	})
+}
+
 func TestWorkerThatCannotRenewStopsReading(t *testing.T) {
 	onEach(t, func(w *world) {
 		Main.Register(w.reg, waitOnce)

@@ -194,6 +194,20 @@ func TestRunawayOrchestrationFailsAtTheHistoryLimit(t *testing.T) {
 	})
 }
 
+func TestEventForAFullHistoryIsRefused(t *testing.T) {
+	onEach(t, func(w *world) {
+		p := w.client().intercept(func(c faulty.Call, do func() error) error {
+			if c.Change != nil && c.Change.Head.Instance.Status.Live() {
+				c.Change.Head.State = history.TextPayload(fmt.Sprintf(`{"bytes":%d}`, limit.HistoryBytes-2))
+			}
+			return do()
+		})
+		start(p, Main, "a", 0)
+		raise(p, "a", Number, 12)
+		w.is(taskhub.Raise(w.ctx(), p.Hub, "a", Number, 123, nil), taskhub.ErrInvalid, "1024 MiB")
+	})
+}
+
 func TestWorkerKeepsToItsLimits(t *testing.T) {
 	onEach(t, func(w *world) {
 		var running, most atomic.Int64

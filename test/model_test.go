@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -237,6 +239,30 @@ func TestLocalEventDoesNotOvertakeAQueuedOne(t *testing.T) {
 	})
 }
 
+func TestEventsKeepTheirOrderThroughAnOutage(t *testing.T) {
+	const Word = task.Event[string]("Word")
+	onEach(t, func(w *world) {
+		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+			both, err := task.All(Word.Wait(ctx), Word.Wait(ctx))
+			return fmt.Sprintf("%.1s%.1s", both[0], both[1]), err
+		})
+		p := w.serve()
+		run := start(p, Text, "a", "")
+		p.quiet()
+		p.intercept(func(c faulty.Call, do func() error) error {
+			if c.Op == "Blobs.Get" || c.Op == "Queues.Update" {
+				return errInjected
+			}
+			return do()
+		})
+		raise(p, "a", Word, strings.Repeat("1", 100_000))
+		time.Sleep(100 * time.Millisecond)
+		p.hook.Store(nil)
+		raise(p, "a", Word, "2")
+		same(w, "result", result(w, run), "12")
+	})
+}
+
 func TestTimerAfterContinueAsNewIsItsOwn(t *testing.T) {
 	onEach(t, func(w *world) {
 		Main.Register(w.reg, func(ctx *task.Context, generation int) (int, error) {
@@ -289,7 +315,7 @@ func TestChildren(t *testing.T) {
 	onEach(t, func(w *world) {
 		Child.Register(w.reg, waitOnce)
 		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
-			return Child.Call(ctx, 0, task.ID("shared"), task.Tags{"b": "child"}).Await()
+			return Child.Call(ctx, 0, task.ID("shared"), task.Tags{"b": "child"}, task.Retry{}).Await()
 		})
 		p := w.serve()
 		first, err := taskhub.Start(w.ctx(), p.Hub, Main, 0, &taskhub.StartOptions{ID: "first", Tags: map[string]string{"a": "parent", "b": "parent"}})

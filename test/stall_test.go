@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -110,8 +110,10 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 		}
 		w.mentions(p.stalled("unknown3"), "activity Later (step 0) is not registered")
 
-		// The work item of an instance that has ended does not go round for ever.
+		// The work item of an instance that is gone does not go round for ever.
 		w.ok(p.Terminate(w.ctx(), "unknown10", "", nil))
+		failure(w, taskhub.Find(p.Hub, Child, "unknown10"))
+		w.ok(p.Purge(w.ctx(), "unknown10", nil))
 		w.until("it is withdrawn", func() bool { return p.info().WorkItems == 10 })
 
 		w.reg = task.NewRegistry()
@@ -126,111 +128,77 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 	})
 }
 
-func TestUndecodableMessagesBecomeDeadLetters(t *testing.T) {
+func TestCodeThatNeverYieldsStallsAlone(t *testing.T) {
 	onEach(t, func(w *world) {
+		hang := make(chan struct{})
+		var entries tally
 		w.basics()
-		Main.Register(w.reg, doubleOnce)
-		p := w.serve()
-		for _, q := range []storage.Queue{0, 1, 2, 3, storage.WorkItems} {
-			_, err := w.raw().Queues.Send(w.ctx(), []storage.Outgoing{{Queue: q, Body: []byte("\xff{" + q.String())}})
-			w.ok(err)
-		}
-		same(w, "result", result(w, start(p, Main, "a", 2)), 4)
-		p.quiet()
-		dead := p.deadLetters()
-		same(w, "dead letters", len(dead), 5)
-		for _, d := range dead {
-			same(w, "body", string(d.Body), "\xff{"+d.Queue)
-			w.mentions(d.Reason, "cannot be decoded")
-		}
-
-		w.ok(p.DropDeadLetter(w.ctx(), dead[0].ID, nil))
-		w.is(p.RetryDeadLetter(w.ctx(), dead[0].ID, nil), taskhub.ErrNotFound)
-		w.ok(p.RetryDeadLetter(w.ctx(), dead[1].ID, nil))
-		p.quiet()
-		same(w, "dead letters after a drop and a vain retry", len(p.deadLetters()), 4)
-	})
-}
-
-// supervise restarts a worker whenever code calls the function that it is given, until done holds.
-func (w *world) supervise(register func(die func()), done func() bool) (deaths int) {
-	var p *process
-	w.until("the workers have stopped dying", func() bool {
-		if p != nil && p.dead.Load() {
-			p.kill()
-			p, deaths = nil, deaths+1
-		}
-		if p == nil {
-			own := w.client()
-			w.reg = task.NewRegistry()
-			register(func() { own.dead.Store(true) })
-			p = own.work()
-		}
-		return done()
-	})
-	p.stop()
-	return deaths
-}
-
-func TestActivityThatKillsWorkersIsSetAsideAlone(t *testing.T) {
-	onEach(t, func(w *world) {
-		w.patience = time.Hour
-		client, fixed := w.client(), false
-		register := func(die func()) {
-			Main.Register(w.reg, doubleOnce)
-			Double.Register(w.reg, func(ctx context.Context, n int) (int, error) {
-				if n == 2 && !fixed {
-					die()
-				}
-				return 2 * n, sleep(ctx, 10*time.Second) // the innocent are running at every death
-			})
-		}
-		for i := range 5 {
-			start(client, Main, fmt.Sprint(i), i)
-		}
-		deaths := w.supervise(register, func() bool {
-			return len(client.list(tracking.Query{Statuses: []history.Status{history.Completed}})) == 4 && client.queued() == 0
+		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
+			entries.add(ctx.InstanceID())
+			<-hang
+			return n, nil
 		})
-		dead := client.deadLetters()
-		same(w, "dead letters", len(dead), 1)
-		same(w, "the dead letter", dead[0].InstanceID+" "+dead[0].Name, "2 Double")
-		most := 6
-		if w.stepwise {
-			most *= 2 // the first death may leave the activity to be sent again
-		}
-		if deaths > most {
-			w.Errorf("it killed %d workers", deaths)
-		}
-		w.mentions(client.stalled("2"), "activity Double", "dead letter")
-
-		fixed = true
-		w.ok(client.RetryDeadLetter(w.ctx(), dead[0].ID, nil))
-		same(w, "result", result(w, taskhub.Find(w.serve().Hub, Main, "2")), 4)
-		same(w, "dead letters at the end", client.deadLetters(), nil)
+		Child.Register(w.reg, doubleOnce)
+		w.worker.MaxOrchestrations = 2
+		p := w.serve()
+		run, doomed := start(p, Main, "a", 1), start(p, Main, "b", 2)
+		w.mentions(p.stalled("a"), "without waiting on a future", "activities")
+		same(w, "result of a healthy one", result(w, start(p, Child, "c", 1)), 2)
+		w.ok(p.Terminate(w.ctx(), "b", "", nil))
+		w.is(failure(w, doomed), task.ErrTerminated)
+		time.Sleep(5 * time.Minute)
+		same(w, "goroutines left hanging", entries.all(), map[string]int{"a": 1, "b": 1})
+		close(hang)
+		same(w, "result", result(w, run), 1)
 	})
 }
 
-func TestOrchestrationThatKillsWorkersIsSetAside(t *testing.T) {
+func TestInstanceThatCannotCommitLeavesRoomForOthers(t *testing.T) {
 	onEach(t, func(w *world) {
-		client, fixed := w.client(), false
-		register := func(die func()) {
-			Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
-				n, err := Number.Wait(ctx).Await()
-				if !fixed {
-					die()
-				}
-				return n, err
-			})
-		}
-		run := start(client, Main, "a", 0)
-		raise(client, "a", Number, 7)
-		w.supervise(register, func() bool { return client.status("a").Stalled != "" && client.queued() == 0 })
-		w.mentions(client.stalled("a"), "dead letter")
+		const n = 2500 // more results than a worker holds
+		runs := w.basics()
+		Main.Register(w.reg, fanOut)
+		Child.Register(w.reg, doubleOnce)
+		p := w.client().intercept(func(c faulty.Call, do func() error) error {
+			if c.Change != nil && c.Change.Head.Instance.ID == "bad" && c.Change.Keep() > 0 {
+				return errInjected
+			}
+			return do()
+		}).work()
+		bad := start(p, Main, "bad", n)
+		w.until("its activities have run", func() bool { return len(runs.all()) == n })
+		_, err := start(p, Child, "healthy", -1).Result(w.within(10 * time.Second))
+		w.ok(err)
+		p.hook.Store(nil)
+		same(w, "result", result(w, bad), n*(n-1))
+	})
+}
 
-		fixed = true
-		w.ok(client.RetryDeadLetter(w.ctx(), client.deadLetters()[0].ID, nil))
-		w.serve()
-		same(w, "result", result(w, run), 7)
+func TestCorruptInstanceSaysSoAndCanBeRepairedOrEnded(t *testing.T) {
+	onEach(t, func(w *world) {
+		w.worker.CacheSize = -1
+		Main.Register(w.reg, waitOnce)
+		p := w.serve()
+		run, doomed := start(p, Main, "a", 0), start(p, Main, "b", 0)
+		p.quiet()
+		p.intercept(func(c faulty.Call, do func() error) error {
+			if c.Op == "Load" {
+				return tracking.ErrCorrupt
+			}
+			return do()
+		})
+		raise(p, "a", Number, 1)
+		w.mentions(p.stalled("a"), "corrupt", "dead letters")
+		w.ok(p.Terminate(w.ctx(), "b", "", nil))
+		w.is(failure(w, doomed), task.ErrTerminated)
+		w.ok(p.Purge(w.ctx(), "b", nil))
+		p.quiet()
+
+		p.hook.Store(nil)
+		dead := p.deadLetters()
+		same(w, "dead letters", len(dead), 1)
+		w.ok(p.RetryDeadLetter(w.ctx(), dead[0].ID, nil))
+		same(w, "result", result(w, run), 1)
 	})
 }
 

@@ -26,6 +26,8 @@ import (
 const (
 	firstDelay   = 250 * time.Millisecond
 	longestDelay = 15 * time.Second
+	// orphanTries, about two minutes, bounds that for one whose execution has ended.
+	orphanTries = 12
 )
 
 // Address routes an activity to the work-item queue.
@@ -43,15 +45,22 @@ func Complete(ctx context.Context, o *mail.Office, d *mail.Delivery, result hist
 }
 
 // Unknown puts back an activity that this worker has no code for, and has the
-// instance's status say so. If nobody waits for it any more, it is withdrawn.
+// instance's status say so. If its execution has ended, no status can, so it soon
+// becomes a dead letter; if its instance was purged, it is withdrawn.
 func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID string) {
 	// A failed read or send is made up for on the next try.
 	if head, err := o.Hub.Instances().Head(ctx, d.To.InstanceID); err == nil {
+		wake := reply(o, d, history.Event{Kind: history.Wake})
 		switch in := head.Instance; {
-		case !in.Status.Live() || in.ExecutionID != d.To.ExecutionID:
-			o.Discarded(d.Message, "unknown activity of a finished execution")
-			o.Answer(ctx, d, reply(o, d, history.Event{Kind: history.Wake}))
+		case in.Incarnation != d.To.Incarnation:
+			o.Discarded(d.Message, "unknown activity of a purged instance")
+			o.Answer(ctx, d, wake)
 			return
+		case !in.Status.Live() || in.ExecutionID != d.To.ExecutionID:
+			if d.Tries >= orphanTries && o.Send(ctx, wake) == nil &&
+				o.Bury(ctx, d, "no worker has the activity, and its execution has ended") == nil {
+				return
+			}
 		case in.Stalled == "":
 			_ = report(ctx, o, d, fmt.Sprintf("is not registered on worker %s; start a worker that has it", workerID))
 		}

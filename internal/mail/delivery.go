@@ -71,6 +71,15 @@ func (d *Delivery) setEnvelope(e storage.Envelope) {
 	d.stored, d.Message, d.Tries = e, e.Message, e.Tries
 }
 
+// fill gives d its whole message, and counts that against the budget.
+func (d *Delivery) fill(m history.Message, size int) {
+	if d.lock(); !d.Done() {
+		d.Message, d.size = m, size
+		d.budget.Charge(size)
+	}
+	d.unlock()
+}
+
 // finish is called with d locked.
 func (d *Delivery) finish() {
 	d.done.Store(true)

@@ -81,8 +81,15 @@ func (h *Holder) extend(ctx context.Context, c claimed) (failure error) {
 
 // HandBackAll hands back whatever is still held, even by code that is still running.
 func (h *Holder) HandBackAll(ctx context.Context) {
-	c := h.tryClaim(func(*Delivery) bool { return true })
-	h.Office.giveUp(ctx, c, func(*Delivery) time.Duration { return 0 }, 0)
+	// Each is claimed alone, since its receiver may be claiming several.
+	answers := h.tryClaim(func(d *Delivery) bool { return d.reply != nil })
+	answers.release()
+	var wg sync.WaitGroup
+	for _, d := range answers {
+		wg.Go(func() { h.Office.HandBack(ctx, d) })
+	}
+	wg.Wait()
+	h.Office.giveUp(ctx, h.tryClaim(func(*Delivery) bool { return true }), func(*Delivery) time.Duration { return 0 }, 0)
 }
 
 // tryClaim claims the wanted deliveries, but for those in use just now.

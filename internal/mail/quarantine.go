@@ -13,10 +13,11 @@ import (
 const (
 	suspectAfter = 2
 	// MaxStrikes is the number of workers that a suspect may kill.
-	MaxStrikes = 4
-	// firstWatch is how long a suspect keeps the others waiting. It grows
-	// eightfold with each strike, so that a slow, innocent one gets to finish.
-	firstWatch = 2 * time.Second
+	MaxStrikes = 5
+	// firstWatch is how long a suspect keeps the others waiting. It is short, since
+	// most deaths are no message's fault, and grows sixteenfold with each strike,
+	// so that a slow, innocent one gets to finish.
+	firstWatch = 20 * time.Millisecond
 )
 
 func (d *Delivery) suspect() bool {
@@ -65,7 +66,7 @@ func (h *Holder) Watch(ctx context.Context, ds ...*Delivery) (done func(), err e
 		leave()
 		return nil, err
 	}
-	timer := time.AfterFunc(firstWatch<<(3*strikes), leave)
+	timer := time.AfterFunc(firstWatch<<(4*strikes), leave)
 	return func() {
 		timer.Stop()
 		leave()

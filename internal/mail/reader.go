@@ -68,45 +68,64 @@ func (r *Reader) receive(ctx, cleanup context.Context) (found bool, err error) {
 
 	var ds []*Delivery
 	for _, item := range items {
-		r.budget.Charge(len(item.Body))
-		if d := r.hold(item, asked); d != nil {
+		// Its bytes count once it is opened, or a batch could wait for room that it takes itself.
+		if d := r.hold(item, asked, 0); d != nil {
 			ds = append(ds, d)
 		}
 	}
 	for i, d := range ds {
-		if err := r.open(ctx, d); err != nil {
-			o.HandBack(cleanup, ds[i:]...) // all the rest, so that none overtakes
+		if err := r.openPatiently(ctx, d); err != nil {
+			o.HandBack(cleanup, ds[i:]...)
 			return false, err
 		}
 	}
 	return len(items) > 0, err
 }
 
-// hold makes a delivery of an item for which room has been taken. It returns nil
-// if the item is in hand already.
-func (r *Reader) hold(item storage.Item, locked time.Time) *Delivery {
+// hold makes a delivery of an item for which a slot and size bytes have been
+// taken. It returns nil if the item is in hand already.
+func (r *Reader) hold(item storage.Item, locked time.Time, size int) *Delivery {
 	d := &Delivery{
 		holder: r.holder, key: heldKey{item.Queue, item.Key}, turn: make(chan struct{}, 1),
-		item: item, renewed: locked, budget: r.budget, size: len(item.Body),
+		item: item, renewed: locked, budget: r.budget, size: size,
 	}
 	if !r.holder.adopt(d) {
-		r.budget.Free(1, len(item.Body))
+		r.budget.Free(1, size)
 		return nil
 	}
 	return d
+}
+
+// openPatiently tries until ctx ends, so that no later message overtakes d.
+func (r *Reader) openPatiently(ctx context.Context, d *Delivery) error {
+	for retries, warned := poll.Retries(), false; ; warned = true {
+		err := r.open(ctx, d)
+		if err == nil {
+			return nil
+		}
+		if !warned {
+			r.holder.Office.warn(ctx, "cannot read a message; retrying", err)
+		}
+		if err := poll.Sleep(ctx, retries.NextBackOff()); err != nil {
+			return err
+		}
+	}
 }
 
 // open decodes a delivery and passes it on, or disposes of it.
 func (r *Reader) open(ctx context.Context, d *Delivery) error {
 	o := r.holder.Office
 	d.lock()
+	size := len(d.item.Body)
 	e, err := o.Hub.Codec.Decode(d.item.Body)
 	d.unlock()
 	if err != nil {
 		return o.Bury(ctx, d, "the message cannot be decoded: "+err.Error())
 	}
 	d.setEnvelope(e)
-	if e.Blob != "" {
+	if e.Blob == "" {
+		d.fill(e.Message, size)
+	} else {
 		switch err := r.unwrap(ctx, d, e); {
 		case errors.Is(err, storage.ErrNoBlob):
 			// Only a purge, or the deletion of another copy, removes the blob.
@@ -127,17 +146,10 @@ func (r *Reader) unwrap(ctx context.Context, d *Delivery, e storage.Envelope) er
 		return err
 	}
 	m, err := r.holder.Office.packer.Unwrap(ctx, e)
-	if err != nil {
-		return err
+	if err == nil {
+		d.fill(m, len(m.Event.Payload.Text()))
 	}
-	c := claim([]*Delivery{d})
-	defer c.release()
-	if len(c) > 0 {
-		d.Message = m
-		d.size += len(m.Event.Payload.Text())
-		r.budget.Charge(len(m.Event.Payload.Text()))
-	}
-	return nil
+	return err
 }
 
 // offer passes d to the receiver, unless the reader has closed.

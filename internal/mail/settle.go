@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -44,24 +45,42 @@ func (o *Office) PutBack(ctx context.Context, delay func(*Delivery) time.Duratio
 	o.handBack(ctx, ds, delay, 1)
 }
 
+// Shed is like Delay, but an answer that cannot be stored stays in hand.
+func (o *Office) Shed(ctx context.Context, delay time.Duration, ds ...*Delivery) {
+	after := func(*Delivery) time.Duration { return delay }
+	if answers, queued := divide(ds); o.storeAnswers(ctx, answers, after) == nil {
+		o.giveUp(ctx, claim(queued), after, 0)
+	}
+}
+
 // handBack cannot fail: a message that it does not reach returns when its lock ends.
 func (o *Office) handBack(ctx context.Context, ds []*Delivery, delay func(*Delivery) time.Duration, tries int) {
-	var queued []*Delivery
-	for _, d := range ds {
-		d.lock()
-		reply := d.reply
-		d.unlock()
-		if reply == nil {
-			queued = append(queued, d)
-			continue
-		}
-		route := Route{Queue: reply.Queue, Delay: delay(d)}
-		if err := o.exchange(ctx, d, Letter{d.Message, route}); err != nil {
-			o.warn(ctx, "cannot store an activity's result; it will run again", err)
-			claim([]*Delivery{d}).finish()
-		}
+	answers, queued := divide(ds)
+	if err := o.storeAnswers(ctx, answers, delay); err != nil {
+		o.warn(ctx, "cannot store the results of activities; they will run again", err)
+		claim(answers).finish()
 	}
 	o.giveUp(ctx, claim(queued), delay, tries)
+}
+
+// divide tells the answers that exist only in memory from the messages that lie in a queue.
+func divide(ds []*Delivery) (answers, queued []*Delivery) {
+	for _, d := range ds {
+		if d.lock(); d.reply != nil {
+			answers = append(answers, d)
+		} else {
+			queued = append(queued, d)
+		}
+		d.unlock()
+	}
+	return answers, queued
+}
+
+// storeAnswers puts answers that exist only in memory into their queues.
+func (o *Office) storeAnswers(ctx context.Context, answers []*Delivery, delay func(*Delivery) time.Duration) error {
+	return o.exchange(ctx, answers, func(d *Delivery) Letter {
+		return Letter{d.Message, Route{Queue: d.reply.Queue, Delay: delay(d)}}
+	})
 }
 
 // giveUp hands back claimed messages and finishes them.
@@ -117,7 +136,7 @@ func (o *Office) Answer(ctx context.Context, d *Delivery, reply Letter) {
 		return
 	}
 	for retries := poll.Retries(); ; {
-		err := o.exchange(ctx, d, reply)
+		err := o.exchange(ctx, []*Delivery{d}, func(*Delivery) Letter { return reply })
 		if err == nil {
 			return
 		}
@@ -155,22 +174,28 @@ func (o *Office) answerInMemory(ctx context.Context, d *Delivery, reply Letter) 
 	return true
 }
 
-// exchange sends a letter and deletes a delivery, in one write where that can be done.
-func (o *Office) exchange(ctx context.Context, d *Delivery, l Letter) error {
-	if d.Done() {
-		return nil
-	}
-	if o.Hub.Atomic == nil {
-		if err := o.Send(ctx, l); err != nil {
+// exchange sends a letter for each delivery and deletes them, in one write where that can be done.
+func (o *Office) exchange(ctx context.Context, ds []*Delivery, letterFor func(*Delivery) Letter) error {
+	for {
+		if ds = slices.DeleteFunc(slices.Clone(ds), (*Delivery).Done); len(ds) == 0 {
+			return nil
+		}
+		letters := make([]Letter, len(ds))
+		for i, d := range ds {
+			letters[i] = letterFor(d)
+		}
+		if o.Hub.Atomic == nil {
+			if err := o.Send(ctx, letters...); err != nil {
+				return err
+			}
+			return o.Delete(ctx, ds...)
+		}
+		// Those that are gone, because another worker has answered them, are then finished.
+		_, err := o.Apply(ctx, storage.Transaction{}, letters, ds)
+		if _, gone := errors.AsType[*storage.GoneError](err); !gone {
 			return err
 		}
-		return o.Delete(ctx, d)
 	}
-	_, err := o.Apply(ctx, storage.Transaction{}, []Letter{l}, []*Delivery{d})
-	if _, gone := errors.AsType[*storage.GoneError](err); gone {
-		return nil // another worker has answered it
-	}
-	return err
 }
 
 func (o *Office) warn(ctx context.Context, what string, err error) {

@@ -66,7 +66,7 @@ func (s *shipment) handOver(ctx context.Context, items []storage.Item) {
 			}
 			continue
 		}
-		if d := r.hold(items[i], s.packed); d != nil {
+		if d := r.hold(items[i], s.packed, len(s.out[i].Body)); d != nil {
 			d.setEnvelope(storage.Envelope{Message: l.Message})
 			if !r.offer(d) {
 				refused = append(refused, d)

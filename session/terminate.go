@@ -1,0 +1,80 @@
+package session
+
+import (
+	"context"
+	"errors"
+
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// terminateTries is how often a client races a busy instance before it leaves the request to the worker.
+const terminateTries = 3
+
+// Terminate ends an instance, or makes a durable request for that. Ending one
+// takes no code, so the client does it itself where it can: a request would wait
+// for a poll, while results pass it in memory and lead to further steps.
+func (l *Ledger) Terminate(ctx context.Context, request history.Message) error {
+	letter := controlqueue.Address(l.hub, request)
+	if !l.situation().copies {
+		for range terminateTries {
+			if l.terminate(ctx, request) == nil {
+				return nil
+			}
+		}
+		return l.office.Send(ctx, letter)
+	}
+
+	leases, err := l.hub.Leases.List(ctx)
+	if err != nil {
+		return err
+	}
+	// A stepwise commit needs a message in the queue first, to be finished from.
+	if err := l.office.Send(ctx, letter); err != nil {
+		return err
+	}
+	// Loading sends the outbox again, so it would repeat what a worker is running.
+	if !leases[letter.Route.Queue].Held(ids.Now()) {
+		_ = l.terminate(ctx, request) // the message will see to it otherwise
+	}
+	return nil
+}
+
+// terminate carries out a request, even if the history cannot be read.
+func (l *Ledger) terminate(ctx context.Context, request history.Message) error {
+	r, err := l.load(ctx, request.To.InstanceID)
+	if errors.Is(err, tracking.ErrCorrupt) {
+		if r, err = l.head(ctx, request.To.InstanceID); err == nil {
+			r.notes.Held = 0 // they stay where they are
+		}
+	}
+	if err != nil {
+		return err
+	}
+	err = l.amend(ctx, r, func(c *checkpoint) {
+		if triage(r, c.situation, []arrival{{Message: request}})[0].fate == run {
+			c.terminate(r.inbound(c.accept([]history.Message{request}), c.now))
+		}
+	})
+	if err == nil && r.inst.Status.Finished() {
+		l.finished(r.inst)
+	}
+	return err
+}
+
+// amend commits a change to a record that has just been read, outside any turn.
+func (l *Ledger) amend(ctx context.Context, r *record, change func(*checkpoint)) error {
+	if err := l.protocol.settle(ctx, r); err != nil {
+		return err
+	}
+	c := l.checkpoint(r)
+	if change(c); !c.changed {
+		return nil
+	}
+	if err := l.protocol.commit(ctx, c, nil); err != nil {
+		return err
+	}
+	return l.protocol.settle(ctx, r)
+}
