@@ -138,8 +138,10 @@ func TestInstanceCommands(t *testing.T) {
 		s.run("history|r", 0, `\x1b[2J`)
 		s.run("raise|r|Text", 1, "has finished")
 
-		s.run("start|Missing|--id|m|--wait|--timeout|5s", 1, "stalled: orchestration Missing is not registered")
+		s.run("start|Missing|--id|m|--wait|--timeout|1s", 1, "stalled: orchestration Missing is not registered")
 		s.run("list", 0, "Pending (stalled)", "3 instances")
+		s.ids("list|--stalled", "m")
+		s.run("list|--limit|2", 0, "there are more")
 		s.run("terminate|m|--reason|42", 0, "m is Terminated")
 		s.run("status|m|--json", 0, `"output":"42"`)
 		s.run("purge|m", 0)
@@ -193,6 +195,10 @@ func TestRefusalsCreateNothing(t *testing.T) {
 			"list|--since|yesterday":                "use a date",
 			"purge":                                 "say what to purge",
 			"purge|a|--name|N":                      "one or the other",
+			"purge|--status|completed|--prefix|":    "--prefix is empty",
+			"purge|--name|N|--status|":              "--status is empty",
+			"start|N|--id|":                         "--id is empty",
+			"list|--limit|-1":                       "use a whole number",
 			"start|N|Ada":                           "double quotes",
 			"start|N|--id|@a":                       "reserved",
 			"start|N|--id|\x1b[2J":                  "control character",
@@ -206,7 +212,7 @@ func TestRefusalsCreateNothing(t *testing.T) {
 		} {
 			s.run(line, 2, text)
 		}
-		s.stdin = `{"id":"a","item":"x","quantity":1}` + "\n\n" + `{"id":"b","item":"x","quantity":"2"}`
+		s.stdin = `{"id":"a","item":"x","quantity":1}` + "\n\n" + `{"id":"b","item":"x","quantity":2.5}`
 		s.run("demo|--orders|-", 1, "line 3", `"quantity" must be a whole number`)
 		s.run("start|N|@missing.json", 1, "missing.json")
 		if files, _ := os.ReadDir("."); len(files) > 0 {
@@ -227,7 +233,7 @@ func TestVariablesStandInForFlags(t *testing.T) {
 
 func TestDemoWithOwnOrders(t *testing.T) {
 	inShell(t, func(s *shell) {
-		s.write("orders.json", `[{"id": 17, "item": "kettle", "quantity": 2}, {"id": "b/1", "item": "lamp", "quantity": 1}]`)
+		s.write("orders.json", `[{"id": 17, "item": "kettle", "quantity": 2.0}, {"id": "b/1", "item": "lamp", "quantity": "1"}]`)
 		s.run("demo|--orders|orders.json", 0, "Shipped 2 of 2 orders", "6 of 6", "Shipping orders: 2/2")
 		s.run("demo|--orders|orders.json", 0, "Shipped 2 of 2 orders", "0 of 6")
 		s.run("status|17", 0, `"tracking":"TRK-`)

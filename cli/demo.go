@@ -56,12 +56,12 @@ An orders file holds one JSON object per line, or a JSON array of them:
 
 func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order) error {
 	began := time.Now()
-	s, err := survey(ctx, hub, orders)
+	s, left, err := survey(ctx, hub, orders)
 	if err != nil {
 		return err
 	}
 	if s.Resumed > 0 {
-		a.say(fmt.Sprintf("Resuming %s that an earlier run left half done. If it was killed, its leases take up to 4 s to end.", plural(s.Resumed, "order")))
+		a.say(fmt.Sprintf("Resuming %s that an earlier run left half done.\nIf it was killed, its leases take up to 4 s to end.", plural(s.Resumed, "order")))
 	}
 	// A few at a time, so that there is something to watch, and time to kill it.
 	inFlight := min(max(len(orders)/8, 4), 1024)
@@ -72,10 +72,11 @@ func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order
 	}
 
 	bar := a.progress("Shipping orders", len(orders))
+	bar.skip(s.ShippedEarlier)
 	var failed atomic.Int64
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(inFlight)
-	for _, o := range orders {
+	for _, o := range left {
 		group.Go(func() error {
 			err := ship(running, hub, o)
 			if _, ended := errors.AsType[*task.Failure](err); ended {
@@ -102,7 +103,7 @@ func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order
 		return fmt.Errorf("%s did not ship; see 'list --status failed,terminated', and purge those to try them again", plural(s.Failed, "order"))
 	}
 	if !a.json {
-		a.say(fmt.Sprintf("\nOn the same store, try 'list', 'status %[1]s' or 'history %[1]s'. To start afresh, 'purge --name %[2]s'.", orders[0].ID, samples.ProcessOrder))
+		a.say(fmt.Sprintf("\nOn the same store, try 'list', 'status %[1]s' or 'history %[1]s'.\nTo start afresh, 'purge --name %[2]s'.", orders[0].ID, samples.ProcessOrder))
 	}
 	return nil
 }
@@ -115,27 +116,32 @@ func ship(ctx context.Context, hub *taskhub.Hub, o samples.Order) error {
 	return err
 }
 
-// survey finds out what earlier runs have done. It refuses an order whose ID they used for another.
-func survey(ctx context.Context, hub *taskhub.Hub, orders []samples.Order) (demoSummary, error) {
-	s := demoSummary{Orders: len(orders)}
+// survey finds out what earlier runs have done, and which orders are left. It
+// refuses an order whose ID they used for another.
+func survey(ctx context.Context, hub *taskhub.Hub, orders []samples.Order) (s demoSummary, left []samples.Order, err error) {
+	s.Orders = len(orders)
 	for _, o := range orders {
 		in, err := hub.Status(ctx, string(o.ID), nil)
 		if errors.Is(err, taskhub.ErrNotFound) {
+			left = append(left, o)
 			continue
 		} else if err != nil {
-			return s, err
+			return s, nil, err
 		}
 		var stored samples.Order
 		if json.Unmarshal([]byte(in.Input.Text()), &stored) != nil || stored != o || in.Name != string(samples.ProcessOrder) {
-			return s, fmt.Errorf("the hub already has something else under the ID of order %q; purge that, or use another --store or --hub", o.ID)
+			return s, nil, fmt.Errorf("the hub already has something else under the ID of order %q, a %s of %s; purge that, or use another --store or --hub",
+				o.ID, in.Name, brief(in.Input.Text(), 200))
 		}
 		if in.Status == history.Completed {
 			s.ShippedEarlier++
-		} else if in.Status.Live() {
+			continue
+		}
+		if left = append(left, o); in.Status.Live() {
 			s.Resumed++
 		}
 	}
-	return s, nil
+	return s, left, nil
 }
 
 func (s demoSummary) String() string {

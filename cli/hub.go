@@ -65,7 +65,8 @@ func (a *app) describeHub(ctx context.Context, hub *taskhub.Hub, _ []string) err
 		Workers         []string  `json:"workers"`
 		ControlMessages int       `json:"controlMessages"`
 		WorkItems       int       `json:"workItems"`
-	}{info.Name, info.Location, info.CreatedAt, len(info.Partitions), owners(info), 0, info.WorkItems}
+		DeadLetters     int       `json:"deadLetters"`
+	}{info.Name, info.Location, info.CreatedAt, len(info.Partitions), owners(info), 0, info.WorkItems, info.DeadLetters}
 	for _, p := range info.Partitions {
 		v.ControlMessages += p.Messages
 	}
@@ -73,6 +74,7 @@ func (a *app) describeHub(ctx context.Context, hub *taskhub.Hub, _ []string) err
 		[2]string{"Hub", v.Name}, [2]string{"Store", v.Store}, [2]string{"Created", clock(v.CreatedTime)},
 		[2]string{"Partitions", fmt.Sprint(v.Partitions)}, [2]string{"Workers", cmp.Or(strings.Join(v.Workers, ", "), "none")},
 		[2]string{"Control messages", fmt.Sprint(v.ControlMessages)}, [2]string{"Work items", fmt.Sprint(v.WorkItems)},
+		[2]string{"Dead letters", fmt.Sprint(v.DeadLetters)},
 	))
 }
 

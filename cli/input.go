@@ -27,7 +27,11 @@ func (a *app) readValue(ctx context.Context, args []string) (value json.RawMessa
 	if path, isFile := strings.CutPrefix(args[0], "@"); isFile || path == "-" {
 		value, err = readFile(ctx, a, path, func(r io.Reader) (json.RawMessage, error) { return jsonfile.Value(r, maxInputFile) })
 	} else if value, err = jsonfile.Value(strings.NewReader(args[0]), maxInputFile); err != nil {
-		err = limit.Refuse(fmt.Sprintf(`the value: %s; text needs double quotes inside the shell's own, as in '"Ada"'`, strings.TrimPrefix(err.Error(), "line 1: ")))
+		problem := strings.TrimPrefix(err.Error(), "line 1: ")
+		if !strings.ContainsAny(args[0], `{["`) {
+			problem += `; text needs double quotes inside the shell's own, as in '"Ada"'`
+		}
+		err = limit.Refuse(fmt.Sprintf("argument %.40q: %s", args[0], problem))
 	}
 	if err == nil {
 		_, err = payload.Encode("the value", value)

@@ -57,6 +57,7 @@ and leaves out the events that open and close each episode; --json has everythin
 func (a *app) listCommand() *cobra.Command {
 	var f filters
 	var most uint
+	var stalled, more bool
 	cmd := &cobra.Command{
 		Use: "list", Short: "List instances", Args: takes,
 		Long:    "List the instances that match every filter given: newest first, or by ID under --prefix.",
@@ -66,10 +67,12 @@ func (a *app) listCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			q.Stalled = stalled
 			matches := func(yield func(tracking.Instance, error) bool) {
 				n := uint(0)
 				for in, err := range hub.List(ctx, q, &taskhub.ListOptions{OmitPayloads: !a.json}) {
-					if n++; !yield(in, err) || n == most {
+					n++
+					if more = most > 0 && n > most; more || !yield(in, err) {
 						return
 					}
 				}
@@ -81,13 +84,18 @@ func (a *app) listCommand() *cobra.Command {
 				}
 				return []string{in.ID, in.Name, status, clock(in.CreatedAt), clock(in.UpdatedAt)}
 			})
-			if err == nil && !a.json {
+			switch {
+			case err != nil || a.json:
+			case more:
+				a.say(plural(n, "instance") + " shown; there are more")
+			default:
 				a.say(plural(n, "instance"))
 			}
 			return err
 		}),
 	}
 	f.addTo(cmd)
+	cmd.Flags().BoolVar(&stalled, "stalled", false, "instances that cannot advance; status says why")
 	cmd.Flags().UintVar(&most, "limit", 0, "stop after `N` instances (default: list all)")
 	return cmd
 }

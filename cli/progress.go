@@ -32,6 +32,13 @@ func (a *app) progress(title string, total int) *progress {
 	return p
 }
 
+// skip counts work that was done before, and is called before any step.
+func (p *progress) skip(n int) {
+	if p.done = n; p.bar != nil {
+		_ = p.bar.Set(n) // it is within the total
+	}
+}
+
 func (p *progress) step() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -53,6 +53,7 @@ interrupted, run it again.`,
 	}
 	f.addTo(cmd)
 	flags := cmd.Flags()
+	flags.Lookup("status").Usage = "any of these `STATUSES`: completed, failed, terminated"
 	flags.BoolVar(&all, "all", false, "every finished instance")
 	flags.BoolVar(&dryRun, "dry-run", false, "count, and delete nothing")
 	flags.BoolVar(&yes, "yes", false, "do not ask first")

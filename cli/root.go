@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 )
 
 func (a *app) root() *cobra.Command {
@@ -23,11 +22,14 @@ Every flag can also be set by a variable: --worker-id by TASKHUB_WORKER_ID, and 
 		// Errors are printed, and given an exit status, in one place.
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			err := a.applyEnvironment(cmd.Flags())
+			err := errors.Join(refuseEmpty(cmd.Flags()), a.applyEnvironment(cmd.Flags()))
 			a.parsed = err == nil
 			return err
 		},
 	}
+	root.Version = readVersion().String()
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return plainly(err) })
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
@@ -57,20 +59,6 @@ Every flag can also be set by a variable: --worker-id by TASKHUB_WORKER_ID, and 
 	return root
 }
 
-// applyEnvironment gives each flag that is not on the command line the value of its variable.
-func (a *app) applyEnvironment(flags *pflag.FlagSet) error {
-	var errs []error
-	flags.VisitAll(func(f *pflag.Flag) {
-		variable := "TASKHUB_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if value := a.getenv(variable); value != "" && !f.Changed && f.Name != "help" {
-			if err := flags.Set(f.Name, value); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
-			}
-		}
-	})
-	return errors.Join(errs...)
-}
-
 func (a *app) examples(lines ...string) string {
 	return "  " + a.name + " " + strings.Join(lines, "\n  "+a.name+" ")
 }
@@ -95,22 +83,31 @@ func family(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
+type version struct {
+	Version string `json:"version"`
+	Go      string `json:"go"`
+}
+
+func readVersion() version {
+	v := version{"(devel)", runtime.Version()}
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, m := range append(build.Deps, &build.Main) {
+			if m.Path == "github.com/taskhub-go/durable" {
+				v.Version = cmp.Or(m.Version, v.Version)
+			}
+		}
+	}
+	return v
+}
+
+func (v version) String() string { return fmt.Sprintf("taskhub %s, %s", v.Version, v.Go) }
+
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the version", Args: takes, Example: a.examples("version"),
 		RunE: func(*cobra.Command, []string) error {
-			v := struct {
-				Version string `json:"version"`
-				Go      string `json:"go"`
-			}{"(devel)", runtime.Version()}
-			if build, ok := debug.ReadBuildInfo(); ok {
-				for _, m := range append(build.Deps, &build.Main) {
-					if m.Path == "github.com/taskhub-go/durable" {
-						v.Version = cmp.Or(m.Version, v.Version)
-					}
-				}
-			}
-			return result(a, v, fmt.Sprintf("taskhub %s, %s", v.Version, v.Go))
+			v := readVersion()
+			return result(a, v, v.String())
 		},
 	}
 }

@@ -94,20 +94,21 @@ func (a *app) waitCommand() *cobra.Command {
 }
 
 func timeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
-	cmd.Flags().DurationVar(timeout, "timeout", 0, "stop waiting after this long; the instance goes on (default: no limit)")
+	cmd.Flags().DurationVar(timeout, "timeout", 0, "when waiting, give up after this long; the instance goes on (default: no limit)")
 }
 
 // hintEvery is how often a wait looks for something that the person should know.
 const hintEvery = 2 * time.Second
 
 func (a *app) await(ctx context.Context, hub *taskhub.Hub, id string, timeout time.Duration) error {
+	waiting := ctx
 	if timeout != 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
+		waiting, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
 	for said := ""; ; {
-		round, cancel := context.WithTimeout(ctx, hintEvery)
+		round, cancel := context.WithTimeout(waiting, hintEvery)
 		in, err := hub.Wait(round, id, nil)
 		cancel()
 		switch {
@@ -118,14 +119,15 @@ func (a *app) await(ctx context.Context, hub *taskhub.Hub, id string, timeout ti
 				err = writeJSON(a.stdout, viewInstance(in))
 			}
 			return cmp.Or(err, fmt.Errorf("instance %q did not complete: %s", id, brief(in.Failure.Message, shownPayload)))
-		case errors.Is(ctx.Err(), context.DeadlineExceeded):
-			return fmt.Errorf("instance %q has not finished after %v, and goes on", id, timeout)
 		case !errors.Is(err, context.DeadlineExceeded):
 			return err
 		}
 		if hint := a.hint(ctx, hub, id); hint != said && hint != "" {
 			a.say(hint)
 			said = hint
+		}
+		if errors.Is(waiting.Err(), context.DeadlineExceeded) {
+			return fmt.Errorf("instance %q has not finished after %v, and stays live", id, timeout)
 		}
 	}
 }

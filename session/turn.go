@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/mail"
@@ -51,6 +53,10 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 		}
 		if s.record.inst.Status.Finished() {
 			l.finished(s.record.inst)
+		}
+		if in := s.record.inst; in.Status == history.Failed && c.changed {
+			// Not its text, which may quote a payload.
+			m.cfg.Log.Warn("instance failed", zap.String("instance", in.ID), zap.String("orchestration", in.Name), zap.String("type", in.Failure.Type))
 		}
 		if err := l.office.Delete(ctx, slices.DeleteFunc(consumed, (*mail.Delivery).Done)...); err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 
 // Failure is an error that has passed through storage. Its Go type is lost on
 // the way; its text, its codes, its cause and the stack of a panic are not.
-// Reach it with [errors.AsType].
+// Reach it with [errors.AsType]; [history.Failure] lists its fields.
 type Failure = history.Failure
 
 // ErrorCode is an error that [errors.Is] still finds after it has passed through

@@ -17,6 +17,8 @@ type Info struct {
 	Partitions []Partition
 	// WorkItems counts the activities that are waiting or running.
 	WorkItems int
+	// DeadLetters counts the messages that were set aside.
+	DeadLetters int
 }
 
 // Partition is one control queue and its lease.
@@ -62,6 +64,9 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 			return Info{}, err
 		}
 		info.Partitions = append(info.Partitions, p)
+	}
+	if info.DeadLetters, err = h.office.CountDead(ctx); err != nil {
+		return Info{}, err
 	}
 	info.WorkItems, err = h.store.Queues.Count(ctx, storage.WorkItems)
 	return info, err

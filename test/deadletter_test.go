@@ -28,6 +28,7 @@ func TestUndecodableMessagesBecomeDeadLetters(t *testing.T) {
 		p.quiet()
 		dead := p.deadLetters()
 		same(w, "dead letters", len(dead), 5)
+		same(w, "their count", p.info().DeadLetters, 5)
 		for _, d := range dead {
 			same(w, "body", string(d.Body), "\xff{"+d.Queue)
 			w.mentions(d.Reason, "cannot be decoded")

@@ -109,6 +109,7 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 			w.Errorf("the good activities waited for %v of the fake clock", waited)
 		}
 		w.mentions(p.stalled("unknown3"), "activity Later (step 0) is not registered")
+		same(w, "warnings", w.logs.FilterMessageSnippet("activity is not registered").Len(), 11)
 
 		// The work item of an instance that is gone does not go round for ever.
 		w.ok(p.Terminate(w.ctx(), "unknown10", "", nil))
@@ -217,7 +218,7 @@ func TestLogsHoldNoPayloadAndReplayLogsNothing(t *testing.T) {
 		raise(p, "a", Secret, "hunter2")
 		w.is(failure(w, run), nil, "hunter2")
 		p.quiet()
-		for _, line := range []string{"entering", "leaving"} {
+		for _, line := range []string{"entering", "leaving", "instance failed"} {
 			same(w, "lines of "+line, w.logs.FilterMessage(line).Len(), 1)
 		}
 		for _, e := range w.logs.All() {

@@ -13,6 +13,8 @@ import (
 type Query struct {
 	// Statuses selects instances that have any of these.
 	Statuses []history.Status
+	// Stalled selects instances that cannot advance.
+	Stalled bool
 	// Name is the exact name of the orchestration.
 	Name string
 	// IDPrefix is plain text, not a pattern.
@@ -33,6 +35,7 @@ func (q Query) Matches(in Instance) bool {
 		}
 	}
 	return (len(q.Statuses) == 0 || slices.Contains(q.Statuses, in.Status)) &&
+		(!q.Stalled || in.Stalled != "") &&
 		(q.Name == "" || q.Name == in.Name) &&
 		strings.HasPrefix(in.ID, q.IDPrefix) &&
 		(q.Since.IsZero() || !in.CreatedAt.Before(q.Since)) &&

@@ -3,6 +3,8 @@ package worker
 import (
 	"sync"
 
+	"go.uber.org/zap"
+
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/mail"
@@ -40,6 +42,9 @@ func (w *Worker) dispatch(d *mail.Delivery) {
 	activity, known := w.cfg.Executor.Activity(d.Event.Name)
 	switch {
 	case !known:
+		if d.Tries == 0 {
+			w.cfg.Log.Warn("activity is not registered; leaving it for another worker", activityFields(d)...)
+		}
 		workitem.Unknown(w.cleanup, office, d, w.cfg.ID)
 	case d.Convicted():
 		workitem.Bury(w.cleanup, office, d)
@@ -66,5 +71,11 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 			workitem.Complete(w.cleanup, w.cfg.Office, d, result, failure)
 		}
 	}()
-	result, failure = activity(ctx, d.Message)
+	if result, failure = activity(ctx, d.Message); failure != nil && failure.Stack != "" {
+		w.cfg.Log.Error("activity panicked", append(activityFields(d), zap.String("stack", failure.Stack))...)
+	}
+}
+
+func activityFields(d *mail.Delivery) []zap.Field {
+	return []zap.Field{zap.String("instance", d.To.InstanceID), zap.String("activity", d.Event.Name)}
 }

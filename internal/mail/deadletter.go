@@ -107,6 +107,17 @@ func (o *Office) ListDead(ctx context.Context) iter.Seq2[DeadLetter, error] {
 	}
 }
 
+// CountDead returns the number of dead letters.
+func (o *Office) CountDead(ctx context.Context) (n int, err error) {
+	for _, err := range storage.ListBlobs(ctx, o.Hub.Blobs, deadPrefix) {
+		if err != nil {
+			return 0, err
+		}
+		n++
+	}
+	return n, nil
+}
+
 func (o *Office) dead(ctx context.Context, id string) (DeadLetter, error) {
 	data, err := o.Hub.Blobs.Get(ctx, deadBlob(id))
 	if err != nil {

@@ -13,6 +13,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
+// ErrSyntax is matched by the error of text that does not parse.
+var ErrSyntax = errors.New("not valid JSON")
+
 // Record is one value of a file.
 type Record struct {
 	Line int
@@ -92,9 +95,9 @@ func locate(text []byte, line int, cause error) error {
 		line += bytes.Count(text[:max(syntax.Offset-1, 0)], newline)
 	}
 	if errors.Is(cause, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("line %d: not valid JSON: the value that begins here never ends; close its quotes and brackets", line)
+		return fmt.Errorf("line %d: %w: the value that begins here never ends; close its quotes and brackets", line, ErrSyntax)
 	}
-	return fmt.Errorf("line %d: not valid JSON: %w", line, cause)
+	return fmt.Errorf("line %d: %w: %w", line, ErrSyntax, cause)
 }
 
 // readText returns the content of r as UTF-8 with Unix line ends.

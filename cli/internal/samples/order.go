@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"strconv"
 	"strings"
 
 	"github.com/taskhub-go/durable/cli/internal/jsonfile"
@@ -60,7 +62,9 @@ func BuiltInOrders() []Order {
 // ReadOrders reads JSON Lines, or a JSON array, of orders. It accepts all of them or none.
 func ReadOrders(r io.Reader) ([]Order, error) {
 	records, err := jsonfile.Records(r, maxOrdersFile)
-	if err != nil {
+	if errors.Is(err, jsonfile.ErrSyntax) {
+		return nil, fmt.Errorf("%w; write one order on each line, like %s", err, OrderExample)
+	} else if err != nil {
 		return nil, err
 	}
 	if len(records) == 0 {
@@ -84,15 +88,25 @@ func parseOrder(text json.RawMessage) (o Order, err error) {
 	if text[0] != '{' {
 		return o, errors.New("it is not an object")
 	}
-	err = json.Unmarshal(text, &o)
+	// Data tools write a whole number as 2.0, and spreadsheets as "2".
+	var loose struct {
+		ID       OrderID
+		Item     string
+		Quantity json.RawMessage
+	}
+	err = json.Unmarshal(text, &loose)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		want := "text"
-		if wrong.Field == "quantity" {
-			want = "a whole number"
-		}
-		return o, fmt.Errorf("%q must be %s, not this %s", wrong.Field, want, wrong.Value)
+		return o, fmt.Errorf("%q must be text, not this %s", strings.ToLower(wrong.Field), wrong.Value)
 	} else if err != nil {
 		return o, err
+	}
+	o = Order{ID: loose.ID, Item: loose.Item}
+	if loose.Quantity != nil {
+		n, err := strconv.ParseFloat(strings.Trim(string(loose.Quantity), `"`), 64)
+		if err != nil || n != math.Trunc(n) || math.Abs(n) > math.MaxInt32 {
+			return o, fmt.Errorf(`"quantity" must be a whole number up to %d, not %.40s`, math.MaxInt32, loose.Quantity)
+		}
+		o.Quantity = int(n)
 	}
 	return o, o.check()
 }

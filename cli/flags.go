@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// applyEnvironment gives each flag that is not on the command line the value of its variable.
+func (a *app) applyEnvironment(flags *pflag.FlagSet) error {
+	var errs []error
+	flags.VisitAll(func(f *pflag.Flag) {
+		variable := "TASKHUB_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if value := a.getenv(variable); value != "" && !f.Changed && f.Name != "help" {
+			if err := flags.Set(f.Name, value); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", variable, plainly(err)))
+			}
+		}
+	})
+	return errors.Join(errs...)
+}
+
+// refuseEmpty catches a shell variable that was never set, which would otherwise
+// widen a purge or drop an ID without a word.
+func refuseEmpty(flags *pflag.FlagSet) error {
+	var errs []error
+	flags.Visit(func(f *pflag.Flag) {
+		list, isList := f.Value.(pflag.SliceValue)
+		if (isList && len(list.GetSlice()) == 0) || (f.Value.Type() == "string" && f.Value.String() == "" && f.Name != "reason") {
+			errs = append(errs, fmt.Errorf("--%s is empty; give it a value, or leave it out", f.Name))
+		}
+	})
+	return errors.Join(errs...)
+}
+
+// plainly replaces a parser's complaint about a flag's value by the form that it takes.
+func plainly(err error) error {
+	bad, ok := errors.AsType[*pflag.InvalidValueError](err)
+	if !ok {
+		return err
+	}
+	form := map[string]string{
+		"bool": "true or false", "int": "a whole number", "uint": "a whole number from 0 up", "duration": "a duration such as 500ms, 30s or 2h",
+	}[bad.GetFlag().Value.Type()]
+	if form == "" {
+		return err
+	}
+	return fmt.Errorf("--%s is %.40q; use %s", bad.GetFlag().Name, bad.GetValue(), form)
+}
