@@ -41,7 +41,7 @@ func (w *watchdog) note(executionID string, running bool) {
 
 // watched is an execution whose methods give up with errNotYielding.
 type watched struct {
-	code        executor.Execution // nil once abandoned
+	code        executor.Execution // nil once it has ended or is abandoned
 	executionID string
 	dog         *watchdog
 }
@@ -54,7 +54,12 @@ func (x *watched) Replay(episode []history.Event) error {
 }
 
 func (x *watched) Run(ctx context.Context, events []history.Event) (executor.Outcome, error) {
-	return x.call(func(code executor.Execution) (executor.Outcome, error) { return code.Run(ctx, events) })
+	out, err := x.call(func(code executor.Execution) (executor.Outcome, error) { return code.Run(ctx, events) })
+	if out.End != nil {
+		x.code.Close() // it has no code left to run
+		x.code = nil
+	}
+	return out, err
 }
 
 // Close is watched too, since it runs the code's deferred functions.
