@@ -74,15 +74,15 @@ func (x *watched) Close() {
 
 func (x *watched) call(fn func(executor.Execution) (executor.Outcome, error)) (executor.Outcome, error) {
 	var out executor.Outcome
-	code, returned, limit := x.code, make(chan error, 1), time.NewTimer(yieldLimit)
+	var err error
+	code, returned, limit := x.code, make(chan struct{}), time.NewTimer(yieldLimit)
 	defer limit.Stop()
 	go func() {
-		var err error
+		defer close(returned)
 		out, err = fn(code)
-		returned <- err
 	}()
 	select {
-	case err := <-returned:
+	case <-returned:
 		return out, err
 	case <-limit.C:
 	}

@@ -113,7 +113,7 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 
 		// The work item of an instance that is gone does not go round for ever.
 		w.ok(p.Terminate(w.ctx(), "unknown10", "", nil))
-		failure(w, taskhub.Find(p.Hub, Child, "unknown10"))
+		w.is(failure(w, taskhub.Find(p.Hub, Child, "unknown10")), task.ErrTerminated)
 		w.ok(p.Purge(w.ctx(), "unknown10", nil))
 		w.until("it is withdrawn", func() bool { return p.info().WorkItems == 10 })
 
