@@ -218,17 +218,22 @@ func (m *Manager) setAside(ctx context.Context, id string, batch []*mail.Deliver
 		return err
 	}
 	for _, d := range batch {
-		if err = tracking.ErrCorrupt; d.Event.Kind == history.ExecutionTerminated {
-			err = l.terminate(ctx, d.Message)
-		}
-		if err == nil {
-			err = l.office.Delete(ctx, d)
-		} else if errors.Is(err, tracking.ErrCorrupt) {
-			err = l.office.Bury(ctx, d, reason)
-		}
-		if err != nil {
+		if err := l.endOrBury(ctx, d, reason); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// endOrBury carries out a request to terminate a corrupt instance, if its head
+// allows. Any other message to it becomes a dead letter.
+func (l *Ledger) endOrBury(ctx context.Context, d *mail.Delivery, reason string) error {
+	if d.Event.Kind == history.ExecutionTerminated {
+		if err := l.terminate(ctx, d.Message); err == nil {
+			return l.office.Delete(ctx, d)
+		} else if !errors.Is(err, tracking.ErrCorrupt) {
+			return err
+		}
+	}
+	return l.office.Bury(ctx, d, reason)
 }

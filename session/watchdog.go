@@ -28,15 +28,21 @@ func (w *watchdog) stillRuns(executionID string) bool {
 	return w.abandoned[executionID]
 }
 
-func (w *watchdog) note(executionID string, running bool) {
+// abandon remembers code until its call has returned, and then closes it.
+func (w *watchdog) abandon(executionID string, code executor.Execution, returned <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.abandoned == nil {
 		w.abandoned = map[string]bool{}
 	}
-	if w.abandoned[executionID] = true; !running {
+	w.abandoned[executionID] = true
+	go func() {
+		<-returned
+		code.Close()
+		w.mu.Lock()
+		defer w.mu.Unlock()
 		delete(w.abandoned, executionID)
-	}
+	}()
 }
 
 // watched is an execution whose methods give up with errNotYielding.
@@ -87,11 +93,6 @@ func (x *watched) call(fn func(executor.Execution) (executor.Outcome, error)) (e
 	case <-limit.C:
 	}
 	x.code = nil
-	x.dog.note(x.executionID, true)
-	go func() {
-		<-returned
-		code.Close()
-		x.dog.note(x.executionID, false)
-	}()
+	x.dog.abandon(x.executionID, code, returned)
 	return executor.Outcome{}, errNotYielding
 }
