@@ -108,7 +108,9 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 		if waited := time.Since(began); waited > 100*time.Millisecond {
 			w.Errorf("the good activities waited for %v of the fake clock", waited)
 		}
-		w.mentions(p.stalled("unknown3"), "activity Later (step 0) is not registered")
+		for i := range 11 {
+			w.mentions(p.stalled(fmt.Sprint("unknown", i)), "activity Later (step 0) is not registered")
+		}
 		same(w, "warnings", w.logs.FilterMessageSnippet("activity is not registered").Len(), 11)
 
 		// The work item of an instance that is gone does not go round for ever.

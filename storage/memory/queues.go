@@ -66,6 +66,9 @@ func (h queues) Send(ctx context.Context, out []storage.Outgoing) (items []stora
 		for _, o := range out {
 			m := &message{serial: h.next(), due: now.Add(o.Delay)}
 			m.Item = storage.Item{Queue: o.Queue, Key: strconv.FormatInt(m.serial, 10), Body: bytes.Clone(o.Body)}
+			if o.Lock.Reader != 0 {
+				m.Deliveries = 1
+			}
 			h.queues[o.Queue].add(m)
 			items = append(items, h.lock(m, o.Lock))
 		}

@@ -91,6 +91,7 @@ func (s suite) locks() {
 
 	second := s.expect(hub, work, reader(2), 9, "b")[0]
 	same(s, "key on redelivery", second.Key, item.Key)
+	same(s, "deliveries, the write under a lock included", second.Deliveries, 2)
 	s.update(hub, storage.Update{Item: item, Hide: time.Hour}, storage.ErrLockLost)
 	s.update(hub, storage.Update{Item: item, HandBack: true}, storage.ErrLockLost)
 	time.Sleep(10 * time.Second)
