@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,7 +59,7 @@ func (a *app) listCommand() *cobra.Command {
 	var stalled, more bool
 	cmd := &cobra.Command{
 		Use: "list", Short: "List instances", Args: takes,
-		Long:    "List the instances that match every filter given: newest first, or by ID under --prefix.",
+		Long:    "List the instances that match every filter given. On SQLite the newest come\nfirst; under --prefix, and on Azure, the order is by ID.",
 		Example: a.examples("list", "list --status failed,terminated --since 24h", "list --name ProcessOrder --tag region=eu --json"),
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
 			q, err := f.query()
@@ -110,7 +109,7 @@ type filters struct {
 func (f *filters) addTo(cmd *cobra.Command) {
 	f.until.endOfDay = true
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.statuses, "status", nil, "any of these `STATUSES`: pending, running, completed, failed, terminated")
+	flags.StringSliceVar(&f.statuses, "status", nil, "any of these `STATUSES`, such as pending, running, completed, failed or terminated")
 	flags.StringVar(&f.name, "name", "", "the orchestration's `NAME`")
 	flags.StringVar(&f.prefix, "prefix", "", "IDs that start with this `TEXT`")
 	flags.StringArrayVar(&f.tags, "tag", nil, "a `KEY=VALUE` tag; can be repeated")
@@ -124,13 +123,12 @@ func (f *filters) given() bool {
 
 func (f *filters) query() (q tracking.Query, err error) {
 	q = tracking.Query{Name: f.name, IDPrefix: f.prefix, Since: f.since.Time, Until: f.until.Time}
-	known := []history.Status{history.Pending, history.Running, history.Completed, history.Failed, history.Terminated}
 	for _, text := range f.statuses {
-		i := slices.IndexFunc(known, func(s history.Status) bool { return strings.EqualFold(string(s), strings.TrimSpace(text)) })
-		if i < 0 {
-			return q, limit.Refuse(fmt.Sprintf("--status %.40q is not a status; use pending, running, completed, failed or terminated", text))
+		status, err := limit.ParseStatus(strings.TrimSpace(text))
+		if err != nil {
+			return q, fmt.Errorf("--status %w", err)
 		}
-		q.Statuses = append(q.Statuses, known[i])
+		q.Statuses = append(q.Statuses, status)
 	}
 	q.Tags, err = parseTags(f.tags)
 	return q, err

@@ -65,8 +65,8 @@ func (k Kind) Answers() Kind {
 
 // Event is one entry of a history. Its [Kind] says which fields are set.
 type Event struct {
-	Kind Kind      `json:"kind"`
-	Time time.Time `json:"time"`
+	Kind Kind      `json:"kind,omitzero"`
+	Time time.Time `json:"time,omitzero"`
 	// Step numbers a step within its execution, and ties a reply to that step.
 	// The orchestration's code chooses the numbers; zero is an ordinary one.
 	Step    int      `json:"step,omitzero"`
@@ -91,7 +91,7 @@ type Event struct {
 
 // Address names an instance, and optionally narrows it to one run.
 type Address struct {
-	InstanceID string `json:"instanceId"`
+	InstanceID string `json:"instanceId,omitzero"`
 	// Incarnation names the instance from its start until it is purged or its
 	// ID is reused. It survives continue-as-new. Empty means whichever is live.
 	Incarnation string `json:"incarnation,omitzero"`
@@ -102,19 +102,19 @@ type Address struct {
 // Parent is the step that started a child orchestration, and that gets its outcome.
 type Parent struct {
 	Address
-	Name string `json:"name"`
-	Step int    `json:"step"`
+	Name string `json:"name,omitzero"`
+	Step int    `json:"step,omitzero"`
 }
 
 // Message carries an event through a queue.
 type Message struct {
 	// ID is the same on every copy of a message, which is how a receiver knows a duplicate.
-	ID string `json:"id"`
+	ID string `json:"id,omitzero"`
 	// To is the receiving instance; for an activity, the instance that scheduled it.
-	To Address `json:"to"`
+	To Address `json:"to,omitzero"`
 	// From is the sending instance, or zero for a client.
 	From  Address `json:"from,omitzero"`
-	Event Event   `json:"event"`
+	Event Event   `json:"event,omitzero"`
 	// Due is the time before which the message must not take effect.
 	Due time.Time `json:"due,omitzero"`
 	// Keyed marks an ID derived from a caller's key: the caller may send it again.

@@ -12,7 +12,6 @@ package largemessage
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
@@ -41,7 +40,7 @@ func (s *Store) Wrap(e storage.Envelope) ([]byte, *storage.Blob, error) {
 	if err != nil || len(body) <= s.hub.Traits.MessageBytes {
 		return body, nil, err
 	}
-	blob := &storage.Blob{Name: blobName(e.To, "message", string(e.Event.Kind)), Data: compress(body)}
+	blob := &storage.Blob{Name: blobName(e.To, "message", string(e.Event.Kind)), Data: storage.Compress(body)}
 	body, err = s.hub.Codec.Encode(storage.Envelope{
 		Message: history.Message{ID: e.ID, To: e.To, Event: history.Event{Kind: e.Event.Kind}},
 		Blob:    blob.Name,
@@ -82,35 +81,26 @@ func (s *Store) read(ctx context.Context, name string, size int64) ([]byte, erro
 	if err != nil {
 		return nil, fmt.Errorf("read blob %q: %w", name, err)
 	}
-	if data, err = expand(data, size); err != nil {
+	if data, err = storage.Expand(data, size); err != nil {
 		return nil, fmt.Errorf("blob %q: %w: %w", name, tracking.ErrCorrupt, err)
 	}
 	return data, nil
 }
 
 // Prefix returns what the names of all the blobs of an incarnation start with.
-func (*Store) Prefix(owner history.Address) string { return prefix(owner) }
+func (*Store) Prefix(owner history.Address) string { return storage.BlobPrefix(owner) }
 
-// Remove deletes blobs by name, or by a prefix that ends in a slash.
-func (s *Store) Remove(ctx context.Context, garbage []string) error {
-	for _, g := range garbage {
-		if err := s.remove(ctx, g); err != nil {
-			return fmt.Errorf("delete blobs: %w", err)
-		}
-	}
-	return nil
+// Foreign returns the patterns of the blobs that the Durable Task Framework keeps
+// for an instance ID: those of its history, and those of its messages.
+func (*Store) Foreign(id string) []string {
+	return []string{storage.EscapeID(id) + "/history-*", id + "/message-*"}
 }
 
-func (s *Store) remove(ctx context.Context, garbage string) error {
-	if !strings.HasSuffix(garbage, "/") {
-		return s.hub.Blobs.Delete(ctx, garbage)
-	}
-	for name, err := range storage.ListBlobs(ctx, s.hub.Blobs, garbage) {
-		if err == nil {
-			err = s.hub.Blobs.Delete(ctx, name)
-		}
-		if err != nil {
-			return err
+// Remove deletes blobs, each named as for storage.RemoveBlobs.
+func (s *Store) Remove(ctx context.Context, garbage []string) error {
+	for _, g := range garbage {
+		if err := storage.RemoveBlobs(ctx, s.hub.Blobs, g); err != nil {
+			return fmt.Errorf("delete blobs: %w", err)
 		}
 	}
 	return nil
@@ -120,27 +110,27 @@ func (s *Store) remove(ctx context.Context, garbage string) error {
 type Batch struct {
 	Blobs []storage.Blob
 
-	owner     history.Address
-	threshold int
-	byText    map[string]history.Payload
+	owner  history.Address
+	traits storage.Traits
+	byText map[string]history.Payload
 }
 
 // Batch starts a set of blobs for an incarnation.
 func (s *Store) Batch(owner history.Address) *Batch {
-	return &Batch{owner: owner, threshold: s.hub.Traits.PayloadBytes}
+	return &Batch{owner: owner, traits: s.hub.Traits}
 }
 
 // Offload replaces each large payload by a reference. Equal payloads share a blob.
 func (b *Batch) Offload(payloads ...*history.Payload) {
 	for _, p := range payloads {
 		text := p.Text()
-		if len(text) <= b.threshold {
+		if b.traits.Holds(text) {
 			continue
 		}
 		ref, ok := b.byText[text]
 		if !ok {
 			ref = history.BlobPayload(blobName(b.owner, "history", "Payload"))
-			b.Blobs = append(b.Blobs, storage.Blob{Name: ref.Blob(), Data: compress([]byte(text))})
+			b.Blobs = append(b.Blobs, storage.Blob{Name: ref.Blob(), Data: storage.Compress([]byte(text))})
 			if b.byText == nil {
 				b.byText = map[string]history.Payload{}
 			}
@@ -150,14 +140,6 @@ func (b *Batch) Offload(payloads ...*history.Payload) {
 	}
 }
 
-func prefix(owner history.Address) string {
-	incarnation := owner.Incarnation
-	if incarnation == "" {
-		incarnation = "any"
-	}
-	return storage.EscapeID(owner.InstanceID) + "/" + incarnation + "/"
-}
-
 func blobName(owner history.Address, use, what string) string {
-	return prefix(owner) + use + "-" + ids.New() + "-" + what + ".json.gz"
+	return storage.BlobPrefix(owner) + use + "-" + ids.New() + "-" + what + ".json.gz"
 }

@@ -91,7 +91,7 @@ func (s standing) maintain(l storage.Lease) (next storage.Lease, changed bool) {
 
 // pause returns how long the worker can wait before its next pass.
 func pause(s standing, leases []storage.Lease) time.Duration {
-	wait := s.duration / 4
+	wait := s.duration / 3
 	for _, l := range leases {
 		switch left := l.Expires.Sub(s.now); {
 		case s.owns(l):

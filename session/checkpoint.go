@@ -27,8 +27,10 @@ type checkpoint struct {
 	wiped  bool
 	// replaced is the incarnation whose blobs are no longer needed.
 	replaced history.Address
-	send     []history.Message
-	newSeen  []tracking.Seen
+	// litter is further garbage.
+	litter  []string
+	send    []history.Message
+	newSeen []tracking.Seen
 }
 
 // pending returns the status of the instance that a start message asks for.
@@ -36,7 +38,7 @@ func pending(start history.Message) tracking.Instance {
 	e := start.Event
 	return tracking.Instance{
 		ID: start.To.InstanceID, Name: e.Name, Version: e.Version, Status: history.Pending,
-		Incarnation: start.To.Incarnation, ExecutionID: start.To.ExecutionID,
+		Incarnation: incarnationOf(start), ExecutionID: start.To.ExecutionID,
 		Input: e.Payload, Tags: e.Tags, Parent: e.Parent,
 		CreatedAt: e.Time, StartAt: e.FireAt, UpdatedAt: e.Time,
 	}
@@ -65,6 +67,7 @@ func (c *checkpoint) vacate() {
 func (c *checkpoint) begin(start history.Message) {
 	c.vacate()
 	c.inst = pending(start)
+	c.notes.Foreign = c.notes.Foreign || start.To.Incarnation == ""
 	if start.From.InstanceID != "" {
 		c.remember(start)
 	}
@@ -177,13 +180,7 @@ func (c *checkpoint) terminate(events []history.Event) {
 			}
 		}
 	}
-	text := "terminated"
-	if reason := request.Payload.Text(); reason != "" {
-		text += fmt.Sprintf(": %.1000s", reason)
-	}
-	f := executor.Failure(executor.Terminated, text)
-	f.NonRetriable = true // or a parent's retry policy would undo the operator's decision
-	c.episode(events, c.ending(history.Terminated, request.Payload, f))
+	c.episode(events, c.ending(history.Terminated, request.Payload, executor.Termination(request.Payload.Text())))
 }
 
 // ending is the outcome of an episode that the engine ends on its own.

@@ -126,6 +126,9 @@ func (l *Ledger) read(ctx context.Context, id string, get func() (tracking.Head,
 		r.notes, err = decodeNotes(state)
 		r.owed = owed{unsent: r.notes.Outbox, inherited: true}
 		r.pointAt(head.State)
+		if isForeign(r.inst) {
+			r.adopt(ids.Now())
+		}
 		return r, err
 	}
 }
@@ -156,6 +159,9 @@ func (l *Ledger) Extent(ctx context.Context, id string) (Extent, error) {
 	if err != nil {
 		return Extent{}, err
 	}
+	if r.foreign {
+		r.inst.Incarnation = "" // it is not stored yet
+	}
 	return Extent{r.inst, r.length, r.notes.Bytes}, nil
 }
 
@@ -165,6 +171,9 @@ func (l *Ledger) Start(ctx context.Context, start history.Message, replace bool)
 	return l.protocol.create(ctx, start, func(r *record) error {
 		if r.inst.Status.Live() || (r.inst.Status.Finished() && !replace) {
 			return &outcome.Exists{Instance: r.inst}
+		}
+		if r.announced.Status != "" {
+			return &outcome.Exists{Instance: r.announced}
 		}
 		return nil
 	})

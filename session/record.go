@@ -36,10 +36,14 @@ type notes struct {
 	Purging    bool      `json:"purging,omitzero"`
 	// Unaddressed is when a message that would suit any incarnation last took effect.
 	Unaddressed time.Time `json:"unaddressed,omitzero"`
+	// Foreign says that the Durable Task Framework may have left blobs under this ID.
+	Foreign bool `json:"foreign,omitzero"`
 }
 
 // lasting returns the notes that outlive an incarnation.
-func (n notes) lasting() notes { return notes{Floor: n.Floor, Unaddressed: n.Unaddressed} }
+func (n notes) lasting() notes {
+	return notes{Floor: n.Floor, Unaddressed: n.Unaddressed, Foreign: n.Foreign}
+}
 
 func (n notes) encode() (history.Payload, error) {
 	text, err := json.Marshal(n)
@@ -67,6 +71,10 @@ type record struct {
 	inst    tracking.Instance
 	notes   notes
 	length  int
+
+	// See foreign.go.
+	foreign   bool
+	announced tracking.Instance
 
 	// These are unknown, and whole is false, if only the head was read.
 	whole        bool

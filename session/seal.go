@@ -70,7 +70,7 @@ func (c *checkpoint) garbage(large *largemessage.Store) []string {
 	}
 	c.noteBlobs(c.events)
 	if c.replaced.Incarnation != "" {
-		return belongings(large, c.replaced)
+		return append(belongings(large, c.replaced), c.litter...)
 	}
 
 	var unused []string

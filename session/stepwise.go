@@ -62,11 +62,14 @@ func (p stepwise) commit(ctx context.Context, c *checkpoint, _ []*mail.Delivery)
 	if c.version, err = p.hub.Tracking.Commit(ctx, c.id, s.change); err != nil {
 		return err
 	}
-	c.owed = owed{unsent: c.send, row: c.owed.row}
+	c.owed, c.foreign = owed{unsent: c.send, row: c.owed.row}, false
 	return nil
 }
 
 func (p stepwise) settle(ctx context.Context, r *record) error {
+	if r.foreign {
+		return nil // it owes us nothing, and its row may be all there is of it
+	}
 	if r.notes.Purging {
 		return p.finishPurge(ctx, r)
 	}
@@ -104,7 +107,8 @@ func (p stepwise) settle(ctx context.Context, r *record) error {
 	return nil
 }
 
-// publish makes the status row agree with the record, and reports whether it deleted the row.
+// publish makes the status row agree with the record, and reports whether it
+// deleted the row of an instance, as opposed to a stub.
 //
 // A row is written only under a version that was taken before the status was
 // read or committed. So a writer that stalls, whatever it has read, cannot put an
@@ -119,35 +123,46 @@ func (p stepwise) publish(ctx context.Context, r *record) (deleted bool, err err
 			if err != nil {
 				return false, err
 			}
+			if r.announces(row.Instance, inst) {
+				r.announced = row.Instance
+				return false, nil
+			}
 			if agrees(row, inst) {
 				r.owed.row = row.Version
 				return false, nil
 			}
-			if version = row.Version; version == "" {
-				version, err = store.PutRow(ctx, tracking.Row{Instance: inst, Stub: true})
-				if errors.Is(err, tracking.ErrConflict) {
-					version = ""
-					continue
-				} else if err != nil {
+			if version, deleted = row.Version, row.Version != "" && !row.Stub; version == "" {
+				if version, err = p.stub(ctx, inst); err != nil {
 					return false, err
+				} else if version == "" {
+					continue
 				}
 			}
 			head, err := store.Head(ctx, r.id)
-			if err != nil {
+			if err != nil || isForeign(head.Instance) {
 				return false, err
 			}
 			inst = head.Instance
 		}
-		if deleted = inst.Status == ""; deleted {
+		if inst.Status == "" {
 			err = store.DeleteRow(ctx, r.id, version)
 		} else if version, err = store.PutRow(ctx, tracking.Row{Version: version, Instance: inst}); err == nil {
 			r.owed.row = version
 		}
 		if !errors.Is(err, tracking.ErrConflict) {
-			return deleted && err == nil, err
+			return deleted && inst.Status == "" && err == nil, err
 		}
 		version = ""
 	}
+}
+
+// stub inserts a row that readers do not rely on, and returns its version, or none if there is a row already.
+func (p stepwise) stub(ctx context.Context, inst tracking.Instance) (tracking.Version, error) {
+	version, err := p.hub.Tracking.PutRow(ctx, tracking.Row{Instance: inst, Stub: true})
+	if errors.Is(err, tracking.ErrConflict) {
+		return "", nil
+	}
+	return version, err
 }
 
 func agrees(row tracking.Row, in tracking.Instance) bool {

@@ -18,9 +18,9 @@ const reservationWait = 3 * time.Second
 var errTakenOver = errors.New("the outcome is unknown: another start or a purge of this ID came in between; check its status")
 
 // create reserves the ID, enqueues the start, and confirms it. A client that dies
-// on the way leaves a reservation, which nobody sees, or a start in the queue,
-// which the worker confirms. So no instance is ever Pending with nothing to wake
-// it. A start that is not reserved never runs, however late a copy of it comes.
+// on the way leaves a stub and a reservation, which nobody sees, or a start in the
+// queue, which the worker confirms. So no instance is ever Pending with nothing to
+// wake it. A start that is not reserved never runs, however late a copy of it comes.
 func (p stepwise) create(ctx context.Context, start history.Message, admit func(*record) error) error {
 	r, err := p.reserve(ctx, start, admit)
 	if err != nil {
@@ -53,7 +53,10 @@ func (p stepwise) create(ctx context.Context, start history.Message, admit func(
 }
 
 func (p stepwise) reserve(ctx context.Context, start history.Message, admit func(*record) error) (*record, error) {
-	r := &record{id: start.To.InstanceID} // most IDs are new, so try before looking
+	r, err := p.claimRow(ctx, start)
+	if err != nil {
+		return nil, err
+	}
 	pauses, rival, since := poll.Backoff(5*time.Millisecond, 250*time.Millisecond), "", time.Time{}
 	for r.notes.Reserved != start.To.Incarnation {
 		if err := admit(r); err != nil {
@@ -79,6 +82,23 @@ func (p stepwise) reserve(ctx context.Context, start history.Message, admit func
 		}
 	}
 	return r, nil
+}
+
+// claimRow returns the record that a start must replace. Most IDs are new, so it
+// first inserts a stub: if that succeeds the record need not be read, no foreign
+// client has announced the ID, and the row's version is in hand for the end.
+func (p stepwise) claimRow(ctx context.Context, start history.Message) (*record, error) {
+	inst := pending(start)
+	inst.Input = history.Payload{} // it may be too large for a row
+	version, err := p.stub(ctx, inst)
+	switch {
+	case err != nil:
+		return nil, err
+	case version == "":
+		return p.vacancy(ctx, inst.ID)
+	default:
+		return &record{id: inst.ID, owed: owed{row: version}}, nil
+	}
 }
 
 // vacancy reads a head, and settles it unless it is live. A client is about to
@@ -111,11 +131,13 @@ func (p stepwise) purge(ctx context.Context, r *record) error {
 		return outcome.ErrNotFound
 	}
 	if !r.notes.Purging {
-		if err := p.settle(ctx, r); err != nil {
+		// A foreign row would bring its instance back once the record is gone, so it is made ours first.
+		if err := p.amend(ctx, r, func(c *checkpoint) { c.changed = r.foreign }); err != nil {
 			return err
 		}
 		c, before := p.checkpoint(r), r.notes
 		c.vacate()
+		c.clearForeign(p.large)
 		r.notes.Purging, r.notes.Reserved, r.notes.ReservedAt = true, before.Reserved, before.ReservedAt
 		if err := p.commit(ctx, c, nil); err != nil {
 			return err

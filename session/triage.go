@@ -135,8 +135,13 @@ type judge struct {
 func (j *judge) vacant(a arrival) verdict {
 	isStart, sameRun := a.Event.Kind == history.ExecutionStarted, a.To.Incarnation == j.inst.Incarnation
 	switch {
+	case isForeignStart(a.Message):
+		if j.announced.Status != "" && a.To.ExecutionID == j.announced.ExecutionID {
+			return verdict{fate: begin}
+		}
+		return patience(a, verdict{discard, superseded}) // its client writes the row after the message
 	case isStart && a.From.InstanceID == "":
-		if a.To.Incarnation == j.notes.Reserved && a.To.Incarnation != "" {
+		if a.To.Incarnation == j.notes.Reserved {
 			return verdict{fate: begin}
 		}
 		return verdict{discard, superseded}
@@ -201,10 +206,10 @@ func (j *judge) one(a arrival) verdict {
 }
 
 func (j *judge) start(a arrival) verdict {
-	switch {
-	case a.To.Incarnation == j.inst.Incarnation && j.isOwn(a.Message) && !j.started():
+	switch same := incarnationOf(a.Message) == j.inst.Incarnation; {
+	case same && j.isOwn(a.Message) && !j.started():
 		return verdict{fate: run} // the start is stored already: this wakes it
-	case a.To.Incarnation == j.inst.Incarnation:
+	case same:
 		return verdict{discard, duplicate}
 	case a.From.InstanceID == "":
 		return verdict{discard, superseded}

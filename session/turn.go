@@ -73,7 +73,9 @@ func (m *Manager) sort(ctx context.Context, s *session, batch []*mail.Delivery, 
 	l := m.cfg.Ledger
 	arrivals := make([]arrival, len(batch))
 	for i, d := range batch {
-		arrivals[i] = arrival{d.Message, d.Tries}
+		if arrivals[i] = (arrival{d.Message, d.Tries}); isForeignStart(d.Message) {
+			s.drop() // it is judged by the status row, which only a load reads
+		}
 	}
 	for {
 		fresh := s.record == nil
@@ -148,6 +150,9 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 	case len(arrived) > 0 && arrived[len(arrived)-1].Kind == history.ExecutionTerminated:
 		s.closeCode()
 		c.terminate(c.inbound(arrived, c.now))
+		return nil, nil
+	case c.inst.Status == history.Suspended:
+		c.hold(arrived)
 		return nil, nil
 	case !c.started() && c.inst.StartAt.After(c.now):
 		if c.hold(arrived); woken {

@@ -81,7 +81,7 @@ func (h *Hub) Terminate(ctx context.Context, id, reason string, options *Termina
 
 // request addresses an event to the incarnation that is live now, so that a later one never sees it.
 func (h *Hub) request(ctx context.Context, id string, e history.Event) (history.Message, session.Extent, error) {
-	if err := cmp.Or(limit.CheckID(id), h.usable()); err != nil {
+	if err := cmp.Or(limit.CheckLookup(id), h.usable()); err != nil {
 		return history.Message{}, session.Extent{}, err
 	}
 	extent, err := h.ledger.Extent(ctx, id)

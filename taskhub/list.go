@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -36,7 +35,8 @@ type Page struct {
 }
 
 // List yields the instances that match q, a page at a time, and stops after an
-// error. The order is the store's: on SQLite newest first, or by ID if q has a prefix.
+// error. The order is the store's: on SQLite newest first, or by ID if q has a
+// prefix; on Azure by ID.
 func (h *Hub) List(ctx context.Context, q tracking.Query, options *ListOptions) iter.Seq2[tracking.Instance, error] {
 	return func(yield func(tracking.Instance, error) bool) {
 		for o := orZero(options); ; {
@@ -111,8 +111,9 @@ func (h *Hub) fromRow(ctx context.Context, row tracking.Row, payloads bool) (in 
 func checkListing(q tracking.Query, o ListOptions) error {
 	var p problems
 	for _, s := range q.Statuses {
-		p.addIf(s != history.Pending && s != history.Running && !s.Finished(),
-			fmt.Sprintf("%.40q is not a status; use Pending, Running, Completed, Failed or Terminated", s))
+		known, err := limit.ParseStatus(string(s))
+		p = append(p, err)
+		p.addIf(err == nil && known != s, fmt.Sprintf("status %q is spelt %s", s, known))
 	}
 	if q.IDPrefix != "" {
 		p = append(p, limit.CheckName("ID prefix", q.IDPrefix))

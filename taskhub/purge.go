@@ -24,7 +24,7 @@ type PurgeOptions struct {
 // Purge removes a finished instance with its history, payloads and dead letters,
 // and frees its ID. It fails with [ErrNotFound] or [ErrLive].
 func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error {
-	err := cmp.Or(limit.CheckID(id), h.usable())
+	err := cmp.Or(limit.CheckLookup(id), h.usable())
 	if err == nil {
 		err = h.purge(ctx, history.Address{InstanceID: id}, orZero(options).Recursive)
 	}
@@ -80,10 +80,10 @@ type PurgeAllOptions struct {
 func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllOptions) (int, error) {
 	o := orZero(options)
 	if i := slices.IndexFunc(q.Statuses, func(s history.Status) bool { return !s.Finished() }); i >= 0 {
-		return 0, limit.Refuse(fmt.Sprintf("purge: only Completed, Failed and Terminated instances can be purged, not %.40q ones; terminate live ones first", q.Statuses[i]))
+		return 0, limit.Refuse(fmt.Sprintf("purge: only finished instances can be purged, not %.40q ones; terminate live ones first", q.Statuses[i]))
 	}
 	if len(q.Statuses) == 0 {
-		q.Statuses = []history.Status{history.Completed, history.Failed, history.Terminated}
+		q.Statuses = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Live)
 	}
 
 	var mu sync.Mutex

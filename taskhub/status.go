@@ -43,7 +43,7 @@ func (h *Hub) Status(ctx context.Context, id string, options *StatusOptions) (tr
 }
 
 func (h *Hub) status(ctx context.Context, id string, resolve bool) (tracking.Instance, error) {
-	if err := cmp.Or(limit.CheckID(id), h.usable()); err != nil {
+	if err := cmp.Or(limit.CheckLookup(id), h.usable()); err != nil {
 		return tracking.Instance{}, err
 	}
 	in, err := h.ledger.Status(ctx, id, resolve)
@@ -70,7 +70,7 @@ func (h *Hub) History(ctx context.Context, id string, options *HistoryOptions) i
 	omit := orZero(options).OmitPayloads
 	return func(yield func(history.Event, error) bool) {
 		fail := func(err error) { yield(history.Event{}, fmt.Errorf("history of %.60q: %w", id, err)) }
-		if err := cmp.Or(limit.CheckID(id), h.usable()); err != nil {
+		if err := cmp.Or(limit.CheckLookup(id), h.usable()); err != nil {
 			fail(err)
 			return
 		}

@@ -45,7 +45,8 @@ func (h *Hub) wait(ctx context.Context, id, name, incarnation string) (_ trackin
 	news, stop := h.watchers.watch(id)
 	defer stop()
 	longest := h.store.Traits.MaxPollInterval
-	pauses, retries, faults := poll.Backoff(longest/8, longest), poll.Retries(), 0
+	pauses, retries, faults := poll.Backoff(min(longest/8, 250*time.Millisecond), longest), poll.Retries(), 0
+	pauses.Multiplier = 1.25 // so that the news is late by at most a quarter of the time waited
 	for {
 		in, err := h.status(ctx, id, false)
 		pause := pauses.NextBackOff()
@@ -56,7 +57,7 @@ func (h *Hub) wait(ctx context.Context, id, name, incarnation string) (_ trackin
 			if name != "" && in.Name != name {
 				return in, limit.Refuse(fmt.Sprintf("the instance runs %s, not %s; find it with that orchestration", in.Name, name))
 			}
-			if incarnation != "" && in.Incarnation != incarnation {
+			if incarnation != "" && in.Incarnation != "" && in.Incarnation != incarnation {
 				return in, fmt.Errorf("the run was replaced by a later one: %w", ErrNotFound)
 			}
 			if incarnation = in.Incarnation; in.Status.Finished() {

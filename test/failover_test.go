@@ -90,7 +90,7 @@ func isEpisode(c faulty.Call) bool { return c.Change != nil && len(c.Change.Even
 func TestThawedWorkerCommitsAndSendsNothingStale(t *testing.T) {
 	onEach(t, func(w *world) {
 		var runs tally
-		n := scale(1000)
+		n := w.scale(1000)
 		// Each worker's code marks its activities, which replay does not check.
 		deploy := func(mark string) {
 			w.reg = task.NewRegistry()
@@ -307,7 +307,7 @@ func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 			calls.add(c.Op)
 			return do()
 		})
-		minutes := scale(10)
+		minutes := w.scale(10)
 		time.Sleep(time.Duration(minutes) * time.Minute)
 		// The budget in the docs, per second.
 		budget := map[string]int{"Queues.Receive": 20, "Leases.List": 1, "Leases.Swap": 4}

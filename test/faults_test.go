@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/azurite"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/task"
@@ -37,7 +38,7 @@ func sweep(t *testing.T, test func(w *world, arm func(*process) *process)) {
 					var calls atomic.Int64
 					b.run(t, func(w *world) {
 						w.options.Partitions = 1
-						test(w, func(p *process) *process { return p.intercept(f.at(n, &calls, p)) })
+						test(w, func(p *process) *process { return f.arm(p, n, &calls) })
 					})
 					if struck = calls.Load() >= n; !struck && n == 1 {
 						t.Fatal("no storage call was made")
@@ -48,15 +49,15 @@ func sweep(t *testing.T, test func(w *world, arm func(*process) *process)) {
 	}
 }
 
-func (f fault) at(n int64, calls *atomic.Int64, p *process) faulty.Hook {
-	return func(c faulty.Call, do func() error) error {
-		background := strings.HasPrefix(c.Op, "Leases.") || c.Op == "Queues.Receive" || c.Op == "Queues.Reveal"
-		if background || (f.lands && !c.Write) || calls.Add(1) != n {
+// arm has the fault strike the nth call of a process. On Azure that is the nth request, below the SDK's retries.
+func (f fault) arm(p *process, n int64, calls *atomic.Int64) *process {
+	strike := func(op string, write, background bool, do func() error) error {
+		if background || (f.lands && !write) || calls.Add(1) != n {
 			return do()
 		}
 		p.w.Cleanup(func() {
 			if p.w.Failed() {
-				p.w.Logf("the fault struck call %d, %s", n, c.Op)
+				p.w.Logf("the fault struck call %d, %s", n, op)
 			}
 		})
 		if f.lands {
@@ -65,6 +66,16 @@ func (f fault) at(n int64, calls *atomic.Int64, p *process) faulty.Hook {
 		p.dead.Store(f.fatal)
 		return errInjected
 	}
+	if p.w.azure() {
+		p.w.account.Play(azurite.Mischief{Reorder: true}) // so that the nth request is the same in each run
+		p.wire.Store(new(azurite.Hook(func(r azurite.Request, do func() error) error {
+			return strike(r.Op, r.Write, strings.HasSuffix(r.Resource, "partitions") || r.Op == "queue receive", do)
+		})))
+		return p
+	}
+	return p.intercept(func(c faulty.Call, do func() error) error {
+		return strike(c.Op, c.Write, strings.HasPrefix(c.Op, "Leases.") || c.Op == "Queues.Receive" || c.Op == "Queues.Reveal", do)
+	})
 }
 
 func TestFaultAtEachCallOfAWorker(t *testing.T) {
@@ -102,6 +113,7 @@ func TestFaultAtEachCallOfAWorker(t *testing.T) {
 			return client.status("a").Status.Finished() && client.queued() == 0
 		})
 		p.hook.Store(nil)
+		p.wire.Store(nil)
 		same(w, "result", strings.TrimPrefix(result(w, run), large), "12c")
 		same(w, "runs of the child", len(children.all()), 1)
 		same(w, "listing", client.list(tracking.Query{}), map[string]history.Status{"a": history.Completed, "child": history.Completed})
@@ -240,7 +252,7 @@ func TestCopiesOfEveryMessageChangeNothing(t *testing.T) {
 		t.Run(b.name, func(t *testing.T) {
 			b.run(t, func(w *world) {
 				tap := &tap{}
-				w.store = tap.on(w.store)
+				w.wrap = tap.on
 				runs := w.basics()
 				Main.Register(w.reg, everything)
 				Child.Register(w.reg, doubleOnce)

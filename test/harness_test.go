@@ -19,9 +19,11 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/azurite"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
+	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/storage/memory"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/task"
@@ -33,8 +35,10 @@ import (
 type backEnd struct {
 	name     string
 	stepwise bool
-	make     func(t *testing.T) (taskhub.Storage, tracking.Store)
+	make     func(t *testing.T) (taskhub.Storage, tracking.Store) // nil for Azure, where each process has a store of its own
 }
+
+func (b backEnd) azure() bool { return b.make == nil }
 
 var backEnds = []backEnd{
 	{"sqlite", false, func(t *testing.T) (taskhub.Storage, tracking.Store) { return newFile(t), nil }},
@@ -42,6 +46,7 @@ var backEnds = []backEnd{
 	{"custom", true, func(t *testing.T) (taskhub.Storage, tracking.Store) {
 		return newFile(t), storagetest.Open(t, memory.New(), "custom").Tracking
 	}},
+	{"azure", true, nil},
 }
 
 func newFile(t *testing.T) taskhub.Storage { return sqlite.File(filepath.Join(t.TempDir(), "hub.db")) }
@@ -60,7 +65,12 @@ func (b backEnd) run(t *testing.T, test func(*world)) {
 		core, logs := observer.New(zap.DebugLevel)
 		w := &world{T: t, backEnd: b, reg: task.NewRegistry(), logs: logs, patience: 5 * time.Minute}
 		w.options.Logger = zap.New(core)
-		w.store, w.tracking = b.make(t)
+		if b.azure() {
+			w.account = azurite.New(t)
+			w.store = w.onAzure(nil)
+		} else {
+			w.store, w.tracking = b.make(t)
+		}
 		t.Cleanup(func() {
 			if all := logs.All(); t.Failed() {
 				for _, e := range all[max(0, len(all)-40):] {
@@ -78,14 +88,28 @@ type world struct {
 	backEnd
 	store    taskhub.Storage
 	tracking tracking.Store
+	account  *azurite.Account
 	logs     *observer.ObservedLogs
 
 	// These apply to the processes started from now on.
+	wrap    func(taskhub.Storage) taskhub.Storage
 	reg     *task.Registry
 	options taskhub.Options
 	worker  taskhub.WorkerOptions
 
 	patience time.Duration // how long, on the fake clock, anything may take
+}
+
+// onAzure gives the account the timings of SQLite, so that one set of expectations fits both.
+func (w *world) onAzure(hook azurite.Hook) taskhub.Storage {
+	store := azure.ConnectionString(w.account.ConnectionString(), azure.Transport(w.account.Transport(hook)))
+	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
+		hub, err := storage.Open(ctx, store, spec)
+		if err == nil {
+			hub.Traits.LeaseDuration, hub.Traits.LockDuration, hub.Traits.MaxPollInterval = 4*time.Second, 4*time.Second, 250*time.Millisecond
+		}
+		return hub, err
+	})
 }
 
 // process is an open hub whose storage calls can be interfered with.
@@ -94,6 +118,7 @@ type process struct {
 	w      *world
 	worker *taskhub.Worker
 	hook   atomic.Pointer[faulty.Hook]
+	wire   atomic.Pointer[azurite.Hook] // on Azure, for each request
 	dead   atomic.Bool
 }
 
@@ -111,12 +136,26 @@ func (w *world) client() *process {
 		}
 		return do()
 	}
-	o := w.options
+	o, store := w.options, w.store
+	if w.azure() {
+		store = w.onAzure(func(r azurite.Request, do func() error) error {
+			if p.dead.Load() {
+				return errInjected
+			}
+			if hook := p.wire.Load(); hook != nil {
+				return (*hook)(r, do)
+			}
+			return do()
+		})
+	}
+	if w.wrap != nil {
+		store = w.wrap(store)
+	}
 	if w.tracking != nil {
 		o.Tracking = faulty.Tracking(w.tracking, hook)
 	}
 	var err error
-	p.Hub, err = taskhub.Open(w.Context(), faulty.Store(w.store, hook), &o)
+	p.Hub, err = taskhub.Open(w.Context(), faulty.Store(store, hook), &o)
 	w.ok(err)
 	w.Cleanup(func() { w.ok(p.Close()) })
 	return p
@@ -170,8 +209,11 @@ func (w *world) within(d time.Duration) context.Context {
 	return ctx
 }
 
-// scale returns full, or under the race detector a tenth of it.
-func scale(full int) int {
+// scale returns full, or a tenth of it under the race detector, and again on the emulator.
+func (w *world) scale(full int) int {
+	if w.azure() {
+		full = max(full/10, min(full, 100))
+	}
 	if raceDetector {
 		return full / 10
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/taskhub-go/durable/cli"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/azurite"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -35,7 +36,7 @@ func TestMain(m *testing.M) {
 	if path := os.Getenv(ledgerVariable); path != "" {
 		cli.Main(nil, &cli.Options{Setup: func(_ context.Context, reg *task.Registry) (func(), error) { return setUpLedger(path, reg) }})
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(azurite.Main{M: m})
 }
 
 // Book writes its key to the ledger and takes so many milliseconds. A negative number kills the process.
@@ -75,7 +76,7 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	dir := t.TempDir()
-	w := &world{T: t, store: sqlite.File(filepath.Join(dir, "taskhub.db")), patience: 2 * time.Minute}
+	w := &world{T: t, backEnd: backEnds[0], store: sqlite.File(filepath.Join(dir, "taskhub.db")), patience: 2 * time.Minute}
 	return &site{w, dir, w.client()}
 }
 

@@ -101,7 +101,7 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 			Child.Register(w.reg, func(ctx *task.Context, n int) (int, error) { return Later.Call(ctx, n).Await() })
 		}
 		register()
-		p, n := w.serve(), scale(1000)
+		p, n := w.serve(), w.scale(1000)
 		startMany(p, Child, "unknown", 11)
 		began := time.Now()
 		same(w, "result", result(w, start(p, Main, "good", n)), n*(n-1))

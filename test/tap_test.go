@@ -46,7 +46,7 @@ func (t *tap) repeat(w *world, p *process) {
 	copies := slices.Clone(t.sent)
 	t.mu.Unlock()
 	slices.Reverse(copies)
-	_, err := w.raw().Queues.(tappedQueues).Queues.Send(w.ctx(), copies)
+	_, err := w.raw().Queues.Send(w.ctx(), copies)
 	w.ok(err)
 	p.quiet()
 }

@@ -11,16 +11,17 @@ import (
 // Later releases add fields, so a store should keep its JSON form, and copy
 // into columns of its own only what it needs for queries.
 type Instance struct {
-	ID      string         `json:"id"`
-	Name    string         `json:"name"`
+	ID      string         `json:"id,omitzero"`
+	Name    string         `json:"name,omitzero"`
 	Version string         `json:"version,omitzero"`
-	Status  history.Status `json:"status"`
+	Status  history.Status `json:"status,omitzero"`
 	// Stalled says why a live instance cannot advance. It is empty while all is well.
 	Stalled string `json:"stalled,omitzero"`
 
 	// Incarnation changes when the ID is reused; ExecutionID also on continue-as-new.
-	Incarnation string `json:"incarnation"`
-	ExecutionID string `json:"executionId"`
+	// An instance that the Durable Task Framework wrote last has no Incarnation.
+	Incarnation string `json:"incarnation,omitzero"`
+	ExecutionID string `json:"executionId,omitzero"`
 
 	Input history.Payload `json:"input,omitzero"`
 	// Output is the result, or for a terminated instance the reason as plain text.
@@ -31,9 +32,9 @@ type Instance struct {
 	Tags   map[string]string `json:"tags,omitzero"`
 	Parent *history.Parent   `json:"parent,omitzero"`
 
-	CreatedAt time.Time `json:"createdAt"`
+	CreatedAt time.Time `json:"createdAt,omitzero"`
 	// StartAt is the time before which the instance does not run, if one was asked for.
 	StartAt    time.Time `json:"startAt,omitzero"`
-	UpdatedAt  time.Time `json:"updatedAt"`
+	UpdatedAt  time.Time `json:"updatedAt,omitzero"`
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
 }

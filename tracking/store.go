@@ -109,7 +109,7 @@ func (c Change) Keep() int { return c.Head.Length - len(c.Events) }
 // Row is the copy of an instance's status that queries read.
 type Row struct {
 	Version  Version  `json:"-"`
-	Instance Instance `json:"instance"`
+	Instance Instance `json:"instance,omitzero"`
 	// Stub marks a row that has not been checked against its record yet.
 	Stub bool `json:"stub,omitzero"`
 }

@@ -52,7 +52,7 @@ func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID str
 	if head, err := o.Hub.Instances().Head(ctx, d.To.InstanceID); err == nil {
 		wake := reply(o, d, history.Event{Kind: history.Wake})
 		switch in := head.Instance; {
-		case in.Incarnation != d.To.Incarnation:
+		case in.Status == "" || (d.To.Incarnation != "" && in.Incarnation != d.To.Incarnation):
 			o.Discarded(d.Message, "unknown activity of a purged instance")
 			o.Answer(ctx, d, wake)
 			return

@@ -4,6 +4,7 @@ package executor
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	"go.uber.org/zap"
@@ -22,6 +23,16 @@ const (
 // Failure returns a failure that has this code and text.
 func Failure(code history.ErrorCode, text string) *history.Failure {
 	return &history.Failure{Type: string(code), Codes: []history.ErrorCode{code}, Message: text}
+}
+
+// Termination returns the failure of an instance that was terminated.
+func Termination(reason string) *history.Failure {
+	f := Failure(Terminated, "terminated")
+	if reason != "" {
+		f.Message += fmt.Sprintf(": %.1000s", reason)
+	}
+	f.NonRetriable = true // or a parent's retry policy would undo the operator's decision
+	return f
 }
 
 // Executor finds the code for a name.

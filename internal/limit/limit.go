@@ -9,6 +9,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/taskhub-go/durable/history"
 )
 
 // The bounds.
@@ -32,7 +34,32 @@ func (r refusal) Is(target error) bool { return target == ErrInvalid }
 // Refuse returns an error with this text that matches [ErrInvalid].
 func Refuse(text string) error { return refusal(text) }
 
-// CheckID checks an instance ID.
+// Statuses lists those that an instance can have.
+var Statuses = []history.Status{
+	history.Pending, history.Running, history.Suspended, history.Completed, history.Failed, history.Terminated, history.Canceled,
+}
+
+// ParseStatus finds a status by its name, in any case.
+func ParseStatus(name string) (history.Status, error) {
+	names := make([]string, len(Statuses))
+	for i, s := range Statuses {
+		if names[i] = string(s); strings.EqualFold(names[i], name) {
+			return s, nil
+		}
+	}
+	return "", Refuse(fmt.Sprintf("%.40q is not a status; use one of %s", name, strings.Join(names, ", ")))
+}
+
+// CheckLookup checks an ID to look for. It allows more than [CheckID], since the
+// Durable Task Framework starts instances under IDs that we would not.
+func CheckLookup(id string) error {
+	if id != "" && utf8.ValidString(id) && len(id) <= utf8.UTFMax*NameChars {
+		return nil
+	}
+	return CheckName("instance ID", id)
+}
+
+// CheckID checks the ID of a new instance.
 func CheckID(id string) error {
 	if strings.HasPrefix(id, "@") {
 		return Refuse(fmt.Sprintf("instance ID %.40q starts with @, which is reserved; start it with another character", id))

@@ -176,6 +176,6 @@ func (o *Office) reserve(route Route, size int) *Reader {
 
 func (o *Office) wake(q storage.Queue, delay time.Duration) {
 	for _, r := range o.readersOf(q) {
-		r.loop.WakeIn(delay)
+		r.loop.WakeIn(o.Hub.Traits.Round(delay))
 	}
 }

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"iter"
+	"strings"
 )
 
 // Blobs keeps named byte strings.
@@ -43,4 +44,23 @@ func ListBlobs(ctx context.Context, blobs Blobs, prefix string) iter.Seq2[string
 			}
 		}
 	}
+}
+
+// RemoveBlobs deletes a blob by its name, or many by a prefix that ends in a slash,
+// or by a pattern whose final star stands for any text without a slash.
+func RemoveBlobs(ctx context.Context, blobs Blobs, garbage string) error {
+	prefix, pattern := strings.CutSuffix(garbage, "*")
+	if !pattern && !strings.HasSuffix(garbage, "/") {
+		return blobs.Delete(ctx, garbage)
+	}
+	for name, err := range ListBlobs(ctx, blobs, prefix) {
+		// A further slash means an instance whose ID only starts like this one's.
+		if err == nil && (!pattern || !strings.Contains(name[len(prefix):], "/")) {
+			err = blobs.Delete(ctx, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,6 +1,13 @@
 package storage
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+
+	"github.com/taskhub-go/durable/history"
+)
+
+const forbidden = `/\#?`
 
 // EscapeID returns an instance ID without the characters that keys and blob
 // names cannot hold, by the rule of the Durable Task Framework. Different IDs
@@ -8,7 +15,7 @@ import "strings"
 func EscapeID(id string) string {
 	var b strings.Builder
 	for _, r := range id {
-		switch i := strings.IndexRune(`/\#?`, r); {
+		switch i := strings.IndexRune(forbidden, r); {
 		case r == '^':
 			b.WriteString("^^")
 		case i >= 0:
@@ -22,4 +29,33 @@ func EscapeID(id string) string {
 		}
 	}
 	return b.String()
+}
+
+// UnescapeID is the inverse of [EscapeID]. It reports false for a key that ends in mid-escape.
+func UnescapeID(key string) (id string, ok bool) {
+	var b strings.Builder
+	escaped := false
+	for _, r := range key {
+		switch {
+		case !escaped && r == '^':
+			escaped = true
+			continue
+		case escaped && r >= '0' && r <= '3':
+			r = rune(forbidden[r-'0'])
+		case escaped && r >= 0xC0:
+			r -= 0xC0
+		}
+		escaped = false
+		b.WriteRune(r)
+	}
+	return b.String(), !escaped
+}
+
+// BlobPrefix returns what the names of all the blobs of an incarnation start with.
+func BlobPrefix(owner history.Address) string {
+	folder := EscapeID(owner.InstanceID)
+	if strings.HasSuffix(folder, ".") {
+		folder += "^" // URLs and Azure both give a meaning to a final dot, and no escaped ID ends like this
+	}
+	return folder + "/" + cmp.Or(owner.Incarnation, "any") + "/"
 }

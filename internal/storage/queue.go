@@ -73,7 +73,8 @@ type Item struct {
 	// Receipt proves the lock. It may change with every update.
 	Receipt string
 	Body    []byte
-	// Deliveries counts the times that the item was received, this one included.
+	// Deliveries counts the times that the item was received, this one included,
+	// and a write under a lock if the back end can tell.
 	Deliveries int
 }
 
@@ -97,6 +98,8 @@ type Envelope struct {
 	history.Message
 	// Blob, if set, holds the whole envelope, and Message here only identifies it.
 	Blob string `json:"blob,omitzero"`
+	// Sequence is for a codec that numbers what it encodes. Encoding again keeps it.
+	Sequence int64 `json:"-"`
 	Counts
 }
 

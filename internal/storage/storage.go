@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"time"
+	"unicode/utf16"
 
 	"go.uber.org/zap"
 
@@ -79,7 +80,8 @@ type Hub struct {
 	Atomic   Atomic
 
 	// Delete removes the hub and all that it holds. On handles that are still open,
-	// writes and Leases.List then fail with ErrNoHub, even if the hub is created again.
+	// Leases.List then fails with ErrNoHub, even if the hub is created again, and
+	// from that call at the latest so do writes.
 	Delete func(ctx context.Context) error
 	// Close frees the handle. Calls made afterwards fail with ErrClosed.
 	Close func() error
@@ -90,12 +92,37 @@ type Traits struct {
 	// MessageBytes and PayloadBytes are the sizes past which a queue message and
 	// a tracked payload go to a blob.
 	MessageBytes, PayloadBytes int
+	// PayloadUnits, unless zero, bounds a tracked payload in UTF-16 code units too.
+	PayloadUnits int
 	// ReceiveBatch is the most messages that one receive returns.
 	ReceiveBatch int
 	// MaxDelay is the longest that a message can be hidden at a time.
 	MaxDelay time.Duration
+	// DelayStep, unless zero, is the unit to which delays and locks are rounded up.
+	DelayStep time.Duration
 	// The defaults of the options of the same names.
 	LeaseDuration, LockDuration, MaxPollInterval time.Duration
+}
+
+// Holds reports whether a payload is small enough to be tracked as it is.
+func (t Traits) Holds(text string) bool {
+	return len(text) <= t.PayloadBytes && (t.PayloadUnits == 0 || Units(text) <= t.PayloadUnits)
+}
+
+// Units returns the length of text in UTF-16 code units.
+func Units(text string) (n int) {
+	for _, r := range text {
+		n += utf16.RuneLen(r)
+	}
+	return n
+}
+
+// Round returns the delay that the back end makes of d.
+func (t Traits) Round(d time.Duration) time.Duration {
+	if t.DelayStep == 0 {
+		return d
+	}
+	return (d + t.DelayStep - 1).Truncate(t.DelayStep)
 }
 
 // Leases keeps one row for each partition.

@@ -9,5 +9,5 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	storagetest.Run(t, func(*testing.T) storage.Store { return memory.New() })
+	storagetest.Run(t, storagetest.Lacks{}, func(*testing.T) storage.Store { return memory.New() })
 }

@@ -44,7 +44,7 @@ func outsider(t *testing.T, path, sql string) *sqlite3.Conn {
 }
 
 func TestConformance(t *testing.T) {
-	storagetest.Run(t, func(t *testing.T) storage.Store { return File(tempPath(t)) })
+	storagetest.Run(t, storagetest.Lacks{}, func(t *testing.T) storage.Store { return File(tempPath(t)) })
 }
 
 func TestOtherFilesAreRefusedUntouched(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
@@ -14,12 +16,38 @@ const work = storage.WorkItems
 
 func reader(n int64) storage.Lock { return storage.Lock{Reader: n, For: 10 * time.Second} }
 
+// send puts each body, which is a label, in an envelope: a back end may order messages by that.
 func (s suite) send(hub *storage.Hub, out ...storage.Outgoing) []storage.Item {
 	s.Helper()
+	for i, o := range out {
+		m := history.Message{ID: ids.New(), To: history.Address{InstanceID: "a"}, Event: history.Event{Kind: history.EventRaised, Name: string(o.Body)}}
+		if o.Delay > 0 {
+			m.Due = ids.Now().Add(o.Delay)
+		}
+		var err error
+		out[i].Body, err = hub.Codec.Encode(storage.Envelope{Message: m})
+		s.is(err, nil)
+	}
 	items, err := hub.Queues.Send(s.Context(), out)
 	s.is(err, nil)
 	same(s, "number of items sent", len(items), len(out))
 	return items
+}
+
+func (s suite) label(hub *storage.Hub, item storage.Item) string {
+	e, err := hub.Codec.Decode(item.Body)
+	if err != nil {
+		s.Error(err)
+	}
+	return e.Event.Name
+}
+
+func (s suite) relabel(hub *storage.Hub, item *storage.Item, label string) {
+	e, err := hub.Codec.Decode(item.Body)
+	s.is(err, nil)
+	e.Event.Name = label
+	item.Body, err = hub.Codec.Encode(e)
+	s.is(err, nil)
 }
 
 func (s suite) sendAll(hub *storage.Hub, q storage.Queue, bodies string) {
@@ -36,7 +64,7 @@ func (s suite) expect(hub *storage.Hub, q storage.Queue, lock storage.Lock, limi
 	s.is(err, nil)
 	var got []string
 	for _, item := range items {
-		got = append(got, string(item.Body))
+		got = append(got, s.label(hub, item))
 	}
 	same(s, "messages received from "+q.String(), strings.Join(got, " "), want)
 	return items
@@ -83,7 +111,7 @@ func (s suite) locks() {
 	item := s.send(hub, storage.Outgoing{Queue: work, Body: []byte("a"), Lock: reader(1)})[0]
 	s.expect(hub, work, reader(2), 9, "")
 	time.Sleep(8 * time.Second)
-	item.Body = []byte("b")
+	s.relabel(hub, &item, "b")
 	item = s.update(hub, storage.Update{Item: item, Hide: 10 * time.Second}, nil)
 	time.Sleep(9 * time.Second)
 	s.expect(hub, work, reader(2), 9, "")
@@ -91,7 +119,7 @@ func (s suite) locks() {
 
 	second := s.expect(hub, work, reader(2), 9, "b")[0]
 	same(s, "key on redelivery", second.Key, item.Key)
-	same(s, "deliveries, the write under a lock included", second.Deliveries, 2)
+	same(s, "deliveries", second.Deliveries, map[bool]int{false: 2, true: 1}[s.lacks.LockedWrites])
 	s.update(hub, storage.Update{Item: item, Hide: time.Hour}, storage.ErrLockLost)
 	s.update(hub, storage.Update{Item: item, HandBack: true}, storage.ErrLockLost)
 	time.Sleep(10 * time.Second)
@@ -123,7 +151,7 @@ func (s suite) handBack() {
 	s.send(hub, storage.Outgoing{Queue: work, Body: []byte("timer"), Delay: time.Hour})
 	s.sendAll(hub, work, "a b c d")
 	items := s.expect(hub, work, reader(1), 3, "a b c")
-	items[0].Body = []byte("A")
+	s.relabel(hub, &items[0], "A")
 	s.update(hub, storage.Update{Item: items[0], HandBack: true}, nil)
 	s.update(hub, storage.Update{Item: items[1], HandBack: true, Hide: time.Second}, nil)
 	s.update(hub, storage.Update{Item: items[2], HandBack: true, Hide: time.Minute}, nil)
@@ -131,6 +159,12 @@ func (s suite) handBack() {
 	time.Sleep(time.Second)
 	s.expect(hub, work, reader(2), 9, "b")
 	s.is(hub.Queues.Reveal(s.Context(), work), nil)
+	if s.lacks.Reveal {
+		s.expect(hub, work, reader(2), 9, "")
+		time.Sleep(time.Minute)
+		s.expect(hub, work, reader(2), 9, "A b c d")
+		return
+	}
 	s.expect(hub, work, reader(2), 9, "c")
 }
 
@@ -138,6 +172,9 @@ func (s suite) takeover() {
 	hub := s.open("hub")
 	s.sendAll(hub, 0, "a b c")
 	s.expect(hub, 0, reader(1), 2, "a b")
+	if s.lacks.Takeover {
+		time.Sleep(reader(1).For)
+	}
 	s.expect(s.open("hub"), 0, reader(2), 9, "a b c")
 }
 
@@ -162,11 +199,58 @@ func (s suite) race() {
 					return
 				}
 				for _, item := range items {
-					got[i] = append(got[i], string(item.Body))
+					got[i] = append(got[i], s.label(own, item))
 				}
 			}
 		})
 	}
 	wg.Wait()
 	same(s, "what racing readers got between them", slices.Sorted(slices.Values(slices.Concat(got...))), want)
+}
+
+func (s suite) bodies() {
+	hub := s.open("hub")
+	for _, body := range []string{
+		"plain", "YmFzZQ==", "\xff{\x00", "{\r\n\uFFFE}", " {} ", `{"é订😀":"<&>'"}`,
+		"{" + strings.Repeat("😀", hub.Traits.MessageBytes/4), "{" + strings.Repeat(`"`, hub.Traits.MessageBytes), "{" + strings.Repeat("&", hub.Traits.MessageBytes),
+	} {
+		_, err := hub.Queues.Send(s.Context(), []storage.Outgoing{{Body: []byte(body)}})
+		s.is(err, nil)
+		items, err := hub.Queues.Receive(s.Context(), 0, reader(1), 9)
+		s.is(err, nil)
+		s.update(hub, storage.Update{Item: items[0], HandBack: true}, nil)
+		items, err = hub.Queues.Receive(s.Context(), 0, reader(1), 9)
+		s.is(err, nil)
+		same(s, "body", string(items[0].Body), body)
+		s.is(hub.Queues.Delete(s.Context(), items), nil)
+	}
+}
+
+// envelopes checks that every field survives on every kind of event.
+func (s suite) envelopes() {
+	codec, at := s.open("hub").Codec, time.Date(2030, 1, 2, 3, 4, 5, 6000, time.UTC)
+	to := history.Address{InstanceID: "a/b", Incarnation: "i", ExecutionID: "x"}
+	for _, kind := range []history.Kind{
+		history.ExecutionStarted, history.ExecutionTerminated, history.TaskScheduled, history.TaskCompleted, history.TaskFailed,
+		history.ChildCompleted, history.ChildFailed, history.TimerFired, history.EventRaised, history.Wake, history.TaskStalled, "OfALaterRelease",
+	} {
+		full := history.Event{
+			Kind: kind, Time: at, Step: 3, Name: "é<\u2028", Version: "1", Payload: history.TextPayload("\x00\uFFFF"), Status: history.Failed,
+			Failure: &history.Failure{Type: "T", Message: "m", Codes: []history.ErrorCode{"A"}, Stack: "s", NonRetriable: true, Cause: &history.Failure{}},
+			FireAt:  time.Unix(0, 1).UTC(), Target: to, Parent: &history.Parent{Address: to, Name: "P", Step: 1},
+			Tags: map[string]string{"$type": "t", "k": ""}, Attempt: 2, FirstStep: 1, Recursive: true,
+		}
+		for _, want := range []storage.Envelope{
+			{Message: history.Message{ID: ids.New(), To: history.Address{InstanceID: "a"}, Event: history.Event{Kind: kind}}},
+			{Message: history.Message{ID: "m", To: to, From: to, Event: full, Due: at, Keyed: true}, Counts: storage.Counts{Returns: 1, Tries: 2, Strikes: 3}},
+			{Message: history.Message{ID: "m", To: to, Event: history.Event{Kind: kind}}, Blob: "b", Counts: storage.Counts{Tries: 1}},
+		} {
+			body, err := codec.Encode(want)
+			s.is(err, nil)
+			got, err := codec.Decode(body)
+			s.is(err, nil)
+			got.Sequence = 0
+			same(s, "envelope", got, want)
+		}
+	}
 }

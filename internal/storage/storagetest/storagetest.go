@@ -20,22 +20,30 @@ import (
 	"github.com/taskhub-go/durable/tracking/trackingtest"
 )
 
+// Lacks says which of the things that the contract leaves open a back end cannot do.
+type Lacks struct {
+	// Reveal and Takeover show a hidden message early: one that was put back, and one that another has locked.
+	Reveal, Takeover bool
+	// LockedWrites is counting a write under a lock as a delivery.
+	LockedWrites bool
+}
+
 // Run tests a back end. Each subtest needs a new, empty store, and runs on a fake clock.
-func Run(t *testing.T, newStore func(t *testing.T) storage.Store) {
+func Run(t *testing.T, lacks Lacks, newStore func(t *testing.T) storage.Store) {
 	for name, test := range map[string]func(suite){
 		"creation": suite.creation, "deletion": suite.deletion, "closing": suite.closing, "separation": suite.separation,
 		"leases": suite.leases, "blobs": suite.blobs,
 		"queue order": suite.order, "queue locks": suite.locks, "queue delays": suite.delays,
 		"queue hand-back": suite.handBack, "queue takeover": suite.takeover, "queue race": suite.race,
-		"transactions": suite.transactions,
+		"queue bodies": suite.bodies, "envelopes": suite.envelopes, "transactions": suite.transactions,
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { test(suite{t, newStore(t)}) })
+			synctest.Test(t, func(t *testing.T) { test(suite{t, newStore(t), lacks}) })
 		})
 	}
 	t.Run("tracking", func(t *testing.T) {
 		trackingtest.Run(t, func(t *testing.T) tracking.Store {
-			s := suite{t, newStore(t)}
+			s := suite{t, newStore(t), lacks}
 			if hub := s.open("records"); hub.Atomic == nil {
 				return hub.Tracking
 			}
@@ -47,6 +55,7 @@ func Run(t *testing.T, newStore func(t *testing.T) storage.Store) {
 type suite struct {
 	*testing.T
 	store storage.Store
+	lacks Lacks
 }
 
 // Spec returns a spec that creates a hub of two partitions.

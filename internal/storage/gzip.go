@@ -1,4 +1,4 @@
-package largemessage
+package storage
 
 import (
 	"bytes"
@@ -14,7 +14,8 @@ var writers = sync.Pool{New: func() any {
 	return w
 }}
 
-func compress(data []byte) []byte {
+// Compress returns data as a blob holds it: gzipped.
+func Compress(data []byte) []byte {
 	var buf bytes.Buffer
 	w := writers.Get().(*gzip.Writer)
 	defer writers.Put(w)
@@ -25,7 +26,8 @@ func compress(data []byte) []byte {
 	return buf.Bytes()
 }
 
-func expand(data []byte, limit int64) ([]byte, error) {
+// Expand is the inverse of [Compress]. It fails rather than yield more than limit bytes.
+func Expand(data []byte, limit int64) ([]byte, error) {
 	r, err := gzip.NewReader(bytes.NewReader(data))
 	if err != nil {
 		return nil, err

@@ -1,0 +1,101 @@
+package azure
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/http"
+	"regexp"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/service"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue"
+)
+
+// clients are the SDK's clients of one account.
+type clients struct {
+	blobs  *service.Client
+	queues *azqueue.ServiceClient
+	tables *aztables.ServiceClient
+}
+
+// The service gives up on a table or queue call after 30 s. A blob can be large.
+const (
+	callTimeout = 35 * time.Second
+	blobTimeout = 5 * time.Minute
+)
+
+// newTransport replaces the SDK's, which keeps too few connections for bursts.
+func newTransport() *http.Client {
+	return &http.Client{Transport: &http.Transport{
+		Proxy:                 http.ProxyFromEnvironment,
+		DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		TLSHandshakeTimeout:   5 * time.Second,
+		ResponseHeaderTimeout: callTimeout,
+		MaxIdleConnsPerHost:   128,
+		IdleConnTimeout:       time.Minute,
+		DisableCompression:    true, // blobs are gzip already, and must arrive so
+	}}
+}
+
+func connect(a account, transport policy.Transporter, gate policy.Policy) (c clients, err error) {
+	options := func(timeout time.Duration, policies ...policy.Policy) azcore.ClientOptions {
+		return azcore.ClientOptions{
+			Transport: transport, PerCallPolicies: append(policies, gate),
+			// These bridge a hiccup of about a second. The engine rides out anything longer.
+			Retry: policy.RetryOptions{
+				MaxRetries: 3, RetryDelay: 100 * time.Millisecond, MaxRetryDelay: 5 * time.Second, TryTimeout: timeout, ShouldRetry: isPassing,
+			},
+		}
+	}
+	blob := &service.ClientOptions{ClientOptions: options(blobTimeout)}
+	queue := &azqueue.ClientOptions{ClientOptions: options(callTimeout, policyFunc(mendQueueRequest))}
+	table := &aztables.ClientOptions{ClientOptions: options(callTimeout, policyFunc(mendTableRequest))}
+
+	var errs [3]error
+	switch {
+	case a.credential != nil:
+		c.blobs, errs[0] = service.NewClient(a.blob, a.credential, blob)
+		c.queues, errs[1] = azqueue.NewServiceClient(a.queue, a.credential, queue)
+		c.tables, errs[2] = aztables.NewServiceClient(a.table, a.credential, table)
+	case a.signature != "":
+		c.blobs, errs[0] = service.NewClientWithNoCredential(a.blob+"?"+a.signature, blob)
+		c.queues, errs[1] = azqueue.NewServiceClientWithNoCredential(a.queue+"?"+a.signature, queue)
+		c.tables, errs[2] = aztables.NewServiceClientWithNoCredential(a.table+"?"+a.signature, table)
+	default:
+		blobKey, blobErr := service.NewSharedKeyCredential(a.name, a.key)
+		queueKey, queueErr := azqueue.NewSharedKeyCredential(a.name, a.key)
+		tableKey, tableErr := aztables.NewSharedKeyCredential(a.name, a.key)
+		if err := cmp.Or(blobErr, queueErr, tableErr); err != nil {
+			return c, err
+		}
+		c.blobs, errs[0] = service.NewClientWithSharedKeyCredential(a.blob, blobKey, blob)
+		c.queues, errs[1] = azqueue.NewServiceClientWithSharedKeyCredential(a.queue, queueKey, queue)
+		c.tables, errs[2] = aztables.NewServiceClientWithSharedKey(a.table, tableKey, table)
+	}
+	return c, errors.Join(errs[:]...)
+}
+
+// A transaction's own status is 202 whatever became of it.
+var passingInside = regexp.MustCompile(`(?m)^HTTP/1.1 (408|429|50[0234]) `)
+
+// isPassing reports whether an attempt is worth repeating.
+func isPassing(resp *http.Response, err error) bool {
+	if err != nil {
+		return true
+	}
+	if resp.StatusCode == http.StatusAccepted {
+		body, _ := runtime.Payload(resp) // without it there is nothing to go by
+		return passingInside.Match(body)
+	}
+	return runtime.HasStatusCode(resp, http.StatusRequestTimeout, http.StatusTooManyRequests,
+		http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout)
+}
+
+type policyFunc func(*policy.Request) (*http.Response, error)
+
+func (f policyFunc) Do(req *policy.Request) (*http.Response, error) { return f(req) }

@@ -1,0 +1,170 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+// format is the version of our additions to the layout.
+const format = 1
+
+// identity is what a hub of ours records of itself, on every partition's row.
+type identity struct {
+	Format         int       `json:"format"`
+	ID             string    `json:"id"` // new each time that the hub is created
+	Name           string    `json:"name"`
+	CreatedAt      time.Time `json:"createdAt"`
+	CustomTracking bool      `json:"customTracking,omitzero"`
+}
+
+// hub is one opening of a hub.
+type hub struct {
+	clients
+	name                           string // in lower case, as queues and containers have it
+	history, instances, partitions table
+	large                          *container.Client
+	largeURL                       string
+
+	// These are set by discover.
+	info     storage.Info
+	identity identity // zero in a hub that the framework created
+	// tableless says that the hub was found without a partitions table.
+	tableless bool
+
+	// ended holds the error of every call once the hub is closed, or known to be deleted.
+	ended atomic.Pointer[error]
+}
+
+// openTimeout bounds the first request, so that a wrong address fails soon.
+const openTimeout = 8 * time.Second
+
+func open(ctx context.Context, a account, s settings, spec storage.Spec) (_ *storage.Hub, err error) {
+	h := &hub{name: strings.ToLower(spec.Name)}
+	own := newTransport()
+	shut := func() error {
+		h.ended.Store(&storage.ErrClosed)
+		own.CloseIdleConnections()
+		return nil
+	}
+	defer func() {
+		if err != nil {
+			_ = shut()
+		}
+	}()
+	if h.clients, err = connect(a, cmp.Or(s.transport, policy.Transporter(own)), policyFunc(h.gate)); err != nil {
+		return nil, err
+	}
+	h.history, h.instances = table{h.tables.NewClient(spec.Name + "History")}, table{h.tables.NewClient(spec.Name + "Instances")}
+	h.partitions = table{h.tables.NewClient(spec.Name + "Partitions")}
+	h.large, h.largeURL = h.container(largeMessages), a.blob+"/"+h.name+largeMessages+"/"
+
+	if err = h.probe(ctx, a, spec.Name); errors.Is(err, storage.ErrNoHub) && spec.Create {
+		if err = h.create(ctx, spec); err == nil {
+			err = h.discover(ctx, spec.Name)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &storage.Hub{
+		Info: h.info, Location: a.blob, Traits: traits, Codec: codec{},
+		Queues: queues{h}, Leases: leases{h}, Blobs: blobs{h}, Tracking: tracker{h},
+		Delete: h.delete, Close: shut,
+	}, nil
+}
+
+func (h *hub) gate(req *policy.Request) (*http.Response, error) {
+	if err := h.ended.Load(); err != nil {
+		return nil, *err
+	}
+	return req.Next()
+}
+
+// probe is discover, with a clear and early error if the account cannot be used.
+func (h *hub) probe(ctx context.Context, a account, name string) error {
+	if a.credential != nil {
+		// Signing in may take longer than a request should, and its error says why it failed.
+		scope := policy.TokenRequestOptions{Scopes: []string{"https://storage.azure.com/.default"}}
+		if _, err := a.credential.GetToken(ctx, scope); err != nil {
+			return fmt.Errorf("sign in to %s: %w", a.blob, err)
+		}
+	}
+	soon, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	err := h.discover(soon, name)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return fmt.Errorf("%s did not answer within %v; check the address and the network", a.table, openTimeout)
+	}
+	return err
+}
+
+// discover reads what the hub is: from the partitions table, or else from the blob
+// that the framework's blob-lease managers write in its place.
+func (h *hub) discover(ctx context.Context, name string) error {
+	rows, err := h.partitionRows(ctx)
+	if h.tableless = errors.Is(err, storage.ErrNoHub); h.tableless {
+		h.info, err = h.readInfoBlob(ctx)
+		return err
+	} else if err != nil {
+		return err
+	}
+	if h.identity, err = identityOf(rows); err != nil {
+		return err
+	}
+	h.info = storage.Info{
+		Name: cmp.Or(h.identity.Name, name), Partitions: len(rows),
+		CustomTracking: h.identity.CustomTracking, CreatedAt: h.identity.CreatedAt,
+	}
+	return nil
+}
+
+func (h *hub) partitionRows(ctx context.Context) ([]entity, error) {
+	rows, err := h.partitions.all(ctx, query{})
+	if err == nil && len(rows) == 0 {
+		err = storage.ErrNoHub // its creator has not finished
+	}
+	return rows, err
+}
+
+func identityOf(rows []entity) (id identity, err error) {
+	for _, row := range rows {
+		if !row.has(extraColumn) {
+			continue
+		}
+		if json.Unmarshal([]byte(row.text(extraColumn)), &id) != nil || id.Format > format {
+			return id, fmt.Errorf("the hub is not of format %d or earlier; open it with the newer release that wrote it", format)
+		}
+		break
+	}
+	return id, nil
+}
+
+func (h *hub) readInfoBlob(ctx context.Context) (storage.Info, error) {
+	data, err := download(ctx, h.container(blobLeases), "taskhub.json")
+	if errors.Is(err, storage.ErrNoBlob) {
+		return storage.Info{}, storage.ErrNoHub
+	} else if err != nil {
+		return storage.Info{}, err
+	}
+	var stored struct {
+		TaskHubName, CreatedAt string
+		PartitionCount         int
+	}
+	if json.Unmarshal(data, &stored) != nil || stored.PartitionCount < 1 || stored.PartitionCount >= transactionWrites {
+		return storage.Info{}, fmt.Errorf("blob taskhub.json in container %s gives no partition count; repair it", h.name+blobLeases)
+	}
+	created, _ := parseTime(stored.CreatedAt)
+	return storage.Info{Name: cmp.Or(stored.TaskHubName, h.name), Partitions: stored.PartitionCount, CreatedAt: created}, nil
+}

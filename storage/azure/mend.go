@@ -1,0 +1,88 @@
+package azure
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
+)
+
+// These policies change the SDK's requests, before they are signed, where it
+// cannot say what the layout needs or where Azure or Azurite would misread it.
+
+// emptyKey stands in for the empty PartitionKey, which the SDK refuses to put in
+// a URL. No escaped ID has this form.
+const emptyKey = "^empty"
+
+var requestLine = regexp.MustCompile(`(?m)^(PUT|PATCH|MERGE|DELETE) \S+ HTTP/1.1\r$`)
+
+func mendTableRequest(req *policy.Request) (*http.Response, error) {
+	u := req.Raw().URL
+	if strings.HasSuffix(u.Path, "/$batch") {
+		// Azure wants a quote in a key doubled. The SDK does that everywhere but in a transaction.
+		return withBody(req, func(body []byte) []byte {
+			return requestLine.ReplaceAllFunc(body, func(line []byte) []byte {
+				return bytes.ReplaceAll(line, []byte("%27"), []byte("%27%27"))
+			})
+		})
+	}
+	keyless := strings.Contains(u.Path, "(PartitionKey='"+emptyKey+"',")
+	if keyless {
+		u.Path, u.RawPath = strings.Replace(u.Path, emptyKey, "", 1), strings.Replace(u.RawPath, "%5E"+emptyKey[1:], "", 1)
+	}
+	return withBody(req, func(body []byte) []byte {
+		if keyless {
+			body = bytes.Replace(body, []byte(`"PartitionKey":"`+emptyKey+`"`), []byte(`"PartitionKey":""`), 1)
+		}
+		return toASCII(body, func(out []byte, r rune) []byte {
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = fmt.Appendf(out, `\u%04x`, unit)
+			}
+			return out
+		})
+	})
+}
+
+func mendQueueRequest(req *policy.Request) (*http.Response, error) { return withBody(req, compactXML) }
+
+// compactXML undoes the needless escaping of quotes, of which JSON has many: it is
+// not known whether escapes count towards a message's size.
+func compactXML(body []byte) []byte {
+	body = bytes.ReplaceAll(bytes.ReplaceAll(body, []byte("&#34;"), []byte(`"`)), []byte("&#39;"), []byte("'"))
+	return toASCII(body, func(out []byte, r rune) []byte { return fmt.Appendf(out, "&#%d;", r) })
+}
+
+// toASCII escapes every other character. Azurite decodes a body piece by piece,
+// and spoils a character that is split between two.
+func toASCII(body []byte, escape func(out []byte, r rune) []byte) []byte {
+	out := make([]byte, 0, len(body))
+	for _, r := range string(body) {
+		if r < utf8.RuneSelf {
+			out = append(out, byte(r))
+		} else {
+			out = escape(out, r)
+		}
+	}
+	return out
+}
+
+func withBody(req *policy.Request, change func([]byte) []byte) (*http.Response, error) {
+	if req.Body() == nil {
+		return req.Next()
+	}
+	body, err := io.ReadAll(req.Body())
+	if err == nil {
+		err = req.SetBody(streaming.NopCloser(bytes.NewReader(change(body))), req.Raw().Header.Get("Content-Type"))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return req.Next()
+}

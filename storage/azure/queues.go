@@ -1,0 +1,164 @@
+package azure
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue"
+
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+// queues keeps no strict order, counts no write as a delivery, and cannot show a
+// hidden message before its time, whether it is locked or put back.
+type queues struct{ *hub }
+
+func (h queues) client(q storage.Queue) *azqueue.QueueClient {
+	return h.queues.NewQueueClient(h.queueName(q))
+}
+
+func seconds(d time.Duration) *int32 {
+	return new(int32(min(traits.Round(d), traits.MaxDelay) / time.Second))
+}
+
+func (h queues) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
+	items := make([]storage.Item, len(out))
+	err := each(ctx, out, func(ctx context.Context, i int, o storage.Outgoing) error {
+		resp, err := h.client(o.Queue).EnqueueMessage(ctx, messageText(o.Body), &azqueue.EnqueueMessageOptions{
+			TimeToLive: new(int32(-1)), VisibilityTimeout: seconds(cmp.Or(o.Delay, o.Lock.For)),
+		})
+		if err != nil {
+			return explain(err)
+		}
+		if len(resp.Messages) != 1 {
+			return fmt.Errorf("queue %s did not confirm a message", h.queueName(o.Queue))
+		}
+		items[i] = storage.Item{Queue: o.Queue, Key: orZero(resp.Messages[0].MessageID), Receipt: orZero(resp.Messages[0].PopReceipt), Body: o.Body}
+		return nil
+	})
+	return items, err
+}
+
+// receiveGrace is how long a receive goes on once it is called off. What it has
+// locked by then can be handed back, and would otherwise stay hidden for a whole lock.
+const receiveGrace = time.Second
+
+func (h queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(receiveGrace):
+			cancel()
+		case <-lingering.Done():
+		}
+	})()
+	resp, err := h.client(q).DequeueMessages(lingering, &azqueue.DequeueMessagesOptions{
+		NumberOfMessages: new(int32(min(limit, traits.ReceiveBatch))), VisibilityTimeout: seconds(max(lock.For, time.Second)),
+	})
+	if err != nil {
+		return nil, explain(err)
+	}
+	items, places := make([]storage.Item, len(resp.Messages)), map[string]place{}
+	for i, m := range resp.Messages {
+		items[i] = storage.Item{
+			Queue: q, Key: orZero(m.MessageID), Receipt: orZero(m.PopReceipt),
+			Body: messageBody(orZero(m.MessageText)), Deliveries: int(orZero(m.DequeueCount)),
+		}
+		places[items[i].Key] = placeOf(items[i].Body, orZero(m.InsertionTime))
+	}
+	slices.SortStableFunc(items, func(a, b storage.Item) int {
+		x, y := places[a.Key], places[b.Key]
+		return cmp.Or(cmp.Compare(x.second, y.second), cmp.Compare(x.sequence, y.sequence))
+	})
+	return items, nil
+}
+
+// place puts a batch in the order in which it came due: by the service's clock,
+// which tells whole seconds, and within a second by the senders' numbers.
+type place struct{ second, sequence int64 }
+
+func placeOf(body []byte, inserted time.Time) place {
+	e, _ := codec{}.Decode(body) // what cannot be decoded needs no finer place
+	if e.Due.After(inserted) {
+		return place{e.Due.Unix(), max(e.Due.UnixMicro(), e.Sequence)}
+	}
+	return place{inserted.Unix(), e.Sequence}
+}
+
+func (h queues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
+	results := make([]storage.Updated, len(updates))
+	for i := range results {
+		results[i].Err = errNotTried
+	}
+	// After a fault of the service the rest are not tried, or an outage would take each through its retries.
+	_ = each(ctx, updates, func(ctx context.Context, i int, u storage.Update) error {
+		// The text is always replaced, so it is always sent.
+		resp, err := h.client(u.Item.Queue).UpdateMessage(ctx, u.Item.Key, u.Item.Receipt, messageText(u.Item.Body),
+			&azqueue.UpdateMessageOptions{VisibilityTimeout: seconds(u.Hide)})
+		results[i] = storage.Updated{Receipt: orZero(resp.PopReceipt), Err: explain(err)}
+		if hasCode(results[i].Err, notMine...) {
+			results[i].Err = storage.ErrLockLost
+			return nil
+		}
+		return results[i].Err
+	})
+	return results
+}
+
+var (
+	errNotTried = errors.New("the queue has just failed for another message")
+	// notMine is how the service and the emulator say that a receipt is no longer good.
+	notMine = []string{"MessageNotFound", "PopReceiptMismatch"}
+)
+
+func (h queues) Delete(ctx context.Context, items []storage.Item) error {
+	return each(ctx, items, func(ctx context.Context, _ int, item storage.Item) error {
+		_, err := h.client(item.Queue).DeleteMessage(ctx, item.Key, item.Receipt, nil)
+		return allow(err, notMine...)
+	})
+}
+
+func (queues) Reveal(context.Context, storage.Queue) error { return nil }
+
+func (h queues) Count(ctx context.Context, q storage.Queue) (int, error) {
+	resp, err := h.client(q).GetProperties(ctx, nil)
+	return int(orZero(resp.ApproximateMessagesCount)), explain(err)
+}
+
+// plainBytes bounds a message that is sent as it is, escapes included.
+const plainBytes = 63 << 10
+
+// messageText returns what the queue is to hold. The framework reads text that
+// starts with a brace as it is, and any other as base64, which serves for
+// whatever XML cannot carry, or would make too long.
+func messageText(body []byte) string {
+	text := string(body)
+	unfit := func(r rune) bool { return r < ' ' || r == 0xFFFE || r == 0xFFFF }
+	if strings.HasPrefix(text, "{") && utf8.Valid(body) && !strings.ContainsFunc(text, unfit) {
+		var escaped bytes.Buffer
+		if xml.EscapeText(&escaped, body) == nil && len(compactXML(escaped.Bytes())) <= plainBytes {
+			return text
+		}
+	}
+	return base64.StdEncoding.EncodeToString(body)
+}
+
+func messageBody(text string) []byte {
+	if body, err := base64.StdEncoding.DecodeString(text); err == nil {
+		return body
+	}
+	return []byte(text)
+}

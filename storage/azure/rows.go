@@ -1,0 +1,77 @@
+package azure
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// tracker keeps records in the history table, and status rows in the instances table.
+type tracker struct{ *hub }
+
+func (h tracker) Row(ctx context.Context, id string) (tracking.Row, error) {
+	row, err := h.instances.get(ctx, storage.EscapeID(id), "")
+	if row == nil || err != nil {
+		return tracking.Row{}, err
+	}
+	return rowOf(row, h.largeURL, h.fetcher(ctx))
+}
+
+func (h tracker) PutRow(ctx context.Context, r tracking.Row) (tracking.Version, error) {
+	s := spill{folder: blobFolder(r.Instance.ID, r.Instance)}
+	row, err := statusRow(r, h.info.Name, h.largeURL, &s)
+	if err == nil {
+		err = h.upload(ctx, s.blobs)
+	}
+	if err != nil {
+		return "", err
+	}
+	etag, err := h.instances.put(ctx, row, string(r.Version))
+	return tracking.Version(etag), err
+}
+
+// blobFolder is where an incarnation's blobs are, all of which the engine's purge removes.
+func blobFolder(id string, in tracking.Instance) string {
+	return storage.BlobPrefix(history.Address{InstanceID: id, Incarnation: in.Incarnation})
+}
+
+func (h tracker) DeleteRow(ctx context.Context, id string, v tracking.Version) error {
+	return h.instances.delete(ctx, storage.EscapeID(id), "", string(v))
+}
+
+// largestPage is the most rows that the service returns at once.
+const largestPage = 1000
+
+func (h tracker) Rows(ctx context.Context, q tracking.Query, token string, limit int) (page tracking.Page, err error) {
+	request := query{filter: filterFor(q), top: min(limit, largestPage)}
+	if token != "" {
+		text, _ := base64.RawURLEncoding.DecodeString(token) // a fault shows below
+		if json.Unmarshal(text, &request.from) != nil || request.from == (cursor{}) {
+			return page, tracking.ErrBadToken
+		}
+	}
+	rows, next, err := h.instances.page(ctx, request)
+	if token != "" && hasCode(err, "InvalidInput") {
+		return page, fmt.Errorf("%w: %w", tracking.ErrBadToken, err)
+	} else if err != nil {
+		return page, err
+	}
+	for _, row := range rows {
+		r, err := rowOf(row, h.largeURL, h.fetcher(ctx))
+		if err != nil {
+			return tracking.Page{}, err
+		}
+		if q.Matches(r.Instance) {
+			page.Rows = append(page.Rows, r)
+		}
+	}
+	if next != (cursor{}) {
+		page.Next = base64.RawURLEncoding.EncodeToString(encode(next))
+	}
+	return page, nil
+}

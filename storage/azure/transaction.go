@@ -1,0 +1,109 @@
+package azure
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
+)
+
+// The service's bounds on a transaction. The one on size leaves room for the
+// sentinel, which takes up to 1 MiB of the 4 MiB.
+const (
+	transactionWrites = 100
+	transactionBytes  = 3<<20 - 64<<10
+)
+
+// write is one part of a transaction. Its JSON form is stored, in a journal.
+type write struct {
+	Action aztables.TransactionType `json:"action"`
+	Entity entity                   `json:"entity"`
+	etag   string
+}
+
+func upsert(e entity) write { return write{Action: aztables.TransactionTypeInsertReplace, Entity: e} }
+
+func remove(partitionKey, rowKey string) write {
+	return write{Action: aztables.TransactionTypeDelete, Entity: newEntity(partitionKey, rowKey)}
+}
+
+// size bounds the bytes that a write takes in a request: its headers and URL, and
+// its columns as the SDK encodes them again.
+func (w write) size() int {
+	n := 2048 + 3*len(w.Entity["PartitionKey"])
+	for name, value := range w.Entity {
+		n += len(name) + len(value) + 4
+		for _, escaped := range []string{"<", ">", "&"} {
+			n += 5 * bytes.Count(value, []byte(escaped))
+		}
+	}
+	return n
+}
+
+// fitting returns how many of the first writes fit in a transaction beside a sentinel.
+func fitting(writes []write) int {
+	size := 0
+	for i, w := range writes {
+		if size += w.size(); i == transactionWrites-1 || (size > transactionBytes && i > 0) {
+			return i
+		}
+	}
+	return len(writes)
+}
+
+// transact applies all of the writes, which are to one partition, or none. It
+// returns the new ETag of the first. A refusal names the write that caused it.
+func (t table) transact(ctx context.Context, writes []write) (etag string, err error) {
+	actions := make([]aztables.TransactionAction, len(writes))
+	for i, w := range writes {
+		actions[i] = aztables.TransactionAction{ActionType: w.Action, Entity: encode(w.Entity), IfMatch: unlessZero(azcore.ETag(w.etag))}
+	}
+	// The SDK reports neither the ETags nor the cause of a refusal, and takes a reply that it cannot read for success.
+	var resp *http.Response
+	_, err = t.client.SubmitTransaction(policy.WithCaptureResponse(ctx, &resp), actions, nil)
+	if err != nil && (resp == nil || resp.StatusCode != http.StatusAccepted) {
+		return "", explain(err)
+	}
+	body, err := runtime.Payload(resp)
+	if err != nil {
+		return "", explain(err)
+	}
+	return readOutcome(resp.Request.URL.Host, body, len(writes))
+}
+
+// The body is a multipart message with one HTTP response for each write, or one for the refusal.
+var (
+	statusLine = regexp.MustCompile(`(?m)^HTTP/1.1 (\d{3}) `)
+	etagLine   = regexp.MustCompile(`(?mi)^ETag: *(.*?)\r?$`)
+	position   = regexp.MustCompile(`(?:"value"\s*:\s*"|<Message>)(\d+):`)
+)
+
+func readOutcome(host string, body []byte, writes int) (etag string, err error) {
+	parts := statusLine.FindAllSubmatchIndex(body, -1)
+	for _, part := range parts {
+		if status, _ := strconv.Atoi(string(body[part[2]:part[3]])); status >= http.StatusMultipleChoices {
+			r := &refusal{host: host, status: status, code: codeIn(body[part[0]:])}
+			if match := position.FindSubmatch(body[part[0]:]); match != nil {
+				r.write, _ = strconv.Atoi(string(match[1]))
+			}
+			return "", r
+		}
+	}
+	if len(parts) != writes {
+		return "", fmt.Errorf("%s answered for %d writes of a transaction of %d", host, len(parts), writes)
+	}
+	if len(parts) > 1 {
+		body = body[:parts[1][0]]
+	}
+	if match := etagLine.FindSubmatch(body); match != nil {
+		etag = string(match[1])
+	}
+	return etag, nil
+}
