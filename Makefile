@@ -1,5 +1,6 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
+AZURITE := test/azurite/node_modules/.package-lock.json
 
 # The race detector would make SQLite's own code, which runs on one goroutine at
 # a time, many times slower.
@@ -8,7 +9,8 @@ RACE := -race '-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false'
 .PHONY: test lint bench
 
 # The run without the race detector is the one with the full-sized cases.
-test:
+# Without Node.js the tests that need Azurite are skipped, and say so.
+test: $(if $(shell command -v npm),$(AZURITE))
 	go mod download
 	go test $(TESTFLAGS) ./...
 	go test $(TESTFLAGS) $(RACE) ./...
@@ -20,9 +22,12 @@ lint: $(GOLANGCI)
 	go mod tidy -diff
 	$(GOLANGCI) run ./...
 
-bench:
+bench: $(if $(shell command -v npm),$(AZURITE))
 	go test ./test -run '^$$' -bench . -benchtime 5s -count 3
 
 $(GOLANGCI):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 	mv bin/golangci-lint $@
+
+$(AZURITE): test/azurite/package-lock.json
+	cd test/azurite && npm ci

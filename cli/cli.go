@@ -23,6 +23,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+
+	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -55,7 +58,7 @@ func Main(reg *task.Registry, options *Options) {
 	}()
 	a := &app{
 		name: strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe"), reg: reg,
-		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv,
+		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, credential: defaultCredential,
 	}
 	if options != nil {
 		a.options = *options
@@ -76,6 +79,9 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	getenv         func(string) string
+	// credential is called only for an account URL without a signature.
+	credential func() (azcore.TokenCredential, error)
+	azure      []azure.Option
 
 	// The flags of every command.
 	store, hub string
@@ -96,7 +102,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
-	fmt.Fprintf(a.stderr, "%s: %s\n", a.name, printableLines(strings.TrimSpace(err.Error())))
+	fmt.Fprintf(a.stderr, "%s: %s\n", a.name, printableLines(redact(strings.TrimSpace(err.Error()))))
 	if !a.parsed || errors.Is(err, taskhub.ErrInvalid) {
 		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage

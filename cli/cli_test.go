@@ -208,7 +208,7 @@ func TestRefusalsCreateNothing(t *testing.T) {
 			"hub|create|--partitions|65":            "1 to 64",
 			"hub|create|--hub|a-b":                  "letters or digits",
 			"worker|--log-level|loud":               "debug, info",
-			"demo|--store|Foo=1;AccountKey=hunter2": "SQLite file",
+			"demo|--store|Foo=1;AccountKey=hunter2": "AccountKey is not base64",
 		} {
 			s.run(line, 2, text)
 		}

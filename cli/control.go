@@ -50,7 +50,7 @@ func (a *app) terminateCommand() *cobra.Command {
 				return err
 			}
 			// A worker takes a moment, and the next command is often a purge.
-			brief, cancel := context.WithTimeout(ctx, hintEvery)
+			brief, cancel := context.WithTimeout(ctx, firstHint)
 			defer cancel()
 			text := fmt.Sprintf("Asked for %s to be terminated. A worker will see to it.", args[0])
 			if in, err := hub.Wait(brief, args[0], nil); err == nil {

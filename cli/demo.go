@@ -15,6 +15,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // demoSummary is what a demo has done.
@@ -61,7 +62,7 @@ func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order
 		return err
 	}
 	if s.Resumed > 0 {
-		a.say(fmt.Sprintf("Resuming %s that an earlier run left half done.\nIf it was killed, its leases take up to 4 s to end.", plural(s.Resumed, "order")))
+		a.say(fmt.Sprintf("Resuming %s that an earlier run left half done.\nIf it was killed, its leases must end first: up to 4 s on SQLite, 30 s on Azure.", plural(s.Resumed, "order")))
 	}
 	// A few at a time, so that there is something to watch, and time to kill it.
 	inFlight := min(max(len(orders)/8, 4), 1024)
@@ -120,13 +121,15 @@ func ship(ctx context.Context, hub *taskhub.Hub, o samples.Order) error {
 // refuses an order whose ID they used for another.
 func survey(ctx context.Context, hub *taskhub.Hub, orders []samples.Order) (s demoSummary, left []samples.Order, err error) {
 	s.Orders = len(orders)
-	for _, o := range orders {
-		in, err := hub.Status(ctx, string(o.ID), nil)
-		if errors.Is(err, taskhub.ErrNotFound) {
+	found, err := lookUp(ctx, hub, orders)
+	if err != nil {
+		return s, nil, err
+	}
+	for i, o := range orders {
+		in := found[i]
+		if in.Status == "" {
 			left = append(left, o)
 			continue
-		} else if err != nil {
-			return s, nil, err
 		}
 		var stored samples.Order
 		if json.Unmarshal([]byte(in.Input.Text()), &stored) != nil || stored != o || in.Name != string(samples.ProcessOrder) {
@@ -142,6 +145,22 @@ func survey(ctx context.Context, hub *taskhub.Hub, orders []samples.Order) (s de
 		}
 	}
 	return s, left, nil
+}
+
+// lookUp returns the instance of each order, or the zero instance.
+func lookUp(ctx context.Context, hub *taskhub.Hub, orders []samples.Order) ([]tracking.Instance, error) {
+	found := make([]tracking.Instance, len(orders))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for i, o := range orders {
+		group.Go(func() (err error) {
+			if found[i], err = hub.Status(ctx, string(o.ID), nil); errors.Is(err, taskhub.ErrNotFound) {
+				return nil
+			}
+			return err
+		})
+	}
+	return found, group.Wait()
 }
 
 func (s demoSummary) String() string {

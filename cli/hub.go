@@ -93,7 +93,7 @@ func (a *app) hubDeleteCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use: "delete", Short: "Delete the hub and every instance in it", Args: takes,
-		Long:    "Delete the hub and every instance in it, live ones too. The file and its other hubs stay.",
+		Long:    "Delete the hub and every instance in it, live ones too. Other hubs in the store stay.",
 		Example: a.examples("hub delete --hub staging --yes"),
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
 			if !yes {

@@ -17,7 +17,8 @@ func (a *app) root() *cobra.Command {
 		Short: "Run and manage durable orchestrations",
 		Long: `Run and manage durable orchestrations.
 
-Every flag can also be set by a variable: --worker-id by TASKHUB_WORKER_ID, and so on.`,
+Every flag can also be set by a variable: --worker-id by TASKHUB_WORKER_ID, and so on.
+Give a connection string that way, in TASKHUB_STORE: other users can see a command's arguments.`,
 		Example: a.examples(`demo`, `worker --samples`, `start Hello '"Ada"' --wait`, `list --status running`),
 		// Errors are printed, and given an exit status, in one place.
 		SilenceErrors: true, SilenceUsage: true,
@@ -34,7 +35,7 @@ Every flag can also be set by a variable: --worker-id by TASKHUB_WORKER_ID, and 
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.store, "store", "taskhub.db", "the SQLite `FILE` that holds the hub")
+	flags.StringVar(&a.store, "store", "taskhub.db", "the `STORE` of the hub: a SQLite file, or an Azure Storage connection string or account URL")
 	flags.StringVar(&a.hub, "hub", "taskhub", "the `NAME` of the hub")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object per line")
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -97,8 +98,8 @@ func timeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
 	cmd.Flags().DurationVar(timeout, "timeout", 0, "when waiting, give up after this long; the instance goes on (default: no limit)")
 }
 
-// hintEvery is how often a wait looks for something that the person should know.
-const hintEvery = 2 * time.Second
+// A wait looks for something that the person should know, ever less often.
+const firstHint, slowestHint = 2 * time.Second, time.Minute
 
 func (a *app) await(ctx context.Context, hub *taskhub.Hub, id string, timeout time.Duration) error {
 	waiting := ctx
@@ -107,8 +108,8 @@ func (a *app) await(ctx context.Context, hub *taskhub.Hub, id string, timeout ti
 		waiting, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	for said := ""; ; {
-		round, cancel := context.WithTimeout(waiting, hintEvery)
+	for said, n := "", 0; ; n++ {
+		round, cancel := context.WithTimeout(waiting, poll.Doubled(firstHint, n, slowestHint))
 		in, err := hub.Wait(round, id, nil)
 		cancel()
 		switch {

@@ -5,23 +5,55 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// What looks like a URL or a connection string may hold a secret, so it must not become a file's name.
-var remoteStore = regexp.MustCompile(`(?i)^[a-z][a-z0-9+]+://|(^|;)\s*(UseDevelopmentStorage|DefaultEndpointsProtocol|AccountName|AccountKey|SharedAccessSignature|[a-z]+Endpoint)=`)
+var (
+	storeURL = regexp.MustCompile(`(?i)^\s*[a-z][a-z0-9+]+://|\.(blob|queue|table)\.core\.|[?&]sig=`)
+	// Anything like a connection string may hold a secret, so it must not become a file's name.
+	connectionString = regexp.MustCompile(`(?i)(^|[;"'\s\x{FEFF}])(UseDevelopmentStorage|DefaultEndpointsProtocol|AccountName|AccountKey|SharedAccessSignature|[a-z]+Endpoint)\s*=`)
+	secret           = regexp.MustCompile(`(?i)\b(AccountKey|SharedAccessSignature|sig)(\s*=\s*)[^;&"\s]+`)
+)
+
+// redact is for errors, which may quote an argument that was meant for --store.
+func redact(text string) string { return secret.ReplaceAllString(text, "$1$2…") }
+
+// storage returns what --store names.
+func (a *app) storage() (taskhub.Storage, error) {
+	switch {
+	case connectionString.MatchString(a.store):
+		return azure.ConnectionString(a.store, a.azure...), nil
+	case !storeURL.MatchString(a.store):
+		return sqlite.File(a.store), nil
+	case strings.Contains(a.store, "?"):
+		return azure.AccountURL(a.store, nil, a.azure...), nil
+	}
+	credential, err := a.credential()
+	if err != nil {
+		return taskhub.Storage{}, fmt.Errorf("sign in to Azure: %w", err)
+	}
+	return azure.AccountURL(a.store, credential, a.azure...), nil
+}
+
+func defaultCredential() (azcore.TokenCredential, error) {
+	return azidentity.NewDefaultAzureCredential(nil)
+}
 
 // withHub opens the hub of the flags for the length of fn.
-func (a *app) withHub(ctx context.Context, o taskhub.Options, fn func(*taskhub.Hub) error) (err error) {
-	if remoteStore.MatchString(a.store) {
-		return limit.Refuse("--store looks like a URL or a connection string; give the path of a SQLite file")
+func (a *app) withHub(ctx context.Context, o taskhub.Options, fn func(*taskhub.Hub) error) error {
+	store, err := a.storage()
+	if err != nil {
+		return err
 	}
 	if o.Name = a.hub; o.Logger == nil {
 		o.Logger = a.logger(zapcore.WarnLevel)
@@ -31,7 +63,7 @@ func (a *app) withHub(ctx context.Context, o taskhub.Options, fn func(*taskhub.H
 			return fmt.Errorf("open the tracking store: %w", err)
 		}
 	}
-	hub, err := taskhub.Open(ctx, sqlite.File(a.store), &o)
+	hub, err := taskhub.Open(ctx, store, &o)
 	if errors.Is(err, taskhub.ErrNoHub) {
 		return fmt.Errorf("%w; check --store and --hub, or create it with '%s hub create'", err, a.name)
 	} else if err != nil {

@@ -87,6 +87,9 @@ type session struct {
 	mismatch     string          // why this process's code cannot replay it
 	customStatus history.Payload // as the code last gave it
 	retries      *backoff.ExponentialBackOff
+	// sent is the last version whose outbox this session has sent. It outlasts a
+	// drop, so that a commit that fails does not have a whole fan-out run again.
+	sent tracking.Version
 }
 
 func (s *session) closeCode() {

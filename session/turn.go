@@ -85,7 +85,9 @@ func (m *Manager) sort(ctx context.Context, s *session, batch []*mail.Delivery, 
 				if err != nil {
 					return sorted{}, situation{}, err
 				}
-				r.dropAnswered(arrivals)
+				if r.dropAnswered(arrivals); r.version == s.sent {
+					r.owed.unsent = nil
+				}
 				s.record = r
 			}
 			if err := m.settle(ctx, s); err != nil {
@@ -117,7 +119,9 @@ func (m *Manager) sort(ctx context.Context, s *session, batch []*mail.Delivery, 
 // settle keeps the record after a passing fault, so that the next try does only what is left.
 func (m *Manager) settle(ctx context.Context, s *session) error {
 	err := m.cfg.Ledger.protocol.settle(ctx, s.record)
-	if err != nil && (s.record.notes.Purging || errors.Is(err, tracking.ErrConflict)) {
+	if err == nil {
+		s.sent = s.record.version
+	} else if s.record.notes.Purging || errors.Is(err, tracking.ErrConflict) {
 		s.drop()
 	}
 	return err

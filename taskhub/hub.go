@@ -18,7 +18,7 @@ import (
 )
 
 // Storage is a place where hubs are kept. Get one from a package under storage,
-// such as sqlite.File.
+// such as sqlite.File or azure.ConnectionString.
 type Storage = storage.Store
 
 // closeDrain is how long Close lets running activities finish.

@@ -35,7 +35,8 @@ type Options struct {
 	// that it allows: a larger value has no effect.
 	LargePayloadBytes int
 	// MaxPollInterval is the longest that an idle process takes to notice what
-	// another process has done. The default suits the store: 250 ms on SQLite.
+	// another process has done. The default suits the store: 250 ms on SQLite,
+	// and 9 s on Azure, where each poll of each queue is a request that is billed.
 	MaxPollInterval time.Duration
 	// Logger gets the logs of the hub and its workers. The default is silent.
 	Logger *zap.Logger
@@ -106,7 +107,7 @@ type WorkerOptions struct {
 	CacheSize int
 	// LeaseDuration is how long a dead worker keeps its partitions, and
 	// LockDuration how long it keeps its messages. A live worker renews both.
-	// The defaults suit the store: 4 s on SQLite.
+	// The defaults suit the store: 4 s on SQLite, and 30 s on Azure.
 	LeaseDuration, LockDuration time.Duration
 }
 

@@ -26,6 +26,7 @@ func TestStaleCacheDiscardsNoStart(t *testing.T) {
 
 func TestEvictionRepeatsNoActivity(t *testing.T) {
 	onEach(t, func(w *world) {
+		w.unhurried()
 		w.worker.CacheSize = -1
 		runs := w.slowDouble(time.Minute)
 		Main.Register(w.reg, doubleOnce)

@@ -354,7 +354,7 @@ func TestBulkPurgeResumesCountsAndSparesTheLive(t *testing.T) {
 	onEach(t, func(w *world) {
 		Main.Register(w.reg, func(*task.Context, int) (int, error) { return 0, nil })
 		Child.Register(w.reg, waitOnce)
-		total, p := w.scale(20_000), w.serve()
+		total, p := w.count(20_000), w.serve()
 		startMany(p, Main, "done", total)
 		startMany(p, Child, "live", 20)
 		p.quiet()

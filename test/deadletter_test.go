@@ -85,6 +85,9 @@ func TestActivityThatKillsWorkersIsSetAsideAlone(t *testing.T) {
 		same(w, "dead letters", len(dead), 1)
 		same(w, "the dead letter", dead[0].InstanceID+" "+dead[0].Name, "2 Double")
 		most := 7
+		if w.azure() {
+			most++ // it does not count the delivery of a message that is written locked
+		}
 		if w.stepwise {
 			most *= 2 // the first death may leave the activity to be sent again
 		}
@@ -127,7 +130,7 @@ func TestOrchestrationThatKillsWorkersIsSetAside(t *testing.T) {
 func TestInnocentWorkResumesAfterTwoKills(t *testing.T) {
 	onEach(t, func(w *world) {
 		const n = 100
-		runs := w.slowDouble(time.Minute)
+		runs := w.slowDouble(10 * time.Second)
 		Main.Register(w.reg, fanOut)
 		run := start(w.client(), Main, "a", n)
 		for round := 1; round <= 3; round++ {
@@ -155,6 +158,7 @@ func TestUnawaitedActivityIsNotLostToAWorkerThatLacksIt(t *testing.T) {
 			})
 		}
 		register()
+		w.unhurried()
 		old := w.serve()
 		result(w, start(old, Main, "a", 1))
 		old.quiet()

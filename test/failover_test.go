@@ -90,7 +90,7 @@ func isEpisode(c faulty.Call) bool { return c.Change != nil && len(c.Change.Even
 func TestThawedWorkerCommitsAndSendsNothingStale(t *testing.T) {
 	onEach(t, func(w *world) {
 		var runs tally
-		n := w.scale(1000)
+		n := w.count(1000)
 		// Each worker's code marks its activities, which replay does not check.
 		deploy := func(mark string) {
 			w.reg = task.NewRegistry()
@@ -140,6 +140,8 @@ func TestEventInTheHandsOfTwoWorkersCountsOnce(t *testing.T) {
 		a.intercept(func(c faulty.Call, do func() error) error {
 			if c.Op == "Load" {
 				once.Do(func() { <-consumed })
+			} else if c.Op == "Queues.Update" {
+				return errInjected // on Azure nobody else gets a message while its lock is renewed
 			}
 			return do()
 		})
@@ -307,7 +309,7 @@ func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 			calls.add(c.Op)
 			return do()
 		})
-		minutes := w.scale(10)
+		minutes := scale(10)
 		time.Sleep(time.Duration(minutes) * time.Minute)
 		// The budget in the docs, per second.
 		budget := map[string]int{"Queues.Receive": 20, "Leases.List": 1, "Leases.Swap": 4}

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -34,7 +35,12 @@ func sweep(t *testing.T, test func(w *world, arm func(*process) *process)) {
 	for _, b := range backEnds {
 		for _, f := range faults {
 			t.Run(b.name+"/"+f.name, func(t *testing.T) {
-				for n, struck := int64(1), true; struck; n++ {
+				t.Parallel()
+				stride := int64(1)
+				if raceDetector && b.azure() {
+					stride = 9 // the run without it has tried every one
+				}
+				for n, struck := int64(1), true; struck; n += stride {
 					var calls atomic.Int64
 					b.run(t, func(w *world) {
 						w.options.Partitions = 1
@@ -101,16 +107,18 @@ func TestFaultAtEachCallOfAWorker(t *testing.T) {
 		raise(client, "a", Word, "1")
 		raise(client, "a", Word, "2")
 
-		p := arm(w.client()).work()
+		p, brief := arm(w.client()).work(), &taskhub.StatusOptions{OmitPayloads: true}
 		w.until("it has finished", func() bool {
 			if synctest.Wait(); p.dead.Load() {
 				p.kill()
 				p = w.serve()
 			}
-			if child, err := client.Status(w.ctx(), "child", nil); err == nil {
+			if child, err := client.Status(w.ctx(), "child", brief); err == nil {
 				children.add(child.Incarnation)
 			}
-			return client.status("a").Status.Finished() && client.queued() == 0
+			in, err := client.Status(w.ctx(), "a", brief)
+			w.ok(err)
+			return in.Status.Finished() && client.queued() == 0
 		})
 		p.hook.Store(nil)
 		p.wire.Store(nil)
@@ -146,7 +154,7 @@ func TestFaultAtEachCallOfAStart(t *testing.T) {
 				if in, err := p.Status(w.ctx(), "a", nil); err == nil && in.Input.Text() == "2" {
 					same(w, "listing", p.list(tracking.Query{}), map[string]history.Status{"a": history.Completed})
 				} else {
-					w.is(startErr, errInjected)
+					w.is(startErr, nil, map[bool]string{false: errInjected.Error(), true: ".invalid"}[w.azure()])
 					same(w, "listing", p.list(tracking.Query{}), before)
 				}
 				run, err := taskhub.Start(w.ctx(), p.Hub, Main, 3, options)
@@ -272,4 +280,25 @@ func TestCopiesOfEveryMessageChangeNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestFailedCommitRepeatsNoActivity(t *testing.T) {
+	onEach(t, func(w *world) {
+		var runs tally
+		Double.Register(w.reg, func(ctx context.Context, n int) (int, error) {
+			runs.add(fmt.Sprint(n))
+			return 2 * n, sleep(ctx, time.Duration(n)*5*time.Second)
+		})
+		Main.Register(w.reg, fanOut)
+		var refused atomic.Int64
+		p := w.client().intercept(func(c faulty.Call, do func() error) error {
+			if c.Change != nil && c.Change.Keep() > 0 && refused.Add(1) <= 3 {
+				return errInjected
+			}
+			return do()
+		}).work()
+		same(w, "result", result(w, start(p, Main, "a", 3)), 6)
+		p.quiet()
+		same(w, "runs", runs.all(), map[string]int{"0": 1, "1": 1, "2": 1})
+	})
 }

@@ -209,11 +209,23 @@ func (w *world) within(d time.Duration) context.Context {
 	return ctx
 }
 
-// scale returns full, or a tenth of it under the race detector, and again on the emulator.
-func (w *world) scale(full int) int {
+// unhurried is for tests in which minutes pass and no worker dies. It spares the emulator most renewals.
+func (w *world) unhurried() {
 	if w.azure() {
-		full = max(full/10, min(full, 100))
+		w.worker.LeaseDuration, w.worker.LockDuration = time.Minute, time.Hour
 	}
+}
+
+// count is scale, but for the emulator, which is slow, at most 120.
+func (w *world) count(full int) int {
+	if w.azure() {
+		return min(scale(full), 120)
+	}
+	return scale(full)
+}
+
+// scale returns full, or under the race detector a tenth of it.
+func scale(full int) int {
 	if raceDetector {
 		return full / 10
 	}
@@ -254,7 +266,11 @@ func same[T any](t testing.TB, what string, got, want T) {
 
 func (w *world) until(what string, holds func() bool) {
 	w.Helper()
-	for deadline, pause := time.Now().Add(w.patience), time.Millisecond; !holds(); pause = min(2*pause, 200*time.Millisecond) {
+	pause, longest := time.Millisecond, 200*time.Millisecond
+	if w.azure() {
+		pause, longest = 100*time.Millisecond, time.Second // each look costs real time
+	}
+	for deadline := time.Now().Add(w.patience); !holds(); pause = min(2*pause, longest) {
 		if time.Now().After(deadline) {
 			w.Fatalf("gave up waiting until %s", what)
 		}

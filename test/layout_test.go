@@ -42,13 +42,17 @@ func TestImportsPointDown(t *testing.T) {
 			if strings.Contains(to, "go-sqlite3") && from != module+"storage/sqlite" {
 				t.Errorf("%s imports the SQLite driver", from)
 			}
+			signsIn := from == module+"cli" && (strings.HasSuffix(to, "/azidentity") || strings.HasSuffix(to, "/azcore"))
+			if strings.Contains(to, "azure-sdk-for-go") && from != module+"storage/azure" && !signsIn {
+				t.Errorf("%s imports the Azure SDK", from)
+			}
 		}
 	}
 }
 
-func TestEmbeddingLinksNoCommandLineOrTestCode(t *testing.T) {
+func TestEmbeddingLinksNoAzureCommandLineOrTestCode(t *testing.T) {
 	for _, path := range goList(t, "-deps", module+"task", module+"taskhub", module+"storage/sqlite") {
-		for _, unwanted := range []string{"cobra", "pflag", "progressbar", "go-cmp", "testing", module + "cli"} {
+		for _, unwanted := range []string{"azure", "cobra", "pflag", "progressbar", "go-cmp", "testing", module + "cli"} {
 			if strings.Contains(path, unwanted) {
 				t.Errorf("a program that embeds a hub links %s", path)
 			}

@@ -104,7 +104,7 @@ func TestLargestPayloadPassesThrough(t *testing.T) {
 	onEach(t, func(w *world) {
 		w.basics()
 		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) { return Echo.Call(ctx, s).Await() })
-		p, text := w.serve(), strings.Repeat("x", w.scale(limit.PayloadBytes)-2)
+		p, text := w.serve(), strings.Repeat("x", scale(limit.PayloadBytes)-2)
 		same(w, "whether it came back", result(w, start(p, Text, "a", text)) == text, true)
 		same(w, "size in history", len(p.events("a", history.TaskCompleted)[0].Payload.Text()), len(text)+2)
 		p.quiet()
@@ -144,6 +144,7 @@ func TestLargeCustomStatus(t *testing.T) {
 
 func TestEndlessOrchestrationLeaksNothing(t *testing.T) {
 	onEach(t, func(w *world) {
+		w.unhurried()
 		var generation, most atomic.Int64
 		p := w.client()
 		blobs := w.raw().Blobs
@@ -160,7 +161,7 @@ func TestEndlessOrchestrationLeaksNothing(t *testing.T) {
 			return Text.ContinueAsNew(ctx, s)
 		})
 		run := start(p.work(), Text, "a", strings.Repeat("x", 200<<10))
-		w.until("many generations have run", func() bool { return generation.Load() >= int64(w.scale(200)) })
+		w.until("many generations have run", func() bool { return generation.Load() >= int64(w.count(200)) })
 		if most.Load() > 8 {
 			w.Errorf("there were %d blobs at once", most.Load())
 		}
@@ -174,7 +175,10 @@ func TestEndlessOrchestrationLeaksNothing(t *testing.T) {
 
 func TestWideFanOut(t *testing.T) {
 	onEach(t, func(w *world) {
-		runs, n := w.basics(), w.scale(10_000)
+		runs, n := w.basics(), scale(10_000)
+		if w.azure() {
+			n /= 2 // still far too much for one transaction, and an outbox too large for a row
+		}
 		Main.Register(w.reg, fanOut)
 		same(w, "result", result(w, start(w.serve(), Main, "a", n)), n*(n-1))
 		same(w, "distinct activities", len(runs.all()), n)

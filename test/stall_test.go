@@ -40,6 +40,7 @@ func TestChangedCodeStallsUntilRolledBack(t *testing.T) {
 	} {
 		t.Run(want[len(want)-20:], func(t *testing.T) {
 			onEach(t, func(w *world) {
+				w.unhurried()
 				runs, good := w.basics(), w.reg
 				Main.Register(good, program(Double, Double))
 				p := w.serve()
@@ -61,7 +62,9 @@ func TestChangedCodeStallsUntilRolledBack(t *testing.T) {
 				same(w, "log lines", w.logs.FilterMessage("instance stalled").Len(), 1)
 				p.stop()
 
-				w.reg, w.patience = good, time.Second
+				if w.reg, w.patience = good, time.Second; w.azure() {
+					w.patience += time.Minute // what was put back stays hidden for its time
+				}
 				p.work()
 				same(w, "result", result(w, run), 428)
 				same(w, "reason at the end", p.status("a").Stalled, "")
@@ -101,7 +104,7 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 			Child.Register(w.reg, func(ctx *task.Context, n int) (int, error) { return Later.Call(ctx, n).Await() })
 		}
 		register()
-		p, n := w.serve(), w.scale(1000)
+		p, n := w.serve(), w.count(1000)
 		startMany(p, Child, "unknown", 11)
 		began := time.Now()
 		same(w, "result", result(w, start(p, Main, "good", n)), n*(n-1))
@@ -133,6 +136,7 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 
 func TestCodeThatNeverYieldsStallsAlone(t *testing.T) {
 	onEach(t, func(w *world) {
+		w.unhurried()
 		hang := make(chan struct{})
 		var entries tally
 		w.basics()
@@ -159,6 +163,7 @@ func TestCodeThatNeverYieldsStallsAlone(t *testing.T) {
 func TestInstanceThatCannotCommitLeavesRoomForOthers(t *testing.T) {
 	onEach(t, func(w *world) {
 		const n = 2500 // more results than a worker holds
+		w.unhurried()
 		runs := w.basics()
 		Main.Register(w.reg, fanOut)
 		Child.Register(w.reg, doubleOnce)

@@ -109,9 +109,13 @@ func (o *Office) giveUp(ctx context.Context, c claimed, delay func(*Delivery) ti
 		o.warn(ctx, "cannot hand messages back; they return when their locks end", failure)
 	}
 	for _, u := range updates {
-		// An activity that is put back is better found by another worker.
 		if u.Item.Queue != storage.WorkItems || u.Hide == 0 {
 			o.wake(u.Item.Queue, u.Hide)
+			continue
+		}
+		// An activity that is put back is better found by another worker.
+		for _, r := range o.readersOf(storage.WorkItems) {
+			r.loop.Shift()
 		}
 	}
 }

@@ -4,6 +4,7 @@ package poll
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -19,10 +20,10 @@ const maxAlarms = 1024
 // it does not, and as soon as this process knows of a message.
 type Loop struct {
 	longest time.Duration
-	epoch   time.Time
 	nudge   chan struct{} // says that alarms has a new first entry
 
 	mu     sync.Mutex
+	epoch  time.Time
 	alarms []time.Time // ascending
 }
 
@@ -49,6 +50,13 @@ func (l *Loop) WakeIn(d time.Duration) {
 	}
 }
 
+// Shift moves the idle polls to a random beat, so that they are not always just ahead of another process's.
+func (l *Loop) Shift() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.epoch = l.epoch.Add(-rand.N(l.longest))
+}
+
 // Run calls poll until ctx ends. Poll reports whether it found anything.
 func (l *Loop) Run(ctx context.Context, poll func() (found bool, err error)) {
 	idle, failing := Backoff(l.longest/100, l.longest), Retries()
@@ -68,7 +76,9 @@ func (l *Loop) Run(ctx context.Context, poll func() (found bool, err error)) {
 		}
 		now, pause := time.Now(), idle.NextBackOff()
 		if pause > l.longest*3/4 {
+			l.mu.Lock()
 			pause = l.longest - now.Sub(l.epoch)%l.longest
+			l.mu.Unlock()
 		}
 		l.wait(ctx, now.Add(pause))
 	}

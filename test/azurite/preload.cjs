@@ -21,5 +21,19 @@ http.Server.prototype.emit = function (event, request, ...rest) {
   }
 };
 
+// Azurite scans a whole queue or partition to find one message or row, and all
+// messages for expired ones, of which the tests have none. That makes a wide
+// fan-out take many minutes. Its database uses an index for a query's first field.
+const { Collection } = require("lokijs");
+const findOne = Collection.prototype.findOne;
+Collection.prototype.findOne = function (query) {
+  const key = ["messageId", "RowKey"].find((k) => query?.[k]);
+  return findOne.call(this, key ? { [key]: query[key], ...query } : query);
+};
+const disable = (path, method) => (require(`azurite/dist/src/${path}`).default.prototype[method] = async () => {});
+disable("queue/persistence/LokiQueueMetadataStore", "clearExpiredMessages");
+// Without this list of all that was ever stored, its garbage collector has nothing to stall on.
+disable("common/persistence/LokiExtentMetadataStore", "updateExtent");
+
 // Standard input ends with the test, however that ends.
 process.stdin.on("end", () => process.exit()).resume();
