@@ -24,6 +24,7 @@ lint: $(GOLANGCI)
 
 bench: $(if $(shell command -v npm),$(AZURITE))
 	go test ./test -run '^$$' -bench . -benchtime 5s -count 3
+	go test ./storage/azure -run '^$$' -bench . -benchtime 10s
 
 $(GOLANGCI):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

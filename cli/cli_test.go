@@ -12,8 +12,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/spf13/cobra"
 
+	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/task"
 )
 
@@ -22,6 +26,16 @@ type shell struct {
 	*testing.T
 	env   map[string]string
 	stdin string
+	azure []azure.Option
+	// signIns counts the credentials that were asked for.
+	signIns int
+}
+
+func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
+
+// GetToken makes the shell a credential, in place of the default chain.
+func (*shell) GetToken(context.Context, policy.TokenRequestOptions) (azcore.AccessToken, error) {
+	return azcore.AccessToken{Token: azurite.Token, ExpiresOn: time.Now().Add(time.Hour)}, nil
 }
 
 func inShell(t *testing.T, test func(*shell)) {
@@ -46,6 +60,10 @@ func (s *shell) run(line string, status int, mentions ...string) string {
 	s.Helper()
 	var stdout, stderr lockedBuffer
 	a := &app{name: "taskhub", stdin: strings.NewReader(s.stdin), stdout: &stdout, stderr: &stderr, getenv: func(k string) string { return s.env[k] }}
+	a.azure, a.credential = s.azure, func() (azcore.TokenCredential, error) {
+		s.signIns++
+		return s, nil
+	}
 	got := a.run(s.Context(), strings.Split(line, "|"))
 	all := stdout.buf.String() + stderr.buf.String()
 	if got != status {
@@ -274,4 +292,31 @@ func TestFailedSetupStopsTheWorker(t *testing.T) {
 	if status := a.run(t.Context(), []string{"worker"}); status != 1 || !strings.Contains(out.String(), "no database") {
 		t.Errorf("exit status %d: %s", status, &out)
 	}
+}
+
+func TestStoreCanBeAnAzureAccount(t *testing.T) {
+	inShell(t, func(s *shell) {
+		account := azurite.New(s.T)
+		url := "https://" + account.Host("blob")
+		s.azure, s.env["TASKHUB_STORE"] = []azure.Option{azure.Transport(account.Transport(nil))}, account.ConnectionString()
+		s.run("list", 1, "hub does not exist")
+		s.run("start|Hello|--id|a", 0)
+		s.run("hub|info|--store|"+url+"?"+account.Signature("rl"), 0, url+"\n")
+		if s.signIns != 0 || strings.Contains(s.run("list|--help", 0), azurite.Key) {
+			s.Fatal("a credential was built with no need, or the help shows the key")
+		}
+		s.run("list|--store|"+url, 0, "Pending")
+		if s.signIns != 1 {
+			s.Fatalf("%d credentials were built", s.signIns)
+		}
+		s.run("terminate|a", 0, "Terminated")
+		s.run("purge|a", 0)
+
+		s.run("list|AccountName=a;AccountKey=hunter2", 2, "unexpected argument")
+		s.run("list|--store|"+account.Host("blob")+"?sig=hunter2", 2, "https://NAME")
+		s.run("list|--store|"+url+"?sig=hunter2", 1, "403")
+		if files, _ := os.ReadDir("."); len(files) > 0 {
+			s.Fatalf("%s was created", files[0].Name())
+		}
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -72,12 +73,24 @@ type site struct {
 	*world
 	dir string
 	hub *process
+	env []string
 }
 
 func newSite(t *testing.T) *site {
 	dir := t.TempDir()
 	w := &world{T: t, backEnd: backEnds[0], store: sqlite.File(filepath.Join(dir, "taskhub.db")), patience: 2 * time.Minute}
-	return &site{w, dir, w.client()}
+	return &site{w, dir, w.client(), nil}
+}
+
+// onEachSite runs a test on a file, and on Azure with leases and polls as short as the file's.
+func onEachSite(t *testing.T, test func(*testing.T, *site)) {
+	t.Parallel()
+	t.Run("sqlite", func(t *testing.T) { test(t, newSite(t)) })
+	t.Run("azure", func(t *testing.T) {
+		w := &world{T: t, backEnd: backEnds[3], account: azurite.New(t), patience: 2 * time.Minute}
+		env := []string{"TASKHUB_STORE=" + w.account.Serve(), "TASKHUB_LEASE=4s", "TASKHUB_LOCK=4s", "TASKHUB_MAX_POLL=250ms"}
+		test(t, &site{w, t.TempDir(), w.client(), env})
+	})
 }
 
 type child struct {
@@ -95,7 +108,7 @@ func (s *site) spawn(args ...string) *child {
 	s.ok(err)
 	defer log.Close()
 	c := &child{exec.CommandContext(s.Context(), self, args...), log.Name(), make(chan struct{})}
-	c.Dir, c.Stderr, c.Stdout, c.Env = s.dir, log, new(bytes.Buffer), append(os.Environ(), ledgerVariable+"=ledger")
+	c.Dir, c.Stderr, c.Stdout, c.Env = s.dir, log, new(bytes.Buffer), slices.Concat(os.Environ(), s.env, []string{ledgerVariable + "=ledger"})
 	s.ok(c.Start())
 	go func() {
 		defer close(c.done)
@@ -161,95 +174,100 @@ func (s *site) completed() int {
 }
 
 func TestDemoSurvivesKill(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	first := s.spawn("demo")
-	s.until("it is well under way", func() bool { return s.completed() >= 50 })
-	s.signal(first, syscall.SIGKILL)
-	s.exitCode(first)
-	shipped, steps := s.completed(), len(s.recorded())
-	if shipped == 200 {
-		t.Fatal("the demo had finished before it was killed")
-	}
+	onEachSite(t, func(t *testing.T, s *site) {
+		first := s.spawn("demo")
+		s.until("it is well under way", func() bool { return s.completed() >= 50 })
+		s.signal(first, syscall.SIGKILL)
+		s.exitCode(first)
+		shipped, steps := s.completed(), len(s.recorded())
+		if shipped == 200 {
+			t.Fatal("the demo had finished before it was killed")
+		}
 
-	second := s.spawn("demo", "--json")
-	same(t, "exit status", s.exitCode(second), 0)
-	type summary struct{ Shipped, ShippedEarlier, StepsRun int }
-	var got summary
-	s.ok(json.Unmarshal(second.Stdout.(*bytes.Buffer).Bytes(), &got))
-	same(t, "summary", got, summary{Shipped: 200, ShippedEarlier: shipped, StepsRun: 600 - steps})
-	same(t, "completed orders and recorded steps", []int{s.completed(), len(s.recorded())}, []int{200, 600})
+		second := s.spawn("demo", "--json")
+		same(t, "exit status", s.exitCode(second), 0)
+		type summary struct{ Shipped, ShippedEarlier, StepsRun int }
+		var got summary
+		s.ok(json.Unmarshal(second.Stdout.(*bytes.Buffer).Bytes(), &got))
+		want := summary{Shipped: 200, ShippedEarlier: shipped, StepsRun: 600 - steps}
+		if s.stepwise {
+			// A status row may be behind, and each of the 25 orders in flight may have a step sent again.
+			want.ShippedEarlier, want.StepsRun = max(shipped, min(got.ShippedEarlier, shipped+25)), max(want.StepsRun, min(got.StepsRun, want.StepsRun+50))
+		}
+		same(t, "summary", got, want)
+		same(t, "completed orders and recorded steps", []int{s.completed(), len(s.recorded())}, []int{200, 600})
+	})
 }
 
-func TestProcessesShareAFileAndTakeOver(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	a, b := s.spawn("worker", "--worker-id", "a", "--max-activities", "8"), s.spawn("worker", "--worker-id", "b", "--max-activities", "8")
-	s.until("they share the partitions", func() bool { return s.hub.shares()["a"] == 2 && s.hub.shares()["b"] == 2 })
-	const n = 100
-	for i := range n {
-		start(s.hub, Main, fmt.Sprint(i), 100)
-	}
-	s.until("they are well under way", func() bool { return len(s.ledger()) >= n/2 })
-	s.signal(a, syscall.SIGKILL)
-	s.exitCode(a)
-	safe, before := s.recorded(), s.ledger()
+func TestProcessesShareAHubAndTakeOver(t *testing.T) {
+	onEachSite(t, func(t *testing.T, s *site) {
+		a, b := s.spawn("worker", "--worker-id", "a", "--max-activities", "8"), s.spawn("worker", "--worker-id", "b", "--max-activities", "8")
+		s.until("they share the partitions", func() bool { return s.hub.shares()["a"] == 2 && s.hub.shares()["b"] == 2 })
+		const n = 100
+		for i := range n {
+			start(s.hub, Main, fmt.Sprint(i), 100)
+		}
+		s.until("they are well under way", func() bool { return len(s.ledger()) >= n/2 })
+		s.signal(a, syscall.SIGKILL)
+		s.exitCode(a)
+		safe, before := s.recorded(), s.ledger()
 
-	for i := range n {
-		same(t, "result", result(s.world, taskhub.Find(s.hub.Hub, Main, fmt.Sprint(i))), 3)
-	}
-	after := s.ledger()
-	same(t, "calls", len(after), 3*n)
-	for key := range safe {
-		same(t, "runs of a call that was recorded at the kill", after[key], before[key])
-	}
-	s.signal(b, syscall.SIGTERM)
-	same(t, "exit status", s.exitCode(b), 0)
-	same(t, "owners", s.hub.shares(), map[string]int{"": 4})
+		for i := range n {
+			same(t, "result", result(s.world, taskhub.Find(s.hub.Hub, Main, fmt.Sprint(i))), 3)
+		}
+		after := s.ledger()
+		same(t, "calls", len(after), 3*n)
+		for key := range safe {
+			same(t, "runs of a call that was recorded at the kill", after[key], before[key])
+		}
+		s.signal(b, syscall.SIGTERM)
+		same(t, "exit status", s.exitCode(b), 0)
+		same(t, "owners", s.hub.shares(), map[string]int{"": 4})
+	})
 }
 
 func TestFirstSignalDrainsAndSecondExits(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	start(s.hub, Main, "short", 1500)
-	w := s.spawn("worker")
-	s.until("an activity runs", func() bool { return len(s.ledger()) == 1 })
-	s.signal(w, syscall.SIGINT)
-	same(t, "exit status", s.exitCode(w), 0)
-	s.mentions(w.logged(), "worker stopped", "cleaned up")
-	same(t, "work items left", s.hub.info().WorkItems, 0)
-	s.ok(s.hub.Terminate(s.ctx(), "short", "", nil))
+	onEachSite(t, func(t *testing.T, s *site) {
+		start(s.hub, Main, "short", 1500)
+		w := s.spawn("worker")
+		s.until("an activity runs", func() bool { return len(s.ledger()) == 1 })
+		s.signal(w, syscall.SIGINT)
+		same(t, "exit status", s.exitCode(w), 0)
+		s.mentions(w.logged(), "worker stopped", "cleaned up")
+		same(t, "work items left", s.hub.info().WorkItems, 0)
+		s.ok(s.hub.Terminate(s.ctx(), "short", "", nil))
 
-	start(s.hub, Main, "long", 3_600_000)
-	w = s.spawn("worker", "--drain", "1h")
-	s.until("another runs", func() bool { return len(s.ledger()) == 2 })
-	s.signal(w, syscall.SIGTERM)
-	s.until("it drains", func() bool { return strings.Contains(w.logged(), "draining") })
-	s.signal(w, syscall.SIGTERM)
-	same(t, "exit status", s.exitCode(w), 1)
-	same(t, "status", s.hub.status("long").Status, history.Running)
+		start(s.hub, Main, "long", 3_600_000)
+		w = s.spawn("worker", "--drain", "1h")
+		s.until("another runs", func() bool { return len(s.ledger()) == 2 })
+		s.signal(w, syscall.SIGTERM)
+		s.until("it drains", func() bool { return strings.Contains(w.logged(), "draining") })
+		s.signal(w, syscall.SIGTERM)
+		same(t, "exit status", s.exitCode(w), 1)
+		same(t, "status", s.hub.status("long").Status, history.Running)
+	})
 }
 
 func TestActivityThatKillsItsProcessBecomesADeadLetter(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	start(s.hub, Main, "poison", -1)
-	healthy := start(s.hub, Main, "healthy", 0)
-	var w *child
-	s.until("the workers have stopped dying", func() bool {
-		if w == nil || w.ended() {
-			w = s.spawn("worker", "--lease", "1s", "--lock", "1s")
+	onEachSite(t, func(t *testing.T, s *site) {
+		start(s.hub, Main, "poison", -1)
+		healthy := start(s.hub, Main, "healthy", 0)
+		var w *child
+		s.until("the workers have stopped dying", func() bool {
+			if w == nil || w.ended() {
+				w = s.spawn("worker", "--lease", "1s", "--lock", "1s")
+			}
+			return len(s.hub.deadLetters()) > 0
+		})
+		same(t, "result of the healthy one", result(s.world, healthy), 3)
+		s.mentions(s.hub.stalled("poison"), "dead letter")
+		list := s.spawn("deadletter", "list")
+		s.exitCode(list)
+		s.mentions(list.Stdout.(*bytes.Buffer).String(), "poison", "TaskScheduled Book")
+		if strings.Contains(list.logged(), "cleaned up") {
+			t.Error("a client command called Setup")
 		}
-		return len(s.hub.deadLetters()) > 0
 	})
-	same(t, "result of the healthy one", result(s.world, healthy), 3)
-	s.mentions(s.hub.stalled("poison"), "dead letter")
-	list := s.spawn("deadletter", "list")
-	s.exitCode(list)
-	s.mentions(list.Stdout.(*bytes.Buffer).String(), "poison", "TaskScheduled Book")
-	if strings.Contains(list.logged(), "cleaned up") {
-		t.Error("a client command called Setup")
-	}
 }
 
 func TestBusyFileGivesNoErrors(t *testing.T) {

@@ -18,5 +18,13 @@ func TestEscapeIDAgreesWithTheOriginal(t *testing.T) {
 		if got := EscapeID(c.Raw); got != c.Escaped {
 			t.Errorf("EscapeID(%q) = %q, want %q", c.Raw, got, c.Escaped)
 		}
+		if got, ok := UnescapeID(c.Escaped); got != c.Raw || !ok {
+			t.Errorf("UnescapeID(%q) = %q, %v; want %q", c.Escaped, got, ok, c.Raw)
+		}
+	}
+	for key, want := range map[string]string{"^4": "4", "a^xb": "axb", "^": ""} {
+		if got, ok := UnescapeID(key); got != want || ok != (want != "") {
+			t.Errorf("UnescapeID(%q) = %q, %v; want %q", key, got, ok, want)
+		}
 	}
 }

@@ -190,20 +190,22 @@ func tagsJSON(tags map[string]string, typed bool) (raw json.RawMessage, whole bo
 }
 
 func tags(part *map[string]string) member {
-	return nested("Tags", func(typed bool) *json.RawMessage {
+	m := nested("Tags", nil, func(all map[string]string) {
+		if delete(all, "$type"); *part == nil {
+			*part = all
+		}
+	})
+	m.take = func(typed bool) json.RawMessage {
 		if len(*part) == 0 {
-			return nil
+			return null
 		}
 		raw, whole := tagsJSON(*part, typed)
 		if whole {
 			*part = nil
 		}
-		return &raw
-	}, func(raw json.RawMessage) {
-		if *part == nil && json.Unmarshal(raw, part) == nil {
-			delete(*part, "$type")
-		}
-	})
+		return raw
+	}
+	return m
 }
 
 type failureJSON struct {

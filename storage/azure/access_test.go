@@ -1,0 +1,237 @@
+package azure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+func TestConnectionStrings(t *testing.T) {
+	const cloud = "shop https://shop.blob.core.windows.net https://shop.queue.core.windows.net https://shop.table.core.windows.net"
+	for text, want := range map[string]string{
+		"DefaultEndpointsProtocol=https;AccountName=shop;AccountKey=aGk=;EndpointSuffix=core.windows.net":        cloud,
+		"\uFEFF\" accountname = shop ; ACCOUNTKEY=aGk=;\"\r\n":                                                   cloud,
+		"AccountName=shop;SharedAccessSignature=?sv=1&sig=x%3D":                                                  cloud,
+		"AccountName=shop;AccountKey=aGk=;BlobEndpoint=https://shop.blob.core.windows.net/;FileEndpoint=x":       cloud,
+		"AccountName=shop;AccountKey=aGk=;EndpointSuffix=core.chinacloudapi.cn":                                  strings.ReplaceAll(cloud, "windows.net", "chinacloudapi.cn"),
+		"BlobEndpoint=https://b/;QueueEndpoint=https://q;TableEndpoint=http://t:1/a;SharedAccessSignature=sig=x": " https://b https://q http://t:1/a",
+		"UseDevelopmentStorage=true": "devstoreaccount1 http://127.0.0.1:10000/devstoreaccount1 http://127.0.0.1:10001/devstoreaccount1 http://127.0.0.1:10002/devstoreaccount1",
+		"UseDevelopmentStorage=True;DevelopmentStorageProxyUri=http://azurite;TableEndpoint=http://t": "devstoreaccount1 http://azurite:10000/devstoreaccount1 http://azurite:10001/devstoreaccount1 http://t",
+	} {
+		a := must(parseConnectionString(text))(t)
+		same(t, text, strings.Join([]string{a.name, a.blob, a.queue, a.table}, " "), want)
+	}
+	for text, want := range map[string]string{
+		"":                                     "neither",
+		"AccountName=shop;hunter2":             "part 2",
+		"AccountName=shop;AccountKey=hunter2":  "not base64",
+		"AccountKey=hunter22":                  "AccountName",
+		"AccountName=hunter2=;AccountKey=aGk=": "AccountName",
+		"UseDevelopmentStorage=hunter2":        "UseDevelopmentStorage=true",
+		"AccountName=shop;SharedAccessSignature=hunter2":                            "no sig",
+		"AccountName=shop;AccountKey=aGk=;SharedAccessSignature=sig=hunter2":        "both",
+		"AccountName=shop;AccountKey=aGk=;EndpointSuffix=x/?hunter2":                "EndpointSuffix",
+		"AccountName=shop;AccountKey=aGk=;BlobEndpoint=https://b?sig=hunter2":       "BlobEndpoint",
+		"AccountName=shop;AccountKey=aGk=;BlobEndpoint=https://u:hunter2@b":         "BlobEndpoint",
+		"AccountName=shop;AccountKey=hunter22;BlobEndpoint=http://127.0.0.1:1/shop": "no QueueEndpoint",
+	} {
+		_, err := parseConnectionString(text)
+		refused(t, err, taskhub.ErrInvalid, want)
+		keepsSecret(t, err.Error(), "hunter2")
+	}
+}
+
+func TestAccountURLs(t *testing.T) {
+	a := must(parseAccountURL("https://Shop.z7.queue.storage.azure.net/", token("")))(t)
+	same(t, "endpoints", a.blob+" "+a.table, "https://shop.z7.blob.storage.azure.net https://shop.z7.table.storage.azure.net")
+	for text, want := range map[string]string{
+		"http://shop.blob.core.windows.net": "https://NAME", "https://shop.blob.core.windows.net/hunter2": "no container", "https://example.invalid": "no service",
+		"https://shop.blob.core.windows.net?hunter2": "no sig", "https://shop.blob.core.windows.net?sig=hunter2": "not both", "hunter2\x00": "https://NAME",
+	} {
+		_, err := parseAccountURL(text, token(""))
+		refused(t, err, taskhub.ErrInvalid, want)
+		keepsSecret(t, err.Error(), "hunter2")
+	}
+}
+
+func keepsSecret(t testing.TB, text string, secrets ...string) {
+	t.Helper()
+	for _, secret := range secrets {
+		if strings.Contains(text, secret) {
+			t.Errorf("%q holds a secret", text)
+		}
+	}
+}
+
+// token is a credential that has signed in already, or if empty cannot.
+type token string
+
+func (t token) GetToken(context.Context, policy.TokenRequestOptions) (azcore.AccessToken, error) {
+	if t == "" {
+		return azcore.AccessToken{}, errors.New("nobody is signed in")
+	}
+	return azcore.AccessToken{Token: string(t), ExpiresOn: time.Now().Add(time.Hour)}, nil
+}
+
+func (b *bed) withSignature(signature string, hook azurite.Hook) storage.Store {
+	s := strings.Replace(b.account.ConnectionString(), "AccountKey="+azurite.Key, "SharedAccessSignature="+signature, 1)
+	return ConnectionString(s, Transport(b.account.Transport(hook)))
+}
+
+func TestEachWayOfSigningInRunsAHub(t *testing.T) {
+	inBed(t, func(b *bed) {
+		programs(b.reg)
+		url, signature, via := "https://"+b.account.Host("blob"), b.account.Signature(azurite.Everything), Transport(b.account.Transport(nil))
+		for _, store := range []storage.Store{
+			b.withSignature(signature, nil), AccountURL(url, token(azurite.Token), via), AccountURL(url+"/?"+signature, nil, via),
+		} {
+			hub, large := must(b.open(store, taskhub.Options{}))(b), noise(0, 50_000)
+			must(hub.StartWorker(b.ctx(), b.reg, nil))(b)
+			b.start(hub, Waiter, "it's", large)
+			ok(b, taskhub.Raise(b.ctx(), hub, "it's", Approve, "!", nil))
+			same(b, "whether the result is right", b.result(hub, "it's") == large+"!", true)
+			row := b.rows(b.raw(nil).instances)[0]
+			keepsSecret(b, must(hub.Info(b.ctx(), nil))(b).Location+string(encode(row)), "sig=")
+			ok(b, errors.Join(hub.Purge(b.ctx(), "it's", nil), hub.Delete(b.ctx(), nil)))
+		}
+		same(b, "warnings that the name was still being deleted", b.logs.FilterMessageSnippet("still being deleted").Len(), 2)
+	})
+}
+
+// silence is a network that drops every packet.
+type silence struct{}
+
+func (silence) Do(req *http.Request) (*http.Response, error) {
+	<-req.Context().Done()
+	return nil, req.Context().Err()
+}
+
+func TestAnAccountThatCannotBeUsedSaysWhySoon(t *testing.T) {
+	inBed(t, func(b *bed) {
+		url, via, wrongKey := "https://"+b.account.Host("blob"), Transport(b.account.Transport(nil)), strings.Repeat("hunter22", 11)
+		for want, store := range map[string]storage.Store{
+			"check the account's key": ConnectionString(strings.Replace(b.account.ConnectionString(), azurite.Key, wrongKey, 1), via),
+			"signature or credential": b.withSignature("sv=2019-12-12&sig=hunter22", nil),
+			"every permission":        b.withSignature(b.account.Signature("rl"), nil),
+			"Data Contributor roles":  AccountURL(url, token("hunter22"), via),
+			"nobody is signed in":     AccountURL(url, token(""), via),
+			"cannot reach other":      AccountURL("https://other.blob.invalid?sig=hunter22", nil, via),
+			"did not answer":          AccountURL(url+"?sig=hunter22", nil, Transport(silence{})),
+			"busy or down":            storeOf(b.account, func(azurite.Request, func() error) error { return errors.New("busy") }),
+		} {
+			began := time.Now()
+			_, err := b.open(store, taskhub.Options{})
+			refused(b, err, nil, want)
+			keepsSecret(b, fmt.Sprintf("%v %+v", err, err), "hunter22", "sig=")
+			if took := time.Since(began); took > openTimeout {
+				b.Errorf("%q took %v", err, took)
+			}
+		}
+	})
+}
+
+func TestAClosedPortIsNamedWithoutTheSignature(t *testing.T) {
+	t.Parallel()
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	go func() { // it holds the port, and hangs up on every caller
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_ = conn.Close()
+		}
+	}()
+	defer listener.Close()
+	s := strings.ReplaceAll("BlobEndpoint=@;QueueEndpoint=@;TableEndpoint=@;SharedAccessSignature=sig=hunter2", "@", "http://"+listener.Addr().String())
+	_, err := taskhub.Open(t.Context(), ConnectionString(s), nil)
+	refused(t, err, nil, "cannot reach "+listener.Addr().String())
+	keepsSecret(t, err.Error(), "hunter2")
+}
+
+func TestALaterFormatIsRefused(t *testing.T) {
+	inBed(t, func(b *bed) {
+		h := b.raw(nil)
+		row := h.leaseRow(storage.Lease{}, identity{ID: "x", Format: format + 1})
+		row.setText("PartitionKey", emptyKey)
+		b.overwrite(h.partitions, aztables.UpdateModeReplace, row)
+		_, err := b.open(storeOf(b.account, readOnly(b)), taskhub.Options{})
+		refused(b, err, nil, "newer release")
+	})
+}
+
+func TestAnOutageIsRiddenOutWithBackOff(t *testing.T) {
+	inBed(t, func(b *bed) {
+		programs(b.reg)
+		var down atomic.Bool
+		var refusals atomic.Int64
+		signature := b.account.Signature(azurite.Everything)
+		worker := must(b.open(b.withSignature(signature, func(r azurite.Request, do func() error) error {
+			if r.Op == "queue send" && refusals.Load() == 0 {
+				down.Store(true) // in the middle of a checkpoint
+			}
+			if !down.Load() {
+				return do()
+			}
+			if refusals.Add(1)%2 == 0 && !r.Write {
+				_ = do()
+			}
+			return errors.New("down")
+		}), taskhub.Options{}))(b)
+		client := b.client(nil)
+		for i := range 10 {
+			b.start(client, Sequence, fmt.Sprint(i), "Tokyo")
+		}
+		must(worker.StartWorker(b.ctx(), b.reg, nil))(b)
+		time.Sleep(2 * time.Minute)
+		before := refusals.Load()
+		time.Sleep(time.Minute)
+		if n := refusals.Load() - before; n == 0 || n > 300 {
+			b.Errorf("it made %d requests in the third minute", n)
+		}
+		down.Store(false)
+		for i := range 10 {
+			same(b, "result", b.result(client, fmt.Sprint(i)), greetings)
+		}
+		for _, e := range b.logs.All() {
+			keepsSecret(b, fmt.Sprint(e.Message, e.ContextMap()), "sig=", "Tokyo")
+		}
+	})
+}
+
+func TestDuplicatedMessagesTakeEffectOnce(t *testing.T) {
+	inBed(t, func(b *bed) {
+		programs(b.reg)
+		b.account.Play(azurite.Mischief{Pages: true, Reorder: true, Duplicate: true})
+		hub := b.worker(nil)
+		b.start(hub, Sequence, "a", "Tokyo")
+		b.start(hub, Waiter, "b", "")
+		ok(b, taskhub.Raise(b.ctx(), hub, "b", "Other", "", nil))
+		b.drained()
+		ok(b, taskhub.Raise(b.ctx(), hub, "b", Approve, "!", nil))
+		same(b, "results", b.result(hub, "a")+b.result(hub, "b"), greetings+"!")
+		b.drained()
+		counts := map[history.Kind]int{}
+		for _, id := range []string{"a", "b"} {
+			for e, err := range hub.History(b.ctx(), id, nil) {
+				ok(b, err)
+				counts[e.Kind]++
+			}
+		}
+		same(b, "starts, results and events", []int{counts[history.ExecutionStarted], counts[history.TaskCompleted], counts[history.EventRaised]}, []int{2, 3, 2})
+		must(hub.PurgeAll(b.ctx(), tracking.Query{}, nil))(b)
+		b.bare()
+	})
+}

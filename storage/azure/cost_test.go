@@ -1,0 +1,98 @@
+package azure
+
+import (
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+// Requests are what Azure bills. These tests count them on the fake clock, with default options.
+
+func TestThreeActivitiesTakeAtMost24Requests(t *testing.T) {
+	inBed(t, func(b *bed) {
+		programs(b.reg)
+		b.account.Play(azurite.Mischief{})
+		hub := b.worker(nil)
+		time.Sleep(time.Minute + time.Second)
+		b.account.Requests()
+		must(b.start(hub, Sequence, "a", "Tokyo").Result(b.ctx()))(b)
+		time.Sleep(time.Millisecond)
+		if counts, total := b.account.Requests(); total > 24 {
+			b.Errorf("it took %d: %v", total, counts)
+		}
+	})
+}
+
+func TestIdleWorkerTakesAtMost65RequestsAMinuteAndNoticesAStart(t *testing.T) {
+	inBed(t, func(b *bed) {
+		programs(b.reg)
+		b.account.Play(azurite.Mischief{})
+		b.worker(nil)
+		client := b.client(nil)
+		time.Sleep(time.Minute)
+		b.account.Requests()
+		time.Sleep(10 * time.Minute)
+		counts, total := b.account.Requests()
+		if b.Log(total, "in ten minutes:", counts); total > 650 {
+			b.Fail()
+		}
+		for range 10 { // each at another point between two polls
+			time.Sleep(31 * time.Second)
+			in := must(client.Wait(b.ctx(), b.start(client, Sequence, "", "Tokyo").ID(), nil))(b)
+			if took := in.FinishedAt.Sub(in.CreatedAt); took > 10*time.Second {
+				b.Errorf("a start was noticed after %v", took)
+			}
+		}
+	})
+}
+
+// BenchmarkRequests counts every request on the real clock, polls, leases and the waits for results included.
+func BenchmarkRequests(b *testing.B) {
+	setUp := func(b *testing.B, o *taskhub.Options) (account *azurite.Account, open func() *taskhub.Hub, worker *taskhub.Hub) {
+		account, reg := azurite.New(b).Play(azurite.Mischief{}), task.NewRegistry()
+		open = func() *taskhub.Hub {
+			hub := must(taskhub.Open(b.Context(), storeOf(account, nil), o))(b)
+			b.Cleanup(func() { _ = hub.Close() })
+			return hub
+		}
+		programs(reg)
+		worker = open()
+		must(worker.StartWorker(b.Context(), reg, nil))(b)
+		time.Sleep(time.Second)
+		return account, open, worker
+	}
+	for _, apart := range []bool{false, true} {
+		b.Run(map[bool]string{false: "three steps in one process", true: "three steps with the client apart"}[apart], func(b *testing.B) {
+			account, open, client := setUp(b, nil)
+			if apart {
+				client = open()
+			}
+			const batch = 64 // all are started, and then all awaited
+			account.Requests()
+			for b.Loop() {
+				var runs []*taskhub.Run[string]
+				for range batch {
+					runs = append(runs, must(taskhub.Start(b.Context(), client, Sequence, "Tokyo", nil))(b))
+				}
+				for _, run := range runs {
+					same(b, "result", must(run.Result(b.Context()))(b), greetings)
+				}
+			}
+			_, total := account.Requests()
+			b.ReportMetric(float64(total)/float64(b.N*batch), "requests/orchestration")
+		})
+	}
+	b.Run("idle", func(b *testing.B) {
+		account, _, _ := setUp(b, nil)
+		time.Sleep(20 * time.Second)
+		account.Requests()
+		for b.Loop() {
+			time.Sleep(90 * time.Second) // a whole number of both polls and renewals
+		}
+		_, total := account.Requests()
+		b.ReportMetric(float64(total)/b.Elapsed().Minutes(), "requests/minute")
+	})
+}

@@ -1,0 +1,377 @@
+package azure
+
+import (
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
+	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+type hubSample struct {
+	Name                         string
+	MessagesSent                 []struct{ Queue, Text string }
+	HistoryTable, InstancesTable []entity
+	Blobs                        []blobSample
+}
+
+// overwrite writes rows as the framework does, whatever is there.
+func (b *bed) overwrite(t table, mode aztables.UpdateMode, rows ...entity) {
+	b.Helper()
+	for _, row := range rows {
+		must(t.client.UpsertEntity(b.ctx(), encode(row), &aztables.UpsertEntityOptions{UpdateMode: mode}))(b)
+	}
+}
+
+// plant makes the hub one that the framework has written.
+func (b *bed) plant(samples ...hubSample) *hub {
+	b.Helper()
+	h := b.raw(nil)
+	for p := range 4 {
+		b.overwrite(h.partitions, aztables.UpdateModeReplace, entity{"PartitionKey": encode(emptyKey), "RowKey": encode(h.queueName(storage.Queue(p)))})
+	}
+	for _, s := range samples {
+		b.overwrite(h.history, aztables.UpdateModeReplace, s.HistoryTable...)
+		b.overwrite(h.instances, aztables.UpdateModeReplace, s.InstancesTable...)
+		for _, blob := range s.Blobs {
+			ok(b, blobs{h}.Put(b.ctx(), storage.Blob(blob)))
+		}
+	}
+	return h
+}
+
+// enqueue sends a message of the framework's to the queue of its instance.
+func (b *bed) enqueue(h *hub, id, text string) {
+	b.Helper()
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(id))
+	must(queues{h}.Send(b.ctx(), []storage.Outgoing{{Queue: storage.Queue(hash.Sum32() % 4), Body: []byte(text)}}))(b)
+}
+
+func (b *bed) message(name string) string {
+	all := sample[cases[struct{ Name, Text string }]](b, "messages").Cases
+	return all[slices.IndexFunc(all, func(c struct{ Name, Text string }) bool { return c.Name == name })].Text
+}
+
+func (b *bed) statusRow(name string) (entity, []blobSample) {
+	type rowSample struct {
+		Name   string
+		Entity entity
+	}
+	file := sample[struct {
+		Cases []rowSample
+		Blobs []blobSample
+	}](b, "status-rows")
+	return file.Cases[slices.IndexFunc(file.Cases, func(c rowSample) bool { return c.Name == name })].Entity, file.Blobs
+}
+
+func readOnly(t testing.TB) azurite.Hook {
+	return func(r azurite.Request, do func() error) error {
+		if r.Write {
+			t.Errorf("a reader made a %s on %s", r.Op, r.Resource)
+		}
+		return do()
+	}
+}
+
+func TestTheFrameworksHubIsListedReadAndPurged(t *testing.T) {
+	inBed(t, func(b *bed) {
+		h := b.plant(sample[cases[hubSample]](b, "hubs").Cases...)
+		hub := b.client(readOnly(b))
+		want := map[string]history.Status{
+			"seq-1": history.Completed, "19c46cbfc1c14df29e709187363017b5:2": history.Completed, "mixed/1": history.Completed, "mixed/1-bad": history.Failed,
+			"term-1": history.Terminated, "term-2": history.Terminated, "loop-1": history.Completed, "rewind-1": history.Completed, "big/1 x": history.Completed,
+			"@counter@k": history.Running, "@counter@k2": history.Running, "from-entity-7": history.Completed, "locker-1": history.Completed,
+		}
+		same(b, "listing", b.list(hub, tracking.Query{}), want)
+		same(b, "listing by tag", len(b.list(hub, tracking.Query{IDPrefix: "mixed/", Tags: map[string]string{"team": "sales"}})), 2)
+		lengths := map[string]int{}
+		for listed, err := range hub.List(b.ctx(), tracking.Query{}, nil) {
+			ok(b, err)
+			in := must(hub.Status(b.ctx(), listed.ID, nil))(b)
+			in.Parent, in.Failure, listed.Failure = nil, nil, nil // these are only in the history
+			same(b, "status against the listing", in, listed)
+			for _, err := range hub.History(b.ctx(), in.ID, nil) {
+				ok(b, err)
+				lengths[in.ID]++
+			}
+		}
+		same(b, "lengths of histories", []int{lengths["seq-1"], lengths["loop-1"], lengths["term-2"], lengths["rewind-1"]}, []int{16, 5, 0, 16})
+		same(b, "result", b.result(hub, "seq-1"), greetings)
+		same(b, "length of a large result", len(b.result(hub, "big/1 x")), 70_000)
+		bad := must(hub.Status(b.ctx(), "mixed/1-bad", nil))(b)
+		same(b, "a failed child", bad.Parent.InstanceID+": "+bad.Failure.Message, "mixed/1: bad Tokyo")
+		_, err := taskhub.Find(hub, Waiter, "term-1").Result(b.ctx())
+		refused(b, err, task.ErrTerminated, "stop")
+
+		// These belong to IDs that only start like one that is purged.
+		neighbours := []string{"big/1 x/y/message-1.json.gz", "big/1 x/message-y/message-1.json.gz", "big/1 x0/message-1.json.gz", "big^01 x0/history-1.json.gz"}
+		for _, name := range neighbours {
+			ok(b, blobs{h}.Put(b.ctx(), storage.Blob{Name: name}))
+		}
+		hub = b.client(nil)
+		_, err = taskhub.Start(b.ctx(), hub, Waiter, "", &taskhub.StartOptions{ID: "term-2"})
+		refused(b, err, taskhub.ErrExists)
+		ok(b, hub.Purge(b.ctx(), "mixed/1", &taskhub.PurgeOptions{Recursive: true}))
+		same(b, "purged by filter", must(hub.PurgeAll(b.ctx(), tracking.Query{}, nil))(b), len(want)-5)
+		same(b, "blobs", b.blobs(), slices.Sorted(slices.Values(neighbours)))
+		for _, name := range neighbours {
+			ok(b, blobs{h}.Delete(b.ctx(), name))
+		}
+		for id := range maps.Keys(b.list(hub, tracking.Query{})) {
+			refused(b, hub.Purge(b.ctx(), id, nil), taskhub.ErrLive)
+			ok(b, errors.Join(hub.Terminate(b.ctx(), id, "", nil), hub.Purge(b.ctx(), id, nil)))
+		}
+		b.bare("@counter@k", "@counter@k2") // these guard against the requests to terminate, which are still queued
+	})
+}
+
+func TestPurgeOfTheFrameworksInstanceCanBeCutOffAnywhere(t *testing.T) {
+	inBed(t, func(b *bed) {
+		all := sample[cases[hubSample]](b, "hubs").Cases
+		b.account.Play(azurite.Mischief{})
+		for n, cut := 0, true; cut; n++ {
+			b.plant(all[2], all[5])
+			writes := 0
+			dying := b.client(func(r azurite.Request, do func() error) error {
+				if r.Write {
+					writes++
+				}
+				if writes > n {
+					return errors.New("dead")
+				}
+				return do()
+			})
+			cut = errors.Join(dying.Purge(b.ctx(), "term-2", nil), dying.Purge(b.ctx(), "big/1 x", nil)) != nil
+			must(b.client(nil).PurgeAll(b.ctx(), tracking.Query{}, nil))(b)
+			b.bare()
+		}
+	})
+}
+
+// pendingRow is what the framework's client writes after the start message of the samples.
+func (b *bed) pendingRow(execution string) entity {
+	row, _ := b.statusRow("pending-scheduled")
+	delete(row, "ScheduledStartTime")
+	delete(row, "ScheduledStartTime@odata.type")
+	row.setText("PartitionKey", "order^042")
+	row.setText("Name", "ProcessOrder")
+	row.setText("Input", `"Zürich <a&b> 😀"`)
+	row.setText("ExecutionId", execution)
+	return row
+}
+
+func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
+	const id, first, text = "order/42", "b6d99f43f40af60b0fac22ff54f6902e", "Zürich <a&b> 😀"
+	inBed(t, func(b *bed) {
+		task.Orchestration[string, string]("ProcessOrder").Register(b.reg, func(ctx *task.Context, s string) (string, error) {
+			answer, err := Approve.Wait(ctx).Await()
+			return s + answer, err
+		})
+		h, client := b.raw(nil), b.client(nil)
+		start := func(execution string) {
+			b.enqueue(h, id, strings.ReplaceAll(b.message("ExecutionStarted"), first, execution))
+		}
+		announce := func(execution string) { b.overwrite(h.instances, aztables.UpdateModeReplace, b.pendingRow(execution)) }
+		state := func() string {
+			b.drained()
+			in, row := must(client.Status(b.ctx(), id, nil))(b), must(h.instances.get(b.ctx(), "order^042", ""))(b)
+			same(b, "their view", row.text("ExecutionId")+" "+row.text("RuntimeStatus"), in.ExecutionID+" "+string(in.Status))
+			return in.ExecutionID + " " + string(in.Status)
+		}
+
+		// The event overtakes the start, the start its row, and every message comes twice.
+		hub := b.worker(nil)
+		b.account.Play(azurite.Mischief{Pages: true, Reorder: true, Duplicate: true})
+		b.enqueue(h, id, b.message("EventRaised"))
+		start(first)
+		time.Sleep(15 * time.Second)
+		announce(first)
+		same(b, "result", b.result(client, id), text+text)
+		same(b, "state", state(), first+" Completed")
+		b.account.Play(azurite.Mischief{})
+
+		start("unannounced")
+		same(b, "state after a start that its client never finished", state(), first+" Completed")
+
+		ok(b, hub.Close())
+		start("second")
+		announce("second")
+		_, err := taskhub.Start(b.ctx(), client, Waiter, "", &taskhub.StartOptions{ID: id, IfExists: taskhub.Replace})
+		refused(b, err, taskhub.ErrExists, "Pending")
+		b.worker(nil)
+		same(b, "state after the ID was reused", state(), "second Running")
+
+		announce("third")
+		start("third")
+		same(b, "state after a start over a live instance", state(), "second Running")
+		b.enqueue(h, id, b.message("ExecutionTerminated"))
+		same(b, "state", state(), "second Terminated")
+
+		start("fourth")
+		announce("fourth")
+		ok(b, b.client(nil).Purge(b.ctx(), id, nil))
+		same(b, "state after the run before was purged", state(), "fourth Running")
+		for d := range client.DeadLetters(b.ctx(), nil) {
+			b.Errorf("dead letter: %s", d.Reason)
+		}
+	})
+}
+
+func TestTheFrameworksLargeStartsRun(t *testing.T) {
+	inBed(t, func(b *bed) {
+		task.Orchestration[string, string]("Big").Register(b.reg, func(ctx *task.Context, s string) (string, error) {
+			_, err := Approve.Wait(ctx).Await()
+			return s, err
+		})
+		inMessage, stored := b.statusRow("pending-input-in-message-blob")
+		inProperty, _ := b.statusRow("pending-input-in-property-blob")
+		h := b.plant(hubSample{InstancesTable: []entity{inMessage, inProperty}, Blobs: stored})
+		b.enqueue(h, "big/1 x", fmt.Sprintf(`{"ActivityId":%q,"TaskMessage":null,"CompressedBlobName":%q}`, noGUID, stored[0].Name))
+		client, sizes := b.client(nil), map[string]int{"big/1 x": 70_000, "mid-Tokyo": 35_000}
+		for in, err := range client.List(b.ctx(), tracking.Query{}, nil) {
+			ok(b, err)
+			same(b, "size of the listed input", len(in.Input.Text()), sizes[in.ID]+2)
+		}
+		ok(b, b.worker(nil).Close())
+		hub := b.worker(nil)
+		b.drained()
+		ok(b, hub.Close()) // the next one replays, when the message's blob is gone
+		hub = b.worker(nil)
+		for id, size := range sizes {
+			ok(b, taskhub.Raise(b.ctx(), hub, id, Approve, "", nil))
+			same(b, "size of the result", len(b.result(hub, id)), size)
+			b.drained()
+			ok(b, hub.Purge(b.ctx(), id, nil))
+		}
+		b.bare("big^01 x", "mid-Tokyo")
+	})
+}
+
+func TestTerminatingTheFrameworksPendingInstanceSticks(t *testing.T) {
+	inBed(t, func(b *bed) {
+		task.Orchestration[string, string]("ProcessOrder").Register(b.reg, func(*task.Context, string) (string, error) {
+			b.Error("it ran")
+			return "", nil
+		})
+		h := b.plant(hubSample{InstancesTable: []entity{b.pendingRow("b6d99f43f40af60b0fac22ff54f6902e")}})
+		b.enqueue(h, "order/42", b.message("ExecutionStarted"))
+		client := b.client(nil)
+		_, err := taskhub.Start(b.ctx(), client, Waiter, "", &taskhub.StartOptions{ID: "order/42"})
+		refused(b, err, taskhub.ErrExists, "ProcessOrder")
+		ok(b, client.Terminate(b.ctx(), "order/42", "", nil))
+		b.worker(nil)
+		b.drained()
+		same(b, "listing", b.list(client, tracking.Query{}), map[string]history.Status{"order/42": history.Terminated})
+	})
+}
+
+func TestOurWorkerTakesOverFromTheFrameworks(t *testing.T) {
+	inBed(t, func(b *bed) {
+		programs(b.reg)
+		// It stopped after its second episode, with the second result in the queue.
+		s := sample[cases[hubSample]](b, "hubs").Cases[0]
+		s.HistoryTable = append(s.HistoryTable[:8], s.HistoryTable[16])
+		s.InstancesTable[0].setText("RuntimeStatus", "Pending") // its write of the row was lost
+		h := b.plant(s)
+		for _, m := range []int{0, 2, 4} {
+			b.enqueue(h, "seq-1", s.MessagesSent[m].Text)
+		}
+		same(b, "status", must(b.client(nil).Status(b.ctx(), "seq-1", nil))(b).Status, history.Running)
+		hub := b.worker(nil)
+		same(b, "result", b.result(hub, "seq-1"), greetings)
+		b.drained()
+		same(b, "listing", b.list(hub, tracking.Query{}), map[string]history.Status{"seq-1": history.Completed})
+		same(b, "rows", len(b.rows(h.history)), 17)
+	})
+}
+
+func TestTheFrameworksSuspendedInstanceStaysSo(t *testing.T) {
+	inBed(t, func(b *bed) {
+		s := sample[cases[hubSample]](b, "hubs").Cases[1]
+		row, _ := b.statusRow("suspended")
+		rows := slices.DeleteFunc(s.HistoryTable, func(r entity) bool {
+			position, isEvent := positionOf(r)
+			return r.partitionKey() != "mixed^01" || (isEvent && position >= 30)
+		})
+		b.plant(hubSample{HistoryTable: rows, InstancesTable: []entity{row}})
+		hub := b.worker(nil)
+		ok(b, taskhub.Raise(b.ctx(), hub, "mixed/1", Approve, "", nil))
+		b.drained()
+		in := must(hub.Status(b.ctx(), "mixed/1", nil))(b)
+		same(b, "status", fmt.Sprint(in.Status, in.Stalled, in.CustomStatus.Text()), `Suspended"waiting"`)
+		same(b, "listing", len(b.list(hub, tracking.Query{Statuses: []history.Status{history.Suspended}})), 1)
+	})
+}
+
+func TestOurClientFollowsTheFrameworksWorker(t *testing.T) {
+	inBed(t, func(b *bed) {
+		h, hub := b.plant(), b.client(nil)
+		run := b.start(hub, Sequence, "seq-1", "Tokyo")
+		execution := must(hub.Status(b.ctx(), "seq-1", nil))(b).ExecutionID
+		time.AfterFunc(time.Minute, func() {
+			s := sample[cases[hubSample]](b, "hubs").Cases[0]
+			for _, row := range slices.Concat(s.HistoryTable, s.InstancesTable) {
+				row.setText("ExecutionId", execution)
+			}
+			b.overwrite(h.history, aztables.UpdateModeMerge, s.HistoryTable...)
+			b.overwrite(h.instances, aztables.UpdateModeMerge, s.InstancesTable...)
+		})
+		same(b, "result", must(run.Result(b.ctx()))(b), greetings)
+		time.Sleep(time.Second)
+		same(b, "listing", b.list(hub, tracking.Query{}), map[string]history.Status{"seq-1": history.Completed})
+		ok(b, hub.Purge(b.ctx(), "seq-1", nil))
+		b.bare()
+	})
+}
+
+func TestPartitionCountComesFromTheBlobWithoutATable(t *testing.T) {
+	inBed(t, func(b *bed) {
+		programs(b.reg)
+		h := b.raw(nil)
+		ok(b, errors.Join(h.partitions.drop(b.ctx()), createContainer(b.ctx(), h.container(blobLeases))))
+		time.Sleep(time.Minute)
+		for _, blob := range sample[cases[resourceSample]](b, "resources").Cases[2].Blobs[1:] {
+			must(h.container(blobLeases).NewBlockBlobClient(blob.Name).Upload(b.ctx(), streaming.NopCloser(strings.NewReader(blob.Text)), nil))(b)
+		}
+		info := must(b.client(readOnly(b)).Info(b.ctx(), nil))(b)
+		same(b, "hub", fmt.Sprint(info.Name, len(info.Partitions), info.CreatedAt.Year()), "OrdersHub2 2026")
+
+		hub := b.worker(nil)
+		b.start(hub, Sequence, "a", "Tokyo")
+		same(b, "result", b.result(hub, "a"), greetings)
+		ok(b, hub.Delete(b.ctx(), nil))
+		_, err := b.open(storeOf(b.account, nil), taskhub.Options{MustExist: true})
+		refused(b, err, taskhub.ErrNoHub)
+	})
+}
+
+func TestBlobNamesInStoredDataStayInTheContainer(t *testing.T) {
+	inBed(t, func(b *bed) {
+		row, _ := b.statusRow("completed")
+		row.setText("Input", "https://elsewhere.invalid/other/secret")
+		row.setText("Output", "https://elsewhere.invalid/ordershub-largemessages/../other/secret")
+		b.plant(hubSample{InstancesTable: []entity{row}})
+		hub := b.client(func(r azurite.Request, do func() error) error {
+			if strings.HasPrefix(r.Op, "blob") {
+				b.Errorf("a %s was made", r.Op)
+			}
+			return do()
+		})
+		_, err := hub.Status(b.ctx(), "seq-1", nil)
+		refused(b, err, tracking.ErrCorrupt, "container")
+	})
+}
