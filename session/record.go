@@ -89,6 +89,7 @@ type record struct {
 	headBlobs []string // the blobs that the stored head points at
 	stateBlob string   // of those, the one that holds the notes
 	owed      owed
+	listed    tracking.Instance // what the status row holds at the version in owed
 }
 
 // step is what triage needs to know of something that the orchestration asked for.

@@ -36,6 +36,9 @@ const (
 	// done. One of them may be what killed the last worker, and if it did so again
 	// before then, every restart would send another copy.
 	resendDelay = time.Second
+	// rowLag is how far a status row's UpdatedAt may fall behind, if nothing else has
+	// changed. It spares a quick run of steps a write for each.
+	rowLag = 5 * time.Second
 )
 
 // owed is what remains to be done to settle a record.
@@ -47,6 +50,23 @@ type owed struct {
 	// row is the status row's version as of a moment before the record's latest
 	// commit or read, if that is known.
 	row tracking.Version
+}
+
+// listing is the part of a status that can change while its execution is live.
+type listing struct {
+	execution, stalled string
+	status             history.Status
+	custom             history.Payload
+}
+
+func listingOf(in tracking.Instance) listing {
+	return listing{in.ExecutionID, in.Stalled, in.Status, in.CustomStatus}
+}
+
+// closeEnough reports whether the row, as last written or read, can stand for the status.
+func (r *record) closeEnough() bool {
+	return r.owed.row != "" && r.inst.Status.Live() && listingOf(r.listed) == listingOf(r.inst) &&
+		r.inst.UpdatedAt.Sub(r.listed.UpdatedAt) < rowLag
 }
 
 func (p stepwise) commit(ctx context.Context, c *checkpoint, _ []*mail.Delivery) error {
@@ -92,7 +112,7 @@ func (p stepwise) settle(ctx context.Context, r *record) error {
 		r.owed.unsent = r.owed.unsent[len(batch):]
 	}
 	r.owed.unsent = nil
-	if !r.owed.published {
+	if !r.owed.published && !r.closeEnough() {
 		if _, err := p.publish(ctx, r); err != nil {
 			return fmt.Errorf("update the status row: %w", err)
 		}
@@ -128,7 +148,7 @@ func (p stepwise) publish(ctx context.Context, r *record) (deleted bool, err err
 				return false, nil
 			}
 			if agrees(row, inst) {
-				r.owed.row = row.Version
+				r.owed.row, r.listed = row.Version, row.Instance
 				return false, nil
 			}
 			if version, deleted = row.Version, row.Version != "" && !row.Stub; version == "" {
@@ -147,7 +167,7 @@ func (p stepwise) publish(ctx context.Context, r *record) (deleted bool, err err
 		if inst.Status == "" {
 			err = store.DeleteRow(ctx, r.id, version)
 		} else if version, err = store.PutRow(ctx, tracking.Row{Version: version, Instance: inst}); err == nil {
-			r.owed.row = version
+			r.owed.row, r.listed = version, inst
 		}
 		if !errors.Is(err, tracking.ErrConflict) {
 			return deleted && inst.Status == "" && err == nil, err

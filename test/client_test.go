@@ -398,3 +398,29 @@ func startMany(p *process, o task.Orchestration[int, int], prefix string, n int)
 	wg.Wait()
 	p.w.ok(errors.Join(errs...))
 }
+
+func TestListingFollowsALiveInstance(t *testing.T) {
+	onEach(t, func(w *world) {
+		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			for {
+				if n, _ := Number.Wait(ctx).Await(); n > 0 {
+					w.ok(task.SetCustomStatus(ctx, n))
+				}
+			}
+		})
+		p := w.serve()
+		start(p, Main, "a", 0)
+		for _, n := range []int{1, 2, 0, 0, 0, 0, 0, 0, 0, 3} {
+			raise(p, "a", Number, n)
+			time.Sleep(time.Second)
+			for listed, err := range p.List(w.ctx(), tracking.Query{}, nil) {
+				w.ok(err)
+				in := p.status("a")
+				if lag := in.UpdatedAt.Sub(listed.UpdatedAt); lag >= 0 && lag < 5*time.Second {
+					listed.UpdatedAt = in.UpdatedAt
+				}
+				same(w, "listed instance", listed, in)
+			}
+		}
+	})
+}

@@ -257,7 +257,7 @@ func TestActivityThatKillsItsProcessBecomesADeadLetter(t *testing.T) {
 			if w == nil || w.ended() {
 				w = s.spawn("worker", "--lease", "1s", "--lock", "1s")
 			}
-			return len(s.hub.deadLetters()) > 0
+			return len(s.hub.deadLetters()) > 0 && s.hub.queued() == 0 // on Azure there may be two copies
 		})
 		same(t, "result of the healthy one", result(s.world, healthy), 3)
 		s.mentions(s.hub.stalled("poison"), "dead letter")

@@ -13,6 +13,7 @@ const (
 	eventSent     history.Kind = "EventSent"
 	continueAsNew history.Kind = "ContinueAsNew"
 	generic       history.Kind = "GenericEvent"
+	historyState  history.Kind = "HistoryState"
 	suspended     history.Kind = "ExecutionSuspended"
 	resumed       history.Kind = "ExecutionResumed"
 	rewound       history.Kind = "ExecutionRewound"
@@ -25,7 +26,7 @@ var (
 		history.TaskScheduled, history.TaskCompleted, history.TaskFailed,
 		history.ChildCreated, history.ChildCompleted, history.ChildFailed, history.TimerCreated, history.TimerFired,
 		history.OrchestratorStarted, history.OrchestratorCompleted, eventSent, history.EventRaised,
-		continueAsNew, generic, "HistoryState", suspended, resumed, rewound,
+		continueAsNew, generic, historyState, suspended, resumed, rewound,
 	}
 	statuses = []history.Status{
 		history.Running, history.Completed, history.ContinuedAsNew, history.Failed,
@@ -95,6 +96,6 @@ func members(kind history.Kind, e *history.Event) []member {
 
 // isPlayed is what the framework's rows have in that column: true for what arrived as a message.
 func isPlayed(kind history.Kind) json.RawMessage {
-	own := []history.Kind{history.OrchestratorStarted, history.OrchestratorCompleted, history.ExecutionCompleted, continueAsNew, eventSent}
+	own := []history.Kind{history.OrchestratorStarted, history.OrchestratorCompleted, history.ExecutionCompleted, continueAsNew, eventSent, historyState}
 	return json.RawMessage(strconv.FormatBool(!kind.IsStep() && !slices.Contains(own, kind)))
 }
