@@ -29,7 +29,7 @@ linters:
     rules:
       # Deferred clean-up of what was only read, or whose writes were each checked.
       - linters: [errcheck]
-        source: '^\s*defer (\w+\.Close\(\)|os\.RemoveAll\(\w+\))$'
+        source: '^\s*defer ([\w.]+\.Close\(\)|os\.RemoveAll\(\w+\))$'
 
 issues:
   max-issues-per-linter: 0

@@ -138,9 +138,10 @@ func TestEventInTheHandsOfTwoWorkersCountsOnce(t *testing.T) {
 		var once sync.Once
 		consumed := make(chan struct{})
 		a.intercept(func(c faulty.Call, do func() error) error {
-			if c.Op == "Load" {
+			switch c.Op {
+			case "Load":
 				once.Do(func() { <-consumed })
-			} else if c.Op == "Queues.Update" {
+			case "Queues.Update":
 				return errInjected // on Azure nobody else gets a message while its lock is renewed
 			}
 			return do()

@@ -72,7 +72,7 @@ func outside(fn func()) {
 		defer done.Unlock()
 		fn()
 	}
-	done.Lock() //nolint:staticcheck // it is only waited for
+	done.Lock()
 }
 
 type missing string

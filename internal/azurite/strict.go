@@ -167,7 +167,7 @@ func checkMessage(body []byte) error {
 
 func checkBlob(c *call) error {
 	for _, header := range []string{"x-ms-lease-id", "x-ms-proposed-lease-id"} {
-		//nolint:staticcheck // the SDK sets its headers in lower case
+		// The SDK sets its headers in lower case.
 		for _, id := range append(c.Header[header], c.Header.Values(header)...) {
 			if !guid.MatchString(id) {
 				return errors.New("a lease ID is no GUID")

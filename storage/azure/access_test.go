@@ -215,7 +215,7 @@ func TestDuplicatedMessagesTakeEffectOnce(t *testing.T) {
 	inBed(t, func(b *bed) {
 		programs(b.reg)
 		b.account.Play(azurite.Mischief{Pages: true, Reorder: true, Duplicate: true})
-		hub := b.worker(nil)
+		hub := b.worker()
 		b.start(hub, Sequence, "a", "Tokyo")
 		b.start(hub, Waiter, "b", "")
 		ok(b, taskhub.Raise(b.ctx(), hub, "b", "Other", "", nil))

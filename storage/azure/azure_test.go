@@ -78,9 +78,9 @@ func (b *bed) client(hook azurite.Hook) *taskhub.Hub {
 	return must(b.open(storeOf(b.account, hook), taskhub.Options{}))(b)
 }
 
-func (b *bed) worker(hook azurite.Hook) *taskhub.Hub {
+func (b *bed) worker() *taskhub.Hub {
 	b.Helper()
-	hub := b.client(hook)
+	hub := b.client(nil)
 	must(hub.StartWorker(b.ctx(), b.reg, nil))(b)
 	return hub
 }

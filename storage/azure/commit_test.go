@@ -162,7 +162,7 @@ func TestSeenSetIsPackedIntoFewRows(t *testing.T) {
 func TestDamagedHistoryIsReportedAndCanBePurged(t *testing.T) {
 	inBed(t, func(b *bed) {
 		programs(b.reg)
-		hub, h := b.worker(nil), b.raw(nil)
+		hub, h := b.worker(), b.raw(nil)
 		b.start(hub, Waiter, "a", "")
 		b.drained()
 		ok(b, errors.Join(hub.Close(), h.history.delete(b.ctx(), "a", eventKey(1), "*")))
@@ -193,7 +193,7 @@ func TestLargeTagsAndErrorsWorkAndLeaveNothing(t *testing.T) {
 			}
 			return 0, failure
 		})
-		hub := b.worker(nil)
+		hub := b.worker()
 		tags := map[string]string{"noise": noise(9, limit.TagBytes/2), "escaped": strings.Repeat("<\x01", limit.TagBytes/5)}
 		run := must(taskhub.Start(b.ctx(), hub, Nested, -4, &taskhub.StartOptions{ID: "a", Tags: tags}))(b)
 		b.drained()

@@ -15,7 +15,7 @@ func TestThreeActivitiesTakeAtMost24Requests(t *testing.T) {
 	inBed(t, func(b *bed) {
 		programs(b.reg)
 		b.account.Play(azurite.Mischief{})
-		hub := b.worker(nil)
+		hub := b.worker()
 		time.Sleep(time.Minute + time.Second)
 		b.account.Requests()
 		must(b.start(hub, Sequence, "a", "Tokyo").Result(b.ctx()))(b)
@@ -30,7 +30,7 @@ func TestIdleWorkerTakesAtMost65RequestsAMinuteAndNoticesAStart(t *testing.T) {
 	inBed(t, func(b *bed) {
 		programs(b.reg)
 		b.account.Play(azurite.Mischief{})
-		b.worker(nil)
+		b.worker()
 		client := b.client(nil)
 		time.Sleep(time.Minute)
 		b.account.Requests()

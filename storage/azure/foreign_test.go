@@ -194,7 +194,7 @@ func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
 		}
 
 		// The event overtakes the start, the start its row, and every message comes twice.
-		hub := b.worker(nil)
+		hub := b.worker()
 		b.account.Play(azurite.Mischief{Pages: true, Reorder: true, Duplicate: true})
 		b.enqueue(h, id, b.message("EventRaised"))
 		start(first)
@@ -212,7 +212,7 @@ func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
 		announce("second")
 		_, err := taskhub.Start(b.ctx(), client, Waiter, "", &taskhub.StartOptions{ID: id, IfExists: taskhub.Replace})
 		refused(b, err, taskhub.ErrExists, "Pending")
-		b.worker(nil)
+		b.worker()
 		same(b, "state after the ID was reused", state(), "second Running")
 
 		announce("third")
@@ -225,9 +225,7 @@ func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
 		announce("fourth")
 		ok(b, b.client(nil).Purge(b.ctx(), id, nil))
 		same(b, "state after the run before was purged", state(), "fourth Running")
-		for d := range client.DeadLetters(b.ctx(), nil) {
-			b.Errorf("dead letter: %s", d.Reason)
-		}
+		same(b, "dead letters", must(client.Info(b.ctx(), nil))(b).DeadLetters, 0)
 	})
 }
 
@@ -246,11 +244,11 @@ func TestTheFrameworksLargeStartsRun(t *testing.T) {
 			ok(b, err)
 			same(b, "size of the listed input", len(in.Input.Text()), sizes[in.ID]+2)
 		}
-		ok(b, b.worker(nil).Close())
-		hub := b.worker(nil)
+		ok(b, b.worker().Close())
+		hub := b.worker()
 		b.drained()
 		ok(b, hub.Close()) // the next one replays, when the message's blob is gone
-		hub = b.worker(nil)
+		hub = b.worker()
 		for id, size := range sizes {
 			ok(b, taskhub.Raise(b.ctx(), hub, id, Approve, "", nil))
 			same(b, "size of the result", len(b.result(hub, id)), size)
@@ -273,7 +271,7 @@ func TestTerminatingTheFrameworksPendingInstanceSticks(t *testing.T) {
 		_, err := taskhub.Start(b.ctx(), client, Waiter, "", &taskhub.StartOptions{ID: "order/42"})
 		refused(b, err, taskhub.ErrExists, "ProcessOrder")
 		ok(b, client.Terminate(b.ctx(), "order/42", "", nil))
-		b.worker(nil)
+		b.worker()
 		b.drained()
 		same(b, "listing", b.list(client, tracking.Query{}), map[string]history.Status{"order/42": history.Terminated})
 	})
@@ -291,7 +289,7 @@ func TestOurWorkerTakesOverFromTheFrameworks(t *testing.T) {
 			b.enqueue(h, "seq-1", s.MessagesSent[m].Text)
 		}
 		same(b, "status", must(b.client(nil).Status(b.ctx(), "seq-1", nil))(b).Status, history.Running)
-		hub := b.worker(nil)
+		hub := b.worker()
 		same(b, "result", b.result(hub, "seq-1"), greetings)
 		b.drained()
 		same(b, "listing", b.list(hub, tracking.Query{}), map[string]history.Status{"seq-1": history.Completed})
@@ -308,7 +306,7 @@ func TestTheFrameworksSuspendedInstanceStaysSo(t *testing.T) {
 			return r.partitionKey() != "mixed^01" || (isEvent && position >= 30)
 		})
 		b.plant(hubSample{HistoryTable: rows, InstancesTable: []entity{row}})
-		hub := b.worker(nil)
+		hub := b.worker()
 		ok(b, taskhub.Raise(b.ctx(), hub, "mixed/1", Approve, "", nil))
 		b.drained()
 		in := must(hub.Status(b.ctx(), "mixed/1", nil))(b)
@@ -350,7 +348,7 @@ func TestPartitionCountComesFromTheBlobWithoutATable(t *testing.T) {
 		info := must(b.client(readOnly(b)).Info(b.ctx(), nil))(b)
 		same(b, "hub", fmt.Sprint(info.Name, len(info.Partitions), info.CreatedAt.Year()), "OrdersHub2 2026")
 
-		hub := b.worker(nil)
+		hub := b.worker()
 		b.start(hub, Sequence, "a", "Tokyo")
 		same(b, "result", b.result(hub, "a"), greetings)
 		ok(b, hub.Delete(b.ctx(), nil))

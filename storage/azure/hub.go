@@ -32,7 +32,8 @@ type identity struct {
 // hub is one opening of a hub.
 type hub struct {
 	clients
-	name                           string // in lower case, as queues and containers have it
+	own                            *http.Client // the transport, unless the user has given one
+	name                           string       // in lower case, as queues and containers have it
 	history, instances, partitions table
 	large                          *container.Client
 	largeURL                       string
@@ -51,19 +52,13 @@ type hub struct {
 const openTimeout = 8 * time.Second
 
 func open(ctx context.Context, a account, s settings, spec storage.Spec) (_ *storage.Hub, err error) {
-	h := &hub{name: strings.ToLower(spec.Name)}
-	own := newTransport()
-	shut := func() error {
-		h.ended.Store(&storage.ErrClosed)
-		own.CloseIdleConnections()
-		return nil
-	}
+	h := &hub{name: strings.ToLower(spec.Name), own: newTransport()}
 	defer func() {
 		if err != nil {
-			_ = shut()
+			_ = h.Close()
 		}
 	}()
-	if h.clients, err = connect(a, cmp.Or(s.transport, policy.Transporter(own)), policyFunc(h.gate)); err != nil {
+	if h.clients, err = connect(a, cmp.Or(s.transport, policy.Transporter(h.own)), policyFunc(h.gate)); err != nil {
 		return nil, err
 	}
 	h.history, h.instances = table{h.tables.NewClient(spec.Name + "History")}, table{h.tables.NewClient(spec.Name + "Instances")}
@@ -81,8 +76,14 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (_ *sto
 	return &storage.Hub{
 		Info: h.info, Location: a.blob, Traits: traits, Codec: codec{},
 		Queues: queues{h}, Leases: leases{h}, Blobs: blobs{h}, Tracking: tracker{h},
-		Delete: h.delete, Close: shut,
+		Delete: h.delete, Close: h.Close,
 	}, nil
+}
+
+func (h *hub) Close() error {
+	h.ended.Store(&storage.ErrClosed)
+	h.own.CloseIdleConnections()
+	return nil
 }
 
 func (h *hub) gate(req *policy.Request) (*http.Response, error) {

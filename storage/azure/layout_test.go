@@ -275,7 +275,7 @@ func TestARunLeavesWhatTheFrameworksDoes(t *testing.T) {
 		varies := []string{"ExecutionId", "ActivityId", "SequenceNumber", "Timestamp", "Time", "OrchestrationInstance", "odata", extraColumn, commitColumn, sealColumn}
 		same(b, "start message in "+want.MessagesSent[0].Queue, leaves(b, items[0].Body, varies...), leaves(b, []byte(want.MessagesSent[0].Text), varies...))
 
-		same(b, "result", b.result(b.worker(nil), "seq-1"), greetings)
+		same(b, "result", b.result(b.worker(), "seq-1"), greetings)
 		rows, theirs := slices.Concat(b.rows(h.history), b.rows(h.instances)), slices.Concat(want.HistoryTable, want.InstancesTable)
 		same(b, "number of rows", len(rows), len(theirs))
 		for i, row := range rows {

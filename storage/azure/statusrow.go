@@ -100,11 +100,12 @@ func rowOf(row entity, base string, read fetch) (r tracking.Row, err error) {
 			return r, err
 		}
 	}
-	in, valid := &r.Instance, false
-	if in.ID, valid = storage.UnescapeID(row.partitionKey()); !valid {
+	in := &r.Instance
+	id, valid := storage.UnescapeID(row.partitionKey())
+	if !valid {
 		return r, corrupt(row, "PartitionKey")
 	}
-	r.Version = tracking.Version(row.etag())
+	in.ID, r.Version = id, tracking.Version(row.etag())
 	for _, m := range append(rowMembers(in), tags(&in.Tags)) {
 		value, err := row.member(m.name, m.form, read)
 		if errors.Is(err, storage.ErrNoBlob) {
