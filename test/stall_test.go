@@ -121,6 +121,7 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 		w.is(failure(w, taskhub.Find(p.Hub, Child, "unknown10")), task.ErrTerminated)
 		w.ok(p.Purge(w.ctx(), "unknown10", nil))
 		w.until("it is withdrawn", func() bool { return p.info().WorkItems == 10 })
+		time.Sleep(time.Minute) // the worker has settled into a beat, which must not keep them from the next
 
 		w.reg = task.NewRegistry()
 		register()

@@ -115,6 +115,7 @@ func TestLoadOverManyPagesSeesOneState(t *testing.T) {
 		b.account.Play(azurite.Mischief{})
 		store := tracker{b.raw(nil)}
 		first := execution("", "old", 1010)
+		first.Events[0] = first.Events[1] // a blob that has gone would give the change away
 		v := must(store.Commit(b.ctx(), "it's", first))(b)
 		loadAround := func(c tracking.Change) tracking.Record {
 			queries := 0

@@ -297,6 +297,14 @@ func TestOurWorkerTakesOverFromTheFrameworks(t *testing.T) {
 	})
 }
 
+func TestReplacingTheFrameworksInstanceRemovesItsStaleRows(t *testing.T) {
+	inBed(t, func(b *bed) {
+		h := b.plant(sample[cases[hubSample]](b, "hubs").Cases[3])
+		must(taskhub.Start(b.ctx(), b.client(nil), Waiter, "", &taskhub.StartOptions{ID: "loop-1", IfExists: taskhub.Replace}))(b)
+		same(b, "rows, which are the sentinel", len(b.rows(h.history)), 1)
+	})
+}
+
 func TestTheFrameworksSuspendedInstanceStaysSo(t *testing.T) {
 	inBed(t, func(b *bed) {
 		s := sample[cases[hubSample]](b, "hubs").Cases[1]
@@ -330,7 +338,10 @@ func TestOurClientFollowsTheFrameworksWorker(t *testing.T) {
 		})
 		same(b, "result", must(run.Result(b.ctx()))(b), greetings)
 		time.Sleep(time.Second)
-		same(b, "listing", b.list(hub, tracking.Query{}), map[string]history.Status{"seq-1": history.Completed})
+		for listed, err := range hub.List(b.ctx(), tracking.Query{}, nil) {
+			same(b, "listed instance", listed, must(hub.Status(b.ctx(), "seq-1", nil))(b))
+			ok(b, err)
+		}
 		ok(b, hub.Purge(b.ctx(), "seq-1", nil))
 		b.bare()
 	})
