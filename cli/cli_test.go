@@ -146,7 +146,7 @@ func TestInstanceCommands(t *testing.T) {
 
 		s.write("in.json", "\uFEFF true\r\n")
 		s.prints("start|Relay|@in.json|--id|r", "r\n")
-		s.run("wait|r|--timeout|5s", 1, "has not finished after 5s")
+		s.run("wait|r|--timeout|5s", 1, "not seen to finish within 5s")
 		s.run("purge|r", 1, "terminate it first")
 		s.stdin = `"\r\u001b[2J"`
 		s.run("raise|r|Text|-", 0)
@@ -173,7 +173,7 @@ func TestFiltersAndBulkPurge(t *testing.T) {
 			s.run("start|N"+id[1:]+"|--tag|letter="+id[:1]+"|--id|"+id, 0)
 			time.Sleep(24 * time.Hour)
 		}
-		s.run("wait|a1|--timeout|3s", 1, "No worker is running")
+		s.run("wait|a1|--timeout|3s", 1, "No worker holds")
 		s.run("terminate|a1", 0)
 		s.run("terminate|b1", 0)
 		s.ids("list", "b1 a2 a1")
@@ -308,6 +308,21 @@ func TestStoreCanBeAnAzureAccount(t *testing.T) {
 		s.run("list|--store|"+url, 0, "Pending")
 		if s.signIns != 1 {
 			s.Fatalf("%d credentials were built", s.signIns)
+		}
+		for want, hangs := range map[string]bool{"503": false, "not answering": true} {
+			began, healthy := time.Now(), s.azure
+			s.azure = []azure.Option{azure.Transport(account.Transport(func(r azurite.Request, do func() error) error {
+				if time.Since(began) < time.Second {
+					return do()
+				} else if hangs {
+					<-r.Done
+				}
+				return errors.New("down")
+			}))}
+			if s.run("wait|a|--timeout|5s", 1, want); time.Since(began) > 5*time.Second+hintTimeout {
+				s.Fatalf("a wait of 5 s took %v", time.Since(began))
+			}
+			s.azure = healthy
 		}
 		s.run("terminate|a", 0, "Terminated")
 		s.run("purge|a", 0)

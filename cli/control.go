@@ -52,7 +52,7 @@ func (a *app) terminateCommand() *cobra.Command {
 			// A worker takes a moment, and the next command is often a purge.
 			brief, cancel := context.WithTimeout(ctx, firstHint)
 			defer cancel()
-			text := fmt.Sprintf("Asked for %s to be terminated. A worker will see to it.", args[0])
+			text := fmt.Sprintf("Asked for %s to be terminated. The worker that holds its partition will see to it.\nIf that has died, start another, or repeat this once 'partitions' shows no owner.", args[0])
 			if in, err := hub.Wait(brief, args[0], nil); err == nil {
 				text = fmt.Sprintf("%s is %s.", args[0], in.Status)
 			}

@@ -128,17 +128,29 @@ func (a *app) await(ctx context.Context, hub *taskhub.Hub, id string, timeout ti
 			said = hint
 		}
 		if errors.Is(waiting.Err(), context.DeadlineExceeded) {
-			return fmt.Errorf("instance %q has not finished after %v, and stays live", id, timeout)
+			return fmt.Errorf("instance %q was not seen to finish within %v; giving up the wait does not end it", id, timeout)
 		}
 	}
 }
 
-// hint says why a wait may be long. It is best effort: the wait reports errors.
+// hintTimeout bounds how far a hint can make a wait overrun its time.
+const hintTimeout = 3 * time.Second
+
+// hint says why a wait may be long.
 func (a *app) hint(ctx context.Context, hub *taskhub.Hub, id string) string {
-	if info, err := hub.Info(ctx, nil); err == nil && len(owners(info)) == 0 {
-		return fmt.Sprintf("No worker is running on this hub. Start one with '%s worker'.", a.name)
+	asking, cancel := context.WithTimeout(ctx, hintTimeout)
+	defer cancel()
+	in, err := hub.Status(asking, id, &taskhub.StatusOptions{OmitPayloads: true})
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return "The store is not answering; still trying."
+	case err != nil && ctx.Err() == nil:
+		return "Cannot read the store; still trying: " + err.Error()
 	}
-	if in, err := hub.Status(ctx, id, &taskhub.StatusOptions{OmitPayloads: true}); err == nil && in.Stalled != "" {
+	if info, err := hub.Info(asking, nil); err == nil && len(owners(info)) == 0 {
+		return fmt.Sprintf("No worker holds a lease on this hub. If none is running, start one with '%s worker'.", a.name)
+	}
+	if in.Stalled != "" {
 		return "The instance is stalled: " + in.Stalled
 	}
 	return ""

@@ -101,6 +101,6 @@ func stopWorker(w *taskhub.Worker, drain time.Duration, log *zap.Logger) {
 	log.Info("draining; interrupt again to exit at once", zap.Duration("limit", drain))
 	ctx, cancel := context.WithTimeout(context.Background(), drain)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { log.Warn("the drain took too long; handing running activities back") })()
+	defer context.AfterFunc(ctx, func() { log.Warn("the drain took too long; handing back what is left") })()
 	_ = w.Stop(ctx) // its only error is the one just logged
 }

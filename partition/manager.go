@@ -75,6 +75,9 @@ func (m *Manager) Run(ctx, cleanup context.Context) error {
 				m.cfg.Log.Warn("cannot update partition leases; retrying", zap.Error(err))
 			}
 		default:
+			if failures > 0 {
+				m.cfg.Log.Info("partition leases can be updated again")
+			}
 			failures = 0
 		}
 		if stopping {

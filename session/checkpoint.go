@@ -68,7 +68,7 @@ func (c *checkpoint) begin(start history.Message) {
 	c.vacate()
 	c.inst = pending(start)
 	c.notes.Foreign = c.notes.Foreign || start.To.Incarnation == ""
-	if start.From.InstanceID != "" {
+	if start.From.InstanceID != "" || isForeignStart(start) {
 		c.remember(start)
 	}
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -41,11 +42,32 @@ func (r *record) adopt(now time.Time) {
 }
 
 // announces reports whether a row stands for a foreign start that may yet replace
-// inst. One that we find just as inst ends does not: it came while inst was live.
+// inst. Such a row is left alone until its start has run, or is dismissed.
 func (r *record) announces(row, inst tracking.Instance) bool {
-	return isForeign(row) && row.Status == history.Pending && row.ExecutionID != inst.ExecutionID &&
-		(inst.Status == "" || (inst.Status.Finished() && r.owed.inherited))
+	return isForeign(row) && row.Status == history.Pending &&
+		!slices.Contains([]string{inst.ExecutionID, inst.Incarnation, r.dismissed}, row.ExecutionID) &&
+		(!inst.Status.Live() || !row.CreatedAt.Before(inst.CreatedAt)) // or it is from before a continue-as-new of theirs
 }
+
+// dismiss has the next settling overwrite the announcement.
+func (r *record) dismiss() {
+	r.dismissed, r.announced, r.owed.published = r.announced.ExecutionID, tracking.Instance{}, false
+}
+
+// foreignStart judges a foreign client's start. It waits for its row, which is
+// written after it, and for the end of an instance that the client may have just terminated.
+func (j *judge) foreignStart(a arrival) verdict {
+	if !j.inst.Status.Live() && j.announced.Status != "" && a.To.ExecutionID == j.announced.ExecutionID {
+		return verdict{fate: begin}
+	}
+	if j.seen.has(a.ID) {
+		return verdict{discard, duplicate}
+	}
+	return patience(a, verdict{bury, unannounced})
+}
+
+// announcementGrace is how long an announcement is safe from a purge of its ID.
+const announcementGrace = time.Minute
 
 // clearForeign has a purge remove the foreign blobs of the ID too. They name no
 // incarnation, so they are spared while an announced start may need one.

@@ -75,6 +75,7 @@ type record struct {
 	// See foreign.go.
 	foreign   bool
 	announced tracking.Instance
+	dismissed string // the execution of an announcement
 
 	// These are unknown, and whole is false, if only the head was read.
 	whole        bool

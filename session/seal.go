@@ -37,7 +37,7 @@ func (c *checkpoint) seal(large *largemessage.Store, outbox bool) (sealed, error
 	}
 	batch.Offload(c.headPayloads()...)
 
-	s := sealed{garbage: c.garbage(large)}
+	s := sealed{garbage: append(c.garbage(large), c.litter...)}
 	if c.whole {
 		c.held = append(c.held, c.events[len(c.events)-(c.notes.Held-len(c.held)):]...)
 		s.change.Forget = c.seen.forget(c.now)
@@ -70,7 +70,7 @@ func (c *checkpoint) garbage(large *largemessage.Store) []string {
 	}
 	c.noteBlobs(c.events)
 	if c.replaced.Incarnation != "" {
-		return append(belongings(large, c.replaced), c.litter...)
+		return belongings(large, c.replaced)
 	}
 
 	var unused []string

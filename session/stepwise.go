@@ -136,7 +136,7 @@ func (p stepwise) settle(ctx context.Context, r *record) error {
 // first inserted as a stub, which readers check against the record.
 func (p stepwise) publish(ctx context.Context, r *record) (deleted bool, err error) {
 	store, inst, version := p.hub.Tracking, r.inst, r.owed.row
-	r.owed.row = ""
+	r.owed.row, r.announced = "", tracking.Instance{}
 	for {
 		if version == "" {
 			row, err := store.Row(ctx, r.id)

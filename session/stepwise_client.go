@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/tracking"
@@ -39,7 +40,10 @@ func (p stepwise) create(ctx context.Context, start history.Message, admit func(
 		c.begin(start)
 		err := p.commit(ctx, c, nil)
 		if err == nil {
-			_ = p.settle(ctx, r) // the start stands, and its worker settles it too
+			// The start stands, and its worker settles it too, unless that is foreign.
+			if err := p.settle(ctx, r); err != nil && r.notes.Foreign {
+				return err
+			}
 			break
 		}
 		if !errors.Is(err, tracking.ErrConflict) {
@@ -69,8 +73,10 @@ func (p stepwise) reserve(ctx context.Context, start history.Message, admit func
 		if c := p.checkpoint(r); r.reserved(c.now) && time.Since(since) < reservationWait {
 			err = poll.Sleep(ctx, pauses.NextBackOff())
 		} else {
+			p.abandon(c)
 			r.notes.Reserved, r.notes.ReservedAt = start.To.Incarnation, c.now
 			if err = p.commit(ctx, c, nil); err == nil {
+				_ = p.large.Remove(ctx, r.notes.Garbage) // no reason to fail a start
 				break
 			}
 		}
@@ -115,6 +121,14 @@ func (p stepwise) vacancy(ctx context.Context, id string) (*record, error) {
 	}
 }
 
+// abandon drops a reservation, with the blobs that its client has stored.
+func (p stepwise) abandon(c *checkpoint) {
+	if c.notes.Reserved != "" {
+		c.litter = append(c.litter, p.large.Prefix(history.Address{InstanceID: c.id, Incarnation: c.notes.Reserved}))
+		c.notes.Reserved, c.notes.ReservedAt = "", time.Time{}
+	}
+}
+
 func (r *record) reserved(now time.Time) bool {
 	return r.notes.Reserved != "" && now.Sub(r.notes.ReservedAt) < reservationWait
 }
@@ -124,11 +138,7 @@ func (r *record) reserved(now time.Time) bool {
 // and whoever next loads the ID finishes the job.
 func (p stepwise) purge(ctx context.Context, r *record) error {
 	if r.inst.Status == "" && !r.notes.Purging {
-		// An earlier purge may have been cut off before its last step.
-		if deleted, err := p.publish(ctx, r); deleted || err != nil {
-			return err
-		}
-		return outcome.ErrNotFound
+		return p.purgeRemains(ctx, r)
 	}
 	if !r.notes.Purging {
 		// A foreign row would bring its instance back once the record is gone, so it is made ours first.
@@ -149,6 +159,31 @@ func (p stepwise) purge(ctx context.Context, r *record) error {
 	// Somebody else has finished with the record.
 	_, err := p.publish(ctx, r)
 	return err
+}
+
+// purgeRemains clears an ID that has no instance. It reports success for a status row
+// of one: that of a purge that was cut off, or of a foreign start that never came.
+func (p stepwise) purgeRemains(ctx context.Context, r *record) error {
+	deleted, err := p.publish(ctx, r)
+	c := p.checkpoint(r)
+	if err == nil && r.announced.Status != "" {
+		if c.now.Sub(ids.Later(r.announced.CreatedAt, r.announced.StartAt)) < announcementGrace {
+			return outcome.ErrLive
+		}
+		r.dismiss()
+		deleted, err = p.publish(ctx, r)
+	}
+	if err == nil && r.notes.Reserved != "" && !r.reserved(c.now) {
+		p.abandon(c)
+		r.notes.Purging = true
+		if err = p.commit(ctx, c, nil); err == nil {
+			err = p.finishPurge(ctx, r)
+		}
+	}
+	if deleted || err != nil {
+		return err
+	}
+	return outcome.ErrNotFound
 }
 
 // finishPurge deletes the blobs, the record, and last the status row, by which

@@ -36,7 +36,8 @@ func (l *Ledger) Terminate(ctx context.Context, request history.Message) error {
 		return err
 	}
 	// Loading sends the outbox again, so it would repeat what a worker is running.
-	if !leases[letter.Route.Queue].Held(ids.Now()) {
+	// A lease with no version is one that the store cannot see.
+	if lease := leases[letter.Route.Queue]; lease.Version != "" && !lease.Held(ids.Now()) {
 		_ = l.terminate(ctx, request) // the message will see to it otherwise
 	}
 	return nil

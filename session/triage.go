@@ -2,6 +2,7 @@ package session
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -29,16 +30,17 @@ type verdict struct {
 
 // The reasons, which are also the keys of the discard counts.
 const (
-	missing    = "no such instance"
-	finished   = "instance has finished"
-	stale      = "meant for another execution"
-	duplicate  = "duplicate"
-	unmatched  = "reply to a step that the history does not hold"
-	superseded = "start was abandoned or superseded"
-	needless   = "nothing to do"
-	tooOld     = "the message is too old to tell whether it has already taken effect"
-	unclaimed  = "no live instance has this ID"
-	unknown    = "this version of the engine does not know this kind of message"
+	missing     = "no such instance"
+	finished    = "instance has finished"
+	stale       = "meant for another execution"
+	duplicate   = "duplicate"
+	unmatched   = "reply to a step that the history does not hold"
+	superseded  = "start was abandoned or superseded"
+	needless    = "nothing to do"
+	tooOld      = "the message is too old to tell whether it has already taken effect"
+	unclaimed   = "no live instance has this ID"
+	unannounced = "the ID is in use, or this start's client wrote no Pending row; start it again"
+	unknown     = "this version of the engine does not know this kind of message"
 )
 
 const (
@@ -136,10 +138,7 @@ func (j *judge) vacant(a arrival) verdict {
 	isStart, sameRun := a.Event.Kind == history.ExecutionStarted, a.To.Incarnation == j.inst.Incarnation
 	switch {
 	case isForeignStart(a.Message):
-		if j.announced.Status != "" && a.To.ExecutionID == j.announced.ExecutionID {
-			return verdict{fate: begin}
-		}
-		return patience(a, verdict{discard, superseded}) // its client writes the row after the message
+		return j.foreignStart(a)
 	case isStart && a.From.InstanceID == "":
 		if a.To.Incarnation == j.notes.Reserved {
 			return verdict{fate: begin}
@@ -194,6 +193,8 @@ func (j *judge) one(a arrival) verdict {
 		return runIf(!j.started() || j.notes.Blocked)
 	case kind == history.TaskStalled:
 		return runIf(j.isNews(a.Event))
+	case kind == history.EventRaised && strings.HasPrefix(j.id, "@"):
+		return verdict{bury, unknown} // an operation for an entity of the Durable Task Framework's
 	case kind == history.EventRaised, kind == history.ExecutionTerminated:
 		if v, repeat := j.repeat(a); repeat {
 			return v
@@ -211,6 +212,8 @@ func (j *judge) start(a arrival) verdict {
 		return verdict{fate: run} // the start is stored already: this wakes it
 	case same:
 		return verdict{discard, duplicate}
+	case isForeignStart(a.Message):
+		return j.foreignStart(a)
 	case a.From.InstanceID == "":
 		return verdict{discard, superseded}
 	}

@@ -65,6 +65,14 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 			b.by[putBack] = append(b.by[putBack], retry)
 		}
 	}
+	if slices.ContainsFunc(b.by[bury], func(d *mail.Delivery) bool {
+		return isForeignStart(d.Message) && d.To.ExecutionID == s.record.announced.ExecutionID
+	}) {
+		s.record.dismiss()
+		if err := m.settle(ctx, s); err != nil {
+			return err
+		}
+	}
 	return m.dispose(ctx, b)
 }
 

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"iter"
 
+	"go.uber.org/zap"
+
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -94,13 +96,18 @@ func (h *Hub) scan(ctx context.Context, q tracking.Query, o ListOptions, visit f
 }
 
 // fromRow returns the instance of a status row. If the row cannot be relied on,
-// it asks the record, and then the instance may turn out to be gone.
+// it asks the record, and then the instance may turn out to be gone. One that is
+// damaged does not hide the others.
 func (h *Hub) fromRow(ctx context.Context, row tracking.Row, payloads bool) (in tracking.Instance, err error) {
 	if in = row.Instance; payloads && !row.Stub {
 		err = h.large.Resolve(ctx, &in.Input, &in.Output, &in.CustomStatus)
 	}
 	if row.Stub || errors.Is(err, storage.ErrNoBlob) {
 		in, err = h.ledger.Status(ctx, in.ID, payloads)
+	}
+	if errors.Is(err, tracking.ErrCorrupt) {
+		h.log.Warn("listing an instance without its payloads", zap.String("instance", row.Instance.ID), zap.Error(err))
+		return withoutPayloads(row.Instance), nil
 	}
 	if !payloads {
 		in = withoutPayloads(in)

@@ -26,7 +26,11 @@ type PurgeOptions struct {
 func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error {
 	err := cmp.Or(limit.CheckLookup(id), h.usable())
 	if err == nil {
-		err = h.purge(ctx, history.Address{InstanceID: id}, orZero(options).Recursive)
+		if orZero(options).Recursive {
+			err = h.purgeFamily(ctx, history.Address{InstanceID: id}, "")
+		} else {
+			err = h.ledger.Purge(ctx, id, "")
+		}
 	}
 	switch {
 	case errors.Is(err, ErrNotFound):
@@ -39,22 +43,26 @@ func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error
 	return nil
 }
 
-// purge takes the children first, so that a purge that is cut off can find them again.
-func (h *Hub) purge(ctx context.Context, target history.Address, recursive bool) error {
-	if recursive {
-		record, err := h.store.Instances().Load(ctx, target.InstanceID)
-		if err != nil {
-			return err
-		}
-		if in := record.Head.Instance; in.Status.Finished() && (target.Incarnation == "" || target.Incarnation == in.Incarnation) {
-			target.Incarnation = in.Incarnation
-			for _, e := range record.History {
-				if e.Kind != history.ChildCreated {
-					continue
-				}
-				if err := h.purge(ctx, e.Target, true); err != nil && !spared(err) {
-					return err
-				}
+// purgeFamily takes the children first, so that a purge that is cut off can find them
+// again. The Durable Task Framework's histories name no incarnation of a child, so
+// the execution of its parent, if given, must tell it from a later user of its ID.
+func (h *Hub) purgeFamily(ctx context.Context, target history.Address, parent string) error {
+	record, err := h.store.Instances().Load(ctx, target.InstanceID)
+	if err != nil {
+		return err
+	}
+	in := record.Head.Instance
+	if parent != "" && target.Incarnation == "" && orZero(in.Parent).ExecutionID != parent {
+		return ErrNotFound
+	}
+	if in.Status.Finished() && (target.Incarnation == "" || target.Incarnation == in.Incarnation) {
+		target.Incarnation = in.Incarnation
+		for _, e := range record.History {
+			if e.Kind != history.ChildCreated {
+				continue
+			}
+			if err := h.purgeFamily(ctx, e.Target, in.ExecutionID); err != nil && !spared(err) {
+				return err
 			}
 		}
 	}

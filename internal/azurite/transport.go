@@ -19,6 +19,8 @@ type Request struct {
 	// Resource is the name of the queue, table or container, in lower case.
 	Resource string
 	Write    bool
+	// Done is closed when the caller gives up.
+	Done <-chan struct{}
 }
 
 // Hook stands in for every request. It makes the real one, if at all, through do.
@@ -76,7 +78,7 @@ func (t Transport) hooked(c *call) (r reply, err error) {
 		return a.answer(c)
 	}
 	landed := false
-	err = t.hook(Request{c.op, c.resource, c.Method != http.MethodGet}, func() (err error) {
+	err = t.hook(Request{c.op, c.resource, c.Method != http.MethodGet, c.Context().Done()}, func() (err error) {
 		landed = true
 		r, err = a.answer(c)
 		return err

@@ -40,13 +40,17 @@ func NewHolder(o *Office, lockFor, longestPoll time.Duration) *Holder {
 
 // Run renews locks until ctx ends. Each is renewed before half of it has passed.
 func (h *Holder) Run(ctx context.Context) {
+	var rounds sync.WaitGroup
+	defer rounds.Wait()
 	for poll.Sleep(ctx, h.lockFor/8) == nil {
-		h.renew(ctx, time.Now())
+		now := time.Now()
+		if due := h.tryClaim(func(d *Delivery) bool { return !d.lost && now.Sub(d.renewed) >= h.lockFor/4 }); len(due) > 0 {
+			rounds.Go(func() { h.renew(ctx, due) }) // a slow round must not cost the other locks
+		}
 	}
 }
 
-func (h *Holder) renew(ctx context.Context, now time.Time) {
-	due := h.tryClaim(func(d *Delivery) bool { return !d.lost && now.Sub(d.renewed) >= h.lockFor/4 })
+func (h *Holder) renew(ctx context.Context, due claimed) {
 	defer due.release()
 	if err := h.extend(ctx, due); err != nil {
 		h.Office.warn(ctx, "cannot renew message locks", err)

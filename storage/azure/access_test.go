@@ -18,6 +18,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/azurite"
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -125,10 +126,12 @@ func (silence) Do(req *http.Request) (*http.Response, error) {
 func TestAnAccountThatCannotBeUsedSaysWhySoon(t *testing.T) {
 	inBed(t, func(b *bed) {
 		url, via, wrongKey := "https://"+b.account.Host("blob"), Transport(b.account.Transport(nil)), strings.Repeat("hunter22", 11)
+		b.raw(nil) // on a hub that exists, no creation shows a fault
 		for want, store := range map[string]storage.Store{
+			"cannot reach wrong":      ConnectionString(strings.Replace(b.account.ConnectionString(), b.account.Host("queue"), "wrong.invalid", 1), via),
 			"check the account's key": ConnectionString(strings.Replace(b.account.ConnectionString(), azurite.Key, wrongKey, 1), via),
 			"signature or credential": b.withSignature("sv=2019-12-12&sig=hunter22", nil),
-			"every permission":        b.withSignature(b.account.Signature("rl"), nil),
+			"every permission":        b.withSignature(b.account.Signature("a"), nil),
 			"Data Contributor roles":  AccountURL(url, token("hunter22"), via),
 			"nobody is signed in":     AccountURL(url, token(""), via),
 			"cannot reach other":      AccountURL("https://other.blob.invalid?sig=hunter22", nil, via),
@@ -207,6 +210,58 @@ func TestAnOutageIsRiddenOutWithBackOff(t *testing.T) {
 		}
 		for _, e := range b.logs.All() {
 			keepsSecret(b, fmt.Sprint(e.Message, e.ContextMap()), "sig=", "Tokyo")
+		}
+	})
+}
+
+func TestRequestsThatHangCostNoLockOrLease(t *testing.T) {
+	inBed(t, func(b *bed) {
+		var runs, updates, renewals atomic.Int64
+		Greet.Register(b.reg, func(context.Context, string) (string, error) {
+			runs.Add(1)
+			time.Sleep(time.Minute)
+			return "", nil
+		})
+		Sequence.Register(b.reg, func(ctx *task.Context, s string) (string, error) { return Greet.Call(ctx, s).Await() })
+		hub := b.client(func(r azurite.Request, do func() error) error {
+			if (r.Op == "queue update" && updates.Add(1) == 1) || (r.Op == "table put" && r.Resource == "ordershubpartitions" && renewals.Add(1) == 6) {
+				<-r.Done
+				return errors.New("no answer")
+			}
+			return do()
+		})
+		must(hub.StartWorker(b.ctx(), b.reg, nil))(b)
+		for i := range 10 {
+			time.Sleep(time.Second)
+			b.start(hub, Sequence, fmt.Sprint(i), "")
+		}
+		other := must(b.open(storeOf(b.account, nil), taskhub.Options{MaxPollInterval: time.Second}))(b)
+		must(other.StartWorker(b.ctx(), b.reg, nil))(b)
+		b.drained()
+		same(b, "runs", runs.Load(), 10)
+		same(b, "leases that ran out", b.logs.FilterMessageSnippet("not renewed").Len(), 0)
+	})
+}
+
+func TestAStartThatFailedLeavesNothingAfterAPurge(t *testing.T) {
+	inBed(t, func(b *bed) {
+		hub := b.client(nil)
+		for _, again := range []bool{false, true} {
+			dying := b.client(func(r azurite.Request, do func() error) error {
+				if r.Op == "queue send" {
+					return errors.New("dead")
+				}
+				return do()
+			})
+			_, err := taskhub.Start(b.ctx(), dying, Waiter, noise(0, 50_000), &taskhub.StartOptions{ID: "a"})
+			refused(b, err, nil, "503")
+			if time.Sleep(time.Minute); again {
+				b.start(hub, Waiter, "a", "")
+				ok(b, errors.Join(hub.Terminate(b.ctx(), "a", "", nil), hub.Purge(b.ctx(), "a", nil)))
+			} else {
+				refused(b, hub.Purge(b.ctx(), "a", nil), taskhub.ErrNotFound)
+			}
+			b.bare()
 		}
 	})
 }

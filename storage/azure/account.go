@@ -113,7 +113,7 @@ func (a *account) locate(s map[string]string) error {
 		case ok && u.RawQuery == "":
 			*endpoint = strings.TrimSuffix(u.String(), "/")
 		case given != "":
-			return badString("its " + setting + " is not a plain http or https URL; a signature belongs in SharedAccessSignature")
+			return badString("its " + setting + " is not a plain http or https URL; start it with https:// or http://, and leave out any query")
 		case *endpoint != "":
 		case custom || a.name == "":
 			return badString("it has no " + setting + "; a hub needs the blob, queue and table services, so name all three")

@@ -2,6 +2,7 @@ package azure
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net"
 	"net/http"
@@ -24,10 +25,23 @@ type clients struct {
 }
 
 // The service gives up on a table or queue call after 30 s. A blob can be large.
+// A renewal must leave time for another try before its lock or lease ends.
 const (
-	callTimeout = 35 * time.Second
-	blobTimeout = 5 * time.Minute
+	callTimeout    = 35 * time.Second
+	blobTimeout    = 5 * time.Minute
+	renewalTimeout = 4 * time.Second
 )
+
+// retries bridge a hiccup of about a second. The engine rides out anything longer.
+func retries(timeout time.Duration) policy.RetryOptions {
+	return policy.RetryOptions{
+		MaxRetries: 3, RetryDelay: 100 * time.Millisecond, MaxRetryDelay: 5 * time.Second, TryTimeout: timeout, ShouldRetry: isPassing,
+	}
+}
+
+func renewing(ctx context.Context) context.Context {
+	return policy.WithRetryOptions(ctx, retries(renewalTimeout))
+}
 
 // newTransport replaces the SDK's, which keeps too few connections for bursts.
 func newTransport() *http.Client {
@@ -44,13 +58,7 @@ func newTransport() *http.Client {
 
 func connect(a account, transport policy.Transporter, gate policy.Policy) (c clients, err error) {
 	options := func(timeout time.Duration, policies ...policy.Policy) azcore.ClientOptions {
-		return azcore.ClientOptions{
-			Transport: transport, PerCallPolicies: append(policies, gate),
-			// These bridge a hiccup of about a second. The engine rides out anything longer.
-			Retry: policy.RetryOptions{
-				MaxRetries: 3, RetryDelay: 100 * time.Millisecond, MaxRetryDelay: 5 * time.Second, TryTimeout: timeout, ShouldRetry: isPassing,
-			},
-		}
+		return azcore.ClientOptions{Transport: transport, PerCallPolicies: append(policies, gate), Retry: retries(timeout)}
 	}
 	blob := &service.ClientOptions{ClientOptions: options(blobTimeout)}
 	queue := &azqueue.ClientOptions{ClientOptions: options(callTimeout, policyFunc(mendQueueRequest))}

@@ -54,8 +54,8 @@ func TestLargeCommitIsWholeOrAbsentWhereverItFails(t *testing.T) {
 					after := execution(must(store.Commit(b.ctx(), "it's", before))(b), "new", 110)
 					var calls atomic.Int64
 					_, err := tracker{b.raw(func(r azurite.Request, do func() error) error {
-						if r.Resource == "ordershubpartitions" {
-							return do()
+						if r.Resource == "ordershubpartitions" || r.Op == "queue properties" || (r.Op == "blob list" && calls.Load() == 0) {
+							return do() // it is opening the hub
 						}
 						if call := calls.Add(1); call < n || (call > n && !f.fatal) {
 							return do()

@@ -32,6 +32,8 @@ func (r *refusal) Error() string {
 	switch {
 	case r.code == "AuthorizationPermissionMismatch":
 		return text + "; give the identity the Data Contributor roles for blobs, queues and tables, or the signature every permission"
+	case r.code == "AuthorizationServiceMismatch" || r.code == "AuthorizationResourceTypeMismatch":
+		return text + "; the signature must cover the blob, queue and table services, and all three resource types"
 	case r.status == http.StatusUnauthorized || r.status == http.StatusForbidden:
 		return text + "; check the account's key, signature or credential, this machine's clock, and the account's firewall"
 	case r.code == "InvalidHeaderValue" && strings.Contains(r.host, ":"):

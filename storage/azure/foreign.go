@@ -45,7 +45,13 @@ func foreignRecord(id string, row entity, rows []entity, base string, read fetch
 			return r, err
 		}
 	}
-	execution, events, err := foreignHistory(rows, read)
+	// The framework's purge of one ID can delete the blobs of another, which must still be readable.
+	execution, events, err := foreignHistory(rows, func(name string) ([]byte, error) {
+		if text, err := read(name); !errors.Is(err, storage.ErrNoBlob) {
+			return text, err
+		}
+		return nil, nil
+	})
 	if err != nil {
 		return r, err
 	}
@@ -117,9 +123,11 @@ func unwrapInput(in *tracking.Instance, read fetch) error {
 	if !messageBlob.MatchString(name) {
 		return nil
 	}
-	in.Input = history.Payload{}
 	body, err := read(name)
-	if errors.Is(err, storage.ErrNoBlob) && in.Status != history.Pending {
+	if errors.Is(err, storage.ErrNoBlob) {
+		if in.Status != history.Pending { // which keeps the reference, and so stalls rather than run without its input
+			in.Input = history.Payload{}
+		}
 		return nil
 	} else if err != nil {
 		return err

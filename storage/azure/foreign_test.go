@@ -15,6 +15,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -171,6 +172,7 @@ func (b *bed) pendingRow(execution string) entity {
 	row.setText("Name", "ProcessOrder")
 	row.setText("Input", `"Zürich <a&b> 😀"`)
 	row.setText("ExecutionId", execution)
+	row.setTime("CreatedTime", time.Now())
 	return row
 }
 
@@ -183,7 +185,7 @@ func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
 		})
 		h, client := b.raw(nil), b.client(nil)
 		start := func(execution string) {
-			b.enqueue(h, id, strings.ReplaceAll(b.message("ExecutionStarted"), first, execution))
+			b.enqueue(h, id, strings.NewReplacer(first, execution, "ca61116d", ids.Derive(execution)[:8]).Replace(b.message("ExecutionStarted")))
 		}
 		announce := func(execution string) { b.overwrite(h.instances, aztables.UpdateModeReplace, b.pendingRow(execution)) }
 		state := func() string {
@@ -215,17 +217,32 @@ func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
 		b.worker()
 		same(b, "state after the ID was reused", state(), "second Running")
 
-		announce("third")
 		start("third")
+		time.Sleep(15 * time.Second)
+		announce("third")
 		same(b, "state after a start over a live instance", state(), "second Running")
 		b.enqueue(h, id, b.message("ExecutionTerminated"))
-		same(b, "state", state(), "second Terminated")
+		start("at once")
+		announce("at once")
+		same(b, "state after a start right behind a terminate", state(), "at once Running")
+		b.enqueue(h, id, strings.Replace(b.message("ExecutionTerminated"), "81a67d85", "00000001", 1))
+		same(b, "state", state(), "at once Terminated")
 
 		start("fourth")
 		announce("fourth")
 		ok(b, b.client(nil).Purge(b.ctx(), id, nil))
 		same(b, "state after the run before was purged", state(), "fourth Running")
-		same(b, "dead letters", must(client.Info(b.ctx(), nil))(b).DeadLetters, 0)
+		same(b, "dead letters, which are the two starts that did not run", must(client.Info(b.ctx(), nil))(b).DeadLetters, 2)
+
+		// A row whose start never comes does not take the ID for good.
+		ok(b, client.Terminate(b.ctx(), id, "", nil))
+		b.drained()
+		announce("lost")
+		ok(b, client.Purge(b.ctx(), id, nil))
+		refused(b, client.Purge(b.ctx(), id, nil), taskhub.ErrLive)
+		time.Sleep(2 * time.Minute)
+		ok(b, client.Purge(b.ctx(), id, nil))
+		b.start(client, Waiter, id, "")
 	})
 }
 
@@ -305,6 +322,41 @@ func TestReplacingTheFrameworksInstanceRemovesItsStaleRows(t *testing.T) {
 	})
 }
 
+func TestRecursivePurgeSparesALaterUserOfAChildsID(t *testing.T) {
+	inBed(t, func(b *bed) {
+		b.plant(sample[cases[hubSample]](b, "hubs").Cases[1])
+		hub := b.client(nil)
+		must(taskhub.Start(b.ctx(), hub, Waiter, "", &taskhub.StartOptions{ID: "mixed/1-bad", IfExists: taskhub.Replace}))(b)
+		ok(b, errors.Join(hub.Terminate(b.ctx(), "mixed/1-bad", "", nil), hub.Purge(b.ctx(), "mixed/1", &taskhub.PurgeOptions{Recursive: true})))
+		same(b, "listing", b.list(hub, tracking.Query{}), map[string]history.Status{"mixed/1-bad": history.Terminated})
+	})
+}
+
+func TestTheFrameworksInstancesWithoutTheirBlobsCanBeListedAndPurged(t *testing.T) {
+	inBed(t, func(b *bed) {
+		s := sample[cases[hubSample]](b, "hubs").Cases[0]
+		s.HistoryTable[1].setBlob("Tags", "seq-1/history-gone")
+		pending, _ := b.statusRow("pending-input-in-message-blob")
+		b.plant(s, hubSample{InstancesTable: []entity{pending}})
+		hub := b.client(nil)
+		same(b, "listing", b.list(hub, tracking.Query{}), map[string]history.Status{"seq-1": history.Completed, "big/1 x": history.Pending})
+		ok(b, hub.Terminate(b.ctx(), "big/1 x", "", nil))
+		same(b, "purged", must(hub.PurgeAll(b.ctx(), tracking.Query{}, nil))(b), 2)
+		b.bare("big^01 x")
+	})
+}
+
+func TestTheFrameworksEntitiesAreLeftAlone(t *testing.T) {
+	inBed(t, func(b *bed) {
+		h := b.plant(sample[cases[hubSample]](b, "hubs").Cases[6])
+		before, hub := b.rows(h.history), b.worker()
+		ok(b, taskhub.Raise(b.ctx(), hub, "@counter@k", Approve, "", nil))
+		b.drained()
+		same(b, "dead letters", must(hub.Info(b.ctx(), nil))(b).DeadLetters, 1)
+		same(b, "rows", b.rows(h.history), before)
+	})
+}
+
 func TestTheFrameworksSuspendedInstanceStaysSo(t *testing.T) {
 	inBed(t, func(b *bed) {
 		s := sample[cases[hubSample]](b, "hubs").Cases[1]
@@ -375,7 +427,7 @@ func TestBlobNamesInStoredDataStayInTheContainer(t *testing.T) {
 		row.setText("Output", "https://elsewhere.invalid/ordershub-largemessages/../other/secret")
 		b.plant(hubSample{InstancesTable: []entity{row}})
 		hub := b.client(func(r azurite.Request, do func() error) error {
-			if strings.HasPrefix(r.Op, "blob") {
+			if r.Op == "blob get" {
 				b.Errorf("a %s was made", r.Op)
 			}
 			return do()

@@ -65,7 +65,7 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (_ *sto
 	h.partitions = table{h.tables.NewClient(spec.Name + "Partitions")}
 	h.large, h.largeURL = h.container(largeMessages), a.blob+"/"+h.name+largeMessages+"/"
 
-	if err = h.probe(ctx, a, spec.Name); errors.Is(err, storage.ErrNoHub) && spec.Create {
+	if err = h.probe(ctx, a, spec); errors.Is(err, storage.ErrNoHub) && spec.Create {
 		if err = h.create(ctx, spec); err == nil {
 			err = h.discover(ctx, spec.Name)
 		}
@@ -94,7 +94,7 @@ func (h *hub) gate(req *policy.Request) (*http.Response, error) {
 }
 
 // probe is discover, with a clear and early error if the account cannot be used.
-func (h *hub) probe(ctx context.Context, a account, name string) error {
+func (h *hub) probe(ctx context.Context, a account, spec storage.Spec) error {
 	if a.credential != nil {
 		// Signing in may take longer than a request should, and its error says why it failed.
 		scope := policy.TokenRequestOptions{Scopes: []string{"https://storage.azure.com/.default"}}
@@ -104,9 +104,18 @@ func (h *hub) probe(ctx context.Context, a account, name string) error {
 	}
 	soon, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	err := h.discover(soon, name)
+	asked, err := a.table, h.discover(soon, spec.Name)
+	if err == nil && spec.Create { // it is for more than reading
+		asked = a.queue
+		if _, err = (queues{h}).Count(soon, storage.WorkItems); err == nil || errors.Is(err, storage.ErrNoHub) {
+			asked = a.blob
+			_, _, err = blobs{h}.List(soon, "", "", 1)
+		}
+	}
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return fmt.Errorf("%s did not answer within %v; check the address and the network", a.table, openTimeout)
+		return fmt.Errorf("%s did not answer within %v; check the address and the network", asked, openTimeout)
+	} else if r, ok := errors.AsType[*refusal](err); ok && r.status == http.StatusBadRequest && r.code != "InvalidHeaderValue" {
+		return fmt.Errorf("%w; check that %s is the right service, and on an emulator ends in the account's name", err, asked)
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 type leases struct{ *hub }
 
 func (h leases) List(ctx context.Context) ([]storage.Lease, error) {
-	list, err := h.list(ctx)
+	list, err := h.list(renewing(ctx))
 	if errors.Is(err, storage.ErrNoHub) {
 		h.ended.CompareAndSwap(nil, &storage.ErrNoHub)
 	}
@@ -38,7 +38,7 @@ func (h leases) list(ctx context.Context) ([]storage.Lease, error) {
 	}
 	// The framework's workers drop our column, so only another identity shows another hub.
 	if len(rows) != len(list) || (id.ID != "" && id.ID != h.identity.ID) {
-		return nil, fmt.Errorf("it was deleted and created again: %w", storage.ErrNoHub)
+		return nil, fmt.Errorf("%w any more; the one that now has its name is another", storage.ErrNoHub)
 	}
 	for p, row := range rows {
 		if want := h.queueName(storage.Queue(p)); row.rowKey() != want {
@@ -61,7 +61,7 @@ func (h leases) Swap(ctx context.Context, l storage.Lease) (tracking.Version, er
 		}
 		return "", tracking.ErrConflict
 	}
-	etag, err := h.partitions.put(ctx, h.leaseRow(l, h.identity), string(l.Version))
+	etag, err := h.partitions.put(renewing(ctx), h.leaseRow(l, h.identity), string(l.Version))
 	return tracking.Version(etag), err
 }
 

@@ -104,7 +104,7 @@ func (h queues) Update(ctx context.Context, updates []storage.Update) []storage.
 		results[i].Err = errNotTried
 	}
 	// After a fault of the service the rest are not tried, or an outage would take each through its retries.
-	_ = each(ctx, updates, func(ctx context.Context, i int, u storage.Update) error {
+	_ = each(renewing(ctx), updates, func(ctx context.Context, i int, u storage.Update) error {
 		// The text is always replaced, so it is always sent.
 		resp, err := h.client(u.Item.Queue).UpdateMessage(ctx, u.Item.Key, u.Item.Receipt, messageText(u.Item.Body),
 			&azqueue.UpdateMessageOptions{VisibilityTimeout: seconds(u.Hide)})

@@ -54,7 +54,9 @@ func (h *hub) create(ctx context.Context, spec storage.Spec) error {
 	if err == nil {
 		err = onceFree(ctx, warn, func(ctx context.Context) error { return h.createPartitions(ctx, spec.Partitions, id) })
 	}
-	if err != nil {
+	if errors.Is(err, storage.ErrNoHub) {
+		return errors.New("its tables went missing as they were created; try again, and on Azurite spell its name in the case that it first had")
+	} else if err != nil {
 		return fmt.Errorf("create its queues, tables and containers: %w", err)
 	}
 	return nil
