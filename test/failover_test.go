@@ -311,6 +311,9 @@ func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 			return do()
 		})
 		minutes := scale(10)
+		if w.azure() {
+			minutes = 1 // its own budget is tested in its package
+		}
 		time.Sleep(time.Duration(minutes) * time.Minute)
 		// The budget in the docs, per second.
 		budget := map[string]int{"Queues.Receive": 20, "Leases.List": 1, "Leases.Swap": 4}

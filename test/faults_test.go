@@ -36,11 +36,7 @@ func sweep(t *testing.T, test func(w *world, arm func(*process) *process)) {
 		for _, f := range faults {
 			t.Run(b.name+"/"+f.name, func(t *testing.T) {
 				t.Parallel()
-				stride := int64(1)
-				if raceDetector && b.azure() {
-					stride = 9 // the run without it has tried every one
-				}
-				for n, struck := int64(1), true; struck; n += stride {
+				for n, struck := int64(1), true; struck; n++ {
 					var calls atomic.Int64
 					b.run(t, func(w *world) {
 						w.options.Partitions = 1

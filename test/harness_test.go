@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -40,14 +41,17 @@ type backEnd struct {
 
 func (b backEnd) azure() bool { return b.make == nil }
 
-var backEnds = []backEnd{
+// Under the race detector Azure's SDK is too slow for the whole suite. Its own package's tests run there.
+var backEnds = slices.DeleteFunc([]backEnd{
 	{"sqlite", false, func(t *testing.T) (taskhub.Storage, tracking.Store) { return newFile(t), nil }},
 	{"memory", true, func(*testing.T) (taskhub.Storage, tracking.Store) { return memory.New(), nil }},
 	{"custom", true, func(t *testing.T) (taskhub.Storage, tracking.Store) {
 		return newFile(t), storagetest.Open(t, memory.New(), "custom").Tracking
 	}},
-	{"azure", true, nil},
-}
+	onAzurite,
+}, func(b backEnd) bool { return raceDetector && b.azure() })
+
+var onAzurite = backEnd{"azure", true, nil}
 
 func newFile(t *testing.T) taskhub.Storage { return sqlite.File(filepath.Join(t.TempDir(), "hub.db")) }
 

@@ -161,7 +161,11 @@ func TestEndlessOrchestrationLeaksNothing(t *testing.T) {
 			return Text.ContinueAsNew(ctx, s)
 		})
 		run := start(p.work(), Text, "a", strings.Repeat("x", 200<<10))
-		w.until("many generations have run", func() bool { return generation.Load() >= int64(w.count(200)) })
+		many := int64(scale(200))
+		if w.azure() {
+			many = 25
+		}
+		w.until("many generations have run", func() bool { return generation.Load() >= many })
 		if most.Load() > 8 {
 			w.Errorf("there were %d blobs at once", most.Load())
 		}

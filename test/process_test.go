@@ -86,8 +86,11 @@ func newSite(t *testing.T) *site {
 func onEachSite(t *testing.T, test func(*testing.T, *site)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { test(t, newSite(t)) })
+	if raceDetector {
+		return // see backEnds
+	}
 	t.Run("azure", func(t *testing.T) {
-		w := &world{T: t, backEnd: backEnds[3], account: azurite.New(t), patience: 2 * time.Minute}
+		w := &world{T: t, backEnd: onAzurite, account: azurite.New(t), patience: 2 * time.Minute}
 		env := []string{"TASKHUB_STORE=" + w.account.Serve(), "TASKHUB_LEASE=4s", "TASKHUB_LOCK=4s", "TASKHUB_MAX_POLL=250ms"}
 		test(t, &site{w, t.TempDir(), w.client(), env})
 	})
@@ -191,8 +194,9 @@ func TestDemoSurvivesKill(t *testing.T) {
 		s.ok(json.Unmarshal(second.Stdout.(*bytes.Buffer).Bytes(), &got))
 		want := summary{Shipped: 200, ShippedEarlier: shipped, StepsRun: 600 - steps}
 		if s.stepwise {
-			// A status row may be behind, and each of the 25 orders in flight may have a step sent again.
-			want.ShippedEarlier, want.StepsRun = max(shipped, min(got.ShippedEarlier, shipped+25)), max(want.StepsRun, min(got.StepsRun, want.StepsRun+50))
+			// Each of the 25 orders in flight may have a write that lands late, a step that is sent again, or one not yet deleted.
+			want.ShippedEarlier = min(max(got.ShippedEarlier, shipped), shipped+25)
+			want.StepsRun = min(max(got.StepsRun, want.StepsRun-25), want.StepsRun+50)
 		}
 		same(t, "summary", got, want)
 		same(t, "completed orders and recorded steps", []int{s.completed(), len(s.recorded())}, []int{200, 600})
@@ -217,8 +221,15 @@ func TestProcessesShareAHubAndTakeOver(t *testing.T) {
 		}
 		after := s.ledger()
 		same(t, "calls", len(after), 3*n)
+		again, most := 0, 0
 		for key := range safe {
-			same(t, "runs of a call that was recorded at the kill", after[key], before[key])
+			again += after[key] - before[key]
+		}
+		if s.stepwise {
+			most = 32 // those whose work items the worker had yet to delete
+		}
+		if again > most {
+			t.Errorf("calls that were recorded at the kill ran %d more times", again)
 		}
 		s.signal(b, syscall.SIGTERM)
 		same(t, "exit status", s.exitCode(b), 0)

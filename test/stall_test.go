@@ -98,6 +98,7 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 	const Later = task.Activity[int, int]("Later")
 	onEach(t, func(w *world) {
 		w.basics()
+		w.unhurried()
 		w.worker.MaxActivities = 4
 		register := func() {
 			Main.Register(w.reg, fanOut)

@@ -40,8 +40,7 @@ func check(c *call) error {
 var (
 	// A key in a URL is quoted, and has any quote of its own doubled.
 	keysInURL   = regexp.MustCompile(`(?s)\(PartitionKey='((?:[^']|'')*)',RowKey='((?:[^']|'')*)'\)$`)
-	writeInBody = regexp.MustCompile(`(?m)^[A-Z]+ (\S+) HTTP/1.1\r\n(?:.+\r\n)*?\r\n(\{.*\})?`)
-	identifier  = regexp.MustCompile(`^[\pL_][\pL\d_]{0,254}$`)
+	identifier  = regexp.MustCompile(`^[\pL_][\pL\d_]*$`)
 	quoted      = regexp.MustCompile(`'(?:[^']|'')*'`)
 	comparison  = regexp.MustCompile(`\b(eq|ne|gt|ge|lt|le)\b`)
 	dateLiteral = regexp.MustCompile(`datetime'([^']*)'`)
@@ -50,16 +49,27 @@ var (
 )
 
 func checkTransaction(body []byte) error {
-	writes := writeInBody.FindAllSubmatch(body, -1)
+	type write struct {
+		url    string
+		entity []byte
+	}
+	var writes []write
+	for line := range bytes.Lines(body) {
+		if bytes.HasSuffix(line, []byte(" HTTP/1.1\r\n")) {
+			writes = append(writes, write{url: string(bytes.Fields(line)[1])})
+		} else if line[0] == '{' {
+			writes[len(writes)-1].entity = line
+		}
+	}
 	if len(writes) == 0 || len(writes) > 100 || len(body) > 4<<20 {
 		return fmt.Errorf("it has %d writes and %d bytes", len(writes), len(body))
 	}
 	partitions, rows := map[string]bool{}, map[[2]string]bool{}
 	for _, w := range writes {
-		u, err := url.Parse(string(w[1]))
+		u, err := url.Parse(w.url)
 		var keys [2]string
-		if err == nil && w[2] != nil {
-			keys, err = checkEntity(w[2])
+		if err == nil && w.entity != nil {
+			keys, err = checkEntity(w.entity)
 		}
 		if err != nil {
 			return err
@@ -114,12 +124,12 @@ func checkColumn(name string, value json.RawMessage, kind string) (int, error) {
 	var text string
 	isText := json.Unmarshal(value, &text) == nil
 	whole, notWhole := strconv.ParseInt(string(value), 10, 64)
-	data, _ := base64.StdEncoding.DecodeString(text)
+	size := base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(text, "=")))
 	switch {
-	case !identifier.MatchString(name):
+	case len(name) > 255 || !identifier.MatchString(name):
 		return 0, errors.New("has an invalid name")
-	case kind == "Edm.Binary" && len(data) <= 64_000:
-		return 4 + len(data), nil
+	case kind == "Edm.Binary" && size <= 64_000:
+		return 4 + size, nil
 	case kind == "Edm.DateTime":
 		return 8, checkTime(text)
 	case kind == "Edm.Binary" || units(text) > 32_000:

@@ -89,7 +89,7 @@ func connect(a account, transport policy.Transporter, gate policy.Policy) (c cli
 }
 
 // A transaction's own status is 202 whatever became of it.
-var passingInside = regexp.MustCompile(`(?m)^HTTP/1.1 (408|429|50[0234]) `)
+var passingInside = regexp.MustCompile(`\nHTTP/1\.1 (408|429|50[0234]) `)
 
 // isPassing reports whether an attempt is worth repeating.
 func isPassing(resp *http.Response, err error) bool {

@@ -25,7 +25,9 @@ func (e entity) etag() string         { return e.text("odata.etag") }
 
 // column returns a column's value, or the zero value if it is missing or of another type.
 func column[T string | bool | []byte](e entity, name string) (v T) {
-	_ = json.Unmarshal(e[name], &v)
+	if e.has(name) {
+		_ = json.Unmarshal(e[name], &v)
+	}
 	return v
 }
 

@@ -41,8 +41,8 @@ func eventRow(key string, position int, executionID string, e history.Event, s *
 			continue
 		}
 		row.setMember(name, m.form, m.take(false))
-		if text := row.text(name); storage.Units(text) > columnUnits {
-			row.setBlob(name, s.add(name, []byte(text)))
+		if len(row[name]) > columnUnits && storage.Units(row.text(name)) > columnUnits {
+			row.setBlob(name, s.add(name, []byte(row.text(name))))
 		}
 	}
 	return row, setExtra(row, e, chunksBeside, s)

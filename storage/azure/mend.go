@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -21,17 +20,10 @@ import (
 // a URL. No escaped ID has this form.
 const emptyKey = "^empty"
 
-var requestLine = regexp.MustCompile(`(?m)^(PUT|PATCH|MERGE|DELETE) \S+ HTTP/1.1\r$`)
-
 func mendTableRequest(req *policy.Request) (*http.Response, error) {
 	u := req.Raw().URL
 	if strings.HasSuffix(u.Path, "/$batch") {
-		// Azure wants a quote in a key doubled. The SDK does that everywhere but in a transaction.
-		return withBody(req, func(body []byte) []byte {
-			return requestLine.ReplaceAllFunc(body, func(line []byte) []byte {
-				return bytes.ReplaceAll(line, []byte("%27"), []byte("%27%27"))
-			})
-		})
+		return withBody(req, doubleQuotes)
 	}
 	keyless := strings.Contains(u.Path, "(PartitionKey='"+emptyKey+"',")
 	if keyless {
@@ -48,6 +40,18 @@ func mendTableRequest(req *policy.Request) (*http.Response, error) {
 			return out
 		})
 	})
+}
+
+// doubleQuotes does to the keys in a transaction's URLs what the SDK does only elsewhere.
+func doubleQuotes(body []byte) []byte {
+	out := make([]byte, 0, len(body))
+	for line := range bytes.Lines(body) {
+		if bytes.HasSuffix(line, []byte(" HTTP/1.1\r\n")) { // a line of JSON ends in a brace
+			line = bytes.ReplaceAll(line, []byte("%27"), []byte("%27%27"))
+		}
+		out = append(out, line...)
+	}
+	return out
 }
 
 func mendQueueRequest(req *policy.Request) (*http.Response, error) { return withBody(req, compactXML) }

@@ -80,7 +80,7 @@ func (t table) transact(ctx context.Context, writes []write) (etag string, err e
 
 // The body is a multipart message with one HTTP response for each write, or one for the refusal.
 var (
-	statusLine = regexp.MustCompile(`(?m)^HTTP/1.1 (\d{3}) `)
+	statusLine = regexp.MustCompile(`\nHTTP/1\.1 (\d{3}) `)
 	etagLine   = regexp.MustCompile(`(?mi)^ETag: *(.*?)\r?$`)
 	position   = regexp.MustCompile(`(?:"value"\s*:\s*"|<Message>)(\d+):`)
 )
