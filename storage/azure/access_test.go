@@ -18,6 +18,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/azurite"
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -288,5 +289,30 @@ func TestDuplicatedMessagesTakeEffectOnce(t *testing.T) {
 		same(b, "starts, results and events", []int{counts[history.ExecutionStarted], counts[history.TaskCompleted], counts[history.EventRaised]}, []int{2, 3, 2})
 		must(hub.PurgeAll(b.ctx(), tracking.Query{}, nil))(b)
 		b.bare()
+	})
+}
+
+// The worker that lacks the code polls just ahead of the one that has it.
+func TestActivityFindsTheWorkerThatHasIt(t *testing.T) {
+	inBed(t, func(b *bed) {
+		greetOnce := func(ctx *task.Context, s string) (string, error) { return Greet.Call(ctx, s).Await() }
+		Sequence.Register(b.reg, greetOnce)
+		hub := b.worker()
+		time.Sleep(time.Millisecond)
+		b.reg = task.NewRegistry()
+		Sequence.Register(b.reg, greetOnce)
+		Greet.Register(b.reg, func(_ context.Context, s string) (string, error) { return s, nil })
+		var ready atomic.Bool
+		other := faulty.Store(storeOf(b.account, nil), func(c faulty.Call, do func() error) error {
+			if c.Op == "Queues.Receive" && !ready.Load() {
+				return nil // it sees nothing until the other has settled into its beat
+			}
+			return do()
+		})
+		must(must(b.open(other, taskhub.Options{}))(b).StartWorker(b.ctx(), b.reg, nil))(b)
+		b.start(hub, Sequence, "a", "Tokyo")
+		time.Sleep(3 * time.Minute)
+		ready.Store(true)
+		same(b, "result", b.result(hub, "a"), "Tokyo")
 	})
 }
