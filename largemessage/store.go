@@ -50,7 +50,7 @@ func (s *Store) Wrap(e storage.Envelope) ([]byte, *storage.Blob, error) {
 
 // Unwrap returns the message in the blob that e points at.
 func (s *Store) Unwrap(ctx context.Context, e storage.Envelope) (history.Message, error) {
-	body, err := s.read(ctx, e.Blob, maxEnvelope)
+	body, err := storage.ReadBlob(ctx, s.hub.Blobs, e.Blob, maxEnvelope)
 	if err != nil {
 		return history.Message{}, err
 	}
@@ -66,7 +66,7 @@ func (s *Store) Unwrap(ctx context.Context, e storage.Envelope) (history.Message
 func (s *Store) Resolve(ctx context.Context, payloads ...*history.Payload) error {
 	for _, p := range payloads {
 		if name := p.Blob(); name != "" {
-			text, err := s.read(ctx, name, maxPayload)
+			text, err := storage.ReadBlob(ctx, s.hub.Blobs, name, maxPayload)
 			if err != nil {
 				return err
 			}
@@ -75,20 +75,6 @@ func (s *Store) Resolve(ctx context.Context, payloads ...*history.Payload) error
 	}
 	return nil
 }
-
-func (s *Store) read(ctx context.Context, name string, size int64) ([]byte, error) {
-	data, err := s.hub.Blobs.Get(ctx, name)
-	if err != nil {
-		return nil, fmt.Errorf("read blob %q: %w", name, err)
-	}
-	if data, err = storage.Expand(data, size); err != nil {
-		return nil, fmt.Errorf("blob %q: %w: %w", name, tracking.ErrCorrupt, err)
-	}
-	return data, nil
-}
-
-// Prefix returns what the names of all the blobs of an incarnation start with.
-func (*Store) Prefix(owner history.Address) string { return storage.BlobPrefix(owner) }
 
 // Foreign returns the patterns of the blobs that the Durable Task Framework keeps
 // for an instance ID: those of its history, and those of its messages.

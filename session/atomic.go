@@ -49,6 +49,6 @@ func (p atomic) purge(ctx context.Context, r *record) error {
 	if r.inst.Status == "" {
 		return outcome.ErrNotFound
 	}
-	_, err := p.hub.Atomic.Apply(ctx, storage.Transaction{Instance: r.id, Purge: r.version, DeleteBlobs: belongings(p.large, r.address())})
+	_, err := p.hub.Atomic.Apply(ctx, storage.Transaction{Instance: r.id, Purge: r.version, DeleteBlobs: belongings(r.address())})
 	return err
 }

@@ -37,7 +37,7 @@ func (c *checkpoint) seal(large *largemessage.Store, outbox bool) (sealed, error
 	}
 	batch.Offload(c.headPayloads()...)
 
-	s := sealed{garbage: append(c.garbage(large), c.litter...)}
+	s := sealed{garbage: append(c.garbage(), c.litter...)}
 	if c.whole {
 		c.held = append(c.held, c.events[len(c.events)-(c.notes.Held-len(c.held)):]...)
 		s.change.Forget = c.seen.forget(c.now)
@@ -62,7 +62,7 @@ func (c *checkpoint) seal(large *largemessage.Store, outbox bool) (sealed, error
 }
 
 // garbage returns the blobs that the stored record points at and the checkpoint does not.
-func (c *checkpoint) garbage(large *largemessage.Store) []string {
+func (c *checkpoint) garbage() []string {
 	before := slices.Clone(c.headBlobs)
 	if c.wiped {
 		before = slices.AppendSeq(before, maps.Keys(c.historyBlobs))
@@ -70,7 +70,7 @@ func (c *checkpoint) garbage(large *largemessage.Store) []string {
 	}
 	c.noteBlobs(c.events)
 	if c.replaced.Incarnation != "" {
-		return belongings(large, c.replaced)
+		return belongings(c.replaced)
 	}
 
 	var unused []string
@@ -95,6 +95,6 @@ func (c *checkpoint) garbage(large *largemessage.Store) []string {
 }
 
 // belongings returns the prefixes of all the blobs of an incarnation.
-func belongings(large *largemessage.Store, owner history.Address) []string {
-	return []string{large.Prefix(owner), mail.DeadLetters(owner.Incarnation)}
+func belongings(owner history.Address) []string {
+	return []string{storage.BlobPrefix(owner), mail.DeadLetters(owner.Incarnation)}
 }

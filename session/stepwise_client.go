@@ -10,6 +10,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -73,7 +74,7 @@ func (p stepwise) reserve(ctx context.Context, start history.Message, admit func
 		if c := p.checkpoint(r); r.reserved(c.now) && time.Since(since) < reservationWait {
 			err = poll.Sleep(ctx, pauses.NextBackOff())
 		} else {
-			p.abandon(c)
+			c.abandon()
 			r.notes.Reserved, r.notes.ReservedAt = start.To.Incarnation, c.now
 			if err = p.commit(ctx, c, nil); err == nil {
 				_ = p.large.Remove(ctx, r.notes.Garbage) // no reason to fail a start
@@ -122,9 +123,9 @@ func (p stepwise) vacancy(ctx context.Context, id string) (*record, error) {
 }
 
 // abandon drops a reservation, with the blobs that its client has stored.
-func (p stepwise) abandon(c *checkpoint) {
+func (c *checkpoint) abandon() {
 	if c.notes.Reserved != "" {
-		c.litter = append(c.litter, p.large.Prefix(history.Address{InstanceID: c.id, Incarnation: c.notes.Reserved}))
+		c.litter = append(c.litter, storage.BlobPrefix(history.Address{InstanceID: c.id, Incarnation: c.notes.Reserved}))
 		c.notes.Reserved, c.notes.ReservedAt = "", time.Time{}
 	}
 }
@@ -174,7 +175,7 @@ func (p stepwise) purgeRemains(ctx context.Context, r *record) error {
 		deleted, err = p.publish(ctx, r)
 	}
 	if err == nil && r.notes.Reserved != "" && !r.reserved(c.now) {
-		p.abandon(c)
+		c.abandon()
 		r.notes.Purging = true
 		if err = p.commit(ctx, c, nil); err == nil {
 			err = p.finishPurge(ctx, r)

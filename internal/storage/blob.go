@@ -2,8 +2,11 @@ package storage
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"strings"
+
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // Blobs keeps named byte strings.
@@ -23,6 +26,19 @@ type Blobs interface {
 type Blob struct {
 	Name string
 	Data []byte
+}
+
+// ReadBlob returns the text of a compressed blob. It fails with ErrNoBlob, or with
+// tracking.ErrCorrupt if the blob does not expand within limit bytes.
+func ReadBlob(ctx context.Context, blobs Blobs, name string, limit int64) ([]byte, error) {
+	data, err := blobs.Get(ctx, name)
+	if err != nil {
+		return nil, fmt.Errorf("read blob %q: %w", name, err)
+	}
+	if data, err = Expand(data, limit); err != nil {
+		return nil, fmt.Errorf("blob %q: %w: %w", name, tracking.ErrCorrupt, err)
+	}
+	return data, nil
 }
 
 // ListBlobs yields every name that starts with prefix, and stops after an error.

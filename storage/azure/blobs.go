@@ -101,16 +101,7 @@ func download(ctx context.Context, c *container.Client, name string) ([]byte, er
 type fetch func(name string) ([]byte, error)
 
 func (h *hub) fetcher(ctx context.Context) fetch {
-	return func(name string) ([]byte, error) {
-		data, err := blobs{h}.Get(ctx, name)
-		if err != nil {
-			return nil, fmt.Errorf("read blob %q: %w", name, err)
-		}
-		if data, err = storage.Expand(data, maxBlob); err != nil {
-			return nil, fmt.Errorf("blob %q: %w: %w", name, tracking.ErrCorrupt, err)
-		}
-		return data, nil
-	}
+	return func(name string) ([]byte, error) { return storage.ReadBlob(ctx, blobs{h}, name, maxBlob) }
 }
 
 func (h *hub) upload(ctx context.Context, list []storage.Blob) error {
