@@ -23,7 +23,8 @@ lint: $(GOLANGCI)
 	$(GOLANGCI) run ./...
 
 bench: $(if $(shell command -v npm),$(AZURITE))
-	go test ./test -run '^$$' -bench . -benchtime 5s -count 3
+	go test ./test -run '^$$' -bench . -skip Failover -benchtime 5s -count 3
+	go test ./test -run '^$$' -bench Failover -benchtime 10x
 	go test ./storage/azure -run '^$$' -bench . -benchtime 10s
 
 $(GOLANGCI):

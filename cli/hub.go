@@ -16,9 +16,9 @@ import (
 
 func (a *app) hubCommand() *cobra.Command {
 	return family(&cobra.Command{
-		Use: "hub", Short: "Create, describe or delete the hub",
-		Example: a.examples("hub create --partitions 8", "hub info", "hub delete --hub staging"),
-	}, a.hubCreateCommand(), a.hubInfoCommand(), a.hubDeleteCommand())
+		Use: "hub", Short: "Create, describe, swap or delete the hub",
+		Example: a.examples("hub create --partitions 8", "hub info", "hub swap green", "hub delete --hub staging"),
+	}, a.hubCreateCommand(), a.hubInfoCommand(), a.hubSwapCommand(), a.hubDeleteCommand())
 }
 
 // partitionsFlag refuses an explicit zero, which the library would take for "any".
@@ -58,21 +58,32 @@ func (a *app) describeHub(ctx context.Context, hub *taskhub.Hub, _ []string) err
 		return err
 	}
 	v := struct {
-		Name            string    `json:"name"`
-		Store           string    `json:"store"`
-		CreatedTime     time.Time `json:"createdTime"`
-		Partitions      int       `json:"partitions"`
-		Workers         []string  `json:"workers"`
-		ControlMessages int       `json:"controlMessages"`
-		WorkItems       int       `json:"workItems"`
-		DeadLetters     int       `json:"deadLetters"`
-	}{info.Name, info.Location, info.CreatedAt, len(info.Partitions), owners(info), 0, info.WorkItems, info.DeadLetters}
+		Name            string                   `json:"name"`
+		Store           string                   `json:"store"`
+		CreatedTime     time.Time                `json:"createdTime"`
+		Partitions      int                      `json:"partitions"`
+		Manager         taskhub.PartitionManager `json:"partitionManager"`
+		App             string                   `json:"app"`
+		NextApp         string                   `json:"nextApp,omitzero"`
+		Owners          []string                 `json:"owners"`
+		ControlMessages int                      `json:"controlMessages"`
+		WorkItems       int                      `json:"workItems"`
+		DeadLetters     int                      `json:"deadLetters"`
+	}{
+		info.Name, info.Location, info.CreatedAt, len(info.Partitions), info.PartitionManager, info.App, info.NextApp,
+		owners(info), 0, info.WorkItems, info.DeadLetters,
+	}
 	for _, p := range info.Partitions {
 		v.ControlMessages += p.Messages
 	}
+	holder := cmp.Or(v.App, "none")
+	if v.NextApp != "" {
+		holder += " (swapping to " + v.NextApp + ")"
+	}
 	return result(a, v, fields(
 		[2]string{"Hub", v.Name}, [2]string{"Store", v.Store}, [2]string{"Created", clock(v.CreatedTime)},
-		[2]string{"Partitions", fmt.Sprint(v.Partitions)}, [2]string{"Workers", cmp.Or(strings.Join(v.Workers, ", "), "none")},
+		[2]string{"Partitions", fmt.Sprint(v.Partitions)}, [2]string{"Partition manager", cmp.Or(string(v.Manager), "none")},
+		[2]string{"App", holder}, [2]string{"Partition owners", cmp.Or(strings.Join(v.Owners, ", "), "none")},
 		[2]string{"Control messages", fmt.Sprint(v.ControlMessages)}, [2]string{"Work items", fmt.Sprint(v.WorkItems)},
 		[2]string{"Dead letters", fmt.Sprint(v.DeadLetters)},
 	))
@@ -87,6 +98,23 @@ func owners(info taskhub.Info) []string {
 		}
 	}
 	return ids
+}
+
+func (a *app) hubSwapCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "swap APP", Short: "Move the orchestrations to another app's workers", Args: takes,
+		Long: `Move the app lease to the workers that were started with --app APP, and wait
+until they hold every partition. The other apps go on running activities.
+
+If no worker of APP answers, the command fails and nothing changes.`,
+		Example: a.examples("hub swap green", "hub swap default"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
+			if err := hub.Swap(ctx, args[0], nil); err != nil {
+				return err
+			}
+			return result(a, map[string]string{"app": args[0]}, fmt.Sprintf("App %s holds hub %s.", args[0], a.hub))
+		}),
+	}
 }
 
 func (a *app) hubDeleteCommand() *cobra.Command {
@@ -109,44 +137,4 @@ func (a *app) hubDeleteCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask first")
 	return cmd
-}
-
-type partitionView struct {
-	Partition  int       `json:"partition"`
-	Owner      string    `json:"owner"`
-	NextOwner  string    `json:"nextOwner,omitzero"`
-	OwnedSince time.Time `json:"ownedSince,omitzero"`
-	Messages   int       `json:"messages"`
-}
-
-func (a *app) partitionsCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "partitions", Short: "Show which worker holds each partition", Args: takes,
-		Long:    "Show which worker holds each partition. The count of messages includes timers that are not due.",
-		Example: a.examples("partitions", "partitions --json"),
-		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
-			info, err := hub.Info(ctx, nil)
-			if err != nil {
-				return err
-			}
-			all := func(yield func(taskhub.Partition, error) bool) {
-				for _, p := range info.Partitions {
-					if !yield(p, nil) {
-						return
-					}
-				}
-			}
-			view := func(p taskhub.Partition) partitionView {
-				return partitionView{p.Number, p.Owner, p.NextOwner, p.OwnedSince, p.Messages}
-			}
-			_, err = listing(a, all, view, []string{"PARTITION", "OWNER", "NEXT OWNER", "HELD FOR", "MESSAGES"}, func(p taskhub.Partition) []string {
-				held := "-"
-				if p.Owner != "" {
-					held = time.Since(p.OwnedSince).Round(time.Second).String()
-				}
-				return []string{fmt.Sprint(p.Number), cmp.Or(p.Owner, "-"), cmp.Or(p.NextOwner, "-"), held, fmt.Sprint(p.Messages)}
-			})
-			return err
-		}),
-	}
 }

@@ -34,6 +34,8 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&withSamples, "samples", false, "also run the samples Hello and ProcessOrder")
 	flags.StringVar(&o.ID, "worker-id", "", "the worker's `NAME` in leases and logs (default: made from the host's name)")
+	flags.StringVar(&o.App, "app", "", "the `NAME` of this deployment; of several on a hub, one runs orchestrations (default \"default\")")
+	flags.StringVar((*string)(&o.PartitionManager), "partition-manager", "", "the `KIND` of leases, the same for all workers: table, blob or legacy-blob (default table)")
 	flags.IntVar(&o.MaxActivities, "max-activities", 0, "run at most `N` activities at once (default 128)")
 	flags.IntVar(&o.MaxOrchestrations, "max-orchestrations", 0, "run at most `N` episodes at once (default 128)")
 	flags.DurationVar(&o.LeaseDuration, "lease", 0, "how long a dead worker keeps its partitions (default 4s; on Azure 30s)")

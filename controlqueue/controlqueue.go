@@ -46,7 +46,7 @@ func Address(hub *storage.Hub, m history.Message) mail.Letter {
 		Overtakes: m.Due.IsZero() && m.Event.Kind != history.EventRaised && m.Event.Kind != history.ExecutionTerminated,
 	}
 	if !m.Due.IsZero() {
-		route.Delay = min(max(time.Until(m.Due), 0), hub.Traits.MaxDelay)
+		route.Delay = min(max(m.Due.Sub(hub.Now()), 0), hub.Traits.MaxDelay)
 	}
 	return mail.Letter{Message: m, Route: route}
 }
@@ -58,5 +58,5 @@ func PutBack(ctx context.Context, o *mail.Office, ds []*mail.Delivery) {
 
 // Hide returns messages that came up early, until they are due or for as long as the store allows.
 func Hide(ctx context.Context, o *mail.Office, ds []*mail.Delivery) {
-	o.Delay(ctx, func(d *mail.Delivery) time.Duration { return time.Until(d.Due) }, ds...)
+	o.Delay(ctx, func(d *mail.Delivery) time.Duration { return d.Due.Sub(o.Hub.Now()) }, ds...)
 }

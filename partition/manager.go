@@ -1,11 +1,3 @@
-// Package partition shares a hub's control queues among its workers, through a
-// table of timed leases.
-//
-// A lease makes the hub efficient, not safe: a checkpoint's version check is what
-// keeps two workers from both advancing an instance. Still, a worker that cannot
-// renew a lease stops reading before it ends, by its own monotonic clock.
-//
-// It is part of the engine. Programs do not use it directly.
 package partition
 
 import (
@@ -13,67 +5,79 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// Config sets up a [Manager].
+// Config sets up a [Manager]. The hub must have passed [Admit].
 type Config struct {
-	Leases   storage.Leases
-	WorkerID string
-	Duration time.Duration
-	Log      *zap.Logger
+	Hub           *storage.Hub
+	Kind          Kind
+	WorkerID, App string
+	Duration      time.Duration
+	Log           *zap.Logger
+	// Able reports whether the worker has any use for a partition.
+	Able func() bool
 	// Serve works on a partition until ctx ends, drains, and returns.
 	Serve func(ctx context.Context, q storage.Queue)
 }
 
 // Manager holds one worker's leases.
 type Manager struct {
-	cfg     Config
-	rng     *rand.Rand
-	claimed map[int]time.Time
-	serving map[int]*service
-	drained chan struct{}
-	wg      sync.WaitGroup
-}
+	cfg      Config
+	scheme   scheme
+	app      appLease
+	services services
+	rng      *rand.Rand
 
-// service is one call of Serve.
-type service struct {
-	stop  context.CancelFunc
-	lapse *time.Timer // stops it shortly before the lease ends
-	done  chan struct{}
+	written   map[int]time.Time // when it last wrote each lease
+	conflicts int               // the passes in a row that have met one
+	// unvetted says that it has yet to look for a rival since it took its first lease.
+	unvetted bool
+	rival    error
+	// namesake is since when it has seen leases in its name that are not its own.
+	namesake time.Time
 }
 
 // NewManager returns a manager that holds no lease yet.
 func NewManager(cfg Config) *Manager {
-	return &Manager{
-		cfg: cfg, rng: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
-		claimed: map[int]time.Time{}, serving: map[int]*service{}, drained: make(chan struct{}, 1),
+	m := &Manager{
+		cfg: cfg, scheme: newTable(cfg.Hub, cfg.WorkerID, cfg.Duration), app: newAppLease(cfg),
+		services: services{serve: cfg.Serve, log: cfg.Log, running: map[int]*service{}, drained: make(chan struct{}, 1)},
+		rng:      rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), written: map[int]time.Time{},
 	}
+	if cfg.Kind != Table {
+		m.scheme = newBlobs(cfg.Hub, cfg.Kind, cfg.WorkerID, cfg.Duration)
+	}
+	return m
 }
 
 // Run takes and serves a fair share of the partitions until ctx ends. It then
-// drains them, renewing meanwhile, and releases them, for as long as cleanup
-// lasts. It returns an error only if the hub was deleted.
+// drains them, renewing meanwhile, and releases them, for as long as cleanup lasts.
+// It returns an error only if the hub was deleted, or another kind of manager is live.
 func (m *Manager) Run(ctx, cleanup context.Context) error {
-	defer m.stopAll()
+	defer m.services.stopAll()
 	stop, failures := ctx.Done(), 0
 	for {
-		stopping := ctx.Err() != nil
+		stopping := ctx.Err() != nil || m.rival != nil
 		wait, holding, err := m.pass(ctx, cleanup, stopping)
 		switch {
 		case errors.Is(err, storage.ErrNoHub):
 			return fmt.Errorf("renew leases: %w", err)
+		case errors.Is(err, errRival):
+			m.rival = err
+			continue
 		case err != nil:
 			if failures++; failures == 1 && cleanup.Err() == nil {
 				m.cfg.Log.Warn("cannot update partition leases; retrying", zap.Error(err))
 			}
+			wait = min(m.cfg.Duration/20, time.Second)
 		default:
 			if failures > 0 {
 				m.cfg.Log.Info("partition leases can be updated again")
@@ -83,134 +87,124 @@ func (m *Manager) Run(ctx, cleanup context.Context) error {
 		if stopping {
 			// Leases that cannot be released expire.
 			if stop = nil; (err == nil && !holding) || failures >= 3 {
-				return nil
+				return m.rival
 			}
 		}
 		select {
 		case <-time.After(wait):
-		case <-m.drained:
+		case <-m.services.drained:
 		case <-stop:
 		case <-cleanup.Done():
-			return nil
+			return m.rival
 		}
 	}
 }
 
-// pass reads the table once and acts on it. It returns the time until the next
+// pass reads the leases once and acts on them. It returns the time until the next
 // pass, and whether the worker may still hold or be promised a partition.
 func (m *Manager) pass(serve, ctx context.Context, stopping bool) (wait time.Duration, holding bool, err error) {
-	retry := min(m.cfg.Duration/20, time.Second)
 	ctx, cancel := context.WithTimeout(ctx, m.cfg.Duration)
 	defer cancel()
-	leases, err := m.cfg.Leases.List(ctx)
+	rows, err := m.cfg.Hub.Leases.List(ctx)
 	if err != nil {
-		return retry, true, err
+		return 0, true, err
 	}
+	leases, err := m.scheme.read(ctx, rows)
+	if err != nil {
+		return 0, true, err
+	}
+	m.watchForNamesake(leases)
+
+	s := m.standing(stopping || !m.cfg.Able())
+	moves, appWait := plan(s, leases, m.rng), m.cfg.Duration
+	var appErr error
+	if !s.leaving {
+		appWait, appErr = m.app.keep(ctx, slices.ContainsFunc(moves, move.takes))
+		s.leaving, s.inheriting = !m.app.held(), m.app.inheriting()
+		if moves = plan(s, leases, m.rng); appErr != nil {
+			moves = slices.DeleteFunc(moves, move.takes)
+		}
+	}
+	for p, l := range leases {
+		if !s.keeps(l) {
+			m.services.stop(p)
+		}
+	}
+	if !s.leaving {
+		if err := m.vet(ctx, rows, leases, moves); err != nil {
+			return 0, true, err
+		}
+	}
+
+	wait = min(pause(s, leases, moves), appWait)
+	conflict, err := m.act(serve, ctx, s, leases, moves)
+	if m.conflicts++; conflict {
+		wait = min(wait, poll.Doubled(m.cfg.Duration/400, m.conflicts, time.Second))
+	} else {
+		m.conflicts = 0
+	}
+	return wait, conflict || slices.ContainsFunc(leases, func(l State) bool { return l.mine }), errors.Join(appErr, err)
+}
+
+func (m *Manager) standing(leaving bool) standing {
+	s := standing{self: m.cfg.WorkerID, duration: m.cfg.Duration, leaving: leaving, busy: m.services.busy(), fresh: map[int]bool{}}
+	for p, at := range m.written {
+		s.fresh[p] = time.Since(at) < m.cfg.Duration/5
+	}
+	return s
+}
+
+// vet looks for another kind of manager both before the worker takes its first
+// lease and after, so that of two that start together at least one sees the other.
+func (m *Manager) vet(ctx context.Context, rows []storage.Lease, leases []State, moves []move) error {
+	first := slices.ContainsFunc(moves, move.takes) && !slices.ContainsFunc(leases, func(l State) bool { return l.mine })
+	if !first && !m.unvetted {
+		return nil
+	}
+	err := refuseRival(ctx, m.cfg.Hub, rows, m.cfg.Kind)
+	m.unvetted = first || err != nil
+	return err
+}
+
+// act makes the moves, serves what they have won or kept, and marks in leases what they gave up.
+func (m *Manager) act(serve, ctx context.Context, s standing, leases []State, moves []move) (conflict bool, err error) {
 	began := time.Now()
-	s := standing{
-		self: m.cfg.WorkerID, now: ids.Now(), duration: m.cfg.Duration, stopping: stopping,
-		claimed: m.claimed, busy: m.reap(),
-	}
-	for _, l := range leases {
-		if sv := m.serving[l.Partition]; sv != nil && !s.keeps(l) {
-			sv.stop()
+	for i, failure := range m.scheme.write(ctx, moves) {
+		if errors.Is(failure, tracking.ErrConflict) {
+			conflict = true
+			continue
+		} else if failure != nil {
+			err = failure
+			continue
+		}
+		v, p := moves[i].verb, moves[i].partition
+		m.written[p] = began
+		switch partition := zap.Int("partition", p); v {
+		case claim:
+			m.cfg.Log.Info("lease acquired", partition)
+		case ask:
+			m.cfg.Log.Info("lease requested", partition, zap.String("owner", leases[p].Owner))
+		case release:
+			m.cfg.Log.Info("lease released", partition, zap.String("next_owner", leases[p].NextOwner))
+			leases[p].mine = false
+		case renew, drain, withdraw:
+		}
+		if v == claim || s.keeps(leases[p]) {
+			m.services.prolong(serve, p, m.cfg.Duration*9/10-time.Since(began))
 		}
 	}
-
-	writes := plan(s, leases, m.rng)
-	for _, l := range writes {
-		if l.Owner == s.self && l.Since.Equal(s.now) {
-			m.claimed[l.Partition] = l.Since // before the write, whose reply may be lost
-		}
-	}
-	wait = m.cfg.Duration
-	for i, failure := range m.write(ctx, writes) {
-		switch l := writes[i]; {
-		case failure == nil:
-			m.logChange(leases[l.Partition], l)
-			if leases[l.Partition] = l; s.keeps(l) {
-				m.serve(serve, l.Partition, began)
-			}
-		case errors.Is(failure, tracking.ErrConflict):
-			wait, holding = retry/10, true
-		default:
-			wait, err = retry, failure
-		}
-	}
-	for _, l := range leases {
-		holding = holding || s.owns(l)
-	}
-	return min(wait, pause(s, leases)), holding, err
+	return conflict, err
 }
 
-// write swaps rows side by side, so that one slow write does not cost the other leases.
-func (m *Manager) write(ctx context.Context, rows []storage.Lease) []error {
-	errs := make([]error, len(rows))
-	var wg sync.WaitGroup
-	for i, l := range rows {
-		wg.Go(func() { _, errs[i] = m.cfg.Leases.Swap(ctx, l) })
+// watchForNamesake warns when leases in the worker's name outlast those of a process that has died.
+func (m *Manager) watchForNamesake(leases []State) {
+	switch seen := slices.ContainsFunc(leases, func(l State) bool { return l.Owner == m.cfg.WorkerID && !l.mine }); {
+	case !seen:
+		m.namesake = time.Time{}
+	case m.namesake.IsZero():
+		m.namesake = time.Now()
+	case time.Since(m.namesake) > 2*m.cfg.Duration:
+		m.cfg.Log.Warn("another worker has the same ID, so the two count as one; give each its own")
+		m.namesake = time.Now().Add(time.Hour)
 	}
-	wg.Wait()
-	return errs
-}
-
-func (m *Manager) logChange(old, l storage.Lease) {
-	switch {
-	case !l.Since.Equal(old.Since):
-		m.cfg.Log.Info("lease acquired", zap.Int("partition", l.Partition), zap.String("previous_owner", old.Owner))
-	case l.Owner == "" && old.Owner != "":
-		m.cfg.Log.Info("lease released", zap.Int("partition", l.Partition), zap.String("next_owner", l.NextOwner))
-	}
-}
-
-// serve starts or prolongs the work on a partition whose lease was written at began.
-func (m *Manager) serve(ctx context.Context, p int, began time.Time) {
-	left := m.cfg.Duration*9/10 - time.Since(began)
-	if sv := m.serving[p]; sv != nil {
-		sv.lapse.Reset(left)
-		return
-	}
-	if left <= 0 {
-		return
-	}
-	ctx, stop := context.WithCancel(ctx)
-	sv := &service{stop: stop, done: make(chan struct{})}
-	sv.lapse = time.AfterFunc(left, func() {
-		if ctx.Err() == nil {
-			m.cfg.Log.Warn("lease not renewed in time; pausing the partition", zap.Int("partition", p))
-		}
-		stop()
-	})
-	m.serving[p] = sv
-	m.wg.Go(func() {
-		m.cfg.Serve(ctx, storage.Queue(p))
-		close(sv.done)
-		select {
-		case m.drained <- struct{}{}:
-		default:
-		}
-	})
-}
-
-// reap forgets the services that have ended, and returns the partitions of the others.
-func (m *Manager) reap() map[int]bool {
-	busy := map[int]bool{}
-	for p, sv := range m.serving {
-		select {
-		case <-sv.done:
-			sv.lapse.Stop()
-			delete(m.serving, p)
-		default:
-			busy[p] = true
-		}
-	}
-	return busy
-}
-
-func (m *Manager) stopAll() {
-	for _, sv := range m.serving {
-		sv.lapse.Stop()
-		sv.stop()
-	}
-	m.wg.Wait()
 }

@@ -3,102 +3,104 @@ package partition
 import (
 	"math/rand/v2"
 	"time"
-
-	"github.com/taskhub-go/durable/internal/storage"
 )
+
+// verb is what a worker does to a partition's lease.
+type verb int
+
+const (
+	claim    verb = iota // take one that nobody owns
+	ask                  // steal another's: by request, where the scheme has one
+	withdraw             // take a request back
+	renew                // prolong what it holds, a request included
+	drain                // renew, and show that it is on its way out
+	release              // give it up, to the next owner if there is one
+)
+
+type move struct {
+	verb      verb
+	partition int
+}
+
+func (m move) takes() bool { return m.verb == claim || m.verb == ask }
 
 // standing is what a worker knows of itself in one pass.
 type standing struct {
 	self     string
-	now      time.Time
 	duration time.Duration
-	stopping bool
-	// claimed holds the Since of each lease that this process wrote. A row with
-	// its name and another Since is a namesake's, or from before a restart.
-	claimed map[int]time.Time
+	// leaving says that it should hold nothing.
+	leaving bool
+	// inheriting says that its app has just taken over, so that the owners it sees are about to leave.
+	inheriting bool
 	// busy holds the partitions that are being served, or have yet to drain.
 	busy map[int]bool
-}
-
-func (s standing) owns(l storage.Lease) bool {
-	return l.Owner == s.self && l.Since.Equal(s.claimed[l.Partition])
+	// fresh holds those whose leases it wrote too lately to renew them.
+	fresh map[int]bool
 }
 
 // keeps reports whether the worker should be serving the partition.
-func (s standing) keeps(l storage.Lease) bool { return s.owns(l) && !s.stopping && l.NextOwner == "" }
+func (s standing) keeps(l State) bool { return l.mine && !s.leaving && l.NextOwner == "" }
 
-// plan returns the rows that the worker should write, given one read of the table.
-//
-// A steal is a request: the thief sets NextOwner, the owner drains and clears
-// Owner, and the thief then claims the row. Any row is free once it has expired.
-func plan(s standing, leases []storage.Lease, rng *rand.Rand) []storage.Lease {
-	var writes []storage.Lease
+// plan returns the worker's moves, given one read of the leases.
+func plan(s standing, leases []State, rng *rand.Rand) (moves []move) {
 	owners := make([]string, len(leases))
 	for p, l := range leases {
-		if s.owns(l) || s.now.Before(l.Expires) {
-			if owners[p] = l.NextOwner; l.NextOwner == "" {
-				owners[p] = l.Owner
-			}
+		if owners[p] = l.NextOwner; l.NextOwner == "" {
+			owners[p] = l.Owner
 		}
-		switch promised := l.NextOwner == s.self && owners[p] == s.self; {
-		case s.owns(l):
-			if next, changed := s.maintain(l); changed {
-				writes = append(writes, next)
-			}
-		case promised && s.stopping:
-			l.NextOwner = ""
-			writes = append(writes, l)
-		case promised && l.Owner == "" && !s.busy[p]:
-			writes = append(writes, s.claim(l))
+		if v, needed := s.maintain(p, l); needed {
+			moves = append(moves, move{v, p})
 		}
 	}
-	if s.stopping {
-		return writes
+	if s.leaving {
+		return moves
 	}
 	claims, steal, stealing := balance(s.self, owners, rng)
 	for _, p := range claims {
 		if !s.busy[p] {
-			writes = append(writes, s.claim(leases[p]))
+			moves = append(moves, move{claim, p})
 		}
 	}
-	if l := leases[steal]; stealing && l.NextOwner == "" {
-		l.NextOwner = s.self
-		writes = append(writes, l)
+	if stealing && leases[steal].NextOwner == "" && !s.inheriting {
+		moves = append(moves, move{ask, steal})
 	}
-	return writes
+	return moves
 }
 
-func (s standing) claim(l storage.Lease) storage.Lease {
-	return storage.Lease{
-		Partition: l.Partition, Version: l.Version,
-		Owner: s.self, Since: s.now, Renewed: s.now, Expires: s.now.Add(s.duration),
+// maintain decides on a lease that the worker holds or has asked for.
+func (s standing) maintain(p int, l State) (v verb, needed bool) {
+	busy, stale := s.busy[p], !s.fresh[p]
+	switch {
+	case s.keeps(l):
+		return renew, stale || !busy || l.draining
+	case l.mine && busy:
+		return drain, stale || !l.draining
+	case l.mine:
+		return release, true
+	case s.leaving:
+		return withdraw, l.promised
+	case l.Owner == "" && !busy:
+		return claim, l.promised
+	default:
+		return renew, l.promised && stale
 	}
-}
-
-// maintain renews, drains or releases a lease that the worker owns.
-func (s standing) maintain(l storage.Lease) (next storage.Lease, changed bool) {
-	leaving, busy := !s.keeps(l), s.busy[l.Partition]
-	if age := s.now.Sub(l.Renewed); busy && l.Draining == leaving && age >= 0 && age < s.duration/5 {
-		return l, false
-	}
-	// On a release the new expiry is the time that NextOwner has to claim it.
-	l.Draining, l.Renewed, l.Expires = leaving && busy, s.now, s.now.Add(s.duration)
-	if leaving && !busy {
-		l.Owner = ""
-	}
-	return l, true
 }
 
 // pause returns how long the worker can wait before its next pass.
-func pause(s standing, leases []storage.Lease) time.Duration {
-	wait := s.duration / 3
+func pause(s standing, leases []State, moves []move) time.Duration {
+	wait, soon := s.duration/3, s.duration/20
+	for _, m := range moves {
+		if m.takes() {
+			wait = soon
+		}
+	}
 	for _, l := range leases {
-		switch left := l.Expires.Sub(s.now); {
-		case s.owns(l):
-		case left > 0 && (l.NextOwner == s.self || l.Draining):
-			wait = min(wait, s.duration/20)
-		case left > 0 && l.Owner != "":
-			wait = min(wait, left+time.Millisecond)
+		switch {
+		case l.mine || s.leaving:
+		case l.promised || l.draining || l.free() || s.inheriting:
+			wait = min(wait, soon)
+		case l.recheck > 0:
+			wait = min(wait, l.recheck)
 		}
 	}
 	return wait

@@ -7,7 +7,6 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -49,7 +48,7 @@ func NewLedger(office *mail.Office, large *largemessage.Store, finished func(tra
 }
 
 func (l *Ledger) situation() situation {
-	return situation{now: ids.Now(), copies: l.hub.Tracking != nil}
+	return situation{now: l.hub.Now(), copies: l.hub.Tracking != nil}
 }
 
 func (l *Ledger) checkpoint(r *record) *checkpoint {
@@ -127,7 +126,7 @@ func (l *Ledger) read(ctx context.Context, id string, get func() (tracking.Head,
 		r.owed = owed{unsent: r.notes.Outbox, inherited: true}
 		r.pointAt(head.State)
 		if isForeign(r.inst) {
-			r.adopt(ids.Now())
+			r.adopt(l.hub.Now())
 		}
 		return r, err
 	}

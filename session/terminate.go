@@ -6,7 +6,7 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/partition"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -27,7 +27,7 @@ func (l *Ledger) Terminate(ctx context.Context, request history.Message) error {
 		return l.office.Send(ctx, letter)
 	}
 
-	leases, err := l.hub.Leases.List(ctx)
+	_, leases, err := partition.Survey(ctx, l.hub)
 	if err != nil {
 		return err
 	}
@@ -36,8 +36,7 @@ func (l *Ledger) Terminate(ctx context.Context, request history.Message) error {
 		return err
 	}
 	// Loading sends the outbox again, so it would repeat what a worker is running.
-	// A lease with no version is one that the store cannot see.
-	if lease := leases[letter.Route.Queue]; lease.Version != "" && !lease.Held(ids.Now()) {
+	if leases[letter.Route.Queue].Owner == "" {
 		_ = l.terminate(ctx, request) // the message will see to it otherwise
 	}
 	return nil

@@ -92,6 +92,6 @@ func (h *Hub) request(ctx context.Context, id string, e history.Event) (history.
 	case in.Status.Finished():
 		err = fmt.Errorf("%w (%s)", ErrFinished, in.Status)
 	}
-	e.Time = ids.Now()
+	e.Time = h.store.Now()
 	return history.Message{ID: ids.New(), To: history.Address{InstanceID: id, Incarnation: extent.Instance.Incarnation}, Event: e}, extent, err
 }

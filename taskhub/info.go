@@ -6,15 +6,20 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/partition"
 )
 
 // Info describes a hub at one moment.
 type Info struct {
 	Name string
 	// Location says where the hub is kept. It holds no secret.
-	Location   string
-	CreatedAt  time.Time
-	Partitions []Partition
+	Location  string
+	CreatedAt time.Time
+	// App holds the app lease, or is "" if none does. NextApp is the one that a swap is waiting for.
+	App, NextApp string
+	// PartitionManager is that of the workers that hold partitions, or "" if none does.
+	PartitionManager PartitionManager
+	Partitions       []Partition
 	// WorkItems counts the activities that are waiting or running.
 	WorkItems int
 	// DeadLetters counts the messages that were set aside.
@@ -29,7 +34,10 @@ type Partition struct {
 	OwnedSince time.Time
 	// NextOwner is the worker that it is being handed to, if any.
 	NextOwner string
-	// Messages counts what is in the queue, timers that are not due included.
+	// Backlog counts the messages that are due, and that no worker has taken yet.
+	// Azure counts up to 31 of them, and past that gives the same as Messages.
+	Backlog int
+	// Messages counts all that is in the queue, timers that are not due included.
 	Messages int
 }
 
@@ -47,20 +55,27 @@ func (h *Hub) Info(ctx context.Context, _ *InfoOptions) (Info, error) {
 
 func (h *Hub) info(ctx context.Context) (Info, error) {
 	info := Info{Name: h.store.Name, Location: h.store.Location, CreatedAt: h.store.CreatedAt}
-	leases, err := h.store.Leases.List(ctx)
+	kind, leases, err := partition.Survey(ctx, h.store)
 	if err != nil {
 		return Info{}, err
 	}
-	now := time.Now()
-	for _, l := range leases {
-		p := Partition{Number: l.Partition}
-		if l.Held(now) {
-			p.Owner, p.OwnedSince = l.Owner, l.Since
+	info.PartitionManager = PartitionManager(kind)
+	seat, err := h.store.Seats.App(ctx)
+	if err != nil {
+		return Info{}, err
+	}
+	if info.NextApp = seat.Wanted; seat.Held {
+		info.App = seat.Holder
+	}
+	for n, l := range leases {
+		p := Partition{Number: n, Owner: l.Owner, NextOwner: l.NextOwner}
+		if l.Owner != "" {
+			p.OwnedSince = l.Since
 		}
-		if now.Before(l.Expires) {
-			p.NextOwner = l.NextOwner
+		if p.Messages, err = h.store.Queues.Count(ctx, storage.Queue(n)); err == nil && p.Messages > 0 {
+			p.Backlog, err = h.store.Queues.Backlog(ctx, storage.Queue(n))
 		}
-		if p.Messages, err = h.store.Queues.Count(ctx, storage.Queue(l.Partition)); err != nil {
+		if err != nil {
 			return Info{}, err
 		}
 		info.Partitions = append(info.Partitions, p)

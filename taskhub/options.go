@@ -91,11 +91,33 @@ func (o Options) check(info storage.Info) error {
 	return nil
 }
 
+// PartitionManager is a way for workers to share partitions. All the live workers
+// of a hub must use the same one. Each works on every store.
+type PartitionManager string
+
+const (
+	// TableManager keeps the leases in a table. A partition moves only once its
+	// owner has drained it. It is the default, and makes the fewest requests.
+	TableManager PartitionManager = "table"
+	// BlobManager keeps two leases on each partition: one that asks for it, and one
+	// that its owner gives up once drained. On Azure they are blob leases.
+	BlobManager PartitionManager = "blob"
+	// LegacyBlobManager keeps one, which is taken without asking. Both workers then
+	// read the partition for a moment, so an activity is likelier to run twice.
+	LegacyBlobManager PartitionManager = "legacy-blob"
+)
+
 // WorkerOptions configures [Hub.StartWorker].
 type WorkerOptions struct {
 	// ID names the worker in leases and logs. The default is made of the host's
 	// name, and is the same for one Hub value and different for every other.
 	ID string
+	// App names the deployment that the worker is part of, such as "blue". Of several
+	// on one hub, only the one that holds the app lease runs orchestrations, until
+	// it dies or [Hub.Swap] is called. All run activities. The default is "default".
+	App string
+	// PartitionManager must be that of the hub's live workers. The default is [TableManager].
+	PartitionManager PartitionManager
 	// MaxActivities bounds the activities that run at once. The default is 128.
 	MaxActivities int
 	// MaxOrchestrations bounds the episodes in progress at once; an instance that
@@ -107,13 +129,19 @@ type WorkerOptions struct {
 	CacheSize int
 	// LeaseDuration is how long a dead worker keeps its partitions, and
 	// LockDuration how long it keeps its messages. A live worker renews both.
-	// The defaults suit the store: 4 s on SQLite, and 30 s on Azure.
+	// The defaults suit the store: 4 s on SQLite, and 30 s on Azure, where the
+	// blob managers need a lease of 15 to 60 s.
 	LeaseDuration, LockDuration time.Duration
 }
 
 func (o WorkerOptions) withDefaults(id string, traits storage.Traits) (WorkerOptions, error) {
-	o.ID = cmp.Or(o.ID, id)
-	p := problems{limit.CheckName("worker ID", o.ID)}
+	o.ID, o.App, o.PartitionManager = cmp.Or(o.ID, id), cmp.Or(o.App, storage.DefaultApp), cmp.Or(o.PartitionManager, TableManager)
+	p := problems{limit.CheckName("worker ID", o.ID), limit.CheckName("app name", o.App)}
+	blobs := o.PartitionManager == BlobManager || o.PartitionManager == LegacyBlobManager
+	p.addIf(!blobs && o.PartitionManager != TableManager,
+		fmt.Sprintf("the partition manager is %.40q; use %s, %s or %s", o.PartitionManager, TableManager, BlobManager, LegacyBlobManager))
+	p.addIf(blobs && o.LeaseDuration != 0 && o.LeaseDuration != traits.SeatTime(o.LeaseDuration),
+		fmt.Sprintf("the lease duration is %v; on this store the %s manager needs %v to %v", o.LeaseDuration, o.PartitionManager, traits.MinSeat, traits.MaxSeat))
 	p.checkCount("MaxActivities", o.MaxActivities)
 	p.checkCount("MaxOrchestrations", o.MaxOrchestrations)
 	p.checkDuration("the lease duration", o.LeaseDuration, 100*time.Millisecond)

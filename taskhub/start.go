@@ -75,7 +75,7 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, o S
 
 	incarnation = ids.New()
 	to := history.Address{InstanceID: o.ID, Incarnation: incarnation, ExecutionID: incarnation}
-	e := history.Event{Kind: history.ExecutionStarted, Time: ids.Now(), Name: name, Payload: input, Target: to}
+	e := history.Event{Kind: history.ExecutionStarted, Time: h.store.Now(), Name: name, Payload: input, Target: to}
 	if len(o.Tags) > 0 {
 		e.Tags = maps.Clone(o.Tags)
 	}

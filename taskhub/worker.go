@@ -9,6 +9,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/partition"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/worker"
 )
@@ -22,6 +23,8 @@ type Worker struct {
 // StartWorker starts a worker, which runs until it is stopped or h is closed.
 // The context bounds this call only. If a worker with the same ID is running on
 // h already, StartWorker returns that one, and ignores reg and the other options.
+//
+// A worker whose registry has no orchestration holds no partitions.
 func (h *Hub) StartWorker(ctx context.Context, reg *task.Registry, options *WorkerOptions) (*Worker, error) {
 	w, err := h.startWorker(ctx, reg, orZero(options))
 	if err != nil {
@@ -38,7 +41,7 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 	if err != nil {
 		return nil, err
 	}
-	if _, err := h.store.Leases.List(ctx); err != nil {
+	if err := partition.Admit(ctx, h.store, partition.Kind(o.PartitionManager)); err != nil {
 		return nil, err
 	}
 
@@ -56,7 +59,7 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 	}
 	h.workers[o.ID] = &Worker{o.ID, worker.Start(worker.Config{
 		Office: h.office, Ledger: h.ledger, Executor: (*executor.Registry)(reg),
-		ID: o.ID, Log: h.log.With(zap.String("worker", o.ID)),
+		ID: o.ID, App: o.App, Manager: partition.Kind(o.PartitionManager), Log: h.log.With(zap.String("worker", o.ID)),
 		MaxOrchestrations: o.MaxOrchestrations, MaxActivities: o.MaxActivities, CacheSize: o.CacheSize,
 		LeaseDuration: o.LeaseDuration, LockDuration: o.LockDuration, MaxPollInterval: h.store.Traits.MaxPollInterval,
 	})}
@@ -73,6 +76,7 @@ func (w *Worker) ID() string { return w.id }
 func (w *Worker) Stop(ctx context.Context) error { return w.w.Stop(ctx) }
 
 // Wait blocks until the worker has ended. It returns nil after a stop, and an
-// error if the worker could not go on, which happens when its hub is deleted. A
-// worker rides out all other storage faults.
+// error if the worker could not go on, which happens when its hub is deleted, or
+// turns out to have workers with another [PartitionManager]. A worker rides out
+// all storage faults.
 func (w *Worker) Wait() error { return w.w.Wait() }

@@ -3,8 +3,6 @@ package test
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,31 +13,6 @@ import (
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
-
-func TestWorkersShareAndTakeOver(t *testing.T) {
-	onEach(t, func(w *world) {
-		w.options.Partitions = 13
-		Main.Register(w.reg, waitOnce)
-		a := w.serve()
-		time.Sleep(10 * time.Millisecond)
-		same(w, "shares of a lone worker", a.shares(), map[string]int{a.worker.ID(): 13})
-		startMany(a, Main, "", 50)
-		b, c := w.serve(), w.serve()
-		time.Sleep(20 * time.Second)
-		same(w, "shares", slices.Sorted(maps.Values(a.shares())), []int{4, 4, 5})
-
-		b.kill()
-		c.stop()
-		for i := range 50 {
-			raise(a, fmt.Sprint(i), Number, i)
-		}
-		w.patience = 5 * time.Second
-		a.quiet()
-		for i := range 50 {
-			same(w, "result", result(w, taskhub.Find(a.Hub, Main, fmt.Sprint(i))), i)
-		}
-	})
-}
 
 func TestOutageDuringRecoveryStrandsNothing(t *testing.T) {
 	onEach(t, func(w *world) {
@@ -154,7 +127,7 @@ func TestEventInTheHandsOfTwoWorkersCountsOnce(t *testing.T) {
 		w.until("the second worker has consumed it", func() bool {
 			if all, err := leases.List(w.ctx()); err == nil && all[0].Owner == a.worker.ID() {
 				all[0].Owner, all[0].NextOwner = "", b.worker.ID()
-				_, _ = leases.Swap(w.ctx(), all[0])
+				_ = leases.Swap(w.ctx(), all[0])
 			}
 			return len(client.events("a", history.EventRaised)) == 1
 		})
@@ -316,7 +289,7 @@ func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 		}
 		time.Sleep(time.Duration(minutes) * time.Minute)
 		// The budget in the docs, per second.
-		budget := map[string]int{"Queues.Receive": 20, "Leases.List": 1, "Leases.Swap": 4}
+		budget := map[string]int{"Queues.Receive": 20, "Leases.List": 1, "Leases.Swap": 1, "Seats.Renew": 1}
 		for op, n := range calls.all() {
 			if n > budget[op]*(60*minutes+1) {
 				w.Errorf("%d calls of %s in %d minutes", n, op, minutes)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -71,14 +72,16 @@ func (f fault) arm(p *process, n int64, calls *atomic.Int64) *process {
 	if p.w.azure() {
 		p.w.account.Play(azurite.Mischief{Reorder: true}) // so that the nth request is the same in each run
 		p.wire.Store(new(azurite.Hook(func(r azurite.Request, do func() error) error {
-			return strike(r.Op, r.Write, strings.HasSuffix(r.Resource, "partitions") || r.Op == "queue receive", do)
+			return strike(r.Op, r.Write, leaseResource.MatchString(r.Resource) || r.Op == "queue receive", do)
 		})))
 		return p
 	}
 	return p.intercept(func(c faulty.Call, do func() error) error {
-		return strike(c.Op, c.Write, strings.HasPrefix(c.Op, "Leases.") || c.Op == "Queues.Receive" || c.Op == "Queues.Reveal", do)
+		return strike(c.Op, c.Write, strings.HasPrefix(c.Op, "Leases.") || strings.HasPrefix(c.Op, "Seats.") || c.Op == "Queues.Receive" || c.Op == "Queues.Reveal", do)
 	})
 }
+
+var leaseResource = regexp.MustCompile(`(partitions|-applease|-leases)$`)
 
 func TestFaultAtEachCallOfAWorker(t *testing.T) {
 	const Word = task.Event[string]("Word")

@@ -107,13 +107,22 @@ type world struct {
 // onAzure gives the account the timings of SQLite, so that one set of expectations fits both.
 func (w *world) onAzure(hook azurite.Hook) taskhub.Storage {
 	store := azure.ConnectionString(w.account.ConnectionString(), azure.Transport(w.account.Transport(hook)))
-	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
-		hub, err := storage.Open(ctx, store, spec)
-		if err == nil {
-			hub.Traits.LeaseDuration, hub.Traits.LockDuration, hub.Traits.MaxPollInterval = 4*time.Second, 4*time.Second, 250*time.Millisecond
-		}
-		return hub, err
-	})
+	return altered(func(hub *storage.Hub) {
+		hub.Traits.LeaseDuration, hub.Traits.LockDuration, hub.Traits.MaxPollInterval = 4*time.Second, 4*time.Second, 250*time.Millisecond
+	})(store)
+}
+
+// altered wraps a store so that each hub is changed as it is opened.
+func altered(change func(*storage.Hub)) func(taskhub.Storage) taskhub.Storage {
+	return func(store taskhub.Storage) taskhub.Storage {
+		return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
+			hub, err := storage.Open(ctx, store, spec)
+			if err == nil {
+				change(hub)
+			}
+			return hub, err
+		})
+	}
 }
 
 // process is an open hub whose storage calls can be interfered with.

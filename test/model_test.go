@@ -11,7 +11,10 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/internal/storage/storagetest"
+	"github.com/taskhub-go/durable/storage/memory"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -286,6 +289,10 @@ func TestLongTimersFireOnceAndNeverEarly(t *testing.T) {
 	onEach(t, func(w *world) {
 		w.options.Partitions, w.options.MaxPollInterval, w.patience = 1, 2*day, 800*day
 		w.worker.LeaseDuration, w.worker.LockDuration = 20*day, 7*day
+		if w.azure() { // whose app lease would take two years of renewals
+			seats := storagetest.Open(w.T, memory.New(), "seats").Seats
+			w.wrap = altered(func(hub *storage.Hub) { hub.Seats, hub.Traits.MaxSeat = seats, 0 })
+		}
 		Main.Register(w.reg, func(ctx *task.Context, days int) (int, error) {
 			due := ctx.Now().Add(time.Duration(days) * day)
 			_, err := ctx.TimerAt(due).Await()

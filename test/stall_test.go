@@ -78,6 +78,7 @@ func TestChangedCodeStallsUntilRolledBack(t *testing.T) {
 
 func TestUnknownOrchestrationWaitsForItsCode(t *testing.T) {
 	onEach(t, func(w *world) {
+		Text.Register(w.reg, func(*task.Context, string) (string, error) { return "", nil })
 		p := w.serve()
 		run, doomed := start(p, Main, "a", 0), start(p, Child, "b", 0)
 		w.mentions(p.stalled("a"), "orchestration Main is not registered")

@@ -35,7 +35,8 @@ type Config struct {
 	Office   *mail.Office
 	Ledger   *session.Ledger
 	Executor executor.Executor
-	ID       string
+	ID, App  string
+	Manager  partition.Kind
 	Log      *zap.Logger
 
 	MaxOrchestrations, MaxActivities, CacheSize  int
@@ -84,7 +85,8 @@ func (w *Worker) run() {
 		Concurrency: cfg.MaxOrchestrations, CacheSize: cfg.CacheSize, Log: cfg.Log.Named("session"), CodeLog: cfg.Log,
 	})
 	partitions := partition.NewManager(partition.Config{
-		Leases: cfg.Office.Hub.Leases, WorkerID: cfg.ID, Duration: cfg.LeaseDuration, Log: cfg.Log.Named("partition"),
+		Hub: cfg.Office.Hub, Kind: cfg.Manager, WorkerID: cfg.ID, App: cfg.App, Duration: cfg.LeaseDuration,
+		Log: cfg.Log.Named("partition"), Able: cfg.Executor.Orchestrates,
 		Serve: func(ctx context.Context, q storage.Queue) { sessions.Serve(ctx, w.patience, w.cleanup, q) },
 	})
 

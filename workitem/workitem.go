@@ -85,6 +85,6 @@ func report(ctx context.Context, o *mail.Office, d *mail.Delivery, problem strin
 }
 
 func reply(o *mail.Office, d *mail.Delivery, e history.Event) mail.Letter {
-	e.Step, e.Time = d.Event.Step, ids.Now()
+	e.Step, e.Time = d.Event.Step, o.Hub.Now()
 	return controlqueue.Address(o.Hub, history.Message{ID: ids.New(), To: d.To, From: d.To, Event: e})
 }

@@ -64,6 +64,11 @@ func (a *Account) giveBack() {
 		req := httptest.NewRequest(http.MethodDelete, "https://"+a.Host(r.service)+"/"+a.Name+"/"+path, nil)
 		req.Header.Set("Accept", "application/json;odata=nometadata")
 		a.sign(req)
+		if strings.HasSuffix(r.name, "-applease") {
+			free := httptest.NewRequest(http.MethodPut, req.URL.String()+"&comp=lease", nil)
+			free.Header = http.Header{"X-Ms-Lease-Action": {"break"}, "X-Ms-Lease-Break-Period": {"0"}}
+			_, _ = forward(&call{Request: free, service: r.service}) // it may have no lease
+		}
 		if reply, err := forward(&call{Request: req, service: r.service}); err != nil || reply.status >= 300 {
 			a.t.Errorf("cannot delete %v: %v, %v", r, reply, err)
 			return

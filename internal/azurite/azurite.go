@@ -2,7 +2,7 @@
 // transport that is as strict and as unhelpful as the real service may be.
 //
 // It works under testing/synctest: a request takes no time on the fake clock, and
-// queue messages come due by it. A package's TestMain must go through [Main].
+// messages come due and leases end by it. A package's TestMain must go through [Main].
 package azurite
 
 import (

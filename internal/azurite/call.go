@@ -66,6 +66,10 @@ func (c *call) verb() string {
 	switch {
 	case c.URL.Query().Get("comp") == "list":
 		return "list"
+	case c.URL.Query().Get("comp") == "lease":
+		return "lease"
+	case c.URL.Query().Has("peekonly"):
+		return "peek"
 	case c.resource == "$batch":
 		if match := batchTable.FindSubmatch(c.body); match != nil {
 			c.resource = string(match[1])
@@ -112,7 +116,7 @@ func forward(c *call) (r reply, err error) {
 	u := *c.URL
 	u.Scheme, u.Host = "http", emulator.hosts[c.service]
 	header := c.Header.Clone()
-	if c.service == "queue" {
+	if c.service != "table" {
 		header.Set("Test-Clock", strconv.FormatInt(time.Now().UnixMilli(), 10))
 	}
 	outside(func() {

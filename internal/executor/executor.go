@@ -39,6 +39,8 @@ func Termination(reason string) *history.Failure {
 type Executor interface {
 	Orchestration(name string) (Orchestration, bool)
 	Activity(name string) (Activity, bool)
+	// Orchestrates reports whether it has any code that needs a partition. That can change.
+	Orchestrates() bool
 }
 
 // Orchestration makes an execution that has played no history yet.
@@ -115,4 +117,11 @@ func (r *Registry) Activity(name string) (Activity, bool) {
 	defer r.mu.RUnlock()
 	a, ok := r.activities[name]
 	return a, ok
+}
+
+// Orchestrates implements [Executor].
+func (r *Registry) Orchestrates() bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.orchestrations) > 0
 }

@@ -73,7 +73,7 @@ func (o *Office) BuryLetter(ctx context.Context, l Letter, reason string) error 
 func (o *Office) bury(ctx context.Context, m history.Message, q storage.Queue, body []byte, id, reason string) error {
 	data, err := json.Marshal(DeadLetter{
 		Queue: q, InstanceID: m.To.InstanceID, Kind: m.Event.Kind, Name: m.Event.Name,
-		Reason: reason, Time: ids.Now(), Body: body,
+		Reason: reason, Time: o.Hub.Now(), Body: body,
 	})
 	if err != nil {
 		return err
@@ -137,7 +137,7 @@ func (o *Office) RetryDead(ctx context.Context, id string) error {
 	if e, undecodable := o.Hub.Codec.Decode(dl.Body); undecodable == nil && e.Blob == "" {
 		// With its old ID it could be buried again under the name about to be
 		// deleted, and with its old stamp it could be too old to accept.
-		e.ID, e.Keyed, e.Event.Time = ids.Derive(e.ID, "retry", dl.Time.String()), true, ids.Now()
+		e.ID, e.Keyed, e.Event.Time = ids.Derive(e.ID, "retry", dl.Time.String()), true, o.Hub.Now()
 		err = o.Send(ctx, Letter{e.Message, Route{Queue: dl.Queue}})
 	} else {
 		_, err = o.Hub.Queues.Send(ctx, []storage.Outgoing{{Queue: dl.Queue, Body: dl.Body}})

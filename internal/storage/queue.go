@@ -44,6 +44,9 @@ type Queues interface {
 	Reveal(ctx context.Context, q Queue) error
 	// Count returns the number of messages, locked and delayed ones included.
 	Count(ctx context.Context, q Queue) (int, error)
+	// Backlog returns the number of messages that are due and not locked. Past
+	// Traits.ReceiveBatch a back end that cannot tell returns what Count does.
+	Backlog(ctx context.Context, q Queue) (int, error)
 }
 
 // Lock is a reader's timed hold on a message.

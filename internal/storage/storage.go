@@ -7,6 +7,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -73,6 +75,7 @@ type Hub struct {
 	Codec    Codec
 	Queues   Queues
 	Leases   Leases
+	Seats    Seats
 	Blobs    Blobs
 	// A back end sets one of Tracking and Atomic. Where both are set, because
 	// the user supplied a store, the instances are in Tracking.
@@ -85,7 +88,13 @@ type Hub struct {
 	Delete func(ctx context.Context) error
 	// Close frees the handle. Calls made afterwards fail with ErrClosed.
 	Close func() error
+
+	// Skew sets this handle's clock apart from the machine's, so that one test can have several.
+	Skew time.Duration
 }
+
+// Now returns the time for anything that is stored, or compared with what is.
+func (h *Hub) Now() time.Time { return ids.Now().Add(h.Skew) }
 
 // Traits are a back end's limits, and the timings that suit it.
 type Traits struct {
@@ -100,8 +109,15 @@ type Traits struct {
 	MaxDelay time.Duration
 	// DelayStep, unless zero, is the unit to which delays and locks are rounded up.
 	DelayStep time.Duration
+	// MinSeat and MaxSeat, unless zero, bound the time for which a seat can be taken.
+	MinSeat, MaxSeat time.Duration
 	// The defaults of the options of the same names.
 	LeaseDuration, LockDuration, MaxPollInterval time.Duration
+}
+
+// SeatTime returns the nearest to d for which a seat can be taken.
+func (t Traits) SeatTime(d time.Duration) time.Duration {
+	return min(max(d, t.MinSeat), cmp.Or(t.MaxSeat, d))
 }
 
 // Holds reports whether a payload is small enough to be tracked as it is.
@@ -124,28 +140,3 @@ func (t Traits) Round(d time.Duration) time.Duration {
 	}
 	return (d + t.DelayStep - 1).Truncate(t.DelayStep)
 }
-
-// Leases keeps one row for each partition.
-type Leases interface {
-	// List returns every row, in partition order.
-	List(ctx context.Context) ([]Lease, error)
-	// Swap replaces a row and returns its new version. It fails with
-	// tracking.ErrConflict unless l.Version is the stored one.
-	Swap(ctx context.Context, l Lease) (tracking.Version, error)
-}
-
-// Lease is the state of one partition.
-type Lease struct {
-	Partition int              `json:"-"`
-	Version   tracking.Version `json:"-"`
-	Owner     string           `json:"owner,omitzero"`
-	// NextOwner has asked the owner to hand the partition over.
-	NextOwner string    `json:"nextOwner,omitzero"`
-	Draining  bool      `json:"draining,omitzero"`
-	Since     time.Time `json:"since,omitzero"`
-	Renewed   time.Time `json:"renewed,omitzero"`
-	Expires   time.Time `json:"expires,omitzero"`
-}
-
-// Held reports whether the lease has an owner whose time has not run out.
-func (l Lease) Held(now time.Time) bool { return l.Owner != "" && now.Before(l.Expires) }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/azurite"
@@ -170,7 +169,7 @@ func TestALaterFormatIsRefused(t *testing.T) {
 		h := b.raw(nil)
 		row := h.leaseRow(storage.Lease{}, identity{ID: "x", Format: format + 1})
 		row.setText("PartitionKey", emptyKey)
-		b.overwrite(h.partitions, aztables.UpdateModeReplace, row)
+		must(h.partitions.transact(b.ctx(), []write{upsert(row)}))(b)
 		_, err := b.open(storeOf(b.account, readOnly(b)), taskhub.Options{})
 		refused(b, err, nil, "newer release")
 	})

@@ -34,6 +34,8 @@ var traits = storage.Traits{
 	ReceiveBatch:    32,
 	MaxDelay:        7 * 24 * time.Hour,
 	DelayStep:       time.Second,
+	MinSeat:         15 * time.Second,
+	MaxSeat:         time.Minute,
 	LeaseDuration:   30 * time.Second,
 	LockDuration:    30 * time.Second,
 	MaxPollInterval: 9 * time.Second,

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -83,6 +84,17 @@ func (b *bed) worker() *taskhub.Hub {
 	hub := b.client(nil)
 	must(hub.StartWorker(b.ctx(), b.reg, nil))(b)
 	return hub
+}
+
+// mortal returns a client, and what cuts it off for good.
+func (b *bed) mortal() (hub *taskhub.Hub, kill func()) {
+	var dead atomic.Bool
+	return b.client(func(_ azurite.Request, do func() error) error {
+		if dead.Load() {
+			return errors.New("dead")
+		}
+		return do()
+	}), func() { dead.Store(true) }
 }
 
 // raw opens the hub below the engine.

@@ -32,7 +32,7 @@ var ifAbsent = &blockblob.UploadOptions{AccessConditions: &blob.AccessConditions
 
 func (h blobs) Put(ctx context.Context, b storage.Blob) error {
 	upload := func() error {
-		_, err := h.large.NewBlockBlobClient(b.Name).Upload(ctx, streaming.NopCloser(bytes.NewReader(b.Data)), nil)
+		_, err := h.large.NewBlockBlobClient(b.Name).Upload(ctx, reader(b.Data), nil)
 		return explain(err)
 	}
 	if err := upload(); !hasCode(err, "ContainerNotFound") {
@@ -81,20 +81,27 @@ func (h blobs) List(ctx context.Context, prefix, token string, size int) (names 
 	return names, orZero(page.NextMarker), nil
 }
 
-// download streams, since the SDK's other ways can mix two versions of a blob.
+func reader(data []byte) io.ReadSeekCloser { return streaming.NopCloser(bytes.NewReader(data)) }
+
 func download(ctx context.Context, c *container.Client, name string) ([]byte, error) {
-	resp, err := c.NewBlobClient(name).DownloadStream(ctx, nil)
+	data, _, err := fetchBlob(ctx, c.NewBlobClient(name))
+	return data, err
+}
+
+// fetchBlob streams, since the SDK's other ways can mix two versions of a blob.
+func fetchBlob(ctx context.Context, b *blob.Client) ([]byte, blob.DownloadStreamResponse, error) {
+	resp, err := b.DownloadStream(ctx, nil)
 	if err = explain(err); hasCode(err, "BlobNotFound", "ContainerNotFound", "ContainerBeingDeleted") {
-		return nil, storage.ErrNoBlob
+		return nil, resp, storage.ErrNoBlob
 	} else if err != nil {
-		return nil, err
+		return nil, resp, err
 	}
 	defer resp.Body.Close()
 	if orZero(resp.ContentLength) > maxBlob {
-		return nil, fmt.Errorf("%w: it has more than %d bytes", tracking.ErrCorrupt, maxBlob)
+		return nil, resp, fmt.Errorf("%w: it has more than %d bytes", tracking.ErrCorrupt, maxBlob)
 	}
 	data, err := io.ReadAll(resp.Body)
-	return data, explain(err)
+	return data, resp, explain(err)
 }
 
 // fetch returns the text of a compressed blob.

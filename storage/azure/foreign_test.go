@@ -42,7 +42,7 @@ func (b *bed) plant(samples ...hubSample) *hub {
 	b.Helper()
 	h := b.raw(nil)
 	for p := range 4 {
-		b.overwrite(h.partitions, aztables.UpdateModeReplace, entity{"PartitionKey": encode(emptyKey), "RowKey": encode(h.queueName(storage.Queue(p)))})
+		must(h.partitions.transact(b.ctx(), []write{upsert(newEntity(emptyKey, h.queueName(storage.Queue(p))))}))(b)
 	}
 	for _, s := range samples {
 		b.overwrite(h.history, aztables.UpdateModeReplace, s.HistoryTable...)
@@ -348,6 +348,7 @@ func TestTheFrameworksInstancesWithoutTheirBlobsCanBeListedAndPurged(t *testing.
 
 func TestTheFrameworksEntitiesAreLeftAlone(t *testing.T) {
 	inBed(t, func(b *bed) {
+		programs(b.reg)
 		h := b.plant(sample[cases[hubSample]](b, "hubs").Cases[6])
 		before, hub := b.rows(h.history), b.worker()
 		ok(b, taskhub.Raise(b.ctx(), hub, "@counter@k", Approve, "", nil))
@@ -359,6 +360,7 @@ func TestTheFrameworksEntitiesAreLeftAlone(t *testing.T) {
 
 func TestTheFrameworksSuspendedInstanceStaysSo(t *testing.T) {
 	inBed(t, func(b *bed) {
+		programs(b.reg)
 		s := sample[cases[hubSample]](b, "hubs").Cases[1]
 		row, _ := b.statusRow("suspended")
 		rows := slices.DeleteFunc(s.HistoryTable, func(r entity) bool {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -75,7 +76,7 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (_ *sto
 	}
 	return &storage.Hub{
 		Info: h.info, Location: a.blob, Traits: traits, Codec: codec{},
-		Queues: queues{h}, Leases: leases{h}, Blobs: blobs{h}, Tracking: tracker{h},
+		Queues: queues{h}, Leases: leases{h}, Seats: seats{h, new(sync.Map)}, Blobs: blobs{h}, Tracking: tracker{h},
 		Delete: h.delete, Close: h.Close,
 	}, nil
 }
@@ -161,17 +162,22 @@ func identityOf(rows []entity) (id identity, err error) {
 	return id, nil
 }
 
+const infoBlob = "taskhub.json"
+
+// hubBlob is the content of infoBlob.
+type hubBlob struct {
+	TaskHubName, CreatedAt string
+	PartitionCount         int
+}
+
 func (h *hub) readInfoBlob(ctx context.Context) (storage.Info, error) {
-	data, err := download(ctx, h.container(blobLeases), "taskhub.json")
+	data, err := download(ctx, h.container(blobLeases), infoBlob)
 	if errors.Is(err, storage.ErrNoBlob) {
 		return storage.Info{}, storage.ErrNoHub
 	} else if err != nil {
 		return storage.Info{}, err
 	}
-	var stored struct {
-		TaskHubName, CreatedAt string
-		PartitionCount         int
-	}
+	var stored hubBlob
 	if json.Unmarshal(data, &stored) != nil || stored.PartitionCount < 1 || stored.PartitionCount >= transactionWrites {
 		return storage.Info{}, fmt.Errorf("blob taskhub.json in container %s gives no partition count; repair it", h.name+blobLeases)
 	}

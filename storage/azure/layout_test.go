@@ -238,6 +238,8 @@ func TestResourcesMatchTheFrameworks(t *testing.T) {
 	inBed(t, func(b *bed) {
 		hub := must(b.open(storeOf(b.account, nil), taskhub.Options{Partitions: 2}))(b)
 		h := b.raw(nil)
+		programs(b.reg)
+		same(b, "app lease", string(must(download(b.ctx(), h.container(appLease), "ordershub-appleaseinfo"))(b)), "{}")
 		for _, c := range sample[cases[resourceSample]](b, "resources").Cases[:2] {
 			if c.State == "owned" {
 				must(hub.StartWorker(b.ctx(), b.reg, &taskhub.WorkerOptions{ID: "worker-1"}))(b)
@@ -251,7 +253,6 @@ func TestResourcesMatchTheFrameworks(t *testing.T) {
 					leaves(b, encode(c.PartitionRows[i]), "At", "Since", "Renewal"))
 			}
 		}
-		same(b, "app lease", string(must(download(b.ctx(), h.container(appLease), "ordershub-appleaseinfo"))(b)), "{}")
 
 		ok(b, blobs{h}.Put(b.ctx(), storage.Blob{Name: "b"}))
 		ok(b, hub.Delete(b.ctx(), nil))

@@ -1,9 +1,12 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -53,16 +56,18 @@ func (h leases) list(ctx context.Context) ([]storage.Lease, error) {
 	return list, nil
 }
 
-func (h leases) Swap(ctx context.Context, l storage.Lease) (tracking.Version, error) {
-	if l.Version == "" && h.tableless {
-		// The table is made only now, so that a client leaves such a hub as it is.
-		if err := h.createPartitions(ctx, h.info.Partitions, h.identity); err != nil {
-			return "", err
+func (h leases) Swap(ctx context.Context, rows ...storage.Lease) error {
+	writes := make([]write, len(rows))
+	for i, l := range rows {
+		if l.Version == "" && h.tableless {
+			// The table is made only now, so that a client leaves such a hub as it is.
+			return cmp.Or(h.createPartitions(ctx, h.info.Partitions, h.identity), tracking.ErrConflict)
 		}
-		return "", tracking.ErrConflict
+		writes[i] = write{aztables.TransactionTypeUpdateReplace, h.leaseRow(l, h.identity), string(l.Version)}
+		writes[i].Entity.setText("PartitionKey", emptyKey)
 	}
-	etag, err := h.partitions.put(renewing(ctx), h.leaseRow(l, h.identity), string(l.Version))
-	return tracking.Version(etag), err
+	_, err := h.partitions.transact(renewing(ctx), writes)
+	return asConflict(err)
 }
 
 func (h *hub) leaseRow(l storage.Lease, id identity) entity {

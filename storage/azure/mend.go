@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -21,18 +22,10 @@ import (
 const emptyKey = "^empty"
 
 func mendTableRequest(req *policy.Request) (*http.Response, error) {
-	u := req.Raw().URL
-	if strings.HasSuffix(u.Path, "/$batch") {
-		return withBody(req, doubleQuotes)
-	}
-	keyless := strings.Contains(u.Path, "(PartitionKey='"+emptyKey+"',")
-	if keyless {
-		u.Path, u.RawPath = strings.Replace(u.Path, emptyKey, "", 1), strings.Replace(u.RawPath, "%5E"+emptyKey[1:], "", 1)
+	if strings.HasSuffix(req.Raw().URL.Path, "/$batch") {
+		return withBody(req, mendKeys)
 	}
 	return withBody(req, func(body []byte) []byte {
-		if keyless {
-			body = bytes.Replace(body, []byte(`"PartitionKey":"`+emptyKey+`"`), []byte(`"PartitionKey":""`), 1)
-		}
 		return toASCII(body, func(out []byte, r rune) []byte {
 			for _, unit := range utf16.AppendRune(nil, r) {
 				out = fmt.Appendf(out, `\u%04x`, unit)
@@ -42,12 +35,16 @@ func mendTableRequest(req *policy.Request) (*http.Response, error) {
 	})
 }
 
-// doubleQuotes does to the keys in a transaction's URLs what the SDK does only elsewhere.
-func doubleQuotes(body []byte) []byte {
+// mendKeys removes emptyKey from a transaction, and doubles the quotes in the
+// keys of its URLs, as the SDK does only elsewhere.
+func mendKeys(body []byte) []byte {
 	out := make([]byte, 0, len(body))
 	for line := range bytes.Lines(body) {
 		if bytes.HasSuffix(line, []byte(" HTTP/1.1\r\n")) { // a line of JSON ends in a brace
 			line = bytes.ReplaceAll(line, []byte("%27"), []byte("%27%27"))
+			line = bytes.Replace(line, []byte("(PartitionKey='"+url.PathEscape(emptyKey)+"',"), []byte("(PartitionKey='',"), 1)
+		} else {
+			line = bytes.Replace(line, []byte(`"PartitionKey":"`+emptyKey+`"`), []byte(`"PartitionKey":""`), 1)
 		}
 		out = append(out, line...)
 	}

@@ -138,6 +138,14 @@ func (h queues) Count(ctx context.Context, q storage.Queue) (int, error) {
 	return int(orZero(resp.ApproximateMessagesCount)), explain(err)
 }
 
+func (h queues) Backlog(ctx context.Context, q storage.Queue) (int, error) {
+	resp, err := h.client(q).PeekMessages(ctx, &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(traits.ReceiveBatch))})
+	if len(resp.Messages) == traits.ReceiveBatch {
+		return h.Count(ctx, q)
+	}
+	return len(resp.Messages), explain(err)
+}
+
 // plainBytes bounds a message that is sent as it is, escapes included.
 const plainBytes = 63 << 10
 

@@ -8,9 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/lease"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue"
 	"golang.org/x/sync/errgroup"
 
@@ -93,13 +94,16 @@ func createContainer(ctx context.Context, c *container.Client) error {
 	return allow(err, "ContainerAlreadyExists")
 }
 
+func createBlob(ctx context.Context, b *blockblob.Client, data []byte) error {
+	_, err := b.Upload(ctx, reader(data), ifAbsent)
+	return allow(err, "BlobAlreadyExists", "ConditionNotMet")
+}
+
 func (h *hub) createAppLease(ctx context.Context) error {
-	c := h.container(appLease)
-	if err := createContainer(ctx, c); err != nil {
+	if err := createContainer(ctx, h.container(appLease)); err != nil {
 		return err
 	}
-	_, err := c.NewBlockBlobClient(h.name+"-appleaseinfo").Upload(ctx, streaming.NopCloser(strings.NewReader("{}")), ifAbsent)
-	return allow(err, "BlobAlreadyExists", "ConditionNotMet")
+	return createBlob(ctx, h.appBlob(), []byte("{}"))
 }
 
 // createPartitions succeeds too if another has done it.
@@ -120,10 +124,7 @@ func (h *hub) createPartitions(ctx context.Context, count int, id identity) erro
 // delete removes last what makes the hub exist, so that it can be repeated if it is cut off.
 func (h *hub) delete(ctx context.Context) error {
 	dropContainer := func(suffix string) func(context.Context) error {
-		return func(ctx context.Context) error {
-			_, err := h.container(suffix).Delete(ctx, nil)
-			return allow(err, "ContainerNotFound", "ContainerBeingDeleted")
-		}
+		return func(ctx context.Context) error { return h.dropContainer(ctx, suffix) }
 	}
 	for _, step := range []func(context.Context) error{
 		h.dropQueues, h.history.drop, h.instances.drop,
@@ -135,6 +136,21 @@ func (h *hub) delete(ctx context.Context) error {
 	}
 	h.ended.CompareAndSwap(nil, &storage.ErrNoHub)
 	return nil
+}
+
+// dropContainer breaks a lease that is in the way, as often as a worker takes it again.
+func (h *hub) dropContainer(ctx context.Context, suffix string) error {
+	for {
+		_, err := h.container(suffix).Delete(ctx, nil)
+		if err = allow(err, "ContainerNotFound", "ContainerBeingDeleted"); !hasCode(err, "LeaseIdMissing") {
+			return err
+		}
+		holder, _ := lease.NewContainerClient(h.container(suffix), nil) // a break needs no ID
+		_, err = holder.BreakLease(ctx, &lease.ContainerBreakOptions{BreakPeriod: new(int32(0))})
+		if err = allow(err, "LeaseNotPresentWithLeaseOperation", "ContainerNotFound"); err != nil {
+			return err
+		}
+	}
 }
 
 // dropQueues lists the control queues, since a creator that lost a race may have made more than the hub uses.

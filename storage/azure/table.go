@@ -1,7 +1,6 @@
 package azure
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -35,7 +34,6 @@ func (t table) put(ctx context.Context, e entity, etag string) (string, error) {
 		resp, err := t.client.AddEntity(ctx, encode(e), nil)
 		return string(resp.ETag), asConflict(explain(err))
 	}
-	e.setText("PartitionKey", cmp.Or(e.partitionKey(), emptyKey))
 	resp, err := t.client.UpdateEntity(ctx, encode(e), &aztables.UpdateEntityOptions{IfMatch: new(azcore.ETag(etag)), UpdateMode: aztables.UpdateModeReplace})
 	return string(resp.ETag), asConflict(explain(err))
 }

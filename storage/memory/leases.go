@@ -1,7 +1,9 @@
 package memory
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/taskhub-go/durable/internal/storage"
@@ -18,14 +20,37 @@ func (h leases) List(ctx context.Context) (all []storage.Lease, err error) {
 	return all, err
 }
 
-func (h leases) Swap(ctx context.Context, l storage.Lease) (tracking.Version, error) {
-	err := h.do(ctx, func() error {
-		if h.leases[l.Partition].Version != l.Version {
+func (h leases) Swap(ctx context.Context, rows ...storage.Lease) error {
+	return h.do(ctx, func() error {
+		if slices.ContainsFunc(rows, func(l storage.Lease) bool { return h.leases[l.Partition].Version != l.Version }) {
 			return tracking.ErrConflict
 		}
-		l.Version = h.nextVersion()
-		h.leases[l.Partition] = l
+		for _, l := range rows {
+			l.Version = h.nextVersion()
+			h.leases[l.Partition] = l
+		}
 		return nil
 	})
-	return l.Version, err
+}
+
+type seatTable struct{ *handle }
+
+func (h seatTable) All(ctx context.Context) (all []storage.SeatRow, err error) {
+	err = h.do(ctx, func() error {
+		all = slices.Collect(maps.Values(h.seats))
+		return nil
+	})
+	return all, err
+}
+
+func (h seatTable) Update(ctx context.Context, kind storage.SeatKind, partition int, change func(*storage.SeatRow) error) error {
+	return h.do(ctx, func() error {
+		key := storage.Seat{Kind: kind, Partition: partition}
+		row := cmp.Or(h.seats[key], storage.SeatRow{Seat: key})
+		if err := change(&row); err != nil {
+			return err
+		}
+		h.seats[key] = row
+		return nil
+	})
 }

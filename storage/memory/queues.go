@@ -155,3 +155,16 @@ func (h queues) Count(ctx context.Context, q storage.Queue) (n int, err error) {
 	})
 	return n, err
 }
+
+func (h queues) Backlog(ctx context.Context, q storage.Queue) (n int, err error) {
+	err = h.do(ctx, func() error {
+		now := time.Now()
+		for _, m := range h.queues[q].ordered {
+			if !m.due.After(now) && !m.lockedUntil.After(now) {
+				n++
+			}
+		}
+		return nil
+	})
+	return n, err
+}

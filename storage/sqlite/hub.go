@@ -55,6 +55,7 @@ func (d *db) deleteHub(ctx context.Context) error {
 			"DELETE FROM messages WHERE hub = ?",
 			"DELETE FROM blobs WHERE hub = ?",
 			"DELETE FROM leases WHERE hub = ?",
+			"DELETE FROM seats WHERE hub = ?",
 			"DELETE FROM hubs WHERE key = ?",
 		} {
 			if err := c.query(sql).int(d.hub).run(); err != nil {

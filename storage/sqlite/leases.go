@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strconv"
 
 	"github.com/taskhub-go/durable/internal/storage"
@@ -26,17 +27,55 @@ func (d leases) List(ctx context.Context) ([]storage.Lease, error) {
 	})
 }
 
-func (d leases) Swap(ctx context.Context, l storage.Lease) (tracking.Version, error) {
-	text, err := json.Marshal(l)
-	if err != nil {
-		return "", err
-	}
-	version, _ := strconv.ParseInt(string(l.Version), 10, 64) // zero matches no row
-	err = d.write(ctx, func(c *conn) error {
-		return orConflict(c.query("UPDATE leases SET lease = ?, version = version + 1 WHERE hub = ? AND partition = ? AND version = ?").
-			text(string(text)).int(d.hub, int64(l.Partition), version).changed())
+func (d leases) Swap(ctx context.Context, rows ...storage.Lease) error {
+	return d.write(ctx, func(c *conn) error {
+		for _, l := range rows {
+			text, err := json.Marshal(l)
+			if err != nil {
+				return err
+			}
+			version, _ := strconv.ParseInt(string(l.Version), 10, 64) // zero matches no row
+			err = orConflict(c.query("UPDATE leases SET lease = ?, version = version + 1 WHERE hub = ? AND partition = ? AND version = ?").
+				text(string(text)).int(d.hub, int64(l.Partition), version).changed())
+			if err != nil {
+				return err
+			}
+		}
+		return nil
 	})
-	return tracking.Version(strconv.FormatInt(version+1, 10)), err
+}
+
+type seatTable struct{ *db }
+
+func (d seatTable) All(ctx context.Context) ([]storage.SeatRow, error) {
+	return read(ctx, d.db, func(c *conn) (all []storage.SeatRow, err error) {
+		err = c.query("SELECT seat FROM seats WHERE hub = ?").int(d.hub).each(func(r row) error {
+			all = append(all, storage.SeatRow{})
+			return corrupt("lease", json.Unmarshal(r.view(0), &all[len(all)-1]))
+		})
+		return all, err
+	})
+}
+
+func (d seatTable) Update(ctx context.Context, kind storage.SeatKind, partition int, change func(*storage.SeatRow) error) error {
+	name := fmt.Sprint(kind, "/", partition)
+	return d.write(ctx, func(c *conn) error {
+		seat := storage.SeatRow{Seat: storage.Seat{Kind: kind, Partition: partition}}
+		err := c.query("SELECT seat FROM seats WHERE hub = ? AND name = ?").int(d.hub).text(name).each(func(r row) error {
+			return corrupt("lease", json.Unmarshal(r.view(0), &seat))
+		})
+		if err == nil {
+			err = change(&seat)
+		}
+		if err != nil {
+			return err
+		}
+		text, err := json.Marshal(seat)
+		if err != nil {
+			return err
+		}
+		return c.query("REPLACE INTO seats (hub, name, seat) VALUES (?, ?, ?)").int(d.hub).text(name).text(string(text)).run()
+	})
 }
 
 func orConflict(changed bool, err error) error {

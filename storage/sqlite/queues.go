@@ -217,3 +217,11 @@ func (d queues) Count(ctx context.Context, q storage.Queue) (int, error) {
 	})
 	return int(n), err
 }
+
+func (d queues) Backlog(ctx context.Context, q storage.Queue) (int, error) {
+	n, err := read(ctx, d.db, func(c *conn) (int64, error) {
+		return c.query("SELECT count(*) FROM messages WHERE hub = ?1 AND queue = ?2 AND due <= ?3 AND locked_until <= ?3").
+			int(d.hub, int64(q), time.Now().UnixMicro()).number()
+	})
+	return int(n), err
+}

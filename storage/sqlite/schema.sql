@@ -18,6 +18,14 @@ CREATE TABLE leases (
 	PRIMARY KEY (hub, partition)
 ) WITHOUT ROWID;
 
+-- The app's lease, and those of the blob partition managers.
+CREATE TABLE seats (
+	hub  INTEGER NOT NULL,
+	name TEXT NOT NULL,
+	seat TEXT NOT NULL, -- JSON
+	PRIMARY KEY (hub, name)
+) WITHOUT ROWID;
+
 CREATE TABLE instances (
 	key     INTEGER PRIMARY KEY,
 	hub     INTEGER NOT NULL,

@@ -64,7 +64,7 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 	d := newDB(path, key, c, spec.Log)
 	return &storage.Hub{
 		Info: info, Location: path, Traits: traits, Codec: storage.JSON{},
-		Queues: queues{d}, Leases: leases{d}, Blobs: blobs{d}, Atomic: instances{d},
+		Queues: queues{d}, Leases: leases{d}, Seats: storage.LocalSeats(seatTable{d}), Blobs: blobs{d}, Atomic: instances{d},
 		Delete: d.deleteHub, Close: d.close,
 	}, nil
 }

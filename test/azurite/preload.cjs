@@ -2,8 +2,8 @@
 "use strict";
 const http = require("node:http");
 
-// A request can say what time it is, so that messages come due by a test's fake
-// clock. The queue service reads the time once, as it begins to handle a request.
+// A request can say what time it is, so that messages come due and leases end by a
+// test's fake clock. The services read the time once, as they begin to handle a request.
 const RealDate = Date;
 const emit = http.Server.prototype.emit;
 http.Server.prototype.emit = function (event, request, ...rest) {

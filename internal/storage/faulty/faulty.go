@@ -3,6 +3,7 @@ package faulty
 
 import (
 	"context"
+	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -29,6 +30,7 @@ func Store(inner storage.Store, hook Hook) storage.Store {
 			return nil, err
 		}
 		hub.Queues, hub.Leases, hub.Blobs = queues{hub.Queues, hook}, leases{hub.Leases, hook}, blobs{hub.Blobs, hook}
+		hub.Seats = seats{hub.Seats, hook}
 		if hub.Atomic != nil {
 			hub.Atomic = atomic{instances{hub.Atomic, hook}, hub.Atomic}
 		} else {
@@ -94,6 +96,10 @@ func (w queues) Count(ctx context.Context, q storage.Queue) (int, error) {
 	return through(w.hook, read("Queues.Count"), func() (int, error) { return w.inner.Count(ctx, q) })
 }
 
+func (w queues) Backlog(ctx context.Context, q storage.Queue) (int, error) {
+	return through(w.hook, read("Queues.Backlog"), func() (int, error) { return w.inner.Backlog(ctx, q) })
+}
+
 type leases struct {
 	inner storage.Leases
 	hook  Hook
@@ -103,8 +109,41 @@ func (w leases) List(ctx context.Context) ([]storage.Lease, error) {
 	return through(w.hook, read("Leases.List"), func() ([]storage.Lease, error) { return w.inner.List(ctx) })
 }
 
-func (w leases) Swap(ctx context.Context, l storage.Lease) (tracking.Version, error) {
-	return through(w.hook, write("Leases.Swap"), func() (tracking.Version, error) { return w.inner.Swap(late(ctx), l) })
+func (w leases) Swap(ctx context.Context, rows ...storage.Lease) error {
+	return w.hook(write("Leases.Swap"), func() error { return w.inner.Swap(late(ctx), rows...) })
+}
+
+type seats struct {
+	inner storage.Seats
+	hook  Hook
+}
+
+func (w seats) Prepare(ctx context.Context, partitions bool) error {
+	return w.hook(write("Seats.Prepare"), func() error { return w.inner.Prepare(ctx, partitions) })
+}
+
+func (w seats) App(ctx context.Context) (storage.Seat, error) {
+	return through(w.hook, read("Seats.App"), func() (storage.Seat, error) { return w.inner.App(ctx) })
+}
+
+func (w seats) Partitions(ctx context.Context) ([]storage.Seat, error) {
+	return through(w.hook, read("Seats.Partitions"), func() ([]storage.Seat, error) { return w.inner.Partitions(ctx) })
+}
+
+func (w seats) Take(ctx context.Context, s storage.Seat, holder, token string, d time.Duration) error {
+	return w.hook(write("Seats.Take"), func() error { return w.inner.Take(late(ctx), s, holder, token, d) })
+}
+
+func (w seats) Renew(ctx context.Context, s storage.Seat, d time.Duration) error {
+	return w.hook(write("Seats.Renew"), func() error { return w.inner.Renew(late(ctx), s, d) })
+}
+
+func (w seats) Release(ctx context.Context, s storage.Seat) error {
+	return w.hook(write("Seats.Release"), func() error { return w.inner.Release(late(ctx), s) })
+}
+
+func (w seats) Want(ctx context.Context, s storage.Seat, holder string) error {
+	return w.hook(write("Seats.Want"), func() error { return w.inner.Want(late(ctx), s, holder) })
 }
 
 type blobs struct {

@@ -32,7 +32,7 @@ type Lacks struct {
 func Run(t *testing.T, lacks Lacks, newStore func(t *testing.T) storage.Store) {
 	for name, test := range map[string]func(suite){
 		"creation": suite.creation, "deletion": suite.deletion, "closing": suite.closing, "separation": suite.separation,
-		"leases": suite.leases, "blobs": suite.blobs,
+		"leases": suite.leases, "partition seats": suite.partitionSeats, "app seat": suite.appSeat, "blobs": suite.blobs, "backlog": suite.backlog,
 		"queue order": suite.order, "queue locks": suite.locks, "queue delays": suite.delays,
 		"queue hand-back": suite.handBack, "queue takeover": suite.takeover, "queue race": suite.race,
 		"queue bodies": suite.bodies, "envelopes": suite.envelopes, "transactions": suite.transactions,
@@ -165,23 +165,6 @@ func (s suite) closing() {
 	s.is(err, storage.ErrClosed)
 	s.is(hub.Blobs.Delete(s.Context(), "b"), storage.ErrClosed)
 	same(s, "contents after reopening", s.contents(s.open("hub")), 3)
-}
-
-func (s suite) leases() {
-	hub, now := s.open("hub"), time.Now().UTC()
-	before, err := hub.Leases.List(s.Context())
-	s.is(err, nil)
-	want := storage.Lease{
-		Partition: 1, Version: before[1].Version, Owner: "a", NextOwner: "b", Draining: true,
-		Since: now.Add(time.Microsecond), Renewed: now.Add(time.Second), Expires: now.Add(time.Minute),
-	}
-	want.Version, err = hub.Leases.Swap(s.Context(), want)
-	s.is(err, nil)
-	_, err = hub.Leases.Swap(s.Context(), before[1])
-	s.is(err, tracking.ErrConflict)
-	after, err := s.open("hub").Leases.List(s.Context())
-	s.is(err, nil)
-	same(s, "leases", after, []storage.Lease{before[0], want})
 }
 
 func (s suite) names(hub *storage.Hub, prefix string) (names []string) {

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+type partitionView struct {
+	Partition  int       `json:"partition"`
+	Owner      string    `json:"owner"`
+	NextOwner  string    `json:"nextOwner,omitzero"`
+	OwnedSince time.Time `json:"ownedSince,omitzero"`
+	Backlog    int       `json:"backlog"`
+	Messages   int       `json:"messages"`
+}
+
+func (a *app) partitionsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "partitions", Short: "Show which worker holds each partition", Args: takes,
+		Long: `Show which worker holds each partition, for how long it has, and which is to get
+it next. The backlog is the messages that are due and that no worker has taken.
+The count of messages has all the others too, such as timers that are not due.`,
+		Example: a.examples("partitions", "partitions --json"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
+			info, err := hub.Info(ctx, nil)
+			if err != nil {
+				return err
+			}
+			all := func(yield func(taskhub.Partition, error) bool) {
+				for _, p := range info.Partitions {
+					if !yield(p, nil) {
+						return
+					}
+				}
+			}
+			view := func(p taskhub.Partition) partitionView {
+				return partitionView{p.Number, p.Owner, p.NextOwner, p.OwnedSince, p.Backlog, p.Messages}
+			}
+			_, err = listing(a, all, view, []string{"PARTITION", "OWNER", "NEXT OWNER", "LEASE AGE", "BACKLOG", "MESSAGES"}, func(p taskhub.Partition) []string {
+				held := "-"
+				if p.Owner != "" {
+					held = max(time.Since(p.OwnedSince), 0).Round(time.Second).String()
+				}
+				return []string{fmt.Sprint(p.Number), cmp.Or(p.Owner, "-"), cmp.Or(p.NextOwner, "-"), held, fmt.Sprint(p.Backlog), fmt.Sprint(p.Messages)}
+			})
+			return err
+		}),
+	}
+}

@@ -1,0 +1,84 @@
+package storage
+
+import (
+	"context"
+	"time"
+
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// Leases keeps one row for each partition. The times in a row are its writer's.
+type Leases interface {
+	// List returns every row, in partition order.
+	List(ctx context.Context) ([]Lease, error)
+	// Swap replaces all of the rows, or none. It fails with tracking.ErrConflict
+	// unless each Version is the stored one.
+	Swap(ctx context.Context, rows ...Lease) error
+}
+
+// Lease is the state of one partition.
+type Lease struct {
+	Partition int              `json:"-"`
+	Version   tracking.Version `json:"-"`
+	Owner     string           `json:"owner,omitzero"`
+	// NextOwner has asked the owner to hand the partition over.
+	NextOwner string    `json:"nextOwner,omitzero"`
+	Draining  bool      `json:"draining,omitzero"`
+	Since     time.Time `json:"since,omitzero"`
+	Renewed   time.Time `json:"renewed,omitzero"`
+	Expires   time.Time `json:"expires,omitzero"`
+}
+
+// Seats are leases that the store times by its own clock, as Azure does a blob's.
+// Whoever has a seat's token holds it, so several processes can hold one together.
+// A write fails with tracking.ErrConflict if the seat is not as it requires.
+type Seats interface {
+	// Prepare creates what the app's seat needs, and if asked what the partitions' do.
+	Prepare(ctx context.Context, partitions bool) error
+	// App returns the app's seat.
+	App(ctx context.Context) (Seat, error)
+	// Partitions returns the partitions' seats. It may leave out those never taken.
+	Partitions(ctx context.Context) ([]Seat, error)
+	// Take gives a seat to a new holder for d, even one that is held. It requires
+	// that nobody has taken the seat since it was read, nor renewed it if it was
+	// not held. It clears a wish that it fulfils.
+	Take(ctx context.Context, s Seat, holder, token string, d time.Duration) error
+	// Renew prolongs a seat that was last taken with s.Token, and for d. It may
+	// have run out meanwhile.
+	Renew(ctx context.Context, s Seat, d time.Duration) error
+	// Release vacates a partition's seat that was read as held, with s.Token.
+	Release(ctx context.Context, s Seat) error
+	// Want records, with no token, who should hold the app's seat. It requires s.Version.
+	Want(ctx context.Context, s Seat, holder string) error
+}
+
+// SeatKind is what a seat is for.
+type SeatKind string
+
+// A hub has one seat for its app, and each partition has one of each other kind.
+const (
+	AppSeat       SeatKind = "app"
+	LegacySeat    SeatKind = "default"
+	IntentSeat    SeatKind = "intent"
+	OwnershipSeat SeatKind = "ownership"
+)
+
+// DefaultApp is the app of workers that name none.
+const DefaultApp = "default"
+
+// Seat is the state of a seat. With only Kind and Partition set, it is one that was never taken.
+type Seat struct {
+	Kind      SeatKind `json:"kind"`
+	Partition int      `json:"partition"`
+	// Version changes with every write but a renewal.
+	Version tracking.Version `json:"version"`
+	// Held says that its time has not run out. Holder and Token outlast that.
+	Held   bool   `json:"-"`
+	Holder string `json:"holder,omitzero"`
+	// Token is a UUID, but for the app's seat the app's name.
+	Token  string    `json:"token,omitzero"`
+	Wanted string    `json:"wanted,omitzero"`
+	Since  time.Time `json:"since,omitzero"`
+	// Epoch counts the times that a partition's seat was taken.
+	Epoch int64 `json:"epoch"`
+}

@@ -1,0 +1,128 @@
+package storagetest
+
+import (
+	"slices"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+func (s suite) leases() {
+	hub, now := s.open("hub"), time.Now().UTC()
+	list := func() []storage.Lease {
+		rows, err := s.open("hub").Leases.List(s.Context())
+		s.is(err, nil)
+		return rows
+	}
+	before := list()
+	want := storage.Lease{
+		Partition: 1, Version: before[1].Version, Owner: "a", NextOwner: "b", Draining: true,
+		Since: now.Add(time.Microsecond), Renewed: now.Add(time.Second), Expires: now.Add(time.Minute),
+	}
+	s.is(hub.Leases.Swap(s.Context(), want), nil)
+	other := storage.Lease{Version: before[0].Version, Owner: "c"}
+	s.is(hub.Leases.Swap(s.Context(), other, before[1]), tracking.ErrConflict)
+	after := list()
+	want.Version = after[1].Version
+	same(s, "leases", after, []storage.Lease{before[0], want})
+
+	s.is(hub.Leases.Swap(s.Context(), other, want), nil)
+	same(s, "owner after a swap of two", list()[0].Owner, "c")
+}
+
+const (
+	term   = 20 * time.Second
+	tokenA = "aaaaaaaa-0000-4000-8000-000000000001"
+	tokenB = "bbbbbbbb-0000-4000-8000-000000000002"
+)
+
+// seat reads a seat, and checks who holds it.
+func (s suite) seat(hub *storage.Hub, key storage.Seat, holder string) storage.Seat {
+	s.Helper()
+	seats, err := hub.Seats.Partitions(s.Context())
+	s.is(err, nil)
+	app, err := hub.Seats.App(s.Context())
+	s.is(err, nil)
+	seats = append(seats, app, key)
+	seat := seats[slices.IndexFunc(seats, func(x storage.Seat) bool { return x.Kind == key.Kind && x.Partition == key.Partition })]
+	if seat.Held != (holder != "") || (seat.Held && seat.Holder != holder) {
+		s.Fatalf("seat = %+v, want it held by %q", seat, holder)
+	}
+	return seat
+}
+
+// contest takes a seat through what all kinds share, and leaves it with b.
+func (s suite) contest(hub *storage.Hub, key storage.Seat, tokenA, tokenB string) {
+	ctx, seats := s.Context(), hub.Seats
+	vacant := s.seat(hub, key, "")
+	s.is(seats.Take(ctx, vacant, "a", tokenA, term), nil)
+	s.is(seats.Take(ctx, vacant, "b", tokenB, term), tracking.ErrConflict)
+	a := s.seat(hub, key, "a")
+	same(s, "token", a.Token, tokenA)
+
+	time.Sleep(term - time.Second)
+	s.is(seats.Renew(ctx, a, term), nil)
+	time.Sleep(term - time.Second)
+	s.seat(hub, key, "a")
+	time.Sleep(2 * time.Second)
+	lapsed := s.seat(hub, key, "")
+	s.is(seats.Renew(ctx, a, term), nil)
+	s.is(seats.Take(ctx, lapsed, "b", tokenB, term), tracking.ErrConflict)
+
+	time.Sleep(term / 2)
+	s.is(seats.Take(ctx, s.seat(hub, key, "a"), "b", tokenB, term), nil)
+	s.is(seats.Renew(ctx, a, term), tracking.ErrConflict)
+	time.Sleep(term - time.Second) // a stolen seat has its whole time
+	s.seat(hub, key, "b")
+}
+
+func (s suite) partitionSeats() {
+	ctx, hub, key := s.Context(), s.open("hub"), storage.Seat{Kind: storage.IntentSeat, Partition: 1}
+	s.seat(hub, key, "")
+	s.is(hub.Seats.Prepare(ctx, true), nil)
+	s.contest(hub, key, tokenA, tokenB)
+	s.seat(hub, storage.Seat{Kind: storage.OwnershipSeat, Partition: 1}, "")
+	s.seat(s.open("other"), key, "")
+
+	b := s.seat(hub, key, "b")
+	stale := b
+	stale.Token = tokenA
+	s.is(hub.Seats.Release(ctx, stale), tracking.ErrConflict)
+	s.is(hub.Seats.Release(ctx, b), nil)
+	s.is(hub.Seats.Renew(ctx, b, term), tracking.ErrConflict)
+	s.is(hub.Seats.Take(ctx, s.seat(hub, key, ""), "a", tokenA, term), nil)
+	same(s, "epoch", s.seat(hub, key, "a").Epoch, 3)
+}
+
+func (s suite) appSeat() {
+	ctx, hub, key := s.Context(), s.open("hub"), storage.Seat{Kind: storage.AppSeat}
+	s.is(hub.Seats.Prepare(ctx, false), nil)
+	s.contest(hub, key, "a", "b")
+
+	b := s.seat(hub, key, "b")
+	s.is(hub.Seats.Want(ctx, b, "süd"), nil)
+	s.is(hub.Seats.Want(ctx, b, "a"), tracking.ErrConflict)
+	s.is(hub.Seats.Renew(ctx, b, term), nil)
+	s.is(hub.Seats.Take(ctx, s.seat(hub, key, "b"), storage.DefaultApp, storage.DefaultApp, term), nil)
+	third := s.seat(hub, key, storage.DefaultApp)
+	same(s, "a wish that another did not fulfil", third.Wanted, "süd")
+	s.is(hub.Seats.Take(ctx, third, "süd", "süd", term), nil)
+	same(s, "a fulfilled wish", s.seat(hub, key, "süd").Wanted, "")
+}
+
+func (s suite) backlog() {
+	hub := s.open("hub")
+	m := storage.Outgoing{Queue: 1, Body: []byte("m")}
+	delayed, locked := m, m
+	delayed.Delay, locked.Lock = time.Minute, storage.Lock{Reader: 1, For: 2 * time.Minute}
+	for _, o := range []storage.Outgoing{m, m, delayed, locked} {
+		s.send(hub, o)
+	}
+	for _, want := range []int{2, 3, 4} {
+		n, err := hub.Queues.Backlog(s.Context(), 1)
+		s.is(err, nil)
+		same(s, "backlog", n, want)
+		time.Sleep(61 * time.Second)
+	}
+}

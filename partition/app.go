@@ -1,0 +1,92 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// appLease is one worker's part in its app's hold on the hub. All workers of the
+// app renew it. None releases it, so that an app keeps it through a quick restart.
+type appLease struct {
+	seats    storage.Seats
+	name     string
+	duration time.Duration
+	// poll is how often it looks while another app holds it.
+	poll time.Duration
+	log  *zap.Logger
+
+	renewed time.Time // zero unless it held the lease when it last knew
+	gained  time.Time // when it last got the lease after standing by
+	vacated time.Time // when it found that another app's had run out
+	standby bool
+}
+
+func newAppLease(cfg Config) appLease {
+	d := cfg.Hub.Traits.SeatTime(cfg.Duration)
+	return appLease{seats: cfg.Hub.Seats, name: cfg.App, duration: d, poll: min(d/5, cfg.Hub.Traits.MaxPollInterval), log: cfg.Log}
+}
+
+func (a *appLease) held() bool { return time.Since(a.renewed) < a.duration*9/10 }
+
+func (a *appLease) inheriting() bool { return time.Since(a.gained) < a.duration/2 }
+
+// keep renews the lease if that is due or asked for, or else tries to get it. It returns when to call again.
+func (a *appLease) keep(ctx context.Context, now bool) (wait time.Duration, err error) {
+	began := time.Now()
+	if !now && began.Sub(a.renewed) < a.duration/5 {
+		return a.duration / 3, nil
+	}
+	if err = tracking.ErrConflict; !a.renewed.IsZero() {
+		err = a.seats.Renew(ctx, storage.Seat{Kind: storage.AppSeat, Token: a.name}, a.duration)
+	}
+	if errors.Is(err, tracking.ErrConflict) {
+		a.renewed = time.Time{}
+		wait, err = a.seek(ctx)
+	}
+	switch {
+	case errors.Is(err, tracking.ErrConflict):
+		return a.poll / 10, nil
+	case err != nil || wait > 0:
+		return wait, err
+	case a.standby:
+		a.log.Info("this app now holds the app lease", zap.String("app", a.name))
+		a.standby, a.gained = false, began
+	}
+	a.renewed, a.vacated = began, time.Time{}
+	return a.duration / 3, nil
+}
+
+// seek joins or takes the lease, or else returns how long to wait.
+func (a *appLease) seek(ctx context.Context) (wait time.Duration, _ error) {
+	seat, err := a.seats.App(ctx)
+	switch grace := a.duration / 8; {
+	case err != nil:
+		a.vacated = time.Time{}
+		return 0, err
+	case seat.Held && seat.Holder == a.name:
+		return 0, a.seats.Renew(ctx, seat, a.duration)
+	case seat.Holder == a.name || seat.Holder == "" || seat.Wanted == a.name:
+	case seat.Held:
+		if a.vacated = (time.Time{}); !a.standby {
+			a.log.Info("another app holds the app lease; running only activities", zap.String("app", a.name), zap.String("holder", seat.Holder))
+		}
+		a.standby = true
+		return a.poll, nil
+	case a.vacated.IsZero():
+		// The store may have been out of reach for all. So the holder gets a little
+		// time to renew, counted from a write that shows that it could.
+		if err = a.seats.Want(ctx, seat, seat.Wanted); err == nil {
+			a.vacated = time.Now()
+		}
+		return grace, err
+	case time.Since(a.vacated) < grace:
+		return grace - time.Since(a.vacated), nil
+	}
+	return 0, a.seats.Take(ctx, seat, a.name, a.name, a.duration)
+}

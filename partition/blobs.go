@@ -1,0 +1,110 @@
+package partition
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+// blobs is the scheme of both blob managers, whose leases the store times.
+//
+// With two leases a thief takes the intent. The owner sees that, drains, and
+// releases the ownership, which is never stolen. The legacy manager has one lease
+// that is both, so its victim goes on reading until its next pass.
+type blobs struct {
+	hub               *storage.Hub
+	intent, ownership storage.SeatKind
+	self, token       string
+	duration          time.Duration
+	seats             map[storage.Seat]storage.Seat // by kind and partition
+}
+
+func newBlobs(hub *storage.Hub, kind Kind, self string, duration time.Duration) *blobs {
+	b := &blobs{hub: hub, intent: storage.IntentSeat, ownership: storage.OwnershipSeat, self: self, token: uuid.NewString(), duration: duration}
+	if kind == LegacyBlob {
+		b.intent, b.ownership = storage.LegacySeat, storage.LegacySeat
+	}
+	return b
+}
+
+func (b *blobs) seat(kind storage.SeatKind, p int) storage.Seat {
+	key := storage.Seat{Kind: kind, Partition: p}
+	return cmp.Or(b.seats[key], key)
+}
+
+func (b *blobs) holds(s storage.Seat) bool { return s.Held && s.Token == b.token }
+
+// holder has a name for a seat that was taken a moment ago, and does not yet say by whom.
+func holder(s storage.Seat) string {
+	if !s.Held {
+		return ""
+	}
+	return cmp.Or(s.Holder, "?")
+}
+
+func (b *blobs) read(ctx context.Context, _ []storage.Lease) ([]State, error) {
+	seats, err := b.hub.Seats.Partitions(ctx)
+	return b.states(seats), err
+}
+
+func (b *blobs) states(seats []storage.Seat) []State {
+	b.seats = map[storage.Seat]storage.Seat{}
+	for _, s := range seats {
+		b.seats[storage.Seat{Kind: s.Kind, Partition: s.Partition}] = s
+	}
+	states := make([]State, b.hub.Partitions)
+	for p := range states {
+		intent, ownership := b.seat(b.intent, p), b.seat(b.ownership, p)
+		// The store does not say when a lease will end.
+		s := State{Owner: holder(ownership), Since: ownership.Since, mine: b.holds(ownership), recheck: b.duration / 5}
+		if next := holder(intent); next != s.Owner {
+			s.NextOwner, s.promised = next, b.holds(intent)
+		}
+		states[p] = s
+	}
+	return states
+}
+
+// write goes side by side, so that one slow lease does not cost the others.
+func (b *blobs) write(ctx context.Context, moves []move) []error {
+	errs := make([]error, len(moves))
+	var wg sync.WaitGroup
+	for i, m := range moves {
+		wg.Go(func() { errs[i] = b.make(ctx, m) })
+	}
+	wg.Wait()
+	return errs
+}
+
+// make takes the intent first and gives it up first, so that only its holder ever tries for the ownership.
+func (b *blobs) make(ctx context.Context, m move) error {
+	ownership := b.seat(b.ownership, m.partition)
+	if b.intent == b.ownership {
+		return b.apply(ctx, m.verb, ownership, m.takes())
+	}
+	intent := b.seat(b.intent, m.partition)
+	// An owner takes back the intent of a thief that has gone.
+	if err := b.apply(ctx, m.verb, intent, m.takes() || (m.verb == renew && !intent.Held)); err != nil {
+		return err
+	}
+	return b.apply(ctx, m.verb, ownership, m.verb == claim)
+}
+
+// apply renews or releases a seat that the worker holds, and takes one that it lacks if it is to.
+func (b *blobs) apply(ctx context.Context, v verb, s storage.Seat, take bool) error {
+	switch held := b.holds(s); {
+	case held && (v == release || v == withdraw):
+		return b.hub.Seats.Release(ctx, s)
+	case held:
+		return b.hub.Seats.Renew(ctx, s, b.duration)
+	case take:
+		return b.hub.Seats.Take(ctx, s, b.self, b.token, b.duration)
+	default:
+		return nil
+	}
+}

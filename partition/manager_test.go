@@ -1,0 +1,413 @@
+package partition_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/internal/storage/storagetest"
+	"github.com/taskhub-go/durable/partition"
+	"github.com/taskhub-go/durable/storage/memory"
+)
+
+// The lease is SQLite's default, and the bounds in these tests are the targets for it.
+const (
+	lease     = 4 * time.Second
+	drainTime = 100 * time.Millisecond
+)
+
+var errDown = errors.New("injected fault")
+
+// fleet is a hub whose workers do nothing but note when they serve a partition.
+type fleet struct {
+	*testing.T
+	store      storage.Store
+	kind       partition.Kind
+	partitions int
+	logs       *observer.ObservedLogs
+	log        *zap.Logger
+
+	mu       sync.Mutex
+	serving  map[storage.Queue][]*member
+	idle     map[storage.Queue]time.Time
+	pause    time.Duration // the longest that a partition has gone unserved
+	starts   int
+	overlaps int
+}
+
+type member struct {
+	id   string
+	stop func() error
+	hook atomic.Pointer[faulty.Hook]
+	dead atomic.Bool
+}
+
+func onEachKind(t *testing.T, partitions int, test func(*fleet)) {
+	for _, kind := range []partition.Kind{partition.Table, partition.Blob, partition.LegacyBlob} {
+		t.Run(string(kind), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				core, logs := observer.New(zap.InfoLevel)
+				test(&fleet{
+					T: t, store: memory.New(), kind: kind, partitions: partitions, logs: logs, log: zap.New(core),
+					serving: map[storage.Queue][]*member{}, idle: map[storage.Queue]time.Time{},
+				})
+			})
+		})
+	}
+}
+
+func (f *fleet) open(store storage.Store) *storage.Hub {
+	spec := storagetest.Spec("hub")
+	spec.Partitions = f.partitions
+	hub, err := storage.Open(f.Context(), store, spec)
+	if err != nil {
+		f.Fatal(err)
+	}
+	return hub
+}
+
+// join starts a worker whose app is the part of its ID before any dash.
+func (f *fleet) join(id string, changes ...func(*partition.Config)) *member {
+	m := &member{id: id}
+	app, _, _ := strings.Cut(id, "-")
+	cfg := partition.Config{
+		Kind: f.kind, WorkerID: id, App: app, Duration: lease, Log: f.log, Able: func() bool { return true },
+		Hub: f.open(faulty.Store(f.store, func(c faulty.Call, do func() error) error {
+			time.Sleep(time.Duration(rand.IntN(2000)) * time.Microsecond) // so that calls interleave
+			if m.dead.Load() {
+				return errDown
+			} else if hook := m.hook.Load(); hook != nil {
+				return (*hook)(c, do)
+			}
+			return do()
+		})),
+		Serve: func(ctx context.Context, q storage.Queue) {
+			f.begin(m, q)
+			<-ctx.Done()
+			time.Sleep(drainTime)
+			f.end(m, q)
+		},
+	}
+	for _, change := range changes {
+		change(&cfg)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- partition.NewManager(cfg).Run(ctx, context.Background()) }()
+	m.stop = sync.OnceValue(func() error { cancel(); return <-done })
+	f.Cleanup(func() { _ = m.stop() })
+	return m
+}
+
+func (f *fleet) begin(m *member, q storage.Queue) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.starts++; len(f.serving[q]) > 0 {
+		f.overlaps++
+	} else if !f.idle[q].IsZero() {
+		f.pause = max(f.pause, time.Since(f.idle[q]))
+	}
+	f.serving[q] = append(f.serving[q], m)
+}
+
+func (f *fleet) end(m *member, q storage.Queue) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if i := slices.Index(f.serving[q], m); i >= 0 {
+		f.serving[q], f.idle[q] = slices.Delete(f.serving[q], i, i+1), time.Now().Add(-drainTime)
+	}
+}
+
+func (f *fleet) kill(m *member) {
+	m.dead.Store(true)
+	for q := range f.partitions {
+		f.end(m, storage.Queue(q))
+	}
+}
+
+// after waits, and then checks how many partitions the workers of an app serve. Nobody else may serve any.
+func (f *fleet) after(d time.Duration, app string, want ...int) {
+	f.Helper()
+	time.Sleep(d)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	shares := map[string]int{}
+	for _, members := range f.serving {
+		for _, m := range members {
+			if shares[m.id]++; !strings.HasPrefix(m.id, app) {
+				f.Fatalf("%s serves a partition", m.id)
+			}
+		}
+	}
+	if got := slices.Sorted(maps.Values(shares)); !slices.Equal(got, want) {
+		f.Fatalf("shares = %v, want %v", shares, want)
+	}
+}
+
+// orderly checks the moves since the last call, and returns how many there were.
+func (f *fleet) orderly(longestPause time.Duration) (moves int) {
+	f.Helper()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.pause > longestPause {
+		f.Errorf("a partition was paused for %v", f.pause)
+	}
+	if f.overlaps > 0 && f.kind != partition.LegacyBlob {
+		f.Errorf("%d partitions were served by two at once", f.overlaps)
+	}
+	moves, f.starts, f.overlaps, f.pause = f.starts, 0, 0, 0
+	return moves
+}
+
+func (f *fleet) still() {
+	f.Helper()
+	f.orderly(time.Hour)
+	if time.Sleep(10 * lease); f.orderly(0) > 0 {
+		f.Error("partitions kept moving")
+	}
+}
+
+func (f *fleet) swap(app string) error { return partition.Swap(f.Context(), f.open(f.store), app) }
+
+func (f *fleet) ok(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+func TestWorkersSettleHandOverAndTakeOver(t *testing.T) {
+	onEachKind(t, 13, func(f *fleet) {
+		a := f.join("x-a")
+		f.after(50*time.Millisecond, "x", 13)
+		b, _ := f.join("x-b"), f.join("x-c")
+		f.after(20*time.Second, "x", 4, 4, 5)
+		f.orderly(2 * time.Second)
+		f.still()
+
+		f.ok(b.stop())
+		f.after(5*time.Second, "x", 6, 7)
+		f.orderly(2 * time.Second)
+		f.kill(a)
+		f.after(5*time.Second, "x", 13)
+		f.orderly(5 * time.Second)
+	})
+}
+
+func TestChurnKeepsTheTargets(t *testing.T) {
+	onEachKind(t, 13, func(f *fleet) {
+		var members []*member
+		for i := range 60 {
+			longest := 2 * time.Second
+			if len(members) < 2 || (len(members) < 7 && rand.IntN(2) == 0) {
+				members = append(members, f.join(fmt.Sprint("x-", i)))
+			} else if rand.IntN(2) == 0 {
+				f.ok(members[0].stop())
+				members = members[1:]
+			} else {
+				f.kill(members[0])
+				time.Sleep(lease)
+				_ = members[0].stop()
+				members, longest = members[1:], 5*time.Second
+			}
+			want := make([]int, len(members))
+			for p := range 13 {
+				want[len(want)-1-p%len(want)]++
+			}
+			f.after(10*time.Second+rand.N(lease), "x", want...)
+			f.orderly(longest)
+		}
+	})
+}
+
+func TestLostRepliesAndErrorsNeverMakeTwoOwners(t *testing.T) {
+	onEachKind(t, 7, func(f *fleet) {
+		flaky := faulty.Hook(func(_ faulty.Call, do func() error) error {
+			switch rand.IntN(8) {
+			case 0:
+				return errDown
+			case 1:
+				_ = do()
+				return errDown
+			}
+			return do()
+		})
+		var members []*member
+		for i := range 40 {
+			members = append(members, f.join(fmt.Sprint("x-", i)))
+			if members[i].hook.Store(&flaky); i >= 3 {
+				f.ok(members[i-3].stop())
+			}
+			time.Sleep(rand.N(2 * lease))
+		}
+		for _, m := range members {
+			m.hook.Store(nil)
+		}
+		f.after(20*time.Second, "x", 2, 2, 3)
+		f.still()
+	})
+}
+
+func TestSpareWorkersWait(t *testing.T) {
+	onEachKind(t, 2, func(f *fleet) {
+		var able atomic.Bool
+		f.join("y-activities", func(c *partition.Config) { c.Able = able.Load })
+		f.after(lease, "nobody")
+		first := f.join("x-0")
+		for i := 1; i < 5; i++ {
+			time.Sleep(lease)
+			f.join(fmt.Sprint("x-", i))
+		}
+		f.after(lease, "x", 1, 1)
+		f.still()
+		f.ok(first.stop())
+		f.after(2*time.Second, "x", 1, 1)
+
+		able.Store(true)
+		f.ok(f.swap("y"))
+		f.after(time.Second, "y", 2)
+	})
+}
+
+func TestCutOffWorkerStopsBeforeItsLeaseEnds(t *testing.T) {
+	onEachKind(t, 4, func(f *fleet) {
+		a, _ := f.join("x-a"), f.join("x-b")
+		f.after(10*time.Second, "x", 2, 2)
+		f.orderly(time.Hour)
+		healed := make(chan struct{})
+		a.hook.Store(new(faulty.Hook(func(_ faulty.Call, do func() error) error { <-healed; return do() })))
+		f.after(3*lease, "x-b", 4)
+		if f.mu.Lock(); f.overlaps > 0 {
+			f.Error("it was still reading when the other took over")
+		}
+		f.mu.Unlock()
+		close(healed)
+		f.after(10*time.Second, "x", 2, 2)
+	})
+}
+
+func TestClocksApartSettleAndTakeOver(t *testing.T) {
+	for _, skew := range []time.Duration{30 * time.Second, -30 * time.Second} {
+		onEachKind(t, 4, func(f *fleet) {
+			a := f.join("x-a")
+			time.Sleep(lease)
+			f.join("x-b", func(c *partition.Config) { c.Hub.Skew = skew })
+			f.after(20*time.Second, "x", 2, 2)
+			f.overlaps = 0 // at first sight a lease can be judged only by its stamp
+			f.still()
+			f.kill(a)
+			f.after(lease*3/2, "x-b", 4)
+		})
+	}
+}
+
+func TestNamesakesAreWarned(t *testing.T) {
+	onEachKind(t, 4, func(f *fleet) {
+		const warning = "another worker has the same ID"
+		first := f.join("x-a")
+		time.Sleep(time.Second)
+		f.kill(first)
+		f.join("x-a")
+		if f.after(5*lease, "x", 4); f.logs.FilterMessageSnippet(warning).Len() != 0 {
+			f.Error("a restart was taken for a namesake")
+		}
+		f.join("x-a")
+		if f.after(5*lease, "x", 4); f.logs.FilterMessageSnippet(warning).Len() != 1 {
+			f.Error("there was not one warning")
+		}
+		f.orderly(5 * time.Second)
+	})
+}
+
+func TestManagersThatStartTogetherDoNotBothRun(t *testing.T) {
+	for range 20 {
+		onEachKind(t, 4, func(f *fleet) {
+			other := map[partition.Kind]partition.Kind{partition.Table: partition.Blob, partition.Blob: partition.LegacyBlob, partition.LegacyBlob: partition.Table}[f.kind]
+			a, b := f.join("x-a"), f.join("x-b", func(c *partition.Config) { c.Kind = other })
+			time.Sleep(lease)
+			if err := errors.Join(a.stop(), b.stop()); err == nil || !strings.Contains(err.Error(), "same partition manager") {
+				f.Fatalf("error = %v", err)
+			}
+			if kind, _, err := partition.Survey(f.Context(), f.open(f.store)); kind != "" || err != nil {
+				f.Fatalf("leases of %q are left: %v", kind, err)
+			}
+		})
+	}
+}
+
+func TestAppLeaseSwapsAndFailsOver(t *testing.T) {
+	onEachKind(t, 4, func(f *fleet) {
+		blue := []*member{f.join("blue-a"), f.join("blue-b")}
+		time.Sleep(time.Second)
+		f.join("green-a")
+		f.join("green-b")
+		f.after(10*time.Second, "blue", 2, 2)
+		f.still()
+
+		for _, app := range []string{"green", "blue", "blue", "green", "blue"} {
+			f.ok(f.swap(app))
+			f.after(lease+time.Second, app, 2, 2)
+			f.orderly(2 * time.Second)
+		}
+		f.ok(errors.Join(f.swap("green"), f.swap("blue")))
+		f.after(2*lease, "blue", 2, 2)
+
+		if err := f.swap("gren"); err == nil || !strings.Contains(err.Error(), "nothing has changed") {
+			f.Fatalf("error = %v", err)
+		}
+		f.join("gren-a")
+		f.still()
+		f.after(0, "blue", 2, 2)
+
+		f.kill(blue[0])
+		f.after(5*time.Second, "blue", 4)
+		f.kill(blue[1])
+		time.Sleep(5 * time.Second)
+		f.orderly(5 * time.Second)
+		f.ok(f.swap("green"))
+		f.join("blue-c")
+		f.after(2*lease, "green", 2, 2)
+	})
+}
+
+func TestAppKeepsItsLeaseThroughARestartAndAnOutage(t *testing.T) {
+	onEachKind(t, 4, func(f *fleet) {
+		blue := f.join("blue-a")
+		time.Sleep(time.Second)
+		green := f.join("green-a")
+		f.ok(blue.stop())
+		time.Sleep(time.Second)
+		blue = f.join("blue-b")
+		f.after(lease, "blue", 4)
+
+		// As when another process holds a file's write lock.
+		readOnly := faulty.Hook(func(c faulty.Call, do func() error) error {
+			if c.Write {
+				return errDown
+			}
+			return do()
+		})
+		for range 10 {
+			blue.hook.Store(&readOnly)
+			green.hook.Store(&readOnly)
+			f.after(2*lease+rand.N(lease), "nobody")
+			blue.hook.Store(nil)
+			green.hook.Store(nil)
+			f.after(lease, "blue", 4)
+		}
+	})
+}

@@ -1,0 +1,195 @@
+package azure
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/lease"
+
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// seats are Azure's own leases: a partition's is on a blob that says who holds it.
+// The lease is taken first, so after a fault the blob may lag until the lease runs out.
+type seats struct {
+	*hub
+	// known holds the last storage.Seat read from each blob, so that a listing is all that a quiet pass takes.
+	known *sync.Map
+}
+
+// leaseBlob is the content of a partition's blob.
+type leaseBlob struct {
+	PartitionID  string `json:"PartitionId"`
+	Owner, Token *string
+	Epoch        int64
+}
+
+func (h seats) blobName(s storage.Seat) string {
+	return string(s.Kind) + "/" + h.queueName(storage.Queue(s.Partition))
+}
+
+func (h seats) blob(s storage.Seat) *blockblob.Client {
+	return h.container(blobLeases).NewBlockBlobClient(h.blobName(s))
+}
+
+func (h seats) content(s storage.Seat) []byte {
+	return encode(leaseBlob{h.queueName(storage.Queue(s.Partition)), unlessZero(s.Holder), unlessZero(s.Token), s.Epoch})
+}
+
+func (h seats) Prepare(ctx context.Context, partitions bool) error {
+	app, err := h.App(ctx)
+	if err == nil && app.Version == "" {
+		err = h.createAppLease(ctx)
+	}
+	if err != nil || !partitions {
+		return err
+	}
+	c := h.container(blobLeases)
+	if err := createContainer(ctx, c); err != nil {
+		return err
+	}
+	return createBlob(ctx, c.NewBlockBlobClient(infoBlob), encode(hubBlob{h.info.Name, formatTime(h.info.CreatedAt), h.info.Partitions}))
+}
+
+func (h seats) Partitions(ctx context.Context) (list []storage.Seat, _ error) {
+	ctx = renewing(ctx)
+	named := map[string]storage.Seat{}
+	for _, kind := range []storage.SeatKind{storage.LegacySeat, storage.IntentSeat, storage.OwnershipSeat} {
+		for p := range h.info.Partitions {
+			s := storage.Seat{Kind: kind, Partition: p}
+			named[h.blobName(s)] = s
+		}
+	}
+	for pager := h.container(blobLeases).NewListBlobsFlatPager(nil); pager.More(); {
+		page, err := pager.NextPage(ctx)
+		if err != nil {
+			return nil, allow(err, "ContainerNotFound", "ContainerBeingDeleted")
+		}
+		for _, item := range orZero(page.Segment).BlobItems {
+			if s, ours := named[orZero(item.Name)]; ours {
+				p := orZero(item.Properties)
+				s.Version, s.Held = etagVersion(p.ETag), orZero(p.LeaseStatus) == lease.StatusTypeLocked
+				list = append(list, s)
+			}
+		}
+	}
+	return list, each(ctx, list, func(ctx context.Context, i int, s storage.Seat) (err error) {
+		list[i], err = h.describe(ctx, s)
+		return err
+	})
+}
+
+// describe fills in the content of a seat that has been listed.
+func (h seats) describe(ctx context.Context, s storage.Seat) (storage.Seat, error) {
+	last, _ := h.known.Load(h.blobName(s))
+	if known, ok := last.(storage.Seat); ok && known.Version == s.Version {
+		known.Held = s.Held
+		return known, nil
+	}
+	data, resp, err := fetchBlob(ctx, h.blob(s).BlobClient())
+	if err != nil {
+		return s, err
+	}
+	var stored leaseBlob
+	_ = json.Unmarshal(data, &stored) // content that is spoilt is replaced once the lease is free
+	s.Version, s.Held, s.Since = etagVersion(resp.ETag), orZero(resp.LeaseStatus) == lease.StatusTypeLocked, orZero(resp.LastModified).UTC()
+	s.Holder, s.Token, s.Epoch = orZero(stored.Owner), orZero(stored.Token), stored.Epoch
+	h.known.Store(h.blobName(s), s)
+	return s, nil
+}
+
+func (h seats) Take(ctx context.Context, s storage.Seat, holder, token string, d time.Duration) error {
+	if ctx = renewing(ctx); s.Kind == storage.AppSeat {
+		return h.takeApp(ctx, s, holder, d)
+	}
+	b := h.blob(s)
+	if s.Version == "" {
+		resp, err := b.Upload(ctx, reader(h.content(s)), ifAbsent)
+		if err != nil {
+			return lost(err)
+		}
+		s.Version = etagVersion(resp.ETag)
+	}
+	var err error
+	if s.Held && s.Token == "" {
+		return tracking.ErrConflict // its taker has yet to write it
+	} else if s.Held {
+		_, err = blobLease(b, s.Token).ChangeLease(ctx, token, nil)
+	} else {
+		_, err = blobLease(b, token).AcquireLease(ctx, *seconds(d), &lease.BlobAcquireOptions{ModifiedAccessConditions: ifMatch(s.Version)})
+	}
+	if err != nil {
+		return lost(err)
+	}
+	stolen := s.Held
+	s.Holder, s.Token, s.Epoch = holder, token, s.Epoch+1
+	if err := h.rewrite(ctx, s, token); err != nil || !stolen {
+		return err
+	}
+	_, err = blobLease(b, token).AcquireLease(ctx, *seconds(d), nil) // a change leaves it the time that it had
+	return lost(err)
+}
+
+func (h seats) rewrite(ctx context.Context, s storage.Seat, token string) error {
+	_, err := h.blob(s).Upload(ctx, reader(h.content(s)), &blockblob.UploadOptions{
+		AccessConditions: &blob.AccessConditions{LeaseAccessConditions: &blob.LeaseAccessConditions{LeaseID: &token}},
+	})
+	return lost(err)
+}
+
+func (h seats) Renew(ctx context.Context, s storage.Seat, _ time.Duration) (err error) {
+	if ctx = renewing(ctx); s.Kind == storage.AppSeat {
+		_, err = h.appLease(s.Token).RenewLease(ctx, nil)
+	} else {
+		_, err = blobLease(h.blob(s), s.Token).RenewLease(ctx, nil)
+	}
+	return lost(err)
+}
+
+func (h seats) Release(ctx context.Context, s storage.Seat) error {
+	ctx, token := renewing(ctx), s.Token
+	s.Holder, s.Token = "", ""
+	if err := h.rewrite(ctx, s, token); err != nil {
+		return err
+	}
+	_, err := blobLease(h.blob(s), token).ReleaseLease(ctx, nil)
+	return lost(err)
+}
+
+func blobLease(b *blockblob.Client, token string) *lease.BlobClient {
+	c, _ := lease.NewBlobClient(b, &lease.BlobClientOptions{LeaseID: &token}) // only making up an ID can fail
+	return c
+}
+
+// lost explains an error, and marks those that say a lease or blob is not as expected.
+func lost(err error) error {
+	err = explain(err)
+	r, ok := errors.AsType[*refusal](err)
+	if ok && !r.beingDeleted() && (r.status == http.StatusConflict || r.status == http.StatusPreconditionFailed || r.code == "BlobNotFound") {
+		return fmt.Errorf("%w: %w", tracking.ErrConflict, err)
+	}
+	return err
+}
+
+// etagVersion drops the quotes, which an ETag has in a header and lacks in a listing.
+func etagVersion(etag *azcore.ETag) tracking.Version {
+	return tracking.Version(strings.Trim(string(orZero(etag)), `"`))
+}
+
+func ifMatch(v tracking.Version) *container.ModifiedAccessConditions {
+	if v == "" {
+		return ifAbsent.AccessConditions.ModifiedAccessConditions
+	}
+	return &container.ModifiedAccessConditions{IfMatch: new(azcore.ETag(`"` + v + `"`))}
+}

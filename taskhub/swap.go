@@ -1,0 +1,29 @@
+package taskhub
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/partition"
+)
+
+// SwapOptions configures [Hub.Swap]. It has no fields yet.
+type SwapOptions struct{}
+
+// Swap moves the app lease to the workers whose [WorkerOptions.App] is app, and
+// returns once they hold every partition. The others finish the episodes that
+// they have begun, and go on running activities.
+//
+// One of the app's workers that has orchestrations must be running. If none
+// answers, within 10 s on SQLite and 27 s on Azure, Swap fails and nothing changes.
+func (h *Hub) Swap(ctx context.Context, app string, _ *SwapOptions) error {
+	err := limit.CheckName("app name", app)
+	if err == nil {
+		err = partition.Swap(ctx, h.store, app)
+	}
+	if err != nil {
+		return fmt.Errorf("swap hub %s to app %.100q: %w", h.store.Name, app, err)
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+//go:build unix
+
+package test
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+// load starts instances one after another until it is stopped, and then checks them all.
+func (s *site) load() (finish func()) {
+	stop, started := make(chan struct{}), make(chan int, 1)
+	go func() {
+		n := 0
+		defer func() { started <- n }()
+		for pause := map[bool]time.Duration{false: 20 * time.Millisecond, true: 300 * time.Millisecond}[s.azure()]; ; n++ {
+			select {
+			case <-stop:
+				return
+			case <-s.Context().Done():
+				return
+			case <-time.After(pause):
+			}
+			if _, err := taskhub.Start(s.Context(), s.hub.Hub, Main, 200, &taskhub.StartOptions{ID: fmt.Sprint(n)}); err != nil {
+				return // the count of calls below shows it
+			}
+		}
+	}()
+	return func() {
+		s.Helper()
+		same(s, "whether a start has failed", len(started), 0)
+		close(stop)
+		n := <-started
+		for i := range n {
+			id := fmt.Sprint(i)
+			same(s, "result of "+id, result(s.world, taskhub.Find(s.hub.Hub, Main, id)), 3)
+			var kinds []history.Kind
+			for e, err := range s.hub.History(s.ctx(), id, nil) {
+				if s.ok(err); e.Kind != history.OrchestratorStarted && e.Kind != history.OrchestratorCompleted {
+					kinds = append(kinds, e.Kind)
+				}
+			}
+			call, answer := history.TaskScheduled, history.TaskCompleted
+			same(s, "history of "+id, kinds, []history.Kind{history.ExecutionStarted, call, answer, call, answer, call, answer, history.ExecutionCompleted})
+		}
+		same(s, "calls that have run", len(s.ledger()), 3*n)
+		same(s, "dead letters", s.hub.deadLetters(), nil)
+	}
+}
+
+// holds waits until the workers hold so many partitions each.
+func (s *site) holds(want map[string]int) {
+	s.Helper()
+	s.until(fmt.Sprint("the shares are ", want), func() bool { return fmt.Sprint(s.hub.shares()) == fmt.Sprint(want) })
+}
+
+// freeze stops a process outside any transaction on a file. It returns what has it go on.
+func (s *site) freeze(c *child) (thaw func()) {
+	s.Helper()
+	if !s.azure() {
+		db, err := sqlite3.Open(filepath.Join(s.dir, "taskhub.db"))
+		s.ok(err)
+		defer db.Close()
+		s.until("the file is ours", func() bool { return db.Exec("BEGIN IMMEDIATE") == nil })
+	}
+	s.signal(c, syscall.SIGSTOP)
+	time.Sleep(50 * time.Millisecond) // the signal takes a moment
+	return func() { s.signal(c, syscall.SIGCONT) }
+}
+
+func TestWorkersJoinStopFreezeAndDieUnderLoad(t *testing.T) {
+	t.Parallel()
+	for _, m := range managers {
+		t.Run(string(m), func(t *testing.T) {
+			if raceDetector && m != taskhub.TableManager {
+				return // the detector has these managers in the tests on the fake clock
+			}
+			onEachSite(t, func(t *testing.T, s *site) {
+				lease := "2s"
+				if s.azure() && m != taskhub.TableManager {
+					lease = "15s"
+				}
+				worker := func(id string) *child {
+					return s.spawn("worker", "--worker-id", id, "--partition-manager", string(m), "--lease", lease, "--lock", "2s")
+				}
+				a := worker("a")
+				s.holds(map[string]int{"a": 4})
+				finish := s.load()
+				b := worker("b")
+				s.holds(map[string]int{"a": 2, "b": 2})
+				c, d := worker("c"), worker("d")
+				s.holds(map[string]int{"a": 1, "b": 1, "c": 1, "d": 1})
+
+				s.signal(c, syscall.SIGKILL)
+				s.signal(d, syscall.SIGTERM)
+				same(t, "exit status", s.exitCode(d), 0)
+				thaw := s.freeze(a)
+				s.holds(map[string]int{"b": 4})
+				thaw()
+				s.holds(map[string]int{"a": 2, "b": 2})
+				s.signal(b, syscall.SIGTERM)
+				finish()
+			})
+		})
+	}
+}
+
+func TestWorkersWaitOutAProcessThatHoldsTheWriteLock(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	a, b := s.spawn("worker", "--worker-id", "a", "--lease", "1s"), s.spawn("worker", "--worker-id", "b", "--lease", "1s")
+	s.holds(map[string]int{"a": 2, "b": 2})
+	finish := s.load()
+	s.until("work is under way", func() bool { return len(s.ledger()) > 20 })
+
+	db, err := sqlite3.Open(filepath.Join(s.dir, "taskhub.db"))
+	s.ok(err)
+	s.until("the file is ours", func() bool { return db.Exec("BEGIN IMMEDIATE") == nil })
+	s.until("both say why they wait", func() bool {
+		return strings.Contains(a.logged(), "write lock") && strings.Contains(b.logged(), "write lock")
+	})
+	s.holds(map[string]int{"": 4})
+	s.ok(db.Close())
+	s.holds(map[string]int{"a": 2, "b": 2})
+	finish()
+}
+
+func TestSwapBetweenProcessesUnderLoad(t *testing.T) {
+	onEachSite(t, func(t *testing.T, s *site) {
+		run := func(status int, args ...string) string {
+			c := s.spawn(args...)
+			same(t, fmt.Sprint("exit status of ", args), s.exitCode(c), status)
+			return c.Stdout.(*bytes.Buffer).String() + c.logged()
+		}
+		s.spawn("worker", "--worker-id", "blue-1", "--app", "blue")
+		s.holds(map[string]int{"blue-1": 4})
+		green := s.spawn("worker", "--worker-id", "green-1", "--app", "green")
+		s.until("it stands by", func() bool { return strings.Contains(green.logged(), "another app holds") })
+		finish := s.load()
+		for _, app := range []string{"green", "blue"} {
+			s.mentions(run(0, "hub", "swap", app), "App "+app+" holds")
+			same(t, "owners", s.hub.shares(), map[string]int{app + "-1": 4})
+			s.mentions(run(0, "hub", "info", "--json"), `"app":"`+app+`"`, `"partitionManager":"table"`)
+		}
+		s.mentions(run(0, "partitions"), "OWNER", "NEXT OWNER", "LEASE AGE", "BACKLOG", "blue-1")
+		s.mentions(run(1, "worker", "--partition-manager", "blob", "--lease", "15s"), "uses table, not blob")
+		finish()
+	})
+}
