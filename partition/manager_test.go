@@ -213,12 +213,13 @@ func TestChurnKeepsTheTargets(t *testing.T) {
 		var members []*member
 		for i := range 60 {
 			longest := 2 * time.Second
-			if len(members) < 2 || (len(members) < 7 && rand.IntN(2) == 0) {
+			switch {
+			case len(members) < 2 || (len(members) < 7 && rand.IntN(2) == 0):
 				members = append(members, f.join(fmt.Sprint("x-", i)))
-			} else if rand.IntN(2) == 0 {
+			case rand.IntN(2) == 0:
 				f.ok(members[0].stop())
 				members = members[1:]
-			} else {
+			default:
 				f.kill(members[0])
 				time.Sleep(lease)
 				_ = members[0].stop()

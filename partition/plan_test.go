@@ -52,9 +52,9 @@ func TestPlan(t *testing.T) {
 
 func TestAWritersClockIsBelievedOnlyIfItFits(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	for age, want := range map[time.Duration]time.Duration{0: 30, 7: 23, 13: 17, 14: 30, 40: 30, -1: 30, -30: 30} {
-		renewed := now.Add(-age * time.Second)
-		if got := remaining(storage.Lease{Renewed: renewed, Expires: renewed.Add(30 * time.Second)}, now, 10*time.Second); got != want*time.Second {
+	for age, want := range map[int]int{0: 30, 7: 23, 13: 17, 14: 30, 40: 30, -1: 30, -30: 30} {
+		renewed := now.Add(-time.Duration(age) * time.Second)
+		if got := remaining(storage.Lease{Renewed: renewed, Expires: renewed.Add(30 * time.Second)}, now, 10*time.Second); got != time.Duration(want)*time.Second {
 			t.Errorf("a lease stamped %d s ago has %v left, want %d s", age, got, want)
 		}
 	}

@@ -34,11 +34,13 @@ func Swap(ctx context.Context, hub *storage.Hub, app string) error {
 	const patience = 2 * time.Minute
 	for began := time.Now(); ; {
 		_, now, err := Survey(ctx, hub)
-		if err == nil && moved(before, now) {
+		switch {
+		case err != nil:
+		case moved(before, now):
 			return nil
-		} else if err == nil && time.Since(began) > patience {
+		case time.Since(began) > patience:
 			err = fmt.Errorf("some have not moved after %v; check its workers' logs", patience)
-		} else if err == nil {
+		default:
 			err = poll.Sleep(ctx, swapPoll(hub))
 		}
 		if err != nil {

@@ -122,11 +122,12 @@ func (h seats) Take(ctx context.Context, s storage.Seat, holder, token string, d
 		s.Version = etagVersion(resp.ETag)
 	}
 	var err error
-	if s.Held && s.Token == "" {
+	switch {
+	case s.Held && s.Token == "":
 		return tracking.ErrConflict // its taker has yet to write it
-	} else if s.Held {
+	case s.Held:
 		_, err = blobLease(b, s.Token).ChangeLease(ctx, token, nil)
-	} else {
+	default:
 		_, err = blobLease(b, token).AcquireLease(ctx, *seconds(d), &lease.BlobAcquireOptions{ModifiedAccessConditions: ifMatch(s.Version)})
 	}
 	if err != nil {
