@@ -22,9 +22,9 @@ type appLease struct {
 	log  *zap.Logger
 
 	renewed time.Time // zero unless it held the lease when it last knew
-	gained  time.Time // when it last got the lease after standing by
 	vacated time.Time // when it found that another app's had run out
 	standby bool
+	looked  bool // it has read the seat before
 }
 
 func newAppLease(cfg Config) appLease {
@@ -33,8 +33,6 @@ func newAppLease(cfg Config) appLease {
 }
 
 func (a *appLease) held() bool { return time.Since(a.renewed) < a.duration*9/10 }
-
-func (a *appLease) inheriting() bool { return time.Since(a.gained) < a.duration/2 }
 
 // keep renews the lease if that is due or asked for, or else tries to get it. It returns when to call again.
 func (a *appLease) keep(ctx context.Context, now bool) (wait time.Duration, err error) {
@@ -56,7 +54,7 @@ func (a *appLease) keep(ctx context.Context, now bool) (wait time.Duration, err 
 		return wait, err
 	case a.standby:
 		a.log.Info("this app now holds the app lease", zap.String("app", a.name))
-		a.standby, a.gained = false, began
+		a.standby = false
 	}
 	a.renewed, a.vacated = began, time.Time{}
 	return a.duration / 3, nil
@@ -65,6 +63,13 @@ func (a *appLease) keep(ctx context.Context, now bool) (wait time.Duration, err 
 // seek joins or takes the lease, or else returns how long to wait.
 func (a *appLease) seek(ctx context.Context) (wait time.Duration, _ error) {
 	seat, err := a.seats.App(ctx)
+	if err == nil && !a.looked && seat.Wanted == a.name {
+		// The swap may have been cut off long ago. One that is still waiting asks again.
+		err = a.seats.Want(ctx, seat, "")
+		a.looked = err == nil
+		return a.poll / 10, err
+	}
+	a.looked = a.looked || err == nil
 	switch grace := a.duration / 8; {
 	case err != nil:
 		a.vacated = time.Time{}

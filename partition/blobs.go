@@ -19,13 +19,13 @@ import (
 type blobs struct {
 	hub               *storage.Hub
 	intent, ownership storage.SeatKind
-	self, token       string
+	self, app, token  string
 	duration          time.Duration
 	seats             map[storage.Seat]storage.Seat // by kind and partition
 }
 
-func newBlobs(hub *storage.Hub, kind Kind, self string, duration time.Duration) *blobs {
-	b := &blobs{hub: hub, intent: storage.IntentSeat, ownership: storage.OwnershipSeat, self: self, token: uuid.NewString(), duration: duration}
+func newBlobs(hub *storage.Hub, kind Kind, self, app string, duration time.Duration) *blobs {
+	b := &blobs{hub: hub, intent: storage.IntentSeat, ownership: storage.OwnershipSeat, self: self, app: app, token: uuid.NewString(), duration: duration}
 	if kind == LegacyBlob {
 		b.intent, b.ownership = storage.LegacySeat, storage.LegacySeat
 	}
@@ -61,7 +61,10 @@ func (b *blobs) states(seats []storage.Seat) []State {
 	for p := range states {
 		intent, ownership := b.seat(b.intent, p), b.seat(b.ownership, p)
 		// The store does not say when a lease will end.
-		s := State{Owner: holder(ownership), Since: ownership.Since, mine: b.holds(ownership), recheck: b.duration / 5}
+		s := State{Owner: holder(ownership), Since: ownership.Since, mine: b.holds(ownership), recheck: b.duration / 8}
+		if ownership.Held {
+			s.app, s.draining = ownership.Note.App, ownership.Note.Draining
+		}
 		if next := holder(intent); next != s.Owner {
 			s.NextOwner, s.promised = next, b.holds(intent)
 		}
@@ -96,13 +99,16 @@ func (b *blobs) make(ctx context.Context, m move) error {
 }
 
 // apply renews or releases a seat that the worker holds, and takes one that it lacks if it is to.
+// The ownership is taken anew to change its note.
 func (b *blobs) apply(ctx context.Context, v verb, s storage.Seat, take bool) error {
+	note := storage.SeatNote{App: b.app, Draining: v == drain && s.Kind == b.ownership}
 	switch held := b.holds(s); {
 	case held && (v == release || v == withdraw):
 		return b.hub.Seats.Release(ctx, s)
-	case held:
+	case held && s.Note == note:
 		return b.hub.Seats.Renew(ctx, s, b.duration)
-	case take:
+	case held || take:
+		s.Note = note
 		return b.hub.Seats.Take(ctx, s, b.self, b.token, b.duration)
 	default:
 		return nil

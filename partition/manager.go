@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,9 +39,8 @@ type Manager struct {
 
 	written   map[int]time.Time // when it last wrote each lease
 	conflicts int               // the passes in a row that have met one
-	// unvetted says that it has yet to look for a rival since it took its first lease.
-	unvetted bool
-	rival    error
+	vetting   vetting
+	rival     error
 	// namesake is since when it has seen leases in its name that are not its own.
 	namesake time.Time
 }
@@ -48,12 +48,13 @@ type Manager struct {
 // NewManager returns a manager that holds no lease yet.
 func NewManager(cfg Config) *Manager {
 	m := &Manager{
-		cfg: cfg, scheme: newTable(cfg.Hub, cfg.WorkerID, cfg.Duration), app: newAppLease(cfg),
+		cfg: cfg, scheme: newTable(cfg.Hub, cfg.WorkerID, cfg.App, cfg.Duration), app: newAppLease(cfg),
+		vetting:  vetting{observer: newObserver(cfg.Hub), kind: cfg.Kind, duration: cfg.Duration},
 		services: services{serve: cfg.Serve, log: cfg.Log, running: map[int]*service{}, drained: make(chan struct{}, 1)},
 		rng:      rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), written: map[int]time.Time{},
 	}
 	if cfg.Kind != Table {
-		m.scheme = newBlobs(cfg.Hub, cfg.Kind, cfg.WorkerID, cfg.Duration)
+		m.scheme = newBlobs(cfg.Hub, cfg.Kind, cfg.WorkerID, cfg.App, cfg.Duration)
 	}
 	return m
 }
@@ -120,7 +121,7 @@ func (m *Manager) pass(serve, ctx context.Context, stopping bool) (wait time.Dur
 	var appErr error
 	if !s.leaving {
 		appWait, appErr = m.app.keep(ctx, slices.ContainsFunc(moves, move.takes))
-		s.leaving, s.inheriting = !m.app.held(), m.app.inheriting()
+		s.leaving = !m.app.held()
 		if moves = plan(s, leases, m.rng); appErr != nil {
 			moves = slices.DeleteFunc(moves, move.takes)
 		}
@@ -131,7 +132,7 @@ func (m *Manager) pass(serve, ctx context.Context, stopping bool) (wait time.Dur
 		}
 	}
 	if !s.leaving {
-		if err := m.vet(ctx, rows, leases, moves); err != nil {
+		if err := m.vetting.vet(ctx, rows, leases, moves); err != nil {
 			return 0, true, err
 		}
 	}
@@ -143,27 +144,15 @@ func (m *Manager) pass(serve, ctx context.Context, stopping bool) (wait time.Dur
 	} else {
 		m.conflicts = 0
 	}
-	return wait, conflict || slices.ContainsFunc(leases, func(l State) bool { return l.mine }), errors.Join(appErr, err)
+	return wait, conflict || slices.ContainsFunc(leases, func(l State) bool { return l.mine }), cmp.Or(err, appErr)
 }
 
 func (m *Manager) standing(leaving bool) standing {
-	s := standing{self: m.cfg.WorkerID, duration: m.cfg.Duration, leaving: leaving, busy: m.services.busy(), fresh: map[int]bool{}}
+	s := standing{self: m.cfg.WorkerID, app: m.cfg.App, duration: m.cfg.Duration, leaving: leaving, busy: m.services.busy(), fresh: map[int]bool{}}
 	for p, at := range m.written {
 		s.fresh[p] = time.Since(at) < m.cfg.Duration/5
 	}
 	return s
-}
-
-// vet looks for another kind of manager both before the worker takes its first
-// lease and after, so that of two that start together at least one sees the other.
-func (m *Manager) vet(ctx context.Context, rows []storage.Lease, leases []State, moves []move) error {
-	first := slices.ContainsFunc(moves, move.takes) && !slices.ContainsFunc(leases, func(l State) bool { return l.mine })
-	if !first && !m.unvetted {
-		return nil
-	}
-	err := refuseRival(ctx, m.cfg.Hub, rows, m.cfg.Kind)
-	m.unvetted = first || err != nil
-	return err
 }
 
 // act makes the moves, serves what they have won or kept, and marks in leases what they gave up.

@@ -30,6 +30,8 @@ const (
 	drainTime = 100 * time.Millisecond
 )
 
+var rivals = map[partition.Kind]partition.Kind{partition.Table: partition.Blob, partition.Blob: partition.LegacyBlob, partition.LegacyBlob: partition.Table}
+
 var errDown = errors.New("injected fault")
 
 // fleet is a hub whose workers do nothing but note when they serve a partition.
@@ -337,8 +339,7 @@ func TestNamesakesAreWarned(t *testing.T) {
 func TestManagersThatStartTogetherDoNotBothRun(t *testing.T) {
 	for range 20 {
 		onEachKind(t, 4, func(f *fleet) {
-			other := map[partition.Kind]partition.Kind{partition.Table: partition.Blob, partition.Blob: partition.LegacyBlob, partition.LegacyBlob: partition.Table}[f.kind]
-			a, b := f.join("x-a"), f.join("x-b", func(c *partition.Config) { c.Kind = other })
+			a, b := f.join("x-a"), f.join("x-b", func(c *partition.Config) { c.Kind = rivals[f.kind] })
 			time.Sleep(lease)
 			if err := errors.Join(a.stop(), b.stop()); err == nil || !strings.Contains(err.Error(), "same partition manager") {
 				f.Fatalf("error = %v", err)
@@ -410,5 +411,50 @@ func TestAppKeepsItsLeaseThroughARestartAndAnOutage(t *testing.T) {
 			green.hook.Store(nil)
 			f.after(lease, "blue", 4)
 		}
+	})
+}
+
+func TestOneSlowDrainHoldsUpNoOtherPartition(t *testing.T) {
+	onEachKind(t, 13, func(f *fleet) {
+		var slow atomic.Bool
+		a := f.join("x-a", func(c *partition.Config) {
+			serve := c.Serve
+			c.Serve = func(ctx context.Context, q storage.Queue) {
+				if serve(ctx, q); slow.Swap(false) {
+					time.Sleep(25 * time.Second)
+				}
+			}
+		})
+		f.join("x-b")
+		f.after(20*time.Second, "x", 6, 7)
+		slow.Store(true)
+		go func() { _ = a.stop() }()
+		f.after(2*time.Second, "x-b", 12)
+		f.after(25*time.Second, "x-b", 13)
+	})
+}
+
+func TestAWorkerThatThawsGivesWayToAnotherManager(t *testing.T) {
+	onEachKind(t, 4, func(f *fleet) {
+		a, thawed := f.join("x-a"), make(chan struct{})
+		time.Sleep(lease)
+		a.hook.Store(new(faulty.Hook(func(_ faulty.Call, do func() error) error { <-thawed; return do() })))
+		time.Sleep(2 * lease)
+		b := f.join("x-b", func(c *partition.Config) { c.Kind = rivals[f.kind] })
+		time.Sleep(lease)
+		close(thawed)
+		f.after(3*lease, "x-b", 4)
+		f.refused(a.stop(), "same partition manager")
+		f.ok(b.stop())
+	})
+}
+
+func TestAFastClockDoesNotHideAnotherManager(t *testing.T) {
+	onEachKind(t, 4, func(f *fleet) {
+		f.join("x-a")
+		time.Sleep(lease)
+		b := f.join("x-b", func(c *partition.Config) { c.Kind, c.Hub.Skew = rivals[f.kind], 30*time.Second })
+		f.after(4*lease, "x-a", 4)
+		f.refused(b.stop(), "same partition manager")
 	})
 }

@@ -13,9 +13,6 @@ package partition
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
@@ -47,6 +44,8 @@ type State struct {
 	// NextOwner has asked for it, or has been left it.
 	NextOwner string
 
+	// app is the owner's, if that is known.
+	app string
 	// mine and promised say that Owner and NextOwner are this process, not a namesake.
 	mine, promised bool
 	draining       bool
@@ -57,51 +56,3 @@ type State struct {
 func (s State) free() bool { return s.Owner == "" && s.NextOwner == "" }
 
 func owned(s State) bool { return s.Owner != "" }
-
-// Survey returns the kind of manager that is live on a hub, if any, and the state of each partition.
-func Survey(ctx context.Context, hub *storage.Hub) (Kind, []State, error) {
-	rows, err := hub.Leases.List(ctx)
-	if err != nil {
-		return "", nil, err
-	}
-	return survey(ctx, hub, rows, "")
-}
-
-// survey passes over the leases of one kind.
-func survey(ctx context.Context, hub *storage.Hub, rows []storage.Lease, except Kind) (Kind, []State, error) {
-	states := newTable(hub, "", 0).states(rows)
-	if except != Table && slices.ContainsFunc(states, owned) {
-		return Table, states, nil
-	}
-	seats, err := hub.Seats.Partitions(ctx)
-	for _, kind := range []Kind{Blob, LegacyBlob} {
-		if states := newBlobs(hub, kind, "", 0).states(seats); kind != except && slices.ContainsFunc(states, owned) {
-			return kind, states, nil
-		}
-	}
-	return "", states, err
-}
-
-// Admit readies a hub for a worker with this kind of manager, unless another kind is live.
-func Admit(ctx context.Context, hub *storage.Hub, kind Kind) error {
-	rows, err := hub.Leases.List(ctx)
-	if err == nil {
-		err = refuseRival(ctx, hub, rows, kind)
-	}
-	if err != nil {
-		return err
-	}
-	return hub.Seats.Prepare(ctx, kind != Table)
-}
-
-var errRival = errors.New("all workers of a hub must use the same partition manager")
-
-// refuseRival matters because the kinds do not see each other's leases: each would serve every partition.
-func refuseRival(ctx context.Context, hub *storage.Hub, rows []storage.Lease, kind Kind) error {
-	live, states, err := survey(ctx, hub, rows, kind)
-	if live == "" {
-		return err
-	}
-	return fmt.Errorf("%w, and worker %.100q uses %s, not %s; use %[3]s too, or first stop the workers that do and let their leases end",
-		errRival, states[slices.IndexFunc(states, owned)].Owner, live, kind)
-}

@@ -26,12 +26,10 @@ func (m move) takes() bool { return m.verb == claim || m.verb == ask }
 
 // standing is what a worker knows of itself in one pass.
 type standing struct {
-	self     string
-	duration time.Duration
+	self, app string
+	duration  time.Duration
 	// leaving says that it should hold nothing.
 	leaving bool
-	// inheriting says that its app has just taken over, so that the owners it sees are about to leave.
-	inheriting bool
 	// busy holds the partitions that are being served, or have yet to drain.
 	busy map[int]bool
 	// fresh holds those whose leases it wrote too lately to renew them.
@@ -41,11 +39,17 @@ type standing struct {
 // keeps reports whether the worker should be serving the partition.
 func (s standing) keeps(l State) bool { return l.mine && !s.leaving && l.NextOwner == "" }
 
+// departs reports whether a partition's owner is giving it up, to nobody in particular.
+// Such an owner is due no share, or one slow drain would leave its other partitions idle.
+func (s standing) departs(l State) bool {
+	return owned(l) && !l.mine && l.NextOwner == "" && (l.draining || (l.app != "" && l.app != s.app))
+}
+
 // plan returns the worker's moves, given one read of the leases.
 func plan(s standing, leases []State, rng *rand.Rand) (moves []move) {
 	owners := make([]string, len(leases))
 	for p, l := range leases {
-		if owners[p] = l.NextOwner; l.NextOwner == "" {
+		if owners[p] = l.NextOwner; l.NextOwner == "" && !s.departs(l) {
 			owners[p] = l.Owner
 		}
 		if v, needed := s.maintain(p, l); needed {
@@ -57,11 +61,11 @@ func plan(s standing, leases []State, rng *rand.Rand) (moves []move) {
 	}
 	claims, steal, stealing := balance(s.self, owners, rng)
 	for _, p := range claims {
-		if !s.busy[p] {
+		if !s.busy[p] && leases[p].free() {
 			moves = append(moves, move{claim, p})
 		}
 	}
-	if stealing && leases[steal].NextOwner == "" && !s.inheriting {
+	if stealing && leases[steal].NextOwner == "" {
 		moves = append(moves, move{ask, steal})
 	}
 	return moves
@@ -97,7 +101,7 @@ func pause(s standing, leases []State, moves []move) time.Duration {
 	for _, l := range leases {
 		switch {
 		case l.mine || s.leaving:
-		case l.promised || l.draining || l.free() || s.inheriting:
+		case l.promised || l.draining || l.free() || s.departs(l):
 			wait = min(wait, soon)
 		case l.recheck > 0:
 			wait = min(wait, l.recheck)

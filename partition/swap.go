@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/poll"
@@ -16,27 +17,24 @@ import (
 // It only records the wish, and a worker of that app takes the lease. So a name
 // that no worker has leaves the hub running as it was.
 func Swap(ctx context.Context, hub *storage.Hub, app string) error {
-	_, before, err := Survey(ctx, hub)
-	if err != nil {
-		return err
-	}
-	seat, err := hub.Seats.App(ctx)
-	if err != nil {
-		return err
-	}
-	if seat.Held && seat.Holder == app {
-		before = nil // nothing has to move
-	}
 	if err := request(ctx, hub, app); err != nil {
 		return err
 	}
 	// The owners may be draining, or dead with leases that must run out.
 	const patience = 2 * time.Minute
-	for began := time.Now(); ; {
-		_, now, err := Survey(ctx, hub)
+	for o, began := newObserver(hub), time.Now(); ; {
+		_, leases, err := o.survey(ctx)
+		var seat storage.Seat
+		if err == nil {
+			seat, err = hub.Seats.App(ctx)
+		}
 		switch {
 		case err != nil:
-		case moved(before, now):
+		case !seat.Held:
+			return errors.New("its app lease has run out; check that its workers are running")
+		case seat.Holder != app:
+			return fmt.Errorf("it has lost the app lease to %.100q; check that its workers are running", seat.Holder)
+		case !slices.ContainsFunc(leases, func(l State) bool { return !owned(l) || l.draining || l.app != app }):
 			return nil
 		case time.Since(began) > patience:
 			err = fmt.Errorf("some have not moved after %v; check its workers' logs", patience)
@@ -50,16 +48,6 @@ func Swap(ctx context.Context, hub *storage.Hub, app string) error {
 }
 
 func swapPoll(hub *storage.Hub) time.Duration { return min(hub.Traits.MaxPollInterval/2, time.Second) }
-
-// moved reports whether every partition has an owner that it did not have before.
-func moved(before, now []State) bool {
-	for p, l := range now {
-		if !owned(l) || (before != nil && l.Owner == before[p].Owner && l.Since.Equal(before[p].Since)) {
-			return false
-		}
-	}
-	return true
-}
 
 // request returns once the app holds the lease and no wish is left. If it fails, it takes its wish back.
 func request(ctx context.Context, hub *storage.Hub, app string) (err error) {
@@ -94,7 +82,7 @@ func request(ctx context.Context, hub *storage.Hub, app string) (err error) {
 	}
 }
 
-// retract does its best. A wish that stays shows in the hub's description, and the next swap replaces it.
+// retract does its best. A wish that stays is dropped by the next swap, or by the app's next worker.
 func retract(ctx context.Context, seats storage.Seats, app string) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

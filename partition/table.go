@@ -13,9 +13,9 @@ import (
 // thief sets NextOwner, the owner drains and clears Owner, and the thief then
 // claims the row. Any row is free once it has run out.
 type table struct {
-	hub      *storage.Hub
-	self     string
-	duration time.Duration
+	hub       *storage.Hub
+	self, app string
+	duration  time.Duration
 
 	rows   []storage.Lease
 	readAt time.Time
@@ -26,8 +26,8 @@ type table struct {
 	claimed map[int]time.Time
 }
 
-func newTable(hub *storage.Hub, self string, duration time.Duration) *table {
-	return &table{hub: hub, self: self, duration: duration, ends: make([]time.Time, hub.Partitions), claimed: map[int]time.Time{}}
+func newTable(hub *storage.Hub, self, app string, duration time.Duration) *table {
+	return &table{hub: hub, self: self, app: app, duration: duration, ends: make([]time.Time, hub.Partitions), claimed: map[int]time.Time{}}
 }
 
 func (t *table) read(_ context.Context, rows []storage.Lease) ([]State, error) {
@@ -43,7 +43,7 @@ func (t *table) states(rows []storage.Lease) []State {
 		left, mine := t.ends[p].Sub(now), l.Owner != "" && l.Owner == t.self && l.Since.Equal(t.claimed[p])
 		if mine || left > 0 {
 			states[p] = State{
-				Owner: l.Owner, NextOwner: l.NextOwner, Since: l.Since,
+				Owner: l.Owner, NextOwner: l.NextOwner, Since: l.Since, app: l.App,
 				mine: mine, promised: l.NextOwner == t.self, draining: l.Draining, recheck: left + time.Millisecond,
 			}
 		}
@@ -92,7 +92,7 @@ func (t *table) write(ctx context.Context, moves []move) []error {
 
 // next returns a row as a move leaves it.
 func (t *table) next(m move, now time.Time) storage.Lease {
-	l := t.rows[m.partition]
+	l, term := t.rows[m.partition], t.duration
 	switch m.verb {
 	case ask:
 		l.NextOwner = t.self
@@ -101,11 +101,12 @@ func (t *table) next(m move, now time.Time) storage.Lease {
 		l.NextOwner = ""
 		return l
 	case claim:
-		l.Owner, l.NextOwner, l.Since = t.self, "", now
+		l.Owner, l.App, l.NextOwner, l.Since = t.self, t.app, "", now
 	case release:
-		l.Owner = "" // the new expiry is the time that NextOwner has to claim it
+		// The term is the time that NextOwner has to claim it. It may have died since it asked.
+		l.Owner, l.App, term = "", "", term/2
 	case renew, drain:
 	}
-	l.Draining, l.Renewed, l.Expires = m.verb == drain, now, now.Add(t.duration)
+	l.Draining, l.Renewed, l.Expires = m.verb == drain, now, now.Add(term)
 	return l
 }

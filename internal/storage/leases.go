@@ -21,6 +21,7 @@ type Lease struct {
 	Partition int              `json:"-"`
 	Version   tracking.Version `json:"-"`
 	Owner     string           `json:"owner,omitzero"`
+	App       string           `json:"app,omitzero"` // the owner's
 	// NextOwner has asked the owner to hand the partition over.
 	NextOwner string    `json:"nextOwner,omitzero"`
 	Draining  bool      `json:"draining,omitzero"`
@@ -41,7 +42,7 @@ type Seats interface {
 	Partitions(ctx context.Context) ([]Seat, error)
 	// Take gives a seat to a new holder for d, even one that is held. It requires
 	// that nobody has taken the seat since it was read, nor renewed it if it was
-	// not held. It clears a wish that it fulfils.
+	// not held. It stores s.Note, and clears a wish that it fulfils.
 	Take(ctx context.Context, s Seat, holder, token string, d time.Duration) error
 	// Renew prolongs a seat that was last taken with s.Token, and for d. It may
 	// have run out meanwhile.
@@ -80,5 +81,12 @@ type Seat struct {
 	Wanted string    `json:"wanted,omitzero"`
 	Since  time.Time `json:"since,omitzero"`
 	// Epoch counts the times that a partition's seat was taken.
-	Epoch int64 `json:"epoch"`
+	Epoch int64    `json:"epoch"`
+	Note  SeatNote `json:"note,omitzero"`
+}
+
+// SeatNote is what the holder of a partition's seat says of itself.
+type SeatNote struct {
+	App      string `json:"app,omitzero"`
+	Draining bool   `json:"draining,omitzero"`
 }

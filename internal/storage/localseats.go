@@ -73,7 +73,7 @@ func (l localSeats) Take(ctx context.Context, s Seat, holder, token string, d ti
 		if row.Wanted == holder {
 			row.Wanted = ""
 		}
-		row.Version, row.Epoch = tracking.Version(ids.New()), row.Epoch+1
+		row.Version, row.Epoch, row.Note = tracking.Version(ids.New()), row.Epoch+1, s.Note
 		row.Holder, row.Token, row.Since, row.Expires = holder, token, now, now.Add(d)
 		return true
 	})

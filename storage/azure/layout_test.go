@@ -248,6 +248,7 @@ func TestResourcesMatchTheFrameworks(t *testing.T) {
 			same(b, "resources", [][]string{b.account.Resources("queue"), b.account.Resources("table"), b.account.Resources("blob")},
 				[][]string{c.Queues, c.Tables, c.Containers})
 			for i, row := range b.rows(h.partitions) {
+				delete(row, "App") // our addition
 				same(b, "columns", columnsOf(row), columnsOf(c.PartitionRows[i]))
 				same(b, "values", leaves(b, encode(row), "At", "Since", "Renewal", "Extra", "odata", "Timestamp"),
 					leaves(b, encode(c.PartitionRows[i]), "At", "Since", "Renewal"))

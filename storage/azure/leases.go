@@ -49,7 +49,7 @@ func (h leases) list(ctx context.Context) ([]storage.Lease, error) {
 		}
 		list[p] = storage.Lease{
 			Partition: p, Version: tracking.Version(row.etag()),
-			Owner: row.text("CurrentOwner"), NextOwner: row.text("NextOwner"), Draining: column[bool](row, "IsDraining"),
+			Owner: row.text("CurrentOwner"), App: row.text("App"), NextOwner: row.text("NextOwner"), Draining: column[bool](row, "IsDraining"),
 			Since: row.time("OwnedSince"), Renewed: row.time("LastRenewal"), Expires: row.time("ExpiresAt"),
 		}
 	}
@@ -73,7 +73,7 @@ func (h leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 func (h *hub) leaseRow(l storage.Lease, id identity) entity {
 	row := newEntity("", h.queueName(storage.Queue(l.Partition)))
 	row["IsDraining"] = encode(l.Draining)
-	for name, worker := range map[string]string{"CurrentOwner": l.Owner, "NextOwner": l.NextOwner} {
+	for name, worker := range map[string]string{"CurrentOwner": l.Owner, "NextOwner": l.NextOwner, "App": l.App} {
 		if worker != "" {
 			row.setText(name, worker)
 		}

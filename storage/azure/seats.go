@@ -33,6 +33,7 @@ type leaseBlob struct {
 	PartitionID  string `json:"PartitionId"`
 	Owner, Token *string
 	Epoch        int64
+	Extra        storage.SeatNote `json:",omitzero"`
 }
 
 func (h seats) blobName(s storage.Seat) string {
@@ -44,7 +45,7 @@ func (h seats) blob(s storage.Seat) *blockblob.Client {
 }
 
 func (h seats) content(s storage.Seat) []byte {
-	return encode(leaseBlob{h.queueName(storage.Queue(s.Partition)), unlessZero(s.Holder), unlessZero(s.Token), s.Epoch})
+	return encode(leaseBlob{h.queueName(storage.Queue(s.Partition)), unlessZero(s.Holder), unlessZero(s.Token), s.Epoch, s.Note})
 }
 
 func (h seats) Prepare(ctx context.Context, partitions bool) error {
@@ -104,7 +105,7 @@ func (h seats) describe(ctx context.Context, s storage.Seat) (storage.Seat, erro
 	var stored leaseBlob
 	_ = json.Unmarshal(data, &stored) // content that is spoilt is replaced once the lease is free
 	s.Version, s.Held, s.Since = etagVersion(resp.ETag), orZero(resp.LeaseStatus) == lease.StatusTypeLocked, orZero(resp.LastModified).UTC()
-	s.Holder, s.Token, s.Epoch = orZero(stored.Owner), orZero(stored.Token), stored.Epoch
+	s.Holder, s.Token, s.Epoch, s.Note = orZero(stored.Owner), orZero(stored.Token), stored.Epoch, stored.Extra
 	h.known.Store(h.blobName(s), s)
 	return s, nil
 }
@@ -160,7 +161,7 @@ func (h seats) Renew(ctx context.Context, s storage.Seat, _ time.Duration) (err 
 
 func (h seats) Release(ctx context.Context, s storage.Seat) error {
 	ctx, token := renewing(ctx), s.Token
-	s.Holder, s.Token = "", ""
+	s.Holder, s.Token, s.Note = "", "", storage.SeatNote{}
 	if err := h.rewrite(ctx, s, token); err != nil {
 		return err
 	}

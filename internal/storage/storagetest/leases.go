@@ -17,7 +17,7 @@ func (s suite) leases() {
 	}
 	before := list()
 	want := storage.Lease{
-		Partition: 1, Version: before[1].Version, Owner: "a", NextOwner: "b", Draining: true,
+		Partition: 1, Version: before[1].Version, Owner: "a", App: "blue", NextOwner: "b", Draining: true,
 		Since: now.Add(time.Microsecond), Renewed: now.Add(time.Second), Expires: now.Add(time.Minute),
 	}
 	s.is(hub.Leases.Swap(s.Context(), want), nil)
@@ -92,7 +92,12 @@ func (s suite) partitionSeats() {
 	s.is(hub.Seats.Release(ctx, b), nil)
 	s.is(hub.Seats.Renew(ctx, b, term), tracking.ErrConflict)
 	s.is(hub.Seats.Take(ctx, s.seat(hub, key, ""), "a", tokenA, term), nil)
-	same(s, "epoch", s.seat(hub, key, "a").Epoch, 3)
+	a := s.seat(hub, key, "a")
+	same(s, "epoch", a.Epoch, 3)
+
+	a.Note = storage.SeatNote{App: "blue", Draining: true}
+	s.is(hub.Seats.Take(ctx, a, "a", tokenA, term), nil)
+	same(s, "note", s.seat(hub, key, "a").Note, a.Note)
 }
 
 func (s suite) appSeat() {
