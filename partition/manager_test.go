@@ -108,9 +108,10 @@ func (f *fleet) join(id string, changes ...func(*partition.Config)) *member {
 		change(&cfg)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error, 1)
-	go func() { done <- partition.NewManager(cfg).Run(ctx, context.Background()) }()
-	m.stop = sync.OnceValue(func() error { cancel(); return <-done })
+	var err error
+	done := make(chan struct{})
+	go func() { err = partition.NewManager(cfg).Run(ctx, context.Background()); close(done) }()
+	m.stop = func() error { cancel(); <-done; return err }
 	f.Cleanup(func() { _ = m.stop() })
 	return m
 }
