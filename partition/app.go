@@ -32,7 +32,7 @@ func newAppLease(cfg Config) appLease {
 	return appLease{seats: cfg.Hub.Seats, name: cfg.App, duration: d, poll: min(d/5, cfg.Hub.Traits.MaxPollInterval), log: cfg.Log}
 }
 
-func (a *appLease) held() bool { return time.Since(a.renewed) < a.duration*9/10 }
+func (a *appLease) held() bool { return time.Since(a.renewed) < usable(a.duration) }
 
 // keep renews the lease if that is due or asked for, or else tries to get it. It returns when to call again.
 func (a *appLease) keep(ctx context.Context, now bool) (wait time.Duration, err error) {

@@ -144,7 +144,7 @@ func (m *Manager) pass(serve, ctx context.Context, stopping bool) (wait time.Dur
 	} else {
 		m.conflicts = 0
 	}
-	return wait, conflict || slices.ContainsFunc(leases, func(l State) bool { return l.mine }), cmp.Or(err, appErr)
+	return wait, conflict || slices.ContainsFunc(leases, mine), cmp.Or(err, appErr)
 }
 
 func (m *Manager) standing(leaving bool) standing {
@@ -179,7 +179,7 @@ func (m *Manager) act(serve, ctx context.Context, s standing, leases []State, mo
 		case renew, drain, withdraw:
 		}
 		if v == claim || s.keeps(leases[p]) {
-			m.services.prolong(serve, p, m.cfg.Duration*9/10-time.Since(began))
+			m.services.prolong(serve, p, usable(m.cfg.Duration)-time.Since(began))
 		}
 	}
 	return conflict, err

@@ -56,3 +56,8 @@ type State struct {
 func (s State) free() bool { return s.Owner == "" && s.NextOwner == "" }
 
 func owned(s State) bool { return s.Owner != "" }
+
+func mine(s State) bool { return s.mine }
+
+// usable returns the part of a lease that its holder relies on, by its own clock.
+func usable(lease time.Duration) time.Duration { return lease * 9 / 10 }

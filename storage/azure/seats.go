@@ -134,9 +134,8 @@ func (h seats) Take(ctx context.Context, s storage.Seat, holder, token string, d
 	if err != nil {
 		return lost(err)
 	}
-	stolen := s.Held
 	s.Holder, s.Token, s.Epoch = holder, token, s.Epoch+1
-	if err := h.rewrite(ctx, s, token); err != nil || !stolen {
+	if err := h.rewrite(ctx, s, token); err != nil || !s.Held {
 		return err
 	}
 	_, err = blobLease(b, token).AcquireLease(ctx, *seconds(d), nil) // a change leaves it the time that it had
