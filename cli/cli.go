@@ -42,7 +42,7 @@ type Options struct {
 }
 
 // Main runs the command in the program's arguments, and exits. The registry
-// holds what the worker command runs; it may be nil.
+// holds what the worker and replay commands run; it may be nil.
 //
 // The first interrupt or SIGTERM lets a worker drain, and a second exits at once.
 func Main(reg *task.Registry, options *Options) {

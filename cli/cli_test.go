@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -268,7 +269,7 @@ func TestEveryExampleParses(t *testing.T) {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 		for line := range strings.Lines(cmd.Example) {
-			target, rest, err := a.root().Find(strings.Fields(strings.ReplaceAll(line, "ordered twice", "twice"))[1:])
+			target, rest, err := a.root().Find(strings.Fields(regexp.MustCompile(`"[^"]*"`).ReplaceAllString(line, "text"))[1:])
 			if err == nil {
 				err = errors.Join(target.ParseFlags(rest), target.ValidateArgs(target.Flags().Args()))
 			}

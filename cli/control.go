@@ -1,14 +1,20 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // acceptedView says, under --json, that a request is durable.
@@ -38,28 +44,125 @@ func (a *app) raiseCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) terminateCommand() *cobra.Command {
-	var o taskhub.TerminateOptions
+// request is a command that asks something of an instance.
+type request struct {
+	verb, short, long string
+	examples          []string
+	do                func(ctx context.Context, hub *taskhub.Hub, id, reason string) error
+	// done reports whether the request has taken effect.
+	done func(tracking.Instance) bool
+}
+
+// requestCommand waits a moment for the effect, since the next command often depends on it.
+func (a *app) requestCommand(r request) *cobra.Command {
 	var reason string
 	cmd := &cobra.Command{
-		Use: "terminate ID", Short: "End an instance at once", Args: takes,
-		Long:    "End a live instance without running any more of its code. Activities that it has scheduled still run.",
-		Example: a.examples(`terminate order-17 --reason "ordered twice"`, "terminate import-3 --recursive"),
+		Use: r.verb + " ID", Short: r.short, Long: r.long, Args: takes, Example: a.examples(r.examples...),
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			if err := hub.Terminate(ctx, args[0], reason, &o); err != nil {
+			id := args[0]
+			if err := r.do(ctx, hub, id, reason); err != nil {
 				return err
 			}
-			// A worker takes a moment, and the next command is often a purge.
 			brief, cancel := context.WithTimeout(ctx, firstHint)
 			defer cancel()
-			text := fmt.Sprintf("Asked for %s to be terminated. The worker that holds its partition will see to it.\nIf that has died, start another, or repeat this once 'partitions' shows no owner.", args[0])
-			if in, err := hub.Wait(brief, args[0], nil); err == nil {
-				text = fmt.Sprintf("%s is %s.", args[0], in.Status)
+			text := fmt.Sprintf("Asked to %s %s. The worker that holds its partition will see to it.\nIf that has died, start another, or repeat this once 'partitions' shows no owner.", r.verb, id)
+			for pauses := poll.Backoff(20*time.Millisecond, 250*time.Millisecond); ; {
+				in, err := hub.Status(brief, id, &taskhub.StatusOptions{OmitPayloads: true})
+				if err == nil && (in.Status.Finished() || r.done(in)) {
+					text = fmt.Sprintf("%s is %s.", id, statusText(in))
+					break
+				}
+				if poll.Sleep(brief, pauses.NextBackOff()) != nil {
+					break
+				}
 			}
-			return result(a, acceptedView{args[0], "terminate"}, text)
+			return result(a, acceptedView{id, r.verb}, text)
 		}),
 	}
-	cmd.Flags().StringVar(&reason, "reason", "", "`TEXT` to keep in the instance's status")
+	cmd.Flags().StringVar(&reason, "reason", "", "`TEXT` to keep with the instance")
+	return cmd
+}
+
+func (a *app) terminateCommand() *cobra.Command {
+	var o taskhub.TerminateOptions
+	cmd := a.requestCommand(request{
+		verb: "terminate", short: "End an instance at once",
+		long: `End a live instance without running any more of its code. Its activities are told to stop.
+
+An entity keeps its state: its waiting operations fail, and its lock is broken.`,
+		examples: []string{`terminate order-17 --reason "ordered twice"`, "terminate import-3 --recursive"},
+		do: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
+			return hub.Terminate(ctx, id, reason, &o)
+		},
+		done: func(in tracking.Instance) bool { return ids.IsEntity(in.ID) && in.Stalled == "" },
+	})
 	cmd.Flags().BoolVar(&o.Recursive, "recursive", false, "also the children that it waits for, and theirs")
+	return cmd
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	return a.requestCommand(request{
+		verb: "cancel", short: "Ask an instance to stop, and let it clean up",
+		long:     "Ask a live instance to stop. Its code sees an error, and may take compensating\nsteps before it ends. Its children and activities are told too.",
+		examples: []string{`cancel order-17 --reason "changed their mind"`},
+		do: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
+			return hub.Cancel(ctx, id, reason, nil)
+		},
+		done: func(in tracking.Instance) bool { return in.CancelRequested },
+	})
+}
+
+func (a *app) suspendCommand() *cobra.Command {
+	return a.requestCommand(request{
+		verb: "suspend", short: "Pause an instance",
+		long:     "Stop an instance's code from running until it is resumed. What it has started\ngoes on, and whatever reaches it is kept.",
+		examples: []string{`suspend order-17 --reason "under review"`},
+		do: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
+			return hub.Suspend(ctx, id, reason, nil)
+		},
+		done: func(in tracking.Instance) bool { return in.Status == history.Suspended },
+	})
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return a.requestCommand(request{
+		verb: "resume", short: "Let a suspended instance go on", examples: []string{"resume order-17"},
+		do: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
+			return hub.Resume(ctx, id, reason, nil)
+		},
+		done: func(in tracking.Instance) bool { return in.Status != history.Suspended },
+	})
+}
+
+func (a *app) rewindCommand() *cobra.Command {
+	return a.requestCommand(request{
+		verb: "rewind", short: "Have a failed instance try its failed steps again",
+		long: `Make a failed instance live again, and have it repeat the calls that it failed for.
+Failed children are rewound too. No step that succeeded runs again, so what
+compensating steps have undone stays undone: restart such an instance instead.`,
+		examples: []string{`rewind order-17 --reason "the bank is back"`},
+		do: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
+			return hub.Rewind(ctx, id, reason, nil)
+		},
+		done: func(tracking.Instance) bool { return true },
+	})
+}
+
+func (a *app) restartCommand() *cobra.Command {
+	var o taskhub.RestartOptions
+	cmd := &cobra.Command{
+		Use: "restart ID", Short: "Run an instance again from the top", Args: takes,
+		Long:    "Run an instance's orchestration again with the same input and tags, and print the\nnew run's ID. It replaces the old instance, which must have finished, unless given --as.",
+		Example: a.examples("restart order-17", "restart order-17 --as order-17-again"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
+			if err := hub.Restart(ctx, args[0], &o); err != nil {
+				return err
+			}
+			id := cmp.Or(o.ID, args[0])
+			return result(a, acceptedView{id, "restart"}, id)
+		}),
+	}
+	cmd.Flags().StringVar(&o.ID, "as", "", "the `ID` of the new instance; the old one is left as it is")
+	versionFlag(cmd, &o.Version)
 	return cmd
 }

@@ -43,6 +43,7 @@ func plainly(err error) error {
 	}
 	form := map[string]string{
 		"bool": "true or false", "int": "a whole number", "uint": "a whole number from 0 up", "duration": "a duration such as 500ms, 30s or 2h",
+		"stringToInt": "a name and a whole number, as in Charge=4",
 	}[bad.GetFlag().Value.Type()]
 	if form == "" {
 		return err

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/taskhub-go/durable/cli/internal/jsonfile"
+	"github.com/taskhub-go/durable/internal/jsonfile"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
 )

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -9,20 +10,28 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/replay"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "status ID", Short: "Show an instance", Args: takes,
+		Use: "status ID", Short: "Show an instance, and what it is waiting for", Args: takes,
 		Example: a.examples("status order-001", "status order-001 --json"),
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
 			in, err := hub.Status(ctx, args[0], nil)
 			if err != nil {
 				return err
 			}
-			return result(a, viewInstance(in), describeInstance(in))
+			v := viewInstance(in)
+			if in.Status.Live() {
+				// The status still says what is wrong with a history that cannot be read.
+				if v.WaitingFor, err = hub.Explain(ctx, in.ID, nil); err != nil && !errors.Is(err, tracking.ErrCorrupt) {
+					return err
+				}
+			}
+			return result(a, v, describeInstance(in, v.WaitingFor))
 		}),
 	}
 }
@@ -31,11 +40,12 @@ func (a *app) historyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "history ID", Short: "Show what an instance has done", Args: takes,
 		Long: `Show the events of an instance's current execution. The table shortens payloads
-and leaves out the events that open and close each episode; --json has everything.`,
+and leaves out the events that open and close each episode; --json has everything,
+in the form that replay reads.`,
 		Example: a.examples("history order-001", "history order-001 --json"),
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			view := eventViewer()
-			events := func(yield func(eventView, error) bool) {
+			view := replay.Exporter()
+			events := func(yield func(replay.Event, error) bool) {
 				for e, err := range hub.History(ctx, args[0], nil) {
 					marker := e.Kind == history.OrchestratorStarted || e.Kind == history.OrchestratorCompleted
 					if v := view(e); (a.json || !marker) && !yield(v, err) {
@@ -43,8 +53,8 @@ and leaves out the events that open and close each episode; --json has everythin
 					}
 				}
 			}
-			n, err := listing(a, events, func(v eventView) eventView { return v },
-				[]string{"#", "TIME", "EVENT", "STEP", "NAME", "DETAIL"}, eventView.cells)
+			n, err := listing(a, events, func(v replay.Event) replay.Event { return v },
+				[]string{"#", "TIME", "EVENT", "STEP", "NAME", "DETAIL"}, eventCells)
 			if n == 0 && err == nil {
 				a.say("The instance has no history yet.")
 			}
@@ -77,7 +87,7 @@ func (a *app) listCommand() *cobra.Command {
 				}
 			}
 			n, err := listing(a, matches, viewInstance, []string{"ID", "NAME", "STATUS", "CREATED", "UPDATED"}, func(in tracking.Instance) []string {
-				status := string(in.Status)
+				status := statusText(in)
 				if in.Stalled != "" {
 					status += " (stalled)"
 				}
@@ -109,7 +119,7 @@ type filters struct {
 func (f *filters) addTo(cmd *cobra.Command) {
 	f.until.endOfDay = true
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.statuses, "status", nil, "any of these `STATUSES`, such as pending, running, completed, failed or terminated")
+	flags.StringSliceVar(&f.statuses, "status", nil, "any of these `STATUSES`, such as pending, running, suspended, completed, failed, canceled or terminated")
 	flags.StringVar(&f.name, "name", "", "the orchestration's `NAME`")
 	flags.StringVar(&f.prefix, "prefix", "", "IDs that start with this `TEXT`")
 	flags.StringArrayVar(&f.tags, "tag", nil, "a `KEY=VALUE` tag; can be repeated")

@@ -43,10 +43,13 @@ Give a connection string that way, in TASKHUB_STORE: other users can see a comma
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run code:", []*cobra.Command{a.demoCommand(), a.workerCommand()}},
+		{"Run code:", []*cobra.Command{a.demoCommand(), a.workerCommand(), a.replayCommand()}},
 		{"Work with instances:", []*cobra.Command{
 			a.startCommand(), a.waitCommand(), a.statusCommand(), a.historyCommand(), a.listCommand(),
-			a.raiseCommand(), a.terminateCommand(), a.purgeCommand(),
+			a.raiseCommand(), a.entityCommand(),
+		}},
+		{"Step in:", []*cobra.Command{
+			a.suspendCommand(), a.resumeCommand(), a.cancelCommand(), a.terminateCommand(), a.rewindCommand(), a.restartCommand(), a.purgeCommand(),
 		}},
 		{"Look after the hub:", []*cobra.Command{a.hubCommand(), a.partitionsCommand(), a.deadLetterCommand()}},
 	} {

@@ -37,6 +37,7 @@ in a file, or on standard input. The hub is created if it does not exist.`,
 	flags.StringVar((*string)(&o.IfExists), "if-exists", string(taskhub.Refuse), "the `CHOICE` if the ID is taken: refuse, join, or replace a finished one")
 	flags.StringArrayVar(&tags, "tag", nil, "a `KEY=VALUE` tag; can be repeated")
 	flags.Var(&at, "at", "start at this date or time (UTC), or after this long")
+	versionFlag(cmd, &o.Version)
 	flags.BoolVar(&wait, "wait", false, "wait for it to finish, and print its output")
 	timeoutFlag(cmd, &timeout)
 
@@ -50,7 +51,7 @@ in a file, or on standard input. The hub is created if it does not exist.`,
 		if !slices.Contains([]taskhub.IfExists{taskhub.Refuse, taskhub.Join, taskhub.Replace}, o.IfExists) {
 			return limit.Refuse(fmt.Sprintf("--if-exists is %.40q; use refuse, join or replace", o.IfExists))
 		}
-		if err := errors.Join(limit.CheckName("orchestration name", args[0]), limit.CheckID(cmp.Or(o.ID, "generated"))); err != nil {
+		if err := errors.Join(limit.CheckName("orchestration name", args[0]), limit.CheckID(cmp.Or(o.ID, "generated")), limit.CheckVersion(string(o.Version))); err != nil {
 			return err
 		}
 		input, err := a.readValue(ctx, args[1:])
@@ -92,6 +93,11 @@ func (a *app) waitCommand() *cobra.Command {
 	}
 	timeoutFlag(cmd, &timeout)
 	return cmd
+}
+
+// versionFlag is not --version, whose variable would also be that of the root command's flag.
+func versionFlag(cmd *cobra.Command, v *task.Version) {
+	cmd.Flags().StringVar((*string)(v), "code-version", "", "the `VERSION` of the orchestration to run (default: the worker's default)")
 }
 
 func timeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
@@ -149,6 +155,9 @@ func (a *app) hint(ctx context.Context, hub *taskhub.Hub, id string) string {
 	}
 	if info, err := hub.Info(asking, nil); err == nil && len(owners(info)) == 0 {
 		return fmt.Sprintf("No worker holds a lease on this hub. If none is running, start one with '%s worker'.", a.name)
+	}
+	if in.Status == history.Suspended {
+		return fmt.Sprintf("The instance is suspended; '%s resume' lets it go on.", a.name)
 	}
 	if in.Stalled != "" {
 		return "The instance is stalled: " + in.Stalled

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/replay"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -30,19 +32,23 @@ type instanceView struct {
 	Failure            *history.Failure  `json:"failure,omitzero"`
 	Tags               map[string]string `json:"tags,omitzero"`
 	ParentInstanceID   string            `json:"parentInstanceId,omitzero"`
+	Version            string            `json:"version,omitzero"`
+	CancelRequested    bool              `json:"cancelRequested,omitzero"`
+	// WaitingFor is filled in by status alone.
+	WaitingFor []tracking.Wait `json:"waitingFor,omitzero"`
 }
 
 func viewInstance(in tracking.Instance) instanceView {
 	v := instanceView{
 		InstanceID: in.ID, Name: in.Name, RuntimeStatus: in.Status,
-		Input: embed(in.Input), CustomStatus: embed(in.CustomStatus), Output: embed(in.Output),
+		Input: replay.Embed(in.Input), CustomStatus: replay.Embed(in.CustomStatus), Output: replay.Embed(in.Output),
 		CreatedTime: in.CreatedAt, LastUpdatedTime: in.UpdatedAt, ScheduledStartTime: in.StartAt, CompletedTime: in.FinishedAt,
-		Stalled: in.Stalled, Failure: in.Failure, Tags: in.Tags,
+		Stalled: in.Stalled, Failure: in.Failure, Tags: in.Tags, Version: in.Version, CancelRequested: in.CancelRequested,
 	}
 	if in.Status == history.Terminated {
-		v.Output = quote(in.Output.Text())
+		v.Output = replay.Quote(in.Output.Text())
 	} else if in.Failure != nil {
-		v.Output = quote(in.Failure.Message)
+		v.Output = replay.Quote(in.Failure.Message)
 	}
 	if in.Parent != nil {
 		v.ParentInstanceID = in.Parent.InstanceID
@@ -50,25 +56,20 @@ func viewInstance(in tracking.Instance) instanceView {
 	return v
 }
 
-// embed returns a payload as JSON: itself if it is JSON, or else a string.
-func embed(p history.Payload) json.RawMessage {
-	if text := []byte(p.Text()); json.Valid(text) {
-		return text
-	} else if p.IsZero() {
-		return nil
-	}
-	return quote(p.Text())
-}
-
-func quote(text string) json.RawMessage {
-	quoted, _ := json.Marshal(text) // a string always encodes
-	return quoted
-}
-
 // shownPayload is how much of a payload a person is shown.
 const shownPayload = 2000
 
-func describeInstance(in tracking.Instance) string {
+// shownWaits is how many of an instance's waits a person is shown.
+const shownWaits = 10
+
+func statusText(in tracking.Instance) string {
+	if in.CancelRequested && in.Status.Live() {
+		return string(in.Status) + " (canceling)"
+	}
+	return string(in.Status)
+}
+
+func describeInstance(in tracking.Instance, waits []tracking.Wait) string {
 	v := viewInstance(in)
 	var tags []string
 	for _, key := range slices.Sorted(maps.Keys(in.Tags)) {
@@ -90,54 +91,29 @@ func describeInstance(in tracking.Instance) string {
 			stack = f.Stack
 		}
 	}
+	input := "Input"
+	if ids.IsEntity(in.ID) {
+		input = "State"
+	}
+	var waiting []string
+	for _, w := range waits[:min(len(waits), shownWaits)] {
+		waiting = append(waiting, w.String())
+	}
+	if len(waits) > shownWaits {
+		waiting = append(waiting, fmt.Sprintf("and %d more; --json shows all", len(waits)-shownWaits))
+	}
 	return fields(
-		[2]string{"ID", in.ID}, [2]string{"Name", in.Name}, [2]string{"Status", string(in.Status)}, [2]string{"Stalled", in.Stalled},
+		[2]string{"ID", in.ID}, [2]string{"Name", in.Name}, [2]string{"Version", in.Version}, [2]string{"Status", statusText(in)},
+		[2]string{"Stalled", in.Stalled}, [2]string{"Waiting for", strings.Join(waiting, "\n")},
 		[2]string{"Parent", v.ParentInstanceID}, [2]string{"Tags", strings.Join(tags, ", ")},
 		[2]string{"Created", clock(in.CreatedAt)}, [2]string{"Starts", clock(in.StartAt)},
 		[2]string{"Updated", clock(in.UpdatedAt)}, [2]string{"Finished", clock(in.FinishedAt)},
-		[2]string{"Input", show(in.Input)}, [2]string{"Custom status", show(in.CustomStatus)}, output,
+		[2]string{input, show(in.Input)}, [2]string{"Custom status", show(in.CustomStatus)}, output,
 		[2]string{"Error", failure}, [2]string{"Stack", stack},
 	)
 }
 
-// eventView is an event under --json.
-type eventView struct {
-	Position   int              `json:"position"`
-	EventType  history.Kind     `json:"eventType"`
-	Timestamp  time.Time        `json:"timestamp"`
-	Step       *int             `json:"step,omitzero"`
-	Name       string           `json:"name,omitzero"`
-	Attempt    int              `json:"attempt,omitzero"`
-	InstanceID string           `json:"instanceId,omitzero"`
-	FireAt     time.Time        `json:"fireAt,omitzero"`
-	Status     history.Status   `json:"status,omitzero"`
-	Payload    json.RawMessage  `json:"payload,omitzero"`
-	Failure    *history.Failure `json:"failure,omitzero"`
-}
-
-// eventViewer returns a function to call on each event in turn. It gives a reply the name of its step.
-func eventViewer() func(history.Event) eventView {
-	position, names := -1, map[int]string{}
-	return func(e history.Event) eventView {
-		position++
-		v := eventView{
-			Position: position, EventType: e.Kind, Timestamp: e.Time, Name: e.Name, Attempt: e.Attempt,
-			InstanceID: e.Target.InstanceID, FireAt: e.FireAt, Status: e.Status, Payload: embed(e.Payload), Failure: e.Failure,
-		}
-		switch {
-		case e.Kind.IsStep():
-			v.Step, names[e.Step] = &e.Step, e.Name
-		case e.Kind.Answers() != "":
-			v.Step, v.Name = &e.Step, names[e.Step]
-			delete(names, e.Step)
-		case e.Kind == history.ExecutionTerminated || e.Status == history.Terminated:
-			v.Payload = quote(e.Payload.Text())
-		}
-		return v
-	}
-}
-
-func (v eventView) cells() []string {
+func eventCells(v replay.Event) []string {
 	step, details := "", []string{string(v.Status)}
 	if v.Step != nil {
 		step = fmt.Sprint(*v.Step)
@@ -145,9 +121,15 @@ func (v eventView) cells() []string {
 	if v.Attempt > 1 {
 		details = append(details, fmt.Sprintf("attempt %d", v.Attempt))
 	}
+	if v.Version != "" {
+		details = append(details, "version "+v.Version)
+	}
 	if v.EventType == history.ChildCreated {
 		details = append(details, "as "+v.InstanceID)
+	} else if v.EventType.IsStep() && v.InstanceID != "" {
+		details = append(details, "to "+v.InstanceID)
 	}
+	details = append(details, brief(strings.Join(v.Entities, ", "), 100))
 	if !v.FireAt.IsZero() {
 		details = append(details, "at "+clock(v.FireAt))
 	}

@@ -37,6 +37,8 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 	flags.StringVar(&o.App, "app", "", "the `NAME` of this deployment; of several on a hub, one runs orchestrations (default \"default\")")
 	flags.StringVar((*string)(&o.PartitionManager), "partition-manager", "", "the `KIND` of leases, the same for all workers: table, blob or legacy-blob (default table)")
 	flags.IntVar(&o.MaxActivities, "max-activities", 0, "run at most `N` activities at once (default 128)")
+	flags.StringToIntVar(&o.ActivityLimits, "activity-limit", nil, "run at most N of one activity at once, as `NAME=N`; can be repeated")
+	flags.IntVar(&o.MaxEntities, "max-entities", 0, "run the operations of at most `N` entities at once (default 128)")
 	flags.IntVar(&o.MaxOrchestrations, "max-orchestrations", 0, "run at most `N` episodes at once (default 128)")
 	flags.DurationVar(&o.LeaseDuration, "lease", 0, "how long a dead worker keeps its partitions (default 4s; on Azure 30s)")
 	flags.DurationVar(&o.LockDuration, "lock", 0, "how long a dead worker keeps its messages (default 4s; on Azure 30s)")
@@ -76,7 +78,7 @@ func (a *app) registry(ctx context.Context, withSamples bool, log *zap.Logger) (
 	if reg == nil {
 		reg = task.NewRegistry()
 		if !withSamples && a.options.Setup == nil {
-			log.Warn("this worker has no code to run; pass --samples, or build your own worker on cli.Main")
+			log.Warn("this program has no code to run; pass --samples, or build your own on cli.Main")
 		}
 	}
 	// A signal interrupts Setup itself, but what it has opened must last through the drain.

@@ -1,4 +1,4 @@
-// Package controlqueue carries messages to orchestrations. All the messages of
+// Package controlqueue carries messages to instances. All the messages of
 // an instance go to one of the hub's control queues, chosen by a hash of its ID,
 // and only the worker that leases that partition reads it.
 //
@@ -39,11 +39,12 @@ func partition(instanceID string, partitions int) int {
 
 // Address routes a message to its instance.
 func Address(hub *storage.Hub, m history.Message) mail.Letter {
+	kind := m.Event.Kind
 	route := mail.Route{
 		Queue: For(hub, m.To.InstanceID),
 		// What a sender raises or asks for must keep its place in the queue, and a
 		// timer its place behind what arrived before it was due.
-		Overtakes: m.Due.IsZero() && m.Event.Kind != history.EventRaised && m.Event.Kind != history.ExecutionTerminated,
+		Overtakes: m.Due.IsZero() && (kind.Answers() != "" || kind == history.ExecutionStarted || kind == history.Wake || kind == history.TaskStalled),
 	}
 	if !m.Due.IsZero() {
 		route.Delay = min(max(m.Due.Sub(hub.Now()), 0), hub.Traits.MaxDelay)

@@ -5,7 +5,8 @@
 // [OrchestratorStarted], lists the events that arrived and then the steps that
 // the orchestration took in answer, and closes with [OrchestratorCompleted].
 // Events after the last episode have arrived but have not been played yet,
-// because the instance is stalled or its start time has not come.
+// because the instance is stalled or suspended, or its start time has not come.
+// An entity has no history.
 //
 // The JSON form of these types is a stored format. It only ever gains fields
 // and kinds, so a store may keep events as JSON.
@@ -21,22 +22,46 @@ const (
 	OrchestratorStarted   Kind = "OrchestratorStarted"   // Time is the orchestration's clock for the episode
 	OrchestratorCompleted Kind = "OrchestratorCompleted" // no fields
 
-	ExecutionStarted    Kind = "ExecutionStarted"    // Name, Version, Payload (input), Target (itself), Parent, Tags, FireAt (scheduled start)
+	ExecutionStarted    Kind = "ExecutionStarted"    // Name, Version, Payload (input), Target (itself), Parent, Tags, FireAt (scheduled start), Key
 	ExecutionTerminated Kind = "ExecutionTerminated" // Payload (the reason, as plain text), Recursive
-	ExecutionCompleted  Kind = "ExecutionCompleted"  // Step, Status, Payload (output), Failure
+	ExecutionCompleted  Kind = "ExecutionCompleted"  // Step, Status, Payload (output), Failure, Blame
 
-	TaskScheduled Kind = "TaskScheduled" // Step, Name, Version, Payload (input), Attempt, FirstStep
+	// In these four, Payload is the reason, as plain text.
+
+	ExecutionSuspended Kind = "ExecutionSuspended"
+	ExecutionResumed   Kind = "ExecutionResumed"
+	ExecutionRewound   Kind = "ExecutionRewound"
+	CancelRequested    Kind = "CancelRequested"
+
+	TaskScheduled Kind = "TaskScheduled" // Step, Name, Version, Payload (input), Attempt, FirstStep, Timeout, Shielded, Key
 	TaskCompleted Kind = "TaskCompleted" // Step, Payload (result)
 	TaskFailed    Kind = "TaskFailed"    // Step, Failure
 
-	ChildCreated   Kind = "SubOrchestrationInstanceCreated"   // Step, Name, Version, Payload (input), Target, Tags, Attempt, FirstStep
+	ChildCreated   Kind = "SubOrchestrationInstanceCreated"   // Step, Name, Version, Payload (input), Target, Tags, Attempt, FirstStep, Shielded, Detached, FireAt
 	ChildCompleted Kind = "SubOrchestrationInstanceCompleted" // Step, Payload (result)
 	ChildFailed    Kind = "SubOrchestrationInstanceFailed"    // Step, Failure
 
-	TimerCreated Kind = "TimerCreated" // Step, FireAt
+	TimerCreated Kind = "TimerCreated" // Step, FireAt; before a retry, also the Name, Attempt and FirstStep of that
 	TimerFired   Kind = "TimerFired"   // Step, FireAt
 
+	EventSent   Kind = "EventSent"   // Step, Name, Payload, Target
 	EventRaised Kind = "EventRaised" // Name, Payload
+
+	EntitySignaled  Kind = "EntityOperationSignaled"  // Step, Name (operation), Payload (input), Target, FireAt, Section
+	EntityCalled    Kind = "EntityOperationCalled"    // Step, Name (operation), Payload (input), Target, Section
+	EntityCompleted Kind = "EntityOperationCompleted" // Step, Payload (result)
+	EntityFailed    Kind = "EntityOperationFailed"    // Step, Failure
+
+	LockRequested Kind = "EntityLockRequested" // Step, Section, Entities
+	LockGranted   Kind = "EntityLockGranted"   // Step
+	LockReleased  Kind = "EntityUnlockSent"    // Step, Section
+
+	// PatchMarked records that the code took the new way at a patch: Name.
+	PatchMarked Kind = "PatchMarked"
+	// StepKept is what a rewind keeps of a step that it has removed, for when the
+	// code takes it again: Name, Digest, Key, Target, and as Status (Completed or
+	// Failed), Payload and Failure the outcome, if that stands.
+	StepKept Kind = "StepKept"
 
 	// The last two travel in messages only and never enter a history.
 
@@ -46,7 +71,12 @@ const (
 
 // IsStep reports whether the kind records something that the orchestration asked for.
 func (k Kind) IsStep() bool {
-	return k == TaskScheduled || k == ChildCreated || k == TimerCreated
+	switch k {
+	case TaskScheduled, ChildCreated, TimerCreated, EventSent, EntitySignaled, EntityCalled, LockRequested, LockReleased:
+		return true
+	default:
+		return false
+	}
 }
 
 // Answers returns the kind of step that k is a reply to, or "" if k is no reply.
@@ -58,6 +88,10 @@ func (k Kind) Answers() Kind {
 		return ChildCreated
 	case TimerFired:
 		return TimerCreated
+	case EntityCompleted, EntityFailed:
+		return EntityCalled
+	case LockGranted:
+		return LockRequested
 	default:
 		return ""
 	}
@@ -86,7 +120,26 @@ type Event struct {
 	Attempt   int `json:"attempt,omitzero"`
 	FirstStep int `json:"firstStep,omitzero"`
 
+	// Timeout bounds one attempt of an activity.
+	Timeout time.Duration `json:"timeout,omitzero"`
+
 	Recursive bool `json:"recursive,omitzero"`
+	// Shielded marks a step that canceling its instance does not reach.
+	Shielded bool `json:"shielded,omitzero"`
+	// Detached marks the start of an instance that is no child: nothing waits for it.
+	Detached bool `json:"detached,omitzero"`
+
+	// Section names a set of locks within its execution, and Entities lists their IDs in order.
+	Section  string   `json:"section,omitzero"`
+	Entities []string `json:"entities,omitzero"`
+
+	// Blame lists the calls, by their first steps, whose errors led to a failure.
+	Blame []int `json:"blame,omitzero"`
+	// Key carries an identity across a rewind: an activity's idempotency key, or
+	// the execution from which an orchestration's generated IDs derive.
+	Key string `json:"key,omitzero"`
+	// Digest ties a step to the [StepKept] event that it has used up.
+	Digest string `json:"digest,omitzero"`
 }
 
 // Address names an instance, and optionally narrows it to one run.
@@ -119,4 +172,6 @@ type Message struct {
 	Due time.Time `json:"due,omitzero"`
 	// Keyed marks an ID derived from a caller's key: the caller may send it again.
 	Keyed bool `json:"keyed,omitzero"`
+	// After is the ID of a message that must reach the same entity first.
+	After string `json:"after,omitzero"`
 }

@@ -7,14 +7,11 @@ type Status string
 const (
 	Pending    Status = "Pending" // started, but its code has not run yet
 	Running    Status = "Running"
+	Suspended  Status = "Suspended" // it keeps what reaches it, and runs no code
 	Completed  Status = "Completed"
 	Failed     Status = "Failed"
 	Terminated Status = "Terminated"
-
-	// These two are found in hubs that the Durable Task Framework has written.
-
-	Suspended Status = "Suspended"
-	Canceled  Status = "Canceled"
+	Canceled   Status = "Canceled" // it was asked to cancel, and returned that error
 
 	// ContinuedAsNew ends an execution, never an instance, which stays Running.
 	ContinuedAsNew Status = "ContinuedAsNew"

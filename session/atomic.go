@@ -15,6 +15,10 @@ import (
 type atomic struct{ *Ledger }
 
 func (p atomic) commit(ctx context.Context, c *checkpoint, consumed []*mail.Delivery) error {
+	// A message never points at a blob of the record.
+	if err := p.resolve(ctx, c.record, payloadsOf(c.send)...); err != nil {
+		return err
+	}
 	s, err := c.seal(p.large, false)
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -53,7 +52,7 @@ func (c *checkpoint) touch() {
 
 func (c *checkpoint) wipe() {
 	c.events, c.wiped, c.changed = nil, true, true
-	c.length, c.steps, c.held, c.past = 0, nil, nil, nil
+	c.length, c.steps, c.kept, c.held, c.past = 0, nil, nil, nil, nil
 	c.notes.Held, c.notes.Bytes = 0, 0
 }
 
@@ -84,7 +83,7 @@ func (c *checkpoint) remember(m history.Message) {
 	}
 }
 
-// refuse tells a parent that the ID of its child is taken.
+// refuse turns down a start whose ID is taken, and tells the parent if there is one.
 func (c *checkpoint) refuse(start history.Message) {
 	c.changed = true
 	c.remember(start) // or a copy would start the child once the ID is free
@@ -102,11 +101,8 @@ func (c *checkpoint) accept(messages []history.Message) (arrived []history.Event
 		case history.ExecutionStarted, history.Wake:
 			continue
 		case history.TaskStalled:
-			if c.notes.Stuck == nil {
-				c.notes.Stuck = map[int]string{}
-			}
 			if c.isNews(e) {
-				c.notes.Stuck[e.Step] = e.Payload.Text()
+				put(&c.notes.Stuck, e.Step, e.Payload.Text())
 			}
 			c.touch()
 			continue
@@ -114,6 +110,14 @@ func (c *checkpoint) accept(messages []history.Message) (arrived []history.Event
 			e.Time = c.now
 		case history.EventRaised, history.ExecutionTerminated:
 			c.remember(m)
+		case history.ExecutionSuspended, history.ExecutionResumed, history.CancelRequested:
+			if !c.control(m) {
+				continue
+			}
+		case history.EntityCompleted, history.EntityFailed, history.LockGranted:
+			if c.heardFrom(m); e.Kind == history.LockGranted && !c.granted(e.Section) {
+				continue
+			}
 		}
 		c.notes.Bytes += size(e)
 		arrived = append(arrived, e)
@@ -144,6 +148,12 @@ func (c *checkpoint) hold(events []history.Event) {
 	}
 }
 
+// holdAndWake stores events for a turn that is to follow at once.
+func (c *checkpoint) holdAndWake(events []history.Event) {
+	c.hold(events)
+	c.send = append(c.send, c.wake(time.Time{}))
+}
+
 // stall records why the code cannot run, and reports whether that is news.
 func (c *checkpoint) stall(reason string) bool {
 	if c.notes.Blocked && c.inst.Stalled == reason {
@@ -168,19 +178,6 @@ func (c *checkpoint) message(to history.Address, e history.Event) history.Messag
 
 func (c *checkpoint) post(to history.Address, e history.Event) {
 	c.send = append(c.send, c.message(to, e))
-}
-
-// terminate ends the instance without running its code. The request is the last of the events.
-func (c *checkpoint) terminate(events []history.Event) {
-	request := events[len(events)-1]
-	if request.Recursive {
-		for _, n := range slices.Sorted(maps.Keys(c.steps)) {
-			if child := c.steps[n].child; child != nil {
-				c.post(history.Address{InstanceID: child.InstanceID, Incarnation: child.Incarnation}, request)
-			}
-		}
-	}
-	c.episode(events, c.ending(history.Terminated, request.Payload, executor.Termination(request.Payload.Text())))
 }
 
 // ending is the outcome of an episode that the engine ends on its own.
@@ -210,16 +207,22 @@ func (c *checkpoint) bounded(events []history.Event, out executor.Outcome) execu
 // episode records that the events were played, with this outcome.
 func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	c.touch()
-	c.notes.Blocked = false
+	c.notes.Blocked, c.notes.Awaits = false, out.Awaits
 	c.explain()
 	c.inst.Status, c.inst.CustomStatus, c.clock = history.Running, out.CustomStatus, events[0].Time
 
+	c.resend()
 	c.events = slices.Grow(events, len(out.Steps)+2)
+	var answers []history.Event
 	for _, e := range out.Steps {
-		c.events = append(c.events, c.take(e, out.End != nil))
+		e, answer := c.take(e, out.End != nil)
+		c.events, answers = append(c.events, e), append(answers, answer...)
+		c.index(c.events[len(c.events)-1:])
 		c.notes.Bytes += size(e)
 	}
-	c.index(c.events[len(events):])
+	if i := slices.IndexFunc(events, func(e history.Event) bool { return e.Kind == history.CancelRequested }); i >= 0 {
+		c.tellChildren(events[i])
+	}
 	if out.End != nil {
 		end := *out.End
 		end.Time = c.now
@@ -230,73 +233,52 @@ func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	c.held, c.notes.Held = nil, 0
 
 	if out.End == nil {
+		if len(answers) > 0 {
+			c.index(answers)
+			c.holdAndWake(answers)
+		}
 		return
 	}
 	c.inst.Stalled, c.notes.Stuck = "", nil
+	for _, section := range slices.Sorted(maps.Keys(c.notes.Locks)) {
+		c.release(section)
+	}
 	if out.End.Status == history.ContinuedAsNew {
-		c.continueAsNew(out.End.Payload, out.Carry)
+		c.continueAsNew(*out.End, out.Carry)
 	} else {
 		c.finish(*out.End)
 	}
 }
 
-// take sends what a step asks for, and returns its event as history will hold it.
-func (c *checkpoint) take(e history.Event, ending bool) history.Event {
-	e.Time = c.now
-	switch e.Kind {
-	case history.TaskScheduled:
-		c.post(c.address(), e)
-	case history.TimerCreated:
-		if !ending {
-			m := c.message(c.address(), history.Event{Kind: history.TimerFired, Step: e.Step, FireAt: e.FireAt})
-			m.Due = e.FireAt
-			c.send = append(c.send, m)
-		}
-	case history.ChildCreated:
-		if e.Target.InstanceID == "" {
-			e.Target.InstanceID = c.inst.ExecutionID + ":" + strconv.Itoa(e.Step)
-		}
-		e.Target.Incarnation = ids.New()
-		e.Target.ExecutionID = e.Target.Incarnation
-		c.post(e.Target, history.Event{
-			Kind: history.ExecutionStarted, Name: e.Name, Version: e.Version, Payload: e.Payload, Target: e.Target,
-			Parent: &history.Parent{Address: c.address(), Name: c.inst.Name, Step: e.Step},
-			Tags:   overlay(c.inst.Tags, e.Tags),
-		})
-	}
-	return e
-}
-
 // continueAsNew leaves the next execution stored but not started. It runs in a
 // turn of its own, so that an endless loop shares the worker like anything else.
-func (c *checkpoint) continueAsNew(input history.Payload, carry []history.Event) {
+func (c *checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.wipe()
-	c.inst.ExecutionID, c.inst.Input = ids.New(), input
-	c.hold(carry)
+	c.inst.ExecutionID, c.inst.Input, c.inst.Version, c.notes.Seed = ids.New(), end.Payload, end.Version, ""
+	if c.inst.CancelRequested {
+		carry = append(carry, history.Event{Kind: history.CancelRequested, Time: c.now})
+	}
 	for _, e := range carry {
 		c.notes.Bytes += size(e)
 	}
-	c.send = append(c.send, c.wake(time.Time{}))
+	c.holdAndWake(carry)
 }
 
 func (c *checkpoint) finish(end history.Event) {
 	c.inst.Status, c.inst.Output, c.inst.Failure, c.inst.FinishedAt = end.Status, end.Payload, end.Failure, c.inst.UpdatedAt
+	c.notes.Sent = nil
+	c.report()
+}
+
+// report tells the parent, if there is one, how the instance has ended.
+func (c *checkpoint) report() {
 	if parent := c.inst.Parent; parent != nil {
-		reply := history.Event{Kind: history.ChildCompleted, Step: parent.Step, Payload: end.Payload}
-		if end.Status != history.Completed {
-			reply = history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: end.Failure}
+		reply := history.Event{Kind: history.ChildCompleted, Step: parent.Step, Payload: c.inst.Output}
+		if c.inst.Status != history.Completed {
+			reply = history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: c.inst.Failure}
 		}
 		c.post(parent.Address, reply)
 	}
-}
-
-func overlay(base, over map[string]string) map[string]string {
-	if len(base) == 0 {
-		return over
-	}
-	tags := maps.Clone(base)
-	maps.Copy(tags, over)
-	return tags
 }
 
 // size is what an event counts towards the history's limit in bytes.

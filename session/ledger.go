@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
@@ -21,7 +22,7 @@ type Ledger struct {
 	office   *mail.Office
 	large    *largemessage.Store
 	protocol protocol
-	finished func(tracking.Instance)
+	observer func(tracking.Instance)
 }
 
 // protocol is one way of making changes durable.
@@ -37,14 +38,20 @@ type protocol interface {
 	purge(ctx context.Context, r *record) error
 }
 
-// NewLedger returns the ledger of the office's hub. It calls finished, possibly
-// more than once, for each instance that this process sees end.
-func NewLedger(office *mail.Office, large *largemessage.Store, finished func(tracking.Instance)) *Ledger {
-	l := &Ledger{hub: office.Hub, office: office, large: large, finished: finished}
+// NewLedger returns the ledger of the office's hub. It calls observer, possibly
+// more than once, for each instance that this process sees end or be asked to cancel.
+func NewLedger(office *mail.Office, large *largemessage.Store, observer func(tracking.Instance)) *Ledger {
+	l := &Ledger{hub: office.Hub, office: office, large: large, observer: observer}
 	if l.protocol = (atomic{l}); l.hub.Tracking != nil {
 		l.protocol = stepwise{l}
 	}
 	return l
+}
+
+func (l *Ledger) announce(in tracking.Instance) {
+	if in.Status.Finished() || in.CancelRequested {
+		l.observer(in)
+	}
 }
 
 func (l *Ledger) situation() situation {
@@ -78,6 +85,22 @@ func (l *Ledger) load(ctx context.Context, id string) (*record, error) {
 		return nil, err
 	}
 	return r, r.fill(stored)
+}
+
+// played takes the episodes out of a record, or reads them again if it has let go of them.
+func (l *Ledger) played(ctx context.Context, r *record) ([]history.Event, error) {
+	past := r.past
+	if r.past = nil; len(past) == r.length-r.notes.Held {
+		return past, nil
+	}
+	again, err := l.load(ctx, r.id)
+	if err != nil {
+		return nil, err
+	}
+	if again.version != r.version {
+		return nil, tracking.ErrConflict
+	}
+	return again.past, nil
 }
 
 // head reads a record without its history.
@@ -150,6 +173,8 @@ func (l *Ledger) Status(ctx context.Context, id string, payloads bool) (tracking
 type Extent struct {
 	Instance      tracking.Instance
 	Events, Bytes int
+	// Toggled is the stamp that a suspend or resume must not be before.
+	Toggled time.Time
 }
 
 // Extent reads the head of an instance. Its payloads stay in stored form.
@@ -161,7 +186,7 @@ func (l *Ledger) Extent(ctx context.Context, id string) (Extent, error) {
 	if r.foreign {
 		r.inst.Incarnation = "" // it is not stored yet
 	}
-	return Extent{r.inst, r.length, r.notes.Bytes}, nil
+	return Extent{r.inst, r.length, r.notes.Bytes, r.notes.Toggled}, nil
 }
 
 // Start creates an instance. If the ID is taken it fails with an *outcome.Exists,

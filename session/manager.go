@@ -14,6 +14,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -34,6 +35,8 @@ const (
 	// worthKeeping is the length of history from which a finished instance stays
 	// cached, so that each late result does not load it again.
 	worthKeeping = 1000
+	// filingTurns is the room for entities to store their messages while others' code runs.
+	filingTurns = 128
 	// drainLimit is how long a partition's handover waits for episodes that are running.
 	drainLimit = 30 * time.Second
 )
@@ -44,23 +47,37 @@ type Config struct {
 	Holder   *mail.Holder
 	Executor executor.Executor
 	WorkerID string
-	// Concurrency bounds the turns at a time, and CacheSize the idle sessions.
-	Concurrency, CacheSize int
+	// Concurrency bounds the orchestrations' turns at a time, Entities the entities
+	// whose code is running, and CacheSize the idle sessions.
+	Concurrency, Entities, CacheSize int
 	// CodeLog is for orchestrations, and Log for the manager.
 	Log, CodeLog *zap.Logger
 }
 
 // Manager runs the sessions of one worker.
 type Manager struct {
-	cfg      Config
-	budget   *poll.Budget
-	watchdog watchdog
+	cfg       Config
+	budget    *poll.Budget
+	watchdog  watchdog
+	operating chan struct{} // has an entry for each entity whose code is running
 
-	mu      sync.Mutex
-	ready   []*session // waiting for a runner, in order
-	runners int
-	idle    *simplelru.LRU[*session, int] // with their weights
-	weight  int
+	mu                       sync.Mutex
+	orchestrations, entities lane
+	idle                     *simplelru.LRU[*session, int] // with their weights
+	weight                   int
+}
+
+// lane is where one kind of session waits for its turns, so that it cannot starve the other.
+type lane struct {
+	ready          []*session // in order
+	runners, limit int
+}
+
+func (m *Manager) lane(s *session) *lane {
+	if ids.IsEntity(s.id) {
+		return &m.entities
+	}
+	return &m.orchestrations
 }
 
 // share is one period in which the worker holds a partition. Its fields are guarded by Manager.mu.
@@ -108,7 +125,10 @@ func (s *session) drop() {
 // NewManager returns a manager that serves no partition yet.
 func NewManager(cfg Config) *Manager {
 	idle, _ := simplelru.NewLRU[*session, int](math.MaxInt, nil) // the size is valid; evict does the bounding
-	return &Manager{cfg: cfg, budget: poll.NewBudget(bufferMessages, bufferBytes), idle: idle}
+	return &Manager{
+		cfg: cfg, budget: poll.NewBudget(bufferMessages, bufferBytes), idle: idle, operating: make(chan struct{}, cfg.Entities),
+		orchestrations: lane{limit: cfg.Concurrency}, entities: lane{limit: cfg.Entities + filingTurns},
+	}
 }
 
 // Serve runs the instances of a partition until ctx ends. It then lets running
@@ -117,7 +137,7 @@ func NewManager(cfg Config) *Manager {
 // the cleanup context, so that stopping does not cut a commit short.
 func (m *Manager) Serve(ctx, patience, cleanup context.Context, q storage.Queue) {
 	sh := &share{ctx: cleanup, sessions: map[string]*session{}, empty: make(chan struct{})}
-	m.cfg.Holder.Read(ctx, cleanup, q, m.budget, func(d *mail.Delivery) { m.deliver(sh, d) })
+	m.cfg.Holder.Read(ctx, cleanup, q, m.budget, mail.Receiver{Deliver: func(d *mail.Delivery) { m.deliver(sh, d) }})
 
 	m.mu.Lock()
 	sh.released = true
@@ -162,19 +182,20 @@ func (m *Manager) leaveIdle(s *session) bool {
 // schedule needs m.mu.
 func (m *Manager) schedule(s *session) {
 	s.retry = nil
-	if m.ready = append(m.ready, s); m.runners < m.cfg.Concurrency {
-		m.runners++
-		go m.runner()
+	l := m.lane(s)
+	if l.ready = append(l.ready, s); l.runners < l.limit {
+		l.runners++
+		go m.runner(l)
 	}
 }
 
 // runner takes turns until no session is ready. Serve waits for the sessions rather than for it.
-func (m *Manager) runner() {
+func (m *Manager) runner(l *lane) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for len(m.ready) > 0 {
-		s := m.ready[0]
-		m.ready[0], m.ready = nil, m.ready[1:]
+	for len(l.ready) > 0 {
+		s := l.ready[0]
+		l.ready[0], l.ready = nil, l.ready[1:]
 		batch, released := s.inbox, s.share.released
 		s.inbox = nil
 
@@ -185,7 +206,7 @@ func (m *Manager) runner() {
 		s.inbox = append(batch, s.inbox...)
 		m.next(s, pause)
 	}
-	m.runners--
+	l.runners--
 }
 
 // step takes a turn, and returns the messages that are left and how long to wait
@@ -249,7 +270,8 @@ func (m *Manager) next(s *session, pause time.Duration) {
 			m.schedule(s)
 		})
 	case len(s.inbox) > 0, s.record != nil && sh.released:
-		m.ready = append(m.ready, s)
+		l := m.lane(s)
+		l.ready = append(l.ready, s)
 	case s.record != nil:
 		weight := s.record.weight()
 		m.idle.Add(s, weight)

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -22,15 +23,22 @@ func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived [
 			stalled, err = "the history cannot be read: "+err.Error(), nil
 		case errors.Is(err, errNotYielding):
 			s.closeCode()
-			stalled, err = fmt.Sprintf("%v (on worker %s); move I/O, locks and long work into activities", err, m.cfg.WorkerID), nil
+			stalled, err = m.notYielding("the orchestration ran or blocked for %v without waiting on a future (on worker %s); move I/O, locks and long work into activities", err), nil
 		}
 	}()
+	version := c.inst.Version
+	if version == "" && !c.started() {
+		version = m.cfg.Executor.DefaultVersion(c.inst.Name)
+	}
 	if s.code == nil {
-		if stalled, err := m.warm(ctx, s); stalled != "" || err != nil {
+		if stalled, err := m.warm(ctx, s, version); stalled != "" || err != nil {
 			return stalled, err
 		}
 	}
 	events := c.inbound(arrived, c.now)
+	if !c.started() {
+		events[1].Version = version
+	}
 	readable, err := m.readable(ctx, s.record, events)
 	if err != nil {
 		return "", err
@@ -47,42 +55,33 @@ func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived [
 	if out = c.bounded(events, out); out.End != nil {
 		s.closeCode()
 	}
+	c.inst.Version = version // only an episode that is committed pins it
 	c.episode(events, out)
 	return "", nil
 }
 
 // warm brings the orchestration's code to where the history has it.
-func (m *Manager) warm(ctx context.Context, s *session) (stalled string, err error) {
+func (m *Manager) warm(ctx context.Context, s *session, version string) (stalled string, err error) {
 	r := s.record
-	open, ok := m.cfg.Executor.Orchestration(r.inst.Name)
+	open, ok := m.cfg.Executor.Orchestration(r.inst.Name, version)
 	switch {
 	case !ok:
 		r.past = nil
-		return fmt.Sprintf("orchestration %s is not registered on worker %s; deploy code that has it", r.inst.Name, m.cfg.WorkerID), nil
+		return fmt.Sprintf("%s is not registered on worker %s; deploy code that has it", executor.Lacking(m.cfg.Executor, r.inst.Name, version), m.cfg.WorkerID), nil
 	case s.mismatch != "":
 		return s.mismatch, nil // a process's code does not change
-	case m.watchdog.stillRuns(r.inst.ExecutionID):
-		return "", errNotYielding
 	}
-	past, played := r.past, r.length-r.notes.Held
-	if r.past = nil; len(past) != played {
-		again, err := m.cfg.Ledger.load(ctx, s.id)
-		if err != nil {
-			return "", err
-		}
-		if again.version != r.version {
-			return "", tracking.ErrConflict
-		}
-		past = again.past
+	if err := m.watchdog.stillRuns(r.inst.ExecutionID); err != nil {
+		return "", err
+	}
+	past, err := m.cfg.Ledger.played(ctx, r)
+	if err != nil {
+		return "", err
 	}
 
 	s.code = &watched{open(m.cfg.CodeLog), r.inst.ExecutionID, &m.watchdog}
-	for len(past) > 0 {
-		n := 1 + slices.IndexFunc(past[1:], func(e history.Event) bool { return e.Kind == history.OrchestratorStarted })
-		if n == 0 {
-			n = len(past)
-		}
-		episode, err := m.readable(ctx, r, past[:n])
+	for episode := range executor.Episodes(past) {
+		episode, err := m.readable(ctx, r, episode)
 		if err != nil {
 			return "", err
 		}
@@ -93,9 +92,13 @@ func (m *Manager) warm(ctx context.Context, s *session) (stalled string, err err
 			s.mismatch = fmt.Sprintf("%v (on worker %s); deploy code that matches the history, or terminate the instance", err, m.cfg.WorkerID)
 			return s.mismatch, nil
 		}
-		past = past[n:]
 	}
 	return "", nil
+}
+
+// notYielding words a stall. The format takes the limit and the worker.
+func (m *Manager) notYielding(format string, err error) string {
+	return fmt.Sprintf(format, yieldLimit, m.cfg.WorkerID) + ". " + err.Error()
 }
 
 // readable returns events with the text of every payload that code can read.
@@ -106,7 +109,7 @@ func (m *Manager) readable(ctx context.Context, r *record, events []history.Even
 	}
 	events = slices.Clone(events)
 	for i := range events {
-		if e := &events[i]; offloaded(*e) && e.Kind.IsStep() {
+		if e := &events[i]; offloaded(*e) && (e.Kind.IsStep() || e.Kind == history.StepKept) {
 			e.Payload = history.Payload{}
 		} else if err := m.cfg.Ledger.resolve(ctx, r, &e.Payload); err != nil {
 			return nil, err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -25,11 +26,28 @@ type notes struct {
 	Stuck map[int]string `json:"stuck,omitempty"`
 	// Floor is the latest stamp that has left the seen set.
 	Floor time.Time `json:"floor,omitzero"`
+	// Awaits is what the code was blocked on after its last episode.
+	Awaits *executor.Awaits `json:"awaits,omitzero"`
+	// Toggled is the stamp of the latest suspend or resume. An earlier one that comes late is void.
+	Toggled time.Time `json:"toggled,omitzero"`
+	// Locks holds, by section, the locks that the execution has or is waiting for.
+	Locks map[string]lock `json:"locks,omitempty"`
+	// Desk is set on a live entity.
+	Desk *desk `json:"desk,omitzero"`
+
+	// Redo lists the open steps that a rewind has left for the next episode to send again.
+	Redo []redo `json:"redo,omitzero"`
+	// Seed is the execution that the current one is a rewind of, or the first of several.
+	Seed string `json:"seed,omitzero"`
+	// Rejoined is the stamp of the latest message from a parent that was rewound.
+	Rejoined time.Time `json:"rejoined,omitzero"`
 
 	// The rest serves the stepwise protocol alone.
 
 	Outbox  []history.Message `json:"outbox,omitzero"`
 	Garbage []string          `json:"garbage,omitzero"` // blobs to delete
+	// Sent holds, by entity, the latest message that may still be on its way there.
+	Sent map[string]tracking.Seen `json:"sent,omitempty"`
 	// Reserved is the incarnation that a client is about to start.
 	Reserved   string    `json:"reserved,omitzero"`
 	ReservedAt time.Time `json:"reservedAt,omitzero"`
@@ -80,6 +98,7 @@ type record struct {
 	// These are unknown, and whole is false, if only the head was read.
 	whole        bool
 	steps        map[int]step
+	kept         map[string][]history.Event // the StepKept events that no step has used up, by digest
 	held         []history.Event
 	clock        time.Time // of the last episode
 	seen         seenSet
@@ -95,9 +114,10 @@ type record struct {
 
 // step is what triage needs to know of something that the orchestration asked for.
 type step struct {
-	kind  history.Kind
-	open  bool
-	child *history.Address
+	kind           history.Kind
+	open, shielded bool
+	child          *history.Address // while it is open
+	key            string           // of an activity, if a rewind has fixed it
 }
 
 // fill adds the history and the seen set to a record made from a head.
@@ -120,27 +140,44 @@ func (r *record) index(events []history.Event) {
 		case e.Kind == history.OrchestratorStarted:
 			r.clock = e.Time
 		case e.Kind.IsStep():
-			s := step{kind: e.Kind, open: true}
-			if e.Kind == history.ChildCreated {
+			s := step{kind: e.Kind, open: getsReply(e), shielded: e.Shielded, key: e.Key}
+			if e.Kind == history.ChildCreated && s.open {
 				s.child = new(e.Target)
 			}
-			if r.steps == nil {
-				r.steps = map[int]step{}
-			}
-			r.steps[e.Step] = s
+			put(&r.steps, e.Step, s)
 		case e.Kind.Answers() != "" && r.steps[e.Step].open:
-			r.steps[e.Step] = step{kind: e.Kind.Answers()}
+			r.steps[e.Step] = step{kind: e.Kind.Answers(), key: r.steps[e.Step].key}
+		}
+		if e.Kind == history.StepKept {
+			put(&r.kept, e.Digest, append(r.kept[e.Digest], e))
+		} else if left := r.kept[e.Digest]; len(left) > 1 {
+			r.kept[e.Digest] = left[1:]
+		} else {
+			delete(r.kept, e.Digest)
 		}
 	}
+}
+
+func getsReply(step history.Event) bool {
+	switch step.Kind {
+	case history.EventSent, history.EntitySignaled, history.LockReleased:
+		return false
+	default:
+		return !step.Detached
+	}
+}
+
+func put[K comparable, V any](m *map[K]V, key K, v V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = v
 }
 
 func (r *record) noteBlobs(events []history.Event) {
 	for _, e := range events {
 		if name := e.Payload.Blob(); name != "" {
-			if r.historyBlobs == nil {
-				r.historyBlobs = map[string]bool{}
-			}
-			r.historyBlobs[name] = true
+			put(&r.historyBlobs, name, true)
 		}
 	}
 }
@@ -148,8 +185,17 @@ func (r *record) noteBlobs(events []history.Event) {
 // headPayloads returns the payloads that the head holds, but for its State.
 func (r *record) headPayloads() []*history.Payload {
 	payloads := []*history.Payload{&r.inst.Input, &r.inst.Output, &r.inst.CustomStatus}
-	for i := range r.notes.Outbox {
-		payloads = append(payloads, &r.notes.Outbox[i].Event.Payload)
+	payloads = append(payloads, payloadsOf(r.notes.Outbox)...)
+	if d := r.notes.Desk; d != nil {
+		payloads = slices.Concat(payloads, payloadsOf(d.Queue), payloadsOf(d.Early))
+	}
+	return payloads
+}
+
+func payloadsOf(messages []history.Message) []*history.Payload {
+	payloads := make([]*history.Payload, len(messages))
+	for i := range messages {
+		payloads[i] = &messages[i].Event.Payload
 	}
 	return payloads
 }
@@ -167,6 +213,12 @@ func (r *record) pointAt(state history.Payload) {
 // started reports whether the current execution has had an episode.
 func (r *record) started() bool { return r.length > r.notes.Held }
 
+// untouched reports whether none of the incarnation's code has run.
+func (r *record) untouched() bool { return !r.started() && r.inst.ExecutionID == r.inst.Incarnation }
+
+// dormant reports whether a message may run on the record and yet commit nothing.
+func (r *record) dormant() bool { return r.notes.Blocked || r.inst.Status == history.Suspended }
+
 func (r *record) address() history.Address { return addressOf(r.inst) }
 
 func addressOf(in tracking.Instance) history.Address {
@@ -179,7 +231,7 @@ func (r *record) startEvent(now time.Time) history.Event {
 	in := r.inst
 	e := history.Event{
 		Kind: history.ExecutionStarted, Time: now, Name: in.Name, Version: in.Version,
-		Payload: in.Input, Target: r.address(), Parent: in.Parent, Tags: in.Tags,
+		Payload: in.Input, Target: r.address(), Parent: in.Parent, Tags: in.Tags, Key: r.notes.Seed,
 	}
 	if in.ExecutionID == in.Incarnation {
 		e.Time, e.FireAt = in.CreatedAt, in.StartAt

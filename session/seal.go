@@ -44,6 +44,7 @@ func (c *checkpoint) seal(large *largemessage.Store, outbox bool) (sealed, error
 		c.notes.Floor = ids.Later(c.notes.Floor, s.change.Forget)
 	}
 	c.seen.add(c.newSeen...)
+	c.forgetSent()
 	if outbox {
 		c.notes.Garbage = s.garbage
 	}

@@ -56,11 +56,12 @@ type owed struct {
 type listing struct {
 	execution, stalled string
 	status             history.Status
-	custom             history.Payload
+	canceling          bool
+	custom, input      history.Payload
 }
 
 func listingOf(in tracking.Instance) listing {
-	return listing{in.ExecutionID, in.Stalled, in.Status, in.CustomStatus}
+	return listing{in.ExecutionID, in.Stalled, in.Status, in.CancelRequested, in.CustomStatus, in.Input}
 }
 
 // closeEnough reports whether the row, as last written or read, can stand for the status.
@@ -94,11 +95,9 @@ func (p stepwise) settle(ctx context.Context, r *record) error {
 		return p.finishPurge(ctx, r)
 	}
 	for len(r.owed.unsent) > 0 {
-		batch := slices.Clone(r.owed.unsent[:min(len(r.owed.unsent), sendBatch)])
-		for i := range batch {
-			if err := p.resolve(ctx, r, &batch[i].Event.Payload); err != nil {
-				return err
-			}
+		batch := slices.Clone(wave(r.owed.unsent))
+		if err := p.resolve(ctx, r, payloadsOf(batch)...); err != nil {
+			return err
 		}
 		letters := p.letters(batch)
 		for i := range letters {
@@ -125,6 +124,21 @@ func (p stepwise) settle(ctx context.Context, r *record) error {
 		r.owed.swept = true
 	}
 	return nil
+}
+
+// wave returns the first messages that may be sent together. A back end need not
+// keep their order, so no two are events for one instance.
+func wave(unsent []history.Message) []history.Message {
+	var raised map[string]bool
+	for i, m := range unsent {
+		isEvent := m.Event.Kind == history.EventRaised
+		if i == sendBatch || (isEvent && raised[m.To.InstanceID]) {
+			return unsent[:i]
+		} else if isEvent {
+			put(&raised, m.To.InstanceID, true)
+		}
+	}
+	return unsent
 }
 
 // publish makes the status row agree with the record, and reports whether it

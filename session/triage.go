@@ -2,10 +2,10 @@ package session
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 )
 
 // fate is what becomes of a message.
@@ -15,6 +15,7 @@ const (
 	run      fate = iota // it takes effect in this turn
 	begin                // it starts a new incarnation in this turn
 	refuse               // it would start a child whose ID is taken: the parent is told
+	rewind               // it takes effect in a turn of its own
 	handBack             // to the queue untouched, for the partition's next owner
 	putBack              // to the queue, with back-off
 	hide                 // to the queue, until it is due
@@ -38,6 +39,7 @@ const (
 	superseded  = "start was abandoned or superseded"
 	needless    = "nothing to do"
 	tooOld      = "the message is too old to tell whether it has already taken effect"
+	occupied    = "a live instance has the ID"
 	unclaimed   = "no live instance has this ID"
 	unannounced = "the ID is in use, or this start's client wrote no Pending row; start it again"
 	unknown     = "this version of the engine does not know this kind of message"
@@ -83,6 +85,17 @@ func triage(r *record, s situation, batch []arrival) []verdict {
 		return verdicts
 	}
 	j := judge{record: r, situation: s}
+	if r.isEntity() {
+		j.entity(batch, verdicts)
+		return verdicts
+	}
+	if i := slices.IndexFunc(batch, func(a arrival) bool { return a.Event.Kind == history.ExecutionRewound }); i >= 0 {
+		for i := range verdicts {
+			verdicts[i].fate = deferred
+		}
+		verdicts[i] = j.rewind(batch[i].Message)
+		return verdicts
+	}
 	if r.inst.Status.Live() {
 		j.live(batch, verdicts, -1)
 		return verdicts
@@ -158,7 +171,7 @@ func (j *judge) vacant(a arrival) verdict {
 			return v
 		}
 		return patience(a, verdict{bury, unclaimed})
-	case a.Event.Kind == history.ExecutionTerminated && a.From.InstanceID != "" && !sameRun:
+	case isRequest(a.Event.Kind) && a.From.InstanceID != "" && !sameRun:
 		return patience(a, verdict{discard, missing}) // it may have overtaken the child's start
 	case j.inst.Status == "":
 		return verdict{discard, missing}
@@ -190,12 +203,12 @@ func (j *judge) one(a arrival) verdict {
 	case kind.Answers() != "":
 		return j.reply(a)
 	case kind == history.Wake:
-		return runIf(!j.started() || j.notes.Blocked)
+		return runIf(!j.started() || j.notes.Blocked || j.notes.Held > 0)
 	case kind == history.TaskStalled:
 		return runIf(j.isNews(a.Event))
-	case kind == history.EventRaised && strings.HasPrefix(j.id, "@"):
+	case kind == history.EventRaised && ids.IsEntity(j.id):
 		return verdict{bury, unknown} // an operation for an entity of the Durable Task Framework's
-	case kind == history.EventRaised, kind == history.ExecutionTerminated:
+	case kind == history.EventRaised, isRequest(kind):
 		if v, repeat := j.repeat(a); repeat {
 			return v
 		}
@@ -229,12 +242,24 @@ func (j *judge) reply(a arrival) verdict {
 		return patience(a, verdict{discard, unmatched})
 	case !s.open || j.answered[a.Event.Step]:
 		return verdict{discard, duplicate}
+	case s.kind == history.LockRequested && j.notes.Locks[a.Event.Section].awaited() != a.From.InstanceID:
+		return verdict{discard, needless}
 	}
-	if j.answered == nil {
-		j.answered = map[int]bool{}
-	}
-	j.answered[a.Event.Step] = true
+	put(&j.answered, a.Event.Step, true)
 	return verdict{fate: run}
+}
+
+// rewind judges a client's request, which names a failed execution, or a parent's,
+// which is answered whatever has become of the child.
+func (j *judge) rewind(m history.Message) verdict {
+	switch own := j.isOwn(m); {
+	case m.Event.Parent == nil && (!own || j.inst.Status != history.Failed):
+		return verdict{discard, stale}
+	case m.Event.Parent != nil && own && !m.Event.Time.After(j.notes.Rejoined):
+		return verdict{discard, duplicate}
+	default:
+		return verdict{fate: rewind}
+	}
 }
 
 // repeat judges a message that has, or may have, taken effect before.
@@ -250,10 +275,7 @@ func (j *judge) repeat(a arrival) (verdict, bool) {
 }
 
 func (j *judge) take(a arrival, f fate) verdict {
-	if j.taken == nil {
-		j.taken = map[string]bool{}
-	}
-	j.taken[a.ID] = true
+	put(&j.taken, a.ID, true)
 	return verdict{fate: f}
 }
 

@@ -67,7 +67,7 @@ func because(a *arrival)       { a.Event.Payload = history.TextPayload("why") }
 func keyed(a *arrival)         { a.Keyed = true }
 
 func (v verdict) String() string {
-	name := [...]string{"run", "begin", "refuse", "hand back", "put back", "hide", "defer", "discard", "bury"}[v.fate]
+	name := [...]string{"run", "begin", "refuse", "rewind", "hand back", "put back", "hide", "defer", "discard", "bury"}[v.fate]
 	return strings.TrimSuffix(name+": "+v.reason, ": ")
 }
 

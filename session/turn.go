@@ -35,7 +35,7 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 		return err
 	}
 
-	if consumed := slices.Concat(b.by[begin], b.by[run], b.by[refuse]); len(consumed) > 0 {
+	if consumed := slices.Concat(b.by[begin], b.by[run], b.by[refuse], b.by[rewind]); len(consumed) > 0 {
 		c := &checkpoint{record: s.record, situation: sit}
 		retry, err := m.decide(ctx, s, c, b)
 		if err == nil {
@@ -51,10 +51,8 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 		if err := m.settle(ctx, s); err != nil {
 			return err
 		}
-		if s.record.inst.Status.Finished() {
-			l.finished(s.record.inst)
-		}
-		if in := s.record.inst; in.Status == history.Failed && c.changed {
+		l.announce(s.record.inst)
+		if in := s.record.inst; in.Status == history.Failed && c.changed && len(b.by[rewind]) == 0 {
 			// Not its text, which may quote a payload.
 			m.cfg.Log.Warn("instance failed", zap.String("instance", in.ID), zap.String("orchestration", in.Name), zap.String("type", in.Failure.Type))
 		}
@@ -114,7 +112,7 @@ func (m *Manager) sort(ctx context.Context, s *session, batch []*mail.Delivery, 
 			}
 		}
 		// What runs is checked by its commit. Nothing else may rest on a cache.
-		if fresh || released || len(b.by[run])+len(b.by[hide]) == len(batch) && !s.record.notes.Blocked {
+		if fresh || released || len(b.by[run])+len(b.by[hide]) == len(batch) && !s.record.dormant() {
 			return b, sit, nil
 		}
 		if current, err := l.current(ctx, s.record); current || err != nil {
@@ -138,12 +136,20 @@ func (m *Manager) settle(ctx context.Context, s *session) error {
 // decide fills in the checkpoint for the messages that take effect. It may name
 // a Wake among them that is to be put back, to try the instance again later.
 func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorted) (retry *mail.Delivery, err error) {
+	if c.isEntity() {
+		return m.decideForEntity(ctx, c, b.by[run])
+	}
+	if len(b.by[rewind]) > 0 {
+		return nil, m.cfg.Ledger.rewind(ctx, c, b.by[rewind][0].Message)
+	}
 	for _, d := range b.by[begin] {
 		s.closeCode()
 		c.begin(d.Message)
 	}
 	for _, d := range b.by[refuse] {
-		c.refuse(d.Message)
+		if c.refuse(d.Message); d.Event.Parent == nil {
+			m.cfg.Ledger.office.Discarded(d.Message, occupied)
+		}
 	}
 	running := slices.Concat(b.by[begin], b.by[run])
 	messages, woken := make([]history.Message, len(running)), false
@@ -155,16 +161,16 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 		woken = woken || d.Event.Kind == history.Wake || d.Event.Kind == history.ExecutionStarted
 	}
 	arrived := c.accept(messages)
+	// A suspended instance has used up its Wake.
+	woken = woken || slices.ContainsFunc(arrived, func(e history.Event) bool { return e.Kind == history.ExecutionResumed })
 
 	switch {
 	case len(arrived) == 0 && !woken:
 		return nil, nil
-	case len(arrived) > 0 && arrived[len(arrived)-1].Kind == history.ExecutionTerminated:
-		s.closeCode()
-		c.terminate(c.inbound(arrived, c.now))
-		return nil, nil
-	case c.inst.Status == history.Suspended:
-		c.hold(arrived)
+	case c.withoutCode(arrived):
+		if c.inst.Status.Finished() {
+			s.closeCode()
+		}
 		return nil, nil
 	case !c.started() && c.inst.StartAt.After(c.now):
 		if c.hold(arrived); woken {
@@ -195,7 +201,7 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 // convict stalls an instance whose code keeps killing workers. Its Wake is a
 // dead letter, so that it runs again when an operator says so.
 func (m *Manager) convict(ctx context.Context, c *checkpoint) error {
-	const reason = "the orchestration was running each time that several workers in a row died"
+	const reason = "its code was running each time that several workers in a row died"
 	m.stall(c, reason+"; fix it and retry its dead letter")
 	l := m.cfg.Ledger
 	return l.office.BuryLetter(ctx, controlqueue.Address(l.hub, c.wake(time.Time{})), reason)
@@ -246,7 +252,7 @@ func (m *Manager) setAside(ctx context.Context, id string, batch []*mail.Deliver
 // allows. Any other message to it becomes a dead letter.
 func (l *Ledger) endOrBury(ctx context.Context, d *mail.Delivery, reason string) error {
 	if d.Event.Kind == history.ExecutionTerminated {
-		if err := l.terminate(ctx, d.Message); err == nil {
+		if err := l.carryOut(ctx, d.Message); err == nil {
 			return l.office.Delete(ctx, d)
 		} else if !errors.Is(err, tracking.ErrCorrupt) {
 			return err

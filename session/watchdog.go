@@ -2,7 +2,11 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"runtime/pprof"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -10,39 +14,94 @@ import (
 	"github.com/taskhub-go/durable/internal/executor"
 )
 
-// yieldLimit is how long an orchestration's code may take over one episode.
+// yieldLimit is how long users' code may take over one episode or one batch of operations.
 const yieldLimit = time.Minute
 
-var errNotYielding = fmt.Errorf("the orchestration ran or blocked for %v without waiting on a future", yieldLimit)
+// errNotYielding is wrapped together with the stack of the code.
+var errNotYielding = errors.New("Its stack") //nolint:staticcheck,revive // it opens a sentence of a stall's reason
 
 // watchdog abandons code that does not yield. Go cannot end a goroutine, so it
 // also remembers those that are still going, lest each new try leave another.
 type watchdog struct {
 	mu        sync.Mutex
-	abandoned map[string]bool // by execution ID
+	abandoned map[string]error // by the ID of the execution or entity
 }
 
-func (w *watchdog) stillRuns(executionID string) bool {
+// stillRuns returns the error of an abandoned call that has not returned, if there is one.
+func (w *watchdog) stillRuns(id string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.abandoned[executionID]
+	return w.abandoned[id]
 }
 
-// abandon remembers code until its call has returned, and then closes it.
-func (w *watchdog) abandon(executionID string, code executor.Execution, returned <-chan struct{}) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.abandoned == nil {
-		w.abandoned = map[string]bool{}
+// watch runs fn, or gives up on it. It then calls cleanUp if fn ever returns.
+func (w *watchdog) watch(id string, fn, cleanUp func()) error {
+	returned, limit := make(chan struct{}), time.NewTimer(yieldLimit)
+	defer limit.Stop()
+	go func() {
+		defer close(returned)
+		// Coroutines inherit the label, by which their stacks can be found.
+		pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("taskhub", id)))
+		fn()
+	}()
+	select {
+	case <-returned:
+		return nil
+	case <-limit.C:
 	}
-	w.abandoned[executionID] = true
+
+	var profile strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // this form has labels, and no arguments, which could be payloads
+	err := fmt.Errorf("%w:%s", errNotYielding, stackIn(profile.String(), id))
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	put(&w.abandoned, id, err)
 	go func() {
 		<-returned
-		code.Close()
+		cleanUp()
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		delete(w.abandoned, executionID)
+		delete(w.abandoned, id)
 	}()
+	return err
+}
+
+// stackIn returns users' frames of the goroutine that has this label, runs under
+// package task, and is not a parked coroutine.
+func stackIn(profile, label string) string {
+	const maxFrames, ours = 16, "github.com/taskhub-go/durable/task."
+	for goroutine := range strings.SplitSeq(profile, "\n\n") {
+		_, frames, labeled := strings.Cut(goroutine, ":"+strconv.Quote(label)+"}\n")
+		users, _, inTask := strings.Cut(frames, "\t"+ours)
+		if !labeled || !inTask || strings.Contains(users, "\titer.Pull") {
+			continue
+		}
+		var stack []string
+		for line := range strings.Lines(users) {
+			if f := strings.Fields(line); len(f) > 3 && len(stack) < maxFrames {
+				function, _, _ := strings.Cut(f[2], "+0x")
+				stack = append(stack, "\n  "+function+" at "+strings.Join(f[3:], " "))
+			}
+		}
+		if len(stack) > 0 {
+			return strings.Join(stack, "")
+		}
+	}
+	return " not found"
+}
+
+// operate runs an entity's code, with a context that ends if that is abandoned.
+func (w *watchdog) operate(ctx context.Context, code executor.Entity, id string, state history.Payload, operations []history.Message) (executor.Batch, error) {
+	if err := w.stillRuns(id); err != nil {
+		return executor.Batch{}, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	batch, err := executor.Batch{}, errors.New("an operation called runtime.Goexit")
+	if err := w.watch(id, func() { batch, err = code(ctx, id, state, operations) }, func() {}); err != nil {
+		return executor.Batch{}, err
+	}
+	return batch, err
 }
 
 // watched is an execution whose methods give up with errNotYielding.
@@ -81,18 +140,10 @@ func (x *watched) Close() {
 func (x *watched) call(fn func(executor.Execution) (executor.Outcome, error)) (executor.Outcome, error) {
 	var out executor.Outcome
 	var err error
-	code, returned, limit := x.code, make(chan struct{}), time.NewTimer(yieldLimit)
-	defer limit.Stop()
-	go func() {
-		defer close(returned)
-		out, err = fn(code)
-	}()
-	select {
-	case <-returned:
-		return out, err
-	case <-limit.C:
+	code := x.code
+	if err := x.dog.watch(x.executionID, func() { out, err = fn(code) }, code.Close); err != nil {
+		x.code = nil
+		return executor.Outcome{}, err
 	}
-	x.code = nil
-	x.dog.abandon(x.executionID, code, returned)
-	return executor.Outcome{}, errNotYielding
+	return out, err
 }

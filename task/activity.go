@@ -2,9 +2,9 @@ package task
 
 import (
 	"context"
-	"strconv"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/payload"
 )
 
@@ -17,8 +17,9 @@ type Activity[In, Out any] string
 
 // Register makes fn the code of the activity. It panics if the name is invalid or taken.
 //
-// The context of fn ends if the worker stops before fn returns. An error
-// returned after that is not recorded, and the activity runs again elsewhere.
+// The context of fn ends if its instance is canceled or terminated, or its
+// [Timeout] passes; [context.Cause] tells which. It also ends if the worker stops.
+// An error returned after a stop is not recorded, and the activity runs again elsewhere.
 func (a Activity[In, Out]) Register(reg *Registry, fn func(context.Context, In) (Out, error)) {
 	run := func(ctx context.Context, m history.Message) (result history.Payload, failure *Failure) {
 		defer func() {
@@ -26,13 +27,14 @@ func (a Activity[In, Out]) Register(reg *Registry, fn func(context.Context, In) 
 				failure = panicFailure(r)
 			}
 		}()
-		return invoke(context.WithValue(ctx, infoKey{}, &m), m.Event.Payload, fn)
+		result, err := invoke(context.WithValue(ctx, infoKey{}, &m), m.Event.Payload, fn)
+		return result, toFailure(err)
 	}
 	register("activity", string(a), fn == nil, func() bool { return reg.table().AddActivity(string(a), run) })
 }
 
 // Call schedules the activity. It runs whether or not the future is awaited,
-// unless the instance is purged or replaced before it begins.
+// unless the instance is canceled, terminated, purged or replaced first.
 func (a Activity[In, Out]) Call(ctx *Context, in In, opts ...ActivityOption) *Future[Out] {
 	c := call{step: history.Event{Kind: history.TaskScheduled, Name: string(a)}}
 	for _, opt := range opts {
@@ -43,28 +45,25 @@ func (a Activity[In, Out]) Call(ctx *Context, in In, opts ...ActivityOption) *Fu
 
 // invoke runs a user's function from stored form to stored form. A value that
 // does not convert would not do so on a retry either.
-func invoke[Ctx, In, Out any](ctx Ctx, input history.Payload, fn func(Ctx, In) (Out, error)) (history.Payload, *Failure) {
+func invoke[Ctx, In, Out any](ctx Ctx, input history.Payload, fn func(Ctx, In) (Out, error)) (history.Payload, error) {
 	in, err := payload.Decode[In]("the input", input)
 	if err != nil {
-		return history.Payload{}, toFailure(NonRetriable(err))
+		return history.Payload{}, NonRetriable(err)
 	}
 	out, err := fn(ctx, in)
 	if err != nil {
-		return history.Payload{}, toFailure(err)
+		return history.Payload{}, err
 	}
 	result, err := payload.Encode("the result", out)
-	if err != nil {
-		return history.Payload{}, toFailure(NonRetriable(err))
-	}
-	return result, nil
+	return result, NonRetriable(err)
 }
 
 // ActivityInfo describes the call that an activity is running for.
 type ActivityInfo struct {
 	// InstanceID is the orchestration that made the call.
 	InstanceID string
-	// Key is unique to the call, and the same on every redelivery and retry of
-	// it. Use it as an idempotency key.
+	// Key is unique to the call, and the same on every redelivery, retry and
+	// rewind of it. Use it as an idempotency key.
 	Key string
 	// Attempt counts from 1, and rises with each retry under a [Retry] policy.
 	Attempt int
@@ -78,13 +77,9 @@ func Info(ctx context.Context) ActivityInfo {
 	if !ok {
 		return ActivityInfo{}
 	}
-	step := m.Event.Step
-	if m.Event.Attempt > 1 {
-		step = m.Event.FirstStep
-	}
 	return ActivityInfo{
 		InstanceID: m.To.InstanceID,
-		Key:        m.To.ExecutionID + ":" + strconv.Itoa(step),
+		Key:        executor.ActivityKey(m.To.ExecutionID, m.Event),
 		Attempt:    max(m.Event.Attempt, 1),
 	}
 }

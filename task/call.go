@@ -3,40 +3,44 @@ package task
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
 )
 
-// call is an activity or a child, through all its attempts. Replies drive it,
-// not Await, so the retries of many calls go on side by side.
+// call is an activity, a child or an operation, through all its attempts. Replies
+// drive it, not Await, so the retries of many calls go on side by side.
 type call struct {
-	promise
+	*promise
 	step    history.Event // of the latest attempt
 	retry   Retry
 	invalid error // what is wrong with the options
 
 	backingOff bool
-	lastErr    error
+	lastErr    *callError
+}
+
+// prepare gives the call its input, and returns what is wrong with the whole.
+func prepare[In any](c *call, in In) (err error) {
+	c.step.Payload, err = payload.Encode("the input", in)
+	return cmp.Or(limit.CheckName("name", c.step.Name), c.invalid, err)
 }
 
 // start takes the first step of a call. Bad input fails the future and takes none.
 func start[In, Out any](ctx *Context, c *call, in In) *Future[Out] {
-	ctx.x.checkRunaway()
-	c.x, c.what = ctx.x, describe(c.step)
-	c.onCancel = c.stopRetrying
-	input, err := payload.Encode("the input", in)
-	if err = cmp.Or(limit.CheckName("name", c.step.Name), c.invalid, err); err != nil {
-		c.settle(history.Payload{}, NonRetriable(fmt.Errorf("%s: %w", c.what, err)))
-	} else {
-		c.step.Payload = input
+	c.promise = ctx.promise(describe(c.step))
+	if c.refuse(cmp.Or(prepare(c, in), ctx.x.current.section.admit(&c.step))); !c.done {
+		c.onCancel, c.step.Shielded = c.stopRetrying, ctx.scope.shielded
 		c.step.Step = c.x.take(c.step, c.replied)
 		if c.retry.MaxAttempts <= 1 {
 			c.step.Payload = history.Payload{} // only a retry needs it
 		}
 	}
-	return &Future[Out]{p: &c.promise}
+	return &Future[Out]{p: c.promise}
 }
 
 func (c *call) replied(reply history.Event) {
@@ -44,30 +48,90 @@ func (c *call) replied(reply history.Event) {
 		c.settle(reply.Payload, nil)
 		return
 	}
-	c.lastErr = fmt.Errorf("%s: %w", c.what, reply.Failure)
-	attempt := max(c.step.Attempt, 1)
+	first, attempt := executor.FirstStep(c.step), max(c.step.Attempt, 1)
+	c.lastErr = &callError{c.what, first, reply.Failure}
 	if reply.Failure.NonRetriable || attempt >= c.retry.MaxAttempts {
-		c.settle(history.Payload{}, c.lastErr)
+		c.fail(c.lastErr)
 		return
 	}
-	c.backingOff = true
-	c.x.take(c.x.timer(c.x.now.Add(c.retry.delay(attempt))), func(history.Event) {
-		if c.done {
-			return
+	c.backingOff, c.step.Attempt, c.step.FirstStep = true, attempt+1, first
+	pause := c.x.timer(c.x.now.Add(c.retry.delay(attempt)))
+	pause.Name, pause.Attempt, pause.FirstStep = c.step.Name, c.step.Attempt, first
+	c.x.take(pause, func(history.Event) {
+		if !c.done {
+			c.backingOff = false
+			c.x.take(c.step, c.replied)
 		}
-		c.backingOff = false
-		if attempt == 1 {
-			c.step.FirstStep = c.step.Step
-		}
-		c.step.Attempt = attempt + 1
-		c.x.take(c.step, c.replied)
 	})
 }
 
-// stopRetrying leaves the call with the real outcome of its latest attempt.
-func (c *call) stopRetrying() {
-	c.retry.MaxAttempts = 0
-	if c.backingOff {
-		c.settle(history.Payload{}, c.lastErr)
+func (c *call) fail(err error) {
+	c.x.failed = append(c.x.failed, c.lastErr)
+	c.settle(history.Payload{}, err)
+}
+
+// stopRetrying leaves the call with the real outcome of its latest attempt. If
+// another was to follow, the error says that it was canceled too.
+func (c *call) stopRetrying(cause error) {
+	if c.retry.MaxAttempts = 0; c.backingOff {
+		c.fail(fmt.Errorf("%w (not retried: %w)", c.lastErr, cause))
 	}
 }
+
+// callError is the error of a call. It tells a rewind where to go back to.
+type callError struct {
+	what      string
+	firstStep int
+	failure   *Failure
+}
+
+func (e *callError) Error() string { return e.what + ": " + e.failure.Message }
+func (e *callError) Unwrap() error { return e.failure }
+
+// blame returns the first steps of the calls whose errors err wraps. Failing
+// that, it returns those whose errors the failure quotes.
+func blame(err error, f *Failure, failed []*callError) (steps []int) {
+	walk(err, func(err error) {
+		if e, ok := err.(*callError); ok { //nolint:errorlint // walk does the unwrapping
+			steps = append(steps, e.firstStep)
+		}
+	})
+	if len(steps) == 0 {
+		for _, e := range failed {
+			if strings.Contains(f.Message, e.Error()) {
+				steps = append(steps, e.firstStep)
+			}
+		}
+	}
+	slices.Sort(steps)
+	return slices.Compact(steps)
+}
+
+// Sender is where a message can be sent from: a [*Context] or an [*EntityContext].
+type Sender interface {
+	// send takes a step that gets no reply.
+	send(step history.Event) error
+	newID() string
+}
+
+func send[In any](from Sender, c *call, in In) error {
+	err := NonRetriable(prepare(c, in))
+	if err == nil {
+		err = from.send(c.step)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", describe(c.step), err)
+	}
+	return nil
+}
+
+func (c *Context) send(step history.Event) error {
+	c.x.checkRunaway()
+	if err := cmp.Or(c.Err(), NonRetriable(c.x.current.section.admit(&step))); err != nil {
+		return err
+	}
+	c.x.take(step, nil)
+	return nil
+}
+
+func (c *Context) newID() string { return c.NewID() }

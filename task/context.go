@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"time"
@@ -14,15 +15,19 @@ import (
 	"github.com/taskhub-go/durable/internal/payload"
 )
 
-// Context is an orchestration's access to the hub. Use it only on the goroutine
-// that it was passed to. It is deliberately not a [context.Context]: code that
+// Context is an orchestration's access to the hub. Use it only in the function
+// or branch that it was passed to. It is deliberately not a [context.Context]: code that
 // needs one does I/O, and belongs in an activity.
 type Context struct {
-	x *execution
+	x     *execution
+	scope *scope
 }
 
 // InstanceID returns the ID of the running instance.
 func (c *Context) InstanceID() string { return c.x.start.Target.InstanceID }
+
+// Version returns the version of the orchestration that is running, or "" if it has none.
+func (c *Context) Version() string { return c.x.start.Version }
 
 // Now returns the time, in UTC, at which the current episode began. It stands
 // still between waits, never goes backwards, and is the same on replay.
@@ -35,7 +40,7 @@ func (c *Context) HistoryLen() int { return c.x.played }
 // NewID returns a new UUID, which is the same on replay.
 func (c *Context) NewID() string {
 	c.x.newIDs++
-	id := ids.Derive(c.x.start.Target.ExecutionID, strconv.Itoa(c.x.newIDs))
+	id := ids.Derive(cmp.Or(c.x.start.Key, c.x.start.Target.ExecutionID), strconv.Itoa(c.x.newIDs))
 	// Version 8 is for UUIDs made by a method of one's own.
 	return id[:8] + "-" + id[8:12] + "-8" + id[13:16] + "-a" + id[17:20] + "-" + id[20:]
 }
@@ -45,12 +50,9 @@ func (c *Context) Timer(d time.Duration) *Future[struct{}] { return c.TimerAt(c.
 
 // TimerAt returns a future that is done at t, or soon if t has passed.
 func (c *Context) TimerAt(t time.Time) *Future[struct{}] {
-	c.x.checkRunaway()
-	p := &promise{x: c.x, what: "timer"}
-	if err := limit.CheckTime("the timer", t); err != nil {
-		p.settle(history.Payload{}, NonRetriable(err))
-	} else {
-		c.x.take(c.x.timer(t), func(history.Event) { p.settle(history.Payload{}, nil) })
+	p := c.promise("timer")
+	if p.refuse(limit.CheckTime("its time", t)); !p.done {
+		p.timed, p.timer = true, c.x.take(c.x.timer(t), func(history.Event) { p.settle(history.Payload{}, nil) })
 	}
 	return &Future[struct{}]{p: p}
 }

@@ -2,9 +2,8 @@ package task
 
 import (
 	"context"
-	"fmt"
-	"iter"
-	"runtime"
+	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,33 +15,38 @@ import (
 )
 
 // body is an orchestration's function with its types erased.
-type body func(ctx *Context, input history.Payload) (history.Payload, *Failure)
+type body func(ctx *Context, input history.Payload) (history.Payload, error)
 
-// execution runs a function as a coroutine and feeds it history.
+// execution runs a function and its branches as coroutines, and feeds them history.
 //
-// Events are played one at a time, and after each the function runs until it
+// Events are played one at a time, and after each the code runs until all of it
 // blocks again. So what it sees depends on the order of events alone, and not on
 // whether they are new or replayed.
 type execution struct {
 	body         body
 	log, userLog *zap.Logger
 
-	resume  func() (struct{}, bool)
-	stop    func()
-	yield   func(struct{}) bool
-	blocked func() bool // while the function is blocked: whether it can go on
-	live    bool        // a new episode is being played
-	evicted bool
+	branches map[int]*branch // those that have not returned, by number
+	spawned  int
+	current  *branch
+	woken    []*branch
+	root     scope
+	live     bool // a new episode is being played
+	evicted  bool
 
 	start  history.Event
 	now    time.Time
 	played int // events so far
 	newIDs int
 	unread mailbox
+	// awaited counts the branches that are blocked on each timer and wait.
+	awaited map[*promise]int
 
 	steps   int                         // steps taken so far
 	fresh   []history.Event             // steps that history does not hold yet
 	onReply map[int]func(history.Event) // by step
+	patches patches
+	failed  []*callError // the calls that have failed for good
 
 	customStatus history.Payload
 	nextInput    history.Payload // set by ContinueAsNew
@@ -50,113 +54,82 @@ type execution struct {
 }
 
 func newExecution(b body, log *zap.Logger) *execution {
-	return &execution{body: b, log: log, unread: mailbox{}, onReply: map[int]func(history.Event){}}
+	return &execution{
+		body: b, log: log, branches: map[int]*branch{}, unread: mailbox{},
+		awaited: map[*promise]int{}, onReply: map[int]func(history.Event){},
+	}
 }
 
 // Run implements [executor.Execution].
 func (x *execution) Run(_ context.Context, events []history.Event) (executor.Outcome, error) {
 	x.live = true
+	x.preview(events)
 	for _, e := range events {
 		x.play(e)
 	}
 	x.live = false
-	out := executor.Outcome{Steps: x.fresh, End: x.end, CustomStatus: x.customStatus}
-	if x.end != nil && x.end.Status == history.ContinuedAsNew {
+	out := executor.Outcome{Steps: append(x.fresh, x.patches.fresh...), End: x.end, CustomStatus: x.customStatus}
+	x.played += len(out.Steps) + 1 // and OrchestratorCompleted, as a replay counts them
+	x.fresh, x.patches.fresh = nil, nil
+	if x.end == nil {
+		out.Awaits = x.awaits()
+		return out, nil
+	}
+	if x.end.Status == history.ContinuedAsNew {
 		out.Carry = x.unread.inOrder()
 	}
-	x.played += len(x.fresh) + 1 // the steps and OrchestratorCompleted, as a replay counts them
-	x.fresh = nil
+	x.Close() // the branches that are left
 	return out, nil
 }
 
-// Replay implements [executor.Execution].
-func (x *execution) Replay(episode []history.Event) error {
+// preview takes from an episode what the code must know before it runs.
+func (x *execution) preview(episode []history.Event) {
 	for _, e := range episode {
-		if e.Kind.IsStep() || e.Kind == history.OrchestratorCompleted {
-			if err := x.match(e); err != nil {
-				return err
-			}
+		switch {
+		case e.Kind == history.PatchMarked:
+			x.patches.decide(e.Name, true)
+		case e.Kind == history.CancelRequested && x.spawned == 0:
+			x.root.cancel(canceled(e)) // or a loop that continues as new without a wait would never see it
 		}
-		x.play(e)
-	}
-	return nil
-}
-
-// match checks a recorded step, or the end of an episode, against what the code did.
-func (x *execution) match(recorded history.Event) error {
-	step, actual := x.steps-len(x.fresh), "waits"
-	switch {
-	case len(x.fresh) > 0:
-		taken := x.fresh[0]
-		if taken.Kind != recorded.Kind || taken.Step != recorded.Step || taken.Name != recorded.Name {
-			actual = "asks for " + describe(taken)
-			break
-		}
-		if id := taken.Target.InstanceID; id != "" && id != recorded.Target.InstanceID {
-			actual = fmt.Sprintf("gives it the ID %q in place of %q", id, recorded.Target.InstanceID)
-			break
-		}
-		x.fresh = x.fresh[1:]
-		return nil
-	case x.end != nil && x.end.Failure != nil:
-		// Not its text, which may quote a payload: this reason is logged.
-		actual = "fails (" + x.end.Failure.Type + ")"
-	case x.end != nil:
-		actual = "returns"
-	case recorded.Kind == history.OrchestratorCompleted:
-		return nil
-	}
-	expected := "a wait"
-	if recorded.Kind.IsStep() {
-		expected = describe(recorded)
-	}
-	return fmt.Errorf("replay mismatch at step %d (history event %d): the history has %s, but the code %s",
-		step, x.played, expected, actual)
-}
-
-func describe(step history.Event) string {
-	switch step.Kind {
-	case history.TaskScheduled:
-		return "activity " + step.Name
-	case history.ChildCreated:
-		return "child " + step.Name
-	default:
-		return "a timer"
 	}
 }
 
-// play takes in one event and lets the function run as far as it then can.
+// play takes in one event and lets the code run as far as it then can.
 func (x *execution) play(e history.Event) {
+	if e.Kind == history.StepKept {
+		return // uncounted, since the next rewind moves it
+	}
 	x.played++
 	switch {
 	case e.Kind == history.OrchestratorStarted:
 		x.now = e.Time
-		return
 	case e.Kind == history.ExecutionStarted:
-		x.start = e
-		x.resume, x.stop = iter.Pull(x.coroutine)
-		x.resume()
-		return
+		x.start, x.start.Payload = e, history.Payload{}
+		x.spawn(func() {
+			output, err := x.body(&Context{x, &x.root}, e.Payload)
+			x.finish(output, toFailure(err), err)
+		})
 	case e.Kind == history.EventRaised:
 		x.unread.add(e, x.played)
-	case e.Kind.Answers() != "" && x.onReply[e.Step] != nil && x.end == nil:
+	case x.end != nil:
+	case e.Kind == history.CancelRequested:
+		x.root.cancel(canceled(e))
+	case e.Kind.Answers() != "" && x.onReply[e.Step] != nil:
 		reply := x.onReply[e.Step]
 		delete(x.onReply, e.Step)
 		reply(e)
-	default:
-		return
 	}
-	if x.blocked != nil && x.blocked() {
-		x.resume()
-	}
+	x.runWoken()
 }
 
-// take notes a new step and returns its number.
+// take notes a new step and returns its number. OnReply is nil if there will be none.
 func (x *execution) take(step history.Event, onReply func(history.Event)) int {
 	step.Step = x.steps
 	x.steps++
 	x.fresh = append(x.fresh, step)
-	x.onReply[step.Step] = onReply
+	if onReply != nil {
+		x.onReply[step.Step] = onReply
+	}
 	return step.Step
 }
 
@@ -170,62 +143,41 @@ func (x *execution) timer(at time.Time) history.Event {
 	return history.Event{Kind: history.TimerCreated, FireAt: ids.Deadline(ids.Later(at, x.now))}
 }
 
-// block parks the function until ready reports true.
-func (x *execution) block(ready func() bool) {
-	if ready() {
+// finish ends the execution. Err is the error behind the failure, if there is one.
+func (x *execution) finish(output history.Payload, failure *Failure, err error) {
+	if x.end != nil {
 		return
 	}
-	x.blocked = ready
-	if x.evicted || !x.yield(struct{}{}) {
-		runtime.Goexit() // unlike a panic, no recover can see it
-	}
-	x.blocked = nil
-}
-
-func (x *execution) coroutine(yield func(struct{}) bool) {
-	x.yield = yield
-	returned := false
-	defer func() {
-		r := recover()
-		switch {
-		case returned || x.evicted:
-		case r != nil:
-			x.finish(history.Payload{}, panicFailure(r))
-		default:
-			// The function called runtime.Goexit, which iter.Pull would pass on to
-			// the worker's goroutine. Park here instead, until Close.
-			x.finish(history.Payload{}, panicFailure("the orchestration called runtime.Goexit"))
-			yield(struct{}{})
-		}
-	}()
-	input := x.start.Payload
-	x.start.Payload = history.Payload{}
-	x.finish(x.body(&Context{x}, input))
-	returned = true
-}
-
-func (x *execution) finish(output history.Payload, failure *Failure) {
 	x.end = &history.Event{Kind: history.ExecutionCompleted, Step: x.steps, Status: history.Completed, Payload: output}
 	switch {
+	case x.root.err != nil && errors.Is(err, ErrCanceled):
+		failure.NonRetriable = true // or a parent's retry policy would undo the cancel
+		x.end.Status, x.end.Failure = history.Canceled, failure
 	case failure != nil:
-		x.end.Status, x.end.Failure = history.Failed, failure
+		x.end.Status, x.end.Failure, x.end.Blame = history.Failed, failure, blame(err, failure, x.failed)
 	case !x.nextInput.IsZero():
 		x.end.Status, x.end.Payload = history.ContinuedAsNew, x.nextInput
 	}
 }
 
-// Close implements [executor.Execution]. Deferred functions run, but nobody
-// collects the steps that they take, and their logger is silent.
-func (x *execution) Close() {
-	if x.stop == nil || x.evicted {
-		return
+// maxAwaits bounds what an episode reports of the timers and events that it leaves the code blocked on.
+const maxAwaits = 100
+
+func (x *execution) awaits() *executor.Awaits {
+	a := new(executor.Awaits)
+	for p := range x.awaited {
+		if p.event != nil {
+			a.Events = append(a.Events, p.event.name)
+		}
+		if p.timed {
+			a.Timers = append(a.Timers, p.timer)
+		}
+		if len(a.Events)+len(a.Timers) >= maxAwaits {
+			break
+		}
 	}
-	x.evicted = true
-	// The coroutine's Goexit ends the goroutine that stops it too.
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		x.stop()
-	}()
-	<-done
+	slices.Sort(a.Events)
+	slices.Sort(a.Timers)
+	a.Events = slices.Compact(a.Events)
+	return a
 }

@@ -41,7 +41,7 @@ func drive(t *testing.T, fn func(*Context) (string, error)) *driver {
 	reg := NewRegistry()
 	flow.Register(reg, func(ctx *Context, _ int) (string, error) { return fn(ctx) })
 	d := &driver{T: t}
-	d.open, _ = reg.table().Orchestration(string(flow))
+	d.open, _ = reg.table().Orchestration(string(flow), "")
 	d.warm = d.open(zap.NewNop())
 	t.Cleanup(d.warm.Close)
 	return d.play(history.Event{Kind: history.ExecutionStarted, Name: string(flow), Target: history.Address{InstanceID: "a", ExecutionID: "x"}})
@@ -148,7 +148,7 @@ func TestRetriesRunSideBySideAndStopOnCancel(t *testing.T) {
 	}).play(failed(1), failed(0)).expect("2 a timer; 3 a timer").
 		play(fired(2)).expect("4 activity Work").
 		play(raised(ping, "0"), fired(3)).expect("").
-		play(done(4, 7)).expect("Completed [0 7] activity Work: no 0")
+		play(done(4, 7)).expect("Completed [0 7] activity Work: no 0 (not retried: Canceled)")
 }
 
 func TestContinueAsNewCarriesUnreadEventsInOrder(t *testing.T) {
@@ -191,7 +191,7 @@ func TestGoexitFailsTheOrchestrationAndNotTheWorker(t *testing.T) {
 func TestCodeCannotSeeAnEviction(t *testing.T) {
 	core, logs := observer.New(zap.DebugLevel)
 	var seen []string
-	x := newExecution(func(ctx *Context, _ history.Payload) (history.Payload, *Failure) {
+	x := newExecution(func(ctx *Context, _ history.Payload) (history.Payload, error) {
 		defer func() { panic("even this is not seen") }()
 		defer func() {
 			seen = append(seen, fmt.Sprint("recovered ", recover()))

@@ -24,8 +24,10 @@ type ErrorCode = history.ErrorCode
 
 // The codes of failures that do not come from users' code.
 const (
-	// ErrCanceled is the outcome of a timer or wait that was canceled.
-	ErrCanceled ErrorCode = "Canceled"
+	// ErrCanceled is the outcome of whatever was canceled; see [Context.Err].
+	ErrCanceled ErrorCode = executor.Canceled
+	// ErrTimeout is the outcome of a wait or an attempt whose [Timeout] has passed.
+	ErrTimeout ErrorCode = executor.Timeout
 	// ErrPanic is the outcome of a function that panicked.
 	ErrPanic ErrorCode = executor.Panic
 	// ErrTerminated is the outcome of an instance that was terminated.
@@ -57,10 +59,13 @@ const (
 	maxCodeText     = 1 << 10
 )
 
-// toFailure returns the stored form of err.
+// toFailure returns the stored form of err, or nil for nil.
 func toFailure(err error) *Failure {
+	if err == nil {
+		return nil
+	}
 	f := &Failure{Message: clip(err.Error(), maxFailureText)}
-	collect(f, err)
+	walk(err, func(err error) { collect(f, err) })
 	if len(f.Codes) > 0 {
 		f.Type = string(f.Codes[0])
 	}
@@ -68,10 +73,27 @@ func toFailure(err error) *Failure {
 	return f
 }
 
-// collect walks the tree of err and notes in f what must survive.
-func collect(f *Failure, err error) {
+// walk visits the tree of err, outermost first. It does not enter a Failure, which sums up its causes.
+func walk(err error, visit func(error)) {
+	if err == nil {
+		return
+	}
+	visit(err)
 	switch e := err.(type) { //nolint:errorlint // this is the walk that errors.As would do
-	case nil:
+	case *Failure:
+	case interface{ Unwrap() error }:
+		walk(e.Unwrap(), visit)
+	case interface{ Unwrap() []error }:
+		for _, inner := range e.Unwrap() {
+			walk(inner, visit)
+		}
+	}
+}
+
+// collect notes in f what must survive of one error in a tree.
+func collect(f *Failure, err error) {
+	switch e := err.(type) { //nolint:errorlint // walk does the unwrapping
+	case *callError:
 	case ErrorCode:
 		addCode(f, e)
 	case *Failure:
@@ -84,15 +106,6 @@ func collect(f *Failure, err error) {
 		}
 	case nonRetriable:
 		f.NonRetriable = true
-		collect(f, e.error)
-	case interface{ Unwrap() error }:
-		noteType(f, err)
-		collect(f, e.Unwrap())
-	case interface{ Unwrap() []error }:
-		noteType(f, err)
-		for _, inner := range e.Unwrap() {
-			collect(f, inner)
-		}
 	default:
 		noteType(f, err)
 	}

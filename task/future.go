@@ -9,8 +9,8 @@ import (
 	"github.com/taskhub-go/durable/internal/payload"
 )
 
-// Future is the outcome of an activity, a child, a timer or a wait for an event.
-// It belongs to the orchestration that made it.
+// Future is the outcome of an activity, a child, a timer, a wait for an event, a
+// call to an entity or a branch. It belongs to the orchestration that made it.
 type Future[T any] struct {
 	p       *promise
 	decoded bool
@@ -18,10 +18,10 @@ type Future[T any] struct {
 }
 
 // Await blocks until the future is done and returns its outcome, the same every
-// time. The error of a failed activity or child wraps its [*Failure].
+// time. The error of a failed activity, child or operation wraps its [*Failure].
 func (f *Future[T]) Await() (T, error) {
 	p := f.p
-	p.x.block(p.ready)
+	p.x.await(p.ready, nil, p)
 	p.claim()
 	if !f.decoded && p.err == nil {
 		f.decoded = true
@@ -34,17 +34,10 @@ func (f *Future[T]) Await() (T, error) {
 }
 
 // Cancel gives up on the future, unless it is done. A timer or a wait then fails
-// with [ErrCanceled], and the wait takes no event. An activity or child makes no
-// further attempt, and reports the real outcome of the one that it has made.
-func (f *Future[T]) Cancel() {
-	switch p := f.p; {
-	case p.done:
-	case p.onCancel != nil:
-		p.onCancel()
-	default:
-		p.settle(history.Payload{}, fmt.Errorf("%s: %w", p.what, ErrCanceled))
-	}
-}
+// with [ErrCanceled], and the wait takes no event. An activity or child is not
+// interrupted: it makes no further attempt, and reports the real outcome of the
+// one that it has made. A branch has its context canceled.
+func (f *Future[T]) Cancel() { f.p.cancel(ErrCanceled) }
 
 func (f *Future[T]) promise() *promise { return f.p }
 
@@ -54,20 +47,27 @@ type Awaitable interface{ promise() *promise }
 // First blocks until one of the futures is done, and returns the one that was
 // done earliest. Compare it with the futures to learn which, and await it for
 // its outcome. The others stay usable; a wait that lost has taken no event.
+// First fails if ctx is canceled.
 func First(ctx *Context, futures ...Awaitable) (Awaitable, error) {
 	if len(futures) == 0 {
 		return nil, NonRetriable(errors.New("task.First needs at least one future"))
 	}
-	ready := func(f Awaitable) bool { return f.promise().ready() }
-	ctx.x.block(func() bool { return slices.ContainsFunc(futures, ready) })
-	var first Awaitable
-	for _, f := range futures {
-		if ready(f) && (first == nil || f.promise().position() < first.promise().position()) {
-			first = f
+	promises := make([]*promise, len(futures))
+	for i, f := range futures {
+		promises[i] = f.promise()
+	}
+	ctx.x.await(func() bool { return ctx.Err() != nil || slices.ContainsFunc(promises, (*promise).ready) }, ctx.scope, promises...)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	first := -1
+	for i, p := range promises {
+		if p.ready() && (first < 0 || p.position() < promises[first].position()) {
+			first = i
 		}
 	}
-	first.promise().claim()
-	return first, nil
+	promises[first].claim()
+	return futures[first], nil
 }
 
 // All waits for every future, even after one has failed. It returns the results
@@ -84,12 +84,45 @@ func All[T any](futures ...*Future[T]) ([]T, error) {
 	return results, errors.Join(errs...)
 }
 
+// await blocks until ready reports true, which only a change of the promises or
+// of the scope, if there is one, can bring about.
+func (x *execution) await(ready func() bool, s *scope, promises ...*promise) {
+	if ready() {
+		return
+	}
+	on := make([]*waiters, 0, len(promises)+1)
+	if s != nil {
+		on = append(on, &s.waiters)
+	}
+	for _, p := range promises {
+		if on = append(on, &p.waiters); p.event != nil {
+			on = append(on, &p.event.queue.waiters)
+		}
+		if p.event != nil || p.timed {
+			x.awaited[p]++
+		}
+	}
+	x.block(ready, on...)
+	for _, p := range promises {
+		if n := x.awaited[p]; n > 1 {
+			x.awaited[p]--
+		} else if n == 1 {
+			delete(x.awaited, p)
+		}
+	}
+}
+
 // promise is the untyped state of a future.
 type promise struct {
-	x        *execution
-	what     string // names it in errors
-	event    string // for a wait, the key of its events
-	onCancel func()
+	x     *execution
+	what  string // names it in errors
+	event *wait  // set if it is a wait for an event
+	// timer is the step of its timer, if it is timed.
+	timer    int
+	timed    bool
+	onCancel func(cause error)
+	onDone   func()
+	waiters  waiters
 
 	done  bool
 	at    int // the position in history at which it was done
@@ -98,29 +131,65 @@ type promise struct {
 }
 
 func (p *promise) settle(value history.Payload, err error) {
-	if !p.done {
-		p.done, p.at, p.value, p.err = true, p.x.played, value, err
+	if p.done {
+		return
+	}
+	p.done, p.at, p.value, p.err = true, p.x.played, value, err
+	if p.waiters.wake(); p.onDone != nil {
+		p.onDone()
+	}
+}
+
+// refuse fails a promise for bad input, unless err is nil.
+func (p *promise) refuse(err error) {
+	if err != nil {
+		p.settle(history.Payload{}, NonRetriable(fmt.Errorf("%s: %w", p.what, err)))
+	}
+}
+
+func (p *promise) cancel(cause error) {
+	switch {
+	case p.done:
+	case p.onCancel != nil:
+		p.onCancel(cause)
+	default:
+		p.settle(history.Payload{}, fmt.Errorf("%s: %w", p.what, cause))
+	}
+}
+
+func (p *promise) whenDone(fn func()) {
+	if p.onDone = fn; p.done {
+		fn()
 	}
 }
 
 // ready reports whether Await would return at once.
 func (p *promise) ready() bool {
-	return p.done || (p.event != "" && len(p.x.unread[p.event]) > 0)
+	return p.done || (p.event != nil && (p.event.arrived() || p.event.expired > 0))
 }
 
 // position places a ready promise in history.
 func (p *promise) position() int {
-	if p.done {
+	switch {
+	case p.done:
 		return p.at
+	case p.event.arrived():
+		return p.event.queue.events[0].at
+	default:
+		return p.event.expired
 	}
-	return p.x.unread[p.event][0].at
 }
 
-// claim makes a ready wait take its event.
+// claim makes a ready wait take its event, or time out.
 func (p *promise) claim() {
 	if p.done {
 		return
 	}
-	e := p.x.unread.take(p.event)
-	p.done, p.at, p.value = true, e.at, e.Payload
+	at := p.position()
+	if p.event.arrived() {
+		p.settle(p.event.queue.take().Payload, nil)
+	} else {
+		p.settle(history.Payload{}, fmt.Errorf("%s: %w", p.what, ErrTimeout))
+	}
+	p.at = at
 }

@@ -1,10 +1,13 @@
 package task
 
 import (
+	"fmt"
+
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
 )
 
@@ -12,14 +15,29 @@ import (
 // function can be renamed freely, and a caller needs only this constant.
 type Orchestration[In, Out any] string
 
-// Register makes fn the code of the orchestration. It panics if the name is
-// invalid or taken. The function must follow the rules of replay.
-func (o Orchestration[In, Out]) Register(reg *Registry, fn func(*Context, In) (Out, error)) {
-	body := func(ctx *Context, input history.Payload) (history.Payload, *Failure) {
-		return invoke(ctx, input, fn)
+// Register makes fn the code of the orchestration, or of one [Version] of it. The
+// function must follow the rules of replay. Register panics if the name is
+// invalid, or taken in that version.
+//
+// An execution stays with the version that it began on. New ones take the version
+// that was registered last, unless [Orchestration.SetDefault] names another.
+func (o Orchestration[In, Out]) Register(reg *Registry, fn func(*Context, In) (Out, error), opts ...RegisterOption) {
+	var r registration
+	for _, opt := range opts {
+		opt.applyToRegister(&r)
 	}
+	must(limit.CheckVersion(r.version))
+	body := func(ctx *Context, input history.Payload) (history.Payload, error) { return invoke(ctx, input, fn) }
 	open := func(log *zap.Logger) executor.Execution { return newExecution(body, log) }
-	register("orchestration", string(o), fn == nil, func() bool { return reg.table().AddOrchestration(string(o), open) })
+	register("orchestration", string(o), fn == nil, func() bool { return reg.table().AddOrchestration(string(o), r.version, open) })
+}
+
+// SetDefault chooses the version that new executions take on workers with this
+// registry. It panics unless that version is registered.
+func (o Orchestration[In, Out]) SetDefault(reg *Registry, v Version) {
+	if !reg.table().SetDefault(string(o), string(v)) {
+		panic(fmt.Sprintf("task: version %q of orchestration %q is not registered; register it before making it the default", v, o))
+	}
 }
 
 // Call starts the orchestration as a child, with a history of its own and the
@@ -32,16 +50,37 @@ func (o Orchestration[In, Out]) Call(ctx *Context, in In, opts ...ChildOption) *
 	return start[In, Out](ctx, &c, in)
 }
 
+// Start starts an instance that is no child, and returns its ID. Nothing waits
+// for it, and canceling, terminating or purging its starter does not reach it.
+// The error is for bad input or a canceled context.
+func (o Orchestration[In, Out]) Start(from Sender, in In, opts ...StartOption) (id string, err error) {
+	c := call{step: history.Event{Kind: history.ChildCreated, Name: string(o), Detached: true}}
+	for _, opt := range opts {
+		opt.applyToStart(&c)
+	}
+	if c.step.Target.InstanceID == "" {
+		c.step.Target.InstanceID = from.newID()
+	}
+	if err := send(from, &c, in); err != nil {
+		return "", err
+	}
+	return c.step.Target.InstanceID, nil
+}
+
 // ContinueAsNew asks for the instance to start over with a new input and an
 // empty history once its function returns without an error. Write
 //
 //	return Monitor.ContinueAsNew(ctx, next)
 //
 // Events that have not been read carry over. The outcomes of steps that are
-// still open are dropped. The error is nil unless in cannot be stored, or o is
-// not the running orchestration.
+// still open are dropped, and locks are released. The next execution takes the
+// default version. The error is nil unless ctx is canceled, in cannot be stored,
+// or o is not the running orchestration.
 func (o Orchestration[In, Out]) ContinueAsNew(ctx *Context, in In) (Out, error) {
 	var zero Out
+	if err := ctx.Err(); err != nil {
+		return zero, err
+	}
 	if name := ctx.x.start.Name; name != string(o) {
 		return zero, NonRetriable(errOtherOrchestration(name, string(o)))
 	}

@@ -18,13 +18,17 @@ func (r *Registry) table() *executor.Registry { return (*executor.Registry)(r) }
 
 // register panics on what can only be a slip in the program, as [net/http.Handle] does.
 func register(kind, name string, isNil bool, add func() bool) {
-	if err := limit.CheckName(kind+" name", name); err != nil {
-		panic("task: " + err.Error())
-	}
+	must(limit.CheckName(kind+" name", name))
 	if isNil {
 		panic(fmt.Sprintf("task: %s %q is registered with a nil function", kind, name))
 	}
 	if !add() {
-		panic(fmt.Sprintf("task: %s %q is registered twice; give each function its own name", kind, name))
+		panic(fmt.Sprintf("task: %s %q is registered twice; give each function its own name or version", kind, name))
+	}
+}
+
+func must(err error) {
+	if err != nil {
+		panic("task: " + err.Error())
 	}
 }

@@ -4,56 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
+	"time"
 
-	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/session"
-	"github.com/taskhub-go/durable/task"
 )
-
-// RaiseOptions configures [Raise].
-type RaiseOptions struct {
-	// Key makes a call that is repeated count once. Of the events of one name
-	// that carry the same key, an instance takes the first. It remembers a key
-	// for at least 24 hours.
-	Key string
-}
-
-// Raise sends an event to a live instance, which keeps it until it waits for it.
-// It fails with [ErrNotFound] or [ErrFinished]. The event is dropped if the
-// instance finishes without having read it.
-func Raise[T any](ctx context.Context, h *Hub, id string, event task.Event[T], value T, options *RaiseOptions) error {
-	data, err := payload.Encode("the event", value)
-	if err == nil {
-		err = h.raise(ctx, id, history.Event{Kind: history.EventRaised, Name: string(event), Payload: data}, orZero(options).Key)
-	}
-	if err != nil {
-		return fmt.Errorf("raise %.60q on %.60q: %w", event, id, err)
-	}
-	return nil
-}
-
-func (h *Hub) raise(ctx context.Context, id string, e history.Event, key string) error {
-	if err := limit.CheckName("event name", e.Name); err != nil {
-		return err
-	}
-	m, extent, err := h.request(ctx, id, e)
-	if err != nil {
-		return err
-	}
-	if extent.Events >= limit.HistoryEvents || extent.Bytes+len(e.Payload.Text()) > limit.HistoryBytes {
-		return limit.Refuse(fmt.Sprintf("its history has reached the limit of %d events or %d MiB; see its status, and let it go on or terminate it",
-			limit.HistoryEvents, limit.HistoryBytes>>20))
-	}
-	if key != "" {
-		m.ID, m.Keyed = ids.Derive(m.To.Incarnation, strings.ToLower(e.Name), key), true
-	}
-	return h.office.Send(ctx, controlqueue.Address(h.store, m))
-}
 
 // TerminateOptions configures [Hub.Terminate].
 type TerminateOptions struct {
@@ -62,19 +19,83 @@ type TerminateOptions struct {
 }
 
 // Terminate ends a live instance without running any more of its code, so it
-// works on one that is pending or stalled too. Activities already scheduled still
-// run. It fails with [ErrNotFound] or [ErrFinished].
+// works on one that is pending, suspended or stalled too. Its locks are released,
+// and the contexts of its activities end. It fails with [ErrNotFound] or [ErrFinished].
 //
 // It needs no worker, and returns once the request is durable. Until that takes
 // effect the instance may go on, or even finish; [Hub.Wait] tells how it ended.
+//
+// An entity keeps its state. Its waiting operations fail, and its lock is broken.
 func (h *Hub) Terminate(ctx context.Context, id, reason string, options *TerminateOptions) error {
-	e := history.Event{Kind: history.ExecutionTerminated, Payload: history.TextPayload(reason), Recursive: orZero(options).Recursive}
-	m, _, err := h.request(ctx, id, e)
+	return h.control(ctx, "terminate", id, reason, history.Event{Kind: history.ExecutionTerminated, Recursive: orZero(options).Recursive})
+}
+
+// CancelOptions configures [Hub.Cancel]. It has no fields yet.
+type CancelOptions struct{}
+
+// Cancel asks a live instance to stop. Its code sees [task.ErrCanceled], and may
+// take compensating steps before it returns. The cancel also reaches its children
+// and the contexts of its activities, but for those started under WithoutCancel.
+//
+// An instance whose code has never run ends at once, and one that is suspended
+// sees the cancel when it is resumed. Otherwise Cancel behaves as [Hub.Terminate] does.
+func (h *Hub) Cancel(ctx context.Context, id, reason string, _ *CancelOptions) error {
+	return h.control(ctx, "cancel", id, reason, history.Event{Kind: history.CancelRequested})
+}
+
+// SuspendOptions configures [Hub.Suspend]. It has no fields yet.
+type SuspendOptions struct{}
+
+// Suspend stops a live instance's code from running until [Hub.Resume]. What it has
+// started goes on, it keeps its locks, and whatever reaches it is stored. It fails
+// with [ErrNotFound] or [ErrFinished], and returns once the request is durable.
+func (h *Hub) Suspend(ctx context.Context, id, reason string, _ *SuspendOptions) error {
+	return h.control(ctx, "suspend", id, reason, history.Event{Kind: history.ExecutionSuspended})
+}
+
+// ResumeOptions configures [Hub.Resume]. It has no fields yet.
+type ResumeOptions struct{}
+
+// Resume undoes [Hub.Suspend], and is like it otherwise. It does no harm to an instance that is not suspended.
+func (h *Hub) Resume(ctx context.Context, id, reason string, _ *ResumeOptions) error {
+	return h.control(ctx, "resume", id, reason, history.Event{Kind: history.ExecutionResumed})
+}
+
+func (h *Hub) control(ctx context.Context, verb, id, reason string, e history.Event) error {
+	e.Payload = history.TextPayload(reason)
+	m, extent, err := h.request(ctx, id, e)
 	if err = cmp.Or(limit.CheckSize("the reason", len(reason)), err); err == nil {
-		err = h.ledger.Terminate(ctx, m)
+		// However this machine's clock stands, a toggle counts as later than those it has seen.
+		m.Event.Time = ids.Later(m.Event.Time, extent.Toggled.Add(time.Microsecond))
+		err = h.ledger.Request(ctx, m)
 	}
 	if err != nil {
-		return fmt.Errorf("terminate %.60q: %w", id, err)
+		return fmt.Errorf("%s %.60q: %w", verb, id, err)
+	}
+	return nil
+}
+
+// RewindOptions configures [Hub.Rewind]. It has no fields yet.
+type RewindOptions struct{}
+
+// Rewind makes a failed instance live again, and has it repeat the calls that it
+// failed for, each with its whole retry policy. A failed child is rewound in turn.
+// No step that succeeded runs again, and that includes compensating steps: what
+// they undid stays undone. It fails with [ErrNotFound] or [ErrNotRewindable].
+func (h *Hub) Rewind(ctx context.Context, id, reason string, _ *RewindOptions) error {
+	err := cmp.Or(limit.CheckLookup(id), refuseEntity(id), limit.CheckSize("the reason", len(reason)), h.usable())
+	if err == nil {
+		err = h.ledger.Rewind(ctx, id, history.Event{Kind: history.ExecutionRewound, Time: h.store.Now(), Payload: history.TextPayload(reason)})
+	}
+	if err != nil {
+		return fmt.Errorf("rewind %.60q: %w", id, err)
+	}
+	return nil
+}
+
+func refuseEntity(id string) error {
+	if ids.IsEntity(id) {
+		return limit.Refuse("it is an entity, not an orchestration; signal it instead")
 	}
 	return nil
 }
@@ -82,6 +103,9 @@ func (h *Hub) Terminate(ctx context.Context, id, reason string, options *Termina
 // request addresses an event to the incarnation that is live now, so that a later one never sees it.
 func (h *Hub) request(ctx context.Context, id string, e history.Event) (history.Message, session.Extent, error) {
 	if err := cmp.Or(limit.CheckLookup(id), h.usable()); err != nil {
+		return history.Message{}, session.Extent{}, err
+	}
+	if err := refuseEntity(id); err != nil && e.Kind != history.ExecutionTerminated {
 		return history.Message{}, session.Extent{}, err
 	}
 	extent, err := h.ledger.Extent(ctx, id)

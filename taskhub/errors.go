@@ -12,12 +12,14 @@ var (
 	ErrInvalid = limit.ErrInvalid
 	// ErrExists refuses a start because the instance ID is taken.
 	ErrExists = outcome.ErrExists
-	// ErrNotFound says that there is no such instance or dead letter.
+	// ErrNotFound says that there is no such instance, entity or dead letter.
 	ErrNotFound = outcome.ErrNotFound
 	// ErrFinished refuses a message to an instance that has ended.
 	ErrFinished = outcome.ErrFinished
-	// ErrLive refuses to purge an instance that has not ended.
+	// ErrLive refuses to purge or restart in place an instance that has not ended.
 	ErrLive = outcome.ErrLive
+	// ErrNotRewindable refuses a rewind, most often because the instance has not failed.
+	ErrNotRewindable = outcome.ErrNotRewindable
 	// ErrNoHub says that the hub was deleted, or under [Options.MustExist] never created.
 	ErrNoHub = storage.ErrNoHub
 	// ErrClosed says that [Hub.Close] has been called.

@@ -10,11 +10,13 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/largemessage"
 	"github.com/taskhub-go/durable/session"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // Storage is a place where hubs are kept. Get one from a package under storage,
@@ -77,7 +79,7 @@ func Open(ctx context.Context, s Storage, options *Options) (*Hub, error) {
 		workerID: defaultWorkerID(), workers: map[string]*Worker{}, closed: make(chan struct{}),
 	}
 	h.office = mail.NewOffice(store, h.large, log)
-	h.ledger = session.NewLedger(h.office, h.large, h.watchers.notify)
+	h.ledger = session.NewLedger(h.office, h.large, h.observe)
 	h.close = sync.OnceValue(func() error {
 		h.stopWorkers()
 		close(h.closed)
@@ -104,6 +106,20 @@ func (h *Hub) stopWorkers() {
 		wg.Go(func() { _ = w.Stop(ctx) }) // it fails only to say that work was handed back
 	}
 	wg.Wait()
+}
+
+// observe passes on what this process has done to an instance.
+func (h *Hub) observe(in tracking.Instance) {
+	if in.Status.Finished() {
+		h.watchers.notify(in)
+	}
+	if in.CancelRequested || in.Status == history.Terminated {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		for _, w := range h.workers {
+			w.w.Observe(in)
+		}
+	}
 }
 
 // usable fails once the hub is closed. A custom tracking store would not say so itself.

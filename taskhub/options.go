@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -120,6 +122,11 @@ type WorkerOptions struct {
 	PartitionManager PartitionManager
 	// MaxActivities bounds the activities that run at once. The default is 128.
 	MaxActivities int
+	// ActivityLimits bounds, by name, how many of an activity this worker runs at
+	// once. The others wait, for this worker or any other, without holding up the rest.
+	ActivityLimits map[string]int
+	// MaxEntities bounds the entities whose operations run at once. The default is 128.
+	MaxEntities int
 	// MaxOrchestrations bounds the episodes in progress at once; an instance that
 	// is waiting does not count. The default is 128.
 	MaxOrchestrations int
@@ -143,12 +150,17 @@ func (o WorkerOptions) withDefaults(id string, traits storage.Traits) (WorkerOpt
 	p.addIf(blobs && o.LeaseDuration != 0 && o.LeaseDuration != traits.SeatTime(o.LeaseDuration),
 		fmt.Sprintf("the lease duration is %v; on this store the %s manager needs %v to %v", o.LeaseDuration, o.PartitionManager, traits.MinSeat, traits.MaxSeat))
 	p.checkCount("MaxActivities", o.MaxActivities)
+	for _, name := range slices.Sorted(maps.Keys(o.ActivityLimits)) {
+		p.addIf(o.ActivityLimits[name] < 1, fmt.Sprintf("the limit of activity %.60q is %d; use at least 1", name, o.ActivityLimits[name]))
+	}
+	p.checkCount("MaxEntities", o.MaxEntities)
 	p.checkCount("MaxOrchestrations", o.MaxOrchestrations)
 	p.checkDuration("the lease duration", o.LeaseDuration, 100*time.Millisecond)
 	p.checkDuration("the lock duration", o.LockDuration, 100*time.Millisecond)
 	p.addIf(o.LockDuration > traits.MaxDelay, fmt.Sprintf("the lock duration is %v; this store allows at most %v", o.LockDuration, traits.MaxDelay))
 
 	o.MaxActivities = cmp.Or(o.MaxActivities, 128)
+	o.MaxEntities = cmp.Or(o.MaxEntities, 128)
 	o.MaxOrchestrations = cmp.Or(o.MaxOrchestrations, 128)
 	o.CacheSize = max(cmp.Or(o.CacheSize, 4096), 0)
 	o.LeaseDuration = cmp.Or(o.LeaseDuration, traits.LeaseDuration)

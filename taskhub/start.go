@@ -42,6 +42,8 @@ type StartOptions struct {
 	Tags map[string]string
 	// At keeps the instance Pending until this time.
 	At time.Time
+	// Version is that of the code to run. The default is that of the worker that first runs it.
+	Version task.Version
 }
 
 // Start starts an orchestration. It needs no worker to be running.
@@ -65,7 +67,7 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, o S
 	policy := cmp.Or(o.IfExists, Refuse)
 	p := problems{
 		limit.CheckName("orchestration name", name), limit.CheckID(o.ID),
-		limit.CheckTags(o.Tags), limit.CheckTime("the start time", o.At),
+		limit.CheckTags(o.Tags), limit.CheckTime("the start time", o.At), limit.CheckVersion(string(o.Version)),
 	}
 	p.addIf(policy != Refuse && policy != Join && policy != Replace,
 		fmt.Sprintf("%.40q is no choice for an ID that exists; use refuse, join or replace", policy))
@@ -75,7 +77,7 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, o S
 
 	incarnation = ids.New()
 	to := history.Address{InstanceID: o.ID, Incarnation: incarnation, ExecutionID: incarnation}
-	e := history.Event{Kind: history.ExecutionStarted, Time: h.store.Now(), Name: name, Payload: input, Target: to}
+	e := history.Event{Kind: history.ExecutionStarted, Time: h.store.Now(), Name: name, Version: string(o.Version), Payload: input, Target: to}
 	if len(o.Tags) > 0 {
 		e.Tags = maps.Clone(o.Tags)
 	}
@@ -87,6 +89,36 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, o S
 		return taken.Instance.Incarnation, nil
 	}
 	return incarnation, err
+}
+
+// RestartOptions configures [Hub.Restart].
+type RestartOptions struct {
+	// ID is that of the new instance. The default is the old one's, which must
+	// have finished and is replaced.
+	ID string
+	// Version is as in [StartOptions]. It is not taken from the old instance.
+	Version task.Version
+}
+
+// Restart runs an instance's orchestration again from the top, with its tags and
+// the input of its latest execution, and with no parent. It fails with
+// [ErrNotFound], with [ErrLive], or for a new ID with [ErrExists].
+func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) error {
+	o := orZero(options)
+	in, err := h.status(ctx, id, true)
+	if err = cmp.Or(refuseEntity(id), err); err == nil {
+		start := StartOptions{ID: cmp.Or(o.ID, id), Tags: in.Tags, Version: o.Version}
+		if start.ID == id {
+			start.IfExists = Replace
+		}
+		if _, err = h.start(ctx, in.Name, in.Input, start); start.ID == id && errors.Is(err, ErrExists) {
+			err = fmt.Errorf("%w; terminate it first, or restart it under another ID", ErrLive)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("restart %.60q: %w", id, err)
+	}
+	return nil
 }
 
 // Run is a handle on an instance, typed by its result.
@@ -105,7 +137,7 @@ func Find[In, Out any](h *Hub, o task.Orchestration[In, Out], id string) *Run[Ou
 func (r *Run[Out]) ID() string { return r.id }
 
 // Result waits for the instance to finish, through any continue-as-new, and
-// returns its output. If it failed or was terminated, the error is a
+// returns its output. If it failed, or was canceled or terminated, the error is a
 // [*task.Failure]. Any other error says nothing of the outcome, and the instance
 // goes on. A run that was purged or replaced gives [ErrNotFound].
 func (r *Run[Out]) Result(ctx context.Context) (Out, error) {

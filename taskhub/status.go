@@ -9,11 +9,12 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-var errNoInstance = fmt.Errorf("instance %w", ErrNotFound)
+var errNoInstance = outcome.ErrNoInstance
 
 // gone explains a blob that was deleted between the read of its reference and its own.
 func gone(err error) error {
@@ -56,6 +57,21 @@ func (h *Hub) status(ctx context.Context, id string, resolve bool) (tracking.Ins
 func withoutPayloads(in tracking.Instance) tracking.Instance {
 	in.Input, in.Output, in.CustomStatus = history.Payload{}, history.Payload{}, history.Payload{}
 	return in
+}
+
+// ExplainOptions configures [Hub.Explain]. It has no fields yet.
+type ExplainOptions struct{}
+
+// Explain returns what an instance is waiting for: nothing if it has finished. It
+// reads the whole history. Why an instance is stalled is in its status.
+func (h *Hub) Explain(ctx context.Context, id string, _ *ExplainOptions) (waits []tracking.Wait, err error) {
+	if err = cmp.Or(limit.CheckLookup(id), h.usable()); err == nil {
+		waits, err = h.ledger.Explain(ctx, id)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("explain %.60q: %w", id, err)
+	}
+	return waits, nil
 }
 
 // HistoryOptions configures [Hub.History].

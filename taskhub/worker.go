@@ -24,7 +24,7 @@ type Worker struct {
 // The context bounds this call only. If a worker with the same ID is running on
 // h already, StartWorker returns that one, and ignores reg and the other options.
 //
-// A worker whose registry has no orchestration holds no partitions.
+// A worker whose registry has no orchestration or entity holds no partitions.
 func (h *Hub) StartWorker(ctx context.Context, reg *task.Registry, options *WorkerOptions) (*Worker, error) {
 	w, err := h.startWorker(ctx, reg, orZero(options))
 	if err != nil {
@@ -60,7 +60,8 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 	h.workers[o.ID] = &Worker{o.ID, worker.Start(worker.Config{
 		Office: h.office, Ledger: h.ledger, Executor: (*executor.Registry)(reg),
 		ID: o.ID, App: o.App, Manager: partition.Kind(o.PartitionManager), Log: h.log.With(zap.String("worker", o.ID)),
-		MaxOrchestrations: o.MaxOrchestrations, MaxActivities: o.MaxActivities, CacheSize: o.CacheSize,
+		MaxOrchestrations: o.MaxOrchestrations, MaxEntities: o.MaxEntities, CacheSize: o.CacheSize,
+		MaxActivities: o.MaxActivities, ActivityLimits: o.ActivityLimits,
 		LeaseDuration: o.LeaseDuration, LockDuration: o.LockDuration, MaxPollInterval: h.store.Traits.MaxPollInterval,
 	})}
 	return h.workers[o.ID], nil

@@ -155,7 +155,10 @@ func TestReusePolicies(t *testing.T) {
 
 func TestReusedIDSeesNothingOfTheOldRun(t *testing.T) {
 	onEach(t, func(w *world) {
-		Double.Register(w.reg, func(ctx context.Context, n int) (int, error) { return n, sleep(ctx, time.Duration(n)*time.Second) })
+		Double.Register(w.reg, func(_ context.Context, n int) (int, error) {
+			time.Sleep(time.Duration(n) * time.Second) // past the terminate, so that its result comes late
+			return n, nil
+		})
 		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
 			timer, call, event := ctx.Timer(time.Duration(n+1)*time.Second), Double.Call(ctx, n), Number.Wait(ctx)
 			if first, _ := task.First(ctx, timer, call, event); first != call {

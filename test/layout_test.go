@@ -11,7 +11,7 @@ const module = "github.com/taskhub-go/durable/"
 
 // layers lists the folders from the top down. A package imports only from its own layer and those below.
 var layers = [][]string{
-	{"test", "examples"}, {"cmd"}, {"cli"}, {"storage"}, {"taskhub"}, {"worker"}, {"session"}, {"partition"},
+	{"test", "examples"}, {"cmd"}, {"cli"}, {"task/tasktest"}, {"storage"}, {"taskhub"}, {"worker"}, {"session"}, {"partition"},
 	{"controlqueue", "workitem"}, {"largemessage"}, {"task"}, {"internal"}, {"tracking"}, {"history"},
 }
 
@@ -26,8 +26,9 @@ func goList(t *testing.T, args ...string) []string {
 
 func TestImportsPointDown(t *testing.T) {
 	layer := func(path string) int {
-		folder, _, _ := strings.Cut(strings.TrimPrefix(path, module), "/")
-		return slices.IndexFunc(layers, func(l []string) bool { return slices.Contains(l, folder) })
+		path = strings.TrimPrefix(path, module)
+		folder, _, _ := strings.Cut(path, "/")
+		return slices.IndexFunc(layers, func(l []string) bool { return slices.Contains(l, folder) || slices.Contains(l, path) })
 	}
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...") {
 		paths := strings.Fields(line)

@@ -6,7 +6,9 @@ import (
 	"github.com/taskhub-go/durable/history"
 )
 
-// Instance is the status of one orchestration. Times are UTC, in whole microseconds.
+// Instance is the status of one orchestration or entity. Times are UTC, in whole
+// microseconds. An entity's ID starts with @, and its Input is its state. It is
+// Running while it has state, a lock or work waiting, and Completed otherwise.
 //
 // Later releases add fields, so a store should keep its JSON form, and copy
 // into columns of its own only what it needs for queries.
@@ -17,6 +19,8 @@ type Instance struct {
 	Status  history.Status `json:"status,omitzero"`
 	// Stalled says why a live instance cannot advance. It is empty while all is well.
 	Stalled string `json:"stalled,omitzero"`
+	// CancelRequested says that the instance has been asked to cancel.
+	CancelRequested bool `json:"cancelRequested,omitzero"`
 
 	// Incarnation changes when the ID is reused; ExecutionID also on continue-as-new.
 	// An instance that the Durable Task Framework wrote last has no Incarnation.

@@ -9,7 +9,8 @@ import (
 )
 
 // Query selects instances. An instance must meet every condition that is set,
-// so the zero Query selects all.
+// so the zero Query selects every orchestration. Entities are selected only
+// together with Stalled, or an IDPrefix that starts with @.
 type Query struct {
 	// Statuses selects instances that have any of these.
 	Statuses []history.Status
@@ -34,7 +35,8 @@ func (q Query) Matches(in Instance) bool {
 			return false
 		}
 	}
-	return (len(q.Statuses) == 0 || slices.Contains(q.Statuses, in.Status)) &&
+	return (q.IDPrefix != "" || q.Stalled || !strings.HasPrefix(in.ID, "@")) &&
+		(len(q.Statuses) == 0 || slices.Contains(q.Statuses, in.Status)) &&
 		(!q.Stalled || in.Stalled != "") &&
 		(q.Name == "" || q.Name == in.Name) &&
 		strings.HasPrefix(in.ID, q.IDPrefix) &&

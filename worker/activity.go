@@ -1,14 +1,18 @@
 package worker
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/mail"
-	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/workitem"
 )
@@ -16,13 +20,19 @@ import (
 // activityBytes bounds the inputs of the activities that run at a time.
 const activityBytes = 256 << 20
 
+// timeoutGrace is how long an activity has to notice that its time is up, and report its real outcome.
+const timeoutGrace = time.Second
+
 // runActivities takes only as many work items as it can run at once, so that the
 // rest stay free for other workers. It returns when they are done, or patience ends.
 func (w *Worker) runActivities() {
 	var running sync.WaitGroup
-	budget := poll.NewBudget(w.cfg.MaxActivities, activityBytes)
-	w.holder.Read(w.fetch, w.cleanup, storage.WorkItems, budget, func(d *mail.Delivery) {
-		running.Go(func() { w.dispatch(d) })
+	w.holder.Read(w.fetch, w.cleanup, storage.WorkItems, w.budget, mail.Receiver{
+		Deliver: func(d *mail.Delivery) { running.Go(func() { w.dispatch(d) }) },
+		Wants: func(name string) bool {
+			_, known := w.cfg.Executor.Activity(name)
+			return known
+		},
 	})
 
 	// Go cannot end a goroutine, so one that ignores its context is left behind, and this one with it.
@@ -42,13 +52,19 @@ func (w *Worker) dispatch(d *mail.Delivery) {
 	activity, known := w.cfg.Executor.Activity(d.Event.Name)
 	switch {
 	case !known:
-		if d.Tries == 0 {
+		if d.Tries == workitem.QuietTries {
 			w.cfg.Log.Warn("activity is not registered; leaving it for another worker", activityFields(d)...)
 		}
 		workitem.Unknown(w.cleanup, office, d, w.cfg.ID)
 	case d.Convicted():
 		workitem.Bury(w.cleanup, office, d)
 	default:
+		leave, ok := w.gates[d.Event.Name].enter(w.fetch)
+		if !ok {
+			workitem.PutBack(w.cleanup, office, d)
+			return
+		}
+		defer leave()
 		done, err := w.holder.Watch(w.fetch, d)
 		if err != nil {
 			office.HandBack(w.cleanup, d)
@@ -59,21 +75,61 @@ func (w *Worker) dispatch(d *mail.Delivery) {
 	}
 }
 
+// execute runs one attempt, and answers for it exactly once.
 func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
-	ctx, cancel := d.WithLock(w.work)
+	m, fields := d.Message, activityFields(d) // once it is answered, d may become the reply
+	held, cancel := d.WithLock(w.work)
 	defer cancel()
+	ctx, forget := w.lookout.watch(held, m)
+	defer forget()
+	var once sync.Once
+	answer := func(result history.Payload, failure *history.Failure) {
+		once.Do(func() {
+			if failure != nil && held.Err() != nil {
+				w.cfg.Office.HandBack(w.cleanup, d) // it was interrupted, which is not its failure
+			} else {
+				workitem.Complete(w.cleanup, w.cfg.Office, d, result, failure)
+			}
+		})
+	}
+	if why, halted := errors.AsType[*history.Failure](context.Cause(ctx)); halted {
+		answer(history.Payload{}, why)
+		return
+	}
+
+	if limit := m.Event.Timeout; limit > 0 {
+		late := executor.Failure(executor.Timeout, fmt.Sprintf("timed out after %v", limit))
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, late)
+		defer cancel()
+		giveUp := time.AfterFunc(max(limit, limit+timeoutGrace), func() {
+			w.budget.Occupy() // for as long as it really runs
+			w.cfg.Log.Warn("an activity has ignored its time limit, and keeps its slot until it returns", fields...)
+			answer(history.Payload{}, late)
+		})
+		defer func() {
+			if !giveUp.Stop() {
+				w.budget.Free(1, 0)
+			}
+		}()
+	}
+
 	// These stand if the activity calls runtime.Goexit, and so never returns.
 	result, failure := history.Payload{}, executor.Failure(executor.Panic, "the activity called runtime.Goexit")
-	defer func() {
-		if failure != nil && ctx.Err() != nil {
-			w.cfg.Office.HandBack(w.cleanup, d) // it was interrupted, which is not its failure
-		} else {
-			workitem.Complete(w.cleanup, w.cfg.Office, d, result, failure)
-		}
-	}()
-	if result, failure = activity(ctx, d.Message); failure != nil && failure.Stack != "" {
-		w.cfg.Log.Error("activity panicked", append(activityFields(d), zap.String("stack", failure.Stack))...)
+	defer func() { answer(result, withCause(failure, context.Cause(ctx))) }()
+	if result, failure = activity(ctx, m); failure != nil && failure.Stack != "" {
+		w.cfg.Log.Error("activity panicked", append(fields, zap.String("stack", failure.Stack))...)
 	}
+}
+
+// withCause adds to an activity's failure why the engine had ended its context, if it had.
+func withCause(f *history.Failure, cause error) *history.Failure {
+	why, ok := errors.AsType[*history.Failure](cause)
+	if f == nil || !ok || f.Is(why.Codes[0]) {
+		return f
+	}
+	with := *f
+	with.Type, with.Message, with.Codes = why.Type, why.Message+": "+f.Message, slices.Concat(why.Codes, f.Codes)
+	return &with
 }
 
 func activityFields(d *mail.Delivery) []zap.Field {

@@ -1,5 +1,5 @@
-// Package worker runs users' code for a hub: orchestrations for the partitions
-// that it leases, and activities from the shared queue, each within a limit.
+// Package worker runs users' code for a hub: orchestrations and entities for the
+// partitions that it leases, and activities from the shared queue, each within a limit.
 //
 // A worker stops in this order: it stops fetching and gives up its partitions,
 // waits for running activities while it still renews their locks, and hands back
@@ -18,9 +18,11 @@ import (
 
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/partition"
 	"github.com/taskhub-go/durable/session"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // Once a drain is cut short, users' code gets codeGrace to notice, and the
@@ -39,14 +41,18 @@ type Config struct {
 	Manager  partition.Kind
 	Log      *zap.Logger
 
-	MaxOrchestrations, MaxActivities, CacheSize  int
-	LeaseDuration, LockDuration, MaxPollInterval time.Duration
+	MaxOrchestrations, MaxEntities, MaxActivities, CacheSize int
+	ActivityLimits                                           map[string]int // may be empty
+	LeaseDuration, LockDuration, MaxPollInterval             time.Duration
 }
 
 // Worker is a running worker.
 type Worker struct {
-	cfg    Config
-	holder *mail.Holder
+	cfg     Config
+	holder  *mail.Holder
+	budget  *poll.Budget // of activities
+	gates   map[string]gate
+	lookout *lookout
 
 	// The phases of stopping. Each context ends before the next.
 	fetch, work, patience, cleanup phase
@@ -68,6 +74,8 @@ func within(outer context.Context) phase {
 // Start starts a worker.
 func Start(cfg Config) *Worker {
 	w := &Worker{cfg: cfg, holder: mail.NewHolder(cfg.Office, cfg.LockDuration, cfg.MaxPollInterval), done: make(chan struct{})}
+	w.budget, w.gates = poll.NewBudget(cfg.MaxActivities, activityBytes), newGates(cfg.ActivityLimits, cfg.MaxActivities)
+	w.lookout = newLookout(cfg.Ledger, cfg.MaxPollInterval, cfg.Office.Hub.Now)
 	w.cleanup = within(context.Background())
 	w.patience = within(w.cleanup)
 	w.work = within(w.patience)
@@ -82,7 +90,7 @@ func (w *Worker) run() {
 	cfg.Log.Info("worker started")
 	sessions := session.NewManager(session.Config{
 		Ledger: cfg.Ledger, Holder: w.holder, Executor: cfg.Executor, WorkerID: cfg.ID,
-		Concurrency: cfg.MaxOrchestrations, CacheSize: cfg.CacheSize, Log: cfg.Log.Named("session"), CodeLog: cfg.Log,
+		Concurrency: cfg.MaxOrchestrations, Entities: cfg.MaxEntities, CacheSize: cfg.CacheSize, Log: cfg.Log.Named("session"), CodeLog: cfg.Log,
 	})
 	partitions := partition.NewManager(partition.Config{
 		Hub: cfg.Office.Hub, Kind: cfg.Manager, WorkerID: cfg.ID, App: cfg.App, Duration: cfg.LeaseDuration,
@@ -93,6 +101,7 @@ func (w *Worker) run() {
 	var background, working sync.WaitGroup
 	background.Go(func() { w.holder.Run(w.cleanup) })
 	background.Go(w.enforceGrace)
+	background.Go(func() { w.lookout.run(w.work) })
 	working.Go(w.runActivities)
 	working.Go(func() {
 		if w.err = partitions.Run(w.fetch, w.cleanup); w.err != nil {
@@ -132,6 +141,10 @@ func (w *Worker) Stop(ctx context.Context) error {
 	<-w.done
 	return fmt.Errorf("stop worker %s: unfinished work was handed back: %w", w.cfg.ID, ctx.Err())
 }
+
+// Observe tells the worker of a change that this process has made to an instance,
+// so that it need not wait to read of it.
+func (w *Worker) Observe(in tracking.Instance) { w.lookout.observe(in) }
 
 // Stopping reports whether the worker has stopped taking work.
 func (w *Worker) Stopping() bool { return w.fetch.Err() != nil }

@@ -12,22 +12,26 @@ package workitem
 import (
 	"context"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"time"
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
-	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-// The back-off of an activity that this worker cannot run.
+// The back-off of an activity that this worker cannot run. It starts gently, since
+// another worker most likely can.
 const (
-	firstDelay   = 250 * time.Millisecond
+	firstDelay   = 100 * time.Millisecond
 	longestDelay = 15 * time.Second
-	// orphanTries, about two minutes, bounds that for one whose execution has ended.
-	orphanTries = 12
+	// QuietTries, a second or two, pass before its instance's status says so.
+	QuietTries = 4
+	// orphanTries, about two minutes, bounds the tries of one whose execution has ended.
+	orphanTries = 20
 )
 
 // Address routes an activity to the work-item queue.
@@ -48,6 +52,10 @@ func Complete(ctx context.Context, o *mail.Office, d *mail.Delivery, result hist
 // instance's status say so. If its execution has ended, no status can, so it soon
 // becomes a dead letter; if its instance was purged, it is withdrawn.
 func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID string) {
+	if d.Tries < QuietTries {
+		PutBack(ctx, o, d)
+		return
+	}
 	// A failed read or send is made up for on the next try.
 	if head, err := o.Hub.Instances().Head(ctx, d.To.InstanceID); err == nil {
 		wake := reply(o, d, history.Event{Kind: history.Wake})
@@ -65,7 +73,7 @@ func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID str
 			_ = report(ctx, o, d, fmt.Sprintf("is not registered on worker %s; start a worker that has it", workerID))
 		}
 	}
-	o.PutBack(ctx, backOff, d)
+	PutBack(ctx, o, d)
 }
 
 // Bury sets aside an activity that keeps killing workers, and has the instance's status say so.
@@ -73,11 +81,18 @@ func Bury(ctx context.Context, o *mail.Office, d *mail.Delivery) {
 	reason := fmt.Sprintf("was running each of the last %d times that a worker died", mail.MaxStrikes)
 	if report(ctx, o, d, reason+", and is now a dead letter; fix it and retry the dead letter") != nil ||
 		o.Bury(ctx, d, "the activity "+reason) != nil {
-		o.PutBack(ctx, backOff, d)
+		PutBack(ctx, o, d)
 	}
 }
 
-func backOff(d *mail.Delivery) time.Duration { return poll.Doubled(firstDelay, d.Tries, longestDelay) }
+// PutBack leaves an activity for later, or for another worker. The delays are
+// spread, so that many do not come back together.
+func PutBack(ctx context.Context, o *mail.Office, d *mail.Delivery) {
+	o.PutBack(ctx, func(d *mail.Delivery) time.Duration {
+		most := min(float64(firstDelay)*math.Pow(1.5, float64(d.Tries)), float64(longestDelay))
+		return time.Duration(most * (1 - rand.Float64()/2))
+	}, d)
+}
 
 func report(ctx context.Context, o *mail.Office, d *mail.Delivery, problem string) error {
 	text := fmt.Sprintf("activity %s (step %d) %s", d.Event.Name, d.Event.Step, problem)

@@ -3,9 +3,11 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"sync"
+	"iter"
+	"strconv"
 
 	"go.uber.org/zap"
 
@@ -16,6 +18,8 @@ import (
 const (
 	Panic        history.ErrorCode = "Panic"
 	Terminated   history.ErrorCode = "Terminated"
+	Canceled     history.ErrorCode = "Canceled"
+	Timeout      history.ErrorCode = "Timeout"
 	ChildExists  history.ErrorCode = "ChildExists"
 	HistoryLimit history.ErrorCode = "HistoryLimit"
 )
@@ -26,8 +30,13 @@ func Failure(code history.ErrorCode, text string) *history.Failure {
 }
 
 // Termination returns the failure of an instance that was terminated.
-func Termination(reason string) *history.Failure {
-	f := Failure(Terminated, "terminated")
+func Termination(reason string) *history.Failure { return decision(Terminated, "terminated", reason) }
+
+// Cancellation returns the failure of an instance that was canceled.
+func Cancellation(reason string) *history.Failure { return decision(Canceled, "canceled", reason) }
+
+func decision(code history.ErrorCode, text, reason string) *history.Failure {
+	f := Failure(code, text)
 	if reason != "" {
 		f.Message += fmt.Sprintf(": %.1000s", reason)
 	}
@@ -37,8 +46,13 @@ func Termination(reason string) *history.Failure {
 
 // Executor finds the code for a name.
 type Executor interface {
-	Orchestration(name string) (Orchestration, bool)
+	// Orchestration finds exactly that version. The empty one is a version like any other.
+	Orchestration(name, version string) (Orchestration, bool)
+	// DefaultVersion is the version for an execution that has asked for none.
+	DefaultVersion(name string) string
 	Activity(name string) (Activity, bool)
+	// Entity takes a name in lower case.
+	Entity(name string) (Entity, bool)
 	// Orchestrates reports whether it has any code that needs a partition. That can change.
 	Orchestrates() bool
 }
@@ -60,68 +74,63 @@ type Execution interface {
 
 // Outcome is an execution's answer to the events of one episode.
 type Outcome struct {
-	// Steps are the new steps, numbered by the executor. The engine stamps them,
-	// and completes the address of a child.
+	// Steps are the new steps, numbered by the executor, and its PatchMarked events.
+	// The engine stamps them, and completes the address of a child.
 	Steps []history.Event
 	// End, if set, is the ExecutionCompleted event.
 	End *history.Event
 	// Carry holds the unread events that go on to the next execution.
 	Carry        []history.Event
 	CustomStatus history.Payload
+	// Awaits is nil if the executor cannot tell.
+	Awaits *Awaits
+}
+
+// Awaits is what a history does not show: which events, and which of its open
+// timers, the code is blocked on. Its JSON form is stored.
+type Awaits struct {
+	Events []string `json:"events,omitzero"`
+	Timers []int    `json:"timers,omitzero"`
 }
 
 // Activity runs the TaskScheduled event of a message. It returns a result or a failure.
 type Activity func(ctx context.Context, m history.Message) (history.Payload, *history.Failure)
 
-// Registry is an Executor of Go functions. Names may be added while it is in use.
-type Registry struct {
-	mu             sync.RWMutex
-	orchestrations map[string]Orchestration
-	activities     map[string]Activity
+// ActivityKey returns the idempotency key of a TaskScheduled event of that execution.
+func ActivityKey(executionID string, e history.Event) string {
+	return cmp.Or(e.Key, executionID+":"+strconv.Itoa(FirstStep(e)))
 }
 
-// AddOrchestration adds code under a name, and reports whether the name was free.
-func (r *Registry) AddOrchestration(name string, o Orchestration) bool {
-	return add(&r.mu, &r.orchestrations, name, o)
-}
-
-// AddActivity adds code under a name, and reports whether the name was free.
-func (r *Registry) AddActivity(name string, a Activity) bool {
-	return add(&r.mu, &r.activities, name, a)
-}
-
-func add[F Orchestration | Activity](mu *sync.RWMutex, table *map[string]F, name string, f F) bool {
-	mu.Lock()
-	defer mu.Unlock()
-	if _, taken := (*table)[name]; taken {
-		return false
+// FirstStep returns the step that began the call that a step belongs to.
+func FirstStep(e history.Event) int {
+	if e.Attempt > 1 {
+		return e.FirstStep
 	}
-	if *table == nil {
-		*table = map[string]F{}
+	return e.Step
+}
+
+// Episodes yields the episodes of a history that holds no unplayed event.
+func Episodes(events []history.Event) iter.Seq[[]history.Event] {
+	return func(yield func([]history.Event) bool) {
+		for from, to := 0, 1; from < len(events); to++ {
+			if to == len(events) || events[to].Kind == history.OrchestratorStarted {
+				if !yield(events[from:to]) {
+					return
+				}
+				from = to
+			}
+		}
 	}
-	(*table)[name] = f
-	return true
 }
 
-// Orchestration implements [Executor].
-func (r *Registry) Orchestration(name string) (Orchestration, bool) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	o, ok := r.orchestrations[name]
-	return o, ok
-}
-
-// Activity implements [Executor].
-func (r *Registry) Activity(name string) (Activity, bool) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	a, ok := r.activities[name]
-	return a, ok
-}
-
-// Orchestrates implements [Executor].
-func (r *Registry) Orchestrates() bool {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return len(r.orchestrations) > 0
+// Lacking names, for a person, a version of an orchestration that code does not have.
+func Lacking(code Executor, name, version string) string {
+	switch {
+	case version != "":
+		return fmt.Sprintf("version %s of orchestration %s", version, name)
+	case code.DefaultVersion(name) != "":
+		return "orchestration " + name + " without a version"
+	default:
+		return "orchestration " + name
+	}
 }

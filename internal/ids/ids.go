@@ -48,3 +48,18 @@ func Later(a, b time.Time) time.Time {
 	}
 	return a
 }
+
+// Entity returns the instance ID of an entity. Its name has no case, and its key has.
+func Entity(name, key string) string { return "@" + strings.ToLower(name) + "@" + key }
+
+// IsEntity reports whether an instance ID is in the range of entities.
+func IsEntity(id string) bool { return strings.HasPrefix(id, "@") }
+
+// SplitEntity is the inverse of [Entity].
+func SplitEntity(id string) (name, key string) {
+	name, key, _ = strings.Cut(strings.TrimPrefix(id, "@"), "@")
+	return name, key
+}
+
+// EventKey is the same for the names of events that match.
+func EventKey(name string) string { return strings.ToLower(name) }

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 )
 
 // The bounds.
@@ -21,6 +22,9 @@ const (
 	HistoryEvents = 500_000 // a fan-out of 100,000 needs at most 400,000
 	HistoryBytes  = 1 << 30
 	Partitions    = 64
+	Branches      = 10_000 // of one execution, at a time
+	LockSet       = 1000   // entities in one lock
+	Sends         = 10_000 // messages from one operation
 )
 
 // ErrInvalid is matched by every refusal of bad input.
@@ -61,10 +65,35 @@ func CheckLookup(id string) error {
 
 // CheckID checks the ID of a new instance.
 func CheckID(id string) error {
-	if strings.HasPrefix(id, "@") {
-		return Refuse(fmt.Sprintf("instance ID %.40q starts with @, which is reserved; start it with another character", id))
+	if ids.IsEntity(id) {
+		return Refuse(fmt.Sprintf("instance ID %.40q starts with @, which is reserved for entities; start it with another character", id))
 	}
 	return CheckName("instance ID", id)
+}
+
+// CheckEntityName checks the name of a kind of entity.
+func CheckEntityName(name string) error {
+	if strings.Contains(name, "@") {
+		return Refuse(fmt.Sprintf("entity name %.40q holds an @; only a key may", name))
+	}
+	return CheckName("entity name", name)
+}
+
+// CheckEntity checks the ID of an entity.
+func CheckEntity(id string) error {
+	name, key := ids.SplitEntity(id)
+	if name == "" || key == "" || id != ids.Entity(name, key) {
+		return Refuse(fmt.Sprintf("%.60q is no entity ID; it needs a name and a key, as in @account@alice", id))
+	}
+	return CheckName("entity ID", id)
+}
+
+// CheckVersion checks the version of an orchestration, which may be empty.
+func CheckVersion(version string) error {
+	if version == "" {
+		return nil
+	}
+	return CheckName("version", version)
 }
 
 // CheckName checks an identifier. What says which, as in "event name".

@@ -162,12 +162,12 @@ func (o *Office) removeReader(r *Reader) {
 }
 
 // reserve finds a reader in this process with room for a message, and takes the room.
-func (o *Office) reserve(route Route, size int) *Reader {
-	if !route.Overtakes || route.Delay > 0 || size > o.Hub.Traits.MessageBytes {
+func (o *Office) reserve(l Letter, size int) *Reader {
+	if !l.Route.Overtakes || l.Route.Delay > 0 || size > o.Hub.Traits.MessageBytes {
 		return nil
 	}
-	for _, r := range o.readersOf(route.Queue) {
-		if r.budget.TryTake(size) {
+	for _, r := range o.readersOf(l.Route.Queue) {
+		if r.wants(l.Event.Name) && r.budget.TryTake(size) {
 			return r
 		}
 	}

@@ -16,24 +16,36 @@ import (
 
 // Reader receives the messages of one queue.
 type Reader struct {
-	holder  *Holder
-	queue   storage.Queue
-	lock    storage.Lock
-	budget  *poll.Budget
-	loop    *poll.Loop
-	deliver func(*Delivery)
+	holder *Holder
+	queue  storage.Queue
+	lock   storage.Lock
+	budget *poll.Budget
+	loop   *poll.Loop
+	Receiver
+	unwanted int // of the batch that is being opened
 
 	mu     sync.RWMutex
 	closed bool
 }
 
-// Read passes the messages of a queue to deliver, within the budget, until ctx
-// ends. Deliver must not block, and is not called after Read has returned.
-// Messages that arrive too late for it are handed back under the cleanup context.
-func (h *Holder) Read(ctx, cleanup context.Context, q storage.Queue, budget *poll.Budget, deliver func(*Delivery)) {
+// Receiver is what a reader passes its messages to.
+type Receiver struct {
+	// Deliver must not block.
+	Deliver func(*Delivery)
+	// Wants, unless nil, is false for the names of the messages that Deliver will
+	// put back. The reader does not go out of its way for those.
+	Wants func(name string) bool
+}
+
+func (r Receiver) wants(name string) bool { return r.Wants == nil || r.Wants(name) }
+
+// Read passes the messages of a queue on, within the budget, until ctx ends. None
+// is delivered after Read has returned: those that arrive too late are handed
+// back under the cleanup context.
+func (h *Holder) Read(ctx, cleanup context.Context, q storage.Queue, budget *poll.Budget, to Receiver) {
 	o := h.Office
 	r := &Reader{
-		holder: h, queue: q, budget: budget, deliver: deliver, loop: poll.NewLoop(h.longestPoll, h.created),
+		holder: h, queue: q, budget: budget, Receiver: to, loop: poll.NewLoop(h.longestPoll, h.created),
 		lock: storage.Lock{Reader: rand.Int64() | 1, For: h.lockFor},
 	}
 	o.addReader(r)
@@ -73,13 +85,15 @@ func (r *Reader) receive(ctx, cleanup context.Context) (found bool, err error) {
 			ds = append(ds, d)
 		}
 	}
+	r.unwanted = 0
 	for i, d := range ds {
 		if err := r.openPatiently(ctx, d); err != nil {
 			o.HandBack(cleanup, ds[i:]...)
 			return false, err
 		}
 	}
-	return len(items) > 0, err
+	// Slowing down leaves what it does not want in the queue for those who do.
+	return len(items) > r.unwanted || len(items) == room, err
 }
 
 // hold makes a delivery of an item for which a slot and size bytes have been
@@ -137,6 +151,9 @@ func (r *Reader) open(ctx context.Context, d *Delivery) error {
 			return err
 		}
 	}
+	if !r.wants(d.Event.Name) {
+		r.unwanted++
+	}
 	r.offer(d) // the reader closes only after this goroutine is done
 	return nil
 }
@@ -157,7 +174,7 @@ func (r *Reader) offer(d *Delivery) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if !r.closed {
-		r.deliver(d)
+		r.Deliver(d)
 	}
 	return !r.closed
 }

@@ -157,7 +157,7 @@ func (o *Office) answerInMemory(ctx context.Context, d *Delivery, reply Letter) 
 		return false
 	}
 	size := len(reply.Event.Payload.Text())
-	r := o.reserve(reply.Route, size)
+	r := o.reserve(reply, size)
 	if r == nil {
 		return false
 	}

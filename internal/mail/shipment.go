@@ -3,6 +3,7 @@ package mail
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -38,7 +39,7 @@ func (o *Office) pack(letters []Letter) (*shipment, error) {
 		}
 		if blob != nil {
 			s.blobs = append(s.blobs, *blob)
-		} else if r := o.reserve(l.Route, len(body)); r != nil {
+		} else if r := o.reserve(l, len(body)); r != nil {
 			s.readers[i], s.out[i].Lock = r, r.lock
 		}
 	}
@@ -60,7 +61,8 @@ func (s *shipment) handOver(ctx context.Context, items []storage.Item) {
 	for i, l := range s.letters {
 		r := s.readers[i]
 		if r == nil {
-			if last, ok := woken[l.Route.Queue]; !ok || last != l.Route.Delay {
+			wanted := slices.ContainsFunc(s.office.readersOf(l.Route.Queue), func(r *Reader) bool { return r.wants(l.Event.Name) })
+			if last, ok := woken[l.Route.Queue]; wanted && (!ok || last != l.Route.Delay) {
 				woken[l.Route.Queue] = l.Route.Delay
 				s.office.wake(l.Route.Queue, l.Route.Delay)
 			}

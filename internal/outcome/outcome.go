@@ -11,11 +11,15 @@ import (
 
 // The refusals.
 var (
-	ErrExists   = errors.New("instance already exists")
-	ErrNotFound = errors.New("not found")
-	ErrFinished = errors.New("instance has finished")
-	ErrLive     = errors.New("instance has not finished")
+	ErrExists        = errors.New("instance already exists")
+	ErrNotFound      = errors.New("not found")
+	ErrFinished      = errors.New("instance has finished")
+	ErrLive          = errors.New("instance has not finished")
+	ErrNotRewindable = errors.New("instance cannot be rewound")
 )
+
+// ErrNoInstance is ErrNotFound for an instance.
+var ErrNoInstance = fmt.Errorf("instance %w", ErrNotFound)
 
 // Exists is ErrExists with the instance that is in the way.
 type Exists struct {

@@ -38,7 +38,7 @@ func (b *Budget) Take(ctx context.Context, limit int) (int, error) {
 func (b *Budget) TryTake(size int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.waiting > 0 || b.slots == 0 || b.bytes < size {
+	if b.waiting > 0 || b.slots <= 0 || b.bytes < size {
 		return false
 	}
 	b.slots--
@@ -58,6 +58,13 @@ func (b *Budget) Charge(size int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.bytes -= size
+}
+
+// Occupy takes a slot whether or not there is one.
+func (b *Budget) Occupy() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.slots--
 }
 
 // Free gives room back.

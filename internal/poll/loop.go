@@ -37,8 +37,8 @@ func NewLoop(longest time.Duration, epoch time.Time) *Loop {
 func (l *Loop) WakeIn(d time.Duration) {
 	at := time.Now().Add(d)
 	l.mu.Lock()
-	i, _ := slices.BinarySearchFunc(l.alarms, at, time.Time.Compare)
-	if i < maxAlarms {
+	i, known := slices.BinarySearchFunc(l.alarms, at, time.Time.Compare)
+	if i < maxAlarms && !known {
 		l.alarms = slices.Insert(l.alarms[:min(len(l.alarms), maxAlarms-1)], i, at)
 	}
 	l.mu.Unlock()

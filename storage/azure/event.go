@@ -10,13 +10,9 @@ import (
 
 // The framework's kinds of event that the engine does not make. They keep their names.
 const (
-	eventSent     history.Kind = "EventSent"
 	continueAsNew history.Kind = "ContinueAsNew"
 	generic       history.Kind = "GenericEvent"
 	historyState  history.Kind = "HistoryState"
-	suspended     history.Kind = "ExecutionSuspended"
-	resumed       history.Kind = "ExecutionResumed"
-	rewound       history.Kind = "ExecutionRewound"
 )
 
 // kinds and statuses are in the order of the framework's numbers for them.
@@ -25,8 +21,8 @@ var (
 		history.ExecutionStarted, history.ExecutionCompleted, "ExecutionFailed", history.ExecutionTerminated,
 		history.TaskScheduled, history.TaskCompleted, history.TaskFailed,
 		history.ChildCreated, history.ChildCompleted, history.ChildFailed, history.TimerCreated, history.TimerFired,
-		history.OrchestratorStarted, history.OrchestratorCompleted, eventSent, history.EventRaised,
-		continueAsNew, generic, historyState, suspended, resumed, rewound,
+		history.OrchestratorStarted, history.OrchestratorCompleted, history.EventSent, history.EventRaised,
+		continueAsNew, generic, historyState, history.ExecutionSuspended, history.ExecutionResumed, history.ExecutionRewound,
 	}
 	statuses = []history.Status{
 		history.Running, history.Completed, history.ContinuedAsNew, history.Failed,
@@ -80,13 +76,13 @@ func members(kind history.Kind, e *history.Event) []member {
 		own = []member{moment("FireAt", &e.FireAt), step}
 	case history.TimerFired:
 		own = []member{number("TimerId", &e.Step), moment("FireAt", &e.FireAt), noStep}
-	case eventSent:
+	case history.EventSent:
 		own = []member{text("InstanceId", &e.Target.InstanceID), name, input, step}
 	case history.EventRaised:
 		own = []member{name, input, trace, noStep}
 	case generic:
 		own = []member{payload("Data", &e.Payload), noStep}
-	case suspended, resumed, rewound:
+	case history.ExecutionSuspended, history.ExecutionResumed, history.ExecutionRewound:
 		own = []member{payload("Reason", &e.Payload), noStep}
 	default:
 		own = []member{noStep}
@@ -96,6 +92,6 @@ func members(kind history.Kind, e *history.Event) []member {
 
 // isPlayed is what the framework's rows have in that column: true for what arrived as a message.
 func isPlayed(kind history.Kind) json.RawMessage {
-	own := []history.Kind{history.OrchestratorStarted, history.OrchestratorCompleted, history.ExecutionCompleted, continueAsNew, eventSent, historyState}
+	own := []history.Kind{history.OrchestratorStarted, history.OrchestratorCompleted, history.ExecutionCompleted, continueAsNew, historyState}
 	return json.RawMessage(strconv.FormatBool(!kind.IsStep() && !slices.Contains(own, kind)))
 }

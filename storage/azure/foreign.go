@@ -103,9 +103,9 @@ func replay(id, execution string, events []history.Event) (in tracking.Instance)
 			}
 		case in.Status == "":
 			continue
-		case e.Kind == suspended && in.Status.Live():
+		case e.Kind == history.ExecutionSuspended && in.Status.Live():
 			in.Status, in.Output = history.Suspended, e.Payload
-		case e.Kind == resumed && in.Status.Live():
+		case e.Kind == history.ExecutionResumed && in.Status.Live():
 			in.Status, in.Output = history.Running, history.Payload{}
 		case e.Kind == history.ExecutionCompleted && e.Status.Finished():
 			in.Status, in.Output, in.Failure, in.FinishedAt = e.Status, e.Payload, e.Failure, e.Time

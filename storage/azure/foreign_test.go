@@ -95,9 +95,11 @@ func TestTheFrameworksHubIsListedReadAndPurged(t *testing.T) {
 		want := map[string]history.Status{
 			"seq-1": history.Completed, "19c46cbfc1c14df29e709187363017b5:2": history.Completed, "mixed/1": history.Completed, "mixed/1-bad": history.Failed,
 			"term-1": history.Terminated, "term-2": history.Terminated, "loop-1": history.Completed, "rewind-1": history.Completed, "big/1 x": history.Completed,
-			"@counter@k": history.Running, "@counter@k2": history.Running, "from-entity-7": history.Completed, "locker-1": history.Completed,
+			"from-entity-7": history.Completed, "locker-1": history.Completed,
 		}
 		same(b, "listing", b.list(hub, tracking.Query{}), want)
+		entities := tracking.Query{IDPrefix: "@"}
+		same(b, "entities", b.list(hub, entities), map[string]history.Status{"@counter@k": history.Running, "@counter@k2": history.Running})
 		same(b, "listing by tag", len(b.list(hub, tracking.Query{IDPrefix: "mixed/", Tags: map[string]string{"team": "sales"}})), 2)
 		lengths := map[string]int{}
 		for listed, err := range hub.List(b.ctx(), tracking.Query{}, nil) {
@@ -127,12 +129,12 @@ func TestTheFrameworksHubIsListedReadAndPurged(t *testing.T) {
 		_, err = taskhub.Start(b.ctx(), hub, Waiter, "", &taskhub.StartOptions{ID: "term-2"})
 		refused(b, err, taskhub.ErrExists)
 		ok(b, hub.Purge(b.ctx(), "mixed/1", &taskhub.PurgeOptions{Recursive: true}))
-		same(b, "purged by filter", must(hub.PurgeAll(b.ctx(), tracking.Query{}, nil))(b), len(want)-5)
+		same(b, "purged by filter", must(hub.PurgeAll(b.ctx(), tracking.Query{}, nil))(b), len(want)-3)
 		same(b, "blobs", b.blobs(), slices.Sorted(slices.Values(neighbours)))
 		for _, name := range neighbours {
 			ok(b, blobs{h}.Delete(b.ctx(), name))
 		}
-		for id := range maps.Keys(b.list(hub, tracking.Query{})) {
+		for id := range maps.Keys(b.list(hub, entities)) {
 			refused(b, hub.Purge(b.ctx(), id, nil), taskhub.ErrLive)
 			ok(b, errors.Join(hub.Terminate(b.ctx(), id, "", nil), hub.Purge(b.ctx(), id, nil)))
 		}
@@ -351,14 +353,14 @@ func TestTheFrameworksEntitiesAreLeftAlone(t *testing.T) {
 		programs(b.reg)
 		h := b.plant(sample[cases[hubSample]](b, "hubs").Cases[6])
 		before, hub := b.rows(h.history), b.worker()
-		ok(b, taskhub.Raise(b.ctx(), hub, "@counter@k", Approve, "", nil))
+		ok(b, taskhub.DeleteEntity(b.ctx(), hub, task.Entity[int]("counter").Key("k"), nil))
 		b.drained()
 		same(b, "dead letters", must(hub.Info(b.ctx(), nil))(b).DeadLetters, 1)
 		same(b, "rows", b.rows(h.history), before)
 	})
 }
 
-func TestTheFrameworksSuspendedInstanceStaysSo(t *testing.T) {
+func TestTheFrameworksSuspendedInstanceStaysSoUntilResumed(t *testing.T) {
 	inBed(t, func(b *bed) {
 		programs(b.reg)
 		s := sample[cases[hubSample]](b, "hubs").Cases[1]
@@ -374,6 +376,9 @@ func TestTheFrameworksSuspendedInstanceStaysSo(t *testing.T) {
 		in := must(hub.Status(b.ctx(), "mixed/1", nil))(b)
 		same(b, "status", fmt.Sprint(in.Status, in.Stalled, in.CustomStatus.Text()), `Suspended"waiting"`)
 		same(b, "listing", len(b.list(hub, tracking.Query{Statuses: []history.Status{history.Suspended}})), 1)
+		ok(b, hub.Resume(b.ctx(), "mixed/1", "", nil))
+		time.Sleep(time.Second)
+		same(b, "resumed", must(hub.Status(b.ctx(), "mixed/1", nil))(b).Status, history.Running)
 	})
 }
 

@@ -175,6 +175,6 @@ func explainEnd(in *tracking.Instance, output string) {
 	case in.Status == history.Terminated && in.Failure == nil:
 		in.Failure = executor.Termination(in.Output.Text())
 	case in.Status == history.Canceled && in.Failure == nil:
-		in.Failure = &history.Failure{Type: string(history.Canceled), Message: "canceled"}
+		in.Failure = executor.Cancellation("")
 	}
 }

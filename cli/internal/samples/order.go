@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/taskhub-go/durable/cli/internal/jsonfile"
+	"github.com/taskhub-go/durable/internal/jsonfile"
 	"github.com/taskhub-go/durable/internal/limit"
 )
 

@@ -10,17 +10,17 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// terminateTries is how often a client races a busy instance before it leaves the request to the worker.
-const terminateTries = 3
+// directTries is how often a client races a busy instance before it leaves a request to the worker.
+const directTries = 3
 
-// Terminate ends an instance, or makes a durable request for that. Ending one
-// takes no code, so the client does it itself where it can: a request would wait
-// for a poll, while results pass it in memory and lead to further steps.
-func (l *Ledger) Terminate(ctx context.Context, request history.Message) error {
+// Request terminates, suspends, resumes or cancels an instance, or makes a durable
+// request for that. It takes no code, so the client does it itself where it can: a
+// message would wait for a poll, while results pass it in memory and lead to further steps.
+func (l *Ledger) Request(ctx context.Context, request history.Message) error {
 	letter := controlqueue.Address(l.hub, request)
 	if !l.situation().copies {
-		for range terminateTries {
-			if l.terminate(ctx, request) == nil {
+		for range directTries {
+			if l.carryOut(ctx, request) == nil {
 				return nil
 			}
 		}
@@ -37,15 +37,15 @@ func (l *Ledger) Terminate(ctx context.Context, request history.Message) error {
 	}
 	// Loading sends the outbox again, so it would repeat what a worker is running.
 	if leases[letter.Route.Queue].Owner == "" {
-		_ = l.terminate(ctx, request) // the message will see to it otherwise
+		_ = l.carryOut(ctx, request) // the message will see to it otherwise
 	}
 	return nil
 }
 
-// terminate carries out a request, even if the history cannot be read.
-func (l *Ledger) terminate(ctx context.Context, request history.Message) error {
+// carryOut commits a request. It can terminate an instance whose history cannot be read.
+func (l *Ledger) carryOut(ctx context.Context, request history.Message) error {
 	r, err := l.load(ctx, request.To.InstanceID)
-	if errors.Is(err, tracking.ErrCorrupt) {
+	if errors.Is(err, tracking.ErrCorrupt) && request.Event.Kind == history.ExecutionTerminated {
 		if r, err = l.head(ctx, request.To.InstanceID); err == nil {
 			r.notes.Held = 0 // they stay where they are
 		}
@@ -54,12 +54,19 @@ func (l *Ledger) terminate(ctx context.Context, request history.Message) error {
 		return err
 	}
 	err = l.amend(ctx, r, func(c *checkpoint) {
-		if triage(r, c.situation, []arrival{{Message: request}})[0].fate == run {
-			c.terminate(r.inbound(c.accept([]history.Message{request}), c.now))
+		switch {
+		case triage(r, c.situation, []arrival{{Message: request}})[0].fate != run:
+		case c.isEntity():
+			c.file([]history.Message{request})
+			c.rest()
+		default:
+			if arrived := c.accept([]history.Message{request}); len(arrived) > 0 && !c.withoutCode(arrived) {
+				c.holdAndWake(arrived)
+			}
 		}
 	})
-	if err == nil && r.inst.Status.Finished() {
-		l.finished(r.inst)
+	if err == nil {
+		l.announce(r.inst)
 	}
 	return err
 }

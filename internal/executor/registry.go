@@ -1,0 +1,143 @@
+package executor
+
+import (
+	"maps"
+	"sync"
+)
+
+// Registry is an Executor of Go functions. Names may be added while it is in use.
+type Registry struct {
+	mu             sync.RWMutex
+	orchestrations map[versioned]Orchestration
+	defaults       map[string]choice
+	activities     map[string]Activity
+	operations     map[member]Operation
+	entities       map[string]bool
+}
+
+type (
+	versioned struct{ name, version string }
+	member    struct{ entity, operation string }
+	choice    struct {
+		version string
+		fixed   bool // it was chosen, and is not just the latest to be added
+	}
+)
+
+// AddOrchestration adds code under a name and version, and reports whether they were free.
+func (r *Registry) AddOrchestration(name, version string, o Orchestration) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	added := add(&r.orchestrations, versioned{name, version}, o)
+	if added && !r.defaults[name].fixed {
+		put(&r.defaults, name, choice{version: version})
+	}
+	return added
+}
+
+// SetDefault chooses the default version, and reports whether the registry has it.
+func (r *Registry) SetDefault(name, version string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, known := r.orchestrations[versioned{name, version}]
+	if known {
+		put(&r.defaults, name, choice{version, true})
+	}
+	return known
+}
+
+// AddActivity adds code under a name, and reports whether the name was free.
+func (r *Registry) AddActivity(name string, a Activity) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return add(&r.activities, name, a)
+}
+
+// AddOperation adds code under two names in lower case, and reports whether they were free.
+func (r *Registry) AddOperation(entity, operation string, o Operation) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	put(&r.entities, entity, true)
+	return add(&r.operations, member{entity, operation}, o)
+}
+
+func add[K comparable, V any](table *map[K]V, key K, v V) bool {
+	_, taken := (*table)[key]
+	if !taken {
+		put(table, key, v)
+	}
+	return !taken
+}
+
+func put[K comparable, V any](table *map[K]V, key K, v V) {
+	if *table == nil {
+		*table = map[K]V{}
+	}
+	(*table)[key] = v
+}
+
+// Overlay adds all that from has, with each orchestration passed through wrap.
+// It takes the place of what r has under the same names, in any version.
+func (r *Registry) Overlay(from *Registry, wrap func(Orchestration) Orchestration) {
+	from.mu.RLock()
+	defer from.mu.RUnlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for key := range maps.Clone(r.orchestrations) {
+		if d, replaced := from.defaults[key.name]; replaced {
+			r.orchestrations[key] = wrap(from.orchestrations[versioned{key.name, d.version}])
+		}
+	}
+	for key, o := range from.orchestrations {
+		put(&r.orchestrations, key, wrap(o))
+		put(&r.defaults, key.name, from.defaults[key.name])
+	}
+	for name, a := range from.activities {
+		put(&r.activities, name, a)
+	}
+	for key, o := range from.operations {
+		put(&r.operations, key, o)
+		put(&r.entities, key.entity, true)
+	}
+}
+
+// Orchestration implements [Executor].
+func (r *Registry) Orchestration(name, version string) (Orchestration, bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	o, ok := r.orchestrations[versioned{name, version}]
+	return o, ok
+}
+
+// DefaultVersion implements [Executor].
+func (r *Registry) DefaultVersion(name string) string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.defaults[name].version
+}
+
+// Activity implements [Executor].
+func (r *Registry) Activity(name string) (Activity, bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	a, ok := r.activities[name]
+	return a, ok
+}
+
+// Entity implements [Executor].
+func (r *Registry) Entity(name string) (Entity, bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return batched(func(operation string) Operation {
+		r.mu.RLock()
+		defer r.mu.RUnlock()
+		return r.operations[member{name, operation}]
+	}), r.entities[name]
+}
+
+// Orchestrates implements [Executor].
+func (r *Registry) Orchestrates() bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.orchestrations)+len(r.entities) > 0
+}

@@ -1,0 +1,127 @@
+package replay
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/jsonfile"
+	"github.com/taskhub-go/durable/internal/limit"
+)
+
+// Event is an event as the command line prints it. It has all that a replay needs.
+type Event struct {
+	Position    int              `json:"position"`
+	EventType   history.Kind     `json:"eventType"`
+	Timestamp   time.Time        `json:"timestamp"`
+	Step        *int             `json:"step,omitzero"`
+	Name        string           `json:"name,omitzero"`
+	Version     string           `json:"version,omitzero"`
+	Attempt     int              `json:"attempt,omitzero"`
+	InstanceID  string           `json:"instanceId,omitzero"`
+	ExecutionID string           `json:"executionId,omitzero"`
+	Key         string           `json:"key,omitzero"`
+	Detached    bool             `json:"detached,omitzero"`
+	Entities    []string         `json:"entities,omitzero"`
+	FireAt      time.Time        `json:"fireAt,omitzero"`
+	Status      history.Status   `json:"status,omitzero"`
+	Payload     json.RawMessage  `json:"payload,omitzero"`
+	Failure     *history.Failure `json:"failure,omitzero"`
+}
+
+// Exporter returns a function to call on each event in turn. It gives a reply the name of its step.
+func Exporter() func(history.Event) Event {
+	position, names := -1, map[int]string{}
+	return func(e history.Event) Event {
+		position++
+		v := Event{
+			Position: position, EventType: e.Kind, Timestamp: e.Time, Name: e.Name, Version: e.Version, Attempt: e.Attempt,
+			InstanceID: e.Target.InstanceID, ExecutionID: e.Target.ExecutionID, Key: e.Key, Detached: e.Detached, Entities: e.Entities,
+			FireAt: e.FireAt, Status: e.Status, Payload: Embed(e.Payload), Failure: e.Failure,
+		}
+		switch {
+		case e.Kind.IsStep():
+			v.Step, names[e.Step] = &e.Step, e.Name
+		case e.Kind.Answers() != "":
+			v.Step, v.Name = &e.Step, names[e.Step]
+			delete(names, e.Step)
+		case hasReason(e) && e.Payload.Text() == "":
+			v.Payload = nil
+		case hasReason(e):
+			v.Payload = Quote(e.Payload.Text())
+		}
+		return v
+	}
+}
+
+// hasReason reports whether an event's payload is plain text.
+func hasReason(e history.Event) bool {
+	switch e.Kind {
+	case history.ExecutionTerminated, history.CancelRequested, history.ExecutionSuspended, history.ExecutionResumed, history.ExecutionRewound:
+		return true
+	default:
+		return e.Status == history.Terminated
+	}
+}
+
+// Embed returns a payload as JSON: itself if it is JSON, or else a string.
+func Embed(p history.Payload) json.RawMessage {
+	if text := []byte(p.Text()); json.Valid(text) {
+		return text
+	} else if p.IsZero() {
+		return nil
+	}
+	return Quote(p.Text())
+}
+
+// Quote returns text as a JSON string.
+func Quote(text string) json.RawMessage {
+	quoted, _ := json.Marshal(text) // a string always encodes
+	return quoted
+}
+
+func (v Event) stored() history.Event {
+	e := history.Event{
+		Kind: v.EventType, Time: v.Timestamp.UTC(), Name: v.Name, Version: v.Version, Attempt: v.Attempt,
+		Target: history.Address{InstanceID: v.InstanceID, ExecutionID: v.ExecutionID}, Key: v.Key, Detached: v.Detached,
+		Entities: v.Entities, FireAt: v.FireAt, Status: v.Status, Failure: v.Failure,
+	}
+	if v.Step != nil {
+		e.Step = *v.Step
+	}
+	text := string(v.Payload)
+	if hasReason(e) {
+		_ = json.Unmarshal(v.Payload, &text) // or it stays as it is
+	}
+	if v.Payload != nil {
+		e.Payload = history.TextPayload(text)
+	}
+	return e
+}
+
+// Read returns the histories in a file of exported events, which may hold several in a row.
+func Read(r io.Reader) (histories [][]history.Event, err error) {
+	const remedy = "export a history with 'taskhub history ID --json'"
+	records, err := jsonfile.Records(r, 2*limit.HistoryBytes)
+	if err != nil {
+		return nil, err
+	} else if len(records) == 0 {
+		return nil, fmt.Errorf("it is empty; %s", remedy)
+	}
+	next := 0
+	for _, record := range records {
+		var v Event
+		switch err := json.Unmarshal(record.JSON, &v); {
+		case err != nil || v.EventType == "":
+			return nil, fmt.Errorf("line %d: this is no event; %s", record.Line, remedy)
+		case v.Position == 0:
+			histories = append(histories, nil)
+		case v.Position != next:
+			return nil, fmt.Errorf("line %d: event %d comes where event %d belongs; %s", record.Line, v.Position, next, remedy)
+		}
+		histories[len(histories)-1], next = append(histories[len(histories)-1], v.stored()), v.Position+1
+	}
+	return histories, nil
+}

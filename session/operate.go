@@ -1,0 +1,150 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// Orchestrations and entities share the worker's buffer, so an entity that cannot
+// keep up moves its messages from there to its desk, and runs them later.
+const (
+	// slotWait is how long an entity waits to run before it does so, and slotRetry when it tries again.
+	slotWait, slotRetry = 100 * time.Millisecond, 250 * time.Millisecond
+	// flood is the batch from which an entity that is behind only stores it.
+	flood = bufferMessages / 8
+)
+
+// decideForEntity is decide for an entity. Whenever its desk has work that no
+// message will bring up, it leaves a Wake on its way: a prompt one if the work can run.
+func (m *Manager) decideForEntity(ctx context.Context, c *checkpoint, running []*mail.Delivery) (retry *mail.Delivery, err error) {
+	messages := make([]history.Message, len(running))
+	for i, d := range running {
+		if messages[i] = d.Message; d.Event.Kind == history.Wake {
+			retry = d
+		}
+	}
+	var behind, missing bool
+	if d := c.notes.Desk; d != nil {
+		behind, missing = len(d.next()) > 0 && !c.notes.Blocked, len(d.Early) > 0
+	}
+	c.file(messages)
+	d := c.notes.Desk
+	defer c.rest()
+
+	var stalled string
+	var due time.Time
+	switch {
+	case len(d.next()) == 0, behind && len(running) >= flood:
+	case slices.ContainsFunc(running, (*mail.Delivery).Convicted):
+		return nil, m.convict(ctx, c)
+	default:
+		select {
+		case m.operating <- struct{}{}:
+			stalled, err = m.operate(ctx, c, running)
+			<-m.operating
+		case <-time.After(slotWait):
+			due = c.now.Add(slotWait + slotRetry)
+		}
+	}
+
+	switch {
+	case err != nil:
+		return nil, err
+	case stalled != "":
+		if !m.stall(c, stalled) || retry != nil {
+			return retry, nil
+		}
+		due = c.now.Add(firstRetry)
+	case len(d.next()) > 0:
+		if behind && retry == nil {
+			return nil, nil
+		}
+	case len(d.Early) > 0:
+		if missing && !behind || retry != nil {
+			return retry, nil
+		}
+		due = c.now.Add(firstRetry)
+	default:
+		return nil, nil
+	}
+	c.changed, c.send = true, append(c.send, c.wake(due))
+	return nil, nil
+}
+
+// operate runs one batch of operations. If the code cannot run, it returns the
+// reason and leaves the checkpoint alone.
+func (m *Manager) operate(ctx context.Context, c *checkpoint, running []*mail.Delivery) (stalled string, err error) {
+	l := m.cfg.Ledger
+	code, ok := m.cfg.Executor.Entity(c.inst.Name)
+	if !ok {
+		return fmt.Sprintf("entity %s is not registered on worker %s; deploy code that has it", c.inst.Name, m.cfg.WorkerID), nil
+	}
+	state, operations := c.inst.Input, c.notes.Desk.next()
+	err = l.resolve(ctx, c.record, &state)
+	for i, bytes := 0, 0; i < len(operations) && err == nil; i++ {
+		err = l.resolve(ctx, c.record, &operations[i].Event.Payload)
+		if bytes += size(operations[i].Event); bytes >= deskBytes {
+			operations = operations[:i+1]
+		}
+	}
+	if errors.Is(err, tracking.ErrCorrupt) {
+		return "the entity cannot be read: " + err.Error(), nil
+	} else if err != nil {
+		return "", err
+	}
+
+	done, err := m.cfg.Holder.Watch(ctx, running...)
+	if err != nil {
+		return "", err
+	}
+	defer done()
+	batch, err := m.watchdog.operate(ctx, code, c.id, state, operations)
+	switch {
+	case ctx.Err() != nil:
+		return "", ctx.Err()
+	case errors.Is(err, errNotYielding):
+		return m.notYielding("an operation ran or blocked for %v (on worker %s); move long work into activities", err), nil
+	case err != nil:
+		return fmt.Sprintf("%v (on worker %s); deploy code that can run it", err, m.cfg.WorkerID), nil
+	}
+	for i, result := range batch.Results {
+		if err := m.noteLostSignal(ctx, operations[i], result); err != nil {
+			return "", err
+		}
+	}
+	if batch.State.Equal(state) {
+		batch.State = c.inst.Input // its stored form: a blob is not written again
+	}
+	c.operated(operations, batch)
+	return "", nil
+}
+
+// noteLostSignal makes up for a failed signal having no caller to hear of it.
+func (m *Manager) noteLostSignal(ctx context.Context, op history.Message, result executor.Result) error {
+	l := m.cfg.Ledger
+	switch {
+	case result.Failure == nil || op.Event.Kind != history.EntitySignaled:
+	case result.Unfit:
+		op.After, op.Event.Section = "", ""
+		name, _ := ids.SplitEntity(op.To.InstanceID)
+		return l.office.BuryLetter(ctx, controlqueue.Address(l.hub, op),
+			fmt.Sprintf("entity %s has no operation of this name that takes this input", name))
+	default:
+		// Not its text, which may quote a payload.
+		m.cfg.Log.Warn("a signaled operation failed", zap.String("instance", op.To.InstanceID),
+			zap.String("operation", op.Event.Name), zap.String("type", result.Failure.Type), zap.String("stack", result.Failure.Stack))
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// Rewind makes a failed instance live again before it returns. It fails with
+// outcome.ErrNotFound or outcome.ErrNotRewindable.
+func (l *Ledger) Rewind(ctx context.Context, id string, request history.Event) error {
+	for m := (history.Message{}); ; {
+		r, err := l.load(ctx, id)
+		switch {
+		case err != nil:
+			return err
+		case r.inst.Status == "":
+			return outcome.ErrNoInstance
+		case m.ID != "" && m.To.Incarnation == r.inst.Incarnation && m.To.ExecutionID != r.inst.ExecutionID:
+			return nil // a worker was quicker with the message, or another client
+		case r.inst.Status != history.Failed:
+			return fmt.Errorf("%w: it is %s, not Failed", outcome.ErrNotRewindable, r.inst.Status)
+		case r.foreign:
+			return fmt.Errorf("%w: the Durable Task Framework ran it; restart it instead", outcome.ErrNotRewindable)
+		}
+		if err = l.protocol.settle(ctx, r); err == nil {
+			m = history.Message{ID: ids.New(), To: r.address(), Event: request}
+			err = l.rewindNow(ctx, l.checkpoint(r), m)
+		}
+		if !errors.Is(err, tracking.ErrConflict) {
+			return err
+		}
+	}
+}
+
+func (l *Ledger) rewindNow(ctx context.Context, c *checkpoint, m history.Message) error {
+	if err := l.rewindFailed(ctx, c, m.Event); err != nil {
+		return err
+	}
+	// A stepwise commit needs a message in the queue first, to be finished from.
+	if c.copies {
+		if err := l.office.Send(ctx, controlqueue.Address(l.hub, m)); err != nil {
+			return err
+		}
+	}
+	if err := l.protocol.commit(ctx, c, nil); err != nil {
+		return err
+	}
+	return l.protocol.settle(ctx, c.record)
+}
+
+// rewind fills in the checkpoint for a client's request, or a parent's to rejoin it.
+func (l *Ledger) rewind(ctx context.Context, c *checkpoint, m history.Message) error {
+	parent := m.Event.Parent
+	var err error
+	switch {
+	case !c.isOwn(m):
+		err = fmt.Errorf("%w: it has been purged or replaced; rewind its parent again to start it afresh", outcome.ErrNotRewindable)
+	case c.inst.Status == history.Failed:
+		err = l.rewindFailed(ctx, c, m.Event)
+	}
+	switch refused := errors.Is(err, outcome.ErrNotRewindable); {
+	case refused && parent != nil:
+		reply := history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: &history.Failure{Type: "error", Message: err.Error()}}
+		return l.office.Send(ctx, controlqueue.Address(l.hub, c.message(parent.Address, reply)))
+	case refused:
+		return nil // the client has been told
+	case err != nil || parent == nil:
+		return err
+	}
+	c.inst.Parent, c.notes.Rejoined = parent, m.Event.Time
+	if c.touch(); c.inst.Status.Finished() {
+		c.report()
+	}
+	return nil
+}
+
+// rewindFailed reads what a rewind needs beside the record, and makes it.
+func (l *Ledger) rewindFailed(ctx context.Context, c *checkpoint, request history.Event) error {
+	past, err := l.played(ctx, c.record)
+	if err != nil {
+		return err
+	}
+	p, err := planRewind(past)
+	if err != nil {
+		return fmt.Errorf("%w: %w", outcome.ErrNotRewindable, err)
+	}
+	for i, e := range p.removed {
+		if e.Digest != "" {
+			continue
+		}
+		if err := l.resolve(ctx, c.record, &e.Payload); err != nil {
+			return err
+		}
+		p.removed[i].Digest = digest(e)
+	}
+	gone := map[string]bool{}
+	for _, child := range p.children() {
+		in, err := l.Status(ctx, child.InstanceID, false)
+		if err != nil {
+			return err
+		}
+		gone[child.Incarnation] = in.Incarnation != child.Incarnation || in.Status == history.Terminated || in.Status == history.Canceled
+	}
+	c.rewind(p, gone, request)
+	return nil
+}

@@ -1,0 +1,90 @@
+package task
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+)
+
+// Lockable is an [EntityID] of any type.
+type Lockable interface{ entityID() string }
+
+// Lock blocks until the caller has the entities to itself. Until unlock is
+// called they run its operations only, and all others wait. The locks also end
+// with the branch that took them, and with the execution, however that ends.
+// They are no transaction: what an operation has done stays done.
+//
+//	unlock, err := task.Lock(ctx, from, to)
+//	if err != nil {
+//		return err
+//	}
+//	defer unlock()
+//
+// Locks are taken in one fixed order, and a holder cannot take more locks, call a
+// child, or call an entity that it has not locked. So holders never wait for each
+// other in a circle. Branches that a holder starts share its locks and these rules.
+func Lock(ctx *Context, entities ...Lockable) (unlock func(), err error) {
+	x := ctx.x
+	s := &section{owner: x.current}
+	var invalid error
+	for _, e := range entities {
+		s.entities, invalid = append(s.entities, e.entityID()), cmp.Or(invalid, limit.CheckEntity(e.entityID()))
+	}
+	slices.Sort(s.entities)
+	if s.entities = slices.Compact(s.entities); len(entities) == 0 || len(s.entities) > limit.LockSet {
+		invalid = fmt.Errorf("it names %d entities; name 1 to %d", len(s.entities), limit.LockSet)
+	}
+	p, step := ctx.promise("lock"), history.Event{Kind: history.LockRequested, Entities: s.entities}
+	if p.refuse(cmp.Or(invalid, x.current.section.admit(&step))); p.done {
+		return func() {}, p.err
+	}
+	s.name = strconv.Itoa(x.steps)
+	step.Section = s.name
+	x.take(step, func(history.Event) { p.settle(history.Payload{}, nil) })
+	if x.await(p.ready, nil, p); p.err != nil {
+		s.release() // whatever it has got so far
+		return func() {}, p.err
+	}
+	x.current.section = s
+	return s.release, nil
+}
+
+// section is a set of locks.
+type section struct {
+	name     string
+	entities []string
+	owner    *branch
+	released bool
+}
+
+func (s *section) release() {
+	if !s.released {
+		s.released = true
+		s.owner.x.take(history.Event{Kind: history.LockReleased, Section: s.name}, nil)
+	}
+}
+
+// admit refuses a step that could deadlock within s, which may be nil, and marks
+// one that is for a locked entity.
+func (s *section) admit(step *history.Event) error {
+	if s == nil || s.released {
+		return nil
+	}
+	_, locked := slices.BinarySearch(s.entities, step.Target.InstanceID)
+	switch {
+	case locked && step.FireAt.IsZero():
+		step.Section = s.name
+	case step.Kind == history.EntityCalled:
+		return errors.New("a holder of locks can call only the entities that it has locked; lock this one too, or signal it")
+	case step.Kind == history.LockRequested:
+		return errors.New("a holder of locks cannot take more; name all the entities in one call of Lock")
+	case step.Kind == history.ChildCreated && !step.Detached:
+		return errors.New("a holder of locks cannot wait for a child; unlock first, or use Start")
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package taskhub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/payload"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// SignalOptions configures [Signal] and [DeleteEntity].
+type SignalOptions struct {
+	// At holds the signal back until this time.
+	At time.Time
+	// Key makes a call that is repeated count once. Of the signals of one operation
+	// that carry the same key, an entity takes the first. It remembers a key for at
+	// least 24 hours, unless it is purged.
+	Key string
+}
+
+// Signal has an entity run an operation, and creates the entity if need be. It
+// returns once the request is durable, and needs no worker to be running. To get
+// a result, call the operation from an orchestration.
+func Signal[S, In, Out any](ctx context.Context, h *Hub, op task.Operation[S, In, Out], entity task.EntityID[S], in In, options *SignalOptions) error {
+	input, err := payload.Encode("the input", in)
+	if err == nil {
+		err = h.signal(ctx, string(entity), history.Event{Kind: history.EntitySignaled, Name: string(op), Payload: input}, orZero(options))
+	}
+	if err != nil {
+		return fmt.Errorf("signal %.60q to %.60q: %w", op, entity, err)
+	}
+	return nil
+}
+
+func (h *Hub) signal(ctx context.Context, id string, e history.Event, o SignalOptions) error {
+	if err := cmp.Or(limit.CheckEntity(id), limit.CheckName("operation name", e.Name), limit.CheckTime("its time", o.At), h.usable()); err != nil {
+		return err
+	}
+	e.Time = h.store.Now()
+	m := history.Message{ID: ids.New(), To: history.Address{InstanceID: id}, Event: e}
+	if o.At.After(e.Time) {
+		m.Due = ids.Deadline(o.At)
+	}
+	if o.Key != "" {
+		m.ID, m.Keyed = ids.Derive(id, strings.ToLower(e.Name), o.Key), true
+	}
+	return h.office.Send(ctx, controlqueue.Address(h.store, m))
+}
+
+// DeleteEntity signals an entity to remove its state, in its turn like any other
+// operation. What is left of it counts as a finished instance, and can be purged.
+func DeleteEntity[S any](ctx context.Context, h *Hub, entity task.EntityID[S], options *SignalOptions) error {
+	return Signal(ctx, h, task.Operation[S, *struct{}, struct{}](executor.DeleteOperation), entity, nil, options)
+}
+
+// Entity is an entity as of its latest commit. Operations that are still on their way are not in it.
+type Entity[S any] struct {
+	ID        task.EntityID[S]
+	State     S
+	UpdatedAt time.Time
+}
+
+// GetEntityOptions configures [GetEntity]. It has no fields yet.
+type GetEntityOptions struct{}
+
+// GetEntity reads an entity, even while it is locked. It fails with [ErrNotFound] if that has no state.
+func GetEntity[S any](ctx context.Context, h *Hub, entity task.EntityID[S], _ *GetEntityOptions) (Entity[S], error) {
+	in, err := h.status(ctx, string(entity), true)
+	switch err = cmp.Or(limit.CheckEntity(string(entity)), err); {
+	case errors.Is(err, ErrNotFound), err == nil && !hasState(in):
+		return Entity[S]{}, fmt.Errorf("entity %.60q %w", entity, ErrNotFound)
+	case err != nil:
+		return Entity[S]{}, fmt.Errorf("get entity %.60q: %w", entity, err)
+	}
+	return entityOf[S](in)
+}
+
+// hasState is false for an entity of the Durable Task Framework's, whose input is more than its state.
+func hasState(in tracking.Instance) bool {
+	return in.Status.Live() && !in.Input.IsZero() && in.Incarnation != ""
+}
+
+func entityOf[S any](in tracking.Instance) (Entity[S], error) {
+	state, err := payload.Decode[S](fmt.Sprintf("the state of %q", in.ID), in.Input)
+	return Entity[S]{task.EntityID[S](in.ID), state, in.UpdatedAt}, err
+}
+
+// ListEntitiesOptions configures [ListEntities].
+type ListEntitiesOptions struct {
+	// KeyPrefix selects the entities whose keys start with this text.
+	KeyPrefix string
+}
+
+// ListEntities yields the entities of one kind that have state, by key, or those of
+// every kind if the name is empty. It stops after an error. For pages and tokens, pass
+// [Hub.ListPage] a query whose IDPrefix is that of the entities.
+func ListEntities[S any](ctx context.Context, h *Hub, name task.Entity[S], options *ListEntitiesOptions) iter.Seq2[Entity[S], error] {
+	return func(yield func(Entity[S], error) bool) {
+		prefix := orZero(options).KeyPrefix
+		q := tracking.Query{IDPrefix: "@", Statuses: []history.Status{history.Running}}
+		if name != "" {
+			q.IDPrefix = string(name.Key(prefix))
+		}
+		for in, err := range h.List(ctx, q, nil) {
+			var e Entity[S]
+			if err == nil {
+				if _, key := ids.SplitEntity(in.ID); !hasState(in) || !strings.HasPrefix(key, prefix) {
+					continue
+				}
+				e, err = entityOf[S](in)
+			}
+			if !yield(e, err) || err != nil {
+				return
+			}
+		}
+	}
+}

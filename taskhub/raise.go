@@ -1,0 +1,53 @@
+package taskhub
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/payload"
+	"github.com/taskhub-go/durable/task"
+)
+
+// RaiseOptions configures [Raise].
+type RaiseOptions struct {
+	// Key makes a call that is repeated count once. Of the events of one name
+	// that carry the same key, an instance takes the first. It remembers a key
+	// for at least 24 hours.
+	Key string
+}
+
+// Raise sends an event to a live instance, which keeps it until it waits for it.
+// It fails with [ErrNotFound] or [ErrFinished]. The event is dropped if the
+// instance finishes without having read it.
+func Raise[T any](ctx context.Context, h *Hub, id string, event task.Event[T], value T, options *RaiseOptions) error {
+	data, err := payload.Encode("the event", value)
+	if err == nil {
+		err = h.raise(ctx, id, history.Event{Kind: history.EventRaised, Name: string(event), Payload: data}, orZero(options).Key)
+	}
+	if err != nil {
+		return fmt.Errorf("raise %.60q on %.60q: %w", event, id, err)
+	}
+	return nil
+}
+
+func (h *Hub) raise(ctx context.Context, id string, e history.Event, key string) error {
+	if err := limit.CheckName("event name", e.Name); err != nil {
+		return err
+	}
+	m, extent, err := h.request(ctx, id, e)
+	if err != nil {
+		return err
+	}
+	if extent.Events >= limit.HistoryEvents || extent.Bytes+len(e.Payload.Text()) > limit.HistoryBytes {
+		return limit.Refuse(fmt.Sprintf("its history has reached the limit of %d events or %d MiB; see its status, and let it go on or terminate it",
+			limit.HistoryEvents, limit.HistoryBytes>>20))
+	}
+	if key != "" {
+		m.ID, m.Keyed = ids.Derive(m.To.Incarnation, ids.EventKey(e.Name), key), true
+	}
+	return h.office.Send(ctx, controlqueue.Address(h.store, m))
+}

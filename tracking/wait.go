@@ -1,0 +1,68 @@
+package tracking
+
+import (
+	"fmt"
+	"time"
+)
+
+// WaitKind says what a [Wait] is for. Later releases may add kinds.
+type WaitKind string
+
+// The kinds of wait. Each comment lists the fields that the kind uses.
+const (
+	ForActivity  WaitKind = "activity"  // Name, Attempt, Since
+	ForChild     WaitKind = "child"     // Name, Attempt, InstanceID, Since
+	ForRetry     WaitKind = "retry"     // Name, Attempt (the next), Since, Until
+	ForTimer     WaitKind = "timer"     // Since, Until
+	ForEvent     WaitKind = "event"     // Name
+	ForOperation WaitKind = "operation" // Name, InstanceID (the entity), Since
+	ForLock      WaitKind = "lock"      // InstanceID (the entity), Holder if known, Since
+	ForUnlock    WaitKind = "unlock"    // Holder; only an entity waits for this
+	ForStart     WaitKind = "start"     // Until
+	ForResume    WaitKind = "resume"    // no fields
+	ForWorker    WaitKind = "worker"    // no fields; the instance has something to do
+)
+
+// Wait is one thing that a live instance is waiting for. No store keeps it.
+type Wait struct {
+	For        WaitKind `json:"for"`
+	Name       string   `json:"name,omitzero"`
+	Attempt    int      `json:"attempt,omitzero"`
+	InstanceID string   `json:"instanceId,omitzero"`
+	// Holder is the instance that has the lock.
+	Holder string    `json:"holder,omitzero"`
+	Since  time.Time `json:"since,omitzero"`
+	Until  time.Time `json:"until,omitzero"`
+}
+
+// String completes "waiting for" for a person. Its wording may change.
+func (w Wait) String() string {
+	since, until := w.Since.UTC().Format(time.DateTime+"Z"), w.Until.UTC().Format(time.DateTime+"Z")
+	switch w.For {
+	case ForActivity:
+		return fmt.Sprintf("activity %s, attempt %d, since %s", w.Name, w.Attempt, since)
+	case ForChild:
+		return fmt.Sprintf("child %s (%s), attempt %d, since %s", w.Name, w.InstanceID, w.Attempt, since)
+	case ForRetry:
+		return fmt.Sprintf("attempt %d of %s, at %s", w.Attempt, w.Name, until)
+	case ForTimer:
+		return "a timer, until " + until
+	case ForEvent:
+		return "event " + w.Name
+	case ForOperation:
+		return fmt.Sprintf("operation %s of %s, since %s", w.Name, w.InstanceID, since)
+	case ForLock:
+		if w.Holder != "" {
+			return fmt.Sprintf("the lock on %s, which %s holds, since %s", w.InstanceID, w.Holder, since)
+		}
+		return fmt.Sprintf("the lock on %s, since %s", w.InstanceID, since)
+	case ForUnlock:
+		return w.Holder + " to unlock it"
+	case ForStart:
+		return "its start time, " + until
+	case ForWorker:
+		return "a worker to run it"
+	default:
+		return "a " + string(w.For)
+	}
+}
