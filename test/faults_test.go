@@ -32,8 +32,12 @@ var faults = []fault{{"error", false, false}, {"lost reply", true, false}, {"cra
 // sweep runs a test once for each storage call of the process that it arms, and
 // for each fault, until the calls run out. Polls and leases do not count.
 func sweep(t *testing.T, test func(w *world, arm func(*process) *process)) {
+	sweepOn(t, backEnds, test)
+}
+
+func sweepOn(t *testing.T, some []backEnd, test func(w *world, arm func(*process) *process)) {
 	t.Parallel()
-	for _, b := range backEnds {
+	for _, b := range some {
 		for _, f := range faults {
 			t.Run(b.name+"/"+f.name, func(t *testing.T) {
 				t.Parallel()

@@ -152,7 +152,7 @@ func TestCodeThatNeverYieldsStallsAlone(t *testing.T) {
 		w.worker.MaxOrchestrations = 2
 		p := w.serve()
 		run, doomed := start(p, Main, "a", 1), start(p, Main, "b", 2)
-		w.mentions(p.stalled("a"), "without waiting on a future", "activities")
+		w.mentions(p.stalled("a"), "without waiting on a future", "activities", "stall_test.go:")
 		same(w, "result of a healthy one", result(w, start(p, Child, "c", 1)), 2)
 		w.ok(p.Terminate(w.ctx(), "b", "", nil))
 		w.is(failure(w, doomed), task.ErrTerminated)

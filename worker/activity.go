@@ -52,10 +52,9 @@ func (w *Worker) dispatch(d *mail.Delivery) {
 	activity, known := w.cfg.Executor.Activity(d.Event.Name)
 	switch {
 	case !known:
-		if d.Tries == workitem.QuietTries {
+		if workitem.Unknown(w.cleanup, office, d, w.cfg.ID) {
 			w.cfg.Log.Warn("activity is not registered; leaving it for another worker", activityFields(d)...)
 		}
-		workitem.Unknown(w.cleanup, office, d, w.cfg.ID)
 	case d.Convicted():
 		workitem.Bury(w.cleanup, office, d)
 	default:

@@ -12,7 +12,6 @@ package workitem
 import (
 	"context"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"time"
 
@@ -20,18 +19,19 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-// The back-off of an activity that this worker cannot run. It starts gently, since
-// another worker most likely can.
+// The back-off of an activity that this worker cannot run. It starts short, since
+// another worker most likely can, and finds it only while it is not hidden.
 const (
-	firstDelay   = 100 * time.Millisecond
+	firstDelay   = 10 * time.Millisecond
 	longestDelay = 15 * time.Second
-	// QuietTries, a second or two, pass before its instance's status says so.
-	QuietTries = 4
-	// orphanTries, about two minutes, bounds the tries of one whose execution has ended.
-	orphanTries = 20
+	// orphanAge bounds that for one whose execution has ended.
+	orphanAge = 2 * time.Minute
+	// orphanTries keeps one that is old already from being given up at its first worker.
+	orphanTries = 16
 )
 
 // Address routes an activity to the work-item queue.
@@ -51,10 +51,14 @@ func Complete(ctx context.Context, o *mail.Office, d *mail.Delivery, result hist
 // Unknown puts back an activity that this worker has no code for, and has the
 // instance's status say so. If its execution has ended, no status can, so it soon
 // becomes a dead letter; if its instance was purged, it is withdrawn.
-func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID string) {
-	if d.Tries < QuietTries {
+//
+// It does none of that until every worker has had some chances at the activity, and
+// reports whether the status has just been told.
+func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID string) (reported bool) {
+	age := o.Hub.Now().Sub(d.Event.Time)
+	if d.Tries < 2 || age.Abs() < time.Second+3*o.Hub.Traits.MaxPollInterval {
 		PutBack(ctx, o, d)
-		return
+		return false
 	}
 	// A failed read or send is made up for on the next try.
 	if head, err := o.Hub.Instances().Head(ctx, d.To.InstanceID); err == nil {
@@ -63,17 +67,18 @@ func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID str
 		case in.Status == "" || (d.To.Incarnation != "" && in.Incarnation != d.To.Incarnation):
 			o.Discarded(d.Message, "unknown activity of a purged instance")
 			o.Answer(ctx, d, wake)
-			return
+			return false
 		case !in.Status.Live() || in.ExecutionID != d.To.ExecutionID:
-			if d.Tries >= orphanTries && o.Send(ctx, wake) == nil &&
+			if d.Tries >= orphanTries && age >= orphanAge && o.Send(ctx, wake) == nil &&
 				o.Bury(ctx, d, "no worker has the activity, and its execution has ended") == nil {
-				return
+				return false
 			}
 		case in.Stalled == "":
-			_ = report(ctx, o, d, fmt.Sprintf("is not registered on worker %s; start a worker that has it", workerID))
+			reported = report(ctx, o, d, fmt.Sprintf("is not registered on worker %s; start a worker that has it", workerID)) == nil
 		}
 	}
 	PutBack(ctx, o, d)
+	return reported
 }
 
 // Bury sets aside an activity that keeps killing workers, and has the instance's status say so.
@@ -85,12 +90,12 @@ func Bury(ctx context.Context, o *mail.Office, d *mail.Delivery) {
 	}
 }
 
-// PutBack leaves an activity for later, or for another worker. The delays are
-// spread, so that many do not come back together.
+// PutBack leaves an activity for later, or for another worker, for at most a quarter
+// of its age. The delays are spread, so that many do not come back together.
 func PutBack(ctx context.Context, o *mail.Office, d *mail.Delivery) {
 	o.PutBack(ctx, func(d *mail.Delivery) time.Duration {
-		most := min(float64(firstDelay)*math.Pow(1.5, float64(d.Tries)), float64(longestDelay))
-		return time.Duration(most * (1 - rand.Float64()/2))
+		most := min(poll.Doubled(firstDelay, d.Tries, longestDelay), max(o.Hub.Now().Sub(d.Event.Time).Abs()/4, firstDelay))
+		return most - rand.N(most/2)
 	}, d)
 }
 
