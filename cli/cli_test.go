@@ -28,6 +28,8 @@ type shell struct {
 	env   map[string]string
 	stdin string
 	azure []azure.Option
+	// reg is the code of the binary.
+	reg *task.Registry
 	// signIns counts the credentials that were asked for.
 	signIns int
 }
@@ -60,7 +62,7 @@ func (b *lockedBuffer) Write(p []byte) (int, error) {
 func (s *shell) run(line string, status int, mentions ...string) string {
 	s.Helper()
 	var stdout, stderr lockedBuffer
-	a := &app{name: "taskhub", stdin: strings.NewReader(s.stdin), stdout: &stdout, stderr: &stderr, getenv: func(k string) string { return s.env[k] }}
+	a := &app{name: "taskhub", reg: s.reg, stdin: strings.NewReader(s.stdin), stdout: &stdout, stderr: &stderr, getenv: func(k string) string { return s.env[k] }}
 	a.azure, a.credential = s.azure, func() (azcore.TokenCredential, error) {
 		s.signIns++
 		return s, nil
@@ -115,9 +117,13 @@ func (s *shell) worker() {
 		}
 		return text, err
 	})
+	s.workerOf(reg, "--samples")
+}
+
+func (s *shell) workerOf(reg *task.Registry, flags ...string) {
 	var out lockedBuffer
 	a, done := &app{reg: reg, stdout: &out, stderr: &out, getenv: func(string) string { return "" }}, make(chan int)
-	go func() { done <- a.run(s.Context(), []string{"worker", "--samples", "--worker-id", "w1"}) }()
+	go func() { done <- a.run(s.Context(), append([]string{"worker", "--worker-id", "w1"}, flags...)) }()
 	s.Cleanup(func() {
 		if status := <-done; status != 0 {
 			s.Errorf("the worker's exit status is %d:\n%s", status, &out.buf)
@@ -202,7 +208,8 @@ func TestFiltersAndBulkPurge(t *testing.T) {
 
 func TestRefusalsCreateNothing(t *testing.T) {
 	inShell(t, func(s *shell) {
-		for _, line := range []string{"list", "status|a", "history|a", "wait|a", "partitions", "hub|info", "purge|a", "raise|a|E", "terminate|a", "deadletter|list"} {
+		for _, line := range []string{"list", "status|a", "history|a", "wait|a", "partitions", "hub|info", "purge|a", "raise|a|E", "terminate|a", "deadletter|list",
+			"suspend|a", "resume|a", "cancel|a", "rewind|a", "restart|a", "entity|list", "entity|get|a|b", "replay"} {
 			s.run(line, 1, "no such file", "hub create")
 		}
 		for line, text := range map[string]string{
@@ -226,6 +233,8 @@ func TestRefusalsCreateNothing(t *testing.T) {
 			"hub|create|--partitions|0":             "1 to 64",
 			"hub|create|--partitions|65":            "1 to 64",
 			"hub|create|--hub|a-b":                  "letters or digits",
+			"worker|--activity-limit|Charge":        "as in Charge=4",
+			"replay|a|--name|N":                     "only one of",
 			"worker|--log-level|loud":               "debug, info",
 			"demo|--store|Foo=1;AccountKey=hunter2": "AccountKey is not base64",
 		} {

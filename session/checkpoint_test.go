@@ -88,3 +88,22 @@ func TestSeenSetForgetsOnlyBehindTheWindow(t *testing.T) {
 		t.Errorf("floor = %v, with %d IDs left", floor, len(s.stamps))
 	}
 }
+
+func TestLatestOfSuspendAndResumeWinsInAnyOrder(t *testing.T) {
+	c := &checkpoint{record: stored(history.Running), situation: situation{now: now}}
+	for _, step := range []struct {
+		kind history.Kind
+		sent time.Duration
+		want history.Status
+	}{
+		{history.ExecutionResumed, 2, history.Running},
+		{history.ExecutionSuspended, 1, history.Running},
+		{history.ExecutionSuspended, 4, history.Suspended},
+		{history.ExecutionResumed, 3, history.Suspended},
+		{history.ExecutionResumed, 5, history.Running},
+	} {
+		if c.control(history.Message{Event: history.Event{Kind: step.kind, Time: now.Add(step.sent)}}); c.inst.Status != step.want {
+			t.Errorf("after %+v the status is %s", step, c.inst.Status)
+		}
+	}
+}

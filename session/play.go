@@ -98,7 +98,7 @@ func (m *Manager) warm(ctx context.Context, s *session, version string) (stalled
 
 // notYielding words a stall. The format takes the limit and the worker.
 func (m *Manager) notYielding(format string, err error) string {
-	return fmt.Sprintf(format, yieldLimit, m.cfg.WorkerID) + ". " + err.Error()
+	return fmt.Sprintf(format, yieldLimit, m.cfg.WorkerID) + "; " + err.Error()
 }
 
 // readable returns events with the text of every payload that code can read.

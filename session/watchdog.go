@@ -18,7 +18,7 @@ import (
 const yieldLimit = time.Minute
 
 // errNotYielding is wrapped together with the stack of the code.
-var errNotYielding = errors.New("Its stack") //nolint:staticcheck,revive // it opens a sentence of a stall's reason
+var errNotYielding = errors.New("it is at")
 
 // watchdog abandons code that does not yield. Go cannot end a goroutine, so it
 // also remembers those that are still going, lest each new try leave another.
@@ -87,7 +87,7 @@ func stackIn(profile, label string) string {
 			return strings.Join(stack, "")
 		}
 	}
-	return " not found"
+	return " a place that could not be found"
 }
 
 // operate runs an entity's code, with a context that ends if that is abandoned.

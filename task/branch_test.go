@@ -133,6 +133,14 @@ func TestCanceledTimerAloneIsAFailure(t *testing.T) {
 	}
 }
 
+func TestCanceledTimerRaisesNoAlarmOnReplay(t *testing.T) {
+	drive(t, func(ctx *Context) (string, error) {
+		ctx.Timer(time.Hour).Cancel()
+		got, err := All(work.Call(ctx, 1), work.Call(ctx, 2))
+		return fmt.Sprint(got), err
+	}).play(done(1, 10)).expect("").play(fired(0)).expect("").play(done(2, 20)).expect("Completed [10 20]")
+}
+
 func TestTimeoutTakesOnlyAnEventThatCameInTime(t *testing.T) {
 	flow := func(ctx *Context) (string, error) {
 		limited := ping.Wait(ctx, Timeout(time.Second))

@@ -65,6 +65,8 @@ func setUpLedger(path string, reg *task.Registry) (func(), error) {
 		}
 		return sum, nil
 	})
+	registerEntities(reg)
+	Transfer.Register(reg, transfer)
 	return func() { fmt.Fprintln(os.Stderr, "cleaned up", ledger.Close()) }, err
 }
 
@@ -235,6 +237,21 @@ func TestProcessesShareAHubAndTakeOver(t *testing.T) {
 		same(t, "exit status", s.exitCode(b), 0)
 		same(t, "owners", s.hub.shares(), map[string]int{"": 4})
 	})
+}
+
+func TestTransfersKeepTheTotalWhileProcessesAreKilled(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.env = []string{"TASKHUB_LEASE=1s", "TASKHUB_LOCK=1s"}
+	a, b := s.spawn("worker"), s.spawn("worker")
+	const n = 40
+	audit := openAccounts(s.hub, n)
+	for _, done := range []int{1, n / 4, n / 2} {
+		s.until("some are done", func() bool { return s.completed() >= done })
+		s.signal(a, syscall.SIGKILL)
+		a, b = b, s.spawn("worker")
+	}
+	audit()
 }
 
 func TestFirstSignalDrainsAndSecondExits(t *testing.T) {

@@ -33,36 +33,45 @@ type raw = json.RawMessage
 
 // Run runs an orchestration to its end, and returns what [taskhub.Run.Result]
 // would. The clock starts at midnight UTC on 1 January 2000. A kit runs once.
-func Run[In, Out any](k *Kit, o task.Orchestration[In, Out], in In) (out Out, err error) {
+func Run[In, Out any](k *Kit, o task.Orchestration[In, Out], in In) (Out, error) {
 	k.t.Helper()
-	if k.ran {
-		k.t.Fatal("tasktest: a kit runs once; make another with tasktest.New")
-	}
-	k.ran, k.Start.ID, k.Limit = true, cmp.Or(k.Start.ID, "test"), cmp.Or(k.Limit, 5*365*day)
-	var problem error
-	func() {
-		defer func() {
-			if problem != nil {
-				_ = recover() // synctest's, that code which is blocked for good was left behind
-			}
-		}()
-		synctest.Test(k.t, func(t *testing.T) {
-			problem = k.within(t, func(ctx context.Context, hub *taskhub.Hub) (wait func() error, _ error) {
-				run, startErr := taskhub.Start(ctx, hub, o, in, &k.Start)
-				return func() error {
-					out, err = run.Result(ctx)
-					if _, ended := errors.AsType[*task.Failure](err); ended {
-						return nil
-					}
-					return err
-				}, startErr
-			})
-		})
-	}()
+	r, problem := run(k, o, in)
 	if problem != nil {
 		k.t.Fatal("tasktest: ", problem)
 	}
-	return out, err
+	return r.out, r.err
+}
+
+// result is how the instance ended.
+type result[Out any] struct {
+	out Out
+	err error
+}
+
+// run returns as its error what fails the test.
+func run[In, Out any](k *Kit, o task.Orchestration[In, Out], in In) (r result[Out], problem error) {
+	if k.ran {
+		return r, errors.New("a kit runs once; make another with tasktest.New")
+	}
+	k.ran, k.Start.ID, k.Limit = true, cmp.Or(k.Start.ID, "test"), cmp.Or(k.Limit, 5*365*day)
+	defer func() {
+		if problem != nil {
+			_ = recover() // synctest's, that code which is blocked for good was left behind
+		}
+	}()
+	synctest.Test(k.t, func(t *testing.T) {
+		problem = k.within(t, func(ctx context.Context, hub *taskhub.Hub) (wait func() error, _ error) {
+			started, err := taskhub.Start(ctx, hub, o, in, &k.Start)
+			return func() error {
+				r.out, r.err = started.Result(ctx)
+				if _, ended := errors.AsType[*task.Failure](r.err); ended {
+					return nil
+				}
+				return r.err
+			}, err
+		})
+	})
+	return r, problem
 }
 
 // within makes a hub, and takes the instance that start starts through its run.

@@ -1,0 +1,93 @@
+// Approval waits for a person's decision, with reminders and a deadline.
+//
+//	go run ./examples/approval
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"time"
+
+	"github.com/taskhub-go/durable/storage/sqlite"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+const (
+	Approve = task.Orchestration[Expense, bool]("Approve")
+	Ask     = task.Activity[Expense, struct{}]("Ask")
+	Decided = task.Event[bool]("Decided")
+	Expired = task.ErrorCode("Expired")
+)
+
+type Expense struct {
+	Item string
+	// Patience is how long to wait after each of three requests.
+	Patience time.Duration
+}
+
+func approve(ctx *task.Context, e Expense) (bool, error) {
+	for range 3 {
+		if _, err := Ask.Call(ctx, e, task.Retry{}).Await(); err != nil {
+			return false, err
+		}
+		if yes, err := Decided.Wait(ctx, task.Timeout(e.Patience)).Await(); !errors.Is(err, task.ErrTimeout) {
+			return yes, err
+		}
+	}
+	return false, fmt.Errorf("nobody decided on the %s: %w", e.Item, Expired)
+}
+
+func registry(out io.Writer) *task.Registry {
+	reg := task.NewRegistry()
+	Approve.Register(reg, approve)
+	Ask.Register(reg, func(_ context.Context, e Expense) (struct{}, error) {
+		_, err := fmt.Fprintf(out, "please decide on the %s\n", e.Item)
+		return struct{}{}, err
+	})
+	return reg
+}
+
+func main() {
+	if err := run(context.Background(), os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, out io.Writer) error {
+	hub, err := taskhub.Open(ctx, sqlite.File("approval.db"), nil)
+	if err != nil {
+		return err
+	}
+	defer hub.Close()
+	if _, err := hub.StartWorker(ctx, registry(out), nil); err != nil {
+		return err
+	}
+
+	answered, err := taskhub.Start(ctx, hub, Approve, Expense{"desk", 24 * time.Hour}, nil)
+	if err != nil {
+		return err
+	}
+	if err := taskhub.Raise(ctx, hub, answered.ID(), Decided, true, nil); err != nil {
+		return err
+	}
+	yes, err := answered.Result(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "approved:", yes)
+
+	ignored, err := taskhub.Start(ctx, hub, Approve, Expense{"yacht", time.Second}, nil)
+	if err != nil {
+		return err
+	}
+	if _, err = ignored.Result(ctx); !errors.Is(err, Expired) {
+		return err
+	}
+	fmt.Fprintln(out, err)
+	return nil
+}
