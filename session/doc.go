@@ -7,6 +7,9 @@
 // checkpoint says what an episode writes and sends. A [Manager] acts on them,
 // through a [Ledger], which also starts and purges instances for clients.
 //
+// An entity is an instance without a history, whose queue and lock are kept here;
+// see desk.go. So are the requests that need no code: control.go and rewind.go.
+//
 // A ledger commits in one of two ways. Where the back end has transactions, the
 // history, the status and the messages in and out change together. Elsewhere it
 // takes steps, each of which a crash may be the last; see stepwise.go.

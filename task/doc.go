@@ -25,7 +25,7 @@
 //  1. Do I/O in activities only.
 //  2. Take the time from [Context.Now] and IDs from [Context.NewID]. Get random
 //     numbers and settings that may change from an activity.
-//  3. Wait only on futures. Start no goroutines, and use no channels or locks.
+//  3. Wait only on futures. Use [Go] in place of goroutines, and no channels or mutexes.
 //  4. Sort the keys of a map before taking steps for them.
 //  5. Log through [Context.Logger], which is silent during replay.
 //
@@ -34,4 +34,11 @@
 //
 // Values pass through JSON, and errors through [Failure], even within one
 // process, so code sees the same thing on a first run and on a replay.
+//
+// # Further
+//
+// [All], [First], [Go] and [Map] run steps side by side. An [Entity] keeps state
+// by key, and [Lock] holds several at once. [Context.Err] tells of a cancel.
+// [Context.Patched] and [Version] let code change under live instances. Package
+// tasktest runs an orchestration in a test.
 package task

@@ -15,7 +15,7 @@
 // A call's last parameter holds its options, and nil selects the defaults. When
 // a call that changes something returns nil, the change is durable. When it
 // fails with [ErrInvalid], [ErrExists], [ErrNotFound], [ErrFinished], [ErrLive],
-// [ErrNoHub] or [ErrClosed], nothing has changed. After any other error the change
-// may or may not have been made: [StartOptions.ID] and [RaiseOptions.Key] make it
-// safe to try again.
+// [ErrNotRewindable], [ErrNoHub] or [ErrClosed], nothing has changed. After any other
+// error the change may or may not have been made: [StartOptions.ID],
+// [RaiseOptions.Key] and [SignalOptions.Key] make it safe to try again.
 package taskhub

@@ -60,9 +60,10 @@ func echoes(ctx *task.Context, inputs ...string) (all string, _ error) {
 	return all, nil
 }
 
-func (p *process) rewind(id string) {
+// rewind rewinds the instance "a".
+func (p *process) rewind() {
 	p.w.Helper()
-	p.w.ok(p.Rewind(p.w.ctx(), id, "fixed", nil))
+	p.w.ok(p.Rewind(p.w.ctx(), "a", "fixed", nil))
 }
 
 func TestRewindRetriesTheFailedStepAndRepeatsNothingElse(t *testing.T) {
@@ -82,15 +83,15 @@ func TestRewindRetriesTheFailedStepAndRepeatsNothingElse(t *testing.T) {
 		p := w.serve()
 		run := start(p, Text, "a", "")
 		w.is(p.Rewind(w.ctx(), "none", "", nil), taskhub.ErrNotFound)
-		failure(w, run)
-		p.rewind("a")
+		_ = failure(w, run)
+		p.rewind()
 		w.is(failure(w, run), nil, "two is down")
 		o.check(w, map[string]int{"one": 1, "two": 6, "alert": 1})
 
 		p.quiet()
 		p.stop()
 		o.fail("")
-		p.rewind("a")
+		p.rewind()
 		in := p.status("a")
 		same(w, "status", fmt.Sprint(in.Status, in.Failure, in.FinishedAt.IsZero()), "Running<nil> true")
 		same(w, "listing", p.list(tracking.Query{}), map[string]history.Status{"a": history.Running})
@@ -127,12 +128,12 @@ func TestRewindKeepsWhatOtherBranchesDidAfterTheFailure(t *testing.T) {
 		run := start(p, Text, "a", "")
 		p.quiet()
 		raise(p, "a", Number, 1)
-		failure(w, run)
+		_ = failure(w, run)
 		o.fail("a2")
-		p.rewind("a")
+		p.rewind()
 		w.is(failure(w, run), nil, "a2 is down")
 		o.fail("")
-		p.rewind("a")
+		p.rewind()
 		same(w, "result", result(w, run), "[a1a2 invoice1]")
 		o.check(w, map[string]int{"a1": 2, "a2": 2, "card": 1, "invoice": 1})
 		p.quiet()
@@ -160,11 +161,11 @@ func TestRewindGoesThroughChildren(t *testing.T) {
 		})
 		p := w.serve()
 		run := start(p, Text, "a", "")
-		failure(w, run)
+		_ = failure(w, run)
 		p.quiet()
 		w.ok(p.Purge(w.ctx(), "purged", nil))
 		o.fail("")
-		p.rewind("a")
+		p.rewind()
 		p.quiet()
 		w.mentions(p.waits("a"), "child "+string(textChild)+" (live)")
 		raise(p, "live", Number, 0)
@@ -200,12 +201,12 @@ func TestRewindTakesLocksAgain(t *testing.T) {
 		w.is(failure(w, run), Negative)
 		signal(p, Add, from, 7)
 		p.quiet()
-		p.rewind("a")
+		p.rewind()
 		p.untilWaits("a", "event Number")
 		same(w, "what the entity waits for", p.waits(string(to)), "[a to unlock it]")
 		same(w, "balances", []int{state(p, from), state(p, to)}, []int{2, 5})
 
-		failure(w, start(p, Main, "open", 0))
+		_ = failure(w, start(p, Main, "open", 0))
 		w.is(p.Rewind(w.ctx(), "open", "", nil), taskhub.ErrNotRewindable, "call to an entity was open")
 	})
 }
@@ -231,7 +232,7 @@ func TestRewindAfterABugInTheOrchestrationIsFixed(t *testing.T) {
 			w.is(failure(w, run), task.ErrPanic)
 			p.quiet()
 			bugs.Add(-1)
-			p.rewind("a")
+			p.rewind()
 		}
 		same(w, "result", result(w, run), "two")
 		o.check(w, map[string]int{"one": 2, "two": 1}) // its first result had come too late to be recorded

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -46,4 +49,12 @@ please decide on the yacht
 please decide on the yacht
 nobody decided on the yacht: Expired
 `)
+}
+
+func TestGuideShowsThisTest(t *testing.T) {
+	tests, _ := os.ReadFile("main_test.go")
+	guide, _ := os.ReadFile("../../docs/testing.md")
+	if shown := regexp.MustCompile("(?s)```go\n(.*?)```").FindSubmatch(guide); shown == nil || !strings.Contains(string(tests), string(shown[1])) {
+		t.Error("docs/testing.md shows a test that is not here")
+	}
 }
