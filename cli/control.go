@@ -69,7 +69,9 @@ func (a *app) requestCommand(r request) *cobra.Command {
 			for pauses := poll.Backoff(20*time.Millisecond, 250*time.Millisecond); ; {
 				in, err := hub.Status(brief, id, &taskhub.StatusOptions{OmitPayloads: true})
 				if err == nil && (in.Status.Finished() || r.done(in)) {
-					text = fmt.Sprintf("%s is %s.", id, statusText(in))
+					if text = fmt.Sprintf("%s is %s.", id, statusText(in)); ids.IsEntity(id) {
+						text = fmt.Sprintf("Asked %s to break its lock and fail its waiting operations. Failed signals become dead letters.", id)
+					}
 					break
 				}
 				if poll.Sleep(brief, pauses.NextBackOff()) != nil {
@@ -135,17 +137,20 @@ func (a *app) resumeCommand() *cobra.Command {
 }
 
 func (a *app) rewindCommand() *cobra.Command {
-	return a.requestCommand(request{
+	var o taskhub.RewindOptions
+	cmd := a.requestCommand(request{
 		verb: "rewind", short: "Have a failed instance try its failed steps again",
 		long: `Make a failed instance live again, and have it repeat the calls that it failed for.
 Failed children are rewound too. No step that succeeded runs again, so what
 compensating steps have undone stays undone: restart such an instance instead.`,
 		examples: []string{`rewind order-17 --reason "the bank is back"`},
 		do: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
-			return hub.Rewind(ctx, id, reason, nil)
+			return hub.Rewind(ctx, id, reason, &o)
 		},
 		done: func(tracking.Instance) bool { return true },
 	})
+	cmd.Flags().BoolVar(&o.Force, "force", false, "go on even where that may repeat a step, or act on an old read of an entity")
+	return cmd
 }
 
 func (a *app) restartCommand() *cobra.Command {

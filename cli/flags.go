@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -37,6 +38,9 @@ func refuseEmpty(flags *pflag.FlagSet) error {
 
 // plainly replaces a parser's complaint about a flag's value by the form that it takes.
 func plainly(err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && json.Valid([]byte("-"+unknown.GetSpecifiedShortnames())) {
+		return fmt.Errorf("%w; put -- before a negative number", err)
+	}
 	bad, ok := errors.AsType[*pflag.InvalidValueError](err)
 	if !ok {
 		return err

@@ -57,6 +57,9 @@ filters: without --status, the live ones. The exit status is 1 if any does not f
 		}
 		defer cleanup()
 		code := (*executor.Registry)(reg)
+		if _, known := code.Orchestration(q.Name, code.DefaultVersion(q.Name)); q.Name != "" && !known {
+			return fmt.Errorf("this program has no orchestration %q; check --name", q.Name)
+		}
 		if len(files) > 0 {
 			return a.checkAll(code, a.exported(ctx, files))
 		}
@@ -137,7 +140,7 @@ func (a *app) checkAll(code executor.Executor, histories iter.Seq2[[]history.Eve
 		}
 	}
 	if unfit > 0 {
-		return fmt.Errorf("the code does not fit %d of %s; put the change behind ctx.Patched, or register it as a new version beside the old", unfit, plural(checked, "instance"))
+		return fmt.Errorf("the code does not fit %d of %s; keep the code that they ran, behind ctx.Patched or as a version of its own", unfit, plural(checked, "instance"))
 	}
 	a.say(plural(checked, "instance") + " replayed; no mismatch")
 	return nil

@@ -125,7 +125,7 @@ func (a *app) await(ctx context.Context, hub *taskhub.Hub, id string, timeout ti
 			if a.json {
 				err = writeJSON(a.stdout, viewInstance(in))
 			}
-			return cmp.Or(err, fmt.Errorf("instance %q did not complete: %s", id, brief(in.Failure.Message, shownPayload)))
+			return cmp.Or(err, fmt.Errorf("instance %q ended as %s: %s", id, in.Status, brief(in.Failure.Message, shownPayload)))
 		case !errors.Is(err, context.DeadlineExceeded):
 			return err
 		}

@@ -19,7 +19,7 @@ type Kind string
 
 // The kinds of event. Each comment lists the fields that the kind uses beside Time.
 const (
-	OrchestratorStarted   Kind = "OrchestratorStarted"   // Time is the orchestration's clock for the episode
+	OrchestratorStarted   Kind = "OrchestratorStarted"   // Repeated; Time is the orchestration's clock for the episode
 	OrchestratorCompleted Kind = "OrchestratorCompleted" // no fields
 
 	ExecutionStarted    Kind = "ExecutionStarted"    // Name, Version, Payload (input), Target (itself), Parent, Tags, FireAt (scheduled start), Key
@@ -33,11 +33,11 @@ const (
 	ExecutionRewound   Kind = "ExecutionRewound"
 	CancelRequested    Kind = "CancelRequested"
 
-	TaskScheduled Kind = "TaskScheduled" // Step, Name, Version, Payload (input), Attempt, FirstStep, Timeout, Shielded, Key
+	TaskScheduled Kind = "TaskScheduled" // Step, Name, Version, Payload (input), Attempt, FirstStep, Timeout, Shielded, Key, Section
 	TaskCompleted Kind = "TaskCompleted" // Step, Payload (result)
 	TaskFailed    Kind = "TaskFailed"    // Step, Failure
 
-	ChildCreated   Kind = "SubOrchestrationInstanceCreated"   // Step, Name, Version, Payload (input), Target, Tags, Attempt, FirstStep, Shielded, Detached, FireAt
+	ChildCreated   Kind = "SubOrchestrationInstanceCreated"   // Step, Name, Version, Payload (input), Target, Tags, Attempt, FirstStep, Shielded, Detached, Unnamed, FireAt
 	ChildCompleted Kind = "SubOrchestrationInstanceCompleted" // Step, Payload (result)
 	ChildFailed    Kind = "SubOrchestrationInstanceFailed"    // Step, Failure
 
@@ -59,8 +59,8 @@ const (
 	// PatchMarked records that the code took the new way at a patch: Name.
 	PatchMarked Kind = "PatchMarked"
 	// StepKept is what a rewind keeps of a step that it has removed, for when the
-	// code takes it again: Name, Digest, Key, Target, and as Status (Completed or
-	// Failed), Payload and Failure the outcome, if that stands.
+	// code takes it again: Name, Digest, Key, Target, Unnamed, and as Status (Completed
+	// or Failed), Payload and Failure the outcome, if that stands. Step orders the outcomes.
 	StepKept Kind = "StepKept"
 
 	// The last two travel in messages only and never enter a history.
@@ -128,6 +128,13 @@ type Event struct {
 	Shielded bool `json:"shielded,omitzero"`
 	// Detached marks the start of an instance that is no child: nothing waits for it.
 	Detached bool `json:"detached,omitzero"`
+
+	// Unnamed marks a child whose ID the engine has made up.
+	Unnamed bool `json:"unnamed,omitzero"`
+	// Forced marks a rewind that is to go on even where it may repeat a step.
+	Forced bool `json:"forced,omitzero"`
+	// Repeated marks an episode that a rewind has acted out again, at its old time.
+	Repeated bool `json:"repeated,omitzero"`
 
 	// Section names a set of locks within its execution, and Entities lists their IDs in order.
 	Section  string   `json:"section,omitzero"`

@@ -15,13 +15,13 @@ import (
 // maxSent bounds the entities for which a sender remembers its latest message.
 const maxSent = 1000
 
-// tell sends a message to an entity. Where queues may reorder, each that is due at
-// once names the one before it, and the entity puts them back in order.
+// tell sends a message to an entity. Each that is due at once names the one before
+// it, and the entity puts them back in order.
 func (c *checkpoint) tell(entity string, e history.Event, due time.Time) {
 	m := c.message(history.Address{InstanceID: entity}, e)
 	if due.After(c.now) {
 		m.Due = due
-	} else if c.copies {
+	} else {
 		if last := c.notes.Sent[entity]; c.mayBeOnItsWay(last) {
 			m.After = last.MessageID
 		}
@@ -43,8 +43,8 @@ func (c *checkpoint) heardFrom(reply history.Message) {
 	}
 }
 
-// forgetSent keeps Sent within its bound. An entity that was asked for a lock is spared, so
-// that the release cannot pass the request.
+// forgetSent keeps Sent within its bound. The entities of a lock are spared, so that its
+// release can pass neither its request nor an operation.
 func (c *checkpoint) forgetSent() {
 	sent := c.notes.Sent
 	maps.DeleteFunc(sent, func(_ string, m tracking.Seen) bool { return !c.mayBeOnItsWay(m) })
@@ -53,7 +53,9 @@ func (c *checkpoint) forgetSent() {
 	}
 	asked := map[string]bool{}
 	for _, l := range c.notes.Locks {
-		asked[l.awaited()] = true
+		for _, entity := range l.Entities {
+			asked[entity] = true
+		}
 	}
 	byAge := slices.SortedFunc(maps.Keys(sent), func(a, b string) int { return sent[a].Stamp.Compare(sent[b].Stamp) })
 	for _, entity := range byAge[:len(sent)-maxSent] {
@@ -69,11 +71,35 @@ type lock struct {
 	Step     int      `json:"step,omitzero"`
 	Entities []string `json:"entities,omitzero"`
 	Got      int      `json:"got,omitzero"`
+	// Lapsed says that the history has the locks granted, but that a failure has freed
+	// them. They are taken again, which Asked records, once the section has a step to send.
+	Lapsed bool `json:"lapsed,omitzero"`
+	Asked  bool `json:"asked,omitzero"`
+	// Stale says that an entity has answered the section before that failure.
+	Stale bool `json:"stale,omitzero"`
+}
+
+// noteLapsed takes note of a step whose outcome is from before a failure.
+func noteLapsed(locks *map[string]lock, step history.Event) {
+	if l, open := (*locks)[step.Section]; step.Kind == history.LockRequested {
+		put(locks, step.Section, lock{Step: step.Step, Entities: step.Entities, Lapsed: true})
+	} else if open && step.Kind == history.EntityCalled {
+		l.Stale = true
+		(*locks)[step.Section] = l
+	}
+}
+
+func (c *checkpoint) regain(section string) {
+	if l := c.notes.Locks[section]; !l.Asked {
+		l.Asked = true
+		c.notes.Locks[section] = l
+		c.askForLock(section)
+	}
 }
 
 // awaited returns the entity that has been asked and has not answered, if any.
 func (l lock) awaited() string {
-	if l.Got == len(l.Entities) {
+	if l.Got == len(l.Entities) || (l.Lapsed && !l.Asked) {
 		return ""
 	}
 	return l.Entities[l.Got]
@@ -84,20 +110,28 @@ func (c *checkpoint) askForLock(section string) {
 	c.tell(l.awaited(), history.Event{Kind: history.LockRequested, Step: l.Step, Section: section}, time.Time{})
 }
 
-// granted notes one more lock, and reports whether the section has them all.
+// granted notes one more lock, and reports whether the code is to hear that the section has them all.
 func (c *checkpoint) granted(section string) bool {
 	l := c.notes.Locks[section]
 	l.Got++
-	if c.notes.Locks[section], c.changed = l, true; l.awaited() != "" {
+	all, again := l.awaited() == "", l.Lapsed
+	l.Lapsed = again && !all
+	if c.notes.Locks[section], c.changed = l, true; !all {
 		c.askForLock(section)
+	} else if again {
+		c.resend()
 	}
-	return l.awaited() == ""
+	return all && !again
 }
 
 // release gives up the locks that a section has, and the one that it has asked for.
 func (c *checkpoint) release(section string) {
 	l := c.notes.Locks[section]
-	for _, entity := range l.Entities[:min(l.Got+1, len(l.Entities))] {
+	asked := l.Got
+	if l.awaited() != "" {
+		asked++
+	}
+	for _, entity := range l.Entities[:asked] {
 		c.tell(entity, history.Event{Kind: history.LockReleased, Section: section}, time.Time{})
 	}
 	delete(c.notes.Locks, section)

@@ -18,6 +18,7 @@ import (
 type checkpoint struct {
 	*record
 	situation
+	playback
 
 	changed bool
 	// events end the history. If they are all of it, wiped says that they
@@ -30,6 +31,8 @@ type checkpoint struct {
 	litter  []string
 	send    []history.Message
 	newSeen []tracking.Seen
+	// lost are the signals that have failed, which become dead letters.
+	lost []lostSignal
 }
 
 // pending returns the status of the instance that a start message asks for.
@@ -141,8 +144,7 @@ func (c *checkpoint) explain() {
 // hold stores events that cannot be played yet.
 func (c *checkpoint) hold(events []history.Event) {
 	if len(events) > 0 {
-		c.events = append(c.events, events...)
-		c.length += len(events)
+		c.extend(events...)
 		c.notes.Held += len(events)
 		c.touch()
 	}
@@ -207,54 +209,54 @@ func (c *checkpoint) bounded(events []history.Event, out executor.Outcome) execu
 // episode records that the events were played, with this outcome.
 func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	c.touch()
-	c.notes.Blocked, c.notes.Awaits = false, out.Awaits
+	c.notes.Blocked, c.notes.Awaits, c.notes.Script = false, out.Awaits, nil
 	c.explain()
 	c.inst.Status, c.inst.CustomStatus, c.clock = history.Running, out.CustomStatus, events[0].Time
+	c.length, c.held, c.notes.Held = c.length-c.notes.Held, nil, 0
 
-	c.resend()
-	c.events = slices.Grow(events, len(out.Steps)+2)
-	var answers []history.Event
+	if out.End == nil && !c.catchingUp {
+		c.resend()
+	}
+	c.extend(events...)
 	for _, e := range out.Steps {
-		e, answer := c.take(e, out.End != nil)
-		c.events, answers = append(c.events, e), append(answers, answer...)
+		e = c.take(e, out.End != nil)
+		c.extend(e)
 		c.index(c.events[len(c.events)-1:])
 		c.notes.Bytes += size(e)
 	}
 	if i := slices.IndexFunc(events, func(e history.Event) bool { return e.Kind == history.CancelRequested }); i >= 0 {
 		c.tellChildren(events[i])
 	}
-	if out.End != nil {
-		end := *out.End
-		end.Time = c.now
-		c.events = append(c.events, end)
-	}
-	c.events = append(c.events, history.Event{Kind: history.OrchestratorCompleted, Time: c.now})
-	c.length += len(c.events) - c.notes.Held
-	c.held, c.notes.Held = nil, 0
-
+	closing := history.Event{Kind: history.OrchestratorCompleted, Time: c.now}
 	if out.End == nil {
-		if len(answers) > 0 {
-			c.index(answers)
-			c.holdAndWake(answers)
-		}
+		c.extend(closing)
 		return
 	}
+
+	end, unplayed := *out.End, c.endScript()
+	end.Time = c.now
+	c.extend(append(append([]history.Event{end}, unplayed...), closing)...)
 	c.inst.Stalled, c.notes.Stuck = "", nil
-	for _, section := range slices.Sorted(maps.Keys(c.notes.Locks)) {
-		c.release(section)
-	}
-	if out.End.Status == history.ContinuedAsNew {
-		c.continueAsNew(*out.End, out.Carry)
+	c.windUp(end.Status)
+	if end.Status == history.ContinuedAsNew {
+		c.continueAsNew(end, append(out.Carry, slices.DeleteFunc(unplayed, func(e history.Event) bool { return e.Kind != history.EventRaised })...))
 	} else {
-		c.finish(*out.End)
+		c.finish(end)
 	}
+}
+
+// extend adds events to the history.
+func (c *checkpoint) extend(events ...history.Event) {
+	c.events = append(c.events, events...)
+	c.length += len(events)
 }
 
 // continueAsNew leaves the next execution stored but not started. It runs in a
 // turn of its own, so that an endless loop shares the worker like anything else.
 func (c *checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.wipe()
-	c.inst.ExecutionID, c.inst.Input, c.inst.Version, c.notes.Seed = ids.New(), end.Payload, end.Version, ""
+	c.inst.ExecutionID, c.inst.Input, c.inst.Version = ids.New(), end.Payload, end.Version
+	c.notes.Seed, c.notes.Forced = "", false
 	if c.inst.CancelRequested {
 		carry = append(carry, history.Event{Kind: history.CancelRequested, Time: c.now})
 	}

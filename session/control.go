@@ -45,7 +45,7 @@ func (c *checkpoint) withoutCode(arrived []history.Event) bool {
 	switch last := len(arrived) - 1; {
 	case last >= 0 && arrived[last].Kind == history.ExecutionTerminated:
 		request := arrived[last]
-		if c.notes.Redo = nil; request.Recursive {
+		if request.Recursive {
 			c.tellChildren(request)
 		}
 		c.episode(c.inbound(arrived, c.now), c.ending(history.Terminated, request.Payload, executor.Termination(request.Payload.Text())))

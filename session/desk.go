@@ -18,6 +18,8 @@ const (
 	// Past these, operations wait in the queue and not on the desk.
 	deskMessages = 10_000
 	deskBytes    = 16 << 20
+	// maxMissing bounds the messages in the queue whose order a desk keeps.
+	maxMissing = 100_000
 	// batchOperations bounds the operations of one turn.
 	batchOperations = 1000
 	// earlyLimit is how long a message waits for the one before it, which may be a dead letter.
@@ -29,8 +31,11 @@ type desk struct {
 	// Queue holds operations and lock messages, in the order in which they count.
 	Queue []history.Message `json:"queue,omitzero"`
 	// Early holds those that have overtaken the one before them, each stamped with its arrival.
-	Early  []history.Message `json:"early,omitzero"`
-	Holder *holder           `json:"holder,omitzero"`
+	Early []history.Message `json:"early,omitzero"`
+	// Missing holds the IDs of those that a full desk has left in the queue. Where
+	// queues keep their order, and the seen set is not kept, only these can be overtaken.
+	Missing map[string]bool `json:"missing,omitempty"`
+	Holder  *holder         `json:"holder,omitzero"`
 }
 
 // holder is the section that has an entity's lock.
@@ -96,7 +101,8 @@ func (d *desk) bytes() (n int) {
 }
 
 // file takes in an entity's messages, and does all for them that needs no code.
-func (c *checkpoint) file(messages []history.Message) {
+// Left are those of the batch that stay in the queue.
+func (c *checkpoint) file(messages []history.Message, left ...history.Message) {
 	if c.notes.Desk == nil {
 		sent, run := c.notes.Sent, newRun(c.id)
 		name, _ := ids.SplitEntity(c.id)
@@ -112,12 +118,16 @@ func (c *checkpoint) file(messages []history.Message) {
 			continue
 		}
 		c.remember(m)
+		delete(d.Missing, m.ID)
 		if c.changed = true; m.Event.Kind == history.ExecutionTerminated {
 			terminate = m.Event
 		} else {
 			m.Event.Time = c.now
 			d.Early = append(d.Early, m)
 		}
+	}
+	for _, m := range left {
+		c.miss(m)
 	}
 	c.sortEarly(terminate.Kind != "")
 	if terminate.Kind != "" {
@@ -134,10 +144,10 @@ func (c *checkpoint) sortEarly(all bool) {
 		waiting[m.ID] = true
 	}
 	for _, m := range d.Early {
-		if queued[m.After] || m.After == "" || (!waiting[m.After] && (all || c.seen.has(m.After) || c.now.Sub(m.Event.Time) >= earlyLimit)) {
+		if queued[m.After] || m.After == "" || (!waiting[m.After] && (all || c.hasHad(m.After) || c.now.Sub(m.Event.Time) >= earlyLimit)) {
 			for ok := true; ok; m, ok = successor[m.ID] {
 				queued[m.ID], c.changed = true, true
-				d.enqueue(m)
+				c.enqueue(m)
 			}
 		} else {
 			successor[m.After] = m
@@ -146,8 +156,26 @@ func (c *checkpoint) sortEarly(all bool) {
 	d.Early = slices.DeleteFunc(d.Early, func(m history.Message) bool { return queued[m.ID] })
 }
 
-// enqueue adds a message to the queue. A release withdraws its request, if that is still there.
-func (d *desk) enqueue(m history.Message) {
+func (c *checkpoint) hasHad(messageID string) bool {
+	return c.seen.has(messageID) || (!c.copies && !c.notes.Desk.Missing[messageID])
+}
+
+// miss notes a message that a full desk leaves in the queue.
+func (c *checkpoint) miss(m history.Message) {
+	if d := c.notes.Desk; !c.copies && m.From.InstanceID != "" && !d.Missing[m.ID] && len(d.Missing) < maxMissing {
+		put(&d.Missing, m.ID, true)
+		c.changed = true
+	}
+}
+
+// enqueue adds a message to the queue. A release withdraws its request, if that is
+// still there. An operation that counts on a lock fails without it.
+func (c *checkpoint) enqueue(m history.Message) {
+	d := c.notes.Desk
+	if isOperation(m) && m.Event.Section != "" && (d.Holder == nil || *d.Holder != holderOf(m)) {
+		c.answer(m, executor.Result{Failure: executor.Failure(executor.LockBroken, "its lock was broken, when the entity was terminated")})
+		return
+	}
 	if m.Event.Kind == history.LockReleased {
 		isRequest := func(q history.Message) bool {
 			return q.Event.Kind == history.LockRequested && holderOf(q) == holderOf(m)
@@ -169,7 +197,7 @@ func (c *checkpoint) clearDesk(reason string) {
 			c.answer(m, executor.Result{Failure: executor.Termination(reason)})
 		}
 	}
-	d.Queue, d.Holder = slices.DeleteFunc(d.Queue, isOperation), nil
+	d.Queue, d.Holder, d.Missing = slices.DeleteFunc(d.Queue, isOperation), nil, nil
 	c.touch()
 }
 
@@ -225,6 +253,9 @@ func (c *checkpoint) operated(operations []history.Message, b executor.Batch) {
 func (c *checkpoint) answer(operation history.Message, result executor.Result) {
 	switch {
 	case operation.Event.Kind != history.EntityCalled:
+		if result.Failure != nil {
+			c.lost = append(c.lost, lostSignal{operation, result})
+		}
 	case result.Failure != nil:
 		c.reply(operation, history.Event{Kind: history.EntityFailed, Failure: result.Failure})
 	default:
@@ -250,7 +281,7 @@ func (c *checkpoint) rest() {
 		c.touch()
 	}
 	c.notes.Bytes = d.bytes() + len(c.inst.Input.Text())
-	if len(d.Queue)+len(d.Early) == 0 && d.Holder == nil && c.inst.Input.IsZero() {
+	if len(d.Queue)+len(d.Early)+len(d.Missing) == 0 && d.Holder == nil && c.inst.Input.IsZero() {
 		c.touch()
 		c.inst.Status, c.inst.FinishedAt, c.notes.Desk = history.Completed, c.inst.UpdatedAt, nil
 	}

@@ -10,6 +10,9 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
+// maxLooks bounds the children and entities that an explanation reads.
+const maxLooks = 20
+
 // Explain returns what an instance is waiting for, or outcome.ErrNotFound.
 func (l *Ledger) Explain(ctx context.Context, id string) ([]tracking.Wait, error) {
 	r, err := l.load(ctx, id)
@@ -19,13 +22,19 @@ func (l *Ledger) Explain(ctx context.Context, id string) ([]tracking.Wait, error
 		return nil, outcome.ErrNoInstance
 	}
 	waits := r.waits()
+	looks := 0
 	for i, w := range waits {
-		if w.For != tracking.ForLock || w.Holder != "" {
+		if w.InstanceID == "" {
 			continue
+		} else if looks++; looks > maxLooks {
+			break
 		}
-		// The holder is a help, and no reason to fail.
-		if entity, err := l.head(ctx, w.InstanceID); err == nil && entity.notes.Desk != nil && entity.notes.Desk.Holder != nil {
-			waits[i].Holder = entity.notes.Desk.Holder.InstanceID
+		// What the other instance adds is a help, and no reason to fail.
+		if other, err := l.head(ctx, w.InstanceID); err == nil {
+			if d := other.notes.Desk; d != nil && d.Holder != nil && (w.For == tracking.ForLock || d.Holder.InstanceID != id) {
+				waits[i].Holder = d.Holder.InstanceID
+			}
+			waits[i].Stalled = other.inst.Stalled
 		}
 	}
 	return waits, nil
@@ -51,7 +60,7 @@ func (r *record) waits() (waits []tracking.Wait) {
 	}
 	awaits := r.notes.Awaits
 	for _, e := range r.past {
-		if !e.Kind.IsStep() || !r.steps[e.Step].open {
+		if !e.Kind.IsStep() || (!r.steps[e.Step].open && e.Kind != history.LockRequested) {
 			continue
 		}
 		w := tracking.Wait{Name: e.Name, Attempt: max(e.Attempt, 1), InstanceID: e.Target.InstanceID, Since: e.Time}

@@ -101,6 +101,7 @@ type session struct {
 	// These belong to whoever is taking its turn.
 	record       *record
 	code         executor.Execution
+	aborted      string          // why its last turn broke off halfway, for the next to record
 	mismatch     string          // why this process's code cannot replay it
 	customStatus history.Payload // as the code last gave it
 	retries      *backoff.ExponentialBackOff

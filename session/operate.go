@@ -7,12 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
-	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -28,18 +25,17 @@ const (
 
 // decideForEntity is decide for an entity. Whenever its desk has work that no
 // message will bring up, it leaves a Wake on its way: a prompt one if the work can run.
-func (m *Manager) decideForEntity(ctx context.Context, c *checkpoint, running []*mail.Delivery) (retry *mail.Delivery, err error) {
-	messages := make([]history.Message, len(running))
-	for i, d := range running {
-		if messages[i] = d.Message; d.Event.Kind == history.Wake {
-			retry = d
-		}
+func (m *Manager) decideForEntity(ctx context.Context, c *checkpoint, running, left []*mail.Delivery) (retry *mail.Delivery, err error) {
+	if i := slices.IndexFunc(running, func(d *mail.Delivery) bool { return d.Event.Kind == history.Wake }); i >= 0 {
+		retry = running[i]
 	}
 	var behind, missing bool
 	if d := c.notes.Desk; d != nil {
 		behind, missing = len(d.next()) > 0 && !c.notes.Blocked, len(d.Early) > 0
 	}
-	c.file(messages)
+	if c.file(messagesOf(running), messagesOf(left)...); len(running) == 0 && !c.changed {
+		return nil, nil
+	}
 	d := c.notes.Desk
 	defer c.rest()
 
@@ -83,6 +79,14 @@ func (m *Manager) decideForEntity(ctx context.Context, c *checkpoint, running []
 	return nil, nil
 }
 
+func messagesOf(batch []*mail.Delivery) []history.Message {
+	messages := make([]history.Message, len(batch))
+	for i, d := range batch {
+		messages[i] = d.Message
+	}
+	return messages
+}
+
 // operate runs one batch of operations. If the code cannot run, it returns the
 // reason and leaves the checkpoint alone.
 func (m *Manager) operate(ctx context.Context, c *checkpoint, running []*mail.Delivery) (stalled string, err error) {
@@ -119,11 +123,6 @@ func (m *Manager) operate(ctx context.Context, c *checkpoint, running []*mail.De
 	case err != nil:
 		return fmt.Sprintf("%v (on worker %s); deploy code that can run it", err, m.cfg.WorkerID), nil
 	}
-	for i, result := range batch.Results {
-		if err := m.noteLostSignal(ctx, operations[i], result); err != nil {
-			return "", err
-		}
-	}
 	if batch.State.Equal(state) {
 		batch.State = c.inst.Input // its stored form: a blob is not written again
 	}
@@ -131,20 +130,26 @@ func (m *Manager) operate(ctx context.Context, c *checkpoint, running []*mail.De
 	return "", nil
 }
 
-// noteLostSignal makes up for a failed signal having no caller to hear of it.
-func (m *Manager) noteLostSignal(ctx context.Context, op history.Message, result executor.Result) error {
-	l := m.cfg.Ledger
-	switch {
-	case result.Failure == nil || op.Event.Kind != history.EntitySignaled:
-	case result.Unfit:
-		op.After, op.Event.Section = "", ""
-		name, _ := ids.SplitEntity(op.To.InstanceID)
-		return l.office.BuryLetter(ctx, controlqueue.Address(l.hub, op),
-			fmt.Sprintf("entity %s has no operation of this name that takes this input", name))
-	default:
-		// Not its text, which may quote a payload.
-		m.cfg.Log.Warn("a signaled operation failed", zap.String("instance", op.To.InstanceID),
-			zap.String("operation", op.Event.Name), zap.String("type", result.Failure.Type), zap.String("stack", result.Failure.Stack))
+// lostSignal is a signal that has failed, and so has no caller to hear of it.
+type lostSignal struct {
+	history.Message
+	executor.Result
+}
+
+// commit makes a checkpoint durable, after the dead letters of its lost signals.
+func (l *Ledger) commit(ctx context.Context, c *checkpoint, consumed []*mail.Delivery) error {
+	for _, s := range c.lost {
+		if err := l.resolve(ctx, c.record, &s.Event.Payload); err != nil && !errors.Is(err, tracking.ErrCorrupt) {
+			return err
+		}
+		s.After, s.Event.Section = "", ""
+		reason := executor.SignalFailed
+		if s.Unfit {
+			reason = "the entity cannot take the signal"
+		}
+		if err := l.office.BuryFailed(ctx, controlqueue.Address(l.hub, s.Message), reason, s.Failure); err != nil {
+			return err
+		}
 	}
-	return nil
+	return l.protocol.commit(ctx, c, consumed)
 }

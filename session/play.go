@@ -13,21 +13,30 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// play has the executor run an episode, and records it in the checkpoint. If the
-// code cannot run, it returns the reason and leaves the checkpoint alone.
+// play has the executor run the episodes of a turn, and records them in the
+// checkpoint. If the code cannot run, it returns the reason and leaves the checkpoint alone.
 func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived []history.Event) (stalled string, err error) {
+	if stalled, s.aborted = s.aborted, ""; stalled != "" {
+		return stalled, nil
+	}
+	begun := false
 	defer func() {
 		switch {
 		case errors.Is(err, tracking.ErrCorrupt):
-			s.closeCode()
-			stalled, err = "the history cannot be read: "+err.Error(), nil
+			stalled = "the history cannot be read: " + err.Error()
 		case errors.Is(err, errNotYielding):
-			s.closeCode()
-			stalled, err = m.notYielding("the orchestration ran or blocked for %v without waiting on a future (on worker %s); move I/O, locks and long work into activities", err), nil
+			stalled = m.notYielding("the orchestration ran or blocked for %v without waiting on a future (on worker %s); move I/O, locks and long work into activities", err)
+		default:
+			return
+		}
+		if s.closeCode(); begun {
+			s.aborted, stalled, err = stalled, "", tracking.ErrConflict // the turn starts over from what is stored
+		} else {
+			err = nil
 		}
 	}()
 	version := c.inst.Version
-	if version == "" && !c.started() {
+	if version == "" && !c.started() && c.notes.Seed == "" {
 		version = m.cfg.Executor.DefaultVersion(c.inst.Name)
 	}
 	if s.code == nil {
@@ -35,29 +44,38 @@ func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived [
 			return stalled, err
 		}
 	}
-	events := c.inbound(arrived, c.now)
-	if !c.started() {
+	events := c.firstEpisode(arrived)
+	if begun = c.catchingUp; !c.started() {
 		events[1].Version = version
 	}
-	readable, err := m.readable(ctx, s.record, events)
-	if err != nil {
-		return "", err
+	for ; events != nil; events, begun = c.nextEpisode(), true {
+		out, err := m.runEpisode(ctx, s, c, events)
+		if err != nil {
+			return "", err
+		}
+		c.inst.Version = version // only an episode that is committed pins it
+		c.episode(events, out)
 	}
-	out, err := s.code.Run(ctx, readable)
+	return "", nil
+}
+
+func (m *Manager) runEpisode(ctx context.Context, s *session, c *checkpoint, events []history.Event) (out executor.Outcome, err error) {
+	readable, err := m.readable(ctx, s.record, events)
+	if err == nil {
+		out, err = s.code.Run(ctx, readable)
+	}
 	if err != nil {
-		return "", err
+		return out, err
 	}
 	if status := out.CustomStatus; status.Equal(s.customStatus) && !status.IsZero() {
 		out.CustomStatus = c.inst.CustomStatus // its stored form: a blob is not written again
 	} else {
 		s.customStatus = status
 	}
-	if out = c.bounded(events, out); out.End != nil {
+	if out = c.cautious(c.bounded(events, out)); out.End != nil {
 		s.closeCode()
 	}
-	c.inst.Version = version // only an episode that is committed pins it
-	c.episode(events, out)
-	return "", nil
+	return out, nil
 }
 
 // warm brings the orchestration's code to where the history has it.

@@ -35,7 +35,13 @@ type notes struct {
 	// Desk is set on a live entity.
 	Desk *desk `json:"desk,omitzero"`
 
-	// Redo lists the open steps that a rewind has left for the next episode to send again.
+	// Sent holds, by entity, the latest message that may still be on its way there.
+	Sent map[string]tracking.Seen `json:"sent,omitempty"`
+
+	// Script is set from a rewind until the next episode, and Forced for as long as the execution lasts.
+	Script *script `json:"script,omitzero"`
+	Forced bool    `json:"forced,omitzero"`
+	// Redo lists the steps that wait for the end of the script, or for their locks.
 	Redo []redo `json:"redo,omitzero"`
 	// Seed is the execution that the current one is a rewind of, or the first of several.
 	Seed string `json:"seed,omitzero"`
@@ -46,8 +52,6 @@ type notes struct {
 
 	Outbox  []history.Message `json:"outbox,omitzero"`
 	Garbage []string          `json:"garbage,omitzero"` // blobs to delete
-	// Sent holds, by entity, the latest message that may still be on its way there.
-	Sent map[string]tracking.Seen `json:"sent,omitempty"`
 	// Reserved is the incarnation that a client is about to start.
 	Reserved   string    `json:"reserved,omitzero"`
 	ReservedAt time.Time `json:"reservedAt,omitzero"`

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
@@ -27,7 +28,7 @@ func (l *Ledger) Request(ctx context.Context, request history.Message) error {
 		return l.office.Send(ctx, letter)
 	}
 
-	_, leases, err := partition.Survey(ctx, l.hub)
+	mayLoad, err := l.loadable(ctx)
 	if err != nil {
 		return err
 	}
@@ -35,8 +36,7 @@ func (l *Ledger) Request(ctx context.Context, request history.Message) error {
 	if err := l.office.Send(ctx, letter); err != nil {
 		return err
 	}
-	// Loading sends the outbox again, so it would repeat what a worker is running.
-	if leases[letter.Route.Queue].Owner == "" {
+	if mayLoad(request) {
 		_ = l.carryOut(ctx, request) // the message will see to it otherwise
 	}
 	return nil
@@ -53,7 +53,9 @@ func (l *Ledger) carryOut(ctx context.Context, request history.Message) error {
 	if err != nil {
 		return err
 	}
+	var sent []history.Message
 	err = l.amend(ctx, r, func(c *checkpoint) {
+		defer func() { sent = c.send }()
 		switch {
 		case triage(r, c.situation, []arrival{{Message: request}})[0].fate != run:
 		case c.isEntity():
@@ -67,8 +69,34 @@ func (l *Ledger) carryOut(ctx context.Context, request history.Message) error {
 	})
 	if err == nil {
 		l.announce(r.inst)
+		l.passOn(ctx, sent)
 	}
 	return err
+}
+
+// passOn carries out the terminations of children that a commit has sent, so that no
+// worker that starts later runs their activities. The messages see to any that it misses.
+func (l *Ledger) passOn(ctx context.Context, sent []history.Message) {
+	sent = slices.DeleteFunc(sent, func(m history.Message) bool { return m.Event.Kind != history.ExecutionTerminated })
+	if len(sent) == 0 {
+		return
+	}
+	mayLoad, err := l.loadable(ctx)
+	for _, m := range sent {
+		if err == nil && mayLoad(m) {
+			_ = l.carryOut(ctx, m)
+		}
+	}
+}
+
+// loadable returns a test of whether a client may load the receiver of a message. In
+// the stepwise protocol that sends the outbox again, which would repeat what a worker is running.
+func (l *Ledger) loadable(ctx context.Context) (func(history.Message) bool, error) {
+	if !l.situation().copies {
+		return func(history.Message) bool { return true }, nil
+	}
+	_, leases, err := partition.Survey(ctx, l.hub)
+	return func(m history.Message) bool { return leases[controlqueue.Address(l.hub, m).Route.Queue].Owner == "" }, err
 }
 
 // amend commits a change to a record that has just been read, outside any turn.
@@ -80,7 +108,7 @@ func (l *Ledger) amend(ctx context.Context, r *record, change func(*checkpoint))
 	if change(c); !c.changed {
 		return nil
 	}
-	if err := l.protocol.commit(ctx, c, nil); err != nil {
+	if err := l.commit(ctx, c, nil); err != nil {
 		return err
 	}
 	return l.protocol.settle(ctx, r)

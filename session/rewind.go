@@ -3,10 +3,7 @@ package session
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -17,27 +14,32 @@ import (
 // A rewind makes a failed execution go on as if the calls that are to blame had
 // not been answered yet. What the code did after hearing of them cannot stay in
 // the history, since it will now do something else. So the history is cut before
-// the first of those failures, under a new execution ID, and of the rest:
-//
-//   - what arrived is held, to be played again, but for those failures;
-//   - each step becomes a StepKept event. When the code takes the same step with
-//     the same input, it gets the kept outcome and nothing is sent. Timers and
-//     locks are not kept.
+// the first of those failures, under a new execution ID, and the rest becomes a
+// script, which the next turn acts out; see catchup.go.
 //
 // The steps that are then open are sent again. A child is asked to rejoin: to
 // report to the new execution, after a rewind of its own if it has failed.
 
 // rewinding is the plan of a rewind.
 type rewinding struct {
-	before  []history.Event // the episodes that stay
-	arrived []history.Event // what is played again
-	open    []int           // the positions in before of the steps to send again
-	// removed are the steps after the cut, and outcomes those of them that stand, by step.
-	removed  []history.Event
-	outcomes map[int]history.Event
+	before []history.Event // the episodes that stay
+	open   []int           // the positions in before of the steps to send again
+	locks  map[string]lock // the sections that are granted and open at the cut
+	script script
+	// removed are the steps after the cut. Later is all else from there that still
+	// counts, in order, each with the clock of the episode that played it.
+	removed, later []history.Event
+	// children are those that the new execution may wait for.
+	children []childState
 }
 
-// redo is a step to send again.
+// childState is what a history knows of a child.
+type childState struct {
+	history.Address
+	neverBegan, reported bool
+}
+
+// redo is a step that history holds, and that has yet to be sent.
 type redo struct {
 	Step history.Event `json:"step"`
 	// Rejoin says that the child still exists.
@@ -47,16 +49,20 @@ type redo struct {
 // story is a finished history, with its steps and replies looked up by number.
 type story struct {
 	events       []history.Event
+	end          int         // the position of ExecutionCompleted; no code has seen what follows
 	taken, heard map[int]int // positions
 	latest       map[int]int // the last attempt of each call, by its first
 }
 
 func storyOf(events []history.Event) story {
-	s := story{events, map[int]int{}, map[int]int{}, map[int]int{}}
+	s := story{events, len(events) - 1, map[int]int{}, map[int]int{}, map[int]int{}}
 	for i, e := range events {
-		if e.Kind.Answers() != "" {
+		switch {
+		case e.Kind == history.ExecutionCompleted:
+			s.end = i
+		case e.Kind.Answers() != "":
 			s.heard[e.Step] = i
-		} else if e.Kind.IsStep() {
+		case e.Kind.IsStep():
 			if s.taken[e.Step] = i; e.Kind != history.TimerCreated {
 				s.latest[executor.FirstStep(e)] = e.Step
 			}
@@ -74,17 +80,28 @@ func (s story) failed(step int) bool {
 	return s.answered(step) && s.events[s.heard[step]].Failure != nil
 }
 
+// episodeOf returns where the episode of a position begins.
+func (s story) episodeOf(i int) int {
+	for i > 0 && s.events[i].Kind != history.OrchestratorStarted {
+		i--
+	}
+	return i
+}
+
 // blamed returns the calls that the code has blamed, and those that failed after it
 // last did anything new that did not. A failure that it has moved on from stands:
-// running both it and what the code did in its place could do a thing twice.
+// running both it and what the code did in its place could do a thing twice. An
+// end that cut a rewind short does not show what the code had moved on from.
 func (s story) blamed() map[int]bool {
-	blamed := map[int]bool{}
-	for _, e := range slices.Backward(s.events) {
+	blamed, end := map[int]bool{}, s.events[s.end]
+	for _, step := range end.Blame {
+		blamed[step] = true
+	}
+	if s.events[s.episodeOf(s.end)].Repeated || executor.IsEngines(end.Failure, executor.RewindUnsure) {
+		return blamed
+	}
+	for _, e := range slices.Backward(s.events[:s.end]) {
 		switch {
-		case e.Kind == history.ExecutionCompleted:
-			for _, step := range e.Blame {
-				blamed[step] = true
-			}
 		case e.Kind.Answers() != "" && e.Failure != nil && s.failed(s.latest[s.call(e.Step)]):
 			blamed[s.call(e.Step)] = true
 		case !e.Kind.IsStep(), e.Attempt > 1, e.Kind == history.LockReleased:
@@ -96,90 +113,100 @@ func (s story) blamed() map[int]bool {
 	return blamed
 }
 
-// cut returns where the first episode to remove begins. No lock may be open there, since all have been released.
+// cut returns where the first episode to remove begins.
 func (s story) cut(blamed map[int]bool) int {
-	episodeOf := func(i int) int {
-		for i > 0 && s.events[i].Kind != history.OrchestratorStarted {
-			i--
-		}
-		return i
-	}
-	first := len(s.events) - 1
+	first := s.end
 	for step := range blamed {
 		if s.answered(step) {
 			first = min(first, s.heard[step])
 		}
 	}
-	cut, released := episodeOf(first), map[string]int{}
-	for i, e := range slices.Backward(s.events) {
-		if at, ok := released[e.Section]; e.Kind == history.LockRequested && i < cut && (!ok || at >= cut) {
-			cut = episodeOf(i)
-		} else if e.Kind == history.LockReleased {
-			released[e.Section] = i
-		}
-	}
-	return cut
+	return s.episodeOf(first)
+}
+
+// child describes the latest attempt of the call of a child.
+func (s story) child(e history.Event, unsent map[int]redo) childState {
+	last := s.latest[executor.FirstStep(e)]
+	r, isUnsent := unsent[last]
+	refused := s.failed(last) && executor.IsEngines(s.events[s.heard[last]].Failure, executor.ChildExists)
+	return childState{s.events[s.taken[last]].Target, refused || (isUnsent && !r.Rejoin), s.answered(last)}
 }
 
 var errOpenOperation = errors.New("it failed while a call to an entity was open, and nothing shows whether that ran; restart it instead")
 
-func planRewind(events []history.Event) (rewinding, error) {
-	s := storyOf(slices.DeleteFunc(slices.Clone(events), func(e history.Event) bool { return e.Kind == history.StepKept }))
+func planRewind(events []history.Event, pending []redo) (rewinding, error) {
+	s, unsent := storyOf(slices.DeleteFunc(slices.Clone(events), isKept)), map[int]redo{}
+	for _, r := range pending {
+		unsent[r.Step.Step] = r
+	}
 	blamed := s.blamed()
 	cut := s.cut(blamed)
-	p := rewinding{before: s.events[:cut:cut], outcomes: map[int]history.Event{}}
+	p := rewinding{before: s.events[:cut:cut], script: script{From: s.events[cut].Time}}
+	p.script.Repeated = cut != s.episodeOf(s.end) || s.events[cut].Repeated
+	var clock time.Time
 	for i, e := range s.events {
+		stands := s.answered(e.Step) && !blamed[s.call(e.Step)]
+		_, isUnsent := unsent[e.Step]
 		switch kind := e.Kind; {
-		case kind == history.EntityCalled && !s.answered(e.Step):
+		case kind == history.OrchestratorStarted:
+			clock = e.Time
+		case kind == history.EntityCalled && !s.answered(e.Step) && !isUnsent:
 			return rewinding{}, errOpenOperation
-		case kind == history.LockRequested || kind == history.LockReleased || kind == history.LockGranted:
+		case kind.IsStep() && e.Attempt > 1 && blamed[e.FirstStep] && i >= cut: // the retries begin anew
 		case kind.IsStep():
-			if kind == history.ChildCreated && blamed[e.Step] {
-				s.events[i].Target = s.events[s.taken[s.latest[e.Step]]].Target // the earlier ones may have been replaced
+			if kind == history.ChildCreated && !e.Detached && !stands {
+				child := s.child(e, unsent)
+				p.children, s.events[i].Target = append(p.children, child), child.Address // earlier attempts have been replaced
 			}
-			if i < cut && getsReply(e) && (!s.answered(e.Step) || blamed[e.Step]) {
-				p.open = append(p.open, i)
-			} else if i >= cut && kind != history.TimerCreated && (e.Attempt <= 1 || !blamed[e.FirstStep]) {
+			if i < cut {
+				p.stay(i, stands)
+			} else if stands || (kind != history.TimerCreated && kind != history.LockRequested && kind != history.LockReleased) {
 				p.removed = append(p.removed, s.events[i])
 			}
-		case i < cut, kind.Answers() != "" && blamed[s.call(e.Step)]:
-		case kind.Answers() != "" && s.taken[e.Step] >= cut:
-			p.outcomes[e.Step] = e
-		case kind.Answers() != "", kind == history.EventRaised, kind == history.CancelRequested, kind == history.ExecutionRewound:
-			p.arrived = append(p.arrived, e)
+		case i < cut, kind.Answers() != "" && !stands:
+		case kind == history.ExecutionRewound:
+			p.later = append(p.later, e)
+		case kind.Answers() != "", kind == history.EventRaised, kind == history.CancelRequested, kind == history.PatchMarked:
+			if i < s.end {
+				e.Time = clock
+			}
+			p.later = append(p.later, e)
 		}
 	}
 	return p, nil
 }
 
-// children returns those that the new execution may wait for.
-func (p rewinding) children() (children []history.Address) {
-	for _, i := range p.open {
-		if e := p.before[i]; e.Kind == history.ChildCreated {
-			children = append(children, e.Target)
-		}
+func isKept(e history.Event) bool { return e.Kind == history.StepKept }
+
+// stay takes note of a step before the cut. Stands says that it has an outcome, which does.
+func (p *rewinding) stay(i int, stands bool) {
+	switch e := p.before[i]; {
+	case e.Kind == history.LockReleased:
+		delete(p.locks, e.Section)
+		p.open = slices.DeleteFunc(p.open, func(j int) bool {
+			return p.before[j].Kind == history.LockRequested && p.before[j].Section == e.Section
+		})
+	case !getsReply(e):
+	case !stands:
+		p.open = append(p.open, i)
+	default:
+		noteLapsed(&p.locks, e)
 	}
-	for _, e := range p.removed {
-		if _, stands := p.outcomes[e.Step]; e.Kind == history.ChildCreated && !e.Detached && !stands {
-			children = append(children, e.Target)
-		}
-	}
-	return children
 }
 
 // rewind carries out a plan whose removed steps have their digests. Gone holds
 // the incarnations of the children that must start afresh.
 func (c *checkpoint) rewind(p rewinding, gone map[string]bool, request history.Event) {
-	old, unused := c.inst.ExecutionID, c.kept
+	old, unused := c.inst.ExecutionID, c.unused()
 	c.wipe()
-	c.notes.Seed, c.notes.Awaits = cmp.Or(c.notes.Seed, old), nil
-	in := &c.inst
+	n, in := &c.notes, &c.inst
+	n.Seed, n.Forced, n.Locks, n.Redo, n.Awaits, c.clock = cmp.Or(n.Seed, old), request.Forced, p.locks, nil, nil, time.Time{}
 	in.Status, in.ExecutionID, in.Output, in.Failure, in.FinishedAt = history.Running, ids.New(), history.Payload{}, nil, time.Time{}
 
 	for i := range p.before {
 		switch e := &p.before[i]; e.Kind {
 		case history.ExecutionStarted:
-			e.Target, e.Key = c.address(), c.notes.Seed
+			e.Target, e.Key = c.address(), n.Seed
 		case history.TaskScheduled:
 			e.Key = executor.ActivityKey(old, *e)
 		}
@@ -190,93 +217,16 @@ func (c *checkpoint) rewind(p rewinding, gone map[string]bool, request history.E
 		if e.Kind == history.ChildCreated && !rejoin {
 			e.Target = newRun(e.Target.InstanceID)
 		}
-		c.notes.Redo = append(c.notes.Redo, redo{*e, rejoin})
+		n.Redo = append(n.Redo, redo{*e, rejoin})
 	}
 
-	held := []history.Event{{Kind: history.ExecutionRewound, Time: c.now, Payload: request.Payload}}
-	for _, e := range p.removed {
-		kept := history.Event{Kind: history.StepKept, Time: e.Time, Name: e.Name, Digest: e.Digest}
-		if e.Kind == history.TaskScheduled {
-			kept.Key = executor.ActivityKey(old, e)
-		} else if e.Kind == history.ChildCreated && !gone[e.Target.Incarnation] {
-			kept.Target = e.Target
-		}
-		if outcome, stands := p.outcomes[e.Step]; outcome.Failure != nil {
-			kept.Status, kept.Failure = history.Failed, outcome.Failure
-		} else if stands || !getsReply(e) {
-			kept.Status, kept.Payload = history.Completed, outcome.Payload
-		}
-		held = append(held, kept)
-	}
-	for _, digest := range slices.Sorted(maps.Keys(unused)) {
-		held = append(held, unused[digest]...)
-	}
-	held = append(held, p.arrived...)
-
+	p.later = append(p.later, history.Event{Kind: history.ExecutionRewound, Time: c.now, Payload: request.Payload, Forced: request.Forced})
+	held := p.write(old, gone, unused)
+	p.script.Length, n.Script = len(held), &p.script
 	c.events, c.length = p.before, len(p.before)
 	c.holdAndWake(held)
 	c.index(c.events)
 	for _, e := range c.events {
-		c.notes.Bytes += size(e)
+		n.Bytes += size(e)
 	}
-}
-
-// digest is the same for steps that ask for the same thing. The step's payload must be text.
-func digest(e history.Event) string {
-	target := e.Target.InstanceID
-	if execution, ok := strings.CutSuffix(target, childSuffix(e.Step)); ok && e.Target.Incarnation != "" && len(execution) == len(e.Target.Incarnation) {
-		target = "" // the engine made it up
-	}
-	return ids.Derive(string(e.Kind), e.Name, target, strconv.Itoa(e.Attempt), strconv.FormatBool(e.Detached), e.Payload.Text())
-}
-
-// recall finds what a rewind has kept of a new step, and gives the step its identity.
-func (c *checkpoint) recall(e *history.Event) (kept history.Event, found bool) {
-	if len(c.kept) == 0 || !e.Kind.IsStep() {
-		return kept, false
-	}
-	candidates := c.kept[digest(*e)]
-	if len(candidates) == 0 {
-		return kept, false
-	}
-	kept = candidates[0]
-	e.Digest, e.Key, e.Target = kept.Digest, kept.Key, cmp.Or(kept.Target, e.Target)
-	return kept, true
-}
-
-// answerFrom returns the reply, if any, that a kept outcome gives a step.
-func answerFrom(kept, step history.Event) []history.Event {
-	kinds, ok := map[history.Kind][2]history.Kind{
-		history.TaskScheduled: {history.TaskCompleted, history.TaskFailed},
-		history.ChildCreated:  {history.ChildCompleted, history.ChildFailed},
-		history.EntityCalled:  {history.EntityCompleted, history.EntityFailed},
-	}[step.Kind]
-	if !ok || step.Detached {
-		return nil
-	}
-	reply := history.Event{Kind: kinds[0], Time: step.Time, Step: step.Step, Payload: kept.Payload, Failure: kept.Failure}
-	if kept.Failure != nil {
-		reply.Kind = kinds[1]
-	}
-	return []history.Event{reply}
-}
-
-// resend sends the steps that a rewind has reopened. That waits for an episode,
-// so that code which no longer fits the history starts nothing.
-func (c *checkpoint) resend() {
-	for _, r := range c.notes.Redo {
-		if r.Rejoin {
-			c.rejoin(r.Step)
-		} else {
-			c.dispatch(r.Step)
-		}
-	}
-	c.notes.Redo = nil
-}
-
-func (c *checkpoint) rejoin(child history.Event) {
-	m := c.message(history.Address{InstanceID: child.Target.InstanceID, Incarnation: child.Target.Incarnation},
-		history.Event{Kind: history.ExecutionRewound, Parent: c.parentOf(child), Payload: history.TextPayload("its parent was rewound")})
-	m.Event.Time = c.inst.UpdatedAt // which, unlike the clock, always rises
-	c.send = append(c.send, m)
 }

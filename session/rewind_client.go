@@ -61,7 +61,7 @@ func (l *Ledger) rewind(ctx context.Context, c *checkpoint, m history.Message) e
 	var err error
 	switch {
 	case !c.isOwn(m):
-		err = fmt.Errorf("%w: it has been purged or replaced; rewind its parent again to start it afresh", outcome.ErrNotRewindable)
+		err = fmt.Errorf("%w: it has been purged or replaced; rewind its parent with force to start it afresh", outcome.ErrNotRewindable)
 	case c.inst.Status == history.Failed:
 		err = l.rewindFailed(ctx, c, m.Event)
 	}
@@ -87,7 +87,7 @@ func (l *Ledger) rewindFailed(ctx context.Context, c *checkpoint, request histor
 	if err != nil {
 		return err
 	}
-	p, err := planRewind(past)
+	p, err := planRewind(past, c.notes.Redo)
 	if err != nil {
 		return fmt.Errorf("%w: %w", outcome.ErrNotRewindable, err)
 	}
@@ -101,13 +101,29 @@ func (l *Ledger) rewindFailed(ctx context.Context, c *checkpoint, request histor
 		p.removed[i].Digest = digest(e)
 	}
 	gone := map[string]bool{}
-	for _, child := range p.children() {
+	for _, child := range p.children {
 		in, err := l.Status(ctx, child.InstanceID, false)
 		if err != nil {
 			return err
 		}
-		gone[child.Incarnation] = in.Incarnation != child.Incarnation || in.Status == history.Terminated || in.Status == history.Canceled
+		switch exists := in.Incarnation == child.Incarnation; {
+		case exists && in.Status != history.Terminated && in.Status != history.Canceled:
+		case !exists && !child.neverBegan && !child.reported: // its start may still be on its way
+		case child.neverBegan || request.Forced:
+			gone[child.Incarnation] = true
+		default:
+			return unsure(fmt.Sprintf("its child %q has been stopped, purged or replaced, and would repeat its steps from the top", child.InstanceID))
+		}
+	}
+	for _, i := range p.open {
+		if why := doubtOfLock(p.locks, p.before[i]); why != "" && !request.Forced {
+			return unsure(why)
+		}
 	}
 	c.rewind(p, gone, request)
 	return nil
+}
+
+func unsure(why string) error {
+	return fmt.Errorf("%w: %s%s", outcome.ErrNotRewindable, why, forceRemedy)
 }

@@ -2,39 +2,93 @@ package session
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 )
 
-// take sends what a step asks for, and returns its event as history will hold it.
-// If a rewind has kept the step's outcome, it sends nothing and returns that too.
-func (c *checkpoint) take(e history.Event, ending bool) (_ history.Event, answer []history.Event) {
+// take sends what a step asks for, unless a rewind has kept its outcome, and
+// returns its event as history will hold it.
+func (c *checkpoint) take(e history.Event, ending bool) history.Event {
 	e.Time = c.now
-	kept, found := c.recall(&e)
+	stands := c.recall(&e)
 	if e.Kind == history.TaskScheduled && e.Attempt > 1 {
 		e.Key = c.steps[e.FirstStep].key
 	}
-	switch {
-	case found && kept.Status != "":
-		return e, answerFrom(kept, e)
-	case e.Kind == history.ChildCreated && e.Target.Incarnation != "":
-		c.rejoin(e)
-		return e, nil
-	case e.Kind == history.ChildCreated:
-		if e.Target.InstanceID == "" {
-			e.Target.InstanceID = c.inst.ExecutionID + childSuffix(e.Step)
+	if stands || !e.Kind.IsStep() || (e.Kind == history.TimerCreated && ending) {
+		return e
+	}
+	rejoin := e.Kind == history.ChildCreated && e.Target.Incarnation != ""
+	if e.Kind == history.ChildCreated && !rejoin {
+		if e.Unnamed = e.Target.InstanceID == ""; e.Unnamed {
+			e.Target.InstanceID = c.inst.ExecutionID + ":" + strconv.Itoa(e.Step)
 		}
 		e.Target = newRun(e.Target.InstanceID)
-	case e.Kind == history.TimerCreated && ending:
-		return e, nil
 	}
-	c.dispatch(e)
-	return e, nil
+	if r := (redo{e, rejoin}); c.catchingUp || (ending && len(c.notes.Redo) > 0) {
+		c.notes.Redo = append(c.notes.Redo, r) // behind what is there
+	} else {
+		c.emit(r)
+	}
+	return e
 }
 
-func childSuffix(step int) string { return ":" + strconv.Itoa(step) }
+// emit sends a step, or leaves it in Redo until its section has its locks again.
+func (c *checkpoint) emit(r redo) {
+	l, open := c.notes.Locks[r.Step.Section]
+	switch {
+	case l.Lapsed && (l.Asked || r.Step.Kind != history.LockReleased):
+		c.notes.Redo = append(c.notes.Redo, r)
+		c.regain(r.Step.Section)
+	case r.Rejoin:
+		c.rejoin(r.Step)
+	case !open && r.Step.Kind != history.LockRequested:
+		r.Step.Section = ""
+		fallthrough
+	default:
+		c.dispatch(r.Step)
+	}
+}
+
+// resend sends what it can of Redo. After a rewind that waits for an episode, so
+// that code which no longer fits the history starts nothing.
+func (c *checkpoint) resend() {
+	waiting := c.notes.Redo
+	c.notes.Redo = nil
+	for _, r := range waiting {
+		c.emit(r)
+	}
+}
+
+// windUp sends what an execution still owes as it ends, and frees its locks. If it
+// has not ended well, the calls in Redo stay unsent, and a rewind knows them for that.
+func (c *checkpoint) windUp(status history.Status) {
+	var unsent []redo
+	if status == history.Failed || status == history.Terminated {
+		isCall := func(r redo) bool { return getsReply(r.Step) }
+		unsent = slices.DeleteFunc(slices.Clone(c.notes.Redo), func(r redo) bool { return !isCall(r) })
+		c.notes.Redo = slices.DeleteFunc(c.notes.Redo, isCall)
+	}
+	for range 2 { // the second round is for what has waited for a lock
+		c.resend()
+		for _, section := range slices.Sorted(maps.Keys(c.notes.Locks)) {
+			c.release(section)
+		}
+	}
+	if len(unsent) > 0 {
+		c.notes.Redo = unsent
+	}
+}
+
+func (c *checkpoint) rejoin(child history.Event) {
+	m := c.message(history.Address{InstanceID: child.Target.InstanceID, Incarnation: child.Target.Incarnation}, history.Event{
+		Kind: history.ExecutionRewound, Parent: c.parentOf(child), Payload: history.TextPayload("its parent was rewound"), Forced: c.notes.Forced,
+	})
+	m.Event.Time = c.inst.UpdatedAt // which, unlike the clock, always rises
+	c.send = append(c.send, m)
+}
 
 func newRun(id string) history.Address {
 	incarnation := ids.New()

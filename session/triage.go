@@ -93,7 +93,7 @@ func triage(r *record, s situation, batch []arrival) []verdict {
 		for i := range verdicts {
 			verdicts[i].fate = deferred
 		}
-		verdicts[i] = j.rewind(batch[i].Message)
+		verdicts[i] = j.rewind(batch[i])
 		return verdicts
 	}
 	if r.inst.Status.Live() {
@@ -240,7 +240,7 @@ func (j *judge) reply(a arrival) verdict {
 	switch s := j.steps[a.Event.Step]; {
 	case s.kind != a.Event.Kind.Answers():
 		return patience(a, verdict{discard, unmatched})
-	case !s.open || j.answered[a.Event.Step]:
+	case (!s.open && s.kind != history.LockRequested) || j.answered[a.Event.Step]:
 		return verdict{discard, duplicate}
 	case s.kind == history.LockRequested && j.notes.Locks[a.Event.Section].awaited() != a.From.InstanceID:
 		return verdict{discard, needless}
@@ -251,11 +251,13 @@ func (j *judge) reply(a arrival) verdict {
 
 // rewind judges a client's request, which names a failed execution, or a parent's,
 // which is answered whatever has become of the child.
-func (j *judge) rewind(m history.Message) verdict {
-	switch own := j.isOwn(m); {
+func (j *judge) rewind(m arrival) verdict {
+	switch own := j.isOwn(m.Message); {
+	case m.Event.Parent != nil && !own:
+		return patience(m, verdict{fate: rewind}) // the child's start may still be on its way
 	case m.Event.Parent == nil && (!own || j.inst.Status != history.Failed):
 		return verdict{discard, stale}
-	case m.Event.Parent != nil && own && !m.Event.Time.After(j.notes.Rejoined):
+	case m.Event.Parent != nil && !m.Event.Time.After(j.notes.Rejoined):
 		return verdict{discard, duplicate}
 	default:
 		return verdict{fate: rewind}

@@ -35,13 +35,13 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 		return err
 	}
 
-	if consumed := slices.Concat(b.by[begin], b.by[run], b.by[refuse], b.by[rewind]); len(consumed) > 0 {
+	if consumed := slices.Concat(b.by[begin], b.by[run], b.by[refuse], b.by[rewind]); len(consumed) > 0 || (len(b.by[putBack]) > 0 && s.record.isEntity()) {
 		c := &checkpoint{record: s.record, situation: sit}
 		retry, err := m.decide(ctx, s, c, b)
 		if err == nil {
 			consumed = slices.DeleteFunc(consumed, func(d *mail.Delivery) bool { return d == retry })
 			if c.changed {
-				err = l.protocol.commit(ctx, c, consumed)
+				err = l.commit(ctx, c, consumed)
 			}
 		}
 		if err != nil {
@@ -137,7 +137,7 @@ func (m *Manager) settle(ctx context.Context, s *session) error {
 // a Wake among them that is to be put back, to try the instance again later.
 func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorted) (retry *mail.Delivery, err error) {
 	if c.isEntity() {
-		return m.decideForEntity(ctx, c, b.by[run])
+		return m.decideForEntity(ctx, c, b.by[run], b.by[putBack])
 	}
 	if len(b.by[rewind]) > 0 {
 		return nil, m.cfg.Ledger.rewind(ctx, c, b.by[rewind][0].Message)

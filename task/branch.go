@@ -6,8 +6,10 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"strconv"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
@@ -100,6 +102,11 @@ type branch struct {
 	woken  bool // it is in the execution's queue
 	// section is the one that it took, or that the branch that started it was in.
 	section *section
+	// calls are its calls of children and entities; some may be done.
+	calls []*call
+	// path names it by its place among the branches, whenever it began.
+	path            string
+	started, newIDs int
 }
 
 // waiters are branches to run again when something changes. Each then looks for
@@ -121,8 +128,9 @@ func (x *execution) spawn(fn func()) {
 		runtime.Goexit()
 	}
 	b, number := &branch{x: x}, x.spawned
-	if x.current != nil {
-		b.section = x.current.section
+	if parent := x.current; parent != nil {
+		parent.started++
+		b.section, b.path = parent.section, ids.Derive(parent.path, strconv.Itoa(parent.started))
 	}
 	x.spawned++
 	x.branches[number] = b

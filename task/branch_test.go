@@ -189,6 +189,42 @@ func TestBlameNamesTheCallsThatTheErrorWrapsOrQuotes(t *testing.T) {
 	}
 }
 
+func TestBlameTakesEachQuotedTextOnce(t *testing.T) {
+	failed := []*callError{{"a", 0, &Failure{Message: "no"}}, {"a", 1, &Failure{Message: "no"}}, {"a", 2, &Failure{Message: "not now"}}, {"a", 3, &Failure{Message: "no"}}}
+	for text, want := range map[string][]int{"a: no": {3}, "a: no, a: no": {1, 3}, "a: not now": {2}} {
+		if diff := cmp.Diff(want, blame(nil, &Failure{Message: text}, failed)); diff != "" {
+			t.Error(text, diff)
+		}
+	}
+}
+
+func TestRetryEndsAtItsTimeLimitOrOnAFailureThatItDoesNotWant(t *testing.T) {
+	with := func(r Retry) *driver {
+		return drive(t, func(ctx *Context) (string, error) {
+			_, err := work.Call(ctx, 0, r).Await()
+			return "", err
+		}).play(failed(0)).expect("1 a timer").play(fired(1)).play(failed(2))
+	}
+	// Each episode takes a minute.
+	with(Retry{MaxElapsed: 3*time.Minute + 2*time.Second}).expect("3 a timer")
+	with(Retry{MaxElapsed: 3*time.Minute + time.Second}).expect("Failed activity Work: no 2")
+	with(Retry{If: func(err error) bool { return err.Error() == "no 0" }}).expect("Failed activity Work: no 2")
+}
+
+func TestLockIsRefusedWhileAnEarlierCallCouldWaitForIt(t *testing.T) {
+	const add = Operation[int, int, int]("Add")
+	drive(t, func(ctx *Context) (string, error) {
+		add.Call(ctx, "@counter@a", 0)
+		_, other := Lock(ctx, EntityID[int]("@counter@b"))
+		child := flow.Call(ctx, 0)
+		_, withChild := Lock(ctx, EntityID[int]("@counter@a"))
+		_, _ = child.Await()
+		_, err := Lock(ctx, EntityID[int]("@counter@a"))
+		return fmt.Sprint(other != nil, withChild != nil), err
+	}).play(history.Event{Kind: history.ChildCompleted, Step: 1}).expect("2 a lock on @counter@a").
+		play(history.Event{Kind: history.LockGranted, Step: 2}).expect("Completed true true")
+}
+
 func TestLockRefusesWhatCouldDeadlockAndEndsWithItsBranch(t *testing.T) {
 	const (
 		counter = Entity[int]("Counter")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
@@ -20,6 +21,7 @@ type call struct {
 	retry   Retry
 	invalid error // what is wrong with the options
 
+	began      time.Time
 	backingOff bool
 	lastErr    *callError
 }
@@ -35,7 +37,10 @@ func start[In, Out any](ctx *Context, c *call, in In) *Future[Out] {
 	c.promise = ctx.promise(describe(c.step))
 	if c.refuse(cmp.Or(prepare(c, in), ctx.x.current.section.admit(&c.step))); !c.done {
 		c.onCancel, c.step.Shielded = c.stopRetrying, ctx.scope.shielded
-		c.step.Step = c.x.take(c.step, c.replied)
+		c.step.Step, c.began = c.x.take(c.step, c.replied), c.x.now
+		if b := c.x.current; c.step.Kind != history.TaskScheduled {
+			b.calls = appendOpen(b.calls, c, func(c *call) bool { return c.done })
+		}
 		if c.retry.MaxAttempts <= 1 {
 			c.step.Payload = history.Payload{} // only a retry needs it
 		}
@@ -50,7 +55,7 @@ func (c *call) replied(reply history.Event) {
 	}
 	first, attempt := executor.FirstStep(c.step), max(c.step.Attempt, 1)
 	c.lastErr = &callError{c.what, first, reply.Failure}
-	if reply.Failure.NonRetriable || attempt >= c.retry.MaxAttempts {
+	if !c.retry.repeats(reply.Failure, attempt, c.x.now.Sub(c.began)) {
 		c.fail(c.lastErr)
 		return
 	}
@@ -89,7 +94,7 @@ func (e *callError) Error() string { return e.what + ": " + e.failure.Message }
 func (e *callError) Unwrap() error { return e.failure }
 
 // blame returns the first steps of the calls whose errors err wraps. Failing
-// that, it returns those whose errors the failure quotes.
+// that, it returns one for each error that the failure quotes: the latest with that text.
 func blame(err error, f *Failure, failed []*callError) (steps []int) {
 	walk(err, func(err error) {
 		if e, ok := err.(*callError); ok { //nolint:errorlint // walk does the unwrapping
@@ -97,9 +102,13 @@ func blame(err error, f *Failure, failed []*callError) (steps []int) {
 		}
 	})
 	if len(steps) == 0 {
+		failed = slices.Clone(failed)
+		slices.Reverse(failed)
+		slices.SortStableFunc(failed, func(a, b *callError) int { return len(b.Error()) - len(a.Error()) }) // one text may be part of another
+		text := f.Message
 		for _, e := range failed {
-			if strings.Contains(f.Message, e.Error()) {
-				steps = append(steps, e.firstStep)
+			if before, after, quoted := strings.Cut(text, e.Error()); quoted {
+				steps, text = append(steps, e.firstStep), before+"\x00"+after
 			}
 		}
 	}

@@ -10,7 +10,8 @@ import (
 // Err returns an error that matches [ErrCanceled] once the instance, or the
 // branch that the context belongs to, has been canceled. That is for good: timers
 // and waits then fail, and so does every new call. An activity or child that has
-// started is told too if the whole instance is canceled, and reports its real outcome.
+// started is told too if the whole instance is canceled, and is still waited for.
+// If it then fails, it may have had its effect all the same.
 //
 // An orchestration that returns such an error after a cancel ends as Canceled.
 func (c *Context) Err() error { return c.scope.err }
@@ -40,11 +41,16 @@ func (s *scope) add(p *promise) {
 		p.cancel(s.err)
 		return
 	}
-	if len(s.open) == cap(s.open) {
-		s.open = slices.DeleteFunc(s.open, func(p *promise) bool { return p.done })
-		s.open = slices.Grow(s.open, len(s.open)) // or each append could scan it again
+	s.open = appendOpen(s.open, p, func(p *promise) bool { return p.done })
+}
+
+// appendOpen appends to a list from which what is done may be dropped.
+func appendOpen[T any](list []T, v T, done func(T) bool) []T {
+	if len(list) == cap(list) {
+		list = slices.DeleteFunc(list, done)
+		list = slices.Grow(list, len(list)) // or each append could scan it again
 	}
-	s.open = append(s.open, p)
+	return append(list, v)
 }
 
 func (s *scope) cancel(cause error) {

@@ -31,7 +31,10 @@ func (c *Context) Version() string { return c.x.start.Version }
 
 // Now returns the time, in UTC, at which the current episode began. It stands
 // still between waits, never goes backwards, and is the same on replay.
-func (c *Context) Now() time.Time { return c.x.now }
+func (c *Context) Now() time.Time {
+	c.x.volatile = true
+	return c.x.now
+}
 
 // HistoryLen returns the number of events played so far. A loop that never ends
 // can use it to choose when to continue as new.
@@ -39,8 +42,10 @@ func (c *Context) HistoryLen() int { return c.x.played }
 
 // NewID returns a new UUID, which is the same on replay.
 func (c *Context) NewID() string {
-	c.x.newIDs++
-	id := ids.Derive(cmp.Or(c.x.start.Key, c.x.start.Target.ExecutionID), strconv.Itoa(c.x.newIDs))
+	// Each branch counts for itself, so that a rewind of one changes no other's IDs.
+	b := c.x.current
+	b.newIDs, c.x.volatile = b.newIDs+1, true
+	id := ids.Derive(cmp.Or(c.x.start.Key, c.x.start.Target.ExecutionID), b.path, strconv.Itoa(b.newIDs))
 	// Version 8 is for UUIDs made by a method of one's own.
 	return id[:8] + "-" + id[8:12] + "-8" + id[13:16] + "-a" + id[17:20] + "-" + id[20:]
 }

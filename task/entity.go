@@ -45,7 +45,8 @@ type Operation[S, In, Out any] string
 // if a name is invalid or taken.
 //
 // An entity without state starts from the zero S. If fn fails or panics, its
-// changes to the state and all that it sent are undone, and it is not retried.
+// changes to the state and all that it sent are undone, and it is not retried:
+// a caller gets the error, and a signal becomes a dead letter.
 // The function need not be deterministic, but it runs again if its worker dies
 // before the commit, and it holds up the entity: keep it short.
 func (o Operation[S, In, Out]) Register(reg *Registry, entity Entity[S], fn func(ctx *EntityContext, state *S, in In) (Out, error)) {

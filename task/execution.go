@@ -37,8 +37,9 @@ type execution struct {
 	start  history.Event
 	now    time.Time
 	played int // events so far
-	newIDs int
-	unread mailbox
+	// volatile says that the code has read the clock or made an ID since the last rewind.
+	volatile bool
+	unread   mailbox
 	// awaited counts the branches that are blocked on each timer and wait.
 	awaited map[*promise]int
 
@@ -62,13 +63,13 @@ func newExecution(b body, log *zap.Logger) *execution {
 
 // Run implements [executor.Execution].
 func (x *execution) Run(_ context.Context, events []history.Event) (executor.Outcome, error) {
-	x.live = true
+	x.live = !events[0].Repeated
 	x.preview(events)
 	for _, e := range events {
 		x.play(e)
 	}
 	x.live = false
-	out := executor.Outcome{Steps: append(x.fresh, x.patches.fresh...), End: x.end, CustomStatus: x.customStatus}
+	out := executor.Outcome{Steps: append(x.fresh, x.patches.fresh...), End: x.end, CustomStatus: x.customStatus, Volatile: x.volatile}
 	x.played += len(out.Steps) + 1 // and OrchestratorCompleted, as a replay counts them
 	x.fresh, x.patches.fresh = nil, nil
 	if x.end == nil {
@@ -88,6 +89,8 @@ func (x *execution) preview(episode []history.Event) {
 		switch {
 		case e.Kind == history.PatchMarked:
 			x.patches.decide(e.Name, true)
+		case e.Kind == history.ExecutionRewound:
+			x.volatile = false
 		case e.Kind == history.CancelRequested && x.spawned == 0:
 			x.root.cancel(canceled(e)) // or a loop that continues as new without a wait would never see it
 		}

@@ -25,9 +25,10 @@ type Lockable interface{ entityID() string }
 //	}
 //	defer unlock()
 //
-// Locks are taken in one fixed order, and a holder cannot take more locks, call a
-// child, or call an entity that it has not locked. So holders never wait for each
-// other in a circle. Branches that a holder starts share its locks and these rules.
+// Locks are taken in one fixed order. A holder cannot take more, and cannot have a
+// call open to a child or to an entity that it has not locked. So holders never wait
+// for each other in a circle. Branches that a holder starts share its locks and these
+// rules. It must not wait for an event or an earlier branch that needs its entities.
 func Lock(ctx *Context, entities ...Lockable) (unlock func(), err error) {
 	x := ctx.x
 	s := &section{owner: x.current}
@@ -40,7 +41,7 @@ func Lock(ctx *Context, entities ...Lockable) (unlock func(), err error) {
 		invalid = fmt.Errorf("it names %d entities; name 1 to %d", len(s.entities), limit.LockSet)
 	}
 	p, step := ctx.promise("lock"), history.Event{Kind: history.LockRequested, Entities: s.entities}
-	if p.refuse(cmp.Or(invalid, x.current.section.admit(&step))); p.done {
+	if p.refuse(cmp.Or(invalid, x.current.section.admit(&step), s.checkOpen(x.current.calls))); p.done {
 		return func() {}, p.err
 	}
 	s.name = strconv.Itoa(x.steps)
@@ -69,15 +70,29 @@ func (s *section) release() {
 	}
 }
 
+// checkOpen refuses s if an earlier call that is still open could come to wait for it.
+func (s *section) checkOpen(calls []*call) error {
+	for _, c := range calls {
+		if !c.done && !s.has(c.step.Target.InstanceID) {
+			return fmt.Errorf("%s is still open, and could deadlock with it; await that first, or lock in a branch of its own", c.what)
+		}
+	}
+	return nil
+}
+
+func (s *section) has(entity string) bool {
+	_, found := slices.BinarySearch(s.entities, entity)
+	return found
+}
+
 // admit refuses a step that could deadlock within s, which may be nil, and marks
-// one that is for a locked entity.
+// one that counts on the locks.
 func (s *section) admit(step *history.Event) error {
 	if s == nil || s.released {
 		return nil
 	}
-	_, locked := slices.BinarySearch(s.entities, step.Target.InstanceID)
 	switch {
-	case locked && step.FireAt.IsZero():
+	case step.Kind == history.TaskScheduled, s.has(step.Target.InstanceID) && step.FireAt.IsZero():
 		step.Section = s.name
 	case step.Kind == history.EntityCalled:
 		return errors.New("a holder of locks can call only the entities that it has locked; lock this one too, or signal it")

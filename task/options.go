@@ -106,19 +106,29 @@ type Retry struct {
 	Backoff float64
 	// MaxDelay caps the delay. The default is an hour, or FirstDelay if that is longer.
 	MaxDelay time.Duration
+	// MaxElapsed, if set, allows no attempt to begin later than this after the first.
+	MaxElapsed time.Duration
+	// If, if set, says whether a failure is worth another attempt. It must depend on nothing else.
+	If func(error) bool
 }
 
 func (r Retry) applyToChild(c *call) { r.applyToActivity(c) }
 
 func (r Retry) applyToActivity(c *call) {
-	if r.MaxAttempts < 0 || r.FirstDelay < 0 || r.MaxDelay < 0 || (r.Backoff != 0 && !(r.Backoff >= 1)) {
-		c.invalid = limit.Refuse(fmt.Sprintf("retry policy %+v is invalid: no field may be negative, and Backoff must be at least 1", r))
+	if r.MaxAttempts < 0 || r.FirstDelay < 0 || r.MaxDelay < 0 || r.MaxElapsed < 0 || (r.Backoff != 0 && !(r.Backoff >= 1)) {
+		c.invalid = limit.Refuse("its retry policy is invalid: no field may be negative, and Backoff must be at least 1")
 	}
 	r.MaxAttempts = cmp.Or(r.MaxAttempts, 3)
 	r.FirstDelay = cmp.Or(r.FirstDelay, time.Second)
 	r.Backoff = cmp.Or(r.Backoff, 2)
 	r.MaxDelay = cmp.Or(r.MaxDelay, max(time.Hour, r.FirstDelay))
 	c.retry = r
+}
+
+// repeats reports whether another attempt is to follow one that has failed so long after the first began.
+func (r Retry) repeats(f *Failure, attempt int, elapsed time.Duration) bool {
+	return !f.NonRetriable && attempt < r.MaxAttempts &&
+		(r.MaxElapsed == 0 || r.delay(attempt) <= r.MaxElapsed-elapsed) && (r.If == nil || r.If(f))
 }
 
 // delay returns the wait after the given attempt has failed.

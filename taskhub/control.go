@@ -75,17 +75,24 @@ func (h *Hub) control(ctx context.Context, verb, id, reason string, e history.Ev
 	return nil
 }
 
-// RewindOptions configures [Hub.Rewind]. It has no fields yet.
-type RewindOptions struct{}
+// RewindOptions configures [Hub.Rewind].
+type RewindOptions struct {
+	// Force goes on where a rewind may repeat a step, or act on what it had read under
+	// a lock that it has lost. Otherwise that is refused, or if it only shows when the
+	// code runs, fails the instance again with [task.ErrRewindUnsure].
+	Force bool
+}
 
 // Rewind makes a failed instance live again, and has it repeat the calls that it
 // failed for, each with its whole retry policy. A failed child is rewound in turn.
 // No step that succeeded runs again, and that includes compensating steps: what
 // they undid stays undone. It fails with [ErrNotFound] or [ErrNotRewindable].
-func (h *Hub) Rewind(ctx context.Context, id, reason string, _ *RewindOptions) error {
+func (h *Hub) Rewind(ctx context.Context, id, reason string, options *RewindOptions) error {
 	err := cmp.Or(limit.CheckLookup(id), refuseEntity(id), limit.CheckSize("the reason", len(reason)), h.usable())
 	if err == nil {
-		err = h.ledger.Rewind(ctx, id, history.Event{Kind: history.ExecutionRewound, Time: h.store.Now(), Payload: history.TextPayload(reason)})
+		err = h.ledger.Rewind(ctx, id, history.Event{
+			Kind: history.ExecutionRewound, Time: h.store.Now(), Payload: history.TextPayload(reason), Forced: orZero(options).Force,
+		})
 	}
 	if err != nil {
 		return fmt.Errorf("rewind %.60q: %w", id, err)

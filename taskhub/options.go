@@ -151,6 +151,7 @@ func (o WorkerOptions) withDefaults(id string, traits storage.Traits) (WorkerOpt
 		fmt.Sprintf("the lease duration is %v; on this store the %s manager needs %v to %v", o.LeaseDuration, o.PartitionManager, traits.MinSeat, traits.MaxSeat))
 	p.checkCount("MaxActivities", o.MaxActivities)
 	for _, name := range slices.Sorted(maps.Keys(o.ActivityLimits)) {
+		p = append(p, limit.CheckName("name in the activity limits", name))
 		p.addIf(o.ActivityLimits[name] < 1, fmt.Sprintf("the limit of activity %.60q is %d; use at least 1", name, o.ActivityLimits[name]))
 	}
 	p.checkCount("MaxEntities", o.MaxEntities)

@@ -57,6 +57,11 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 		}
 		return w, nil
 	}
+	for name := range o.ActivityLimits {
+		if _, known := (*executor.Registry)(reg).Activity(name); !known {
+			h.log.Warn("a limit names an activity that is not registered", zap.String("activity", name))
+		}
+	}
 	h.workers[o.ID] = &Worker{o.ID, worker.Start(worker.Config{
 		Office: h.office, Ledger: h.ledger, Executor: (*executor.Registry)(reg),
 		ID: o.ID, App: o.App, Manager: partition.Kind(o.PartitionManager), Log: h.log.With(zap.String("worker", o.ID)),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -216,5 +217,49 @@ func TestInstancesStartAndSendEventsToEachOther(t *testing.T) {
 		same(w, "starts that were dropped", p.Discards()["a live instance has the ID"], 1)
 		w.ok(p.Purge(w.ctx(), "a", &taskhub.PurgeOptions{Recursive: true}))
 		same(w, "parent", p.status(id).Parent, nil)
+	})
+}
+
+func TestRecursiveTerminateNeedsNoWorker(t *testing.T) {
+	onEach(t, func(w *world) {
+		var runs atomic.Int32
+		Double.Register(w.reg, func(ctx context.Context, _ int) (int, error) {
+			runs.Add(1)
+			return 0, sleep(ctx, time.Hour)
+		})
+		Main.Register(w.reg, func(ctx *task.Context, depth int) (int, error) {
+			if depth == 2 {
+				return doubleOnce(ctx, 0)
+			}
+			return Main.Call(ctx, depth+1, task.ID(fmt.Sprint(depth+1))).Await()
+		})
+		client, p := w.client(), w.serve()
+		start(client, Main, "0", 0)
+		w.until("it runs", func() bool { return runs.Load() == 1 })
+		w.ok(p.Close())
+		w.ok(client.Terminate(w.ctx(), "0", "", &taskhub.TerminateOptions{Recursive: true}))
+		same(w, "terminated", len(client.list(tracking.Query{Statuses: []history.Status{history.Terminated}})), 3)
+		w.serve().quiet()
+		same(w, "runs", runs.Load(), 1)
+	})
+}
+
+func TestActivityThatRanBeforeACrashCanReportAfterACancel(t *testing.T) {
+	on(t, backEnds[:1], func(w *world) {
+		var runs atomic.Int32
+		Double.Register(w.reg, func(context.Context, int) (int, error) {
+			runs.Add(1)
+			time.Sleep(time.Second)
+			return 7, nil
+		})
+		Main.Register(w.reg, doubleOnce)
+		client, p := w.client(), w.serve()
+		run := start(client, Main, "a", 0)
+		w.until("it runs", func() bool { return runs.Load() == 1 })
+		p.kill()
+		w.ok(client.Cancel(w.ctx(), "a", "", nil))
+		time.Sleep(10 * time.Second)
+		w.serve()
+		same(w, "result", result(w, run), 7)
 	})
 }

@@ -158,7 +158,7 @@ func TestEntityThatCannotRunLosesNothing(t *testing.T) {
 		run := start(p, Main, "a", 0)
 		w.until("both stall", func() bool { return len(p.list(tracking.Query{Stalled: true})) == 2 })
 		w.mentions(p.stalled(string(id)), "entity counter is not registered on worker")
-		w.mentions(p.waits("a"), "operation Append of @other@k")
+		w.mentions(p.waits("a"), "operation Append of @other@k", "that is stalled: entity other")
 		w.ok(p.Terminate(w.ctx(), "@other@k", "a slip", nil))
 		w.is(failure(w, run), task.ErrTerminated, "a slip")
 
@@ -329,6 +329,70 @@ func TestLocksEndHoweverTheirHolderDoes(t *testing.T) {
 			same(w, "count after "+how, state(p, b), i+1)
 			same(w, "status of an entity that was only locked", p.status(string(a)).Status, history.Completed)
 		}
+	})
+}
+
+func TestTerminatedEntityTellsItsHolderAndKeepsItsSignals(t *testing.T) {
+	onEach(t, func(w *world) {
+		registerEntities(w.reg)
+		k := Counter.Key("k")
+		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			_, _ = task.Lock(ctx, k)
+			_, _ = waitOnce(ctx, 0)
+			return Add.Call(ctx, k, 1).Await()
+		})
+		p := w.serve()
+		run := start(p, Main, "a", 0)
+		p.untilWaits("a", "event Number")
+		signal(p, Add, k, 7)
+		p.quiet()
+		w.ok(p.Terminate(w.ctx(), string(k), "stuck", nil))
+		p.quiet()
+		raise(p, "a", Number, 0)
+		w.is(failure(w, run), task.ErrLockBroken)
+		signal(p, Add, k, -1)
+		p.quiet()
+
+		var reasons string
+		for _, dead := range p.deadLetters() {
+			if reasons += dead.Reason; strings.Contains(dead.Reason, "stuck") {
+				w.ok(p.RetryDeadLetter(w.ctx(), dead.ID, nil))
+			}
+		}
+		w.mentions(reasons, "terminated: stuck", "failed: Negative")
+		p.quiet()
+		same(w, "count", state(p, k), 7)
+	})
+}
+
+func TestOperationsKeepTheirOrderPastAFullDesk(t *testing.T) {
+	const Next, n = task.Operation[int, int, int]("Next"), 10_010
+	if raceDetector {
+		return // it takes too long there
+	}
+	on(t, backEnds[:1], func(w *world) {
+		k := Counter.Key("k")
+		Next.Register(w.reg, Counter, func(_ *task.EntityContext, last *int, n int) (int, error) {
+			if n == *last+1 {
+				*last = n
+			}
+			return *last, nil
+		})
+		Child.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			_, _ = task.Lock(ctx, k)
+			return 0, ctx.Sleep(20 * time.Second)
+		})
+		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			for i := range n {
+				_ = Next.Signal(ctx, k, i+1)
+			}
+			_ = ctx.Sleep(19500 * time.Millisecond) // the desk has room again, and some are still hidden
+			return Next.Call(ctx, k, n+1).Await()
+		})
+		p := w.serve()
+		start(p, Child, "holder", 0)
+		time.Sleep(time.Second)
+		same(w, "operations in order", result(w, start(p, Main, "a", 0)), n+1)
 	})
 }
 

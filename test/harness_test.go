@@ -56,9 +56,11 @@ var onAzurite = backEnd{"azure", true, nil}
 func newFile(t *testing.T) taskhub.Storage { return sqlite.File(filepath.Join(t.TempDir(), "hub.db")) }
 
 // onEach runs a test on every back end.
-func onEach(t *testing.T, test func(*world)) {
+func onEach(t *testing.T, test func(*world)) { on(t, backEnds, test) }
+
+func on(t *testing.T, some []backEnd, test func(*world)) {
 	t.Parallel()
-	for _, b := range backEnds {
+	for _, b := range some {
 		t.Run(b.name, func(t *testing.T) { b.run(t, test) })
 	}
 }

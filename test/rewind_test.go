@@ -66,6 +66,13 @@ func (p *process) rewind() {
 	p.w.ok(p.Rewind(p.w.ctx(), "a", "fixed", nil))
 }
 
+// rewindByForce rewinds it after a refusal for this reason.
+func (p *process) rewindByForce(reason string) {
+	p.w.Helper()
+	p.w.is(p.Rewind(p.w.ctx(), "a", "", nil), taskhub.ErrNotRewindable, reason, "force")
+	p.w.ok(p.Rewind(p.w.ctx(), "a", "", &taskhub.RewindOptions{Force: true}))
+}
+
 func TestRewindRetriesTheFailedStepAndRepeatsNothingElse(t *testing.T) {
 	onEach(t, func(w *world) {
 		w.options.LargePayloadBytes = 1500
@@ -165,7 +172,7 @@ func TestRewindGoesThroughChildren(t *testing.T) {
 		p.quiet()
 		w.ok(p.Purge(w.ctx(), "purged", nil))
 		o.fail("")
-		p.rewind()
+		p.rewindByForce(`child "purged"`)
 		p.quiet()
 		w.mentions(p.waits("a"), "child "+string(textChild)+" (live)")
 		raise(p, "live", Number, 0)
@@ -201,7 +208,7 @@ func TestRewindTakesLocksAgain(t *testing.T) {
 		w.is(failure(w, run), Negative)
 		signal(p, Add, from, 7)
 		p.quiet()
-		p.rewind()
+		p.rewindByForce("lost its lock on @counter@from, @counter@to")
 		p.untilWaits("a", "event Number")
 		same(w, "what the entity waits for", p.waits(string(to)), "[a to unlock it]")
 		same(w, "balances", []int{state(p, from), state(p, to)}, []int{2, 5})
@@ -245,7 +252,7 @@ func TestFaultAtEachCallOfALockedTransferAndItsRewind(t *testing.T) {
 		o := w.outage("pay")
 		textChild.Register(w.reg, func(ctx *task.Context, s string) (string, error) { return echoes(ctx, s) })
 		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
-			paid := textChild.Call(ctx, "pay")
+			paid := task.Go(ctx, func(ctx *task.Context) (string, error) { return textChild.Call(ctx, "pay").Await() })
 			unlock, err := task.Lock(ctx, account(0), account(1))
 			_, callErr := Add.Call(ctx, account(0), 1).Await()
 			err = errors.Join(err, callErr, Add.Signal(ctx, account(1), 1))

@@ -15,7 +15,7 @@ const (
 	ForRetry     WaitKind = "retry"     // Name, Attempt (the next), Since, Until
 	ForTimer     WaitKind = "timer"     // Since, Until
 	ForEvent     WaitKind = "event"     // Name
-	ForOperation WaitKind = "operation" // Name, InstanceID (the entity), Since
+	ForOperation WaitKind = "operation" // Name, InstanceID (the entity), Holder if known, Since
 	ForLock      WaitKind = "lock"      // InstanceID (the entity), Holder if known, Since
 	ForUnlock    WaitKind = "unlock"    // Holder; only an entity waits for this
 	ForStart     WaitKind = "start"     // Until
@@ -30,13 +30,26 @@ type Wait struct {
 	Attempt    int      `json:"attempt,omitzero"`
 	InstanceID string   `json:"instanceId,omitzero"`
 	// Holder is the instance that has the lock.
-	Holder string    `json:"holder,omitzero"`
-	Since  time.Time `json:"since,omitzero"`
-	Until  time.Time `json:"until,omitzero"`
+	Holder string `json:"holder,omitzero"`
+	// Stalled is why the child or entity cannot advance, if that is known.
+	Stalled string    `json:"stalled,omitzero"`
+	Since   time.Time `json:"since,omitzero"`
+	Until   time.Time `json:"until,omitzero"`
 }
 
 // String completes "waiting for" for a person. Its wording may change.
 func (w Wait) String() string {
+	if w.Stalled != "" {
+		return w.what() + "; that is stalled: " + w.Stalled
+	}
+	return w.what()
+}
+
+func (w Wait) what() string {
+	holder := ""
+	if w.Holder != "" {
+		holder = ", which " + w.Holder + " holds"
+	}
 	since, until := w.Since.UTC().Format(time.DateTime+"Z"), w.Until.UTC().Format(time.DateTime+"Z")
 	switch w.For {
 	case ForActivity:
@@ -50,12 +63,9 @@ func (w Wait) String() string {
 	case ForEvent:
 		return "event " + w.Name
 	case ForOperation:
-		return fmt.Sprintf("operation %s of %s, since %s", w.Name, w.InstanceID, since)
+		return fmt.Sprintf("operation %s of %s%s, since %s", w.Name, w.InstanceID, holder, since)
 	case ForLock:
-		if w.Holder != "" {
-			return fmt.Sprintf("the lock on %s, which %s holds, since %s", w.InstanceID, w.Holder, since)
-		}
-		return fmt.Sprintf("the lock on %s, since %s", w.InstanceID, since)
+		return fmt.Sprintf("the lock on %s%s, since %s", w.InstanceID, holder, since)
 	case ForUnlock:
 		return w.Holder + " to unlock it"
 	case ForStart:

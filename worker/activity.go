@@ -91,7 +91,8 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 			}
 		})
 	}
-	if why, halted := errors.AsType[*history.Failure](context.Cause(ctx)); halted {
+	// After a cancel, one that may have run before gets the chance to say so.
+	if why, halted := errors.AsType[*history.Failure](context.Cause(ctx)); halted && (why.Is(executor.Terminated) || !d.Repeated()) {
 		answer(history.Payload{}, why)
 		return
 	}

@@ -69,3 +69,6 @@ func batched(find func(name string) Operation) Entity {
 		return b, nil
 	}
 }
+
+// SignalFailed is the reason of the dead letter of a signal whose operation has failed.
+const SignalFailed = "the signaled operation failed"

@@ -22,11 +22,19 @@ const (
 	Timeout      history.ErrorCode = "Timeout"
 	ChildExists  history.ErrorCode = "ChildExists"
 	HistoryLimit history.ErrorCode = "HistoryLimit"
+	RewindUnsure history.ErrorCode = "RewindUnsure"
+	LockBroken   history.ErrorCode = "LockBroken"
 )
 
 // Failure returns a failure that has this code and text.
 func Failure(code history.ErrorCode, text string) *history.Failure {
 	return &history.Failure{Type: string(code), Codes: []history.ErrorCode{code}, Message: text}
+}
+
+// IsEngines reports whether f, which may be nil, is the engine's own failure of
+// this code, and not one that wraps it.
+func IsEngines(f *history.Failure, code history.ErrorCode) bool {
+	return f != nil && f.Cause == nil && f.Type == string(code)
 }
 
 // Termination returns the failure of an instance that was terminated.
@@ -84,6 +92,9 @@ type Outcome struct {
 	CustomStatus history.Payload
 	// Awaits is nil if the executor cannot tell.
 	Awaits *Awaits
+	// Volatile says that the code may have read the clock or made an ID since the
+	// last ExecutionRewound event, so that an input may differ for no other reason.
+	Volatile bool
 }
 
 // Awaits is what a history does not show: which events, and which of its open

@@ -50,7 +50,7 @@ func (o *Office) Bury(ctx context.Context, d *Delivery, reason string) error {
 
 	var err error
 	if unread {
-		err = o.bury(ctx, d.Message, queue, body, ids.Derive(queue.String(), d.key.key), reason)
+		err = o.bury(ctx, d.Message, queue, body, ids.Derive(queue.String(), d.key.key), reason, nil)
 	} else {
 		err = o.BuryLetter(ctx, Letter{d.Message, Route{Queue: queue}}, reason)
 	}
@@ -62,18 +62,29 @@ func (o *Office) Bury(ctx context.Context, d *Delivery, reason string) error {
 
 // BuryLetter stores a letter as a dead letter in place of sending it.
 func (o *Office) BuryLetter(ctx context.Context, l Letter, reason string) error {
+	return o.BuryFailed(ctx, l, reason, nil)
+}
+
+// BuryFailed is BuryLetter with a failure to add to the reason. Its text may quote a payload, so it is not logged.
+func (o *Office) BuryFailed(ctx context.Context, l Letter, reason string, f *history.Failure) error {
 	body, err := o.Hub.Codec.Encode(storage.Envelope{Message: l.Message})
 	if err != nil {
 		return err
 	}
-	return o.bury(ctx, l.Message, l.Route.Queue, body, ids.Derive(l.ID), reason)
+	return o.bury(ctx, l.Message, l.Route.Queue, body, ids.Derive(l.ID), reason, f)
 }
 
 // bury names the blob after the message, so that doing it twice makes one dead letter.
-func (o *Office) bury(ctx context.Context, m history.Message, q storage.Queue, body []byte, id, reason string) error {
+func (o *Office) bury(ctx context.Context, m history.Message, q storage.Queue, body []byte, id, reason string, f *history.Failure) error {
+	detail, stack := "", zap.Skip()
+	if f != nil {
+		if detail = fmt.Sprintf(": %.1000s", f.Message); f.Stack != "" {
+			stack = zap.String("stack", f.Stack)
+		}
+	}
 	data, err := json.Marshal(DeadLetter{
 		Queue: q, InstanceID: m.To.InstanceID, Kind: m.Event.Kind, Name: m.Event.Name,
-		Reason: reason, Time: o.Hub.Now(), Body: body,
+		Reason: reason + detail, Time: o.Hub.Now(), Body: body,
 	})
 	if err != nil {
 		return err
@@ -83,7 +94,7 @@ func (o *Office) bury(ctx context.Context, m history.Message, q storage.Queue, b
 		return fmt.Errorf("store a dead letter: %w", err)
 	}
 	o.log.Error("message set aside as a dead letter", zap.String("dead_letter", deadID(name)),
-		zap.Stringer("queue", q), zap.String("instance", m.To.InstanceID), zap.String("reason", reason))
+		zap.Stringer("queue", q), zap.String("instance", m.To.InstanceID), zap.String("reason", reason), stack)
 	return nil
 }
 

@@ -42,6 +42,13 @@ type Delivery struct {
 // Done reports whether the delivery is finished.
 func (d *Delivery) Done() bool { return d.done.Load() }
 
+// Repeated reports whether the message has been delivered before.
+func (d *Delivery) Repeated() bool {
+	d.lock()
+	defer d.unlock()
+	return d.item.Deliveries > 1
+}
+
 // WithLock returns a context that also ends if another worker takes the message.
 func (d *Delivery) WithLock(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)

@@ -72,5 +72,5 @@ func Check(code executor.Executor, events []history.Event) error {
 func endsWithoutCode(e history.Event, firstEpisode bool) bool {
 	return e.Kind == history.ExecutionCompleted && (e.Status == history.Terminated ||
 		(e.Status == history.Canceled && firstEpisode) ||
-		(e.Failure != nil && e.Failure.Cause == nil && e.Failure.Is(executor.HistoryLimit)))
+		executor.IsEngines(e.Failure, executor.HistoryLimit) || executor.IsEngines(e.Failure, executor.RewindUnsure))
 }

@@ -8,6 +8,8 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/taskhub-go/durable/internal/executor"
 )
 
 // alarmCore ends the run at the engine's first report of something that needs a
@@ -39,7 +41,7 @@ func (c *alarmCore) Check(e zapcore.Entry, checked *zapcore.CheckedEntry) *zapco
 
 func (c *alarmCore) Write(e zapcore.Entry, fields []zapcore.Field) error {
 	i := slices.IndexFunc(fields, func(f zapcore.Field) bool { return f.Key == "reason" })
-	if e.Level < zap.ErrorLevel || i < 0 {
+	if e.Level < zap.ErrorLevel || i < 0 || fields[i].String == executor.SignalFailed {
 		return c.Core.Write(e, fields)
 	}
 	// The remedies that follow the name of the worker are for operators.

@@ -146,6 +146,18 @@ func TestFaultyCodeFailsTheTest(t *testing.T) {
 		"the real clock": {func(*task.Context, int) (string, error) {
 			return time.Now().Weekday().String(), nil
 		}, []string{nonDeterministic, "Saturday", "Sunday"}},
+		"real time that has passed": {func(ctx *task.Context, _ int) (string, error) {
+			began := time.Now()
+			err := ctx.Sleep(day)
+			return fmt.Sprint(time.Since(began) > time.Hour), err
+		}, []string{nonDeterministic}},
+		"the real hour": {func(*task.Context, int) (string, error) {
+			return fmt.Sprint(time.Now().Hour() >= 12), nil
+		}, []string{nonDeterministic}},
+		"a real sleep": {func(*task.Context, int) (string, error) {
+			time.Sleep(time.Second)
+			return "", nil
+		}, []string{"1s on the real clock"}},
 		"an unknown activity": {func(ctx *task.Context, _ int) (string, error) {
 			return task.Activity[int, string]("Missing").Call(ctx, 0).Await()
 		}, []string{"activity Missing is not registered", "give it a fake"}},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -69,7 +70,11 @@ func (x *recorded) note(e *episode) {
 }
 
 func (x *recorded) Run(ctx context.Context, events []history.Event) (executor.Outcome, error) {
+	began := time.Now()
 	out, err := x.Execution.Run(ctx, events)
+	if slept := time.Since(began); slept > 0 {
+		x.abort(fmt.Errorf("the orchestration waited for %v on the real clock; use ctx.Sleep", slept))
+	}
 	for _, step := range out.Steps {
 		if _, known := x.code.Activity(step.Name); step.Kind == history.TaskScheduled && !known {
 			x.abort(fmt.Errorf("activity %s is not registered; register it, or give it a fake", step.Name))
@@ -115,6 +120,7 @@ func (r *recorder) verify(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for range max(min(repeats, 100_000/max(len(r.episodes), 1)), 1) {
+		pass(day + 7*time.Hour + time.Minute + time.Second)
 		for _, rec := range r.executions {
 			if err := rec.verify(ctx); err != nil {
 				return fmt.Errorf("%s (%s): %s: %w", rec.start.Name, rec.start.Target.InstanceID, nonDeterministic, err)
@@ -124,10 +130,20 @@ func (r *recorder) verify(ctx context.Context) error {
 	return nil
 }
 
+// pass lets time go by, so that code which reads the real clock shows. The fake one ends in the year 2262.
+func pass(d time.Duration) {
+	if time.Now().Add(d).Year() < 2200 {
+		time.Sleep(d)
+	}
+}
+
 func (rec *recording) verify(ctx context.Context) error {
 	x := rec.open(zap.NewNop())
 	defer x.Close()
-	for _, e := range rec.episodes {
+	for i, e := range rec.episodes {
+		if i > 0 { // in the run, each episode replayed those before it in no time
+			pass(e.events[0].Time.Sub(rec.episodes[i-1].events[0].Time) + time.Second)
+		}
 		if e.replayed {
 			if err := x.Replay(e.events); err != nil {
 				return err

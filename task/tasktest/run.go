@@ -120,7 +120,6 @@ func (k *Kit) within(t *testing.T, start func(context.Context, *taskhub.Hub) (wa
 	if err := cmp.Or(context.Cause(ctx), k.collect(ctx, hub), hub.Close()); err != nil {
 		return err
 	}
-	time.Sleep(day + time.Hour + time.Minute + time.Second) // so that code which reads the real clock shows
 	return k.recorder.verify(t.Context())
 }
 
