@@ -149,7 +149,7 @@ compensating steps have undone stays undone: restart such an instance instead.`,
 		},
 		done: func(tracking.Instance) bool { return true },
 	})
-	cmd.Flags().BoolVar(&o.Force, "force", false, "go on even where that may repeat a step, or act on an old read of an entity")
+	cmd.Flags().BoolVar(&o.Force, "force", false, "go on, also after a stall, where that may repeat a step or act on an old read")
 	return cmd
 }
 

@@ -33,7 +33,7 @@ const (
 	ExecutionRewound   Kind = "ExecutionRewound"
 	CancelRequested    Kind = "CancelRequested"
 
-	TaskScheduled Kind = "TaskScheduled" // Step, Name, Version, Payload (input), Attempt, FirstStep, Timeout, Shielded, Key, Section
+	TaskScheduled Kind = "TaskScheduled" // Step, Name, Version, Payload (input), Attempt, FirstStep, Timeout, Shielded, Key
 	TaskCompleted Kind = "TaskCompleted" // Step, Payload (result)
 	TaskFailed    Kind = "TaskFailed"    // Step, Failure
 
@@ -59,8 +59,8 @@ const (
 	// PatchMarked records that the code took the new way at a patch: Name.
 	PatchMarked Kind = "PatchMarked"
 	// StepKept is what a rewind keeps of a step that it has removed, for when the
-	// code takes it again: Name, Digest, Key, Target, Unnamed, and as Status (Completed
-	// or Failed), Payload and Failure the outcome, if that stands. Step orders the outcomes.
+	// code takes it again: Name, Digest, Key, Target, Unnamed, Detached, and as Status
+	// (Completed or Failed), Payload and Failure the outcome, if that stands. Step orders the outcomes.
 	StepKept Kind = "StepKept"
 
 	// The last two travel in messages only and never enter a history.
@@ -136,7 +136,8 @@ type Event struct {
 	// Repeated marks an episode that a rewind has acted out again, at its old time.
 	Repeated bool `json:"repeated,omitzero"`
 
-	// Section names a set of locks within its execution, and Entities lists their IDs in order.
+	// Section names a set of locks within its execution, and is set on any step but a
+	// timer that is taken under them. Entities lists their IDs in order.
 	Section  string   `json:"section,omitzero"`
 	Entities []string `json:"entities,omitzero"`
 

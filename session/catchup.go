@@ -62,7 +62,7 @@ func (p rewinding) write(old string, gone map[string]bool, unused []history.Even
 		if e.Kind == history.TaskScheduled {
 			k.Key = executor.ActivityKey(old, e)
 		} else if e.Kind == history.ChildCreated && !gone[e.Target.Incarnation] {
-			k.Target, k.Unnamed = e.Target, e.Unnamed
+			k.Target, k.Unnamed, k.Detached = e.Target, e.Unnamed, e.Detached
 		}
 		if !getsReply(e) {
 			k.Status = history.Completed

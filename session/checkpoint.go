@@ -32,7 +32,7 @@ type checkpoint struct {
 	send    []history.Message
 	newSeen []tracking.Seen
 	// lost are the signals that have failed, which become dead letters.
-	lost []lostSignal
+	lost []history.Message
 }
 
 // pending returns the status of the instance that a start message asks for.
@@ -256,7 +256,7 @@ func (c *checkpoint) extend(events ...history.Event) {
 func (c *checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.wipe()
 	c.inst.ExecutionID, c.inst.Input, c.inst.Version = ids.New(), end.Payload, end.Version
-	c.notes.Seed, c.notes.Forced = "", false
+	c.notes.Seed, c.notes.Forced, c.notes.Doubt = "", false, ""
 	if c.inst.CancelRequested {
 		carry = append(carry, history.Event{Kind: history.CancelRequested, Time: c.now})
 	}

@@ -121,6 +121,8 @@ func (c *checkpoint) file(messages []history.Message, left ...history.Message) {
 		delete(d.Missing, m.ID)
 		if c.changed = true; m.Event.Kind == history.ExecutionTerminated {
 			terminate = m.Event
+		} else if m.Event.Failure != nil {
+			c.lost = append(c.lost, m)
 		} else {
 			m.Event.Time = c.now
 			d.Early = append(d.Early, m)
@@ -254,13 +256,23 @@ func (c *checkpoint) answer(operation history.Message, result executor.Result) {
 	switch {
 	case operation.Event.Kind != history.EntityCalled:
 		if result.Failure != nil {
-			c.lost = append(c.lost, lostSignal{operation, result})
+			c.lose(operation, result)
 		}
 	case result.Failure != nil:
 		c.reply(operation, history.Event{Kind: history.EntityFailed, Failure: result.Failure})
 	default:
 		c.reply(operation, history.Event{Kind: history.EntityCompleted, Payload: result.Value})
 	}
+}
+
+// lose has a signal that has failed come back, marked so, to become a dead letter.
+// One that was made before the commit could outlive a second try that succeeds.
+func (c *checkpoint) lose(signal history.Message, result executor.Result) {
+	e := history.Event{Kind: history.EntitySignaled, Name: signal.Event.Name, Payload: signal.Event.Payload}
+	if e.Failure = (&history.Failure{Message: executor.SignalFailed, Cause: result.Failure}); result.Unfit {
+		e.Failure.Message = "the entity cannot take the signal"
+	}
+	c.post(signal.To, e)
 }
 
 func (c *checkpoint) reply(request history.Message, e history.Event) {

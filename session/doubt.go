@@ -2,30 +2,49 @@ package session
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 )
 
-// A rewind that might do a thing twice, or act on what is no longer true, stops
-// unless an operator has forced it. What shows at once is refused; the rest fails
-// the instance again, before the step in doubt is sent.
+// A rewind that might do a thing twice, or act on what is no longer true, stops until
+// an operator forces it. A client is refused what shows at once. Otherwise the instance
+// stalls before the step in doubt is sent: a failure would set off its callers' retries.
 
-const forceRemedy = "; if that is safe, rewind with force, and otherwise restart it"
+// doubtError is why a rewound execution may not go on. Its text has no payload.
+type doubtError string
+
+func (e doubtError) Error() string { return string(e) + "; if that is safe, rewind it with force" }
+
+// inDoubt reports whether force may let a live instance go on.
+func (r *record) inDoubt() bool {
+	return r.inst.Status.Live() && r.notes.Seed != "" && r.inst.Stalled != ""
+}
 
 // doubtOfLock says why a step is unsafe in its section, or returns "".
-func doubtOfLock(locks map[string]lock, step history.Event) string {
+func doubtOfLock(locks map[string]lock, step history.Event) doubtError {
 	l := locks[step.Section]
 	if !l.Stale || step.Kind == history.LockReleased {
 		return ""
 	}
-	return fmt.Sprintf("it lost its lock on %.200s when it failed, so what it had read there may have changed", strings.Join(l.Entities, ", "))
+	return doubtError(fmt.Sprintf("it lost its lock on %.200s when it failed, so what it had read there may have changed", strings.Join(l.Entities, ", ")))
 }
 
-// doubt says why the steps of an episode are unsafe, or returns "".
-func (c *checkpoint) doubt(out executor.Outcome) string {
-	used, unknown := map[string]int{}, map[string]string{}
+// doubt says why the outcome of an episode is unsafe, or returns "".
+func (c *checkpoint) doubt(out executor.Outcome) doubtError {
+	if c.notes.Seed == "" || c.notes.Forced {
+		return ""
+	}
+	var outgoing []history.Event
+	if out.End != nil {
+		for _, r := range c.notes.Redo {
+			outgoing = append(outgoing, r.Step)
+		}
+	}
+	used, changed := map[string]int{}, map[string]history.Event{}
 	for _, e := range out.Steps {
 		if !e.Kind.IsStep() {
 			continue
@@ -35,36 +54,46 @@ func (c *checkpoint) doubt(out executor.Outcome) string {
 			if used[d]++; kept[used[d]-1].Status != "" {
 				continue
 			}
-		} else if out.Volatile && e.Kind != history.TimerCreated && e.Kind != history.LockRequested {
-			unknown[d[:shapeLength]] = e.Name
+		} else if isTimer := e.Kind == history.TimerCreated; (isTimer && e.Attempt <= 1) || (!isTimer && out.Volatile && e.Kind != history.LockRequested) {
+			changed[d[:shapeLength]] = e
 		}
+		outgoing = append(outgoing, e)
+	}
+
+	for _, e := range outgoing {
 		if why := doubtOfLock(c.notes.Locks, e); why != "" {
 			return why
+		} else if out.End != nil && c.notes.Locks[e.Section].Lapsed && !getsReply(e) && e.Kind != history.LockReleased {
+			return "it ends before it has its locks again, so what it sends last would go without them"
 		}
 	}
-	if len(unknown) == 0 {
+	if len(changed) == 0 {
 		return ""
 	}
 	for d, all := range c.kept {
-		for _, kept := range all[used[d]:] {
-			if name, alike := unknown[d[:shapeLength]]; alike && kept.Failure == nil {
-				return fmt.Sprintf("it asks for %s with another input than before it failed. It has read the clock or made an ID, so this may be the same step again", name)
-			}
+		e, alike := changed[d[:shapeLength]]
+		switch {
+		case !alike || !slices.ContainsFunc(all[used[d]:], func(kept history.Event) bool { return kept.Failure == nil }):
+		case e.Kind == history.TimerCreated:
+			return "it sets a timer that may be one that had run out before it failed, so a race could now end the other way"
+		default:
+			return doubtError(fmt.Sprintf("it has read the clock or made an ID, and asks for %s with another input than before it failed, which may be the same step again", e.Name))
 		}
 	}
 	return ""
 }
 
-// cautious returns the outcome, or a failure in its place if it is in doubt.
-func (c *checkpoint) cautious(out executor.Outcome) executor.Outcome {
-	if c.notes.Seed == "" || c.notes.Forced {
-		return out
+// force lets an execution that is in doubt go on. A child that has turned out to
+// be gone starts afresh.
+func (c *checkpoint) force(past []history.Event) {
+	c.notes.Forced = true
+	for _, e := range past {
+		if _, stuck := c.notes.Stuck[e.Step]; stuck && e.Kind == history.ChildCreated {
+			delete(c.notes.Stuck, e.Step)
+			c.dispatch(e)
+		}
 	}
-	why := c.doubt(out)
-	if why == "" {
-		return out
-	}
-	f := executor.Failure(executor.RewindUnsure, "the rewind has stopped: "+why+forceRemedy)
-	f.NonRetriable = true
-	return c.ending(history.Failed, history.Payload{}, f)
+	c.explain()
+	c.touch()
+	c.send = append(c.send, c.wake(time.Time{}))
 }

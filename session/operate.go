@@ -9,7 +9,6 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -130,24 +129,12 @@ func (m *Manager) operate(ctx context.Context, c *checkpoint, running []*mail.De
 	return "", nil
 }
 
-// lostSignal is a signal that has failed, and so has no caller to hear of it.
-type lostSignal struct {
-	history.Message
-	executor.Result
-}
-
 // commit makes a checkpoint durable, after the dead letters of its lost signals.
 func (l *Ledger) commit(ctx context.Context, c *checkpoint, consumed []*mail.Delivery) error {
-	for _, s := range c.lost {
-		if err := l.resolve(ctx, c.record, &s.Event.Payload); err != nil && !errors.Is(err, tracking.ErrCorrupt) {
-			return err
-		}
-		s.After, s.Event.Section = "", ""
-		reason := executor.SignalFailed
-		if s.Unfit {
-			reason = "the entity cannot take the signal"
-		}
-		if err := l.office.BuryFailed(ctx, controlqueue.Address(l.hub, s.Message), reason, s.Failure); err != nil {
+	for _, m := range c.lost {
+		f := m.Event.Failure
+		m.Event.Failure = nil
+		if err := l.office.BuryFailed(ctx, controlqueue.Address(l.hub, m), f.Message, f.Cause); err != nil {
 			return err
 		}
 	}

@@ -21,7 +21,9 @@ func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived [
 	}
 	begun := false
 	defer func() {
-		switch {
+		switch _, doubted := errors.AsType[doubtError](err); {
+		case doubted:
+			stalled = "its rewind has stopped: " + err.Error()
 		case errors.Is(err, tracking.ErrCorrupt):
 			stalled = "the history cannot be read: " + err.Error()
 		case errors.Is(err, errNotYielding):
@@ -35,6 +37,9 @@ func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived [
 			err = nil
 		}
 	}()
+	if c.notes.Doubt != "" && !c.notes.Forced {
+		return "", c.notes.Doubt
+	}
 	version := c.inst.Version
 	if version == "" && !c.started() && c.notes.Seed == "" {
 		version = m.cfg.Executor.DefaultVersion(c.inst.Name)
@@ -67,12 +72,15 @@ func (m *Manager) runEpisode(ctx context.Context, s *session, c *checkpoint, eve
 	if err != nil {
 		return out, err
 	}
+	if why := c.doubt(out); why != "" {
+		return out, why
+	}
 	if status := out.CustomStatus; status.Equal(s.customStatus) && !status.IsZero() {
 		out.CustomStatus = c.inst.CustomStatus // its stored form: a blob is not written again
 	} else {
 		s.customStatus = status
 	}
-	if out = c.cautious(c.bounded(events, out)); out.End != nil {
+	if out = c.bounded(events, out); out.End != nil {
 		s.closeCode()
 	}
 	return out, nil

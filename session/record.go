@@ -41,6 +41,8 @@ type notes struct {
 	// Script is set from a rewind until the next episode, and Forced for as long as the execution lasts.
 	Script *script `json:"script,omitzero"`
 	Forced bool    `json:"forced,omitzero"`
+	// Doubt is what a client would have been refused for, in a rewind that a parent has asked for.
+	Doubt doubtError `json:"doubt,omitzero"`
 	// Redo lists the steps that wait for the end of the script, or for their locks.
 	Redo []redo `json:"redo,omitzero"`
 	// Seed is the execution that the current one is a rewind of, or the first of several.

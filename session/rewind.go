@@ -97,7 +97,7 @@ func (s story) blamed() map[int]bool {
 	for _, step := range end.Blame {
 		blamed[step] = true
 	}
-	if s.events[s.episodeOf(s.end)].Repeated || executor.IsEngines(end.Failure, executor.RewindUnsure) {
+	if s.events[s.episodeOf(s.end)].Repeated {
 		return blamed
 	}
 	for _, e := range slices.Backward(s.events[:s.end]) {

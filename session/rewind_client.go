@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,9 @@ func (l *Ledger) Rewind(ctx context.Context, id string, request history.Event) e
 			return outcome.ErrNoInstance
 		case m.ID != "" && m.To.Incarnation == r.inst.Incarnation && m.To.ExecutionID != r.inst.ExecutionID:
 			return nil // a worker was quicker with the message, or another client
+		case request.Forced && r.inDoubt():
+		case m.ID != "" && r.notes.Forced && r.inst.Status != history.Failed:
+			return nil // likewise
 		case r.inst.Status != history.Failed:
 			return fmt.Errorf("%w: it is %s, not Failed", outcome.ErrNotRewindable, r.inst.Status)
 		case r.foreign:
@@ -40,7 +44,7 @@ func (l *Ledger) Rewind(ctx context.Context, id string, request history.Event) e
 }
 
 func (l *Ledger) rewindNow(ctx context.Context, c *checkpoint, m history.Message) error {
-	if err := l.rewindFailed(ctx, c, m.Event); err != nil {
+	if err := l.rewindOrForce(ctx, c, m.Event); err != nil {
 		return err
 	}
 	// A stepwise commit needs a message in the queue first, to be finished from.
@@ -58,17 +62,19 @@ func (l *Ledger) rewindNow(ctx context.Context, c *checkpoint, m history.Message
 // rewind fills in the checkpoint for a client's request, or a parent's to rejoin it.
 func (l *Ledger) rewind(ctx context.Context, c *checkpoint, m history.Message) error {
 	parent := m.Event.Parent
+	if !c.isOwn(m) {
+		why := doubtError(fmt.Sprintf("its child %q has been purged or replaced, and would repeat its steps from the top", c.id))
+		return l.tellParent(ctx, c, parent, history.Event{Kind: history.TaskStalled, Payload: history.TextPayload("its rewind has stopped: " + why.Error())})
+	}
 	var err error
-	switch {
-	case !c.isOwn(m):
-		err = fmt.Errorf("%w: it has been purged or replaced; rewind its parent with force to start it afresh", outcome.ErrNotRewindable)
-	case c.inst.Status == history.Failed:
-		err = l.rewindFailed(ctx, c, m.Event)
+	if c.inst.Status == history.Failed || (m.Event.Forced && c.inDoubt()) {
+		err = l.rewindOrForce(ctx, c, m.Event)
 	}
 	switch refused := errors.Is(err, outcome.ErrNotRewindable); {
 	case refused && parent != nil:
-		reply := history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: &history.Failure{Type: "error", Message: err.Error()}}
-		return l.office.Send(ctx, controlqueue.Address(l.hub, c.message(parent.Address, reply)))
+		f := *c.inst.Failure
+		f.Message, f.NonRetriable = fmt.Sprintf("%s (%v)", f.Message, err), true // a retry would repeat its steps
+		return l.tellParent(ctx, c, parent, history.Event{Kind: history.ChildFailed, Failure: &f})
 	case refused:
 		return nil // the client has been told
 	case err != nil || parent == nil:
@@ -81,11 +87,20 @@ func (l *Ledger) rewind(ctx context.Context, c *checkpoint, m history.Message) e
 	return nil
 }
 
-// rewindFailed reads what a rewind needs beside the record, and makes it.
-func (l *Ledger) rewindFailed(ctx context.Context, c *checkpoint, request history.Event) error {
+// tellParent answers a request to rejoin that changes nothing here.
+func (l *Ledger) tellParent(ctx context.Context, c *checkpoint, parent *history.Parent, e history.Event) error {
+	e.Step = parent.Step
+	return l.office.Send(ctx, controlqueue.Address(l.hub, c.message(parent.Address, e)))
+}
+
+// rewindOrForce reads what a rewind needs beside the record, and makes it, or forces one that has stopped.
+func (l *Ledger) rewindOrForce(ctx context.Context, c *checkpoint, request history.Event) error {
 	past, err := l.played(ctx, c.record)
 	if err != nil {
 		return err
+	} else if c.inDoubt() {
+		c.force(past)
+		return nil
 	}
 	p, err := planRewind(past, c.notes.Redo)
 	if err != nil {
@@ -100,7 +115,7 @@ func (l *Ledger) rewindFailed(ctx context.Context, c *checkpoint, request histor
 		}
 		p.removed[i].Digest = digest(e)
 	}
-	gone := map[string]bool{}
+	gone, doubt := map[string]bool{}, doubtError("")
 	for _, child := range p.children {
 		in, err := l.Status(ctx, child.InstanceID, false)
 		if err != nil {
@@ -109,21 +124,19 @@ func (l *Ledger) rewindFailed(ctx context.Context, c *checkpoint, request histor
 		switch exists := in.Incarnation == child.Incarnation; {
 		case exists && in.Status != history.Terminated && in.Status != history.Canceled:
 		case !exists && !child.neverBegan && !child.reported: // its start may still be on its way
-		case child.neverBegan || request.Forced:
-			gone[child.Incarnation] = true
 		default:
-			return unsure(fmt.Sprintf("its child %q has been stopped, purged or replaced, and would repeat its steps from the top", child.InstanceID))
+			if gone[child.Incarnation] = true; !child.neverBegan {
+				doubt = doubtError(fmt.Sprintf("its child %q has been stopped, purged or replaced, and would repeat its steps from the top", child.InstanceID))
+			}
 		}
 	}
 	for _, i := range p.open {
-		if why := doubtOfLock(p.locks, p.before[i]); why != "" && !request.Forced {
-			return unsure(why)
-		}
+		doubt = cmp.Or(doubt, doubtOfLock(p.locks, p.before[i]))
+	}
+	if doubt != "" && !request.Forced && request.Parent == nil {
+		return fmt.Errorf("%w: %w", outcome.ErrNotRewindable, doubt)
 	}
 	c.rewind(p, gone, request)
+	c.notes.Doubt = doubt
 	return nil
-}
-
-func unsure(why string) error {
-	return fmt.Errorf("%w: %s%s", outcome.ErrNotRewindable, why, forceRemedy)
 }

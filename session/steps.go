@@ -37,16 +37,12 @@ func (c *checkpoint) take(e history.Event, ending bool) history.Event {
 
 // emit sends a step, or leaves it in Redo until its section has its locks again.
 func (c *checkpoint) emit(r redo) {
-	l, open := c.notes.Locks[r.Step.Section]
-	switch {
+	switch l := c.notes.Locks[r.Step.Section]; {
 	case l.Lapsed && (l.Asked || r.Step.Kind != history.LockReleased):
 		c.notes.Redo = append(c.notes.Redo, r)
 		c.regain(r.Step.Section)
 	case r.Rejoin:
 		c.rejoin(r.Step)
-	case !open && r.Step.Kind != history.LockRequested:
-		r.Step.Section = ""
-		fallthrough
 	default:
 		c.dispatch(r.Step)
 	}
@@ -112,6 +108,9 @@ func (c *checkpoint) dispatch(e history.Event) {
 	case history.EventSent:
 		c.post(e.Target, history.Event{Kind: history.EventRaised, Name: e.Name, Payload: e.Payload})
 	case history.EntitySignaled, history.EntityCalled:
+		if !e.FireAt.IsZero() || !slices.Contains(c.notes.Locks[e.Section].Entities, e.Target.InstanceID) {
+			e.Section = "" // it does not count on a lock
+		}
 		c.tell(e.Target.InstanceID, history.Event{Kind: e.Kind, Step: e.Step, Name: e.Name, Payload: e.Payload, Section: e.Section}, e.FireAt)
 	case history.LockRequested:
 		put(&c.notes.Locks, e.Section, lock{Step: e.Step, Entities: e.Entities})

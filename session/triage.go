@@ -255,7 +255,7 @@ func (j *judge) rewind(m arrival) verdict {
 	switch own := j.isOwn(m.Message); {
 	case m.Event.Parent != nil && !own:
 		return patience(m, verdict{fate: rewind}) // the child's start may still be on its way
-	case m.Event.Parent == nil && (!own || j.inst.Status != history.Failed):
+	case m.Event.Parent == nil && (!own || (j.inst.Status != history.Failed && (!m.Event.Forced || !j.inDoubt()))):
 		return verdict{discard, stale}
 	case m.Event.Parent != nil && !m.Event.Time.After(j.notes.Rejoined):
 		return verdict{discard, duplicate}

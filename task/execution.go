@@ -37,9 +37,9 @@ type execution struct {
 	start  history.Event
 	now    time.Time
 	played int // events so far
-	// volatile says that the code has read the clock or made an ID since the last rewind.
-	volatile bool
-	unread   mailbox
+	// volatile says that the code has read the clock or made an ID since the first rewind.
+	rewound, volatile bool
+	unread            mailbox
 	// awaited counts the branches that are blocked on each timer and wait.
 	awaited map[*promise]int
 
@@ -89,8 +89,8 @@ func (x *execution) preview(episode []history.Event) {
 		switch {
 		case e.Kind == history.PatchMarked:
 			x.patches.decide(e.Name, true)
-		case e.Kind == history.ExecutionRewound:
-			x.volatile = false
+		case e.Kind == history.ExecutionRewound && !x.rewound:
+			x.rewound, x.volatile = true, false
 		case e.Kind == history.CancelRequested && x.spawned == 0:
 			x.root.cancel(canceled(e)) // or a loop that continues as new without a wait would never see it
 		}

@@ -38,8 +38,6 @@ const (
 	ErrHistoryLimit ErrorCode = executor.HistoryLimit
 	// ErrLockBroken is the outcome of an operation under a [Lock] whose entity has been terminated since.
 	ErrLockBroken ErrorCode = executor.LockBroken
-	// ErrRewindUnsure is the outcome of an instance whose rewind has stopped before a step that may be unsafe.
-	ErrRewindUnsure ErrorCode = executor.RewindUnsure
 )
 
 // NonRetriable marks err, and any error that wraps it, as one that a [Retry]

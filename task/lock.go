@@ -85,21 +85,19 @@ func (s *section) has(entity string) bool {
 	return found
 }
 
-// admit refuses a step that could deadlock within s, which may be nil, and marks
-// one that counts on the locks.
+// admit refuses a step that could deadlock within s, which may be nil, and marks any other as part of it.
 func (s *section) admit(step *history.Event) error {
 	if s == nil || s.released {
 		return nil
 	}
 	switch {
-	case step.Kind == history.TaskScheduled, s.has(step.Target.InstanceID) && step.FireAt.IsZero():
-		step.Section = s.name
-	case step.Kind == history.EntityCalled:
+	case step.Kind == history.EntityCalled && !s.has(step.Target.InstanceID):
 		return errors.New("a holder of locks can call only the entities that it has locked; lock this one too, or signal it")
 	case step.Kind == history.LockRequested:
 		return errors.New("a holder of locks cannot take more; name all the entities in one call of Lock")
 	case step.Kind == history.ChildCreated && !step.Detached:
 		return errors.New("a holder of locks cannot wait for a child; unlock first, or use Start")
 	}
+	step.Section = s.name
 	return nil
 }

@@ -78,8 +78,8 @@ func (h *Hub) control(ctx context.Context, verb, id, reason string, e history.Ev
 // RewindOptions configures [Hub.Rewind].
 type RewindOptions struct {
 	// Force goes on where a rewind may repeat a step, or act on what it had read under
-	// a lock that it has lost. Otherwise that is refused, or if it only shows when the
-	// code runs, fails the instance again with [task.ErrRewindUnsure].
+	// a lock that it has lost. Otherwise that is refused, or if it only shows later,
+	// stalls the instance. Force also lets one that has stalled so go on.
 	Force bool
 }
 

@@ -58,7 +58,7 @@ func (h *Hub) purgeFamily(ctx context.Context, target history.Address, parent st
 	if in.Status.Finished() && (target.Incarnation == "" || target.Incarnation == in.Incarnation) {
 		target.Incarnation = in.Incarnation
 		for _, e := range record.History {
-			if e.Kind != history.ChildCreated || e.Detached {
+			if isChild := e.Kind == history.ChildCreated || (e.Kind == history.StepKept && e.Target.InstanceID != ""); !isChild || e.Detached {
 				continue
 			}
 			if err := h.purgeFamily(ctx, e.Target, in.ExecutionID); err != nil && !spared(err) {

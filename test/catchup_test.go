@@ -132,49 +132,155 @@ func TestRewindDecidesAsBeforeWhatDidNotDependOnTheFailure(t *testing.T) {
 	}
 }
 
-// Each case fails while "down" does. Its rewind stops, and when forced completes with these runs.
+// Each case is a child that fails while "down" does. Its rewind stalls, and when forced completes.
 func TestRewindStopsWhereItCouldRepeatAStepOrActOnAnOldRead(t *testing.T) {
 	t.Parallel()
 	k := Counter.Key("k")
-	for reason, c := range map[string]struct {
-		fn            textFunc
-		before, after map[string]int
+	readUnderLock := func(ctx *task.Context) {
+		_, _ = task.Lock(ctx, k)
+		_, _ = Add.Call(ctx, k, 0).Await()
+	}
+	for name, c := range map[string]struct {
+		fn     textFunc
+		reason string
 	}{
-		"another input": {func(ctx *task.Context) (string, error) {
+		"an input with the clock": {func(ctx *task.Context) (string, error) {
 			_, err := echoes(ctx, "down")
 			_, _ = echoes(ctx, stamped(ctx, "pay"))
 			return "", err
-		}, map[string]int{"down": 2, "pay": 1}, map[string]int{"down": 2, "pay": 2}},
+		}, "another input"},
 
-		"lost its lock": {func(ctx *task.Context) (string, error) {
-			return together(ctx, echoing("down"), func(ctx *task.Context) (string, error) {
-				_, _ = echoes(ctx, "slow")
-				_, _ = task.Lock(ctx, k)
-				_, _ = Add.Call(ctx, k, 0).Await()
-				return echoes(ctx, "down2")
-			})
-		}, map[string]int{"down": 1, "slow": 1, "down2": 1}, map[string]int{"down": 2, "slow": 1, "down2": 2}},
+		"a race after a collected failure": {func(ctx *task.Context) (string, error) {
+			_, err := echoes(ctx, "down")
+			slow := Echo.Call(ctx, "slow")
+			if first, _ := task.First(ctx, slow, ctx.Timer(time.Second)); first == slow {
+				_, _ = echoes(ctx, "pay")
+			}
+			_, _ = slow.Await()
+			return "", err
+		}, "a race could now end the other way"},
+
+		"a failure under a lock": {func(ctx *task.Context) (string, error) {
+			readUnderLock(ctx)
+			if _, err := echoes(ctx, "down"); err != nil {
+				return "", err
+			}
+			return echoes(ctx, "pay")
+		}, "lost its lock"},
+
+		"a lock after the cut": {func(ctx *task.Context) (string, error) {
+			down := Echo.Call(ctx, "down")
+			_, _ = echoes(ctx, "slow")
+			readUnderLock(ctx)
+			if _, err := down.Await(); err != nil {
+				return "", err
+			}
+			_, err := textChild.Start(ctx, "pay")
+			return "", err
+		}, "lost its lock"},
+
+		"last signals": {func(ctx *task.Context) (string, error) {
+			down := Echo.Call(ctx, "down")
+			_, _ = task.Lock(ctx, k)
+			if _, err := down.Await(); err != nil {
+				return "", err
+			}
+			_, err := textChild.Start(ctx, "pay")
+			return "", errors.Join(err, Add.Signal(ctx, k, 1))
+		}, "before it has its locks again"},
+
+		"a child that finished late and was purged": {func(ctx *task.Context) (string, error) {
+			late := textChild.Call(ctx, "slow pay", task.ID("late"), task.Retry{})
+			if _, err := echoes(ctx, "down"); err != nil {
+				return "", err
+			}
+			return late.Await()
+		}, `child "late" has been purged`},
 	} {
-		t.Run(reason, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			on(t, backEnds[:2], func(w *world) {
 				registerEntities(w.reg)
-				o := w.outage("down down2")
-				textChild.Register(w.reg, func(ctx *task.Context, _ string) (string, error) { return c.fn(ctx) })
-				Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) { return textChild.Call(ctx, "").Await() })
+				o := w.outage("down")
+				textChild.Register(w.reg, func(ctx *task.Context, s string) (string, error) {
+					if s != "" {
+						return echoes(ctx, strings.Fields(s)...)
+					}
+					return c.fn(ctx)
+				})
+				Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+					return textChild.Call(ctx, "", task.ID("child"), task.Retry{MaxAttempts: 2, MaxElapsed: 1}).Await()
+				})
 				p := w.serve()
 				run := start(p, Text, "a", "")
 				w.is(failure(w, run), nil, "is down")
-				time.Sleep(time.Second)
+				time.Sleep(10 * time.Second)
+				_ = p.Purge(w.ctx(), "late", nil) // only one case has it
+				paid := o.runs.all()["pay"]
 				o.fail("")
 				p.rewind()
-				w.is(failure(w, run), task.ErrRewindUnsure, reason)
-				same(w, "runs before force", o.runs.all(), c.before)
-				w.ok(p.Rewind(w.ctx(), "a", "", &taskhub.RewindOptions{Force: true}))
+				p.untilWaits("a", c.reason)
+				time.Sleep(time.Minute)
+				same(w, "payments before force", o.runs.all()["pay"], paid)
+				w.is(p.Rewind(w.ctx(), "child", "", nil), taskhub.ErrNotRewindable, "Running")
+				w.ok(p.Rewind(w.ctx(), "child", "", &taskhub.RewindOptions{Force: true}))
 				result(w, run)
-				same(w, "runs", o.runs.all(), c.after)
+				p.quiet()
+				same(w, "payments", o.runs.all()["pay"], paid+1)
 			})
 		})
 	}
+}
+
+func TestSecondRewindStillKnowsThatTheClockWasRead(t *testing.T) {
+	on(t, backEnds[:1], func(w *world) {
+		registerEntities(w.reg)
+		o, stock := w.outage("down"), Counter.Key("stock")
+		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+			_, err := echoes(ctx, "down")
+			payment := stamped(ctx, "pay")
+			if err == nil {
+				if _, err := Add.Call(ctx, stock, -1).Await(); err != nil {
+					return "", err
+				}
+			}
+			_, _ = echoes(ctx, payment)
+			return "", err
+		})
+		p := w.serve()
+		run := start(p, Text, "a", "")
+		w.is(failure(w, run), nil, "is down")
+		time.Sleep(time.Second)
+		o.fail("")
+		p.rewind()
+		w.is(failure(w, run), Negative)
+		signal(p, Add, stock, 1)
+		p.quiet()
+		p.rewind()
+		w.mentions(p.stalled("a"), "another input")
+		same(w, "payments", o.runs.all()["pay"], 1)
+	})
+}
+
+func TestTerminateAndPurgeReachAChildThatARewindHasKept(t *testing.T) {
+	onEach(t, func(w *world) {
+		w.outage("down")
+		Child.Register(w.reg, waitOnce)
+		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+			_, err := echoes(ctx, "down")
+			Child.Call(ctx, 0, task.ID("child"))
+			return "", err
+		})
+		p := w.serve()
+		_ = failure(w, start(p, Text, "a", ""))
+		p.quiet()
+		p.stop()
+		p.rewind()
+		w.ok(p.Terminate(w.ctx(), "a", "", &taskhub.TerminateOptions{Recursive: true}))
+		same(w, "child", p.status("child").Status, history.Terminated)
+		p.work().quiet()
+		w.ok(p.Purge(w.ctx(), "a", &taskhub.PurgeOptions{Recursive: true}))
+		p.empty("a", "child")
+	})
 }
 
 func TestRewindRetriesACompensationAndKeepsTheVersion(t *testing.T) {

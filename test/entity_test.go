@@ -10,6 +10,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -362,6 +363,29 @@ func TestTerminatedEntityTellsItsHolderAndKeepsItsSignals(t *testing.T) {
 		w.mentions(reasons, "terminated: stuck", "failed: Negative")
 		p.quiet()
 		same(w, "count", state(p, k), 7)
+	})
+}
+
+func TestSignalThatSucceedsOnItsSecondDeliveryIsNoDeadLetter(t *testing.T) {
+	on(t, backEnds[:2], func(w *world) {
+		var tries atomic.Int32
+		Add.Register(w.reg, Counter, func(_ *task.EntityContext, count *int, n int) (int, error) {
+			if *count += n; tries.Add(1) == 1 {
+				return 0, Negative
+			}
+			return 0, nil
+		})
+		p := w.client()
+		p.intercept(func(call faulty.Call, do func() error) error {
+			if call.Change != nil && tries.Load() == 1 {
+				tries.Add(1)
+				return errInjected
+			}
+			return do()
+		})
+		signal(p, Add, Counter.Key("k"), 5)
+		p.work().quiet()
+		same(w, "count and dead letters", []int{state(p, Counter.Key("k")), len(p.deadLetters())}, []int{5, 0})
 	})
 }
 

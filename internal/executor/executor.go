@@ -22,7 +22,6 @@ const (
 	Timeout      history.ErrorCode = "Timeout"
 	ChildExists  history.ErrorCode = "ChildExists"
 	HistoryLimit history.ErrorCode = "HistoryLimit"
-	RewindUnsure history.ErrorCode = "RewindUnsure"
 	LockBroken   history.ErrorCode = "LockBroken"
 )
 
@@ -93,7 +92,7 @@ type Outcome struct {
 	// Awaits is nil if the executor cannot tell.
 	Awaits *Awaits
 	// Volatile says that the code may have read the clock or made an ID since the
-	// last ExecutionRewound event, so that an input may differ for no other reason.
+	// first ExecutionRewound event, so that an input may differ for no other reason.
 	Volatile bool
 }
 

@@ -72,5 +72,5 @@ func Check(code executor.Executor, events []history.Event) error {
 func endsWithoutCode(e history.Event, firstEpisode bool) bool {
 	return e.Kind == history.ExecutionCompleted && (e.Status == history.Terminated ||
 		(e.Status == history.Canceled && firstEpisode) ||
-		executor.IsEngines(e.Failure, executor.HistoryLimit) || executor.IsEngines(e.Failure, executor.RewindUnsure))
+		executor.IsEngines(e.Failure, executor.HistoryLimit))
 }

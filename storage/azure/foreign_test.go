@@ -218,6 +218,10 @@ func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
 		refused(b, err, taskhub.ErrExists, "Pending")
 		b.worker()
 		same(b, "state after the ID was reused", state(), "second Running")
+		b.enqueue(h, id, b.message("ExecutionSuspended"))
+		same(b, "state after a suspend", state(), "second Suspended")
+		b.enqueue(h, id, b.message("ExecutionResumed"))
+		same(b, "state after a resume", state(), "second Running")
 
 		start("third")
 		time.Sleep(15 * time.Second)
