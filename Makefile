@@ -5,8 +5,13 @@ AZURITE := test/azurite/node_modules/.package-lock.json
 # The race detector would make SQLite's own code, which runs on one goroutine at
 # a time, many times slower.
 RACE := -race '-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false'
+# These repeat one call with a fault at each request. That is slow there, and has no race to find.
+RACE += -skip 'WhereverItFails|CutOffAnywhere'
 
-.PHONY: test lint bench
+# Less time in the garbage collector, for the compiler as well as the tests.
+test soak lint: export GOGC = 400
+
+.PHONY: test soak lint bench
 
 # The run without the race detector is the one with the full-sized cases.
 # Without Node.js the tests that need Azurite are skipped, and say so.
@@ -14,6 +19,9 @@ test: $(if $(shell command -v npm),$(AZURITE))
 	go mod download
 	go test $(TESTFLAGS) -parallel 3 ./...
 	go test $(TESTFLAGS) -parallel 3 $(RACE) ./...
+
+soak: $(AZURITE)
+	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 1h ./test
 
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

@@ -30,7 +30,8 @@ type fault struct {
 var faults = []fault{{"error", false, false}, {"lost reply", true, false}, {"crash before", false, true}, {"crash after", true, true}}
 
 // sweep runs a test once for each storage call of the process that it arms, and
-// for each fault, until the calls run out. Polls and leases do not count.
+// for each fault, until the calls run out. Polls and leases do not count. On Azurite,
+// which is slow, the faults take turns at the calls unless the run is a soak.
 func sweep(t *testing.T, test func(w *world, arm func(*process) *process)) {
 	sweepOn(t, backEnds, test)
 }
@@ -38,10 +39,14 @@ func sweep(t *testing.T, test func(w *world, arm func(*process) *process)) {
 func sweepOn(t *testing.T, some []backEnd, test func(w *world, arm func(*process) *process)) {
 	t.Parallel()
 	for _, b := range some {
-		for _, f := range faults {
+		for i, f := range faults {
 			t.Run(b.name+"/"+f.name, func(t *testing.T) {
 				t.Parallel()
-				for n, struck := int64(1), true; struck; n++ {
+				first, stride := int64(1), int64(1)
+				if b.azure() && !soak {
+					first, stride = int64(1+i), int64(len(faults))
+				}
+				for n, struck := first, true; struck; n += stride {
 					var calls atomic.Int64
 					b.run(t, func(w *world) {
 						w.options.Partitions = 1

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,7 +42,11 @@ type backEnd struct {
 
 func (b backEnd) azure() bool { return b.make == nil }
 
-// Under the race detector Azure's SDK is too slow for the whole suite. Its own package's tests run there.
+// soak asks for the cases that take too long for every run.
+var soak = os.Getenv("SOAK") != ""
+
+// Under the race detector Azure's SDK is too slow for the whole suite, and its own
+// package's tests stand in. A custom store has no code that the others lack.
 var backEnds = slices.DeleteFunc([]backEnd{
 	{"sqlite", false, func(t *testing.T) (taskhub.Storage, tracking.Store) { return newFile(t), nil }},
 	{"memory", true, func(*testing.T) (taskhub.Storage, tracking.Store) { return memory.New(), nil }},
@@ -49,7 +54,7 @@ var backEnds = slices.DeleteFunc([]backEnd{
 		return newFile(t), storagetest.Open(t, memory.New(), "custom").Tracking
 	}},
 	onAzurite,
-}, func(b backEnd) bool { return raceDetector && b.azure() })
+}, func(b backEnd) bool { return raceDetector && (b.azure() || b.name == "custom") })
 
 var onAzurite = backEnd{"azure", true, nil}
 

@@ -181,7 +181,7 @@ func TestWideFanOut(t *testing.T) {
 	onEach(t, func(w *world) {
 		runs, n := w.basics(), scale(10_000)
 		if w.azure() {
-			n /= 2 // still far too much for one transaction, and an outbox too large for a row
+			n /= 5 // still far too much for one transaction, and an outbox too large for a row
 		}
 		Main.Register(w.reg, fanOut)
 		same(w, "result", result(w, start(w.serve(), Main, "a", n)), n*(n-1))

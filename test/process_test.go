@@ -180,28 +180,37 @@ func (s *site) completed() int {
 
 func TestDemoSurvivesKill(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s *site) {
-		first := s.spawn("demo")
-		s.until("it is well under way", func() bool { return s.completed() >= 50 })
+		n, demo := 200, []string{"demo", "--json"}
+		if s.azure() {
+			var orders []byte
+			n, demo = 60, append(demo, "--orders", "orders.jsonl")
+			for i := range n {
+				orders = fmt.Appendf(orders, `{"id": "o%d", "item": "kettle", "quantity": 1}`+"\n", i)
+			}
+			s.ok(os.WriteFile(filepath.Join(s.dir, "orders.jsonl"), orders, 0o600))
+		}
+		first := s.spawn(demo...)
+		s.until("it is well under way", func() bool { return s.completed() >= n/4 })
 		s.signal(first, syscall.SIGKILL)
 		s.exitCode(first)
 		shipped, steps := s.completed(), len(s.recorded())
-		if shipped == 200 {
+		if shipped == n {
 			t.Fatal("the demo had finished before it was killed")
 		}
 
-		second := s.spawn("demo", "--json")
+		second := s.spawn(demo...)
 		same(t, "exit status", s.exitCode(second), 0)
 		type summary struct{ Shipped, ShippedEarlier, StepsRun int }
 		var got summary
 		s.ok(json.Unmarshal(second.Stdout.(*bytes.Buffer).Bytes(), &got))
-		want := summary{Shipped: 200, ShippedEarlier: shipped, StepsRun: 600 - steps}
+		want := summary{Shipped: n, ShippedEarlier: shipped, StepsRun: 3*n - steps}
 		if s.stepwise {
 			// Each of the 25 orders in flight may have a write that lands late, a step that is sent again, or one not yet deleted.
 			want.ShippedEarlier = min(max(got.ShippedEarlier, shipped), shipped+25)
 			want.StepsRun = min(max(got.StepsRun, want.StepsRun-25), want.StepsRun+50)
 		}
 		same(t, "summary", got, want)
-		same(t, "completed orders and recorded steps", []int{s.completed(), len(s.recorded())}, []int{200, 600})
+		same(t, "completed orders and recorded steps", []int{s.completed(), len(s.recorded())}, []int{n, 3 * n})
 	})
 }
 

@@ -18,7 +18,7 @@
 // [testing/synctest]. So an activity that sleeps takes no real time either, and
 // [Run] cannot be called from within another such bubble.
 //
-// Every step is replayed from the history, and at the end the whole run is
+// The code is replayed from its history after each wait, and at the end the whole run is
 // repeated and compared, inputs included. Code that breaks the rules of replay
 // then fails the test. So does a name that is neither registered nor faked, and an
 // instance that never finishes.

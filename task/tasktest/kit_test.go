@@ -130,9 +130,9 @@ func TestFaultyCodeFailsTheTest(t *testing.T) {
 	}{
 		"a step that depends on a global": {func(ctx *task.Context, n int) (string, error) {
 			if runs.Add(1) > 1 {
-				return "", ctx.Sleep(time.Second)
+				return double(ctx, n)
 			}
-			return double(ctx, n)
+			return "", ctx.Sleep(time.Second)
 		}, []string{"replay mismatch", "Double", nonDeterministic}},
 		"a random input": {func(ctx *task.Context, _ int) (string, error) {
 			return double(ctx, rand.IntN(1e9))

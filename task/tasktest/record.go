@@ -17,8 +17,8 @@ import (
 
 const nonDeterministic = "the orchestration is not deterministic (see the rules of replay in package task)"
 
-// repeats is how often a run is repeated. Each gives the order of a map another chance to show.
-const repeats = 20
+// repeats is how often a short run is repeated. A map of two keys changes its order only one time in eight.
+const repeats = 150
 
 // recorder keeps every episode of a run.
 type recorder struct {
@@ -119,7 +119,7 @@ func (r *recorder) steps() (steps []history.Event) {
 func (r *recorder) verify(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for range max(min(repeats, 100_000/max(len(r.episodes), 1)), 1) {
+	for range max(min(repeats, 20_000/max(len(r.episodes), 1)), 2) {
 		pass(day + 7*time.Hour + time.Minute + time.Second)
 		for _, rec := range r.executions {
 			if err := rec.verify(ctx); err != nil {
