@@ -30,7 +30,7 @@ const (
 
 	ExecutionSuspended Kind = "ExecutionSuspended"
 	ExecutionResumed   Kind = "ExecutionResumed"
-	ExecutionRewound   Kind = "ExecutionRewound"
+	ExecutionRewound   Kind = "ExecutionRewound" // also Forced
 	CancelRequested    Kind = "CancelRequested"
 
 	TaskScheduled Kind = "TaskScheduled" // Step, Name, Version, Payload (input), Attempt, FirstStep, Timeout, Shielded, Key

@@ -62,17 +62,14 @@ func (c *checkpoint) withoutCode(arrived []history.Event) bool {
 // tellChildren passes a terminate or a cancel on to the open children that it reaches.
 func (c *checkpoint) tellChildren(request history.Event) {
 	terminate := request.Kind == history.ExecutionTerminated
-	tell := func(child history.Address) {
-		c.post(history.Address{InstanceID: child.InstanceID, Incarnation: child.Incarnation}, request)
-	}
 	for _, n := range slices.Sorted(maps.Keys(c.steps)) {
 		if s := c.steps[n]; s.child != nil && (!s.shielded || terminate) {
-			tell(*s.child)
+			c.post(anyExecution(*s.child), request)
 		}
 	}
 	for _, kept := range c.unused() {
 		if terminate && kept.Status == "" && kept.Target.InstanceID != "" {
-			tell(kept.Target)
+			c.post(anyExecution(kept.Target), request)
 		}
 	}
 }

@@ -19,6 +19,9 @@ type doubtError string
 
 func (e doubtError) Error() string { return string(e) + "; if that is safe, rewind it with force" }
 
+// stall words it as the reason of a stall.
+func (e doubtError) stall() string { return "its rewind has stopped: " + e.Error() }
+
 // inDoubt reports whether force may let a live instance go on.
 func (r *record) inDoubt() bool {
 	return r.inst.Status.Live() && r.notes.Seed != "" && r.inst.Stalled != ""

@@ -78,14 +78,6 @@ func (m *Manager) decideForEntity(ctx context.Context, c *checkpoint, running, l
 	return nil, nil
 }
 
-func messagesOf(batch []*mail.Delivery) []history.Message {
-	messages := make([]history.Message, len(batch))
-	for i, d := range batch {
-		messages[i] = d.Message
-	}
-	return messages
-}
-
 // operate runs one batch of operations. If the code cannot run, it returns the
 // reason and leaves the checkpoint alone.
 func (m *Manager) operate(ctx context.Context, c *checkpoint, running []*mail.Delivery) (stalled string, err error) {

@@ -21,9 +21,9 @@ func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived [
 	}
 	begun := false
 	defer func() {
-		switch _, doubted := errors.AsType[doubtError](err); {
+		switch why, doubted := errors.AsType[doubtError](err); {
 		case doubted:
-			stalled = "its rewind has stopped: " + err.Error()
+			stalled = why.stall()
 		case errors.Is(err, tracking.ErrCorrupt):
 			stalled = "the history cannot be read: " + err.Error()
 		case errors.Is(err, errNotYielding):
@@ -135,7 +135,7 @@ func (m *Manager) readable(ctx context.Context, r *record, events []history.Even
 	}
 	events = slices.Clone(events)
 	for i := range events {
-		if e := &events[i]; offloaded(*e) && (e.Kind.IsStep() || e.Kind == history.StepKept) {
+		if e := &events[i]; offloaded(*e) && (e.Kind.IsStep() || isKept(*e)) {
 			e.Payload = history.Payload{}
 		} else if err := m.cfg.Ledger.resolve(ctx, r, &e.Payload); err != nil {
 			return nil, err

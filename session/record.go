@@ -154,7 +154,7 @@ func (r *record) index(events []history.Event) {
 		case e.Kind.Answers() != "" && r.steps[e.Step].open:
 			r.steps[e.Step] = step{kind: e.Kind.Answers(), key: r.steps[e.Step].key}
 		}
-		if e.Kind == history.StepKept {
+		if isKept(e) {
 			put(&r.kept, e.Digest, append(r.kept[e.Digest], e))
 		} else if left := r.kept[e.Digest]; len(left) > 1 {
 			r.kept[e.Digest] = left[1:]

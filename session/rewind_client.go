@@ -64,7 +64,7 @@ func (l *Ledger) rewind(ctx context.Context, c *checkpoint, m history.Message) e
 	parent := m.Event.Parent
 	if !c.isOwn(m) {
 		why := doubtError(fmt.Sprintf("its child %q has been purged or replaced, and would repeat its steps from the top", c.id))
-		return l.tellParent(ctx, c, parent, history.Event{Kind: history.TaskStalled, Payload: history.TextPayload("its rewind has stopped: " + why.Error())})
+		return l.tellParent(ctx, c, parent, history.Event{Kind: history.TaskStalled, Payload: history.TextPayload(why.stall())})
 	}
 	var err error
 	if c.inst.Status == history.Failed || (m.Event.Forced && c.inDoubt()) {

@@ -79,11 +79,17 @@ func (c *checkpoint) windUp(status history.Status) {
 }
 
 func (c *checkpoint) rejoin(child history.Event) {
-	m := c.message(history.Address{InstanceID: child.Target.InstanceID, Incarnation: child.Target.Incarnation}, history.Event{
+	m := c.message(anyExecution(child.Target), history.Event{
 		Kind: history.ExecutionRewound, Parent: c.parentOf(child), Payload: history.TextPayload("its parent was rewound"), Forced: c.notes.Forced,
 	})
 	m.Event.Time = c.inst.UpdatedAt // which, unlike the clock, always rises
 	c.send = append(c.send, m)
+}
+
+// anyExecution widens an address to its incarnation, which may have continued as new or been rewound.
+func anyExecution(a history.Address) history.Address {
+	a.ExecutionID = ""
+	return a
 }
 
 func newRun(id string) history.Address {

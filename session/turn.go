@@ -151,16 +151,14 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 			m.cfg.Ledger.office.Discarded(d.Message, occupied)
 		}
 	}
-	running := slices.Concat(b.by[begin], b.by[run])
-	messages, woken := make([]history.Message, len(running)), false
-	for i, d := range running {
-		messages[i] = d.Message
+	running, woken := slices.Concat(b.by[begin], b.by[run]), false
+	for _, d := range running {
 		if d.Event.Kind == history.Wake {
 			retry = d
 		}
 		woken = woken || d.Event.Kind == history.Wake || d.Event.Kind == history.ExecutionStarted
 	}
-	arrived := c.accept(messages)
+	arrived := c.accept(messagesOf(running))
 	// A suspended instance has used up its Wake.
 	woken = woken || slices.ContainsFunc(arrived, func(e history.Event) bool { return e.Kind == history.ExecutionResumed })
 
@@ -196,6 +194,14 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 		c.changed, c.send = true, append(c.send, c.wake(c.now.Add(firstRetry)))
 	}
 	return retry, nil
+}
+
+func messagesOf(batch []*mail.Delivery) []history.Message {
+	messages := make([]history.Message, len(batch))
+	for i, d := range batch {
+		messages[i] = d.Message
+	}
+	return messages
 }
 
 // convict stalls an instance whose code keeps killing workers. Its Wake is a
