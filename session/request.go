@@ -37,24 +37,49 @@ func (l *Ledger) Request(ctx context.Context, request history.Message) error {
 		return err
 	}
 	if mayLoad(request) {
-		_ = l.carryOut(ctx, request) // the message will see to it otherwise
+		l.attempt(ctx, request)
 	}
 	return nil
 }
 
-// carryOut commits a request. It can terminate an instance whose history cannot be read.
+// attempt carries out a request whose message is in the queue, and will see to it
+// otherwise. An outbox may be that of a worker that has come since the leases were read.
+func (l *Ledger) attempt(ctx context.Context, request history.Message) {
+	r, err := l.loadFor(ctx, request)
+	if err != nil {
+		return
+	}
+	if len(r.owed.unsent) > 0 {
+		if mayLoad, err := l.loadable(ctx); err != nil || !mayLoad(request) {
+			return
+		}
+	}
+	_ = l.apply(ctx, r, request)
+}
+
+// carryOut commits a request.
 func (l *Ledger) carryOut(ctx context.Context, request history.Message) error {
+	r, err := l.loadFor(ctx, request)
+	if err != nil {
+		return err
+	}
+	return l.apply(ctx, r, request)
+}
+
+// loadFor reads the receiver of a request. To terminate one whose history cannot be read, its head will do.
+func (l *Ledger) loadFor(ctx context.Context, request history.Message) (*record, error) {
 	r, err := l.load(ctx, request.To.InstanceID)
 	if errors.Is(err, tracking.ErrCorrupt) && request.Event.Kind == history.ExecutionTerminated {
 		if r, err = l.head(ctx, request.To.InstanceID); err == nil {
 			r.notes.Held = 0 // they stay where they are
 		}
 	}
-	if err != nil {
-		return err
-	}
+	return r, err
+}
+
+func (l *Ledger) apply(ctx context.Context, r *record, request history.Message) error {
 	var sent []history.Message
-	err = l.amend(ctx, r, func(c *checkpoint) {
+	err := l.amend(ctx, r, func(c *checkpoint) {
 		defer func() { sent = c.send }()
 		switch {
 		case triage(r, c.situation, []arrival{{Message: request}})[0].fate != run:
@@ -84,7 +109,7 @@ func (l *Ledger) passOn(ctx context.Context, sent []history.Message) {
 	mayLoad, err := l.loadable(ctx)
 	for _, m := range sent {
 		if err == nil && mayLoad(m) {
-			_ = l.carryOut(ctx, m)
+			l.attempt(ctx, m)
 		}
 	}
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -90,6 +92,27 @@ func TestTogglingDisturbsNothingAndTheLastToggleWins(t *testing.T) {
 		for input, n := range runs.all() {
 			same(w, "runs of "+input, n, 1)
 		}
+	})
+}
+
+func TestRequestRepeatsNothingOfAWorkerThatHasJustStarted(t *testing.T) {
+	on(t, slices.DeleteFunc(slices.Clone(backEnds), func(b backEnd) bool { return !b.stepwise }), func(w *world) {
+		runs := w.slowDouble(2 * time.Second)
+		Main.Register(w.reg, doubleOnce)
+		client := w.client()
+		run := start(client, Main, "a", 1)
+		client.intercept(func(c faulty.Call, do func() error) error { // after it has found the partition free
+			if c.Op == "Queues.Send" && len(runs.all()) == 0 {
+				w.serve()
+				w.until("the activity runs", func() bool { return len(runs.all()) > 0 })
+			}
+			return do()
+		})
+		w.ok(client.Suspend(w.ctx(), "a", "", nil))
+		w.ok(client.Resume(w.ctx(), "a", "", nil))
+		same(w, "result", result(w, run), 2)
+		client.quiet()
+		same(w, "runs", runs.all(), map[string]int{"1": 1})
 	})
 }
 
