@@ -1,6 +1,8 @@
-GOLANGCI_VERSION := v2.15.0
+GOLANGCI_VERSION := 2.12.2
 GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
+BUF_VERSION := v1.75.0
 AZURITE := test/azurite/node_modules/.package-lock.json
+SDK := test/js/node_modules/.package-lock.json
 
 # The race detector would make SQLite's own code, which runs on one goroutine at
 # a time, many times slower.
@@ -11,16 +13,16 @@ RACE += -skip 'WhereverItFails|CutOffAnywhere'
 # Less time in the garbage collector, for the compiler as well as the tests.
 test soak lint: export GOGC = 400
 
-.PHONY: test soak lint bench
+.PHONY: test soak lint bench generate
 
 # The run without the race detector is the one with the full-sized cases.
-# Without Node.js the tests that need Azurite are skipped, and say so.
-test: $(if $(shell command -v npm),$(AZURITE))
+# Without Node.js the tests that need Azurite or the JavaScript SDK are skipped, and say so.
+test: $(if $(shell command -v npm),$(AZURITE) $(SDK))
 	go mod download
 	go test $(TESTFLAGS) -parallel 3 ./...
 	go test $(TESTFLAGS) -parallel 3 $(RACE) ./...
 
-soak: $(AZURITE)
+soak: $(AZURITE) $(SDK)
 	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 1h ./test
 
 lint: $(GOLANGCI)
@@ -35,9 +37,17 @@ bench: $(if $(shell command -v npm),$(AZURITE))
 	go test ./test -run '^$$' -bench Failover -benchtime 10x
 	go test ./storage/azure -run '^$$' -bench . -benchtime 10s
 
-$(GOLANGCI):
-	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
-	mv bin/golangci-lint $@
+# The edit gives the generated code its own registries; see internal/protocol/protocol.go.
+generate:
+	cd internal/protocol && go run github.com/bufbuild/buf/cmd/buf@$(BUF_VERSION) generate
+	perl -pi -e 's/File: protoimpl.DescBuilder\{/TypeRegistry: types,\n$$&\nFileRegistry: Files,/' internal/protocol/*.pb.go
+	gofmt -w internal/protocol
 
-$(AZURITE): test/azurite/package-lock.json
-	cd test/azurite && npm ci
+# Building it takes minutes, so conda-forge's build is used where micromamba is at hand.
+$(GOLANGCI):
+	if command -v micromamba && micromamba create -qy -p $(CURDIR)/bin/conda -c conda-forge golangci-lint=$(GOLANGCI_VERSION); \
+	then mv bin/conda/bin/golangci-lint $@ && rm -rf bin/conda; \
+	else GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION) && mv bin/golangci-lint $@; fi
+
+test/%/node_modules/.package-lock.json: test/%/package-lock.json
+	cd test/$* && npm ci

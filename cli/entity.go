@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -37,7 +38,8 @@ func (a *app) entityCommand() *cobra.Command {
 	// onEntity is onHub for a command whose first arguments are a name and a key.
 	onEntity := func(do func(context.Context, *taskhub.Hub, rawEntityID, []string) error) func(*cobra.Command, []string) error {
 		return a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			if err := limit.CheckEntityName(args[0]); err != nil {
+			// An empty argument is more likely a variable that was never set than a key.
+			if err := cmp.Or(limit.CheckEntityName(args[0]), limit.CheckName("entity key", args[1])); err != nil {
 				return err
 			}
 			return do(ctx, hub, task.Entity[json.RawMessage](args[0]).Key(args[1]), args[2:])
@@ -51,7 +53,7 @@ func (a *app) entityCommand() *cobra.Command {
 		Example: a.examples("entity signal account alice deposit 100", "entity signal account alice interest --at 30d"),
 		RunE: onEntity(func(ctx context.Context, hub *taskhub.Hub, id rawEntityID, args []string) error {
 			input, err := a.readValue(ctx, args[1:])
-			if o.At = at.Time; err == nil {
+			if o.At, err = at.Time, cmp.Or(limit.CheckName("operation name", args[0]), err); err == nil {
 				err = taskhub.Signal(ctx, hub, task.Operation[json.RawMessage, json.RawMessage, json.RawMessage](args[0]), id, input, &o)
 			}
 			if err != nil {

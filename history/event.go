@@ -20,9 +20,9 @@ type Kind string
 // The kinds of event. Each comment lists the fields that the kind uses beside Time.
 const (
 	OrchestratorStarted   Kind = "OrchestratorStarted"   // Repeated; Time is the orchestration's clock for the episode
-	OrchestratorCompleted Kind = "OrchestratorCompleted" // no fields
+	OrchestratorCompleted Kind = "OrchestratorCompleted" // Payload (a note on an episode that an SDK's worker ran)
 
-	ExecutionStarted    Kind = "ExecutionStarted"    // Name, Version, Payload (input), Target (itself), Parent, Tags, FireAt (scheduled start), Key
+	ExecutionStarted    Kind = "ExecutionStarted"    // Name, Version, Payload (input), Target (itself), Parent, Tags, FireAt (scheduled start), Key, Trace
 	ExecutionTerminated Kind = "ExecutionTerminated" // Payload (the reason, as plain text), Recursive
 	ExecutionCompleted  Kind = "ExecutionCompleted"  // Step, Status, Payload (output), Failure, Blame
 
@@ -33,11 +33,11 @@ const (
 	ExecutionRewound   Kind = "ExecutionRewound" // also Forced
 	CancelRequested    Kind = "CancelRequested"
 
-	TaskScheduled Kind = "TaskScheduled" // Step, Name, Version, Payload (input), Attempt, FirstStep, Timeout, Shielded, Key
+	TaskScheduled Kind = "TaskScheduled" // Step, Name, Version, Payload (input), Tags, Attempt, FirstStep, Timeout, Shielded, Key, Trace
 	TaskCompleted Kind = "TaskCompleted" // Step, Payload (result)
 	TaskFailed    Kind = "TaskFailed"    // Step, Failure
 
-	ChildCreated   Kind = "SubOrchestrationInstanceCreated"   // Step, Name, Version, Payload (input), Target, Tags, Attempt, FirstStep, Shielded, Detached, Unnamed, FireAt
+	ChildCreated   Kind = "SubOrchestrationInstanceCreated"   // Step, Name, Version, Payload (input), Target, Tags, Attempt, FirstStep, Shielded, Detached, Unnamed, FireAt, Trace
 	ChildCompleted Kind = "SubOrchestrationInstanceCompleted" // Step, Payload (result)
 	ChildFailed    Kind = "SubOrchestrationInstanceFailed"    // Step, Failure
 
@@ -47,14 +47,17 @@ const (
 	EventSent   Kind = "EventSent"   // Step, Name, Payload, Target
 	EventRaised Kind = "EventRaised" // Name, Payload
 
-	EntitySignaled  Kind = "EntityOperationSignaled"  // Step, Name (operation), Payload (input), Target, FireAt, Section
-	EntityCalled    Kind = "EntityOperationCalled"    // Step, Name (operation), Payload (input), Target, Section
+	EntitySignaled  Kind = "EntityOperationSignaled"  // Step, Name (operation), Payload (input), Target, FireAt, Section, RequestID, Trace
+	EntityCalled    Kind = "EntityOperationCalled"    // Step, Name (operation), Payload (input), Target, Section, RequestID
 	EntityCompleted Kind = "EntityOperationCompleted" // Step, Payload (result)
 	EntityFailed    Kind = "EntityOperationFailed"    // Step, Failure
 
 	LockRequested Kind = "EntityLockRequested" // Step, Section, Entities
 	LockGranted   Kind = "EntityLockGranted"   // Step
-	LockReleased  Kind = "EntityUnlockSent"    // Step, Section
+	LockReleased  Kind = "EntityUnlockSent"    // Step, Section; from an SDK, one for each Target
+
+	// TerminationSent is an SDK's request to terminate another instance: Step, Target, Payload (the reason), Recursive.
+	TerminationSent Kind = "TerminationSent"
 
 	// PatchMarked records that the code took the new way at a patch: Name.
 	PatchMarked Kind = "PatchMarked"
@@ -72,7 +75,7 @@ const (
 // IsStep reports whether the kind records something that the orchestration asked for.
 func (k Kind) IsStep() bool {
 	switch k {
-	case TaskScheduled, ChildCreated, TimerCreated, EventSent, EntitySignaled, EntityCalled, LockRequested, LockReleased:
+	case TaskScheduled, ChildCreated, TimerCreated, EventSent, EntitySignaled, EntityCalled, LockRequested, LockReleased, TerminationSent:
 		return true
 	default:
 		return false
@@ -148,6 +151,17 @@ type Event struct {
 	Key string `json:"key,omitzero"`
 	// Digest ties a step to the [StepKept] event that it has used up.
 	Digest string `json:"digest,omitzero"`
+
+	// RequestID is an SDK's own name for a message to an entity.
+	RequestID string `json:"requestId,omitzero"`
+	// Trace is the span that asked for the work.
+	Trace *Trace `json:"trace,omitzero"`
+}
+
+// Trace is a W3C trace context.
+type Trace struct {
+	Parent string `json:"parent"`
+	State  string `json:"state,omitzero"`
 }
 
 // Address names an instance, and optionally narrows it to one run.

@@ -22,6 +22,8 @@ type Failure struct {
 	Stack string `json:"stack,omitzero"`
 	// NonRetriable stops a retry policy.
 	NonRetriable bool `json:"nonRetriable,omitzero"`
+	// Properties is a JSON object that an SDK has added, or empty.
+	Properties string `json:"properties,omitzero"`
 	// Cause is the failure of an activity or child that led to this one.
 	Cause *Failure `json:"cause,omitzero"`
 }

@@ -6,7 +6,8 @@ import (
 )
 
 // Payload is an input, result or other value in its stored form: opaque text,
-// usually JSON. The zero Payload is absent, which differs from empty text.
+// usually JSON. The zero Payload is absent, which differs from empty text. As the
+// type of an input, result, event or state, it passes the text on as it is.
 //
 // Inside a tracking store a large payload is a reference to a blob. A hub
 // resolves references before it hands a payload to user code.

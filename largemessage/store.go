@@ -20,10 +20,11 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// JSON may spend six bytes on one, so these bound what a blob may expand to.
+// These bound what a blob may expand to. JSON may spend six bytes on one.
 const (
+	maxPayload  = 2 * limit.PayloadBytes // the Durable Task Framework has no limit of its own
 	maxEnvelope = 7 * limit.PayloadBytes
-	maxPayload  = 7 * limit.HistoryBytes // an outbox can be as large as a history
+	maxState    = 7 * limit.HistoryBytes // an outbox can be as large as a history
 )
 
 // Store offloads to the blobs of one hub.
@@ -64,9 +65,18 @@ func (s *Store) Unwrap(ctx context.Context, e storage.Envelope) (history.Message
 // Resolve replaces each reference by its text. It fails with storage.ErrNoBlob
 // if the record that held one has moved on.
 func (s *Store) Resolve(ctx context.Context, payloads ...*history.Payload) error {
+	return s.resolve(ctx, maxPayload, payloads...)
+}
+
+// ResolveState is Resolve for the engine's own book-keeping on an instance.
+func (s *Store) ResolveState(ctx context.Context, state *history.Payload) error {
+	return s.resolve(ctx, maxState, state)
+}
+
+func (s *Store) resolve(ctx context.Context, most int64, payloads ...*history.Payload) error {
 	for _, p := range payloads {
 		if name := p.Blob(); name != "" {
-			text, err := storage.ReadBlob(ctx, s.hub.Blobs, name, maxPayload)
+			text, err := storage.ReadBlob(ctx, s.hub.Blobs, name, most)
 			if err != nil {
 				return err
 			}

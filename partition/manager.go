@@ -23,8 +23,10 @@ type Config struct {
 	WorkerID, App string
 	Duration      time.Duration
 	Log           *zap.Logger
-	// Able reports whether the worker has any use for a partition.
-	Able func() bool
+	// Able reports whether the worker has any use for a partition. Changed, unless
+	// nil, says when that may have changed.
+	Able    func() bool
+	Changed <-chan struct{}
 	// Serve works on a partition until ctx ends, drains, and returns.
 	Serve func(ctx context.Context, q storage.Queue)
 }
@@ -94,6 +96,7 @@ func (m *Manager) Run(ctx, cleanup context.Context) error {
 		select {
 		case <-time.After(wait):
 		case <-m.services.drained:
+		case <-m.cfg.Changed:
 		case <-stop:
 		case <-cleanup.Done():
 			return m.rival

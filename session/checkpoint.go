@@ -68,7 +68,7 @@ func (c *checkpoint) vacate() {
 // begin makes the ID a new, pending incarnation.
 func (c *checkpoint) begin(start history.Message) {
 	c.vacate()
-	c.inst = pending(start)
+	c.inst, c.notes.Trace = pending(start), start.Event.Trace
 	c.notes.Foreign = c.notes.Foreign || start.To.Incarnation == ""
 	if start.From.InstanceID != "" || isForeignStart(start) {
 		c.remember(start)
@@ -227,7 +227,7 @@ func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	if i := slices.IndexFunc(events, func(e history.Event) bool { return e.Kind == history.CancelRequested }); i >= 0 {
 		c.tellChildren(events[i])
 	}
-	closing := history.Event{Kind: history.OrchestratorCompleted, Time: c.now}
+	closing := history.Event{Kind: history.OrchestratorCompleted, Time: c.now, Payload: out.Note}
 	if out.End == nil {
 		c.extend(closing)
 		return
@@ -284,10 +284,4 @@ func (c *checkpoint) report() {
 }
 
 // size is what an event counts towards the history's limit in bytes.
-func size(e history.Event) int {
-	n := len(e.Payload.Text())
-	for f := e.Failure; f != nil; f = f.Cause {
-		n += len(f.Message) + len(f.Stack)
-	}
-	return n
-}
+func size(e history.Event) int { return len(e.Payload.Text()) + limit.FailureSize(e.Failure) }

@@ -93,6 +93,9 @@ func (j *judge) entity(batch []arrival, verdicts []verdict) {
 	}
 }
 
+// clear reports whether the entity has neither a lock nor work waiting.
+func (d *desk) clear() bool { return len(d.Queue)+len(d.Early)+len(d.Missing) == 0 && d.Holder == nil }
+
 func (d *desk) bytes() (n int) {
 	for _, m := range slices.Concat(d.Queue, d.Early) {
 		n += size(m.Event)
@@ -293,7 +296,15 @@ func (c *checkpoint) rest() {
 		c.touch()
 	}
 	c.notes.Bytes = d.bytes() + len(c.inst.Input.Text())
-	if len(d.Queue)+len(d.Early)+len(d.Missing) == 0 && d.Holder == nil && c.inst.Input.IsZero() {
+	lockedBy, backlog := "", len(d.Queue)+len(d.Early)
+	if d.Holder != nil {
+		lockedBy = d.Holder.InstanceID
+	}
+	if c.inst.LockedBy != lockedBy || c.inst.Backlog != backlog {
+		c.inst.LockedBy, c.inst.Backlog = lockedBy, backlog
+		c.touch()
+	}
+	if d.clear() && c.inst.Input.IsZero() {
 		c.touch()
 		c.inst.Status, c.inst.FinishedAt, c.notes.Desk = history.Completed, c.inst.UpdatedAt, nil
 	}

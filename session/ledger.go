@@ -39,19 +39,13 @@ type protocol interface {
 }
 
 // NewLedger returns the ledger of the office's hub. It calls observer, possibly
-// more than once, for each instance that this process sees end or be asked to cancel.
+// more than once, for each change that this process makes to a live instance.
 func NewLedger(office *mail.Office, large *largemessage.Store, observer func(tracking.Instance)) *Ledger {
 	l := &Ledger{hub: office.Hub, office: office, large: large, observer: observer}
 	if l.protocol = (atomic{l}); l.hub.Tracking != nil {
 		l.protocol = stepwise{l}
 	}
 	return l
-}
-
-func (l *Ledger) announce(in tracking.Instance) {
-	if in.Status.Finished() || in.CancelRequested {
-		l.observer(in)
-	}
 }
 
 func (l *Ledger) situation() situation {
@@ -113,7 +107,11 @@ var errMovedOn = fmt.Errorf("a later commit has removed a blob: %w", tracking.Er
 
 // resolve replaces references by their text, in payloads that came from r.
 func (l *Ledger) resolve(ctx context.Context, r *record, payloads ...*history.Payload) error {
-	err := l.large.Resolve(ctx, payloads...)
+	return l.explainLoss(ctx, r, l.large.Resolve(ctx, payloads...))
+}
+
+// explainLoss tells a blob of r that a later commit has removed from one that is lost.
+func (l *Ledger) explainLoss(ctx context.Context, r *record, err error) error {
 	if !errors.Is(err, storage.ErrNoBlob) {
 		return err
 	}
@@ -140,7 +138,7 @@ func (l *Ledger) read(ctx context.Context, id string, get func() (tracking.Head,
 		}
 		r := &record{id: id, version: head.Version, inst: head.Instance, length: head.Length}
 		state := head.State
-		if err = l.resolve(ctx, r, &state); errors.Is(err, errMovedOn) {
+		if err = l.explainLoss(ctx, r, l.large.ResolveState(ctx, &state)); errors.Is(err, errMovedOn) {
 			continue
 		} else if err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -57,6 +58,8 @@ func (m *Manager) decideForEntity(ctx context.Context, c *checkpoint, running, l
 	switch {
 	case err != nil:
 		return nil, err
+	case stalled == string(executor.Lethal):
+		return nil, m.convict(ctx, c)
 	case stalled != "":
 		if !m.stall(c, stalled) || retry != nil {
 			return retry, nil
@@ -106,9 +109,11 @@ func (m *Manager) operate(ctx context.Context, c *checkpoint, running []*mail.De
 	}
 	defer done()
 	batch, err := m.watchdog.operate(ctx, code, c.id, state, operations)
-	switch {
+	switch absent, unavailable := errors.AsType[executor.UnavailableError](err); {
 	case ctx.Err() != nil:
 		return "", ctx.Err()
+	case unavailable:
+		return string(absent), nil
 	case errors.Is(err, errNotYielding):
 		return m.notYielding("an operation ran or blocked for %v (on worker %s); move long work into activities", err), nil
 	case err != nil:

@@ -21,9 +21,12 @@ func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived [
 	}
 	begun := false
 	defer func() {
+		absent, unavailable := errors.AsType[executor.UnavailableError](err)
 		switch why, doubted := errors.AsType[doubtError](err); {
 		case doubted:
 			stalled = why.stall()
+		case unavailable:
+			stalled = string(absent)
 		case errors.Is(err, tracking.ErrCorrupt):
 			stalled = "the history cannot be read: " + err.Error()
 		case errors.Is(err, errNotYielding):
@@ -75,7 +78,7 @@ func (m *Manager) runEpisode(ctx context.Context, s *session, c *checkpoint, eve
 	if why := c.doubt(out); why != "" {
 		return out, why
 	}
-	if status := out.CustomStatus; status.Equal(s.customStatus) && !status.IsZero() {
+	if status := out.CustomStatus; out.KeepsStatus || (status.Equal(s.customStatus) && !status.IsZero()) {
 		out.CustomStatus = c.inst.CustomStatus // its stored form: a blob is not written again
 	} else {
 		s.customStatus = status
@@ -124,7 +127,7 @@ func (m *Manager) warm(ctx context.Context, s *session, version string) (stalled
 
 // notYielding words a stall. The format takes the limit and the worker.
 func (m *Manager) notYielding(format string, err error) string {
-	return fmt.Sprintf(format, yieldLimit, m.cfg.WorkerID) + "; " + err.Error()
+	return fmt.Sprintf(format, executor.YieldLimit, m.cfg.WorkerID) + "; " + err.Error()
 }
 
 // readable returns events with the text of every payload that code can read.

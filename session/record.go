@@ -32,6 +32,8 @@ type notes struct {
 	Toggled time.Time `json:"toggled,omitzero"`
 	// Locks holds, by section, the locks that the execution has or is waiting for.
 	Locks map[string]lock `json:"locks,omitempty"`
+	// Trace is the span that started the instance.
+	Trace *history.Trace `json:"trace,omitzero"`
 	// Desk is set on a live entity.
 	Desk *desk `json:"desk,omitzero"`
 
@@ -166,7 +168,7 @@ func (r *record) index(events []history.Event) {
 
 func getsReply(step history.Event) bool {
 	switch step.Kind {
-	case history.EventSent, history.EntitySignaled, history.LockReleased:
+	case history.EventSent, history.EntitySignaled, history.LockReleased, history.TerminationSent:
 		return false
 	default:
 		return !step.Detached
@@ -237,7 +239,7 @@ func (r *record) startEvent(now time.Time) history.Event {
 	in := r.inst
 	e := history.Event{
 		Kind: history.ExecutionStarted, Time: now, Name: in.Name, Version: in.Version,
-		Payload: in.Input, Target: r.address(), Parent: in.Parent, Tags: in.Tags, Key: r.notes.Seed,
+		Payload: in.Input, Target: r.address(), Parent: in.Parent, Tags: in.Tags, Key: r.notes.Seed, Trace: r.notes.Trace,
 	}
 	if in.ExecutionID == in.Incarnation {
 		e.Time, e.FireAt = in.CreatedAt, in.StartAt

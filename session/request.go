@@ -93,7 +93,7 @@ func (l *Ledger) apply(ctx context.Context, r *record, request history.Message) 
 		}
 	})
 	if err == nil {
-		l.announce(r.inst)
+		l.observer(r.inst)
 		l.passOn(ctx, sent)
 	}
 	return err

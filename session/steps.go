@@ -109,15 +109,17 @@ func (c *checkpoint) dispatch(e history.Event) {
 	case history.ChildCreated:
 		c.post(e.Target, history.Event{
 			Kind: history.ExecutionStarted, Name: e.Name, Version: e.Version, Payload: e.Payload, Target: e.Target,
-			Parent: c.parentOf(e), Tags: overlay(c.inst.Tags, e.Tags), FireAt: e.FireAt,
+			Parent: c.parentOf(e), Tags: overlay(c.inst.Tags, e.Tags), FireAt: e.FireAt, Trace: e.Trace,
 		})
 	case history.EventSent:
 		c.post(e.Target, history.Event{Kind: history.EventRaised, Name: e.Name, Payload: e.Payload})
+	case history.TerminationSent:
+		c.post(e.Target, history.Event{Kind: history.ExecutionTerminated, Payload: e.Payload, Recursive: e.Recursive})
 	case history.EntitySignaled, history.EntityCalled:
 		if !e.FireAt.IsZero() || !slices.Contains(c.notes.Locks[e.Section].Entities, e.Target.InstanceID) {
 			e.Section = "" // it does not count on a lock
 		}
-		c.tell(e.Target.InstanceID, history.Event{Kind: e.Kind, Step: e.Step, Name: e.Name, Payload: e.Payload, Section: e.Section}, e.FireAt)
+		c.tell(e.Target.InstanceID, history.Event{Kind: e.Kind, Step: e.Step, Name: e.Name, Payload: e.Payload, Section: e.Section, Trace: e.Trace}, e.FireAt)
 	case history.LockRequested:
 		put(&c.notes.Locks, e.Section, lock{Step: e.Step, Entities: e.Entities})
 		c.askForLock(e.Section)

@@ -165,6 +165,11 @@ func (j *judge) vacant(a arrival) verdict {
 			return verdict{fate: putBack}
 		}
 		return verdict{fate: begin}
+	case a.Event.Kind == history.ExecutionTerminated && a.From.InstanceID != "" && a.To.Incarnation == "":
+		if j.inst.Status != "" {
+			return verdict{discard, finished}
+		}
+		return patience(a, verdict{discard, missing})
 	case a.To.Incarnation == "" && a.To.ExecutionID == "":
 		// It suits any incarnation, and its start may be just behind it.
 		if v, repeat := j.repeat(a); repeat {

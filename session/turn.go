@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -51,7 +53,7 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 		if err := m.settle(ctx, s); err != nil {
 			return err
 		}
-		l.announce(s.record.inst)
+		l.observer(s.record.inst)
 		if in := s.record.inst; in.Status == history.Failed && c.changed && len(b.by[rewind]) == 0 {
 			// Not its text, which may quote a payload.
 			m.cfg.Log.Warn("instance failed", zap.String("instance", in.ID), zap.String("orchestration", in.Name), zap.String("type", in.Failure.Type))
@@ -189,7 +191,9 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 	if stalled == "" || err != nil {
 		return nil, err
 	}
-	c.hold(arrived)
+	if c.hold(arrived); stalled == string(executor.Lethal) {
+		return nil, m.convict(ctx, c)
+	}
 	if news := m.stall(c, stalled); retry == nil && (news || woken) {
 		c.changed, c.send = true, append(c.send, c.wake(c.now.Add(firstRetry)))
 	}
@@ -207,8 +211,8 @@ func messagesOf(batch []*mail.Delivery) []history.Message {
 // convict stalls an instance whose code keeps killing workers. Its Wake is a
 // dead letter, so that it runs again when an operator says so.
 func (m *Manager) convict(ctx context.Context, c *checkpoint) error {
-	const reason = "its code was running each time that several workers in a row died"
-	m.stall(c, reason+"; fix it and retry its dead letter")
+	m.stall(c, string(executor.Lethal))
+	reason, _, _ := strings.Cut(string(executor.Lethal), ";")
 	l := m.cfg.Ledger
 	return l.office.BuryLetter(ctx, controlqueue.Address(l.hub, c.wake(time.Time{})), reason)
 }

@@ -14,9 +14,6 @@ import (
 	"github.com/taskhub-go/durable/internal/executor"
 )
 
-// yieldLimit is how long users' code may take over one episode or one batch of operations.
-const yieldLimit = time.Minute
-
 // errNotYielding is wrapped together with the stack of the code.
 var errNotYielding = errors.New("it is at")
 
@@ -36,7 +33,7 @@ func (w *watchdog) stillRuns(id string) error {
 
 // watch runs fn, or gives up on it. It then calls cleanUp if fn ever returns.
 func (w *watchdog) watch(id string, fn, cleanUp func()) error {
-	returned, limit := make(chan struct{}), time.NewTimer(yieldLimit)
+	returned, limit := make(chan struct{}), time.NewTimer(executor.YieldLimit)
 	defer limit.Stop()
 	go func() {
 		defer close(returned)

@@ -224,17 +224,17 @@ func TestRetryDelays(t *testing.T) {
 }
 
 func TestFailuresAreBounded(t *testing.T) {
-	err := error(&Failure{Message: strings.Repeat("é", maxFailureText)})
-	for range 3 * maxFailureDepth {
+	err := error(&Failure{Message: strings.Repeat("é", (128 << 10))})
+	for range 3 * 8 {
 		err = toFailure(fmt.Errorf("x: %w", err))
 	}
 	depth := 0
 	for f := toFailure(err); f != nil; f = f.Cause {
-		if depth++; len(f.Message) > maxFailureText+20 {
+		if depth++; len(f.Message) > (128<<10)+20 {
 			t.Errorf("a message of %d bytes", len(f.Message))
 		}
 	}
-	if depth != maxFailureDepth {
+	if depth != 8 {
 		t.Errorf("depth = %d", depth)
 	}
 }

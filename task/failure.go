@@ -3,11 +3,11 @@ package task
 import (
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"strings"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/limit"
 )
 
 // Failure is an error that has passed through storage. Its Go type is lost on
@@ -53,26 +53,17 @@ type nonRetriable struct{ error }
 
 func (e nonRetriable) Unwrap() error { return e.error }
 
-// A failure is stored in line with its event, so each of its parts is bounded.
-const (
-	maxFailureText  = 128 << 10
-	maxFailureCodes = 64
-	maxFailureDepth = 8
-	maxCodeText     = 1 << 10
-)
-
 // toFailure returns the stored form of err, or nil for nil.
 func toFailure(err error) *Failure {
 	if err == nil {
 		return nil
 	}
-	f := &Failure{Message: clip(err.Error(), maxFailureText)}
+	f := &Failure{Message: err.Error()}
 	walk(err, func(err error) { collect(f, err) })
 	if len(f.Codes) > 0 {
 		f.Type = string(f.Codes[0])
 	}
-	f.Cause = prune(f.Cause, maxFailureDepth-1)
-	return f
+	return limit.Failure(f)
 }
 
 // walk visits the tree of err, outermost first. It does not enter a Failure, which sums up its causes.
@@ -97,11 +88,9 @@ func collect(f *Failure, err error) {
 	switch e := err.(type) { //nolint:errorlint // walk does the unwrapping
 	case *callError:
 	case ErrorCode:
-		addCode(f, e)
+		f.Codes = append(f.Codes, e)
 	case *Failure:
-		for _, code := range e.Codes {
-			addCode(f, code)
-		}
+		f.Codes = append(f.Codes, e.Codes...)
 		f.NonRetriable = f.NonRetriable || e.NonRetriable
 		if f.Cause == nil {
 			f.Cause, f.Type = e, e.Type
@@ -110,13 +99,6 @@ func collect(f *Failure, err error) {
 		f.NonRetriable = true
 	default:
 		noteType(f, err)
-	}
-}
-
-func addCode(f *Failure, code ErrorCode) {
-	code = ErrorCode(clip(string(code), maxCodeText))
-	if len(f.Codes) < maxFailureCodes && !slices.Contains(f.Codes, code) {
-		f.Codes = append(f.Codes, code)
 	}
 }
 
@@ -132,36 +114,11 @@ func noteType(f *Failure, err error) {
 	}
 }
 
-// prune copies a chain of causes within the bounds. Users can build a Failure too.
-func prune(f *Failure, depth int) *Failure {
-	if f == nil || depth == 0 {
-		return nil
-	}
-	c := &Failure{
-		Type:         clip(f.Type, maxCodeText),
-		Message:      clip(f.Message, maxFailureText),
-		Stack:        clip(f.Stack, maxFailureText),
-		NonRetriable: f.NonRetriable,
-		Cause:        prune(f.Cause, depth-1),
-	}
-	for _, code := range f.Codes {
-		addCode(c, code)
-	}
-	return c
-}
-
-func clip(text string, size int) string {
-	if len(text) > size {
-		text = text[:size] + "… (cut short)"
-	}
-	return strings.ToValidUTF8(text, "\uFFFD")
-}
-
 // panicFailure must be called while the panic's stack is still there.
 func panicFailure(value any) *Failure {
 	f := toFailure(fmt.Errorf("%w: %v", ErrPanic, value))
-	f.Stack = clip(string(debug.Stack()), maxFailureText)
-	return f
+	f.Stack = string(debug.Stack())
+	return limit.Failure(f)
 }
 
 func errOtherOrchestration(running, asked string) error {

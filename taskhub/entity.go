@@ -15,6 +15,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
+	"github.com/taskhub-go/durable/internal/tracing"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -44,10 +45,10 @@ func Signal[S, In, Out any](ctx context.Context, h *Hub, op task.Operation[S, In
 }
 
 func (h *Hub) signal(ctx context.Context, id string, e history.Event, o SignalOptions) error {
-	if err := cmp.Or(limit.CheckEntity(id), limit.CheckName("operation name", e.Name), limit.CheckTime("its time", o.At), h.usable()); err != nil {
+	if err := cmp.Or(limit.CheckEntity(id), limit.CheckOptional("operation name", e.Name), limit.CheckTime("its time", o.At), h.usable()); err != nil {
 		return err
 	}
-	e.Time = h.store.Now()
+	e.Time, e.Trace = h.store.Now(), tracing.From(ctx)
 	m := history.Message{ID: ids.New(), To: history.Address{InstanceID: id}, Event: e}
 	if o.At.After(e.Time) {
 		m.Due = ids.Deadline(o.At)
@@ -78,17 +79,12 @@ type GetEntityOptions struct{}
 func GetEntity[S any](ctx context.Context, h *Hub, entity task.EntityID[S], _ *GetEntityOptions) (Entity[S], error) {
 	in, err := h.status(ctx, string(entity), true)
 	switch err = cmp.Or(limit.CheckEntity(string(entity)), err); {
-	case errors.Is(err, ErrNotFound), err == nil && !hasState(in):
+	case errors.Is(err, ErrNotFound), err == nil && !in.HasState():
 		return Entity[S]{}, fmt.Errorf("entity %.60q %w", entity, ErrNotFound)
 	case err != nil:
 		return Entity[S]{}, fmt.Errorf("get entity %.60q: %w", entity, err)
 	}
 	return entityOf[S](in)
-}
-
-// hasState is false for an entity of the Durable Task Framework's, whose input is more than its state.
-func hasState(in tracking.Instance) bool {
-	return in.Status.Live() && !in.Input.IsZero() && in.Incarnation != ""
 }
 
 func entityOf[S any](in tracking.Instance) (Entity[S], error) {
@@ -115,7 +111,7 @@ func ListEntities[S any](ctx context.Context, h *Hub, name task.Entity[S], optio
 		for in, err := range h.List(ctx, q, nil) {
 			var e Entity[S]
 			if err == nil {
-				if _, key := ids.SplitEntity(in.ID); !hasState(in) || !strings.HasPrefix(key, prefix) {
+				if _, key := ids.SplitEntity(in.ID); !in.HasState() || !strings.HasPrefix(key, prefix) {
 					continue
 				}
 				e, err = entityOf[S](in)
@@ -125,4 +121,25 @@ func ListEntities[S any](ctx context.Context, h *Hub, name task.Entity[S], optio
 			}
 		}
 	}
+}
+
+// ReleaseOrphanedLocksOptions configures [Hub.ReleaseOrphanedLocks]. It has no fields yet.
+type ReleaseOrphanedLocksOptions struct{}
+
+// ReleaseOrphanedLocks asks each entity whose lock's holder has ended to give it up,
+// and returns how many it asked, also with an error. Locks end with their holders
+// anyway, so it finds only those whose release is on its way or was lost.
+func (h *Hub) ReleaseOrphanedLocks(ctx context.Context, _ *ReleaseOrphanedLocksOptions) (count int, _ error) {
+	for in, err := range h.List(ctx, tracking.Query{IDPrefix: "@", Statuses: []history.Status{history.Running}}, &ListOptions{OmitPayloads: true}) {
+		asked := false
+		if err == nil && in.LockedBy != "" {
+			asked, err = h.ledger.ReleaseOrphan(ctx, in.ID)
+		}
+		if err != nil {
+			return count, fmt.Errorf("release orphaned locks: %w", err)
+		} else if asked {
+			count++
+		}
+	}
+	return count, nil
 }

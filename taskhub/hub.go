@@ -88,6 +88,9 @@ func Open(ctx context.Context, s Storage, options *Options) (*Hub, error) {
 	return h, nil
 }
 
+// Name returns the hub's name.
+func (h *Hub) Name() string { return h.store.Name }
+
 // Close stops the workers started on h and frees its resources. Running
 // activities get five seconds to finish, and are then handed back to run again;
 // for a longer drain, call [Worker.Stop] first. Closing twice does no harm.
@@ -110,14 +113,12 @@ func (h *Hub) stopWorkers() {
 
 // observe passes on what this process has done to an instance.
 func (h *Hub) observe(in tracking.Instance) {
-	if in.Status.Finished() {
-		h.watchers.notify(in)
-	}
+	h.watchers.notify(in)
 	if in.CancelRequested || in.Status == history.Terminated {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		for _, w := range h.workers {
-			w.w.Observe(in)
+			w.engine().Observe(in)
 		}
 	}
 }

@@ -17,6 +17,8 @@ import (
 const (
 	defaultPageSize = 100
 	maxPageSize     = 1000
+	// pageBytes leaves a page within the 4 MiB that most gRPC clients accept.
+	pageBytes = 3 << 20
 )
 
 // ListOptions configures [Hub.List] and [Hub.ListPage].
@@ -53,18 +55,23 @@ func (h *Hub) List(ctx context.Context, q tracking.Query, options *ListOptions) 
 	}
 }
 
-// ListPage returns one page of what [Hub.List] yields.
+// ListPage returns one page of what [Hub.List] yields. It holds up to about 3 MiB, or one instance.
 func (h *Hub) ListPage(ctx context.Context, q tracking.Query, options *ListOptions) (Page, error) {
-	var page Page
-	next, err := h.scan(ctx, q, orZero(options), func(in tracking.Instance) bool {
-		page.Instances = append(page.Instances, in)
-		return true
-	})
-	if err != nil {
-		return Page{}, err
+	for o := orZero(options); ; {
+		var found []tracking.Instance
+		bytes := 0
+		full := func() bool { return bytes > pageBytes && len(found) > 1 }
+		next, err := h.scan(ctx, q, o, func(in tracking.Instance) bool {
+			found, bytes = append(found, in), bytes+limit.Weight(in)
+			return !full()
+		})
+		if err != nil {
+			return Page{}, err
+		} else if !full() {
+			return Page{found, next}, nil
+		}
+		o.PageSize = len(found) - 1 // only the store can make the token of a shorter page
 	}
-	page.Next = next
-	return page, nil
 }
 
 // scan visits one page. It returns the next page's token, or "" if visit has had enough.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -19,18 +20,21 @@ import (
 type PurgeOptions struct {
 	// Recursive also purges the finished children in the instance's history, and theirs.
 	Recursive bool
+	// EntityState also purges an entity that still has state, unless it is locked or has work waiting.
+	EntityState bool
+	// OnPurged is called for each instance that is purged.
+	OnPurged func(id string)
 }
 
 // Purge removes a finished instance with its history, payloads and dead letters,
 // and frees its ID. It fails with [ErrNotFound] or [ErrLive].
 func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error {
-	err := cmp.Or(limit.CheckLookup(id), h.usable())
+	o, err := orZero(options), cmp.Or(limit.CheckLookup(id), h.usable())
+	if err == nil && o.EntityState && ids.IsEntity(id) {
+		err = h.ledger.Erase(ctx, id)
+	}
 	if err == nil {
-		if orZero(options).Recursive {
-			err = h.purgeFamily(ctx, history.Address{InstanceID: id}, "")
-		} else {
-			err = h.ledger.Purge(ctx, id, "")
-		}
+		err = h.purge(ctx, history.Address{InstanceID: id}, o)
 	}
 	switch {
 	case errors.Is(err, ErrNotFound):
@@ -43,10 +47,21 @@ func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error
 	return nil
 }
 
+func (h *Hub) purge(ctx context.Context, target history.Address, o PurgeOptions) error {
+	if o.Recursive {
+		return h.purgeFamily(ctx, target, "", o.OnPurged)
+	}
+	err := h.ledger.Purge(ctx, target.InstanceID, target.Incarnation)
+	if err == nil && o.OnPurged != nil {
+		o.OnPurged(target.InstanceID)
+	}
+	return err
+}
+
 // purgeFamily takes the children first, so that a purge that is cut off can find them
 // again. The Durable Task Framework's histories name no incarnation of a child, so
 // the execution of its parent, if given, must tell it from a later user of its ID.
-func (h *Hub) purgeFamily(ctx context.Context, target history.Address, parent string) error {
+func (h *Hub) purgeFamily(ctx context.Context, target history.Address, parent string, purged func(string)) error {
 	record, err := h.store.Instances().Load(ctx, target.InstanceID)
 	if err != nil {
 		return err
@@ -61,12 +76,12 @@ func (h *Hub) purgeFamily(ctx context.Context, target history.Address, parent st
 			if isChild := e.Kind == history.ChildCreated || (e.Kind == history.StepKept && e.Target.InstanceID != ""); !isChild || e.Detached {
 				continue
 			}
-			if err := h.purgeFamily(ctx, e.Target, in.ExecutionID); err != nil && !spared(err) {
+			if err := h.purgeFamily(ctx, e.Target, in.ExecutionID, purged); err != nil && !spared(err) {
 				return err
 			}
 		}
 	}
-	return h.ledger.Purge(ctx, target.InstanceID, target.Incarnation)
+	return h.purge(ctx, target, PurgeOptions{OnPurged: purged})
 }
 
 // spared reports whether a purge had nothing that it may remove.
@@ -77,8 +92,10 @@ const purgeConcurrency = 32
 
 // PurgeAllOptions configures [Hub.PurgeAll].
 type PurgeAllOptions struct {
-	// DryRun only counts.
+	// DryRun only counts the instances that match.
 	DryRun bool
+	// Recursive also purges and counts their finished children, and theirs.
+	Recursive bool
 	// OnPurged is called for each instance that is counted, one call at a time.
 	OnPurged func(id string)
 }
@@ -99,18 +116,21 @@ func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllO
 	// A failure stops the listing but not the purges under way, so that the count is true.
 	group, listing := errgroup.WithContext(ctx)
 	group.SetLimit(purgeConcurrency)
-	one := func(in tracking.Instance) error {
-		if !o.DryRun {
-			if err := h.ledger.Purge(ctx, in.ID, in.Incarnation); spared(err) {
-				return nil
-			} else if err != nil {
-				return fmt.Errorf("purge %q: %w", in.ID, err)
-			}
-		}
+	counted := func(id string) {
 		mu.Lock()
 		defer mu.Unlock()
 		if count++; o.OnPurged != nil {
-			o.OnPurged(in.ID)
+			o.OnPurged(id)
+		}
+	}
+	one := func(in tracking.Instance) error {
+		if o.DryRun {
+			counted(in.ID)
+			return nil
+		}
+		err := h.purge(ctx, history.Address{InstanceID: in.ID, Incarnation: in.Incarnation}, PurgeOptions{Recursive: o.Recursive, OnPurged: counted})
+		if err != nil && !spared(err) {
+			return fmt.Errorf("purge %q: %w", in.ID, err)
 		}
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/payload"
+	"github.com/taskhub-go/durable/internal/tracing"
 	"github.com/taskhub-go/durable/task"
 )
 
@@ -78,7 +79,7 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, o S
 	incarnation = ids.New()
 	to := history.Address{InstanceID: o.ID, Incarnation: incarnation, ExecutionID: incarnation}
 	e := history.Event{Kind: history.ExecutionStarted, Time: h.store.Now(), Name: name, Version: string(o.Version), Payload: input, Target: to}
-	if len(o.Tags) > 0 {
+	if e.Trace = tracing.From(ctx); len(o.Tags) > 0 {
 		e.Tags = maps.Clone(o.Tags)
 	}
 	if o.At.After(e.Time) {
@@ -142,7 +143,7 @@ func (r *Run[Out]) ID() string { return r.id }
 // goes on. A run that was purged or replaced gives [ErrNotFound].
 func (r *Run[Out]) Result(ctx context.Context) (Out, error) {
 	var zero Out
-	in, err := r.hub.wait(ctx, r.id, r.name, r.incarnation)
+	in, err := r.hub.wait(ctx, r.id, r.name, r.incarnation, history.Status.Finished)
 	switch {
 	case err != nil:
 		return zero, err

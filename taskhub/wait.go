@@ -15,13 +15,22 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// WaitOptions configures [Hub.Wait]. It has no fields yet.
-type WaitOptions struct{}
+// WaitOptions configures [Hub.Wait].
+type WaitOptions struct {
+	// Started ends the wait as soon as the instance is no longer Pending.
+	Started bool
+}
+
+func hasStarted(s history.Status) bool { return s != history.Pending }
 
 // Wait waits for an instance to finish, and returns its status however it ended.
 // It is [Run.Result] for a caller that does not know the orchestration's types.
-func (h *Hub) Wait(ctx context.Context, id string, _ *WaitOptions) (tracking.Instance, error) {
-	in, err := h.wait(ctx, id, "", "")
+func (h *Hub) Wait(ctx context.Context, id string, options *WaitOptions) (tracking.Instance, error) {
+	enough := history.Status.Finished
+	if orZero(options).Started {
+		enough = hasStarted
+	}
+	in, err := h.wait(ctx, id, "", "", enough)
 	if err != nil {
 		return tracking.Instance{}, err
 	}
@@ -34,15 +43,15 @@ func (h *Hub) Wait(ctx context.Context, id string, _ *WaitOptions) (tracking.Ins
 // waitFaults is how many reads in a row may fail before a wait gives up.
 const waitFaults = 10
 
-// wait returns a finished instance with its output resolved. It hears at once
-// from a worker on this Hub, and polls for those elsewhere.
-func (h *Hub) wait(ctx context.Context, id, name, incarnation string) (_ tracking.Instance, err error) {
+// wait returns an instance whose status is enough, with its output resolved. It hears
+// at once from a worker on this Hub, and polls for those elsewhere.
+func (h *Hub) wait(ctx context.Context, id, name, incarnation string, enough func(history.Status) bool) (_ tracking.Instance, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("wait for %.60q: %w", id, err)
 		}
 	}()
-	news, stop := h.watchers.watch(id)
+	news, stop := h.watchers.watch(id, enough)
 	defer stop()
 	longest := h.store.Traits.MaxPollInterval
 	pauses, retries, faults := poll.Backoff(min(longest/8, 250*time.Millisecond), longest), poll.Retries(), 0
@@ -60,7 +69,7 @@ func (h *Hub) wait(ctx context.Context, id, name, incarnation string) (_ trackin
 			if incarnation != "" && in.Incarnation != "" && in.Incarnation != incarnation {
 				return in, fmt.Errorf("the run was replaced by a later one: %w", ErrNotFound)
 			}
-			if incarnation = in.Incarnation; in.Status.Finished() {
+			if incarnation = in.Incarnation; enough(in.Status) {
 				return h.withOutput(ctx, in)
 			}
 		case isFinal(err) || faults == waitFaults:
@@ -95,23 +104,23 @@ func (h *Hub) withOutput(ctx context.Context, in tracking.Instance) (tracking.In
 	return in, gone(h.large.Resolve(ctx, &in.Output))
 }
 
-// watchers tells waiting clients of the instances that finish in this process.
+// watchers tells waiting clients of the instances that advance in this process.
 type watchers struct {
 	mu   sync.Mutex
-	byID map[string]map[chan tracking.Instance]bool
+	byID map[string]map[chan tracking.Instance]func(history.Status) bool
 }
 
-func (w *watchers) watch(id string) (news <-chan tracking.Instance, stop func()) {
+func (w *watchers) watch(id string, enough func(history.Status) bool) (news <-chan tracking.Instance, stop func()) {
 	ch := make(chan tracking.Instance, 1)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.byID == nil {
-		w.byID = map[string]map[chan tracking.Instance]bool{}
+		w.byID = map[string]map[chan tracking.Instance]func(history.Status) bool{}
 	}
 	if w.byID[id] == nil {
-		w.byID[id] = map[chan tracking.Instance]bool{}
+		w.byID[id] = map[chan tracking.Instance]func(history.Status) bool{}
 	}
-	w.byID[id][ch] = true
+	w.byID[id][ch] = enough
 	return ch, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -124,7 +133,10 @@ func (w *watchers) watch(id string) (news <-chan tracking.Instance, stop func())
 func (w *watchers) notify(in tracking.Instance) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for ch := range w.byID[in.ID] {
+	for ch, enough := range w.byID[in.ID] {
+		if !enough(in.Status) {
+			continue
+		}
 		select {
 		case ch <- detach(in):
 		default:

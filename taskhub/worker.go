@@ -15,16 +15,15 @@ import (
 )
 
 // Worker runs the functions of a registry for a hub.
-type Worker struct {
-	id string
-	w  *worker.Worker
-}
+type Worker worker.Worker
+
+func (w *Worker) engine() *worker.Worker { return (*worker.Worker)(w) }
 
 // StartWorker starts a worker, which runs until it is stopped or h is closed.
 // The context bounds this call only. If a worker with the same ID is running on
 // h already, StartWorker returns that one, and ignores reg and the other options.
 //
-// A worker whose registry has no orchestration or entity holds no partitions.
+// A worker that has no orchestration or entity to run holds no partitions.
 func (h *Hub) StartWorker(ctx context.Context, reg *task.Registry, options *WorkerOptions) (*Worker, error) {
 	w, err := h.startWorker(ctx, reg, orZero(options))
 	if err != nil {
@@ -50,39 +49,39 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 	if h.workers == nil {
 		return nil, ErrClosed
 	}
-	maps.DeleteFunc(h.workers, func(_ string, w *Worker) bool { return w.w.Stopped() })
+	maps.DeleteFunc(h.workers, func(_ string, w *Worker) bool { return w.engine().Stopped() })
 	if w := h.workers[o.ID]; w != nil {
-		if w.w.Stopping() {
+		if w.engine().Stopping() {
 			return nil, limit.Refuse(fmt.Sprintf("worker %s is still stopping; wait for it, or use another ID", o.ID))
 		}
 		return w, nil
 	}
 	for name := range o.ActivityLimits {
-		if _, known := (*executor.Registry)(reg).Activity(name); !known {
+		if _, known := (*executor.Registry)(reg).Activity(name, ""); !known {
 			h.log.Warn("a limit names an activity that is not registered", zap.String("activity", name))
 		}
 	}
-	h.workers[o.ID] = &Worker{o.ID, worker.Start(worker.Config{
+	h.workers[o.ID] = (*Worker)(worker.Start(worker.Config{
 		Office: h.office, Ledger: h.ledger, Executor: (*executor.Registry)(reg),
 		ID: o.ID, App: o.App, Manager: partition.Kind(o.PartitionManager), Log: h.log.With(zap.String("worker", o.ID)),
 		MaxOrchestrations: o.MaxOrchestrations, MaxEntities: o.MaxEntities, CacheSize: o.CacheSize,
 		MaxActivities: o.MaxActivities, ActivityLimits: o.ActivityLimits,
 		LeaseDuration: o.LeaseDuration, LockDuration: o.LockDuration, MaxPollInterval: h.store.Traits.MaxPollInterval,
-	})}
+	}))
 	return h.workers[o.ID], nil
 }
 
 // ID returns the worker's name in leases and logs.
-func (w *Worker) ID() string { return w.id }
+func (w *Worker) ID() string { return w.engine().ID() }
 
 // Stop stops taking work, gives up the worker's partitions, and waits for its
 // running activities. If ctx ends first, Stop cancels their contexts, hands them
 // back to run again, and shortly returns an error that wraps ctx's. No failure
 // is recorded and no retry is spent either way. Stopping twice does no harm.
-func (w *Worker) Stop(ctx context.Context) error { return w.w.Stop(ctx) }
+func (w *Worker) Stop(ctx context.Context) error { return w.engine().Stop(ctx) }
 
 // Wait blocks until the worker has ended. It returns nil after a stop, and an
 // error if the worker could not go on, which happens when its hub is deleted, or
 // turns out to have workers with another [PartitionManager]. A worker rides out
 // all storage faults.
-func (w *Worker) Wait() error { return w.w.Wait() }
+func (w *Worker) Wait() error { return w.engine().Wait() }

@@ -98,7 +98,7 @@ func TestEntityLivesFromItsFirstSignalToItsPurge(t *testing.T) {
 		same(w, "orchestrations", p.list(tracking.Query{}), nil)
 		w.is(p.Purge(w.ctx(), string(a), nil), taskhub.ErrLive)
 		w.is(p.Suspend(w.ctx(), string(a), "", nil), taskhub.ErrInvalid, "entity")
-		w.is(taskhub.Signal(w.ctx(), p.Hub, Add, Counter.Key(""), 1, nil), taskhub.ErrInvalid, "a name and a key")
+		w.is(taskhub.Signal(w.ctx(), p.Hub, Add, "counter", 1, nil), taskhub.ErrInvalid, "a name and a key")
 
 		w.ok(taskhub.DeleteEntity(w.ctx(), p.Hub, a, nil))
 		p.quiet()
@@ -465,5 +465,35 @@ func TestOperationThatBlocksStallsItsEntityWithItsStack(t *testing.T) {
 		w.mentions(p.status("@counter@k").Stalled, "an operation ran or blocked", "entity_test.go:")
 		p.quiet()
 		same(w, "count", state(p, Counter.Key("k")), 1)
+	})
+}
+
+func TestLockWhoseReleaseWasLostCanBeFreed(t *testing.T) {
+	on(t, backEnds[:1], func(w *world) {
+		registerEntities(w.reg)
+		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			if _, err := task.Lock(ctx, Counter.Key("a")); err != nil {
+				return 0, err
+			}
+			return waitOnce(ctx, 0)
+		})
+		p := w.serve()
+		start(p, Main, "holder", 0)
+		p.untilWaits("holder", "event")
+		release := func(want int) {
+			w.Helper()
+			n, err := p.ReleaseOrphanedLocks(w.ctx(), nil)
+			w.ok(err)
+			same(w, "locks released", n, want)
+		}
+		release(0)
+		p.stop()
+		w.ok(p.Terminate(w.ctx(), "holder", "", nil))
+		w.loseMessages()
+		signal(p.work(), Add, Counter.Key("a"), 1)
+		p.quiet()
+		same(w, "holder", p.status("@counter@a").LockedBy, "holder")
+		release(1)
+		w.until("the signal runs", func() bool { return state(p, Counter.Key("a")) == 1 })
 	})
 }

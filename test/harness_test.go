@@ -401,6 +401,20 @@ func (p *process) quiet() {
 	p.w.until("the queues are empty", func() bool { return p.queued() == 0 })
 }
 
+// loseMessages empties the queues, as an operator's mistake would.
+func (w *world) loseMessages() {
+	hub := w.raw()
+	for q := storage.WorkItems; int(q) < hub.Partitions; q++ {
+		w.until(q.String()+" is empty", func() bool {
+			items, err := hub.Queues.Receive(w.ctx(), q, storage.Lock{Reader: 1, For: time.Minute}, hub.Traits.ReceiveBatch)
+			w.ok(errors.Join(err, hub.Queues.Delete(w.ctx(), items)))
+			left, err := hub.Queues.Count(w.ctx(), q)
+			w.ok(err)
+			return left == 0
+		})
+	}
+}
+
 func (w *world) blobs() (names []string) {
 	hub := w.raw()
 	for name, err := range storage.ListBlobs(w.ctx(), hub.Blobs, "") {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -234,5 +235,18 @@ func TestWorkerKeepsToItsLimits(t *testing.T) {
 		w.worker.MaxActivities, w.worker.MaxOrchestrations = 3, 1
 		same(w, "result", result(w, start(p.work(), Main, "b", 10)), 90)
 		same(w, "activities at once", most.Load(), 3)
+	})
+}
+
+func TestBlobThatExpandsPastAnyPayloadIsCorrupt(t *testing.T) {
+	on(t, backEnds[:1], func(w *world) {
+		p := w.client()
+		start(p, Text, "a", strings.Repeat("x", 1<<20))
+		hub, names := w.raw(), w.blobs()
+		for _, name := range names {
+			w.ok(hub.Blobs.Put(w.ctx(), storage.Blob{Name: name, Data: storage.Compress(make([]byte, 2*limit.PayloadBytes+1))}))
+		}
+		_, err := p.Status(w.ctx(), "a", nil)
+		w.is(err, tracking.ErrCorrupt, "expands")
 	})
 }

@@ -1,6 +1,7 @@
 package tracking
 
 import (
+	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -21,6 +22,10 @@ type Instance struct {
 	Stalled string `json:"stalled,omitzero"`
 	// CancelRequested says that the instance has been asked to cancel.
 	CancelRequested bool `json:"cancelRequested,omitzero"`
+	// LockedBy is the instance that has an entity's lock. Backlog counts the
+	// messages that an entity has taken in and not got to yet.
+	LockedBy string `json:"lockedBy,omitzero"`
+	Backlog  int    `json:"backlog,omitzero"`
 
 	// Incarnation changes when the ID is reused; ExecutionID also on continue-as-new.
 	// An instance that the Durable Task Framework wrote last has no Incarnation.
@@ -41,4 +46,11 @@ type Instance struct {
 	StartAt    time.Time `json:"startAt,omitzero"`
 	UpdatedAt  time.Time `json:"updatedAt,omitzero"`
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
+}
+
+// HasState reports whether the instance is an entity that has state. That shows only if it
+// was read with its payloads, and never for one of the Durable Task Framework's, whose
+// input is more than its state.
+func (in Instance) HasState() bool {
+	return strings.HasPrefix(in.ID, "@") && in.Status.Live() && !in.Input.IsZero() && in.Incarnation != ""
 }

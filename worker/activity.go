@@ -30,7 +30,7 @@ func (w *Worker) runActivities() {
 	w.holder.Read(w.fetch, w.cleanup, storage.WorkItems, w.budget, mail.Receiver{
 		Deliver: func(d *mail.Delivery) { running.Go(func() { w.dispatch(d) }) },
 		Wants: func(name string) bool {
-			_, known := w.cfg.Executor.Activity(name)
+			_, known := w.code.Activity(name, "")
 			return known
 		},
 	})
@@ -49,7 +49,7 @@ func (w *Worker) runActivities() {
 
 func (w *Worker) dispatch(d *mail.Delivery) {
 	office := w.cfg.Office
-	activity, known := w.cfg.Executor.Activity(d.Event.Name)
+	activity, known := w.code.Activity(d.Event.Name, d.Event.Version)
 	switch {
 	case !known:
 		if workitem.Unknown(w.cleanup, office, d, w.cfg.ID) {
@@ -84,10 +84,15 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 	var once sync.Once
 	answer := func(result history.Payload, failure *history.Failure) {
 		once.Do(func() {
-			if failure != nil && held.Err() != nil {
+			switch {
+			case failure != nil && held.Err() != nil:
 				w.cfg.Office.HandBack(w.cleanup, d) // it was interrupted, which is not its failure
-			} else {
-				workitem.Complete(w.cleanup, w.cfg.Office, d, result, failure)
+			case failure == executor.Declined:
+				workitem.PutBack(w.cleanup, w.cfg.Office, d)
+			case failure == executor.Lost:
+				w.cfg.Office.Forfeit(w.cleanup, d)
+			default:
+				workitem.Complete(w.cleanup, w.cfg.Office, d, result, withCause(failure, context.Cause(ctx)))
 			}
 		})
 	}
@@ -115,8 +120,8 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 
 	// These stand if the activity calls runtime.Goexit, and so never returns.
 	result, failure := history.Payload{}, executor.Failure(executor.Panic, "the activity called runtime.Goexit")
-	defer func() { answer(result, withCause(failure, context.Cause(ctx))) }()
-	if result, failure = activity(ctx, m); failure != nil && failure.Stack != "" {
+	defer func() { answer(result, failure) }()
+	if result, failure = activity(ctx, m); executor.IsEngines(failure, executor.Panic) {
 		w.cfg.Log.Error("activity panicked", append(fields, zap.String("stack", failure.Stack))...)
 	}
 }

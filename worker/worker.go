@@ -12,6 +12,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -48,11 +49,13 @@ type Config struct {
 
 // Worker is a running worker.
 type Worker struct {
-	cfg     Config
-	holder  *mail.Holder
-	budget  *poll.Budget // of activities
-	gates   map[string]gate
-	lookout *lookout
+	cfg      Config
+	code     *code
+	extended atomic.Bool
+	holder   *mail.Holder
+	budget   *poll.Budget // of activities
+	gates    map[string]gate
+	lookout  *lookout
 
 	// The phases of stopping. Each context ends before the next.
 	fetch, work, patience, cleanup phase
@@ -73,7 +76,7 @@ func within(outer context.Context) phase {
 
 // Start starts a worker.
 func Start(cfg Config) *Worker {
-	w := &Worker{cfg: cfg, holder: mail.NewHolder(cfg.Office, cfg.LockDuration, cfg.MaxPollInterval), done: make(chan struct{})}
+	w := &Worker{cfg: cfg, code: newCode(cfg.Executor), holder: mail.NewHolder(cfg.Office, cfg.LockDuration, cfg.MaxPollInterval), done: make(chan struct{})}
 	w.budget, w.gates = poll.NewBudget(cfg.MaxActivities, activityBytes), newGates(cfg.ActivityLimits, cfg.MaxActivities)
 	w.lookout = newLookout(cfg.Ledger, cfg.MaxPollInterval, cfg.Office.Hub.Now)
 	w.cleanup = within(context.Background())
@@ -89,12 +92,12 @@ func (w *Worker) run() {
 	cfg := w.cfg
 	cfg.Log.Info("worker started")
 	sessions := session.NewManager(session.Config{
-		Ledger: cfg.Ledger, Holder: w.holder, Executor: cfg.Executor, WorkerID: cfg.ID,
+		Ledger: cfg.Ledger, Holder: w.holder, Executor: w.code, WorkerID: cfg.ID,
 		Concurrency: cfg.MaxOrchestrations, Entities: cfg.MaxEntities, CacheSize: cfg.CacheSize, Log: cfg.Log.Named("session"), CodeLog: cfg.Log,
 	})
 	partitions := partition.NewManager(partition.Config{
 		Hub: cfg.Office.Hub, Kind: cfg.Manager, WorkerID: cfg.ID, App: cfg.App, Duration: cfg.LeaseDuration,
-		Log: cfg.Log.Named("partition"), Able: cfg.Executor.Orchestrates,
+		Log: cfg.Log.Named("partition"), Able: w.code.Orchestrates, Changed: w.code.changed,
 		Serve: func(ctx context.Context, q storage.Queue) { sessions.Serve(ctx, w.patience, w.cleanup, q) },
 	})
 
@@ -102,6 +105,7 @@ func (w *Worker) run() {
 	background.Go(func() { w.holder.Run(w.cleanup) })
 	background.Go(w.enforceGrace)
 	background.Go(func() { w.lookout.run(w.work) })
+	background.Go(func() { w.reveal(w.fetch) })
 	working.Go(w.runActivities)
 	working.Go(func() {
 		if w.err = partitions.Run(w.fetch, w.cleanup); w.err != nil {
@@ -141,6 +145,9 @@ func (w *Worker) Stop(ctx context.Context) error {
 	<-w.done
 	return fmt.Errorf("stop worker %s: unfinished work was handed back: %w", w.cfg.ID, ctx.Err())
 }
+
+// ID returns the worker's name.
+func (w *Worker) ID() string { return w.cfg.ID }
 
 // Observe tells the worker of a change that this process has made to an instance,
 // so that it need not wait to read of it.

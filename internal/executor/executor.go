@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"iter"
 	"strconv"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -51,13 +52,34 @@ func decision(code history.ErrorCode, text, reason string) *history.Failure {
 	return f
 }
 
+// YieldLimit is how long users' code may take over one episode or one batch of operations.
+const YieldLimit = time.Minute
+
+// UnavailableError says for a person why [Execution.Run] or an [Entity] cannot run
+// the code just now. The instance stalls, and is tried again.
+type UnavailableError string
+
+func (e UnavailableError) Error() string { return string(e) }
+
+// Lethal is that error for code that keeps killing workers. Only an operator has it tried again.
+const Lethal UnavailableError = "its code was running each time that several workers in a row died; fix it and retry its dead letter"
+
+// An [Activity] returns one of these two, by identity, if it has no outcome.
+var (
+	// Declined has it put back, for later or for another worker.
+	Declined = &history.Failure{Message: "declined"}
+	// Lost says that the process that ran it has gone. It is delivered again at once.
+	Lost = &history.Failure{Message: "lost"}
+)
+
 // Executor finds the code for a name.
 type Executor interface {
 	// Orchestration finds exactly that version. The empty one is a version like any other.
 	Orchestration(name, version string) (Orchestration, bool)
 	// DefaultVersion is the version for an execution that has asked for none.
 	DefaultVersion(name string) string
-	Activity(name string) (Activity, bool)
+	// Activity takes the empty version for any.
+	Activity(name, version string) (Activity, bool)
 	// Entity takes a name in lower case.
 	Entity(name string) (Entity, bool)
 	// Orchestrates reports whether it has any code that needs a partition. That can change.
@@ -94,6 +116,10 @@ type Outcome struct {
 	// Volatile says that the code may have read the clock or made an ID since the
 	// first ExecutionRewound event, so that an input may differ for no other reason.
 	Volatile bool
+	// KeepsStatus says that no code has run, so that the custom status stays.
+	KeepsStatus bool
+	// Note is stored as the payload of the episode's OrchestratorCompleted event.
+	Note history.Payload
 }
 
 // Awaits is what a history does not show: which events, and which of its open

@@ -116,8 +116,8 @@ func (r *Registry) DefaultVersion(name string) string {
 	return r.defaults[name].version
 }
 
-// Activity implements [Executor].
-func (r *Registry) Activity(name string) (Activity, bool) {
+// Activity implements [Executor]. A Go activity serves every version.
+func (r *Registry) Activity(name, _ string) (Activity, bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	a, ok := r.activities[name]

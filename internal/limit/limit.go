@@ -12,6 +12,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // The bounds.
@@ -79,21 +80,24 @@ func CheckEntityName(name string) error {
 	return CheckName("entity name", name)
 }
 
-// CheckEntity checks the ID of an entity.
+// CheckEntity checks the ID of an entity. Its key may be empty, as the SDKs allow.
 func CheckEntity(id string) error {
 	name, key := ids.SplitEntity(id)
-	if name == "" || key == "" || id != ids.Entity(name, key) {
+	if name == "" || id != ids.Entity(name, key) {
 		return Refuse(fmt.Sprintf("%.60q is no entity ID; it needs a name and a key, as in @account@alice", id))
 	}
 	return CheckName("entity ID", id)
 }
 
 // CheckVersion checks the version of an orchestration, which may be empty.
-func CheckVersion(version string) error {
-	if version == "" {
+func CheckVersion(version string) error { return CheckOptional("version", version) }
+
+// CheckOptional is [CheckName] for an identifier that may be empty.
+func CheckOptional(what, name string) error {
+	if name == "" {
 		return nil
 	}
-	return CheckName("version", version)
+	return CheckName(what, name)
 }
 
 // CheckName checks an identifier. What says which, as in "event name".
@@ -141,10 +145,46 @@ func CheckTags(tags map[string]string) error {
 	return nil
 }
 
+// CheckToken checks a server's secret, which may be empty. It never quotes it.
+func CheckToken(token string) error {
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return Refuse("the token holds a space, a line end or a character beyond ASCII, which a header cannot carry; remove it")
+	}
+	return nil
+}
+
+// CheckHosts checks the names that a server is to answer to.
+func CheckHosts(hosts []string) error {
+	for _, host := range hosts {
+		if host == "" || strings.ContainsAny(host, "/*@ ") {
+			return Refuse(fmt.Sprintf("the allowed host %.60q is no host name; give it as in hub.example.com", host))
+		}
+	}
+	return nil
+}
+
 // CheckTime checks that a time can be stored.
 func CheckTime(what string, t time.Time) error {
 	if year := t.UTC().Year(); year > 9998 {
 		return Refuse(fmt.Sprintf("%s is in the year %d; choose a time before the year 9999", what, year))
 	}
 	return nil
+}
+
+// Storable moves a time to within the years 1970 to 9998. Other systems use the least
+// and greatest times that they have for "always" and "never".
+func Storable(t time.Time) time.Time {
+	if last := time.Date(9998, 12, 31, 0, 0, 0, 0, time.UTC); t.After(last) {
+		return last
+	}
+	return ids.Later(t.UTC(), time.Unix(0, 0).UTC())
+}
+
+// Weight estimates the bytes that an instance takes in a reply.
+func Weight(in tracking.Instance) int {
+	n := 512 + len(in.ID) + len(in.Stalled) + len(in.Input.Text()) + len(in.Output.Text()) + len(in.CustomStatus.Text()) + FailureSize(in.Failure)
+	for key, value := range in.Tags {
+		n += len(key) + len(value)
+	}
+	return n
 }

@@ -50,9 +50,7 @@ func (h *Holder) Read(ctx, cleanup context.Context, q storage.Queue, budget *pol
 	}
 	o.addReader(r)
 	// What an earlier reader put back for want of code, this one may be able to run.
-	if err := o.Hub.Queues.Reveal(ctx, q); err != nil {
-		o.warn(ctx, "cannot bring forward the messages that were put back", err)
-	}
+	o.reveal(ctx, q)
 	failing := false
 	r.loop.Run(ctx, func() (bool, error) {
 		found, err := r.receive(ctx, cleanup)
@@ -66,6 +64,22 @@ func (h *Holder) Read(ctx, cleanup context.Context, q storage.Queue, budget *pol
 	r.mu.Lock()
 	r.closed = true
 	r.mu.Unlock()
+}
+
+// Reveal brings forward the messages that were put back, in the queues that this process reads.
+func (o *Office) Reveal(ctx context.Context) {
+	for q := storage.WorkItems; int(q) < o.Hub.Partitions; q++ {
+		if len(o.readersOf(q)) > 0 {
+			o.reveal(ctx, q)
+			o.wake(q, 0)
+		}
+	}
+}
+
+func (o *Office) reveal(ctx context.Context, q storage.Queue) {
+	if err := o.Hub.Queues.Reveal(ctx, q); err != nil {
+		o.warn(ctx, "cannot bring forward the messages that were put back", err)
+	}
 }
 
 func (r *Reader) receive(ctx, cleanup context.Context) (found bool, err error) {

@@ -35,6 +35,16 @@ func (o *Office) HandBack(ctx context.Context, ds ...*Delivery) {
 	o.Delay(ctx, func(*Delivery) time.Duration { return 0 }, ds...)
 }
 
+// Forfeit hands back a message whose code has died in another process. That counts
+// against the message as the death of this one would.
+func (o *Office) Forfeit(ctx context.Context, d *Delivery) {
+	c := claim([]*Delivery{d})
+	for _, d := range c {
+		d.stored.Returns, d.struck = d.stored.Returns-1, false // giveUp adds one
+	}
+	o.giveUp(ctx, c, func(*Delivery) time.Duration { return 0 }, 0)
+}
+
 // Delay hands back messages that are not due yet.
 func (o *Office) Delay(ctx context.Context, delay func(*Delivery) time.Duration, ds ...*Delivery) {
 	o.handBack(ctx, ds, delay, 0)

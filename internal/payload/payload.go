@@ -10,8 +10,14 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
-// Encode returns the stored form of v. What names the value in an error.
+// Encode returns the stored form of v, which for a payload is itself. What names the value in an error.
 func Encode[T any](what string, v T) (history.Payload, error) {
+	if p, ok := any(&v).(*history.Payload); ok {
+		if p.Blob() != "" {
+			return history.Payload{}, limit.Refuse(what + " is a reference to a blob; pass its text")
+		}
+		return *p, limit.CheckSize(what, len(p.Text()))
+	}
 	var buf bytes.Buffer
 	enc := json.NewEncoder(&buf)
 	enc.SetEscapeHTML(false)
@@ -29,6 +35,10 @@ func Encode[T any](what string, v T) (history.Payload, error) {
 // Decode returns the value that p holds, or the zero value if p is absent or empty.
 func Decode[T any](what string, p history.Payload) (T, error) {
 	var v, zero T
+	if same, ok := any(&v).(*history.Payload); ok {
+		*same = p
+		return v, nil
+	}
 	if p.Text() == "" {
 		return zero, nil
 	}

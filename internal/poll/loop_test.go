@@ -19,7 +19,7 @@ func TestIdlePollsKeepABeatUntilItIsShifted(t *testing.T) {
 			case phases <- time.Since(epoch) % longest:
 			default:
 			}
-			return false, nil
+			return false, ctx.Err()
 		})
 		time.Sleep(time.Minute)
 		if a, b := <-phases, <-phases; a != 0 || b != 0 {

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -78,8 +79,11 @@ func Embed(p history.Payload) json.RawMessage {
 
 // Quote returns text as a JSON string.
 func Quote(text string) json.RawMessage {
-	quoted, _ := json.Marshal(text) // a string always encodes
-	return quoted
+	var quoted bytes.Buffer
+	enc := json.NewEncoder(&quoted)
+	enc.SetEscapeHTML(false)
+	_ = enc.Encode(text) // a string always encodes
+	return bytes.TrimSpace(quoted.Bytes())
 }
 
 func (v Event) stored() history.Event {

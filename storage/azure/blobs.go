@@ -23,8 +23,8 @@ import (
 // blobs is the container of large messages, which is created on first use.
 type blobs struct{ *hub }
 
-// maxBlob bounds a blob, and what one of this package's own expands to.
-const maxBlob int64 = 7 * limit.HistoryBytes
+// maxBlob bounds a blob and a journal, and maxColumn what any other text of a row expands to.
+const maxBlob, maxColumn int64 = 7 * limit.HistoryBytes, 7 * limit.PayloadBytes
 
 var ifAbsent = &blockblob.UploadOptions{AccessConditions: &blob.AccessConditions{
 	ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)},
@@ -108,7 +108,7 @@ func fetchBlob(ctx context.Context, b *blob.Client) ([]byte, blob.DownloadStream
 type fetch func(name string) ([]byte, error)
 
 func (h *hub) fetcher(ctx context.Context) fetch {
-	return func(name string) ([]byte, error) { return storage.ReadBlob(ctx, blobs{h}, name, maxBlob) }
+	return func(name string) ([]byte, error) { return storage.ReadBlob(ctx, blobs{h}, name, maxColumn) }
 }
 
 func (h *hub) upload(ctx context.Context, list []storage.Blob) error {

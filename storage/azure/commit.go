@@ -125,7 +125,7 @@ func (h tracker) advance(ctx context.Context, key string, s state, journal *[]wr
 	switch {
 	case s.Done < s.Writes:
 		if len(*journal) != s.Writes {
-			text, err := h.fetcher(ctx)(s.Journal)
+			text, err := storage.ReadBlob(ctx, blobs(h), s.Journal, maxBlob)
 			if err != nil {
 				return s, nil, err
 			}

@@ -74,7 +74,7 @@ func getExtra[T any](e entity, read fetch) (v T, err error) {
 			return v, err
 		}
 	case packed != nil:
-		doc, _ = storage.Expand(packed, maxBlob) // a fault shows below
+		doc, _ = storage.Expand(packed, maxColumn) // a fault shows below
 	default:
 		return v, nil
 	}

@@ -219,15 +219,22 @@ type failureJSON struct {
 }
 
 // codesProperty holds a failure's codes, as a JSON array within a string.
-const codesProperty = "ErrorCodes"
+const codesProperty, sdkProperty = "ErrorCodes", "ErrorProperties"
 
 func failureToJSON(f *history.Failure, typed bool) *failureJSON {
 	if f == nil {
 		return nil
 	}
 	j := &failureJSON{class(typed, "FailureDetails"), f.Type, f.Message, unlessZero(f.Stack), failureToJSON(f.Cause, typed), f.NonRetriable, nil}
+	properties := entity{}
 	if len(f.Codes) > 0 {
-		j.Properties = map[string]json.RawMessage{codesProperty: encode(string(encode(f.Codes)))}
+		properties.setText(codesProperty, string(encode(f.Codes)))
+	}
+	if f.Properties != "" {
+		properties.setText(sdkProperty, f.Properties)
+	}
+	if len(properties) > 0 {
+		j.Properties = properties
 	}
 	return j
 }
@@ -238,6 +245,7 @@ func (j *failureJSON) failure() *history.Failure {
 	}
 	f := &history.Failure{Type: j.ErrorType, Message: j.ErrorMessage, Stack: orZero(j.StackTrace), NonRetriable: j.IsNonRetriable, Cause: j.InnerFailure.failure()}
 	_ = json.Unmarshal([]byte(entity(j.Properties).text(codesProperty)), &f.Codes) // most have none
+	f.Properties = entity(j.Properties).text(sdkProperty)
 	return f
 }
 

@@ -76,7 +76,7 @@ func (x *recorded) Run(ctx context.Context, events []history.Event) (executor.Ou
 		x.abort(fmt.Errorf("the orchestration waited for %v on the real clock; use ctx.Sleep", slept))
 	}
 	for _, step := range out.Steps {
-		if _, known := x.code.Activity(step.Name); step.Kind == history.TaskScheduled && !known {
+		if _, known := x.code.Activity(step.Name, step.Version); step.Kind == history.TaskScheduled && !known {
 			x.abort(fmt.Errorf("activity %s is not registered; register it, or give it a fake", step.Name))
 		}
 	}

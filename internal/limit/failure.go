@@ -1,0 +1,58 @@
+package limit
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/taskhub-go/durable/history"
+)
+
+// A failure is stored in line with its event, so each of its parts is bounded.
+const (
+	failureText  = 128 << 10
+	failureCodes = 64
+	failureDepth = 8
+	codeText     = 1 << 10
+)
+
+// Failure returns a copy of f and its causes within the bounds, or nil for nil.
+func Failure(f *history.Failure) *history.Failure { return prune(f, failureDepth) }
+
+func prune(f *history.Failure, depth int) *history.Failure {
+	if f == nil || depth == 0 {
+		return nil
+	}
+	c := &history.Failure{
+		Type:         clip(f.Type, codeText),
+		Message:      clip(f.Message, failureText),
+		Stack:        clip(f.Stack, failureText),
+		NonRetriable: f.NonRetriable,
+		Cause:        prune(f.Cause, depth-1),
+	}
+	if len(f.Properties) <= failureText {
+		c.Properties = f.Properties
+	}
+	for _, code := range f.Codes {
+		if code = history.ErrorCode(clip(string(code), codeText)); len(c.Codes) < failureCodes && !slices.Contains(c.Codes, code) {
+			c.Codes = append(c.Codes, code)
+		}
+	}
+	return c
+}
+
+// clip gives the same text again if it is applied twice.
+func clip(text string, size int) string {
+	const mark = "… (cut short)"
+	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) > size+len(mark) {
+		text = strings.ToValidUTF8(text[:size], "") + mark
+	}
+	return text
+}
+
+// FailureSize returns the bytes of text in f, which may be nil, and its causes.
+func FailureSize(f *history.Failure) (n int) {
+	for ; f != nil; f = f.Cause {
+		n += len(f.Message) + len(f.Stack) + len(f.Properties)
+	}
+	return n
+}

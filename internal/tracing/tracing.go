@@ -1,0 +1,31 @@
+// Package tracing carries W3C trace contexts between Go contexts and stored events.
+package tracing
+
+import (
+	"context"
+
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/taskhub-go/durable/history"
+)
+
+const parentKey, stateKey = "traceparent", "tracestate"
+
+// From returns the span of ctx in its stored form, or nil if it has none.
+func From(ctx context.Context) *history.Trace {
+	if !trace.SpanContextFromContext(ctx).IsValid() {
+		return nil
+	}
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	return &history.Trace{Parent: carrier[parentKey], State: carrier[stateKey]}
+}
+
+// With makes a stored span that of the context, unless it is nil or invalid.
+func With(ctx context.Context, t *history.Trace) context.Context {
+	if t == nil {
+		return ctx
+	}
+	return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{parentKey: t.Parent, stateKey: t.State})
+}

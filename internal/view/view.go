@@ -1,0 +1,54 @@
+// Package view is the JSON form of an instance that the command line and the HTTP API share.
+package view
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/replay"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// Instance has its first eight fields named as in the Durable Functions HTTP API.
+type Instance struct {
+	InstanceID      string          `json:"instanceId"`
+	Name            string          `json:"name"`
+	RuntimeStatus   history.Status  `json:"runtimeStatus"`
+	Input           json.RawMessage `json:"input"`
+	CustomStatus    json.RawMessage `json:"customStatus"`
+	Output          json.RawMessage `json:"output"`
+	CreatedTime     time.Time       `json:"createdTime"`
+	LastUpdatedTime time.Time       `json:"lastUpdatedTime"`
+
+	ScheduledStartTime time.Time         `json:"scheduledStartTime,omitzero"`
+	CompletedTime      time.Time         `json:"completedTime,omitzero"`
+	Stalled            string            `json:"stalled,omitzero"`
+	Failure            *history.Failure  `json:"failure,omitzero"`
+	Tags               map[string]string `json:"tags,omitzero"`
+	ParentInstanceID   string            `json:"parentInstanceId,omitzero"`
+	Version            string            `json:"version,omitzero"`
+	CancelRequested    bool              `json:"cancelRequested,omitzero"`
+	LockedBy           string            `json:"lockedBy,omitzero"`
+	// WaitingFor is for the caller to fill in.
+	WaitingFor []tracking.Wait `json:"waitingFor,omitzero"`
+}
+
+// Of returns the view of an instance.
+func Of(in tracking.Instance) Instance {
+	v := Instance{
+		InstanceID: in.ID, Name: in.Name, RuntimeStatus: in.Status,
+		Input: replay.Embed(in.Input), CustomStatus: replay.Embed(in.CustomStatus), Output: replay.Embed(in.Output),
+		CreatedTime: in.CreatedAt, LastUpdatedTime: in.UpdatedAt, ScheduledStartTime: in.StartAt, CompletedTime: in.FinishedAt,
+		Stalled: in.Stalled, Failure: in.Failure, Tags: in.Tags, Version: in.Version, CancelRequested: in.CancelRequested, LockedBy: in.LockedBy,
+	}
+	if in.Status == history.Terminated {
+		v.Output = replay.Quote(in.Output.Text())
+	} else if in.Failure != nil {
+		v.Output = replay.Quote(in.Failure.Message)
+	}
+	if in.Parent != nil {
+		v.ParentInstanceID = in.Parent.InstanceID
+	}
+	return v
+}
