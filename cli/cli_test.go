@@ -43,7 +43,9 @@ func (*shell) GetToken(context.Context, policy.TokenRequestOptions) (azcore.Acce
 
 func inShell(t *testing.T, test func(*shell)) {
 	t.Chdir(t.TempDir())
-	synctest.Test(t, func(t *testing.T) { test(&shell{T: t, env: map[string]string{}}) })
+	synctest.Test(t, func(t *testing.T) {
+		test(&shell{T: t, env: map[string]string{"TASKHUB_GRPC": "off", "TASKHUB_HTTP": "off"}})
+	})
 }
 
 type lockedBuffer struct {
@@ -123,7 +125,9 @@ func (s *shell) worker() {
 func (s *shell) workerOf(reg *task.Registry, flags ...string) {
 	var out lockedBuffer
 	a, done := &app{reg: reg, stdout: &out, stderr: &out, getenv: func(string) string { return "" }}, make(chan int)
-	go func() { done <- a.run(s.Context(), append([]string{"worker", "--worker-id", "w1"}, flags...)) }()
+	go func() {
+		done <- a.run(s.Context(), append([]string{"worker", "--worker-id", "w1", "--grpc=off", "--http=off"}, flags...))
+	}()
 	s.Cleanup(func() {
 		if status := <-done; status != 0 {
 			s.Errorf("the worker's exit status is %d:\n%s", status, &out.buf)
@@ -299,7 +303,7 @@ func TestFailedSetupStopsTheWorker(t *testing.T) {
 	a := &app{stdout: &out, stderr: &out, getenv: func(string) string { return "" }, options: Options{
 		Setup: func(context.Context, *task.Registry) (func(), error) { return nil, errors.New("no database") },
 	}}
-	if status := a.run(t.Context(), []string{"worker"}); status != 1 || !strings.Contains(out.String(), "no database") {
+	if status := a.run(t.Context(), []string{"worker", "--grpc=off", "--http=off"}); status != 1 || !strings.Contains(out.String(), "no database") {
 		t.Errorf("exit status %d: %s", status, &out)
 	}
 }

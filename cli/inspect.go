@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/replay"
+	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -24,7 +25,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			v := viewInstance(in)
+			v := view.Of(in)
 			if in.Status.Live() {
 				// The status still says what is wrong with a history that cannot be read.
 				if v.WaitingFor, err = hub.Explain(ctx, in.ID, nil); err != nil && !errors.Is(err, tracking.ErrCorrupt) {
@@ -86,7 +87,7 @@ func (a *app) listCommand() *cobra.Command {
 					}
 				}
 			}
-			n, err := listing(a, matches, viewInstance, []string{"ID", "NAME", "STATUS", "CREATED", "UPDATED"}, func(in tracking.Instance) []string {
+			n, err := listing(a, matches, view.Of, []string{"ID", "NAME", "STATUS", "CREATED", "UPDATED"}, func(in tracking.Instance) []string {
 				status := statusText(in)
 				if in.Stalled != "" {
 					status += " (stalled)"

@@ -7,7 +7,6 @@ import (
 	"iter"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
@@ -51,7 +50,10 @@ filters: without --status, the live ones. The exit status is 1 if any does not f
 		if (len(args) > 0 && len(files) > 0) || (f.given() && len(args)+len(files) > 0) {
 			return limit.Refuse("give only one of an ID, --file and filters")
 		}
-		reg, cleanup, err := a.registry(ctx, withSamples, a.logger(zapcore.WarnLevel))
+		if a.codeless(withSamples) {
+			a.say("This program has no code to run; pass --samples, or build your own on cli.Main.")
+		}
+		reg, cleanup, err := a.registry(ctx, withSamples)
 		if err != nil {
 			return err
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -75,7 +76,7 @@ in a file, or on standard input. The hub is created if it does not exist.`,
 			if err != nil {
 				return err
 			}
-			return writeJSON(a.stdout, viewInstance(in))
+			return writeJSON(a.stdout, view.Of(in))
 		})
 	}
 	return cmd
@@ -120,10 +121,10 @@ func (a *app) await(ctx context.Context, hub *taskhub.Hub, id string, timeout ti
 		cancel()
 		switch {
 		case err == nil && in.Status == history.Completed:
-			return result(a, viewInstance(in), in.Output.Text())
+			return result(a, view.Of(in), in.Output.Text())
 		case err == nil:
 			if a.json {
-				err = writeJSON(a.stdout, viewInstance(in))
+				err = writeJSON(a.stdout, view.Of(in))
 			}
 			return cmp.Or(err, fmt.Errorf("instance %q ended as %s: %s", id, in.Status, brief(in.Failure.Message, shownPayload)))
 		case !errors.Is(err, context.DeadlineExceeded):

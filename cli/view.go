@@ -1,60 +1,17 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/replay"
+	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/tracking"
 )
-
-// instanceView is an instance under --json. Its first eight fields are named as
-// in the Durable Functions HTTP API.
-type instanceView struct {
-	InstanceID      string          `json:"instanceId"`
-	Name            string          `json:"name"`
-	RuntimeStatus   history.Status  `json:"runtimeStatus"`
-	Input           json.RawMessage `json:"input"`
-	CustomStatus    json.RawMessage `json:"customStatus"`
-	Output          json.RawMessage `json:"output"`
-	CreatedTime     time.Time       `json:"createdTime"`
-	LastUpdatedTime time.Time       `json:"lastUpdatedTime"`
-
-	ScheduledStartTime time.Time         `json:"scheduledStartTime,omitzero"`
-	CompletedTime      time.Time         `json:"completedTime,omitzero"`
-	Stalled            string            `json:"stalled,omitzero"`
-	Failure            *history.Failure  `json:"failure,omitzero"`
-	Tags               map[string]string `json:"tags,omitzero"`
-	ParentInstanceID   string            `json:"parentInstanceId,omitzero"`
-	Version            string            `json:"version,omitzero"`
-	CancelRequested    bool              `json:"cancelRequested,omitzero"`
-	// WaitingFor is filled in by status alone.
-	WaitingFor []tracking.Wait `json:"waitingFor,omitzero"`
-}
-
-func viewInstance(in tracking.Instance) instanceView {
-	v := instanceView{
-		InstanceID: in.ID, Name: in.Name, RuntimeStatus: in.Status,
-		Input: replay.Embed(in.Input), CustomStatus: replay.Embed(in.CustomStatus), Output: replay.Embed(in.Output),
-		CreatedTime: in.CreatedAt, LastUpdatedTime: in.UpdatedAt, ScheduledStartTime: in.StartAt, CompletedTime: in.FinishedAt,
-		Stalled: in.Stalled, Failure: in.Failure, Tags: in.Tags, Version: in.Version, CancelRequested: in.CancelRequested,
-	}
-	if in.Status == history.Terminated {
-		v.Output = replay.Quote(in.Output.Text())
-	} else if in.Failure != nil {
-		v.Output = replay.Quote(in.Failure.Message)
-	}
-	if in.Parent != nil {
-		v.ParentInstanceID = in.Parent.InstanceID
-	}
-	return v
-}
 
 // shownPayload is how much of a payload a person is shown.
 const shownPayload = 2000
@@ -70,7 +27,7 @@ func statusText(in tracking.Instance) string {
 }
 
 func describeInstance(in tracking.Instance, waits []tracking.Wait) string {
-	v := viewInstance(in)
+	v := view.Of(in)
 	var tags []string
 	for _, key := range slices.Sorted(maps.Keys(in.Tags)) {
 		tags = append(tags, key+"="+printable(in.Tags[key]))

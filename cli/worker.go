@@ -8,9 +8,11 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/cli/internal/samples"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/server"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -22,14 +24,18 @@ func (a *app) workerCommand() *cobra.Command {
 		withSamples bool
 		drain       time.Duration
 		logLevel    string
+		listen      listenFlags
 	)
 	cmd := &cobra.Command{
 		Use: "worker", Short: "Run orchestrations and activities", Args: takes,
 		Long: `Run orchestrations and activities until stopped. The hub is created if it does
 not exist. Any number of workers can share a hub, and take over from each other.
 
+It also serves the Durable Task SDKs over gRPC, their workers too, and the HTTP API
+of Durable Functions. A second worker on one machine needs other addresses, or off.
+
 Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
-		Example: a.examples("worker --samples", "worker --store shop.db --worker-id north --max-activities 32"),
+		Example: a.examples("worker --samples", "worker --store shop.db --worker-id north --grpc off --http off"),
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&withSamples, "samples", false, "also run the samples Hello and ProcessOrder")
@@ -46,6 +52,7 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 	flags.DurationVar(&drain, "drain", 30*time.Second, "how long running activities get to finish on a stop")
 	flags.StringVar(&logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
 	partitionsFlag(cmd, &hubOptions.Partitions)
+	listen.add(flags)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
@@ -54,7 +61,15 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 			return limit.Refuse(fmt.Sprintf("--log-level is %.40q; use debug, info, warn or error", logLevel))
 		}
 		log := a.logger(level)
-		reg, cleanup, err := a.registry(ctx, withSamples, log)
+		listeners, err := listen.open(ctx, log)
+		if err != nil {
+			return err
+		}
+		defer closeListeners(listeners)
+		if a.codeless(withSamples) && listeners.GRPC == nil {
+			log.Warn("this program has no code to run; pass --samples, turn --grpc on for an SDK's worker, or build your own on cli.Main")
+		}
+		reg, cleanup, err := a.registry(ctx, withSamples)
 		if err != nil {
 			return err
 		}
@@ -65,21 +80,39 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 			if err != nil {
 				return err
 			}
-			defer context.AfterFunc(ctx, func() { stopWorker(w, drain, log) })()
-			return w.Wait()
+			listen.options.Worker, listen.options.Logger = w, log
+			srv, err := server.New(hub, &listen.options)
+			if err != nil {
+				return err
+			}
+			// The server outlasts the drain, which needs the results of the SDKs' workers.
+			group, ended := errgroup.WithContext(ctx)
+			defer context.AfterFunc(ended, func() {
+				if ctx.Err() != nil {
+					log.Info("draining; interrupt again to exit at once", zap.Duration("limit", drain))
+				}
+				stopWorker(w, drain, log)
+			})()
+			group.Go(func() error { return srv.Serve(context.WithoutCancel(ctx), listeners) })
+			group.Go(func() error {
+				defer srv.Close()
+				return w.Wait()
+			})
+			return group.Wait()
 		})
 	}
 	return cmd
 }
 
+func (a *app) codeless(withSamples bool) bool {
+	return a.reg == nil && a.options.Setup == nil && !withSamples
+}
+
 // registry returns the functions that a worker is to run, and what to call once it has stopped.
-func (a *app) registry(ctx context.Context, withSamples bool, log *zap.Logger) (*task.Registry, func(), error) {
+func (a *app) registry(ctx context.Context, withSamples bool) (*task.Registry, func(), error) {
 	reg := a.reg
 	if reg == nil {
 		reg = task.NewRegistry()
-		if !withSamples && a.options.Setup == nil {
-			log.Warn("this program has no code to run; pass --samples, or build your own on cli.Main")
-		}
 	}
 	// A signal interrupts Setup itself, but what it has opened must last through the drain.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
@@ -102,7 +135,6 @@ func (a *app) registry(ctx context.Context, withSamples bool, log *zap.Logger) (
 }
 
 func stopWorker(w *taskhub.Worker, drain time.Duration, log *zap.Logger) {
-	log.Info("draining; interrupt again to exit at once", zap.Duration("limit", drain))
 	ctx, cancel := context.WithTimeout(context.Background(), drain)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { log.Warn("the drain took too long; handing back what is left") })()

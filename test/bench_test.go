@@ -42,16 +42,37 @@ func benchHub(b *testing.B) *taskhub.Hub {
 		}
 		return sum, err
 	})
-	hub, err := taskhub.Open(b.Context(), sqlite.File(filepath.Join(b.TempDir(), "bench.db")), nil)
-	if err != nil {
-		b.Fatal(err)
-	}
-	b.Cleanup(func() { _ = hub.Close() })
+	hub := benchFile(b)
 	if _, err := hub.StartWorker(b.Context(), reg, nil); err != nil {
 		b.Fatal(err)
 	}
 	benchRun(b, hub, benchChain, 1) // the worker has its leases once this is done
 	return hub
+}
+
+func benchFile(b *testing.B) *taskhub.Hub {
+	hub, err := taskhub.Open(b.Context(), sqlite.File(filepath.Join(b.TempDir(), "bench.db")), nil)
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = hub.Close() })
+	return hub
+}
+
+// inFlight calls run so many times, so many at once, and returns how long that took.
+func inFlight(atOnce, times int, run func()) time.Duration {
+	began := time.Now()
+	var started atomic.Int64
+	var wg sync.WaitGroup
+	for range atOnce {
+		wg.Go(func() {
+			for started.Add(1) <= int64(times) {
+				run()
+			}
+		})
+	}
+	wg.Wait()
+	return time.Since(began)
 }
 
 func benchRun(b *testing.B, hub *taskhub.Hub, o task.Orchestration[int, int], steps int) {
@@ -68,16 +89,7 @@ func benchRun(b *testing.B, hub *taskhub.Hub, o task.Orchestration[int, int], st
 func BenchmarkThreeSteps64InFlight(b *testing.B) {
 	hub := benchHub(b)
 	b.ResetTimer()
-	var started atomic.Int64
-	var wg sync.WaitGroup
-	for range 64 {
-		wg.Go(func() {
-			for started.Add(1) <= int64(b.N) {
-				benchRun(b, hub, benchChain, 3)
-			}
-		})
-	}
-	wg.Wait()
+	inFlight(64, b.N, func() { benchRun(b, hub, benchChain, 3) })
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "orchestrations/s")
 }
 

@@ -34,7 +34,7 @@ func BenchmarkFailover(b *testing.B) {
 
 	worker := func() *exec.Cmd {
 		cmd := exec.CommandContext(b.Context(), self, "worker")
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), ledgerVariable+"=ledger")
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), workerEnv...)
 		check(cmd.Start())
 		return cmd
 	}

@@ -11,7 +11,7 @@ const module = "github.com/taskhub-go/durable/"
 
 // layers lists the folders from the top down. A package imports only from its own layer and those below.
 var layers = [][]string{
-	{"test", "examples"}, {"cmd"}, {"cli"}, {"task/tasktest"}, {"storage"}, {"taskhub"}, {"worker"}, {"session"}, {"partition"},
+	{"test", "examples"}, {"cmd"}, {"cli"}, {"server"}, {"task/tasktest"}, {"storage"}, {"taskhub"}, {"worker"}, {"session"}, {"partition"},
 	{"controlqueue", "workitem"}, {"largemessage"}, {"task"}, {"internal"}, {"tracking"}, {"history"},
 }
 
@@ -51,9 +51,9 @@ func TestImportsPointDown(t *testing.T) {
 	}
 }
 
-func TestEmbeddingLinksNoAzureCommandLineOrTestCode(t *testing.T) {
+func TestEmbeddingLinksNoAzureGRPCCommandLineOrTestCode(t *testing.T) {
 	for _, path := range goList(t, "-deps", module+"task", module+"taskhub", module+"storage/sqlite") {
-		for _, unwanted := range []string{"azure", "cobra", "pflag", "progressbar", "go-cmp", "testing", module + "cli"} {
+		for _, unwanted := range []string{"azure", "grpc", "protobuf", "cobra", "pflag", "progressbar", "go-cmp", "testing", module + "cli"} {
 			if strings.Contains(path, unwanted) {
 				t.Errorf("a program that embeds a hub links %s", path)
 			}

@@ -33,6 +33,8 @@ import (
 // activities write to the ledger file that the variable names.
 const ledgerVariable = "TEST_LEDGER"
 
+var workerEnv = []string{ledgerVariable + "=ledger", "TASKHUB_GRPC=off", "TASKHUB_HTTP=off"}
+
 func TestMain(m *testing.M) {
 	if path := os.Getenv(ledgerVariable); path != "" {
 		cli.Main(nil, &cli.Options{Setup: func(_ context.Context, reg *task.Registry) (func(), error) { return setUpLedger(path, reg) }})
@@ -67,6 +69,7 @@ func setUpLedger(path string, reg *task.Registry) (func(), error) {
 	})
 	registerEntities(reg)
 	Transfer.Register(reg, transfer)
+	Across.Register(reg, across)
 	return func() { fmt.Fprintln(os.Stderr, "cleaned up", ledger.Close()) }, err
 }
 
@@ -109,11 +112,17 @@ func (s *site) spawn(args ...string) *child {
 	s.Helper()
 	self, err := os.Executable()
 	s.ok(err)
+	return s.run(self, args...)
+}
+
+// run is spawn for any program.
+func (s *site) run(program string, args ...string) *child {
+	s.Helper()
 	log, err := os.CreateTemp(s.dir, "*.log")
 	s.ok(err)
 	defer log.Close()
-	c := &child{exec.CommandContext(s.Context(), self, args...), log.Name(), make(chan struct{})}
-	c.Dir, c.Stderr, c.Stdout, c.Env = s.dir, log, new(bytes.Buffer), slices.Concat(os.Environ(), s.env, []string{ledgerVariable + "=ledger"})
+	c := &child{exec.CommandContext(s.Context(), program, args...), log.Name(), make(chan struct{})}
+	c.Dir, c.Stderr, c.Stdout, c.Env = s.dir, log, new(bytes.Buffer), slices.Concat(os.Environ(), workerEnv, s.env)
 	s.ok(c.Start())
 	go func() {
 		defer close(c.done)
@@ -121,7 +130,7 @@ func (s *site) spawn(args ...string) *child {
 	}()
 	s.Cleanup(func() {
 		if <-c.done; s.Failed() || strings.Contains(c.logged(), "DATA RACE") {
-			s.Errorf("%v logged:\n%s", args, c.logged())
+			s.Errorf("%v logged:\n%s%.20000s", args, c.logged(), c.Stdout)
 		}
 	})
 	return c

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+)
+
+func TestWorkerThatCannotServeCreatesNothing(t *testing.T) {
+	t.Chdir(t.TempDir())
+	s := &shell{T: t, env: map[string]string{"TASKHUB_GRPC": "off", "TASKHUB_HTTP": "off"}}
+	taken := httptest.NewServer(nil)
+	defer taken.Close()
+	for _, flag := range []string{"--grpc", "--http"} {
+		s.run("worker|"+flag+"|"+taken.Listener.Addr().String(), 1, "cannot listen", flag+" off")
+		s.run("worker|"+flag+"|:0", 2, flag, "TASKHUB_TOKEN", "--insecure")
+		s.run("worker|"+flag+"|8080", 2, "a host and a port")
+	}
+	s.run("worker|--token|hunter2 ", 2, "a space")
+	s.run("worker|--tls-key|key.pem", 2, "give both")
+	s.run("worker|--tls-key|key.pem|--tls-cert|cert.pem", 2, "cert.pem")
+	if files, _ := os.ReadDir("."); len(files) > 0 {
+		t.Errorf("it created %v", files)
+	}
+}
+
+func TestWorkerServesOverTLS(t *testing.T) {
+	t.Chdir(t.TempDir())
+	check := func(err error) {
+		if t.Helper(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	donor := httptest.NewTLSServer(nil) // of a certificate for loopback, and a client that trusts it
+	defer donor.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	check(err)
+	check(os.WriteFile("key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
+	check(os.WriteFile("cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}), 0o600))
+
+	var out lockedBuffer
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	a, done := &app{stdout: &out, stderr: &out, getenv: func(string) string { return "" }}, make(chan int)
+	go func() {
+		done <- a.run(ctx, []string{"worker", "--grpc=127.0.0.1:0", "--http=127.0.0.1:0", "--tls-cert=cert.pem", "--tls-key=key.pem", "--token=secret"})
+	}()
+	var addresses []string
+	for ; len(addresses) < 2; time.Sleep(10 * time.Millisecond) {
+		check(ctx.Err())
+		out.mu.Lock()
+		addresses = regexp.MustCompile(`127\.0\.0\.1:\d+`).FindAllString(out.buf.String(), -1)
+		out.mu.Unlock()
+	}
+	for query, want := range map[string]int{"": http.StatusUnauthorized, "?code=secret": http.StatusOK} {
+		reply, err := donor.Client().Get("https://" + addresses[1] + "/runtime/webhooks/durabletask/instances" + query)
+		check(err)
+		if check(reply.Body.Close()); reply.StatusCode != want {
+			t.Errorf("status %d, want %d", reply.StatusCode, want)
+		}
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(donor.Certificate())
+	conn, err := grpc.NewClient(addresses[0], grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: roots})))
+	check(err)
+	defer conn.Close()
+	_, err = health.NewHealthClient(conn).Check(ctx, nil)
+	check(err)
+	if stop(); <-done != 0 {
+		t.Errorf("the worker failed:\n%s", &out.buf)
+	}
+}

@@ -1,0 +1,92 @@
+package server
+
+import (
+	"context"
+	"errors"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// This file has what both protocols do to a hub in the same way.
+
+// A server knows no types, and passes payloads on as they are.
+type (
+	rawOrchestration = task.Orchestration[history.Payload, history.Payload]
+	rawEvent         = task.Event[history.Payload]
+	rawOperation     = task.Operation[history.Payload, history.Payload, history.Payload]
+	rawEntityID      = task.EntityID[history.Payload]
+)
+
+// wait follows an ID to whichever instance has it.
+func (s *Server) wait(ctx context.Context, id string, o taskhub.WaitOptions) (tracking.Instance, error) {
+	if err := s.waits.take(); err != nil {
+		return tracking.Instance{}, err
+	}
+	defer s.waits.free()
+	ctx, done := s.untilClosed(ctx)
+	defer done()
+	for {
+		in, err := s.hub.Wait(ctx, id, &o)
+		if errors.Is(err, taskhub.ErrNotFound) {
+			if _, err = s.hub.Status(ctx, id, &taskhub.StatusOptions{OmitPayloads: true}); err == nil {
+				continue
+			}
+		}
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return in, err
+	}
+}
+
+// restart keeps the version, as the Durable Task Framework does.
+func (s *Server) restart(ctx context.Context, id, newID string) error {
+	in, err := s.hub.Status(ctx, id, &taskhub.StatusOptions{OmitPayloads: true})
+	if err != nil {
+		return err
+	}
+	return s.hub.Restart(ctx, id, &taskhub.RestartOptions{ID: newID, Version: task.Version(in.Version)})
+}
+
+const (
+	defaultPage, maxPage = 100, 1000
+	// A page goes on being filled for so many reads, while it is below so many bytes.
+	fillReads, fillBytes = 16, 512 << 10
+)
+
+// listing asks for one page.
+type listing struct {
+	query    tracking.Query
+	token    string
+	size     int // the default if it is not positive
+	payloads bool
+	// keep, if set, is a further filter.
+	keep func(tracking.Instance) bool
+}
+
+// page tries to return a full page, since many callers take a short one for the last.
+func (s *Server) page(ctx context.Context, l listing) (taskhub.Page, error) {
+	size, bytes, page := min(l.size, maxPage), 0, taskhub.Page{Next: l.token}
+	if size <= 0 {
+		size = defaultPage
+	}
+	for range fillReads {
+		part, err := s.hub.ListPage(ctx, l.query, &taskhub.ListOptions{Token: page.Next, PageSize: size - len(page.Instances), OmitPayloads: !l.payloads})
+		if err != nil {
+			return taskhub.Page{}, err
+		}
+		for _, in := range part.Instances {
+			if l.keep == nil || l.keep(in) {
+				page.Instances, bytes = append(page.Instances, in), bytes+limit.Weight(in)
+			}
+		}
+		if page.Next = part.Next; page.Next == "" || len(page.Instances) >= size || bytes >= fillBytes {
+			break
+		}
+	}
+	return page, nil
+}

@@ -1,0 +1,92 @@
+package server
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/taskhub-go/durable/internal/limit"
+)
+
+// The guard's refusals.
+var (
+	errNoToken = errors.New("the token is missing or wrong; send it in the header 'Authorization: Bearer TOKEN'")
+	errExposed = errors.New("this server has no token, so it answers only on a loopback address; give it one")
+)
+
+// guard decides who is let in.
+type guard struct {
+	digest   []byte // of the token, so that a comparison does not show its length; nil without one
+	insecure bool
+	hosts    []string
+}
+
+func newGuard(o Options) (guard, error) {
+	g := guard{insecure: o.Insecure}
+	if o.Token != "" {
+		g.digest = digest(o.Token)
+	}
+	for _, host := range o.AllowedHosts {
+		g.hosts = append(g.hosts, hostName(host))
+	}
+	return g, errors.Join(limit.CheckToken(o.Token), limit.CheckHosts(o.AllowedHosts))
+}
+
+func digest(token string) []byte {
+	sum := sha256.Sum256([]byte(token))
+	return sum[:]
+}
+
+// admit judges a call that has come to a loopback address or not, with the tokens that it has brought.
+func (g guard) admit(loopback bool, tokens ...string) error {
+	switch {
+	case g.digest != nil && !slices.ContainsFunc(tokens, g.accepts):
+		return errNoToken
+	case g.digest == nil && !loopback && !g.insecure:
+		return errExposed
+	}
+	return nil
+}
+
+func (g guard) accepts(token string) bool {
+	return subtle.ConstantTimeCompare(digest(token), g.digest) == 1
+}
+
+// bearer returns the tokens in Authorization headers.
+func bearer(headers []string) (tokens []string) {
+	for _, h := range headers {
+		if scheme, token, _ := strings.Cut(h, " "); strings.EqualFold(scheme, "Bearer") {
+			tokens = append(tokens, strings.TrimSpace(token))
+		}
+	}
+	return tokens
+}
+
+// knows reports whether a Host is one that no other site can have a browser send.
+func (g guard) knows(host string) bool {
+	name := hostName(host)
+	ip, err := netip.ParseAddr(name)
+	return name == "localhost" || (err == nil && ip.IsLoopback()) || slices.Contains(g.hosts, name)
+}
+
+func hostName(host string) string {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	return strings.ToLower(strings.TrimSuffix(strings.Trim(host, "[]"), "."))
+}
+
+// isLoopback also holds for what is no network at all, such as a Unix socket.
+func isLoopback(a net.Addr) bool {
+	if a == nil {
+		return false
+	}
+	if at, err := netip.ParseAddrPort(a.String()); err == nil {
+		return at.Addr().IsLoopback()
+	}
+	return slices.Contains([]string{"unix", "pipe", "bufconn"}, a.Network())
+}

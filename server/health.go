@@ -1,0 +1,124 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/taskhub-go/durable/internal/poll"
+	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+const (
+	// probeEvery bounds what health checks, which need no token, cost the store.
+	probeEvery = time.Second
+	probeTime  = 3 * time.Second
+)
+
+// probe remembers whether the store has answered.
+type probe struct {
+	mu  sync.Mutex
+	at  time.Time
+	err error
+}
+
+// ready says why the server should get no traffic, or returns nil. Anybody may read its text.
+func (s *Server) ready() error {
+	if s.life.Err() != nil || (s.worker != nil && s.worker.Stopping()) {
+		return errors.New("stopping")
+	}
+	p := &s.health
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.at) >= probeEvery {
+		ctx, cancel := context.WithTimeout(s.life, probeTime)
+		defer cancel()
+		_, err := s.hub.Status(ctx, "readyz", &taskhub.StatusOptions{OmitPayloads: true})
+		if p.at = time.Now(); err == nil || errors.Is(err, taskhub.ErrNotFound) {
+			p.err = nil
+		} else if p.err == nil {
+			p.err = errors.New("the store does not answer")
+			s.log.Warn("not ready", zap.Error(err))
+		}
+	}
+	return p.err
+}
+
+// alive does not depend on the store: a restart would not bring that back.
+func (s *Server) alive() error {
+	if s.worker != nil && s.worker.Stopped() {
+		return errors.New("the worker has stopped")
+	}
+	return nil
+}
+
+func reportHealth(w http.ResponseWriter, err error) {
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = w.Write([]byte("ok\n")) // the caller may have gone
+}
+
+func isHealthCheck(method string) bool {
+	return strings.HasPrefix(method, "/"+health.Health_ServiceDesc.ServiceName+"/")
+}
+
+// healthService reports readiness over gRPC.
+type healthService struct {
+	health.UnimplementedHealthServer
+	s *Server
+}
+
+func (h healthService) of(service string) *health.HealthCheckResponse {
+	switch {
+	case service != "" && service != pb.TaskHubSidecarService_ServiceDesc.ServiceName:
+		return &health.HealthCheckResponse{Status: health.HealthCheckResponse_SERVICE_UNKNOWN}
+	case h.s.ready() != nil:
+		return &health.HealthCheckResponse{Status: health.HealthCheckResponse_NOT_SERVING}
+	default:
+		return &health.HealthCheckResponse{Status: health.HealthCheckResponse_SERVING}
+	}
+}
+
+func (h healthService) Check(_ context.Context, r *health.HealthCheckRequest) (*health.HealthCheckResponse, error) {
+	reply := h.of(r.GetService())
+	if reply.GetStatus() == health.HealthCheckResponse_SERVICE_UNKNOWN {
+		return nil, status.Error(codes.NotFound, "there is no such service")
+	}
+	return reply, nil
+}
+
+func (h healthService) List(context.Context, *health.HealthListRequest) (*health.HealthListResponse, error) {
+	now := h.of("")
+	return &health.HealthListResponse{Statuses: map[string]*health.HealthCheckResponse{"": now, pb.TaskHubSidecarService_ServiceDesc.ServiceName: now}}, nil
+}
+
+func (h healthService) Watch(r *health.HealthCheckRequest, stream health.Health_WatchServer) error {
+	if err := h.s.watches.take(); err != nil {
+		return h.s.status(err)
+	}
+	defer h.s.watches.free()
+	ctx, done := h.s.untilClosed(stream.Context())
+	defer done()
+	for last, ended := health.HealthCheckResponse_UNKNOWN, false; ; ended = poll.Sleep(ctx, probeEvery) != nil {
+		if now := h.of(r.GetService()); now.GetStatus() != last {
+			if last = now.GetStatus(); stream.Send(now) != nil {
+				return nil // the caller has gone
+			}
+		}
+		if ended {
+			return h.s.status(context.Cause(ctx))
+		}
+	}
+}

@@ -1,0 +1,214 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+// The API answers under either base path.
+var bases = []string{"runtime/webhooks/durabletask", "admin/extensions/DurableTaskExtension"}
+
+// route is one operation. A * in its path is an argument.
+type route struct {
+	method, path string
+	serve        func(*Server, *exchange) error
+}
+
+var routes = []route{
+	{http.MethodPost, "orchestrators/*", (*Server).start},
+	{http.MethodPost, "orchestrators/*/*", (*Server).start},
+	{http.MethodGet, "instances", (*Server).list},
+	{http.MethodDelete, "instances", (*Server).purgeMany},
+	{http.MethodGet, "instances/*", (*Server).show},
+	{http.MethodDelete, "instances/*", (*Server).purgeOne},
+	{http.MethodPost, "instances/*/raiseEvent/*", (*Server).raise},
+	{http.MethodPost, "instances/*/terminate", (*Server).terminate},
+	{http.MethodPost, "instances/*/cancel", (*Server).cancel},
+	{http.MethodPost, "instances/*/suspend", (*Server).suspend},
+	{http.MethodPost, "instances/*/resume", (*Server).resume},
+	{http.MethodPost, "instances/*/rewind", (*Server).rewind},
+	{http.MethodPost, "instances/*/restart", (*Server).startAgain},
+	{http.MethodGet, "entities", (*Server).listEntities},
+	{http.MethodGet, "entities/*", (*Server).listEntities},
+	{http.MethodGet, "entities/*/*", (*Server).showEntity},
+	{http.MethodPost, "entities/*/*", (*Server).signal},
+	{http.MethodDelete, "entities/*/*", (*Server).deleteEntity},
+}
+
+// match returns the arguments of a path that fits a pattern. Its fixed segments have no case.
+func match(pattern string, path []string) (args []string, ok bool) {
+	ok = slices.EqualFunc(strings.Split(pattern, "/"), path, func(want, got string) bool {
+		if want == "*" {
+			args = append(args, got)
+			return got != ""
+		}
+		return strings.EqualFold(want, got)
+	})
+	return args, ok
+}
+
+// listenerKey has the address that [Server.Serve] listens on in a request's context.
+type listenerKey struct{}
+
+// onLoopback goes by the listener if that is known, and otherwise by the connection.
+func onLoopback(r *http.Request) bool {
+	for _, a := range []any{r.Context().Value(listenerKey{}), r.Context().Value(http.LocalAddrContextKey)} {
+		if a, known := a.(net.Addr); known {
+			return isLoopback(a)
+		}
+	}
+	from, _ := netip.ParseAddrPort(r.RemoteAddr) // the zero address is not loopback
+	return from.Addr().IsLoopback()
+}
+
+var crossOrigin = http.NewCrossOriginProtection()
+
+// ServeHTTP serves the management API, /healthz and /readyz. To mount it below a path, use
+// [http.StripPrefix]. The time that a client may take to send a request is for the [http.Server] to bound.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Referrer-Policy", "no-referrer")
+	x, err := newExchange(w, r)
+	if err = cmp.Or(s.checkSite(r), err); err == nil {
+		err = s.dispatch(x)
+	}
+	if err != nil {
+		s.refuse(x, err)
+	}
+}
+
+// checkSite keeps the pages of other sites from using a browser's access to this one.
+func (s *Server) checkSite(r *http.Request) error {
+	if onLoopback(r) && !s.guard.knows(r.Host) {
+		return refusal{http.StatusForbidden, fmt.Sprintf("the Host %.60q is not this machine; use localhost, or have the server allow it with --allow-host", r.Host)}
+	}
+	if crossOrigin.Check(r) != nil {
+		return refusal{http.StatusForbidden, "a page of another site may not change anything here; make the call from a server"}
+	}
+	return nil
+}
+
+func (s *Server) dispatch(x *exchange) error {
+	if reading := x.Method == http.MethodGet || x.Method == http.MethodHead; reading && len(x.path) == 1 {
+		if check := map[string]func() error{"healthz": s.alive, "readyz": s.ready}[x.path[0]]; check != nil {
+			reportHealth(x.w, check())
+			return nil
+		}
+	}
+	// A + in a token that is pasted into a URL arrives as a space, which no token has.
+	code := strings.ReplaceAll(x.text("code"), " ", "+")
+	if err := s.guard.admit(onLoopback(x.Request), append(bearer(x.Header.Values("Authorization")), x.Header.Get("X-Functions-Key"), code)...); err != nil {
+		return err
+	} else if s.guard.accepts(code) {
+		x.code = code
+	}
+	if s.life.Err() != nil {
+		return errClosed
+	} else if err := s.calls.take(); err != nil {
+		return err
+	}
+	defer s.calls.free()
+	if hub := x.text("taskHub"); hub != "" && !strings.EqualFold(hub, s.hub.Name()) {
+		return refusal{http.StatusNotFound, fmt.Sprintf("this server has the hub %s, not %.60q; leave taskHub out, or start the server with --hub", s.hub.Name(), hub)}
+	}
+	for _, base := range bases {
+		for _, r := range routes {
+			if args, ok := match(base+"/"+r.path, x.path); ok && r.method == x.Method {
+				x.args = args
+				return r.serve(s, x)
+			}
+		}
+	}
+	return refusal{http.StatusNotFound, "there is no such route, or not with this method; the API is under /" + bases[0]}
+}
+
+// refusal is an error with its own status.
+type refusal struct {
+	status int
+	text   string
+}
+
+func (r refusal) Error() string { return r.text }
+
+func badRequest(text string) error { return refusal{http.StatusBadRequest, text} }
+
+var httpStatuses = []struct {
+	err    error
+	status int
+}{
+	{errNoToken, http.StatusUnauthorized},
+	{errExposed, http.StatusForbidden},
+	{taskhub.ErrInvalid, http.StatusBadRequest},
+	{taskhub.ErrExists, http.StatusConflict},
+	{taskhub.ErrNotFound, http.StatusNotFound},
+	{taskhub.ErrFinished, http.StatusGone},
+	{taskhub.ErrLive, http.StatusPreconditionFailed},
+	{taskhub.ErrNotRewindable, http.StatusPreconditionFailed},
+	{taskhub.ErrClosed, http.StatusServiceUnavailable},
+	{taskhub.ErrNoHub, http.StatusServiceUnavailable},
+	{errClosed, http.StatusServiceUnavailable},
+	{errOverloaded, http.StatusServiceUnavailable},
+	{context.Canceled, http.StatusServiceUnavailable},
+}
+
+type problem struct {
+	Message string
+}
+
+// refuse gives each status the kind of body that Durable Functions does.
+func (s *Server) refuse(x *exchange, err error) {
+	own, isOwn := errors.AsType[refusal](err)
+	status := cmp.Or(own.status, http.StatusInternalServerError)
+	for _, known := range slices.Backward(httpStatuses) {
+		if errors.Is(err, known.err) {
+			status = known.status
+		}
+	}
+	switch status {
+	case http.StatusUnauthorized:
+		x.w.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusServiceUnavailable:
+		x.w.Header().Set("Retry-After", "5")
+	case http.StatusInternalServerError:
+		s.log.Warn("an HTTP request failed", zap.Error(err))
+	}
+	switch {
+	case status == http.StatusPreconditionFailed:
+		reply(x, status, err.Error())
+	case !isOwn && (status == http.StatusNotFound || status == http.StatusGone):
+		x.w.WriteHeader(status)
+	default:
+		reply(x, status, problem{err.Error()})
+	}
+}
+
+func reply[T any](x *exchange, status int, body T) {
+	x.w.Header().Set("Content-Type", "application/json; charset=utf-8")
+	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(transferTime)) // a wrapper may not have one
+	x.w.WriteHeader(status)
+	enc := json.NewEncoder(x.w)
+	enc.SetEscapeHTML(false) // scripts cut URLs out of it
+	_ = enc.Encode(body)     // the caller may have gone
+}
+
+// accepted answers a request that is durable, unless it has failed.
+func accepted(x *exchange, err error) error {
+	if err == nil {
+		x.w.WriteHeader(http.StatusAccepted)
+	}
+	return err
+}

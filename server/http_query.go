@@ -1,0 +1,181 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/replay"
+	"github.com/taskhub-go/durable/internal/view"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// The routes that read and purge instances.
+
+const tokenHeader = "x-ms-continuation-token"
+
+type instanceStatus struct {
+	view.Instance
+	HistoryEvents []historyEvent `json:"historyEvents,omitzero"`
+}
+
+func describe(x *exchange, in tracking.Instance) instanceStatus {
+	v := view.Of(in)
+	v.CreatedTime, v.LastUpdatedTime = v.CreatedTime.Truncate(time.Second), v.LastUpdatedTime.Truncate(time.Second)
+	if !x.flag("showInput", true) {
+		v.Input = nil
+	}
+	if in.Status == history.Terminated {
+		// An SDK's reason is JSON.
+		if v.Output = replay.Embed(in.Output); in.Output.Text() == "" {
+			v.Output = nil
+		}
+	}
+	return instanceStatus{Instance: v}
+}
+
+func replyStatus(x *exchange, v instanceStatus) {
+	code := http.StatusOK
+	if v.RuntimeStatus.Live() {
+		code = http.StatusAccepted
+		x.w.Header().Set("Location", strings.TrimSuffix(x.url(x.URL.EscapedPath())+"?"+x.URL.RawQuery, "?"))
+		x.w.Header().Set("Retry-After", "5")
+	} else if v.RuntimeStatus == history.Failed && x.flag("returnInternalServerErrorOnFailure", false) {
+		code = http.StatusInternalServerError
+	}
+	reply(x, code, v)
+}
+
+func (s *Server) show(x *exchange) error {
+	in, err := s.hub.Status(x.Context(), x.args[0], nil)
+	v := describe(x, in)
+	if err == nil && x.flag("showHistory", false) && in.Status != history.Pending {
+		shown := historyFlags{input: x.flag("showInput", true), output: x.flag("showHistoryOutput", false)}
+		v.HistoryEvents, err = shown.fold(s.hub.History(x.Context(), in.ID, nil))
+	}
+	if err == nil && x.flag("showWaitingFor", false) {
+		v.WaitingFor, err = s.hub.Explain(x.Context(), in.ID, nil)
+	}
+	if err == nil {
+		replyStatus(x, v)
+	}
+	return err
+}
+
+// filters are the parameters that select instances.
+var filters = []string{"createdTimeFrom", "createdTimeTo", "runtimeStatus", "instanceIdPrefix", "name", "tag", "stalled"}
+
+// filter reports false if it can select nothing.
+func (x *exchange) filter() (q tracking.Query, possible bool, err error) {
+	q = tracking.Query{IDPrefix: x.text("instanceIdPrefix"), Name: x.text("name"), Stalled: x.flag("stalled", false)}
+	var errs [4]error
+	q.Since, errs[0] = x.moment("createdTimeFrom")
+	q.Until, errs[1] = x.moment("createdTimeTo")
+	q.Tags, errs[2] = x.tags()
+	if given := x.text("stalled"); given != "" && q.Stalled != x.flag("stalled", true) {
+		errs[3] = badRequest(fmt.Sprintf("stalled is %.40q; use true or false", given))
+	}
+	named := false
+	for name := range strings.SplitSeq(strings.Join(x.all("runtimeStatus"), ","), ",") {
+		if name = strings.TrimSpace(name); name == "" {
+			continue
+		}
+		if named = true; !strings.EqualFold(name, string(history.ContinuedAsNew)) { // which no instance is
+			status, unknown := limit.ParseStatus(name)
+			q.Statuses, err = append(q.Statuses, status), cmp.Or(err, unknown)
+		}
+	}
+	return q, !named || len(q.Statuses) > 0, cmp.Or(err, cmp.Or(errs[:]...))
+}
+
+func (x *exchange) tags() (map[string]string, error) {
+	tags := map[string]string{}
+	for _, pair := range x.all("tag") {
+		key, value, ok := strings.Cut(pair, "=")
+		if before, twice := tags[key]; !ok || key == "" || (twice && before != value) {
+			return nil, badRequest(fmt.Sprintf("tag is %.40q; give each key once, as in tag=region=north", pair))
+		}
+		tags[key] = value
+	}
+	return tags, nil
+}
+
+// replyPage answers with one page, each instance in the form that show gives it.
+func replyPage[T any](s *Server, x *exchange, l listing, show func(tracking.Instance) T) error {
+	top, _ := x.number("top")
+	l.token, l.size = x.Header.Get(tokenHeader), int(top)
+	page, err := s.page(x.Context(), l)
+	if err != nil {
+		return err
+	}
+	items := make([]T, len(page.Instances))
+	for i, in := range page.Instances {
+		items[i] = show(in)
+	}
+	if page.Next != "" {
+		x.w.Header()[tokenHeader] = []string{page.Next} // in lower case, as scripts grep for it
+	}
+	reply(x, http.StatusOK, items)
+	return nil
+}
+
+func (s *Server) list(x *exchange) error {
+	q, possible, err := x.filter()
+	if err != nil {
+		return err
+	} else if !possible {
+		reply(x, http.StatusOK, []instanceStatus{})
+		return nil
+	}
+	return replyPage(s, x, listing{query: q, payloads: true}, func(in tracking.Instance) instanceStatus { return describe(x, in) })
+}
+
+type purged struct {
+	Count int `json:"instancesDeleted"`
+}
+
+func (s *Server) purgeOne(x *exchange) error {
+	var p purged
+	err := s.hub.Purge(x.Context(), x.args[0], &taskhub.PurgeOptions{Recursive: x.flag("recursive", false), EntityState: true, OnPurged: func(string) { p.Count++ }})
+	if err == nil || (ids.IsEntity(x.args[0]) && errors.Is(err, taskhub.ErrNotFound)) {
+		reply(x, http.StatusOK, p)
+		return nil
+	}
+	return err
+}
+
+func (s *Server) purgeMany(x *exchange) error {
+	q, possible, err := x.filter()
+	for _, name := range filters {
+		// That is more likely a variable that was never set than a wish to purge more.
+		if slices.ContainsFunc(x.all(name), func(v string) bool { return strings.Trim(v, ", ") == "" }) {
+			err = badRequest(name + " is empty; give it a value, or leave it out")
+		}
+	}
+	if err != nil {
+		return err
+	} else if q.Since.IsZero() {
+		reply(x, http.StatusBadRequest, "createdTimeFrom is missing; give the time from which to purge")
+		return nil
+	}
+	named := len(q.Statuses) > 0
+	if q.Statuses = slices.DeleteFunc(q.Statuses, history.Status.Live); !possible || (named && len(q.Statuses) == 0) {
+		return taskhub.ErrNotFound
+	}
+	count, err := s.hub.PurgeAll(x.Context(), q, nil)
+	if err != nil {
+		return err
+	} else if count == 0 {
+		return taskhub.ErrNotFound
+	}
+	reply(x, http.StatusOK, purged{count})
+	return nil
+}

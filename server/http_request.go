@@ -1,0 +1,189 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"mime"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/tracing"
+)
+
+// exchange is one HTTP request and its reply.
+type exchange struct {
+	*http.Request
+	w     http.ResponseWriter
+	path  []string   // the segments, unescaped
+	query url.Values // by names in lower case
+	args  []string   // those of its route
+	code  string     // the token, if it came in the query
+}
+
+// newExchange returns one that can be answered even with an error.
+func newExchange(w http.ResponseWriter, r *http.Request) (*exchange, error) {
+	x := &exchange{Request: r, w: w, query: url.Values{}}
+	for segment := range strings.SplitSeq(strings.TrimSuffix(strings.TrimPrefix(r.URL.EscapedPath(), "/"), "/"), "/") {
+		text, _ := url.PathUnescape(segment) // EscapedPath is valid
+		x.path = append(x.path, text)
+	}
+	// A filter that was dropped for this would widen a purge. Its text may hold the token.
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return x, badRequest("the query cannot be parsed; write % as %25 and ; as %3B")
+	}
+	for name, values := range query {
+		name = strings.ToLower(name)
+		x.query[name] = append(x.query[name], values...)
+	}
+	return x, nil
+}
+
+func (x *exchange) all(name string) []string { return x.query[strings.ToLower(name)] }
+func (x *exchange) text(name string) string  { return x.query.Get(strings.ToLower(name)) }
+
+// flag, like number, takes a value that does not parse for none.
+func (x *exchange) flag(name string, otherwise bool) bool {
+	value, known := map[string]bool{"true": true, "false": false}[strings.ToLower(x.text(name))]
+	return value || (!known && otherwise)
+}
+
+func (x *exchange) number(name string) (float64, bool) {
+	n, err := strconv.ParseFloat(x.text(name), 64)
+	if err != nil || n < 0 || math.IsNaN(n) {
+		return 0, false
+	}
+	return min(n, 1e6), true
+}
+
+var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly}
+
+// moment is zero if it is not given. A time without a zone is UTC.
+func (x *exchange) moment(name string) (time.Time, error) {
+	given := x.text(name)
+	if given == "" {
+		return time.Time{}, nil
+	}
+	// The + of an offset arrives as a space unless it was escaped.
+	text := given
+	if n := len(time.DateOnly); len(text) > n && text[n] == ' ' {
+		text = text[:n] + "T" + text[n+1:]
+	}
+	for _, layout := range timeLayouts {
+		if t, err := time.Parse(layout, strings.ReplaceAll(text, " ", "+")); err == nil {
+			return limit.Storable(t), nil
+		}
+	}
+	return time.Time{}, badRequest(fmt.Sprintf("%s is %.40q; use a time such as 2026-03-01T09:15:00Z", name, given))
+}
+
+// traced returns the request's context, with the span that its headers name.
+func (x *exchange) traced() context.Context {
+	return tracing.With(x.Context(), &history.Trace{Parent: x.Header.Get("Traceparent"), State: x.Header.Get("Tracestate")})
+}
+
+// url returns the absolute URL of a path of this server, as the caller reaches it.
+func (x *exchange) url(path string) string {
+	scheme, prefix := "http://", ""
+	if x.TLS != nil || x.Header.Get("X-Forwarded-Proto") == "https" {
+		scheme = "https://"
+	}
+	if sent, err := url.ParseRequestURI(x.RequestURI); err == nil {
+		if before, stripped := strings.CutSuffix(sent.EscapedPath(), x.URL.EscapedPath()); stripped {
+			prefix = strings.TrimSuffix(before, "/")
+		}
+	}
+	return scheme + x.Host + prefix + "/" + strings.TrimPrefix(path, "/")
+}
+
+const (
+	// smallBody is the size up to which a body needs no slot.
+	smallBody = 1 << 20
+	maxDepth  = 256
+)
+
+func (x *exchange) sendsJSON() bool {
+	kind, _, _ := mime.ParseMediaType(x.Header.Get("Content-Type"))
+	return kind == "application/json"
+}
+
+// withBody calls do with the text of the body, which is absent if that is empty.
+func (s *Server) withBody(x *exchange, do func(history.Payload) error) error {
+	tooLarge := refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf(
+		"the body is over the limit of %d MiB; store the data elsewhere and pass a reference to it", limit.PayloadBytes>>20)}
+	if x.ContentLength > limit.PayloadBytes {
+		return tooLarge
+	}
+	var body bytes.Buffer
+	from := http.MaxBytesReader(x.w, x.Body, limit.PayloadBytes)
+	n, err := body.ReadFrom(io.LimitReader(from, smallBody))
+	if n == smallBody && err == nil {
+		if err := s.uploads.take(); err != nil {
+			return err
+		}
+		defer s.uploads.free()
+		_, err = body.ReadFrom(from)
+	}
+	text := bytes.TrimPrefix(body.Bytes(), []byte("\uFEFF"))
+	switch _, over := errors.AsType[*http.MaxBytesError](err); {
+	case over:
+		return tooLarge
+	case err != nil:
+		return badRequest("the body did not arrive whole; send the request again")
+	case !utf8.Valid(text):
+		return badRequest("the body is not UTF-8; save or send it in that encoding, without compression")
+	case len(text) == 0:
+		return do(history.Payload{})
+	}
+	return do(history.TextPayload(string(text)))
+}
+
+// withJSON is withBody for a body that is JSON, or else blank.
+func (s *Server) withJSON(x *exchange, do func(history.Payload) error) error {
+	return s.withBody(x, func(body history.Payload) error {
+		text := strings.TrimSpace(body.Text())
+		switch {
+		case text == "":
+			return do(history.Payload{})
+		case depth(text) > maxDepth:
+			return badRequest(fmt.Sprintf("the body is nested more than %d deep; flatten it", maxDepth))
+		}
+		if err := json.Unmarshal([]byte(text), new(json.RawMessage)); err != nil {
+			at, _ := errors.AsType[*json.SyntaxError](err)
+			return badRequest(fmt.Sprintf("the body is not JSON, from byte %d; check its quotes, and put text in double ones", cmp.Or(at, new(json.SyntaxError)).Offset))
+		}
+		return do(history.TextPayload(text))
+	})
+}
+
+// depth returns how deep the arrays and objects of JSON text go.
+func depth(text string) (deepest int) {
+	level, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case quoted:
+		case c == '[' || c == '{':
+			level++
+			deepest = max(deepest, level)
+		case c == ']' || c == '}':
+			level--
+		}
+	}
+	return deepest
+}

@@ -1,0 +1,95 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/server/internal/wire"
+)
+
+const (
+	// slotWait is how long an activity waits for a slot before it goes back to the queue.
+	slotWait = 5 * time.Second
+	// lateBytes bounds a late result that is kept for its activity's next delivery.
+	lateBytes = 64 << 10
+)
+
+func (p *Pool) runActivity(ctx context.Context, m history.Message) (history.Payload, *history.Failure) {
+	p.mu.Lock()
+	late, answered := p.late.Peek(m.ID)
+	p.late.Remove(m.ID)
+	p.mu.Unlock()
+	if answered {
+		return wire.ActivityOutcome(late)
+	}
+
+	j := &job{
+		code: code{kind: activity, name: m.Event.Name, version: m.Event.Version}, messageID: m.ID,
+		address: address{activity, m.To.InstanceID, int32(m.Event.Step)},
+		request: func(*worker) (*pb.WorkItem, []*pb.HistoryEvent) {
+			return &pb.WorkItem{Request: &pb.WorkItem_ActivityRequest{ActivityRequest: wire.Activity(m)}}, nil
+		},
+	}
+	// No SDK can cancel an activity, and one that may have started reports its real outcome.
+	canceled := func() bool { return interruption(ctx).Is(executor.Canceled) }
+	if canceled() {
+		ctx = context.WithoutCancel(ctx)
+	}
+	for {
+		patience, cancel := context.WithTimeout(ctx, slotWait)
+		it, err := p.deliver(patience, j)
+		if cancel(); err != nil {
+			return history.Payload{}, executor.Declined
+		}
+		var a answer
+		select {
+		case a = <-it.answer:
+		case <-ctx.Done():
+			if !canceled() {
+				return history.Payload{}, interruption(ctx)
+			}
+			a = <-it.answer
+		}
+		switch {
+		case a.err == nil:
+			return wire.ActivityOutcome(a.activity)
+		case errors.Is(a.err, errLost):
+			return history.Payload{}, executor.Lost
+		}
+		j.declined = append(j.declined, it.worker)
+	}
+}
+
+// interruption is the failure for which the engine has ended ctx, or else has the activity put back.
+func interruption(ctx context.Context) *history.Failure {
+	if why, ok := errors.AsType[*history.Failure](context.Cause(ctx)); ok {
+		return why
+	}
+	return executor.Declined
+}
+
+// CompleteActivity takes an activity's outcome. One that is late still counts if no other has come.
+func (p *Pool) CompleteActivity(peer string, r *pb.ActivityResponse) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	it := p.find(r.GetCompletionToken(), peer, address{activity, r.GetInstanceId(), r.GetTaskId()})
+	if it == nil {
+		return
+	}
+	heard := false
+	for _, other := range p.at[it.address] {
+		if other.messageID == it.messageID && other.expiry == nil {
+			other.settle(answer{activity: r})
+			heard = true
+		}
+	}
+	if p.forget(it); !heard && proto.Size(r) <= lateBytes {
+		p.late.Add(it.messageID, r)
+	}
+}

@@ -1,0 +1,87 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/ids"
+	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/server/internal/wire"
+)
+
+// A worker runs all that it is sent before it answers, so the size of a kind of
+// entity's batches follows how long they take.
+const (
+	firstBatch = 16
+	batchTime  = time.Second
+	// batchBytes leaves a batch within the 4 MiB that most SDKs accept.
+	batchBytes = 3 << 20
+)
+
+func (p *Pool) runBatch(ctx context.Context, id string, state history.Payload, operations []history.Message) (executor.Batch, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, answerLimit, errSilent)
+	defer cancel()
+	name, _ := ids.SplitEntity(id)
+	c := code{kind: batch, name: name}
+	for operations = operations[:p.batchSize(name, state, operations)]; ; operations = operations[:(len(operations)+1)/2] {
+		began := time.Now()
+		a, err := p.converse(ctx, &job{code: c, address: address{kind: batch, instance: id}, request: func(*worker) (*pb.WorkItem, []*pb.HistoryEvent) {
+			return &pb.WorkItem{Request: &pb.WorkItem_EntityRequestV2{EntityRequestV2: wire.Operations(id, state, operations)}}, nil
+		}})
+		switch p.timed(name, len(operations), time.Since(began)); {
+		case err != nil:
+			return executor.Batch{}, err
+		case a.batch.GetFailureDetails() != nil || len(a.batch.GetResults()) == 0:
+			// Not its text, which may quote a payload: this reason is logged.
+			return executor.Batch{}, c.unavailable(ctx, fmt.Errorf("an SDK worker could not run it (%.60q); see that worker's log", a.batch.GetFailureDetails().GetErrorType()))
+		}
+		b, refused := wire.Batch(a.batch, len(operations), time.Now())
+		if refused == nil {
+			return b, nil
+		} else if len(operations) == 1 {
+			return executor.Batch{State: state, Results: []executor.Result{{Failure: refused}}}, nil
+		}
+	}
+}
+
+func (p *Pool) batchSize(name string, state history.Payload, operations []history.Message) int {
+	p.mu.Lock()
+	most, known := p.sizes.Get(name)
+	if p.mu.Unlock(); !known {
+		most = firstBatch
+	}
+	n, bytes := 0, len(state.Text())
+	for ; n < min(most, len(operations)); n++ {
+		if bytes += len(operations[n].Event.Payload.Text()); bytes > batchBytes && n > 0 {
+			break
+		}
+	}
+	return n
+}
+
+func (p *Pool) timed(name string, operations int, took time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	most, known := p.sizes.Get(name)
+	if !known {
+		most = firstBatch
+	}
+	if took > batchTime {
+		p.sizes.Add(name, max(1, int(time.Duration(operations)*batchTime/took)))
+	} else if took < batchTime/2 && operations == most {
+		p.sizes.Add(name, 2*most)
+	}
+}
+
+// CompleteBatch takes the answer to a batch of operations.
+func (p *Pool) CompleteBatch(r *pb.EntityBatchResult) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if it := p.find(r.GetCompletionToken(), "", address{kind: batch}); it != nil {
+		it.settle(answer{batch: r})
+		p.forget(it)
+	}
+}

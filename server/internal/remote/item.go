@@ -1,0 +1,221 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/ids"
+	pb "github.com/taskhub-go/durable/internal/protocol"
+)
+
+const (
+	// orphanLife is how long a late answer is still recognised. The JavaScript SDK
+	// stops by closing its stream, and then sends results for up to 30 s.
+	orphanLife = time.Minute
+	// maxWaiting bounds the activities that wait for a slot. Each takes one of the engine's.
+	maxWaiting = 32
+)
+
+// Why an item has no answer.
+var (
+	errAbsent    = errors.New("no worker has the code")
+	errBusy      = errors.New("no worker has room")
+	errAbandoned = errors.New("the worker gave it back")
+	errLost      = errors.New("the worker went away")
+)
+
+// address is all that an answer without a token says of its item.
+type address struct {
+	kind     kind
+	instance string
+	step     int32
+}
+
+// job is something to run, on any worker.
+type job struct {
+	code code
+	address
+	messageID string // of an activity
+	// request makes the work item for a worker, and the history that it is to fetch, if any.
+	request func(*worker) (*pb.WorkItem, []*pb.HistoryEvent)
+	// declined are the workers that have given it back.
+	declined []*worker
+}
+
+// item is one delivery of a job. It has a slot of its worker until it is answered
+// or becomes an orphan, whose worker may still answer although nothing waits for that.
+type item struct {
+	address
+	token, messageID string
+	worker           *worker
+	answer           chan answer
+
+	// Guarded by Pool.mu.
+	past   []*pb.HistoryEvent
+	chunks chunks
+	expiry *time.Timer // of an orphan
+}
+
+// answer has the field of its item's kind, or an error.
+type answer struct {
+	turn     *pb.OrchestratorResponse
+	activity *pb.ActivityResponse
+	batch    *pb.EntityBatchResult
+	err      error
+}
+
+// settle lets the first answer count.
+func (it *item) settle(a answer) {
+	select {
+	case it.answer <- a:
+	default:
+	}
+}
+
+// deliver waits for a worker with room, and sends it the job.
+func (p *Pool) deliver(ctx context.Context, j *job) (*item, error) {
+	it, err := p.reserve(ctx, j)
+	if err != nil {
+		return nil, err
+	}
+	work, past := j.request(it.worker)
+	if work.CompletionToken = it.token; past != nil {
+		p.mu.Lock()
+		it.past = past
+		p.mu.Unlock()
+	}
+	select {
+	case it.worker.out <- work:
+		return it, nil
+	case <-it.worker.gone:
+	case <-ctx.Done():
+	}
+	p.mu.Lock()
+	p.forget(it)
+	p.mu.Unlock()
+	if ctx.Err() != nil {
+		return nil, errBusy
+	}
+	return p.deliver(ctx, j)
+}
+
+func (p *Pool) reserve(ctx context.Context, j *job) (*item, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for {
+		w, err := p.choose(j)
+		if w != nil {
+			it := &item{address: j.address, token: ids.New(), messageID: j.messageID, worker: w, answer: make(chan answer, 1)}
+			p.byToken[it.token], p.at[it.address] = it, append(p.at[it.address], it)
+			w.busy[it.kind]++
+			return it, nil
+		}
+		if !errors.Is(err, errBusy) || ctx.Err() != nil || (j.kind == activity && p.waiting >= maxWaiting) {
+			return nil, err
+		}
+		p.await(ctx, j.kind)
+	}
+}
+
+// await gives up p.mu until there may be room.
+func (p *Pool) await(ctx context.Context, k kind) {
+	if k == activity {
+		p.waiting++
+		defer func() { p.waiting-- }()
+	}
+	if p.room == nil {
+		p.room = make(chan struct{})
+	}
+	room := p.room
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	select {
+	case <-room:
+	case <-ctx.Done():
+	}
+}
+
+// choose returns the least busy worker that can take the job, or why there is none. It needs p.mu.
+func (p *Pool) choose(j *job) (best *worker, _ error) {
+	why := errAbsent
+	if len(j.declined) > 0 {
+		why = errAbandoned
+	}
+	for _, w := range p.workers {
+		if !w.has(j.code) || slices.Contains(j.declined, w) {
+			continue
+		}
+		// Without tokens, a worker's two answers for one address cannot be told apart.
+		confusable := func(it *item) bool { return it.worker.peer == w.peer && !it.worker.echoes && !w.echoes }
+		if why = errBusy; w.busy[j.kind] >= w.slots[j.kind] || slices.ContainsFunc(p.at[j.address], confusable) {
+			continue
+		}
+		if best == nil || w.busy[j.kind] < best.busy[j.kind] {
+			best = w
+		}
+	}
+	return best, why
+}
+
+// orphan frees an item's slot, and keeps its token for a while. It needs p.mu.
+func (p *Pool) orphan(it *item) {
+	if it.expiry != nil || p.byToken[it.token] == nil {
+		return
+	}
+	it.worker.busy[it.kind]--
+	it.past, it.chunks = nil, chunks{}
+	it.expiry = time.AfterFunc(orphanLife, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.forget(it)
+	})
+	p.stir()
+}
+
+// forget needs p.mu.
+func (p *Pool) forget(it *item) {
+	if p.byToken[it.token] == nil {
+		return
+	}
+	if delete(p.byToken, it.token); it.expiry == nil {
+		it.worker.busy[it.kind]--
+	} else {
+		it.expiry.Stop()
+	}
+	if p.at[it.address] = slices.DeleteFunc(p.at[it.address], func(other *item) bool { return other == it }); len(p.at[it.address]) == 0 {
+		delete(p.at, it.address)
+	}
+	p.stir()
+}
+
+// find returns the item that an answer is for, or nil if it is stale. It needs p.mu.
+func (p *Pool) find(token, peer string, a address) *item {
+	if token != "" {
+		it := p.byToken[token]
+		if it == nil || it.kind != a.kind {
+			return nil
+		}
+		it.worker.echoes = true
+		return it
+	}
+	candidates := slices.DeleteFunc(slices.Clone(p.at[a]), func(it *item) bool { return it.worker.echoes })
+	if i := slices.IndexFunc(candidates, func(it *item) bool { return it.worker.peer == peer }); i >= 0 {
+		return candidates[i]
+	} else if len(candidates) == 1 {
+		return candidates[0] // a proxy has used another connection
+	}
+	return nil
+}
+
+// Abandon takes an item back, for another worker or for later.
+func (p *Pool) Abandon(token string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if it := p.byToken[token]; it != nil {
+		it.worker.echoes = true
+		it.settle(answer{err: errAbandoned})
+		p.forget(it)
+	}
+}

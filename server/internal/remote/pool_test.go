@@ -1,0 +1,98 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	pb "github.com/taskhub-go/durable/internal/protocol"
+)
+
+// These cover what takes too long on a real clock.
+
+func newPool(t *testing.T, r *pb.GetWorkItemsRequest, send func(*Pool, *pb.WorkItem)) *Pool {
+	p := New(new(executor.Registry), func() {}, zap.NewNop())
+	go func() {
+		_ = p.Serve(t.Context(), "peer", r, func(item *pb.WorkItem) error {
+			send(p, item)
+			return nil
+		})
+	}()
+	synctest.Wait()
+	return p
+}
+
+func TestSilentWorkerIsPingedAndGivenUpOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		items := make(chan *pb.WorkItem, 100)
+		p := newPool(t, &pb.GetWorkItemsRequest{MaxConcurrentOrchestrationWorkItems: 1}, func(_ *Pool, item *pb.WorkItem) { items <- item })
+		open, _ := p.Orchestration("A", "")
+		began := time.Now()
+		_, err := open(nil).Run(t.Context(), []history.Event{{Kind: history.OrchestratorStarted}})
+		if err == nil || !strings.Contains(err.Error(), "has not answered") || time.Since(began) >= executor.YieldLimit {
+			t.Errorf("after %v: %v", time.Since(began), err)
+		}
+		if (<-items).GetOrchestratorRequest() == nil || (<-items).GetHealthPing() == nil {
+			t.Error("the worker did not get a turn and then a ping")
+		}
+		time.Sleep(orphanLife + time.Second)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if len(p.byToken)+len(p.at)+p.workers[0].busy[turn] != 0 {
+			t.Error("the turn is still remembered")
+		}
+	})
+}
+
+func TestActivitiesThatFindNoRoomGoBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, &pb.GetWorkItemsRequest{MaxConcurrentActivityWorkItems: 1}, func(*Pool, *pb.WorkItem) {})
+		declined := make(chan *history.Failure, 100)
+		for i := range 1 + maxWaiting + 5 {
+			go func() {
+				_, f := p.runActivity(t.Context(), history.Message{ID: fmt.Sprint(i), Event: history.Event{Step: i}})
+				declined <- f
+			}()
+		}
+		for _, want := range []int{5, 5 + maxWaiting} {
+			if synctest.Wait(); len(declined) != want {
+				t.Errorf("%d have gone back, want %d", len(declined), want)
+			}
+			time.Sleep(slotWait)
+		}
+		if f := <-declined; f != executor.Declined {
+			t.Errorf("failure = %v", f)
+		}
+	})
+}
+
+func TestBatchesFollowTheSpeedOfTheirEntity(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, nil, func(p *Pool, item *pb.WorkItem) {
+			r := item.GetEntityRequestV2()
+			if r.GetInstanceId() == "@slow@" {
+				time.Sleep(time.Duration(len(r.GetOperationRequests())) * batchTime / 4)
+			}
+			p.CompleteBatch(&pb.EntityBatchResult{CompletionToken: item.GetCompletionToken(), Results: make([]*pb.OperationResult, len(r.GetOperationRequests()))})
+		})
+		for id, want := range map[string]string{"@slow@": "[16 4 4]", "@quick@": "[16 32 64]"} {
+			var sizes []int
+			for range 3 {
+				b, err := p.runBatch(context.Background(), id, history.Payload{}, make([]history.Message, 1000))
+				if sizes = append(sizes, len(b.Results)); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if fmt.Sprint(sizes) != want {
+				t.Errorf("%s: sizes %v, want %s", id, sizes, want)
+			}
+		}
+	})
+}

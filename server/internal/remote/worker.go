@@ -1,0 +1,91 @@
+package remote
+
+import (
+	"slices"
+	"strings"
+
+	pb "github.com/taskhub-go/durable/internal/protocol"
+)
+
+// kind is what sort of work an item is.
+type kind int
+
+const (
+	turn kind = iota
+	activity
+	batch
+	kinds
+)
+
+func (k kind) String() string { return [...]string{"orchestration", "activity", "entity"}[k] }
+
+// code is what a worker must have to run an item.
+type code struct {
+	kind          kind
+	name, version string
+	// named says that only a worker whose filters list it will do.
+	named bool
+}
+
+// defaultSlots is for a worker that states no limit, and is more than the engine's own defaults.
+const defaultSlots = 1024
+
+// worker is one open stream.
+type worker struct {
+	peer string
+	// names holds the versions of each name that it has, or none for all. It is nil if the worker takes everything.
+	names   *[kinds]map[string][]string
+	slots   [kinds]int
+	streams bool // it can fetch a history
+	out     chan *pb.WorkItem
+	gone    chan struct{}
+
+	// Guarded by Pool.mu.
+	busy   [kinds]int
+	echoes bool // it has sent a completion token back
+}
+
+func newWorker(peer string, r *pb.GetWorkItemsRequest) *worker {
+	w := &worker{
+		peer: peer, out: make(chan *pb.WorkItem), gone: make(chan struct{}),
+		streams: slices.Contains(r.GetCapabilities(), pb.WorkerCapability_WORKER_CAPABILITY_HISTORY_STREAMING),
+	}
+	for k, n := range [kinds]int32{r.GetMaxConcurrentOrchestrationWorkItems(), r.GetMaxConcurrentActivityWorkItems(), r.GetMaxConcurrentEntityWorkItems()} {
+		if w.slots[k] = int(n); n <= 0 {
+			w.slots[k] = defaultSlots
+		}
+	}
+	if f := r.GetWorkItemFilters(); f != nil {
+		w.names = &[kinds]map[string][]string{{}, {}, {}}
+		for _, o := range f.GetOrchestrations() {
+			w.list(turn, o.GetName(), o.GetVersions())
+		}
+		for _, a := range f.GetActivities() {
+			w.list(activity, a.GetName(), a.GetVersions())
+		}
+		for _, e := range f.GetEntities() {
+			w.list(batch, strings.ToLower(e.GetName()), nil)
+		}
+	}
+	return w
+}
+
+func (w *worker) list(k kind, name string, versions []string) {
+	if before, listed := w.names[k][name]; len(versions) == 0 || (listed && len(before) == 0) {
+		w.names[k][name] = nil
+	} else {
+		w.names[k][name] = append(before, versions...)
+	}
+}
+
+func (w *worker) has(c code) bool {
+	if w.names == nil {
+		return !c.named
+	}
+	versions, listed := w.names[c.kind][c.name]
+	return listed && (len(versions) == 0 || slices.Contains(versions, c.version) || (c.kind == activity && c.version == ""))
+}
+
+func (w *worker) orchestrates() bool {
+	return w.names == nil || len(w.names[turn])+len(w.names[batch]) > 0
+}

@@ -1,0 +1,153 @@
+// Package server makes a hub a Durable Task back end. It serves the gRPC protocol of
+// Microsoft's SDKs, for their clients and their workers, and the HTTP management API
+// of Durable Functions.
+//
+//	w, err := hub.StartWorker(ctx, reg, nil)
+//	srv, err := server.New(hub, &server.Options{Worker: w})
+//	defer srv.Close()
+//
+//	mux.Handle("/hub/", http.StripPrefix("/hub", srv))
+//	g := grpc.NewServer(srv.GRPCOptions()...)
+//	srv.Register(g)
+//
+// Or let [Server.Serve] run both on listeners of yours.
+//
+// A server is closed by default: without [Options.Token] or [Options.Insecure] it
+// answers only what reaches it on a loopback address. Whoever it lets in can read
+// every payload, and change or delete every instance.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/server/internal/remote"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/worker"
+)
+
+// Options configures [New].
+type Options struct {
+	// Worker is the worker, of the same hub, that hands the SDKs' workers whatever it has
+	// no code for itself. Its limits bound them all. Without one, only clients are served.
+	Worker *taskhub.Worker
+	// Token is the secret that every call must bring, but for health checks.
+	Token string
+	// Insecure answers calls from other machines although there is no token.
+	Insecure bool
+	// AllowedHosts are further names that an HTTP request to a loopback address may
+	// have as its Host, such as the one that a reverse proxy passes on.
+	AllowedHosts []string
+	// Logger gets the server's logs. The default is silent.
+	Logger *zap.Logger
+}
+
+// Server serves one hub. It is an [net/http.Handler], and is safe for concurrent use.
+type Server struct {
+	hub    *taskhub.Hub
+	worker *worker.Worker // nil, as is pool, if only clients are served
+	pool   *remote.Pool
+	guard  guard
+	log    *zap.Logger
+	health probe
+
+	calls, waits, uploads, watches slots
+
+	life  context.Context // ends with errClosed
+	close func()
+}
+
+// The bounds on what is in progress at once.
+const (
+	maxCalls = 16_384
+	// maxWaits leaves calls free, so that results get through.
+	maxWaits = 10_000
+	// maxUploads is for HTTP bodies over smallBody.
+	maxUploads = 8
+	// maxWatches is for watchers of health, which need no token and so must not use up the rest.
+	maxWatches = 1024
+)
+
+var errClosed = errors.New("the server is shutting down; try again")
+
+// New returns a server for a hub. It listens nowhere yet.
+func New(hub *taskhub.Hub, options *Options) (*Server, error) {
+	o := *cmp.Or(options, new(Options))
+	g, err := newGuard(o)
+	if hub == nil {
+		err = limit.Refuse("the hub is nil; open one with taskhub.Open")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("make a server: %w", err)
+	}
+	s := &Server{
+		hub: hub, worker: (*worker.Worker)(o.Worker), guard: g, log: cmp.Or(o.Logger, zap.NewNop()).Named("server"),
+		calls: newSlots(maxCalls, "calls"), waits: newSlots(maxWaits, "waits"), uploads: newSlots(maxUploads, "large uploads"),
+		watches: newSlots(maxWatches, "watches of its health"),
+	}
+	detach, free := func() {}, true
+	if s.worker != nil {
+		detach, free = s.worker.Extend(func(own executor.Executor, changed func()) executor.Executor {
+			s.pool = remote.New(own, changed, s.log)
+			return s.pool
+		})
+	}
+	if !free {
+		return nil, limit.Refuse("make a server: the worker has one already; close that, or use it for every listener")
+	}
+	life, end := context.WithCancelCause(context.Background())
+	s.life, s.close = life, sync.OnceFunc(func() {
+		end(errClosed)
+		detach()
+	})
+	return s, nil
+}
+
+// Close ends the streams and waits in progress, and refuses further calls. What the
+// SDKs' workers were running is delivered again, so stop the worker first to let that
+// finish. The hub and the worker stay open. Closing twice does no harm.
+func (s *Server) Close() error {
+	s.close()
+	return nil
+}
+
+// untilClosed returns a context that also ends, with errClosed as its cause, when the server does.
+func (s *Server) untilClosed(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(s.life, func() { cancel(errClosed) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// slots bounds one kind of thing in progress.
+type slots struct {
+	taken chan struct{}
+	full  error
+}
+
+// errOverloaded is wrapped by the refusal of a full set of slots.
+var errOverloaded = errors.New("try again later, or use another server")
+
+func newSlots(n int, what string) slots {
+	return slots{make(chan struct{}, n), fmt.Errorf("the server has its limit of %d %s in progress; %w", n, what, errOverloaded)}
+}
+
+func (s slots) take() error {
+	select {
+	case s.taken <- struct{}{}:
+		return nil
+	default:
+		return s.full
+	}
+}
+
+func (s slots) free() { <-s.taken }

@@ -1,0 +1,514 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+// These play by hand a worker that does what the .NET, Java, Python or Go SDK does.
+
+type actions = []*pb.OrchestratorAction
+
+var text = wrapperspb.String
+
+// puppet is a worker on a connection of its own, with gRPC's default limit of 4 MiB.
+type puppet struct {
+	*site
+	pb.TaskHubSidecarServiceClient
+	items     chan *pb.WorkItem
+	hangUp    func()
+	tokenless bool
+}
+
+func (s *site) connect(r *pb.GetWorkItemsRequest) *puppet {
+	s.Helper()
+	joined := func() int { return s.logs.FilterMessage("SDK worker connected").Len() }
+	left := func() int { return s.logs.FilterMessage("SDK worker disconnected").Len() }
+	before := joined()
+	ctx, cancel := context.WithCancel(s.ctx)
+	p := &puppet{site: s, TaskHubSidecarServiceClient: pb.NewTaskHubSidecarServiceClient(s.dial()), items: make(chan *pb.WorkItem, 100)}
+	stream := must(p.GetWorkItems(ctx, r))(s)
+	go func() {
+		defer cancel()
+		for item, err := stream.Recv(); err == nil; item, err = stream.Recv() {
+			if item.GetHealthPing() == nil {
+				p.items <- item
+			}
+		}
+	}()
+	p.hangUp = func() {
+		before := left()
+		cancel()
+		s.until("the worker has left", func() bool { return left() > before })
+	}
+	s.until("the worker has joined", func() bool { return joined() > before })
+	return p
+}
+
+func (p *puppet) next() *pb.WorkItem {
+	p.Helper()
+	select {
+	case item := <-p.items:
+		if p.tokenless {
+			item.CompletionToken = ""
+		}
+		return item
+	case <-p.ctx.Done():
+		p.Fatal("no work has come")
+		return nil
+	}
+}
+
+func (p *puppet) idle() {
+	p.Helper()
+	select {
+	case item := <-p.items:
+		p.Fatalf("unexpected work: %v", item)
+	case <-time.After(200 * time.Millisecond):
+	}
+}
+
+func (p *puppet) answer(item *pb.WorkItem, r *pb.OrchestratorResponse) {
+	p.Helper()
+	r.InstanceId, r.CompletionToken = item.GetOrchestratorRequest().GetInstanceId(), item.GetCompletionToken()
+	must(p.CompleteOrchestratorTask(p.ctx, r))(p.site)
+}
+
+// turn answers the next turn, after checking the kinds of its new events.
+func (p *puppet) turn(news string, with ...*pb.OrchestratorAction) *pb.OrchestratorRequest {
+	p.Helper()
+	item := p.next()
+	same(p.site, "new events", kinds(item.GetOrchestratorRequest().GetNewEvents()), strings.TrimSpace("orchestratorStarted "+news))
+	p.answer(item, &pb.OrchestratorResponse{Actions: with})
+	return item.GetOrchestratorRequest()
+}
+
+func (p *puppet) result(item *pb.WorkItem, value string) {
+	p.Helper()
+	r := item.GetActivityRequest()
+	must(p.CompleteActivityTask(p.ctx, &pb.ActivityResponse{
+		InstanceId: r.GetOrchestrationInstance().GetInstanceId(), TaskId: r.GetTaskId(), Result: text(value), CompletionToken: item.GetCompletionToken(),
+	}))(p.site)
+}
+
+// kinds gives each event's kind, with its ID if it has one. An event without a time would fail .NET.
+func kinds(events []*pb.HistoryEvent) string {
+	var names []string
+	for _, e := range events {
+		m := e.ProtoReflect()
+		name := string(m.WhichOneof(m.Descriptor().Oneofs().ByName("eventType")).Name())
+		if e.GetEventId() >= 0 {
+			name += fmt.Sprint("#", e.GetEventId())
+		}
+		if e.GetTimestamp().GetSeconds() <= 0 {
+			name += "(untimed)"
+		}
+		names = append(names, name)
+	}
+	return strings.Join(names, " ")
+}
+
+func (s *site) start(id, name string) {
+	s.Helper()
+	must(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{InstanceId: id, Name: name}))(s)
+}
+
+func (s *site) raise(id, name, value string) {
+	s.Helper()
+	must(s.RaiseEvent(s.ctx, &pb.RaiseEventRequest{InstanceId: id, Name: name, Input: text(value)}))(s)
+}
+
+func call(id int32, name string) *pb.OrchestratorAction {
+	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: &pb.OrchestratorAction_ScheduleTask{ScheduleTask: &pb.ScheduleTaskAction{Name: name}}}
+}
+
+func timer(id int32, at time.Time) *pb.OrchestratorAction {
+	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: &pb.OrchestratorAction_CreateTimer{CreateTimer: &pb.CreateTimerAction{FireAt: timestamppb.New(at)}}}
+}
+
+func end(id int32, a *pb.CompleteOrchestrationAction) *pb.OrchestratorAction {
+	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: &pb.OrchestratorAction_CompleteOrchestration{CompleteOrchestration: a}}
+}
+
+func complete(id int32, output string) *pb.OrchestratorAction {
+	return end(id, &pb.CompleteOrchestrationAction{OrchestrationStatus: completed, Result: text(output)})
+}
+
+func toEntity(id int32, m *pb.SendEntityMessageAction) *pb.OrchestratorAction {
+	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: &pb.OrchestratorAction_SendEntityMessage{SendEntityMessage: m}}
+}
+
+const (
+	running    = pb.OrchestrationStatus_ORCHESTRATION_STATUS_RUNNING
+	completed  = pb.OrchestrationStatus_ORCHESTRATION_STATUS_COMPLETED
+	terminated = pb.OrchestrationStatus_ORCHESTRATION_STATUS_TERMINATED
+	continued  = pb.OrchestrationStatus_ORCHESTRATION_STATUS_CONTINUED_AS_NEW
+)
+
+func TestGoSDKHasNoTokensAndNoOrder(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(nil)
+	p.tokenless = true
+	s.start("a", "theirs")
+	child := &pb.OrchestratorAction{Id: 26, OrchestratorActionType: &pb.OrchestratorAction_CreateSubOrchestration{
+		CreateSubOrchestration: &pb.CreateSubOrchestrationAction{Name: string(Relay)},
+	}}
+	p.turn("executionStarted", child, timer(1, time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)), call(0, "work"))
+	p.result(p.next(), "1")
+	// A step that is asked for again has its event already.
+	r := p.turn("taskCompleted", call(0, "work"))
+	same(s, "past", kinds(r.GetPastEvents()), "orchestratorStarted executionStarted taskScheduled#0 timerCreated#1 subOrchestrationInstanceCreated#26")
+	s.until("the child runs", func() bool { return errOf(s.hub.Status(s.ctx, "a:001a", nil)) == nil })
+	s.raise("a:001a", "Value", "5")
+	p.turn("subOrchestrationInstanceCompleted", complete(-1, "done"), call(27, "last"))
+	same(s, "output", s.finished("a").Output.Text(), "done")
+	same(s, "the step that came with the end", p.next().GetActivityRequest().GetName(), "last")
+}
+
+func TestResultWithoutATokenStaysInItsExecution(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(nil)
+	p.tokenless = true
+	s.start("a", "theirs")
+	p.turn("executionStarted", call(0, "old"))
+	old := p.next()
+	s.raise("a", "again", "")
+	p.turn("eventRaised", end(1, &pb.CompleteOrchestrationAction{OrchestrationStatus: continued, NewVersion: text("2")}))
+	same(s, "version", p.turn("executionStarted", call(0, "new")).GetNewEvents()[1].GetExecutionStarted().GetVersion(), text("2"))
+	p.idle() // its answer would look like the old one's
+	p.result(old, "old")
+	p.result(p.next(), "new")
+	same(s, "result", p.turn("taskCompleted").GetNewEvents()[1].GetTaskCompleted().GetResult(), text("new"))
+}
+
+func TestDotNETSplitsAnswersAndStreamsHistory(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(&pb.GetWorkItemsRequest{Capabilities: []pb.WorkerCapability{pb.WorkerCapability_WORKER_CAPABILITY_HISTORY_STREAMING}})
+	s.start("a", "theirs")
+	item, never := p.next(), time.Now().Add(time.Hour)
+	if item.GetOrchestratorRequest().GetEntityParameters().GetEntityMessageReorderWindow() == nil {
+		t.Error("the request has no entity parameters")
+	}
+	span := &pb.OrchestrationTraceContext{SpanID: text("00f067aa0ba902b7"), SpanStartTime: timestamppb.New(time.Unix(100, 0))}
+	for _, i := range []int32{0, 1, 1, 2, 2} {
+		r := &pb.OrchestratorResponse{Actions: actions{timer(i, never)}, CustomStatus: text("busy"), NumEventsProcessed: wrapperspb.Int32(0), OrchestrationTraceContext: span}
+		r.IsPartial, r.ChunkIndex = i < 2, wrapperspb.Int32(i) //nolint:staticcheck // .NET sends them
+		p.answer(item, r)
+	}
+	big := strings.Repeat("x", 3<<20)
+	for range 2 {
+		s.raise("a", "big", big)
+		p.turn("eventRaised")
+	}
+	s.raise("a", "last", "")
+	item = p.next()
+	r := item.GetOrchestratorRequest()
+	same(s, "streaming", fmt.Sprint(r.GetRequiresHistoryStreaming(), len(r.GetPastEvents())), "true 0")
+	same(s, "span", r.GetOrchestrationTraceContext(), span)
+	past, err := s.history(&pb.StreamInstanceHistoryRequest{InstanceId: "a", ExecutionId: r.GetExecutionId(), ForWorkItemProcessing: true})
+	s.ok(err)
+	same(s, "past", kinds(past), "orchestratorStarted executionStarted timerCreated#0 timerCreated#1 timerCreated#2"+strings.Repeat(" orchestratorStarted eventRaised", 2))
+	p.answer(item, &pb.OrchestratorResponse{Actions: actions{complete(3, "")}})
+	same(s, "custom status", s.finished("a").CustomStatus, history.Payload{})
+}
+
+func TestDotNETUnlocksShareTheIDOfTheEnd(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(nil)
+	s.start("a", "theirs")
+	p.turn("executionStarted", toEntity(0, &pb.SendEntityMessageAction{EntityMessageType: &pb.SendEntityMessageAction_EntityLockRequested{
+		EntityLockRequested: &pb.EntityLockRequestedEvent{CriticalSectionId: "s", LockSet: []string{"@note@b", "@Note@a"}},
+	}}))
+	p.turn("entityLockGranted", toEntity(1, &pb.SendEntityMessageAction{EntityMessageType: &pb.SendEntityMessageAction_EntityOperationCalled{
+		EntityOperationCalled: &pb.EntityOperationCalledEvent{RequestId: "r", Operation: "append", Input: text(`"x"`), TargetInstanceId: text("@note@a")},
+	}}))
+	item := p.next()
+	same(s, "reply", item.GetOrchestratorRequest().GetNewEvents()[1].GetEntityOperationCompleted(), &pb.EntityOperationCompletedEvent{RequestId: "r", Output: text("1")})
+	for transient, want := range map[bool]int{false: 1, true: 2} {
+		found := must(s.QueryEntities(s.ctx, &pb.QueryEntitiesRequest{Query: &pb.EntityQuery{IncludeTransient: transient}}))(s).GetEntities()
+		same(s, "entities", fmt.Sprint(len(found), found[0].GetLockedBy().GetValue()), fmt.Sprint(want, "a"))
+	}
+	clean := &pb.CleanEntityStorageRequest{ReleaseOrphanedLocks: true}
+	same(s, "orphaned locks", must(s.CleanEntityStorage(s.ctx, clean))(s).GetOrphanedLocksReleased(), 0)
+	last := actions{complete(2, "done")}
+	for _, id := range []string{"@note@a", "@note@b"} {
+		last = append(last, toEntity(2, &pb.SendEntityMessageAction{EntityMessageType: &pb.SendEntityMessageAction_EntityUnlockSent{
+			EntityUnlockSent: &pb.EntityUnlockSentEvent{CriticalSectionId: "s", TargetInstanceId: text(id)},
+		}}))
+	}
+	p.answer(item, &pb.OrchestratorResponse{Actions: last})
+	same(s, "status", s.finished("a").Status, history.Completed)
+	s.until("the locks are free", func() bool { return s.status("@note@a").LockedBy == "" && s.status("@note@b").Status.Finished() })
+}
+
+func TestWorkerMayTakeFewerEvents(t *testing.T) {
+	s := newSite(t, Options{})
+	s.start("a", "theirs")
+	s.raise("a", "one", "1")
+	s.raise("a", "two", "2")
+	s.until("it holds both", func() bool { return len(must(s.history(&pb.StreamInstanceHistoryRequest{InstanceId: "a"}))(s)) == 2 })
+	p := s.connect(nil)
+	p.answer(p.next(), &pb.OrchestratorResponse{Actions: actions{timer(0, time.Now().Add(time.Hour))}, NumEventsProcessed: wrapperspb.Int32(2)})
+	item := p.next()
+	same(s, "past", kinds(item.GetOrchestratorRequest().GetPastEvents()), "orchestratorStarted executionStarted timerCreated#0")
+	p.answer(item, &pb.OrchestratorResponse{Actions: actions{end(1, &pb.CompleteOrchestrationAction{OrchestrationStatus: continued})}, NumEventsProcessed: wrapperspb.Int32(2)})
+	same(s, "the event that was left", p.turn("executionStarted eventRaised").GetNewEvents()[2].GetEventRaised().GetName(), "two")
+}
+
+func TestFailureAndTraceAndTagsPassThrough(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(nil)
+	trace := &pb.TraceContext{TraceParent: "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01", TraceState: text("a=b")}
+	tags := map[string]string{"k": "v"}
+	must(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{InstanceId: "a", Name: "theirs", Input: text(""), ParentTraceContext: trace}))(s)
+	step := call(0, "work")
+	step.GetScheduleTask().Tags, step.GetScheduleTask().ParentTraceContext, step.GetScheduleTask().Version = tags, trace, text("3")
+	first := p.turn("executionStarted", step)
+	started := first.GetNewEvents()[1].GetExecutionStarted()
+	same(s, "trace", started.GetParentTraceContext(), trace)
+	same(s, "empty input", started.GetInput(), text(""))
+	item := p.next()
+	same(s, "activity", item.GetActivityRequest(), &pb.ActivityRequest{
+		Name: "work", Version: text("3"), Tags: tags, ParentTraceContext: trace, OrchestrationInstance: started.GetOrchestrationInstance(),
+	})
+	details := &pb.TaskFailureDetails{
+		ErrorType: "Outer", ErrorMessage: "not JSON", StackTrace: text("here"), IsNonRetriable: true, InnerFailure: &pb.TaskFailureDetails{ErrorType: "Inner"},
+		Properties: map[string]*structpb.Value{"n": structpb.NewNumberValue(4)},
+	}
+	must(p.CompleteActivityTask(s.ctx, &pb.ActivityResponse{FailureDetails: details, CompletionToken: item.GetCompletionToken()}))(s)
+	p.result(item, "a second answer")
+	r := p.turn("taskFailed", end(1, &pb.CompleteOrchestrationAction{OrchestrationStatus: pb.OrchestrationStatus_ORCHESTRATION_STATUS_FAILED, FailureDetails: details}))
+	same(s, "clock", r.GetPastEvents()[0], first.GetNewEvents()[0])
+	same(s, "failure", r.GetNewEvents()[1].GetTaskFailed().GetFailureDetails(), details)
+	same(s, "failure", must(s.WaitForInstanceCompletion(s.ctx, &pb.GetInstanceRequest{InstanceId: "a"}))(s).GetOrchestrationState().GetFailureDetails(), details)
+
+	// Java and Go fail on the events of a rewind.
+	must(s.RewindInstance(s.ctx, &pb.RewindInstanceRequest{InstanceId: "a"}))(s)
+	for item = p.next(); item.GetActivityRequest() == nil; item = p.next() {
+		p.answer(item, new(pb.OrchestratorResponse))
+	}
+	p.result(item, "1")
+	r = p.turn("taskCompleted", complete(1, ""))
+	same(s, "past", strings.ReplaceAll(kinds(r.GetPastEvents()), "orchestratorStarted", ""), " executionStarted taskScheduled#0  ")
+	same(s, "the execution that children are named after", r.GetExecutionId(), first.GetExecutionId())
+}
+
+func TestWorkOfAWorkerThatLeavesMovesAtOnce(t *testing.T) {
+	s := newSite(t, Options{})
+	first := s.connect(nil)
+	s.start("a", "theirs")
+	stale := first.next()
+	second := s.connect(nil)
+	first.hangUp()
+	first.answer(stale, &pb.OrchestratorResponse{Actions: actions{complete(0, "stale")}})
+	second.turn("executionStarted", call(0, "work"))
+	late := second.next()
+	third := s.connect(nil)
+	second.hangUp()
+	again := third.next()
+	second.result(late, "late")
+	same(s, "result", third.turn("taskCompleted", call(1, "work")).GetNewEvents()[1].GetTaskCompleted().GetResult(), text("late"))
+	third.result(again, "repeat")
+
+	// With no other worker there, a late result waits for the next.
+	late = third.next()
+	third.hangUp()
+	third.result(late, "later")
+	same(s, "result", s.connect(nil).turn("taskCompleted").GetNewEvents()[1].GetTaskCompleted().GetResult(), text("later"))
+}
+
+func TestAbandonedWorkGoesElsewhereOrWaits(t *testing.T) {
+	s := newSite(t, Options{})
+	picky := s.connect(nil)
+	s.start("a", "theirs")
+	must(picky.AbandonTaskOrchestratorWorkItem(s.ctx, &pb.AbandonOrchestrationTaskRequest{CompletionToken: picky.next().GetCompletionToken()}))(s)
+	s.untilStalled("a", "has given back orchestration theirs")
+	item := picky.next()
+	willing := s.connect(nil)
+	must(picky.AbandonTaskOrchestratorWorkItem(s.ctx, &pb.AbandonOrchestrationTaskRequest{CompletionToken: item.GetCompletionToken()}))(s)
+	willing.turn("executionStarted", call(0, "work"))
+	must(picky.AbandonTaskActivityWorkItem(s.ctx, &pb.AbandonActivityTaskRequest{CompletionToken: picky.next().GetCompletionToken()}))(s)
+	same(s, "activity", willing.next().GetActivityRequest().GetName(), "work")
+	must(s.SignalEntity(s.ctx, &pb.SignalEntityRequest{InstanceId: "@theirs@"}))(s)
+	must(picky.AbandonTaskEntityWorkItem(s.ctx, &pb.AbandonEntityTaskRequest{CompletionToken: picky.next().GetCompletionToken()}))(s)
+	same(s, "entity", willing.next().GetEntityRequestV2().GetInstanceId(), "@theirs@")
+	same(s, "stalled", s.status("a").Stalled, "")
+}
+
+func TestFiltersAndLimitsHoldWorkBack(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(&pb.GetWorkItemsRequest{MaxConcurrentActivityWorkItems: 2, WorkItemFilters: &pb.WorkItemFilters{
+		Orchestrations: []*pb.OrchestrationFilter{{Name: "theirs"}}, Activities: []*pb.ActivityFilter{{Name: "work", Versions: []string{"1"}}},
+	}})
+	s.start("other", "unlisted")
+	must(s.SignalEntity(s.ctx, &pb.SignalEntityRequest{InstanceId: "@theirs@1"}))(s)
+	s.start("a", "theirs")
+	newer := call(3, "work")
+	newer.GetScheduleTask().Version = text("2")
+	p.turn("executionStarted", call(0, "work"), call(1, "work"), call(2, "work"), newer)
+	one, _ := p.next(), p.next()
+	p.idle()
+	p.result(one, "")
+	for range 2 { // the turn and the third, in any order
+		same(s, "version", p.next().GetActivityRequest().GetVersion(), nil)
+	}
+	p.idle()
+	same(s, "status", s.status("other").Status, history.Pending)
+}
+
+func TestGoCodeIsNotHandedToAWorkerThatClaimsEverything(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(nil)
+	must(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{InstanceId: "old", Name: string(Relay), Version: text("dropped")}))(s)
+	s.untilStalled("old", "not registered")
+
+	// Another process has begun this one.
+	s.ok(s.worker.Stop(s.ctx))
+	reg := task.NewRegistry()
+	task.Orchestration[int, int]("Elsewhere").Register(reg, func(ctx *task.Context, _ int) (int, error) { return Value.Wait(ctx).Await() })
+	other := must(s.hub.StartWorker(s.ctx, reg, &taskhub.WorkerOptions{ID: "other"}))(s)
+	s.start("begun", "Elsewhere")
+	must(s.WaitForInstanceStart(s.ctx, &pb.GetInstanceRequest{InstanceId: "begun"}))(s)
+	s.ok(other.Stop(s.ctx))
+	p.idle()
+
+	s.server = must(New(s.hub, &Options{Worker: must(s.hub.StartWorker(s.ctx, registry(), nil))(s), Logger: s.server.log}))(s)
+	ln := s.listen()
+	s.serve(Listeners{GRPC: ln})
+	s.grpc = ln.Addr().String()
+	p = s.connect(nil)
+	s.raise("begun", "Value", "1")
+	s.untilStalled("begun", "begun by Go code")
+	p.idle()
+}
+
+func TestTurnThatKillsWorkersBecomesADeadLetter(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(nil)
+	s.start("a", "theirs")
+	for range 7 {
+		p.next()
+		next := s.connect(nil)
+		p.hangUp()
+		p = next
+	}
+	s.untilStalled("a", "several workers in a row died")
+	p.idle()
+	for letter, err := range s.hub.DeadLetters(s.ctx, nil) {
+		s.ok(s.hub.RetryDeadLetter(s.ctx, must(letter, err)(s).ID, nil))
+	}
+	p.turn("executionStarted")
+}
+
+func TestWhatAHubCannotDoFailsTheInstance(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(nil)
+	huge := strings.Repeat("x", limit.PayloadBytes+1)
+	for reason, with := range map[string]actions{
+		"UseDurableTaskScheduler": {{OrchestratorActionType: &pb.OrchestratorAction_SendEvent{
+			SendEvent: &pb.SendEventAction{Name: "op", Instance: &pb.OrchestrationInstance{InstanceId: "@note@a"}},
+		}}},
+		"activity name is empty": {call(0, "")},
+		"the same ID":            {call(0, "a"), call(0, "b")},
+		"does not know":          {{Id: 1}},
+		"cannot end as":          {end(0, new(pb.CompleteOrchestrationAction))},
+		"over the limit":         {call(0, "a"), complete(1, huge)},
+	} {
+		s.start(reason, "theirs")
+		p.turn("executionStarted", with...)
+		s.mentions(s.finished(reason).Failure.Message, reason)
+	}
+	p.idle()
+	s.start("a", string(Outsource))
+	p.result(p.next(), huge)
+	s.mentions(s.finished("a").Failure.Message, "over the limit")
+}
+
+func TestCancelAndTimeoutNeedNothingOfAnSDK(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(nil)
+	s.start("a", "theirs")
+	s.start("victim", string(Relay))
+	p.answer(p.next(), &pb.OrchestratorResponse{CustomStatus: text("kept"), Actions: actions{{OrchestratorActionType: &pb.OrchestratorAction_TerminateOrchestration{
+		TerminateOrchestration: &pb.TerminateOrchestrationAction{InstanceId: "victim", Reason: text("why")},
+	}}}})
+	same(s, "reason", s.finished("victim").Output.Text(), "why")
+	s.ok(s.hub.Cancel(s.ctx, "a", "", nil))
+	state := must(s.WaitForInstanceCompletion(s.ctx, &pb.GetInstanceRequest{InstanceId: "a", GetInputsAndOutputs: true}))(s).GetOrchestrationState()
+	same(s, "outcome", fmt.Sprint(s.status("a").Status, state.GetOrchestrationStatus(), state.GetCustomStatus().GetValue()), fmt.Sprint(history.Canceled, terminated, "kept"))
+
+	// An activity that has started reports its real outcome.
+	run := must(taskhub.Start(s.ctx, s.hub, Outsource, 0, nil))(s)
+	item := p.next()
+	s.ok(s.hub.Cancel(s.ctx, run.ID(), "", nil))
+	p.idle()
+	p.result(item, `"paid"`)
+	same(s, "result", must(run.Result(s.ctx))(s), "paid")
+
+	run = must(taskhub.Start(s.ctx, s.hub, Outsource, 300, nil))(s)
+	same(s, "failure", s.finished(run.ID()).Failure.Is(task.ErrTimeout), true)
+}
+
+func TestEntityBatchCountsAsFarAsItHasResults(t *testing.T) {
+	s := newSite(t, Options{})
+	for _, op := range []string{"a", "b", "c"} {
+		must(s.SignalEntity(s.ctx, &pb.SignalEntityRequest{InstanceId: "@Theirs@K", Name: op}))(s)
+	}
+	s.untilStalled("@theirs@K", "not registered")
+	s.until("it has all three", func() bool { return s.status("@theirs@K").Backlog == 3 })
+	p := s.connect(nil)
+	batch := func(want string, results int, r *pb.EntityBatchResult) {
+		s.Helper()
+		item := p.next()
+		got := item.GetEntityRequestV2().GetEntityState().GetValue() + ":"
+		for _, e := range item.GetEntityRequestV2().GetOperationRequests() {
+			got += e.GetEntityOperationSignaled().GetOperation()
+			same(s, "dashes in the request ID", strings.Count(e.GetEntityOperationSignaled().GetRequestId(), "-"), 4)
+		}
+		same(s, "batch", got, want)
+		for range results {
+			r.Results = append(r.Results, &pb.OperationResult{ResultType: &pb.OperationResult_Success{Success: new(pb.OperationResultSuccess)}})
+		}
+		r.CompletionToken = item.GetCompletionToken()
+		must(p.CompleteEntityTask(s.ctx, r))(s)
+	}
+	batch(":abc", 3, &pb.EntityBatchResult{EntityState: text("lost"), FailureDetails: &pb.TaskFailureDetails{ErrorType: "Broken", ErrorMessage: "a secret"}})
+	batch(":abc", 1, &pb.EntityBatchResult{EntityState: text("1")})
+	invalid := []*pb.OperationAction{{OperationActionType: &pb.OperationAction_SendSignal{SendSignal: &pb.SendSignalAction{InstanceId: "no entity"}}}}
+	batch("1:bc", 2, &pb.EntityBatchResult{EntityState: text("lost"), Actions: invalid})
+	batch("1:b", 1, &pb.EntityBatchResult{EntityState: text("lost"), Actions: invalid})
+	batch("1:c", 1, &pb.EntityBatchResult{EntityState: text("")})
+	s.until("it has run them", func() bool { return s.status("@theirs@K").Backlog == 0 })
+	same(s, "state", must(s.GetEntity(s.ctx, &pb.GetEntityRequest{InstanceId: "@theirs@K", IncludeState: true}))(s).GetEntity().GetSerializedState(), text(""))
+	s.until("the failed signal is a dead letter", func() bool { return must(s.hub.Info(s.ctx, nil))(s).DeadLetters == 1 })
+	same(s, "the log has a payload", strings.Contains(fmt.Sprint(s.logs.All()), "a secret"), false)
+}
+
+func TestStopWaitsForTheActivitiesOfSDKs(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(nil)
+	s.start("a", string(Outsource))
+	item, stopped := p.next(), make(chan error)
+	go func() { stopped <- s.worker.Stop(s.ctx) }()
+	s.until("it is not ready", func() bool { return s.server.ready() != nil })
+	p.result(item, `"in time"`)
+	s.ok(<-stopped)
+	s.ok(s.server.Close())
+	must(s.hub.StartWorker(s.ctx, registry(), nil))(s)
+	same(s, "output", s.finished("a").Output.Text(), `"in time"`)
+	s.code(errOf(s.GetInstance(s.ctx, &pb.GetInstanceRequest{InstanceId: "a"})), codes.Unavailable)
+}

@@ -1,0 +1,156 @@
+//go:build unix
+
+package test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+// These run Microsoft's JavaScript SDK against real worker processes. Its programs are in js/.
+
+const (
+	JSMain = task.Orchestration[int, int]("JSMain")
+	Across = task.Orchestration[int, string]("Across")
+)
+
+// across uses an activity, a child and an entity that are written in JavaScript.
+func across(ctx *task.Context, _ int) (string, error) {
+	booked, err1 := task.Activity[int, int]("JSBook").Call(ctx, 0).Await()
+	total, err2 := Add.Call(ctx, task.Entity[int]("Total").Key("shared"), 7).Await()
+	child, err3 := task.Orchestration[int, string]("JSAcross").Call(ctx, 0).Await()
+	_, refused := task.Activity[int, int]("JSRefuse").Call(ctx, 0).Await()
+	return fmt.Sprintln(booked, total, child, errors.Is(refused, task.ErrorCode("Refused"))), errors.Join(err1, err2, err3)
+}
+
+// node runs a program of js/.
+func (s *site) node(program string, args ...string) *child {
+	s.Helper()
+	dir, err := filepath.Abs("js")
+	s.ok(err)
+	if _, err := os.Stat(filepath.Join(dir, "node_modules")); err != nil {
+		s.Skip("the JavaScript SDK is not installed; run make test, with Node.js 20")
+	}
+	return s.run("node", append([]string{filepath.Join(dir, program)}, args...)...)
+}
+
+var serving = regexp.MustCompile(`serving gRPC \{"address": "([^"]+)"`)
+
+// address returns where a worker serves gRPC, once it has started.
+func (s *site) address(c *child) string {
+	s.Helper()
+	s.until("the worker has started", func() bool { return c.ended() || strings.Contains(c.logged(), "worker started") })
+	match := serving.FindStringSubmatch(c.logged())
+	if match == nil {
+		s.Fatal("the worker does not serve gRPC")
+	}
+	return match[1]
+}
+
+// stock builds the binary that has no code of its own.
+func (s *site) stock() string {
+	s.Helper()
+	path := filepath.Join(s.dir, "taskhub")
+	if out, err := exec.CommandContext(s.Context(), "go", "build", "-ldflags=-w", "-o", path, module+"cmd/taskhub").CombinedOutput(); err != nil {
+		s.Fatalf("go build: %v\n%s", err, out)
+	}
+	return path
+}
+
+func TestJavaScriptSDKHasEveryFeature(t *testing.T) {
+	onEachSite(t, func(t *testing.T, s *site) {
+		const token = "hunter2"
+		s.env = append(s.env, "TASKHUB_TOKEN="+token)
+		program, _ := os.Executable()
+		if !raceDetector { // which the stock binary would lack
+			program = s.stock()
+		}
+		worker := s.run(program, "worker", "--grpc", "127.0.0.1:0", "--log-level", "debug")
+		s.env = append(s.env, "HUB="+s.address(worker))
+		suite := s.node("features.test.js")
+		same(t, "exit status", s.exitCode(suite), 0)
+		s.mentions(fmt.Sprint(suite.Stdout), "# pass 21", "# skipped 0")
+		if log := worker.logged(); strings.Contains(log, token) || strings.Contains(log, "overdrawn") {
+			t.Error("the log holds the token or a payload")
+		}
+	})
+}
+
+func TestJavaScriptExampleIsAsDocumented(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.env = []string{"HUB=" + s.address(s.spawn("worker", "--grpc", "127.0.0.1:0"))}
+	example := s.node("example.js")
+	same(t, "exit status", s.exitCode(example), 0)
+	s.mentions(fmt.Sprint(example.Stdout), `["Hello, Oslo!","Hello, Lima!"]`)
+	code, err := os.ReadFile("js/example.js")
+	s.ok(err)
+	page, err := os.ReadFile("../docs/sdks.md")
+	s.ok(err)
+	s.mentions(string(page), string(code))
+}
+
+func TestGoAndJavaScriptCallEachOther(t *testing.T) {
+	onEachSite(t, func(t *testing.T, s *site) {
+		s.node("worker.js", s.address(s.spawn("worker", "--grpc", "127.0.0.1:0")))
+		same(t, "results", result(s.world, start(s.hub, Across, "", 0)), "1 7 1 3 5 Negative true\n")
+	})
+}
+
+func TestEitherSideOfTheSDKMayBeKilled(t *testing.T) {
+	onEachSite(t, func(t *testing.T, s *site) {
+		const instances, slots, kills = 24, 8, 2
+		flags := []string{"worker", "--max-activities", fmt.Sprint(slots), "--grpc"}
+		// Until the server is killed, nothing that waits for a lock to end can finish.
+		server := s.spawn(append(flags, "127.0.0.1:0", "--lock", "1h")...)
+		address := s.address(server)
+		worker := s.node("worker.js", address)
+		round := func(name string, disturb func()) {
+			before, runs := len(s.ledger()), make([]*taskhub.Run[int], instances)
+			for i := range runs {
+				runs[i] = start(s.hub, JSMain, fmt.Sprint(name, i), 100)
+			}
+			s.until("it is well under way", func() bool { return len(s.ledger()) >= before+instances/2 })
+			disturb()
+			for _, run := range runs {
+				same(t, "result", result(s.world, run), 3)
+				same(t, "recorded results", len(s.hub.events(run.ID(), history.TaskCompleted)), 3)
+			}
+		}
+		round("worker", func() {
+			s.signal(worker, syscall.SIGKILL)
+			s.node("worker.js", address)
+		})
+		s.signal(server, syscall.SIGTERM)
+		same(t, "exit status", s.exitCode(server), 0)
+		server = s.spawn(append(flags, address)...)
+		round("server", func() {
+			s.signal(server, syscall.SIGKILL)
+			s.exitCode(server)
+			s.spawn(append(flags, address)...)
+		})
+
+		calls, most := s.ledger(), kills*slots
+		repeats := -len(calls)
+		for _, n := range calls {
+			repeats += n
+		}
+		if s.stepwise {
+			most += instances // a new owner sends each outbox again
+		}
+		if len(calls) != 2*3*instances || repeats > most {
+			t.Errorf("%d calls ran, with %d repeats; want %d, with at most %d", len(calls), repeats, 2*3*instances, most)
+		}
+	})
+}
