@@ -69,7 +69,7 @@ const (
 	// The last two travel in messages only and never enter a history.
 
 	Wake        Kind = "Wake"        // asks an instance to run if it can
-	TaskStalled Kind = "TaskStalled" // Step, Payload (why the activity is not running, as plain text)
+	TaskStalled Kind = "TaskStalled" // Step, Payload (why the activity is not running, as plain text; none once it is)
 )
 
 // IsStep reports whether the kind records something that the orchestration asked for.

@@ -29,10 +29,11 @@ func (s *Server) wait(ctx context.Context, id string, o taskhub.WaitOptions) (tr
 	defer s.waits.free()
 	ctx, done := s.untilClosed(ctx)
 	defer done()
-	for {
+	for followed := ""; ; {
 		in, err := s.hub.Wait(ctx, id, &o)
 		if errors.Is(err, taskhub.ErrNotFound) {
-			if _, err = s.hub.Status(ctx, id, &taskhub.StatusOptions{OmitPayloads: true}); err == nil {
+			if in, err = s.hub.Status(ctx, id, nil); err == nil && in.Incarnation != followed {
+				followed = in.Incarnation
 				continue
 			}
 		}

@@ -57,9 +57,13 @@ func (s *Server) guarded(service grpc.ServiceDesc) *grpc.ServiceDesc {
 			if err := s.admitCall(ctx); err != nil {
 				return nil, s.status(err)
 			}
-			defer s.calls.free()
-			if strings.HasPrefix(m.MethodName, "Complete") {
+			// A worker's answers need no slot, since not every SDK sends one again.
+			if strings.HasPrefix(m.MethodName, "Complete") || strings.HasPrefix(m.MethodName, "Abandon") {
 				decode = lenient(decode)
+			} else if err := s.calls.take(); err != nil {
+				return nil, s.status(err)
+			} else {
+				defer s.calls.free()
 			}
 			return m.Handler(impl, ctx, decode, func(ctx context.Context, request any, info *grpc.UnaryServerInfo, do grpc.UnaryHandler) (any, error) {
 				inner := func(ctx context.Context, request any) (any, error) {
@@ -77,6 +81,8 @@ func (s *Server) guarded(service grpc.ServiceDesc) *grpc.ServiceDesc {
 		service.Streams[i].Handler = func(impl any, stream grpc.ServerStream) error {
 			if err := s.admitCall(stream.Context()); err != nil {
 				return s.status(err)
+			} else if err := s.calls.take(); err != nil {
+				return s.status(err)
 			}
 			defer s.calls.free()
 			return s.status(m.Handler(impl, stream))
@@ -85,15 +91,16 @@ func (s *Server) guarded(service grpc.ServiceDesc) *grpc.ServiceDesc {
 	return &service
 }
 
-// admitCall takes a slot, unless it fails.
 func (s *Server) admitCall(ctx context.Context) error {
-	from, known := peer.FromContext(ctx)
-	if err := s.guard.admit(known && isLoopback(from.LocalAddr), bearer(metadata.ValueFromIncomingContext(ctx, "authorization"))...); err != nil {
-		return err
-	} else if s.life.Err() != nil {
-		return errClosed
+	if err := s.guard.admitCall(ctx); err != nil {
+		return s.refused(peerOf(ctx), err)
 	}
-	return s.calls.take()
+	return context.Cause(s.life)
+}
+
+func (g guard) admitCall(ctx context.Context) error {
+	from, known := peer.FromContext(ctx)
+	return g.admit(known && isLoopback(from.LocalAddr), bearer(metadata.ValueFromIncomingContext(ctx, "authorization"))...)
 }
 
 // lenient decodes with [wire.Unmarshal]. A message without fields keeps all its bytes as unknown ones.

@@ -14,18 +14,20 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/poll"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/internal/tracing"
 	"github.com/taskhub-go/durable/server/internal/wire"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // The calls that start and steer instances.
 
 const (
 	// replaceTries is how often a start gives way to others that take the same ID.
-	replaceTries = 5
+	replaceTries = 16
 	// endTime bounds the wait for a termination to take effect.
 	endTime = time.Minute
 	// maxBatch bounds the IDs in one call, of which batchConcurrency are worked on at a time.
@@ -63,24 +65,27 @@ func (s sidecar) end(ctx context.Context, id, reason string) (terminated bool, _
 	ctx, cancel := context.WithTimeoutCause(ctx, endTime,
 		fmt.Errorf("instance %.60q has not ended in %v; check that a worker holds its partition: %w", id, endTime, context.DeadlineExceeded))
 	defer cancel()
-	err := s.hub.Terminate(ctx, id, reason, nil)
+	brief := &taskhub.StatusOptions{OmitPayloads: true}
+	before, err := s.hub.Status(ctx, id, brief)
 	if err == nil {
-		in, waitErr := s.wait(ctx, id, taskhub.WaitOptions{})
-		terminated, err = in.Status == history.Terminated, waitErr
+		err = s.hub.Terminate(ctx, id, reason, nil)
 	}
-	if errors.Is(err, taskhub.ErrNotFound) {
-		return false, nil
+	// Not a wait, which could find the next instance that has the ID.
+	for pauses := poll.Backoff(10*time.Millisecond, time.Second); err == nil; {
+		var in tracking.Instance
+		if in, err = s.hub.Status(ctx, id, brief); err != nil {
+			break
+		} else if replaced := before.Incarnation != "" && in.Incarnation != before.Incarnation; replaced || in.Status.Finished() {
+			return replaced || in.Status == history.Terminated, nil
+		} else if poll.Sleep(ctx, pauses.NextBackOff()) != nil {
+			err = context.Cause(ctx)
+		}
 	}
-	return terminated, dropped(err)
+	return false, except(dropped(err), taskhub.ErrNotFound)
 }
 
 // dropped is for a message to an instance. The protocol drops one that comes too late without a word.
-func dropped(err error) error {
-	if errors.Is(err, taskhub.ErrFinished) {
-		return nil
-	}
-	return err
-}
+func dropped(err error) error { return except(err, taskhub.ErrFinished) }
 
 func (s sidecar) RaiseEvent(ctx context.Context, r *pb.RaiseEventRequest) (*pb.RaiseEventResponse, error) {
 	return new(pb.RaiseEventResponse), dropped(taskhub.Raise(ctx, s.hub, r.GetInstanceId(), rawEvent(r.GetName()), wire.Payload(r.GetInput()), nil))

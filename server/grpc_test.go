@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	reflection "google.golang.org/grpc/reflection/grpc_reflection_v1"
@@ -71,6 +72,20 @@ func TestReusePolicies(t *testing.T) {
 		}
 		s.code(errOf(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{InstanceId: id, Name: "Other", OrchestrationIdReusePolicy: c.policy})), c.code)
 		same(s, "case "+id+" replaced", s.status(id).Name == "Other", c.replaced)
+	}
+}
+
+func TestStartsThatReplaceEachOtherAllReturn(t *testing.T) {
+	s := newSite(t, Options{})
+	all := &pb.OrchestrationIdReusePolicy{ReplaceableStatus: statusList{running, terminated, pb.OrchestrationStatus_ORCHESTRATION_STATUS_PENDING}}
+	for range 20 {
+		var starts errgroup.Group
+		for range 4 {
+			starts.Go(func() error {
+				return errOf(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{InstanceId: "a", Name: string(Relay), OrchestrationIdReusePolicy: all}))
+			})
+		}
+		s.ok(starts.Wait())
 	}
 }
 

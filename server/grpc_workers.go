@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/server/internal/remote"
 )
 
 // The calls of the SDKs' workers. An answer that is stale or repeated is dropped
@@ -27,7 +28,14 @@ func (s sidecar) GetWorkItems(r *pb.GetWorkItemsRequest, stream grpc.ServerStrea
 	}
 	ctx, done := s.untilClosed(stream.Context())
 	defer done()
-	return s.pool.Serve(ctx, peerOf(ctx), r, stream.Send)
+	err := s.pool.Serve(ctx, peerOf(ctx), r, func(item *pb.WorkItem) error {
+		err := stream.Send(item)
+		if status.Code(err) == codes.Unavailable {
+			return remote.ErrDied
+		}
+		return err
+	})
+	return except(err, remote.ErrDied) // there is nobody to tell
 }
 
 func peerOf(ctx context.Context) string {

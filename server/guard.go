@@ -8,6 +8,9 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/limit"
 )
@@ -54,6 +57,17 @@ func (g guard) admit(loopback bool, tokens ...string) error {
 
 func (g guard) accepts(token string) bool {
 	return subtle.ConstantTimeCompare(digest(token), g.digest) == 1
+}
+
+// refusalEvery keeps strangers from filling the log.
+const refusalEvery = 10 // seconds
+
+// refused logs the guard's refusal, if there is one, and returns it.
+func (s *Server) refused(peer string, err error) error {
+	if now, last := time.Now().Unix(), s.lastRefusal.Load(); err != nil && now-last >= refusalEvery && s.lastRefusal.CompareAndSwap(last, now) {
+		s.log.Warn("a caller was refused", zap.String("peer", peer), zap.Error(err))
+	}
+	return err
 }
 
 // bearer returns the tokens in Authorization headers.

@@ -41,7 +41,8 @@ func TestTokenGuardsAllButHealth(t *testing.T) {
 	s.ok(errOf(s.Hello(s.signed(token), nil)))
 	conn := s.dial()
 	s.code(errOf(must(reflection.NewServerReflectionClient(conn).ServerReflectionInfo(s.ctx))(s).Recv()), codes.Unauthenticated)
-	s.ok(errOf(health.NewHealthClient(conn).Check(s.ctx, nil)))
+	s.ok(errOf(health.NewHealthClient(conn).Check(s.ctx, &health.HealthCheckRequest{Service: strings.Repeat("unread", 1<<20)})))
+	same(s, "refusals in the log", s.logs.FilterMessage("a caller was refused").Len() > 0, true)
 	same(s, "the log has the token", strings.Contains(fmt.Sprint(s.logs.All()), "hunter2"), false)
 }
 

@@ -115,8 +115,8 @@ func (s *site) serve(l Listeners) {
 	s.Cleanup(func() { s.ok(<-done) })
 }
 
-func (s *site) dial() *grpc.ClientConn {
-	conn := must(grpc.NewClient(s.grpc, grpc.WithTransportCredentials(insecure.NewCredentials())))(s)
+func (s *site) dial(options ...grpc.DialOption) *grpc.ClientConn {
+	conn := must(grpc.NewClient(s.grpc, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...))(s)
 	s.Cleanup(func() { s.ok(conn.Close()) })
 	return conn
 }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
@@ -73,6 +75,36 @@ func reportHealth(w http.ResponseWriter, err error) {
 func isHealthCheck(method string) bool {
 	return strings.HasPrefix(method, "/"+health.Health_ServiceDesc.ServiceName+"/")
 }
+
+// registerHealth makes each method a stream, since gRPC would read a unary call's
+// message before the handler runs, and a stranger's may be as large as any.
+func (s *Server) registerHealth(r grpc.ServiceRegistrar) {
+	service := health.Health_ServiceDesc
+	service.Methods, service.Streams = nil, slices.Clone(service.Streams)
+	for _, m := range health.Health_ServiceDesc.Methods {
+		service.Streams = append(service.Streams, grpc.StreamDesc{StreamName: m.MethodName, Handler: func(impl any, stream grpc.ServerStream) error {
+			reply, err := m.Handler(impl, stream.Context(), stream.RecvMsg, nil)
+			if err != nil {
+				return err
+			}
+			return stream.SendMsg(reply)
+		}})
+	}
+	for i, m := range service.Streams {
+		service.Streams[i].Handler = func(impl any, stream grpc.ServerStream) error {
+			if s.guard.admitCall(stream.Context()) != nil {
+				stream = unread{stream}
+			}
+			return m.Handler(impl, stream)
+		}
+	}
+	r.RegisterService(&service, healthService{s: s})
+}
+
+// unread leaves a request empty, which asks after the whole server.
+type unread struct{ grpc.ServerStream }
+
+func (unread) RecvMsg(any) error { return nil }
 
 // healthService reports readiness over gRPC.
 type healthService struct {

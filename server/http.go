@@ -112,7 +112,7 @@ func (s *Server) dispatch(x *exchange) error {
 	// A + in a token that is pasted into a URL arrives as a space, which no token has.
 	code := strings.ReplaceAll(x.text("code"), " ", "+")
 	if err := s.guard.admit(onLoopback(x.Request), append(bearer(x.Header.Values("Authorization")), x.Header.Get("X-Functions-Key"), code)...); err != nil {
-		return err
+		return s.refused(x.RemoteAddr, err)
 	} else if s.guard.accepts(code) {
 		x.code = code
 	}

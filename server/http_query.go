@@ -73,12 +73,18 @@ func (s *Server) show(x *exchange) error {
 // filters are the parameters that select instances.
 var filters = []string{"createdTimeFrom", "createdTimeTo", "runtimeStatus", "instanceIdPrefix", "name", "tag", "stalled"}
 
+// common are the parameters that every route takes.
+var common = []string{"taskHub", "connection", "code"}
+
 // filter reports false if it can select nothing.
 func (x *exchange) filter() (q tracking.Query, possible bool, err error) {
 	q = tracking.Query{IDPrefix: x.text("instanceIdPrefix"), Name: x.text("name"), Stalled: x.flag("stalled", false)}
 	var errs [4]error
 	q.Since, errs[0] = x.moment("createdTimeFrom")
 	q.Until, errs[1] = x.moment("createdTimeTo")
+	if !q.Until.IsZero() && q.Until.Nanosecond() == 0 {
+		q.Until = q.Until.Add(time.Second - 1) // so that it takes in what is shown as created then
+	}
 	q.Tags, errs[2] = x.tags()
 	if given := x.text("stalled"); given != "" && q.Stalled != x.flag("stalled", true) {
 		errs[3] = badRequest(fmt.Sprintf("stalled is %.40q; use true or false", given))
@@ -158,6 +164,11 @@ func (s *Server) purgeMany(x *exchange) error {
 		// That is more likely a variable that was never set than a wish to purge more.
 		if slices.ContainsFunc(x.all(name), func(v string) bool { return strings.Trim(v, ", ") == "" }) {
 			err = badRequest(name + " is empty; give it a value, or leave it out")
+		}
+	}
+	for name := range x.query {
+		if !slices.ContainsFunc(slices.Concat(filters, common), func(known string) bool { return strings.EqualFold(known, name) }) {
+			err = badRequest(fmt.Sprintf("%.40q is no filter; use %s", name, strings.Join(filters, ", ")))
 		}
 	}
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -169,6 +170,8 @@ func TestListAndPurgeByFilter(t *testing.T) {
 	list("instanceIdPrefix=g&top=2", "[{g0} {g1}][{g2} {g3}][{g4}]")
 	list("tag=odd=true&name=Greet&top=99999", "[{g3} {g1}]")
 	list("runtimeStatus=Pending,Running&runtimeStatus=Failed&createdTimeFrom=2020-01-01T00:00:00+01:00&createdTimeTo=9999-12-31T23:59:59.9999999", "[{live}]")
+	created := s.status("live").CreatedAt.Format(time.RFC3339)
+	list("name=Unknown&createdTimeFrom="+created+"&createdTimeTo="+created, "[{live}]")
 	list("stalled=true", "[{live}]")
 	list("runtimeStatus=ContinuedAsNew", "[]")
 	list("createdTimeTo=2020-01-01", "[]")
@@ -180,6 +183,7 @@ func TestListAndPurgeByFilter(t *testing.T) {
 		s.request("DELETE "+since+"&"+bad, "", 400, "Message")
 	}
 	s.request("DELETE "+since+"&runtimeStatus=", "", 400, "is empty")
+	s.request("DELETE "+since+"&instanceIdPrefx=g0", "", 400, "no filter")
 	s.request("DELETE instances", "", 400, `"createdTimeFrom is missing`)
 	s.exactly("DELETE "+since+"&runtimeStatus=Pending", "", 404, "")
 	s.exactly("DELETE "+since+"&tag=odd=true", "", 200, `{"instancesDeleted":2}`)

@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
@@ -99,7 +98,7 @@ func (s *Server) serveGRPC(ln net.Listener, secure *tls.Config) error {
 			if isHealthCheck(info.FullMethodName) {
 				return ctx, nil
 			}
-			return ctx, s.status(s.guard.admit(isLoopback(ln.Addr()), bearer(info.Header.Get("authorization"))...))
+			return ctx, s.status(s.refused(peerOf(ctx), s.guard.admit(isLoopback(ln.Addr()), bearer(info.Header.Get("authorization"))...)))
 		}),
 	)
 	if secure != nil {
@@ -107,7 +106,7 @@ func (s *Server) serveGRPC(ln net.Listener, secure *tls.Config) error {
 	}
 	g := grpc.NewServer(options...)
 	s.Register(g)
-	grpc_health_v1.RegisterHealthServer(g, healthService{s: s})
+	s.registerHealth(g)
 	described := reflection.ServerOptions{Services: g, DescriptorResolver: pb.Files}
 	grpc_reflection_v1.RegisterServerReflectionServer(g, reflection.NewServerV1(described))
 	grpc_reflection_v1alpha.RegisterServerReflectionServer(g, reflection.NewServer(described)) // older tools know no other

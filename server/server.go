@@ -23,6 +23,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -57,6 +58,8 @@ type Server struct {
 	guard  guard
 	log    *zap.Logger
 	health probe
+	// lastRefusal is when one was last logged, in Unix seconds.
+	lastRefusal atomic.Int64
 
 	calls, waits, uploads, watches slots
 
@@ -67,7 +70,7 @@ type Server struct {
 // The bounds on what is in progress at once.
 const (
 	maxCalls = 16_384
-	// maxWaits leaves calls free, so that results get through.
+	// maxWaits leaves room for other calls.
 	maxWaits = 10_000
 	// maxUploads is for HTTP bodies over smallBody.
 	maxUploads = 8

@@ -3,10 +3,13 @@ package server
 import (
 	"context"
 	"fmt"
+	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -29,9 +32,10 @@ var text = wrapperspb.String
 type puppet struct {
 	*site
 	pb.TaskHubSidecarServiceClient
-	items     chan *pb.WorkItem
-	hangUp    func()
-	tokenless bool
+	items chan *pb.WorkItem
+	// hangUp closes its stream, and die its connection.
+	hangUp, die func()
+	tokenless   bool
 }
 
 func (s *site) connect(r *pb.GetWorkItemsRequest) *puppet {
@@ -40,7 +44,13 @@ func (s *site) connect(r *pb.GetWorkItemsRequest) *puppet {
 	left := func() int { return s.logs.FilterMessage("SDK worker disconnected").Len() }
 	before := joined()
 	ctx, cancel := context.WithCancel(s.ctx)
-	p := &puppet{site: s, TaskHubSidecarServiceClient: pb.NewTaskHubSidecarServiceClient(s.dial()), items: make(chan *pb.WorkItem, 100)}
+	var socket atomic.Pointer[net.Conn]
+	conn := s.dial(grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+		c, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		socket.Store(&c)
+		return c, err
+	}))
+	p := &puppet{site: s, TaskHubSidecarServiceClient: pb.NewTaskHubSidecarServiceClient(conn), items: make(chan *pb.WorkItem, 100)}
 	stream := must(p.GetWorkItems(ctx, r))(s)
 	go func() {
 		defer cancel()
@@ -50,11 +60,12 @@ func (s *site) connect(r *pb.GetWorkItemsRequest) *puppet {
 			}
 		}
 	}()
-	p.hangUp = func() {
+	leave := func(how func()) {
 		before := left()
-		cancel()
+		how()
 		s.until("the worker has left", func() bool { return left() > before })
 	}
+	p.hangUp, p.die = func() { leave(cancel) }, func() { leave(func() { s.ok((*socket.Load()).Close()) }) }
 	s.until("the worker has joined", func() bool { return joined() > before })
 	return p
 }
@@ -318,16 +329,17 @@ func TestWorkOfAWorkerThatLeavesMovesAtOnce(t *testing.T) {
 	second.turn("executionStarted", call(0, "work"))
 	late := second.next()
 	third := s.connect(nil)
-	second.hangUp()
+	second.die()
 	again := third.next()
 	second.result(late, "late")
 	same(s, "result", third.turn("taskCompleted", call(1, "work")).GetNewEvents()[1].GetTaskCompleted().GetResult(), text("late"))
 	third.result(again, "repeat")
 
-	// With no other worker there, a late result waits for the next.
+	// A late result needs no worker to be there.
 	late = third.next()
 	third.hangUp()
 	third.result(late, "later")
+	s.untilStalled("a", "orchestration theirs")
 	same(s, "result", s.connect(nil).turn("taskCompleted").GetNewEvents()[1].GetTaskCompleted().GetResult(), text("later"))
 }
 
@@ -403,7 +415,7 @@ func TestTurnThatKillsWorkersBecomesADeadLetter(t *testing.T) {
 	for range 7 {
 		p.next()
 		next := s.connect(nil)
-		p.hangUp()
+		p.die()
 		p = next
 	}
 	s.untilStalled("a", "several workers in a row died")
@@ -511,4 +523,46 @@ func TestStopWaitsForTheActivitiesOfSDKs(t *testing.T) {
 	must(s.hub.StartWorker(s.ctx, registry(), nil))(s)
 	same(s, "output", s.finished("a").Output.Text(), `"in time"`)
 	s.code(errOf(s.GetInstance(s.ctx, &pb.GetInstanceRequest{InstanceId: "a"})), codes.Unavailable)
+}
+
+func TestWorkersThatStopCountAgainstNothing(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(nil)
+	s.start("a", "theirs")
+	s.start("b", string(Outsource))
+	for range 10 {
+		p.next()
+		p.next()
+		next := s.connect(nil)
+		p.hangUp()
+		p = next
+	}
+	same(s, "dead letters", must(s.hub.Info(s.ctx, nil))(s).DeadLetters, 0)
+}
+
+func TestActivityIsStalledOnlyWhileNoWorkerTakesIt(t *testing.T) {
+	s := newSite(t, Options{})
+	p := s.connect(nil)
+	s.start("a", string(Outsource))
+	for item := p.next(); s.status("a").Stalled == ""; item = p.next() {
+		must(p.AbandonTaskActivityWorkItem(s.ctx, &pb.AbandonActivityTaskRequest{CompletionToken: item.GetCompletionToken()}))(s)
+	}
+	s.until("the stall is over", func() bool { return s.status("a").Stalled == "" })
+}
+
+func TestSecondAnswerWithoutATokenIsNotTakenForTheNextTurn(t *testing.T) {
+	s := newSite(t, Options{})
+	before := s.connect(nil)
+	s.start("a", "theirs")
+	before.next()
+	p := s.connect(nil)
+	p.tokenless = true
+	before.die()
+	item := p.next()
+	p.answer(item, new(pb.OrchestratorResponse)) // as if to the first delivery
+	s.raise("a", "go", "")
+	p.idle()
+	p.answer(item, new(pb.OrchestratorResponse))
+	p.turn("eventRaised", complete(0, "done"))
+	same(s, "output", s.finished("a").Output.Text(), "done")
 }

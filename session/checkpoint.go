@@ -132,7 +132,7 @@ func (c *checkpoint) accept(messages []history.Message) (arrived []history.Event
 
 // explain has the status name the first activity that is stuck, unless the code itself is.
 func (c *checkpoint) explain() {
-	maps.DeleteFunc(c.notes.Stuck, func(step int, _ string) bool { return !c.steps[step].open })
+	maps.DeleteFunc(c.notes.Stuck, func(step int, why string) bool { return why == "" || !c.steps[step].open })
 	if c.notes.Blocked {
 		return
 	}

@@ -52,9 +52,7 @@ func (w *Worker) dispatch(d *mail.Delivery) {
 	activity, known := w.code.Activity(d.Event.Name, d.Event.Version)
 	switch {
 	case !known:
-		if workitem.Unknown(w.cleanup, office, d, w.cfg.ID) {
-			w.cfg.Log.Warn("activity is not registered; leaving it for another worker", activityFields(d)...)
-		}
+		w.unknown(d)
 	case d.Convicted():
 		workitem.Bury(w.cleanup, office, d)
 	default:
@@ -74,6 +72,12 @@ func (w *Worker) dispatch(d *mail.Delivery) {
 	}
 }
 
+func (w *Worker) unknown(d *mail.Delivery) {
+	if workitem.Unknown(w.cleanup, w.cfg.Office, d, w.cfg.ID) {
+		w.cfg.Log.Warn("activity is not registered; leaving it for another worker", activityFields(d)...)
+	}
+}
+
 // execute runs one attempt, and answers for it exactly once.
 func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 	m, fields := d.Message, activityFields(d) // once it is answered, d may become the reply
@@ -89,6 +93,8 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 				w.cfg.Office.HandBack(w.cleanup, d) // it was interrupted, which is not its failure
 			case failure == executor.Declined:
 				workitem.PutBack(w.cleanup, w.cfg.Office, d)
+			case failure == executor.Unwanted:
+				w.unknown(d)
 			case failure == executor.Lost:
 				w.cfg.Office.Forfeit(w.cleanup, d)
 			default:
@@ -102,6 +108,9 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 		return
 	}
 
+	if d.Tries > 0 { // so the status may say that it is stuck
+		defer time.AfterFunc(young, func() { workitem.Running(held, w.cfg.Office, m) }).Stop()
+	}
 	if limit := m.Event.Timeout; limit > 0 {
 		late := executor.Failure(executor.Timeout, fmt.Sprintf("timed out after %v", limit))
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, late)

@@ -45,7 +45,7 @@ func Complete(ctx context.Context, o *mail.Office, d *mail.Delivery, result hist
 	if failure != nil {
 		e = history.Event{Kind: history.TaskFailed, Failure: failure}
 	}
-	o.Answer(ctx, d, reply(o, d, e))
+	o.Answer(ctx, d, reply(o, d.Message, e))
 }
 
 // Unknown puts back an activity that this worker has no code for, and has the
@@ -62,7 +62,7 @@ func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID str
 	}
 	// A failed read or send is made up for on the next try.
 	if head, err := o.Hub.Instances().Head(ctx, d.To.InstanceID); err == nil {
-		wake := reply(o, d, history.Event{Kind: history.Wake})
+		wake := reply(o, d.Message, history.Event{Kind: history.Wake})
 		switch in := head.Instance; {
 		case in.Status == "" || (d.To.Incarnation != "" && in.Incarnation != d.To.Incarnation):
 			o.Discarded(d.Message, "unknown activity of a purged instance")
@@ -79,6 +79,13 @@ func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID str
 	}
 	PutBack(ctx, o, d)
 	return reported
+}
+
+// Running takes back what [Unknown] has had the status say, of an activity that takes a while.
+func Running(ctx context.Context, o *mail.Office, m history.Message) {
+	if head, err := o.Hub.Instances().Head(ctx, m.To.InstanceID); err == nil && head.Instance.Stalled != "" {
+		_ = o.Send(ctx, reply(o, m, history.Event{Kind: history.TaskStalled})) // or its outcome does so
+	}
 }
 
 // Bury sets aside an activity that keeps killing workers, and has the instance's status say so.
@@ -101,10 +108,10 @@ func PutBack(ctx context.Context, o *mail.Office, d *mail.Delivery) {
 
 func report(ctx context.Context, o *mail.Office, d *mail.Delivery, problem string) error {
 	text := fmt.Sprintf("activity %s (step %d) %s", d.Event.Name, d.Event.Step, problem)
-	return o.Send(ctx, reply(o, d, history.Event{Kind: history.TaskStalled, Payload: history.TextPayload(text)}))
+	return o.Send(ctx, reply(o, d.Message, history.Event{Kind: history.TaskStalled, Payload: history.TextPayload(text)}))
 }
 
-func reply(o *mail.Office, d *mail.Delivery, e history.Event) mail.Letter {
-	e.Step, e.Time = d.Event.Step, o.Hub.Now()
-	return controlqueue.Address(o.Hub, history.Message{ID: ids.New(), To: d.To, From: d.To, Event: e})
+func reply(o *mail.Office, m history.Message, e history.Event) mail.Letter {
+	e.Step, e.Time = m.Event.Step, o.Hub.Now()
+	return controlqueue.Address(o.Hub, history.Message{ID: ids.New(), To: m.To, From: m.To, Event: e})
 }

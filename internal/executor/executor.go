@@ -64,10 +64,12 @@ func (e UnavailableError) Error() string { return string(e) }
 // Lethal is that error for code that keeps killing workers. Only an operator has it tried again.
 const Lethal UnavailableError = "its code was running each time that several workers in a row died; fix it and retry its dead letter"
 
-// An [Activity] returns one of these two, by identity, if it has no outcome.
+// An [Activity] returns one of these, by identity, if it has no outcome.
 var (
 	// Declined has it put back, for later or for another worker.
 	Declined = &history.Failure{Message: "declined"}
+	// Unwanted has it treated as one that is not registered.
+	Unwanted = &history.Failure{Message: "unwanted"}
 	// Lost says that the process that ran it has gone. It is delivered again at once.
 	Lost = &history.Failure{Message: "lost"}
 )

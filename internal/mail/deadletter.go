@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 )
@@ -78,7 +79,7 @@ func (o *Office) BuryFailed(ctx context.Context, l Letter, reason string, f *his
 func (o *Office) bury(ctx context.Context, m history.Message, q storage.Queue, body []byte, id, reason string, f *history.Failure) error {
 	detail, stack := "", zap.Skip()
 	if f != nil {
-		if detail = fmt.Sprintf(": %.1000s", f.Message); f.Stack != "" {
+		if detail = fmt.Sprintf(": %.1000s", f.Message); executor.IsEngines(f, executor.Panic) { // an SDK's stack begins with the text
 			stack = zap.String("stack", f.Stack)
 		}
 	}

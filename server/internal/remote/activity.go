@@ -21,14 +21,6 @@ const (
 )
 
 func (p *Pool) runActivity(ctx context.Context, m history.Message) (history.Payload, *history.Failure) {
-	p.mu.Lock()
-	late, answered := p.late.Peek(m.ID)
-	p.late.Remove(m.ID)
-	p.mu.Unlock()
-	if answered {
-		return wire.ActivityOutcome(late)
-	}
-
 	j := &job{
 		code: code{kind: activity, name: m.Event.Name, version: m.Event.Version}, messageID: m.ID,
 		address: address{activity, m.To.InstanceID, int32(m.Event.Step)},
@@ -44,8 +36,13 @@ func (p *Pool) runActivity(ctx context.Context, m history.Message) (history.Payl
 	for {
 		patience, cancel := context.WithTimeout(ctx, slotWait)
 		it, err := p.deliver(patience, j)
-		if cancel(); err != nil {
+		switch cancel(); {
+		case errors.Is(err, errAnswered):
+			return p.takeLate(m.ID)
+		case errors.Is(err, errBusy):
 			return history.Payload{}, executor.Declined
+		case err != nil:
+			return history.Payload{}, executor.Unwanted
 		}
 		var a answer
 		select {
@@ -64,6 +61,16 @@ func (p *Pool) runActivity(ctx context.Context, m history.Message) (history.Payl
 		}
 		j.declined = append(j.declined, it.worker)
 	}
+}
+
+func (p *Pool) takeLate(messageID string) (history.Payload, *history.Failure) {
+	p.mu.Lock()
+	late, kept := p.late.Peek(messageID)
+	p.late.Remove(messageID)
+	if p.mu.Unlock(); !kept {
+		return history.Payload{}, executor.Declined
+	}
+	return wire.ActivityOutcome(late)
 }
 
 // interruption is the failure for which the engine has ended ctx, or else has the activity put back.
@@ -91,5 +98,7 @@ func (p *Pool) CompleteActivity(peer string, r *pb.ActivityResponse) {
 	}
 	if p.forget(it); !heard && proto.Size(r) <= lateBytes {
 		p.late.Add(it.messageID, r)
+		p.lateAt.Add(it.name, time.Now())
+		p.changed()
 	}
 }

@@ -43,7 +43,7 @@ func (p *Pool) converse(ctx context.Context, j *job) (answer, error) {
 			return a, nil
 		case lethal:
 			return a, executor.Lethal
-		case !errors.Is(a.err, errLost):
+		case !errors.Is(a.err, errLost) && !errors.Is(a.err, errLeft):
 			return a, j.code.unavailable(ctx, a.err)
 		}
 	}
@@ -76,6 +76,7 @@ func (p *Pool) attempt(ctx context.Context, j *job) answer {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			p.orphan(it)
+			it.worker.silent = true
 			return answer{err: errSilent}
 		}
 	}

@@ -14,6 +14,8 @@ const (
 	// orphanLife is how long a late answer is still recognised. The JavaScript SDK
 	// stops by closing its stream, and then sends results for up to 30 s.
 	orphanLife = time.Minute
+	// echoLife is how long a turn's second answer may take, once its first has come.
+	echoLife = 2 * time.Second
 	// maxWaiting bounds the activities that wait for a slot. Each takes one of the engine's.
 	maxWaiting = 32
 )
@@ -23,7 +25,9 @@ var (
 	errAbsent    = errors.New("no worker has the code")
 	errBusy      = errors.New("no worker has room")
 	errAbandoned = errors.New("the worker gave it back")
-	errLost      = errors.New("the worker went away")
+	errLeft      = errors.New("the worker has stopped")
+	errLost      = errors.New("the worker has died")
+	errAnswered  = errors.New("an earlier delivery has been answered")
 )
 
 // address is all that an answer without a token says of its item.
@@ -48,11 +52,13 @@ type job struct {
 // or becomes an orphan, whose worker may still answer although nothing waits for that.
 type item struct {
 	address
-	token, messageID string
-	worker           *worker
-	answer           chan answer
+	token, messageID, name string
+	worker                 *worker
+	answer                 chan answer
 
 	// Guarded by Pool.mu.
+	peer   string // from which its answer is expected
+	work   *pb.WorkItem
 	past   []*pb.HistoryEvent
 	chunks chunks
 	expiry *time.Timer // of an orphan
@@ -81,11 +87,10 @@ func (p *Pool) deliver(ctx context.Context, j *job) (*item, error) {
 		return nil, err
 	}
 	work, past := j.request(it.worker)
-	if work.CompletionToken = it.token; past != nil {
-		p.mu.Lock()
-		it.past = past
-		p.mu.Unlock()
-	}
+	work.CompletionToken = it.token
+	p.mu.Lock()
+	it.work, it.past = work, past
+	p.mu.Unlock()
 	select {
 	case it.worker.out <- work:
 		return it, nil
@@ -105,9 +110,12 @@ func (p *Pool) reserve(ctx context.Context, j *job) (*item, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
+		if j.kind == activity && p.late.Contains(j.messageID) {
+			return nil, errAnswered
+		}
 		w, err := p.choose(j)
 		if w != nil {
-			it := &item{address: j.address, token: ids.New(), messageID: j.messageID, worker: w, answer: make(chan answer, 1)}
+			it := &item{address: j.address, token: ids.New(), messageID: j.messageID, name: j.code.name, worker: w, peer: w.peer, answer: make(chan answer, 1)}
 			p.byToken[it.token], p.at[it.address] = it, append(p.at[it.address], it)
 			w.busy[it.kind]++
 			return it, nil
@@ -137,7 +145,7 @@ func (p *Pool) await(ctx context.Context, k kind) {
 	}
 }
 
-// choose returns the least busy worker that can take the job, or why there is none. It needs p.mu.
+// choose returns the best worker that can take the job, or why there is none. It needs p.mu.
 func (p *Pool) choose(j *job) (best *worker, _ error) {
 	why := errAbsent
 	if len(j.declined) > 0 {
@@ -148,11 +156,11 @@ func (p *Pool) choose(j *job) (best *worker, _ error) {
 			continue
 		}
 		// Without tokens, a worker's two answers for one address cannot be told apart.
-		confusable := func(it *item) bool { return it.worker.peer == w.peer && !it.worker.echoes && !w.echoes }
+		confusable := func(it *item) bool { return it.peer == w.peer && !it.worker.echoes && !w.echoes }
 		if why = errBusy; w.busy[j.kind] >= w.slots[j.kind] || slices.ContainsFunc(p.at[j.address], confusable) {
 			continue
 		}
-		if best == nil || w.busy[j.kind] < best.busy[j.kind] {
+		if best == nil || w.before(best, j.kind) {
 			best = w
 		}
 	}
@@ -165,7 +173,7 @@ func (p *Pool) orphan(it *item) {
 		return
 	}
 	it.worker.busy[it.kind]--
-	it.past, it.chunks = nil, chunks{}
+	it.work, it.past, it.chunks = nil, nil, chunks{}
 	it.expiry = time.AfterFunc(orphanLife, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -197,16 +205,26 @@ func (p *Pool) find(token, peer string, a address) *item {
 		if it == nil || it.kind != a.kind {
 			return nil
 		}
-		it.worker.echoes = true
+		it.worker.echoes, it.worker.silent = true, false
 		return it
 	}
 	candidates := slices.DeleteFunc(slices.Clone(p.at[a]), func(it *item) bool { return it.worker.echoes })
-	if i := slices.IndexFunc(candidates, func(it *item) bool { return it.worker.peer == peer }); i >= 0 {
-		return candidates[i]
-	} else if len(candidates) == 1 {
-		return candidates[0] // a proxy has used another connection
+	i := slices.IndexFunc(candidates, func(it *item) bool { return it.peer == peer })
+	if len(candidates) == 1 {
+		i = 0 // a proxy may have used another connection
+	} else if i < 0 {
+		return nil
 	}
-	return nil
+	// A worker that has connected again may have meant an earlier delivery. Its
+	// answer to this one is then still to come, and must not pass for the next turn's.
+	for _, other := range candidates {
+		if a.kind == turn && other.expiry != nil && candidates[i].expiry == nil {
+			other.peer = peer
+			other.expiry.Reset(echoLife)
+		}
+	}
+	candidates[i].worker.silent = false
+	return candidates[i]
 }
 
 // Abandon takes an item back, for another worker or for later.

@@ -7,6 +7,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/taskhub-go/durable/internal/executor"
 	pb "github.com/taskhub-go/durable/internal/protocol"
@@ -25,6 +27,8 @@ const (
 	MaxWorkers = 1024
 	// pingEvery keeps a stream alive: some SDKs drop one that is silent for two minutes.
 	pingEvery = 30 * time.Second
+	// usualMessage is the most that gRPC clients accept by default.
+	usualMessage = 4 << 20
 	// remembered bounds each of the pool's caches.
 	remembered = 1024
 )
@@ -48,6 +52,7 @@ type Pool struct {
 	room    chan struct{}
 	waiting int                                          // activities, for a slot
 	late    *simplelru.LRU[string, *pb.ActivityResponse] // by message ID
+	lateAt  *simplelru.LRU[string, time.Time]            // when one last came, by the activity's name
 	deaths  *simplelru.LRU[string, int]                  // by instance ID
 	sizes   *simplelru.LRU[string, int]                  // of batches, by entity name
 }
@@ -56,7 +61,7 @@ type Pool struct {
 func New(own executor.Executor, changed func(), log *zap.Logger) *Pool {
 	return &Pool{
 		own: own, changed: changed, log: log, quarantine: make(chan struct{}, 1), byToken: map[string]*item{}, at: map[address][]*item{},
-		late: cache[*pb.ActivityResponse](), deaths: cache[int](), sizes: cache[int](),
+		late: cache[*pb.ActivityResponse](), lateAt: cache[time.Time](), deaths: cache[int](), sizes: cache[int](),
 	}
 }
 
@@ -65,26 +70,29 @@ func cache[V any]() *simplelru.LRU[string, V] {
 	return c
 }
 
+// ErrDied is what a send fails with if the worker's connection has broken, and not just its stream been closed.
+var ErrDied = errors.New("the worker's connection has broken")
+
 // Serve sends work to one worker until ctx ends or a send fails. Peer names its connection.
-func (p *Pool) Serve(ctx context.Context, peer string, r *pb.GetWorkItemsRequest, send func(*pb.WorkItem) error) error {
+func (p *Pool) Serve(ctx context.Context, peer string, r *pb.GetWorkItemsRequest, send func(*pb.WorkItem) error) (err error) {
 	w := newWorker(peer, r)
 	if !p.join(w) {
 		return ErrFull
 	}
-	// Not a plain defer: a send can block after ctx has ended.
-	leave := sync.OnceFunc(func() { p.leave(w) })
-	defer leave()
-	defer context.AfterFunc(ctx, leave)()
-	ping := time.NewTicker(pingEvery)
-	defer ping.Stop()
+	var once sync.Once
+	leave := func(died bool) { once.Do(func() { p.leave(w, died) }) }
+	defer func() { leave(errors.Is(err, ErrDied)) }()
+	// A send can block after ctx has ended.
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, func() { leave(false) }) })()
+	pings := time.NewTicker(pingEvery)
+	defer pings.Stop()
 	for {
-		var work *pb.WorkItem
+		work := &pb.WorkItem{Request: &pb.WorkItem_HealthPing{HealthPing: &pb.HealthPing{}}}
 		select {
 		case work = <-w.out:
-		case <-ping.C:
-			work = &pb.WorkItem{Request: &pb.WorkItem_HealthPing{HealthPing: &pb.HealthPing{}}}
+		case <-pings.C:
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return cmp.Or(send(work), context.Cause(ctx)) // only a send shows how the stream has ended
 		}
 		if err := send(work); err != nil {
 			return err
@@ -105,7 +113,8 @@ func (p *Pool) join(w *worker) bool {
 	return true
 }
 
-func (p *Pool) leave(w *worker) {
+// leave counts against the worker's items only if it has died: stopping is not failing.
+func (p *Pool) leave(w *worker, died bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.workers = slices.DeleteFunc(p.workers, func(other *worker) bool { return other == w })
@@ -114,11 +123,16 @@ func (p *Pool) leave(w *worker) {
 	for _, it := range p.byToken {
 		if it.worker == w && it.expiry == nil {
 			unfinished++
-			it.settle(answer{err: errLost})
+			// An SDK closes its stream on a message that is too large for it.
+			if died || proto.Size(it.work) > usualMessage {
+				it.settle(answer{err: errLost})
+			} else {
+				it.settle(answer{err: errLeft})
+			}
 			p.orphan(it)
 		}
 	}
-	p.log.Info("SDK worker disconnected", zap.String("peer", w.peer), zap.Int("unfinished", unfinished))
+	p.log.Info("SDK worker disconnected", zap.String("peer", w.peer), zap.Bool("died", died), zap.Int("unfinished", unfinished))
 	p.stir()
 	p.changed()
 }
@@ -156,7 +170,11 @@ func (p *Pool) Activity(name, version string) (executor.Activity, bool) {
 	if a, ok := p.own.Activity(name, version); ok {
 		return a, true
 	}
-	return p.runActivity, p.offers(code{kind: activity, name: name, version: version})
+	// A late result needs no worker.
+	p.mu.Lock()
+	last, _ := p.lateAt.Peek(name)
+	p.mu.Unlock()
+	return p.runActivity, time.Since(last) < orphanLife || p.offers(code{kind: activity, name: name, version: version})
 }
 
 // Entity implements [executor.Executor].

@@ -42,6 +42,14 @@ func TestSilentWorkerIsPingedAndGivenUpOn(t *testing.T) {
 		if (<-items).GetOrchestratorRequest() == nil || (<-items).GetHealthPing() == nil {
 			t.Error("the worker did not get a turn and then a ping")
 		}
+		healthy := newWorker("other", nil)
+		p.join(healthy)
+		p.mu.Lock()
+		p.workers[0].echoes = true
+		if next, _ := p.choose(&job{}); next != healthy {
+			t.Error("the silent worker would get the next turn too")
+		}
+		p.mu.Unlock()
 		time.Sleep(orphanLife + time.Second)
 		p.mu.Lock()
 		defer p.mu.Unlock()

@@ -43,6 +43,7 @@ type worker struct {
 	// Guarded by Pool.mu.
 	busy   [kinds]int
 	echoes bool // it has sent a completion token back
+	silent bool // it has let a turn or a batch go unanswered, and answered nothing since
 }
 
 func newWorker(peer string, r *pb.GetWorkItemsRequest) *worker {
@@ -88,4 +89,16 @@ func (w *worker) has(c code) bool {
 
 func (w *worker) orchestrates() bool {
 	return w.names == nil || len(w.names[turn])+len(w.names[batch]) > 0
+}
+
+// before reports whether w is the better choice for an item. One without filters may only claim to have the code.
+func (w *worker) before(other *worker, k kind) bool {
+	switch {
+	case w.silent != other.silent:
+		return other.silent
+	case (w.names == nil) != (other.names == nil):
+		return other.names == nil
+	default:
+		return w.busy[k] < other.busy[k]
+	}
 }
