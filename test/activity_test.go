@@ -69,7 +69,7 @@ func TestLimitOnOneActivityHoldsUpNoOther(t *testing.T) {
 }
 
 func TestWorkFindsTheWorkerThatHasIt(t *testing.T) {
-	onEach(t, func(w *world) {
+	onEachQuick(t, func(w *world) {
 		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
 			for range n {
 				_, echoErr := Echo.Call(ctx, "").Await()

@@ -150,7 +150,7 @@ func TestInnocentWorkResumesAfterTwoKills(t *testing.T) {
 }
 
 func TestUnawaitedActivityIsNotLostToAWorkerThatLacksIt(t *testing.T) {
-	onEach(t, func(w *world) {
+	onEachQuick(t, func(w *world) {
 		register := func() {
 			Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
 				Double.Call(ctx, n)

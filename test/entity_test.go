@@ -334,7 +334,7 @@ func TestLocksEndHoweverTheirHolderDoes(t *testing.T) {
 }
 
 func TestTerminatedEntityTellsItsHolderAndKeepsItsSignals(t *testing.T) {
-	onEach(t, func(w *world) {
+	onEachQuick(t, func(w *world) {
 		registerEntities(w.reg)
 		k := Counter.Key("k")
 		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {

@@ -15,7 +15,7 @@ import (
 )
 
 func TestOutageDuringRecoveryStrandsNothing(t *testing.T) {
-	onEach(t, func(w *world) {
+	onEachQuick(t, func(w *world) {
 		w.slowDouble(time.Second)
 		Main.Register(w.reg, doubleOnce)
 		a := w.serve()

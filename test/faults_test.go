@@ -33,7 +33,7 @@ var faults = []fault{{"error", false, false}, {"lost reply", true, false}, {"cra
 // for each fault, until the calls run out. Polls and leases do not count. On Azurite,
 // which is slow, the faults take turns at the calls unless the run is a soak.
 func sweep(t *testing.T, test func(w *world, arm func(*process) *process)) {
-	sweepOn(t, backEnds, test)
+	sweepOn(t, soakOnly("custom"), test)
 }
 
 func sweepOn(t *testing.T, some []backEnd, test func(w *world, arm func(*process) *process)) {
@@ -263,31 +263,26 @@ func TestInstanceThatLostItsStartMessageCanBeRunOrEnded(t *testing.T) {
 
 // A queue without transactions may deliver any message again, at any time.
 func TestCopiesOfEveryMessageChangeNothing(t *testing.T) {
-	t.Parallel()
-	for _, b := range backEnds[1:] {
-		t.Run(b.name, func(t *testing.T) {
-			b.run(t, func(w *world) {
-				tap := &tap{}
-				w.wrap = tap.on
-				runs := w.basics()
-				Main.Register(w.reg, everything)
-				Child.Register(w.reg, doubleOnce)
-				p := w.serve()
-				run := start(p, Main, "a", 10)
-				raise(p, "a", task.Event[int]("Other"), 0)
-				p.quiet()
-				tap.repeat(w, p)
-				same(w, "events recorded", len(p.events("a", history.EventRaised)), 1)
-				raise(p, "a", Number, 100)
-				same(w, "result", result(w, run), 166)
-				tap.repeat(w, p)
-				w.ok(p.Purge(w.ctx(), "a", &taskhub.PurgeOptions{Recursive: true}))
-				tap.repeat(w, p)
-				p.empty("a")
-				same(w, "activity runs", runs.all(), map[string]int{"10": 1, "20": 1, "3": 1})
-			})
-		})
-	}
+	on(t, soakOnly("custom")[1:], func(w *world) {
+		tap := &tap{}
+		w.wrap = tap.on
+		runs := w.basics()
+		Main.Register(w.reg, everything)
+		Child.Register(w.reg, doubleOnce)
+		p := w.serve()
+		run := start(p, Main, "a", 10)
+		raise(p, "a", task.Event[int]("Other"), 0)
+		p.quiet()
+		tap.repeat(w, p)
+		same(w, "events recorded", len(p.events("a", history.EventRaised)), 1)
+		raise(p, "a", Number, 100)
+		same(w, "result", result(w, run), 166)
+		tap.repeat(w, p)
+		w.ok(p.Purge(w.ctx(), "a", &taskhub.PurgeOptions{Recursive: true}))
+		tap.repeat(w, p)
+		p.empty("a")
+		same(w, "activity runs", runs.all(), map[string]int{"10": 1, "20": 1, "3": 1})
+	})
 }
 
 func TestFailedCommitRepeatsNoActivity(t *testing.T) {

@@ -85,7 +85,7 @@ func TestWorkersJoinStopFreezeAndDieUnderLoad(t *testing.T) {
 			if raceDetector && m != taskhub.TableManager {
 				return // the detector has these managers in the tests on the fake clock
 			}
-			onEachSite(t, func(t *testing.T, s *site) {
+			onSites(t, soak || m == taskhub.TableManager, func(t *testing.T, s *site) {
 				lease := "2s"
 				if s.azure() && m != taskhub.TableManager {
 					lease = "15s"
@@ -136,7 +136,7 @@ func TestWorkersWaitOutAProcessThatHoldsTheWriteLock(t *testing.T) {
 }
 
 func TestSwapBetweenProcessesUnderLoad(t *testing.T) {
-	onEachSite(t, func(t *testing.T, s *site) {
+	onEachQuickSite(t, func(t *testing.T, s *site) {
 		run := func(status int, args ...string) string {
 			c := s.spawn(args...)
 			same(t, fmt.Sprint("exit status of ", args), s.exitCode(c), status)

@@ -45,26 +45,35 @@ func (b backEnd) azure() bool { return b.make == nil }
 // soak asks for the cases that take too long for every run.
 var soak = os.Getenv("SOAK") != ""
 
-// Under the race detector Azure's SDK is too slow for the whole suite, and its own
-// package's tests stand in. A custom store has no code that the others lack.
-var backEnds = slices.DeleteFunc([]backEnd{
+var backEnds = []backEnd{
 	{"sqlite", false, func(t *testing.T) (taskhub.Storage, tracking.Store) { return newFile(t), nil }},
 	{"memory", true, func(*testing.T) (taskhub.Storage, tracking.Store) { return memory.New(), nil }},
 	{"custom", true, func(t *testing.T) (taskhub.Storage, tracking.Store) {
 		return newFile(t), storagetest.Open(t, memory.New(), "custom").Tracking
 	}},
 	onAzurite,
-}, func(b backEnd) bool { return raceDetector && (b.azure() || b.name == "custom") })
+}
 
 var onAzurite = backEnd{"azure", true, nil}
 
 func newFile(t *testing.T) taskhub.Storage { return sqlite.File(filepath.Join(t.TempDir(), "hub.db")) }
 
-// onEach runs a test on every back end.
-func onEach(t *testing.T, test func(*world)) { on(t, backEnds, test) }
+// onEach runs a test on every back end. A custom store has no code that the others lack, so only a soak has that.
+func onEach(t *testing.T, test func(*world)) { on(t, soakOnly("custom"), test) }
 
+// onEachQuick also leaves Azurite to a soak, for a test that is slow on it and shows nothing of Azure's own.
+func onEachQuick(t *testing.T, test func(*world)) { on(t, soakOnly("custom", "azure"), test) }
+
+func soakOnly(names ...string) []backEnd {
+	return slices.DeleteFunc(slices.Clone(backEnds), func(b backEnd) bool { return !soak && slices.Contains(names, b.name) })
+}
+
+// on takes one back end under the race detector, by the test's name. Azure's SDK is too slow there.
 func on(t *testing.T, some []backEnd, test func(*world)) {
 	t.Parallel()
+	if some = slices.DeleteFunc(slices.Clone(some), func(b backEnd) bool { return raceDetector && b.azure() }); raceDetector && !soak && len(some) > 0 {
+		some = some[len(t.Name())%len(some):][:1]
+	}
 	for _, b := range some {
 		t.Run(b.name, func(t *testing.T) { b.run(t, test) })
 	}
@@ -244,9 +253,17 @@ func (w *world) count(full int) int {
 	return scale(full)
 }
 
-// scale returns full, or under the race detector a tenth of it.
+// fullOnFile is scale, but full on SQLite in every run without the race detector.
+func (w *world) fullOnFile(full int) int {
+	if !w.stepwise && !raceDetector {
+		return full
+	}
+	return scale(full)
+}
+
+// scale returns full in a soak, and otherwise or under the race detector a tenth of it.
 func scale(full int) int {
-	if raceDetector {
+	if raceDetector || !soak {
 		return full / 10
 	}
 	return full

@@ -105,7 +105,7 @@ func TestLargestPayloadPassesThrough(t *testing.T) {
 	onEach(t, func(w *world) {
 		w.basics()
 		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) { return Echo.Call(ctx, s).Await() })
-		p, text := w.serve(), strings.Repeat("x", scale(limit.PayloadBytes)-2)
+		p, text := w.serve(), strings.Repeat("x", w.fullOnFile(limit.PayloadBytes)-2)
 		same(w, "whether it came back", result(w, start(p, Text, "a", text)) == text, true)
 		same(w, "size in history", len(p.events("a", history.TaskCompleted)[0].Payload.Text()), len(text)+2)
 		p.quiet()
@@ -144,7 +144,7 @@ func TestLargeCustomStatus(t *testing.T) {
 }
 
 func TestEndlessOrchestrationLeaksNothing(t *testing.T) {
-	onEach(t, func(w *world) {
+	onEachQuick(t, func(w *world) {
 		w.unhurried()
 		var generation, most atomic.Int64
 		p := w.client()
@@ -179,8 +179,8 @@ func TestEndlessOrchestrationLeaksNothing(t *testing.T) {
 }
 
 func TestWideFanOut(t *testing.T) {
-	onEach(t, func(w *world) {
-		runs, n := w.basics(), scale(10_000)
+	onEachQuick(t, func(w *world) {
+		runs, n := w.basics(), w.fullOnFile(10_000)
 		if w.azure() {
 			n /= 5 // still far too much for one transaction, and an outbox too large for a row
 		}

@@ -88,11 +88,16 @@ func newSite(t *testing.T) *site {
 }
 
 // onEachSite runs a test on a file, and on Azure with leases and polls as short as the file's.
-func onEachSite(t *testing.T, test func(*testing.T, *site)) {
+func onEachSite(t *testing.T, test func(*testing.T, *site)) { onSites(t, true, test) }
+
+// onEachQuickSite leaves Azure to a soak.
+func onEachQuickSite(t *testing.T, test func(*testing.T, *site)) { onSites(t, soak, test) }
+
+func onSites(t *testing.T, azure bool, test func(*testing.T, *site)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { test(t, newSite(t)) })
-	if raceDetector {
-		return // see backEnds
+	if raceDetector || !azure {
+		return
 	}
 	t.Run("azure", func(t *testing.T) {
 		w := &world{T: t, backEnd: onAzurite, account: azurite.New(t), patience: 2 * time.Minute}
@@ -188,7 +193,7 @@ func (s *site) completed() int {
 }
 
 func TestDemoSurvivesKill(t *testing.T) {
-	onEachSite(t, func(t *testing.T, s *site) {
+	onEachQuickSite(t, func(t *testing.T, s *site) {
 		n, demo := 200, []string{"demo", "--json"}
 		if s.azure() {
 			var orders []byte
@@ -224,7 +229,7 @@ func TestDemoSurvivesKill(t *testing.T) {
 }
 
 func TestProcessesShareAHubAndTakeOver(t *testing.T) {
-	onEachSite(t, func(t *testing.T, s *site) {
+	onEachQuickSite(t, func(t *testing.T, s *site) {
 		a, b := s.spawn("worker", "--worker-id", "a", "--max-activities", "8"), s.spawn("worker", "--worker-id", "b", "--max-activities", "8")
 		s.until("they share the partitions", func() bool { return s.hub.shares()["a"] == 2 && s.hub.shares()["b"] == 2 })
 		const n = 100
@@ -295,7 +300,7 @@ func TestFirstSignalDrainsAndSecondExits(t *testing.T) {
 }
 
 func TestActivityThatKillsItsProcessBecomesADeadLetter(t *testing.T) {
-	onEachSite(t, func(t *testing.T, s *site) {
+	onEachQuickSite(t, func(t *testing.T, s *site) {
 		start(s.hub, Main, "poison", -1)
 		healthy := start(s.hub, Main, "healthy", 0)
 		var w *child

@@ -184,7 +184,7 @@ func (p *process) finished(n int) {
 }
 
 func TestSwapAwayAndBackLosesNothing(t *testing.T) {
-	onEach(t, func(w *world) {
+	onEachQuick(t, func(w *world) {
 		runs := w.slowDouble(2 * time.Second)
 		Main.Register(w.reg, steps)
 		apps := map[string]*process{}
@@ -216,7 +216,7 @@ func TestSwapAwayAndBackLosesNothing(t *testing.T) {
 }
 
 func TestClocksApartCostNoCorrectness(t *testing.T) {
-	onEach(t, func(w *world) {
+	onEachQuick(t, func(w *world) {
 		w.slowDouble(time.Second)
 		Main.Register(w.reg, steps)
 		skewed := func(skew time.Duration) *process {

@@ -97,7 +97,7 @@ func TestUnknownOrchestrationWaitsForItsCode(t *testing.T) {
 
 func TestUnknownActivitiesSlowNothing(t *testing.T) {
 	const Later = task.Activity[int, int]("Later")
-	onEach(t, func(w *world) {
+	onEachQuick(t, func(w *world) {
 		w.basics()
 		w.unhurried()
 		w.worker.MaxActivities = 4
@@ -164,7 +164,7 @@ func TestCodeThatNeverYieldsStallsAlone(t *testing.T) {
 }
 
 func TestInstanceThatCannotCommitLeavesRoomForOthers(t *testing.T) {
-	onEach(t, func(w *world) {
+	onEachQuick(t, func(w *world) {
 		const n = 2500 // more results than a worker holds
 		w.unhurried()
 		runs := w.basics()
