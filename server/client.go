@@ -53,11 +53,8 @@ func (s *Server) restart(ctx context.Context, id, newID string) error {
 	return s.hub.Restart(ctx, id, &taskhub.RestartOptions{ID: newID, Version: task.Version(in.Version)})
 }
 
-const (
-	defaultPage, maxPage = 100, 1000
-	// A page goes on being filled for so many reads, while it is below so many bytes.
-	fillReads, fillBytes = 16, 512 << 10
-)
+// A page goes on being filled for so many reads, while it is below so many bytes.
+const fillReads, fillBytes = 16, 512 << 10
 
 // listing asks for one page.
 type listing struct {
@@ -71,9 +68,9 @@ type listing struct {
 
 // page tries to return a full page, since many callers take a short one for the last.
 func (s *Server) page(ctx context.Context, l listing) (taskhub.Page, error) {
-	size, bytes, page := min(l.size, maxPage), 0, taskhub.Page{Next: l.token}
+	size, bytes, page := min(l.size, limit.PageSize), 0, taskhub.Page{Next: l.token}
 	if size <= 0 {
-		size = defaultPage
+		size = limit.DefaultPageSize
 	}
 	for range fillReads {
 		part, err := s.hub.ListPage(ctx, l.query, &taskhub.ListOptions{Token: page.Next, PageSize: size - len(page.Instances), OmitPayloads: !l.payloads})

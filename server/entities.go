@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -20,7 +21,7 @@ func (f entityFilter) listing() listing {
 	return listing{
 		query: tracking.Query{IDPrefix: f.prefix, Statuses: []history.Status{history.Running}}, payloads: true,
 		keep: func(in tracking.Instance) bool {
-			return (f.transient || in.HasState()) && within(in.UpdatedAt, f.from, f.to)
+			return (f.transient || payload.HasState(in)) && within(in.UpdatedAt, f.from, f.to)
 		},
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/payload"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/internal/tracing"
 	"github.com/taskhub-go/durable/server/internal/wire"
@@ -26,7 +27,7 @@ func (s sidecar) GetEntity(ctx context.Context, r *pb.GetEntityRequest) (*pb.Get
 		return nil, err
 	}
 	in, err := s.hub.Status(ctx, id, nil)
-	if err != nil || !in.HasState() {
+	if err != nil || !payload.HasState(in) {
 		return new(pb.GetEntityResponse), except(err, taskhub.ErrNotFound)
 	}
 	return &pb.GetEntityResponse{Exists: true, Entity: wire.Entity(in, r.GetIncludeState())}, nil

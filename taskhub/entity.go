@@ -79,7 +79,7 @@ type GetEntityOptions struct{}
 func GetEntity[S any](ctx context.Context, h *Hub, entity task.EntityID[S], _ *GetEntityOptions) (Entity[S], error) {
 	in, err := h.status(ctx, string(entity), true)
 	switch err = cmp.Or(limit.CheckEntity(string(entity)), err); {
-	case errors.Is(err, ErrNotFound), err == nil && !in.HasState():
+	case errors.Is(err, ErrNotFound), err == nil && !payload.HasState(in):
 		return Entity[S]{}, fmt.Errorf("entity %.60q %w", entity, ErrNotFound)
 	case err != nil:
 		return Entity[S]{}, fmt.Errorf("get entity %.60q: %w", entity, err)
@@ -111,7 +111,7 @@ func ListEntities[S any](ctx context.Context, h *Hub, name task.Entity[S], optio
 		for in, err := range h.List(ctx, q, nil) {
 			var e Entity[S]
 			if err == nil {
-				if _, key := ids.SplitEntity(in.ID); !in.HasState() || !strings.HasPrefix(key, prefix) {
+				if _, key := ids.SplitEntity(in.ID); !payload.HasState(in) || !strings.HasPrefix(key, prefix) {
 					continue
 				}
 				e, err = entityOf[S](in)

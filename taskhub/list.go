@@ -14,13 +14,6 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-const (
-	defaultPageSize = 100
-	maxPageSize     = 1000
-	// pageBytes leaves a page within the 4 MiB that most gRPC clients accept.
-	pageBytes = 3 << 20
-)
-
 // ListOptions configures [Hub.List] and [Hub.ListPage].
 type ListOptions struct {
 	// Token resumes a listing of the same query, from a [Page.Next].
@@ -60,7 +53,7 @@ func (h *Hub) ListPage(ctx context.Context, q tracking.Query, options *ListOptio
 	for o := orZero(options); ; {
 		var found []tracking.Instance
 		bytes := 0
-		full := func() bool { return bytes > pageBytes && len(found) > 1 }
+		full := func() bool { return bytes > limit.ReplyBytes && len(found) > 1 }
 		next, err := h.scan(ctx, q, o, func(in tracking.Instance) bool {
 			found, bytes = append(found, in), bytes+limit.Weight(in)
 			return !full()
@@ -84,7 +77,7 @@ func (h *Hub) scan(ctx context.Context, q tracking.Query, o ListOptions, visit f
 	if err := cmp.Or(checkListing(q, o), h.usable()); err != nil {
 		return "", err
 	}
-	page, err := h.store.Instances().Rows(ctx, q, o.Token, cmp.Or(o.PageSize, defaultPageSize))
+	page, err := h.store.Instances().Rows(ctx, q, o.Token, cmp.Or(o.PageSize, limit.DefaultPageSize))
 	if errors.Is(err, tracking.ErrBadToken) {
 		return "", limit.Refuse("the page token is invalid; pass one that the same query returned, or none to start again")
 	} else if err != nil {
@@ -133,6 +126,6 @@ func checkListing(q tracking.Query, o ListOptions) error {
 		p = append(p, limit.CheckName("ID prefix", q.IDPrefix))
 	}
 	p.addIf(!q.Since.IsZero() && !q.Until.IsZero() && q.Until.Before(q.Since), "the time range ends before it begins; swap its ends")
-	p.addIf(o.PageSize < 0 || o.PageSize > maxPageSize, fmt.Sprintf("the page size is %d; use 1 to %d", o.PageSize, maxPageSize))
+	p.addIf(o.PageSize < 0 || o.PageSize > limit.PageSize, fmt.Sprintf("the page size is %d; use 1 to %d", o.PageSize, limit.PageSize))
 	return errors.Join(p...)
 }

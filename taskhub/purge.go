@@ -135,7 +135,7 @@ func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllO
 		return nil
 	}
 	var listErr error
-	for in, err := range h.List(listing, q, &ListOptions{PageSize: maxPageSize, OmitPayloads: true}) {
+	for in, err := range h.List(listing, q, &ListOptions{PageSize: limit.PageSize, OmitPayloads: true}) {
 		if listErr = cmp.Or(err, listing.Err()); listErr != nil {
 			break
 		}

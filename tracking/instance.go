@@ -1,7 +1,6 @@
 package tracking
 
 import (
-	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -46,11 +45,4 @@ type Instance struct {
 	StartAt    time.Time `json:"startAt,omitzero"`
 	UpdatedAt  time.Time `json:"updatedAt,omitzero"`
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
-}
-
-// HasState reports whether the instance is an entity that has state. That shows only if it
-// was read with its payloads, and never for one of the Durable Task Framework's, whose
-// input is more than its state.
-func (in Instance) HasState() bool {
-	return strings.HasPrefix(in.ID, "@") && in.Status.Live() && !in.Input.IsZero() && in.Incarnation != ""
 }

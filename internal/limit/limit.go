@@ -17,15 +17,19 @@ import (
 
 // The bounds.
 const (
-	PayloadBytes  = 32 << 20
-	NameChars     = 256 // of an ID, a name or a tag's key
-	TagBytes      = 128 << 10
-	HistoryEvents = 500_000 // a fan-out of 100,000 needs at most 400,000
-	HistoryBytes  = 1 << 30
-	Partitions    = 64
-	Branches      = 10_000 // of one execution, at a time
-	LockSet       = 1000   // entities in one lock
-	Sends         = 10_000 // messages from one operation
+	PayloadBytes    = 32 << 20
+	NameChars       = 256 // of an ID, a name or a tag's key
+	TagBytes        = 128 << 10
+	HistoryEvents   = 500_000 // a fan-out of 100,000 needs at most 400,000
+	HistoryBytes    = 1 << 30
+	Partitions      = 64
+	Branches        = 10_000 // of one execution, at a time
+	LockSet         = 1000   // entities in one lock
+	Sends           = 10_000 // messages from one operation
+	PageSize        = 1000   // instances in one page
+	DefaultPageSize = 100
+	// ReplyBytes leaves a page or a batch within the 4 MiB that most gRPC clients accept.
+	ReplyBytes = 3 << 20
 )
 
 // ErrInvalid is matched by every refusal of bad input.

@@ -11,7 +11,8 @@ import (
 // was in hand at several deaths becomes a suspect. Suspects start one at a time,
 // each after a strike is stored on it, and only strikes convict.
 const (
-	suspectAfter = 2
+	// SuspectAfter is that number of deaths.
+	SuspectAfter = 2
 	// MaxStrikes is the number of workers that a suspect may kill.
 	MaxStrikes = 5
 	// firstWatch is how long a suspect keeps the others waiting. It is short, since
@@ -23,7 +24,7 @@ const (
 func (d *Delivery) suspect() bool {
 	d.lock()
 	defer d.unlock()
-	return d.reply == nil && d.item.Deliveries-1-d.stored.Returns >= suspectAfter
+	return d.reply == nil && d.item.Deliveries-1-d.stored.Returns >= SuspectAfter
 }
 
 // Convicted reports whether running the message has killed too many workers to try again.

@@ -7,7 +7,9 @@ import (
 	"fmt"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // Encode returns the stored form of v, which for a payload is itself. What names the value in an error.
@@ -46,4 +48,11 @@ func Decode[T any](what string, p history.Payload) (T, error) {
 		return zero, fmt.Errorf("%s does not fit the Go type %T: %w", what, zero, err)
 	}
 	return v, nil
+}
+
+// HasState reports whether an instance is an entity that has state. That shows only if it
+// was read with its payloads, and never for one of the Durable Task Framework's, whose
+// input is more than its state.
+func HasState(in tracking.Instance) bool {
+	return ids.IsEntity(in.ID) && in.Status.Live() && !in.Input.IsZero() && in.Incarnation != ""
 }

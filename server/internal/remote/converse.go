@@ -13,9 +13,8 @@ import (
 const (
 	// answerLimit ends a wait before the engine would give up on it.
 	answerLimit = executor.YieldLimit - 5*time.Second
-	// After suspectAfter deaths an instance is a suspect, and after lethalAfter it is stopped.
-	suspectAfter = 2
-	lethalAfter  = suspectAfter + mail.MaxStrikes
+	// lethalAfter is the number of deaths after which an instance is stopped.
+	lethalAfter = mail.SuspectAfter + mail.MaxStrikes
 )
 
 var errSilent = errors.New("the worker has not answered")
@@ -53,7 +52,7 @@ func (p *Pool) attempt(ctx context.Context, j *job) answer {
 	p.mu.Lock()
 	deaths, _ := p.deaths.Peek(j.instance)
 	p.mu.Unlock()
-	if deaths >= suspectAfter {
+	if deaths >= mail.SuspectAfter {
 		select {
 		case p.quarantine <- struct{}{}:
 			defer func() { <-p.quarantine }()

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/server/internal/wire"
 )
@@ -17,8 +19,6 @@ import (
 const (
 	firstBatch = 16
 	batchTime  = time.Second
-	// batchBytes leaves a batch within the 4 MiB that most SDKs accept.
-	batchBytes = 3 << 20
 )
 
 func (p *Pool) runBatch(ctx context.Context, id string, state history.Payload, operations []history.Message) (executor.Batch, error) {
@@ -47,15 +47,19 @@ func (p *Pool) runBatch(ctx context.Context, id string, state history.Payload, o
 	}
 }
 
+// mostOperations needs p.mu.
+func (p *Pool) mostOperations(name string) int {
+	most, _ := p.sizes.Get(name)
+	return cmp.Or(most, firstBatch)
+}
+
 func (p *Pool) batchSize(name string, state history.Payload, operations []history.Message) int {
 	p.mu.Lock()
-	most, known := p.sizes.Get(name)
-	if p.mu.Unlock(); !known {
-		most = firstBatch
-	}
+	most := p.mostOperations(name)
+	p.mu.Unlock()
 	n, bytes := 0, len(state.Text())
 	for ; n < min(most, len(operations)); n++ {
-		if bytes += len(operations[n].Event.Payload.Text()); bytes > batchBytes && n > 0 {
+		if bytes += len(operations[n].Event.Payload.Text()); bytes > limit.ReplyBytes && n > 0 {
 			break
 		}
 	}
@@ -65,11 +69,7 @@ func (p *Pool) batchSize(name string, state history.Payload, operations []histor
 func (p *Pool) timed(name string, operations int, took time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	most, known := p.sizes.Get(name)
-	if !known {
-		most = firstBatch
-	}
-	if took > batchTime {
+	if most := p.mostOperations(name); took > batchTime {
 		p.sizes.Add(name, max(1, int(time.Duration(operations)*batchTime/took)))
 	} else if took < batchTime/2 && operations == most {
 		p.sizes.Add(name, 2*most)

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// MaxWorkers bounds the streams of one pool.
-	MaxWorkers = 1024
+	// maxWorkers bounds the streams of one pool.
+	maxWorkers = 1024
 	// pingEvery keeps a stream alive: some SDKs drop one that is silent for two minutes.
 	pingEvery = 30 * time.Second
 	// usualMessage is the most that gRPC clients accept by default.
@@ -33,7 +33,7 @@ const (
 	remembered = 1024
 )
 
-// ErrFull refuses a worker past [MaxWorkers].
+// ErrFull refuses a worker past maxWorkers.
 var ErrFull = errors.New("this server has as many workers as it takes; connect to another")
 
 // Pool runs a worker's own code where that has the name, and otherwise that of the connected workers.
@@ -86,13 +86,14 @@ func (p *Pool) Serve(ctx context.Context, peer string, r *pb.GetWorkItemsRequest
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, func() { leave(false) }) })()
 	pings := time.NewTicker(pingEvery)
 	defer pings.Stop()
+	ping := &pb.WorkItem{Request: &pb.WorkItem_HealthPing{HealthPing: &pb.HealthPing{}}}
 	for {
-		work := &pb.WorkItem{Request: &pb.WorkItem_HealthPing{HealthPing: &pb.HealthPing{}}}
+		work := ping
 		select {
 		case work = <-w.out:
 		case <-pings.C:
 		case <-ctx.Done():
-			return cmp.Or(send(work), context.Cause(ctx)) // only a send shows how the stream has ended
+			return cmp.Or(send(ping), context.Cause(ctx)) // only a send shows how the stream has ended
 		}
 		if err := send(work); err != nil {
 			return err
@@ -103,7 +104,7 @@ func (p *Pool) Serve(ctx context.Context, peer string, r *pb.GetWorkItemsRequest
 func (p *Pool) join(w *worker) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.workers) >= MaxWorkers {
+	if len(p.workers) >= maxWorkers {
 		return false
 	}
 	p.workers = append(p.workers, w)
