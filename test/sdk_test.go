@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // These run Microsoft's JavaScript SDK against real worker processes. Its programs are in js/.
@@ -110,47 +112,61 @@ func TestGoAndJavaScriptCallEachOther(t *testing.T) {
 
 func TestEitherSideOfTheSDKMayBeKilled(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s *site) {
-		const instances, slots, kills = 24, 8, 2
+		const instances, slots = 24, 8
 		flags := []string{"worker", "--max-activities", fmt.Sprint(slots), "--grpc"}
 		// Until the server is killed, nothing that waits for a lock to end can finish.
 		server := s.spawn(append(flags, "127.0.0.1:0", "--lock", "1h")...)
 		address := s.address(server)
 		worker := s.node("worker.js", address)
-		round := func(name string, disturb func()) {
-			before, runs := len(s.ledger()), make([]*taskhub.Run[int], instances)
+		// round returns the calls that ran twice.
+		round := func(name string, disturb func()) (repeated []string) {
+			before, runs := s.ledger(), make([]*taskhub.Run[int], instances)
 			for i := range runs {
 				runs[i] = start(s.hub, JSMain, fmt.Sprint(name, i), 100)
 			}
-			s.until("it is well under way", func() bool { return len(s.ledger()) >= before+instances/2 })
+			s.until("it is well under way", func() bool { return len(s.ledger()) >= len(before)+instances/2 })
 			disturb()
 			for _, run := range runs {
 				same(t, "result", result(s.world, run), 3)
 				same(t, "recorded results", len(s.hub.events(run.ID(), history.TaskCompleted)), 3)
 			}
+			after := s.ledger()
+			same(t, "calls", len(after)-len(before), 3*instances)
+			for call, n := range after {
+				repeated = append(repeated, slices.Repeat([]string{call}, max(n-before[call]-1, 0))...)
+			}
+			return repeated
 		}
-		round("worker", func() {
+		repeated := round("worker", func() {
 			s.signal(worker, syscall.SIGKILL)
 			s.node("worker.js", address)
 		})
+		resent := 0
+		if s.stepwise {
+			resent = instances // a new owner sends each outbox again
+		}
+		if len(repeated) > slots+resent {
+			t.Errorf("with %d slots, the worker's death repeated %v", slots, repeated)
+		}
+
 		s.signal(server, syscall.SIGTERM)
 		same(t, "exit status", s.exitCode(server), 0)
 		server = s.spawn(append(flags, address)...)
-		round("server", func() {
+		// A result leaves its slot before it is recorded, so the slots are no bound here.
+		safe := map[string]bool{}
+		repeated = round("server", func() {
 			s.signal(server, syscall.SIGKILL)
 			s.exitCode(server)
+			for id := range s.hub.list(tracking.Query{IDPrefix: "server"}) {
+				for n := range s.hub.events(id, history.TaskCompleted) {
+					safe[fmt.Sprint(id, ":", n+1)] = true
+				}
+			}
 			s.spawn(append(flags, address)...)
 		})
-
-		calls, most := s.ledger(), kills*slots
-		repeats := -len(calls)
-		for _, n := range calls {
-			repeats += n
-		}
-		if s.stepwise {
-			most += instances // a new owner sends each outbox again
-		}
-		if len(calls) != 2*3*instances || repeats > most {
-			t.Errorf("%d calls ran, with %d repeats; want %d, with at most %d", len(calls), repeats, 2*3*instances, most)
+		inFlight := slices.DeleteFunc(slices.Clone(repeated), func(call string) bool { return safe[call] })
+		if len(inFlight) > instances+resent || len(repeated)-len(inFlight) > resent {
+			t.Errorf("the server's death repeated %v, of which only %v had no recorded result", repeated, inFlight)
 		}
 	})
 }
