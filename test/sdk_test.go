@@ -141,13 +141,7 @@ func TestEitherSideOfTheSDKMayBeKilled(t *testing.T) {
 			s.signal(worker, syscall.SIGKILL)
 			s.node("worker.js", address)
 		})
-		resent := 0
-		if s.stepwise {
-			resent = instances // a new owner sends each outbox again
-		}
-		if len(repeated) > slots+resent {
-			t.Errorf("with %d slots, the worker's death repeated %v", slots, repeated)
-		}
+		excess := max(len(repeated)-slots, 0)
 
 		s.signal(server, syscall.SIGTERM)
 		same(t, "exit status", s.exitCode(server), 0)
@@ -164,9 +158,14 @@ func TestEitherSideOfTheSDKMayBeKilled(t *testing.T) {
 			}
 			s.spawn(append(flags, address)...)
 		})
-		inFlight := slices.DeleteFunc(slices.Clone(repeated), func(call string) bool { return safe[call] })
-		if len(inFlight) > instances+resent || len(repeated)-len(inFlight) > resent {
-			t.Errorf("the server's death repeated %v, of which only %v had no recorded result", repeated, inFlight)
+		inFlight := len(slices.DeleteFunc(slices.Clone(repeated), func(call string) bool { return safe[call] }))
+		excess += len(repeated) - min(inFlight, instances)
+		resent := 0
+		if s.stepwise {
+			resent = instances // a new owner sends each outbox again
+		}
+		if excess > resent {
+			t.Errorf("%d repeats were of calls that were not in flight at a kill; want at most %d", excess, resent)
 		}
 	})
 }
