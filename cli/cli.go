@@ -24,7 +24,10 @@ import (
 	"syscall"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -58,7 +61,7 @@ func Main(reg *task.Registry, options *Options) {
 	}()
 	a := &app{
 		name: strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe"), reg: reg,
-		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, credential: defaultCredential,
+		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, credential: defaultCredential, adopt: adoptProviders,
 	}
 	if options != nil {
 		a.options = *options
@@ -82,10 +85,14 @@ type app struct {
 	// credential is called only for an account URL without a signature.
 	credential func() (azcore.TokenCredential, error)
 	azure      []azure.Option
+	// adopt, unless nil, is given the providers of telemetry that the flags have asked for.
+	adopt func(*taskhub.Options, *zap.Logger)
 
 	// The flags of every command.
 	store, hub string
 	json       bool
+	observe    observeFlags
+	log        *zap.Logger
 
 	// parsed is set once the arguments are accepted: an error before that is one of usage.
 	parsed bool
@@ -95,14 +102,18 @@ type app struct {
 func (a *app) run(ctx context.Context, args []string) int {
 	root := a.root()
 	root.SetArgs(args)
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := root.ExecuteContextC(telemetry.With(ctx, &history.Trace{Parent: a.getenv("TRACEPARENT"), State: a.getenv("TRACESTATE")}))
 	if err == nil {
 		return 0
 	}
+	stopped, resumable := errors.AsType[*taskhub.Interrupted](err)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
 	fmt.Fprintf(a.stderr, "%s: %s\n", a.name, printableLines(redact(strings.TrimSpace(err.Error()))))
+	if resumable && cmd.Flags().Lookup("resume") != nil {
+		a.say("To go on, run it again with --resume " + stopped.Token)
+	}
 	if !a.parsed || errors.Is(err, taskhub.ErrInvalid) {
 		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage

@@ -199,10 +199,10 @@ func TestFiltersAndBulkPurge(t *testing.T) {
 		s.run("purge|--all|--dry-run", 0, "Would purge 2")
 		s.run("purge|--all", 2, "--yes")
 		s.stdin = "n\n"
-		s.run("purge|--all", 1, "nothing was deleted")
-		s.run("hub|delete", 1, "nothing was deleted")
+		s.run("purge|--all", 1, "nothing was changed")
+		s.run("hub|delete", 1, "nothing was changed")
 		s.stdin = "y\n"
-		s.run("purge|--prefix|a", 0, "Purged 1 instance.")
+		s.run("purge|--prefix|a", 0, "Done: 1 instance purged.")
 		s.prints("purge|--all|--yes|--json", `{"instancesDeleted":1}`+"\n")
 		s.ids("list", "a2")
 		s.run("hub|delete|--yes", 0)
@@ -282,7 +282,7 @@ func TestEveryExampleParses(t *testing.T) {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 		for line := range strings.Lines(cmd.Example) {
-			target, rest, err := a.root().Find(strings.Fields(regexp.MustCompile(`"[^"]*"`).ReplaceAllString(line, "text"))[1:])
+			target, rest, err := a.root().Find(strings.Fields(regexp.MustCompile(`"[^"]*"`).ReplaceAllString(strings.Split(line, " > ")[0], "text"))[1:])
 			if err == nil {
 				err = errors.Join(target.ParseFlags(rest), target.ValidateArgs(target.Flags().Args()))
 			}

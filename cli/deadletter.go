@@ -23,20 +23,34 @@ type deadLetterView struct {
 	Body       string       `json:"body"`
 }
 
+func viewDeadLetter(d taskhub.DeadLetter) deadLetterView {
+	return deadLetterView{d.ID, d.Queue, d.InstanceID, d.Kind, d.Name, d.Reason, d.Time, string(d.Body)}
+}
+
 func (a *app) deadLetterCommand() *cobra.Command {
 	list := &cobra.Command{
 		Use: "list", Short: "List the dead letters", Args: takes, Example: a.examples("deadletter list --json"),
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
-			view := func(d taskhub.DeadLetter) deadLetterView {
-				return deadLetterView{d.ID, d.Queue, d.InstanceID, d.Kind, d.Name, d.Reason, d.Time, string(d.Body)}
-			}
-			n, err := listing(a, hub.DeadLetters(ctx, nil), view, []string{"ID", "TIME", "INSTANCE", "MESSAGE", "REASON"}, func(d taskhub.DeadLetter) []string {
+			n, err := listing(a, hub.DeadLetters(ctx, nil), viewDeadLetter, []string{"ID", "TIME", "INSTANCE", "MESSAGE", "REASON"}, func(d taskhub.DeadLetter) []string {
 				return []string{d.ID, clock(d.Time), d.InstanceID, strings.TrimSpace(string(d.Kind) + " " + d.Name), d.Reason}
 			})
 			if err == nil && !a.json {
 				a.say(plural(n, "dead letter"))
 			}
 			return err
+		}),
+	}
+	show := &cobra.Command{
+		Use: "show ID", Short: "Show a dead letter with its message", Args: takes, Example: a.examples("deadletter show 6f1c09b2e4a7d358-0d5e7c21a9b34f68"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
+			d, err := hub.DeadLetter(ctx, args[0], nil)
+			if err != nil {
+				return err
+			}
+			return result(a, viewDeadLetter(d), fields(
+				[2]string{"ID", d.ID}, [2]string{"Time", clock(d.Time)}, [2]string{"Queue", d.Queue}, [2]string{"Instance", d.InstanceID},
+				[2]string{"Message", strings.TrimSpace(string(d.Kind) + " " + d.Name)}, [2]string{"Reason", d.Reason}, [2]string{"Body", shown(string(d.Body))},
+			))
 		}),
 	}
 	action := func(verb, done, short string, do func(*taskhub.Hub, context.Context, string, *taskhub.DeadLetterOptions) error) *cobra.Command {
@@ -51,9 +65,9 @@ func (a *app) deadLetterCommand() *cobra.Command {
 		}
 	}
 	return family(&cobra.Command{
-		Use: "deadletter", Short: "List, retry or drop messages that were set aside",
+		Use: "deadletter", Short: "List, show, retry or drop messages that were set aside",
 		Example: a.examples("deadletter list"),
-	}, list,
+	}, list, show,
 		action("retry", "Retried", "Send a dead letter to its queue again", (*taskhub.Hub).RetryDeadLetter),
 		action("drop", "Dropped", "Delete a dead letter", (*taskhub.Hub).DropDeadLetter))
 }

@@ -67,7 +67,7 @@ func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order
 	// A few at a time, so that there is something to watch, and time to kill it.
 	inFlight := min(max(len(orders)/8, 4), 1024)
 	reg := task.NewRegistry()
-	steps := samples.Register(reg)
+	steps := samples.Register(reg, samples.All)
 	if _, err := hub.StartWorker(ctx, reg, &taskhub.WorkerOptions{MaxActivities: 2 * inFlight}); err != nil {
 		return err
 	}

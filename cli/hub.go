@@ -16,9 +16,9 @@ import (
 
 func (a *app) hubCommand() *cobra.Command {
 	return family(&cobra.Command{
-		Use: "hub", Short: "Create, describe, swap or delete the hub",
+		Use: "hub", Short: "Create, describe, swap, back up or delete the hub",
 		Example: a.examples("hub create --partitions 8", "hub info", "hub swap green", "hub delete --hub staging"),
-	}, a.hubCreateCommand(), a.hubInfoCommand(), a.hubSwapCommand(), a.hubDeleteCommand())
+	}, a.hubCreateCommand(), a.hubInfoCommand(), a.hubSwapCommand(), a.hubBackupCommand(), a.hubDeleteCommand())
 }
 
 // partitionsFlag refuses an explicit zero, which the library would take for "any".
@@ -113,6 +113,21 @@ If no worker of APP answers, the command fails and nothing changes.`,
 				return err
 			}
 			return result(a, map[string]string{"app": args[0]}, fmt.Sprintf("App %s holds hub %s.", args[0], a.hub))
+		}),
+	}
+}
+
+func (a *app) hubBackupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "backup FILE", Short: "Copy a SQLite hub while it runs", Args: takes,
+		Long: `Copy the SQLite file as it stands at one moment, while workers go on. The copy has
+every hub of the file. To restore it, stop the workers and give it to them as --store.`,
+		Example: a.examples("hub backup shop-monday.db --store shop.db"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
+			if err := hub.Backup(ctx, args[0], nil); err != nil {
+				return err
+			}
+			return result(a, map[string]string{"backup": args[0]}, fmt.Sprintf("Copied hub %s to %s.", a.hub, args[0]))
 		}),
 	}
 }

@@ -22,9 +22,12 @@ type listenFlags struct {
 	options               server.Options
 }
 
-func (f *listenFlags) add(flags *pflag.FlagSet) {
-	flags.StringVar(&f.grpc, "grpc", "127.0.0.1:4001", "the `ADDR` at which to serve the Durable Task SDKs, or off")
-	flags.StringVar(&f.http, "http", "127.0.0.1:8080", "the `ADDR` at which to serve the HTTP API, or off")
+// address is a default, with what is served there.
+type address struct{ usual, serves string }
+
+func (f *listenFlags) add(flags *pflag.FlagSet, grpc, http address) {
+	flags.StringVar(&f.grpc, "grpc", grpc.usual, "the `ADDR` at which to serve "+grpc.serves+", or off")
+	flags.StringVar(&f.http, "http", http.usual, "the `ADDR` at which to serve "+http.serves+", or off")
 	flags.StringVar(&f.options.Token, "token", "", "the `SECRET` that callers must send; give it in TASKHUB_TOKEN, since other users can see arguments")
 	flags.BoolVar(&f.options.Insecure, "insecure", false, "serve other machines without a token")
 	flags.StringVar(&f.cert, "tls-cert", "", "serve over TLS, with the certificate chain in this PEM `FILE`")
@@ -103,7 +106,7 @@ func (f *listenFlags) announce(log *zap.Logger, message string, ln net.Listener,
 	switch log.Info(message, zap.Bool("tls", f.cert != ""), zap.Bool("token", f.options.Token != "")); {
 	case at.IP.IsLoopback():
 	case f.options.Token == "":
-		log.Warn("anybody who can reach this address can read and change the hub")
+		log.Warn("anybody who can reach this address is let in")
 	case f.cert == "":
 		log.Warn("without TLS the token and all payloads cross the network in the clear")
 	}

@@ -124,6 +124,19 @@ func listing[T, V any](a *app, items iter.Seq2[T, error], view func(T) V, header
 	return n, nil
 }
 
+func each[T any](items []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
+
+// same is the view of what is its own.
+func same[T any](v T) T { return v }
+
 type table struct {
 	out    *bufio.Writer // keeps its first error for Flush
 	widths []int
@@ -160,8 +173,8 @@ func (a *app) confirm(ctx context.Context, question string) error {
 		return ctx.Err()
 	case answer == "" && err != nil:
 		fmt.Fprintln(a.stderr)
-		return limit.Refuse("there is nobody to ask, so nothing was deleted; pass --yes to go ahead")
+		return limit.Refuse("there is nobody to ask, so nothing was changed; pass --yes to go ahead")
 	default:
-		return errors.New("nothing was deleted")
+		return errors.New("nothing was changed")
 	}
 }

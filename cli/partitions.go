@@ -32,17 +32,10 @@ The count of messages has all the others too, such as timers that are not due.`,
 			if err != nil {
 				return err
 			}
-			all := func(yield func(taskhub.Partition, error) bool) {
-				for _, p := range info.Partitions {
-					if !yield(p, nil) {
-						return
-					}
-				}
-			}
 			view := func(p taskhub.Partition) partitionView {
 				return partitionView{p.Number, p.Owner, p.NextOwner, p.OwnedSince, p.Backlog, p.Messages}
 			}
-			_, err = listing(a, all, view, []string{"PARTITION", "OWNER", "NEXT OWNER", "LEASE AGE", "BACKLOG", "MESSAGES"}, func(p taskhub.Partition) []string {
+			_, err = listing(a, each(info.Partitions), view, []string{"PARTITION", "OWNER", "NEXT OWNER", "LEASE AGE", "BACKLOG", "MESSAGES"}, func(p taskhub.Partition) []string {
 				held := "-"
 				if p.Owner != "" {
 					held = max(time.Since(p.OwnedSince), 0).Round(time.Second).String()

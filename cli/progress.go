@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -23,13 +24,18 @@ type progress struct {
 // progress starts a report on standard error. A negative total is unknown.
 func (a *app) progress(title string, total int) *progress {
 	p := &progress{a: a, title: title, total: total}
-	if f, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+	if isTerminal(a.stderr) {
 		p.bar = progressbar.NewOptions(total,
-			progressbar.OptionSetWriter(f), progressbar.OptionSetDescription(title), progressbar.OptionShowCount(),
+			progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetDescription(title), progressbar.OptionShowCount(),
 			progressbar.OptionSetWidth(30), progressbar.OptionThrottle(50*time.Millisecond),
 			progressbar.OptionSetPredictTime(false), progressbar.OptionSetRenderBlankState(true))
 	}
 	return p
+}
+
+func isTerminal(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
 }
 
 // skip counts work that was done before, and is called before any step.
@@ -39,21 +45,25 @@ func (p *progress) skip(n int) {
 	}
 }
 
-func (p *progress) step() {
+func (p *progress) step() { p.add(1) }
+
+func (p *progress) add(n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.done++
+	p.done += n
 	switch {
 	case p.bar != nil:
-		_ = p.bar.Add(1) // it fails only past a total that was an estimate
-	case p.total > 0 && p.done*10/p.total > (p.done-1)*10/p.total:
+		_ = p.bar.Add(n) // it fails only past a total that was an estimate
+	case p.total > 0 && p.done*10/p.total > (p.done-n)*10/p.total:
 		p.a.say(fmt.Sprintf("%s: %d/%d", p.title, p.done, p.total))
 	}
 }
 
+// end can be called twice.
 func (p *progress) end() {
 	if p.bar != nil {
 		_ = p.bar.Exit() // a bar that cannot be drawn harms nothing
 		fmt.Fprintln(p.a.stderr)
+		p.bar = nil
 	}
 }

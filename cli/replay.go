@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/taskhub-go/durable/cli/internal/samples"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
@@ -28,19 +29,19 @@ type replayView struct {
 func (a *app) replayCommand() *cobra.Command {
 	var f filters
 	var files []string
-	var withSamples bool
+	var withSamples samples.Set
 	cmd := &cobra.Command{
 		Use: "replay [ID]", Short: "Check histories against this program's code", Args: takes,
 		Long: `Check that this program's code can carry on where histories leave off. Run it from
 a new build before deploying that. It changes nothing, and runs no activity.
 
-It checks one instance, the files that 'history --json' wrote, or all that match the
-filters: without --status, the live ones. The exit status is 1 if any does not fit.`,
+It checks one instance, the files that 'history --json' or 'export --history' wrote,
+or all that match the filters: without --status, the live ones. The exit status is 1 if any does not fit.`,
 		Example: a.examples("replay", "replay order-17", "replay --name Checkout --status completed --since 7d", "replay --file order-17.jsonl"),
 	}
 	f.addTo(cmd)
 	cmd.Flags().StringArrayVar(&files, "file", nil, "a `FILE` of exported events, or - for standard input; can be repeated")
-	cmd.Flags().BoolVar(&withSamples, "samples", false, "also use the code of the samples")
+	cmd.Flags().VarPF(&withSamples, "samples", "", "also use the code of the samples").NoOptDefVal = "all"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		q, err := f.query()

@@ -24,6 +24,9 @@ Give a connection string that way, in TASKHUB_STORE: other users can see a comma
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			err := errors.Join(refuseEmpty(cmd.Flags()), a.applyEnvironment(cmd.Flags()))
+			if err == nil {
+				a.log, err = a.newLogger(cmd)
+			}
 			a.parsed = err == nil
 			return err
 		},
@@ -38,6 +41,7 @@ Give a connection string that way, in TASKHUB_STORE: other users can see a comma
 	flags.StringVar(&a.store, "store", "taskhub.db", "the `STORE` of the hub: a SQLite file, or an Azure Storage connection string or account URL")
 	flags.StringVar(&a.hub, "hub", "taskhub", "the `NAME` of the hub")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object per line")
+	a.observe.add(flags)
 
 	for _, group := range []struct {
 		title    string
@@ -45,13 +49,15 @@ Give a connection string that way, in TASKHUB_STORE: other users can see a comma
 	}{
 		{"Run code:", []*cobra.Command{a.demoCommand(), a.workerCommand(), a.replayCommand()}},
 		{"Work with instances:", []*cobra.Command{
-			a.startCommand(), a.waitCommand(), a.statusCommand(), a.historyCommand(), a.listCommand(),
+			a.startCommand(), a.waitCommand(), a.statusCommand(), a.historyCommand(), a.listCommand(), a.exportCommand(),
 			a.raiseCommand(), a.entityCommand(),
 		}},
 		{"Step in:", []*cobra.Command{
 			a.suspendCommand(), a.resumeCommand(), a.cancelCommand(), a.terminateCommand(), a.rewindCommand(), a.restartCommand(), a.purgeCommand(),
 		}},
-		{"Look after the hub:", []*cobra.Command{a.hubCommand(), a.partitionsCommand(), a.deadLetterCommand()}},
+		{"Look after the hub:", []*cobra.Command{
+			a.hubCommand(), a.partitionsCommand(), a.scaleCommand(), a.scalerCommand(), a.maintenanceCommand(), a.doctorCommand(), a.deadLetterCommand(),
+		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -17,25 +18,36 @@ import (
 	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
 )
+
+// The command line knows no orchestration's types.
+type rawOrchestration = task.Orchestration[json.RawMessage, json.RawMessage]
 
 func (a *app) startCommand() *cobra.Command {
 	var (
-		o       taskhub.StartOptions
-		at      = moment{ahead: true}
-		tags    []string
-		wait    bool
-		timeout time.Duration
+		o              taskhub.StartOptions
+		at             = moment{ahead: true}
+		tags           []string
+		wait           bool
+		timeout        time.Duration
+		batch, idField string
 	)
 	cmd := &cobra.Command{
 		Use: "start NAME [JSON|@FILE|-]", Short: "Start an orchestration", Args: takes,
 		Long: `Start an orchestration, and print its ID. The input is JSON: given in place,
-in a file, or on standard input. The hub is created if it does not exist.`,
-		Example: a.examples(`start Hello '"Ada"' --wait`, `start ProcessOrder @order.json --id order-17 --tag region=eu`, `start Report --at 12h`),
+in a file, or on standard input. The hub is created if it does not exist.
+
+--batch starts an instance for each record of a file of JSON Lines, or of one JSON
+array. If any record is bad, none is started. With --id-field it is safe to run again.`,
+		Example: a.examples(`start Hello '"Ada"' --wait`, `start ProcessOrder @order.json --id order-17 --tag region=eu`, `start Report --at 12h`,
+			`start ProcessOrder --batch orders.jsonl --id-field id`),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.ID, "id", "", "the instance's `ID` (default: a generated one)")
-	flags.StringVar((*string)(&o.IfExists), "if-exists", string(taskhub.Refuse), "the `CHOICE` if the ID is taken: refuse, join, or replace a finished one")
+	flags.StringVar(&batch, "batch", "", "start an instance for each record of this `FILE`, or - for standard input")
+	flags.StringVar(&idField, "id-field", "", "with --batch, the `FIELD` of each record that is its instance's ID")
+	flags.StringVar((*string)(&o.IfExists), "if-exists", "", "the `CHOICE` if the ID is taken: refuse, join, or replace a finished one (default refuse; with --batch, join)")
 	flags.StringArrayVar(&tags, "tag", nil, "a `KEY=VALUE` tag; can be repeated")
 	flags.Var(&at, "at", "start at this date or time (UTC), or after this long")
 	versionFlag(cmd, &o.Version)
@@ -43,17 +55,36 @@ in a file, or on standard input. The hub is created if it does not exist.`,
 	timeoutFlag(cmd, &timeout)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		ctx, name := cmd.Context(), task.Orchestration[json.RawMessage, json.RawMessage](args[0])
-		o.At = at.Time
+		ctx, name := cmd.Context(), rawOrchestration(args[0])
+		if o.At = at.Time; batch != "" {
+			o.IfExists = cmp.Or(o.IfExists, taskhub.Join)
+		}
 		if o.Tags, err = parseTags(tags); err != nil {
 			return err
 		}
 		// Check before opening, so that a refused start creates no hub.
-		if !slices.Contains([]taskhub.IfExists{taskhub.Refuse, taskhub.Join, taskhub.Replace}, o.IfExists) {
+		if !slices.Contains([]taskhub.IfExists{"", taskhub.Refuse, taskhub.Join, taskhub.Replace}, o.IfExists) {
 			return limit.Refuse(fmt.Sprintf("--if-exists is %.40q; use refuse, join or replace", o.IfExists))
 		}
 		if err := errors.Join(limit.CheckName("orchestration name", args[0]), limit.CheckID(cmp.Or(o.ID, "generated")), limit.CheckVersion(string(o.Version))); err != nil {
 			return err
+		}
+		switch {
+		case batch == "" && idField != "":
+			return limit.Refuse("--id-field goes with --batch; for one instance, use --id")
+		case batch != "" && (len(args) > 1 || o.ID != ""):
+			return limit.Refuse("--batch takes the inputs from its file, and the IDs from --id-field; give no input and no --id")
+		case batch != "":
+			entries, err := readFile(ctx, a, batch, func(r io.Reader) ([]entry, error) { return readBatch(r, idField) })
+			if err != nil {
+				return err
+			}
+			return a.withHub(ctx, taskhub.Options{}, func(hub *taskhub.Hub) error {
+				if err := a.startBatch(ctx, hub, name, entries, o, wait); err != nil || !wait {
+					return err
+				}
+				return a.awaitBatch(ctx, hub, entries, timeout)
+			})
 		}
 		input, err := a.readValue(ctx, args[1:])
 		if err != nil {
@@ -109,33 +140,38 @@ func timeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
 const firstHint, slowestHint = 2 * time.Second, time.Minute
 
 func (a *app) await(ctx context.Context, hub *taskhub.Hub, id string, timeout time.Duration) error {
+	in, err := a.finished(ctx, hub, id, time.Now(), timeout)
+	switch {
+	case err != nil:
+		return err
+	case in.Status == history.Completed:
+		return result(a, view.Of(in), in.Output.Text())
+	case a.json:
+		err = writeJSON(a.stdout, view.Of(in))
+	}
+	return cmp.Or(err, fmt.Errorf("instance %q ended as %s: %s", id, in.Status, brief(in.Failure.Message, shownPayload)))
+}
+
+// finished waits for an instance, with hints, until the timeout has passed since began.
+func (a *app) finished(ctx context.Context, hub *taskhub.Hub, id string, began time.Time, timeout time.Duration) (tracking.Instance, error) {
 	waiting := ctx
 	if timeout != 0 {
 		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, timeout)
+		waiting, cancel = context.WithDeadline(ctx, began.Add(timeout))
 		defer cancel()
 	}
 	for said, n := "", 0; ; n++ {
 		round, cancel := context.WithTimeout(waiting, poll.Doubled(firstHint, n, slowestHint))
 		in, err := hub.Wait(round, id, nil)
-		cancel()
-		switch {
-		case err == nil && in.Status == history.Completed:
-			return result(a, view.Of(in), in.Output.Text())
-		case err == nil:
-			if a.json {
-				err = writeJSON(a.stdout, view.Of(in))
-			}
-			return cmp.Or(err, fmt.Errorf("instance %q ended as %s: %s", id, in.Status, brief(in.Failure.Message, shownPayload)))
-		case !errors.Is(err, context.DeadlineExceeded):
-			return err
+		if cancel(); !errors.Is(err, context.DeadlineExceeded) {
+			return in, err
 		}
 		if hint := a.hint(ctx, hub, id); hint != said && hint != "" {
 			a.say(hint)
 			said = hint
 		}
 		if errors.Is(waiting.Err(), context.DeadlineExceeded) {
-			return fmt.Errorf("instance %q was not seen to finish within %v; giving up the wait does not end it", id, timeout)
+			return in, fmt.Errorf("instance %q was not seen to finish within %v; giving up the wait does not end it", id, timeout)
 		}
 	}
 }

@@ -10,9 +10,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
+	"github.com/taskhub-go/durable/server"
 	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
@@ -51,13 +50,23 @@ func defaultCredential() (azcore.TokenCredential, error) {
 
 // withHub opens the hub of the flags for the length of fn.
 func (a *app) withHub(ctx context.Context, o taskhub.Options, fn func(*taskhub.Hub) error) error {
+	return a.withServedHub(ctx, o, nil, fn)
+}
+
+// withServedHub is withHub for a command with a server, whose options it completes.
+func (a *app) withServedHub(ctx context.Context, o taskhub.Options, served *server.Options, fn func(*taskhub.Hub) error) error {
 	store, err := a.storage()
 	if err != nil {
 		return err
 	}
-	if o.Name = a.hub; o.Logger == nil {
-		o.Logger = a.logger(zapcore.WarnLevel)
+	if o.Name, o.Logger = a.hub, a.log; served != nil {
+		served.Logger = a.log
 	}
+	flush, err := a.instrument(ctx, &o, served)
+	if err != nil {
+		return err
+	}
+	defer flush()
 	if a.options.Tracking != nil {
 		if o.Tracking, err = a.options.Tracking(ctx, a.hub); err != nil {
 			return fmt.Errorf("open the tracking store: %w", err)
@@ -79,15 +88,4 @@ func (a *app) onHub(fn func(ctx context.Context, hub *taskhub.Hub, args []string
 			return fn(cmd.Context(), hub, args)
 		})
 	}
-}
-
-func (a *app) logger(level zapcore.Level) *zap.Logger {
-	config := zap.NewProductionEncoderConfig()
-	config.EncodeTime, config.EncodeDuration = zapcore.RFC3339TimeEncoder, zapcore.StringDurationEncoder
-	encoder := zapcore.NewJSONEncoder(config)
-	if !a.json {
-		config.EncodeLevel, config.ConsoleSeparator, config.NameKey = zapcore.CapitalLevelEncoder, " ", ""
-		encoder = zapcore.NewConsoleEncoder(config)
-	}
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(a.stderr)), level))
 }

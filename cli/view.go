@@ -19,6 +19,15 @@ const shownPayload = 2000
 // shownWaits is how many of an instance's waits a person is shown.
 const shownWaits = 10
 
+// shown returns as much of a payload as a person is shown.
+func shown(whole string) string {
+	text := brief(whole, shownPayload)
+	if text != whole {
+		text += fmt.Sprintf(" (%d bytes; --json shows all)", len(whole))
+	}
+	return printable(text)
+}
+
 func statusText(in tracking.Instance) string {
 	if in.CancelRequested && in.Status.Live() {
 		return string(in.Status) + " (canceling)"
@@ -32,13 +41,7 @@ func describeInstance(in tracking.Instance, waits []tracking.Wait) string {
 	for _, key := range slices.Sorted(maps.Keys(in.Tags)) {
 		tags = append(tags, key+"="+printable(in.Tags[key]))
 	}
-	show := func(p history.Payload) string {
-		text := brief(p.Text(), shownPayload)
-		if text != p.Text() {
-			text += fmt.Sprintf(" (%d bytes; --json shows all)", len(p.Text()))
-		}
-		return printable(text)
-	}
+	show := func(p history.Payload) string { return shown(p.Text()) }
 	output, failure, stack := [2]string{"Output", show(in.Output)}, "", ""
 	if in.Status == history.Terminated {
 		output[0] = "Reason"

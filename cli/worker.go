@@ -7,11 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/cli/internal/samples"
-	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/server"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -21,13 +19,12 @@ func (a *app) workerCommand() *cobra.Command {
 	var (
 		hubOptions  taskhub.Options
 		o           taskhub.WorkerOptions
-		withSamples bool
+		withSamples samples.Set
 		drain       time.Duration
-		logLevel    string
 		listen      listenFlags
 	)
 	cmd := &cobra.Command{
-		Use: "worker", Short: "Run orchestrations and activities", Args: takes,
+		Use: "worker", Short: "Run orchestrations and activities", Args: takes, Annotations: serving,
 		Long: `Run orchestrations and activities until stopped. The hub is created if it does
 not exist. Any number of workers can share a hub, and take over from each other.
 
@@ -38,7 +35,7 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 		Example: a.examples("worker --samples", "worker --store shop.db --worker-id north --grpc off --http off"),
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&withSamples, "samples", false, "also run the samples Hello and ProcessOrder")
+	flags.VarPF(&withSamples, "samples", "", "also run the samples Hello and ProcessOrder; =orders leaves out CreateShipment, and =shipments is only that").NoOptDefVal = "all"
 	flags.StringVar(&o.ID, "worker-id", "", "the worker's `NAME` in leases and logs (default: made from the host's name)")
 	flags.StringVar(&o.App, "app", "", "the `NAME` of this deployment; of several on a hub, one runs orchestrations (default \"default\")")
 	flags.StringVar((*string)(&o.PartitionManager), "partition-manager", "", "the `KIND` of leases, the same for all workers: table, blob or legacy-blob (default table)")
@@ -50,17 +47,11 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 	flags.DurationVar(&o.LockDuration, "lock", 0, "how long a dead worker keeps its messages (default 4s; on Azure 30s)")
 	flags.DurationVar(&hubOptions.MaxPollInterval, "max-poll", 0, "how long an idle worker may take to notice work (default 250ms; on Azure 9s)")
 	flags.DurationVar(&drain, "drain", 30*time.Second, "how long running activities get to finish on a stop")
-	flags.StringVar(&logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
 	partitionsFlag(cmd, &hubOptions.Partitions)
-	listen.add(flags)
+	listen.add(flags, address{"127.0.0.1:4001", "the Durable Task SDKs"}, address{"127.0.0.1:8080", "the HTTP API and /metrics"})
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx := cmd.Context()
-		level, err := zapcore.ParseLevel(logLevel)
-		if err != nil {
-			return limit.Refuse(fmt.Sprintf("--log-level is %.40q; use debug, info, warn or error", logLevel))
-		}
-		log := a.logger(level)
+		ctx, log := cmd.Context(), a.log
 		listeners, err := listen.open(ctx, log)
 		if err != nil {
 			return err
@@ -74,13 +65,12 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 			return err
 		}
 		defer cleanup()
-		hubOptions.Logger = log
-		return a.withHub(ctx, hubOptions, func(hub *taskhub.Hub) error {
+		return a.withServedHub(ctx, hubOptions, &listen.options, func(hub *taskhub.Hub) error {
 			w, err := hub.StartWorker(ctx, reg, &o)
 			if err != nil {
 				return err
 			}
-			listen.options.Worker, listen.options.Logger = w, log
+			listen.options.Worker = w
 			srv, err := server.New(hub, &listen.options)
 			if err != nil {
 				return err
@@ -104,12 +94,12 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 	return cmd
 }
 
-func (a *app) codeless(withSamples bool) bool {
-	return a.reg == nil && a.options.Setup == nil && !withSamples
+func (a *app) codeless(withSamples samples.Set) bool {
+	return a.reg == nil && a.options.Setup == nil && withSamples == samples.None
 }
 
 // registry returns the functions that a worker is to run, and what to call once it has stopped.
-func (a *app) registry(ctx context.Context, withSamples bool) (*task.Registry, func(), error) {
+func (a *app) registry(ctx context.Context, withSamples samples.Set) (*task.Registry, func(), error) {
 	reg := a.reg
 	if reg == nil {
 		reg = task.NewRegistry()
@@ -128,9 +118,7 @@ func (a *app) registry(ctx context.Context, withSamples bool) (*task.Registry, f
 			cleanup = func() { own(); end() }
 		}
 	}
-	if withSamples {
-		samples.Register(reg)
-	}
+	samples.Register(reg, withSamples)
 	return reg, cleanup, nil
 }
 

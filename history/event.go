@@ -45,10 +45,10 @@ const (
 	TimerFired   Kind = "TimerFired"   // Step, FireAt
 
 	EventSent   Kind = "EventSent"   // Step, Name, Payload, Target
-	EventRaised Kind = "EventRaised" // Name, Payload
+	EventRaised Kind = "EventRaised" // Name, Payload, Trace
 
 	EntitySignaled  Kind = "EntityOperationSignaled"  // Step, Name (operation), Payload (input), Target, FireAt, Section, RequestID, Trace
-	EntityCalled    Kind = "EntityOperationCalled"    // Step, Name (operation), Payload (input), Target, Section, RequestID
+	EntityCalled    Kind = "EntityOperationCalled"    // Step, Name (operation), Payload (input), Target, Section, RequestID, Trace
 	EntityCompleted Kind = "EntityOperationCompleted" // Step, Payload (result)
 	EntityFailed    Kind = "EntityOperationFailed"    // Step, Failure
 

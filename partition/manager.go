@@ -52,7 +52,7 @@ func NewManager(cfg Config) *Manager {
 	m := &Manager{
 		cfg: cfg, scheme: newTable(cfg.Hub, cfg.WorkerID, cfg.App, cfg.Duration), app: newAppLease(cfg),
 		vetting:  vetting{observer: newObserver(cfg.Hub), kind: cfg.Kind, duration: cfg.Duration},
-		services: services{serve: cfg.Serve, log: cfg.Log, running: map[int]*service{}, drained: make(chan struct{}, 1)},
+		services: services{serve: cfg.Serve, recorder: cfg.Hub.Telemetry, log: cfg.Log, running: map[int]*service{}, drained: make(chan struct{}, 1)},
 		rng:      rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), written: map[int]time.Time{},
 	}
 	if cfg.Kind != Table {
@@ -173,10 +173,13 @@ func (m *Manager) act(serve, ctx context.Context, s standing, leases []State, mo
 		m.written[p] = began
 		switch partition := zap.Int("partition", p); v {
 		case claim:
+			m.cfg.Hub.Telemetry.Lease("acquired")
 			m.cfg.Log.Info("lease acquired", partition)
 		case ask:
+			m.cfg.Hub.Telemetry.Lease("requested")
 			m.cfg.Log.Info("lease requested", partition, zap.String("owner", leases[p].Owner))
 		case release:
+			m.cfg.Hub.Telemetry.Lease("released")
 			m.cfg.Log.Info("lease released", partition, zap.String("next_owner", leases[p].NextOwner))
 			leases[p].mine = false
 		case renew, drain, withdraw:

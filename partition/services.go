@@ -8,15 +8,17 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/telemetry"
 )
 
 // services are the calls of Serve that a manager has made. Only its goroutine uses them.
 type services struct {
-	serve   func(context.Context, storage.Queue)
-	log     *zap.Logger
-	running map[int]*service
-	drained chan struct{} // signalled when one ends
-	wg      sync.WaitGroup
+	serve    func(context.Context, storage.Queue)
+	log      *zap.Logger
+	recorder *telemetry.Recorder
+	running  map[int]*service
+	drained  chan struct{} // signalled when one ends
+	wg       sync.WaitGroup
 }
 
 type service struct {
@@ -38,6 +40,7 @@ func (ss *services) prolong(ctx context.Context, p int, left time.Duration) {
 	sv := &service{stop: stop, done: make(chan struct{})}
 	sv.lapse = time.AfterFunc(left, func() {
 		if ctx.Err() == nil {
+			ss.recorder.Lease("lapsed")
 			ss.log.Warn("lease not renewed in time; pausing the partition", zap.Int("partition", p))
 		}
 		stop()

@@ -2,8 +2,11 @@ package partition
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"time"
 
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
@@ -42,4 +45,54 @@ func (o observer) find(ctx context.Context, rows []storage.Lease, except Kind) (
 		}
 	}
 	return "", states, err
+}
+
+// Shares returns how many of the partitions each worker holds.
+func Shares(leases []State) map[string]int {
+	shares := map[string]int{}
+	for _, l := range leases {
+		if owned(l) {
+			shares[l.Owner]++
+		}
+	}
+	return shares
+}
+
+// AwaitBalance returns the shares once no partition is free, moving or due to move, or
+// none is held at all. Meanwhile it tells progress how many are where they can stay.
+func AwaitBalance(ctx context.Context, hub *storage.Hub, progress func(settled int)) (map[string]int, error) {
+	lease, watcher := hub.Traits.LeaseDuration, newObserver(hub)
+	// Each move takes a pass of two workers, and a drain.
+	patience := time.Minute + time.Duration(hub.Partitions)*lease
+	for began := time.Now(); ; {
+		_, leases, err := watcher.survey(ctx)
+		if err != nil {
+			return nil, err
+		}
+		shares := Shares(leases)
+		n := settled(leases, shares)
+		switch progress(n); {
+		case n == len(leases), len(shares) == 0 && time.Since(began) > lease:
+			return shares, nil
+		case time.Since(began) > patience:
+			return shares, fmt.Errorf("the shares have not evened out within %v; look for a worker that is slow to drain, or two with one ID", patience)
+		}
+		if err := poll.Sleep(ctx, lease/8); err != nil {
+			return shares, err
+		}
+	}
+}
+
+// settled counts the partitions that are held, not asked for, and within one of the smallest share.
+func settled(leases []State, shares map[string]int) (n int) {
+	least, counted := len(leases), map[string]int{}
+	for _, share := range shares {
+		least = min(least, share)
+	}
+	for _, l := range leases {
+		if counted[l.Owner]++; owned(l) && l.NextOwner == "" && !l.draining && counted[l.Owner] <= least+1 {
+			n++
+		}
+	}
+	return n
 }

@@ -30,17 +30,33 @@ const messageBytes = 256 << 20
 // GRPCOptions returns the limits and keep-alive settings that the SDKs need of a
 // gRPC server. Without them a worker whose machine has died keeps its work for hours.
 func (s *Server) GRPCOptions() []grpc.ServerOption {
+	most := messageBytes
+	if s.scales {
+		most = triggerBytes
+	}
 	return []grpc.ServerOption{
-		grpc.MaxRecvMsgSize(messageBytes), grpc.MaxConcurrentStreams(maxCalls), grpc.MaxHeaderListSize(headerBytes), grpc.ConnectionTimeout(headerTime),
+		grpc.MaxRecvMsgSize(most), grpc.MaxConcurrentStreams(maxCalls), grpc.MaxHeaderListSize(headerBytes), grpc.ConnectionTimeout(headerTime),
 		// The timeout is long because a JavaScript worker answers no ping while an activity computes.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}
 }
 
-// Register adds the Durable Task service to a gRPC server. The service checks the token itself.
+// Register adds the Durable Task service, or a scaler's, to a gRPC server. The service checks the token itself.
 func (s *Server) Register(r grpc.ServiceRegistrar) {
-	r.RegisterService(s.guarded(pb.TaskHubSidecarService_ServiceDesc), sidecar{s})
+	if s.scales {
+		pb.RegisterExternalScalerServer(r, scaler{s})
+	} else {
+		r.RegisterService(s.guarded(pb.TaskHubSidecarService_ServiceDesc), sidecar{s})
+	}
+}
+
+// service returns the name of the one that Register adds.
+func (s *Server) service() string {
+	if s.scales {
+		return pb.ExternalScaler_ServiceDesc.ServiceName
+	}
+	return pb.TaskHubSidecarService_ServiceDesc.ServiceName
 }
 
 // sidecar is the Durable Task service. Its methods return a hub's errors as they are.
@@ -98,9 +114,9 @@ func (s *Server) admitCall(ctx context.Context) error {
 	return context.Cause(s.life)
 }
 
-func (g guard) admitCall(ctx context.Context) error {
+func (g guard) admitCall(ctx context.Context, tokens ...string) error {
 	from, known := peer.FromContext(ctx)
-	return g.admit(known && isLoopback(from.LocalAddr), bearer(metadata.ValueFromIncomingContext(ctx, "authorization"))...)
+	return g.admit(known && isLoopback(from.LocalAddr), append(tokens, bearer(metadata.ValueFromIncomingContext(ctx, "authorization"))...)...)
 }
 
 // lenient decodes with [wire.Unmarshal]. A message without fields keeps all its bytes as unknown ones.

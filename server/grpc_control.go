@@ -16,7 +16,7 @@ import (
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/poll"
 	pb "github.com/taskhub-go/durable/internal/protocol"
-	"github.com/taskhub-go/durable/internal/tracing"
+	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/server/internal/wire"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -39,7 +39,7 @@ func (s sidecar) StartInstance(ctx context.Context, r *pb.CreateInstanceRequest)
 	if err != nil {
 		return nil, err
 	}
-	ctx = tracing.With(ctx, wire.Trace(r.GetParentTraceContext()))
+	ctx = telemetry.With(ctx, wire.Trace(r.GetParentTraceContext()))
 	o := taskhub.StartOptions{
 		ID: cmp.Or(r.GetInstanceId(), ids.NewOrdered()), Tags: r.GetTags(), At: wire.Time(r.GetScheduledStartTimestamp()), Version: task.Version(r.GetVersion().GetValue()),
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
 	pb "github.com/taskhub-go/durable/internal/protocol"
-	"github.com/taskhub-go/durable/internal/tracing"
+	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/server/internal/wire"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -16,7 +16,7 @@ import (
 // The calls on entities.
 
 func (s sidecar) SignalEntity(ctx context.Context, r *pb.SignalEntityRequest) (*pb.SignalEntityResponse, error) {
-	ctx = tracing.With(ctx, wire.Trace(r.GetParentTraceContext()))
+	ctx = telemetry.With(ctx, wire.Trace(r.GetParentTraceContext()))
 	id, o := rawEntityID(wire.EntityID(r.GetInstanceId())), taskhub.SignalOptions{At: wire.Time(r.GetScheduledTime())}
 	return new(pb.SignalEntityResponse), taskhub.Signal(ctx, s.hub, rawOperation(r.GetName()), id, wire.Payload(r.GetInput()), &o)
 }

@@ -16,7 +16,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/taskhub-go/durable/internal/poll"
-	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -114,7 +113,7 @@ type healthService struct {
 
 func (h healthService) of(service string) *health.HealthCheckResponse {
 	switch {
-	case service != "" && service != pb.TaskHubSidecarService_ServiceDesc.ServiceName:
+	case service != "" && service != h.s.service():
 		return &health.HealthCheckResponse{Status: health.HealthCheckResponse_SERVICE_UNKNOWN}
 	case h.s.ready() != nil:
 		return &health.HealthCheckResponse{Status: health.HealthCheckResponse_NOT_SERVING}
@@ -133,7 +132,7 @@ func (h healthService) Check(_ context.Context, r *health.HealthCheckRequest) (*
 
 func (h healthService) List(context.Context, *health.HealthListRequest) (*health.HealthListResponse, error) {
 	now := h.of("")
-	return &health.HealthListResponse{Statuses: map[string]*health.HealthCheckResponse{"": now, pb.TaskHubSidecarService_ServiceDesc.ServiceName: now}}, nil
+	return &health.HealthListResponse{Statuses: map[string]*health.HealthCheckResponse{"": now, h.s.service(): now}}, nil
 }
 
 func (h healthService) Watch(r *health.HealthCheckRequest, stream health.Health_WatchServer) error {

@@ -46,6 +46,11 @@ var routes = []route{
 	{http.MethodGet, "entities/*/*", (*Server).showEntity},
 	{http.MethodPost, "entities/*/*", (*Server).signal},
 	{http.MethodDelete, "entities/*/*", (*Server).deleteEntity},
+	{http.MethodPost, "bulk", (*Server).bulk},
+	{http.MethodGet, "maintenance", (*Server).listJobs},
+	{http.MethodGet, "maintenance/*", (*Server).showJob},
+	{http.MethodPost, "maintenance/*", (*Server).runJob},
+	{http.MethodGet, "scale", (*Server).scale},
 }
 
 // match returns the arguments of a path that fits a pattern. Its fixed segments have no case.
@@ -76,7 +81,7 @@ func onLoopback(r *http.Request) bool {
 
 var crossOrigin = http.NewCrossOriginProtection()
 
-// ServeHTTP serves the management API, /healthz and /readyz. To mount it below a path, use
+// ServeHTTP serves the management API, /healthz, /readyz and /metrics. To mount it below a path, use
 // [http.StripPrefix]. The time that a client may take to send a request is for the [http.Server] to bound.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
@@ -124,6 +129,12 @@ func (s *Server) dispatch(x *exchange) error {
 	defer s.calls.free()
 	if hub := x.text("taskHub"); hub != "" && !strings.EqualFold(hub, s.hub.Name()) {
 		return refusal{http.StatusNotFound, fmt.Sprintf("this server has the hub %s, not %.60q; leave taskHub out, or start the server with --hub", s.hub.Name(), hub)}
+	}
+	if _, ok := match("metrics", x.path); ok && x.Method == http.MethodGet && s.metrics != nil {
+		s.metrics.ServeHTTP(x.w, x.Request)
+		return nil
+	} else if s.scales {
+		return refusal{http.StatusNotFound, "a scaler serves only /healthz, /readyz and /metrics; the API is a worker's"}
 	}
 	for _, base := range bases {
 		for _, r := range routes {

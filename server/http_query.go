@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -77,20 +78,20 @@ var filters = []string{"createdTimeFrom", "createdTimeTo", "runtimeStatus", "ins
 var common = []string{"taskHub", "connection", "code"}
 
 // filter reports false if it can select nothing.
-func (x *exchange) filter() (q tracking.Query, possible bool, err error) {
-	q = tracking.Query{IDPrefix: x.text("instanceIdPrefix"), Name: x.text("name"), Stalled: x.flag("stalled", false)}
+func (p parameters) filter() (q tracking.Query, possible bool, err error) {
+	q = tracking.Query{IDPrefix: p.text("instanceIdPrefix"), Name: p.text("name"), Stalled: p.flag("stalled", false)}
 	var errs [4]error
-	q.Since, errs[0] = x.moment("createdTimeFrom")
-	q.Until, errs[1] = x.moment("createdTimeTo")
+	q.Since, errs[0] = p.moment("createdTimeFrom")
+	q.Until, errs[1] = p.moment("createdTimeTo")
 	if !q.Until.IsZero() && q.Until.Nanosecond() == 0 {
 		q.Until = q.Until.Add(time.Second - 1) // so that it takes in what is shown as created then
 	}
-	q.Tags, errs[2] = x.tags()
-	if given := x.text("stalled"); given != "" && q.Stalled != x.flag("stalled", true) {
+	q.Tags, errs[2] = p.tags()
+	if given := p.text("stalled"); given != "" && q.Stalled != p.flag("stalled", true) {
 		errs[3] = badRequest(fmt.Sprintf("stalled is %.40q; use true or false", given))
 	}
 	named := false
-	for name := range strings.SplitSeq(strings.Join(x.all("runtimeStatus"), ","), ",") {
+	for name := range strings.SplitSeq(strings.Join(p.all("runtimeStatus"), ","), ",") {
 		if name = strings.TrimSpace(name); name == "" {
 			continue
 		}
@@ -102,9 +103,24 @@ func (x *exchange) filter() (q tracking.Query, possible bool, err error) {
 	return q, !named || len(q.Statuses) > 0, cmp.Or(err, cmp.Or(errs[:]...))
 }
 
-func (x *exchange) tags() (map[string]string, error) {
+// onlyFilters refuses a parameter that is neither a filter nor one of the others, and an empty filter.
+// That is more likely a variable that was never set than a wish to select more.
+func (p parameters) onlyFilters(others ...string) error {
+	for _, name := range slices.Sorted(maps.Keys(p)) {
+		is := func(known string) bool { return strings.EqualFold(known, name) }
+		blank := func(v string) bool { return strings.Trim(v, ", ") == "" }
+		if i := slices.IndexFunc(filters, is); i < 0 && !slices.ContainsFunc(others, is) {
+			return badRequest(fmt.Sprintf("%.40q is no filter; use %s", name, strings.Join(filters, ", ")))
+		} else if i >= 0 && (len(p[name]) == 0 || slices.ContainsFunc(p[name], blank)) {
+			return badRequest(filters[i] + " is empty; give it a value, or leave it out")
+		}
+	}
+	return nil
+}
+
+func (p parameters) tags() (map[string]string, error) {
 	tags := map[string]string{}
-	for _, pair := range x.all("tag") {
+	for _, pair := range p.all("tag") {
 		key, value, ok := strings.Cut(pair, "=")
 		if before, twice := tags[key]; !ok || key == "" || (twice && before != value) {
 			return nil, badRequest(fmt.Sprintf("tag is %.40q; give each key once, as in tag=region=north", pair))
@@ -160,18 +176,7 @@ func (s *Server) purgeOne(x *exchange) error {
 
 func (s *Server) purgeMany(x *exchange) error {
 	q, possible, err := x.filter()
-	for _, name := range filters {
-		// That is more likely a variable that was never set than a wish to purge more.
-		if slices.ContainsFunc(x.all(name), func(v string) bool { return strings.Trim(v, ", ") == "" }) {
-			err = badRequest(name + " is empty; give it a value, or leave it out")
-		}
-	}
-	for name := range x.query {
-		if !slices.ContainsFunc(slices.Concat(filters, common), func(known string) bool { return strings.EqualFold(known, name) }) {
-			err = badRequest(fmt.Sprintf("%.40q is no filter; use %s", name, strings.Join(filters, ", ")))
-		}
-	}
-	if err != nil {
+	if err := cmp.Or(x.onlyFilters(common...), err); err != nil {
 		return err
 	} else if q.Since.IsZero() {
 		reply(x, http.StatusBadRequest, "createdTimeFrom is missing; give the time from which to purge")

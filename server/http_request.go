@@ -19,22 +19,22 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/tracing"
+	"github.com/taskhub-go/durable/internal/telemetry"
 )
 
 // exchange is one HTTP request and its reply.
 type exchange struct {
 	*http.Request
-	w     http.ResponseWriter
-	path  []string   // the segments, unescaped
-	query url.Values // by names in lower case
-	args  []string   // those of its route
-	code  string     // the token, if it came in the query
+	w          http.ResponseWriter
+	path       []string // the segments, unescaped
+	parameters          // of the query
+	args       []string // those of its route
+	code       string   // the token, if it came in the query
 }
 
 // newExchange returns one that can be answered even with an error.
 func newExchange(w http.ResponseWriter, r *http.Request) (*exchange, error) {
-	x := &exchange{Request: r, w: w, query: url.Values{}}
+	x := &exchange{Request: r, w: w, parameters: parameters{}}
 	for segment := range strings.SplitSeq(strings.TrimSuffix(strings.TrimPrefix(r.URL.EscapedPath(), "/"), "/"), "/") {
 		text, _ := url.PathUnescape(segment) // EscapedPath is valid
 		x.path = append(x.path, text)
@@ -46,22 +46,25 @@ func newExchange(w http.ResponseWriter, r *http.Request) (*exchange, error) {
 	}
 	for name, values := range query {
 		name = strings.ToLower(name)
-		x.query[name] = append(x.query[name], values...)
+		x.parameters[name] = append(x.parameters[name], values...)
 	}
 	return x, nil
 }
 
-func (x *exchange) all(name string) []string { return x.query[strings.ToLower(name)] }
-func (x *exchange) text(name string) string  { return x.query.Get(strings.ToLower(name)) }
+// parameters holds values by names in lower case.
+type parameters url.Values
+
+func (p parameters) all(name string) []string { return p[strings.ToLower(name)] }
+func (p parameters) text(name string) string  { return url.Values(p).Get(strings.ToLower(name)) }
 
 // flag, like number, takes a value that does not parse for none.
-func (x *exchange) flag(name string, otherwise bool) bool {
-	value, known := map[string]bool{"true": true, "false": false}[strings.ToLower(x.text(name))]
+func (p parameters) flag(name string, otherwise bool) bool {
+	value, known := map[string]bool{"true": true, "false": false}[strings.ToLower(p.text(name))]
 	return value || (!known && otherwise)
 }
 
-func (x *exchange) number(name string) (float64, bool) {
-	n, err := strconv.ParseFloat(x.text(name), 64)
+func (p parameters) number(name string) (float64, bool) {
+	n, err := strconv.ParseFloat(p.text(name), 64)
 	if err != nil || n < 0 || math.IsNaN(n) {
 		return 0, false
 	}
@@ -71,8 +74,8 @@ func (x *exchange) number(name string) (float64, bool) {
 var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly}
 
 // moment is zero if it is not given. A time without a zone is UTC.
-func (x *exchange) moment(name string) (time.Time, error) {
-	given := x.text(name)
+func (p parameters) moment(name string) (time.Time, error) {
+	given := p.text(name)
 	if given == "" {
 		return time.Time{}, nil
 	}
@@ -91,7 +94,7 @@ func (x *exchange) moment(name string) (time.Time, error) {
 
 // traced returns the request's context, with the span that its headers name.
 func (x *exchange) traced() context.Context {
-	return tracing.With(x.Context(), &history.Trace{Parent: x.Header.Get("Traceparent"), State: x.Header.Get("Tracestate")})
+	return telemetry.With(x.Context(), &history.Trace{Parent: x.Header.Get("Traceparent"), State: x.Header.Get("Tracestate")})
 }
 
 // url returns the absolute URL of a path of this server, as the caller reaches it.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -93,9 +94,9 @@ func (s *Server) untilShutdown(what string, serve func() error, shutdown func())
 
 func (s *Server) serveGRPC(ln net.Listener, secure *tls.Config) error {
 	options := append(s.GRPCOptions(),
-		// This covers reflection too, and refuses a call before its message is read.
+		// This covers reflection too, and refuses a call before its message is read. KEDA's has its token in that.
 		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
-			if isHealthCheck(info.FullMethodName) {
+			if isHealthCheck(info.FullMethodName) || (s.scales && strings.HasPrefix(info.FullMethodName, "/"+s.service()+"/")) {
 				return ctx, nil
 			}
 			return ctx, s.status(s.refused(peerOf(ctx), s.guard.admit(isLoopback(ln.Addr()), bearer(info.Header.Get("authorization"))...)))

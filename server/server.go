@@ -10,7 +10,7 @@
 //	g := grpc.NewServer(srv.GRPCOptions()...)
 //	srv.Register(g)
 //
-// Or let [Server.Serve] run both on listeners of yours.
+// Or let [Server.Serve] run both on listeners of yours. [NewScaler] makes a server for KEDA.
 //
 // A server is closed by default: without [Options.Token] or [Options.Insecure] it
 // answers only what reaches it on a loopback address. Whoever it lets in can read
@@ -22,6 +22,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 
@@ -46,22 +47,27 @@ type Options struct {
 	// AllowedHosts are further names that an HTTP request to a loopback address may
 	// have as its Host, such as the one that a reverse proxy passes on.
 	AllowedHosts []string
+	// Metrics, if set, answers GET /metrics, for those who are let in.
+	Metrics http.Handler
+
 	// Logger gets the server's logs. The default is silent.
 	Logger *zap.Logger
 }
 
 // Server serves one hub. It is an [net/http.Handler], and is safe for concurrent use.
 type Server struct {
-	hub    *taskhub.Hub
-	worker *worker.Worker // nil, as is pool, if only clients are served
-	pool   *remote.Pool
-	guard  guard
-	log    *zap.Logger
-	health probe
+	hub     *taskhub.Hub
+	worker  *worker.Worker // nil, as is pool, if only clients are served
+	pool    *remote.Pool
+	guard   guard
+	log     *zap.Logger
+	health  probe
+	metrics http.Handler
+	scales  bool // it serves KEDA, and no more
 	// lastRefusal is when one was last logged, in Unix seconds.
 	lastRefusal atomic.Int64
 
-	calls, waits, uploads, watches slots
+	calls, waits, uploads, watches, streamed slots
 
 	life  context.Context // ends with errClosed
 	close func()
@@ -74,7 +80,7 @@ const (
 	maxWaits = 10_000
 	// maxUploads is for HTTP bodies over smallBody.
 	maxUploads = 8
-	// maxWatches is for watchers of health, which need no token and so must not use up the rest.
+	// maxWatches is for KEDA's streams and for watchers of health, who need no token and so must not use up the rest.
 	maxWatches = 1024
 )
 
@@ -93,7 +99,7 @@ func New(hub *taskhub.Hub, options *Options) (*Server, error) {
 	s := &Server{
 		hub: hub, worker: (*worker.Worker)(o.Worker), guard: g, log: cmp.Or(o.Logger, zap.NewNop()).Named("server"),
 		calls: newSlots(maxCalls, "calls"), waits: newSlots(maxWaits, "waits"), uploads: newSlots(maxUploads, "large uploads"),
-		watches: newSlots(maxWatches, "watches of its health"),
+		watches: newSlots(maxWatches, "watches"), streamed: newSlots(maxStreamed, "bulk queries"), metrics: o.Metrics,
 	}
 	detach, free := func() {}, true
 	if s.worker != nil {

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/mail"
@@ -53,6 +54,34 @@ func (p atomic) purge(ctx context.Context, r *record) error {
 	if r.inst.Status == "" {
 		return outcome.ErrNotFound
 	}
-	_, err := p.hub.Atomic.Apply(ctx, storage.Transaction{Instance: r.id, Purge: r.version, DeleteBlobs: belongings(r.address())})
+	removed, err := p.hub.Atomic.Purge(ctx, []storage.Removal{removal(r.inst, r.version)})
+	if err == nil && !removed[0] {
+		return tracking.ErrConflict
+	}
 	return err
+}
+
+func removal(in tracking.Instance, v tracking.Version) storage.Removal {
+	return storage.Removal{Instance: in.ID, Version: v, Blobs: belongings(addressOf(in))}
+}
+
+// PurgeRows purges together those finished instances that are still as they were listed,
+// where rows are heads. It returns the rows that are left for [Ledger.Purge] to judge.
+func (l *Ledger) PurgeRows(ctx context.Context, rows []tracking.Row, purged func(id string)) (left []tracking.Row, _ error) {
+	if l.hub.Tracking != nil || len(rows) == 0 || slices.ContainsFunc(rows, func(r tracking.Row) bool { return !r.Instance.Status.Finished() }) {
+		return rows, nil
+	}
+	all := make([]storage.Removal, len(rows))
+	for i, row := range rows {
+		all[i] = removal(row.Instance, row.Version)
+	}
+	removed, err := l.hub.Atomic.Purge(ctx, all)
+	for i, gone := range removed {
+		if gone {
+			purged(all[i].Instance)
+		} else {
+			left = append(left, rows[i])
+		}
+	}
+	return left, err
 }

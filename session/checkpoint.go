@@ -10,6 +10,7 @@ import (
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -33,6 +34,11 @@ type checkpoint struct {
 	newSeen []tracking.Seen
 	// lost are the signals that have failed, which become dead letters.
 	lost []history.Message
+
+	// trace is the span under which new steps are taken. The spans end with the commit.
+	trace *history.Trace
+	spans []telemetry.Span
+	ended bool // the orchestration
 }
 
 // pending returns the status of the instance that a start message asks for.
@@ -268,7 +274,7 @@ func (c *checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 
 func (c *checkpoint) finish(end history.Event) {
 	c.inst.Status, c.inst.Output, c.inst.Failure, c.inst.FinishedAt = end.Status, end.Payload, end.Failure, c.inst.UpdatedAt
-	c.notes.Sent = nil
+	c.notes.Sent, c.ended = nil, true
 	c.report()
 }
 

@@ -242,7 +242,7 @@ func (d *desk) next() (operations []history.Message) {
 func (c *checkpoint) operated(operations []history.Message, b executor.Batch) {
 	ran := map[string]bool{}
 	for i, result := range b.Results {
-		ran[operations[i].ID] = true
+		ran[operations[i].ID], c.trace = true, operations[i].Event.Trace
 		for _, e := range result.Steps {
 			c.take(e, false)
 		}

@@ -10,6 +10,8 @@
 // An entity is an instance without a history, whose queue and lock are kept here;
 // see desk.go. So are the requests that need no code: control.go and rewind.go.
 //
+// What repairs a hub is here too: checkup.go, with its rules in diagnosis.go, and orphans.go.
+//
 // A ledger commits in one of two ways. Where the back end has transactions, the
 // history, the status and the messages in and out change together. Elsewhere it
 // takes steps, each of which a crash may be the last; see stepwise.go.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/controlqueue"
@@ -66,6 +67,28 @@ func (l *Ledger) letters(messages []history.Message) []mail.Letter {
 		}
 	}
 	return letters
+}
+
+// commit makes a checkpoint durable, after the dead letters of its lost signals.
+// Its spans are reported only then, so a turn that is taken again shows once.
+func (l *Ledger) commit(ctx context.Context, c *checkpoint, consumed []*mail.Delivery) error {
+	for _, m := range c.lost {
+		f := m.Event.Failure
+		m.Event.Failure = nil
+		if err := l.office.BuryFailed(ctx, controlqueue.Address(l.hub, m), f.Message, f.Cause); err != nil {
+			return err
+		}
+	}
+	if err := l.protocol.commit(ctx, c, consumed); err != nil {
+		return err
+	}
+	if in := c.inst; c.ended {
+		l.hub.Telemetry.Orchestration(in.Name, string(in.Status), in.FinishedAt.Sub(in.CreatedAt))
+	}
+	for _, span := range c.spans {
+		span.End()
+	}
+	return nil
 }
 
 // load reads a whole record. The caller settles it before acting on it.
@@ -163,6 +186,30 @@ func (l *Ledger) Status(ctx context.Context, id string, payloads bool) (tracking
 		r := &record{id: id, version: head.Version, inst: head.Instance}
 		if err := l.resolve(ctx, r, r.headPayloads()...); !errors.Is(err, errMovedOn) {
 			return r.inst, err
+		}
+	}
+}
+
+// Read returns an instance, or the zero Instance, with its history as of the same
+// moment. It resolves the payloads of both, or leaves out those of the history.
+func (l *Ledger) Read(ctx context.Context, id string, payloads bool) (tracking.Instance, []history.Event, error) {
+	for {
+		stored, err := l.hub.Instances().Load(ctx, id)
+		if err != nil {
+			return tracking.Instance{}, nil, err
+		}
+		r, events := &record{id: id, version: stored.Head.Version, inst: stored.Head.Instance}, slices.Clone(stored.History)
+		all := r.headPayloads()
+		for i := range events {
+			if all = append(all, &events[i].Payload); !payloads {
+				events[i].Payload = history.Payload{}
+			}
+		}
+		if payloads {
+			err = l.resolve(ctx, r, all...)
+		}
+		if !errors.Is(err, errMovedOn) {
+			return r.inst, events, err
 		}
 	}
 }

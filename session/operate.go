@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -108,6 +108,11 @@ func (m *Manager) operate(ctx context.Context, c *checkpoint, running []*mail.De
 		return "", err
 	}
 	defer done()
+	spans := make([]telemetry.Span, len(operations))
+	for i, op := range operations {
+		spans[i] = l.hub.Telemetry.Turn(op.Event.Trace, "operation", op.Event.Name, c.id, nil)
+		operations[i].Event.Trace = spans[i].Stored // for the steps that it takes
+	}
 	batch, err := m.watchdog.operate(ctx, code, c.id, state, operations)
 	switch absent, unavailable := errors.AsType[executor.UnavailableError](err); {
 	case ctx.Err() != nil:
@@ -122,18 +127,11 @@ func (m *Manager) operate(ctx context.Context, c *checkpoint, running []*mail.De
 	if batch.State.Equal(state) {
 		batch.State = c.inst.Input // its stored form: a blob is not written again
 	}
-	c.operated(operations, batch)
-	return "", nil
-}
-
-// commit makes a checkpoint durable, after the dead letters of its lost signals.
-func (l *Ledger) commit(ctx context.Context, c *checkpoint, consumed []*mail.Delivery) error {
-	for _, m := range c.lost {
-		f := m.Event.Failure
-		m.Event.Failure = nil
-		if err := l.office.BuryFailed(ctx, controlqueue.Address(l.hub, m), f.Message, f.Cause); err != nil {
-			return err
+	for i, result := range batch.Results {
+		if c.spans = append(c.spans, spans[i]); result.Failure != nil {
+			spans[i].Fail(result.Failure.Type)
 		}
 	}
-	return l.protocol.commit(ctx, c, consumed)
+	c.operated(operations, batch)
+	return "", nil
 }

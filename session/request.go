@@ -133,7 +133,7 @@ func (l *Ledger) amend(ctx context.Context, r *record, change func(*checkpoint))
 	if change(c); !c.changed {
 		return nil
 	}
-	if err := l.protocol.commit(ctx, c, nil); err != nil {
+	if err := l.commit(ctx, c, nil); err != nil {
 		return err
 	}
 	return l.protocol.settle(ctx, r)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -13,6 +14,9 @@ import (
 // returns its event as history will hold it.
 func (c *checkpoint) take(e history.Event, ending bool) history.Event {
 	e.Time = c.now
+	if k := e.Kind; k == history.TaskScheduled || k == history.ChildCreated || k == history.EntitySignaled || k == history.EntityCalled {
+		e.Trace = cmp.Or(e.Trace, c.trace) // an SDK may have a span of its own
+	}
 	stands := c.recall(&e)
 	if e.Kind == history.TaskScheduled && e.Attempt > 1 {
 		e.Key = c.steps[e.FirstStep].key

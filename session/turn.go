@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -187,9 +188,18 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 		return nil, err
 	}
 	defer done()
+	span := m.cfg.Ledger.hub.Telemetry.Turn(c.notes.Trace, "orchestration", c.inst.Name, c.id, arrived)
+	c.trace = span.Stored
 	stalled, err := m.play(ctx, s, c, arrived)
-	if stalled == "" || err != nil {
+	if err != nil {
 		return nil, err
+	} else if stalled == "" {
+		if c.inst.Status == history.Failed {
+			span.Fail(c.inst.Failure.Type)
+		}
+		// If its client had no span, its first turn is the root of its trace.
+		c.spans, c.notes.Trace = append(c.spans, span), cmp.Or(c.notes.Trace, span.Stored)
+		return nil, nil
 	}
 	if c.hold(arrived); stalled == string(executor.Lethal) {
 		return nil, m.convict(ctx, c)

@@ -3,13 +3,16 @@ package taskhub
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/session"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // TerminateOptions configures [Hub.Terminate].
@@ -28,6 +31,52 @@ type TerminateOptions struct {
 // An entity keeps its state. Its waiting operations fail, and its lock is broken.
 func (h *Hub) Terminate(ctx context.Context, id, reason string, options *TerminateOptions) error {
 	return h.control(ctx, "terminate", id, reason, history.Event{Kind: history.ExecutionTerminated, Recursive: orZero(options).Recursive})
+}
+
+// TerminateAllOptions configures [Hub.TerminateAll].
+type TerminateAllOptions struct {
+	// DryRun only counts the instances that match.
+	DryRun bool
+	// Recursive is as in [TerminateOptions]. The children are not counted for that.
+	Recursive bool
+	// OnTerminated is called for each instance that is counted, one call at a time.
+	OnTerminated func(id string)
+	// Token goes on after an [Interrupted] call with the same query.
+	Token string
+}
+
+// TerminateAll is [Hub.Terminate] for the live instances that match q, and for entities
+// only under an IDPrefix. It returns for how many the request is durable, also with an error.
+func (h *Hub) TerminateAll(ctx context.Context, q tracking.Query, reason string, options *TerminateAllOptions) (int, error) {
+	o := orZero(options)
+	if i := slices.IndexFunc(q.Statuses, history.Status.Finished); i >= 0 {
+		return 0, limit.Refuse(fmt.Sprintf("terminate: only live instances can be terminated, not %s ones; leave that status out", q.Statuses[i]))
+	} else if err := limit.CheckSize("the reason", len(reason)); err != nil {
+		return 0, err
+	}
+	if len(q.Statuses) == 0 {
+		q.Statuses = live
+	}
+	meant := func(in tracking.Instance) bool { return q.IDPrefix != "" || !ids.IsEntity(in.ID) }
+	if o.DryRun {
+		return h.sweep(ctx, q, o.Token, o.OnTerminated, h.dryRun(q, meant))
+	}
+	e := history.Event{Kind: history.ExecutionTerminated, Payload: history.TextPayload(reason), Recursive: o.Recursive}
+	return h.sweep(ctx, q, o.Token, o.OnTerminated, h.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
+		id := row.Instance.ID
+		// The instance is judged as it is now: the ID may have been reused since the page was read.
+		m, extent, err := h.request(ctx, id, e)
+		if errors.Is(err, ErrNotFound) || errors.Is(err, ErrFinished) || (err == nil && (!q.Matches(extent.Instance) || !meant(extent.Instance))) {
+			return nil
+		} else if err == nil {
+			err = h.ledger.Request(ctx, m)
+		}
+		if err != nil {
+			return fmt.Errorf("terminate %q: %w", id, err)
+		}
+		done(id)
+		return nil
+	}))
 }
 
 // CancelOptions configures [Hub.Cancel]. It has no fields yet.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
@@ -38,14 +39,24 @@ func (h *Hub) DeadLetters(ctx context.Context, _ *DeadLetterOptions) iter.Seq2[D
 				yield(DeadLetter{}, fmt.Errorf("list dead letters: %w", err))
 				return
 			}
-			if !yield(DeadLetter{
-				ID: d.ID, Queue: d.Queue.String(), InstanceID: d.InstanceID, Kind: d.Kind, Name: d.Name,
-				Reason: d.Reason, Time: d.Time, Body: d.Body,
-			}, nil) {
+			if !yield(deadLetter(d), nil) {
 				return
 			}
 		}
 	}
+}
+
+func deadLetter(d mail.DeadLetter) DeadLetter {
+	return DeadLetter{d.ID, d.Queue.String(), d.InstanceID, d.Kind, d.Name, d.Reason, d.Time, d.Body}
+}
+
+// DeadLetter returns one, or fails with [ErrNotFound].
+func (h *Hub) DeadLetter(ctx context.Context, id string, _ *DeadLetterOptions) (DeadLetter, error) {
+	d, err := h.office.Dead(ctx, id)
+	if err != nil {
+		return DeadLetter{}, deadLetterError("read", id, err)
+	}
+	return deadLetter(d), nil
 }
 
 // RetryDeadLetter sends a dead letter to its queue again, or fails with [ErrNotFound].

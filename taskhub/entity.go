@@ -15,7 +15,6 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
-	"github.com/taskhub-go/durable/internal/tracing"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -44,11 +43,13 @@ func Signal[S, In, Out any](ctx context.Context, h *Hub, op task.Operation[S, In
 	return nil
 }
 
-func (h *Hub) signal(ctx context.Context, id string, e history.Event, o SignalOptions) error {
+func (h *Hub) signal(ctx context.Context, id string, e history.Event, o SignalOptions) (err error) {
 	if err := cmp.Or(limit.CheckEntity(id), limit.CheckOptional("operation name", e.Name), limit.CheckTime("its time", o.At), h.usable()); err != nil {
 		return err
 	}
-	e.Time, e.Trace = h.store.Now(), tracing.From(ctx)
+	span := h.store.Telemetry.Call(ctx, "signal", e.Name, id)
+	defer func() { endCall(span, err) }()
+	e.Time, e.Trace = h.store.Now(), span.Stored
 	m := history.Message{ID: ids.New(), To: history.Address{InstanceID: id}, Event: e}
 	if o.At.After(e.Time) {
 		m.Due = ids.Deadline(o.At)

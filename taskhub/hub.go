@@ -14,9 +14,11 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/largemessage"
 	"github.com/taskhub-go/durable/session"
 	"github.com/taskhub-go/durable/tracking"
+	"github.com/taskhub-go/durable/worker"
 )
 
 // Storage is a place where hubs are kept. Get one from a package under storage,
@@ -35,6 +37,7 @@ type Hub struct {
 	log      *zap.Logger
 	watchers watchers
 	workerID string
+	pool     chan struct{} // has an entry for each turn of a bulk call
 
 	mu      sync.Mutex
 	workers map[string]*Worker // nil once the hub is closing
@@ -51,12 +54,16 @@ func Open(ctx context.Context, s Storage, options *Options) (*Hub, error) {
 		return nil, fmt.Errorf("open hub: %w", err)
 	}
 	log := o.Logger.With(zap.String("hub", o.Name))
+	recorder, err := telemetry.New(o.Name, o.TracerProvider, o.MeterProvider)
+	if err != nil {
+		return nil, fmt.Errorf("open hub %s: set up its metrics: %w", o.Name, err)
+	}
 	store, err := storage.Open(ctx, s, storage.Spec{
 		Info: storage.Info{
 			Name: o.Name, Partitions: cmp.Or(o.Partitions, defaultPartitions),
 			CustomTracking: o.Tracking != nil, CreatedAt: ids.Now(),
 		},
-		Create: !o.MustExist, Log: log,
+		Create: !o.MustExist, Log: log, Telemetry: recorder,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open hub %s: %w", o.Name, err)
@@ -75,15 +82,19 @@ func Open(ctx context.Context, s Storage, options *Options) (*Hub, error) {
 	}
 
 	h := &Hub{
-		store: store, large: largemessage.New(store), log: log,
+		store: store, large: largemessage.New(store), log: log, pool: make(chan struct{}, poolSize),
 		workerID: defaultWorkerID(), workers: map[string]*Worker{}, closed: make(chan struct{}),
 	}
 	h.office = mail.NewOffice(store, h.large, log)
 	h.ledger = session.NewLedger(h.office, h.large, h.observe)
+	unobserve, err := recorder.Queues(h.observeQueues)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open hub %s: set up its metrics: %w", o.Name, err), store.Close())
+	}
 	h.close = sync.OnceValue(func() error {
 		h.stopWorkers()
 		close(h.closed)
-		return store.Close()
+		return errors.Join(unobserve(), store.Close())
 	})
 	return h, nil
 }
@@ -115,11 +126,15 @@ func (h *Hub) stopWorkers() {
 func (h *Hub) observe(in tracking.Instance) {
 	h.watchers.notify(in)
 	if in.CancelRequested || in.Status == history.Terminated {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		for _, w := range h.workers {
-			w.engine().Observe(in)
-		}
+		h.eachWorker(func(w *worker.Worker) { w.Observe(in) })
+	}
+}
+
+func (h *Hub) eachWorker(do func(*worker.Worker)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, w := range h.workers {
+		do(w.engine())
 	}
 }
 

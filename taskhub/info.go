@@ -35,7 +35,7 @@ type Partition struct {
 	// NextOwner is the worker that it is being handed to, if any.
 	NextOwner string
 	// Backlog counts the messages that are due, and that no worker has taken yet.
-	// Azure counts up to 31 of them, and past that gives the same as Messages.
+	// Azure counts up to 32 of them.
 	Backlog int
 	// Messages counts all that is in the queue, timers that are not due included.
 	Messages int
@@ -73,7 +73,9 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 			p.OwnedSince = l.Since
 		}
 		if p.Messages, err = h.store.Queues.Count(ctx, storage.Queue(n)); err == nil && p.Messages > 0 {
-			p.Backlog, err = h.store.Queues.Backlog(ctx, storage.Queue(n))
+			var g storage.Gauge
+			g, err = h.store.Queues.Gauge(ctx, storage.Queue(n))
+			p.Backlog = g.Due
 		}
 		if err != nil {
 			return Info{}, err

@@ -1,7 +1,6 @@
 package taskhub
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,13 +9,12 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
 
 // ListOptions configures [Hub.List] and [Hub.ListPage].
 type ListOptions struct {
-	// Token resumes a listing of the same query, from a [Page.Next].
+	// Token resumes a listing of the same query, from a [Page.Next] or an [Interrupted] one.
 	Token string
 	// PageSize is how many instances are read at a time, up to 1000. The default is 100.
 	PageSize int
@@ -31,21 +29,25 @@ type Page struct {
 	Next string
 }
 
-// List yields the instances that match q, a page at a time, and stops after an
-// error. The order is the store's: on SQLite newest first, or by ID if q has a
-// prefix; on Azure by ID.
+// List yields the instances that match q, a page at a time. It stops after an error,
+// which is an [*Interrupted] unless the query was refused. On Azure the order is by ID.
+// On SQLite it is newest first, or by ID under a prefix, unless further conditions make that slow.
 func (h *Hub) List(ctx context.Context, q tracking.Query, options *ListOptions) iter.Seq2[tracking.Instance, error] {
 	return func(yield func(tracking.Instance, error) bool) {
-		for o := orZero(options); ; {
-			next, err := h.scan(ctx, q, o, func(in tracking.Instance) bool { return yield(in, nil) })
-			if err != nil {
-				yield(tracking.Instance{}, err)
-			}
-			if o.Token = next; next == "" {
+		o := orZero(options)
+		for e, err := range h.export(ctx, q, ExportOptions{OmitPayloads: o.OmitPayloads, Token: o.Token}, o.PageSize) {
+			if !yield(h.listed(e), err) {
 				return
 			}
 		}
 	}
+}
+
+func (h *Hub) listed(e Exported) tracking.Instance {
+	if e.Damage != nil {
+		h.log.Warn("listing an instance without its payloads", zap.String("instance", e.Instance.ID), zap.Error(e.Damage))
+	}
+	return e.Instance
 }
 
 // ListPage returns one page of what [Hub.List] yields. It holds up to about 3 MiB, or one instance.
@@ -54,68 +56,21 @@ func (h *Hub) ListPage(ctx context.Context, q tracking.Query, options *ListOptio
 		var found []tracking.Instance
 		bytes := 0
 		full := func() bool { return bytes > limit.ReplyBytes && len(found) > 1 }
-		next, err := h.scan(ctx, q, o, func(in tracking.Instance) bool {
-			found, bytes = append(found, in), bytes+limit.Weight(in)
+		l := h.read(ctx, q, placeOf(o.Token), o.PageSize)
+		_, err := h.visit(ctx, q, ExportOptions{OmitPayloads: o.OmitPayloads}, &l, func(e Exported) bool {
+			found, bytes = append(found, h.listed(e)), bytes+limit.Weight(e.Instance)
 			return !full()
 		})
 		if err != nil {
 			return Page{}, err
 		} else if !full() {
-			return Page{found, next}, nil
+			return Page{found, l.next}, nil
 		}
 		o.PageSize = len(found) - 1 // only the store can make the token of a shorter page
 	}
 }
 
-// scan visits one page. It returns the next page's token, or "" if visit has had enough.
-func (h *Hub) scan(ctx context.Context, q tracking.Query, o ListOptions, visit func(tracking.Instance) bool) (next string, err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("list instances: %w", err)
-		}
-	}()
-	if err := cmp.Or(checkListing(q, o), h.usable()); err != nil {
-		return "", err
-	}
-	page, err := h.store.Instances().Rows(ctx, q, o.Token, cmp.Or(o.PageSize, limit.DefaultPageSize))
-	if errors.Is(err, tracking.ErrBadToken) {
-		return "", limit.Refuse("the page token is invalid; pass one that the same query returned, or none to start again")
-	} else if err != nil {
-		return "", err
-	}
-	for _, row := range page.Rows {
-		in, err := h.fromRow(ctx, row, !o.OmitPayloads)
-		if err != nil {
-			return "", err
-		}
-		if in.Status != "" && q.Matches(in) && !visit(in) {
-			return "", nil
-		}
-	}
-	return page.Next, nil
-}
-
-// fromRow returns the instance of a status row. If the row cannot be relied on,
-// it asks the record, and then the instance may turn out to be gone. One that is
-// damaged does not hide the others.
-func (h *Hub) fromRow(ctx context.Context, row tracking.Row, payloads bool) (in tracking.Instance, err error) {
-	if in = row.Instance; payloads && !row.Stub {
-		err = h.large.Resolve(ctx, &in.Input, &in.Output, &in.CustomStatus)
-	}
-	if row.Stub || errors.Is(err, storage.ErrNoBlob) {
-		in, err = h.ledger.Status(ctx, in.ID, payloads)
-	}
-	if errors.Is(err, tracking.ErrCorrupt) {
-		h.log.Warn("listing an instance without its payloads", zap.String("instance", row.Instance.ID), zap.Error(err))
-		return withoutPayloads(row.Instance), nil
-	}
-	if !payloads {
-		in = withoutPayloads(in)
-	}
-	return in, err
-}
-
-func checkListing(q tracking.Query, o ListOptions) error {
+func checkListing(q tracking.Query, pageSize int) error {
 	var p problems
 	for _, s := range q.Statuses {
 		known, err := limit.ParseStatus(string(s))
@@ -126,6 +81,6 @@ func checkListing(q tracking.Query, o ListOptions) error {
 		p = append(p, limit.CheckName("ID prefix", q.IDPrefix))
 	}
 	p.addIf(!q.Since.IsZero() && !q.Until.IsZero() && q.Until.Before(q.Since), "the time range ends before it begins; swap its ends")
-	p.addIf(o.PageSize < 0 || o.PageSize > limit.PageSize, fmt.Sprintf("the page size is %d; use 1 to %d", o.PageSize, limit.PageSize))
+	p.addIf(pageSize < 0 || pageSize > limit.PageSize, fmt.Sprintf("the page size is %d; use 1 to %d", pageSize, limit.PageSize))
 	return errors.Join(p...)
 }

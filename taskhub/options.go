@@ -10,6 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/ids"
@@ -42,9 +45,13 @@ type Options struct {
 	MaxPollInterval time.Duration
 	// Logger gets the logs of the hub and its workers. The default is silent.
 	Logger *zap.Logger
+
+	// TracerProvider and MeterProvider get its spans and metrics. The defaults are OpenTelemetry's global ones.
+	TracerProvider trace.TracerProvider
+	MeterProvider  metric.MeterProvider
 }
 
-const defaultPartitions = 4
+const defaultPartitions, defaultActivities = 4, 128
 
 // The strictest of the stores' rules, so that a name works on all of them.
 var hubName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{2,44}$`)
@@ -70,6 +77,12 @@ func (p *problems) checkCount(name string, n int) {
 func (o Options) withDefaults() (Options, error) {
 	o.Name = cmp.Or(o.Name, "taskhub")
 	o.Logger = cmp.Or(o.Logger, zap.NewNop())
+	if o.TracerProvider == nil {
+		o.TracerProvider = otel.GetTracerProvider()
+	}
+	if o.MeterProvider == nil {
+		o.MeterProvider = otel.GetMeterProvider()
+	}
 	var p problems
 	p.addIf(!hubName.MatchString(o.Name), fmt.Sprintf("hub name %.60q is invalid; use a letter and then 2 to 44 letters or digits", o.Name))
 	p.addIf(o.Partitions < 0 || o.Partitions > limit.Partitions,
@@ -160,7 +173,7 @@ func (o WorkerOptions) withDefaults(id string, traits storage.Traits) (WorkerOpt
 	p.checkDuration("the lock duration", o.LockDuration, 100*time.Millisecond)
 	p.addIf(o.LockDuration > traits.MaxDelay, fmt.Sprintf("the lock duration is %v; this store allows at most %v", o.LockDuration, traits.MaxDelay))
 
-	o.MaxActivities = cmp.Or(o.MaxActivities, 128)
+	o.MaxActivities = cmp.Or(o.MaxActivities, defaultActivities)
 	o.MaxEntities = cmp.Or(o.MaxEntities, 128)
 	o.MaxOrchestrations = cmp.Or(o.MaxOrchestrations, 128)
 	o.CacheSize = max(cmp.Or(o.CacheSize, 4096), 0)

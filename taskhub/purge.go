@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
@@ -87,9 +84,6 @@ func (h *Hub) purgeFamily(ctx context.Context, target history.Address, parent st
 // spared reports whether a purge had nothing that it may remove.
 func spared(err error) bool { return errors.Is(err, ErrNotFound) || errors.Is(err, ErrLive) }
 
-// purgeConcurrency is enough to fill a group commit.
-const purgeConcurrency = 32
-
 // PurgeAllOptions configures [Hub.PurgeAll].
 type PurgeAllOptions struct {
 	// DryRun only counts the instances that match.
@@ -98,49 +92,43 @@ type PurgeAllOptions struct {
 	Recursive bool
 	// OnPurged is called for each instance that is counted, one call at a time.
 	OnPurged func(id string)
+	// Token goes on after an [Interrupted] purge of the same query.
+	Token string
 }
 
 // PurgeAll purges the finished instances that match q, and never a live one. It
-// returns how many it purged, also with an error. To resume, call it again.
+// returns how many it purged, also with an error. To resume, call it again;
+// the token of an [*Interrupted] spares it some reading.
 func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllOptions) (int, error) {
 	o := orZero(options)
 	if i := slices.IndexFunc(q.Statuses, func(s history.Status) bool { return !s.Finished() }); i >= 0 {
 		return 0, limit.Refuse(fmt.Sprintf("purge: only finished instances can be purged, not %.40q ones; terminate live ones first", q.Statuses[i]))
 	}
 	if len(q.Statuses) == 0 {
-		q.Statuses = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Live)
+		q.Statuses = finished
 	}
+	do := h.purgeRows(o.Recursive)
+	if o.DryRun {
+		do = h.dryRun(q, nil)
+	}
+	return h.sweep(ctx, q, o.Token, o.OnPurged, do)
+}
 
-	var mu sync.Mutex
-	count := 0
-	// A failure stops the listing but not the purges under way, so that the count is true.
-	group, listing := errgroup.WithContext(ctx)
-	group.SetLimit(purgeConcurrency)
-	counted := func(id string) {
-		mu.Lock()
-		defer mu.Unlock()
-		if count++; o.OnPurged != nil {
-			o.OnPurged(id)
-		}
-	}
-	one := func(in tracking.Instance) error {
-		if o.DryRun {
-			counted(in.ID)
-			return nil
-		}
-		err := h.purge(ctx, history.Address{InstanceID: in.ID, Incarnation: in.Incarnation}, PurgeOptions{Recursive: o.Recursive, OnPurged: counted})
+func (h *Hub) purgeRows(recursive bool) action[[]tracking.Row] {
+	oneByOne := h.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
+		in := row.Instance
+		err := h.purge(ctx, history.Address{InstanceID: in.ID, Incarnation: in.Incarnation}, PurgeOptions{Recursive: recursive, OnPurged: done})
 		if err != nil && !spared(err) {
 			return fmt.Errorf("purge %q: %w", in.ID, err)
 		}
 		return nil
-	}
-	var listErr error
-	for in, err := range h.List(listing, q, &ListOptions{PageSize: limit.PageSize, OmitPayloads: true}) {
-		if listErr = cmp.Or(err, listing.Err()); listErr != nil {
-			break
+	})
+	return func(ctx context.Context, rows []tracking.Row, done func(string)) (err error) {
+		if !recursive {
+			if rows, err = h.ledger.PurgeRows(ctx, rows, done); err != nil {
+				return fmt.Errorf("purge: %w", err)
+			}
 		}
-		group.Go(func() error { return one(in) })
+		return oneByOne(ctx, rows, done)
 	}
-	err := cmp.Or(group.Wait(), listErr)
-	return count, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
+	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/task"
 )
 
@@ -38,6 +39,7 @@ func (h *Hub) raise(ctx context.Context, id string, e history.Event, key string)
 	if err := limit.CheckName("event name", e.Name); err != nil {
 		return err
 	}
+	e.Trace = telemetry.From(ctx)
 	m, extent, err := h.request(ctx, id, e)
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/payload"
-	"github.com/taskhub-go/durable/internal/tracing"
+	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/task"
 )
 
@@ -79,7 +79,9 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, o S
 	incarnation = ids.New()
 	to := history.Address{InstanceID: o.ID, Incarnation: incarnation, ExecutionID: incarnation}
 	e := history.Event{Kind: history.ExecutionStarted, Time: h.store.Now(), Name: name, Version: string(o.Version), Payload: input, Target: to}
-	if e.Trace = tracing.From(ctx); len(o.Tags) > 0 {
+	span := h.store.Telemetry.Call(ctx, "start", name, o.ID)
+	defer func() { endCall(span, err) }()
+	if e.Trace = span.Stored; len(o.Tags) > 0 {
 		e.Tags = maps.Clone(o.Tags)
 	}
 	if o.At.After(e.Time) {
@@ -90,6 +92,15 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, o S
 		return taken.Instance.Incarnation, nil
 	}
 	return incarnation, err
+}
+
+func endCall(span telemetry.Span, err error) {
+	if errors.Is(err, ErrExists) {
+		span.Fail("Exists")
+	} else if err != nil {
+		span.Fail("Storage")
+	}
+	span.End()
 }
 
 // RestartOptions configures [Hub.Restart].

@@ -23,7 +23,8 @@ func (w *Worker) engine() *worker.Worker { return (*worker.Worker)(w) }
 // The context bounds this call only. If a worker with the same ID is running on
 // h already, StartWorker returns that one, and ignores reg and the other options.
 //
-// A worker that has no orchestration or entity to run holds no partitions.
+// A worker that has no orchestration or entity to run holds no partitions. Every worker
+// takes its turn at the maintenance jobs.
 func (h *Hub) StartWorker(ctx context.Context, reg *task.Registry, options *WorkerOptions) (*Worker, error) {
 	w, err := h.startWorker(ctx, reg, orZero(options))
 	if err != nil {
@@ -62,7 +63,7 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 		}
 	}
 	h.workers[o.ID] = (*Worker)(worker.Start(worker.Config{
-		Office: h.office, Ledger: h.ledger, Executor: (*executor.Registry)(reg),
+		Office: h.office, Ledger: h.ledger, Executor: (*executor.Registry)(reg), Jobs: h.jobs(),
 		ID: o.ID, App: o.App, Manager: partition.Kind(o.PartitionManager), Log: h.log.With(zap.String("worker", o.ID)),
 		MaxOrchestrations: o.MaxOrchestrations, MaxEntities: o.MaxEntities, CacheSize: o.CacheSize,
 		MaxActivities: o.MaxActivities, ActivityLimits: o.ActivityLimits,

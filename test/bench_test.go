@@ -23,6 +23,10 @@ const (
 
 // benchHub runs a worker on a new SQLite file, with every option at its default.
 func benchHub(b *testing.B) *taskhub.Hub {
+	return benchHubAt(b, filepath.Join(b.TempDir(), "bench.db"))
+}
+
+func benchHubAt(b *testing.B, path string) *taskhub.Hub {
 	reg := task.NewRegistry()
 	benchStep.Register(reg, func(_ context.Context, n int) (int, error) { return n + 1, nil })
 	benchChain.Register(reg, func(ctx *task.Context, steps int) (n int, err error) {
@@ -42,7 +46,7 @@ func benchHub(b *testing.B) *taskhub.Hub {
 		}
 		return sum, err
 	})
-	hub := benchFile(b)
+	hub := benchFileAt(b, path)
 	if _, err := hub.StartWorker(b.Context(), reg, nil); err != nil {
 		b.Fatal(err)
 	}
@@ -51,7 +55,11 @@ func benchHub(b *testing.B) *taskhub.Hub {
 }
 
 func benchFile(b *testing.B) *taskhub.Hub {
-	hub, err := taskhub.Open(b.Context(), sqlite.File(filepath.Join(b.TempDir(), "bench.db")), nil)
+	return benchFileAt(b, filepath.Join(b.TempDir(), "bench.db"))
+}
+
+func benchFileAt(b *testing.B, path string) *taskhub.Hub {
+	hub, err := taskhub.Open(b.Context(), sqlite.File(path), nil)
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -434,9 +434,9 @@ func (w *world) loseMessages() {
 
 func (w *world) blobs() (names []string) {
 	hub := w.raw()
-	for name, err := range storage.ListBlobs(w.ctx(), hub.Blobs, "") {
+	for b, err := range storage.ListBlobs(w.ctx(), hub.Blobs, "") {
 		w.ok(err)
-		names = append(names, name)
+		names = append(names, b.Name)
 	}
 	w.ok(hub.Close())
 	return names

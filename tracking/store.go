@@ -45,6 +45,9 @@ type Store interface {
 	Commit(ctx context.Context, id string, c Change) (Version, error)
 	// Delete removes a record. It fails with ErrConflict unless v is the stored version.
 	Delete(ctx context.Context, id string, v Version) error
+	// Vacant lists the IDs of the records whose head has the zero Instance, in pages
+	// as Rows does. It is seldom called, and may read every head.
+	Vacant(ctx context.Context, token string, limit int) (ids []string, next string, err error)
 
 	// Row returns a status row, or the zero Row if there is none.
 	Row(ctx context.Context, id string) (Row, error)

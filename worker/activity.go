@@ -86,19 +86,27 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 	ctx, forget := w.lookout.watch(held, m)
 	defer forget()
 	var once sync.Once
+	report := func(string, *history.Failure) {}
 	answer := func(result history.Payload, failure *history.Failure) {
 		once.Do(func() {
 			switch {
 			case failure != nil && held.Err() != nil:
+				report("Interrupted", nil)
 				w.cfg.Office.HandBack(w.cleanup, d) // it was interrupted, which is not its failure
 			case failure == executor.Declined:
 				workitem.PutBack(w.cleanup, w.cfg.Office, d)
 			case failure == executor.Unwanted:
 				w.unknown(d)
 			case failure == executor.Lost:
+				report("Interrupted", nil)
 				w.cfg.Office.Forfeit(w.cleanup, d)
+			case failure != nil:
+				failure = withCause(failure, context.Cause(ctx))
+				report(outcomeOf(failure), failure)
+				workitem.Complete(w.cleanup, w.cfg.Office, d, result, failure)
 			default:
-				workitem.Complete(w.cleanup, w.cfg.Office, d, result, withCause(failure, context.Cause(ctx)))
+				report("Completed", nil)
+				workitem.Complete(w.cleanup, w.cfg.Office, d, result, nil)
 			}
 		})
 	}
@@ -108,6 +116,7 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 		return
 	}
 
+	ctx, report = w.cfg.Office.Hub.Telemetry.Activity(ctx, m)
 	if d.Tries > 0 { // so the status may say that it is stuck
 		defer time.AfterFunc(young, func() { workitem.Running(held, w.cfg.Office, m) }).Stop()
 	}
@@ -144,6 +153,14 @@ func withCause(f *history.Failure, cause error) *history.Failure {
 	with := *f
 	with.Type, with.Message, with.Codes = why.Type, why.Message+": "+f.Message, slices.Concat(why.Codes, f.Codes)
 	return &with
+}
+
+// outcomeOf keeps an activity that was told to stop out of the count of failures.
+func outcomeOf(f *history.Failure) string {
+	if f.Is(executor.Canceled) || f.Is(executor.Terminated) {
+		return "Canceled"
+	}
+	return "Failed"
 }
 
 func activityFields(d *mail.Delivery) []zap.Field {

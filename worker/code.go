@@ -35,11 +35,14 @@ func (c *code) Entity(name string) (executor.Entity, bool) { return c.now().Enti
 func (c *code) Orchestrates() bool                         { return c.now().Orchestrates() }
 
 func (c *code) notify() {
-	for _, ch := range []chan struct{}{c.changed, c.revealed} {
-		select {
-		case ch <- struct{}{}:
-		default:
-		}
+	signal(c.changed)
+	signal(c.revealed)
+}
+
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
 	}
 }
 

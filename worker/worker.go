@@ -19,6 +19,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/partition"
@@ -40,6 +41,7 @@ type Config struct {
 	Executor executor.Executor
 	ID, App  string
 	Manager  partition.Kind
+	Jobs     []maintenance.Job
 	Log      *zap.Logger
 
 	MaxOrchestrations, MaxEntities, MaxActivities, CacheSize int
@@ -49,13 +51,14 @@ type Config struct {
 
 // Worker is a running worker.
 type Worker struct {
-	cfg      Config
-	code     *code
-	extended atomic.Bool
-	holder   *mail.Holder
-	budget   *poll.Budget // of activities
-	gates    map[string]gate
-	lookout  *lookout
+	cfg       Config
+	code      *code
+	extended  atomic.Bool
+	holder    *mail.Holder
+	budget    *poll.Budget // of activities
+	gates     map[string]gate
+	lookout   *lookout
+	scheduler *maintenance.Scheduler
 
 	// The phases of stopping. Each context ends before the next.
 	fetch, work, patience, cleanup phase
@@ -79,6 +82,10 @@ func Start(cfg Config) *Worker {
 	w := &Worker{cfg: cfg, code: newCode(cfg.Executor), holder: mail.NewHolder(cfg.Office, cfg.LockDuration, cfg.MaxPollInterval), done: make(chan struct{})}
 	w.budget, w.gates = poll.NewBudget(cfg.MaxActivities, activityBytes), newGates(cfg.ActivityLimits, cfg.MaxActivities)
 	w.lookout = newLookout(cfg.Ledger, cfg.MaxPollInterval, cfg.Office.Hub.Now)
+	w.scheduler = maintenance.NewScheduler(maintenance.Config{
+		Hub: cfg.Office.Hub, Jobs: cfg.Jobs, Worker: cfg.ID, Log: cfg.Log.Named("maintenance"),
+		Term: 3 * max(cfg.LeaseDuration, cfg.Office.Hub.Traits.LeaseDuration), Poll: 4 * cfg.MaxPollInterval,
+	})
 	w.cleanup = within(context.Background())
 	w.patience = within(w.cleanup)
 	w.work = within(w.patience)
@@ -107,6 +114,7 @@ func (w *Worker) run() {
 	background.Go(func() { w.lookout.run(w.work) })
 	background.Go(func() { w.reveal(w.fetch) })
 	working.Go(w.runActivities)
+	working.Go(func() { w.scheduler.Run(w.fetch, w.cleanup) })
 	working.Go(func() {
 		if w.err = partitions.Run(w.fetch, w.cleanup); w.err != nil {
 			cfg.Log.Error("worker cannot go on", zap.Error(w.err))
@@ -152,6 +160,12 @@ func (w *Worker) ID() string { return w.cfg.ID }
 // Observe tells the worker of a change that this process has made to an instance,
 // so that it need not wait to read of it.
 func (w *Worker) Observe(in tracking.Instance) { w.lookout.observe(in) }
+
+// LookAtJobs tells the worker that this process has asked for a maintenance job.
+func (w *Worker) LookAtJobs() { w.scheduler.Nudge() }
+
+// Rebalance has the worker look at the leases now.
+func (w *Worker) Rebalance() { signal(w.code.changed) }
 
 // Stopping reports whether the worker has stopped taking work.
 func (w *Worker) Stopping() bool { return w.fetch.Err() != nil }

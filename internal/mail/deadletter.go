@@ -94,6 +94,7 @@ func (o *Office) bury(ctx context.Context, m history.Message, q storage.Queue, b
 	if err := o.Hub.Blobs.Put(ctx, storage.Blob{Name: name, Data: data}); err != nil {
 		return fmt.Errorf("store a dead letter: %w", err)
 	}
+	o.Hub.Telemetry.Buried()
 	o.log.Error("message set aside as a dead letter", zap.String("dead_letter", deadID(name)),
 		zap.Stringer("queue", q), zap.String("instance", m.To.InstanceID), zap.String("reason", reason), stack)
 	return nil
@@ -107,10 +108,10 @@ func deadBlob(id string) string { return deadPrefix + strings.Replace(id, "-", "
 // ListDead yields every dead letter.
 func (o *Office) ListDead(ctx context.Context) iter.Seq2[DeadLetter, error] {
 	return func(yield func(DeadLetter, error) bool) {
-		for name, err := range storage.ListBlobs(ctx, o.Hub.Blobs, deadPrefix) {
+		for b, err := range storage.ListBlobs(ctx, o.Hub.Blobs, deadPrefix) {
 			var dl DeadLetter
 			if err == nil {
-				dl, err = o.dead(ctx, deadID(name))
+				dl, err = o.Dead(ctx, deadID(b.Name))
 			}
 			if !errors.Is(err, storage.ErrNoBlob) && (!yield(dl, err) || err != nil) {
 				return
@@ -130,7 +131,8 @@ func (o *Office) CountDead(ctx context.Context) (n int, err error) {
 	return n, nil
 }
 
-func (o *Office) dead(ctx context.Context, id string) (DeadLetter, error) {
+// Dead returns a dead letter, or fails with storage.ErrNoBlob.
+func (o *Office) Dead(ctx context.Context, id string) (DeadLetter, error) {
 	data, err := o.Hub.Blobs.Get(ctx, deadBlob(id))
 	if err != nil {
 		return DeadLetter{}, err
@@ -142,7 +144,7 @@ func (o *Office) dead(ctx context.Context, id string) (DeadLetter, error) {
 // RetryDead sends a dead letter again, with a clean record. It fails with
 // storage.ErrNoBlob if there is none.
 func (o *Office) RetryDead(ctx context.Context, id string) error {
-	dl, err := o.dead(ctx, id)
+	dl, err := o.Dead(ctx, id)
 	if err != nil {
 		return err
 	}

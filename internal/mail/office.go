@@ -128,6 +128,7 @@ func (o *Office) Discarded(m history.Message, reason string) {
 	o.mu.Lock()
 	o.discards[reason]++
 	o.mu.Unlock()
+	o.Hub.Telemetry.Discarded(reason)
 	level := zapcore.InfoLevel
 	if k := m.Event.Kind; k == history.TimerFired || k == history.Wake || k == history.TaskStalled {
 		level = zapcore.DebugLevel // these outlive their purpose as a matter of course

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -188,7 +189,19 @@ func (r *Reader) offer(d *Delivery) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if !r.closed {
+		r.measure(d)
 		r.Deliver(d)
 	}
 	return !r.closed
+}
+
+// measure records the wait of a message that has come for the first time.
+func (r *Reader) measure(d *Delivery) {
+	hub, kind := r.holder.Office.Hub, "control"
+	if r.queue == storage.WorkItems {
+		kind = "workitems"
+	}
+	if now := hub.Now(); d.Tries == 0 && !d.Due.After(now) {
+		hub.Telemetry.Delivered(kind, now.Sub(ids.Later(d.Event.Time, d.Due)))
+	}
 }

@@ -92,7 +92,7 @@ func all[T any](list interface {
 }
 
 func TestDescriptorsMatchTheWireTables(t *testing.T) {
-	for name, file := range map[string]protoreflect.FileDescriptor{"durabletask": File_durabletask_proto} {
+	for name, file := range map[string]protoreflect.FileDescriptor{"durabletask": File_durabletask_proto, "externalscaler": File_externalscaler_proto} {
 		table, err := os.ReadFile("testdata/" + name + ".tsv")
 		if err != nil {
 			t.Fatal(err)

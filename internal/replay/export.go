@@ -105,9 +105,10 @@ func (v Event) stored() history.Event {
 	return e
 }
 
-// Read returns the histories in a file of exported events, which may hold several in a row.
+// Read returns the histories in a file of exported events, which may hold several in a row,
+// or of exported instances.
 func Read(r io.Reader) (histories [][]history.Event, err error) {
-	const remedy = "export a history with 'taskhub history ID --json'"
+	const remedy = "export a history with 'taskhub history ID --json', or several with 'taskhub export --history'"
 	records, err := jsonfile.Records(r, 2*limit.HistoryBytes)
 	if err != nil {
 		return nil, err
@@ -116,8 +117,18 @@ func Read(r io.Reader) (histories [][]history.Event, err error) {
 	}
 	next := 0
 	for _, record := range records {
-		var v Event
+		var v struct {
+			Event
+			History []Event `json:"history"`
+		}
 		switch err := json.Unmarshal(record.JSON, &v); {
+		case err == nil && v.History != nil:
+			events := make([]history.Event, len(v.History))
+			for i, e := range v.History {
+				events[i] = e.stored()
+			}
+			histories, next = append(histories, events), 0
+			continue
 		case err != nil || v.EventType == "":
 			return nil, fmt.Errorf("line %d: this is no event; %s", record.Line, remedy)
 		case v.Position == 0:

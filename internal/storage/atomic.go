@@ -21,16 +21,24 @@ type Atomic interface {
 	// Apply does all of tx or none of it. It fails with tracking.ErrConflict, or
 	// with a *GoneError. It is not safe to repeat unless tx has a version check.
 	Apply(ctx context.Context, tx Transaction) (Applied, error)
+	// Purge removes instances, each whole or not at all, at a pace that leaves other
+	// writes their share. It reports by position which it has removed, also with an error.
+	Purge(ctx context.Context, all []Removal) (removed []bool, err error)
+}
+
+// Removal names a record, which goes only if it has this version, and its delayed messages and blobs with it.
+type Removal struct {
+	Instance string
+	Version  tracking.Version
+	// Blobs is as Transaction.DeleteBlobs.
+	Blobs []string
 }
 
 // Transaction is a set of writes. Every part is optional.
 type Transaction struct {
-	// Instance is the ID that Change or Purge applies to.
+	// Instance is the ID that Change applies to.
 	Instance string
 	Change   *tracking.Change
-	// Purge, unless empty, deletes the record if it has this version, and the
-	// instance's delayed messages with it.
-	Purge tracking.Version
 
 	PutBlobs []Blob
 	// DeleteBlobs holds names, and prefixes that end in a slash.

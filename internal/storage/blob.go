@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+	"time"
 
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -17,9 +18,15 @@ type Blobs interface {
 	Get(ctx context.Context, name string) ([]byte, error)
 	// Delete succeeds if the blob is already gone.
 	Delete(ctx context.Context, name string) error
-	// List returns at most limit names that start with prefix, and the token of
+	// List returns at most limit blobs whose names start with prefix, and the token of
 	// the next page, or "" after the last. A page may be short.
-	List(ctx context.Context, prefix, token string, limit int) (names []string, next string, err error)
+	List(ctx context.Context, prefix, token string, limit int) (found []BlobInfo, next string, err error)
+}
+
+// BlobInfo describes a blob.
+type BlobInfo struct {
+	Name    string
+	Written time.Time
 }
 
 // Blob is a named byte string.
@@ -41,17 +48,17 @@ func ReadBlob(ctx context.Context, blobs Blobs, name string, limit int64) ([]byt
 	return data, nil
 }
 
-// ListBlobs yields every name that starts with prefix, and stops after an error.
-func ListBlobs(ctx context.Context, blobs Blobs, prefix string) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) {
+// ListBlobs yields every blob whose name starts with prefix, and stops after an error.
+func ListBlobs(ctx context.Context, blobs Blobs, prefix string) iter.Seq2[BlobInfo, error] {
+	return func(yield func(BlobInfo, error) bool) {
 		for token := ""; ; {
-			names, next, err := blobs.List(ctx, prefix, token, 1000)
+			found, next, err := blobs.List(ctx, prefix, token, 1000)
 			if err != nil {
-				yield("", err)
+				yield(BlobInfo{}, err)
 				return
 			}
-			for _, name := range names {
-				if !yield(name, nil) {
+			for _, b := range found {
+				if !yield(b, nil) {
 					return
 				}
 			}
@@ -69,10 +76,10 @@ func RemoveBlobs(ctx context.Context, blobs Blobs, garbage string) error {
 	if !pattern && !strings.HasSuffix(garbage, "/") {
 		return blobs.Delete(ctx, garbage)
 	}
-	for name, err := range ListBlobs(ctx, blobs, prefix) {
+	for b, err := range ListBlobs(ctx, blobs, prefix) {
 		// A further slash means an instance whose ID only starts like this one's.
-		if err == nil && (!pattern || !strings.Contains(name[len(prefix):], "/")) {
-			err = blobs.Delete(ctx, name)
+		if err == nil && (!pattern || !strings.Contains(b.Name[len(prefix):], "/")) {
+			err = blobs.Delete(ctx, b.Name)
 		}
 		if err != nil {
 			return err

@@ -51,6 +51,19 @@ func UnescapeID(key string) (id string, ok bool) {
 	return b.String(), !escaped
 }
 
+// BlobOwner is the inverse of [BlobPrefix], for the name of a blob. It also returns the rest of that.
+func BlobOwner(name string) (owner history.Address, file string, ok bool) {
+	parts := strings.Split(name, "/")
+	if len(parts) != 3 {
+		return owner, "", false
+	}
+	// A folder that ends in mid-escape stands for an ID that ends in a dot.
+	if owner.InstanceID, _ = UnescapeID(parts[0]); parts[1] != "any" {
+		owner.Incarnation = parts[1]
+	}
+	return owner, parts[2], owner.InstanceID != "" && BlobPrefix(owner)+parts[2] == name
+}
+
 // BlobPrefix returns what the names of all the blobs of an incarnation start with.
 func BlobPrefix(owner history.Address) string {
 	folder := EscapeID(owner.InstanceID)

@@ -44,9 +44,24 @@ type Queues interface {
 	Reveal(ctx context.Context, q Queue) error
 	// Count returns the number of messages, locked and delayed ones included.
 	Count(ctx context.Context, q Queue) (int, error)
-	// Backlog returns the number of messages that are due and not locked. Past
-	// Traits.ReceiveBatch a back end that cannot tell returns what Count does.
-	Backlog(ctx context.Context, q Queue) (int, error)
+	// Gauge measures the messages that are not delayed.
+	Gauge(ctx context.Context, q Queue) (Gauge, error)
+	// Peek returns up to limit messages as they lie, locked and delayed ones too, and
+	// the token of the next page, or "" after the last. See Traits.PeekLimit.
+	Peek(ctx context.Context, q Queue, token string, limit int) (found []Glimpse, next string, err error)
+}
+
+// Gauge is a measure of a queue. See Traits.PeekLimit.
+type Gauge struct {
+	// Due counts the messages that can be received, and Oldest is the longest that one has been due.
+	Due, Locked int
+	Oldest      time.Duration
+}
+
+// Glimpse is a message that was looked at and not taken.
+type Glimpse struct {
+	Body    []byte
+	Delayed bool
 }
 
 // Lock is a reader's timed hold on a message.

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -46,7 +47,14 @@ func Open(ctx context.Context, s Store, spec Spec) (*Hub, error) {
 	if s.open == nil {
 		return nil, errors.New("no storage was given; pass one such as sqlite.File(path)")
 	}
-	return s.open(ctx, spec)
+	if spec.Telemetry == nil {
+		spec.Telemetry = telemetry.Discard()
+	}
+	hub, err := s.open(ctx, spec)
+	if err == nil {
+		hub.Telemetry = spec.Telemetry
+	}
+	return hub, err
 }
 
 // Spec says which hub to open, and what to record if it is created.
@@ -54,6 +62,8 @@ type Spec struct {
 	Info
 	Create bool
 	Log    *zap.Logger
+	// Telemetry is told of every request. It may be nil.
+	Telemetry *telemetry.Recorder
 }
 
 // Info is fixed when a hub is created.
@@ -77,6 +87,11 @@ type Hub struct {
 	Leases   Leases
 	Seats    Seats
 	Blobs    Blobs
+	Board    Board
+	// File is nil unless the back end is one.
+	File File
+	// Telemetry is that of the spec.
+	Telemetry *telemetry.Recorder
 	// A back end sets one of Tracking and Atomic. Where both are set, because
 	// the user supplied a store, the instances are in Tracking.
 	Tracking tracking.Store
@@ -105,6 +120,9 @@ type Traits struct {
 	PayloadUnits int
 	// ReceiveBatch is the most messages that one receive returns.
 	ReceiveBatch int
+	// PeekLimit, unless zero, says that Peek and Gauge see only messages that can be
+	// received, and no more than so many.
+	PeekLimit int
 	// MaxDelay is the longest that a message can be hidden at a time.
 	MaxDelay time.Duration
 	// DelayStep, unless zero, is the unit to which delays and locks are rounded up.

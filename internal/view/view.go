@@ -52,3 +52,26 @@ func Of(in tracking.Instance) Instance {
 	}
 	return v
 }
+
+// Exported is an instance of an export.
+type Exported struct {
+	Instance
+	History []replay.Event `json:"history,omitzero"`
+	// Damage says why the payloads and the history are missing.
+	Damage string `json:"damage,omitzero"`
+}
+
+// Export returns the view of an instance, with its history if that was asked for, even if it is empty.
+func Export(in tracking.Instance, events []history.Event, withHistory bool, damage error) *Exported {
+	v := &Exported{Instance: Of(in)}
+	if damage != nil {
+		v.Damage = damage.Error()
+	} else if withHistory {
+		v.History = make([]replay.Event, len(events))
+		export := replay.Exporter()
+		for i, e := range events {
+			v.History[i] = export(e)
+		}
+	}
+	return v
+}

@@ -32,6 +32,7 @@ var traits = storage.Traits{
 	PayloadBytes:    3 * columnUnits,
 	PayloadUnits:    columnUnits,
 	ReceiveBatch:    32,
+	PeekLimit:       32,
 	MaxDelay:        7 * 24 * time.Hour,
 	DelayStep:       time.Second,
 	MinSeat:         15 * time.Second,

@@ -111,9 +111,9 @@ func (b *bed) rows(t table) []entity {
 }
 
 func (b *bed) blobs() (names []string) {
-	for name, err := range storage.ListBlobs(b.ctx(), blobs{b.raw(nil)}, "") {
+	for info, err := range storage.ListBlobs(b.ctx(), blobs{b.raw(nil)}, "") {
 		ok(b, err)
-		names = append(names, name)
+		names = append(names, info.Name)
 	}
 	return names
 }

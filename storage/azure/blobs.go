@@ -69,16 +69,16 @@ func escapes(name string) bool {
 	return slices.Contains(strings.FieldsFunc(name, func(r rune) bool { return r == '/' || r == '\\' }), "..")
 }
 
-func (h blobs) List(ctx context.Context, prefix, token string, size int) (names []string, next string, err error) {
+func (h blobs) List(ctx context.Context, prefix, token string, size int) (found []storage.BlobInfo, next string, err error) {
 	o := container.ListBlobsFlatOptions{Prefix: unlessZero(prefix), Marker: unlessZero(token), MaxResults: new(int32(size))}
 	page, err := h.large.NewListBlobsFlatPager(&o).NextPage(ctx)
 	if err != nil {
 		return nil, "", allow(err, "ContainerNotFound", "ContainerBeingDeleted")
 	}
 	for _, item := range orZero(page.Segment).BlobItems {
-		names = append(names, *item.Name)
+		found = append(found, storage.BlobInfo{Name: *item.Name, Written: orZero(orZero(item.Properties).LastModified)})
 	}
-	return names, orZero(page.NextMarker), nil
+	return found, orZero(page.NextMarker), nil
 }
 
 func reader(data []byte) io.ReadSeekCloser { return streaming.NopCloser(bytes.NewReader(data)) }

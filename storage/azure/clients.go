@@ -15,6 +15,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/service"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue"
+
+	"github.com/taskhub-go/durable/internal/telemetry"
 )
 
 // clients are the SDK's clients of one account.
@@ -56,13 +58,15 @@ func newTransport() *http.Client {
 	}}
 }
 
-func connect(a account, transport policy.Transporter, gate policy.Policy) (c clients, err error) {
-	options := func(timeout time.Duration, policies ...policy.Policy) azcore.ClientOptions {
-		return azcore.ClientOptions{Transport: transport, PerCallPolicies: append(policies, gate), Retry: retries(timeout)}
+func connect(a account, transport policy.Transporter, gate policy.Policy, recorder *telemetry.Recorder) (c clients, err error) {
+	options := func(service string, timeout time.Duration, policies ...policy.Policy) azcore.ClientOptions {
+		return azcore.ClientOptions{
+			Transport: transport, PerCallPolicies: append(policies, gate), PerRetryPolicies: []policy.Policy{metered(recorder, service)}, Retry: retries(timeout),
+		}
 	}
-	blob := &service.ClientOptions{ClientOptions: options(blobTimeout)}
-	queue := &azqueue.ClientOptions{ClientOptions: options(callTimeout, policyFunc(mendQueueRequest))}
-	table := &aztables.ClientOptions{ClientOptions: options(callTimeout, policyFunc(mendTableRequest))}
+	blob := &service.ClientOptions{ClientOptions: options("blob", blobTimeout)}
+	queue := &azqueue.ClientOptions{ClientOptions: options("queue", callTimeout, policyFunc(mendQueueRequest))}
+	table := &aztables.ClientOptions{ClientOptions: options("table", callTimeout, policyFunc(mendTableRequest))}
 
 	var errs [3]error
 	switch {
@@ -86,6 +90,18 @@ func connect(a account, transport policy.Transporter, gate policy.Policy) (c cli
 		c.tables, errs[2] = aztables.NewServiceClientWithSharedKey(a.table, tableKey, table)
 	}
 	return c, errors.Join(errs[:]...)
+}
+
+// metered records each try, since each is billed. An answer such as "not found" is no failure.
+func metered(recorder *telemetry.Recorder, service string) policyFunc {
+	return func(req *policy.Request) (*http.Response, error) {
+		began := time.Now()
+		resp, err := req.Next()
+		failed := err != nil || resp.StatusCode >= http.StatusInternalServerError ||
+			runtime.HasStatusCode(resp, http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout, http.StatusTooManyRequests)
+		recorder.Request(service+" "+req.Raw().Method, failed, time.Since(began))
+		return resp, err
+	}
 }
 
 // A transaction's own status is 202 whatever became of it.

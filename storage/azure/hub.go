@@ -59,7 +59,7 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (_ *sto
 			_ = h.Close()
 		}
 	}()
-	if h.clients, err = connect(a, cmp.Or(s.transport, policy.Transporter(h.own)), policyFunc(h.gate)); err != nil {
+	if h.clients, err = connect(a, cmp.Or(s.transport, policy.Transporter(h.own)), policyFunc(h.gate), spec.Telemetry); err != nil {
 		return nil, err
 	}
 	h.history, h.instances = table{h.tables.NewClient(spec.Name + "History")}, table{h.tables.NewClient(spec.Name + "Instances")}
@@ -76,7 +76,7 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (_ *sto
 	}
 	return &storage.Hub{
 		Info: h.info, Location: a.blob, Traits: traits, Codec: codec{},
-		Queues: queues{h}, Leases: leases{h}, Seats: seats{h, new(sync.Map)}, Blobs: blobs{h}, Tracking: tracker{h},
+		Queues: queues{h}, Leases: leases{h}, Seats: seats{h, new(sync.Map)}, Blobs: blobs{h}, Board: board{h}, Tracking: tracker{h},
 		Delete: h.delete, Close: h.Close,
 	}, nil
 }

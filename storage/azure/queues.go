@@ -138,12 +138,29 @@ func (h queues) Count(ctx context.Context, q storage.Queue) (int, error) {
 	return int(orZero(resp.ApproximateMessagesCount)), explain(err)
 }
 
-func (h queues) Backlog(ctx context.Context, q storage.Queue) (int, error) {
-	resp, err := h.client(q).PeekMessages(ctx, &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(traits.ReceiveBatch))})
-	if len(resp.Messages) == traits.ReceiveBatch {
-		return h.Count(ctx, q)
+// peek also returns the service's time.
+func (h queues) peek(ctx context.Context, q storage.Queue, limit int) ([]*azqueue.PeekedMessage, time.Time, error) {
+	resp, err := h.client(q).PeekMessages(ctx, &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(min(limit, traits.PeekLimit)))})
+	return resp.Messages, orZero(resp.Date), explain(err)
+}
+
+// Gauge takes a message that was put back for as old as its sending. The service keeps no other time.
+func (h queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, error) {
+	messages, now, err := h.peek(ctx, q, traits.PeekLimit)
+	g := storage.Gauge{Due: len(messages)}
+	for _, m := range messages {
+		due := placeOf(messageBody(orZero(m.MessageText)), orZero(m.InsertionTime))
+		g.Oldest = max(g.Oldest, now.Sub(time.Unix(due.second, 0)))
 	}
-	return len(resp.Messages), explain(err)
+	return g, err
+}
+
+func (h queues) Peek(ctx context.Context, q storage.Queue, _ string, limit int) (found []storage.Glimpse, _ string, _ error) {
+	messages, _, err := h.peek(ctx, q, limit)
+	for _, m := range messages {
+		found = append(found, storage.Glimpse{Body: messageBody(orZero(m.MessageText))})
+	}
+	return found, "", err
 }
 
 // plainBytes bounds a message that is sent as it is, escapes included.

@@ -48,17 +48,8 @@ func (h tracker) DeleteRow(ctx context.Context, id string, v tracking.Version) e
 const largestPage = 1000
 
 func (h tracker) Rows(ctx context.Context, q tracking.Query, token string, limit int) (page tracking.Page, err error) {
-	request := query{filter: filterFor(q), top: min(limit, largestPage)}
-	if token != "" {
-		text, _ := base64.RawURLEncoding.DecodeString(token) // a fault shows below
-		if json.Unmarshal(text, &request.from) != nil || request.from == (cursor{}) {
-			return page, tracking.ErrBadToken
-		}
-	}
-	rows, next, err := h.instances.page(ctx, request)
-	if token != "" && hasCode(err, "InvalidInput") {
-		return page, fmt.Errorf("%w: %w", tracking.ErrBadToken, err)
-	} else if err != nil {
+	rows, next, err := h.instances.resume(ctx, query{filter: filterFor(q)}, token, limit)
+	if page.Next = next; err != nil {
 		return page, err
 	}
 	for _, row := range rows {
@@ -70,8 +61,33 @@ func (h tracker) Rows(ctx context.Context, q tracking.Query, token string, limit
 			page.Rows = append(page.Rows, r)
 		}
 	}
-	if next != (cursor{}) {
-		page.Next = base64.RawURLEncoding.EncodeToString(encode(next))
-	}
 	return page, nil
+}
+
+// Vacant has the service read the whole history table, which has no index for it.
+func (h tracker) Vacant(ctx context.Context, token string, limit int) (ids []string, _ string, _ error) {
+	rows, next, err := h.history.resume(ctx, query{filter: "RowKey eq " + literal(sentinelKey) + " and ExecutionId eq ''", keysOnly: true}, token, limit)
+	for _, row := range rows {
+		if id, ok := storage.UnescapeID(row.text("PartitionKey")); ok {
+			ids = append(ids, id)
+		}
+	}
+	return ids, next, err
+}
+
+// resume returns the page of a query that a token names, and the token of the next.
+func (t table) resume(ctx context.Context, q query, token string, limit int) ([]entity, string, error) {
+	if q.top = min(limit, largestPage); token != "" {
+		text, _ := base64.RawURLEncoding.DecodeString(token) // a fault shows below
+		if json.Unmarshal(text, &q.from) != nil || q.from == (cursor{}) {
+			return nil, "", tracking.ErrBadToken
+		}
+	}
+	rows, next, err := t.page(ctx, q)
+	if token != "" && hasCode(err, "InvalidInput") {
+		return nil, "", fmt.Errorf("%w: %w", tracking.ErrBadToken, err)
+	} else if next == (cursor{}) {
+		return rows, "", err
+	}
+	return rows, base64.RawURLEncoding.EncodeToString(encode(next)), nil
 }

@@ -5,24 +5,30 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
 type blobs struct{ *handle }
 
+type blob struct {
+	data    []byte
+	written time.Time
+}
+
 func (h blobs) Put(ctx context.Context, b storage.Blob) error {
 	data := bytes.Clone(b.Data)
 	return h.do(ctx, func() error {
-		h.blobs[b.Name] = data
+		h.blobs[b.Name] = blob{data, time.Now()}
 		return nil
 	})
 }
 
 func (h blobs) Get(ctx context.Context, name string) (data []byte, err error) {
 	err = h.do(ctx, func() error {
-		var found bool
-		if data, found = h.blobs[name]; !found {
+		b, found := h.blobs[name]
+		if data = b.data; !found {
 			return storage.ErrNoBlob
 		}
 		return nil
@@ -37,12 +43,16 @@ func (h blobs) Delete(ctx context.Context, name string) error {
 	})
 }
 
-func (h blobs) List(ctx context.Context, prefix, token string, limit int) (names []string, next string, err error) {
+func (h blobs) List(ctx context.Context, prefix, token string, limit int) (found []storage.BlobInfo, next string, err error) {
 	err = h.do(ctx, func() error {
+		var names []string
 		names, next = pageOfKeys(h.blobs, prefix, token, limit)
+		for _, name := range names {
+			found = append(found, storage.BlobInfo{Name: name, Written: h.blobs[name].written})
+		}
 		return nil
 	})
-	return names, next, err
+	return found, next, err
 }
 
 // pageOfKeys returns, in order, the first keys that have the prefix and sort

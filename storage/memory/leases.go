@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"maps"
@@ -51,6 +52,26 @@ func (h seatTable) Update(ctx context.Context, kind storage.SeatKind, partition 
 			return err
 		}
 		h.seats[key] = row
+		return nil
+	})
+}
+
+type board struct{ *handle }
+
+func (h board) Read(ctx context.Context) (data []byte, v tracking.Version, err error) {
+	err = h.do(ctx, func() error {
+		data, v = bytes.Clone(h.board.json), h.board.version
+		return nil
+	})
+	return data, v, err
+}
+
+func (h board) Write(ctx context.Context, data []byte, v tracking.Version) error {
+	return h.do(ctx, func() error {
+		if h.board.version != v {
+			return tracking.ErrConflict
+		}
+		h.board = row{h.nextVersion(), bytes.Clone(data)}
 		return nil
 	})
 }

@@ -156,15 +156,30 @@ func (h queues) Count(ctx context.Context, q storage.Queue) (n int, err error) {
 	return n, err
 }
 
-func (h queues) Backlog(ctx context.Context, q storage.Queue) (n int, err error) {
+func (h queues) Gauge(ctx context.Context, q storage.Queue) (g storage.Gauge, err error) {
 	err = h.do(ctx, func() error {
 		now := time.Now()
 		for _, m := range h.queues[q].ordered {
-			if !m.due.After(now) && !m.lockedUntil.After(now) {
-				n++
+			if m.lockedUntil.After(now) {
+				g.Locked++
+			} else if !m.due.After(now) {
+				g.Due, g.Oldest = g.Due+1, max(g.Oldest, now.Sub(m.due))
 			}
 		}
 		return nil
 	})
-	return n, err
+	return g, err
+}
+
+func (h queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) (found []storage.Glimpse, next string, err error) {
+	err = h.do(ctx, func() error {
+		var keys []string
+		keys, next = pageOfKeys(h.queues[q].byKey, "", token, limit)
+		for _, key := range keys {
+			m := h.queues[q].byKey[key]
+			found = append(found, storage.Glimpse{Body: bytes.Clone(m.Body), Delayed: m.due.After(time.Now())})
+		}
+		return nil
+	})
+	return found, next, err
 }

@@ -109,6 +109,20 @@ func (h tracker) Delete(ctx context.Context, id string, v tracking.Version) erro
 	})
 }
 
+func (h tracker) Vacant(ctx context.Context, token string, limit int) (vacant []string, next string, err error) {
+	err = h.do(ctx, func() error {
+		var ids []string
+		ids, next = pageOfKeys(h.records, "", token, limit)
+		for _, id := range ids {
+			if head, err := h.records[id].decodeHead(); err == nil && head.Instance.Status == "" {
+				vacant = append(vacant, id)
+			}
+		}
+		return nil
+	})
+	return vacant, next, err
+}
+
 func (h tracker) Row(ctx context.Context, id string) (found tracking.Row, err error) {
 	err = h.do(ctx, func() (err error) {
 		if r, ok := h.rows[id]; ok {

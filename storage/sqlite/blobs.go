@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
 )
@@ -19,7 +20,8 @@ func (d *db) putBlob(c *conn, b storage.Blob) error {
 	err := d.deleteBlobs(c, b.Name, b.Name)
 	for part, rest := int64(0), b.Data; err == nil && (part == 0 || len(rest) > 0); part++ {
 		n := min(len(rest), blobPart)
-		err = c.query("INSERT INTO blobs (name, hub, part, data) VALUES (?, ?, ?, ?)").text(b.Name).int(d.hub, part).bytes(rest[:n]).run()
+		err = c.query("INSERT INTO blobs (name, hub, part, time, data) VALUES (?, ?, ?, ?, ?)").
+			text(b.Name).int(d.hub, part, time.Now().UnixMicro()).bytes(rest[:n]).run()
 		rest = rest[n:]
 	}
 	return err
@@ -55,19 +57,19 @@ func (d *db) deleteGarbage(c *conn, garbage string) error {
 	return d.deleteBlobs(c, garbage, garbage)
 }
 
-func (d blobs) List(ctx context.Context, prefix, token string, limit int) (names []string, next string, err error) {
-	names, err = read(ctx, d.db, func(c *conn) (names []string, err error) {
-		err = c.query("SELECT name FROM blobs WHERE hub = ? AND name >= ? AND name < ? AND name <> ? AND part = 0 ORDER BY name LIMIT ?").
+func (d blobs) List(ctx context.Context, prefix, token string, limit int) (found []storage.BlobInfo, next string, err error) {
+	found, err = read(ctx, d.db, func(c *conn) (found []storage.BlobInfo, err error) {
+		err = c.query("SELECT name, time FROM blobs WHERE hub = ? AND name >= ? AND name < ? AND name <> ? AND part = 0 ORDER BY name LIMIT ?").
 			int(d.hub).text(max(prefix, token), afterPrefix(prefix), token).int(int64(limit)).each(func(r row) error {
-			names = append(names, r.text(0))
+			found = append(found, storage.BlobInfo{Name: r.text(0), Written: time.UnixMicro(r.int(1))})
 			return nil
 		})
-		return names, err
+		return found, err
 	})
-	if len(names) == limit {
-		next = names[limit-1]
+	if len(found) == limit {
+		next = found[limit-1].Name
 	}
-	return names, next, err
+	return found, next, err
 }
 
 // afterPrefix sorts after all text that starts with prefix: no UTF-8 holds this byte.

@@ -72,6 +72,8 @@ func (c *conn) finish(err error) error {
 type statement struct {
 	raw   *sqlite3.Stmt
 	bound int
+	// takes, unless zero, is the number of arguments past which the rest are ignored.
+	takes int
 	err   error
 }
 
@@ -89,9 +91,23 @@ func (c *conn) query(sql string) *statement {
 	return s
 }
 
+// lenient lets the statement be given more arguments than it has parameters.
+func (s *statement) lenient() *statement {
+	if s.err == nil {
+		s.takes = s.raw.BindCount()
+	}
+	return s
+}
+
+// next moves on to the next parameter, and reports whether it is to be bound.
+func (s *statement) next() bool {
+	s.bound++
+	return s.err == nil && (s.takes == 0 || s.bound <= s.takes)
+}
+
 func (s *statement) int(values ...int64) *statement {
 	for _, v := range values {
-		if s.bound++; s.err == nil {
+		if s.next() {
 			s.err = s.raw.BindInt64(s.bound, v)
 		}
 	}
@@ -100,7 +116,7 @@ func (s *statement) int(values ...int64) *statement {
 
 func (s *statement) text(values ...string) *statement {
 	for _, v := range values {
-		if s.bound++; s.err == nil {
+		if s.next() {
 			s.err = s.raw.BindText(s.bound, v)
 		}
 	}
@@ -111,7 +127,7 @@ func (s *statement) bytes(v []byte) *statement {
 	if v == nil {
 		v = []byte{} // nil would be NULL
 	}
-	if s.bound++; s.err == nil {
+	if s.next() {
 		s.err = s.raw.BindBlob(s.bound, v)
 	}
 	return s

@@ -4,30 +4,37 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/telemetry"
 )
 
-const maxReaders = 4
+// Reads of many rows get only some of the readers, so that those of leases and episodes never wait behind them.
+const maxReaders, maxScans = 6, 2
 
 // db is one process's handle on one hub: a writer, and a pool of readers.
 type db struct {
-	path string
-	hub  int64
-	log  *zap.Logger
+	path     string
+	hub      int64
+	log      *zap.Logger
+	recorder *telemetry.Recorder
 
 	// life ends when the handle is closed.
 	life    context.Context
-	readers chan *conn // nil stands for one that has not been opened yet
+	readers chan *conn    // nil stands for one that has not been opened yet
+	purging chan struct{} // has an entry during each write of a purge of many, and the pause after it
+	scans   chan struct{}
 	writer  *writer
 	close   func() error
 }
 
-func newDB(path string, hub int64, c *conn, log *zap.Logger) *db {
+func newDB(path string, hub int64, c *conn, spec storage.Spec) *db {
 	life, end := context.WithCancel(context.Background())
-	d := &db{path: path, hub: hub, log: log, life: life, readers: make(chan *conn, maxReaders)}
+	d := &db{path: path, hub: hub, log: spec.Log, recorder: spec.Telemetry, life: life, purging: make(chan struct{}, 1)}
+	d.readers, d.scans = make(chan *conn, maxReaders), make(chan struct{}, maxScans)
 	for range maxReaders {
 		d.readers <- nil
 	}
@@ -71,6 +78,7 @@ func read[T any](ctx context.Context, d *db, fn func(*conn) (T, error)) (result 
 			return result, err
 		}
 	}
+	began := time.Now()
 	err = patiently(ctx, nil, func() (err error) {
 		if d.life.Err() != nil {
 			return storage.ErrClosed
@@ -78,5 +86,17 @@ func read[T any](ctx context.Context, d *db, fn func(*conn) (T, error)) (result 
 		result, err = fn(c)
 		return err
 	})
+	d.recorder.Request("read", err != nil && !errors.Is(err, storage.ErrNoBlob), time.Since(began))
 	return result, err
+}
+
+// scan is read for many rows.
+func scan[T any](ctx context.Context, d *db, fn func(*conn) (T, error)) (result T, err error) {
+	select {
+	case d.scans <- struct{}{}:
+		defer func() { <-d.scans }()
+		return read(ctx, d, fn)
+	case <-ctx.Done():
+		return result, ctx.Err()
+	}
 }

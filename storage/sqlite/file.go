@@ -95,12 +95,7 @@ func prepare(c *conn, create bool) error {
 		if !create {
 			return fmt.Errorf("the file is empty, so the %w", storage.ErrNoHub)
 		}
-		err = c.transaction(beginWrite, func() error {
-			if empty, err := identify(c); err != nil || !empty {
-				return err
-			}
-			return c.exec(fmt.Sprintf("%s; PRAGMA application_id = %d; PRAGMA user_version = %d", schema, applicationID, formatVersion))
-		})
+		err = createSchema(c)
 	}
 	if err != nil {
 		return err
@@ -114,6 +109,20 @@ func prepare(c *conn, create bool) error {
 	}
 	// The closing read opens the log's index.
 	return c.exec("PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -16384; PRAGMA user_version")
+}
+
+// createSchema is one transaction, so that no header without the application ID is ever on disk.
+func createSchema(c *conn) error {
+	return c.transaction(beginRead, func() error {
+		// Compaction needs this, and it must be the file's first write.
+		if err := c.exec("PRAGMA auto_vacuum = INCREMENTAL"); err != nil {
+			return err
+		}
+		if empty, err := identify(c); err != nil || !empty {
+			return err
+		}
+		return c.exec(fmt.Sprintf("%s; PRAGMA application_id = %d; PRAGMA user_version = %d", schema, applicationID, formatVersion))
+	})
 }
 
 // identify checks the format as SQLite sees it, the log included.

@@ -1,10 +1,13 @@
 package sqlite
 
 import (
+	"bytes"
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 func findOrCreateHub(ctx context.Context, c *conn, spec storage.Spec) (key int64, info storage.Info, err error) {
@@ -51,6 +54,7 @@ func (d *db) deleteHub(ctx context.Context) error {
 			`DELETE FROM history WHERE key IN (SELECT h.key FROM instances i
 				JOIN history h ON h.key BETWEEN i.key << 24 AND (i.key << 24) + 16777215 WHERE i.hub = ?)`,
 			"DELETE FROM seen WHERE instance IN (SELECT key FROM instances WHERE hub = ?)",
+			"DELETE FROM tags WHERE hub = ?",
 			"DELETE FROM instances WHERE hub = ?",
 			"DELETE FROM messages WHERE hub = ?",
 			"DELETE FROM blobs WHERE hub = ?",
@@ -71,4 +75,25 @@ func flag(set bool) int64 {
 		return 1
 	}
 	return 0
+}
+
+type board struct{ *db }
+
+func (d board) Read(ctx context.Context) (data []byte, v tracking.Version, err error) {
+	data, err = read(ctx, d.db, func(c *conn) (data []byte, err error) {
+		err = c.query("SELECT board, board_version FROM hubs WHERE key = ? AND board_version > 0").int(d.hub).each(func(r row) error {
+			data, v = bytes.Clone(r.view(0)), tracking.Version(r.text(1))
+			return nil
+		})
+		return data, err
+	})
+	return data, v, err
+}
+
+func (d board) Write(ctx context.Context, data []byte, v tracking.Version) error {
+	version, _ := strconv.ParseInt(string(v), 10, 64) // the empty one is zero
+	return d.write(ctx, func(c *conn) error {
+		return orConflict(c.query("UPDATE hubs SET board = ?, board_version = board_version + 1 WHERE key = ? AND board_version = ?").
+			text(string(data)).int(d.hub, version).changed())
+	})
 }

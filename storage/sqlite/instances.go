@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -24,7 +26,7 @@ func (s storedHead) decode() (head tracking.Head, err error) {
 		return tracking.Head{}, nil
 	}
 	head.Version = tracking.Version(s.version.String())
-	return head, corrupt("head", json.Unmarshal(s.json, &head))
+	return head, corrupt("head", jsonv2.Unmarshal(s.json, &head)) // twice as fast, which a listing needs
 }
 
 func scanHead(r row) storedHead {
@@ -81,6 +83,7 @@ type encodedChange struct {
 	*tracking.Change
 	id     string
 	head   string
+	tags   digests
 	chunks []chunk
 }
 
@@ -91,7 +94,7 @@ func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied s
 		if err != nil {
 			return applied, err
 		}
-		change.head = string(head)
+		change.head, change.tags = string(head), digestsOf(tx.Change.Head.Instance.Tags)
 		if change.chunks, err = encodeChunks(*tx.Change); err != nil {
 			return applied, err
 		}
@@ -99,12 +102,9 @@ func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied s
 	err = d.write(ctx, func(c *conn) (err error) {
 		// The version check comes first: a conflict then has nothing to undo.
 		if tx.Change != nil {
-			applied.Version, err = d.commit(c, change)
-		} else if tx.Purge != "" {
-			err = d.purge(c, tx.Instance, parsePair(string(tx.Purge)))
-		}
-		if err != nil {
-			return err
+			if applied.Version, err = d.commit(c, change); err != nil {
+				return err
+			}
 		}
 		if gone, err := deleteMessages(c, tx.Consume); err != nil {
 			return err
@@ -150,40 +150,39 @@ func (d *db) commit(c *conn, ch encodedChange) (tracking.Version, error) {
 // putHead writes the head under its version, and leaves the history at the length that the change keeps.
 func (d *db) putHead(c *conn, ch encodedChange) (pair, error) {
 	in, old := ch.Head.Instance, parsePair(string(ch.Head.Version))
-	next, created, length := pair{old.key, rand.Int64()}, in.CreatedAt.UnixMicro(), int64(ch.Head.Length)
+	next, created := pair{old.key, rand.Int64()}, in.CreatedAt.UnixMicro()
 	fill := func(sql string) *statement {
-		return c.query(sql).text(ch.id, in.Name, string(in.Status), ch.head).int(d.hub, next.nonce, created, length)
+		return c.query(sql).text(ch.id, in.Name, string(in.Status), ch.head).
+			int(d.hub, next.nonce, created, int64(ch.Head.Length), flag(in.Stalled != "")).bytes(ch.tags)
 	}
 	if ch.Head.Version == "" {
-		err := orConflict(fill(`INSERT INTO instances (id, name, status, head, hub, version, created, length)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`).changed())
-		next.key = c.raw.LastInsertRowID()
-		return next, err
+		err := orConflict(fill(`INSERT INTO instances (id, name, status, head, hub, version, created, length, stalled, tags)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`).changed())
+		if next.key = c.raw.LastInsertRowID(); err != nil {
+			return next, err
+		}
+		return next, d.indexTags(c, addTag, ch.tags, created, next.key)
 	}
-	const update, where = `UPDATE instances SET name = ?2, status = ?3, head = ?4, version = ?6, length = ?8`,
-		` WHERE key = ?9 AND version = ?10 AND hub = ?5 AND id = ?1`
-	// Most commits only append, and those touch no index.
-	appended, err := fill(update+where+` AND created = ?7 AND length = ?11`).int(old.key, old.nonce, int64(ch.Keep())).changed()
-	if appended || err != nil {
-		return next, err
+	// Setting a column rewrites its indexes, whatever the value, so each try sets more than the last.
+	const (
+		update, andStatus = `UPDATE instances SET head = ?4, version = ?6, length = ?8`, `, status = ?3, stalled = ?9`
+		where             = ` WHERE key = ?11 AND version = ?12 AND hub = ?5 AND id = ?1`
+		appends           = where + ` AND created = ?7 AND name = ?2 AND tags = ?10 AND length = ?13`
+	)
+	for _, sql := range []string{update + appends + ` AND status = ?3 AND stalled = ?9`, update + andStatus + appends} {
+		if done, err := fill(sql).int(old.key, old.nonce, int64(ch.Keep())).changed(); done || err != nil {
+			return next, err
+		}
 	}
-	if err := orConflict(fill(update+`, created = ?7`+where).int(old.key, old.nonce).changed()); err != nil {
+	err := d.dropTags(c, ch.id, old)
+	if err == nil {
+		err = fill(update+andStatus+`, name = ?2, created = ?7, tags = ?10`+where).int(old.key, old.nonce).run()
+	}
+	if err == nil {
+		err = d.indexTags(c, addTag, ch.tags, created, old.key)
+	}
+	if err != nil {
 		return next, err
 	}
 	return next, truncate(c, old.key, ch.Keep())
-}
-
-func (d *db) purge(c *conn, id string, version pair) error {
-	err := orConflict(c.query("DELETE FROM instances WHERE key = ? AND version = ? AND hub = ? AND id = ?").
-		int(version.key, version.nonce, d.hub).text(id).changed())
-	if err == nil {
-		err = truncate(c, version.key, 0)
-	}
-	if err == nil {
-		err = c.query("DELETE FROM seen WHERE instance = ?").int(version.key).run()
-	}
-	if err == nil {
-		err = c.query("DELETE FROM messages INDEXED BY delayed_by_instance WHERE hub = ? AND instance = ? AND due > 0").int(d.hub).text(id).run()
-	}
-	return err
 }

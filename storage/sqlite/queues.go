@@ -210,18 +210,3 @@ func (d queues) Reveal(ctx context.Context, q storage.Queue) error {
 		return c.query("UPDATE messages SET due = ?3"+hidden).int(d.hub, int64(q), time.Now().UnixMicro()).run()
 	})
 }
-
-func (d queues) Count(ctx context.Context, q storage.Queue) (int, error) {
-	n, err := read(ctx, d.db, func(c *conn) (int64, error) {
-		return c.query("SELECT count(*) FROM messages WHERE hub = ? AND queue = ?").int(d.hub, int64(q)).number()
-	})
-	return int(n), err
-}
-
-func (d queues) Backlog(ctx context.Context, q storage.Queue) (int, error) {
-	n, err := read(ctx, d.db, func(c *conn) (int64, error) {
-		return c.query("SELECT count(*) FROM messages WHERE hub = ?1 AND queue = ?2 AND due <= ?3 AND locked_until <= ?3").
-			int(d.hub, int64(q), time.Now().UnixMicro()).number()
-	})
-	return int(n), err
-}

@@ -7,7 +7,9 @@ CREATE TABLE hubs (
 	name            TEXT NOT NULL UNIQUE COLLATE NOCASE,
 	partitions      INTEGER NOT NULL,
 	custom_tracking INTEGER NOT NULL,
-	created         INTEGER NOT NULL
+	created         INTEGER NOT NULL,
+	board           TEXT NOT NULL DEFAULT '', -- JSON: the maintenance jobs
+	board_version   INTEGER NOT NULL DEFAULT 0
 );
 
 CREATE TABLE leases (
@@ -31,14 +33,29 @@ CREATE TABLE instances (
 	hub     INTEGER NOT NULL,
 	id      TEXT NOT NULL,
 	version INTEGER NOT NULL, -- random, and new with each write
-	name    TEXT NOT NULL,    -- name, status and created repeat parts of head, for queries
+	name    TEXT NOT NULL,    -- name to tags repeat parts of head, for queries
 	status  TEXT NOT NULL,
+	stalled INTEGER NOT NULL,
 	created INTEGER NOT NULL,
+	tags    BLOB NOT NULL,    -- the digest of each, in eight bytes
 	length  INTEGER NOT NULL,
 	head    TEXT NOT NULL     -- JSON
 );
 CREATE UNIQUE INDEX instances_by_id ON instances (hub, id);
 CREATE INDEX instances_by_age ON instances (hub, created);
+CREATE INDEX instances_by_name ON instances (hub, name, created);
+-- Most instances complete, so these two stay small.
+CREATE INDEX instances_by_status ON instances (hub, status, created) WHERE status <> 'Completed';
+CREATE INDEX stalled_instances ON instances (hub, created) WHERE stalled;
+
+-- An index of instances.tags.
+CREATE TABLE tags (
+	hub     INTEGER NOT NULL,
+	tag     INTEGER NOT NULL,
+	created INTEGER NOT NULL,
+	key     INTEGER NOT NULL,
+	PRIMARY KEY (hub, tag, created, key)
+) WITHOUT ROWID;
 
 -- A row holds a run of events, most often one episode.
 CREATE TABLE history (
@@ -75,6 +92,7 @@ CREATE TABLE blobs (
 	hub  INTEGER NOT NULL,
 	name TEXT NOT NULL,
 	part INTEGER NOT NULL,
+	time INTEGER NOT NULL,
 	data BLOB NOT NULL,
 	UNIQUE (hub, name, part)
 );

@@ -61,10 +61,10 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 	if err != nil {
 		return nil, errors.Join(err, c.close())
 	}
-	d := newDB(path, key, c, spec.Log)
+	d := newDB(path, key, c, spec)
 	return &storage.Hub{
 		Info: info, Location: path, Traits: traits, Codec: storage.JSON{},
 		Queues: queues{d}, Leases: leases{d}, Seats: storage.LocalSeats(seatTable{d}), Blobs: blobs{d}, Atomic: instances{d},
-		Delete: d.deleteHub, Close: d.close,
+		Board: board{d}, File: file{d}, Delete: d.deleteHub, Close: d.close,
 	}, nil
 }

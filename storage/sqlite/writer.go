@@ -28,9 +28,10 @@ const (
 // writer owns the one connection that writes. It takes all the jobs that are
 // waiting and commits them together, so that they share one sync.
 type writer struct {
-	db   *db
-	conn *conn
-	wake chan struct{}
+	db    *db
+	conn  *conn
+	wake  chan struct{}
+	asked atomic.Int64 // counts the jobs
 
 	mu      sync.Mutex
 	waiting []*job
@@ -57,6 +58,7 @@ func (d *db) write(ctx context.Context, fn func(*conn) error) error {
 		return err
 	}
 	w, j := d.writer, &job{fn: fn, done: make(chan struct{})}
+	w.asked.Add(1)
 	w.mu.Lock()
 	if w.stopped {
 		w.mu.Unlock()
@@ -114,6 +116,7 @@ func (w *writer) take() []*job {
 
 func (w *writer) commit() {
 	w.giveWay()
+	began := time.Now()
 	err := w.begin()
 	jobs := w.take() // only now, so that those who came during the wait are in
 	for err == nil {
@@ -131,6 +134,7 @@ func (w *writer) commit() {
 		err = w.begin()
 	}
 	w.lastCommit = time.Now()
+	w.db.recorder.Request("commit", err != nil, w.lastCommit.Sub(began))
 	complete(jobs, err)
 }
 

@@ -10,6 +10,7 @@ package trackingtest
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -40,6 +41,7 @@ func Run(t *testing.T, open func(t *testing.T) tracking.Store) {
 		{"a load is a snapshot", suite.snapshot},
 		{"seen IDs are kept until forgotten", suite.seen},
 		{"a delete removes the whole record", suite.deletion},
+		{"records without an instance are listed", suite.vacant},
 		{"a row needs the stored version", suite.rowVersions},
 		{"one of racing rows wins", suite.rowRace},
 		{"rows and records are independent", suite.independence},
@@ -329,4 +331,22 @@ func (s suite) deletion() {
 	c := change("job1", "", 0, nil)
 	c.Head.Version = s.commit("job1", c)
 	same(s, "record made again", s.load("job1"), tracking.Record{Head: c.Head})
+}
+
+func (s suite) vacant() {
+	var want, got []string
+	for i := range 6 {
+		id := fmt.Sprint(`'"\/ %?#^ 订单 `, i)
+		v := s.commit(id, change(id, "", 0, events(id, 2)))
+		if i%2 == 0 {
+			s.commit(id, tracking.Change{Head: tracking.Head{Version: v, State: history.TextPayload("{}")}})
+			want = append(want, id)
+		}
+	}
+	for token, more := "", true; more; more = token != "" {
+		ids, next, err := s.store.Vacant(s.t.Context(), token, 2)
+		s.ok(err)
+		got, token = append(got, ids...), next
+	}
+	same(s, "vacant IDs", slices.Sorted(slices.Values(got)), want)
 }

@@ -4,8 +4,11 @@ package samples
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/fnv"
+	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -32,17 +35,51 @@ type Shipment struct {
 	Tracking    string `json:"tracking"`
 }
 
-// Register adds the samples to reg. The counter that it returns rises with each
-// step of an order that succeeds in this process.
-func Register(reg *task.Registry) *atomic.Int64 {
-	Hello.Register(reg, func(ctx *task.Context, name string) (string, error) { return SayHello.Call(ctx, name).Await() })
-	SayHello.Register(reg, func(_ context.Context, name string) (string, error) { return "Hello, " + name + "!", nil })
+// Set is some of the samples. It is the value of a flag.
+type Set uint8
 
+// The sets. Shipments is the one activity that Orders lacks.
+const (
+	None Set = iota
+	Orders
+	Shipments
+	All = Orders | Shipments
+)
+
+var setNames = []string{"", "orders", "shipments", "all"}
+
+func (s Set) String() string { return setNames[s] }
+
+// Type names the flag's value.
+func (Set) Type() string { return "SET" }
+
+// Set also takes what a flag that is on or off does.
+func (s *Set) Set(text string) error {
+	i := slices.Index(setNames, text)
+	if on, err := strconv.ParseBool(text); err == nil && on {
+		*s = All
+	} else if err == nil || i >= 0 {
+		*s = Set(max(i, 0))
+	} else {
+		return errors.New("use all, orders or shipments")
+	}
+	return nil
+}
+
+// Register adds some samples to reg. The counter that it returns rises with each
+// step of an order that succeeds in this process.
+func Register(reg *task.Registry, set Set) *atomic.Int64 {
 	steps := new(atomic.Int64)
-	ProcessOrder.Register(reg, processOrder)
-	ReserveStock.Register(reg, service("RES", steps))
-	ChargePayment.Register(reg, service("PAY", steps))
-	CreateShipment.Register(reg, service("TRK", steps))
+	if set&Orders != 0 {
+		Hello.Register(reg, func(ctx *task.Context, name string) (string, error) { return SayHello.Call(ctx, name).Await() })
+		SayHello.Register(reg, func(_ context.Context, name string) (string, error) { return "Hello, " + name + "!", nil })
+		ProcessOrder.Register(reg, processOrder)
+		ReserveStock.Register(reg, service("RES", steps))
+		ChargePayment.Register(reg, service("PAY", steps))
+	}
+	if set&Shipments != 0 {
+		CreateShipment.Register(reg, service("TRK", steps))
+	}
 	return steps
 }
 

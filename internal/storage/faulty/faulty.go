@@ -30,7 +30,7 @@ func Store(inner storage.Store, hook Hook) storage.Store {
 			return nil, err
 		}
 		hub.Queues, hub.Leases, hub.Blobs = queues{hub.Queues, hook}, leases{hub.Leases, hook}, blobs{hub.Blobs, hook}
-		hub.Seats = seats{hub.Seats, hook}
+		hub.Seats, hub.Board = seats{hub.Seats, hook}, board{hub.Board, hook}
 		if hub.Atomic != nil {
 			hub.Atomic = atomic{instances{hub.Atomic, hook}, hub.Atomic}
 		} else {
@@ -55,6 +55,15 @@ func through[T any](hook Hook, c Call, fn func() (T, error)) (T, error) {
 		return zero, err
 	}
 	return result, nil
+}
+
+// paged is through for a read that also returns a token.
+func paged[T any, Token ~string](hook Hook, op string, fn func() (T, Token, error)) (result T, token Token, err error) {
+	result, err = through(hook, read(op), func() (result T, err error) {
+		result, token, err = fn()
+		return result, err
+	})
+	return result, token, err
 }
 
 func read(op string) Call  { return Call{Op: op} }
@@ -96,8 +105,25 @@ func (w queues) Count(ctx context.Context, q storage.Queue) (int, error) {
 	return through(w.hook, read("Queues.Count"), func() (int, error) { return w.inner.Count(ctx, q) })
 }
 
-func (w queues) Backlog(ctx context.Context, q storage.Queue) (int, error) {
-	return through(w.hook, read("Queues.Backlog"), func() (int, error) { return w.inner.Backlog(ctx, q) })
+func (w queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, error) {
+	return through(w.hook, read("Queues.Gauge"), func() (storage.Gauge, error) { return w.inner.Gauge(ctx, q) })
+}
+
+func (w queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) ([]storage.Glimpse, string, error) {
+	return paged(w.hook, "Queues.Peek", func() ([]storage.Glimpse, string, error) { return w.inner.Peek(ctx, q, token, limit) })
+}
+
+type board struct {
+	inner storage.Board
+	hook  Hook
+}
+
+func (w board) Read(ctx context.Context) ([]byte, tracking.Version, error) {
+	return paged(w.hook, "Board.Read", func() ([]byte, tracking.Version, error) { return w.inner.Read(ctx) })
+}
+
+func (w board) Write(ctx context.Context, data []byte, v tracking.Version) error {
+	return w.hook(write("Board.Write"), func() error { return w.inner.Write(late(ctx), data, v) })
 }
 
 type leases struct {
@@ -163,12 +189,8 @@ func (w blobs) Delete(ctx context.Context, name string) error {
 	return w.hook(write("Blobs.Delete"), func() error { return w.inner.Delete(late(ctx), name) })
 }
 
-func (w blobs) List(ctx context.Context, prefix, token string, limit int) (names []string, next string, err error) {
-	names, err = through(w.hook, read("Blobs.List"), func() (names []string, err error) {
-		names, next, err = w.inner.List(ctx, prefix, token, limit)
-		return names, err
-	})
-	return names, next, err
+func (w blobs) List(ctx context.Context, prefix, token string, limit int) ([]storage.BlobInfo, string, error) {
+	return paged(w.hook, "Blobs.List", func() ([]storage.BlobInfo, string, error) { return w.inner.List(ctx, prefix, token, limit) })
 }
 
 type instances struct {
@@ -201,6 +223,10 @@ func (w atomic) Apply(ctx context.Context, tx storage.Transaction) (storage.Appl
 	return through(w.hook, c, func() (storage.Applied, error) { return w.inner.Apply(late(ctx), tx) })
 }
 
+func (w atomic) Purge(ctx context.Context, all []storage.Removal) ([]bool, error) {
+	return through(w.hook, write("Purge"), func() ([]bool, error) { return w.inner.Purge(late(ctx), all) })
+}
+
 type tracker struct {
 	instances
 	inner tracking.Store
@@ -212,6 +238,10 @@ func (w tracker) Commit(ctx context.Context, id string, c tracking.Change) (trac
 
 func (w tracker) Delete(ctx context.Context, id string, v tracking.Version) error {
 	return w.hook(write("Delete"), func() error { return w.inner.Delete(late(ctx), id, v) })
+}
+
+func (w tracker) Vacant(ctx context.Context, token string, limit int) ([]string, string, error) {
+	return paged(w.hook, "Vacant", func() ([]string, string, error) { return w.inner.Vacant(ctx, token, limit) })
 }
 
 func (w tracker) Row(ctx context.Context, id string) (tracking.Row, error) {

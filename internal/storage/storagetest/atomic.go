@@ -65,8 +65,11 @@ func (s suite) transactions() {
 	same(s, "queue lengths", []int{s.count(hub, 0), s.count(hub, 1)}, []int{0, 2})
 	same(s, "blobs", s.names(hub, ""), []string{"a0", "new"})
 
-	_, err = hub.Atomic.Apply(ctx, storage.Transaction{Instance: "a", Purge: applied.Version})
+	a := storage.Removal{Instance: "a", Version: applied.Version, Blobs: []string{"new"}}
+	removed, err := hub.Atomic.Purge(ctx, []storage.Removal{{Instance: "b", Version: a.Version, Blobs: []string{"a0"}}, a, a})
 	s.is(err, nil)
+	same(s, "removed", removed, []bool{false, true, false})
+	same(s, "blobs after a purge", s.names(hub, ""), []string{"a0"})
 	same(s, "delayed messages after a purge", s.count(hub, 1), 1)
 }
 
@@ -74,12 +77,16 @@ func trackingOf(hub *storage.Hub) tracking.Store {
 	if hub.Atomic == nil {
 		return hub.Tracking
 	}
-	return asStore{records: hub.Atomic}
+	return asStore{records: hub.Atomic, vacated: new(sync.Map)}
 }
 
 // asStore lets the tracking suite test a back end whose heads double as status
 // rows: it keeps the rows as the heads of a second hub.
-type asStore struct{ records, rows storage.Atomic }
+type asStore struct {
+	records, rows storage.Atomic
+	// vacated holds the IDs that were last committed without an instance. A hub commits no such record to this kind of back end.
+	vacated *sync.Map
+}
 
 var stubMark = history.TextPayload("stub")
 
@@ -93,11 +100,24 @@ func (a asStore) Load(ctx context.Context, id string) (tracking.Record, error) {
 
 func (a asStore) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Version, error) {
 	applied, err := a.records.Apply(ctx, storage.Transaction{Instance: id, Change: &c})
+	if a.vacated.Delete(id); c.Head.Instance.Status == "" {
+		a.vacated.Store(id, true)
+	}
 	return applied.Version, err
 }
 
+func (a asStore) Vacant(context.Context, string, int) (ids []string, _ string, _ error) {
+	for id := range a.vacated.Range {
+		ids = append(ids, id.(string))
+	}
+	return ids, "", nil
+}
+
 func (a asStore) Delete(ctx context.Context, id string, v tracking.Version) error {
-	_, err := a.records.Apply(ctx, storage.Transaction{Instance: id, Purge: v})
+	removed, err := a.records.Purge(ctx, []storage.Removal{{Instance: id, Version: v}})
+	if err == nil && !removed[0] {
+		return tracking.ErrConflict
+	}
 	return err
 }
 
@@ -111,11 +131,11 @@ func (a asStore) PutRow(ctx context.Context, r tracking.Row) (tracking.Version, 
 	if r.Stub {
 		head.State = stubMark
 	}
-	return asStore{records: a.rows}.Commit(ctx, r.Instance.ID, tracking.Change{Head: head})
+	return asStore{records: a.rows, vacated: new(sync.Map)}.Commit(ctx, r.Instance.ID, tracking.Change{Head: head})
 }
 
 func (a asStore) DeleteRow(ctx context.Context, id string, v tracking.Version) error {
-	return asStore{records: a.rows}.Delete(ctx, id, v)
+	return asStore{records: a.rows, vacated: new(sync.Map)}.Delete(ctx, id, v)
 }
 
 func (a asStore) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {

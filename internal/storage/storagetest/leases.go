@@ -116,18 +116,19 @@ func (s suite) appSeat() {
 	same(s, "a fulfilled wish", s.seat(hub, key, "süd").Wanted, "")
 }
 
-func (s suite) backlog() {
-	hub := s.open("hub")
-	m := storage.Outgoing{Queue: 1, Body: []byte("m")}
-	delayed, locked := m, m
-	delayed.Delay, locked.Lock = time.Minute, storage.Lock{Reader: 1, For: 2 * time.Minute}
-	for _, o := range []storage.Outgoing{m, m, delayed, locked} {
-		s.send(hub, o)
-	}
-	for _, want := range []int{2, 3, 4} {
-		n, err := hub.Queues.Backlog(s.Context(), 1)
+func (s suite) board() {
+	ctx, hub := s.Context(), s.open("hub")
+	for _, text := range []string{`{"a":1}`, `{"é":2}`} {
+		_, v, err := hub.Board.Read(ctx)
 		s.is(err, nil)
-		same(s, "backlog", n, want)
-		time.Sleep(61 * time.Second)
+		s.is(hub.Board.Write(ctx, []byte(text), v), nil)
+		s.is(hub.Board.Write(ctx, []byte("{}"), v), tracking.ErrConflict)
+		data, _, err := s.open("hub").Board.Read(ctx)
+		s.is(err, nil)
+		same(s, "the board", string(data), text)
+	}
+	s.is(hub.Delete(ctx), nil)
+	if hub.Board.Write(ctx, []byte("{}"), "") == nil {
+		s.Error("the board of a deleted hub was written")
 	}
 }

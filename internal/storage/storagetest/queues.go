@@ -254,3 +254,36 @@ func (s suite) envelopes() {
 		}
 	}
 }
+
+func (s suite) looking() {
+	hub := s.open("hub")
+	for _, o := range []storage.Outgoing{
+		{Body: []byte("a")}, {Body: []byte("b")}, {Body: []byte("delayed"), Delay: time.Minute},
+		{Body: []byte("locked"), Lock: storage.Lock{Reader: 1, For: 2 * time.Minute}},
+	} {
+		o.Queue = 1
+		s.send(hub, o)
+	}
+	seen, want, locked := map[string]bool{}, map[string]bool{"a": false, "b": false}, 0
+	if hub.Traits.PeekLimit == 0 {
+		want["delayed"], want["locked"], locked = true, false, 1
+	}
+	for token, first := "", true; first || token != ""; first = false {
+		found, next, err := hub.Queues.Peek(s.Context(), 1, token, 3)
+		s.is(err, nil)
+		for _, g := range found {
+			e, err := hub.Codec.Decode(g.Body)
+			s.is(err, nil)
+			seen[e.Event.Name] = g.Delayed
+		}
+		token = next
+	}
+	same(s, "which are delayed", seen, want)
+	for _, want := range []storage.Gauge{{Due: 2, Locked: locked}, {Due: 3, Locked: locked, Oldest: time.Minute}, {Due: 4, Oldest: 2 * time.Minute}} {
+		g, err := hub.Queues.Gauge(s.Context(), 1)
+		s.is(err, nil)
+		g.Oldest = g.Oldest.Truncate(time.Minute)
+		same(s, "gauge", g, want)
+		time.Sleep(62 * time.Second)
+	}
+}

@@ -32,7 +32,7 @@ type Lacks struct {
 func Run(t *testing.T, lacks Lacks, newStore func(t *testing.T) storage.Store) {
 	for name, test := range map[string]func(suite){
 		"creation": suite.creation, "deletion": suite.deletion, "closing": suite.closing, "separation": suite.separation,
-		"leases": suite.leases, "partition seats": suite.partitionSeats, "app seat": suite.appSeat, "blobs": suite.blobs, "backlog": suite.backlog,
+		"leases": suite.leases, "partition seats": suite.partitionSeats, "app seat": suite.appSeat, "blobs": suite.blobs, "backlog": suite.looking, "board": suite.board,
 		"queue order": suite.order, "queue locks": suite.locks, "queue delays": suite.delays,
 		"queue hand-back": suite.handBack, "queue takeover": suite.takeover, "queue race": suite.race,
 		"queue bodies": suite.bodies, "envelopes": suite.envelopes, "transactions": suite.transactions,
@@ -47,7 +47,7 @@ func Run(t *testing.T, lacks Lacks, newStore func(t *testing.T) storage.Store) {
 			if hub := s.open("records"); hub.Atomic == nil {
 				return hub.Tracking
 			}
-			return asStore{s.open("records").Atomic, s.open("rows").Atomic}
+			return asStore{s.open("records").Atomic, s.open("rows").Atomic, new(sync.Map)}
 		})
 	})
 }
@@ -171,7 +171,12 @@ func (s suite) names(hub *storage.Hub, prefix string) (names []string) {
 	for token := ""; ; {
 		page, next, err := hub.Blobs.List(s.Context(), prefix, token, 2)
 		s.is(err, nil)
-		if names, token = append(names, page...), next; token == "" {
+		for _, b := range page {
+			if names = append(names, b.Name); time.Since(b.Written).Abs() > time.Minute {
+				s.Errorf("%s is listed as written at %v", b.Name, b.Written)
+			}
+		}
+		if token = next; token == "" {
 			slices.Sort(names)
 			return names
 		}

@@ -1,5 +1,4 @@
-// Package tracing carries W3C trace contexts between Go contexts and stored events.
-package tracing
+package telemetry
 
 import (
 	"context"

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	var f filters
+	var o taskhub.DoctorOptions
+	cmd := &cobra.Command{
+		Use: "doctor", Short: "Check that nothing is stuck or wrongly listed", Args: takes,
+		Long: `Check that every live instance has something to wake it, and that each status agrees
+with its history. It prints the problems, and exits with 1 if any is left. It is safe
+while workers run, and needs none. Filters narrow the check.
+
+--repair sends again what is lost. An activity may then run again, as after a crash.`,
+		Example: a.examples("doctor", "doctor --status pending,running,suspended", "doctor --prefix order-17 --repair"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) (err error) {
+			if o.Query, err = f.query(); err != nil {
+				return err
+			}
+			bar, repairable := a.progress("Checking", -1), 0
+			var writeErr error
+			o.OnChecked, o.OnProblem = func(string) { bar.step() }, func(p taskhub.Problem) {
+				text := p.InstanceID + ": " + p.Text
+				if bar.end(); p.Repaired {
+					text += " (repaired)"
+				} else if p.Repairable {
+					repairable++
+				}
+				writeErr = cmp.Or(writeErr, result(a, p, text))
+			}
+			r, err := hub.Doctor(ctx, &o)
+			if bar.end(); cmp.Or(err, writeErr) != nil {
+				return cmp.Or(err, writeErr)
+			}
+			a.say(fmt.Sprintf("Checked %s: %s, %d repaired.", plural(r.Checked, "instance"), plural(r.Problems, "problem"), r.Repaired))
+			if r.Unverified > 0 {
+				a.say(fmt.Sprintf("For %s the store does not show enough to tell: Azure hides timers that are not due, and activities that are running.", plural(r.Unverified, "instance")))
+			}
+			switch left := r.Problems - r.Repaired; {
+			case repairable > 0:
+				return fmt.Errorf("%s left; 'doctor --repair' can see to %d", plural(left, "problem"), repairable)
+			case left > 0:
+				return fmt.Errorf("%s left, which no repair can see to", plural(left, "problem"))
+			}
+			return nil
+		}),
+	}
+	f.addTo(cmd)
+	cmd.Flags().BoolVar(&o.Repair, "repair", false, "repair what can be")
+	return cmd
+}

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/server"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+func (a *app) scaleCommand() *cobra.Command {
+	var o taskhub.ScaleOptions
+	cmd := &cobra.Command{
+		Use: "scale", Short: "Show the backlog, and whether to add or remove a worker", Args: takes,
+		Long: `Watch the queues for a moment, and advise on the number of workers. A timer that is
+not due is no backlog. Only workers that hold partitions can be counted, so give
+--workers if there are others.`,
+		Example: a.examples("scale", "scale --workers 6 --window 20s --json", "scale --activities CreateShipment --activities-only --workers 2"),
+		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
+			s, err := hub.Scale(ctx, &o)
+			if err != nil {
+				return err
+			} else if a.json {
+				return writeJSON(a.stdout, s)
+			}
+			_, err = listing(a, each(s.Queues), same, []string{"QUEUE", "BACKLOG", "OLDEST", "IN PROGRESS"}, func(q taskhub.Queue) []string {
+				oldest := "-"
+				if q.Backlog > 0 {
+					oldest = q.Oldest.Round(100 * time.Millisecond).String()
+				}
+				return []string{q.Name, fmt.Sprint(q.Backlog), oldest, fmt.Sprint(q.InProgress)}
+			})
+			advice := map[taskhub.Advice]string{taskhub.AddWorker: "add a worker", taskhub.RemoveWorker: "remove a worker", taskhub.KeepWorkers: "no change"}[s.Advice]
+			return cmp.Or(err, result(a, s, "\n"+fields(
+				[2]string{"Workers", fmt.Sprint(s.Workers)}, [2]string{"Wanted", fmt.Sprint(s.Wanted)}, [2]string{"Advice", advice + ": " + s.Reason},
+			)))
+		}),
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&o.Workers, "workers", 0, "advise for `N` running workers (default: those that hold partitions)")
+	flags.DurationVar(&o.Window, "window", time.Second, "how long to watch")
+	flags.StringSliceVar(&o.Activities, "activities", nil, "count only the activities with these `NAMES`")
+	flags.BoolVar(&o.ActivitiesOnly, "activities-only", false, "advise for workers that have no orchestrations")
+	flags.IntVar(&o.ActivitiesPerWorker, "max-activities", 0, "each worker runs `N` activities at once (default 128)")
+	return cmd
+}
+
+func (a *app) scalerCommand() *cobra.Command {
+	var listen listenFlags
+	cmd := &cobra.Command{
+		Use: "scaler", Short: "Tell KEDA how many workers the hub needs", Args: takes, Annotations: serving,
+		Long: `Serve KEDA's external-scaler protocol over gRPC until stopped, and health checks and
+/metrics over HTTP. It is no worker, and changes nothing.`,
+		Example: a.examples("scaler", "scaler --grpc :4002 --http :8081"),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			listeners, err := listen.open(ctx, a.log)
+			if err != nil {
+				return err
+			}
+			defer closeListeners(listeners)
+			if listeners.GRPC == nil && listeners.HTTP == nil {
+				return limit.Refuse("--grpc and --http are both off, so there is nothing to serve; give an address")
+			}
+			return a.withServedHub(ctx, taskhub.Options{MustExist: true}, &listen.options, func(hub *taskhub.Hub) error {
+				srv, err := server.NewScaler(hub, &listen.options)
+				if err != nil {
+					return err
+				}
+				return srv.Serve(ctx, listeners)
+			})
+		},
+	}
+	listen.add(cmd.Flags(), address{"127.0.0.1:4002", "KEDA"}, address{"127.0.0.1:8081", "health checks and /metrics"})
+	return cmd
+}

@@ -1,0 +1,78 @@
+package telemetry
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/taskhub-go/durable/history"
+)
+
+// No span outlives a process, so an orchestration has one for each turn rather than
+// one for its life. What ties them together is stored: an instance keeps the span that
+// started it, and each step the span of the turn that took it. A replay takes no step.
+
+// Span is a span in progress. One that is never ended is never reported.
+type Span struct {
+	span trace.Span
+	// Stored is what its children keep, or nil if nothing is being traced.
+	Stored *history.Trace
+}
+
+func (r *Recorder) start(ctx context.Context, verb, name, instanceID string, kind trace.SpanKind) (context.Context, Span) {
+	ctx, span := r.tracer.Start(ctx, verb+" "+name, trace.WithSpanKind(kind))
+	if span.IsRecording() {
+		span.SetAttributes(attribute.String("taskhub.hub", r.hub.Value.AsString()), attribute.String("taskhub.name", name),
+			attribute.String("taskhub.instance_id", instanceID))
+	}
+	return ctx, Span{span: span}
+}
+
+// Call begins a client's call, such as a start.
+func (r *Recorder) Call(ctx context.Context, verb, name, instanceID string) Span {
+	ctx, s := r.start(ctx, verb, name, instanceID, trace.SpanKindProducer)
+	s.Stored = From(ctx)
+	return s
+}
+
+// Turn begins a turn of an orchestration or an operation of an entity. It links to the senders of the events.
+func (r *Recorder) Turn(parent *history.Trace, verb, name, instanceID string, events []history.Event) Span {
+	ctx, s := r.start(With(anywhere, parent), verb, name, instanceID, trace.SpanKindConsumer)
+	for _, e := range events {
+		if e.Trace != nil {
+			s.span.AddLink(trace.LinkFromContext(With(anywhere, e.Trace)))
+		}
+	}
+	s.Stored = From(ctx)
+	return s
+}
+
+// Fail marks the span. The kind of failure is all that it is told.
+func (s Span) Fail(kind string) {
+	s.span.SetStatus(codes.Error, kind)
+	s.span.SetAttributes(attribute.String("error.type", kind))
+}
+
+// End reports the span.
+func (s Span) End() { s.span.End() }
+
+// Activity begins an attempt. The function that it returns ends that, with an
+// outcome, and a failure if there is one.
+func (r *Recorder) Activity(ctx context.Context, m history.Message) (context.Context, func(outcome string, f *history.Failure)) {
+	began := time.Now()
+	ctx, s := r.start(With(ctx, m.Event.Trace), "activity", m.Event.Name, m.To.InstanceID, trace.SpanKindConsumer)
+	return ctx, func(outcome string, f *history.Failure) {
+		if s.span.IsRecording() {
+			s.span.SetAttributes(attribute.Int("taskhub.step", m.Event.Step), attribute.Int("taskhub.attempt", max(m.Event.Attempt, 1)),
+				attribute.String("taskhub.outcome", outcome))
+		}
+		if f != nil {
+			s.Fail(f.Type)
+		}
+		s.End()
+		r.ended(r.activities, attribute.String("name", m.Event.Name), outcome, time.Since(began))
+	}
+}

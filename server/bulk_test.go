@@ -1,0 +1,87 @@
+package server
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+func TestQueriesShareOneStream(t *testing.T) {
+	s := newSite(t, Options{})
+	for _, id := range []string{"g1", "g2"} {
+		must(taskhub.Start(s.ctx, s.hub, Greet, id, &taskhub.StartOptions{ID: id}))(s)
+		s.finished(id)
+	}
+	must(taskhub.Start(s.ctx, s.hub, Relay, 0, &taskhub.StartOptions{ID: "r"}))(s)
+	got, header := s.request("POST bulk", `{"queries": [
+		{"id": "list", "op": "list", "filter": {"runtimeStatus": ["Completed"]}},
+		{"id": "export", "op": "export", "history": true, "filter": {"instanceIdPrefix": "g2"}},
+		{"id": "count", "op": "purge", "all": true, "dryRun": true},
+		{"id": "bad", "op": "list", "token": "nonsense"}]}`, 200,
+		`{"query":"list","row":{"instanceId":"g1","name":"Greet","runtimeStatus":"Completed","input":null`, `{"query":"list","done":{"count":2}}`,
+		`{"query":"export","row":{"instanceId":"g2"`, `"output":"Hello, g2"`, `"history":[{`, `{"query":"export","done":{"count":1}}`,
+		`{"query":"count","done":{"count":2}}`, `{"query":"bad","error":{"message":"the page token is invalid`)
+	same(s, "rows and type", fmt.Sprint(strings.Count(got, `"row":`), " ", header.Get("Content-Type")), "5 application/x-ndjson")
+
+	s.exactly("POST bulk", `{"queries": [{"id": "t", "op": "terminate", "all": true, "reason": "why"}]}`, 200,
+		`{"query":"t","row":{"instanceId":"r"}}`+"\n"+`{"query":"t","done":{"count":1}}`)
+	same(s, "reason", s.finished("r").Output.Text(), "why")
+
+	const purge = `{"id": "p", "op": "purge", "all": true}, `
+	for query, mention := range map[string]string{
+		`{"id": "p", "op": "list"}`:                                   "two queries",
+		`{"id": "a", "op": "purge"}`:                                  "say what to purge",
+		`{"id": "a", "op": "drop"}`:                                   "use list, export",
+		`{"id": "a", "op": "purge", "filter": {"status": "x"}}`:       "status",
+		`{"id": "a", "op": "purge", "filter": {"name": ""}}`:          "is empty",
+		`{"id": "a", "op": "purge", "filter": {"stalled": false}}`:    "say what to purge",
+		`{"id": "a", "op": "purge", "filter": {"runtimeStatus": []}}`: "is empty",
+		`{"id": "a", "op": "purge", "all": true, "dry_run": true}`:    "dry_run",
+	} {
+		s.request("POST bulk", `{"queries": [`+purge+query+`]}`, 400, mention)
+	}
+	s.request("POST bulk", `{"queries": [`+purge+`{"id": "l", "op": "list", "filter": {"name": "none"}}]}`, 200, `{"query":"p","done":{"count":3}}`)
+}
+
+func TestReaderThatHangsUpCancelsItsQueryAndCanGoOn(t *testing.T) {
+	s := newSite(t, Options{})
+	const n = 40
+	for i := range n { // more than the sockets' buffers hold
+		must(taskhub.Start(s.ctx, s.hub, Greet, strings.Repeat("x", 300_000), &taskhub.StartOptions{ID: fmt.Sprint(i), At: time.Now().Add(time.Hour)}))(s)
+	}
+	body := strings.NewReader(`{"queries": [{"id": "a", "op": "export"}]}`)
+	r := must(http.NewRequestWithContext(s.ctx, http.MethodPost, "http://"+s.http+api+"bulk", body))(s)
+	r.Header.Set("Content-Type", "application/json")
+	reply, err := plainClient.Do(r)
+	s.ok(err)
+	lines, rows := json.NewDecoder(bufio.NewReader(reply.Body)), -1
+	var l note
+	for ; l.Token == ""; rows++ {
+		s.ok(lines.Decode(&l))
+	}
+	s.request("GET instances/0?showInput=false", "", 202)
+	same(s, "queries in progress", len(s.server.streamed.taken), 1)
+	s.ok(reply.Body.Close())
+	s.until("the query has ended", func() bool { return len(s.server.streamed.taken) == 0 })
+	s.request("POST bulk", fmt.Sprintf(`{"queries": [{"id": "a", "op": "list", "token": %q}]}`, l.Token), 200, fmt.Sprintf(`"done":{"count":%d}`, n-rows))
+}
+
+func TestJobsAndAdviceOverHTTP(t *testing.T) {
+	s := newSite(t, Options{})
+	s.request("GET maintenance", "", 200, `{"name":"retention","queued":false,"running":null,"last":null}`, `"name":"compact"`)
+	s.request("POST maintenance/retention", "", 400, "retention is off")
+	s.request("POST maintenance/nothing", "", 400, "use one of")
+	s.request("GET maintenance/nothing", "", 404)
+	_, header := s.request("POST maintenance/repair", "", 202)
+	s.until("it has run", func() bool {
+		got, _ := s.request("GET "+header.Get("Location"), "", 200)
+		return strings.Contains(got, `"summary":"live instances checked: 0`)
+	})
+	s.request("GET scale?workers=3", "", 200, `"advice":"remove"`, `{"name":"workitems","backlog":0`)
+}

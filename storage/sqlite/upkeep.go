@@ -1,0 +1,90 @@
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/taskhub-go/durable/internal/limit"
+)
+
+// file looks after the whole file.
+type file struct{ *db }
+
+// compactPages is how many pages one write gives back. Other writes wait for that long.
+const compactPages = 256
+
+func (d file) Compact(ctx context.Context, progress func(done, total int)) (freed int64, err error) {
+	pragma := func(name string) (int64, error) {
+		return read(ctx, d.db, func(c *conn) (int64, error) { return c.query("PRAGMA " + name).number() })
+	}
+	size, err := pragma("page_size")
+	if err != nil {
+		return 0, err
+	}
+	total, err := pragma("freelist_count")
+	for asked := int64(0); err == nil && asked < total; asked += compactPages {
+		var pages int64
+		err = d.paced(ctx, func() error {
+			return d.write(ctx, func(c *conn) error {
+				pages = 0
+				return c.query(fmt.Sprintf("PRAGMA incremental_vacuum(%d)", compactPages)).each(func(row) error { pages++; return nil })
+			})
+		})
+		if err == nil {
+			freed += pages * size
+			progress(int(min(asked+compactPages, total)), int(total))
+		}
+	}
+	if err == nil && total > 0 {
+		_, err = pragma("wal_checkpoint(PASSIVE)") // the file shrinks once the log is folded into it
+	}
+	return freed, err
+}
+
+// Backup writes under another name first, so that a file at path is always whole.
+func (d file) Backup(ctx context.Context, path string) error {
+	if _, err := os.Lstat(path); err == nil {
+		return limit.Refuse("that exists, and a backup replaces nothing; give the path of a new file")
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	partial, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
+	if errors.Is(err, fs.ErrNotExist) {
+		return limit.Refuse(fmt.Sprintf("the folder %s does not exist; create it first", filepath.Dir(path)))
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(partial.Name()) }() // it is gone if all went well
+	err = d.copyInto(ctx, partial.Name())
+	if err := errors.Join(err, partial.Sync(), partial.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(partial.Name(), path); err != nil {
+		return err
+	}
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		defer folder.Close()
+		_ = folder.Sync() // not every system can
+	}
+	return nil
+}
+
+// copyInto reads one snapshot on a connection of its own, and so holds up no writer.
+func (d file) copyInto(ctx context.Context, path string) error {
+	c, err := connect(ctx, d.path)
+	if err != nil {
+		return err
+	}
+	c.raw.SetInterrupt(ctx)
+	err = patiently(ctx, nil, func() error { return c.query("VACUUM INTO ?").text(path).run() })
+	if err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	return errors.Join(err, c.close())
+}

@@ -1,0 +1,210 @@
+package taskhub
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// The calls on many instances share this: they go page by page, take their turns in
+// one pool, and say where they stopped. None holds a turn while its caller is slow.
+
+// poolSize bounds the instances that a hub's bulk calls work on at once. It is enough to fill a group commit.
+const poolSize = 32
+
+// Interrupted is the error of a call on many instances that has stopped before the end.
+type Interrupted struct {
+	// Token, in the options of the same call with the same query, has it go on from there.
+	Token string
+	Err   error
+}
+
+func (e *Interrupted) Error() string { return e.Err.Error() }
+
+// Unwrap returns the cause.
+func (e *Interrupted) Unwrap() error { return e.Err }
+
+// place is a point in a listing: a page of the store's, and the last instance of it that is done.
+type place struct {
+	Page  string `json:"p,omitzero"`
+	After string `json:"a,omitzero"`
+}
+
+const placePrefix = "resume_"
+
+func (p place) token() string {
+	text, _ := json.Marshal(p) // text always encodes
+	return placePrefix + base64.RawURLEncoding.EncodeToString(text)
+}
+
+// placeOf takes any other token for a store's own, which that judges.
+func placeOf(token string) (p place) {
+	encoded, ours := strings.CutPrefix(token, placePrefix)
+	if text, err := base64.RawURLEncoding.DecodeString(encoded); !ours || err != nil || json.Unmarshal(text, &p) != nil {
+		return place{Page: token}
+	}
+	return p
+}
+
+// stop returns the error of a call that has got as far as p. A refusal stays as it is.
+func (p place) stop(err error) error {
+	if errors.Is(err, ErrInvalid) {
+		return err
+	}
+	return &Interrupted{p.token(), err}
+}
+
+// leaf is what is left of the page at a place, with the store's token of the next.
+type leaf struct {
+	at   place
+	rows []tracking.Row
+	next string
+	err  error
+}
+
+// read returns the whole page if the last instance that was done has left it, since
+// nothing then shows where that was: an instance may come twice, but none is missed.
+func (h *Hub) read(ctx context.Context, q tracking.Query, at place, size int) leaf {
+	if err := cmp.Or(checkListing(q, size), h.usable(), ctx.Err()); err != nil {
+		return leaf{at: at, err: err}
+	}
+	page, err := h.store.Instances().Rows(ctx, q, at.Page, cmp.Or(size, limit.DefaultPageSize))
+	if errors.Is(err, tracking.ErrBadToken) {
+		return leaf{at: at, err: limit.Refuse("the page token is invalid; pass one that the same query returned, or none to start again")}
+	} else if err != nil {
+		return leaf{at: at, err: fmt.Errorf("list instances: %w", err)}
+	}
+	done := slices.IndexFunc(page.Rows, func(r tracking.Row) bool { return r.Instance.ID == at.After })
+	return leaf{at: at, rows: page.Rows[done+1:], next: page.Next}
+}
+
+// leaves yields the pages from a token on, and stops after one that has an error.
+// Once its caller has wanted a second page, it reads one page ahead.
+func (h *Hub) leaves(ctx context.Context, q tracking.Query, token string, size int) iter.Seq[leaf] {
+	return func(yield func(leaf) bool) {
+		l := h.read(ctx, q, placeOf(token), size)
+		if !yield(l) || l.next == "" {
+			return
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		var reading sync.WaitGroup
+		defer reading.Wait()
+		defer cancel()
+		ahead := make(chan leaf, 1)
+		fetch := func(token string) { reading.Go(func() { ahead <- h.read(ctx, q, place{Page: token}, size) }) }
+		for fetch(l.next); ; {
+			if l = <-ahead; l.next != "" {
+				fetch(l.next)
+			}
+			if !yield(l) || l.next == "" {
+				return
+			}
+		}
+	}
+}
+
+func (h *Hub) takeTurn(ctx context.Context) error {
+	select {
+	case h.pool <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (h *Hub) endTurn() { <-h.pool }
+
+// action is done to some rows. It calls done for each instance that is to be counted.
+type action[Rows any] func(ctx context.Context, rows Rows, done func(id string)) error
+
+// sweep does something to each page of a query. It calls counted, unless nil, on the
+// caller's goroutine, and returns how often, also with an error.
+func (h *Hub) sweep(ctx context.Context, q tracking.Query, token string, counted func(id string), do action[[]tracking.Row]) (count int, _ error) {
+	for l := range h.leaves(ctx, q, token, limit.PageSize) {
+		err, results := l.err, make(chan string, len(l.rows))
+		go func() {
+			defer close(results)
+			if err == nil {
+				err = do(ctx, l.rows, func(id string) { results <- id })
+			}
+		}()
+		for id := range results {
+			if count++; counted != nil {
+				counted(id)
+			}
+		}
+		if err != nil {
+			return count, l.at.stop(err)
+		}
+	}
+	return count, nil
+}
+
+// pooled gives each row a turn. After a failure it starts no more, but lets those
+// under way finish, so that the count is true.
+func (h *Hub) pooled(do action[tracking.Row]) action[[]tracking.Row] {
+	return func(ctx context.Context, rows []tracking.Row, done func(string)) (err error) {
+		group, healthy := errgroup.WithContext(ctx)
+		for _, row := range rows {
+			if err = healthy.Err(); err == nil {
+				err = h.takeTurn(healthy)
+			}
+			if err != nil {
+				break
+			}
+			group.Go(func() error {
+				var ids []string
+				err := do(ctx, row, func(id string) { ids = append(ids, id) })
+				h.endTurn()
+				for _, id := range ids {
+					done(id)
+				}
+				return err
+			})
+		}
+		return cmp.Or(group.Wait(), err)
+	}
+}
+
+var (
+	finished = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Live)
+	live     = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Finished)
+)
+
+// withEntities returns the queries that select what q does, and the entities that it leaves out.
+func withEntities(q tracking.Query) []tracking.Query {
+	if q.IDPrefix != "" || q.Stalled {
+		return []tracking.Query{q}
+	}
+	entities := q
+	entities.IDPrefix = "@"
+	return []tracking.Query{q, entities}
+}
+
+// dryRun counts the instances that match.
+func (h *Hub) dryRun(q tracking.Query, also func(tracking.Instance) bool) action[[]tracking.Row] {
+	return func(ctx context.Context, rows []tracking.Row, done func(string)) error {
+		for _, row := range rows {
+			e, err := h.fromRow(ctx, row, ExportOptions{OmitPayloads: true})
+			if err != nil {
+				return err
+			} else if in := e.Instance; in.Status != "" && q.Matches(in) && (also == nil || also(in)) {
+				done(in.ID)
+			}
+		}
+		return nil
+	}
+}

@@ -1,0 +1,103 @@
+package taskhub
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/session"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// DoctorOptions configures [Hub.Doctor].
+type DoctorOptions struct {
+	// Query narrows the check. Without an IDPrefix it takes in entities too.
+	Query tracking.Query
+	// Repair sends again what is lost, and corrects status rows. An activity may
+	// then run again, as after a crash, and a child that was purged does.
+	Repair bool
+	// OnChecked is called for each instance, and at the end OnProblem for each problem, one call at a time.
+	OnChecked func(id string)
+	OnProblem func(Problem)
+}
+
+// Problem is something that is wrong with an instance.
+type Problem struct {
+	InstanceID string `json:"instanceId"`
+	// Text is for a person. Its wording may change.
+	Text       string `json:"problem"`
+	Repairable bool   `json:"repairable"`
+	Repaired   bool   `json:"repaired"`
+}
+
+// Report counts what [Hub.Doctor] has found.
+type Report struct {
+	// Unverified counts the instances, of those checked, whose messages the store does
+	// not show: on Azure a timer that is not yet due, or an activity while any is running.
+	Checked, Unverified int
+	// Problems includes those that were repaired.
+	Problems, Repaired int
+}
+
+// Doctor checks that every live instance has something to wake it, and that each
+// status agrees with its history. It is safe while workers run, and needs none.
+func (h *Hub) Doctor(ctx context.Context, options *DoctorOptions) (Report, error) {
+	o, repairs := orZero(options), session.NoRepairs
+	if o.Repair {
+		repairs = session.AllRepairs
+	}
+	report, err := h.doctor(ctx, repairs, o)
+	if err != nil {
+		return report, fmt.Errorf("check hub %s: %w", h.store.Name, err)
+	}
+	return report, nil
+}
+
+func (h *Hub) doctor(ctx context.Context, repairs session.Repairs, o DoctorOptions) (report Report, err error) {
+	checkup, err := h.ledger.Checkup(ctx)
+	if err != nil {
+		return report, err
+	}
+	for _, q := range withEntities(o.Query) {
+		n, err := h.sweep(ctx, q, "", o.OnChecked, h.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
+			err := checkup.Examine(ctx, row.Instance.ID)
+			if err == nil {
+				done(row.Instance.ID)
+			}
+			return err
+		}))
+		if report.Checked += n; err != nil {
+			return report, err
+		}
+	}
+	report.Unverified, err = checkup.Conclude(ctx, repairs, func(p session.Problem) {
+		if report.Problems++; p.Repaired {
+			report.Repaired++
+		}
+		if o.OnProblem != nil {
+			o.OnProblem(Problem(p))
+		}
+	})
+	return report, err
+}
+
+// BackupOptions configures [Hub.Backup]. It has no fields yet.
+type BackupOptions struct{}
+
+// Backup copies a SQLite file as it stands at one moment, while workers go on. The copy
+// has every hub of the file. To restore it, open it. Path must not exist yet.
+func (h *Hub) Backup(ctx context.Context, path string, _ *BackupOptions) (err error) {
+	switch err = h.usable(); {
+	case err != nil:
+	case h.store.File == nil:
+		err = limit.Refuse("only a SQLite hub can be copied as of one moment; export the instances instead")
+	case h.store.CustomTracking:
+		err = limit.Refuse("its instances are in a custom tracking store; stop its processes, and copy both")
+	default:
+		err = h.store.File.Backup(ctx, path)
+	}
+	if err != nil {
+		return fmt.Errorf("back up hub %s to %s: %w", h.store.Name, path, err)
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+package taskhub
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/maintenance"
+	"github.com/taskhub-go/durable/worker"
+)
+
+// JobName names a maintenance job. Any worker of a hub runs them, each on one worker at a time.
+type JobName string
+
+// The jobs. Later releases may add some.
+const (
+	// RetentionJob purges the instances that have been finished for longer than [Hub.SetRetention] says.
+	RetentionJob JobName = "retention"
+	// RepairJob is [Hub.Doctor] for the live instances, with those repairs that are always safe.
+	RepairJob JobName = "repair"
+	// OrphansJob deletes the blobs and tombstones that have had no use for a day.
+	OrphansJob JobName = "orphans"
+	// RebalanceJob sees the partitions evenly shared, and fails if they do not get so.
+	RebalanceJob JobName = "rebalance"
+	// CompactJob gives a SQLite file's unused space back. Other stores have no such job.
+	CompactJob JobName = "compact"
+)
+
+// Job is the state of a maintenance job.
+type Job struct {
+	Name JobName `json:"name"`
+	// Retention is the setting of [RetentionJob].
+	Retention time.Duration `json:"-"`
+	// NextAt is when it is due by itself, or zero if it is off.
+	NextAt time.Time `json:"nextTime,omitzero"`
+	// Queued says that [Hub.RunJob] has asked for a run that has not begun.
+	Queued bool `json:"queued"`
+	// Running and Last are nil if there is no such run. One that was cut off is not kept, and is done again.
+	Running *JobRun `json:"running"`
+	Last    *JobRun `json:"last"`
+}
+
+// MarshalJSON gives the retention in seconds.
+func (j Job) MarshalJSON() ([]byte, error) {
+	type fields Job
+	return json.Marshal(struct {
+		fields
+		Retention float64 `json:"retentionSeconds,omitzero"`
+	}{fields(j), j.Retention.Seconds()})
+}
+
+// JobRun is one run of a job.
+type JobRun struct {
+	Worker string `json:"worker"`
+	// Requested is false for a run that was only due.
+	Requested  bool      `json:"requested"`
+	StartedAt  time.Time `json:"startedTime"`
+	FinishedAt time.Time `json:"finishedTime,omitzero"`
+	// Done counts what it has got through, of Total, which is zero if that is not known.
+	Done  int `json:"done"`
+	Total int `json:"total,omitzero"`
+	// Summary says for a person what it has done. Error is empty unless it failed.
+	Summary string `json:"summary,omitzero"`
+	Error   string `json:"error,omitzero"`
+}
+
+// JobOptions configures the calls on maintenance jobs. It has no fields yet.
+type JobOptions struct{}
+
+// Jobs returns the state of every maintenance job.
+func (h *Hub) Jobs(ctx context.Context, _ *JobOptions) ([]Job, error) {
+	board, err := maintenance.Read(ctx, h.store)
+	if err != nil {
+		return nil, fmt.Errorf("read the maintenance jobs: %w", err)
+	}
+	var jobs []Job
+	for _, j := range h.jobs() {
+		s := board.Jobs[j.Name].At(h.store.Now())
+		job := Job{Name: JobName(j.Name), NextAt: j.Next(board, h.store.CreatedAt), Queued: s.Queued(), Running: jobRun(s.Running), Last: jobRun(s.Last)}
+		if j.Retains {
+			job.Retention = board.Retention
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs, nil
+}
+
+func jobRun(r *maintenance.Run) *JobRun {
+	if r == nil {
+		return nil
+	}
+	return &JobRun{r.Worker, r.Requested, r.Started, r.Finished, r.Done, r.Total, r.Summary, r.Error}
+}
+
+func (h *Hub) hasJobs(ctx context.Context) (bool, error) {
+	jobs, err := h.Jobs(ctx, nil)
+	return slices.ContainsFunc(jobs, func(j Job) bool { return j.Queued || j.Running != nil }), err
+}
+
+// RunJob asks for a run of a job, and returns once the request is durable. A worker
+// begins it after any run in progress, and requests that wait together share one.
+// [Hub.Jobs] shows its progress and outcome.
+func (h *Hub) RunJob(ctx context.Context, name JobName, _ *JobOptions) error {
+	var names []string
+	for _, j := range h.jobs() {
+		names = append(names, j.Name)
+	}
+	if !slices.Contains(names, string(name)) {
+		return limit.Refuse(fmt.Sprintf("this hub has no job %.40q; use one of %s", name, strings.Join(names, ", ")))
+	}
+	off := false
+	err := h.updateBoard(ctx, func(b *maintenance.Board) bool {
+		s := b.Jobs[string(name)]
+		s.Asked++
+		b.Jobs[string(name)], off = s, name == RetentionJob && b.Retention == 0
+		return !off
+	})
+	if err != nil {
+		return fmt.Errorf("ask for job %s: %w", name, err)
+	} else if off {
+		return limit.Refuse("retention is off; set an age first")
+	}
+	return nil
+}
+
+// SetRetention has the hub's workers purge each instance that has been finished for
+// longer than age, within about an hour. Zero turns that off, as it is in a new hub.
+// The setting is stored in the hub.
+func (h *Hub) SetRetention(ctx context.Context, age time.Duration, _ *JobOptions) error {
+	var p problems
+	p.checkDuration("the retention", age, time.Second)
+	err := errors.Join(p...)
+	if err == nil {
+		err = h.updateBoard(ctx, func(b *maintenance.Board) (changed bool) {
+			changed, b.Retention = b.Retention != age, age
+			return changed
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("set the retention: %w", err)
+	}
+	return nil
+}
+
+func (h *Hub) updateBoard(ctx context.Context, change func(*maintenance.Board) bool) error {
+	if err := maintenance.Update(ctx, h.store, change); err != nil {
+		return err
+	}
+	h.eachWorker((*worker.Worker).LookAtJobs)
+	return nil
+}
