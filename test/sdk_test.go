@@ -64,6 +64,9 @@ func (s *site) address(c *child) string {
 func (s *site) stock() string {
 	s.Helper()
 	path := filepath.Join(s.dir, "taskhub")
+	if _, err := os.Stat(path); err == nil {
+		return path
+	}
 	if out, err := exec.CommandContext(s.Context(), "go", "build", "-ldflags=-w", "-o", path, module+"cmd/taskhub").CombinedOutput(); err != nil {
 		s.Fatalf("go build: %v\n%s", err, out)
 	}

@@ -1,0 +1,49 @@
+# These workers hold the partitions. They run the orchestrations, and every activity but CreateShipment.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: orders
+spec: # KEDA sets the replicas
+  selector:
+    matchLabels: {app: orders}
+  template:
+    metadata:
+      labels: {app: orders}
+    spec:
+      terminationGracePeriodSeconds: 60 # the drain, and then time to hand back what is left
+      containers:
+        - name: worker
+          image: taskhub
+          args: [worker, --samples=orders, --max-activities=32, --drain=40s, --grpc=off, "--http=:8080", --log-format=json]
+          envFrom:
+            - secretRef: {name: taskhub}
+          ports:
+            - {name: http, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            initialDelaySeconds: 30
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+          securityContext: {runAsNonRoot: true, readOnlyRootFilesystem: true, allowPrivilegeEscalation: false}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: orders
+spec:
+  scaleTargetRef: {name: orders}
+  minReplicaCount: 0
+  maxReplicaCount: 4
+  pollingInterval: 15
+  cooldownPeriod: 120
+  triggers:
+    - type: external-push
+      metadata:
+        scalerAddress: scaler.taskhub.svc:4002
+        tokenFromEnv: TASKHUB_TOKEN
+        activities: ReserveStock,ChargePayment,SayHello
+        activitiesPerWorker: "32" # as --max-activities
