@@ -8,7 +8,7 @@ SDK := test/js/node_modules/.package-lock.json
 # a time, many times slower.
 RACE := -race '-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false'
 # These move much data or repeat one call many times. That is slow there, and has no race to find.
-RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|ExpandsPast|Runaway|Endless|CannotCommit|CannotDo|BeforeAnyWrite|JavaScript'
+RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|ExpandsPast|Runaway|Endless|CannotCommit|CannotDo|BeforeAnyWrite|JavaScript|Manifests|EveryPlan'
 
 # Less time in the garbage collector, for the compiler as well as the tests.
 test soak lint: export GOGC = 400
@@ -37,7 +37,8 @@ lint: $(GOLANGCI)
 	$(GOLANGCI) run ./...
 
 bench: $(if $(shell command -v npm),$(AZURITE))
-	go test ./test -run '^$$' -bench . -skip Failover -benchtime 5s -count 3
+	go test ./test -run '^$$' -bench . -skip 'Failover|Million' -benchtime 5s -count 3
+	go test ./test -run '^$$' -bench Million -benchtime 1x -timeout 30m
 	go test ./test -run '^$$' -bench Failover -benchtime 10x
 	go test ./storage/azure -run '^$$' -bench . -benchtime 10s
 

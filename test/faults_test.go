@@ -118,7 +118,9 @@ func TestFaultAtEachCallOfAWorker(t *testing.T) {
 		p, brief := arm(w.client()).work(), &taskhub.StatusOptions{OmitPayloads: true}
 		w.until("it has finished", func() bool {
 			if synctest.Wait(); p.dead.Load() {
-				p.kill()
+				if p.kill(); !w.azure() {
+					client.healthy() // no crash leaves anything for a repair
+				}
 				p = w.serve()
 			}
 			if child, err := client.Status(w.ctx(), "child", brief); err == nil {
