@@ -56,7 +56,7 @@ func Main(reg *task.Registry, options *Options) {
 		<-signals
 		cancel()
 		<-signals
-		fmt.Fprintln(os.Stderr, "Exiting at once. Unfinished work goes on when a worker next runs.")
+		fmt.Fprintln(os.Stderr, "Exiting at once. What was stored is safe, but any output is incomplete.")
 		os.Exit(exitFailed)
 	}()
 	a := &app{
@@ -100,6 +100,9 @@ type app struct {
 
 // run returns the exit status.
 func (a *app) run(ctx context.Context, args []string) int {
+	if !isTerminal(a.stdout) {
+		a.stdout = &pipe{w: a.stdout, ctx: ctx}
+	}
 	root := a.root()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(telemetry.With(ctx, &history.Trace{Parent: a.getenv("TRACEPARENT"), State: a.getenv("TRACESTATE")}))
@@ -111,7 +114,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 		err = errors.New("interrupted")
 	}
 	fmt.Fprintf(a.stderr, "%s: %s\n", a.name, printableLines(redact(strings.TrimSpace(err.Error()))))
-	if resumable && cmd.Flags().Lookup("resume") != nil {
+	if resumable && stopped.Token != "" && cmd.Flags().Lookup("resume") != nil {
 		a.say("To go on, run it again with --resume " + stopped.Token)
 	}
 	if !a.parsed || errors.Is(err, taskhub.ErrInvalid) {

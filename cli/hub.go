@@ -124,7 +124,9 @@ func (a *app) hubBackupCommand() *cobra.Command {
 every hub of the file. To restore it, stop the workers and give it to them as --store.`,
 		Example: a.examples("hub backup shop-monday.db --store shop.db"),
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			if err := hub.Backup(ctx, args[0], nil); err != nil {
+			if args[0] == "-" {
+				return limit.Refuse("a backup cannot go to standard output; name a file")
+			} else if err := hub.Backup(ctx, args[0], nil); err != nil {
 				return err
 			}
 			return result(a, map[string]string{"backup": args[0]}, fmt.Sprintf("Copied hub %s to %s.", a.hub, args[0]))

@@ -83,10 +83,12 @@ func (a *app) instrument(ctx context.Context, o *taskhub.Options, served *server
 	stop = func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTime)
 		defer cancel()
+		var err error
 		for _, shutdown := range stops {
-			if err := shutdown(ctx); err != nil {
-				a.log.Warn("cannot send the last telemetry", zap.Error(err))
-			}
+			err = cmp.Or(err, shutdown(ctx))
+		}
+		if err != nil {
+			a.log.Warn("cannot send the last telemetry; check that the collector of --otlp or OTEL_EXPORTER_OTLP_ENDPOINT is up", zap.Error(err))
 		}
 	}
 	spans, pushed, err := a.exporters(ctx, served != nil)
@@ -147,7 +149,7 @@ func (a *app) resource(ctx context.Context) *resource.Resource {
 // open, such as headers and certificates, the exporters take from the standard variables.
 func (a *app) exporters(ctx context.Context, withMetrics bool) (spans sdktrace.SpanExporter, metrics sdkmetric.Exporter, err error) {
 	const variable = "OTEL_EXPORTER_OTLP_"
-	base := strings.TrimSuffix(a.observe.otlp, "/")
+	base := strings.TrimSuffix(strings.TrimSuffix(a.observe.otlp, "/"), "/v1/traces")
 	if u, err := url.Parse(base); base != "" && (err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https")) {
 		return nil, nil, limit.Refuse("--otlp is no URL of a collector; give one such as http://localhost:4318")
 	}

@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ncruces/go-sqlite3"
 
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
@@ -70,6 +74,7 @@ func TestExportSaysHowItEndedAndResumes(t *testing.T) {
 		}
 		kept := disk.String()[:strings.LastIndex(disk.String(), "\n")+1]
 		s.prints("export|--history|--resume|"+token[1], strings.TrimPrefix(whole, kept))
+		s.run("export|--name|Hello|--resume|"+token[1], 2, "another query")
 		s.run("export|--resume|nonsense", 2, "token is invalid")
 	})
 }
@@ -123,5 +128,44 @@ func TestCareCommands(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		s.prints("maintenance|run|retention|--wait", "instances purged: 1\n")
 		s.run("list|--log-level|loud", 2, "debug, info")
+	})
+}
+
+func TestInterruptEndsAnExportWhoseReaderHasStalled(t *testing.T) {
+	inShell(t, func(s *shell) {
+		s.run("start|Hello", 0)
+		reader, writer := io.Pipe()
+		defer reader.Close()
+		ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
+		defer cancel()
+		stderr := new(strings.Builder)
+		a := &app{name: "taskhub", stdout: writer, stderr: stderr, getenv: func(string) string { return "" }}
+		if status := a.run(ctx, []string{"export"}); status != 1 || !strings.Contains(stderr.String(), "Stopped early") {
+			s.Fatalf("exit status %d: %s", status, stderr)
+		}
+	})
+}
+
+func TestDamagedInstanceIsNamedAndStopsNoOther(t *testing.T) {
+	inShell(t, func(s *shell) {
+		for _, id := range []string{"ended", "gap", "live", "sound"} {
+			s.run("start|Hello|--id|"+id, 0)
+		}
+		s.run("terminate|ended", 0)
+		s.run("terminate|gap", 0)
+		db, err := sqlite3.Open("taskhub.db")
+		if err == nil {
+			err = errors.Join(db.Exec("UPDATE instances SET head = '{' WHERE id IN ('ended', 'live'); DELETE FROM history WHERE key >> 24 = 2"), db.Close())
+		}
+		if err != nil {
+			s.Fatal(err)
+		}
+		s.run("list", 0, "ended  Hello  Terminated", "4 instances listed")
+		s.run("export|--history", 1, `"instanceId":"sound"`, "the history has 0 events", "3 instances could not be read")
+		s.run("doctor", 1, "ended: it cannot be read", "live: it cannot be read")
+		s.run("terminate|--all|--yes", 1, "1 instance terminated", `"live"`)
+		s.run("purge|live", 1, "corrupt")
+		s.run("purge|ended", 0)
+		s.run("purge|--all|--yes", 0, "2 instances purged")
 	})
 }

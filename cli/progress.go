@@ -28,7 +28,8 @@ func (a *app) progress(title string, total int) *progress {
 		p.bar = progressbar.NewOptions(total,
 			progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetDescription(title), progressbar.OptionShowCount(),
 			progressbar.OptionSetWidth(30), progressbar.OptionThrottle(50*time.Millisecond),
-			progressbar.OptionSetPredictTime(false), progressbar.OptionSetRenderBlankState(true))
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetRenderBlankState(true),
+			progressbar.OptionSetSpinnerChangeInterval(0)) // or it turns by itself, also after the end
 	}
 	return p
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -80,14 +81,23 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 				return err
 			}
 			return a.withHub(ctx, taskhub.Options{}, func(hub *taskhub.Hub) error {
-				if err := a.startBatch(ctx, hub, name, entries, o, wait); err != nil || !wait {
+				switch err := a.startBatch(ctx, hub, name, entries, o, wait); {
+				case err != nil && idField == "":
+					a.say("Running it again would start those records twice; with --id-field it would not.")
+					return err
+				case err != nil && o.IfExists == taskhub.Join:
+					a.say("Run it again to start the rest.")
+					return err
+				case err != nil || !wait:
 					return err
 				}
 				return a.awaitBatch(ctx, hub, entries, timeout)
 			})
 		}
 		input, err := a.readValue(ctx, args[1:])
-		if err != nil {
+		if err != nil && strings.HasSuffix(args[1], ".jsonl") {
+			return fmt.Errorf("%w; for an instance per record, use --batch FILE", err)
+		} else if err != nil {
 			return err
 		}
 		return a.withHub(ctx, taskhub.Options{}, func(hub *taskhub.Hub) error {

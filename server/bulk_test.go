@@ -37,6 +37,8 @@ func TestQueriesShareOneStream(t *testing.T) {
 	for query, mention := range map[string]string{
 		`{"id": "p", "op": "list"}`:                                   "two queries",
 		`{"id": "a", "op": "purge"}`:                                  "say what to purge",
+		`{"id": "a", "op": "purge", "filter": {"name": ["a", "b"]}}`:  "several values",
+		`{"id": "a", "op": "list", "filter": {"top": 1}}`:             "is no filter",
 		`{"id": "a", "op": "drop"}`:                                   "use list, export",
 		`{"id": "a", "op": "purge", "filter": {"status": "x"}}`:       "status",
 		`{"id": "a", "op": "purge", "filter": {"name": ""}}`:          "is empty",

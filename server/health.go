@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -30,6 +31,8 @@ type probe struct {
 	mu  sync.Mutex
 	at  time.Time
 	err error
+	// gone is apart from the lock, which a probe holds while it waits for the store.
+	gone atomic.Bool
 }
 
 // ready says why the server should get no traffic, or returns nil. Anybody may read its text.
@@ -44,6 +47,7 @@ func (s *Server) ready() error {
 		ctx, cancel := context.WithTimeout(s.life, probeTime)
 		defer cancel()
 		_, err := s.hub.Status(ctx, "readyz", &taskhub.StatusOptions{OmitPayloads: true})
+		p.gone.Store(errors.Is(err, taskhub.ErrNoHub))
 		if p.at = time.Now(); err == nil || errors.Is(err, taskhub.ErrNotFound) {
 			p.err = nil
 		} else if p.err == nil {
@@ -54,10 +58,13 @@ func (s *Server) ready() error {
 	return p.err
 }
 
-// alive does not depend on the store: a restart would not bring that back.
+// alive does not depend on the store: a restart would not bring that back. It would
+// find a hub that was deleted and created again.
 func (s *Server) alive() error {
 	if s.worker != nil && s.worker.Stopped() {
 		return errors.New("the worker has stopped")
+	} else if s.health.gone.Load() {
+		return errors.New("the hub was deleted")
 	}
 	return nil
 }

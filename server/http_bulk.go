@@ -113,9 +113,14 @@ func (q *bulkQuery) check() (err error) {
 	}
 	given := parameters{}
 	for name, value := range q.Filter {
-		if given[strings.ToLower(name)], err = texts(value); err != nil {
-			return fmt.Errorf("the filter's %.40s must be text, or a list of texts", name)
+		key := strings.ToLower(name)
+		values, err := texts(value)
+		if given[key] = append(given[key], values...); err != nil {
+			return cmp.Or(parameters{key: {"x"}}.onlyFilters(), fmt.Errorf("the filter's %.40s must be text", name))
 		}
+	}
+	if err := given.onlyFilters(); err != nil {
+		return err
 	}
 	var possible bool
 	if q.query, possible, err = given.filter(); err == nil && !possible {
@@ -127,7 +132,7 @@ func (q *bulkQuery) check() (err error) {
 	if changes && len(given) == 0 && !q.All {
 		return fmt.Errorf(`say what to %s: a filter, or "all": true`, q.Op)
 	}
-	return cmp.Or(given.onlyFilters(), err)
+	return err
 }
 
 // texts reads a JSON value as the values of a parameter.

@@ -113,6 +113,8 @@ func (p parameters) onlyFilters(others ...string) error {
 			return badRequest(fmt.Sprintf("%.40q is no filter; use %s", name, strings.Join(filters, ", ")))
 		} else if i >= 0 && (len(p[name]) == 0 || slices.ContainsFunc(p[name], blank)) {
 			return badRequest(filters[i] + " is empty; give it a value, or leave it out")
+		} else if i >= 0 && len(p[name]) > 1 && !is("runtimeStatus") && !is("tag") {
+			return badRequest(filters[i] + " has several values; give one, and make a query for each")
 		}
 	}
 	return nil

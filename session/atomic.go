@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -62,6 +63,9 @@ func (p atomic) purge(ctx context.Context, r *record) error {
 }
 
 func removal(in tracking.Instance, v tracking.Version) storage.Removal {
+	if in.Incarnation == "" { // its head cannot be read, so its blobs are left to be collected as orphans
+		return storage.Removal{Instance: in.ID, Version: v}
+	}
 	return storage.Removal{Instance: in.ID, Version: v, Blobs: belongings(addressOf(in))}
 }
 
@@ -84,4 +88,13 @@ func (l *Ledger) PurgeRows(ctx context.Context, rows []tracking.Row, purged func
 		}
 	}
 	return left, err
+}
+
+// purgeUnreadable goes by what a listing still knows of an instance. It returns damage unless that has finished.
+func (l *Ledger) purgeUnreadable(ctx context.Context, id string, damage error) error {
+	page, err := l.hub.Instances().Rows(ctx, tracking.Query{IDPrefix: id}, "", 1)
+	if err == nil && len(page.Rows) == 1 && page.Rows[0].Instance.ID == id {
+		_, err = l.PurgeRows(ctx, page.Rows, func(string) { damage = nil })
+	}
+	return cmp.Or(err, damage)
 }

@@ -96,7 +96,7 @@ func (c *Checkup) diagnose(ctx context.Context, id string) (d *diagnosis, finger
 	l := c.ledger
 	r, err := l.load(ctx, id)
 	if errors.Is(err, tracking.ErrCorrupt) {
-		text := fmt.Sprintf("it cannot be read (%v); restore the store from a backup, or terminate and purge it", err)
+		text := fmt.Sprintf("it cannot be read (%v); restore the store from a backup, or purge it, after a terminate if it is live", err)
 		return &diagnosis{record: &record{id: id}, faults: []fault{{text: text}}}, "corrupt", nil
 	} else if err != nil {
 		return nil, "", err
@@ -220,7 +220,6 @@ func (l *Ledger) reportAgain(ctx context.Context, child history.Address) error {
 	} else if r.inst.Incarnation != child.Incarnation || !r.inst.Status.Finished() {
 		return tracking.ErrConflict
 	}
-	r.owed.unsent = nil // it has ended, and no message of its is left
 	return l.amend(ctx, r, func(c *checkpoint) {
 		c.changed = true
 		c.report()

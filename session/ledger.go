@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -197,6 +198,8 @@ func (l *Ledger) Read(ctx context.Context, id string, payloads bool) (tracking.I
 		stored, err := l.hub.Instances().Load(ctx, id)
 		if err != nil {
 			return tracking.Instance{}, nil, err
+		} else if err := checkLength(stored); err != nil {
+			return tracking.Instance{}, nil, err
 		}
 		r, events := &record{id: id, version: stored.Head.Version, inst: stored.Head.Instance}, slices.Clone(stored.History)
 		all := r.headPayloads()
@@ -248,14 +251,16 @@ func (l *Ledger) Start(ctx context.Context, start history.Message, replace bool)
 	})
 }
 
-// Purge removes a finished instance, or only the given incarnation if that is not empty.
-func (l *Ledger) Purge(ctx context.Context, id, incarnation string) error {
+// Purge removes a finished instance, if it has the incarnation and the execution that target names.
+func (l *Ledger) Purge(ctx context.Context, target history.Address) error {
 	for {
-		r, err := l.head(ctx, id)
-		if err != nil {
+		r, err := l.head(ctx, target.InstanceID)
+		if errors.Is(err, tracking.ErrCorrupt) && target.Incarnation == "" {
+			return l.purgeUnreadable(ctx, target.InstanceID, err)
+		} else if err != nil {
 			return err
 		}
-		if r.inst.Status != "" && incarnation != "" && incarnation != r.inst.Incarnation {
+		if in := r.inst; in.Status != "" && (cmp.Or(target.Incarnation, in.Incarnation) != in.Incarnation || cmp.Or(target.ExecutionID, in.ExecutionID) != in.ExecutionID) {
 			return outcome.ErrNotFound
 		}
 		if r.inst.Status.Live() {

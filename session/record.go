@@ -128,11 +128,20 @@ type step struct {
 	key            string           // of an activity, if a rewind has fixed it
 }
 
+func checkLength(stored tracking.Record) error {
+	if n := len(stored.History); n != stored.Head.Length {
+		return fmt.Errorf("%w: the history has %d events where its head counts %d", tracking.ErrCorrupt, n, stored.Head.Length)
+	}
+	return nil
+}
+
 // fill adds the history and the seen set to a record made from a head.
 func (r *record) fill(stored tracking.Record) error {
 	played := r.length - r.notes.Held
-	if len(stored.History) != r.length || played < 0 {
-		return fmt.Errorf("%w: the history has %d events where its head counts %d", tracking.ErrCorrupt, len(stored.History), r.length)
+	if err := checkLength(stored); err != nil {
+		return err
+	} else if played < 0 {
+		return fmt.Errorf("%w: the head holds back %d events of %d", tracking.ErrCorrupt, r.notes.Held, r.length)
 	}
 	r.whole, r.past, r.held = true, stored.History[:played], slices.Clone(stored.History[played:])
 	r.seen.add(stored.Seen...)

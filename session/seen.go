@@ -4,14 +4,15 @@ import (
 	"maps"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/limit"
+
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/tracking"
 )
 
 const (
-	// window is how long the ID of a message is remembered at the least.
-	window = 24 * time.Hour
+	window = limit.Window
 	// seenSlack is the size up to which a set forgets nothing, however old.
 	seenSlack = 256
 )

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/taskhub-go/durable/internal/ids"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/history"
@@ -28,6 +30,7 @@ const poolSize = 32
 // Interrupted is the error of a call on many instances that has stopped before the end.
 type Interrupted struct {
 	// Token, in the options of the same call with the same query, has it go on from there.
+	// It is empty if the call has got nowhere.
 	Token string
 	Err   error
 }
@@ -41,11 +44,20 @@ func (e *Interrupted) Unwrap() error { return e.Err }
 type place struct {
 	Page  string `json:"p,omitzero"`
 	After string `json:"a,omitzero"`
+	Query string `json:"q,omitzero"`
+}
+
+// digestOf leaves out the times, since a caller may work them out afresh from an age.
+func digestOf(q tracking.Query) string {
+	return ids.Derive(q.Name, q.IDPrefix, fmt.Sprint(slices.Sorted(slices.Values(q.Statuses)), q.Stalled, q.Tags))[:8]
 }
 
 const placePrefix = "resume_"
 
 func (p place) token() string {
+	if p.Page == "" && p.After == "" {
+		return ""
+	}
 	text, _ := json.Marshal(p) // text always encodes
 	return placePrefix + base64.RawURLEncoding.EncodeToString(text)
 }
@@ -78,6 +90,10 @@ type leaf struct {
 // read returns the whole page if the last instance that was done has left it, since
 // nothing then shows where that was: an instance may come twice, but none is missed.
 func (h *Hub) read(ctx context.Context, q tracking.Query, at place, size int) leaf {
+	digest := digestOf(q)
+	if at.Query = cmp.Or(at.Query, digest); at.Query != digest {
+		return leaf{err: limit.Refuse("the token is of another query; give the same filters as before, or no token to start again")}
+	}
 	if err := cmp.Or(checkListing(q, size), h.usable(), ctx.Err()); err != nil {
 		return leaf{at: at, err: err}
 	}
@@ -87,6 +103,7 @@ func (h *Hub) read(ctx context.Context, q tracking.Query, at place, size int) le
 	} else if err != nil {
 		return leaf{at: at, err: fmt.Errorf("list instances: %w", err)}
 	}
+	at.Page = cmp.Or(page.Again, at.Page)
 	done := slices.IndexFunc(page.Rows, func(r tracking.Row) bool { return r.Instance.ID == at.After })
 	return leaf{at: at, rows: page.Rows[done+1:], next: page.Next}
 }
@@ -131,8 +148,10 @@ func (h *Hub) endTurn() { <-h.pool }
 type action[Rows any] func(ctx context.Context, rows Rows, done func(id string)) error
 
 // sweep does something to each page of a query. It calls counted, unless nil, on the
-// caller's goroutine, and returns how often, also with an error.
+// caller's goroutine, and returns how often, also with an error. An instance that
+// cannot be read does not keep it from the others, and is reported at the end.
 func (h *Hub) sweep(ctx context.Context, q tracking.Query, token string, counted func(id string), do action[[]tracking.Row]) (count int, _ error) {
+	var damage error
 	for l := range h.leaves(ctx, q, token, limit.PageSize) {
 		err, results := l.err, make(chan string, len(l.rows))
 		go func() {
@@ -146,11 +165,13 @@ func (h *Hub) sweep(ctx context.Context, q tracking.Query, token string, counted
 				counted(id)
 			}
 		}
-		if err != nil {
+		if l.err == nil && errors.Is(err, tracking.ErrCorrupt) {
+			damage = cmp.Or(damage, fmt.Errorf("%w; those that can be read are done, and doctor names the rest", err))
+		} else if err != nil {
 			return count, l.at.stop(err)
 		}
 	}
-	return count, nil
+	return count, damage
 }
 
 // pooled gives each row a turn. After a failure it starts no more, but lets those
@@ -158,7 +179,8 @@ func (h *Hub) sweep(ctx context.Context, q tracking.Query, token string, counted
 func (h *Hub) pooled(do action[tracking.Row]) action[[]tracking.Row] {
 	return func(ctx context.Context, rows []tracking.Row, done func(string)) (err error) {
 		group, healthy := errgroup.WithContext(ctx)
-		for _, row := range rows {
+		damage := make([]error, len(rows))
+		for i, row := range rows {
 			if err = healthy.Err(); err == nil {
 				err = h.takeTurn(healthy)
 			}
@@ -172,10 +194,14 @@ func (h *Hub) pooled(do action[tracking.Row]) action[[]tracking.Row] {
 				for _, id := range ids {
 					done(id)
 				}
+				if errors.Is(err, tracking.ErrCorrupt) {
+					damage[i], err = err, nil
+				}
 				return err
 			})
 		}
-		return cmp.Or(group.Wait(), err)
+		err = cmp.Or(group.Wait(), err)
+		return cmp.Or(err, cmp.Or(damage...))
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/limit"
+
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/maintenance"
@@ -38,11 +40,16 @@ func (h *Hub) retain(ctx context.Context, b maintenance.Board, p *maintenance.Pr
 	if b.Retention == 0 {
 		return "retention is off", nil
 	}
-	cutoff := h.store.Now().Add(-b.Retention)
-	for _, q := range withEntities(tracking.Query{Statuses: finished, Until: cutoff}) {
+	// An entity without state still remembers which signals it has had.
+	for prefix, age := range map[string]time.Duration{"": b.Retention, "@": max(b.Retention, limit.Window)} {
+		cutoff := h.store.Now().Add(-age)
+		q := tracking.Query{Statuses: finished, Until: cutoff, IDPrefix: prefix}
 		if err == nil {
 			_, err = h.sweep(ctx, q, "", func(string) { p.Done.Add(1) }, func(ctx context.Context, rows []tracking.Row, done func(string)) error {
-				young := func(r tracking.Row) bool { return cmp.Or(r.Instance.FinishedAt, r.Instance.UpdatedAt).After(cutoff) }
+				young := func(r tracking.Row) bool {
+					ended := cmp.Or(r.Instance.FinishedAt, r.Instance.UpdatedAt) // unknown if the row cannot be read
+					return ended.IsZero() || ended.After(cutoff)
+				}
 				return h.purgeRows(false)(ctx, slices.DeleteFunc(rows, young), done)
 			})
 		}

@@ -48,7 +48,7 @@ func (h *Hub) purge(ctx context.Context, target history.Address, o PurgeOptions)
 	if o.Recursive {
 		return h.purgeFamily(ctx, target, "", o.OnPurged)
 	}
-	err := h.ledger.Purge(ctx, target.InstanceID, target.Incarnation)
+	err := h.ledger.Purge(ctx, target)
 	if err == nil && o.OnPurged != nil {
 		o.OnPurged(target.InstanceID)
 	}
@@ -67,13 +67,14 @@ func (h *Hub) purgeFamily(ctx context.Context, target history.Address, parent st
 	if parent != "" && target.Incarnation == "" && orZero(in.Parent).ExecutionID != parent {
 		return ErrNotFound
 	}
-	if in.Status.Finished() && (target.Incarnation == "" || target.Incarnation == in.Incarnation) {
+	if in.Status.Finished() && cmp.Or(target.Incarnation, in.Incarnation) == in.Incarnation && cmp.Or(target.ExecutionID, in.ExecutionID) == in.ExecutionID {
 		target.Incarnation = in.Incarnation
 		for _, e := range record.History {
 			if isChild := e.Kind == history.ChildCreated || (e.Kind == history.StepKept && e.Target.InstanceID != ""); !isChild || e.Detached {
 				continue
 			}
-			if err := h.purgeFamily(ctx, e.Target, in.ExecutionID, purged); err != nil && !spared(err) {
+			child := history.Address{InstanceID: e.Target.InstanceID, Incarnation: e.Target.Incarnation} // it may have continued as new
+			if err := h.purgeFamily(ctx, child, in.ExecutionID, purged); err != nil && !spared(err) {
 				return err
 			}
 		}
@@ -116,8 +117,8 @@ func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllO
 
 func (h *Hub) purgeRows(recursive bool) action[[]tracking.Row] {
 	oneByOne := h.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
-		in := row.Instance
-		err := h.purge(ctx, history.Address{InstanceID: in.ID, Incarnation: in.Incarnation}, PurgeOptions{Recursive: recursive, OnPurged: done})
+		in := row.Instance // one that has been rewound since may not match any more
+		err := h.purge(ctx, history.Address{InstanceID: in.ID, Incarnation: in.Incarnation, ExecutionID: in.ExecutionID}, PurgeOptions{Recursive: recursive, OnPurged: done})
 		if err != nil && !spared(err) {
 			return fmt.Errorf("purge %q: %w", in.ID, err)
 		}

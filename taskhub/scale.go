@@ -92,24 +92,32 @@ func queuesOf(look scale.Look) (queues []Queue) {
 	return queues
 }
 
+// look takes the work items first, so that one which becomes its result is not missed,
+// and if nothing shows, again last, for one that a control message has become.
 func (h *Hub) look(ctx context.Context) (look scale.Look, err error) {
-	queues := h.store.Queues
 	look.Control = make([]scale.Queue, h.store.Partitions)
-	// As in a census, the work items come first, so that one which becomes its result is not missed.
-	items, err := queues.Count(ctx, storage.WorkItems)
-	if err == nil && items > 0 {
-		var g storage.Gauge
-		if g, err = queues.Gauge(ctx, storage.WorkItems); g.Due > 0 && g.Due == h.store.Traits.PeekLimit {
-			g.Due = max(items, g.Due) // that queue has no timers
-		}
-		look.WorkItems = scale.Queue{Backlog: g.Due, InProgress: max(items-g.Due, 0), Oldest: g.Oldest}
-	}
+	look.WorkItems, err = h.lookAtWorkItems(ctx)
 	for p := 0; p < len(look.Control) && err == nil; p++ {
 		var g storage.Gauge
-		g, err = queues.Gauge(ctx, storage.Queue(p))
+		g, err = h.store.Queues.Gauge(ctx, storage.Queue(p))
 		look.Control[p] = scale.Queue{Backlog: g.Due, InProgress: g.Locked, Oldest: g.Oldest}
 	}
+	if err == nil && look.Wanted(1) == 0 {
+		look.WorkItems, err = h.lookAtWorkItems(ctx)
+	}
 	return look, err
+}
+
+func (h *Hub) lookAtWorkItems(ctx context.Context) (scale.Queue, error) {
+	items, err := h.store.Queues.Count(ctx, storage.WorkItems)
+	if err != nil || items == 0 {
+		return scale.Queue{}, err
+	}
+	g, err := h.store.Queues.Gauge(ctx, storage.WorkItems)
+	if g.Due > 0 && g.Due == h.store.Traits.PeekLimit {
+		g.Due = max(items, g.Due) // that queue has no timers
+	}
+	return scale.Queue{Backlog: g.Due, InProgress: max(items-g.Due, 0), Oldest: g.Oldest}, err
 }
 
 // sampleSize bounds the work items that are read to tell whose they are.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -219,5 +220,62 @@ func TestSlowReadersHarmNobody(t *testing.T) {
 		for range readers {
 			w.is(<-ended, context.Canceled)
 		}
+	})
+}
+
+func TestPurgeByFilterSparesAnInstanceThatWasRewoundSinceItsPage(t *testing.T) {
+	onEachQuick(t, func(w *world) {
+		runs := new(tally)
+		Double.Register(w.reg, func(context.Context, int) (int, error) {
+			if runs.add("double") == 1 {
+				return 0, Negative
+			}
+			return 1, nil
+		})
+		Main.Register(w.reg, doubleOnce)
+		p := w.serve()
+		run := start(p, Main, "a", 1)
+		failure(w, run)
+		p.quiet()
+		n, err := w.client().intercept(func(c faulty.Call, do func() error) error {
+			err := do()
+			if c.Op == "Rows" {
+				w.ok(p.Rewind(w.ctx(), "a", "", nil))
+				result(w, run)
+				p.quiet()
+			}
+			return err
+		}).PurgeAll(w.ctx(), tracking.Query{Statuses: []history.Status{history.Failed}}, nil)
+		w.ok(err)
+		same(w, "purged", n, 0)
+	})
+}
+
+// SQLite lists these newest first, since the first 2,000 IDs do not match, until few are left to sort by ID.
+func TestResumedExportKeepsItsOrderUnderEveryPlan(t *testing.T) {
+	on(t, backEnds[:1], func(w *world) {
+		p := w.client()
+		each := func(form string, from, to int, do func(id string)) {
+			var all sync.WaitGroup
+			for i := from; i < to; i++ {
+				all.Go(func() { do(fmt.Sprintf(form, i)) })
+			}
+			all.Wait()
+			time.Sleep(time.Second)
+		}
+		each("o-a%04d", 0, 2000, func(id string) { start(p, Child, id, 0) })
+		each("o-m%04d", 600, 4010, func(id string) { start(p, Main, id, 0) })
+		each("o-m%04d", 0, 600, func(id string) { start(p, Main, id, 0) })
+		q, got, token := tracking.Query{IDPrefix: "o-", Name: "Main"}, map[string]bool{}, ""
+		for _, most := range []int{10, -1} {
+			for e, err := range p.Export(w.ctx(), q, &taskhub.ExportOptions{Token: token}) {
+				w.ok(err)
+				if got[e.Instance.ID], token = true, e.Token(); len(got) == most {
+					each("o-m%04d", 3990, 4010, func(id string) { w.ok(errors.Join(p.Terminate(w.ctx(), id, "", nil), p.Purge(w.ctx(), id, nil))) })
+					break
+				}
+			}
+		}
+		same(w, "exported", len(got), 3990)
 	})
 }

@@ -2,9 +2,11 @@ package test
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -76,5 +78,36 @@ func TestActivitiesAskForWorkersAndKeepThem(t *testing.T) {
 		for _, p := range append(others, p) {
 			p.kill()
 		}
+	})
+}
+
+func TestDemandSeesAStartThatBecomesAnActivityDuringTheLook(t *testing.T) {
+	on(t, backEnds[:2], func(w *world) {
+		runs := w.slowDouble(time.Hour)
+		Main.Register(w.reg, doubleOnce)
+		p := w.client()
+		start(p, Main, "a", 1)
+		begin := sync.OnceFunc(func() {
+			p.work()
+			w.until("it runs", func() bool { return len(runs.all()) == 1 })
+		})
+		watcher := w.client().intercept(func(_ faulty.Call, do func() error) error {
+			defer begin()
+			return do()
+		})
+		same(w, "wanted", watcher.wanted(taskhub.DemandOptions{}), 1)
+		p.kill()
+	})
+}
+
+func TestDeletedHubIsNotTakenForAnIdleOne(t *testing.T) {
+	on(t, backEnds[:2], func(w *world) {
+		watcher := w.client()
+		w.ok(w.client().Delete(w.ctx(), nil))
+		w.client()
+		_, err := watcher.Demand(w.ctx(), nil)
+		w.is(err, taskhub.ErrNoHub)
+		_, err = watcher.Status(w.ctx(), "a", nil)
+		w.is(err, taskhub.ErrNoHub)
 	})
 }

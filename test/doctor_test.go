@@ -218,3 +218,30 @@ func TestDoctorFindsNothingInABusyHub(t *testing.T) {
 		p.quiet()
 	})
 }
+
+func TestRepairOfAParentKeepsWhatItsChildHadStillToSend(t *testing.T) {
+	on(t, backEnds[1:2], func(w *world) {
+		registerEntities(w.reg)
+		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) { return Child.Call(ctx, n, task.ID("z")).Await() })
+		Child.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			n, err := waitOnce(ctx, 0)
+			Add.Signal(ctx, Counter.Key("k"), 5)
+			return n, err
+		})
+		p := w.serve()
+		run := start(p, Main, "m", 1)
+		p.untilWaits("m", "child")
+		p.quiet()
+		p.stop()
+		raise(p, "z", Number, 1)
+		dying := w.client().dieAfter(1).work()
+		w.until("the child's end is recorded", dying.dead.Load)
+		dying.kill()
+		w.loseMessages()
+		p.doctor(true)
+		p.work()
+		result(w, run)
+		p.quiet()
+		same(w, "state", state(p, Counter.Key("k")), 5)
+	})
+}

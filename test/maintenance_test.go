@@ -262,3 +262,23 @@ func TestFileShrinksAndIsCopiedWhileWorkGoesOn(t *testing.T) {
 		same(w, "instances in the copy", len(restored.list(tracking.Query{})), 101)
 	})
 }
+
+func TestRetentionLeavesAnEntityItsMemoryOfSignals(t *testing.T) {
+	on(t, backEnds[:2], func(w *world) {
+		w.options.Partitions = 1
+		runs := new(tally)
+		Add.Register(w.reg, Counter, func(c *task.EntityContext, _ *int, _ int) (int, error) {
+			c.Delete()
+			return runs.add("add"), nil
+		})
+		p := w.serve()
+		w.ok(p.SetRetention(w.ctx(), time.Hour, nil))
+		for range 2 {
+			w.ok(taskhub.Signal(w.ctx(), p.Hub, Add, Counter.Key("a"), 5, &taskhub.SignalOptions{Key: "k"}))
+			p.quiet()
+			same(w, "summary", p.ran(taskhub.RetentionJob, p.later(2*time.Hour)).Summary, "instances purged: 0")
+		}
+		same(w, "runs", runs.all(), map[string]int{"add": 1})
+		same(w, "summary after a day", p.ran(taskhub.RetentionJob, p.later(25*time.Hour)).Summary, "instances purged: 1")
+	})
+}

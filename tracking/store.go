@@ -113,7 +113,8 @@ func (c Change) Keep() int { return c.Head.Length - len(c.Events) }
 type Row struct {
 	Version  Version  `json:"-"`
 	Instance Instance `json:"instance,omitzero"`
-	// Stub marks a row that has not been checked against its record yet.
+	// Stub marks a row that has not been checked against its record yet. A listing
+	// also gives one, with what is left of it, for a row that cannot be decoded.
 	Stub bool `json:"stub,omitzero"`
 }
 
@@ -122,4 +123,7 @@ type Page struct {
 	Rows []Row
 	// Next is the token of the next page, or "" after the last.
 	Next string
+	// Again is a token that reads this page again in the same order. Only a store
+	// that chooses an order when a listing begins needs to set it.
+	Again string
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -96,6 +97,9 @@ func locate(text []byte, line int, cause error) error {
 	}
 	if errors.Is(cause, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("line %d: %w: the value that begins here never ends; close its quotes and brackets", line, ErrSyntax)
+	}
+	if strings.Contains(cause.Error(), "character 'â'") { // the first byte of a typographic mark
+		return fmt.Errorf(`line %d: %w: it has a curly quote or another typographic mark; use plain " and -`, line, ErrSyntax)
 	}
 	return fmt.Errorf("line %d: %w: %w", line, ErrSyntax, cause)
 }

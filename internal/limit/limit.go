@@ -30,6 +30,8 @@ const (
 	DefaultPageSize = 100
 	// ReplyBytes leaves a page or a batch within the 4 MiB that most gRPC clients accept.
 	ReplyBytes = 3 << 20
+	// Window is how long the ID of a message is remembered at the least.
+	Window = 24 * time.Hour
 )
 
 // ErrInvalid is matched by every refusal of bad input.

@@ -79,7 +79,7 @@ type Progress struct{ Done, Total atomic.Int64 }
 const (
 	// idleFactor keeps a job that takes long from running more than a twentieth of the time.
 	idleFactor = 19
-	// retryAfter is the most that a job waits after a failure.
+	// retryAfter is how long a quick job waits after a failure.
 	retryAfter = 10 * time.Minute
 )
 
@@ -92,10 +92,9 @@ func (j Job) Next(b Board, hubCreated time.Time) time.Time {
 	case last == nil:
 		return hubCreated.Add(j.Every)
 	case last.Error != "":
-		return last.Finished.Add(min(j.Every, retryAfter))
-	default:
-		return last.Finished.Add(max(j.Every, idleFactor*last.Finished.Sub(last.Started)))
+		j.Every = min(j.Every, retryAfter)
 	}
+	return last.Finished.Add(max(j.Every, idleFactor*last.Finished.Sub(last.Started)))
 }
 
 // Read returns a hub's board.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/taskhub-go/durable/history"
@@ -54,7 +55,9 @@ func (h tracker) Rows(ctx context.Context, q tracking.Query, token string, limit
 	}
 	for _, row := range rows {
 		r, err := rowOf(row, h.largeURL, h.fetcher(ctx))
-		if err != nil {
+		if errors.Is(err, tracking.ErrCorrupt) {
+			r = stubOf(row)
+		} else if err != nil {
 			return tracking.Page{}, err
 		}
 		if q.Matches(r.Instance) {

@@ -135,6 +135,16 @@ func rowOf(row entity, base string, read fetch) (r tracking.Row, err error) {
 	return r, nil
 }
 
+// stubOf returns what is plain of a row that cannot be decoded.
+func stubOf(row entity) tracking.Row {
+	in := tracking.Instance{ID: row.partitionKey(), Name: row.text("Name"), Status: history.Status(row.text("RuntimeStatus"))}
+	if id, valid := storage.UnescapeID(in.ID); valid {
+		in.ID = id
+	}
+	in.CreatedAt, _ = time.Parse(time.RFC3339, row.text("CreatedTime")) // this may be the column at fault
+	return tracking.Row{Version: tracking.Version(row.etag()), Instance: in, Stub: true}
+}
+
 // interpret brings what was read from a row of the framework's into our terms.
 func interpret(r *tracking.Row, row entity, base string) {
 	in := &r.Instance

@@ -12,7 +12,11 @@ import (
 
 func (d queues) Count(ctx context.Context, q storage.Queue) (int, error) {
 	n, err := scan(ctx, d.db, func(c *conn) (int64, error) {
-		return c.query("SELECT count(*) FROM messages WHERE hub = ? AND queue = ?").int(d.hub, int64(q)).number()
+		n, err := c.query("SELECT count(*) FROM messages WHERE hub = ? AND queue = ?").int(d.hub, int64(q)).number()
+		if err == nil && n == 0 {
+			err = d.exists(c)
+		}
+		return n, err
 	})
 	return int(n), err
 }

@@ -70,6 +70,15 @@ func (d *db) deleteHub(ctx context.Context) error {
 	})
 }
 
+// exists is for a read that has found nothing, as any does in a hub that was deleted.
+func (d *db) exists(c *conn) error {
+	n, err := c.query("SELECT count(*) FROM hubs WHERE key = ?").int(d.hub).number()
+	if err == nil && n == 0 {
+		return storage.ErrNoHub
+	}
+	return err
+}
+
 func flag(set bool) int64 {
 	if set {
 		return 1

@@ -42,7 +42,12 @@ func (d *db) readHead(c *conn, id string) (s storedHead, err error) {
 }
 
 func (d instances) Head(ctx context.Context, id string) (tracking.Head, error) {
-	s, err := read(ctx, d.db, func(c *conn) (storedHead, error) { return d.readHead(c, id) })
+	s, err := read(ctx, d.db, func(c *conn) (s storedHead, err error) {
+		if s, err = d.readHead(c, id); err == nil && s.json == nil {
+			err = d.exists(c)
+		}
+		return s, err
+	})
 	if err != nil {
 		return tracking.Head{}, err
 	}

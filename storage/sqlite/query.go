@@ -8,8 +8,8 @@ import (
 	"errors"
 	"math"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
@@ -29,6 +29,8 @@ type cursor struct {
 	Key     int64  `json:"k"`
 	// Newest says that a listing by prefix goes from the newest to the oldest, as all others do, and not by ID.
 	Newest bool `json:"n,omitzero"`
+	// Start says that no row has been looked at, but the order is chosen.
+	Start bool `json:"s,omitzero"`
 }
 
 func parseCursor(token string) (c cursor, _ error) {
@@ -36,7 +38,7 @@ func parseCursor(token string) (c cursor, _ error) {
 		return cursor{Created: math.MaxInt64}, nil
 	}
 	text, err := base64.RawURLEncoding.DecodeString(token)
-	if err != nil || json.Unmarshal(text, &c) != nil || c.Key == 0 {
+	if err != nil || json.Unmarshal(text, &c) != nil || (c.Key == 0 && !c.Start) {
 		return c, tracking.ErrBadToken
 	}
 	return c, nil
@@ -70,50 +72,62 @@ func (d instances) Rows(ctx context.Context, q tracking.Query, token string, lim
 	if err != nil {
 		return tracking.Page{}, err
 	}
-	rows, err := decodeRows(found.heads)
-	return tracking.Page{Rows: slices.DeleteFunc(rows, func(r tracking.Row) bool { return !q.Matches(r.Instance) }), Next: found.next}, err
+	page = tracking.Page{Rows: slices.DeleteFunc(decodeRows(found.heads), func(r tracking.Row) bool { return !q.Matches(r.Instance) }), Next: found.next}
+	if token == "" && s.hasTwoOrders() {
+		page.Again = cursor{Created: math.MaxInt64, Newest: found.newest, Start: true}.token()
+	}
+	return page, nil
+}
+
+// listedHead has the columns too, which name an instance whose head cannot be decoded.
+type listedHead struct {
+	storedHead
+	id, name, status string
+	created          int64
 }
 
 // decodeRows spreads a long page over the processors, since this takes longer than reading it.
-func decodeRows(heads []storedHead) ([]tracking.Row, error) {
+func decodeRows(heads []listedHead) []tracking.Row {
 	const share = 250
 	rows := make([]tracking.Row, len(heads))
-	var group errgroup.Group
+	var decoding sync.WaitGroup
 	for from := 0; from < len(heads); from += share {
-		group.Go(func() error {
+		decoding.Go(func() {
 			for i := from; i < min(from+share, len(heads)); i++ {
-				head, err := heads[i].decode()
+				h := &heads[i]
+				head, err := h.decode()
 				if err != nil {
-					return err
+					head.Instance = tracking.Instance{ID: h.id, Name: h.name, Status: history.Status(h.status), CreatedAt: time.UnixMicro(h.created).UTC()}
 				}
-				rows[i] = tracking.Row{Version: head.Version, Instance: head.Instance}
+				rows[i] = tracking.Row{Version: head.Version, Instance: head.Instance, Stub: err != nil}
 			}
-			return nil
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	return rows, nil
+	decoding.Wait()
+	return rows
 }
 
 func (s search) byID() bool { return s.IDPrefix != "" && !s.from.Newest }
 
 type storedPage struct {
-	heads []storedHead
-	next  string
+	heads  []listedHead
+	next   string
+	newest bool
+}
+
+func (s search) hasTwoOrders() bool {
+	return s.byID() && !ids.IsEntity(s.IDPrefix) && len(s.ways()) > 1
 }
 
 // trialRows is how far each order is tried, where IDs may well follow time and so put all the matches at one end.
 const trialRows = 2000
 
 func (s search) page(c *conn, limit int) (storedPage, error) {
-	ways := s.ways()
-	w, short, err := s.choose(c, ways)
+	w, short, err := s.choose(c, s.ways())
 	if err != nil {
 		return storedPage{}, err
 	}
-	if s.from.Key != 0 || !s.byID() || ids.IsEntity(s.IDPrefix) || short || len(ways) == 1 {
+	if s.from.Key != 0 || s.from.Start || short || !s.hasTwoOrders() {
 		return s.walk(c, w, limit, pageRows)
 	}
 	first, err := s.walk(c, w, limit, trialRows)
@@ -133,11 +147,13 @@ var errPageFull = errors.New("the page is full")
 // walk looks at no more than so many rows.
 func (s search) walk(c *conn, w way, limit, most int) (p storedPage, err error) {
 	looked, size := 0, 0
+	p.newest = s.from.Newest
 	err = s.bind(c.query(s.rows(w)), w).each(func(r row) error {
 		if s.admits(r) {
+			head := listedHead{id: r.text(2), name: r.text(3), status: r.text(4), created: r.int(1)}
 			// The head is read apart, so that it is neither sorted nor copied for a row that does not match.
 			err := c.query("SELECT key, version, length, head FROM instances WHERE key = ?").int(r.int(0)).each(func(r row) error {
-				head := scanHead(r)
+				head.storedHead = scanHead(r)
 				p.heads, size = append(p.heads, head), size+len(head.json)
 				return nil
 			})
