@@ -235,7 +235,7 @@ func TestPurgeByFilterSparesAnInstanceThatWasRewoundSinceItsPage(t *testing.T) {
 		Main.Register(w.reg, doubleOnce)
 		p := w.serve()
 		run := start(p, Main, "a", 1)
-		failure(w, run)
+		w.is(failure(w, run), Negative)
 		p.quiet()
 		n, err := w.client().intercept(func(c faulty.Call, do func() error) error {
 			err := do()

@@ -225,8 +225,7 @@ func TestRepairOfAParentKeepsWhatItsChildHadStillToSend(t *testing.T) {
 		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) { return Child.Call(ctx, n, task.ID("z")).Await() })
 		Child.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
 			n, err := waitOnce(ctx, 0)
-			Add.Signal(ctx, Counter.Key("k"), 5)
-			return n, err
+			return n, errors.Join(err, Add.Signal(ctx, Counter.Key("k"), 5))
 		})
 		p := w.serve()
 		run := start(p, Main, "m", 1)
