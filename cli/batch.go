@@ -144,10 +144,7 @@ func startEntry(ctx context.Context, hub *taskhub.Hub, name rawOrchestration, e 
 
 // awaitBatch prints how each instance has ended, in the file's order.
 func (a *app) awaitBatch(ctx context.Context, hub *taskhub.Hub, entries []entry, timeout time.Duration) error {
-	bar, failed, began := a.progress("Waiting", len(entries)), 0, time.Now()
-	if isTerminal(a.stdout) {
-		bar.bar = nil // the rows show that it is getting on
-	}
+	bar, failed, began := a.progressOfRows("Waiting", len(entries)), 0, time.Now()
 	defer bar.end()
 	for _, e := range entries {
 		in, err := a.finished(ctx, hub, e.id, began, timeout)

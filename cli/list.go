@@ -114,10 +114,7 @@ const chunkBytes = 64 << 10
 
 // printInstances writes JSON Lines, and returns how many. If a write fails, the token is that of the last whole line.
 func (a *app) printInstances(title string, all instances, o taskhub.ExportOptions) (written int, _ error) {
-	bar := a.progress(title, -1)
-	if isTerminal(a.stdout) {
-		bar.bar = nil // the rows show that it is getting on
-	}
+	bar := a.progressOfRows(title, -1)
 	defer bar.end()
 	var chunk bytes.Buffer
 	var pending []taskhub.Exported

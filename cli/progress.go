@@ -34,6 +34,14 @@ func (a *app) progress(title string, total int) *progress {
 	return p
 }
 
+// progressOfRows is for a command that prints as it goes. On a terminal the rows show that it is getting on.
+func (a *app) progressOfRows(title string, total int) *progress {
+	if isTerminal(a.stdout) {
+		return &progress{a: a, title: title, total: total}
+	}
+	return a.progress(title, total)
+}
+
 func isTerminal(w io.Writer) bool {
 	f, ok := w.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))

@@ -3,9 +3,8 @@ package server
 import (
 	"testing"
 
-	"google.golang.org/grpc/metadata"
-
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/taskhub"

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -260,7 +260,7 @@ func (l *Ledger) Purge(ctx context.Context, target history.Address) error {
 		} else if err != nil {
 			return err
 		}
-		if in := r.inst; in.Status != "" && (cmp.Or(target.Incarnation, in.Incarnation) != in.Incarnation || cmp.Or(target.ExecutionID, in.ExecutionID) != in.ExecutionID) {
+		if r.inst.Status != "" && !ids.Selects(target, r.inst) {
 			return outcome.ErrNotFound
 		}
 		if r.inst.Status.Live() {

@@ -4,10 +4,9 @@ import (
 	"maps"
 	"time"
 
-	"github.com/taskhub-go/durable/internal/limit"
-
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/tracking"
 )
 

@@ -12,11 +12,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/taskhub-go/durable/internal/ids"
-
 	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -209,16 +208,6 @@ var (
 	finished = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Live)
 	live     = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Finished)
 )
-
-// withEntities returns the queries that select what q does, and the entities that it leaves out.
-func withEntities(q tracking.Query) []tracking.Query {
-	if q.IDPrefix != "" || q.Stalled {
-		return []tracking.Query{q}
-	}
-	entities := q
-	entities.IDPrefix = "@"
-	return []tracking.Query{q, entities}
-}
 
 // dryRun counts the instances that match.
 func (h *Hub) dryRun(q tracking.Query, also func(tracking.Instance) bool) action[[]tracking.Row] {

@@ -81,6 +81,16 @@ func (h *Hub) doctor(ctx context.Context, repairs session.Repairs, o DoctorOptio
 	return report, err
 }
 
+// withEntities returns the queries that select what q does, and the entities that it leaves out.
+func withEntities(q tracking.Query) []tracking.Query {
+	if q.IDPrefix != "" || q.Stalled {
+		return []tracking.Query{q}
+	}
+	entities := q
+	entities.IDPrefix = "@"
+	return []tracking.Query{q, entities}
+}
+
 // BackupOptions configures [Hub.Backup]. It has no fields yet.
 type BackupOptions struct{}
 

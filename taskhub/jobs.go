@@ -9,10 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/taskhub-go/durable/internal/limit"
-
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/partition"
 	"github.com/taskhub-go/durable/session"
@@ -40,24 +39,27 @@ func (h *Hub) retain(ctx context.Context, b maintenance.Board, p *maintenance.Pr
 	if b.Retention == 0 {
 		return "retention is off", nil
 	}
-	// An entity without state still remembers which signals it has had.
-	for prefix, age := range map[string]time.Duration{"": b.Retention, "@": max(b.Retention, limit.Window)} {
-		cutoff := h.store.Now().Add(-age)
-		q := tracking.Query{Statuses: finished, Until: cutoff, IDPrefix: prefix}
-		if err == nil {
-			_, err = h.sweep(ctx, q, "", func(string) { p.Done.Add(1) }, func(ctx context.Context, rows []tracking.Row, done func(string)) error {
-				young := func(r tracking.Row) bool {
-					ended := cmp.Or(r.Instance.FinishedAt, r.Instance.UpdatedAt) // unknown if the row cannot be read
-					return ended.IsZero() || ended.After(cutoff)
-				}
-				return h.purgeRows(false)(ctx, slices.DeleteFunc(rows, young), done)
-			})
-		}
+	if err = h.purgeOlder(ctx, "", b.Retention, p); err == nil {
+		// An entity without state still remembers which signals it has had.
+		err = h.purgeOlder(ctx, "@", max(b.Retention, limit.Window), p)
 	}
 	if n := p.Done.Load(); n > 0 {
 		h.log.Info("purged instances past their retention", zap.Int64("count", n))
 	}
 	return fmt.Sprintf("instances purged: %d", p.Done.Load()), err
+}
+
+func (h *Hub) purgeOlder(ctx context.Context, prefix string, age time.Duration, p *maintenance.Progress) error {
+	cutoff, purge := h.store.Now().Add(-age), h.purgeRows(false)
+	young := func(r tracking.Row) bool {
+		ended := cmp.Or(r.Instance.FinishedAt, r.Instance.UpdatedAt) // unknown if the row cannot be read
+		return ended.IsZero() || ended.After(cutoff)
+	}
+	q := tracking.Query{Statuses: finished, Until: cutoff, IDPrefix: prefix}
+	_, err := h.sweep(ctx, q, "", func(string) { p.Done.Add(1) }, func(ctx context.Context, rows []tracking.Row, done func(string)) error {
+		return purge(ctx, slices.DeleteFunc(rows, young), done)
+	})
+	return err
 }
 
 func (h *Hub) repair(ctx context.Context, _ maintenance.Board, p *maintenance.Progress) (string, error) {

@@ -67,7 +67,7 @@ func (h *Hub) purgeFamily(ctx context.Context, target history.Address, parent st
 	if parent != "" && target.Incarnation == "" && orZero(in.Parent).ExecutionID != parent {
 		return ErrNotFound
 	}
-	if in.Status.Finished() && cmp.Or(target.Incarnation, in.Incarnation) == in.Incarnation && cmp.Or(target.ExecutionID, in.ExecutionID) == in.ExecutionID {
+	if in.Status.Finished() && ids.Selects(target, in) {
 		target.Incarnation = in.Incarnation
 		for _, e := range record.History {
 			if isChild := e.Kind == history.ChildCreated || (e.Kind == history.StepKept && e.Target.InstanceID != ""); !isChild || e.Detached {

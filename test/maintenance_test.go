@@ -12,9 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/taskhub-go/durable/internal/ids"
-
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/storage/sqlite"

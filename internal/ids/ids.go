@@ -8,6 +8,9 @@ import (
 	"encoding/hex"
 	"strings"
 	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // New returns 32 lower-case hex digits that nobody else will make.
@@ -63,3 +66,8 @@ func SplitEntity(id string) (name, key string) {
 
 // EventKey is the same for the names of events that match.
 func EventKey(name string) string { return strings.ToLower(name) }
+
+// Selects reports whether an instance has the incarnation and the execution that a names, if it names any.
+func Selects(a history.Address, in tracking.Instance) bool {
+	return (a.Incarnation == "" || a.Incarnation == in.Incarnation) && (a.ExecutionID == "" || a.ExecutionID == in.ExecutionID)
+}
