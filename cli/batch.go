@@ -22,6 +22,7 @@ import (
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/internal/view"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -118,10 +119,10 @@ func (a *app) startBatch(ctx context.Context, hub *taskhub.Hub, name rawOrchestr
 		} else if a.json {
 			_ = writeJSON(out, v) // Flush has the error
 		} else {
-			fmt.Fprintln(out, printable(v.InstanceID))
+			fmt.Fprintln(out, words.Printable(v.InstanceID))
 		}
 	}
-	done := fmt.Sprintf("started, of %s", plural(len(entries), "record"))
+	done := fmt.Sprintf("started, of %s", words.Plural(len(entries), "record"))
 	if counts[true] > 0 {
 		done += fmt.Sprintf("; %d had been started before", counts[true])
 	}
@@ -150,7 +151,7 @@ func (a *app) awaitBatch(ctx context.Context, hub *taskhub.Hub, entries []entry,
 		in, err := a.finished(ctx, hub, e.id, began, timeout)
 		if err == nil {
 			v := view.Of(in)
-			err = result(a, v, strings.TrimSpace(fmt.Sprintf("%s  %s  %s", in.ID, in.Status, brief(string(v.Output), shownPayload))))
+			err = result(a, v, strings.TrimSpace(fmt.Sprintf("%s  %s  %s", in.ID, in.Status, words.Brief(string(v.Output), shownPayload))))
 		}
 		if err != nil {
 			return err
@@ -159,7 +160,7 @@ func (a *app) awaitBatch(ctx context.Context, hub *taskhub.Hub, entries []entry,
 		}
 	}
 	if failed > 0 {
-		return fmt.Errorf("%d of %s did not complete", failed, plural(len(entries), "instance"))
+		return fmt.Errorf("%d of %s did not complete", failed, words.Plural(len(entries), "instance"))
 	}
 	return nil
 }

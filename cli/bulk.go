@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -79,7 +80,7 @@ func (a *app) changeAll(ctx context.Context, hub *taskhub.Hub, c *change, q trac
 			}
 			return err
 		}
-		matched := plural(total, c.kind)
+		matched := words.Plural(total, c.kind)
 		if c.dryRun {
 			return result(a, map[string]int{c.count: 0, "instancesMatched": total}, fmt.Sprintf("Would %s %s.", c.verb, matched))
 		} else if total == 0 {
@@ -98,9 +99,9 @@ func (a *app) changeAll(ctx context.Context, hub *taskhub.Hub, c *change, q trac
 // ended says on standard error how far a stream has got. It returns err.
 func (a *app) ended(n int, done string, err error) error {
 	if err == nil {
-		a.say(fmt.Sprintf("Done: %s %s.", plural(n, "instance"), done))
+		a.say(fmt.Sprintf("Done: %s %s.", words.Plural(n, "instance"), done))
 	} else if !errors.Is(err, taskhub.ErrInvalid) {
-		a.say(fmt.Sprintf("Stopped early: %s %s.", plural(n, "instance"), done))
+		a.say(fmt.Sprintf("Stopped early: %s %s.", words.Plural(n, "instance"), done))
 	}
 	return err
 }

@@ -28,6 +28,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/telemetry"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -113,7 +114,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
-	fmt.Fprintf(a.stderr, "%s: %s\n", a.name, printableLines(redact(strings.TrimSpace(err.Error()))))
+	fmt.Fprintf(a.stderr, "%s: %s\n", a.name, words.PrintableLines(redact(strings.TrimSpace(err.Error()))))
 	if resumable && stopped.Token != "" && cmd.Flags().Lookup("resume") != nil {
 		a.say("To go on, run it again with --resume " + stopped.Token)
 	}
@@ -125,4 +126,4 @@ func (a *app) run(ctx context.Context, args []string) int {
 }
 
 // say writes a line for a person to standard error.
-func (a *app) say(text string) { fmt.Fprintln(a.stderr, printableLines(text)) }
+func (a *app) say(text string) { fmt.Fprintln(a.stderr, words.PrintableLines(text)) }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -32,10 +33,10 @@ func (a *app) deadLetterCommand() *cobra.Command {
 		Use: "list", Short: "List the dead letters", Args: takes, Example: a.examples("deadletter list --json"),
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
 			n, err := listing(a, hub.DeadLetters(ctx, nil), viewDeadLetter, []string{"ID", "TIME", "INSTANCE", "MESSAGE", "REASON"}, func(d taskhub.DeadLetter) []string {
-				return []string{d.ID, clock(d.Time), d.InstanceID, strings.TrimSpace(string(d.Kind) + " " + d.Name), d.Reason}
+				return []string{d.ID, words.Clock(d.Time), d.InstanceID, strings.TrimSpace(string(d.Kind) + " " + d.Name), d.Reason}
 			})
 			if err == nil && !a.json {
-				a.say(plural(n, "dead letter"))
+				a.say(words.Plural(n, "dead letter"))
 			}
 			return err
 		}),
@@ -48,7 +49,7 @@ func (a *app) deadLetterCommand() *cobra.Command {
 				return err
 			}
 			return result(a, viewDeadLetter(d), fields(
-				[2]string{"ID", d.ID}, [2]string{"Time", clock(d.Time)}, [2]string{"Queue", d.Queue}, [2]string{"Instance", d.InstanceID},
+				[2]string{"ID", d.ID}, [2]string{"Time", words.Clock(d.Time)}, [2]string{"Queue", d.Queue}, [2]string{"Instance", d.InstanceID},
 				[2]string{"Message", strings.TrimSpace(string(d.Kind) + " " + d.Name)}, [2]string{"Reason", d.Reason}, [2]string{"Body", shown(string(d.Body))},
 			))
 		}),

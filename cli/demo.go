@@ -13,6 +13,7 @@ import (
 
 	"github.com/taskhub-go/durable/cli/internal/samples"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -62,7 +63,7 @@ func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order
 		return err
 	}
 	if s.Resumed > 0 {
-		a.say(fmt.Sprintf("Resuming %s that an earlier run left half done.\nIf it was killed, its leases must end first: up to 4 s on SQLite, 30 s on Azure.", plural(s.Resumed, "order")))
+		a.say(fmt.Sprintf("Resuming %s that an earlier run left half done.\nIf it was killed, its leases must end first: up to 4 s on SQLite, 30 s on Azure.", words.Plural(s.Resumed, "order")))
 	}
 	// A few at a time, so that there is something to watch, and time to kill it.
 	inFlight := min(max(len(orders)/8, 4), 1024)
@@ -101,7 +102,7 @@ func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order
 		return err
 	}
 	if s.Failed > 0 {
-		return fmt.Errorf("%s did not ship; see 'list --status failed,terminated', and purge those to try them again", plural(s.Failed, "order"))
+		return fmt.Errorf("%s did not ship; see 'list --status failed,terminated', and purge those to try them again", words.Plural(s.Failed, "order"))
 	}
 	if !a.json {
 		a.say(fmt.Sprintf("\nOn the same store, try 'list', 'status %[1]s' or 'history %[1]s'.\nTo start afresh, 'purge --name %[2]s'.", orders[0].ID, samples.ProcessOrder))
@@ -134,7 +135,7 @@ func survey(ctx context.Context, hub *taskhub.Hub, orders []samples.Order) (s de
 		var stored samples.Order
 		if json.Unmarshal([]byte(in.Input.Text()), &stored) != nil || stored != o || in.Name != string(samples.ProcessOrder) {
 			return s, nil, fmt.Errorf("the hub already has something else under the ID of order %q, a %s of %s; purge that, or use another --store or --hub",
-				o.ID, in.Name, brief(in.Input.Text(), 200))
+				o.ID, in.Name, words.Brief(in.Input.Text(), 200))
 		}
 		if in.Status == history.Completed {
 			s.ShippedEarlier++
@@ -164,7 +165,7 @@ func lookUp(ctx context.Context, hub *taskhub.Hub, orders []samples.Order) ([]tr
 }
 
 func (s demoSummary) String() string {
-	return fmt.Sprintf("Shipped %d of %s in %.1f s.\n", s.Shipped, plural(s.Orders, "order"), s.Seconds) + fields(
+	return fmt.Sprintf("Shipped %d of %s in %.1f s.\n", s.Shipped, words.Plural(s.Orders, "order"), s.Seconds) + fields(
 		[2]string{"  Shipped by earlier runs", fmt.Sprint(s.ShippedEarlier)},
 		[2]string{"  Resumed halfway", fmt.Sprint(s.Resumed)},
 		[2]string{"  Steps run now", fmt.Sprintf("%d of %d", s.StepsRun, 3*s.Orders)},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -40,15 +41,15 @@ while workers run, and needs none. Filters narrow the check.
 			if bar.end(); cmp.Or(err, writeErr) != nil {
 				return cmp.Or(err, writeErr)
 			}
-			a.say(fmt.Sprintf("Checked %s: %s, %d repaired.", plural(r.Checked, "instance"), plural(r.Problems, "problem"), r.Repaired))
+			a.say(fmt.Sprintf("Checked %s: %s, %d repaired.", words.Plural(r.Checked, "instance"), words.Plural(r.Problems, "problem"), r.Repaired))
 			if r.Unverified > 0 {
-				a.say(fmt.Sprintf("For %s the store does not show enough to tell: Azure hides timers that are not due, and activities that are running.", plural(r.Unverified, "instance")))
+				a.say(fmt.Sprintf("For %s the store does not show enough to tell: Azure hides timers that are not due, and activities that are running.", words.Plural(r.Unverified, "instance")))
 			}
 			switch left := r.Problems - r.Repaired; {
 			case repairable > 0:
-				return fmt.Errorf("%s left; 'doctor --repair' can see to %d", plural(left, "problem"), repairable)
+				return fmt.Errorf("%s left; 'doctor --repair' can see to %d", words.Plural(left, "problem"), repairable)
 			case left > 0:
-				return fmt.Errorf("%s left, which no repair can see to", plural(left, "problem"))
+				return fmt.Errorf("%s left, which no repair can see to", words.Plural(left, "problem"))
 			}
 			return nil
 		}),

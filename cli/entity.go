@@ -11,6 +11,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -47,7 +48,7 @@ func (a *app) entityCommand() *cobra.Command {
 	}
 
 	var o taskhub.SignalOptions
-	at := moment{ahead: true}
+	at := moment{When: words.When{Ahead: true}}
 	signal := &cobra.Command{
 		Use: "signal NAME KEY OPERATION [JSON|@FILE|-]", Short: "Have an entity run an operation", Args: takes,
 		Example: a.examples("entity signal account alice deposit 100", "entity signal account alice interest --at 30d"),
@@ -84,7 +85,7 @@ func (a *app) entityCommand() *cobra.Command {
 			entities := taskhub.ListEntities(ctx, hub, task.Entity[json.RawMessage](append(args, "")[0]), &filter)
 			n, err := listing(a, entities, viewEntity, []string{"NAME", "KEY", "UPDATED", "STATE"}, func(e rawEntity) []string {
 				v := viewEntity(e)
-				return []string{v.Name, v.Key, clock(e.UpdatedAt), brief(string(e.State), 60)}
+				return []string{v.Name, v.Key, words.Clock(e.UpdatedAt), words.Brief(string(e.State), 60)}
 			})
 			if err == nil && !a.json {
 				a.say(fmt.Sprintf("%d with state", n))

@@ -19,7 +19,7 @@ type filters struct {
 }
 
 func (f *filters) addTo(cmd *cobra.Command) {
-	f.until.endOfDay = true
+	f.until.EndOfDay = true
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.statuses, "status", nil, "any of these `STATUSES`, such as pending, running, suspended, completed, failed, canceled or terminated")
 	flags.StringVar(&f.name, "name", "", "the orchestration's `NAME`")

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -81,7 +82,7 @@ func (a *app) describeHub(ctx context.Context, hub *taskhub.Hub, _ []string) err
 		holder += " (swapping to " + v.NextApp + ")"
 	}
 	return result(a, v, fields(
-		[2]string{"Hub", v.Name}, [2]string{"Store", v.Store}, [2]string{"Created", clock(v.CreatedTime)},
+		[2]string{"Hub", v.Name}, [2]string{"Store", v.Store}, [2]string{"Created", words.Clock(v.CreatedTime)},
 		[2]string{"Partitions", fmt.Sprint(v.Partitions)}, [2]string{"Partition manager", cmp.Or(string(v.Manager), "none")},
 		[2]string{"App", holder}, [2]string{"Partition owners", cmp.Or(strings.Join(v.Owners, ", "), "none")},
 		[2]string{"Control messages", fmt.Sprint(v.ControlMessages)}, [2]string{"Work items", fmt.Sprint(v.WorkItems)},

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/jsonfile"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
+	"github.com/taskhub-go/durable/internal/words"
 )
 
 // maxInputFile leaves room for UTF-16 and indentation around a payload at the limit.
@@ -91,47 +91,13 @@ func parseTags(pairs []string) (map[string]string, error) {
 // moment is a flag that takes a date, a time, or a distance from now.
 type moment struct {
 	time.Time
-	// ahead makes a distance count forwards, and endOfDay makes a date mean its last instant.
-	ahead, endOfDay bool
+	words.When
 }
 
 func (m *moment) Type() string   { return "WHEN" }
-func (m *moment) String() string { return clock(m.Time) }
+func (m *moment) String() string { return words.Clock(m.Time) }
 
-func (m *moment) Set(text string) error {
-	if day, err := time.Parse(time.DateOnly, text); err == nil {
-		if m.Time = day; m.endOfDay {
-			m.Time = day.AddDate(0, 0, 1).Add(-time.Microsecond)
-		}
-		return nil
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04"} {
-		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
-			m.Time = t
-			return nil
-		}
-	}
-	d, ok := parseAge(text)
-	if !ok {
-		return limit.Refuse("use a date (2030-01-31), a time (2030-01-31T09:00:00Z; UTC if no zone is given) or a length of time (90m, 36h, 7d)")
-	}
-	if !m.ahead {
-		d = -d
-	}
-	m.Time = time.Now().Add(d)
-	return nil
-}
-
-// parseAge is time.ParseDuration with days.
-func parseAge(text string) (time.Duration, bool) {
-	var total time.Duration
-	if count, rest, hasDays := strings.Cut(text, "d"); hasDays {
-		days, err := strconv.ParseUint(count, 10, 16)
-		if err != nil {
-			return 0, false
-		}
-		total, text = time.Duration(days)*24*time.Hour, "0s"+rest
-	}
-	d, err := time.ParseDuration(text)
-	return total + d, err == nil && d >= 0 && total+d >= 0
+func (m *moment) Set(text string) (err error) {
+	m.Time, err = m.When.Parse(text, time.Now())
+	return err
 }

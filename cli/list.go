@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/internal/view"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -51,7 +52,7 @@ func (a *app) listCommand() *cobra.Command {
 				n, err = listing(a, matches, same, []string{"ID", "NAME", "STATUS", "CREATED", "UPDATED"}, instanceCells)
 			}
 			if more && err == nil {
-				a.say(fmt.Sprintf("%s shown; there are more. For the next, add --resume %s", plural(n, "instance"), last.Token()))
+				a.say(fmt.Sprintf("%s shown; there are more. For the next, add --resume %s", words.Plural(n, "instance"), last.Token()))
 				return nil
 			}
 			return a.ended(n, "listed", err)
@@ -69,7 +70,7 @@ func instanceCells(e taskhub.Exported) []string {
 	if in.Stalled != "" {
 		status += " (stalled)"
 	}
-	return []string{in.ID, in.Name, status, clock(in.CreatedAt), clock(in.UpdatedAt)}
+	return []string{in.ID, in.Name, status, words.Clock(in.CreatedAt), words.Clock(in.UpdatedAt)}
 }
 
 func (a *app) exportCommand() *cobra.Command {
@@ -98,7 +99,7 @@ exit status is 0. If it stops early, it gives a token for --resume.`,
 				}
 			}, o)
 			if a.ended(n, "exported", err) == nil && damaged > 0 {
-				return fmt.Errorf(`%s could not be read in full; the field "damage" says why`, plural(damaged, "instance"))
+				return fmt.Errorf(`%s could not be read in full; the field "damage" says why`, words.Plural(damaged, "instance"))
 			}
 			return err
 		}),

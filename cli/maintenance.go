@@ -13,6 +13,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -55,13 +56,13 @@ func jobCells(j taskhub.Job) []string {
 		state = strings.TrimPrefix(state+", queued", "idle, ")
 	}
 	if j.Last != nil {
-		last, outcome = clock(j.Last.FinishedAt), outcomeText(j.Last)
+		last, outcome = words.Clock(j.Last.FinishedAt), outcomeText(j.Last)
 	}
 	name := string(j.Name)
 	if j.Retention > 0 {
-		name += " (" + ageText(j.Retention) + ")"
+		name += " (" + words.Age(j.Retention) + ")"
 	}
-	return []string{name, state, cmp.Or(clock(j.NextAt), "-"), last, outcome}
+	return []string{name, state, cmp.Or(words.Clock(j.NextAt), "-"), last, outcome}
 }
 
 func outcomeText(r *taskhub.JobRun) string {
@@ -146,7 +147,7 @@ whose workers then purge what is older, about once an hour. A shorter age is ask
 			}
 			text := "Retention is off: finished instances are kept until they are purged."
 			if age > 0 {
-				text = fmt.Sprintf("Finished instances are purged after %s.", ageText(age))
+				text = fmt.Sprintf("Finished instances are purged after %s.", words.Age(age))
 			}
 			return result(a, map[string]float64{"retentionSeconds": age.Seconds()}, text)
 		}),
@@ -156,25 +157,16 @@ whose workers then purge what is older, about once an hour. A shorter age is ask
 }
 
 func (a *app) setRetention(ctx context.Context, hub *taskhub.Hub, text string, before time.Duration, yes bool) (time.Duration, error) {
-	age, ok := parseAge(text)
+	age, ok := words.ParseAge(text)
 	switch {
 	case strings.EqualFold(text, "off"):
 		age = 0
 	case !ok || age < time.Second:
 		return 0, limit.Refuse(fmt.Sprintf("the age is %.40q; use a length of time such as 36h or 30d, or off", text))
 	case !yes && (before == 0 || age < before):
-		if err := a.confirm(ctx, fmt.Sprintf("From now on, purge every instance of hub %s that has been finished for %s?", a.hub, ageText(age))); err != nil {
+		if err := a.confirm(ctx, fmt.Sprintf("From now on, purge every instance of hub %s that has been finished for %s?", a.hub, words.Age(age))); err != nil {
 			return 0, err
 		}
 	}
 	return age, hub.SetRetention(ctx, age, nil)
-}
-
-// ageText is the inverse of parseAge.
-func ageText(d time.Duration) string {
-	const day = 24 * time.Hour
-	if d%day == 0 {
-		return fmt.Sprintf("%dd", d/day)
-	}
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }

@@ -8,59 +8,13 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"strconv"
 	"strings"
-	"time"
-	"unicode"
 
 	"github.com/rivo/uniseg"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/words"
 )
-
-// printable escapes what a terminal would act on rather than show.
-func printable(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
-}
-
-// printableLines is like printable, but keeps line ends, and indents with spaces.
-func printableLines(text string) string {
-	lines := strings.Split(strings.ReplaceAll(text, "\t", "    "), "\n")
-	for i, line := range lines {
-		lines[i] = printable(line)
-	}
-	return strings.Join(lines, "\n")
-}
-
-// brief cuts text to n characters, and says so.
-func brief(text string, n int) string {
-	if short := fmt.Sprintf("%.*s", n, text); len(short) < len(text) {
-		return short + "…"
-	}
-	return text
-}
-
-func clock(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format("2006-01-02 15:04:05Z")
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}
 
 func writeJSON[T any](w io.Writer, v T) error {
 	enc := json.NewEncoder(w)
@@ -73,7 +27,7 @@ func result[T any](a *app, v T, text string) error {
 	if a.json {
 		return writeJSON(a.stdout, v)
 	}
-	_, err := fmt.Fprintln(a.stdout, printableLines(text))
+	_, err := fmt.Fprintln(a.stdout, words.PrintableLines(text))
 	return err
 }
 
@@ -145,7 +99,7 @@ type table struct {
 
 func (t *table) add(cells []string) {
 	for i := range cells {
-		cells[i] = printable(cells[i])
+		cells[i] = words.Printable(cells[i])
 		t.widths[i] = max(t.widths[i], uniseg.StringWidth(cells[i]))
 	}
 	t.rows = append(t.rows, cells)
@@ -164,7 +118,7 @@ func (t *table) flush() {
 
 // confirm asks a question that only a yes gets past.
 func (a *app) confirm(ctx context.Context, question string) error {
-	fmt.Fprintf(a.stderr, "%s [y/N] ", printable(question))
+	fmt.Fprintf(a.stderr, "%s [y/N] ", words.Printable(question))
 	answer, err := interruptible(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })
 	switch answer = strings.ToLower(strings.TrimSpace(answer)); {
 	case answer == "y" || answer == "yes":

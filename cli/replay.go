@@ -14,6 +14,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/replay"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -143,8 +144,8 @@ func (a *app) checkAll(code executor.Executor, histories iter.Seq2[[]history.Eve
 		}
 	}
 	if unfit > 0 {
-		return fmt.Errorf("the code does not fit %d of %s; keep the code that they ran, behind ctx.Patched or as a version of its own", unfit, plural(checked, "instance"))
+		return fmt.Errorf("the code does not fit %d of %s; keep the code that they ran, behind ctx.Patched or as a version of its own", unfit, words.Plural(checked, "instance"))
 	}
-	a.say(plural(checked, "instance") + " replayed; no mismatch")
+	a.say(words.Plural(checked, "instance") + " replayed; no mismatch")
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/view"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -28,7 +29,7 @@ type rawOrchestration = task.Orchestration[json.RawMessage, json.RawMessage]
 func (a *app) startCommand() *cobra.Command {
 	var (
 		o              taskhub.StartOptions
-		at             = moment{ahead: true}
+		at             = moment{When: words.When{Ahead: true}}
 		tags           []string
 		wait           bool
 		timeout        time.Duration
@@ -159,7 +160,7 @@ func (a *app) await(ctx context.Context, hub *taskhub.Hub, id string, timeout ti
 	case a.json:
 		err = writeJSON(a.stdout, view.Of(in))
 	}
-	return cmp.Or(err, fmt.Errorf("instance %q ended as %s: %s", id, in.Status, brief(in.Failure.Message, shownPayload)))
+	return cmp.Or(err, fmt.Errorf("instance %q ended as %s: %s", id, in.Status, words.Brief(in.Failure.Message, shownPayload)))
 }
 
 // finished waits for an instance, with hints, until the timeout has passed since began.

@@ -10,6 +10,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/replay"
 	"github.com/taskhub-go/durable/internal/view"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -21,11 +22,11 @@ const shownWaits = 10
 
 // shown returns as much of a payload as a person is shown.
 func shown(whole string) string {
-	text := brief(whole, shownPayload)
+	text := words.Brief(whole, shownPayload)
 	if text != whole {
 		text += fmt.Sprintf(" (%d bytes; --json shows all)", len(whole))
 	}
-	return printable(text)
+	return words.Printable(text)
 }
 
 func statusText(in tracking.Instance) string {
@@ -39,14 +40,14 @@ func describeInstance(in tracking.Instance, waits []tracking.Wait) string {
 	v := view.Of(in)
 	var tags []string
 	for _, key := range slices.Sorted(maps.Keys(in.Tags)) {
-		tags = append(tags, key+"="+printable(in.Tags[key]))
+		tags = append(tags, key+"="+words.Printable(in.Tags[key]))
 	}
 	show := func(p history.Payload) string { return shown(p.Text()) }
 	output, failure, stack := [2]string{"Output", show(in.Output)}, "", ""
 	if in.Status == history.Terminated {
 		output[0] = "Reason"
 	} else if in.Failure != nil {
-		failure = brief(in.Failure.Message, shownPayload)
+		failure = words.Brief(in.Failure.Message, shownPayload)
 		for f := in.Failure; f != nil && stack == ""; f = f.Cause {
 			stack = f.Stack
 		}
@@ -66,8 +67,8 @@ func describeInstance(in tracking.Instance, waits []tracking.Wait) string {
 		[2]string{"ID", in.ID}, [2]string{"Name", in.Name}, [2]string{"Version", in.Version}, [2]string{"Status", statusText(in)},
 		[2]string{"Stalled", in.Stalled}, [2]string{"Waiting for", strings.Join(waiting, "\n")},
 		[2]string{"Parent", v.ParentInstanceID}, [2]string{"Tags", strings.Join(tags, ", ")},
-		[2]string{"Created", clock(in.CreatedAt)}, [2]string{"Starts", clock(in.StartAt)},
-		[2]string{"Updated", clock(in.UpdatedAt)}, [2]string{"Finished", clock(in.FinishedAt)},
+		[2]string{"Created", words.Clock(in.CreatedAt)}, [2]string{"Starts", words.Clock(in.StartAt)},
+		[2]string{"Updated", words.Clock(in.UpdatedAt)}, [2]string{"Finished", words.Clock(in.FinishedAt)},
 		[2]string{input, show(in.Input)}, [2]string{"Custom status", show(in.CustomStatus)}, output,
 		[2]string{"Error", failure}, [2]string{"Stack", stack},
 	)
@@ -89,14 +90,14 @@ func eventCells(v replay.Event) []string {
 	} else if v.EventType.IsStep() && v.InstanceID != "" {
 		details = append(details, "to "+v.InstanceID)
 	}
-	details = append(details, brief(strings.Join(v.Entities, ", "), 100))
+	details = append(details, words.Brief(strings.Join(v.Entities, ", "), 100))
 	if !v.FireAt.IsZero() {
-		details = append(details, "at "+clock(v.FireAt))
+		details = append(details, "at "+words.Clock(v.FireAt))
 	}
 	if v.Failure != nil {
-		details = append(details, brief(v.Failure.Message, 100))
+		details = append(details, words.Brief(v.Failure.Message, 100))
 	} else {
-		details = append(details, brief(string(v.Payload), 60))
+		details = append(details, words.Brief(string(v.Payload), 60))
 	}
 	details = slices.DeleteFunc(details, func(s string) bool { return s == "" })
 	return []string{

@@ -20,6 +20,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/telemetry"
+	"github.com/taskhub-go/durable/internal/words"
 )
 
 // exchange is one HTTP request and its reply.
@@ -71,23 +72,14 @@ func (p parameters) number(name string) (float64, bool) {
 	return min(n, 1e6), true
 }
 
-var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly}
-
 // moment is zero if it is not given. A time without a zone is UTC.
 func (p parameters) moment(name string) (time.Time, error) {
 	given := p.text(name)
 	if given == "" {
 		return time.Time{}, nil
 	}
-	// The + of an offset arrives as a space unless it was escaped.
-	text := given
-	if n := len(time.DateOnly); len(text) > n && text[n] == ' ' {
-		text = text[:n] + "T" + text[n+1:]
-	}
-	for _, layout := range timeLayouts {
-		if t, err := time.Parse(layout, strings.ReplaceAll(text, " ", "+")); err == nil {
-			return limit.Storable(t), nil
-		}
+	if t, ok := words.ParseTime(given); ok {
+		return limit.Storable(t), nil
 	}
 	return time.Time{}, badRequest(fmt.Sprintf("%s is %.40q; use a time such as 2026-03-01T09:15:00Z", name, given))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/largemessage"
@@ -20,6 +21,9 @@ import (
 
 // Ledger reads and writes the instances of one hub.
 type Ledger struct {
+	// Ended counts the orchestrations whose ends it has committed.
+	Ended maintenance.Tally
+
 	hub      *storage.Hub
 	office   *mail.Office
 	large    *largemessage.Store
@@ -84,6 +88,7 @@ func (l *Ledger) commit(ctx context.Context, c *checkpoint, consumed []*mail.Del
 		return err
 	}
 	if in := c.inst; c.ended {
+		l.Ended.Count(in.Status, c.now)
 		l.hub.Telemetry.Orchestration(in.Name, string(in.Status), in.FinishedAt.Sub(in.CreatedAt))
 	}
 	for _, span := range c.spans {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/telemetry"
@@ -44,6 +45,10 @@ type Hub struct {
 
 	closed chan struct{}
 	close  func() error
+}
+
+func init() {
+	inside.Office = func(h interface{ Name() string }) *mail.Office { return h.(*Hub).office }
 }
 
 // Open opens a hub, and creates it if it does not exist. Many processes may do

@@ -60,6 +60,14 @@ func (w *Worker) Extend(widen func(own executor.Executor, changed func()) execut
 	}, true
 }
 
+// Orchestrations names those that the worker has in Go.
+func (w *Worker) Orchestrations() []string {
+	if own, ok := w.cfg.Executor.(*executor.Registry); ok {
+		return own.Orchestrations()
+	}
+	return nil
+}
+
 // reveal brings forward what was put back for want of code, whenever there may be new code.
 func (w *Worker) reveal(ctx context.Context) {
 	for {

@@ -83,7 +83,7 @@ func Start(cfg Config) *Worker {
 	w.budget, w.gates = poll.NewBudget(cfg.MaxActivities, activityBytes), newGates(cfg.ActivityLimits, cfg.MaxActivities)
 	w.lookout = newLookout(cfg.Ledger, cfg.MaxPollInterval, cfg.Office.Hub.Now)
 	w.scheduler = maintenance.NewScheduler(maintenance.Config{
-		Hub: cfg.Office.Hub, Jobs: cfg.Jobs, Worker: cfg.ID, Log: cfg.Log.Named("maintenance"),
+		Hub: cfg.Office.Hub, Jobs: cfg.Jobs, Tally: &cfg.Ledger.Ended, Worker: cfg.ID, Log: cfg.Log.Named("maintenance"),
 		Term: 3 * max(cfg.LeaseDuration, cfg.Office.Hub.Traits.LeaseDuration), Poll: 4 * cfg.MaxPollInterval,
 	})
 	w.cleanup = within(context.Background())

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"maps"
+	"slices"
 	"sync"
 )
 
@@ -107,6 +108,13 @@ func (r *Registry) Orchestration(name, version string) (Orchestration, bool) {
 	defer r.mu.RUnlock()
 	o, ok := r.orchestrations[versioned{name, version}]
 	return o, ok
+}
+
+// Orchestrations returns their names, in order.
+func (r *Registry) Orchestrations() []string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Sorted(maps.Keys(r.defaults))
 }
 
 // DefaultVersion implements [Executor].

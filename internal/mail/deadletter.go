@@ -120,6 +120,20 @@ func (o *Office) ListDead(ctx context.Context) iter.Seq2[DeadLetter, error] {
 	}
 }
 
+// PageDead returns some dead letters without their bodies, and the token of the next page.
+func (o *Office) PageDead(ctx context.Context, token string, limit int) (page []DeadLetter, next string, _ error) {
+	blobs, next, err := o.Hub.Blobs.List(ctx, deadPrefix, token, limit)
+	for _, b := range blobs {
+		dl, err := o.Dead(ctx, deadID(b.Name))
+		if dl.Body = nil; err == nil {
+			page = append(page, dl)
+		} else if !errors.Is(err, storage.ErrNoBlob) {
+			return nil, "", err
+		}
+	}
+	return page, next, err
+}
+
 // CountDead returns the number of dead letters.
 func (o *Office) CountDead(ctx context.Context) (n int, err error) {
 	for _, err := range storage.ListBlobs(ctx, o.Hub.Blobs, deadPrefix) {

@@ -23,6 +23,7 @@ type Board struct {
 	// Retention is the age at which a finished instance is purged, or zero for never.
 	Retention time.Duration    `json:"retention,omitzero"`
 	Jobs      map[string]State `json:"jobs,omitzero"`
+	Ended     Throughput       `json:"ended,omitzero"`
 }
 
 // State is that of one job.

@@ -18,6 +18,7 @@ import (
 type Config struct {
 	Hub    *storage.Hub
 	Jobs   []Job
+	Tally  *Tally
 	Worker string
 	// Term is how long the jobs of a dead worker wait, and Poll how long a request from another process may.
 	Term, Poll time.Duration
@@ -78,7 +79,7 @@ func (s *Scheduler) Run(ctx, cleanup context.Context) {
 		case <-s.nudge:
 		case <-ctx.Done():
 			s.going.Wait()
-			if len(s.runs) > 0 {
+			if len(s.runs) > 0 || !s.cfg.Tally.empty() {
 				_ = s.pass(ctx, cleanup) // or the claims run out
 			}
 			return
@@ -100,7 +101,9 @@ func (s *Scheduler) pass(life, ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.cfg.Term/4)
 	defer cancel()
 	var board Board
+	ended := s.cfg.Tally.take()
 	err := Update(ctx, s.cfg.Hub, func(b *Board) (changed bool) {
+		b.Ended, changed = b.Ended.plus(ended, s.cfg.Hub.Now()), len(ended) > 0
 		for _, j := range s.cfg.Jobs {
 			if next, write := s.next(j, *b, life.Err() == nil); write {
 				b.Jobs[j.Name], changed = next, true
@@ -109,6 +112,9 @@ func (s *Scheduler) pass(life, ctx context.Context) error {
 		board = *b
 		return changed
 	})
+	if err != nil {
+		s.cfg.Tally.putBack(ended, s.cfg.Hub.Now())
+	}
 	for _, j := range s.cfg.Jobs {
 		claim, r := board.Jobs[j.Name].Running, s.runs[j.Name]
 		switch {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -24,6 +25,14 @@ type Atomic interface {
 	// Purge removes instances, each whole or not at all, at a pace that leaves other
 	// writes their share. It reports by position which it has removed, also with an error.
 	Purge(ctx context.Context, all []Removal) (removed []bool, err error)
+	// Census counts the instances as they stand at one moment.
+	Census(ctx context.Context) (Census, error)
+}
+
+// Census counts a hub's orchestrations by status. Stalled takes in entities too, as a query does.
+type Census struct {
+	ByStatus map[history.Status]int
+	Stalled  int
 }
 
 // Removal names a record, which goes only if it has this version, and its delayed messages and blobs with it.

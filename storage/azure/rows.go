@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -48,10 +50,23 @@ func (h tracker) DeleteRow(ctx context.Context, id string, v tracking.Version) e
 // largestPage is the most rows that the service returns at once.
 const largestPage = 1000
 
+// pastEntities starts the tokens of a listing that has met the entities and has no use for them. They sort together, before A.
+const pastEntities = "A."
+
 func (h tracker) Rows(ctx context.Context, q tracking.Query, token string, limit int) (page tracking.Page, err error) {
-	rows, next, err := h.instances.resume(ctx, query{filter: filterFor(q)}, token, limit)
+	filter := filterFor(q)
+	token, past := strings.CutPrefix(token, pastEntities)
+	if past {
+		filter = strings.TrimSuffix("(PartitionKey ge 'A') and ("+filter+")", " and ()")
+	}
+	rows, next, err := h.instances.resume(ctx, query{filter: filter}, token, limit)
 	if page.Next = next; err != nil {
 		return page, err
+	}
+	if next != "" && past {
+		page.Next = pastEntities + next
+	} else if next != "" && q.IDPrefix == "" && !q.Stalled && len(rows) > 0 && ids.IsEntity(rows[len(rows)-1].partitionKey()) {
+		page.Next = pastEntities
 	}
 	for _, row := range rows {
 		r, err := rowOf(row, h.largeURL, h.fetcher(ctx))

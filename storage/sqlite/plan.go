@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
@@ -43,6 +44,11 @@ func index(name string, ranges ...string) way {
 	return way{table: "instances INDEXED BY " + name, ranges: ranges}
 }
 
+// hasStatus repeats the condition of instances_by_status, as SQLite needs in order to use that. 64 is @.
+func hasStatus(status history.Status) string {
+	return " AND status <> 'Completed' AND unicode(id) <> 64 AND status = '" + string(status) + "'"
+}
+
 var byAge, byID = index("instances_by_age", inTime), index("instances_by_id", inPrefix)
 
 // ways returns those of a search, the likeliest to be short first.
@@ -56,10 +62,10 @@ func (s search) ways() (ways []way) {
 	var statuses []string
 	for _, status := range limit.Statuses {
 		if slices.Contains(s.Statuses, status) {
-			statuses = append(statuses, " AND status <> 'Completed' AND status = '"+string(status)+"'"+inTime)
+			statuses = append(statuses, hasStatus(status)+inTime)
 		}
 	}
-	if len(statuses) > 0 && !slices.Contains(s.Statuses, history.Completed) {
+	if len(statuses) > 0 && !slices.Contains(s.Statuses, history.Completed) && !s.Stalled && !ids.IsEntity(s.IDPrefix) {
 		ways = append(ways, index("instances_by_status", statuses...))
 	}
 	for _, tag := range s.tags[:min(len(s.tags), 8*8)].numbers() {

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
 	"github.com/taskhub-go/durable/tracking"
@@ -69,7 +71,24 @@ func TestEveryPlanFindsWhatMatches(t *testing.T) {
 		}
 	}
 
-	_, err := store.Purge(ctx, removals)
+	want := storage.Census{ByStatus: map[history.Status]int{}}
+	for _, status := range limit.Statuses {
+		want.ByStatus[status] = 0
+	}
+	for _, in := range all {
+		if (tracking.Query{}).Matches(in) {
+			want.ByStatus[in.Status]++
+		}
+		if in.Stalled != "" {
+			want.Stalled++
+		}
+	}
+	census, err := store.Census(ctx)
+	if must(t, err); !reflect.DeepEqual(census, want) {
+		t.Errorf("the census is %v, want %v", census, want)
+	}
+
+	_, err = store.Purge(ctx, removals)
 	must(t, err)
 	c, err := connect(ctx, path)
 	must(t, err)

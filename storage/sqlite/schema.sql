@@ -44,8 +44,8 @@ CREATE TABLE instances (
 CREATE UNIQUE INDEX instances_by_id ON instances (hub, id);
 CREATE INDEX instances_by_age ON instances (hub, created);
 CREATE INDEX instances_by_name ON instances (hub, name, created);
--- Most instances complete, so these two stay small.
-CREATE INDEX instances_by_status ON instances (hub, status, created) WHERE status <> 'Completed';
+-- Most instances complete, so these two stay small. Entities are found by their IDs.
+CREATE INDEX instances_by_status ON instances (hub, status, created) WHERE status <> 'Completed' AND unicode(id) <> 64;
 CREATE INDEX stalled_instances ON instances (hub, created) WHERE stalled;
 
 -- An index of instances.tags.

@@ -227,6 +227,10 @@ func (w atomic) Purge(ctx context.Context, all []storage.Removal) ([]bool, error
 	return through(w.hook, write("Purge"), func() ([]bool, error) { return w.inner.Purge(late(ctx), all) })
 }
 
+func (w atomic) Census(ctx context.Context) (storage.Census, error) {
+	return through(w.hook, read("Census"), func() (storage.Census, error) { return w.inner.Census(ctx) })
+}
+
 type tracker struct {
 	instances
 	inner tracking.Store
