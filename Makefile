@@ -3,31 +3,32 @@ GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
 BUF_VERSION := v1.75.0
 AZURITE := test/azurite/node_modules/.package-lock.json
 SDK := test/js/node_modules/.package-lock.json
+DRIVER := test/browser/node_modules/.package-lock.json
 
 # The race detector would make SQLite's own code, which runs on one goroutine at
 # a time, many times slower.
 RACE := -race '-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false'
 # These move much data or repeat one call many times. That is slow there, and has no race to find.
-RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|ExpandsPast|Runaway|Endless|CannotCommit|CannotDo|BeforeAnyWrite|JavaScript|Manifests|EveryPlan'
+RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|ExpandsPast|Runaway|Endless|CannotCommit|CannotDo|BeforeAnyWrite|JavaScript|InABrowser|Manifests|EveryPlan'
 
 # Less time in the garbage collector, for the compiler as well as the tests.
 test soak lint: export GOGC = 400
 
 .PHONY: test soak tools lint bench generate
 
-# Without Node.js the tests that need Azurite or the JavaScript SDK are skipped, and say so.
-test: $(if $(shell command -v npm),$(AZURITE) $(SDK))
+# Without Node.js the tests that need Azurite, the JavaScript SDK or a browser are skipped, and say so.
+test: $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
 	go mod download
 	go test $(TESTFLAGS) -vet=off -parallel 3 ./...
 	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./server/... ./partition ./task ./storage/sqlite
 
 # Every back end at full size, every package under the race detector, and the other systems' builds.
-soak: $(AZURITE) $(SDK)
+soak: $(AZURITE) $(SDK) $(DRIVER)
 	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 1h ./...
 	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 1h $(RACE) ./...
 	for os in darwin windows; do GOOS=$$os CGO_ENABLED=0 go build ./... || exit; done
 
-tools: $(GOLANGCI) $(AZURITE) $(SDK)
+tools: $(GOLANGCI) $(AZURITE) $(SDK) $(DRIVER)
 
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -43,6 +44,6 @@ func (f *filters) query() (q tracking.Query, err error) {
 		}
 		q.Statuses = append(q.Statuses, status)
 	}
-	q.Tags, err = parseTags(f.tags)
+	q.Tags, err = words.ParseTags("--tag", f.tags)
 	return q, err
 }

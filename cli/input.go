@@ -73,21 +73,6 @@ func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error
 	}
 }
 
-func parseTags(pairs []string) (map[string]string, error) {
-	tags := map[string]string{}
-	for _, pair := range pairs {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok {
-			return nil, limit.Refuse(fmt.Sprintf("--tag %.60q has no value; write it as KEY=VALUE", pair))
-		}
-		if earlier, repeated := tags[key]; repeated && earlier != value {
-			return nil, limit.Refuse(fmt.Sprintf("--tag gives %.60q two values; a tag has one", key))
-		}
-		tags[key] = value
-	}
-	return tags, limit.CheckTags(tags)
-}
-
 // moment is a flag that takes a date, a time, or a distance from now.
 type moment struct {
 	time.Time

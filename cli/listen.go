@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
+	"net/url"
 	"os"
 	"strings"
 
@@ -110,6 +112,18 @@ func (f *listenFlags) announce(log *zap.Logger, message string, ln net.Listener,
 	case f.cert == "":
 		log.Warn("without TLS the token and all payloads cross the network in the clear")
 	}
+}
+
+// dashboardURL is one that a browser on this machine can open.
+func dashboardURL(l server.Listeners) string {
+	u := url.URL{Scheme: "http", Host: l.HTTP.Addr().String(), Path: "/"}
+	if at, err := netip.ParseAddrPort(u.Host); err == nil && at.Addr().IsUnspecified() {
+		u.Host = fmt.Sprint("localhost:", at.Port())
+	}
+	if l.TLS != nil {
+		u.Scheme = "https"
+	}
+	return u.String()
 }
 
 func closeListeners(l server.Listeners) {

@@ -61,7 +61,7 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 		if o.At = at.Time; batch != "" {
 			o.IfExists = cmp.Or(o.IfExists, taskhub.Join)
 		}
-		if o.Tags, err = parseTags(tags); err != nil {
+		if o.Tags, err = words.ParseTags("--tag", tags); err != nil {
 			return err
 		}
 		// Check before opening, so that a refused start creates no hub.

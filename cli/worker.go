@@ -28,14 +28,15 @@ func (a *app) workerCommand() *cobra.Command {
 		Long: `Run orchestrations and activities until stopped. The hub is created if it does
 not exist. Any number of workers can share a hub, and take over from each other.
 
-It also serves the Durable Task SDKs over gRPC, their workers too, and the HTTP API
-of Durable Functions. A second worker on one machine needs other addresses, or off.
+It also serves a dashboard at http://localhost:8080, the HTTP API of Durable Functions,
+and the Durable Task SDKs over gRPC, their workers too. A second worker on one machine
+needs other addresses, or off.
 
 Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 		Example: a.examples("worker --samples", "worker --store shop.db --worker-id north --grpc off --http off"),
 	}
 	flags := cmd.Flags()
-	flags.VarPF(&withSamples, "samples", "", "also run the samples Hello and ProcessOrder; =orders leaves out CreateShipment, and =shipments is only that").NoOptDefVal = "all"
+	flags.VarPF(&withSamples, "samples", "", "also run the samples Hello, ProcessOrder and ApproveOrder; =orders leaves out CreateShipment, and =shipments is only that").NoOptDefVal = "all"
 	flags.StringVar(&o.ID, "worker-id", "", "the worker's `NAME` in leases and logs (default: made from the host's name)")
 	flags.StringVar(&o.App, "app", "", "the `NAME` of this deployment; of several on a hub, one runs orchestrations (default \"default\")")
 	flags.StringVar((*string)(&o.PartitionManager), "partition-manager", "", "the `KIND` of leases, the same for all workers: table, blob or legacy-blob (default table)")
@@ -48,7 +49,8 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 	flags.DurationVar(&hubOptions.MaxPollInterval, "max-poll", 0, "how long an idle worker may take to notice work (default 250ms; on Azure 9s)")
 	flags.DurationVar(&drain, "drain", 30*time.Second, "how long running activities get to finish on a stop")
 	partitionsFlag(cmd, &hubOptions.Partitions)
-	listen.add(flags, address{"127.0.0.1:4001", "the Durable Task SDKs"}, address{"127.0.0.1:8080", "the HTTP API and /metrics"})
+	listen.add(flags, address{"127.0.0.1:4001", "the Durable Task SDKs"}, address{"127.0.0.1:8080", "the dashboard, the HTTP API and /metrics"})
+	flags.BoolVar(&listen.options.ReadOnly, "read-only", false, "refuse every change that is asked for in the dashboard, over HTTP or over gRPC")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, log := cmd.Context(), a.log
@@ -74,6 +76,9 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 			srv, err := server.New(hub, &listen.options)
 			if err != nil {
 				return err
+			}
+			if listeners.HTTP != nil {
+				log.Info("the dashboard is ready", zap.String("url", dashboardURL(listeners)))
 			}
 			// The server outlasts the drain, which needs the results of the SDKs' workers.
 			group, ended := errgroup.WithContext(ctx)

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -64,6 +65,9 @@ type sidecar struct{ *Server }
 
 var _ pb.TaskHubSidecarServiceServer = sidecar{}
 
+// harmless matches the calls that only read, and a worker's answers. Every stream is one of these.
+var harmless = regexp.MustCompile(`^(Hello|Get|WaitFor|Query|List|Complete|Abandon)`)
+
 // guarded has every call of a service admitted, and its error given a status. It does
 // so inside the handlers, and so on a server whose interceptors are somebody else's.
 func (s *Server) guarded(service grpc.ServiceDesc) *grpc.ServiceDesc {
@@ -72,6 +76,9 @@ func (s *Server) guarded(service grpc.ServiceDesc) *grpc.ServiceDesc {
 		service.Methods[i].Handler = func(impl any, ctx context.Context, decode func(any) error, outer grpc.UnaryServerInterceptor) (any, error) {
 			if err := s.admitCall(ctx); err != nil {
 				return nil, s.status(err)
+			}
+			if s.readOnly != nil && !harmless.MatchString(m.MethodName) {
+				return nil, s.status(s.readOnly)
 			}
 			// A worker's answers need no slot, since not every SDK sends one again.
 			if strings.HasPrefix(m.MethodName, "Complete") || strings.HasPrefix(m.MethodName, "Abandon") {
@@ -139,6 +146,7 @@ var grpcCodes = []struct {
 }{
 	{errNoToken, codes.Unauthenticated},
 	{errExposed, codes.PermissionDenied},
+	{errReadOnly, codes.PermissionDenied},
 	{taskhub.ErrInvalid, codes.InvalidArgument},
 	{taskhub.ErrExists, codes.AlreadyExists},
 	{taskhub.ErrNotFound, codes.NotFound},

@@ -17,8 +17,9 @@ import (
 
 // The guard's refusals.
 var (
-	errNoToken = errors.New("the token is missing or wrong; send it in the header 'Authorization: Bearer TOKEN'")
-	errExposed = errors.New("this server has no token, so it answers only on a loopback address; give it one")
+	errNoToken  = errors.New("the token is missing or wrong; send it in the header 'Authorization: Bearer TOKEN'")
+	errExposed  = errors.New("this server has no token, so it answers only on a loopback address; give it one")
+	errReadOnly = errors.New("this server is read-only; make the change through another, or on the command line")
 )
 
 // guard decides who is let in.

@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/server/internal/dashboard"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -81,7 +82,7 @@ func onLoopback(r *http.Request) bool {
 
 var crossOrigin = http.NewCrossOriginProtection()
 
-// ServeHTTP serves the management API, /healthz, /readyz and /metrics. To mount it below a path, use
+// ServeHTTP serves the dashboard, the management API, /healthz, /readyz and /metrics. To mount it below a path, use
 // [http.StripPrefix]. The time that a client may take to send a request is for the [http.Server] to bound.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
@@ -114,16 +115,16 @@ func (s *Server) dispatch(x *exchange) error {
 			return nil
 		}
 	}
-	// A + in a token that is pasted into a URL arrives as a space, which no token has.
-	code := strings.ReplaceAll(x.text("code"), " ", "+")
-	if err := s.guard.admit(onLoopback(x.Request), append(bearer(x.Header.Values("Authorization")), x.Header.Get("X-Functions-Key"), code)...); err != nil {
+	if page, ok := dashboard.PageOf(x.Request); ok && !s.scales {
+		s.serveDashboard(x, page)
+		return nil
+	}
+	if err := s.guard.admit(onLoopback(x.Request), x.tokens()...); err != nil {
 		return s.refused(x.RemoteAddr, err)
-	} else if s.guard.accepts(code) {
+	} else if code := x.codeGiven(); s.guard.accepts(code) {
 		x.code = code
 	}
-	if s.life.Err() != nil {
-		return errClosed
-	} else if err := s.calls.take(); err != nil {
+	if err := s.enter(); err != nil {
 		return err
 	}
 	defer s.calls.free()
@@ -139,12 +140,23 @@ func (s *Server) dispatch(x *exchange) error {
 	for _, base := range bases {
 		for _, r := range routes {
 			if args, ok := match(base+"/"+r.path, x.path); ok && r.method == x.Method {
-				x.args = args
+				// A bulk request is judged by its queries.
+				if x.args = args; s.readOnly != nil && r.method != http.MethodGet && r.path != "bulk" {
+					return s.readOnly
+				}
 				return r.serve(s, x)
 			}
 		}
 	}
-	return refusal{http.StatusNotFound, "there is no such route, or not with this method; the API is under /" + bases[0]}
+	return refusal{http.StatusNotFound, "there is no such route, or not with this method; the dashboard is at /, and the API under /" + bases[0]}
+}
+
+// enter takes one of the calls, which the caller frees.
+func (s *Server) enter() error {
+	if s.life.Err() != nil {
+		return errClosed
+	}
+	return s.calls.take()
 }
 
 // refusal is an error with its own status.
@@ -163,6 +175,7 @@ var httpStatuses = []struct {
 }{
 	{errNoToken, http.StatusUnauthorized},
 	{errExposed, http.StatusForbidden},
+	{errReadOnly, http.StatusForbidden},
 	{taskhub.ErrInvalid, http.StatusBadRequest},
 	{taskhub.ErrExists, http.StatusConflict},
 	{taskhub.ErrNotFound, http.StatusNotFound},
@@ -180,22 +193,29 @@ type problem struct {
 	Message string
 }
 
-// refuse gives each status the kind of body that Durable Functions does.
-func (s *Server) refuse(x *exchange, err error) {
-	own, isOwn := errors.AsType[refusal](err)
-	status := cmp.Or(own.status, http.StatusInternalServerError)
-	for _, known := range slices.Backward(httpStatuses) {
+// statusOf logs an error that is not the caller's doing.
+func (s *Server) statusOf(err error) int {
+	for _, known := range httpStatuses {
 		if errors.Is(err, known.err) {
-			status = known.status
+			return known.status
 		}
 	}
+	if own, isOwn := errors.AsType[refusal](err); isOwn {
+		return own.status
+	}
+	s.log.Warn("an HTTP request failed", zap.Error(err))
+	return http.StatusInternalServerError
+}
+
+// refuse gives each status the kind of body that Durable Functions does.
+func (s *Server) refuse(x *exchange, err error) {
+	_, isOwn := errors.AsType[refusal](err)
+	status := s.statusOf(err)
 	switch status {
 	case http.StatusUnauthorized:
 		x.w.Header().Set("WWW-Authenticate", "Bearer")
 	case http.StatusServiceUnavailable:
 		x.w.Header().Set("Retry-After", "5")
-	case http.StatusInternalServerError:
-		s.log.Warn("an HTTP request failed", zap.Error(err))
 	}
 	switch {
 	case status == http.StatusPreconditionFailed:

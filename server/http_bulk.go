@@ -51,8 +51,10 @@ func (s *Server) bulk(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	for range queries {
-		if err := s.streamed.take(); err != nil {
+	for _, q := range queries {
+		if q.changes() && !q.DryRun && s.readOnly != nil {
+			return s.readOnly
+		} else if err := s.streamed.take(); err != nil {
 			return err
 		}
 		defer s.streamed.free()
@@ -102,9 +104,11 @@ func parseQueries(body string) ([]bulkQuery, error) {
 	return request.Queries, nil
 }
 
+func (q *bulkQuery) changes() bool { return q.Op == "purge" || q.Op == "terminate" }
+
 // check also fills in the query.
 func (q *bulkQuery) check() (err error) {
-	changes := q.Op == "purge" || q.Op == "terminate"
+	changes := q.changes()
 	switch {
 	case !changes && q.Op != "list" && q.Op != "export":
 		return fmt.Errorf("op is %.40q; use list, export, purge or terminate", q.Op)

@@ -89,16 +89,32 @@ func (x *exchange) traced() context.Context {
 	return telemetry.With(x.Context(), &history.Trace{Parent: x.Header.Get("Traceparent"), State: x.Header.Get("Tracestate")})
 }
 
+func (x *exchange) secure() bool { return x.TLS != nil || x.Header.Get("X-Forwarded-Proto") == "https" }
+
+// sentPath is the path before any prefix was stripped.
+func (x *exchange) sentPath() string {
+	if sent, err := url.ParseRequestURI(x.RequestURI); err == nil {
+		return sent.EscapedPath()
+	}
+	return cmp.Or(x.URL.EscapedPath(), "/")
+}
+
+// codeGiven is the token in the query. A + in one that is pasted there arrives as a space, which no token has.
+func (x *exchange) codeGiven() string { return strings.ReplaceAll(x.text("code"), " ", "+") }
+
+// tokens returns all that the request has brought.
+func (x *exchange) tokens() []string {
+	return append(bearer(x.Header.Values("Authorization")), x.Header.Get("X-Functions-Key"), x.codeGiven())
+}
+
 // url returns the absolute URL of a path of this server, as the caller reaches it.
 func (x *exchange) url(path string) string {
 	scheme, prefix := "http://", ""
-	if x.TLS != nil || x.Header.Get("X-Forwarded-Proto") == "https" {
+	if x.secure() {
 		scheme = "https://"
 	}
-	if sent, err := url.ParseRequestURI(x.RequestURI); err == nil {
-		if before, stripped := strings.CutSuffix(sent.EscapedPath(), x.URL.EscapedPath()); stripped {
-			prefix = strings.TrimSuffix(before, "/")
-		}
+	if before, stripped := strings.CutSuffix(x.sentPath(), x.URL.EscapedPath()); stripped {
+		prefix = strings.TrimSuffix(before, "/")
 	}
 	return scheme + x.Host + prefix + "/" + strings.TrimPrefix(path, "/")
 }

@@ -31,11 +31,7 @@ func NewScaler(hub *taskhub.Hub, options *Options) (*Server, error) {
 	if options != nil && options.Worker != nil {
 		return nil, limit.Refuse("make a scaler: it serves no worker; leave Options.Worker unset")
 	}
-	s, err := New(hub, options)
-	if err == nil {
-		s.scales = true
-	}
-	return s, err
+	return newServer(hub, options, true)
 }
 
 const (

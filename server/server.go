@@ -1,6 +1,6 @@
 // Package server makes a hub a Durable Task back end. It serves the gRPC protocol of
-// Microsoft's SDKs, for their clients and their workers, and the HTTP management API
-// of Durable Functions.
+// Microsoft's SDKs, for their clients and their workers, the HTTP management API
+// of Durable Functions, and a dashboard at its root.
 //
 //	w, err := hub.StartWorker(ctx, reg, nil)
 //	srv, err := server.New(hub, &server.Options{Worker: w})
@@ -14,7 +14,7 @@
 //
 // A server is closed by default: without [Options.Token] or [Options.Insecure] it
 // answers only what reaches it on a loopback address. Whoever it lets in can read
-// every payload, and change or delete every instance.
+// every payload, and unless [Options.ReadOnly] is set, change or delete every instance.
 package server
 
 import (
@@ -30,6 +30,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/server/internal/dashboard"
 	"github.com/taskhub-go/durable/server/internal/remote"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/worker"
@@ -44,6 +45,9 @@ type Options struct {
 	Token string
 	// Insecure answers calls from other machines although there is no token.
 	Insecure bool
+	// ReadOnly refuses every change that a client asks for: in the dashboard, over HTTP
+	// and over gRPC. The SDKs' workers are still served, if there is a Worker.
+	ReadOnly bool
 	// AllowedHosts are further names that an HTTP request to a loopback address may
 	// have as its Host, such as the one that a reverse proxy passes on.
 	AllowedHosts []string
@@ -56,14 +60,16 @@ type Options struct {
 
 // Server serves one hub. It is an [net/http.Handler], and is safe for concurrent use.
 type Server struct {
-	hub     *taskhub.Hub
-	worker  *worker.Worker // nil, as is pool, if only clients are served
-	pool    *remote.Pool
-	guard   guard
-	log     *zap.Logger
-	health  probe
-	metrics http.Handler
-	scales  bool // it serves KEDA, and no more
+	hub       *taskhub.Hub
+	worker    *worker.Worker // nil, as is pool, if only clients are served
+	pool      *remote.Pool
+	guard     guard
+	log       *zap.Logger
+	health    probe
+	metrics   http.Handler
+	dashboard *dashboard.Dashboard // nil if it scales
+	readOnly  error                // the answer to a change, or nil
+	scales    bool                 // it serves KEDA, and no more
 	// lastRefusal is when one was last logged, in Unix seconds.
 	lastRefusal atomic.Int64
 
@@ -87,7 +93,9 @@ const (
 var errClosed = errors.New("the server is shutting down; try again")
 
 // New returns a server for a hub. It listens nowhere yet.
-func New(hub *taskhub.Hub, options *Options) (*Server, error) {
+func New(hub *taskhub.Hub, options *Options) (*Server, error) { return newServer(hub, options, false) }
+
+func newServer(hub *taskhub.Hub, options *Options, scales bool) (*Server, error) {
 	o := *cmp.Or(options, new(Options))
 	g, err := newGuard(o)
 	if hub == nil {
@@ -99,7 +107,10 @@ func New(hub *taskhub.Hub, options *Options) (*Server, error) {
 	s := &Server{
 		hub: hub, worker: (*worker.Worker)(o.Worker), guard: g, log: cmp.Or(o.Logger, zap.NewNop()).Named("server"),
 		calls: newSlots(maxCalls, "calls"), waits: newSlots(maxWaits, "waits"), uploads: newSlots(maxUploads, "large uploads"),
-		watches: newSlots(maxWatches, "watches"), streamed: newSlots(maxStreamed, "bulk queries"), metrics: o.Metrics,
+		watches: newSlots(maxWatches, "watches"), streamed: newSlots(maxStreamed, "bulk queries"), metrics: o.Metrics, scales: scales,
+	}
+	if o.ReadOnly {
+		s.readOnly = errReadOnly
 	}
 	detach, free := func() {}, true
 	if s.worker != nil {
@@ -112,9 +123,15 @@ func New(hub *taskhub.Hub, options *Options) (*Server, error) {
 		return nil, limit.Refuse("make a server: the worker has one already; close that, or use it for every listener")
 	}
 	life, end := context.WithCancelCause(context.Background())
+	var recording sync.WaitGroup
+	if !scales {
+		s.dashboard = dashboard.New(dashboard.Config{Hub: hub, Worker: s.worker, Refusal: s.readOnly, Status: s.statusOf})
+		recording.Go(func() { s.dashboard.Run(life) })
+	}
 	s.life, s.close = life, sync.OnceFunc(func() {
 		end(errClosed)
 		detach()
+		recording.Wait()
 	})
 	return s, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/outcome"
 )
 
 // A rewind that might do a thing twice, or act on what is no longer true, stops until
@@ -20,7 +21,7 @@ type doubtError string
 func (e doubtError) Error() string { return string(e) + "; if that is safe, rewind it with force" }
 
 // stall words it as the reason of a stall.
-func (e doubtError) stall() string { return "its rewind has stopped: " + e.Error() }
+func (e doubtError) stall() string { return outcome.RewindStopped + e.Error() }
 
 // inDoubt reports whether force may let a live instance go on.
 func (r *record) inDoubt() bool {

@@ -84,7 +84,7 @@ func Start(cfg Config) *Worker {
 	w.lookout = newLookout(cfg.Ledger, cfg.MaxPollInterval, cfg.Office.Hub.Now)
 	w.scheduler = maintenance.NewScheduler(maintenance.Config{
 		Hub: cfg.Office.Hub, Jobs: cfg.Jobs, Tally: &cfg.Ledger.Ended, Worker: cfg.ID, Log: cfg.Log.Named("maintenance"),
-		Term: 3 * max(cfg.LeaseDuration, cfg.Office.Hub.Traits.LeaseDuration), Poll: 4 * cfg.MaxPollInterval,
+		Term: 3 * max(cfg.LeaseDuration, cfg.Office.Hub.Traits.LeaseDuration), Poll: maintenance.PollFor(cfg.MaxPollInterval),
 	})
 	w.cleanup = within(context.Background())
 	w.patience = within(w.cleanup)

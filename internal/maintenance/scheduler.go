@@ -25,6 +25,9 @@ type Config struct {
 	Log        *zap.Logger
 }
 
+// PollFor returns the Poll that suits a hub's longest pause between polls of a queue.
+func PollFor(maxPoll time.Duration) time.Duration { return 4 * maxPoll }
+
 // Scheduler runs jobs for one worker. It has one timer, and a goroutine for each run.
 type Scheduler struct {
 	cfg   Config

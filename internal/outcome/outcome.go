@@ -21,6 +21,9 @@ var (
 // ErrNoInstance is ErrNotFound for an instance.
 var ErrNoInstance = fmt.Errorf("instance %w", ErrNotFound)
 
+// RewindStopped starts the reason of a stall that a forced rewind ends.
+const RewindStopped = "its rewind has stopped: "
+
 // Exists is ErrExists with the instance that is in the way.
 type Exists struct {
 	Instance tracking.Instance

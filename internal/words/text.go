@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/taskhub-go/durable/internal/limit"
 )
 
 // Printable escapes what a terminal or a browser would act on rather than show.
@@ -54,4 +56,20 @@ func Plural(n int, noun string) string {
 		noun += "s"
 	}
 	return strconv.Itoa(n) + " " + noun
+}
+
+// ParseTags reads pairs such as region=north. What names one in an error.
+func ParseTags(what string, pairs []string) (map[string]string, error) {
+	tags := map[string]string{}
+	for _, pair := range pairs {
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, limit.Refuse(fmt.Sprintf("%s %.60q has no value; write it as KEY=VALUE", what, pair))
+		}
+		if earlier, repeated := tags[key]; repeated && earlier != value {
+			return nil, limit.Refuse(fmt.Sprintf("%s %.60q has two values; give it one", what, key))
+		}
+		tags[key] = value
+	}
+	return tags, limit.CheckTags(tags)
 }

@@ -3,6 +3,7 @@
 package samples
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,9 @@ const (
 	ReserveStock   = task.Activity[Order, string]("ReserveStock")
 	ChargePayment  = task.Activity[Order, string]("ChargePayment")
 	CreateShipment = task.Activity[Order, string]("CreateShipment")
+
+	ApproveOrder = task.Orchestration[Order, Shipment]("ApproveOrder")
+	Approved     = task.Event[bool]("Approved")
 )
 
 // Shipment is the result of an order.
@@ -74,6 +78,7 @@ func Register(reg *task.Registry, set Set) *atomic.Int64 {
 		Hello.Register(reg, func(ctx *task.Context, name string) (string, error) { return SayHello.Call(ctx, name).Await() })
 		SayHello.Register(reg, func(_ context.Context, name string) (string, error) { return "Hello, " + name + "!", nil })
 		ProcessOrder.Register(reg, processOrder)
+		ApproveOrder.Register(reg, approveOrder)
 		ReserveStock.Register(reg, service("RES", steps))
 		ChargePayment.Register(reg, service("PAY", steps))
 	}
@@ -81,6 +86,21 @@ func Register(reg *task.Registry, set Set) *atomic.Int64 {
 		CreateShipment.Register(reg, service("TRK", steps))
 	}
 	return steps
+}
+
+// approveOrder waits up to three days for a person, and then has a child process the order.
+func approveOrder(ctx *task.Context, o Order) (Shipment, error) {
+	if err := o.check(); err != nil {
+		return Shipment{}, fmt.Errorf("invalid order: %w; an order looks like %s", err, OrderExample)
+	}
+	approval, deadline := Approved.Wait(ctx), ctx.Timer(72*time.Hour)
+	if first, err := task.First(ctx, approval, deadline); err != nil || first == deadline {
+		return Shipment{}, cmp.Or(err, errors.New("nobody answered in three days"))
+	}
+	if yes, err := approval.Await(); err != nil || !yes {
+		return Shipment{}, cmp.Or(err, errors.New("the order was refused"))
+	}
+	return ProcessOrder.Call(ctx, o).Await()
 }
 
 func processOrder(ctx *task.Context, o Order) (Shipment, error) {

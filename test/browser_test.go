@@ -1,0 +1,142 @@
+//go:build unix
+
+package test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/server"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+type basket struct {
+	Customer string         `json:"customer"`
+	Cents    int            `json:"cents"`
+	Items    map[string]int `json:"items"`
+}
+
+const (
+	Checkout = task.Orchestration[basket, string]("Checkout")
+	Pack     = task.Orchestration[basket, string]("PackOrder")
+	Refund   = task.Orchestration[string, string]("Refund")
+	Bulky    = task.Orchestration[int, []string]("Bulky")
+	Approved = task.Event[bool]("Approved")
+)
+
+// registerShop has a step of each kind that a timeline draws. Its times only make that worth a look.
+func registerShop(reg *task.Registry) {
+	runs := new(tally)
+	step := func(name string, ms time.Duration, failures int) func(*task.Context, basket) *task.Future[string] {
+		a := task.Activity[basket, string](name)
+		a.Register(reg, func(ctx context.Context, _ basket) (string, error) {
+			if err := sleep(ctx, ms*time.Millisecond); err != nil || runs.add(task.Info(ctx).Key) <= failures {
+				return "", errors.New("the payment service answered 503")
+			}
+			return "ok", nil
+		})
+		return func(ctx *task.Context, b basket) *task.Future[string] {
+			return a.Call(ctx, b, task.Retry{MaxAttempts: 5, FirstDelay: 120 * time.Millisecond})
+		}
+	}
+	reserve, fraud, quote := step("ReserveStock", 160, 0), step("CheckFraud", 420, 0), step("QuoteShipping", 250, 0)
+	charge, label := step("AuthorizeCard", 130, 2), step("PrintLabel", 340, 0)
+	Pack.Register(reg, func(ctx *task.Context, b basket) (string, error) { return label(ctx, b).Await() })
+	Checkout.Register(reg, func(ctx *task.Context, b basket) (string, error) {
+		_, err1 := reserve(ctx, b).Await()
+		_, err2 := task.All(fraud(ctx, b), quote(ctx, b))
+		_, err3 := charge(ctx, b).Await()
+		_, err4 := Pack.Call(ctx, b, task.ID(ctx.InstanceID()+"-pack")).Await()
+		err5 := task.SetCustomStatus(ctx, "packed, and waiting for approval")
+		approval := Approved.Wait(ctx)
+		if _, err := task.First(ctx, approval, ctx.Timer(72*time.Hour)); err != nil {
+			return "", err
+		}
+		yes, err := approval.Await()
+		return fmt.Sprint("approved: ", yes), errors.Join(err1, err2, err3, err4, err5, err)
+	})
+
+	// Repay panics the first time, with its input.
+	repay := task.Activity[string, string]("Repay")
+	repay.Register(reg, func(ctx context.Context, text string) (string, error) {
+		if runs.add(task.Info(ctx).Key) == 1 {
+			panic(text)
+		}
+		return "repaid", nil
+	})
+	Refund.Register(reg, func(ctx *task.Context, text string) (string, error) {
+		out, err := repay.Call(ctx, text).Await()
+		if err != nil {
+			return "", fmt.Errorf("refund the order: %w", err)
+		}
+		return out, nil
+	})
+	Bulky.Register(reg, func(_ *task.Context, n int) (items []string, _ error) {
+		for i := range n {
+			items = append(items, fmt.Sprintf("item %-97d", i))
+		}
+		return items, nil
+	})
+}
+
+// The tests themselves are in browser/. With SCREENSHOTS set to a folder, they leave pictures there.
+func TestDashboardInABrowser(t *testing.T) {
+	t.Parallel()
+	dir, _ := filepath.Abs("browser")
+	chromium, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
+	if _, missing := os.Stat(filepath.Join(dir, "node_modules")); err != nil || missing != nil {
+		t.Skip("this needs chromium on the PATH or in CHROMIUM, and its driver; run make test, with Node.js 20")
+	}
+	s := newSite(t)
+	s.reg, s.patience = task.NewRegistry(), 5*time.Minute
+	registerShop(s.reg)
+	registerEntities(s.reg)
+	s.basics()
+	Main.Register(s.reg, fanOut)
+	Child.Register(s.reg, waitOnce)
+	p := s.hub.work()
+
+	wide, bulky := start(p, Main, "wide", 5000), start(p, Bulky, "bulky", 300_000)
+	for i := range 60 {
+		result(s.world, start(p, Main, fmt.Sprintf("old-%02d", i), 0))
+	}
+	result(s.world, wide)
+	_, err = p.Wait(s.ctx(), bulky.ID(), &taskhub.WaitOptions{Started: true})
+	s.ok(err)
+	start(p, task.Orchestration[int, int]("Invoice"), "invoice-2041", 0)
+	signal(p, Add, Counter.Key("visits"), 7)
+	signal(p, Add, Counter.Key("visits"), -100)
+	p.stalled("invoice-2041")
+	s.until("the signal is a dead letter", func() bool { return len(p.deadLetters()) == 1 })
+
+	const token = "hunter2"
+	mux := http.NewServeMux()
+	for path, o := range map[string]*server.Options{
+		"/ops/hub": {Token: token, Worker: p.worker, AllowedHosts: []string{"hub.test"}}, "/viewer": {ReadOnly: true},
+	} {
+		srv, err := server.New(p.Hub, o)
+		s.ok(err)
+		t.Cleanup(func() { s.ok(srv.Close()) })
+		mux.Handle(path+"/", http.StripPrefix(path, srv))
+	}
+	front := httptest.NewServer(mux)
+	t.Cleanup(front.Close)
+
+	s.env = []string{"ORIGIN=" + front.URL, "TOKEN=" + token, "CHROMIUM=" + chromium}
+	suite := s.run("node", filepath.Join(dir, "dashboard.test.js"))
+	same(t, "exit status", s.exitCode(suite), 0)
+	if out := fmt.Sprint(suite.Stdout); strings.Contains(out, "# pass 0") || !strings.Contains(out, "# skipped 0") {
+		t.Error("not every test has run")
+	}
+}
