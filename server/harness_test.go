@@ -100,8 +100,9 @@ func unserved(t *testing.T, o Options) *site {
 	// Nothing in these tests may wait for a lock to end.
 	s.worker = must(s.hub.StartWorker(ctx, registry(), &taskhub.WorkerOptions{LockDuration: time.Hour}))(s)
 	o.Worker = s.worker
-	s.server = must(New(s.hub, &o))(s)
-	t.Cleanup(func() { s.ok(s.server.Close()) })
+	first := must(New(s.hub, &o))(s)
+	s.server = first
+	t.Cleanup(func() { s.ok(errors.Join(first.Close(), s.server.Close())) }) // a test may put another in its place
 	return s
 }
 

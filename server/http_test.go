@@ -19,7 +19,10 @@ import (
 
 const api = "/runtime/webhooks/durabletask/"
 
-var plainClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+var plainClient = &http.Client{
+	Transport:     &http.Transport{DisableKeepAlives: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 // request checks the status, and that the body mentions each text. The line is a method, a path or
 // URL, and any headers as NAME:VALUE, split at spaces. A path without a slash in front is the API's.

@@ -74,6 +74,7 @@ func BenchmarkMillion(b *testing.B) {
 	path := filepath.Join(b.TempDir(), "million.db")
 	fillFile(b, path)
 	b.Run("page", func(b *testing.B) { benchPages(b, path) })
+	b.Run("dashboard", func(b *testing.B) { benchDashboard(b, path) })
 	b.Run("export", func(b *testing.B) { benchExport(b, path) })
 	b.Run("purge", func(b *testing.B) { benchPurge(b, path) })
 }
@@ -117,6 +118,26 @@ func benchPages(b *testing.B, path string) {
 				times = append(times, time.Since(began))
 				if must(b, hub.Close()); n != c.want {
 					b.Fatalf("listed %d, want %d", n, c.want)
+				}
+			}
+			slices.Sort(times)
+			b.ReportMetric(times[2].Seconds()*1000, "median-ms")
+		})
+	}
+}
+
+// benchDashboard times the first page, counts and all, on a hub that has just been opened.
+func benchDashboard(b *testing.B, path string) {
+	for _, address := range []string{"", "?status=failed&tag=region=1"} {
+		b.Run("/"+address, func(b *testing.B) {
+			var times []time.Duration
+			for range 5 {
+				hub := benchFileAt(b, path)
+				open, began := browse(b, hub), time.Now()
+				page := open(address)
+				times = append(times, time.Since(began))
+				if must(b, hub.Close()); !strings.Contains(page, "<strong>990,000<") || !strings.Contains(page, "order-0999") {
+					b.Fatalf("the page is wrong: %.5000s", page)
 				}
 			}
 			slices.Sort(times)

@@ -18,6 +18,7 @@ type Request struct {
 	Op string
 	// Resource is the name of the queue, table or container, in lower case.
 	Resource string
+	Query    url.Values
 	Write    bool
 	// Done is closed when the caller gives up.
 	Done <-chan struct{}
@@ -78,7 +79,7 @@ func (t Transport) hooked(c *call) (r reply, err error) {
 		return a.answer(c)
 	}
 	landed := false
-	err = t.hook(Request{c.op, c.resource, c.Method != http.MethodGet, c.Context().Done()}, func() (err error) {
+	err = t.hook(Request{c.op, c.resource, c.URL.Query(), c.Method != http.MethodGet, c.Context().Done()}, func() (err error) {
 		landed = true
 		r, err = a.answer(c)
 		return err

@@ -1,0 +1,126 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/taskhub-go/durable/history"
+	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+const asForm = " Content-Type:application/x-www-form-urlencoded"
+
+// goesTo checks that a request is sent on to an address.
+func (s *site) goesTo(line, body, want string) http.Header {
+	s.Helper()
+	_, header := s.request(line, body, 303)
+	same(s, line, header.Get("Location"), want)
+	return header
+}
+
+func TestTokenBuysAPassForTheDashboardAlone(t *testing.T) {
+	s := newSite(t, Options{Token: "secret"})
+	must(taskhub.Start(s.ctx, s.hub, Relay, 0, &taskhub.StartOptions{ID: "hidden"}))(s)
+	for _, page := range []string{"GET /", "GET /hub", "GET /payload?id=x&part=input&download=1", "GET /?code=wrong", "POST /action?do=terminate&id=hidden"} {
+		if got, _ := s.request(page, "", 401, "Sign in"); strings.Contains(got, ">hidden<") {
+			t.Errorf("%s shows an instance", page)
+		}
+	}
+	s.request("POST /sign-in"+asForm, "token=wrong", 401, "not this server&#39;s token")
+
+	header := s.goesTo("GET /instance?id=hidden&code=secret", "", "instance?id=hidden")
+	cookie := must(http.ParseSetCookie(header.Get("Set-Cookie")))(s)
+	with := func(pass string) string { return " Cookie:" + cookie.Name + "=" + pass }
+	_, header = s.request("GET /"+with(cookie.Value), "", 200, ">hidden</a>", "Sign out")
+	s.mentions(header.Get("Content-Security-Policy"), "default-src 'none'", "script-src 'self';", "frame-ancestors 'none'")
+	s.request("GET instances/hidden"+with(cookie.Value), "", 401)
+	s.request("POST /action?do=terminate&id=hidden Sec-Fetch-Site:cross-site"+asForm+with(cookie.Value), "", 403)
+	s.request("POST /action?do=terminate&id=hidden Origin:http://elsewhere.test"+asForm+with(cookie.Value), "", 403)
+
+	_, signature, _ := strings.Cut(cookie.Value, ".")
+	other := must(newGuard(Options{Token: "another"}))(s)
+	for _, pass := range []string{s.server.guard.pass(time.Now().Add(-time.Second)), other.pass(time.Now().Add(time.Hour)), "99999999999." + signature, "secret"} {
+		s.request("GET /"+with(pass), "", 401)
+	}
+	for _, next := range []string{"https://elsewhere.test/", "//elsewhere.test", `/\elsewhere.test`, "../..", "javascript:alert(1)"} {
+		s.goesTo("POST /sign-in"+asForm, "token=secret&next="+url.QueryEscape(next), "./")
+	}
+	same(s, "still live", s.status("hidden").Status.Live(), true)
+}
+
+func TestDashboardWorksBelowAnyPath(t *testing.T) {
+	s := newSite(t, Options{})
+	front := httptest.NewServer(http.StripPrefix("/a/b", s.server))
+	defer front.Close()
+	absolute := regexp.MustCompile(`(href|src|action)="(/|http)`)
+	s.goesTo("GET "+front.URL+"/a/b?status=failed", "", "./b/?status=failed")
+	s.goesTo("GET "+front.URL+"/a/b/?name=&status=Failed&tag=", "", "./?status=failed")
+	for _, page := range []string{"", "hub", "entities", "dead-letters", "action?do=start"} {
+		if got, _ := s.request("GET "+front.URL+"/a/b/"+page, "", 200); absolute.MatchString(got) {
+			t.Errorf("the page %q has a link that is not relative", page)
+		}
+	}
+	s.request("GET /?since=soon", "", 400, "since is &#34;soon&#34;")
+	s.request("GET /?page=nonsense", "", 400, "token")
+	s.request("GET /instance?id=none", "", 404, "may have been purged")
+}
+
+func TestReadOnlyServerChangesNothing(t *testing.T) {
+	s := newSite(t, Options{ReadOnly: true})
+	must(taskhub.Start(s.ctx, s.hub, Relay, 0, &taskhub.StartOptions{ID: "r"}))(s)
+	if got, _ := s.request("GET /instance?id=r", "", 200, "Read-only"); strings.Contains(got, "action?") {
+		t.Error("the page offers an action")
+	}
+	s.request("GET /action?do=terminate&id=r", "", 403, "read-only")
+	s.request("POST /action?do=terminate&id=r"+asForm, "", 403, "read-only")
+	for _, r := range routes {
+		if path := strings.ReplaceAll(r.path, "*", "r"); r.method != http.MethodGet && path != "bulk" {
+			s.request(r.method+" "+path, "1", 403, "read-only")
+		}
+	}
+	s.request("POST bulk", `{"queries": [{"id": "l", "op": "list"}, {"id": "t", "op": "terminate", "all": true}]}`, 403, "read-only")
+	s.request("POST bulk", `{"queries": [{"id": "t", "op": "terminate", "all": true, "dryRun": true}]}`, 200, `"count":1`)
+
+	var served []string
+	conn, service := s.dial(), pb.TaskHubSidecarService_ServiceDesc
+	for _, m := range service.Methods {
+		if err := conn.Invoke(s.ctx, "/"+service.ServiceName+"/"+m.MethodName, new(emptypb.Empty), new(emptypb.Empty)); status.Code(err) != codes.PermissionDenied {
+			served = append(served, m.MethodName)
+		}
+	}
+	slices.Sort(served)
+	same(s, "calls that are served", strings.Join(served, " "), "AbandonTaskActivityWorkItem AbandonTaskEntityWorkItem AbandonTaskOrchestratorWorkItem "+
+		"CompleteActivityTask CompleteEntityTask CompleteOrchestratorTask GetEntity GetInstance Hello ListInstanceIds "+
+		"QueryEntities QueryInstances WaitForInstanceCompletion WaitForInstanceStart")
+	same(s, "still live", s.status("r").Status.Live(), true)
+}
+
+func TestFormSentTwiceActsOnceAndNeverOnALaterInstance(t *testing.T) {
+	s := newSite(t, Options{})
+	const start = "name=Relay&input=1&nonce=0123456789abcdef"
+	_, header := s.request("POST /action?do=start"+asForm, start, 303)
+	s.goesTo("POST /action?do=start"+asForm, start, header.Get("Location"))
+	same(s, "instances", len(must(s.hub.ListPage(s.ctx, tracking.Query{}, nil))(s).Instances), 1)
+	s.request("POST /action?do=start"+asForm, "name=Relay&input=%7B%0Aa:1}&new=kept", 400, "line 2, column 1", `value="kept"`)
+
+	must(taskhub.Start(s.ctx, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: "g"}))(s)
+	purge := fmt.Sprintf("POST /action?do=purge&id=g&run=%s%s", s.finished("g").Incarnation, asForm)
+	s.goesTo("POST /action?do=restart&id=g"+asForm, "replace=on", "instance?id=g&done=restart")
+	s.finished("g")
+	s.request(purge, "", 400, "another instance has taken this ID")
+	s.request("GET /action?do=purge&id=g", "", 200, "deleted for good")
+	same(s, "status", s.status("g").Status, history.Completed)
+}

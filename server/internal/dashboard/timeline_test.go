@@ -1,0 +1,48 @@
+package dashboard
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+func TestTimelineGivesACallOneLaneWithAllItsAttempts(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	events := []history.Event{
+		{Kind: history.ExecutionStarted, Name: "Order", Time: at(0)},
+		{Kind: history.TaskScheduled, Step: 0, Name: "Charge", Time: at(0)},
+		{Kind: history.ChildCreated, Step: 1, Name: "Pack", Target: history.Address{InstanceID: "kid"}, Time: at(0)},
+		{Kind: history.TaskFailed, Step: 0, Failure: &history.Failure{Message: "busy"}, Time: at(1)},
+		{Kind: history.TimerCreated, Step: 2, Attempt: 2, Time: at(1), FireAt: at(2)},
+		{Kind: history.TimerFired, Step: 2, Time: at(2)},
+		{Kind: history.TaskScheduled, Step: 3, Attempt: 2, Name: "Charge", Time: at(2)},
+		{Kind: history.OrchestratorStarted, Time: at(4)},
+		{Kind: history.TaskCompleted, Step: 3, Time: at(4)},
+	}
+	describe := func(in tracking.Instance, waits ...tracking.Wait) (lines []string) {
+		lanes := lanesOf(in, events, waits, at(8))
+		layOut(lanes)
+		for _, l := range lanes[1:] {
+			line := fmt.Sprintf("%s %s%s ×%d %q", l.State, l.Name, l.Other, l.Attempts, l.Error)
+			for _, b := range l.Bars {
+				line += fmt.Sprintf(", %s %s+%s", b.State, b.X, b.Width)
+			}
+			lines = append(lines, line)
+		}
+		return lines
+	}
+	const charge = `done Charge ×2 "busy", failed 0.00%+12.50%, paused 12.50%+12.50%, done 25.00%+25.00%`
+	got := append(describe(tracking.Instance{Status: history.Running}, tracking.Wait{For: tracking.ForEvent, Name: "Approved"}),
+		describe(tracking.Instance{Status: history.Terminated, FinishedAt: at(8)})...)
+	if diff := cmp.Diff([]string{
+		charge, `open Packkid ×1 "", open 0.00%+100.00%`, `open Approved ×0 "", open 50.00%+50.00%`,
+		charge, `dropped Packkid ×1 "", dropped 0.00%+100.00%`,
+	}, got); diff != "" {
+		t.Error(diff)
+	}
+}

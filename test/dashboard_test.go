@@ -1,0 +1,105 @@
+package test
+
+import (
+	"fmt"
+	"html"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/server"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// browse returns a way to open the pages of a hub's dashboard.
+func browse(t testing.TB, hub *taskhub.Hub) func(address string) string {
+	srv, err := server.New(hub, &server.Options{Insecure: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = srv.Close() })
+	return func(address string) string {
+		t.Helper()
+		reply := httptest.NewRecorder()
+		if srv.ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/"+address, nil)); reply.Code != http.StatusOK {
+			t.Fatalf("%s: status %d: %.3000s", address, reply.Code, reply.Body)
+		}
+		return reply.Body.String()
+	}
+}
+
+func TestFirstPageCountsWhatEveryWorkerHasDone(t *testing.T) {
+	onEachQuick(t, func(w *world) {
+		Main.Register(w.reg, func(_ *task.Context, n int) (int, error) {
+			if n%4 == 0 {
+				return 0, task.ErrorCode("Refused")
+			}
+			return n, nil
+		})
+		a, b := w.serve(), w.serve()
+		w.until("both hold partitions", func() bool { return len(a.shares()) == 2 && a.shares()[""] == 0 })
+		for i := range 20 {
+			_, err := a.Wait(w.ctx(), start(a, Main, fmt.Sprint("n", i), i).ID(), nil)
+			w.ok(err)
+		}
+		start(a, Child, "unknown", 0)
+		a.stalled("unknown")
+		b.stop()
+		time.Sleep(20 * time.Second)
+
+		open := browse(w, w.client().Hub)
+		w.mentions(open(""), "Completed</span> <strong>15<", "Failed</span> <strong>5<", "1 stalled instance", "<strong>20</strong> finished a minute", "5 failed")
+		time.Sleep(2 * time.Minute)
+		w.mentions(open(""), "<strong>0</strong> finished a minute", "20 in 15 min")
+	})
+}
+
+func TestOpenTabReadsOnlyASampleOfAnAzureTable(t *testing.T) {
+	on(t, []backEnd{onAzurite}, func(w *world) {
+		// Entities sort first, and alone would fill the sample.
+		const entities, instances = 1100, 1050
+		rows := w.raw().Tracking
+		for i := range entities + instances {
+			in := tracking.Instance{ID: fmt.Sprint("@e@", i), Name: "e", Status: history.Running, CreatedAt: time.Now().Add(time.Duration(i) * time.Second)}
+			if i < instances {
+				in.ID, in.Name, in.Status = fmt.Sprintf("n%04d", i), fmt.Sprint("Name", i), history.Completed
+			}
+			_, err := rows.PutRow(w.ctx(), tracking.Row{Instance: in})
+			w.ok(err)
+		}
+		p := w.client()
+		var mu sync.Mutex
+		var filters []string
+		hook := azurite.Hook(func(r azurite.Request, do func() error) error {
+			mu.Lock()
+			if r.Op == "table query" && r.Resource != "taskhubpartitions" {
+				filters = append(filters, r.Query.Get("$filter"))
+				if top, _ := strconv.Atoi(r.Query.Get("$top")); top < 1 || top > 1000 {
+					w.Errorf("%s is read with no bound", r.Resource)
+				}
+			}
+			mu.Unlock()
+			return do()
+		})
+		p.wire.Store(&hook)
+
+		open := browse(w, p.Hub)
+		first := open("")
+		w.mentions(first, "the first 1,000 instances by ID", "Newest first among 1,000 instances", ">n0999</a>", `data-refresh="2000"`)
+		open("")
+		same(w, "reads for two tabs", filters, []string{"", "(PartitionKey ge 'A')"})
+
+		next := regexp.MustCompile(`rel="next" href="\./(.*?)"`).FindStringSubmatch(first)[1]
+		w.mentions(open(html.UnescapeString(next)), ">n0949</a>")
+		same(w, "reads after paging", len(filters), 2)
+		w.mentions(open("?name=Name1040"), ">n1040</a>", "not refreshed by itself", `data-refresh="0"`)
+	})
+}
