@@ -128,8 +128,8 @@ func benchPages(b *testing.B, path string) {
 
 // benchDashboard times the first page, counts and all, on a hub that has just been opened.
 func benchDashboard(b *testing.B, path string) {
-	for _, address := range []string{"", "?status=failed&tag=region=1"} {
-		b.Run("/"+address, func(b *testing.B) {
+	for name, address := range map[string]string{"all": "", "failed+tag": "?status=failed&tag=region=1"} {
+		b.Run(name, func(b *testing.B) {
 			var times []time.Duration
 			for range 5 {
 				hub := benchFileAt(b, path)
