@@ -179,7 +179,7 @@ visit("a long history and a large payload stay light", async (page) => {
 
 visit("the hub's pages show and steer it", async (page) => {
   await page.goto(`${base}hub`);
-  await sees(page, "#scale", "Holding partitions: 1 worker");
+  await sees(page, "#scale", "The hub has 1 worker,");
   assert.equal(await page.locator("#partitions bdi").count(), 4);
   await button(page, "Run now: repair").click();
   await sees(page, "tr[data-key=repair]", /checked/i);
