@@ -1,7 +1,9 @@
 package server
 
 import (
+	"errors"
 	"fmt"
+	"html"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -16,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -123,4 +126,45 @@ func TestFormSentTwiceActsOnceAndNeverOnALaterInstance(t *testing.T) {
 	s.request(purge, "", 400, "another instance has taken this ID")
 	s.request("GET /action?do=purge&id=g", "", 200, "deleted for good")
 	same(s, "status", s.status("g").Status, history.Completed)
+}
+
+func TestRewindFormSentAgainAfterAnotherFailureDoesNothing(t *testing.T) {
+	s := newSite(t, Options{})
+	must(taskhub.Start(s.ctx, s.hub, Greet, "nobody", &taskhub.StartOptions{ID: "g"}))(s)
+	s.finished("g")
+	page, _ := s.request("GET /instance?id=g", "", 200)
+	rewind := "POST /" + html.UnescapeString(regexp.MustCompile(`action\?do=rewind[^"]*`).FindString(page)) + asForm
+	s.request(rewind, "", 303)
+	again := s.finished("g")
+	s.request(rewind, "", 400, "rewound since")
+	same(s, "execution", s.status("g").ExecutionID, again.ExecutionID)
+}
+
+func TestRacingRestartFormsReplaceOnlyTheRunThatTheyShowed(t *testing.T) {
+	s := newSite(t, Options{})
+	must(taskhub.Start(s.ctx, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: "g"}))(s)
+	shown := limit.Pin(s.ctx, history.Address{InstanceID: "g", Incarnation: s.finished("g").Incarnation})
+	s.ok(s.hub.Restart(shown, "g", nil))
+	later := s.finished("g")
+	// The loser of a race has read the first run, and only now comes to write.
+	_, err := taskhub.Start(shown, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: "g", IfExists: taskhub.Replace})
+	same(s, "refused", errors.Is(err, taskhub.ErrInvalid), true)
+	same(s, "incarnation", s.status("g").Incarnation, later.Incarnation)
+}
+
+func TestEventFormSentTwiceRaisesOnceUnderTheExactName(t *testing.T) {
+	s := newSite(t, Options{})
+	must(taskhub.Start(s.ctx, s.hub, Relay, 0, &taskhub.StartOptions{ID: "r"}))(s)
+	for range 2 {
+		s.request("POST /action?do=raise&id=r&name=ok%20"+asForm, "name=ok+&input=1&nonce=0123456789abcdef", 303)
+	}
+	s.request("POST /action?do=raise&id=r"+asForm, "name=+Value+&input=1", 303)
+	s.finished("r")
+	var raised []string
+	for e, err := range s.hub.History(s.ctx, "r", nil) {
+		if s.ok(err); e.Kind == history.EventRaised {
+			raised = append(raised, e.Name)
+		}
+	}
+	same(s, "events", raised, []string{"ok ", "Value"})
 }

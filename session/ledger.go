@@ -10,6 +10,7 @@ import (
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/outcome"
@@ -233,6 +234,9 @@ type Extent struct {
 // Extent reads the head of an instance. Its payloads stay in stored form.
 func (l *Ledger) Extent(ctx context.Context, id string) (Extent, error) {
 	r, err := l.head(ctx, id)
+	if err == nil {
+		err = limit.CheckPin(ctx, r.inst)
+	}
 	if err != nil {
 		return Extent{}, err
 	}
@@ -246,6 +250,9 @@ func (l *Ledger) Extent(ctx context.Context, id string) (Extent, error) {
 // unless replace is set and the instance there has finished.
 func (l *Ledger) Start(ctx context.Context, start history.Message, replace bool) error {
 	return l.protocol.create(ctx, start, func(r *record) error {
+		if err := limit.CheckPin(ctx, r.inst); err != nil {
+			return err
+		}
 		if r.inst.Status.Live() || (r.inst.Status.Finished() && !replace) {
 			return &outcome.Exists{Instance: r.inst}
 		}
@@ -263,6 +270,8 @@ func (l *Ledger) Purge(ctx context.Context, target history.Address) error {
 		if errors.Is(err, tracking.ErrCorrupt) && target.Incarnation == "" {
 			return l.purgeUnreadable(ctx, target.InstanceID, err)
 		} else if err != nil {
+			return err
+		} else if err := limit.CheckPin(ctx, r.inst); err != nil {
 			return err
 		}
 		if r.inst.Status != "" && !ids.Selects(target, r.inst) {

@@ -9,6 +9,7 @@ import (
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -25,6 +26,8 @@ func (l *Ledger) Rewind(ctx context.Context, id string, request history.Event) e
 			return outcome.ErrNoInstance
 		case m.ID != "" && m.To.Incarnation == r.inst.Incarnation && m.To.ExecutionID != r.inst.ExecutionID:
 			return nil // a worker was quicker with the message, or another client
+		case limit.CheckPin(ctx, r.inst) != nil:
+			return limit.CheckPin(ctx, r.inst)
 		case request.Forced && r.inDoubt():
 		case m.ID != "" && r.notes.Forced && r.inst.Status != history.Failed:
 			return nil // likewise

@@ -64,6 +64,9 @@ func (h *Hub) purgeFamily(ctx context.Context, target history.Address, parent st
 		return err
 	}
 	in := record.Head.Instance
+	if err := limit.CheckPin(ctx, in); err != nil {
+		return err
+	}
 	if parent != "" && target.Incarnation == "" && orZero(in.Parent).ExecutionID != parent {
 		return ErrNotFound
 	}

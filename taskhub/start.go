@@ -118,7 +118,7 @@ type RestartOptions struct {
 func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) error {
 	o := orZero(options)
 	in, err := h.status(ctx, id, true)
-	if err = cmp.Or(refuseEntity(id), err); err == nil {
+	if err = cmp.Or(refuseEntity(id), err, limit.CheckPin(ctx, in)); err == nil {
 		start := StartOptions{ID: cmp.Or(o.ID, id), Tags: in.Tags, Version: o.Version}
 		if start.ID == id {
 			start.IfExists = Replace

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -64,6 +65,7 @@ func TestFirstPageCountsWhatEveryWorkerHasDone(t *testing.T) {
 
 func TestOpenTabReadsOnlyASampleOfAnAzureTable(t *testing.T) {
 	on(t, []backEnd{onAzurite}, func(w *world) {
+		w.account.Play(azurite.Mischief{}) // short pages make a smaller sample
 		// Entities sort first, and alone would fill the sample.
 		const entities, instances = 1100, 1050
 		rows := w.raw().Tracking
@@ -95,11 +97,24 @@ func TestOpenTabReadsOnlyASampleOfAnAzureTable(t *testing.T) {
 		first := open("")
 		w.mentions(first, "the first 1,000 instances by ID", "Newest first among 1,000 instances", ">n0999</a>", `data-refresh="2000"`)
 		open("")
-		same(w, "reads for two tabs", filters, []string{"", "(PartitionKey ge 'A')"})
+		same(w, "reads for two tabs", filters, []string{"", "(PartitionKey ge 'A')", "", "(PartitionKey ge 'A')"})
 
 		next := regexp.MustCompile(`rel="next" href="\./(.*?)"`).FindStringSubmatch(first)[1]
 		w.mentions(open(html.UnescapeString(next)), ">n0949</a>")
-		same(w, "reads after paging", len(filters), 2)
+		same(w, "reads after paging", len(filters), 4)
 		w.mentions(open("?name=Name1040"), ">n1040</a>", "not refreshed by itself", `data-refresh="0"`)
+	})
+}
+
+func TestSampleOfHeavyRowsIsSmaller(t *testing.T) {
+	on(t, []backEnd{onAzurite}, func(w *world) {
+		w.account.Play(azurite.Mischief{}) // short pages make a smaller sample
+		rows, heavy := w.raw().Tracking, history.TextPayload(strings.Repeat("1", 30_000))
+		for i := range 150 {
+			in := tracking.Instance{ID: fmt.Sprint("n", i), Name: "n", Status: history.Completed, Input: heavy, Output: heavy}
+			_, err := rows.PutRow(w.ctx(), tracking.Row{Instance: in})
+			w.ok(err)
+		}
+		w.mentions(browse(w, w.client().Hub)(""), "the first 13")
 	})
 }

@@ -23,6 +23,8 @@ visit("an instance is started, found, approved and seen to complete", async (pag
   const card = page.locator("li.lane", { hasText: "AuthorizeCard" });
   assert.deepEqual(await card.locator("rect").evaluateAll((bars) => bars.map((b) => b.getAttribute("class"))), ["failed", "paused", "failed", "paused", "done"]);
   await page.reload();
+  const awaited = page.locator("li.lane", { hasText: "Approved" });
+  await awaited.filter({ hasNotText: (await awaited.textContent()).trim() }).waitFor(); // its time runs on
   await inspect(page, "instance");
   await link(page, "PackOrder").click();
   await hasStatus(page, "Completed");

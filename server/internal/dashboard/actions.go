@@ -58,7 +58,7 @@ var actions = []action{
 		Verb: "raise", Label: "Raise event", About: "The instance keeps the event until it waits for it.", notice: "The event is on its way.", fits: isLive,
 		Fields: []field{
 			{Name: "name", Label: "Event", Kind: "text", Required: true},
-			{Name: "input", Label: "Value", Kind: "json", Required: true, Hint: `JSON, such as true or "yes". For no value, write null.`},
+			{Name: "input", Label: "Value", Kind: "json", Required: true, Hint: "JSON of the type that the code waits for, since any other is an error there. For no value, write null."},
 		},
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			return "", taskhub.Raise(ctx, hub, f.id, task.Event[raw](f.text("name")), f.input, &taskhub.RaiseOptions{Key: f.key()})
@@ -89,7 +89,7 @@ var actions = []action{
 	},
 	{
 		Verb: "rewind", Label: "Rewind", notice: "Rewound.",
-		About:  "It repeats the calls that it failed for, and goes on. No step that succeeded runs again, and what a compensating step undid stays undone.",
+		About:  "It repeats the calls that it failed for, and goes on. Their failed attempts leave the history. No step that succeeded runs again, and what a compensating step undid stays undone.",
 		Fields: []field{reason, {Name: "force", Label: "Force it, even where a step may be repeated", Kind: "check"}},
 		fits: func(in tracking.Instance) bool {
 			return in.Status == history.Failed || strings.Contains(in.Stalled, outcome.RewindStopped)
@@ -186,11 +186,15 @@ type button struct {
 	Grave       bool
 }
 
-// buttonsFor ties each to the incarnation that is shown, so that none reaches a later one.
+// buttonsFor ties each to the run that is shown, so that none reaches a later one.
 func buttonsFor(in tracking.Instance) (buttons []button) {
 	for _, a := range actions {
 		if a.fits != nil && a.fits(in) {
-			buttons = append(buttons, button{a.Label, link(actionPage, "do", a.Verb, "id", in.ID, "run", in.Incarnation), a.Grave})
+			execution := ""
+			if in.Status.Finished() { // a live one may continue as new, and is still the one that is meant
+				execution = in.ExecutionID
+			}
+			buttons = append(buttons, button{a.Label, link(actionPage, "do", a.Verb, "id", in.ID, "run", in.Incarnation, "execution", execution), a.Grave})
 		}
 	}
 	return buttons

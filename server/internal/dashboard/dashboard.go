@@ -7,6 +7,7 @@ package dashboard
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -39,7 +40,9 @@ type Dashboard struct {
 	store  *storage.Hub
 	large  *largemessage.Store
 	vitals *vitals
-	heavy  chan struct{} // has an entry for each request that holds a history or a large payload
+	// These have an entry for each request that holds a history or a large payload.
+	// A download holds it for as long as its reader takes, so pages do not wait behind those.
+	heavy, downloads chan struct{}
 }
 
 const (
@@ -51,7 +54,8 @@ const (
 // New returns the dashboard of a hub.
 func New(cfg Config) *Dashboard {
 	office := inside.Office(cfg.Hub)
-	d := &Dashboard{Config: cfg, office: office, store: office.Hub, large: largemessage.New(office.Hub), heavy: make(chan struct{}, maxHeavy)}
+	d := &Dashboard{Config: cfg, office: office, store: office.Hub, large: largemessage.New(office.Hub)}
+	d.heavy, d.downloads = make(chan struct{}, maxHeavy), make(chan struct{}, maxHeavy)
 	d.vitals = newVitals(cfg.Hub, d.store)
 	return d
 }
@@ -123,12 +127,16 @@ func (d *Dashboard) Serve(w http.ResponseWriter, r *http.Request, signedIn bool)
 func (v *visit) refreshing() bool { return v.Header.Get("X-Refresh") != "" }
 
 // takeTurn waits until one more large read may begin.
-func (d *Dashboard) takeTurn(ctx context.Context) (end func(), _ error) {
+func (d *Dashboard) takeTurn(v *visit) (end func(), _ error) {
+	turns := d.heavy
+	if v.query.Has("download") {
+		turns = d.downloads
+	}
 	select {
-	case d.heavy <- struct{}{}:
-		return func() { <-d.heavy }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	case turns <- struct{}{}:
+		return func() { <-turns }, nil
+	case <-v.ctx.Done():
+		return nil, fmt.Errorf("other large reads are in progress; try again later: %w", v.ctx.Err())
 	}
 }
 

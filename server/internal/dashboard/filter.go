@@ -69,7 +69,9 @@ func (f filter) query(now time.Time) (q tracking.Query, err error) {
 			q.Stalled = true
 		default:
 			status, unknown := limit.ParseStatus(name)
-			q.Statuses, err = append(q.Statuses, status), cmp.Or(err, unknown)
+			if q.Statuses = append(q.Statuses, status); unknown != nil {
+				err = cmp.Or(err, fmt.Errorf("%w, or live or stalled", unknown))
+			}
 		}
 	}
 	moment := func(label, text string, w words.When) (t time.Time) {

@@ -15,7 +15,6 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/taskhub"
 )
 
 // The page that asks about an action, and then does it.
@@ -27,10 +26,17 @@ const formBytes = 1 << 20
 type form struct {
 	url.Values
 	id    string // of its subject
+	given string // the name that its address has filled in
 	input history.Payload
 }
 
-func (f form) text(name string) string { return strings.TrimSpace(f.Get(name)) }
+// text drops the spaces around what a person has typed.
+func (f form) text(name string) string {
+	if value := f.Get(name); value == f.given {
+		return value
+	}
+	return strings.TrimSpace(f.Get(name))
+}
 
 // key is the same for a form that is sent twice, and differs if it was changed. It sorts as a generated ID does.
 func (f form) key() string {
@@ -62,7 +68,7 @@ func (d *Dashboard) ask(v *visit) error {
 
 func (d *Dashboard) showForm(v *visit, a action, values url.Values, problem error) error {
 	id := v.query.Get("id")
-	p := formPage{action: a, Subject: id, Target: link(actionPage, "do", a.Verb, "id", id, "run", v.query.Get("run")), Back: link("")}
+	p := formPage{action: a, Subject: id, Target: Address(actionPage, v.query), Back: link("")}
 	p.Nonce, p.Fields = cmp.Or(values.Get("nonce"), ids.NewOrdered()), slices.Clone(a.Fields)
 	for i := range p.Fields {
 		p.Fields[i].Value = values.Get(p.Fields[i].Name)
@@ -85,12 +91,10 @@ func (d *Dashboard) act(v *visit) error {
 		return err
 	}
 	f, err := readForm(v, a)
-	if err == nil {
-		err = d.checkRun(v, f.id)
-	}
 	next := ""
 	if err == nil {
-		next, err = a.do(v.ctx, d.Hub, f)
+		shown := history.Address{InstanceID: f.id, Incarnation: v.query.Get("run"), ExecutionID: v.query.Get("execution")}
+		next, err = a.do(limit.Pin(v.ctx, shown), d.Hub, f)
 		d.vitals.forget()
 	}
 	if err != nil {
@@ -104,23 +108,10 @@ func (d *Dashboard) act(v *visit) error {
 	return nil
 }
 
-// checkRun refuses a form that was opened for an earlier holder of the ID.
-func (d *Dashboard) checkRun(v *visit, id string) error {
-	run := v.query.Get("run")
-	if run == "" {
-		return nil
-	}
-	in, err := d.Hub.Status(v.ctx, id, &taskhub.StatusOptions{OmitPayloads: true})
-	if err == nil && in.Incarnation != run {
-		return limit.Refuse("another instance has taken this ID since the form was opened, so nothing was done; look at it again first")
-	}
-	return err
-}
-
 func readForm(v *visit, a *action) (f form, err error) {
 	v.Body = http.MaxBytesReader(v.w, v.Body, formBytes)
 	err = v.ParseForm()
-	f = form{Values: v.PostForm, id: v.query.Get("id")}
+	f = form{Values: v.PostForm, id: v.query.Get("id"), given: v.query.Get("name")}
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return f, limit.Refuse("the form is over 1 MiB as it is sent; use the command line or the HTTP API for so large a value")
 	} else if err != nil {

@@ -31,7 +31,7 @@ func (d *Dashboard) history(v *visit) error {
 	if err != nil {
 		return err
 	}
-	end, err := d.takeTurn(v.ctx)
+	end, err := d.takeTurn(v)
 	if err != nil {
 		return err
 	}

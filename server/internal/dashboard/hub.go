@@ -117,7 +117,7 @@ type deadLettersPage struct {
 }
 
 func (d *Dashboard) deadLetters(v *visit) error {
-	end, err := d.takeTurn(v.ctx)
+	end, err := d.takeTurn(v)
 	if err != nil {
 		return err
 	}

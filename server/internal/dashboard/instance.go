@@ -115,7 +115,7 @@ func (d *Dashboard) instance(v *visit) error {
 		v.w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	end, err := d.takeTurn(v.ctx)
+	end, err := d.takeTurn(v)
 	if err != nil {
 		return err
 	}
@@ -143,7 +143,7 @@ func (d *Dashboard) describe(v *visit, head tracking.Head, now time.Time) (p ins
 		p.Causes = append(p.Causes, f)
 	}
 	for _, part := range partsOf(in) {
-		if !part.payload.IsZero() {
+		if part.payload.Text() != "" || part.payload.Blob() != "" {
 			p.Payloads = append(p.Payloads, part.fold(pageNodes))
 		}
 	}

@@ -23,9 +23,10 @@ import (
 
 const (
 	pageRows = 50
-	// A batch ends at these too, whatever it has found.
-	batchReads, batchBytes = 4, 8 << 20
-	sampleRows             = 1000
+	// A batch ends after so many reads, whatever it has found.
+	batchReads = 4
+	// A sample has fewer rows if they would weigh more. They come with their payloads.
+	sampleRows, sampleBytes = 1000, 8 << 20
 )
 
 // batch is some instances, without their payloads, and the token of those after them.
@@ -36,21 +37,35 @@ type batch struct {
 
 func readBatch(ctx context.Context, hub *taskhub.Hub, q tracking.Query, token string, most int) (b batch, _ error) {
 	b.next = token
-	for reads, bytes := 0, 0; reads < batchReads && bytes < batchBytes && len(b.rows) < most && (reads == 0 || b.next != ""); reads++ {
+	for reads := 0; reads < batchReads && len(b.rows) < most && (reads == 0 || b.next != ""); reads++ {
 		page, err := hub.ListPage(ctx, q, &taskhub.ListOptions{Token: b.next, PageSize: most - len(b.rows), OmitPayloads: true})
 		if err != nil {
 			return batch{}, err
-		}
-		for _, in := range page.Instances {
-			bytes += limit.Weight(in)
 		}
 		b.rows, b.next = append(b.rows, page.Instances...), page.Next
 	}
 	return b, nil
 }
 
-func readSample(ctx context.Context, hub *taskhub.Hub, q tracking.Query, token string) (batch, error) {
-	b, err := readBatch(ctx, hub, q, token, sampleRows)
+// weigh returns how many rows a sample may have, going by the first few.
+func (v *vitals) weigh(ctx context.Context) (int, error) {
+	page, err := v.store.Instances().Rows(ctx, tracking.Query{}, "", pageRows)
+	for reads := 1; err == nil && len(page.Rows) == 0 && page.Next != "" && reads < batchReads; reads++ {
+		page, err = v.store.Instances().Rows(ctx, tracking.Query{}, page.Next, pageRows)
+	}
+	bytes := 1
+	for _, row := range page.Rows {
+		bytes += limit.Weight(row.Instance) / len(page.Rows)
+	}
+	return min(max(sampleBytes/bytes, pageRows), sampleRows), err
+}
+
+func (v *vitals) readSample(ctx context.Context, q tracking.Query, token string) (batch, error) {
+	rows, err := v.sampleSize.get(ctx)
+	if err != nil {
+		return batch{}, err
+	}
+	b, err := readBatch(ctx, v.hub, q, token, rows)
 	slices.SortStableFunc(b.rows, func(x, y tracking.Instance) int { return y.CreatedAt.Compare(x.CreatedAt) })
 	return b, err
 }
@@ -79,6 +94,12 @@ type listing struct {
 func (v *vitals) list(ctx context.Context, f filter, q tracking.Query, token string) (l listing, err error) {
 	if v.sample == nil {
 		b, err := readBatch(ctx, v.hub, q, token, pageRows)
+		if err == nil && b.next != "" { // a full page may be the last
+			var more batch
+			if more, err = readBatch(ctx, v.hub, q, b.next, 1); len(more.rows) == 0 {
+				b.next = more.next
+			}
+		}
 		return listing{Rows: b.rows, next: b.next}, err
 	}
 	place, token, _ := strings.Cut(token, ".")
@@ -87,7 +108,7 @@ func (v *vitals) list(ctx context.Context, f filter, q tracking.Query, token str
 	// The sample holds no entity.
 	l.Searched = token != "" || q.Stalled || ids.IsEntity(q.IDPrefix) || (f.Given() && b.next != "")
 	if err == nil && l.Searched {
-		b, err = readSample(ctx, v.hub, q, token)
+		b, err = v.readSample(ctx, q, token)
 	}
 	rows := slices.DeleteFunc(slices.Clone(b.rows), func(in tracking.Instance) bool { return !q.Matches(in) })
 	from, to := min(int(skip), len(rows)), min(int(skip)+pageRows, len(rows))

@@ -75,7 +75,7 @@ type payloadPage struct {
 }
 
 func (d *Dashboard) payload(v *visit) error {
-	end, err := d.takeTurn(v.ctx)
+	end, err := d.takeTurn(v)
 	if err != nil {
 		return err
 	}

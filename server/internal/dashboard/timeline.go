@@ -65,6 +65,15 @@ func (l *lane) end(at time.Time, s state) {
 	}
 }
 
+// splitAt lets a call that a rewind has repeated begin with that. Its event has kept the time of the first attempt.
+func (l *lane) splitAt(rewound time.Time) {
+	i := slices.IndexFunc(l.Bars, func(b bar) bool { return b.From.Before(rewound) && !b.To.Before(rewound) })
+	if i >= 0 && l.Attempts > 0 {
+		l.Bars = slices.Insert(l.Bars, i, bar{From: l.Bars[i].From, To: rewound, State: paused, What: "before the rewind"})
+		l.Bars[i+1].From = rewound
+	}
+}
+
 var laneKinds = map[history.Kind]string{
 	history.TaskScheduled: "activity", history.ChildCreated: "child", history.TimerCreated: "timer",
 	history.EventRaised: "event", history.EventSent: "sent", history.EntityCalled: "call", history.EntitySignaled: "signal",
@@ -84,10 +93,17 @@ type timeline struct {
 // lanesOf returns them in the order in which they began. What is open reaches to now.
 func lanesOf(in tracking.Instance, events []history.Event, waits []tracking.Wait, now time.Time) []*lane {
 	t := timeline{byStep: map[int]*lane{}, bySection: map[string]*lane{}}
-	lastRan := in.CreatedAt
+	// An event has been awaited at least since the code last had news.
+	lastRan, episode, rewound := in.CreatedAt, in.CreatedAt, time.Time{}
 	for i, e := range events {
-		if t.add(i, e); e.Kind == history.OrchestratorStarted {
-			lastRan = e.Time
+		switch t.add(i, e); e.Kind {
+		case history.OrchestratorStarted:
+			episode = e.Time
+		case history.ExecutionRewound:
+			rewound = e.Time
+		case history.OrchestratorCompleted, history.ExecutionSuspended, history.ExecutionResumed:
+		default:
+			lastRan = episode
 		}
 	}
 	for _, w := range waits {
@@ -107,6 +123,7 @@ func lanesOf(in tracking.Instance, events []history.Event, waits []tracking.Wait
 		default:
 			l.end(in.FinishedAt, dropped)
 		}
+		l.splitAt(rewound)
 	}
 	return t.lanes
 }
@@ -159,7 +176,9 @@ func (t *timeline) start(position int, e history.Event) {
 	default:
 		l.Bars, l.State = []bar{{From: e.Time, To: e.Time, State: instant, What: l.Kind}}, instant
 		if e.Kind == history.ExecutionCompleted {
-			l.Name = string(e.Status)
+			if l.Name = string(e.Status); e.Status == history.Failed {
+				l.Bars[0].State, l.State = failed, failed
+			}
 		} else if !e.Kind.IsStep() && l.Name == "" {
 			l.Name = e.Payload.Text() // the reason
 		}

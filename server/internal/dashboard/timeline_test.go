@@ -46,3 +46,23 @@ func TestTimelineGivesACallOneLaneWithAllItsAttempts(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestTimelineCountsNeitherARewindNorASuspensionAsWork(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	lanes := lanesOf(tracking.Instance{Status: history.Running}, []history.Event{
+		{Kind: history.TaskScheduled, Name: "Charge", Time: at(0)},
+		{Kind: history.ExecutionRewound, Time: at(50)},
+		{Kind: history.OrchestratorStarted, Time: at(51)},
+		{Kind: history.TaskCompleted, Time: at(51)},
+		{Kind: history.OrchestratorStarted, Time: at(70)},
+		{Kind: history.ExecutionSuspended, Time: at(60)},
+		{Kind: history.ExecutionResumed, Time: at(70)},
+	}, []tracking.Wait{{For: tracking.ForEvent}}, at(80))
+	if diff := cmp.Diff([]bar{
+		{From: at(0), To: at(50), State: paused, What: "before the rewind"},
+		{From: at(50), To: at(51), State: done, What: "attempt 1"},
+		{From: at(51), To: at(80), State: open, What: "awaited"},
+	}, append(lanes[0].Bars, lanes[3].Bars...)); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -24,8 +24,9 @@ type vitals struct {
 	scale  *cached[taskhub.Scale]
 	board  *cached[maintenance.Board]
 	// One of these is nil. Only a store with transactions can count, or list by age.
-	census *cached[storage.Census]
-	sample *cached[batch]
+	census     *cached[storage.Census]
+	sample     *cached[batch]
+	sampleSize *cached[int]
 
 	mu      sync.Mutex
 	backlog map[int64]int // the highest reading in each slot
@@ -42,7 +43,8 @@ func newVitals(hub *taskhub.Hub, store *storage.Hub) *vitals {
 	if store.Tracking == nil {
 		v.census = newCached(fresh, store.Atomic.Census)
 	} else {
-		v.sample = newCached(fresh, func(ctx context.Context) (batch, error) { return readSample(ctx, hub, tracking.Query{}, "") })
+		v.sample = newCached(fresh, func(ctx context.Context) (batch, error) { return v.readSample(ctx, tracking.Query{}, "") })
+		v.sampleSize = newCached(10*time.Minute, v.weigh)
 	}
 	return v
 }
