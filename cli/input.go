@@ -83,6 +83,6 @@ func (m *moment) Type() string   { return "WHEN" }
 func (m *moment) String() string { return words.Clock(m.Time) }
 
 func (m *moment) Set(text string) (err error) {
-	m.Time, err = m.When.Parse(text, time.Now())
+	m.Time, err = m.Parse(text, time.Now())
 	return err
 }

@@ -38,10 +38,10 @@ const (
 // registerShop has a step of each kind that a timeline draws. Its times only make that worth a look.
 func registerShop(reg *task.Registry) {
 	runs := new(tally)
-	step := func(name string, ms time.Duration, failures int) func(*task.Context, basket) *task.Future[string] {
+	step := func(name string, ms, failures int) func(*task.Context, basket) *task.Future[string] {
 		a := task.Activity[basket, string](name)
 		a.Register(reg, func(ctx context.Context, _ basket) (string, error) {
-			if err := sleep(ctx, ms*time.Millisecond); err != nil || runs.add(task.Info(ctx).Key) <= failures {
+			if err := sleep(ctx, time.Duration(ms)*time.Millisecond); err != nil || runs.add(task.Info(ctx).Key) <= failures {
 				return "", errors.New("the payment service answered 503")
 			}
 			return "ok", nil

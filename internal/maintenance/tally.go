@@ -12,7 +12,10 @@ import (
 // It is for a person to watch: a crash loses a little of it, and a lost reply counts a little twice.
 
 // Ends are counted by the Slot, and kept for so many Slots.
-const Slot, Slots = 10 * time.Second, 90
+const (
+	Slot  = 10 * time.Second
+	Slots = 90
+)
 
 // SlotOf numbers the slots since 1970.
 func SlotOf(t time.Time) int64 { return t.Unix() / int64(Slot/time.Second) }

@@ -89,7 +89,10 @@ var pages = map[string]struct {
 }
 
 // The pages that the server answers for.
-const SignInPage, SignOutPage = "sign-in", "sign-out"
+const (
+	SignInPage  = "sign-in"
+	SignOutPage = "sign-out"
+)
 
 // PageOf returns the page or asset that a request is for, and reports whether it is the dashboard's.
 func PageOf(r *http.Request) (string, bool) {

@@ -165,13 +165,14 @@ func (f *folder) value(at spot, depth int) *node {
 func (f *folder) members(n *node, kind jsontext.Kind, at spot, depth int) {
 	total := 0
 	for ; f.more(); total++ {
-		if total < at.from {
+		switch {
+		case total < at.from:
 			f.skip(kind)
-		} else if len(n.Members) < shownMembers && f.nodes > 0 && depth < shownDepth {
+		case len(n.Members) < shownMembers && f.nodes > 0 && depth < shownDepth:
 			key := f.key(kind, total)
 			member := f.value(spot{path: append(slices.Clip(at.path), total)}, depth+1)
 			member.Key, n.Members = key, append(n.Members, member)
-		} else {
+		default:
 			n.Left++
 			f.skip(kind)
 		}

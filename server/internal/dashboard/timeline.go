@@ -208,8 +208,8 @@ func layOut(lanes []*lane) (a axis) {
 		}
 	}
 	part := roundUp(end.Sub(a.From) / 4)
-	for i := range time.Duration(4) {
-		a.Ticks = append(a.Ticks, span(i*part))
+	for i := range 4 {
+		a.Ticks = append(a.Ticks, span(time.Duration(i)*part))
 	}
 	a.Ticks[0] = "0"
 	const thinnest = 0.5
