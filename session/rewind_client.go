@@ -19,15 +19,16 @@ import (
 func (l *Ledger) Rewind(ctx context.Context, id string, request history.Event) error {
 	for m := (history.Message{}); ; {
 		r, err := l.load(ctx, id)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
+		}
+		switch otherRun := limit.CheckPin(ctx, r.inst); {
 		case r.inst.Status == "":
 			return outcome.ErrNoInstance
 		case m.ID != "" && m.To.Incarnation == r.inst.Incarnation && m.To.ExecutionID != r.inst.ExecutionID:
 			return nil // a worker was quicker with the message, or another client
-		case limit.CheckPin(ctx, r.inst) != nil:
-			return limit.CheckPin(ctx, r.inst)
+		case otherRun != nil:
+			return otherRun
 		case request.Forced && r.inDoubt():
 		case m.ID != "" && r.notes.Forced && r.inst.Status != history.Failed:
 			return nil // likewise
