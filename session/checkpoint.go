@@ -274,7 +274,9 @@ func (c *checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 
 func (c *checkpoint) finish(end history.Event) {
 	c.inst.Status, c.inst.Output, c.inst.Failure, c.inst.FinishedAt = end.Status, end.Payload, end.Failure, c.inst.UpdatedAt
-	c.notes.Sent, c.ended = nil, true
+	if c.ended = true; end.Status != history.Failed { // what a rewind goes on to send must still come after it
+		c.notes.Sent = nil
+	}
 	c.report()
 }
 

@@ -1,0 +1,333 @@
+package sim
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// mostCommits is many times what any ID needs.
+const mostCommits = 3000
+
+// auditor follows what really lands in the store, and holds each change against the guarantees.
+type auditor struct {
+	s *sim
+
+	mu      sync.Mutex
+	changed chan struct{} // closed at each commit
+	records map[string]*record
+	lives   map[string]*life // by incarnation
+	byName  map[name]*life
+	runs    map[string]*run
+	keys    map[string]bool // of the activities that are committed
+	refused map[string]bool // the incarnations of children whose parents were told so
+	calls   map[callName]*calls
+}
+
+// record is the auditor's copy of an instance ID.
+type record struct {
+	turn    chan struct{} // held from a write until it is audited
+	head    tracking.Head
+	history []history.Event
+	// ranks orders the statuses that were committed, and listed is the latest that its row has shown.
+	commits, listed, vacated int
+	ranks                    map[stamp]int
+}
+
+type stamp struct {
+	incarnation string
+	at          int64
+}
+
+func stampOf(in tracking.Instance) stamp { return stamp{in.Incarnation, in.UpdatedAt.UnixMicro()} }
+
+// name is what the plan calls an instance: its run, and the step that starts it.
+type name struct {
+	run string
+	n   int
+}
+
+// life is an incarnation of an orchestration.
+type life struct {
+	name
+	program program
+	inst    tracking.Instance
+	output  output
+	heard   map[string]bool // the IDs of messages
+	// failures counts the times that it has failed.
+	failures int
+}
+
+// run is one call to start, with what its client has done since.
+type run struct {
+	round
+	id                     string
+	tended, mended, forced bool
+	// givenUp says that it has failed where no rewind can go on.
+	givenUp bool
+}
+
+type callName struct {
+	name
+	followUp bool
+}
+
+// calls is what has been seen of one call of an activity.
+type calls struct {
+	key, winner string
+	attempts    map[int]int
+}
+
+func newAuditor(s *sim) *auditor {
+	return &auditor{
+		s: s, changed: make(chan struct{}), records: map[string]*record{}, lives: map[string]*life{}, byName: map[name]*life{},
+		runs: map[string]*run{}, keys: map[string]bool{}, refused: map[string]bool{}, calls: map[callName]*calls{},
+	}
+}
+
+// record needs a.mu.
+func (a *auditor) record(id string) *record {
+	if a.records[id] == nil {
+		a.records[id] = &record{turn: make(chan struct{}, 1), ranks: map[stamp]int{}}
+	}
+	return a.records[id]
+}
+
+// locked runs fn on the auditor's state.
+func (a *auditor) locked(fn func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	fn()
+}
+
+func (a *auditor) instance(id string) (in tracking.Instance) {
+	a.locked(func() { in = a.record(id).head.Instance })
+	return in
+}
+
+// await waits until holds, which gets the state locked, is true. It reports false if ctx ends first.
+func (a *auditor) await(ctx context.Context, holds func() bool) bool {
+	for {
+		var done bool
+		var changed chan struct{}
+		if a.locked(func() { done, changed = holds(), a.changed }); done {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// committed audits a change that has landed. The zero change stands for a removal. It needs a.mu.
+func (a *auditor) committed(who, id string, c tracking.Change, version tracking.Version) {
+	r := a.record(id)
+	was, is := r.head.Instance, c.Head.Instance
+	a.s.trace.commit(who, id, c)
+	// On Azure a version also changes while a large commit is being finished.
+	if c.Head.Version != r.head.Version && a.s.Store != emulator {
+		a.s.failf(id, "one writer: a commit has landed on another version than it was computed from")
+		return
+	}
+	if r.commits == mostCommits {
+		a.s.failf(id, "livelock: it has had %d commits", r.commits)
+	}
+	r.head, r.history = c.Head, append(r.history[:c.Keep():c.Keep()], c.Events...)
+	if r.head.Version, r.commits = version, r.commits+1; is.Status == "" && was.Status != "" {
+		r.vacated = r.commits
+	} else if _, known := r.ranks[stampOf(is)]; !known {
+		r.ranks[stampOf(is)] = r.commits
+	}
+	a.checkStatus(id, was, is)
+	if !ids.IsEntity(id) {
+		a.checkHistory(id, was, r, c.Events)
+		a.follow(id, was, is, c.Seen)
+	}
+	a.announce()
+}
+
+// announce needs a.mu.
+func (a *auditor) announce() {
+	close(a.changed)
+	a.changed = make(chan struct{})
+}
+
+func (a *auditor) giveUp(r *run) {
+	a.locked(func() {
+		r.givenUp = true
+		a.announce()
+	})
+}
+
+func (a *auditor) checkStatus(id string, was, is tracking.Instance) {
+	same, rewound := was.Incarnation == is.Incarnation, was.Status == history.Failed && was.ExecutionID != is.ExecutionID
+	switch {
+	case !same && was.Status.Live():
+		a.s.failf(id, "one live execution: a live instance was purged or replaced")
+	case !same && a.lives[is.Incarnation] != nil:
+		a.s.failf(id, "one live execution: an incarnation has begun again")
+	case same && was.Status.Finished() && was.Status != is.Status && !rewound, same && was.Status == history.Running && is.Status == history.Pending:
+		a.s.failf(id, "status has gone back from %s to %s", was.Status, is.Status)
+	case same && rewound:
+		a.s.count("rewound instance")
+	case !same && was.Status != "" && is.Status != "":
+		a.s.count("reused ID")
+	}
+}
+
+func (a *auditor) checkHistory(id string, was tracking.Instance, r *record, added []history.Event) {
+	is := r.head.Instance
+	for _, e := range added {
+		switch {
+		case e.Kind == history.TaskScheduled:
+			a.keys[executor.ActivityKey(is.ExecutionID, e)] = true
+		case e.Kind == history.OrchestratorStarted && was.Status == history.Suspended && is.Status == history.Suspended &&
+			!slices.ContainsFunc(added, func(e history.Event) bool { return e.Kind == history.ExecutionResumed }):
+			a.s.failf(id, "code has run while the instance was suspended")
+		}
+	}
+	steps, answered, raised := map[int]history.Event{}, map[int]bool{}, map[string]bool{}
+	for _, e := range r.history {
+		if e.Kind.IsStep() {
+			steps[e.Step] = e
+		} else if e.Kind == history.EventRaised {
+			if raised[e.Name+e.Payload.Text()] {
+				a.s.failf(id, "takes effect once: the history has event %s %s twice", e.Name, e.Payload.Text())
+			}
+			raised[e.Name+e.Payload.Text()] = true
+		} else if e.Kind.Answers() != "" {
+			if answered[e.Step] || steps[e.Step].Kind != e.Kind.Answers() {
+				a.s.failf(id, "recorded once: the history has a %s for step %d, which is not open", e.Kind, e.Step)
+			}
+			if answered[e.Step] = true; e.Failure != nil && e.Failure.Is(task.ErrChildExists) {
+				a.refused[steps[e.Step].Target.Incarnation] = true
+			}
+		}
+	}
+}
+
+// follow ties an incarnation to the plan, and judges how it ends.
+func (a *auditor) follow(id string, was, is tracking.Instance, seen []tracking.Seen) {
+	if is.Status == "" {
+		return
+	}
+	l := a.lives[is.Incarnation]
+	if l == nil {
+		var in input
+		if err := json.Unmarshal([]byte(is.Input.Text()), &in); err != nil {
+			a.s.failf(id, "its input cannot be read: %v", err)
+			return
+		}
+		l = &life{name: name{in.Run, in.N}, program: a.runs[in.Run].program.find(in.N), heard: map[string]bool{}}
+		if a.byName[l.name] != nil && !a.runs[in.Run].forced {
+			a.s.failf(id, "takes effect once: step %d of run %s has started a second instance", in.N, in.Run)
+		}
+		a.lives[is.Incarnation], a.byName[l.name] = l, l
+	}
+	for _, m := range seen {
+		l.heard[m.MessageID] = true
+	}
+	if l.inst = is; is.Status.Finished() && stampOf(was) != stampOf(is) {
+		if wrong := a.judge(l); wrong != "" {
+			a.s.failf(id, "outcome: run %s has ended %s, %s", l.run, is.Status, wrong)
+		}
+	}
+}
+
+// judge says what the model has against an end, if anything.
+func (a *auditor) judge(l *life) string {
+	in, r := l.inst, a.runs[l.run]
+	a.s.count("end: " + string(in.Status))
+	switch in.Status {
+	case history.Completed:
+		if err := json.Unmarshal([]byte(in.Output.Text()), &l.output); err != nil {
+			return err.Error()
+		}
+		if got, want := strings.Join(l.output.Said, " "), l.program.output(); got != want {
+			return fmt.Sprintf("with\n\t%.2000s\nand the model has\n\t%s", got, want)
+		}
+		return a.judgeMail(l)
+	case history.Failed:
+		if l.failures++; !in.Failure.Is(errPlanned) || !l.program.has(broken) {
+			return "with " + in.Failure.Message
+		}
+	case history.Terminated:
+		if r.fate != terminate || in.Output.Text() != l.run {
+			return "by a request for " + in.Output.Text()
+		}
+	case history.Canceled:
+		if r.fate != cancel {
+			return "which nobody asked for"
+		}
+	}
+	return ""
+}
+
+func (a *auditor) judgeMail(l *life) string {
+	got, want := slices.Clone(l.output.Mail), make([]letter, l.program.events())
+	for i := range want {
+		want[i] = letter{l.run, i}
+	}
+	if !a.s.Store.ordered() {
+		slices.SortFunc(got, func(a, b letter) int { return a.N - b.N })
+	}
+	if !slices.Equal(got, want) {
+		return fmt.Sprintf("with the events %v, and the model has %v", got, want)
+	}
+	return ""
+}
+
+// listed audits a status row that has landed. It needs a.mu.
+func (a *auditor) listed(who, id string, row tracking.Row) {
+	r, in := a.record(id), row.Instance
+	a.s.trace.add(who, id, "row %s %.6s stub=%v", in.Status, in.Incarnation, row.Stub)
+	if row.Stub {
+		return
+	}
+	switch rank, known := r.ranks[stampOf(in)]; {
+	case in.Status == "":
+		r.listed = max(r.listed, r.vacated)
+	case !known:
+		a.s.failf(id, "history first: its row has a status that was never committed")
+	case rank < r.listed:
+		a.s.failf(id, "status has gone back in its row, to %s", in.Status)
+	default:
+		r.listed = rank
+	}
+}
+
+// ran audits the start of an activity, and reports whether a client has mended its run.
+func (a *auditor) ran(j job, info task.ActivityInfo) (mended bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	id, r, n := info.InstanceID, a.runs[j.Run], callName{name{j.Run, j.Step.N}, j.Winner != ""}
+	a.s.trace.add("activity", id, "runs %d of %s, attempt %d, key %.6s…%s", n.n, n.run, info.Attempt, info.Key, info.Key[32:])
+	if a.calls[n] == nil {
+		a.calls[n] = &calls{info.Key, j.Winner, map[int]int{}}
+	}
+	c := a.calls[n]
+	if c.attempts[info.Attempt]++; c.attempts[info.Attempt] == 2 {
+		a.s.count("repeated activity")
+	}
+	switch {
+	case !a.keys[info.Key] && j.Step.Kind != abandon: // continuing as new removes that one as it is committed
+		a.s.failf(id, "history first: activity %d of %s runs, and no commit has asked for it", n.n, n.run)
+	case r.forced:
+	case c.winner != j.Winner:
+		a.s.failf(id, "history first: race %d of %s has been acted on both ways", n.n, n.run)
+	case c.key != info.Key:
+		a.s.failf(id, "stable key: activity %d of %s has run under two", n.n, n.run)
+	}
+	return r.mended
+}

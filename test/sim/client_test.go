@@ -1,0 +1,316 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// refusals are the answers that say for certain what a call has done.
+var refusals = []error{taskhub.ErrExists, taskhub.ErrNotFound, taskhub.ErrFinished, taskhub.ErrLive, taskhub.ErrNotRewindable}
+
+// insist repeats a call, through any process, until it has an answer.
+func (s *sim) insist(id, what string, call func(context.Context, *taskhub.Hub) error) error {
+	for s.ctx.Err() == nil {
+		p, limit := s.anyProcess(), time.Hour
+		if s.strikes("impatient client", s.Errors) {
+			limit = s.dice.upTo(20 * time.Millisecond)
+		}
+		ctx, cancel := context.WithTimeout(s.ctx, limit)
+		s.trace.add(p.name, id, "CALLS %s", what)
+		err := call(ctx, p.Hub)
+		cancel()
+		s.trace.add(p.name, id, "HEARS of %s: %v", what, err)
+		for _, refusal := range append(refusals, nil) {
+			if errors.Is(err, refusal) {
+				return err
+			}
+		}
+		s.excuse(what, err)
+		_ = poll.Sleep(s.ctx, s.dice.upTo(2*time.Second))
+	}
+	return s.ctx.Err()
+}
+
+// excuse fails the run unless a fault explains an error.
+func (s *sim) excuse(what string, err error) {
+	if strings.Contains(err.Error(), "the outcome is unknown") {
+		s.count("start that was taken over")
+	} else if !errors.Is(err, errInjected) && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, taskhub.ErrClosed) {
+		s.failf("", "%s: %v", what, err)
+	}
+}
+
+// script is the client of one ID. Only its starts race, so it knows which run its other calls are for.
+func (s *sim) script(id string, rounds []round) {
+	for _, r := range rounds {
+		_ = poll.Sleep(s.ctx, r.pause)
+		if !r.replace {
+			s.purge(id, false)
+		}
+		var rivals sync.WaitGroup
+		for range r.rivals {
+			rivals.Go(func() { s.start(id, r) })
+		}
+		if r.purging {
+			rivals.Go(func() {
+				_ = poll.Sleep(s.ctx, s.dice.upTo(r.pause))
+				_ = s.insist(id, "purge", func(ctx context.Context, h *taskhub.Hub) error { return h.Purge(ctx, id, nil) })
+			})
+		}
+		rivals.Wait()
+		if s.tend(id); r.purgeAfter {
+			s.purge(id, r.recursive)
+		}
+	}
+}
+
+// start makes each try a run of its own, since one that has failed may take effect all the same.
+func (s *sim) start(id string, r round) {
+	var token string
+	err := s.insist(id, "start", func(ctx context.Context, h *taskhub.Hub) error {
+		token = fmt.Sprint(id, ".", s.count("try at a start"))
+		s.audit.locked(func() { s.audit.runs[token] = &run{round: r, id: id} })
+		o := taskhub.StartOptions{ID: id}
+		if r.replace {
+			o.IfExists = taskhub.Replace
+		}
+		_, err := taskhub.Start(ctx, h, Play, input{Run: token, Program: r.program}, &o)
+		return err
+	})
+	var began bool
+	if s.audit.locked(func() { began = s.audit.byName[name{token, 0}] != nil }); s.ctx.Err() == nil && began != (err == nil) {
+		s.failf(id, "acknowledged is durable: the start of %s gave %v, and whether it has begun is %v", token, err, began)
+	} else if err != nil {
+		s.count("refused start")
+	}
+}
+
+func (s *sim) purge(id string, recursive bool) {
+	before := s.audit.instance(id)
+	err := s.insist(id, "purge", func(ctx context.Context, h *taskhub.Hub) error {
+		return h.Purge(ctx, id, &taskhub.PurgeOptions{Recursive: recursive})
+	})
+	if after := s.audit.instance(id); before.Status.Finished() && after.Incarnation == before.Incarnation && s.ctx.Err() == nil {
+		s.failf(id, "purge: it gave %v, and the instance is still there", err)
+	}
+}
+
+// tend sees the run that has the ID, if any, to its end.
+func (s *sim) tend(id string) {
+	a, c := s.audit, keeper{sim: s}
+	a.locked(func() {
+		if c.life = a.lives[a.record(id).head.Instance.Incarnation]; c.life != nil && !a.runs[c.life.run].tended {
+			c.run = a.runs[c.life.run]
+			c.run.tended = true
+		}
+	})
+	if c.run == nil {
+		return
+	}
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	helpers.Go(func() { c.signal(entry{Run: c.life.run, Part: fromClient}) })
+	if c.run.fate == rewind {
+		helpers.Go(c.rewind)
+	}
+	if gated := c.run.program.has(gate); gated && c.feed() {
+		c.raise(Gate, 0)
+	}
+	c.end()
+}
+
+// keeper is a client that looks after one run. It asks the auditor when to act, and checks what the hub says.
+type keeper struct {
+	*sim
+	life *life
+	run  *run
+}
+
+func (c keeper) until(holds func(tracking.Instance) bool) {
+	c.audit.await(c.ctx, func() bool { return holds(c.life.inst) })
+}
+
+func (c keeper) status() (in tracking.Instance) {
+	c.audit.locked(func() { in = c.life.inst })
+	return in
+}
+
+// feed raises the run's events, and metes out its fate among them. It reports whether the run is to go on.
+func (c keeper) feed() bool {
+	id, token, events := c.run.id, c.life.run, c.run.program.events()
+	first := c.dice.below(events + 1)
+	for n := range first {
+		c.raise(Mail, n)
+	}
+	_ = poll.Sleep(c.ctx, c.dice.upTo(2*c.run.pause))
+	switch c.run.fate {
+	case terminate:
+		c.request("terminate", func(ctx context.Context, h *taskhub.Hub) error {
+			return h.Terminate(ctx, id, token, &taskhub.TerminateOptions{Recursive: c.run.recursive})
+		})
+		return false
+	case cancel:
+		c.request("cancel", func(ctx context.Context, h *taskhub.Hub) error { return h.Cancel(ctx, id, token, nil) })
+		return false
+	case suspend:
+		c.request("suspend", func(ctx context.Context, h *taskhub.Hub) error { return h.Suspend(ctx, id, "", nil) })
+		c.until(func(in tracking.Instance) bool { return in.Status == history.Suspended })
+		c.count("suspension")
+		defer c.resume()
+	}
+	for n := first; n < events; n++ {
+		c.raise(Mail, n)
+	}
+	return true
+}
+
+func (c keeper) resume() {
+	c.request("resume", func(ctx context.Context, h *taskhub.Hub) error { return h.Resume(ctx, c.run.id, "", nil) })
+	c.until(func(in tracking.Instance) bool { return in.Status != history.Suspended })
+}
+
+// request is for a call that needs a live instance.
+func (c keeper) request(what string, call func(context.Context, *taskhub.Hub) error) {
+	if err := c.insist(c.run.id, what, call); err != nil && c.ctx.Err() == nil && (!errors.Is(err, taskhub.ErrFinished) || c.status().Status.Live()) {
+		c.failf(c.run.id, "%s gave %v", what, err)
+	}
+}
+
+// raise sometimes says it twice. An event that meets a failed instance is dropped, and is raised again after the rewind.
+func (c keeper) raise(event task.Event[letter], n int) {
+	id, o := c.run.id, &taskhub.RaiseOptions{Key: fmt.Sprint(n)}
+	call := func(ctx context.Context, h *taskhub.Hub) error {
+		return taskhub.Raise(ctx, h, id, event, letter{c.life.run, n}, o)
+	}
+	what := fmt.Sprint("raise ", event, " ", n)
+	if c.run.fate != rewind {
+		for again := true; again; again = c.dice.chance(0.2) {
+			c.request(what, call)
+		}
+		return
+	}
+	for heard := false; !heard && c.ctx.Err() == nil; {
+		var failures int
+		c.audit.await(c.ctx, func() bool { failures = c.life.failures; return c.life.inst.Status.Live() || c.run.givenUp })
+		_ = c.insist(id, what, call)
+		c.audit.await(c.ctx, func() bool {
+			heard = c.life.heard[ids.Derive(c.life.inst.Incarnation, ids.EventKey(string(event)), o.Key)] || c.run.givenUp
+			return heard || c.life.failures > failures
+		})
+	}
+}
+
+func (c keeper) signal(e entry) {
+	for _, key := range entityKeys {
+		_ = c.insist("@book@"+key, "signal", func(ctx context.Context, h *taskhub.Hub) error {
+			return taskhub.Signal(ctx, h, Write, Book.Key(key), e, &taskhub.SignalOptions{Key: e.Run})
+		})
+	}
+}
+
+// rewind mends the run whenever it has failed. It uses force only when it is told to.
+func (c keeper) rewind() {
+	for id := c.run.id; c.ctx.Err() == nil; {
+		if c.until(func(in tracking.Instance) bool { return in.Status.Finished() }); c.status().Status != history.Failed {
+			return
+		}
+		_ = poll.Sleep(c.ctx, c.dice.upTo(c.run.pause))
+		c.audit.locked(func() { c.run.mended = true })
+		failed := c.status()
+		err := error(failed.Failure) // it may be that of a child which cannot be rewound
+		if !hopeless(err) {
+			err = c.insist(id, "rewind", func(ctx context.Context, h *taskhub.Hub) error { return h.Rewind(ctx, id, "", nil) })
+		}
+		if err != nil && strings.Contains(err.Error(), "with force") {
+			err = c.force(id, c.run)
+		}
+		if hopeless(err) {
+			c.audit.giveUp(c.run)
+			return
+		} else if c.status().ExecutionID == failed.ExecutionID && c.ctx.Err() == nil {
+			c.failf(id, "acknowledged is durable: a rewind gave %v, and has not happened", err)
+		}
+	}
+}
+
+func hopeless(err error) bool { return strings.Contains(fmt.Sprint(err), "restart it instead") }
+
+func (s *sim) force(id string, r *run) error {
+	s.count("forced rewind")
+	s.audit.locked(func() { r.forced = true })
+	return s.insist(id, "rewind with force", func(ctx context.Context, h *taskhub.Hub) error {
+		return h.Rewind(ctx, id, "", &taskhub.RewindOptions{Force: true})
+	})
+}
+
+// end waits for the run to be over, and checks that a client is told so.
+func (c keeper) end() {
+	over := func(in tracking.Instance) bool {
+		return in.Status.Finished() && (in.Status != history.Failed || c.run.givenUp)
+	}
+	for c.ctx.Err() == nil {
+		// A suspend whose call had failed may still come, and by a fast clock be the later.
+		if c.until(func(in tracking.Instance) bool { return over(in) || in.Status == history.Suspended }); c.status().Status != history.Suspended {
+			break
+		}
+		c.resume()
+	}
+	want, got := c.status(), tracking.Instance{}
+	err := c.insist(c.run.id, "wait", func(ctx context.Context, h *taskhub.Hub) (err error) {
+		got, err = h.Wait(ctx, c.run.id, nil)
+		return err
+	})
+	if c.ctx.Err() == nil && (err != nil || got.Status != want.Status || !got.Output.Equal(want.Output)) {
+		c.failf(c.run.id, "a client is told of %s (%v), and the instance is %s", got.Status, err, want.Status)
+	}
+}
+
+// operate does what the docs ask of an operator, and no more: it forces rewinds that have stopped,
+// and retries what was taken for the cause of crashes.
+func (s *sim) operate(shift context.Context) {
+	for poll.Sleep(shift, 10*time.Second) == nil {
+		stopped := map[string]*run{}
+		s.audit.locked(func() {
+			for _, l := range s.audit.lives {
+				if strings.Contains(l.inst.Stalled, outcome.RewindStopped) {
+					stopped[l.inst.ID] = s.audit.runs[l.run]
+				}
+			}
+		})
+		for id, r := range stopped {
+			_ = s.force(id, r)
+		}
+		_ = s.insist("-", "see to the dead letters", s.retryConvicts)
+	}
+}
+
+func (s *sim) retryConvicts(ctx context.Context, h *taskhub.Hub) error {
+	for d, err := range h.DeadLetters(ctx, nil) {
+		switch {
+		case err != nil:
+		case strings.Contains(d.Reason, "worker died"):
+			s.count("retried dead letter")
+			err = h.RetryDeadLetter(ctx, d.ID, nil)
+		case d.Kind == history.EventRaised && strings.HasPrefix(d.Name, "Note"): // its receiver was stopped
+			err = h.DropDeadLetter(ctx, d.ID, nil)
+		default:
+			s.failf(d.InstanceID, "a %s has become a dead letter: %s", d.Kind, d.Reason)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

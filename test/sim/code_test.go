@@ -1,0 +1,292 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/task"
+)
+
+const (
+	Play = task.Orchestration[input, output]("Play")
+	Work = task.Activity[job, string]("Work")
+	Mail = task.Event[letter]("Mail")
+	Gate = task.Event[letter]("Gate")
+
+	Book  = task.Entity[[]entry]("Book")
+	Write = task.Operation[[]entry, entry, entry]("Write")
+)
+
+type input struct {
+	// Run names one call to start, and is inherited. N is the step that started the instance, if any.
+	Run string
+	N   int
+	// Tell is the instance that awaits a note from this one.
+	Tell    string
+	Program program
+	SoFar   output
+}
+
+type output struct {
+	Said []string
+	Mail []letter
+}
+
+type letter struct {
+	Run string
+	N   int
+}
+
+type job struct {
+	Run     string
+	Step    step
+	Winner  string `json:",omitzero"`
+	Padding string `json:",omitzero"`
+}
+
+// entry is what an entity records of an operation.
+type entry struct {
+	Run string
+	// Line and N are the sender's. Part tells apart the entries of one step.
+	Line, N int
+	Part    string `json:",omitzero"`
+	// Relay names the entity that is to get a copy. Undo fails the operation after all that.
+	Relay string `json:",omitzero"`
+	Undo  bool   `json:",omitzero"`
+}
+
+const opens, closes, relayed, fromClient = "opens", "closes", "relayed", "client"
+
+func (s *sim) registry() *task.Registry {
+	reg := task.NewRegistry()
+	Play.Register(reg, play)
+	Work.Register(reg, s.work)
+	Write.Register(reg, Book, write)
+	return reg
+}
+
+func write(ctx *task.EntityContext, book *[]entry, e entry) (entry, error) {
+	*book = append(*book, e)
+	if e.Relay != "" {
+		if err := Write.Signal(ctx, Book.Key(e.Relay), entry{Run: e.Run, N: e.N, Part: relayed}); err != nil {
+			return e, err
+		}
+	}
+	if e.Undo {
+		return e, errPlanned
+	}
+	return e, nil
+}
+
+const errPlanned = task.ErrorCode("Planned")
+
+func (s *sim) work(ctx context.Context, j job) (string, error) {
+	info := task.Info(ctx)
+	mended := s.audit.ran(j, info)
+	if err := poll.Sleep(ctx, j.Step.Takes); err != nil {
+		return "", err
+	}
+	if info.Attempt <= j.Step.Fails || (j.Step.Kind == broken && !mended) {
+		return "", errPlanned
+	}
+	return fmt.Sprint(j.Run, "/", j.Step.N, ":attempt", info.Attempt, j.Padding), nil
+}
+
+// player interprets a program. What it finds amiss goes into its output, which then departs from the model's.
+type player struct {
+	run  string
+	mail []letter
+}
+
+func play(ctx *task.Context, in input) (output, error) {
+	p := &player{in.Run, in.SoFar.Mail}
+	said, err := p.line(ctx, in.N, in.Program[0])
+	in.SoFar = output{append(in.SoFar.Said, said...), p.mail}
+	switch {
+	case err != nil:
+		return output{}, err
+	case len(in.Program) > 1:
+		in.Program = in.Program[1:]
+		return Play.ContinueAsNew(ctx, in)
+	case in.Tell != "":
+		err = note(in.Run, in.N).Send(ctx, in.Tell, true)
+	}
+	return in.SoFar, err
+}
+
+func note(run string, n int) task.Event[bool] {
+	return task.Event[bool](fmt.Sprint("Note ", run, "/", n))
+}
+
+func (p *player) line(ctx *task.Context, line int, steps []step) (said []string, _ error) {
+	for _, s := range steps {
+		text, err := p.step(ctx, line, s)
+		if err != nil {
+			return nil, err
+		}
+		said = append(said, text)
+	}
+	return said, nil
+}
+
+func (p *player) step(ctx *task.Context, line int, s step) (string, error) {
+	plain, e := fmt.Sprint(s.N, ":", s.Kind), entry{Run: p.run, Line: line, N: s.N}
+	switch s.Kind {
+	case call, broken:
+		return p.call(ctx, job{Run: p.run, Step: s, Padding: strings.Repeat("~", s.Pad)})
+	case abandon:
+		Work.Call(ctx, job{Run: p.run, Step: s})
+		ctx.Timer(s.Takes)
+		return plain, nil
+	case nap:
+		due := ctx.Now().Add(s.Takes)
+		if err := ctx.Sleep(s.Takes); err != nil || ctx.Now().Before(due) {
+			return "the timer was early", err
+		}
+		return plain, nil
+	case race:
+		return plain, p.race(ctx, s, e)
+	case collect:
+		for range s.Count {
+			l, err := Mail.Wait(ctx).Await()
+			if p.mail = append(p.mail, l); err != nil {
+				return "", err
+			}
+		}
+		return plain, nil
+	case gate:
+		if l, err := Gate.Wait(ctx).Await(); err != nil || l.Run != p.run {
+			return "the gate was another run's", err
+		}
+		if _, err := Mail.Wait(ctx, task.Timeout(time.Second)).Await(); !errors.Is(err, task.ErrTimeout) {
+			return "one event too many", err
+		}
+		return plain, nil
+	case fork:
+		return p.fork(ctx, s)
+	case child:
+		return p.child(ctx, s)
+	case detach:
+		_, err := Play.Start(ctx, input{Run: p.run, N: s.N, Program: s.Child})
+		return plain, err
+	case signal:
+		if len(s.Entities) > 1 {
+			e.Relay = s.Entities[1]
+		}
+		return plain, Write.Signal(ctx, Book.Key(s.Entities[0]), e)
+	case ask:
+		if e.Undo = s.Fails > 0; e.Undo {
+			e.Relay = entityKeys[0]
+		}
+		got, err := Write.Call(ctx, Book.Key(s.Entities[0]), e).Await()
+		if undone := errors.Is(err, errPlanned); undone || got == e {
+			return fmt.Sprint(s.N, ":undone=", undone), nil
+		}
+		return fmt.Sprint("the answer to ", got), err
+	default:
+		return p.transact(ctx, s, e)
+	}
+}
+
+func (p *player) call(ctx *task.Context, j job) (string, error) {
+	got, err := Work.Call(ctx, j, task.Retry{MaxAttempts: max(j.Step.Tries, 1), FirstDelay: 100 * time.Millisecond}).Await()
+	if errors.Is(err, errPlanned) && j.Step.Kind == call && ctx.Err() == nil {
+		return fmt.Sprint(j.Step.N, ":failed"), nil
+	}
+	if err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	return strings.TrimSuffix(strings.TrimPrefix(got, p.run+"/"), j.Padding), err
+}
+
+// race acts on who won. A worker whose turn was refused may have seen the other win.
+func (p *player) race(ctx *task.Context, s step, e entry) error {
+	runner := Work.Call(ctx, job{Run: p.run, Step: s})
+	first, err := task.First(ctx, runner, ctx.Timer(s.Takes))
+	if e.Part = "timer"; first == runner {
+		e.Part = "activity"
+	}
+	if err == nil {
+		err = Write.Signal(ctx, Book.Key(entityKeys[0]), e)
+	}
+	if err == nil {
+		_, err = task.All(runner, Work.Call(ctx, job{Run: p.run, Step: step{Kind: race, N: s.N}, Winner: e.Part}))
+	}
+	return err
+}
+
+func (p *player) fork(ctx *task.Context, s step) (string, error) {
+	var branches []*task.Future[string]
+	var open []task.Awaitable
+	for _, b := range s.Branches {
+		f := task.Go(ctx, func(ctx *task.Context) (string, error) {
+			said, err := p.line(ctx, lineOf(b), b)
+			return strings.Join(said, " "), err
+		})
+		branches, open = append(branches, f), append(open, f)
+	}
+	for s.Hasty && len(open) > 0 {
+		first, err := task.First(ctx, open...)
+		if err == nil {
+			_, err = first.(*task.Future[string]).Await()
+		}
+		if err != nil {
+			return "", err
+		}
+		open = slices.DeleteFunc(open, func(f task.Awaitable) bool { return f == first })
+	}
+	said, err := task.All(branches...)
+	return fmt.Sprint(s.N, ":", said), err
+}
+
+func (p *player) child(ctx *task.Context, s step) (string, error) {
+	in, options := input{Run: p.run, N: s.N, Program: s.Child}, []task.ChildOption(nil)
+	if s.ID != "" {
+		options = append(options, task.ID(s.ID))
+	}
+	if s.Note {
+		in.Tell = ctx.InstanceID()
+	}
+	out, err := Play.Call(ctx, in, options...).Await()
+	for errors.Is(err, task.ErrChildExists) {
+		if err = ctx.Sleep(5 * time.Second); err == nil {
+			out, err = Play.Call(ctx, in, options...).Await()
+		}
+	}
+	if err == nil && s.Note {
+		_, err = note(p.run, s.N).Wait(ctx).Await()
+	}
+	return fmt.Sprint(s.N, ":(", strings.Join(out.Said, " "), ")"), err
+}
+
+func (p *player) transact(ctx *task.Context, s step, e entry) (string, error) {
+	var books []task.Lockable
+	for _, key := range s.Entities {
+		books = append(books, Book.Key(key))
+	}
+	unlock, err := task.Lock(ctx, books...)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	inEach := func(part string) (err error) {
+		for i := 0; i < len(s.Entities) && err == nil; i++ {
+			e.Part = part
+			_, err = Write.Call(ctx, Book.Key(s.Entities[i]), e).Await()
+		}
+		return err
+	}
+	if err := inEach(opens); err != nil {
+		return "", err
+	}
+	said, err := p.line(ctx, e.Line, s.Branches[0])
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprint(s.N, ":", said), inEach(closes)
+}

@@ -1,0 +1,98 @@
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+// plan is all that a seed decides beforehand.
+type plan struct {
+	seed uint64
+	settings
+	weather
+	// scripts holds, by instance ID, the rounds that its client goes through.
+	scripts map[string][]round
+}
+
+type settings struct {
+	Store                        storeKind
+	Workers, Partitions          int
+	Cache, Threshold, Activities int
+	Manager                      taskhub.PartitionManager
+}
+
+// weather is the faults. The rates are per storage call that writes.
+type weather struct {
+	Storm                   time.Duration
+	Errors, Crashes, Freeze float64
+	// Mischief is the rate of the queues' and listings' own tricks.
+	Mischief float64
+	Skew     time.Duration
+	Outage   time.Duration
+}
+
+// fate is what a client does to a run.
+type fate string
+
+const (
+	leave     fate = "leave"
+	suspend   fate = "suspend"
+	cancel    fate = "cancel"
+	terminate fate = "terminate"
+	rewind    fate = "rewind"
+)
+
+type round struct {
+	program program
+	fate    fate
+	// rivals start it at the same time, and with purging one more purges the ID meanwhile.
+	rivals           int
+	purging, replace bool
+	purgeAfter       bool
+	recursive        bool
+	pause            time.Duration
+}
+
+func planOf(seed uint64) plan {
+	r := rand.New(rand.NewPCG(seed, 0))
+	p := plan{seed: seed, scripts: map[string][]round{}}
+	p.settings = settings{
+		Store:   oneOf(r, cloud, cloud, cloud, cloud, cloud, cloud, cloud, file, file, custom),
+		Workers: 2 + r.IntN(3), Partitions: oneOf(r, 1, 2, 4),
+		Cache: oneOf(r, 0, 0, -1, 2), Threshold: oneOf(r, 0, 0, 0, 2500, 2500, 1), Activities: oneOf(r, 0, 0, 3),
+		Manager: oneOf(r, taskhub.TableManager, taskhub.TableManager, taskhub.BlobManager, taskhub.LegacyBlobManager),
+	}
+	// A fault that is absent lets the others reach states that it would cut short.
+	p.weather = weather{
+		Storm:  time.Minute,
+		Errors: oneOf(r, 0, 0.01, 0.05, 0.15), Crashes: oneOf(r, 0, 0.002, 0.01), Freeze: oneOf(r, 0, 0.002, 0.01),
+		Mischief: oneOf(r, 0, 0.05, 0.3), Skew: oneOf(r, 0, 0, time.Second, 20*time.Second), Outage: oneOf(r, 0, 0, 2*time.Second, time.Minute),
+	}
+	a := &author{Rand: r}
+	for i := range 4 {
+		id := fmt.Sprint("i", i)
+		for range 1 + r.IntN(3) {
+			p.scripts[id] = append(p.scripts[id], a.round())
+		}
+	}
+	return p
+}
+
+func (a *author) round() round {
+	r := round{
+		fate: oneOf(a.Rand, leave, leave, leave, suspend, cancel, terminate, rewind, rewind), rivals: oneOf(a.Rand, 1, 1, 2, 3),
+		purging: a.IntN(4) == 0, replace: a.IntN(2) == 0, purgeAfter: a.IntN(2) == 0, recursive: a.IntN(2) == 0,
+		pause: oneOf(a.Rand, 0, 20*time.Millisecond, time.Second, 5*time.Second),
+	}
+	if r.fate == leave && a.IntN(2) == 0 {
+		r.program = a.program(scope{depth: 2}) // it needs no client, and so can race its own start
+		return r
+	}
+	r.program = a.program(scope{top: true, frail: r.fate == rewind})
+	last := &r.program[len(r.program)-1]
+	*last = append(*last, a.next(gate))
+	return r
+}

@@ -1,0 +1,182 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+// The timings of every worker. Faults last several times as long.
+const lease, lock, longestPoll = 4 * time.Second, 4 * time.Second, time.Second
+
+var errInjected = errors.New("injected fault")
+
+// process is an open hub. Whatever befalls it, befalls its storage calls.
+type process struct {
+	*taskhub.Hub
+	s    *sim
+	name string
+	life context.Context
+	die  context.CancelFunc
+	thaw atomic.Int64 // in Unix nanoseconds
+}
+
+func (s *sim) open(name string) *process {
+	p := &process{s: s, name: fmt.Sprint(name, ".", s.count("process"))}
+	p.life, p.die = context.WithCancel(context.Background())
+	o := taskhub.Options{
+		Partitions: s.Partitions, LargePayloadBytes: s.Threshold, MaxPollInterval: longestPoll, Logger: s.trace.logger.With(zap.String("in", p.name)),
+	}
+	if s.tracking != nil {
+		o.Tracking = faulty.Tracking(s.audit.tracking(s.tracking, p.name), p.hook)
+	}
+	store := altered(s.store, func(hub *storage.Hub) {
+		hub.Skew, hub.Traits.MinSeat = s.dice.upTo(2*s.Skew)-s.Skew, 0
+		if s.Store == emulator {
+			hub.Traits.MinSeat = 15 * time.Second
+		}
+		if s.audit.watch(hub, p.name); s.Store == cloud {
+			hub.Traits.DelayStep = time.Second
+			hub.Queues, hub.Tracking, hub.Blobs = wayward{hub.Queues, s}, shortRows{hub.Tracking, s}, shortBlobs{hub.Blobs, s}
+		}
+	})
+	if store = faulty.Store(store, p.hook); !s.Store.ordered() {
+		store = altered(store, func(hub *storage.Hub) { hub.Queues = singly{hub.Queues} })
+	}
+	var err error
+	if p.Hub, err = taskhub.Open(context.Background(), store, &o); err != nil {
+		panic(err) // opening makes no call that a fault can strike
+	}
+	return p
+}
+
+// hook is where faults strike.
+func (p *process) hook(c faulty.Call, do func() error) error {
+	s, weight := p.s, 1.0
+	if !c.Write || strings.HasPrefix(c.Op, "Seats.") || strings.HasPrefix(c.Op, "Leases.") {
+		weight = 0.2 // most calls are polls and renewals
+	}
+	strikes := func(fault string, rate float64) bool {
+		struck := s.strikes(fault, rate*weight)
+		if struck {
+			s.trace.add(p.name, "", "%s at %s", fault, c.Op)
+		}
+		return struck
+	}
+	// On the way there, and again on the way back.
+	travel := func() error {
+		if strikes("crash", s.Crashes/2) {
+			p.die()
+		} else if strikes("freeze", s.Freeze/2) {
+			p.thaw.Store(time.Now().Add(s.dice.upTo(5 * lease)).UnixNano())
+		}
+		delay := s.dice.upTo(3 * time.Millisecond)
+		if strikes("delay", s.Errors/4) {
+			delay = s.dice.upTo(2 * lease)
+		}
+		for ; delay > 0 && p.life.Err() == nil; delay = time.Until(time.Unix(0, p.thaw.Load())) {
+			time.Sleep(delay)
+		}
+		if p.life.Err() != nil || s.down.Load() {
+			return errInjected
+		}
+		return nil
+	}
+
+	if err := travel(); err != nil {
+		return err
+	}
+	switch {
+	case strikes("error", s.Errors/4):
+		return errInjected
+	case strikes("lost reply", s.Errors/4):
+		_ = do()
+		return errInjected
+	case c.Write && strikes("late write", s.Errors/4):
+		s.later(s.dice.upTo(longestLate), func() { _ = do() })
+		return errInjected
+	case !s.Store.ordered() && strikes("repeated call", s.Errors/4): // as the SDK does after a lost reply
+		_ = do()
+		time.Sleep(s.dice.upTo(time.Second))
+	}
+	err := do()
+	if lost := travel(); lost != nil {
+		return lost
+	}
+	return err
+}
+
+// longestLate is how long after its caller has given up a write may land.
+const longestLate = 30 * time.Second
+
+// staff keeps one process going until the shift ends, and replaces it whenever it dies or stops.
+func (s *sim) staff(shift context.Context, name string, works bool) {
+	for shift.Err() == nil {
+		p := s.open(name)
+		s.clients.Store(name, p)
+		if works {
+			p.work(shift, name)
+		} else {
+			select {
+			case <-p.life.Done():
+			case <-shift.Done():
+			}
+		}
+		if p.die(); shift.Err() == nil {
+			s.later(longestLate, func() { _ = p.Close() }) // its last writes need the handle
+			_ = poll.Sleep(shift, s.dice.upTo(2*lease))
+		} else {
+			_ = p.Close()
+		}
+	}
+}
+
+// work runs a worker until the process dies, the shift ends, or the dice have it stop.
+func (p *process) work(shift context.Context, name string) {
+	s := p.s
+	o := taskhub.WorkerOptions{
+		ID: p.name, PartitionManager: s.Manager, CacheSize: s.Cache, MaxActivities: s.Activities, LeaseDuration: lease, LockDuration: lock,
+	}
+	if s.dice.chance(0.3) {
+		o.ID = name // as a pod of a stateful set comes back
+	}
+	w, err := p.StartWorker(context.Background(), s.registry(), &o)
+	if err != nil {
+		s.excuse("start a worker", err)
+		return
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- w.Wait() }()
+	for drain := time.Duration(-1); ; {
+		select {
+		case err := <-ended:
+			s.failf("", "%s has ended by itself: %v", p.name, err)
+			return
+		case <-p.life.Done():
+			drain = 0
+		case <-shift.Done():
+			drain = time.Minute
+		case <-time.After(s.dice.upTo(20 * time.Second)):
+			if s.strikes("stop", 0.2) {
+				drain = s.dice.upTo(lease)
+				s.trace.add(p.name, "", "stops within %v", drain)
+			}
+		}
+		if drain >= 0 {
+			ctx, cancel := context.WithTimeout(context.Background(), drain)
+			defer cancel()
+			_ = w.Stop(ctx) // it fails only to say that work was handed back
+			return
+		}
+	}
+}

@@ -1,0 +1,214 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+const (
+	// patience is how long, on the fake clock, everything has to finish.
+	patience = 45 * time.Minute
+	// settleTime is long enough for the freezes, leases and locks of a storm to have passed.
+	settleTime = 10 * lease
+)
+
+// sim is one run of a plan.
+type sim struct {
+	plan
+	t *testing.T
+	// ctx ends at the first failure.
+	ctx   context.Context
+	abort context.CancelFunc
+	dice  dice
+	trace *trace
+	audit *auditor
+
+	store    storage.Store
+	tracking tracking.Store
+	raw      *storage.Hub // below the faults and the auditor
+	clients  sync.Map     // the latest process of each name
+
+	calm, down atomic.Bool
+	pending    atomic.Int64 // the calls of later that have not finished
+
+	mu      sync.Mutex
+	counts  map[string]int
+	sent    []storage.Outgoing
+	failure sync.Once
+}
+
+// simulate runs a plan, and returns what is left of it.
+func simulate(t *testing.T, p plan) (s *sim) {
+	synctest.Test(t, func(t *testing.T) {
+		s = &sim{plan: p, t: t, dice: dice{rng: rand.New(rand.NewPCG(p.seed, 1))}, counts: map[string]int{}}
+		s.ctx, s.abort = context.WithCancel(context.Background())
+		defer s.abort()
+		s.store, s.tracking = s.newStore()
+		info := storage.Info{Name: "taskhub", Partitions: p.Partitions, CustomTracking: s.tracking != nil, CreatedAt: ids.Now()}
+		var err error
+		if s.raw, err = storage.Open(s.ctx, s.store, storage.Spec{Info: info, Create: true, Log: zap.NewNop()}); err != nil {
+			t.Fatal(err)
+		}
+		defer s.raw.Close()
+		if s.tracking != nil {
+			s.raw.Tracking = s.tracking
+		}
+		s.trace, s.audit = newTrace(s.raw.Codec), newAuditor(s)
+
+		s.shift(s.Workers, s.weatherStorm, s.finish, s.rehearse, s.checkBooks, s.checkHub, s.purgeAll)
+		time.Sleep(49 * time.Hour) // with no process to poll through it
+		s.shift(1, s.checkEmpty)
+	})
+	return s
+}
+
+// shift runs the phases in turn, beside workers, a client and an operator.
+func (s *sim) shift(workers int, phases ...func()) {
+	if s.ctx.Err() != nil {
+		return
+	}
+	ctx, end := context.WithCancel(s.ctx)
+	var staff, operator sync.WaitGroup
+	s.clients.Clear()
+	staff.Go(func() { s.staff(ctx, "c", false) })
+	for i := range workers {
+		staff.Go(func() { s.staff(ctx, fmt.Sprint("w", i), true) })
+	}
+	synctest.Wait()
+	operating, rest := context.WithCancel(ctx)
+	operator.Go(func() { s.operate(operating) })
+
+	deadline := time.AfterFunc(patience, s.stuck)
+	for _, phase := range phases {
+		if s.ctx.Err() == nil {
+			phase()
+		}
+	}
+	rest()
+	operator.Wait()
+	deadline.Stop()
+	end()
+	staff.Wait()
+	for s.calm.Store(true); s.pending.Load() > 0; {
+		time.Sleep(time.Second)
+	}
+	time.Sleep(settleTime) // for the calls of dead processes to return
+}
+
+// weatherStorm runs the scripts. Those that outlast the storm finish after it.
+func (s *sim) weatherStorm() {
+	var scripts sync.WaitGroup
+	for id, rounds := range s.scripts {
+		scripts.Go(func() { s.script(id, rounds) })
+	}
+	if s.Outage > 0 {
+		s.later(s.dice.upTo(s.Storm/2), func() {
+			s.count("outage")
+			s.trace.add("store", "", "is gone for %v", s.Outage)
+			s.down.Store(true)
+			time.Sleep(s.Outage)
+			s.down.Store(false)
+		})
+	}
+	_ = poll.Sleep(s.ctx, s.Storm+s.Outage)
+	s.calm.Store(true)
+	s.trace.add("store", "", "is calm")
+	scripts.Wait()
+}
+
+func (s *sim) stormy() bool { return !s.calm.Load() }
+
+// strikes throws the dice for a fault.
+func (s *sim) strikes(fault string, rate float64) bool {
+	struck := rate > 0 && s.stormy() && s.dice.chance(rate)
+	if struck {
+		s.count(fault)
+	}
+	return struck
+}
+
+// count notes that something has happened, and returns how often.
+func (s *sim) count(what string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counts[what]++
+	return s.counts[what]
+}
+
+func (s *sim) later(d time.Duration, fn func()) {
+	s.pending.Add(1)
+	time.AfterFunc(d, func() {
+		defer s.pending.Add(-1)
+		fn()
+	})
+}
+
+// keep remembers a message, to be sent again after the purge.
+func (s *sim) keep(o storage.Outgoing) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sent = append(s.sent, o)
+}
+
+func (s *sim) resend(o storage.Outgoing) {
+	if _, err := (tracedQueues{s.raw.Queues, s.trace, "store"}).Send(context.Background(), []storage.Outgoing{o}); err != nil {
+		s.failf("", "send a copy: %v", err)
+	}
+}
+
+func (s *sim) anyProcess() *process {
+	var names []string
+	for name := range s.clients.Range {
+		names = append(names, name.(string))
+	}
+	slices.Sort(names)
+	p, _ := s.clients.Load(names[s.dice.below(len(names))])
+	return p.(*process)
+}
+
+// failf ends the run, and tells what led up to it for one instance.
+func (s *sim) failf(id, format string, args ...any) {
+	s.failure.Do(func() {
+		s.abort()
+		s.t.Errorf("seed %d: %s\n%+v\n%+v", s.seed, fmt.Sprintf(format, args...), s.settings, s.weather)
+		s.trace.write(s.t.Output(), id, 40)
+		if whole, err := os.CreateTemp("", fmt.Sprint("seed-", s.seed, "-*.txt")); err == nil {
+			defer whole.Close()
+			s.trace.write(whole, "", math.MaxInt)
+			s.t.Logf("that was for instance %q; the whole trace is in %s", id, whole.Name())
+		}
+	})
+}
+
+type dice struct {
+	mu  sync.Mutex
+	rng *rand.Rand
+}
+
+func (d *dice) float() float64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.rng.Float64()
+}
+
+func (d *dice) chance(rate float64) bool { return d.float() < rate }
+func (d *dice) upTo(most time.Duration) time.Duration {
+	return time.Duration(d.float() * float64(most))
+}
+func (d *dice) below(n int) int { return int(d.float() * float64(n)) }

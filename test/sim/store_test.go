@@ -1,0 +1,170 @@
+package sim
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/storagetest"
+	"github.com/taskhub-go/durable/storage/azure"
+	"github.com/taskhub-go/durable/storage/memory"
+	"github.com/taskhub-go/durable/storage/sqlite"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+type storeKind string
+
+const (
+	cloud    storeKind = "cloud"  // memory, with all the liberties that Azure may take
+	file     storeKind = "sqlite" // the only one with transactions
+	custom   storeKind = "custom" // SQLite's queues, and a tracking store apart
+	emulator storeKind = "azurite"
+)
+
+// ordered says that the queues keep their order, and never copy a message by themselves.
+func (k storeKind) ordered() bool { return k == file || k == custom }
+
+// newStore returns the plan's store without faults, and the custom tracking store to go with it, if any.
+func (s *sim) newStore() (storage.Store, tracking.Store) {
+	switch s.Store {
+	case cloud:
+		return memory.New(), nil
+	case emulator:
+		account := azurite.New(s.t)
+		return azure.ConnectionString(account.ConnectionString(), azure.Transport(account.Transport(nil))), nil
+	case custom:
+		return sqlite.File(filepath.Join(s.t.TempDir(), "hub.db")), storagetest.Open(s.t, memory.New(), "custom").Tracking
+	default:
+		return sqlite.File(filepath.Join(s.t.TempDir(), "hub.db")), nil
+	}
+}
+
+func altered(store storage.Store, change func(*storage.Hub)) storage.Store {
+	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
+		hub, err := storage.Open(ctx, store, spec)
+		if err == nil {
+			change(hub)
+		}
+		return hub, err
+	})
+}
+
+// wayward is a queue service at its worst. No reader can take what another has locked,
+// times are whole seconds, order is a matter of luck, and any message may come again.
+type wayward struct {
+	storage.Queues
+	s *sim
+}
+
+// anyone is the one reader that the queues below get to know.
+const anyone = 1
+
+func seconds(d time.Duration) time.Duration { return storage.Traits{DelayStep: time.Second}.Round(d) }
+
+func (w wayward) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
+	out = slices.Clone(out)
+	for i := range out {
+		o := &out[i]
+		if o.Delay = seconds(o.Delay); o.Lock.Reader != 0 {
+			o.Lock = storage.Lock{Reader: anyone, For: seconds(o.Lock.For)}
+		} else if w.s.strikes("slow message", w.s.Mischief/4) {
+			o.Delay += w.s.dice.upTo(5 * time.Second)
+		}
+		again := storage.Outgoing{Queue: o.Queue, Body: o.Body}
+		if w.s.keep(again); w.s.strikes("copy of a message", w.s.Mischief) {
+			w.s.later(w.s.dice.upTo(40*time.Second), func() { w.s.resend(again) })
+		}
+	}
+	return w.Queues.Send(ctx, out)
+}
+
+func (w wayward) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
+	if w.s.dice.chance(w.s.Mischief) && w.s.stormy() {
+		limit = 1
+	}
+	items, err := w.Queues.Receive(ctx, q, storage.Lock{Reader: anyone, For: seconds(lock.For)}, limit)
+	if len(items) > 1 && w.s.strikes("reordering", 2*w.s.Mischief) {
+		slices.Reverse(items)
+	}
+	return items, err
+}
+
+func (w wayward) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
+	updates = slices.Clone(updates)
+	for i := range updates {
+		updates[i].Hide = seconds(updates[i].Hide)
+	}
+	return w.Queues.Update(ctx, updates)
+}
+
+func (wayward) Reveal(context.Context, storage.Queue) error { return nil }
+
+// singly makes a call for each message, so that a fault can strike in the middle of a batch.
+type singly struct{ storage.Queues }
+
+func (q singly) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
+	items := make([]storage.Item, len(out))
+	for i := range slices.Backward(out) { // a batch has no order
+		sent, err := q.Queues.Send(ctx, out[i:i+1])
+		if err != nil {
+			return nil, err
+		}
+		items[i] = sent[0]
+	}
+	return items, nil
+}
+
+func (q singly) Update(ctx context.Context, updates []storage.Update) (results []storage.Updated) {
+	for one := range slices.Chunk(updates, 1) {
+		results = append(results, q.Queues.Update(ctx, one)...)
+	}
+	return results
+}
+
+func (q singly) Delete(ctx context.Context, items []storage.Item) error {
+	for one := range slices.Chunk(items, 1) {
+		if err := q.Queues.Delete(ctx, one); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pageSize is zero for a page that is to be empty. The first cannot be, for want of a token.
+func (s *sim) pageSize(token string, limit int) int {
+	if !s.dice.chance(s.Mischief) {
+		return limit
+	}
+	s.count("short page")
+	if token != "" && s.dice.chance(0.5) {
+		return 0
+	}
+	return 1
+}
+
+type shortRows struct {
+	tracking.Store
+	s *sim
+}
+
+func (w shortRows) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
+	if limit = w.s.pageSize(token, limit); limit == 0 {
+		return tracking.Page{Next: token}, nil
+	}
+	return w.Store.Rows(ctx, q, token, limit)
+}
+
+type shortBlobs struct {
+	storage.Blobs
+	s *sim
+}
+
+func (w shortBlobs) List(ctx context.Context, prefix, token string, limit int) ([]storage.BlobInfo, string, error) {
+	if limit = w.s.pageSize(token, limit); limit == 0 {
+		return nil, token, nil
+	}
+	return w.Blobs.List(ctx, prefix, token, limit)
+}

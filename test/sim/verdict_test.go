@@ -1,0 +1,279 @@
+package sim
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// These are the phases after the storm.
+
+// stuck blames the instance that began last, since its parents only wait for it.
+func (s *sim) stuck() {
+	var live []tracking.Instance
+	s.audit.locked(func() {
+		for _, l := range s.audit.lives {
+			if l.inst.Status.Live() {
+				live = append(live, l.inst)
+			}
+		}
+	})
+	if len(live) == 0 {
+		s.failf("", "nothing is stuck: no instance is live, and the run has not come to rest")
+		return
+	}
+	in := slices.MaxFunc(live, func(a, b tracking.Instance) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	s.failf(in.ID, "nothing is stuck: %d instances are still live, and this is %s %s", len(live), in.Status, in.Stalled)
+}
+
+func (s *sim) until(holds func() bool) {
+	for !holds() && poll.Sleep(s.ctx, 2*time.Second) == nil { //nolint:revive // the condition is the work
+	}
+}
+
+func (s *sim) ok(err error) {
+	if err != nil && s.ctx.Err() == nil {
+		s.failf("", "with no fault: %v", err)
+	}
+}
+
+// rest waits until no orchestration is live, and no message or late write is left.
+func (s *sim) rest() {
+	s.until(func() bool {
+		busy := int(s.pending.Load())
+		for q := storage.WorkItems; int(q) < s.Partitions; q++ {
+			n, err := s.raw.Queues.Count(s.ctx, q)
+			s.ok(err)
+			busy += n
+		}
+		s.audit.locked(func() {
+			for _, r := range s.audit.records {
+				if in := r.head.Instance; in.Status.Live() && (!ids.IsEntity(in.ID) || in.Stalled != "") {
+					busy++
+				}
+			}
+		})
+		return busy == 0
+	})
+}
+
+// finish also sees to the runs of starts that had failed, and have landed since.
+func (s *sim) finish() {
+	_ = poll.Sleep(s.ctx, settleTime)
+	s.until(func() bool { return s.pending.Load() == 0 })
+	for id := range s.scripts {
+		s.tend(id)
+	}
+	s.rest()
+}
+
+// rehearse shows that a hub at peace repeats nothing, not even an activity that outlasts its lock.
+func (s *sim) rehearse() {
+	steps := []step{{Kind: call, N: 1, Tries: 1}, {Kind: call, N: 2, Tries: 1, Takes: 3 * lock}, {Kind: call, N: 3, Tries: 2, Fails: 1}}
+	s.script("last", []round{{program: program{steps}, fate: leave, rivals: 1, replace: true}})
+	s.rest()
+	s.audit.locked(func() {
+		for n, c := range s.audit.calls {
+			if s.audit.runs[n.run].id == "last" && slices.Max(slices.Collect(maps.Values(c.attempts))) > 1 {
+				s.failf("last", "locks renew: with no fault, activity %d has run more than once", n.n)
+			}
+		}
+	})
+}
+
+// checkBooks holds the entities against the model.
+func (s *sim) checkBooks() {
+	s.audit.mu.Lock()
+	defer s.audit.mu.Unlock()
+	for incarnation := range s.audit.refused {
+		if s.count("refused child"); s.audit.lives[incarnation] != nil {
+			s.failf(s.audit.lives[incarnation].inst.ID, "takes effect once: a child has run whose parent was told that it would not")
+		}
+	}
+	for _, key := range entityKeys {
+		id := string(Book.Key(key))
+		in := s.audit.record(id).head.Instance
+		var book []entry
+		s.ok(json.Unmarshal([]byte(in.Input.Text()), &book))
+		if in.LockedBy != "" || in.Backlog > 0 {
+			s.failf(id, "nothing is stuck: the entity is locked by %q, with %d messages waiting", in.LockedBy, in.Backlog)
+		}
+		if wrong := s.audit.judgeBook(key, book); wrong != "" {
+			s.failf(id, "entity %s", wrong)
+		}
+	}
+}
+
+func (a *auditor) judgeBook(key string, book []entry) string {
+	type line struct {
+		run string
+		n   int
+	}
+	at, latest := map[entry]int{}, map[line]int{}
+	for i, e := range book {
+		if e.Part == "timer" || e.Part == "activity" {
+			e.Part = "race"
+		}
+		_, again := at[e]
+		switch l := (line{e.Run, e.Line}); {
+		case e.Undo:
+			return fmt.Sprintf("has kept %+v, which failed", e)
+		case a.runs[e.Run].forced:
+		case again:
+			return fmt.Sprintf("has run %+v twice", e)
+		case e.Part == relayed || e.Part == fromClient:
+		case e.N < latest[l]:
+			return fmt.Sprintf("has run %+v after step %d of its sender", e, latest[l])
+		default:
+			latest[l] = e.N
+		}
+		at[e] = i
+	}
+	wanted := a.entries(key)
+	for e, certain := range wanted {
+		opened, found := at[e]
+		if !found && certain {
+			return fmt.Sprintf("has not run %+v", e)
+		}
+		if e.Part == opens && certain && !a.runs[e.Run].forced {
+			if e.Part = closes; at[e] != opened+1 {
+				return fmt.Sprintf("has run %+v under the lock of %+v", book[opened+1], e)
+			}
+			a.s.count("lock")
+		}
+	}
+	for e := range at {
+		if _, known := wanted[e]; !known {
+			return fmt.Sprintf("has run %+v, which nothing has sent", e)
+		}
+	}
+	return ""
+}
+
+// entries is the model of an entity: those that it may have, and whether it must.
+func (a *auditor) entries(key string) map[entry]bool {
+	all := map[entry]bool{}
+	for token, r := range a.runs {
+		if r.tended {
+			all[entry{Run: token, Part: fromClient}] = true
+		}
+	}
+	for _, l := range a.byName {
+		l.program.walk(l.n, func(s step, line int) {
+			e, certain := entry{Run: l.run, Line: line, N: s.N}, l.inst.Status == history.Completed
+			switch at := slices.Index(s.Entities, key); {
+			case s.Kind == race && key == entityKeys[0]:
+				e.Part = "race"
+			case at < 0 || s.Fails > 0:
+				return
+			case s.Kind == transact:
+				e.Part = opens
+				all[e] = certain
+				e.Part = closes
+			case at == 1:
+				e.Line, e.Part = 0, relayed
+			case len(s.Entities) > 1:
+				e.Relay = s.Entities[1]
+			}
+			all[e] = certain
+		})
+	}
+	return all
+}
+
+// checkHub asks the doctor, and compares a listing with what was committed.
+func (s *sim) checkHub() {
+	hub := s.anyProcess()
+	s.doctor(hub)
+	listed := map[string]history.Status{}
+	for _, q := range []tracking.Query{{}, {IDPrefix: "@"}} {
+		for in, err := range hub.List(s.ctx, q, nil) {
+			s.ok(err)
+			listed[in.ID] = in.Status
+		}
+	}
+	s.audit.locked(func() {
+		for id, r := range s.audit.records {
+			if in := r.head.Instance; listed[id] != in.Status {
+				s.failf(id, "it is listed as %q, and is %q", listed[id], in.Status)
+			}
+		}
+	})
+	// A repair would hide what was lost.
+	for _, e := range s.trace.logs.FilterFieldKey("problem").All() {
+		s.failf(fmt.Sprint(e.ContextMap()["instance"]), "a maintenance job has found: %s", e.ContextMap()["problem"])
+	}
+}
+
+func (s *sim) doctor(hub *process) {
+	_, err := hub.Doctor(s.ctx, &taskhub.DoctorOptions{OnProblem: func(p taskhub.Problem) { s.failf(p.InstanceID, "the doctor finds: %s", p.Text) }})
+	s.ok(err)
+}
+
+// purgeAll ends with copies of old messages, which must bring nothing back.
+func (s *sim) purgeAll() {
+	hub := s.anyProcess()
+	_, err := hub.PurgeAll(s.ctx, tracking.Query{}, nil)
+	s.ok(err)
+	for _, key := range entityKeys {
+		s.ok(hub.Purge(s.ctx, string(Book.Key(key)), &taskhub.PurgeOptions{EntityState: true}))
+	}
+	s.mu.Lock()
+	sent := slices.Clone(s.sent)
+	s.mu.Unlock()
+	for i := 0; i < min(len(sent), 50); i++ {
+		s.resend(sent[s.dice.below(len(sent))])
+	}
+	s.rest()
+	s.ok(s.insist("-", "see to the dead letters", s.retryConvicts))
+	s.audit.locked(func() {
+		for id, r := range s.audit.records {
+			if r.head.Instance.Status != "" {
+				s.failf(id, "purge: the instance is still there, or is back")
+			}
+		}
+	})
+}
+
+// checkEmpty runs once the window has passed. The hub's own jobs must then have removed what crashes have left.
+func (s *sim) checkEmpty() {
+	s.until(func() bool {
+		var jobs []taskhub.Job
+		s.ok(s.insist("-", "list the jobs", func(ctx context.Context, h *taskhub.Hub) (err error) {
+			jobs, err = h.Jobs(ctx, nil)
+			return err
+		}))
+		return !slices.ContainsFunc(jobs, func(j taskhub.Job) bool {
+			return j.Running != nil || (!j.NextAt.IsZero() && j.NextAt.Before(time.Now().Add(time.Minute)))
+		})
+	})
+	for b, err := range storage.ListBlobs(s.ctx, s.raw.Blobs, "") {
+		s.ok(err)
+		owner, _, _ := storage.BlobOwner(b.Name)
+		s.failf(owner.InstanceID, "purge: blob %s is left", b.Name)
+	}
+	var known []string
+	s.audit.locked(func() { known = slices.Collect(maps.Keys(s.audit.records)) })
+	for _, id := range known {
+		head, err := s.raw.Instances().Head(s.ctx, id)
+		if s.ok(err); head.Version != "" {
+			s.failf(id, "purge: its record is left: %s", head.State.Text())
+		}
+		if s.raw.Tracking != nil {
+			row, err := s.raw.Tracking.Row(s.ctx, id)
+			if s.ok(err); row.Version != "" {
+				s.failf(id, "purge: its row is left, with stub=%v", row.Stub)
+			}
+		}
+	}
+}

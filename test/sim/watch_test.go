@@ -1,0 +1,163 @@
+package sim
+
+import (
+	"context"
+	"slices"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/largemessage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// These wrappers lie below all faults, and show the auditor each write that lands.
+
+func (a *auditor) watch(hub *storage.Hub, who string) {
+	hub.Queues = tracedQueues{hub.Queues, a.s.trace, who}
+	if hub.Atomic != nil {
+		hub.Atomic = watchedAtomic{hub.Atomic, a, who}
+	} else {
+		hub.Tracking = a.tracking(hub.Tracking, who)
+	}
+}
+
+func (a *auditor) tracking(store tracking.Store, who string) tracking.Store {
+	return watchedTracking{store, a, who}
+}
+
+// inTurn makes a write and audits it before the next to the same ID.
+func (a *auditor) inTurn(id string, write func() error, audit func()) error {
+	var turn chan struct{}
+	a.locked(func() { turn = a.record(id).turn })
+	turn <- struct{}{}
+	defer func() { <-turn }()
+	err := write()
+	if err == nil {
+		a.locked(audit)
+	}
+	return err
+}
+
+// commit also reads back the payloads that the auditor needs, which must be there by now.
+func (a *auditor) commit(ctx context.Context, who, id string, c tracking.Change, write func() (tracking.Version, error)) (v tracking.Version, err error) {
+	err = a.inTurn(id, func() (err error) {
+		if v, err = write(); err != nil {
+			return err
+		}
+		c.Events = slices.Clone(c.Events)
+		payloads := []*history.Payload{&c.Head.Instance.Input, &c.Head.Instance.Output}
+		for i := range c.Events {
+			if c.Events[i].Kind == history.EventRaised {
+				payloads = append(payloads, &c.Events[i].Payload)
+			}
+		}
+		if err := largemessage.New(a.s.raw).Resolve(ctx, payloads...); err != nil {
+			a.s.failf(id, "a commit points at a blob that cannot be read: %v", err)
+		}
+		return nil
+	}, func() { a.committed(who, id, c, v) })
+	return v, err
+}
+
+type watchedTracking struct {
+	tracking.Store
+	a   *auditor
+	who string
+}
+
+func (w watchedTracking) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Version, error) {
+	return w.a.commit(ctx, w.who, id, c, func() (tracking.Version, error) { return w.Store.Commit(ctx, id, c) })
+}
+
+func (w watchedTracking) Delete(ctx context.Context, id string, v tracking.Version) error {
+	return w.a.inTurn(id, func() error { return w.Store.Delete(ctx, id, v) },
+		func() { w.a.committed(w.who, id, tracking.Change{Head: tracking.Head{Version: v}}, "") })
+}
+
+func (w watchedTracking) PutRow(ctx context.Context, r tracking.Row) (v tracking.Version, err error) {
+	err = w.a.inTurn(r.Instance.ID, func() (err error) {
+		v, err = w.Store.PutRow(ctx, r)
+		return err
+	}, func() { w.a.listed(w.who, r.Instance.ID, r) })
+	return v, err
+}
+
+func (w watchedTracking) DeleteRow(ctx context.Context, id string, v tracking.Version) error {
+	return w.a.inTurn(id, func() error { return w.Store.DeleteRow(ctx, id, v) }, func() { w.a.listed(w.who, id, tracking.Row{}) })
+}
+
+type watchedAtomic struct {
+	storage.Atomic
+	a   *auditor
+	who string
+}
+
+func (w watchedAtomic) Apply(ctx context.Context, tx storage.Transaction) (applied storage.Applied, err error) {
+	write := func() (_ tracking.Version, err error) {
+		applied, err = w.Atomic.Apply(ctx, tx)
+		return applied.Version, err
+	}
+	if tx.Change == nil {
+		_, err = write()
+	} else {
+		_, err = w.a.commit(ctx, w.who, tx.Instance, *tx.Change, write)
+	}
+	if err == nil {
+		w.a.s.trace.messages(w.who, "consumes", tx.Consume)
+		w.a.s.trace.messages(w.who, "sends", applied.Sent)
+	}
+	return applied, err
+}
+
+func (w watchedAtomic) Purge(ctx context.Context, all []storage.Removal) (removed []bool, _ error) {
+	removed = make([]bool, len(all))
+	for i, r := range all {
+		err := w.a.inTurn(r.Instance, func() error {
+			one, err := w.Atomic.Purge(ctx, all[i:i+1])
+			copy(removed[i:], one)
+			return err
+		}, func() {
+			if removed[i] {
+				w.a.committed(w.who, r.Instance, tracking.Change{Head: tracking.Head{Version: r.Version}}, "")
+			}
+		})
+		if err != nil {
+			return removed, err
+		}
+	}
+	return removed, nil
+}
+
+type tracedQueues struct {
+	storage.Queues
+	trace *trace
+	who   string
+}
+
+func (q tracedQueues) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
+	items, err := q.Queues.Send(ctx, out)
+	if err == nil {
+		q.trace.messages(q.who, "sends", items)
+	}
+	return items, err
+}
+
+func (q tracedQueues) Receive(ctx context.Context, from storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
+	items, err := q.Queues.Receive(ctx, from, lock, limit)
+	q.trace.messages(q.who, "receives", items)
+	return items, err
+}
+
+func (q tracedQueues) Delete(ctx context.Context, items []storage.Item) error {
+	q.trace.messages(q.who, "deletes", items)
+	return q.Queues.Delete(ctx, items)
+}
+
+func (q tracedQueues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
+	for _, u := range updates {
+		if u.HandBack {
+			q.trace.messages(q.who, "hands back", []storage.Item{u.Item})
+		}
+	}
+	return q.Queues.Update(ctx, updates)
+}
