@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -19,7 +20,7 @@ import (
 type Reader struct {
 	holder *Holder
 	queue  storage.Queue
-	lock   storage.Lock
+	name   atomic.Int64 // in its locks
 	budget *poll.Budget
 	loop   *poll.Loop
 	Receiver
@@ -45,10 +46,8 @@ func (r Receiver) wants(name string) bool { return r.Wants == nil || r.Wants(nam
 // back under the cleanup context.
 func (h *Holder) Read(ctx, cleanup context.Context, q storage.Queue, budget *poll.Budget, to Receiver) {
 	o := h.Office
-	r := &Reader{
-		holder: h, queue: q, budget: budget, Receiver: to, loop: poll.NewLoop(h.longestPoll, h.created),
-		lock: storage.Lock{Reader: rand.Int64() | 1, For: h.lockFor},
-	}
+	r := &Reader{holder: h, queue: q, budget: budget, Receiver: to, loop: poll.NewLoop(h.longestPoll, h.created)}
+	r.rename()
 	o.addReader(r)
 	// What an earlier reader put back for want of code, this one may be able to run.
 	o.reveal(ctx, q)
@@ -83,6 +82,12 @@ func (o *Office) reveal(ctx context.Context, q storage.Queue) {
 	}
 }
 
+func (r *Reader) rename() { r.name.Store(rand.Int64() | 1) }
+
+func (r *Reader) lock() storage.Lock {
+	return storage.Lock{Reader: r.name.Load(), For: r.holder.lockFor}
+}
+
 func (r *Reader) receive(ctx, cleanup context.Context) (found bool, err error) {
 	o := r.holder.Office
 	room, err := r.budget.Take(ctx, o.Hub.Traits.ReceiveBatch)
@@ -90,8 +95,10 @@ func (r *Reader) receive(ctx, cleanup context.Context) (found bool, err error) {
 		return false, err
 	}
 	asked := time.Now()
-	items, err := o.Hub.Queues.Receive(ctx, r.queue, r.lock, room)
-	r.budget.Free(room-len(items), 0)
+	items, err := o.Hub.Queues.Receive(ctx, r.queue, r.lock(), room)
+	if r.budget.Free(room-len(items), 0); err != nil {
+		r.rename() // it may have locked messages that it never got, and later ones must not pass them
+	}
 
 	var ds []*Delivery
 	for _, item := range items {

@@ -40,7 +40,7 @@ func (o *Office) pack(letters []Letter) (*shipment, error) {
 		if blob != nil {
 			s.blobs = append(s.blobs, *blob)
 		} else if r := o.reserve(l, len(body)); r != nil {
-			s.readers[i], s.out[i].Lock = r, r.lock
+			s.readers[i], s.out[i].Lock = r, r.lock()
 		}
 	}
 	return s, nil
