@@ -1,9 +1,13 @@
 package azure
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net"
 	"net/http"
 	"strings"
@@ -18,6 +22,7 @@ import (
 	"github.com/taskhub-go/durable/internal/azurite"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/internal/storage/storagetest"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -162,6 +167,61 @@ func TestAClosedPortIsNamedWithoutTheSignature(t *testing.T) {
 	_, err := taskhub.Open(t.Context(), ConnectionString(s), nil)
 	refused(t, err, nil, "cannot reach "+listener.Addr().String())
 	keepsSecret(t, err.Error(), "hunter2")
+}
+
+// blanker passes a transaction on, and then rewrites its answer as a proxy might.
+type blanker struct {
+	azurite.Transport
+	rewrite func([]byte) []byte
+}
+
+func (t blanker) Do(req *http.Request) (*http.Response, error) {
+	resp, err := t.Transport.Do(req)
+	if err == nil && strings.HasSuffix(req.URL.Path, "/$batch") {
+		body, _ := io.ReadAll(resp.Body) // it is in memory
+		resp.Body = io.NopCloser(bytes.NewReader(t.rewrite(body)))
+	}
+	return resp, err
+}
+
+func TestTransactionWithADamagedAnswerIsInDoubt(t *testing.T) {
+	inBed(t, func(b *bed) {
+		b.client(nil)
+		for want, rewrite := range map[string]func([]byte) []byte{
+			"for 0 writes":    func([]byte) []byte { return nil },
+			"without an ETag": func(body []byte) []byte { return etagLine.ReplaceAll(body, []byte("X: y")) },
+		} {
+			store := ConnectionString(b.account.ConnectionString(), Transport(blanker{b.account.Transport(nil), rewrite}))
+			_, err := storagetest.Open(b.T, store, hubName).Tracking.Commit(b.ctx(), want, tracking.Change{})
+			refused(b, err, nil, want)
+		}
+	})
+}
+
+func TestRowThatCannotBeDecodedIsListedAndWrittenAfresh(t *testing.T) {
+	inBed(t, func(b *bed) {
+		const Main = task.Orchestration[int, int]("Main")
+		Main.Register(b.reg, func(*task.Context, int) (int, error) { return 7, nil })
+		hub, raw := b.client(nil), b.raw(nil)
+		for _, id := range []string{"a", "b"} {
+			must(taskhub.Start(b.ctx(), hub, Main, 0, &taskhub.StartOptions{ID: id}))(b)
+		}
+		row := b.rows(raw.instances)[0]
+		etag := row.etag()
+		maps.DeleteFunc(row, func(name string, _ json.RawMessage) bool {
+			return strings.HasPrefix(name, "odata.") || strings.HasPrefix(name, "Timestamp")
+		})
+		row.setText(extraColumn, "{")
+		must(raw.instances.put(b.ctx(), row, etag))(b)
+		var listed []string
+		for in, err := range hub.List(b.ctx(), tracking.Query{}, nil) {
+			ok(b, err)
+			listed = append(listed, in.ID)
+		}
+		same(b, "listing", listed, []string{"a", "b"})
+		must(hub.StartWorker(b.ctx(), b.reg, nil))(b)
+		same(b, "result", must(taskhub.Find(hub, Main, "a").Result(b.ctx()))(b), 7)
+	})
 }
 
 func TestALaterFormatIsRefused(t *testing.T) {

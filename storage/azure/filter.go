@@ -36,7 +36,9 @@ func filterFor(q tracking.Query) string {
 		terms = append(terms, "IsStalled eq true")
 	}
 	if prefix := storage.EscapeID(q.IDPrefix); prefix != "" {
-		terms = append(terms, "PartitionKey ge "+literal(prefix), "PartitionKey lt "+literal(successor(prefix)))
+		if terms = append(terms, "PartitionKey ge "+literal(prefix)); successor(prefix) != "" {
+			terms = append(terms, "PartitionKey lt "+literal(successor(prefix)))
+		}
 	}
 	if len(terms) < 2 {
 		return strings.Join(terms, "")
@@ -44,17 +46,18 @@ func filterFor(q tracking.Query) string {
 	return "(" + strings.Join(terms, ") and (") + ")"
 }
 
-// successor returns the first text after all that start with prefix. The service
-// compares UTF-16, in which the planes above U+FFFF come between U+D7FF and U+E000.
+// successor returns the first text after all that start with prefix, or "" if there is none. The
+// service compares UTF-16, in which the planes above U+FFFF come between U+D7FF and U+E000.
 func successor(prefix string) string {
-	runes := []rune(prefix)
+	runes := []rune(strings.TrimRight(prefix, "\uFFFF"))
+	if len(runes) == 0 {
+		return ""
+	}
 	switch last := &runes[len(runes)-1]; *last {
 	case 0xD7FF:
 		*last = 0x10000
 	case unicode.MaxRune:
 		*last = 0xE000
-	case 0xFFFF:
-		return prefix + "\uFFFF"
 	default:
 		*last++
 	}

@@ -23,7 +23,7 @@ const emptyKey = "^empty"
 
 func mendTableRequest(req *policy.Request) (*http.Response, error) {
 	if strings.HasSuffix(req.Raw().URL.Path, "/$batch") {
-		return withBody(req, mendKeys)
+		return intercept(withBody(req, mendKeys))
 	}
 	return withBody(req, func(body []byte) []byte {
 		return toASCII(body, func(out []byte, r rune) []byte {

@@ -22,7 +22,16 @@ func (h tracker) Row(ctx context.Context, id string) (tracking.Row, error) {
 	if row == nil || err != nil {
 		return tracking.Row{}, err
 	}
-	return rowOf(row, h.largeURL, h.fetcher(ctx))
+	return h.decode(ctx, row)
+}
+
+// decode takes a damaged row for a stub: it is only a copy, and the next to settle its record replaces it.
+func (h tracker) decode(ctx context.Context, row entity) (tracking.Row, error) {
+	r, err := rowOf(row, h.largeURL, h.fetcher(ctx))
+	if errors.Is(err, tracking.ErrCorrupt) {
+		return stubOf(row), nil
+	}
+	return r, err
 }
 
 func (h tracker) PutRow(ctx context.Context, r tracking.Row) (tracking.Version, error) {
@@ -69,10 +78,8 @@ func (h tracker) Rows(ctx context.Context, q tracking.Query, token string, limit
 		page.Next = pastEntities
 	}
 	for _, row := range rows {
-		r, err := rowOf(row, h.largeURL, h.fetcher(ctx))
-		if errors.Is(err, tracking.ErrCorrupt) {
-			r = stubOf(row)
-		} else if err != nil {
+		r, err := h.decode(ctx, row)
+		if err != nil {
 			return tracking.Page{}, err
 		}
 		if q.Matches(r.Instance) {

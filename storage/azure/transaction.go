@@ -2,14 +2,15 @@ package azure
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
 	"strconv"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 )
@@ -65,17 +66,33 @@ func (t table) transact(ctx context.Context, writes []write) (etag string, err e
 	for i, w := range writes {
 		actions[i] = aztables.TransactionAction{ActionType: w.Action, Entity: encode(w.Entity), IfMatch: unlessZero(azcore.ETag(w.etag))}
 	}
-	// The SDK reports neither the ETags nor the cause of a refusal, and takes a reply that it cannot read for success.
-	var resp *http.Response
-	_, err = t.client.SubmitTransaction(policy.WithCaptureResponse(ctx, &resp), actions, nil)
-	if err != nil && (resp == nil || resp.StatusCode != http.StatusAccepted) {
-		return "", explain(err)
+	_, err = t.client.SubmitTransaction(ctx, actions, nil)
+	r, answered := errors.AsType[*reply](err)
+	if !answered {
+		return "", cmp.Or(explain(err), errors.New("a transaction has had no answer"))
+	}
+	// Without an ETag, the next write would be unconditional.
+	if etag, err = readOutcome(r.host, r.body, len(writes)); err == nil && etag == "" && writes[0].Action != aztables.TransactionTypeDelete {
+		return "", fmt.Errorf("%s answered a transaction without an ETag", r.host)
+	}
+	return etag, err
+}
+
+// reply is the answer to a transaction. It travels as an error, past the SDK's reader: that reports neither
+// the ETags nor the cause of a refusal, takes a part that it cannot read for success, and panics on an empty body.
+type reply struct {
+	host string
+	body []byte
+}
+
+func (r *reply) Error() string { return "an answer from " + r.host }
+
+func intercept(resp *http.Response, err error) (*http.Response, error) {
+	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
+		return resp, err
 	}
 	body, err := runtime.Payload(resp)
-	if err != nil {
-		return "", explain(err)
-	}
-	return readOutcome(resp.Request.URL.Host, body, len(writes))
+	return nil, cmp.Or(err, error(&reply{resp.Request.URL.Host, body}))
 }
 
 // The body is a multipart message with one HTTP response for each write, or one for the refusal.

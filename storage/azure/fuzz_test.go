@@ -1,0 +1,168 @@
+package azure
+
+import (
+	"encoding/json"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/corpus"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+const fuzzBase = "https://a.blob.core.windows.net/hub-largemessages/"
+
+// everyKind returns an event of each kind, with text in every field that holds any.
+func everyKind(text string) (events []history.Event) {
+	at := time.Unix(int64(len(text))*1e7, 1000).UTC()
+	to := history.Address{InstanceID: "i" + text, Incarnation: text, ExecutionID: text}
+	for _, kind := range append(slices.Clone(kinds), history.EntityCalled, history.LockRequested, history.Wake) {
+		events = append(events, history.Event{
+			Kind: kind, Time: at, Step: len(text), Name: text, Version: text, Payload: history.TextPayload(text), Status: history.Completed, FireAt: at,
+			Failure: &history.Failure{Type: text, Message: text, Stack: text, Codes: []history.ErrorCode{history.ErrorCode(text)}, Cause: &history.Failure{Message: text}},
+			Target:  to, Parent: &history.Parent{Address: to, Name: text, Step: 1}, Tags: map[string]string{text: text}, Entities: []string{text}, Key: text,
+		})
+	}
+	return events
+}
+
+func instanceWith(text string, status history.Status) tracking.Instance {
+	e := everyKind(text)[0]
+	return tracking.Instance{
+		ID: e.Target.InstanceID, Name: text, Version: text, Status: status, Stalled: text, Incarnation: text, ExecutionID: text,
+		Input: e.Payload, Output: e.Payload, CustomStatus: e.Payload, Failure: e.Failure, Tags: e.Tags, Parent: e.Parent, CreatedAt: e.Time, UpdatedAt: e.Time,
+	}
+}
+
+func (s *spill) read(name string) ([]byte, error) {
+	for _, b := range s.blobs {
+		if b.Name == name {
+			return storage.Expand(b.Data, maxColumn)
+		}
+	}
+	return nil, storage.ErrNoBlob
+}
+
+// Whatever text a user gives comes back the same from a message, a history row and a status row.
+func FuzzTextSurvivesEveryFormat(f *testing.F) {
+	corpus.Fuzz(f, func(t *testing.T, text string) {
+		if !utf8.ValidString(text) {
+			return // no hub accepts that
+		}
+		events := everyKind(text)
+		e, blobs := events[len(text)%len(events)], new(spill)
+		m := storage.Envelope{Message: history.Message{ID: "m" + text, To: e.Target, From: e.Target, Event: e, After: text}, Sequence: 1}
+		same(t, "message", must(codec{}.Decode(messageBody(messageText(must(codec{}.Encode(m))(t)))))(t), m)
+		same(t, "event", must(eventOf(must(eventRow("k", 0, "x", e, blobs))(t), blobs.read))(t), e)
+		row := tracking.Row{Instance: instanceWith(text, limit.Statuses[len(text)%len(limit.Statuses)])}
+		same(t, "status", must(rowOf(must(statusRow(row, "hub", fuzzBase, blobs))(t), fuzzBase, blobs.read))(t), row)
+	}, "", "null", "order-17", `{"a": [1, "<b>"]}`, fuzzBase+"a/b", "2030-01-31T09:00:00Z and some more text")
+}
+
+// What is accepted can be handed back: it encodes again, and then reads the same.
+func FuzzEnvelope(f *testing.F) {
+	samples := []string{`{"CompressedBlobName":"a/message-0123456789abcdef0123456789abcdef-EventRaised.json.gz"}`}
+	for _, e := range everyKind("text") {
+		samples = append(samples, string(must(codec{}.Encode(storage.Envelope{Message: history.Message{ID: "m", To: e.Target, Event: e}, Sequence: 1}))(f)))
+	}
+	corpus.Fuzz(f, func(t *testing.T, text string) {
+		first, err := codec{}.Decode(messageBody(text))
+		if err != nil {
+			return
+		}
+		if first.ID == "" {
+			t.Fatal("a message has no ID")
+		}
+		body, err := codec{}.Encode(first)
+		if err != nil {
+			return // it is handed back as it came
+		}
+		second := must(codec{}.Decode(body))(t)
+		same(t, "identity", []string{second.ID, second.To.InstanceID, second.Blob, string(second.Event.Kind), second.Event.Payload.Text()},
+			[]string{first.ID, first.To.InstanceID, first.Blob, string(first.Event.Kind), first.Event.Payload.Text()})
+	}, samples...)
+}
+
+// A damaged row is corrupt. Any other error would be retried for ever.
+func FuzzRows(f *testing.F) {
+	blobs := new(spill)
+	sentinel := must(state{Token: "t", Events: 1}.replacement("k", tracking.Head{Instance: instanceWith("text", history.Running)}, blobs))(f)
+	status := must(statusRow(tracking.Row{Instance: instanceWith("text", history.Failed)}, "hub", fuzzBase, blobs))(f)
+	samples := []string{string(encode(sentinel.Entity)), string(encode(status))}
+	for _, e := range everyKind("text") {
+		samples = append(samples, string(encode(must(eventRow("k", 0, "x", e, blobs))(f))))
+	}
+	corpus.Fuzz(f, func(t *testing.T, text string) {
+		var row entity
+		if json.Unmarshal([]byte(text), &row) != nil || row == nil {
+			return // the SDK has parsed it before
+		}
+		_, asEvent := eventOf(row, blobs.read)
+		_, asStatus := rowOf(row, fuzzBase, blobs.read)
+		s, _, asState := stateOf(row)
+		_, asRecord := s.record(row, []entity{row}, blobs.read)
+		for _, err := range []error{asEvent, asStatus, asState, asRecord} {
+			if err != nil && !errors.Is(err, tracking.ErrCorrupt) && !errors.Is(err, storage.ErrNoBlob) {
+				t.Fatal(err)
+			}
+		}
+		same(t, "whether what is left of it is a stub", stubOf(row).Stub, true)
+	}, samples...)
+}
+
+// The filter of a prefix takes in every key that starts with it, in the service's order.
+func FuzzPrefixRange(f *testing.F) {
+	corpus.Fuzz(f, func(t *testing.T, text string) {
+		units := func(s string) []uint16 { return utf16.Encode([]rune(s)) }
+		for i := range text {
+			if !utf8.ValidString(text) || i == 0 {
+				continue
+			}
+			prefix, key := storage.EscapeID(text[:i]), storage.EscapeID(text)
+			if slices.Compare(units(key), units(prefix)) < 0 || (successor(prefix) != "" && slices.Compare(units(key), units(successor(prefix))) >= 0) {
+				t.Fatalf("%q is outside the range of %q", key, prefix)
+			}
+		}
+	}, "order-17", "a/b^c", "\U0010FFFFz")
+}
+
+// An account is either refused in words that hold no secret, or has three plain endpoints.
+func FuzzAccounts(f *testing.F) {
+	const secret = "c2VjcmV0"
+	corpus.Fuzz(f, func(t *testing.T, text string) {
+		for _, parse := range []func(string) (account, error){parseConnectionString, func(s string) (account, error) { return parseAccountURL(s, nil) }} {
+			a, err := parse(text)
+			if err != nil {
+				refused(t, err, limit.ErrInvalid)
+				keepsSecret(t, err.Error(), secret)
+				continue
+			}
+			for _, endpoint := range a.endpoints() {
+				if u, err := url.Parse(*endpoint); err != nil || u.Host == "" || u.User != nil || strings.ContainsAny(*endpoint, "?#") {
+					t.Fatalf("endpoint %q is not plain: %v", *endpoint, err)
+				}
+			}
+		}
+	},
+		"DefaultEndpointsProtocol=https;AccountName=shop;AccountKey="+secret+";EndpointSuffix=core.windows.net",
+		"BlobEndpoint=https://b.example/x;QueueEndpoint=https://q.example;TableEndpoint=http://t.example:1;SharedAccessSignature=sv=1&sig="+secret,
+		"UseDevelopmentStorage=true;DevelopmentStorageProxyUri=http://azurite:1", "https://shop.blob.core.windows.net/?sv=1&sig="+secret)
+}
+
+// A transaction counts as done only if each of its writes is answered for.
+func FuzzTransactionReply(f *testing.F) {
+	const done, refusal = "--c\r\n\r\nHTTP/1.1 204 No Content\r\nETag: W/\"1\"\r\n\r\n", "--c\r\n\r\nHTTP/1.1 412 No\r\n\r\n" + `{"code":"ConditionNotMet","value":"1:x"}`
+	corpus.Fuzz(f, func(t *testing.T, text string) {
+		if _, err := readOutcome("host", []byte(text), 2); err == nil && (strings.Count(text, "\nHTTP/1.1 ") < 2 || strings.Contains(text, "\nHTTP/1.1 412 ")) {
+			t.Fatal("it was taken for a success")
+		}
+	}, done+done, done+refusal, refusal, done)
+}
