@@ -176,6 +176,8 @@ func (r row) text(i int) string { return r.raw.ColumnText(i) }
 // view returns bytes that are valid until the next row.
 func (r row) view(i int) []byte { return r.raw.ColumnRawBlob(i) }
 
+const checkAccess = "check that this user can write the file and its folder"
+
 // explain adds the remedy to the errors that a person can do something about.
 func explain(err error) error {
 	switch {
@@ -184,7 +186,7 @@ func explain(err error) error {
 	case errors.Is(err, sqlite3.FULL):
 		return fmt.Errorf("%w; free some space on the disk", err)
 	case errors.Is(err, sqlite3.READONLY), errors.Is(err, sqlite3.CANTOPEN):
-		return fmt.Errorf("%w; check that this user can write the file and its folder", err)
+		return fmt.Errorf("%w; %s", err, checkAccess)
 	case errors.Is(err, sqlite3.CORRUPT), errors.Is(err, sqlite3.NOTADB):
 		return fmt.Errorf("%w; restore the file from a backup", err)
 	default:

@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+	"syscall"
 
 	"github.com/taskhub-go/durable/internal/storage"
 )
@@ -22,7 +24,10 @@ const (
 //go:embed schema.sql
 var schema string
 
-var errForeign = errors.New("the file is not a taskhub database, and was left as it is; choose another path")
+var (
+	errForeign  = errors.New("the file is not a taskhub database, and was left as it is; choose another path")
+	errCutShort = errors.New("the file has lost its end, and was left as it is; restore the file from a backup")
+)
 
 // openFile returns a connection for writing to a file that is ours, or was empty.
 func openFile(ctx context.Context, path string, create bool) (*conn, error) {
@@ -55,21 +60,47 @@ func inspect(path string, create bool) error {
 			return fmt.Errorf("the folder %s does not exist; create it first", filepath.Dir(path))
 		}
 	}
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		return fmt.Errorf("%w; %s", err, checkAccess)
+	} else if err != nil {
 		return err
 	}
 	defer f.Close()
 
+	const magic = "SQLite format 3\x00"
 	var header [100]byte
-	switch _, err := io.ReadFull(f, header[:]); {
+	switch n, err := io.ReadFull(f, header[:]); {
 	case errors.Is(err, io.EOF):
 		return nil
 	case err != nil && !errors.Is(err, io.ErrUnexpectedEOF):
 		return err
-	case string(header[:16]) != "SQLite format 3\x00":
+	case !strings.HasPrefix(magic, string(header[:min(n, len(magic))])):
 		return errForeign
+	case n < len(header):
+		return errCutShort
 	}
-	return checkFormat(int64(binary.BigEndian.Uint32(header[68:])), int64(binary.BigEndian.Uint32(header[60:])))
+	err = checkFormat(int64(binary.BigEndian.Uint32(header[68:])), int64(binary.BigEndian.Uint32(header[60:])))
+	if err == nil && endsMidPage(f) {
+		return errCutShort
+	}
+	return err
+}
+
+// endsMidPage finds the one cut that SQLite does not notice: it reads the rest as zeros.
+// After a write that failed halfway, the log or the journal has the whole page.
+func endsMidPage(f *os.File) bool {
+	const smallestPage = 512
+	info, err := f.Stat()
+	for _, suffix := range []string{"-wal", "-journal"} {
+		if beside, err := os.Stat(f.Name() + suffix); err == nil && beside.Size() > 0 {
+			return false
+		}
+	}
+	var size [2]byte
+	if _, readErr := f.ReadAt(size[:], 16); err != nil || readErr != nil {
+		return false
+	}
+	return info.Size()%max(int64(binary.BigEndian.Uint16(size[:])), smallestPage) != 0
 }
 
 func checkFormat(application, version int64) error {

@@ -32,6 +32,8 @@ type writer struct {
 	conn  *conn
 	wake  chan struct{}
 	asked atomic.Int64 // counts the jobs
+	// blocked says that it is waiting for the write lock.
+	blocked atomic.Bool
 
 	mu      sync.Mutex
 	waiting []*job
@@ -79,6 +81,9 @@ func (d *db) write(ctx context.Context, fn func(*conn) error) error {
 	case <-j.done:
 	case <-ctx.Done():
 		if j.taken.CompareAndSwap(false, true) {
+			if w.blocked.Load() {
+				return fmt.Errorf("another process holds the database's write lock: %w", ctx.Err())
+			}
 			return fmt.Errorf("waiting to write to the database: %w", ctx.Err())
 		}
 		<-j.done
@@ -158,10 +163,13 @@ func (w *writer) begin() error {
 		w.db.log.Warn("waiting for another process, which holds the database's write lock", zap.String("file", w.db.path))
 	}
 	err := patiently(w.db.life, slow, func() error {
-		tries++
+		if tries++; tries == 2 {
+			w.blocked.Store(true)
+		}
 		return w.conn.query(beginWrite).run()
 	})
 	if tries > 1 {
+		w.blocked.Store(false)
 		w.lastRival, w.busySince = time.Now(), time.Now()
 	}
 	if err != nil {
