@@ -153,6 +153,22 @@ func TestReusePolicies(t *testing.T) {
 	})
 }
 
+func TestRefusedStartLeavesTheFirstWholeThroughAKill(t *testing.T) {
+	onEach(t, func(w *world) {
+		Main.Register(w.reg, waitOnce)
+		Child.Register(w.reg, doubleOnce)
+		p := w.serve()
+		start(p, Main, "a", 0)
+		_, err := taskhub.Start(w.ctx(), p.Hub, Child, 1, &taskhub.StartOptions{ID: "a"})
+		w.is(err, taskhub.ErrExists)
+		p.kill()
+		p = w.serve()
+		raise(p, "a", Number, 7)
+		same(w, "result", result(w, taskhub.Find(p.Hub, Main, "a")), 7)
+		same(w, "starts", len(p.events("a", history.ExecutionStarted)), 1)
+	})
+}
+
 func TestReusedIDSeesNothingOfTheOldRun(t *testing.T) {
 	onEach(t, func(w *world) {
 		Double.Register(w.reg, func(_ context.Context, n int) (int, error) {

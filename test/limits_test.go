@@ -203,6 +203,38 @@ func TestRunawayOrchestrationFailsAtTheHistoryLimit(t *testing.T) {
 	})
 }
 
+func TestCodePastALimitIsRefused(t *testing.T) {
+	const Flood = task.Operation[int, int, int]("Flood")
+	onEachQuick(t, func(w *world) {
+		registerEntities(w.reg)
+		Flood.Register(w.reg, Counter, func(ctx *task.EntityContext, _ *int, _ int) (sent int, _ error) {
+			for ; ; sent++ {
+				if err := Add.Signal(ctx, Counter.Key("b"), 1); err != nil {
+					return 0, fmt.Errorf("after %d: %w", sent, err)
+				}
+			}
+		})
+		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+			var many []task.Lockable
+			for i := range limit.LockSet + 1 {
+				many = append(many, Counter.Key(fmt.Sprint(i)))
+			}
+			_, locks := task.Lock(ctx, many...)
+			_, sends := Flood.Call(ctx, Counter.Key("a"), 0).Await()
+			var branch *task.Future[int]
+			for range limit.Branches + 1 {
+				branch = task.Go(ctx, func(ctx *task.Context) (int, error) { return Number.Wait(ctx).Await() })
+			}
+			_, branches := branch.Await()
+			return errors.Join(locks, sends, branches, task.SetCustomStatus(ctx, strings.Repeat("x", limit.PayloadBytes))).Error(), nil
+		})
+		p := w.serve()
+		w.mentions(result(w, start(p, Text, "a", "")), "name 1 to 1000", "after 10000: ", "10000 branches", "limit of 32 MiB")
+		p.quiet()
+		same(w, "signals that got through", state(p, Counter.Key("b")), 0)
+	})
+}
+
 func TestEventForAFullHistoryIsRefused(t *testing.T) {
 	onEach(t, func(w *world) {
 		p := w.client().intercept(func(c faulty.Call, do func() error) error {

@@ -8,10 +8,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -36,19 +38,31 @@ const ledgerVariable = "TEST_LEDGER"
 var workerEnv = []string{ledgerVariable + "=ledger", "TASKHUB_GRPC=off", "TASKHUB_HTTP=off"}
 
 func TestMain(m *testing.M) {
+	capMemory()
 	if path := os.Getenv(ledgerVariable); path != "" {
 		cli.Main(nil, &cli.Options{Setup: func(_ context.Context, reg *task.Registry) (func(), error) { return setUpLedger(path, reg) }})
 	}
 	goleak.VerifyTestMain(azurite.Main{M: m})
 }
 
-// Book writes its key to the ledger and takes so many milliseconds. A negative number kills the process.
+// With this variable set, the test binary has only so many MiB to allocate.
+const capVariable = "TEST_MEMORY"
+
+func capMemory() {
+	if mib, err := strconv.ParseUint(os.Getenv(capVariable), 10, 32); err == nil {
+		if err := syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: mib << 20, Max: mib << 20}); err != nil {
+			panic(err)
+		}
+	}
+}
+
+// Book writes its key, its process and the time to the ledger, and takes so many milliseconds. A negative number kills the process.
 const Book = task.Activity[int, int]("Book")
 
 func setUpLedger(path string, reg *task.Registry) (func(), error) {
 	ledger, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 	Book.Register(reg, func(ctx context.Context, ms int) (int, error) {
-		if _, err := fmt.Fprintln(ledger, task.Info(ctx).Key); err != nil {
+		if _, err := fmt.Fprintln(ledger, task.Info(ctx).Key, os.Getpid(), time.Now().UnixMicro()); err != nil {
 			return 0, err
 		}
 		if ms < 0 {
@@ -67,6 +81,7 @@ func setUpLedger(path string, reg *task.Registry) (func(), error) {
 		}
 		return sum, nil
 	})
+	Child.Register(reg, waitOnce)
 	registerEntities(reg)
 	Transfer.Register(reg, transfer)
 	Across.Register(reg, across)
@@ -78,13 +93,15 @@ type site struct {
 	*world
 	dir string
 	hub *process
-	env []string
+	// These apply to the processes started from now on.
+	env   []string
+	stdin io.Reader
 }
 
 func newSite(t *testing.T) *site {
 	dir := t.TempDir()
 	w := &world{T: t, backEnd: backEnds[0], store: sqlite.File(filepath.Join(dir, "taskhub.db")), patience: 2 * time.Minute}
-	return &site{w, dir, w.client(), nil}
+	return &site{world: w, dir: dir, hub: w.client()}
 }
 
 // onEachSite runs a test on a file, and on Azure with leases and polls as short as the file's.
@@ -102,7 +119,7 @@ func onSites(t *testing.T, azure bool, test func(*testing.T, *site)) {
 	t.Run("azure", func(t *testing.T) {
 		w := &world{T: t, backEnd: onAzurite, account: azurite.New(t), patience: 2 * time.Minute}
 		env := []string{"TASKHUB_STORE=" + w.account.Serve(), "TASKHUB_LEASE=4s", "TASKHUB_LOCK=4s", "TASKHUB_MAX_POLL=250ms"}
-		test(t, &site{w, t.TempDir(), w.client(), env})
+		test(t, &site{world: w, dir: t.TempDir(), hub: w.client(), env: env})
 	})
 }
 
@@ -120,6 +137,17 @@ func (s *site) spawn(args ...string) *child {
 	return s.run(self, args...)
 }
 
+// workerCommand is spawn for a benchmark, which starts and ends the process itself.
+func workerCommand(tb testing.TB, dir string, args ...string) *exec.Cmd {
+	self, err := os.Executable()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	cmd := exec.CommandContext(tb.Context(), self, args...)
+	cmd.Dir, cmd.Env = dir, slices.Concat(os.Environ(), workerEnv)
+	return cmd
+}
+
 // run is spawn for any program.
 func (s *site) run(program string, args ...string) *child {
 	s.Helper()
@@ -128,6 +156,7 @@ func (s *site) run(program string, args ...string) *child {
 	defer log.Close()
 	c := &child{exec.CommandContext(s.Context(), program, args...), log.Name(), make(chan struct{})}
 	c.Dir, c.Stderr, c.Stdout, c.Env = s.dir, log, new(bytes.Buffer), slices.Concat(os.Environ(), workerEnv, s.env)
+	c.Stdin = s.stdin
 	s.ok(c.Start())
 	go func() {
 		defer close(c.done)
@@ -166,14 +195,32 @@ func (s *site) exitCode(c *child) int {
 	return c.ProcessState.ExitCode()
 }
 
-// ledger counts the runs of each call.
-func (s *site) ledger() map[string]int {
+// booking is a line of the ledger.
+type booking struct {
+	pid int
+	at  time.Time
+}
+
+// bookings returns the runs of each call.
+func (s *site) bookings() map[string][]booking {
 	text, _ := os.ReadFile(filepath.Join(s.dir, "ledger"))
-	runs := map[string]int{}
-	for key := range strings.FieldsSeq(string(text)) {
-		runs[key]++
+	runs := map[string][]booking{}
+	for line := range strings.Lines(string(text)) {
+		key, pid, at := "", 0, int64(0)
+		if _, err := fmt.Sscanln(line, &key, &pid, &at); err == nil { // the last may be half written
+			runs[key] = append(runs[key], booking{pid, time.UnixMicro(at)})
+		}
 	}
 	return runs
+}
+
+// ledger counts them.
+func (s *site) ledger() map[string]int {
+	counts := map[string]int{}
+	for key, runs := range s.bookings() {
+		counts[key] = len(runs)
+	}
+	return counts
 }
 
 // recorded returns the keys of the calls whose results are in history.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"strings"
 	"unicode/utf8"
 
@@ -106,12 +107,17 @@ func locate(text []byte, line int, cause error) error {
 
 // readText returns the content of r as UTF-8 with Unix line ends.
 func readText(r io.Reader, limit int64) ([]byte, error) {
+	tooLarge := fmt.Errorf("it is larger than the limit of %d MiB", limit>>20)
+	if f, ok := r.(fs.File); ok {
+		if info, err := f.Stat(); err == nil && info.Size() > limit {
+			return nil, tooLarge
+		}
+	}
 	data, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if err != nil {
 		return nil, err
-	}
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", limit>>20)
+	} else if int64(len(data)) > limit {
+		return nil, tooLarge
 	}
 	// JSON begins with an ASCII character, so a zero byte shows UTF-16 and its byte order.
 	switch {

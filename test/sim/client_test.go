@@ -176,9 +176,18 @@ func (c keeper) feed() bool {
 	return true
 }
 
+// resume may have to say it again where clocks differ: a copy of the suspend may bear a later time.
 func (c keeper) resume() {
-	c.request("resume", func(ctx context.Context, h *taskhub.Hub) error { return h.Resume(ctx, c.run.id, "", nil) })
-	c.until(func(in tracking.Instance) bool { return in.Status != history.Suspended })
+	for resumed := false; !resumed && c.ctx.Err() == nil; {
+		c.request("resume", func(ctx context.Context, h *taskhub.Hub) error { return h.Resume(ctx, c.run.id, "", nil) })
+		limit := patience
+		if c.Skew > 0 {
+			limit = time.Minute
+		}
+		ctx, cancel := context.WithTimeout(c.ctx, limit)
+		resumed = c.audit.await(ctx, func() bool { return c.life.inst.Status != history.Suspended })
+		cancel()
+	}
 }
 
 // request is for a call that needs a live instance.
@@ -278,7 +287,7 @@ func (c keeper) end() {
 }
 
 // operate does what the docs ask of an operator, and no more: it forces rewinds that have stopped,
-// and retries what was taken for the cause of crashes.
+// and retries what was taken for the cause of crashes. It also has the repair job run, which must find nothing.
 func (s *sim) operate(shift context.Context) {
 	for poll.Sleep(shift, 10*time.Second) == nil {
 		stopped := map[string]*run{}
@@ -293,6 +302,9 @@ func (s *sim) operate(shift context.Context) {
 			_ = s.force(id, r)
 		}
 		_ = s.insist("-", "see to the dead letters", s.retryConvicts)
+		if s.stormy() {
+			_ = s.insist("-", "ask for a repair", func(ctx context.Context, h *taskhub.Hub) error { return h.RunJob(ctx, taskhub.RepairJob, nil) })
+		}
 	}
 }
 
@@ -300,7 +312,7 @@ func (s *sim) retryConvicts(ctx context.Context, h *taskhub.Hub) error {
 	for d, err := range h.DeadLetters(ctx, nil) {
 		switch {
 		case err != nil:
-		case strings.Contains(d.Reason, "worker died"):
+		case strings.Contains(d.Reason, " died"):
 			s.count("retried dead letter")
 			err = h.RetryDeadLetter(ctx, d.ID, nil)
 		case d.Kind == history.EventRaised && strings.HasPrefix(d.Name, "Note"): // its receiver was stopped

@@ -41,10 +41,7 @@ func (s *sim) open(name string) *process {
 		o.Tracking = faulty.Tracking(s.audit.tracking(s.tracking, p.name), p.hook)
 	}
 	store := altered(s.store, func(hub *storage.Hub) {
-		hub.Skew, hub.Traits.MinSeat = s.dice.upTo(2*s.Skew)-s.Skew, 0
-		if s.Store == emulator {
-			hub.Traits.MinSeat = 15 * time.Second
-		}
+		hub.Skew = s.dice.upTo(2*s.Skew) - s.Skew
 		if s.audit.watch(hub, p.name); s.Store == cloud {
 			hub.Traits.DelayStep = time.Second
 			hub.Queues, hub.Tracking, hub.Blobs = wayward{hub.Queues, s}, shortRows{hub.Tracking, s}, shortBlobs{hub.Blobs, s}
@@ -145,7 +142,8 @@ func (s *sim) staff(shift context.Context, name string, works bool) {
 func (p *process) work(shift context.Context, name string) {
 	s := p.s
 	o := taskhub.WorkerOptions{
-		ID: p.name, PartitionManager: s.Manager, CacheSize: s.Cache, MaxActivities: s.Activities, LeaseDuration: lease, LockDuration: lock,
+		ID: p.name, PartitionManager: s.Manager, CacheSize: s.Cache, MaxActivities: s.Activities,
+		LeaseDuration: s.raw.Traits.SeatTime(lease), LockDuration: lock,
 	}
 	if s.dice.chance(0.3) {
 		o.ID = name // as a pod of a stateful set comes back

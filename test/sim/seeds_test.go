@@ -5,37 +5,120 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/azurite"
 )
 
 var (
+	soak  = os.Getenv("SOAK") != ""
 	from  = flag.Uint64("from", 1, "the first seed")
-	seeds = flag.Uint64("seeds", 100, "how many seeds to run")
+	seeds = flag.Uint64("seeds", map[bool]uint64{false: 800, true: 10_000}[soak], "how many seeds to run")
 )
 
 func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
 
+// must lists what a few hundred seeds cannot fail to bring about, unless the simulation has gone blind.
+var must = []string{
+	"crash", "freeze", "stop", "outage", "error", "delay", "lost reply", "late write", "repeated call", "impatient client",
+	"copy of a message", "slow message", "reordering", "short page",
+	"end: Completed", "end: Failed", "end: Canceled", "end: Terminated", "suspension", "rewound instance", "forced rewind",
+	"reused ID", "refused start", "refused child", "start that was taken over", "lock", "repeated activity",
+}
+
 func TestSeeds(t *testing.T) {
 	var mu sync.Mutex
+	var next atomic.Uint64
+	var runners sync.WaitGroup
 	counts := map[string]int{}
-	t.Run("all", func(t *testing.T) {
-		for seed := *from; seed < *from+*seeds; seed++ {
-			t.Run(fmt.Sprint(seed), func(t *testing.T) {
-				t.Parallel()
-				s := simulate(t, planOf(seed))
-				mu.Lock()
-				defer mu.Unlock()
-				for what, n := range s.counts {
-					counts[what] += n
-				}
-			})
-		}
-	})
+	for range runtime.GOMAXPROCS(0) {
+		runners.Go(func() {
+			for n := next.Add(1); n <= *seeds; n = next.Add(1) {
+				p := planOf(*from + n - 1)
+				t.Run(fmt.Sprint(p.seed), func(t *testing.T) {
+					s := simulate(t, p)
+					mu.Lock()
+					defer mu.Unlock()
+					for what, n := range s.counts {
+						counts[what] += n
+					}
+				})
+			}
+		})
+	}
+	runners.Wait()
 	for _, what := range slices.Sorted(maps.Keys(counts)) {
 		t.Logf("%8d %s", counts[what], what)
 	}
+	for _, what := range must {
+		if counts[what] == 0 && *seeds >= 500 && !t.Failed() {
+			t.Errorf("no seed has had a %s", what)
+		}
+	}
+}
+
+// The emulator is too slow for more than a few, of one script each.
+func TestSeedsOnAzurite(t *testing.T) {
+	for seed := *from; seed <= *from+*seeds/400; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			p := planOf(seed)
+			p.Store, p.Workers, p.Partitions, p.Storm, p.scripts = emulator, 2, 1, p.Storm/3, map[string][]round{"i0": p.scripts["i0"]}
+			simulate(t, p)
+		})
+	}
+}
+
+// Each round is left to itself here, so that its outcome owes nothing to timing.
+func TestOutcomesDoNotDependOnStoreOrSettings(t *testing.T) {
+	others := []settings{
+		{Store: file, Partitions: 1, Cache: -1}, {Store: file, Partitions: 7, Cache: 1, Threshold: 1},
+		{Store: cloud, Partitions: 1, Cache: -1, Threshold: 1}, {Store: cloud, Partitions: 7}, {Store: custom, Partitions: 2, Cache: 1, Threshold: 2500},
+	}
+	for seed := *from; seed <= *from+*seeds/100; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			p := planOf(seed)
+			for _, rounds := range p.scripts {
+				for i := range rounds {
+					r := &rounds[i]
+					if r.rivals, r.purging = 1, false; r.fate == rewind {
+						r.program = program{{{Kind: broken, N: 1000 + i}}}
+					} else {
+						r.fate = leave
+					}
+				}
+			}
+			outcomes := func(with settings) map[string]string {
+				p.settings, p.weather = with, weather{}
+				p.Workers = 2
+				return simulate(t, p).outcomes()
+			}
+			want, all := outcomes(settings{Store: file, Partitions: 4}), others
+			if seed%(*seeds/100+1) == 1 {
+				all = append(all[:len(all):len(all)], settings{Store: emulator, Partitions: 2})
+			}
+			for _, with := range all {
+				if diff := cmp.Diff(want, outcomes(with)); diff != "" || len(want) < len(p.scripts) {
+					t.Errorf("of %d outcomes, with %+v (-default +that):\n%s", len(want), with, diff)
+				}
+			}
+		})
+	}
+}
+
+// outcomes names each instance by the first step of its program, which no two have in common.
+func (s *sim) outcomes() map[string]string {
+	all := map[string]string{}
+	for _, l := range s.audit.lives {
+		if l.inst.Status == history.Completed {
+			all[fmt.Sprint(s.audit.runs[l.run].id, " from step ", l.program[0][0].N)] = fmt.Sprint(l.output.Said, len(l.output.Mail))
+		}
+	}
+	return all
 }

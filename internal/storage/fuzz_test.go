@@ -1,0 +1,50 @@
+package storage
+
+import (
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/corpus"
+)
+
+func FuzzKeys(f *testing.F) {
+	corpus.Fuzz(f, func(t *testing.T, id string) {
+		if owner, file, ok := BlobOwner(id); ok && BlobPrefix(owner)+file != id {
+			t.Fatalf("as the name of a blob, it is taken for %+v", owner)
+		}
+		if id == "" || !utf8.ValidString(id) {
+			return
+		}
+		key := EscapeID(id)
+		if back, ok := UnescapeID(key); !ok || back != id || strings.ContainsAny(key, forbidden) || strings.ContainsFunc(key, unicode.IsControl) {
+			t.Fatalf("its key is %q, which stands for %q", key, back)
+		}
+		want := history.Address{InstanceID: id, Incarnation: "1"}
+		if got, file, ok := BlobOwner(BlobPrefix(want) + "f"); !ok || got != want || file != "f" {
+			t.Fatalf("its blob is taken for %+v's", got)
+		}
+	}, "order-17", "a/b/c", "a.", "^0")
+}
+
+func FuzzEnvelope(f *testing.F) {
+	corpus.Fuzz(f, func(t *testing.T, text string) {
+		first, err := JSON{}.Decode([]byte(text))
+		if err != nil {
+			return
+		}
+		body, err := JSON{}.Encode(first)
+		if err != nil {
+			return // it is handed back as it came
+		}
+		if second, err := (JSON{}).Decode(body); err != nil || !cmp.Equal(first, second, cmpopts.EquateEmpty()) {
+			t.Fatalf("%v: %s", err, cmp.Diff(first, second))
+		}
+	}, `{"id":"m","to":{"instanceId":"a"},"event":{"kind":"EventRaised","time":"2030-01-31T09:00:00Z","payload":"1","tags":{"a":"b"}},"tries":1}`,
+		`{"id":"m","to":{"instanceId":"a"},"event":{"kind":"TaskFailed","payload":{"blob":"b"},"failure":{"message":"m","cause":{}}},"blob":"b"}`)
+}

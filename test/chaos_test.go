@@ -1,0 +1,130 @@
+//go:build unix
+
+package test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+var kills = flag.Int("kills", map[bool]int{false: 8, true: 500}[soak], "how many workers TestChaos kills")
+
+// blow is a kill, or a freeze that lasts until end.
+type blow struct {
+	pid        int
+	begin, end time.Time
+}
+
+func (b blow) within(from, to time.Time) bool { return !b.end.Before(from) && !b.begin.After(to) }
+
+func TestChaos(t *testing.T) {
+	onEachSite(t, func(t *testing.T, s *site) {
+		s.patience += time.Duration(*kills) * time.Second
+		spawn := func() *child { return s.spawn("worker", "--lease", "1s", "--lock", "4s", "--max-activities", "16") }
+		workers := []*child{spawn(), spawn(), spawn()}
+		var killed, frozen []blow
+		var thaw func()
+		acknowledged, pause := 0, map[bool]time.Duration{false: 10 * time.Millisecond, true: 300 * time.Millisecond}[s.azure()]
+		stop, stopped := make(chan struct{}), make(chan error, 1)
+		go func() {
+			var err error
+			defer func() { stopped <- err }()
+			for ; err == nil; acknowledged++ {
+				select {
+				case <-stop:
+					return
+				case <-time.After(pause):
+				}
+				if _, err = taskhub.Start(s.Context(), s.hub.Hub, Main, 40, &taskhub.StartOptions{ID: fmt.Sprint(acknowledged)}); err == nil {
+					err = taskhub.Signal(s.Context(), s.hub.Hub, Add, Counter.Key("starts"), 1, nil)
+				}
+			}
+		}()
+
+		s.until("work is under way", func() bool { return len(s.ledger()) > 0 })
+		for len(killed) < *kills || thaw != nil {
+			time.Sleep(rand.N(1200 * time.Millisecond))
+			i, now := rand.N(len(workers)), time.Now()
+			switch w := workers[i]; {
+			case thaw != nil && now.After(frozen[len(frozen)-1].end):
+				thaw()
+				thaw, frozen[len(frozen)-1].end = nil, time.Now()
+			case thaw != nil && (w.Process.Pid == frozen[len(frozen)-1].pid || len(killed) == *kills):
+			case thaw == nil && len(killed) >= 20*len(frozen)+2:
+				// Wherever it is: on SQLite it may hold the write lock, and so stop all.
+				s.signal(w, syscall.SIGSTOP)
+				thaw, frozen = func() { s.signal(w, syscall.SIGCONT) }, append(frozen, blow{w.Process.Pid, now, now.Add(5 * time.Second)})
+			default:
+				s.signal(w, syscall.SIGKILL)
+				s.exitCode(w)
+				workers[i], killed = spawn(), append(killed, blow{w.Process.Pid, now, time.Now()})
+			}
+		}
+		close(stop)
+		s.ok(<-stopped)
+
+		convicted := 0
+		s.until("all is done", func() bool {
+			for _, d := range s.hub.deadLetters() {
+				s.mentions(d.Reason, " died") // so many deaths in a row can make the innocent look guilty
+				s.ok(s.hub.RetryDeadLetter(s.ctx(), d.ID, nil))
+				convicted++
+			}
+			return s.hub.queued() == 0 && s.completed() == acknowledged
+		})
+		same(t, "signals", state(s.hub, Counter.Key("starts")), acknowledged)
+		s.hub.healthy()
+		runs, repeats := s.bookings(), 0
+		same(t, "calls that have run", len(runs), 3*acknowledged)
+		for i := range acknowledged {
+			repeats += s.checkRepeats(fmt.Sprint(i), runs, killed, frozen)
+		}
+		t.Logf("%d kills, %d freezes, %d instances, %d repeats of %d activities, %d dead letters retried",
+			len(killed), len(frozen), acknowledged, repeats, len(runs), convicted)
+	})
+}
+
+// checkRepeats fails unless each repeat of a call was in flight at a blow. It returns how many there were.
+func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen []blow) (repeats int) {
+	s.Helper()
+	in := s.hub.status(id)
+	same(s, "output of "+id, in.Output.Text(), "3")
+	var asked time.Time
+	var answered []int
+	var episodes []history.Event
+	for e, err := range s.hub.History(s.ctx(), id, nil) {
+		if s.ok(err); e.Kind == history.TaskScheduled || e.Kind == history.TaskCompleted || e.Kind == history.OrchestratorCompleted {
+			episodes = append(episodes, e)
+		}
+	}
+	for i, e := range episodes {
+		if e.Kind == history.TaskScheduled {
+			asked = e.Time
+		}
+		if e.Kind != history.TaskCompleted {
+			continue
+		}
+		answered = append(answered, e.Step)
+		recorded, all := episodes[i+1].Time, runs[fmt.Sprint(in.ExecutionID, ":", e.Step)]
+		unexplained := slices.DeleteFunc(slices.Clone(all), func(run booking) bool {
+			if s.stepwise { // any worker may have held the instance, or have had the work item yet to delete
+				return slices.ContainsFunc(slices.Concat(killed, frozen), func(b blow) bool { return b.within(asked, recorded.Add(4*time.Second)) })
+			}
+			return slices.ContainsFunc(frozen, func(b blow) bool { return b.within(asked, recorded) }) ||
+				slices.ContainsFunc(killed, func(b blow) bool { return b.pid == run.pid && b.within(run.at, recorded) })
+		})
+		if repeats += len(all) - 1; len(unexplained) > 1 {
+			s.Errorf("step %d of %s has run as %v, and no blow explains %v", e.Step, id, all, unexplained)
+		}
+	}
+	same(s, "results recorded for "+id, answered, []int{0, 1, 2})
+	return repeats
+}

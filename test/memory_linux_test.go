@@ -1,0 +1,143 @@
+package test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// mebibytes reads a line such as VmHWM from the kernel's account of a process.
+func mebibytes(tb testing.TB, pid int, name string) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	match := regexp.MustCompile(name + `:\s*(\d+) kB`).FindSubmatch(status)
+	if match == nil {
+		tb.Fatalf("no %s of process %d: %v", name, pid, err)
+	}
+	kb, _ := strconv.Atoi(string(match[1])) // it is digits
+	return float64(kb) / 1024
+}
+
+// BenchmarkMemory reports the peak of a worker process that meets a backlog of starts: of instances
+// that finish, and of ones that wait for an event. It also does so for a tenth as many.
+func BenchmarkMemory(b *testing.B) {
+	for name, o := range map[string]task.Orchestration[int, int]{"backlog": Main, "waiting": Child} {
+		b.Run(name, func(b *testing.B) {
+			few, many := peakOf(b, o, 10_000), peakOf(b, o, 100_000)
+			b.ReportMetric(many, "peak-MiB")
+			b.ReportMetric(many/few, "100k/10k")
+		})
+	}
+}
+
+func peakOf(b *testing.B, o task.Orchestration[int, int], n int) float64 {
+	dir := b.TempDir()
+	hub := benchFileAt(b, filepath.Join(dir, "taskhub.db"))
+	inFlight(64, n, func() {
+		if _, err := taskhub.Start(b.Context(), hub, o, 0, nil); err != nil {
+			b.Error(err)
+		}
+	})
+	worker := workerCommand(b, dir, "worker")
+	if err := worker.Start(); err != nil {
+		b.Fatal(err)
+	}
+	defer func() { _, _ = worker.Process.Kill(), worker.Wait() }()
+	for left := 1; left > 0; time.Sleep(200 * time.Millisecond) {
+		info, err := hub.Info(b.Context(), nil)
+		if left = info.WorkItems; err != nil {
+			b.Fatal(err)
+		}
+		for _, p := range info.Partitions {
+			left += p.Messages
+		}
+	}
+	want, found := map[bool]history.Status{true: history.Completed, false: history.Running}[o == Main], 0
+	for _, err := range hub.List(b.Context(), tracking.Query{Statuses: []history.Status{want}}, nil) {
+		if found++; err != nil {
+			b.Fatal(err)
+		}
+	}
+	if found != n {
+		b.Fatalf("%d of %d instances are %s", found, n, want)
+	}
+	return mebibytes(b, worker.Process.Pid, "VmHWM")
+}
+
+var endurance = flag.Duration("endurance", 30*time.Minute, "how long BenchmarkEndurance runs")
+
+// BenchmarkEndurance keeps a worker under an even load, with purges beside it. It reports the
+// peaks of the last quarter of the time, and each as a multiple of that of the second quarter.
+func BenchmarkEndurance(b *testing.B) {
+	path := filepath.Join(b.TempDir(), "bench.db")
+	hub, reg := benchFileAt(b, path), task.NewRegistry()
+	registerEntities(reg)
+	Double.Register(reg, func(_ context.Context, n int) (int, error) { return 2 * n, nil })
+	Child.Register(reg, doubleOnce)
+	Main.Register(reg, func(ctx *task.Context, n int) (int, error) {
+		if _, err := Add.Call(ctx, Counter.Key(fmt.Sprint(n%10)), 1).Await(); err != nil {
+			return 0, err
+		}
+		return everything(ctx, n)
+	})
+	if _, err := hub.StartWorker(b.Context(), reg, nil); err != nil {
+		b.Fatal(err)
+	}
+	var done atomic.Int64
+	one := func() {
+		n := int(done.Add(1))
+		run, err := taskhub.Start(b.Context(), hub, Main, n, nil)
+		if err == nil {
+			err = taskhub.Raise(b.Context(), hub, run.ID(), Number, 1, nil)
+		}
+		if got := 0; err == nil {
+			if got, err = run.Result(b.Context()); err == nil && got != 6*n+7 {
+				b.Errorf("result = %d, want %d", got, 6*n+7)
+			}
+		}
+		if err == nil {
+			err = hub.Purge(b.Context(), run.ID(), &taskhub.PurgeOptions{Recursive: true})
+		}
+		if err != nil {
+			b.Error(err)
+		}
+	}
+	size := func(info fs.FileInfo, err error) float64 {
+		if err != nil {
+			b.Fatal(err)
+		}
+		return float64(info.Size()) / (1 << 20)
+	}
+	var samples [4]map[string][]float64
+	for began, quarter := time.Now(), 0; quarter < 4 && !b.Failed(); quarter = int(4 * time.Since(began) / *endurance) {
+		inFlight(200, 1000, one)
+		for unit, value := range map[string]float64{
+			"resident-MiB": mebibytes(b, os.Getpid(), "VmRSS"), "goroutines": float64(runtime.NumGoroutine()),
+			"log-MiB": size(os.Stat(path + "-wal")), "file-MiB": size(os.Stat(path)),
+		} {
+			if samples[quarter] == nil {
+				samples[quarter] = map[string][]float64{}
+			}
+			samples[quarter][unit] = append(samples[quarter][unit], value)
+		}
+	}
+	b.ReportMetric(float64(done.Load()), "instances")
+	for unit, last := range samples[3] {
+		b.ReportMetric(slices.Max(last), unit)
+		b.ReportMetric(slices.Max(last)/slices.Max(samples[1][unit]), unit+"-growth")
+	}
+}
