@@ -14,19 +14,25 @@ RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|Exp
 # Less time in the garbage collector, for the compiler as well as the tests.
 test soak lint: export GOGC = 400
 
-.PHONY: test soak tools lint bench generate
+.PHONY: test soak fuzz tools lint bench generate
 
 # Without Node.js the tests that need Azurite, the JavaScript SDK or a browser are skipped, and say so.
 test: $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
 	go mod download
 	go test $(TESTFLAGS) -vet=off -parallel 3 ./...
 	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./server/... ./partition ./task ./storage/sqlite
+	go test $(TESTFLAGS) -vet=off $(RACE) ./test/sim -run 'TestSeeds$$' -seeds 30
 
 # Every back end at full size, every package under the race detector, and the other systems' builds.
 soak: $(AZURITE) $(SDK) $(DRIVER)
-	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 1h ./...
-	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 1h $(RACE) ./...
+	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 3h ./...
+	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 1h $(RACE) $$(go list ./... | grep -v /sim)
+	go test $(TESTFLAGS) -timeout 1h $(RACE) ./test/sim -run 'TestSeeds$$'
 	for os in darwin windows; do GOOS=$$os CGO_ENABLED=0 go build ./... || exit; done
+
+fuzz:
+	grep -roE --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
+		go test $$(dirname $$file) -run '^$$' -fuzz "^$$name$$" -fuzztime 2m || exit; done
 
 tools: $(GOLANGCI) $(AZURITE) $(SDK) $(DRIVER)
 
@@ -38,8 +44,8 @@ lint: $(GOLANGCI)
 	$(GOLANGCI) run ./...
 
 bench: $(if $(shell command -v npm),$(AZURITE))
-	go test ./test -run '^$$' -bench . -skip 'Failover|Million' -benchtime 5s -count 3
-	go test ./test -run '^$$' -bench Million -benchtime 1x -timeout 30m
+	go test ./test -run '^$$' -bench . -skip 'Failover|Million|Memory|Endurance' -benchtime 5s -count 3
+	go test ./test -run '^$$' -bench 'Million|Memory' -benchtime 1x -timeout 30m
 	go test ./test -run '^$$' -bench Failover -benchtime 10x
 	go test ./storage/azure -run '^$$' -bench . -benchtime 10s
 

@@ -168,6 +168,9 @@ func (d *diagnosis) checkDesk() {
 	if h == nil || slices.ContainsFunc(slices.Concat(desk.Queue, desk.Early), desk.counts) {
 		return
 	}
+	if d.busy(d.id, func(k history.Kind, _ mail.Sighting) bool { return k == history.LockReleased }) {
+		return
+	}
 	in := d.other(h.InstanceID).inst
 	if held := in.Status.Live() && in.ExecutionID == h.ExecutionID; !held && !d.busy(h.InstanceID, unwanted) {
 		d.lacks(fault{text: fmt.Sprintf("it is locked by %q, which has ended", h.InstanceID), remedy: sendRelease}, ids.Later(d.inst.UpdatedAt, in.UpdatedAt), d.id)

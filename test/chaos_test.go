@@ -114,9 +114,16 @@ func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen
 		}
 		answered = append(answered, e.Step)
 		recorded, all := episodes[i+1].Time, runs[fmt.Sprint(in.ExecutionID, ":", e.Step)]
+		if last := all[len(all)-1].at; last.After(recorded) {
+			recorded = last // the turn's clock is from before its commit, which a freeze may have held up
+		}
+		// Without transactions any worker may have held the instance, or have had the work item yet to delete.
+		// Each blow can cost a delivery and a copy from the outbox.
+		excuses := 2 * len(slices.DeleteFunc(slices.Concat(killed, frozen), func(b blow) bool { return !b.within(asked, recorded.Add(4*time.Second)) }))
 		unexplained := slices.DeleteFunc(slices.Clone(all), func(run booking) bool {
-			if s.stepwise { // any worker may have held the instance, or have had the work item yet to delete
-				return slices.ContainsFunc(slices.Concat(killed, frozen), func(b blow) bool { return b.within(asked, recorded.Add(4*time.Second)) })
+			if s.stepwise {
+				excuses--
+				return excuses >= 0
 			}
 			return slices.ContainsFunc(frozen, func(b blow) bool { return b.within(asked, recorded) }) ||
 				slices.ContainsFunc(killed, func(b blow) bool { return b.pid == run.pid && b.within(run.at, recorded) })

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -221,6 +222,22 @@ func TestStopKeepsItsDeadlineAndIsNoFailure(t *testing.T) {
 		w.serve()
 		same(w, "result", result(w, run), 2)
 		same(w, "failures", client.events("a", history.TaskFailed), nil)
+	})
+}
+
+func TestManyStopsUnderOneActivityDoNotConvictIt(t *testing.T) {
+	onEachQuick(t, func(w *world) {
+		runs := w.slowDouble(time.Minute)
+		Main.Register(w.reg, doubleOnce)
+		client := w.client()
+		run := start(client, Main, "a", 1)
+		for n := range 2 * (mail.SuspectAfter + mail.MaxStrikes) {
+			p := w.serve()
+			w.until("it runs again", func() bool { return runs.all()["1"] > n })
+			w.is(p.worker.Stop(w.within(time.Second)), context.DeadlineExceeded)
+		}
+		w.serve()
+		same(w, "result", result(w, run), 2)
 	})
 }
 

@@ -1,7 +1,12 @@
 package test
 
 import (
+	"bytes"
+	"fmt"
+	"os"
 	"os/exec"
+	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -57,6 +62,23 @@ func TestEmbeddingLinksNoAzureGRPCCommandLineOrTestCode(t *testing.T) {
 			if strings.Contains(path, unwanted) {
 				t.Errorf("a program that embeds a hub links %s", path)
 			}
+		}
+	}
+}
+
+func TestReliabilityPageNamesTestsThatExist(t *testing.T) {
+	page, err := os.ReadFile("../docs/reliability.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var tests []byte
+	for _, path := range goList(t, "-f", `{{range .TestGoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}`, module+"test", module+"storage/...") {
+		source, _ := os.ReadFile(path) // some lines are empty
+		tests = append(tests, source...)
+	}
+	for _, name := range regexp.MustCompile(`(Test|Benchmark)[A-Z]\w+`).FindAll(page, -1) {
+		if !bytes.Contains(tests, fmt.Appendf(nil, "func %s(", name)) && string(name) != "TestSeeds" && runtime.GOOS == "linux" {
+			t.Errorf("there is no %s", name)
 		}
 	}
 }

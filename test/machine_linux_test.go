@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
@@ -33,8 +34,8 @@ func again(t *testing.T, tests string, attributes *syscall.SysProcAttr, env ...s
 	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.parallel=1", "-test.run", tests)
 	cmd.Env, cmd.SysProcAttr = append(os.Environ(), env...), attributes
 	out, err := cmd.CombinedOutput()
-	if attributes != nil && cmd.Process == nil {
-		t.Skip("it needs user namespaces, to mount a disk of its own: ", err)
+	if attributes != nil && (cmd.Process == nil || bytes.Contains(out, []byte("--- SKIP"))) {
+		t.Skipf("it needs user namespaces, to mount a disk of its own: %v %s", err, out)
 	} else if err != nil || !bytes.Contains(out, []byte("--- PASS")) {
 		t.Fatalf("%v\n%.20000s", err, out)
 	}
@@ -51,7 +52,9 @@ func onSmallDisk(t *testing.T, test func(*site)) {
 		return
 	}
 	disk := t.TempDir()
-	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=64m"); err != nil {
+	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=64m"); errors.Is(err, fs.ErrPermission) {
+		t.Skip("it may not mount a disk of its own: ", err)
+	} else if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = syscall.Unmount(disk, syscall.MNT_DETACH) })

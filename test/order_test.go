@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -80,6 +81,31 @@ func TestSignalAfterARewindDoesNotPassOneFromBefore(t *testing.T) {
 		w.ok(p.Rewind(w.ctx(), "a", "", nil))
 		p.quiet()
 		same(w, "journal", state(p, Journal.Key("j")), "before,after")
+	})
+}
+
+// backwards sends a batch last first, as a back end may.
+type backwards struct{ storage.Queues }
+
+func (q backwards) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
+	slices.Reverse(out)
+	items, err := q.Queues.Send(ctx, out)
+	slices.Reverse(out)
+	slices.Reverse(items)
+	return items, err
+}
+
+func TestEventsOfOneEpisodeKeepTheirOrder(t *testing.T) {
+	onEach(t, func(w *world) {
+		w.wrap = altered(func(hub *storage.Hub) { hub.Queues = backwards{hub.Queues} })
+		Main.Register(w.reg, twoDigits)
+		Child.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			return 0, errors.Join(Number.Send(ctx, "a", 1), Number.Send(ctx, "a", 2))
+		})
+		p := w.serve()
+		run := start(p, Main, "a", 0)
+		start(p, Child, "b", 0)
+		same(w, "result", result(w, run), 12)
 	})
 }
 

@@ -2,6 +2,7 @@
 package corpus
 
 import (
+	"flag"
 	"math/rand/v2"
 	"testing"
 )
@@ -27,7 +28,10 @@ func Fuzz(f *testing.F, property func(t *testing.T, text string), samples ...str
 	}
 	// One seed stands for all the edits, or each would be a test of its own.
 	const all = "(the edits)"
-	for _, text := range append(samples, all) {
+	if flag.Lookup("test.fuzz").Value.String() == "" { // the fuzzer makes its own, and takes a slow seed for a hang
+		f.Add(all)
+	}
+	for _, text := range samples {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

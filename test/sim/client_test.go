@@ -312,7 +312,7 @@ func (s *sim) retryConvicts(ctx context.Context, h *taskhub.Hub) error {
 	for d, err := range h.DeadLetters(ctx, nil) {
 		switch {
 		case err != nil:
-		case strings.Contains(d.Reason, " died"):
+		case strings.Contains(d.Reason, " died") && s.Errors+s.Crashes+s.Freeze+s.Outage.Seconds() > 0:
 			s.count("retried dead letter")
 			err = h.RetryDeadLetter(ctx, d.ID, nil)
 		case d.Kind == history.EventRaised && strings.HasPrefix(d.Name, "Note"): // its receiver was stopped

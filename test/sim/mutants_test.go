@@ -2,6 +2,7 @@ package sim
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,7 +11,7 @@ import (
 	"testing"
 )
 
-// mutant is the engine without one of its mechanisms.
+// mutant is the engine without one of its mechanisms. The seeds that it gets have all passed with that.
 type mutant struct{ name, file, text, without string }
 
 var mutants = []mutant{
@@ -59,7 +60,7 @@ func TestEveryMutantIsCaught(t *testing.T) {
 			check(t, os.WriteFile(overlay, replace, 0o600))
 			check(t, os.WriteFile(mutated, []byte(strings.Replace(string(source), m.text, m.without, 1)), 0o600))
 
-			cmd := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSeeds$", "-failfast", "-seeds", "5000")
+			cmd := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSeeds$", "-failfast", "-seeds", fmt.Sprint(*seeds))
 			cmd.Env = append(os.Environ(), "TMPDIR="+dir)
 			out, _ := cmd.CombinedOutput() // what it printed tells a verdict from any other failure
 			if !verdict.Match(out) {

@@ -46,6 +46,7 @@ func TestSeeds(t *testing.T) {
 					s := simulate(t, p)
 					mu.Lock()
 					defer mu.Unlock()
+					counts["seed"]++
 					for what, n := range s.counts {
 						counts[what] += n
 					}
@@ -58,7 +59,7 @@ func TestSeeds(t *testing.T) {
 		t.Logf("%8d %s", counts[what], what)
 	}
 	for _, what := range must {
-		if counts[what] == 0 && *seeds >= 500 && !t.Failed() {
+		if counts[what] == 0 && counts["seed"] >= 500 && !t.Failed() {
 			t.Errorf("no seed has had a %s", what)
 		}
 	}

@@ -159,15 +159,17 @@ func (s *sim) later(d time.Duration, fn func()) {
 	})
 }
 
-// keep remembers a message, to be sent again after the purge.
-func (s *sim) keep(o storage.Outgoing) {
+// keep remembers messages, to be sent again after the purge. With transactions there are no such copies.
+func (s *sim) keep(items []storage.Item) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sent = append(s.sent, o)
+	for i := 0; i < len(items) && s.Store != file; i++ {
+		s.sent = append(s.sent, storage.Outgoing{Queue: items[i].Queue, Body: items[i].Body})
+	}
 }
 
 func (s *sim) resend(o storage.Outgoing) {
-	if _, err := (tracedQueues{s.raw.Queues, s.trace, "store"}).Send(context.Background(), []storage.Outgoing{o}); err != nil {
+	if _, err := (tracedQueues{s.raw.Queues, s, "store"}).Send(context.Background(), []storage.Outgoing{o}); err != nil {
 		s.failf("", "send a copy: %v", err)
 	}
 }

@@ -74,7 +74,7 @@ func (w wayward) Send(ctx context.Context, out []storage.Outgoing) ([]storage.It
 			o.Delay += w.s.dice.upTo(5 * time.Second)
 		}
 		again := storage.Outgoing{Queue: o.Queue, Body: o.Body}
-		if w.s.keep(again); w.s.strikes("copy of a message", w.s.Mischief) {
+		if w.s.strikes("copy of a message", w.s.Mischief) {
 			w.s.later(w.s.dice.upTo(40*time.Second), func() { w.s.resend(again) })
 		}
 	}

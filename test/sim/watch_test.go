@@ -13,7 +13,7 @@ import (
 // These wrappers lie below all faults, and show the auditor each write that lands.
 
 func (a *auditor) watch(hub *storage.Hub, who string) {
-	hub.Queues = tracedQueues{hub.Queues, a.s.trace, who}
+	hub.Queues = tracedQueues{hub.Queues, a.s, who}
 	if hub.Atomic != nil {
 		hub.Atomic = watchedAtomic{hub.Atomic, a, who}
 	} else {
@@ -130,33 +130,34 @@ func (w watchedAtomic) Purge(ctx context.Context, all []storage.Removal) (remove
 
 type tracedQueues struct {
 	storage.Queues
-	trace *trace
-	who   string
+	s   *sim
+	who string
 }
 
 func (q tracedQueues) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
 	items, err := q.Queues.Send(ctx, out)
 	if err == nil {
-		q.trace.messages(q.who, "sends", items)
+		q.s.trace.messages(q.who, "sends", items)
+		q.s.keep(items)
 	}
 	return items, err
 }
 
 func (q tracedQueues) Receive(ctx context.Context, from storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
 	items, err := q.Queues.Receive(ctx, from, lock, limit)
-	q.trace.messages(q.who, "receives", items)
+	q.s.trace.messages(q.who, "receives", items)
 	return items, err
 }
 
 func (q tracedQueues) Delete(ctx context.Context, items []storage.Item) error {
-	q.trace.messages(q.who, "deletes", items)
+	q.s.trace.messages(q.who, "deletes", items)
 	return q.Queues.Delete(ctx, items)
 }
 
 func (q tracedQueues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
 	for _, u := range updates {
 		if u.HandBack {
-			q.trace.messages(q.who, "hands back", []storage.Item{u.Item})
+			q.s.trace.messages(q.who, "hands back", []storage.Item{u.Item})
 		}
 	}
 	return q.Queues.Update(ctx, updates)
