@@ -104,7 +104,8 @@ func BenchmarkEndurance(b *testing.B) {
 		if err == nil {
 			err = taskhub.Raise(b.Context(), hub, run.ID(), Number, 1, nil)
 		}
-		if got := 0; err == nil {
+		if err == nil {
+			var got int
 			if got, err = run.Result(b.Context()); err == nil && got != 6*n+7 {
 				b.Errorf("result = %d, want %d", got, 6*n+7)
 			}

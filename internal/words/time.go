@@ -2,6 +2,7 @@ package words
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -53,8 +54,8 @@ func ParseTime(text string) (time.Time, bool) {
 func ParseAge(text string) (time.Duration, bool) {
 	var total time.Duration
 	if count, rest, hasDays := strings.Cut(text, "d"); hasDays {
-		days, err := strconv.ParseUint(count, 10, 16)
-		if err != nil {
+		days, err := strconv.ParseUint(count, 10, 64)
+		if err != nil || days > uint64(math.MaxInt64/(24*time.Hour)) {
 			return 0, false
 		}
 		total, text = time.Duration(days)*24*time.Hour, "0s"+rest

@@ -20,5 +20,5 @@ func FuzzTimes(f *testing.F) {
 		if again, ok := ParseAge(Age(d)); isAge && (!ok || again != d || at.After(now)) {
 			t.Fatalf("an age of %v is written as %s, and ends at %v", d, Age(d), at)
 		}
-	}, "2030-01-31", "2030-01-31 09:00:00+01:00", "90m", "7d", "1d12h", "1h0m10s", "10ms")
+	}, "2030-01-31", "2030-01-31 09:00:00+01:00", "90m", "7d", "1d12h", "1h0m10s", "10ms", "2111112h")
 }

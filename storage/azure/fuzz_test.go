@@ -123,7 +123,7 @@ func FuzzPrefixRange(f *testing.F) {
 	corpus.Fuzz(f, func(t *testing.T, text string) {
 		units := func(s string) []uint16 { return utf16.Encode([]rune(s)) }
 		for i := range text {
-			if !utf8.ValidString(text) || i == 0 {
+			if i == 0 || len(text) > 4*limit.NameChars || !utf8.ValidString(text) {
 				continue
 			}
 			prefix, key := storage.EscapeID(text[:i]), storage.EscapeID(text)

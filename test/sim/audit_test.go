@@ -199,14 +199,15 @@ func (a *auditor) checkHistory(id string, was tracking.Instance, r *record, adde
 	}
 	steps, answered, raised := map[int]history.Event{}, map[int]bool{}, map[string]bool{}
 	for _, e := range r.history {
-		if e.Kind.IsStep() {
+		switch {
+		case e.Kind.IsStep():
 			steps[e.Step] = e
-		} else if e.Kind == history.EventRaised {
+		case e.Kind == history.EventRaised:
 			if raised[e.Name+e.Payload.Text()] {
 				a.s.failf(id, "takes effect once: the history has event %s %s twice", e.Name, e.Payload.Text())
 			}
 			raised[e.Name+e.Payload.Text()] = true
-		} else if e.Kind.Answers() != "" {
+		case e.Kind.Answers() != "":
 			if answered[e.Step] || steps[e.Step].Kind != e.Kind.Answers() {
 				a.s.failf(id, "recorded once: the history has a %s for step %d, which is not open", e.Kind, e.Step)
 			}
