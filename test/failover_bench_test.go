@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -26,15 +25,12 @@ func BenchmarkFailover(b *testing.B) {
 		}
 	}
 	dir := b.TempDir()
-	self, err := os.Executable()
-	check(err)
 	hub, err := taskhub.Open(b.Context(), sqlite.File(filepath.Join(dir, "taskhub.db")), &taskhub.Options{Partitions: 13})
 	check(err)
 	defer hub.Close()
 
 	worker := func() *exec.Cmd {
-		cmd := exec.CommandContext(b.Context(), self, "worker")
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), workerEnv...)
+		cmd := workerCommand(b, dir, "worker")
 		check(cmd.Start())
 		return cmd
 	}

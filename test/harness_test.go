@@ -128,17 +128,9 @@ func (w *world) onAzure(hook azurite.Hook) taskhub.Storage {
 	})(store)
 }
 
-// altered wraps a store so that each hub is changed as it is opened.
+// altered is a value for world.wrap.
 func altered(change func(*storage.Hub)) func(taskhub.Storage) taskhub.Storage {
-	return func(store taskhub.Storage) taskhub.Storage {
-		return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
-			hub, err := storage.Open(ctx, store, spec)
-			if err == nil {
-				change(hub)
-			}
-			return hub, err
-		})
-	}
+	return func(store taskhub.Storage) taskhub.Storage { return faulty.Altered(store, change) }
 }
 
 // process is an open hub whose storage calls can be interfered with.

@@ -2,6 +2,7 @@ package test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -22,14 +23,14 @@ import (
 )
 
 // mebibytes reads a line such as VmHWM from the kernel's account of a process.
-func mebibytes(tb testing.TB, pid int, name string) float64 {
+func mebibytes(pid int, name string) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	match := regexp.MustCompile(name + `:\s*(\d+) kB`).FindSubmatch(status)
 	if match == nil {
-		tb.Fatalf("no %s of process %d: %v", name, pid, err)
+		return 0, errors.Join(fmt.Errorf("no %s of process %d", name, pid), err)
 	}
-	kb, _ := strconv.Atoi(string(match[1])) // it is digits
-	return float64(kb) / 1024
+	kb, err := strconv.ParseFloat(string(match[1]), 64)
+	return kb / 1024, err
 }
 
 // BenchmarkMemory reports the peak of a worker process that meets a backlog of starts: of instances
@@ -53,29 +54,27 @@ func peakOf(b *testing.B, o task.Orchestration[int, int], n int) float64 {
 		}
 	})
 	worker := workerCommand(b, dir, "worker")
-	if err := worker.Start(); err != nil {
-		b.Fatal(err)
-	}
+	must(b, worker.Start())
 	defer func() { _, _ = worker.Process.Kill(), worker.Wait() }()
 	for left := 1; left > 0; time.Sleep(200 * time.Millisecond) {
 		info, err := hub.Info(b.Context(), nil)
-		if left = info.WorkItems; err != nil {
-			b.Fatal(err)
-		}
+		must(b, err)
+		left = info.WorkItems
 		for _, p := range info.Partitions {
 			left += p.Messages
 		}
 	}
 	want, found := map[bool]history.Status{true: history.Completed, false: history.Running}[o == Main], 0
 	for _, err := range hub.List(b.Context(), tracking.Query{Statuses: []history.Status{want}}, nil) {
-		if found++; err != nil {
-			b.Fatal(err)
-		}
+		must(b, err)
+		found++
 	}
 	if found != n {
 		b.Fatalf("%d of %d instances are %s", found, n, want)
 	}
-	return mebibytes(b, worker.Process.Pid, "VmHWM")
+	peak, err := mebibytes(worker.Process.Pid, "VmHWM")
+	must(b, err)
+	return peak
 }
 
 var endurance = flag.Duration("endurance", 30*time.Minute, "how long BenchmarkEndurance runs")
@@ -118,16 +117,16 @@ func BenchmarkEndurance(b *testing.B) {
 		}
 	}
 	size := func(info fs.FileInfo, err error) float64 {
-		if err != nil {
-			b.Fatal(err)
-		}
+		must(b, err)
 		return float64(info.Size()) / (1 << 20)
 	}
 	var samples [4]map[string][]float64
 	for began, quarter := time.Now(), 0; quarter < 4 && !b.Failed(); quarter = int(4 * time.Since(began) / *endurance) {
 		inFlight(200, 1000, one)
+		resident, err := mebibytes(os.Getpid(), "VmRSS")
+		must(b, err)
 		for unit, value := range map[string]float64{
-			"resident-MiB": mebibytes(b, os.Getpid(), "VmRSS"), "goroutines": float64(runtime.NumGoroutine()),
+			"resident-MiB": resident, "goroutines": float64(runtime.NumGoroutine()),
 			"log-MiB": size(os.Stat(path + "-wal")), "file-MiB": size(os.Stat(path)),
 		} {
 			if samples[quarter] == nil {

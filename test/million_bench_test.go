@@ -6,11 +6,8 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -148,10 +145,7 @@ func benchDashboard(b *testing.B, path string) {
 
 // benchExport runs the command, and reads its output from a pipe.
 func benchExport(b *testing.B, path string) {
-	self, err := os.Executable()
-	must(b, err)
-	cmd := exec.CommandContext(b.Context(), self, "export", "--store", path)
-	cmd.Env = append(os.Environ(), workerEnv...)
+	cmd := workerCommand(b, filepath.Dir(path), "export", "--store", path)
 	out, err := cmd.StdoutPipe()
 	must(b, err)
 	began := time.Now()
@@ -159,17 +153,16 @@ func benchExport(b *testing.B, path string) {
 	rows, peak := 0, 0.0
 	for lines := bufio.NewScanner(out); lines.Scan(); {
 		if rows++; rows%50_000 == 49_000 {
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)) // it may have ended
-			if _, rest, found := strings.Cut(string(status), "VmHWM:"); found {
-				peak, _ = strconv.ParseFloat(strings.Fields(rest)[0], 64)
+			if mib, err := mebibytes(cmd.Process.Pid, "VmHWM"); err == nil { // it may have ended
+				peak = mib
 			}
 		}
 	}
 	if must(b, cmd.Wait()); rows != million || peak == 0 {
-		b.Fatalf("exported %d rows in %v KiB", rows, peak)
+		b.Fatalf("exported %d rows in %v MiB", rows, peak)
 	}
 	b.ReportMetric(million/time.Since(began).Seconds(), "rows/s")
-	b.ReportMetric(peak/1024, "peak-MiB")
+	b.ReportMetric(peak, "peak-MiB")
 }
 
 // benchPurge keeps 64 orchestrations in flight: alone, beside a purge of a fifth of the hub, and alone again.

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
 )
 
 // tap records the control messages that are sent, so that a test can deliver them again.
@@ -20,13 +21,7 @@ type tappedQueues struct {
 }
 
 func (t *tap) on(store storage.Store) storage.Store {
-	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
-		hub, err := storage.Open(ctx, store, spec)
-		if err == nil {
-			hub.Queues = tappedQueues{hub.Queues, t}
-		}
-		return hub, err
-	})
+	return faulty.Altered(store, func(hub *storage.Hub) { hub.Queues = tappedQueues{hub.Queues, t} })
 }
 
 func (q tappedQueues) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-// mutant is the engine without one of its mechanisms. The seeds that it gets have all passed with that.
+// mutant is the engine without one of its mechanisms.
 type mutant struct{ name, file, text, without string }
 
 var mutants = []mutant{

@@ -40,7 +40,7 @@ func (s *sim) open(name string) *process {
 	if s.tracking != nil {
 		o.Tracking = faulty.Tracking(s.audit.tracking(s.tracking, p.name), p.hook)
 	}
-	store := altered(s.store, func(hub *storage.Hub) {
+	store := faulty.Altered(s.store, func(hub *storage.Hub) {
 		hub.Skew = s.dice.upTo(2*s.Skew) - s.Skew
 		if s.audit.watch(hub, p.name); s.Store == cloud {
 			hub.Traits.DelayStep = time.Second
@@ -48,7 +48,7 @@ func (s *sim) open(name string) *process {
 		}
 	})
 	if store = faulty.Store(store, p.hook); !s.Store.ordered() {
-		store = altered(store, func(hub *storage.Hub) { hub.Queues = singly{hub.Queues} })
+		store = faulty.Altered(store, func(hub *storage.Hub) { hub.Queues = singly{hub.Queues} })
 	}
 	var err error
 	if p.Hub, err = taskhub.Open(context.Background(), store, &o); err != nil {

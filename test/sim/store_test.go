@@ -42,16 +42,6 @@ func (s *sim) newStore() (storage.Store, tracking.Store) {
 	}
 }
 
-func altered(store storage.Store, change func(*storage.Hub)) storage.Store {
-	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
-		hub, err := storage.Open(ctx, store, spec)
-		if err == nil {
-			change(hub)
-		}
-		return hub, err
-	})
-}
-
 // wayward is a queue service at its worst. No reader can take what another has locked,
 // times are whole seconds, order is a matter of luck, and any message may come again.
 type wayward struct {

@@ -22,13 +22,20 @@ type Call struct {
 // When it returns an error the caller gets no result, as if the reply were lost.
 type Hook func(c Call, do func() error) error
 
-// Store returns a store whose hubs pass every call through the hook.
-func Store(inner storage.Store, hook Hook) storage.Store {
+// Altered returns a store whose hubs are changed as they are opened.
+func Altered(inner storage.Store, change func(*storage.Hub)) storage.Store {
 	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
 		hub, err := storage.Open(ctx, inner, spec)
-		if err != nil {
-			return nil, err
+		if err == nil {
+			change(hub)
 		}
+		return hub, err
+	})
+}
+
+// Store returns a store whose hubs pass every call through the hook.
+func Store(inner storage.Store, hook Hook) storage.Store {
+	return Altered(inner, func(hub *storage.Hub) {
 		hub.Queues, hub.Leases, hub.Blobs = queues{hub.Queues, hook}, leases{hub.Leases, hook}, blobs{hub.Blobs, hook}
 		hub.Seats, hub.Board = seats{hub.Seats, hook}, board{hub.Board, hook}
 		if hub.Atomic != nil {
@@ -36,7 +43,6 @@ func Store(inner storage.Store, hook Hook) storage.Store {
 		} else {
 			hub.Tracking = Tracking(hub.Tracking, hook)
 		}
-		return hub, nil
 	})
 }
 
