@@ -129,6 +129,10 @@ func (x *execution) play(e history.Event) {
 func (x *execution) take(step history.Event, onReply func(history.Event)) int {
 	step.Step = x.steps
 	x.steps++
+	if n := len(x.fresh); n == cap(x.fresh) {
+		// Append grows a long slice by a quarter, and so would leave four times its size as garbage.
+		x.fresh = append(make([]history.Event, 0, max(2*n, 1)), x.fresh...)
+	}
 	x.fresh = append(x.fresh, step)
 	if onReply != nil {
 		x.onReply[step.Step] = onReply
