@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,6 +54,7 @@ func capMemory() {
 		if err := syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: mib << 20, Max: mib << 20}); err != nil {
 			panic(err)
 		}
+		debug.SetMemoryLimit(int64(mib<<20) / 2) // the collector cannot see the cap, and SQLite's memory is not its own
 	}
 }
 

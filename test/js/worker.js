@@ -6,7 +6,7 @@ import { EntityInstanceId, NoOpLogger, TaskEntity, TaskHubGrpcWorker } from "@mi
 const worker = new TaskHubGrpcWorker({ hostAddress: process.argv[2], workItemFilters: "auto", logger: new NoOpLogger() });
 
 worker.addNamedActivity("JSBook", async (ctx, ms) => {
-  appendFileSync("ledger", `${ctx.orchestrationId}:${ctx.taskId}\n`);
+  appendFileSync("ledger", `${ctx.orchestrationId}:${ctx.taskId} ${process.pid} ${Date.now() * 1000}\n`);
   await sleep(ms);
   return 1;
 });
