@@ -17,28 +17,40 @@ import (
 type atomic struct{ *Ledger }
 
 func (p atomic) commit(ctx context.Context, c *checkpoint, consumed []*mail.Delivery) error {
+	handOver, err := p.apply(ctx, c, consumed)
+	if err == nil {
+		handOver()
+	}
+	return err
+}
+
+func (p atomic) apply(ctx context.Context, c *checkpoint, consumed []*mail.Delivery) (handOver func(), _ error) {
 	// A message never points at a blob of the record.
 	if err := p.resolve(ctx, c.record, payloadsOf(c.send)...); err != nil {
-		return err
+		return nil, err
 	}
 	s, err := c.seal(p.large, false)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	tx := storage.Transaction{Instance: c.id, Change: &s.change, PutBlobs: s.blobs, DeleteBlobs: s.garbage}
-	c.version, err = p.office.Apply(ctx, tx, p.letters(c.send), consumed)
-	return err
+	c.version, handOver, err = p.office.Apply(ctx, tx, p.letters(c.send), consumed)
+	return handOver, err
 }
 
 func (atomic) settle(context.Context, *record) error { return nil }
 
 func (p atomic) create(ctx context.Context, start history.Message, admit func(*record) error) error {
-	r := &record{id: start.To.InstanceID} // most IDs are new, so try before looking
+	r := &record{id: start.To.InstanceID, whole: true} // most IDs are new, so try before looking
 	for {
 		c := p.checkpoint(r)
 		c.begin(start)
 		c.send = append(c.send, c.wake(r.inst.StartAt))
-		err := p.commit(ctx, c, nil)
+		handOver, err := p.apply(ctx, c, nil)
+		if err == nil {
+			p.handOn(r)
+			handOver()
+		}
 		if !errors.Is(err, tracking.ErrConflict) {
 			return err
 		}

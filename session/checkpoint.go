@@ -29,8 +29,10 @@ type checkpoint struct {
 	// replaced is the incarnation whose blobs are no longer needed.
 	replaced history.Address
 	// litter is further garbage.
-	litter  []string
-	send    []history.Message
+	litter []string
+	send   []history.Message
+	// carried are messages of earlier commits that stay in the outbox; see loans.go.
+	carried []history.Message
 	newSeen []tracking.Seen
 	// lost are the signals that have failed, which become dead letters.
 	lost []history.Message
@@ -104,7 +106,7 @@ func (c *checkpoint) refuse(start history.Message) {
 
 // accept takes in the messages that run, and returns those of their events that belong in history.
 func (c *checkpoint) accept(messages []history.Message) (arrived []history.Event) {
-	for _, m := range messages {
+	for i, m := range messages {
 		e := m.Event
 		switch e.Kind {
 		case history.ExecutionStarted, history.Wake:
@@ -129,7 +131,7 @@ func (c *checkpoint) accept(messages []history.Message) (arrived []history.Event
 			}
 		}
 		c.notes.Bytes += size(e)
-		arrived = append(arrived, e)
+		arrived = append(slices.Grow(arrived, len(messages)-i), e)
 	}
 	c.index(arrived)
 	c.explain()
@@ -223,6 +225,8 @@ func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	if out.End == nil && !c.catchingUp {
 		c.resend()
 	}
+	const closers = 2
+	c.events, c.send = slices.Grow(c.events, len(events)+len(out.Steps)+closers), slices.Grow(c.send, len(out.Steps))
 	c.extend(events...)
 	for _, e := range out.Steps {
 		e = c.take(e, out.End != nil)
@@ -241,7 +245,9 @@ func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 
 	end, unplayed := *out.End, c.endScript()
 	end.Time = c.now
-	c.extend(append(append([]history.Event{end}, unplayed...), closing)...)
+	c.extend(end)
+	c.extend(unplayed...)
+	c.extend(closing)
 	c.inst.Stalled, c.notes.Stuck = "", nil
 	c.windUp(end.Status)
 	if end.Status == history.ContinuedAsNew {

@@ -30,6 +30,7 @@ type Ledger struct {
 	large    *largemessage.Store
 	protocol protocol
 	observer func(tracking.Instance)
+	nursery  nursery
 }
 
 // protocol is one way of making changes durable.
@@ -63,14 +64,17 @@ func (l *Ledger) checkpoint(r *record) *checkpoint {
 	return &checkpoint{record: r, situation: l.situation()}
 }
 
+func (l *Ledger) letter(m history.Message) mail.Letter {
+	if m.Event.Kind == history.TaskScheduled {
+		return workitem.Address(l.hub, m)
+	}
+	return controlqueue.Address(l.hub, m)
+}
+
 func (l *Ledger) letters(messages []history.Message) []mail.Letter {
 	letters := make([]mail.Letter, len(messages))
 	for i, m := range messages {
-		if m.Event.Kind == history.TaskScheduled {
-			letters[i] = workitem.Address(l.hub, m)
-		} else {
-			letters[i] = controlqueue.Address(l.hub, m)
-		}
+		letters[i] = l.letter(m)
 	}
 	return letters
 }

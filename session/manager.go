@@ -17,6 +17,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/room"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -97,6 +98,9 @@ type session struct {
 	// Guarded by Manager.mu.
 	inbox []*mail.Delivery
 	retry *time.Timer
+	// dun is set while it is idle with debts, and dunned from when they are due until its next turn.
+	dun    *time.Timer
+	dunned bool
 
 	// These belong to whoever is taking its turn.
 	record       *record
@@ -108,6 +112,7 @@ type session struct {
 	// sent is the last version whose outbox this session has sent. It outlasts a
 	// drop, so that a commit that fails does not have a whole fan-out run again.
 	sent tracking.Version
+	debts
 }
 
 func (s *session) closeCode() {
@@ -175,6 +180,10 @@ func (m *Manager) deliver(sh *share, d *mail.Delivery) {
 
 // leaveIdle reports whether s was idle, and takes it out of the cache. It needs m.mu.
 func (m *Manager) leaveIdle(s *session) bool {
+	if s.dun != nil {
+		s.dun.Stop()
+		s.dun = nil
+	}
 	weight, _ := m.idle.Peek(s)
 	m.weight -= weight
 	return m.idle.Remove(s)
@@ -192,16 +201,18 @@ func (m *Manager) schedule(s *session) {
 
 // runner takes turns until no session is ready. Serve waits for the sessions rather than for it.
 func (m *Manager) runner(l *lane) {
+	room.Stack()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for len(l.ready) > 0 {
 		s := l.ready[0]
 		l.ready[0], l.ready = nil, l.ready[1:]
 		batch, released := s.inbox, s.share.released
-		s.inbox = nil
+		leaving := len(batch) == 0 && (released || !s.dunned)
+		s.inbox, s.dunned = nil, false
 
 		m.mu.Unlock()
-		batch, pause := m.step(s, batch, released)
+		batch, pause := m.step(s, batch, leaving, released)
 		m.mu.Lock()
 
 		s.inbox = append(batch, s.inbox...)
@@ -211,16 +222,22 @@ func (m *Manager) runner(l *lane) {
 }
 
 // step takes a turn, and returns the messages that are left and how long to wait
-// before the next. A session with no message is one that is leaving the cache.
-func (m *Manager) step(s *session, batch []*mail.Delivery, released bool) (left []*mail.Delivery, pause time.Duration) {
-	ctx, leaving := s.share.ctx, len(batch) == 0
+// before the next. A session with no message is leaving the cache, or has debts that are due.
+func (m *Manager) step(s *session, batch []*mail.Delivery, leaving, released bool) (left []*mail.Delivery, pause time.Duration) {
+	ctx, idle := s.share.ctx, len(batch) == 0
 	var err error
 	if batch = slices.DeleteFunc(batch, (*mail.Delivery).Done); len(batch) > 0 {
 		err = m.turn(ctx, s, batch, released)
 	}
-	left = slices.DeleteFunc(batch, (*mail.Delivery).Done)
+	left = slices.DeleteFunc(batch, func(d *mail.Delivery) bool { return d.Done() || slices.Contains(s.consumed, d) })
+	if len(s.consumed) > 0 && err == nil && (idle || released || s.record == nil) {
+		err = m.payOff(ctx, s)
+	}
+	if len(s.consumed) > 0 && (released || errors.Is(err, tracking.ErrCorrupt)) {
+		m.writeOff(ctx, s)
+	}
 
-	if r := s.record; r != nil && len(left) == 0 && (leaving || !r.inst.Status.Live()) {
+	if r := s.record; r != nil && len(left)+len(s.consumed) == 0 && (leaving || !r.inst.Status.Live()) {
 		m.cfg.Ledger.retire(ctx, r)
 		if r.past = nil; leaving || r.length < worthKeeping {
 			s.drop()
@@ -263,20 +280,29 @@ func (m *Manager) shed(ctx context.Context, held []*mail.Delivery) (left []*mail
 func (m *Manager) next(s *session, pause time.Duration) {
 	sh := s.share
 	switch {
-	case len(s.inbox) > 0 && pause > 0 && !sh.released:
+	case len(s.inbox)+len(s.consumed) > 0 && pause > 0 && !sh.released:
 		// The messages stay in hand, so that none overtakes another.
 		s.retry = time.AfterFunc(pause, func() {
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			m.schedule(s)
 		})
-	case len(s.inbox) > 0, s.record != nil && sh.released:
+	case len(s.inbox) > 0, s.record != nil && sh.released, s.record == nil && len(s.consumed) > 0:
 		l := m.lane(s)
 		l.ready = append(l.ready, s)
 	case s.record != nil:
 		weight := s.record.weight()
 		m.idle.Add(s, weight)
-		m.weight += weight
+		if m.weight += weight; len(s.consumed) > 0 {
+			s.dun = time.AfterFunc(time.Until(s.due), func() {
+				m.mu.Lock()
+				defer m.mu.Unlock()
+				if m.leaveIdle(s) {
+					s.dunned = true
+					m.schedule(s)
+				}
+			})
+		}
 		m.evict()
 	default:
 		if delete(sh.sessions, s.id); sh.released && len(sh.sessions) == 0 {

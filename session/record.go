@@ -71,7 +71,7 @@ func (n notes) lasting() notes {
 	return notes{Floor: n.Floor, Unaddressed: n.Unaddressed, Foreign: n.Foreign}
 }
 
-func (n notes) encode() (history.Payload, error) {
+func (n *notes) encode() (history.Payload, error) {
 	text, err := json.Marshal(n)
 	if string(text) == "{}" {
 		return history.Payload{}, nil
@@ -258,7 +258,7 @@ func (r *record) startEvent(now time.Time) history.Event {
 
 // inbound returns the events that an episode at now would play.
 func (r *record) inbound(arrived []history.Event, now time.Time) []history.Event {
-	events := make([]history.Event, 1, len(r.held)+len(arrived)+4)
+	events := make([]history.Event, 1, 1+max(len(r.held)+len(arrived), 1))
 	if !r.started() {
 		events = append(events, r.startEvent(now))
 	}

@@ -30,7 +30,7 @@ func (c *checkpoint) seal(large *largemessage.Store, outbox bool) (sealed, error
 	}
 	batch := large.Batch(owner)
 	if c.notes.Outbox, c.notes.Garbage = nil, nil; outbox {
-		c.notes.Outbox = slices.Clone(c.send)
+		c.notes.Outbox = slices.Concat(c.carried, c.send)
 	}
 	for i := range c.events {
 		batch.Offload(&c.events[i].Payload)

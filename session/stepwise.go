@@ -47,6 +47,8 @@ type owed struct {
 	inherited bool // unsent is from a load, and may have been sent before
 	published bool
 	swept     bool
+	// putOff says that only loans and the status row are left, and may wait for a later commit.
+	putOff bool
 	// row is the status row's version as of a moment before the record's latest
 	// commit or read, if that is known.
 	row tracking.Version
@@ -94,6 +96,25 @@ func (p stepwise) settle(ctx context.Context, r *record) error {
 	if r.notes.Purging {
 		return p.finishPurge(ctx, r)
 	}
+	if err := p.send(ctx, r); err != nil {
+		return err
+	}
+	if !r.owed.published && !r.closeEnough() {
+		if _, err := p.publish(ctx, r); err != nil {
+			return fmt.Errorf("update the status row: %w", err)
+		}
+		r.owed.published = true
+	}
+	if !r.owed.swept {
+		if err := p.large.Remove(ctx, r.notes.Garbage); err != nil {
+			return err
+		}
+		r.owed.swept = true
+	}
+	return nil
+}
+
+func (p stepwise) send(ctx context.Context, r *record) error {
 	for len(r.owed.unsent) > 0 {
 		batch := slices.Clone(wave(r.owed.unsent))
 		if err := p.resolve(ctx, r, payloadsOf(batch)...); err != nil {
@@ -111,18 +132,6 @@ func (p stepwise) settle(ctx context.Context, r *record) error {
 		r.owed.unsent = r.owed.unsent[len(batch):]
 	}
 	r.owed.unsent = nil
-	if !r.owed.published && !r.closeEnough() {
-		if _, err := p.publish(ctx, r); err != nil {
-			return fmt.Errorf("update the status row: %w", err)
-		}
-		r.owed.published = true
-	}
-	if !r.owed.swept {
-		if err := p.large.Remove(ctx, r.notes.Garbage); err != nil {
-			return err
-		}
-		r.owed.swept = true
-	}
 	return nil
 }
 
@@ -203,8 +212,8 @@ func agrees(row tracking.Row, in tracking.Instance) bool {
 	return !row.Stub && row.Instance.Incarnation == in.Incarnation && row.Instance.UpdatedAt.Equal(in.UpdatedAt)
 }
 
-// dropAnswered spares a freshly loaded record the sending of steps whose replies are in hand.
-func (r *record) dropAnswered(batch []arrival) {
+// dropAnswered spares a freshly loaded record the sending of steps whose replies are in hand, and would come again.
+func (r *record) dropAnswered(batch []*mail.Delivery) {
 	if len(r.owed.unsent) == 0 {
 		return
 	}
@@ -214,7 +223,7 @@ func (r *record) dropAnswered(batch []arrival) {
 	}
 	answered := map[key]bool{}
 	for _, a := range batch {
-		if a.Event.Kind.Answers() != "" || a.Event.Kind == history.TaskStalled {
+		if (a.Event.Kind.Answers() != "" || a.Event.Kind == history.TaskStalled) && !a.Lent() {
 			answered[key{a.To.ExecutionID, a.Event.Step}] = true
 		}
 	}

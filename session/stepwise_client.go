@@ -41,6 +41,10 @@ func (p stepwise) create(ctx context.Context, start history.Message, admit func(
 		c.begin(start)
 		err := p.commit(ctx, c, nil)
 		if err == nil {
+			// A stub can stand for the row until a worker that is at hand settles the record.
+			if r.owed.putOff = r.owed.row != ""; p.handOn(r) {
+				return nil
+			}
 			// The start stands, and its worker settles it too, unless that is foreign.
 			if err := p.settle(ctx, r); err != nil && r.notes.Foreign {
 				return err
@@ -104,7 +108,7 @@ func (p stepwise) claimRow(ctx context.Context, start history.Message) (*record,
 	case version == "":
 		return p.vacancy(ctx, inst.ID)
 	default:
-		return &record{id: inst.ID, owed: owed{row: version}}, nil
+		return &record{id: inst.ID, whole: true, owed: owed{row: version}}, nil
 	}
 }
 

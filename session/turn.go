@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +33,7 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 	l := m.cfg.Ledger
 	b, sit, err := m.sort(ctx, s, batch, released)
 	if errors.Is(err, tracking.ErrCorrupt) {
-		s.drop()
+		m.writeOff(ctx, s)
 		return m.setAside(ctx, s.id, batch, "the instance cannot be loaded: "+err.Error())
 	} else if err != nil {
 		return err
@@ -43,7 +44,7 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 		retry, err := m.decide(ctx, s, c, b)
 		if err == nil {
 			consumed = slices.DeleteFunc(consumed, func(d *mail.Delivery) bool { return d == retry })
-			if c.changed {
+			if c.carried = s.carried(consumed); c.changed {
 				err = l.commit(ctx, c, consumed)
 			}
 		}
@@ -51,15 +52,13 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 			s.drop()
 			return err
 		}
-		if err := m.settle(ctx, s); err != nil {
-			return err
-		}
-		l.observer(s.record.inst)
-		if in := s.record.inst; in.Status == history.Failed && c.changed && len(b.by[rewind]) == 0 {
+		in := s.record.inst
+		err = m.conclude(ctx, s, consumed)
+		if l.observer(in); in.Status == history.Failed && c.changed && len(b.by[rewind]) == 0 {
 			// Not its text, which may quote a payload.
 			m.cfg.Log.Warn("instance failed", zap.String("instance", in.ID), zap.String("orchestration", in.Name), zap.String("type", in.Failure.Type))
 		}
-		if err := l.office.Delete(ctx, slices.DeleteFunc(consumed, (*mail.Delivery).Done)...); err != nil {
+		if err != nil {
 			return err
 		}
 		if retry != nil {
@@ -70,7 +69,9 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 		return isForeignStart(d.Message) && d.To.ExecutionID == s.record.announced.ExecutionID
 	}) {
 		s.record.dismiss()
-		if err := m.settle(ctx, s); err != nil {
+	}
+	if len(b.by[bury])+len(b.by[discard]) > 0 {
+		if err := m.payOff(ctx, s); err != nil {
 			return err
 		}
 	}
@@ -84,22 +85,14 @@ func (m *Manager) sort(ctx context.Context, s *session, batch []*mail.Delivery, 
 	for i, d := range batch {
 		if arrivals[i] = (arrival{d.Message, d.Tries}); isForeignStart(d.Message) {
 			s.drop() // it is judged by the status row, which only a load reads
+			l.nursery.take(s.id)
 		}
 	}
 	for {
-		fresh := s.record == nil
+		fresh := false
 		if !released {
-			if fresh {
-				r, err := l.load(ctx, s.id)
-				if err != nil {
-					return sorted{}, situation{}, err
-				}
-				if r.dropAnswered(arrivals); r.version == s.sent {
-					r.owed.unsent = nil
-				}
-				s.record = r
-			}
-			if err := m.settle(ctx, s); err != nil {
+			var err error
+			if fresh, err = m.prepare(ctx, s, batch); err != nil {
 				return sorted{}, situation{}, err
 			}
 		}
@@ -125,9 +118,38 @@ func (m *Manager) sort(ctx context.Context, s *session, batch []*mail.Delivery, 
 	}
 }
 
-// settle keeps the record after a passing fault, so that the next try does only what is left.
+// prepare gives a session a record on which it can commit, and reports whether that was read just now.
+func (m *Manager) prepare(ctx context.Context, s *session, batch []*mail.Delivery) (fresh bool, err error) {
+	l := m.cfg.Ledger
+	if s.record == nil && len(s.consumed)+len(s.loans) == 0 {
+		s.record = l.nursery.take(s.id)
+	}
+	if fresh = s.record == nil; fresh {
+		r, err := l.load(ctx, s.id)
+		if err != nil {
+			return false, err
+		}
+		if r.dropAnswered(batch); r.version == s.sent {
+			r.owed.unsent = nil
+		}
+		s.record = r
+	}
+	if !s.record.owed.putOff {
+		err = m.settle(ctx, s)
+	}
+	return fresh, err
+}
+
 func (m *Manager) settle(ctx context.Context, s *session) error {
-	err := m.cfg.Ledger.protocol.settle(ctx, s.record)
+	if err := m.cfg.Ledger.office.Redeem(ctx, s.loans); err != nil {
+		return fmt.Errorf("send: %w", err)
+	}
+	s.loans = nil
+	return m.noteSettling(s, m.cfg.Ledger.protocol.settle(ctx, s.record))
+}
+
+// noteSettling keeps the record after a passing fault, so that the next try does only what is left.
+func (m *Manager) noteSettling(s *session, err error) error {
 	if err == nil {
 		s.sent = s.record.version
 	} else if s.record.notes.Purging || errors.Is(err, tracking.ErrConflict) {

@@ -27,7 +27,8 @@ func (a Activity[In, Out]) Register(reg *Registry, fn func(context.Context, In) 
 				failure = panicFailure(r)
 			}
 		}()
-		result, err := invoke(context.WithValue(ctx, infoKey{}, &m), m.Event.Payload, fn)
+		info := ActivityInfo{InstanceID: m.To.InstanceID, Key: executor.ActivityKey(m.To.ExecutionID, m.Event), Attempt: max(m.Event.Attempt, 1)}
+		result, err := invoke(context.WithValue(ctx, infoKey{}, info), m.Event.Payload, fn)
 		return result, toFailure(err)
 	}
 	register("activity", string(a), fn == nil, func() bool { return reg.table().AddActivity(string(a), run) })
@@ -73,13 +74,6 @@ type infoKey struct{}
 
 // Info returns the call behind an activity's context, or the zero value for any other context.
 func Info(ctx context.Context) ActivityInfo {
-	m, ok := ctx.Value(infoKey{}).(*history.Message)
-	if !ok {
-		return ActivityInfo{}
-	}
-	return ActivityInfo{
-		InstanceID: m.To.InstanceID,
-		Key:        executor.ActivityKey(m.To.ExecutionID, m.Event),
-		Attempt:    max(m.Event.Attempt, 1),
-	}
+	info, _ := ctx.Value(infoKey{}).(ActivityInfo)
+	return info
 }

@@ -108,8 +108,9 @@ func (x *execution) play(e history.Event) {
 		x.now = e.Time
 	case e.Kind == history.ExecutionStarted:
 		x.start, x.start.Payload = e, history.Payload{}
+		input := e.Payload // or every event would escape to the heap
 		x.spawn(func() {
-			output, err := x.body(&Context{x, &x.root}, e.Payload)
+			output, err := x.body(&Context{x, &x.root}, input)
 			x.finish(output, toFailure(err), err)
 		})
 	case e.Kind == history.EventRaised:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strconv"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -54,7 +55,10 @@ func Start[In, Out any](ctx context.Context, h *Hub, o task.Orchestration[In, Ou
 		opts.ID = ids.NewOrdered()
 	}
 	input, err := payload.Encode("the input", in)
-	run := &Run[Out]{hub: h, name: string(o), id: opts.ID}
+	run := &Run[Out]{h, awaited{id: opts.ID, name: string(o)}}
+	if opts.IfExists != Join { // else it may have finished long ago
+		run.started = h.watchers.now(run.id)
+	}
 	if err == nil {
 		run.incarnation, err = h.start(ctx, run.name, input, opts)
 	}
@@ -135,14 +139,13 @@ func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) e
 
 // Run is a handle on an instance, typed by its result.
 type Run[Out any] struct {
-	hub         *Hub
-	name, id    string
-	incarnation string // empty for whichever has the ID
+	hub *Hub
+	awaited
 }
 
 // Find returns a handle on an instance that was started elsewhere. It reads nothing.
 func Find[In, Out any](h *Hub, o task.Orchestration[In, Out], id string) *Run[Out] {
-	return &Run[Out]{hub: h, name: string(o), id: id}
+	return &Run[Out]{h, awaited{id: id, name: string(o)}}
 }
 
 // ID returns the instance's ID.
@@ -154,13 +157,13 @@ func (r *Run[Out]) ID() string { return r.id }
 // goes on. A run that was purged or replaced gives [ErrNotFound].
 func (r *Run[Out]) Result(ctx context.Context) (Out, error) {
 	var zero Out
-	in, err := r.hub.wait(ctx, r.id, r.name, r.incarnation, history.Status.Finished)
+	in, err := r.hub.wait(ctx, r.awaited, history.Status.Finished)
 	switch {
 	case err != nil:
 		return zero, err
 	case in.Failure != nil:
 		return zero, in.Failure
 	default:
-		return payload.Decode[Out](fmt.Sprintf("the output of %q", r.id), in.Output)
+		return payload.Decode[Out]("the output of "+strconv.Quote(r.id), in.Output)
 	}
 }

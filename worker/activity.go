@@ -13,6 +13,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/room"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/workitem"
 )
@@ -22,6 +23,8 @@ const activityBytes = 256 << 20
 
 // timeoutGrace is how long an activity has to notice that its time is up, and report its real outcome.
 const timeoutGrace = time.Second
+
+var exited = executor.Failure(executor.Panic, "the activity called runtime.Goexit")
 
 // runActivities takes only as many work items as it can run at once, so that the
 // rest stay free for other workers. It returns when they are done, or patience ends.
@@ -48,6 +51,7 @@ func (w *Worker) runActivities() {
 }
 
 func (w *Worker) dispatch(d *mail.Delivery) {
+	room.Stack()
 	office := w.cfg.Office
 	activity, known := w.code.Activity(d.Event.Name, d.Event.Version)
 	switch {
@@ -74,13 +78,13 @@ func (w *Worker) dispatch(d *mail.Delivery) {
 
 func (w *Worker) unknown(d *mail.Delivery) {
 	if workitem.Unknown(w.cleanup, w.cfg.Office, d, w.cfg.ID) {
-		w.cfg.Log.Warn("activity is not registered; leaving it for another worker", activityFields(d)...)
+		w.cfg.Log.Warn("activity is not registered; leaving it for another worker", activityFields(d.Message)...)
 	}
 }
 
 // execute runs one attempt, and answers for it exactly once.
 func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
-	m, fields := d.Message, activityFields(d) // once it is answered, d may become the reply
+	m := d.Message // once it is answered, d may become the reply
 	held, cancel := d.WithLock(w.work)
 	defer cancel()
 	ctx, forget := w.lookout.watch(held, m)
@@ -118,10 +122,11 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 
 	ctx, report = w.cfg.Office.Hub.Telemetry.Activity(ctx, m)
 	if d.Tries > 0 { // so the status may say that it is stuck
+		m := m // only this copy escapes to the heap
 		defer time.AfterFunc(young, func() { workitem.Running(held, w.cfg.Office, m) }).Stop()
 	}
 	if limit := m.Event.Timeout; limit > 0 {
-		late := executor.Failure(executor.Timeout, fmt.Sprintf("timed out after %v", limit))
+		late, fields := executor.Failure(executor.Timeout, fmt.Sprintf("timed out after %v", limit)), activityFields(m)
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, late)
 		defer cancel()
 		giveUp := time.AfterFunc(max(limit, limit+timeoutGrace), func() {
@@ -137,10 +142,10 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 	}
 
 	// These stand if the activity calls runtime.Goexit, and so never returns.
-	result, failure := history.Payload{}, executor.Failure(executor.Panic, "the activity called runtime.Goexit")
+	result, failure := history.Payload{}, exited
 	defer func() { answer(result, failure) }()
 	if result, failure = activity(ctx, m); executor.IsEngines(failure, executor.Panic) {
-		w.cfg.Log.Error("activity panicked", append(fields, zap.String("stack", failure.Stack))...)
+		w.cfg.Log.Error("activity panicked", append(activityFields(m), zap.String("stack", failure.Stack))...)
 	}
 }
 
@@ -163,6 +168,6 @@ func outcomeOf(f *history.Failure) string {
 	return "Failed"
 }
 
-func activityFields(d *mail.Delivery) []zap.Field {
-	return []zap.Field{zap.String("instance", d.To.InstanceID), zap.String("activity", d.Event.Name)}
+func activityFields(m history.Message) []zap.Field {
+	return []zap.Field{zap.String("instance", m.To.InstanceID), zap.String("activity", m.Event.Name)}
 }

@@ -39,8 +39,9 @@ type lookout struct {
 type run struct{ id, incarnation string }
 
 type watch struct {
-	step history.Event
-	halt context.CancelCauseFunc
+	scheduled time.Time
+	shielded  bool
+	halt      context.CancelCauseFunc
 }
 
 type sighting struct {
@@ -49,11 +50,11 @@ type sighting struct {
 }
 
 // verdict returns why an activity is to stop, or nil.
-func (s sighting) verdict(step history.Event) *history.Failure {
+func (s sighting) verdict(w *watch) *history.Failure {
 	switch {
 	case s.terminated:
 		return executor.Termination("")
-	case s.canceling && !step.Shielded:
+	case s.canceling && !w.shielded:
 		return executor.Cancellation("")
 	default:
 		return nil
@@ -69,7 +70,7 @@ func newLookout(ledger *session.Ledger, poll time.Duration, now func() time.Time
 // the lookout ends it, which it may have done already.
 func (l *lookout) watch(ctx context.Context, m history.Message) (_ context.Context, forget func()) {
 	ctx, halt := context.WithCancelCause(ctx)
-	r, w := run{m.To.InstanceID, m.To.Incarnation}, &watch{m.Event, halt}
+	r, w := run{m.To.InstanceID, m.To.Incarnation}, &watch{m.Event.Time, m.Event.Shielded, halt}
 	l.mu.Lock()
 	if l.running[r] == nil {
 		l.running[r] = map[*watch]bool{}
@@ -78,7 +79,7 @@ func (l *lookout) watch(ctx context.Context, m history.Message) (_ context.Conte
 	last, _ := l.seen.Get(r)
 	l.mu.Unlock()
 
-	if why := last.verdict(m.Event); why != nil {
+	if why := last.verdict(w); why != nil {
 		halt(why)
 	} else if now := l.now(); now.Sub(m.Event.Time) >= young && now.Sub(last.at) >= young {
 		l.look(ctx, r)
@@ -100,7 +101,7 @@ func (l *lookout) run(ctx context.Context) {
 		due, now := slices.Collect(maps.Keys(l.running)), l.now()
 		due = slices.DeleteFunc(due, func(r run) bool {
 			for w := range l.running[r] {
-				if now.Sub(w.step.Time) >= young {
+				if now.Sub(w.scheduled) >= young {
 					return false
 				}
 			}
@@ -134,7 +135,7 @@ func (l *lookout) note(r run, terminated, canceling bool) {
 	s := sighting{l.now(), canceling || last.canceling, terminated || last.terminated}
 	l.seen.Add(r, s)
 	for w := range l.running[r] {
-		if why := s.verdict(w.step); why != nil {
+		if why := s.verdict(w); why != nil {
 			w.halt(why)
 		}
 	}

@@ -39,13 +39,13 @@ type DeadLetter struct {
 // Bury sets a message aside as a dead letter. After an error it is still held.
 func (o *Office) Bury(ctx context.Context, d *Delivery, reason string) error {
 	d.lock()
-	queue, body, blob := d.item.Queue, d.item.Body, d.stored.Blob
+	queue, body, blob := d.item.Queue, d.item.Body, d.blob
 	if d.reply != nil {
 		queue = d.reply.Queue
 	}
 	unread := d.ID == "" || (blob != "" && d.Event.Time.IsZero())
 	if unread {
-		d.stored.Blob = "" // the body is kept as it is, and needs its blob
+		d.blob = "" // the body is kept as it is, and needs its blob
 	}
 	d.unlock()
 

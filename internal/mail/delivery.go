@@ -27,7 +27,8 @@ type Delivery struct {
 	// may replace the receipt.
 	turn    chan struct{}
 	item    storage.Item
-	stored  storage.Envelope // as it lies in the queue
+	counts  storage.Counts // these two are of the item's envelope
+	blob    string
 	renewed time.Time
 	lost    bool
 	onLost  func()
@@ -37,6 +38,8 @@ type Delivery struct {
 	// reply, if set, is the route of Message, which is then an answer that exists
 	// only in memory. The locked item is the request, and stands in for it.
 	reply *Route
+	// lent says that the item is in no queue, and not among its holder's; see [Loan].
+	lent bool
 }
 
 // Done reports whether the delivery is finished.
@@ -75,7 +78,7 @@ func (d *Delivery) tryLock() bool {
 func (d *Delivery) setEnvelope(e storage.Envelope) {
 	d.lock()
 	defer d.unlock()
-	d.stored, d.Message, d.Tries = e, e.Message, e.Tries
+	d.Message, d.Tries, d.counts, d.blob = e.Message, e.Tries, e.Counts, e.Blob
 }
 
 // fill gives d its whole message, and counts that against the budget.
@@ -122,8 +125,8 @@ func (c claimed) items() []storage.Item {
 func (c claimed) blobs() []string {
 	var names []string
 	for _, d := range c {
-		if d.stored.Blob != "" {
-			names = append(names, d.stored.Blob)
+		if d.blob != "" {
+			names = append(names, d.blob)
 		}
 	}
 	return names

@@ -99,10 +99,11 @@ func (o *Office) Post(ctx context.Context, letters ...Letter) (handOver func(), 
 // Apply runs tx on a back end that has transactions, and in it also sends the
 // letters and consumes the deliveries. If some of those turn out to be gone, it
 // finishes them, changes nothing else, and returns the *storage.GoneError.
-func (o *Office) Apply(ctx context.Context, tx storage.Transaction, letters []Letter, consume []*Delivery) (tracking.Version, error) {
+// Otherwise the caller must call handOver, as after [Office.Post].
+func (o *Office) Apply(ctx context.Context, tx storage.Transaction, letters []Letter, consume []*Delivery) (_ tracking.Version, handOver func(), _ error) {
 	s, err := o.pack(letters)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	claimed := claim(consume)
 	tx.Send, tx.PutBlobs = s.out, append(tx.PutBlobs, s.blobs...)
@@ -116,11 +117,10 @@ func (o *Office) Apply(ctx context.Context, tx storage.Transaction, letters []Le
 	if err != nil {
 		s.cancel()
 		claimed.finishGone(err)
-		return "", err
+		return "", nil, err
 	}
 	claimed.finish()
-	s.handOver(ctx, applied.Sent)
-	return applied.Version, nil
+	return applied.Version, func() { s.handOver(ctx, applied.Sent) }, nil
 }
 
 // Discarded logs and counts a message that is dropped on purpose.
@@ -143,6 +143,9 @@ func (o *Office) Discards() map[string]int {
 	defer o.mu.RUnlock()
 	return maps.Clone(o.discards)
 }
+
+// Reads reports whether this process reads a queue.
+func (o *Office) Reads(q storage.Queue) bool { return len(o.readersOf(q)) > 0 }
 
 func (o *Office) readersOf(q storage.Queue) []*Reader {
 	o.mu.RLock()

@@ -24,14 +24,14 @@ const (
 func (d *Delivery) suspect() bool {
 	d.lock()
 	defer d.unlock()
-	return d.reply == nil && d.item.Deliveries-1-d.stored.Returns >= SuspectAfter
+	return d.reply == nil && d.item.Deliveries-1-d.counts.Returns >= SuspectAfter
 }
 
 // Convicted reports whether running the message has killed too many workers to try again.
 func (d *Delivery) Convicted() bool {
 	d.lock()
 	defer d.unlock()
-	return d.reply == nil && !d.struck && d.stored.Strikes >= MaxStrikes
+	return d.reply == nil && !d.struck && d.counts.Strikes >= MaxStrikes
 }
 
 // Watch must be called before users' code runs for the deliveries, and done
@@ -58,10 +58,10 @@ func (h *Holder) Watch(ctx context.Context, ds ...*Delivery) (done func(), err e
 	for _, d := range c {
 		if !d.struck {
 			d.struck = true
-			d.stored.Strikes++
+			d.counts.Strikes++
 			h.Office.rewrite(d)
 		}
-		strikes = max(strikes, min(d.stored.Strikes-1, MaxStrikes))
+		strikes = max(strikes, min(d.counts.Strikes-1, MaxStrikes))
 	}
 	if err := h.extend(ctx, c); err != nil {
 		leave()

@@ -69,7 +69,7 @@ func (h *Holder) Read(ctx, cleanup context.Context, q storage.Queue, budget *pol
 // Reveal brings forward the messages that were put back, in the queues that this process reads.
 func (o *Office) Reveal(ctx context.Context) {
 	for q := storage.WorkItems; int(q) < o.Hub.Partitions; q++ {
-		if len(o.readersOf(q)) > 0 {
+		if o.Reads(q) {
 			o.reveal(ctx, q)
 			o.wake(q, 0)
 		}
@@ -121,15 +121,19 @@ func (r *Reader) receive(ctx, cleanup context.Context) (found bool, err error) {
 // hold makes a delivery of an item for which a slot and size bytes have been
 // taken. It returns nil if the item is in hand already.
 func (r *Reader) hold(item storage.Item, locked time.Time, size int) *Delivery {
-	d := &Delivery{
-		holder: r.holder, key: heldKey{item.Queue, item.Key}, turn: make(chan struct{}, 1),
-		item: item, renewed: locked, budget: r.budget, size: size,
-	}
+	d := r.delivery(item, locked, size)
 	if !r.holder.adopt(d) {
 		r.budget.Free(1, size)
 		return nil
 	}
 	return d
+}
+
+func (r *Reader) delivery(item storage.Item, locked time.Time, size int) *Delivery {
+	return &Delivery{
+		holder: r.holder, key: heldKey{item.Queue, item.Key}, turn: make(chan struct{}, 1),
+		item: item, renewed: locked, budget: r.budget, size: size,
+	}
 }
 
 // openPatiently tries until ctx ends, so that no later message overtakes d.

@@ -15,10 +15,10 @@ import (
 
 // Delete removes messages for good. After an error they are still held.
 func (o *Office) Delete(ctx context.Context, ds ...*Delivery) error {
-	if len(ds) == 0 {
+	c := claim(ds).withoutLoans(false)
+	if len(c) == 0 {
 		return nil
 	}
-	c := claim(ds)
 	if err := o.Hub.Queues.Delete(ctx, c.items()); err != nil {
 		c.release()
 		return fmt.Errorf("delete messages: %w", err)
@@ -40,7 +40,7 @@ func (o *Office) HandBack(ctx context.Context, ds ...*Delivery) {
 func (o *Office) Forfeit(ctx context.Context, d *Delivery) {
 	c := claim([]*Delivery{d})
 	for _, d := range c {
-		d.stored.Returns, d.struck = d.stored.Returns-1, false // giveUp adds one
+		d.counts.Returns, d.struck = d.counts.Returns-1, false // giveUp adds one
 	}
 	o.giveUp(ctx, c, func(*Delivery) time.Duration { return 0 }, 0)
 }
@@ -95,15 +95,15 @@ func (o *Office) storeAnswers(ctx context.Context, answers []*Delivery, delay fu
 
 // giveUp hands back claimed messages and finishes them.
 func (o *Office) giveUp(ctx context.Context, c claimed, delay func(*Delivery) time.Duration, tries int) {
-	if len(c) == 0 {
+	if c = c.withoutLoans(true); len(c) == 0 {
 		return
 	}
 	updates := make([]storage.Update, len(c))
 	for i, d := range c {
-		d.stored.Returns++
-		d.stored.Tries += tries
+		d.counts.Returns++
+		d.counts.Tries += tries
 		if d.struck {
-			d.stored.Strikes-- // it did not kill this worker
+			d.counts.Strikes-- // it did not kill this worker
 		}
 		o.rewrite(d)
 		updates[i] = storage.Update{Item: d.item, HandBack: true, Hide: min(max(delay(d), 0), o.Hub.Traits.MaxDelay)}
@@ -132,10 +132,12 @@ func (o *Office) giveUp(ctx context.Context, c claimed, delay func(*Delivery) ti
 
 // rewrite brings the body of a locked delivery up to date with its counts.
 func (o *Office) rewrite(d *Delivery) {
-	if d.stored.ID == "" {
-		return // never decoded
+	e, err := o.Hub.Codec.Decode(d.item.Body)
+	if err != nil {
+		return
 	}
-	if body, err := o.Hub.Codec.Encode(d.stored); err == nil {
+	e.Counts = d.counts
+	if body, err := o.Hub.Codec.Encode(e); err == nil {
 		d.item.Body = body
 	}
 }
@@ -179,8 +181,10 @@ func (o *Office) answerInMemory(ctx context.Context, d *Delivery, reply Letter) 
 	d.holder.forget(d)
 	d.budget.Free(1, d.size)
 	d.holder, d.budget, d.size = r.holder, r.budget, size
-	d.Message, d.Tries, d.reply, d.onLost = reply.Message, 0, &reply.Route, nil
-	r.holder.remember(d)
+	d.Message, d.Tries, d.reply, d.onLost = reply.Message, 0, new(reply.Route), nil
+	if !d.lent {
+		r.holder.remember(d)
+	}
 	d.unlock()
 	if !r.offer(d) {
 		o.HandBack(ctx, d)
@@ -198,14 +202,17 @@ func (o *Office) exchange(ctx context.Context, ds []*Delivery, letterFor func(*D
 		for i, d := range ds {
 			letters[i] = letterFor(d)
 		}
-		if o.Hub.Atomic == nil {
+		if o.Hub.Tracking != nil {
 			if err := o.Send(ctx, letters...); err != nil {
 				return err
 			}
 			return o.Delete(ctx, ds...)
 		}
 		// Those that are gone, because another worker has answered them, are then finished.
-		_, err := o.Apply(ctx, storage.Transaction{}, letters, ds)
+		_, handOver, err := o.Apply(ctx, storage.Transaction{}, letters, ds)
+		if err == nil {
+			handOver()
+		}
 		if _, gone := errors.AsType[*storage.GoneError](err); !gone {
 			return err
 		}

@@ -62,17 +62,16 @@ func (s Span) End() { s.span.End() }
 // Activity begins an attempt. The function that it returns ends that, with an
 // outcome, and a failure if there is one.
 func (r *Recorder) Activity(ctx context.Context, m history.Message) (context.Context, func(outcome string, f *history.Failure)) {
-	began := time.Now()
-	ctx, s := r.start(With(ctx, m.Event.Trace), "activity", m.Event.Name, m.To.InstanceID, trace.SpanKindConsumer)
+	began, name, step, attempt := time.Now(), m.Event.Name, m.Event.Step, max(m.Event.Attempt, 1)
+	ctx, s := r.start(With(ctx, m.Event.Trace), "activity", name, m.To.InstanceID, trace.SpanKindConsumer)
 	return ctx, func(outcome string, f *history.Failure) {
 		if s.span.IsRecording() {
-			s.span.SetAttributes(attribute.Int("taskhub.step", m.Event.Step), attribute.Int("taskhub.attempt", max(m.Event.Attempt, 1)),
-				attribute.String("taskhub.outcome", outcome))
+			s.span.SetAttributes(attribute.Int("taskhub.step", step), attribute.Int("taskhub.attempt", attempt), attribute.String("taskhub.outcome", outcome))
 		}
 		if f != nil {
 			s.Fail(f.Type)
 		}
 		s.End()
-		r.ended(r.activities, attribute.String("name", m.Event.Name), outcome, time.Since(began))
+		r.ended(r.activities, attribute.String("name", name), outcome, time.Since(began))
 	}
 }

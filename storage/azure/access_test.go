@@ -242,7 +242,7 @@ func TestAnOutageIsRiddenOutWithBackOff(t *testing.T) {
 		var refusals atomic.Int64
 		signature := b.account.Signature(azurite.Everything)
 		worker := must(b.open(b.withSignature(signature, func(r azurite.Request, do func() error) error {
-			if r.Op == "queue send" && refusals.Load() == 0 {
+			if r.Op == "queue delete" && refusals.Load() == 0 {
 				down.Store(true) // in the middle of a checkpoint
 			}
 			if !down.Load() {

@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"sync"
 	"testing"
 	"time"
 
@@ -11,7 +12,8 @@ import (
 
 // Requests are what Azure bills. These tests count them on the fake clock, with default options.
 
-func TestThreeActivitiesTakeAtMost24Requests(t *testing.T) {
+// On the fake clock no time passes, so this leaves out polls and leases.
+func TestThreeActivitiesTakeAtMostTenRequests(t *testing.T) {
 	inBed(t, func(b *bed) {
 		programs(b.reg)
 		b.account.Play(azurite.Mischief{})
@@ -20,7 +22,7 @@ func TestThreeActivitiesTakeAtMost24Requests(t *testing.T) {
 		b.account.Requests()
 		must(b.start(hub, Sequence, "a", "Tokyo").Result(b.ctx()))(b)
 		time.Sleep(time.Millisecond)
-		if counts, total := b.account.Requests(); total > 24 {
+		if counts, total := b.account.Requests(); total > 10 {
 			b.Errorf("it took %d: %v", total, counts)
 		}
 	})
@@ -70,19 +72,24 @@ func BenchmarkRequests(b *testing.B) {
 			if apart {
 				client = open()
 			}
-			const batch = 64 // all are started, and then all awaited
+			const inFlight, each = 16, 25
 			account.Requests()
 			for b.Loop() {
-				var runs []*taskhub.Run[string]
-				for range batch {
-					runs = append(runs, must(taskhub.Start(b.Context(), client, Sequence, "Tokyo", nil))(b))
+				var clients sync.WaitGroup
+				for range inFlight {
+					clients.Go(func() {
+						for range each {
+							run := must(taskhub.Start(b.Context(), client, Sequence, "Tokyo", nil))(b)
+							same(b, "result", must(run.Result(b.Context()))(b), greetings)
+						}
+					})
 				}
-				for _, run := range runs {
-					same(b, "result", must(run.Result(b.Context()))(b), greetings)
-				}
+				clients.Wait()
 			}
-			_, total := account.Requests()
-			b.ReportMetric(float64(total)/float64(b.N*batch), "requests/orchestration")
+			counts, total := account.Requests()
+			b.Log(counts)
+			b.ReportMetric(float64(total)/float64(b.N*inFlight*each), "requests/orchestration")
+			b.ReportMetric(float64(b.N*inFlight*each)/b.Elapsed().Seconds(), "orchestrations/s")
 		})
 	}
 	b.Run("idle", func(b *testing.B) {

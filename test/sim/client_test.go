@@ -59,9 +59,9 @@ func (s *sim) script(id string, rounds []round) {
 		if !r.replace {
 			s.purge(id, false)
 		}
-		var rivals sync.WaitGroup
+		var rivals, waiters sync.WaitGroup
 		for range r.rivals {
-			rivals.Go(func() { s.start(id, r) })
+			rivals.Go(func() { s.start(id, r, &waiters) })
 		}
 		if r.purging {
 			rivals.Go(func() {
@@ -70,14 +70,15 @@ func (s *sim) script(id string, rounds []round) {
 			})
 		}
 		rivals.Wait()
-		if s.tend(id); r.purgeAfter {
+		s.tend(id)
+		if waiters.Wait(); r.purgeAfter {
 			s.purge(id, r.recursive)
 		}
 	}
 }
 
 // start makes each try a run of its own, since one that has failed may take effect all the same.
-func (s *sim) start(id string, r round) {
+func (s *sim) start(id string, r round, waiters *sync.WaitGroup) {
 	var token string
 	err := s.insist(id, "start", func(ctx context.Context, h *taskhub.Hub) error {
 		token = fmt.Sprint(id, ".", s.count("try at a start"))
@@ -86,7 +87,10 @@ func (s *sim) start(id string, r round) {
 		if r.replace {
 			o.IfExists = taskhub.Replace
 		}
-		_, err := taskhub.Start(ctx, h, Play, input{Run: token, Program: r.program}, &o)
+		started, err := taskhub.Start(ctx, h, Play, input{Run: token, Program: r.program}, &o)
+		if err == nil && s.dice.chance(0.3) {
+			waiters.Go(func() { s.awaitResult(started, token) })
+		}
 		return err
 	})
 	var began bool
@@ -94,6 +98,23 @@ func (s *sim) start(id string, r round) {
 		s.failf(id, "acknowledged is durable: the start of %s gave %v, and whether it has begun is %v", token, err, began)
 	} else if err != nil {
 		s.count("refused start")
+	}
+}
+
+// awaitResult waits where the run was started. It must hear of the end, wherever that comes, and no sooner.
+func (s *sim) awaitResult(started *taskhub.Run[output], token string) {
+	_, err := started.Result(s.ctx)
+	var ended bool
+	s.audit.locked(func() {
+		l := s.audit.byName[name{token, 0}]
+		ended = l.inst.Status.Finished() || l.failures > 0
+	})
+	switch _, failed := errors.AsType[*task.Failure](err); {
+	case s.ctx.Err() != nil:
+	case err != nil && !failed && !errors.Is(err, taskhub.ErrNotFound):
+		s.excuse("result", err)
+	case !ended:
+		s.failf(started.ID(), "the wait for %s gave %v before it had ended", token, err)
 	}
 }
 
