@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/stored"
 )
 
 // Queue names a queue of a hub: a partition's number, or WorkItems.
@@ -141,17 +142,32 @@ type Codec interface {
 // JSON is the codec of back ends that have no format to follow.
 type JSON struct{}
 
+// self is stored for a sender that is also the receiver, as with every activity. It makes those a third shorter.
+var self = history.Address{ExecutionID: "self"}
+
 // Encode implements [Codec].
-func (JSON) Encode(e Envelope) ([]byte, error) { return json.Marshal(e) }
+func (JSON) Encode(e Envelope) ([]byte, error) {
+	if e.From == e.To {
+		e.From = self
+	}
+	if e.Blob != "" || e.Counts != (Counts{}) {
+		return json.Marshal(e)
+	}
+	const usual = 340 // beside the payload
+	return stored.AppendMessage(make([]byte, 0, usual+len(e.Event.Payload.Text())), &e.Message)
+}
 
 // Decode implements [Codec].
 func (JSON) Decode(body []byte) (Envelope, error) {
 	var e Envelope
-	if err := json.Unmarshal(body, &e); err != nil {
+	if err := stored.Decode(body, &e); err != nil {
 		return Envelope{}, err
 	}
 	if e.ID == "" || e.To.InstanceID == "" || e.Event.Kind == "" {
 		return Envelope{}, errors.New("it lacks an ID, an instance or an event")
+	}
+	if e.From == self {
+		e.From = e.To
 	}
 	return e, nil
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -121,6 +122,10 @@ func (s *statement) text(values ...string) *statement {
 		}
 	}
 	return s
+}
+
+func (s *statement) rawText(v []byte) *statement {
+	return s.text(unsafe.String(unsafe.SliceData(v), len(v))) // the driver copies it, and BindRawText would do so twice
 }
 
 func (s *statement) bytes(v []byte) *statement {

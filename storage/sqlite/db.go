@@ -27,8 +27,10 @@ type db struct {
 	readers chan *conn    // nil stands for one that has not been opened yet
 	purging chan struct{} // has an entry during each write of a purge of many, and the pause after it
 	scans   chan struct{}
-	writer  *writer
-	close   func() error
+	// backlogs has a key for each queue that had as many messages as were last asked of it.
+	backlogs sync.Map
+	writer   *writer
+	close    func() error
 }
 
 func newDB(path string, hub int64, c *conn, spec storage.Spec) *db {

@@ -2,10 +2,11 @@ package sqlite
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/stored"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -19,7 +20,7 @@ const (
 // chunk is a row of history: events from a position on, one to a line.
 type chunk struct {
 	position int
-	lines    string
+	lines    []byte
 }
 
 func chunkKey(instance int64, position int) int64 { return instance<<positionBits | int64(position) }
@@ -29,15 +30,17 @@ func encodeChunks(c tracking.Change) ([]chunk, error) {
 		return nil, fmt.Errorf("a history of %d events cannot end in %d new ones", c.Head.Length, len(c.Events))
 	}
 	var chunks []chunk
-	var buf bytes.Buffer
-	enc, first := json.NewEncoder(&buf), 0
+	var lines []byte
+	first := 0
 	for i := range c.Events {
-		if err := enc.Encode(&c.Events[i]); err != nil {
+		const usual = 160 // bytes in an event
+		var err error
+		lines = slices.Grow(lines, min(usual*(len(c.Events)-i), chunkBytes-len(lines)+usual))
+		if lines, err = stored.AppendEvent(lines, &c.Events[i]); err != nil {
 			return nil, err
 		}
-		if buf.Len() >= chunkBytes || i == len(c.Events)-1 {
-			chunks, first = append(chunks, chunk{c.Keep() + first, buf.String()}), i+1
-			buf.Reset()
+		if lines = append(lines, '\n'); len(lines) >= chunkBytes || i == len(c.Events)-1 {
+			chunks, first, lines = append(chunks, chunk{c.Keep() + first, lines}), i+1, nil
 		}
 	}
 	return chunks, nil
@@ -45,7 +48,7 @@ func encodeChunks(c tracking.Change) ([]chunk, error) {
 
 func appendChunks(c *conn, instance int64, chunks []chunk) error {
 	for _, ch := range chunks {
-		if err := c.query("INSERT INTO history (key, events) VALUES (?, ?)").int(chunkKey(instance, ch.position)).text(ch.lines).run(); err != nil {
+		if err := c.query("INSERT INTO history (key, events) VALUES (?, ?)").int(chunkKey(instance, ch.position)).rawText(ch.lines).run(); err != nil {
 			return err
 		}
 	}
@@ -75,7 +78,7 @@ func truncate(c *conn, instance int64, keep int) error {
 	if err != nil {
 		return err
 	}
-	return c.query("UPDATE history SET events = ? WHERE key = ?").text(string(kept)).int(last).run()
+	return c.query("UPDATE history SET events = ? WHERE key = ?").rawText(kept).int(last).run()
 }
 
 // readChunks copies a history out undecoded, so that the snapshot is held only briefly.
@@ -96,7 +99,7 @@ func decodeChunks(rows [][]byte, length int) ([]history.Event, error) {
 	for _, lines := range rows {
 		for line := range bytes.Lines(lines) {
 			events = append(events, history.Event{})
-			if err := json.Unmarshal(line, &events[len(events)-1]); err != nil {
+			if err := stored.Decode(line, &events[len(events)-1]); err != nil {
 				return nil, corrupt(fmt.Sprintf("history event %d", len(events)-1), err)
 			}
 		}

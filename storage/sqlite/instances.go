@@ -2,13 +2,11 @@ package sqlite
 
 import (
 	"context"
-	"encoding/json"
 	"math/rand/v2"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
-
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/stored"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -26,7 +24,7 @@ func (s storedHead) decode() (head tracking.Head, err error) {
 		return tracking.Head{}, nil
 	}
 	head.Version = tracking.Version(s.version.String())
-	return head, corrupt("head", jsonv2.Unmarshal(s.json, &head)) // twice as fast, which a listing needs
+	return head, corrupt("head", stored.Decode(s.json, &head))
 }
 
 func scanHead(r row) storedHead {
@@ -87,7 +85,7 @@ func (d instances) Load(ctx context.Context, id string) (record tracking.Record,
 type encodedChange struct {
 	*tracking.Change
 	id     string
-	head   string
+	head   []byte
 	tags   digests
 	chunks []chunk
 }
@@ -95,11 +93,10 @@ type encodedChange struct {
 func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied storage.Applied, err error) {
 	change := encodedChange{Change: tx.Change, id: tx.Instance}
 	if tx.Change != nil {
-		head, err := json.Marshal(&tx.Change.Head)
-		if err != nil {
+		if change.head, err = stored.AppendHead(make([]byte, 0, 512), &tx.Change.Head); err != nil {
 			return applied, err
 		}
-		change.head, change.tags = string(head), digestsOf(tx.Change.Head.Instance.Tags)
+		change.tags = digestsOf(tx.Change.Head.Instance.Tags)
 		if change.chunks, err = encodeChunks(*tx.Change); err != nil {
 			return applied, err
 		}
@@ -111,10 +108,8 @@ func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied s
 				return err
 			}
 		}
-		if gone, err := deleteMessages(c, tx.Consume); err != nil {
+		if applied.Sent, err = d.exchange(c, tx.Consume, tx.Send); err != nil {
 			return err
-		} else if len(gone) > 0 {
-			return &storage.GoneError{Keys: gone}
 		}
 		for _, garbage := range tx.DeleteBlobs {
 			if err := d.deleteGarbage(c, garbage); err != nil {
@@ -126,8 +121,7 @@ func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied s
 				return err
 			}
 		}
-		applied.Sent, err = d.send(c, tx.Send)
-		return err
+		return nil
 	})
 	if err != nil {
 		return storage.Applied{}, err
@@ -157,7 +151,7 @@ func (d *db) putHead(c *conn, ch encodedChange) (pair, error) {
 	in, old := ch.Head.Instance, parsePair(string(ch.Head.Version))
 	next, created := pair{old.key, rand.Int64()}, in.CreatedAt.UnixMicro()
 	fill := func(sql string) *statement {
-		return c.query(sql).text(ch.id, in.Name, string(in.Status), ch.head).
+		return c.query(sql).text(ch.id, in.Name, string(in.Status)).rawText(ch.head).
 			int(d.hub, next.nonce, created, int64(ch.Head.Length), flag(in.Stalled != "")).bytes(ch.tags)
 	}
 	if ch.Head.Version == "" {
@@ -174,7 +168,11 @@ func (d *db) putHead(c *conn, ch encodedChange) (pair, error) {
 		where             = ` WHERE key = ?11 AND version = ?12 AND hub = ?5 AND id = ?1`
 		appends           = where + ` AND created = ?7 AND name = ?2 AND tags = ?10 AND length = ?13`
 	)
-	for _, sql := range []string{update + appends + ` AND status = ?3 AND stalled = ?9`, update + andStatus + appends} {
+	tries := []string{update + appends + ` AND status = ?3 AND stalled = ?9`, update + andStatus + appends}
+	if in.Status.Finished() || (ch.Keep() == 0 && len(ch.Events) > 0) {
+		tries = tries[1:] // the status has most likely changed
+	}
+	for _, sql := range tries {
 		if done, err := fill(sql).int(old.key, old.nonce, int64(ch.Keep())).changed(); done || err != nil {
 			return next, err
 		}

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"bytes"
 	"context"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -31,32 +32,58 @@ func parsePair(text string) (p pair) {
 
 func (d queues) Send(ctx context.Context, out []storage.Outgoing) (items []storage.Item, err error) {
 	err = d.write(ctx, func(c *conn) (err error) {
-		items, err = d.send(c, out)
+		items, err = d.exchange(c, nil, out)
 		return err
 	})
 	return items, err
 }
 
-func (d *db) send(c *conn, out []storage.Outgoing) ([]storage.Item, error) {
+// unlocked stands for no reader and no lock. It is as wide as those, or locking a row would split its page.
+const unlocked = math.MinInt64
+
+// The parameters are those of put.
+const (
+	insertMessage = `INSERT INTO messages (nonce, hub, queue, due, sent, reader, locked_until, deliveries, instance, body, returned)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)`
+	replaceMessage = `UPDATE messages SET nonce = ?1, sent = ?5, reader = ?6, locked_until = ?7, deliveries = ?8, instance = ?9, body = ?10
+		WHERE key = ?11 AND nonce = ?12 AND queue = ?3 AND due = ?4`
+)
+
+// exchange deletes messages, which must be there, and sends others.
+func (d *db) exchange(c *conn, consume []storage.Item, out []storage.Outgoing) ([]storage.Item, error) {
 	items, now := make([]storage.Item, len(out)), time.Now()
-	for i, m := range out {
-		var due, lockedUntil int64
+	put := func(sql string, i int, old ...int64) (done bool, _ error) {
+		m, id := out[i], pair{nonce: rand.Int64()}
+		due, reader, lockedUntil, deliveries := int64(0), int64(unlocked), int64(unlocked), flag(m.Lock.Reader != 0)
 		if m.Delay > 0 {
 			due = after(now, m.Delay)
+		} else if m.Lock.Reader != 0 {
+			reader, lockedUntil = m.Lock.Reader, after(now, m.Lock.For)
 		}
-		if m.Lock.Reader != 0 {
-			lockedUntil = after(now, m.Lock.For)
+		done, err := c.query(sql).int(id.nonce, d.hub, int64(m.Queue), due, now.UnixMicro(), reader, lockedUntil, deliveries).
+			text(m.Instance).bytes(m.Body).int(old...).changed()
+		if id.key = c.raw.LastInsertRowID(); len(old) > 0 {
+			id.key = old[0]
 		}
-		nonce, deliveries := rand.Int64(), flag(m.Lock.Reader != 0)
-		err := c.query(`INSERT INTO messages (nonce, hub, queue, due, sent, reader, locked_until, deliveries, returned, instance, body)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)`).
-			int(nonce, d.hub, int64(m.Queue), due, now.UnixMicro(), m.Lock.Reader, lockedUntil, deliveries).text(m.Instance).bytes(m.Body).run()
-		if err != nil {
+		items[i] = storage.Item{Queue: m.Queue, Key: id.String(), Receipt: receipt(m.Lock), Body: m.Body, Deliveries: int(deliveries)}
+		return done, err
+	}
+
+	// An activity that runs at once waits in no line, so it can take the row of the one before it. That spares the index.
+	if len(consume) == 1 && len(out) == 1 && consume[0].Queue == storage.WorkItems && out[0].Queue == storage.WorkItems && out[0].Lock.Reader != 0 {
+		old := parsePair(consume[0].Key)
+		if done, err := put(replaceMessage, 0, old.key, old.nonce); done || err != nil {
+			return items, err
+		}
+	}
+	if gone, err := deleteMessages(c, consume); err != nil {
+		return nil, err
+	} else if len(gone) > 0 {
+		return nil, &storage.GoneError{Keys: gone}
+	}
+	for i := range out {
+		if _, err := put(insertMessage, i); err != nil {
 			return nil, err
-		}
-		items[i] = storage.Item{
-			Queue: m.Queue, Key: pair{c.raw.LastInsertRowID(), nonce}.String(), Receipt: receipt(m.Lock),
-			Body: m.Body, Deliveries: int(deliveries),
 		}
 	}
 	return items, nil
@@ -89,11 +116,13 @@ type candidate struct {
 
 func (d queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) (items []storage.Item, err error) {
 	// Look before taking the write lock, so that an idle hub never does.
-	found, err := read(ctx, d.db, func(c *conn) (int64, error) {
-		return c.query(anyAvailable).int(d.hub, int64(q), time.Now().UnixMicro(), lock.Reader).number()
-	})
-	if err != nil || found == 0 {
-		return nil, err
+	if _, backlog := d.backlogs.LoadAndDelete(q); !backlog {
+		found, err := read(ctx, d.db, func(c *conn) (int64, error) {
+			return c.query(anyAvailable).int(d.hub, int64(q), time.Now().UnixMicro(), lock.Reader).number()
+		})
+		if err != nil || found == 0 {
+			return nil, err
+		}
 	}
 	err = d.write(ctx, func(c *conn) error {
 		now := time.Now()
@@ -124,6 +153,9 @@ func (d queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock,
 	if err != nil {
 		return nil, err
 	}
+	if len(items) == limit {
+		d.backlogs.Store(q, true)
+	}
 	return items, nil
 }
 
@@ -151,10 +183,10 @@ func (d queues) Update(ctx context.Context, updates []storage.Update) []storage.
 			case !u.HandBack:
 				s = c.query("UPDATE messages SET locked_until = ?, body = ? WHERE key = ? AND nonce = ? AND reader = ?").int(after(now, u.Hide))
 			case u.Hide > 0:
-				s = c.query(`UPDATE messages SET reader = 0, locked_until = 0, returned = 1, due = ?, body = ?
-					WHERE key = ? AND nonce = ? AND reader = ?`).int(after(now, u.Hide))
+				s = c.query(`UPDATE messages SET reader = ?, locked_until = ?1, returned = 1, due = ?, body = ?
+					WHERE key = ? AND nonce = ? AND reader = ?`).int(unlocked, after(now, u.Hide))
 			default:
-				s = c.query("UPDATE messages SET reader = 0, locked_until = 0, body = ? WHERE key = ? AND nonce = ? AND reader = ?")
+				s = c.query("UPDATE messages SET reader = ?, locked_until = ?1, body = ? WHERE key = ? AND nonce = ? AND reader = ?").int(unlocked)
 			}
 			id := parsePair(u.Item.Key)
 			reader, _ := strconv.ParseInt(u.Item.Receipt, 36, 64)

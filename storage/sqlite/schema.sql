@@ -77,7 +77,7 @@ CREATE TABLE messages (
 	queue        INTEGER NOT NULL,    -- the partition, or -1 for work items
 	due          INTEGER NOT NULL,    -- 0 unless delayed, so no change of the clock hides or reorders it
 	sent         INTEGER NOT NULL,
-	reader       INTEGER NOT NULL,    -- who has locked it, or 0
+	reader       INTEGER NOT NULL,    -- who has locked it; if nobody, this and the next are -2^63
 	locked_until INTEGER NOT NULL,
 	deliveries   INTEGER NOT NULL,
 	returned     INTEGER NOT NULL,    -- 1 if its delay is from a hand-back

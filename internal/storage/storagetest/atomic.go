@@ -65,6 +65,17 @@ func (s suite) transactions() {
 	same(s, "queue lengths", []int{s.count(hub, 0), s.count(hub, 1)}, []int{0, 2})
 	same(s, "blobs", s.names(hub, ""), []string{"a0", "new"})
 
+	// One activity follows another, whether or not a back end gives it the same place.
+	next := storage.Transaction{Send: []storage.Outgoing{{Queue: work, Body: []byte("next"), Lock: reader(1)}}}
+	next.Consume, err = hub.Queues.Send(ctx, next.Send)
+	s.is(err, nil)
+	_, err = hub.Atomic.Apply(ctx, next)
+	s.is(err, nil)
+	_, err = hub.Atomic.Apply(ctx, next)
+	_, gone := errors.AsType[*storage.GoneError](err)
+	same(s, "whether its predecessor is gone", gone, true)
+	same(s, "work items", s.count(hub, work), 21)
+
 	a := storage.Removal{Instance: "a", Version: applied.Version, Blobs: []string{"new"}}
 	removed, err := hub.Atomic.Purge(ctx, []storage.Removal{{Instance: "b", Version: a.Version, Blobs: []string{"a0"}}, a, a})
 	s.is(err, nil)

@@ -1,0 +1,94 @@
+package stored
+
+import (
+	"encoding/json"
+	"reflect"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// filler gives every field a value of its own, or only the one at a position.
+type filler struct {
+	text       string
+	only, seen int
+}
+
+func (f *filler) fill(v reflect.Value, depth int) {
+	if _, isLeaf := v.Addr().Interface().(json.Marshaler); v.Kind() == reflect.Struct && !isLeaf {
+		for i := range v.NumField() {
+			f.fill(v.Field(i), depth)
+		}
+		return
+	}
+	if f.seen++; (f.only != 0 && f.only != f.seen) || depth > 2 {
+		return
+	}
+	text, inner := f.text+strconv.Itoa(f.seen), &filler{text: f.text, seen: 100 * f.seen}
+	switch p := v.Addr().Interface().(type) {
+	case *time.Time:
+		*p = time.Unix(int64(f.seen), 1000).UTC()
+	case *history.Payload:
+		*p = []history.Payload{history.TextPayload(text), history.TextPayload(""), history.BlobPayload(text)}[(f.seen+len(f.text))%3]
+	case *map[string]string:
+		*p = map[string]string{text: text}
+	default:
+		switch v.Kind() {
+		case reflect.String:
+			v.SetString(text)
+		case reflect.Bool:
+			v.SetBool(true)
+		case reflect.Pointer:
+			v.Set(reflect.New(v.Type().Elem()))
+			inner.fill(v.Elem(), depth+1)
+		case reflect.Slice:
+			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+			inner.fill(v.Index(0), depth)
+		default:
+			v.SetInt(int64(f.seen))
+		}
+	}
+}
+
+// agree compares by what each decoder makes of each encoding, since they may escape text differently.
+func agree[T any](t *testing.T, text string, encode func([]byte, *T) ([]byte, error)) {
+	for only, fields := 0, 0; only <= fields; only++ {
+		var v, want, got, quick T
+		f := &filler{text: text, only: only}
+		f.fill(reflect.ValueOf(&v).Elem(), 0)
+		fields = f.seen
+		byTags, _ := json.Marshal(&v)
+		listed, err := encode(nil, &v)
+		for _, err := range []error{err, json.Unmarshal(byTags, &want), json.Unmarshal(listed, &got), Decode(listed, &quick)} {
+			if err != nil {
+				t.Fatalf("%s: %v", listed, err)
+			}
+		}
+		if diff := cmp.Diff(want, got) + cmp.Diff(want, quick); diff != "" {
+			t.Fatalf("%T differs from its tags:\n%s", v, diff)
+		}
+	}
+}
+
+func FuzzEncodersAgreeWithTheTags(f *testing.F) {
+	for _, text := range []string{"", "a", "{{", `"\`, "<é\u2028\x00\n>", "\xff\xc3"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		agree(t, text, AppendEvent)
+		agree(t, text, AppendMessage)
+		agree(t, text, AppendHead)
+	})
+}
+
+func TestATimeThatCannotBeReadBackIsRefused(t *testing.T) {
+	head := tracking.Head{Instance: tracking.Instance{StartAt: time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)}}
+	if text, err := AppendHead(nil, &head); err == nil {
+		t.Errorf("it was encoded as %s", text)
+	}
+}
