@@ -14,7 +14,7 @@ RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|Exp
 # Less time in the garbage collector, for the compiler as well as the tests.
 test soak lint: export GOGC = 400
 
-.PHONY: test soak fuzz tools lint bench generate
+.PHONY: test soak fuzz tools lint bench bench-more generate
 
 # Without Node.js the tests that need Azurite, the JavaScript SDK or a browser are skipped, and say so.
 test: $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
@@ -22,6 +22,7 @@ test: $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
 	go test $(TESTFLAGS) -vet=off -parallel 3 ./...
 	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./server/... ./partition ./task ./storage/sqlite
 	go test $(TESTFLAGS) -vet=off $(RACE) ./test/sim -run 'TestSeeds$$' -seeds 30
+	cd bench && go test $(TESTFLAGS) -vet=off ./...
 
 # Every back end at full size, every package under the race detector, and the other systems' builds.
 soak: $(AZURITE) $(SDK) $(DRIVER)
@@ -42,8 +43,14 @@ lint: $(GOLANGCI)
 	go vet ./...
 	go mod tidy -diff
 	$(GOLANGCI) run ./...
+	cd bench && go vet ./... && go mod tidy -diff && ../$(GOLANGCI) run ./...
 
-bench: $(if $(shell command -v npm),$(AZURITE))
+# taskhub beside its peers. BENCHFLAGS=-help lists the choices.
+bench:
+	cd bench && go run . $(BENCHFLAGS)
+
+# The other figures in the docs.
+bench-more: $(if $(shell command -v npm),$(AZURITE))
 	go test ./test -run '^$$' -bench . -skip 'Failover|Million|Memory|Endurance' -benchtime 5s -count 3
 	go test ./test -run '^$$' -bench 'Million|Memory' -benchtime 1x -timeout 30m
 	go test ./test -run '^$$' -bench Failover -benchtime 10x

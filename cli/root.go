@@ -47,7 +47,7 @@ Give a connection string that way, in TASKHUB_STORE: other users can see a comma
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run code:", []*cobra.Command{a.demoCommand(), a.workerCommand(), a.replayCommand()}},
+		{"Run code:", []*cobra.Command{a.demoCommand(), a.workerCommand(), a.replayCommand(), a.benchCommand()}},
 		{"Work with instances:", []*cobra.Command{
 			a.startCommand(), a.waitCommand(), a.statusCommand(), a.historyCommand(), a.listCommand(), a.exportCommand(),
 			a.raiseCommand(), a.entityCommand(),

@@ -27,6 +27,10 @@ var (
 // redact is for errors, which may quote an argument that was meant for --store.
 func redact(text string) string { return secret.ReplaceAllString(text, "$1$2…") }
 
+func (a *app) onAzure() bool {
+	return connectionString.MatchString(a.store) || storeURL.MatchString(a.store)
+}
+
 // storage returns what --store names.
 func (a *app) storage() (taskhub.Storage, error) {
 	switch {

@@ -1,20 +1,19 @@
 package test
 
 import (
-	"context"
-	"fmt"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/workload"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
+// These are the names that package workload registers.
 const (
 	benchChain  = task.Orchestration[int, int]("Chain")
 	benchFanOut = task.Orchestration[int, int]("FanOut")
@@ -27,30 +26,10 @@ func benchHub(b *testing.B) *taskhub.Hub {
 }
 
 func benchHubAt(b *testing.B, path string) *taskhub.Hub {
-	reg := task.NewRegistry()
-	benchStep.Register(reg, func(_ context.Context, n int) (int, error) { return n + 1, nil })
-	benchChain.Register(reg, func(ctx *task.Context, steps int) (n int, err error) {
-		for i := 0; i < steps && err == nil; i++ {
-			n, err = benchStep.Call(ctx, n).Await()
-		}
-		return n, err
-	})
-	benchFanOut.Register(reg, func(ctx *task.Context, steps int) (sum int, err error) {
-		calls := make([]*task.Future[int], steps)
-		for i := range calls {
-			calls[i] = benchStep.Call(ctx, 0)
-		}
-		results, err := task.All(calls...)
-		for _, n := range results {
-			sum += n
-		}
-		return sum, err
-	})
 	hub := benchFileAt(b, path)
-	if _, err := hub.StartWorker(b.Context(), reg, nil); err != nil {
+	if _, err := workload.On(b.Context(), hub); err != nil {
 		b.Fatal(err)
 	}
-	benchRun(b, hub, benchChain, 1) // the worker has its leases once this is done
 	return hub
 }
 
@@ -91,45 +70,5 @@ func benchRun(b *testing.B, hub *taskhub.Hub, o task.Orchestration[int, int], st
 	}
 	if got, err := run.Result(b.Context()); err != nil || got != steps {
 		b.Errorf("result = %d, %v; want %d", got, err, steps)
-	}
-}
-
-func BenchmarkThreeSteps64InFlight(b *testing.B) {
-	hub := benchHub(b)
-	b.ResetTimer()
-	inFlight(64, b.N, func() { benchRun(b, hub, benchChain, 3) })
-	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "orchestrations/s")
-}
-
-func BenchmarkThreeStepsOneAtATime(b *testing.B) {
-	hub := benchHub(b)
-	var times []time.Duration
-	for b.Loop() {
-		began := time.Now()
-		benchRun(b, hub, benchChain, 3)
-		times = append(times, time.Since(began))
-	}
-	slices.Sort(times)
-	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
-}
-
-// BenchmarkGrowth reports what a step costs in a history ten times as long, as a
-// multiple of its cost in the shorter one.
-func BenchmarkGrowth(b *testing.B) {
-	for _, o := range []task.Orchestration[int, int]{benchChain, benchFanOut} {
-		const short, long = 1000, 10_000
-		b.Run(fmt.Sprint(o), func(b *testing.B) {
-			hub := benchHub(b)
-			took := map[int]time.Duration{}
-			for b.Loop() {
-				for _, steps := range []int{short, long} {
-					began := time.Now()
-					benchRun(b, hub, o, steps)
-					took[steps] += time.Since(began)
-				}
-			}
-			b.ReportMetric(took[long].Seconds()*1e6/long/float64(b.N), "µs/step")
-			b.ReportMetric(took[long].Seconds()/long/(took[short].Seconds()/short), "long/short")
-		})
 	}
 }

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/dbos-inc/dbos-transact-golang/dbos"
+	_ "github.com/dbos-inc/dbos-transact-golang/dbos/driver/sqlite"
+
+	"github.com/taskhub-go/durable/internal/workload"
+)
+
+// durably has a connection sync each commit, as taskhub's does. DBOS by default does not.
+const durably = "?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=busy_timeout(5000)"
+
+type dbosEngine struct{ ctx dbos.Context }
+
+// openDBOS gives it one connection. With more, its writers wait for each other by sleeping, and it is slower.
+func openDBOS(ctx context.Context, path string) (workload.Engine, func() error, error) {
+	db, err := sql.Open("sqlite", "file:"+path+durably+"&_pragma=foreign_keys(ON)&_txlock=immediate")
+	if err != nil {
+		return nil, nil, err
+	}
+	db.SetMaxOpenConns(1)
+	d, err := dbos.NewContext(ctx, dbos.Config{AppName: "bench", SQLiteSystemDB: db, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return nil, nil, err
+	}
+	dbos.RegisterWorkflow(d, dbosChain)
+	dbos.RegisterWorkflow(d, dbosFanOut)
+	if err := dbos.Launch(d); err != nil {
+		return nil, nil, err
+	}
+	var level int
+	if err := db.QueryRowContext(ctx, "PRAGMA synchronous").Scan(&level); err != nil || level != 2 {
+		return nil, nil, errors.Join(errors.New("DBOS does not sync its commits"), err)
+	}
+	return dbosEngine{d}, func() error { return dbos.Shutdown(d, 5*time.Second) }, nil
+}
+
+func dbosChain(ctx dbos.Context, steps int) (n int, err error) {
+	for i := 0; i < steps && err == nil; i++ {
+		n, err = dbos.RunAsStep(ctx, func(context.Context) (int, error) { return n + 1, nil })
+	}
+	return n, err
+}
+
+func dbosFanOut(ctx dbos.Context, steps int) (sum int, err error) {
+	outcomes := make([]<-chan dbos.StepOutcome[int], steps)
+	for i := range outcomes {
+		if outcomes[i], err = dbos.Go(ctx, func(context.Context) (int, error) { return 1, nil }); err != nil {
+			return 0, err
+		}
+	}
+	for _, outcome := range outcomes {
+		o := <-outcome
+		sum, err = sum+o.Result, errors.Join(err, o.Err)
+	}
+	return sum, err
+}
+
+func (e dbosEngine) Chain(_ context.Context, steps int) (int, error) { return e.run(dbosChain, steps) }
+func (e dbosEngine) FanOut(_ context.Context, steps int) (int, error) {
+	return e.run(dbosFanOut, steps)
+}
+
+func (e dbosEngine) run(workflow dbos.Workflow[int, int], steps int) (int, error) {
+	handle, err := dbos.RunWorkflow(e.ctx, workflow, steps)
+	if err != nil {
+		return 0, err
+	}
+	return handle.GetResult()
+}

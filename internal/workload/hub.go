@@ -1,0 +1,91 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+const (
+	chain  = task.Orchestration[int, int]("Chain")
+	fanOut = task.Orchestration[int, int]("FanOut")
+	step   = task.Activity[int, int]("Step")
+	tally  = task.Entity[int]("Tally")
+	count  = task.Operation[int, int, int]("Count")
+)
+
+// Hub is taskhub as an [Engine] and a [Counter].
+type Hub struct{ *taskhub.Hub }
+
+// On starts a worker with default options, and returns once that has run something.
+func On(ctx context.Context, hub *taskhub.Hub) (Hub, error) {
+	reg := task.NewRegistry()
+	step.Register(reg, func(_ context.Context, n int) (int, error) { return n + 1, nil })
+	chain.Register(reg, func(ctx *task.Context, steps int) (n int, err error) {
+		for i := 0; i < steps && err == nil; i++ {
+			n, err = step.Call(ctx, n).Await()
+		}
+		return n, err
+	})
+	fanOut.Register(reg, func(ctx *task.Context, steps int) (sum int, err error) {
+		calls := make([]*task.Future[int], steps)
+		for i := range calls {
+			calls[i] = step.Call(ctx, 0)
+		}
+		results, err := task.All(calls...)
+		for _, n := range results {
+			sum += n
+		}
+		return sum, err
+	})
+	count.Register(reg, tally, func(_ *task.EntityContext, sum *int, n int) (int, error) {
+		*sum += n
+		return *sum, nil
+	})
+	h := Hub{hub}
+	if _, err := hub.StartWorker(ctx, reg, nil); err != nil {
+		return h, err
+	}
+	return h, check(ctx, h.Chain, 1)
+}
+
+// Chain implements [Engine].
+func (h Hub) Chain(ctx context.Context, steps int) (int, error) { return h.run(ctx, chain, steps) }
+
+// FanOut implements [Engine].
+func (h Hub) FanOut(ctx context.Context, steps int) (int, error) { return h.run(ctx, fanOut, steps) }
+
+func (h Hub) run(ctx context.Context, o task.Orchestration[int, int], steps int) (int, error) {
+	run, err := taskhub.Start(ctx, h.Hub, o, steps, nil)
+	if err != nil {
+		return 0, err
+	}
+	return run.Result(ctx)
+}
+
+// Signal implements [Counter].
+func (h Hub) Signal(ctx context.Context) error {
+	return taskhub.Signal(ctx, h.Hub, count, tally.Key("one"), 1, nil)
+}
+
+// AwaitCount implements [Counter].
+func (h Hub) AwaitCount(ctx context.Context, n int) error {
+	for pauses := poll.Backoff(time.Millisecond, 100*time.Millisecond); ; {
+		switch e, err := taskhub.GetEntity(ctx, h.Hub, tally.Key("one"), nil); {
+		case err != nil && !errors.Is(err, taskhub.ErrNotFound):
+			return err
+		case e.State > n:
+			return fmt.Errorf("an entity has counted %d of %d signals", e.State, n)
+		case e.State == n:
+			return nil
+		}
+		if err := poll.Sleep(ctx, pauses.NextBackOff()); err != nil {
+			return err
+		}
+	}
+}
