@@ -81,9 +81,9 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 // sort triages a batch, on a settled record that is recent enough for each verdict.
 func (m *Manager) sort(ctx context.Context, s *session, batch []*mail.Delivery, released bool) (sorted, situation, error) {
 	l := m.cfg.Ledger
-	arrivals := make([]arrival, len(batch))
-	for i, d := range batch {
-		if arrivals[i] = (arrival{d.Message, d.Tries}); isForeignStart(d.Message) {
+	arrivals := slices.Grow(make([]arrival, 0, 1), len(batch)) // the usual one stays on the stack
+	for _, d := range batch {
+		if arrivals = append(arrivals, arrival{d.Message, d.Tries}); isForeignStart(d.Message) {
 			s.drop() // it is judged by the status row, which only a load reads
 			l.nursery.take(s.id)
 		}
@@ -233,9 +233,9 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 }
 
 func messagesOf(batch []*mail.Delivery) []history.Message {
-	messages := make([]history.Message, len(batch))
-	for i, d := range batch {
-		messages[i] = d.Message
+	messages := slices.Grow(make([]history.Message, 0, 1), len(batch))
+	for _, d := range batch {
+		messages = append(messages, d.Message)
 	}
 	return messages
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
-	"github.com/taskhub-go/durable/internal/room"
 )
 
 // errNotYielding is wrapped together with the stack of the code.
@@ -37,7 +36,6 @@ func (w *watchdog) watch(id string, fn, cleanUp func()) error {
 	returned, limit := make(chan struct{}), time.NewTimer(executor.YieldLimit)
 	defer limit.Stop()
 	go func() {
-		room.Stack()
 		defer close(returned)
 		// Coroutines inherit the label, by which their stacks can be found.
 		pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("taskhub", id)))
