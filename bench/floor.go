@@ -13,7 +13,7 @@ import (
 )
 
 // floor is no engine. It makes only taskhub's writes, on its schema and with its driver, with
-// text of the same sizes, and commits together those that wait. No engine on that schema can be faster.
+// text of the same sizes, and commits together those that wait.
 type floor struct {
 	db     *sqlite3.Conn
 	stmts  map[string]*sqlite3.Stmt

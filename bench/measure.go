@@ -12,6 +12,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/taskhub-go/durable/internal/room"
 	"github.com/taskhub-go/durable/internal/workload"
 )
 
@@ -71,6 +72,7 @@ func obey(ctx context.Context, text string) error {
 		return err
 	}
 	r := races[slices.IndexFunc(races, func(r race) bool { return r.name == o.Race })]
+	room.Heap() // as taskhub's worker asks for, so that all collect garbage alike
 	engine, end, err := contestants[o.Contestant](ctx, o.Path)
 	if err != nil {
 		return err

@@ -29,12 +29,14 @@ func (all results) median(race, contestant string) (_ score, ran bool) {
 	return score{workload.Median(values), workload.Median(peaks)}, true
 }
 
-// ratios returns those of each round, in order of size.
+// ratios returns those of each round, in order of size, or none if a measurement took too long.
 func (all results) ratios(of, to entry) (ratios []float64) {
 	for i := range min(len(all[of]), len(all[to])) {
-		if a, b := all[of][i].value, all[to][i].value; a > 0 && b > 0 {
-			ratios = append(ratios, a/b)
+		a, b := all[of][i].value, all[to][i].value
+		if a == 0 || b == 0 {
+			return nil
 		}
+		ratios = append(ratios, a/b)
 	}
 	slices.Sort(ratios)
 	return ratios

@@ -31,12 +31,12 @@ func TestBenchMeasuresEachWorkloadAndLeavesNothing(t *testing.T) {
 	if got := strings.Join(names, " "); got != "rate latency fan-out chain signals" {
 		t.Errorf("it measured %s", got)
 	}
-	if out := s.run(smallBench+"|--only|chain", 0, "5 steps in a row", " ms"); strings.Count(out, "\n") != 1 {
+	if out := s.run(smallBench+"|--only|chain", 0, "a chain of 5", " ms"); strings.Count(out, "\n") != 1 {
 		t.Errorf("it printed %q", out)
 	}
 	s.run("bench|--only|speed", 2, "rate, latency")
-	s.run("bench|--steps|0", 2, "1 to 100000")
-	s.run("bench|--partitions|99", 2)
+	s.run("bench|--steps|0", 2, "--steps is 0; use 1 to 100000")
+	s.run("bench|--partitions|0", 2)
 	s.run("bench|--store|absent/x.db", 1, "a folder that you can write")
 	if left, err := os.ReadDir("."); err != nil || len(left) > 0 {
 		t.Errorf("it left %v: %v", left, err)
@@ -54,7 +54,7 @@ func TestBenchOnAzureTouchesNoOtherHubAndDeletesItsOwn(t *testing.T) {
 	}))}
 	var said lockedBuffer
 	a := &app{name: "taskhub", stdout: &said, stderr: &said, azure: s.azure, getenv: func(k string) string { return s.env[k] }}
-	if status := a.run(t.Context(), strings.Split(smallBench, "|")); status != 0 {
+	if status := a.run(t.Context(), strings.Split(smallBench, "|")); status != 0 || strings.Contains(said.buf.String(), "ERROR") {
 		t.Fatalf("exit status %d: %s", status, &said.buf)
 	}
 	s.run("hub|info|--hub|"+a.hub, 1, "does not exist")

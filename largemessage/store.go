@@ -47,6 +47,7 @@ func (s *Store) Wrap(e storage.Envelope) ([]byte, *storage.Blob, error) {
 	body, err = s.hub.Codec.Encode(storage.Envelope{
 		Message: history.Message{ID: e.ID, To: e.To, Event: history.Event{Kind: e.Event.Kind}},
 		Blob:    blob.Name,
+		Counts:  e.Counts,
 	})
 	return body, blob, err
 }

@@ -55,10 +55,8 @@ func (m *Manager) conclude(ctx context.Context, s *session, consumed []*mail.Del
 		}
 	}
 	s.loans = slices.DeleteFunc(s.loans, func(l mail.Loan) bool { return !l.Outstanding() })
-	// Where some must be sent, all are: a crash would send those again for as long as the record is unsettled.
 	activities := slices.DeleteFunc(slices.Clone(r.owed.unsent), func(m history.Message) bool { return !isActivity(m) })
-	if waiting, loans := len(s.consumed), len(s.loans)+len(activities); min(waiting, loans) == 0 || max(waiting, loans) > maxLoans ||
-		!now.Before(s.due) || !r.inst.Status.Live() || len(r.notes.Garbage) > 0 {
+	if !s.mayPutOff(len(activities), now) {
 		return m.payOff(ctx, s)
 	}
 	r.owed.unsent = slices.DeleteFunc(slices.Clone(r.owed.unsent), isActivity)
@@ -73,6 +71,20 @@ func (m *Manager) conclude(ctx context.Context, s *session, consumed []*mail.Del
 	err := stepwise{l}.send(ctx, r)
 	r.owed.putOff = err == nil
 	return m.noteSettling(s, err)
+}
+
+// mayPutOff reports whether the record can stay unsettled, with so many more loans.
+func (s *session) mayPutOff(more int, now time.Time) bool {
+	waiting, loans := len(s.consumed), len(s.loans)+more
+	switch {
+	case waiting == 0 || loans == 0:
+		return false // nothing would wake the instance, or nothing is gained
+	case slices.ContainsFunc(s.consumed, (*mail.Delivery).HoldsRequest):
+		return false // a crash would repeat an activity whose result is recorded
+	default:
+		// All are lent or none: a crash would repeat the others for as long as the record is unsettled.
+		return max(waiting, loans) <= maxLoans && now.Before(s.due) && s.record.inst.Status.Live() && len(s.record.notes.Garbage) == 0
+	}
 }
 
 func isActivity(m history.Message) bool { return m.Event.Kind == history.TaskScheduled }

@@ -123,7 +123,7 @@ func (p stepwise) send(ctx context.Context, r *record) error {
 		letters := p.letters(batch)
 		for i := range letters {
 			if r.owed.inherited && letters[i].Event.Kind == history.TaskScheduled {
-				letters[i].Route.Delay = resendDelay
+				letters[i].Route.Delay, letters[i].Route.Resent = resendDelay, true
 			}
 		}
 		if err := p.office.Send(ctx, letters...); err != nil {

@@ -78,7 +78,7 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 	return m.dispose(ctx, b)
 }
 
-// sort triages a batch, on a settled record that is recent enough for each verdict.
+// sort triages a batch, on a record that is recent enough for each verdict.
 func (m *Manager) sort(ctx context.Context, s *session, batch []*mail.Delivery, released bool) (sorted, situation, error) {
 	l := m.cfg.Ledger
 	arrivals := slices.Grow(make([]arrival, 0, 1), len(batch)) // the usual one stays on the stack
@@ -249,7 +249,7 @@ func (m *Manager) convict(ctx context.Context, c *checkpoint) error {
 	return l.office.BuryLetter(ctx, controlqueue.Address(l.hub, c.wake(time.Time{})), reason)
 }
 
-// dispose deals with the messages that do not take effect. The record is settled.
+// dispose deals with the messages that do not take effect. If it is to delete any, the record is settled.
 func (m *Manager) dispose(ctx context.Context, b sorted) error {
 	o := m.cfg.Ledger.office
 	o.HandBack(ctx, b.by[handBack]...)

@@ -65,7 +65,7 @@ func (h *Hub) wait(ctx context.Context, a awaited, enough func(history.Status) b
 	// A start counts as a poll, unless its end has come and gone or is another process's to bring.
 	var pause time.Duration
 	if h.runsHere(a.id) && h.watchers.noEndSince(a.id, a.started) {
-		pause = longest - time.Since(a.started.at)
+		pause = longest/4 - time.Since(a.started.at)
 	}
 	for {
 		if pause > 0 {
@@ -82,7 +82,7 @@ func (h *Hub) wait(ctx context.Context, a awaited, enough func(history.Status) b
 			}
 		}
 		if pause = pauses.NextBackOff(); h.runsHere(a.id) {
-			pause = longest
+			pause = max(pause, longest/4)
 		}
 		switch in, err = h.status(ctx, a.id, false); {
 		case err == nil:

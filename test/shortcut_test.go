@@ -99,6 +99,41 @@ func TestALongActivityIsStoredWithinASecondAndRunsOnce(t *testing.T) {
 	})
 }
 
+func TestAnActivityThatHasBegunReportsItsOutcomeAfterACancelAndAKill(t *testing.T) {
+	for name, others := range map[string]int{"alone": 0, "among too many to lend": 20} {
+		t.Run(name, func(t *testing.T) {
+			onEach(t, func(w *world) {
+				Double.Register(w.reg, func(_ context.Context, n int) (int, error) {
+					time.Sleep(700 * time.Millisecond)
+					return 2 * n, nil
+				})
+				Main.Register(w.reg, fanOut)
+				p, n := w.settled(), 1+others
+				start(p, Main, "a", n)
+				time.Sleep(100 * time.Millisecond)
+				w.ok(p.Cancel(w.ctx(), "a", "", nil))
+				time.Sleep(200 * time.Millisecond)
+				p.kill()
+				time.Sleep(time.Second)
+				same(w, "result", result(w, taskhub.Find(w.serve().Hub, Main, "a")), n*(n-1))
+			})
+		})
+	}
+}
+
+func TestALoanDoesNotKeepAFinishedActivityInItsQueue(t *testing.T) {
+	onStepwise(t, func(w *world) {
+		runs := w.slowDouble(1500 * time.Millisecond)
+		Main.Register(w.reg, doubleThrice)
+		p := w.settled()
+		start(p, Main, "a", 1)
+		time.Sleep(2 * time.Second)
+		p.kill()
+		result(w, taskhub.Find(w.serve().Hub, Main, "a"))
+		same(w, "runs", runs.all(), map[string]int{"1": 1, "2": 2, "4": 1})
+	})
+}
+
 // Another worker may have deleted the message that this one holds, and be relying on the copy.
 func TestNotEvenADuplicateIsDeletedWhileAnActivityIsLent(t *testing.T) {
 	onStepwise(t, func(w *world) {

@@ -45,11 +45,11 @@ type Delivery struct {
 // Done reports whether the delivery is finished.
 func (d *Delivery) Done() bool { return d.done.Load() }
 
-// Repeated reports whether the message has been delivered before.
+// Repeated reports whether the message may have been delivered before.
 func (d *Delivery) Repeated() bool {
 	d.lock()
 	defer d.unlock()
-	return d.item.Deliveries > 1
+	return d.item.Deliveries > 1 || d.counts.Returns > 0 || d.counts.Begun
 }
 
 // WithLock returns a context that also ends if another worker takes the message.

@@ -22,8 +22,8 @@ func (o *Office) Lend(l Letter) (Loan, bool) {
 	if !o.Reads(l.Route.Queue) || l.Event.Payload.Blob() != "" || !o.Hub.Traits.Holds(l.Event.Payload.Text()) {
 		return Loan{}, false
 	}
-	body, blob, err := o.packer.Wrap(storage.Envelope{Message: l.Message})
-	if err != nil || blob != nil {
+	body, fits := o.begun(l)
+	if !fits {
 		return Loan{}, false
 	}
 	r := o.reserve(l, len(body))
@@ -51,6 +51,13 @@ func (d *Delivery) Lent() bool {
 	d.lock()
 	defer d.unlock()
 	return d.lent
+}
+
+// HoldsRequest reports whether d is an answer that stands on its request, which runs again unless d is deleted.
+func (d *Delivery) HoldsRequest() bool {
+	d.lock()
+	defer d.unlock()
+	return d.reply != nil
 }
 
 // Redeem stores the loans that are outstanding. Those that are still in hand stay so, under

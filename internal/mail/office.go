@@ -39,6 +39,8 @@ type Route struct {
 	// Overtakes lets the message pass those already in the queue, so that it
 	// can be handed over in memory.
 	Overtakes bool
+	// Resent says that it may have been sent or lent before.
+	Resent bool
 }
 
 // Letter is a message with its route.

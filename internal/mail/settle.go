@@ -133,8 +133,8 @@ func (o *Office) giveUp(ctx context.Context, c claimed, delay func(*Delivery) ti
 // rewrite brings the body of a locked delivery up to date with its counts.
 func (o *Office) rewrite(d *Delivery) {
 	e, err := o.Hub.Codec.Decode(d.item.Body)
-	if err != nil {
-		return
+	if err != nil || d.ID == "" {
+		return // it was never opened, so its counts are not known
 	}
 	e.Counts = d.counts
 	if body, err := o.Hub.Codec.Encode(e); err == nil {

@@ -28,7 +28,7 @@ func (o *Office) pack(letters []Letter) (*shipment, error) {
 		out: make([]storage.Outgoing, len(letters)), readers: make([]*Reader, len(letters)),
 	}
 	for i, l := range letters {
-		body, blob, err := o.packer.Wrap(storage.Envelope{Message: l.Message})
+		body, blob, err := o.packer.Wrap(storage.Envelope{Message: l.Message, Counts: storage.Counts{Begun: l.Route.Resent}})
 		if err != nil {
 			s.cancel()
 			return nil, fmt.Errorf("encode %s message: %w", l.Event.Kind, err)
@@ -41,9 +41,22 @@ func (o *Office) pack(letters []Letter) (*shipment, error) {
 			s.blobs = append(s.blobs, *blob)
 		} else if r := o.reserve(l, len(body)); r != nil {
 			s.readers[i], s.out[i].Lock = r, r.lock()
+			// Azure does not count a write under a lock as a delivery.
+			if o.Hub.Atomic == nil && l.Route.Queue == storage.WorkItems {
+				if marked, fits := o.begun(l); fits {
+					r.budget.Charge(len(marked) - len(body))
+					s.out[i].Body = marked
+				}
+			}
 		}
 	}
 	return s, nil
+}
+
+// begun returns the body of an activity that this process is about to run, if that needs no blob.
+func (o *Office) begun(l Letter) (body []byte, fits bool) {
+	body, blob, err := o.packer.Wrap(storage.Envelope{Message: l.Message, Counts: storage.Counts{Begun: true}})
+	return body, err == nil && blob == nil
 }
 
 func (s *shipment) cancel() {

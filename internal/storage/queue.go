@@ -131,6 +131,8 @@ type Counts struct {
 	Tries int `json:"tries,omitzero"`
 	// Strikes counts the times that it was run under suspicion of killing workers.
 	Strikes int `json:"strikes,omitzero"`
+	// Begun marks an activity that a worker may have had without the queue counting that.
+	Begun bool `json:"begun,omitzero"`
 }
 
 // Codec is a back end's format for envelopes.

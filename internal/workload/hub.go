@@ -20,9 +20,13 @@ const (
 )
 
 // Hub is taskhub as an [Engine] and a [Counter].
-type Hub struct{ *taskhub.Hub }
+type Hub struct {
+	*taskhub.Hub
+	Worker *taskhub.Worker
+}
 
 // On starts a worker with default options, and returns once that has run something.
+// The worker may be running after an error too.
 func On(ctx context.Context, hub *taskhub.Hub) (Hub, error) {
 	reg := task.NewRegistry()
 	step.Register(reg, func(_ context.Context, n int) (int, error) { return n + 1, nil })
@@ -47,10 +51,11 @@ func On(ctx context.Context, hub *taskhub.Hub) (Hub, error) {
 		*sum += n
 		return *sum, nil
 	})
-	h := Hub{hub}
-	if _, err := hub.StartWorker(ctx, reg, nil); err != nil {
-		return h, err
+	w, err := hub.StartWorker(ctx, reg, nil)
+	if err != nil {
+		return Hub{}, err
 	}
+	h := Hub{hub, w}
 	return h, check(ctx, h.Chain, 1)
 }
 

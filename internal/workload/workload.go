@@ -57,7 +57,7 @@ func Latency() Workload {
 
 // Chain times one long orchestration.
 func Chain(steps int) Workload {
-	return Workload{"chain", fmt.Sprintf("%d steps in a row", steps), "ms", func(ctx context.Context, e Engine, _ time.Duration) (float64, error) {
+	return Workload{"chain", fmt.Sprintf("a chain of %d", steps), "ms", func(ctx context.Context, e Engine, _ time.Duration) (float64, error) {
 		return timed(ctx, e.Chain, steps)
 	}}
 }

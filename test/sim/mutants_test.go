@@ -28,7 +28,7 @@ var mutants = []mutant{
 	{"loans in the outbox", "session/seal.go", "slices.Concat(c.carried, c.send)", "slices.Clone(c.send)"},
 	{"keeping messages while there are loans", "session/loans.go", "		if d.Lent() {", "		if d.Lent() || len(s.consumed) > 0 || r.inst.Status.Live() {"},
 	{"storing loans before deleting", "session/turn.go", "office.Redeem(ctx, s.loans)", "office.Redeem(ctx, nil)"},
-	{"polling for an end elsewhere", "taskhub/wait.go", "pause = longest - time.Since(a.started.at)", "pause = 10000 * time.Hour"},
+	{"polling for an end elsewhere", "taskhub/wait.go", "pause = longest/4 - time.Since(a.started.at)", "pause = 10000 * time.Hour"},
 	{"fresh read before a discard", "session/turn.go", "if fresh || released ||", "if fresh || released || true ||"},
 	{"reload when in doubt", "session/stepwise.go", "s.change); err != nil {", "s.change); errors.Is(err, tracking.ErrConflict) {"},
 	{"row version before the status", "session/stepwise.go", "			inst = head.Instance\n", ""},
