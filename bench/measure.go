@@ -19,7 +19,17 @@ import (
 // orderVariable holds, as JSON, the one measurement that a process is to take.
 const orderVariable = "BENCH_ORDER"
 
+// An order with no contestant is to fill the race's file.
 type order struct{ Race, Contestant, Path string }
+
+// command returns a process that obeys the order. Its peak memory starts at this process's, which must therefore stay small.
+func (o order) command(ctx context.Context) *exec.Cmd {
+	self, err := os.Executable()
+	text, _ := json.Marshal(o) // text always encodes
+	cmd := exec.CommandContext(ctx, self, os.Args[1:]...)
+	cmd.Env, cmd.Stderr, cmd.Err = append(os.Environ(), orderVariable+"="+string(text)), os.Stderr, errors.Join(err, cmd.Err)
+	return cmd
+}
 
 func (r race) measure(ctx context.Context, contestant, folder string) (s score, _ error) {
 	own, err := os.MkdirTemp(folder, "")
@@ -29,17 +39,13 @@ func (r race) measure(ctx context.Context, contestant, folder string) (s score, 
 	defer os.RemoveAll(own)
 	o := order{r.name, contestant, filepath.Join(own, "bench.db")}
 	if r.stored > 0 {
-		err = copyFile(r.storedIn(folder), o.Path)
-	}
-	self, selfErr := os.Executable()
-	text, _ := json.Marshal(o) // text always encodes
-	if err := errors.Join(err, selfErr); err != nil {
-		return s, err
+		if err := copyFile(r.storedIn(folder), o.Path); err != nil {
+			return s, err
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, *duration+*patience)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, self, os.Args[1:]...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), orderVariable+"="+string(text)), os.Stderr
+	cmd := o.command(ctx)
 	out, err := cmd.Output()
 	if err != nil {
 		return s, errors.Join(ctx.Err(), err)
@@ -72,6 +78,9 @@ func obey(ctx context.Context, text string) error {
 		return err
 	}
 	r := races[slices.IndexFunc(races, func(r race) bool { return r.name == o.Race })]
+	if o.Contestant == "" {
+		return fill(ctx, o.Path, r.stored)
+	}
 	room.Heap() // as taskhub's worker asks for, so that all collect garbage alike
 	engine, end, err := contestants[o.Contestant](ctx, o.Path)
 	if err != nil {

@@ -58,7 +58,7 @@ func runAll(ctx context.Context, chosen []race, folder string) (results, error) 
 	for _, r := range chosen {
 		if r.stored > 0 {
 			fmt.Fprintf(os.Stderr, "%s: storing %d instances\n", r.name, r.stored)
-			if err := fill(ctx, r.storedIn(folder), r.stored); err != nil {
+			if err := (order{Race: r.name, Path: r.storedIn(folder)}).command(ctx).Run(); err != nil {
 				return nil, fmt.Errorf("%s: %w", r.name, err)
 			}
 		}
