@@ -19,6 +19,7 @@ import (
 const (
 	applicationID = 0x54487562 // "THub"
 	formatVersion = 1
+	journalMagic  = "\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"
 )
 
 //go:embed schema.sql
@@ -66,10 +67,29 @@ func inspect(path string, create bool) error {
 		return err
 	}
 	defer f.Close()
+	if checkHeader(f) == nil || inFirstWrite(path) {
+		return nil
+	}
+	return checkHeader(f) // its first write may have ended meanwhile
+}
 
+// inFirstWrite reports whether the file has a journal that would restore it to empty. Whoever
+// is creating it, or died doing so, may have given it its size and not yet its header.
+func inFirstWrite(path string) bool {
+	journal, err := os.Open(path + "-journal")
+	if err != nil {
+		return false
+	}
+	defer journal.Close()
+	var header [20]byte
+	_, err = io.ReadFull(journal, header[:])
+	return err == nil && string(header[:8]) == journalMagic && binary.BigEndian.Uint32(header[16:]) == 0
+}
+
+func checkHeader(f *os.File) error {
 	const magic = "SQLite format 3\x00"
 	var header [100]byte
-	switch n, err := io.ReadFull(f, header[:]); {
+	switch n, err := io.ReadFull(io.NewSectionReader(f, 0, int64(len(header))), header[:]); {
 	case errors.Is(err, io.EOF):
 		return nil
 	case err != nil && !errors.Is(err, io.ErrUnexpectedEOF):
@@ -79,7 +99,7 @@ func inspect(path string, create bool) error {
 	case n < len(header):
 		return errCutShort
 	}
-	err = checkFormat(int64(binary.BigEndian.Uint32(header[68:])), int64(binary.BigEndian.Uint32(header[60:])))
+	err := checkFormat(int64(binary.BigEndian.Uint32(header[68:])), int64(binary.BigEndian.Uint32(header[60:])))
 	if err == nil && endsMidPage(f) {
 		return errCutShort
 	}

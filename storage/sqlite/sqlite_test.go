@@ -3,6 +3,7 @@ package sqlite
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"os"
 	"path/filepath"
@@ -52,7 +53,12 @@ func TestOtherFilesAreRefusedUntouched(t *testing.T) {
 		make func(t *testing.T, path string)
 		want string
 	}{
-		"text": {func(t *testing.T, path string) { must(t, os.WriteFile(path, []byte("a,b\n"), 0o644)) }, "not a taskhub database"},
+		"text":  {func(t *testing.T, path string) { must(t, os.WriteFile(path, []byte("a,b\n"), 0o644)) }, "not a taskhub database"},
+		"zeros": {func(t *testing.T, path string) { must(t, os.WriteFile(path, make([]byte, 8192), 0o644)) }, "not a taskhub database"},
+		"another program's, killed in a write": {func(t *testing.T, path string) {
+			must(t, outsider(t, path, "CREATE TABLE t (x)").Close())
+			leaveJournal(t, path, 2)
+		}, "not a taskhub database"},
 		"another program's": {func(t *testing.T, path string) {
 			must(t, outsider(t, path, "CREATE TABLE t (x); INSERT INTO t VALUES (1)").Close())
 		}, "not a taskhub database"},
@@ -82,6 +88,23 @@ func TestOtherFilesAreRefusedUntouched(t *testing.T) {
 			}
 		})
 	}
+}
+
+// leaveJournal leaves what a kill does, once a write to a file of so many pages is about to change it.
+func leaveJournal(t *testing.T, path string, pages uint32) {
+	t.Helper()
+	header := []byte(journalMagic)
+	for _, field := range []uint32{0, 1, pages, 512, 4096} { // records, nonce, pages, sector size, page size
+		header = binary.BigEndian.AppendUint32(header, field)
+	}
+	must(t, os.WriteFile(path+"-journal", append(header, make([]byte, 512-len(header))...), 0o600))
+}
+
+func TestFileWhoseCreatorWasKilledCountsAsNew(t *testing.T) {
+	path := tempPath(t)
+	must(t, os.WriteFile(path, make([]byte, 20*4096), 0o600))
+	leaveJournal(t, path, 0)
+	must(t, storagetest.Open(t, File(path), "hub").Blobs.Put(t.Context(), storage.Blob{Name: "b"}))
 }
 
 func TestNothingIsCreatedUnlessAsked(t *testing.T) {
