@@ -67,16 +67,20 @@ func inspect(path string, create bool) error {
 		return err
 	}
 	defer f.Close()
-	if checkHeader(f) == nil || inFirstWrite(path) {
+	if checkHeader(f) == nil || inFirstWrite(f) {
 		return nil
 	}
 	return checkHeader(f) // its first write may have ended meanwhile
 }
 
-// inFirstWrite reports whether the file has a journal that would restore it to empty. Whoever
-// is creating it, or died doing so, may have given it its size and not yet its header.
-func inFirstWrite(path string) bool {
-	journal, err := os.Open(path + "-journal")
+// inFirstWrite reports whether the file has no header, and a journal that would restore it to
+// empty. Whoever is creating it, or died doing so, may have given it its size and nothing else yet.
+func inFirstWrite(f *os.File) bool {
+	var start [100]byte
+	if _, err := f.ReadAt(start[:], 0); err != nil || start != [100]byte{} {
+		return false
+	}
+	journal, err := os.Open(f.Name() + "-journal")
 	if err != nil {
 		return false
 	}

@@ -59,6 +59,10 @@ func TestOtherFilesAreRefusedUntouched(t *testing.T) {
 			must(t, outsider(t, path, "CREATE TABLE t (x)").Close())
 			leaveJournal(t, path, 2)
 		}, "not a taskhub database"},
+		"text, beside the journal of a killed creator": {func(t *testing.T, path string) {
+			must(t, os.WriteFile(path, bytes.Repeat([]byte("a,b\n"), 2048), 0o644))
+			leaveJournal(t, path, 0)
+		}, "not a taskhub database"},
 		"another program's": {func(t *testing.T, path string) {
 			must(t, outsider(t, path, "CREATE TABLE t (x); INSERT INTO t VALUES (1)").Close())
 		}, "not a taskhub database"},
