@@ -21,7 +21,7 @@ func payOnGo(ctx *task.Context, cents int) (string, error) {
 		return "", err
 	}
 	receipt, err := charge.Call(ctx, cents).Await()
-	return receipt + ctx.Version(), err
+	return receipt + string(ctx.Version()), err
 }
 
 func TestControlCommands(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -35,7 +36,7 @@ while workers run, and needs none. Filters narrow the check.
 				} else if p.Repairable {
 					repairable++
 				}
-				writeErr = cmp.Or(writeErr, result(a, p, text))
+				writeErr = cmp.Or(writeErr, result(a, view.Problem(p), text))
 			}
 			r, err := hub.Doctor(ctx, &o)
 			if bar.end(); cmp.Or(err, writeErr) != nil {

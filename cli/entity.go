@@ -18,7 +18,7 @@ import (
 
 // The command line knows no entity's types.
 type (
-	rawEntity   = taskhub.Entity[json.RawMessage]
+	rawEntity   = taskhub.EntityInfo[json.RawMessage]
 	rawEntityID = task.EntityID[json.RawMessage]
 )
 

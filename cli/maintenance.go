@@ -13,6 +13,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -21,7 +22,7 @@ func (a *app) maintenanceCommand() *cobra.Command {
 	status := a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
 		jobs, err := hub.Jobs(ctx, nil)
 		if err == nil {
-			_, err = listing(a, each(jobs), same, []string{"JOB", "STATE", "NEXT", "LAST", "OUTCOME"}, jobCells)
+			_, err = listing(a, each(jobs), view.OfJob, []string{"JOB", "STATE", "NEXT", "LAST", "OUTCOME"}, jobCells)
 		}
 		return err
 	})
@@ -89,7 +90,7 @@ func (a *app) runJobCommand() *cobra.Command {
 			j, err := a.awaitJob(ctx, hub, name)
 			if err != nil {
 				return err
-			} else if err := result(a, j, j.Last.Summary); err != nil || j.Last.Error == "" {
+			} else if err := result(a, view.OfJob(j), j.Last.Summary); err != nil || j.Last.Error == "" {
 				return err
 			}
 			return fmt.Errorf("job %s failed: %s", name, j.Last.Error)

@@ -12,6 +12,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/replay"
 	"github.com/taskhub-go/durable/internal/words"
@@ -60,7 +61,7 @@ or all that match the filters: without --status, the live ones. The exit status 
 			return err
 		}
 		defer cleanup()
-		code := (*executor.Registry)(reg)
+		code := inside.Of(reg)
 		if _, known := code.Orchestration(q.Name, code.DefaultVersion(q.Name)); q.Name != "" && !known {
 			return fmt.Errorf("this program has no orchestration %q; check --name", q.Name)
 		}

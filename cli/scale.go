@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/server"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -26,7 +27,7 @@ not due is no backlog. Only workers that hold partitions can be counted, so give
 			if err != nil {
 				return err
 			} else if a.json {
-				return writeJSON(a.stdout, s)
+				return writeJSON(a.stdout, view.OfScale(s))
 			}
 			_, err = listing(a, each(s.Queues), same, []string{"QUEUE", "BACKLOG", "OLDEST", "IN PROGRESS"}, func(q taskhub.Queue) []string {
 				oldest := "-"

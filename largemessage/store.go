@@ -12,11 +12,8 @@ package largemessage
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"strings"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -89,12 +86,6 @@ func (s *Store) resolve(ctx context.Context, most int64, payloads ...*history.Pa
 	return nil
 }
 
-// Foreign returns the patterns of the blobs that the Durable Task Framework keeps
-// for an instance ID: those of its history, and those of its messages.
-func (*Store) Foreign(id string) []string {
-	return []string{storage.EscapeID(id) + "/history-*", id + "/message-*"}
-}
-
 // Remove deletes blobs, each named as for storage.RemoveBlobs.
 func (s *Store) Remove(ctx context.Context, garbage []string) error {
 	for _, g := range garbage {
@@ -137,37 +128,4 @@ func (b *Batch) Offload(payloads ...*history.Payload) {
 		}
 		*p = ref
 	}
-}
-
-func blobName(owner history.Address, use, what string) string {
-	return storage.BlobPrefix(owner) + use + "-" + ids.New() + "-" + what + ".json.gz"
-}
-
-// Blob is what the name of a blob tells.
-type Blob struct {
-	Name  string
-	Owner history.Address
-	// Message is the kind of the message that it holds, if any. Payload says that it holds
-	// a payload of a record. With neither, it is the back end's own.
-	Message history.Kind
-	Payload bool
-}
-
-var (
-	ownIncarnation = regexp.MustCompile(`^([0-9a-f]{32})?$`)
-	ownFile        = regexp.MustCompile(`^(message|history)-[0-9a-f]{32}-(\w+)\.json\.gz$`)
-)
-
-// Identify reports false for a blob that no incarnation owns.
-func (*Store) Identify(name string) (Blob, bool) {
-	owner, file, ok := storage.BlobOwner(name)
-	b := Blob{Name: name, Owner: owner}
-	if parts := ownFile.FindStringSubmatch(file); parts != nil && parts[1] == "message" {
-		b.Message = history.Kind(parts[2])
-	} else if parts != nil {
-		b.Payload = parts[2] == "Payload"
-	} else if strings.HasPrefix(file, "message-") {
-		return b, false
-	}
-	return b, ok && ownIncarnation.MatchString(owner.Incarnation)
 }

@@ -47,8 +47,8 @@ func (o observer) find(ctx context.Context, rows []storage.Lease, except Kind) (
 	return "", states, err
 }
 
-// Shares returns how many of the partitions each worker holds.
-func Shares(leases []State) map[string]int {
+// sharesOf returns how many of the partitions each worker holds.
+func sharesOf(leases []State) map[string]int {
 	shares := map[string]int{}
 	for _, l := range leases {
 		if owned(l) {
@@ -69,7 +69,7 @@ func AwaitBalance(ctx context.Context, hub *storage.Hub, progress func(settled i
 		if err != nil {
 			return nil, err
 		}
-		shares := Shares(leases)
+		shares := sharesOf(leases)
 		n := settled(leases, shares)
 		switch progress(n); {
 		case n == len(leases), len(shares) == 0 && time.Since(began) > lease:

@@ -2,8 +2,11 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
 	pb "github.com/taskhub-go/durable/internal/protocol"
@@ -53,10 +56,28 @@ func (s sidecar) QueryEntities(ctx context.Context, r *pb.QueryEntitiesRequest) 
 func (s sidecar) CleanEntityStorage(ctx context.Context, r *pb.CleanEntityStorageRequest) (_ *pb.CleanEntityStorageResponse, err error) {
 	var released, removed int
 	if r.GetReleaseOrphanedLocks() {
-		released, err = s.hub.ReleaseOrphanedLocks(ctx, nil)
+		released, err = s.releaseOrphanedLocks(ctx)
 	}
 	if r.GetRemoveEmptyEntities() && err == nil {
 		removed, err = s.hub.PurgeAll(ctx, tracking.Query{IDPrefix: "@"}, nil)
 	}
 	return &pb.CleanEntityStorageResponse{EmptyEntitiesRemoved: int32(removed), OrphanedLocksReleased: int32(released)}, err
+}
+
+// releaseOrphanedLocks returns how many entities it asked to give up a lock whose holder has ended.
+// Locks end with their holders anyway, so it finds only those whose release is on its way or was lost.
+func (s sidecar) releaseOrphanedLocks(ctx context.Context) (count int, _ error) {
+	live := tracking.Query{IDPrefix: "@", Statuses: []history.Status{history.Running}}
+	for in, err := range s.hub.List(ctx, live, &taskhub.ListOptions{OmitPayloads: true}) {
+		asked := false
+		if err == nil && in.LockedBy != "" {
+			asked, err = (*inside.Of(s.hub)).ReleaseOrphan(ctx, in.ID)
+		}
+		if err != nil {
+			return count, fmt.Errorf("release orphaned locks: %w", err)
+		} else if asked {
+			count++
+		}
+	}
+	return count, nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/replay"
 	"github.com/taskhub-go/durable/internal/view"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -120,17 +121,7 @@ func (p parameters) onlyFilters(others ...string) error {
 	return nil
 }
 
-func (p parameters) tags() (map[string]string, error) {
-	tags := map[string]string{}
-	for _, pair := range p.all("tag") {
-		key, value, ok := strings.Cut(pair, "=")
-		if before, twice := tags[key]; !ok || key == "" || (twice && before != value) {
-			return nil, badRequest(fmt.Sprintf("tag is %.40q; give each key once, as in tag=region=north", pair))
-		}
-		tags[key] = value
-	}
-	return tags, nil
-}
+func (p parameters) tags() (map[string]string, error) { return words.ParseTags("tag", p.all("tag")) }
 
 // replyPage answers with one page, each instance in the form that show gives it.
 func replyPage[T any](s *Server, x *exchange, l listing, show func(tracking.Instance) T) error {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -12,10 +13,15 @@ import (
 
 func (s *Server) listJobs(x *exchange) error {
 	jobs, err := s.hub.Jobs(x.Context(), nil)
-	if err == nil {
-		reply(x, http.StatusOK, jobs)
+	if err != nil {
+		return err
 	}
-	return err
+	views := make([]view.Job, len(jobs))
+	for i, j := range jobs {
+		views[i] = view.OfJob(j)
+	}
+	reply(x, http.StatusOK, views)
+	return nil
 }
 
 func (s *Server) showJob(x *exchange) error {
@@ -27,7 +33,7 @@ func (s *Server) showJob(x *exchange) error {
 	if i < 0 {
 		return refusal{http.StatusNotFound, fmt.Sprintf("this hub has no job %.40q; leave the name out to list them", x.args[0])}
 	}
-	reply(x, http.StatusOK, jobs[i])
+	reply(x, http.StatusOK, view.OfJob(jobs[i]))
 	return nil
 }
 
@@ -43,7 +49,7 @@ func (s *Server) scale(x *exchange) error {
 	workers, _ := x.number("workers")
 	advice, err := s.hub.Scale(x.Context(), &taskhub.ScaleOptions{Workers: int(workers)})
 	if err == nil {
-		reply(x, http.StatusOK, advice)
+		reply(x, http.StatusOK, view.OfScale(advice))
 	}
 	return err
 }

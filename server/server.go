@@ -29,6 +29,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/server/internal/dashboard"
 	"github.com/taskhub-go/durable/server/internal/remote"
@@ -58,7 +59,7 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// Server serves one hub. It is an [net/http.Handler], and is safe for concurrent use.
+// Server serves one hub. It is a [net/http.Handler], and is safe for concurrent use.
 type Server struct {
 	hub       *taskhub.Hub
 	worker    *worker.Worker // nil, as is pool, if only clients are served
@@ -105,7 +106,7 @@ func newServer(hub *taskhub.Hub, options *Options, scales bool) (*Server, error)
 		return nil, fmt.Errorf("make a server: %w", err)
 	}
 	s := &Server{
-		hub: hub, worker: (*worker.Worker)(o.Worker), guard: g, log: cmp.Or(o.Logger, zap.NewNop()).Named("server"),
+		hub: hub, guard: g, log: cmp.Or(o.Logger, zap.NewNop()).Named("server"),
 		calls: newSlots(maxCalls, "calls"), waits: newSlots(maxWaits, "waits"), uploads: newSlots(maxUploads, "large uploads"),
 		watches: newSlots(maxWatches, "watches"), streamed: newSlots(maxStreamed, "bulk queries"), metrics: o.Metrics, scales: scales,
 	}
@@ -113,7 +114,8 @@ func newServer(hub *taskhub.Hub, options *Options, scales bool) (*Server, error)
 		s.readOnly = errReadOnly
 	}
 	detach, free := func() {}, true
-	if s.worker != nil {
+	if o.Worker != nil {
+		s.worker = *inside.Of(o.Worker)
 		detach, free = s.worker.Extend(func(own executor.Executor, changed func()) executor.Executor {
 			s.pool = remote.New(own, changed, s.log)
 			return s.pool

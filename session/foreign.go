@@ -7,7 +7,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
-	"github.com/taskhub-go/durable/largemessage"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -71,8 +71,8 @@ const announcementGrace = time.Minute
 
 // clearForeign has a purge remove the foreign blobs of the ID too. They name no
 // incarnation, so they are spared while an announced start may need one.
-func (c *checkpoint) clearForeign(large *largemessage.Store) {
+func (c *checkpoint) clearForeign() {
 	if c.notes.Foreign && c.announced.Status == "" {
-		c.litter, c.notes.Foreign = large.Foreign(c.id), false
+		c.litter, c.notes.Foreign = storage.ForeignBlobs(c.id), false
 	}
 }

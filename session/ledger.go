@@ -56,6 +56,9 @@ func NewLedger(office *mail.Office, large *largemessage.Store, observer func(tra
 	return l
 }
 
+// Office returns the office that it was made with.
+func (l *Ledger) Office() *mail.Office { return l.office }
+
 func (l *Ledger) situation() situation {
 	return situation{now: l.hub.Now(), copies: l.hub.Tracking != nil}
 }

@@ -29,13 +29,12 @@ func (l *Ledger) CollectBlobs(ctx context.Context, looked func()) (deleted int, 
 	}
 	var doubtful []owned
 	var r *record // names come in order, so those of an instance come together
-	for info, err := range storage.ListBlobs(ctx, l.hub.Blobs, "") {
+	for b, err := range l.large.All(ctx) {
 		if err != nil {
 			return deleted, err
 		}
 		looked()
-		b, ours := l.large.Identify(info.Name)
-		if !ours || census.Taken.Sub(info.Written) < orphanAge {
+		if !b.Owned || census.Taken.Sub(b.Written) < orphanAge {
 			continue
 		}
 		if r == nil || r.id != b.Owner.InstanceID {

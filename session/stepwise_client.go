@@ -152,7 +152,7 @@ func (p stepwise) purge(ctx context.Context, r *record) error {
 		}
 		c, before := p.checkpoint(r), r.notes
 		c.vacate()
-		c.clearForeign(p.large)
+		c.clearForeign()
 		r.notes.Purging, r.notes.Reserved, r.notes.ReservedAt = true, before.Reserved, before.ReservedAt
 		if err := p.commit(ctx, c, nil); err != nil {
 			return err

@@ -27,7 +27,7 @@ type Context struct {
 func (c *Context) InstanceID() string { return c.x.start.Target.InstanceID }
 
 // Version returns the version of the orchestration that is running, or "" if it has none.
-func (c *Context) Version() string { return c.x.start.Version }
+func (c *Context) Version() Version { return Version(c.x.start.Version) }
 
 // Now returns the time, in UTC, at which the current episode began. It stands
 // still between waits, never goes backwards, and is the same on replay.

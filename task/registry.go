@@ -4,17 +4,20 @@ import (
 	"fmt"
 
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
 // Registry holds the functions that a worker can run. It is safe for concurrent
 // use, and functions may be added while workers run.
-type Registry executor.Registry
+type Registry struct{ functions }
+
+type functions = inside.Box[executor.Registry]
 
 // NewRegistry returns an empty registry.
 func NewRegistry() *Registry { return &Registry{} }
 
-func (r *Registry) table() *executor.Registry { return (*executor.Registry)(r) }
+func (r *Registry) table() *executor.Registry { return inside.Of(r) }
 
 // register panics on what can only be a slip in the program, as [net/http.Handle] does.
 func register(kind, name string, isNil bool, add func() bool) {

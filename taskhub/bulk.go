@@ -34,6 +34,7 @@ type Interrupted struct {
 	Err   error
 }
 
+// Error returns the text of the cause.
 func (e *Interrupted) Error() string { return e.Err.Error() }
 
 // Unwrap returns the cause.

@@ -23,15 +23,15 @@ type DoctorOptions struct {
 
 // Problem is something that is wrong with an instance.
 type Problem struct {
-	InstanceID string `json:"instanceId"`
+	InstanceID string
 	// Text is for a person. Its wording may change.
-	Text       string `json:"problem"`
-	Repairable bool   `json:"repairable"`
-	Repaired   bool   `json:"repaired"`
+	Text       string
+	Repairable bool
+	Repaired   bool
 }
 
-// Report counts what [Hub.Doctor] has found.
-type Report struct {
+// DoctorReport counts what [Hub.Doctor] has found.
+type DoctorReport struct {
 	// Unverified counts the instances, of those checked, whose messages the store does
 	// not show: on Azure a timer that is not yet due, or an activity while any is running.
 	Checked, Unverified int
@@ -41,7 +41,7 @@ type Report struct {
 
 // Doctor checks that every live instance has something to wake it, and that each
 // status agrees with its history. It is safe while workers run, and needs none.
-func (h *Hub) Doctor(ctx context.Context, options *DoctorOptions) (Report, error) {
+func (h *Hub) Doctor(ctx context.Context, options *DoctorOptions) (DoctorReport, error) {
 	o, repairs := orZero(options), session.NoRepairs
 	if o.Repair {
 		repairs = session.AllRepairs
@@ -53,7 +53,7 @@ func (h *Hub) Doctor(ctx context.Context, options *DoctorOptions) (Report, error
 	return report, nil
 }
 
-func (h *Hub) doctor(ctx context.Context, repairs session.Repairs, o DoctorOptions) (report Report, err error) {
+func (h *Hub) doctor(ctx context.Context, repairs session.Repairs, o DoctorOptions) (report DoctorReport, err error) {
 	checkup, err := h.ledger.Checkup(ctx)
 	if err != nil {
 		return report, err

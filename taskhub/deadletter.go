@@ -13,8 +13,9 @@ import (
 )
 
 // DeadLetter is a message that was set aside because it can never be handled as
-// things stand: it cannot be decoded, or running it keeps killing workers. It
-// stays until it is retried or dropped, or its instance is purged.
+// things stand: it cannot be decoded, running it keeps killing workers, or it is a
+// signal whose operation has failed. It stays until it is retried or dropped. One that
+// was meant for one run of an instance, as a signal is not, also goes when that is purged.
 type DeadLetter struct {
 	ID    string
 	Queue string

@@ -66,8 +66,8 @@ func DeleteEntity[S any](ctx context.Context, h *Hub, entity task.EntityID[S], o
 	return Signal(ctx, h, task.Operation[S, *struct{}, struct{}](executor.DeleteOperation), entity, nil, options)
 }
 
-// Entity is an entity as of its latest commit. Operations that are still on their way are not in it.
-type Entity[S any] struct {
+// EntityInfo is an entity as of its latest commit. Operations that are still on their way are not in it.
+type EntityInfo[S any] struct {
 	ID        task.EntityID[S]
 	State     S
 	UpdatedAt time.Time
@@ -77,20 +77,20 @@ type Entity[S any] struct {
 type GetEntityOptions struct{}
 
 // GetEntity reads an entity, even while it is locked. It fails with [ErrNotFound] if that has no state.
-func GetEntity[S any](ctx context.Context, h *Hub, entity task.EntityID[S], _ *GetEntityOptions) (Entity[S], error) {
+func GetEntity[S any](ctx context.Context, h *Hub, entity task.EntityID[S], _ *GetEntityOptions) (EntityInfo[S], error) {
 	in, err := h.status(ctx, string(entity), true)
 	switch err = cmp.Or(limit.CheckEntity(string(entity)), err); {
 	case errors.Is(err, ErrNotFound), err == nil && !payload.HasState(in):
-		return Entity[S]{}, fmt.Errorf("entity %.60q %w", entity, ErrNotFound)
+		return EntityInfo[S]{}, fmt.Errorf("entity %.60q %w", entity, ErrNotFound)
 	case err != nil:
-		return Entity[S]{}, fmt.Errorf("get entity %.60q: %w", entity, err)
+		return EntityInfo[S]{}, fmt.Errorf("get entity %.60q: %w", entity, err)
 	}
 	return entityOf[S](in)
 }
 
-func entityOf[S any](in tracking.Instance) (Entity[S], error) {
+func entityOf[S any](in tracking.Instance) (EntityInfo[S], error) {
 	state, err := payload.Decode[S](fmt.Sprintf("the state of %q", in.ID), in.Input)
-	return Entity[S]{task.EntityID[S](in.ID), state, in.UpdatedAt}, err
+	return EntityInfo[S]{task.EntityID[S](in.ID), state, in.UpdatedAt}, err
 }
 
 // ListEntitiesOptions configures [ListEntities].
@@ -102,15 +102,15 @@ type ListEntitiesOptions struct {
 // ListEntities yields the entities of one kind that have state, by key, or those of
 // every kind if the name is empty. It stops after an error. For pages and tokens, pass
 // [Hub.ListPage] a query whose IDPrefix is that of the entities.
-func ListEntities[S any](ctx context.Context, h *Hub, name task.Entity[S], options *ListEntitiesOptions) iter.Seq2[Entity[S], error] {
-	return func(yield func(Entity[S], error) bool) {
+func ListEntities[S any](ctx context.Context, h *Hub, name task.Entity[S], options *ListEntitiesOptions) iter.Seq2[EntityInfo[S], error] {
+	return func(yield func(EntityInfo[S], error) bool) {
 		prefix := orZero(options).KeyPrefix
 		q := tracking.Query{IDPrefix: "@", Statuses: []history.Status{history.Running}}
 		if name != "" {
 			q.IDPrefix = string(name.Key(prefix))
 		}
 		for in, err := range h.List(ctx, q, nil) {
-			var e Entity[S]
+			var e EntityInfo[S]
 			if err == nil {
 				if _, key := ids.SplitEntity(in.ID); !payload.HasState(in) || !strings.HasPrefix(key, prefix) {
 					continue
@@ -122,25 +122,4 @@ func ListEntities[S any](ctx context.Context, h *Hub, name task.Entity[S], optio
 			}
 		}
 	}
-}
-
-// ReleaseOrphanedLocksOptions configures [Hub.ReleaseOrphanedLocks]. It has no fields yet.
-type ReleaseOrphanedLocksOptions struct{}
-
-// ReleaseOrphanedLocks asks each entity whose lock's holder has ended to give it up,
-// and returns how many it asked, also with an error. Locks end with their holders
-// anyway, so it finds only those whose release is on its way or was lost.
-func (h *Hub) ReleaseOrphanedLocks(ctx context.Context, _ *ReleaseOrphanedLocksOptions) (count int, _ error) {
-	for in, err := range h.List(ctx, tracking.Query{IDPrefix: "@", Statuses: []history.Status{history.Running}}, &ListOptions{OmitPayloads: true}) {
-		asked := false
-		if err == nil && in.LockedBy != "" {
-			asked, err = h.ledger.ReleaseOrphan(ctx, in.ID)
-		}
-		if err != nil {
-			return count, fmt.Errorf("release orphaned locks: %w", err)
-		} else if asked {
-			count++
-		}
-	}
-	return count, nil
 }

@@ -23,7 +23,7 @@ import (
 )
 
 // Storage is a place where hubs are kept. Get one from a package under storage,
-// such as sqlite.File or azure.ConnectionString.
+// such as sqlite.File or azure.ConnectionString. It has no fields or methods.
 type Storage = storage.Store
 
 // closeDrain is how long Close lets running activities finish.
@@ -31,6 +31,7 @@ const closeDrain = 5 * time.Second
 
 // Hub is an open hub. It is safe for concurrent use.
 type Hub struct {
+	hubEngine
 	store    *storage.Hub
 	office   *mail.Office
 	large    *largemessage.Store
@@ -47,9 +48,8 @@ type Hub struct {
 	close  func() error
 }
 
-func init() {
-	inside.Office = func(h interface{ Name() string }) *mail.Office { return h.(*Hub).office }
-}
+// hubEngine is for package server, which needs some things that users do not.
+type hubEngine = inside.Box[*session.Ledger]
 
 // Open opens a hub, and creates it if it does not exist. Many processes may do
 // so at once. The context bounds this call only.
@@ -92,6 +92,7 @@ func Open(ctx context.Context, s Storage, options *Options) (*Hub, error) {
 	}
 	h.office = mail.NewOffice(store, h.large, log)
 	h.ledger = session.NewLedger(h.office, h.large, h.observe)
+	*inside.Of(h) = h.ledger
 	unobserve, err := recorder.Queues(h.observeQueues)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open hub %s: set up its metrics: %w", o.Name, err), store.Close())

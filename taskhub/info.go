@@ -88,7 +88,3 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 	info.WorkItems, err = h.store.Queues.Count(ctx, storage.WorkItems)
 	return info, err
 }
-
-// Discards returns how many messages the workers started on h have dropped, by
-// reason: duplicates, for one, or events for an instance that had just finished.
-func (h *Hub) Discards() map[string]int { return h.office.Discards() }

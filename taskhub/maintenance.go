@@ -2,7 +2,6 @@ package taskhub
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,40 +32,31 @@ const (
 
 // Job is the state of a maintenance job.
 type Job struct {
-	Name JobName `json:"name"`
+	Name JobName
 	// Retention is the setting of [RetentionJob].
-	Retention time.Duration `json:"-"`
+	Retention time.Duration
 	// NextAt is when it is due by itself, or zero if it is off.
-	NextAt time.Time `json:"nextTime,omitzero"`
+	NextAt time.Time
 	// Queued says that [Hub.RunJob] has asked for a run that has not begun.
-	Queued bool `json:"queued"`
+	Queued bool
 	// Running and Last are nil if there is no such run. One that was cut off is not kept, and is done again.
-	Running *JobRun `json:"running"`
-	Last    *JobRun `json:"last"`
-}
-
-// MarshalJSON gives the retention in seconds.
-func (j Job) MarshalJSON() ([]byte, error) {
-	type fields Job
-	return json.Marshal(struct {
-		fields
-		Retention float64 `json:"retentionSeconds,omitzero"`
-	}{fields(j), j.Retention.Seconds()})
+	Running *JobRun
+	Last    *JobRun
 }
 
 // JobRun is one run of a job.
 type JobRun struct {
-	Worker string `json:"worker"`
+	Worker string
 	// Requested is false for a run that was only due.
-	Requested  bool      `json:"requested"`
-	StartedAt  time.Time `json:"startedTime"`
-	FinishedAt time.Time `json:"finishedTime,omitzero"`
+	Requested  bool
+	StartedAt  time.Time
+	FinishedAt time.Time
 	// Done counts what it has got through, of Total, which is zero if that is not known.
-	Done  int `json:"done"`
-	Total int `json:"total,omitzero"`
+	Done  int
+	Total int
 	// Summary says for a person what it has done. Error is empty unless it failed.
-	Summary string `json:"summary,omitzero"`
-	Error   string `json:"error,omitzero"`
+	Summary string
+	Error   string
 }
 
 // JobOptions configures the calls on maintenance jobs. It has no fields yet.

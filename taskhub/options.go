@@ -110,6 +110,7 @@ func (o Options) check(info storage.Info) error {
 // of a hub must use the same one. Each works on every store.
 type PartitionManager string
 
+// The managers.
 const (
 	// TableManager keeps the leases in a table. A partition moves only once its
 	// owner has drained it. It is the default, and makes the fewest requests.

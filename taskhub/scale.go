@@ -3,7 +3,6 @@ package taskhub
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,32 +18,23 @@ import (
 // Queue is the state of one of a hub's queues. A timer that is not due counts nowhere.
 type Queue struct {
 	// Name is "workitems", or "control-" and a partition's number.
-	Name string `json:"name"`
+	Name string
 	// Backlog counts the messages that are due and not taken, and Oldest is how long the
 	// first has been due. Azure counts up to 32 in a control queue. Past 32 work items it counts them all here.
-	Backlog int           `json:"backlog"`
-	Oldest  time.Duration `json:"-"`
+	Backlog int
+	Oldest  time.Duration
 	// InProgress counts those that workers have taken: for activities also those put
 	// back for another worker. Azure does not show it for a control queue.
-	InProgress int `json:"inProgress"`
-}
-
-// MarshalJSON gives the age in seconds.
-func (q Queue) MarshalJSON() ([]byte, error) {
-	type fields Queue
-	return json.Marshal(struct {
-		fields
-		Oldest float64 `json:"oldestSeconds"`
-	}{fields(q), q.Oldest.Seconds()})
+	InProgress int
 }
 
 // Demand is the work that a hub has for a set of workers at one moment.
 type Demand struct {
 	// Queues has the work items first, and then each partition.
-	Queues []Queue `json:"queues"`
+	Queues []Queue
 	// Wanted is the number of workers that would run all the activities at once, and give
 	// each partition that is behind its own. It is zero only if nothing is due, running or asked for.
-	Wanted int `json:"wanted"`
+	Wanted int
 }
 
 // DemandOptions describes the workers that [Hub.Demand] is asked about.
@@ -152,10 +142,10 @@ const (
 type Scale struct {
 	Demand
 	// Workers is the number that the advice is for.
-	Workers int    `json:"workers"`
-	Advice  Advice `json:"advice"`
+	Workers int
+	Advice  Advice
 	// Reason is for a person. Its wording may change.
-	Reason string `json:"reason"`
+	Reason string
 }
 
 // ScaleOptions configures [Hub.Scale].
@@ -191,7 +181,12 @@ func (h *Hub) Scale(ctx context.Context, options *ScaleOptions) (s Scale, err er
 		if err != nil {
 			return Scale{}, fmt.Errorf("count the workers of hub %s: %w", h.store.Name, err)
 		}
-		s.Workers = len(partition.Shares(leases))
+		owners := map[string]bool{}
+		for _, l := range leases {
+			owners[l.Owner] = true
+		}
+		delete(owners, "")
+		s.Workers = len(owners)
 	}
 	change, reason := scale.Advise(looks, s.Workers, s.Wanted, h.store.Traits.MaxPollInterval)
 	s.Advice, s.Reason = []Advice{RemoveWorker, KeepWorkers, AddWorker}[change+1], reason

@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/partition"
 	"github.com/taskhub-go/durable/task"
@@ -15,9 +15,11 @@ import (
 )
 
 // Worker runs the functions of a registry for a hub.
-type Worker worker.Worker
+type Worker struct{ workerEngine }
 
-func (w *Worker) engine() *worker.Worker { return (*worker.Worker)(w) }
+type workerEngine = inside.Box[*worker.Worker]
+
+func (w *Worker) engine() *worker.Worker { return *inside.Of(w) }
 
 // StartWorker starts a worker, which runs until it is stopped or h is closed.
 // The context bounds this call only. If a worker with the same ID is running on
@@ -58,18 +60,20 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 		return w, nil
 	}
 	for name := range o.ActivityLimits {
-		if _, known := (*executor.Registry)(reg).Activity(name, ""); !known {
+		if _, known := inside.Of(reg).Activity(name, ""); !known {
 			h.log.Warn("a limit names an activity that is not registered", zap.String("activity", name))
 		}
 	}
-	h.workers[o.ID] = (*Worker)(worker.Start(worker.Config{
-		Office: h.office, Ledger: h.ledger, Executor: (*executor.Registry)(reg), Jobs: h.jobs(),
+	w := new(Worker)
+	*inside.Of(w) = worker.Start(worker.Config{
+		Office: h.office, Ledger: h.ledger, Executor: inside.Of(reg), Jobs: h.jobs(),
 		ID: o.ID, App: o.App, Manager: partition.Kind(o.PartitionManager), Log: h.log.With(zap.String("worker", o.ID)),
 		MaxOrchestrations: o.MaxOrchestrations, MaxEntities: o.MaxEntities, CacheSize: o.CacheSize,
 		MaxActivities: o.MaxActivities, ActivityLimits: o.ActivityLimits,
 		LeaseDuration: o.LeaseDuration, LockDuration: o.LockDuration, MaxPollInterval: h.store.Traits.MaxPollInterval,
-	}))
-	return h.workers[o.ID], nil
+	})
+	h.workers[o.ID] = w
+	return w, nil
 }
 
 // ID returns the worker's name in leases and logs.

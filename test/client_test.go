@@ -191,7 +191,7 @@ func TestReusedIDSeesNothingOfTheOldRun(t *testing.T) {
 		run, err := taskhub.Start(w.ctx(), p.Hub, Main, 20, &taskhub.StartOptions{ID: "a", IfExists: taskhub.Replace})
 		w.ok(err)
 		same(w, "result", result(w, run), 20)
-		same(w, "discards", p.Discards()["meant for another execution"], 2)
+		same(w, "discards", w.discards("meant for another execution"), 2)
 		same(w, "logged discards", w.logs.FilterMessage("message discarded").Len(), 2)
 	})
 }

@@ -237,7 +237,7 @@ func TestInstancesStartAndSendEventsToEachOther(t *testing.T) {
 		w.mentions(p.waits(id), "its start time")
 		same(w, "result", result(w, taskhub.Find(p.Hub, Child, id)), 12)
 		same(w, "whether it waited", time.Since(began) >= 2*time.Second, true)
-		same(w, "starts that were dropped", p.Discards()["a live instance has the ID"], 1)
+		same(w, "starts that were dropped", w.discards("a live instance has the ID"), 1)
 		w.ok(p.Purge(w.ctx(), "a", &taskhub.PurgeOptions{Recursive: true}))
 		same(w, "parent", p.status(id).Parent, nil)
 	})

@@ -129,7 +129,7 @@ func TestDoctorOnAzureJudgesOnlyWhatMustHaveShown(t *testing.T) {
 		p.finds(true, map[string]string{"lost": "repaired=true it has code to run"})
 		report, err := p.Doctor(w.ctx(), nil)
 		w.ok(err)
-		same(w, "report", report, taskhub.Report{Checked: 2, Unverified: 1})
+		same(w, "report", report, taskhub.DoctorReport{Checked: 2, Unverified: 1})
 		p.work()
 		result(w, lost)
 	})

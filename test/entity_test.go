@@ -10,6 +10,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -480,20 +481,20 @@ func TestLockWhoseReleaseWasLostCanBeFreed(t *testing.T) {
 		p := w.serve()
 		start(p, Main, "holder", 0)
 		p.untilWaits("holder", "event")
-		release := func(want int) {
+		release := func(want bool) {
 			w.Helper()
-			n, err := p.ReleaseOrphanedLocks(w.ctx(), nil)
+			asked, err := (*inside.Of(p.Hub)).ReleaseOrphan(w.ctx(), "@counter@a")
 			w.ok(err)
-			same(w, "locks released", n, want)
+			same(w, "asked to release", asked, want)
 		}
-		release(0)
+		release(false)
 		p.stop()
 		w.ok(p.Terminate(w.ctx(), "holder", "", nil))
 		w.loseMessages()
 		signal(p.work(), Add, Counter.Key("a"), 1)
 		p.quiet()
 		same(w, "holder", p.status("@counter@a").LockedBy, "holder")
-		release(1)
+		release(true)
 		w.until("the signal runs", func() bool { return state(p, Counter.Key("a")) == 1 })
 	})
 }

@@ -424,6 +424,11 @@ func (w *world) loseMessages() {
 	}
 }
 
+// discards counts the messages that were dropped for a reason.
+func (w *world) discards(reason string) int {
+	return w.logs.FilterMessage("message discarded").FilterField(zap.String("reason", reason)).Len()
+}
+
 func (w *world) blobs() (names []string) {
 	hub := w.raw()
 	for b, err := range storage.ListBlobs(w.ctx(), hub.Blobs, "") {

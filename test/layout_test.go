@@ -16,7 +16,7 @@ const module = "github.com/taskhub-go/durable/"
 
 // layers lists the folders from the top down. A package imports only from its own layer and those below.
 var layers = [][]string{
-	{"test", "examples"}, {"cmd"}, {"cli"}, {"server"}, {"task/tasktest", "internal/workload"}, {"storage"}, {"taskhub"}, {"worker"}, {"session"}, {"partition"},
+	{"test", "examples"}, {"cmd"}, {"cli"}, {"server"}, {"task/tasktest", "internal/workload", "internal/view"}, {"storage"}, {"taskhub"}, {"worker"}, {"session"}, {"partition"},
 	{"controlqueue", "workitem"}, {"largemessage"}, {"task"}, {"internal"}, {"tracking"}, {"history"},
 }
 

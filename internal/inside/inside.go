@@ -1,7 +1,10 @@
-// Package inside lets the packages above taskhub reach into a hub, so that it need not export what only they use.
+// Package inside lets this module reach what a public type wraps, while users neither see it nor can convert to it.
 package inside
 
-import "github.com/taskhub-go/durable/internal/mail"
+// Box holds the inner part of a public type, which embeds it under an unexported alias.
+type Box[T any] struct{ content T }
 
-// Office returns that of a *taskhub.Hub. Package taskhub sets it.
-var Office func(hub interface{ Name() string }) *mail.Office
+func (b *Box[T]) open() *T { return &b.content }
+
+// Of returns the content of the [Box] that holder embeds.
+func Of[T any](holder interface{ open() *T }) *T { return holder.open() }

@@ -11,7 +11,6 @@ package mail
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -55,14 +54,13 @@ type Office struct {
 	packer Packer
 	log    *zap.Logger
 
-	mu       sync.RWMutex
-	readers  map[storage.Queue][]*Reader // the slices are never changed in place
-	discards map[string]int
+	mu      sync.RWMutex
+	readers map[storage.Queue][]*Reader // the slices are never changed in place
 }
 
 // NewOffice returns the office of a hub.
 func NewOffice(hub *storage.Hub, packer Packer, log *zap.Logger) *Office {
-	return &Office{Hub: hub, packer: packer, log: log, readers: map[storage.Queue][]*Reader{}, discards: map[string]int{}}
+	return &Office{Hub: hub, packer: packer, log: log, readers: map[storage.Queue][]*Reader{}}
 }
 
 // Send enqueues letters. After an error any of them may have been sent.
@@ -127,9 +125,6 @@ func (o *Office) Apply(ctx context.Context, tx storage.Transaction, letters []Le
 
 // Discarded logs and counts a message that is dropped on purpose.
 func (o *Office) Discarded(m history.Message, reason string) {
-	o.mu.Lock()
-	o.discards[reason]++
-	o.mu.Unlock()
 	o.Hub.Telemetry.Discarded(reason)
 	level := zapcore.InfoLevel
 	if k := m.Event.Kind; k == history.TimerFired || k == history.Wake || k == history.TaskStalled {
@@ -137,13 +132,6 @@ func (o *Office) Discarded(m history.Message, reason string) {
 	}
 	o.log.Log(level, "message discarded", zap.String("reason", reason), zap.String("instance", m.To.InstanceID),
 		zap.String("kind", string(m.Event.Kind)), zap.String("name", m.Event.Name))
-}
-
-// Discards returns the number of discarded messages by reason.
-func (o *Office) Discards() map[string]int {
-	o.mu.RLock()
-	defer o.mu.RUnlock()
-	return maps.Clone(o.discards)
 }
 
 // Reads reports whether this process reads a queue.

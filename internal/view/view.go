@@ -1,4 +1,4 @@
-// Package view is the JSON form of an instance that the command line and the HTTP API share.
+// Package view has the JSON forms that the command line and the HTTP API share.
 package view
 
 import (

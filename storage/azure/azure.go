@@ -61,7 +61,7 @@ type Option struct{ apply func(*settings) }
 
 type settings struct{ transport policy.Transporter }
 
-// Transport sends every request through t, such as an [net/http.Client] with a
+// Transport sends every request through t, such as a [net/http.Client] with a
 // proxy or certificates of your own. It should keep about 100 idle connections per host.
 func Transport(t policy.Transporter) Option {
 	return Option{func(s *settings) { s.transport = t }}

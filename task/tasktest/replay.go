@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/replay"
 	"github.com/taskhub-go/durable/task"
 )
@@ -27,7 +27,7 @@ func Replay(t testing.TB, reg *task.Registry, pattern string) {
 			t.Errorf("tasktest: %s: %v", path, err)
 		}
 		for _, events := range histories {
-			if err := replay.Check((*executor.Registry)(reg), events); err != nil {
+			if err := replay.Check(inside.Of(reg), events); err != nil {
 				t.Errorf("tasktest: %s: instance %s: %v", path, replay.Start(events).Target.InstanceID, err)
 			}
 		}

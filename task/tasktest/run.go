@@ -18,6 +18,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/storage/memory"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -125,12 +126,13 @@ func (k *Kit) within(t *testing.T, start func(context.Context, *taskhub.Hub) (wa
 
 // registry returns the code to run: the user's, under the fakes, and all of it recorded.
 func (k *Kit) registry(abort context.CancelCauseFunc) *task.Registry {
-	all := new(executor.Registry)
+	reg := task.NewRegistry()
+	all := inside.Of(reg)
 	wrap := func(o executor.Orchestration) executor.Orchestration { return k.recorder.wrap(o, all, abort) }
 	if k.code != nil {
-		all.Overlay((*executor.Registry)(k.code), wrap)
+		all.Overlay(inside.Of(k.code), wrap)
 	}
-	all.Overlay((*executor.Registry)(k.fake), wrap)
+	all.Overlay(inside.Of(k.fake), wrap)
 	for id := range k.states {
 		name, _ := ids.SplitEntity(id)
 		all.AddOperation(name, seed, func(_ context.Context, _ string, _ history.Payload, m history.Message) (history.Payload, executor.Result, error) {
@@ -139,7 +141,7 @@ func (k *Kit) registry(abort context.CancelCauseFunc) *task.Registry {
 	}
 	// With no orchestration a worker would hold no partition, and nothing would say what is missing.
 	all.AddOrchestration("", "", nil)
-	return (*task.Registry)(all)
+	return reg
 }
 
 // act does what was planned, in the order of its times and then of its planning.

@@ -53,7 +53,7 @@ const (
 
 // New returns the dashboard of a hub.
 func New(cfg Config) *Dashboard {
-	office := inside.Office(cfg.Hub)
+	office := (*inside.Of(cfg.Hub)).Office()
 	d := &Dashboard{Config: cfg, office: office, store: office.Hub, large: largemessage.New(office.Hub)}
 	d.heavy, d.downloads = make(chan struct{}, maxHeavy), make(chan struct{}, maxHeavy)
 	d.vitals = newVitals(cfg.Hub, d.store)
