@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"runtime"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -91,33 +88,4 @@ func family(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	cmd.AddCommand(children...)
 	return cmd
-}
-
-type version struct {
-	Version string `json:"version"`
-	Go      string `json:"go"`
-}
-
-func readVersion() version {
-	v := version{"(devel)", runtime.Version()}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, m := range append(build.Deps, &build.Main) {
-			if m.Path == "github.com/taskhub-go/durable" {
-				v.Version = cmp.Or(m.Version, v.Version)
-			}
-		}
-	}
-	return v
-}
-
-func (v version) String() string { return fmt.Sprintf("taskhub %s, %s", v.Version, v.Go) }
-
-func (a *app) versionCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "version", Short: "Print the version", Args: takes, Example: a.examples("version"),
-		RunE: func(*cobra.Command, []string) error {
-			v := readVersion()
-			return result(a, v, v.String())
-		},
-	}
 }

@@ -3,6 +3,10 @@
 // orchestration, and commits the episode. Instances stay loaded in a bounded
 // cache, so an episode costs only its new events.
 //
+// A message goes from manager.go, which schedules its session, to turn.go: triage.go
+// judges it, play.go runs the code, checkpoint.go notes what came of that, and
+// atomic.go or stepwise.go commits it.
+//
 // The decisions are pure: triage says what becomes of each message, and a
 // checkpoint says what an episode writes and sends. A [Manager] acts on them,
 // through a [Ledger], which also starts and purges instances for clients.

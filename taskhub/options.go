@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"os"
 	"regexp"
-	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -15,7 +12,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 
-	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -104,88 +100,6 @@ func (o Options) check(info storage.Info) error {
 		return errors.New("it was created without a custom tracking store; leave Options.Tracking unset, or use another hub name")
 	}
 	return nil
-}
-
-// PartitionManager is a way for workers to share partitions. All the live workers
-// of a hub must use the same one. Each works on every store.
-type PartitionManager string
-
-// The managers.
-const (
-	// TableManager keeps the leases in a table. A partition moves only once its
-	// owner has drained it. It is the default, and makes the fewest requests.
-	TableManager PartitionManager = "table"
-	// BlobManager keeps two leases on each partition: one that asks for it, and one
-	// that its owner gives up once drained. On Azure they are blob leases.
-	BlobManager PartitionManager = "blob"
-	// LegacyBlobManager keeps one, which is taken without asking. Both workers then
-	// read the partition for a moment, so an activity is likelier to run twice.
-	LegacyBlobManager PartitionManager = "legacy-blob"
-)
-
-// WorkerOptions configures [Hub.StartWorker].
-type WorkerOptions struct {
-	// ID names the worker in leases and logs. The default is made of the host's
-	// name, and is the same for one Hub value and different for every other.
-	ID string
-	// App names the deployment that the worker is part of, such as "blue". Of several
-	// on one hub, only the one that holds the app lease runs orchestrations, until
-	// it dies or [Hub.Swap] is called. All run activities. The default is "default".
-	App string
-	// PartitionManager must be that of the hub's live workers. The default is [TableManager].
-	PartitionManager PartitionManager
-	// MaxActivities bounds the activities that run at once. The default is 128.
-	MaxActivities int
-	// ActivityLimits bounds, by name, how many of an activity this worker runs at
-	// once. The others wait, for this worker or any other, without holding up the rest.
-	ActivityLimits map[string]int
-	// MaxEntities bounds the entities whose operations run at once. The default is 128.
-	MaxEntities int
-	// MaxOrchestrations bounds the episodes in progress at once; an instance that
-	// is waiting does not count. The default is 128.
-	MaxOrchestrations int
-	// CacheSize bounds the waiting instances that stay in memory. One that has
-	// left it is replayed when it next runs. The default is 4096, and a negative
-	// number keeps none.
-	CacheSize int
-	// LeaseDuration is how long a dead worker keeps its partitions, and
-	// LockDuration how long it keeps its messages. A live worker renews both.
-	// The defaults suit the store: 4 s on SQLite, and 30 s on Azure, where the
-	// blob managers need a lease of 15 to 60 s.
-	LeaseDuration, LockDuration time.Duration
-}
-
-func (o WorkerOptions) withDefaults(id string, traits storage.Traits) (WorkerOptions, error) {
-	o.ID, o.App, o.PartitionManager = cmp.Or(o.ID, id), cmp.Or(o.App, storage.DefaultApp), cmp.Or(o.PartitionManager, TableManager)
-	p := problems{limit.CheckName("worker ID", o.ID), limit.CheckName("app name", o.App)}
-	blobs := o.PartitionManager == BlobManager || o.PartitionManager == LegacyBlobManager
-	p.addIf(!blobs && o.PartitionManager != TableManager,
-		fmt.Sprintf("the partition manager is %.40q; use %s, %s or %s", o.PartitionManager, TableManager, BlobManager, LegacyBlobManager))
-	p.addIf(blobs && o.LeaseDuration != 0 && o.LeaseDuration != traits.SeatTime(o.LeaseDuration),
-		fmt.Sprintf("the lease duration is %v; on this store the %s manager needs %v to %v", o.LeaseDuration, o.PartitionManager, traits.MinSeat, traits.MaxSeat))
-	p.checkCount("MaxActivities", o.MaxActivities)
-	for _, name := range slices.Sorted(maps.Keys(o.ActivityLimits)) {
-		p = append(p, limit.CheckName("name in the activity limits", name))
-		p.addIf(o.ActivityLimits[name] < 1, fmt.Sprintf("the limit of activity %.60q is %d; use at least 1", name, o.ActivityLimits[name]))
-	}
-	p.checkCount("MaxEntities", o.MaxEntities)
-	p.checkCount("MaxOrchestrations", o.MaxOrchestrations)
-	p.checkDuration("the lease duration", o.LeaseDuration, 100*time.Millisecond)
-	p.checkDuration("the lock duration", o.LockDuration, 100*time.Millisecond)
-	p.addIf(o.LockDuration > traits.MaxDelay, fmt.Sprintf("the lock duration is %v; this store allows at most %v", o.LockDuration, traits.MaxDelay))
-
-	o.MaxActivities = cmp.Or(o.MaxActivities, defaultActivities)
-	o.MaxEntities = cmp.Or(o.MaxEntities, 128)
-	o.MaxOrchestrations = cmp.Or(o.MaxOrchestrations, 128)
-	o.CacheSize = max(cmp.Or(o.CacheSize, 4096), 0)
-	o.LeaseDuration = cmp.Or(o.LeaseDuration, traits.LeaseDuration)
-	o.LockDuration = cmp.Or(o.LockDuration, traits.LockDuration)
-	return o, errors.Join(p...)
-}
-
-func defaultWorkerID() string {
-	host, _ := os.Hostname() // the random part is enough without it
-	return fmt.Sprintf("%.64s-%d-%s", cmp.Or(host, "worker"), os.Getpid(), ids.New()[:4])
 }
 
 // orZero returns what options points at, or the zero value for nil.

@@ -19,7 +19,7 @@ var mutants = []mutant{
 	{"version check on SQLite", "storage/sqlite/instances.go", "WHERE key = ?11 AND version = ?12", "WHERE key = ?11 AND ?12 = ?12"},
 	{"duplicate filter", "session/triage.go", "case j.taken[a.ID] || j.seen.has(a.ID):", "case false:"},
 	{"duplicate filter of replies", "session/triage.go", "case (!s.open && s.kind != history.LockRequested) || j.answered[a.Event.Step]:", "case false:"},
-	{"outbox resend", "session/ledger.go", "owed{unsent: r.notes.Outbox, inherited: true}", "owed{}"},
+	{"outbox resend", "session/read.go", "owed{unsent: r.notes.Outbox, inherited: true}", "owed{}"},
 	{"lock renewal", "internal/mail/holder.go", "return !d.lost && now.Sub(d.renewed) >= h.lockFor/4", "return now.IsZero()"},
 	{"execution ID check", "session/triage.go", "return m.To.ExecutionID == r.inst.ExecutionID", "return m.To.Incarnation == r.inst.Incarnation"},
 	{"incarnation check", "session/triage.go", `m.To.Incarnation != "" && m.To.Incarnation == r.inst.Incarnation`, `m.To.Incarnation != "" && r.inst.Status.Live()`},
