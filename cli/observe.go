@@ -29,6 +29,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/release"
 	"github.com/taskhub-go/durable/server"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -139,7 +140,7 @@ func adoptProviders(o *taskhub.Options, log *zap.Logger) {
 // resource lets OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES override what it says.
 func (a *app) resource(ctx context.Context) *resource.Resource {
 	r, _ := resource.New(ctx, resource.WithTelemetrySDK(), resource.WithAttributes( // with an error it has what could be read
-		attribute.String("service.name", a.name), attribute.String("service.version", readVersion().Version),
+		attribute.String("service.name", a.name), attribute.String("service.version", release.Version),
 		attribute.String("service.instance.id", ids.New()),
 	), resource.WithFromEnv())
 	return r

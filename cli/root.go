@@ -63,6 +63,7 @@ Give a connection string that way, in TASKHUB_STORE: other users can see a comma
 		}
 	}
 	root.AddCommand(a.versionCommand())
+	a.addCompletion(root)
 	return root
 }
 

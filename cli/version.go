@@ -1,32 +1,48 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/taskhub-go/durable/internal/release"
 )
 
 type version struct {
 	Version string `json:"version"`
-	Go      string `json:"go"`
+	// Build is Go's name for the source: a tag, or a time and a commit. It is empty where Go cannot tell.
+	Build    string `json:"build,omitzero"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
 }
 
-func readVersion() version {
-	v := version{"(devel)", runtime.Version()}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, m := range append(build.Deps, &build.Main) {
-			if m.Path == "github.com/taskhub-go/durable" {
-				v.Version = cmp.Or(m.Version, v.Version)
-			}
+func versionOf(build *debug.BuildInfo) version {
+	v := version{Version: release.Version, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+	if build == nil {
+		return v
+	}
+	for _, m := range append(build.Deps, &build.Main) {
+		if m.Path == release.Module && m.Replace == nil && m.Version != "(devel)" && m.Version != "v"+release.Version {
+			v.Build = strings.TrimPrefix(m.Version, "v0.0.0-")
 		}
 	}
 	return v
 }
 
-func (v version) String() string { return fmt.Sprintf("taskhub %s, %s", v.Version, v.Go) }
+func readVersion() version {
+	build, _ := debug.ReadBuildInfo()
+	return versionOf(build)
+}
+
+func (v version) String() string {
+	if v.Build != "" {
+		v.Version += " (build " + v.Build + ")"
+	}
+	return fmt.Sprintf("taskhub %s, %s, %s", v.Version, v.Go, v.Platform)
+}
 
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
