@@ -12,9 +12,9 @@ RACE := -race '-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false'
 RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|ExpandsPast|Runaway|Endless|CannotCommit|CannotDo|BeforeAnyWrite|JavaScript|InABrowser|Manifests|EveryPlan|MemoryCap|Chaos|Fuzz'
 
 # Less time in the garbage collector, for the compiler as well as the tests.
-test soak lint: export GOGC = 400
+test soak lint dist: export GOGC = 400
 
-.PHONY: test soak fuzz tools lint bench bench-more generate
+.PHONY: test soak dist fuzz tools lint bench bench-more generate
 
 # Without Node.js the tests that need Azurite, the JavaScript SDK or a browser are skipped, and say so.
 test: $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
@@ -29,7 +29,13 @@ soak: $(AZURITE) $(SDK) $(DRIVER)
 	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 3h ./...
 	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 1h $(RACE) $$(go list ./... | grep -v /sim)
 	go test $(TESTFLAGS) -timeout 1h $(RACE) ./test/sim -run 'TestSeeds$$'
-	for os in darwin windows; do GOOS=$$os CGO_ENABLED=0 go build ./... || exit; done
+	$(MAKE) dist
+
+# An archive of the standalone binary for each platform, and their checksums.
+PLATFORMS := $(foreach os,linux darwin windows,$(os)/amd64 $(os)/arm64)
+dist:
+	rm -rf dist
+	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" go run ./internal/release/dist $(PLATFORMS)
 
 fuzz:
 	grep -roE --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \

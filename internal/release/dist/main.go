@@ -1,0 +1,152 @@
+// Dist builds the standalone binary for each platform in its arguments, such as linux/amd64,
+// and packs it into an archive with the manual and the licences. Run it from the module's root.
+package main
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/taskhub-go/durable/internal/release"
+)
+
+const program = "./cmd/taskhub"
+
+func main() {
+	out := flag.String("o", "dist", "the `folder` for the archives and SHA256SUMS")
+	flag.Parse()
+	if log.SetFlags(0); flag.NArg() == 0 {
+		log.Fatal("name at least one platform, such as linux/amd64")
+	}
+	if err := run(*out, flag.Args()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(out string, platforms []string) error {
+	if err := os.MkdirAll(out, 0o755); err != nil {
+		return err
+	}
+	var sums bytes.Buffer
+	for _, text := range platforms {
+		system, arch, ok := strings.Cut(text, "/")
+		if !ok {
+			return fmt.Errorf("%q is no platform; write one as linux/amd64", text)
+		}
+		p := platform{system, arch}
+		files, err := p.files()
+		if err != nil {
+			return fmt.Errorf("build for %s: %w", text, err)
+		}
+		name, archive, err := p.pack(files)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(out, name), archive, 0o644)
+		}
+		if err != nil {
+			return fmt.Errorf("pack for %s: %w", text, err)
+		}
+		fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(archive), name)
+		log.Print(filepath.Join(out, name))
+	}
+	return os.WriteFile(filepath.Join(out, "SHA256SUMS"), sums.Bytes(), 0o644)
+}
+
+type platform struct{ system, arch string }
+
+// file is an entry of an archive.
+type file struct {
+	path string
+	mode fs.FileMode
+	data []byte
+}
+
+// files returns what an archive holds.
+func (p platform) files() ([]file, error) {
+	binary, err := p.build()
+	if err != nil {
+		return nil, err
+	}
+	notices, err := p.notices()
+	if err != nil {
+		return nil, err
+	}
+	files := []file{binary, {"NOTICES.txt", 0o644, notices}}
+	pages, _ := filepath.Glob("docs/*.*") // the pattern is valid
+	for _, path := range append(pages, "README.md", "LICENSE") {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file{filepath.ToSlash(path), 0o644, data})
+	}
+	return files, nil
+}
+
+func (p platform) build() (file, error) {
+	dir, err := os.MkdirTemp("", "dist")
+	if err != nil {
+		return file{}, err
+	}
+	defer os.RemoveAll(dir)
+	binary := file{path: "taskhub", mode: 0o755}
+	if p.system == "windows" {
+		binary.path += ".exe"
+	}
+	if _, err = p.goCommand("build", "-ldflags=-s -w", "-o", filepath.Join(dir, binary.path), program); err == nil {
+		binary.data, err = os.ReadFile(filepath.Join(dir, binary.path))
+	}
+	return binary, err
+}
+
+var noticeName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice)`)
+
+// notices returns the licences of Go and of every module in the binary, which ask to go with it.
+func (p platform) notices() ([]byte, error) {
+	list, listErr := p.goCommand("list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}}\t{{.Dir}}{{end}}{{end}}", program)
+	root, rootErr := p.goCommand("env", "GOROOT")
+	if err := errors.Join(listErr, rootErr); err != nil {
+		return nil, err
+	}
+	var all bytes.Buffer
+	for _, line := range slices.Compact(slices.Sorted(strings.Lines(list + "Go\t" + root))) {
+		module, dir, _ := strings.Cut(strings.TrimSpace(line), "\t")
+		entries, err := os.ReadDir(dir)
+		if err != nil {
+			return nil, err
+		}
+		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.IsDir() || !noticeName.MatchString(e.Name()) })
+		if len(entries) == 0 {
+			return nil, fmt.Errorf("%s has no licence in %s", module, dir)
+		}
+		for _, e := range entries {
+			text, err := os.ReadFile(filepath.Join(dir, e.Name()))
+			if err != nil {
+				return nil, err
+			}
+			fmt.Fprintf(&all, "==== %s: %s\n\n%s\n\n", module, e.Name(), bytes.TrimSpace(text))
+		}
+	}
+	return all.Bytes(), nil
+}
+
+func (p platform) goCommand(args ...string) (string, error) {
+	cmd := exec.Command("go", args...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "GOOS="+p.system, "GOARCH="+p.arch), os.Stderr
+	out, err := cmd.Output()
+	return string(out), err
+}
+
+// folder is the one that an archive unpacks to.
+func (p platform) folder() string {
+	return "taskhub_" + release.Version + "_" + p.system + "_" + p.arch
+}
