@@ -1,0 +1,84 @@
+package pinned
+
+import (
+	"context"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/storage/azure"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
+
+// The files of a folder.
+const (
+	sqliteFile = "sqlite.db.gz"
+	azureFile  = "azure.jsonl"
+	exportFile = "export.jsonl.gz"
+)
+
+// life is an open hub, on the fake clock.
+type life struct {
+	*testing.T
+	hub *taskhub.Hub
+}
+
+func open(t *testing.T, store taskhub.Storage, o taskhub.Options) life {
+	l := life{T: t}
+	var err error
+	l.hub, err = taskhub.Open(t.Context(), store, &o)
+	l.ok(err)
+	t.Cleanup(func() { l.ok(l.hub.Close()) })
+	return l
+}
+
+func onAzure(account *azurite.Account, hook azurite.Hook) taskhub.Storage {
+	return azure.ConnectionString(account.ConnectionString(), azure.Transport(account.Transport(hook)))
+}
+
+func (l life) ok(err error) {
+	if l.Helper(); err != nil {
+		l.Fatal(err)
+	}
+}
+
+func same[T comparable](l life, what string, got, want T) {
+	if l.Helper(); got != want {
+		l.Errorf("%s is %.200v, want %.200v", what, got, want)
+	}
+}
+
+// ctx allows for the leases and locks of the worker that was killed.
+func (l life) ctx() context.Context {
+	ctx, cancel := context.WithTimeout(l.Context(), 5*time.Minute)
+	l.Cleanup(cancel)
+	return ctx
+}
+
+func (l life) status(id string) tracking.Instance {
+	l.Helper()
+	in, err := l.hub.Status(l.ctx(), id, nil)
+	l.ok(err)
+	return in
+}
+
+func (l life) raise(id string, words ...string) {
+	l.Helper()
+	for _, word := range words {
+		l.ok(taskhub.Raise(l.ctx(), l.hub, id, Word, word, &taskhub.RaiseOptions{Key: word[:1]}))
+	}
+}
+
+func (l life) note(key string) string {
+	l.Helper()
+	e, err := taskhub.GetEntity(l.ctx(), l.hub, Note.Key(key), nil)
+	l.ok(err)
+	return e.State
+}
+
+// settle gives a worker the time to do all that it can, at any store's pace.
+func settle() { time.Sleep(45 * time.Second) }

@@ -1,0 +1,146 @@
+package pinned
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/internal/view"
+	"github.com/taskhub-go/durable/storage/sqlite"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+var pinFolder = flag.String("pin", "", "keep this build's hubs in a new `folder`")
+
+// TestPin stores hubs with this build, and carries them on as it does those of earlier ones.
+func TestPin(t *testing.T) {
+	folder := *pinFolder
+	if folder == "" {
+		folder = filepath.Join(t.TempDir(), "new")
+	}
+	if err := os.Mkdir(folder, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "hub.db")
+		l := firstLife(t, func(azurite.Hook) taskhub.Storage { return sqlite.File(path) })
+		l.ok(os.WriteFile(filepath.Join(folder, exportFile), storage.Compress(l.export()), 0o644))
+		l.ok(l.hub.Close())
+		file, err := os.ReadFile(path)
+		l.ok(errors.Join(err, os.WriteFile(filepath.Join(folder, sqliteFile), storage.Compress(file), 0o644)))
+	})
+	synctest.Test(t, func(t *testing.T) {
+		account := azurite.New(t).Play(azurite.Mischief{})
+		l := firstLife(t, func(hook azurite.Hook) taskhub.Storage { return onAzure(account, hook) })
+		l.ok(l.hub.Close())
+		l.ok(os.WriteFile(filepath.Join(folder, azureFile), account.Dump(), 0o644))
+	})
+	carryOn(t, folder)
+}
+
+// firstLife fills a hub, and returns a client of it. Its worker has been killed.
+func firstLife(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {
+	l := open(t, store(nil), taskhub.Options{Name: "Pinned", Partitions: 3})
+	var k killer
+	doomed := open(t, faulty.Store(store(k.onRequest), k.onCall), taskhub.Options{Name: "Pinned"}).hub
+	w, err := doomed.StartWorker(l.ctx(),
+		code(true, func(ctx context.Context, key string) (string, error) {
+			err := taskhub.Signal(ctx, l.hub, Append, Note.Key("key"), key, nil)
+			<-ctx.Done()
+			return "", errors.Join(err, ctx.Err())
+		}), &taskhub.WorkerOptions{ID: "first"})
+	l.ok(err)
+	start := func(o orchestration, id, input string, at time.Time) {
+		_, err := taskhub.Start(l.ctx(), l.hub, o, input, &taskhub.StartOptions{ID: id, At: at, Tags: map[string]string{"région": "nord"}})
+		l.ok(err)
+	}
+	var now time.Time
+	later := time.Now().Add(20 * day)
+
+	start(Echo, "done/#1 é", large, now)
+	start(Fragile, "failed", "once", now)
+	start(Fragile, "retry", "retry", now)
+	start(Sleeper, "timer", "", now)
+	start(Echo, "scheduled", "s", later)
+	start(Parent, "parent", "p", now)
+	start(Locker, "holder", "h", now)
+	start(Looper, "loop", "", now)
+	start(Keyed, "activity", "", now)
+	start(Late, "stalled", "l", now)
+	start(Waiter, "large", large, now)
+	for _, id := range []string{"event", "suspended", "terminated", "canceled"} {
+		start(Waiter, id, "w", now)
+	}
+	l.ok(taskhub.Signal(l.ctx(), l.hub, Append, Note.Key("large"), large, nil))
+	l.ok(taskhub.Signal(l.ctx(), l.hub, Append, Note.Key("large"), "!", &taskhub.SignalOptions{At: later}))
+	l.ok(taskhub.Signal(l.ctx(), l.hub, Stamp, Note.Key("dead"), "d", nil))
+	l.ok(l.hub.SetRetention(l.ctx(), 365*day, nil))
+	settle()
+
+	l.ok(taskhub.Signal(l.ctx(), l.hub, Append, Note.Key("a"), "s", nil))
+	l.ok(errors.Join(l.hub.Suspend(l.ctx(), "suspended", "", nil), l.hub.Terminate(l.ctx(), "terminated", "no need", nil), l.hub.Cancel(l.ctx(), "canceled", "", nil)))
+	settle()
+	start(Locker, "next holder", "n", now)
+	l.raise("event", "1")
+	l.raise("suspended", "1", "2")
+	settle()
+
+	start(Wide, "wide", "x", now)
+	settle()
+	same(l, "the worker's death", k.dead.Load(), true)
+	gone, cancel := context.WithCancel(l.ctx())
+	cancel()
+	_ = w.Stop(gone) // it cannot hand anything back
+	l.ok(doomed.Close())
+	start(Echo, "pending", "p", now)
+	l.raise("large", large)
+	settle()
+	return l
+}
+
+// killer cuts a worker off from its store as soon as the first episode of Wide is committed.
+// On Azure its rows are then still in the journal, and none of its activities is sent.
+type killer struct{ committing, dead atomic.Bool }
+
+var errKilled = errors.New("killed")
+
+func (k *killer) onCall(c faulty.Call, do func() error) error {
+	if k.dead.Load() {
+		return errKilled
+	} else if c.Change == nil || len(c.Change.Events) < width {
+		return do()
+	}
+	k.committing.Store(true)
+	defer k.dead.Store(true)
+	return errors.Join(do(), errKilled)
+}
+
+func (k *killer) onRequest(r azurite.Request, do func() error) error {
+	if k.dead.Load() {
+		return errKilled
+	}
+	k.dead.Store(k.committing.Load() && r.Write && strings.HasSuffix(r.Resource, "history"))
+	return do()
+}
+
+// export returns what "taskhub export --history" writes.
+func (l life) export() []byte {
+	var out bytes.Buffer
+	for e, err := range l.hub.Export(l.ctx(), tracking.Query{}, &taskhub.ExportOptions{History: true}) {
+		l.ok(errors.Join(err, json.NewEncoder(&out).Encode(view.Export(e.Instance, e.History, true, e.Damage))))
+	}
+	return out.Bytes()
+}

@@ -1,0 +1,170 @@
+package pinned
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/storage/sqlite"
+	"github.com/taskhub-go/durable/task/tasktest"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// releases has a checksum of each folder. If one fails, restore the files: they stand for what users have stored.
+var releases = map[string]string{
+	"format1": "938f90e16ce33fb8f94bfe299c92a69e1e0ff347f1a6336843dc3c37fe668cfb",
+}
+
+func TestHubsOfEveryReleaseGoOn(t *testing.T) {
+	for name, want := range releases {
+		t.Run(name, func(t *testing.T) {
+			folder, sum := filepath.Join("testdata", name), sha256.New()
+			for _, file := range []string{sqliteFile, azureFile, exportFile} {
+				sum.Write(read(t, folder, file))
+			}
+			if got := fmt.Sprintf("%x", sum.Sum(nil)); got != want {
+				t.Fatalf("the files have changed: their checksum is %s", got)
+			}
+			carryOn(t, folder)
+		})
+	}
+}
+
+func read(t *testing.T, folder, file string) []byte {
+	data, err := os.ReadFile(filepath.Join(folder, file))
+	if err == nil && strings.HasSuffix(file, ".gz") {
+		var r io.Reader
+		if r, err = gzip.NewReader(bytes.NewReader(data)); err == nil {
+			data, err = io.ReadAll(r)
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+func carryOn(t *testing.T, folder string) {
+	unpack := func(t *testing.T, file string) string {
+		path := filepath.Join(t.TempDir(), "copy")
+		if err := os.WriteFile(path, read(t, folder, file), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	t.Run("export", func(t *testing.T) { tasktest.Replay(t, code(false, nil), unpack(t, exportFile)) })
+	t.Run("sqlite", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) { secondLife(t, sqlite.File(unpack(t, sqliteFile))) })
+	})
+	t.Run("azure", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			account := azurite.New(t).Play(azurite.Mischief{})
+			account.Restore(read(t, folder, azureFile))
+			secondLife(t, onAzure(account, nil))
+		})
+	})
+}
+
+// secondLife opens a hub an hour after its first life began, and finishes everything in it.
+func secondLife(t *testing.T, store taskhub.Storage) {
+	time.Sleep(time.Hour)
+	l := open(t, store, taskhub.Options{Name: "Pinned", MustExist: true})
+	l.checkAsStored()
+
+	reg := code(false, func(_ context.Context, key string) (string, error) { return key, nil })
+	w, err := l.hub.StartWorker(l.ctx(), reg, nil)
+	l.ok(err)
+	for in, err := range l.hub.List(l.ctx(), tracking.Query{Name: string(Waiter)}, nil) {
+		if l.ok(err); in.Parent != nil {
+			l.raise(in.ID, "1", "2")
+		}
+	}
+	l.raise("event", "1", "2") // it has had the first, under the same key
+	for _, id := range []string{"large", "holder", "next holder", "loop"} {
+		l.raise(id, "2")
+	}
+	l.ok(errors.Join(l.hub.Resume(l.ctx(), "suspended", "", nil), l.hub.Rewind(l.ctx(), "failed", "", nil)))
+	for d, err := range l.hub.DeadLetters(l.ctx(), nil) {
+		l.ok(errors.Join(err, l.hub.RetryDeadLetter(l.ctx(), d.ID, nil)))
+	}
+	l.checkResults(map[string]string{
+		"event": "w12", "suspended": "w12", "parent": "p12", "large": large + large + "2", "holder": "h2", "next holder": "h2sn2",
+		"loop": "oo!22", "failed": "attempt 1", "activity": l.note("key"), "stalled": "l", "pending": "p", "wide": strings.Repeat("x", width),
+	})
+	settle()
+	same(l, "the state after the dead letter", l.note("dead"), "d")
+	same(l, "the state before the scheduled signal", l.note("large"), large)
+	for _, id := range []string{"timer", "retry", "scheduled"} {
+		same(l, id+" is live", l.status(id).Status.Live(), true)
+	}
+
+	l.ok(w.Stop(l.ctx()))
+	time.Sleep(30 * day)
+	_, err = l.hub.StartWorker(l.ctx(), reg, nil)
+	l.ok(err)
+	l.checkResults(map[string]string{"timer": "rested", "retry": "attempt 2", "scheduled": "s"})
+	settle()
+	same(l, "the state after the scheduled signal", l.note("large"), large+"!")
+	report, err := l.hub.Doctor(l.ctx(), &taskhub.DoctorOptions{OnProblem: func(p taskhub.Problem) { t.Error(p) }})
+	l.ok(err)
+	same(l, "the doctor has checked them all", report.Checked > instances, true)
+	purged, err := l.hub.PurgeAll(l.ctx(), tracking.Query{Tags: map[string]string{"région": "nord"}}, nil)
+	l.ok(err)
+	same(l, "the number purged", purged, instances)
+}
+
+// instances counts the orchestrations of a hub.
+const instances = 19
+
+// checkAsStored reads what needs no worker.
+func (l life) checkAsStored() {
+	counts := map[history.Status]int{}
+	for in, err := range l.hub.List(l.ctx(), tracking.Query{Tags: map[string]string{"région": "nord"}}, nil) {
+		l.ok(err)
+		counts[l.status(in.ID).Status]++
+	}
+	same(l, "the count by status", fmt.Sprint(counts), "map[Canceled:1 Completed:1 Failed:1 Pending:3 Running:11 Suspended:1 Terminated:1]")
+	l.checkResults(map[string]string{"done/#1 é": large})
+	_, err := taskhub.Find(l.hub, Fragile, "failed").Result(l.ctx())
+	same(l, "the failure has its code", errors.Is(err, Down), true)
+	same(l, "the reason", l.status("terminated").Output.Text(), "no need")
+	same(l, "the custom status", l.status("large").CustomStatus.Text(), `"`+large+`"`)
+	same(l, "the lock's holder", l.status("@note@a").LockedBy, "holder")
+	same(l, "the stall is known", strings.Contains(l.status("stalled").Stalled, "Late"), true)
+
+	var kinds []history.Kind
+	for e, err := range l.hub.History(l.ctx(), "done/#1 é", nil) {
+		if l.ok(err); e.Payload.Text() == `"`+large+`"` {
+			kinds = append(kinds, e.Kind)
+		}
+	}
+	same(l, "the events with the payload", fmt.Sprint(kinds), "[ExecutionStarted TaskScheduled TaskCompleted ExecutionCompleted]")
+	info, infoErr := l.hub.Info(l.ctx(), nil)
+	jobs, jobsErr := l.hub.Jobs(l.ctx(), nil)
+	l.ok(errors.Join(infoErr, jobsErr))
+	same(l, "the partitions, dead letters and retention", fmt.Sprint(len(info.Partitions), info.DeadLetters, jobs[0].Retention), fmt.Sprint(3, 1, 365*day))
+}
+
+func (l life) checkResults(results map[string]string) {
+	l.Helper()
+	for id, want := range results {
+		got, err := taskhub.Find(l.hub, orchestration(l.status(id).Name), id).Result(l.ctx())
+		if err != nil {
+			l.Fatalf("%s: %v; it is %s %s", id, err, l.status(id).Status, l.status(id).Stalled)
+		}
+		same(l, "the result of "+id, got, want)
+	}
+}
