@@ -14,7 +14,7 @@ RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|Exp
 # Less time in the garbage collector, for the compiler as well as the tests.
 test soak lint dist: export GOGC = 400
 
-.PHONY: test soak dist fuzz tools lint bench bench-more generate
+.PHONY: test soak dist listings fuzz tools lint bench bench-more generate
 
 # Without Node.js the tests that need Azurite, the JavaScript SDK or a browser are skipped, and say so.
 test: $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
@@ -31,11 +31,15 @@ soak: $(AZURITE) $(SDK) $(DRIVER)
 	go test $(TESTFLAGS) -timeout 1h $(RACE) ./test/sim -run 'TestSeeds$$'
 	$(MAKE) dist
 
-# An archive of the standalone binary for each platform, and their checksums.
-PLATFORMS := $(foreach os,linux darwin windows,$(os)/amd64 $(os)/arm64)
+# An archive of the standalone binary for each platform, one of the source, and their checksums.
+PLATFORMS := source $(foreach os,linux darwin windows,$(os)/amd64 $(os)/arm64)
 dist:
 	rm -rf dist
 	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" go run ./internal/release/dist $(PLATFORMS)
+
+# Writes the files in api, and the two reference pages, from the code.
+listings:
+	UPDATE_LISTINGS=1 go test -count=1 -run TestListing ./cli ./server ./test/manual
 
 fuzz:
 	grep -roE --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \

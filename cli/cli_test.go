@@ -15,7 +15,6 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/internal/azurite"
 	"github.com/taskhub-go/durable/storage/azure"
@@ -276,8 +275,7 @@ func TestDemoWithOwnOrders(t *testing.T) {
 
 func TestEveryExampleParses(t *testing.T) {
 	a := &app{name: "taskhub"}
-	var visit func(*cobra.Command)
-	visit = func(cmd *cobra.Command) {
+	for _, cmd := range commands() {
 		if cmd.Example == "" {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
@@ -290,11 +288,7 @@ func TestEveryExampleParses(t *testing.T) {
 				t.Errorf("%s: %v", line, err)
 			}
 		}
-		for _, child := range cmd.Commands() {
-			visit(child)
-		}
 	}
-	visit(a.root())
 }
 
 func TestFailedSetupStopsTheWorker(t *testing.T) {

@@ -9,14 +9,17 @@ import (
 	"github.com/spf13/pflag"
 )
 
+func variable(f *pflag.Flag) string {
+	return "TASKHUB_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+}
+
 // applyEnvironment gives each flag that is not on the command line the value of its variable.
 func (a *app) applyEnvironment(flags *pflag.FlagSet) error {
 	var errs []error
 	flags.VisitAll(func(f *pflag.Flag) {
-		variable := "TASKHUB_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if value := a.getenv(variable); value != "" && !f.Changed && f.Name != "help" {
+		if value := a.getenv(variable(f)); value != "" && !f.Changed && f.Name != "help" {
 			if err := flags.Set(f.Name, value); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", variable, plainly(err)))
+				errs = append(errs, fmt.Errorf("%s: %w", variable(f), plainly(err)))
 			}
 		}
 	})

@@ -15,8 +15,9 @@ type DoctorOptions struct {
 	// Repair sends again what is lost, and corrects status rows. An activity may
 	// then run again, as after a crash, and a child that was purged does.
 	Repair bool
-	// OnChecked is called for each instance, and at the end OnProblem for each problem, one call at a time.
+	// OnChecked is called for each instance, one call at a time.
 	OnChecked func(id string)
+	// OnProblem is called for each problem, at the end.
 	OnProblem func(Problem)
 }
 

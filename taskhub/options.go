@@ -41,9 +41,9 @@ type Options struct {
 	MaxPollInterval time.Duration
 	// Logger gets the logs of the hub and its workers. The default is silent.
 	Logger *zap.Logger
-
-	// TracerProvider and MeterProvider get its spans and metrics. The defaults are OpenTelemetry's global ones.
+	// TracerProvider gets their spans. The default is OpenTelemetry's global one.
 	TracerProvider trace.TracerProvider
+	// MeterProvider gets their metrics. The default is OpenTelemetry's global one.
 	MeterProvider  metric.MeterProvider
 }
 

@@ -34,6 +34,7 @@ type Scale struct {
 
 // ScaleOptions configures [Hub.Scale].
 type ScaleOptions struct {
+	// DemandOptions describes the workers.
 	DemandOptions
 	// Workers is how many are running. The default is the number that hold partitions.
 	Workers int

@@ -1,0 +1,144 @@
+package manual
+
+import (
+	"fmt"
+	"go/importer"
+	"go/token"
+	"go/types"
+	"io"
+	"os"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/taskhub-go/durable/internal/listings"
+	"github.com/taskhub-go/durable/internal/release"
+)
+
+const root = "../../"
+
+var (
+	public = []string{
+		"cli", "server", "task/tasktest", "storage/sqlite", "storage/azure", "storage/memory", "taskhub", "task", "tracking", "tracking/trackingtest", "history",
+	}
+	// engine has the packages that a program could import, and must find no use for.
+	engine = []string{"worker", "session", "partition", "controlqueue", "workitem", "largemessage"}
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+var positions = token.NewFileSet()
+
+// compiled imports the module's packages and all that they depend on. It is not safe for concurrent use.
+var compiled = sync.OnceValue(func() types.Importer {
+	list := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", release.Module+"/...")
+	list.Stderr = os.Stderr
+	files := map[string]string{}
+	for line := range strings.Lines(string(must(list.Output()))) {
+		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
+		files[path] = file
+	}
+	return importer.ForCompiler(positions, "gc", func(path string) (io.ReadCloser, error) { return os.Open(files[path]) })
+})
+
+func exported(folder string) (objects []types.Object) {
+	scope := must(compiled().Import(release.Module + "/" + folder)).Scope()
+	for _, name := range scope.Names() {
+		if token.IsExported(name) {
+			objects = append(objects, scope.Lookup(name))
+		}
+	}
+	return objects
+}
+
+// describe returns a line for each thing that a program can rely on of an exported name.
+func describe(o types.Object) []string {
+	short := func(p *types.Package) string {
+		if p == o.Pkg() {
+			return ""
+		} else if strings.Contains(p.Path(), "/internal/") {
+			return "internal/" + p.Name()
+		}
+		return p.Name()
+	}
+	named, isNamed := o.Type().(*types.Named)
+	if c, ok := o.(*types.Const); ok {
+		return []string{types.ObjectString(o, short) + " = " + c.Val().ExactString()}
+	} else if _, isType := o.(*types.TypeName); !isType || !isNamed {
+		return []string{types.ObjectString(o, short)}
+	}
+	head := "type " + types.TypeString(named, short)
+	var lines []string
+	switch under := named.Underlying().(type) {
+	case *types.Struct:
+		// A program may compare it or use it as a key, which a new field can take away.
+		lines = append(lines, head+" struct"+map[bool]string{true: ", comparable"}[types.Comparable(named)])
+		for i := range under.NumFields() {
+			if f := under.Field(i); f.Exported() {
+				lines = append(lines, strings.TrimSpace(fmt.Sprint(head, " field ", f.Name(), " ", types.TypeString(f.Type(), short), " ", under.Tag(i))))
+			}
+		}
+	case *types.Interface:
+		// It is one line, since a new method breaks whoever implements it.
+		methods := "sealed"
+		if under.Method(0).Exported() {
+			methods = strings.TrimPrefix(types.TypeString(under, short), "interface")
+		}
+		lines = append(lines, head+" interface "+methods)
+	default:
+		lines = append(lines, head+" "+types.TypeString(under, short))
+	}
+	for m := range named.Methods() {
+		if m.Exported() {
+			_, pointer := m.Signature().Recv().Type().(*types.Pointer)
+			kind := map[bool]string{true: " pointer method ", false: " method "}[pointer]
+			lines = append(lines, head+kind+m.Name()+strings.TrimPrefix(types.TypeString(m.Type(), short), "func"))
+		}
+	}
+	return lines
+}
+
+func TestListingOfTheGoAPI(t *testing.T) {
+	var lines []string
+	for _, folder := range public {
+		for _, o := range exported(folder) {
+			for _, line := range describe(o) {
+				if lines = append(lines, folder+": "+line); strings.Contains(line, "internal/") && o.Name() != "Storage" {
+					t.Errorf("%s shows a type that users cannot name: %s", folder, line)
+				}
+			}
+		}
+	}
+	listings.Promises(t, root+"api/go.txt", lines)
+}
+
+func TestEveryImportablePackageIsPublicOrOfNoUseOutside(t *testing.T) {
+	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, release.Module+"/...")
+	for name := range strings.FieldsSeq(string(must(list.Output()))) {
+		folder := strings.TrimPrefix(name, release.Module+"/")
+		if hidden := strings.Contains(folder, "internal/") || folder == "test" || path.Dir(folder) == "test"; !hidden &&
+			!slices.Contains(public, folder) && !slices.Contains(engine, folder) {
+			t.Errorf("%s is neither public nor part of the engine", folder)
+		}
+	}
+	for _, folder := range engine {
+		for _, o := range exported(folder) {
+			if f, ok := o.(*types.Func); ok && !slices.ContainsFunc(slices.Collect(f.Signature().Params().Variables()), isInternal) {
+				t.Errorf("%v needs no internal value, so any program can call it", f)
+			}
+		}
+	}
+}
+
+// isInternal reports whether a parameter is of an internal type, or is a struct with a field of one.
+func isInternal(v *types.Var) bool {
+	return strings.Contains(v.Type().String()+v.Type().Underlying().String(), "/internal/")
+}
