@@ -1,5 +1,6 @@
 // Dist builds the standalone binary for each platform in its arguments, such as linux/amd64,
-// and packs it into an archive with the manual and the licences. Run it from the module's root.
+// and packs it into an archive with the manual and the licences. The argument "source" packs
+// what git tracks. Run it from the module's root.
 package main
 
 import (
@@ -40,10 +41,10 @@ func run(out string, platforms []string) error {
 	var sums bytes.Buffer
 	for _, text := range platforms {
 		system, arch, ok := strings.Cut(text, "/")
-		if !ok {
-			return fmt.Errorf("%q is no platform; write one as linux/amd64", text)
-		}
 		p := platform{system, arch}
+		if !ok && p != source {
+			return fmt.Errorf("%q is no platform; write one as linux/amd64, or source", text)
+		}
 		files, err := p.files()
 		if err != nil {
 			return fmt.Errorf("build for %s: %w", text, err)
@@ -63,6 +64,8 @@ func run(out string, platforms []string) error {
 
 type platform struct{ system, arch string }
 
+var source = platform{system: "source"}
+
 // file is an entry of an archive.
 type file struct {
 	path string
@@ -72,6 +75,13 @@ type file struct {
 
 // files returns what an archive holds.
 func (p platform) files() ([]file, error) {
+	if p == source {
+		tracked, err := exec.Command("git", "ls-files", "-z").Output()
+		if err != nil {
+			return nil, fmt.Errorf("it needs git and a clone: %w", err)
+		}
+		return read(strings.Split(strings.TrimSuffix(string(tracked), "\x00"), "\x00"))
+	}
 	binary, err := p.build()
 	if err != nil {
 		return nil, err
@@ -80,14 +90,22 @@ func (p platform) files() ([]file, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := []file{binary, {"NOTICES.txt", 0o644, notices}}
 	pages, _ := filepath.Glob("docs/*.*") // the pattern is valid
-	for _, path := range append(pages, "README.md", "LICENSE") {
+	manual, err := read(append(pages, "README.md", "LICENSE"))
+	return append(manual, binary, file{"NOTICES.txt", 0o644, notices}), err
+}
+
+func read(paths []string) (files []file, _ error) {
+	for _, path := range paths {
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, file{filepath.ToSlash(path), 0o644, data})
+		f := file{filepath.ToSlash(path), 0o644, data}
+		if bytes.HasPrefix(data, []byte("#!")) {
+			f.mode = 0o755
+		}
+		files = append(files, f)
 	}
 	return files, nil
 }
@@ -148,5 +166,5 @@ func (p platform) goCommand(args ...string) (string, error) {
 
 // folder is the one that an archive unpacks to.
 func (p platform) folder() string {
-	return "taskhub_" + release.Version + "_" + p.system + "_" + p.arch
+	return strings.TrimSuffix("taskhub_"+release.Version+"_"+p.system+"_"+p.arch, "_")
 }

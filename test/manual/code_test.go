@@ -1,0 +1,136 @@
+package manual
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/taskhub-go/durable/internal/release"
+)
+
+var setting = string(must(os.ReadFile("testdata/setting.go.txt")))
+
+// check type-checks the setting with more after it. What is not used, as in any excerpt, is no fault.
+func check(more string) (*types.Package, error) {
+	file, err := parser.ParseFile(positions, "setting.go", setting+more, parser.SkipObjectResolution)
+	if err != nil {
+		return nil, err
+	}
+	var faults []error
+	config := types.Config{Importer: compiled(), Error: func(err error) {
+		if !strings.Contains(err.Error(), " not used") {
+			faults = append(faults, err)
+		}
+	}}
+	p, _ := config.Check("setting", positions, []*ast.File{file}, nil)
+	return p, errors.Join(faults...)
+}
+
+// compiles tries a piece of code in an orchestration, in a client, and on its own.
+func compiles(code string) error {
+	var faults []error
+	for _, frame := range []string{
+		"func _(ctx *task.Context) (Receipt, error) {\n%s\npanic(0)\n}", "func _(ctx *task.Context) error {\n%s\npanic(0)\n}",
+		"func _(ctx context.Context) {\n%s\n}", "%s",
+	} {
+		_, err := check(fmt.Sprintf(frame, strings.ReplaceAll(code, "…", "panic(0)")))
+		if err == nil {
+			return nil
+		}
+		faults = append(faults, err)
+	}
+	return errors.Join(faults...)
+}
+
+// isExcerpt reports whether a block is part of a file that some test runs.
+func isExcerpt(b block, pattern string) bool {
+	return slices.ContainsFunc(must(filepath.Glob(root+pattern)), func(path string) bool {
+		return strings.Contains(strings.Join(strings.Fields(string(must(os.ReadFile(path)))), " "), strings.Join(strings.Fields(b.text), " "))
+	})
+}
+
+func TestBlocksOfCodeCompile(t *testing.T) {
+	for _, p := range pages() {
+		for _, b := range p.blocks {
+			switch b.language {
+			case "go":
+				if b.file != "" || isExcerpt(b, "examples/*/*.go") { // a whole file is built by the page's commands
+					continue
+				} else if err := compiles(b.text); err != nil {
+					t.Errorf("%s:\n%s\n%v", p.path, b.text, err)
+				}
+			case "js":
+				if !isExcerpt(b, "test/js/*.js") {
+					t.Errorf("%s has JavaScript that is in no test:\n%s", p.path, b.text)
+				}
+			case "json":
+				if !json.Valid([]byte(b.text)) {
+					t.Errorf("%s has JSON that does not parse:\n%s", p.path, b.text)
+				}
+			case "sh", "text":
+			default:
+				t.Errorf("%s has a block in %q; mark it as go, js, json, sh, or for output text", p.path, b.language)
+			}
+		}
+	}
+}
+
+var (
+	dotted = regexp.MustCompile(`^\*?(\w+)((?:\.[A-Z]\w*)+)$`)
+	call   = regexp.MustCompile(`^(?:return |for .*range |const \w+ = )?(\w+)\.[A-Z]\w*[(\[]`)
+)
+
+func TestGoInProseCompiles(t *testing.T) {
+	p, err := check("var ctx *task.Context")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// lookUp finds a package, a name of the setting, or one of package taskhub.
+	lookUp := func(name string) types.Object {
+		if _, o := p.Scope().Child(0).LookupParent(name, token.NoPos); o != nil {
+			return o
+		}
+		return must(compiled().Import(release.Module + "/taskhub")).Scope().Lookup(name)
+	}
+	checked := 0
+	for _, page := range pages() {
+		for _, span := range page.spans() {
+			if m := call.FindStringSubmatch(span); m != nil && lookUp(m[1]) != nil {
+				if checked++; compiles(span) != nil {
+					t.Errorf("%s has `%s`: %v", page.path, span, compiles(span))
+				}
+			} else if m := dotted.FindStringSubmatch(span); m != nil && lookUp(m[1]) != nil {
+				if checked++; !hasMembers(lookUp(m[1]), strings.Split(m[2], ".")[1:]) {
+					t.Errorf("%s has `%s`, which does not exist", page.path, span)
+				}
+			}
+		}
+	}
+	if checked < 100 {
+		t.Errorf("only %d pieces were found", checked)
+	}
+}
+
+func hasMembers(o types.Object, names []string) bool {
+	for _, name := range names {
+		if p, isPackage := o.(*types.PkgName); isPackage {
+			o = p.Imported().Scope().Lookup(name)
+		} else {
+			o, _, _ = types.LookupFieldOrMethod(o.Type(), true, nil, name)
+		}
+		if o == nil {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,126 @@
+//go:build unix
+
+package manual
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/internal/azurite"
+)
+
+func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
+
+// before has what a block takes for granted, by some words of it.
+var before = map[string]string{
+	"go run ./cmd/taskhub demo": `cd "$ROOT"; export TASKHUB_STORE=~/taskhub.db`,
+	"clone=$PWD":                `unset TASKHUB_STORE`,
+	"url.$url.insteadOf": `git init -q -b main ~/origin; url=file://$HOME/origin
+		git -C "$ROOT" --git-dir ~/origin/.git --work-tree . add -A
+		git -C ~/origin -c user.name=test -c user.email=test@example.invalid commit -qm copy
+		export GOPROXY=file://$GOMODCACHE/cache/download GOMODCACHE=~/modules GOFLAGS=-modcacherw GIT_ALLOW_PROTOCOL=file`,
+	"shop replay": `shop() { if [ "$1" = replay ]; then taskhub "$@" --samples; else taskhub "$@"; fi; }; mkdir testdata
+		taskhub demo --orders - <<<'{"id": "order-17", "item": "kettle", "quantity": 2}'`,
+	"docker build":          `cp -R "$ROOT/deploy" .`,
+	"maintenance retention": `cd; taskhub hub create`,
+	"$api/bulk":             "api=http://localhost:8080/runtime/webhooks/durabletask\ntaskhub worker --samples &",
+	"--tls-cert":            `openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem`,
+	"--app blue":            `rm taskhub.db*`,
+	// The measurements are not the point here.
+	"taskhub bench": `export TASKHUB_DURATION=100ms TASKHUB_FAN_OUT=100 TASKHUB_STEPS=10`,
+}
+
+var (
+	startsWorker = regexp.MustCompile(`^(\S+ worker\b[^&#\n]*)&?`)
+	prints       = regexp.MustCompile(`# prints: (.*)`)
+)
+
+// script returns the commands of a page, and what it says that they print.
+func (p page) script() (script string, outputs []string) {
+	for _, b := range p.blocks {
+		if b.file != "" {
+			script += fmt.Sprintf("cat >%s <<'END'\n%sEND\n", b.file, b.text)
+		}
+		if b.language != "sh" {
+			continue
+		}
+		for words, commands := range before {
+			if strings.Contains(b.text, words) {
+				b.text = commands + "\n" + b.text
+			}
+		}
+		for line := range strings.Lines(b.text) {
+			if m := prints.FindStringSubmatch(line); m != nil {
+				outputs = append(outputs, m[1])
+			}
+			// A failure to the left of && would not end the script.
+			script += startsWorker.ReplaceAllString(strings.ReplaceAll(line, " && ", "; "), "$1 & ready;")
+		}
+		script += "stop\n"
+	}
+	return script, outputs
+}
+
+func freeAddress() string {
+	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer l.Close()
+	return l.Addr().String()
+}
+
+// TestCommandsRun runs each page's commands in order, in an empty home, on loopback ports that are free.
+func TestCommandsRun(t *testing.T) {
+	clone, bin := must(filepath.Abs(root)), t.TempDir()
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-C", clone, "-o", bin, "./cmd/taskhub").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TASKHUB_") || strings.HasPrefix(v, "OTEL_") })
+	for _, name := range []string{"GOCACHE", "GOMODCACHE", "GOENV"} { // these would move with the home
+		env = append(env, name+"="+strings.TrimSpace(string(must(exec.CommandContext(t.Context(), "go", "env", name).Output()))))
+	}
+	for _, p := range pages() {
+		script, outputs := p.script()
+		if script == "" {
+			continue
+		}
+		t.Run(p.path, func(t *testing.T) {
+			t.Parallel()
+			home, grpc, http := t.TempDir(), freeAddress(), freeAddress()
+			if emulator := "UseDevelopmentStorage=true"; strings.Contains(script, emulator) {
+				script = strings.NewReplacer(emulator, "'"+azurite.New(t).Play(azurite.Mischief{}).Serve()+"'",
+					"taskhub demo", `taskhub demo --orders - <<<'{"id": "A-1", "item": "kettle", "quantity": 2}'`).Replace(script)
+			}
+			script = strings.NewReplacer("localhost:8080", http, " :8080", " "+http, " :4001", " "+grpc, "linux_amd64", runtime.GOOS+"_"+runtime.GOARCH).Replace(script)
+
+			ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
+			defer cancel()
+			shell := exec.CommandContext(ctx, "bash", "-c", string(must(os.ReadFile("testdata/shell.sh")))+script)
+			shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+			shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
+			shell.Dir, shell.Env = home, slices.Concat(env, []string{
+				"HOME=" + home, "ROOT=" + clone, "PATH=" + bin + ":" + os.Getenv("PATH"), "PLATFORM=" + runtime.GOOS + "/" + runtime.GOARCH,
+				"GOPATH=" + home + "/go", "GOBIN=", "GONOSUMDB=*", "GIT_CONFIG_GLOBAL=" + home + "/gitconfig",
+				"TASKHUB_GRPC=" + grpc, "TASKHUB_HTTP=" + http,
+			})
+			out, err := shell.Output()
+			if log, _ := os.ReadFile(filepath.Join(home, "log")); err != nil {
+				t.Fatalf("%v:\n%s", err, log[max(0, len(log)-3000):])
+			}
+			for _, want := range outputs {
+				if !strings.Contains(string(out), want) {
+					t.Errorf("it has not printed %s:\n%s", want, out)
+				}
+			}
+		})
+	}
+}
