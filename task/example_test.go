@@ -134,3 +134,71 @@ func ExampleOrchestration_ContinueAsNew() {
 	fmt.Println(execute(reg, Countdown, 10))
 	// Output: lift-off, with a history of 2 <nil>
 }
+
+// At most two branches run at a time.
+func ExampleMap() {
+	const (
+		Count  = task.Orchestration[[]string, int]("Count")
+		Length = task.Activity[string, int]("Length")
+	)
+	reg := task.NewRegistry()
+	Length.Register(reg, func(_ context.Context, s string) (int, error) { return len(s), nil })
+	Count.Register(reg, func(ctx *task.Context, words []string) (letters int, _ error) {
+		measure := func(ctx *task.Context, word string) (int, error) { return Length.Call(ctx, word).Await() }
+		for _, f := range task.Map(ctx, words, 2, measure) {
+			n, err := f.Await()
+			if err != nil {
+				return 0, err
+			}
+			letters += n
+		}
+		return letters, nil
+	})
+	fmt.Println(execute(reg, Count, []string{"one", "two", "three"}))
+	// Output: 11 <nil>
+}
+
+func ExampleEvent_Wait() {
+	const (
+		Ask      = task.Orchestration[time.Duration, string]("Ask")
+		Answered = task.Event[string]("Answered")
+	)
+	reg := task.NewRegistry()
+	Ask.Register(reg, func(ctx *task.Context, patience time.Duration) (string, error) {
+		answer, err := Answered.Wait(ctx, task.Timeout(patience)).Await()
+		if errors.Is(err, task.ErrTimeout) {
+			return "no answer", nil
+		}
+		return answer, err
+	})
+	fmt.Println(execute(reg, Ask, 10*time.Millisecond))
+	// Output: no answer <nil>
+}
+
+// Nobody else changes either account between the two operations.
+func ExampleLock() {
+	const (
+		Transfer = task.Orchestration[int, int]("Transfer")
+		Account  = task.Entity[int]("Account")
+		Deposit  = task.Operation[int, int, int]("Deposit")
+	)
+	reg := task.NewRegistry()
+	Deposit.Register(reg, Account, func(_ *task.EntityContext, balance *int, cents int) (int, error) {
+		*balance += cents
+		return *balance, nil
+	})
+	Transfer.Register(reg, func(ctx *task.Context, cents int) (int, error) {
+		from, to := Account.Key("savings"), Account.Key("rent")
+		unlock, err := task.Lock(ctx, from, to)
+		if err != nil {
+			return 0, err
+		}
+		defer unlock()
+		if _, err := Deposit.Call(ctx, from, -cents).Await(); err != nil {
+			return 0, err
+		}
+		return Deposit.Call(ctx, to, cents).Await()
+	})
+	fmt.Println(execute(reg, Transfer, 500))
+	// Output: 500 <nil>
+}

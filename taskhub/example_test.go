@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/storage/memory"
@@ -78,4 +79,91 @@ func ExampleHub_List() {
 		fmt.Println(in.ID, in.Status, in.Input.Text())
 	}
 	// Output: request-2 Pending "a desk"
+}
+
+// A failure is the instance's outcome. Any other error says nothing of that.
+func ExampleRun_Result() {
+	ctx := context.Background()
+	hub, err := taskhub.Open(ctx, memory.New(), nil)
+	check(err)
+	defer hub.Close()
+	run, err := taskhub.Start(ctx, hub, Approval, "a desk", nil)
+	check(err)
+	check(hub.Terminate(ctx, run.ID(), "asked twice", nil))
+
+	_, err = run.Result(ctx)
+	if failure, ended := errors.AsType[*task.Failure](err); ended {
+		fmt.Println(errors.Is(failure, task.ErrTerminated))
+	}
+	// Output: true
+}
+
+// Under a key, a raise that is repeated after an error counts once.
+func ExampleRaise() {
+	ctx := context.Background()
+	hub, err := taskhub.Open(ctx, memory.New(), nil)
+	check(err)
+	defer hub.Close()
+
+	err = taskhub.Raise(ctx, hub, "request-99", Decision, "granted", &taskhub.RaiseOptions{Key: "click-5521"})
+	fmt.Println(errors.Is(err, taskhub.ErrNotFound))
+	// Output: true
+}
+
+func ExampleSignal() {
+	const (
+		Account = task.Entity[int]("Account")
+		Deposit = task.Operation[int, int, int]("Deposit")
+	)
+	ctx := context.Background()
+	reg := task.NewRegistry()
+	Deposit.Register(reg, Account, func(_ *task.EntityContext, balance *int, cents int) (int, error) {
+		*balance += cents
+		return *balance, nil
+	})
+	hub, err := taskhub.Open(ctx, memory.New(), nil)
+	check(err)
+	defer hub.Close()
+	_, err = hub.StartWorker(ctx, reg, nil)
+	check(err)
+
+	check(taskhub.Signal(ctx, hub, Deposit, Account.Key("rent"), 100, nil))
+	// The signal is durable now, and runs soon.
+	account, err := taskhub.GetEntity(ctx, hub, Account.Key("rent"), nil)
+	for errors.Is(err, taskhub.ErrNotFound) {
+		time.Sleep(10 * time.Millisecond)
+		account, err = taskhub.GetEntity(ctx, hub, Account.Key("rent"), nil)
+	}
+	fmt.Println(account.State, err)
+	// Output: 100 <nil>
+}
+
+// A program that stops gives its running activities some time to finish.
+func ExampleHub_StartWorker() {
+	ctx := context.Background()
+	hub, err := taskhub.Open(ctx, memory.New(), nil)
+	check(err)
+	defer hub.Close()
+	w, err := hub.StartWorker(ctx, task.NewRegistry(), &taskhub.WorkerOptions{ID: "north", MaxActivities: 16})
+	check(err)
+
+	drain, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	fmt.Println(w.ID(), w.Stop(drain))
+	// Output: north <nil>
+}
+
+func ExampleHub_PurgeAll() {
+	ctx := context.Background()
+	hub, err := taskhub.Open(ctx, memory.New(), nil)
+	check(err)
+	defer hub.Close()
+	for _, id := range []string{"finished", "live"} {
+		_, err := taskhub.Start(ctx, hub, Approval, "a desk", &taskhub.StartOptions{ID: id})
+		check(err)
+	}
+	check(hub.Terminate(ctx, "finished", "", nil))
+
+	fmt.Println(hub.PurgeAll(ctx, tracking.Query{Name: string(Approval)}, nil))
+	// Output: 1 <nil>
 }
