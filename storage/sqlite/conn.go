@@ -31,14 +31,21 @@ func connect(ctx context.Context, path string) (*conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	// The log gets the mode of the file. SQLite does not read + as a space.
-	modeOf := "modeof=" + strings.ReplaceAll(url.QueryEscape(path), "+", "%20")
-	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: modeOf}
-	raw, err := sqlite3.OpenFlags(uri.String(), sqlite3.OPEN_READWRITE|sqlite3.OPEN_URI)
+	raw, err := sqlite3.OpenFlags(uriOf(filepath.ToSlash(path)), sqlite3.OPEN_READWRITE|sqlite3.OPEN_URI)
 	if err != nil {
 		return nil, explain(err)
 	}
 	return &conn{raw: raw, prepared: map[string]*statement{}}, nil
+}
+
+// uriOf takes an absolute path with slashes. The driver opens the URI's path as it is, so a drive's letter must come first.
+func uriOf(path string) string {
+	uri := "file:"
+	if strings.HasPrefix(path, "/") {
+		uri += "//"
+	}
+	// The log gets the mode of the file. SQLite does not read + as a space.
+	return uri + (&url.URL{Path: path}).EscapedPath() + "?modeof=" + strings.ReplaceAll(url.QueryEscape(path), "+", "%20")
 }
 
 func (c *conn) close() error {

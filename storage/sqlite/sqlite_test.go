@@ -143,6 +143,16 @@ func TestFilesArePrivateWhateverTheirName(t *testing.T) {
 	}
 }
 
+func TestURIFitsThePathsOfEverySystem(t *testing.T) {
+	for path, want := range map[string]string{
+		"/a b/h.db": "file:///a%20b/h.db", "C:/a#b/h.db": "file:C:/a%23b/h.db", "//?/C:/h.db": "file:////%3F/C:/h.db",
+	} {
+		if got, _, _ := strings.Cut(uriOf(path), "?"); got != want {
+			t.Errorf("%s is %s, want %s", path, got, want)
+		}
+	}
+}
+
 func TestEveryCommitIsSynced(t *testing.T) {
 	d := storagetest.Open(t, File(tempPath(t)), "hub").Blobs.(blobs).db
 	must(t, d.write(t.Context(), func(c *conn) error {
