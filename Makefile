@@ -35,7 +35,7 @@ soak: $(AZURITE) $(SDK) $(DRIVER)
 PLATFORMS := source $(foreach os,linux darwin windows,$(os)/amd64 $(os)/arm64)
 dist:
 	rm -rf dist
-	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" go run ./internal/release/dist $(PLATFORMS)
+	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath -buildvcs=auto" go run ./internal/release/dist $(PLATFORMS)
 
 # Writes the files in api, and the two reference pages, from the code.
 listings:

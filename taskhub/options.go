@@ -44,7 +44,7 @@ type Options struct {
 	// TracerProvider gets their spans. The default is OpenTelemetry's global one.
 	TracerProvider trace.TracerProvider
 	// MeterProvider gets their metrics. The default is OpenTelemetry's global one.
-	MeterProvider  metric.MeterProvider
+	MeterProvider metric.MeterProvider
 }
 
 const defaultPartitions, defaultActivities = 4, 128
