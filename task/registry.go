@@ -17,7 +17,7 @@ type functions = inside.Box[executor.Registry]
 // NewRegistry returns an empty registry.
 func NewRegistry() *Registry { return &Registry{} }
 
-func (r *Registry) table() *executor.Registry { return inside.Of(r) }
+func (r *Registry) table() *executor.Registry { return inside.Of(&r.functions) }
 
 // register panics on what can only be a slip in the program, as [net/http.Handle] does.
 func register(kind, name string, isNil bool, add func() bool) {

@@ -92,7 +92,7 @@ func Open(ctx context.Context, s Storage, options *Options) (*Hub, error) {
 	}
 	h.office = mail.NewOffice(store, h.large, log)
 	h.ledger = session.NewLedger(h.office, h.large, h.observe)
-	*inside.Of(h) = h.ledger
+	*inside.Of(&h.hubEngine) = h.ledger
 	unobserve, err := recorder.Queues(h.observeQueues)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open hub %s: set up its metrics: %w", o.Name, err), store.Close())

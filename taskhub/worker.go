@@ -19,7 +19,7 @@ type Worker struct{ workerEngine }
 
 type workerEngine = inside.Box[*worker.Worker]
 
-func (w *Worker) engine() *worker.Worker { return *inside.Of(w) }
+func (w *Worker) engine() *worker.Worker { return *inside.Of(&w.workerEngine) }
 
 // StartWorker starts a worker, which runs until it is stopped or h is closed.
 // The context bounds this call only. If a worker with the same ID is running on
@@ -65,7 +65,7 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 		}
 	}
 	w := new(Worker)
-	*inside.Of(w) = worker.Start(worker.Config{
+	*inside.Of(&w.workerEngine) = worker.Start(worker.Config{
 		Office: h.office, Ledger: h.ledger, Executor: inside.Of(reg), Jobs: h.jobs(),
 		ID: o.ID, App: o.App, Manager: partition.Kind(o.PartitionManager), Log: h.log.With(zap.String("worker", o.ID)),
 		MaxOrchestrations: o.MaxOrchestrations, MaxEntities: o.MaxEntities, CacheSize: o.CacheSize,

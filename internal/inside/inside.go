@@ -8,3 +8,5 @@ func (b *Box[T]) open() *T { return &b.content }
 
 // Of returns the content of the [Box] that holder embeds.
 func Of[T any](holder interface{ open() *T }) *T { return holder.open() }
+
+var _ = (*Box[int]).open // the linter does not see Of use it
