@@ -2,6 +2,7 @@ package session
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -15,6 +16,9 @@ import (
 // notes is the engine's book-keeping on an instance ID. Its JSON form is stored
 // as the head's State.
 type notes struct {
+	// Needs is the least [reading] that can act on the record without harm. A later release sets it
+	// where it has stored what an earlier one would drop or misread, and the two can then share a hub.
+	Needs int `json:"needs,omitzero"`
 	// Held counts the events at the end of the history that no episode has
 	// played. The episode that does writes them again, in their proper place.
 	Held int `json:"held,omitzero"`
@@ -79,11 +83,20 @@ func (n *notes) encode() (history.Payload, error) {
 	return history.TextPayload(string(text)), err
 }
 
+// reading numbers what this release understands of a record.
+const reading = 1
+
+// errLater is retried as a fault of the store is, so the instance's messages wait for a worker that can take them.
+var errLater = errors.New("a later release has stored the instance, and it was left as it is; upgrade taskhub")
+
 func decodeNotes(state history.Payload) (n notes, err error) {
 	if !state.IsZero() {
-		if err := json.Unmarshal([]byte(state.Text()), &n); err != nil {
-			return notes{}, fmt.Errorf("%w: state: %w", tracking.ErrCorrupt, err)
-		}
+		err = json.Unmarshal([]byte(state.Text()), &n)
+	}
+	if n.Needs > reading { // this is set even if another field no longer fits
+		return notes{}, errLater
+	} else if err != nil {
+		return notes{}, fmt.Errorf("%w: state: %w", tracking.ErrCorrupt, err)
 	}
 	return n, nil
 }
