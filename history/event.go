@@ -14,7 +14,7 @@ package history
 
 import "time"
 
-// Kind says what an [Event] records. The names are those of the Durable Task Framework.
+// Kind says what an [Event] records. Where the Durable Task Framework has the kind, the name is the same.
 type Kind string
 
 // The kinds of event. Each comment lists the fields that the kind uses beside Time.

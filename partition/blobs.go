@@ -6,8 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
-
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
@@ -25,7 +24,7 @@ type blobs struct {
 }
 
 func newBlobs(hub *storage.Hub, kind Kind, self, app string, duration time.Duration) *blobs {
-	b := &blobs{hub: hub, intent: storage.IntentSeat, ownership: storage.OwnershipSeat, self: self, app: app, token: uuid.NewString(), duration: duration}
+	b := &blobs{hub: hub, intent: storage.IntentSeat, ownership: storage.OwnershipSeat, self: self, app: app, token: ids.GUID(ids.New()), duration: duration}
 	if kind == LegacyBlob {
 		b.intent, b.ownership = storage.LegacySeat, storage.LegacySeat
 	}

@@ -47,7 +47,7 @@ func (c *Context) NewID() string {
 	b.newIDs, c.x.volatile = b.newIDs+1, true
 	id := ids.Derive(cmp.Or(c.x.start.Key, c.x.start.Target.ExecutionID), b.path, strconv.Itoa(b.newIDs))
 	// Version 8 is for UUIDs made by a method of one's own.
-	return id[:8] + "-" + id[8:12] + "-8" + id[13:16] + "-a" + id[17:20] + "-" + id[20:]
+	return ids.GUID(id[:12] + "8" + id[13:16] + "a" + id[17:])
 }
 
 // Timer returns a future that is done after d, which may be years. It never fires early.

@@ -71,3 +71,8 @@ func EventKey(name string) string { return strings.ToLower(name) }
 func Selects(a history.Address, in tracking.Instance) bool {
 	return (a.Incarnation == "" || a.Incarnation == in.Incarnation) && (a.ExecutionID == "" || a.ExecutionID == in.ExecutionID)
 }
+
+// GUID writes 32 hex digits in the usual groups.
+func GUID(h string) string {
+	return h[:8] + "-" + h[8:12] + "-" + h[12:16] + "-" + h[16:20] + "-" + h[20:]
+}

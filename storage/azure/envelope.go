@@ -78,7 +78,7 @@ func (codec) Encode(e storage.Envelope) ([]byte, error) {
 	if hexID.MatchString(e.ID) {
 		id, e.ID = e.ID, ""
 	}
-	j.ActivityID = id[:8] + "-" + id[8:12] + "-" + id[12:16] + "-" + id[16:20] + "-" + id[20:]
+	j.ActivityID = ids.GUID(id)
 	j.Sender = &instanceJSON{InstanceID: e.From.InstanceID, ExecutionID: new(e.From.ExecutionID)}
 	e.From.InstanceID, e.From.ExecutionID = "", ""
 	j.TaskMessage = &taskMessageJSON{Type: class(true, "TaskMessage"), OrchestrationInstance: takeInstance(&e.To, true)}

@@ -178,10 +178,7 @@ func EntityID(id string) string {
 }
 
 // guid derives a request ID in the form that .NET parses.
-func guid(parts ...string) string {
-	h := ids.Derive(parts...)
-	return h[:8] + "-" + h[8:12] + "-" + h[12:16] + "-" + h[16:20] + "-" + h[20:]
-}
+func guid(parts ...string) string { return ids.GUID(ids.Derive(parts...)) }
 
 func instance(a history.Address) *pb.OrchestrationInstance {
 	return &pb.OrchestrationInstance{InstanceId: a.InstanceID, ExecutionId: Optional(a.ExecutionID)}
