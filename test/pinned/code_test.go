@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/taskhub-go/durable/task"
@@ -22,10 +23,15 @@ const (
 	Looper  orchestration = "Looper"
 	Wide    orchestration = "Wide"
 	Keyed   orchestration = "Keyed"
+	Varied  orchestration = "Varied"
+	Redone  orchestration = "Redone"
+	Hasty   orchestration = "Hasty"
 	Late    orchestration = "Late" // only the second life has it
 
 	Copy = task.Activity[string, string]("Copy")
 	Bank = task.Activity[string, string]("Bank") // down in the first life
+	Life = task.Activity[string, string]("Life")
+	Once = task.Activity[string, string]("Once") // fails the first time that a worker runs it
 	Key  = task.Activity[string, string]("Key")
 
 	Word = task.Event[string]("Word")
@@ -54,6 +60,11 @@ func code(first bool, key func(ctx context.Context, key string) (string, error))
 	Bank.Register(reg, func(ctx context.Context, _ string) (string, error) {
 		return fmt.Sprint("attempt ", task.Info(ctx).Attempt), outage
 	})
+	Life.Register(reg, func(context.Context, string) (string, error) { return fmt.Sprint("first is ", first), nil })
+	var tried atomic.Bool
+	Once.Register(reg, func(context.Context, string) (string, error) {
+		return "", map[bool]error{false: Down}[tried.Swap(true)]
+	})
 	Key.Register(reg, func(ctx context.Context, _ string) (string, error) { return key(ctx, task.Info(ctx).Key) })
 	Append.Register(reg, Note, func(_ *task.EntityContext, text *string, s string) (string, error) {
 		*text += s
@@ -73,6 +84,12 @@ func code(first bool, key func(ctx context.Context, key string) (string, error))
 	Looper.Register(reg, looper, task.Version("2"))
 	Wide.Register(reg, wide)
 	Keyed.Register(reg, func(ctx *task.Context, s string) (string, error) { return Key.Call(ctx, s).Await() })
+	Varied.Register(reg, varied)
+	Redone.Register(reg, redone)
+	Hasty.Register(reg, func(ctx *task.Context, s string) (string, error) {
+		task.Activity[string, string]("Unknown").Call(ctx, s) // this becomes a dead letter
+		return s, nil
+	})
 	if !first {
 		Late.Register(reg, echo)
 		Looper.Register(reg, echo, task.Version("3"))
@@ -91,12 +108,12 @@ func fragile(ctx *task.Context, how string) (string, error) {
 	return Bank.Call(ctx, how).Await()
 }
 
-// sleeper shows whether a replay still gives the ID and the time that were recorded.
+// sleeper shows whether a replay still gives the time that was recorded.
 func sleeper(ctx *task.Context, _ string) (string, error) {
-	made := ctx.NewID() + " " + ctx.Now().Format(time.RFC3339Nano)
-	recorded, err := echo(ctx, made)
-	if err = errors.Join(err, ctx.Sleep(30*day)); recorded != made {
-		return "", fmt.Errorf("the replay has made %q, not %q", made, recorded)
+	began := ctx.Now().Format(time.RFC3339Nano)
+	recorded, err := echo(ctx, began)
+	if err = errors.Join(err, ctx.Sleep(30*day)); recorded != began {
+		return "", fmt.Errorf("the replay began at %q, not %q", began, recorded)
 	}
 	return "rested", err
 }
@@ -144,4 +161,51 @@ func wide(ctx *task.Context, s string) (string, error) {
 	}
 	copies, err := task.All(calls...)
 	return strings.Join(copies, ""), err
+}
+
+// varied takes every other kind of step, after a rewind, and then waits.
+func varied(ctx *task.Context, s string) (string, error) {
+	errs := make([]error, 5)
+	if _, err := Once.Call(ctx, s, task.Timeout(time.Minute)).Await(); err != nil {
+		return "", err
+	}
+	for _, f := range task.Map(ctx, []string{"", ""}, 2, sameID) {
+		_, err := f.Await()
+		errs = append(errs, err)
+	}
+	_, errs[0] = Echo.Call(ctx.WithoutCancel(), s).Await()
+	_, errs[1] = Echo.Start(ctx, s, task.ID("detached"))
+	errs[2] = Word.Send(ctx, ctx.InstanceID(), "sent")
+	unlock, err := task.Lock(ctx, Note.Key("c"))
+	if err != nil {
+		return "", err
+	}
+	errs[3] = Append.Signal(ctx, Note.Key("c"), s)
+	unlock()
+	_, errs[4] = sameID(ctx, "")
+	words, err := task.All(Word.Wait(ctx), Word.Wait(ctx, task.Timeout(day)))
+	return strings.Join(words, ""), errors.Join(append(errs, err)...)
+}
+
+// sameID fails if a replay makes another ID than was recorded.
+func sameID(ctx *task.Context, _ string) (string, error) {
+	made := ctx.NewID()
+	recorded, err := echo(ctx, made)
+	if err == nil && recorded != made {
+		err = fmt.Errorf("the replay has made the ID %s, not %s", made, recorded)
+	}
+	return made, err
+}
+
+// redone takes a step that works after one that fails, so a rewind has to keep that.
+func redone(ctx *task.Context, s string) (string, error) {
+	payment := Bank.Call(ctx, s)
+	if err := ctx.Sleep(20 * time.Second); err != nil {
+		return "", err
+	}
+	life, err := Life.Call(ctx, s).Await()
+	if err == nil {
+		_, err = payment.Await()
+	}
+	return life, err
 }

@@ -73,6 +73,11 @@ func (l life) raise(id string, words ...string) {
 	}
 }
 
+// signalOnce has one effect in both lives together.
+func (l life) signalOnce() {
+	l.ok(taskhub.Signal(l.ctx(), l.hub, Append, Note.Key("once"), "o", &taskhub.SignalOptions{Key: "k"}))
+}
+
 func (l life) note(key string) string {
 	l.Helper()
 	e, err := taskhub.GetEntity(l.ctx(), l.hub, Note.Key(key), nil)

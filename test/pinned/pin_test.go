@@ -14,9 +14,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/azurite"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
@@ -64,7 +66,12 @@ func firstLife(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {
 		}), &taskhub.WorkerOptions{ID: "first"})
 	l.ok(err)
 	start := func(o orchestration, id, input string, at time.Time) {
-		_, err := taskhub.Start(l.ctx(), l.hub, o, input, &taskhub.StartOptions{ID: id, At: at, Tags: map[string]string{"région": "nord"}})
+		tags := map[string]string{"région": "nord"}
+		if o == Echo && input == large {
+			tags["note"] = large[:7000*len("größer 🙂 ")]
+		}
+		traced := telemetry.With(l.ctx(), &history.Trace{Parent: "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"})
+		_, err := taskhub.Start(traced, l.hub, o, input, &taskhub.StartOptions{ID: id, At: at, Tags: tags})
 		l.ok(err)
 	}
 	var now time.Time
@@ -80,6 +87,9 @@ func firstLife(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {
 	start(Looper, "loop", "", now)
 	start(Keyed, "activity", "", now)
 	start(Late, "stalled", "l", now)
+	start(Varied, "varied", "v", now)
+	start(Redone, "rewound", "r", now)
+	start(Hasty, "hasty", "h", now)
 	start(Waiter, "large", large, now)
 	for _, id := range []string{"event", "suspended", "terminated", "canceled"} {
 		start(Waiter, id, "w", now)
@@ -87,13 +97,16 @@ func firstLife(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {
 	l.ok(taskhub.Signal(l.ctx(), l.hub, Append, Note.Key("large"), large, nil))
 	l.ok(taskhub.Signal(l.ctx(), l.hub, Append, Note.Key("large"), "!", &taskhub.SignalOptions{At: later}))
 	l.ok(taskhub.Signal(l.ctx(), l.hub, Stamp, Note.Key("dead"), "d", nil))
+	l.signalOnce()
 	l.ok(l.hub.SetRetention(l.ctx(), 365*day, nil))
 	settle()
 
 	l.ok(taskhub.Signal(l.ctx(), l.hub, Append, Note.Key("a"), "s", nil))
+	l.ok(errors.Join(l.hub.Rewind(l.ctx(), "varied", "", nil), l.hub.Suspend(l.ctx(), "event", "", nil)))
 	l.ok(errors.Join(l.hub.Suspend(l.ctx(), "suspended", "", nil), l.hub.Terminate(l.ctx(), "terminated", "no need", nil), l.hub.Cancel(l.ctx(), "canceled", "", nil)))
 	settle()
 	start(Locker, "next holder", "n", now)
+	l.ok(l.hub.Resume(l.ctx(), "event", "", nil))
 	l.raise("event", "1")
 	l.raise("suspended", "1", "2")
 	settle()
@@ -107,6 +120,7 @@ func firstLife(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {
 	l.ok(doomed.Close())
 	start(Echo, "pending", "p", now)
 	l.raise("large", large)
+	l.ok(l.hub.Rewind(l.ctx(), "rewound", "", nil))
 	settle()
 	return l
 }
