@@ -44,7 +44,7 @@ func (a *app) benchCommand() *cobra.Command {
 		Long: `Measure how fast the store runs orchestrations, with a client and a worker in this process,
 default options, and activities that do nothing. Every result is checked.
 
-  rate      orchestrations of three steps that end in a second, with many in flight
+  rate      three-step orchestrations a second, with many in flight
   latency   the median time of one of those on its own
   fan-out   the time of one orchestration whose activities run side by side
   chain     the time of one whose activities run one after another

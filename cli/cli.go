@@ -43,6 +43,8 @@ type Options struct {
 	Setup func(ctx context.Context, reg *task.Registry) (cleanup func(), err error)
 	// Tracking, if set, opens the custom tracking store of the named hub.
 	Tracking func(ctx context.Context, hub string) (tracking.Store, error)
+
+	_ struct{} // fields may be added, so a literal must name them
 }
 
 // Main runs the command in the program's arguments, and exits. The registry

@@ -343,3 +343,30 @@ func TestStoreCanBeAnAzureAccount(t *testing.T) {
 		}
 	})
 }
+
+func TestDemoSharesAHubOnlyWithWorkersThatHaveTheSamples(t *testing.T) {
+	inShell(t, func(s *shell) {
+		s.write("orders.json", `{"id": "A-1", "item": "kettle", "quantity": 2}`)
+		reg := task.NewRegistry()
+		task.Orchestration[int, int]("Own").Register(reg, func(*task.Context, int) (int, error) { return 0, nil })
+		s.workerOf(reg)
+		s.run("demo|--orders|orders.json", 1, "without the samples", "--hub demo")
+		s.ids("list", "")
+
+		s.workerOf(nil, "--samples", "--hub", "demo")
+		s.run("demo|--orders|orders.json|--hub|demo", 0, "Shipped 1 of 1")
+		s.ids("list|--hub|demo", "A-1")
+	})
+}
+
+func TestSlipsDoNotPassInSilence(t *testing.T) {
+	inShell(t, func(s *shell) {
+		s.run("start|Missing|--store|typo.db", 0, "Created typo.db")
+		s.run("list|--store|sqlite://shop.db", 2, "by its path")
+		s.worker()
+		s.run("start|Missing|--wait|--timeout|1s", 1)
+		s.run("doctor", 0, "0 problems", "for you: 1 instance")
+		s.env["TASKHUB_NAME"] = "production"
+		s.run("list", 0, "Taking --name from TASKHUB_NAME", "0 instances")
+	})
+}

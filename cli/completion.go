@@ -29,14 +29,16 @@ const (
 )
 
 // plainWord matches what no shell gives a meaning to. Other IDs and names are not offered.
-var plainWord = regexp.MustCompile(`^[\pL\pN_.@/+-]+$`)
+var plainWord = regexp.MustCompile(`^[\pL\pN_.,@/+-]+$`)
 
 // choices returns the values of a flag that takes one of a few.
-func (a *app) choices(flag string) (values []string) {
+func (a *app) choices(command, flag string) (values []string) {
 	switch flag {
 	case "status":
 		for _, s := range limit.Statuses {
-			values = append(values, strings.ToLower(string(s)))
+			if command != "purge" || s.Finished() {
+				values = append(values, strings.ToLower(string(s)))
+			}
 		}
 	case "if-exists":
 		values = []string{string(taskhub.Refuse), string(taskhub.Join), string(taskhub.Replace)}
@@ -79,7 +81,12 @@ func (a *app) addCompletion(cmd *cobra.Command) {
 		}
 		// It fails only for a flag that is unknown, or has been through this already.
 		_ = cmd.RegisterFlagCompletionFunc(f.Name, func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-			return offer(slices.Values(a.choices(f.Name)), typed)
+			earlier := typed[:strings.LastIndex(typed, ",")+1] // of a list
+			values := a.choices(cmd.Name(), f.Name)
+			for i := range values {
+				values[i] = earlier + values[i]
+			}
+			return offer(slices.Values(values), typed)
 		})
 	})
 	if cmd.ValidArgs == nil && !cmd.HasSubCommands() {
@@ -113,7 +120,7 @@ func (a *app) storedIDs(cmd *cobra.Command, prefix string, dead bool) iter.Seq[s
 	return func(yield func(string) bool) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), offerTime)
 		defer cancel()
-		if a.log = zap.NewNop(); a.applyEnvironment(cmd.Flags()) != nil {
+		if a.log = zap.NewNop(); a.applyEnvironment(cmd) != nil {
 			return
 		}
 		_ = a.withHub(ctx, taskhub.Options{MustExist: true}, func(hub *taskhub.Hub) error {

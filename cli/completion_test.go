@@ -42,6 +42,7 @@ func TestCompletion(t *testing.T) {
 		s.offers("start|--batch|", ":0")
 		s.offers("hub|backup|", ":0")
 		s.offers("list|--status|c", "completed canceled :4")
+		s.offers("purge|--status|failed,", "failed,completed failed,failed failed,terminated failed,canceled :4")
 		s.offers("list|--log-format|", "text json :4")
 		s.offers("worker|--partition-manager|l", "legacy-blob :4")
 		s.offers("worker|--lease|", ":4")

@@ -27,8 +27,8 @@ func (a *app) raiseCommand() *cobra.Command {
 	var o taskhub.RaiseOptions
 	cmd := &cobra.Command{
 		Use: "raise ID EVENT [JSON|@FILE|-]", Short: "Send an event to an instance", Args: takes,
-		Long:    "Send an event to a live instance, which keeps it until it waits for it.",
-		Example: a.examples("raise order-17 Approved true", `raise order-17 Address @address.json --key request-5521`),
+		Long:    "Send an event to a live instance, which keeps it until it waits for it.\nWithout a value, Go code gets the zero value of the event's type.",
+		Example: a.examples("raise order-17 Approved true", `raise order-17 Address @address.json --idempotency-key request-5521`),
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
 			value, err := a.readValue(ctx, args[2:])
 			if err != nil {
@@ -40,8 +40,12 @@ func (a *app) raiseCommand() *cobra.Command {
 			return result(a, acceptedView{args[0], "raise"}, fmt.Sprintf("Raised %s on %s.", args[1], args[0]))
 		}),
 	}
-	cmd.Flags().StringVar(&o.Key, "key", "", "a `KEY` that makes a repeat of this command count once")
+	keyFlag(cmd, &o.Key)
 	return cmd
+}
+
+func keyFlag(cmd *cobra.Command, key *string) {
+	cmd.Flags().StringVar(key, "idempotency-key", "", "any `TEXT`; commands with the same one count once")
 }
 
 // request is a command that asks something of an instance.

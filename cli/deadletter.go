@@ -54,11 +54,11 @@ func (a *app) deadLetterCommand() *cobra.Command {
 			))
 		}),
 	}
-	action := func(verb, done, short string, do func(*taskhub.Hub, context.Context, string, *taskhub.DeadLetterOptions) error) *cobra.Command {
+	action := func(verb, done, short string, do func(context.Context, *taskhub.Hub, string) error) *cobra.Command {
 		return &cobra.Command{
 			Use: verb + " ID", Short: short, Args: takes, Example: a.examples("deadletter " + verb + " 6f1c09b2e4a7d358-0d5e7c21a9b34f68"),
 			RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-				if err := do(hub, ctx, args[0], nil); err != nil {
+				if err := do(ctx, hub, args[0]); err != nil {
 					return err
 				}
 				return result(a, map[string]string{strings.ToLower(done): args[0]}, fmt.Sprintf("%s dead letter %s.", done, args[0]))
@@ -69,6 +69,10 @@ func (a *app) deadLetterCommand() *cobra.Command {
 		Use: "deadletter", Short: "List, show, retry or drop messages that were set aside",
 		Example: a.examples("deadletter list"),
 	}, list, show,
-		action("retry", "Retried", "Send a dead letter to its queue again", (*taskhub.Hub).RetryDeadLetter),
-		action("drop", "Dropped", "Delete a dead letter", (*taskhub.Hub).DropDeadLetter))
+		action("retry", "Retried", "Send a dead letter to its queue again", func(ctx context.Context, hub *taskhub.Hub, id string) error {
+			return hub.RetryDeadLetter(ctx, id, nil)
+		}),
+		action("drop", "Dropped", "Delete a dead letter", func(ctx context.Context, hub *taskhub.Hub, id string) error {
+			return hub.DropDeadLetter(ctx, id, nil)
+		}))
 }

@@ -58,6 +58,9 @@ An orders file holds one JSON object per line, or a JSON array of them:
 
 func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order) error {
 	began := time.Now()
+	if err := a.checkCompany(ctx, hub); err != nil {
+		return err
+	}
 	s, left, err := survey(ctx, hub, orders)
 	if err != nil {
 		return err
@@ -69,7 +72,7 @@ func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order
 	inFlight := min(max(len(orders)/8, 4), 1024)
 	reg := task.NewRegistry()
 	steps := samples.Register(reg, samples.All)
-	if _, err := hub.StartWorker(ctx, reg, &taskhub.WorkerOptions{MaxActivities: 2 * inFlight}); err != nil {
+	if _, err := hub.StartWorker(ctx, reg, &taskhub.WorkerOptions{ID: demoID(), MaxActivities: 2 * inFlight}); err != nil {
 		return err
 	}
 

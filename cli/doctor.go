@@ -43,6 +43,9 @@ while workers run, and needs none. Filters narrow the check.
 				return cmp.Or(err, writeErr)
 			}
 			a.say(fmt.Sprintf("Checked %s: %s, %d repaired.", words.Plural(r.Checked, "instance"), words.Plural(r.Problems, "problem"), r.Repaired))
+			if r.Stalled > 0 {
+				a.say(fmt.Sprintf("Stalled, and waiting for the right code or for you: %s. 'list --stalled' shows which.", words.Plural(r.Stalled, "instance")))
+			}
 			if r.Unverified > 0 {
 				a.say(fmt.Sprintf("For %s the store does not show enough to tell: Azure hides timers that are not due, and activities that are running.", words.Plural(r.Unverified, "instance")))
 			}

@@ -64,7 +64,7 @@ func (a *app) entityCommand() *cobra.Command {
 		}),
 	}
 	signal.Flags().Var(&at, "at", "run it at this date or time (UTC), or after this long")
-	signal.Flags().StringVar(&o.Key, "key", "", "a `KEY` that makes a repeat of this command count once")
+	keyFlag(signal, &o.Key)
 
 	get := &cobra.Command{
 		Use: "get NAME KEY", Short: "Print an entity's state", Args: takes, Example: a.examples("entity get account alice"),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
@@ -14,12 +15,16 @@ func variable(f *pflag.Flag) string {
 }
 
 // applyEnvironment gives each flag that is not on the command line the value of its variable.
-func (a *app) applyEnvironment(flags *pflag.FlagSet) error {
+// It says so for a flag of one client command, since a stray TASKHUB_NAME would narrow a list without a word.
+func (a *app) applyEnvironment(cmd *cobra.Command) error {
 	var errs []error
+	flags := cmd.Flags()
 	flags.VisitAll(func(f *pflag.Flag) {
 		if value := a.getenv(variable(f)); value != "" && !f.Changed && f.Name != "help" {
 			if err := flags.Set(f.Name, value); err != nil {
 				errs = append(errs, fmt.Errorf("%s: %w", variable(f), plainly(err)))
+			} else if cmd.Annotations["serving"] == "" && cmd.Root().PersistentFlags().Lookup(f.Name) == nil {
+				a.say(fmt.Sprintf("Taking --%s from %s.", f.Name, variable(f)))
 			}
 		}
 	})

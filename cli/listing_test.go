@@ -44,7 +44,8 @@ func TestListingForTheManual(t *testing.T) {
 	page.WriteString(`<!-- Written by "make listings" from the commands' help. -->
 # Commands and flags
 
-This is what ` + "`--help`" + ` prints. [Command line](cli.md) covers variables, filters, input files and output.
+This is what ` + "`--help`" + ` prints. [Command line](cli.md) covers variables, filters, input files and output, and
+[Installing](install.md#shell-completion) the command ` + "`completion`" + `.
 
 | Command | Does |
 |---|---|
@@ -57,7 +58,7 @@ This is what ` + "`--help`" + ` prints. [Command line](cli.md) covers variables,
 		if i == 0 {
 			page.WriteString("\n## Flags of every command\n")
 		} else {
-			fmt.Fprintf(&page, "\n## %s\n\n```text\n%s\n\n%s\n```\n", cmd.CommandPath(), usage(cmd), cmp.Or(cmd.Long, cmd.Short+"."))
+			fmt.Fprintf(&page, "\n## %s\n\n```text\n%s\n\n%s\n\n%s\n```\n", cmd.CommandPath(), usage(cmd), cmp.Or(cmd.Long, cmd.Short+"."), cmd.Example)
 		}
 		if cmd.HasAvailableLocalFlags() {
 			page.WriteString("\n| Flag | Meaning |\n|---|---|\n")

@@ -44,7 +44,7 @@ func (f *observeFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.logLevel, "log-level", "", "the least `LEVEL` to log: debug, info, warn or error (default warn; for worker and scaler info)")
 	flags.StringVar(&f.logFormat, "log-format", "", "the `FORMAT` of logs: text or json (default text; under --json, json)")
 	flags.StringVar(&f.otlp, "otlp", "", "send traces and metrics to the collector at this `URL` (default: OTEL_EXPORTER_OTLP_ENDPOINT)")
-	flags.StringVar(&f.otlpProtocol, "otlp-protocol", "", "the collector's `PROTOCOL`: http/protobuf or grpc (default: OTEL_EXPORTER_OTLP_PROTOCOL, or the first)")
+	flags.StringVar(&f.otlpProtocol, "otlp-protocol", "", "the collector's `PROTOCOL`: http/protobuf or grpc (default: OTEL_EXPORTER_OTLP_PROTOCOL, or http/protobuf)")
 }
 
 func (a *app) newLogger(cmd *cobra.Command) (*zap.Logger, error) {

@@ -20,7 +20,7 @@ Give a connection string that way, in TASKHUB_STORE: other users can see a comma
 		// Errors are printed, and given an exit status, in one place.
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			err := errors.Join(refuseEmpty(cmd.Flags()), a.applyEnvironment(cmd.Flags()))
+			err := errors.Join(refuseEmpty(cmd.Flags()), a.applyEnvironment(cmd))
 			if err == nil {
 				a.log, err = a.newLogger(cmd)
 			}

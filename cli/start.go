@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,8 @@ func (a *app) startCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "start NAME [JSON|@FILE|-]", Short: "Start an orchestration", Args: takes,
 		Long: `Start an orchestration, and print its ID. The input is JSON: given in place,
-in a file, or on standard input. The hub is created if it does not exist.
+in a file, or on standard input. Without one, Go code gets the zero value of its type.
+The hub is created if it does not exist.
 
 --batch starts an instance for each record of a file of JSON Lines, or of one JSON
 array. If any record is bad, none is started. With --id-field it is safe to run again.`,
@@ -59,6 +61,9 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 		}
 		if o.Tags, err = words.ParseTags("--tag", tags); err != nil {
 			return err
+		}
+		if _, err := os.Stat(a.store); err != nil && !a.onAzure() {
+			defer a.sayIfCreated()
 		}
 		// Check before opening, so that a refused start creates no hub.
 		if !slices.Contains([]taskhub.IfExists{"", taskhub.Refuse, taskhub.Join, taskhub.Replace}, o.IfExists) {
@@ -118,6 +123,13 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 		})
 	}
 	return cmd
+}
+
+// sayIfCreated is for a slip in --store, which would leave a start where no worker looks.
+func (a *app) sayIfCreated() {
+	if _, err := os.Stat(a.store); err == nil {
+		a.say(fmt.Sprintf("Created %s, since there was no such store.", a.store))
+	}
 }
 
 // versionFlag is not --version, whose variable would also be that of the root command's flag.

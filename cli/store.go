@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/spf13/cobra"
 
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/server"
 	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/storage/sqlite"
@@ -18,6 +19,7 @@ import (
 )
 
 var (
+	fileURL  = regexp.MustCompile(`(?i)^\s*(sqlite3?|file)://`)
 	storeURL = regexp.MustCompile(`(?i)^\s*[a-z][a-z0-9+]+://|\.(blob|queue|table)\.core\.|[?&]sig=`)
 	// Anything like a connection string may hold a secret, so it must not become a file's name.
 	connectionString = regexp.MustCompile(`(?i)(^|[;"'\s\x{FEFF}])(UseDevelopmentStorage|DefaultEndpointsProtocol|AccountName|AccountKey|SharedAccessSignature|[a-z]+Endpoint)\s*=`)
@@ -38,6 +40,8 @@ func (a *app) storage() (taskhub.Storage, error) {
 		return azure.ConnectionString(a.store, a.azure...), nil
 	case !storeURL.MatchString(a.store):
 		return sqlite.File(a.store), nil
+	case fileURL.MatchString(a.store):
+		return taskhub.Storage{}, limit.Refuse("--store takes a SQLite file by its path, not by a URL; give one such as shop.db")
 	case strings.Contains(a.store, "?"):
 		return azure.AccountURL(a.store, nil, a.azure...), nil
 	}

@@ -27,6 +27,7 @@ func (a *app) workerCommand() *cobra.Command {
 		Use: "worker", Short: "Run orchestrations and activities", Args: takes, Annotations: serving,
 		Long: `Run orchestrations and activities until stopped. The hub is created if it does
 not exist. Any number of workers can share a hub, and take over from each other.
+Any of them may be handed any instance, so all must have the same orchestrations and entities.
 
 It also serves a dashboard at http://localhost:8080, the HTTP API of Durable Functions,
 and the Durable Task SDKs over gRPC, their workers too. A second worker on one machine
