@@ -57,6 +57,8 @@ type Options struct {
 
 	// Logger gets the server's logs. The default is silent.
 	Logger *zap.Logger
+
+	_ struct{} // fields may be added, so a literal must name them
 }
 
 // Server serves one hub. It is a [net/http.Handler], and is safe for concurrent use.

@@ -74,11 +74,11 @@ func (p atomic) purge(ctx context.Context, r *record) error {
 	return err
 }
 
-func removal(in tracking.Instance, v tracking.Version) storage.Removal {
+func removal(in tracking.Instance, v tracking.Revision) storage.Removal {
 	if in.Incarnation == "" { // its head cannot be read, so its blobs are left to be collected as orphans
-		return storage.Removal{Instance: in.ID, Version: v}
+		return storage.Removal{Instance: in.ID, Revision: v}
 	}
-	return storage.Removal{Instance: in.ID, Version: v, Blobs: belongings(addressOf(in))}
+	return storage.Removal{Instance: in.ID, Revision: v, Blobs: belongings(addressOf(in))}
 }
 
 // PurgeRows purges together those finished instances that are still as they were listed,
@@ -89,7 +89,7 @@ func (l *Ledger) PurgeRows(ctx context.Context, rows []tracking.Row, purged func
 	}
 	all := make([]storage.Removal, len(rows))
 	for i, row := range rows {
-		all[i] = removal(row.Instance, row.Version)
+		all[i] = removal(row.Instance, row.Revision)
 	}
 	removed, err := l.hub.Atomic.Purge(ctx, all)
 	for i, gone := range removed {

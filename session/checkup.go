@@ -108,7 +108,7 @@ func (c *Checkup) diagnose(ctx context.Context, id string) (d *diagnosis, finger
 		if *row, err = l.hub.Tracking.Row(ctx, id); err != nil {
 			return nil, "", err
 		}
-		if read = append(read, string(row.Version)); r.announces(row.Instance, r.inst) {
+		if read = append(read, string(row.Revision)); r.announces(row.Instance, r.inst) {
 			r.announced = row.Instance
 		}
 	}

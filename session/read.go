@@ -71,7 +71,7 @@ func (l *Ledger) explainLoss(ctx context.Context, r *record, err error) error {
 // current reports whether r is still what the store holds.
 func (l *Ledger) current(ctx context.Context, r *record) (bool, error) {
 	head, err := l.hub.Instances().Head(ctx, r.id)
-	return head.Version == r.version, err
+	return head.Revision == r.version, err
 }
 
 // read makes a record of the head that get returns.
@@ -81,7 +81,7 @@ func (l *Ledger) read(ctx context.Context, id string, get func() (tracking.Head,
 		if err != nil {
 			return nil, err
 		}
-		r := &record{id: id, version: head.Version, inst: head.Instance, length: head.Length}
+		r := &record{id: id, version: head.Revision, inst: head.Instance, length: head.Length}
 		state := head.State
 		if err = l.explainLoss(ctx, r, l.large.ResolveState(ctx, &state)); errors.Is(err, errMovedOn) {
 			continue
@@ -105,7 +105,7 @@ func (l *Ledger) Status(ctx context.Context, id string, payloads bool) (tracking
 		if err != nil || !payloads {
 			return head.Instance, err
 		}
-		r := &record{id: id, version: head.Version, inst: head.Instance}
+		r := &record{id: id, version: head.Revision, inst: head.Instance}
 		if err := l.resolve(ctx, r, r.headPayloads()...); !errors.Is(err, errMovedOn) {
 			return r.inst, err
 		}
@@ -122,7 +122,7 @@ func (l *Ledger) Read(ctx context.Context, id string, payloads bool) (tracking.I
 		} else if err := checkLength(stored); err != nil {
 			return tracking.Instance{}, nil, err
 		}
-		r, events := &record{id: id, version: stored.Head.Version, inst: stored.Head.Instance}, slices.Clone(stored.History)
+		r, events := &record{id: id, version: stored.Head.Revision, inst: stored.Head.Instance}, slices.Clone(stored.History)
 		all := r.headPayloads()
 		for i := range events {
 			if all = append(all, &events[i].Payload); !payloads {

@@ -106,7 +106,7 @@ func decodeNotes(state history.Payload) (n notes, err error) {
 // Its payloads are in stored form: the large ones are references.
 type record struct {
 	id      string
-	version tracking.Version
+	version tracking.Revision
 	inst    tracking.Instance
 	notes   notes
 	length  int

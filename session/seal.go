@@ -58,7 +58,7 @@ func (c *checkpoint) seal(large *largemessage.Store, outbox bool) (sealed, error
 	c.pointAt(state)
 
 	s.blobs, s.change.Events, s.change.Seen = batch.Blobs, c.events, c.newSeen
-	s.change.Head = tracking.Head{Version: c.version, Instance: c.inst, Length: c.length, State: state}
+	s.change.Head = tracking.Head{Revision: c.version, Instance: c.inst, Length: c.length, State: state}
 	return s, nil
 }
 

@@ -39,7 +39,7 @@ type session struct {
 	retries      *backoff.ExponentialBackOff
 	// sent is the last version whose outbox this session has sent. It outlasts a
 	// drop, so that a commit that fails does not have a whole fan-out run again.
-	sent tracking.Version
+	sent tracking.Revision
 	debts
 }
 

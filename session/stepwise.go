@@ -51,7 +51,7 @@ type owed struct {
 	putOff bool
 	// row is the status row's version as of a moment before the record's latest
 	// commit or read, if that is known.
-	row tracking.Version
+	row tracking.Revision
 }
 
 // listing is the part of a status that can change while its execution is live.
@@ -171,10 +171,10 @@ func (p stepwise) publish(ctx context.Context, r *record) (deleted bool, err err
 				return false, nil
 			}
 			if agrees(row, inst) {
-				r.owed.row, r.listed = row.Version, row.Instance
+				r.owed.row, r.listed = row.Revision, row.Instance
 				return false, nil
 			}
-			if version, deleted = row.Version, row.Version != "" && !row.Stub; version == "" {
+			if version, deleted = row.Revision, row.Revision != "" && !row.Stub; version == "" {
 				if version, err = p.stub(ctx, inst); err != nil {
 					return false, err
 				} else if version == "" {
@@ -189,7 +189,7 @@ func (p stepwise) publish(ctx context.Context, r *record) (deleted bool, err err
 		}
 		if inst.Status == "" {
 			err = store.DeleteRow(ctx, r.id, version)
-		} else if version, err = store.PutRow(ctx, tracking.Row{Version: version, Instance: inst}); err == nil {
+		} else if version, err = store.PutRow(ctx, tracking.Row{Revision: version, Instance: inst}); err == nil {
 			r.owed.row, r.listed = version, inst
 		}
 		if !errors.Is(err, tracking.ErrConflict) {
@@ -200,7 +200,7 @@ func (p stepwise) publish(ctx context.Context, r *record) (deleted bool, err err
 }
 
 // stub inserts a row that readers do not rely on, and returns its version, or none if there is a row already.
-func (p stepwise) stub(ctx context.Context, inst tracking.Instance) (tracking.Version, error) {
+func (p stepwise) stub(ctx context.Context, inst tracking.Instance) (tracking.Revision, error) {
 	version, err := p.hub.Tracking.PutRow(ctx, tracking.Row{Instance: inst, Stub: true})
 	if errors.Is(err, tracking.ErrConflict) {
 		return "", nil

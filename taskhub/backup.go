@@ -8,7 +8,7 @@ import (
 )
 
 // BackupOptions configures [Hub.Backup]. It has no fields yet.
-type BackupOptions struct{}
+type BackupOptions struct{ _ growing }
 
 // Backup copies a SQLite file as it stands at one moment, while workers go on. The copy
 // has every hub of the file. To restore it, open it. Path must not exist yet.

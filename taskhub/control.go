@@ -19,6 +19,8 @@ import (
 type TerminateOptions struct {
 	// Recursive also terminates the children that the instance is waiting for, and theirs.
 	Recursive bool
+
+	_ growing
 }
 
 // Terminate ends a live instance without running any more of its code, so it
@@ -43,6 +45,8 @@ type TerminateAllOptions struct {
 	OnTerminated func(id string)
 	// Token goes on after an [Interrupted] call with the same query.
 	Token string
+
+	_ growing
 }
 
 // TerminateAll is [Hub.Terminate] for the live instances that match q, and for entities
@@ -80,7 +84,7 @@ func (h *Hub) TerminateAll(ctx context.Context, q tracking.Query, reason string,
 }
 
 // CancelOptions configures [Hub.Cancel]. It has no fields yet.
-type CancelOptions struct{}
+type CancelOptions struct{ _ growing }
 
 // Cancel asks a live instance to stop. Its code sees [task.ErrCanceled], and may
 // take compensating steps before it returns. The cancel also reaches its children
@@ -93,7 +97,7 @@ func (h *Hub) Cancel(ctx context.Context, id, reason string, _ *CancelOptions) e
 }
 
 // SuspendOptions configures [Hub.Suspend]. It has no fields yet.
-type SuspendOptions struct{}
+type SuspendOptions struct{ _ growing }
 
 // Suspend stops a live instance's code from running until [Hub.Resume]. What it has
 // started goes on, it keeps its locks, and whatever reaches it is stored. It fails
@@ -103,7 +107,7 @@ func (h *Hub) Suspend(ctx context.Context, id, reason string, _ *SuspendOptions)
 }
 
 // ResumeOptions configures [Hub.Resume]. It has no fields yet.
-type ResumeOptions struct{}
+type ResumeOptions struct{ _ growing }
 
 // Resume undoes [Hub.Suspend], and is like it otherwise. It does no harm to an instance that is not suspended.
 func (h *Hub) Resume(ctx context.Context, id, reason string, _ *ResumeOptions) error {
@@ -126,10 +130,12 @@ func (h *Hub) control(ctx context.Context, verb, id, reason string, e history.Ev
 
 // RewindOptions configures [Hub.Rewind].
 type RewindOptions struct {
-	// Force goes on where a rewind may repeat a step, or act on what it had read under
-	// a lock that it has lost. Otherwise that is refused, or if it only shows later,
-	// stalls the instance. Force also lets one that has stalled so go on.
+	// Force accepts the risk that a step is repeated, or that the code acts on what it read under a
+	// lock that it has since lost. Without it such a rewind is refused, or stalls the instance if the
+	// risk shows only later. A rewind with Force also lets such an instance go on.
 	Force bool
+
+	_ growing
 }
 
 // Rewind makes a failed instance live again, and has it repeat the calls that it

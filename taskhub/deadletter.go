@@ -29,11 +29,11 @@ type DeadLetter struct {
 	Body []byte
 }
 
-// DeadLetterOptions configures the calls on dead letters. It has no fields yet.
-type DeadLetterOptions struct{}
+// DeadLettersOptions configures [Hub.DeadLetters]. It has no fields yet.
+type DeadLettersOptions struct{ _ growing }
 
 // DeadLetters yields the hub's dead letters, and stops after an error.
-func (h *Hub) DeadLetters(ctx context.Context, _ *DeadLetterOptions) iter.Seq2[DeadLetter, error] {
+func (h *Hub) DeadLetters(ctx context.Context, _ *DeadLettersOptions) iter.Seq2[DeadLetter, error] {
 	return func(yield func(DeadLetter, error) bool) {
 		for d, err := range h.office.ListDead(ctx) {
 			if err != nil {
@@ -51,6 +51,9 @@ func deadLetter(d mail.DeadLetter) DeadLetter {
 	return DeadLetter{d.ID, d.Queue.String(), d.InstanceID, d.Kind, d.Name, d.Reason, d.Time, d.Body}
 }
 
+// DeadLetterOptions configures [Hub.DeadLetter]. It has no fields yet.
+type DeadLetterOptions struct{ _ growing }
+
 // DeadLetter returns one, or fails with [ErrNotFound].
 func (h *Hub) DeadLetter(ctx context.Context, id string, _ *DeadLetterOptions) (DeadLetter, error) {
 	d, err := h.office.Dead(ctx, id)
@@ -60,13 +63,19 @@ func (h *Hub) DeadLetter(ctx context.Context, id string, _ *DeadLetterOptions) (
 	return deadLetter(d), nil
 }
 
+// RetryDeadLetterOptions configures [Hub.RetryDeadLetter]. It has no fields yet.
+type RetryDeadLetterOptions struct{ _ growing }
+
 // RetryDeadLetter sends a dead letter to its queue again, or fails with [ErrNotFound].
-func (h *Hub) RetryDeadLetter(ctx context.Context, id string, _ *DeadLetterOptions) error {
+func (h *Hub) RetryDeadLetter(ctx context.Context, id string, _ *RetryDeadLetterOptions) error {
 	return deadLetterError("retry", id, h.office.RetryDead(ctx, id))
 }
 
+// DropDeadLetterOptions configures [Hub.DropDeadLetter]. It has no fields yet.
+type DropDeadLetterOptions struct{ _ growing }
+
 // DropDeadLetter deletes a dead letter, or fails with [ErrNotFound].
-func (h *Hub) DropDeadLetter(ctx context.Context, id string, _ *DeadLetterOptions) error {
+func (h *Hub) DropDeadLetter(ctx context.Context, id string, _ *DropDeadLetterOptions) error {
 	return deadLetterError("drop", id, h.office.DropDead(ctx, id))
 }
 

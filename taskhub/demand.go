@@ -37,13 +37,15 @@ type Demand struct {
 
 // DemandOptions describes the workers that [Hub.Demand] is asked about.
 type DemandOptions struct {
-	// Activities names those that they have. The default is all. With many work items
+	// Activities names the activities that the workers have. The default is all. With many work items
 	// their share is estimated from the first, and on Azure any that is running counts.
 	Activities []string
-	// ActivitiesOnly says that they have no orchestrations or entities.
+	// ActivitiesOnly says that the workers have no orchestrations or entities.
 	ActivitiesOnly bool
-	// ActivitiesPerWorker is their MaxActivities. The default is 128.
+	// ActivitiesPerWorker is the MaxActivities of each. The default is 128.
 	ActivitiesPerWorker int
+
+	_ growing
 }
 
 // Demand takes one look at the queues. It needs no worker, and changes nothing.

@@ -3,6 +3,7 @@ package taskhub
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/taskhub-go/durable/session"
 	"github.com/taskhub-go/durable/tracking"
@@ -19,6 +20,8 @@ type DoctorOptions struct {
 	OnChecked func(id string)
 	// OnProblem is called for each problem, at the end.
 	OnProblem func(Problem)
+
+	_ growing
 }
 
 // Problem is something that is wrong with an instance.
@@ -35,6 +38,8 @@ type DoctorReport struct {
 	// Unverified counts the instances, of those checked, whose messages the store does
 	// not show: on Azure a timer that is not yet due, or an activity while any is running.
 	Checked, Unverified int
+	// Stalled counts those that cannot advance. That is no problem here, since they say why and go on with the right code.
+	Stalled int
 	// Problems includes those that were repaired.
 	Problems, Repaired int
 }
@@ -58,8 +63,12 @@ func (h *Hub) doctor(ctx context.Context, repairs session.Repairs, o DoctorOptio
 	if err != nil {
 		return report, err
 	}
+	var stalled atomic.Int64
 	for _, q := range withEntities(o.Query) {
 		n, err := h.sweep(ctx, q, "", o.OnChecked, h.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
+			if row.Instance.Stalled != "" {
+				stalled.Add(1)
+			}
 			err := checkup.Examine(ctx, row.Instance.ID)
 			if err == nil {
 				done(row.Instance.ID)
@@ -70,6 +79,7 @@ func (h *Hub) doctor(ctx context.Context, repairs session.Repairs, o DoctorOptio
 			return report, err
 		}
 	}
+	report.Stalled = int(stalled.Load())
 	report.Unverified, err = checkup.Conclude(ctx, repairs, func(p session.Problem) {
 		if report.Problems++; p.Repaired {
 			report.Repaired++

@@ -27,6 +27,8 @@ type SignalOptions struct {
 	// that carry the same key, an entity takes the first. It remembers a key for at
 	// least 24 hours, unless it is purged.
 	Key string
+
+	_ growing
 }
 
 // Signal has an entity run an operation, and creates the entity if need be. It
@@ -74,7 +76,7 @@ type EntityInfo[S any] struct {
 }
 
 // GetEntityOptions configures [GetEntity]. It has no fields yet.
-type GetEntityOptions struct{}
+type GetEntityOptions struct{ _ growing }
 
 // GetEntity reads an entity, even while it is locked. It fails with [ErrNotFound] if that has no state.
 func GetEntity[S any](ctx context.Context, h *Hub, entity task.EntityID[S], _ *GetEntityOptions) (EntityInfo[S], error) {
@@ -97,6 +99,8 @@ func entityOf[S any](in tracking.Instance) (EntityInfo[S], error) {
 type ListEntitiesOptions struct {
 	// KeyPrefix selects the entities whose keys start with this text.
 	KeyPrefix string
+
+	_ growing
 }
 
 // ListEntities yields the entities of one kind that have state, by key, or those of

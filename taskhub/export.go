@@ -21,6 +21,8 @@ type ExportOptions struct {
 	OmitPayloads bool
 	// Token goes on after an [Exported.Token], or an [Interrupted] export of the same query.
 	Token string
+
+	_ growing
 }
 
 // Exported is one instance of an export. Its status and history are of the same moment.

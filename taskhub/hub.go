@@ -155,7 +155,7 @@ func (h *Hub) usable() error {
 }
 
 // DeleteOptions configures [Hub.Delete]. It has no fields yet.
-type DeleteOptions struct{}
+type DeleteOptions struct{ _ growing }
 
 // Delete removes the hub with all its instances, live ones too, and closes h.
 // Workers in other processes stop with [ErrNoHub]. A custom tracking store is left as it is.

@@ -42,7 +42,7 @@ type Partition struct {
 }
 
 // InfoOptions configures [Hub.Info]. It has no fields yet.
-type InfoOptions struct{}
+type InfoOptions struct{ _ growing }
 
 // Info returns the hub's layout, leases and queue lengths.
 func (h *Hub) Info(ctx context.Context, _ *InfoOptions) (Info, error) {

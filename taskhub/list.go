@@ -20,6 +20,8 @@ type ListOptions struct {
 	PageSize int
 	// OmitPayloads leaves out inputs, outputs and custom statuses, which may be large.
 	OmitPayloads bool
+
+	_ growing
 }
 
 // Page is one part of a listing. It may be short, or even empty, before the end.

@@ -59,11 +59,11 @@ type JobRun struct {
 	Error   string
 }
 
-// JobOptions configures the calls on maintenance jobs. It has no fields yet.
-type JobOptions struct{}
+// JobsOptions configures [Hub.Jobs]. It has no fields yet.
+type JobsOptions struct{ _ growing }
 
 // Jobs returns the state of every maintenance job.
-func (h *Hub) Jobs(ctx context.Context, _ *JobOptions) ([]Job, error) {
+func (h *Hub) Jobs(ctx context.Context, _ *JobsOptions) ([]Job, error) {
 	board, err := maintenance.Read(ctx, h.store)
 	if err != nil {
 		return nil, fmt.Errorf("read the maintenance jobs: %w", err)
@@ -92,10 +92,13 @@ func (h *Hub) hasJobs(ctx context.Context) (bool, error) {
 	return slices.ContainsFunc(jobs, func(j Job) bool { return j.Queued || j.Running != nil }), err
 }
 
+// RunJobOptions configures [Hub.RunJob]. It has no fields yet.
+type RunJobOptions struct{ _ growing }
+
 // RunJob asks for a run of a job, and returns once the request is durable. A worker
 // begins it after any run in progress, and requests that wait together share one.
 // [Hub.Jobs] shows its progress and outcome.
-func (h *Hub) RunJob(ctx context.Context, name JobName, _ *JobOptions) error {
+func (h *Hub) RunJob(ctx context.Context, name JobName, _ *RunJobOptions) error {
 	var names []string
 	for _, j := range h.jobs() {
 		names = append(names, j.Name)
@@ -118,10 +121,13 @@ func (h *Hub) RunJob(ctx context.Context, name JobName, _ *JobOptions) error {
 	return nil
 }
 
+// SetRetentionOptions configures [Hub.SetRetention]. It has no fields yet.
+type SetRetentionOptions struct{ _ growing }
+
 // SetRetention has the hub's workers purge each instance that has been finished for
 // longer than age, within about an hour. Zero turns that off, as it is in a new hub.
 // The setting is stored in the hub.
-func (h *Hub) SetRetention(ctx context.Context, age time.Duration, _ *JobOptions) error {
+func (h *Hub) SetRetention(ctx context.Context, age time.Duration, _ *SetRetentionOptions) error {
 	var p problems
 	p.checkDuration("the retention", age, time.Second)
 	err := errors.Join(p...)

@@ -45,6 +45,8 @@ type Options struct {
 	TracerProvider trace.TracerProvider
 	// MeterProvider gets their metrics. The default is OpenTelemetry's global one.
 	MeterProvider metric.MeterProvider
+
+	_ growing
 }
 
 const defaultPartitions, defaultActivities = 4, 128
@@ -101,6 +103,9 @@ func (o Options) check(info storage.Info) error {
 	}
 	return nil
 }
+
+// growing keeps a struct free to gain any field: with it, a program can neither compare two nor leave out the names in a literal.
+type growing [0]func()
 
 // orZero returns what options points at, or the zero value for nil.
 func orZero[T any](options *T) (v T) {

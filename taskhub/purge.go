@@ -21,6 +21,8 @@ type PurgeOptions struct {
 	EntityState bool
 	// OnPurged is called for each instance that is purged.
 	OnPurged func(id string)
+
+	_ growing
 }
 
 // Purge removes a finished instance with its history, payloads and dead letters,
@@ -98,6 +100,8 @@ type PurgeAllOptions struct {
 	OnPurged func(id string)
 	// Token goes on after an [Interrupted] purge of the same query.
 	Token string
+
+	_ growing
 }
 
 // PurgeAll purges the finished instances that match q, and never a live one. It

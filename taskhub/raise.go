@@ -19,6 +19,8 @@ type RaiseOptions struct {
 	// that carry the same key, an instance takes the first. It remembers a key
 	// for at least 24 hours.
 	Key string
+
+	_ growing
 }
 
 // Raise sends an event to a live instance, which keeps it until it waits for it.

@@ -40,6 +40,8 @@ type ScaleOptions struct {
 	Workers int
 	// Window is how long the queues are watched. The default is one second.
 	Window time.Duration
+
+	_ growing
 }
 
 // Scale takes five looks at the queues, and advises on the number of workers.

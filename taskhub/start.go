@@ -38,7 +38,7 @@ type StartOptions struct {
 	// ID is the instance's ID: up to 256 characters, none a control character and
 	// the first not @. The default is 32 generated hex digits.
 	ID string
-	// IfExists applies when ID is taken.
+	// IfExists applies when ID is taken: [Refuse], which is the default, [Join], or [Replace] a finished instance.
 	IfExists IfExists
 	// Tags label the instance and its children, for queries.
 	Tags map[string]string
@@ -46,6 +46,8 @@ type StartOptions struct {
 	At time.Time
 	// Version is that of the code to run. The default is that of the worker that first runs it.
 	Version task.Version
+
+	_ growing
 }
 
 // Start starts an orchestration. It needs no worker to be running.
@@ -114,6 +116,8 @@ type RestartOptions struct {
 	ID string
 	// Version is as in [StartOptions]. It is not taken from the old instance.
 	Version task.Version
+
+	_ growing
 }
 
 // Restart runs an instance's orchestration again from the top, with its tags and

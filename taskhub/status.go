@@ -28,6 +28,8 @@ func gone(err error) error {
 type StatusOptions struct {
 	// OmitPayloads leaves out the input, output and custom status, which may be large.
 	OmitPayloads bool
+
+	_ growing
 }
 
 // Status returns the current state of an instance, or [ErrNotFound].
@@ -60,7 +62,7 @@ func withoutPayloads(in tracking.Instance) tracking.Instance {
 }
 
 // ExplainOptions configures [Hub.Explain]. It has no fields yet.
-type ExplainOptions struct{}
+type ExplainOptions struct{ _ growing }
 
 // Explain returns what an instance is waiting for: nothing if it has finished. It
 // reads the whole history. Why an instance is stalled is in its status.
@@ -78,6 +80,8 @@ func (h *Hub) Explain(ctx context.Context, id string, _ *ExplainOptions) (waits 
 type HistoryOptions struct {
 	// OmitPayloads leaves out the events' payloads, which may be large.
 	OmitPayloads bool
+
+	_ growing
 }
 
 // History yields the events of an instance's current execution, as they stood

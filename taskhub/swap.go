@@ -9,7 +9,7 @@ import (
 )
 
 // SwapOptions configures [Hub.Swap]. It has no fields yet.
-type SwapOptions struct{}
+type SwapOptions struct{ _ growing }
 
 // Swap moves the app lease to the workers whose [WorkerOptions.App] is app, and
 // returns once they hold every partition. The others finish the episodes that

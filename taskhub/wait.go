@@ -17,6 +17,8 @@ import (
 type WaitOptions struct {
 	// Started ends the wait as soon as the instance is no longer Pending.
 	Started bool
+
+	_ growing
 }
 
 func hasStarted(s history.Status) bool { return s != history.Pending }

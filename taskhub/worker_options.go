@@ -61,6 +61,8 @@ type WorkerOptions struct {
 	// The defaults suit the store: 4 s on SQLite, and 30 s on Azure, where the
 	// blob managers need a lease of 15 to 60 s.
 	LeaseDuration, LockDuration time.Duration
+
+	_ growing
 }
 
 func (o WorkerOptions) withDefaults(id string, traits storage.Traits) (WorkerOptions, error) {

@@ -213,7 +213,7 @@ func TestOrphansAreCollectedAndNothingElse(t *testing.T) {
 		same(w, "blobs", slices.Sorted(slices.Values(w.blobs())), slices.Sorted(slices.Values(append(needed, "somebody/else.txt"))))
 		head, err := hub.Instances().Head(w.ctx(), "purged")
 		w.ok(err)
-		same(w, "tombstone", head.Version, "")
+		same(w, "tombstone", head.Revision, "")
 
 		p.later(6 * time.Hour)
 		raise(p, "live", Number, 0)

@@ -43,7 +43,7 @@ func fillFile(b *testing.B, path string) {
 	inFlight(1024, million, func() {
 		i, head := next.Add(1), model.Head
 		in := &head.Instance
-		head.Version, in.ID, in.CreatedAt = "", fmt.Sprintf("order-%07d", i), first.Add(time.Duration(i)*time.Second)
+		head.Revision, in.ID, in.CreatedAt = "", fmt.Sprintf("order-%07d", i), first.Add(time.Duration(i)*time.Second)
 		in.Tags = map[string]string{"region": fmt.Sprint(i % 4), "customer": fmt.Sprint(i)}
 		in.Input, in.FinishedAt = history.TextPayload(fmt.Sprintf(`{"id":%q,"item":"kettle","quantity":2}`, in.ID)), in.CreatedAt
 		if i%100 == 1 {

@@ -13,9 +13,8 @@ import (
 // Later releases add fields, so a store should keep its JSON form, and copy
 // into columns of its own only what it needs for queries.
 type Instance struct {
-	ID   string `json:"id,omitzero"`
-	Name string `json:"name,omitzero"`
-	// Version is that of the code, not a [Version] of the store.
+	ID      string         `json:"id,omitzero"`
+	Name    string         `json:"name,omitzero"`
 	Version string         `json:"version,omitzero"`
 	Status  history.Status `json:"status,omitzero"`
 	// Stalled says why a live instance cannot advance. It is empty while all is well.

@@ -6,7 +6,7 @@
 // trackingtest suite on it, and name it in the hub's options.
 //
 // A store knows no orchestration rule. It keeps two things for each instance ID
-// and guards each with a version: a [Record], which is the truth, and a [Row],
+// and guards each with a revision: a [Record], which is the truth, and a [Row],
 // a copy that the hub brings up to date afterwards. No call has to change both,
 // and a process may die between any two calls.
 package tracking
@@ -22,8 +22,8 @@ import (
 // The errors that a hub acts on. A store wraps them; any other error is taken
 // for a passing fault after which a write may or may not have happened.
 var (
-	// ErrConflict says that the stored version is not the one that a write named.
-	ErrConflict = errors.New("version conflict")
+	// ErrConflict says that the stored revision is not the one that a write named.
+	ErrConflict = errors.New("revision conflict")
 	// ErrCorrupt says that stored data cannot be decoded, so that retrying is useless.
 	ErrCorrupt = errors.New("stored data is corrupt")
 	// ErrBadToken says that a page token did not come from this store.
@@ -40,11 +40,11 @@ type Store interface {
 	Head(ctx context.Context, id string) (Head, error)
 	// Load returns a whole record as it stood at one moment, or the zero Record.
 	Load(ctx context.Context, id string) (Record, error)
-	// Commit applies all of a change or none of it, and returns the new version.
-	// It fails with ErrConflict unless c.Head.Version is the stored version.
-	Commit(ctx context.Context, id string, c Change) (Version, error)
-	// Delete removes a record. It fails with ErrConflict unless v is the stored version.
-	Delete(ctx context.Context, id string, v Version) error
+	// Commit applies all of a change or none of it, and returns the new revision.
+	// It fails with ErrConflict unless c.Head.Revision is the stored revision.
+	Commit(ctx context.Context, id string, c Change) (Revision, error)
+	// Delete removes a record. It fails with ErrConflict unless v is the stored revision.
+	Delete(ctx context.Context, id string, v Revision) error
 	// Vacant lists the IDs of the records whose head has the zero Instance, in pages
 	// as Rows does. It is seldom called, and may read every head.
 	Vacant(ctx context.Context, token string, limit int) (ids []string, next string, err error)
@@ -52,24 +52,24 @@ type Store interface {
 	// Row returns a status row, or the zero Row if there is none.
 	Row(ctx context.Context, id string) (Row, error)
 	// PutRow inserts or replaces the row of r.Instance.ID, and returns the new
-	// version. It fails with ErrConflict unless r.Version is the stored version.
-	PutRow(ctx context.Context, r Row) (Version, error)
-	// DeleteRow removes a row. It fails with ErrConflict unless v is the stored version.
-	DeleteRow(ctx context.Context, id string, v Version) error
+	// revision. It fails with ErrConflict unless r.Revision is the stored revision.
+	PutRow(ctx context.Context, r Row) (Revision, error)
+	// DeleteRow removes a row. It fails with ErrConflict unless v is the stored revision.
+	DeleteRow(ctx context.Context, id string, v Revision) error
 	// Rows returns at most limit rows that match q, in an order of the store's
 	// choosing, from the start if token is empty. A row that matches throughout
 	// a listing appears in it exactly once, whatever else is added or deleted.
 	Rows(ctx context.Context, q Query, token string, limit int) (Page, error)
 }
 
-// Version identifies one state of a record or row. The empty version stands for
-// one that does not exist. An ID never has the same version twice, not even
+// Revision identifies one state of a record or row. The empty revision stands for
+// one that does not exist. An ID never has the same revision twice, not even
 // after a delete.
-type Version string
+type Revision string
 
 // Head is the part of a record that every commit replaces.
 type Head struct {
-	Version Version `json:"-"`
+	Revision Revision `json:"-"`
 	// Instance is zero while an ID is only reserved, and after it is purged.
 	Instance Instance `json:"instance,omitzero"`
 	// Length is the number of events in the history.
@@ -94,7 +94,7 @@ type Seen struct {
 
 // Change is one commit to a record.
 type Change struct {
-	// Head replaces the stored head. Its Version is the one to be replaced.
+	// Head replaces the stored head. Its Revision is the one to be replaced.
 	Head Head
 	// Events become the end of the history, which then has Head.Length events:
 	// the first [Change.Keep] stay, and any after them are removed.
@@ -111,7 +111,7 @@ func (c Change) Keep() int { return c.Head.Length - len(c.Events) }
 
 // Row is the copy of an instance's status that queries read.
 type Row struct {
-	Version  Version  `json:"-"`
+	Revision Revision `json:"-"`
 	Instance Instance `json:"instance,omitzero"`
 	// Stub marks a row that has not been checked against its record yet. A listing
 	// also gives one, with what is left of it, for a row that cannot be decoded.

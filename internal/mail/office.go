@@ -100,7 +100,7 @@ func (o *Office) Post(ctx context.Context, letters ...Letter) (handOver func(), 
 // letters and consumes the deliveries. If some of those turn out to be gone, it
 // finishes them, changes nothing else, and returns the *storage.GoneError.
 // Otherwise the caller must call handOver, as after [Office.Post].
-func (o *Office) Apply(ctx context.Context, tx storage.Transaction, letters []Letter, consume []*Delivery) (_ tracking.Version, handOver func(), _ error) {
+func (o *Office) Apply(ctx context.Context, tx storage.Transaction, letters []Letter, consume []*Delivery) (_ tracking.Revision, handOver func(), _ error) {
 	s, err := o.pack(letters)
 	if err != nil {
 		return "", nil, err
@@ -120,7 +120,7 @@ func (o *Office) Apply(ctx context.Context, tx storage.Transaction, letters []Le
 		return "", nil, err
 	}
 	claimed.finish()
-	return applied.Version, func() { s.handOver(ctx, applied.Sent) }, nil
+	return applied.Revision, func() { s.handOver(ctx, applied.Sent) }, nil
 }
 
 // Discarded logs and counts a message that is dropped on purpose.

@@ -105,7 +105,7 @@ func Read(ctx context.Context, hub *storage.Hub) (Board, error) {
 }
 
 // read takes a board that cannot be decoded for an empty one: retention is then off, and the rest is only a schedule.
-func read(ctx context.Context, hub *storage.Hub) (b Board, _ tracking.Version, _ error) {
+func read(ctx context.Context, hub *storage.Hub) (b Board, _ tracking.Revision, _ error) {
 	data, version, err := hub.Board.Read(ctx)
 	if json.Unmarshal(data, &b) != nil {
 		b = Board{}

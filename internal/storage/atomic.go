@@ -38,7 +38,7 @@ type Census struct {
 // Removal names a record, which goes only if it has this version, and its delayed messages and blobs with it.
 type Removal struct {
 	Instance string
-	Version  tracking.Version
+	Revision tracking.Revision
 	// Blobs is as Transaction.DeleteBlobs.
 	Blobs []string
 }
@@ -61,8 +61,8 @@ type Transaction struct {
 
 // Applied is the outcome of a [Transaction].
 type Applied struct {
-	Version tracking.Version
-	Sent    []Item
+	Revision tracking.Revision
+	Sent     []Item
 }
 
 // GoneError lists the keys of messages that a transaction could not consume.

@@ -9,9 +9,9 @@ import (
 // Board keeps one small document that all the processes of a hub share.
 type Board interface {
 	// Read returns the document, or nothing and the empty version if none was written.
-	Read(ctx context.Context) ([]byte, tracking.Version, error)
+	Read(ctx context.Context) ([]byte, tracking.Revision, error)
 	// Write fails with tracking.ErrConflict unless v is the stored version.
-	Write(ctx context.Context, data []byte, v tracking.Version) error
+	Write(ctx context.Context, data []byte, v tracking.Revision) error
 }
 
 // File is a back end that keeps hubs in one file. It acts on all of them.

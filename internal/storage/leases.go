@@ -18,10 +18,10 @@ type Leases interface {
 
 // Lease is the state of one partition.
 type Lease struct {
-	Partition int              `json:"-"`
-	Version   tracking.Version `json:"-"`
-	Owner     string           `json:"owner,omitzero"`
-	App       string           `json:"app,omitzero"` // the owner's
+	Partition int               `json:"-"`
+	Revision  tracking.Revision `json:"-"`
+	Owner     string            `json:"owner,omitzero"`
+	App       string            `json:"app,omitzero"` // the owner's
 	// NextOwner has asked the owner to hand the partition over.
 	NextOwner string    `json:"nextOwner,omitzero"`
 	Draining  bool      `json:"draining,omitzero"`
@@ -72,7 +72,7 @@ type Seat struct {
 	Kind      SeatKind `json:"kind"`
 	Partition int      `json:"partition"`
 	// Version changes with every write but a renewal.
-	Version tracking.Version `json:"version"`
+	Revision tracking.Revision `json:"version"`
 	// Held says that its time has not run out. Holder and Token outlast that.
 	Held   bool   `json:"-"`
 	Holder string `json:"holder,omitzero"`

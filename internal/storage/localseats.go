@@ -67,13 +67,13 @@ func (l localSeats) update(ctx context.Context, s Seat, change func(*SeatRow) bo
 func (l localSeats) Take(ctx context.Context, s Seat, holder, token string, d time.Duration) error {
 	return l.update(ctx, s, func(row *SeatRow) bool {
 		now := ids.Now()
-		if row.Version != s.Version || (!s.Held && now.Before(row.Expires)) {
+		if row.Revision != s.Revision || (!s.Held && now.Before(row.Expires)) {
 			return false
 		}
 		if row.Wanted == holder {
 			row.Wanted = ""
 		}
-		row.Version, row.Epoch, row.Note = tracking.Version(ids.New()), row.Epoch+1, s.Note
+		row.Revision, row.Epoch, row.Note = tracking.Revision(ids.New()), row.Epoch+1, s.Note
 		row.Holder, row.Token, row.Since, row.Expires = holder, token, now, now.Add(d)
 		return true
 	})
@@ -90,15 +90,15 @@ func (l localSeats) Renew(ctx context.Context, s Seat, d time.Duration) error {
 func (l localSeats) Release(ctx context.Context, s Seat) error {
 	return l.update(ctx, s, func(row *SeatRow) bool {
 		held := row.Token == s.Token
-		row.Version, row.Holder, row.Token, row.Expires = tracking.Version(ids.New()), "", "", time.Time{}
+		row.Revision, row.Holder, row.Token, row.Expires = tracking.Revision(ids.New()), "", "", time.Time{}
 		return held
 	})
 }
 
 func (l localSeats) Want(ctx context.Context, s Seat, holder string) error {
 	return l.update(ctx, s, func(row *SeatRow) bool {
-		current := row.Version == s.Version
-		row.Version, row.Wanted = tracking.Version(ids.New()), holder
+		current := row.Revision == s.Revision
+		row.Revision, row.Wanted = tracking.Revision(ids.New()), holder
 		return current
 	})
 }

@@ -75,7 +75,7 @@ func (h seats) App(ctx context.Context) (storage.Seat, error) {
 	}
 	var stored appBlob
 	_ = json.Unmarshal(data, &stored) // content that is spoilt is replaced once the lease is free
-	s.Version, s.Holder, s.Wanted = etagVersion(resp.ETag), appName(stored.OwnerID, stored.Extra.Owner), appName(stored.DesiredSwapID, stored.Extra.Desired)
+	s.Revision, s.Holder, s.Wanted = etagVersion(resp.ETag), appName(stored.OwnerID, stored.Extra.Owner), appName(stored.DesiredSwapID, stored.Extra.Desired)
 	s.Token = s.Holder
 	return s, err
 }
@@ -108,7 +108,7 @@ func (h seats) Want(ctx context.Context, s storage.Seat, app string) error {
 	stored := appBlob{OwnerID: unlessZero(appID(s.Holder)), DesiredSwapID: unlessZero(appID(app))}
 	stored.Extra.Owner, stored.Extra.Desired = s.Holder, app
 	_, err := h.appBlob().Upload(renewing(ctx), reader(encode(stored)), &blockblob.UploadOptions{
-		AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: ifMatch(s.Version)},
+		AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: ifMatch(s.Revision)},
 	})
 	return lost(err)
 }

@@ -18,7 +18,7 @@ func (h board) blob() *blockblob.Client {
 	return h.container(appLease).NewBlockBlobClient("maintenance.json")
 }
 
-func (h board) Read(ctx context.Context) ([]byte, tracking.Version, error) {
+func (h board) Read(ctx context.Context) ([]byte, tracking.Revision, error) {
 	data, resp, err := fetchBlob(renewing(ctx), h.blob().BlobClient())
 	if errors.Is(err, storage.ErrNoBlob) {
 		return nil, "", nil
@@ -26,7 +26,7 @@ func (h board) Read(ctx context.Context) ([]byte, tracking.Version, error) {
 	return data, etagVersion(resp.ETag), err
 }
 
-func (h board) Write(ctx context.Context, data []byte, v tracking.Version) error {
+func (h board) Write(ctx context.Context, data []byte, v tracking.Revision) error {
 	upload := func() error {
 		_, err := h.blob().Upload(renewing(ctx), reader(data), &blockblob.UploadOptions{
 			AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: ifMatch(v)},

@@ -17,8 +17,8 @@ import (
 // a journal blob, and the transaction that names it in the sentinel is the commit
 // point. They are then copied in, by whoever comes first, and until that is done
 // nobody reads rows or commits again. So no reader sees part of a change.
-func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Version, error) {
-	old, err := h.resume(ctx, id, c.Head.Version)
+func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Revision, error) {
+	old, err := h.resume(ctx, id, c.Head.Revision)
 	if err != nil {
 		return "", err
 	}
@@ -30,7 +30,7 @@ func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (trac
 }
 
 // resume returns the state of a version, once the commit that made it is finished.
-func (h tracker) resume(ctx context.Context, id string, v tracking.Version) (state, error) {
+func (h tracker) resume(ctx context.Context, id string, v tracking.Revision) (state, error) {
 	s, err := stateOfVersion(v)
 	if err != nil {
 		return state{}, err
@@ -177,7 +177,7 @@ func (h tracker) removals(ctx context.Context, key, filter string) (writes []wri
 
 // Delete first commits an empty record unless it is one, since the rows may take
 // several transactions, and what is cut off halfway must be readable.
-func (h tracker) Delete(ctx context.Context, id string, v tracking.Version) error {
+func (h tracker) Delete(ctx context.Context, id string, v tracking.Revision) error {
 	s, err := h.resume(ctx, id, v)
 	switch {
 	case err != nil:

@@ -28,9 +28,9 @@ func noise(seed byte, size int) string {
 }
 
 // execution returns a change that replaces a history by n events, the first with a blob of its own.
-func execution(v tracking.Version, name string, n int) tracking.Change {
+func execution(v tracking.Revision, name string, n int) tracking.Change {
 	c := tracking.Change{Head: tracking.Head{
-		Version: v, Length: n, Instance: tracking.Instance{ID: "it's", Incarnation: "i", ExecutionID: name, Status: history.Running},
+		Revision: v, Length: n, Instance: tracking.Instance{ID: "it's", Incarnation: "i", ExecutionID: name, Status: history.Running},
 	}}
 	for i := range n {
 		c.Events = append(c.Events, history.Event{Kind: history.TaskFailed, Step: i, Failure: &history.Failure{Type: name}})
@@ -79,7 +79,7 @@ func TestLargeCommitIsWholeOrAbsentWhereverItFails(t *testing.T) {
 					if want.Head.Length == 110 {
 						same(b, "blobs", len(b.blobs()), 1)
 					}
-					ok(b, store.Delete(b.ctx(), "it's", record.Head.Version))
+					ok(b, store.Delete(b.ctx(), "it's", record.Head.Revision))
 					for _, name := range b.blobs() { // a commit that never happened leaves these to the purge
 						ok(b, blobs(store).Delete(b.ctx(), name))
 					}
@@ -130,7 +130,7 @@ func TestLoadOverManyPagesSeesOneState(t *testing.T) {
 		}
 
 		appended := tracking.Change{Head: first.Head, Events: first.Events[1:3], Seen: []tracking.Seen{{MessageID: "later"}}}
-		appended.Head.Version, appended.Head.Length = v, 1012
+		appended.Head.Revision, appended.Head.Length = v, 1012
 		record := loadAround(appended)
 		same(b, "events and seen IDs as they were before", []int{len(record.History), len(record.Seen)}, []int{1010, 1})
 
@@ -149,7 +149,7 @@ func TestSeenSetIsPackedIntoFewRows(t *testing.T) {
 				want = append(want, fmt.Sprint(n, "-", i))
 				c.Seen = append(c.Seen, tracking.Seen{MessageID: fmt.Sprint(n, "-", i)})
 			}
-			c.Head.Version = must(store.Commit(b.ctx(), "a", c))(b)
+			c.Head.Revision = must(store.Commit(b.ctx(), "a", c))(b)
 		}
 		var got []string
 		for _, s := range must(store.Load(b.ctx(), "a"))(b).Seen {

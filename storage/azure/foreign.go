@@ -34,7 +34,7 @@ func (h tracker) loadForeign(ctx context.Context, id string, sentinel entity) (r
 	}
 	r, err = foreignRecord(id, row, rows, h.largeURL, h.fetcher(ctx))
 	r.Head.Length = len(r.History)
-	r.Head.Version = state{ETag: sentinel.etag(), Events: r.Head.Length, Foreign: new(row.etag())}.version()
+	r.Head.Revision = state{ETag: sentinel.etag(), Events: r.Head.Length, Foreign: new(row.etag())}.version()
 	return r, err
 }
 

@@ -48,7 +48,7 @@ func (h leases) list(ctx context.Context) ([]storage.Lease, error) {
 			return nil, fmt.Errorf("the partitions table has row %.70q in place of %q; repair it", row.rowKey(), want)
 		}
 		list[p] = storage.Lease{
-			Partition: p, Version: tracking.Version(row.etag()),
+			Partition: p, Revision: tracking.Revision(row.etag()),
 			Owner: row.text("CurrentOwner"), App: row.text("App"), NextOwner: row.text("NextOwner"), Draining: column[bool](row, "IsDraining"),
 			Since: row.time("OwnedSince"), Renewed: row.time("LastRenewal"), Expires: row.time("ExpiresAt"),
 		}
@@ -59,11 +59,11 @@ func (h leases) list(ctx context.Context) ([]storage.Lease, error) {
 func (h leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 	writes := make([]write, len(rows))
 	for i, l := range rows {
-		if l.Version == "" && h.tableless {
+		if l.Revision == "" && h.tableless {
 			// The table is made only now, so that a client leaves such a hub as it is.
 			return cmp.Or(h.createPartitions(ctx, h.info.Partitions, h.identity), tracking.ErrConflict)
 		}
-		writes[i] = write{aztables.TransactionTypeUpdateReplace, h.leaseRow(l, h.identity), string(l.Version)}
+		writes[i] = write{aztables.TransactionTypeUpdateReplace, h.leaseRow(l, h.identity), string(l.Revision)}
 		writes[i].Entity.setText("PartitionKey", emptyKey)
 	}
 	_, err := h.partitions.transact(renewing(ctx), writes)

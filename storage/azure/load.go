@@ -38,14 +38,14 @@ var errChanged = errors.New("the record has changed")
 // settled repeats a read until it has seen one state. A blob that is missing from
 // the same version twice was not just deleted by a later commit.
 func settled(ctx context.Context, read func() (tracking.Record, error)) (tracking.Record, error) {
-	for lacking := tracking.Version(""); ctx.Err() == nil; {
+	for lacking := tracking.Revision(""); ctx.Err() == nil; {
 		switch r, err := read(); {
 		case err == nil:
 			return r, nil
-		case errors.Is(err, storage.ErrNoBlob) && r.Head.Version == lacking:
+		case errors.Is(err, storage.ErrNoBlob) && r.Head.Revision == lacking:
 			return tracking.Record{}, fmt.Errorf("%w: %v", tracking.ErrCorrupt, err) //nolint:errorlint // it must not pass for a record that has moved on
 		case errors.Is(err, storage.ErrNoBlob):
-			lacking = r.Head.Version
+			lacking = r.Head.Revision
 		case !errors.Is(err, errChanged) && !errors.Is(err, tracking.ErrConflict):
 			return tracking.Record{}, err
 		}

@@ -34,7 +34,7 @@ func (h tracker) decode(ctx context.Context, row entity) (tracking.Row, error) {
 	return r, err
 }
 
-func (h tracker) PutRow(ctx context.Context, r tracking.Row) (tracking.Version, error) {
+func (h tracker) PutRow(ctx context.Context, r tracking.Row) (tracking.Revision, error) {
 	s := spill{folder: blobFolder(r.Instance.ID, r.Instance)}
 	row, err := statusRow(r, h.info.Name, h.largeURL, &s)
 	if err == nil {
@@ -43,8 +43,8 @@ func (h tracker) PutRow(ctx context.Context, r tracking.Row) (tracking.Version, 
 	if err != nil {
 		return "", err
 	}
-	etag, err := h.instances.put(ctx, row, string(r.Version))
-	return tracking.Version(etag), err
+	etag, err := h.instances.put(ctx, row, string(r.Revision))
+	return tracking.Revision(etag), err
 }
 
 // blobFolder is where an incarnation's blobs are, all of which the engine's purge removes.
@@ -52,7 +52,7 @@ func blobFolder(id string, in tracking.Instance) string {
 	return storage.BlobPrefix(history.Address{InstanceID: id, Incarnation: in.Incarnation})
 }
 
-func (h tracker) DeleteRow(ctx context.Context, id string, v tracking.Version) error {
+func (h tracker) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
 	return h.instances.delete(ctx, storage.EscapeID(id), "", string(v))
 }
 

@@ -50,7 +50,7 @@ func (h seats) content(s storage.Seat) []byte {
 
 func (h seats) Prepare(ctx context.Context, partitions bool) error {
 	app, err := h.App(ctx)
-	if err == nil && app.Version == "" {
+	if err == nil && app.Revision == "" {
 		err = h.createAppLease(ctx)
 	}
 	if err != nil || !partitions {
@@ -80,7 +80,7 @@ func (h seats) Partitions(ctx context.Context) (list []storage.Seat, _ error) {
 		for _, item := range orZero(page.Segment).BlobItems {
 			if s, ours := named[orZero(item.Name)]; ours {
 				p := orZero(item.Properties)
-				s.Version, s.Held = etagVersion(p.ETag), orZero(p.LeaseStatus) == lease.StatusTypeLocked
+				s.Revision, s.Held = etagVersion(p.ETag), orZero(p.LeaseStatus) == lease.StatusTypeLocked
 				list = append(list, s)
 			}
 		}
@@ -94,7 +94,7 @@ func (h seats) Partitions(ctx context.Context) (list []storage.Seat, _ error) {
 // describe fills in the content of a seat that has been listed.
 func (h seats) describe(ctx context.Context, s storage.Seat) (storage.Seat, error) {
 	last, _ := h.known.Load(h.blobName(s))
-	if known, ok := last.(storage.Seat); ok && known.Version == s.Version {
+	if known, ok := last.(storage.Seat); ok && known.Revision == s.Revision {
 		known.Held = s.Held
 		return known, nil
 	}
@@ -104,7 +104,7 @@ func (h seats) describe(ctx context.Context, s storage.Seat) (storage.Seat, erro
 	}
 	var stored leaseBlob
 	_ = json.Unmarshal(data, &stored) // content that is spoilt is replaced once the lease is free
-	s.Version, s.Held, s.Since = etagVersion(resp.ETag), orZero(resp.LeaseStatus) == lease.StatusTypeLocked, orZero(resp.LastModified).UTC()
+	s.Revision, s.Held, s.Since = etagVersion(resp.ETag), orZero(resp.LeaseStatus) == lease.StatusTypeLocked, orZero(resp.LastModified).UTC()
 	s.Holder, s.Token, s.Epoch, s.Note = orZero(stored.Owner), orZero(stored.Token), stored.Epoch, stored.Extra
 	h.known.Store(h.blobName(s), s)
 	return s, nil
@@ -115,12 +115,12 @@ func (h seats) Take(ctx context.Context, s storage.Seat, holder, token string, d
 		return h.takeApp(ctx, s, holder, d)
 	}
 	b := h.blob(s)
-	if s.Version == "" {
+	if s.Revision == "" {
 		resp, err := b.Upload(ctx, reader(h.content(s)), ifAbsent)
 		if err != nil {
 			return lost(err)
 		}
-		s.Version = etagVersion(resp.ETag)
+		s.Revision = etagVersion(resp.ETag)
 	}
 	var err error
 	switch {
@@ -129,7 +129,7 @@ func (h seats) Take(ctx context.Context, s storage.Seat, holder, token string, d
 	case s.Held:
 		_, err = blobLease(b, s.Token).ChangeLease(ctx, token, nil)
 	default:
-		_, err = blobLease(b, token).AcquireLease(ctx, *seconds(d), &lease.BlobAcquireOptions{ModifiedAccessConditions: ifMatch(s.Version)})
+		_, err = blobLease(b, token).AcquireLease(ctx, *seconds(d), &lease.BlobAcquireOptions{ModifiedAccessConditions: ifMatch(s.Revision)})
 	}
 	if err != nil {
 		return lost(err)
@@ -184,11 +184,11 @@ func lost(err error) error {
 }
 
 // etagVersion drops the quotes, which an ETag has in a header and lacks in a listing.
-func etagVersion(etag *azcore.ETag) tracking.Version {
-	return tracking.Version(strings.Trim(string(orZero(etag)), `"`))
+func etagVersion(etag *azcore.ETag) tracking.Revision {
+	return tracking.Revision(strings.Trim(string(orZero(etag)), `"`))
 }
 
-func ifMatch(v tracking.Version) *container.ModifiedAccessConditions {
+func ifMatch(v tracking.Revision) *container.ModifiedAccessConditions {
 	if v == "" {
 		return ifAbsent.AccessConditions.ModifiedAccessConditions
 	}

@@ -54,14 +54,14 @@ type backlog struct {
 
 func (s state) finished() bool { return s.backlog == backlog{} }
 
-func (s state) version() tracking.Version {
+func (s state) version() tracking.Revision {
 	if s == (state{}) {
 		return ""
 	}
-	return tracking.Version(encode(s))
+	return tracking.Revision(encode(s))
 }
 
-func stateOfVersion(v tracking.Version) (s state, err error) {
+func stateOfVersion(v tracking.Revision) (s state, err error) {
 	if v != "" && json.Unmarshal([]byte(v), &s) != nil {
 		return s, tracking.ErrConflict
 	}
@@ -102,6 +102,6 @@ func (s state) replacement(key string, head tracking.Head, blobs *spill) (write,
 
 func (s state) head(sentinel entity, read fetch) (tracking.Head, error) {
 	head, err := getExtra[tracking.Head](sentinel, read)
-	head.Version = s.version()
+	head.Revision = s.version()
 	return head, err
 }

@@ -105,7 +105,7 @@ func rowOf(row entity, base string, read fetch) (r tracking.Row, err error) {
 	if !valid {
 		return r, corrupt(row, "PartitionKey")
 	}
-	in.ID, r.Version = id, tracking.Version(row.etag())
+	in.ID, r.Revision = id, tracking.Revision(row.etag())
 	for _, m := range append(rowMembers(in), tags(&in.Tags)) {
 		value, err := row.member(m.name, m.form, read)
 		if errors.Is(err, storage.ErrNoBlob) {
@@ -142,7 +142,7 @@ func stubOf(row entity) tracking.Row {
 		in.ID = id
 	}
 	in.CreatedAt, _ = time.Parse(time.RFC3339, row.text("CreatedTime")) // this may be the column at fault
-	return tracking.Row{Version: tracking.Version(row.etag()), Instance: in, Stub: true}
+	return tracking.Row{Revision: tracking.Revision(row.etag()), Instance: in, Stub: true}
 }
 
 // interpret brings what was read from a row of the framework's into our terms.

@@ -23,11 +23,11 @@ func (h leases) List(ctx context.Context) (all []storage.Lease, err error) {
 
 func (h leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 	return h.do(ctx, func() error {
-		if slices.ContainsFunc(rows, func(l storage.Lease) bool { return h.leases[l.Partition].Version != l.Version }) {
+		if slices.ContainsFunc(rows, func(l storage.Lease) bool { return h.leases[l.Partition].Revision != l.Revision }) {
 			return tracking.ErrConflict
 		}
 		for _, l := range rows {
-			l.Version = h.nextVersion()
+			l.Revision = h.nextVersion()
 			h.leases[l.Partition] = l
 		}
 		return nil
@@ -58,7 +58,7 @@ func (h seatTable) Update(ctx context.Context, kind storage.SeatKind, partition 
 
 type board struct{ *handle }
 
-func (h board) Read(ctx context.Context) (data []byte, v tracking.Version, err error) {
+func (h board) Read(ctx context.Context) (data []byte, v tracking.Revision, err error) {
 	err = h.do(ctx, func() error {
 		data, v = bytes.Clone(h.board.json), h.board.version
 		return nil
@@ -66,7 +66,7 @@ func (h board) Read(ctx context.Context) (data []byte, v tracking.Version, err e
 	return data, v, err
 }
 
-func (h board) Write(ctx context.Context, data []byte, v tracking.Version) error {
+func (h board) Write(ctx context.Context, data []byte, v tracking.Revision) error {
 	return h.do(ctx, func() error {
 		if h.board.version != v {
 			return tracking.ErrConflict

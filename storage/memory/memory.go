@@ -90,7 +90,7 @@ func (s *store) newHub(info storage.Info) *hub {
 	}
 	for p := range info.Partitions {
 		h.queues[storage.Queue(p)] = newQueue()
-		h.leases = append(h.leases, storage.Lease{Partition: p, Version: s.nextVersion()})
+		h.leases = append(h.leases, storage.Lease{Partition: p, Revision: s.nextVersion()})
 	}
 	return h
 }
@@ -100,8 +100,8 @@ func (s *store) next() int64 {
 	return s.serial
 }
 
-func (s *store) nextVersion() tracking.Version {
-	return tracking.Version(strconv.FormatInt(s.next(), 10))
+func (s *store) nextVersion() tracking.Revision {
+	return tracking.Revision(strconv.FormatInt(s.next(), 10))
 }
 
 // handle is one opening of a hub.

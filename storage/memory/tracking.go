@@ -16,24 +16,24 @@ import (
 type tracker struct{ *handle }
 
 type record struct {
-	version tracking.Version
+	version tracking.Revision
 	head    []byte
 	events  [][]byte
 	seen    map[string]time.Time
 }
 
 type row struct {
-	version tracking.Version
+	version tracking.Revision
 	json    []byte
 }
 
 func (r *record) decodeHead() (tracking.Head, error) {
-	head := tracking.Head{Version: r.version}
+	head := tracking.Head{Revision: r.version}
 	return head, json.Unmarshal(r.head, &head)
 }
 
 func (r row) decode() (tracking.Row, error) {
-	decoded := tracking.Row{Version: r.version}
+	decoded := tracking.Row{Revision: r.version}
 	return decoded, json.Unmarshal(r.json, &decoded)
 }
 
@@ -68,7 +68,7 @@ func (h tracker) Load(ctx context.Context, id string) (loaded tracking.Record, e
 	return loaded, err
 }
 
-func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (version tracking.Version, err error) {
+func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (version tracking.Revision, err error) {
 	head, err := json.Marshal(c.Head)
 	events := make([][]byte, len(c.Events))
 	for i := 0; i < len(events) && err == nil; i++ {
@@ -82,7 +82,7 @@ func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (vers
 		if r == nil {
 			r = &record{seen: map[string]time.Time{}}
 		}
-		if r.version != c.Head.Version {
+		if r.version != c.Head.Revision {
 			return tracking.ErrConflict
 		}
 		version, h.records[id] = h.nextVersion(), r
@@ -99,7 +99,7 @@ func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (vers
 	return version, err
 }
 
-func (h tracker) Delete(ctx context.Context, id string, v tracking.Version) error {
+func (h tracker) Delete(ctx context.Context, id string, v tracking.Revision) error {
 	return h.do(ctx, func() error {
 		if r := h.records[id]; r == nil || r.version != v {
 			return tracking.ErrConflict
@@ -133,13 +133,13 @@ func (h tracker) Row(ctx context.Context, id string) (found tracking.Row, err er
 	return found, err
 }
 
-func (h tracker) PutRow(ctx context.Context, r tracking.Row) (version tracking.Version, err error) {
+func (h tracker) PutRow(ctx context.Context, r tracking.Row) (version tracking.Revision, err error) {
 	text, err := json.Marshal(r)
 	if err != nil {
 		return "", err
 	}
 	err = h.do(ctx, func() error {
-		if h.rows[r.Instance.ID].version != r.Version {
+		if h.rows[r.Instance.ID].version != r.Revision {
 			return tracking.ErrConflict
 		}
 		version = h.nextVersion()
@@ -149,7 +149,7 @@ func (h tracker) PutRow(ctx context.Context, r tracking.Row) (version tracking.V
 	return version, err
 }
 
-func (h tracker) DeleteRow(ctx context.Context, id string, v tracking.Version) error {
+func (h tracker) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
 	return h.do(ctx, func() error {
 		if r, ok := h.rows[id]; !ok || r.version != v {
 			return tracking.ErrConflict

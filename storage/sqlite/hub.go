@@ -88,10 +88,10 @@ func flag(set bool) int64 {
 
 type board struct{ *db }
 
-func (d board) Read(ctx context.Context) (data []byte, v tracking.Version, err error) {
+func (d board) Read(ctx context.Context) (data []byte, v tracking.Revision, err error) {
 	data, err = read(ctx, d.db, func(c *conn) (data []byte, err error) {
 		err = c.query("SELECT board, board_version FROM hubs WHERE key = ? AND board_version > 0").int(d.hub).each(func(r row) error {
-			data, v = bytes.Clone(r.view(0)), tracking.Version(r.text(1))
+			data, v = bytes.Clone(r.view(0)), tracking.Revision(r.text(1))
 			return nil
 		})
 		return data, err
@@ -99,7 +99,7 @@ func (d board) Read(ctx context.Context) (data []byte, v tracking.Version, err e
 	return data, v, err
 }
 
-func (d board) Write(ctx context.Context, data []byte, v tracking.Version) error {
+func (d board) Write(ctx context.Context, data []byte, v tracking.Revision) error {
 	version, _ := strconv.ParseInt(string(v), 10, 64) // the empty one is zero
 	return d.write(ctx, func(c *conn) error {
 		return orConflict(c.query("UPDATE hubs SET board = ?, board_version = board_version + 1 WHERE key = ? AND board_version = ?").

@@ -23,7 +23,7 @@ func (s storedHead) decode() (head tracking.Head, err error) {
 	if s.json == nil {
 		return tracking.Head{}, nil
 	}
-	head.Version = tracking.Version(s.version.String())
+	head.Revision = tracking.Revision(s.version.String())
 	return head, corrupt("head", stored.Decode(s.json, &head))
 }
 
@@ -104,7 +104,7 @@ func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied s
 	err = d.write(ctx, func(c *conn) (err error) {
 		// The version check comes first: a conflict then has nothing to undo.
 		if tx.Change != nil {
-			if applied.Version, err = d.commit(c, change); err != nil {
+			if applied.Revision, err = d.commit(c, change); err != nil {
 				return err
 			}
 		}
@@ -129,7 +129,7 @@ func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied s
 	return applied, nil
 }
 
-func (d *db) commit(c *conn, ch encodedChange) (tracking.Version, error) {
+func (d *db) commit(c *conn, ch encodedChange) (tracking.Revision, error) {
 	version, err := d.putHead(c, ch)
 	if err == nil {
 		err = appendChunks(c, version.key, ch.chunks)
@@ -143,18 +143,18 @@ func (d *db) commit(c *conn, ch encodedChange) (tracking.Version, error) {
 				text(s.MessageID).int(version.key, s.Stamp.UnixMicro()).run()
 		}
 	}
-	return tracking.Version(version.String()), err
+	return tracking.Revision(version.String()), err
 }
 
 // putHead writes the head under its version, and leaves the history at the length that the change keeps.
 func (d *db) putHead(c *conn, ch encodedChange) (pair, error) {
-	in, old := ch.Head.Instance, parsePair(string(ch.Head.Version))
+	in, old := ch.Head.Instance, parsePair(string(ch.Head.Revision))
 	next, created := pair{old.key, rand.Int64()}, in.CreatedAt.UnixMicro()
 	fill := func(sql string) *statement {
 		return c.query(sql).text(ch.id, in.Name, string(in.Status)).rawText(ch.head).
 			int(d.hub, next.nonce, created, int64(ch.Head.Length), flag(in.Stalled != "")).bytes(ch.tags)
 	}
-	if ch.Head.Version == "" {
+	if ch.Head.Revision == "" {
 		err := orConflict(fill(`INSERT INTO instances (id, name, status, head, hub, version, created, length, stalled, tags)
 			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`).changed())
 		if next.key = c.raw.LastInsertRowID(); err != nil {

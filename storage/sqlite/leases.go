@@ -15,7 +15,7 @@ type leases struct{ *db }
 func (d leases) List(ctx context.Context) ([]storage.Lease, error) {
 	return read(ctx, d.db, func(c *conn) (all []storage.Lease, err error) {
 		err = c.query("SELECT partition, version, lease FROM leases WHERE hub = ? ORDER BY partition").int(d.hub).each(func(r row) error {
-			l := storage.Lease{Partition: int(r.int(0)), Version: tracking.Version(r.text(1))}
+			l := storage.Lease{Partition: int(r.int(0)), Revision: tracking.Revision(r.text(1))}
 			err := json.Unmarshal(r.view(2), &l)
 			all = append(all, l)
 			return corrupt("lease", err)
@@ -34,7 +34,7 @@ func (d leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 			if err != nil {
 				return err
 			}
-			version, _ := strconv.ParseInt(string(l.Version), 10, 64) // zero matches no row
+			version, _ := strconv.ParseInt(string(l.Revision), 10, 64) // zero matches no row
 			err = orConflict(c.query("UPDATE leases SET lease = ?, version = version + 1 WHERE hub = ? AND partition = ? AND version = ?").
 				text(string(text)).int(d.hub, int64(l.Partition), version).changed())
 			if err != nil {

@@ -62,7 +62,7 @@ func (d *db) removeAll(ctx context.Context, all []storage.Removal, removed []boo
 }
 
 func (d *db) remove(c *conn, r storage.Removal) error {
-	version := parsePair(string(r.Version))
+	version := parsePair(string(r.Revision))
 	err := d.dropTags(c, r.Instance, version)
 	if err == nil {
 		err = c.query("DELETE FROM instances WHERE key = ?").int(version.key).run()

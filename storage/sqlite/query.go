@@ -99,7 +99,7 @@ func decodeRows(heads []listedHead) []tracking.Row {
 				if err != nil {
 					head.Instance = tracking.Instance{ID: h.id, Name: h.name, Status: history.Status(h.status), CreatedAt: time.UnixMicro(h.created).UTC()}
 				}
-				rows[i] = tracking.Row{Version: head.Version, Instance: head.Instance, Stub: err != nil}
+				rows[i] = tracking.Row{Revision: head.Revision, Instance: head.Instance, Stub: err != nil}
 			}
 		})
 	}

@@ -35,10 +35,10 @@ func TestEveryPlanFindsWhatMatches(t *testing.T) {
 			earlier := tracking.Instance{ID: all[i].ID, Status: history.Pending, CreatedAt: epoch, Tags: map[string]string{"own": "earlier"}}
 			for _, in := range []tracking.Instance{earlier, all[i]}[min(i%20, 1):] {
 				if err == nil {
-					applied, err = store.Apply(ctx, storage.Transaction{Instance: in.ID, Change: &tracking.Change{Head: tracking.Head{Version: applied.Version, Instance: in}}})
+					applied, err = store.Apply(ctx, storage.Transaction{Instance: in.ID, Change: &tracking.Change{Head: tracking.Head{Revision: applied.Revision, Instance: in}}})
 				}
 			}
-			removals[i] = storage.Removal{Instance: all[i].ID, Version: applied.Version}
+			removals[i] = storage.Removal{Instance: all[i].ID, Revision: applied.Revision}
 			return err
 		})
 	}

@@ -39,6 +39,7 @@ var positions = token.NewFileSet()
 
 // compiled imports the module's packages and all that they depend on. It is not safe for concurrent use.
 var compiled = sync.OnceValue(func() types.Importer {
+	dependOnSources()
 	list := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", release.Module+"/...")
 	list.Stderr = os.Stderr
 	files := map[string]string{}

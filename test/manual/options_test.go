@@ -51,16 +51,18 @@ are left out here. [Commands and flags](commands.md) has the same for the comman
 		}
 	}
 
-	page.WriteString("\n## Within an orchestration\n\nThese follow a call's input. One that does not apply to the call does not compile.\n\n| Option | Meaning |\n|---|---|\n")
-	retry := ""
+	page.WriteString("\n## Within an orchestration\n\nThese follow a call's input. One that does not apply to the call does not compile.\n\n")
+	retry, meanings := "", "\n| Option | Meaning |\n|---|---|\n"
 	for _, d := range documented("task") {
 		if slices.Contains([]string{"At", "ID", "Tags", "Timeout", "Version"}, d.Name) {
-			fmt.Fprintf(&page, "| `task.%s` | %s |\n", d.Name, prose(d.Doc))
+			meanings += fmt.Sprintf("| `task.%s` | %s |\n", d.Name, prose(d.Doc))
+		} else if _, fits, ok := strings.Cut(prose(d.Doc), " is an option of "); ok {
+			page.WriteString("- " + fits + "\n")
 		} else if d.Name == "Retry" {
 			retry = fieldTable(t, "task", d)
 		}
 	}
-	listings.Page(t, root+"docs/options.md", page.String()+retry)
+	listings.Page(t, root+"docs/options.md", page.String()+meanings+retry)
 }
 
 // fieldTable returns "" for a struct without fields.
@@ -71,15 +73,17 @@ func fieldTable(t *testing.T, folder string, d *doc.Type) string {
 		for _, name := range f.Names {
 			names = append(names, name.Name)
 		}
-		if f.Doc == nil {
+		if slices.Equal(names, []string{"_"}) {
+			continue
+		} else if f.Doc == nil {
 			t.Errorf("%s.%s has no comment on %v", folder, d.Name, names)
 		} else if names == nil {
 			names = []string{types.ExprString(f.Type)}
 		}
-		rows += fmt.Sprintf("| `%s` | %s |\n", strings.Join(names, "`, `"), prose(f.Doc.Text()))
+		rows += fmt.Sprintf("| `%s` | `%s` | %s |\n", strings.Join(names, "`, `"), types.ExprString(f.Type), prose(f.Doc.Text()))
 	}
 	if rows == "" {
 		return ""
 	}
-	return fmt.Sprintf("\n## %s.%s\n\n%s\n\n| Field | Meaning |\n|---|---|\n%s", folder, d.Name, prose(d.Doc), rows)
+	return fmt.Sprintf("\n## %s.%s\n\n%s\n\n| Field | Type | Meaning |\n|---|---|---|\n%s", folder, d.Name, prose(d.Doc), rows)
 }

@@ -81,7 +81,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 
 var (
 	flagName   = regexp.MustCompile(`(?:^| )(--[a-z-]+)`)
-	invocation = regexp.MustCompile(`^taskhub [a-z]+`)
+	invocation = regexp.MustCompile(`^taskhub( [a-z]+){1,2}`)
 	sourcePath = regexp.MustCompile(`^(api|bench|cli|cmd|deploy|docs|examples|internal|partition|server|session|storage|task|taskhub|test|worker)(/[\w.]+)+$`)
 	makeTarget = regexp.MustCompile(`\bmake ([a-z-]+)`)
 )
@@ -91,7 +91,7 @@ func TestCommandsAndFilesInProseExist(t *testing.T) {
 	for _, p := range pages() {
 		for _, span := range p.spans() {
 			command := invocation.FindString(span)
-			exists := strings.Contains(commands, command)
+			exists := command == "" || isCommand(commands, command)
 			for _, m := range flagName.FindAllStringSubmatch(span, -1) {
 				exists = exists && regexp.MustCompile(`(?m)^(`+command+`.*|taskhub) `+m[1]+`( |$)`).MatchString(commands+command+" --help")
 			}
@@ -106,4 +106,10 @@ func TestCommandsAndFilesInProseExist(t *testing.T) {
 			}
 		}
 	}
+}
+
+// isCommand reports whether some words are a command, or one with the first of its arguments.
+func isCommand(commands, words string) bool {
+	start := words[:strings.LastIndex(words, " ")]
+	return regexp.MustCompile(`(?m)^(` + words + `( |$)|` + start + ` \[?[A-Z])`).MatchString(commands)
 }

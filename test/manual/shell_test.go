@@ -43,6 +43,8 @@ var before = map[string]string{
 
 var (
 	startsWorker = regexp.MustCompile(`^(\S+ worker\b[^&#\n]*)&?`)
+	// These would point a command at the developer's own hub, collector or repository.
+	leadsOutside = regexp.MustCompile(`^(TASKHUB|OTEL|GIT|XDG)_`)
 	prints       = regexp.MustCompile(`# prints: (.*)`)
 )
 
@@ -72,19 +74,27 @@ func (p page) script() (script string, outputs []string) {
 	return script, outputs
 }
 
+// lastPort is below those that the system hands out, so that no other test takes one between its choice and its use.
+var lastPort = 20_000 + os.Getpid()%100*100
+
 func freeAddress() string {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer l.Close()
-	return l.Addr().String()
+	for {
+		lastPort++
+		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", lastPort)); err == nil || lastPort > 32_000 {
+			defer must(l, err).Close()
+			return l.Addr().String()
+		}
+	}
 }
 
 // TestCommandsRun runs each page's commands in order, in an empty home, on loopback ports that are free.
 func TestCommandsRun(t *testing.T) {
+	dependOnSources()
 	clone, bin := must(filepath.Abs(root)), t.TempDir()
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-C", clone, "-o", bin, "./cmd/taskhub").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TASKHUB_") || strings.HasPrefix(v, "OTEL_") })
+	env := slices.DeleteFunc(os.Environ(), leadsOutside.MatchString)
 	for _, name := range []string{"GOCACHE", "GOMODCACHE", "GOENV"} { // these would move with the home
 		env = append(env, name+"="+strings.TrimSpace(string(must(exec.CommandContext(t.Context(), "go", "env", name).Output()))))
 	}
@@ -93,9 +103,10 @@ func TestCommandsRun(t *testing.T) {
 		if script == "" {
 			continue
 		}
+		grpc, http := freeAddress(), freeAddress()
 		t.Run(p.path, func(t *testing.T) {
 			t.Parallel()
-			home, grpc, http := t.TempDir(), freeAddress(), freeAddress()
+			home := t.TempDir()
 			if emulator := "UseDevelopmentStorage=true"; strings.Contains(script, emulator) {
 				script = strings.NewReplacer(emulator, "'"+azurite.New(t).Play(azurite.Mischief{}).Serve()+"'",
 					"taskhub demo", `taskhub demo --orders - <<<'{"id": "A-1", "item": "kettle", "quantity": 2}'`).Replace(script)
@@ -109,7 +120,7 @@ func TestCommandsRun(t *testing.T) {
 			shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
 			shell.Dir, shell.Env = home, slices.Concat(env, []string{
 				"HOME=" + home, "ROOT=" + clone, "PATH=" + bin + ":" + os.Getenv("PATH"), "PLATFORM=" + runtime.GOOS + "/" + runtime.GOARCH,
-				"GOPATH=" + home + "/go", "GOBIN=", "GONOSUMDB=*", "GIT_CONFIG_GLOBAL=" + home + "/gitconfig",
+				"GOPATH=" + home + "/go", "GOBIN=" + home + "/go/bin", "GONOSUMDB=*", "GIT_CONFIG_GLOBAL=" + home + "/gitconfig",
 				"TASKHUB_GRPC=" + grpc, "TASKHUB_HTTP=" + http,
 			})
 			out, err := shell.Output()

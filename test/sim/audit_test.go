@@ -131,12 +131,12 @@ func (a *auditor) await(ctx context.Context, holds func() bool) bool {
 }
 
 // committed audits a change that has landed. The zero change stands for a removal. It needs a.mu.
-func (a *auditor) committed(who, id string, c tracking.Change, version tracking.Version) {
+func (a *auditor) committed(who, id string, c tracking.Change, version tracking.Revision) {
 	r := a.record(id)
 	was, is := r.head.Instance, c.Head.Instance
 	a.s.trace.commit(who, id, c)
 	// On Azure a version also changes while a large commit is being finished.
-	if c.Head.Version != r.head.Version && a.s.Store != emulator {
+	if c.Head.Revision != r.head.Revision && a.s.Store != emulator {
 		a.s.failf(id, "one writer: a commit has landed on another version than it was computed from")
 		return
 	}
@@ -144,7 +144,7 @@ func (a *auditor) committed(who, id string, c tracking.Change, version tracking.
 		a.s.failf(id, "livelock: it has had %d commits", r.commits)
 	}
 	r.head, r.history = c.Head, append(r.history[:c.Keep():c.Keep()], c.Events...)
-	if r.head.Version, r.commits = version, r.commits+1; is.Status == "" && was.Status != "" {
+	if r.head.Revision, r.commits = version, r.commits+1; is.Status == "" && was.Status != "" {
 		r.vacated = r.commits
 	} else if _, known := r.ranks[stampOf(is)]; !known {
 		r.ranks[stampOf(is)] = r.commits

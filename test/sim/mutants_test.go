@@ -15,7 +15,7 @@ import (
 type mutant struct{ name, file, text, without string }
 
 var mutants = []mutant{
-	{"version check", "storage/memory/tracking.go", "if r.version != c.Head.Version {", "if c.Keep() > len(r.events) {"},
+	{"revision check", "storage/memory/tracking.go", "if r.version != c.Head.Revision {", "if c.Keep() > len(r.events) {"},
 	{"version check on SQLite", "storage/sqlite/instances.go", "WHERE key = ?11 AND version = ?12", "WHERE key = ?11 AND ?12 = ?12"},
 	{"duplicate filter", "session/triage.go", "case j.taken[a.ID] || j.seen.has(a.ID):", "case false:"},
 	{"duplicate filter of replies", "session/triage.go", "case (!s.open && s.kind != history.LockRequested) || j.answered[a.Event.Step]:", "case false:"},

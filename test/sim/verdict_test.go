@@ -266,12 +266,12 @@ func (s *sim) checkEmpty() {
 	s.audit.locked(func() { known = slices.Collect(maps.Keys(s.audit.records)) })
 	for _, id := range known {
 		head, err := s.raw.Instances().Head(s.ctx, id)
-		if s.ok(err); head.Version != "" {
+		if s.ok(err); head.Revision != "" {
 			s.failf(id, "purge: its record is left: %s", head.State.Text())
 		}
 		if s.raw.Tracking != nil {
 			row, err := s.raw.Tracking.Row(s.ctx, id)
-			if s.ok(err); row.Version != "" {
+			if s.ok(err); row.Revision != "" {
 				s.failf(id, "purge: its row is left, with stub=%v", row.Stub)
 			}
 		}

@@ -39,7 +39,7 @@ func (a *auditor) inTurn(id string, write func() error, audit func()) error {
 }
 
 // commit also reads back the payloads that the auditor needs, which must be there by now.
-func (a *auditor) commit(ctx context.Context, who, id string, c tracking.Change, write func() (tracking.Version, error)) (v tracking.Version, err error) {
+func (a *auditor) commit(ctx context.Context, who, id string, c tracking.Change, write func() (tracking.Revision, error)) (v tracking.Revision, err error) {
 	err = a.inTurn(id, func() (err error) {
 		if v, err = write(); err != nil {
 			return err
@@ -65,16 +65,16 @@ type watchedTracking struct {
 	who string
 }
 
-func (w watchedTracking) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Version, error) {
-	return w.a.commit(ctx, w.who, id, c, func() (tracking.Version, error) { return w.Store.Commit(ctx, id, c) })
+func (w watchedTracking) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Revision, error) {
+	return w.a.commit(ctx, w.who, id, c, func() (tracking.Revision, error) { return w.Store.Commit(ctx, id, c) })
 }
 
-func (w watchedTracking) Delete(ctx context.Context, id string, v tracking.Version) error {
+func (w watchedTracking) Delete(ctx context.Context, id string, v tracking.Revision) error {
 	return w.a.inTurn(id, func() error { return w.Store.Delete(ctx, id, v) },
-		func() { w.a.committed(w.who, id, tracking.Change{Head: tracking.Head{Version: v}}, "") })
+		func() { w.a.committed(w.who, id, tracking.Change{Head: tracking.Head{Revision: v}}, "") })
 }
 
-func (w watchedTracking) PutRow(ctx context.Context, r tracking.Row) (v tracking.Version, err error) {
+func (w watchedTracking) PutRow(ctx context.Context, r tracking.Row) (v tracking.Revision, err error) {
 	err = w.a.inTurn(r.Instance.ID, func() (err error) {
 		v, err = w.Store.PutRow(ctx, r)
 		return err
@@ -82,7 +82,7 @@ func (w watchedTracking) PutRow(ctx context.Context, r tracking.Row) (v tracking
 	return v, err
 }
 
-func (w watchedTracking) DeleteRow(ctx context.Context, id string, v tracking.Version) error {
+func (w watchedTracking) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
 	return w.a.inTurn(id, func() error { return w.Store.DeleteRow(ctx, id, v) }, func() { w.a.listed(w.who, id, tracking.Row{}) })
 }
 
@@ -93,9 +93,9 @@ type watchedAtomic struct {
 }
 
 func (w watchedAtomic) Apply(ctx context.Context, tx storage.Transaction) (applied storage.Applied, err error) {
-	write := func() (_ tracking.Version, err error) {
+	write := func() (_ tracking.Revision, err error) {
 		applied, err = w.Atomic.Apply(ctx, tx)
-		return applied.Version, err
+		return applied.Revision, err
 	}
 	if tx.Change == nil {
 		_, err = write()
@@ -118,7 +118,7 @@ func (w watchedAtomic) Purge(ctx context.Context, all []storage.Removal) (remove
 			return err
 		}, func() {
 			if removed[i] {
-				w.a.committed(w.who, r.Instance, tracking.Change{Head: tracking.Head{Version: r.Version}}, "")
+				w.a.committed(w.who, r.Instance, tracking.Change{Head: tracking.Head{Revision: r.Revision}}, "")
 			}
 		})
 		if err != nil {

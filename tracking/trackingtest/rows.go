@@ -10,7 +10,7 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-func (s suite) putRow(r tracking.Row) tracking.Version {
+func (s suite) putRow(r tracking.Row) tracking.Revision {
 	s.t.Helper()
 	v, err := s.store.PutRow(s.t.Context(), r)
 	s.ok(err)
@@ -57,27 +57,27 @@ func (s suite) rowVersions() {
 	ctx, full := s.t.Context(), instance("a")
 	full.Output, full.Tags = history.TextPayload("old"), map[string]string{"k": "v"}
 	first := s.putRow(tracking.Row{Instance: full, Stub: true})
-	want := tracking.Row{Version: first, Instance: instance("a")}
-	want.Version = s.putRow(want)
-	for what, v := range map[string]tracking.Version{"insert over a row": "", "stale version": first} {
-		_, err := s.store.PutRow(ctx, tracking.Row{Version: v, Instance: full})
+	want := tracking.Row{Revision: first, Instance: instance("a")}
+	want.Revision = s.putRow(want)
+	for what, v := range map[string]tracking.Revision{"insert over a row": "", "stale version": first} {
+		_, err := s.store.PutRow(ctx, tracking.Row{Revision: v, Instance: full})
 		s.conflict(what, err)
 	}
 	s.conflict("stale delete", s.store.DeleteRow(ctx, "a", first))
 	same(s, "row, which is replaced and not merged", s.row("a"), want)
 
-	s.ok(s.store.DeleteRow(ctx, "a", want.Version))
+	s.ok(s.store.DeleteRow(ctx, "a", want.Revision))
 	_, err := s.store.PutRow(ctx, want)
 	s.conflict("update of a deleted row", err)
-	s.conflict("delete of a deleted row", s.store.DeleteRow(ctx, "a", want.Version))
+	s.conflict("delete of a deleted row", s.store.DeleteRow(ctx, "a", want.Revision))
 	same(s, "deleted row", s.row("a"), tracking.Row{})
 }
 
 func (s suite) rowRace() {
 	for range 5 {
-		v := s.row("a").Version
+		v := s.row("a").Revision
 		won := s.winner(func(label string) error {
-			r := tracking.Row{Version: v, Instance: instance("a")}
+			r := tracking.Row{Revision: v, Instance: instance("a")}
 			r.Instance.Name = label
 			_, err := s.store.PutRow(s.t.Context(), r)
 			return err
@@ -90,9 +90,9 @@ func (s suite) independence() {
 	v := s.commit("a", change("a", "", 0, nil))
 	same(s, "row after a commit", s.row("a"), tracking.Row{})
 	rowVersion := s.putRow(tracking.Row{Instance: instance("a")})
-	same(s, "record's version after a row was put", s.load("a").Head.Version, v)
+	same(s, "record's version after a row was put", s.load("a").Head.Revision, v)
 	s.ok(s.store.Delete(s.t.Context(), "a", v))
-	same(s, "row's version after the record was deleted", s.row("a").Version, rowVersion)
+	same(s, "row's version after the record was deleted", s.row("a").Revision, rowVersion)
 }
 
 func (s suite) queries() {
@@ -138,7 +138,7 @@ func (s suite) paging() {
 		}
 		s.pages(q, 4, func(r tracking.Row) { // as a purge does
 			got = append(got, r.Instance.ID)
-			s.ok(s.store.DeleteRow(s.t.Context(), r.Instance.ID, r.Version))
+			s.ok(s.store.DeleteRow(s.t.Context(), r.Instance.ID, r.Revision))
 		})
 		slices.Sort(got)
 		same(s, "rows listed while they were being deleted", got, want)

@@ -75,8 +75,8 @@ func events(label string, n int) []history.Event {
 }
 
 // change keeps some events of version v, and adds others.
-func change(id string, v tracking.Version, keep int, add []history.Event) tracking.Change {
-	return tracking.Change{Head: tracking.Head{Version: v, Instance: instance(id), Length: keep + len(add)}, Events: add}
+func change(id string, v tracking.Revision, keep int, add []history.Event) tracking.Change {
+	return tracking.Change{Head: tracking.Head{Revision: v, Instance: instance(id), Length: keep + len(add)}, Events: add}
 }
 
 func (s suite) ok(err error) {
@@ -101,7 +101,7 @@ func same[T any](s suite, what string, got, want T) {
 	}
 }
 
-func (s suite) commit(id string, c tracking.Change) tracking.Version {
+func (s suite) commit(id string, c tracking.Change) tracking.Revision {
 	s.t.Helper()
 	v, err := s.store.Commit(s.t.Context(), id, c)
 	s.ok(err)
@@ -152,15 +152,15 @@ func (s suite) roundTrip() {
 		},
 		Seen: []tracking.Seen{{MessageID: "m", Stamp: epoch}},
 	}
-	want.Head.Version = s.commit("a", tracking.Change{Head: want.Head, Events: want.History, Seen: want.Seen})
+	want.Head.Revision = s.commit("a", tracking.Change{Head: want.Head, Events: want.History, Seen: want.Seen})
 	same(s, "record", s.load("a"), want)
 
 	bare := tracking.Head{State: history.BlobPayload("b/state")}
-	bare.Version = s.commit("b", tracking.Change{Head: bare})
+	bare.Revision = s.commit("b", tracking.Change{Head: bare})
 	same(s, "record without an instance", s.load("b"), tracking.Record{Head: bare})
 
 	row := tracking.Row{Instance: in, Stub: true}
-	row.Version = s.putRow(row)
+	row.Revision = s.putRow(row)
 	same(s, "row", s.row("a"), row)
 	page, err := s.store.Rows(s.t.Context(), tracking.Query{}, "", 10)
 	s.ok(err)
@@ -184,7 +184,7 @@ func (s suite) versions() {
 	first := s.commit("a", change("a", "", 0, events("e", 1)))
 	s.commit("a", change("a", first, 1, events("f", 1)))
 	want := s.load("a")
-	for what, v := range map[string]tracking.Version{"insert over a record": "", "stale version": first} {
+	for what, v := range map[string]tracking.Revision{"insert over a record": "", "stale version": first} {
 		c := change("a", v, 0, events("bad", 3))
 		c.Seen = []tracking.Seen{{MessageID: "bad", Stamp: epoch}}
 		_, err := s.store.Commit(ctx, "a", c)
@@ -193,17 +193,17 @@ func (s suite) versions() {
 	s.conflict("stale delete", s.store.Delete(ctx, "a", first))
 	same(s, "record after refused writes", s.load("a"), want)
 
-	_, err := s.store.Commit(ctx, "b", change("b", want.Head.Version, 0, nil))
+	_, err := s.store.Commit(ctx, "b", change("b", want.Head.Revision, 0, nil))
 	s.conflict("update of a missing record", err)
-	s.conflict("delete of a missing record", s.store.Delete(ctx, "b", want.Head.Version))
+	s.conflict("delete of a missing record", s.store.Delete(ctx, "b", want.Head.Revision))
 }
 
 func (s suite) freshVersions() {
-	records, rows := map[tracking.Version]bool{}, map[tracking.Version]bool{}
+	records, rows := map[tracking.Revision]bool{}, map[tracking.Revision]bool{}
 	for range 3 {
-		var record, row tracking.Version
+		var record, row tracking.Revision
 		for range 3 {
-			record, row = s.commit("a", change("a", record, 0, nil)), s.putRow(tracking.Row{Version: row, Instance: instance("a")})
+			record, row = s.commit("a", change("a", record, 0, nil)), s.putRow(tracking.Row{Revision: row, Instance: instance("a")})
 			if records[record] || rows[row] {
 				s.t.Fatalf("record version %q or row version %q was used before", record, row)
 			}
@@ -240,7 +240,7 @@ func (s suite) winner(write func(label string) error) string {
 func (s suite) race() {
 	var want []history.Event
 	for range 5 {
-		v := s.load("a").Head.Version
+		v := s.load("a").Head.Revision
 		won := s.winner(func(label string) error {
 			_, err := s.store.Commit(s.t.Context(), "a", change("a", v, len(want), events(label, 2)))
 			return err
@@ -252,7 +252,7 @@ func (s suite) race() {
 
 func (s suite) splice() {
 	var want []history.Event
-	var v tracking.Version
+	var v tracking.Revision
 	for i, step := range []struct{ keep, add int }{{0, 3}, {3, 4}, {7, 0}, {5, 4}, {3, 1}, {2, 0}, {0, 1}, {0, 0}, {0, 2}} {
 		add := events(fmt.Sprint(i, "-"), step.add)
 		v, want = s.commit("a", change("a", v, step.keep, add)), append(want[:step.keep:step.keep], add...)
@@ -272,7 +272,7 @@ func (s suite) large() {
 }
 
 func (s suite) snapshot() {
-	write := func(v tracking.Version, round int) (tracking.Version, error) {
+	write := func(v tracking.Revision, round int) (tracking.Revision, error) {
 		c := change("a", v, 0, events(fmt.Sprint(round, "-"), 1+round*37%150))
 		c.Head.Instance.Name = fmt.Sprint(round, "-")
 		return s.store.Commit(s.t.Context(), "a", c)
@@ -324,12 +324,12 @@ func (s suite) deletion() {
 		s.commit(id, c)
 	}
 	neighbour := s.load("job10")
-	s.ok(s.store.Delete(s.t.Context(), "job1", s.load("job1").Head.Version))
+	s.ok(s.store.Delete(s.t.Context(), "job1", s.load("job1").Head.Revision))
 	same(s, "deleted record", s.load("job1"), tracking.Record{})
 	same(s, "its neighbour", s.load("job10"), neighbour)
 
 	c := change("job1", "", 0, nil)
-	c.Head.Version = s.commit("job1", c)
+	c.Head.Revision = s.commit("job1", c)
 	same(s, "record made again", s.load("job1"), tracking.Record{Head: c.Head})
 }
 
@@ -339,7 +339,7 @@ func (s suite) vacant() {
 		id := fmt.Sprint(`'"\/ %?#^ 订单 `, i)
 		v := s.commit(id, change(id, "", 0, events(id, 2)))
 		if i%2 == 0 {
-			s.commit(id, tracking.Change{Head: tracking.Head{Version: v, State: history.TextPayload("{}")}})
+			s.commit(id, tracking.Change{Head: tracking.Head{Revision: v, State: history.TextPayload("{}")}})
 			want = append(want, id)
 		}
 	}

@@ -1,6 +1,6 @@
 // Dist builds the standalone binary for each platform in its arguments, such as linux/amd64,
 // and packs it into an archive with the manual and the licences. The argument "source" packs
-// what git tracks. Run it from the module's root.
+// the last commit. Run it from the module's root.
 package main
 
 import (
@@ -45,16 +45,12 @@ func run(out string, platforms []string) error {
 		if !ok && p != source {
 			return fmt.Errorf("%q is no platform; write one as linux/amd64, or source", text)
 		}
-		files, err := p.files()
-		if err != nil {
-			return fmt.Errorf("build for %s: %w", text, err)
-		}
-		name, archive, err := p.pack(files)
+		name, archive, err := p.archive()
 		if err == nil {
 			err = os.WriteFile(filepath.Join(out, name), archive, 0o644)
 		}
 		if err != nil {
-			return fmt.Errorf("pack for %s: %w", text, err)
+			return fmt.Errorf("make the archive for %s: %w", text, err)
 		}
 		fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(archive), name)
 		log.Print(filepath.Join(out, name))
@@ -73,15 +69,23 @@ type file struct {
 	data []byte
 }
 
+// archive returns one with its name.
+func (p platform) archive() (string, []byte, error) {
+	if p == source {
+		git := exec.Command("git", "archive", "--format=tar.gz", "--prefix="+p.folder()+"/", "HEAD")
+		git.Stderr = os.Stderr
+		archive, err := git.Output()
+		return p.folder() + ".tar.gz", archive, err
+	}
+	files, err := p.files()
+	if err != nil {
+		return "", nil, err
+	}
+	return p.pack(files)
+}
+
 // files returns what an archive holds.
 func (p platform) files() ([]file, error) {
-	if p == source {
-		tracked, err := exec.Command("git", "ls-files", "-z").Output()
-		if err != nil {
-			return nil, fmt.Errorf("it needs git and a clone: %w", err)
-		}
-		return read(strings.Split(strings.TrimSuffix(string(tracked), "\x00"), "\x00"))
-	}
 	binary, err := p.build()
 	if err != nil {
 		return nil, err
@@ -90,22 +94,14 @@ func (p platform) files() ([]file, error) {
 	if err != nil {
 		return nil, err
 	}
+	files := []file{binary, {"NOTICES.txt", 0o644, notices}}
 	pages, _ := filepath.Glob("docs/*.*") // the pattern is valid
-	manual, err := read(append(pages, "README.md", "LICENSE"))
-	return append(manual, binary, file{"NOTICES.txt", 0o644, notices}), err
-}
-
-func read(paths []string) (files []file, _ error) {
-	for _, path := range paths {
+	for _, path := range append(pages, "README.md", "LICENSE") {
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return nil, err
 		}
-		f := file{filepath.ToSlash(path), 0o644, data}
-		if bytes.HasPrefix(data, []byte("#!")) {
-			f.mode = 0o755
-		}
-		files = append(files, f)
+		files = append(files, file{filepath.ToSlash(path), 0o644, data})
 	}
 	return files, nil
 }
@@ -131,12 +127,13 @@ var noticeName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice)`)
 // notices returns the licences of Go and of every module in the binary, which ask to go with it.
 func (p platform) notices() ([]byte, error) {
 	list, listErr := p.goCommand("list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}}\t{{.Dir}}{{end}}{{end}}", program)
-	root, rootErr := p.goCommand("env", "GOROOT")
-	if err := errors.Join(listErr, rootErr); err != nil {
+	// Not every installation of Go has its licence at hand. This module has the same text.
+	own, ownErr := p.goCommand("list", "-m", "-f", "Go\t{{.Dir}}", "golang.org/x/sys")
+	if err := errors.Join(listErr, ownErr); err != nil {
 		return nil, err
 	}
 	var all bytes.Buffer
-	for _, line := range slices.Compact(slices.Sorted(strings.Lines(list + "Go\t" + root))) {
+	for _, line := range slices.Compact(slices.Sorted(strings.Lines(list + own))) {
 		module, dir, _ := strings.Cut(strings.TrimSpace(line), "\t")
 		entries, err := os.ReadDir(dir)
 		if err != nil {

@@ -124,11 +124,11 @@ type board struct {
 	hook  Hook
 }
 
-func (w board) Read(ctx context.Context) ([]byte, tracking.Version, error) {
-	return paged(w.hook, "Board.Read", func() ([]byte, tracking.Version, error) { return w.inner.Read(ctx) })
+func (w board) Read(ctx context.Context) ([]byte, tracking.Revision, error) {
+	return paged(w.hook, "Board.Read", func() ([]byte, tracking.Revision, error) { return w.inner.Read(ctx) })
 }
 
-func (w board) Write(ctx context.Context, data []byte, v tracking.Version) error {
+func (w board) Write(ctx context.Context, data []byte, v tracking.Revision) error {
 	return w.hook(write("Board.Write"), func() error { return w.inner.Write(late(ctx), data, v) })
 }
 
@@ -242,11 +242,11 @@ type tracker struct {
 	inner tracking.Store
 }
 
-func (w tracker) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Version, error) {
-	return through(w.hook, Call{"Commit", true, &c}, func() (tracking.Version, error) { return w.inner.Commit(late(ctx), id, c) })
+func (w tracker) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Revision, error) {
+	return through(w.hook, Call{"Commit", true, &c}, func() (tracking.Revision, error) { return w.inner.Commit(late(ctx), id, c) })
 }
 
-func (w tracker) Delete(ctx context.Context, id string, v tracking.Version) error {
+func (w tracker) Delete(ctx context.Context, id string, v tracking.Revision) error {
 	return w.hook(write("Delete"), func() error { return w.inner.Delete(late(ctx), id, v) })
 }
 
@@ -258,10 +258,10 @@ func (w tracker) Row(ctx context.Context, id string) (tracking.Row, error) {
 	return through(w.hook, read("Row"), func() (tracking.Row, error) { return w.inner.Row(ctx, id) })
 }
 
-func (w tracker) PutRow(ctx context.Context, r tracking.Row) (tracking.Version, error) {
-	return through(w.hook, write("PutRow"), func() (tracking.Version, error) { return w.inner.PutRow(late(ctx), r) })
+func (w tracker) PutRow(ctx context.Context, r tracking.Row) (tracking.Revision, error) {
+	return through(w.hook, write("PutRow"), func() (tracking.Revision, error) { return w.inner.PutRow(late(ctx), r) })
 }
 
-func (w tracker) DeleteRow(ctx context.Context, id string, v tracking.Version) error {
+func (w tracker) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
 	return w.hook(write("DeleteRow"), func() error { return w.inner.DeleteRow(late(ctx), id, v) })
 }

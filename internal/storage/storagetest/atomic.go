@@ -11,9 +11,9 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-func oneEvent(v tracking.Version) tracking.Change {
+func oneEvent(v tracking.Revision) tracking.Change {
 	return tracking.Change{
-		Head:   tracking.Head{Version: v, Instance: tracking.Instance{ID: "a", Status: history.Running}, Length: 1},
+		Head:   tracking.Head{Revision: v, Instance: tracking.Instance{ID: "a", Status: history.Running}, Length: 1},
 		Events: []history.Event{{Kind: history.EventRaised}},
 	}
 }
@@ -76,8 +76,8 @@ func (s suite) transactions() {
 	same(s, "whether its predecessor is gone", gone, true)
 	same(s, "work items", s.count(hub, work), 21)
 
-	a := storage.Removal{Instance: "a", Version: applied.Version, Blobs: []string{"new"}}
-	removed, err := hub.Atomic.Purge(ctx, []storage.Removal{{Instance: "b", Version: a.Version, Blobs: []string{"a0"}}, a, a})
+	a := storage.Removal{Instance: "a", Revision: applied.Revision, Blobs: []string{"new"}}
+	removed, err := hub.Atomic.Purge(ctx, []storage.Removal{{Instance: "b", Revision: a.Revision, Blobs: []string{"a0"}}, a, a})
 	s.is(err, nil)
 	same(s, "removed", removed, []bool{false, true, false})
 	same(s, "blobs after a purge", s.names(hub, ""), []string{"a0"})
@@ -109,12 +109,12 @@ func (a asStore) Load(ctx context.Context, id string) (tracking.Record, error) {
 	return a.records.Load(ctx, id)
 }
 
-func (a asStore) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Version, error) {
+func (a asStore) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Revision, error) {
 	applied, err := a.records.Apply(ctx, storage.Transaction{Instance: id, Change: &c})
 	if a.vacated.Delete(id); c.Head.Instance.Status == "" {
 		a.vacated.Store(id, true)
 	}
-	return applied.Version, err
+	return applied.Revision, err
 }
 
 func (a asStore) Vacant(context.Context, string, int) (ids []string, _ string, _ error) {
@@ -124,8 +124,8 @@ func (a asStore) Vacant(context.Context, string, int) (ids []string, _ string, _
 	return ids, "", nil
 }
 
-func (a asStore) Delete(ctx context.Context, id string, v tracking.Version) error {
-	removed, err := a.records.Purge(ctx, []storage.Removal{{Instance: id, Version: v}})
+func (a asStore) Delete(ctx context.Context, id string, v tracking.Revision) error {
+	removed, err := a.records.Purge(ctx, []storage.Removal{{Instance: id, Revision: v}})
 	if err == nil && !removed[0] {
 		return tracking.ErrConflict
 	}
@@ -134,18 +134,18 @@ func (a asStore) Delete(ctx context.Context, id string, v tracking.Version) erro
 
 func (a asStore) Row(ctx context.Context, id string) (tracking.Row, error) {
 	head, err := a.rows.Head(ctx, id)
-	return tracking.Row{Version: head.Version, Instance: head.Instance, Stub: head.State.Equal(stubMark)}, err
+	return tracking.Row{Revision: head.Revision, Instance: head.Instance, Stub: head.State.Equal(stubMark)}, err
 }
 
-func (a asStore) PutRow(ctx context.Context, r tracking.Row) (tracking.Version, error) {
-	head := tracking.Head{Version: r.Version, Instance: r.Instance}
+func (a asStore) PutRow(ctx context.Context, r tracking.Row) (tracking.Revision, error) {
+	head := tracking.Head{Revision: r.Revision, Instance: r.Instance}
 	if r.Stub {
 		head.State = stubMark
 	}
 	return asStore{records: a.rows, vacated: new(sync.Map)}.Commit(ctx, r.Instance.ID, tracking.Change{Head: head})
 }
 
-func (a asStore) DeleteRow(ctx context.Context, id string, v tracking.Version) error {
+func (a asStore) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
 	return asStore{records: a.rows, vacated: new(sync.Map)}.Delete(ctx, id, v)
 }
 

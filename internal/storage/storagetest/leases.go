@@ -17,14 +17,14 @@ func (s suite) leases() {
 	}
 	before := list()
 	want := storage.Lease{
-		Partition: 1, Version: before[1].Version, Owner: "a", App: "blue", NextOwner: "b", Draining: true,
+		Partition: 1, Revision: before[1].Revision, Owner: "a", App: "blue", NextOwner: "b", Draining: true,
 		Since: now.Add(time.Microsecond), Renewed: now.Add(time.Second), Expires: now.Add(time.Minute),
 	}
 	s.is(hub.Leases.Swap(s.Context(), want), nil)
-	other := storage.Lease{Version: before[0].Version, Owner: "c"}
+	other := storage.Lease{Revision: before[0].Revision, Owner: "c"}
 	s.is(hub.Leases.Swap(s.Context(), other, before[1]), tracking.ErrConflict)
 	after := list()
-	want.Version = after[1].Version
+	want.Revision = after[1].Revision
 	same(s, "leases", after, []storage.Lease{before[0], want})
 
 	s.is(hub.Leases.Swap(s.Context(), other, want), nil)

@@ -102,7 +102,7 @@ func tagOf(head tracking.Head, pace time.Duration, now time.Time) string {
 	if head.Instance.Status.Finished() {
 		period = max(period, time.Minute)
 	}
-	return ids.Derive(string(head.Version), now.Truncate(period).UTC().String())
+	return ids.Derive(string(head.Revision), now.Truncate(period).UTC().String())
 }
 
 func (d *Dashboard) instance(v *visit) error {
