@@ -75,7 +75,8 @@ func fieldTable(t *testing.T, folder string, d *doc.Type) string {
 		}
 		if slices.Equal(names, []string{"_"}) {
 			continue
-		} else if f.Doc == nil {
+		}
+		if f.Doc == nil {
 			t.Errorf("%s.%s has no comment on %v", folder, d.Name, names)
 		} else if names == nil {
 			names = []string{types.ExprString(f.Type)}

@@ -81,7 +81,7 @@ func freeAddress() string {
 	for {
 		lastPort++
 		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", lastPort)); err == nil || lastPort > 32_000 {
-			defer must(l, err).Close()
+			_ = must(l, err).Close()
 			return l.Addr().String()
 		}
 	}

@@ -2,6 +2,7 @@ package pinned
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -48,7 +49,7 @@ func (l life) ok(err error) {
 
 func same[T comparable](l life, what string, got, want T) {
 	if l.Helper(); got != want {
-		l.Errorf("%s is %.200v, want %.200v", what, got, want)
+		l.Errorf("%s is %.200s, want %.200s", what, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
 

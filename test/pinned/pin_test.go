@@ -109,7 +109,7 @@ func firstLife(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {
 	l.ok(l.hub.Resume(l.ctx(), "event", "", nil))
 	l.raise("event", "1")
 	l.raise("suspended", "1", "2")
-	settle()
+	time.Sleep(8 * time.Minute) // the unknown activity is first tried 16 times, each after up to 15 s and a poll
 
 	start(Wide, "wide", "x", now)
 	settle()
