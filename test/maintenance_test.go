@@ -183,16 +183,18 @@ func TestOrphansAreCollectedAndNothingElse(t *testing.T) {
 			_, waitErr := waitOnce(ctx, 0)
 			return s, errors.Join(err, waitErr)
 		})
-		p := w.serve()
+		// The worker comes later. If it lost a race with the last write of a start, it would leave orphans of its own.
+		p := w.client()
 		live, done := start(p, Text, "live", large), start(p, Text, "done", large)
+		later, err := taskhub.Start(w.ctx(), p.Hub, Text, large, &taskhub.StartOptions{ID: "later", At: time.Now().Add(30 * time.Hour)})
+		w.ok(err)
+		p.work()
 		raise(p, "done", Number, 0)
 		signal(p, Append, Journal.Key("j"), large)
 		result(w, done)
 		result(w, start(p, Main, "parent", 0))
-		p.quiet()
+		w.until("only the later start is queued", func() bool { return p.queued() == 1 })
 		w.ok(p.Purge(w.ctx(), "purged", nil)) // a child leaves a tombstone
-		later, err := taskhub.Start(w.ctx(), p.Hub, Text, large, &taskhub.StartOptions{ID: "later", At: time.Now().Add(30 * time.Hour)})
-		w.ok(err)
 		time.Sleep(time.Second)
 
 		// What a crash leaves: blobs like the real ones, of an ID that is gone and of an earlier user of one.
@@ -209,8 +211,8 @@ func TestOrphansAreCollectedAndNothingElse(t *testing.T) {
 		w.mentions(p.runJob(taskhub.OrphansJob), "blobs deleted: 0 of", "tombstones deleted: 0")
 
 		summary := p.ran(taskhub.OrphansJob, p.later(25*time.Hour)).Summary
-		w.mentions(summary, fmt.Sprint("blobs deleted: ", max(orphans, 1), " of"), fmt.Sprint("tombstones deleted: ", map[bool]int{true: 1}[w.stepwise]))
 		same(w, "blobs", slices.Sorted(slices.Values(w.blobs())), slices.Sorted(slices.Values(append(needed, "somebody/else.txt"))))
+		w.mentions(summary, fmt.Sprint("blobs deleted: ", max(orphans, 1), " of"), fmt.Sprint("tombstones deleted: ", map[bool]int{true: 1}[w.stepwise]))
 		head, err := hub.Instances().Head(w.ctx(), "purged")
 		w.ok(err)
 		same(w, "tombstone", head.Revision, "")
