@@ -32,13 +32,18 @@ func (s shortTrackedPages) Rows(ctx context.Context, q tracking.Query, token str
 }
 
 // inShortPages lets a few instances fill many pages.
-var inShortPages = altered(func(hub *storage.Hub) {
-	if hub.Atomic != nil {
-		hub.Atomic = shortPages{hub.Atomic}
-	} else {
-		hub.Tracking = shortTrackedPages{hub.Tracking}
+func (w *world) inShortPages() {
+	if w.tracking != nil {
+		w.tracking = shortTrackedPages{w.tracking}
 	}
-})
+	w.wrap = altered(func(hub *storage.Hub) {
+		if hub.Atomic != nil {
+			hub.Atomic = shortPages{hub.Atomic}
+		} else {
+			hub.Tracking = shortTrackedPages{hub.Tracking}
+		}
+	})
+}
 
 // failEvery has every nth call of a kind fail.
 func (p *process) failEvery(n int64, op string) *process {
@@ -70,7 +75,8 @@ func (w *world) resuming(fn func(token string) error) (stops int) {
 
 func TestExportGoesOnFromWhereItStopped(t *testing.T) {
 	onEach(t, func(w *world) {
-		w.wrap, w.options.LargePayloadBytes = inShortPages, 1500
+		w.inShortPages()
+		w.options.LargePayloadBytes = 1500
 		w.basics()
 		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) { return Echo.Call(ctx, s).Await() })
 		p := w.serve()
@@ -118,7 +124,7 @@ func TestExportGoesOnFromWhereItStopped(t *testing.T) {
 
 func TestTerminateAndPurgeByFilterGoOnFromWhereTheyStopped(t *testing.T) {
 	onEachQuick(t, func(w *world) {
-		w.wrap = inShortPages
+		w.inShortPages()
 		registerEntities(w.reg)
 		Main.Register(w.reg, waitOnce)
 		Child.Register(w.reg, waitOnce)
@@ -177,7 +183,7 @@ func TestPurgeByFilterSparesAnIDThatWasReusedSinceItsPage(t *testing.T) {
 
 func TestSlowReadersHarmNobody(t *testing.T) {
 	on(t, backEnds[:1], func(w *world) {
-		w.wrap = inShortPages
+		w.inShortPages()
 		w.basics()
 		Main.Register(w.reg, doubleOnce)
 		p := w.serve()

@@ -212,6 +212,10 @@ func TestManifestsScaleFromZeroAndBack(t *testing.T) {
 		}
 		s.ok(os.WriteFile(filepath.Join(s.dir, "burst.jsonl"), burst, 0o600))
 		same(t, "exit status", s.exitCode(s.spawn("start", "Hello", `"tomorrow"`, "--at", "24h")), 0)
+		if s.stepwise { // a worker has to take the start in, and sets a timer for it
+			s.until("a worker comes", func() bool { return orders.reconcile() == 1 })
+			s.until("it has gone", func() bool { return orders.reconcile() == 0 && !orders.pushed.Load() })
+		}
 		s.mentions(s.get(scaler, "/metrics?code=secret"), `taskhub_queue_backlog{hub="orders",queue="control-03"} 0`)
 		same(t, "replicas with nothing due", orders.reconcile()+shipments.reconcile(), 0)
 
