@@ -111,6 +111,44 @@ func TestDoctorRepairsTheLossOfAllMessagesAfterAnyCommit(t *testing.T) {
 	}
 }
 
+// A reply may be all that is left to finish a commit, and one that was shed lies delayed.
+func TestDoctorWaitsForADelayedReply(t *testing.T) {
+	on(t, backEnds[1:2], func(w *world) {
+		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
+			n, err := Child.Call(ctx, n).Await()
+			if err != nil {
+				return 0, err
+			}
+			return Child.Call(ctx, n).Await()
+		})
+		Child.Register(w.reg, func(_ *task.Context, n int) (int, error) { return 2 * n, nil })
+		w.options.Partitions = 1
+		client, dying := w.client(), w.client()
+		run := start(client, Main, "a", 5)
+		dying.intercept(func(c faulty.Call, do func() error) error {
+			err := do()
+			if c.Change != nil && slices.ContainsFunc(c.Change.Events, func(e history.Event) bool { return e.Kind == history.ChildCompleted }) {
+				dying.dead.Store(true)
+				return errInjected
+			}
+			return err
+		}).work()
+		w.until("the second child is recorded", dying.dead.Load)
+		dying.kill()
+
+		time.Sleep(time.Minute) // for the locks to end
+		queues := w.raw().Queues
+		items, err := queues.Receive(w.ctx(), 0, storage.Lock{Reader: 1, For: time.Minute}, 32)
+		w.ok(err)
+		for _, item := range items {
+			w.ok(queues.Update(w.ctx(), []storage.Update{{Item: item, HandBack: true, Hide: 30 * time.Second}})[0].Err)
+		}
+		client.healthy()
+		client.work()
+		same(w, "result", result(w, run), 20)
+	})
+}
+
 func TestDoctorOnAzureJudgesOnlyWhatMustHaveShown(t *testing.T) {
 	on(t, []backEnd{onAzurite}, func(w *world) {
 		Main.Register(w.reg, func(ctx *task.Context, minutes int) (int, error) {

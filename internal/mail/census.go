@@ -34,7 +34,7 @@ type Sighting struct {
 	// Step is AnyStep, and From is unknown, for a message that lies in a blob.
 	Step int32
 	kind uint16
-	// Prompt is false for a message that is delayed, or a dead letter.
+	// Prompt is false for a dead letter, and for a delayed message other than a reply.
 	Prompt bool
 }
 
@@ -79,7 +79,7 @@ func (o *Office) countDead(ctx context.Context, c *Census) error {
 		if err != nil {
 			return err
 		}
-		c.add(o.Hub.Codec, d.Body, false)
+		c.add(o.Hub.Codec, d.Body, func(history.Kind) bool { return false })
 	}
 	return nil
 }
@@ -101,7 +101,7 @@ func (o *Office) countQueue(ctx context.Context, c *Census, q storage.Queue) (er
 			return err
 		}
 		for _, g := range found {
-			c.add(o.Hub.Codec, g.Body, !g.Delayed)
+			c.add(o.Hub.Codec, g.Body, func(k history.Kind) bool { return !g.Delayed || comesSoon(k) })
 		}
 		if seen, token = seen+len(found), next; token == "" {
 			break
@@ -115,7 +115,11 @@ func (o *Office) countQueue(ctx context.Context, c *Census, q storage.Queue) (er
 	return err
 }
 
-func (c *Census) add(codec storage.Codec, body []byte, prompt bool) {
+// comesSoon holds for a reply, which has no time of its own and is delayed only by a short
+// back-off. It may be the last message that can make a worker finish a commit.
+func comesSoon(k history.Kind) bool { return k.Answers() != "" && k != history.TimerFired }
+
+func (c *Census) add(codec storage.Codec, body []byte, prompt func(history.Kind) bool) {
 	e, err := codec.Decode(body)
 	if err != nil {
 		return // it can wake nothing
@@ -124,7 +128,7 @@ func (c *Census) add(codec storage.Codec, body []byte, prompt bool) {
 	if kind < 0 {
 		kind, c.kinds = len(c.kinds), append(c.kinds, e.Event.Kind)
 	}
-	s := Sighting{Digest(e.To.InstanceID), Digest(e.From.InstanceID), Digest(e.To.ExecutionID), int32(e.Event.Step), uint16(kind), prompt}
+	s := Sighting{Digest(e.To.InstanceID), Digest(e.From.InstanceID), Digest(e.To.ExecutionID), int32(e.Event.Step), uint16(kind), prompt(e.Event.Kind)}
 	if e.Blob != "" {
 		s.Step, c.Blobs[e.Blob] = AnyStep, true
 	}

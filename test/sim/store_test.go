@@ -62,6 +62,7 @@ func (w wayward) Send(ctx context.Context, out []storage.Outgoing) ([]storage.It
 			o.Lock = storage.Lock{Reader: anyone, For: seconds(o.Lock.For)}
 		} else if w.s.strikes("slow message", w.s.Mischief/4) {
 			o.Delay += w.s.dice.upTo(5 * time.Second)
+			w.s.trace.messages("store", "slows", []storage.Item{{Body: o.Body}})
 		}
 		again := storage.Outgoing{Queue: o.Queue, Body: o.Body}
 		if w.s.strikes("copy of a message", w.s.Mischief) {
