@@ -47,9 +47,14 @@ func (p *process) finds(repair bool, want map[string]string) {
 // dieAfter has a process die as its nth commit lands.
 func (p *process) dieAfter(n int64) *process {
 	var commits atomic.Int64
+	return p.dieAt(func(*tracking.Change) bool { return commits.Add(1) == n })
+}
+
+// dieAt has a process die as a commit lands that is fatal.
+func (p *process) dieAt(fatal func(*tracking.Change) bool) *process {
 	return p.intercept(func(c faulty.Call, do func() error) error {
 		err := do()
-		if c.Change != nil && commits.Add(1) == n {
+		if c.Change != nil && fatal(c.Change) {
 			p.dead.Store(true)
 			return errInjected
 		}
@@ -125,13 +130,8 @@ func TestDoctorWaitsForADelayedReply(t *testing.T) {
 		w.options.Partitions = 1
 		client, dying := w.client(), w.client()
 		run := start(client, Main, "a", 5)
-		dying.intercept(func(c faulty.Call, do func() error) error {
-			err := do()
-			if c.Change != nil && slices.ContainsFunc(c.Change.Events, func(e history.Event) bool { return e.Kind == history.ChildCompleted }) {
-				dying.dead.Store(true)
-				return errInjected
-			}
-			return err
+		dying.dieAt(func(c *tracking.Change) bool {
+			return slices.ContainsFunc(c.Events, func(e history.Event) bool { return e.Kind == history.ChildCompleted })
 		}).work()
 		w.until("the second child is recorded", dying.dead.Load)
 		dying.kill()

@@ -79,7 +79,7 @@ func (o *Office) countDead(ctx context.Context, c *Census) error {
 		if err != nil {
 			return err
 		}
-		c.add(o.Hub.Codec, d.Body, func(history.Kind) bool { return false })
+		c.add(o.Hub.Codec, storage.Glimpse{Body: d.Body}, true)
 	}
 	return nil
 }
@@ -101,7 +101,7 @@ func (o *Office) countQueue(ctx context.Context, c *Census, q storage.Queue) (er
 			return err
 		}
 		for _, g := range found {
-			c.add(o.Hub.Codec, g.Body, func(k history.Kind) bool { return !g.Delayed || comesSoon(k) })
+			c.add(o.Hub.Codec, g, false)
 		}
 		if seen, token = seen+len(found), next; token == "" {
 			break
@@ -119,8 +119,8 @@ func (o *Office) countQueue(ctx context.Context, c *Census, q storage.Queue) (er
 // back-off. It may be the last message that can make a worker finish a commit.
 func comesSoon(k history.Kind) bool { return k.Answers() != "" && k != history.TimerFired }
 
-func (c *Census) add(codec storage.Codec, body []byte, prompt func(history.Kind) bool) {
-	e, err := codec.Decode(body)
+func (c *Census) add(codec storage.Codec, g storage.Glimpse, dead bool) {
+	e, err := codec.Decode(g.Body)
 	if err != nil {
 		return // it can wake nothing
 	}
@@ -128,7 +128,8 @@ func (c *Census) add(codec storage.Codec, body []byte, prompt func(history.Kind)
 	if kind < 0 {
 		kind, c.kinds = len(c.kinds), append(c.kinds, e.Event.Kind)
 	}
-	s := Sighting{Digest(e.To.InstanceID), Digest(e.From.InstanceID), Digest(e.To.ExecutionID), int32(e.Event.Step), uint16(kind), prompt(e.Event.Kind)}
+	prompt := !dead && (!g.Delayed || comesSoon(e.Event.Kind))
+	s := Sighting{Digest(e.To.InstanceID), Digest(e.From.InstanceID), Digest(e.To.ExecutionID), int32(e.Event.Step), uint16(kind), prompt}
 	if e.Blob != "" {
 		s.Step, c.Blobs[e.Blob] = AnyStep, true
 	}
