@@ -143,9 +143,11 @@ func (d *diagnosis) checkRow(row tracking.Row) {
 		if listed.Status != "" && (!row.Stub || d.census.Taken.Sub(listed.CreatedAt) >= settleTime) {
 			d.lacks(fault{text: "a start or a purge was cut off, and has left its status row", remedy: clearID}, listed.UpdatedAt, d.id)
 		}
-	case listed.Status != d.inst.Status || listed.ExecutionID != d.inst.ExecutionID:
+	case listed.Status != d.inst.Status:
 		text := fmt.Sprintf("its status row is out of date: it is listed as %s, and by its history it is %s", cmp.Or(listed.Status, "missing"), d.inst.Status)
 		d.lacks(fault{text: text, remedy: putRow}, d.inst.UpdatedAt, d.id)
+	case listed.ExecutionID != d.inst.ExecutionID:
+		d.lacks(fault{text: "its status row is out of date: it is that of another execution", remedy: putRow}, d.inst.UpdatedAt, d.id)
 	}
 }
 

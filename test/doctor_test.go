@@ -149,6 +149,94 @@ func TestDoctorWaitsForADelayedReply(t *testing.T) {
 	})
 }
 
+// A worker that thaws may commit after its successor has deleted the message that it holds.
+// All that is left to finish that commit is the successor's copy of an activity, which lies delayed.
+func TestDoctorWaitsForAResentActivity(t *testing.T) {
+	on(t, backEnds[1:2], func(w *world) {
+		w.basics()
+		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
+			n, err := Double.Call(ctx, n).Await()
+			if err != nil {
+				return 0, err
+			}
+			return Double.Call(ctx, n).Await()
+		})
+		w.options.Partitions = 1
+		client, old, successor := w.client(), w.client(), w.client()
+		run := start(client, Main, "a", 5)
+		var frozen atomic.Bool
+		thaw := make(chan struct{})
+		old.intercept(func(c faulty.Call, do func() error) error {
+			if c.Change != nil && c.Change.Keep() > 0 {
+				frozen.Store(true)
+				<-thaw
+				_ = do()
+				old.dead.Store(true)
+			} else if !frozen.Load() {
+				return do()
+			}
+			return errInjected
+		}).work()
+		w.until("the first result is about to be recorded", frozen.Load)
+		successor.intercept(func(c faulty.Call, do func() error) error {
+			err := do()
+			if c.Op == "Queues.Delete" {
+				successor.dead.Store(true)
+				close(thaw)
+			}
+			return err
+		}).work()
+		<-thaw
+		time.Sleep(100 * time.Millisecond)
+
+		same(w, "whether the thawed worker has committed", old.dead.Load(), true)
+		same(w, "messages", client.queued(), 1)
+		client.healthy()
+		old.kill()
+		successor.kill()
+		client.work()
+		same(w, "result", result(w, run), 20)
+	})
+}
+
+// The retry of a recursive purge cannot reach what lies below a child whose ID has been used again.
+func TestWhatACutOffPurgeLeavesIsFoundAndRemoved(t *testing.T) {
+	for name, remove := range map[string]func(*process){
+		"repair": func(p *process) { p.finds(true, map[string]string{"a+1+2": "repaired=true"}) },
+		"by ID":  func(p *process) { p.w.ok(p.Purge(p.w.ctx(), "a+1+2", nil)) },
+		"by filter": func(p *process) {
+			_, err := p.PurgeAll(p.w.ctx(), tracking.Query{IDPrefix: "a+1+"}, nil)
+			p.w.ok(err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			on(t, backEnds[1:2], func(w *world) {
+				Main.Register(w.reg, func(ctx *task.Context, depth int) (int, error) {
+					if depth > 2 {
+						return depth, nil
+					}
+					return Main.Call(ctx, depth+1, task.ID(fmt.Sprint(ctx.InstanceID(), "+", depth))).Await()
+				})
+				p := w.serve()
+				result(w, start(p, Main, "a", 1))
+				p.quiet()
+				recursive := &taskhub.PurgeOptions{Recursive: true}
+				w.is(w.client().dieAfter(1).Purge(w.ctx(), "a", recursive), errInjected)
+				run, err := taskhub.Start(w.ctx(), p.Hub, Main, 3, &taskhub.StartOptions{ID: "a+1", IfExists: taskhub.Replace})
+				w.ok(err)
+				result(w, run)
+				p.quiet()
+				w.ok(p.Purge(w.ctx(), "a", recursive))
+
+				p.finds(false, map[string]string{"a+1+2": "a purge was cut off"})
+				remove(p)
+				p.healthy()
+				same(w, "listing", p.list(tracking.Query{}), map[string]history.Status{"a+1": history.Completed})
+			})
+		})
+	}
+}
+
 func TestDoctorOnAzureJudgesOnlyWhatMustHaveShown(t *testing.T) {
 	on(t, []backEnd{onAzurite}, func(w *world) {
 		Main.Register(w.reg, func(ctx *task.Context, minutes int) (int, error) {

@@ -34,7 +34,7 @@ type Sighting struct {
 	// Step is AnyStep, and From is unknown, for a message that lies in a blob.
 	Step int32
 	kind uint16
-	// Prompt is false for a dead letter, and for a delayed message other than a reply.
+	// Prompt is false for a dead letter, and for a delayed message other than an activity or a reply.
 	Prompt bool
 }
 
@@ -115,9 +115,11 @@ func (o *Office) countQueue(ctx context.Context, c *Census, q storage.Queue) (er
 	return err
 }
 
-// comesSoon holds for a reply, which has no time of its own and is delayed only by a short
-// back-off. It may be the last message that can make a worker finish a commit.
-func comesSoon(k history.Kind) bool { return k.Answers() != "" && k != history.TimerFired }
+// comesSoon holds for an activity or a reply. Those have no time of their own, and are the only ones
+// that can be delayed, briefly, while they are the last that can make a worker finish a commit.
+func comesSoon(k history.Kind) bool {
+	return k == history.TaskScheduled || (k.Answers() != "" && k != history.TimerFired)
+}
 
 func (c *Census) add(codec storage.Codec, g storage.Glimpse, dead bool) {
 	e, err := codec.Decode(g.Body)
