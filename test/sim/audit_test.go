@@ -65,6 +65,8 @@ type life struct {
 	heard   map[string]bool // the IDs of messages
 	// failures counts the times that it has failed.
 	failures int
+	// replaced says that a start has taken its ID, and its history has gone without a purge.
+	replaced bool
 }
 
 // run is one call to start, with what its client has done since.
@@ -183,6 +185,9 @@ func (a *auditor) checkStatus(id string, was, is tracking.Instance) {
 		a.s.count("rewound instance")
 	case !same && was.Status != "" && is.Status != "":
 		a.s.count("reused ID")
+		if l := a.lives[was.Incarnation]; l != nil {
+			l.replaced = true
+		}
 	}
 }
 
@@ -306,6 +311,25 @@ func (a *auditor) listed(who, id string, row tracking.Row) {
 	default:
 		r.listed = rank
 	}
+}
+
+// stranded returns the IDs whose purges have left a row, below an ancestor that was
+// replaced. No retry of a recursive purge can find its way to those.
+func (a *auditor) stranded() (found []string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, l := range a.lives {
+		if r := a.records[l.inst.ID]; r.head.Instance.Status != "" || r.listed >= r.vacated {
+			continue
+		}
+		for up := l; up.inst.Parent != nil; {
+			if up = a.lives[up.inst.Parent.Incarnation]; up.replaced {
+				found = append(found, l.inst.ID)
+				break
+			}
+		}
+	}
+	return found
 }
 
 // ran audits the start of an activity, and reports whether a client has mended its run.

@@ -329,6 +329,19 @@ func (s *sim) operate(shift context.Context) {
 	}
 }
 
+// makeRounds has a doctor, whom no fault strikes, look at the live instances all through the storm.
+// It sees states that pass too soon for the repair job, and must take none for a problem.
+func (s *sim) makeRounds() {
+	hub, err := taskhub.Open(s.ctx, s.store, &taskhub.Options{Tracking: s.tracking})
+	if s.ok(err); err != nil {
+		return
+	}
+	defer hub.Close()
+	for s.stormy() && poll.Sleep(s.ctx, 700*time.Millisecond) == nil {
+		s.doctor(hub, tracking.Query{Statuses: []history.Status{history.Pending, history.Running, history.Suspended}})
+	}
+}
+
 func (s *sim) retryConvicts(ctx context.Context, h *taskhub.Hub) error {
 	for d, err := range h.DeadLetters(ctx, nil) {
 		switch {

@@ -43,6 +43,7 @@ type sim struct {
 	tracking tracking.Store
 	raw      *storage.Hub // below the faults and the auditor
 	clients  sync.Map     // the latest process of each name
+	slowed   sync.Map     // the bodies of messages that were to come at once
 
 	calm, down atomic.Bool
 	pending    atomic.Int64 // the calls of later that have not finished
@@ -116,6 +117,9 @@ func (s *sim) weatherStorm() {
 	var scripts sync.WaitGroup
 	for id, rounds := range s.scripts {
 		scripts.Go(func() { s.script(id, rounds) })
+	}
+	if soak && s.Store != emulator {
+		scripts.Go(s.makeRounds)
 	}
 	if s.Outage > 0 {
 		s.later(s.dice.upTo(s.Storm/2), func() {

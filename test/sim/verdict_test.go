@@ -67,7 +67,7 @@ func (s *sim) rest() {
 	})
 }
 
-// finish also sees to the runs of starts that had failed, and have landed since.
+// finish also sees to the runs of starts that had failed, and have landed since, and to purges that no retry could finish.
 func (s *sim) finish() {
 	_ = poll.Sleep(s.ctx, settleTime)
 	s.until(func() bool { return s.pending.Load() == 0 })
@@ -75,6 +75,10 @@ func (s *sim) finish() {
 		s.tend(id)
 	}
 	s.rest()
+	for _, id := range s.audit.stranded() {
+		s.count("stranded purge")
+		s.purge(id, false)
+	}
 }
 
 // rehearse shows that a hub at peace repeats nothing, not even an activity that outlasts its lock.
@@ -194,7 +198,7 @@ func (a *auditor) entries(key string) map[entry]bool {
 // checkHub asks the doctor, and compares a listing with what was committed.
 func (s *sim) checkHub() {
 	hub := s.anyProcess()
-	s.doctor(hub)
+	s.doctor(hub.Hub, tracking.Query{})
 	listed := map[string]history.Status{}
 	for _, q := range []tracking.Query{{}, {IDPrefix: "@"}} {
 		for in, err := range hub.List(s.ctx, q, nil) {
@@ -215,8 +219,8 @@ func (s *sim) checkHub() {
 	}
 }
 
-func (s *sim) doctor(hub *process) {
-	_, err := hub.Doctor(s.ctx, &taskhub.DoctorOptions{OnProblem: func(p taskhub.Problem) { s.failf(p.InstanceID, "the doctor finds: %s", p.Text) }})
+func (s *sim) doctor(hub *taskhub.Hub, q tracking.Query) {
+	_, err := hub.Doctor(s.ctx, &taskhub.DoctorOptions{Query: q, OnProblem: func(p taskhub.Problem) { s.failf(p.InstanceID, "the doctor finds: %s", p.Text) }})
 	s.ok(err)
 }
 
