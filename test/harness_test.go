@@ -387,12 +387,16 @@ func (p *process) info() taskhub.Info {
 	return info
 }
 
-func (p *process) queued() int {
-	info := p.info()
-	for _, partition := range info.Partitions {
-		info.WorkItems += partition.Messages
+// queued looks again if it finds nothing: the queues are counted in turn, and work may pass from one to another meanwhile.
+func (p *process) queued() (n int) {
+	for look := 0; look < 2 && n == 0; look++ {
+		info := p.info()
+		n = info.WorkItems
+		for _, partition := range info.Partitions {
+			n += partition.Messages
+		}
 	}
-	return info.WorkItems
+	return n
 }
 
 // shares returns how many partitions each worker holds.
