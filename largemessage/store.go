@@ -42,7 +42,7 @@ func (s *Store) Wrap(e storage.Envelope) ([]byte, *storage.Blob, error) {
 	}
 	blob := &storage.Blob{Name: blobName(e.To, "message", string(e.Event.Kind)), Data: storage.Compress(body)}
 	body, err = s.hub.Codec.Encode(storage.Envelope{
-		Message: history.Message{ID: e.ID, To: e.To, Event: history.Event{Kind: e.Event.Kind}},
+		Message: history.Message{ID: e.ID, To: e.To, Due: e.Due, Event: history.Event{Kind: e.Event.Kind}},
 		Blob:    blob.Name,
 		Counts:  e.Counts,
 	})

@@ -104,7 +104,7 @@ func (d *diagnosis) stirs() (prompt bool) {
 			put(&d.coming, sighted{cmp.Or(kind.Answers(), kind), int(s.Step)}, true)
 		}
 		running := kind == history.TaskScheduled && current && d.steps[int(s.Step)].open
-		prompt = prompt || (s.Prompt && !running)
+		prompt = prompt || (s.Prompt(d.inst.UpdatedAt) && !running)
 	}
 	return prompt
 }
@@ -114,9 +114,9 @@ func (d *diagnosis) expects(kind history.Kind, step int) bool {
 }
 
 // busy reports whether another instance has a message that is prompt, or that is wanted.
-func (d *diagnosis) busy(id string, wanted func(history.Kind, mail.Sighting) bool) bool {
-	for kind, s := range d.census.To(id) {
-		if s.Prompt || wanted(kind, s) {
+func (d *diagnosis) busy(r *record, wanted func(history.Kind, mail.Sighting) bool) bool {
+	for kind, s := range d.census.To(r.id) {
+		if s.Prompt(r.inst.UpdatedAt) || wanted(kind, s) {
 			return true
 		}
 	}
@@ -170,11 +170,11 @@ func (d *diagnosis) checkDesk() {
 	if h == nil || slices.ContainsFunc(slices.Concat(desk.Queue, desk.Early), desk.counts) {
 		return
 	}
-	if d.busy(d.id, func(k history.Kind, _ mail.Sighting) bool { return k == history.LockReleased }) {
+	if d.busy(d.record, func(k history.Kind, _ mail.Sighting) bool { return k == history.LockReleased }) {
 		return
 	}
 	in := d.other(h.InstanceID).inst
-	if held := in.Status.Live() && in.ExecutionID == h.ExecutionID; !held && !d.busy(h.InstanceID, unwanted) {
+	if held := in.Status.Live() && in.ExecutionID == h.ExecutionID; !held && !d.busy(d.other(h.InstanceID), unwanted) {
 		d.lacks(fault{text: fmt.Sprintf("it is locked by %q, which has ended", h.InstanceID), remedy: sendRelease}, ids.Later(d.inst.UpdatedAt, in.UpdatedAt), d.id)
 	}
 }
@@ -230,7 +230,7 @@ func (d *diagnosis) checkChild(e history.Event) {
 	switch {
 	case answersHere && child.Status.Live(), d.notes.Stuck[e.Step] != "":
 		return
-	case d.busy(id, func(k history.Kind, _ mail.Sighting) bool {
+	case d.busy(d.other(id), func(k history.Kind, _ mail.Sighting) bool {
 		return k == history.ExecutionStarted || k == history.ExecutionRewound
 	}):
 		return
@@ -254,7 +254,7 @@ func (d *diagnosis) checkRequest(e history.Event, id string) {
 	if desk := entity.notes.Desk; desk != nil && slices.ContainsFunc(slices.Concat(desk.Queue, desk.Early), isIt) {
 		return
 	}
-	if !d.busy(id, func(k history.Kind, s mail.Sighting) bool {
+	if !d.busy(entity, func(k history.Kind, s mail.Sighting) bool {
 		return k == e.Kind && (s.Step == mail.AnyStep || (s.From == from && int(s.Step) == e.Step))
 	}) {
 		text := fmt.Sprintf("its request to %q (step %d), or the answer, is lost; check the entity's state, and terminate or restart the instance", id, e.Step)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -62,6 +63,17 @@ func (p *process) dieAt(fatal func(*tracking.Change) bool) *process {
 	})
 }
 
+// delayMessages hides what a dead worker has left in the only control queue.
+func (w *world) delayMessages(d time.Duration) {
+	time.Sleep(time.Minute) // for the locks to end
+	queues := w.raw().Queues
+	items, err := queues.Receive(w.ctx(), 0, storage.Lock{Reader: 1, For: time.Minute}, 32)
+	w.ok(err)
+	for _, item := range items {
+		w.ok(queues.Update(w.ctx(), []storage.Update{{Item: item, HandBack: true, Hide: d}})[0].Err)
+	}
+}
+
 // journey takes each kind of step that can be sent again, and makes 4n of n.
 func journey(ctx *task.Context, n int) (int, error) {
 	if n >= 0 {
@@ -87,7 +99,7 @@ func TestDoctorRepairsTheLossOfAllMessagesAfterAnyCommit(t *testing.T) {
 				run := start(client, Main, "a", 5)
 				if n > 0 {
 					p := w.client().dieAfter(n).work()
-					w.until("it dies or is done", func() bool { return p.dead.Load() || client.queued() == 0 })
+					w.until("it dies or is done", func() bool { return p.dead.Load() || (client.status("a").Status.Finished() && client.queued() == 0) })
 					struck = p.dead.Load()
 					p.kill()
 				}
@@ -136,13 +148,7 @@ func TestDoctorWaitsForADelayedReply(t *testing.T) {
 		w.until("the second child is recorded", dying.dead.Load)
 		dying.kill()
 
-		time.Sleep(time.Minute) // for the locks to end
-		queues := w.raw().Queues
-		items, err := queues.Receive(w.ctx(), 0, storage.Lock{Reader: 1, For: time.Minute}, 32)
-		w.ok(err)
-		for _, item := range items {
-			w.ok(queues.Update(w.ctx(), []storage.Update{{Item: item, HandBack: true, Hide: 30 * time.Second}})[0].Err)
-		}
+		w.delayMessages(30 * time.Second)
 		client.healthy()
 		client.work()
 		same(w, "result", result(w, run), 20)
@@ -163,7 +169,6 @@ func TestDoctorWaitsForAResentActivity(t *testing.T) {
 		})
 		w.options.Partitions = 1
 		client, old, successor := w.client(), w.client(), w.client()
-		run := start(client, Main, "a", 5)
 		var frozen atomic.Bool
 		thaw := make(chan struct{})
 		old.intercept(func(c faulty.Call, do func() error) error {
@@ -177,6 +182,8 @@ func TestDoctorWaitsForAResentActivity(t *testing.T) {
 			}
 			return errInjected
 		}).work()
+		time.Sleep(time.Second) // an activity is lent only to a worker that is waiting for one
+		run := start(client, Main, "a", 5)
 		w.until("the first result is about to be recorded", frozen.Load)
 		successor.intercept(func(c faulty.Call, do func() error) error {
 			err := do()
@@ -196,6 +203,66 @@ func TestDoctorWaitsForAResentActivity(t *testing.T) {
 		successor.kill()
 		client.work()
 		same(w, "result", result(w, run), 20)
+	})
+}
+
+// A worker with a slower clock hides a timer again that another has already recorded.
+func TestDoctorWaitsForATimerThatHasFiredEarly(t *testing.T) {
+	on(t, backEnds[1:2], func(w *world) {
+		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) { return n, ctx.Sleep(time.Second) })
+		w.options.Partitions = 1
+		client := w.client()
+		start(client, Main, "a", 5)
+		w.wrap = altered(func(hub *storage.Hub) { hub.Skew = time.Hour })
+		fast := w.client().dieAt(func(c *tracking.Change) bool { return c.Head.Instance.Status.Finished() }).work()
+		w.until("the end is recorded", fast.dead.Load)
+		fast.kill()
+		w.delayMessages(time.Hour)
+		client.healthy()
+		time.Sleep(time.Hour)
+		w.loseMessages()
+		client.finds(false, map[string]string{"a": "status row is out of date"})
+	})
+}
+
+func TestTimerThatIsNotDueHidesNoLoss(t *testing.T) {
+	on(t, backEnds[:2], func(w *world) {
+		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
+			ctx.Timer(time.Hour)
+			return Double.Call(ctx, n).Await() // which no worker has
+		})
+		w.options.LargePayloadBytes = 1 // even the timer lies in a blob
+		p := w.serve()
+		start(p, Main, "a", 5)
+		p.stalled("a")
+		time.Sleep(time.Second)
+		p.kill()
+		time.Sleep(time.Minute)
+		queues := w.raw().Queues
+		items, err := queues.Receive(w.ctx(), storage.WorkItems, storage.Lock{Reader: 1, For: time.Minute}, 32)
+		w.ok(errors.Join(err, queues.Delete(w.ctx(), items)))
+		w.client().finds(false, map[string]string{"a": "activity Double"})
+	})
+}
+
+func TestMessageThatKeepsBeingPutBackHidesNoLoss(t *testing.T) {
+	on(t, backEnds[1:2], func(w *world) {
+		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
+			if n == 0 {
+				return Double.Call(ctx, n).Await() // which no worker has
+			}
+			return Main.Call(ctx, 0, task.ID("child")).Await()
+		})
+		client := w.client()
+		start(client, Main, "a", 5)
+		dying := w.client().dieAfter(1).work()
+		w.until("the child is recorded", dying.dead.Load)
+		dying.kill()
+		w.loseMessages()
+		start(client, Main, "child", 0)
+		client.work().stalled("child")
+		time.Sleep(2 * time.Minute)
+		w.until("the loss is found", func() bool { return strings.Contains(client.doctor(false)["a"], "does not exist") })
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 
 // Census is a look at all the messages of a hub, dead letters included. It is no
 // snapshot, but misses no message that it could see and that existed throughout,
-// nor an activity that became its result meanwhile. It takes 32 bytes for each.
+// nor an activity that became its result meanwhile. It takes 40 bytes for each.
 type Census struct {
 	Taken time.Time
 	// Whole holds the queues in which it saw every message. In those that are not
@@ -31,12 +32,19 @@ type Census struct {
 // Sighting is what a census keeps of a message.
 type Sighting struct {
 	to, From, Execution uint64 // each a Digest
+	due                 int64  // in Unix microseconds: see Prompt
 	// Step is AnyStep, and From is unknown, for a message that lies in a blob.
 	Step int32
 	kind uint16
-	// Prompt is false for a dead letter, and for a delayed message other than an activity or a reply.
-	Prompt bool
 }
+
+// Prompt reports whether the message is about to give a turn to an instance that last changed
+// at a time. A delayed one is, if it was due by then: it may be what that commit has consumed, or
+// a copy, and the last thing that can make a worker finish it. One that keeps being put back is not.
+func (s Sighting) Prompt(changed time.Time) bool { return s.due <= changed.UnixMicro() }
+
+// fewTries is how often a message is put back before it may be so for good.
+const fewTries = 3
 
 // AnyStep is the step of a message that does not show it.
 const AnyStep = -1
@@ -115,12 +123,6 @@ func (o *Office) countQueue(ctx context.Context, c *Census, q storage.Queue) (er
 	return err
 }
 
-// comesSoon holds for an activity or a reply. Those have no time of their own, and are the only ones
-// that can be delayed, briefly, while they are the last that can make a worker finish a commit.
-func comesSoon(k history.Kind) bool {
-	return k == history.TaskScheduled || (k.Answers() != "" && k != history.TimerFired)
-}
-
 func (c *Census) add(codec storage.Codec, g storage.Glimpse, dead bool) {
 	e, err := codec.Decode(g.Body)
 	if err != nil {
@@ -130,8 +132,12 @@ func (c *Census) add(codec storage.Codec, g storage.Glimpse, dead bool) {
 	if kind < 0 {
 		kind, c.kinds = len(c.kinds), append(c.kinds, e.Event.Kind)
 	}
-	prompt := !dead && (!g.Delayed || comesSoon(e.Event.Kind))
-	s := Sighting{Digest(e.To.InstanceID), Digest(e.From.InstanceID), Digest(e.To.ExecutionID), int32(e.Event.Step), uint16(kind), prompt}
+	s := Sighting{Digest(e.To.InstanceID), Digest(e.From.InstanceID), Digest(e.To.ExecutionID), math.MinInt64, int32(e.Event.Step), uint16(kind)}
+	if dead || (g.Delayed && e.Tries >= fewTries) {
+		s.due = math.MaxInt64
+	} else if g.Delayed {
+		s.due = e.Due.UnixMicro()
+	}
 	if e.Blob != "" {
 		s.Step, c.Blobs[e.Blob] = AnyStep, true
 	}

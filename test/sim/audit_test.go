@@ -41,6 +41,7 @@ type record struct {
 	// ranks orders the statuses that were committed, and listed is the latest that its row has shown.
 	commits, listed, vacated int
 	ranks                    map[stamp]int
+	purged                   *life // the latest
 }
 
 type stamp struct {
@@ -147,7 +148,7 @@ func (a *auditor) committed(who, id string, c tracking.Change, version tracking.
 	}
 	r.head, r.history = c.Head, append(r.history[:c.Keep():c.Keep()], c.Events...)
 	if r.head.Revision, r.commits = version, r.commits+1; is.Status == "" && was.Status != "" {
-		r.vacated = r.commits
+		r.vacated, r.purged = r.commits, a.lives[was.Incarnation]
 	} else if _, known := r.ranks[stampOf(is)]; !known {
 		r.ranks[stampOf(is)] = r.commits
 	}
@@ -318,13 +319,13 @@ func (a *auditor) listed(who, id string, row tracking.Row) {
 func (a *auditor) stranded() (found []string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for _, l := range a.lives {
-		if r := a.records[l.inst.ID]; r.head.Instance.Status != "" || r.listed >= r.vacated {
+	for id, r := range a.records {
+		if r.purged == nil || r.head.Instance.Status != "" || r.listed >= r.vacated {
 			continue
 		}
-		for up := l; up.inst.Parent != nil; {
+		for up := r.purged; up.inst.Parent != nil; {
 			if up = a.lives[up.inst.Parent.Incarnation]; up.replaced {
-				found = append(found, l.inst.ID)
+				found = append(found, id)
 				break
 			}
 		}

@@ -43,7 +43,6 @@ type sim struct {
 	tracking tracking.Store
 	raw      *storage.Hub // below the faults and the auditor
 	clients  sync.Map     // the latest process of each name
-	slowed   sync.Map     // the bodies of messages that were to come at once
 
 	calm, down atomic.Bool
 	pending    atomic.Int64 // the calls of later that have not finished

@@ -61,9 +61,6 @@ func (w wayward) Send(ctx context.Context, out []storage.Outgoing) ([]storage.It
 		if o.Delay = seconds(o.Delay); o.Lock.Reader != 0 {
 			o.Lock = storage.Lock{Reader: anyone, For: seconds(o.Lock.For)}
 		} else if w.s.strikes("slow message", w.s.Mischief/4) {
-			if o.Delay == 0 {
-				w.s.slowed.Store(string(o.Body), true)
-			}
 			o.Delay += w.s.dice.upTo(5 * time.Second)
 			w.s.trace.messages("store", "slows", []storage.Item{{Body: o.Body}})
 		}
@@ -92,17 +89,6 @@ func (w wayward) Update(ctx context.Context, updates []storage.Update) []storage
 		updates[i].Hide = seconds(updates[i].Hide)
 	}
 	return w.Queues.Update(ctx, updates)
-}
-
-// Peek shows as delayed only what was meant to be, and no message that is just slow.
-func (w wayward) Peek(ctx context.Context, q storage.Queue, token string, limit int) ([]storage.Glimpse, string, error) {
-	found, next, err := w.Queues.Peek(ctx, q, token, limit)
-	for i, g := range found {
-		if _, slow := w.s.slowed.Load(string(g.Body)); slow {
-			found[i].Delayed = false
-		}
-	}
-	return found, next, err
 }
 
 func (wayward) Reveal(context.Context, storage.Queue) error { return nil }
