@@ -19,8 +19,8 @@ type Kind string
 
 // The kinds of event. Each comment lists the fields that the kind uses beside Time.
 const (
-	OrchestratorStarted   Kind = "OrchestratorStarted"   // Repeated; Time is the orchestration's clock for the episode
-	OrchestratorCompleted Kind = "OrchestratorCompleted" // Payload (a note on an episode that an SDK's worker ran)
+	OrchestratorStarted   Kind = "OrchestratorStarted"   // Repeated, Strict; Time is the orchestration's clock for the episode
+	OrchestratorCompleted Kind = "OrchestratorCompleted" // CalledOff, PassedOver, Payload (a note on an episode that an SDK's worker ran)
 
 	ExecutionStarted    Kind = "ExecutionStarted"    // Name, Version, Payload (input), Target (itself), Parent, Tags, FireAt (scheduled start), Key, Trace
 	ExecutionTerminated Kind = "ExecutionTerminated" // Payload (the reason, as plain text), Recursive
@@ -152,10 +152,31 @@ type Event struct {
 	// Digest ties a step to the [StepKept] event that it has used up.
 	Digest string `json:"digest,omitzero"`
 
-	// RequestID is an SDK's own name for a message to an entity.
+	// RequestID is an SDK's own name for a message to an entity. On a start it stands for the caller's key.
 	RequestID string `json:"requestId,omitzero"`
+	// Action is an SDK's own number for a step, where that differs from Step.
+	// Some SDKs give every attempt of a call the same number.
+	Action *int `json:"action,omitzero"`
 	// Trace is the span that asked for the work.
 	Trace *Trace `json:"trace,omitzero"`
+
+	// Typed says that Payload was made from a Go type. Its reader must then know every field in it.
+	Typed bool `json:"typed,omitzero"`
+	// Began is when an attempt that failed had begun to run. BeginBy is the time after
+	// which an attempt must not begin.
+	Began   time.Time `json:"began,omitzero"`
+	BeginBy time.Time `json:"beginBy,omitzero"`
+	// Retried says whether another attempt had followed a failure that a rewind has kept.
+	Retried *bool `json:"retried,omitzero"`
+
+	// Strict marks an episode in which a value that would lose data is refused. An episode
+	// without the mark is replayed as it ran, with no such checks.
+	Strict bool `json:"strict,omitzero"`
+	// CalledOff lists the open steps that the code gave up on in an episode.
+	CalledOff []int `json:"calledOff,omitzero"`
+	// PassedOver lists, by their places in the history, the raised events that the code could not
+	// read in an episode, and went on without.
+	PassedOver []int `json:"passedOver,omitzero"`
 }
 
 // Trace is a W3C trace context.
@@ -179,6 +200,9 @@ type Parent struct {
 	Address
 	Name string `json:"name,omitzero"`
 	Step int    `json:"step,omitzero"`
+	// Ancestors holds the incarnations of the parent's own ancestors, from the root down and with
+	// spaces between them. It has at most the first eight.
+	Ancestors string `json:"ancestors,omitzero"`
 }
 
 // Message carries an event through a queue.

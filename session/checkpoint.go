@@ -65,6 +65,8 @@ func (c *checkpoint) wipe() {
 	c.events, c.wiped, c.changed = nil, true, true
 	c.length, c.steps, c.kept, c.held, c.past = 0, nil, nil, nil, nil
 	c.notes.Held, c.notes.Bytes = 0, 0
+	c.notes.EarlierChildren = c.notes.EarlierChildren || c.hasChildren
+	c.hasChildren = false
 }
 
 // vacate removes the incarnation, and keeps what guards the ID against its late messages.
@@ -77,6 +79,7 @@ func (c *checkpoint) vacate() {
 func (c *checkpoint) begin(start history.Message) {
 	c.vacate()
 	c.inst, c.notes.Trace = pending(start), start.Event.Trace
+	c.notes.StartKey = start.Event.RequestID
 	c.notes.Foreign = c.notes.Foreign || start.To.Incarnation == ""
 	if start.From.InstanceID != "" || isForeignStart(start) {
 		c.remember(start)

@@ -109,6 +109,9 @@ func (l *Ledger) Start(ctx context.Context, start history.Message, replace bool)
 		if err := limit.CheckPin(ctx, r.inst); err != nil {
 			return err
 		}
+		if key := start.Event.RequestID; key != "" && key == r.notes.StartKey {
+			return &outcome.Exists{Instance: r.inst, SameKey: true}
+		}
 		if r.inst.Status.Live() || (r.inst.Status.Finished() && !replace) {
 			return &outcome.Exists{Instance: r.inst}
 		}

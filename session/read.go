@@ -144,6 +144,8 @@ type Extent struct {
 	Events, Bytes int
 	// Toggled is the stamp that a suspend or resume must not be before.
 	Toggled time.Time
+	// EarlierChildren says that the history may not list all of the instance's children.
+	EarlierChildren bool
 }
 
 // Extent reads the head of an instance. Its payloads stay in stored form.
@@ -158,5 +160,5 @@ func (l *Ledger) Extent(ctx context.Context, id string) (Extent, error) {
 	if r.foreign {
 		r.inst.Incarnation = "" // it is not stored yet
 	}
-	return Extent{r.inst, r.length, r.notes.Bytes, r.notes.Toggled}, nil
+	return Extent{r.inst, r.length, r.notes.Bytes, r.notes.Toggled, r.notes.EarlierChildren}, nil
 }

@@ -38,6 +38,10 @@ type notes struct {
 	Locks map[string]lock `json:"locks,omitempty"`
 	// Trace is the span that started the instance.
 	Trace *history.Trace `json:"trace,omitzero"`
+	// StartKey stands for the key that the instance's client gave its start, if any.
+	StartKey string `json:"startKey,omitzero"`
+	// EarlierChildren says that an earlier execution had children, which the history may no longer list.
+	EarlierChildren bool `json:"earlierChildren,omitzero"`
 	// Desk is set on a live entity.
 	Desk *desk `json:"desk,omitzero"`
 
@@ -84,7 +88,8 @@ func (n *notes) encode() (history.Payload, error) {
 }
 
 // reading numbers what this release understands of a record.
-const reading = 1
+// Level 2 adds the attempts that share an SDK's action number, and an entity's overflow.
+const reading = 2
 
 // errLater is retried as a fault of the store is, so the instance's messages wait for a worker that can take them.
 var errLater = errors.New("a later release has stored the instance, and it was left as it is; upgrade taskhub")
@@ -121,6 +126,7 @@ type record struct {
 	steps        map[int]step
 	kept         map[string][]history.Event // the StepKept events that no step has used up, by digest
 	held         []history.Event
+	hasChildren  bool      // the history lists a child
 	clock        time.Time // of the last episode
 	seen         seenSet
 	historyBlobs map[string]bool
@@ -173,6 +179,7 @@ func (r *record) index(events []history.Event) {
 			s := step{kind: e.Kind, open: getsReply(e), shielded: e.Shielded, key: e.Key}
 			if e.Kind == history.ChildCreated && s.open {
 				s.child = new(e.Target)
+				r.hasChildren = true
 			}
 			put(&r.steps, e.Step, s)
 		case e.Kind.Answers() != "" && r.steps[e.Step].open:

@@ -5,15 +5,20 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
 )
 
 // take sends what a step asks for, unless a rewind has kept its outcome, and
 // returns its event as history will hold it.
 func (c *checkpoint) take(e history.Event, ending bool) history.Event {
 	e.Time = c.now
+	if e.Action != nil {
+		c.notes.Needs = reading // An earlier release would give the SDK the wrong number.
+	}
 	if k := e.Kind; k == history.TaskScheduled || k == history.ChildCreated || k == history.EntitySignaled || k == history.EntityCalled {
 		e.Trace = cmp.Or(e.Trace, c.trace) // an SDK may have a span of its own
 	}
@@ -136,7 +141,16 @@ func (c *checkpoint) parentOf(child history.Event) *history.Parent {
 	if child.Detached {
 		return nil
 	}
-	return &history.Parent{Address: c.address(), Name: c.inst.Name, Step: child.Step}
+	return &history.Parent{Address: c.address(), Name: c.inst.Name, Step: child.Step, Ancestors: ancestorsBelow(c.inst.Parent)}
+}
+
+// ancestorsBelow returns the ancestors of an instance that has this parent, which may be nil.
+func ancestorsBelow(parent *history.Parent) string {
+	if parent == nil {
+		return ""
+	}
+	ancestors := append(strings.Fields(parent.Ancestors), parent.Incarnation)
+	return strings.Join(ancestors[:min(len(ancestors), limit.Ancestors)], " ")
 }
 
 func overlay(base, over map[string]string) map[string]string {

@@ -40,6 +40,10 @@ type StartOptions struct {
 	ID string
 	// IfExists applies when ID is taken: [Refuse], which is the default, [Join], or [Replace] a finished instance.
 	IfExists IfExists
+	// Key makes a call that is repeated count once: while the instance that it started exists, a start
+	// with the same ID and key returns that run, whatever IfExists says. Without an ID, the ID derives
+	// from the orchestration's name and the key.
+	Key string
 	// Tags label the instance and its children, for queries.
 	Tags map[string]string
 	// At keeps the instance Pending until this time.
@@ -53,12 +57,14 @@ type StartOptions struct {
 // Start starts an orchestration. It needs no worker to be running.
 func Start[In, Out any](ctx context.Context, h *Hub, o task.Orchestration[In, Out], in In, options *StartOptions) (*Run[Out], error) {
 	opts := orZero(options)
-	if opts.ID == "" {
+	if opts.ID == "" && opts.Key != "" {
+		opts.ID = ids.Derive(string(o), opts.Key)
+	} else if opts.ID == "" {
 		opts.ID = ids.NewOrdered()
 	}
 	input, err := payload.Encode("the input", in)
 	run := &Run[Out]{h, awaited{id: opts.ID, name: string(o)}}
-	if opts.IfExists != Join { // else it may have finished long ago
+	if opts.IfExists != Join && opts.Key == "" { // else it may have finished long ago
 		run.started = h.watchers.now(run.id)
 	}
 	if err == nil {
@@ -93,8 +99,11 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, o S
 	if o.At.After(e.Time) {
 		e.FireAt = ids.Deadline(o.At)
 	}
+	if o.Key != "" {
+		e.RequestID = ids.Derive(name, o.Key)
+	}
 	err = h.ledger.Start(ctx, history.Message{ID: incarnation, To: to, Event: e}, policy == Replace)
-	if taken, ok := errors.AsType[*outcome.Exists](err); ok && policy == Join && taken.Instance.Name == name {
+	if taken, ok := errors.AsType[*outcome.Exists](err); ok && (taken.SameKey || (policy == Join && taken.Instance.Name == name)) {
 		return taken.Instance.Incarnation, nil
 	}
 	return incarnation, err

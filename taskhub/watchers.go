@@ -84,6 +84,7 @@ func (w *watchers) noEndSince(id string, m moment) bool {
 // detach copies what an instance points at, so that a user can change it.
 func detach(in tracking.Instance) tracking.Instance {
 	in.Tags, in.Failure = maps.Clone(in.Tags), cloneFailure(in.Failure)
+	in.Unread = maps.Clone(in.Unread)
 	if in.Parent != nil {
 		in.Parent = new(*in.Parent)
 	}

@@ -25,6 +25,9 @@ type Instance struct {
 	// messages that an entity has taken in and not got to yet.
 	LockedBy string `json:"lockedBy,omitzero"`
 	Backlog  int    `json:"backlog,omitzero"`
+	// Unread counts the events that have reached an orchestration and that its code has not taken,
+	// under at most 100 names. Their values are in its history.
+	Unread map[string]int `json:"unread,omitzero"`
 
 	// Incarnation changes when the ID is reused; ExecutionID also on continue-as-new.
 	// An instance that the Durable Task Framework wrote last has no Incarnation.

@@ -13,8 +13,6 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/mail"
-	"github.com/taskhub-go/durable/internal/room"
-	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/workitem"
 )
 
@@ -25,62 +23,6 @@ const activityBytes = 256 << 20
 const timeoutGrace = time.Second
 
 var exited = executor.Failure(executor.Panic, "the activity called runtime.Goexit")
-
-// runActivities takes only as many work items as it can run at once, so that the
-// rest stay free for other workers. It returns when they are done, or patience ends.
-func (w *Worker) runActivities() {
-	var running sync.WaitGroup
-	w.holder.Read(w.fetch, w.cleanup, storage.WorkItems, w.budget, mail.Receiver{
-		Deliver: func(d *mail.Delivery) { running.Go(func() { w.dispatch(d) }) },
-		Wants: func(name string) bool {
-			_, known := w.code.Activity(name, "")
-			return known
-		},
-	})
-
-	// Go cannot end a goroutine, so one that ignores its context is left behind, and this one with it.
-	drained := make(chan struct{})
-	go func() {
-		running.Wait()
-		close(drained)
-	}()
-	select {
-	case <-drained:
-	case <-w.patience.Done():
-	}
-}
-
-func (w *Worker) dispatch(d *mail.Delivery) {
-	room.Stack()
-	office := w.cfg.Office
-	activity, known := w.code.Activity(d.Event.Name, d.Event.Version)
-	switch {
-	case !known:
-		w.unknown(d)
-	case d.Convicted():
-		workitem.Bury(w.cleanup, office, d)
-	default:
-		leave, ok := w.gates[d.Event.Name].enter(w.fetch)
-		if !ok {
-			workitem.PutBack(w.cleanup, office, d)
-			return
-		}
-		defer leave()
-		done, err := w.holder.Watch(w.fetch, d)
-		if err != nil {
-			office.HandBack(w.cleanup, d)
-			return
-		}
-		defer done()
-		w.execute(activity, d)
-	}
-}
-
-func (w *Worker) unknown(d *mail.Delivery) {
-	if workitem.Unknown(w.cleanup, w.cfg.Office, d, w.cfg.ID) {
-		w.cfg.Log.Warn("activity is not registered; leaving it for another worker", activityFields(d.Message)...)
-	}
-}
 
 // execute runs one attempt, and answers for it exactly once.
 func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {

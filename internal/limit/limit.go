@@ -26,6 +26,7 @@ const (
 	Branches        = 10_000 // of one execution, at a time
 	LockSet         = 1000   // entities in one lock
 	Sends           = 10_000 // messages from one operation
+	Ancestors       = 8      // that a child records beside its parent
 	PageSize        = 1000   // instances in one page
 	DefaultPageSize = 100
 	// ReplyBytes leaves a page or a batch within the 4 MiB that most gRPC clients accept.

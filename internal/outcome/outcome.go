@@ -27,6 +27,8 @@ const RewindStopped = "its rewind has stopped: "
 // Exists is ErrExists with the instance that is in the way.
 type Exists struct {
 	Instance tracking.Instance
+	// SameKey says that an earlier start with the caller's key has made the instance.
+	SameKey bool
 }
 
 func (e *Exists) Error() string {

@@ -81,7 +81,15 @@ func (w *writer) event(e *history.Event) {
 	w.text("key", e.Key)
 	w.text("digest", e.Digest)
 	w.text("requestId", e.RequestID)
+	rare(w, "action", e.Action, e.Action != nil)
 	rare(w, "trace", e.Trace, e.Trace != nil)
+	w.flag("typed", e.Typed)
+	w.time("began", e.Began)
+	w.time("beginBy", e.BeginBy)
+	rare(w, "retried", e.Retried, e.Retried != nil)
+	w.flag("strict", e.Strict)
+	rare(w, "calledOff", e.CalledOff, e.CalledOff != nil)
+	rare(w, "passedOver", e.PassedOver, e.PassedOver != nil)
 	w.close()
 }
 
@@ -95,6 +103,7 @@ func (w *writer) instance(in *tracking.Instance) {
 	w.flag("cancelRequested", in.CancelRequested)
 	w.text("lockedBy", in.LockedBy)
 	w.number("backlog", int64(in.Backlog))
+	rare(w, "unread", in.Unread, in.Unread != nil)
 	w.text("incarnation", in.Incarnation)
 	w.text("executionId", in.ExecutionID)
 	w.payload("input", in.Input)

@@ -37,6 +37,8 @@ func (f *filler) fill(v reflect.Value, depth int) {
 		*p = []history.Payload{history.TextPayload(text), history.TextPayload(""), history.BlobPayload(text)}[(f.seen+len(f.text))%3]
 	case *map[string]string:
 		*p = map[string]string{text: text}
+	case *map[string]int:
+		*p = map[string]int{text: f.seen}
 	default:
 		switch v.Kind() {
 		case reflect.String:

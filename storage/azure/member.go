@@ -161,10 +161,10 @@ func parent(part **history.Parent) member {
 		}
 		p := **part
 		j := &parentJSON{Type: class(typed, "ParentInstance"), Name: p.Name, OrchestrationInstance: takeInstance(&p.Address, typed), Step: p.Step}
-		*part = unlessZero(history.Parent{Address: p.Address})
+		*part = unlessZero(history.Parent{Address: p.Address, Ancestors: p.Ancestors})
 		return j
 	}, func(j parentJSON) {
-		*part = &history.Parent{Address: orZero(*part).Address, Name: j.Name, Step: j.Step}
+		*part = &history.Parent{Address: orZero(*part).Address, Name: j.Name, Step: j.Step, Ancestors: orZero(*part).Ancestors}
 		j.OrchestrationInstance.fill(&(*part).Address)
 	})
 }

@@ -1,0 +1,32 @@
+package worker
+
+import (
+	"sync"
+
+	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+// runActivities takes only as many work items as it can run at once, so that the
+// rest stay free for other workers. It returns when they are done, or patience ends.
+func (w *Worker) runActivities() {
+	var running sync.WaitGroup
+	w.holder.Read(w.fetch, w.cleanup, storage.WorkItems, w.budget, mail.Receiver{
+		Deliver: func(d *mail.Delivery) { running.Go(func() { w.dispatch(d) }) },
+		Wants: func(name string) bool {
+			_, known := w.code.Activity(name, "")
+			return known
+		},
+	})
+
+	// Go cannot end a goroutine, so one that ignores its context is left behind, and this one with it.
+	drained := make(chan struct{})
+	go func() {
+		running.Wait()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+	case <-w.patience.Done():
+	}
+}
