@@ -14,6 +14,8 @@ import (
 type Payload struct {
 	value string
 	form  form
+	// altered says that TextPayload has replaced invalid UTF-8. It is not stored.
+	altered bool
 }
 
 type form uint8
@@ -26,18 +28,23 @@ const (
 
 // TextPayload returns a payload holding text. Invalid UTF-8, which no store
 // keeps, is replaced at once so that a value reads the same before and after storage.
+// Such a payload is refused as an input, result, event or state.
 func TextPayload(text string) Payload {
-	return Payload{strings.ToValidUTF8(text, "\uFFFD"), inline}
+	valid := strings.ToValidUTF8(text, "\uFFFD")
+	return Payload{value: valid, form: inline, altered: valid != text}
 }
 
+// Altered reports whether [TextPayload] has replaced invalid UTF-8 in the text that it was given.
+func (p Payload) Altered() bool { return p.altered }
+
 // BlobPayload returns a reference to the named blob.
-func BlobPayload(name string) Payload { return Payload{name, reference} }
+func BlobPayload(name string) Payload { return Payload{value: name, form: reference} }
 
 // IsZero reports whether the payload is absent.
 func (p Payload) IsZero() bool { return p.form == absent }
 
 // Equal reports whether p and q hold the same text or the same reference, or are both absent.
-func (p Payload) Equal(q Payload) bool { return p == q }
+func (p Payload) Equal(q Payload) bool { return p.value == q.value && p.form == q.form }
 
 // Text returns the payload's text, or "" if it is absent or a reference.
 func (p Payload) Text() string {
