@@ -1,4 +1,8 @@
 // Package payload converts between Go values and their stored form, which is JSON.
+//
+// The text is always what encoding/json writes. That package drops or changes some values without an error, so this
+// one adds three checks: of a type, once (checktype.go); of a value that is sent, if its type leaves any doubt
+// (checkvalue.go); and of a text that is read (checktext.go).
 package payload
 
 import (
@@ -15,38 +19,30 @@ import (
 )
 
 // Check returns an error if values of type T lose data in storage, or cannot be read back.
-func Check[T any]() error { return nil }
-
-// Encode returns the stored form of v, which for a payload is itself. What names the value in an error.
-func Encode[T any](what string, v T) (history.Payload, error) { return EncodeLoosely(what, v) }
-
-// Decode returns the value that p holds, or the zero value if p is absent, empty or null.
-func Decode[T any](what string, p history.Payload) (T, error) { return DecodeLoosely[T](what, p) }
-
-// DecodeWhole is [Decode], but also fails if p has a member that T would drop.
-func DecodeWhole[T any](what string, p history.Payload) (T, error) { return DecodeLoosely[T](what, p) }
-
-// Reason describes an error of decoding without quoting the payload, so that it can be logged.
-func Reason(error) string { return "the value does not fit its Go type" }
-
-// IsRaw reports whether T passes stored text on as it is.
-func IsRaw[T any]() bool {
-	t := reflect.TypeFor[T]()
-	return t == reflect.TypeFor[history.Payload]() || t == reflect.TypeFor[json.RawMessage]()
+func Check[T any]() error {
+	s := shapeOf(reflect.TypeFor[T]())
+	if s.typeProblem == nil {
+		return nil
+	}
+	return limit.Refuse(fmt.Sprintf("the Go type %v cannot be stored: %v", s.typ, s.typeProblem))
 }
 
-// Lacks reports whether p holds no value, and T has no way to show that.
-func Lacks[T any](p history.Payload) bool {
-	text := strings.TrimSpace(p.Text())
-	if (text != "" && text != "null") || p.Blob() != "" || IsRaw[T]() {
-		return false
+// Encode returns the stored form of v, which for a payload is itself. It fails unless the value can be read back
+// as it is. What names the value in an error.
+func Encode[T any](what string, v T) (history.Payload, error) {
+	s := shapeOf(reflect.TypeFor[T]())
+	found := s.typeProblem
+	if found == nil {
+		p, err := EncodeLoosely(what, v)
+		if err != nil {
+			return history.Payload{}, err
+		}
+		found = checkEncoded(s, v, p.Text())
+		if found == nil {
+			return p, nil
+		}
 	}
-	switch t := reflect.TypeFor[T](); t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
-		return false
-	default:
-		return t.Size() > 0
-	}
+	return history.Payload{}, limit.Refuse(fmt.Sprintf("%s cannot be stored as the Go type %v: %v", what, s.typ, found))
 }
 
 // EncodeLoosely is [Encode] without its checks, for the replay of episodes that ran without them.
@@ -62,13 +58,38 @@ func EncodeLoosely[T any](what string, v T) (history.Payload, error) {
 	enc.SetEscapeHTML(false)
 	// Through a pointer, so that a MarshalJSON with a pointer receiver is found.
 	if err := enc.Encode(&v); err != nil {
-		return history.Payload{}, limit.Refuse(fmt.Sprintf("%s cannot be encoded as JSON: %v; use a type that encoding/json accepts", what, err))
+		return history.Payload{}, limit.Refuse(
+			fmt.Sprintf("%s cannot be encoded as JSON: %v; use a type that encoding/json accepts", what, err))
 	}
 	text := bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
 	if err := limit.CheckSize(what, len(text)); err != nil {
 		return history.Payload{}, err
 	}
 	return history.TextPayload(string(text)), nil
+}
+
+// Decode returns the value that p holds, or the zero value if p is absent, empty or null. It ignores the members
+// that T has no field for, and fails rather than change any other.
+func Decode[T any](what string, p history.Payload) (T, error) {
+	return decode[T](what, p, ignoreUnknown)
+}
+
+// DecodeWhole is [Decode], but also fails if T has no field for a member whose value is not zero.
+func DecodeWhole[T any](what string, p history.Payload) (T, error) {
+	return decode[T](what, p, refuseUnknown)
+}
+
+func decode[T any](what string, p history.Payload, unknown unknownMembers) (T, error) {
+	v, err := DecodeLoosely[T](what, p)
+	if err != nil {
+		return v, err
+	}
+	s := shapeOf(reflect.TypeFor[T]())
+	if found := checkText(s, p.Text(), unknown); found != nil {
+		var zero T
+		return zero, &decodeError{what: what, typ: s.typ, cause: found}
+	}
+	return v, nil
 }
 
 // DecodeLoosely is [Decode] without its checks, for the replay of episodes that ran without them.
@@ -82,9 +103,30 @@ func DecodeLoosely[T any](what string, p history.Payload) (T, error) {
 		return zero, nil
 	}
 	if err := json.Unmarshal([]byte(p.Text()), &v); err != nil {
-		return zero, fmt.Errorf("%s does not fit the Go type %T: %w", what, zero, err)
+		return zero, &decodeError{what: what, typ: reflect.TypeOf(zero), cause: err}
 	}
 	return v, nil
+}
+
+// IsRaw reports whether T passes stored text on as it is.
+func IsRaw[T any]() bool {
+	t := reflect.TypeFor[T]()
+	return t == payloadType || t == rawMessageType
+}
+
+// Lacks reports whether p holds no value, and T has no way to show that.
+func Lacks[T any](p history.Payload) bool {
+	text := strings.TrimSpace(p.Text())
+	if (text != "" && text != "null") || p.Blob() != "" {
+		return false
+	}
+	t := reflect.TypeFor[T]()
+	if t.Size() == 0 || canBeNil(t) {
+		return false
+	}
+	// A type whose zero value is written as null, such as history.Payload, shows absence by that value.
+	zero, err := marshal(reflect.New(t).Elem())
+	return err != nil || string(zero) != "null"
 }
 
 // HasState reports whether an instance is an entity that has state. That shows only if it

@@ -1,0 +1,268 @@
+package payload
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// unknownMembers says what to do about a member of an object that the Go type has no field for.
+type unknownMembers bool
+
+const (
+	ignoreUnknown unknownMembers = false
+	refuseUnknown unknownMembers = true
+)
+
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
+// checkText finds what was changed when encoding/json decoded text, without an error, into a type of shape s.
+func checkText(s *shape, text string, unknown unknownMembers) *problem {
+	if text == "" || s.readsExactly() {
+		return nil
+	}
+	if s.typ.Kind() == reflect.String && !strings.Contains(text, `\ud`) && !strings.Contains(text, `\uD`) {
+		return nil
+	}
+	dec := decoders.Get().(*jsontext.Decoder)
+	dec.Reset(strings.NewReader(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	found := textCheck{dec, unknown}.value(s)
+	if len(text) < 64<<10 { // A decoder keeps its buffer, and the pool should not keep a large one.
+		decoders.Put(dec)
+	}
+	return found
+}
+
+// readsExactly reports whether the type is one that encoding/json either reads as it is or refuses, or one that is
+// read by a method of its own.
+func (s *shape) readsExactly() bool {
+	kind := s.typ.Kind()
+	return s.unmarshals || s.typ == numberType || (kind >= reflect.Bool && kind <= reflect.Uintptr)
+}
+
+// textCheck walks through a text beside the type that it was decoded into. The text is known to be valid JSON, so no
+// read fails, and the errors of the decoder are not looked at.
+type textCheck struct {
+	dec     *jsontext.Decoder
+	unknown unknownMembers
+}
+
+func (c textCheck) read() jsontext.Value {
+	value, _ := c.dec.ReadValue()
+	return value
+}
+
+// skipBracket reads the start or the end of an array or object.
+func (c textCheck) skipBracket() { _, _ = c.dec.ReadToken() }
+
+// more reports whether the array or object has another element or member.
+func (c textCheck) more() bool {
+	kind := c.dec.PeekKind()
+	return kind != ']' && kind != '}' && kind != 0
+}
+
+func (c textCheck) value(s *shape) *problem {
+	for s.typ.Kind() == reflect.Pointer && s.elem != s {
+		s = s.elem
+	}
+	if s.readsExactly() {
+		c.read()
+		return nil
+	}
+	if s.marshals {
+		c.unknown = ignoreUnknown // The type's own method may write members that it has no field for.
+	}
+	switch next := c.dec.PeekKind(); {
+	case next == '[':
+		return c.array(s)
+	case next == '{' && s.typ.Kind() == reflect.Struct:
+		return c.structMembers(s)
+	case next == '{':
+		return c.mapMembers(s)
+	case next == '0', next == '"' && isFloat(s.typ): // The option "string" puts a number in quotes.
+		return checkNumber(s.typ, string(bytes.Trim(c.read(), `"`)))
+	case next == '"':
+		return checkString(c.read())
+	default:
+		c.read()
+		return nil
+	}
+}
+
+// element returns the shape of what an array or object holds, which in an interface is that interface again.
+func (s *shape) element() *shape {
+	if s.elem == nil {
+		return s
+	}
+	return s.elem
+}
+
+func (c textCheck) array(s *shape) *problem {
+	c.skipBracket()
+	length := 0
+	for ; c.more(); length++ {
+		if s.typ.Kind() == reflect.Array && length >= s.typ.Len() {
+			c.read()
+		} else if found := c.value(s.element()); found != nil {
+			return found.in(anElement)
+		}
+	}
+	c.skipBracket()
+	if s.typ.Kind() == reflect.Array && length != s.typ.Len() {
+		return newProblem(fmt.Sprintf("has %d elements, and %v holds exactly %d", length, s.typ, s.typ.Len()))
+	}
+	return nil
+}
+
+func (c textCheck) mapMembers(s *shape) *problem {
+	c.skipBracket()
+	seen := map[string]bool{}
+	for c.more() {
+		quoted := c.read()
+		if found := checkString(quoted); found != nil {
+			return found.in(aKey)
+		}
+		key := string(unquote(quoted))
+		if s.key != nil && s.key.typ.Kind() != reflect.String && !s.key.unmarshals {
+			key = strings.TrimLeft(key, "+0") // The integer keys "1" and "01" are the same.
+		}
+		if seen[key] {
+			return newProblem("is given twice, and only one of its values would be kept").in(aKey)
+		}
+		seen[key] = true
+		if found := c.value(s.element()); found != nil {
+			return found.in(anElement)
+		}
+	}
+	c.skipBracket()
+	return nil
+}
+
+func (c textCheck) structMembers(s *shape) *problem {
+	c.skipBracket()
+	seen := make([]bool, len(s.stored))
+	for c.more() {
+		name := unquote(c.read())
+		i := s.fieldNamed(name)
+		if i < 0 {
+			if found := c.unknownMember(string(name)); found != nil {
+				return found
+			}
+			continue
+		}
+		if seen[i] {
+			return newProblem("is given twice, and only one of its values would be kept").in(s.stored[i].Name)
+		}
+		seen[i] = true
+		if found := c.value(s.stored[i].shape); found != nil {
+			return found.in(s.stored[i].Name)
+		}
+	}
+	c.skipBracket()
+	return nil
+}
+
+// fieldNamed returns the position of the stored field that encoding/json gives a member to, or -1.
+func (s *shape) fieldNamed(name []byte) int {
+	if i, ok := s.byName[string(name)]; ok {
+		return i
+	}
+	return slices.IndexFunc(s.stored, func(f field) bool { return strings.EqualFold(f.jsonName, string(name)) })
+}
+
+// fieldLike matches the names that may be shown. Any other is more likely the key of a map, and so is data.
+var fieldLike = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,39}$`)
+
+func (c textCheck) unknownMember(name string) *problem {
+	if c.unknown == ignoreUnknown {
+		c.read()
+		return nil
+	}
+	if c.readIsZero() {
+		return nil
+	}
+	if !fieldLike.MatchString(name) {
+		return newProblem("has a member that the type has no field for")
+	}
+	return newProblem("has a value, and the type has no such field").in(name)
+}
+
+// readIsZero reports whether the next value is what the zero value of some Go type is written as. It reads all of a
+// value that is, and may stop inside any other.
+func (c textCheck) readIsZero() bool {
+	kind := c.dec.PeekKind()
+	if kind == '{' || kind == '[' {
+		c.skipBracket()
+		for c.more() {
+			c.read()
+			if kind == '[' || !c.readIsZero() {
+				return false
+			}
+		}
+		c.skipBracket()
+		return true
+	}
+	switch text := string(c.read()); text {
+	case "null", "false", `""`, `"0001-01-01T00:00:00Z"`:
+		return true
+	default:
+		return kind == '0' && significantDigits(text) == ""
+	}
+}
+
+// unquote returns the text of a JSON string. It may share the memory of quoted.
+func unquote(quoted []byte) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return bytes.Trim(quoted, `"`)
+	}
+	text, _ := jsontext.AppendUnquote(nil, quoted) // checkString reports what is wrong with it.
+	return text
+}
+
+func checkString(quoted []byte) *problem {
+	if !bytes.Contains(quoted, []byte(`\ud`)) && !bytes.Contains(quoted, []byte(`\uD`)) {
+		return nil
+	}
+	if _, err := jsontext.AppendUnquote(nil, quoted); err != nil {
+		return newProblem("has half of a UTF-16 surrogate pair, which a Go string cannot hold")
+	}
+	return nil
+}
+
+func isFloat(t reflect.Type) bool { return t.Kind() == reflect.Float32 || t.Kind() == reflect.Float64 }
+
+// checkNumber finds a number that has more digits than the float that it was read into. Few decimal fractions are
+// exact in binary, so a number counts as kept if the float is written with the same digits again.
+func checkNumber(t reflect.Type, text string) *problem {
+	bits := 64 // An interface holds a float64.
+	if t.Kind() == reflect.Float32 {
+		bits = 32
+	}
+	given := significantDigits(text)
+	number, err := strconv.ParseFloat(text, bits)
+	if err != nil || given == "" {
+		return nil //nolint:nilerr // The only text that is no number and was decoded is a quoted null.
+	}
+	// Go writes the fewest digits that identify a float, and some languages a fixed number of them.
+	for _, precision := range []int{-1, len(given) - 1} {
+		if significantDigits(strconv.FormatFloat(number, 'e', precision, bits)) == given {
+			return nil
+		}
+	}
+	return newProblem(fmt.Sprintf("is a number that a float%d would round", bits))
+}
+
+// significantDigits returns the digits of a number without sign, point, exponent and the zeros at both ends.
+func significantDigits(number string) string {
+	if i := strings.IndexAny(number, "eE"); i >= 0 {
+		number = number[:i]
+	}
+	return strings.Trim(strings.Replace(number, ".", "", 1), "-0")
+}

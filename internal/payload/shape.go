@@ -1,0 +1,153 @@
+package payload
+
+import (
+	"encoding"
+	"encoding/json"
+	"math/big"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+)
+
+// The types that have rules of their own.
+var (
+	payloadType    = reflect.TypeFor[history.Payload]()
+	rawMessageType = reflect.TypeFor[json.RawMessage]()
+	numberType     = reflect.TypeFor[json.Number]()
+	timeType       = reflect.TypeFor[time.Time]()
+	bigFloatType   = reflect.TypeFor[big.Float]()
+)
+
+// The interfaces by which a type takes over from encoding/json.
+var (
+	jsonMarshaler   = reflect.TypeFor[json.Marshaler]()
+	jsonUnmarshaler = reflect.TypeFor[json.Unmarshaler]()
+	textMarshaler   = reflect.TypeFor[encoding.TextMarshaler]()
+	textUnmarshaler = reflect.TypeFor[encoding.TextUnmarshaler]()
+)
+
+// shape is what the checks need to know of a type. It does not change once shapeOf has returned it.
+type shape struct {
+	typ reflect.Type
+	// marshals and unmarshals say that a pointer to the type has such a method, for JSON or for text.
+	// marshalsByValue says that the type itself has one, which encoding/json needs for a value in a map.
+	marshals, marshalsByValue, unmarshals bool
+
+	// key and elem are those of a map. A pointer, slice or array has elem only.
+	key, elem *shape
+	// stored are the fields of a struct that encoding/json writes, and dropped are the others that may hold data.
+	stored, dropped []field
+	byName          map[string]int // positions in stored
+
+	// The rest speaks of the type together with all the types that it contains.
+
+	// typeProblem is why the type is unfit for storage, or nil.
+	typeProblem *problem
+	// needsValueCheck says that some values change in storage, apart from those with invalid UTF-8.
+	needsValueCheck bool
+	// needsReadBack says that only decoding can show whether a text is readable.
+	needsReadBack bool
+}
+
+var (
+	shapes   sync.Map   // from reflect.Type to *shape
+	building sync.Mutex // held while new shapes are made, so that each type gets only one
+)
+
+func shapeOf(t reflect.Type) *shape {
+	if s, ok := shapes.Load(t); ok {
+		return s.(*shape)
+	}
+	building.Lock()
+	defer building.Unlock()
+	made := newShapes{}
+	root := made.build(t)
+	for _, s := range made {
+		s.summarize()
+	}
+	for _, s := range made {
+		shapes.Store(s.typ, s)
+	}
+	return root
+}
+
+// newShapes holds the shapes that are being made, so that a type can contain itself.
+type newShapes map[reflect.Type]*shape
+
+func (made newShapes) build(t reflect.Type) *shape {
+	if s, ok := shapes.Load(t); ok {
+		return s.(*shape)
+	}
+	if s, ok := made[t]; ok {
+		return s
+	}
+	s := &shape{typ: t}
+	made[t] = s
+	if t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface {
+		pointer := reflect.PointerTo(t)
+		s.marshals = hasMarshaler(pointer)
+		s.marshalsByValue = hasMarshaler(t)
+		s.unmarshals = pointer.Implements(jsonUnmarshaler) || pointer.Implements(textUnmarshaler)
+	}
+	switch t.Kind() {
+	case reflect.Map:
+		s.key = made.build(t.Key())
+		s.elem = made.build(t.Elem())
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		s.elem = made.build(t.Elem())
+	case reflect.Struct:
+		s.stored, s.dropped = fieldsOf(t)
+		s.byName = map[string]int{}
+		for i, f := range s.stored {
+			s.stored[i].shape = made.build(f.Type)
+			s.byName[f.jsonName] = i
+		}
+	}
+	return s
+}
+
+func hasMarshaler(t reflect.Type) bool {
+	return t.Implements(jsonMarshaler) || t.Implements(textMarshaler)
+}
+
+func (s *shape) hasMethods() bool { return s.marshals || s.unmarshals }
+
+// summarize fills in the fields that depend on the types inside s.
+func (s *shape) summarize() {
+	s.typeProblem = checkType(s, map[*shape]bool{})
+	seen := map[*shape]bool{}
+	var visit func(part *shape)
+	visit = func(part *shape) {
+		if part == nil || seen[part] {
+			return
+		}
+		seen[part] = true
+		kind := part.typ.Kind()
+		if kind == reflect.Interface || (part.hasMethods() && part.typ != timeType && part.typ != rawMessageType) {
+			s.needsReadBack = true
+			s.needsValueCheck = true
+		}
+		pointsAtNilable := kind == reflect.Pointer && canBeNil(part.elem.typ)
+		if part.hasMethods() || len(part.dropped) > 0 || part.typ == numberType || pointsAtNilable {
+			s.needsValueCheck = true
+		}
+		visit(part.key)
+		visit(part.elem)
+		for _, f := range part.stored {
+			visit(f.shape)
+		}
+	}
+	visit(s)
+}
+
+// canBeNil reports whether a type has the value nil, which JSON writes as null.
+func canBeNil(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
+		return true
+	default:
+		return false
+	}
+}
