@@ -42,7 +42,7 @@ func (d blobs) Get(ctx context.Context, name string) ([]byte, error) {
 }
 
 func (d blobs) Delete(ctx context.Context, name string) error {
-	return d.write(ctx, func(c *conn) error { return d.deleteBlobs(c, name, name) })
+	return d.erase(ctx, func(c *conn) error { return d.deleteBlobs(c, name, name) })
 }
 
 func (d *db) deleteBlobs(c *conn, first, last string) error {

@@ -18,6 +18,7 @@ const maxReaders, maxScans = 6, 2
 // db is one process's handle on one hub: a writer, and a pool of readers.
 type db struct {
 	path     string
+	identity *identity
 	hub      int64
 	log      *zap.Logger
 	recorder *telemetry.Recorder
@@ -33,9 +34,10 @@ type db struct {
 	close    func() error
 }
 
-func newDB(path string, hub int64, c *conn, spec storage.Spec) *db {
+func newDB(path string, files *identity, hub int64, c *conn, spec storage.Spec) *db {
 	life, end := context.WithCancel(context.Background())
-	d := &db{path: path, hub: hub, log: spec.Log, recorder: spec.Telemetry, life: life, purging: make(chan struct{}, 1)}
+	d := &db{path: path, identity: files, hub: hub, log: spec.Log, recorder: spec.Telemetry, life: life}
+	d.purging = make(chan struct{}, 1)
 	d.readers, d.scans = make(chan *conn, maxReaders), make(chan struct{}, maxScans)
 	for range maxReaders {
 		d.readers <- nil
@@ -66,6 +68,9 @@ func read[T any](ctx context.Context, d *db, fn func(*conn) (T, error)) (result 
 	if err := ctx.Err(); err != nil {
 		return result, err
 	}
+	if err := d.identity.checkNowAndThen(); err != nil {
+		return result, err
+	}
 	var c *conn
 	select {
 	case c = <-d.readers:
@@ -76,7 +81,7 @@ func read[T any](ctx context.Context, d *db, fn func(*conn) (T, error)) (result 
 	}
 	defer func() { d.readers <- c }()
 	if c == nil {
-		if c, err = connect(ctx, d.path); err != nil {
+		if c, err = d.connect(ctx); err != nil {
 			return result, err
 		}
 	}
@@ -90,6 +95,14 @@ func read[T any](ctx context.Context, d *db, fn func(*conn) (T, error)) (result 
 	})
 	d.recorder.Request("read", err != nil && !errors.Is(err, storage.ErrNoBlob), time.Since(began))
 	return result, err
+}
+
+// connect opens another connection to the file that the writer has open.
+func (d *db) connect(ctx context.Context) (*conn, error) {
+	if err := d.identity.check(); err != nil {
+		return nil, err
+	}
+	return connect(ctx, d.path)
 }
 
 // scan is read for many rows.

@@ -145,6 +145,9 @@ func prepare(c *conn, create bool) error {
 	if err := c.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"); err != nil {
 		return err
 	}
+	if err := c.exec("PRAGMA secure_delete = ON"); err != nil { // See erase.go.
+		return err
+	}
 	empty, err := identify(c)
 	if err == nil && empty {
 		if !create {

@@ -49,7 +49,7 @@ func createHub(c *conn, info storage.Info) error {
 }
 
 func (d *db) deleteHub(ctx context.Context) error {
-	return d.write(ctx, func(c *conn) error {
+	return d.erase(ctx, func(c *conn) error {
 		for _, sql := range []string{
 			`DELETE FROM history WHERE key IN (SELECT h.key FROM instances i
 				JOIN history h ON h.key BETWEEN i.key << 24 AND (i.key << 24) + 16777215 WHERE i.hub = ?)`,

@@ -46,7 +46,7 @@ func (d *db) paced(ctx context.Context, write func() error) error {
 }
 
 func (d *db) removeAll(ctx context.Context, all []storage.Removal, removed []bool) error {
-	err := d.write(ctx, func(c *conn) error {
+	err := d.erase(ctx, func(c *conn) error {
 		for i, r := range all {
 			err := d.remove(c, r)
 			if removed[i] = err == nil; err != nil && !errors.Is(err, tracking.ErrConflict) {

@@ -9,6 +9,9 @@
 // and puts all the writes that are waiting into one commit; reads run beside it.
 // An episode's history, status and messages change in one transaction, so a
 // crash leaves all of them or none.
+//
+// What is purged is overwritten in the file, and removed from its log. If the file is
+// deleted, moved or replaced while it is open, every call fails with [taskhub.ErrNoHub].
 package sqlite
 
 import (
@@ -61,7 +64,11 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 	if err != nil {
 		return nil, errors.Join(err, c.close())
 	}
-	d := newDB(path, key, c, spec)
+	files, err := identityOf(path)
+	if err != nil {
+		return nil, errors.Join(err, c.close())
+	}
+	d := newDB(path, files, key, c, spec)
 	return &storage.Hub{
 		Info: info, Location: path, Traits: traits, Codec: storage.JSON{},
 		Queues: queues{d}, Leases: leases{d}, Seats: storage.LocalSeats(seatTable{d}), Blobs: blobs{d}, Atomic: instances{d},

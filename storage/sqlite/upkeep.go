@@ -77,7 +77,7 @@ func (d file) Backup(ctx context.Context, path string) error {
 
 // copyInto reads one snapshot on a connection of its own, and so holds up no writer.
 func (d file) copyInto(ctx context.Context, path string) error {
-	c, err := connect(ctx, d.path)
+	c, err := d.connect(ctx)
 	if err != nil {
 		return err
 	}

@@ -40,6 +40,7 @@ type writer struct {
 	stopped bool
 
 	busySince, lastCommit, lastRival time.Time
+	log                              logEraser
 }
 
 // job is one caller's write.
@@ -96,11 +97,18 @@ func (w *writer) run() {
 		select {
 		case <-w.wake:
 			w.commit()
+		case <-w.log.nextTry:
+			w.log.nextTry = nil
+			w.log.emptyIfDue(w.conn)
 		case <-w.db.life.Done():
 			w.mu.Lock()
 			w.stopped = true
 			w.mu.Unlock()
 			complete(w.take(), storage.ErrClosed)
+			// SQLite leaves the log of a file that has gone, and would apply it to the next file of that name.
+			if w.log.holdsErased || w.db.identity.check() != nil {
+				emptyLog(w.conn)
+			}
 			return
 		}
 	}
@@ -138,6 +146,10 @@ func (w *writer) commit() {
 		}
 		err = w.begin()
 	}
+	if err == nil {
+		err = w.db.identity.check() // The file may have gone during the commit.
+	}
+	w.log.emptyIfDue(w.conn)
 	w.lastCommit = time.Now()
 	w.db.recorder.Request("commit", err != nil, w.lastCommit.Sub(began))
 	complete(jobs, err)
@@ -178,9 +190,9 @@ func (w *writer) begin() error {
 		}
 		return err
 	}
-	n, err := w.conn.query("SELECT count(*) FROM hubs WHERE key = ?").int(w.db.hub).number()
-	if err == nil && n == 0 {
-		err = storage.ErrNoHub
+	err = w.db.identity.check()
+	if err == nil {
+		err = w.db.exists(w.conn)
 	}
 	if err != nil {
 		return w.conn.finish(err)
