@@ -23,13 +23,66 @@ type appLease struct {
 
 	renewed time.Time // zero unless it held the lease when it last knew
 	vacated time.Time // when it found that another app's had run out
-	standby bool
-	looked  bool // it has read the seat before
+	looked  bool      // it has read the seat before
+
+	// active says that the worker's app may run work, and standby that another app has the lease.
+	// Both are false until the worker knows.
+	active, standby bool
+	onActive        func(active bool)
 }
 
 func newAppLease(cfg Config) appLease {
 	d := cfg.Hub.Traits.SeatTime(cfg.Duration)
-	return appLease{seats: cfg.Hub.Seats, name: cfg.App, duration: d, poll: min(d/5, cfg.Hub.Traits.MaxPollInterval), log: cfg.Log}
+	return appLease{
+		seats: cfg.Hub.Seats, name: cfg.App, duration: d, poll: min(d/5, cfg.Hub.Traits.MaxPollInterval),
+		log: cfg.Log, onActive: cfg.OnActive,
+	}
+}
+
+// activate lets the worker run work.
+func (a *appLease) activate() {
+	if a.standby {
+		a.log.Info("this app now holds the app lease", zap.String("app", a.name))
+	}
+	a.standby = false
+	a.setActive(true)
+}
+
+// standBy has the worker run nothing, because holder has the lease.
+func (a *appLease) standBy(holder string) {
+	if !a.standby {
+		a.log.Info("another app holds the app lease; standing by until a swap",
+			zap.String("app", a.name), zap.String("holder", holder))
+	}
+	a.standby = true
+	a.setActive(false)
+}
+
+func (a *appLease) setActive(active bool) {
+	if a.active != active && a.onActive != nil {
+		a.onActive(active)
+	}
+	a.active = active
+}
+
+// follow reads the lease for a worker that has only activities, and returns when to call again. Such a
+// worker never takes the lease, because its app could then hold the hub and run no orchestration.
+// A lease that has run out still names its app, so a standby stays one while the holder is scaled to zero.
+func (a *appLease) follow(ctx context.Context) (wait time.Duration, _ error) {
+	seat, err := a.seats.App(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if a.isAnothers(seat) {
+		a.standBy(seat.Holder)
+		return a.poll, nil
+	}
+	a.activate()
+	return a.duration / 3, nil
+}
+
+func (a *appLease) isAnothers(seat storage.Seat) bool {
+	return seat.Holder != "" && seat.Holder != a.name
 }
 
 func (a *appLease) held() bool { return time.Since(a.renewed) < usable(a.duration) }
@@ -52,10 +105,8 @@ func (a *appLease) keep(ctx context.Context, now bool) (wait time.Duration, err 
 		return a.poll / 10, nil
 	case err != nil || wait > 0:
 		return wait, err
-	case a.standby:
-		a.log.Info("this app now holds the app lease", zap.String("app", a.name))
-		a.standby = false
 	}
+	a.activate()
 	a.renewed, a.vacated = began, time.Time{}
 	return a.duration / 3, nil
 }
@@ -78,10 +129,8 @@ func (a *appLease) seek(ctx context.Context) (wait time.Duration, _ error) {
 		return 0, a.seats.Renew(ctx, seat, a.duration)
 	case seat.Holder == a.name || seat.Holder == "" || seat.Wanted == a.name:
 	case seat.Held:
-		if a.vacated = (time.Time{}); !a.standby {
-			a.log.Info("another app holds the app lease; running only activities", zap.String("app", a.name), zap.String("holder", seat.Holder))
-		}
-		a.standby = true
+		a.vacated = time.Time{}
+		a.standBy(seat.Holder)
 		return a.poll, nil
 	case a.vacated.IsZero():
 		// The store may have been out of reach for all. So the holder gets a little

@@ -29,6 +29,9 @@ type Config struct {
 	Changed <-chan struct{}
 	// Serve works on a partition until ctx ends, drains, and returns.
 	Serve func(ctx context.Context, q storage.Queue)
+	// OnActive, unless nil, is called with true when the worker's app may run work, and with false
+	// when another app has taken the app lease. It must not block.
+	OnActive func(active bool)
 }
 
 // Manager holds one worker's leases.
@@ -128,6 +131,8 @@ func (m *Manager) pass(serve, ctx context.Context, stopping bool) (wait time.Dur
 		if moves = plan(s, leases, m.rng); appErr != nil {
 			moves = slices.DeleteFunc(moves, move.takes)
 		}
+	} else if !stopping {
+		appWait, appErr = m.app.follow(ctx)
 	}
 	for p, l := range leases {
 		if !s.keeps(l) {

@@ -12,8 +12,9 @@ import (
 type SwapOptions struct{ _ growing }
 
 // Swap moves the app lease to the workers whose [WorkerOptions.App] is app, and
-// returns once they hold every partition. The others finish the episodes that
-// they have begun, and go on running activities.
+// returns once they hold every partition. The other apps' workers finish the
+// episodes and activities that they have begun, and then stand by. Each learns of
+// the swap within a third of its lease, and begins no activity after that.
 //
 // One of the app's workers that has orchestrations must be running. If none
 // answers, within 10 s on SQLite and 27 s on Azure, Swap fails and nothing changes.

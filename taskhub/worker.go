@@ -26,7 +26,7 @@ func (w *Worker) engine() *worker.Worker { return *inside.Of(&w.workerEngine) }
 // h already, StartWorker returns that one, and ignores reg and the other options.
 //
 // A worker that has no orchestration or entity to run holds no partitions. Every worker
-// takes its turn at the maintenance jobs.
+// takes its turn at the maintenance jobs, unless it stands by: see [WorkerOptions.App].
 func (h *Hub) StartWorker(ctx context.Context, reg *task.Registry, options *WorkerOptions) (*Worker, error) {
 	w, err := h.startWorker(ctx, reg, orZero(options))
 	if err != nil {

@@ -37,8 +37,9 @@ type WorkerOptions struct {
 	// name, and is the same for one Hub value and different for every other.
 	ID string
 	// App names the deployment that the worker is part of, such as "blue". Of several
-	// on one hub, only the one that holds the app lease runs orchestrations, until
-	// it dies or [Hub.Swap] is called. All run activities. The default is "default".
+	// on one hub, only the one that holds the app lease runs anything, until it
+	// dies or [Hub.Swap] is called. The others stand by. A worker that has only
+	// activities needs the name of the app that it works for. The default is "default".
 	App string
 	// PartitionManager must be that of the hub's live workers. The default is [TableManager].
 	PartitionManager PartitionManager

@@ -26,6 +26,10 @@ var exited = executor.Failure(executor.Panic, "the activity called runtime.Goexi
 
 // execute runs one attempt, and answers for it exactly once.
 func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
+	if !w.app.active() { // the app was swapped out while the activity waited to begin
+		w.cfg.Office.HandBack(w.cleanup, d)
+		return
+	}
 	m := d.Message // once it is answered, d may become the reply
 	held, cancel := d.WithLock(w.work)
 	defer cancel()

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"sync"
 
 	"github.com/taskhub-go/durable/internal/mail"
@@ -11,12 +12,15 @@ import (
 // rest stay free for other workers. It returns when they are done, or patience ends.
 func (w *Worker) runActivities() {
 	var running sync.WaitGroup
-	w.holder.Read(w.fetch, w.cleanup, storage.WorkItems, w.budget, mail.Receiver{
+	receiver := mail.Receiver{
 		Deliver: func(d *mail.Delivery) { running.Go(func() { w.dispatch(d) }) },
 		Wants: func(name string) bool {
 			_, known := w.code.Activity(name, "")
 			return known
 		},
+	}
+	w.app.whileActive(w.fetch, func(ctx context.Context) {
+		w.holder.Read(ctx, w.cleanup, storage.WorkItems, w.budget, receiver)
 	})
 
 	// Go cannot end a goroutine, so one that ignores its context is left behind, and this one with it.

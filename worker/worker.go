@@ -1,6 +1,8 @@
 // Package worker runs users' code for a hub: orchestrations and entities for the
 // partitions that it leases, and activities from the shared queue, each within a limit.
 //
+// While another app holds the hub's app lease, a worker stands by and runs nothing.
+//
 // A worker stops in this order: it stops fetching and gives up its partitions,
 // waits for running activities while it still renews their locks, and hands back
 // what is left. Nothing that stopping interrupts is recorded as a failure.
@@ -60,6 +62,7 @@ type Worker struct {
 	gates     map[string]gate
 	lookout   *lookout
 	scheduler *maintenance.Scheduler
+	app       *appState
 
 	// The phases of stopping. Each context ends before the next.
 	fetch, work, patience, cleanup phase
@@ -88,6 +91,7 @@ func Start(cfg Config) *Worker {
 		Hub: cfg.Office.Hub, Jobs: cfg.Jobs, Tally: &cfg.Ledger.Ended, Worker: cfg.ID, Log: cfg.Log.Named("maintenance"),
 		Term: 3 * max(cfg.LeaseDuration, cfg.Office.Hub.Traits.LeaseDuration), Poll: maintenance.PollFor(cfg.MaxPollInterval),
 	})
+	w.app = newAppState()
 	w.cleanup = within(context.Background())
 	w.patience = within(w.cleanup)
 	w.work = within(w.patience)
@@ -106,7 +110,7 @@ func (w *Worker) run() {
 	})
 	partitions := partition.NewManager(partition.Config{
 		Hub: cfg.Office.Hub, Kind: cfg.Manager, WorkerID: cfg.ID, App: cfg.App, Duration: cfg.LeaseDuration,
-		Log: cfg.Log.Named("partition"), Able: w.code.Orchestrates, Changed: w.code.changed,
+		Log: cfg.Log.Named("partition"), Able: w.code.Orchestrates, Changed: w.code.changed, OnActive: w.app.set,
 		Serve: func(ctx context.Context, q storage.Queue) { sessions.Serve(ctx, w.patience, w.cleanup, q) },
 	})
 
@@ -116,7 +120,9 @@ func (w *Worker) run() {
 	background.Go(func() { w.lookout.run(w.work) })
 	background.Go(func() { w.reveal(w.fetch) })
 	working.Go(w.runActivities)
-	working.Go(func() { w.scheduler.Run(w.fetch, w.cleanup) })
+	working.Go(func() {
+		w.app.whileActive(w.fetch, func(ctx context.Context) { w.scheduler.Run(ctx, w.cleanup) })
+	})
 	working.Go(func() {
 		if w.err = partitions.Run(w.fetch, w.cleanup); w.err != nil {
 			cfg.Log.Error("worker cannot go on", zap.Error(w.err))
