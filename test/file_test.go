@@ -3,6 +3,7 @@ package test
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -70,24 +71,29 @@ func TestPurgedPayloadsLeaveTheDisk(t *testing.T) {
 	})
 }
 
-// Rows that grow and go make SQLite move their neighbours between pages, which must leave no copy either.
+// Rows that grow make SQLite move their neighbours between pages, which must leave no copy either.
 func TestPurgedPayloadsLeaveABusyFile(t *testing.T) {
 	onFile(t, func(w *world, path string) {
-		w.basics()
-		Text.Register(w.reg, echoOnce)
+		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) {
+			_, err := Number.Wait(ctx).Await()
+			return s + s, err
+		})
 		p := w.serve()
-		var runs []*taskhub.Run[string]
-		for i := range 1500 {
-			kind := []string{"gone", "gone", "kept"}[i%3]
-			runs = append(runs, start(p, Text, fmt.Sprint(kind, i), strings.Repeat(kind+"-secret", 1+i*i%61)))
+		random := rand.New(rand.NewPCG(1, 2))
+		runs := make([]*taskhub.Run[string], 400)
+		for i := range runs {
+			kind := []string{"gone", "kept"}[i%2]
+			runs[i] = start(p, Text, fmt.Sprint(kind, i), strings.Repeat(kind+"-secret", 1+random.IntN(30)))
 		}
-		for _, run := range runs {
-			result(w, run)
+		for _, i := range random.Perm(len(runs)) {
+			raise(p, runs[i].ID(), Number, 1)
+			result(w, runs[i])
 		}
 		_, err := p.PurgeAll(w.ctx(), tracking.Query{IDPrefix: "gone"}, nil)
 		w.ok(err)
 		w.ok(p.Close())
 		same(w, "copies", w.copiesOnDisk(path, "gone-secret"), 0)
+		same(w, "instances left", len(w.client().list(tracking.Query{})), len(runs)/2)
 	})
 }
 

@@ -45,7 +45,8 @@ func uriOf(path string) string {
 		uri += "//"
 	}
 	// The log gets the mode of the file. SQLite does not read + as a space.
-	return uri + (&url.URL{Path: path}).EscapedPath() + "?modeof=" + strings.ReplaceAll(url.QueryEscape(path), "+", "%20")
+	modeOf := strings.ReplaceAll(url.QueryEscape(path), "+", "%20")
+	return uri + (&url.URL{Path: path}).EscapedPath() + "?vfs=" + vfsName + "&modeof=" + modeOf
 }
 
 func (c *conn) close() error {

@@ -113,7 +113,6 @@ func checkHeader(f *os.File) error {
 // endsMidPage finds the one cut that SQLite does not notice: it reads the rest as zeros.
 // After a write that failed halfway, the log or the journal has the whole page.
 func endsMidPage(f *os.File) bool {
-	const smallestPage = 512
 	info, err := f.Stat()
 	for _, suffix := range []string{"-wal", "-journal"} {
 		if beside, err := os.Stat(f.Name() + suffix); err == nil && beside.Size() > 0 {
