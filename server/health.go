@@ -40,6 +40,9 @@ func (s *Server) ready() error {
 	if s.life.Err() != nil || (s.worker != nil && s.worker.Stopping()) {
 		return errors.New("stopping")
 	}
+	if err := s.workerTrouble(); err != nil {
+		return err
+	}
 	p := &s.health
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -59,14 +62,21 @@ func (s *Server) ready() error {
 }
 
 // alive does not depend on the store: a restart would not bring that back. It would
-// find a hub that was deleted and created again.
+// find a hub that was deleted and created again, and would end code that hangs.
 func (s *Server) alive() error {
 	if s.worker != nil && s.worker.Stopped() {
 		return errors.New("the worker has stopped")
 	} else if s.health.gone.Load() {
 		return errors.New("the hub was deleted")
 	}
-	return nil
+	return s.workerTrouble()
+}
+
+func (s *Server) workerTrouble() error {
+	if s.worker == nil {
+		return nil
+	}
+	return s.worker.Trouble()
 }
 
 func reportHealth(w http.ResponseWriter, err error) {

@@ -100,7 +100,8 @@ func (m *Manager) warm(ctx context.Context, s *session, version string) (stalled
 	case s.mismatch != "":
 		return s.mismatch, nil // a process's code does not change
 	}
-	if err := m.watchdog.stillRuns(r.inst.ExecutionID); err != nil {
+	name := orchestrationName(r.inst.Name)
+	if err := m.watchdog.admit(name, r.inst.ExecutionID); err != nil {
 		return "", err
 	}
 	past, err := m.cfg.Ledger.played(ctx, r)
@@ -108,7 +109,7 @@ func (m *Manager) warm(ctx context.Context, s *session, version string) (stalled
 		return "", err
 	}
 
-	s.code = &watched{open(m.cfg.CodeLog), r.inst.ExecutionID, &m.watchdog}
+	s.code = &watched{code: open(m.cfg.CodeLog), name: name, executionID: r.inst.ExecutionID, dog: &m.watchdog}
 	for episode := range executor.Episodes(past) {
 		episode, err := m.readable(ctx, r, episode)
 		if err != nil {

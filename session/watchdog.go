@@ -12,6 +12,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/ids"
 )
 
 // errNotYielding is wrapped together with the stack of the code.
@@ -21,18 +22,12 @@ var errNotYielding = errors.New("it is at")
 // also remembers those that are still going, lest each new try leave another.
 type watchdog struct {
 	mu        sync.Mutex
-	abandoned map[string]error // by the ID of the execution or entity
-}
-
-// stillRuns returns the error of an abandoned call that has not returned, if there is one.
-func (w *watchdog) stillRuns(id string) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.abandoned[id]
+	abandoned map[string]abandonedCall // by the ID of the execution or entity
+	byName    map[codeName]int         // how many of those each code has
 }
 
 // watch runs fn, or gives up on it. It then calls cleanUp if fn ever returns.
-func (w *watchdog) watch(id string, fn, cleanUp func()) error {
+func (w *watchdog) watch(name codeName, id string, fn, cleanUp func()) error {
 	returned, limit := make(chan struct{}), time.NewTimer(executor.YieldLimit)
 	defer limit.Stop()
 	go func() {
@@ -50,15 +45,11 @@ func (w *watchdog) watch(id string, fn, cleanUp func()) error {
 	var profile strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // this form has labels, and no arguments, which could be payloads
 	err := fmt.Errorf("%w:%s", errNotYielding, stackIn(profile.String(), id))
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	put(&w.abandoned, id, err)
+	forget := w.abandon(name, id, err)
 	go func() {
 		<-returned
 		cleanUp()
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		delete(w.abandoned, id)
+		forget()
 	}()
 	return err
 }
@@ -89,13 +80,15 @@ func stackIn(profile, label string) string {
 
 // operate runs an entity's code, with a context that ends if that is abandoned.
 func (w *watchdog) operate(ctx context.Context, code executor.Entity, id string, state history.Payload, operations []history.Message) (executor.Batch, error) {
-	if err := w.stillRuns(id); err != nil {
+	kind, _ := ids.SplitEntity(id)
+	name := entityName(kind)
+	if err := w.admit(name, id); err != nil {
 		return executor.Batch{}, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	batch, err := executor.Batch{}, errors.New("an operation called runtime.Goexit")
-	if err := w.watch(id, func() { batch, err = code(ctx, id, state, operations) }, func() {}); err != nil {
+	if err := w.watch(name, id, func() { batch, err = code(ctx, id, state, operations) }, func() {}); err != nil {
 		return executor.Batch{}, err
 	}
 	return batch, err
@@ -104,6 +97,7 @@ func (w *watchdog) operate(ctx context.Context, code executor.Entity, id string,
 // watched is an execution whose methods give up with errNotYielding.
 type watched struct {
 	code        executor.Execution // nil once it has ended or is abandoned
+	name        codeName
 	executionID string
 	dog         *watchdog
 }
@@ -138,7 +132,7 @@ func (x *watched) call(fn func(executor.Execution) (executor.Outcome, error)) (e
 	var out executor.Outcome
 	var err error
 	code := x.code
-	if err := x.dog.watch(x.executionID, func() { out, err = fn(code) }, code.Close); err != nil {
+	if err := x.dog.watch(x.name, x.executionID, func() { out, err = fn(code) }, code.Close); err != nil {
 		x.code = nil
 		return executor.Outcome{}, err
 	}

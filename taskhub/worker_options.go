@@ -43,7 +43,9 @@ type WorkerOptions struct {
 	App string
 	// PartitionManager must be that of the hub's live workers. The default is [TableManager].
 	PartitionManager PartitionManager
-	// MaxActivities bounds the activities that run at once. The default is 128.
+	// MaxActivities bounds the activities that run at once. The default is 128. One that runs on
+	// after its timeout, a cancel or a terminate gives up its slot. When four times
+	// MaxActivities (at least 32) do so, the worker begins no more until some return.
 	MaxActivities int
 	// ActivityLimits bounds, by name, how many of an activity this worker runs at
 	// once. The others wait, for this worker or any other, without holding up the rest.

@@ -19,15 +19,24 @@ import (
 // activityBytes bounds the inputs of the activities that run at a time.
 const activityBytes = 256 << 20
 
-// timeoutGrace is how long an activity has to notice that its time is up, and report its real outcome.
-const timeoutGrace = time.Second
-
 var exited = executor.Failure(executor.Panic, "the activity called runtime.Goexit")
+
+// admit reports whether an activity may begin. If not, it has returned the activity to the queue.
+func (w *Worker) admit(d *mail.Delivery) bool {
+	switch {
+	case !w.app.active(): // the app was swapped out while the activity waited to begin
+		w.cfg.Office.HandBack(w.cleanup, d)
+	case w.abandoned.full.Load():
+		w.refuseForAbandoned(d)
+	default:
+		return true
+	}
+	return false
+}
 
 // execute runs one attempt, and answers for it exactly once.
 func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
-	if !w.app.active() { // the app was swapped out while the activity waited to begin
-		w.cfg.Office.HandBack(w.cleanup, d)
+	if !w.admit(d) {
 		return
 	}
 	m := d.Message // once it is answered, d may become the reply
@@ -71,25 +80,20 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 		m := m // only this copy escapes to the heap
 		defer time.AfterFunc(young, func() { workitem.Running(held, w.cfg.Office, m) }).Stop()
 	}
+	var late *history.Failure
 	if limit := m.Event.Timeout; limit > 0 {
-		late, fields := executor.Failure(executor.Timeout, fmt.Sprintf("timed out after %v", limit)), activityFields(m)
+		late = executor.Failure(executor.Timeout, fmt.Sprintf("timed out after %v", limit))
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, late)
 		defer cancel()
-		giveUp := time.AfterFunc(max(limit, limit+timeoutGrace), func() {
-			w.budget.Occupy() // for as long as it really runs
-			w.cfg.Log.Warn("an activity has ignored its time limit, and keeps its slot until it returns", fields...)
-			answer(history.Payload{}, late)
-		})
-		defer func() {
-			if !giveUp.Stop() {
-				w.budget.Free(1, 0)
-			}
-		}()
 	}
+	deadlines := w.watchDeadlines(ctx, d, late, func(f *history.Failure) { answer(history.Payload{}, f) })
 
 	// These stand if the activity calls runtime.Goexit, and so never returns.
 	result, failure := history.Payload{}, exited
-	defer func() { answer(result, failure) }()
+	defer func() {
+		deadlines.stop()
+		answer(result, failure)
+	}()
 	if result, failure = activity(ctx, m); executor.IsEngines(failure, executor.Panic) {
 		w.cfg.Log.Error("activity panicked", append(activityFields(m), zap.String("stack", failure.Stack))...)
 	}

@@ -18,7 +18,7 @@ func (w *Worker) dispatch(d *mail.Delivery) {
 	default:
 		leave, ok := w.gates[d.Event.Name].enter(w.fetch)
 		if !ok {
-			workitem.PutBack(w.cleanup, office, d)
+			w.putBackAtLimit(d)
 			return
 		}
 		defer leave()

@@ -16,7 +16,7 @@ func (w *Worker) runActivities() {
 		Deliver: func(d *mail.Delivery) { running.Go(func() { w.dispatch(d) }) },
 		Wants: func(name string) bool {
 			_, known := w.code.Activity(name, "")
-			return known
+			return known && !w.abandoned.full.Load()
 		},
 	}
 	w.app.whileActive(w.fetch, func(ctx context.Context) {

@@ -63,6 +63,8 @@ type Worker struct {
 	lookout   *lookout
 	scheduler *maintenance.Scheduler
 	app       *appState
+	abandoned *abandonedActivities
+	sessions  *session.Manager
 
 	// The phases of stopping. Each context ends before the next.
 	fetch, work, patience, cleanup phase
@@ -92,6 +94,12 @@ func Start(cfg Config) *Worker {
 		Term: 3 * max(cfg.LeaseDuration, cfg.Office.Hub.Traits.LeaseDuration), Poll: maintenance.PollFor(cfg.MaxPollInterval),
 	})
 	w.app = newAppState()
+	w.abandoned = newAbandonedActivities(cfg, func() { signal(w.code.revealed) })
+	w.sessions = session.NewManager(session.Config{
+		Ledger: cfg.Ledger, Holder: w.holder, Executor: w.code, WorkerID: cfg.ID,
+		Concurrency: cfg.MaxOrchestrations, Entities: cfg.MaxEntities, CacheSize: cfg.CacheSize,
+		Log: cfg.Log.Named("session"), CodeLog: cfg.Log,
+	})
 	w.cleanup = within(context.Background())
 	w.patience = within(w.cleanup)
 	w.work = within(w.patience)
@@ -104,14 +112,10 @@ func (w *Worker) run() {
 	defer close(w.done)
 	cfg := w.cfg
 	cfg.Log.Info("worker started")
-	sessions := session.NewManager(session.Config{
-		Ledger: cfg.Ledger, Holder: w.holder, Executor: w.code, WorkerID: cfg.ID,
-		Concurrency: cfg.MaxOrchestrations, Entities: cfg.MaxEntities, CacheSize: cfg.CacheSize, Log: cfg.Log.Named("session"), CodeLog: cfg.Log,
-	})
 	partitions := partition.NewManager(partition.Config{
 		Hub: cfg.Office.Hub, Kind: cfg.Manager, WorkerID: cfg.ID, App: cfg.App, Duration: cfg.LeaseDuration,
 		Log: cfg.Log.Named("partition"), Able: w.code.Orchestrates, Changed: w.code.changed, OnActive: w.app.set,
-		Serve: func(ctx context.Context, q storage.Queue) { sessions.Serve(ctx, w.patience, w.cleanup, q) },
+		Serve: func(ctx context.Context, q storage.Queue) { w.sessions.Serve(ctx, w.patience, w.cleanup, q) },
 	})
 
 	var background, working sync.WaitGroup

@@ -60,13 +60,6 @@ func (b *Budget) Charge(size int) {
 	b.bytes -= size
 }
 
-// Occupy takes a slot whether or not there is one.
-func (b *Budget) Occupy() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.slots--
-}
-
 // Free gives room back.
 func (b *Budget) Free(slots, size int) {
 	b.mu.Lock()
