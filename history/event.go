@@ -12,7 +12,10 @@
 // and kinds, so a store may keep events as JSON.
 package history
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Kind says what an [Event] records. Where the Durable Task Framework has the kind, the name is the same.
 type Kind string
@@ -203,6 +206,16 @@ type Parent struct {
 	// Ancestors holds the incarnations of the parent's own ancestors, from the root down and with
 	// spaces between them. It has at most the first eight.
 	Ancestors string `json:"ancestors,omitzero"`
+	// Unshielded says that a cancel of the parent is to reach the child, even from a later execution.
+	Unshielded bool `json:"unshielded,omitzero"`
+}
+
+// Lineage returns the incarnations of the parent and of the ancestors that it records. It is empty for nil.
+func (p *Parent) Lineage() []string {
+	if p == nil {
+		return nil
+	}
+	return strings.Fields(p.Ancestors + " " + p.Incarnation)
 }
 
 // Message carries an event through a queue.

@@ -141,7 +141,10 @@ func (c *checkpoint) parentOf(child history.Event) *history.Parent {
 	if child.Detached {
 		return nil
 	}
-	return &history.Parent{Address: c.address(), Name: c.inst.Name, Step: child.Step, Ancestors: ancestorsBelow(c.inst.Parent)}
+	return &history.Parent{
+		Address: c.address(), Name: c.inst.Name, Step: child.Step,
+		Ancestors: ancestorsBelow(c.inst.Parent), Unshielded: !child.Shielded,
+	}
 }
 
 // ancestorsBelow returns the ancestors of an instance that has this parent, which may be nil.

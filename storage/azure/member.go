@@ -161,10 +161,12 @@ func parent(part **history.Parent) member {
 		}
 		p := **part
 		j := &parentJSON{Type: class(typed, "ParentInstance"), Name: p.Name, OrchestrationInstance: takeInstance(&p.Address, typed), Step: p.Step}
-		*part = unlessZero(history.Parent{Address: p.Address, Ancestors: p.Ancestors})
+		*part = unlessZero(history.Parent{Address: p.Address, Ancestors: p.Ancestors, Unshielded: p.Unshielded})
 		return j
 	}, func(j parentJSON) {
-		*part = &history.Parent{Address: orZero(*part).Address, Name: j.Name, Step: j.Step, Ancestors: orZero(*part).Ancestors}
+		p := orZero(*part)
+		p.Name, p.Step = j.Name, j.Step
+		*part = &p
 		j.OrchestrationInstance.fill(&(*part).Address)
 	})
 }
