@@ -49,7 +49,8 @@ type place struct {
 
 // digestOf leaves out the times, since a caller may work them out afresh from an age.
 func digestOf(q tracking.Query) string {
-	return ids.Derive(q.Name, q.IDPrefix, fmt.Sprint(slices.Sorted(slices.Values(q.Statuses)), q.Stalled, q.Tags))[:8]
+	conditions := fmt.Sprint(slices.Sorted(slices.Values(q.Statuses)), q.Stalled, q.Tags) + q.Ancestor
+	return ids.Derive(q.Name, q.IDPrefix, conditions)[:8]
 }
 
 const placePrefix = "resume_"
@@ -139,6 +140,16 @@ func (h *Hub) takeTurn(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+// tryTurn takes a turn if one is free.
+func (h *Hub) tryTurn() bool {
+	select {
+	case h.pool <- struct{}{}:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -3,10 +3,9 @@ package taskhub
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
@@ -14,87 +13,6 @@ import (
 	"github.com/taskhub-go/durable/session"
 	"github.com/taskhub-go/durable/tracking"
 )
-
-// TerminateOptions configures [Hub.Terminate].
-type TerminateOptions struct {
-	// Recursive also terminates the children that the instance is waiting for, and theirs.
-	Recursive bool
-
-	_ growing
-}
-
-// Terminate ends a live instance without running any more of its code, so it
-// works on one that is pending, suspended or stalled too. Its locks are released,
-// and the contexts of its activities end. It fails with [ErrNotFound] or [ErrFinished].
-//
-// It needs no worker, and returns once the request is durable. Until that takes
-// effect the instance may go on, or even finish; [Hub.Wait] tells how it ended.
-//
-// An entity keeps its state. Its waiting operations fail, and its lock is broken.
-func (h *Hub) Terminate(ctx context.Context, id, reason string, options *TerminateOptions) error {
-	return h.control(ctx, "terminate", id, reason, history.Event{Kind: history.ExecutionTerminated, Recursive: orZero(options).Recursive})
-}
-
-// TerminateAllOptions configures [Hub.TerminateAll].
-type TerminateAllOptions struct {
-	// DryRun only counts the instances that match.
-	DryRun bool
-	// Recursive is as in [TerminateOptions]. The children are not counted for that.
-	Recursive bool
-	// OnTerminated is called for each instance that is counted, one call at a time.
-	OnTerminated func(id string)
-	// Token goes on after an [Interrupted] call with the same query.
-	Token string
-
-	_ growing
-}
-
-// TerminateAll is [Hub.Terminate] for the live instances that match q, and for entities
-// only under an IDPrefix. It returns for how many the request is durable, also with an error.
-func (h *Hub) TerminateAll(ctx context.Context, q tracking.Query, reason string, options *TerminateAllOptions) (int, error) {
-	o := orZero(options)
-	if i := slices.IndexFunc(q.Statuses, history.Status.Finished); i >= 0 {
-		return 0, limit.Refuse(fmt.Sprintf("terminate: only live instances can be terminated, not %s ones; leave that status out", q.Statuses[i]))
-	} else if err := limit.CheckSize("the reason", len(reason)); err != nil {
-		return 0, err
-	}
-	if len(q.Statuses) == 0 {
-		q.Statuses = live
-	}
-	meant := func(in tracking.Instance) bool { return q.IDPrefix != "" || !ids.IsEntity(in.ID) }
-	if o.DryRun {
-		return h.sweep(ctx, q, o.Token, o.OnTerminated, h.dryRun(q, meant))
-	}
-	e := history.Event{Kind: history.ExecutionTerminated, Payload: history.TextPayload(reason), Recursive: o.Recursive}
-	return h.sweep(ctx, q, o.Token, o.OnTerminated, h.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
-		id := row.Instance.ID
-		// The instance is judged as it is now: the ID may have been reused since the page was read.
-		m, extent, err := h.request(ctx, id, e)
-		if errors.Is(err, ErrNotFound) || errors.Is(err, ErrFinished) || (err == nil && (!q.Matches(extent.Instance) || !meant(extent.Instance))) {
-			return nil
-		} else if err == nil {
-			err = h.ledger.Request(ctx, m)
-		}
-		if err != nil {
-			return fmt.Errorf("terminate %q: %w", id, err)
-		}
-		done(id)
-		return nil
-	}))
-}
-
-// CancelOptions configures [Hub.Cancel]. It has no fields yet.
-type CancelOptions struct{ _ growing }
-
-// Cancel asks a live instance to stop. Its code sees [task.ErrCanceled], and may
-// take compensating steps before it returns. The cancel also reaches its children
-// and the contexts of its activities, but for those started under WithoutCancel.
-//
-// An instance whose code has never run ends at once, and one that is suspended
-// sees the cancel when it is resumed. Otherwise Cancel behaves as [Hub.Terminate] does.
-func (h *Hub) Cancel(ctx context.Context, id, reason string, _ *CancelOptions) error {
-	return h.control(ctx, "cancel", id, reason, history.Event{Kind: history.CancelRequested})
-}
 
 // SuspendOptions configures [Hub.Suspend]. It has no fields yet.
 type SuspendOptions struct{ _ growing }
@@ -116,16 +34,31 @@ func (h *Hub) Resume(ctx context.Context, id, reason string, _ *ResumeOptions) e
 
 func (h *Hub) control(ctx context.Context, verb, id, reason string, e history.Event) error {
 	e.Payload = history.TextPayload(reason)
-	m, extent, err := h.request(ctx, id, e)
-	if err = cmp.Or(limit.CheckSize("the reason", len(reason)), err); err == nil {
-		// However this machine's clock stands, a toggle counts as later than those it has seen.
-		m.Event.Time = ids.Later(m.Event.Time, extent.Toggled.Add(time.Microsecond))
-		err = h.ledger.Request(ctx, m)
-	}
-	if err != nil {
+	if _, err := h.deliver(ctx, id, reason, e); err != nil {
 		return fmt.Errorf("%s %.60q: %w", verb, id, err)
 	}
 	return nil
+}
+
+// deliver makes a request durable. It returns the instance as it was before, also with ErrFinished.
+func (h *Hub) deliver(ctx context.Context, id, reason string, e history.Event) (tracking.Instance, error) {
+	if err := checkReason(reason); err != nil {
+		return tracking.Instance{}, err
+	}
+	m, extent, err := h.request(ctx, id, e)
+	if err != nil {
+		return extent.Instance, err
+	}
+	// However this machine's clock stands, a toggle counts as later than those it has seen.
+	m.Event.Time = ids.Later(m.Event.Time, extent.Toggled.Add(time.Microsecond))
+	return extent.Instance, h.ledger.Request(ctx, m)
+}
+
+func checkReason(reason string) error {
+	if !utf8.ValidString(reason) {
+		return limit.Refuse("the reason is not valid UTF-8; encode binary data as hex or base64")
+	}
+	return limit.CheckSize("the reason", len(reason))
 }
 
 // RewindOptions configures [Hub.Rewind].
@@ -143,7 +76,7 @@ type RewindOptions struct {
 // No step that succeeded runs again, and that includes compensating steps: what
 // they undid stays undone. It fails with [ErrNotFound] or [ErrNotRewindable].
 func (h *Hub) Rewind(ctx context.Context, id, reason string, options *RewindOptions) error {
-	err := cmp.Or(limit.CheckLookup(id), refuseEntity(id), limit.CheckSize("the reason", len(reason)), h.usable())
+	err := cmp.Or(limit.CheckLookup(id), refuseEntity(id), checkReason(reason), h.usable())
 	if err == nil {
 		err = h.ledger.Rewind(ctx, id, history.Event{
 			Kind: history.ExecutionRewound, Time: h.store.Now(), Payload: history.TextPayload(reason), Forced: orZero(options).Force,

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
@@ -15,11 +16,12 @@ import (
 
 // PurgeOptions configures [Hub.Purge].
 type PurgeOptions struct {
-	// Recursive also purges the finished children in the instance's history, and theirs.
+	// Recursive also purges every finished descendant, also those of earlier executions and those under a
+	// child that is gone. A live descendant stays, together with its own descendants.
 	Recursive bool
 	// EntityState also purges an entity that still has state, unless it is locked or has work waiting.
 	EntityState bool
-	// OnPurged is called for each instance that is purged.
+	// OnPurged is called for each instance that is purged, one call at a time.
 	OnPurged func(id string)
 
 	_ growing
@@ -33,7 +35,7 @@ func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error
 		err = h.ledger.Erase(ctx, id)
 	}
 	if err == nil {
-		err = h.purge(ctx, history.Address{InstanceID: id}, o)
+		err = h.purge(ctx, history.Address{InstanceID: id}, o, &ancestorSearch{hub: h})
 	}
 	switch {
 	case errors.Is(err, ErrNotFound):
@@ -46,45 +48,53 @@ func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error
 	return nil
 }
 
-func (h *Hub) purge(ctx context.Context, target history.Address, o PurgeOptions) error {
-	if o.Recursive {
-		return h.purgeFamily(ctx, target, "", o.OnPurged)
+func (h *Hub) purge(ctx context.Context, target history.Address, o PurgeOptions, search *ancestorSearch) error {
+	var mu sync.Mutex
+	purgeOne := func(ctx context.Context, target history.Address) error {
+		err := h.ledger.Purge(ctx, target)
+		if err == nil && o.OnPurged != nil {
+			mu.Lock()
+			defer mu.Unlock()
+			o.OnPurged(target.InstanceID)
+		}
+		return err
 	}
-	err := h.ledger.Purge(ctx, target)
-	if err == nil && o.OnPurged != nil {
-		o.OnPurged(target.InstanceID)
+	if !o.Recursive {
+		return purgeOne(ctx, target)
 	}
-	return err
-}
 
-// purgeFamily takes the children first, so that a purge that is cut off can find them
-// again. The Durable Task Framework's histories name no incarnation of a child, so
-// the execution of its parent, if given, must tell it from a later user of its ID.
-func (h *Hub) purgeFamily(ctx context.Context, target history.Address, parent string, purged func(string)) error {
-	record, err := h.store.Instances().Load(ctx, target.InstanceID)
+	root, err := h.readMember(ctx, link{address: target})
 	if err != nil {
 		return err
 	}
-	in := record.Head.Instance
-	if err := limit.CheckPin(ctx, in); err != nil {
+	if err := limit.CheckPin(ctx, root.Instance); err != nil {
 		return err
 	}
-	if parent != "" && target.Incarnation == "" && orZero(in.Parent).ExecutionID != parent {
-		return ErrNotFound
-	}
-	if in.Status.Finished() && ids.Selects(target, in) {
-		target.Incarnation = in.Incarnation
-		for _, e := range record.History {
-			if isChild := e.Kind == history.ChildCreated || (e.Kind == history.StepKept && e.Target.InstanceID != ""); !isChild || e.Detached {
-				continue
-			}
-			child := history.Address{InstanceID: e.Target.InstanceID, Incarnation: e.Target.Incarnation} // it may have continued as new
-			if err := h.purgeFamily(ctx, child, in.ExecutionID, purged); err != nil && !spared(err) {
-				return err
-			}
+	if root.Status.Finished() {
+		if err := h.purgeDescendants(ctx, root, search, purgeOne); err != nil {
+			return err
 		}
 	}
-	return h.purge(ctx, target, PurgeOptions{OnPurged: purged})
+	return purgeOne(ctx, root.address)
+}
+
+// purgeDescendants takes children before their parent, so that a purge that is cut off can find them again.
+func (h *Hub) purgeDescendants(
+	ctx context.Context, root member, search *ancestorSearch, purgeOne func(context.Context, history.Address) error,
+) error {
+	w := &walk{hub: h, search: search, thorough: true}
+	w.before = func(_ context.Context, m member) (bool, error) { return !m.Status.Live(), nil }
+	w.after = func(ctx context.Context, m member) error {
+		if m.Status == "" && m.address.Incarnation == "" {
+			return nil // Nothing would tell it from a later user of its ID.
+		}
+		// A child that seems gone may be the remains of a purge that was cut off.
+		if err := purgeOne(ctx, m.address); !spared(err) {
+			return err
+		}
+		return nil
+	}
+	return w.below(ctx, root)
 }
 
 // spared reports whether a purge had nothing that it may remove.
@@ -94,7 +104,7 @@ func spared(err error) bool { return errors.Is(err, ErrNotFound) || errors.Is(er
 type PurgeAllOptions struct {
 	// DryRun only counts the instances that match.
 	DryRun bool
-	// Recursive also purges and counts their finished children, and theirs.
+	// Recursive also purges and counts their finished descendants, as in [PurgeOptions].
 	Recursive bool
 	// OnPurged is called for each instance that is counted, one call at a time.
 	OnPurged func(id string)
@@ -123,20 +133,28 @@ func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllO
 }
 
 func (h *Hub) purgeRows(recursive bool) action[[]tracking.Row] {
-	oneByOne := h.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
-		in := row.Instance // one that has been rewound since may not match any more
-		err := h.purge(ctx, history.Address{InstanceID: in.ID, Incarnation: in.Incarnation, ExecutionID: in.ExecutionID}, PurgeOptions{Recursive: recursive, OnPurged: done})
-		if err != nil && !spared(err) {
-			return fmt.Errorf("purge %q: %w", in.ID, err)
-		}
-		return nil
-	})
 	return func(ctx context.Context, rows []tracking.Row, done func(string)) (err error) {
 		if !recursive {
 			if rows, err = h.ledger.PurgeRows(ctx, rows, done); err != nil {
 				return fmt.Errorf("purge: %w", err)
 			}
 		}
-		return oneByOne(ctx, rows, done)
+		search := &ancestorSearch{hub: h}
+		// A match may be a descendant of another. Without transactions, both purges of it can then succeed.
+		var counted sync.Map
+		countOnce := func(id string) {
+			if _, repeated := counted.LoadOrStore(id, true); !repeated {
+				done(id)
+			}
+		}
+		return h.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
+			in := row.Instance // One that has been rewound since may not match any more.
+			target := history.Address{InstanceID: in.ID, Incarnation: in.Incarnation, ExecutionID: in.ExecutionID}
+			err := h.purge(ctx, target, PurgeOptions{Recursive: recursive, OnPurged: done}, search)
+			if err != nil && !spared(err) {
+				return fmt.Errorf("purge %q: %w", in.ID, err)
+			}
+			return nil
+		})(ctx, rows, countOnce)
 	}
 }

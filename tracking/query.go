@@ -22,6 +22,10 @@ type Query struct {
 	IDPrefix string
 	// Tags selects instances that have all of these.
 	Tags map[string]string
+	// Ancestor is an [Instance.Incarnation], and selects the descendants of that instance: its children, and if it is
+	// among the first eight generations of its family, all the others too. A store without an index for it, such as
+	// Azure, reads all its rows.
+	Ancestor string
 	// Since and Until bound the time of creation. Both are inclusive.
 	Since, Until time.Time
 }
@@ -40,6 +44,7 @@ func (q Query) Matches(in Instance) bool {
 		(!q.Stalled || in.Stalled != "") &&
 		(q.Name == "" || q.Name == in.Name) &&
 		strings.HasPrefix(in.ID, q.IDPrefix) &&
+		(q.Ancestor == "" || slices.Contains(in.Parent.Lineage(), q.Ancestor)) &&
 		(q.Since.IsZero() || !in.CreatedAt.Before(q.Since)) &&
 		(q.Until.IsZero() || !in.CreatedAt.After(q.Until))
 }

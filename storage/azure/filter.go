@@ -11,7 +11,7 @@ import (
 )
 
 // filterFor returns a filter that selects at least the rows that match q, within
-// the service's 15 comparisons. Tags are no columns, so it leaves them out.
+// the service's 15 comparisons. Tags and ancestors are no columns, so it leaves them out.
 func filterFor(q tracking.Query) string {
 	var terms []string
 	if inRange(q.Since) {

@@ -29,9 +29,10 @@ type db struct {
 	purging chan struct{} // has an entry during each write of a purge of many, and the pause after it
 	scans   chan struct{}
 	// backlogs has a key for each queue that had as many messages as were last asked of it.
-	backlogs sync.Map
-	writer   *writer
-	close    func() error
+	backlogs      sync.Map
+	ancestorCheck ancestorCheck
+	writer        *writer
+	close         func() error
 }
 
 func newDB(path string, files *identity, hub int64, c *conn, spec storage.Spec) *db {

@@ -96,7 +96,7 @@ func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied s
 		if change.head, err = stored.AppendHead(make([]byte, 0, 512), &tx.Change.Head); err != nil {
 			return applied, err
 		}
-		change.tags = digestsOf(tx.Change.Head.Instance.Tags)
+		change.tags = digestsOfInstance(tx.Change.Head.Instance)
 		if change.chunks, err = encodeChunks(*tx.Change); err != nil {
 			return applied, err
 		}

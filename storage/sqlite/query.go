@@ -58,7 +58,15 @@ type search struct {
 }
 
 func (d instances) Rows(ctx context.Context, q tracking.Query, token string, limit int) (page tracking.Page, err error) {
-	s := search{Query: q, hub: d.hub, since: math.MinInt64, until: math.MaxInt64, tags: digestsOf(q.Tags)}
+	s := search{Query: q, hub: d.hub, since: math.MinInt64, until: math.MaxInt64}
+	var ancestors []string
+	if q.Ancestor != "" {
+		if err := d.indexEarlierChildren(ctx); err != nil {
+			return page, err
+		}
+		ancestors = []string{q.Ancestor}
+	}
+	s.tags = digestsOf(q.Tags, ancestors)
 	if s.from, err = parseCursor(token); err != nil {
 		return page, err
 	}

@@ -37,7 +37,7 @@ CREATE TABLE instances (
 	status  TEXT NOT NULL,
 	stalled INTEGER NOT NULL,
 	created INTEGER NOT NULL,
-	tags    BLOB NOT NULL,    -- the digest of each, in eight bytes
+	tags    BLOB NOT NULL,    -- the digest of each, and of each ancestor, in eight bytes
 	length  INTEGER NOT NULL,
 	head    TEXT NOT NULL     -- JSON
 );

@@ -6,13 +6,22 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // digests holds eight bytes for each of a set of tags, in order. A tag may be long, and
 // two that share a digest cost a query only a head that it decodes in vain.
 type digests []byte
 
-func digestsOf(tags map[string]string) (d digests) {
+func digestsOfInstance(in tracking.Instance) digests { return digestsOf(in.Tags, in.Parent.Lineage()) }
+
+// digestsOf treats an ancestor as a tag with an empty key, which no user's tag has.
+func digestsOf(tags map[string]string, ancestors []string) (d digests) {
+	for _, incarnation := range ancestors {
+		sum := sha256.Sum256([]byte("\x00" + incarnation))
+		d = append(d, sum[:8]...)
+	}
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
 		sum := sha256.Sum256([]byte(key + "\x00" + tags[key]))
 		d = append(d, sum[:8]...)

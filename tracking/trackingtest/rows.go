@@ -102,6 +102,11 @@ func (s suite) queries() {
 		in := instance(id)
 		in.Name, in.Status, in.CreatedAt = []string{"N", "n", awkward}[i%3], statuses[i%5], epoch.Add(time.Duration(i)*time.Microsecond)
 		in.Tags = []map[string]string{nil, {"k": "v"}, {"k": "w", awkward: awkward}, {"k": "v", "e": ""}}[i%4]
+		in.Parent = []*history.Parent{
+			nil,
+			{Address: history.Address{InstanceID: "p", Incarnation: "root"}},
+			{Address: history.Address{InstanceID: "q", Incarnation: "parent"}, Ancestors: "root middle"},
+		}[i%3]
 		all = append(all, in)
 		s.putRow(tracking.Row{Instance: in})
 	}
@@ -112,6 +117,7 @@ func (s suite) queries() {
 		{IDPrefix: "a"}, {IDPrefix: "a%"}, {IDPrefix: "a_"}, {IDPrefix: "a/"}, {IDPrefix: "a'"}, {IDPrefix: "A"}, {IDPrefix: "订"},
 		{Tags: map[string]string{"k": "v"}}, {Tags: map[string]string{"k": "v", "e": ""}},
 		{Tags: map[string]string{"e": ""}}, {Tags: map[string]string{awkward: awkward}}, {Tags: map[string]string{"K": "v"}},
+		{Ancestor: "root"}, {Ancestor: "middle"}, {Ancestor: "parent"}, {Ancestor: "roo"}, {Ancestor: "root", IDPrefix: "a"},
 		{Since: all[4].CreatedAt}, {Until: all[4].CreatedAt}, {Since: all[4].CreatedAt, Until: all[4].CreatedAt},
 		{Since: all[4].CreatedAt.Add(1)}, {Until: all[4].CreatedAt.Add(-1)},
 		{Statuses: statuses[1:], Name: "N", IDPrefix: "a", Tags: map[string]string{"k": "v"}, Since: epoch},

@@ -1,0 +1,53 @@
+package taskhub
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// passDown sends a terminate or a cancel to the live descendants of root that no live parent is waiting for, and
+// returns how many those were. The others get it from their parents. If they got it from here, a parent could hear of
+// a child's end before its own request, and retry the child.
+func (h *Hub) passDown(ctx context.Context, root tracking.Instance, e history.Event, s *ancestorSearch) (int, error) {
+	terminate := e.Kind == history.ExecutionTerminated
+	var sent atomic.Int64
+	w := &walk{hub: h, search: s, thorough: terminate}
+	w.before = func(ctx context.Context, m member) (bool, error) {
+		if !terminate && !m.cancelable {
+			return false, nil
+		}
+		if !m.Status.Live() || m.awaited || (!terminate && m.CancelRequested) {
+			return true, nil
+		}
+		request := history.Message{ID: ids.New(), To: m.address, Event: e}
+		request.Event.Time = h.store.Now()
+		if err := h.ledger.Request(ctx, request); err != nil {
+			return false, err
+		}
+		sent.Add(1)
+		return true, nil
+	}
+	err := w.from(ctx, root)
+	return int(sent.Load()), err
+}
+
+// passDownAfter is passDown for a root that has been sent the request. Refusal is nil, or ErrFinished if an earlier call
+// has ended the root. The refusal stands if that call has left nothing to do.
+func (h *Hub) passDownAfter(
+	ctx context.Context, refusal error, root tracking.Instance, e history.Event, s *ancestorSearch,
+) error {
+	sent, err := h.passDown(ctx, root, e, s)
+	switch {
+	case err != nil:
+		return fmt.Errorf("not every descendant was reached, so repeat the call: %w", err)
+	case sent == 0:
+		return refusal
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,199 @@
+package taskhub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// TerminateOptions configures [Hub.Terminate].
+type TerminateOptions struct {
+	// Recursive also terminates every live descendant, also those of earlier executions and those
+	// under a child that has finished or is gone. On an instance that is already terminated, it
+	// terminates the descendants that are still live.
+	Recursive bool
+	// OnLeftRunning is called, one call at a time, for each descendant that goes on because
+	// Recursive is not set. It is not called for the descendants of those. By default they are
+	// named in a warning in the log.
+	OnLeftRunning func(id string)
+
+	_ growing
+}
+
+// Terminate ends a live instance without running any more of its code, so it
+// works on one that is pending, suspended or stalled too. Its locks are released,
+// and the contexts of its activities end. It fails with [ErrNotFound] or [ErrFinished].
+//
+// It needs no worker, and returns once the request is durable. Until that takes
+// effect the instance may go on, or even finish; [Hub.Wait] tells how it ended.
+//
+// An entity keeps its state. Its waiting operations fail, and its lock is broken.
+func (h *Hub) Terminate(ctx context.Context, id, reason string, options *TerminateOptions) error {
+	o := orZero(options)
+	e := history.Event{Kind: history.ExecutionTerminated, Payload: history.TextPayload(reason), Recursive: o.Recursive}
+	in, err := h.deliver(ctx, id, reason, e)
+	search := &ancestorSearch{hub: h}
+	switch {
+	case o.Recursive && (err == nil || in.Status == history.Terminated):
+		err = h.passDownAfter(ctx, err, in, e, search)
+	case err == nil:
+		left := &leftRunning{hub: h, report: o.OnLeftRunning}
+		left.name(ctx, in, search)
+	}
+	if err != nil {
+		return fmt.Errorf("terminate %.60q: %w", id, err)
+	}
+	return nil
+}
+
+// mostLogged bounds the IDs in one warning.
+const mostLogged = 20
+
+// leftRunning names the descendants that go on after a terminate that is not recursive.
+type leftRunning struct {
+	hub *Hub
+	// endsToo, unless nil, selects the descendants that the same call terminates.
+	endsToo func(tracking.Instance) bool
+
+	mu     sync.Mutex // held during the calls of report
+	report func(id string)
+}
+
+// name only logs an error of its own, since the terminate is durable all the same.
+func (l *leftRunning) name(ctx context.Context, root tracking.Instance, s *ancestorSearch) {
+	left, err := l.find(ctx, root, s)
+	if err != nil {
+		l.hub.log.Warn("cannot tell whether a terminated instance has left children running",
+			zap.String("instance", root.ID), zap.Error(err))
+	}
+	if l.report != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for _, id := range left {
+			l.report(id)
+		}
+	} else if len(left) > 0 {
+		l.hub.log.Warn("a terminated instance has left children running; terminate it recursively to end them",
+			zap.String("instance", root.ID), zap.Int("count", len(left)),
+			zap.Strings("children", left[:min(len(left), mostLogged)]))
+	}
+}
+
+// find returns the sorted IDs of the live descendants that have no live instance between them and the root.
+func (l *leftRunning) find(ctx context.Context, root tracking.Instance, s *ancestorSearch) ([]string, error) {
+	var mu sync.Mutex
+	var found []string
+	w := &walk{hub: l.hub, search: s, before: func(_ context.Context, m member) (bool, error) {
+		if !m.Status.Live() {
+			return true, nil
+		}
+		if l.endsToo == nil || !l.endsToo(m.Instance) {
+			mu.Lock()
+			defer mu.Unlock()
+			found = append(found, m.ID)
+		}
+		return false, nil
+	}}
+	err := w.from(ctx, root)
+	slices.Sort(found)
+	return found, err
+}
+
+// TerminateAllOptions configures [Hub.TerminateAll].
+type TerminateAllOptions struct {
+	// DryRun only counts the instances that match.
+	DryRun bool
+	// Recursive is as in [TerminateOptions]. The children are not counted for that.
+	Recursive bool
+	// OnTerminated is called for each instance that is counted, one call at a time.
+	OnTerminated func(id string)
+	// OnLeftRunning is as in [TerminateOptions], for the descendants that do not match the query.
+	OnLeftRunning func(id string)
+	// Token goes on after an [Interrupted] call with the same query.
+	Token string
+
+	_ growing
+}
+
+// TerminateAll is [Hub.Terminate] for the live instances that match q, and for entities
+// only under an IDPrefix. It returns for how many the request is durable, also with an error.
+func (h *Hub) TerminateAll(ctx context.Context, q tracking.Query, reason string, options *TerminateAllOptions) (int, error) {
+	o := orZero(options)
+	if i := slices.IndexFunc(q.Statuses, history.Status.Finished); i >= 0 {
+		return 0, limit.Refuse(fmt.Sprintf(
+			"terminate: only live instances can be terminated, not %s ones; leave that status out", q.Statuses[i]))
+	}
+	if err := checkReason(reason); err != nil {
+		return 0, err
+	}
+	if len(q.Statuses) == 0 {
+		q.Statuses = live
+	}
+	t := &bulkTermination{hub: h, query: q}
+	t.left = &leftRunning{hub: h, report: o.OnLeftRunning, endsToo: t.selects}
+	t.event = history.Event{Kind: history.ExecutionTerminated, Payload: history.TextPayload(reason), Recursive: o.Recursive}
+	if o.DryRun {
+		return h.sweep(ctx, q, o.Token, o.OnTerminated, h.dryRun(q, t.selects))
+	}
+	return h.sweep(ctx, q, o.Token, o.OnTerminated, t.page)
+}
+
+// bulkTermination is one call of TerminateAll.
+type bulkTermination struct {
+	hub   *Hub
+	query tracking.Query
+	event history.Event
+	left  *leftRunning
+}
+
+func (t *bulkTermination) selects(in tracking.Instance) bool {
+	return t.query.Matches(in) && (t.query.IDPrefix != "" || !ids.IsEntity(in.ID))
+}
+
+func (t *bulkTermination) page(ctx context.Context, rows []tracking.Row, done func(string)) error {
+	search := &ancestorSearch{hub: t.hub}
+	return t.hub.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
+		if err := t.one(ctx, row.Instance.ID, search, done); err != nil {
+			return fmt.Errorf("terminate %q: %w", row.Instance.ID, err)
+		}
+		return nil
+	})(ctx, rows, done)
+}
+
+func (t *bulkTermination) one(ctx context.Context, id string, search *ancestorSearch, done func(string)) error {
+	h := t.hub
+	// The instance is judged as it is now: the ID may have been reused since the page was read.
+	m, extent, err := h.request(ctx, id, t.event)
+	in := extent.Instance
+	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrFinished) || (err == nil && !t.selects(in)) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	var damage error
+	if t.event.Recursive {
+		// The descendants go first. Once the instance has ended, a call that is repeated no longer finds it.
+		_, damage = h.passDown(ctx, in, t.event, search)
+		if damage != nil && !errors.Is(damage, tracking.ErrCorrupt) {
+			return damage
+		}
+	}
+	if err := h.ledger.Request(ctx, m); err != nil {
+		return err
+	}
+	done(id)
+	if !t.event.Recursive {
+		t.left.name(ctx, in, search)
+	}
+	return damage
+}
