@@ -23,7 +23,7 @@ const (
 func (p *Pool) runActivity(ctx context.Context, m history.Message) (history.Payload, *history.Failure) {
 	j := &job{
 		code: code{kind: activity, name: m.Event.Name, version: m.Event.Version}, messageID: m.ID,
-		address: address{activity, m.To.InstanceID, int32(m.Event.Step)},
+		address: address{activity, m.To.InstanceID, int32(wire.ActionID(m.Event))},
 		request: func(*worker) (*pb.WorkItem, []*pb.HistoryEvent) {
 			return &pb.WorkItem{Request: &pb.WorkItem_ActivityRequest{ActivityRequest: wire.Activity(m)}}, nil
 		},
@@ -89,6 +89,10 @@ func (p *Pool) CompleteActivity(peer string, r *pb.ActivityResponse) {
 	if it == nil {
 		return
 	}
+	if wire.LacksActivity(r, it.code.name) {
+		p.takeBackUnknown(it)
+		return
+	}
 	heard := false
 	for _, other := range p.at[it.address] {
 		if other.messageID == it.messageID && other.expiry == nil {
@@ -98,7 +102,7 @@ func (p *Pool) CompleteActivity(peer string, r *pb.ActivityResponse) {
 	}
 	if p.forget(it); !heard && proto.Size(r) <= lateBytes {
 		p.late.Add(it.messageID, r)
-		p.lateAt.Add(it.name, time.Now())
+		p.lateAt.Add(it.code.name, time.Now())
 		p.changed()
 	}
 }

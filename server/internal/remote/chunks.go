@@ -9,6 +9,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/limit"
 	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/server/internal/wire"
 )
 
 // chunks collects an answer that .NET or Java has split. A chunk may come twice.
@@ -51,6 +52,10 @@ func (p *Pool) CompleteTurn(peer string, r *pb.OrchestratorResponse) {
 	defer p.mu.Unlock()
 	it := p.find(r.GetCompletionToken(), peer, address{kind: turn, instance: r.GetInstanceId()})
 	if it == nil {
+		return
+	}
+	if wire.LacksOrchestration(r, it.code.name) {
+		p.takeBackUnknown(it)
 		return
 	}
 	whole, err := it.chunks.add(r)

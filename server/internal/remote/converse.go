@@ -67,10 +67,11 @@ func (p *Pool) attempt(ctx context.Context, j *job) answer {
 		}
 		select {
 		case a := <-it.answer:
-			if !errors.Is(a.err, errAbandoned) {
+			if errors.Is(a.err, errAbandoned) {
+				j.declined = append(j.declined, it.worker)
+			} else if !errors.Is(a.err, errUnknownName) {
 				return a
 			}
-			j.declined = append(j.declined, it.worker)
 		case <-ctx.Done():
 			p.mu.Lock()
 			defer p.mu.Unlock()

@@ -80,8 +80,14 @@ func (p *Pool) timed(name string, operations int, took time.Duration) {
 func (p *Pool) CompleteBatch(r *pb.EntityBatchResult) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if it := p.find(r.GetCompletionToken(), "", address{kind: batch}); it != nil {
-		it.settle(answer{batch: r})
-		p.forget(it)
+	it := p.find(r.GetCompletionToken(), "", address{kind: batch})
+	if it == nil {
+		return
 	}
+	if wire.LacksEntity(r, it.code.name) {
+		p.takeBackUnknown(it)
+		return
+	}
+	it.settle(answer{batch: r})
+	p.forget(it)
 }

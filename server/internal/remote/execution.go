@@ -38,6 +38,9 @@ type note struct {
 	// Span is the SDK's own span for the execution, which began at Since.
 	Span  string    `json:"span,omitzero"`
 	Since time.Time `json:"since,omitzero"`
+	// KeepsStatus says that the execution has not set a custom status yet, so that the one from before a
+	// continue-as-new stays. An SDK's answer looks the same whether it never set a status or has cleared it.
+	KeepsStatus bool `json:"keepsStatus,omitzero"`
 }
 
 func (x *execution) Replay(episode []history.Event) error {
@@ -61,8 +64,12 @@ func (x *execution) keep(events []*pb.HistoryEvent) {
 
 func (x *execution) Run(ctx context.Context, events []history.Event) (executor.Outcome, error) {
 	before, now := x.note, events[0].Time
+	if len(x.past) == 0 {
+		x.note.KeepsStatus = true
+	}
 	out, err := x.play(ctx, events, now)
-	if x.note.SDK = true; x.note != before {
+	x.note.SDK = true
+	if x.note != before {
 		text, _ := json.Marshal(x.note) // its time is in range
 		out.Note = history.TextPayload(string(text))
 	}
@@ -91,7 +98,13 @@ func (x *execution) play(ctx context.Context, events []history.Event, now time.T
 			x.note.Span, x.note.Since = span.GetSpanID().GetValue(), wire.Time(span.GetSpanStartTime())
 		}
 		earlier := out.Steps
-		out = x.transcript.Outcome(a.turn, now)
+		out, err = x.transcript.Outcome(a.turn, now)
+		if err != nil {
+			return out, x.code.unavailable(ctx, err)
+		}
+		// The Java and Go SDKs send an empty status for none.
+		x.note.KeepsStatus = x.note.KeepsStatus && out.CustomStatus.Text() == ""
+		out.KeepsStatus = out.KeepsStatus || x.note.KeepsStatus
 		x.keep(news[:taken])
 		for i := range out.Steps {
 			out.Steps[i].Time = now

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/taskhub-go/durable/internal/ids"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 )
@@ -22,12 +24,13 @@ const (
 
 // Why an item has no answer.
 var (
-	errAbsent    = errors.New("no worker has the code")
-	errBusy      = errors.New("no worker has room")
-	errAbandoned = errors.New("the worker gave it back")
-	errLeft      = errors.New("the worker has stopped")
-	errLost      = errors.New("the worker has died")
-	errAnswered  = errors.New("an earlier delivery has been answered")
+	errAbsent      = errors.New("no worker has the code")
+	errBusy        = errors.New("no worker has room")
+	errAbandoned   = errors.New("the worker gave it back")
+	errUnknownName = errors.New("the worker does not have the code")
+	errLeft        = errors.New("the worker has stopped")
+	errLost        = errors.New("the worker has died")
+	errAnswered    = errors.New("an earlier delivery has been answered")
 )
 
 // address is all that an answer without a token says of its item.
@@ -52,9 +55,10 @@ type job struct {
 // or becomes an orphan, whose worker may still answer although nothing waits for that.
 type item struct {
 	address
-	token, messageID, name string
-	worker                 *worker
-	answer                 chan answer
+	code             code
+	token, messageID string
+	worker           *worker
+	answer           chan answer
 
 	// Guarded by Pool.mu.
 	peer   string // from which its answer is expected
@@ -115,7 +119,10 @@ func (p *Pool) reserve(ctx context.Context, j *job) (*item, error) {
 		}
 		w, err := p.choose(j)
 		if w != nil {
-			it := &item{address: j.address, token: ids.New(), messageID: j.messageID, name: j.code.name, worker: w, peer: w.peer, answer: make(chan answer, 1)}
+			it := &item{
+				address: j.address, code: j.code, token: ids.New(), messageID: j.messageID,
+				worker: w, peer: w.peer, answer: make(chan answer, 1),
+			}
 			p.byToken[it.token], p.at[it.address] = it, append(p.at[it.address], it)
 			w.busy[it.kind]++
 			return it, nil
@@ -155,9 +162,9 @@ func (p *Pool) choose(j *job) (best *worker, _ error) {
 		if !w.has(j.code) || slices.Contains(j.declined, w) {
 			continue
 		}
-		// Without tokens, a worker's two answers for one address cannot be told apart.
-		confusable := func(it *item) bool { return it.peer == w.peer && !it.worker.echoes && !w.echoes }
-		if why = errBusy; w.busy[j.kind] >= w.slots[j.kind] || slices.ContainsFunc(p.at[j.address], confusable) {
+		why = errBusy
+		confusable := func(it *item) bool { return it.isConfusable(j, w) }
+		if w.busy[j.kind] >= w.slots[j.kind] || slices.ContainsFunc(p.at[j.address], confusable) {
 			continue
 		}
 		if best == nil || w.before(best, j.kind) {
@@ -165,6 +172,17 @@ func (p *Pool) choose(j *job) (best *worker, _ error) {
 		}
 	}
 	return best, why
+}
+
+// isConfusable reports whether the answer to an item could be taken for w's answer to a job at the same address.
+// Without tokens only the connection tells them apart, and the worker of an orphan may have connected again.
+// It needs p.mu.
+func (it *item) isConfusable(j *job, w *worker) bool {
+	if it.worker.echoes || w.echoes {
+		return false
+	}
+	isOrphan := it.expiry != nil
+	return it.peer == w.peer || (isOrphan && it.messageID != j.messageID)
 }
 
 // orphan frees an item's slot, and keeps its token for a while. It needs p.mu.
@@ -225,6 +243,16 @@ func (p *Pool) find(token, peer string, a address) *item {
 	}
 	candidates[i].worker.silent = false
 	return candidates[i]
+}
+
+// takeBackUnknown takes back an item whose worker has answered that it does not have the code. That worker is not
+// offered the same code again, so the work goes to one that has it, here or on another server. It needs p.mu.
+func (p *Pool) takeBackUnknown(it *item) {
+	it.worker.lacks.Add(it.code.key(), struct{}{})
+	p.log.Info("an SDK worker does not have some code, which is left for other workers",
+		zap.String("peer", it.worker.peer), zap.Stringer("kind", it.kind), zap.String("name", it.code.name))
+	it.settle(answer{err: errUnknownName})
+	p.forget(it)
 }
 
 // Abandon takes an item back, for another worker or for later.

@@ -157,7 +157,7 @@ func (p *Pool) Orchestration(name, version string) (executor.Orchestration, bool
 	if o, ok := p.own.Orchestration(name, version); ok {
 		return o, true
 	}
-	// A worker without filters claims every name, and would fail a version that the Go code has dropped.
+	// A worker without filters claims every name, and so must not get a version that the Go code has dropped.
 	_, ours := p.own.Orchestration(name, p.own.DefaultVersion(name))
 	c := code{kind: turn, name: name, version: version, named: ours}
 	return func(*zap.Logger) executor.Execution { return &execution{pool: p, code: c} }, p.offers(c)

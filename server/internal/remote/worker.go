@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	pb "github.com/taskhub-go/durable/internal/protocol"
 )
 
@@ -27,6 +29,9 @@ type code struct {
 	named bool
 }
 
+// key names the code in a cache. No name or version holds a control character.
+func (c code) key() string { return c.kind.String() + "\x00" + c.name + "\x00" + c.version }
+
 // defaultSlots is for a worker that states no limit, and is more than the engine's own defaults.
 const defaultSlots = 1024
 
@@ -43,12 +48,14 @@ type worker struct {
 	// Guarded by Pool.mu.
 	busy   [kinds]int
 	echoes bool // it has sent a completion token back
+	// lacks holds the keys of the code that it has answered it does not have.
+	lacks  *simplelru.LRU[string, struct{}]
 	silent bool // it has let a turn or a batch go unanswered, and answered nothing since
 }
 
 func newWorker(peer string, r *pb.GetWorkItemsRequest) *worker {
 	w := &worker{
-		peer: peer, out: make(chan *pb.WorkItem), gone: make(chan struct{}),
+		peer: peer, out: make(chan *pb.WorkItem), gone: make(chan struct{}), lacks: cache[struct{}](),
 		streams: slices.Contains(r.GetCapabilities(), pb.WorkerCapability_WORKER_CAPABILITY_HISTORY_STREAMING),
 	}
 	for k, n := range [kinds]int32{r.GetMaxConcurrentOrchestrationWorkItems(), r.GetMaxConcurrentActivityWorkItems(), r.GetMaxConcurrentEntityWorkItems()} {
@@ -79,7 +86,11 @@ func (w *worker) list(k kind, name string, versions []string) {
 	}
 }
 
+// has reports whether the worker claims the code, and has not answered since that it lacks it. It needs Pool.mu.
 func (w *worker) has(c code) bool {
+	if w.lacks.Len() > 0 && w.lacks.Contains(c.key()) {
+		return false
+	}
 	if w.names == nil {
 		return !c.named
 	}

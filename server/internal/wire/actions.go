@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -19,51 +18,99 @@ import (
 	pb "github.com/taskhub-go/durable/internal/protocol"
 )
 
-// Outcome reads a worker's answer to a turn whose clock was now. An action that a hub
-// cannot carry out fails the instance: the worker would only ask for it again.
-func (t *Transcript) Outcome(r *pb.OrchestratorResponse, now time.Time) executor.Outcome {
+// Outcome reads a worker's answer to a turn whose clock was now. No action is passed over, unless it only repeats
+// a recorded step. An action that a hub cannot carry out fails the instance, since the worker would only ask for it
+// again. The only error is a [*ConflictError], which other code can put right.
+func (t *Transcript) Outcome(r *pb.OrchestratorResponse, now time.Time) (executor.Outcome, error) {
 	out, err := t.outcome(r, now)
-	if err != nil {
-		end := &history.Event{Kind: history.ExecutionCompleted, Step: len(t.taken), Status: history.Failed, Failure: refusal(err)}
-		return executor.Outcome{End: end, KeepsStatus: true}
+	if conflict, isConflict := errors.AsType[*ConflictError](err); isConflict {
+		return executor.Outcome{}, conflict
 	}
-	return out
+	if err != nil {
+		end := &history.Event{
+			Kind: history.ExecutionCompleted, Step: len(t.numbers.latest), Status: history.Failed, Failure: refusal(err),
+		}
+		return executor.Outcome{End: end, KeepsStatus: true}, nil
+	}
+	return out, nil
 }
 
 func (t *Transcript) outcome(r *pb.OrchestratorResponse, now time.Time) (out executor.Outcome, err error) {
 	// Nothing shows whether an SDK's code has read the clock.
 	out.CustomStatus, out.Volatile = Payload(r.GetCustomStatus()), true
-	if err := limit.CheckSize("the custom status", len(out.CustomStatus.Text())); err != nil {
+	if err := checkPayload("the custom status", out.CustomStatus); err != nil {
 		return out, err
 	}
 	actions := slices.Clone(r.GetActions())
 	slices.SortStableFunc(actions, func(a, b *pb.OrchestratorAction) int { return cmp.Compare(a.GetId(), b.GetId()) })
+	out.Steps, err = t.newSteps(actions, now)
+	if err != nil {
+		return out, err
+	}
+	end, err := endOf(actions)
+	if end != nil {
+		out.End, out.Carry, err = t.end(int(end.GetId()), end.GetCompleteOrchestration(), now)
+	}
+	return out, err
+}
+
+// newSteps returns the steps that the actions ask for and that the history does not hold yet.
+func (t *Transcript) newSteps(actions []*pb.OrchestratorAction, now time.Time) (steps []history.Event, _ error) {
 	section, used := t.section, map[int]bool{}
 	for _, a := range actions {
-		id := int(a.GetId())
-		if end := a.GetCompleteOrchestration(); end != nil {
-			if out.End, out.Carry, err = t.end(id, end, now); err != nil {
-				return out, err
-			}
-			continue
-		} else if t.taken[id] {
+		if a.GetCompleteOrchestration() != nil {
 			continue
 		}
+		id := int(a.GetId())
 		e, err := t.action(a, now)
-		switch e.Step = id; {
-		case e.Kind == history.LockReleased: // .NET gives all of a section's the same ID
+		if err != nil {
+			return nil, fmt.Errorf("action %d: %w", id, err)
+		}
+		isNew, err := t.numbers.number(&e, id, t.suspended)
+		if err != nil {
+			return nil, err
+		}
+		if !isNew {
+			continue
+		}
+		switch {
+		case e.Kind == history.LockReleased: // .NET gives all the unlocks of a section the same ID.
 			section = ""
 		case used[id]:
-			err = errors.New("another action has the same ID")
+			return nil, fmt.Errorf("action %d: another action has the same ID", id)
 		case e.Kind != history.LockRequested && e.Kind != history.TimerCreated:
 			e.Section = section
 		}
-		if err = cmp.Or(err, checkStep(e)); err != nil {
-			return out, fmt.Errorf("action %d: %w", id, err)
+		if err := cmp.Or(checkStep(e), t.checkInheritedTags(e)); err != nil {
+			return nil, fmt.Errorf("action %d: %w", id, err)
 		}
-		out.Steps, used[id] = append(out.Steps, e), true
+		steps, used[id] = append(steps, e), true
 	}
-	return out, nil
+	return steps, nil
+}
+
+// endOf returns the action that ends the execution, or nil. An SDK that finds a fault after its code has ended adds
+// a failure, which then counts.
+func endOf(actions []*pb.OrchestratorAction) (end *pb.OrchestratorAction, _ error) {
+	ends := 0
+	for _, a := range actions {
+		completion := a.GetCompleteOrchestration()
+		if completion == nil {
+			continue
+		}
+		ends++
+		if !isFailure(end) || isFailure(a) {
+			end = a
+		}
+	}
+	if ends > 1 && !isFailure(end) {
+		return nil, errors.New("the orchestration ends more than once; return or continue as new, but not both")
+	}
+	return end, nil
+}
+
+func isFailure(a *pb.OrchestratorAction) bool {
+	return a.GetCompleteOrchestration().GetOrchestrationStatus() == pb.OrchestrationStatus_ORCHESTRATION_STATUS_FAILED
 }
 
 func (t *Transcript) action(a *pb.OrchestratorAction, now time.Time) (history.Event, error) {
@@ -144,43 +191,6 @@ func due(t *timestamppb.Timestamp, now time.Time) time.Time {
 	return time.Time{}
 }
 
-// checkStep holds an SDK's step to the limits that Go code has.
-func checkStep(e history.Event) error {
-	target := e.Target.InstanceID
-	errs := []error{
-		limit.CheckSize("its input", len(e.Payload.Text())), limit.CheckTags(e.Tags), limit.CheckVersion(e.Version),
-		limit.CheckOptional("request ID", e.RequestID), limit.CheckOptional("section ID", e.Section),
-	}
-	switch e.Kind {
-	case history.TaskScheduled:
-		errs = append(errs, limit.CheckName("activity name", e.Name))
-	case history.ChildCreated:
-		if errs = append(errs, limit.CheckName("orchestration name", e.Name)); target != "" {
-			errs = append(errs, limit.CheckID(target))
-		}
-	case history.EventSent:
-		if ids.IsEntity(target) {
-			return fmt.Errorf("it sends an event to the entity %.60q; in .NET, connect with UseDurableTaskScheduler, which has the entity messages that this server reads", target)
-		}
-		errs = append(errs, limit.CheckName("event name", e.Name), limit.CheckID(target))
-	case history.TerminationSent:
-		errs = append(errs, limit.CheckID(target))
-	case history.EntitySignaled, history.EntityCalled:
-		errs = append(errs, limit.CheckOptional("operation name", e.Name), limit.CheckEntity(target))
-	case history.LockRequested:
-		if n := len(e.Entities); n == 0 || n > limit.LockSet {
-			return fmt.Errorf("it locks %d entities; lock 1 to %d", n, limit.LockSet)
-		}
-		for _, id := range e.Entities {
-			errs = append(errs, limit.CheckEntity(id))
-		}
-		errs = append(errs, limit.CheckName("section ID", e.Section))
-	case history.LockReleased:
-		errs = append(errs, limit.CheckOptional("entity ID", target))
-	}
-	return cmp.Or(errs...)
-}
-
 func (t *Transcript) end(id int, a *pb.CompleteOrchestrationAction, now time.Time) (end *history.Event, carry []history.Event, err error) {
 	end = &history.Event{Kind: history.ExecutionCompleted, Step: id, Payload: Payload(a.GetResult())}
 	switch text := end.Payload.Text(); a.GetOrchestrationStatus() {
@@ -192,47 +202,35 @@ func (t *Transcript) end(id int, a *pb.CompleteOrchestrationAction, now time.Tim
 			ErrorType: "error", ErrorMessage: cmp.Or(text, "the orchestration failed"), StackTrace: a.GetDetails(),
 		}))
 		end.Blame = t.blame(end.Failure)
+		// What a failed orchestration gives as its result is the text of an error.
+		if !utf8.ValidString(text) {
+			end.Payload = history.TextPayload(strings.ToValidUTF8(text, "\uFFFD"))
+		}
 	case pb.OrchestrationStatus_ORCHESTRATION_STATUS_TERMINATED:
 		end.Status, end.Failure = history.Terminated, executor.Termination(text)
 	case pb.OrchestrationStatus_ORCHESTRATION_STATUS_CANCELED:
 		end.Status, end.Failure = history.Canceled, executor.Cancellation(text)
 	case pb.OrchestrationStatus_ORCHESTRATION_STATUS_CONTINUED_AS_NEW:
 		end.Status, end.Version = history.ContinuedAsNew, cmp.Or(a.GetNewVersion().GetValue(), t.version)
-		for _, e := range a.GetCarryoverEvents() {
-			if raised := e.GetEventRaised(); raised != nil {
-				carry = append(carry, history.Event{Kind: history.EventRaised, Time: now, Name: raised.GetName(), Payload: Payload(raised.GetInput())})
-				err = cmp.Or(err, limit.CheckName("event name", raised.GetName()), limit.CheckSize("an event", len(raised.GetInput().GetValue())))
-			}
-		}
+		carry, err = carriedEvents(a.GetCarryoverEvents(), now)
 	default:
 		err = fmt.Errorf("an orchestration cannot end as %v", a.GetOrchestrationStatus())
 	}
-	return end, carry, cmp.Or(err, limit.CheckVersion(end.Version), limit.CheckSize("the output", len(end.Payload.Text())))
+	return end, carry, cmp.Or(err, limit.CheckVersion(end.Version), checkPayload("the output", end.Payload))
 }
 
-// stepNumber finds how the SDKs name a failed step: "task #3 failed", or "(#3) failed".
-var stepNumber = regexp.MustCompile(`#(\d+)\)? failed`)
-
-// blame returns the failed steps that f names by number, or else the latest whose text it quotes.
-func (t *Transcript) blame(f *history.Failure) (steps []int) {
-	text := ""
-	for ; f != nil; f = f.Cause {
-		text += f.Message + "\n"
-	}
-	for _, match := range stepNumber.FindAllStringSubmatch(text, maxFailed) {
-		n, _ := strconv.Atoi(match[1]) // one that is too large matches no step
-		// The text of a child's failure names that child's steps too.
-		if i := slices.IndexFunc(t.failed, func(e history.Event) bool { return e.Step == n }); i >= 0 {
-			if before, after, quoted := strings.Cut(text, match[0]+": "+t.failed[i].Failure.Message); quoted {
-				steps, text = append(steps, n), before+"\x00"+after
-			}
+// carriedEvents reads the events that an execution passes on as it continues as new.
+func carriedEvents(events []*pb.HistoryEvent, now time.Time) (carry []history.Event, _ error) {
+	for _, e := range events {
+		raised := e.GetEventRaised()
+		if raised == nil {
+			return nil, errors.New("it carries over something that is not a raised event; upgrade the server")
 		}
-	}
-	for _, e := range slices.Backward(t.failed) {
-		if len(steps) == 0 && e.Failure.Message != "" && strings.Contains(text, e.Failure.Message) {
-			steps = append(steps, e.Step)
+		name, value := raised.GetName(), Payload(raised.GetInput())
+		if err := cmp.Or(limit.CheckName("event name", name), checkPayload("an event", value)); err != nil {
+			return nil, err
 		}
+		carry = append(carry, history.Event{Kind: history.EventRaised, Time: now, Name: name, Payload: value})
 	}
-	slices.Sort(steps)
-	return slices.Compact(steps)
+	return carry, nil
 }

@@ -38,7 +38,7 @@ func Operations(id string, state history.Payload, operations []history.Message) 
 // has asked for what a hub cannot do, it returns that as a failure; it cannot tell which has.
 func Batch(r *pb.EntityBatchResult, operations int, now time.Time) (executor.Batch, *history.Failure) {
 	b := executor.Batch{State: Payload(r.GetEntityState())}
-	err := limit.CheckSize("the state", len(b.State.Text()))
+	err := checkPayload("the state", b.State)
 	for _, result := range r.GetResults()[:min(operations, len(r.GetResults()))] {
 		if failed := result.GetFailure(); failed != nil {
 			details := cmp.Or(failed.GetFailureDetails(), &pb.TaskFailureDetails{ErrorType: "error", ErrorMessage: "the operation failed"})
@@ -46,7 +46,8 @@ func Batch(r *pb.EntityBatchResult, operations int, now time.Time) (executor.Bat
 			continue
 		}
 		value := Payload(result.GetSuccess().GetResult())
-		b.Results, err = append(b.Results, executor.Result{Value: value}), cmp.Or(err, limit.CheckSize("the result", len(value.Text())))
+		b.Results = append(b.Results, executor.Result{Value: value})
+		err = cmp.Or(err, checkPayload("the result", value))
 	}
 	if len(r.GetActions()) > limit.Sends {
 		err = fmt.Errorf("one operation can send at most %d messages; start an orchestration to send more", limit.Sends)

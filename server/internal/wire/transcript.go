@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -16,24 +17,25 @@ type Transcript struct {
 	// Self is the execution as its code knows it: a rewind does not change that.
 	Self history.Address
 
-	version  string
-	taken    map[int]bool
-	requests map[int]string // the request IDs of open calls to entities, by step
-	section  string         // whose locks it holds
-	failed   []history.Event
+	version   string
+	tags      map[string]string
+	numbers   numbering
+	requests  map[int]string // the request IDs of open calls to entities, by step
+	section   string         // whose locks it holds
+	suspended bool
+	failed    []failedCall
 }
 
-// maxFailed bounds the failures that a transcript remembers, the latest.
-const maxFailed = 1000
-
 func (t *Transcript) note(e history.Event) {
-	if t.taken == nil {
-		t.taken, t.requests = map[int]bool{}, map[int]string{}
+	if t.requests == nil {
+		t.requests = map[int]string{}
 	}
 	switch {
 	case e.Kind == history.ExecutionStarted:
-		t.Self, t.version = e.Target, e.Version
+		t.Self, t.version, t.tags = e.Target, e.Version, e.Tags
 		t.Self.ExecutionID = cmp.Or(e.Key, t.Self.ExecutionID)
+	case e.Kind == history.ExecutionSuspended || e.Kind == history.ExecutionResumed:
+		t.suspended = e.Kind == history.ExecutionSuspended
 	case e.Kind == history.LockGranted:
 		t.section = e.Section
 	case e.Kind == history.LockReleased:
@@ -41,10 +43,14 @@ func (t *Transcript) note(e history.Event) {
 	case e.Kind == history.EntityCalled:
 		t.requests[e.Step] = t.requestID(e)
 	case e.Kind.Answers() != "" && e.Failure != nil:
-		t.failed = append(t.failed[max(0, len(t.failed)-maxFailed):], e)
+		firstStep := t.numbers.noteFailure(e.Step)
+		call := failedCall{actionID: t.numbers.actionIDOf(e.Step), firstStep: firstStep, message: e.Failure.Message}
+		t.failed = append(t.failed[max(0, len(t.failed)-maxFailed):], call)
+	case e.Action != nil && e.Attempt > 1:
+		t.failed = slices.DeleteFunc(t.failed, func(call failedCall) bool { return call.firstStep == e.FirstStep })
 	}
 	if e.Kind.IsStep() {
-		t.taken[e.Step] = true
+		t.numbers.noteStep(e)
 	}
 }
 
@@ -60,10 +66,12 @@ func (t *Transcript) requestID(step history.Event) string {
 // some SDKs fail on, and the inputs of steps, which none reads.
 func (t *Transcript) ForWorker(to []*pb.HistoryEvent, events ...history.Event) []*pb.HistoryEvent {
 	for _, e := range events {
+		t.note(e)
 		if e.Kind.IsStep() {
 			e.Payload = history.Payload{}
 		}
-		if out := t.Event(e); out != nil && e.Kind != history.ExecutionCompleted && e.Kind != history.ExecutionRewound {
+		out := t.convert(e)
+		if out != nil && e.Kind != history.ExecutionCompleted && e.Kind != history.ExecutionRewound {
 			to = append(to, out)
 		}
 	}
@@ -73,10 +81,14 @@ func (t *Transcript) ForWorker(to []*pb.HistoryEvent, events ...history.Event) [
 // Event converts the next event. It returns nil for one that the protocol has no use for.
 func (t *Transcript) Event(e history.Event) *pb.HistoryEvent {
 	t.note(e)
+	return t.convert(e)
+}
+
+func (t *Transcript) convert(e history.Event) *pb.HistoryEvent {
 	out := &pb.HistoryEvent{EventId: -1, Timestamp: timestamppb.New(e.Time)}
 	switch {
 	case e.Kind.IsStep():
-		out.EventId = int32(e.Step)
+		out.EventId = int32(ActionID(e))
 		t.step(out, e)
 	case e.Kind.Answers() != "":
 		t.reply(out, e)
@@ -124,7 +136,8 @@ func (t *Transcript) step(out *pb.HistoryEvent, e history.Event) {
 }
 
 func (t *Transcript) reply(out *pb.HistoryEvent, e history.Event) {
-	step, result, f, request := int32(e.Step), payload(e.Payload), failure(e.Failure), t.requests[e.Step]
+	step := int32(t.numbers.actionIDOf(e.Step))
+	result, f, request := payload(e.Payload), failure(e.Failure), t.requests[e.Step]
 	delete(t.requests, e.Step)
 	switch e.Kind {
 	case history.TaskCompleted:

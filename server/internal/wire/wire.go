@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -61,10 +62,10 @@ func timestamp(t time.Time) *timestamppb.Timestamp {
 // maxTrace is more than a valid trace context needs.
 const maxTrace = 1024
 
-// Trace is nil for a context that is absent or too long.
+// Trace is nil for a context that is absent, too long or not UTF-8.
 func Trace(t *pb.TraceContext) *history.Trace {
 	parent, state := t.GetTraceParent(), t.GetTraceState().GetValue()
-	if parent == "" || len(parent)+len(state) > maxTrace {
+	if parent == "" || len(parent)+len(state) > maxTrace || !utf8.ValidString(parent) || !utf8.ValidString(state) {
 		return nil
 	}
 	return &history.Trace{Parent: parent, State: state}
@@ -77,7 +78,7 @@ func trace(t *history.Trace) *pb.TraceContext {
 	return &pb.TraceContext{TraceParent: t.Parent, TraceState: Optional(t.State)}
 }
 
-// Failure is nil for nil.
+// Failure is nil for nil. It replaces whatever is not UTF-8 in the texts.
 func Failure(d *pb.TaskFailureDetails) *history.Failure { return limit.Failure(unbounded(d)) }
 
 func unbounded(d *pb.TaskFailureDetails) *history.Failure {
@@ -189,7 +190,7 @@ func Activity(m history.Message) *pb.ActivityRequest {
 	e := m.Event
 	return &pb.ActivityRequest{
 		Name: e.Name, Version: Optional(e.Version), Input: payload(e.Payload), OrchestrationInstance: instance(m.To),
-		TaskId: int32(e.Step), ParentTraceContext: trace(e.Trace), Tags: e.Tags,
+		TaskId: int32(ActionID(e)), ParentTraceContext: trace(e.Trace), Tags: e.Tags,
 	}
 }
 
@@ -198,10 +199,11 @@ func ActivityOutcome(r *pb.ActivityResponse) (history.Payload, *history.Failure)
 	if f := Failure(r.GetFailureDetails()); f != nil {
 		return history.Payload{}, f
 	}
-	if err := limit.CheckSize("the result", len(r.GetResult().GetValue())); err != nil {
+	result := Payload(r.GetResult())
+	if err := checkPayload("the result", result); err != nil {
 		return history.Payload{}, refusal(err)
 	}
-	return Payload(r.GetResult()), nil
+	return result, nil
 }
 
 // refusal is the failure of code that has asked for what a hub cannot do.
