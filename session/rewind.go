@@ -52,10 +52,11 @@ type story struct {
 	end          int         // the position of ExecutionCompleted; no code has seen what follows
 	taken, heard map[int]int // positions
 	latest       map[int]int // the last attempt of each call, by its first
+	pauses       map[int]int // the call of each timer of an SDK's retry policy
 }
 
 func storyOf(events []history.Event) story {
-	s := story{events, len(events) - 1, map[int]int{}, map[int]int{}, map[int]int{}}
+	s := story{events, len(events) - 1, map[int]int{}, map[int]int{}, map[int]int{}, sdkPauses(events)}
 	for i, e := range events {
 		switch {
 		case e.Kind == history.ExecutionCompleted:
@@ -72,7 +73,12 @@ func storyOf(events []history.Event) story {
 }
 
 // call returns the first step of the call that a step is an attempt of, or a pause in.
-func (s story) call(step int) int { return executor.FirstStep(s.events[s.taken[step]]) }
+func (s story) call(step int) int {
+	if call, isPause := s.pauses[step]; isPause {
+		return call
+	}
+	return executor.FirstStep(s.events[s.taken[step]])
+}
 
 func (s story) answered(step int) bool { return s.heard[step] > 0 }
 
@@ -104,7 +110,7 @@ func (s story) blamed() map[int]bool {
 		switch {
 		case e.Kind.Answers() != "" && e.Failure != nil && s.failed(s.latest[s.call(e.Step)]):
 			blamed[s.call(e.Step)] = true
-		case !e.Kind.IsStep(), e.Attempt > 1, e.Kind == history.LockReleased:
+		case !e.Kind.IsStep(), s.call(e.Step) != e.Step, e.Kind == history.LockReleased:
 		case e.Kind == history.TimerCreated && !s.answered(e.Step):
 		case e.Kind == history.TimerCreated || !s.failed(s.latest[e.Step]):
 			return blamed
