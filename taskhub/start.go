@@ -123,6 +123,8 @@ type RestartOptions struct {
 	// ID is that of the new instance. The default is the old one's, which must
 	// have finished and is replaced.
 	ID string
+	// Key makes a call that is repeated count once, while the instance that it started exists.
+	Key string
 	// Version is as in [StartOptions]. It is not taken from the old instance.
 	Version task.Version
 
@@ -137,6 +139,9 @@ func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) e
 	in, err := h.status(ctx, id, true)
 	if err = cmp.Or(refuseEntity(id), err, limit.CheckPin(ctx, in)); err == nil {
 		start := StartOptions{ID: cmp.Or(o.ID, id), Tags: in.Tags, Version: o.Version}
+		if o.Key != "" {
+			start.Key = ids.Derive("restart", id, o.Key) // so that it differs from the key of the first start
+		}
 		if start.ID == id {
 			start.IfExists = Replace
 		}
