@@ -63,6 +63,9 @@ func NewOffice(hub *storage.Hub, packer Packer, log *zap.Logger) *Office {
 	return &Office{Hub: hub, packer: packer, log: log, readers: map[storage.Queue][]*Reader{}}
 }
 
+// Log returns the logger that the office was given, which is its hub's.
+func (o *Office) Log() *zap.Logger { return o.log }
+
 // Send enqueues letters. After an error any of them may have been sent.
 func (o *Office) Send(ctx context.Context, letters ...Letter) error {
 	handOver, err := o.Post(ctx, letters...)
