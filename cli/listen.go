@@ -37,6 +37,14 @@ func (f *listenFlags) add(flags *pflag.FlagSet, grpc, http address) {
 	flags.StringSliceVar(&f.options.AllowedHosts, "allow-host", nil, "on loopback, also accept this `NAME` as the Host, as from a reverse proxy; can be repeated")
 }
 
+// addPermissions adds the flags that say what callers may change.
+func (f *listenFlags) addPermissions(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.options.ReadOnly, "read-only", false,
+		"refuse every change that is asked for in the dashboard, over HTTP or over gRPC, and serve no SDK worker")
+	flags.BoolVar(&f.options.AllowDeleteHub, "allow-delete-hub", false,
+		"let a gRPC client delete every instance and entity, with DeleteTaskHub or by recreating the hub")
+}
+
 // open checks the flags and binds the addresses, so that a mistake shows before anything is created.
 func (f *listenFlags) open(ctx context.Context, log *zap.Logger) (l server.Listeners, err error) {
 	grpcAt, badGRPC := f.resolve("grpc", f.grpc)

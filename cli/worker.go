@@ -51,7 +51,7 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 	flags.DurationVar(&drain, "drain", 30*time.Second, "how long running activities get to finish on a stop")
 	partitionsFlag(cmd, &hubOptions.Partitions)
 	listen.add(flags, address{"127.0.0.1:4001", "the Durable Task SDKs"}, address{"127.0.0.1:8080", "the dashboard, the HTTP API and /metrics"})
-	flags.BoolVar(&listen.options.ReadOnly, "read-only", false, "refuse every change that is asked for in the dashboard, over HTTP or over gRPC")
+	listen.addPermissions(flags)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, log := cmd.Context(), a.log

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -23,10 +24,11 @@ type (
 
 // wait follows an ID to whichever instance has it.
 func (s *Server) wait(ctx context.Context, id string, o taskhub.WaitOptions) (tracking.Instance, error) {
-	if err := s.waits.take(); err != nil {
+	ctx, leave, err := s.enterWait(ctx)
+	if err != nil {
 		return tracking.Instance{}, err
 	}
-	defer s.waits.free()
+	defer leave()
 	ctx, done := s.untilClosed(ctx)
 	defer done()
 	for followed := ""; ; {
@@ -44,13 +46,30 @@ func (s *Server) wait(ctx context.Context, id string, o taskhub.WaitOptions) (tr
 	}
 }
 
-// restart keeps the version, as the Durable Task Framework does.
-func (s *Server) restart(ctx context.Context, id, newID string) error {
+// howToPurgeAll ends the refusal of a purge that has no filter.
+const howToPurgeAll = "To purge every finished instance, set createdTimeFrom to 1970-01-01T00:00:00Z"
+
+// unknownOutcome words a fault that may have come after a change was stored.
+func unknownOutcome(err error) string {
+	return "the change may or may not have been made; check before you ask for it again: " + err.Error()
+}
+
+// newID makes up the ID of an instance. A request that has a key gets the same ID each time that it is sent with
+// that key and subject.
+func newID(key string, subject ...string) string {
+	if key == "" {
+		return ids.NewOrdered()
+	}
+	return ids.Derive(append(subject, key)...)
+}
+
+// restart keeps the version, as the Durable Task Framework does. Key may be empty.
+func (s *Server) restart(ctx context.Context, id, as, key string) error {
 	in, err := s.hub.Status(ctx, id, &taskhub.StatusOptions{OmitPayloads: true})
 	if err != nil {
 		return err
 	}
-	return s.hub.Restart(ctx, id, &taskhub.RestartOptions{ID: newID, Version: task.Version(in.Version)})
+	return s.hub.Restart(ctx, id, &taskhub.RestartOptions{ID: as, Key: key, Version: task.Version(in.Version)})
 }
 
 // A page goes on being filled for so many reads, while it is below so many bytes.

@@ -105,9 +105,9 @@ func TestReadOnlyServerChangesNothing(t *testing.T) {
 		}
 	}
 	slices.Sort(served)
-	same(s, "calls that are served", strings.Join(served, " "), "AbandonTaskActivityWorkItem AbandonTaskEntityWorkItem AbandonTaskOrchestratorWorkItem "+
-		"CompleteActivityTask CompleteEntityTask CompleteOrchestratorTask GetEntity GetInstance Hello ListInstanceIds "+
+	same(s, "calls that are served", strings.Join(served, " "), "GetEntity GetInstance Hello ListInstanceIds "+
 		"QueryEntities QueryInstances WaitForInstanceCompletion WaitForInstanceStart")
+	s.code(errOf(must(s.GetWorkItems(s.ctx, nil))(s).Recv()), codes.PermissionDenied, "read-only")
 	same(s, "still live", s.status("r").Status.Live(), true)
 }
 

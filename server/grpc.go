@@ -2,13 +2,11 @@ package server
 
 import (
 	"context"
-	"errors"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/keepalive"
@@ -19,10 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	pb "github.com/taskhub-go/durable/internal/protocol"
-	"github.com/taskhub-go/durable/server/internal/remote"
 	"github.com/taskhub-go/durable/server/internal/wire"
-	"github.com/taskhub-go/durable/taskhub"
-	"github.com/taskhub-go/durable/tracking"
 )
 
 // messageBytes is large because one answer carries all the steps of a turn.
@@ -65,65 +60,126 @@ type sidecar struct{ *Server }
 
 var _ pb.TaskHubSidecarServiceServer = sidecar{}
 
-// harmless matches the calls that only read, and a worker's answers. Every stream is one of these.
-var harmless = regexp.MustCompile(`^(Hello|Get|WaitFor|Query|List|Complete|Abandon)`)
+// methodKind says what a method of the service does to a hub.
+type methodKind int
+
+const (
+	changesHub methodKind = iota
+	readsHub
+	answersWork // It is a worker's answer to a work item.
+)
+
+var (
+	readingMethods   = regexp.MustCompile(`^(Hello|Get|WaitFor|Query|List)`)
+	answeringMethods = regexp.MustCompile(`^(Complete|Abandon)`)
+)
+
+func kindOfMethod(name string) methodKind {
+	switch {
+	case readingMethods.MatchString(name):
+		return readsHub
+	case answeringMethods.MatchString(name):
+		return answersWork
+	default:
+		return changesHub
+	}
+}
 
 // guarded has every call of a service admitted, and its error given a status. It does
 // so inside the handlers, and so on a server whose interceptors are somebody else's.
 func (s *Server) guarded(service grpc.ServiceDesc) *grpc.ServiceDesc {
 	service.Methods, service.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
 	for i, m := range service.Methods {
-		service.Methods[i].Handler = func(impl any, ctx context.Context, decode func(any) error, outer grpc.UnaryServerInterceptor) (any, error) {
-			if err := s.admitCall(ctx); err != nil {
-				return nil, s.status(err)
-			}
-			if s.readOnly != nil && !harmless.MatchString(m.MethodName) {
-				return nil, s.status(s.readOnly)
-			}
-			// A worker's answers need no slot, since not every SDK sends one again.
-			if strings.HasPrefix(m.MethodName, "Complete") || strings.HasPrefix(m.MethodName, "Abandon") {
-				decode = lenient(decode)
-			} else if err := s.calls.take(); err != nil {
-				return nil, s.status(err)
-			} else {
-				defer s.calls.free()
-			}
-			return m.Handler(impl, ctx, decode, func(ctx context.Context, request any, info *grpc.UnaryServerInfo, do grpc.UnaryHandler) (any, error) {
-				inner := func(ctx context.Context, request any) (any, error) {
-					reply, err := do(ctx, request)
-					return reply, s.status(err)
-				}
-				if outer == nil {
-					return inner(ctx, request)
-				}
-				return outer(ctx, request, info, inner)
-			})
-		}
+		service.Methods[i].Handler = s.guardedMethod(m)
 	}
 	for i, m := range service.Streams {
-		service.Streams[i].Handler = func(impl any, stream grpc.ServerStream) error {
-			if err := s.admitCall(stream.Context()); err != nil {
-				return s.status(err)
-			} else if err := s.calls.take(); err != nil {
-				return s.status(err)
-			}
-			defer s.calls.free()
-			return s.status(m.Handler(impl, stream))
-		}
+		service.Streams[i].Handler = s.guardedStream(m)
 	}
 	return &service
 }
 
-func (s *Server) admitCall(ctx context.Context) error {
+func (s *Server) guardedMethod(m grpc.MethodDesc) grpc.MethodHandler {
+	kind := kindOfMethod(m.MethodName)
+	return func(impl any, ctx context.Context, decode func(any) error, outer grpc.UnaryServerInterceptor) (any, error) {
+		if err := s.admitCall(ctx, m.MethodName); err != nil {
+			return nil, s.status(err)
+		}
+		if s.readOnly != nil && kind != readsHub {
+			return nil, s.status(s.readOnly)
+		}
+		// A worker's answers need no slot, since not every SDK sends one again.
+		if kind == answersWork {
+			return m.Handler(impl, ctx, lenient(decode), s.withStatus(kind, outer))
+		}
+		if err := s.calls.take(); err != nil {
+			return nil, s.status(err)
+		}
+		defer s.calls.free()
+		return m.Handler(impl, ctx, decode, s.withStatus(kind, outer))
+	}
+}
+
+// withStatus gives a method's error its status before outer, which may be nil, sees the error.
+func (s *Server) withStatus(kind methodKind, outer grpc.UnaryServerInterceptor) grpc.UnaryServerInterceptor {
+	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, do grpc.UnaryHandler) (any, error) {
+		inner := func(ctx context.Context, request any) (any, error) {
+			reply, err := do(ctx, request)
+			if kind == changesHub {
+				return reply, s.statusOfChange(ctx, err)
+			}
+			return reply, s.status(err)
+		}
+		if outer == nil {
+			return inner(ctx, request)
+		}
+		return outer(ctx, request, info, inner)
+	}
+}
+
+func (s *Server) guardedStream(m grpc.StreamDesc) grpc.StreamHandler {
+	return func(impl any, stream grpc.ServerStream) error {
+		if err := s.admitCall(stream.Context(), m.StreamName); err != nil {
+			return s.status(err)
+		}
+		if err := s.calls.take(); err != nil {
+			return s.status(err)
+		}
+		defer s.calls.free()
+		return s.status(m.Handler(impl, stream))
+	}
+}
+
+// admitCall judges the caller of a method, and the hub that the call is meant for.
+func (s *Server) admitCall(ctx context.Context, method string) error {
 	if err := s.guard.admitCall(ctx); err != nil {
 		return s.refused(peerOf(ctx), err)
+	}
+	for _, name := range metadata.ValueFromIncomingContext(ctx, "taskhub") {
+		if err := s.checkHubName(name, method); err != nil {
+			return s.refused(peerOf(ctx), err)
+		}
 	}
 	return context.Cause(s.life)
 }
 
+// checkHubName refuses a call of a method that names another hub. The SDKs send "default" when they are given no name.
+func (s *Server) checkHubName(name, method string) error {
+	if name == "" || strings.EqualFold(name, "default") || strings.EqualFold(name, s.hub.Name()) {
+		return nil
+	}
+	code := codes.NotFound
+	if method == "StreamInstanceHistory" {
+		code = codes.FailedPrecondition // The JavaScript SDK would turn NOT_FOUND into an empty history.
+	}
+	return status.Errorf(code, "this server has the hub %s, not %.60q; "+
+		"connect to that hub's server, or start this one with --hub", s.hub.Name(), name)
+}
+
 func (g guard) admitCall(ctx context.Context, tokens ...string) error {
-	from, known := peer.FromContext(ctx)
-	return g.admit(known && isLoopback(from.LocalAddr), append(tokens, bearer(metadata.ValueFromIncomingContext(ctx, "authorization"))...)...)
+	caller, known := peer.FromContext(ctx)
+	headers, _ := metadata.FromIncomingContext(ctx)
+	from := origin{exposed: !known || !isLoopback(caller.LocalAddr), proxied: hasProxyHeader(headers)}
+	return g.admit(from, append(tokens, bearer(headers.Get("authorization"))...)...)
 }
 
 // lenient decodes with [wire.Unmarshal]. A message without fields keeps all its bytes as unknown ones.
@@ -138,39 +194,4 @@ func lenient(decode func(any) error) func(any) error {
 		}
 		return nil
 	}
-}
-
-var grpcCodes = []struct {
-	err  error
-	code codes.Code
-}{
-	{errNoToken, codes.Unauthenticated},
-	{errExposed, codes.PermissionDenied},
-	{errReadOnly, codes.PermissionDenied},
-	{taskhub.ErrInvalid, codes.InvalidArgument},
-	{taskhub.ErrExists, codes.AlreadyExists},
-	{taskhub.ErrNotFound, codes.NotFound},
-	{taskhub.ErrLive, codes.FailedPrecondition},
-	{taskhub.ErrFinished, codes.FailedPrecondition},
-	{taskhub.ErrNotRewindable, codes.FailedPrecondition},
-	{tracking.ErrCorrupt, codes.DataLoss},
-	{context.Canceled, codes.Canceled},
-	{context.DeadlineExceeded, codes.DeadlineExceeded},
-	{errClosed, codes.Unavailable},
-	{errOverloaded, codes.Unavailable},
-	{remote.ErrFull, codes.Unavailable},
-}
-
-// status takes any error that it does not know for a fault of the store, which may pass.
-func (s *Server) status(err error) error {
-	if _, has := status.FromError(err); has {
-		return err
-	}
-	for _, known := range grpcCodes {
-		if errors.Is(err, known.err) {
-			return status.Error(known.code, err.Error())
-		}
-	}
-	s.log.Warn("a gRPC call failed", zap.Error(err))
-	return status.Error(codes.Unavailable, err.Error())
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/poll"
@@ -41,7 +41,13 @@ func (s sidecar) StartInstance(ctx context.Context, r *pb.CreateInstanceRequest)
 	}
 	ctx = telemetry.With(ctx, wire.Trace(r.GetParentTraceContext()))
 	o := taskhub.StartOptions{
-		ID: cmp.Or(r.GetInstanceId(), ids.NewOrdered()), Tags: r.GetTags(), At: wire.Time(r.GetScheduledStartTimestamp()), Version: task.Version(r.GetVersion().GetValue()),
+		ID: r.GetInstanceId(), Tags: r.GetTags(), Version: task.Version(r.GetVersion().GetValue()),
+		At: wire.Time(r.GetScheduledStartTimestamp()),
+		// The execution ID is all that can tell a start that is sent again from a new one.
+		Key: r.GetExecutionId().GetValue(),
+	}
+	if o.ID == "" {
+		o.ID = newID(o.Key, r.GetName())
 	}
 	for try := 0; ; try++ {
 		_, err := taskhub.Start(ctx, s.hub, rawOrchestration(r.GetName()), wire.Payload(r.GetInput()), &o)
@@ -84,11 +90,17 @@ func (s sidecar) end(ctx context.Context, id, reason string) (terminated bool, _
 	return false, except(dropped(err), taskhub.ErrNotFound)
 }
 
-// dropped is for a message to an instance. The protocol drops one that comes too late without a word.
+// dropped is for a request to steer an instance. The protocol has no error for one that finds the instance finished.
 func dropped(err error) error { return except(err, taskhub.ErrFinished) }
 
 func (s sidecar) RaiseEvent(ctx context.Context, r *pb.RaiseEventRequest) (*pb.RaiseEventResponse, error) {
-	return new(pb.RaiseEventResponse), dropped(taskhub.Raise(ctx, s.hub, r.GetInstanceId(), rawEvent(r.GetName()), wire.Payload(r.GetInput()), nil))
+	id, value := r.GetInstanceId(), wire.Payload(r.GetInput())
+	err := taskhub.Raise(ctx, s.hub, id, rawEvent(r.GetName()), value, nil)
+	if errors.Is(err, taskhub.ErrFinished) {
+		// The SDKs expect no error here, so the history keeps the event as unread.
+		err = (*inside.Of(s.hub)).RaiseLate(ctx, id, r.GetName(), value)
+	}
+	return new(pb.RaiseEventResponse), err
 }
 
 func (s sidecar) TerminateInstance(ctx context.Context, r *pb.TerminateRequest) (*pb.TerminateResponse, error) {
@@ -112,7 +124,7 @@ func (s sidecar) RestartInstance(ctx context.Context, r *pb.RestartInstanceReque
 	if r.GetRestartWithNewInstanceId() {
 		id = ids.NewOrdered()
 	}
-	return &pb.RestartInstanceResponse{InstanceId: id}, s.restart(ctx, r.GetInstanceId(), id)
+	return &pb.RestartInstanceResponse{InstanceId: id}, s.restart(ctx, r.GetInstanceId(), id, "")
 }
 
 func (s sidecar) SkipGracefulOrchestrationTerminations(ctx context.Context, r *pb.SkipGracefulOrchestrationTerminationsRequest) (*pb.SkipGracefulOrchestrationTerminationsResponse, error) {

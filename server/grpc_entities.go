@@ -20,7 +20,8 @@ import (
 
 func (s sidecar) SignalEntity(ctx context.Context, r *pb.SignalEntityRequest) (*pb.SignalEntityResponse, error) {
 	ctx = telemetry.With(ctx, wire.Trace(r.GetParentTraceContext()))
-	id, o := rawEntityID(wire.EntityID(r.GetInstanceId())), taskhub.SignalOptions{At: wire.Time(r.GetScheduledTime())}
+	id := rawEntityID(wire.EntityID(r.GetInstanceId()))
+	o := taskhub.SignalOptions{At: wire.Time(r.GetScheduledTime()), Key: r.GetRequestId()}
 	return new(pb.SignalEntityResponse), taskhub.Signal(ctx, s.hub, rawOperation(r.GetName()), id, wire.Payload(r.GetInput()), &o)
 }
 

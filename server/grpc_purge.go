@@ -52,6 +52,9 @@ func except(err, harmless error) error {
 }
 
 func (s sidecar) purgeMatching(ctx context.Context, f *pb.PurgeInstanceFilter, o taskhub.PurgeAllOptions) (complete bool, _ error) {
+	if f.GetCreatedTimeFrom() == nil && f.GetCreatedTimeTo() == nil && len(f.GetRuntimeStatus()) == 0 {
+		return false, limit.Refuse("the purge's filter is empty; give it a time or a status. " + howToPurgeAll)
+	}
 	q := tracking.Query{
 		Since: wire.Time(f.GetCreatedTimeFrom()), Until: wire.Time(f.GetCreatedTimeTo()),
 		Statuses: slices.DeleteFunc(wire.Statuses(f.GetRuntimeStatus()), history.Status.Live),
@@ -87,7 +90,13 @@ func (s sidecar) DeleteTaskHub(ctx context.Context, _ *pb.DeleteTaskHubRequest) 
 // emptyRounds allows for the children and entities that instances start while they are being ended.
 const emptyRounds = 10
 
+var errDeleteOff = errors.New("this server does not let a client delete or recreate the hub; " +
+	"start it with --allow-delete-hub, or set Options.AllowDeleteHub")
+
 func (s sidecar) empty(ctx context.Context) error {
+	if !s.allowDeleteHub {
+		return errDeleteOff
+	}
 	s.log.Warn("a client has asked to empty the hub")
 	for range emptyRounds {
 		group, ctx := errgroup.WithContext(ctx)

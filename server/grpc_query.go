@@ -55,6 +55,11 @@ func (s sidecar) pageOf(ctx context.Context, statuses []pb.OrchestrationStatus, 
 
 func (s sidecar) QueryInstances(ctx context.Context, r *pb.QueryInstancesRequest) (*pb.QueryInstancesResponse, error) {
 	q := r.GetQuery()
+	for _, name := range q.GetTaskHubNames() {
+		if err := s.checkHubName(name.GetValue(), "QueryInstances"); err != nil {
+			return nil, err
+		}
+	}
 	page, err := s.pageOf(ctx, q.GetRuntimeStatus(), listing{
 		query: tracking.Query{IDPrefix: q.GetInstanceIdPrefix().GetValue(), Since: wire.Time(q.GetCreatedTimeFrom()), Until: wire.Time(q.GetCreatedTimeTo())},
 		token: q.GetContinuationToken().GetValue(), size: int(q.GetMaxInstanceCount()), payloads: q.GetFetchInputsAndOutputs(),

@@ -157,13 +157,13 @@ func TestBatchesAndFiltersSpareWhatIsLive(t *testing.T) {
 	}
 	purge(&pb.PurgeInstancesRequest{Request: &pb.PurgeInstancesRequest_InstanceBatch{InstanceBatch: &pb.InstanceBatch{InstanceIds: []string{"a", "live", "none"}}}}, "1 true")
 	purge(filter(&pb.PurgeInstanceFilter{RuntimeStatus: statusList{running}}), "0 true")
-	purge(filter(&pb.PurgeInstanceFilter{Timeout: durationpb.New(1)}), "0 false")
+	purge(filter(&pb.PurgeInstanceFilter{CreatedTimeFrom: new(timestamppb.Timestamp), Timeout: durationpb.New(1)}), "0 false")
 	purge(filter(&pb.PurgeInstanceFilter{RuntimeStatus: statusList{running, terminated}}), "2 true")
 	same(s, "live", s.status("live").Status.Live(), true)
 }
 
 func TestJavaEmptiesTheHub(t *testing.T) {
-	s := newSite(t, Options{})
+	s := newSite(t, Options{AllowDeleteHub: true})
 	count := func() int {
 		return len(must(s.ListInstanceIds(s.ctx, new(pb.ListInstanceIdsRequest)))(s).GetInstanceIds()) +
 			len(must(s.QueryEntities(s.ctx, &pb.QueryEntitiesRequest{Query: &pb.EntityQuery{IncludeTransient: true}}))(s).GetEntities())

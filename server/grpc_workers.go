@@ -16,13 +16,21 @@ import (
 // The calls of the SDKs' workers. An answer that is stale or repeated is dropped
 // and gets OK, since there is nothing that its sender could do about it.
 
-var errNoWorker = status.Error(codes.FailedPrecondition, "this server is for clients only; give it a worker in server.Options")
+var (
+	errNoWorker = status.Error(codes.FailedPrecondition,
+		"this server is for clients only; give it a worker in server.Options")
+	errReadOnlyWorker = status.Error(codes.PermissionDenied,
+		"this server is read-only, so it hands out no work; connect the worker to another")
+)
 
 func (s sidecar) Hello(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
 	return new(emptypb.Empty), nil
 }
 
 func (s sidecar) GetWorkItems(r *pb.GetWorkItemsRequest, stream grpc.ServerStreamingServer[pb.WorkItem]) error {
+	if s.readOnly != nil {
+		return errReadOnlyWorker
+	}
 	if s.pool == nil {
 		return errNoWorker
 	}

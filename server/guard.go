@@ -19,6 +19,7 @@ import (
 var (
 	errNoToken  = errors.New("the token is missing or wrong; send it in the header 'Authorization: Bearer TOKEN'")
 	errExposed  = errors.New("this server has no token, so it answers only on a loopback address; give it one")
+	errProxied  = errors.New("this call has come through a proxy, and the server has no token; give it one, and send that")
 	errReadOnly = errors.New("this server is read-only; make the change through another, or on the command line")
 )
 
@@ -45,15 +46,45 @@ func digest(token string) []byte {
 	return sum[:]
 }
 
-// admit judges a call that has come to a loopback address or not, with the tokens that it has brought.
-func (g guard) admit(loopback bool, tokens ...string) error {
+// origin is what a server knows of where a call comes from. The zero value is this machine.
+type origin struct {
+	// exposed says that the call has come to an address that other machines can reach.
+	exposed bool
+	// proxied says that a proxy has passed the call on, so that its sender can be anywhere.
+	proxied bool
+}
+
+// proxyHeaders are those that proxies add, beside any that starts with X-Forwarded.
+var proxyHeaders = []string{
+	"forwarded", "via", "x-real-ip", "x-client-ip", "true-client-ip", "cf-connecting-ip",
+	"x-original-forwarded-for", "x-envoy-external-address",
+}
+
+// hasProxyHeader looks at the headers of an HTTP request, or the metadata of a gRPC call.
+func hasProxyHeader(headers map[string][]string) bool {
+	for name := range headers {
+		name = strings.ToLower(name)
+		if strings.HasPrefix(name, "x-forwarded") || slices.Contains(proxyHeaders, name) {
+			return true
+		}
+	}
+	return false
+}
+
+// admit judges a call by its origin and the tokens that it has brought.
+func (g guard) admit(from origin, tokens ...string) error {
 	switch {
 	case g.digest != nil && !slices.ContainsFunc(tokens, g.accepts):
 		return errNoToken
-	case g.digest == nil && !loopback && !g.insecure:
+	case g.digest != nil || g.insecure:
+		return nil
+	case from.exposed:
 		return errExposed
+	case from.proxied:
+		return errProxied
+	default:
+		return nil
 	}
-	return nil
 }
 
 func (g guard) accepts(token string) bool {

@@ -2,6 +2,8 @@ package server
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -10,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/taskhub-go/durable/server/internal/dashboard"
+	"github.com/taskhub-go/durable/taskhub"
 )
 
 // The API answers under either base path.
@@ -73,6 +76,10 @@ func onLoopback(r *http.Request) bool {
 	return from.Addr().IsLoopback()
 }
 
+func originOf(r *http.Request) origin {
+	return origin{exposed: !onLoopback(r), proxied: hasProxyHeader(r.Header)}
+}
+
 var crossOrigin = http.NewCrossOriginProtection()
 
 // ServeHTTP serves the dashboard, the management API, /healthz, /readyz and /metrics. To mount it below a path, use
@@ -112,7 +119,7 @@ func (s *Server) dispatch(x *exchange) error {
 		s.serveDashboard(x, page)
 		return nil
 	}
-	if err := s.guard.admit(onLoopback(x.Request), x.tokens()...); err != nil {
+	if err := s.guard.admit(originOf(x.Request), x.tokens()...); err != nil {
 		return s.refused(x.RemoteAddr, err)
 	} else if code := x.codeGiven(); s.guard.accepts(code) {
 		x.code = code
@@ -133,15 +140,28 @@ func (s *Server) dispatch(x *exchange) error {
 	for _, base := range bases {
 		for _, r := range routes {
 			if args, ok := match(base+"/"+r.path, x.path); ok && r.method == x.Method {
-				// A bulk request is judged by its queries.
-				if x.args = args; s.readOnly != nil && r.method != http.MethodGet && r.path != "bulk" {
-					return s.readOnly
-				}
-				return r.serve(s, x)
+				x.args = args
+				return s.serveRoute(x, r)
 			}
 		}
 	}
 	return refusal{http.StatusNotFound, "there is no such route, or not with this method; the dashboard is at /, and the API under /" + bases[0]}
+}
+
+func (s *Server) serveRoute(x *exchange, r route) error {
+	// A bulk request is judged by its queries.
+	if r.method == http.MethodGet || r.path == "bulk" {
+		return r.serve(s, x)
+	}
+	if s.readOnly != nil {
+		return s.readOnly
+	}
+	err := r.serve(s, x)
+	if errors.Is(err, taskhub.ErrClosed) || errors.Is(err, context.Canceled) {
+		// These would be a 503, which clients and proxies take as leave to send the request again.
+		return refusal{http.StatusInternalServerError, unknownOutcome(err)}
+	}
+	return err
 }
 
 // enter takes one of the calls, which the caller frees.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/replay"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -28,7 +27,10 @@ func checkSegment(what, text string) error {
 }
 
 func (s *Server) start(x *exchange) error {
-	o := taskhub.StartOptions{ID: ids.NewOrdered(), IfExists: taskhub.IfExists(cmp.Or(x.text("ifExists"), "replace")), Version: task.Version(x.text("version"))}
+	o := taskhub.StartOptions{
+		ID: newID(x.key(), x.args[0]), Key: x.key(),
+		IfExists: taskhub.IfExists(cmp.Or(x.text("ifExists"), "replace")), Version: task.Version(x.text("version")),
+	}
 	if len(x.args) > 1 {
 		o.ID = x.args[1]
 	}
@@ -49,11 +51,11 @@ func (s *Server) start(x *exchange) error {
 func (s *Server) startAgain(x *exchange) error {
 	id := x.args[0]
 	if x.flag("restartWithNewInstanceId", true) {
-		id = ids.NewOrdered()
+		id = newID(x.key(), "restart", id)
 	}
 	patience, err := x.patience()
 	if err == nil {
-		err = s.restart(x.traced(), x.args[0], id)
+		err = s.restart(x.traced(), x.args[0], id, x.key())
 	}
 	switch {
 	case errors.Is(err, taskhub.ErrNotFound):
@@ -133,15 +135,20 @@ func (s *Server) raise(x *exchange) error {
 		if !x.sendsJSON() || data.IsZero() {
 			return badRequest("an event needs a JSON body and the header 'Content-Type: application/json'; for no value, send null")
 		}
-		return taskhub.Raise(x.traced(), s.hub, x.args[0], rawEvent(x.args[1]), data, &taskhub.RaiseOptions{Key: x.Header.Get(keyHeader)})
+		return taskhub.Raise(x.traced(), s.hub, x.args[0], rawEvent(x.args[1]), data, &taskhub.RaiseOptions{Key: x.key()})
 	}))
 }
 
-// keyHeader makes an event or a signal that is sent again count once.
-const keyHeader = "Idempotency-Key"
+// key makes a start, a restart, an event or a signal that is sent again count once. It is empty if there is none.
+func (x *exchange) key() string { return x.Header.Get("Idempotency-Key") }
 
 func (s *Server) terminate(x *exchange) error {
-	return accepted(x, s.hub.Terminate(x.Context(), x.args[0], x.text("reason"), &taskhub.TerminateOptions{Recursive: x.flag("recursive", false)}))
+	recursive, err := x.strictFlag("recursive")
+	if err != nil {
+		return err
+	}
+	err = s.hub.Terminate(x.Context(), x.args[0], x.text("reason"), &taskhub.TerminateOptions{Recursive: recursive})
+	return accepted(x, err)
 }
 
 func (s *Server) cancel(x *exchange) error {

@@ -58,10 +58,10 @@ func (s *Server) visit(x *exchange, page string) error {
 	signedIn := slices.ContainsFunc(x.CookiesNamed(x.cookieName()), func(c *http.Cookie) bool { return s.guard.honours(c.Value, time.Now()) })
 	query, posted := x.URL.Query(), x.Method == http.MethodPost
 	query.Del("code")
-	switch refused := s.guard.admit(onLoopback(x.Request), x.tokens()...); {
+	switch refused := s.guard.admit(originOf(x.Request), x.tokens()...); {
 	case dashboard.IsAsset(page):
 		dashboard.ServeAsset(x.w, x.Request, page)
-	case errors.Is(refused, errExposed):
+	case errors.Is(refused, errExposed), errors.Is(refused, errProxied):
 		return s.refused(x.RemoteAddr, refused)
 	case page == "" && !strings.HasSuffix(x.sentPath(), "/"):
 		// The links are relative to the root, which must so end in a slash.
@@ -90,7 +90,7 @@ func (s *Server) visit(x *exchange, page string) error {
 
 func (s *Server) signIn(x *exchange, token, next string) {
 	next = dashboard.Within(next)
-	if s.refused(x.RemoteAddr, s.guard.admit(true, token)) != nil {
+	if s.refused(x.RemoteAddr, s.guard.admit(originOf(x.Request), token)) != nil {
 		askToken(x, next, "That is not this server's token. Copy it again, whole.")
 		return
 	} else if s.guard.digest != nil {

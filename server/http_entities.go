@@ -31,7 +31,7 @@ func (s *Server) signal(x *exchange) error {
 		return err
 	}
 	send := func(input history.Payload) error {
-		return taskhub.Signal(x.traced(), s.hub, rawOperation(x.text("op")), id, input, &taskhub.SignalOptions{Key: x.Header.Get(keyHeader)})
+		return taskhub.Signal(x.traced(), s.hub, rawOperation(x.text("op")), id, input, &taskhub.SignalOptions{Key: x.key()})
 	}
 	if x.sendsJSON() {
 		return accepted(x, s.withJSON(x, send))
@@ -47,7 +47,7 @@ func (s *Server) signal(x *exchange) error {
 func (s *Server) deleteEntity(x *exchange) error {
 	id, err := x.entity()
 	if err == nil {
-		err = taskhub.DeleteEntity(x.traced(), s.hub, id, nil)
+		err = taskhub.DeleteEntity(x.traced(), s.hub, id, &taskhub.SignalOptions{Key: x.key()})
 	}
 	return accepted(x, err)
 }

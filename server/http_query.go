@@ -158,8 +158,13 @@ type purged struct {
 }
 
 func (s *Server) purgeOne(x *exchange) error {
+	recursive, err := x.strictFlag("recursive")
+	if err != nil {
+		return err
+	}
 	var p purged
-	err := s.hub.Purge(x.Context(), x.args[0], &taskhub.PurgeOptions{Recursive: x.flag("recursive", false), EntityState: true, OnPurged: func(string) { p.Count++ }})
+	o := taskhub.PurgeOptions{Recursive: recursive, EntityState: true, OnPurged: func(string) { p.Count++ }}
+	err = s.hub.Purge(x.Context(), x.args[0], &o)
 	if err == nil || (ids.IsEntity(x.args[0]) && errors.Is(err, taskhub.ErrNotFound)) {
 		reply(x, http.StatusOK, p)
 		return nil
@@ -172,7 +177,7 @@ func (s *Server) purgeMany(x *exchange) error {
 	if err := cmp.Or(x.onlyFilters(common...), err); err != nil {
 		return err
 	} else if q.Since.IsZero() {
-		reply(x, http.StatusBadRequest, "createdTimeFrom is missing; give the time from which to purge")
+		reply(x, http.StatusBadRequest, "createdTimeFrom is missing; give the time from which to purge. "+howToPurgeAll)
 		return nil
 	}
 	named := len(q.Statuses) > 0

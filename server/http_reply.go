@@ -28,6 +28,7 @@ var httpStatuses = []struct {
 }{
 	{errNoToken, http.StatusUnauthorized},
 	{errExposed, http.StatusForbidden},
+	{errProxied, http.StatusForbidden},
 	{errReadOnly, http.StatusForbidden},
 	{taskhub.ErrInvalid, http.StatusBadRequest},
 	{taskhub.ErrExists, http.StatusConflict},

@@ -58,10 +58,19 @@ type parameters url.Values
 func (p parameters) all(name string) []string { return p[strings.ToLower(name)] }
 func (p parameters) text(name string) string  { return url.Values(p).Get(strings.ToLower(name)) }
 
-// flag, like number, takes a value that does not parse for none.
+// flag, like number, takes a value that does not parse for none, as Durable Functions does.
 func (p parameters) flag(name string, otherwise bool) bool {
 	value, known := map[string]bool{"true": true, "false": false}[strings.ToLower(p.text(name))]
 	return value || (!known && otherwise)
+}
+
+// strictFlag is for a flag that decides what a change reaches. It is false by default, and refuses what does not parse.
+func (p parameters) strictFlag(name string) (bool, error) {
+	value := p.flag(name, false)
+	if len(p.all(name)) > 0 && value != p.flag(name, true) {
+		return false, badRequest(fmt.Sprintf("%s is %.40q; use true or false", name, p.text(name)))
+	}
+	return value, nil
 }
 
 func (p parameters) number(name string) (float64, bool) {

@@ -55,7 +55,7 @@ func (s *Server) Serve(ctx context.Context, l Listeners) error {
 			continue
 		}
 		defer ln.Close()
-		if errors.Is(s.guard.admit(isLoopback(ln.Addr())), errExposed) {
+		if errors.Is(s.guard.admit(origin{exposed: !isLoopback(ln.Addr())}), errExposed) {
 			err = limit.Refuse(fmt.Sprintf("serve on %v: other machines can reach that; set Options.Token, or Options.Insecure", ln.Addr()))
 		}
 	}
@@ -99,7 +99,9 @@ func (s *Server) serveGRPC(ln net.Listener, secure *tls.Config) error {
 			if isHealthCheck(info.FullMethodName) || (s.scales && strings.HasPrefix(info.FullMethodName, "/"+s.service()+"/")) {
 				return ctx, nil
 			}
-			return ctx, s.status(s.refused(peerOf(ctx), s.guard.admit(isLoopback(ln.Addr()), bearer(info.Header.Get("authorization"))...)))
+			from := origin{exposed: !isLoopback(ln.Addr()), proxied: hasProxyHeader(info.Header)}
+			err := s.guard.admit(from, bearer(info.Header.Get("authorization"))...)
+			return ctx, s.status(s.refused(peerOf(ctx), err))
 		}),
 	)
 	if secure != nil {

@@ -13,8 +13,9 @@
 // Or let [Server.Serve] run both on listeners of yours. [NewScaler] makes a server for KEDA.
 //
 // A server is closed by default: without [Options.Token] or [Options.Insecure] it
-// answers only what reaches it on a loopback address. Whoever it lets in can read
-// every payload, and unless [Options.ReadOnly] is set, change or delete every instance.
+// answers only what reaches it on a loopback address, and not through a proxy.
+// Whoever it lets in can read every payload,
+// and unless [Options.ReadOnly] is set, change or delete every instance.
 package server
 
 import (
@@ -44,18 +45,21 @@ type Options struct {
 	Worker *taskhub.Worker
 	// Token is the secret that every call must bring, but for health checks.
 	Token string
-	// Insecure answers calls from other machines although there is no token.
+	// Insecure answers calls from other machines, and through proxies, although there is no token.
 	Insecure bool
 	// ReadOnly refuses every change that a client asks for: in the dashboard, over HTTP
-	// and over gRPC. The SDKs' workers are still served, if there is a Worker.
+	// and over gRPC. It also refuses the SDKs' workers, since their answers change instances.
 	ReadOnly bool
+	// AllowDeleteHub lets a gRPC client terminate and purge every instance and entity, with
+	// DeleteTaskHub, or with CreateTaskHub and recreateIfExists. Both are refused by default.
+	AllowDeleteHub bool
 	// AllowedHosts are further names that an HTTP request to a loopback address may
 	// have as its Host, such as the one that a reverse proxy passes on.
 	AllowedHosts []string
 	// Metrics, if set, answers GET /metrics, for those who are let in.
 	Metrics http.Handler
 
-	// Logger gets the server's logs. The default is silent.
+	// Logger gets the server's logs. The default is the hub's logger.
 	Logger *zap.Logger
 
 	_ struct{} // fields may be added, so a literal must name them
@@ -64,8 +68,8 @@ type Options struct {
 // Server serves one hub. It is a [net/http.Handler], and is safe for concurrent use.
 type Server struct {
 	hub       *taskhub.Hub
-	worker    *worker.Worker // nil, as is pool, if only clients are served
-	pool      *remote.Pool
+	worker    *worker.Worker // nil if there is none
+	pool      *remote.Pool   // nil if only clients are served
 	guard     guard
 	log       *zap.Logger
 	health    probe
@@ -73,6 +77,10 @@ type Server struct {
 	dashboard *dashboard.Dashboard // nil if it scales
 	readOnly  error                // the answer to a change, or nil
 	scales    bool                 // it serves KEDA, and no more
+	// allowDeleteHub is [Options.AllowDeleteHub].
+	allowDeleteHub bool
+	// endless holds the waits that give way when the server has its limit of them.
+	endless endlessWaits
 	// lastRefusal is when one was last logged, in Unix seconds.
 	lastRefusal atomic.Int64
 
@@ -107,10 +115,12 @@ func newServer(hub *taskhub.Hub, options *Options, scales bool) (*Server, error)
 	if err != nil {
 		return nil, fmt.Errorf("make a server: %w", err)
 	}
+	log := cmp.Or(o.Logger, (*inside.Of(hub)).Office().Log())
 	s := &Server{
-		hub: hub, guard: g, log: cmp.Or(o.Logger, zap.NewNop()).Named("server"),
+		hub: hub, guard: g, log: log.Named("server"),
 		calls: newSlots(maxCalls, "calls"), waits: newSlots(maxWaits, "waits"), uploads: newSlots(maxUploads, "large uploads"),
 		watches: newSlots(maxWatches, "watches"), streamed: newSlots(maxStreamed, "bulk queries"), metrics: o.Metrics, scales: scales,
+		allowDeleteHub: o.AllowDeleteHub,
 	}
 	if o.ReadOnly {
 		s.readOnly = errReadOnly
@@ -118,6 +128,8 @@ func newServer(hub *taskhub.Hub, options *Options, scales bool) (*Server, error)
 	detach, free := func() {}, true
 	if o.Worker != nil {
 		s.worker = *inside.Of(o.Worker)
+	}
+	if o.Worker != nil && !o.ReadOnly {
 		detach, free = s.worker.Extend(func(own executor.Executor, changed func()) executor.Executor {
 			s.pool = remote.New(own, changed, s.log)
 			return s.pool

@@ -3,7 +3,6 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -106,7 +105,7 @@ var actions = []action{
 			if f.Has("replace") {
 				return "", hub.Restart(ctx, f.id, nil)
 			}
-			return link("instance", "id", f.key()), exceptExists(hub.Restart(ctx, f.id, &taskhub.RestartOptions{ID: f.key()}))
+			return link("instance", "id", f.key()), hub.Restart(ctx, f.id, &taskhub.RestartOptions{ID: f.key(), Key: f.key()})
 		},
 	},
 	{
@@ -159,19 +158,9 @@ func start(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	o := taskhub.StartOptions{ID: cmp.Or(f.text("new"), f.key()), Tags: tags}
-	if _, err = taskhub.Start(ctx, hub, task.Orchestration[raw, raw](f.text("name")), f.input, &o); o.ID == f.key() {
-		err = exceptExists(err)
-	}
+	o := taskhub.StartOptions{ID: cmp.Or(f.text("new"), f.key()), Key: f.key(), Tags: tags}
+	_, err = taskhub.Start(ctx, hub, task.Orchestration[raw, raw](f.text("name")), f.input, &o)
 	return link("instance", "id", o.ID), err
-}
-
-// exceptExists is for an ID that is a form's key, which only the same form can have taken.
-func exceptExists(err error) error {
-	if errors.Is(err, taskhub.ErrExists) {
-		return nil
-	}
-	return err
 }
 
 func findAction(verb string) *action {

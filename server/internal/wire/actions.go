@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -202,9 +200,9 @@ func (t *Transcript) end(id int, a *pb.CompleteOrchestrationAction, now time.Tim
 			ErrorType: "error", ErrorMessage: cmp.Or(text, "the orchestration failed"), StackTrace: a.GetDetails(),
 		}))
 		end.Blame = t.blame(end.Failure)
-		// What a failed orchestration gives as its result is the text of an error.
-		if !utf8.ValidString(text) {
-			end.Payload = history.TextPayload(strings.ToValidUTF8(text, "\uFFFD"))
+		// What a failed orchestration gives as its result is the text of an error, so its repair stands.
+		if end.Payload.Altered() {
+			end.Payload = history.TextPayload(text)
 		}
 	case pb.OrchestrationStatus_ORCHESTRATION_STATUS_TERMINATED:
 		end.Status, end.Failure = history.Terminated, executor.Termination(text)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"unicode/utf8"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
@@ -13,7 +12,7 @@ import (
 
 // checkPayload refuses a payload that could not be stored and passed on unchanged. What names it in the error.
 func checkPayload(what string, p history.Payload) error {
-	if !utf8.ValidString(p.Text()) {
+	if p.Altered() {
 		return fmt.Errorf("%s is not valid UTF-8; encode binary data as base64", what)
 	}
 	return limit.CheckSize(what, len(p.Text()))

@@ -1,0 +1,80 @@
+package server
+
+import (
+	"container/list"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// The JavaScript SDK sets no deadline on a wait, and does not cancel one that it has given up on. Such waits would
+// in time take every slot. So when none is free, the oldest wait without a deadline gives its slot to a new wait.
+
+// minWait is how long a wait keeps its slot in any case. It is the JavaScript SDK's own default patience.
+const minWait = time.Minute
+
+var errDisplaced = fmt.Errorf("this wait was the oldest of the server's %d, and has made room; %w", maxWaits, errOverloaded)
+
+// endlessWaits holds the waits that have no deadline. The zero value is ready to use.
+type endlessWaits struct {
+	mu    sync.Mutex
+	byAge list.List // of *endlessWait, the oldest first
+}
+
+type endlessWait struct {
+	began  time.Time
+	cancel context.CancelCauseFunc
+}
+
+// add returns a context that ends if the wait is displaced. Remove reports whether the wait still has its slot.
+func (w *endlessWaits) add(ctx context.Context) (_ context.Context, remove func() (hasSlot bool)) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	entry := w.byAge.PushBack(&endlessWait{began: time.Now(), cancel: cancel})
+	return ctx, func() bool {
+		defer cancel(nil)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		listed := w.byAge.Len()
+		w.byAge.Remove(entry) // This does nothing if the wait was displaced.
+		return w.byAge.Len() < listed
+	}
+}
+
+// displaceOldest ends the oldest wait if that has had its time, and reports whether it did. The caller then has its slot.
+func (w *endlessWaits) displaceOldest() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	entry := w.byAge.Front()
+	if entry == nil {
+		return false
+	}
+	oldest := entry.Value.(*endlessWait)
+	if time.Since(oldest.began) < minWait {
+		return false
+	}
+	w.byAge.Remove(entry)
+	oldest.cancel(errDisplaced)
+	return true
+}
+
+// enterWait takes a slot for a wait. The caller waits under the context that is returned, and then calls leave.
+func (s *Server) enterWait(ctx context.Context) (_ context.Context, leave func(), _ error) {
+	if err := s.waits.take(); err != nil {
+		if !s.endless.displaceOldest() {
+			return nil, nil, err
+		}
+	}
+	if _, ends := ctx.Deadline(); ends {
+		return ctx, s.waits.free, nil
+	}
+	ctx, remove := s.endless.add(ctx)
+	return ctx, func() {
+		hasSlot := remove()
+		if hasSlot {
+			s.waits.free()
+		}
+	}, nil
+}

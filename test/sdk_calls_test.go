@@ -1,0 +1,204 @@
+package test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/taskhub-go/durable/history"
+	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/server"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// These call a server in this process, over a connection in memory, so that they can run on every back end.
+
+// served is a process with a server, and a gRPC client of that server.
+type served struct {
+	*process
+	rpc    pb.TaskHubSidecarServiceClient
+	server *server.Server
+}
+
+func (p *process) withServer() *served {
+	w := p.w
+	srv, err := server.New(p.Hub, &server.Options{Worker: p.worker})
+	w.ok(err)
+	listener := bufconn.Listen(1 << 20)
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = srv.Serve(w.Context(), server.Listeners{GRPC: listener}) })
+	conn, err := grpc.NewClient("passthrough:///hub", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
+	w.ok(err)
+	w.Cleanup(func() {
+		w.ok(conn.Close())
+		serving.Wait()
+	})
+	return &served{p, pb.NewTaskHubSidecarServiceClient(conn), srv}
+}
+
+// request makes a call of the HTTP API, and returns the instance ID in its reply, if there is one.
+func (s *served) request(method, path, key, body string, want int) (id string) {
+	s.w.Helper()
+	url := "http://localhost/runtime/webhooks/durabletask/" + path
+	r := httptest.NewRequestWithContext(s.w.ctx(), method, url, strings.NewReader(body))
+	r.RemoteAddr = "127.0.0.1:1"
+	r.Header.Set("Content-Type", "application/json")
+	r.Header.Set("Idempotency-Key", key)
+	reply := httptest.NewRecorder()
+	s.server.ServeHTTP(reply, r)
+	if reply.Code != want {
+		s.w.Fatalf("%s %s: status %d, want %d: %s", method, path, reply.Code, want, reply.Body)
+	}
+	var links struct{ ID string }
+	_ = json.Unmarshal(reply.Body.Bytes(), &links) // Not every reply has links.
+	return links.ID
+}
+
+func (s *served) finished(id string) tracking.Instance {
+	s.w.Helper()
+	in, err := s.Wait(s.w.ctx(), id, nil)
+	s.w.ok(err)
+	return in
+}
+
+func TestStartThatIsSentTwiceActsOnce(t *testing.T) {
+	onEach(t, func(w *world) {
+		var charges atomic.Int32
+		Main.Register(w.reg, doubleOnce)
+		Double.Register(w.reg, func(context.Context, int) (int, error) { return int(charges.Add(1)), nil })
+		s := w.serve().withServer()
+		overHTTP := func(path string) func(string) string {
+			return func(key string) string { return s.request(http.MethodPost, path, key, "1", http.StatusAccepted) }
+		}
+		overGRPC := func(key string) string {
+			r := &pb.CreateInstanceRequest{InstanceId: "b", Name: string(Main), ExecutionId: wrapperspb.String(key)}
+			reply, err := s.rpc.StartInstance(w.ctx(), r)
+			w.ok(err)
+			return reply.GetInstanceId()
+		}
+		for i, send := range []func(key string) (id string){
+			overHTTP("orchestrators/" + string(Main)),
+			overHTTP("orchestrators/" + string(Main) + "/a"),
+			overHTTP("instances/a/restart"),
+			overHTTP("instances/a/restart?restartWithNewInstanceId=false"),
+			overGRPC,
+		} {
+			for j, key := range []string{"one", "two"} {
+				id := send(key)
+				same(w.T, "ID while it runs", send(key), id)
+				s.finished(id)
+				same(w.T, "ID once it has finished", send(key), id)
+				same(w.T, "charges", s.finished(id).Output.Text(), fmt.Sprint(2*i+j+1))
+			}
+		}
+	})
+}
+
+func TestSignalThatIsSentTwiceActsOnce(t *testing.T) {
+	onEach(t, func(w *world) {
+		const total, add = task.Entity[int]("total"), task.Operation[int, int, int]("add")
+		add.Register(w.reg, total, func(_ *task.EntityContext, sum *int, n int) (int, error) {
+			*sum += n
+			return *sum, nil
+		})
+		s := w.serve().withServer()
+		signal := func(requestID, n string) {
+			r := &pb.SignalEntityRequest{InstanceId: "@total@k", Name: "add", Input: wrapperspb.String(n), RequestId: requestID}
+			_, err := s.rpc.SignalEntity(w.ctx(), r)
+			w.ok(err)
+		}
+		holds := func(want int) {
+			w.Helper()
+			s.quiet()
+			e, err := taskhub.GetEntity(w.ctx(), s.Hub, total.Key("k"), nil)
+			w.ok(err)
+			same(w.T, "state", e.State, want)
+		}
+		for range 2 {
+			signal("one", "1")
+			signal("one", "1")
+			signal("two", "10")
+			s.request(http.MethodPost, "entities/total/k?op=add", "three", "100", http.StatusAccepted)
+			holds(111)
+		}
+		s.request(http.MethodDelete, "entities/total/k", "four", "", http.StatusAccepted)
+		s.quiet()
+		signal("", "5")
+		signal("", "5")
+		s.request(http.MethodDelete, "entities/total/k", "four", "", http.StatusAccepted)
+		holds(10)
+	})
+}
+
+func TestUnknownOutcomeHasACodeThatNoSDKRetries(t *testing.T) {
+	onEachQuick(t, func(w *world) {
+		Main.Register(w.reg, twoDigits)
+		start(w.serve(), Main, "a", 0)
+		s := w.client().withServer()
+		raise := &pb.RaiseEventRequest{InstanceId: "a", Name: string(Number), Input: wrapperspb.String("1")}
+		for _, fault := range []error{errInjected, context.DeadlineExceeded} {
+			s.intercept(func(c faulty.Call, do func() error) error {
+				if err := do(); err != nil || !c.Write {
+					return err
+				}
+				return fault
+			})
+			_, err := s.rpc.RaiseEvent(w.ctx(), raise)
+			same(w.T, "code", status.Code(err), codes.Aborted)
+			w.mentions(err.Error(), "may or may not")
+		}
+		same(w.T, "what both events made", s.finished("a").Output.Text(), "11")
+
+		s.intercept(func(faulty.Call, func() error) error { return errInjected })
+		_, err := s.rpc.GetInstance(w.ctx(), &pb.GetInstanceRequest{InstanceId: "a"})
+		same(w.T, "code of a read", status.Code(err), codes.Unavailable)
+		s.intercept(func(faulty.Call, func() error) error { return context.Canceled })
+		s.request(http.MethodPost, "entities/total/k?op=add", "", "1", http.StatusInternalServerError)
+	})
+}
+
+func TestAnyTimeOfAnSDKIsATimerThatDoesNotFireEarly(t *testing.T) {
+	onEach(t, func(w *world) {
+		soon := time.Now().Add(3*time.Second + time.Microsecond)
+		due := []*timestamppb.Timestamp{nil, {Seconds: math.MinInt64}, {Seconds: -62135596800}, {}, timestamppb.New(soon)}
+		never := []*timestamppb.Timestamp{
+			{Seconds: 1 << 34}, {Seconds: 253402300799, Nanos: 999_999_999}, {Seconds: math.MaxInt64, Nanos: math.MaxInt32},
+		}
+		s := w.serve().withServer()
+		s.connectWorker(func(r *pb.OrchestratorRequest) (actions []*pb.OrchestratorAction) {
+			for id, at := range append(due, never...) {
+				if len(r.GetPastEvents()) == 0 {
+					actions = append(actions, timerAction(int32(id), at))
+				}
+			}
+			return actions
+		}, nil)
+		start(s.process, task.Orchestration[int, int]("theirs"), "a", 0)
+		w.until("the timers have fired", func() bool { return len(s.events("a", history.TimerFired)) >= len(due) })
+		time.Sleep(5 * time.Second)
+		fired := s.events("a", history.TimerFired)
+		same(w.T, "timers that have fired", len(fired), len(due))
+		same(w.T, "the last was early", fired[len(due)-1].Time.Before(soon), false)
+	})
+}
