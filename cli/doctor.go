@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -30,7 +31,7 @@ while workers run, and needs none. Filters narrow the check.
 			bar, repairable := a.progress("Checking", -1), 0
 			var writeErr error
 			o.OnChecked, o.OnProblem = func(string) { bar.step() }, func(p taskhub.Problem) {
-				text := p.InstanceID + ": " + p.Text
+				text := strings.TrimPrefix(p.InstanceID+": "+p.Text, ": ") // a dead letter has no instance
 				if bar.end(); p.Repaired {
 					text += " (repaired)"
 				} else if p.Repairable {

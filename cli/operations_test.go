@@ -164,8 +164,10 @@ func TestDamagedInstanceIsNamedAndStopsNoOther(t *testing.T) {
 		s.run("export|--history", 1, `"instanceId":"sound"`, "the history has 0 events", "3 instances could not be read")
 		s.run("doctor", 1, "ended: it cannot be read", "live: it cannot be read")
 		s.run("terminate|--all|--yes", 1, "1 instance terminated", `"live"`)
-		s.run("purge|live", 1, "corrupt")
+		s.run("purge|live", 1, "cannot be read", "terminate it first")
 		s.run("purge|ended", 0)
 		s.run("purge|--all|--yes", 0, "2 instances purged")
+		s.run("terminate|live", 0)
+		s.run("purge|live", 0)
 	})
 }

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -100,13 +99,4 @@ func (l *Ledger) PurgeRows(ctx context.Context, rows []tracking.Row, purged func
 		}
 	}
 	return left, err
-}
-
-// purgeUnreadable goes by what a listing still knows of an instance. It returns damage unless that has finished.
-func (l *Ledger) purgeUnreadable(ctx context.Context, id string, damage error) error {
-	page, err := l.hub.Instances().Rows(ctx, tracking.Query{IDPrefix: id}, "", 1)
-	if err == nil && len(page.Rows) == 1 && page.Rows[0].Instance.ID == id {
-		_, err = l.PurgeRows(ctx, page.Rows, func(string) { damage = nil })
-	}
-	return cmp.Or(err, damage)
 }

@@ -34,7 +34,7 @@ type Checkup struct {
 	unsure   int
 }
 
-// Problem is what is wrong with an instance.
+// Problem is what is wrong with an instance, or with a dead letter if InstanceID is empty.
 type Problem struct {
 	InstanceID, Text     string
 	Repairable, Repaired bool
@@ -97,6 +97,9 @@ func (c *Checkup) diagnose(ctx context.Context, id string) (d *diagnosis, finger
 	r, err := l.load(ctx, id)
 	if errors.Is(err, tracking.ErrCorrupt) {
 		text := fmt.Sprintf("it cannot be read (%v); restore the store from a backup, or purge it, after a terminate if it is live", err)
+		if errors.Is(err, errLater) {
+			text = err.Error()
+		}
 		return &diagnosis{record: &record{id: id}, faults: []fault{{text: text}}}, "corrupt", nil
 	} else if err != nil {
 		return nil, "", err
@@ -127,8 +130,12 @@ func (c *Checkup) diagnose(ctx context.Context, id string) (d *diagnosis, finger
 	return d, ids.Derive(read...), err
 }
 
-// Conclude reports each real problem, by ID, and returns how many instances could not be judged.
+// Conclude reports the dead letters that cannot be read, and then each real problem of an instance, by ID.
+// It returns how many instances could not be judged.
 func (c *Checkup) Conclude(ctx context.Context, repairs Repairs, report func(Problem)) (unsure int, err error) {
+	for _, id := range slices.Sorted(maps.Keys(c.census.UnreadableDead)) {
+		report(Problem{Text: fmt.Sprintf("dead letter %s cannot be read; restore the store from a backup, or drop it", id)})
+	}
 	if len(c.suspects) == 0 {
 		return c.unsure, nil
 	}
@@ -157,7 +164,7 @@ func (c *Checkup) Conclude(ctx context.Context, repairs Repairs, report func(Pro
 			return f.remedy != noRemedy && (repairs == AllRepairs || (repairs == SafeRepairs && !f.bold && !stalled))
 		}
 		err = l.repair(ctx, d.record, slices.DeleteFunc(slices.Clone(d.faults), func(f fault) bool { return !mends(f) }))
-		if err != nil && !errors.Is(err, tracking.ErrConflict) {
+		if err != nil && !errors.Is(err, tracking.ErrConflict) && !isUnreadable(err) {
 			return 0, fmt.Errorf("repair %q: %w", id, err)
 		}
 		for _, f := range d.faults {

@@ -19,7 +19,8 @@ func (m *Manager) setAside(ctx context.Context, id string, batch []*mail.Deliver
 			m.stall(c, reason+"; repair the store and retry its dead letters, or terminate it")
 		})
 	}
-	if err != nil && !errors.Is(err, tracking.ErrCorrupt) {
+	// A history that seems corrupt may be in a later release's form, which only the head tells.
+	if err != nil && (!isUnreadable(err) || errors.Is(err, errLater)) {
 		return err
 	}
 	for _, d := range batch {

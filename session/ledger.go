@@ -126,8 +126,14 @@ func (l *Ledger) Start(ctx context.Context, start history.Message, replace bool)
 func (l *Ledger) Purge(ctx context.Context, target history.Address) error {
 	for {
 		r, err := l.head(ctx, target.InstanceID)
-		if errors.Is(err, tracking.ErrCorrupt) && target.Incarnation == "" {
-			return l.purgeUnreadable(ctx, target.InstanceID, err)
+		if isUnreadable(err) {
+			err = l.makePurgeable(ctx, target)
+			if err == nil {
+				r, err = l.head(ctx, target.InstanceID)
+			}
+		}
+		if errors.Is(err, tracking.ErrConflict) {
+			continue
 		} else if err != nil {
 			return err
 		} else if err := limit.CheckPin(ctx, r.inst); err != nil {

@@ -21,7 +21,7 @@ const (
 	// The control messages that a worker holds at most. Past these it stops receiving.
 	bufferMessages = 2048
 	bufferBytes    = 64 << 20
-	// An instance that keeps failing holds at most a quarter of those in replies.
+	// An instance that keeps failing holds at most a quarter of those in replies, and as much in other messages.
 	failingMessages = bufferMessages / 4
 	failingBytes    = bufferBytes / 4
 	// shedDelay is how long the replies past that stay in the queue.
@@ -35,6 +35,8 @@ const (
 	filingTurns = 128
 	// drainLimit is how long a partition's handover waits for episodes that are running.
 	drainLimit = 30 * time.Second
+	// checkEvery is how often a manager looks for changes that no message tells it of.
+	checkEvery = 2 * time.Second
 )
 
 // Config sets up a [Manager].
@@ -56,8 +58,11 @@ type Manager struct {
 	budget    *poll.Budget
 	watchdog  watchdog
 	operating chan struct{} // has an entry for each entity whose code is running
+	// postponedRoom bounds the messages of postponed instances that stay held.
+	postponedRoom *poll.Budget
 
 	mu                       sync.Mutex
+	shares                   map[*share]bool // those that are not released
 	orchestrations, entities lane
 	idle                     *simplelru.LRU[*session, int] // with their weights
 	weight                   int
@@ -82,6 +87,13 @@ type share struct {
 	sessions map[string]*session
 	released bool
 	empty    chan struct{} // closed once it is released and has no session
+
+	// stopReading ends the period. Unless the partition is lost, Serve then begins another.
+	stopReading func()
+	// postponed holds the time until which each such instance is postponed, or zero if it needs a later release.
+	// Held has those of their messages that the worker keeps locked. See postpone.go.
+	postponed map[string]time.Time
+	held      []*mail.Delivery
 }
 
 // NewManager returns a manager that serves no partition yet.
@@ -90,6 +102,14 @@ func NewManager(cfg Config) *Manager {
 	return &Manager{
 		cfg: cfg, budget: poll.NewBudget(bufferMessages, bufferBytes), idle: idle, operating: make(chan struct{}, cfg.Entities),
 		orchestrations: lane{limit: cfg.Concurrency}, entities: lane{limit: cfg.Entities + filingTurns},
+		postponedRoom: poll.NewBudget(postponedMessages, postponedBytes), shares: map[*share]bool{},
+	}
+}
+
+// Run looks for the changes to instances that no message tells of, until ctx ends.
+func (m *Manager) Run(ctx context.Context) {
+	for poll.Sleep(ctx, checkEvery) == nil {
+		m.resumePostponed(ctx)
 	}
 }
 
@@ -98,11 +118,25 @@ func NewManager(cfg Config) *Manager {
 // of the cache. It stops waiting for that when patience ends. Storage calls use
 // the cleanup context, so that stopping does not cut a commit short.
 func (m *Manager) Serve(ctx, patience, cleanup context.Context, q storage.Queue) {
-	sh := &share{ctx: cleanup, sessions: map[string]*session{}, empty: make(chan struct{})}
+	for ctx.Err() == nil {
+		m.serveShare(ctx, patience, cleanup, q)
+	}
+}
+
+func (m *Manager) serveShare(ctx, patience, cleanup context.Context, q storage.Queue) {
+	ctx, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	sh := &share{ctx: cleanup, sessions: map[string]*session{}, empty: make(chan struct{}), stopReading: stopReading}
+	m.mu.Lock()
+	m.shares[sh] = true
+	m.mu.Unlock()
 	m.cfg.Holder.Read(ctx, cleanup, q, m.budget, mail.Receiver{Deliver: func(d *mail.Delivery) { m.deliver(sh, d) }})
+	m.handBackPostponed(sh)       // these are older than the messages of the sessions
+	defer m.handBackPostponed(sh) // a turn that is running may add some
 
 	m.mu.Lock()
 	sh.released = true
+	delete(m.shares, sh)
 	if len(sh.sessions) == 0 {
 		close(sh.empty)
 	}
@@ -166,9 +200,16 @@ func (m *Manager) runner(l *lane) {
 		batch, released := s.inbox, s.share.released
 		leaving := len(batch) == 0 && (released || !s.dunned)
 		s.inbox, s.dunned = nil, false
+		_, postponed := s.share.postponed[s.id]
 
 		m.mu.Unlock()
-		batch, pause := m.step(s, batch, leaving, released)
+		var pause time.Duration
+		if postponed && !released {
+			m.postponeMessages(s.share, batch)
+			batch = nil
+		} else {
+			batch, pause = m.step(s, batch, leaving, released)
+		}
 		m.mu.Lock()
 
 		s.inbox = append(batch, s.inbox...)

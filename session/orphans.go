@@ -91,7 +91,7 @@ func (l *Ledger) collectMessages(ctx context.Context, doubtful []owned) (deleted
 				deleted++
 			}
 		}
-		if err != nil {
+		if err != nil && !isUnreadable(err) {
 			return deleted, err
 		}
 	}

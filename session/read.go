@@ -103,9 +103,9 @@ func (l *Ledger) Status(ctx context.Context, id string, payloads bool) (tracking
 	for {
 		head, err := l.hub.Instances().Head(ctx, id)
 		if err != nil || !payloads {
-			return head.Instance, err
+			return head.Instance, withRemedy(err)
 		}
-		r := &record{id: id, version: head.Revision, inst: head.Instance}
+		r := &record{id: id, version: head.Revision, inst: statusOf(head)}
 		if err := l.resolve(ctx, r, r.headPayloads()...); !errors.Is(err, errMovedOn) {
 			return r.inst, err
 		}

@@ -2,7 +2,6 @@ package session
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -90,9 +89,6 @@ func (n *notes) encode() (history.Payload, error) {
 // reading numbers what this release understands of a record.
 // Level 2 adds the attempts that share an SDK's action number, and an entity's overflow.
 const reading = 2
-
-// errLater is retried as a fault of the store is, so the instance's messages wait for a worker that can take them.
-var errLater = errors.New("a later release has stored the instance, and it was left as it is; upgrade taskhub")
 
 func decodeNotes(state history.Payload) (n notes, err error) {
 	if !state.IsZero() {

@@ -68,6 +68,10 @@ func (m *Manager) step(s *session, batch []*mail.Delivery, leaving, released boo
 	if len(s.consumed) > 0 && err == nil && (idle || released || s.record == nil) {
 		err = m.payOff(ctx, s)
 	}
+	if errors.Is(err, errLater) && !released {
+		m.postponeForLaterRelease(ctx, s, left)
+		return nil, 0
+	}
 	if len(s.consumed) > 0 && (released || errors.Is(err, tracking.ErrCorrupt)) {
 		m.writeOff(ctx, s)
 	}
@@ -94,6 +98,10 @@ func (m *Manager) step(s *session, batch []*mail.Delivery, leaving, released boo
 	}
 	if pause = s.retries.NextBackOff(); pause > time.Second {
 		left = m.shed(ctx, left)
+		if !released && crowds(slices.DeleteFunc(slices.Clone(left), isReply)) {
+			m.postponeForFailing(ctx, s, left)
+			return nil, 0
+		}
 	}
 	return left, pause
 }
@@ -101,12 +109,20 @@ func (m *Manager) step(s *session, batch []*mail.Delivery, leaving, released boo
 // shed keeps an instance that fails time after time from filling the buffer that
 // all share. Only replies go back to the queue: events must keep their order.
 func (m *Manager) shed(ctx context.Context, held []*mail.Delivery) (left []*mail.Delivery) {
-	replies, bytes := slices.DeleteFunc(slices.Clone(held), func(d *mail.Delivery) bool { return d.Event.Kind.Answers() == "" }), 0
-	for _, d := range replies {
-		bytes += size(d.Event)
-	}
-	if len(replies) > failingMessages || bytes > failingBytes {
+	replies := slices.DeleteFunc(slices.Clone(held), func(d *mail.Delivery) bool { return !isReply(d) })
+	if crowds(replies) {
 		m.cfg.Ledger.office.Shed(ctx, shedDelay, replies...)
 	}
 	return slices.DeleteFunc(held, (*mail.Delivery).Done)
+}
+
+func isReply(d *mail.Delivery) bool { return d.Event.Kind.Answers() != "" }
+
+// crowds reports whether the messages take more of the buffer than an instance may that keeps failing.
+func crowds(held []*mail.Delivery) bool {
+	bytes := 0
+	for _, d := range held {
+		bytes += size(d.Event)
+	}
+	return len(held) > failingMessages || bytes > failingBytes
 }

@@ -25,7 +25,7 @@ type sorted struct {
 func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, released bool) error {
 	l := m.cfg.Ledger
 	b, sit, err := m.sort(ctx, s, batch, released)
-	if errors.Is(err, tracking.ErrCorrupt) {
+	if errors.Is(err, tracking.ErrCorrupt) && !errors.Is(err, errLater) {
 		m.writeOff(ctx, s)
 		return m.setAside(ctx, s.id, batch, "the instance cannot be loaded: "+err.Error())
 	} else if err != nil {

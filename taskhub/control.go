@@ -3,6 +3,7 @@ package taskhub
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 	"unicode/utf8"
@@ -46,6 +47,9 @@ func (h *Hub) deliver(ctx context.Context, id, reason string, e history.Event) (
 		return tracking.Instance{}, err
 	}
 	m, extent, err := h.request(ctx, id, e)
+	if errors.Is(err, tracking.ErrCorrupt) && e.Kind == history.ExecutionTerminated {
+		return h.ledger.TerminateUnreadable(ctx, id, e)
+	}
 	if err != nil {
 		return extent.Instance, err
 	}

@@ -17,7 +17,8 @@ import (
 // signal whose operation has failed. It stays until it is retried or dropped. One that
 // was meant for one run of an instance, as a signal is not, also goes when that is purged.
 type DeadLetter struct {
-	ID    string
+	ID string
+	// Queue is empty if the dead letter itself cannot be read. It can then only be dropped.
 	Queue string
 	// InstanceID, Kind and Name are empty if the message could not be decoded.
 	InstanceID string
@@ -48,6 +49,9 @@ func (h *Hub) DeadLetters(ctx context.Context, _ *DeadLettersOptions) iter.Seq2[
 }
 
 func deadLetter(d mail.DeadLetter) DeadLetter {
+	if d.Unreadable {
+		return DeadLetter{ID: d.ID, Reason: d.Reason, Body: d.Body}
+	}
 	return DeadLetter{d.ID, d.Queue.String(), d.InstanceID, d.Kind, d.Name, d.Reason, d.Time, d.Body}
 }
 

@@ -24,8 +24,9 @@ type DoctorOptions struct {
 	_ growing
 }
 
-// Problem is something that is wrong with an instance.
+// Problem is something that is wrong with an instance or a dead letter.
 type Problem struct {
+	// InstanceID is empty for a dead letter that cannot be read, which Text names.
 	InstanceID string
 	// Text is for a person. Its wording may change.
 	Text       string

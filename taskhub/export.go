@@ -96,6 +96,9 @@ func (h *Hub) fromRow(ctx context.Context, row tracking.Row, o ExportOptions) (e
 		}
 	}
 	if errors.Is(err, tracking.ErrCorrupt) {
+		if row.Stub && row.Instance.Status.Live() {
+			row.Instance.Stalled = err.Error()
+		}
 		return Exported{Instance: withoutPayloads(row.Instance), Damage: err}, nil
 	}
 	if !payloads {

@@ -3,6 +3,7 @@ package taskhub
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,9 +40,10 @@ func (h *Hub) retain(ctx context.Context, b maintenance.Board, p *maintenance.Pr
 	if b.Retention == 0 {
 		return "retention is off", nil
 	}
-	if err = h.purgeOlder(ctx, "", b.Retention, p); err == nil {
+	err = h.purgeOlder(ctx, "", b.Retention, p)
+	if err == nil || errors.Is(err, tracking.ErrCorrupt) { // a damaged instance has not kept the others from their purge
 		// An entity without state still remembers which signals it has had.
-		err = h.purgeOlder(ctx, "@", max(b.Retention, limit.Window), p)
+		err = errors.Join(err, h.purgeOlder(ctx, "@", max(b.Retention, limit.Window), p))
 	}
 	if n := p.Done.Load(); n > 0 {
 		h.log.Info("purged instances past their retention", zap.Int64("count", n))

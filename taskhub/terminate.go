@@ -37,6 +37,9 @@ type TerminateOptions struct {
 // effect the instance may go on, or even finish; [Hub.Wait] tells how it ended.
 //
 // An entity keeps its state. Its waiting operations fail, and its lock is broken.
+//
+// Terminate also ends an instance whose head is corrupt or needs a later release, so that it can be purged.
+// Its locks then stay until the doctor releases them, and such an entity loses its waiting operations.
 func (h *Hub) Terminate(ctx context.Context, id, reason string, options *TerminateOptions) error {
 	o := orZero(options)
 	e := history.Event{Kind: history.ExecutionTerminated, Payload: history.TextPayload(reason), Recursive: o.Recursive}

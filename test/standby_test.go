@@ -48,22 +48,8 @@ func TestStandbyAppRunsNothingUntilASwap(t *testing.T) {
 
 		// The process that asks for a job tells its own worker first.
 		w.ok(blue.RunJob(w.ctx(), taskhub.RebalanceJob, nil))
-		same(w, "the worker of the job", blue.lastWorkerOf(taskhub.RebalanceJob), green.worker.ID())
+		same(w, "the worker of the job", blue.ran(taskhub.RebalanceJob, time.Time{}).Worker, green.worker.ID())
 	})
-}
-
-func (p *process) lastWorkerOf(name taskhub.JobName) (worker string) {
-	p.w.until("the job has run", func() bool {
-		jobs, err := p.Jobs(p.w.ctx(), nil)
-		p.w.ok(err)
-		for _, j := range jobs {
-			if j.Name == name && j.Last != nil {
-				worker = j.Last.Worker
-			}
-		}
-		return worker != ""
-	})
-	return worker
 }
 
 func TestWorkerWithOnlyActivitiesFollowsItsApp(t *testing.T) {

@@ -4,11 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
-	"github.com/taskhub-go/durable/tracking"
 )
 
 // deploy gives the world a registry with these versions of Text, which notes its
@@ -81,50 +78,5 @@ func TestPatchLetsOldAndNewInstancesFinish(t *testing.T) {
 			raise(p, id, Number, 0)
 			same(w, "result of "+id, result(w, taskhub.Find(p.Hub, Main, id)), want)
 		}
-	})
-}
-
-func TestInstanceThatNeedsALaterReleaseIsLeftAsItIs(t *testing.T) {
-	onEach(t, func(w *world) {
-		Main.Register(w.reg, waitOnce)
-		p := w.serve()
-		run := start(p, Main, "a", 0)
-		p.untilWaits("a", "event")
-		p.stop()
-		raise(p, "a", Number, 7)
-		instances := w.raw().Instances()
-		store := func(state string) tracking.Head {
-			head, err := instances.Head(w.ctx(), "a")
-			w.ok(err)
-			head.State = history.TextPayload(state)
-			change, raw := tracking.Change{Head: head}, w.raw()
-			if w.stepwise {
-				_, err = raw.Tracking.Commit(w.ctx(), "a", change)
-			} else {
-				_, err = raw.Atomic.Apply(w.ctx(), storage.Transaction{Instance: "a", Change: &change})
-			}
-			w.ok(err)
-			head, err = instances.Head(w.ctx(), "a")
-			w.ok(err)
-			return head
-		}
-		later := store(`{"needs":2,"held":"in a new form"}`)
-
-		p.work()
-		w.is(p.Terminate(w.ctx(), "a", "", nil), nil, "upgrade taskhub")
-		_, err := p.Doctor(w.ctx(), &taskhub.DoctorOptions{Repair: true})
-		w.is(err, nil, "upgrade taskhub")
-		start(p, Main, "b", 0)
-		raise(p, "b", Number, 1)
-		same(w, "another's result", result(w, taskhub.Find(p.Hub, Main, "b")), 1)
-		time.Sleep(10 * time.Second)
-		head, err := instances.Head(w.ctx(), "a")
-		w.ok(err)
-		same(w, "the head", head, later)
-		same(w, "status", p.status("a").Status, history.Running)
-		same(w, "dead letters", p.deadLetters(), nil)
-
-		store(`{"needs":1}`)
-		same(w, "result", result(w, run), 7)
 	})
 }

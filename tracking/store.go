@@ -36,7 +36,8 @@ var (
 //
 // Neither side changes a value after passing it to the other.
 type Store interface {
-	// Head returns the head of a record, or the zero Head if there is none.
+	// Head returns the head of a record, or the zero Head if there is none. With ErrCorrupt
+	// it should still return the Revision, without which the hub cannot remove the record.
 	Head(ctx context.Context, id string) (Head, error)
 	// Load returns a whole record as it stood at one moment, or the zero Record.
 	Load(ctx context.Context, id string) (Record, error)

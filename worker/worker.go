@@ -123,6 +123,7 @@ func (w *Worker) run() {
 	background.Go(w.enforceGrace)
 	background.Go(func() { w.lookout.run(w.work) })
 	background.Go(func() { w.reveal(w.fetch) })
+	background.Go(func() { w.sessions.Run(w.fetch) })
 	working.Go(w.runActivities)
 	working.Go(func() {
 		w.app.whileActive(w.fetch, func(ctx context.Context) { w.scheduler.Run(ctx, w.cleanup) })

@@ -148,6 +148,14 @@ func (a *Account) Restore(dump []byte) {
 	}
 }
 
+// SetColumn overwrites one column of a row, as damage to a table would. The keys need no escaping.
+func (a *Account) SetColumn(table, partitionKey, rowKey, column, text string) {
+	body, err := json.Marshal(map[string]string{"PartitionKey": partitionKey, "RowKey": rowKey, column: text})
+	a.must(err)
+	path := fmt.Sprintf("%s(PartitionKey='%s',RowKey='%s')", table, partitionKey, rowKey)
+	a.request("table", http.MethodPatch, path, http.Header{"If-Match": {"*"}}, body)
+}
+
 // request fails the test unless it succeeds.
 func (a *Account) request(service, method, path string, header http.Header, body []byte) ([]byte, http.Header) {
 	req := httptest.NewRequest(method, "https://"+a.Host(service)+"/"+a.Name+"/"+path, bytes.NewReader(body))

@@ -24,6 +24,8 @@ type Census struct {
 	Whole, Crowded map[storage.Queue]bool
 	// Blobs holds the names of those that the messages point at.
 	Blobs map[string]bool
+	// UnreadableDead holds the IDs of the dead letters that cannot be read.
+	UnreadableDead map[string]bool
 
 	sightings []Sighting // by receiver
 	kinds     []history.Kind
@@ -67,7 +69,10 @@ func (c *Census) To(id string) iter.Seq2[history.Kind, Sighting] {
 
 // Census takes one. It follows the way of a message: work items come before the control queues.
 func (o *Office) Census(ctx context.Context) (*Census, error) {
-	c := &Census{Taken: o.Hub.Now(), Whole: map[storage.Queue]bool{}, Crowded: map[storage.Queue]bool{}, Blobs: map[string]bool{}}
+	c := &Census{
+		Taken: o.Hub.Now(), Whole: map[storage.Queue]bool{}, Crowded: map[storage.Queue]bool{},
+		Blobs: map[string]bool{}, UnreadableDead: map[string]bool{},
+	}
 	err := o.countDead(ctx, c)
 	for q := storage.WorkItems; err == nil && int(q) < o.Hub.Partitions; q++ {
 		err = o.countQueue(ctx, c, q)
@@ -87,7 +92,11 @@ func (o *Office) countDead(ctx context.Context, c *Census) error {
 		if err != nil {
 			return err
 		}
-		c.add(o.Hub.Codec, storage.Glimpse{Body: d.Body}, true)
+		if d.Unreadable {
+			c.UnreadableDead[d.ID] = true
+		} else {
+			c.add(o.Hub.Codec, storage.Glimpse{Body: d.Body}, true)
+		}
 	}
 	return nil
 }

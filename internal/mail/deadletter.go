@@ -15,6 +15,7 @@ import (
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // Dead letters are blobs, so every back end keeps them alike. No escaped
@@ -34,7 +35,12 @@ type DeadLetter struct {
 	Reason     string        `json:"reason"`
 	Time       time.Time     `json:"time"`
 	Body       []byte        `json:"body"`
+	// Unreadable says that the dead letter itself is damaged. Only ID and Reason are then
+	// known, and Body is whatever the store holds.
+	Unreadable bool `json:"-"`
 }
+
+const unreadableReason = "the dead letter cannot be read; restore the store from a backup, or drop it"
 
 // Bury sets a message aside as a dead letter. After an error it is still held.
 func (o *Office) Bury(ctx context.Context, d *Delivery, reason string) error {
@@ -145,14 +151,19 @@ func (o *Office) CountDead(ctx context.Context) (n int, err error) {
 	return n, nil
 }
 
-// Dead returns a dead letter, or fails with storage.ErrNoBlob.
+// Dead returns a dead letter, or fails with storage.ErrNoBlob. A damaged one is no error, so that it hides no other.
 func (o *Office) Dead(ctx context.Context, id string) (DeadLetter, error) {
 	data, err := o.Hub.Blobs.Get(ctx, deadBlob(id))
-	if err != nil {
+	if err != nil && !errors.Is(err, tracking.ErrCorrupt) {
 		return DeadLetter{}, err
 	}
 	dl := DeadLetter{ID: id}
-	return dl, json.Unmarshal(data, &dl)
+	err = json.Unmarshal(data, &dl)
+	hasQueue := dl.Queue >= storage.WorkItems && int(dl.Queue) < o.Hub.Partitions
+	if err == nil && hasQueue && dl.Reason != "" {
+		return dl, nil
+	}
+	return DeadLetter{ID: id, Reason: unreadableReason, Body: data, Unreadable: true}, nil
 }
 
 // RetryDead sends a dead letter again, with a clean record. It fails with
@@ -161,6 +172,9 @@ func (o *Office) RetryDead(ctx context.Context, id string) error {
 	dl, err := o.Dead(ctx, id)
 	if err != nil {
 		return err
+	}
+	if dl.Unreadable {
+		return fmt.Errorf("%w: %s", tracking.ErrCorrupt, dl.Reason)
 	}
 	if e, undecodable := o.Hub.Codec.Decode(dl.Body); undecodable == nil && e.Blob == "" {
 		// With its old ID it could be buried again under the name about to be
@@ -178,7 +192,7 @@ func (o *Office) RetryDead(ctx context.Context, id string) error {
 
 // DropDead deletes a dead letter. It fails with storage.ErrNoBlob if there is none.
 func (o *Office) DropDead(ctx context.Context, id string) error {
-	if _, err := o.Hub.Blobs.Get(ctx, deadBlob(id)); err != nil {
+	if _, err := o.Dead(ctx, id); err != nil {
 		return err
 	}
 	return o.Hub.Blobs.Delete(ctx, deadBlob(id))

@@ -123,6 +123,8 @@ type Traits struct {
 	// PeekLimit, unless zero, says that Peek and Gauge see only messages that can be
 	// received, and no more than so many.
 	PeekLimit int
+	// ControlLocksYield says that a reader of a control queue takes the messages that another has locked.
+	ControlLocksYield bool
 	// MaxDelay is the longest that a message can be hidden at a time.
 	MaxDelay time.Duration
 	// DelayStep, unless zero, is the unit to which delays and locks are rounded up.

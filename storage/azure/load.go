@@ -18,6 +18,8 @@ func (h tracker) Head(ctx context.Context, id string) (tracking.Head, error) {
 		s, ours, err := stateOf(sentinel)
 		switch {
 		case err != nil:
+			// Any rows may be there, as in a record of the framework's, so a commit on this version clears them.
+			r.Head.Revision = state{ETag: sentinel.etag(), Foreign: new("")}.version()
 		case ours:
 			r.Head, err = s.head(sentinel, h.fetcher(ctx))
 		default:
@@ -36,21 +38,25 @@ func (h tracker) Load(ctx context.Context, id string) (tracking.Record, error) {
 var errChanged = errors.New("the record has changed")
 
 // settled repeats a read until it has seen one state. A blob that is missing from
-// the same version twice was not just deleted by a later commit.
+// the same version twice was not just deleted by a later commit. A corrupt record keeps its version.
 func settled(ctx context.Context, read func() (tracking.Record, error)) (tracking.Record, error) {
 	for lacking := tracking.Revision(""); ctx.Err() == nil; {
 		switch r, err := read(); {
 		case err == nil:
 			return r, nil
 		case errors.Is(err, storage.ErrNoBlob) && r.Head.Revision == lacking:
-			return tracking.Record{}, fmt.Errorf("%w: %v", tracking.ErrCorrupt, err) //nolint:errorlint // it must not pass for a record that has moved on
+			return versionOnly(r), fmt.Errorf("%w: %v", tracking.ErrCorrupt, err) //nolint:errorlint // it must not pass for a record that has moved on
 		case errors.Is(err, storage.ErrNoBlob):
 			lacking = r.Head.Revision
 		case !errors.Is(err, errChanged) && !errors.Is(err, tracking.ErrConflict):
-			return tracking.Record{}, err
+			return versionOnly(r), err
 		}
 	}
 	return tracking.Record{}, ctx.Err()
+}
+
+func versionOnly(r tracking.Record) tracking.Record {
+	return tracking.Record{Head: tracking.Head{Revision: r.Head.Revision}}
 }
 
 // load takes one request if the record fits in a page. Pages share no snapshot, so

@@ -28,6 +28,8 @@ var traits = storage.Traits{
 	LeaseDuration:   4 * time.Second,
 	LockDuration:    4 * time.Second,
 	MaxPollInterval: 100 * time.Millisecond,
+
+	ControlLocksYield: true,
 }
 
 // New returns empty storage. Hubs opened on the same value share their data, as

@@ -33,6 +33,8 @@ var traits = storage.Traits{
 	LeaseDuration:   4 * time.Second,
 	LockDuration:    4 * time.Second,
 	MaxPollInterval: 250 * time.Millisecond,
+
+	ControlLocksYield: true,
 }
 
 // File returns the storage in the file at path. Opening a hub creates the file,

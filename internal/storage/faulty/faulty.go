@@ -3,6 +3,7 @@ package faulty
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
@@ -205,7 +206,15 @@ type instances struct {
 }
 
 func (w instances) Head(ctx context.Context, id string) (tracking.Head, error) {
-	return through(w.hook, read("Head"), func() (tracking.Head, error) { return w.reader.Head(ctx, id) })
+	var stored tracking.Head
+	head, err := through(w.hook, read("Head"), func() (_ tracking.Head, err error) {
+		stored, err = w.reader.Head(ctx, id)
+		return stored, err
+	})
+	if errors.Is(err, tracking.ErrCorrupt) {
+		head.Revision = stored.Revision // a store gives that even so
+	}
+	return head, err
 }
 
 func (w instances) Load(ctx context.Context, id string) (tracking.Record, error) {
