@@ -27,7 +27,7 @@ func (a *app) raiseCommand() *cobra.Command {
 	var o taskhub.RaiseOptions
 	cmd := &cobra.Command{
 		Use: "raise ID EVENT [JSON|@FILE|-]", Short: "Send an event to an instance", Args: takes,
-		Long:    "Send an event to a live instance, which keeps it until it waits for it.\nWithout a value, Go code gets the zero value of the event's type.",
+		Long:    "Send an event to a live instance, which keeps it until it waits for it.\nGo code that needs a value does not take an event without one.",
 		Example: a.examples("raise order-17 Approved true", `raise order-17 Address @address.json --idempotency-key request-5521`),
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
 			value, err := a.readValue(ctx, args[2:])
@@ -147,23 +147,6 @@ func (a *app) resumeCommand() *cobra.Command {
 		},
 		done: func(in tracking.Instance) bool { return in.Status != history.Suspended },
 	})
-}
-
-func (a *app) rewindCommand() *cobra.Command {
-	var o taskhub.RewindOptions
-	cmd := a.requestCommand(request{
-		verb: "rewind", short: "Have a failed instance try its failed steps again",
-		long: `Make a failed instance live again, and have it repeat the calls that it failed for.
-Failed children are rewound too. No step that succeeded runs again, so what
-compensating steps have undone stays undone: restart such an instance instead.`,
-		examples: []string{`rewind order-17 --reason "the bank is back"`},
-		do: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
-			return hub.Rewind(ctx, id, reason, &o)
-		},
-		done: func(tracking.Instance) bool { return true },
-	})
-	cmd.Flags().BoolVar(&o.Force, "force", false, "go on, also after a stall, where that may repeat a step or act on an old read")
-	return cmd
 }
 
 func (a *app) restartCommand() *cobra.Command {

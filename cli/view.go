@@ -65,13 +65,25 @@ func describeInstance(in tracking.Instance, waits []tracking.Wait) string {
 	}
 	return fields(
 		[2]string{"ID", in.ID}, [2]string{"Name", in.Name}, [2]string{"Version", in.Version}, [2]string{"Status", statusText(in)},
-		[2]string{"Stalled", in.Stalled}, [2]string{"Waiting for", strings.Join(waiting, "\n")},
+		[2]string{"Stalled", in.Stalled}, [2]string{"Waiting for", strings.Join(waiting, "\n")}, [2]string{"Unread events", describeUnread(in.Unread)},
 		[2]string{"Parent", v.ParentInstanceID}, [2]string{"Tags", strings.Join(tags, ", ")},
 		[2]string{"Created", words.Clock(in.CreatedAt)}, [2]string{"Starts", words.Clock(in.StartAt)},
 		[2]string{"Updated", words.Clock(in.UpdatedAt)}, [2]string{"Finished", words.Clock(in.FinishedAt)},
 		[2]string{input, show(in.Input)}, [2]string{"Custom status", show(in.CustomStatus)}, output,
 		[2]string{"Error", failure}, [2]string{"Stack", stack},
 	)
+}
+
+// describeUnread lists the events that an instance has not taken.
+func describeUnread(counts map[string]int) string {
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		if n := counts[name]; n > 1 {
+			name += fmt.Sprintf(" (%d)", n)
+		}
+		names = append(names, name)
+	}
+	return strings.Join(names, ", ")
 }
 
 func eventCells(v replay.Event) []string {

@@ -132,12 +132,15 @@ type Event struct {
 	Recursive bool `json:"recursive,omitzero"`
 	// Shielded marks a step that canceling its instance does not reach.
 	Shielded bool `json:"shielded,omitzero"`
+	// AtEnd marks a call that was made as its execution completed or continued as new. That end does not call it off.
+	AtEnd bool `json:"atEnd,omitzero"`
 	// Detached marks the start of an instance that is no child: nothing waits for it.
 	Detached bool `json:"detached,omitzero"`
 
 	// Unnamed marks a child whose ID the engine has made up.
 	Unnamed bool `json:"unnamed,omitzero"`
-	// Forced marks a rewind that is to go on even where it may repeat a step.
+	// Forced marks a rewind that is to go on even where it may repeat a step, and
+	// a start that is to replace any finished instance.
 	Forced bool `json:"forced,omitzero"`
 	// Repeated marks an episode that a rewind has acted out again, at its old time.
 	Repeated bool `json:"repeated,omitzero"`
@@ -173,7 +176,8 @@ type Event struct {
 	Retried *bool `json:"retried,omitzero"`
 
 	// Strict marks an episode in which a value that would lose data is refused. An episode
-	// without the mark is replayed as it ran, with no such checks.
+	// without the mark is replayed as it ran, with no such checks. On a [PatchMarked] event
+	// it says that only code which knows the patch may replay the episode.
 	Strict bool `json:"strict,omitzero"`
 	// CalledOff lists the open steps that the code gave up on in an episode.
 	CalledOff []int `json:"calledOff,omitzero"`
@@ -208,6 +212,9 @@ type Parent struct {
 	Ancestors string `json:"ancestors,omitzero"`
 	// Unshielded says that a cancel of the parent is to reach the child, even from a later execution.
 	Unshielded bool `json:"unshielded,omitzero"`
+	// These are as in the step's [Event]. They say when the child is no longer to begin.
+	AtEnd   bool      `json:"atEnd,omitzero"`
+	BeginBy time.Time `json:"beginBy,omitzero"`
 }
 
 // Lineage returns the incarnations of the parent and of the ancestors that it records. It is empty for nil.

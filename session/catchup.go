@@ -32,6 +32,10 @@ type script struct {
 	// Repeated is false if the script is just the episode in which the code itself
 	// failed. That may have been patched since.
 	Repeated bool `json:"repeated,omitzero"`
+	// Cut holds the episodes that were cut, without the inputs of their steps. Kept has the
+	// numbers that the script's first kept steps had in them. See rehearse.go.
+	Cut  []history.Event `json:"cut,omitzero"`
+	Kept []int           `json:"kept,omitzero"`
 }
 
 // cue is an event that can be played, with its place in the script, counted from 1.
@@ -73,11 +77,14 @@ func (p rewinding) write(old string, gone map[string]bool, unused []history.Even
 	for _, e := range p.later {
 		switch k := byStep[e.Step]; {
 		case opens(e):
+			e.Strict = false // The code may ask about a patch in a later episode than this.
 			events = append(events, e)
 		case k == nil || e.Kind.Answers() == "":
 			order = append(order, &e)
 		default:
-			if k.Time, k.Status, k.Payload, k.Failure = e.Time, history.Completed, e.Payload, e.Failure; e.Failure != nil {
+			k.Time, k.Status, k.Payload, k.Failure = e.Time, history.Completed, e.Payload, e.Failure
+			k.Typed, k.Retried = e.Typed, e.Retried
+			if e.Failure != nil {
 				k.Status = history.Failed
 			}
 			order = append(order, k)
@@ -190,7 +197,8 @@ func digest(e history.Event) string {
 		e.Target.InstanceID = ""
 	}
 	input := []string{strconv.Itoa(e.Attempt), e.Payload.Text(), e.Target.InstanceID}
-	if e.Kind == history.TimerCreated {
+	// The length of the pause before a retry is spread, and says nothing of which pause it is.
+	if e.Kind == history.TimerCreated && e.Attempt <= 1 {
 		input = append(input, e.FireAt.UTC().Format(time.RFC3339Nano))
 	}
 	return ids.Derive(string(e.Kind), e.Name, strconv.FormatBool(e.Detached))[:shapeLength] + ids.Derive(append(input, e.Entities...)...)
@@ -220,7 +228,7 @@ func (c *checkpoint) recall(e *history.Event) (stands bool) {
 
 // answerFrom returns the reply that a kept outcome gives a step.
 func answerFrom(kept, step history.Event) history.Event {
-	reply := history.Event{Time: kept.Time, Step: step.Step, Payload: kept.Payload, Failure: kept.Failure}
+	reply := history.Event{Time: kept.Time, Step: step.Step, Payload: kept.Payload, Typed: kept.Typed, Failure: kept.Failure, Retried: kept.Retried}
 	failed := kept.Failure != nil
 	switch step.Kind {
 	case history.TimerCreated:

@@ -34,8 +34,14 @@ type checkpoint struct {
 	// carried are messages of earlier commits that stay in the outbox; see loans.go.
 	carried []history.Message
 	newSeen []tracking.Seen
-	// lost are the signals that have failed, which become dead letters.
+	// lost are the signals that have failed and the starts that are refused, which become dead letters.
 	lost []history.Message
+	// endedExecution is the execution that the commit ends, if any. LeftOpen counts the calls that
+	// its code has neither awaited nor canceled, and neverRead the events that no code will now read.
+	endedExecution string
+	leftOpen       int
+	neverRead      map[string]int
+	passedOver     int
 
 	// trace is the span under which new steps are taken. The spans end with the commit.
 	trace *history.Trace
@@ -64,7 +70,8 @@ func (c *checkpoint) touch() {
 func (c *checkpoint) wipe() {
 	c.events, c.wiped, c.changed = nil, true, true
 	c.length, c.steps, c.kept, c.held, c.past = 0, nil, nil, nil, nil
-	c.notes.Held, c.notes.Bytes = 0, 0
+	c.notes.Held, c.notes.Bytes, c.notes.CalledOff = 0, 0, nil
+	c.openSteps, c.offCalls, c.offTimers, c.inst.Unread = 0, nil, nil, nil
 	c.notes.EarlierChildren = c.notes.EarlierChildren || c.hasChildren
 	c.hasChildren = false
 }
@@ -79,7 +86,10 @@ func (c *checkpoint) vacate() {
 func (c *checkpoint) begin(start history.Message) {
 	c.vacate()
 	c.inst, c.notes.Trace = pending(start), start.Event.Trace
-	c.notes.StartKey = start.Event.RequestID
+	c.notes.StartKey, c.notes.TypedInput = start.Event.RequestID, start.Event.Typed
+	if start.Event.Parent == nil {
+		c.notes.Starter = start.From.InstanceID
+	}
 	c.notes.Foreign = c.notes.Foreign || start.To.Incarnation == ""
 	if start.From.InstanceID != "" || isForeignStart(start) {
 		c.remember(start)
@@ -97,14 +107,30 @@ func (c *checkpoint) remember(m history.Message) {
 	}
 }
 
-// refuse turns down a start whose ID is taken, and tells the parent if there is one.
-func (c *checkpoint) refuse(start history.Message) {
+// startedBy reports whether the instance is a child of the one with this ID, or was started by it.
+func (r *record) startedBy(id string) bool {
+	return r.notes.Starter == id || (r.inst.Parent != nil && r.inst.Parent.InstanceID == id)
+}
+
+// refuse turns down a start whose ID is taken. A parent is told, and a start that nothing waits for
+// becomes a dead letter. It reports false for a start that only repeats its sender's earlier one.
+func (c *checkpoint) refuse(start history.Message) (reported bool) {
 	c.changed = true
 	c.remember(start) // or a copy would start the child once the ID is free
-	if parent := start.Event.Parent; parent != nil {
-		c.post(parent.Address, history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: executor.Failure(executor.ChildExists,
-			fmt.Sprintf("instance %q is already running; give the child another ID", c.id))})
+	problem := fmt.Sprintf("instance %q is already running; give the new one another ID", c.id)
+	if c.inst.Status.Finished() {
+		problem = fmt.Sprintf("instance %q has finished, and another caller started it; give the new one another ID, purge it, or add task.Replace", c.id)
 	}
+	switch parent := start.Event.Parent; {
+	case parent != nil:
+		c.post(parent.Address, history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: executor.Failure(executor.ChildExists, problem)})
+	case c.startedBy(start.From.InstanceID):
+		return false
+	default:
+		start.Event.Failure = &history.Failure{Message: problem}
+		c.lost = append(c.lost, start)
+	}
+	return true
 }
 
 // accept takes in the messages that run, and returns those of their events that belong in history.
@@ -156,6 +182,7 @@ func (c *checkpoint) explain() {
 func (c *checkpoint) hold(events []history.Event) {
 	if len(events) > 0 {
 		c.extend(events...)
+		c.countUnread(events)
 		c.notes.Held += len(events)
 		c.touch()
 	}
@@ -197,6 +224,7 @@ func (c *checkpoint) post(to history.Address, e history.Event) {
 func (c *checkpoint) ending(status history.Status, output history.Payload, f *history.Failure) executor.Outcome {
 	return executor.Outcome{
 		CustomStatus: c.inst.CustomStatus,
+		Unread:       c.inst.Unread,
 		End:          &history.Event{Kind: history.ExecutionCompleted, Step: len(c.steps), Status: status, Payload: output, Failure: f},
 	}
 }
@@ -222,17 +250,31 @@ func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	c.touch()
 	c.notes.Blocked, c.notes.Awaits, c.notes.Script = false, out.Awaits, nil
 	c.explain()
-	c.inst.Status, c.inst.CustomStatus, c.clock = history.Running, out.CustomStatus, events[0].Time
+	if c.untouched() && c.inst.Parent != nil && c.now.Sub(c.inst.CreatedAt) > time.Second {
+		c.notes.Began = c.now
+	}
+	c.inst.Status, c.inst.CustomStatus, c.inst.Unread, c.clock = history.Running, out.CustomStatus, out.Unread, events[0].Time
 	c.length, c.held, c.notes.Held = c.length-c.notes.Held, nil, 0
+	c.passedOver += len(out.PassedOver)
+	if len(c.offCalls) == 0 {
+		c.notes.CalledOff = nil
+	}
+	closing := history.Event{
+		Kind: history.OrchestratorCompleted, Time: c.now, Payload: out.Note, CalledOff: c.callOff(out), PassedOver: out.PassedOver,
+	}
 
-	if out.End == nil && !c.catchingUp {
+	var ending history.Status
+	if out.End != nil {
+		ending = out.End.Status
+	} else if !c.catchingUp {
 		c.resend()
+		c.restoreTimers(out.Awaits)
 	}
 	const closers = 2
 	c.events, c.send = slices.Grow(c.events, len(events)+len(out.Steps)+closers), slices.Grow(c.send, len(out.Steps))
 	c.extend(events...)
 	for _, e := range out.Steps {
-		e = c.take(e, out.End != nil)
+		e = c.take(e, ending)
 		c.extend(e)
 		c.index(c.events[len(c.events)-1:])
 		c.notes.Bytes += size(e)
@@ -240,7 +282,6 @@ func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	if i := slices.IndexFunc(events, func(e history.Event) bool { return e.Kind == history.CancelRequested }); i >= 0 {
 		c.tellChildren(events[i])
 	}
-	closing := history.Event{Kind: history.OrchestratorCompleted, Time: c.now, Payload: out.Note}
 	if out.End == nil {
 		c.extend(closing)
 		return
@@ -253,9 +294,11 @@ func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	c.extend(closing)
 	c.inst.Stalled, c.notes.Stuck = "", nil
 	c.windUp(end.Status)
+	c.callOffAtEnd(end.Status)
 	if end.Status == history.ContinuedAsNew {
 		c.continueAsNew(end, append(out.Carry, slices.DeleteFunc(unplayed, func(e history.Event) bool { return e.Kind != history.EventRaised })...))
 	} else {
+		c.countUnread(unplayed)
 		c.finish(end)
 	}
 }
@@ -271,7 +314,8 @@ func (c *checkpoint) extend(events ...history.Event) {
 func (c *checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.wipe()
 	c.inst.ExecutionID, c.inst.Input, c.inst.Version = ids.New(), end.Payload, end.Version
-	c.notes.Seed, c.notes.Forced, c.notes.Doubt = "", false, ""
+	c.notes.Seed, c.notes.Forced, c.notes.Doubt, c.notes.TypedInput = "", false, "", end.Typed
+	c.notes.Needs = 0
 	if c.inst.CancelRequested {
 		carry = append(carry, history.Event{Kind: history.CancelRequested, Time: c.now})
 	}
@@ -283,18 +327,20 @@ func (c *checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 
 func (c *checkpoint) finish(end history.Event) {
 	c.inst.Status, c.inst.Output, c.inst.Failure, c.inst.FinishedAt = end.Status, end.Payload, end.Failure, c.inst.UpdatedAt
-	if c.ended = true; end.Status != history.Failed { // what a rewind goes on to send must still come after it
+	c.ended, c.neverRead = true, c.inst.Unread
+	// A failed instance may be rewound, and its new messages to entities must follow the old ones.
+	if end.Status != history.Failed {
 		c.notes.Sent = nil
 	}
-	c.report()
+	c.report(end.Typed)
 }
 
-// report tells the parent, if there is one, how the instance has ended.
-func (c *checkpoint) report() {
+// report tells the parent, if there is one, how the instance has ended. Typed says that the output is known to be from a Go type.
+func (c *checkpoint) report(typed bool) {
 	if parent := c.inst.Parent; parent != nil {
-		reply := history.Event{Kind: history.ChildCompleted, Step: parent.Step, Payload: c.inst.Output}
+		reply := history.Event{Kind: history.ChildCompleted, Step: parent.Step, Payload: c.inst.Output, Typed: typed}
 		if c.inst.Status != history.Completed {
-			reply = history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: c.inst.Failure}
+			reply = history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: c.inst.Failure, Began: c.notes.Began}
 		}
 		c.post(parent.Address, reply)
 	}

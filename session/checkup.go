@@ -229,7 +229,7 @@ func (l *Ledger) reportAgain(ctx context.Context, child history.Address) error {
 	}
 	return l.amend(ctx, r, func(c *checkpoint) {
 		c.changed = true
-		c.report()
+		c.report(false)
 	})
 }
 

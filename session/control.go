@@ -48,9 +48,9 @@ func (c *checkpoint) withoutCode(arrived []history.Event) bool {
 		if request.Recursive {
 			c.tellChildren(request)
 		}
-		c.episode(c.inbound(arrived, c.now), c.ending(history.Terminated, request.Payload, executor.Termination(request.Payload.Text())))
+		c.endWithoutCode(arrived, history.Terminated, request.Payload, executor.Termination(request.Payload.Text()))
 	case cancel >= 0 && c.untouched():
-		c.episode(c.inbound(arrived, c.now), c.ending(history.Canceled, history.Payload{}, executor.Cancellation(arrived[cancel].Payload.Text())))
+		c.endWithoutCode(arrived, history.Canceled, history.Payload{}, executor.Cancellation(arrived[cancel].Payload.Text()))
 	case c.inst.Status == history.Suspended:
 		c.hold(arrived)
 	default:
@@ -59,12 +59,18 @@ func (c *checkpoint) withoutCode(arrived []history.Event) bool {
 	return true
 }
 
+// endWithoutCode records an episode that the engine ends on its own.
+func (c *checkpoint) endWithoutCode(arrived []history.Event, status history.Status, output history.Payload, f *history.Failure) {
+	c.countUnread(arrived)
+	c.episode(c.inbound(arrived, c.now), c.ending(status, output, f))
+}
+
 // tellChildren passes a terminate or a cancel on to the open children that it reaches.
 func (c *checkpoint) tellChildren(request history.Event) {
 	terminate := request.Kind == history.ExecutionTerminated
 	for _, n := range slices.Sorted(maps.Keys(c.steps)) {
-		if s := c.steps[n]; s.child != nil && (!s.shielded || terminate) {
-			c.post(anyExecution(*s.child), request)
+		if s := c.steps[n]; s.kind == history.ChildCreated && s.open && (!s.shielded || terminate) {
+			c.post(anyExecution(*s.target), request)
 		}
 	}
 	for _, kept := range c.unused() {

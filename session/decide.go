@@ -20,7 +20,7 @@ const firstRetry = 500 * time.Millisecond
 // a Wake among them that is to be put back, to try the instance again later.
 func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorted) (retry *mail.Delivery, err error) {
 	if c.isEntity() {
-		return m.decideForEntity(ctx, c, b.by[run], b.by[putBack])
+		return m.decideForEntity(ctx, c, b.by[run])
 	}
 	if len(b.by[rewind]) > 0 {
 		return nil, m.cfg.Ledger.rewind(ctx, c, b.by[rewind][0].Message)
@@ -30,9 +30,13 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 		c.begin(d.Message)
 	}
 	for _, d := range b.by[refuse] {
-		if c.refuse(d.Message); d.Event.Parent == nil {
+		if !c.refuse(d.Message) {
 			m.cfg.Ledger.office.Discarded(d.Message, occupied)
 		}
+	}
+	if c.inst.Status.Finished() {
+		c.keepLate(messagesOf(b.by[run]))
+		return nil, nil
 	}
 	running, woken := slices.Concat(b.by[begin], b.by[run]), false
 	for _, d := range running {
@@ -63,6 +67,10 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 		return nil, m.convict(ctx, c)
 	}
 
+	if refused, err := m.refuseChild(ctx, c, arrived); refused || err != nil {
+		return nil, err
+	}
+
 	done, err := m.cfg.Holder.Watch(ctx, running...)
 	if err != nil {
 		return nil, err
@@ -88,6 +96,23 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 		c.changed, c.send = true, append(c.send, c.wake(c.now.Add(firstRetry)))
 	}
 	return retry, nil
+}
+
+// refuseChild ends a child that is not to begin, and reports whether it did.
+func (m *Manager) refuseChild(ctx context.Context, c *checkpoint, arrived []history.Event) (bool, error) {
+	parent := c.inst.Parent
+	if parent == nil || parent.Incarnation == "" || !c.untouched() {
+		return false, nil
+	}
+	caller, err := m.cfg.Ledger.Caller(ctx, parent.InstanceID)
+	if err != nil {
+		return false, err
+	}
+	refusal := caller.Refusal(childCall(parent), c.now)
+	if refusal != nil {
+		c.endWithoutCode(arrived, history.Canceled, history.Payload{}, refusal)
+	}
+	return refusal != nil, nil
 }
 
 func messagesOf(batch []*mail.Delivery) []history.Message {

@@ -15,11 +15,9 @@ import (
 // finished, and can be purged like any instance; its next message begins a new incarnation.
 
 const (
-	// Past these, operations wait in the queue and not on the desk.
+	// Past these, messages wait in the overflow; see overflow.go.
 	deskMessages = 10_000
 	deskBytes    = 16 << 20
-	// maxMissing bounds the messages in the queue whose order a desk keeps.
-	maxMissing = 100_000
 	// batchOperations bounds the operations of one turn.
 	batchOperations = 1000
 	// earlyLimit is how long a message waits for the one before it, which may be a dead letter.
@@ -32,10 +30,15 @@ type desk struct {
 	Queue []history.Message `json:"queue,omitzero"`
 	// Early holds those that have overtaken the one before them, each stamped with its arrival.
 	Early []history.Message `json:"early,omitzero"`
-	// Missing holds the IDs of those that a full desk has left in the queue. Where
-	// queues keep their order, and the seen set is not kept, only these can be overtaken.
+	// Overflow holds those that come after a full Queue.
+	Overflow *overflow `json:"overflow,omitzero"`
+	// Missing holds the IDs of messages that an earlier release has put back into the control
+	// queue for want of room. Those that follow them wait until they have come.
 	Missing map[string]bool `json:"missing,omitempty"`
 	Holder  *holder         `json:"holder,omitzero"`
+
+	// queueBytes is the size of the payloads in Queue. It is kept only while messages are added.
+	queueBytes int
 }
 
 // holder is the section that has an entity's lock.
@@ -65,17 +68,13 @@ func (j *judge) entity(batch []arrival, verdicts []verdict) {
 	if d == nil {
 		d = new(desk)
 	}
-	count, bytes, missed := len(d.Queue)+len(d.Early), d.bytes(), map[string]bool{}
-	for _, m := range d.Early {
-		missed[m.After] = true
-	}
 	for i, a := range batch {
 		repeat, isRepeat := j.repeat(a)
 		switch kind, own := a.Event.Kind, j.inst.Status.Live() && j.isOwn(a.Message); {
 		case j.terminated:
 			verdicts[i].fate = deferred
 		case kind == history.Wake:
-			verdicts[i] = runIf(own && (len(d.next()) > 0 || len(d.Early) > 0))
+			verdicts[i] = runIf((own && (d.hasWork() || len(d.Early) > 0)) || (isPrompt(a.Message) && len(d.Queue) > 0))
 		case kind == history.ExecutionTerminated && !own:
 			verdicts[i] = verdict{discard, finished}
 		case kind != history.ExecutionTerminated && !isForDesk(a.Message):
@@ -84,28 +83,35 @@ func (j *judge) entity(batch []arrival, verdicts []verdict) {
 			verdicts[i].fate = hide
 		case isRepeat:
 			verdicts[i] = repeat
-		case (count >= deskMessages || bytes >= deskBytes) && isOperation(a.Message) && a.Event.Section == "" && !missed[a.ID]:
-			verdicts[i].fate = putBack // but never what could let the others go on
 		default:
 			j.terminated = kind == history.ExecutionTerminated
-			verdicts[i], count, bytes = j.take(a, run), count+1, bytes+size(a.Event)
+			verdicts[i] = j.take(a, run)
 		}
 	}
 }
 
 // clear reports whether the entity has neither a lock nor work waiting.
-func (d *desk) clear() bool { return len(d.Queue)+len(d.Early)+len(d.Missing) == 0 && d.Holder == nil }
+func (d *desk) clear() bool {
+	return len(d.Queue)+len(d.Early)+len(d.Missing) == 0 && d.Holder == nil && d.Overflow == nil
+}
 
-func (d *desk) bytes() (n int) {
-	for _, m := range slices.Concat(d.Queue, d.Early) {
+// hasWork reports whether a turn could do something with no new message.
+func (d *desk) hasWork() bool { return len(d.next()) > 0 || d.needsRefill() }
+
+// isPrompt reports whether a message is a caller's request to look at a call that it has called off.
+func isPrompt(m history.Message) bool {
+	return m.Event.Kind == history.Wake && m.From.InstanceID != m.To.InstanceID
+}
+
+func bytesOf(messages []history.Message) (n int) {
+	for _, m := range messages {
 		n += size(m.Event)
 	}
 	return n
 }
 
 // file takes in an entity's messages, and does all for them that needs no code.
-// Left are those of the batch that stay in the queue.
-func (c *checkpoint) file(messages []history.Message, left ...history.Message) {
+func (c *checkpoint) file(messages []history.Message) {
 	if c.notes.Desk == nil {
 		sent, run := c.notes.Sent, newRun(c.id)
 		name, _ := ids.SplitEntity(c.id)
@@ -131,9 +137,6 @@ func (c *checkpoint) file(messages []history.Message, left ...history.Message) {
 			d.Early = append(d.Early, m)
 		}
 	}
-	for _, m := range left {
-		c.miss(m)
-	}
 	c.sortEarly(terminate.Kind != "")
 	if terminate.Kind != "" {
 		c.clearDesk(terminate.Payload.Text())
@@ -145,6 +148,7 @@ func (c *checkpoint) file(messages []history.Message, left ...history.Message) {
 func (c *checkpoint) sortEarly(all bool) {
 	d := c.notes.Desk
 	waiting, queued, successor := map[string]bool{}, map[string]bool{}, map[string]history.Message{}
+	d.queueBytes = bytesOf(d.Queue)
 	for _, m := range d.Early {
 		waiting[m.ID] = true
 	}
@@ -165,14 +169,6 @@ func (c *checkpoint) hasHad(messageID string) bool {
 	return c.seen.has(messageID) || (!c.copies && !c.notes.Desk.Missing[messageID])
 }
 
-// miss notes a message that a full desk leaves in the queue.
-func (c *checkpoint) miss(m history.Message) {
-	if d := c.notes.Desk; !c.copies && m.From.InstanceID != "" && !d.Missing[m.ID] && len(d.Missing) < maxMissing {
-		put(&d.Missing, m.ID, true)
-		c.changed = true
-	}
-}
-
 // enqueue adds a message to the queue. A release withdraws its request, if that is
 // still there. An operation that counts on a lock fails without it.
 func (c *checkpoint) enqueue(m history.Message) {
@@ -190,7 +186,11 @@ func (c *checkpoint) enqueue(m history.Message) {
 			return
 		}
 	}
-	d.Queue = append(d.Queue, m)
+	if d.overflows(m) {
+		d.spill(m)
+		return
+	}
+	d.Queue, d.queueBytes = append(d.Queue, m), d.queueBytes+size(m.Event)
 }
 
 // clearDesk is what terminating does to an entity: it fails the operations that
@@ -203,6 +203,7 @@ func (c *checkpoint) clearDesk(reason string) {
 		}
 	}
 	d.Queue, d.Holder, d.Missing = slices.DeleteFunc(d.Queue, isOperation), nil, nil
+	d.Overflow.terminate(reason)
 	c.touch()
 }
 
@@ -244,13 +245,30 @@ func (c *checkpoint) operated(operations []history.Message, b executor.Batch) {
 	for i, result := range b.Results {
 		ran[operations[i].ID], c.trace = true, operations[i].Event.Trace
 		for _, e := range result.Steps {
-			c.take(e, false)
+			c.take(e, "")
 		}
 		c.answer(operations[i], result)
 	}
 	d := c.notes.Desk
 	d.Queue, c.inst.Input = slices.DeleteFunc(d.Queue, func(m history.Message) bool { return ran[m.ID] }), b.State
 	c.notes.Blocked, c.inst.Stalled = false, ""
+	c.touch()
+	c.advance()
+}
+
+// dropCalls fails the waiting operations that have refusals, by message ID, and takes them out of the queue.
+func (c *checkpoint) dropCalls(refusals map[string]*history.Failure) {
+	if len(refusals) == 0 {
+		return
+	}
+	d := c.notes.Desk
+	d.Queue = slices.DeleteFunc(d.Queue, func(m history.Message) bool {
+		f := refusals[m.ID]
+		if f != nil {
+			c.answer(m, executor.Result{Failure: f})
+		}
+		return f != nil
+	})
 	c.touch()
 	c.advance()
 }
@@ -264,7 +282,7 @@ func (c *checkpoint) answer(operation history.Message, result executor.Result) {
 	case result.Failure != nil:
 		c.reply(operation, history.Event{Kind: history.EntityFailed, Failure: result.Failure})
 	default:
-		c.reply(operation, history.Event{Kind: history.EntityCompleted, Payload: result.Value})
+		c.reply(operation, history.Event{Kind: history.EntityCompleted, Payload: result.Value, Typed: result.Typed})
 	}
 }
 
@@ -291,12 +309,16 @@ func (c *checkpoint) rest() {
 	if c.inst.UpdatedAt.IsZero() {
 		c.touch()
 	}
-	if c.notes.Blocked && len(d.next()) == 0 {
+	if c.notes.Blocked && !d.hasWork() {
 		c.notes.Blocked, c.inst.Stalled = false, ""
 		c.touch()
 	}
-	c.notes.Bytes = d.bytes() + len(c.inst.Input.Text())
+	c.notes.Bytes, c.notes.Needs = bytesOf(d.Queue)+bytesOf(d.Early)+len(c.inst.Input.Text()), 0
 	lockedBy, backlog := "", len(d.Queue)+len(d.Early)
+	if d.Overflow != nil {
+		c.notes.Needs = reading // An earlier release would drop the overflow.
+		backlog += d.Overflow.count()
+	}
 	if d.Holder != nil {
 		lockedBy = d.Holder.InstanceID
 	}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -51,21 +52,15 @@ func TestDeskRestoresEachSendersOrder(t *testing.T) {
 	}
 }
 
-func TestFullDeskTakesOnlyWhatLetsOthersGoOn(t *testing.T) {
+func TestFullDeskSpillsAllButWhatItsHolderSends(t *testing.T) {
 	c := newEntity()
-	c.file(signals("b<a"))
-	c.notes.Desk.Queue = make([]history.Message, deskMessages)
-	var batch []arrival
-	for _, m := range signals("x a y z") {
-		batch = append(batch, arrival{Message: m})
-	}
-	batch[2].Event.Section = "the holder's"
-	batch[3].Event.Kind = history.LockReleased
-	var got []string
-	for _, v := range triage(c.record, c.situation, batch) {
-		got = append(got, v.String())
-	}
-	if text := strings.Join(got, ", "); text != "put back, run, run, run" {
-		t.Error(text)
+	c.file(nil)
+	d, batch := c.notes.Desk, signals("x y z")
+	d.Queue = slices.Repeat(signals("old"), deskMessages)
+	batch[1].Event.Section = "the holder's"
+	d.Holder = new(holderOf(batch[1]))
+	c.file(batch)
+	if last := d.Queue[len(d.Queue)-1]; last.ID != "y" || len(d.Overflow.Tail) != 2 {
+		t.Errorf("the queue ends with %s, and the overflow is %+v", last.ID, d.Overflow)
 	}
 }

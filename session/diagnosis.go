@@ -163,7 +163,7 @@ func (d *diagnosis) needsWake(why string, retrying bool) {
 
 func (d *diagnosis) checkDesk() {
 	desk := d.notes.Desk
-	if len(desk.next()) > 0 || len(desk.Early) > 0 {
+	if desk.hasWork() || len(desk.Early) > 0 {
 		d.needsWake("it has operations to run", d.notes.Blocked || len(desk.Early) > 0)
 	}
 	h := desk.Holder
@@ -174,12 +174,12 @@ func (d *diagnosis) checkDesk() {
 		return
 	}
 	in := d.other(h.InstanceID).inst
-	if held := in.Status.Live() && in.ExecutionID == h.ExecutionID; !held && !d.busy(d.other(h.InstanceID), unwanted) {
+	if held := in.Status.Live() && in.ExecutionID == h.ExecutionID; !held && !d.busy(d.other(h.InstanceID), wantsNone) {
 		d.lacks(fault{text: fmt.Sprintf("it is locked by %q, which has ended", h.InstanceID), remedy: sendRelease}, ids.Later(d.inst.UpdatedAt, in.UpdatedAt), d.id)
 	}
 }
 
-func unwanted(history.Kind, mail.Sighting) bool { return false }
+func wantsNone(history.Kind, mail.Sighting) bool { return false }
 
 func (d *diagnosis) checkWaits() {
 	if d.inst.Status != history.Suspended && (!d.started() || d.notes.Held > 0 || d.notes.Blocked) {
@@ -193,7 +193,7 @@ func (d *diagnosis) checkWaits() {
 		unsent[r.Step.Step] = true
 	}
 	for _, e := range d.past {
-		if e.Kind.IsStep() && !unsent[e.Step] && !d.expects(e.Kind, e.Step) && (d.steps[e.Step].open || e.Kind == history.LockRequested) {
+		if e.Kind.IsStep() && !unsent[e.Step] && !d.offTimers[e.Step] && !d.expects(e.Kind, e.Step) && (d.steps[e.Step].open || e.Kind == history.LockRequested) {
 			d.checkStep(e)
 		}
 	}
@@ -251,17 +251,13 @@ func (d *diagnosis) checkRequest(e history.Event, id string) {
 	isIt := func(m history.Message) bool {
 		return m.From.ExecutionID == d.inst.ExecutionID && m.Event.Step == e.Step
 	}
-	if desk := entity.notes.Desk; desk != nil && slices.ContainsFunc(slices.Concat(desk.Queue, desk.Early), isIt) {
+	if desk := entity.notes.Desk; desk != nil && (desk.Overflow != nil || slices.ContainsFunc(slices.Concat(desk.Queue, desk.Early), isIt)) {
 		return
 	}
 	if !d.busy(entity, func(k history.Kind, s mail.Sighting) bool {
 		return k == e.Kind && (s.Step == mail.AnyStep || (s.From == from && int(s.Step) == e.Step))
 	}) {
 		text := fmt.Sprintf("its request to %q (step %d), or the answer, is lost; check the entity's state, and terminate or restart the instance", id, e.Step)
-		due := ids.Later(e.Time, entity.inst.UpdatedAt)
-		if entity.inst.Backlog >= deskMessages || entity.notes.Bytes >= deskBytes {
-			due = time.Time{} // a full desk keeps putting it back
-		}
-		d.lacks(fault{text: text}, due, d.id, id)
+		d.lacks(fault{text: text}, ids.Later(e.Time, entity.inst.UpdatedAt), d.id, id)
 	}
 }

@@ -37,10 +37,11 @@ func doubtOfLock(locks map[string]lock, step history.Event) doubtError {
 	return doubtError(fmt.Sprintf("it lost its lock on %.200s when it failed, so what it had read there may have changed", strings.Join(l.Entities, ", ")))
 }
 
-// doubt says why the outcome of an episode is unsafe, or returns "".
-func (c *checkpoint) doubt(out executor.Outcome) doubtError {
+// doubt says why the outcome of an episode is unsafe, or returns "". A step with a new input may be
+// a kept one over again. If that is the only doubt, it also returns the digests of the kept steps in question.
+func (c *checkpoint) doubt(out executor.Outcome) (_ doubtError, alike []string) {
 	if c.notes.Seed == "" || c.notes.Forced {
-		return ""
+		return "", nil
 	}
 	var outgoing []history.Event
 	if out.End != nil {
@@ -55,10 +56,11 @@ func (c *checkpoint) doubt(out executor.Outcome) doubtError {
 		}
 		d := digest(e)
 		if kept := c.kept[d]; used[d] < len(kept) {
-			if used[d]++; kept[used[d]-1].Status != "" {
+			used[d]++
+			if kept[used[d]-1].Status != "" {
 				continue
 			}
-		} else if isTimer := e.Kind == history.TimerCreated; (isTimer && e.Attempt <= 1) || (!isTimer && out.Volatile && e.Kind != history.LockRequested) {
+		} else if e.Attempt <= 1 && e.Kind != history.LockRequested {
 			changed[d[:shapeLength]] = e
 		}
 		outgoing = append(outgoing, e)
@@ -66,25 +68,29 @@ func (c *checkpoint) doubt(out executor.Outcome) doubtError {
 
 	for _, e := range outgoing {
 		if why := doubtOfLock(c.notes.Locks, e); why != "" {
-			return why
+			return why, nil
 		} else if out.End != nil && c.notes.Locks[e.Section].Lapsed && !getsReply(e) && e.Kind != history.LockReleased {
-			return "it ends before it has its locks again, so what it sends last would go without them"
+			return "it ends before it has its locks again, so what it sends last would go without them", nil
 		}
 	}
 	if len(changed) == 0 {
-		return ""
+		return "", nil
 	}
+	name := ""
 	for d, all := range c.kept {
-		e, alike := changed[d[:shapeLength]]
+		e, sameShape := changed[d[:shapeLength]]
 		switch {
-		case !alike || !slices.ContainsFunc(all[used[d]:], func(kept history.Event) bool { return kept.Failure == nil }):
+		case !sameShape || !slices.ContainsFunc(all[used[d]:], func(kept history.Event) bool { return kept.Failure == nil }):
 		case e.Kind == history.TimerCreated:
-			return "it sets a timer that may be one that had run out before it failed, so a race could now end the other way"
+			return "it sets a timer that may be one that had run out before it failed, so a race could now end the other way", nil
 		default:
-			return doubtError(fmt.Sprintf("it has read the clock or made an ID, and asks for %s with another input than before it failed, which may be the same step again", e.Name))
+			name, alike = max(name, e.Name), append(alike, d)
 		}
 	}
-	return ""
+	if len(alike) == 0 {
+		return "", nil
+	}
+	return doubtError(fmt.Sprintf("it asks for %s with another input than before it failed, which may be the same step again", name)), alike
 }
 
 // force lets an execution that is in doubt go on. A child that has turned out to

@@ -60,7 +60,7 @@ func (r *record) waits() (waits []tracking.Wait) {
 	}
 	awaits := r.notes.Awaits
 	for _, e := range r.past {
-		if !e.Kind.IsStep() || (!r.steps[e.Step].open && e.Kind != history.LockRequested) {
+		if !e.Kind.IsStep() || r.offTimers[e.Step] || (!r.steps[e.Step].open && e.Kind != history.LockRequested) {
 			continue
 		}
 		w := tracking.Wait{Name: e.Name, Attempt: max(e.Attempt, 1), InstanceID: e.Target.InstanceID, Since: e.Time}

@@ -28,6 +28,7 @@ type Ledger struct {
 	protocol protocol
 	observer func(tracking.Instance)
 	nursery  nursery
+	callers  callerReads
 }
 
 // protocol is one way of making changes durable.
@@ -96,6 +97,7 @@ func (l *Ledger) commit(ctx context.Context, c *checkpoint, consumed []*mail.Del
 		l.Ended.Count(in.Status, c.now)
 		l.hub.Telemetry.Orchestration(in.Name, string(in.Status), in.FinishedAt.Sub(in.CreatedAt))
 	}
+	l.reportLosses(c)
 	for _, span := range c.spans {
 		span.End()
 	}

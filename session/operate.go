@@ -25,23 +25,31 @@ const (
 
 // decideForEntity is decide for an entity. Whenever its desk has work that no
 // message will bring up, it leaves a Wake on its way: a prompt one if the work can run.
-func (m *Manager) decideForEntity(ctx context.Context, c *checkpoint, running, left []*mail.Delivery) (retry *mail.Delivery, err error) {
-	if i := slices.IndexFunc(running, func(d *mail.Delivery) bool { return d.Event.Kind == history.Wake }); i >= 0 {
+func (m *Manager) decideForEntity(ctx context.Context, c *checkpoint, running []*mail.Delivery) (retry *mail.Delivery, err error) {
+	isOwnWake := func(d *mail.Delivery) bool { return d.Event.Kind == history.Wake && !isPrompt(d.Message) }
+	if i := slices.IndexFunc(running, isOwnWake); i >= 0 {
 		retry = running[i]
 	}
 	var behind, missing bool
 	if d := c.notes.Desk; d != nil {
-		behind, missing = len(d.next()) > 0 && !c.notes.Blocked, len(d.Early) > 0
+		behind, missing = d.hasWork() && !c.notes.Blocked, len(d.Early) > 0
 	}
-	if c.file(messagesOf(running), messagesOf(left)...); len(running) == 0 && !c.changed {
-		return nil, nil
-	}
+	c.file(messagesOf(running))
 	d := c.notes.Desk
 	defer c.rest()
+	damage := m.cfg.Ledger.refill(ctx, c)
+	if damage != nil && !errors.Is(damage, tracking.ErrCorrupt) {
+		return nil, damage
+	}
+	if err := m.dropPrompted(ctx, c, running); err != nil {
+		return nil, err
+	}
 
 	var stalled string
 	var due time.Time
 	switch {
+	case damage != nil && len(d.next()) == 0:
+		stalled = "the entity cannot be read: " + damage.Error()
 	case len(d.next()) == 0, behind && len(running) >= flood:
 	case slices.ContainsFunc(running, (*mail.Delivery).Convicted):
 		return nil, m.convict(ctx, c)
@@ -65,7 +73,7 @@ func (m *Manager) decideForEntity(ctx context.Context, c *checkpoint, running, l
 			return retry, nil
 		}
 		due = c.now.Add(firstRetry)
-	case len(d.next()) > 0:
+	case d.hasWork():
 		if behind && retry == nil {
 			return nil, nil
 		}
@@ -81,15 +89,68 @@ func (m *Manager) decideForEntity(ctx context.Context, c *checkpoint, running, l
 	return nil, nil
 }
 
+// dropPrompted drops the waiting calls that are off, of the callers that have sent a prompt.
+func (m *Manager) dropPrompted(ctx context.Context, c *checkpoint, running []*mail.Delivery) error {
+	prompted := map[string]bool{}
+	for _, d := range running {
+		if isPrompt(d.Message) {
+			prompted[d.From.InstanceID] = true
+		}
+	}
+	if len(prompted) == 0 {
+		return nil
+	}
+	theirs := slices.DeleteFunc(slices.Clone(c.notes.Desk.Queue), func(op history.Message) bool { return !prompted[op.From.InstanceID] })
+	refusals, err := m.refusals(ctx, theirs)
+	c.dropCalls(refusals)
+	return err
+}
+
+// refusals returns, by message ID, the outcomes of those operations that are not to begin.
+// A call under a lock counts as begun: the entity is the caller's own, and runs it at once.
+func (m *Manager) refusals(ctx context.Context, operations []history.Message) (map[string]*history.Failure, error) {
+	l := m.cfg.Ledger
+	var callers map[string]Caller
+	var refusals map[string]*history.Failure
+	for _, op := range operations {
+		if op.Event.Kind != history.EntityCalled || op.Event.Section != "" {
+			continue
+		}
+		caller, known := callers[op.From.InstanceID]
+		if !known {
+			var err error
+			if caller, err = l.Caller(ctx, op.From.InstanceID); err != nil {
+				return nil, err
+			}
+			put(&callers, op.From.InstanceID, caller)
+		}
+		if f := caller.Refusal(callOf(op.From, op.Event), l.hub.Now()); f != nil {
+			put(&refusals, op.ID, f)
+		}
+	}
+	return refusals, nil
+}
+
 // operate runs one batch of operations. If the code cannot run, it returns the
-// reason and leaves the checkpoint alone.
+// reason, and has only dropped the calls that are off.
 func (m *Manager) operate(ctx context.Context, c *checkpoint, running []*mail.Delivery) (stalled string, err error) {
 	l := m.cfg.Ledger
+	operations := c.notes.Desk.next()
+	refusals, err := m.refusals(ctx, operations)
+	if err != nil {
+		return "", err
+	}
+	c.dropCalls(refusals)
+	operations = slices.DeleteFunc(operations, func(op history.Message) bool { return refusals[op.ID] != nil })
+	if len(operations) == 0 {
+		c.notes.Blocked, c.inst.Stalled = false, ""
+		return "", nil
+	}
 	code, ok := m.cfg.Executor.Entity(c.inst.Name)
 	if !ok {
 		return fmt.Sprintf("entity %s is not registered on worker %s; deploy code that has it", c.inst.Name, m.cfg.WorkerID), nil
 	}
-	state, operations := c.inst.Input, c.notes.Desk.next()
+	state := c.inst.Input
 	err = l.resolve(ctx, c.record, &state)
 	for i, bytes := 0, 0; i < len(operations) && err == nil; i++ {
 		err = l.resolve(ctx, c.record, &operations[i].Event.Payload)

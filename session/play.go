@@ -52,12 +52,17 @@ func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived [
 			return stalled, err
 		}
 	}
+	if c.notes.Script != nil {
+		if err := m.rehearse(ctx, c, version); err != nil {
+			return "", err
+		}
+	}
 	events := c.firstEpisode(arrived)
 	if begun = c.catchingUp; !c.started() {
 		events[1].Version = version
 	}
 	for ; events != nil; events, begun = c.nextEpisode(), true {
-		out, err := m.runEpisode(ctx, s, c, events)
+		out, err := m.runEpisode(ctx, s, c, version, events)
 		if err != nil {
 			return "", err
 		}
@@ -67,7 +72,7 @@ func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived [
 	return "", nil
 }
 
-func (m *Manager) runEpisode(ctx context.Context, s *session, c *checkpoint, events []history.Event) (out executor.Outcome, err error) {
+func (m *Manager) runEpisode(ctx context.Context, s *session, c *checkpoint, version string, events []history.Event) (out executor.Outcome, err error) {
 	readable, err := m.readable(ctx, s.record, events)
 	if err == nil {
 		out, err = s.code.Run(ctx, readable)
@@ -75,8 +80,8 @@ func (m *Manager) runEpisode(ctx context.Context, s *session, c *checkpoint, eve
 	if err != nil {
 		return out, err
 	}
-	if why := c.doubt(out); why != "" {
-		return out, why
+	if err := m.checkRewind(ctx, c, version, readable, out); err != nil {
+		return out, err
 	}
 	if status := out.CustomStatus; out.KeepsStatus || (status.Equal(s.customStatus) && !status.IsZero()) {
 		out.CustomStatus = c.inst.CustomStatus // its stored form: a blob is not written again
@@ -115,11 +120,14 @@ func (m *Manager) warm(ctx context.Context, s *session, version string) (stalled
 		if err != nil {
 			return "", err
 		}
-		if err := s.code.Replay(episode); errors.Is(err, errNotYielding) {
+		if err := s.code.Replay(episode); errors.Is(err, errNotYielding) || errors.Is(err, executor.ErrOwnGoroutine) {
 			return "", err
 		} else if err != nil {
 			s.closeCode()
 			s.mismatch = fmt.Sprintf("%v (on worker %s); deploy code that matches the history, or terminate the instance", err, m.cfg.WorkerID)
+			if unreadable, ok := errors.AsType[executor.UnavailableError](err); ok {
+				s.mismatch = string(unreadable) // It names its own remedy.
+			}
 			return s.mismatch, nil
 		}
 	}

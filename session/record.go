@@ -37,6 +37,16 @@ type notes struct {
 	Locks map[string]lock `json:"locks,omitempty"`
 	// Trace is the span that started the instance.
 	Trace *history.Trace `json:"trace,omitzero"`
+	// CalledOff holds the open calls that the code has canceled. EndsCallsOff says that an
+	// execution has ended with calls open, and has called those off.
+	CalledOff    stepRanges `json:"calledOff,omitzero"`
+	EndsCallsOff bool       `json:"endsCallsOff,omitzero"`
+	// Starter is the instance that started this one without waiting for it.
+	Starter string `json:"starter,omitzero"`
+	// TypedInput says that the input was made from a Go type.
+	TypedInput bool `json:"typedInput,omitzero"`
+	// Began is when a child's code first ran, if that was later than its start.
+	Began time.Time `json:"began,omitzero"`
 	// StartKey stands for the key that the instance's client gave its start, if any.
 	StartKey string `json:"startKey,omitzero"`
 	// EarlierChildren says that an earlier execution had children, which the history may no longer list.
@@ -118,14 +128,18 @@ type record struct {
 	dismissed string // the execution of an announcement
 
 	// These are unknown, and whole is false, if only the head was read.
-	whole        bool
-	steps        map[int]step
-	kept         map[string][]history.Event // the StepKept events that no step has used up, by digest
-	held         []history.Event
-	hasChildren  bool      // the history lists a child
-	clock        time.Time // of the last episode
-	seen         seenSet
-	historyBlobs map[string]bool
+	whole     bool
+	steps     map[int]step
+	openSteps int
+	// offCalls and offTimers hold the open steps that the code has given up on.
+	offCalls, offTimers map[int]bool
+	unwanted            unwanted
+	kept                map[string][]history.Event // the StepKept events that no step has used up, by digest
+	held                []history.Event
+	hasChildren         bool      // the history lists a child
+	clock               time.Time // of the last episode
+	seen                seenSet
+	historyBlobs        map[string]bool
 	// past is the played history, kept only from a load until the replay.
 	past []history.Event
 
@@ -139,7 +153,9 @@ type record struct {
 type step struct {
 	kind           history.Kind
 	open, shielded bool
-	child          *history.Address // while it is open
+	outlastsEnd    bool
+	target         *history.Address // the child or entity, while it is open
+	fireAt         int64            // of a timer, in Unix milliseconds
 	key            string           // of an activity, if a rewind has fixed it
 }
 
@@ -172,14 +188,17 @@ func (r *record) index(events []history.Event) {
 		case e.Kind == history.OrchestratorStarted:
 			r.clock = e.Time
 		case e.Kind.IsStep():
-			s := step{kind: e.Kind, open: getsReply(e), shielded: e.Shielded, key: e.Key}
-			if e.Kind == history.ChildCreated && s.open {
-				s.child = new(e.Target)
-				r.hasChildren = true
-			}
-			put(&r.steps, e.Step, s)
+			r.indexStep(e)
 		case e.Kind.Answers() != "" && r.steps[e.Step].open:
 			r.steps[e.Step] = step{kind: e.Kind.Answers(), key: r.steps[e.Step].key}
+			r.openSteps--
+			delete(r.offCalls, e.Step)
+			delete(r.offTimers, e.Step)
+		}
+		for _, n := range e.CalledOff {
+			if s := r.steps[n]; s.open {
+				r.markCalledOff(n, s.kind)
+			}
 		}
 		if isKept(e) {
 			put(&r.kept, e.Digest, append(r.kept[e.Digest], e))
@@ -189,6 +208,22 @@ func (r *record) index(events []history.Event) {
 			delete(r.kept, e.Digest)
 		}
 	}
+}
+
+func (r *record) indexStep(e history.Event) {
+	s := step{kind: e.Kind, open: getsReply(e), shielded: e.Shielded, outlastsEnd: e.Shielded || e.AtEnd, key: e.Key}
+	if s.open {
+		r.openSteps++
+	}
+	switch {
+	case e.Kind == history.TimerCreated:
+		s.fireAt = e.FireAt.UnixMilli()
+	case e.Kind == history.EntityCalled:
+		s.target = new(e.Target)
+	case e.Kind == history.ChildCreated && s.open:
+		s.target, r.hasChildren = new(e.Target), true
+	}
+	put(&r.steps, e.Step, s)
 }
 
 func getsReply(step history.Event) bool {
@@ -220,7 +255,7 @@ func (r *record) headPayloads() []*history.Payload {
 	payloads := []*history.Payload{&r.inst.Input, &r.inst.Output, &r.inst.CustomStatus}
 	payloads = append(payloads, payloadsOf(r.notes.Outbox)...)
 	if d := r.notes.Desk; d != nil {
-		payloads = slices.Concat(payloads, payloadsOf(d.Queue), payloadsOf(d.Early))
+		payloads = slices.Concat(payloads, payloadsOf(d.Queue), payloadsOf(d.Early), d.Overflow.payloads())
 	}
 	return payloads
 }
@@ -264,7 +299,7 @@ func (r *record) startEvent(now time.Time) history.Event {
 	in := r.inst
 	e := history.Event{
 		Kind: history.ExecutionStarted, Time: now, Name: in.Name, Version: in.Version,
-		Payload: in.Input, Target: r.address(), Parent: in.Parent, Tags: in.Tags, Key: r.notes.Seed, Trace: r.notes.Trace,
+		Payload: in.Input, Typed: r.notes.TypedInput, Target: r.address(), Parent: in.Parent, Tags: in.Tags, Key: r.notes.Seed, Trace: r.notes.Trace,
 	}
 	if in.ExecutionID == in.Incarnation {
 		e.Time, e.FireAt = in.CreatedAt, in.StartAt
@@ -288,7 +323,7 @@ func (r *record) inbound(arrived []history.Event, now time.Time) []history.Event
 			clock = ids.Later(clock, e.FireAt)
 		}
 	}
-	events[0] = history.Event{Kind: history.OrchestratorStarted, Time: ids.Later(clock, r.clock)}
+	events[0] = history.Event{Kind: history.OrchestratorStarted, Time: ids.Later(clock, r.clock), Strict: true}
 	return events
 }
 

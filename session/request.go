@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
@@ -86,6 +87,9 @@ func (l *Ledger) apply(ctx context.Context, r *record, request history.Message) 
 		case c.isEntity():
 			c.file([]history.Message{request})
 			c.rest()
+			if d := c.notes.Desk; d != nil && d.needsRefill() {
+				c.send = append(c.send, c.wake(time.Time{}))
+			}
 		default:
 			if arrived := c.accept([]history.Message{request}); len(arrived) > 0 && !c.withoutCode(arrived) {
 				c.holdAndWake(arrived)
@@ -136,5 +140,9 @@ func (l *Ledger) amend(ctx context.Context, r *record, change func(*checkpoint))
 	if err := l.commit(ctx, c, nil); err != nil {
 		return err
 	}
-	return l.protocol.settle(ctx, r)
+	if err := l.protocol.settle(ctx, r); err != nil {
+		return err
+	}
+	l.withdraw(ctx, c)
+	return nil
 }

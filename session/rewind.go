@@ -49,14 +49,18 @@ type redo struct {
 // story is a finished history, with its steps and replies looked up by number.
 type story struct {
 	events       []history.Event
-	end          int         // the position of ExecutionCompleted; no code has seen what follows
-	taken, heard map[int]int // positions
-	latest       map[int]int // the last attempt of each call, by its first
-	pauses       map[int]int // the call of each timer of an SDK's retry policy
+	end          int              // the position of ExecutionCompleted; no code has seen what follows
+	taken, heard map[int]int      // positions
+	latest       map[int]int      // the last attempt of each call, by its first
+	pauses       map[int]int      // the call of each timer of an SDK's retry policy
+	decided      map[attempt]bool // the attempts that a retry policy in Go decided on
 }
 
+// attempt is one of a call's, which is known by its first step.
+type attempt struct{ call, number int }
+
 func storyOf(events []history.Event) story {
-	s := story{events, len(events) - 1, map[int]int{}, map[int]int{}, map[int]int{}, sdkPauses(events)}
+	s := story{events, len(events) - 1, map[int]int{}, map[int]int{}, map[int]int{}, sdkPauses(events), map[attempt]bool{}}
 	for i, e := range events {
 		switch {
 		case e.Kind == history.ExecutionCompleted:
@@ -64,8 +68,11 @@ func storyOf(events []history.Event) story {
 		case e.Kind.Answers() != "":
 			s.heard[e.Step] = i
 		case e.Kind.IsStep():
-			if s.taken[e.Step] = i; e.Kind != history.TimerCreated {
+			s.taken[e.Step] = i
+			if e.Kind != history.TimerCreated {
 				s.latest[executor.FirstStep(e)] = e.Step
+			} else if e.Attempt > 1 {
+				s.decided[attempt{e.FirstStep, e.Attempt}] = true
 			}
 		}
 	}
@@ -78,6 +85,11 @@ func (s story) call(step int) int {
 		return call
 	}
 	return executor.FirstStep(s.events[s.taken[step]])
+}
+
+// retried reports whether the code decided on another attempt after a step had failed.
+func (s story) retried(step int) bool {
+	return s.decided[attempt{s.call(step), max(s.events[s.taken[step]].Attempt, 1) + 1}]
 }
 
 func (s story) answered(step int) bool { return s.heard[step] > 0 }
@@ -134,7 +146,8 @@ func (s story) cut(blamed map[int]bool) int {
 func (s story) child(e history.Event, unsent map[int]redo) childState {
 	last := s.latest[executor.FirstStep(e)]
 	r, isUnsent := unsent[last]
-	refused := s.failed(last) && executor.IsEngines(s.events[s.heard[last]].Failure, executor.ChildExists)
+	f := s.events[s.heard[last]].Failure
+	refused := s.failed(last) && (executor.IsEngines(f, executor.ChildExists) || executor.IsEngines(f, executor.NotBegun))
 	return childState{s.events[s.taken[last]].Target, refused || (isUnsent && !r.Rejoin), s.answered(last)}
 }
 
@@ -176,10 +189,33 @@ func planRewind(events []history.Event, pending []redo) (rewinding, error) {
 			if i < s.end {
 				e.Time = clock
 			}
+			if i < s.end && e.Failure != nil {
+				e.Retried = new(s.retried(e.Step))
+			}
 			p.later = append(p.later, e)
 		}
 	}
+	p.noteCut(s.events[cut:], s.end-cut)
 	return p, nil
+}
+
+// noteCut keeps in the script what a rehearsal needs. End is the position of the end among the events that are cut.
+func (p *rewinding) noteCut(events []history.Event, end int) {
+	p.script.Cut = slices.Clone(events[:end])
+	for i, e := range p.script.Cut {
+		if e.Kind.IsStep() {
+			p.script.Cut[i].Payload = history.Payload{}
+		}
+	}
+	// The replay of the last episode needs to know which events it passed over.
+	for _, e := range events[end:] {
+		if e.Kind == history.OrchestratorCompleted && end > 0 {
+			p.script.Cut[end-1].PassedOver = e.PassedOver
+		}
+	}
+	for _, e := range p.removed {
+		p.script.Kept = append(p.script.Kept, e.Step)
+	}
 }
 
 func isKept(e history.Event) bool { return e.Kind == history.StepKept }
@@ -223,6 +259,7 @@ func (c *checkpoint) rewind(p rewinding, gone map[string]bool, request history.E
 		if e.Kind == history.ChildCreated && !rejoin {
 			e.Target = newRun(e.Target.InstanceID)
 		}
+		e.BeginBy = time.Time{} // It may have begun in time before the failure.
 		n.Redo = append(n.Redo, redo{*e, rejoin})
 	}
 
@@ -232,7 +269,20 @@ func (c *checkpoint) rewind(p rewinding, gone map[string]bool, request history.E
 	c.events, c.length = p.before, len(p.before)
 	c.holdAndWake(held)
 	c.index(c.events)
+	n.CalledOff = rangesOf(c.offCalls)
 	for _, e := range c.events {
 		n.Bytes += size(e)
 	}
+}
+
+// revive makes a child that was called off before it began pending again, for a parent that has been rewound.
+func (c *checkpoint) revive(past []history.Event) {
+	raised := slices.DeleteFunc(past, func(e history.Event) bool { return e.Kind != history.EventRaised })
+	c.wipe()
+	in := &c.inst
+	in.Status, in.Failure, in.FinishedAt, in.CancelRequested, c.clock = history.Pending, nil, time.Time{}, false, time.Time{}
+	for _, e := range raised {
+		c.notes.Bytes += size(e)
+	}
+	c.holdAndWake(raised)
 }

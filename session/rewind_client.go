@@ -32,10 +32,8 @@ func (l *Ledger) Rewind(ctx context.Context, id string, request history.Event) e
 		case request.Forced && r.inDoubt():
 		case m.ID != "" && r.notes.Forced && r.inst.Status != history.Failed:
 			return nil // likewise
-		case r.inst.Status != history.Failed:
-			return fmt.Errorf("%w: it is %s, not Failed", outcome.ErrNotRewindable, r.inst.Status)
-		case r.foreign:
-			return fmt.Errorf("%w: the Durable Task Framework ran it; restart it instead", outcome.ErrNotRewindable)
+		case r.checkRewindable() != nil:
+			return r.checkRewindable()
 		}
 		if err = l.protocol.settle(ctx, r); err == nil {
 			m = history.Message{ID: ids.New(), To: r.address(), Event: request}
@@ -44,6 +42,19 @@ func (l *Ledger) Rewind(ctx context.Context, id string, request history.Event) e
 		if !errors.Is(err, tracking.ErrConflict) {
 			return err
 		}
+	}
+}
+
+func (r *record) checkRewindable() error {
+	switch {
+	case r.inst.Status == "":
+		return outcome.ErrNoInstance
+	case r.inst.Status != history.Failed:
+		return fmt.Errorf("%w: it is %s, not Failed", outcome.ErrNotRewindable, r.inst.Status)
+	case r.foreign:
+		return fmt.Errorf("%w: the Durable Task Framework ran it; restart it instead", outcome.ErrNotRewindable)
+	default:
+		return nil
 	}
 }
 
@@ -73,6 +84,11 @@ func (l *Ledger) rewind(ctx context.Context, c *checkpoint, m history.Message) e
 	var err error
 	if c.inst.Status == history.Failed || (m.Event.Forced && c.inDoubt()) {
 		err = l.rewindOrForce(ctx, c, m.Event)
+	} else if neverRan(c.inst) {
+		var past []history.Event
+		if past, err = l.played(ctx, c.record); err == nil {
+			c.revive(past)
+		}
 	}
 	switch refused := errors.Is(err, outcome.ErrNotRewindable); {
 	case refused && parent != nil:
@@ -86,7 +102,7 @@ func (l *Ledger) rewind(ctx context.Context, c *checkpoint, m history.Message) e
 	}
 	c.inst.Parent, c.notes.Rejoined = parent, m.Event.Time
 	if c.touch(); c.inst.Status.Finished() {
-		c.report()
+		c.report(false)
 	}
 	return nil
 }
@@ -106,9 +122,12 @@ func (l *Ledger) rewindOrForce(ctx context.Context, c *checkpoint, request histo
 		c.force(past)
 		return nil
 	}
-	p, err := planRewind(past, c.notes.Redo)
+	p, err := l.planRewind(ctx, c.record, past)
 	if err != nil {
-		return fmt.Errorf("%w: %w", outcome.ErrNotRewindable, err)
+		return err
+	}
+	if p.doubt != "" && !request.Forced && request.Parent == nil {
+		return fmt.Errorf("%w: %w", outcome.ErrNotRewindable, p.doubt)
 	}
 	for i, e := range p.removed {
 		if e.Digest != "" {
@@ -119,28 +138,43 @@ func (l *Ledger) rewindOrForce(ctx context.Context, c *checkpoint, request histo
 		}
 		p.removed[i].Digest = digest(e)
 	}
-	gone, doubt := map[string]bool{}, doubtError("")
+	c.rewind(p.rewinding, p.gone, request)
+	c.notes.Doubt = p.doubt
+	return nil
+}
+
+// checkedRewind is the plan of a rewind, with what the instance's children add to it.
+type checkedRewind struct {
+	rewinding
+	// gone holds the incarnations of the children that must start afresh.
+	gone  map[string]bool
+	doubt doubtError
+}
+
+func (l *Ledger) planRewind(ctx context.Context, r *record, past []history.Event) (checkedRewind, error) {
+	plan, err := planRewind(past, r.notes.Redo)
+	if err != nil {
+		return checkedRewind{}, fmt.Errorf("%w: %w", outcome.ErrNotRewindable, err)
+	}
+	p := checkedRewind{rewinding: plan, gone: map[string]bool{}}
 	for _, child := range p.children {
 		in, err := l.Status(ctx, child.InstanceID, false)
 		if err != nil {
-			return err
+			return checkedRewind{}, err
 		}
+		stopped := in.Status == history.Terminated || (in.Status == history.Canceled && !neverRan(in))
 		switch exists := in.Incarnation == child.Incarnation; {
-		case exists && in.Status != history.Terminated && in.Status != history.Canceled:
+		case exists && !stopped:
 		case !exists && !child.neverBegan && !child.reported: // its start may still be on its way
 		default:
-			if gone[child.Incarnation] = true; !child.neverBegan {
-				doubt = doubtError(fmt.Sprintf("its child %q has been stopped, purged or replaced, and would repeat its steps from the top", child.InstanceID))
+			p.gone[child.Incarnation] = true
+			if !child.neverBegan {
+				p.doubt = doubtError(fmt.Sprintf("its child %q has been stopped, purged or replaced, and would repeat its steps from the top", child.InstanceID))
 			}
 		}
 	}
 	for _, i := range p.open {
-		doubt = cmp.Or(doubt, doubtOfLock(p.locks, p.before[i]))
+		p.doubt = cmp.Or(p.doubt, doubtOfLock(p.locks, p.before[i]))
 	}
-	if doubt != "" && !request.Forced && request.Parent == nil {
-		return fmt.Errorf("%w: %w", outcome.ErrNotRewindable, doubt)
-	}
-	c.rewind(p, gone, request)
-	c.notes.Doubt = doubt
-	return nil
+	return p, nil
 }

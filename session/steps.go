@@ -13,9 +13,11 @@ import (
 )
 
 // take sends what a step asks for, unless a rewind has kept its outcome, and
-// returns its event as history will hold it.
-func (c *checkpoint) take(e history.Event, ending bool) history.Event {
+// returns its event as history will hold it. Ending is the status with which the episode ends, if it does.
+func (c *checkpoint) take(e history.Event, ending history.Status) history.Event {
 	e.Time = c.now
+	isCall := e.Kind == history.TaskScheduled || e.Kind == history.EntityCalled || (e.Kind == history.ChildCreated && !e.Detached)
+	e.AtEnd = isCall && endsWell(ending) && !c.offCalls[e.Step]
 	if e.Action != nil {
 		c.notes.Needs = reading // An earlier release would give the SDK the wrong number.
 	}
@@ -26,7 +28,7 @@ func (c *checkpoint) take(e history.Event, ending bool) history.Event {
 	if e.Kind == history.TaskScheduled && e.Attempt > 1 {
 		e.Key = c.steps[e.FirstStep].key
 	}
-	if stands || !e.Kind.IsStep() || (e.Kind == history.TimerCreated && ending) {
+	if stands || !e.Kind.IsStep() || (e.Kind == history.TimerCreated && ending != "") {
 		return e
 	}
 	rejoin := e.Kind == history.ChildCreated && e.Target.Incarnation != ""
@@ -36,7 +38,8 @@ func (c *checkpoint) take(e history.Event, ending bool) history.Event {
 		}
 		e.Target = newRun(e.Target.InstanceID)
 	}
-	if r := (redo{e, rejoin}); c.catchingUp || (ending && len(c.notes.Redo) > 0) {
+	offAtEnd := isCall && ending != "" && !e.AtEnd && !e.Shielded
+	if r := (redo{e, rejoin}); c.catchingUp || offAtEnd || (ending != "" && len(c.notes.Redo) > 0) {
 		c.notes.Redo = append(c.notes.Redo, r) // behind what is there
 	} else {
 		c.emit(r)
@@ -71,10 +74,15 @@ func (c *checkpoint) resend() {
 // has not ended well, the calls in Redo stay unsent, and a rewind knows them for that.
 func (c *checkpoint) windUp(status history.Status) {
 	var unsent []redo
-	if status == history.Failed || status == history.Terminated {
-		isCall := func(r redo) bool { return getsReply(r.Step) }
-		unsent = slices.DeleteFunc(slices.Clone(c.notes.Redo), func(r redo) bool { return !isCall(r) })
-		c.notes.Redo = slices.DeleteFunc(c.notes.Redo, isCall)
+	if !endsWell(status) {
+		staysUnsent := func(r redo) bool { return getsReply(r.Step) && (!r.Step.Shielded || c.notes.Seed != "") }
+		for _, r := range c.notes.Redo {
+			if staysUnsent(r) {
+				r.Step.Payload = history.Payload{} // The history has it.
+				unsent = append(unsent, r)
+			}
+		}
+		c.notes.Redo = slices.DeleteFunc(c.notes.Redo, staysUnsent)
 	}
 	for range 2 { // the second round is for what has waited for a lock
 		c.resend()
@@ -108,6 +116,12 @@ func newRun(id string) history.Address {
 
 // dispatch sends the messages of a step.
 func (c *checkpoint) dispatch(e history.Event) {
+	if c.offTimers[e.Step] {
+		return
+	} else if c.offCalls[e.Step] {
+		c.answerOff(e)
+		return
+	}
 	switch e.Kind {
 	case history.TaskScheduled:
 		c.post(c.address(), e)
@@ -117,18 +131,21 @@ func (c *checkpoint) dispatch(e history.Event) {
 		c.send = append(c.send, m)
 	case history.ChildCreated:
 		c.post(e.Target, history.Event{
-			Kind: history.ExecutionStarted, Name: e.Name, Version: e.Version, Payload: e.Payload, Target: e.Target,
-			Parent: c.parentOf(e), Tags: overlay(c.inst.Tags, e.Tags), FireAt: e.FireAt, Trace: e.Trace,
+			Kind: history.ExecutionStarted, Name: e.Name, Version: e.Version, Payload: e.Payload, Typed: e.Typed, Target: e.Target,
+			Parent: c.parentOf(e), Tags: overlay(c.inst.Tags, e.Tags), FireAt: e.FireAt, Forced: e.Forced, Trace: e.Trace,
 		})
 	case history.EventSent:
-		c.post(e.Target, history.Event{Kind: history.EventRaised, Name: e.Name, Payload: e.Payload})
+		c.post(e.Target, history.Event{Kind: history.EventRaised, Name: e.Name, Payload: e.Payload, Typed: e.Typed})
 	case history.TerminationSent:
 		c.post(e.Target, history.Event{Kind: history.ExecutionTerminated, Payload: e.Payload, Recursive: e.Recursive})
 	case history.EntitySignaled, history.EntityCalled:
 		if !e.FireAt.IsZero() || !slices.Contains(c.notes.Locks[e.Section].Entities, e.Target.InstanceID) {
 			e.Section = "" // it does not count on a lock
 		}
-		c.tell(e.Target.InstanceID, history.Event{Kind: e.Kind, Step: e.Step, Name: e.Name, Payload: e.Payload, Section: e.Section, Trace: e.Trace}, e.FireAt)
+		c.tell(e.Target.InstanceID, history.Event{
+			Kind: e.Kind, Step: e.Step, Name: e.Name, Payload: e.Payload, Typed: e.Typed, Section: e.Section,
+			Shielded: e.Shielded, AtEnd: e.AtEnd, Trace: e.Trace,
+		}, e.FireAt)
 	case history.LockRequested:
 		put(&c.notes.Locks, e.Section, lock{Step: e.Step, Entities: e.Entities})
 		c.askForLock(e.Section)
@@ -142,8 +159,8 @@ func (c *checkpoint) parentOf(child history.Event) *history.Parent {
 		return nil
 	}
 	return &history.Parent{
-		Address: c.address(), Name: c.inst.Name, Step: child.Step,
-		Ancestors: ancestorsBelow(c.inst.Parent), Unshielded: !child.Shielded,
+		Address: c.address(), Name: c.inst.Name, Step: child.Step, Ancestors: ancestorsBelow(c.inst.Parent),
+		Unshielded: !child.Shielded, AtEnd: child.AtEnd, BeginBy: child.BeginBy,
 	}
 }
 

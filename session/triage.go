@@ -105,8 +105,9 @@ func triage(r *record, s situation, batch []arrival) []verdict {
 	// others wait for the next turn.
 	if own := func(a arrival) bool { return r.isOwn(a.Message) }; slices.ContainsFunc(batch, own) {
 		for i, a := range batch {
-			if verdicts[i].fate = deferred; own(a) {
-				verdicts[i] = verdict{discard, finished}
+			verdicts[i].fate = deferred
+			if own(a) {
+				verdicts[i] = j.late(a)
 			}
 		}
 		return verdicts
@@ -114,7 +115,7 @@ func triage(r *record, s situation, batch []arrival) []verdict {
 	for i, a := range batch {
 		if verdicts[i] = j.vacant(a); verdicts[i].fate == begin {
 			// Whatever overtook the start belongs to the new incarnation too.
-			j.record = &record{inst: pending(a.Message), notes: r.notes.lasting(), seen: r.seen}
+			j = judge{record: &record{inst: pending(a.Message), notes: r.notes.lasting(), seen: r.seen}, situation: s}
 			j.live(batch, verdicts, i)
 			break
 		}
@@ -163,6 +164,9 @@ func (j *judge) vacant(a arrival) verdict {
 		}
 		if j.notes.Reserved != "" && a.tries < reservationTries {
 			return verdict{fate: putBack}
+		}
+		if j.inst.Status != "" && !a.Event.Forced && !j.startedBy(a.From.InstanceID) {
+			return j.take(a, refuse)
 		}
 		return verdict{fate: begin}
 	case a.Event.Kind == history.ExecutionTerminated && a.From.InstanceID != "" && a.To.Incarnation == "":

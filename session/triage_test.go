@@ -154,9 +154,9 @@ func TestTriage(t *testing.T) {
 			{msg(history.Wake, current), runs},
 			{msg(history.TaskStalled, current, onStep(1), because), dropped(needless)},
 		}},
-		"finished: its own messages go and the others are deferred": {record: stored(history.Completed), batch: []line{
+		"finished: its events are kept, its other messages go and the rest are deferred": {record: stored(history.Completed), batch: []line{
 			{msg(result, current, onStep(1)), dropped(finished)},
-			{msg(event, thisOne), dropped(finished)},
+			{msg(event, thisOne), runs},
 			{msg(result, earlier), defers},
 			{msg(start, next, fromParent), defers},
 		}},

@@ -32,7 +32,7 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 		return err
 	}
 
-	if consumed := slices.Concat(b.by[begin], b.by[run], b.by[refuse], b.by[rewind]); len(consumed) > 0 || (len(b.by[putBack]) > 0 && s.record.isEntity()) {
+	if consumed := slices.Concat(b.by[begin], b.by[run], b.by[refuse], b.by[rewind]); len(consumed) > 0 {
 		c := &checkpoint{record: s.record, situation: sit}
 		retry, err := m.decide(ctx, s, c, b)
 		if err == nil {
@@ -47,13 +47,15 @@ func (m *Manager) turn(ctx context.Context, s *session, batch []*mail.Delivery, 
 		}
 		in := s.record.inst
 		err = m.conclude(ctx, s, consumed)
-		if l.observer(in); in.Status == history.Failed && c.changed && len(b.by[rewind]) == 0 {
+		l.observer(in)
+		if in.Status == history.Failed && c.ended {
 			// Not its text, which may quote a payload.
 			m.cfg.Log.Warn("instance failed", zap.String("instance", in.ID), zap.String("orchestration", in.Name), zap.String("type", in.Failure.Type))
 		}
 		if err != nil {
 			return err
 		}
+		l.withdraw(ctx, c)
 		if retry != nil {
 			b.by[putBack] = append(b.by[putBack], retry)
 		}

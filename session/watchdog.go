@@ -26,8 +26,8 @@ type watchdog struct {
 	byName    map[codeName]int         // how many of those each code has
 }
 
-// watch runs fn, or gives up on it. It then calls cleanUp if fn ever returns.
-func (w *watchdog) watch(name codeName, id string, fn, cleanUp func()) error {
+// watch runs fn, or gives up on it: after a time, or once broken is closed. It then calls cleanUp if fn ever returns.
+func (w *watchdog) watch(name codeName, id string, broken <-chan struct{}, fn, cleanUp func()) error {
 	returned, limit := make(chan struct{}), time.NewTimer(executor.YieldLimit)
 	defer limit.Stop()
 	go func() {
@@ -36,15 +36,17 @@ func (w *watchdog) watch(name codeName, id string, fn, cleanUp func()) error {
 		pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("taskhub", id)))
 		fn()
 	}()
+	var err error
 	select {
 	case <-returned:
 		return nil
+	case <-broken:
+		err = executor.ErrOwnGoroutine
 	case <-limit.C:
+		var profile strings.Builder
+		_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // this form has labels, and no arguments, which could be payloads
+		err = fmt.Errorf("%w:%s", errNotYielding, stackIn(profile.String(), id))
 	}
-
-	var profile strings.Builder
-	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // this form has labels, and no arguments, which could be payloads
-	err := fmt.Errorf("%w:%s", errNotYielding, stackIn(profile.String(), id))
 	forget := w.abandon(name, id, err)
 	go func() {
 		<-returned
@@ -87,8 +89,9 @@ func (w *watchdog) operate(ctx context.Context, code executor.Entity, id string,
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	batch, err := executor.Batch{}, errors.New("an operation called runtime.Goexit")
-	if err := w.watch(name, id, func() { batch, err = code(ctx, id, state, operations) }, func() {}); err != nil {
+	var batch executor.Batch
+	var err error
+	if err := w.watch(name, id, nil, func() { batch, err = code(ctx, id, state, operations) }, func() {}); err != nil {
 		return executor.Batch{}, err
 	}
 	return batch, err
@@ -132,7 +135,11 @@ func (x *watched) call(fn func(executor.Execution) (executor.Outcome, error)) (e
 	var out executor.Outcome
 	var err error
 	code := x.code
-	if err := x.dog.watch(x.name, x.executionID, func() { out, err = fn(code) }, code.Close); err != nil {
+	var broken <-chan struct{}
+	if b, ok := code.(executor.Breakable); ok {
+		broken = b.Broken()
+	}
+	if err := x.dog.watch(x.name, x.executionID, broken, func() { out, err = fn(code) }, code.Close); err != nil {
 		x.code = nil
 		return executor.Outcome{}, err
 	}

@@ -15,48 +15,47 @@ import (
 // recorded, it runs again. Pass [ActivityInfo.Key] to whatever must not happen twice.
 type Activity[In, Out any] string
 
-// Register makes fn the code of the activity. It panics if the name is invalid or taken.
+// Register makes fn the code of the activity. It panics if the name is invalid or
+// taken, or if In or Out would lose data in storage.
 //
 // The context of fn ends if its instance is canceled or terminated, or its
 // [Timeout] passes; [context.Cause] tells which. It also ends if the worker stops.
 // An error returned after a stop is not recorded, and the activity runs again elsewhere.
 func (a Activity[In, Out]) Register(reg *Registry, fn func(context.Context, In) (Out, error)) {
+	checkTypes[In, Out]("activity", string(a))
 	run := func(ctx context.Context, m history.Message) (result history.Payload, failure *Failure) {
 		defer func() {
 			if r := recover(); r != nil {
 				failure = panicFailure(r)
 			}
 		}()
+		in, err := decodeInput[In]("the input", valueOf(m.Event))
+		if err != nil {
+			return history.Payload{}, &Failure{Type: string(executor.UnreadableInput), Message: cannotRead("its input", err)}
+		}
 		info := ActivityInfo{InstanceID: m.To.InstanceID, Key: executor.ActivityKey(m.To.ExecutionID, m.Event), Attempt: max(m.Event.Attempt, 1)}
-		result, err := invoke(context.WithValue(ctx, infoKey{}, info), m.Event.Payload, fn)
-		return result, toFailure(err)
+		out, err := fn(context.WithValue(ctx, infoKey{}, info), in)
+		if err != nil {
+			return history.Payload{}, toFailure(err)
+		}
+		result, err = payload.Encode("the result", out)
+		return result, toFailure(NonRetriable(err)) // A retry would return the same kind of value.
 	}
 	register("activity", string(a), fn == nil, func() bool { return reg.table().AddActivity(string(a), run) })
 }
 
-// Call schedules the activity. It runs whether or not the future is awaited,
-// unless the instance is canceled, terminated, purged or replaced first.
+// Call schedules the activity. If that has not begun when its future or its instance is
+// canceled, or when its execution ends, it never runs.
+//
+// Two kinds of call outlast the execution: one under [Context.WithoutCancel], and one
+// that the orchestration makes just before it returns without an error, with no wait in between.
+// Only a terminate or a purge stops those.
 func (a Activity[In, Out]) Call(ctx *Context, in In, opts ...ActivityOption) *Future[Out] {
 	c := call{step: history.Event{Kind: history.TaskScheduled, Name: string(a)}}
 	for _, opt := range opts {
 		opt.applyToActivity(&c)
 	}
 	return start[In, Out](ctx, &c, in)
-}
-
-// invoke runs a user's function from stored form to stored form. A value that
-// does not convert would not do so on a retry either.
-func invoke[Ctx, In, Out any](ctx Ctx, input history.Payload, fn func(Ctx, In) (Out, error)) (history.Payload, error) {
-	in, err := payload.Decode[In]("the input", input)
-	if err != nil {
-		return history.Payload{}, NonRetriable(err)
-	}
-	out, err := fn(ctx, in)
-	if err != nil {
-		return history.Payload{}, err
-	}
-	result, err := payload.Encode("the result", out)
-	return result, NonRetriable(err)
 }
 
 // ActivityInfo describes the call that an activity is running for.

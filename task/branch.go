@@ -8,7 +8,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/taskhub-go/durable/history"
+	"github.com/petermattis/goid"
+
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 )
@@ -44,9 +45,9 @@ func Go[T any](ctx *Context, fn func(*Context) (T, error)) *Future[T] {
 			ctx.scope.add(p)
 		}
 		own.scope = ctx.scope
-		f.p.settle(history.Payload{}, err)
+		f.p.settle(storedValue{}, err)
 	})
-	x.block(func() bool { return x.end == nil }) // the branch may have panicked
+	x.block(func() bool { return x.end == nil && x.stalled == nil }) // the branch may have panicked or stalled
 	return f
 }
 
@@ -62,6 +63,7 @@ func Go[T any](ctx *Context, fn func(*Context) (T, error)) *Future[T] {
 // more, and cancels the branches that are running without waiting for them.
 func Map[In, Out any](ctx *Context, items []In, n int, fn func(*Context, In) (Out, error)) iter.Seq2[int, *Future[Out]] {
 	return func(yield func(int, *Future[Out]) bool) {
+		ctx.x.enter()
 		var finished []int
 		var loop waiters
 		running, next := map[int]*Future[Out]{}, 0
@@ -95,11 +97,12 @@ func Map[In, Out any](ctx *Context, items []In, n int, fn func(*Context, In) (Ou
 
 // branch is a coroutine of an execution. The first runs the orchestration's function.
 type branch struct {
-	x      *execution
-	resume func() (struct{}, bool)
-	stop   func()
-	yield  func(struct{}) bool
-	woken  bool // it is in the execution's queue
+	x         *execution
+	resume    func() (struct{}, bool)
+	stop      func()
+	yield     func(struct{}) bool
+	goroutine int64
+	woken     bool // it is in the execution's queue
 	// section is the one that it took, or that the branch that started it was in.
 	section *section
 	// calls are its calls of children and entities; some may be done.
@@ -135,7 +138,8 @@ func (x *execution) spawn(fn func()) {
 	x.spawned++
 	x.branches[number] = b
 	b.resume, b.stop = iter.Pull(func(yield func(struct{}) bool) {
-		b.yield = yield
+		b.yield, b.goroutine = yield, goid.Get()
+		x.guard.running.Store(b.goroutine)
 		returned := false
 		defer func() {
 			switch r := recover(); {
@@ -143,11 +147,11 @@ func (x *execution) spawn(fn func()) {
 			case returned:
 				delete(x.branches, number)
 			case r != nil:
-				x.finish(history.Payload{}, panicFailure(r), nil)
+				x.finish(storedValue{}, panicFailure(r), nil)
 			default:
 				// The function called runtime.Goexit, which iter.Pull would pass on to
 				// the worker's goroutine. Park here instead, until Close.
-				x.finish(history.Payload{}, panicFailure("the orchestration called runtime.Goexit"), nil)
+				x.finish(storedValue{}, panicFailure("the orchestration called runtime.Goexit"), nil)
 				yield(struct{}{})
 			}
 		}()
@@ -159,14 +163,24 @@ func (x *execution) spawn(fn func()) {
 
 func (x *execution) switchTo(b *branch) {
 	caller := x.current
-	x.current = b
+	x.setCurrent(b)
 	b.resume()
-	x.current = caller
+	x.setCurrent(caller)
+}
+
+// setCurrent gives the turn to a branch, or with nil to none.
+func (x *execution) setCurrent(b *branch) {
+	x.current = b
+	if b == nil {
+		x.guard.running.Store(0)
+	} else {
+		x.guard.running.Store(b.goroutine)
+	}
 }
 
 // runWoken gives each branch that has been woken its turn, until none is left.
 func (x *execution) runWoken() {
-	for len(x.woken) > 0 && x.end == nil {
+	for len(x.woken) > 0 && x.end == nil && x.stalled == nil {
 		b := x.woken[0]
 		x.woken, b.woken = x.woken[1:], false
 		x.switchTo(b)
@@ -196,7 +210,7 @@ func (x *execution) Close() {
 	}
 	x.evicted = true
 	for _, number := range slices.Backward(slices.Sorted(maps.Keys(x.branches))) {
-		x.current = x.branches[number]
+		x.setCurrent(x.branches[number])
 		// The coroutine's Goexit ends the goroutine that stops it too.
 		done := make(chan struct{})
 		go func() {

@@ -221,7 +221,7 @@ func TestLockIsRefusedWhileAnEarlierCallCouldWaitForIt(t *testing.T) {
 		_, _ = child.Await()
 		_, err := Lock(ctx, EntityID[int]("@counter@a"))
 		return fmt.Sprint(other != nil, withChild != nil), err
-	}).play(history.Event{Kind: history.ChildCompleted, Step: 1}).expect("2 a lock on @counter@a").
+	}).play(history.Event{Kind: history.ChildCompleted, Step: 1, Payload: history.TextPayload(`""`)}).expect("2 a lock on @counter@a").
 		play(history.Event{Kind: history.LockGranted, Step: 2}).expect("Completed true true")
 }
 

@@ -3,83 +3,159 @@ package task
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/payload"
 )
 
 // call is an activity, a child or an operation, through all its attempts. Replies
 // drive it, not Await, so the retries of many calls go on side by side.
 type call struct {
 	*promise
-	step    history.Event // of the latest attempt
-	retry   Retry
-	invalid error // what is wrong with the options
+	step     history.Event // of the latest attempt
+	retry    Retry
+	invalid  error // what is wrong with the options
+	farAhead bool  // its time is beyond what a store can hold
 
-	began      time.Time
+	began time.Time // when the first attempt did
+	// open is the step that the call waits for: an attempt, or while it is backing off the timer before the next.
+	open       int
 	backingOff bool
 	lastErr    *callError
+	canceled   error // the cause, once the code has given up on the call
+}
+
+// sendRules is what a sender's steps are checked against.
+type sendRules struct {
+	strict bool
+	// tags are those that a new instance inherits.
+	tags map[string]string
 }
 
 // prepare gives the call its input, and returns what is wrong with the whole.
-func prepare[In any](c *call, in In) (err error) {
-	c.step.Payload, err = payload.Encode("the input", in)
+func prepare[In any](c *call, rules sendRules, in In) error {
+	input, err := encode(rules.strict, "the input", in)
+	c.step.Payload, c.step.Typed = input.payload, input.typed
+	if !rules.strict && c.farAhead {
+		return limit.Refuse("its time is too far ahead; choose a time before the year 9999")
+	}
+	if rules.strict && len(rules.tags) > 0 && len(c.step.Tags) > 0 {
+		tags := maps.Clone(rules.tags)
+		maps.Copy(tags, c.step.Tags)
+		err = cmp.Or(err, limit.CheckTags(tags))
+	}
 	return cmp.Or(limit.CheckName("name", c.step.Name), c.invalid, err)
 }
 
 // start takes the first step of a call. Bad input fails the future and takes none.
 func start[In, Out any](ctx *Context, c *call, in In) *Future[Out] {
 	c.promise = ctx.promise(describe(c.step))
-	if c.refuse(cmp.Or(prepare(c, in), ctx.x.current.section.admit(&c.step))); !c.done {
-		c.onCancel, c.step.Shielded = c.stopRetrying, ctx.scope.shielded
-		c.step.Step, c.began = c.x.take(c.step, c.replied), c.x.now
-		if b := c.x.current; c.step.Kind != history.TaskScheduled {
-			b.calls = appendOpen(b.calls, c, func(c *call) bool { return c.done })
-		}
-		if c.retry.MaxAttempts <= 1 {
-			c.step.Payload = history.Payload{} // only a retry needs it
-		}
+	x := ctx.x
+	c.refuse(cmp.Or(prepare(c, ctx.rules(), in), x.current.section.admit(&c.step)))
+	if c.done {
+		return &Future[Out]{p: c.promise}
+	}
+	c.onCancel, c.step.Shielded, c.began = c.giveUp, ctx.scope.shielded, x.now
+	c.open = x.take(c.step, c.replied)
+	c.step.Step = c.open
+	if c.step.Kind != history.TaskScheduled {
+		x.current.calls = appendOpen(x.current.calls, c, func(c *call) bool { return c.done })
+	}
+	// Only a retry needs the input again. The history may hold one that today's policy would not make.
+	if c.retry.MaxAttempts <= 1 && x.live && !x.rewound {
+		c.step.Payload = history.Payload{}
 	}
 	return &Future[Out]{p: c.promise}
 }
 
 func (c *call) replied(reply history.Event) {
 	if reply.Failure == nil {
-		c.settle(reply.Payload, nil)
+		c.step.Payload = history.Payload{}
+		c.settle(valueOf(reply), nil)
 		return
 	}
-	first, attempt := executor.FirstStep(c.step), max(c.step.Attempt, 1)
-	c.lastErr = &callError{c.what, first, reply.Failure}
-	if !c.retry.repeats(reply.Failure, attempt, c.x.now.Sub(c.began)) {
+	attempt := max(c.step.Attempt, 1)
+	if attempt == 1 && !reply.Began.IsZero() {
+		c.began = reply.Began
+	}
+	// A further attempt that never ran leaves the call with the error of the last one that did.
+	neverRan := attempt > 1 && executor.IsEngines(reply.Failure, executor.NotBegun)
+	if !neverRan {
+		c.lastErr = &callError{c.what, executor.FirstStep(c.step), reply.Failure}
+	}
+	switch {
+	case c.isRetried(reply, attempt):
+		c.backOff(attempt)
+	case neverRan && c.canceled != nil:
+		c.failCanceled()
+	default:
 		c.fail(c.lastErr)
-		return
 	}
-	c.backingOff, c.step.Attempt, c.step.FirstStep = true, attempt+1, first
-	pause := c.x.timer(c.x.now.Add(c.retry.delay(attempt)))
+}
+
+// isRetried reports whether another attempt follows one that has failed. What was decided in
+// the past stands, so the policy may change under a live instance.
+func (c *call) isRetried(reply history.Event, attempt int) bool {
+	if reply.Retried != nil {
+		return *reply.Retried && c.canceled == nil
+	}
+	if retried, known := c.x.recordedRetry(executor.FirstStep(c.step), attempt+1); known {
+		return retried
+	}
+	if c.canceled != nil || !c.retry.allows(reply.Failure, attempt, c.x.now.Sub(c.began)) {
+		return false
+	}
+	if c.retry.If == nil {
+		return true
+	}
+	// A branch of its own confines a panic in the user's function to this instance.
+	worthwhile := false
+	c.x.spawn(func() { worthwhile = c.retry.If(reply.Failure) })
+	return worthwhile
+}
+
+// backOff sets the timer after which the next attempt is made.
+func (c *call) backOff(failed int) {
+	x, first := c.x, executor.FirstStep(c.step)
+	c.backingOff, c.step.Attempt, c.step.FirstStep = true, failed+1, first
+	if c.retry.MaxElapsed > 0 {
+		c.step.BeginBy = ids.Deadline(c.began.Add(c.retry.MaxElapsed))
+	}
+	share := ids.Fraction(x.seed(), strconv.Itoa(first), strconv.Itoa(failed))
+	pause := x.timer(x.now.Add(c.retry.spreadDelay(failed, x.now.Sub(c.began), share)))
 	pause.Name, pause.Attempt, pause.FirstStep = c.step.Name, c.step.Attempt, first
-	c.x.take(pause, func(history.Event) {
-		if !c.done {
-			c.backingOff = false
-			c.x.take(c.step, c.replied)
-		}
+	c.open = x.take(pause, func(history.Event) {
+		c.backingOff = false
+		c.open = x.take(c.step, c.replied)
 	})
 }
 
 func (c *call) fail(err error) {
+	c.step.Payload = history.Payload{}
 	c.x.failed = append(c.x.failed, c.lastErr)
-	c.settle(history.Payload{}, err)
+	c.settle(storedValue{}, err)
 }
 
-// stopRetrying leaves the call with the real outcome of its latest attempt. If
-// another was to follow, the error says that it was canceled too.
-func (c *call) stopRetrying(cause error) {
-	if c.retry.MaxAttempts = 0; c.backingOff {
-		c.fail(fmt.Errorf("%w (not retried: %w)", c.lastErr, cause))
+func (c *call) failCanceled() { c.fail(fmt.Errorf("%w (not retried: %w)", c.lastErr, c.canceled)) }
+
+// giveUp makes no further attempt, and calls off the latest. If that has begun, the call still gets its real outcome.
+func (c *call) giveUp(cause error) {
+	if c.canceled != nil {
+		return
+	}
+	c.canceled = cause
+	if c.backingOff {
+		c.x.dropTimer(c.open)
+		c.failCanceled()
+	} else {
+		c.x.callOff(c.open)
 	}
 }
 
@@ -121,10 +197,11 @@ type Sender interface {
 	// send takes a step that gets no reply.
 	send(step history.Event) error
 	newID() string
+	rules() sendRules
 }
 
 func send[In any](from Sender, c *call, in In) error {
-	err := NonRetriable(prepare(c, in))
+	err := NonRetriable(prepare(c, from.rules(), in))
 	if err == nil {
 		err = from.send(c.step)
 	}
@@ -144,3 +221,8 @@ func (c *Context) send(step history.Event) error {
 }
 
 func (c *Context) newID() string { return c.NewID() }
+
+func (c *Context) rules() sendRules {
+	c.x.enter()
+	return sendRules{c.x.strict, c.x.start.Tags}
+}

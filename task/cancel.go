@@ -9,15 +9,18 @@ import (
 
 // Err returns an error that matches [ErrCanceled] once the instance, or the
 // branch that the context belongs to, has been canceled. That is for good: timers
-// and waits then fail, and so does every new call. An activity or child that has
-// started is told too if the whole instance is canceled, and is still waited for.
+// and waits then fail, and so does every call that is new or has not begun. An activity or
+// child that has begun is told too if the whole instance is canceled, and is still waited for.
 // If it then fails, it may have had its effect all the same.
 //
 // An orchestration that returns such an error after a cancel ends as Canceled.
-func (c *Context) Err() error { return c.scope.err }
+func (c *Context) Err() error {
+	c.x.enter()
+	return c.scope.err
+}
 
 // WithoutCancel returns a context that no cancel reaches, for compensating steps
-// and for those that must not be interrupted.
+// and for those that must not be interrupted. Its calls also outlast the end of the execution.
 func (c *Context) WithoutCancel() *Context { return &Context{c.x, &scope{shielded: true}} }
 
 // scope is what one cancel reaches.
@@ -30,6 +33,7 @@ type scope struct {
 
 // promise returns a new promise within the context, which has failed if that is canceled.
 func (c *Context) promise(what string) *promise {
+	c.x.enter()
 	c.x.checkRunaway()
 	p := &promise{x: c.x, what: what}
 	c.scope.add(p)

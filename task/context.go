@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/payload"
 )
 
 // Context is an orchestration's access to the hub. Use it only in the function
@@ -32,32 +30,39 @@ func (c *Context) Version() Version { return Version(c.x.start.Version) }
 // Now returns the time, in UTC, at which the current episode began. It stands
 // still between waits, never goes backwards, and is the same on replay.
 func (c *Context) Now() time.Time {
-	c.x.volatile = true
+	c.x.enter()
 	return c.x.now
 }
 
 // HistoryLen returns the number of events played so far. A loop that never ends
 // can use it to choose when to continue as new.
-func (c *Context) HistoryLen() int { return c.x.played }
+func (c *Context) HistoryLen() int {
+	c.x.enter()
+	return c.x.played
+}
 
 // NewID returns a new UUID, which is the same on replay.
 func (c *Context) NewID() string {
+	c.x.enter()
 	// Each branch counts for itself, so that a rewind of one changes no other's IDs.
 	b := c.x.current
-	b.newIDs, c.x.volatile = b.newIDs+1, true
-	id := ids.Derive(cmp.Or(c.x.start.Key, c.x.start.Target.ExecutionID), b.path, strconv.Itoa(b.newIDs))
+	b.newIDs++
+	id := ids.Derive(c.x.seed(), b.path, strconv.Itoa(b.newIDs))
 	// Version 8 is for UUIDs made by a method of one's own.
 	return ids.GUID(id[:12] + "8" + id[13:16] + "a" + id[17:])
 }
 
 // Timer returns a future that is done after d, which may be years. It never fires early.
-func (c *Context) Timer(d time.Duration) *Future[struct{}] { return c.TimerAt(c.x.now.Add(d)) }
+func (c *Context) Timer(d time.Duration) *Future[struct{}] { return c.TimerAt(c.Now().Add(d)) }
 
-// TimerAt returns a future that is done at t, or soon if t has passed.
+// TimerAt returns a future that is done at t, or soon if t has passed. Any time will do.
 func (c *Context) TimerAt(t time.Time) *Future[struct{}] {
 	p := c.promise("timer")
-	if p.refuse(limit.CheckTime("its time", t)); !p.done {
-		p.timed, p.timer = true, c.x.take(c.x.timer(t), func(history.Event) { p.settle(history.Payload{}, nil) })
+	if !c.x.strict {
+		p.refuse(limit.CheckTime("its time", t))
+	}
+	if !p.done {
+		p.timed, p.timer = true, c.x.take(c.x.timer(t), func(history.Event) { p.settle(storedValue{}, nil) })
 	}
 	return &Future[struct{}]{p: p}
 }
@@ -71,11 +76,12 @@ func (c *Context) Sleep(d time.Duration) error {
 // SetCustomStatus publishes a value in the instance's status, from the end of
 // the current episode. It fails, and changes nothing, if v cannot be stored.
 func SetCustomStatus[T any](ctx *Context, v T) error {
-	status, err := payload.Encode("the custom status", v)
+	ctx.x.enter()
+	status, err := encode(ctx.x.strict, "the custom status", v)
 	if err != nil {
 		return NonRetriable(fmt.Errorf("set custom status: %w", err))
 	}
-	ctx.x.customStatus = status
+	ctx.x.customStatus = &status.payload
 	return nil
 }
 
@@ -83,6 +89,7 @@ func SetCustomStatus[T any](ctx *Context, v T) error {
 // replay. A line may still repeat if its episode could not be committed.
 func (c *Context) Logger() *zap.Logger {
 	x := c.x
+	x.enter()
 	if x.userLog == nil {
 		x.userLog = x.log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 			return liveCore{core, x}

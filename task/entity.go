@@ -2,8 +2,10 @@ package task
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
@@ -42,7 +44,7 @@ func (id EntityID[S]) entityID() string { return string(id) }
 type Operation[S, In, Out any] string
 
 // Register makes fn the code of the operation on one kind of entity. It panics
-// if a name is invalid or taken.
+// if a name is invalid or taken, or if S, In or Out would lose data in storage.
 //
 // An entity without state starts from the zero S. If fn fails or panics, its
 // changes to the state and all that it sent are undone, and it is not retried:
@@ -51,8 +53,10 @@ type Operation[S, In, Out any] string
 // before the commit, and it holds up the entity: keep it short.
 func (o Operation[S, In, Out]) Register(reg *Registry, entity Entity[S], fn func(ctx *EntityContext, state *S, in In) (Out, error)) {
 	must(limit.CheckEntityName(string(entity)))
+	checkTypes[S, S]("entity", string(entity))
+	checkTypes[In, Out]("operation", string(o))
 	run := func(ctx context.Context, id string, stored history.Payload, m history.Message) (history.Payload, executor.Result, error) {
-		return operate(&EntityContext{Context: ctx, id: id}, stored, m.Event.Payload, fn)
+		return operate(&EntityContext{Context: ctx, id: id}, stored, m.Event, fn)
 	}
 	register("operation", string(o), fn == nil, func() bool {
 		return reg.table().AddOperation(strings.ToLower(string(entity)), strings.ToLower(string(o)), run)
@@ -60,30 +64,40 @@ func (o Operation[S, In, Out]) Register(reg *Registry, entity Entity[S], fn func
 }
 
 // operate decodes the state afresh for each operation, which is what undoes one that fails.
-func operate[S, In, Out any](ctx *EntityContext, before, input history.Payload, fn func(*EntityContext, *S, In) (Out, error)) (after history.Payload, result executor.Result, _ error) {
+func operate[S, In, Out any](
+	ctx *EntityContext, before history.Payload, request history.Event, fn func(*EntityContext, *S, In) (Out, error),
+) (after history.Payload, result executor.Result, _ error) {
 	defer func() {
 		if r := recover(); r != nil {
 			after, result = before, executor.Result{Failure: panicFailure(r)}
 		}
 	}()
-	state, err := payload.Decode[S]("", before)
+	// The state is written back, so a field that S lacks would be lost for good.
+	state, err := payload.DecodeWhole[S]("the state", before)
 	if err != nil {
-		// Not the decoder's text, which may quote the state: this reason is logged.
-		return before, result, fmt.Errorf("the state does not fit the Go type %T", state)
+		return before, result, errors.New(cannotRead("the state", err))
 	}
-	result.Unfit = true
-	value, err := invoke(ctx, input, func(ctx *EntityContext, in In) (Out, error) {
-		result.Unfit = false
-		return fn(ctx, &state, in)
-	})
-	if err == nil && !ctx.deleted {
+	in, err := decodeValue[In]("the input", valueOf(request))
+	if err != nil && request.Typed {
+		return before, result, errors.New(cannotRead("the input of operation "+request.Name, err))
+	} else if err != nil {
+		return before, executor.Result{Unfit: true, Failure: toFailure(NonRetriable(err))}, nil
+	}
+
+	out, err := fn(ctx, &state, in)
+	if err == nil {
+		result.Value, err = payload.Encode("the result", out)
+		err = NonRetriable(err)
+	}
+	steps, deleted := ctx.close()
+	if err == nil && !deleted {
 		after, err = payload.Encode("the state", state)
 	}
 	if err != nil {
-		result.Failure = toFailure(err)
-		return before, result, nil
+		return before, executor.Result{Failure: toFailure(err)}, nil
 	}
-	return after, executor.Result{Value: value, Steps: ctx.steps}, nil
+	result.Steps, result.Typed = steps, !payload.IsRaw[Out]()
+	return after, result, nil
 }
 
 // Call has the entity run the operation, and returns a future for its result.
@@ -110,23 +124,49 @@ func operation(kind history.Kind, name, entity string) *call {
 // As a [Sender] it can signal entities, send events and start orchestrations.
 type EntityContext struct {
 	context.Context
-	id      string
-	deleted bool
+	id string
+
+	// An operation may use its context on goroutines of its own.
+	mu      sync.Mutex
 	steps   []history.Event
+	bytes   int // in the payloads of the steps
+	deleted bool
+	closed  bool
 }
 
 // Key returns the key of the entity.
 func (c *EntityContext) Key() string { return EntityID[struct{}](c.id).Key() }
 
 // Delete has the entity's state removed, if the operation succeeds.
-func (c *EntityContext) Delete() { c.deleted = true }
+func (c *EntityContext) Delete() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.deleted = true
+}
+
+// close returns what the operation has asked for, and refuses any later message.
+func (c *EntityContext) close() (steps []history.Event, deleted bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	return c.steps, c.deleted
+}
 
 func (c *EntityContext) send(step history.Event) error {
-	if len(c.steps) >= limit.Sends {
-		return NonRetriable(fmt.Errorf("one operation can send at most %d messages; start an orchestration to send more", limit.Sends))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	bytes := c.bytes + len(step.Payload.Text())
+	switch {
+	case c.closed:
+		return NonRetriable(errors.New("the operation has returned; send before it does"))
+	case len(c.steps) >= limit.Sends || bytes > limit.SendBytes:
+		return NonRetriable(fmt.Errorf("one operation can send at most %d messages, and %d MiB; start an orchestration to send more",
+			limit.Sends, limit.SendBytes>>20))
 	}
-	c.steps = append(c.steps, step)
+	c.steps, c.bytes = append(c.steps, step), bytes
 	return nil
 }
 
 func (c *EntityContext) newID() string { return ids.NewOrdered() }
+
+func (c *EntityContext) rules() sendRules { return sendRules{strict: true} }

@@ -1,12 +1,11 @@
 package task
 
 import (
-	"cmp"
-	"slices"
+	"errors"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
@@ -20,12 +19,17 @@ type Event[T any] string
 //
 // With a [Timeout] it takes only an event that came in time, and otherwise fails
 // with [ErrTimeout]. A later event is kept for the next wait.
+//
+// An event whose value is missing or does not fit T is never taken. One without a value stays
+// unread. One that does not fit stalls the instance until code that can read it is deployed. If
+// it was not sent by Go code, the instance also goes on without it once the wait ends in another way.
 func (e Event[T]) Wait(ctx *Context, opts ...WaitOption) *Future[T] {
 	p := ctx.promise("event " + string(e))
-	if p.refuse(limit.CheckName("event name", string(e))); p.done {
+	p.refuse(limit.CheckName("event name", string(e)))
+	if p.done {
 		return &Future[T]{p: p}
 	}
-	p.event = &wait{name: string(e), queue: ctx.x.unread.queue(string(e))}
+	p.event = &wait{name: string(e), queue: ctx.x.unread.queue(string(e)), check: checkEvent[T]}
 	for _, opt := range opts {
 		opt.applyToWait(p.event)
 	}
@@ -36,6 +40,11 @@ func (e Event[T]) Wait(ctx *Context, opts ...WaitOption) *Future[T] {
 		})
 	}
 	return &Future[T]{p: p}
+}
+
+func checkEvent[T any](v storedValue) error {
+	_, err := decodeValue[T]("its value", v)
+	return err
 }
 
 // Send raises the event on an instance, once the current episode or operation is
@@ -53,56 +62,64 @@ type wait struct {
 	queue   *eventQueue
 	timeout *time.Duration
 	expired int // the position in history at which its time ran out, or 0
+	// check returns why the wait cannot read a value. Checked is the position of the last event that it could.
+	check   func(storedValue) error
+	checked int
 }
 
-// arrived reports whether there is an event for the wait to take.
-func (w *wait) arrived() bool {
-	return len(w.queue.events) > 0 && (w.expired == 0 || w.queue.events[0].at < w.expired)
-}
-
-// mailbox holds the events that have not been read, by their names' keys.
-type mailbox map[string]*eventQueue
-
-type eventQueue struct {
-	events  []arrival // oldest first
-	waiters waiters
-}
-
-type arrival struct {
-	history.Event
-	at int // position in history
-}
-
-func (m mailbox) queue(name string) *eventQueue {
-	key := ids.EventKey(name)
-	if m[key] == nil {
-		m[key] = new(eventQueue)
+// hasEvent reports whether there is an event for a wait to take. It passes over those that the wait cannot read.
+func (p *promise) hasEvent() bool {
+	w, x := p.event, p.x
+	for len(w.queue.events) > 0 {
+		first := w.queue.events[0]
+		if w.expired != 0 && first.at >= w.expired {
+			return false
+		}
+		if !x.passesOver(p, first) {
+			return true
+		}
+		w.queue.removeFirst()
 	}
-	return m[key]
+	return false
 }
 
-func (m mailbox) add(e history.Event, at int) {
-	q := m.queue(e.Name)
-	q.events = append(q.events, arrival{e, at})
-	q.waiters.wake()
-}
-
-func (q *eventQueue) take() arrival {
-	first := q.events[0]
-	q.events[0], q.events = arrival{}, q.events[1:]
-	return first
-}
-
-// inOrder returns every event, in the order of arrival.
-func (m mailbox) inOrder() []history.Event {
-	var all []arrival
-	for _, q := range m {
-		all = append(all, q.events...)
+// passesOver reports whether a wait goes on without an event. It stalls the execution at
+// an event that the wait cannot read and must not pass.
+func (x *execution) passesOver(p *promise, a arrival) bool {
+	if x.recorded.passedOver[a.at] {
+		return true
 	}
-	slices.SortFunc(all, func(a, b arrival) int { return cmp.Compare(a.at, b.at) })
-	events := make([]history.Event, len(all))
-	for i, a := range all {
-		events[i] = a.Event
+	if !x.strict || p.event.checked == a.at {
+		return false
 	}
-	return events
+	err := p.event.check(valueOf(a.Event))
+	if err == nil {
+		p.event.checked = a.at
+		return false
+	}
+	if a.Typed || x.recorded.replaying {
+		x.stallOnValue(p.what, err)
+	}
+	x.passedOver = append(x.passedOver, a.at)
+	if !errors.Is(err, errNoValue) {
+		x.unfit = append(x.unfit, unfitEvent{p, err})
+	}
+	return true
+}
+
+// unfitEvent is an event that a wait has passed over in the current episode, although newer code might read it.
+type unfitEvent struct {
+	wait *promise
+	err  error
+}
+
+// checkUnfit refuses an episode that would leave a wait blocked behind an event that it could not read.
+func (x *execution) checkUnfit() error {
+	for _, u := range x.unfit {
+		if x.end == nil && x.awaited[u.wait] > 0 {
+			const remedy = "; raise it again with a value that fits, or deploy code that can read it"
+			return executor.UnavailableError(cannotRead(u.wait.what, u.err) + remedy)
+		}
+	}
+	return nil
 }

@@ -49,7 +49,7 @@ func drive(t *testing.T, fn func(*Context) (string, error)) *driver {
 
 func (d *driver) play(events ...history.Event) *driver {
 	d.Helper()
-	events = slices.Insert(events, 0, history.Event{Kind: history.OrchestratorStarted, Time: time.Unix(int64(60*len(d.past)), 0).UTC()})
+	events = slices.Insert(events, 0, history.Event{Kind: history.OrchestratorStarted, Time: time.Unix(int64(60*len(d.past)), 0).UTC(), Strict: true})
 	cold := d.open(zap.NewNop())
 	defer cold.Close()
 	for _, episode := range d.past {
@@ -62,7 +62,8 @@ func (d *driver) play(events ...history.Event) *driver {
 	if diff := cmp.Diff(d.last, replayed, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(Failure{}, "Stack")); diff != "" {
 		d.Fatalf("the replay differs (-warm +replayed):\n%s", diff)
 	}
-	d.past = append(d.past, slices.Concat(events, d.last.Steps, []history.Event{{Kind: history.OrchestratorCompleted}}))
+	closing := history.Event{Kind: history.OrchestratorCompleted, CalledOff: d.last.CalledOff, PassedOver: d.last.PassedOver}
+	d.past = append(d.past, slices.Concat(events, d.last.Steps, []history.Event{closing}))
 	return d
 }
 
@@ -123,11 +124,14 @@ func TestWaitTakesItsEventOnlyWhenUsed(t *testing.T) {
 	}).play(fired(0), raised(ping, "1"), raised("PING", "2")).expect("Completed [1 2 0 2] true")
 }
 
-func TestEventOfTheWrongTypeFailsItsWaitOnly(t *testing.T) {
-	drive(t, func(ctx *Context) (string, error) {
+func TestEventOfTheWrongTypeIsPassedOverForOneThatFits(t *testing.T) {
+	d := drive(t, func(ctx *Context) (string, error) {
 		got, err := All(ping.Wait(ctx), ping.Wait(ctx))
-		return fmt.Sprint(got, strings.HasPrefix(err.Error(), "event Ping: its value does not fit the Go type int")), nil
-	}).play(raised(ping, `"one"`), raised(ping, "2")).expect("Completed [0 2] true")
+		return fmt.Sprint(got), err
+	}).play(raised(ping, `"one"`), raised(ping, "2")).play(raised(ping, "3")).expect("Completed [2 3]")
+	if d.last.Unread["Ping"] != 1 {
+		t.Errorf("unread: %v", d.last.Unread)
+	}
 }
 
 func TestAllWaitsForEveryOne(t *testing.T) {
@@ -191,7 +195,7 @@ func TestGoexitFailsTheOrchestrationAndNotTheWorker(t *testing.T) {
 func TestCodeCannotSeeAnEviction(t *testing.T) {
 	core, logs := observer.New(zap.DebugLevel)
 	var seen []string
-	x := newExecution(func(ctx *Context, _ history.Payload) (history.Payload, error) {
+	x := newExecution(func(ctx *Context, _ storedValue) (storedValue, error) {
 		defer func() { panic("even this is not seen") }()
 		defer func() {
 			seen = append(seen, fmt.Sprint("recovered ", recover()))
@@ -201,7 +205,7 @@ func TestCodeCannotSeeAnEviction(t *testing.T) {
 		}()
 		_ = ctx.Sleep(time.Hour)
 		seen = append(seen, "went on")
-		return history.Payload{}, nil
+		return storedValue{}, nil
 	}, zap.New(core))
 	_, _ = x.Run(t.Context(), []history.Event{{Kind: history.OrchestratorStarted}, {Kind: history.ExecutionStarted}})
 	x.Close()

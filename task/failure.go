@@ -32,7 +32,7 @@ const (
 	ErrPanic ErrorCode = executor.Panic
 	// ErrTerminated is the outcome of an instance that was terminated.
 	ErrTerminated ErrorCode = executor.Terminated
-	// ErrChildExists is the outcome of a child whose ID a live instance has.
+	// ErrChildExists is the outcome of a child whose [ID] another instance has.
 	ErrChildExists ErrorCode = executor.ChildExists
 	// ErrHistoryLimit is the outcome of an execution whose history grew too long.
 	ErrHistoryLimit ErrorCode = executor.HistoryLimit

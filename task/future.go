@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/payload"
 )
 
@@ -19,25 +18,42 @@ type Future[T any] struct {
 
 // Await blocks until the future is done and returns its outcome, the same every
 // time. The error of a failed activity, child or operation wraps its [*Failure].
+//
+// If the result does not fit T, the instance stalls until code that can read it is deployed.
 func (f *Future[T]) Await() (T, error) {
 	p := f.p
+	p.x.enter()
 	p.x.await(p.ready, nil, p)
 	p.claim()
 	if !f.decoded && p.err == nil {
-		f.decoded = true
-		if f.value, p.err = payload.Decode[T]("its value", p.value); p.err != nil {
-			p.err = NonRetriable(fmt.Errorf("%s: %w", p.what, p.err))
-		}
-		p.value = history.Payload{}
+		f.decode()
 	}
 	return f.value, p.err
 }
 
+func (f *Future[T]) decode() {
+	p := f.p
+	var err error
+	if !p.x.strict {
+		f.value, err = payload.DecodeLoosely[T]("its value", p.value.payload)
+	} else if f.value, err = decodeValue[T]("its value", p.value); err != nil {
+		p.x.stallOnValue("the result of "+p.what, err)
+	}
+	if err != nil {
+		p.err = NonRetriable(fmt.Errorf("%s: %w", p.what, err))
+	}
+	f.decoded, p.value = true, storedValue{}
+}
+
 // Cancel gives up on the future, unless it is done. A timer or a wait then fails
-// with [ErrCanceled], and the wait takes no event. An activity or child is not
-// interrupted: it makes no further attempt, and reports the real outcome of the
-// one that it has made. A branch has its context canceled.
-func (f *Future[T]) Cancel() { f.p.cancel(ErrCanceled) }
+// with [ErrCanceled], and the wait takes no event. A branch has its context canceled.
+//
+// An activity, child or operation that has not begun never runs, and fails with [ErrCanceled].
+// One that has begun is not interrupted: it makes no further attempt, and reports its real outcome.
+func (f *Future[T]) Cancel() {
+	f.p.x.enter()
+	f.p.cancel(ErrCanceled)
+}
 
 func (f *Future[T]) promise() *promise { return f.p }
 
@@ -49,6 +65,7 @@ type Awaitable interface{ promise() *promise }
 // its outcome. The others stay usable; a wait that lost has taken no event.
 // First fails if ctx is canceled.
 func First(ctx *Context, futures ...Awaitable) (Awaitable, error) {
+	ctx.x.enter()
 	if len(futures) == 0 {
 		return nil, NonRetriable(errors.New("task.First needs at least one future"))
 	}
@@ -126,16 +143,20 @@ type promise struct {
 
 	done  bool
 	at    int // the position in history at which it was done
-	value history.Payload
+	value storedValue
 	err   error
 }
 
-func (p *promise) settle(value history.Payload, err error) {
+func (p *promise) settle(value storedValue, err error) {
 	if p.done {
 		return
 	}
 	p.done, p.at, p.value, p.err = true, p.x.played, value, err
-	if p.waiters.wake(); p.onDone != nil {
+	if p.timed {
+		p.x.dropTimer(p.timer)
+	}
+	p.waiters.wake()
+	if p.onDone != nil {
 		p.onDone()
 	}
 }
@@ -143,7 +164,7 @@ func (p *promise) settle(value history.Payload, err error) {
 // refuse fails a promise for bad input, unless err is nil.
 func (p *promise) refuse(err error) {
 	if err != nil {
-		p.settle(history.Payload{}, NonRetriable(fmt.Errorf("%s: %w", p.what, err)))
+		p.settle(storedValue{}, NonRetriable(fmt.Errorf("%s: %w", p.what, err)))
 	}
 }
 
@@ -153,7 +174,7 @@ func (p *promise) cancel(cause error) {
 	case p.onCancel != nil:
 		p.onCancel(cause)
 	default:
-		p.settle(history.Payload{}, fmt.Errorf("%s: %w", p.what, cause))
+		p.settle(storedValue{}, fmt.Errorf("%s: %w", p.what, cause))
 	}
 }
 
@@ -165,7 +186,7 @@ func (p *promise) whenDone(fn func()) {
 
 // ready reports whether Await would return at once.
 func (p *promise) ready() bool {
-	return p.done || (p.event != nil && (p.event.arrived() || p.event.expired > 0))
+	return p.done || (p.event != nil && (p.hasEvent() || p.event.expired > 0))
 }
 
 // position places a ready promise in history.
@@ -173,7 +194,7 @@ func (p *promise) position() int {
 	switch {
 	case p.done:
 		return p.at
-	case p.event.arrived():
+	case p.hasEvent():
 		return p.event.queue.events[0].at
 	default:
 		return p.event.expired
@@ -186,10 +207,10 @@ func (p *promise) claim() {
 		return
 	}
 	at := p.position()
-	if p.event.arrived() {
-		p.settle(p.event.queue.take().Payload, nil)
+	if p.hasEvent() {
+		p.settle(valueOf(p.x.unread.take(p.event.queue)), nil)
 	} else {
-		p.settle(history.Payload{}, fmt.Errorf("%s: %w", p.what, ErrTimeout))
+		p.settle(storedValue{}, fmt.Errorf("%s: %w", p.what, ErrTimeout))
 	}
 	p.at = at
 }

@@ -31,6 +31,7 @@ type Lockable interface{ entityID() string }
 // rules. It must not wait for an event or an earlier branch that needs its entities.
 func Lock(ctx *Context, entities ...Lockable) (unlock func(), err error) {
 	x := ctx.x
+	x.enter()
 	s := &section{owner: x.current}
 	var invalid error
 	for _, e := range entities {
@@ -46,7 +47,7 @@ func Lock(ctx *Context, entities ...Lockable) (unlock func(), err error) {
 	}
 	s.name = strconv.Itoa(x.steps)
 	step.Section = s.name
-	x.take(step, func(history.Event) { p.settle(history.Payload{}, nil) })
+	x.take(step, func(history.Event) { p.settle(storedValue{}, nil) })
 	if x.await(p.ready, nil, p); p.err != nil {
 		s.release() // whatever it has got so far
 		return func() {}, p.err
@@ -64,6 +65,7 @@ type section struct {
 }
 
 func (s *section) release() {
+	s.owner.x.enter()
 	if !s.released {
 		s.released = true
 		s.owner.x.take(history.Event{Kind: history.LockReleased, Section: s.name}, nil)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/ids"
@@ -14,10 +13,10 @@ import (
 // ActivityOption is an option of [Activity.Call]: a [Retry] or a [Timeout].
 type ActivityOption interface{ applyToActivity(*call) }
 
-// ChildOption is an option of [Orchestration.Call]: a [Retry], an [ID], a [Version] or [Tags].
+// ChildOption is an option of [Orchestration.Call]: a [Retry], an [ID], [Replace], a [Version] or [Tags].
 type ChildOption interface{ applyToChild(*call) }
 
-// StartOption is an option of [Orchestration.Start]: an [ID], a [Version], [Tags] or [At].
+// StartOption is an option of [Orchestration.Start]: an [ID], [Replace], a [Version], [Tags] or [At].
 type StartOption interface{ applyToStart(*call) }
 
 // SignalOption is an option of [Operation.Signal]: [At].
@@ -31,9 +30,10 @@ type RegisterOption interface{ applyToRegister(*registration) }
 
 type registration struct{ version string }
 
-// ID is the ID of a new instance, in place of a generated one. It replaces a
-// finished instance of that ID. If a live one has it, the call of a child fails
-// with [ErrChildExists], and a start does nothing.
+// ID is the ID of a new instance, in place of a generated one. It replaces a finished
+// instance that the same caller has started. If any other instance has the ID, the call of a
+// child fails with [ErrChildExists], and a start becomes a dead letter. A start does nothing
+// while the caller's own earlier one is live.
 type ID string
 
 func (id ID) applyToStart(c *call) { id.applyToChild(c) }
@@ -42,6 +42,14 @@ func (id ID) applyToChild(c *call) {
 	c.step.Target.InstanceID = string(id)
 	c.invalid = cmp.Or(c.invalid, limit.CheckID(string(id)))
 }
+
+// Replace lets a new instance take its [ID] from any finished instance, whose history is then lost.
+const Replace = replace(true)
+
+type replace bool
+
+func (r replace) applyToStart(c *call) { r.applyToChild(c) }
+func (r replace) applyToChild(c *call) { c.step.Forced = bool(r) }
 
 // Tags are laid over the tags that a new instance inherits.
 type Tags map[string]string
@@ -74,9 +82,8 @@ type At time.Time
 func (t At) applyToStart(c *call) { t.applyToSignal(c) }
 
 func (t At) applyToSignal(c *call) {
-	if at := time.Time(t); at.After(time.Unix(0, 0)) {
-		c.step.FireAt = ids.Deadline(at)
-		c.invalid = cmp.Or(c.invalid, limit.CheckTime("its time", at))
+	if at := time.Time(t); ids.IsAfter(at, time.Unix(0, 0)) {
+		c.step.FireAt, c.farAhead = ids.Deadline(at), at.After(ids.Never)
 	}
 }
 
@@ -93,49 +100,4 @@ func (t Timeout) applyToActivity(c *call) {
 	if c.step.Timeout = time.Duration(t); t <= 0 {
 		c.invalid = limit.Refuse(fmt.Sprintf("its time limit is %v; give a positive one, or none", c.step.Timeout))
 	}
-}
-
-// Retry repeats a failed call, after a durable timer. It does not repeat one
-// whose error is [NonRetriable]. A call without it is tried once.
-type Retry struct {
-	// MaxAttempts counts the first attempt too. The default is 3.
-	MaxAttempts int
-	// FirstDelay is the wait before the second attempt. The default is a second.
-	FirstDelay time.Duration
-	// Backoff multiplies the delay after each attempt. The default is 2.
-	Backoff float64
-	// MaxDelay caps the delay. The default is an hour, or FirstDelay if that is longer.
-	MaxDelay time.Duration
-	// MaxElapsed, if set, allows no attempt to begin later than this after the first.
-	MaxElapsed time.Duration
-	// If, if set, says whether a failure is worth another attempt. It must depend on nothing else.
-	If func(error) bool
-}
-
-func (r Retry) applyToChild(c *call) { r.applyToActivity(c) }
-
-func (r Retry) applyToActivity(c *call) {
-	if r.MaxAttempts < 0 || r.FirstDelay < 0 || r.MaxDelay < 0 || r.MaxElapsed < 0 || (r.Backoff != 0 && !(r.Backoff >= 1)) {
-		c.invalid = limit.Refuse("its retry policy is invalid: no field may be negative, and Backoff must be at least 1")
-	}
-	r.MaxAttempts = cmp.Or(r.MaxAttempts, 3)
-	r.FirstDelay = cmp.Or(r.FirstDelay, time.Second)
-	r.Backoff = cmp.Or(r.Backoff, 2)
-	r.MaxDelay = cmp.Or(r.MaxDelay, max(time.Hour, r.FirstDelay))
-	c.retry = r
-}
-
-// repeats reports whether another attempt is to follow one that has failed so long after the first began.
-func (r Retry) repeats(f *Failure, attempt int, elapsed time.Duration) bool {
-	return !f.NonRetriable && attempt < r.MaxAttempts &&
-		(r.MaxElapsed == 0 || r.delay(attempt) <= r.MaxElapsed-elapsed) && (r.If == nil || r.If(f))
-}
-
-// delay returns the wait after the given attempt has failed.
-func (r Retry) delay(attempt int) time.Duration {
-	d := float64(r.FirstDelay) * math.Pow(r.Backoff, float64(attempt-1))
-	if d >= float64(r.MaxDelay) {
-		return r.MaxDelay
-	}
-	return time.Duration(d)
 }

@@ -17,7 +17,7 @@ type Orchestration[In, Out any] string
 
 // Register makes fn the code of the orchestration, or of one [Version] of it. The
 // function must follow the rules of replay. Register panics if the name is
-// invalid, or taken in that version.
+// invalid or taken in that version, or if In or Out would lose data in storage.
 //
 // An execution stays with the version that it began on. New ones take the version
 // that was registered last, unless [Orchestration.SetDefault] names another.
@@ -27,9 +27,38 @@ func (o Orchestration[In, Out]) Register(reg *Registry, fn func(*Context, In) (O
 		opt.applyToRegister(&r)
 	}
 	must(limit.CheckVersion(r.version))
-	body := func(ctx *Context, input history.Payload) (history.Payload, error) { return invoke(ctx, input, fn) }
+	checkTypes[In, Out]("orchestration", string(o))
+	body := bodyOf(fn)
 	open := func(log *zap.Logger) executor.Execution { return newExecution(body, log) }
 	register("orchestration", string(o), fn == nil, func() bool { return reg.table().AddOrchestration(string(o), r.version, open) })
+}
+
+// bodyOf makes a function from stored form to stored form.
+func bodyOf[In, Out any](fn func(*Context, In) (Out, error)) body {
+	return func(ctx *Context, input storedValue) (storedValue, error) {
+		in, err := readInput[In](ctx.x, input)
+		if err != nil {
+			return storedValue{}, NonRetriable(err)
+		}
+		out, err := fn(ctx, in)
+		if err != nil {
+			return storedValue{}, err
+		}
+		result, err := encode(ctx.x.strict, "the result", out)
+		return result, NonRetriable(err)
+	}
+}
+
+// readInput stalls the execution on an input that it cannot read, unless the episode is not strict.
+func readInput[In any](x *execution, input storedValue) (In, error) {
+	if !x.strict {
+		return payload.DecodeLoosely[In]("the input", input.payload)
+	}
+	in, err := decodeInput[In]("the input", input)
+	if err != nil {
+		x.stallOnValue("the input", err)
+	}
+	return in, nil
 }
 
 // SetDefault chooses the version that new executions take on workers with this
@@ -41,7 +70,8 @@ func (o Orchestration[In, Out]) SetDefault(reg *Registry, v Version) {
 }
 
 // Call starts the orchestration as a child, with a history of its own and the
-// caller's tags. A child goes on if its parent finishes first.
+// caller's tags. A child that has begun goes on if its parent finishes first. One
+// that has not is called off as an activity is; see [Activity.Call].
 func (o Orchestration[In, Out]) Call(ctx *Context, in In, opts ...ChildOption) *Future[Out] {
 	c := call{step: history.Event{Kind: history.ChildCreated, Name: string(o)}}
 	for _, opt := range opts {
@@ -72,8 +102,8 @@ func (o Orchestration[In, Out]) Start(from Sender, in In, opts ...StartOption) (
 //
 //	return Monitor.ContinueAsNew(ctx, next)
 //
-// Events that have not been read carry over. The outcomes of steps that are
-// still open are dropped, and locks are released. The next execution takes the
+// The custom status and the events that have not been read carry over. The outcomes of
+// steps that are still open are dropped, and locks are released. The next execution takes the
 // default version. The error is nil unless ctx is canceled, in cannot be stored,
 // or o is not the running orchestration.
 func (o Orchestration[In, Out]) ContinueAsNew(ctx *Context, in In) (Out, error) {
@@ -84,10 +114,12 @@ func (o Orchestration[In, Out]) ContinueAsNew(ctx *Context, in In) (Out, error) 
 	if name := ctx.x.start.Name; name != string(o) {
 		return zero, NonRetriable(errOtherOrchestration(name, string(o)))
 	}
-	input, err := payload.Encode("the input of the next execution", in)
+	input, err := encode(ctx.x.strict, "the input of the next execution", in)
 	if err != nil {
 		return zero, NonRetriable(err)
 	}
-	ctx.x.nextInput = input
+	if ctx.x.strict || !input.payload.IsZero() {
+		ctx.x.nextInput = &input
+	}
 	return zero, nil
 }

@@ -1,31 +1,87 @@
 package task
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/limit"
 )
+
+// recorded is what the code must know of the episode that it is replaying, before it gets there.
+type recorded struct {
+	replaying bool
+	timers    map[int]history.Event // by step
+	// passedOver holds the positions of the raised events that the code went on without.
+	passedOver map[int]bool
+}
+
+func recordedIn(episode []history.Event) recorded {
+	r := recorded{replaying: true, timers: map[int]history.Event{}, passedOver: map[int]bool{}}
+	for _, e := range episode {
+		if e.Kind == history.TimerCreated {
+			r.timers[e.Step] = e
+		}
+		for _, position := range e.PassedOver {
+			r.passedOver[position] = true
+		}
+	}
+	return r
+}
+
+// recordedRetry reports whether the history has the next step as the pause before an attempt
+// of a call. Known is false in a new episode, and where the history cannot tell.
+func (x *execution) recordedRetry(firstStep, attempt int) (retried, known bool) {
+	timer, found := x.recorded.timers[x.steps]
+	if found && timer.Attempt == attempt && timer.FirstStep == firstStep {
+		return true, true
+	}
+	// The Durable Task Framework does not mark the timers of retries, and its histories have no incarnation.
+	mayBeUnmarked := found && !x.strict && x.start.Target.Incarnation == ""
+	return false, x.recorded.replaying && !mayBeUnmarked
+}
 
 // Replay implements [executor.Execution].
 func (x *execution) Replay(episode []history.Event) error {
+	return x.replay(episode, func(history.Event) {})
+}
+
+// Rehearse implements [executor.Rehearser].
+func (x *execution) Rehearse(episode []history.Event) (steps []history.Event, err error) {
+	err = x.replay(episode, func(taken history.Event) { steps = append(steps, taken) })
+	return steps, err
+}
+
+// replay plays a recorded episode, and calls matched with each step that the code takes as it did then.
+func (x *execution) replay(episode []history.Event, matched func(history.Event)) error {
+	x.recorded = recordedIn(episode)
+	defer func() { x.recorded = recorded{} }()
 	x.preview(episode)
 	var end *history.Event
 	for _, e := range episode {
+		if err := x.obstacle(); err != nil {
+			return err
+		}
 		switch {
 		case e.Kind == history.ExecutionCompleted:
 			end = &e
 		case e.Kind.IsStep(), e.Kind == history.OrchestratorCompleted:
+			taken := x.fresh
 			if expected, actual := x.match(e, end); expected != actual {
 				return fmt.Errorf("replay mismatch at step %d (history event %d): the history has %s, but the code %s",
 					x.steps-len(x.fresh), x.played, expected, actual)
 			}
+			if e.Kind.IsStep() {
+				matched(taken[0])
+			}
+		}
+		for _, step := range e.CalledOff {
+			delete(x.calledOff, step)
 		}
 		x.play(e)
 	}
-	return nil
+	return cmp.Or(x.obstacle(), x.patches.checkKnown(episode))
 }
 
 // match compares a recorded step, or the close of an episode that had this end,
@@ -102,43 +158,4 @@ func describe(step history.Event) string {
 	default:
 		return "a timer"
 	}
-}
-
-// Patched makes a small change safe for live instances:
-//
-//	if ctx.Patched("check-fraud") {
-//		// the new steps
-//	}
-//
-// It returns false in an execution that passed this point before the patch was
-// deployed, and true in any other. Within an execution its answer for a name never
-// changes. Once no live instance has had false, remove the check and the old way.
-func (c *Context) Patched(name string) bool {
-	if err := limit.CheckName("patch name", name); err != nil {
-		panic(err)
-	}
-	p := &c.x.patches
-	if p.decide(name, c.x.live) && c.x.live {
-		p.fresh = append(p.fresh, history.Event{Kind: history.PatchMarked, Name: name})
-	}
-	return p.answers[name]
-}
-
-// patches are an execution's answers to Patched. Their marks have no step
-// numbers, so that removing a check shifts no step.
-type patches struct {
-	answers map[string]bool
-	fresh   []history.Event // marks that history does not hold yet
-}
-
-// decide gives a name its answer unless it has one, and reports whether it did.
-func (p *patches) decide(name string, answer bool) bool {
-	if _, decided := p.answers[name]; decided {
-		return false
-	}
-	if p.answers == nil {
-		p.answers = map[string]bool{}
-	}
-	p.answers[name] = answer
-	return true
 }

@@ -65,33 +65,6 @@ func checkReason(reason string) error {
 	return limit.CheckSize("the reason", len(reason))
 }
 
-// RewindOptions configures [Hub.Rewind].
-type RewindOptions struct {
-	// Force accepts the risk that a step is repeated, or that the code acts on what it read under a
-	// lock that it has since lost. Without it such a rewind is refused, or stalls the instance if the
-	// risk shows only later. A rewind with Force also lets such an instance go on.
-	Force bool
-
-	_ growing
-}
-
-// Rewind makes a failed instance live again, and has it repeat the calls that it
-// failed for, each with its whole retry policy. A failed child is rewound in turn.
-// No step that succeeded runs again, and that includes compensating steps: what
-// they undid stays undone. It fails with [ErrNotFound] or [ErrNotRewindable].
-func (h *Hub) Rewind(ctx context.Context, id, reason string, options *RewindOptions) error {
-	err := cmp.Or(limit.CheckLookup(id), refuseEntity(id), checkReason(reason), h.usable())
-	if err == nil {
-		err = h.ledger.Rewind(ctx, id, history.Event{
-			Kind: history.ExecutionRewound, Time: h.store.Now(), Payload: history.TextPayload(reason), Forced: orZero(options).Force,
-		})
-	}
-	if err != nil {
-		return fmt.Errorf("rewind %.60q: %w", id, err)
-	}
-	return nil
-}
-
 func refuseEntity(id string) error {
 	if ids.IsEntity(id) {
 		return limit.Refuse("it is an entity, not an orchestration; signal it instead")

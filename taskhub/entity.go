@@ -37,7 +37,8 @@ type SignalOptions struct {
 func Signal[S, In, Out any](ctx context.Context, h *Hub, op task.Operation[S, In, Out], entity task.EntityID[S], in In, options *SignalOptions) error {
 	input, err := payload.Encode("the input", in)
 	if err == nil {
-		err = h.signal(ctx, string(entity), history.Event{Kind: history.EntitySignaled, Name: string(op), Payload: input}, orZero(options))
+		e := history.Event{Kind: history.EntitySignaled, Name: string(op), Payload: input, Typed: !payload.IsRaw[In]()}
+		err = h.signal(ctx, string(entity), e, orZero(options))
 	}
 	if err != nil {
 		return fmt.Errorf("signal %.60q to %.60q: %w", op, entity, err)
@@ -46,14 +47,14 @@ func Signal[S, In, Out any](ctx context.Context, h *Hub, op task.Operation[S, In
 }
 
 func (h *Hub) signal(ctx context.Context, id string, e history.Event, o SignalOptions) (err error) {
-	if err := cmp.Or(limit.CheckEntity(id), limit.CheckOptional("operation name", e.Name), limit.CheckTime("its time", o.At), h.usable()); err != nil {
+	if err := cmp.Or(limit.CheckEntity(id), limit.CheckOptional("operation name", e.Name), h.usable()); err != nil {
 		return err
 	}
 	span := h.store.Telemetry.Call(ctx, "signal", e.Name, id)
 	defer func() { endCall(span, err) }()
 	e.Time, e.Trace = h.store.Now(), span.Stored
 	m := history.Message{ID: ids.New(), To: history.Address{InstanceID: id}, Event: e}
-	if o.At.After(e.Time) {
+	if ids.IsAfter(o.At, e.Time) {
 		m.Due = ids.Deadline(o.At)
 	}
 	if o.Key != "" {

@@ -24,12 +24,13 @@ type RaiseOptions struct {
 }
 
 // Raise sends an event to a live instance, which keeps it until it waits for it.
-// It fails with [ErrNotFound] or [ErrFinished]. The event is dropped if the
-// instance finishes without having read it.
+// It fails with [ErrNotFound] or [ErrFinished]. If the instance finishes without having
+// read the event, its status lists that as unread, and its history keeps the value.
 func Raise[T any](ctx context.Context, h *Hub, id string, event task.Event[T], value T, options *RaiseOptions) error {
 	data, err := payload.Encode("the event", value)
 	if err == nil {
-		err = h.raise(ctx, id, history.Event{Kind: history.EventRaised, Name: string(event), Payload: data}, orZero(options).Key)
+		e := history.Event{Kind: history.EventRaised, Name: string(event), Payload: data, Typed: !payload.IsRaw[T]()}
+		err = h.raise(ctx, id, e, orZero(options).Key)
 	}
 	if err != nil {
 		return fmt.Errorf("raise %.60q on %.60q: %w", event, id, err)

@@ -68,7 +68,7 @@ func Start[In, Out any](ctx context.Context, h *Hub, o task.Orchestration[In, Ou
 		run.started = h.watchers.now(run.id)
 	}
 	if err == nil {
-		run.incarnation, err = h.start(ctx, run.name, input, opts)
+		run.incarnation, err = h.start(ctx, run.name, input, !payload.IsRaw[In](), opts)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("start %.60q as %.60q: %w", run.name, run.id, err)
@@ -76,11 +76,11 @@ func Start[In, Out any](ctx context.Context, h *Hub, o task.Orchestration[In, Ou
 	return run, nil
 }
 
-func (h *Hub) start(ctx context.Context, name string, input history.Payload, o StartOptions) (incarnation string, err error) {
+func (h *Hub) start(ctx context.Context, name string, input history.Payload, typed bool, o StartOptions) (incarnation string, err error) {
 	policy := cmp.Or(o.IfExists, Refuse)
 	p := problems{
 		limit.CheckName("orchestration name", name), limit.CheckID(o.ID),
-		limit.CheckTags(o.Tags), limit.CheckTime("the start time", o.At), limit.CheckVersion(string(o.Version)),
+		limit.CheckTags(o.Tags), limit.CheckVersion(string(o.Version)),
 	}
 	p.addIf(policy != Refuse && policy != Join && policy != Replace,
 		fmt.Sprintf("%.40q is no choice for an ID that exists; use refuse, join or replace", policy))
@@ -90,13 +90,13 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, o S
 
 	incarnation = ids.New()
 	to := history.Address{InstanceID: o.ID, Incarnation: incarnation, ExecutionID: incarnation}
-	e := history.Event{Kind: history.ExecutionStarted, Time: h.store.Now(), Name: name, Version: string(o.Version), Payload: input, Target: to}
+	e := history.Event{Kind: history.ExecutionStarted, Time: h.store.Now(), Name: name, Version: string(o.Version), Payload: input, Typed: typed, Target: to}
 	span := h.store.Telemetry.Call(ctx, "start", name, o.ID)
 	defer func() { endCall(span, err) }()
 	if e.Trace = span.Stored; len(o.Tags) > 0 {
 		e.Tags = maps.Clone(o.Tags)
 	}
-	if o.At.After(e.Time) {
+	if ids.IsAfter(o.At, e.Time) {
 		e.FireAt = ids.Deadline(o.At)
 	}
 	if o.Key != "" {
@@ -145,7 +145,7 @@ func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) e
 		if start.ID == id {
 			start.IfExists = Replace
 		}
-		if _, err = h.start(ctx, in.Name, in.Input, start); start.ID == id && errors.Is(err, ErrExists) {
+		if _, err = h.start(ctx, in.Name, in.Input, false, start); start.ID == id && errors.Is(err, ErrExists) {
 			err = fmt.Errorf("%w; terminate it first, or restart it under another ID", ErrLive)
 		}
 	}

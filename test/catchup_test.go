@@ -191,6 +191,7 @@ func TestRewindStopsWhereItCouldRepeatAStepOrActOnAnOldRead(t *testing.T) {
 
 		"a child that finished late and was purged": {func(ctx *task.Context) (string, error) {
 			late := textChild.Call(ctx, "slow pay", task.ID("late"), task.Retry{})
+			_ = ctx.Sleep(time.Millisecond) // so that the child has begun
 			if _, err := echoes(ctx, "down"); err != nil {
 				return "", err
 			}
@@ -267,7 +268,7 @@ func TestTerminateAndPurgeReachAChildThatARewindHasKept(t *testing.T) {
 		Child.Register(w.reg, waitOnce)
 		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
 			_, err := echoes(ctx, "down")
-			Child.Call(ctx, 0, task.ID("child"))
+			Child.Call(ctx.WithoutCancel(), 0, task.ID("child"))
 			return "", err
 		})
 		p := w.serve()

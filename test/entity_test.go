@@ -140,7 +140,7 @@ func TestFailedOperationIsUndoneWithAllThatItSent(t *testing.T) {
 		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
 			id := Counter.Key("k")
 			got, err := task.All(Add.Call(ctx, id, 1), Spread.Call(ctx, id, "fail"), Spread.Call(ctx, id, "panic"), Spread.Call(ctx, id, "ok"),
-				task.Operation[int, int, int]("Other").Call(ctx, id, 0), Number.Wait(ctx))
+				task.Operation[int, history.Payload, int]("Other").Call(ctx, id, history.Payload{}), Number.Wait(ctx))
 			return fmt.Sprint(got, errors.Is(err, Negative), errors.Is(err, task.ErrPanic), strings.Contains(err.Error(), `no operation "Other"`)), nil
 		})
 		p := w.serve()
@@ -164,7 +164,7 @@ func TestEntityThatCannotRunLosesNothing(t *testing.T) {
 		w.ok(p.Terminate(w.ctx(), "@other@k", "a slip", nil))
 		w.is(failure(w, run), task.ErrTerminated, "a slip")
 
-		signal(p, Double, id, 0)
+		signal(p, task.Operation[int, history.Payload, int](Double), id, history.TextPayload("0")) // as a person would send it
 		registerEntities(w.reg)
 		p.quiet()
 		same(w, "state", fmt.Sprint(state(p, id), p.status(string(id)).Stalled), "2")

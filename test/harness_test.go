@@ -237,6 +237,14 @@ func (w *world) unhurried() {
 	}
 }
 
+// grain is how late a timer may fire.
+func (w *world) grain() time.Duration {
+	if w.azure() {
+		return time.Second
+	}
+	return 10 * time.Millisecond
+}
+
 // count is scale, but for the emulator, which is slow, at most 120.
 func (w *world) count(full int) int {
 	if w.azure() {

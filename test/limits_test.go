@@ -61,7 +61,6 @@ func TestBadInputIsRefusedBeforeAnyWrite(t *testing.T) {
 			"reserved":          {ID: "@a@b"},
 			"tag key":           {Tags: map[string]string{"": "v"}},
 			"128 KiB":           {Tags: map[string]string{"k": strings.Repeat("v", limit.TagBytes)}},
-			"year":              {At: time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC)},
 		} {
 			_, err := taskhub.Start(w.ctx(), p.Hub, Main, 0, &o)
 			w.is(err, taskhub.ErrInvalid, want)
@@ -89,14 +88,13 @@ func TestValueThatCannotBeStoredFailsItsStep(t *testing.T) {
 			_, result := Float.Call(ctx, 0, task.Retry{}).Await()
 			_, input := Float.Call(ctx, math.NaN()).Await()
 			_, size := Echo.Call(ctx, "", task.Retry{}).Await()
-			_, kind := task.Activity[string, int](Float).Call(ctx, "text").Await()
 			_, id := Child.Call(ctx, 0, task.ID("")).Await()
-			return errors.Join(result, input, size, kind, id).Error(), nil
+			return errors.Join(result, input, size, id).Error(), nil
 		})
 		w.mentions(result(w, start(w.serve(), Text, "a", "")),
 			"activity Float: the result cannot be encoded", "activity Float: the input cannot be encoded",
 			"activity Echo: the result is 33554434 bytes, over the limit of 32 MiB",
-			"activity Float: the input does not fit the Go type float64", "child Child: instance ID is empty")
+			"child Child: instance ID is empty")
 		same(w, "runs", runs.all(), map[string]int{"Float": 1, "Echo": 1})
 	})
 }

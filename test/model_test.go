@@ -66,7 +66,7 @@ func TestRetriesBackOffAndShareAKey(t *testing.T) {
 		Double.Register(w.reg, func(ctx context.Context, succeedOn int) (int, error) {
 			info := task.Info(ctx)
 			keys.add(info.Key)
-			if at = append(at, time.Since(began).Round(time.Second)); info.Attempt != succeedOn {
+			if at = append(at, time.Since(began)); info.Attempt != succeedOn {
 				return 0, fmt.Errorf("attempt %d of %s", info.Attempt, info.InstanceID)
 			}
 			return info.Attempt, nil
@@ -76,7 +76,11 @@ func TestRetriesBackOffAndShareAKey(t *testing.T) {
 		})
 		p := w.serve()
 		same(w, "result", result(w, start(p, Main, "a", 4)), 4)
-		same(w, "times of the attempts", at, []time.Duration{0, time.Second, 4 * time.Second, 9 * time.Second})
+		for i, want := range [][2]float64{{1, 1.2}, {3, 3.6}, {4, 5}} { // The last is spread below its cap.
+			if delay := (at[i+1] - at[i]).Seconds(); delay < want[0] || delay > want[1]+w.grain().Seconds() {
+				w.Errorf("delay %d is %v s, want %v to %v", i+1, delay, want[0], want[1])
+			}
+		}
 		same(w, "failure", failure(w, start(p, Main, "b", 5)).Message, "activity Double: attempt 4 of b")
 		same(w, "number of keys", len(keys.all()), 2)
 	})
@@ -322,7 +326,7 @@ func TestChildren(t *testing.T) {
 	onEach(t, func(w *world) {
 		Child.Register(w.reg, waitOnce)
 		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
-			return Child.Call(ctx, 0, task.ID("shared"), task.Tags{"b": "child"}, task.Retry{}).Await()
+			return Child.Call(ctx, 0, task.ID("shared"), task.Replace, task.Tags{"b": "child"}, task.Retry{}).Await()
 		})
 		p := w.serve()
 		first, err := taskhub.Start(w.ctx(), p.Hub, Main, 0, &taskhub.StartOptions{ID: "first", Tags: map[string]string{"a": "parent", "b": "parent"}})

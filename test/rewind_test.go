@@ -192,7 +192,7 @@ func TestRewindTakesLocksAgain(t *testing.T) {
 		from, to := Counter.Key("from"), Counter.Key("to")
 		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
 			if n == 0 {
-				Add.Call(ctx, to, 0)
+				Add.Call(ctx.WithoutCancel(), to, 0)
 				return 0, Negative
 			}
 			unlock, _ := task.Lock(ctx, from, to)
@@ -242,7 +242,7 @@ func TestRewindAfterABugInTheOrchestrationIsFixed(t *testing.T) {
 			p.rewind()
 		}
 		same(w, "result", result(w, run), "two")
-		o.check(w, map[string]int{"one": 2, "two": 1}) // its first result had come too late to be recorded
+		o.check(w, map[string]int{"one": 1, "two": 1}) // the first panic had called it off
 	})
 }
 

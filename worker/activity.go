@@ -45,6 +45,7 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 	ctx, forget := w.lookout.watch(held, m)
 	defer forget()
 	var once sync.Once
+	mayHaveBegun, neverRan := d.MayHaveBegun(), func() {}
 	report := func(string, *history.Failure) {}
 	answer := func(result history.Payload, failure *history.Failure) {
 		once.Do(func() {
@@ -53,27 +54,35 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 				report("Interrupted", nil)
 				w.cfg.Office.HandBack(w.cleanup, d) // it was interrupted, which is not its failure
 			case failure == executor.Declined:
+				neverRan()
 				workitem.PutBack(w.cleanup, w.cfg.Office, d)
 			case failure == executor.Unwanted:
+				neverRan()
 				w.unknown(d)
+			case executor.IsEngines(failure, executor.UnreadableInput) && len(failure.Codes) == 0:
+				neverRan()
+				w.unreadable(d, failure.Message)
 			case failure == executor.Lost:
 				report("Interrupted", nil)
 				w.cfg.Office.Forfeit(w.cleanup, d)
 			case failure != nil:
 				failure = withCause(failure, context.Cause(ctx))
 				report(outcomeOf(failure), failure)
-				workitem.Complete(w.cleanup, w.cfg.Office, d, result, failure)
+				workitem.Fail(w.cleanup, w.cfg.Office, d, failure)
 			default:
 				report("Completed", nil)
-				workitem.Complete(w.cleanup, w.cfg.Office, d, result, nil)
+				_, inGo := w.cfg.Executor.Activity(m.Event.Name, m.Event.Version)
+				workitem.Complete(w.cleanup, w.cfg.Office, d, result, inGo && m.Event.Typed)
 			}
 		})
 	}
 	// After a cancel, one that may have run before gets the chance to say so.
-	if why, halted := errors.AsType[*history.Failure](context.Cause(ctx)); halted && (why.Is(executor.Terminated) || !d.Repeated()) {
+	if why, halted := errors.AsType[*history.Failure](context.Cause(ctx)); halted && (why.Is(executor.Terminated) || !mayHaveBegun) {
 		answer(history.Payload{}, why)
 		return
 	}
+	neverRan = d.Begin(w.cfg.Office.Hub.Now())
+	ctx = executor.WithBeginCheck(ctx, w.beginCheck(m, mayHaveBegun))
 
 	ctx, report = w.cfg.Office.Hub.Telemetry.Activity(ctx, m)
 	if d.Tries > 0 { // so the status may say that it is stuck

@@ -25,22 +25,32 @@ func newGates(limits map[string]int, slots int) map[string]gate {
 	return gates
 }
 
-// enter reports whether the activity may run. If so, the caller calls leave after it.
-func (g gate) enter(ctx context.Context) (leave func(), ok bool) {
+// enter reports whether the activity has had to wait, and whether it may run. If it may, the caller calls leave after it.
+func (g gate) enter(ctx context.Context) (leave func(), waited, ok bool) {
 	if g.running == nil {
-		return func() {}, true
+		return func() {}, false, true
 	}
 	select {
 	case g.present <- struct{}{}:
 	default:
-		return nil, false
+		return nil, false, false
 	}
 	select {
 	case g.running <- struct{}{}:
-		return func() { <-g.running; <-g.present }, true
+		return g.leave, false, true
+	default:
+	}
+	select {
+	case g.running <- struct{}{}:
+		return g.leave, true, true
 	case <-time.After(gateWait):
 	case <-ctx.Done():
 	}
 	<-g.present
-	return nil, false
+	return nil, true, false
+}
+
+func (g gate) leave() {
+	<-g.running
+	<-g.present
 }

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// young is the age up to which an activity is not looked into, so that quick ones cost no read.
+	// young is the age up to which a running activity is not looked into, so that quick ones cost no read.
 	young = time.Second
 	// sightings bounds the instances whose state a lookout remembers.
 	sightings = 4096
@@ -45,7 +45,6 @@ type watch struct {
 }
 
 type sighting struct {
-	at                    time.Time
 	canceling, terminated bool
 }
 
@@ -81,8 +80,6 @@ func (l *lookout) watch(ctx context.Context, m history.Message) (_ context.Conte
 
 	if why := last.verdict(w); why != nil {
 		halt(why)
-	} else if now := l.now(); now.Sub(m.Event.Time) >= young && now.Sub(last.at) >= young {
-		l.look(ctx, r)
 	}
 	return ctx, func() {
 		halt(nil)
@@ -123,6 +120,14 @@ func (l *lookout) look(ctx context.Context, r run) {
 	}
 }
 
+// noteCaller takes in what was read of an activity's instance before the activity began.
+func (l *lookout) noteCaller(a history.Address, caller session.Caller) {
+	terminated, canceling := caller.Interrupts(a)
+	if terminated || canceling {
+		l.note(run{a.InstanceID, a.Incarnation}, terminated, canceling)
+	}
+}
+
 func (l *lookout) observe(in tracking.Instance) {
 	l.note(run{in.ID, in.Incarnation}, in.Status == history.Terminated, in.CancelRequested)
 }
@@ -132,7 +137,7 @@ func (l *lookout) note(r run, terminated, canceling bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	last, _ := l.seen.Get(r)
-	s := sighting{l.now(), canceling || last.canceling, terminated || last.terminated}
+	s := sighting{canceling || last.canceling, terminated || last.terminated}
 	l.seen.Add(r, s)
 	for w := range l.running[r] {
 		if why := s.verdict(w); why != nil {

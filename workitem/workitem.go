@@ -17,6 +17,7 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/poll"
@@ -40,21 +41,30 @@ func Address(_ *storage.Hub, m history.Message) mail.Letter {
 }
 
 // Complete sends an activity's outcome to its orchestration, trying until ctx ends.
-func Complete(ctx context.Context, o *mail.Office, d *mail.Delivery, result history.Payload, failure *history.Failure) {
-	e := history.Event{Kind: history.TaskCompleted, Payload: result}
-	if failure != nil {
-		e = history.Event{Kind: history.TaskFailed, Failure: failure}
-	}
-	o.Answer(ctx, d, reply(o, d.Message, e))
+// Typed says that the result was made from a Go type.
+func Complete(ctx context.Context, o *mail.Office, d *mail.Delivery, result history.Payload, typed bool) {
+	o.Answer(ctx, d, reply(o, d.Message, history.Event{Kind: history.TaskCompleted, Payload: result, Typed: typed}))
+}
+
+// Fail is [Complete] for an activity that has failed, or that is not to begin.
+func Fail(ctx context.Context, o *mail.Office, d *mail.Delivery, failure *history.Failure) {
+	o.Answer(ctx, d, reply(o, d.Message, history.Event{Kind: history.TaskFailed, Failure: failure, Began: d.Began()}))
+}
+
+// Withdraw fails the activities of an instance that are called off and have not begun, if the store can find them.
+func Withdraw(ctx context.Context, o *mail.Office, instance string, calledOff func(history.Message) bool) error {
+	return o.AnswerWaiting(ctx, instance, calledOff, func(m history.Message) mail.Letter {
+		return reply(o, m, history.Event{Kind: history.TaskFailed, Failure: executor.CalledOff()})
+	})
 }
 
 // Unknown puts back an activity that this worker has no code for, and has the
-// instance's status say so. If its execution has ended, no status can, so it soon
+// instance's status name the problem. If its execution has ended, no status can, so it soon
 // becomes a dead letter; if its instance was purged, it is withdrawn.
 //
 // It does none of that until every worker has had some chances at the activity, and
 // reports whether the status has just been told.
-func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID string) (reported bool) {
+func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, problem string) (reported bool) {
 	age := o.Hub.Now().Sub(d.Event.Time)
 	if d.Tries < 2 || age.Abs() < time.Second+3*o.Hub.Traits.MaxPollInterval {
 		PutBack(ctx, o, d)
@@ -74,7 +84,7 @@ func Unknown(ctx context.Context, o *mail.Office, d *mail.Delivery, workerID str
 				return false
 			}
 		case in.Stalled == "":
-			reported = report(ctx, o, d, fmt.Sprintf("is not registered on worker %s; start a worker that has it", workerID)) == nil
+			reported = report(ctx, o, d, problem) == nil
 		}
 	}
 	PutBack(ctx, o, d)

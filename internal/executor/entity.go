@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -26,7 +27,9 @@ type Batch struct {
 
 // Result is the outcome of one operation. One that failed has changed nothing.
 type Result struct {
-	Value   history.Payload
+	Value history.Payload
+	// Typed says that Value was made from a Go type.
+	Typed   bool
 	Failure *history.Failure
 	// Unfit says that the failure is no decision of the code: there is no such
 	// operation, or the input is not of its type.
@@ -35,39 +38,82 @@ type Result struct {
 	Steps []history.Event
 }
 
-// Operation runs one operation, and returns the state after it. An error says
-// that no operation can run on this state.
+// Operation runs one operation, and returns the state after it. An error says that this
+// code cannot read the state or the input, and that the entity must wait for code that can.
 type Operation func(ctx context.Context, id string, state history.Payload, m history.Message) (history.Payload, Result, error)
 
 // batchTime is how long a batch goes on before it lets its results be committed.
 const batchTime = time.Second
 
+// batchBytes is how much a batch may have sent and returned before it lets its results be committed.
+const batchBytes = 64 << 20
+
 // batched makes an entity of a way to find its operations by their names in lower case.
 func batched(find func(name string) Operation) Entity {
 	return func(ctx context.Context, id string, state history.Payload, operations []history.Message) (Batch, error) {
-		b, began := Batch{State: state}, time.Now()
-		for _, m := range operations {
-			var result Result
-			var err error
-			name := strings.ToLower(m.Event.Name)
-			if run := find(name); run != nil {
-				b.State, result, err = run(ctx, id, b.State, m)
-			} else if name == DeleteOperation {
-				b.State = history.Payload{}
-			} else {
-				result = Result{Unfit: true, Failure: &history.Failure{
-					Type: "error", Message: fmt.Sprintf("the entity has no operation %q; register it", m.Event.Name), NonRetriable: true,
-				}}
-			}
-			if err != nil {
-				return Batch{}, err
-			}
-			if b.Results = append(b.Results, result); time.Since(began) >= batchTime {
-				break
-			}
+		b := Batch{State: state}
+		var err error
+		returned := false
+		// The batch has a goroutine of its own, since an operation may end that with runtime.Goexit.
+		var running sync.WaitGroup
+		running.Go(func() {
+			err = b.run(ctx, id, operations, find)
+			returned = true
+		})
+		running.Wait()
+		if !returned {
+			b.Results = append(b.Results, Result{Failure: Failure(Panic, "the operation called runtime.Goexit")})
 		}
-		return b, nil
+		if err != nil && len(b.Results) == 0 {
+			return Batch{}, err
+		}
+		return b, nil // An operation that could not run is the first of the next batch.
 	}
+}
+
+// run adds the results of operations to the batch, until one cannot run or the batch is large enough.
+func (b *Batch) run(ctx context.Context, id string, operations []history.Message, find func(name string) Operation) error {
+	began, bytes := time.Now(), 0
+	for _, m := range operations {
+		name := strings.ToLower(m.Event.Name)
+		operation := find(name)
+		if operation == nil {
+			operation = builtIn
+		}
+		state, result, err := operation(ctx, id, b.State, m)
+		if err != nil {
+			return err
+		}
+		b.State = state
+		b.Results = append(b.Results, result)
+		bytes += result.size()
+		if time.Since(began) >= batchTime || bytes >= batchBytes {
+			break
+		}
+	}
+	return nil
+}
+
+// builtIn stands in for an operation that the entity's code does not have.
+func builtIn(_ context.Context, _ string, state history.Payload, m history.Message) (history.Payload, Result, error) {
+	switch {
+	case strings.EqualFold(m.Event.Name, DeleteOperation):
+		return history.Payload{}, Result{}, nil
+	case m.Event.Typed: // Go code that has the operation has sent it, so a deploy may bring it here too.
+		return state, Result{}, fmt.Errorf("the entity has no operation %q", m.Event.Name)
+	}
+	message := fmt.Sprintf("the entity has no operation %q; register it", m.Event.Name)
+	return state, Result{Unfit: true, Failure: &history.Failure{Type: "error", Message: message, NonRetriable: true}}, nil
+}
+
+// size estimates the bytes that a result takes until it is committed.
+func (r Result) size() int {
+	const perStep = 512
+	bytes := len(r.Value.Text())
+	for _, step := range r.Steps {
+		bytes += perStep + len(step.Payload.Text())
+	}
+	return bytes
 }
 
 // SignalFailed is the reason of the dead letter of a signal whose operation has failed.

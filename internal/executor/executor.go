@@ -26,6 +26,26 @@ const (
 	LockBroken   history.ErrorCode = "LockBroken"
 )
 
+// The types of failures that the engine acts on. They are no codes, so an error that wraps one does not pass for it.
+const (
+	// NotBegun is the outcome of an attempt that never ran.
+	NotBegun history.ErrorCode = "NotBegun"
+	// UnreadableInput says that an activity's code cannot read its input. The activity is left for other code.
+	UnreadableInput history.ErrorCode = "UnreadableInput"
+)
+
+// CalledOff returns the outcome of an attempt that was called off before it began.
+func CalledOff() *history.Failure {
+	return &history.Failure{
+		Type: string(NotBegun), Codes: []history.ErrorCode{Canceled}, Message: "canceled before it began", NonRetriable: true,
+	}
+}
+
+// TooLate returns the outcome of an attempt that did not begin within the time of its retry policy.
+func TooLate() *history.Failure {
+	return &history.Failure{Type: string(NotBegun), Message: "not begun within the time of its retry policy"}
+}
+
 // Failure returns a failure that has this code and text.
 func Failure(code history.ErrorCode, text string) *history.Failure {
 	return &history.Failure{Type: string(code), Codes: []history.ErrorCode{code}, Message: text}
@@ -103,6 +123,23 @@ type Execution interface {
 	Close()
 }
 
+// Rehearser is an [Execution] that can show what its code asks for during a replay.
+type Rehearser interface {
+	// Rehearse is Replay, and also returns the recorded steps as the code has taken them,
+	// with the inputs that it gives them today. After an error it returns those that matched.
+	Rehearse(episode []history.Event) ([]history.Event, error)
+}
+
+// Breakable is an [Execution] whose code can break the rules in a way that may leave a call blocked for good.
+type Breakable interface {
+	// Broken returns a channel that is closed once the code has done so.
+	Broken() <-chan struct{}
+}
+
+// ErrOwnGoroutine is the error of an execution whose code has used its context on another goroutine.
+const ErrOwnGoroutine UnavailableError = "the orchestration used its context or a future on a goroutine of its own; " +
+	"use task.Go in place of the go statement, and deploy that"
+
 // Outcome is an execution's answer to the events of one episode.
 type Outcome struct {
 	// Steps are the new steps, numbered by the executor, and its PatchMarked events.
@@ -115,10 +152,12 @@ type Outcome struct {
 	CustomStatus history.Payload
 	// Awaits is nil if the executor cannot tell.
 	Awaits *Awaits
-	// Volatile says that the code may have read the clock or made an ID since the
-	// first ExecutionRewound event, so that an input may differ for no other reason.
-	Volatile bool
-	// KeepsStatus says that no code has run, so that the custom status stays.
+	// CalledOff lists the steps that the code has given up on, and PassedOver the places of the
+	// raised events that it could not read and has gone on without.
+	CalledOff, PassedOver []int
+	// Unread counts, by name, the raised events that the code has not taken.
+	Unread map[string]int
+	// KeepsStatus says that this execution has set no custom status, so that the stored one stays.
 	KeepsStatus bool
 	// Note is stored as the payload of the episode's OrchestratorCompleted event.
 	Note history.Payload

@@ -13,10 +13,26 @@ const (
 	failureCodes = 64
 	failureDepth = 8
 	codeText     = 1 << 10
+	// deepText bounds each text of a failure that has all its levels. Each ancestor of a failed
+	// child stores the failure again, so without it a deep chain would cost the square of its depth.
+	deepText = 512
 )
 
 // Failure returns a copy of f and its causes within the bounds, or nil for nil.
-func Failure(f *history.Failure) *history.Failure { return prune(f, failureDepth) }
+func Failure(f *history.Failure) *history.Failure {
+	f = prune(f, failureDepth)
+	depth := 0
+	for level := f; level != nil; level = level.Cause {
+		depth++
+	}
+	for level := f; level != nil && depth == failureDepth; level = level.Cause {
+		level.Message, level.Stack = clipMiddle(level.Message, deepText), clip(level.Stack, deepText)
+		if len(level.Properties) > deepText {
+			level.Properties = ""
+		}
+	}
+	return f
+}
 
 func prune(f *history.Failure, depth int) *history.Failure {
 	if f == nil || depth == 0 {
@@ -47,6 +63,15 @@ func clip(text string, size int) string {
 		text = strings.ToValidUTF8(text[:size], "") + mark
 	}
 	return text
+}
+
+// clipMiddle keeps the start of a text, which says where it has come through, and the end, which has its first cause.
+func clipMiddle(text string, size int) string {
+	const mark = " … "
+	if len(text) <= size+len(mark) {
+		return text
+	}
+	return strings.ToValidUTF8(text[:size/4], "") + mark + strings.ToValidUTF8(text[len(text)-size*3/4:], "")
 }
 
 // FailureSize returns the bytes of text in f, which may be nil, and its causes.

@@ -23,11 +23,13 @@ const (
 	HistoryEvents   = 500_000 // a fan-out of 100,000 needs at most 400,000
 	HistoryBytes    = 1 << 30
 	Partitions      = 64
-	Branches        = 10_000 // of one execution, at a time
-	LockSet         = 1000   // entities in one lock
-	Sends           = 10_000 // messages from one operation
-	Ancestors       = 8      // that a child records beside its parent
-	PageSize        = 1000   // instances in one page
+	Branches        = 10_000    // of one execution, at a time
+	LockSet         = 1000      // entities in one lock
+	Sends           = 10_000    // messages from one operation
+	Ancestors       = 8         // that a child records beside its parent
+	SendBytes       = 256 << 20 // in the messages of one operation
+	UnreadNames     = 100       // of the events that a status counts as unread
+	PageSize        = 1000      // instances in one page
 	DefaultPageSize = 100
 	// ReplyBytes leaves a page or a batch within the 4 MiB that most gRPC clients accept.
 	ReplyBytes = 3 << 20

@@ -18,6 +18,8 @@ type Delivery struct {
 	history.Message
 	// Tries counts the earlier deliveries that were put back.
 	Tries int
+	// JustSent says that the message was handed over in memory as it was sent, and so has not waited in a queue.
+	JustSent bool
 
 	holder *Holder
 	key    heldKey
@@ -30,6 +32,7 @@ type Delivery struct {
 	counts  storage.Counts // these two are of the item's envelope
 	blob    string
 	renewed time.Time
+	began   time.Time
 	lost    bool
 	onLost  func()
 	struck  bool
@@ -45,11 +48,38 @@ type Delivery struct {
 // Done reports whether the delivery is finished.
 func (d *Delivery) Done() bool { return d.done.Load() }
 
-// Repeated reports whether the message may have been delivered before.
-func (d *Delivery) Repeated() bool {
+// MayHaveBegun reports whether users' code may have run for an activity's message.
+func (d *Delivery) MayHaveBegun() bool {
 	d.lock()
 	defer d.unlock()
-	return d.item.Deliveries > 1 || d.counts.Returns > 0 || d.counts.Begun
+	return mayHaveBegun(d.counts, d.item.Deliveries-1)
+}
+
+// mayHaveBegun judges a message that has had so many earlier deliveries. A delivery that
+// was not handed back ended in a crash, and one that was handed back with no try was interrupted.
+func mayHaveBegun(c storage.Counts, earlier int) bool {
+	return c.Begun || earlier > c.Returns || c.Returns > c.Tries
+}
+
+// Begin notes that users' code is about to run for an activity's message.
+// It returns a function that takes that back, for when the code turns out not to run.
+func (d *Delivery) Begin(now time.Time) (undo func()) {
+	d.lock()
+	defer d.unlock()
+	before := d.counts.Begun
+	d.counts.Begun, d.began = true, now
+	return func() {
+		d.lock()
+		defer d.unlock()
+		d.counts.Begun = before
+	}
+}
+
+// Began returns the time given to [Delivery.Begin], or zero.
+func (d *Delivery) Began() time.Time {
+	d.lock()
+	defer d.unlock()
+	return d.began
 }
 
 // WithLock returns a context that also ends if another worker takes the message.

@@ -31,7 +31,7 @@ func (o *Office) Lend(l Letter) (Loan, bool) {
 		return Loan{}, false
 	}
 	d := r.delivery(storage.Item{Queue: l.Route.Queue, Body: body}, time.Now(), len(body))
-	d.lent = true
+	d.lent, d.JustSent = true, true
 	d.setEnvelope(storage.Envelope{Message: l.Message})
 	if !r.offer(d) {
 		claim([]*Delivery{d}).finish()

@@ -137,6 +137,17 @@ func (o *Office) Discarded(m history.Message, reason string) {
 		zap.String("kind", string(m.Event.Kind)), zap.String("name", m.Event.Name))
 }
 
+// Unread logs and counts the events that an instance has accepted and will never read.
+func (o *Office) Unread(instance string, counts map[string]int) {
+	for name, n := range counts {
+		for range n {
+			o.Hub.Telemetry.Discarded("event was not read")
+		}
+		o.log.Warn("an instance has ended without reading an event; its history has the value",
+			zap.String("instance", instance), zap.String("event", name), zap.Int("count", n))
+	}
+}
+
 // Reads reports whether this process reads a queue.
 func (o *Office) Reads(q storage.Queue) bool { return len(o.readersOf(q)) > 0 }
 

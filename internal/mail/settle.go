@@ -40,7 +40,8 @@ func (o *Office) HandBack(ctx context.Context, ds ...*Delivery) {
 func (o *Office) Forfeit(ctx context.Context, d *Delivery) {
 	c := claim([]*Delivery{d})
 	for _, d := range c {
-		d.counts.Returns, d.struck = d.counts.Returns-1, false // giveUp adds one
+		d.counts.Returns-- // giveUp adds one, if the queue has counted the delivery
+		d.struck = false
 	}
 	o.giveUp(ctx, c, func(*Delivery) time.Duration { return 0 }, 0)
 }
@@ -95,17 +96,16 @@ func (o *Office) storeAnswers(ctx context.Context, answers []*Delivery, delay fu
 
 // giveUp hands back claimed messages and finishes them.
 func (o *Office) giveUp(ctx context.Context, c claimed, delay func(*Delivery) time.Duration, tries int) {
-	if c = c.withoutLoans(true); len(c) == 0 {
+	for _, d := range c {
+		d.countReturn(tries)
+		o.rewrite(d)
+	}
+	c = c.withoutLoans(true)
+	if len(c) == 0 {
 		return
 	}
 	updates := make([]storage.Update, len(c))
 	for i, d := range c {
-		d.counts.Returns++
-		d.counts.Tries += tries
-		if d.struck {
-			d.counts.Strikes-- // it did not kill this worker
-		}
-		o.rewrite(d)
 		updates[i] = storage.Update{Item: d.item, HandBack: true, Hide: min(max(delay(d), 0), o.Hub.Traits.MaxDelay)}
 	}
 	var failure error
@@ -127,6 +127,20 @@ func (o *Office) giveUp(ctx context.Context, c claimed, delay func(*Delivery) ti
 		for _, r := range o.readersOf(storage.WorkItems) {
 			r.loop.Shift()
 		}
+	}
+}
+
+// countReturn adds a hand-back to the counts of a locked delivery.
+func (d *Delivery) countReturn(tries int) {
+	if d.item.Queue == storage.WorkItems && !d.counts.Begun {
+		tries = 1 // An activity that is handed back with no try counts as interrupted.
+	}
+	d.counts.Tries += tries
+	if d.item.Deliveries > 0 { // Otherwise the queue has not counted this delivery either.
+		d.counts.Returns++
+	}
+	if d.struck {
+		d.counts.Strikes-- // it did not kill this worker
 	}
 }
 

@@ -82,6 +82,7 @@ func (s *shipment) handOver(ctx context.Context, items []storage.Item) {
 			continue
 		}
 		if d := r.hold(items[i], s.packed, len(s.out[i].Body)); d != nil {
+			d.JustSent = true
 			d.setEnvelope(storage.Envelope{Message: l.Message})
 			if !r.offer(d) {
 				refused = append(refused, d)

@@ -14,22 +14,29 @@ import (
 
 // Event is an event as the command line prints it. It has all that a replay needs.
 type Event struct {
-	Position    int              `json:"position"`
-	EventType   history.Kind     `json:"eventType"`
-	Timestamp   time.Time        `json:"timestamp"`
-	Step        *int             `json:"step,omitzero"`
-	Name        string           `json:"name,omitzero"`
-	Version     string           `json:"version,omitzero"`
-	Attempt     int              `json:"attempt,omitzero"`
-	InstanceID  string           `json:"instanceId,omitzero"`
-	ExecutionID string           `json:"executionId,omitzero"`
-	Key         string           `json:"key,omitzero"`
-	Detached    bool             `json:"detached,omitzero"`
-	Entities    []string         `json:"entities,omitzero"`
-	FireAt      time.Time        `json:"fireAt,omitzero"`
-	Status      history.Status   `json:"status,omitzero"`
-	Payload     json.RawMessage  `json:"payload,omitzero"`
-	Failure     *history.Failure `json:"failure,omitzero"`
+	Position    int               `json:"position"`
+	EventType   history.Kind      `json:"eventType"`
+	Timestamp   time.Time         `json:"timestamp"`
+	Step        *int              `json:"step,omitzero"`
+	Name        string            `json:"name,omitzero"`
+	Version     string            `json:"version,omitzero"`
+	Attempt     int               `json:"attempt,omitzero"`
+	FirstStep   int               `json:"firstStep,omitzero"`
+	Incarnation string            `json:"incarnation,omitzero"`
+	InstanceID  string            `json:"instanceId,omitzero"`
+	ExecutionID string            `json:"executionId,omitzero"`
+	Key         string            `json:"key,omitzero"`
+	Detached    bool              `json:"detached,omitzero"`
+	Entities    []string          `json:"entities,omitzero"`
+	FireAt      time.Time         `json:"fireAt,omitzero"`
+	Status      history.Status    `json:"status,omitzero"`
+	Payload     json.RawMessage   `json:"payload,omitzero"`
+	Failure     *history.Failure  `json:"failure,omitzero"`
+	Tags        map[string]string `json:"tags,omitzero"`
+	Typed       bool              `json:"typed,omitzero"`
+	Strict      bool              `json:"strict,omitzero"`
+	CalledOff   []int             `json:"calledOff,omitzero"`
+	PassedOver  []int             `json:"passedOver,omitzero"`
 }
 
 // Exporter returns a function to call on each event in turn. It gives a reply the name of its step.
@@ -41,6 +48,8 @@ func Exporter() func(history.Event) Event {
 			Position: position, EventType: e.Kind, Timestamp: e.Time, Name: e.Name, Version: e.Version, Attempt: e.Attempt,
 			InstanceID: e.Target.InstanceID, ExecutionID: e.Target.ExecutionID, Key: e.Key, Detached: e.Detached, Entities: e.Entities,
 			FireAt: e.FireAt, Status: e.Status, Payload: Embed(e.Payload), Failure: e.Failure,
+			FirstStep: e.FirstStep, Incarnation: e.Target.Incarnation, Tags: e.Tags,
+			Typed: e.Typed, Strict: e.Strict, CalledOff: e.CalledOff, PassedOver: e.PassedOver,
 		}
 		switch {
 		case e.Kind.IsStep():
@@ -89,7 +98,9 @@ func Quote(text string) json.RawMessage {
 func (v Event) stored() history.Event {
 	e := history.Event{
 		Kind: v.EventType, Time: v.Timestamp.UTC(), Name: v.Name, Version: v.Version, Attempt: v.Attempt,
-		Target: history.Address{InstanceID: v.InstanceID, ExecutionID: v.ExecutionID}, Key: v.Key, Detached: v.Detached,
+		Target: history.Address{InstanceID: v.InstanceID, Incarnation: v.Incarnation, ExecutionID: v.ExecutionID},
+		Key:    v.Key, Detached: v.Detached, FirstStep: v.FirstStep, Tags: v.Tags,
+		Typed: v.Typed, Strict: v.Strict, CalledOff: v.CalledOff, PassedOver: v.PassedOver,
 		Entities: v.Entities, FireAt: v.FireAt, Status: v.Status, Failure: v.Failure,
 	}
 	if v.Step != nil {

@@ -43,6 +43,13 @@ type Queues interface {
 	// Reveal makes due at once the messages that were handed back with a delay.
 	// A back end that cannot do so does nothing.
 	Reveal(ctx context.Context, q Queue) error
+	// Find returns up to limit messages that were sent with this Instance and that no reader has locked,
+	// and the token of the next page, or "" after the last. Delete accepts them as they are. A back end
+	// that cannot search a queue returns none, and any may leave out those that were received and handed back.
+	Find(ctx context.Context, q Queue, instance, token string, limit int) (found []Item, next string, err error)
+	// Take locks messages that Find has returned, even if they are not due. It leaves
+	// out those that have been received or deleted since.
+	Take(ctx context.Context, items []Item, lock Lock) ([]Item, error)
 	// Count returns the number of messages, locked and delayed ones included.
 	Count(ctx context.Context, q Queue) (int, error)
 	// Gauge measures the messages that are not delayed.
@@ -76,7 +83,7 @@ type Lock struct {
 type Outgoing struct {
 	Queue Queue
 	Body  []byte
-	// Instance, if set, lets a purge of that instance remove the message while it is delayed.
+	// Instance, if set, lets Find return the message, and a purge of that instance remove it while it is delayed.
 	Instance string
 	// At most one of Delay and Lock is set. With Lock the message is written as
 	// if that reader had just received it.

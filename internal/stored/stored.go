@@ -71,6 +71,7 @@ func (w *writer) event(e *history.Event) {
 	w.number("timeout", int64(e.Timeout))
 	w.flag("recursive", e.Recursive)
 	w.flag("shielded", e.Shielded)
+	w.flag("atEnd", e.AtEnd)
 	w.flag("detached", e.Detached)
 	w.flag("unnamed", e.Unnamed)
 	w.flag("forced", e.Forced)

@@ -30,6 +30,7 @@ type Instance struct {
 	Version            string            `json:"version,omitzero"`
 	CancelRequested    bool              `json:"cancelRequested,omitzero"`
 	LockedBy           string            `json:"lockedBy,omitzero"`
+	UnreadEvents       map[string]int    `json:"unreadEvents,omitzero"`
 	// WaitingFor is for the caller to fill in.
 	WaitingFor []tracking.Wait `json:"waitingFor,omitzero"`
 }
@@ -41,6 +42,7 @@ func Of(in tracking.Instance) Instance {
 		Input: replay.Embed(in.Input), CustomStatus: replay.Embed(in.CustomStatus), Output: replay.Embed(in.Output),
 		CreatedTime: in.CreatedAt, LastUpdatedTime: in.UpdatedAt, ScheduledStartTime: in.StartAt, CompletedTime: in.FinishedAt,
 		Stalled: in.Stalled, Failure: in.Failure, Tags: in.Tags, Version: in.Version, CancelRequested: in.CancelRequested, LockedBy: in.LockedBy,
+		UnreadEvents: in.Unread,
 	}
 	if in.Status == history.Terminated {
 		v.Output = replay.Quote(in.Output.Text())

@@ -161,7 +161,8 @@ func parent(part **history.Parent) member {
 		}
 		p := **part
 		j := &parentJSON{Type: class(typed, "ParentInstance"), Name: p.Name, OrchestrationInstance: takeInstance(&p.Address, typed), Step: p.Step}
-		*part = unlessZero(history.Parent{Address: p.Address, Ancestors: p.Ancestors, Unshielded: p.Unshielded})
+		p.Name, p.Step = "", 0
+		*part = unlessZero(p)
 		return j
 	}, func(j parentJSON) {
 		p := orZero(*part)

@@ -133,6 +133,15 @@ func (h queues) Delete(ctx context.Context, items []storage.Item) error {
 
 func (queues) Reveal(context.Context, storage.Queue) error { return nil }
 
+// Find finds nothing, since a queue on Azure gives only its first messages.
+func (queues) Find(context.Context, storage.Queue, string, string, int) ([]storage.Item, string, error) {
+	return nil, "", nil
+}
+
+func (queues) Take(context.Context, []storage.Item, storage.Lock) ([]storage.Item, error) {
+	return nil, nil
+}
+
 func (h queues) Count(ctx context.Context, q storage.Queue) (int, error) {
 	resp, err := h.client(q).GetProperties(ctx, nil)
 	return int(orZero(resp.ApproximateMessagesCount)), explain(err)

@@ -14,12 +14,14 @@ import (
 type queues struct{ *handle }
 
 type queue struct {
-	ordered []*message // by due time, then by serial
-	byKey   map[string]*message
+	ordered    []*message // by due time, then by serial
+	byKey      map[string]*message
+	byInstance map[string]map[string]*message // and then by key
 }
 
 type message struct {
 	storage.Item
+	instance    string
 	serial      int64
 	due         time.Time
 	reader      int64
@@ -27,7 +29,9 @@ type message struct {
 	returned    bool // its delay is from a hand-back
 }
 
-func newQueue() *queue { return &queue{byKey: map[string]*message{}} }
+func newQueue() *queue {
+	return &queue{byKey: map[string]*message{}, byInstance: map[string]map[string]*message{}}
+}
 
 func (q *queue) position(m *message) int {
 	i, _ := slices.BinarySearchFunc(q.ordered, m, func(a, b *message) int {
@@ -38,12 +42,20 @@ func (q *queue) position(m *message) int {
 
 func (q *queue) add(m *message) {
 	q.ordered, q.byKey[m.Key] = slices.Insert(q.ordered, q.position(m), m), m
+	if q.byInstance[m.instance] == nil {
+		q.byInstance[m.instance] = map[string]*message{}
+	}
+	q.byInstance[m.instance][m.Key] = m
 }
 
 func (q *queue) remove(m *message) {
 	i := q.position(m)
 	q.ordered = slices.Delete(q.ordered, i, i+1)
 	delete(q.byKey, m.Key)
+	delete(q.byInstance[m.instance], m.Key)
+	if len(q.byInstance[m.instance]) == 0 {
+		delete(q.byInstance, m.instance)
+	}
 }
 
 func (q *queue) move(m *message, due time.Time) {
@@ -64,7 +76,7 @@ func (h queues) Send(ctx context.Context, out []storage.Outgoing) (items []stora
 	err = h.do(ctx, func() error {
 		now := time.Now()
 		for _, o := range out {
-			m := &message{serial: h.next(), due: now.Add(o.Delay)}
+			m := &message{instance: o.Instance, serial: h.next(), due: now.Add(o.Delay)}
 			m.Item = storage.Item{Queue: o.Queue, Key: strconv.FormatInt(m.serial, 10), Body: bytes.Clone(o.Body)}
 			if o.Lock.Reader != 0 {
 				m.Deliveries = 1
@@ -146,6 +158,36 @@ func (h queues) Reveal(ctx context.Context, q storage.Queue) error {
 		}
 		return nil
 	})
+}
+
+func (h queues) Find(ctx context.Context, q storage.Queue, instance, token string, limit int) (found []storage.Item, next string, err error) {
+	err = h.do(ctx, func() error {
+		var keys []string
+		own := h.queues[q].byInstance[instance]
+		keys, next = pageOfKeys(own, "", token, limit)
+		for _, key := range keys {
+			if m := own[key]; !m.lockedUntil.After(time.Now()) {
+				item := m.Item
+				item.Body = bytes.Clone(item.Body)
+				found = append(found, item)
+			}
+		}
+		return nil
+	})
+	return found, next, err
+}
+
+func (h queues) Take(ctx context.Context, items []storage.Item, lock storage.Lock) (taken []storage.Item, err error) {
+	err = h.do(ctx, func() error {
+		for _, item := range items {
+			if m := h.held(item); m != nil {
+				m.Deliveries++
+				taken = append(taken, h.lock(m, lock))
+			}
+		}
+		return nil
+	})
+	return taken, err
 }
 
 func (h queues) Count(ctx context.Context, q storage.Queue) (n int, err error) {

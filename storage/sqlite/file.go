@@ -164,6 +164,9 @@ func prepare(c *conn, create bool) error {
 	if mode != "wal" {
 		return errors.New("the file system does not support SQLite's write-ahead log; keep the file on a local disk")
 	}
+	if err := c.exec(waitingIndex); err != nil {
+		return err
+	}
 	// A larger cache is slower, since most commits scan it. The closing read opens the log's index.
 	return c.exec("PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -4096; PRAGMA user_version")
 }

@@ -64,7 +64,7 @@ func TestTimersAndEventsComeAtTheirTimes(t *testing.T) {
 
 func TestFakesStandInAndCallsAreRecorded(t *testing.T) {
 	kit := kitFor(t, func(ctx *task.Context, n int) (string, error) {
-		n, err := Double.Call(ctx, n, task.Retry{FirstDelay: time.Minute}).Await()
+		n, err := Double.Call(ctx, n, task.Retry{FirstDelay: time.Minute, MaxDelay: time.Minute}).Await()
 		if err == nil {
 			n, err = Child.Call(ctx, n).Await()
 		}

@@ -108,6 +108,14 @@ func (w queues) Reveal(ctx context.Context, q storage.Queue) error {
 	return w.hook(write("Queues.Reveal"), func() error { return w.inner.Reveal(ctx, q) })
 }
 
+func (w queues) Find(ctx context.Context, q storage.Queue, instance, token string, limit int) ([]storage.Item, string, error) {
+	return paged(w.hook, "Queues.Find", func() ([]storage.Item, string, error) { return w.inner.Find(ctx, q, instance, token, limit) })
+}
+
+func (w queues) Take(ctx context.Context, items []storage.Item, lock storage.Lock) ([]storage.Item, error) {
+	return through(w.hook, read("Queues.Take"), func() ([]storage.Item, error) { return w.inner.Take(ctx, items, lock) })
+}
+
 func (w queues) Count(ctx context.Context, q storage.Queue) (int, error) {
 	return through(w.hook, read("Queues.Count"), func() (int, error) { return w.inner.Count(ctx, q) })
 }

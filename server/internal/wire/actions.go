@@ -34,8 +34,7 @@ func (t *Transcript) Outcome(r *pb.OrchestratorResponse, now time.Time) (executo
 }
 
 func (t *Transcript) outcome(r *pb.OrchestratorResponse, now time.Time) (out executor.Outcome, err error) {
-	// Nothing shows whether an SDK's code has read the clock.
-	out.CustomStatus, out.Volatile = Payload(r.GetCustomStatus()), true
+	out.CustomStatus = Payload(r.GetCustomStatus())
 	if err := checkPayload("the custom status", out.CustomStatus); err != nil {
 		return out, err
 	}

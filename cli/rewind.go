@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/words"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+func (a *app) rewindCommand() *cobra.Command {
+	var o taskhub.RewindOptions
+	var dryRun bool
+	cmd := a.requestCommand(request{
+		verb: "rewind", short: "Have a failed instance try its failed steps again",
+		long: `Make a failed instance live again, and have it repeat the calls that it failed for.
+Failed children are rewound too. No step that succeeded runs again without --force, so
+what compensating steps have undone stays undone: restart such an instance instead.`,
+		examples: []string{"rewind order-17 --dry-run", `rewind order-17 --reason "the bank is back"`},
+		do: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
+			return hub.Rewind(ctx, id, reason, &o)
+		},
+		done: func(tracking.Instance) bool { return true },
+	})
+	rewind, preview := cmd.RunE, a.onHub(a.previewRewind)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if dryRun {
+			return preview(cmd, args)
+		}
+		return rewind(cmd, args)
+	}
+	cmd.Flags().BoolVar(&o.Force, "force", false, "go on, also after a stall, where that may repeat a step or act on an old read")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "list the steps that would run again and those that are kept, and change nothing")
+	return cmd
+}
+
+// rewindStepView is a step in the plan of a rewind.
+type rewindStepView struct {
+	InstanceID string           `json:"instanceId"`
+	Step       int              `json:"step"`
+	Kind       history.Kind     `json:"eventType"`
+	Name       string           `json:"name"`
+	Target     string           `json:"target,omitzero"`
+	Key        string           `json:"key,omitzero"`
+	Repeats    bool             `json:"repeats"`
+	Failure    *history.Failure `json:"failure,omitzero"`
+}
+
+func (a *app) previewRewind(ctx context.Context, hub *taskhub.Hub, args []string) error {
+	plan, err := hub.PlanRewind(ctx, args[0], nil)
+	if err != nil {
+		return err
+	}
+	view := func(s taskhub.RewindStep) rewindStepView { return rewindStepView(s) }
+	header := []string{"INSTANCE", "STEP", "NAME", "REWIND", "KEY OR TARGET", "ERROR"}
+	n, err := listing(a, each(plan.Steps), view, header, rewindCells)
+	if err != nil {
+		return err
+	}
+	if n == 0 {
+		a.say("The instance has taken no step, so a rewind only runs its code again.")
+	}
+	for _, risk := range plan.Risks {
+		fmt.Fprintln(a.stderr, "Risk: "+words.Printable(risk))
+	}
+	a.say("Nothing was changed.")
+	return nil
+}
+
+func rewindCells(s taskhub.RewindStep) []string {
+	action, problem := "kept", ""
+	if s.Repeats && s.Kind == history.ChildCreated {
+		action = "goes on"
+	} else if s.Repeats {
+		action = "runs again"
+	}
+	if s.Failure != nil {
+		problem = words.Brief(s.Failure.Message, 100)
+	}
+	return []string{s.InstanceID, fmt.Sprint(s.Step), s.Name, action, s.Key + s.Target, problem}
+}

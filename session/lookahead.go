@@ -1,0 +1,156 @@
+package session
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+)
+
+// After a rewind, a step with a new input may be a kept step over again, or a step of its own: a
+// loop may ship the order that it had skipped, and then come to the orders that it had shipped.
+// A trial run tells them apart. It goes on from the new step as if every call succeeded with no
+// value. If it still takes each kept step in question, with the old input, the new step is none of them.
+
+// spareEpisodes is how long a trial run may go on, beyond one episode for each kept step.
+const spareEpisodes = 1000
+
+// checkRewind returns a doubtError if the outcome of an episode of a rewound execution is unsafe.
+func (m *Manager) checkRewind(ctx context.Context, c *checkpoint, version string, events []history.Event, out executor.Outcome) error {
+	why, alike := c.doubt(out)
+	if why == "" {
+		return nil
+	}
+	if len(alike) > 0 {
+		if cleared, err := m.lookAhead(ctx, c, version, events, alike); cleared || err != nil {
+			return err
+		}
+	}
+	return why
+}
+
+// lookAhead reports whether a trial run from these events takes all the kept steps that have these digests.
+func (m *Manager) lookAhead(ctx context.Context, c *checkpoint, version string, events []history.Event, digests []string) (bool, error) {
+	x, _ := m.openTrial(c, version)
+	if x == nil {
+		return false, nil
+	}
+	defer x.Close()
+	if err := m.replayUncommitted(ctx, c, x); err != nil {
+		return false, err
+	}
+
+	t := newTrial(c, digests)
+	for t.episodesLeft > 0 {
+		out, err := x.Run(ctx, events)
+		if err != nil {
+			return false, nil //nolint:nilerr // Code that cannot go on with made-up results has cleared nothing.
+		}
+		replies := t.answer(out.Steps)
+		if len(t.missing) == 0 || out.End != nil || len(replies) == 0 {
+			break
+		}
+		// The episode is not strict, so that a result with no value is read as zero.
+		opening := history.Event{Kind: history.OrchestratorStarted, Time: events[0].Time}
+		if events, err = m.readable(ctx, c.record, slices.Insert(replies, 0, opening)); err != nil {
+			return false, err
+		}
+	}
+	return len(t.missing) == 0, nil
+}
+
+// replayUncommitted brings code to where the checkpoint has the history.
+func (m *Manager) replayUncommitted(ctx context.Context, c *checkpoint, x executor.Execution) error {
+	stored, err := m.cfg.Ledger.played(ctx, c.record)
+	if err != nil {
+		return err
+	}
+	stored = stored[:c.length-c.notes.Held-len(c.events)]
+	for episode := range executor.Episodes(slices.Concat(stored, c.events)) {
+		episode, err := m.readable(ctx, c.record, episode)
+		if err == nil {
+			err = x.Replay(episode)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trial makes up the replies of a trial run.
+type trial struct {
+	kept map[string][]history.Event // by digest; those that the run has not taken
+	// missing holds the digests in question of which some steps have not been taken.
+	missing map[string]bool
+	// replies are for the next episode. Timers fire only when nothing else is left.
+	replies, timers []history.Event
+	episodesLeft    int
+}
+
+func newTrial(c *checkpoint, digests []string) *trial {
+	t := &trial{kept: maps.Clone(c.kept), missing: map[string]bool{}, episodesLeft: spareEpisodes}
+	for _, d := range digests {
+		t.missing[d] = true
+	}
+	for _, kept := range c.kept {
+		t.episodesLeft += len(kept)
+	}
+	for _, cue := range c.cues {
+		t.replies = append(t.replies, cue.Event)
+	}
+	for _, n := range slices.Sorted(maps.Keys(c.steps)) {
+		if s := c.steps[n]; s.open {
+			t.succeed(history.Event{Kind: s.kind, Step: n})
+		}
+	}
+	return t
+}
+
+// answer takes the steps of an episode, and returns the events of the next.
+func (t *trial) answer(steps []history.Event) []history.Event {
+	t.episodesLeft--
+	for _, e := range steps {
+		if !e.Kind.IsStep() {
+			continue
+		}
+		kept := t.take(digest(e))
+		switch {
+		case !getsReply(e):
+		case kept.Status != "":
+			t.replies = append(t.replies, answerFrom(kept, e))
+		default:
+			t.succeed(e)
+		}
+	}
+	replies := t.replies
+	t.replies = nil
+	if len(replies) == 0 {
+		replies, t.timers = t.timers, nil
+	}
+	return replies
+}
+
+// take uses up the next kept step of a digest. It returns the zero event if there is none.
+func (t *trial) take(digest string) history.Event {
+	left := t.kept[digest]
+	if len(left) == 0 {
+		return history.Event{}
+	}
+	t.kept[digest] = left[1:]
+	if len(left) == 1 {
+		delete(t.missing, digest)
+	}
+	return left[0]
+}
+
+func (t *trial) succeed(step history.Event) {
+	reply := answerFrom(history.Event{}, step)
+	if step.Kind == history.TimerCreated {
+		t.timers = append(t.timers, reply)
+	} else {
+		t.replies = append(t.replies, reply)
+	}
+}

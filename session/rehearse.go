@@ -1,0 +1,132 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// A rewind knows a step again by its name and input, but the code may have been changed to
+// give its steps other inputs. So before the code catches up, it rehearses: it replays the
+// failed history as that was, where each step is known by its number. That shows which input
+// today's code gives each old step. A kept step is then known by that input, and
+// a step that is to be repeated is sent with it.
+
+// openTrial returns an execution whose steps are never sent, or nil if the executor is not fit for that.
+func (m *Manager) openTrial(c *checkpoint, version string) (*watched, executor.Rehearser) {
+	open, ok := m.cfg.Executor.Orchestration(c.inst.Name, version)
+	if !ok {
+		return nil, nil
+	}
+	code := open(zap.NewNop())
+	rehearser, ok := code.(executor.Rehearser)
+	if !ok {
+		code.Close()
+		return nil, nil
+	}
+	return &watched{code: code, name: orchestrationName(c.inst.Name), executionID: c.inst.ExecutionID, dog: &m.watchdog}, rehearser
+}
+
+// rehearse brings the steps of a rewound execution up to date with today's code, if its executor can show that.
+func (m *Manager) rehearse(ctx context.Context, c *checkpoint, version string) error {
+	x, rehearser := m.openTrial(c, version)
+	if x == nil {
+		return nil
+	}
+	defer x.Close()
+	past, err := m.cfg.Ledger.played(ctx, c.record)
+	if err != nil {
+		return err
+	}
+
+	today := map[int]history.Event{}
+	for episode := range executor.Episodes(slices.Concat(past, c.notes.Script.Cut)) {
+		episode, err := m.readable(ctx, c.record, episode)
+		if err != nil {
+			return err
+		}
+		out, err := x.call(func(executor.Execution) (out executor.Outcome, err error) {
+			out.Steps, err = rehearser.Rehearse(episode)
+			return out, err
+		})
+		if errors.Is(err, errNotYielding) || errors.Is(err, executor.ErrOwnGoroutine) {
+			return err
+		}
+		for _, e := range out.Steps {
+			today[e.Step] = e
+		}
+		if err != nil {
+			break // The code has been fixed to go another way from here.
+		}
+	}
+	return m.cfg.Ledger.updateSteps(ctx, c, past, today)
+}
+
+// updateSteps applies what a rehearsal has shown.
+func (l *Ledger) updateSteps(ctx context.Context, c *checkpoint, past []history.Event, today map[int]history.Event) error {
+	changed := map[int]history.Event{}
+	for _, r := range c.notes.Redo {
+		e, rehearsed := today[r.Step.Step]
+		if !rehearsed || r.Rejoin {
+			continue
+		}
+		if err := l.resolve(ctx, c.record, &r.Step.Payload); err != nil && !errors.Is(err, tracking.ErrCorrupt) {
+			return err
+		}
+		if !e.Payload.Equal(r.Step.Payload) || e.Timeout != r.Step.Timeout {
+			changed[e.Step] = e
+		}
+	}
+	c.replaceInputs(past, changed)
+	c.renameKept(today)
+	return nil
+}
+
+// replaceInputs gives steps that are to be repeated other inputs, in the history too.
+func (c *checkpoint) replaceInputs(past []history.Event, changed map[int]history.Event) {
+	if len(changed) == 0 {
+		return
+	}
+	update := func(step *history.Event) bool {
+		e, ok := changed[step.Step]
+		if !ok || step.Kind != e.Kind {
+			return false
+		}
+		step.Payload, step.Typed, step.Timeout = e.Payload, e.Typed, e.Timeout
+		return true
+	}
+	for i := range c.notes.Redo {
+		update(&c.notes.Redo[i].Step)
+	}
+	c.events, c.wiped = slices.Clone(past), true
+	for i, before := range past {
+		if update(&c.events[i]) {
+			c.notes.Bytes += size(c.events[i]) - size(before)
+		}
+	}
+}
+
+// renameKept gives the kept steps of the script the digests of what today's code asks for in their places.
+func (c *checkpoint) renameKept(today map[int]history.Event) {
+	numbers := c.notes.Script.Kept
+	c.kept = nil
+	for i := range c.held {
+		kept := &c.held[i]
+		if !isKept(*kept) {
+			continue
+		}
+		if len(numbers) > 0 {
+			if e, rehearsed := today[numbers[0]]; rehearsed {
+				kept.Digest = digest(e)
+			}
+			numbers = numbers[1:]
+		}
+		put(&c.kept, kept.Digest, append(c.kept[kept.Digest], *kept))
+	}
+}
