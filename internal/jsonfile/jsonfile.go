@@ -4,15 +4,16 @@ package jsonfile
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
 )
 
 // ErrSyntax is matched by the error of text that does not parse.
@@ -123,9 +124,9 @@ func readText(r io.Reader, limit int64) ([]byte, error) {
 	switch {
 	case len(data) < 2:
 	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || data[1] == 0:
-		data, err = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(data)
+		data, err = fromUTF16(data, binary.LittleEndian)
 	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}) || data[0] == 0:
-		data, err = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(data)
+		data, err = fromUTF16(data, binary.BigEndian)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("it is not valid UTF-16: %w; save it as UTF-8", err)
@@ -141,4 +142,20 @@ func readText(r io.Reader, limit int64) ([]byte, error) {
 		line++
 	}
 	return data, nil
+}
+
+// fromUTF16 fails on text that the usual decoders would mend with U+FFFD.
+func fromUTF16(data []byte, order binary.ByteOrder) ([]byte, error) {
+	if len(data)%2 != 0 {
+		return nil, errors.New("it ends in the middle of a character")
+	}
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	runes := utf16.Decode(units)
+	if !slices.Equal(utf16.Encode(runes), units) {
+		return nil, errors.New("it has half of a surrogate pair")
+	}
+	return []byte(string(runes)), nil
 }

@@ -50,6 +50,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 		"[\n{},\n{\"a\" 1},\n{}\n]":         "line 3: not valid JSON",
 		"{\n \"a\": 1,\n \"b\": oops\n}\n":  "line 3: not valid JSON",
 		"{}\n{\"a\":\"caf\xe9\"}":           "line 2: the text is not UTF-8",
+		"\xff\xfe\"\x00\x00\xd8\"\x00":      "it is not valid UTF-16",
 		strings.Repeat("{}\n", 1<<19):       "it is larger than the limit of 1 MiB",
 		"{}\n" + strings.Repeat("[", 20000): "line 2: not valid JSON",
 	} {
