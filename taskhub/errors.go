@@ -20,7 +20,8 @@ var (
 	ErrLive = outcome.ErrLive
 	// ErrNotRewindable refuses a rewind, most often because the instance has not failed.
 	ErrNotRewindable = outcome.ErrNotRewindable
-	// ErrNoHub says that the hub was deleted, or under [Options.MustExist] never created.
+	// ErrNoHub says that the hub was deleted, that its SQLite file was deleted or replaced while
+	// it was open, or under [Options.MustExist] that it was never created.
 	ErrNoHub = storage.ErrNoHub
 	// ErrClosed says that [Hub.Close] has been called.
 	ErrClosed = storage.ErrClosed

@@ -10,6 +10,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -29,7 +30,8 @@ type ExportOptions struct {
 type Exported struct {
 	Instance tracking.Instance
 	History  []history.Event
-	// Damage is why the payloads or the history could not be read, if so. The export goes on.
+	// Damage is why the payloads or the history could not be read, if so. The export goes on,
+	// and ends with an error.
 	Damage error
 
 	at place
@@ -41,15 +43,20 @@ func (e Exported) Token() string { return e.at.token() }
 
 // Export yields the instances that match q, in the order of [Hub.List]. It holds two pages
 // and one history at a time, and nothing of the store while the caller is busy. It
-// stops after an error, which is an [*Interrupted] unless the query was refused.
+// stops after an error, which is an [*Interrupted] if it can be resumed. If payloads or a history
+// were asked for and could not be read, it ends with an error that wraps [tracking.ErrCorrupt].
 func (h *Hub) Export(ctx context.Context, q tracking.Query, options *ExportOptions) iter.Seq2[Exported, error] {
 	return h.export(ctx, q, orZero(options), limit.PageSize)
 }
 
 func (h *Hub) export(ctx context.Context, q tracking.Query, o ExportOptions, pageSize int) iter.Seq2[Exported, error] {
 	return func(yield func(Exported, error) bool) {
+		var damaged damagedInstances
 		for l := range h.leaves(ctx, q, o.Token, pageSize) {
-			more, err := h.visit(ctx, q, o, &l, func(e Exported) bool { return yield(e, nil) })
+			more, err := h.visit(ctx, q, o, &l, func(e Exported) bool {
+				damaged.note(e)
+				return yield(e, nil)
+			})
 			if err != nil {
 				yield(Exported{}, l.at.stop(err))
 			}
@@ -57,7 +64,31 @@ func (h *Hub) export(ctx context.Context, q tracking.Query, o ExportOptions, pag
 				return
 			}
 		}
+		if damaged.count > 0 && (o.History || !o.OmitPayloads) {
+			yield(Exported{}, damaged.err())
+		}
 	}
+}
+
+// damagedInstances counts those that an export could not read in full.
+type damagedInstances struct {
+	count int
+	first Exported
+}
+
+func (d *damagedInstances) note(e Exported) {
+	if e.Damage == nil {
+		return
+	}
+	if d.count == 0 {
+		d.first = e
+	}
+	d.count++
+}
+
+func (d *damagedInstances) err() error {
+	return fmt.Errorf("%s could not be read in full, and doctor names each; the first is %q: %w",
+		words.Plural(d.count, "instance"), d.first.Instance.ID, d.first.Damage)
 }
 
 // visit passes on the instances of a page, and moves its place along. It reports whether it got to the end.

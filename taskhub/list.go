@@ -29,46 +29,68 @@ type Page struct {
 	Instances []tracking.Instance
 	// Next is the token of the next page, or "" after the last.
 	Next string
+	// Damage says, by ID, why some of Instances could not be read in full. Those have no payloads.
+	Damage map[string]error
 }
 
-// List yields the instances that match q, a page at a time. It stops after an error,
-// which is an [*Interrupted] unless the query was refused. On Azure the order is by ID.
-// On SQLite it is newest first, or by ID under a prefix, unless further conditions make that slow.
+// List yields the instances that match q, a page at a time. On Azure the order is by ID. On SQLite
+// it is newest first, or by ID under a prefix, unless further conditions make that slow.
+//
+// It stops after an error, which is an [*Interrupted] if it can be resumed. An instance whose
+// payloads cannot be read is left out, and named after all the others by an error that wraps
+// [tracking.ErrCorrupt].
 func (h *Hub) List(ctx context.Context, q tracking.Query, options *ListOptions) iter.Seq2[tracking.Instance, error] {
 	return func(yield func(tracking.Instance, error) bool) {
 		o := orZero(options)
 		for e, err := range h.export(ctx, q, ExportOptions{OmitPayloads: o.OmitPayloads, Token: o.Token}, o.PageSize) {
-			if !yield(h.listed(e), err) {
+			if e.Damage != nil && !o.OmitPayloads {
+				continue
+			}
+			if !yield(e.Instance, err) {
 				return
 			}
 		}
 	}
 }
 
-func (h *Hub) listed(e Exported) tracking.Instance {
-	if e.Damage != nil {
-		h.log.Warn("listing an instance without its payloads", zap.String("instance", e.Instance.ID), zap.Error(e.Damage))
-	}
-	return e.Instance
-}
-
-// ListPage returns one page of what [Hub.List] yields. It holds up to about 3 MiB, or one instance.
+// ListPage returns one page of a listing. It holds up to about 3 MiB, or one instance.
 func (h *Hub) ListPage(ctx context.Context, q tracking.Query, options *ListOptions) (Page, error) {
 	for o := orZero(options); ; {
-		var found []tracking.Instance
+		var page Page
 		bytes := 0
-		full := func() bool { return bytes > limit.ReplyBytes && len(found) > 1 }
+		full := func() bool { return bytes > limit.ReplyBytes && len(page.Instances) > 1 }
 		l := h.read(ctx, q, placeOf(o.Token), o.PageSize)
 		_, err := h.visit(ctx, q, ExportOptions{OmitPayloads: o.OmitPayloads}, &l, func(e Exported) bool {
-			found, bytes = append(found, h.listed(e)), bytes+limit.Weight(e.Instance)
+			page.add(e)
+			bytes += limit.Weight(e.Instance)
 			return !full()
 		})
 		if err != nil {
 			return Page{}, err
-		} else if !full() {
-			return Page{found, l.next}, nil
 		}
-		o.PageSize = len(found) - 1 // only the store can make the token of a shorter page
+		if !full() {
+			page.Next = l.next
+			h.logDamage(page)
+			return page, nil
+		}
+		o.PageSize = len(page.Instances) - 1 // Only the store can make the token of a shorter page.
+	}
+}
+
+func (p *Page) add(e Exported) {
+	p.Instances = append(p.Instances, e.Instance)
+	if e.Damage == nil {
+		return
+	}
+	if p.Damage == nil {
+		p.Damage = map[string]error{}
+	}
+	p.Damage[e.Instance.ID] = e.Damage
+}
+
+func (h *Hub) logDamage(page Page) {
+	for id, damage := range page.Damage {
+		h.log.Warn("listing an instance without its payloads", zap.String("instance", id), zap.Error(damage))
 	}
 }
 

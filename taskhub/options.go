@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/logging"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -39,7 +40,8 @@ type Options struct {
 	// another process has done. The default suits the store: 250 ms on SQLite,
 	// and 9 s on Azure, where each poll of each queue is a request that is billed.
 	MaxPollInterval time.Duration
-	// Logger gets the logs of the hub and its workers. The default is silent.
+	// Logger gets the logs of the hub and its workers. By default warnings and errors go
+	// to [log/slog.Default]. For silence, pass [zap.NewNop].
 	Logger *zap.Logger
 	// TracerProvider gets their spans. The default is OpenTelemetry's global one.
 	TracerProvider trace.TracerProvider
@@ -74,7 +76,7 @@ func (p *problems) checkCount(name string, n int) {
 
 func (o Options) withDefaults() (Options, error) {
 	o.Name = cmp.Or(o.Name, "taskhub")
-	o.Logger = cmp.Or(o.Logger, zap.NewNop())
+	o.Logger = cmp.Or(o.Logger, logging.Default())
 	if o.TracerProvider == nil {
 		o.TracerProvider = otel.GetTracerProvider()
 	}

@@ -86,7 +86,7 @@ func (w *Worker) ID() string { return w.engine().ID() }
 func (w *Worker) Stop(ctx context.Context) error { return w.engine().Stop(ctx) }
 
 // Wait blocks until the worker has ended. It returns nil after a stop, and an
-// error if the worker could not go on, which happens when its hub is deleted, or
-// turns out to have workers with another [PartitionManager]. A worker rides out
-// all storage faults.
+// error if the worker could not go on, which happens when its hub or the hub's file
+// is deleted, or the hub turns out to have workers with another [PartitionManager]. A worker
+// rides out all other storage faults.
 func (w *Worker) Wait() error { return w.engine().Wait() }

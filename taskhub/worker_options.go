@@ -68,6 +68,13 @@ type WorkerOptions struct {
 	_ growing
 }
 
+// Check returns the error with which [Hub.StartWorker] would refuse these options on a hub in s.
+// It opens nothing, so a program can call it before [Open] creates the hub.
+func (o WorkerOptions) Check(s Storage) error {
+	_, err := o.withDefaults("unchecked", storage.TraitsOf(s))
+	return err
+}
+
 func (o WorkerOptions) withDefaults(id string, traits storage.Traits) (WorkerOptions, error) {
 	o.ID, o.App, o.PartitionManager = cmp.Or(o.ID, id), cmp.Or(o.App, storage.DefaultApp), cmp.Or(o.PartitionManager, TableManager)
 	p := problems{limit.CheckName("worker ID", o.ID), limit.CheckName("app name", o.App)}

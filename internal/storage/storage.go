@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 	"unicode/utf16"
 
@@ -32,6 +33,8 @@ var (
 // around but need nothing from this package.
 type Store struct {
 	open Opener
+	// traits is nil unless they are known before a hub is opened.
+	traits *Traits
 }
 
 // Opener opens a hub, creating it first if the spec asks for that. Many may
@@ -40,7 +43,21 @@ type Store struct {
 type Opener func(ctx context.Context, spec Spec) (*Hub, error)
 
 // NewStore returns a store that opens hubs with open.
-func NewStore(open Opener) Store { return Store{open} }
+func NewStore(open Opener) Store { return Store{open: open} }
+
+// WithTraits returns s with the traits that its hubs will have, so that options can be checked before one is created.
+func WithTraits(s Store, traits Traits) Store {
+	s.traits = &traits
+	return s
+}
+
+// TraitsOf returns what was given to [WithTraits], or else traits that bound no option.
+func TraitsOf(s Store) Traits {
+	if s.traits == nil {
+		return Traits{MaxDelay: math.MaxInt64}
+	}
+	return *s.traits
+}
 
 // Open opens a hub in s.
 func Open(ctx context.Context, s Store, spec Spec) (*Hub, error) {

@@ -74,11 +74,12 @@ func newStore(parse func() (account, error), options []Option) taskhub.Storage {
 			o.apply(&s)
 		}
 	}
-	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
+	store := storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
 		a, err := parse()
 		if err != nil {
 			return nil, err
 		}
 		return open(ctx, a, s, spec)
 	})
+	return storage.WithTraits(store, traits)
 }

@@ -36,7 +36,7 @@ var traits = storage.Traits{
 // processes do that open the same file.
 func New() taskhub.Storage {
 	s := &store{hubs: map[string]*hub{}}
-	return storage.NewStore(s.open)
+	return storage.WithTraits(storage.NewStore(s.open), traits)
 }
 
 type store struct {

@@ -41,7 +41,7 @@ var traits = storage.Traits{
 // readable by its owner only, but not its folder. A file that belongs to another
 // program, or to a later release, is refused and left as it is.
 func File(path string) taskhub.Storage {
-	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
+	store := storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
 		if path == "" || path == ":memory:" {
 			return nil, fmt.Errorf("%q is not the path of a file; give one such as taskhub.db, or use package storage/memory", path)
 		}
@@ -55,6 +55,7 @@ func File(path string) taskhub.Storage {
 		}
 		return hub, nil
 	})
+	return storage.WithTraits(store, traits)
 }
 
 func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, error) {
