@@ -68,7 +68,7 @@ func readBatch(r io.Reader, idField string) ([]entry, error) {
 }
 
 // idOf keeps a number's digits as they were written.
-func idOf(record json.RawMessage, field string) (id string, _ error) {
+func idOf(record json.RawMessage, field string) (id string, err error) {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(record, &fields) != nil || fields == nil {
 		return "", fmt.Errorf("it is not an object, so it has no field %q", field)
@@ -78,8 +78,12 @@ func idOf(record json.RawMessage, field string) (id string, _ error) {
 		return "", fmt.Errorf("it has no field %q, only %.200q; check --id-field", field, slices.Sorted(maps.Keys(fields))[:min(len(fields), 10)])
 	case strings.Trim(string(value), "-0123456789") == "":
 		id = string(value)
-	case value[0] != '"' || json.Unmarshal(value, &id) != nil:
+	case value[0] != '"':
 		return "", fmt.Errorf("its %q is %.40s; an ID is text or a whole number", field, value)
+	default:
+		if id, err = payload.Decode[string]("its ID", history.TextPayload(string(value))); err != nil {
+			return "", err
+		}
 	}
 	return id, limit.CheckID(id)
 }

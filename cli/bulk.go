@@ -23,6 +23,7 @@ type change struct {
 
 	filters            filters
 	every, dryRun, yes bool
+	recursive          bool
 	resume             string
 }
 
@@ -81,6 +82,9 @@ func (a *app) changeAll(ctx context.Context, hub *taskhub.Hub, c *change, q trac
 			return err
 		}
 		matched := words.Plural(total, c.kind)
+		if c.recursive {
+			matched += " with all descendants"
+		}
 		if c.dryRun {
 			return result(a, map[string]int{c.count: 0, "instancesMatched": total}, fmt.Sprintf("Would %s %s.", c.verb, matched))
 		} else if total == 0 {
@@ -98,10 +102,16 @@ func (a *app) changeAll(ctx context.Context, hub *taskhub.Hub, c *change, q trac
 
 // ended says on standard error how far a stream has got. It returns err.
 func (a *app) ended(n int, done string, err error) error {
-	if err == nil {
-		a.say(fmt.Sprintf("Done: %s %s.", words.Plural(n, "instance"), done))
-	} else if !errors.Is(err, taskhub.ErrInvalid) {
-		a.say(fmt.Sprintf("Stopped early: %s %s.", words.Plural(n, "instance"), done))
+	_, interrupted := errors.AsType[*taskhub.Interrupted](err)
+	outcome := "Stopped early"
+	switch {
+	case err == nil:
+		outcome = "Done"
+	case errors.Is(err, taskhub.ErrInvalid):
+		return err
+	case errors.Is(err, tracking.ErrCorrupt) && !interrupted:
+		outcome = "Incomplete"
 	}
+	a.say(fmt.Sprintf("%s: %s %s.", outcome, words.Plural(n, "instance"), done))
 	return err
 }

@@ -89,32 +89,6 @@ func (a *app) requestCommand(r request) *cobra.Command {
 	return cmd
 }
 
-func (a *app) terminateCommand() *cobra.Command {
-	var o taskhub.TerminateOptions
-	cmd := a.requestCommand(request{
-		verb: "terminate", short: "End instances at once",
-		long: `End a live instance, or all that match the filters, without running any more of its
-code. Its activities are told to stop.
-
-An entity keeps its state: its waiting operations fail, and its lock is broken.`,
-		examples: []string{`terminate order-17 --reason "ordered twice"`, "terminate import-3 --recursive", "terminate --name Import --until 7d --dry-run"},
-		do: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
-			return hub.Terminate(ctx, id, reason, &o)
-		},
-		done: func(in tracking.Instance) bool { return ids.IsEntity(in.ID) && in.Stalled == "" },
-	})
-	cmd.Flags().BoolVar(&o.Recursive, "recursive", false, "also the children that it waits for, and theirs")
-	a.widen(cmd, &change{
-		verb: "terminate", doing: "Terminating", done: "Terminated", kind: "live instance", count: "instancesTerminated",
-		all: func(ctx context.Context, hub *taskhub.Hub, q tracking.Query, r round) (int, error) {
-			reason := cmd.Flags().Lookup("reason").Value.String()
-			return hub.TerminateAll(ctx, q, reason, &taskhub.TerminateAllOptions{DryRun: r.dryRun, Recursive: o.Recursive, Token: r.token, OnTerminated: r.step})
-		},
-	})
-	cmd.Flags().Lookup("status").Usage = "any of these `STATUSES`: pending, running, suspended"
-	return cmd
-}
-
 func (a *app) cancelCommand() *cobra.Command {
 	return a.requestCommand(request{
 		verb: "cancel", short: "Ask an instance to stop, and let it clean up",

@@ -121,3 +121,28 @@ func TestReplayChecksStoredAndExportedHistories(t *testing.T) {
 		s.run("replay|missing", 1, "not found")
 	})
 }
+
+func TestTerminateNamesChildrenAndRecursiveCommandsReachThem(t *testing.T) {
+	inShell(t, func(s *shell) {
+		const nest = task.Orchestration[int, int]("Nest")
+		reg := task.NewRegistry()
+		nest.Register(reg, func(ctx *task.Context, depth int) (int, error) {
+			if depth == 0 {
+				return 0, ctx.Sleep(time.Hour)
+			}
+			return nest.Call(ctx, depth-1, task.ID(ctx.InstanceID()+"+"), task.Tags{"root": "no"}).Await()
+		})
+		s.workerOf(reg)
+		s.run("start|Nest|2|--id|a", 0)
+		s.run("start|Nest|1|--id|b|--tag|root=yes", 0)
+		time.Sleep(time.Second)
+		s.run("terminate|a", 0, "still running:\n  a+\n", "--recursive")
+		s.run("terminate|a|--recursive", 0)
+		s.run("purge|a|--recursive", 0, "Purged a and 2 descendants")
+
+		s.run("terminate|--tag|root=yes|--yes", 0, "still running:\n  b+\n")
+		s.run("terminate|b+", 0)
+		s.run("purge|--tag|root=yes|--recursive|--dry-run", 0, "1 finished instance with all descendants")
+		s.run("purge|--tag|root=yes|--recursive|--yes", 0, "2 instances purged")
+	})
+}

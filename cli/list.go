@@ -37,7 +37,7 @@ func (a *app) listCommand() *cobra.Command {
 			matches := func(yield func(taskhub.Exported, error) bool) {
 				n := uint(0)
 				for e, err := range hub.Export(ctx, q, &o) {
-					if n++; most > 0 && n > most {
+					if n++; err == nil && most > 0 && n > most {
 						more = true
 						return
 					} else if last = e; !yield(e, err) {
@@ -87,21 +87,8 @@ exit status is 0. If it stops early, it gives a token for --resume.`,
 			if err != nil {
 				return err
 			}
-			damaged := 0
-			n, err := a.printInstances("Exporting", func(yield func(taskhub.Exported, error) bool) {
-				for e, err := range hub.Export(ctx, q, &o) {
-					if e.Damage != nil {
-						damaged++
-					}
-					if !yield(e, err) {
-						return
-					}
-				}
-			}, o)
-			if a.ended(n, "exported", err) == nil && damaged > 0 {
-				return fmt.Errorf(`%s could not be read in full; the field "damage" says why`, words.Plural(damaged, "instance"))
-			}
-			return err
+			n, err := a.printInstances("Exporting", hub.Export(ctx, q, &o), o)
+			return a.ended(n, "exported", err)
 		}),
 	}
 	f.addTo(cmd)

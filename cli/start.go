@@ -69,7 +69,10 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 		if !slices.Contains([]taskhub.IfExists{"", taskhub.Refuse, taskhub.Join, taskhub.Replace}, o.IfExists) {
 			return limit.Refuse(fmt.Sprintf("--if-exists is %.40q; use refuse, join or replace", o.IfExists))
 		}
-		if err := errors.Join(limit.CheckName("orchestration name", args[0]), limit.CheckID(cmp.Or(o.ID, "generated")), limit.CheckVersion(string(o.Version))); err != nil {
+		err = errors.Join(
+			limit.CheckName("orchestration name", args[0]), limit.CheckID(cmp.Or(o.ID, "generated")),
+			limit.CheckVersion(string(o.Version)), limit.CheckTags(o.Tags), limit.CheckTime("--at", o.At))
+		if err != nil {
 			return err
 		}
 		switch {

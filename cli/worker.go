@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/cli/internal/samples"
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/server"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -55,6 +56,9 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, log := cmd.Context(), a.log
+		if err := a.checkWorker(o, drain); err != nil {
+			return err
+		}
 		listeners, err := listen.open(ctx, log)
 		if err != nil {
 			return err
@@ -98,6 +102,18 @@ Ctrl+C or SIGTERM lets running activities finish; a second one exits at once.`,
 		})
 	}
 	return cmd
+}
+
+// checkWorker refuses bad options before anything is created.
+func (a *app) checkWorker(o taskhub.WorkerOptions, drain time.Duration) error {
+	if drain < 0 {
+		return limit.Refuse(fmt.Sprintf("--drain is %v; use 0 or a time such as 30s", drain))
+	}
+	store, err := a.storage()
+	if err != nil {
+		return err
+	}
+	return o.Check(store)
 }
 
 func (a *app) codeless(withSamples samples.Set) bool {
