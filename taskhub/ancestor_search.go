@@ -61,7 +61,9 @@ func (s *ancestorSearch) query(ctx context.Context, ancestor string) (found []de
 }
 
 // eachChild visits the instances that match q and have a parent.
-func (s *ancestorSearch) eachChild(ctx context.Context, q tracking.Query, visit func(*history.Parent, descendant)) error {
+func (s *ancestorSearch) eachChild(
+	ctx context.Context, q tracking.Query, visit func(*history.Parent, descendant),
+) error {
 	for page := range s.hub.leaves(ctx, q, "", limit.PageSize) {
 		if page.err != nil {
 			return page.err

@@ -36,8 +36,8 @@ func (h *Hub) passDown(ctx context.Context, root tracking.Instance, e history.Ev
 	return int(sent.Load()), err
 }
 
-// passDownAfter is passDown for a root that has been sent the request. Refusal is nil, or ErrFinished if an earlier call
-// has ended the root. The refusal stands if that call has left nothing to do.
+// passDownAfter is passDown for a root that has been sent the request. Refusal is nil, or ErrFinished if an earlier
+// call has ended the root. The refusal stands if that call has left nothing to do.
 func (h *Hub) passDownAfter(
 	ctx context.Context, refusal error, root tracking.Instance, e history.Event, s *ancestorSearch,
 ) error {

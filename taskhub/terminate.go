@@ -42,7 +42,7 @@ type TerminateOptions struct {
 // Its locks then stay until the doctor releases them, and such an entity loses its waiting operations.
 func (h *Hub) Terminate(ctx context.Context, id, reason string, options *TerminateOptions) error {
 	o := orZero(options)
-	e := history.Event{Kind: history.ExecutionTerminated, Payload: history.TextPayload(reason), Recursive: o.Recursive}
+	e := termination(reason, o.Recursive)
 	in, err := h.deliver(ctx, id, reason, e)
 	search := &ancestorSearch{hub: h}
 	switch {
@@ -56,6 +56,10 @@ func (h *Hub) Terminate(ctx context.Context, id, reason string, options *Termina
 		return fmt.Errorf("terminate %.60q: %w", id, err)
 	}
 	return nil
+}
+
+func termination(reason string, recursive bool) history.Event {
+	return history.Event{Kind: history.ExecutionTerminated, Payload: history.TextPayload(reason), Recursive: recursive}
 }
 
 // mostLogged bounds the IDs in one warning.
@@ -129,7 +133,9 @@ type TerminateAllOptions struct {
 
 // TerminateAll is [Hub.Terminate] for the live instances that match q, and for entities
 // only under an IDPrefix. It returns for how many the request is durable, also with an error.
-func (h *Hub) TerminateAll(ctx context.Context, q tracking.Query, reason string, options *TerminateAllOptions) (int, error) {
+func (h *Hub) TerminateAll(
+	ctx context.Context, q tracking.Query, reason string, options *TerminateAllOptions,
+) (int, error) {
 	o := orZero(options)
 	if i := slices.IndexFunc(q.Statuses, history.Status.Finished); i >= 0 {
 		return 0, limit.Refuse(fmt.Sprintf(
@@ -143,7 +149,7 @@ func (h *Hub) TerminateAll(ctx context.Context, q tracking.Query, reason string,
 	}
 	t := &bulkTermination{hub: h, query: q}
 	t.left = &leftRunning{hub: h, report: o.OnLeftRunning, endsToo: t.selects}
-	t.event = history.Event{Kind: history.ExecutionTerminated, Payload: history.TextPayload(reason), Recursive: o.Recursive}
+	t.event = termination(reason, o.Recursive)
 	if o.DryRun {
 		return h.sweep(ctx, q, o.Token, o.OnTerminated, h.dryRun(q, t.selects))
 	}

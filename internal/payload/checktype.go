@@ -25,7 +25,8 @@ func checkType(s *shape, seen map[*shape]bool) *problem {
 	case reflect.Interface:
 		if s.typ.NumMethod() > 0 {
 			return newProblem(fmt.Sprintf(
-				"has the interface type %v, which JSON cannot read back; use a concrete type, or a string for an error", s.typ))
+				"has the interface type %v, which JSON cannot read back; use a concrete type, or a string for an error",
+				s.typ))
 		}
 	case reflect.Pointer:
 		return checkType(s.elem, seen)

@@ -13,7 +13,7 @@ const maxDepth = 10_000
 
 const (
 	invalidText = "is not valid UTF-8, so JSON would replace some of its bytes; use []byte for binary data"
-	tooDeep     = "is nested more than 10,000 levels deep, which JSON cannot read back; use a flatter form, such as a slice"
+	tooDeep     = "is nested more than 10,000 levels deep, which JSON cannot read back; use a flatter form"
 )
 
 // checkEncoded finds what v would lose as text, which encoding/json has just made of it.

@@ -44,7 +44,8 @@ func (c valueCheck) selfEncoding(s *shape, v reflect.Value) *problem {
 	back, err := unmarshal(text, s.typ)
 	switch {
 	case err != nil && s.marshals && !marshals:
-		return newProblem(fmt.Sprintf("is in a map, where JSON does not call the marshaler of *%v; store pointers", s.typ))
+		return newProblem(
+			fmt.Sprintf("is in a map, where JSON does not call the marshaler of *%v; store pointers", s.typ))
 	case err != nil:
 		return unreadable(err)
 	case reflect.DeepEqual(v.Interface(), back.Interface()):
@@ -165,8 +166,8 @@ func changed(s *shape) *problem {
 }
 
 func unreadable(err error) *problem {
-	return newProblem(fmt.Sprintf("cannot be read back (%v); give its type a MarshalJSON and an UnmarshalJSON that agree",
-		err))
+	return newProblem(
+		fmt.Sprintf("cannot be read back (%v); give its type a MarshalJSON and an UnmarshalJSON that agree", err))
 }
 
 // marshal encodes v as it would be encoded in its place, where its address may or may not be known.

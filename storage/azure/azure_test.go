@@ -149,7 +149,7 @@ func (b *bed) drained() {
 func (b *bed) list(hub *taskhub.Hub, q tracking.Query) map[string]history.Status {
 	b.Helper()
 	all := map[string]history.Status{}
-	for in, err := range hub.List(b.ctx(), q, nil) {
+	for in, err := range hub.List(b.ctx(), q, &taskhub.ListOptions{OmitPayloads: true}) {
 		ok(b, err)
 		all[in.ID] = in.Status
 	}
