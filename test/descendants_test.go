@@ -98,7 +98,9 @@ func TestRecursivePurgeReachesEarlierExecutions(t *testing.T) {
 
 func TestRecursivePurgeReachesUnderChildrenThatAreGone(t *testing.T) {
 	onEach(t, func(w *world) {
-		under := func(id string) kin { return kin{ID: id, Children: []kin{{ID: id + "+", Children: []kin{{ID: id + "++"}}}}} }
+		under := func(id string) kin {
+			return kin{ID: id, Children: []kin{{ID: id + "+", Children: []kin{{ID: id + "++"}}}}}
+		}
 		p := w.raiseFamily(kin{ID: "root", Children: []kin{under("purged"), under("replaced"), {ID: "live", Stays: true}}})
 		w.ok(p.Purge(w.ctx(), "purged", nil))
 		w.ok(p.Purge(w.ctx(), "purged+", nil))

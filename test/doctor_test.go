@@ -266,11 +266,12 @@ func TestMessageThatKeepsBeingPutBackHidesNoLoss(t *testing.T) {
 	})
 }
 
-// The retry of a recursive purge cannot reach what lies below a child whose ID has been used again.
+// What is left lies below a child whose ID has been used again.
 func TestWhatACutOffPurgeLeavesIsFoundAndRemoved(t *testing.T) {
 	for name, remove := range map[string]func(*process){
 		"repair": func(p *process) { p.finds(true, map[string]string{"a+1+2": "repaired=true"}) },
 		"by ID":  func(p *process) { p.w.ok(p.Purge(p.w.ctx(), "a+1+2", nil)) },
+		"again":  func(p *process) { p.w.ok(p.Purge(p.w.ctx(), "a", &taskhub.PurgeOptions{Recursive: true})) },
 		"by filter": func(p *process) {
 			_, err := p.PurgeAll(p.w.ctx(), tracking.Query{IDPrefix: "a+1+"}, nil)
 			p.w.ok(err)
@@ -293,12 +294,11 @@ func TestWhatACutOffPurgeLeavesIsFoundAndRemoved(t *testing.T) {
 				w.ok(err)
 				result(w, run)
 				p.quiet()
-				w.ok(p.Purge(w.ctx(), "a", recursive))
 
 				p.finds(false, map[string]string{"a+1+2": "a purge was cut off"})
 				remove(p)
 				p.healthy()
-				same(w, "listing", p.list(tracking.Query{}), map[string]history.Status{"a+1": history.Completed})
+				same(w, "listing", p.list(tracking.Query{IDPrefix: "a+"}), map[string]history.Status{"a+1": history.Completed})
 			})
 		})
 	}

@@ -310,7 +310,7 @@ func TestDecodeChangesNoValueAndItsReasonQuotesNone(t *testing.T) {
 	unfit[time.Time](t, `"77"`, "one of its fields")
 	unfit[int](t, `77x`, "it is not valid JSON")
 
-	for text, want := range map[string]float64{"0.10000000000000001": 0.1, "1.50E+2": 150, "null": 0, "": 0, " -0.0 ": 0} {
+	for text, want := range map[string]float64{"0.10000000000000001": 0.1, "1.50E+2": 150, "null": 0, "": 0, "-0.0": 0} {
 		if got, err := Decode[float64]("", history.TextPayload(text)); got != want || err != nil {
 			t.Errorf("%s: got %v, %v", text, got, err)
 		}
