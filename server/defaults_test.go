@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -140,4 +141,12 @@ func TestWaitsThatWereGivenUpOnMakeRoom(t *testing.T) {
 			t.Errorf("%d slots are still taken", n)
 		}
 	})
+}
+
+func TestServerWithoutALoggerUsesItsHubs(t *testing.T) {
+	s := unserved(t, Options{})
+	plain := must(New(s.hub, nil))(s)
+	defer plain.Close()
+	plain.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(s.ctx, http.MethodGet, "/metrics", nil))
+	same(s, "refusals in the log", s.logs.FilterMessage("a caller was refused").Len(), 1)
 }

@@ -157,7 +157,8 @@ func TestBatchesAndFiltersSpareWhatIsLive(t *testing.T) {
 	}
 	purge(&pb.PurgeInstancesRequest{Request: &pb.PurgeInstancesRequest_InstanceBatch{InstanceBatch: &pb.InstanceBatch{InstanceIds: []string{"a", "live", "none"}}}}, "1 true")
 	purge(filter(&pb.PurgeInstanceFilter{RuntimeStatus: statusList{running}}), "0 true")
-	purge(filter(&pb.PurgeInstanceFilter{CreatedTimeFrom: new(timestamppb.Timestamp), Timeout: durationpb.New(1)}), "0 false")
+	epoch := new(timestamppb.Timestamp)
+	purge(filter(&pb.PurgeInstanceFilter{CreatedTimeFrom: epoch, Timeout: durationpb.New(1)}), "0 false")
 	purge(filter(&pb.PurgeInstanceFilter{RuntimeStatus: statusList{running, terminated}}), "2 true")
 	same(s, "live", s.status("live").Status.Live(), true)
 }

@@ -19,7 +19,7 @@ import (
 var (
 	errNoToken  = errors.New("the token is missing or wrong; send it in the header 'Authorization: Bearer TOKEN'")
 	errExposed  = errors.New("this server has no token, so it answers only on a loopback address; give it one")
-	errProxied  = errors.New("this call has come through a proxy, and the server has no token; give it one, and send that")
+	errProxied  = errors.New("this server has no token, so it refuses a call that has come through a proxy; give it one")
 	errReadOnly = errors.New("this server is read-only; make the change through another, or on the command line")
 )
 

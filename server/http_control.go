@@ -135,7 +135,8 @@ func (s *Server) raise(x *exchange) error {
 		if !x.sendsJSON() || data.IsZero() {
 			return badRequest("an event needs a JSON body and the header 'Content-Type: application/json'; for no value, send null")
 		}
-		return taskhub.Raise(x.traced(), s.hub, x.args[0], rawEvent(x.args[1]), data, &taskhub.RaiseOptions{Key: x.key()})
+		o := taskhub.RaiseOptions{Key: x.key()}
+		return taskhub.Raise(x.traced(), s.hub, x.args[0], rawEvent(x.args[1]), data, &o)
 	}))
 }
 

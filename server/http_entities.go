@@ -31,7 +31,8 @@ func (s *Server) signal(x *exchange) error {
 		return err
 	}
 	send := func(input history.Payload) error {
-		return taskhub.Signal(x.traced(), s.hub, rawOperation(x.text("op")), id, input, &taskhub.SignalOptions{Key: x.key()})
+		o := taskhub.SignalOptions{Key: x.key()}
+		return taskhub.Signal(x.traced(), s.hub, rawOperation(x.text("op")), id, input, &o)
 	}
 	if x.sendsJSON() {
 		return accepted(x, s.withJSON(x, send))

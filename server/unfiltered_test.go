@@ -61,8 +61,9 @@ func TestCodeThatAWorkerLacksWaitsForOneThatHasIt(t *testing.T) {
 				must(s.SignalEntity(s.ctx, &pb.SignalEntityRequest{InstanceId: "@Theirs@k"}))(s)
 				r := &pb.EntityBatchResult{CompletionToken: p.next().GetCompletionToken(), FailureDetails: says.entity}
 				if sdk != "Java" {
-					failure := &pb.OperationResult_Failure{Failure: &pb.OperationResultFailure{FailureDetails: says.entity}}
-					r.FailureDetails, r.Results = nil, []*pb.OperationResult{{ResultType: failure}}
+					failure := &pb.OperationResultFailure{FailureDetails: says.entity}
+					r.Results = []*pb.OperationResult{{ResultType: &pb.OperationResult_Failure{Failure: failure}}}
+					r.FailureDetails = nil
 				}
 				must(p.CompleteEntityTask(s.ctx, r))(s)
 				s.untilStalled("@theirs@k", "entity theirs")

@@ -14,7 +14,7 @@ import (
 // minWait is how long a wait keeps its slot in any case. It is the JavaScript SDK's own default patience.
 const minWait = time.Minute
 
-var errDisplaced = fmt.Errorf("this wait was the oldest of the server's %d, and has made room; %w", maxWaits, errOverloaded)
+var errDisplaced = fmt.Errorf("the server is full, and this wait was its oldest; %w", errOverloaded)
 
 // endlessWaits holds the waits that have no deadline. The zero value is ready to use.
 type endlessWaits struct {
@@ -43,7 +43,8 @@ func (w *endlessWaits) add(ctx context.Context) (_ context.Context, remove func(
 	}
 }
 
-// displaceOldest ends the oldest wait if that has had its time, and reports whether it did. The caller then has its slot.
+// displaceOldest ends the oldest wait if that has had its time, and reports whether it did.
+// The caller then has its slot.
 func (w *endlessWaits) displaceOldest() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()

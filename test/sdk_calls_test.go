@@ -47,8 +47,9 @@ func (p *process) withServer() *served {
 	listener := bufconn.Listen(1 << 20)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = srv.Serve(w.Context(), server.Listeners{GRPC: listener}) })
-	conn, err := grpc.NewClient("passthrough:///hub", grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
+	dial := func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }
+	conn, err := grpc.NewClient("passthrough:///hub",
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(dial))
 	w.ok(err)
 	w.Cleanup(func() {
 		w.ok(conn.Close())
@@ -57,8 +58,8 @@ func (p *process) withServer() *served {
 	return &served{p, pb.NewTaskHubSidecarServiceClient(conn), srv}
 }
 
-// request makes a call of the HTTP API, and returns the instance ID in its reply, if there is one.
-func (s *served) request(method, path, key, body string, want int) (id string) {
+// reply makes a call of the HTTP API, and returns the body of the reply.
+func (s *served) reply(method, path, key, body string, want int) string {
 	s.w.Helper()
 	url := "http://localhost/runtime/webhooks/durabletask/" + path
 	r := httptest.NewRequestWithContext(s.w.ctx(), method, url, strings.NewReader(body))
@@ -70,8 +71,14 @@ func (s *served) request(method, path, key, body string, want int) (id string) {
 	if reply.Code != want {
 		s.w.Fatalf("%s %s: status %d, want %d: %s", method, path, reply.Code, want, reply.Body)
 	}
+	return reply.Body.String()
+}
+
+// request makes a call of the HTTP API, and returns the instance ID in its reply, if there is one.
+func (s *served) request(method, path, key, body string, want int) (id string) {
+	s.w.Helper()
 	var links struct{ ID string }
-	_ = json.Unmarshal(reply.Body.Bytes(), &links) // Not every reply has links.
+	_ = json.Unmarshal([]byte(s.reply(method, path, key, body, want)), &links) // Not every reply has links.
 	return links.ID
 }
 
@@ -124,8 +131,9 @@ func TestSignalThatIsSentTwiceActsOnce(t *testing.T) {
 		})
 		s := w.serve().withServer()
 		signal := func(requestID, n string) {
-			r := &pb.SignalEntityRequest{InstanceId: "@total@k", Name: "add", Input: wrapperspb.String(n), RequestId: requestID}
-			_, err := s.rpc.SignalEntity(w.ctx(), r)
+			_, err := s.rpc.SignalEntity(w.ctx(), &pb.SignalEntityRequest{
+				InstanceId: "@total@k", Name: "add", Input: wrapperspb.String(n), RequestId: requestID,
+			})
 			w.ok(err)
 		}
 		holds := func(want int) {
@@ -181,9 +189,12 @@ func TestUnknownOutcomeHasACodeThatNoSDKRetries(t *testing.T) {
 func TestAnyTimeOfAnSDKIsATimerThatDoesNotFireEarly(t *testing.T) {
 	onEach(t, func(w *world) {
 		soon := time.Now().Add(3*time.Second + time.Microsecond)
-		due := []*timestamppb.Timestamp{nil, {Seconds: math.MinInt64}, {Seconds: -62135596800}, {}, timestamppb.New(soon)}
+		due := []*timestamppb.Timestamp{
+			nil, {Seconds: math.MinInt64}, {Seconds: -62135596800}, {}, timestamppb.New(soon),
+		}
 		never := []*timestamppb.Timestamp{
-			{Seconds: 1 << 34}, {Seconds: 253402300799, Nanos: 999_999_999}, {Seconds: math.MaxInt64, Nanos: math.MaxInt32},
+			{Seconds: 1 << 34}, {Seconds: 253402300799, Nanos: 999_999_999},
+			{Seconds: math.MaxInt64, Nanos: math.MaxInt32},
 		}
 		s := w.serve().withServer()
 		s.connectWorker(func(r *pb.OrchestratorRequest) (actions []*pb.OrchestratorAction) {
@@ -200,5 +211,62 @@ func TestAnyTimeOfAnSDKIsATimerThatDoesNotFireEarly(t *testing.T) {
 		fired := s.events("a", history.TimerFired)
 		same(w.T, "timers that have fired", len(fired), len(due))
 		same(w.T, "the last was early", fired[len(due)-1].Time.Before(soon), false)
+	})
+}
+
+func TestEventForAFinishedInstanceIsKept(t *testing.T) {
+	onEach(t, func(w *world) {
+		Main.Register(w.reg, waitOnce)
+		s := w.serve().withServer()
+		page := browse(w.T, s.Hub)
+		start(s.process, Main, "a", 0)
+		raise := func(name, value string) {
+			r := &pb.RaiseEventRequest{InstanceId: "a", Name: name, Input: wrapperspb.String(value)}
+			_, err := s.rpc.RaiseEvent(w.ctx(), r)
+			w.ok(err)
+		}
+		raise("aproved", "true")
+		w.until("the event is unread", func() bool { return s.status("a").Unread["aproved"] == 1 })
+		w.mentions(page("instance?id=a"), "Waiting for", "Unread events", "<strong>aproved</strong>", "not taken these yet")
+		w.mentions(s.reply(http.MethodGet, "instances/a", "", "", http.StatusAccepted), `"unreadEvents":{"aproved":1}`)
+
+		raise(string(Number), "1")
+		s.finished("a")
+		raise("late", `"kept"`)
+		w.until("the late event is unread", func() bool { return s.status("a").Unread["late"] == 1 })
+		w.mentions(page("instance?id=a"), "<strong>aproved</strong>", "<strong>late</strong>", "never took these")
+		w.mentions(s.reply(http.MethodGet, "instances/a?showHistory=true", "", "", http.StatusOK),
+			`"unreadEvents":{"aproved":1,"late":1}`, `"Name":"late","Input":"\"kept\""`)
+	})
+}
+
+func TestActivityThatWaitsForAnSDKWorkerCanBeCalledOff(t *testing.T) {
+	onEach(t, func(w *world) {
+		const theirs = task.Activity[int, int]("theirs")
+		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
+			call := theirs.Call(ctx, n)
+			if _, err := Number.Wait(ctx).Await(); err != nil {
+				return 0, err
+			}
+			call.Cancel()
+			return Number.Wait(ctx).Await()
+		})
+		s := w.serve().withServer()
+		var begun tally
+		release := make(chan struct{})
+		s.connectWorker(nil, func(r *pb.ActivityRequest) *pb.ActivityResponse {
+			begun.add(r.GetOrchestrationInstance().GetInstanceId())
+			<-release
+			return &pb.ActivityResponse{Result: wrapperspb.String("0")}
+		})
+		start(s.process, Main, "first", 1)
+		w.until("the worker is full", func() bool { return len(begun.all()) == 1 })
+		start(s.process, Main, "second", 2)
+		time.Sleep(time.Second)
+		raise(s.process, "second", Number, 0)
+		w.until("it has called off", func() bool { return len(s.events("second", history.EventRaised)) == 1 })
+		close(release)
+		s.quiet()
+		same(w.T, "activities that began", begun.all(), map[string]int{"first": 1})
 	})
 }

@@ -21,12 +21,12 @@ import (
 
 // These imitate the retry policy of the Python SDK, which asks for every attempt under the ID of the first.
 
-// connectWorker runs an SDK worker. An activity, which runs in a goroutine of its own, returns its answer.
+// connectWorker runs an SDK worker that takes one activity at a time.
 func (s *served) connectWorker(
 	turn func(*pb.OrchestratorRequest) []*pb.OrchestratorAction, activity func(*pb.ActivityRequest) *pb.ActivityResponse,
 ) {
 	ctx := s.w.Context()
-	stream, err := s.rpc.GetWorkItems(ctx, new(pb.GetWorkItemsRequest))
+	stream, err := s.rpc.GetWorkItems(ctx, &pb.GetWorkItemsRequest{MaxConcurrentActivityWorkItems: 1})
 	s.w.ok(err)
 	var running sync.WaitGroup
 	s.w.Cleanup(running.Wait)
@@ -35,7 +35,8 @@ func (s *served) connectWorker(
 		for item, err := stream.Recv(); err == nil; item, err = stream.Recv() {
 			token := item.GetCompletionToken()
 			if r := item.GetOrchestratorRequest(); r != nil {
-				_, _ = s.rpc.CompleteOrchestratorTask(ctx, &pb.OrchestratorResponse{CompletionToken: token, Actions: turn(r)})
+				answer := &pb.OrchestratorResponse{CompletionToken: token, Actions: turn(r)}
+				_, _ = s.rpc.CompleteOrchestratorTask(ctx, answer)
 			}
 			if r := item.GetActivityRequest(); r != nil {
 				running.Go(func() {

@@ -105,7 +105,8 @@ var actions = []action{
 			if f.Has("replace") {
 				return "", hub.Restart(ctx, f.id, nil)
 			}
-			return link("instance", "id", f.key()), hub.Restart(ctx, f.id, &taskhub.RestartOptions{ID: f.key(), Key: f.key()})
+			err := hub.Restart(ctx, f.id, &taskhub.RestartOptions{ID: f.key(), Key: f.key()})
+			return link("instance", "id", f.key()), err
 		},
 	},
 	{

@@ -36,7 +36,11 @@ func (p *Pool) runActivity(ctx context.Context, m history.Message) (history.Payl
 	for {
 		patience, cancel := context.WithTimeout(ctx, slotWait)
 		it, err := p.deliver(patience, j)
-		switch cancel(); {
+		cancel()
+		calledOff, isCalledOff := errors.AsType[*calledOffError](err)
+		switch {
+		case isCalledOff:
+			return history.Payload{}, calledOff.outcome
 		case errors.Is(err, errAnswered):
 			return p.takeLate(m.ID)
 		case errors.Is(err, errBusy):
@@ -59,7 +63,7 @@ func (p *Pool) runActivity(ctx context.Context, m history.Message) (history.Payl
 		case errors.Is(a.err, errLost):
 			return history.Payload{}, executor.Lost
 		}
-		j.declined = append(j.declined, it.worker)
+		j.declined, j.delayed = append(j.declined, it.worker), true
 	}
 }
 

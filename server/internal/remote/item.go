@@ -8,6 +8,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 )
@@ -33,6 +35,14 @@ var (
 	errAnswered    = errors.New("an earlier delivery has been answered")
 )
 
+// calledOffError says that the engine no longer wants an activity that was delayed.
+type calledOffError struct {
+	// outcome is what the activity must return.
+	outcome *history.Failure
+}
+
+func (e *calledOffError) Error() string { return e.outcome.Message }
+
 // address is all that an answer without a token says of its item.
 type address struct {
 	kind     kind
@@ -49,6 +59,8 @@ type job struct {
 	request func(*worker) (*pb.WorkItem, []*pb.HistoryEvent)
 	// declined are the workers that have given it back.
 	declined []*worker
+	// delayed says that the job has waited for a slot, or has been given back.
+	delayed bool
 }
 
 // item is one delivery of a job. It has a slot of its worker until it is answered
@@ -90,6 +102,12 @@ func (p *Pool) deliver(ctx context.Context, j *job) (*item, error) {
 	if err != nil {
 		return nil, err
 	}
+	if j.kind == activity && j.delayed {
+		if refusal := executor.MayBegin(ctx); refusal != nil {
+			p.unreserve(it)
+			return nil, &calledOffError{refusal}
+		}
+	}
 	work, past := j.request(it.worker)
 	work.CompletionToken = it.token
 	p.mu.Lock()
@@ -101,13 +119,19 @@ func (p *Pool) deliver(ctx context.Context, j *job) (*item, error) {
 	case <-it.worker.gone:
 	case <-ctx.Done():
 	}
-	p.mu.Lock()
-	p.forget(it)
-	p.mu.Unlock()
+	p.unreserve(it)
 	if ctx.Err() != nil {
 		return nil, errBusy
 	}
+	j.delayed = true
 	return p.deliver(ctx, j)
+}
+
+// unreserve frees the slot of an item that was never sent.
+func (p *Pool) unreserve(it *item) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.forget(it)
 }
 
 func (p *Pool) reserve(ctx context.Context, j *job) (*item, error) {
@@ -130,6 +154,7 @@ func (p *Pool) reserve(ctx context.Context, j *job) (*item, error) {
 		if !errors.Is(err, errBusy) || ctx.Err() != nil || (j.kind == activity && p.waiting >= maxWaiting) {
 			return nil, err
 		}
+		j.delayed = true
 		p.await(ctx, j.kind)
 	}
 }
