@@ -223,3 +223,28 @@ func lateCopyOfAFailure(w *world, id int32) {
 	same(w.T, "runs by task ID", runs.all(), map[string]int{fmt.Sprint(id): 2})
 	same(w.T, "steps", s.sdkHistory("a"), []int32{id, id + 1, id, id + 2})
 }
+
+// An earlier release passed over the action of a retry, and so stored a turn without it.
+func TestRetryThatIsMissingFromAHistoryComesAtTheNextTurn(t *testing.T) {
+	onEachQuick(t, func(w *world) {
+		var runs tally
+		Double.Register(w.reg, func(context.Context, int) (int, error) {
+			if runs.add("") == 1 {
+				return 0, errInjected
+			}
+			return 7, nil
+		})
+		s, replay := w.serve().withServer(), python(activityAction(1, string(Double)))
+		s.connectWorker(func(r *pb.OrchestratorRequest) []*pb.OrchestratorAction {
+			if r.GetNewEvents()[1].GetTimerFired().GetTimerId() == 2 {
+				return nil
+			}
+			return replay(r)
+		}, nil)
+		run := start(s.process, inPython, "a", 0)
+		w.until("the pause is over", func() bool { return len(s.events("a", history.TimerFired)) == 1 })
+		w.ok(s.Suspend(w.ctx(), "a", "", nil))
+		w.ok(s.Resume(w.ctx(), "a", "", nil))
+		same(w.T, "result", result(w, run), 7)
+	})
+}

@@ -85,7 +85,7 @@ func TestJavaScriptSDKHasEveryFeature(t *testing.T) {
 		s.env = append(s.env, "HUB="+s.address(worker))
 		suite := s.node("features.test.js")
 		same(t, "exit status", s.exitCode(suite), 0)
-		s.mentions(fmt.Sprint(suite.Stdout), "# pass 21", "# skipped 0")
+		s.mentions(fmt.Sprint(suite.Stdout), "# pass 22", "# skipped 0")
 		if log := worker.logged(); strings.Contains(log, token) || strings.Contains(log, "overdrawn") {
 			t.Error("the log holds the token or a payload")
 		}

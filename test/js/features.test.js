@@ -339,4 +339,23 @@ describe("at last, the SDK", () => {
     const left = await all(client.getAllInstances());
     assert.deepEqual([...new Set(left.map((s) => s.runtimeStatus))].sort(), [Status.RUNNING, Status.PENDING].sort());
   });
+
+  test("leaves for another worker what one without filters does not have", async () => {
+    const bare = new sdk.TaskHubGrpcWorker(options);
+    bare.addNamedActivity("unrelated", () => 0);
+    workers.push(bare);
+    await bare.start();
+    const ids = await Promise.all([start("call", { name: "ship" }), start("elsewhere")]);
+    await client.signalEntity(new EntityInstanceId("Depot", "a"), "add", 5);
+    await sleep(1000);
+
+    const able = new sdk.TaskHubGrpcWorker(options);
+    able.addNamedActivity("ship", () => "shipped");
+    able.addNamedOrchestrator("elsewhere", async () => "found");
+    able.addNamedEntity("Depot", () => new Account());
+    workers.push(able);
+    await able.start();
+    assert.deepEqual(await Promise.all(ids.map(output)), ["shipped", "found"]);
+    await until(async () => (await client.getEntity(new EntityInstanceId("Depot", "a")))?.state, 105);
+  });
 });
