@@ -117,6 +117,9 @@ func TestFormSentTwiceActsOnceAndNeverOnALaterInstance(t *testing.T) {
 	_, header := s.request("POST /action?do=start"+asForm, start, 303)
 	s.goesTo("POST /action?do=start"+asForm, start, header.Get("Location"))
 	same(s, "instances", len(must(s.hub.ListPage(s.ctx, tracking.Query{}, nil))(s).Instances), 1)
+	for range 2 {
+		s.goesTo("POST /action?do=start"+asForm, start+"&new=named", "instance?id=named&done=start")
+	}
 	s.request("POST /action?do=start"+asForm, "name=Relay&input=%7B%0Aa:1}&new=kept", 400, "line 2, column 1", `value="kept"`)
 
 	must(taskhub.Start(s.ctx, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: "g"}))(s)

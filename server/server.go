@@ -14,8 +14,8 @@
 //
 // A server is closed by default: without [Options.Token] or [Options.Insecure] it
 // answers only what reaches it on a loopback address, and not through a proxy.
-// Whoever it lets in can read every payload,
-// and unless [Options.ReadOnly] is set, change or delete every instance.
+// Whoever it lets in can read every payload, and unless [Options.ReadOnly] is set,
+// change or delete every instance.
 package server
 
 import (
