@@ -96,7 +96,7 @@ func (d *desk) clear() bool {
 }
 
 // hasWork reports whether a turn could do something with no new message.
-func (d *desk) hasWork() bool { return len(d.next()) > 0 || d.needsRefill() }
+func (d *desk) hasWork() bool { return len(d.next()) > 0 || (d.Overflow != nil && len(d.Queue) == 0) }
 
 // isPrompt reports whether a message is a caller's request to look at a call that it has called off.
 func isPrompt(m history.Message) bool {

@@ -87,7 +87,7 @@ func (l *Ledger) apply(ctx context.Context, r *record, request history.Message) 
 		case c.isEntity():
 			c.file([]history.Message{request})
 			c.rest()
-			if d := c.notes.Desk; d != nil && d.needsRefill() {
+			if d := c.notes.Desk; d != nil && d.hasWork() {
 				c.send = append(c.send, c.wake(time.Time{}))
 			}
 		default:

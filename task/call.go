@@ -26,10 +26,11 @@ type call struct {
 
 	began time.Time // when the first attempt did
 	// open is the step that the call waits for: an attempt, or while it is backing off the timer before the next.
-	open       int
-	backingOff bool
-	lastErr    *callError
-	canceled   error // the cause, once the code has given up on the call
+	open            int
+	backingOff      bool
+	lastErr         *callError
+	pausesAreMarked bool  // in the history, as the replay of one has shown
+	canceled        error // the cause, once the code has given up on the call
 }
 
 // sendRules is what a sender's steps are checked against.
@@ -106,7 +107,7 @@ func (c *call) isRetried(reply history.Event, attempt int) bool {
 	if reply.Retried != nil {
 		return *reply.Retried && c.canceled == nil
 	}
-	if retried, known := c.x.recordedRetry(executor.FirstStep(c.step), attempt+1); known {
+	if retried, known := c.recordedRetry(attempt + 1); known {
 		return retried
 	}
 	if c.canceled != nil || !c.retry.allows(reply.Failure, attempt, c.x.now.Sub(c.began)) {

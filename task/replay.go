@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 )
 
 // recorded is what the code must know of the episode that it is replaying, before it gets there.
@@ -32,14 +33,18 @@ func recordedIn(episode []history.Event) recorded {
 
 // recordedRetry reports whether the history has the next step as the pause before an attempt
 // of a call. Known is false in a new episode, and where the history cannot tell.
-func (x *execution) recordedRetry(firstStep, attempt int) (retried, known bool) {
+func (c *call) recordedRetry(attempt int) (retried, known bool) {
+	x := c.x
 	timer, found := x.recorded.timers[x.steps]
-	if found && timer.Attempt == attempt && timer.FirstStep == firstStep {
+	// Without an incarnation, the history is the Durable Task Framework's, which marks no pause, or is from
+	// an export that names no first step.
+	incomplete := !x.strict && x.start.Target.Incarnation == ""
+	sameCall := timer.FirstStep == executor.FirstStep(c.step) || (incomplete && timer.Name == c.step.Name)
+	if found && timer.Attempt == attempt && sameCall {
+		c.pausesAreMarked = true
 		return true, true
 	}
-	// The Durable Task Framework does not mark the timers of retries, and its histories have no incarnation.
-	mayBeUnmarked := found && !x.strict && x.start.Target.Incarnation == ""
-	return false, x.recorded.replaying && !mayBeUnmarked
+	return false, x.recorded.replaying && (!found || !incomplete || c.pausesAreMarked)
 }
 
 // Replay implements [executor.Execution].

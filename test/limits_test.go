@@ -280,3 +280,35 @@ func TestBlobThatExpandsPastAnyPayloadIsCorrupt(t *testing.T) {
 		w.is(err, tracking.ErrCorrupt, "expands")
 	})
 }
+
+func TestTagsOfAChildAreBoundedWithThoseThatItInherits(t *testing.T) {
+	onEach(t, func(w *world) {
+		bulky := strings.Repeat("x", 100<<10)
+		Child.Register(w.reg, func(*task.Context, int) (int, error) { return 0, nil })
+		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+			_, call := Child.Call(ctx, 0, task.Tags{"child": bulky}).Await()
+			_, started := Child.Start(ctx, 0, task.Tags{"child": bulky})
+			_, replacing := Child.Call(ctx, 0, task.Tags{"parent": bulky}).Await()
+			return fmt.Sprint(call, "; ", started), replacing
+		})
+		run, err := taskhub.Start(w.ctx(), w.serve().Hub, Text, "", &taskhub.StartOptions{Tags: map[string]string{"parent": bulky}})
+		w.ok(err)
+		same(w, "refusals", strings.Count(result(w, run), "over the limit of 128 KiB"), 2)
+	})
+}
+
+func TestFailureOfADeepChildCostsEachAncestorTheSame(t *testing.T) {
+	onEach(t, func(w *world) {
+		Child.Register(w.reg, func(ctx *task.Context, depth int) (int, error) {
+			if depth == 0 {
+				return 0, fmt.Errorf("%s and the first cause: %w", strings.Repeat("x", 50_000), Negative)
+			}
+			return Child.Call(ctx, depth-1).Await()
+		})
+		f := failure(w, start(w.serve(), Child, "a", min(w.count(1000), 40)))
+		w.is(f, Negative, "child Child: ", "the first cause")
+		if size := limit.FailureSize(f); size > 5<<10 {
+			w.Errorf("the failure takes %d bytes", size)
+		}
+	})
+}

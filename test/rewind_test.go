@@ -280,3 +280,105 @@ func TestFaultAtEachCallOfALockedTransferAndItsRewind(t *testing.T) {
 		same(w, "dead letters", len(client.deadLetters()), 0)
 	})
 }
+
+// shop deploys a loop that charges and then ships two orders. Charge makes the input of each step.
+func shop[T any](w *world, o *outage, input func(step string, order int) T) *process {
+	w.reg = task.NewRegistry()
+	const Step = task.Activity[history.Payload, string]("Step")
+	Step.Register(w.reg, func(ctx context.Context, in history.Payload) (string, error) {
+		o.runs.add(in.Text())
+		o.keys.add(task.Info(ctx).Key)
+		if *o.down.Load() != "" && strings.Contains(in.Text(), *o.down.Load()) {
+			return "", errors.New("down")
+		}
+		return "", nil
+	})
+	Text.Register(w.reg, func(ctx *task.Context, _ string) (_ string, errs error) {
+		for order := range 2 {
+			for _, step := range []string{"charge", "ship"} {
+				_, err := task.Activity[T, string](Step).Call(ctx, input(step, order)).Await()
+				errs = errors.Join(errs, err)
+			}
+		}
+		return "", errs
+	})
+	return w.serve()
+}
+
+func TestRewindAfterAChangeOfInputsRepeatsNoStepThatSucceeded(t *testing.T) {
+	onEach(t, func(w *world) {
+		o := new(outage)
+		o.fail("ship")
+		p := shop(w, o, func(step string, order int) string { return fmt.Sprint(step, order) })
+		_ = failure(w, start(p, Text, "a", ""))
+		p.stop()
+
+		plan, err := p.PlanRewind(w.ctx(), "a", nil)
+		w.ok(err)
+		var planned []string
+		for _, s := range plan.Steps {
+			planned = append(planned, fmt.Sprint(s.Step, s.Repeats, o.keys.all()[s.Key]))
+		}
+		same(w, "the plan, with the runs under each key", planned, []string{"0 false 1", "1 true 1", "2 false 1", "3 true 1"})
+		same(w, "status after the plan", p.status("a").Status, history.Failed)
+
+		o.fail("")
+		p = shop(w, o, func(step string, order int) []string { return []string{fmt.Sprint(step, order), "EUR"} })
+		p.rewind()
+		result(w, taskhub.Find(p.Hub, Text, "a"))
+		same(w, "runs", o.runs.all(), map[string]int{
+			`"charge0"`: 1, `"ship0"`: 1, `"charge1"`: 1, `"ship1"`: 1, `["ship0","EUR"]`: 1, `["ship1","EUR"]`: 1,
+		})
+		same(w, "keys", len(o.keys.all()), 4)
+		same(w, "the input in the history", p.events("a", history.TaskScheduled)[1].Payload.Text(), `["ship0","EUR"]`)
+	})
+}
+
+func TestRewindStopsAtAStepWhoseInputDependsOnWhatHadFailed(t *testing.T) {
+	onEach(t, func(w *world) {
+		o := w.outage("quote")
+		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+			shipping, failed := echoes(ctx, "quote")
+			if failed != nil {
+				_, _ = echoes(ctx, "alert")
+			}
+			_, err := echoes(ctx, "charge 100+"+shipping)
+			return "", errors.Join(failed, err)
+		})
+		p := w.serve()
+		_ = failure(w, start(p, Text, "a", ""))
+		o.fail("")
+		p.rewind()
+		w.mentions(p.stalled("a"), "another input", "force")
+		same(w, "charges", o.runs.all()["charge"], 1)
+	})
+}
+
+func TestRewindKeepsPastRetriesUnderAChangedPolicy(t *testing.T) {
+	onEach(t, func(w *world) {
+		var runs tally
+		deploy := func(attempts int, down bool) *process {
+			w.reg = task.NewRegistry()
+			Echo.Register(w.reg, func(ctx context.Context, s string) (string, error) {
+				runs.add(s)
+				if (s == "down" && down) || (s == "charge" && task.Info(ctx).Attempt < 3) {
+					return "", errors.New("no")
+				}
+				return s, nil
+			})
+			Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+				_, failed := echoes(ctx, "down")
+				receipt, _ := Echo.Call(ctx, "charge", task.Retry{MaxAttempts: attempts, FirstDelay: time.Duration(attempts) * time.Second}).Await()
+				return receipt, failed
+			})
+			return w.serve()
+		}
+		p := deploy(3, true)
+		_ = failure(w, start(p, Text, "a", ""))
+		p.stop()
+		p = deploy(1, false)
+		p.rewind()
+		same(w, "result", result(w, taskhub.Find(p.Hub, Text, "a")), "charge")
+		same(w, "runs", runs.all(), map[string]int{"down": 2, "charge": 3})
+	})
+}

@@ -34,7 +34,7 @@ func storeOf(a *azurite.Account, hook azurite.Hook) storage.Store {
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	storagetest.Run(t, storagetest.Lacks{Reveal: true, Takeover: true, LockedWrites: true}, func(t *testing.T) storage.Store {
+	storagetest.Run(t, storagetest.Lacks{Reveal: true, Takeover: true, LockedWrites: true, Find: true}, func(t *testing.T) storage.Store {
 		return storeOf(azurite.New(t), nil)
 	})
 }

@@ -3,4 +3,6 @@
 // Each folder of testdata has one format version: a SQLite file, a dump of an Azure account, and an
 // export of histories. They are never made again, and the orchestrations in code_test.go only ever
 // gain company. A release with a new format adds a folder, with go test -run TestPin -pin FOLDER.
+//
+// The folder format1-edges has instances in states that only release 1.0.0 could reach, since its defaults were others.
 package pinned

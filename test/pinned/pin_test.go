@@ -50,7 +50,7 @@ func TestPin(t *testing.T) {
 		l.ok(l.hub.Close())
 		l.ok(os.WriteFile(filepath.Join(folder, azureFile), account.Dump(), 0o644))
 	})
-	carryOn(t, folder)
+	general.carryOn(t, folder)
 }
 
 // firstLife fills a hub, and returns a client of it. Its worker has been killed.

@@ -18,27 +18,38 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/azurite"
 	"github.com/taskhub-go/durable/storage/sqlite"
+	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/task/tasktest"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// releases has a checksum of each folder. If one fails, restore the files: they stand for what users have stored.
-var releases = map[string]string{
-	"format1": "2527df8f455e0695329e41974e59bbb94ea80ca71343652c1d7189cdccaae747",
+// pinned is a folder of testdata.
+type pinned struct {
+	// checksum covers its files. If it fails, restore them: they stand for what users have stored.
+	checksum   string
+	code       *task.Registry
+	secondLife func(*testing.T, taskhub.Storage)
+}
+
+var general = pinned{"2527df8f455e0695329e41974e59bbb94ea80ca71343652c1d7189cdccaae747", code(false, nil), secondLife}
+
+var releases = map[string]pinned{
+	"format1":       general,
+	"format1-edges": {"127bc337ceaab8a6278363657d06e3b0916d1f769f1ee3841e65d08600b77e0b", edges(false, nil), secondLifeOfEdges},
 }
 
 func TestHubsOfEveryReleaseGoOn(t *testing.T) {
-	for name, want := range releases {
+	for name, p := range releases {
 		t.Run(name, func(t *testing.T) {
 			folder, sum := filepath.Join("testdata", name), sha256.New()
 			for _, file := range []string{sqliteFile, azureFile, exportFile} {
 				sum.Write(read(t, folder, file))
 			}
-			if got := fmt.Sprintf("%x", sum.Sum(nil)); got != want {
+			if got := fmt.Sprintf("%x", sum.Sum(nil)); got != p.checksum {
 				t.Fatalf("the files have changed: their checksum is %s", got)
 			}
-			carryOn(t, folder)
+			p.carryOn(t, folder)
 		})
 	}
 }
@@ -57,7 +68,7 @@ func read(t *testing.T, folder, file string) []byte {
 	return data
 }
 
-func carryOn(t *testing.T, folder string) {
+func (p pinned) carryOn(t *testing.T, folder string) {
 	unpack := func(t *testing.T, file string) string {
 		path := filepath.Join(t.TempDir(), "copy")
 		if err := os.WriteFile(path, read(t, folder, file), 0o600); err != nil {
@@ -65,15 +76,15 @@ func carryOn(t *testing.T, folder string) {
 		}
 		return path
 	}
-	t.Run("export", func(t *testing.T) { tasktest.Replay(t, code(false, nil), unpack(t, exportFile)) })
+	t.Run("export", func(t *testing.T) { tasktest.Replay(t, p.code, unpack(t, exportFile)) })
 	t.Run("sqlite", func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) { secondLife(t, sqlite.File(unpack(t, sqliteFile))) })
+		synctest.Test(t, func(t *testing.T) { p.secondLife(t, sqlite.File(unpack(t, sqliteFile))) })
 	})
 	t.Run("azure", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			account := azurite.New(t).Play(azurite.Mischief{})
 			account.Restore(read(t, folder, azureFile))
-			secondLife(t, onAzure(account, nil))
+			p.secondLife(t, onAzure(account, nil))
 		})
 	})
 }

@@ -168,6 +168,47 @@ func (s suite) handBack() {
 	s.expect(hub, work, reader(2), 9, "c")
 }
 
+func (s suite) search() {
+	hub := s.open("hub")
+	activity := func(body, instance string) storage.Outgoing {
+		return storage.Outgoing{Queue: work, Body: []byte(body), Instance: instance}
+	}
+	s.send(hub, activity("locked", "a"), activity("first", "a"), activity("other", "b"), activity("second", "a"))
+	s.send(hub, storage.Outgoing{Body: []byte("timer"), Instance: "a", Delay: time.Hour})
+	s.expect(hub, work, reader(1), 1, "locked")
+	find := func(q storage.Queue) (all []storage.Item, labels []string) {
+		for token := ""; ; {
+			items, next, err := hub.Queues.Find(s.Context(), q, "a", token, 1)
+			s.is(err, nil)
+			for _, item := range items {
+				all, labels = append(all, item), append(labels, s.label(hub, item))
+			}
+			if next == "" {
+				slices.Sort(labels)
+				return all, labels
+			}
+			token = next
+		}
+	}
+	waiting, labels := find(work)
+	if s.lacks.Find {
+		same(s, "messages found", labels, nil)
+		return
+	}
+	same(s, "messages found", labels, []string{"first", "second"})
+
+	s.expect(hub, work, reader(2), 1, "first")
+	taken, err := hub.Queues.Take(s.Context(), waiting, reader(3))
+	s.is(err, nil)
+	same(s, "messages taken", len(taken), 1)
+	same(s, "the one taken, and its deliveries", fmt.Sprint(s.label(hub, taken[0]), taken[0].Deliveries), "second1")
+	s.expect(hub, work, reader(2), 9, "other")
+
+	timers, _ := find(0)
+	s.is(hub.Queues.Delete(s.Context(), timers), nil)
+	same(s, "timers left", s.count(hub, 0), 0)
+}
+
 func (s suite) takeover() {
 	hub := s.open("hub")
 	s.sendAll(hub, 0, "a b c")

@@ -26,6 +26,8 @@ type Lacks struct {
 	Reveal, Takeover bool
 	// LockedWrites is counting a write under a lock as a delivery.
 	LockedWrites bool
+	// Find is finding the messages of one instance.
+	Find bool
 }
 
 // Run tests a back end. Each subtest needs a new, empty store, and runs on a fake clock.
@@ -35,7 +37,7 @@ func Run(t *testing.T, lacks Lacks, newStore func(t *testing.T) storage.Store) {
 		"leases": suite.leases, "partition seats": suite.partitionSeats, "app seat": suite.appSeat, "blobs": suite.blobs, "backlog": suite.looking, "board": suite.board,
 		"queue order": suite.order, "queue locks": suite.locks, "queue delays": suite.delays,
 		"queue hand-back": suite.handBack, "queue takeover": suite.takeover, "queue race": suite.race,
-		"queue bodies": suite.bodies, "envelopes": suite.envelopes, "transactions": suite.transactions,
+		"queue search": suite.search, "queue bodies": suite.bodies, "envelopes": suite.envelopes, "transactions": suite.transactions,
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { test(suite{t, newStore(t), lacks}) })
