@@ -26,11 +26,6 @@ const (
 	failingBytes    = bufferBytes / 4
 	// shedDelay is how long the replies past that stay in the queue.
 	shedDelay = 30 * time.Second
-	// cacheBytes bounds the cache by the size of its histories.
-	cacheBytes = 512 << 20
-	// worthKeeping is the length of history from which a finished instance stays
-	// cached, so that each late result does not load it again.
-	worthKeeping = 1000
 	// filingTurns is the room for entities to store their messages while others' code runs.
 	filingTurns = 128
 	// drainLimit is how long a partition's handover waits for episodes that are running.
@@ -64,14 +59,30 @@ type Manager struct {
 	mu                       sync.Mutex
 	shares                   map[*share]bool // those that are not released
 	orchestrations, entities lane
-	idle                     *simplelru.LRU[*session, int] // with their weights
-	weight                   int
+	idle                     *simplelru.LRU[*session, struct{}]
+	weight                   int // of all sessions, idle or not
 }
 
 // lane is where one kind of session waits for its turns, so that it cannot starve the other.
 type lane struct {
-	ready          []*session // in order
+	// Both lists are in order, and the evicted go first.
+	evicted, ready []*session
 	runners, limit int
+}
+
+// pop returns the session whose turn it is, or nil.
+func (l *lane) pop() *session {
+	list := &l.ready
+	if len(l.evicted) > 0 {
+		list = &l.evicted
+	}
+	if len(*list) == 0 {
+		return nil
+	}
+	s := (*list)[0]
+	(*list)[0] = nil
+	*list = (*list)[1:]
+	return s
 }
 
 func (m *Manager) lane(s *session) *lane {
@@ -98,7 +109,7 @@ type share struct {
 
 // NewManager returns a manager that serves no partition yet.
 func NewManager(cfg Config) *Manager {
-	idle, _ := simplelru.NewLRU[*session, int](math.MaxInt, nil) // the size is valid; evict does the bounding
+	idle, _ := simplelru.NewLRU[*session, struct{}](math.MaxInt, nil) // the size is valid; trimCache does the bounding
 	return &Manager{
 		cfg: cfg, budget: poll.NewBudget(bufferMessages, bufferBytes), idle: idle, operating: make(chan struct{}, cfg.Entities),
 		orchestrations: lane{limit: cfg.Concurrency}, entities: lane{limit: cfg.Entities + filingTurns},
@@ -108,8 +119,10 @@ func NewManager(cfg Config) *Manager {
 
 // Run looks for the changes to instances that no message tells of, until ctx ends.
 func (m *Manager) Run(ctx context.Context) {
+	var unchecked []idleSession
 	for poll.Sleep(ctx, checkEvery) == nil {
 		m.resumePostponed(ctx)
+		unchecked = m.evictEnded(ctx, unchecked)
 	}
 }
 
@@ -174,8 +187,6 @@ func (m *Manager) leaveIdle(s *session) bool {
 		s.dun.Stop()
 		s.dun = nil
 	}
-	weight, _ := m.idle.Peek(s)
-	m.weight -= weight
 	return m.idle.Remove(s)
 }
 
@@ -183,7 +194,13 @@ func (m *Manager) leaveIdle(s *session) bool {
 func (m *Manager) schedule(s *session) {
 	s.retry = nil
 	l := m.lane(s)
-	if l.ready = append(l.ready, s); l.runners < l.limit {
+	l.ready = append(l.ready, s)
+	m.addRunner(l)
+}
+
+// addRunner starts a runner, unless the lane has all that it may. It needs m.mu.
+func (m *Manager) addRunner(l *lane) {
+	if l.runners < l.limit {
 		l.runners++
 		go m.runner(l)
 	}
@@ -194,9 +211,7 @@ func (m *Manager) runner(l *lane) {
 	room.Stack()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for len(l.ready) > 0 {
-		s := l.ready[0]
-		l.ready[0], l.ready = nil, l.ready[1:]
+	for s := l.pop(); s != nil; s = l.pop() {
 		batch, released := s.inbox, s.share.released
 		leaving := len(batch) == 0 && (released || !s.dunned)
 		s.inbox, s.dunned = nil, false
@@ -210,10 +225,13 @@ func (m *Manager) runner(l *lane) {
 		} else {
 			batch, pause = m.step(s, batch, leaving, released)
 		}
+		weight := s.weigh()
 		m.mu.Lock()
 
 		s.inbox = append(batch, s.inbox...)
+		m.setWeight(s, weight)
 		m.next(s, pause)
+		m.trimCache()
 	}
 	l.runners--
 }
@@ -233,9 +251,9 @@ func (m *Manager) next(s *session, pause time.Duration) {
 		l := m.lane(s)
 		l.ready = append(l.ready, s)
 	case s.record != nil:
-		weight := s.record.weight()
-		m.idle.Add(s, weight)
-		if m.weight += weight; len(s.consumed) > 0 {
+		m.idle.Add(s, struct{}{})
+		s.idleSince = time.Now()
+		if len(s.consumed) > 0 {
 			s.dun = time.AfterFunc(time.Until(s.due), func() {
 				m.mu.Lock()
 				defer m.mu.Unlock()
@@ -245,21 +263,9 @@ func (m *Manager) next(s *session, pause time.Duration) {
 				}
 			})
 		}
-		m.evict()
 	default:
 		if delete(sh.sessions, s.id); sh.released && len(sh.sessions) == 0 {
 			close(sh.empty)
 		}
-	}
-}
-
-// evict sends the sessions that have been idle longest out of the cache. The
-// bound on weight spares the last, which would otherwise replay at every step.
-// It needs m.mu.
-func (m *Manager) evict() {
-	for m.idle.Len() > m.cfg.CacheSize || (m.weight > cacheBytes && m.idle.Len() > 1) {
-		s, _, _ := m.idle.GetOldest()
-		m.leaveIdle(s)
-		m.schedule(s)
 	}
 }

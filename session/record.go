@@ -326,6 +326,3 @@ func (r *record) inbound(arrived []history.Event, now time.Time) []history.Event
 	events[0] = history.Event{Kind: history.OrchestratorStarted, Time: ids.Later(clock, r.clock), Strict: true}
 	return events
 }
-
-// weight estimates the memory that the instance takes while it is cached.
-func (r *record) weight() int { return r.notes.Bytes + 128*r.length }

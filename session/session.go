@@ -29,6 +29,9 @@ type session struct {
 	// dun is set while it is idle with debts, and dunned from when they are due until its next turn.
 	dun    *time.Timer
 	dunned bool
+	// weight is its part of Manager.weight, and idleSince is when it last became idle.
+	weight    int
+	idleSince time.Time
 
 	// These belong to whoever is taking its turn.
 	record       *record

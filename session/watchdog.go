@@ -103,9 +103,26 @@ type watched struct {
 	name        codeName
 	executionID string
 	dog         *watchdog
+	inputBytes  int
+}
+
+// size estimates the memory of the code, beside the payloads that the history's size counts.
+func (x *watched) size() int {
+	if sized, ok := x.code.(executor.Sized); ok {
+		return x.inputBytes + sized.Size()
+	}
+	return x.inputBytes
+}
+
+// noteInput finds the input in an execution's first episode.
+func (x *watched) noteInput(episode []history.Event) {
+	if len(episode) > 1 && episode[1].Kind == history.ExecutionStarted {
+		x.inputBytes = size(episode[1])
+	}
 }
 
 func (x *watched) Replay(episode []history.Event) error {
+	x.noteInput(episode)
 	_, err := x.call(func(code executor.Execution) (executor.Outcome, error) {
 		return executor.Outcome{}, code.Replay(episode)
 	})
@@ -113,6 +130,7 @@ func (x *watched) Replay(episode []history.Event) error {
 }
 
 func (x *watched) Run(ctx context.Context, events []history.Event) (executor.Outcome, error) {
+	x.noteInput(events)
 	out, err := x.call(func(code executor.Execution) (executor.Outcome, error) { return code.Run(ctx, events) })
 	if out.End != nil {
 		x.code.Close() // it has no code left to run

@@ -6,6 +6,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/payload"
+	"github.com/taskhub-go/durable/internal/room"
 )
 
 // Activity names a function that does real work. Histories store the name, so
@@ -37,6 +38,9 @@ func (a Activity[In, Out]) Register(reg *Registry, fn func(context.Context, In) 
 		out, err := fn(context.WithValue(ctx, infoKey{}, info), in)
 		if err != nil {
 			return history.Payload{}, toFailure(err)
+		}
+		if size := payload.EstimateSize(&out); size >= room.LargePayload {
+			executor.AwaitResultRoom(ctx, size)
 		}
 		result, err = payload.Encode("the result", out)
 		return result, toFailure(NonRetriable(err)) // A retry would return the same kind of value.

@@ -57,7 +57,7 @@ type WorkerOptions struct {
 	MaxOrchestrations int
 	// CacheSize bounds the waiting instances that stay in memory. One that has
 	// left it is replayed when it next runs. The default is 4096, and a negative
-	// number keeps none.
+	// number keeps none. Whatever the number, the cache holds at most about 512 MiB.
 	CacheSize int
 	// LeaseDuration is how long a dead worker keeps its partitions, and
 	// LockDuration how long it keeps its messages. A live worker renews both.

@@ -36,20 +36,59 @@ func mebibytes(pid int, name string) (float64, error) {
 // BenchmarkMemory reports the peak of a worker process that meets a backlog of starts: of instances
 // that finish, and of ones that wait for an event. It also does so for a tenth as many.
 func BenchmarkMemory(b *testing.B) {
-	for name, o := range map[string]task.Orchestration[int, int]{"backlog": Main, "waiting": Child} {
+	for name, l := range map[string]load{
+		"backlog": {Main, 0, 10_000, history.Completed},
+		"waiting": {Child, 0, 10_000, history.Running},
+	} {
 		b.Run(name, func(b *testing.B) {
-			few, many := peakOf(b, o, 10_000), peakOf(b, o, 100_000)
+			few := peakOf(b, l)
+			l.instances *= 10
+			many := peakOf(b, l)
 			b.ReportMetric(many, "peak-MiB")
 			b.ReportMetric(many/few, "100k/10k")
 		})
 	}
 }
 
-func peakOf(b *testing.B, o task.Orchestration[int, int], n int) float64 {
+// BenchmarkMemoryOfLargeWork reports the peak of a worker process with default options that meets 200 results of 10 MiB,
+// or waiting instances that are large. The results come as fast as they can be made, or after a pause and so all
+// at once. A history holds only 1 GiB, so the one fan-out ends by failing.
+func BenchmarkMemoryOfLargeWork(b *testing.B) {
+	const most = 1536 // MiB
+	for _, c := range []struct {
+		name string
+		load load
+	}{
+		{"results", load{OneResult, 0, 200, history.Completed}},
+		{"results-at-once", load{OneResult, 500, 200, history.Completed}},
+		{"fan-out", load{FanOfResults, 0, 1, history.Failed}},
+		{"fan-out-at-once", load{FanOfResults, 500, 1, history.Failed}},
+		{"statuses", load{LargeStatus, 0, 1500, history.Running}},
+		{"branches", load{ManyBranches, 0, 600, history.Running}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			peak := peakOf(b, c.load)
+			b.ReportMetric(peak, "peak-MiB")
+			if peak > most {
+				b.Errorf("the peak is %.0f MiB, and must be within %d", peak, most)
+			}
+		})
+	}
+}
+
+// load is a backlog of starts, with the status that each instance comes to.
+type load struct {
+	orchestration    task.Orchestration[int, int]
+	input, instances int
+	want             history.Status
+}
+
+func peakOf(b *testing.B, l load) float64 {
+	n, want := l.instances, l.want
 	dir := b.TempDir()
 	hub := benchFileAt(b, filepath.Join(dir, "taskhub.db"))
 	inFlight(64, n, func() {
-		if _, err := taskhub.Start(b.Context(), hub, o, 0, nil); err != nil {
+		if _, err := taskhub.Start(b.Context(), hub, l.orchestration, l.input, nil); err != nil {
 			b.Error(err)
 		}
 	})
@@ -64,8 +103,8 @@ func peakOf(b *testing.B, o task.Orchestration[int, int], n int) float64 {
 			left += p.Messages
 		}
 	}
-	want, found := map[bool]history.Status{true: history.Completed, false: history.Running}[o == Main], 0
-	for _, err := range hub.List(b.Context(), tracking.Query{Statuses: []history.Status{want}}, nil) {
+	found := 0
+	for _, err := range hub.List(b.Context(), tracking.Query{Statuses: []history.Status{want}}, &taskhub.ListOptions{OmitPayloads: true}) {
 		must(b, err)
 		found++
 	}

@@ -87,6 +87,7 @@ func setUpLedger(path string, reg *task.Registry) (func(), error) {
 	registerEntities(reg)
 	Transfer.Register(reg, transfer)
 	Across.Register(reg, across)
+	registerLargeWork(reg)
 	return func() { fmt.Fprintln(os.Stderr, "cleaned up", ledger.Close()) }, err
 }
 

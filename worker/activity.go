@@ -21,8 +21,17 @@ const activityBytes = 256 << 20
 
 var exited = executor.Failure(executor.Panic, "the activity called runtime.Goexit")
 
-// admit reports whether an activity may begin. If not, it has returned the activity to the queue.
+// admit waits until an activity may begin. If it reports false, it has answered the activity or returned it to the queue.
 func (w *Worker) admit(d *mail.Delivery) bool {
+	for !w.results.pending.HasBytes() {
+		if err := w.results.pending.AwaitBytes(w.fetch); err != nil {
+			w.cfg.Office.HandBack(w.cleanup, d)
+			return false
+		}
+		if !w.isWanted(d, true) {
+			return false
+		}
+	}
 	switch {
 	case !w.app.active(): // the app was swapped out while the activity waited to begin
 		w.cfg.Office.HandBack(w.cleanup, d)
@@ -96,11 +105,18 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 		defer cancel()
 	}
 	deadlines := w.watchDeadlines(ctx, d, late, func(f *history.Failure) { answer(history.Payload{}, f) })
+	resultRoom := &resultRoom{results: w.results}
+	defer resultRoom.free()
+	returned := func(resultBytes int) {
+		deadlines.stop() // the wait for room is not the activity's time
+		resultRoom.take(w.work, resultBytes)
+	}
+	ctx = executor.WithResultRoom(ctx, returned)
 
 	// These stand if the activity calls runtime.Goexit, and so never returns.
 	result, failure := history.Payload{}, exited
 	defer func() {
-		deadlines.stop()
+		returned(len(result.Text()))
 		answer(result, failure)
 	}()
 	if result, failure = activity(ctx, m); executor.IsEngines(failure, executor.Panic) {

@@ -64,6 +64,7 @@ type Worker struct {
 	scheduler *maintenance.Scheduler
 	app       *appState
 	abandoned *abandonedActivities
+	results   *largeResults
 	sessions  *session.Manager
 
 	// The phases of stopping. Each context ends before the next.
@@ -93,7 +94,7 @@ func Start(cfg Config) *Worker {
 		Hub: cfg.Office.Hub, Jobs: cfg.Jobs, Tally: &cfg.Ledger.Ended, Worker: cfg.ID, Log: cfg.Log.Named("maintenance"),
 		Term: 3 * max(cfg.LeaseDuration, cfg.Office.Hub.Traits.LeaseDuration), Poll: maintenance.PollFor(cfg.MaxPollInterval),
 	})
-	w.app = newAppState()
+	w.app, w.results = newAppState(), newLargeResults()
 	w.abandoned = newAbandonedActivities(cfg, func() { signal(w.code.revealed) })
 	w.sessions = session.NewManager(session.Config{
 		Ledger: cfg.Ledger, Holder: w.holder, Executor: w.code, WorkerID: cfg.ID,

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -189,10 +190,15 @@ func (r *Reader) unwrap(ctx context.Context, d *Delivery, e storage.Envelope) er
 		return err
 	}
 	m, err := r.holder.Office.packer.Unwrap(ctx, e)
-	if err == nil {
-		d.fill(m, len(m.Event.Payload.Text()))
+	if err != nil {
+		return err
 	}
-	return err
+	size := len(m.Event.Payload.Text()) + limit.FailureSize(m.Event.Failure)
+	for key, value := range m.Event.Tags {
+		size += len(key) + len(value)
+	}
+	d.fill(m, size)
+	return nil
 }
 
 // offer passes d to the receiver, unless the reader has closed.

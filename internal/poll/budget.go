@@ -46,6 +46,13 @@ func (b *Budget) TryTake(size int) bool {
 	return true
 }
 
+// HasBytes reports whether the bound on size allows one more message.
+func (b *Budget) HasBytes() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.bytes > 0
+}
+
 // AwaitBytes waits until the bound on size allows one more message.
 func (b *Budget) AwaitBytes(ctx context.Context) error {
 	b.mu.Lock()

@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"sync"
@@ -16,11 +17,28 @@ var writers = sync.Pool{New: func() any {
 
 // Compress returns data as a blob holds it: gzipped.
 func Compress(data []byte) []byte {
+	return compress(func(w *gzip.Writer) { _, _ = w.Write(data) })
+}
+
+// CompressText is [Compress] for a string, of which it copies only a little at a time.
+func CompressText(text string) []byte {
+	return compress(func(w *gzip.Writer) {
+		part := make([]byte, min(len(text), 64<<10))
+		for text != "" {
+			n := copy(part, text)
+			_, _ = w.Write(part[:n])
+			text = text[n:]
+		}
+	})
+}
+
+// compress needs no error from write, since a bytes.Buffer takes everything.
+func compress(write func(*gzip.Writer)) []byte {
 	var buf bytes.Buffer
 	w := writers.Get().(*gzip.Writer)
 	defer writers.Put(w)
 	w.Reset(&buf)
-	_, _ = w.Write(data) // a bytes.Buffer takes everything
+	write(w)
 	_ = w.Close()
 	w.Reset(nil)
 	return buf.Bytes()
@@ -32,9 +50,18 @@ func Expand(data []byte, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if err == nil && int64(len(text)) > limit {
+	var text bytes.Buffer
+	text.Grow(int(min(likelySize(data), limit)) + bytes.MinRead)
+	n, err := text.ReadFrom(io.LimitReader(r, limit+1))
+	if err == nil && n > limit {
 		return nil, fmt.Errorf("it expands to more than %d bytes", limit)
 	}
-	return text, err
+	return text.Bytes(), err
+}
+
+// likelySize returns the size that ends gzipped data, as far as the data could expand to that.
+func likelySize(data []byte) int64 {
+	const bestRatio = 1032
+	stated := binary.LittleEndian.Uint32(data[len(data)-4:]) // a valid header is longer than this
+	return min(int64(stated), bestRatio*int64(len(data)))
 }

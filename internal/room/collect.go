@@ -1,0 +1,32 @@
+package room
+
+import (
+	"runtime"
+	"runtime/metrics"
+)
+
+const (
+	// LargePayload is the size from which a payload's copies matter to the memory of a process.
+	LargePayload = 256 << 10
+	// leastGrowth is how much the heap must have grown before Collect acts.
+	leastGrowth = 64 << 20
+)
+
+// Collect frees the copies that handling a payload of this size has left behind, if it is large.
+//
+// By itself the collector lets the heap double, so a gibibyte of payloads in use would cost two. But payloads hold no
+// pointers, and a collection takes only as long as the part of the heap that does. So Collect runs one when the heap has
+// grown by the size of that part, which costs no more for each byte than the collector's own pace does without payloads.
+func Collect(payloadBytes int) {
+	if payloadBytes < LargePayload {
+		return
+	}
+	samples := []metrics.Sample{
+		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"},
+	}
+	metrics.Read(samples)
+	allocated, live, scanned := samples[0].Value.Uint64(), samples[1].Value.Uint64(), samples[2].Value.Uint64()
+	if allocated >= live+max(scanned, leastGrowth) {
+		runtime.GC()
+	}
+}

@@ -1,0 +1,196 @@
+package test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+// These take much memory, for the benchmarks that measure a worker process.
+const (
+	// LargeResult returns 10 MiB after so many milliseconds.
+	LargeResult = task.Activity[int, string]("LargeResult")
+	// OneResult calls LargeResult once, and FanOfResults 200 times side by side.
+	OneResult    = task.Orchestration[int, int]("OneResult")
+	FanOfResults = task.Orchestration[int, int]("FanOfResults")
+	// LargeStatus waits with a custom status of 1 MiB, and ManyBranches in 500 branches.
+	LargeStatus  = task.Orchestration[int, int]("LargeStatus")
+	ManyBranches = task.Orchestration[int, int]("ManyBranches")
+)
+
+func registerLargeWork(reg *task.Registry) {
+	LargeResult.Register(reg, func(ctx context.Context, ms int) (string, error) {
+		err := sleep(ctx, time.Duration(ms)*time.Millisecond)
+		return strings.Repeat("x", 10<<20), err
+	})
+	OneResult.Register(reg, func(ctx *task.Context, ms int) (int, error) {
+		text, err := LargeResult.Call(ctx, ms).Await()
+		return len(text), err
+	})
+	FanOfResults.Register(reg, func(ctx *task.Context, ms int) (int, error) {
+		calls := make([]*task.Future[string], 200)
+		for i := range calls {
+			calls[i] = LargeResult.Call(ctx, ms)
+		}
+		texts, err := task.All(calls...)
+		return len(texts), err
+	})
+	LargeStatus.Register(reg, func(ctx *task.Context, _ int) (int, error) {
+		if err := task.SetCustomStatus(ctx, strings.Repeat("x", 1<<20)); err != nil {
+			return 0, err
+		}
+		return waitOnce(ctx, 0)
+	})
+	ManyBranches.Register(reg, func(ctx *task.Context, _ int) (int, error) { return waitInBranches(ctx, 500) })
+}
+
+func waitInBranches(ctx *task.Context, n int) (int, error) {
+	for range n {
+		task.Go(ctx, func(ctx *task.Context) (int, error) { return task.Event[int]("Never").Wait(ctx).Await() })
+	}
+	return waitOnce(ctx, 0)
+}
+
+// Each of the 16 instances has 31.5 MiB in its input and custom status, and 0.8 MiB in its branches.
+// So they pass the cache's 512 MiB only if all three are counted.
+func TestCacheCountsInputCustomStatusAndBranches(t *testing.T) {
+	onEachQuick(t, func(w *world) {
+		const n, branches = 16, 100
+		const Heavy = task.Orchestration[history.Payload, int]("Heavy")
+		status := history.TextPayload(strings.Repeat("1", 31<<20))
+		var parked atomic.Int32
+		Heavy.Register(w.reg, func(ctx *task.Context, _ history.Payload) (int, error) {
+			parked.Add(1)
+			defer parked.Add(-1)
+			if err := task.SetCustomStatus(ctx, status); err != nil {
+				return 0, err
+			}
+			return waitInBranches(ctx, branches)
+		})
+		p := w.serve()
+		for i := range n {
+			start(p, Heavy, fmt.Sprint(i), history.TextPayload(strings.Repeat("1", 512<<10)))
+		}
+		p.quiet()
+		time.Sleep(time.Second)
+		same(w, "instances in memory", parked.Load(), n-1)
+	})
+}
+
+func TestInstanceThatAClientEndsLeavesNoGoroutine(t *testing.T) {
+	onEach(t, func(w *world) {
+		var parked atomic.Int32
+		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			parked.Add(1)
+			defer parked.Add(-1)
+			return waitInBranches(ctx, 3)
+		})
+		Child.Register(w.reg, waitOnce)
+		p, other := w.serve(), w.client()
+		ended := map[string]*process{"here": p, "elsewhere": other, "purged": other, "replaced": other}
+		for _, id := range []string{"here", "elsewhere", "purged", "replaced", "live"} {
+			start(p, Main, id, 0)
+			p.untilWaits(id, "event")
+		}
+		for id, client := range ended {
+			w.ok(client.Terminate(w.ctx(), id, "", nil))
+			w.is(failure(w, taskhub.Find(client.Hub, Main, id)), task.ErrTerminated)
+		}
+		w.ok(other.Purge(w.ctx(), "purged", nil))
+		_, err := taskhub.Start(w.ctx(), other.Hub, Child, 0, &taskhub.StartOptions{ID: "replaced", IfExists: taskhub.Replace})
+		w.ok(err)
+		time.Sleep(5 * time.Second)
+		same(w, "instances in memory", parked.Load(), 1)
+	})
+}
+
+func TestFinishedInstanceLeavesTheCache(t *testing.T) {
+	onEachQuick(t, func(w *world) {
+		w.basics()
+		Main.Register(w.reg, fanOut)
+		p := w.serve()
+		result(w, start(p, Main, "a", 600)) // its history is long enough to stay cached for a while
+		in := p.status("a")
+		var loads atomic.Int32
+		p.intercept(func(c faulty.Call, do func() error) error {
+			if c.Op == "Load" {
+				loads.Add(1)
+			}
+			return do()
+		})
+		for after, want := range []int32{0, 1} {
+			time.Sleep(time.Duration(after) * 70 * time.Second)
+			w.wake(history.Address{InstanceID: in.ID, Incarnation: in.Incarnation, ExecutionID: in.ExecutionID})
+			p.quiet()
+			same(w, "loads for late messages", loads.Load(), want)
+		}
+	})
+}
+
+// wake sends an execution a message that has no effect.
+func (w *world) wake(to history.Address) {
+	raw := w.raw()
+	letter := controlqueue.Address(raw, history.Message{ID: ids.New(), To: to, Event: history.Event{Kind: history.Wake}})
+	body, err := raw.Codec.Encode(storage.Envelope{Message: letter.Message})
+	w.ok(err)
+	_, err = raw.Queues.Send(w.ctx(), []storage.Outgoing{{Queue: letter.Route.Queue, Body: body}})
+	w.ok(err)
+}
+
+// slowResult is a large result whose encoding takes two seconds.
+type slowResult struct {
+	Text string
+	Slow slowPart
+}
+
+type slowPart struct{}
+
+var encodingNow, encodingMost atomic.Int32
+
+func (slowPart) MarshalJSON() ([]byte, error) {
+	defer encodingNow.Add(-1)
+	encodingMost.Store(max(encodingMost.Load(), encodingNow.Add(1)))
+	time.Sleep(2 * time.Second)
+	return []byte("0"), nil
+}
+
+func (*slowPart) UnmarshalJSON([]byte) error { return nil }
+
+func TestLargeResultsAreStoredInTurnAndHoldBackNewActivities(t *testing.T) {
+	onEachQuick(t, func(w *world) {
+		const Large = task.Activity[int, slowResult]("Large")
+		text, runs := strings.Repeat("x", 13<<20), w.basics()
+		encodingMost.Store(0)
+		Large.Register(w.reg, func(ctx context.Context, _ int) (slowResult, error) {
+			return slowResult{Text: text}, sleep(ctx, 500*time.Millisecond)
+		})
+		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			result, err := Large.Call(ctx, 0, task.Timeout(time.Second)).Await() // waiting for its turn is no timeout
+			return len(result.Text), err
+		})
+		Child.Register(w.reg, doubleOnce)
+		p := w.serve()
+		result(w, start(p, Child, "first", 1))
+		startMany(p, Main, "", 5)
+		time.Sleep(time.Second)
+		late := start(p, Child, "late", 2)
+		time.Sleep(time.Second)
+		same(w, "activities while 65 MiB of results wait", runs.all(), map[string]int{"1": 1})
+		same(w, "result of the activity that waited", result(w, late), 4)
+		for i := range 5 {
+			same(w, "size", result(w, taskhub.Find(p.Hub, Main, fmt.Sprint(i))), len(text))
+		}
+		same(w, "results encoded at once", encodingMost.Load(), 1)
+	})
+}
