@@ -14,7 +14,7 @@ import (
 const (
 	// storingBytes bounds the large results that are being encoded and stored, since each is copied several times.
 	// A larger result is stored alone.
-	storingBytes = 24 << 20
+	storingBytes = 16 << 20
 	// pendingBytes is the size of the large results, stored just now or waiting to be, from which no activity begins.
 	pendingBytes = 64 << 20
 	// storingLimit is how long one result may keep the others waiting.

@@ -6,7 +6,6 @@
 package payload
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -53,7 +52,7 @@ func EncodeLoosely[T any](what string, v T) (history.Payload, error) {
 		}
 		return *p, limit.CheckSize(what, len(p.Text()))
 	}
-	var buf bytes.Buffer
+	var buf strings.Builder // it yields its text without a copy
 	enc := json.NewEncoder(&buf)
 	enc.SetEscapeHTML(false)
 	// Through a pointer, so that a MarshalJSON with a pointer receiver is found.
@@ -61,11 +60,11 @@ func EncodeLoosely[T any](what string, v T) (history.Payload, error) {
 		return history.Payload{}, limit.Refuse(
 			fmt.Sprintf("%s cannot be encoded as JSON: %v; use a type that encoding/json accepts", what, err))
 	}
-	text := bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+	text := strings.TrimSuffix(buf.String(), "\n")
 	if err := limit.CheckSize(what, len(text)); err != nil {
 		return history.Payload{}, err
 	}
-	return history.TextPayload(string(text)), nil
+	return history.TextPayload(text), nil
 }
 
 // Decode returns the value that p holds, or the zero value if p is absent, empty or null. It ignores the members

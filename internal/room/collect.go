@@ -9,7 +9,7 @@ const (
 	// LargePayload is the size from which a payload's copies matter to the memory of a process.
 	LargePayload = 256 << 10
 	// leastGrowth is how much the heap must have grown before Collect acts.
-	leastGrowth = 64 << 20
+	leastGrowth = 32 << 20
 )
 
 // Collect frees the copies that handling a payload of this size has left behind, if it is large.
