@@ -47,6 +47,7 @@ type cue struct {
 // playback is the part of a checkpoint that plays a script and kept outcomes.
 type playback struct {
 	catchingUp, repeated bool
+	caughtUp             bool            // the script is over, and the turn's last episode is under way
 	cues                 []cue           // by place
 	behind               []history.Event // what has arrived since the rewind
 }
@@ -155,7 +156,9 @@ func (c *checkpoint) nextEpisode() []history.Event {
 		at := c.cues[0].Time
 		return c.episodeAt(c.takeCues(at), at)
 	case c.catchingUp:
-		return c.inbound(c.endScript(), c.now)
+		events := c.inbound(c.endScript(), c.now)
+		c.caughtUp = true
+		return events
 	default:
 		return nil
 	}

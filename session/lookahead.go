@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -13,6 +14,9 @@ import (
 // loop may ship the order that it had skipped, and then come to the orders that it had shipped.
 // A trial run tells them apart. It goes on from the new step as if every call succeeded with no
 // value. If it still takes each kept step in question, with the old input, the new step is none of them.
+//
+// A trial run also shows the steps that the code took only because of the failure, such as a
+// refund. Going on as if they had not run needs force.
 
 // spareEpisodes is how long a trial run may go on, beyond one episode for each kept step.
 const spareEpisodes = 1000
@@ -20,33 +24,62 @@ const spareEpisodes = 1000
 // checkRewind returns a doubtError if the outcome of an episode of a rewound execution is unsafe.
 func (m *Manager) checkRewind(ctx context.Context, c *checkpoint, version string, events []history.Event, out executor.Outcome) error {
 	why, alike := c.doubt(out)
-	if why == "" {
+	if why != "" && len(alike) == 0 {
+		return why
+	}
+	done := c.doneSinceFailure(out)
+	if len(alike)+len(done) == 0 {
 		return nil
 	}
-	if len(alike) > 0 {
-		if cleared, err := m.lookAhead(ctx, c, version, events, alike); cleared || err != nil {
-			return err
-		}
+	missing, tried, err := m.lookAhead(ctx, c, version, events, slices.Concat(alike, done))
+	switch {
+	case err != nil:
+		return err
+	case slices.ContainsFunc(alike, func(d string) bool { return missing[d] }):
+		return why
+	case tried && len(missing) > 0:
+		name := c.kept[slices.Min(slices.Collect(maps.Keys(missing)))][0].Name
+		return doubtError(fmt.Sprintf("it ran %s after it failed, and would now leave that step out or give it another input; "+
+			"the step may have undone an earlier one, or may run twice", name))
+	default:
+		return nil
 	}
-	return why
 }
 
-// lookAhead reports whether a trial run from these events takes all the kept steps that have these digests.
-func (m *Manager) lookAhead(ctx context.Context, c *checkpoint, version string, events []history.Event, digests []string) (bool, error) {
+// doneSinceFailure returns the digests of the kept steps that succeeded and that the code has
+// not taken again. It does so once, as the catching up ends and before anything is sent.
+func (c *checkpoint) doneSinceFailure(out executor.Outcome) (digests []string) {
+	endsEarly := c.catchingUp && out.End != nil && endsWell(out.End.Status)
+	if c.notes.Forced || (!c.caughtUp && !endsEarly) {
+		return nil
+	}
+	isDone := func(kept history.Event) bool { return kept.Name != "" && kept.Status == history.Completed }
+	for d, all := range c.kept {
+		if slices.ContainsFunc(all, isDone) {
+			digests = append(digests, d)
+		}
+	}
+	return digests
+}
+
+// lookAhead returns those of the digests that have a kept step which a trial run from these events does
+// not take. If the executor is not fit for a trial, that is all of them, and tried is false.
+func (m *Manager) lookAhead(
+	ctx context.Context, c *checkpoint, version string, events []history.Event, digests []string,
+) (missing map[string]bool, tried bool, _ error) {
+	t := newTrial(c, digests)
 	x, _ := m.openTrial(c, version)
 	if x == nil {
-		return false, nil
+		return t.missing, false, nil
 	}
 	defer x.Close()
 	if err := m.replayUncommitted(ctx, c, x); err != nil {
-		return false, err
+		return nil, false, err
 	}
-
-	t := newTrial(c, digests)
 	for t.episodesLeft > 0 {
 		out, err := x.Run(ctx, events)
 		if err != nil {
-			return false, nil //nolint:nilerr // Code that cannot go on with made-up results has cleared nothing.
+			break // Code that cannot go on with made-up results takes no more steps.
 		}
 		replies := t.answer(out.Steps)
 		if len(t.missing) == 0 || out.End != nil || len(replies) == 0 {
@@ -55,10 +88,10 @@ func (m *Manager) lookAhead(ctx context.Context, c *checkpoint, version string, 
 		// The episode is not strict, so that a result with no value is read as zero.
 		opening := history.Event{Kind: history.OrchestratorStarted, Time: events[0].Time}
 		if events, err = m.readable(ctx, c.record, slices.Insert(replies, 0, opening)); err != nil {
-			return false, err
+			return nil, false, err
 		}
 	}
-	return len(t.missing) == 0, nil
+	return t.missing, true, nil
 }
 
 // replayUncommitted brings code to where the checkpoint has the history.

@@ -232,7 +232,7 @@ func TestRewindStopsWhereItCouldRepeatAStepOrActOnAnOldRead(t *testing.T) {
 	}
 }
 
-func TestSecondRewindStillKnowsThatTheClockWasRead(t *testing.T) {
+func TestSecondRewindStillDoubtsWhatTheFirstHasKept(t *testing.T) {
 	on(t, backEnds[:1], func(w *world) {
 		registerEntities(w.reg)
 		o, stock := w.outage("down"), Counter.Key("stock")
@@ -252,7 +252,7 @@ func TestSecondRewindStillKnowsThatTheClockWasRead(t *testing.T) {
 		w.is(failure(w, run), nil, "is down")
 		time.Sleep(time.Second)
 		o.fail("")
-		p.rewind()
+		w.ok(p.Rewind(w.ctx(), "a", "", &taskhub.RewindOptions{Force: true}))
 		w.is(failure(w, run), Negative)
 		signal(p, Add, stock, 1)
 		p.quiet()

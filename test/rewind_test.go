@@ -91,14 +91,15 @@ func TestRewindRetriesTheFailedStepAndRepeatsNothingElse(t *testing.T) {
 		run := start(p, Text, "a", "")
 		w.is(p.Rewind(w.ctx(), "none", "", nil), taskhub.ErrNotFound)
 		_ = failure(w, run)
-		p.rewind()
+		force := &taskhub.RewindOptions{Force: true} // The alert might have been a compensation.
+		w.ok(p.Rewind(w.ctx(), "a", "", force))
 		w.is(failure(w, run), nil, "two is down")
 		o.check(w, map[string]int{"one": 1, "two": 6, "alert": 1})
 
 		p.quiet()
 		p.stop()
 		o.fail("")
-		p.rewind()
+		w.ok(p.Rewind(w.ctx(), "a", "", force))
 		in := p.status("a")
 		same(w, "status", fmt.Sprint(in.Status, in.Failure, in.FinishedAt.IsZero()), "Running<nil> true")
 		same(w, "listing", p.list(tracking.Query{}), map[string]history.Status{"a": history.Running})
@@ -339,9 +340,6 @@ func TestRewindStopsAtAStepWhoseInputDependsOnWhatHadFailed(t *testing.T) {
 		o := w.outage("quote")
 		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
 			shipping, failed := echoes(ctx, "quote")
-			if failed != nil {
-				_, _ = echoes(ctx, "alert")
-			}
 			_, err := echoes(ctx, "charge 100+"+shipping)
 			return "", errors.Join(failed, err)
 		})
@@ -349,7 +347,7 @@ func TestRewindStopsAtAStepWhoseInputDependsOnWhatHadFailed(t *testing.T) {
 		_ = failure(w, start(p, Text, "a", ""))
 		o.fail("")
 		p.rewind()
-		w.mentions(p.stalled("a"), "another input", "force")
+		w.mentions(p.stalled("a"), "may be the same step again", "force")
 		same(w, "charges", o.runs.all()["charge"], 1)
 	})
 }
@@ -380,5 +378,28 @@ func TestRewindKeepsPastRetriesUnderAChangedPolicy(t *testing.T) {
 		p.rewind()
 		same(w, "result", result(w, taskhub.Find(p.Hub, Text, "a")), "charge")
 		same(w, "runs", runs.all(), map[string]int{"down": 2, "charge": 3})
+	})
+}
+
+func TestRewindOfACompensatedSagaNeedsForce(t *testing.T) {
+	onEach(t, func(w *world) {
+		o := w.outage("flight")
+		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+			_, err := echoes(ctx, "hotel", "flight")
+			if err != nil {
+				_, _ = echoes(ctx.WithoutCancel(), "release")
+			}
+			return "booked", err
+		})
+		p := w.serve()
+		run := start(p, Text, "a", "")
+		_ = failure(w, run)
+		o.fail("")
+		p.rewind()
+		w.mentions(p.stalled("a"), "may have undone an earlier one", "force")
+		o.check(w, map[string]int{"hotel": 1, "flight": 1, "release": 1})
+		w.ok(p.Rewind(w.ctx(), "a", "", &taskhub.RewindOptions{Force: true}))
+		same(w, "result", result(w, run), "booked")
+		o.check(w, map[string]int{"hotel": 1, "flight": 2, "release": 1})
 	})
 }
