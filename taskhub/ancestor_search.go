@@ -2,7 +2,6 @@ package taskhub
 
 import (
 	"context"
-	"sync"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -22,10 +21,16 @@ type descendant struct {
 type ancestorSearch struct {
 	hub *Hub
 
-	mu       sync.Mutex
+	// turn guards the fields below. It is held while the store is read, so a wait for it must be able to end with its
+	// context, which a mutex does not allow.
+	turn     chan struct{}
 	searched bool
 	// byAncestor is nil until the rows have been read.
 	byAncestor map[string][]descendant
+}
+
+func newAncestorSearch(h *Hub) *ancestorSearch {
+	return &ancestorSearch{hub: h, turn: make(chan struct{}, 1)}
 }
 
 // find returns the instances that name an incarnation as their parent or ancestor.
@@ -33,8 +38,12 @@ func (s *ancestorSearch) find(ctx context.Context, ancestor string) ([]descendan
 	if s.hub.store.Tracking == nil {
 		return s.query(ctx, ancestor)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	if !s.searched {
 		s.searched = true
 		return s.query(ctx, ancestor)

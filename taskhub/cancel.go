@@ -22,7 +22,7 @@ func (h *Hub) Cancel(ctx context.Context, id, reason string, _ *CancelOptions) e
 	e := history.Event{Kind: history.CancelRequested, Payload: history.TextPayload(reason)}
 	in, err := h.deliver(ctx, id, reason, e)
 	if err == nil || (errors.Is(err, ErrFinished) && in.CancelRequested) {
-		err = h.passDownAfter(ctx, err, in, e, &ancestorSearch{hub: h})
+		err = h.passDownAfter(ctx, err, in, e, newAncestorSearch(h))
 	}
 	if err != nil {
 		return fmt.Errorf("cancel %.60q: %w", id, err)

@@ -35,7 +35,7 @@ func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error
 		err = h.ledger.Erase(ctx, id)
 	}
 	if err == nil {
-		err = h.purge(ctx, history.Address{InstanceID: id}, o, &ancestorSearch{hub: h})
+		err = h.purge(ctx, history.Address{InstanceID: id}, o, newAncestorSearch(h))
 	}
 	switch {
 	case errors.Is(err, ErrNotFound):
@@ -139,7 +139,7 @@ func (h *Hub) purgeRows(recursive bool) action[[]tracking.Row] {
 				return fmt.Errorf("purge: %w", err)
 			}
 		}
-		search := &ancestorSearch{hub: h}
+		search := newAncestorSearch(h)
 		// A match may be a descendant of another. Without transactions, both purges of it can then succeed.
 		var counted sync.Map
 		countOnce := func(id string) {

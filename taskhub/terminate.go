@@ -44,7 +44,7 @@ func (h *Hub) Terminate(ctx context.Context, id, reason string, options *Termina
 	o := orZero(options)
 	e := termination(reason, o.Recursive)
 	in, err := h.deliver(ctx, id, reason, e)
-	search := &ancestorSearch{hub: h}
+	search := newAncestorSearch(h)
 	switch {
 	case o.Recursive && (err == nil || in.Status == history.Terminated):
 		err = h.passDownAfter(ctx, err, in, e, search)
@@ -169,7 +169,7 @@ func (t *bulkTermination) selects(in tracking.Instance) bool {
 }
 
 func (t *bulkTermination) page(ctx context.Context, rows []tracking.Row, done func(string)) error {
-	search := &ancestorSearch{hub: t.hub}
+	search := newAncestorSearch(t.hub)
 	return t.hub.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
 		if err := t.one(ctx, row.Instance.ID, search, done); err != nil {
 			return fmt.Errorf("terminate %q: %w", row.Instance.ID, err)
