@@ -180,6 +180,8 @@ func (a *auditor) checkStatus(id string, was, is tracking.Instance) {
 		a.s.failf(id, "one live execution: a live instance was purged or replaced")
 	case !same && a.lives[is.Incarnation] != nil:
 		a.s.failf(id, "one live execution: an incarnation has begun again")
+	case same && neverBegan(was) && is.Status == history.Pending && was.Parent.ExecutionID != is.Parent.ExecutionID:
+		a.s.count("revived child") // Its parent has been rewound.
 	case same && was.Status.Finished() && was.Status != is.Status && !rewound, same && was.Status == history.Running && is.Status == history.Pending:
 		a.s.failf(id, "status has gone back from %s to %s", was.Status, is.Status)
 	case same && rewound:
@@ -190,6 +192,11 @@ func (a *auditor) checkStatus(id string, was, is tracking.Instance) {
 			l.replaced = true
 		}
 	}
+}
+
+// neverBegan reports whether an instance is a child that has ended because its call was off.
+func neverBegan(in tracking.Instance) bool {
+	return in.Status == history.Canceled && in.Parent != nil && executor.IsEngines(in.Failure, executor.NotBegun)
 }
 
 func (a *auditor) checkHistory(id string, was tracking.Instance, r *record, added []history.Event) {
@@ -245,7 +252,10 @@ func (a *auditor) follow(id string, was, is tracking.Instance, seen []tracking.S
 	for _, m := range seen {
 		l.heard[m.MessageID] = true
 	}
-	if l.inst = is; is.Status.Finished() && stampOf(was) != stampOf(is) {
+	l.inst = is
+	// A finished instance can have further commits, such as that of a late event.
+	endedBefore := was.Status.Finished() && was.ExecutionID == is.ExecutionID
+	if is.Status.Finished() && !endedBefore {
 		if wrong := a.judge(l); wrong != "" {
 			a.s.failf(id, "outcome: run %s has ended %s, %s", l.run, is.Status, wrong)
 		}
@@ -274,7 +284,7 @@ func (a *auditor) judge(l *life) string {
 			return "by a request for " + in.Output.Text()
 		}
 	case history.Canceled:
-		if r.fate != cancel {
+		if r.fate != cancel && !neverBegan(in) {
 			return "which nobody asked for"
 		}
 	}

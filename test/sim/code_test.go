@@ -254,6 +254,8 @@ func (p *player) child(ctx *task.Context, s step) (string, error) {
 	}
 	out, err := Play.Call(ctx, in, options...).Await()
 	for errors.Is(err, task.ErrChildExists) {
+		// The ID may be that of another parent's child, which keeps it even when it has finished.
+		options = []task.ChildOption{task.ID(s.ID), task.Replace}
 		if err = ctx.Sleep(5 * time.Second); err == nil {
 			out, err = Play.Call(ctx, in, options...).Await()
 		}
