@@ -270,3 +270,30 @@ func TestActivityThatWaitsForAnSDKWorkerCanBeCalledOff(t *testing.T) {
 		same(w.T, "activities that began", begun.all(), map[string]int{"first": 1})
 	})
 }
+
+func TestActivityThatAnSDKWorkerLeftWithIsNotReportedAsNeverBegun(t *testing.T) {
+	onEach(t, func(w *world) {
+		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
+			call := task.Activity[int, int]("theirs").Call(ctx, n)
+			_, _ = waitOnce(ctx, 0)
+			call.Cancel()
+			return call.Await()
+		})
+		s := w.serve().withServer()
+		ctx, leave := context.WithCancel(w.Context())
+		defer leave()
+		stream, err := s.rpc.GetWorkItems(ctx, &pb.GetWorkItemsRequest{})
+		w.ok(err)
+		run := start(s.process, Main, "a", 1)
+		_, err = stream.Recv()
+		w.ok(err)
+		leave()
+		time.Sleep(2 * time.Second)
+		raise(s.process, "a", Number, 0)
+		time.Sleep(2 * time.Second)
+		s.connectWorker(nil, func(*pb.ActivityRequest) *pb.ActivityResponse {
+			return &pb.ActivityResponse{Result: wrapperspb.String("7")}
+		})
+		same(w.T, "its real outcome", result(w, run), 7)
+	})
+}

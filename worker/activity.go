@@ -59,7 +59,7 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 	answer := func(result history.Payload, failure *history.Failure) {
 		once.Do(func() {
 			switch {
-			case failure != nil && held.Err() != nil:
+			case failure != nil && held.Err() != nil, failure == executor.Interrupted:
 				report("Interrupted", nil)
 				w.cfg.Office.HandBack(w.cleanup, d) // it was interrupted, which is not its failure
 			case failure == executor.Declined:

@@ -90,6 +90,8 @@ var (
 	Declined = &history.Failure{Message: "declined"}
 	// Unwanted has it treated as one that is not registered.
 	Unwanted = &history.Failure{Message: "unwanted"}
+	// Interrupted says that the process that ran it has stopped. It is delivered again at once, as one that may have begun.
+	Interrupted = &history.Failure{Message: "interrupted"}
 	// Lost says that the process that ran it has gone. It is delivered again at once.
 	Lost = &history.Failure{Message: "lost"}
 )

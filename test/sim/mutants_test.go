@@ -39,7 +39,7 @@ var mutants = []mutant{
 	{"incarnation in blob names", "internal/storage/escape.go", `cmp.Or(owner.Incarnation, "any")`, `cmp.Or("", "any")`},
 	{"order of entity operations", "session/caller.go", "m.After = last.MessageID", "_ = last"},
 	{"entity locks", "session/desk.go", "return d.Holder == nil || *d.Holder == holderOf(m)", "return d.Holder == nil || *d.Holder == holderOf(m) || isOperation(m)"},
-	{"stopping is not failing", "worker/activity.go", "case failure != nil && held.Err() != nil:", "case false:"},
+	{"stopping is not failing", "worker/activity.go", "case failure != nil && held.Err() != nil,", "case false,"},
 }
 
 var verdict = regexp.MustCompile(`seed \d+: .*`)

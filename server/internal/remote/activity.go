@@ -62,6 +62,8 @@ func (p *Pool) runActivity(ctx context.Context, m history.Message) (history.Payl
 			return wire.ActivityOutcome(a.activity)
 		case errors.Is(a.err, errLost):
 			return history.Payload{}, executor.Lost
+		case errors.Is(a.err, errLeft):
+			return history.Payload{}, executor.Interrupted
 		}
 		j.declined, j.delayed = append(j.declined, it.worker), true
 	}
