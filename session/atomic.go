@@ -74,16 +74,15 @@ func (p atomic) purge(ctx context.Context, r *record) error {
 }
 
 func removal(in tracking.Instance, v tracking.Revision) storage.Removal {
-	if in.Incarnation == "" { // its head cannot be read, so its blobs are left to be collected as orphans
-		return storage.Removal{Instance: in.ID, Revision: v}
-	}
 	return storage.Removal{Instance: in.ID, Revision: v, Blobs: belongings(addressOf(in))}
 }
 
 // PurgeRows purges together those finished instances that are still as they were listed,
 // where rows are heads. It returns the rows that are left for [Ledger.Purge] to judge.
 func (l *Ledger) PurgeRows(ctx context.Context, rows []tracking.Row, purged func(id string)) (left []tracking.Row, _ error) {
-	if l.hub.Tracking != nil || len(rows) == 0 || slices.ContainsFunc(rows, func(r tracking.Row) bool { return !r.Instance.Status.Finished() }) {
+	// A stub stands for a head that cannot be read, and so does not tell which blobs are the instance's.
+	needsJudging := func(r tracking.Row) bool { return r.Stub || !r.Instance.Status.Finished() }
+	if l.hub.Tracking != nil || len(rows) == 0 || slices.ContainsFunc(rows, needsJudging) {
 		return rows, nil
 	}
 	all := make([]storage.Removal, len(rows))

@@ -235,9 +235,13 @@ func TestUnreadableInstanceIsNamedAndCanBeRemoved(t *testing.T) {
 			same(w, "status", p.status(live).Status, history.Terminated)
 			w.ok(p.Purge(w.ctx(), live, nil))
 			w.is(p.Terminate(w.ctx(), ended, "", nil), taskhub.ErrFinished)
-			w.ok(p.Purge(w.ctx(), ended, nil))
+			if way == "later" { // only a purge by ID takes what a later release has stored
+				w.ok(p.Purge(w.ctx(), ended, nil))
+			}
 		}
-		w.ok(p.Purge(w.ctx(), "healthy", nil))
+		purged, err := p.PurgeAll(w.ctx(), tracking.Query{}, nil)
+		w.ok(err)
+		same(w, "purged by filter: the healthy one, and the corrupt ones", purged, len(damages))
 		p.empty(damaged...)
 		same(w, "result of a new run of the ID", result(w, start(p, Child, "live-later", 2)), 4)
 	})

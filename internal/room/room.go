@@ -1,4 +1,5 @@
-// Package room asks the Go runtime for memory ahead of need, where growing by need is slow.
+// Package room asks the Go runtime for memory ahead of need, where growing by need is slow,
+// and gives back early what large payloads leave behind.
 package room
 
 import "sync"
