@@ -149,7 +149,8 @@ func (l *Ledger) TerminateUnreadable(ctx context.Context, id string, request his
 	for {
 		r, err := l.salvage(ctx, id)
 		if r == nil {
-			return tracking.Instance{}, cmp.Or(err, errors.New("it has changed meanwhile, so nothing was done; try again"))
+			changed := errors.New("it has changed meanwhile, so nothing was done; try again")
+			return tracking.Instance{}, cmp.Or(err, changed)
 		}
 		before := r.inst
 		err = l.terminateSalvaged(ctx, r, request)

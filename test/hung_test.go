@@ -149,11 +149,12 @@ func TestCodeThatHangsInManyInstancesIsNotCalledAgain(t *testing.T) {
 		for i := range bound {
 			signal(fmt.Sprint(i))
 		}
-		w.until("all have stalled", func() bool { return len(p.list(tracking.Query{Stalled: true})) == 2*bound })
+		stalled := func() int { return len(p.list(tracking.Query{Stalled: true})) }
+		w.until("all have stalled", func() bool { return stalled() == 2*bound })
 
 		late := start(p, Hanging, "late", 5)
 		signal("late")
-		w.until("the late ones have stalled", func() bool { return len(p.list(tracking.Query{Stalled: true})) == 2*bound+2 })
+		w.until("the late ones have stalled", func() bool { return stalled() == 2*bound+2 })
 		same(w, "calls", calls.all(), map[string]int{"orchestration": bound, "entity": bound})
 		w.mentions(p.stalled("late"), "orchestration Hanging hangs in 128 other instances")
 		w.mentions(p.stalled("@counter@late"), "entity counter hangs in 128 other instances")

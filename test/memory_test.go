@@ -108,7 +108,8 @@ func TestInstanceThatAClientEndsLeavesNoGoroutine(t *testing.T) {
 			w.is(failure(w, taskhub.Find(client.Hub, Main, id)), task.ErrTerminated)
 		}
 		w.ok(other.Purge(w.ctx(), "purged", nil))
-		_, err := taskhub.Start(w.ctx(), other.Hub, Child, 0, &taskhub.StartOptions{ID: "replaced", IfExists: taskhub.Replace})
+		replace := &taskhub.StartOptions{ID: "replaced", IfExists: taskhub.Replace}
+		_, err := taskhub.Start(w.ctx(), other.Hub, Child, 0, replace)
 		w.ok(err)
 		time.Sleep(5 * time.Second)
 		same(w, "instances in memory", parked.Load(), 1)
@@ -141,7 +142,8 @@ func TestFinishedInstanceLeavesTheCache(t *testing.T) {
 // wake sends an execution a message that has no effect.
 func (w *world) wake(to history.Address) {
 	raw := w.raw()
-	letter := controlqueue.Address(raw, history.Message{ID: ids.New(), To: to, Event: history.Event{Kind: history.Wake}})
+	m := history.Message{ID: ids.New(), To: to, Event: history.Event{Kind: history.Wake}}
+	letter := controlqueue.Address(raw, m)
 	body, err := raw.Codec.Encode(storage.Envelope{Message: letter.Message})
 	w.ok(err)
 	_, err = raw.Queues.Send(w.ctx(), []storage.Outgoing{{Queue: letter.Route.Queue, Body: body}})
@@ -192,5 +194,30 @@ func TestLargeResultsAreStoredInTurnAndHoldBackNewActivities(t *testing.T) {
 			same(w, "size", result(w, taskhub.Find(p.Hub, Main, fmt.Sprint(i))), len(text))
 		}
 		same(w, "results encoded at once", encodingMost.Load(), 1)
+	})
+}
+
+func TestActivitiesWithLargeResultsRunOnlyAsManyAsFit(t *testing.T) {
+	onEachQuick(t, func(w *world) {
+		const Large = task.Activity[int, history.Payload]("Large")
+		large := history.TextPayload(strings.Repeat("1", 8<<20))
+		var begun atomic.Int32
+		Large.Register(w.reg, func(ctx context.Context, _ int) (history.Payload, error) {
+			if begun.Add(1) == 1 {
+				return large, nil
+			}
+			return history.Payload{}, sleep(ctx, 10*time.Second)
+		})
+		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
+			_, err := Large.Call(ctx, n).Await()
+			return n, err
+		})
+		p := w.serve()
+		result(w, start(p, Main, "first", 0))
+		startMany(p, Main, "", 40)
+		time.Sleep(8 * time.Second)
+		same(w, "running, with 8 of 256 MiB each", begun.Load()-1, 32)
+		p.quiet()
+		same(w, "runs in the end", begun.Load()-1, 40)
 	})
 }

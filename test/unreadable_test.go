@@ -214,7 +214,13 @@ func TestUnreadableInstanceIsNamedAndCanBeRemoved(t *testing.T) {
 
 		p.work()
 		same(w, "another's result", result(w, start(p, Child, "healthy", 1)), 2)
-		problems, listed := p.problems(), p.list(tracking.Query{})
+		problems, listed := p.problems(), map[string]history.Status{}
+		for in, err := range p.List(w.ctx(), tracking.Query{}, nil) {
+			if !errors.Is(err, tracking.ErrCorrupt) { // a listing reports the damage after its last instance
+				w.ok(err)
+				listed[in.ID] = in.Status
+			}
+		}
 		for _, id := range damaged {
 			w.mentions(problems, id+": ")
 			same(w, id+" is listed as live", listed[id].Live(), strings.HasPrefix(id, "live"))
@@ -302,7 +308,8 @@ func TestUnreadableDeadLetterHidesNoOtherAndCanBeDropped(t *testing.T) {
 		p := w.serve()
 		sound := `{"queue":0,"reason":"sound","time":"2020-01-01T00:00:00Z"}`
 		for i, data := range []string{"{", "null", `{"queue":99,"reason":"no such queue"}`, sound} {
-			w.ok(w.raw().Blobs.Put(w.ctx(), storage.Blob{Name: fmt.Sprint(mail.DeadLetters("x"), i), Data: []byte(data)}))
+			blob := storage.Blob{Name: fmt.Sprint(mail.DeadLetters("x"), i), Data: []byte(data)}
+			w.ok(w.raw().Blobs.Put(w.ctx(), blob))
 		}
 		dead := p.deadLetters()
 		same(w, "dead letters", len(dead), 4)

@@ -21,7 +21,7 @@ const activityBytes = 256 << 20
 
 var exited = executor.Failure(executor.Panic, "the activity called runtime.Goexit")
 
-// admit waits until an activity may begin. If it reports false, it has answered the activity or returned it to the queue.
+// admit waits until an activity may begin. If it reports false, it has answered the activity or given it back.
 func (w *Worker) admit(d *mail.Delivery) bool {
 	for !w.results.pending.HasBytes() {
 		if err := w.results.pending.AwaitBytes(w.fetch); err != nil {
@@ -45,6 +45,17 @@ func (w *Worker) admit(d *mail.Delivery) bool {
 
 // execute runs one attempt, and answers for it exactly once.
 func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
+	unreserve, err := w.results.reserve(w.fetch, d.Event.Name)
+	if err != nil {
+		workitem.PutBack(w.cleanup, w.cfg.Office, d)
+		return
+	}
+	if unreserve != nil {
+		defer unreserve()
+		if !w.isWanted(d, true) { // it may have waited
+			return
+		}
+	}
 	if !w.admit(d) {
 		return
 	}
@@ -105,6 +116,9 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 		defer cancel()
 	}
 	deadlines := w.watchDeadlines(ctx, d, late, func(f *history.Failure) { answer(history.Payload{}, f) })
+	if unreserve != nil {
+		context.AfterFunc(ctx, unreserve) // one that is abandoned must not keep the room
+	}
 	resultRoom := &resultRoom{results: w.results}
 	defer resultRoom.free()
 	returned := func(resultBytes int) {
@@ -116,6 +130,9 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 	// These stand if the activity calls runtime.Goexit, and so never returns.
 	result, failure := history.Payload{}, exited
 	defer func() {
+		if failure == nil {
+			w.results.noteSize(m.Event.Name, len(result.Text()))
+		}
 		returned(len(result.Text()))
 		answer(result, failure)
 	}()

@@ -17,19 +17,61 @@ const (
 	storingBytes = 16 << 20
 	// pendingBytes is the size of the large results, stored just now or waiting to be, from which no activity begins.
 	pendingBytes = 64 << 20
+	// expectedBytes bounds the results that running activities are expected to return, going by earlier ones.
+	// An activity waits for that room for expectedWait, and is then left for other workers.
+	expectedBytes = 256 << 20
+	expectedWait  = 5 * time.Second
 	// storingLimit is how long one result may keep the others waiting.
 	storingLimit = 30 * time.Second
 )
 
-// largeResults bounds the memory of activities' results from their return until they are stored.
-// The size of a result is not known before that, so the bound holds back the activities that have not begun.
+// largeResults bounds the memory of activities' results until they are stored. The size of a result
+// is not known until its activity returns, so the bounds hold back the activities that have not begun.
 type largeResults struct {
-	pending *poll.Budget
-	storing *semaphore.Weighted
+	pending  *poll.Budget
+	storing  *semaphore.Weighted
+	expected *semaphore.Weighted
+	// sizes holds, as an int, the expected size for each name of an activity whose results have been large.
+	sizes sync.Map
 }
 
 func newLargeResults() *largeResults {
-	return &largeResults{pending: poll.NewBudget(0, pendingBytes), storing: semaphore.NewWeighted(storingBytes)}
+	return &largeResults{
+		pending: poll.NewBudget(0, pendingBytes),
+		storing: semaphore.NewWeighted(storingBytes), expected: semaphore.NewWeighted(expectedBytes),
+	}
+}
+
+func (l *largeResults) expectedSize(name string) int {
+	stored, _ := l.sizes.Load(name)
+	size, _ := stored.(int)
+	return size
+}
+
+// noteSize lets the expected size rise at once, and fall by half with each smaller result.
+func (l *largeResults) noteSize(name string, bytes int) {
+	before := l.expectedSize(name)
+	size := max(bytes, before/2)
+	if size >= room.LargePayload {
+		l.sizes.Store(name, size)
+	} else if before > 0 {
+		l.sizes.Delete(name)
+	}
+}
+
+// reserve takes room for the result that an activity is expected to return. The function
+// that gives it back can be called more than once, and is nil if no large result is expected.
+func (l *largeResults) reserve(ctx context.Context, name string) (unreserve func(), _ error) {
+	size := int64(l.expectedSize(name))
+	if size == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, expectedWait)
+	defer cancel()
+	if err := l.expected.Acquire(ctx, size); err != nil {
+		return nil, err
+	}
+	return sync.OnceFunc(func() { l.expected.Release(size) }), nil
 }
 
 // resultRoom is the share of one activity. Only that activity's goroutine uses it.

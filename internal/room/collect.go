@@ -14,9 +14,10 @@ const (
 
 // Collect frees the copies that handling a payload of this size has left behind, if it is large.
 //
-// By itself the collector lets the heap double, so a gibibyte of payloads in use would cost two. But payloads hold no
-// pointers, and a collection takes only as long as the part of the heap that does. So Collect runs one when the heap has
-// grown by the size of that part, which costs no more for each byte than the collector's own pace does without payloads.
+// By itself the collector lets the heap double, so a gibibyte of payloads in use would cost two. But payloads
+// hold no pointers, and a collection takes only as long as the part of the heap that does. So Collect runs one
+// when the heap has grown by the size of that part. For each byte, that costs no more than the collector's
+// own pace does without payloads.
 func Collect(payloadBytes int) {
 	if payloadBytes < LargePayload {
 		return
