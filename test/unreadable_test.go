@@ -215,11 +215,9 @@ func TestUnreadableInstanceIsNamedAndCanBeRemoved(t *testing.T) {
 		p.work()
 		same(w, "another's result", result(w, start(p, Child, "healthy", 1)), 2)
 		problems, listed := p.problems(), map[string]history.Status{}
-		for in, err := range p.List(w.ctx(), tracking.Query{}, nil) {
-			if !errors.Is(err, tracking.ErrCorrupt) { // a listing reports the damage after its last instance
-				w.ok(err)
-				listed[in.ID] = in.Status
-			}
+		for in, err := range p.List(w.ctx(), tracking.Query{}, &taskhub.ListOptions{OmitPayloads: true}) {
+			w.ok(err)
+			listed[in.ID] = in.Status
 		}
 		for _, id := range damaged {
 			w.mentions(problems, id+": ")
