@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"math"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -25,7 +26,8 @@ const (
 
 // ancestorCheck is the state of the checks of one handle.
 type ancestorCheck struct {
-	mu   sync.Mutex
+	// turn is held during a check, and guards last.
+	turn *semaphore.Weighted
 	last time.Time
 }
 
@@ -38,8 +40,10 @@ type unindexed struct {
 }
 
 func (d *db) indexEarlierChildren(ctx context.Context) error {
-	d.ancestorCheck.mu.Lock()
-	defer d.ancestorCheck.mu.Unlock()
+	if err := d.ancestorCheck.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer d.ancestorCheck.turn.Release(1)
 	if time.Since(d.ancestorCheck.last).Abs() < checkInterval {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/telemetry"
@@ -39,6 +40,7 @@ func newDB(path string, files *identity, hub int64, c *conn, spec storage.Spec) 
 	life, end := context.WithCancel(context.Background())
 	d := &db{path: path, identity: files, hub: hub, log: spec.Log, recorder: spec.Telemetry, life: life}
 	d.purging = make(chan struct{}, 1)
+	d.ancestorCheck.turn = semaphore.NewWeighted(1)
 	d.readers, d.scans = make(chan *conn, maxReaders), make(chan struct{}, maxScans)
 	for range maxReaders {
 		d.readers <- nil
