@@ -151,9 +151,37 @@ func (c *checkpoint) callOff(out executor.Outcome) (marked []int) {
 		}
 	}
 	if anyCall {
-		c.notes.CalledOff = rangesOf(c.offCalls)
+		c.notes.CalledOff = c.joinRanges(slices.Concat(c.notes.CalledOff, rangesOf(c.offCalls)))
 	}
 	return marked
+}
+
+// joinRanges sorts ranges of calls that are off, and joins those with no wanted call between them.
+//
+// A call stays in its range after it has been answered, since the queue may hold a copy of its activity, which must be
+// refused too. Joining keeps the ranges as few as the open calls, however many are canceled over time.
+func (r *record) joinRanges(ranges stepRanges) (joined stepRanges) {
+	slices.SortFunc(ranges, func(a, b [2]int) int { return a[0] - b[0] })
+	for _, next := range ranges {
+		last := len(joined) - 1
+		if last < 0 || r.mayWantCallBetween(joined[last][1], next[0]) {
+			joined = append(joined, next)
+		} else {
+			joined[last][1] = max(joined[last][1], next[1])
+		}
+	}
+	return joined
+}
+
+// mayWantCallBetween counts a step that the record does not know yet as a call.
+func (r *record) mayWantCallBetween(after, before int) bool {
+	for n := after + 1; n < before; n++ {
+		s, known := r.steps[n]
+		if !known || (s.open && s.kind != history.TimerCreated) {
+			return true
+		}
+	}
+	return false
 }
 
 // prompt asks a child or an entity that may be stalled or locked to look at a call that is now off.
@@ -169,6 +197,8 @@ func (c *checkpoint) prompt(n int, s step) {
 
 // callOffAtEnd calls off what is open as an execution ends.
 func (c *checkpoint) callOffAtEnd(status history.Status) {
+	// The next execution has ranges of its own, and a copy of a canceled activity may come later than that.
+	c.notes.EndsCallsOff = c.notes.EndsCallsOff || len(c.notes.CalledOff) > 0
 	for n, s := range c.steps {
 		if !s.open || s.kind == history.LockRequested || (s.outlastsEnd && status != history.Terminated) {
 			continue

@@ -256,9 +256,6 @@ func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	c.inst.Status, c.inst.CustomStatus, c.inst.Unread, c.clock = history.Running, out.CustomStatus, out.Unread, events[0].Time
 	c.length, c.held, c.notes.Held = c.length-c.notes.Held, nil, 0
 	c.passedOver += len(out.PassedOver)
-	if len(c.offCalls) == 0 {
-		c.notes.CalledOff = nil
-	}
 	closing := history.Event{
 		Kind: history.OrchestratorCompleted, Time: c.now, Payload: out.Note, CalledOff: c.callOff(out), PassedOver: out.PassedOver,
 	}

@@ -37,8 +37,8 @@ type notes struct {
 	Locks map[string]lock `json:"locks,omitempty"`
 	// Trace is the span that started the instance.
 	Trace *history.Trace `json:"trace,omitzero"`
-	// CalledOff holds the open calls that the code has canceled. EndsCallsOff says that an
-	// execution has ended with calls open, and has called those off.
+	// CalledOff holds the calls that the code has canceled, and may hold other steps that have been answered.
+	// EndsCallsOff says that an execution has ended with calls that were open or canceled, and are now off.
 	CalledOff    stepRanges `json:"calledOff,omitzero"`
 	EndsCallsOff bool       `json:"endsCallsOff,omitzero"`
 	// Starter is the instance that started this one without waiting for it.

@@ -1,0 +1,55 @@
+package session
+
+import (
+	"testing"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+)
+
+// runningWithActivities returns the checkpoint of an instance that has made so many calls, from step 0.
+func runningWithActivities(count int) *checkpoint {
+	c := &checkpoint{record: stored(history.Running), situation: situation{now: now}}
+	c.steps, c.openSteps = nil, 0
+	var out executor.Outcome
+	for step := range count {
+		out.Steps = append(out.Steps, history.Event{Kind: history.TaskScheduled, Step: step})
+	}
+	c.episode(c.inbound(nil, now), out)
+	return c
+}
+
+func cancelAndAnswer(c *checkpoint, step int) {
+	c.episode(c.inbound(nil, now), executor.Outcome{CalledOff: []int{step}})
+	refusal := history.Event{Kind: history.TaskFailed, Step: step, Failure: executor.CalledOff()}
+	arrived := c.accept([]history.Message{{Event: refusal}})
+	c.episode(c.inbound(arrived, now), executor.Outcome{})
+}
+
+func TestCopyOfACanceledActivityIsRefusedAfterItsAnswer(t *testing.T) {
+	c := runningWithActivities(1)
+	activity := callOf(c.address(), history.Event{Kind: history.TaskScheduled, Step: 0})
+	cancelAndAnswer(c, 0)
+	if !c.caller().callsOff(activity) {
+		t.Error("the copy may begin while the execution goes on")
+	}
+	c.episode(c.inbound(nil, now), c.ending(history.ContinuedAsNew, history.Payload{}, nil))
+	if !c.caller().callsOff(activity) {
+		t.Error("the copy may begin after a continue-as-new")
+	}
+}
+
+func TestCanceledCallsTakeNoMoreRangesThanTheOpenCalls(t *testing.T) {
+	const calls, wanted = 100, 51
+	c := runningWithActivities(calls)
+	for step := range calls {
+		if step%2 == 0 {
+			cancelAndAnswer(c, step)
+		} else if step != wanted {
+			c.accept([]history.Message{{Event: history.Event{Kind: history.TaskCompleted, Step: step}}})
+		}
+	}
+	if ranges := c.notes.CalledOff; len(ranges) != 2 || ranges.has(wanted) {
+		t.Errorf("the ranges are %v, want one on each side of step %d", ranges, wanted)
+	}
+}
