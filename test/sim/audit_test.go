@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
@@ -31,6 +32,14 @@ type auditor struct {
 	keys    map[string]bool // of the activities that are committed
 	refused map[string]bool // the incarnations of children whose parents were told so
 	calls   map[callName]*calls
+	builds  map[string]build // by process
+
+	// These serve guarantee 13.
+	executions    map[string]*execution
+	activityCalls map[attemptName][]*sentCall
+	entityCalls   map[entry][]*sentCall
+	begun         map[attemptName]bool
+	operated      map[entry]bool
 }
 
 // record is the auditor's copy of an instance ID.
@@ -41,7 +50,8 @@ type record struct {
 	// ranks orders the statuses that were committed, and listed is the latest that its row has shown.
 	commits, listed, vacated int
 	ranks                    map[stamp]int
-	purged                   *life // the latest
+	// committedAt is when the latest commit landed. During the audit of a commit it is still that of the one before.
+	committedAt time.Time
 }
 
 type stamp struct {
@@ -66,8 +76,16 @@ type life struct {
 	heard   map[string]bool // the IDs of messages
 	// failures counts the times that it has failed.
 	failures int
-	// replaced says that a start has taken its ID, and its history has gone without a purge.
-	replaced bool
+	// gone says that it has been purged or replaced. Replaced says that a start has taken its ID, with no purge.
+	gone, replaced bool
+	// listed says that a status row has shown it, and hasRun that the code of a child has had an episode.
+	listed, hasRun            bool
+	terminatedAt, cancelingAt time.Time
+	// raised holds its client's events, by message ID. Carried are those that earlier executions have read.
+	raised  map[string]*raisedEvent
+	carried []letter
+	// caughtUpBy holds the build that has caught up after each of its rewinds.
+	caughtUpBy []build
 }
 
 // run is one call to start, with what its client has done since.
@@ -77,23 +95,29 @@ type run struct {
 	tended, mended, forced bool
 	// givenUp says that it has failed where no rewind can go on.
 	givenUp bool
+	// familyTerminated says that its client has made and checked its recursive calls to terminate.
+	familyTerminated bool
 }
 
 type callName struct {
 	name
 	followUp bool
+	copy     int
 }
 
 // calls is what has been seen of one call of an activity.
 type calls struct {
 	key, winner string
 	attempts    map[int]int
+	succeeded   bool
 }
 
 func newAuditor(s *sim) *auditor {
 	return &auditor{
 		s: s, changed: make(chan struct{}), records: map[string]*record{}, lives: map[string]*life{}, byName: map[name]*life{},
 		runs: map[string]*run{}, keys: map[string]bool{}, refused: map[string]bool{}, calls: map[callName]*calls{},
+		builds: map[string]build{}, executions: map[string]*execution{}, activityCalls: map[attemptName][]*sentCall{},
+		entityCalls: map[entry][]*sentCall{}, begun: map[attemptName]bool{}, operated: map[entry]bool{},
 	}
 }
 
@@ -115,6 +139,17 @@ func (a *auditor) locked(fn func()) {
 func (a *auditor) instance(id string) (in tracking.Instance) {
 	a.locked(func() { in = a.record(id).head.Instance })
 	return in
+}
+
+func (a *auditor) runOf(l *life) (r *run) {
+	a.locked(func() { r = a.runs[l.run] })
+	return r
+}
+
+// lifeAt returns the instance that has an ID, or nil.
+func (a *auditor) lifeAt(id string) (l *life) {
+	a.locked(func() { l = a.lives[a.record(id).head.Instance.Incarnation] })
+	return l
 }
 
 // await waits until holds, which gets the state locked, is true. It reports false if ctx ends first.
@@ -148,15 +183,28 @@ func (a *auditor) committed(who, id string, c tracking.Change, version tracking.
 	}
 	r.head, r.history = c.Head, append(r.history[:c.Keep():c.Keep()], c.Events...)
 	if r.head.Revision, r.commits = version, r.commits+1; is.Status == "" && was.Status != "" {
-		r.vacated, r.purged = r.commits, a.lives[was.Incarnation]
+		r.vacated = r.commits
 	} else if _, known := r.ranks[stampOf(is)]; !known {
 		r.ranks[stampOf(is)] = r.commits
 	}
 	a.checkStatus(id, was, is)
-	if !ids.IsEntity(id) {
+	if l := a.lives[was.Incarnation]; l != nil && was.Incarnation != is.Incarnation {
+		l.gone = true
+	}
+	if ids.IsEntity(id) {
+		a.checkOperationsBegin(was, r)
+	} else {
 		a.checkHistory(id, was, r, c.Events)
 		a.follow(id, was, is, c.Seen)
 	}
+	if l := a.lives[is.Incarnation]; l != nil {
+		a.noteCalls(who, l, was, c.Events)
+		a.checkChildBegins(l, r)
+		a.checkTodaysInputs(who, was, r)
+		a.checkStop(who, l, was)
+		a.checkEvents(l, was, r)
+	}
+	r.committedAt = time.Now()
 	a.announce()
 }
 
@@ -182,6 +230,7 @@ func (a *auditor) checkStatus(id string, was, is tracking.Instance) {
 		a.s.failf(id, "one live execution: an incarnation has begun again")
 	case same && neverBegan(was) && is.Status == history.Pending && was.Parent.ExecutionID != is.Parent.ExecutionID:
 		a.s.count("revived child") // Its parent has been rewound.
+		a.lives[is.Incarnation].cancelingAt = time.Time{}
 	case same && was.Status.Finished() && was.Status != is.Status && !rewound, same && was.Status == history.Running && is.Status == history.Pending:
 		a.s.failf(id, "status has gone back from %s to %s", was.Status, is.Status)
 	case same && rewound:
@@ -191,6 +240,20 @@ func (a *auditor) checkStatus(id string, was, is tracking.Instance) {
 		if l := a.lives[was.Incarnation]; l != nil {
 			l.replaced = true
 		}
+		a.checkReplacement(was, is)
+	}
+}
+
+// checkReplacement audits a start that has taken the ID of a finished instance.
+func (a *auditor) checkReplacement(was, is tracking.Instance) {
+	if is.Parent == nil || (was.Parent != nil && was.Parent.InstanceID == is.Parent.InstanceID) {
+		return
+	}
+	var in input
+	a.s.ok(json.Unmarshal([]byte(is.Input.Text()), &in))
+	a.s.count("replaced stranger")
+	if !in.Replaces {
+		a.s.failf(is.ID, "a child has replaced an instance that its parent did not start, and was not to replace")
 	}
 }
 
@@ -244,7 +307,9 @@ func (a *auditor) follow(id string, was, is tracking.Instance, seen []tracking.S
 			return
 		}
 		l = &life{name: name{in.Run, in.N}, program: a.runs[in.Run].program.find(in.N), heard: map[string]bool{}}
-		if a.byName[l.name] != nil && !a.runs[in.Run].forced {
+		l.raised = map[string]*raisedEvent{}
+		// A child that was called off and then purged or replaced starts afresh after a rewind.
+		if earlier := a.byName[l.name]; earlier != nil && !neverBegan(earlier.inst) && !a.runs[in.Run].forced {
 			a.s.failf(id, "takes effect once: step %d of run %s has started a second instance", in.N, in.Run)
 		}
 		a.lives[is.Incarnation], a.byName[l.name] = l, l
@@ -280,13 +345,24 @@ func (a *auditor) judge(l *life) string {
 			return "with " + in.Failure.Message
 		}
 	case history.Terminated:
-		if r.fate != terminate || in.Output.Text() != l.run {
+		if r.fate != terminate || in.Output.Text() != l.run || (l.n != 0 && !r.recursive) {
 			return "by a request for " + in.Output.Text()
 		}
 	case history.Canceled:
-		if r.fate != cancel && !neverBegan(in) {
+		if neverBegan(in) {
+			return a.judgeRefusal(in.Parent)
+		}
+		if r.fate != cancel {
 			return "which nobody asked for"
 		}
+	}
+	return ""
+}
+
+func (a *auditor) judgeRefusal(parent *history.Parent) string {
+	a.s.count("called-off child")
+	if a.callAt(parent.ExecutionID, parent.Step).offSince().IsZero() {
+		return "as if its call were off"
 	}
 	return ""
 }
@@ -321,36 +397,21 @@ func (a *auditor) listed(who, id string, row tracking.Row) {
 		a.s.failf(id, "status has gone back in its row, to %s", in.Status)
 	default:
 		r.listed = rank
-	}
-}
-
-// stranded returns the IDs whose purges have left a row, below an ancestor that was
-// replaced. No retry of a recursive purge can find its way to those.
-func (a *auditor) stranded() (found []string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for id, r := range a.records {
-		if r.purged == nil || r.head.Instance.Status != "" || r.listed >= r.vacated {
-			continue
-		}
-		for up := r.purged; up.inst.Parent != nil; {
-			if up = a.lives[up.inst.Parent.Incarnation]; up.replaced {
-				found = append(found, id)
-				break
-			}
+		if l := a.lives[in.Incarnation]; l != nil {
+			l.listed = true
 		}
 	}
-	return found
 }
 
 // ran audits the start of an activity, and reports whether a client has mended its run.
-func (a *auditor) ran(j job, info task.ActivityInfo) (mended bool) {
+func (a *auditor) ran(who string, j job, info task.ActivityInfo) (mended bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	id, r, n := info.InstanceID, a.runs[j.Run], callName{name{j.Run, j.Step.N}, j.Winner != ""}
-	a.s.trace.add("activity", id, "runs %d of %s, attempt %d, key %.6s…%s", n.n, n.run, info.Attempt, info.Key, info.Key[32:])
+	id, r, n := info.InstanceID, a.runs[j.Run], j.name()
+	a.checkActivityBegins(who, info, n)
+	a.s.trace.add(who, id, "runs %d of %s, attempt %d, key %.6s…%s", n.n, n.run, info.Attempt, info.Key, info.Key[32:])
 	if a.calls[n] == nil {
-		a.calls[n] = &calls{info.Key, j.Winner, map[int]int{}}
+		a.calls[n] = &calls{key: info.Key, winner: j.Winner, attempts: map[int]int{}}
 	}
 	c := a.calls[n]
 	if c.attempts[info.Attempt]++; c.attempts[info.Attempt] == 2 {
@@ -362,8 +423,12 @@ func (a *auditor) ran(j job, info task.ActivityInfo) (mended bool) {
 	case r.forced:
 	case c.winner != j.Winner:
 		a.s.failf(id, "history first: race %d of %s has been acted on both ways", n.n, n.run)
+	case c.key != info.Key && c.succeeded:
+		a.s.failf(id, "no step twice: activity %d of %s had succeeded, and runs under a new key", n.n, n.run)
 	case c.key != info.Key:
 		a.s.failf(id, "stable key: activity %d of %s has run under two", n.n, n.run)
 	}
 	return r.mended
 }
+
+func (j job) name() callName { return callName{name{j.Run, j.Step.N}, j.Winner != "", j.Copy} }

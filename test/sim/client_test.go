@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/task"
@@ -87,7 +86,8 @@ func (s *sim) start(id string, r round, waiters *sync.WaitGroup) {
 		if r.replace {
 			o.IfExists = taskhub.Replace
 		}
-		started, err := taskhub.Start(ctx, h, Play, input{Run: token, Program: r.program}, &o)
+		in := input{Run: token, Program: r.program, Lingers: r.endsFamily()}
+		started, err := taskhub.Start(ctx, h, Play, in, &o)
 		if err == nil && s.dice.chance(0.3) {
 			waiters.Go(func() { s.awaitResult(started, token) })
 		}
@@ -120,6 +120,9 @@ func (s *sim) awaitResult(started *taskhub.Run[output], token string) {
 
 func (s *sim) purge(id string, recursive bool) {
 	before := s.audit.instance(id)
+	if root := s.audit.lifeAt(id); recursive && root != nil && before.Status.Finished() {
+		defer s.audit.checkPurged(root, s.audit.purgeable(root))
+	}
 	err := s.insist(id, "purge", func(ctx context.Context, h *taskhub.Hub) error {
 		return h.Purge(ctx, id, &taskhub.PurgeOptions{Recursive: recursive})
 	})
@@ -141,15 +144,26 @@ func (s *sim) tend(id string) {
 		return
 	}
 	var helpers sync.WaitGroup
-	defer helpers.Wait()
+	helpers.Go(func() {
+		_ = poll.Sleep(s.ctx, s.dice.upTo(2*c.run.pause))
+		c.raiseStray(0)
+	})
 	helpers.Go(func() { c.signal(entry{Run: c.life.run, Part: fromClient}) })
 	if c.run.fate == rewind {
 		helpers.Go(c.rewind)
 	}
 	if gated := c.run.program.has(gate); gated && c.feed() {
 		c.raise(Gate, 0)
+		// This one races the end of the instance.
+		_ = poll.Sleep(s.ctx, s.dice.upTo(2*time.Second))
+		c.raiseStray(1)
 	}
 	c.end()
+	helpers.Wait()
+	// Otherwise the events may race the next start or a purge.
+	if s.dice.chance(0.7) {
+		s.awaitEvents(c.life)
+	}
 }
 
 // keeper is a client that looks after one run. It asks the auditor when to act, and checks what the hub says.
@@ -178,8 +192,14 @@ func (c keeper) feed() bool {
 	_ = poll.Sleep(c.ctx, c.dice.upTo(2*c.run.pause))
 	switch c.run.fate {
 	case terminate:
+		if c.run.recursive {
+			// The family needs time to grow.
+			_ = poll.Sleep(c.ctx, c.dice.upTo(10*time.Second))
+			c.terminateFamily()
+			return false
+		}
 		c.request("terminate", func(ctx context.Context, h *taskhub.Hub) error {
-			return h.Terminate(ctx, id, token, &taskhub.TerminateOptions{Recursive: c.run.recursive})
+			return h.Terminate(ctx, id, token, nil)
 		})
 		return false
 	case cancel:
@@ -218,12 +238,10 @@ func (c keeper) request(what string, call func(context.Context, *taskhub.Hub) er
 	}
 }
 
-// raise sometimes says it twice. An event that meets a failed instance is dropped, and is raised again after the rewind.
+// raise sometimes says it twice. A failed instance refuses an event, which is then raised again after the rewind. One
+// that has been accepted is never raised again for that, since the rewind must deliver it.
 func (c keeper) raise(event task.Event[letter], n int) {
-	id, o := c.run.id, &taskhub.RaiseOptions{Key: fmt.Sprint(n)}
-	call := func(ctx context.Context, h *taskhub.Hub) error {
-		return taskhub.Raise(ctx, h, id, event, letter{c.life.run, n}, o)
-	}
+	call := func(ctx context.Context, h *taskhub.Hub) error { return c.tryToRaise(ctx, h, event, n) }
 	what := fmt.Sprint("raise ", event, " ", n)
 	if c.run.fate != rewind {
 		for again := true; again; again = c.dice.chance(0.2) {
@@ -231,14 +249,16 @@ func (c keeper) raise(event task.Event[letter], n int) {
 		}
 		return
 	}
-	for heard := false; !heard && c.ctx.Err() == nil; {
-		var failures int
-		c.audit.await(c.ctx, func() bool { failures = c.life.failures; return c.life.inst.Status.Live() || c.run.givenUp })
-		_ = c.insist(id, what, call)
+	for c.ctx.Err() == nil {
+		var over bool
 		c.audit.await(c.ctx, func() bool {
-			heard = c.life.heard[ids.Derive(c.life.inst.Incarnation, ids.EventKey(string(event)), o.Key)] || c.run.givenUp
-			return heard || c.life.failures > failures
+			over = c.run.givenUp || c.life.gone || c.life.inst.Status == history.Completed
+			return over || c.life.inst.Status.Live()
 		})
+		if over || c.insist(c.run.id, what, call) == nil {
+			return
+		}
+		_ = poll.Sleep(c.ctx, 100*time.Millisecond)
 	}
 }
 
@@ -257,6 +277,10 @@ func (c keeper) rewind() {
 			return
 		}
 		_ = poll.Sleep(c.ctx, c.dice.upTo(c.run.pause))
+		if c.Deploys && c.dice.chance(0.5) {
+			c.deploy()
+			_ = poll.Sleep(c.ctx, c.dice.upTo(4*lease))
+		}
 		c.audit.locked(func() { c.run.mended = true })
 		failed := c.status()
 		err := error(failed.Failure) // it may be that of a child which cannot be rewound
@@ -322,6 +346,7 @@ func (s *sim) operate(shift context.Context) {
 		for id, r := range stopped {
 			_ = s.force(id, r)
 		}
+		s.terminateLatecomers()
 		_ = s.insist("-", "see to the dead letters", s.retryConvicts)
 		if s.stormy() {
 			_ = s.insist("-", "ask for a repair", func(ctx context.Context, h *taskhub.Hub) error { return h.RunJob(ctx, taskhub.RepairJob, nil) })
@@ -348,6 +373,8 @@ func (s *sim) retryConvicts(ctx context.Context, h *taskhub.Hub) error {
 		case err != nil:
 		case strings.Contains(d.Reason, " died") && s.Errors+s.Crashes+s.Freeze+s.Outage.Seconds() > 0:
 			s.count("retried dead letter")
+			err = h.RetryDeadLetter(ctx, d.ID, nil)
+		case strings.Contains(d.Reason, "no worker has the activity") && s.Deploys: // only the old build was running
 			err = h.RetryDeadLetter(ctx, d.ID, nil)
 		case d.Kind == history.EventRaised && strings.HasPrefix(d.Name, "Note"): // its receiver was stopped
 			err = h.DropDeadLetter(ctx, d.ID, nil)

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,9 +15,13 @@ import (
 
 const (
 	Play = task.Orchestration[input, output]("Play")
-	Work = task.Activity[job, string]("Work")
+	Work = task.Activity[job, result]("Work")
 	Mail = task.Event[letter]("Mail")
 	Gate = task.Event[letter]("Gate")
+	// Stray is an event that no code reads.
+	Stray = task.Event[letter]("Stray")
+	// Never is an event that nobody raises.
+	Never = task.Event[letter]("Never")
 
 	Book  = task.Entity[[]entry]("Book")
 	Write = task.Operation[[]entry, entry, entry]("Write")
@@ -30,6 +35,11 @@ type input struct {
 	Tell    string
 	Program program
 	SoFar   output
+	// Build is that of the code which started the instance. Replaces says that it gave task.Replace.
+	Build    build `json:",omitzero"`
+	Replaces bool  `json:",omitzero"`
+	// Lingers says that the client will terminate the run recursively, and is inherited.
+	Lingers bool `json:",omitzero"`
 }
 
 type output struct {
@@ -47,6 +57,16 @@ type job struct {
 	Step    step
 	Winner  string `json:",omitzero"`
 	Padding string `json:",omitzero"`
+	// Copy tells apart the activities of one step.
+	Copy   int `json:",omitzero"`
+	Build  build
+	Sample sample
+}
+
+type result struct {
+	Text   string
+	Build  build
+	Sample sample
 }
 
 // entry is what an entity records of an operation.
@@ -61,14 +81,6 @@ type entry struct {
 }
 
 const opens, closes, relayed, fromClient = "opens", "closes", "relayed", "client"
-
-func (s *sim) registry() *task.Registry {
-	reg := task.NewRegistry()
-	Play.Register(reg, play)
-	Work.Register(reg, s.work)
-	Write.Register(reg, Book, write)
-	return reg
-}
 
 func write(ctx *task.EntityContext, book *[]entry, e entry) (entry, error) {
 	*book = append(*book, e)
@@ -85,26 +97,35 @@ func write(ctx *task.EntityContext, book *[]entry, e entry) (entry, error) {
 
 const errPlanned = task.ErrorCode("Planned")
 
-func (s *sim) work(ctx context.Context, j job) (string, error) {
+// work is the activity in both builds. Added is the field of its input that only the new build knows.
+func (s *sim) work(ctx context.Context, p *process, j job, added string) (result, error) {
 	info := task.Info(ctx)
-	mended := s.audit.ran(j, info)
+	s.checkJob(info.InstanceID, j, added)
+	mended := s.audit.ran(p.name, j, info)
 	if err := poll.Sleep(ctx, j.Step.Takes); err != nil {
-		return "", err
+		return result{}, err
 	}
 	if info.Attempt <= j.Step.Fails || (j.Step.Kind == broken && !mended) {
-		return "", errPlanned
+		return result{}, errPlanned
 	}
-	return fmt.Sprint(j.Run, "/", j.Step.N, ":attempt", info.Attempt, j.Padding), nil
+	if j.Step.Kind == unsendable {
+		return result{Text: notUTF8}, nil
+	}
+	s.audit.locked(func() { s.audit.calls[j.name()].succeeded = true })
+	text := fmt.Sprint(j.Run, "/", j.Step.N, ":attempt", info.Attempt, j.Padding)
+	return result{text, p.build, sampleFor(j.Step.N)}, nil
 }
 
 // player interprets a program. What it finds amiss goes into its output, which then departs from the model's.
 type player struct {
-	run  string
-	mail []letter
+	build   build
+	run     string
+	lingers bool
+	mail    []letter
 }
 
-func play(ctx *task.Context, in input) (output, error) {
-	p := &player{in.Run, in.SoFar.Mail}
+func (b build) play(ctx *task.Context, in input) (output, error) {
+	p := &player{b, in.Run, in.Lingers, in.SoFar.Mail}
 	said, err := p.line(ctx, in.N, in.Program[0])
 	in.SoFar = output{append(in.SoFar.Said, said...), p.mail}
 	switch {
@@ -138,11 +159,29 @@ func (p *player) step(ctx *task.Context, line int, s step) (string, error) {
 	plain, e := fmt.Sprint(s.N, ":", s.Kind), entry{Run: p.run, Line: line, N: s.N}
 	switch s.Kind {
 	case call, broken:
-		return p.call(ctx, job{Run: p.run, Step: s, Padding: strings.Repeat("~", s.Pad)})
+		return p.call(ctx, job{Step: s, Padding: strings.Repeat("~", s.Pad)})
 	case abandon:
-		Work.Call(ctx, job{Run: p.run, Step: s})
+		p.startWork(contextFor(ctx, s), job{Step: s})
 		ctx.Timer(s.Takes)
 		return plain, nil
+	case abandonChild:
+		// The call has a branch of its own, since a branch with an open child may take no lock.
+		task.Go(ctx, func(ctx *task.Context) (output, error) {
+			return Play.Call(contextFor(ctx, s), p.childInput(s)).Await()
+		})
+		return plain, nil
+	case linger:
+		if !p.lingers {
+			return plain, nil
+		}
+		_, err := Never.Wait(ctx).Await()
+		return plain, err
+	case patched:
+		return plain, p.patched(ctx, s)
+	case unsendable:
+		return cmp.Or(p.sendUnsendable(ctx, s), plain), ctx.Err()
+	case cancelCalls, cancelChild, cancelAsk, cancelNap:
+		return plain, p.cancelFutures(ctx, s, e)
 	case nap:
 		due := ctx.Now().Add(s.Takes)
 		if err := ctx.Sleep(s.Takes); err != nil || ctx.Now().Before(due) {
@@ -172,7 +211,7 @@ func (p *player) step(ctx *task.Context, line int, s step) (string, error) {
 	case child:
 		return p.child(ctx, s)
 	case detach:
-		_, err := Play.Start(ctx, input{Run: p.run, N: s.N, Program: s.Child})
+		_, err := Play.Start(ctx, p.childInput(s))
 		return plain, err
 	case signal:
 		if len(s.Entities) > 1 {
@@ -193,31 +232,109 @@ func (p *player) step(ctx *task.Context, line int, s step) (string, error) {
 	}
 }
 
+func contextFor(ctx *task.Context, s step) *task.Context {
+	if s.Shielded {
+		return ctx.WithoutCancel()
+	}
+	return ctx
+}
+
+func (p *player) childInput(s step) input {
+	return input{Run: p.run, N: s.N, Program: s.Child, Build: p.build, Lingers: p.lingers}
+}
+
 func (p *player) call(ctx *task.Context, j job) (string, error) {
-	got, err := Work.Call(ctx, j, task.Retry{MaxAttempts: max(j.Step.Tries, 1), FirstDelay: 100 * time.Millisecond}).Await()
-	if errors.Is(err, errPlanned) && j.Step.Kind == call && ctx.Err() == nil {
-		return fmt.Sprint(j.Step.N, ":failed"), nil
+	s := j.Step
+	got, err := p.startWork(ctx, j, p.build.retry(s)).await()
+	said := strings.TrimSuffix(strings.TrimPrefix(checkedText(got, s.N), p.run+"/"), j.Padding)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return "", ctx.Err()
+	case errors.Is(err, errPlanned) && s.Kind == call:
+		said = fmt.Sprint(s.N, ":failed")
+	case err != nil:
+		return "", err
 	}
-	if err != nil && ctx.Err() != nil {
-		err = ctx.Err()
+	followsAPolicy := err != nil || said == fmt.Sprint(s.N, ":attempt", s.Fails+1)
+	if s.dependsOnBuild() && followsAPolicy {
+		return fmt.Sprint(s.N, ":either"), nil
 	}
-	return strings.TrimSuffix(strings.TrimPrefix(got, p.run+"/"), j.Padding), err
+	return said, nil
+}
+
+func (p *player) patched(ctx *task.Context, s step) error {
+	if p.build == oldBuild || !ctx.Patched(fmt.Sprint("patch ", s.N)) {
+		return nil
+	}
+	_, err := p.startWork(ctx, job{Step: s}).await()
+	return err
+}
+
+// cancelFutures accepts both outcomes of each future, since its work may have begun before the cancel.
+func (p *player) cancelFutures(ctx *task.Context, s step, e entry) error {
+	var futures []cancelable
+	switch s.Kind {
+	case cancelCalls:
+		for i := range s.Copies {
+			f := p.startWork(ctx, job{Step: s, Copy: i})
+			futures = append(futures, cancelableOf(f.future.Cancel, f.await))
+		}
+	case cancelChild:
+		f := Play.Call(ctx, p.childInput(s))
+		futures = append(futures, cancelableOf(f.Cancel, f.Await))
+	case cancelAsk:
+		f := Write.Call(ctx, Book.Key(s.Entities[0]), e)
+		futures = append(futures, cancelableOf(f.Cancel, f.Await))
+	default:
+		f := ctx.Timer(s.Takes)
+		futures = append(futures, cancelableOf(f.Cancel, f.Await))
+	}
+	if s.After > 0 {
+		if err := ctx.Sleep(s.After); err != nil {
+			return err
+		}
+	}
+	for _, f := range futures {
+		f.cancel()
+	}
+	for _, f := range futures {
+		if err := f.await(); err != nil && !errors.Is(err, task.ErrCanceled) {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// cancelable is a future whose value does not matter.
+type cancelable struct {
+	cancel func()
+	await  func() error
+}
+
+func cancelableOf[T any](cancel func(), await func() (T, error)) cancelable {
+	return cancelable{cancel, func() error {
+		_, err := await()
+		return err
+	}}
 }
 
 // race acts on who won. A worker whose turn was refused may have seen the other win.
 func (p *player) race(ctx *task.Context, s step, e entry) error {
-	runner := Work.Call(ctx, job{Run: p.run, Step: s})
-	first, err := task.First(ctx, runner, ctx.Timer(s.Takes))
-	if e.Part = "timer"; first == runner {
+	runner := p.startWork(ctx, job{Step: s})
+	first, err := task.First(ctx, runner.future, ctx.Timer(s.Takes))
+	if e.Part = "timer"; first == runner.future {
 		e.Part = "activity"
 	}
 	if err == nil {
 		err = Write.Signal(ctx, Book.Key(entityKeys[0]), e)
 	}
-	if err == nil {
-		_, err = task.All(runner, Work.Call(ctx, job{Run: p.run, Step: step{Kind: race, N: s.N}, Winner: e.Part}))
+	if err != nil {
+		return err
 	}
-	return err
+	followUp := p.startWork(ctx, job{Step: step{Kind: race, N: s.N}, Winner: e.Part})
+	_, runnerErr := runner.await()
+	_, followUpErr := followUp.await()
+	return errors.Join(runnerErr, followUpErr)
 }
 
 func (p *player) fork(ctx *task.Context, s step) (string, error) {
@@ -245,7 +362,7 @@ func (p *player) fork(ctx *task.Context, s step) (string, error) {
 }
 
 func (p *player) child(ctx *task.Context, s step) (string, error) {
-	in, options := input{Run: p.run, N: s.N, Program: s.Child}, []task.ChildOption(nil)
+	in, options := p.childInput(s), []task.ChildOption(nil)
 	if s.ID != "" {
 		options = append(options, task.ID(s.ID))
 	}
@@ -256,6 +373,7 @@ func (p *player) child(ctx *task.Context, s step) (string, error) {
 	for errors.Is(err, task.ErrChildExists) {
 		// The ID may be that of another parent's child, which keeps it even when it has finished.
 		options = []task.ChildOption{task.ID(s.ID), task.Replace}
+		in.Replaces = true
 		if err = ctx.Sleep(5 * time.Second); err == nil {
 			out, err = Play.Call(ctx, in, options...).Await()
 		}

@@ -40,6 +40,45 @@ var mutants = []mutant{
 	{"order of entity operations", "session/caller.go", "m.After = last.MessageID", "_ = last"},
 	{"entity locks", "session/desk.go", "return d.Holder == nil || *d.Holder == holderOf(m)", "return d.Holder == nil || *d.Holder == holderOf(m) || isOperation(m)"},
 	{"stopping is not failing", "worker/activity.go", "case failure != nil && held.Err() != nil,", "case false,"},
+	{
+		"read of the caller before an activity", "worker/dispatch.go",
+		"if !w.isWanted(d, !d.JustSent) {", "if !w.isWanted(d, false) {",
+	},
+	{
+		"read of the caller before a child", "session/decide.go",
+		"if refused, err := m.refuseChild(ctx, c, arrived); refused || err != nil {", "if err != nil {",
+	},
+	{
+		"read of the caller before an operation", "session/operate.go",
+		`if op.Event.Kind != history.EntityCalled || op.Event.Section != "" {`, "if true {",
+	},
+	{
+		"memory of canceled calls", "session/checkpoint.go",
+		"\tc.passedOver += len(out.PassedOver)\n", "\tif len(c.offCalls) == 0 {\n\t\tc.notes.CalledOff = nil\n\t}\n",
+	},
+	{
+		"calls that outlast the end", "session/calloff.go",
+		"outlastsEnd := call.shielded || call.atEnd", "outlastsEnd := false",
+	},
+	{"withdrawing timers", "session/withdraw.go", "if worthSearching(c.unwanted.timers) {", "if false {"},
+	{"rehearsal", "session/play.go", "if c.notes.Script != nil {", "if false {"},
+	{"retries that follow the history", "task/call.go", "(attempt + 1); known {", "(attempt + 1); known && false {"},
+	{"reading every field", "task/value.go", "payload.DecodeWhole[T]", "payload.Decode[T]"},
+	{
+		"check of a value before it is sent", "internal/payload/payload.go",
+		"found = checkEncoded(s, v, p.Text())",
+		"",
+	},
+	{
+		"keeping late events", "session/unread.go",
+		"if a.Event.Kind != history.EventRaised || j.foreign {",
+		"if true {",
+	},
+	{"IDs of strangers", "session/triage.go", "!a.Event.Forced && !j.startedBy(a.From.InstanceID)", "false"},
+	{
+		"search by ancestor", "taskhub/descendants.go",
+		"if err != nil || !needed {", "if err != nil || !needed || true {",
+	},
 }
 
 var verdict = regexp.MustCompile(`seed \d+: .*`)

@@ -22,6 +22,8 @@ type settings struct {
 	Workers, Partitions          int
 	Cache, Threshold, Activities int
 	Manager                      taskhub.PartitionManager
+	// Searchable lets the cloud store find an instance's messages, as SQLite can and Azure cannot.
+	Searchable bool
 }
 
 // weather is the faults. The rates are per storage call that writes.
@@ -32,6 +34,8 @@ type weather struct {
 	Mischief float64
 	Skew     time.Duration
 	Outage   time.Duration
+	// Deploys has the code change back and forth during the storm.
+	Deploys bool
 }
 
 // fate is what a client does to a run.
@@ -56,13 +60,16 @@ type round struct {
 	pause            time.Duration
 }
 
+// endsFamily says that the client terminates the run with all its descendants.
+func (r round) endsFamily() bool { return r.fate == terminate && r.recursive }
+
 func planOf(seed uint64) plan {
 	r := rand.New(rand.NewPCG(seed, 0))
 	p := plan{seed: seed, scripts: map[string][]round{}}
 	p.settings = settings{
 		Store:   oneOf(r, cloud, cloud, cloud, cloud, cloud, cloud, cloud, file, file, custom),
 		Workers: 2 + r.IntN(3), Partitions: oneOf(r, 1, 2, 4),
-		Cache: oneOf(r, 0, 0, -1, 2), Threshold: oneOf(r, 0, 0, 0, 2500, 2500, 1), Activities: oneOf(r, 0, 0, 3),
+		Cache: oneOf(r, 0, 0, -1, 2), Threshold: oneOf(r, 0, 0, 0, 2500, 2500, 1), Activities: oneOf(r, 0, 0, 3, 2),
 		Manager: oneOf(r, taskhub.TableManager, taskhub.TableManager, taskhub.BlobManager, taskhub.LegacyBlobManager),
 	}
 	// A fault that is absent lets the others reach states that it would cut short.
@@ -71,6 +78,7 @@ func planOf(seed uint64) plan {
 		Errors: oneOf(r, 0, 0.01, 0.05, 0.15), Crashes: oneOf(r, 0, 0.002, 0.01), Freeze: oneOf(r, 0, 0.002, 0.01),
 		Mischief: oneOf(r, 0, 0.05, 0.3), Skew: oneOf(r, 0, 0, time.Second, 20*time.Second), Outage: oneOf(r, 0, 0, 2*time.Second, time.Minute),
 	}
+	p.Searchable, p.Deploys = r.IntN(3) == 0, r.IntN(3) == 0
 	a := &author{Rand: r}
 	for i := range 4 {
 		id := fmt.Sprint("i", i)
@@ -87,11 +95,12 @@ func (a *author) round() round {
 		purging: a.IntN(4) == 0, replace: a.IntN(2) == 0, purgeAfter: a.IntN(2) == 0, recursive: a.IntN(2) == 0,
 		pause: oneOf(a.Rand, 0, 20*time.Millisecond, time.Second, 5*time.Second),
 	}
+	r.recursive = r.recursive || (r.fate == terminate && a.IntN(2) == 0)
 	if r.fate == leave && a.IntN(2) == 0 {
 		r.program = a.program(scope{depth: 2}) // it needs no client, and so can race its own start
 		return r
 	}
-	r.program = a.program(scope{top: true, frail: r.fate == rewind})
+	r.program = a.program(scope{top: true, frail: r.fate == rewind, lingers: r.endsFamily()})
 	last := &r.program[len(r.program)-1]
 	*last = append(*last, a.next(gate))
 	return r

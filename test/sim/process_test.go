@@ -24,16 +24,21 @@ var errInjected = errors.New("injected fault")
 // process is an open hub. Whatever befalls it, befalls its storage calls.
 type process struct {
 	*taskhub.Hub
-	s    *sim
-	name string
-	life context.Context
-	die  context.CancelFunc
-	thaw atomic.Int64 // in Unix nanoseconds
+	s     *sim
+	name  string
+	life  context.Context
+	die   context.CancelFunc
+	thaw  atomic.Int64 // in Unix nanoseconds
+	build build
+	// outdated is closed when another build has been deployed.
+	outdated <-chan struct{}
 }
 
 func (s *sim) open(name string) *process {
 	p := &process{s: s, name: fmt.Sprint(name, ".", s.count("process"))}
 	p.life, p.die = context.WithCancel(context.Background())
+	p.build, p.outdated = s.deployment.current()
+	s.audit.locked(func() { s.audit.builds[p.name] = p.build })
 	o := taskhub.Options{
 		Partitions: s.Partitions, LargePayloadBytes: s.Threshold, MaxPollInterval: longestPoll, Logger: s.trace.logger.With(zap.String("in", p.name)),
 	}
@@ -138,7 +143,7 @@ func (s *sim) staff(shift context.Context, name string, works bool) {
 	}
 }
 
-// work runs a worker until the process dies, the shift ends, or the dice have it stop.
+// work runs a worker until the process dies, the shift ends, another build comes, or the dice have it stop.
 func (p *process) work(shift context.Context, name string) {
 	s := p.s
 	o := taskhub.WorkerOptions{
@@ -148,7 +153,7 @@ func (p *process) work(shift context.Context, name string) {
 	if s.dice.chance(0.3) {
 		o.ID = name // as a pod of a stateful set comes back
 	}
-	w, err := p.StartWorker(context.Background(), s.registry(), &o)
+	w, err := p.StartWorker(context.Background(), s.registry(p), &o)
 	if err != nil {
 		s.excuse("start a worker", err)
 		return
@@ -164,6 +169,11 @@ func (p *process) work(shift context.Context, name string) {
 			drain = 0
 		case <-shift.Done():
 			drain = time.Minute
+		case <-p.outdated:
+			// The workers are replaced one by one, so both builds run side by side for a while.
+			_ = poll.Sleep(p.life, s.dice.upTo(2*lease))
+			drain = s.dice.upTo(lease)
+			s.trace.add(p.name, "", "stops for a deploy within %v", drain)
 		case <-time.After(s.dice.upTo(20 * time.Second)):
 			if s.strikes("stop", 0.2) {
 				drain = s.dice.upTo(lease)

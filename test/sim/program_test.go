@@ -14,7 +14,7 @@ type program [][]step
 type kind string
 
 const (
-	call     kind = "call"     // an activity that fails Fails times, and has Tries attempts
+	call     kind = "call"     // an activity that fails Fails times, and has Tries attempts, or NewTries
 	broken   kind = "broken"   // an activity that fails the instance, until a client mends it
 	abandon  kind = "abandon"  // an activity and a timer that nothing awaits
 	nap      kind = "nap"      // a timer
@@ -27,26 +27,45 @@ const (
 	signal   kind = "signal"   // to Entities[0], which passes it on to Entities[1] if there is one
 	ask      kind = "ask"      // a call to Entities[0]; with Fails it is undone
 	transact kind = "transact" // under a lock: an entry in each of Entities, Branches[0], and another entry in each
+
+	abandonChild kind = "abandonChild" // Child, which nothing awaits
+	linger       kind = "linger"       // a wait that only a terminate ends, if the input says Lingers
+	patched      kind = "patched"      // an activity that only the new build calls, behind a patch
+	unsendable   kind = "unsendable"   // every way of sending, with a value that must be refused
+
+	// These begin something, sleep for After, cancel its future and then await that.
+
+	cancelCalls kind = "cancelCalls" // Copies activities
+	cancelChild kind = "cancelChild" // Child
+	cancelAsk   kind = "cancelAsk"   // a call to Entities[0]
+	cancelNap   kind = "cancelNap"   // a timer
 )
 
 type step struct {
 	Kind kind
 	// N is unique in a plan, and rises along each line of steps.
-	N            int
-	Fails, Tries int           `json:",omitzero"`
-	Count, Pad   int           `json:",omitzero"`
-	Takes        time.Duration `json:",omitzero"`
-	Hasty, Note  bool          `json:",omitzero"`
-	ID           string        `json:",omitzero"`
-	Entities     []string      `json:",omitzero"`
-	Branches     [][]step      `json:",omitzero"`
-	Child        program       `json:",omitzero"`
+	N                int
+	Fails, Tries     int           `json:",omitzero"`
+	Count, Pad       int           `json:",omitzero"`
+	Takes            time.Duration `json:",omitzero"`
+	After            time.Duration `json:",omitzero"`
+	NewTries, Copies int           `json:",omitzero"`
+	// Shielded has an abandoned call made under WithoutCancel.
+	Shielded    bool     `json:",omitzero"`
+	Hasty, Note bool     `json:",omitzero"`
+	ID          string   `json:",omitzero"`
+	Entities    []string `json:",omitzero"`
+	Branches    [][]step `json:",omitzero"`
+	Child       program  `json:",omitzero"`
 }
 
 // says is the model: what a step adds to the output of its instance.
 func (s step) says() string {
 	switch s.Kind {
 	case call:
+		if s.dependsOnBuild() {
+			return fmt.Sprint(s.N, ":either")
+		}
 		if s.Fails >= s.Tries {
 			return fmt.Sprint(s.N, ":failed")
 		}
@@ -67,6 +86,9 @@ func (s step) says() string {
 		return fmt.Sprint(s.N, ":", s.Kind)
 	}
 }
+
+// dependsOnBuild reports whether a call succeeds under the retry policy of only one of the builds.
+func (s step) dependsOnBuild() bool { return (s.Fails < s.Tries) != (s.Fails < s.NewTries) }
 
 func (p program) output() string {
 	var said []string
@@ -114,6 +136,17 @@ func (p program) find(n int) (found program) {
 	return found
 }
 
+// alwaysStarts reports whether the instance of step n, or for zero p itself, runs whatever the timing.
+func (p program) alwaysStarts(n int) bool {
+	found := n == 0
+	p.walk(0, func(s step, _ int) {
+		if s.Kind == child || s.Kind == detach {
+			found = found || s.N == n || s.Child.alwaysStarts(n)
+		}
+	})
+	return found
+}
+
 // events is how many the program takes before its gate.
 func (p program) events() (n int) {
 	p.walk(0, func(s step, _ int) { n += s.Count })
@@ -133,6 +166,8 @@ type scope struct {
 	depth int
 	// top is the main line of an instance that a client tends. One that is frail may fail and be rewound.
 	top, frail, locked bool
+	// lingers says that a recursive terminate is to come, so an abandoned child may wait for ever.
+	lingers bool
 }
 
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -156,21 +191,32 @@ func (a *author) next(k kind) step {
 	return step{Kind: k, N: a.last}
 }
 
+// cancelAfter is zero for a future that is canceled in the episode that makes it.
+func (a *author) cancelAfter() time.Duration {
+	return oneOf(a.Rand, 0, time.Millisecond, time.Millisecond, 50*time.Millisecond, time.Second)
+}
+
 func (a *author) step(in scope) step {
 	kinds := []kind{call, call, call, nap}
 	if in.frail {
-		kinds = append(kinds, broken, broken)
+		kinds = append(kinds, broken, broken, broken)
+	}
+	if a.IntN(2) == 0 {
+		kinds = append(kinds, oneOf(a.Rand, patched, patched, unsendable, cancelNap))
 	}
 	if !in.locked {
-		kinds = append(kinds, abandon, race, signal, signal, ask)
+		kinds = append(kinds, abandon, race, signal, signal, ask, oneOf(a.Rand, cancelCalls, cancelAsk))
 	}
 	if !in.locked && in.depth < 2 {
-		kinds = append(kinds, fork, child, child, detach, transact)
+		kinds = append(kinds, fork, child, child, detach, transact, oneOf(a.Rand, abandonChild, cancelChild))
+	}
+	if !in.locked && in.depth < 2 && in.lingers {
+		kinds = append(kinds, abandonChild, abandonChild, abandonChild)
 	}
 	if in.top {
 		kinds = append(kinds, collect, collect, collect)
 	}
-	s, inner := a.next(oneOf(a.Rand, kinds...)), scope{depth: in.depth + 1, frail: in.frail}
+	s, inner := a.next(oneOf(a.Rand, kinds...)), scope{depth: in.depth + 1, frail: in.frail, lingers: in.lingers}
 	entities := func(most int) []string {
 		keys := slices.Clone(entityKeys)
 		a.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
@@ -180,8 +226,25 @@ func (a *author) step(in scope) step {
 	case call:
 		s.Fails, s.Tries, s.Pad = oneOf(a.Rand, 0, 0, 0, 1, 2), oneOf(a.Rand, 1, 1, 2, 3), oneOf(a.Rand, 0, 0, 0, 3000)
 		s.Takes = oneOf(a.Rand, 0, 0, 0, 30*time.Millisecond, 700*time.Millisecond, 6*time.Second)
+		s.NewTries = oneOf(a.Rand, s.Tries, s.Tries, 1, 3)
 	case nap, abandon, race:
 		s.Takes = oneOf(a.Rand, time.Millisecond, 50*time.Millisecond, time.Second, 4*time.Second)
+		s.Shielded = s.Kind == abandon && a.IntN(3) == 0
+	case cancelCalls:
+		s.After, s.Copies, s.Takes = a.cancelAfter(), oneOf(a.Rand, 1, 2, 7), oneOf(a.Rand, 0, 700*time.Millisecond)
+	case cancelChild:
+		s.After, s.Child = a.cancelAfter(), a.program(scope{depth: 2})
+	case cancelAsk:
+		s.After, s.Entities = a.cancelAfter(), entities(1)
+	case cancelNap:
+		// Only a timer that is more than a minute away is withdrawn.
+		s.After, s.Takes = a.cancelAfter(), oneOf(a.Rand, time.Second, time.Second, 65*time.Second)
+	case abandonChild:
+		s.Child, s.Shielded = a.program(scope{depth: inner.depth, lingers: in.lingers}), a.IntN(3) == 0
+		if in.lingers && a.IntN(4) > 0 {
+			last := &s.Child[len(s.Child)-1]
+			*last = append(*last, a.next(linger))
+		}
 	case collect:
 		s.Count = 1 + a.IntN(3)
 	case fork:

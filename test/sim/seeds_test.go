@@ -31,6 +31,9 @@ var must = []string{
 	"copy of a message", "slow message", "reordering", "short page",
 	"end: Completed", "end: Failed", "end: Canceled", "end: Terminated", "suspension", "rewound instance", "forced rewind",
 	"reused ID", "refused start", "refused child", "start that was taken over", "lock", "repeated activity",
+	"called-off activity", "called-off child", "called-off operation", "withdrawn activity",
+	"activity that outlasts its execution", "event for a finished instance", "replaced stranger", "deploy", "rollback",
+	"descendant to terminate", "descendant to purge",
 }
 
 func TestSeeds(t *testing.T) {
@@ -117,7 +120,7 @@ func TestOutcomesDoNotDependOnStoreOrSettings(t *testing.T) {
 func (s *sim) outcomes() map[string]string {
 	all := map[string]string{}
 	for _, l := range s.audit.lives {
-		if l.inst.Status == history.Completed {
+		if l.inst.Status == history.Completed && s.audit.runs[l.run].program.alwaysStarts(l.n) {
 			all[fmt.Sprint(s.audit.runs[l.run].id, " from step ", l.program[0][0].N)] = fmt.Sprint(l.output.Said, len(l.output.Mail))
 		}
 	}

@@ -24,6 +24,8 @@ import (
 const (
 	// patience is how long, on the fake clock, everything has to finish.
 	patience = 45 * time.Minute
+	// longestWait is how long one thing that is due may take. It outlasts a storm by minutes.
+	longestWait = 8 * time.Minute
 	// settleTime is long enough for the freezes, leases and locks of a storm to have passed.
 	settleTime = 10 * lease
 )
@@ -44,6 +46,8 @@ type sim struct {
 	raw      *storage.Hub // below the faults and the auditor
 	clients  sync.Map     // the latest process of each name
 
+	deployment deployment
+
 	calm, down atomic.Bool
 	pending    atomic.Int64 // the calls of later that have not finished
 
@@ -59,6 +63,10 @@ func simulate(t *testing.T, p plan) (s *sim) {
 		s = &sim{plan: p, t: t, dice: dice{rng: rand.New(rand.NewPCG(p.seed, 1))}, counts: map[string]int{}}
 		s.ctx, s.abort = context.WithCancel(context.Background())
 		defer s.abort()
+		s.deployment.build, s.deployment.replaced = newBuild, make(chan struct{})
+		if p.Deploys {
+			s.deployment.build = oldBuild
+		}
 		s.store, s.tracking = s.newStore()
 		info := storage.Info{Name: "taskhub", Partitions: p.Partitions, CustomTracking: s.tracking != nil, CreatedAt: ids.Now()}
 		var err error
@@ -71,7 +79,8 @@ func simulate(t *testing.T, p plan) (s *sim) {
 		}
 		s.trace, s.audit = newTrace(s.raw.Codec), newAuditor(s)
 
-		s.shift(s.Workers, s.weatherStorm, s.finish, s.rehearse, s.checkBooks, s.checkHub, s.purgeAll)
+		s.shift(s.Workers, s.weatherStorm, s.finish,
+			s.checkPeace, s.checkUnsendable, s.checkCalls, s.checkBooks, s.checkHub, s.purgeAll)
 		time.Sleep(49 * time.Hour) // with no process to poll through it
 		s.shift(1, s.checkEmpty)
 	})
@@ -120,6 +129,9 @@ func (s *sim) weatherStorm() {
 	if soak && s.Store != emulator {
 		scripts.Go(s.makeRounds)
 	}
+	if s.Deploys {
+		scripts.Go(s.keepDeploying)
+	}
 	if s.Outage > 0 {
 		s.later(s.dice.upTo(s.Storm/2), func() {
 			s.count("outage")
@@ -133,6 +145,13 @@ func (s *sim) weatherStorm() {
 	s.calm.Store(true)
 	s.trace.add("store", "", "is calm")
 	scripts.Wait()
+}
+
+// eventually reports false if holds, which gets the auditor's state locked, is not true within longestWait.
+func (s *sim) eventually(holds func() bool) bool {
+	ctx, cancel := context.WithTimeout(s.ctx, longestWait)
+	defer cancel()
+	return s.audit.await(ctx, holds) || s.ctx.Err() != nil
 }
 
 func (s *sim) stormy() bool { return !s.calm.Load() }

@@ -91,6 +91,20 @@ func (w wayward) Update(ctx context.Context, updates []storage.Update) []storage
 	return w.Queues.Update(ctx, updates)
 }
 
+// Find finds nothing on Azure, whose queues cannot be searched.
+func (w wayward) Find(
+	ctx context.Context, q storage.Queue, instance, token string, limit int,
+) ([]storage.Item, string, error) {
+	if !w.s.Searchable {
+		return nil, "", nil
+	}
+	return w.Queues.Find(ctx, q, instance, token, limit)
+}
+
+func (w wayward) Take(ctx context.Context, items []storage.Item, lock storage.Lock) ([]storage.Item, error) {
+	return w.Queues.Take(ctx, items, storage.Lock{Reader: anyone, For: seconds(lock.For)})
+}
+
 func (wayward) Reveal(context.Context, storage.Queue) error { return nil }
 
 // singly makes a call for each message, so that a fault can strike in the middle of a batch.

@@ -67,7 +67,7 @@ func (s *sim) rest() {
 	})
 }
 
-// finish also sees to the runs of starts that had failed, and have landed since, and to purges that no retry could finish.
+// finish also sees to the runs of starts that had failed, and have landed since.
 func (s *sim) finish() {
 	_ = poll.Sleep(s.ctx, settleTime)
 	s.until(func() bool { return s.pending.Load() == 0 })
@@ -75,15 +75,27 @@ func (s *sim) finish() {
 		s.tend(id)
 	}
 	s.rest()
-	for _, id := range s.audit.stranded() {
-		s.count("stranded purge")
-		s.purge(id, false)
+	// An activity that outlasts its execution may have been set aside, and nothing waits for it.
+	s.ok(s.insist("-", "see to the dead letters", s.retryConvicts))
+	s.rest()
+	var lives []*life
+	s.audit.locked(func() { lives = slices.Collect(maps.Values(s.audit.lives)) })
+	for _, l := range lives {
+		s.awaitEvents(l)
 	}
 }
 
-// rehearse shows that a hub at peace repeats nothing, not even an activity that outlasts its lock.
-func (s *sim) rehearse() {
-	steps := []step{{Kind: call, N: 1, Tries: 1}, {Kind: call, N: 2, Tries: 1, Takes: 3 * lock}, {Kind: call, N: 3, Tries: 2, Fails: 1}}
+// checkPeace shows that a hub at peace repeats nothing, not even an activity that outlasts its lock. Where the store
+// can find it, a canceled timer must leave the queue too, or the hub does not come to rest.
+func (s *sim) checkPeace() {
+	steps := []step{
+		{Kind: call, N: 1, Tries: 1, NewTries: 1},
+		{Kind: call, N: 2, Tries: 1, NewTries: 1, Takes: 3 * lock},
+		{Kind: call, N: 3, Tries: 2, NewTries: 2, Fails: 1},
+	}
+	if s.Store.ordered() || (s.Store == cloud && s.Searchable) {
+		steps = append(steps, step{Kind: cancelNap, N: 4, Takes: 30 * 24 * time.Hour, After: time.Second})
+	}
 	s.script("last", []round{{program: program{steps}, fate: leave, rivals: 1, replace: true}})
 	s.rest()
 	s.audit.locked(func() {
@@ -180,6 +192,8 @@ func (a *auditor) entries(key string) map[entry]bool {
 				e.Part = "race"
 			case at < 0 || s.Fails > 0:
 				return
+			case s.Kind == cancelAsk:
+				certain = false
 			case s.Kind == transact:
 				e.Part = opens
 				all[e] = certain

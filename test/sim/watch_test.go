@@ -47,7 +47,8 @@ func (a *auditor) commit(ctx context.Context, who, id string, c tracking.Change,
 		c.Events = slices.Clone(c.Events)
 		payloads := []*history.Payload{&c.Head.Instance.Input, &c.Head.Instance.Output}
 		for i := range c.Events {
-			if c.Events[i].Kind == history.EventRaised {
+			switch c.Events[i].Kind {
+			case history.EventRaised, history.EntityCalled, history.TaskScheduled:
 				payloads = append(payloads, &c.Events[i].Payload)
 			}
 		}
@@ -105,6 +106,7 @@ func (w watchedAtomic) Apply(ctx context.Context, tx storage.Transaction) (appli
 	if err == nil {
 		w.a.s.trace.messages(w.who, "consumes", tx.Consume)
 		w.a.s.trace.messages(w.who, "sends", applied.Sent)
+		w.a.sent(ctx, w.who, tx.Send)
 	}
 	return applied, err
 }
@@ -139,6 +141,7 @@ func (q tracedQueues) Send(ctx context.Context, out []storage.Outgoing) ([]stora
 	if err == nil {
 		q.s.trace.messages(q.who, "sends", items)
 		q.s.keep(items)
+		q.s.audit.sent(ctx, q.who, out)
 	}
 	return items, err
 }
@@ -146,7 +149,17 @@ func (q tracedQueues) Send(ctx context.Context, out []storage.Outgoing) ([]stora
 func (q tracedQueues) Receive(ctx context.Context, from storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
 	items, err := q.Queues.Receive(ctx, from, lock, limit)
 	q.s.trace.messages(q.who, "receives", items)
+	q.s.audit.received(ctx, q.who, items)
 	return items, err
+}
+
+func (q tracedQueues) Take(ctx context.Context, items []storage.Item, lock storage.Lock) ([]storage.Item, error) {
+	taken, err := q.Queues.Take(ctx, items, lock)
+	q.s.trace.messages(q.who, "withdraws", taken)
+	for range taken {
+		q.s.count("withdrawn activity")
+	}
+	return taken, err
 }
 
 func (q tracedQueues) Delete(ctx context.Context, items []storage.Item) error {
