@@ -4,15 +4,20 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
+	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/tracking"
 )
 
+// awaitedDelay is how long a parent has to pass a terminate on to a child, before the child's own request is due.
+const awaitedDelay = 15 * time.Second
+
 // passDown sends a terminate or a cancel to the live descendants of root that no live parent is waiting for, and
-// returns how many those were. The others get it from their parents. If they got it from here, a parent could hear of
-// a child's end before its own request, and retry the child.
+// returns how many those were. The others get it from their parents. If they got it from here at once, a parent could
+// hear of a child's end before its own request, and retry the child. So they are sent only a terminate, with a delay.
 func (h *Hub) passDown(ctx context.Context, root tracking.Instance, e history.Event, s *ancestorSearch) (int, error) {
 	terminate := e.Kind == history.ExecutionTerminated
 	var sent atomic.Int64
@@ -21,11 +26,16 @@ func (h *Hub) passDown(ctx context.Context, root tracking.Instance, e history.Ev
 		if !terminate && !m.cancelable {
 			return false, nil
 		}
-		if !m.Status.Live() || m.awaited || (!terminate && m.CancelRequested) {
+		if !m.Status.Live() || (!terminate && (m.awaited || m.CancelRequested)) {
 			return true, nil
 		}
 		request := history.Message{ID: ids.New(), To: m.address, Event: e}
 		request.Event.Time = h.store.Now()
+		if m.awaited {
+			// The parent may complete or continue as new before its own request reaches it, and then passes nothing on.
+			request.Due = request.Event.Time.Add(awaitedDelay)
+			return true, h.office.Send(ctx, controlqueue.Address(h.store, request))
+		}
 		if err := h.ledger.Request(ctx, request); err != nil {
 			return false, err
 		}

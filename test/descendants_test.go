@@ -149,6 +149,35 @@ func TestRecursiveTerminateReachesEveryDescendant(t *testing.T) {
 	})
 }
 
+// The terminate finds the child open, and reaches the parent only once its history no longer lists that child.
+func TestRecursiveTerminateReachesAChildThatItsParentLeavesMeanwhile(t *testing.T) {
+	const Leaver = task.Orchestration[bool, int]("Leaver")
+	onEach(t, func(w *world) {
+		leaving, terminated := make(chan struct{}, 1), make(chan struct{})
+		Family.Register(w.reg, family)
+		Leaver.Register(w.reg, func(ctx *task.Context, continued bool) (int, error) {
+			if continued {
+				return Number.Wait(ctx).Await()
+			}
+			Family.Call(ctx, kin{Stays: true}, task.ID("child"))
+			if err := ctx.Sleep(3 * time.Second); err != nil {
+				return 0, err
+			}
+			leaving <- struct{}{}
+			<-terminated
+			return Leaver.ContinueAsNew(ctx, true)
+		})
+		p := w.serve()
+		start(p, Leaver, "root", false)
+
+		<-leaving
+		err := p.Terminate(w.ctx(), "root", "", &taskhub.TerminateOptions{Recursive: true})
+		close(terminated)
+		w.ok(err)
+		same(w, "terminated", p.withStatus(history.Terminated), []string{"child", "root"})
+	})
+}
+
 func TestRecursiveTerminateByFilterReachesEveryDescendant(t *testing.T) {
 	onEach(t, func(w *world) {
 		p := w.scatter()
