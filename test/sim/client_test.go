@@ -193,8 +193,10 @@ func (c keeper) feed() bool {
 	switch c.run.fate {
 	case terminate:
 		if c.run.recursive {
-			// The family needs time to grow.
-			_ = poll.Sleep(c.ctx, c.dice.upTo(10*time.Second))
+			// An early call races the family's growth, and a late one finds members that no history lists.
+			if c.dice.chance(0.5) {
+				_ = poll.Sleep(c.ctx, c.dice.upTo(10*time.Second))
+			}
 			c.terminateFamily()
 			return false
 		}
