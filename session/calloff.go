@@ -46,10 +46,14 @@ type Caller struct {
 	canceling    bool
 	endsCallsOff bool
 	calledOff    stepRanges
+	offEarlier   []earlierCalls
 }
 
 func (r *record) caller() Caller {
-	return Caller{true, r.address(), r.inst.Status, r.inst.CancelRequested, r.notes.EndsCallsOff, r.notes.CalledOff}
+	return Caller{
+		known: true, address: r.address(), status: r.inst.Status, canceling: r.inst.CancelRequested,
+		endsCallsOff: r.notes.EndsCallsOff, calledOff: r.notes.CalledOff, offEarlier: r.notes.OffEarlier,
+	}
 }
 
 // isGone reports whether the incarnation at an address has been purged or replaced.
@@ -85,11 +89,24 @@ func (c Caller) callsOff(call Call) bool {
 		return call.kind == history.TaskScheduled || !outlastsEnd
 	case c.status == history.Terminated, c.canceling && !call.shielded:
 		return true
-	case sameExecution && c.calledOff.has(call.step):
+	case sameExecution && c.calledOff.has(call.step), slices.ContainsFunc(c.offEarlier, call.isAmong):
 		return true
 	default:
 		return c.endsCallsOff && !outlastsEnd && (!sameExecution || c.status.Finished())
 	}
+}
+
+// earlierCalls holds the canceled calls of an execution that has ended. Its JSON form is stored.
+type earlierCalls struct {
+	ExecutionID string     `json:"executionId"`
+	Steps       stepRanges `json:"steps"`
+}
+
+// mostEarlierCalls bounds the executions whose canceled calls a head keeps.
+const mostEarlierCalls = 32
+
+func (call Call) isAmong(e earlierCalls) bool {
+	return call.from.ExecutionID == e.ExecutionID && e.Steps.has(call.step)
 }
 
 // stepRanges is a set of steps, as the first and the last of each run in order. Its JSON form is stored.
@@ -212,6 +229,19 @@ func (c *checkpoint) callOffAtEnd(status history.Status) {
 		}
 	}
 	c.endedExecution = c.inst.ExecutionID
+	c.keepShieldedOff()
+}
+
+// keepShieldedOff notes the canceled calls of an ending execution for its successors, if one of those calls was made
+// under WithoutCancel. The end does not call that one off, so it would be on again in the next execution.
+func (c *checkpoint) keepShieldedOff() {
+	for n := range c.offCalls {
+		if c.steps[n].shielded {
+			all := append(slices.Clip(c.notes.OffEarlier), earlierCalls{c.inst.ExecutionID, c.notes.CalledOff})
+			c.notes.OffEarlier = all[max(len(all)-mostEarlierCalls, 0):]
+			return
+		}
+	}
 }
 
 func endsWell(status history.Status) bool {

@@ -39,6 +39,24 @@ func TestCopyOfACanceledActivityIsRefusedAfterItsAnswer(t *testing.T) {
 	}
 }
 
+func TestCanceledShieldedCallStaysOffInTheNextExecution(t *testing.T) {
+	c := runningWithActivities(0)
+	canceled := history.Event{Kind: history.TaskScheduled, Step: 0, Shielded: true}
+	wanted := history.Event{Kind: history.TaskScheduled, Step: 1, Shielded: true}
+	c.episode(c.inbound(nil, now), executor.Outcome{Steps: []history.Event{canceled, wanted}})
+	from := c.address()
+
+	out := c.ending(history.ContinuedAsNew, history.Payload{}, nil)
+	out.CalledOff = []int{canceled.Step}
+	c.episode(c.inbound(nil, now), out)
+	if !c.caller().callsOff(callOf(from, canceled)) {
+		t.Error("the canceled call may begin")
+	}
+	if c.caller().callsOff(callOf(from, wanted)) {
+		t.Error("the other call is off")
+	}
+}
+
 func TestCanceledCallsTakeNoMoreRangesThanTheOpenCalls(t *testing.T) {
 	const calls, wanted = 100, 51
 	c := runningWithActivities(calls)

@@ -41,6 +41,8 @@ type notes struct {
 	// EndsCallsOff says that an execution has ended with calls that were open or canceled, and are now off.
 	CalledOff    stepRanges `json:"calledOff,omitzero"`
 	EndsCallsOff bool       `json:"endsCallsOff,omitzero"`
+	// OffEarlier holds the canceled calls of the latest executions that have ended with a shielded one among them.
+	OffEarlier []earlierCalls `json:"offEarlier,omitzero"`
 	// Starter is the instance that started this one without waiting for it.
 	Starter string `json:"starter,omitzero"`
 	// TypedInput says that the input was made from a Go type.
