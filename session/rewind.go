@@ -188,6 +188,10 @@ func planRewind(events []history.Event, pending []redo) (rewinding, error) {
 		case kind.Answers() != "", kind == history.EventRaised, kind == history.CancelRequested, kind == history.PatchMarked:
 			if i < s.end {
 				e.Time = clock
+			} else if kind == history.EventRaised {
+				// The script is sorted by time, and the clocks of the senders must not change the order of arrival.
+				clock = ids.Later(clock, e.Time)
+				e.Time = clock
 			}
 			if i < s.end && e.Failure != nil {
 				e.Retried = new(s.retried(e.Step))
