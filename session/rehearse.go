@@ -45,7 +45,7 @@ func (m *Manager) rehearse(ctx context.Context, c *checkpoint, version string) e
 		return err
 	}
 
-	today := map[int]history.Event{}
+	today, patches := map[int]history.Event{}, map[string]bool{}
 	for episode := range executor.Episodes(slices.Concat(past, c.notes.Script.Cut)) {
 		episode, err := m.readable(ctx, c.record, episode)
 		if err != nil {
@@ -61,11 +61,38 @@ func (m *Manager) rehearse(ctx context.Context, c *checkpoint, version string) e
 		for _, e := range out.Steps {
 			today[e.Step] = e
 		}
+		for _, e := range episode {
+			if e.Kind == history.PatchMarked {
+				patches[e.Name] = true
+			}
+		}
+		if unknown, ok := errors.AsType[executor.UnknownPatchesError](err); ok {
+			if !c.notes.Forced {
+				return doubtError(unknown.Error() + ", so it would go on in the old way; deploy code that has the patch")
+			}
+			for _, name := range unknown {
+				delete(patches, name)
+			}
+			c.keepOnlyPatches(patches)
+		}
 		if err != nil {
 			break // The code has been fixed to go another way from here.
 		}
 	}
 	return m.cfg.Ledger.updateSteps(ctx, c, past, today)
+}
+
+// keepOnlyPatches takes the marks of all other patches out of the script. The code is going on without those patches,
+// and code that has them again could not replay a history that said otherwise.
+func (c *checkpoint) keepOnlyPatches(names map[string]bool) {
+	before := len(c.held)
+	c.held = slices.DeleteFunc(c.held, func(e history.Event) bool {
+		return e.Kind == history.PatchMarked && !names[e.Name]
+	})
+	dropped := before - len(c.held)
+	c.length -= dropped
+	c.notes.Held -= dropped
+	c.notes.Script.Length -= dropped
 }
 
 // updateSteps applies what a rehearsal has shown.

@@ -1,9 +1,8 @@
 package task
 
 import (
-	"fmt"
-
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
@@ -61,10 +60,14 @@ func (p *patches) decide(name string, answer bool) bool {
 // checkKnown refuses an episode that took a patch which the code has not asked about. The
 // code may be from before the patch, and would go on in the old way with no step to show that.
 func (p *patches) checkKnown(episode []history.Event) error {
+	var unknown executor.UnknownPatchesError
 	for _, e := range episode {
 		if e.Kind == history.PatchMarked && e.Strict && !p.asked[e.Name] {
-			return fmt.Errorf("the history has taken patch %q, but the code calls neither Patched nor RetirePatch for it there", e.Name)
+			unknown = append(unknown, e.Name)
 		}
+	}
+	if unknown != nil {
+		return unknown
 	}
 	return nil
 }

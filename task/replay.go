@@ -55,6 +55,9 @@ func (x *execution) Replay(episode []history.Event) error {
 // Rehearse implements [executor.Rehearser].
 func (x *execution) Rehearse(episode []history.Event) (steps []history.Event, err error) {
 	err = x.replay(episode, func(taken history.Event) { steps = append(steps, taken) })
+	if err != nil {
+		err = cmp.Or(x.obstacle(), x.patches.checkKnown(episode), err)
+	}
 	return steps, err
 }
 

@@ -80,3 +80,34 @@ func TestPatchLetsOldAndNewInstancesFinish(t *testing.T) {
 		}
 	})
 }
+
+func TestRewindStopsUnderCodeThatLacksAPatchAndForceDropsThePatch(t *testing.T) {
+	onEach(t, func(w *world) {
+		deploy := func(patched bool) *process {
+			w.reg = task.NewRegistry()
+			w.basics()
+			Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+				if patched && ctx.Patched("refuse") {
+					return 0, Negative
+				}
+				return waitOnce(ctx, 0)
+			})
+			return w.serve()
+		}
+		p := deploy(true)
+		w.is(failure(w, start(p, Main, "a", 0)), Negative)
+		p.stop()
+
+		p = deploy(false)
+		w.ok(p.Rewind(w.ctx(), "a", "", nil))
+		w.mentions(p.stalled("a"), `patch "refuse"`)
+		w.ok(p.Rewind(w.ctx(), "a", "", &taskhub.RewindOptions{Force: true}))
+		p.untilWaits("a", "event Number")
+		p.stop()
+
+		// The history now has the old way, so the patched code can replay it.
+		p = deploy(true)
+		raise(p, "a", Number, 7)
+		same(w, "result", result(w, taskhub.Find(p.Hub, Main, "a")), 7)
+	})
+}

@@ -129,7 +129,16 @@ type Execution interface {
 type Rehearser interface {
 	// Rehearse is Replay, and also returns the recorded steps as the code has taken them,
 	// with the inputs that it gives them today. After an error it returns those that matched.
+	// The error is an [UnknownPatchesError] if the code has not asked about a patch that the episode took.
 	Rehearse(episode []history.Event) ([]history.Event, error)
+}
+
+// UnknownPatchesError names the patches that a recorded episode took, and that the code has not asked about.
+type UnknownPatchesError []string
+
+func (e UnknownPatchesError) Error() string {
+	return "the history has taken patch " + strconv.Quote(e[0]) +
+		", but the code calls neither Patched nor RetirePatch for it there"
 }
 
 // Breakable is an [Execution] whose code can break the rules in a way that may leave a call blocked for good.
