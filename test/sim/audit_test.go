@@ -306,6 +306,10 @@ func (a *auditor) follow(id string, was, is tracking.Instance, seen []tracking.S
 			a.s.failf(id, "its input cannot be read: %v", err)
 			return
 		}
+		if a.runs[in.Run] == nil {
+			a.s.failf(id, "arrives as sent: it has started with an input that nobody has sent")
+			return
+		}
 		l = &life{name: name{in.Run, in.N}, program: a.runs[in.Run].program.find(in.N), heard: map[string]bool{}}
 		l.raised = map[string]*raisedEvent{}
 		// A child that was called off and then purged or replaced starts afresh after a rewind.

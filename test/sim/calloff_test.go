@@ -33,6 +33,8 @@ type sentCall struct {
 	shielded, atEnd bool
 	canceledAt      time.Time
 	answered        bool
+	// unseen says that no commit has shown the call, so only its message tells whether it is shielded.
+	unseen bool
 	// toldNotBegun says that the caller's history has that outcome.
 	toldNotBegun bool
 	firstPickUp  time.Time
@@ -45,6 +47,8 @@ type sentCall struct {
 	queued     bool
 	// mayBegin holds the processes that have picked the activity up in time.
 	mayBegin map[string]bool
+	// redelivered says that a process has picked the activity up as one that may have begun.
+	redelivered bool
 }
 
 // attemptName is how an activity knows its call. After a rewind, several executions have a call of one name.
@@ -91,6 +95,7 @@ func (a *auditor) callAt(executionID string, step int) *sentCall {
 	if x.calls[step] == nil {
 		// No commit shows the steps of an episode that continues as new, and those calls outlast the end.
 		x.calls[step] = newCall(x, false, true)
+		x.calls[step].unseen = true
 	}
 	return x.calls[step]
 }
@@ -196,7 +201,17 @@ func (a *auditor) withCall(ctx context.Context, body []byte, fn func(*sentCall, 
 	case e.Event.Kind != history.TaskScheduled && e.Event.Kind != history.EntityCalled:
 		return
 	}
-	a.locked(func() { fn(a.callAt(from, step), e) })
+	a.locked(func() {
+		if a.executions[from] == nil {
+			a.s.failf(e.To.InstanceID, "history first: a call has been sent from an execution that no commit has shown")
+			return
+		}
+		c := a.callAt(from, step)
+		if c.unseen {
+			c.shielded = e.Event.Shielded || (e.Event.Parent != nil && !e.Event.Parent.Unshielded)
+		}
+		fn(c, e)
+	})
 }
 
 // sent notes the messages that a process has stored. It has those in hand that it has stored under a lock.
@@ -220,6 +235,7 @@ func (a *auditor) received(ctx context.Context, who string, items []storage.Item
 			setOnce(&c.firstPickUp, time.Now())
 			// An activity counts as begun if it is marked so, or if an earlier delivery was never handed back.
 			mayHaveBegun := e.Begun || item.Deliveries-1 > e.Returns
+			c.redelivered = c.redelivered || mayHaveBegun
 			if mayHaveBegun || !c.activityIsOff() {
 				c.mayBegin[who] = true
 			}
@@ -294,8 +310,10 @@ func (s *sim) checkCalls() {
 			continue
 		}
 		s.count("called-off activity")
-		// Without transactions an activity can be in the queue twice, and one copy can begin before the call is off.
-		if a.begun[n] && s.Store == file {
+		// One worker can refuse an activity and another run it, but only if both have it. Without transactions it can
+		// be in the queue twice. With them, the worker that refused it must have lost its lock before it answered.
+		inTwoHands := s.Store != file || slices.ContainsFunc(calls, func(c *sentCall) bool { return c.redelivered })
+		if a.begun[n] && !inTwoHands {
 			s.failf(calls[0].from.life.inst.ID, "called off: %s has run, and its caller was told that it had not", n.key)
 		}
 	}

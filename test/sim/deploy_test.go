@@ -17,7 +17,7 @@ import (
 // build is a version of the users' code. The new one differs from the old in all these ways:
 //
 //   - the inputs of its activities and children have other values;
-//   - the input and the result of its activity have another field, which the old build cannot read;
+//   - the input and the result of its activity may have another field, which the old build cannot read;
 //   - its retry policies have other delays, and some have another number of attempts;
 //   - it has patches.
 type build int
@@ -40,9 +40,10 @@ type newResult struct {
 // NewWork is Work, as the new build declares it.
 const NewWork = task.Activity[newJob, newResult](Work)
 
-// added is what a build puts in the fields named Added.
-func (b build) added() string {
-	if b == newBuild {
+// added is what a build puts in the fields named Added. Most steps leave them out, so that the old build can also take
+// over instances that the new one has advanced.
+func (b build) added(step int) string {
+	if b == newBuild && step%4 == 0 {
 		return "added"
 	}
 	return ""
@@ -67,7 +68,7 @@ func (s *sim) registry(p *process) *task.Registry {
 	}
 	NewWork.Register(reg, func(ctx context.Context, j newJob) (newResult, error) {
 		r, err := s.work(ctx, p, j.job, j.Added)
-		return newResult{r, newBuild.added()}, err
+		return newResult{r, newBuild.added(j.Step.N)}, err
 	})
 	return reg
 }
@@ -85,7 +86,7 @@ type workFuture struct {
 func (p *player) startWork(ctx *task.Context, j job, options ...task.ActivityOption) workFuture {
 	j.Run, j.Build, j.Sample = p.run, p.build, sampleFor(j.Step.N)
 	if p.build == newBuild {
-		f := NewWork.Call(ctx, newJob{j, newBuild.added()}, options...)
+		f := NewWork.Call(ctx, newJob{j, newBuild.added(j.Step.N)}, options...)
 		return workFuture{f, f.Await}
 	}
 	f := Work.Call(ctx, j, options...)

@@ -31,14 +31,14 @@ func (s *sim) checkJob(id string, j job, added string) {
 	switch {
 	case j.Sample != sampleFor(j.Step.N) || j.Padding != strings.Repeat("~", j.Step.Pad):
 		s.failf(id, "arrives as sent: activity %d of %s has received %+v", j.Step.N, j.Run, j.Sample)
-	case added != j.Build.added():
+	case added != j.Build.added(j.Step.N):
 		s.failf(id, "arrives as sent: activity %d of %s has lost a field of its input", j.Step.N, j.Run)
 	}
 }
 
 // checkedText returns the text of the result of a step, unless the result has changed on its way.
 func checkedText(r newResult, step int) string {
-	if r.Sample != sampleFor(step) || r.Added != r.Build.added() {
+	if r.Sample != sampleFor(step) || r.Added != r.Build.added(step) {
 		return fmt.Sprintf("the result has changed to %+v", r)
 	}
 	return r.Text
