@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"maps"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
@@ -87,7 +88,8 @@ type listing struct {
 
 // page tries to return a full page, since many callers take a short one for the last.
 func (s *Server) page(ctx context.Context, l listing) (taskhub.Page, error) {
-	size, bytes, page := min(l.size, limit.PageSize), 0, taskhub.Page{Next: l.token}
+	size, bytes := min(l.size, limit.PageSize), 0
+	page := taskhub.Page{Next: l.token, Damage: map[string]error{}}
 	if size <= 0 {
 		size = limit.DefaultPageSize
 	}
@@ -96,8 +98,10 @@ func (s *Server) page(ctx context.Context, l listing) (taskhub.Page, error) {
 		if err != nil {
 			return taskhub.Page{}, err
 		}
+		maps.Copy(page.Damage, part.Damage)
 		for _, in := range part.Instances {
-			if l.keep == nil || l.keep(in) {
+			// The filter may need a payload, so it cannot judge a damaged instance.
+			if l.keep == nil || l.keep(in) || (l.payloads && part.Damage[in.ID] != nil) {
 				page.Instances, bytes = append(page.Instances, in), bytes+limit.Weight(in)
 			}
 		}

@@ -19,6 +19,9 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/storagetest"
+	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -75,6 +78,31 @@ func TestRecursiveThatDoesNotParseIsRefused(t *testing.T) {
 	s.finished("a")
 	s.request("DELETE instances/a?recursive=1", "", 400, "true or false")
 	s.request("DELETE instances/a?recursive=false", "", 200)
+}
+
+func TestTerminateOverHTTPNamesTheChildrenThatGoOn(t *testing.T) {
+	s := newSite(t, Options{})
+	s.start("parent", string(Delegate))
+	s.until("the child exists", func() bool { return errOf(s.hub.Status(s.ctx, "child", nil)) == nil })
+	s.exactly("POST instances/parent/terminate", "", 202, `{"leftRunning":["child"]}`)
+	s.exactly("POST instances/child/terminate", "", 202, "")
+}
+
+func TestListOverHTTPSaysWhichInstanceIsDamaged(t *testing.T) {
+	s := newSite(t, Options{})
+	large := `"` + strings.Repeat("x", 1<<20) + `"`
+	s.request("POST orchestrators/Unknown/damaged", large, 202)
+	s.request("POST entities/Note/damaged?op=Append", large, 202)
+	s.until("the entity has its state", func() bool {
+		return errOf(taskhub.GetEntity(s.ctx, s.hub, Note.Key("damaged"), nil)) == nil
+	})
+	blobs := storagetest.Open(t, sqlite.File(s.file), "taskhub").Blobs
+	for blob, err := range storage.ListBlobs(s.ctx, blobs, "") {
+		s.ok(err)
+		s.ok(blobs.Delete(s.ctx, blob.Name))
+	}
+	s.request("GET instances", "", 200, `"instanceId":"damaged"`, `"damage":"`)
+	s.request("GET entities?fetchState=true", "", 200, `"key":"damaged"`, `"damage":"`)
 }
 
 func TestCallThroughAProxyIsNotLocal(t *testing.T) {

@@ -37,6 +37,8 @@ const (
 	// Relay returns its event.
 	Relay = task.Orchestration[int, int]("Relay")
 	Value = task.Event[int]("Value")
+	// Delegate waits for a Relay with the ID "child".
+	Delegate = task.Orchestration[int, int]("Delegate")
 	// Outsource calls the activity "theirs", with so many milliseconds, if any, as its time limit.
 	Outsource = task.Orchestration[int, string]("Outsource")
 
@@ -54,6 +56,9 @@ func registry() *task.Registry {
 		return "Hello, " + name, nil
 	})
 	Relay.Register(reg, func(ctx *task.Context, _ int) (int, error) { return Value.Wait(ctx).Await() })
+	Delegate.Register(reg, func(ctx *task.Context, _ int) (int, error) {
+		return Relay.Call(ctx, 0, task.ID("child")).Await()
+	})
 	Outsource.Register(reg, func(ctx *task.Context, ms int) (string, error) {
 		if ms == 0 {
 			ms = 1e6
@@ -76,6 +81,7 @@ type site struct {
 	worker     *taskhub.Worker
 	server     *Server
 	logs       *observer.ObservedLogs
+	file       string
 	grpc, http string // addresses
 }
 
@@ -93,9 +99,9 @@ func unserved(t *testing.T, o Options) *site {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	core, logs := observer.New(zap.DebugLevel)
-	s := &site{T: t, ctx: ctx, logs: logs}
+	s := &site{T: t, ctx: ctx, logs: logs, file: filepath.Join(t.TempDir(), "hub.db")}
 	o.Logger = zap.New(core)
-	s.hub = must(taskhub.Open(ctx, sqlite.File(filepath.Join(t.TempDir(), "hub.db")), &taskhub.Options{Logger: o.Logger}))(s)
+	s.hub = must(taskhub.Open(ctx, sqlite.File(s.file), &taskhub.Options{Logger: o.Logger}))(s)
 	t.Cleanup(func() { s.ok(s.hub.Close()) })
 	// Nothing in these tests may wait for a lock to end.
 	s.worker = must(s.hub.StartWorker(ctx, registry(), &taskhub.WorkerOptions{LockDuration: time.Hour}))(s)

@@ -143,13 +143,25 @@ func (s *Server) raise(x *exchange) error {
 // key makes a start, a restart, an event or a signal that is sent again count once. It is empty if there is none.
 func (x *exchange) key() string { return x.Header.Get("Idempotency-Key") }
 
+// terminateReply is the answer to a terminate that leaves children running. Any other has no body.
+type terminateReply struct {
+	LeftRunning []string `json:"leftRunning"`
+}
+
 func (s *Server) terminate(x *exchange) error {
 	recursive, err := x.strictFlag("recursive")
 	if err != nil {
 		return err
 	}
-	err = s.hub.Terminate(x.Context(), x.args[0], x.text("reason"), &taskhub.TerminateOptions{Recursive: recursive})
-	return accepted(x, err)
+	var result terminateReply
+	o := taskhub.TerminateOptions{Recursive: recursive}
+	o.OnLeftRunning = func(id string) { result.LeftRunning = append(result.LeftRunning, id) }
+	err = s.hub.Terminate(x.Context(), x.args[0], x.text("reason"), &o)
+	if err != nil || len(result.LeftRunning) == 0 {
+		return accepted(x, err)
+	}
+	reply(x, http.StatusAccepted, result)
+	return nil
 }
 
 func (s *Server) cancel(x *exchange) error {

@@ -74,6 +74,8 @@ type listedEntity struct {
 	ID      entityName      `json:"entityId"`
 	Updated time.Time       `json:"lastOperationTime"`
 	State   json.RawMessage `json:"state"`
+	// Damage says why the state cannot be read.
+	Damage string `json:"damage,omitzero"`
 }
 
 func (s *Server) listEntities(x *exchange) error {
@@ -87,8 +89,8 @@ func (s *Server) listEntities(x *exchange) error {
 	if err := cmp.Or(errs[:]...); err != nil {
 		return err
 	}
-	return replyPage(s, x, f.listing(), func(in tracking.Instance) listedEntity {
-		e := listedEntity{Updated: in.UpdatedAt}
+	return replyPage(s, x, f.listing(), func(in tracking.Instance, damage string) listedEntity {
+		e := listedEntity{Updated: in.UpdatedAt, Damage: damage}
 		if e.ID.Name, e.ID.Key = ids.SplitEntity(in.ID); x.flag("fetchState", false) {
 			e.State = replay.Embed(in.Input)
 		}

@@ -27,6 +27,8 @@ const tokenHeader = "x-ms-continuation-token"
 type instanceStatus struct {
 	view.Instance
 	HistoryEvents []historyEvent `json:"historyEvents,omitzero"`
+	// Damage says why an instance in a list has no payloads.
+	Damage string `json:"damage,omitzero"`
 }
 
 func describe(x *exchange, in tracking.Instance) instanceStatus {
@@ -124,7 +126,8 @@ func (p parameters) onlyFilters(others ...string) error {
 func (p parameters) tags() (map[string]string, error) { return words.ParseTags("tag", p.all("tag")) }
 
 // replyPage answers with one page, each instance in the form that show gives it.
-func replyPage[T any](s *Server, x *exchange, l listing, show func(tracking.Instance) T) error {
+// The damage is empty unless the instance's payloads cannot be read.
+func replyPage[T any](s *Server, x *exchange, l listing, show func(in tracking.Instance, damage string) T) error {
 	top, _ := x.number("top")
 	l.token, l.size = x.Header.Get(tokenHeader), int(top)
 	page, err := s.page(x.Context(), l)
@@ -133,7 +136,11 @@ func replyPage[T any](s *Server, x *exchange, l listing, show func(tracking.Inst
 	}
 	items := make([]T, len(page.Instances))
 	for i, in := range page.Instances {
-		items[i] = show(in)
+		damage := ""
+		if err := page.Damage[in.ID]; err != nil {
+			damage = err.Error()
+		}
+		items[i] = show(in, damage)
 	}
 	if page.Next != "" {
 		x.w.Header()[tokenHeader] = []string{page.Next} // in lower case, as scripts grep for it
@@ -150,7 +157,11 @@ func (s *Server) list(x *exchange) error {
 		reply(x, http.StatusOK, []instanceStatus{})
 		return nil
 	}
-	return replyPage(s, x, listing{query: q, payloads: true}, func(in tracking.Instance) instanceStatus { return describe(x, in) })
+	return replyPage(s, x, listing{query: q, payloads: true}, func(in tracking.Instance, damage string) instanceStatus {
+		status := describe(x, in)
+		status.Damage = damage
+		return status
+	})
 }
 
 type purged struct {

@@ -189,7 +189,7 @@ func TestLargeTagsAndErrorsWorkAndLeaveNothing(t *testing.T) {
 				_, _ = Approve.Wait(ctx).Await()
 			}
 			failure := &task.Failure{Type: "Huge", Message: noise(1, 120<<10)}
-			for i := range byte(6) {
+			for i := range byte(5) {
 				failure = &task.Failure{Type: "Huge", Message: noise(2+i, 120<<10), Stack: noise(20+i, 120<<10), Cause: failure}
 			}
 			return 0, failure

@@ -119,7 +119,8 @@ var actions = []action{
 	},
 	{
 		Verb: "terminate", Label: "Terminate", Grave: true, notice: "Asked to terminate.", fits: isLive,
-		About:  "It ends at once. No more of its code runs, so nothing that it has done is undone. This cannot be taken back.",
+		About: "It ends at once. No more of its code runs, so nothing that it has done is undone. This cannot be taken back. " +
+			"Its children go on, unless you tick the box.",
 		Fields: []field{reason, {Name: "recursive", Label: "Also terminate its children", Kind: "check"}},
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			return "", hub.Terminate(ctx, f.id, f.text("reason"), &taskhub.TerminateOptions{Recursive: f.Has("recursive")})
