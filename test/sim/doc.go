@@ -2,9 +2,10 @@
 // clients on a fake clock, over a store that misbehaves. It has only tests.
 //
 // A seed makes a plan: a store, settings, random programs with what clients do to
-// them, and the rates of faults. An auditor below the faults sees every commit as
-// it lands, and holds it against the guarantees and a model of the programs. Then
-// the faults stop, everything must finish, and a purge must leave nothing.
+// them, the rates of faults, and whether the code changes meanwhile. An auditor
+// below the faults sees every commit as it lands, and holds it against the
+// guarantees and a model of the programs. Then the faults stop, everything must
+// finish, and a purge must leave nothing.
 //
 //	go test ./test/sim -run Seeds -from 1234 -seeds 1 -count 20
 //
