@@ -32,7 +32,7 @@ var (
 )
 
 func pages() (all []page) {
-	for _, name := range append(must(filepath.Glob(root+"docs/*.md")), root+"README.md", root+"CONTRIBUTING.md") {
+	for _, name := range append(must(filepath.Glob(root+"docs/*.md")), root+"README.md", root+"CHANGELOG.md", root+"CONTRIBUTING.md") {
 		text := string(must(os.ReadFile(name)))
 		p := page{path: filepath.ToSlash(must(filepath.Rel(root, name))), prose: fenced.ReplaceAllString(text, "")}
 		for _, m := range fenced.FindAllStringSubmatch(text, -1) {

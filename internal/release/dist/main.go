@@ -96,7 +96,7 @@ func (p platform) files() ([]file, error) {
 	}
 	files := []file{binary, {"NOTICES.txt", 0o644, notices}}
 	pages, _ := filepath.Glob("docs/*.*") // the pattern is valid
-	for _, path := range append(pages, "README.md", "LICENSE") {
+	for _, path := range append(pages, "README.md", "CHANGELOG.md", "LICENSE") {
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return nil, err
