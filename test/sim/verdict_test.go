@@ -88,13 +88,15 @@ func (s *sim) finish() {
 // checkPeace shows that a hub at peace repeats nothing, not even an activity that outlasts its lock. Where the store
 // can find it, a canceled timer must leave the queue too, or the hub does not come to rest.
 func (s *sim) checkPeace() {
+	timer := 2 * time.Second
+	if s.Store.ordered() || (s.Store == cloud && s.Searchable) {
+		timer = 30 * 24 * time.Hour
+	}
 	steps := []step{
 		{Kind: call, N: 1, Tries: 1, NewTries: 1},
 		{Kind: call, N: 2, Tries: 1, NewTries: 1, Takes: 3 * lock},
 		{Kind: call, N: 3, Tries: 2, NewTries: 2, Fails: 1},
-	}
-	if s.Store.ordered() || (s.Store == cloud && s.Searchable) {
-		steps = append(steps, step{Kind: cancelNap, N: 4, Takes: 30 * 24 * time.Hour, After: time.Second})
+		{Kind: cancelNap, N: 4, Takes: timer, After: time.Second},
 	}
 	s.script("last", []round{{program: program{steps}, fate: leave, rivals: 1, replace: true}})
 	s.rest()
