@@ -13,7 +13,8 @@ import (
 )
 
 // awaitedDelay is how long a parent has to pass a terminate on to a child, before the child's own request is due.
-const awaitedDelay = 15 * time.Second
+// It outlasts several failovers of the parent's partition, since a parent that hears of the child's end first may fail.
+const awaitedDelay = 2 * time.Minute
 
 // passDown sends a terminate or a cancel to the live descendants of root that no live parent is waiting for, and
 // returns how many those were. The others get it from their parents. If they got it from here at once, a parent could
