@@ -67,7 +67,7 @@ func (a *app) previewRewind(ctx context.Context, hub *taskhub.Hub, args []string
 	for _, risk := range plan.Risks {
 		fmt.Fprintln(a.stderr, "Risk: "+words.Printable(risk))
 	}
-	a.say("Nothing was changed.")
+	a.say("Nothing was changed. A worker may still stop the rewind when it runs the code; status would say why.")
 	return nil
 }
 

@@ -27,9 +27,6 @@ type Call struct {
 	beginBy         time.Time
 }
 
-// ActivityCall returns the call that a work item is for.
-func ActivityCall(m history.Message) Call { return callOf(m.To, m.Event) }
-
 func callOf(from history.Address, e history.Event) Call {
 	return Call{e.Kind, from, e.Step, e.Shielded, e.AtEnd, e.BeginBy}
 }
@@ -66,8 +63,13 @@ func (c Caller) Interrupts(a history.Address) (terminated, canceling bool) {
 	return c.isGone(a) || c.status == history.Terminated, c.canceling
 }
 
-// Refusal returns the outcome of a call that is not to begin, or nil.
-func (c Caller) Refusal(call Call, now time.Time) *history.Failure {
+// ActivityRefusal returns the outcome of a work item that is not to begin, or nil.
+func (c Caller) ActivityRefusal(m history.Message, now time.Time) *history.Failure {
+	return c.refusal(callOf(m.To, m.Event), now)
+}
+
+// refusal returns the outcome of a call that is not to begin, or nil.
+func (c Caller) refusal(call Call, now time.Time) *history.Failure {
 	switch {
 	case c.callsOff(call):
 		return executor.CalledOff()

@@ -10,6 +10,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/payload"
 )
 
 // The first turn after a rewind catches up: it runs the code through what the
@@ -36,6 +37,8 @@ type script struct {
 	// numbers that the script's first kept steps had in them. See rehearse.go.
 	Cut  []history.Event `json:"cut,omitzero"`
 	Kept []int           `json:"kept,omitzero"`
+	// Inputs outlines the input of each step in Kept.
+	Inputs []payload.Outline `json:"inputs,omitzero"`
 }
 
 // cue is an event that can be played, with its place in the script, counted from 1.

@@ -271,7 +271,7 @@ func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	c.events, c.send = slices.Grow(c.events, len(events)+len(out.Steps)+closers), slices.Grow(c.send, len(out.Steps))
 	c.extend(events...)
 	for _, e := range out.Steps {
-		e = c.take(e, ending)
+		e = c.take(e, ending, e.Step >= out.StepsAtLastWait)
 		c.extend(e)
 		c.index(c.events[len(c.events)-1:])
 		c.notes.Bytes += size(e)

@@ -108,7 +108,7 @@ func (m *Manager) refuseChild(ctx context.Context, c *checkpoint, arrived []hist
 	if err != nil {
 		return false, err
 	}
-	refusal := caller.Refusal(childCall(parent), c.now)
+	refusal := caller.refusal(childCall(parent), c.now)
 	if refusal != nil {
 		c.endWithoutCode(arrived, history.Canceled, history.Payload{}, refusal)
 	}

@@ -245,7 +245,7 @@ func (c *checkpoint) operated(operations []history.Message, b executor.Batch) {
 	for i, result := range b.Results {
 		ran[operations[i].ID], c.trace = true, operations[i].Event.Trace
 		for _, e := range result.Steps {
-			c.take(e, "")
+			c.take(e, "", false)
 		}
 		c.answer(operations[i], result)
 	}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,38 +13,82 @@ import (
 
 // After a rewind, a step with a new input may be a kept step over again, or a step of its own: a
 // loop may ship the order that it had skipped, and then come to the orders that it had shipped.
-// A trial run tells them apart. It goes on from the new step as if every call succeeded with no
-// value. If it still takes each kept step in question, with the old input, the new step is none of them.
+// A trial run tells them apart. It goes on from the new step as if every call succeeded. If it
+// still takes each kept step in question, with the old input, the new step is none of them.
 //
 // A trial run also shows the steps that the code took only because of the failure, such as a
 // refund. Going on as if they had not run needs force.
+//
+// The results of a trial run are made up, and the code may take them for a failure. So there are two
+// runs, one on zero values and one on values with every part set, and a run that fails shows nothing.
 
 // spareEpisodes is how long a trial run may go on, beyond one episode for each kept step.
 const spareEpisodes = 1000
 
+// finding is what a trial run shows of the kept steps in question.
+type finding struct {
+	// missing holds the digests of those that it did not take.
+	missing map[string]bool
+	// unclear says that the code failed on the made-up results.
+	unclear bool
+}
+
 // checkRewind returns a doubtError if the outcome of an episode of a rewound execution is unsafe.
-func (m *Manager) checkRewind(ctx context.Context, c *checkpoint, version string, events []history.Event, out executor.Outcome) error {
+func (m *Manager) checkRewind(
+	ctx context.Context, c *checkpoint, version string, events []history.Event, out executor.Outcome,
+) error {
 	why, alike := c.doubt(out)
 	if why != "" && len(alike) == 0 {
 		return why
 	}
-	done := c.doneSinceFailure(out)
-	if len(alike)+len(done) == 0 {
+	inQuestion := slices.Concat(alike, c.doneSinceFailure(out))
+	if len(inQuestion) == 0 {
 		return nil
 	}
-	missing, tried, err := m.lookAhead(ctx, c, version, events, slices.Concat(alike, done))
-	switch {
-	case err != nil:
-		return err
-	case slices.ContainsFunc(alike, func(d string) bool { return missing[d] }):
+	var findings []finding
+	for _, filled := range []bool{false, true} {
+		x, rehearser := m.openTrial(c, version)
+		if x == nil {
+			break
+		}
+		if filled {
+			rehearser.FillResults()
+		}
+		found, err := m.lookAhead(ctx, c, x, events, inQuestion)
+		x.Close()
+		if err != nil {
+			return err
+		}
+		findings = append(findings, found)
+	}
+	if len(findings) > 0 {
+		why = c.judgeTrials(findings, why, alike, inQuestion)
+	}
+	if why != "" {
 		return why
-	case tried && len(missing) > 0:
-		name := c.kept[slices.Min(slices.Collect(maps.Keys(missing)))][0].Name
-		return doubtError(fmt.Sprintf("it ran %s after it failed, and would now leave that step out or give it another input; "+
-			"the step may have undone an earlier one, or may run twice", name))
-	default:
-		return nil
 	}
+	return nil
+}
+
+// judgeTrials says why the trial runs do not show the rewind to be safe, or returns "".
+// WhyAlike is the doubt about the kept steps that a new one resembles, which are those of alike.
+func (c *checkpoint) judgeTrials(findings []finding, whyAlike doubtError, alike, inQuestion []string) doubtError {
+	conclusive := slices.DeleteFunc(findings, func(f finding) bool { return f.unclear })
+	if len(conclusive) == 0 {
+		return cmp.Or(whyAlike, doubtError(fmt.Sprintf("the code has run %s since the failure, and fails on made-up results, "+
+			"so nothing shows whether that step undid an earlier one", c.kept[slices.Min(inQuestion)][0].Name)))
+	}
+	for _, f := range conclusive {
+		if slices.ContainsFunc(alike, func(d string) bool { return f.missing[d] }) {
+			return whyAlike
+		}
+		if len(f.missing) > 0 {
+			name := c.kept[slices.Min(slices.Collect(maps.Keys(f.missing)))][0].Name
+			return doubtError(fmt.Sprintf("the code has run %s since the failure, and would now leave that step out or "+
+				"give it another input; the step may have undone an earlier one, or may run twice", name))
+		}
+	}
+	return ""
 }
 
 // doneSinceFailure returns the digests of the kept steps that succeeded and that the code has
@@ -62,36 +107,32 @@ func (c *checkpoint) doneSinceFailure(out executor.Outcome) (digests []string) {
 	return digests
 }
 
-// lookAhead returns those of the digests that have a kept step which a trial run from these events does
-// not take. If the executor is not fit for a trial, that is all of them, and tried is false.
+// lookAhead makes a trial run of x from these events, to see whether it takes the kept steps of the digests.
 func (m *Manager) lookAhead(
-	ctx context.Context, c *checkpoint, version string, events []history.Event, digests []string,
-) (missing map[string]bool, tried bool, _ error) {
-	t := newTrial(c, digests)
-	x, _ := m.openTrial(c, version)
-	if x == nil {
-		return t.missing, false, nil
-	}
-	defer x.Close()
+	ctx context.Context, c *checkpoint, x *watched, events []history.Event, digests []string,
+) (finding, error) {
 	if err := m.replayUncommitted(ctx, c, x); err != nil {
-		return nil, false, err
+		return finding{}, err
 	}
-	for t.episodesLeft > 0 {
+	t := newTrial(c, digests)
+	for first := true; t.episodesLeft > 0; first = false {
 		out, err := x.Run(ctx, events)
 		if err != nil {
-			break // Code that cannot go on with made-up results takes no more steps.
+			return finding{t.missing, true}, nil //nolint:nilerr // The code cannot go on with made-up results.
 		}
 		replies := t.answer(out.Steps)
-		if len(t.missing) == 0 || out.End != nil || len(replies) == 0 {
-			break
+		if t.wentOn || out.End != nil || len(replies) == 0 {
+			// The events of the first episode are real.
+			failed := !first && !t.wentOn && out.End != nil && out.End.Status == history.Failed && len(out.End.Blame) == 0
+			return finding{t.missing, failed}, nil
 		}
-		// The episode is not strict, so that a result with no value is read as zero.
+		// The episode is not strict, so that the code can read a result that has no value.
 		opening := history.Event{Kind: history.OrchestratorStarted, Time: events[0].Time}
 		if events, err = m.readable(ctx, c.record, slices.Insert(replies, 0, opening)); err != nil {
-			return nil, false, err
+			return finding{}, err
 		}
 	}
-	return t.missing, true, nil
+	return finding{missing: t.missing}, nil
 }
 
 // replayUncommitted brings code to where the checkpoint has the history.
@@ -121,6 +162,8 @@ type trial struct {
 	// replies are for the next episode. Timers fire only when nothing else is left.
 	replies, timers []history.Event
 	episodesLeft    int
+	// wentOn says that the run has made a call that has no outcome yet, after taking all the steps in question.
+	wentOn bool
 }
 
 func newTrial(c *checkpoint, digests []string) *trial {
@@ -155,6 +198,7 @@ func (t *trial) answer(steps []history.Event) []history.Event {
 		case kept.Status != "":
 			t.replies = append(t.replies, answerFrom(kept, e))
 		default:
+			t.wentOn = t.wentOn || len(t.missing) == 0
 			t.succeed(e)
 		}
 	}

@@ -30,7 +30,7 @@ const (
 	filingTurns = 128
 	// drainLimit is how long a partition's handover waits for episodes that are running.
 	drainLimit = 30 * time.Second
-	// checkEvery is how often a manager looks for changes that no message tells it of.
+	// checkEvery is how often, at most, a manager looks for changes that no message tells it of.
 	checkEvery = 2 * time.Second
 )
 
@@ -43,6 +43,8 @@ type Config struct {
 	// Concurrency bounds the orchestrations' turns at a time, Entities the entities
 	// whose code is running, and CacheSize the idle sessions.
 	Concurrency, Entities, CacheSize int
+	// MaxPollInterval is the hub's. The manager's own checks are no more frequent.
+	MaxPollInterval time.Duration
 	// CodeLog is for orchestrations, and Log for the manager.
 	Log, CodeLog *zap.Logger
 }
@@ -120,7 +122,7 @@ func NewManager(cfg Config) *Manager {
 // Run looks for the changes to instances that no message tells of, until ctx ends.
 func (m *Manager) Run(ctx context.Context) {
 	var unchecked []idleSession
-	for poll.Sleep(ctx, checkEvery) == nil {
+	for poll.Sleep(ctx, max(checkEvery, m.cfg.MaxPollInterval)) == nil {
 		m.resumePostponed(ctx)
 		unchecked = m.evictEnded(ctx, unchecked)
 	}

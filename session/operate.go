@@ -124,7 +124,7 @@ func (m *Manager) refusals(ctx context.Context, operations []history.Message) (m
 			}
 			put(&callers, op.From.InstanceID, caller)
 		}
-		if f := caller.Refusal(callOf(op.From, op.Event), l.hub.Now()); f != nil {
+		if f := caller.refusal(callOf(op.From, op.Event), l.hub.Now()); f != nil {
 			put(&refusals, op.ID, f)
 		}
 	}

@@ -39,6 +39,7 @@ type notes struct {
 	Trace *history.Trace `json:"trace,omitzero"`
 	// CalledOff holds the calls that the code has canceled, and may hold other steps that have been answered.
 	// EndsCallsOff says that an execution has ended with calls that were open or canceled, and are now off.
+	// An earlier release never sets it, so the calls that its executions left behind still run.
 	CalledOff    stepRanges `json:"calledOff,omitzero"`
 	EndsCallsOff bool       `json:"endsCallsOff,omitzero"`
 	// OffEarlier holds the canceled calls of the latest executions that have ended with a shielded one among them.

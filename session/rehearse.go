@@ -3,12 +3,14 @@ package session
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -16,7 +18,7 @@ import (
 // give its steps other inputs. So before the code catches up, it rehearses: it replays the
 // failed history as that was, where each step is known by its number. That shows which input
 // today's code gives each old step. A kept step is then known by that input, and
-// a step that is to be repeated is sent with it.
+// a step that is to be repeated is sent with it, unless the code may mean another step; see samestep.go.
 
 // openTrial returns an execution whose steps are never sent, or nil if the executor is not fit for that.
 func (m *Manager) openTrial(c *checkpoint, version string) (*watched, executor.Rehearser) {
@@ -45,22 +47,25 @@ func (m *Manager) rehearse(ctx context.Context, c *checkpoint, version string) e
 		return err
 	}
 
-	today, patches := map[int]history.Event{}, map[string]bool{}
+	shown := &rehearsal{today: map[int]history.Event{}}
+	patches := map[string]bool{}
 	for episode := range executor.Episodes(slices.Concat(past, c.notes.Script.Cut)) {
 		episode, err := m.readable(ctx, c.record, episode)
 		if err != nil {
 			return err
 		}
+		var extra []history.Event
 		out, err := x.call(func(executor.Execution) (out executor.Outcome, err error) {
-			out.Steps, err = rehearser.Rehearse(episode)
+			out.Steps, extra, err = rehearser.Rehearse(episode)
 			return out, err
 		})
 		if errors.Is(err, errNotYielding) || errors.Is(err, executor.ErrOwnGoroutine) {
 			return err
 		}
 		for _, e := range out.Steps {
-			today[e.Step] = e
+			shown.today[e.Step] = e
 		}
+		shown.extra = extra
 		for _, e := range episode {
 			if e.Kind == history.PatchMarked {
 				patches[e.Name] = true
@@ -79,7 +84,7 @@ func (m *Manager) rehearse(ctx context.Context, c *checkpoint, version string) e
 			break // The code has been fixed to go another way from here.
 		}
 	}
-	return m.cfg.Ledger.updateSteps(ctx, c, past, today)
+	return m.cfg.Ledger.updateSteps(ctx, c, past, shown)
 }
 
 // keepOnlyPatches takes the marks of all other patches out of the script. The code is going on without those patches,
@@ -96,23 +101,69 @@ func (c *checkpoint) keepOnlyPatches(names map[string]bool) {
 }
 
 // updateSteps applies what a rehearsal has shown.
-func (l *Ledger) updateSteps(ctx context.Context, c *checkpoint, past []history.Event, today map[int]history.Event) error {
+func (l *Ledger) updateSteps(ctx context.Context, c *checkpoint, past []history.Event, shown *rehearsal) error {
+	earlier, err := l.stepsBeforeCut(ctx, c, past)
+	if err != nil {
+		return err
+	}
+	kept := c.keptSteps()
+	shown.compare(slices.Concat(earlier, kept))
+
 	changed := map[int]history.Event{}
-	for _, r := range c.notes.Redo {
-		e, rehearsed := today[r.Step.Step]
-		if !rehearsed || r.Rejoin {
+	for _, old := range earlier {
+		e, rehearsed := shown.today[old.number]
+		if !rehearsed || !old.repeats || (digest(e) == old.digest && e.Timeout == old.timeout) {
 			continue
 		}
-		if err := l.resolve(ctx, c.record, &r.Step.Payload); err != nil && !errors.Is(err, tracking.ErrCorrupt) {
-			return err
+		if !shown.isSame(old) && !c.notes.Forced {
+			return doubtError(fmt.Sprintf("the code gives other inputs to step %d (%s) and to steps that have succeeded, "+
+				"so it may mean other steps than those that ran", old.number, e.Name))
 		}
-		if !e.Payload.Equal(r.Step.Payload) || e.Timeout != r.Step.Timeout {
-			changed[e.Step] = e
-		}
+		changed[old.number] = e
 	}
 	c.replaceInputs(past, changed)
-	c.renameKept(today)
+	c.renameKept(kept, shown)
 	return nil
+}
+
+// stepsBeforeCut describes the steps that stay in the history.
+func (l *Ledger) stepsBeforeCut(ctx context.Context, c *checkpoint, past []history.Event) ([]oldStep, error) {
+	repeats, succeeded := map[int]bool{}, map[int]bool{}
+	for _, r := range c.notes.Redo {
+		repeats[r.Step.Step] = !r.Rejoin
+	}
+	for _, e := range past {
+		if e.Kind.Answers() != "" && e.Failure == nil {
+			succeeded[e.Step] = true
+		}
+	}
+	var steps []oldStep
+	for _, e := range past {
+		if !e.Kind.IsStep() {
+			continue
+		}
+		if err := l.resolve(ctx, c.record, &e.Payload); err != nil && !errors.Is(err, tracking.ErrCorrupt) {
+			return nil, err
+		}
+		steps = append(steps, oldStep{
+			number: e.Step, digest: digest(e), input: payload.OutlineOf(e.Payload.Text()), timeout: e.Timeout,
+			succeeded: succeeded[e.Step], repeats: repeats[e.Step],
+		})
+	}
+	return steps, nil
+}
+
+// keptSteps describes the steps that this rewind has cut, which are the first of the script's kept steps.
+func (c *checkpoint) keptSteps() (steps []oldStep) {
+	script := c.notes.Script
+	for _, kept := range c.held {
+		if i := len(steps); isKept(kept) && i < len(script.Inputs) {
+			steps = append(steps, oldStep{
+				number: script.Kept[i], digest: kept.Digest, input: script.Inputs[i], succeeded: kept.Status == history.Completed,
+			})
+		}
+	}
+	return steps
 }
 
 // replaceInputs gives steps that are to be repeated other inputs, in the history too.
@@ -139,20 +190,19 @@ func (c *checkpoint) replaceInputs(past []history.Event, changed map[int]history
 	}
 }
 
-// renameKept gives the kept steps of the script the digests of what today's code asks for in their places.
-func (c *checkpoint) renameKept(today map[int]history.Event) {
-	numbers := c.notes.Script.Kept
+// renameKept gives the kept steps of the script the digests under which today's code asks for them.
+func (c *checkpoint) renameKept(steps []oldStep, shown *rehearsal) {
 	c.kept = nil
 	for i := range c.held {
 		kept := &c.held[i]
 		if !isKept(*kept) {
 			continue
 		}
-		if len(numbers) > 0 {
-			if e, rehearsed := today[numbers[0]]; rehearsed {
-				kept.Digest = digest(e)
+		if len(steps) > 0 {
+			if shown.isSame(steps[0]) {
+				kept.Digest = digest(shown.today[steps[0].number])
 			}
-			numbers = numbers[1:]
+			steps = steps[1:]
 		}
 		put(&c.kept, kept.Digest, append(c.kept[kept.Digest], *kept))
 	}

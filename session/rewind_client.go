@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -130,13 +131,11 @@ func (l *Ledger) rewindOrForce(ctx context.Context, c *checkpoint, request histo
 		return fmt.Errorf("%w: %w", outcome.ErrNotRewindable, p.doubt)
 	}
 	for i, e := range p.removed {
-		if e.Digest != "" {
-			continue
-		}
 		if err := l.resolve(ctx, c.record, &e.Payload); err != nil {
 			return err
 		}
-		p.removed[i].Digest = digest(e)
+		p.removed[i].Digest = cmp.Or(e.Digest, digest(e))
+		p.script.Inputs = append(p.script.Inputs, payload.OutlineOf(e.Payload.Text()))
 	}
 	c.rewind(p.rewinding, p.gone, request)
 	c.notes.Doubt = p.doubt

@@ -65,6 +65,12 @@ func (l *Ledger) previewOne(ctx context.Context, id string) (steps []previewedSt
 	}
 	s := storyOf(r.past)
 	blamed := s.blamed()
+	canceled := map[int]bool{}
+	for _, e := range r.past {
+		for _, step := range e.CalledOff {
+			canceled[step] = true
+		}
+	}
 	for _, e := range r.past {
 		isWork := e.Kind.IsStep() && e.Kind != history.TimerCreated && e.Kind != history.LockRequested && e.Kind != history.LockReleased
 		if !isWork || e.Attempt > 1 {
@@ -72,6 +78,9 @@ func (l *Ledger) previewOne(ctx context.Context, id string) (steps []previewedSt
 		}
 		last := s.events[s.taken[s.latest[e.Step]]]
 		step := previewedStep{RewindStep: s.preview(r.address(), e, last, blamed[e.Step])}
+		if canceled[last.Step] {
+			step.Repeats = false // The code gives up on it again.
+		}
 		if e.Kind == history.ChildCreated && step.Repeats {
 			child, err := l.Status(ctx, step.Target, false)
 			if err != nil {

@@ -14,10 +14,11 @@ import (
 
 // take sends what a step asks for, unless a rewind has kept its outcome, and
 // returns its event as history will hold it. Ending is the status with which the episode ends, if it does.
-func (c *checkpoint) take(e history.Event, ending history.Status) history.Event {
+// AfterLastWait says that the code has not waited for anything since it took the step.
+func (c *checkpoint) take(e history.Event, ending history.Status, afterLastWait bool) history.Event {
 	e.Time = c.now
 	isCall := e.Kind == history.TaskScheduled || e.Kind == history.EntityCalled || (e.Kind == history.ChildCreated && !e.Detached)
-	e.AtEnd = isCall && endsWell(ending) && !c.offCalls[e.Step]
+	e.AtEnd = isCall && endsWell(ending) && afterLastWait && !c.offCalls[e.Step]
 	if e.Action != nil {
 		c.notes.Needs = reading // An earlier release would give the SDK the wrong number.
 	}
@@ -39,6 +40,9 @@ func (c *checkpoint) take(e history.Event, ending history.Status) history.Event 
 		e.Target = newRun(e.Target.InstanceID)
 	}
 	offAtEnd := isCall && ending != "" && !e.AtEnd && !e.Shielded
+	if offAtEnd && endsWell(ending) {
+		return e // No rewind can ask for it later.
+	}
 	if r := (redo{e, rejoin}); c.catchingUp || offAtEnd || (ending != "" && len(c.notes.Redo) > 0) {
 		c.notes.Redo = append(c.notes.Redo, r) // behind what is there
 	} else {

@@ -50,7 +50,7 @@ func (l *Ledger) withdraw(ctx context.Context, c *checkpoint) {
 		activitiesErr = workitem.Withdraw(ctx, l.office, c.id, func(m history.Message) bool {
 			// The instance may have been rewound or replaced since the commit, and have new activities.
 			ours := m.To.ExecutionID == c.inst.ExecutionID || m.To.ExecutionID == c.endedExecution
-			return ours && caller.callsOff(ActivityCall(m))
+			return ours && caller.callsOff(callOf(m.To, m.Event))
 		})
 	}
 	if err := errors.Join(timersErr, activitiesErr); err != nil {

@@ -73,7 +73,7 @@ func operate[S, In, Out any](
 		}
 	}()
 	// The state is written back, so a field that S lacks would be lost for good.
-	state, err := payload.DecodeWhole[S]("the state", before)
+	state, err := payload.DecodeState[S]("the state", before)
 	if err != nil {
 		return before, result, errors.New(cannotRead("the state", err))
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/payload"
 )
 
 // Event names a kind of message that is raised on an instance. Names match
@@ -21,8 +22,8 @@ type Event[T any] string
 // with [ErrTimeout]. A later event is kept for the next wait.
 //
 // An event whose value is missing or does not fit T is never taken. One without a value stays
-// unread. One that does not fit stalls the instance until code that can read it is deployed. If
-// it was not sent by Go code, the instance also goes on without it once the wait ends in another way.
+// unread. One that does not fit stalls the instance until code that can read it is deployed. If it
+// was not sent by Go code, the instance goes on without it as soon as it has anything else to do.
 func (e Event[T]) Wait(ctx *Context, opts ...WaitOption) *Future[T] {
 	p := ctx.promise("event " + string(e))
 	p.refuse(limit.CheckName("event name", string(e)))
@@ -43,6 +44,9 @@ func (e Event[T]) Wait(ctx *Context, opts ...WaitOption) *Future[T] {
 }
 
 func checkEvent[T any](v storedValue) error {
+	if !v.typed && payload.MissesEveryField[T](v.payload) {
+		return errNoKnownField // A mistyped name would otherwise pass for a zero in the field that was meant.
+	}
 	_, err := decodeValue[T]("its value", v)
 	return err
 }
@@ -78,7 +82,7 @@ func (p *promise) hasEvent() bool {
 		if !x.passesOver(p, first) {
 			return true
 		}
-		w.queue.removeFirst()
+		x.unread.passOver(w.queue)
 	}
 	return false
 }
@@ -114,7 +118,11 @@ type unfitEvent struct {
 }
 
 // checkUnfit refuses an episode that would leave a wait blocked behind an event that it could not read.
+// An episode that has taken steps goes on without the event, since one of those may be what ends the wait.
 func (x *execution) checkUnfit() error {
+	if len(x.fresh) > 0 {
+		return nil
+	}
 	for _, u := range x.unfit {
 		if x.end == nil && x.awaited[u.wait] > 0 {
 			const remedy = "; raise it again with a value that fits, or deploy code that can read it"

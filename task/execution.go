@@ -37,6 +37,8 @@ type execution struct {
 	live     bool // a new episode is being played
 	strict   bool // as the episode's first event says
 	evicted  bool
+	// fillsResults is set only in a trial run, whose steps are never sent.
+	fillsResults bool
 	// stalled is why the code cannot go on. The episode in which it is set is never committed.
 	stalled error
 
@@ -53,8 +55,10 @@ type execution struct {
 	fresh      []history.Event             // steps that history does not hold yet
 	freshBytes int                         // in the payloads of the episode's steps
 	onReply    map[int]func(history.Event) // by step
-	patches    patches
-	failed     []*callError // the calls that have failed for good
+	// stepsAtLastWait tells the calls that the code has waited beside from those that it made last.
+	stepsAtLastWait int
+	patches         patches
+	failed          []*callError // the calls that have failed for good
 	// These are the steps that the code has given up on, and the events that it has passed over.
 	// History does not hold them yet.
 	calledOff  map[int]bool
@@ -100,7 +104,7 @@ func (x *execution) Run(_ context.Context, events []history.Event) (executor.Out
 func (x *execution) takeOutcome() executor.Outcome {
 	out := executor.Outcome{
 		Steps: append(x.fresh, x.patches.fresh...), End: x.end, KeepsStatus: x.customStatus == nil,
-		PassedOver: x.passedOver, Unread: x.unread.summary(),
+		PassedOver: x.passedOver, Unread: x.unread.summary(), StepsAtLastWait: x.stepsAtLastWait,
 	}
 	if x.customStatus != nil {
 		out.CustomStatus = *x.customStatus

@@ -34,7 +34,9 @@ func (f *Future[T]) Await() (T, error) {
 func (f *Future[T]) decode() {
 	p := f.p
 	var err error
-	if !p.x.strict {
+	if !p.x.strict && p.x.fillsResults && p.value.payload.IsZero() {
+		f.value = payload.Sample[T]()
+	} else if !p.x.strict {
 		f.value, err = payload.DecodeLoosely[T]("its value", p.value.payload)
 	} else if f.value, err = decodeValue[T]("its value", p.value); err != nil {
 		p.x.stallOnValue("the result of "+p.what, err)
@@ -104,6 +106,7 @@ func All[T any](futures ...*Future[T]) ([]T, error) {
 // await blocks until ready reports true, which only a change of the promises or
 // of the scope, if there is one, can bring about.
 func (x *execution) await(ready func() bool, s *scope, promises ...*promise) {
+	x.stepsAtLastWait = x.steps
 	if ready() {
 		return
 	}

@@ -2,6 +2,7 @@ package task
 
 import (
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -21,9 +22,26 @@ type goroutineGuard struct {
 // but that of the running branch it stalls the execution, and ends the goroutine.
 func (x *execution) enter() {
 	g := &x.guard
-	if g.running.Load() != goid.Get() {
+	running := g.running.Load()
+	if running != goid.Get() && (running == 0 || !inPulledSequence()) {
 		g.once.Do(func() { close(g.broken) })
 		runtime.Goexit()
+	}
+}
+
+// inPulledSequence reports whether the caller runs under [iter.Pull] or [iter.Pull2]. Such a sequence has a
+// goroutine of its own, but runs only while the branch that pulls it waits.
+func inPulledSequence() bool {
+	stack := make([]uintptr, 1024)
+	frames := runtime.CallersFrames(stack[:runtime.Callers(0, stack)])
+	for {
+		frame, more := frames.Next()
+		if strings.HasPrefix(frame.Function, "iter.Pull") {
+			return true
+		}
+		if !more {
+			return false
+		}
 	}
 }
 

@@ -14,6 +14,8 @@ type mailbox struct {
 	queues map[string]*eventQueue // by the keys of their names
 	// counts is by name. It also counts the events that a wait has passed over.
 	counts map[string]int
+	// passedOver holds the events that a wait could not read. No wait of this execution takes them.
+	passedOver []arrival
 }
 
 type eventQueue struct {
@@ -55,6 +57,12 @@ func (m *mailbox) take(q *eventQueue) history.Event {
 	return e
 }
 
+// passOver removes the oldest event of a queue, as one that stays unread.
+func (m *mailbox) passOver(q *eventQueue) {
+	m.passedOver = append(m.passedOver, q.events[0])
+	q.removeFirst()
+}
+
 func (q *eventQueue) removeFirst() {
 	q.events[0] = arrival{}
 	q.events = q.events[1:]
@@ -75,9 +83,9 @@ func (m *mailbox) summary() map[string]int {
 	return counts
 }
 
-// inOrder returns every event that a wait could still take, in the order of arrival.
+// inOrder returns every unread event, in the order of arrival.
 func (m *mailbox) inOrder() []history.Event {
-	var all []arrival
+	all := slices.Clone(m.passedOver)
 	for _, q := range m.queues {
 		all = append(all, q.events...)
 	}

@@ -53,13 +53,16 @@ func (x *execution) Replay(episode []history.Event) error {
 }
 
 // Rehearse implements [executor.Rehearser].
-func (x *execution) Rehearse(episode []history.Event) (steps []history.Event, err error) {
-	err = x.replay(episode, func(taken history.Event) { steps = append(steps, taken) })
+func (x *execution) Rehearse(episode []history.Event) (matched, extra []history.Event, err error) {
+	err = x.replay(episode, func(taken history.Event) { matched = append(matched, taken) })
 	if err != nil {
-		err = cmp.Or(x.obstacle(), x.patches.checkKnown(episode), err)
+		return matched, x.fresh, cmp.Or(x.obstacle(), x.patches.checkKnown(episode), err)
 	}
-	return steps, err
+	return matched, nil, nil
 }
+
+// FillResults implements [executor.Rehearser].
+func (x *execution) FillResults() { x.fillsResults = true }
 
 // replay plays a recorded episode, and calls matched with each step that the code takes as it did then.
 func (x *execution) replay(episode []history.Event, matched func(history.Event)) error {

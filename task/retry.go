@@ -12,7 +12,7 @@ import (
 // Retry repeats a failed call, after a durable timer. It does not repeat one
 // whose error is [NonRetriable]. A call without it is tried once.
 //
-// Each delay is spread by up to a fifth, so that calls which fail together do not return
+// Each delay varies by up to a fifth, so that calls which fail together do not return
 // together. It stays between FirstDelay and MaxDelay, so setting those equal gives a fixed delay.
 //
 // A policy may change under live instances. The retries that they have decided on stand.

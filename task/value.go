@@ -23,6 +23,9 @@ func valueOf(e history.Event) storedValue { return storedValue{e.Payload, e.Type
 // errNoValue says that a value is absent where its type has no way to show that.
 var errNoValue = errors.New("it has no value")
 
+// errNoKnownField says that an object and its Go type have no field in common.
+var errNoKnownField = errors.New("it has none of the fields of its Go type")
+
 // encode returns the stored form of v. Strict is false only in an episode that first ran without the checks.
 func encode[T any](strict bool, what string, v T) (storedValue, error) {
 	write := payload.Encode[T]
@@ -55,6 +58,9 @@ func decodeValue[T any](what string, v storedValue) (T, error) {
 func cannotRead(what string, err error) string {
 	if errors.Is(err, errNoValue) {
 		return what + " has no value, and its Go type needs one"
+	}
+	if errors.Is(err, errNoKnownField) {
+		return what + " has none of the fields of its Go type"
 	}
 	return what + " cannot be read: " + payload.Reason(err)
 }

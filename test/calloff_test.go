@@ -316,3 +316,20 @@ func TestChildDoesNotReplaceAStranger(t *testing.T) {
 		w.mentions(dead[0].Reason, "task.Replace")
 	})
 }
+
+func TestCallThatLosesARaceInItsOwnEpisodeNeverBegins(t *testing.T) {
+	onEach(t, func(w *world) {
+		runs := w.basics()
+		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			_, err := task.First(ctx, Double.Call(ctx, 1), Number.Wait(ctx))
+			return 0, err
+		})
+		client := w.client()
+		run := start(client, Main, "a", 0)
+		w.ok(taskhub.Raise(w.ctx(), client.Hub, "a", Number, 1, nil))
+		w.serve()
+		result(w, run)
+		time.Sleep(time.Minute)
+		same(w, "runs", len(runs.all()), 0)
+	})
+}

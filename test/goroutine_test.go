@@ -3,6 +3,7 @@ package test
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"runtime"
 	"sync"
 	"testing"
@@ -72,5 +73,23 @@ func TestGoexitInAnOperationFailsOnlyThatOperation(t *testing.T) {
 			return fmt.Sprint(results, errors.Is(err, task.ErrPanic)), nil
 		})
 		same(w, "result", result(w, start(w.serve(), Text, "a", "")), "[1 0 2] true")
+	})
+}
+
+func TestPulledSequenceMayTakeSteps(t *testing.T) {
+	onEach(t, func(w *world) {
+		w.basics()
+		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+			next, stop := iter.Pull2(func(yield func(int, error) bool) {
+				for n := 1; yield(Double.Call(ctx, n).Await()); {
+					n++
+				}
+			})
+			defer stop()
+			first, _, _ := next()
+			second, err, _ := next()
+			return first + second, err
+		})
+		same(w, "result", result(w, start(w.serve(), Main, "a", 0)), 6)
 	})
 }

@@ -1,6 +1,8 @@
 package test
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -77,4 +79,31 @@ func TestContinueAsNewKeepsTheCustomStatusAndTakesAnAbsentInput(t *testing.T) {
 		same(w, "result", result(w, start(p, Raw, "a", history.TextPayload("1"))), "second")
 		same(w, "custom status", p.status("a").CustomStatus.Text(), `"first"`)
 	})
+}
+
+func TestEarlyEventThatDoesNotFitLetsItsWaitTimeOutAndIsCarriedOver(t *testing.T) {
+	type decision struct{ Approved bool }
+	for name, value := range map[string]string{"another type": `"yes"`, "a mistyped field": `{"aproved":true}`} {
+		t.Run(name, func(t *testing.T) {
+			onEach(t, func(w *world) {
+				const raw = task.Event[json.RawMessage]("Decided")
+				Text.Register(w.reg, func(ctx *task.Context, round string) (string, error) {
+					if round == "second" {
+						carried, err := raw.Wait(ctx).Await()
+						return string(carried), err
+					}
+					_, err := task.Event[decision](raw).Wait(ctx, task.Timeout(time.Second)).Await()
+					if !errors.Is(err, task.ErrTimeout) {
+						return "taken for an answer", err
+					}
+					return Text.ContinueAsNew(ctx, "second")
+				})
+				client := w.client()
+				run := start(client, Text, "a", "first")
+				w.ok(taskhub.Raise(w.ctx(), client.Hub, "a", raw, json.RawMessage(value), nil))
+				w.serve()
+				same(w, "result", result(w, run), value)
+			})
+		})
+	}
 }

@@ -51,8 +51,9 @@ func (w *Worker) dispatch(d *mail.Delivery) {
 }
 
 // isWanted reports whether an activity may go on. If not, it has answered it or put it back.
-func (w *Worker) isWanted(d *mail.Delivery, waited bool) bool {
-	refusal, err := w.refusal(d.Message, d.MayHaveBegun(), waited)
+// Reread says that its instance may have changed since it sent the activity.
+func (w *Worker) isWanted(d *mail.Delivery, reread bool) bool {
+	refusal, err := w.refusal(d.Message, d.MayHaveBegun(), reread)
 	switch {
 	case err != nil:
 		workitem.PutBack(w.cleanup, w.cfg.Office, d)
@@ -63,9 +64,9 @@ func (w *Worker) isWanted(d *mail.Delivery, waited bool) bool {
 }
 
 // refusal returns why an activity is not to begin, or nil. One that may have begun before is never refused.
-func (w *Worker) refusal(m history.Message, mayHaveBegun, waited bool) (*history.Failure, error) {
+func (w *Worker) refusal(m history.Message, mayHaveBegun, reread bool) (*history.Failure, error) {
 	var caller session.Caller
-	if waited {
+	if reread {
 		var err error
 		caller, err = w.cfg.Ledger.Caller(w.work, m.To.InstanceID)
 		if err != nil {
@@ -76,7 +77,7 @@ func (w *Worker) refusal(m history.Message, mayHaveBegun, waited bool) (*history
 	if mayHaveBegun {
 		return nil, nil
 	}
-	return caller.Refusal(session.ActivityCall(m), w.cfg.Office.Hub.Now()), nil
+	return caller.ActivityRefusal(m, w.cfg.Office.Hub.Now()), nil
 }
 
 // beginCheck returns the check for an executor that makes an activity wait; see [executor.MayBegin].

@@ -99,7 +99,8 @@ func Start(cfg Config) *Worker {
 	w.sessions = session.NewManager(session.Config{
 		Ledger: cfg.Ledger, Holder: w.holder, Executor: w.code, WorkerID: cfg.ID,
 		Concurrency: cfg.MaxOrchestrations, Entities: cfg.MaxEntities, CacheSize: cfg.CacheSize,
-		Log: cfg.Log.Named("session"), CodeLog: cfg.Log,
+		MaxPollInterval: cfg.MaxPollInterval,
+		Log:             cfg.Log.Named("session"), CodeLog: cfg.Log,
 	})
 	w.cleanup = within(context.Background())
 	w.patience = within(w.cleanup)

@@ -48,7 +48,12 @@ func Complete(ctx context.Context, o *mail.Office, d *mail.Delivery, result hist
 
 // Fail is [Complete] for an activity that has failed, or that is not to begin.
 func Fail(ctx context.Context, o *mail.Office, d *mail.Delivery, failure *history.Failure) {
-	o.Answer(ctx, d, reply(o, d.Message, history.Event{Kind: history.TaskFailed, Failure: failure, Began: d.Began()}))
+	letter := reply(o, d.Message, history.Event{Kind: history.TaskFailed, Failure: failure, Began: d.Began()})
+	if executor.IsEngines(failure, executor.NotBegun) {
+		o.Refuse(ctx, d, letter)
+	} else {
+		o.Answer(ctx, d, letter)
+	}
 }
 
 // Withdraw fails the activities of an instance that are called off and have not begun, if the store can find them.

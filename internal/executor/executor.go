@@ -128,9 +128,12 @@ type Execution interface {
 // Rehearser is an [Execution] that can show what its code asks for during a replay.
 type Rehearser interface {
 	// Rehearse is Replay, and also returns the recorded steps as the code has taken them,
-	// with the inputs that it gives them today. After an error it returns those that matched.
+	// with the inputs that it gives them today. After an error it returns those that matched,
+	// and as extra those that the code took in place of the next.
 	// The error is an [UnknownPatchesError] if the code has not asked about a patch that the episode took.
-	Rehearse(episode []history.Event) ([]history.Event, error)
+	Rehearse(episode []history.Event) (matched, extra []history.Event, _ error)
+	// FillResults has the code read a result that has no value as one with every part set, and not as zero.
+	FillResults()
 }
 
 // UnknownPatchesError names the patches that a recorded episode took, and that the code has not asked about.
@@ -158,6 +161,8 @@ type Outcome struct {
 	Steps []history.Event
 	// End, if set, is the ExecutionCompleted event.
 	End *history.Event
+	// StepsAtLastWait is how many steps the code had taken when it last waited, or 0 if the executor cannot tell.
+	StepsAtLastWait int
 	// Carry holds the unread events that go on to the next execution.
 	Carry        []history.Event
 	CustomStatus history.Payload

@@ -162,9 +162,25 @@ func (o *Office) rewrite(d *Delivery) {
 // becomes the reply, and the request stays locked until the reply is consumed.
 // A crash before that runs the request again, just as one a moment earlier would.
 func (o *Office) Answer(ctx context.Context, d *Delivery, reply Letter) {
-	if o.answerInMemory(ctx, d, reply) {
+	if !o.answerInMemory(ctx, d, reply) {
+		o.storeAnswer(ctx, d, reply)
+	}
+}
+
+// Refuse is [Office.Answer] for a reply which says that the request has not run. Where the store has
+// transactions, the reply is sent only if no other worker has received the request, since that one may run it.
+func (o *Office) Refuse(ctx context.Context, d *Delivery, reply Letter) {
+	if o.Hub.Tracking != nil {
+		o.Answer(ctx, d, reply)
 		return
 	}
+	d.lock()
+	d.item.OnlyIfHeld = true
+	d.unlock()
+	o.storeAnswer(ctx, d, reply)
+}
+
+func (o *Office) storeAnswer(ctx context.Context, d *Delivery, reply Letter) {
 	for retries := poll.Retries(); ; {
 		err := o.exchange(ctx, []*Delivery{d}, func(*Delivery) Letter { return reply })
 		if err == nil {

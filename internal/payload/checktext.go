@@ -14,11 +14,12 @@ import (
 )
 
 // unknownMembers says what to do about a member of an object that the Go type has no field for.
-type unknownMembers bool
+type unknownMembers int
 
 const (
-	ignoreUnknown unknownMembers = false
-	refuseUnknown unknownMembers = true
+	ignoreUnknown unknownMembers = iota
+	refuseUnlessZero
+	refuseUnlessNull
 )
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
@@ -185,7 +186,7 @@ func (c textCheck) unknownMember(name string) *problem {
 		c.read()
 		return nil
 	}
-	if c.readIsZero() {
+	if text := string(c.read()); text == "null" || (c.unknown == refuseUnlessZero && isZeroText(text)) {
 		return nil
 	}
 	if !fieldLike.MatchString(name) {
@@ -194,26 +195,14 @@ func (c textCheck) unknownMember(name string) *problem {
 	return newProblem("has a value, and the type has no such field").in(name)
 }
 
-// readIsZero reports whether the next value is what the zero value of some Go type is written as. It reads all of a
-// value that is, and may stop inside any other.
-func (c textCheck) readIsZero() bool {
-	kind := c.dec.PeekKind()
-	if kind == '{' || kind == '[' {
-		c.skipBracket()
-		for c.more() {
-			c.read()
-			if kind == '[' || !c.readIsZero() {
-				return false
-			}
-		}
-		c.skipBracket()
-		return true
-	}
-	switch text := string(c.read()); text {
-	case "null", "false", `""`, `"0001-01-01T00:00:00Z"`:
+// isZeroText reports whether a JSON value is what a zero value in Go is written as. An object with members
+// never is, since it may be a map, whose keys are data.
+func isZeroText(text string) bool {
+	switch text {
+	case "false", `""`, "[]", "{}", `"0001-01-01T00:00:00Z"`:
 		return true
 	default:
-		return kind == '0' && significantDigits(text) == ""
+		return jsontext.Value(text).Kind() == '0' && significantDigits(text) == ""
 	}
 }
 

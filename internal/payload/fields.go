@@ -122,7 +122,7 @@ func isSynchronization(t reflect.Type) bool {
 
 var (
 	cacheName    = regexp.MustCompile(`(?i)cache|memoi[sz]`)
-	cacheMapName = regexp.MustCompile(`(?i:^memo$|index$|lookup$)|(^by|By)[A-Z]`)
+	cacheMapName = regexp.MustCompile(`(?i:^memo$|index$|lookup$)|^by[A-Z]`)
 )
 
 // mayHoldData judges an unexported field of owner. Nothing in a type proves that a field is only a cache, so a field

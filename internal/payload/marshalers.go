@@ -83,9 +83,27 @@ func compareEncoded(s *shape, sent, back reflect.Value, text []byte) *problem {
 	if found := checkPrivateFieldsArrive(s, sent, back); found != nil {
 		return found
 	}
+	if found := checkExportedFieldsArrive(s, sent, back); found != nil {
+		return found
+	}
 	again, err := marshal(back)
 	if err != nil || !bytes.Equal(again, text) {
 		return changed(s)
+	}
+	return nil
+}
+
+// checkExportedFieldsArrive is for a struct whose methods may have been written before it had all its fields.
+func checkExportedFieldsArrive(s *shape, sent, back reflect.Value) *problem {
+	if s.typ.Kind() != reflect.Struct {
+		return nil
+	}
+	for f := range s.typ.Fields() {
+		i := f.Index[0]
+		if f.IsExported() && f.Tag.Get("json") != "-" && !isEmpty(sent.Field(i)) && isEmpty(back.Field(i)) {
+			return newProblem(fmt.Sprintf("is left out by the marshalers of %v; have them keep it, "+
+				"or tag it `json:\"-\"` if it need not arrive", s.typ)).in(f.Name)
+		}
 	}
 	return nil
 }

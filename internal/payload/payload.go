@@ -75,7 +75,13 @@ func Decode[T any](what string, p history.Payload) (T, error) {
 
 // DecodeWhole is [Decode], but also fails if T has no field for a member whose value is not zero.
 func DecodeWhole[T any](what string, p history.Payload) (T, error) {
-	return decode[T](what, p, refuseUnknown)
+	return decode[T](what, p, refuseUnlessZero)
+}
+
+// DecodeState is [DecodeWhole] for a value that is written back. Even a zero would then be lost, and a pointer
+// can tell that from no value.
+func DecodeState[T any](what string, p history.Payload) (T, error) {
+	return decode[T](what, p, refuseUnlessNull)
 }
 
 func decode[T any](what string, p history.Payload, unknown unknownMembers) (T, error) {
@@ -126,6 +132,21 @@ func Lacks[T any](p history.Payload) bool {
 	// A type whose zero value is written as null, such as history.Payload, shows absence by that value.
 	zero, err := marshal(reflect.New(t).Elem())
 	return err != nil || string(zero) != "null"
+}
+
+// MissesEveryField reports whether p is an object with members, and T a struct that has a field for none of them.
+func MissesEveryField[T any](p history.Payload) bool {
+	s := shapeOf(withoutPointer(reflect.TypeFor[T]()))
+	var members map[string]json.RawMessage
+	if len(s.stored) == 0 || s.unmarshals || json.Unmarshal([]byte(p.Text()), &members) != nil {
+		return false
+	}
+	for name := range members {
+		if s.fieldNamed([]byte(name)) >= 0 {
+			return false
+		}
+	}
+	return len(members) > 0
 }
 
 // HasState reports whether an instance is an entity that has state. That shows only if it

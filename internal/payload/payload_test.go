@@ -322,10 +322,12 @@ func TestDecodeChangesNoValueAndItsReasonQuotesNone(t *testing.T) {
 
 func TestOnlyDecodeWholeRefusesUnknownMembers(t *testing.T) {
 	for text, want := range map[string]string{
-		`[{"id":1,"a":0.0,"b":"","c":null,"d":[],"e":{"f":false,"t":"0001-01-01T00:00:00Z"}}]`: "",
-		`[{"Discount":5,"ID":1}]`:        "field [].Discount has a value",
-		`[{"ID":1,"e":{"f":0,"g":[0]}}]`: "field [].e has a value",
-		`[{"ID":1,"ada@example.com":1}]`: "an element has a member that",
+		`[{"id":1,"a":0.0,"b":"","c":null,"d":[],"e":{},"f":false,"t":"0001-01-01T00:00:00Z"}]`: "",
+		`[{"ID":1,"Blocked":{"ada":{}}}]`: "field [].Blocked has a value",
+		`[{"ID":1,"Stock":{"kettle":0}}]`: "field [].Stock has a value",
+		`[{"Discount":5,"ID":1}]`:         "field [].Discount has a value",
+		`[{"ID":1,"e":{"f":0,"g":[0]}}]`:  "field [].e has a value",
+		`[{"ID":1,"ada@example.com":1}]`:  "an element has a member that",
 	} {
 		p := history.TextPayload(text)
 		if got, err := Decode[[]base]("", p); err != nil || got[0].ID != 1 {
@@ -335,6 +337,34 @@ func TestOnlyDecodeWholeRefusesUnknownMembers(t *testing.T) {
 		if (err == nil) != (want == "") || !strings.Contains(Reason(err), want) {
 			t.Errorf("%s: error = %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestDecodeStateRefusesEvenAnUnknownZero(t *testing.T) {
+	if _, err := DecodeState[base]("", history.TextPayload(`{"ID":1,"Limit":0}`)); !strings.Contains(Reason(err), "Limit") {
+		t.Errorf("error = %v", err)
+	}
+	if _, err := DecodeState[base]("", history.TextPayload(`{"ID":1,"Limit":null}`)); err != nil {
+		t.Error(err)
+	}
+}
+
+// partial has marshalers that leave out an exported field.
+type partial struct{ ID, Cents int }
+
+func (f partial) MarshalJSON() ([]byte, error)     { return json.Marshal(f.ID) }
+func (f *partial) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &f.ID) }
+
+func TestDataIsNotTakenForACacheOrLeftToAPartialMarshaler(t *testing.T) {
+	type ledger struct {
+		N           int
+		centsByUser map[string]int
+	}
+	if _, err := Encode("", ledger{1, map[string]int{"ada": 1999}}); err == nil || !strings.Contains(err.Error(), "centsByUser") {
+		t.Errorf("error = %v", err)
+	}
+	if _, err := Encode("", partial{1, 1999}); err == nil || !strings.Contains(err.Error(), "Cents") {
+		t.Errorf("error = %v", err)
 	}
 }
 

@@ -29,7 +29,7 @@ func TestEstimateSizeFindsLargePartsAndEndsOnACycle(t *testing.T) {
 			t.Errorf("%s: estimate = %d, want about %d", name, got, size)
 		}
 	}
-	cycle := new(node)
+	cycle := &node{Text: text}
 	cycle.Left, cycle.Right = cycle, cycle
 	if got := EstimateSize(cycle); got != limit.PayloadBytes {
 		t.Errorf("estimate of a cycle = %d, want the limit", got)

@@ -218,8 +218,7 @@ func (d queues) Delete(ctx context.Context, items []storage.Item) error {
 // deleteMessages returns the keys of those that were not there.
 func deleteMessages(c *conn, items []storage.Item) (gone []string, err error) {
 	for _, item := range items {
-		id := parsePair(item.Key)
-		found, err := c.query("DELETE FROM messages WHERE key = ? AND nonce = ?").int(id.key, id.nonce).changed()
+		found, err := deleteMessage(c, item)
 		if err != nil {
 			return nil, err
 		}
@@ -228,6 +227,16 @@ func deleteMessages(c *conn, items []storage.Item) (gone []string, err error) {
 		}
 	}
 	return gone, nil
+}
+
+func deleteMessage(c *conn, item storage.Item) (found bool, _ error) {
+	const byKey = "DELETE FROM messages WHERE key = ? AND nonce = ?"
+	id := parsePair(item.Key)
+	if !item.OnlyIfHeld {
+		return c.query(byKey).int(id.key, id.nonce).changed()
+	}
+	reader, _ := strconv.ParseInt(item.Receipt, 36, 64)
+	return c.query(byKey+" AND reader = ?").int(id.key, id.nonce, reader).changed()
 }
 
 func (d queues) Reveal(ctx context.Context, q storage.Queue) error {

@@ -47,8 +47,6 @@ type sentCall struct {
 	queued     bool
 	// mayBegin holds the processes that have picked the activity up in time.
 	mayBegin map[string]bool
-	// redelivered says that a process has picked the activity up as one that may have begun.
-	redelivered bool
 }
 
 // attemptName is how an activity knows its call. After a rewind, several executions have a call of one name.
@@ -235,7 +233,6 @@ func (a *auditor) received(ctx context.Context, who string, items []storage.Item
 			setOnce(&c.firstPickUp, time.Now())
 			// An activity counts as begun if it is marked so, or if an earlier delivery was never handed back.
 			mayHaveBegun := e.Begun || item.Deliveries-1 > e.Returns
-			c.redelivered = c.redelivered || mayHaveBegun
 			if mayHaveBegun || !c.activityIsOff() {
 				c.mayBegin[who] = true
 			}
@@ -311,9 +308,8 @@ func (s *sim) checkCalls() {
 		}
 		s.count("called-off activity")
 		// One worker can refuse an activity and another run it, but only if both have it. Without transactions it can
-		// be in the queue twice. With them, the worker that refused it must have lost its lock before it answered.
-		inTwoHands := s.Store != file || slices.ContainsFunc(calls, func(c *sentCall) bool { return c.redelivered })
-		if a.begun[n] && !inTwoHands {
+		// be in the queue twice.
+		if a.begun[n] && s.Store == file {
 			s.failf(calls[0].from.life.inst.ID, "called off: %s has run, and its caller was told that it had not", n.key)
 		}
 	}

@@ -55,7 +55,14 @@ func (s suite) transactions() {
 	same(s, "queue lengths", []int{s.count(hub, 0), s.count(hub, 1), s.count(hub, work)}, []int{1, 0, 20})
 	same(s, "blobs", s.names(hub, ""), []string{"a/1", "a/2", "a0", "old"})
 
-	s.expect(hub, 0, reader(2), 9, "one") // it can be consumed whoever has locked it
+	s.expect(hub, 0, reader(2), 9, "one")
+	formerlyHeld := items[0]
+	formerlyHeld.OnlyIfHeld = true
+	_, err := hub.Atomic.Apply(ctx, storage.Transaction{Consume: []storage.Item{formerlyHeld}})
+	_, gone := errors.AsType[*storage.GoneError](err)
+	same(s, "whether a message counts as gone for a reader that has lost it", gone, true)
+
+	// Otherwise it can be consumed whoever has locked it.
 	tx.Consume = items[:1]
 	applied, err := hub.Atomic.Apply(ctx, tx)
 	s.is(err, nil)
@@ -72,7 +79,7 @@ func (s suite) transactions() {
 	_, err = hub.Atomic.Apply(ctx, next)
 	s.is(err, nil)
 	_, err = hub.Atomic.Apply(ctx, next)
-	_, gone := errors.AsType[*storage.GoneError](err)
+	_, gone = errors.AsType[*storage.GoneError](err)
 	same(s, "whether its predecessor is gone", gone, true)
 	same(s, "work items", s.count(hub, work), 21)
 

@@ -173,9 +173,10 @@ func (s suite) search() {
 	activity := func(body, instance string) storage.Outgoing {
 		return storage.Outgoing{Queue: work, Body: []byte(body), Instance: instance}
 	}
-	s.send(hub, activity("locked", "a"), activity("first", "a"), activity("other", "b"), activity("second", "a"))
-	s.send(hub, storage.Outgoing{Body: []byte("timer"), Instance: "a", Delay: time.Hour})
+	s.send(hub, activity("locked", "a"))
 	s.expect(hub, work, reader(1), 1, "locked")
+	s.send(hub, activity("first", "a"), activity("other", "b"), activity("second", "a"))
+	s.send(hub, storage.Outgoing{Body: []byte("timer"), Instance: "a", Delay: time.Hour})
 	find := func(q storage.Queue) (all []storage.Item, labels []string) {
 		for token := ""; ; {
 			items, next, err := hub.Queues.Find(s.Context(), q, "a", token, 1)
