@@ -51,6 +51,9 @@ type diagnosis struct {
 	// unsure says that something is missing which the back end may be hiding.
 	unsure bool
 	coming map[sighted]bool // for the current execution
+	// hasLeftover says that a queue holds an activity which the instance no longer waits for. That
+	// may be waiting for a worker, but its answer will finish the instance's last commit.
+	hasLeftover bool
 }
 
 type sighted struct {
@@ -70,7 +73,7 @@ func (d *diagnosis) check(row *tracking.Row) {
 	if d.stirs() {
 		return
 	}
-	if row != nil {
+	if row != nil && !d.hasLeftover {
 		d.checkRow(*row)
 	}
 	switch {
@@ -104,6 +107,7 @@ func (d *diagnosis) stirs() (prompt bool) {
 			put(&d.coming, sighted{cmp.Or(kind.Answers(), kind), int(s.Step)}, true)
 		}
 		running := kind == history.TaskScheduled && current && d.steps[int(s.Step)].open
+		d.hasLeftover = d.hasLeftover || (kind == history.TaskScheduled && !running)
 		prompt = prompt || (s.Prompt(d.inst.UpdatedAt) && !running)
 	}
 	return prompt

@@ -210,7 +210,7 @@ func (m *Manager) addRunner(l *lane) {
 
 // runner takes turns until no session is ready. Serve waits for the sessions rather than for it.
 func (m *Manager) runner(l *lane) {
-	room.Stack()
+	room.DeepStack()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for s := l.pop(); s != nil; s = l.pop() {

@@ -8,12 +8,23 @@ import "sync"
 // copy, where growing by need would copy many frames three times over.
 func Stack() { frame(false) }
 
+// DeepStack is [Stack] with 32 KiB.
+func DeepStack() { deepFrame(false) }
+
 // frame has the room whether or not it uses it, and so need not clear it.
 //
 //go:noinline
 func frame(use bool) {
 	if use {
 		var room [12 << 10]byte
+		keep(room[:])
+	}
+}
+
+//go:noinline
+func deepFrame(use bool) {
+	if use {
+		var room [24 << 10]byte
 		keep(room[:])
 	}
 }
