@@ -215,7 +215,7 @@ const shapeLength = 8
 // recall gives a new step the identity that a rewind has kept for it, if any, and
 // reports whether its outcome stands too. It then cues that.
 func (c *checkpoint) recall(e *history.Event) (stands bool) {
-	if len(c.kept) == 0 || !e.Kind.IsStep() {
+	if !e.Kind.IsStep() {
 		return false
 	}
 	candidates := c.kept[digest(*e)]

@@ -281,9 +281,13 @@ func (c *checkpoint) episode(events []history.Event, out executor.Outcome) {
 	}
 	if out.End == nil {
 		c.extend(closing)
-		return
+	} else {
+		c.endExecution(out, closing)
 	}
+}
 
+// endExecution records the end of an episode in which the execution ends.
+func (c *checkpoint) endExecution(out executor.Outcome, closing history.Event) {
 	end, unplayed := *out.End, c.endScript()
 	end.Time = c.now
 	c.extend(end)

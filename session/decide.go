@@ -25,6 +25,40 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 	if len(b.by[rewind]) > 0 {
 		return nil, m.cfg.Ledger.rewind(ctx, c, b.by[rewind][0].Message)
 	}
+	m.decideStarts(s, c, b)
+	if c.inst.Status.Finished() {
+		c.keepLate(messagesOf(b.by[run]))
+		return nil, nil
+	}
+	in := c.receive(slices.Concat(b.by[begin], b.by[run]))
+	if done, err := m.decideWithoutCode(ctx, s, c, in); done || err != nil {
+		return nil, err
+	}
+
+	done, err := m.cfg.Holder.Watch(ctx, in.deliveries...)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	span := m.cfg.Ledger.hub.Telemetry.Turn(c.notes.Trace, "orchestration", c.inst.Name, c.id, in.events)
+	c.trace = span.Stored
+	stalled, err := m.play(ctx, s, c, in.events)
+	if err != nil {
+		return nil, err
+	}
+	if stalled != "" {
+		return m.decideStall(ctx, c, in, stalled)
+	}
+	if c.inst.Status == history.Failed {
+		span.Fail(c.inst.Failure.Type)
+	}
+	// If its client had no span, its first turn is the root of its trace.
+	c.spans, c.notes.Trace = append(c.spans, span), cmp.Or(c.notes.Trace, span.Stored)
+	return nil, nil
+}
+
+// decideStarts lets the start that has won begin, and refuses the others.
+func (m *Manager) decideStarts(s *session, c *checkpoint, b sorted) {
 	for _, d := range b.by[begin] {
 		s.closeCode()
 		c.begin(d.Message)
@@ -34,68 +68,68 @@ func (m *Manager) decide(ctx context.Context, s *session, c *checkpoint, b sorte
 			m.cfg.Ledger.office.Discarded(d.Message, occupied)
 		}
 	}
-	if c.inst.Status.Finished() {
-		c.keepLate(messagesOf(b.by[run]))
-		return nil, nil
-	}
-	running, woken := slices.Concat(b.by[begin], b.by[run]), false
-	for _, d := range running {
-		if d.Event.Kind == history.Wake {
-			retry = d
-		}
-		woken = woken || d.Event.Kind == history.Wake || d.Event.Kind == history.ExecutionStarted
-	}
-	arrived := c.accept(messagesOf(running))
-	// A suspended instance has used up its Wake.
-	woken = woken || slices.ContainsFunc(arrived, func(e history.Event) bool { return e.Kind == history.ExecutionResumed })
+}
 
+// received is what has reached a live orchestration for one turn.
+type received struct {
+	deliveries []*mail.Delivery
+	// events are those that the history is to hold.
+	events []history.Event
+	// wake is the last Wake among the deliveries, or nil.
+	wake *mail.Delivery
+	// woken says that the code is to run even if there are no events.
+	woken bool
+}
+
+func (c *checkpoint) receive(deliveries []*mail.Delivery) received {
+	in := received{deliveries: deliveries, events: c.accept(messagesOf(deliveries))}
+	for _, d := range deliveries {
+		if d.Event.Kind == history.Wake {
+			in.wake = d
+		}
+		in.woken = in.woken || d.Event.Kind == history.Wake || d.Event.Kind == history.ExecutionStarted
+	}
+	// A suspended instance has used up its Wake.
+	isResume := func(e history.Event) bool { return e.Kind == history.ExecutionResumed }
+	in.woken = in.woken || slices.ContainsFunc(in.events, isResume)
+	return in
+}
+
+// decideWithoutCode deals with a turn in which no code is to run, and reports whether this is one.
+func (m *Manager) decideWithoutCode(ctx context.Context, s *session, c *checkpoint, in received) (bool, error) {
 	switch {
-	case len(arrived) == 0 && !woken:
-		return nil, nil
-	case c.withoutCode(arrived):
+	case len(in.events) == 0 && !in.woken:
+		return true, nil
+	case c.withoutCode(in.events):
 		if c.inst.Status.Finished() {
 			s.closeCode()
 		}
-		return nil, nil
+		return true, nil
 	case !c.started() && c.inst.StartAt.After(c.now):
-		if c.hold(arrived); woken {
+		c.hold(in.events)
+		if in.woken {
 			c.changed, c.send = true, append(c.send, c.wake(c.inst.StartAt))
 		}
-		return nil, nil
-	case slices.ContainsFunc(running, (*mail.Delivery).Convicted):
-		c.hold(arrived)
+		return true, nil
+	case slices.ContainsFunc(in.deliveries, (*mail.Delivery).Convicted):
+		c.hold(in.events)
+		return true, m.convict(ctx, c)
+	default:
+		return m.refuseChild(ctx, c, in.events)
+	}
+}
+
+// decideStall keeps the events that the code could not take, and sees to it that the instance is tried again.
+func (m *Manager) decideStall(ctx context.Context, c *checkpoint, in received, reason string) (retry *mail.Delivery, _ error) {
+	c.hold(in.events)
+	if reason == string(executor.Lethal) {
 		return nil, m.convict(ctx, c)
 	}
-
-	if refused, err := m.refuseChild(ctx, c, arrived); refused || err != nil {
-		return nil, err
-	}
-
-	done, err := m.cfg.Holder.Watch(ctx, running...)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	span := m.cfg.Ledger.hub.Telemetry.Turn(c.notes.Trace, "orchestration", c.inst.Name, c.id, arrived)
-	c.trace = span.Stored
-	stalled, err := m.play(ctx, s, c, arrived)
-	if err != nil {
-		return nil, err
-	} else if stalled == "" {
-		if c.inst.Status == history.Failed {
-			span.Fail(c.inst.Failure.Type)
-		}
-		// If its client had no span, its first turn is the root of its trace.
-		c.spans, c.notes.Trace = append(c.spans, span), cmp.Or(c.notes.Trace, span.Stored)
-		return nil, nil
-	}
-	if c.hold(arrived); stalled == string(executor.Lethal) {
-		return nil, m.convict(ctx, c)
-	}
-	if news := m.stall(c, stalled); retry == nil && (news || woken) {
+	news := m.stall(c, reason)
+	if in.wake == nil && (news || in.woken) {
 		c.changed, c.send = true, append(c.send, c.wake(c.now.Add(firstRetry)))
 	}
-	return retry, nil
+	return in.wake, nil
 }
 
 // refuseChild ends a child that is not to begin, and reports whether it did.

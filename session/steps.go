@@ -25,7 +25,7 @@ func (c *checkpoint) take(e history.Event, ending history.Status, afterLastWait 
 	if k := e.Kind; k == history.TaskScheduled || k == history.ChildCreated || k == history.EntitySignaled || k == history.EntityCalled {
 		e.Trace = cmp.Or(e.Trace, c.trace) // an SDK may have a span of its own
 	}
-	stands := c.recall(&e)
+	stands := len(c.kept) > 0 && c.recall(&e)
 	if e.Kind == history.TaskScheduled && e.Attempt > 1 {
 		e.Key = c.steps[e.FirstStep].key
 	}
