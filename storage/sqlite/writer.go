@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -40,6 +41,7 @@ type writer struct {
 	stopped bool
 
 	busySince, lastCommit, lastRival time.Time
+	noGatherUntil                    time.Time
 	log                              logEraser
 }
 
@@ -129,6 +131,7 @@ func (w *writer) take() []*job {
 
 func (w *writer) commit() {
 	w.giveWay()
+	w.gather()
 	began := time.Now()
 	err := w.begin()
 	jobs := w.take() // only now, so that those who came during the wait are in
@@ -153,6 +156,22 @@ func (w *writer) commit() {
 	w.lastCommit = time.Now()
 	w.db.recorder.Request("commit", err != nil, w.lastCommit.Sub(began))
 	complete(jobs, err)
+}
+
+// slowGather is the scheduler's time slice, which a goroutine uses up only if it computes.
+const slowGather = 10 * time.Millisecond
+
+// gather lets the goroutines that are ready to run add their writes, so that more share one sync. Where that takes
+// long, they are busy with other work, and the writer does without it for a while.
+func (w *writer) gather() {
+	began := time.Now()
+	if began.Before(w.noGatherUntil) {
+		return
+	}
+	runtime.Gosched()
+	if took := time.Since(began); took > slowGather {
+		w.noGatherUntil = began.Add(20 * took)
+	}
 }
 
 func (w *writer) giveWay() {
