@@ -71,7 +71,7 @@ func (id *identity) check() error {
 	return nil
 }
 
-// checkNowAndThen is check for calls that are too many and too quick to pay for it each time.
+// checkNowAndThen is check for reads, which are too many and too quick to pay for it each time.
 func (id *identity) checkNowAndThen() error {
 	age := time.Since(time.Unix(0, id.checked.Load()))
 	if id.lost.Load() == nil && age.Abs() < recheckInterval {

@@ -209,7 +209,7 @@ func (w *writer) begin() error {
 		}
 		return err
 	}
-	err = w.db.identity.checkNowAndThen() // The check after the commit is the one that counts.
+	err = w.db.identity.check()
 	if err == nil {
 		err = w.db.exists(w.conn)
 	}

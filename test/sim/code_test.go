@@ -58,8 +58,8 @@ type job struct {
 	Winner  string `json:",omitzero"`
 	Padding string `json:",omitzero"`
 	// Copy tells apart the activities of one step.
-	Copy   int `json:",omitzero"`
-	Build  build
+	Copy   int   `json:",omitzero"`
+	Build  build `json:",omitzero"`
 	Sample sample
 }
 

@@ -16,14 +16,14 @@ import (
 
 // build is a version of the users' code. The new one differs from the old in all these ways:
 //
-//   - the inputs of its activities and children have other values;
+//   - the inputs of its activities and children have the field Build, which the old one leaves out;
 //   - the input and the result of its activity may have another field, which the old build cannot read;
 //   - its retry policies have other delays, and some have another number of attempts;
 //   - it has patches.
 type build int
 
 const (
-	oldBuild build = iota + 1
+	oldBuild build = iota
 	newBuild
 )
 

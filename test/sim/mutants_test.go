@@ -46,7 +46,7 @@ var mutants = []mutant{
 	},
 	{
 		"read of the caller before a child", "session/decide.go",
-		"if refused, err := m.refuseChild(ctx, c, arrived); refused || err != nil {", "if err != nil {",
+		"return m.refuseChild(ctx, c, in.events)", "return false, nil",
 	},
 	{
 		"read of the caller before an operation", "session/operate.go",
