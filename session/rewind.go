@@ -161,7 +161,8 @@ func planRewind(events []history.Event, pending []redo) (rewinding, error) {
 	blamed := s.blamed()
 	cut := s.cut(blamed)
 	p := rewinding{before: s.events[:cut:cut], script: script{From: s.events[cut].Time}}
-	p.script.Repeated = cut != s.episodeOf(s.end) || s.events[cut].Repeated
+	lastEpisode := s.episodeOf(s.end)
+	p.script.Repeated = cut != lastEpisode || s.events[cut].Repeated
 	var clock time.Time
 	for i, e := range s.events {
 		stands := s.answered(e.Step) && !blamed[s.call(e.Step)]
@@ -193,7 +194,8 @@ func planRewind(events []history.Event, pending []redo) (rewinding, error) {
 				clock = ids.Later(clock, e.Time)
 				e.Time = clock
 			}
-			if i < s.end && e.Failure != nil {
+			// The code may have ended before it came to a failure in its last episode, and so have decided nothing.
+			if i < s.end && e.Failure != nil && (i < lastEpisode || s.retried(e.Step)) {
 				e.Retried = new(s.retried(e.Step))
 			}
 			p.later = append(p.later, e)

@@ -28,3 +28,19 @@ func TestRewindKeepsTheOrderOfLateEventsWhateverTheirSendersClocks(t *testing.T)
 		t.Errorf("the script has %v, want %v", names, want)
 	}
 }
+
+func TestRewindLeavesARetryOpenThatTheCodeNeverCameTo(t *testing.T) {
+	plan, err := planRewind([]history.Event{
+		{Kind: history.OrchestratorStarted, Time: now},
+		{Kind: history.TaskScheduled, Step: 0},
+		{Kind: history.OrchestratorCompleted},
+		{Kind: history.OrchestratorStarted, Time: now},
+		{Kind: history.TaskFailed, Step: 0, Failure: &history.Failure{}},
+		{Kind: history.EventSent, Step: 1},
+		{Kind: history.ExecutionCompleted, Status: history.Failed},
+		{Kind: history.OrchestratorCompleted},
+	}, nil)
+	if err != nil || len(plan.later) != 1 || plan.later[0].Retried != nil {
+		t.Errorf("the script has %+v, with the error %v; want the failure, with no decision on it", plan.later, err)
+	}
+}
