@@ -125,7 +125,7 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 		deadlines.stop() // the wait for room is not the activity's time
 		resultRoom.take(w.work, resultBytes)
 	}
-	ctx = executor.WithResultRoom(ctx, returned)
+	activityCtx := executor.WithResultRoom(ctx, returned) // A deadline may be reading ctx by now.
 
 	// These stand if the activity calls runtime.Goexit, and so never returns.
 	result, failure := history.Payload{}, exited
@@ -136,7 +136,7 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 		returned(len(result.Text()))
 		answer(result, failure)
 	}()
-	if result, failure = activity(ctx, m); executor.IsEngines(failure, executor.Panic) {
+	if result, failure = activity(activityCtx, m); executor.IsEngines(failure, executor.Panic) {
 		w.cfg.Log.Error("activity panicked", append(activityFields(m), zap.String("stack", failure.Stack))...)
 	}
 }
