@@ -14,6 +14,9 @@ RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|Exp
 # Less time in the garbage collector, for the compiler as well as the tests.
 test soak lint dist: export GOGC = 400
 
+# The linter's cache holds absolute paths. If two checkouts shared it, one would be told of files in the other.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
+
 .PHONY: test soak dist listings fuzz tools lint bench bench-more generate
 
 # Without Node.js the tests that need Azurite, the JavaScript SDK or a browser are skipped, and say so.
