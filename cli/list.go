@@ -37,10 +37,13 @@ func (a *app) listCommand() *cobra.Command {
 			matches := func(yield func(taskhub.Exported, error) bool) {
 				n := uint(0)
 				for e, err := range hub.Export(ctx, q, &o) {
-					if n++; err == nil && most > 0 && n > most {
+					n++
+					if err == nil && most > 0 && n > most {
 						more = true
 						return
-					} else if last = e; !yield(e, err) {
+					}
+					last = e
+					if !yield(e, err) {
 						return
 					}
 				}

@@ -136,7 +136,8 @@ func (w *Worker) execute(activity executor.Activity, d *mail.Delivery) {
 		returned(len(result.Text()))
 		answer(result, failure)
 	}()
-	if result, failure = activity(activityCtx, m); executor.IsEngines(failure, executor.Panic) {
+	result, failure = activity(activityCtx, m)
+	if executor.IsEngines(failure, executor.Panic) {
 		w.cfg.Log.Error("activity panicked", append(activityFields(m), zap.String("stack", failure.Stack))...)
 	}
 }
