@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/taskhub-go/durable/history"
@@ -69,5 +70,27 @@ func TestCanceledCallsTakeNoMoreRangesThanTheOpenCalls(t *testing.T) {
 	}
 	if ranges := c.notes.CalledOff; len(ranges) != 2 || ranges.has(wanted) {
 		t.Errorf("the ranges are %v, want one on each side of step %d", ranges, wanted)
+	}
+}
+
+// The code may return before it hears of a cancel that has arrived in the same episode, and so not cancel its calls.
+func TestCommitOfACancelSendsOnlyShieldedActivities(t *testing.T) {
+	c := runningWithActivities(0)
+	arrived := c.accept([]history.Message{{Event: history.Event{Kind: history.CancelRequested}}})
+	out := c.ending(history.Completed, history.Payload{}, nil)
+	out.Steps = []history.Event{
+		{Kind: history.TaskScheduled, Step: 0},
+		{Kind: history.TaskScheduled, Step: 1, Shielded: true},
+	}
+	c.episode(c.inbound(arrived, now), out)
+
+	var sent []int
+	for _, m := range c.send {
+		if m.Event.Kind == history.TaskScheduled {
+			sent = append(sent, m.Event.Step)
+		}
+	}
+	if !slices.Equal(sent, []int{1}) {
+		t.Errorf("the activities of steps %v are sent, want only that of step 1", sent)
 	}
 }

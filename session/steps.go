@@ -122,7 +122,10 @@ func newRun(id string) history.Address {
 func (c *checkpoint) dispatch(e history.Event) {
 	if c.offTimers[e.Step] {
 		return
-	} else if c.offCalls[e.Step] {
+	}
+	// An activity that is handed over in memory begins without a read of its caller, so the commit applies that rule.
+	isOffActivity := e.Kind == history.TaskScheduled && c.caller().callsOff(callOf(c.address(), e))
+	if c.offCalls[e.Step] || isOffActivity {
 		c.answerOff(e)
 		return
 	}
