@@ -88,6 +88,7 @@ func idOf(record json.RawMessage, field string) (id string, err error) {
 	return id, limit.CheckID(id)
 }
 
+//json:label cli/started
 type startedView struct {
 	InstanceID string `json:"instanceId"`
 	Line       int    `json:"line"`

@@ -30,6 +30,8 @@ type benchFlags struct {
 }
 
 // measurement is a line of bench's output.
+//
+//json:label cli/measurement
 type measurement struct {
 	Workload    string  `json:"workload"`
 	Description string  `json:"description"`

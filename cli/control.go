@@ -18,6 +18,8 @@ import (
 )
 
 // acceptedView says, under --json, that a request is durable.
+//
+//json:label cli/accepted
 type acceptedView struct {
 	InstanceID string `json:"instanceId"`
 	Accepted   string `json:"accepted"`

@@ -13,6 +13,7 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
+//json:label cli/dead-letter
 type deadLetterView struct {
 	ID         string       `json:"id"`
 	Queue      string       `json:"queue"`

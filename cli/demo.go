@@ -20,6 +20,8 @@ import (
 )
 
 // demoSummary is what a demo has done.
+//
+//json:label cli/demo-summary
 type demoSummary struct {
 	Orders  int `json:"orders"`
 	Shipped int `json:"shipped"`

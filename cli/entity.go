@@ -22,6 +22,7 @@ type (
 	rawEntityID = task.EntityID[json.RawMessage]
 )
 
+//json:label cli/entity
 type entityView struct {
 	InstanceID      string          `json:"instanceId"`
 	Name            string          `json:"name"`

@@ -53,6 +53,7 @@ func (a *app) hubInfoCommand() *cobra.Command {
 	}
 }
 
+//json:label cli/hub
 func (a *app) describeHub(ctx context.Context, hub *taskhub.Hub, _ []string) error {
 	info, err := hub.Info(ctx, nil)
 	if err != nil {

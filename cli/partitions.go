@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
+//json:label cli/partition
 type partitionView struct {
 	Partition  int       `json:"partition"`
 	Owner      string    `json:"owner"`

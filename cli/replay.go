@@ -20,6 +20,7 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
+//json:label cli/replay
 type replayView struct {
 	InstanceID string `json:"instanceId"`
 	Name       string `json:"name"`

@@ -39,6 +39,8 @@ what compensating steps have undone stays undone: restart such an instance inste
 }
 
 // rewindStepView is a step in the plan of a rewind.
+//
+//json:label cli/rewind-step
 type rewindStepView struct {
 	InstanceID string           `json:"instanceId"`
 	Step       int              `json:"step"`

@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/internal/release"
 )
 
+//json:label cli/version
 type version struct {
 	Version string `json:"version"`
 	// Build is Go's name for the source: a tag, or a time and a commit. It is empty where Go cannot tell.

@@ -104,6 +104,8 @@ func (k Kind) Answers() Kind {
 }
 
 // Event is one entry of a history. Its [Kind] says which fields are set.
+//
+//json:label stored/event
 type Event struct {
 	Kind Kind      `json:"kind,omitzero"`
 	Time time.Time `json:"time,omitzero"`
@@ -187,12 +189,16 @@ type Event struct {
 }
 
 // Trace is a W3C trace context.
+//
+//json:label stored/trace
 type Trace struct {
 	Parent string `json:"parent"`
 	State  string `json:"state,omitzero"`
 }
 
 // Address names an instance, and optionally narrows it to one run.
+//
+//json:label stored/address
 type Address struct {
 	InstanceID string `json:"instanceId,omitzero"`
 	// Incarnation names the instance from its start until it is purged or its
@@ -203,6 +209,8 @@ type Address struct {
 }
 
 // Parent is the step that started a child orchestration, and that gets its outcome.
+//
+//json:label stored/parent
 type Parent struct {
 	Address
 	Name string `json:"name,omitzero"`
@@ -226,6 +234,8 @@ func (p *Parent) Lineage() []string {
 }
 
 // Message carries an event through a queue.
+//
+//json:label stored/message
 type Message struct {
 	// ID is the same on every copy of a message, which is how a receiver knows a duplicate.
 	ID string `json:"id,omitzero"`

@@ -11,6 +11,8 @@ type ErrorCode string
 func (c ErrorCode) Error() string { return string(c) }
 
 // Failure is an error in its stored form.
+//
+//json:label stored/failure
 type Failure struct {
 	// Type is the error's first code, or else the name of its type.
 	Type string `json:"type"`

@@ -62,6 +62,7 @@ func (p Payload) Blob() string {
 	return p.value
 }
 
+//json:label stored/blob-reference
 type blobJSON struct {
 	Blob string `json:"blob"`
 }

@@ -27,6 +27,8 @@ const (
 )
 
 // bulkQuery is one query of a request.
+//
+//json:label http/bulk-query
 type bulkQuery struct {
 	ID     string                     `json:"id"`
 	Op     string                     `json:"op"`
@@ -75,6 +77,8 @@ func (s *Server) bulk(x *exchange) error {
 }
 
 // parseQueries accepts all of them or none.
+//
+//json:label http/queries
 func parseQueries(body string) ([]bulkQuery, error) {
 	const form = `send {"queries": [{"id": "a", "op": "list", "filter": {"runtimeStatus": "Failed"}}]}`
 	var request struct {
@@ -153,6 +157,7 @@ func texts(value json.RawMessage) (all []string, err error) {
 	return all, err
 }
 
+//json:label http/changed-row
 type changedRow struct {
 	InstanceID string `json:"instanceId"`
 }

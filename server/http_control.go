@@ -84,6 +84,8 @@ func (x *exchange) patience() (time.Duration, error) {
 }
 
 // links is the answer to a start.
+//
+//json:label http/links
 type links struct {
 	ID        string `json:"id"`
 	Status    string `json:"statusQueryGetUri"`
@@ -144,6 +146,8 @@ func (s *Server) raise(x *exchange) error {
 func (x *exchange) key() string { return x.Header.Get("Idempotency-Key") }
 
 // terminateReply is the answer to a terminate that leaves children running. Any other has no body.
+//
+//json:label http/terminate-reply
 type terminateReply struct {
 	LeftRunning []string `json:"leftRunning"`
 }

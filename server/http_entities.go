@@ -65,11 +65,13 @@ func (s *Server) showEntity(x *exchange) error {
 	return err
 }
 
+//json:label http/entity-name
 type entityName struct {
 	Name string `json:"name"`
 	Key  string `json:"key"`
 }
 
+//json:label http/listed-entity
 type listedEntity struct {
 	ID      entityName      `json:"entityId"`
 	Updated time.Time       `json:"lastOperationTime"`

@@ -16,6 +16,8 @@ import (
 const historyBytes = 64 << 20
 
 // historyEvent is an event as Durable Functions shows it. A raw field that is nil is left out, and one that is null is not.
+//
+//json:label http/history-event
 type historyEvent struct {
 	EventType           history.Kind
 	Timestamp           time.Time

@@ -24,6 +24,7 @@ import (
 
 const tokenHeader = "x-ms-continuation-token"
 
+//json:label http/instance-status
 type instanceStatus struct {
 	view.Instance
 	HistoryEvents []historyEvent `json:"historyEvents,omitzero"`
@@ -164,6 +165,7 @@ func (s *Server) list(x *exchange) error {
 	})
 }
 
+//json:label http/purged
 type purged struct {
 	Count int `json:"instancesDeleted"`
 }

@@ -29,6 +29,8 @@ type stream struct {
 }
 
 // line has its query's ID and one other thing.
+//
+//json:label http/stream-line
 type line[Row any] struct {
 	Query string         `json:"query"`
 	Row   *Row           `json:"row,omitzero"`
@@ -39,10 +41,12 @@ type line[Row any] struct {
 
 type note = line[struct{}]
 
+//json:label http/stream-done
 type streamDone struct {
 	Count int `json:"count"`
 }
 
+//json:label http/stream-failure
 type streamFailure struct {
 	Message string `json:"message"`
 	Count   int    `json:"count"`

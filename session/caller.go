@@ -67,6 +67,8 @@ func (c *checkpoint) forgetSent() {
 
 // lock is a section's progress. It asks one entity at a time, in the order of their
 // IDs, so no two sections can each have what the other waits for.
+//
+//json:label stored/section-locks
 type lock struct {
 	Step     int      `json:"step,omitzero"`
 	Entities []string `json:"entities,omitzero"`

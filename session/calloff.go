@@ -99,6 +99,8 @@ func (c Caller) callsOff(call Call) bool {
 }
 
 // earlierCalls holds the canceled calls of an execution that has ended. Its JSON form is stored.
+//
+//json:label stored/earlier-calls
 type earlierCalls struct {
 	ExecutionID string     `json:"executionId"`
 	Steps       stepRanges `json:"steps"`

@@ -26,6 +26,8 @@ import (
 // the history, for whenever the code takes them.
 
 // script describes the first of the held events.
+//
+//json:label stored/catch-up-plan
 type script struct {
 	Length int `json:"length"`
 	// From is the clock of the first episode that was cut.

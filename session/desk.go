@@ -25,6 +25,8 @@ const (
 )
 
 // desk is an entity's book-keeping. Its JSON form is stored.
+//
+//json:label stored/entity-inbox
 type desk struct {
 	// Queue holds operations and lock messages, in the order in which they count.
 	Queue []history.Message `json:"queue,omitzero"`
@@ -42,6 +44,8 @@ type desk struct {
 }
 
 // holder is the section that has an entity's lock.
+//
+//json:label stored/lock-holder
 type holder struct {
 	history.Address
 	Section string `json:"section"`

@@ -23,6 +23,8 @@ const (
 )
 
 // overflow holds the messages that follow an entity's queue. Its JSON form is stored.
+//
+//json:label stored/entity-overflow
 type overflow struct {
 	Pages []page `json:"pages,omitzero"`
 	// Tail is the page that is still open.
@@ -32,6 +34,8 @@ type overflow struct {
 }
 
 // page is a run of messages.
+//
+//json:label stored/overflow-page
 type page struct {
 	// Messages is their JSON form. Blobs lists the references among their payloads, which must not be deleted yet.
 	Messages history.Payload   `json:"messages"`

@@ -14,6 +14,8 @@ import (
 
 // notes is the engine's book-keeping on an instance ID. Its JSON form is stored
 // as the head's State.
+//
+//json:label stored/head-state
 type notes struct {
 	// Needs is the least [reading] that can act on the record without harm. A later release sets it
 	// where it has stored what an earlier one would drop or misread, and the two can then share a hub.

@@ -40,6 +40,8 @@ type childState struct {
 }
 
 // redo is a step that history holds, and that has yet to be sent.
+//
+//json:label stored/unsent-step
 type redo struct {
 	Step history.Event `json:"step"`
 	// Rejoin says that the child still exists.

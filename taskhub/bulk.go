@@ -41,6 +41,8 @@ func (e *Interrupted) Error() string { return e.Err.Error() }
 func (e *Interrupted) Unwrap() error { return e.Err }
 
 // place is a point in a listing: a page of the store's, and the last instance of it that is done.
+//
+//json:label token/resume
 type place struct {
 	Page  string `json:"p,omitzero"`
 	After string `json:"a,omitzero"`

@@ -12,6 +12,8 @@ import (
 //
 // Later releases add fields, so a store should keep its JSON form, and copy
 // into columns of its own only what it needs for queries.
+//
+//json:label stored/instance
 type Instance struct {
 	ID      string         `json:"id,omitzero"`
 	Name    string         `json:"name,omitzero"`

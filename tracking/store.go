@@ -69,6 +69,8 @@ type Store interface {
 type Revision string
 
 // Head is the part of a record that every commit replaces.
+//
+//json:label stored/head
 type Head struct {
 	Revision Revision `json:"-"`
 	// Instance is zero while an ID is only reserved, and after it is purged.
@@ -88,6 +90,8 @@ type Record struct {
 }
 
 // Seen remembers that a message has taken effect.
+//
+//json:label stored/seen
 type Seen struct {
 	MessageID string    `json:"messageId"`
 	Stamp     time.Time `json:"stamp"`
@@ -111,6 +115,8 @@ type Change struct {
 func (c Change) Keep() int { return c.Head.Length - len(c.Events) }
 
 // Row is the copy of an instance's status that queries read.
+//
+//json:label stored/row
 type Row struct {
 	Revision Revision `json:"-"`
 	Instance Instance `json:"instance,omitzero"`

@@ -24,6 +24,8 @@ const (
 )
 
 // Wait is one thing that a live instance is waiting for. No store keeps it.
+//
+//json:label output/wait
 type Wait struct {
 	For        WaitKind `json:"for"`
 	Name       string   `json:"name,omitzero"`

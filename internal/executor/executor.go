@@ -181,6 +181,8 @@ type Outcome struct {
 
 // Awaits is what a history does not show: which events, and which of its open
 // timers, the code is blocked on. Its JSON form is stored.
+//
+//json:label stored/awaits
 type Awaits struct {
 	Events []string `json:"events,omitzero"`
 	Timers []int    `json:"timers,omitzero"`

@@ -26,6 +26,8 @@ const deadPrefix = "^dead/"
 func DeadLetters(incarnation string) string { return deadPrefix + ids.Derive(incarnation)[:16] + "/" }
 
 // DeadLetter is a message that was set aside.
+//
+//json:label stored/dead-letter
 type DeadLetter struct {
 	ID         string        `json:"-"`
 	Queue      storage.Queue `json:"queue"`

@@ -19,6 +19,8 @@ import (
 )
 
 // Board is the shared state. Its JSON form is stored.
+//
+//json:label stored/board
 type Board struct {
 	// Retention is the age at which a finished instance is purged, or zero for never.
 	Retention time.Duration    `json:"retention,omitzero"`
@@ -27,6 +29,8 @@ type Board struct {
 }
 
 // State is that of one job.
+//
+//json:label stored/job
 type State struct {
 	// Asked counts the requests for a run.
 	Asked   int  `json:"asked,omitzero"`
@@ -35,6 +39,8 @@ type State struct {
 }
 
 // Run is one run of a job. One that is cut off leaves no trace, and so is due again.
+//
+//json:label stored/job-run
 type Run struct {
 	Token  string `json:"token"`
 	Worker string `json:"worker"`

@@ -21,6 +21,8 @@ const (
 func SlotOf(t time.Time) int64 { return t.Unix() / int64(Slot/time.Second) }
 
 // Ends counts the orchestrations that have ended in one slot. All includes Failed.
+//
+//json:label stored/board-ends
 type Ends struct {
 	All    int `json:"all"`
 	Failed int `json:"failed,omitzero"`

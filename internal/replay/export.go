@@ -13,6 +13,8 @@ import (
 )
 
 // Event is an event as the command line prints it. It has all that a replay needs.
+//
+//json:label export/event
 type Event struct {
 	Position    int               `json:"position"`
 	EventType   history.Kind      `json:"eventType"`
@@ -118,6 +120,8 @@ func (v Event) stored() history.Event {
 
 // Read returns the histories in a file of exported events, which may hold several in a row,
 // or of exported instances.
+//
+//json:label export/record
 func Read(r io.Reader) (histories [][]history.Event, err error) {
 	const remedy = "export a history with 'taskhub history ID --json', or several with 'taskhub export --history'"
 	records, err := jsonfile.Records(r, 2*limit.HistoryBytes)

@@ -17,6 +17,8 @@ type Leases interface {
 }
 
 // Lease is the state of one partition.
+//
+//json:label stored/lease
 type Lease struct {
 	Partition int               `json:"-"`
 	Revision  tracking.Revision `json:"-"`
@@ -68,6 +70,8 @@ const (
 const DefaultApp = "default"
 
 // Seat is the state of a seat. With only Kind and Partition set, it is one that was never taken.
+//
+//json:label stored/timed-lease
 type Seat struct {
 	Kind      SeatKind `json:"kind"`
 	Partition int      `json:"partition"`
@@ -86,6 +90,8 @@ type Seat struct {
 }
 
 // SeatNote is what the holder of a partition's seat says of itself.
+//
+//json:label stored/timed-lease-note
 type SeatNote struct {
 	App      string `json:"app,omitzero"`
 	Draining bool   `json:"draining,omitzero"`

@@ -17,6 +17,8 @@ type SeatTable interface {
 }
 
 // SeatRow is a seat as a [SeatTable] keeps it.
+//
+//json:label stored/timed-lease-row
 type SeatRow struct {
 	Seat
 	Expires time.Time `json:"expires,omitzero"`

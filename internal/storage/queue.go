@@ -122,6 +122,8 @@ type Updated struct {
 }
 
 // Envelope is a message as it lies in a queue.
+//
+//json:label stored/envelope
 type Envelope struct {
 	history.Message
 	// Blob, if set, holds the whole envelope, and Message here only identifies it.
@@ -132,6 +134,8 @@ type Envelope struct {
 }
 
 // Counts is what became of a message's earlier deliveries.
+//
+//json:label stored/delivery-counts
 type Counts struct {
 	// Returns counts deliveries that ended in a hand-back. Any others ended
 	// because a worker died or froze.

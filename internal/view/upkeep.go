@@ -7,6 +7,8 @@ import (
 )
 
 // Job is a maintenance job.
+//
+//json:label output/job
 type Job struct {
 	Name      taskhub.JobName `json:"name"`
 	NextAt    time.Time       `json:"nextTime,omitzero"`
@@ -16,6 +18,7 @@ type Job struct {
 	Retention float64         `json:"retentionSeconds,omitzero"`
 }
 
+//json:label output/job-run
 type jobRun struct {
 	Worker     string    `json:"worker"`
 	Requested  bool      `json:"requested"`
@@ -33,6 +36,8 @@ func OfJob(j taskhub.Job) Job {
 }
 
 // Scale is the demand on a hub, with advice.
+//
+//json:label output/scale
 type Scale struct {
 	Queues  []queue        `json:"queues"`
 	Wanted  int            `json:"wanted"`
@@ -41,6 +46,7 @@ type Scale struct {
 	Reason  string         `json:"reason"`
 }
 
+//json:label output/queue
 type queue struct {
 	Name       string  `json:"name"`
 	Backlog    int     `json:"backlog"`
@@ -58,6 +64,8 @@ func OfScale(s taskhub.Scale) Scale {
 }
 
 // Problem is a finding of the doctor.
+//
+//json:label output/problem
 type Problem struct {
 	InstanceID string `json:"instanceId"`
 	Text       string `json:"problem"`

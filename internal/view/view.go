@@ -11,6 +11,8 @@ import (
 )
 
 // Instance has its first eight fields named as in the Durable Functions HTTP API.
+//
+//json:label output/instance
 type Instance struct {
 	InstanceID      string          `json:"instanceId"`
 	Name            string          `json:"name"`
@@ -56,6 +58,8 @@ func Of(in tracking.Instance) Instance {
 }
 
 // Exported is an instance of an export.
+//
+//json:label output/exported
 type Exported struct {
 	Instance
 	History []replay.Event `json:"history,omitzero"`

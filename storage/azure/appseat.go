@@ -18,6 +18,8 @@ import (
 )
 
 // appBlob says who holds the lease on its container, which is the app's seat.
+//
+//json:label azure/app-blob
 type appBlob struct {
 	OwnerID       *string `json:"OwnerId"`
 	DesiredSwapID *string `json:"DesiredSwapId"`

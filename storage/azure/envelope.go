@@ -19,6 +19,7 @@ import (
 // codec is the framework's format for queue messages.
 type codec struct{}
 
+//json:label azure/envelope
 type envelopeJSON struct {
 	Type                     string `json:"$type"`
 	ActivityID               string `json:"ActivityId"`
@@ -31,6 +32,7 @@ type envelopeJSON struct {
 	Extra *storage.Envelope `json:",omitzero"`
 }
 
+//json:label azure/task-message
 type taskMessageJSON struct {
 	Type                          string `json:"$type"`
 	Event                         json.RawMessage
@@ -39,6 +41,7 @@ type taskMessageJSON struct {
 	OrchestrationExecutionContext *contextJSON
 }
 
+//json:label azure/context
 type contextJSON struct {
 	Type              string `json:"$type"`
 	OrchestrationTags json.RawMessage

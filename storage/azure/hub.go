@@ -22,6 +22,8 @@ import (
 const format = 1
 
 // identity is what a hub of ours records of itself, on every partition's row.
+//
+//json:label azure/identity
 type identity struct {
 	Format         int       `json:"format"`
 	ID             string    `json:"id"` // new each time that the hub is created
@@ -165,6 +167,8 @@ func identityOf(rows []entity) (id identity, err error) {
 const infoBlob = "taskhub.json"
 
 // hubBlob is the content of infoBlob.
+//
+//json:label azure/hub-blob
 type hubBlob struct {
 	TaskHubName, CreatedAt string
 	PartitionCount         int

@@ -126,6 +126,7 @@ func nested[J any](name string, take func(typed bool) *J, fill func(J)) member {
 
 func class(typed bool, name string) string { return orZero(when(typed, "DurableTask.Core."+name)) }
 
+//json:label azure/instance
 type instanceJSON struct {
 	Type        string  `json:"$type,omitzero"`
 	InstanceID  string  `json:"InstanceId"`
@@ -146,6 +147,7 @@ func instance(name string, part *history.Address) member {
 	return nested(name, func(typed bool) *instanceJSON { return new(takeInstance(part, typed)) }, func(j instanceJSON) { j.fill(part) })
 }
 
+//json:label azure/parent
 type parentJSON struct {
 	Type                  string `json:"$type,omitzero"`
 	Name                  string
@@ -211,6 +213,7 @@ func tags(part *map[string]string) member {
 	return m
 }
 
+//json:label azure/failure
 type failureJSON struct {
 	Type           string `json:"$type,omitzero"`
 	ErrorType      string

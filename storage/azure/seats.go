@@ -29,6 +29,8 @@ type seats struct {
 }
 
 // leaseBlob is the content of a partition's blob.
+//
+//json:label azure/lease-blob
 type leaseBlob struct {
 	PartitionID  string `json:"PartitionId"`
 	Owner, Token *string

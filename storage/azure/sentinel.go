@@ -20,6 +20,8 @@ const (
 
 // state is the sentinel's account of its partition. With the ETag it is also the
 // record's version, so that a commit needs no read.
+//
+//json:label azure/sentinel
 type state struct {
 	ETag string `json:"etag,omitzero"`
 	// Token is new with each commit, and Base with each that changes or removes
@@ -41,6 +43,8 @@ type state struct {
 }
 
 // backlog is what a commit that was too large for one transaction has left to do.
+//
+//json:label azure/backlog
 type backlog struct {
 	// Journal is a blob of Writes writes, of which the first Done are applied.
 	Journal string `json:"journal,omitzero"`

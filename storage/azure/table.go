@@ -63,6 +63,8 @@ type query struct {
 }
 
 // cursor is the service's continuation token. The zero cursor is the start, and the end.
+//
+//json:label azure/cursor
 type cursor struct {
 	PartitionKey string `json:"p,omitzero"`
 	RowKey       string `json:"r,omitzero"`

@@ -23,6 +23,8 @@ const (
 )
 
 // write is one part of a transaction. Its JSON form is stored, in a journal.
+//
+//json:label azure/write
 type write struct {
 	Action aztables.TransactionType `json:"action"`
 	Entity entity                   `json:"entity"`

@@ -23,6 +23,8 @@ const (
 )
 
 // cursor is the last row that a page has looked at.
+//
+//json:label token/sqlite
 type cursor struct {
 	ID      string `json:"i,omitzero"`
 	Created int64  `json:"c,omitzero"`

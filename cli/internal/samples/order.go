@@ -19,6 +19,8 @@ const OrderExample = `{"id": "A-1001", "item": "kettle", "quantity": 2}`
 const maxOrdersFile = 256 << 20
 
 // Order is the input of [ProcessOrder].
+//
+//json:label sample/order
 type Order struct {
 	ID       OrderID `json:"id"`
 	Item     string  `json:"item"`

@@ -32,6 +32,8 @@ const (
 )
 
 // Shipment is the result of an order.
+//
+//json:label sample/shipment
 type Shipment struct {
 	OrderID     string `json:"orderId"`
 	Reservation string `json:"reservation"`

@@ -33,6 +33,8 @@ type execution struct {
 }
 
 // note is stored with the first episode, and with each that changes it.
+//
+//json:label stored/sdk-note
 type note struct {
 	SDK bool `json:"sdk"`
 	// Span is the SDK's own span for the execution, which began at Since.
