@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/taskhub-go/durable/internal/listings"
+	"github.com/taskhub-go/durable/internal/testkit/listings"
 )
 
 // commands returns the root and all below it, in the order of the help.

@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/taskhub-go/durable/internal/listings"
 	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/internal/testkit/listings"
 )
 
 func TestListingOfRoutes(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/taskhub-go/durable/internal/scale"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/telemetry"
+	"github.com/taskhub-go/durable/taskhub/internal/scale"
 )
 
 // Queue is the state of one of a hub's queues. A timer that is not due counts nowhere.

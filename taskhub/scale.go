@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/poll"
-	"github.com/taskhub-go/durable/internal/scale"
 	"github.com/taskhub-go/durable/partition"
+	"github.com/taskhub-go/durable/taskhub/internal/scale"
 )
 
 // Advice is what to do with the number of workers.

@@ -21,10 +21,10 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/azurite"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
+	"github.com/taskhub-go/durable/internal/testkit/azurite"
 	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/storage/memory"
 	"github.com/taskhub-go/durable/storage/sqlite"

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"regexp"
 	"runtime"
 	"slices"
@@ -14,10 +15,41 @@ import (
 
 const module = "github.com/taskhub-go/durable/"
 
-// layers lists the folders from the top down. A package imports only from its own layer and those below.
+// layers lists the folders from the top down. A package imports only from its own layer and those below. It is in the
+// layer of the longest folder here that holds it.
 var layers = [][]string{
-	{"test", "examples"}, {"cmd"}, {"cli"}, {"server"}, {"task/tasktest", "internal/workload", "internal/view"}, {"storage"}, {"taskhub"}, {"worker"}, {"session"}, {"partition"},
-	{"controlqueue", "workitem"}, {"largemessage"}, {"task"}, {"internal"}, {"tracking"}, {"history"},
+	{"test", "examples"},
+	{"cmd"},
+	{"cli"},
+	{"server"},
+	{"task/tasktest", "internal/workload", "internal/view"},
+	{"storage"},
+	{"taskhub"},
+	{"worker"},
+	{"session"},
+	{"session/doctor"},
+	{"session/control"},
+	{"session/commit"},
+	{"session/internal/instance"},
+	{"partition"},
+	{"workitem"},
+	{"controlqueue"},
+	{"largemessage"},
+	{"task"},
+	{"internal"},
+	{"tracking"},
+	{"history"},
+}
+
+// layer returns the position of a package in layers, or -1.
+func layer(importPath string) int {
+	for folder := strings.TrimPrefix(importPath, module); folder != "."; folder = path.Dir(folder) {
+		i := slices.IndexFunc(layers, func(folders []string) bool { return slices.Contains(folders, folder) })
+		if i >= 0 {
+			return i
+		}
+	}
+	return -1
 }
 
 func goList(t *testing.T, args ...string) []string {
@@ -30,11 +62,6 @@ func goList(t *testing.T, args ...string) []string {
 }
 
 func TestImportsPointDown(t *testing.T) {
-	layer := func(path string) int {
-		path = strings.TrimPrefix(path, module)
-		folder, _, _ := strings.Cut(path, "/")
-		return slices.IndexFunc(layers, func(l []string) bool { return slices.Contains(l, folder) || slices.Contains(l, path) })
-	}
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...") {
 		paths := strings.Fields(line)
 		from := paths[0]

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/taskhub-go/durable/internal/azurite"
-	"github.com/taskhub-go/durable/internal/corpus"
+	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/corpus"
 	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/storage/memory"
 	"github.com/taskhub-go/durable/storage/sqlite"

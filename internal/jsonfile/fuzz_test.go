@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/taskhub-go/durable/internal/corpus"
+	"github.com/taskhub-go/durable/internal/testkit/corpus"
 )
 
 // A file gives valid records on lines that it has, or an error that names one, and the same however it is saved.

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/corpus"
+	"github.com/taskhub-go/durable/internal/testkit/corpus"
 )
 
 func FuzzKeys(f *testing.F) {

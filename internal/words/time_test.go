@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/taskhub-go/durable/internal/corpus"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/testkit/corpus"
 )
 
 func FuzzTimes(f *testing.F) {

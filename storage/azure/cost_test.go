@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/azurite"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )

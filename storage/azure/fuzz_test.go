@@ -12,9 +12,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/corpus"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/testkit/corpus"
 	"github.com/taskhub-go/durable/tracking"
 )
 

@@ -14,8 +14,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/taskhub-go/durable/internal/listings"
 	"github.com/taskhub-go/durable/internal/release"
+	"github.com/taskhub-go/durable/internal/testkit/listings"
 )
 
 const root = "../../"

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/taskhub-go/durable/internal/listings"
+	"github.com/taskhub-go/durable/internal/testkit/listings"
 )
 
 // sources returns the paths of the product's Go files, from the root.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/taskhub-go/durable/internal/listings"
+	"github.com/taskhub-go/durable/internal/testkit/listings"
 )
 
 // documented returns the exported types of a package, with their comments.

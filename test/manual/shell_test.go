@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/azurite"
 )
 
 func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/azurite"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/task/tasktest"

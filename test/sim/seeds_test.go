@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/azurite"
 )
 
 var (
