@@ -12,7 +12,6 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/taskhub-go/durable/internal/room"
 	"github.com/taskhub-go/durable/internal/workload"
 )
 
@@ -81,7 +80,6 @@ func obey(ctx context.Context, text string) error {
 	if o.Contestant == "" {
 		return fill(ctx, o.Path, r.stored)
 	}
-	room.Heap() // as taskhub's worker asks for, so that all collect garbage alike
 	engine, end, err := contestants[o.Contestant](ctx, o.Path)
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/room"
+	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -41,7 +41,7 @@ func (s *Store) Wrap(e storage.Envelope) ([]byte, *storage.Blob, error) {
 	if err != nil || len(body) <= s.hub.Traits.MessageBytes {
 		return body, nil, err
 	}
-	defer room.Collect(len(body))
+	defer payload.CollectCopies(len(body))
 	blob := &storage.Blob{Name: blobName(e.To, "message", string(e.Event.Kind)), Data: storage.Compress(body)}
 	body, err = s.hub.Codec.Encode(storage.Envelope{
 		Message: history.Message{ID: e.ID, To: e.To, Due: e.Due, Event: history.Event{Kind: e.Event.Kind}},
@@ -57,7 +57,7 @@ func (s *Store) Unwrap(ctx context.Context, e storage.Envelope) (history.Message
 	if err != nil {
 		return history.Message{}, err
 	}
-	defer room.Collect(len(body))
+	defer payload.CollectCopies(len(body))
 	whole, err := s.hub.Codec.Decode(body)
 	if err != nil {
 		return history.Message{}, fmt.Errorf("blob %q: %w: %w", e.Blob, tracking.ErrCorrupt, err)
@@ -84,7 +84,7 @@ func (s *Store) resolve(ctx context.Context, most int64, payloads ...*history.Pa
 				return err
 			}
 			*p = history.TextPayload(string(text))
-			room.Collect(len(text))
+			payload.CollectCopies(len(text))
 		}
 	}
 	return nil
@@ -125,7 +125,7 @@ func (b *Batch) Offload(payloads ...*history.Payload) {
 		if !ok {
 			ref = history.BlobPayload(blobName(b.owner, "history", "Payload"))
 			b.Blobs = append(b.Blobs, storage.Blob{Name: ref.Blob(), Data: storage.CompressText(text)})
-			room.Collect(len(text))
+			payload.CollectCopies(len(text))
 			if b.byText == nil {
 				b.byText = map[string]history.Payload{}
 			}

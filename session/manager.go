@@ -13,7 +13,6 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/poll"
-	"github.com/taskhub-go/durable/internal/room"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
@@ -210,7 +209,6 @@ func (m *Manager) addRunner(l *lane) {
 
 // runner takes turns until no session is ready. Serve waits for the sessions rather than for it.
 func (m *Manager) runner(l *lane) {
-	room.DeepStack()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for s := l.pop(); s != nil; s = l.pop() {

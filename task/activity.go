@@ -6,7 +6,6 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/payload"
-	"github.com/taskhub-go/durable/internal/room"
 )
 
 // Activity names a function that does real work. Histories store the name, so
@@ -39,7 +38,7 @@ func (a Activity[In, Out]) Register(reg *Registry, fn func(context.Context, In) 
 		if err != nil {
 			return history.Payload{}, toFailure(err)
 		}
-		if size := payload.EstimateSize(&out); size >= room.LargePayload {
+		if size := payload.EstimateSize(&out); size >= payload.LargeBytes {
 			executor.AwaitResultRoom(ctx, size)
 		}
 		result, err = payload.Encode("the result", out)

@@ -8,7 +8,6 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/mail"
-	"github.com/taskhub-go/durable/internal/room"
 	"github.com/taskhub-go/durable/session"
 	"github.com/taskhub-go/durable/workitem"
 )
@@ -18,7 +17,6 @@ import (
 // Its instance is read after every wait, in a queue or in this worker, so
 // that it cannot begin after a commit that has called it off.
 func (w *Worker) dispatch(d *mail.Delivery) {
-	room.Stack()
 	office := w.cfg.Office
 	if !w.isWanted(d, !d.JustSent) {
 		return

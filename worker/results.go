@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/internal/poll"
-	"github.com/taskhub-go/durable/internal/room"
 )
 
 const (
@@ -52,7 +52,7 @@ func (l *largeResults) expectedSize(name string) int {
 func (l *largeResults) noteSize(name string, bytes int) {
 	before := l.expectedSize(name)
 	size := max(bytes, before/2)
-	if size >= room.LargePayload {
+	if size >= payload.LargeBytes {
 		l.sizes.Store(name, size)
 	} else if before > 0 {
 		l.sizes.Delete(name)
@@ -83,7 +83,7 @@ type resultRoom struct {
 // take waits until a result of this size may be encoded and stored, or until ctx ends.
 // It does nothing for a small result, nor a second time.
 func (r *resultRoom) take(ctx context.Context, bytes int) {
-	if bytes < room.LargePayload || r.release != nil {
+	if bytes < payload.LargeBytes || r.release != nil {
 		return
 	}
 	results, weight := r.results, int64(min(bytes, storingBytes))
@@ -100,7 +100,7 @@ func (r *resultRoom) take(ctx context.Context, bytes int) {
 		timer.Stop()
 		free()
 	}
-	room.Collect(bytes)
+	payload.CollectCopies(bytes)
 }
 
 // free is called once the result is stored.

@@ -23,7 +23,6 @@ import (
 	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/poll"
-	"github.com/taskhub-go/durable/internal/room"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/partition"
 	"github.com/taskhub-go/durable/session"
@@ -86,7 +85,6 @@ func within(outer context.Context) phase {
 
 // Start starts a worker.
 func Start(cfg Config) *Worker {
-	room.Heap()
 	w := &Worker{cfg: cfg, code: newCode(cfg.Executor), holder: mail.NewHolder(cfg.Office, cfg.LockDuration, cfg.MaxPollInterval), done: make(chan struct{})}
 	w.budget, w.gates = poll.NewBudget(cfg.MaxActivities, activityBytes), newGates(cfg.ActivityLimits, cfg.MaxActivities)
 	w.lookout = newLookout(cfg.Ledger, cfg.MaxPollInterval, cfg.Office.Hub.Now)

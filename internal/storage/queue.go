@@ -2,7 +2,6 @@ package storage
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -165,11 +164,7 @@ func (JSON) Encode(e Envelope) ([]byte, error) {
 	if e.From == e.To {
 		e.From = self
 	}
-	if e.Blob != "" || e.Counts != (Counts{}) {
-		return json.Marshal(e)
-	}
-	const usual = 340 // beside the payload
-	return stored.AppendMessage(make([]byte, 0, usual+len(e.Event.Payload.Text())), &e.Message)
+	return stored.Encode(&e)
 }
 
 // Decode implements [Codec].

@@ -1,132 +1,39 @@
-// Package stored is a quick way to and from the JSON form of events, messages and heads.
+// Package stored converts events, messages and heads to and from the JSON in which a store keeps them.
 //
-// Their struct tags define that form. Reflection spends most of its time on finding that
-// most fields are zero, so the encoders here list the fields, and a test holds them to the tags.
+// The struct tags of those types define the form. This package uses a faster library than encoding/json, with the
+// options that make the two agree.
 package stored
 
 import (
+	"errors"
+
 	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/tracking"
 )
 
-var decoding = jsonv1.FormatDurationAsNano(true)
+var (
+	decoding = jsonv1.FormatDurationAsNano(true)
+	encoding = jsonv2.JoinOptions(
+		jsonv1.FormatDurationAsNano(true),
+		jsontext.AllowInvalidUTF8(true), // Such bytes are replaced, as encoding/json does.
+		jsonv2.Deterministic(true),
+		jsonv2.WithMarshalers(jsonv2.MarshalToFunc(writePayload)),
+	)
+)
 
 // Decode fills v from its JSON form.
 func Decode[T any](text []byte, v *T) error { return jsonv2.Unmarshal(text, v, decoding) }
 
-// AppendEvent appends the JSON form of e to b.
-func AppendEvent(b []byte, e *history.Event) ([]byte, error) {
-	w := writer{b: b}
-	w.event(e)
-	return w.b, w.err
-}
+// Encode returns the JSON form of v, on one line.
+func Encode[T any](v *T) ([]byte, error) { return jsonv2.Marshal(v, encoding) }
 
-// AppendMessage appends the JSON form of m to b.
-func AppendMessage(b []byte, m *history.Message) ([]byte, error) {
-	w := writer{b: b}
-	w.open()
-	w.text("id", m.ID)
-	w.address("to", m.To)
-	w.address("from", m.From)
-	w.name("event")
-	w.event(&m.Event)
-	w.time("due", m.Due)
-	w.flag("keyed", m.Keyed)
-	w.text("after", m.After)
-	w.close()
-	return w.b, w.err
-}
-
-// AppendHead appends the JSON form of h to b.
-func AppendHead(b []byte, h *tracking.Head) ([]byte, error) {
-	w := writer{b: b}
-	w.open()
-	w.name("instance")
-	w.instance(&h.Instance)
-	w.number("length", int64(h.Length))
-	w.payload("state", h.State)
-	w.close()
-	return w.b, w.err
-}
-
-func (w *writer) event(e *history.Event) {
-	w.open()
-	w.text("kind", string(e.Kind))
-	w.time("time", e.Time)
-	w.number("step", int64(e.Step))
-	w.text("name", e.Name)
-	w.text("version", e.Version)
-	w.payload("payload", e.Payload)
-	rare(w, "failure", e.Failure, e.Failure != nil)
-	w.text("status", string(e.Status))
-	w.time("fireAt", e.FireAt)
-	w.address("target", e.Target)
-	rare(w, "parent", e.Parent, e.Parent != nil)
-	rare(w, "tags", e.Tags, e.Tags != nil)
-	w.number("attempt", int64(e.Attempt))
-	w.number("firstStep", int64(e.FirstStep))
-	w.number("timeout", int64(e.Timeout))
-	w.flag("recursive", e.Recursive)
-	w.flag("shielded", e.Shielded)
-	w.flag("atEnd", e.AtEnd)
-	w.flag("detached", e.Detached)
-	w.flag("unnamed", e.Unnamed)
-	w.flag("forced", e.Forced)
-	w.flag("repeated", e.Repeated)
-	w.text("section", e.Section)
-	rare(w, "entities", e.Entities, e.Entities != nil)
-	rare(w, "blame", e.Blame, e.Blame != nil)
-	w.text("key", e.Key)
-	w.text("digest", e.Digest)
-	w.text("requestId", e.RequestID)
-	rare(w, "action", e.Action, e.Action != nil)
-	rare(w, "trace", e.Trace, e.Trace != nil)
-	w.flag("typed", e.Typed)
-	w.time("began", e.Began)
-	w.time("beginBy", e.BeginBy)
-	rare(w, "retried", e.Retried, e.Retried != nil)
-	w.flag("strict", e.Strict)
-	rare(w, "calledOff", e.CalledOff, e.CalledOff != nil)
-	rare(w, "passedOver", e.PassedOver, e.PassedOver != nil)
-	w.close()
-}
-
-func (w *writer) instance(in *tracking.Instance) {
-	w.open()
-	w.text("id", in.ID)
-	w.text("name", in.Name)
-	w.text("version", in.Version)
-	w.text("status", string(in.Status))
-	w.text("stalled", in.Stalled)
-	w.flag("cancelRequested", in.CancelRequested)
-	w.text("lockedBy", in.LockedBy)
-	w.number("backlog", int64(in.Backlog))
-	rare(w, "unread", in.Unread, in.Unread != nil)
-	w.text("incarnation", in.Incarnation)
-	w.text("executionId", in.ExecutionID)
-	w.payload("input", in.Input)
-	w.payload("output", in.Output)
-	w.payload("customStatus", in.CustomStatus)
-	rare(w, "failure", in.Failure, in.Failure != nil)
-	rare(w, "tags", in.Tags, in.Tags != nil)
-	rare(w, "parent", in.Parent, in.Parent != nil)
-	w.time("createdAt", in.CreatedAt)
-	w.time("startAt", in.StartAt)
-	w.time("updatedAt", in.UpdatedAt)
-	w.time("finishedAt", in.FinishedAt)
-	w.close()
-}
-
-func (w *writer) address(name string, a history.Address) {
-	if a != (history.Address{}) {
-		w.name(name)
-		w.open()
-		w.text("instanceId", a.InstanceID)
-		w.text("incarnation", a.Incarnation)
-		w.text("executionId", a.ExecutionID)
-		w.close()
+// writePayload writes text straight to the encoder. The payload's own method would copy a large text twice more.
+func writePayload(enc *jsontext.Encoder, p *history.Payload) error {
+	if p.IsZero() || p.Blob() != "" {
+		return errors.ErrUnsupported // The library then calls the payload's own method.
 	}
+	return enc.WriteToken(jsontext.String(p.Text()))
 }

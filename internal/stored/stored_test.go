@@ -2,6 +2,7 @@ package stored
 
 import (
 	"encoding/json"
+	"errors"
 	"reflect"
 	"strconv"
 	"testing"
@@ -34,7 +35,8 @@ func (f *filler) fill(v reflect.Value, depth int) {
 	case *time.Time:
 		*p = time.Unix(int64(f.seen), 1000).UTC()
 	case *history.Payload:
-		*p = []history.Payload{history.TextPayload(text), history.TextPayload(""), history.BlobPayload(text)}[(f.seen+len(f.text))%3]
+		forms := []history.Payload{history.TextPayload(text), history.TextPayload(""), history.BlobPayload(text)}
+		*p = forms[(f.seen+len(f.text))%len(forms)]
 	case *map[string]string:
 		*p = map[string]string{text: text}
 	case *map[string]int:
@@ -58,18 +60,17 @@ func (f *filler) fill(v reflect.Value, depth int) {
 }
 
 // agree compares by what each decoder makes of each encoding, since they may escape text differently.
-func agree[T any](t *testing.T, text string, encode func([]byte, *T) ([]byte, error)) {
+func agree[T any](t *testing.T, text string) {
 	for only, fields := 0, 0; only <= fields; only++ {
 		var v, want, got, quick T
 		f := &filler{text: text, only: only}
 		f.fill(reflect.ValueOf(&v).Elem(), 0)
 		fields = f.seen
 		byTags, _ := json.Marshal(&v)
-		listed, err := encode(nil, &v)
-		for _, err := range []error{err, json.Unmarshal(byTags, &want), json.Unmarshal(listed, &got), Decode(listed, &quick)} {
-			if err != nil {
-				t.Fatalf("%s: %v", listed, err)
-			}
+		encoded, err := Encode(&v)
+		err = errors.Join(err, json.Unmarshal(byTags, &want), json.Unmarshal(encoded, &got), Decode(encoded, &quick))
+		if err != nil {
+			t.Fatalf("%s: %v", encoded, err)
 		}
 		if diff := cmp.Diff(want, got) + cmp.Diff(want, quick); diff != "" {
 			t.Fatalf("%T differs from its tags:\n%s", v, diff)
@@ -82,15 +83,15 @@ func FuzzEncodersAgreeWithTheTags(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		agree(t, text, AppendEvent)
-		agree(t, text, AppendMessage)
-		agree(t, text, AppendHead)
+		agree[history.Event](t, text)
+		agree[history.Message](t, text)
+		agree[tracking.Head](t, text)
 	})
 }
 
 func TestATimeThatCannotBeReadBackIsRefused(t *testing.T) {
 	head := tracking.Head{Instance: tracking.Instance{StartAt: time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)}}
-	if text, err := AppendHead(nil, &head); err == nil {
+	if text, err := Encode(&head); err == nil {
 		t.Errorf("it was encoded as %s", text)
 	}
 }

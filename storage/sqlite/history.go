@@ -3,7 +3,6 @@ package sqlite
 import (
 	"bytes"
 	"fmt"
-	"slices"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/stored"
@@ -33,14 +32,15 @@ func encodeChunks(c tracking.Change) ([]chunk, error) {
 	var lines []byte
 	first := 0
 	for i := range c.Events {
-		const usual = 160 // bytes in an event
-		var err error
-		lines = slices.Grow(lines, min(usual*(len(c.Events)-i), chunkBytes-len(lines)+usual))
-		if lines, err = stored.AppendEvent(lines, &c.Events[i]); err != nil {
+		line, err := stored.Encode(&c.Events[i])
+		if err != nil {
 			return nil, err
 		}
-		if lines = append(lines, '\n'); len(lines) >= chunkBytes || i == len(c.Events)-1 {
-			chunks, first, lines = append(chunks, chunk{c.Keep() + first, lines}), i+1, nil
+		lines = append(lines, line...)
+		lines = append(lines, '\n')
+		if len(lines) >= chunkBytes || i == len(c.Events)-1 {
+			chunks = append(chunks, chunk{c.Keep() + first, lines})
+			first, lines = i+1, nil
 		}
 	}
 	return chunks, nil

@@ -93,7 +93,7 @@ type encodedChange struct {
 func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied storage.Applied, err error) {
 	change := encodedChange{Change: tx.Change, id: tx.Instance}
 	if tx.Change != nil {
-		if change.head, err = stored.AppendHead(make([]byte, 0, 512), &tx.Change.Head); err != nil {
+		if change.head, err = stored.Encode(&tx.Change.Head); err != nil {
 			return applied, err
 		}
 		change.tags = digestsOfInstance(tx.Change.Head.Instance)
