@@ -37,13 +37,13 @@ func New(hub *storage.Hub) *Store { return &Store{hub} }
 
 // Wrap returns the body to enqueue for e and, if e is too large, the blob that the body points at.
 func (s *Store) Wrap(e storage.Envelope) ([]byte, *storage.Blob, error) {
-	body, err := s.hub.Codec.Encode(e)
+	body, err := s.hub.EnvelopeFormat.Encode(e)
 	if err != nil || len(body) <= s.hub.Traits.MessageBytes {
 		return body, nil, err
 	}
 	defer payload.CollectCopies(len(body))
 	blob := &storage.Blob{Name: blobName(e.To, "message", string(e.Event.Kind)), Data: storage.Compress(body)}
-	body, err = s.hub.Codec.Encode(storage.Envelope{
+	body, err = s.hub.EnvelopeFormat.Encode(storage.Envelope{
 		Message: history.Message{ID: e.ID, To: e.To, Due: e.Due, Event: history.Event{Kind: e.Event.Kind}},
 		Blob:    blob.Name,
 		Counts:  e.Counts,
@@ -58,7 +58,7 @@ func (s *Store) Unwrap(ctx context.Context, e storage.Envelope) (history.Message
 		return history.Message{}, err
 	}
 	defer payload.CollectCopies(len(body))
-	whole, err := s.hub.Codec.Decode(body)
+	whole, err := s.hub.EnvelopeFormat.Decode(body)
 	if err != nil {
 		return history.Message{}, fmt.Errorf("blob %q: %w: %w", e.Blob, tracking.ErrCorrupt, err)
 	}

@@ -14,7 +14,7 @@ import (
 // appLease is one worker's part in its app's hold on the hub. All workers of the
 // app renew it. None releases it, so that an app keeps it through a quick restart.
 type appLease struct {
-	seats    storage.Seats
+	seats    storage.TimedLeases
 	name     string
 	duration time.Duration
 	// poll is how often it looks while another app holds it.
@@ -32,9 +32,9 @@ type appLease struct {
 }
 
 func newAppLease(cfg Config) appLease {
-	d := cfg.Hub.Traits.SeatTime(cfg.Duration)
+	d := cfg.Hub.Traits.TimedLeaseDuration(cfg.Duration)
 	return appLease{
-		seats: cfg.Hub.Seats, name: cfg.App, duration: d, poll: min(d/5, cfg.Hub.Traits.MaxPollInterval),
+		seats: cfg.Hub.TimedLeases, name: cfg.App, duration: d, poll: min(d/5, cfg.Hub.Traits.MaxPollInterval),
 		log: cfg.Log, onActive: cfg.OnActive,
 	}
 }
@@ -81,7 +81,7 @@ func (a *appLease) follow(ctx context.Context) (wait time.Duration, _ error) {
 	return a.duration / 3, nil
 }
 
-func (a *appLease) isAnothers(seat storage.Seat) bool {
+func (a *appLease) isAnothers(seat storage.TimedLease) bool {
 	return seat.Holder != "" && seat.Holder != a.name
 }
 
@@ -94,7 +94,7 @@ func (a *appLease) keep(ctx context.Context, now bool) (wait time.Duration, err 
 		return a.duration / 3, nil
 	}
 	if err = tracking.ErrConflict; !a.renewed.IsZero() {
-		err = a.seats.Renew(ctx, storage.Seat{Kind: storage.AppSeat, Token: a.name}, a.duration)
+		err = a.seats.Renew(ctx, storage.TimedLease{Kind: storage.AppLease, Token: a.name}, a.duration)
 	}
 	if errors.Is(err, tracking.ErrConflict) {
 		a.renewed = time.Time{}

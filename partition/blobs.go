@@ -17,29 +17,29 @@ import (
 // that is both, so its victim goes on reading until its next pass.
 type blobs struct {
 	hub               *storage.Hub
-	intent, ownership storage.SeatKind
+	intent, ownership storage.LeaseKind
 	self, app, token  string
 	duration          time.Duration
-	seats             map[storage.Seat]storage.Seat // by kind and partition
+	seats             map[storage.TimedLease]storage.TimedLease // by kind and partition
 }
 
 func newBlobs(hub *storage.Hub, kind Kind, self, app string, duration time.Duration) *blobs {
-	b := &blobs{hub: hub, intent: storage.IntentSeat, ownership: storage.OwnershipSeat, self: self, app: app, token: ids.GUID(ids.New()), duration: duration}
+	b := &blobs{hub: hub, intent: storage.IntentLease, ownership: storage.OwnershipLease, self: self, app: app, token: ids.GUID(ids.New()), duration: duration}
 	if kind == LegacyBlob {
-		b.intent, b.ownership = storage.LegacySeat, storage.LegacySeat
+		b.intent, b.ownership = storage.LegacyLease, storage.LegacyLease
 	}
 	return b
 }
 
-func (b *blobs) seat(kind storage.SeatKind, p int) storage.Seat {
-	key := storage.Seat{Kind: kind, Partition: p}
+func (b *blobs) seat(kind storage.LeaseKind, p int) storage.TimedLease {
+	key := storage.TimedLease{Kind: kind, Partition: p}
 	return cmp.Or(b.seats[key], key)
 }
 
-func (b *blobs) holds(s storage.Seat) bool { return s.Held && s.Token == b.token }
+func (b *blobs) holds(s storage.TimedLease) bool { return s.Held && s.Token == b.token }
 
 // holder has a name for a seat that was taken a moment ago, and does not yet say by whom.
-func holder(s storage.Seat) string {
+func holder(s storage.TimedLease) string {
 	if !s.Held {
 		return ""
 	}
@@ -47,14 +47,14 @@ func holder(s storage.Seat) string {
 }
 
 func (b *blobs) read(ctx context.Context, _ []storage.Lease) ([]State, error) {
-	seats, err := b.hub.Seats.Partitions(ctx)
+	seats, err := b.hub.TimedLeases.Partitions(ctx)
 	return b.states(seats), err
 }
 
-func (b *blobs) states(seats []storage.Seat) []State {
-	b.seats = map[storage.Seat]storage.Seat{}
+func (b *blobs) states(seats []storage.TimedLease) []State {
+	b.seats = map[storage.TimedLease]storage.TimedLease{}
 	for _, s := range seats {
-		b.seats[storage.Seat{Kind: s.Kind, Partition: s.Partition}] = s
+		b.seats[storage.TimedLease{Kind: s.Kind, Partition: s.Partition}] = s
 	}
 	states := make([]State, b.hub.Partitions)
 	for p := range states {
@@ -99,16 +99,16 @@ func (b *blobs) make(ctx context.Context, m move) error {
 
 // apply renews or releases a seat that the worker holds, and takes one that it lacks if it is to.
 // The ownership is taken anew to change its note.
-func (b *blobs) apply(ctx context.Context, v verb, s storage.Seat, take bool) error {
-	note := storage.SeatNote{App: b.app, Draining: v == drain && s.Kind == b.ownership}
+func (b *blobs) apply(ctx context.Context, v verb, s storage.TimedLease, take bool) error {
+	note := storage.LeaseNote{App: b.app, Draining: v == drain && s.Kind == b.ownership}
 	switch held := b.holds(s); {
 	case held && (v == release || v == withdraw):
-		return b.hub.Seats.Release(ctx, s)
+		return b.hub.TimedLeases.Release(ctx, s)
 	case held && s.Note == note:
-		return b.hub.Seats.Renew(ctx, s, b.duration)
+		return b.hub.TimedLeases.Renew(ctx, s, b.duration)
 	case held || take:
 		s.Note = note
-		return b.hub.Seats.Take(ctx, s, b.self, b.token, b.duration)
+		return b.hub.TimedLeases.Take(ctx, s, b.self, b.token, b.duration)
 	default:
 		return nil
 	}

@@ -19,7 +19,7 @@ func Admit(ctx context.Context, hub *storage.Hub, kind Kind) error {
 	if err != nil {
 		return err
 	}
-	return hub.Seats.Prepare(ctx, kind != Table)
+	return hub.TimedLeases.Prepare(ctx, kind != Table)
 }
 
 var errRival = errors.New("all workers of a hub must use the same partition manager")

@@ -38,7 +38,7 @@ func (o observer) find(ctx context.Context, rows []storage.Lease, except Kind) (
 	if except != Table && slices.ContainsFunc(states, owned) {
 		return Table, states, nil
 	}
-	seats, err := o.hub.Seats.Partitions(ctx)
+	seats, err := o.hub.TimedLeases.Partitions(ctx)
 	for _, kind := range []Kind{Blob, LegacyBlob} {
 		if states := newBlobs(o.hub, kind, "", "", 0).states(seats); kind != except && slices.ContainsFunc(states, owned) {
 			return kind, states, nil

@@ -24,9 +24,9 @@ func Swap(ctx context.Context, hub *storage.Hub, app string) error {
 	const patience = 2 * time.Minute
 	for o, began := newObserver(hub), time.Now(); ; {
 		_, leases, err := o.survey(ctx)
-		var seat storage.Seat
+		var seat storage.TimedLease
 		if err == nil {
-			seat, err = hub.Seats.App(ctx)
+			seat, err = hub.TimedLeases.App(ctx)
 		}
 		switch {
 		case err != nil:
@@ -53,24 +53,24 @@ func swapPoll(hub *storage.Hub) time.Duration { return min(hub.Traits.MaxPollInt
 func request(ctx context.Context, hub *storage.Hub, app string) (err error) {
 	defer func() {
 		if err != nil {
-			retract(context.WithoutCancel(ctx), hub.Seats, app)
+			retract(context.WithoutCancel(ctx), hub.TimedLeases, app)
 		}
 	}()
 	patience, asked := max(10*time.Second, 3*hub.Traits.MaxPollInterval), false
 	for began := time.Now(); ; {
-		seat, err := hub.Seats.App(ctx)
+		seat, err := hub.TimedLeases.App(ctx)
 		switch holds := seat.Held && seat.Holder == app; {
 		case err != nil:
 		case holds && (asked || seat.Wanted == ""):
 			return nil
 		case holds:
-			err = hub.Seats.Want(ctx, seat, "")
+			err = hub.TimedLeases.Want(ctx, seat, "")
 		case time.Since(began) >= patience:
 			return fmt.Errorf("no worker of that app answered within %v, so nothing has changed; check the name, and that one with orchestrations is running", patience)
 		case asked && seat.Wanted != app && seat.Wanted != "":
 			return fmt.Errorf("a swap to app %.100q was asked for meanwhile", seat.Wanted)
 		case seat.Wanted != app:
-			err = hub.Seats.Want(ctx, seat, app)
+			err = hub.TimedLeases.Want(ctx, seat, app)
 			asked = asked || err == nil
 		}
 		if err == nil || errors.Is(err, tracking.ErrConflict) {
@@ -83,7 +83,7 @@ func request(ctx context.Context, hub *storage.Hub, app string) (err error) {
 }
 
 // retract does its best. A wish that stays is dropped by the next swap, or by the app's next worker.
-func retract(ctx context.Context, seats storage.Seats, app string) {
+func retract(ctx context.Context, seats storage.TimedLeases, app string) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	for {

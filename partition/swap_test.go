@@ -78,7 +78,7 @@ func TestSwapByAClientWhoseClockIsOff(t *testing.T) {
 func TestAnAbandonedSwapDoesNotFireLater(t *testing.T) {
 	onEachKind(t, 4, func(f *fleet) {
 		f.twoApps()
-		seats := f.open(f.store).Seats
+		seats := f.open(f.store).TimedLeases
 		seat, err := seats.App(f.Context())
 		f.ok(err)
 		f.ok(seats.Want(f.Context(), seat, "red"))

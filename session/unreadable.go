@@ -126,7 +126,7 @@ func (l *Ledger) findIncarnation(ctx context.Context, id string) (string, error)
 		if err != nil {
 			return "", err
 		}
-		e, undecodable := l.hub.Codec.Decode(dead.Body)
+		e, undecodable := l.hub.EnvelopeFormat.Decode(dead.Body)
 		if undecodable == nil && e.To.InstanceID == id && e.To.Incarnation != "" {
 			return e.To.Incarnation, nil
 		}

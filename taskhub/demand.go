@@ -121,7 +121,7 @@ func (h *Hub) share(ctx context.Context, all scale.Queue, activities []string) (
 	sample, _, err := h.store.Queues.Peek(ctx, storage.WorkItems, "", most)
 	for _, g := range sample {
 		// One that lies in a blob does not show its name.
-		if e, err := h.store.Codec.Decode(g.Body); err != nil || e.Blob != "" || slices.Contains(activities, e.Event.Name) {
+		if e, err := h.store.EnvelopeFormat.Decode(g.Body); err != nil || e.Blob != "" || slices.Contains(activities, e.Event.Name) {
 			theirs++
 		}
 	}

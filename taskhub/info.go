@@ -60,7 +60,7 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 		return Info{}, err
 	}
 	info.PartitionManager = PartitionManager(kind)
-	seat, err := h.store.Seats.App(ctx)
+	seat, err := h.store.TimedLeases.App(ctx)
 	if err != nil {
 		return Info{}, err
 	}

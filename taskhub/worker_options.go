@@ -81,8 +81,8 @@ func (o WorkerOptions) withDefaults(id string, traits storage.Traits) (WorkerOpt
 	blobs := o.PartitionManager == BlobManager || o.PartitionManager == LegacyBlobManager
 	p.addIf(!blobs && o.PartitionManager != TableManager,
 		fmt.Sprintf("the partition manager is %.40q; use %s, %s or %s", o.PartitionManager, TableManager, BlobManager, LegacyBlobManager))
-	p.addIf(blobs && o.LeaseDuration != 0 && o.LeaseDuration != traits.SeatTime(o.LeaseDuration),
-		fmt.Sprintf("the lease duration is %v; on this store the %s manager needs %v to %v", o.LeaseDuration, o.PartitionManager, traits.MinSeat, traits.MaxSeat))
+	p.addIf(blobs && o.LeaseDuration != 0 && o.LeaseDuration != traits.TimedLeaseDuration(o.LeaseDuration),
+		fmt.Sprintf("the lease duration is %v; on this store the %s manager needs %v to %v", o.LeaseDuration, o.PartitionManager, traits.MinTimedLease, traits.MaxTimedLease))
 	p.checkCount("MaxActivities", o.MaxActivities)
 	for _, name := range slices.Sorted(maps.Keys(o.ActivityLimits)) {
 		p = append(p, limit.CheckName("name in the activity limits", name))

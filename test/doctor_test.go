@@ -70,7 +70,7 @@ func (w *world) delayMessages(d time.Duration) {
 	items, err := queues.Receive(w.ctx(), 0, storage.Lock{Reader: 1, For: time.Minute}, 32)
 	w.ok(err)
 	for _, item := range items {
-		w.ok(queues.Update(w.ctx(), []storage.Update{{Item: item, HandBack: true, Hide: d}})[0].Err)
+		w.ok(queues.Update(w.ctx(), []storage.Update{{Item: item, Release: true, Hide: d}})[0].Err)
 	}
 }
 

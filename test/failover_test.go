@@ -306,7 +306,7 @@ func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 		}
 		time.Sleep(time.Duration(minutes) * time.Minute)
 		// The budget in the docs, per second.
-		budget := map[string]int{"Queues.Receive": 20, "Leases.List": 1, "Leases.Swap": 1, "Seats.Renew": 1, "Board.Read": 1}
+		budget := map[string]int{"Queues.Receive": 20, "Leases.List": 1, "Leases.Swap": 1, "TimedLeases.Renew": 1, "Board.Read": 1}
 		for op, n := range calls.all() {
 			if n > budget[op]*(60*minutes+1) {
 				w.Errorf("%d calls of %s in %d minutes", n, op, minutes)

@@ -86,7 +86,7 @@ func (f fault) arm(p *process, n int64, calls *atomic.Int64) *process {
 		return p
 	}
 	return p.intercept(func(c faulty.Call, do func() error) error {
-		return strike(c.Op, c.Write, strings.HasPrefix(c.Op, "Leases.") || strings.HasPrefix(c.Op, "Seats.") || c.Op == "Queues.Receive" || c.Op == "Queues.Reveal", do)
+		return strike(c.Op, c.Write, strings.HasPrefix(c.Op, "Leases.") || strings.HasPrefix(c.Op, "TimedLeases.") || c.Op == "Queues.Receive" || c.Op == "Queues.Reveal", do)
 	})
 }
 

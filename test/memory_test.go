@@ -144,7 +144,7 @@ func (w *world) wake(to history.Address) {
 	raw := w.raw()
 	m := history.Message{ID: ids.New(), To: to, Event: history.Event{Kind: history.Wake}}
 	letter := controlqueue.Address(raw, m)
-	body, err := raw.Codec.Encode(storage.Envelope{Message: letter.Message})
+	body, err := raw.EnvelopeFormat.Encode(storage.Envelope{Message: letter.Message})
 	w.ok(err)
 	_, err = raw.Queues.Send(w.ctx(), []storage.Outgoing{{Queue: letter.Route.Queue, Body: body}})
 	w.ok(err)

@@ -294,8 +294,8 @@ func TestLongTimersFireOnceAndNeverEarly(t *testing.T) {
 		w.options.Partitions, w.options.MaxPollInterval, w.patience = 1, 2*day, 800*day
 		w.worker.LeaseDuration, w.worker.LockDuration = 20*day, 7*day
 		if w.azure() { // whose app lease would take two years of renewals
-			seats := storagetest.Open(w.T, memory.New(), "seats").Seats
-			w.wrap = altered(func(hub *storage.Hub) { hub.Seats, hub.Traits.MaxSeat = seats, 0 })
+			seats := storagetest.Open(w.T, memory.New(), "seats").TimedLeases
+			w.wrap = altered(func(hub *storage.Hub) { hub.TimedLeases, hub.Traits.MaxTimedLease = seats, 0 })
 		}
 		Main.Register(w.reg, func(ctx *task.Context, days int) (int, error) {
 			due := ctx.Now().Add(time.Duration(days) * day)

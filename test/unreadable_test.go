@@ -91,7 +91,7 @@ func (w *world) flooded() (p *process, run *taskhub.Run[int], last int) {
 	for i := range last {
 		e := history.Event{Kind: history.EventRaised, Name: string(Number), Time: raw.Now()}
 		e.Payload = history.TextPayload(fmt.Sprint(i))
-		body, err := raw.Codec.Encode(storage.Envelope{Message: history.Message{ID: ids.New(), To: to, Event: e}})
+		body, err := raw.EnvelopeFormat.Encode(storage.Envelope{Message: history.Message{ID: ids.New(), To: to, Event: e}})
 		w.ok(err)
 		events = append(events, storage.Outgoing{Body: body})
 	}

@@ -95,7 +95,7 @@ func (o *Office) countDead(ctx context.Context, c *Census) error {
 		if d.Unreadable {
 			c.UnreadableDead[d.ID] = true
 		} else {
-			c.add(o.Hub.Codec, storage.Glimpse{Body: d.Body}, true)
+			c.add(o.Hub.EnvelopeFormat, storage.Peeked{Body: d.Body}, true)
 		}
 	}
 	return nil
@@ -118,7 +118,7 @@ func (o *Office) countQueue(ctx context.Context, c *Census, q storage.Queue) (er
 			return err
 		}
 		for _, g := range found {
-			c.add(o.Hub.Codec, g, false)
+			c.add(o.Hub.EnvelopeFormat, g, false)
 		}
 		if seen, token = seen+len(found), next; token == "" {
 			break
@@ -132,7 +132,7 @@ func (o *Office) countQueue(ctx context.Context, c *Census, q storage.Queue) (er
 	return err
 }
 
-func (c *Census) add(codec storage.Codec, g storage.Glimpse, dead bool) {
+func (c *Census) add(codec storage.EnvelopeFormat, g storage.Peeked, dead bool) {
 	e, err := codec.Decode(g.Body)
 	if err != nil {
 		return // it can wake nothing

@@ -76,7 +76,7 @@ func (o *Office) BuryLetter(ctx context.Context, l Letter, reason string) error 
 
 // BuryFailed is BuryLetter with a failure to add to the reason. Its text may quote a payload, so it is not logged.
 func (o *Office) BuryFailed(ctx context.Context, l Letter, reason string, f *history.Failure) error {
-	body, err := o.Hub.Codec.Encode(storage.Envelope{Message: l.Message})
+	body, err := o.Hub.EnvelopeFormat.Encode(storage.Envelope{Message: l.Message})
 	if err != nil {
 		return err
 	}
@@ -178,7 +178,7 @@ func (o *Office) RetryDead(ctx context.Context, id string) error {
 	if dl.Unreadable {
 		return fmt.Errorf("%w: %s", tracking.ErrCorrupt, dl.Reason)
 	}
-	if e, undecodable := o.Hub.Codec.Decode(dl.Body); undecodable == nil && e.Blob == "" {
+	if e, undecodable := o.Hub.EnvelopeFormat.Decode(dl.Body); undecodable == nil && e.Blob == "" {
 		// With its old ID it could be buried again under the name about to be
 		// deleted, and with its old stamp it could be too old to accept.
 		e.ID, e.Keyed, e.Event.Time = ids.Derive(e.ID, "retry", dl.Time.String()), true, o.Hub.Now()

@@ -50,7 +50,7 @@ func (o *Office) leaveLocked(ctx context.Context, c claimed) {
 	for i, d := range c {
 		d.counts.Returns++ // or the next reader would take this delivery for a worker's death
 		if d.struck {
-			d.counts.Strikes--
+			d.counts.Crashes--
 		}
 		o.rewrite(d)
 		updates[i] = storage.Update{Item: d.item, Hide: postponedLock}

@@ -31,7 +31,7 @@ func (d *Delivery) suspect() bool {
 func (d *Delivery) Convicted() bool {
 	d.lock()
 	defer d.unlock()
-	return d.reply == nil && !d.struck && d.counts.Strikes >= MaxStrikes
+	return d.reply == nil && !d.struck && d.counts.Crashes >= MaxStrikes
 }
 
 // Watch must be called before users' code runs for the deliveries, and done
@@ -58,10 +58,10 @@ func (h *Holder) Watch(ctx context.Context, ds ...*Delivery) (done func(), err e
 	for _, d := range c {
 		if !d.struck {
 			d.struck = true
-			d.counts.Strikes++
+			d.counts.Crashes++
 			h.Office.rewrite(d)
 		}
-		strikes = max(strikes, min(d.counts.Strikes-1, MaxStrikes))
+		strikes = max(strikes, min(d.counts.Crashes-1, MaxStrikes))
 	}
 	if err := h.extend(ctx, c); err != nil {
 		leave()

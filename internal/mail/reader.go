@@ -158,7 +158,7 @@ func (r *Reader) open(ctx context.Context, d *Delivery) error {
 	o := r.holder.Office
 	d.lock()
 	size := len(d.item.Body)
-	e, err := o.Hub.Codec.Decode(d.item.Body)
+	e, err := o.Hub.EnvelopeFormat.Decode(d.item.Body)
 	d.unlock()
 	if err != nil {
 		return o.Bury(ctx, d, "the message cannot be decoded: "+err.Error())

@@ -106,7 +106,7 @@ func (o *Office) giveUp(ctx context.Context, c claimed, delay func(*Delivery) ti
 	}
 	updates := make([]storage.Update, len(c))
 	for i, d := range c {
-		updates[i] = storage.Update{Item: d.item, HandBack: true, Hide: min(max(delay(d), 0), o.Hub.Traits.MaxDelay)}
+		updates[i] = storage.Update{Item: d.item, Release: true, Hide: min(max(delay(d), 0), o.Hub.Traits.MaxDelay)}
 	}
 	var failure error
 	for _, u := range o.Hub.Queues.Update(ctx, updates) {
@@ -140,18 +140,18 @@ func (d *Delivery) countReturn(tries int) {
 		d.counts.Returns++
 	}
 	if d.struck {
-		d.counts.Strikes-- // it did not kill this worker
+		d.counts.Crashes-- // it did not kill this worker
 	}
 }
 
 // rewrite brings the body of a locked delivery up to date with its counts.
 func (o *Office) rewrite(d *Delivery) {
-	e, err := o.Hub.Codec.Decode(d.item.Body)
+	e, err := o.Hub.EnvelopeFormat.Decode(d.item.Body)
 	if err != nil || d.ID == "" {
 		return // it was never opened, so its counts are not known
 	}
 	e.Counts = d.counts
-	if body, err := o.Hub.Codec.Encode(e); err == nil {
+	if body, err := o.Hub.EnvelopeFormat.Encode(e); err == nil {
 		d.item.Body = body
 	}
 }

@@ -9,10 +9,10 @@ import (
 )
 
 func TestAMessageThatWasNeverOpenedGoesBackWithItsCounts(t *testing.T) {
-	o := &Office{Hub: &storage.Hub{Codec: storage.JSON{}}}
-	body, err := o.Hub.Codec.Encode(storage.Envelope{
+	o := &Office{Hub: &storage.Hub{EnvelopeFormat: storage.JSON{}}}
+	body, err := o.Hub.EnvelopeFormat.Encode(storage.Envelope{
 		Message: history.Message{ID: "m", To: history.Address{InstanceID: "a"}, Event: history.Event{Kind: history.Wake}},
-		Counts:  storage.Counts{Returns: 5, Tries: 5, Strikes: 2},
+		Counts:  storage.Counts{Returns: 5, Tries: 5, Crashes: 2},
 	})
 	d := &Delivery{item: storage.Item{Body: body}, counts: storage.Counts{Returns: 1}}
 	if o.rewrite(d); err != nil || !bytes.Equal(d.item.Body, body) {

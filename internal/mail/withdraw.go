@@ -31,7 +31,7 @@ func (o *Office) eachPage(ctx context.Context, q storage.Queue, instance string,
 		}
 		var page []found
 		for _, item := range items {
-			e, err := o.Hub.Codec.Decode(item.Body)
+			e, err := o.Hub.EnvelopeFormat.Decode(item.Body)
 			if err == nil && e.Blob != "" {
 				e.Message, err = o.packer.Unwrap(ctx, e)
 			}

@@ -32,49 +32,49 @@ type Lease struct {
 	Expires   time.Time `json:"expires,omitzero"`
 }
 
-// Seats are leases that the store times by its own clock, as Azure does a blob's.
+// TimedLeases are leases that the store times by its own clock, as Azure does a blob's.
 // Whoever has a seat's token holds it, so several processes can hold one together.
 // A write fails with tracking.ErrConflict if the seat is not as it requires.
-type Seats interface {
+type TimedLeases interface {
 	// Prepare creates what the app's seat needs, and if asked what the partitions' do.
 	Prepare(ctx context.Context, partitions bool) error
 	// App returns the app's seat.
-	App(ctx context.Context) (Seat, error)
+	App(ctx context.Context) (TimedLease, error)
 	// Partitions returns the partitions' seats. It may leave out those never taken.
-	Partitions(ctx context.Context) ([]Seat, error)
+	Partitions(ctx context.Context) ([]TimedLease, error)
 	// Take gives a seat to a new holder for d, even one that is held. It requires
 	// that nobody has taken the seat since it was read, nor renewed it if it was
 	// not held. It stores s.Note, and clears a wish that it fulfils.
-	Take(ctx context.Context, s Seat, holder, token string, d time.Duration) error
+	Take(ctx context.Context, s TimedLease, holder, token string, d time.Duration) error
 	// Renew prolongs a seat that was last taken with s.Token, and for d. It may
 	// have run out meanwhile.
-	Renew(ctx context.Context, s Seat, d time.Duration) error
+	Renew(ctx context.Context, s TimedLease, d time.Duration) error
 	// Release vacates a partition's seat that was read as held, with s.Token.
-	Release(ctx context.Context, s Seat) error
+	Release(ctx context.Context, s TimedLease) error
 	// Want records, with no token, who should hold the app's seat. It requires s.Version.
-	Want(ctx context.Context, s Seat, holder string) error
+	Want(ctx context.Context, s TimedLease, holder string) error
 }
 
-// SeatKind is what a seat is for.
-type SeatKind string
+// LeaseKind is what a seat is for.
+type LeaseKind string
 
 // A hub has one seat for its app, and each partition has one of each other kind.
 const (
-	AppSeat       SeatKind = "app"
-	LegacySeat    SeatKind = "default"
-	IntentSeat    SeatKind = "intent"
-	OwnershipSeat SeatKind = "ownership"
+	AppLease       LeaseKind = "app"
+	LegacyLease    LeaseKind = "default"
+	IntentLease    LeaseKind = "intent"
+	OwnershipLease LeaseKind = "ownership"
 )
 
 // DefaultApp is the app of workers that name none.
 const DefaultApp = "default"
 
-// Seat is the state of a seat. With only Kind and Partition set, it is one that was never taken.
+// TimedLease is the state of a seat. With only Kind and Partition set, it is one that was never taken.
 //
 //json:label stored/timed-lease
-type Seat struct {
-	Kind      SeatKind `json:"kind"`
-	Partition int      `json:"partition"`
+type TimedLease struct {
+	Kind      LeaseKind `json:"kind"`
+	Partition int       `json:"partition"`
 	// Version changes with every write but a renewal.
 	Revision tracking.Revision `json:"version"`
 	// Held says that its time has not run out. Holder and Token outlast that.
@@ -85,14 +85,14 @@ type Seat struct {
 	Wanted string    `json:"wanted,omitzero"`
 	Since  time.Time `json:"since,omitzero"`
 	// Epoch counts the times that a partition's seat was taken.
-	Epoch int64    `json:"epoch"`
-	Note  SeatNote `json:"note,omitzero"`
+	Epoch int64     `json:"epoch"`
+	Note  LeaseNote `json:"note,omitzero"`
 }
 
-// SeatNote is what the holder of a partition's seat says of itself.
+// LeaseNote is what the holder of a partition's seat says of itself.
 //
 //json:label stored/timed-lease-note
-type SeatNote struct {
+type LeaseNote struct {
 	App      string `json:"app,omitzero"`
 	Draining bool   `json:"draining,omitzero"`
 }

@@ -55,7 +55,7 @@ type Queues interface {
 	Gauge(ctx context.Context, q Queue) (Gauge, error)
 	// Peek returns up to limit messages as they lie, locked and delayed ones too, and
 	// the token of the next page, or "" after the last. See Traits.PeekLimit.
-	Peek(ctx context.Context, q Queue, token string, limit int) (found []Glimpse, next string, err error)
+	Peek(ctx context.Context, q Queue, token string, limit int) (found []Peeked, next string, err error)
 }
 
 // Gauge is a measure of a queue. See Traits.PeekLimit.
@@ -65,8 +65,8 @@ type Gauge struct {
 	Oldest      time.Duration
 }
 
-// Glimpse is a message that was looked at and not taken.
-type Glimpse struct {
+// Peeked is a message that was looked at and not taken.
+type Peeked struct {
 	Body    []byte
 	Delayed bool
 }
@@ -110,8 +110,8 @@ type Update struct {
 	// Item's Body replaces the stored one.
 	Item Item
 	// Hide is the new length of the lock, or on a hand-back the delay.
-	Hide     time.Duration
-	HandBack bool
+	Hide    time.Duration
+	Release bool
 }
 
 // Updated is the outcome of an [Update]: the new receipt, or an error such as ErrLockLost.
@@ -141,14 +141,14 @@ type Counts struct {
 	Returns int `json:"returns,omitzero"`
 	// Tries counts the hand-backs of a message that could not be handled yet.
 	Tries int `json:"tries,omitzero"`
-	// Strikes counts the times that it was run under suspicion of killing workers.
-	Strikes int `json:"strikes,omitzero"`
+	// Crashes counts the times that it was run under suspicion of killing workers.
+	Crashes int `json:"strikes,omitzero"`
 	// Begun marks an activity that a worker may have had without the queue counting that.
 	Begun bool `json:"begun,omitzero"`
 }
 
-// Codec is a back end's format for envelopes.
-type Codec interface {
+// EnvelopeFormat is a back end's format for envelopes.
+type EnvelopeFormat interface {
 	Encode(e Envelope) ([]byte, error)
 	Decode(body []byte) (Envelope, error)
 }
@@ -159,7 +159,7 @@ type JSON struct{}
 // self is stored for a sender that is also the receiver, as with every activity. It makes those a third shorter.
 var self = history.Address{ExecutionID: "self"}
 
-// Encode implements [Codec].
+// Encode implements [EnvelopeFormat].
 func (JSON) Encode(e Envelope) ([]byte, error) {
 	if e.From == e.To {
 		e.From = self
@@ -167,7 +167,7 @@ func (JSON) Encode(e Envelope) ([]byte, error) {
 	return stored.Encode(&e)
 }
 
-// Decode implements [Codec].
+// Decode implements [EnvelopeFormat].
 func (JSON) Decode(body []byte) (Envelope, error) {
 	var e Envelope
 	if err := stored.Decode(body, &e); err != nil {

@@ -97,14 +97,14 @@ type Info struct {
 type Hub struct {
 	Info
 	// Location describes the store to a person. It holds no secret.
-	Location string
-	Traits   Traits
-	Codec    Codec
-	Queues   Queues
-	Leases   Leases
-	Seats    Seats
-	Blobs    Blobs
-	Board    Board
+	Location       string
+	Traits         Traits
+	EnvelopeFormat EnvelopeFormat
+	Queues         Queues
+	Leases         Leases
+	TimedLeases    TimedLeases
+	Blobs          Blobs
+	Board          Board
 	// File is nil unless the back end is one.
 	File File
 	// Telemetry is that of the spec.
@@ -146,15 +146,15 @@ type Traits struct {
 	MaxDelay time.Duration
 	// DelayStep, unless zero, is the unit to which delays and locks are rounded up.
 	DelayStep time.Duration
-	// MinSeat and MaxSeat, unless zero, bound the time for which a seat can be taken.
-	MinSeat, MaxSeat time.Duration
+	// MinTimedLease and MaxTimedLease, unless zero, bound the time for which a seat can be taken.
+	MinTimedLease, MaxTimedLease time.Duration
 	// The defaults of the options of the same names.
 	LeaseDuration, LockDuration, MaxPollInterval time.Duration
 }
 
-// SeatTime returns the nearest to d for which a seat can be taken.
-func (t Traits) SeatTime(d time.Duration) time.Duration {
-	return min(max(d, t.MinSeat), cmp.Or(t.MaxSeat, d))
+// TimedLeaseDuration returns the nearest to d for which a seat can be taken.
+func (t Traits) TimedLeaseDuration(d time.Duration) time.Duration {
+	return min(max(d, t.MinTimedLease), cmp.Or(t.MaxTimedLease, d))
 }
 
 // Holds reports whether a payload is small enough to be tracked as it is.

@@ -77,8 +77,8 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (_ *sto
 		return nil, err
 	}
 	return &storage.Hub{
-		Info: h.info, Location: a.blob, Traits: traits, Codec: codec{},
-		Queues: queues{h}, Leases: leases{h}, Seats: seats{h, new(sync.Map)}, Blobs: blobs{h}, Board: board{h}, Tracking: tracker{h},
+		Info: h.info, Location: a.blob, Traits: traits, EnvelopeFormat: codec{},
+		Queues: queues{h}, Leases: leases{h}, TimedLeases: seats{h, new(sync.Map)}, Blobs: blobs{h}, Board: board{h}, Tracking: tracker{h},
 		Delete: h.delete, Close: h.Close,
 	}, nil
 }

@@ -202,7 +202,7 @@ func TestThresholdsMatchTheFrameworks(t *testing.T) {
 			InBlob bool
 		}
 	}](t, "thresholds")
-	large := largemessage.New(&storage.Hub{Traits: traits, Codec: codec{}})
+	large := largemessage.New(&storage.Hub{Traits: traits, EnvelopeFormat: codec{}})
 	for _, c := range file.TableProperty {
 		p := history.TextPayload(strings.Repeat(c.Fill, c.Repeat))
 		large.Batch(history.Address{}).Offload(&p)

@@ -164,10 +164,10 @@ func (h queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, erro
 	return g, err
 }
 
-func (h queues) Peek(ctx context.Context, q storage.Queue, _ string, limit int) (found []storage.Glimpse, _ string, _ error) {
+func (h queues) Peek(ctx context.Context, q storage.Queue, _ string, limit int) (found []storage.Peeked, _ string, _ error) {
 	messages, _, err := h.peek(ctx, q, limit)
 	for _, m := range messages {
-		found = append(found, storage.Glimpse{Body: messageBody(orZero(m.MessageText))})
+		found = append(found, storage.Peeked{Body: messageBody(orZero(m.MessageText))})
 	}
 	return found, "", err
 }

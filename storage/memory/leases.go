@@ -34,9 +34,9 @@ func (h leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 	})
 }
 
-type seatTable struct{ *handle }
+type timedLeaseTable struct{ *handle }
 
-func (h seatTable) All(ctx context.Context) (all []storage.SeatRow, err error) {
+func (h timedLeaseTable) All(ctx context.Context) (all []storage.TimedLeaseRow, err error) {
 	err = h.do(ctx, func() error {
 		all = slices.Collect(maps.Values(h.seats))
 		return nil
@@ -44,10 +44,10 @@ func (h seatTable) All(ctx context.Context) (all []storage.SeatRow, err error) {
 	return all, err
 }
 
-func (h seatTable) Update(ctx context.Context, kind storage.SeatKind, partition int, change func(*storage.SeatRow) error) error {
+func (h timedLeaseTable) Update(ctx context.Context, kind storage.LeaseKind, partition int, change func(*storage.TimedLeaseRow) error) error {
 	return h.do(ctx, func() error {
-		key := storage.Seat{Kind: kind, Partition: partition}
-		row := cmp.Or(h.seats[key], storage.SeatRow{Seat: key})
+		key := storage.TimedLease{Kind: kind, Partition: partition}
+		row := cmp.Or(h.seats[key], storage.TimedLeaseRow{TimedLease: key})
 		if err := change(&row); err != nil {
 			return err
 		}

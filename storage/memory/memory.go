@@ -50,7 +50,7 @@ type hub struct {
 	deleted bool
 	queues  map[storage.Queue]*queue
 	leases  []storage.Lease
-	seats   map[storage.Seat]storage.SeatRow // by kind and partition
+	seats   map[storage.TimedLease]storage.TimedLeaseRow // by kind and partition
 	blobs   map[string]blob
 	board   row
 	records map[string]*record
@@ -69,8 +69,8 @@ func (s *store) open(_ context.Context, spec storage.Spec) (*storage.Hub, error)
 	}
 	h := &handle{store: s, hub: s.hubs[key]}
 	return &storage.Hub{
-		Info: h.info, Location: "memory", Traits: traits, Codec: storage.JSON{},
-		Queues: queues{h}, Leases: leases{h}, Seats: storage.LocalSeats(seatTable{h}), Blobs: blobs{h}, Board: board{h}, Tracking: tracker{h},
+		Info: h.info, Location: "memory", Traits: traits, EnvelopeFormat: storage.JSON{},
+		Queues: queues{h}, Leases: leases{h}, TimedLeases: storage.LocalTimedLeases(timedLeaseTable{h}), Blobs: blobs{h}, Board: board{h}, Tracking: tracker{h},
 		Delete: func(ctx context.Context) error {
 			return h.do(ctx, func() error {
 				h.deleted = true
@@ -88,7 +88,7 @@ func (s *store) open(_ context.Context, spec storage.Spec) (*storage.Hub, error)
 func (s *store) newHub(info storage.Info) *hub {
 	h := &hub{
 		info: info, queues: map[storage.Queue]*queue{storage.WorkItems: newQueue()},
-		seats: map[storage.Seat]storage.SeatRow{}, blobs: map[string]blob{}, records: map[string]*record{}, rows: map[string]row{},
+		seats: map[storage.TimedLease]storage.TimedLeaseRow{}, blobs: map[string]blob{}, records: map[string]*record{}, rows: map[string]row{},
 	}
 	for p := range info.Partitions {
 		h.queues[storage.Queue(p)] = newQueue()

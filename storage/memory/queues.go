@@ -124,7 +124,7 @@ func (h queues) Update(ctx context.Context, updates []storage.Update) []storage.
 			}
 			m.Body = bytes.Clone(u.Item.Body)
 			lock := storage.Lock{Reader: m.reader, For: u.Hide}
-			if u.HandBack {
+			if u.Release {
 				if lock = (storage.Lock{}); u.Hide > 0 {
 					m.returned = true
 					h.queues[m.Queue].move(m, time.Now().Add(u.Hide))
@@ -213,13 +213,13 @@ func (h queues) Gauge(ctx context.Context, q storage.Queue) (g storage.Gauge, er
 	return g, err
 }
 
-func (h queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) (found []storage.Glimpse, next string, err error) {
+func (h queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) (found []storage.Peeked, next string, err error) {
 	err = h.do(ctx, func() error {
 		var keys []string
 		keys, next = pageOfKeys(h.queues[q].byKey, "", token, limit)
 		for _, key := range keys {
 			m := h.queues[q].byKey[key]
-			found = append(found, storage.Glimpse{Body: bytes.Clone(m.Body), Delayed: m.due.After(time.Now())})
+			found = append(found, storage.Peeked{Body: bytes.Clone(m.Body), Delayed: m.due.After(time.Now())})
 		}
 		return nil
 	})

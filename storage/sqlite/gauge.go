@@ -33,14 +33,14 @@ func (d queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, erro
 }
 
 // Peek goes by the index. Its token is the due time and the key of the last message.
-func (d queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) (found []storage.Glimpse, next string, err error) {
+func (d queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) (found []storage.Peeked, next string, err error) {
 	const from = `SELECT due, key, body FROM messages WHERE hub = ?1 AND queue = ?2 AND `
 	after, last := parsePair(token), pair{}
-	found, err = scan(ctx, d.db, func(c *conn) (found []storage.Glimpse, err error) {
+	found, err = scan(ctx, d.db, func(c *conn) (found []storage.Peeked, err error) {
 		now := time.Now().UnixMicro()
 		err = c.query(from+`due = ?3 AND key > ?4 UNION ALL `+from+`due > ?3 ORDER BY due, key LIMIT ?5`).
 			int(d.hub, int64(q), after.key, after.nonce, int64(limit)).each(func(r row) error {
-			found, last = append(found, storage.Glimpse{Body: bytes.Clone(r.view(2)), Delayed: r.int(0) > now}), pair{r.int(0), r.int(1)}
+			found, last = append(found, storage.Peeked{Body: bytes.Clone(r.view(2)), Delayed: r.int(0) > now}), pair{r.int(0), r.int(1)}
 			return nil
 		})
 		return found, err

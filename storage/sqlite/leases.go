@@ -45,22 +45,22 @@ func (d leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 	})
 }
 
-type seatTable struct{ *db }
+type timedLeaseTable struct{ *db }
 
-func (d seatTable) All(ctx context.Context) ([]storage.SeatRow, error) {
-	return read(ctx, d.db, func(c *conn) (all []storage.SeatRow, err error) {
+func (d timedLeaseTable) All(ctx context.Context) ([]storage.TimedLeaseRow, error) {
+	return read(ctx, d.db, func(c *conn) (all []storage.TimedLeaseRow, err error) {
 		err = c.query("SELECT seat FROM seats WHERE hub = ?").int(d.hub).each(func(r row) error {
-			all = append(all, storage.SeatRow{})
+			all = append(all, storage.TimedLeaseRow{})
 			return corrupt("lease", json.Unmarshal(r.view(0), &all[len(all)-1]))
 		})
 		return all, err
 	})
 }
 
-func (d seatTable) Update(ctx context.Context, kind storage.SeatKind, partition int, change func(*storage.SeatRow) error) error {
+func (d timedLeaseTable) Update(ctx context.Context, kind storage.LeaseKind, partition int, change func(*storage.TimedLeaseRow) error) error {
 	name := fmt.Sprint(kind, "/", partition)
 	return d.write(ctx, func(c *conn) error {
-		seat := storage.SeatRow{Seat: storage.Seat{Kind: kind, Partition: partition}}
+		seat := storage.TimedLeaseRow{TimedLease: storage.TimedLease{Kind: kind, Partition: partition}}
 		err := c.query("SELECT seat FROM seats WHERE hub = ? AND name = ?").int(d.hub).text(name).each(func(r row) error {
 			return corrupt("lease", json.Unmarshal(r.view(0), &seat))
 		})

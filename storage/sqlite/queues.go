@@ -180,7 +180,7 @@ func (d queues) Update(ctx context.Context, updates []storage.Update) []storage.
 		for i, u := range updates {
 			var s *statement
 			switch {
-			case !u.HandBack:
+			case !u.Release:
 				s = c.query("UPDATE messages SET locked_until = ?, body = ? WHERE key = ? AND nonce = ? AND reader = ?").int(after(now, u.Hide))
 			case u.Hide > 0:
 				s = c.query(`UPDATE messages SET reader = ?, locked_until = ?1, returned = 1, due = ?, body = ?

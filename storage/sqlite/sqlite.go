@@ -73,8 +73,8 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 	}
 	d := newDB(path, files, key, c, spec)
 	return &storage.Hub{
-		Info: info, Location: path, Traits: traits, Codec: storage.JSON{},
-		Queues: queues{d}, Leases: leases{d}, Seats: storage.LocalSeats(seatTable{d}), Blobs: blobs{d}, Atomic: instances{d},
+		Info: info, Location: path, Traits: traits, EnvelopeFormat: storage.JSON{},
+		Queues: queues{d}, Leases: leases{d}, TimedLeases: storage.LocalTimedLeases(timedLeaseTable{d}), Blobs: blobs{d}, Atomic: instances{d},
 		Board: board{d}, File: file{d}, Delete: d.deleteHub, Close: d.close,
 	}, nil
 }

@@ -186,7 +186,7 @@ func (a *auditor) noteEvent(x *execution, e history.Event, atEnd bool) {
 
 // withCall runs fn, with the auditor's state locked, on the call that a message carries, if it carries one.
 func (a *auditor) withCall(ctx context.Context, body []byte, fn func(*sentCall, storage.Envelope)) {
-	e, err := a.s.raw.Codec.Decode(body)
+	e, err := a.s.raw.EnvelopeFormat.Decode(body)
 	if err == nil && e.Blob != "" {
 		e.Message, err = largemessage.New(a.s.raw).Unwrap(ctx, e)
 	}

@@ -65,7 +65,7 @@ func (s *sim) open(name string) *process {
 // hook is where faults strike.
 func (p *process) hook(c faulty.Call, do func() error) error {
 	s, weight := p.s, 1.0
-	if !c.Write || strings.HasPrefix(c.Op, "Seats.") || strings.HasPrefix(c.Op, "Leases.") {
+	if !c.Write || strings.HasPrefix(c.Op, "TimedLeases.") || strings.HasPrefix(c.Op, "Leases.") {
 		weight = 0.2 // most calls are polls and renewals
 	}
 	strikes := func(fault string, rate float64) bool {
@@ -148,7 +148,7 @@ func (p *process) work(shift context.Context, name string) {
 	s := p.s
 	o := taskhub.WorkerOptions{
 		ID: p.name, PartitionManager: s.Manager, CacheSize: s.Cache, MaxActivities: s.Activities,
-		LeaseDuration: s.raw.Traits.SeatTime(lease), LockDuration: lock,
+		LeaseDuration: s.raw.Traits.TimedLeaseDuration(lease), LockDuration: lock,
 	}
 	if s.dice.chance(0.3) {
 		o.ID = name // as a pod of a stateful set comes back

@@ -77,7 +77,7 @@ func simulate(t *testing.T, p plan) (s *sim) {
 		if s.tracking != nil {
 			s.raw.Tracking = s.tracking
 		}
-		s.trace, s.audit = newTrace(s.raw.Codec), newAuditor(s)
+		s.trace, s.audit = newTrace(s.raw.EnvelopeFormat), newAuditor(s)
 
 		s.shift(s.Workers, s.weatherStorm, s.finish,
 			s.checkPeace, s.checkUnsendable, s.checkCalls, s.checkBooks, s.checkHub, s.purgeAll)

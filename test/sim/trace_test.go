@@ -20,7 +20,7 @@ import (
 // trace is the story of a run. Its lines are worded only if somebody is to read them.
 type trace struct {
 	began  time.Time
-	codec  storage.Codec
+	codec  storage.EnvelopeFormat
 	logger *zap.Logger
 	logs   *observer.ObservedLogs
 
@@ -34,7 +34,7 @@ type line struct {
 	tell func() (id, text string) // the ID is empty for a fault
 }
 
-func newTrace(codec storage.Codec) *trace {
+func newTrace(codec storage.EnvelopeFormat) *trace {
 	core, logs := observer.New(zap.DebugLevel)
 	return &trace{began: time.Now(), codec: codec, logger: zap.New(core), logs: logs}
 }

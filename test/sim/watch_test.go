@@ -169,7 +169,7 @@ func (q tracedQueues) Delete(ctx context.Context, items []storage.Item) error {
 
 func (q tracedQueues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
 	for _, u := range updates {
-		if u.HandBack {
+		if u.Release {
 			q.s.trace.messages(q.who, "hands back", []storage.Item{u.Item})
 		}
 	}

@@ -38,7 +38,7 @@ func Altered(inner storage.Store, change func(*storage.Hub)) storage.Store {
 func Store(inner storage.Store, hook Hook) storage.Store {
 	return Altered(inner, func(hub *storage.Hub) {
 		hub.Queues, hub.Leases, hub.Blobs = queues{hub.Queues, hook}, leases{hub.Leases, hook}, blobs{hub.Blobs, hook}
-		hub.Seats, hub.Board = seats{hub.Seats, hook}, board{hub.Board, hook}
+		hub.TimedLeases, hub.Board = seats{hub.TimedLeases, hook}, board{hub.Board, hook}
 		if hub.Atomic != nil {
 			hub.Atomic = atomic{instances{hub.Atomic, hook}, hub.Atomic}
 		} else {
@@ -124,8 +124,8 @@ func (w queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, erro
 	return through(w.hook, read("Queues.Gauge"), func() (storage.Gauge, error) { return w.inner.Gauge(ctx, q) })
 }
 
-func (w queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) ([]storage.Glimpse, string, error) {
-	return paged(w.hook, "Queues.Peek", func() ([]storage.Glimpse, string, error) { return w.inner.Peek(ctx, q, token, limit) })
+func (w queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) ([]storage.Peeked, string, error) {
+	return paged(w.hook, "Queues.Peek", func() ([]storage.Peeked, string, error) { return w.inner.Peek(ctx, q, token, limit) })
 }
 
 type board struct {
@@ -155,36 +155,36 @@ func (w leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 }
 
 type seats struct {
-	inner storage.Seats
+	inner storage.TimedLeases
 	hook  Hook
 }
 
 func (w seats) Prepare(ctx context.Context, partitions bool) error {
-	return w.hook(write("Seats.Prepare"), func() error { return w.inner.Prepare(ctx, partitions) })
+	return w.hook(write("TimedLeases.Prepare"), func() error { return w.inner.Prepare(ctx, partitions) })
 }
 
-func (w seats) App(ctx context.Context) (storage.Seat, error) {
-	return through(w.hook, read("Seats.App"), func() (storage.Seat, error) { return w.inner.App(ctx) })
+func (w seats) App(ctx context.Context) (storage.TimedLease, error) {
+	return through(w.hook, read("TimedLeases.App"), func() (storage.TimedLease, error) { return w.inner.App(ctx) })
 }
 
-func (w seats) Partitions(ctx context.Context) ([]storage.Seat, error) {
-	return through(w.hook, read("Seats.Partitions"), func() ([]storage.Seat, error) { return w.inner.Partitions(ctx) })
+func (w seats) Partitions(ctx context.Context) ([]storage.TimedLease, error) {
+	return through(w.hook, read("TimedLeases.Partitions"), func() ([]storage.TimedLease, error) { return w.inner.Partitions(ctx) })
 }
 
-func (w seats) Take(ctx context.Context, s storage.Seat, holder, token string, d time.Duration) error {
-	return w.hook(write("Seats.Take"), func() error { return w.inner.Take(late(ctx), s, holder, token, d) })
+func (w seats) Take(ctx context.Context, s storage.TimedLease, holder, token string, d time.Duration) error {
+	return w.hook(write("TimedLeases.Take"), func() error { return w.inner.Take(late(ctx), s, holder, token, d) })
 }
 
-func (w seats) Renew(ctx context.Context, s storage.Seat, d time.Duration) error {
-	return w.hook(write("Seats.Renew"), func() error { return w.inner.Renew(late(ctx), s, d) })
+func (w seats) Renew(ctx context.Context, s storage.TimedLease, d time.Duration) error {
+	return w.hook(write("TimedLeases.Renew"), func() error { return w.inner.Renew(late(ctx), s, d) })
 }
 
-func (w seats) Release(ctx context.Context, s storage.Seat) error {
-	return w.hook(write("Seats.Release"), func() error { return w.inner.Release(late(ctx), s) })
+func (w seats) Release(ctx context.Context, s storage.TimedLease) error {
+	return w.hook(write("TimedLeases.Release"), func() error { return w.inner.Release(late(ctx), s) })
 }
 
-func (w seats) Want(ctx context.Context, s storage.Seat, holder string) error {
-	return w.hook(write("Seats.Want"), func() error { return w.inner.Want(late(ctx), s, holder) })
+func (w seats) Want(ctx context.Context, s storage.TimedLease, holder string) error {
+	return w.hook(write("TimedLeases.Want"), func() error { return w.inner.Want(late(ctx), s, holder) })
 }
 
 type blobs struct {

@@ -38,14 +38,14 @@ const (
 )
 
 // seat reads a seat, and checks who holds it.
-func (s suite) seat(hub *storage.Hub, key storage.Seat, holder string) storage.Seat {
+func (s suite) seat(hub *storage.Hub, key storage.TimedLease, holder string) storage.TimedLease {
 	s.Helper()
-	seats, err := hub.Seats.Partitions(s.Context())
+	seats, err := hub.TimedLeases.Partitions(s.Context())
 	s.is(err, nil)
-	app, err := hub.Seats.App(s.Context())
+	app, err := hub.TimedLeases.App(s.Context())
 	s.is(err, nil)
 	seats = append(seats, app, key)
-	seat := seats[slices.IndexFunc(seats, func(x storage.Seat) bool { return x.Kind == key.Kind && x.Partition == key.Partition })]
+	seat := seats[slices.IndexFunc(seats, func(x storage.TimedLease) bool { return x.Kind == key.Kind && x.Partition == key.Partition })]
 	if seat.Held != (holder != "") || (seat.Held && seat.Holder != holder) {
 		s.Fatalf("seat = %+v, want it held by %q", seat, holder)
 	}
@@ -53,8 +53,8 @@ func (s suite) seat(hub *storage.Hub, key storage.Seat, holder string) storage.S
 }
 
 // contest takes a seat through what all kinds share, and leaves it with b.
-func (s suite) contest(hub *storage.Hub, key storage.Seat, tokenA, tokenB string) {
-	ctx, seats := s.Context(), hub.Seats
+func (s suite) contest(hub *storage.Hub, key storage.TimedLease, tokenA, tokenB string) {
+	ctx, seats := s.Context(), hub.TimedLeases
 	vacant := s.seat(hub, key, "")
 	s.is(seats.Take(ctx, vacant, "a", tokenA, term), nil)
 	s.is(seats.Take(ctx, vacant, "b", tokenB, term), tracking.ErrConflict)
@@ -78,41 +78,41 @@ func (s suite) contest(hub *storage.Hub, key storage.Seat, tokenA, tokenB string
 }
 
 func (s suite) partitionSeats() {
-	ctx, hub, key := s.Context(), s.open("hub"), storage.Seat{Kind: storage.IntentSeat, Partition: 1}
+	ctx, hub, key := s.Context(), s.open("hub"), storage.TimedLease{Kind: storage.IntentLease, Partition: 1}
 	s.seat(hub, key, "")
-	s.is(hub.Seats.Prepare(ctx, true), nil)
+	s.is(hub.TimedLeases.Prepare(ctx, true), nil)
 	s.contest(hub, key, tokenA, tokenB)
-	s.seat(hub, storage.Seat{Kind: storage.OwnershipSeat, Partition: 1}, "")
+	s.seat(hub, storage.TimedLease{Kind: storage.OwnershipLease, Partition: 1}, "")
 	s.seat(s.open("other"), key, "")
 
 	b := s.seat(hub, key, "b")
 	stale := b
 	stale.Token = tokenA
-	s.is(hub.Seats.Release(ctx, stale), tracking.ErrConflict)
-	s.is(hub.Seats.Release(ctx, b), nil)
-	s.is(hub.Seats.Renew(ctx, b, term), tracking.ErrConflict)
-	s.is(hub.Seats.Take(ctx, s.seat(hub, key, ""), "a", tokenA, term), nil)
+	s.is(hub.TimedLeases.Release(ctx, stale), tracking.ErrConflict)
+	s.is(hub.TimedLeases.Release(ctx, b), nil)
+	s.is(hub.TimedLeases.Renew(ctx, b, term), tracking.ErrConflict)
+	s.is(hub.TimedLeases.Take(ctx, s.seat(hub, key, ""), "a", tokenA, term), nil)
 	a := s.seat(hub, key, "a")
 	same(s, "epoch", a.Epoch, 3)
 
-	a.Note = storage.SeatNote{App: "blue", Draining: true}
-	s.is(hub.Seats.Take(ctx, a, "a", tokenA, term), nil)
+	a.Note = storage.LeaseNote{App: "blue", Draining: true}
+	s.is(hub.TimedLeases.Take(ctx, a, "a", tokenA, term), nil)
 	same(s, "note", s.seat(hub, key, "a").Note, a.Note)
 }
 
 func (s suite) appSeat() {
-	ctx, hub, key := s.Context(), s.open("hub"), storage.Seat{Kind: storage.AppSeat}
-	s.is(hub.Seats.Prepare(ctx, false), nil)
+	ctx, hub, key := s.Context(), s.open("hub"), storage.TimedLease{Kind: storage.AppLease}
+	s.is(hub.TimedLeases.Prepare(ctx, false), nil)
 	s.contest(hub, key, "a", "b")
 
 	b := s.seat(hub, key, "b")
-	s.is(hub.Seats.Want(ctx, b, "süd"), nil)
-	s.is(hub.Seats.Want(ctx, b, "a"), tracking.ErrConflict)
-	s.is(hub.Seats.Renew(ctx, b, term), nil)
-	s.is(hub.Seats.Take(ctx, s.seat(hub, key, "b"), storage.DefaultApp, storage.DefaultApp, term), nil)
+	s.is(hub.TimedLeases.Want(ctx, b, "süd"), nil)
+	s.is(hub.TimedLeases.Want(ctx, b, "a"), tracking.ErrConflict)
+	s.is(hub.TimedLeases.Renew(ctx, b, term), nil)
+	s.is(hub.TimedLeases.Take(ctx, s.seat(hub, key, "b"), storage.DefaultApp, storage.DefaultApp, term), nil)
 	third := s.seat(hub, key, storage.DefaultApp)
 	same(s, "a wish that another did not fulfil", third.Wanted, "süd")
-	s.is(hub.Seats.Take(ctx, third, "süd", "süd", term), nil)
+	s.is(hub.TimedLeases.Take(ctx, third, "süd", "süd", term), nil)
 	same(s, "a fulfilled wish", s.seat(hub, key, "süd").Wanted, "")
 }
 

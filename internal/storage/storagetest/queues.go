@@ -25,7 +25,7 @@ func (s suite) send(hub *storage.Hub, out ...storage.Outgoing) []storage.Item {
 			m.Due = ids.Now().Add(o.Delay)
 		}
 		var err error
-		out[i].Body, err = hub.Codec.Encode(storage.Envelope{Message: m})
+		out[i].Body, err = hub.EnvelopeFormat.Encode(storage.Envelope{Message: m})
 		s.is(err, nil)
 	}
 	items, err := hub.Queues.Send(s.Context(), out)
@@ -35,7 +35,7 @@ func (s suite) send(hub *storage.Hub, out ...storage.Outgoing) []storage.Item {
 }
 
 func (s suite) label(hub *storage.Hub, item storage.Item) string {
-	e, err := hub.Codec.Decode(item.Body)
+	e, err := hub.EnvelopeFormat.Decode(item.Body)
 	if err != nil {
 		s.Error(err)
 	}
@@ -43,10 +43,10 @@ func (s suite) label(hub *storage.Hub, item storage.Item) string {
 }
 
 func (s suite) relabel(hub *storage.Hub, item *storage.Item, label string) {
-	e, err := hub.Codec.Decode(item.Body)
+	e, err := hub.EnvelopeFormat.Decode(item.Body)
 	s.is(err, nil)
 	e.Event.Name = label
-	item.Body, err = hub.Codec.Encode(e)
+	item.Body, err = hub.EnvelopeFormat.Encode(e)
 	s.is(err, nil)
 }
 
@@ -121,7 +121,7 @@ func (s suite) locks() {
 	same(s, "key on redelivery", second.Key, item.Key)
 	same(s, "deliveries", second.Deliveries, map[bool]int{false: 2, true: 1}[s.lacks.LockedWrites])
 	s.update(hub, storage.Update{Item: item, Hide: time.Hour}, storage.ErrLockLost)
-	s.update(hub, storage.Update{Item: item, HandBack: true}, storage.ErrLockLost)
+	s.update(hub, storage.Update{Item: item, Release: true}, storage.ErrLockLost)
 	time.Sleep(10 * time.Second)
 	third := s.expect(hub, work, reader(3), 9, "b")
 	same(s, "deliveries", third[0].Deliveries, second.Deliveries+1)
@@ -152,9 +152,9 @@ func (s suite) handBack() {
 	s.sendAll(hub, work, "a b c d")
 	items := s.expect(hub, work, reader(1), 3, "a b c")
 	s.relabel(hub, &items[0], "A")
-	s.update(hub, storage.Update{Item: items[0], HandBack: true}, nil)
-	s.update(hub, storage.Update{Item: items[1], HandBack: true, Hide: time.Second}, nil)
-	s.update(hub, storage.Update{Item: items[2], HandBack: true, Hide: time.Minute}, nil)
+	s.update(hub, storage.Update{Item: items[0], Release: true}, nil)
+	s.update(hub, storage.Update{Item: items[1], Release: true, Hide: time.Second}, nil)
+	s.update(hub, storage.Update{Item: items[2], Release: true, Hide: time.Minute}, nil)
 	s.expect(hub, work, reader(2), 9, "A d")
 	time.Sleep(time.Second)
 	s.expect(hub, work, reader(2), 9, "b")
@@ -260,7 +260,7 @@ func (s suite) bodies() {
 		s.is(err, nil)
 		items, err := hub.Queues.Receive(s.Context(), 0, reader(1), 9)
 		s.is(err, nil)
-		s.update(hub, storage.Update{Item: items[0], HandBack: true}, nil)
+		s.update(hub, storage.Update{Item: items[0], Release: true}, nil)
 		items, err = hub.Queues.Receive(s.Context(), 0, reader(1), 9)
 		s.is(err, nil)
 		same(s, "body", string(items[0].Body), body)
@@ -270,7 +270,7 @@ func (s suite) bodies() {
 
 // envelopes checks that every field survives on every kind of event.
 func (s suite) envelopes() {
-	codec, at := s.open("hub").Codec, time.Date(2030, 1, 2, 3, 4, 5, 6000, time.UTC)
+	codec, at := s.open("hub").EnvelopeFormat, time.Date(2030, 1, 2, 3, 4, 5, 6000, time.UTC)
 	to := history.Address{InstanceID: "a/b", Incarnation: "i", ExecutionID: "x"}
 	for _, kind := range []history.Kind{
 		history.ExecutionStarted, history.ExecutionTerminated, history.TaskScheduled, history.TaskCompleted, history.TaskFailed,
@@ -284,7 +284,7 @@ func (s suite) envelopes() {
 		}
 		for _, want := range []storage.Envelope{
 			{Message: history.Message{ID: ids.New(), To: history.Address{InstanceID: "a"}, Event: history.Event{Kind: kind}}},
-			{Message: history.Message{ID: "m", To: to, From: to, Event: full, Due: at, Keyed: true}, Counts: storage.Counts{Returns: 1, Tries: 2, Strikes: 3}},
+			{Message: history.Message{ID: "m", To: to, From: to, Event: full, Due: at, Keyed: true}, Counts: storage.Counts{Returns: 1, Tries: 2, Crashes: 3}},
 			{Message: history.Message{ID: "m", To: to, Event: history.Event{Kind: kind}}, Blob: "b", Counts: storage.Counts{Tries: 1}},
 		} {
 			body, err := codec.Encode(want)
@@ -314,7 +314,7 @@ func (s suite) looking() {
 		found, next, err := hub.Queues.Peek(s.Context(), 1, token, 3)
 		s.is(err, nil)
 		for _, g := range found {
-			e, err := hub.Codec.Decode(g.Body)
+			e, err := hub.EnvelopeFormat.Decode(g.Body)
 			s.is(err, nil)
 			seen[e.Event.Name] = g.Delayed
 		}

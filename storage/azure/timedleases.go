@@ -24,7 +24,7 @@ import (
 // The lease is taken first, so after a fault the blob may lag until the lease runs out.
 type seats struct {
 	*hub
-	// known holds the last storage.Seat read from each blob, so that a listing is all that a quiet pass takes.
+	// known holds the last storage.TimedLease read from each blob, so that a listing is all that a quiet pass takes.
 	known *sync.Map
 }
 
@@ -35,18 +35,18 @@ type leaseBlob struct {
 	PartitionID  string `json:"PartitionId"`
 	Owner, Token *string
 	Epoch        int64
-	Extra        storage.SeatNote `json:",omitzero"`
+	Extra        storage.LeaseNote `json:",omitzero"`
 }
 
-func (h seats) blobName(s storage.Seat) string {
+func (h seats) blobName(s storage.TimedLease) string {
 	return string(s.Kind) + "/" + h.queueName(storage.Queue(s.Partition))
 }
 
-func (h seats) blob(s storage.Seat) *blockblob.Client {
+func (h seats) blob(s storage.TimedLease) *blockblob.Client {
 	return h.container(blobLeases).NewBlockBlobClient(h.blobName(s))
 }
 
-func (h seats) content(s storage.Seat) []byte {
+func (h seats) content(s storage.TimedLease) []byte {
 	return encode(leaseBlob{h.queueName(storage.Queue(s.Partition)), unlessZero(s.Holder), unlessZero(s.Token), s.Epoch, s.Note})
 }
 
@@ -65,12 +65,12 @@ func (h seats) Prepare(ctx context.Context, partitions bool) error {
 	return createBlob(ctx, c.NewBlockBlobClient(infoBlob), encode(hubBlob{h.info.Name, formatTime(h.info.CreatedAt), h.info.Partitions}))
 }
 
-func (h seats) Partitions(ctx context.Context) (list []storage.Seat, _ error) {
+func (h seats) Partitions(ctx context.Context) (list []storage.TimedLease, _ error) {
 	ctx = renewing(ctx)
-	named := map[string]storage.Seat{}
-	for _, kind := range []storage.SeatKind{storage.LegacySeat, storage.IntentSeat, storage.OwnershipSeat} {
+	named := map[string]storage.TimedLease{}
+	for _, kind := range []storage.LeaseKind{storage.LegacyLease, storage.IntentLease, storage.OwnershipLease} {
 		for p := range h.info.Partitions {
-			s := storage.Seat{Kind: kind, Partition: p}
+			s := storage.TimedLease{Kind: kind, Partition: p}
 			named[h.blobName(s)] = s
 		}
 	}
@@ -87,16 +87,16 @@ func (h seats) Partitions(ctx context.Context) (list []storage.Seat, _ error) {
 			}
 		}
 	}
-	return list, each(ctx, list, func(ctx context.Context, i int, s storage.Seat) (err error) {
+	return list, each(ctx, list, func(ctx context.Context, i int, s storage.TimedLease) (err error) {
 		list[i], err = h.describe(ctx, s)
 		return err
 	})
 }
 
 // describe fills in the content of a seat that has been listed.
-func (h seats) describe(ctx context.Context, s storage.Seat) (storage.Seat, error) {
+func (h seats) describe(ctx context.Context, s storage.TimedLease) (storage.TimedLease, error) {
 	last, _ := h.known.Load(h.blobName(s))
-	if known, ok := last.(storage.Seat); ok && known.Revision == s.Revision {
+	if known, ok := last.(storage.TimedLease); ok && known.Revision == s.Revision {
 		known.Held = s.Held
 		return known, nil
 	}
@@ -112,8 +112,8 @@ func (h seats) describe(ctx context.Context, s storage.Seat) (storage.Seat, erro
 	return s, nil
 }
 
-func (h seats) Take(ctx context.Context, s storage.Seat, holder, token string, d time.Duration) error {
-	if ctx = renewing(ctx); s.Kind == storage.AppSeat {
+func (h seats) Take(ctx context.Context, s storage.TimedLease, holder, token string, d time.Duration) error {
+	if ctx = renewing(ctx); s.Kind == storage.AppLease {
 		return h.takeApp(ctx, s, holder, d)
 	}
 	b := h.blob(s)
@@ -144,15 +144,15 @@ func (h seats) Take(ctx context.Context, s storage.Seat, holder, token string, d
 	return lost(err)
 }
 
-func (h seats) rewrite(ctx context.Context, s storage.Seat, token string) error {
+func (h seats) rewrite(ctx context.Context, s storage.TimedLease, token string) error {
 	_, err := h.blob(s).Upload(ctx, reader(h.content(s)), &blockblob.UploadOptions{
 		AccessConditions: &blob.AccessConditions{LeaseAccessConditions: &blob.LeaseAccessConditions{LeaseID: &token}},
 	})
 	return lost(err)
 }
 
-func (h seats) Renew(ctx context.Context, s storage.Seat, _ time.Duration) (err error) {
-	if ctx = renewing(ctx); s.Kind == storage.AppSeat {
+func (h seats) Renew(ctx context.Context, s storage.TimedLease, _ time.Duration) (err error) {
+	if ctx = renewing(ctx); s.Kind == storage.AppLease {
 		_, err = h.appLease(s.Token).RenewLease(ctx, nil)
 	} else {
 		_, err = blobLease(h.blob(s), s.Token).RenewLease(ctx, nil)
@@ -160,9 +160,9 @@ func (h seats) Renew(ctx context.Context, s storage.Seat, _ time.Duration) (err 
 	return lost(err)
 }
 
-func (h seats) Release(ctx context.Context, s storage.Seat) error {
+func (h seats) Release(ctx context.Context, s storage.TimedLease) error {
 	ctx, token := renewing(ctx), s.Token
-	s.Holder, s.Token, s.Note = "", "", storage.SeatNote{}
+	s.Holder, s.Token, s.Note = "", "", storage.LeaseNote{}
 	if err := h.rewrite(ctx, s, token); err != nil {
 		return err
 	}

@@ -63,14 +63,14 @@ func (h seats) appLease(app string) *lease.ContainerClient {
 	return c
 }
 
-func (h seats) App(ctx context.Context) (storage.Seat, error) {
+func (h seats) App(ctx context.Context) (storage.TimedLease, error) {
 	ctx = renewing(ctx)
 	// The lease first, as it is taken first: a seat then never seems held by an app that has yet to get it.
 	properties, err := h.container(appLease).GetProperties(ctx, nil)
 	if err != nil {
-		return storage.Seat{Kind: storage.AppSeat}, allow(err, "ContainerNotFound") // the framework can do without it
+		return storage.TimedLease{Kind: storage.AppLease}, allow(err, "ContainerNotFound") // the framework can do without it
 	}
-	s := storage.Seat{Kind: storage.AppSeat, Held: orZero(properties.LeaseStatus) == lease.StatusTypeLocked}
+	s := storage.TimedLease{Kind: storage.AppLease, Held: orZero(properties.LeaseStatus) == lease.StatusTypeLocked}
 	data, resp, err := fetchBlob(ctx, h.appBlob().BlobClient())
 	if errors.Is(err, storage.ErrNoBlob) {
 		return s, nil
@@ -82,7 +82,7 @@ func (h seats) App(ctx context.Context) (storage.Seat, error) {
 	return s, err
 }
 
-func (h seats) takeApp(ctx context.Context, s storage.Seat, app string, d time.Duration) error {
+func (h seats) takeApp(ctx context.Context, s storage.TimedLease, app string, d time.Duration) error {
 	if s.Held {
 		if _, err := h.appLease(cmp.Or(s.Token, app)).ChangeLease(ctx, appID(app), nil); err != nil {
 			return lost(err)
@@ -106,7 +106,7 @@ func (h seats) takeApp(ctx context.Context, s storage.Seat, app string, d time.D
 	}
 }
 
-func (h seats) Want(ctx context.Context, s storage.Seat, app string) error {
+func (h seats) Want(ctx context.Context, s storage.TimedLease, app string) error {
 	stored := appBlob{OwnerID: unlessZero(appID(s.Holder)), DesiredSwapID: unlessZero(appID(app))}
 	stored.Extra.Owner, stored.Extra.Desired = s.Holder, app
 	_, err := h.appBlob().Upload(renewing(ctx), reader(encode(stored)), &blockblob.UploadOptions{
