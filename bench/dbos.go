@@ -51,7 +51,8 @@ func dbosChain(ctx dbos.Context, steps int) (n int, err error) {
 func dbosFanOut(ctx dbos.Context, steps int) (sum int, err error) {
 	outcomes := make([]<-chan dbos.StepOutcome[int], steps)
 	for i := range outcomes {
-		if outcomes[i], err = dbos.Go(ctx, func(context.Context) (int, error) { return 1, nil }); err != nil {
+		outcomes[i], err = dbos.Go(ctx, func(context.Context) (int, error) { return 1, nil })
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -37,7 +37,8 @@ func openFloor(ctx context.Context, path string) (workload.Engine, func() error,
 		return nil, nil, err
 	}
 	f := &floor{stmts: map[string]*sqlite3.Stmt{}, writes: make(chan write, 1024)}
-	if f.db, err = sqlite3.Open(path); err != nil {
+	f.db, err = sqlite3.Open(path)
+	if err != nil {
 		return nil, nil, err
 	}
 	go f.commit()

@@ -49,7 +49,8 @@ func run(ctx context.Context) error {
 	}
 	var chosen []race
 	for _, r := range races {
-		if r.contestants = slices.DeleteFunc(slices.Clone(r.contestants), unwanted.MatchString); wanted.MatchString(r.name) {
+		r.contestants = slices.DeleteFunc(slices.Clone(r.contestants), unwanted.MatchString)
+		if wanted.MatchString(r.name) {
 			chosen = append(chosen, r)
 		}
 	}

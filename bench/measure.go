@@ -49,7 +49,8 @@ func (r race) measure(ctx context.Context, contestant, folder string) (s score, 
 	if err != nil {
 		return s, errors.Join(ctx.Err(), err)
 	}
-	if s.peakMiB = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024; runtime.GOOS == "darwin" {
+	s.peakMiB = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+	if runtime.GOOS == "darwin" {
 		s.peakMiB /= 1024 // it counts bytes
 	}
 	return s, json.Unmarshal(out, &s.value)

@@ -84,7 +84,8 @@ func (all results) print(to io.Writer) {
 		for _, name := range columns {
 			cell := ""
 			if s, ran := all.median(r.name, name); ran {
-				if cell = s.in(r.Unit); s.value > 0 && name != floorName {
+				cell = s.in(r.Unit)
+				if s.value > 0 && name != floorName {
 					cell += fmt.Sprintf(", %.0f MiB", s.peakMiB)
 				}
 			}
@@ -112,7 +113,8 @@ func (all results) chart() []byte {
 		engines, scores, speeds := columns[:3], make([]score, 3), make([]float64, 3)
 		for i, name := range engines {
 			scores[i], _ = all.median(r.name, name)
-			if speeds[i] = scores[i].value; r.Unit != "/s" && speeds[i] > 0 {
+			speeds[i] = scores[i].value
+			if r.Unit != "/s" && speeds[i] > 0 {
 				speeds[i] = 1 / speeds[i]
 			}
 		}

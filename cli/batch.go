@@ -81,7 +81,8 @@ func idOf(record json.RawMessage, field string) (id string, err error) {
 	case value[0] != '"':
 		return "", fmt.Errorf("its %q is %.40s; an ID is text or a whole number", field, value)
 	default:
-		if id, err = payload.Decode[string]("its ID", history.TextPayload(string(value))); err != nil {
+		id, err = payload.Decode[string]("its ID", history.TextPayload(string(value)))
+		if err != nil {
 			return "", err
 		}
 	}
@@ -137,7 +138,8 @@ func (a *app) startBatch(ctx context.Context, hub *taskhub.Hub, name rawOrchestr
 // startEntry tries a join as a refusal first, to learn whether the instance was there.
 func startEntry(ctx context.Context, hub *taskhub.Hub, name rawOrchestration, e entry, o taskhub.StartOptions) (existed bool, err error) {
 	joins := o.IfExists == taskhub.Join
-	if o.ID = e.id; joins {
+	o.ID = e.id
+	if joins {
 		o.IfExists = taskhub.Refuse
 	}
 	_, err = taskhub.Start(ctx, hub, name, e.JSON, &o)

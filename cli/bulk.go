@@ -74,7 +74,8 @@ func (a *app) changeAll(ctx context.Context, hub *taskhub.Hub, c *change, q trac
 	total := -1 // unknown
 	if c.dryRun || !c.yes {
 		var err error
-		if total, err = run("Counting", total, true); err != nil {
+		total, err = run("Counting", total, true)
+		if err != nil {
 			// The token of a count would have the change itself pass over what was only counted.
 			if stopped, ok := errors.AsType[*taskhub.Interrupted](err); ok {
 				return stopped.Err

@@ -339,7 +339,8 @@ func TestStoreCanBeAnAzureAccount(t *testing.T) {
 				}
 				return errors.New("down")
 			}))}
-			if s.run("wait|a|--timeout|5s", 1, want); time.Since(began) > 5*time.Second+hintTimeout {
+			s.run("wait|a|--timeout|5s", 1, want)
+			if time.Since(began) > 5*time.Second+hintTimeout {
 				s.Fatalf("a wait of 5 s took %v", time.Since(began))
 			}
 			s.azure = healthy

@@ -120,7 +120,8 @@ func (a *app) storedIDs(cmd *cobra.Command, prefix string, dead bool) iter.Seq[s
 	return func(yield func(string) bool) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), offerTime)
 		defer cancel()
-		if a.log = zap.NewNop(); a.applyEnvironment(cmd) != nil {
+		a.log = zap.NewNop()
+		if a.applyEnvironment(cmd) != nil {
 			return
 		}
 		_ = a.withHub(ctx, taskhub.Options{MustExist: true}, func(hub *taskhub.Hub) error {

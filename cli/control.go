@@ -75,7 +75,8 @@ func (a *app) requestCommand(r request) *cobra.Command {
 			for pauses := poll.Backoff(20*time.Millisecond, 250*time.Millisecond); ; {
 				in, err := hub.Status(brief, id, &taskhub.StatusOptions{OmitPayloads: true})
 				if err == nil && (in.Status.Finished() || r.done(in)) {
-					if text = fmt.Sprintf("%s is %s.", id, statusText(in)); ids.IsEntity(id) {
+					text = fmt.Sprintf("%s is %s.", id, statusText(in))
+					if ids.IsEntity(id) {
 						text = fmt.Sprintf("Asked %s to break its lock and fail its waiting operations. Failed signals become dead letters.", id)
 					}
 					break

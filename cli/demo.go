@@ -47,7 +47,8 @@ An orders file holds one JSON object per line, or a JSON array of them:
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			ctx, orders := cmd.Context(), samples.BuiltInOrders()
 			if cmd.Flags().Changed("orders") {
-				if orders, err = readFile(ctx, a, path, samples.ReadOrders); err != nil {
+				orders, err = readFile(ctx, a, path, samples.ReadOrders)
+				if err != nil {
 					return err
 				}
 			}
@@ -96,7 +97,8 @@ func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order
 		})
 	}
 	err = group.Wait()
-	if bar.end(); err != nil {
+	bar.end()
+	if err != nil {
 		a.say("Stopping. Run the demo again to go on.")
 		return err
 	}
@@ -146,7 +148,8 @@ func survey(ctx context.Context, hub *taskhub.Hub, orders []samples.Order) (s de
 			s.ShippedEarlier++
 			continue
 		}
-		if left = append(left, o); in.Status.Live() {
+		left = append(left, o)
+		if in.Status.Live() {
 			s.Resumed++
 		}
 	}
@@ -160,7 +163,8 @@ func lookUp(ctx context.Context, hub *taskhub.Hub, orders []samples.Order) ([]tr
 	group.SetLimit(16)
 	for i, o := range orders {
 		group.Go(func() (err error) {
-			if found[i], err = hub.Status(ctx, string(o.ID), nil); errors.Is(err, taskhub.ErrNotFound) {
+			found[i], err = hub.Status(ctx, string(o.ID), nil)
+			if errors.Is(err, taskhub.ErrNotFound) {
 				return nil
 			}
 			return err

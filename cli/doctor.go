@@ -25,14 +25,16 @@ while workers run, and needs none. Filters narrow the check.
 --repair sends again what is lost. An activity may then run again, as after a crash.`,
 		Example: a.examples("doctor", "doctor --status pending,running,suspended", "doctor --prefix order-17 --repair"),
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) (err error) {
-			if o.Query, err = f.query(); err != nil {
+			o.Query, err = f.query()
+			if err != nil {
 				return err
 			}
 			bar, repairable := a.progress("Checking", -1), 0
 			var writeErr error
 			o.OnChecked, o.OnProblem = func(string) { bar.step() }, func(p taskhub.Problem) {
 				text := strings.TrimPrefix(p.InstanceID+": "+p.Text, ": ") // a dead letter has no instance
-				if bar.end(); p.Repaired {
+				bar.end()
+				if p.Repaired {
 					text += " (repaired)"
 				} else if p.Repairable {
 					repairable++
@@ -40,7 +42,8 @@ while workers run, and needs none. Filters narrow the check.
 				writeErr = cmp.Or(writeErr, result(a, view.Problem(p), text))
 			}
 			r, err := hub.Doctor(ctx, &o)
-			if bar.end(); cmp.Or(err, writeErr) != nil {
+			bar.end()
+			if cmp.Or(err, writeErr) != nil {
 				return cmp.Or(err, writeErr)
 			}
 			a.say(fmt.Sprintf("Checked %s: %s, %d repaired.", words.Plural(r.Checked, "instance"), words.Plural(r.Problems, "problem"), r.Repaired))

@@ -55,7 +55,8 @@ func (a *app) entityCommand() *cobra.Command {
 		Example: a.examples("entity signal account alice deposit 100", "entity signal account alice interest --at 30d"),
 		RunE: onEntity(func(ctx context.Context, hub *taskhub.Hub, id rawEntityID, args []string) error {
 			input, err := a.readValue(ctx, args[1:])
-			if o.At, err = at.Time, cmp.Or(limit.CheckName("operation name", args[0]), err); err == nil {
+			o.At, err = at.Time, cmp.Or(limit.CheckName("operation name", args[0]), err)
+			if err == nil {
 				err = taskhub.Signal(ctx, hub, task.Operation[json.RawMessage, json.RawMessage, json.RawMessage](args[0]), id, input, &o)
 			}
 			if err != nil {

@@ -50,7 +50,8 @@ func readFile[T any](ctx context.Context, a *app, path string, parse func(io.Rea
 		defer f.Close()
 		r, name = f, path
 	}
-	if v, err = interruptible(ctx, func() (T, error) { return parse(r) }); err != nil {
+	v, err = interruptible(ctx, func() (T, error) { return parse(r) })
+	if err != nil {
 		return v, fmt.Errorf("%s: %w", name, err)
 	}
 	return v, nil

@@ -25,7 +25,8 @@ func (a *app) statusCommand() *cobra.Command {
 			v := view.Of(in)
 			if in.Status.Live() {
 				// The status still says what is wrong with a history that cannot be read.
-				if v.WaitingFor, err = hub.Explain(ctx, in.ID, nil); err != nil && !errors.Is(err, tracking.ErrCorrupt) {
+				v.WaitingFor, err = hub.Explain(ctx, in.ID, nil)
+				if err != nil && !errors.Is(err, tracking.ErrCorrupt) {
 					return err
 				}
 			}

@@ -118,7 +118,8 @@ func (a *app) printInstances(title string, all instances, o taskhub.ExportOption
 			bar.add(whole)
 		}
 		chunk.Reset()
-		if pending = pending[:0]; err != nil && token != "" {
+		pending = pending[:0]
+		if err != nil && token != "" {
 			return &taskhub.Interrupted{Token: token, Err: fmt.Errorf("%w; the last line may be cut short", err)}
 		}
 		return err
@@ -131,7 +132,8 @@ func (a *app) printInstances(title string, all instances, o taskhub.ExportOption
 			err = cmp.Or(flush(), err)
 			return written, err
 		}
-		if pending = append(pending, e); chunk.Len() >= chunkBytes {
+		pending = append(pending, e)
+		if chunk.Len() >= chunkBytes {
 			if err := flush(); err != nil {
 				return written, err
 			}

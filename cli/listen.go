@@ -53,7 +53,8 @@ func (f *listenFlags) open(ctx context.Context, log *zap.Logger) (l server.Liste
 	if err = errors.Join(badGRPC, badHTTP, err, limit.CheckToken(f.options.Token), limit.CheckHosts(f.options.AllowedHosts)); err != nil {
 		return l, err
 	}
-	if l.GRPC, err = bind(ctx, "grpc", grpcAt); err == nil {
+	l.GRPC, err = bind(ctx, "grpc", grpcAt)
+	if err == nil {
 		l.HTTP, err = bind(ctx, "http", httpAt)
 	}
 	if err != nil {
@@ -113,7 +114,8 @@ func (f *listenFlags) announce(log *zap.Logger, message string, ln net.Listener,
 		return
 	}
 	log = log.With(zap.Stringer("address", ln.Addr()))
-	switch log.Info(message, zap.Bool("tls", f.cert != ""), zap.Bool("token", f.options.Token != "")); {
+	log.Info(message, zap.Bool("tls", f.cert != ""), zap.Bool("token", f.options.Token != ""))
+	switch {
 	case at.IP.IsLoopback():
 	case f.options.Token == "":
 		log.Warn("anybody who can reach this address is let in")

@@ -38,7 +38,8 @@ func TestWorkerThatCannotServeCreatesNothing(t *testing.T) {
 func TestWorkerServesOverTLS(t *testing.T) {
 	t.Chdir(t.TempDir())
 	check := func(err error) {
-		if t.Helper(); err != nil {
+		t.Helper()
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -66,7 +67,8 @@ func TestWorkerServesOverTLS(t *testing.T) {
 	for query, want := range map[string]int{"": http.StatusUnauthorized, "?code=secret": http.StatusOK} {
 		reply, err := donor.Client().Get("https://" + addresses[1] + "/runtime/webhooks/durabletask/instances" + query)
 		check(err)
-		if check(reply.Body.Close()); reply.StatusCode != want {
+		check(reply.Body.Close())
+		if reply.StatusCode != want {
 			t.Errorf("status %d, want %d", reply.StatusCode, want)
 		}
 	}
@@ -77,7 +79,8 @@ func TestWorkerServesOverTLS(t *testing.T) {
 	defer conn.Close()
 	_, err = health.NewHealthClient(conn).Check(ctx, nil)
 	check(err)
-	if stop(); <-done != 0 {
+	stop()
+	if <-done != 0 {
 		t.Errorf("the worker failed:\n%s", &out.buf)
 	}
 }

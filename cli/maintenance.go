@@ -142,7 +142,8 @@ whose workers then purge what is older, about once an hour. A shorter age is ask
 			}
 			age := jobs[slices.IndexFunc(jobs, func(j taskhub.Job) bool { return j.Name == taskhub.RetentionJob })].Retention
 			if len(args) > 0 {
-				if age, err = a.setRetention(ctx, hub, args[0], age, yes); err != nil {
+				age, err = a.setRetention(ctx, hub, args[0], age, yes)
+				if err != nil {
 					return err
 				}
 			}

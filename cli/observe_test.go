@@ -44,7 +44,8 @@ func TestBinarySendsTracesAndServesMetrics(t *testing.T) {
 		page, _ = io.ReadAll(reply.Body) // a short page has it look again
 		_ = reply.Body.Close()
 	}
-	if stop(); <-done != 0 {
+	stop()
+	if <-done != 0 {
 		t.Fatalf("the worker failed:\n%s", &log)
 	}
 

@@ -62,7 +62,8 @@ func listing[T, V any](a *app, items iter.Seq2[T, error], view func(T) V, header
 		if err != nil {
 			return n, err
 		}
-		if n++; a.json {
+		n++
+		if a.json {
 			if err := writeJSON(out, view(item)); err != nil {
 				return n, err
 			}
@@ -71,7 +72,8 @@ func listing[T, V any](a *app, items iter.Seq2[T, error], view func(T) V, header
 		if n == 1 {
 			t.add(header)
 		}
-		if t.add(cells(item)); n%tableBlock == 0 {
+		t.add(cells(item))
+		if n%tableBlock == 0 {
 			t.flush()
 		}
 	}
@@ -120,7 +122,8 @@ func (t *table) flush() {
 func (a *app) confirm(ctx context.Context, question string) error {
 	fmt.Fprintf(a.stderr, "%s [y/N] ", words.Printable(question))
 	answer, err := interruptible(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })
-	switch answer = strings.ToLower(strings.TrimSpace(answer)); {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	switch {
 	case answer == "y" || answer == "yes":
 		return nil
 	case ctx.Err() != nil:

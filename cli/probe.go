@@ -38,7 +38,8 @@ func (a *app) checkCompany(ctx context.Context, hub *taskhub.Hub) error {
 		if in.Stalled != "" {
 			refusal = fmt.Errorf("hub %s has workers without the samples, and the two would stall each other's instances; give the demo its own, with --hub demo", a.hub)
 		}
-		if present = in.Status.Live() && refusal == nil; present {
+		present = in.Status.Live() && refusal == nil
+		if present {
 			present, err = others() // they may have been dead
 		}
 		if err = errors.Join(err, poll.Sleep(ctx, pauses.NextBackOff())); err != nil {

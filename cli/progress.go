@@ -49,7 +49,8 @@ func isTerminal(w io.Writer) bool {
 
 // skip counts work that was done before, and is called before any step.
 func (p *progress) skip(n int) {
-	if p.done = n; p.bar != nil {
+	p.done = n
+	if p.bar != nil {
 		_ = p.bar.Set(n) // it is within the total
 	}
 }

@@ -139,7 +139,8 @@ func (a *app) checkAll(code executor.Executor, histories iter.Seq2[[]history.Eve
 			v.OK, v.Problem = false, err.Error()
 			unfit++
 		}
-		if checked++; a.json || !v.OK {
+		checked++
+		if a.json || !v.OK {
 			if err := result(a, v, fmt.Sprintf("%s (%s): %s", v.InstanceID, v.Name, v.Problem)); err != nil {
 				return err
 			}

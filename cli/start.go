@@ -56,10 +56,12 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		ctx, name := cmd.Context(), rawOrchestration(args[0])
-		if o.At = at.Time; batch != "" {
+		o.At = at.Time
+		if batch != "" {
 			o.IfExists = cmp.Or(o.IfExists, taskhub.Join)
 		}
-		if o.Tags, err = words.ParseTags("--tag", tags); err != nil {
+		o.Tags, err = words.ParseTags("--tag", tags)
+		if err != nil {
 			return err
 		}
 		if _, err := os.Stat(a.store); err != nil && !a.onAzure() {

@@ -67,7 +67,8 @@ func (a *app) withServedHub(ctx context.Context, o taskhub.Options, served *serv
 	if err != nil {
 		return err
 	}
-	if o.Name, o.Logger = a.hub, a.log; served != nil {
+	o.Name, o.Logger = a.hub, a.log
+	if served != nil {
 		served.Logger = a.log
 	}
 	flush, err := a.instrument(ctx, &o, served)
@@ -76,7 +77,8 @@ func (a *app) withServedHub(ctx context.Context, o taskhub.Options, served *serv
 	}
 	defer flush()
 	if a.options.Tracking != nil {
-		if o.Tracking, err = a.options.Tracking(ctx, a.hub); err != nil {
+		o.Tracking, err = a.options.Tracking(ctx, a.hub)
+		if err != nil {
 			return fmt.Errorf("open the tracking store: %w", err)
 		}
 	}

@@ -62,7 +62,8 @@ func (a *app) finished(ctx context.Context, hub *taskhub.Hub, id string, began t
 	for said, n := "", 0; ; n++ {
 		round, cancel := context.WithTimeout(waiting, poll.Doubled(firstHint, n, slowestHint))
 		in, err := hub.Wait(round, id, nil)
-		if cancel(); !errors.Is(err, context.DeadlineExceeded) {
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
 			return in, err
 		}
 		if hint := a.hint(ctx, hub, id); hint != said && hint != "" {

@@ -132,7 +132,8 @@ func (a *app) registry(ctx context.Context, withSamples samples.Set) (*task.Regi
 	if a.options.Setup != nil {
 		keep := context.AfterFunc(ctx, end)
 		own, err := a.options.Setup(life, reg)
-		if keep(); err != nil {
+		keep()
+		if err != nil {
 			end()
 			return nil, nil, fmt.Errorf("set up the worker: %w", err)
 		}

@@ -20,7 +20,8 @@ func TestBalanceSettlesFromAnyStart(t *testing.T) {
 		}
 
 		for round, moved := 0, true; moved; round++ {
-			if moved = false; round > 2*len(owners) {
+			moved = false
+			if round > 2*len(owners) {
 				t.Fatalf("seed %d: still moving after %d rounds: %v", seed, round, owners)
 			}
 			for _, i := range rng.Perm(len(workers)) {

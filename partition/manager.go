@@ -80,7 +80,8 @@ func (m *Manager) Run(ctx, cleanup context.Context) error {
 			m.rival = err
 			continue
 		case err != nil:
-			if failures++; failures == 1 && cleanup.Err() == nil {
+			failures++
+			if failures == 1 && cleanup.Err() == nil {
 				m.cfg.Log.Warn("cannot update partition leases; retrying", zap.Error(err))
 			}
 			wait = min(m.cfg.Duration/20, time.Second)
@@ -92,7 +93,8 @@ func (m *Manager) Run(ctx, cleanup context.Context) error {
 		}
 		if stopping {
 			// Leases that cannot be released expire.
-			if stop = nil; (err == nil && !holding) || failures >= 3 {
+			stop = nil
+			if (err == nil && !holding) || failures >= 3 {
 				return m.rival
 			}
 		}
@@ -128,7 +130,8 @@ func (m *Manager) pass(serve, ctx context.Context, stopping bool) (wait time.Dur
 	if !s.leaving {
 		appWait, appErr = m.app.keep(ctx, slices.ContainsFunc(moves, move.takes))
 		s.leaving = !m.app.held()
-		if moves = plan(s, leases, m.rng); appErr != nil {
+		moves = plan(s, leases, m.rng)
+		if appErr != nil {
 			moves = slices.DeleteFunc(moves, move.takes)
 		}
 	} else if !stopping {
@@ -147,7 +150,8 @@ func (m *Manager) pass(serve, ctx context.Context, stopping bool) (wait time.Dur
 
 	wait = min(pause(s, leases, moves), appWait)
 	conflict, err := m.act(serve, ctx, s, leases, moves)
-	if m.conflicts++; conflict {
+	m.conflicts++
+	if conflict {
 		wait = min(wait, poll.Doubled(m.cfg.Duration/400, m.conflicts, time.Second))
 	} else {
 		m.conflicts = 0

@@ -119,7 +119,8 @@ func (f *fleet) join(id string, changes ...func(*partition.Config)) *member {
 func (f *fleet) begin(m *member, q storage.Queue) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.starts++; len(f.serving[q]) > 0 {
+	f.starts++
+	if len(f.serving[q]) > 0 {
 		f.overlaps++
 	} else if !f.idle[q].IsZero() {
 		f.pause = max(f.pause, time.Since(f.idle[q]))
@@ -151,7 +152,8 @@ func (f *fleet) after(d time.Duration, app string, want ...int) {
 	shares := map[string]int{}
 	for _, members := range f.serving {
 		for _, m := range members {
-			if shares[m.id]++; !strings.HasPrefix(m.id, app) {
+			shares[m.id]++
+			if !strings.HasPrefix(m.id, app) {
 				f.Fatalf("%s serves a partition", m.id)
 			}
 		}
@@ -179,7 +181,8 @@ func (f *fleet) orderly(longestPause time.Duration) (moves int) {
 func (f *fleet) still() {
 	f.Helper()
 	f.orderly(time.Hour)
-	if time.Sleep(10 * lease); f.orderly(0) > 0 {
+	time.Sleep(10 * lease)
+	if f.orderly(0) > 0 {
 		f.Error("partitions kept moving")
 	}
 }
@@ -253,7 +256,8 @@ func TestLostRepliesAndErrorsNeverMakeTwoOwners(t *testing.T) {
 		var members []*member
 		for i := range 40 {
 			members = append(members, f.join(fmt.Sprint("x-", i)))
-			if members[i].hook.Store(&flaky); i >= 3 {
+			members[i].hook.Store(&flaky)
+			if i >= 3 {
 				f.ok(members[i-3].stop())
 			}
 			time.Sleep(rand.N(2 * lease))
@@ -295,7 +299,8 @@ func TestCutOffWorkerStopsBeforeItsLeaseEnds(t *testing.T) {
 		healed := make(chan struct{})
 		a.hook.Store(new(faulty.Hook(func(_ faulty.Call, do func() error) error { <-healed; return do() })))
 		f.after(3*lease, "x-b", 4)
-		if f.mu.Lock(); f.overlaps > 0 {
+		f.mu.Lock()
+		if f.overlaps > 0 {
 			f.Error("it was still reading when the other took over")
 		}
 		f.mu.Unlock()
@@ -326,11 +331,13 @@ func TestNamesakesAreWarned(t *testing.T) {
 		time.Sleep(time.Second)
 		f.kill(first)
 		f.join("x-a")
-		if f.after(5*lease, "x", 4); f.logs.FilterMessageSnippet(warning).Len() != 0 {
+		f.after(5*lease, "x", 4)
+		if f.logs.FilterMessageSnippet(warning).Len() != 0 {
 			f.Error("a restart was taken for a namesake")
 		}
 		f.join("x-a")
-		if f.after(5*lease, "x", 4); f.logs.FilterMessageSnippet(warning).Len() != 1 {
+		f.after(5*lease, "x", 4)
+		if f.logs.FilterMessageSnippet(warning).Len() != 1 {
 			f.Error("there was not one warning")
 		}
 		f.orderly(5 * time.Second)
@@ -421,7 +428,8 @@ func TestOneSlowDrainHoldsUpNoOtherPartition(t *testing.T) {
 		a := f.join("x-a", func(c *partition.Config) {
 			serve := c.Serve
 			c.Serve = func(ctx context.Context, q storage.Queue) {
-				if serve(ctx, q); slow.Swap(false) {
+				serve(ctx, q)
+				if slow.Swap(false) {
 					time.Sleep(25 * time.Second)
 				}
 			}

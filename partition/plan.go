@@ -49,7 +49,8 @@ func (s standing) departs(l State) bool {
 func plan(s standing, leases []State, rng *rand.Rand) (moves []move) {
 	owners := make([]string, len(leases))
 	for p, l := range leases {
-		if owners[p] = l.NextOwner; l.NextOwner == "" && !s.departs(l) {
+		owners[p] = l.NextOwner
+		if l.NextOwner == "" && !s.departs(l) {
 			owners[p] = l.Owner
 		}
 		if v, needed := s.maintain(p, l); needed {

@@ -71,7 +71,8 @@ func AwaitBalance(ctx context.Context, hub *storage.Hub, progress func(settled i
 		}
 		shares := sharesOf(leases)
 		n := settled(leases, shares)
-		switch progress(n); {
+		progress(n)
+		switch {
 		case n == len(leases), len(shares) == 0 && time.Since(began) > lease:
 			return shares, nil
 		case time.Since(began) > patience:
@@ -90,7 +91,8 @@ func settled(leases []State, shares map[string]int) (n int) {
 		least = min(least, share)
 	}
 	for _, l := range leases {
-		if counted[l.Owner]++; owned(l) && l.NextOwner == "" && !l.draining && counted[l.Owner] <= least+1 {
+		counted[l.Owner]++
+		if owned(l) && l.NextOwner == "" && !l.draining && counted[l.Owner] <= least+1 {
 			n++
 		}
 	}

@@ -35,7 +35,8 @@ func (s *Server) wait(ctx context.Context, id string, o taskhub.WaitOptions) (tr
 	for followed := ""; ; {
 		in, err := s.hub.Wait(ctx, id, &o)
 		if errors.Is(err, taskhub.ErrNotFound) {
-			if in, err = s.hub.Status(ctx, id, nil); err == nil && in.Incarnation != followed {
+			in, err = s.hub.Status(ctx, id, nil)
+			if err == nil && in.Incarnation != followed {
 				followed = in.Incarnation
 				continue
 			}
@@ -105,7 +106,8 @@ func (s *Server) page(ctx context.Context, l listing) (taskhub.Page, error) {
 				page.Instances, bytes = append(page.Instances, in), bytes+limit.Weight(in)
 			}
 		}
-		if page.Next = part.Next; page.Next == "" || len(page.Instances) >= size || bytes >= fillBytes {
+		page.Next = part.Next
+		if page.Next == "" || len(page.Instances) >= size || bytes >= fillBytes {
 			break
 		}
 	}

@@ -165,7 +165,8 @@ func TestEventFormSentTwiceRaisesOnceUnderTheExactName(t *testing.T) {
 	s.finished("r")
 	var raised []string
 	for e, err := range s.hub.History(s.ctx, "r", nil) {
-		if s.ok(err); e.Kind == history.EventRaised {
+		s.ok(err)
+		if e.Kind == history.EventRaised {
 			raised = append(raised, e.Name)
 		}
 	}

@@ -79,7 +79,8 @@ func (s sidecar) end(ctx context.Context, id, reason string) (terminated bool, _
 	// Not a wait, which could find the next instance that has the ID.
 	for pauses := poll.Backoff(10*time.Millisecond, time.Second); err == nil; {
 		var in tracking.Instance
-		if in, err = s.hub.Status(ctx, id, brief); err != nil {
+		in, err = s.hub.Status(ctx, id, brief)
+		if err != nil {
 			break
 		} else if replaced := before.Incarnation != "" && in.Incarnation != before.Incarnation; replaced || in.Status.Finished() {
 			return replaced || in.Status == history.Terminated, nil

@@ -47,7 +47,8 @@ func (s sidecar) WaitForInstanceCompletion(ctx context.Context, r *pb.GetInstanc
 
 // pageOf is page with a list of statuses, which may name none that an instance can have.
 func (s sidecar) pageOf(ctx context.Context, statuses []pb.OrchestrationStatus, l listing) (taskhub.Page, error) {
-	if l.query.Statuses = wire.Statuses(statuses); len(statuses) > 0 && len(l.query.Statuses) == 0 {
+	l.query.Statuses = wire.Statuses(statuses)
+	if len(statuses) > 0 && len(l.query.Statuses) == 0 {
 		return taskhub.Page{}, nil
 	}
 	return s.page(ctx, l)
@@ -110,7 +111,8 @@ func (s sidecar) StreamInstanceHistory(r *pb.StreamInstanceHistoryRequest, strea
 		if want := r.GetExecutionId().GetValue(); e.Kind == history.ExecutionStarted && want != "" && want != e.Target.ExecutionID && want != e.Key {
 			return fmt.Errorf("execution %.60q of %.60q %w; only the latest is kept", want, id, taskhub.ErrNotFound)
 		}
-		if out.add(transcript.Event(e)); out.err != nil || e.Kind == history.ExecutionCompleted {
+		out.add(transcript.Event(e))
+		if out.err != nil || e.Kind == history.ExecutionCompleted {
 			break
 		}
 	}

@@ -129,7 +129,8 @@ func (s *site) dial(options ...grpc.DialOption) *grpc.ClientConn {
 }
 
 func (s *site) ok(err error) {
-	if s.Helper(); err != nil {
+	s.Helper()
+	if err != nil {
 		s.Fatal(err)
 	}
 }
@@ -145,7 +146,8 @@ func must[T any](v T, err error) func(*site) T {
 func errOf[T any](_ T, err error) error { return err }
 
 func (s *site) code(err error, want codes.Code, texts ...string) {
-	if s.Helper(); status.Code(err) != want {
+	s.Helper()
+	if status.Code(err) != want {
 		s.Fatalf("error = %v, want %v", err, want)
 	}
 	s.mentions(status.Convert(err).Message(), texts...)

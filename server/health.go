@@ -51,7 +51,8 @@ func (s *Server) ready() error {
 		defer cancel()
 		_, err := s.hub.Status(ctx, "readyz", &taskhub.StatusOptions{OmitPayloads: true})
 		p.gone.Store(errors.Is(err, taskhub.ErrNoHub))
-		if p.at = time.Now(); err == nil || errors.Is(err, taskhub.ErrNotFound) {
+		p.at = time.Now()
+		if err == nil || errors.Is(err, taskhub.ErrNotFound) {
 			p.err = nil
 		} else if p.err == nil {
 			p.err = errors.New("the store does not answer")
@@ -161,7 +162,8 @@ func (h healthService) Watch(r *health.HealthCheckRequest, stream health.Health_
 	defer done()
 	for last, ended := health.HealthCheckResponse_UNKNOWN, false; ; ended = poll.Sleep(ctx, probeEvery) != nil {
 		if now := h.of(r.GetService()); now.GetStatus() != last {
-			if last = now.GetStatus(); stream.Send(now) != nil {
+			last = now.GetStatus()
+			if stream.Send(now) != nil {
 				return nil // the caller has gone
 			}
 		}

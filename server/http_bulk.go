@@ -123,7 +123,8 @@ func (q *bulkQuery) check() (err error) {
 	for name, value := range q.Filter {
 		key := strings.ToLower(name)
 		values, err := texts(value)
-		if given[key] = append(given[key], values...); err != nil {
+		given[key] = append(given[key], values...)
+		if err != nil {
 			return cmp.Or(parameters{key: {"x"}}.onlyFilters(), fmt.Errorf("the filter's %.40s must be text", name))
 		}
 	}
@@ -131,7 +132,8 @@ func (q *bulkQuery) check() (err error) {
 		return err
 	}
 	var possible bool
-	if q.query, possible, err = given.filter(); err == nil && !possible {
+	q.query, possible, err = given.filter()
+	if err == nil && !possible {
 		err = errors.New("no instance has the status ContinuedAsNew; use Running")
 	}
 	if !q.query.Stalled && err == nil {
@@ -187,7 +189,8 @@ func (s *Server) failureOf(ctx context.Context, q bulkQuery, err error) *streamF
 	}
 	f := &streamFailure{Message: cmp.Or(context.Cause(ctx), err).Error(), Token: q.Token}
 	if stopped, ok := errors.AsType[*taskhub.Interrupted](err); ok {
-		if f.Token = stopped.Token; ctx.Err() == nil {
+		f.Token = stopped.Token
+		if ctx.Err() == nil {
 			s.log.Warn("a bulk query failed", zap.Error(err))
 		}
 	}

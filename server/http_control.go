@@ -36,7 +36,8 @@ func (s *Server) start(x *exchange) error {
 	}
 	patience, err := x.patience()
 	tags, badTags := x.tags()
-	if o.Tags, err = tags, cmp.Or(err, badTags, checkSegment("instance ID", o.ID)); err == nil {
+	o.Tags, err = tags, cmp.Or(err, badTags, checkSegment("instance ID", o.ID))
+	if err == nil {
 		err = s.withJSON(x, func(input history.Payload) error {
 			_, err := taskhub.Start(x.traced(), s.hub, rawOrchestration(x.args[0]), input, &o)
 			return err

@@ -93,7 +93,8 @@ func (s *Server) listEntities(x *exchange) error {
 	}
 	return replyPage(s, x, f.listing(), func(in tracking.Instance, damage string) listedEntity {
 		e := listedEntity{Updated: in.UpdatedAt, Damage: damage}
-		if e.ID.Name, e.ID.Key = ids.SplitEntity(in.ID); x.flag("fetchState", false) {
+		e.ID.Name, e.ID.Key = ids.SplitEntity(in.ID)
+		if x.flag("fetchState", false) {
 			e.State = replay.Embed(in.Input)
 		}
 		return e

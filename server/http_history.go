@@ -72,7 +72,8 @@ func (f historyFlags) fold(events iter.Seq2[history.Event, error]) ([]historyEve
 			continue
 		}
 		v := f.show(e)
-		if bytes += 256 + len(v.Input) + len(v.Result) + len(v.Reason) + limit.FailureSize(e.Failure); bytes > historyBytes {
+		bytes += 256 + len(v.Input) + len(v.Result) + len(v.Reason) + limit.FailureSize(e.Failure)
+		if bytes > historyBytes {
 			return nil, badRequest(fmt.Sprintf(
 				"the history is over the limit of %d MiB for one reply; set showInput and showHistoryOutput to false, or use 'taskhub history'", historyBytes>>20))
 		}
@@ -98,24 +99,28 @@ func (f historyFlags) show(e history.Event) historyEvent {
 		input = textOrNull(e.Payload.Text())
 	}
 	if f.output {
-		if result = replay.Embed(e.Payload); result == nil {
+		result = replay.Embed(e.Payload)
+		if result == nil {
 			result = null
 		}
 	}
 	details, _ := json.Marshal(detailsOf(e.Failure)) // it has only text
 	switch e.Kind {
 	case history.ExecutionStarted:
-		if v.FunctionName, v.Input, v.ScheduledStartTime = e.Name, input, null; !e.FireAt.IsZero() {
+		v.FunctionName, v.Input, v.ScheduledStartTime = e.Name, input, null
+		if !e.FireAt.IsZero() {
 			v.ScheduledStartTime = replay.Quote(e.FireAt.Format(time.RFC3339Nano))
 		}
 	case history.ExecutionCompleted:
-		if v.OrchestrationStatus, v.Result, v.FailureDetails = e.Status, result, details; e.Status == history.Terminated {
+		v.OrchestrationStatus, v.Result, v.FailureDetails = e.Status, result, details
+		if e.Status == history.Terminated {
 			v.FailureDetails = null
 		}
 	case history.TaskCompleted, history.ChildCompleted, history.EntityCompleted:
 		v.Result = result
 	case history.TaskFailed, history.ChildFailed, history.EntityFailed:
-		if v.FailureDetails = details; e.Failure != nil {
+		v.FailureDetails = details
+		if e.Failure != nil {
 			v.Reason, v.Details = textOrNull(e.Failure.Message), textOrNull(e.Failure.Stack)
 		}
 	case history.TimerCreated, history.TimerFired:

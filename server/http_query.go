@@ -40,7 +40,8 @@ func describe(x *exchange, in tracking.Instance) instanceStatus {
 	}
 	if in.Status == history.Terminated {
 		// An SDK's reason is JSON.
-		if v.Output = replay.Embed(in.Output); in.Output.Text() == "" {
+		v.Output = replay.Embed(in.Output)
+		if in.Output.Text() == "" {
 			v.Output = nil
 		}
 	}
@@ -96,10 +97,12 @@ func (p parameters) filter() (q tracking.Query, possible bool, err error) {
 	}
 	named := false
 	for name := range strings.SplitSeq(strings.Join(p.all("runtimeStatus"), ","), ",") {
-		if name = strings.TrimSpace(name); name == "" {
+		name = strings.TrimSpace(name)
+		if name == "" {
 			continue
 		}
-		if named = true; !strings.EqualFold(name, string(history.ContinuedAsNew)) { // which no instance is
+		named = true
+		if !strings.EqualFold(name, string(history.ContinuedAsNew)) { // which no instance is
 			status, unknown := limit.ParseStatus(name)
 			q.Statuses, err = append(q.Statuses, status), cmp.Or(err, unknown)
 		}
@@ -194,7 +197,8 @@ func (s *Server) purgeMany(x *exchange) error {
 		return nil
 	}
 	named := len(q.Statuses) > 0
-	if q.Statuses = slices.DeleteFunc(q.Statuses, history.Status.Live); !possible || (named && len(q.Statuses) == 0) {
+	q.Statuses = slices.DeleteFunc(q.Statuses, history.Status.Live)
+	if !possible || (named && len(q.Statuses) == 0) {
 		return taskhub.ErrNotFound
 	}
 	count, err := s.hub.PurgeAll(x.Context(), q, nil)

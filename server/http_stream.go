@@ -97,7 +97,8 @@ func (s *stream) end(query string, count int, failure *streamFailure) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	last := note{Query: query, Error: failure}
-	if delete(s.marks, query); failure == nil {
+	delete(s.marks, query)
+	if failure == nil {
 		last.Done = &streamDone{count}
 	} else {
 		failure.Count = count

@@ -41,7 +41,8 @@ func (s *site) request(line, body string, status int, mentions ...string) (strin
 	r.Header.Set("Content-Type", "application/json; charset=utf-8")
 	for _, h := range words[2:] {
 		name, value, _ := strings.Cut(h, ":")
-		if r.Header.Set(name, strings.Replace(value, "Bearer", "Bearer ", 1)); name == "Host" {
+		r.Header.Set(name, strings.Replace(value, "Bearer", "Bearer ", 1))
+		if name == "Host" {
 			r.Host = value
 		}
 	}
@@ -163,7 +164,8 @@ func TestListAndPurgeByFilter(t *testing.T) {
 			body, h := s.request("GET instances?"+query+header, "", 200)
 			var page []struct{ InstanceID string }
 			s.ok(json.Unmarshal([]byte(body), &page))
-			if got += fmt.Sprint(page); h.Get(tokenHeader) == "" {
+			got += fmt.Sprint(page)
+			if h.Get(tokenHeader) == "" {
 				break
 			}
 			header = " " + tokenHeader + ":" + h.Get(tokenHeader)

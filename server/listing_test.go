@@ -32,7 +32,8 @@ func TestListingOfRoutes(t *testing.T) {
 	for _, path := range []string{"/", "/instance?id=a", "/healthz", "/readyz", "/metrics"} {
 		r, w := httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil), httptest.NewRecorder()
 		r.RemoteAddr = "127.0.0.1:1"
-		if s.server.ServeHTTP(w, r); w.Code == http.StatusOK {
+		s.server.ServeHTTP(w, r)
+		if w.Code == http.StatusOK {
 			lines = append(lines, "http "+r.URL.Path+" GET")
 		}
 	}

@@ -85,7 +85,8 @@ func Map[In, Out any](ctx *Context, items []In, n int, fn func(*Context, In) (Ou
 			ctx.x.block(func() bool { return len(finished) > 0 }, &loop)
 			i, f := finished[0], running[finished[0]]
 			finished = finished[1:]
-			if delete(running, i); !yield(i, f) {
+			delete(running, i)
+			if !yield(i, f) {
 				break
 			}
 		}

@@ -59,7 +59,8 @@ func TestMapKeepsItsLimitAndYieldsInTheOrderOfFinishing(t *testing.T) {
 	drive(t, func(ctx *Context) (order string, _ error) {
 		for i, f := range Map(ctx, make([]int, 9), 2, twice) {
 			n, err := f.Await()
-			if order += fmt.Sprintf("%d=%d ", i, n); err != nil {
+			order += fmt.Sprintf("%d=%d ", i, n)
+			if err != nil {
 				break
 			}
 		}

@@ -222,7 +222,8 @@ func TestRetryDelays(t *testing.T) {
 	if want := []time.Duration{time.Second, 4 * time.Second, time.Hour}; !slices.Equal(got, want) || c.invalid != nil {
 		t.Errorf("delays = %v, %v; want %v", got, c.invalid, want)
 	}
-	if (Retry{Backoff: 0.5}).applyToActivity(&c); c.invalid == nil {
+	(Retry{Backoff: 0.5}).applyToActivity(&c)
+	if c.invalid == nil {
 		t.Error("a shrinking back-off was accepted")
 	}
 }
@@ -234,7 +235,8 @@ func TestFailuresAreBounded(t *testing.T) {
 	}
 	depth := 0
 	for f := toFailure(err); f != nil; f = f.Cause {
-		if depth++; len(f.Message) > (128<<10)+20 {
+		depth++
+		if len(f.Message) > (128<<10)+20 {
 			t.Errorf("a message of %d bytes", len(f.Message))
 		}
 	}

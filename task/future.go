@@ -96,7 +96,8 @@ func All[T any](futures ...*Future[T]) ([]T, error) {
 	var errs []error
 	for i, f := range futures {
 		var err error
-		if results[i], err = f.Await(); err != nil {
+		results[i], err = f.Await()
+		if err != nil {
 			errs = append(errs, err)
 		}
 	}
@@ -115,7 +116,8 @@ func (x *execution) await(ready func() bool, s *scope, promises ...*promise) {
 		on = append(on, &s.waiters)
 	}
 	for _, p := range promises {
-		if on = append(on, &p.waiters); p.event != nil {
+		on = append(on, &p.waiters)
+		if p.event != nil {
 			on = append(on, &p.event.queue.waiters)
 		}
 		if p.event != nil || p.timed {
@@ -182,7 +184,8 @@ func (p *promise) cancel(cause error) {
 }
 
 func (p *promise) whenDone(fn func()) {
-	if p.onDone = fn; p.done {
+	p.onDone = fn
+	if p.done {
 		fn()
 	}
 }

@@ -38,17 +38,20 @@ func Lock(ctx *Context, entities ...Lockable) (unlock func(), err error) {
 		s.entities, invalid = append(s.entities, e.entityID()), cmp.Or(invalid, limit.CheckEntity(e.entityID()))
 	}
 	slices.Sort(s.entities)
-	if s.entities = slices.Compact(s.entities); len(entities) == 0 || len(s.entities) > limit.LockSet {
+	s.entities = slices.Compact(s.entities)
+	if len(entities) == 0 || len(s.entities) > limit.LockSet {
 		invalid = fmt.Errorf("it names %d entities; name 1 to %d", len(s.entities), limit.LockSet)
 	}
 	p, step := ctx.promise("lock"), history.Event{Kind: history.LockRequested, Entities: s.entities}
-	if p.refuse(cmp.Or(invalid, x.current.section.admit(&step), s.checkOpen(x.current.calls))); p.done {
+	p.refuse(cmp.Or(invalid, x.current.section.admit(&step), s.checkOpen(x.current.calls)))
+	if p.done {
 		return func() {}, p.err
 	}
 	s.name = strconv.Itoa(x.steps)
 	step.Section = s.name
 	x.take(step, func(history.Event) { p.settle(storedValue{}, nil) })
-	if x.await(p.ready, nil, p); p.err != nil {
+	x.await(p.ready, nil, p)
+	if p.err != nil {
 		s.release() // whatever it has got so far
 		return func() {}, p.err
 	}

@@ -97,7 +97,8 @@ type Timeout time.Duration
 func (t Timeout) applyToWait(w *wait) { w.timeout = new(time.Duration(t)) }
 
 func (t Timeout) applyToActivity(c *call) {
-	if c.step.Timeout = time.Duration(t); t <= 0 {
+	c.step.Timeout = time.Duration(t)
+	if t <= 0 {
 		c.invalid = limit.Refuse(fmt.Sprintf("its time limit is %v; give a positive one, or none", c.step.Timeout))
 	}
 }

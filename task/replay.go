@@ -100,7 +100,8 @@ func (x *execution) replay(episode []history.Event, matched func(history.Event))
 func (x *execution) match(recorded history.Event, end *history.Event) (expected, actual string) {
 	switch {
 	case len(x.fresh) > 0:
-		if actual = departure(x.fresh[0], recorded); actual == "" {
+		actual = departure(x.fresh[0], recorded)
+		if actual == "" {
 			x.fresh = x.fresh[1:]
 			return "", ""
 		}

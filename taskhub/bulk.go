@@ -94,7 +94,8 @@ type leaf struct {
 // nothing then shows where that was: an instance may come twice, but none is missed.
 func (h *Hub) read(ctx context.Context, q tracking.Query, at place, size int) leaf {
 	digest := digestOf(q)
-	if at.Query = cmp.Or(at.Query, digest); at.Query != digest {
+	at.Query = cmp.Or(at.Query, digest)
+	if at.Query != digest {
 		return leaf{err: limit.Refuse("the token is of another query; give the same filters as before, or no token to start again")}
 	}
 	if err := cmp.Or(checkListing(q, size), h.usable(), ctx.Err()); err != nil {
@@ -126,7 +127,8 @@ func (h *Hub) leaves(ctx context.Context, q tracking.Query, token string, size i
 		ahead := make(chan leaf, 1)
 		fetch := func(token string) { reading.Go(func() { ahead <- h.read(ctx, q, place{Page: token}, size) }) }
 		for fetch(l.next); ; {
-			if l = <-ahead; l.next != "" {
+			l = <-ahead
+			if l.next != "" {
 				fetch(l.next)
 			}
 			if !yield(l) || l.next == "" {
@@ -174,7 +176,8 @@ func (h *Hub) sweep(ctx context.Context, q tracking.Query, token string, counted
 			}
 		}()
 		for id := range results {
-			if count++; counted != nil {
+			count++
+			if counted != nil {
 				counted(id)
 			}
 		}

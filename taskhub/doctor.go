@@ -76,13 +76,15 @@ func (h *Hub) doctor(ctx context.Context, repairs session.Repairs, o DoctorOptio
 			}
 			return err
 		}))
-		if report.Checked += n; err != nil {
+		report.Checked += n
+		if err != nil {
 			return report, err
 		}
 	}
 	report.Stalled = int(stalled.Load())
 	report.Unverified, err = checkup.Conclude(ctx, repairs, func(p session.Problem) {
-		if report.Problems++; p.Repaired {
+		report.Problems++
+		if p.Repaired {
 			report.Repaired++
 		}
 		if o.OnProblem != nil {

@@ -99,7 +99,8 @@ func (h *Hub) visit(ctx context.Context, q tracking.Query, o ExportOptions, l *l
 			return false, fmt.Errorf("read %q: %w", row.Instance.ID, err)
 		}
 		l.at.After = row.Instance.ID
-		if e.at = l.at; e.Instance.Status != "" && q.Matches(e.Instance) && !yield(e) {
+		e.at = l.at
+		if e.Instance.Status != "" && q.Matches(e.Instance) && !yield(e) {
 			return false, nil
 		}
 	}

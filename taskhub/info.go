@@ -64,7 +64,8 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	if info.NextApp = seat.Wanted; seat.Held {
+	info.NextApp = seat.Wanted
+	if seat.Held {
 		info.App = seat.Holder
 	}
 	for n, l := range leases {
@@ -72,7 +73,8 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 		if l.Owner != "" {
 			p.OwnedSince = l.Since
 		}
-		if p.Messages, err = h.store.Queues.Count(ctx, storage.Queue(n)); err == nil && p.Messages > 0 {
+		p.Messages, err = h.store.Queues.Count(ctx, storage.Queue(n))
+		if err == nil && p.Messages > 0 {
 			var g storage.Gauge
 			g, err = h.store.Queues.Gauge(ctx, storage.Queue(n))
 			p.Backlog = g.Due
@@ -82,7 +84,8 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 		}
 		info.Partitions = append(info.Partitions, p)
 	}
-	if info.DeadLetters, err = h.office.CountDead(ctx); err != nil {
+	info.DeadLetters, err = h.office.CountDead(ctx)
+	if err != nil {
 		return Info{}, err
 	}
 	info.WorkItems, err = h.store.Queues.Count(ctx, storage.WorkItems)

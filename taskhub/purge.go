@@ -135,7 +135,8 @@ func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllO
 func (h *Hub) purgeRows(recursive bool) action[[]tracking.Row] {
 	return func(ctx context.Context, rows []tracking.Row, done func(string)) (err error) {
 		if !recursive {
-			if rows, err = h.ledger.PurgeRows(ctx, rows, done); err != nil {
+			rows, err = h.ledger.PurgeRows(ctx, rows, done)
+			if err != nil {
 				return fmt.Errorf("purge: %w", err)
 			}
 		}

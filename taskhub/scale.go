@@ -56,14 +56,16 @@ func (h *Hub) Scale(ctx context.Context, options *ScaleOptions) (s Scale, err er
 	}
 	looks := make([]scale.Look, scale.Looks)
 	for i := range looks {
-		if s.Demand, looks[i], err = h.demand(ctx, o.DemandOptions); err == nil && i < len(looks)-1 {
+		s.Demand, looks[i], err = h.demand(ctx, o.DemandOptions)
+		if err == nil && i < len(looks)-1 {
 			err = poll.Sleep(ctx, cmp.Or(o.Window, time.Second)/(scale.Looks-1))
 		}
 		if err != nil {
 			return Scale{}, err
 		}
 	}
-	if s.Workers = o.Workers; s.Workers == 0 {
+	s.Workers = o.Workers
+	if s.Workers == 0 {
 		_, leases, err := partition.Survey(ctx, h.store)
 		if err != nil {
 			return Scale{}, fmt.Errorf("count the workers of hub %s: %w", h.store.Name, err)

@@ -93,7 +93,8 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, typ
 	e := history.Event{Kind: history.ExecutionStarted, Time: h.store.Now(), Name: name, Version: string(o.Version), Payload: input, Typed: typed, Target: to}
 	span := h.store.Telemetry.Call(ctx, "start", name, o.ID)
 	defer func() { endCall(span, err) }()
-	if e.Trace = span.Stored; len(o.Tags) > 0 {
+	e.Trace = span.Stored
+	if len(o.Tags) > 0 {
 		e.Tags = maps.Clone(o.Tags)
 	}
 	if ids.IsAfter(o.At, e.Time) {

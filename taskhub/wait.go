@@ -83,10 +83,12 @@ func (h *Hub) wait(ctx context.Context, a awaited, enough func(history.Status) b
 				return in, ErrClosed
 			}
 		}
-		if pause = pauses.NextBackOff(); h.runsHere(a.id) {
+		pause = pauses.NextBackOff()
+		if h.runsHere(a.id) {
 			pause = max(pause, longest/4)
 		}
-		switch in, err = h.status(ctx, a.id, false); {
+		in, err = h.status(ctx, a.id, false)
+		switch {
 		case err == nil:
 			faults = 0
 			retries.Reset()
@@ -96,7 +98,8 @@ func (h *Hub) wait(ctx context.Context, a awaited, enough func(history.Status) b
 			if a.incarnation != "" && in.Incarnation != "" && in.Incarnation != a.incarnation {
 				return in, fmt.Errorf("the run was replaced by a later one: %w", ErrNotFound)
 			}
-			if a.incarnation = in.Incarnation; enough(in.Status) {
+			a.incarnation = in.Incarnation
+			if enough(in.Status) {
 				return h.withOutput(ctx, in)
 			}
 		case isFinal(err) || faults == waitFaults:

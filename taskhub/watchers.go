@@ -35,7 +35,8 @@ func (w *watchers) watch(id string, enough func(history.Status) bool) (news <-ch
 	return one.news, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if w.byID[id] = slices.DeleteFunc(w.byID[id], func(x *watcher) bool { return x == one }); len(w.byID[id]) == 0 {
+		w.byID[id] = slices.DeleteFunc(w.byID[id], func(x *watcher) bool { return x == one })
+		if len(w.byID[id]) == 0 {
 			delete(w.byID, id)
 		}
 	}

@@ -57,7 +57,8 @@ func TestLimitOnOneActivityHoldsUpNoOther(t *testing.T) {
 		p, n, began := w.serve(), 30, time.Now()
 		limited := start(p, Main, "a", n)
 		time.Sleep(100 * time.Millisecond)
-		if result(w, start(p, Text, "b", "")); time.Since(began) > time.Second {
+		result(w, start(p, Text, "b", ""))
+		if time.Since(began) > time.Second {
 			w.Errorf("another activity took %v", time.Since(began))
 		}
 		same(w, "result", result(w, limited), n*(n-1))

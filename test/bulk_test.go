@@ -206,7 +206,8 @@ func TestSlowReadersHarmNobody(t *testing.T) {
 			go func() {
 				n := 0
 				for _, err := range p.Export(ctx, tracking.Query{}, &taskhub.ExportOptions{History: true}) {
-					if n++; n == 5 {
+					n++
+					if n == 5 {
 						stuck.Add(1)
 						<-ctx.Done()
 					} else if err != nil {
@@ -276,7 +277,8 @@ func TestResumedExportKeepsItsOrderUnderEveryPlan(t *testing.T) {
 		for _, most := range []int{10, -1} {
 			for e, err := range p.Export(w.ctx(), q, &taskhub.ExportOptions{Token: token}) {
 				w.ok(err)
-				if got[e.Instance.ID], token = true, e.Token(); len(got) == most {
+				got[e.Instance.ID], token = true, e.Token()
+				if len(got) == most {
 					each("o-m%04d", 3990, 4010, func(id string) { w.ok(errors.Join(p.Terminate(w.ctx(), id, "", nil), p.Purge(w.ctx(), id, nil))) })
 					break
 				}

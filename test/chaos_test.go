@@ -101,7 +101,8 @@ func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen
 	var answered []int
 	var episodes []history.Event
 	for e, err := range s.hub.History(s.ctx(), id, nil) {
-		if s.ok(err); e.Kind == history.TaskScheduled || e.Kind == history.TaskCompleted || e.Kind == history.OrchestratorCompleted {
+		s.ok(err)
+		if e.Kind == history.TaskScheduled || e.Kind == history.TaskCompleted || e.Kind == history.OrchestratorCompleted {
 			episodes = append(episodes, e)
 		}
 	}
@@ -128,7 +129,8 @@ func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen
 			return slices.ContainsFunc(frozen, func(b blow) bool { return b.within(asked, recorded) }) ||
 				slices.ContainsFunc(killed, func(b blow) bool { return b.pid == run.pid && b.within(run.at, recorded) })
 		})
-		if repeats += len(all) - 1; len(unexplained) > 1 {
+		repeats += len(all) - 1
+		if len(unexplained) > 1 {
 			s.Errorf("step %d of %s has run as %v, and no blow explains %v", e.Step, id, all, unexplained)
 		}
 	}

@@ -387,7 +387,8 @@ func TestBulkPurgeResumesCountsAndSparesTheLive(t *testing.T) {
 		defer interrupt()
 		reported := 0
 		first, err := p.PurgeAll(ctx, tracking.Query{}, &taskhub.PurgeAllOptions{OnPurged: func(string) {
-			if reported++; reported == total/3 {
+			reported++
+			if reported == total/3 {
 				interrupt()
 			} else if reported <= 10 {
 				raise(p, fmt.Sprint("live", reported), task.Event[int]("Ignored"), 0)

@@ -73,7 +73,8 @@ func TestTogglingDisturbsNothingAndTheLastToggleWins(t *testing.T) {
 		Main.Register(w.reg, func(ctx *task.Context, n int) (sum int, _ error) {
 			for i := range n {
 				d, err := doubleOnce(ctx, i)
-				if sum += d; err != nil {
+				sum += d
+				if err != nil {
 					return 0, err
 				}
 			}

@@ -32,7 +32,8 @@ func BenchmarkDashboard(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			var page string
 			for b.Loop() {
-				if page = open(c.address); !strings.Contains(page, c.mention) {
+				page = open(c.address)
+				if !strings.Contains(page, c.mention) {
 					b.Fatalf("the page is wrong: %.3000s", page)
 				}
 			}

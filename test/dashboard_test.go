@@ -30,7 +30,8 @@ func browse(t testing.TB, hub *taskhub.Hub) func(address string) string {
 	return func(address string) string {
 		t.Helper()
 		reply := httptest.NewRecorder()
-		if srv.ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/"+address, nil)); reply.Code != http.StatusOK {
+		srv.ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/"+address, nil))
+		if reply.Code != http.StatusOK {
 			t.Fatalf("%s: status %d: %.3000s", address, reply.Code, reply.Body)
 		}
 		return reply.Body.String()

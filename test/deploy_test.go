@@ -149,7 +149,8 @@ func (s *site) scaled(all map[string]manifest, name string, scaler pb.ExternalSc
 	pod, metadata := all["Deployment/"+object.Target.Name].Spec.Template.Spec, maps.Clone(object.Triggers[0].Metadata)
 	d := &scaled{site: s, container: pod.Containers[0], scaler: scaler, ref: &pb.ScaledObjectRef{Name: name, ScalerMetadata: metadata}, most: object.Most}
 	drain, err := time.ParseDuration(d.flag("drain"))
-	if s.ok(err); time.Duration(pod.Grace)*time.Second < drain+15*time.Second {
+	s.ok(err)
+	if time.Duration(pod.Grace)*time.Second < drain+15*time.Second {
 		s.Errorf("%s: a grace period of %d s does not cover a drain of %v and the clean-up", name, pod.Grace, drain)
 	}
 	same(s, "activities for each worker", metadata["activitiesPerWorker"], d.flag("max-activities"))

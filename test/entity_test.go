@@ -29,7 +29,8 @@ const (
 
 func registerEntities(reg *task.Registry) {
 	Add.Register(reg, Counter, func(_ *task.EntityContext, count *int, n int) (int, error) {
-		if *count += n; *count < 0 {
+		*count += n
+		if *count < 0 {
 			return 0, Negative
 		}
 		return *count, nil
@@ -179,7 +180,8 @@ func TestEntityThatCannotRunLosesNothing(t *testing.T) {
 
 func TestOperationsOfOneSenderKeepTheirOrderAndCountOnce(t *testing.T) {
 	onEach(t, func(w *world) {
-		if registerEntities(w.reg); w.azure() {
+		registerEntities(w.reg)
+		if w.azure() {
 			w.account.Play(azurite.Mischief{Reorder: true, Duplicate: true})
 		}
 		const letters = "abcdefghijklmnopqrstuvwxyz"
@@ -206,9 +208,11 @@ func TestEntityLosesNoOperationWhileWorkersComeAndGo(t *testing.T) {
 		registerEntities(w.reg)
 		client, p, id, n := w.client(), w.serve(), Counter.Key("k"), w.count(5000)
 		for i := 1; i <= n; i++ {
-			if signal(client, Add, id, 1); i%(n/4) == 0 {
+			signal(client, Add, id, 1)
+			if i%(n/4) == 0 {
 				next := w.serve()
-				if time.Sleep(10 * time.Millisecond); i%(n/2) == 0 {
+				time.Sleep(10 * time.Millisecond)
+				if i%(n/2) == 0 {
 					p.stop()
 				} else {
 					p.kill()
@@ -318,7 +322,8 @@ func TestLocksEndHoweverTheirHolderDoes(t *testing.T) {
 		for i, how := range []string{"terminate", "cancel", "return", "continue", "panic"} {
 			start(p, Holder, how, how)
 			p.untilWaits(how, "event Number")
-			if signal(p, Add, b, 1); i < 2 {
+			signal(p, Add, b, 1)
+			if i < 2 {
 				start(p, Holder, how+" the waiter", "")
 				p.untilWaits(how+" the waiter", "the lock on @counter@a, which "+how+" holds")
 				end(how + " the waiter")
@@ -357,7 +362,8 @@ func TestTerminatedEntityTellsItsHolderAndKeepsItsSignals(t *testing.T) {
 
 		var reasons string
 		for _, dead := range p.deadLetters() {
-			if reasons += dead.Reason; strings.Contains(dead.Reason, "stuck") {
+			reasons += dead.Reason
+			if strings.Contains(dead.Reason, "stuck") {
 				w.ok(p.RetryDeadLetter(w.ctx(), dead.ID, nil))
 			}
 		}
@@ -371,7 +377,8 @@ func TestSignalThatSucceedsOnItsSecondDeliveryIsNoDeadLetter(t *testing.T) {
 	on(t, backEnds[:2], func(w *world) {
 		var tries atomic.Int32
 		Add.Register(w.reg, Counter, func(_ *task.EntityContext, count *int, n int) (int, error) {
-			if *count += n; tries.Add(1) == 1 {
+			*count += n
+			if tries.Add(1) == 1 {
 				return 0, Negative
 			}
 			return 0, nil
@@ -441,7 +448,8 @@ func TestBusyEntitiesAndOrchestrationsDoNotStarveEachOther(t *testing.T) {
 			}
 			run, began := start(p, Main, "a", 1), time.Now()
 			p.work()
-			if result(w, run); time.Since(began) > 3*time.Second {
+			result(w, run)
+			if time.Since(began) > 3*time.Second {
 				w.Errorf("an orchestration took %v behind the entities", time.Since(began))
 			}
 			p.quiet()
@@ -455,7 +463,8 @@ func TestOperationThatBlocksStallsItsEntityWithItsStack(t *testing.T) {
 	backEnds[1].run(t, func(w *world) {
 		var tries atomic.Int32
 		Add.Register(w.reg, Counter, func(_ *task.EntityContext, count *int, n int) (int, error) {
-			if *count += n; tries.Add(1) == 1 {
+			*count += n
+			if tries.Add(1) == 1 {
 				time.Sleep(70 * time.Second)
 			}
 			return 0, nil

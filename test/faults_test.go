@@ -52,7 +52,8 @@ func sweepOn(t *testing.T, some []backEnd, test func(w *world, arm func(*process
 						w.options.Partitions = 1
 						test(w, func(p *process) *process { return f.arm(p, n, &calls) })
 					})
-					if struck = calls.Load() >= n; !struck && n == 1 {
+					struck = calls.Load() >= n
+					if !struck && n == 1 {
 						t.Fatal("no storage call was made")
 					}
 				}
@@ -117,8 +118,10 @@ func TestFaultAtEachCallOfAWorker(t *testing.T) {
 
 		p, brief := arm(w.client()).work(), &taskhub.StatusOptions{OmitPayloads: true}
 		w.until("it has finished", func() bool {
-			if synctest.Wait(); p.dead.Load() {
-				if p.kill(); !w.azure() {
+			synctest.Wait()
+			if p.dead.Load() {
+				p.kill()
+				if !w.azure() {
 					client.healthy() // no crash leaves anything for a repair
 				}
 				p = w.serve()

@@ -46,7 +46,8 @@ func (s *site) load() (finish func()) {
 			same(s, "result of "+id, result(s.world, taskhub.Find(s.hub.Hub, Main, id)), 3)
 			var kinds []history.Kind
 			for e, err := range s.hub.History(s.ctx(), id, nil) {
-				if s.ok(err); e.Kind != history.OrchestratorStarted && e.Kind != history.OrchestratorCompleted {
+				s.ok(err)
+				if e.Kind != history.OrchestratorStarted && e.Kind != history.OrchestratorCompleted {
 					kinds = append(kinds, e.Kind)
 				}
 			}

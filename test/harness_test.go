@@ -71,7 +71,8 @@ func soakOnly(names ...string) []backEnd {
 // on takes one back end under the race detector, by the test's name. Azure's SDK is too slow there.
 func on(t *testing.T, some []backEnd, test func(*world)) {
 	t.Parallel()
-	if some = slices.DeleteFunc(slices.Clone(some), func(b backEnd) bool { return raceDetector && b.azure() }); raceDetector && !soak && len(some) > 0 {
+	some = slices.DeleteFunc(slices.Clone(some), func(b backEnd) bool { return raceDetector && b.azure() })
+	if raceDetector && !soak && len(some) > 0 {
 		some = some[len(t.Name())%len(some):][:1]
 	}
 	for _, b := range some {
@@ -362,7 +363,8 @@ func (p *process) stalled(id string) (reason string) {
 func (p *process) events(id string, kind history.Kind) (events []history.Event) {
 	p.w.Helper()
 	for e, err := range p.History(p.w.ctx(), id, nil) {
-		if p.w.ok(err); e.Kind == kind {
+		p.w.ok(err)
+		if e.Kind == kind {
 			events = append(events, e)
 		}
 	}

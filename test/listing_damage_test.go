@@ -22,7 +22,8 @@ func TestDamagedInstanceNeverPassesForOneWithoutPayloads(t *testing.T) {
 		var listed []string
 		var last error
 		for in, err := range p.List(w.ctx(), tracking.Query{}, nil) {
-			if last = err; err == nil {
+			last = err
+			if err == nil {
 				listed = append(listed, in.ID)
 			}
 		}
@@ -31,7 +32,8 @@ func TestDamagedInstanceNeverPassesForOneWithoutPayloads(t *testing.T) {
 
 		exported := 0
 		for _, err := range p.Export(w.ctx(), tracking.Query{}, nil) {
-			if last = err; err == nil {
+			last = err
+			if err == nil {
 				exported++
 			}
 		}

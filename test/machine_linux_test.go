@@ -44,7 +44,8 @@ func again(t *testing.T, tests string, attributes *syscall.SysProcAttr, env ...s
 // onSmallDisk runs a test in a process that alone can see the disk, and so needs no privilege to mount it.
 func onSmallDisk(t *testing.T, test func(*site)) {
 	const variable = "TEST_SMALL_DISK"
-	if t.Parallel(); os.Getenv(variable) == "" {
+	t.Parallel()
+	if os.Getenv(variable) == "" {
 		again(t, "^"+t.Name()+"$", &syscall.SysProcAttr{
 			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
 			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}, GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},

@@ -144,7 +144,8 @@ func BenchmarkEndurance(b *testing.B) {
 		}
 		if err == nil {
 			var got int
-			if got, err = run.Result(b.Context()); err == nil && got != 6*n+7 {
+			got, err = run.Result(b.Context())
+			if err == nil && got != 6*n+7 {
 				b.Errorf("result = %d, want %d", got, 6*n+7)
 			}
 		}

@@ -108,12 +108,14 @@ func benchPages(b *testing.B, path string) {
 				began := time.Now()
 				for _, err := range hub.List(b.Context(), c.query, nil) {
 					must(b, err)
-					if n++; n == 100 {
+					n++
+					if n == 100 {
 						break
 					}
 				}
 				times = append(times, time.Since(began))
-				if must(b, hub.Close()); n != c.want {
+				must(b, hub.Close())
+				if n != c.want {
 					b.Fatalf("listed %d, want %d", n, c.want)
 				}
 			}
@@ -133,7 +135,8 @@ func benchDashboard(b *testing.B, path string) {
 				open, began := browse(b, hub), time.Now()
 				page := open(address)
 				times = append(times, time.Since(began))
-				if must(b, hub.Close()); !strings.Contains(page, "<strong>990,000<") || !strings.Contains(page, "order-0999") {
+				must(b, hub.Close())
+				if !strings.Contains(page, "<strong>990,000<") || !strings.Contains(page, "order-0999") {
 					b.Fatalf("the page is wrong: %.5000s", page)
 				}
 			}
@@ -152,13 +155,15 @@ func benchExport(b *testing.B, path string) {
 	must(b, cmd.Start())
 	rows, peak := 0, 0.0
 	for lines := bufio.NewScanner(out); lines.Scan(); {
-		if rows++; rows%50_000 == 49_000 {
+		rows++
+		if rows%50_000 == 49_000 {
 			if mib, err := mebibytes(cmd.Process.Pid, "VmHWM"); err == nil { // it may have ended
 				peak = mib
 			}
 		}
 	}
-	if must(b, cmd.Wait()); rows != million || peak == 0 {
+	must(b, cmd.Wait())
+	if rows != million || peak == 0 {
 		b.Fatalf("exported %d rows in %v MiB", rows, peak)
 	}
 	b.ReportMetric(million/time.Since(began).Seconds(), "rows/s")

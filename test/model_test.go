@@ -66,7 +66,8 @@ func TestRetriesBackOffAndShareAKey(t *testing.T) {
 		Double.Register(w.reg, func(ctx context.Context, succeedOn int) (int, error) {
 			info := task.Info(ctx)
 			keys.add(info.Key)
-			if at = append(at, time.Since(began)); info.Attempt != succeedOn {
+			at = append(at, time.Since(began))
+			if info.Attempt != succeedOn {
 				return 0, fmt.Errorf("attempt %d of %s", info.Attempt, info.InstanceID)
 			}
 			return info.Attempt, nil
@@ -91,7 +92,8 @@ func TestFailuresSurviveStorage(t *testing.T) {
 	onEach(t, func(w *world) {
 		var runs tally
 		Double.Register(w.reg, func(_ context.Context, n int) (int, error) {
-			switch runs.add(fmt.Sprint(n)); n {
+			runs.add(fmt.Sprint(n))
+			switch n {
 			case 1:
 				return 0, task.NonRetriable(errors.Join(fmt.Errorf("card: %w", Declined), Fraud))
 			case 2:

@@ -166,7 +166,8 @@ func (s *site) run(program string, args ...string) *child {
 		_ = c.Wait() // the tests look at its state
 	}()
 	s.Cleanup(func() {
-		if <-c.done; s.Failed() || strings.Contains(c.logged(), "DATA RACE") {
+		<-c.done
+		if s.Failed() || strings.Contains(c.logged(), "DATA RACE") {
 			s.Errorf("%v logged:\n%s%.20000s", args, c.logged(), c.Stdout)
 		}
 	})

@@ -192,7 +192,8 @@ func payAndShip(orders ...string) func(*task.Context) (string, error) {
 				continue
 			}
 			shipment, err := shipOut.Call(ctx, order).Await()
-			if errs = errors.Join(errs, err); err == nil {
+			errs = errors.Join(errs, err)
+			if err == nil {
 				done = append(done, shipment.ID)
 			}
 		}

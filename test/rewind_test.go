@@ -53,7 +53,8 @@ func (o *outage) check(w *world, runs map[string]int) {
 func echoes(ctx *task.Context, inputs ...string) (all string, _ error) {
 	for _, in := range inputs {
 		out, err := Echo.Call(ctx, in).Await()
-		if all += out; err != nil {
+		all += out
+		if err != nil {
 			return "", err
 		}
 	}
@@ -264,7 +265,8 @@ func TestFaultAtEachCallOfALockedTransferAndItsRewind(t *testing.T) {
 		client := w.client()
 		run, p := start(client, Text, "a", ""), arm(w.client()).work()
 		w.until("it has completed", func() bool {
-			if synctest.Wait(); p.dead.Load() {
+			synctest.Wait()
+			if p.dead.Load() {
 				p.kill()
 				p = w.serve()
 			}

@@ -19,7 +19,8 @@ var managers = []taskhub.PartitionManager{taskhub.TableManager, taskhub.BlobMana
 
 // manage gives the workers started from now on a manager, and a lease that the store allows it.
 func (w *world) manage(m taskhub.PartitionManager) (lease time.Duration) {
-	if w.worker.PartitionManager, lease = m, 4*time.Second; w.azure() && m != taskhub.TableManager {
+	w.worker.PartitionManager, lease = m, 4*time.Second
+	if w.azure() && m != taskhub.TableManager {
 		lease = 15 * time.Second
 	}
 	w.worker.LeaseDuration = lease
@@ -156,7 +157,8 @@ func TestHandoverReturnsBufferedMessagesAtOnce(t *testing.T) {
 func steps(ctx *task.Context, n int) (_ int, err error) {
 	for i := 0; i < 3 && err == nil; i++ {
 		before := ctx.Now()
-		if n, err = Double.Call(ctx, n).Await(); err == nil {
+		n, err = Double.Call(ctx, n).Await()
+		if err == nil {
 			err = ctx.Sleep(time.Second)
 		}
 		if err == nil && ctx.Now().Sub(before) < time.Second {

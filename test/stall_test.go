@@ -21,7 +21,8 @@ func TestChangedCodeStallsUntilRolledBack(t *testing.T) {
 	program := func(steps ...task.Activity[int, int]) func(*task.Context, int) (int, error) {
 		return func(ctx *task.Context, n int) (_ int, err error) {
 			for _, step := range steps {
-				if n, err = step.Call(ctx, n).Await(); err != nil {
+				n, err = step.Call(ctx, n).Await()
+				if err != nil {
 					return 0, err
 				}
 			}
@@ -62,7 +63,8 @@ func TestChangedCodeStallsUntilRolledBack(t *testing.T) {
 				same(w, "log lines", w.logs.FilterMessage("instance stalled").Len(), 1)
 				p.stop()
 
-				if w.reg, w.patience = good, time.Second; w.azure() {
+				w.reg, w.patience = good, time.Second
+				if w.azure() {
 					w.patience += time.Minute // what was put back stays hidden for its time
 				}
 				p.work()

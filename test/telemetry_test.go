@@ -29,7 +29,8 @@ func TestOneTraceCrossesProcessesAndReplayAddsNothing(t *testing.T) {
 		registerEntities(w.reg)
 		Double.Register(w.reg, func(ctx context.Context, n int) (int, error) {
 			_, own := tracer.Start(ctx, "query")
-			if own.End(); task.Info(ctx).Attempt == 1 && n == 1 {
+			own.End()
+			if task.Info(ctx).Attempt == 1 && n == 1 {
 				return 0, errors.New("hunter2")
 			}
 			return 2 * n, nil
@@ -74,7 +75,8 @@ func TestOneTraceCrossesProcessesAndReplayAddsNothing(t *testing.T) {
 					path += " on approval"
 				}
 			}
-			if paths[strings.TrimPrefix(path, "request > start Main > ")]++; strings.Contains(fmt.Sprint(s.Attributes(), s.Status(), s.Events()), "hunter2") {
+			paths[strings.TrimPrefix(path, "request > start Main > ")]++
+			if strings.Contains(fmt.Sprint(s.Attributes(), s.Status(), s.Events()), "hunter2") {
 				w.Errorf("%s holds the text of an error", path)
 			}
 		}

@@ -14,7 +14,8 @@ func (w *world) deploy(versions ...task.Version) {
 	w.reg = task.NewRegistry()
 	for _, v := range versions {
 		Text.Register(w.reg, func(ctx *task.Context, trail string) (string, error) {
-			if trail += "(" + string(ctx.Version()) + ")"; ctx.Version() != v {
+			trail += "(" + string(ctx.Version()) + ")"
+			if ctx.Version() != v {
 				panic("the wrong code")
 			}
 			if n, err := waitOnce(ctx, 0); err != nil || n == 0 {

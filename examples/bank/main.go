@@ -36,7 +36,8 @@ func open(_ *task.EntityContext, balance *int, cents int) (int, error) {
 }
 
 func add(ctx *task.EntityContext, balance *int, cents int) (int, error) {
-	if *balance += cents; *balance < 0 {
+	*balance += cents
+	if *balance < 0 {
 		return 0, fmt.Errorf("%s: %w", ctx.Key(), Overdrawn) // which undoes the change
 	}
 	return *balance, nil

@@ -102,7 +102,8 @@ func run(ctx context.Context, out io.Writer, folder string) error {
 	}
 
 	// A worker that takes over may run in another folder.
-	if folder, err = filepath.Abs(folder); err != nil {
+	folder, err = filepath.Abs(folder)
+	if err != nil {
 		return err
 	}
 	count, err := taskhub.Start(ctx, hub, CountFolder, folder, nil)

@@ -19,7 +19,8 @@ func TestBadFileCostsOnlyItself(t *testing.T) {
 	kit := tasktest.New(t, registry())
 	tasktest.Fake(kit, ListFiles, func(context.Context, string) ([]string, error) { return strings.Split("abcdefghijklmnopq", ""), nil })
 	tasktest.Fake(kit, CountFile, func(_ context.Context, path string) (int, error) {
-		if time.Sleep(time.Second); path == "c" {
+		time.Sleep(time.Second)
+		if path == "c" {
 			return 0, errors.New("unreadable")
 		}
 		return 10, nil

@@ -49,7 +49,8 @@ func prune(f *history.Failure, depth int) *history.Failure {
 		c.Properties = f.Properties
 	}
 	for _, code := range f.Codes {
-		if code = history.ErrorCode(clip(string(code), codeText)); len(c.Codes) < failureCodes && !slices.Contains(c.Codes, code) {
+		code = history.ErrorCode(clip(string(code), codeText))
+		if len(c.Codes) < failureCodes && !slices.Contains(c.Codes, code) {
 			c.Codes = append(c.Codes, code)
 		}
 	}
@@ -59,7 +60,8 @@ func prune(f *history.Failure, depth int) *history.Failure {
 // clip gives the same text again if it is applied twice.
 func clip(text string, size int) string {
 	const mark = "… (cut short)"
-	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) > size+len(mark) {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if len(text) > size+len(mark) {
 		text = strings.ToValidUTF8(text[:size], "") + mark
 	}
 	return text

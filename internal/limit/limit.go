@@ -57,7 +57,8 @@ var Statuses = []history.Status{
 func ParseStatus(name string) (history.Status, error) {
 	names := make([]string, len(Statuses))
 	for i, s := range Statuses {
-		if names[i] = string(s); strings.EqualFold(names[i], name) {
+		names[i] = string(s)
+		if strings.EqualFold(names[i], name) {
 			return s, nil
 		}
 	}

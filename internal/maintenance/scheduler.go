@@ -92,7 +92,8 @@ func (s *Scheduler) Run(ctx, cleanup context.Context) {
 			s.cfg.Log.Warn("cannot update the maintenance jobs; retrying", zap.Error(err))
 		}
 		failing = err != nil
-		if timer.Reset(s.cfg.Poll); len(s.runs) > 0 {
+		timer.Reset(s.cfg.Poll)
+		if len(s.runs) > 0 {
 			timer.Reset(min(s.cfg.Poll, s.cfg.Term/10))
 		}
 	}
@@ -130,11 +131,13 @@ func (s *Scheduler) pass(life, ctx context.Context) error {
 				s.start(life, j, board, began)
 			}
 		case claim != nil && claim.Token == r.token:
-			if r.renewed = began; j.Retains && board.Retention != r.retention {
+			r.renewed = began
+			if j.Retains && board.Retention != r.retention {
 				r.cancel()
 			}
 		default:
-			if r.cancel(); r.outcome.Load() != nil {
+			r.cancel()
+			if r.outcome.Load() != nil {
 				delete(s.runs, j.Name)
 				s.Nudge() // a request may have queued behind it
 			}
@@ -180,10 +183,12 @@ func (s *Scheduler) lapsed(job string, claim Run) bool {
 func (r *run) report(state State, now time.Time) State {
 	o, claim := r.outcome.Load(), *state.Running
 	claim.Renewed, claim.Done, claim.Total = now, int(r.progress.Done.Load()), int(r.progress.Total.Load())
-	if state.Running = nil; o == nil {
+	state.Running = nil
+	if o == nil {
 		state.Running = &claim
 	} else if !o.cutOff {
-		if claim.Finished, claim.Summary = now, o.summary; o.err != nil {
+		claim.Finished, claim.Summary = now, o.summary
+		if o.err != nil {
 			claim.Error = fmt.Sprintf("%.1000s", o.err)
 		}
 		state.Last = &claim
@@ -200,7 +205,8 @@ func (s *Scheduler) start(ctx context.Context, j Job, b Board, claimed time.Time
 		defer cancel()
 		var o outcome
 		o.summary, o.err = j.Do(ctx, b, &r.progress)
-		if o.cutOff = o.err != nil && ctx.Err() != nil; !o.cutOff {
+		o.cutOff = o.err != nil && ctx.Err() != nil
+		if !o.cutOff {
 			s.record(j.Name, claim.Requested, o, time.Since(claimed))
 		}
 		r.outcome.Store(&o)

@@ -56,7 +56,8 @@ func (t *Tally) Count(status history.Status, now time.Time) {
 	if !known {
 		t.ends = t.ends.plus(nil, now)
 	}
-	if e.All++; status == history.Failed {
+	e.All++
+	if status == history.Failed {
 		e.Failed++
 	}
 	t.ends[SlotOf(now)] = e

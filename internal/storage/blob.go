@@ -42,7 +42,8 @@ func ReadBlob(ctx context.Context, blobs Blobs, name string, limit int64) ([]byt
 	if err != nil {
 		return nil, fmt.Errorf("read blob %q: %w", name, err)
 	}
-	if data, err = Expand(data, limit); err != nil {
+	data, err = Expand(data, limit)
+	if err != nil {
 		return nil, fmt.Errorf("blob %q: %w: %w", name, tracking.ErrCorrupt, err)
 	}
 	return data, nil
@@ -62,7 +63,8 @@ func ListBlobs(ctx context.Context, blobs Blobs, prefix string) iter.Seq2[BlobIn
 					return
 				}
 			}
-			if token = next; token == "" {
+			token = next
+			if token == "" {
 				return
 			}
 		}

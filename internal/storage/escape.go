@@ -58,7 +58,8 @@ func BlobOwner(name string) (owner history.Address, file string, ok bool) {
 		return owner, "", false
 	}
 	// A folder that ends in mid-escape stands for an ID that ends in a dot.
-	if owner.InstanceID, _ = UnescapeID(parts[0]); parts[1] != "any" {
+	owner.InstanceID, _ = UnescapeID(parts[0])
+	if parts[1] != "any" {
 		owner.Incarnation = parts[1]
 	}
 	return owner, parts[2], owner.InstanceID != "" && BlobPrefix(owner)+parts[2] == name

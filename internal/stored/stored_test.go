@@ -27,7 +27,8 @@ func (f *filler) fill(v reflect.Value, depth int) {
 		}
 		return
 	}
-	if f.seen++; (f.only != 0 && f.only != f.seen) || depth > 2 {
+	f.seen++
+	if (f.only != 0 && f.only != f.seen) || depth > 2 {
 		return
 	}
 	text, inner := f.text+strconv.Itoa(f.seen), &filler{text: f.text, seen: 100 * f.seen}

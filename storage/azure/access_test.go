@@ -315,7 +315,8 @@ func TestAStartThatFailedLeavesNothingAfterAPurge(t *testing.T) {
 			})
 			_, err := taskhub.Start(b.ctx(), dying, Waiter, noise(0, 50_000), &taskhub.StartOptions{ID: "a"})
 			refused(b, err, nil, "503")
-			if time.Sleep(time.Minute); again {
+			time.Sleep(time.Minute)
+			if again {
 				b.start(hub, Waiter, "a", "")
 				ok(b, errors.Join(hub.Terminate(b.ctx(), "a", "", nil), hub.Purge(b.ctx(), "a", nil)))
 			} else {

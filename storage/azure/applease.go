@@ -93,14 +93,16 @@ func (h seats) takeApp(ctx context.Context, s storage.TimedLease, app string, d 
 		if _, err := h.appLease(app).AcquireLease(ctx, *seconds(d), nil); err != nil {
 			return lost(err)
 		}
-		if s.Holder = app; s.Wanted == app {
+		s.Holder = app
+		if s.Wanted == app {
 			s.Wanted = ""
 		}
 		err := h.Want(ctx, s, s.Wanted)
 		if !errors.Is(err, tracking.ErrConflict) {
 			return err
 		}
-		if s, err = h.App(ctx); err != nil {
+		s, err = h.App(ctx)
+		if err != nil {
 			return err
 		}
 	}

@@ -41,7 +41,8 @@ func (h tracker) resume(ctx context.Context, id string, v tracking.Revision) (st
 func (h tracker) commit(ctx context.Context, id string, old state, c tracking.Change) (_ state, err error) {
 	var seen []entity
 	if prefix := repacks(old, c); prefix != "" {
-		if seen, err = h.history.all(ctx, query{filter: keyRange(storage.EscapeID(id), prefix, successor(prefix))}); err != nil {
+		seen, err = h.history.all(ctx, query{filter: keyRange(storage.EscapeID(id), prefix, successor(prefix))})
+		if err != nil {
 			return state{}, err
 		}
 	}
@@ -108,7 +109,8 @@ func (h tracker) finish(ctx context.Context, key string, s state, journal []writ
 		}
 		if err = asConflict(err); errors.Is(err, tracking.ErrConflict) || errors.Is(err, storage.ErrNoBlob) {
 			cause := err
-			if next, err = h.reread(ctx, key, s); err == nil && next.ETag == s.ETag {
+			next, err = h.reread(ctx, key, s)
+			if err == nil && next.ETag == s.ETag {
 				err = fmt.Errorf("%w: its last commit cannot be finished: %v", tracking.ErrCorrupt, cause) //nolint:errorlint // it must not pass for a conflict
 			}
 		}
@@ -138,7 +140,8 @@ func (h tracker) advance(ctx context.Context, key string, s state, journal *[]wr
 		s.Done += len(writes)
 		return s, writes, nil
 	case s.Trim:
-		if writes, err = h.removals(ctx, key, keyRange(key, eventKey(s.Events), "G")); err != nil || len(writes) > 0 {
+		writes, err = h.removals(ctx, key, keyRange(key, eventKey(s.Events), "G"))
+		if err != nil || len(writes) > 0 {
 			return s, writes, err
 		}
 	}
@@ -168,7 +171,8 @@ func (h tracker) removals(ctx context.Context, key, filter string) (writes []wri
 		if row.rowKey() == sentinelKey {
 			continue
 		}
-		if writes = append(writes, remove(key, row.rowKey())); len(writes) == transactionWrites-1 {
+		writes = append(writes, remove(key, row.rowKey()))
+		if len(writes) == transactionWrites-1 {
 			break
 		}
 	}
@@ -185,7 +189,8 @@ func (h tracker) Delete(ctx context.Context, id string, v tracking.Revision) err
 	case s.ETag == "":
 		return tracking.ErrConflict
 	case s.Events > 0 || s.Spill != "" || s.Foreign != nil:
-		if s, err = h.commit(ctx, id, s, tracking.Change{}); err != nil {
+		s, err = h.commit(ctx, id, s, tracking.Change{})
+		if err != nil {
 			return err
 		}
 	}
@@ -199,7 +204,8 @@ func (h tracker) Delete(ctx context.Context, id string, v tracking.Revision) err
 		if last {
 			sentinel.Action = aztables.TransactionTypeDelete
 		}
-		if s.ETag, err = h.history.transact(ctx, append([]write{sentinel}, writes...)); err != nil || last {
+		s.ETag, err = h.history.transact(ctx, append([]write{sentinel}, writes...))
+		if err != nil || last {
 			return asConflict(err)
 		}
 	}

@@ -64,7 +64,8 @@ func TestLargeCommitIsWholeOrAbsentWhereverItFails(t *testing.T) {
 						}
 						return azurite.ErrInside
 					})}.Commit(b.ctx(), "it's", after)
-					if struck = calls.Load() >= n; !f.fatal {
+					struck = calls.Load() >= n
+					if !f.fatal {
 						ok(b, err)
 					}
 
@@ -121,7 +122,8 @@ func TestLoadOverManyPagesSeesOneState(t *testing.T) {
 			queries := 0
 			return must(tracker{b.raw(func(r azurite.Request, do func() error) error {
 				if r.Op == "table query" && r.Resource == "ordershubhistory" {
-					if queries++; queries == 3 {
+					queries++
+					if queries == 3 {
 						v = must(store.Commit(b.ctx(), "it's", c))(b)
 					}
 				}

@@ -38,7 +38,8 @@ func TestIdleWorkerTakesAtMost65RequestsAMinuteAndNoticesAStart(t *testing.T) {
 		b.account.Requests()
 		time.Sleep(10 * time.Minute)
 		counts, total := b.account.Requests()
-		if b.Log(total, "in ten minutes:", counts); total > 650 {
+		b.Log(total, "in ten minutes:", counts)
+		if total > 650 {
 			b.Fail()
 		}
 		for range 10 { // each at another point between two polls

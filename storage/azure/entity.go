@@ -75,7 +75,8 @@ func parseTime(text string) (time.Time, error) {
 func clip(text string) string {
 	units := 0
 	for i, r := range text {
-		if units += utf16.RuneLen(r); units > columnUnits {
+		units += utf16.RuneLen(r)
+		if units > columnUnits {
 			return strings.Clone(text[:i])
 		}
 	}

@@ -111,7 +111,8 @@ func (codec) Decode(body []byte) (storage.Envelope, error) {
 		return storage.Envelope{}, err
 	}
 	e := orZero(j.Extra)
-	if e.Sequence, e.Blob = j.SequenceNumber, orZero(j.CompressedBlobName); e.Blob != "" {
+	e.Sequence, e.Blob = j.SequenceNumber, orZero(j.CompressedBlobName)
+	if e.Blob != "" {
 		if e.ID == "" {
 			e.Message = messageInBlob(e.Blob)
 		}

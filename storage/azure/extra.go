@@ -70,7 +70,8 @@ func getExtra[T any](e entity, read fetch) (v T, err error) {
 	case e.has(extraColumn):
 		doc = []byte(e.text(extraColumn))
 	case e.has(extraColumn + blobSuffix):
-		if doc, err = read(e.text(extraColumn + blobSuffix)); err != nil {
+		doc, err = read(e.text(extraColumn + blobSuffix))
+		if err != nil {
 			return v, err
 		}
 	case packed != nil:

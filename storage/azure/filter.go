@@ -36,7 +36,8 @@ func filterFor(q tracking.Query) string {
 		terms = append(terms, "IsStalled eq true")
 	}
 	if prefix := storage.EscapeID(q.IDPrefix); prefix != "" {
-		if terms = append(terms, "PartitionKey ge "+literal(prefix)); successor(prefix) != "" {
+		terms = append(terms, "PartitionKey ge "+literal(prefix))
+		if successor(prefix) != "" {
 			terms = append(terms, "PartitionKey lt "+literal(successor(prefix)))
 		}
 	}

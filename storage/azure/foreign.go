@@ -41,7 +41,8 @@ func (h tracker) loadForeign(ctx context.Context, id string, sentinel entity) (r
 func foreignRecord(id string, row entity, rows []entity, base string, read fetch) (r tracking.Record, err error) {
 	var listed tracking.Row
 	if row != nil {
-		if listed, err = rowOf(row, base, read); err != nil {
+		listed, err = rowOf(row, base, read)
+		if err != nil {
 			return r, err
 		}
 	}

@@ -61,7 +61,8 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (_ *sto
 			_ = h.Close()
 		}
 	}()
-	if h.clients, err = connect(a, cmp.Or(s.transport, policy.Transporter(h.own)), policyFunc(h.gate), spec.Telemetry); err != nil {
+	h.clients, err = connect(a, cmp.Or(s.transport, policy.Transporter(h.own)), policyFunc(h.gate), spec.Telemetry)
+	if err != nil {
 		return nil, err
 	}
 	h.history, h.instances = table{h.tables.NewClient(spec.Name + "History")}, table{h.tables.NewClient(spec.Name + "Instances")}
@@ -127,13 +128,15 @@ func (h *hub) probe(ctx context.Context, a account, spec storage.Spec) error {
 // that the framework's blob-lease managers write in its place.
 func (h *hub) discover(ctx context.Context, name string) error {
 	rows, err := h.partitionRows(ctx)
-	if h.tableless = errors.Is(err, storage.ErrNoHub); h.tableless {
+	h.tableless = errors.Is(err, storage.ErrNoHub)
+	if h.tableless {
 		h.info, err = h.readInfoBlob(ctx)
 		return err
 	} else if err != nil {
 		return err
 	}
-	if h.identity, err = identityOf(rows); err != nil {
+	h.identity, err = identityOf(rows)
+	if err != nil {
 		return err
 	}
 	h.info = storage.Info{

@@ -22,7 +22,8 @@ func flatten(t testing.TB, into map[string]string, path string, raw json.RawMess
 	var object map[string]json.RawMessage
 	if raw[0] != '{' {
 		var text string
-		if into[path] = string(raw); raw[0] == '"' && json.Unmarshal(raw, &text) == nil {
+		into[path] = string(raw)
+		if raw[0] == '"' && json.Unmarshal(raw, &text) == nil {
 			into[path] = string(encode(text))
 		}
 		if path == "Tags" && text != "null" { // a column of JSON, whose keys are in no order
@@ -66,7 +67,8 @@ func TestMessagesMatchTheFrameworks(t *testing.T) {
 		except := append([]string{"Extra", "Episode"}, notKept[c.Name]...)
 		same(t, c.Name, leaves(t, must(codec{}.Encode(e))(t), except...), leaves(t, []byte(c.Text), except...))
 		same(t, "text of "+c.Name+" in a queue", messageText([]byte(c.Text)), c.Text)
-		if decoded[c.Name] = e.Message; c.TextBase64 != "" {
+		decoded[c.Name] = e.Message
+		if c.TextBase64 != "" {
 			same(t, "message in base64", string(messageBody(c.TextBase64)), c.Text)
 		}
 	}
@@ -216,7 +218,8 @@ func TestThresholdsMatchTheFrameworks(t *testing.T) {
 		e.Event.Payload = history.TextPayload(strings.Repeat(c.Fill, room/len(c.Fill)) + strings.Repeat("x", room%len(c.Fill)))
 		body, blob, err := large.Wrap(e)
 		ok(t, err)
-		if same(t, fmt.Sprint("whether ", c.MessageUtf8Bytes, " bytes go to a blob"), blob != nil, c.WrapperText != ""); blob == nil {
+		same(t, fmt.Sprint("whether ", c.MessageUtf8Bytes, " bytes go to a blob"), blob != nil, c.WrapperText != "")
+		if blob == nil {
 			continue
 		}
 		except := []string{"Extra", "CompressedBlobName", "SequenceNumber"}

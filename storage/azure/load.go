@@ -85,7 +85,8 @@ func (h tracker) load(ctx context.Context, id string) (r tracking.Record, err er
 		}
 		return r, err
 	case paged:
-		if rows, err = h.history.all(ctx, everything); err != nil {
+		rows, err = h.history.all(ctx, everything)
+		if err != nil {
 			return r, err
 		}
 		if last, ours, _ := stateOf(sentinelIn(rows)); !ours || last.Base != s.Base {
@@ -106,7 +107,8 @@ func sentinelIn(rows []entity) entity {
 
 // record decodes the rows that s counts. With an error it still gives the version.
 func (s state) record(sentinel entity, rows []entity, read fetch) (r tracking.Record, err error) {
-	if r.Head, err = s.head(sentinel, read); err != nil {
+	r.Head, err = s.head(sentinel, read)
+	if err != nil {
 		return r, err
 	}
 	for _, row := range rows {

@@ -196,7 +196,8 @@ func tagsJSON(tags map[string]string, typed bool) (raw json.RawMessage, whole bo
 
 func tags(part *map[string]string) member {
 	m := nested("Tags", nil, func(all map[string]string) {
-		if delete(all, "$type"); *part == nil {
+		delete(all, "$type")
+		if *part == nil {
 			*part = all
 		}
 	})

@@ -84,7 +84,8 @@ func (p *plan) open(surplusKnown bool) (opening, error) {
 		for n := from; n < min(to, from+transactionWrites); n++ {
 			all = append(all, remove(p.key, eventKey(n)))
 		}
-		if o.state.Trim = !surplusKnown || fitting(all) < len(all); !o.state.Trim {
+		o.state.Trim = !surplusKnown || fitting(all) < len(all)
+		if !o.state.Trim {
 			o.writes = all
 		}
 	}

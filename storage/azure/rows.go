@@ -69,7 +69,8 @@ func (h tracker) Rows(ctx context.Context, q tracking.Query, token string, limit
 		filter = strings.TrimSuffix("(PartitionKey ge 'A') and ("+filter+")", " and ()")
 	}
 	rows, next, err := h.instances.resume(ctx, query{filter: filter}, token, limit)
-	if page.Next = next; err != nil {
+	page.Next = next
+	if err != nil {
 		return page, err
 	}
 	if next != "" && past {
@@ -102,7 +103,8 @@ func (h tracker) Vacant(ctx context.Context, token string, limit int) (ids []str
 
 // resume returns the page of a query that a token names, and the token of the next.
 func (t table) resume(ctx context.Context, q query, token string, limit int) ([]entity, string, error) {
-	if q.top = min(limit, largestPage); token != "" {
+	q.top = min(limit, largestPage)
+	if token != "" {
 		text, _ := base64.RawURLEncoding.DecodeString(token) // a fault shows below
 		if json.Unmarshal(text, &q.from) != nil || q.from == (cursor{}) {
 			return nil, "", tracking.ErrBadToken

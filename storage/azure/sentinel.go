@@ -97,7 +97,8 @@ func (s state) progress(key string) write {
 // replacement returns the write that stores s with a new head.
 func (s state) replacement(key string, head tracking.Head, blobs *spill) (write, error) {
 	w := s.progress(key)
-	if w.Action = aztables.TransactionTypeUpdateReplace; s.ETag == "" {
+	w.Action = aztables.TransactionTypeUpdateReplace
+	if s.ETag == "" {
 		w.Action = aztables.TransactionTypeAdd
 	}
 	w.Entity.setText("ExecutionId", head.Instance.ExecutionID)

@@ -48,7 +48,8 @@ func statusRow(r tracking.Row, hubName, base string, s *spill) (entity, error) {
 
 	row.setText("Tags", "null")
 	if raw, whole := tagsJSON(in.Tags, false); len(in.Tags) > 0 && storage.Units(string(raw)) <= columnUnits {
-		if row.setText("Tags", string(raw)); whole {
+		row.setText("Tags", string(raw))
+		if whole {
 			in.Tags = nil
 		}
 	}
@@ -94,7 +95,8 @@ func rowOf(row entity, base string, read fetch) (r tracking.Row, err error) {
 	ours := isOurRow(row)
 	if ours {
 		// A purge deletes blobs before rows. The record will say what became of the instance.
-		if r, err = getExtra[tracking.Row](row, read); errors.Is(err, storage.ErrNoBlob) {
+		r, err = getExtra[tracking.Row](row, read)
+		if errors.Is(err, storage.ErrNoBlob) {
 			r.Stub = true
 		} else if err != nil {
 			return r, err
@@ -123,7 +125,8 @@ func rowOf(row entity, base string, read fetch) (r tracking.Row, err error) {
 			*p = history.TextPayload(row.text(name))
 		}
 	}
-	if fill("Input", &in.Input); in.Status != history.Failed {
+	fill("Input", &in.Input)
+	if in.Status != history.Failed {
 		fill("Output", &in.Output)
 	}
 	if row.text("CustomStatus") != "null" {

@@ -107,7 +107,8 @@ func (t table) scan(ctx context.Context, q query) iter.Seq2[entity, error] {
 					return
 				}
 			}
-			if q.from = next; next == (cursor{}) {
+			q.from = next
+			if next == (cursor{}) {
 				return
 			}
 		}

@@ -113,7 +113,8 @@ func (h seats) describe(ctx context.Context, s storage.TimedLease) (storage.Time
 }
 
 func (h seats) Take(ctx context.Context, s storage.TimedLease, holder, token string, d time.Duration) error {
-	if ctx = renewing(ctx); s.Kind == storage.AppLease {
+	ctx = renewing(ctx)
+	if s.Kind == storage.AppLease {
 		return h.takeApp(ctx, s, holder, d)
 	}
 	b := h.blob(s)
@@ -152,7 +153,8 @@ func (h seats) rewrite(ctx context.Context, s storage.TimedLease, token string) 
 }
 
 func (h seats) Renew(ctx context.Context, s storage.TimedLease, _ time.Duration) (err error) {
-	if ctx = renewing(ctx); s.Kind == storage.AppLease {
+	ctx = renewing(ctx)
+	if s.Kind == storage.AppLease {
 		_, err = h.appLease(s.Token).RenewLease(ctx, nil)
 	} else {
 		_, err = blobLease(h.blob(s), s.Token).RenewLease(ctx, nil)

@@ -54,7 +54,8 @@ func (w write) size() int {
 func fitting(writes []write) int {
 	size := 0
 	for i, w := range writes {
-		if size += w.size(); i == transactionWrites-1 || (size > transactionBytes && i > 0) {
+		size += w.size()
+		if i == transactionWrites-1 || (size > transactionBytes && i > 0) {
 			return i
 		}
 	}
@@ -74,7 +75,8 @@ func (t table) transact(ctx context.Context, writes []write) (etag string, err e
 		return "", cmp.Or(explain(err), errors.New("a transaction has had no answer"))
 	}
 	// Without an ETag, the next write would be unconditional.
-	if etag, err = readOutcome(r.host, r.body, len(writes)); err == nil && etag == "" && writes[0].Action != aztables.TransactionTypeDelete {
+	etag, err = readOutcome(r.host, r.body, len(writes))
+	if err == nil && etag == "" && writes[0].Action != aztables.TransactionTypeDelete {
 		return "", fmt.Errorf("%s answered a transaction without an ETag", r.host)
 	}
 	return etag, err

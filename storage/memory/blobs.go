@@ -28,7 +28,8 @@ func (h blobs) Put(ctx context.Context, b storage.Blob) error {
 func (h blobs) Get(ctx context.Context, name string) (data []byte, err error) {
 	err = h.do(ctx, func() error {
 		b, found := h.blobs[name]
-		if data = b.data; !found {
+		data = b.data
+		if !found {
 			return storage.ErrNoBlob
 		}
 		return nil

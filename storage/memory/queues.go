@@ -125,7 +125,8 @@ func (h queues) Update(ctx context.Context, updates []storage.Update) []storage.
 			m.Body = bytes.Clone(u.Item.Body)
 			lock := storage.Lock{Reader: m.reader, For: u.Hide}
 			if u.Release {
-				if lock = (storage.Lock{}); u.Hide > 0 {
+				lock = (storage.Lock{})
+				if u.Hide > 0 {
 					m.returned = true
 					h.queues[m.Queue].move(m, time.Now().Add(u.Hide))
 				}

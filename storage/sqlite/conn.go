@@ -229,7 +229,8 @@ func patiently(ctx context.Context, slow func(), fn func() error) error {
 			return err
 		}
 		if time.Since(began) > lockWarning {
-			if pause = 5 * time.Millisecond; slow != nil {
+			pause = 5 * time.Millisecond
+			if slow != nil {
 				slow()
 				slow = nil
 			}

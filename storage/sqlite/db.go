@@ -84,7 +84,8 @@ func read[T any](ctx context.Context, d *db, fn func(*conn) (T, error)) (result 
 	}
 	defer func() { d.readers <- c }()
 	if c == nil {
-		if c, err = d.connect(ctx); err != nil {
+		c, err = d.connect(ctx)
+		if err != nil {
 			return result, err
 		}
 	}

@@ -57,7 +57,8 @@ func inspect(path string, create bool) error {
 		if !create {
 			return fmt.Errorf("no such file, so the %w", storage.ErrNoHub)
 		}
-		if f, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600); errors.Is(err, fs.ErrNotExist) {
+		f, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+		if errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("the folder %s does not exist; create it first", filepath.Dir(path))
 		}
 	}
@@ -189,7 +190,8 @@ func createSchema(c *conn) error {
 func identify(c *conn) (empty bool, err error) {
 	err = c.query(`SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
 		FROM pragma_application_id, pragma_user_version`).each(func(r row) error {
-		if empty = r.int(0) == 0 && r.int(2) == 0; empty {
+		empty = r.int(0) == 0 && r.int(2) == 0
+		if empty {
 			return nil
 		}
 		return checkFormat(r.int(0), r.int(1))

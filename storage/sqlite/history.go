@@ -69,7 +69,8 @@ func truncate(c *conn, instance int64, keep int) error {
 		last = r.int(0)
 		position := last
 		for line := range bytes.Lines(r.view(1)) {
-			if position++; position <= cut {
+			position++
+			if position <= cut {
 				kept = append(kept, line...)
 			}
 		}

@@ -41,7 +41,8 @@ func (d *db) readHead(c *conn, id string) (s storedHead, err error) {
 
 func (d instances) Head(ctx context.Context, id string) (tracking.Head, error) {
 	s, err := read(ctx, d.db, func(c *conn) (s storedHead, err error) {
-		if s, err = d.readHead(c, id); err == nil && s.json == nil {
+		s, err = d.readHead(c, id)
+		if err == nil && s.json == nil {
 			err = d.exists(c)
 		}
 		return s, err
@@ -57,11 +58,13 @@ func (d instances) Load(ctx context.Context, id string) (record tracking.Record,
 	s, err := read(ctx, d.db, func(c *conn) (s storedHead, err error) {
 		chunks, record.Seen = nil, nil
 		err = c.transaction(beginRead, func() error {
-			if s, err = d.readHead(c, id); err != nil || s.json == nil {
+			s, err = d.readHead(c, id)
+			if err != nil || s.json == nil {
 				return err
 			}
 			if s.length > 0 {
-				if chunks, err = readChunks(c, s.version.key); err != nil {
+				chunks, err = readChunks(c, s.version.key)
+				if err != nil {
 					return err
 				}
 			}
@@ -93,22 +96,26 @@ type encodedChange struct {
 func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied storage.Applied, err error) {
 	change := encodedChange{Change: tx.Change, id: tx.Instance}
 	if tx.Change != nil {
-		if change.head, err = stored.Encode(&tx.Change.Head); err != nil {
+		change.head, err = stored.Encode(&tx.Change.Head)
+		if err != nil {
 			return applied, err
 		}
 		change.tags = digestsOfInstance(tx.Change.Head.Instance)
-		if change.chunks, err = encodeChunks(*tx.Change); err != nil {
+		change.chunks, err = encodeChunks(*tx.Change)
+		if err != nil {
 			return applied, err
 		}
 	}
 	err = d.write(ctx, func(c *conn) (err error) {
 		// The version check comes first: a conflict then has nothing to undo.
 		if tx.Change != nil {
-			if applied.Revision, err = d.commit(c, change); err != nil {
+			applied.Revision, err = d.commit(c, change)
+			if err != nil {
 				return err
 			}
 		}
-		if applied.Sent, err = d.exchange(c, tx.Consume, tx.Send); err != nil {
+		applied.Sent, err = d.exchange(c, tx.Consume, tx.Send)
+		if err != nil {
 			return err
 		}
 		for _, garbage := range tx.DeleteBlobs {
@@ -157,7 +164,8 @@ func (d *db) putHead(c *conn, ch encodedChange) (pair, error) {
 	if ch.Head.Revision == "" {
 		err := orConflict(fill(`INSERT INTO instances (id, name, status, head, hub, version, created, length, stalled, tags)
 			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`).changed())
-		if next.key = c.raw.LastInsertRowID(); err != nil {
+		next.key = c.raw.LastInsertRowID()
+		if err != nil {
 			return next, err
 		}
 		return next, d.indexTags(c, addTag, ch.tags, created, next.key)

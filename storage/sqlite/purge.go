@@ -49,7 +49,8 @@ func (d *db) removeAll(ctx context.Context, all []storage.Removal, removed []boo
 	err := d.erase(ctx, func(c *conn) error {
 		for i, r := range all {
 			err := d.remove(c, r)
-			if removed[i] = err == nil; err != nil && !errors.Is(err, tracking.ErrConflict) {
+			removed[i] = err == nil
+			if err != nil && !errors.Is(err, tracking.ErrConflict) {
 				return err
 			}
 		}

@@ -69,7 +69,8 @@ func (d instances) Rows(ctx context.Context, q tracking.Query, token string, lim
 		ancestors = []string{q.Ancestor}
 	}
 	s.tags = digestsOf(q.Tags, ancestors)
-	if s.from, err = parseCursor(token); err != nil {
+	s.from, err = parseCursor(token)
+	if err != nil {
 		return page, err
 	}
 	if !q.Since.IsZero() {
@@ -171,7 +172,8 @@ func (s search) walk(c *conn, w way, limit, most int) (p storedPage, err error) 
 				return err
 			}
 		}
-		if looked++; len(p.heads) < limit && looked < most && size < pageBytes {
+		looked++
+		if len(p.heads) < limit && looked < most && size < pageBytes {
 			return nil
 		}
 		p.next = cursor{Key: r.int(0), Created: r.int(1), ID: r.text(2), Newest: s.from.Newest}.token()

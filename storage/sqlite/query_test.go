@@ -66,7 +66,8 @@ func TestEveryPlanFindsWhatMatches(t *testing.T) {
 			}
 			token = page.Next
 		}
-		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		slices.Sort(got)
+		if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 			t.Errorf("%+v: %d rows, want %d", q, len(got), len(want))
 		}
 	}
@@ -84,7 +85,8 @@ func TestEveryPlanFindsWhatMatches(t *testing.T) {
 		}
 	}
 	census, err := store.Census(ctx)
-	if must(t, err); !reflect.DeepEqual(census, want) {
+	must(t, err)
+	if !reflect.DeepEqual(census, want) {
 		t.Errorf("the census is %v, want %v", census, want)
 	}
 
@@ -93,7 +95,8 @@ func TestEveryPlanFindsWhatMatches(t *testing.T) {
 	c, err := connect(ctx, path)
 	must(t, err)
 	left, err := c.query("SELECT (SELECT count(*) FROM tags) + (SELECT count(*) FROM instances)").number()
-	if must(t, c.close()); err != nil || left != 0 {
+	must(t, c.close())
+	if err != nil || left != 0 {
 		t.Errorf("%d rows are left after a purge of all: %v", left, err)
 	}
 }

@@ -62,7 +62,8 @@ func (d *db) exchange(c *conn, consume []storage.Item, out []storage.Outgoing) (
 		}
 		done, err := c.query(sql).int(id.nonce, d.hub, int64(m.Queue), due, now.UnixMicro(), reader, lockedUntil, deliveries).
 			text(m.Instance).bytes(m.Body).int(old...).changed()
-		if id.key = c.raw.LastInsertRowID(); len(old) > 0 {
+		id.key = c.raw.LastInsertRowID()
+		if len(old) > 0 {
 			id.key = old[0]
 		}
 		items[i] = storage.Item{Queue: m.Queue, Key: id.String(), Receipt: receipt(m.Lock), Body: m.Body, Deliveries: int(deliveries)}
@@ -194,7 +195,8 @@ func (d queues) Update(ctx context.Context, updates []storage.Update) []storage.
 			if err != nil {
 				return err
 			}
-			if results[i] = (storage.Updated{Receipt: u.Item.Receipt}); !held {
+			results[i] = (storage.Updated{Receipt: u.Item.Receipt})
+			if !held {
 				results[i] = storage.Updated{Err: storage.ErrLockLost}
 			}
 		}

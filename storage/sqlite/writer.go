@@ -144,7 +144,8 @@ func (w *writer) commit() {
 		// Failures are rare, so starting again is cheaper than a savepoint for each job.
 		failure := w.conn.finish(jobs[spoiler].err)
 		complete(jobs[spoiler:spoiler+1], failure)
-		if jobs = slices.Delete(jobs, spoiler, spoiler+1); len(jobs) == 0 {
+		jobs = slices.Delete(jobs, spoiler, spoiler+1)
+		if len(jobs) == 0 {
 			break
 		}
 		err = w.begin()
@@ -194,7 +195,8 @@ func (w *writer) begin() error {
 		w.db.log.Warn("waiting for another process, which holds the database's write lock", zap.String("file", w.db.path))
 	}
 	err := patiently(w.db.life, slow, func() error {
-		if tries++; tries == 2 {
+		tries++
+		if tries == 2 {
 			w.blocked.Store(true)
 		}
 		return w.conn.query(beginWrite).run()

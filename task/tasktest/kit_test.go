@@ -71,7 +71,8 @@ func TestFakesStandInAndCallsAreRecorded(t *testing.T) {
 		return fmt.Sprint(n), err
 	})
 	Fake(kit, Double, func(ctx context.Context, n int) (int, error) {
-		if time.Sleep(time.Hour); task.Info(ctx).Attempt == 1 {
+		time.Sleep(time.Hour)
+		if task.Info(ctx).Attempt == 1 {
 			return 0, errors.New("busy")
 		}
 		return n + 100, nil

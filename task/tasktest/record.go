@@ -64,7 +64,8 @@ func (x *recorded) Replay(events []history.Event) error {
 }
 
 func (x *recorded) note(e *episode) {
-	if x.past = append(x.past, e); len(x.past) == 1 {
+	x.past = append(x.past, e)
+	if len(x.past) == 1 {
 		x.start = replay.Start(e.events)
 	}
 }

@@ -65,7 +65,8 @@ func TestReplayChecksExportedHistories(t *testing.T) {
 		"another file":     {original, "other.json", "line 1: this is no event"},
 	} {
 		got := &complaints{TB: t}
-		if Replay(got, kitFor(t, c.fn).code, c.pattern); !strings.Contains(got.text, c.want) || (c.want == "") != (got.text == "") {
+		Replay(got, kitFor(t, c.fn).code, c.pattern)
+		if !strings.Contains(got.text, c.want) || (c.want == "") != (got.text == "") {
 			t.Errorf("%s: complained %q, want %q", name, got.text, c.want)
 		}
 	}

@@ -112,7 +112,8 @@ func TestListingOfTheGoAPI(t *testing.T) {
 	for _, folder := range public {
 		for _, o := range exported(folder) {
 			for _, line := range describe(o) {
-				if lines = append(lines, folder+": "+line); strings.Contains(line, "internal/") && o.Name() != "Storage" {
+				lines = append(lines, folder+": "+line)
+				if strings.Contains(line, "internal/") && o.Name() != "Storage" {
 					t.Errorf("%s shows a type that users cannot name: %s", folder, line)
 				}
 			}

@@ -106,11 +106,13 @@ func TestGoInProseCompiles(t *testing.T) {
 	for _, page := range pages() {
 		for _, span := range page.spans() {
 			if m := call.FindStringSubmatch(span); m != nil && lookUp(m[1]) != nil {
-				if checked++; compiles(span) != nil {
+				checked++
+				if compiles(span) != nil {
 					t.Errorf("%s has `%s`: %v", page.path, span, compiles(span))
 				}
 			} else if m := dotted.FindStringSubmatch(span); m != nil && lookUp(m[1]) != nil {
-				if checked++; !hasMembers(lookUp(m[1]), strings.Split(m[2], ".")[1:]) {
+				checked++
+				if !hasMembers(lookUp(m[1]), strings.Split(m[2], ".")[1:]) {
 					t.Errorf("%s has `%s`, which does not exist", page.path, span)
 				}
 			}

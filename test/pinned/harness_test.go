@@ -42,13 +42,15 @@ func onAzure(account *azurite.Account, hook azurite.Hook) taskhub.Storage {
 }
 
 func (l life) ok(err error) {
-	if l.Helper(); err != nil {
+	l.Helper()
+	if err != nil {
 		l.Fatal(err)
 	}
 }
 
 func same[T comparable](l life, what string, got, want T) {
-	if l.Helper(); got != want {
+	l.Helper()
+	if got != want {
 		l.Errorf("%s is %.200s, want %.200s", what, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }

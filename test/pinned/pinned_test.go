@@ -58,7 +58,8 @@ func read(t *testing.T, folder, file string) []byte {
 	data, err := os.ReadFile(filepath.Join(folder, file))
 	if err == nil && strings.HasSuffix(file, ".gz") {
 		var r io.Reader
-		if r, err = gzip.NewReader(bytes.NewReader(data)); err == nil {
+		r, err = gzip.NewReader(bytes.NewReader(data))
+		if err == nil {
 			data, err = io.ReadAll(r)
 		}
 	}
@@ -99,7 +100,8 @@ func secondLife(t *testing.T, store taskhub.Storage) {
 	w, err := l.hub.StartWorker(l.ctx(), reg, nil)
 	l.ok(err)
 	for in, err := range l.hub.List(l.ctx(), tracking.Query{Name: string(Waiter)}, nil) {
-		if l.ok(err); in.Parent != nil {
+		l.ok(err)
+		if in.Parent != nil {
 			l.raise(in.ID, "1", "2")
 		}
 	}
@@ -109,7 +111,8 @@ func secondLife(t *testing.T, store taskhub.Storage) {
 	}
 	l.ok(errors.Join(l.hub.Resume(l.ctx(), "suspended", "", nil), l.hub.Rewind(l.ctx(), "failed", "", nil)))
 	for d, err := range l.hub.DeadLetters(l.ctx(), nil) {
-		if l.ok(err); d.Name == string(Stamp) {
+		l.ok(err)
+		if d.Name == string(Stamp) {
 			l.ok(l.hub.RetryDeadLetter(l.ctx(), d.ID, nil))
 		}
 	}
@@ -167,7 +170,8 @@ func (l life) checkAsStored() {
 
 	var kinds []history.Kind
 	for e, err := range l.hub.History(l.ctx(), "done/#1 é", nil) {
-		if l.ok(err); e.Payload.Text() == `"`+large+`"` {
+		l.ok(err)
+		if e.Payload.Text() == `"`+large+`"` {
 			kinds = append(kinds, e.Kind)
 		}
 	}

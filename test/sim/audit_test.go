@@ -157,7 +157,8 @@ func (a *auditor) await(ctx context.Context, holds func() bool) bool {
 	for {
 		var done bool
 		var changed chan struct{}
-		if a.locked(func() { done, changed = holds(), a.changed }); done {
+		a.locked(func() { done, changed = holds(), a.changed })
+		if done {
 			return true
 		}
 		select {
@@ -182,7 +183,8 @@ func (a *auditor) committed(who, id string, c tracking.Change, version tracking.
 		a.s.failf(id, "livelock: it has had %d commits", r.commits)
 	}
 	r.head, r.history = c.Head, append(r.history[:c.Keep():c.Keep()], c.Events...)
-	if r.head.Revision, r.commits = version, r.commits+1; is.Status == "" && was.Status != "" {
+	r.head.Revision, r.commits = version, r.commits+1
+	if is.Status == "" && was.Status != "" {
 		r.vacated = r.commits
 	} else if _, known := r.ranks[stampOf(is)]; !known {
 		r.ranks[stampOf(is)] = r.commits
@@ -287,7 +289,8 @@ func (a *auditor) checkHistory(id string, was tracking.Instance, r *record, adde
 			if answered[e.Step] || steps[e.Step].Kind != e.Kind.Answers() {
 				a.s.failf(id, "recorded once: the history has a %s for step %d, which is not open", e.Kind, e.Step)
 			}
-			if answered[e.Step] = true; e.Failure != nil && e.Failure.Is(task.ErrChildExists) {
+			answered[e.Step] = true
+			if e.Failure != nil && e.Failure.Is(task.ErrChildExists) {
 				a.refused[steps[e.Step].Target.Incarnation] = true
 			}
 		}
@@ -345,7 +348,8 @@ func (a *auditor) judge(l *life) string {
 		}
 		return a.judgeMail(l)
 	case history.Failed:
-		if l.failures++; !in.Failure.Is(errPlanned) || !l.program.has(broken) {
+		l.failures++
+		if !in.Failure.Is(errPlanned) || !l.program.has(broken) {
 			return "with " + in.Failure.Message
 		}
 	case history.Terminated:
@@ -418,7 +422,8 @@ func (a *auditor) ran(who string, j job, info task.ActivityInfo) (mended bool) {
 		a.calls[n] = &calls{key: info.Key, winner: j.Winner, attempts: map[int]int{}}
 	}
 	c := a.calls[n]
-	if c.attempts[info.Attempt]++; c.attempts[info.Attempt] == 2 {
+	c.attempts[info.Attempt]++
+	if c.attempts[info.Attempt] == 2 {
 		a.s.count("repeated activity")
 	}
 	switch {

@@ -70,7 +70,8 @@ func (s *sim) script(id string, rounds []round) {
 		}
 		rivals.Wait()
 		s.tend(id)
-		if waiters.Wait(); r.purgeAfter {
+		waiters.Wait()
+		if r.purgeAfter {
 			s.purge(id, r.recursive)
 		}
 	}
@@ -94,7 +95,8 @@ func (s *sim) start(id string, r round, waiters *sync.WaitGroup) {
 		return err
 	})
 	var began bool
-	if s.audit.locked(func() { began = s.audit.byName[name{token, 0}] != nil }); s.ctx.Err() == nil && began != (err == nil) {
+	s.audit.locked(func() { began = s.audit.byName[name{token, 0}] != nil })
+	if s.ctx.Err() == nil && began != (err == nil) {
 		s.failf(id, "acknowledged is durable: the start of %s gave %v, and whether it has begun is %v", token, err, began)
 	} else if err != nil {
 		s.count("refused start")
@@ -135,7 +137,8 @@ func (s *sim) purge(id string, recursive bool) {
 func (s *sim) tend(id string) {
 	a, c := s.audit, keeper{sim: s}
 	a.locked(func() {
-		if c.life = a.lives[a.record(id).head.Instance.Incarnation]; c.life != nil && !a.runs[c.life.run].tended {
+		c.life = a.lives[a.record(id).head.Instance.Incarnation]
+		if c.life != nil && !a.runs[c.life.run].tended {
 			c.run = a.runs[c.life.run]
 			c.run.tended = true
 		}
@@ -275,7 +278,8 @@ func (c keeper) signal(e entry) {
 // rewind mends the run whenever it has failed. It uses force only when it is told to.
 func (c keeper) rewind() {
 	for id := c.run.id; c.ctx.Err() == nil; {
-		if c.until(func(in tracking.Instance) bool { return in.Status.Finished() }); c.status().Status != history.Failed {
+		c.until(func(in tracking.Instance) bool { return in.Status.Finished() })
+		if c.status().Status != history.Failed {
 			return
 		}
 		_ = poll.Sleep(c.ctx, c.dice.upTo(c.run.pause))
@@ -318,7 +322,8 @@ func (c keeper) end() {
 	}
 	for c.ctx.Err() == nil {
 		// A suspend whose call had failed may still come, and by a fast clock be the later.
-		if c.until(func(in tracking.Instance) bool { return over(in) || in.Status == history.Suspended }); c.status().Status != history.Suspended {
+		c.until(func(in tracking.Instance) bool { return over(in) || in.Status == history.Suspended })
+		if c.status().Status != history.Suspended {
 			break
 		}
 		c.resume()
@@ -360,7 +365,8 @@ func (s *sim) operate(shift context.Context) {
 // It sees states that pass too soon for the repair job, and must take none for a problem.
 func (s *sim) makeRounds() {
 	hub, err := taskhub.Open(s.ctx, s.store, &taskhub.Options{Tracking: s.tracking})
-	if s.ok(err); err != nil {
+	s.ok(err)
+	if err != nil {
 		return
 	}
 	defer hub.Close()

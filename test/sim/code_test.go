@@ -193,7 +193,8 @@ func (p *player) step(ctx *task.Context, line int, s step) (string, error) {
 	case collect:
 		for range s.Count {
 			l, err := Mail.Wait(ctx).Await()
-			if p.mail = append(p.mail, l); err != nil {
+			p.mail = append(p.mail, l)
+			if err != nil {
 				return "", err
 			}
 		}
@@ -219,7 +220,8 @@ func (p *player) step(ctx *task.Context, line int, s step) (string, error) {
 		}
 		return plain, Write.Signal(ctx, Book.Key(s.Entities[0]), e)
 	case ask:
-		if e.Undo = s.Fails > 0; e.Undo {
+		e.Undo = s.Fails > 0
+		if e.Undo {
 			e.Relay = entityKeys[0]
 		}
 		got, err := Write.Call(ctx, Book.Key(s.Entities[0]), e).Await()
@@ -322,7 +324,8 @@ func cancelableOf[T any](cancel func(), await func() (T, error)) cancelable {
 func (p *player) race(ctx *task.Context, s step, e entry) error {
 	runner := p.startWork(ctx, job{Step: s})
 	first, err := task.First(ctx, runner.future, ctx.Timer(s.Takes))
-	if e.Part = "timer"; first == runner.future {
+	e.Part = "timer"
+	if first == runner.future {
 		e.Part = "activity"
 	}
 	if err == nil {

@@ -47,16 +47,19 @@ func (s *sim) open(name string) *process {
 	}
 	store := faulty.Altered(s.store, func(hub *storage.Hub) {
 		hub.Skew = s.dice.upTo(2*s.Skew) - s.Skew
-		if s.audit.watch(hub, p.name); s.Store == cloud {
+		s.audit.watch(hub, p.name)
+		if s.Store == cloud {
 			hub.Traits.DelayStep = time.Second
 			hub.Queues, hub.Tracking, hub.Blobs = wayward{hub.Queues, s}, shortRows{hub.Tracking, s}, shortBlobs{hub.Blobs, s}
 		}
 	})
-	if store = faulty.Store(store, p.hook); !s.Store.ordered() {
+	store = faulty.Store(store, p.hook)
+	if !s.Store.ordered() {
 		store = faulty.Altered(store, func(hub *storage.Hub) { hub.Queues = singly{hub.Queues} })
 	}
 	var err error
-	if p.Hub, err = taskhub.Open(context.Background(), store, &o); err != nil {
+	p.Hub, err = taskhub.Open(context.Background(), store, &o)
+	if err != nil {
 		panic(err) // opening makes no call that a fault can strike
 	}
 	return p
@@ -134,7 +137,8 @@ func (s *sim) staff(shift context.Context, name string, works bool) {
 			case <-shift.Done():
 			}
 		}
-		if p.die(); shift.Err() == nil {
+		p.die()
+		if shift.Err() == nil {
 			s.later(longestLate, func() { _ = p.Close() }) // its last writes need the handle
 			_ = poll.Sleep(shift, s.dice.upTo(2*lease))
 		} else {

@@ -253,7 +253,8 @@ func (a *author) step(in scope) step {
 		}
 	case child:
 		// A rewind would find such a child replaced, or miss an event that came while it had failed.
-		if s.Child = a.program(inner); !in.frail {
+		s.Child = a.program(inner)
+		if !in.frail {
 			s.ID, s.Note = oneOf(a.Rand, "", "", "shared"+fmt.Sprint(in.depth)), a.IntN(3) == 0
 		}
 	case detach:

@@ -91,7 +91,8 @@ func TestOutcomesDoNotDependOnStoreOrSettings(t *testing.T) {
 			for _, rounds := range p.scripts {
 				for i := range rounds {
 					r := &rounds[i]
-					if r.rivals, r.purging = 1, false; r.fate == rewind {
+					r.rivals, r.purging = 1, false
+					if r.fate == rewind {
 						r.program = program{{{Kind: broken, N: 1000 + i}}}
 					} else {
 						r.fate = leave

@@ -70,7 +70,8 @@ func simulate(t *testing.T, p plan) (s *sim) {
 		s.store, s.tracking = s.newStore()
 		info := storage.Info{Name: "taskhub", Partitions: p.Partitions, CustomTracking: s.tracking != nil, CreatedAt: ids.Now()}
 		var err error
-		if s.raw, err = storage.Open(s.ctx, s.store, storage.Spec{Info: info, Create: true, Log: zap.NewNop()}); err != nil {
+		s.raw, err = storage.Open(s.ctx, s.store, storage.Spec{Info: info, Create: true, Log: zap.NewNop()})
+		if err != nil {
 			t.Fatal(err)
 		}
 		defer s.raw.Close()

@@ -58,7 +58,8 @@ func (w wayward) Send(ctx context.Context, out []storage.Outgoing) ([]storage.It
 	out = slices.Clone(out)
 	for i := range out {
 		o := &out[i]
-		if o.Delay = seconds(o.Delay); o.Lock.Reader != 0 {
+		o.Delay = seconds(o.Delay)
+		if o.Lock.Reader != 0 {
 			o.Lock = storage.Lock{Reader: anyone, For: seconds(o.Lock.For)}
 		} else if w.s.strikes("slow message", w.s.Mischief/4) {
 			o.Delay += w.s.dice.upTo(5 * time.Second)
@@ -156,7 +157,8 @@ type shortRows struct {
 }
 
 func (w shortRows) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
-	if limit = w.s.pageSize(token, limit); limit == 0 {
+	limit = w.s.pageSize(token, limit)
+	if limit == 0 {
 		return tracking.Page{Next: token}, nil
 	}
 	return w.Store.Rows(ctx, q, token, limit)
@@ -168,7 +170,8 @@ type shortBlobs struct {
 }
 
 func (w shortBlobs) List(ctx context.Context, prefix, token string, limit int) ([]storage.BlobInfo, string, error) {
-	if limit = w.s.pageSize(token, limit); limit == 0 {
+	limit = w.s.pageSize(token, limit)
+	if limit == 0 {
 		return nil, token, nil
 	}
 	return w.Blobs.List(ctx, prefix, token, limit)

@@ -111,7 +111,8 @@ func (t *trace) write(w io.Writer, id string, last int) {
 		} else if about != "" || !involved[l.who] {
 			continue
 		}
-		if told = append(told, fmt.Sprintf("%9.3f %-8s %s %s", l.at.Sub(t.began).Seconds(), l.who, about, text)); last == 0 {
+		told = append(told, fmt.Sprintf("%9.3f %-8s %s %s", l.at.Sub(t.began).Seconds(), l.who, about, text))
+		if last == 0 {
 			break
 		}
 	}

@@ -114,7 +114,8 @@ func (s *sim) checkBooks() {
 	s.audit.mu.Lock()
 	defer s.audit.mu.Unlock()
 	for incarnation := range s.audit.refused {
-		if s.count("refused child"); s.audit.lives[incarnation] != nil {
+		s.count("refused child")
+		if s.audit.lives[incarnation] != nil {
 			s.failf(s.audit.lives[incarnation].inst.ID, "takes effect once: a child has run whose parent was told that it would not")
 		}
 	}
@@ -164,7 +165,8 @@ func (a *auditor) judgeBook(key string, book []entry) string {
 			return fmt.Sprintf("has not run %+v", e)
 		}
 		if e.Part == opens && certain && !a.runs[e.Run].forced {
-			if e.Part = closes; at[e] != opened+1 {
+			e.Part = closes
+			if at[e] != opened+1 {
 				return fmt.Sprintf("has run %+v under the lock of %+v", book[opened+1], e)
 			}
 			a.s.count("lock")
@@ -286,12 +288,14 @@ func (s *sim) checkEmpty() {
 	s.audit.locked(func() { known = slices.Collect(maps.Keys(s.audit.records)) })
 	for _, id := range known {
 		head, err := s.raw.Instances().Head(s.ctx, id)
-		if s.ok(err); head.Revision != "" {
+		s.ok(err)
+		if head.Revision != "" {
 			s.failf(id, "purge: its record is left: %s", head.State.Text())
 		}
 		if s.raw.Tracking != nil {
 			row, err := s.raw.Tracking.Row(s.ctx, id)
-			if s.ok(err); row.Revision != "" {
+			s.ok(err)
+			if row.Revision != "" {
 				s.failf(id, "purge: its row is left, with stub=%v", row.Stub)
 			}
 		}

@@ -41,7 +41,8 @@ func (a *auditor) inTurn(id string, write func() error, audit func()) error {
 // commit also reads back the payloads that the auditor needs, which must be there by now.
 func (a *auditor) commit(ctx context.Context, who, id string, c tracking.Change, write func() (tracking.Revision, error)) (v tracking.Revision, err error) {
 	err = a.inTurn(id, func() (err error) {
-		if v, err = write(); err != nil {
+		v, err = write()
+		if err != nil {
 			return err
 		}
 		c.Events = slices.Clone(c.Events)

@@ -39,7 +39,8 @@ func (s suite) pages(q tracking.Query, limit int, visit func(tracking.Row)) {
 		for _, r := range page.Rows {
 			visit(r)
 		}
-		if token = page.Next; token == "" {
+		token = page.Next
+		if token == "" {
 			return
 		}
 	}

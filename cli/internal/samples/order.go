@@ -74,7 +74,8 @@ func ReadOrders(r io.Reader) ([]Order, error) {
 	}
 	orders, lines := make([]Order, len(records)), map[OrderID]int{}
 	for i, record := range records {
-		if orders[i], err = parseOrder(record.JSON); err != nil {
+		orders[i], err = parseOrder(record.JSON)
+		if err != nil {
 			return nil, fmt.Errorf("line %d: %w; an order looks like %s", record.Line, err, OrderExample)
 		}
 		id := orders[i].ID

@@ -26,7 +26,8 @@ const program = "./cmd/taskhub"
 func main() {
 	out := flag.String("o", "dist", "the `folder` for the archives and SHA256SUMS")
 	flag.Parse()
-	if log.SetFlags(0); flag.NArg() == 0 {
+	log.SetFlags(0)
+	if flag.NArg() == 0 {
 		log.Fatal("name at least one platform, such as linux/amd64")
 	}
 	if err := run(*out, flag.Args()); err != nil {

@@ -118,7 +118,8 @@ func (a asStore) Load(ctx context.Context, id string) (tracking.Record, error) {
 
 func (a asStore) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Revision, error) {
 	applied, err := a.records.Apply(ctx, storage.Transaction{Instance: id, Change: &c})
-	if a.vacated.Delete(id); c.Head.Instance.Status == "" {
+	a.vacated.Delete(id)
+	if c.Head.Instance.Status == "" {
 		a.vacated.Store(id, true)
 	}
 	return applied.Revision, err

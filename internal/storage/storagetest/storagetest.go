@@ -109,7 +109,8 @@ func (s suite) creation() {
 			spec := Spec([]string{"hub", "HUB"}[i%2])
 			spec.Partitions, spec.CustomTracking = 1+i, i%3 == 0
 			var hub *storage.Hub
-			if hub, errs[i] = storage.Open(s.Context(), s.store, spec); errs[i] == nil {
+			hub, errs[i] = storage.Open(s.Context(), s.store, spec)
+			if errs[i] == nil {
 				infos[i], errs[i] = hub.Info, hub.Close()
 			}
 		})
@@ -174,11 +175,13 @@ func (s suite) names(hub *storage.Hub, prefix string) (names []string) {
 		page, next, err := hub.Blobs.List(s.Context(), prefix, token, 2)
 		s.is(err, nil)
 		for _, b := range page {
-			if names = append(names, b.Name); time.Since(b.Written).Abs() > time.Minute {
+			names = append(names, b.Name)
+			if time.Since(b.Written).Abs() > time.Minute {
 				s.Errorf("%s is listed as written at %v", b.Name, b.Written)
 			}
 		}
-		if token = next; token == "" {
+		token = next
+		if token == "" {
 			slices.Sort(names)
 			return names
 		}

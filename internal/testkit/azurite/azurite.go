@@ -56,7 +56,8 @@ func (m Main) Run() int {
 	}()
 	defer func() {
 		close(emulator.jobs)
-		if emulator.client.CloseIdleConnections(); emulator.stop != nil {
+		emulator.client.CloseIdleConnections()
+		if emulator.stop != nil {
 			emulator.stop()
 		}
 	}()
@@ -86,7 +87,8 @@ func lend(t testing.TB) (name string) {
 		t.Fatal("TestMain must run azurite.Main")
 	}
 	outside(func() {
-		if emulator.once.Do(func() { emulator.err = start() }); emulator.err == nil {
+		emulator.once.Do(func() { emulator.err = start() })
+		if emulator.err == nil {
 			name = <-emulator.free
 		}
 	})

@@ -31,7 +31,8 @@ func readCall(req *http.Request, account, service string) (*call, error) {
 	c := &call{Request: req.Clone(req.Context()), service: service}
 	if req.Body != nil {
 		var err error
-		if c.body, err = io.ReadAll(req.Body); err != nil {
+		c.body, err = io.ReadAll(req.Body)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -42,7 +43,8 @@ func readCall(req *http.Request, account, service string) (*call, error) {
 		c.body = bytes.ReplaceAll(c.body, []byte(" https://"+req.Host+"/"), []byte(" https://"+req.Host+"/"+account+"/"))
 	}
 	path = strings.TrimPrefix(path, "/")
-	if c.resource, c.rest, _ = strings.Cut(path, "/"); service == "table" {
+	c.resource, c.rest, _ = strings.Cut(path, "/")
+	if service == "table" {
 		match := tablePath.FindStringSubmatch(path)
 		c.resource, c.rest = match[1], match[2]
 	}
@@ -125,7 +127,8 @@ func forward(c *call) (r reply, err error) {
 		if len(c.body) > 0 {
 			req.Body = io.NopCloser(bytes.NewReader(c.body))
 		}
-		if resp, err = emulator.client.Do(req); err == nil {
+		resp, err = emulator.client.Do(req)
+		if err == nil {
 			defer resp.Body.Close()
 			r.status, r.header = resp.StatusCode, resp.Header
 			r.body, err = io.ReadAll(resp.Body)

@@ -87,7 +87,8 @@ func blobPath(container, name string) string { return container + "/" + url.Path
 func (a *Account) rows(table string) (entries []entry) {
 	var list struct{ Value []map[string]json.RawMessage }
 	body, header := a.request("table", http.MethodGet, table+"()", nil, nil)
-	if a.must(json.Unmarshal(body, &list)); header.Get("X-Ms-Continuation-NextRowKey") != "" {
+	a.must(json.Unmarshal(body, &list))
+	if header.Get("X-Ms-Continuation-NextRowKey") != "" {
 		a.t.Fatalf("table %s has more than one page", table)
 	}
 	for _, row := range list.Value {
@@ -110,7 +111,8 @@ func (a *Account) drain(queue string, hidden bool) (entries []entry) {
 	for {
 		var list struct{ QueueMessage []xmlMessage }
 		body, _ := a.request("queue", http.MethodGet, queue+"/messages?numofmessages=32&visibilitytimeout=60", nil, nil)
-		if a.must(xml.Unmarshal(body, &list)); len(list.QueueMessage) == 0 {
+		a.must(xml.Unmarshal(body, &list))
+		if len(list.QueueMessage) == 0 {
 			return entries
 		}
 		for _, m := range list.QueueMessage {
@@ -159,7 +161,8 @@ func (a *Account) SetColumn(table, partitionKey, rowKey, column, text string) {
 // request fails the test unless it succeeds.
 func (a *Account) request(service, method, path string, header http.Header, body []byte) ([]byte, http.Header) {
 	req := httptest.NewRequest(method, "https://"+a.Host(service)+"/"+a.Name+"/"+path, bytes.NewReader(body))
-	if maps.Copy(req.Header, header); service == "table" {
+	maps.Copy(req.Header, header)
+	if service == "table" {
 		req.Header.Set("Accept", "application/json;odata=minimalmetadata")
 		req.Header.Set("Content-Type", "application/json")
 	}
@@ -168,14 +171,16 @@ func (a *Account) request(service, method, path string, header http.Header, body
 	a.must(err)
 	defer resp.Body.Close()
 	reply, err := io.ReadAll(resp.Body)
-	if a.must(err); resp.StatusCode >= 300 {
+	a.must(err)
+	if resp.StatusCode >= 300 {
 		a.t.Fatalf("%s %s: %d %s", method, path, resp.StatusCode, reply)
 	}
 	return reply, resp.Header
 }
 
 func (a *Account) must(err error) {
-	if a.t.Helper(); err != nil {
+	a.t.Helper()
+	if err != nil {
 		a.t.Fatal(err)
 	}
 }

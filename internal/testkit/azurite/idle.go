@@ -33,7 +33,8 @@ func (w *wakes) around(c *call, do func() (reply, error)) (reply, error) {
 	now := time.Now().UnixMilli()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.at[now+1000*hidden] = true; c.op == opReceive {
+	w.at[now+1000*hidden] = true
+	if c.op == opReceive {
 		w.at[now] = true // there may be more
 	}
 	return r, err

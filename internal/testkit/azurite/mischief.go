@@ -74,7 +74,8 @@ func (a *Account) page(c *call, dice int) (reply, error) {
 		query.Set(size, strconv.Itoa(dice))
 	}
 	if after := query.Encode(); after != before {
-		if c.URL.RawQuery = strings.ReplaceAll(after, "+", "%20"); c.op == opList {
+		c.URL.RawQuery = strings.ReplaceAll(after, "+", "%20")
+		if c.op == opList {
 			a.sign(c.Request) // only a blob request's signature covers its query
 		}
 	}

@@ -169,7 +169,8 @@ func checkQuery(query url.Values) error {
 // checkMessage counts escapes too, since Azure may.
 func checkMessage(body []byte) error {
 	_, text, _ := bytes.Cut(body, []byte("<MessageText>"))
-	if text, _, _ = bytes.Cut(text, []byte("</MessageText>")); len(text) == 0 || len(text) > 64<<10 {
+	text, _, _ = bytes.Cut(text, []byte("</MessageText>"))
+	if len(text) == 0 || len(text) > 64<<10 {
 		return fmt.Errorf("the message has %d bytes", len(text))
 	}
 	return nil

@@ -29,7 +29,8 @@ func Promises(t *testing.T, path string, lines []string) {
 	stored, _ := os.ReadFile(path) // a missing file is out of date
 	all := slices.Clone(lines)
 	for line := range strings.Lines(string(stored)) {
-		if line = strings.TrimSpace(line); !slices.Contains(lines, line) {
+		line = strings.TrimSpace(line)
+		if !slices.Contains(lines, line) {
 			t.Errorf("this is gone, which breaks programs; bring it back, or if none can tell, delete it from %s:\n%s", path, line)
 			all = append(all, line)
 		}

@@ -47,7 +47,8 @@ func (c *cached[T]) get(ctx context.Context) (value T, err error) {
 		return *known, nil
 	}
 	began, before := time.Now(), c.last.Load()
-	if value, err = c.read(ctx); err == nil {
+	value, err = c.read(ctx)
+	if err == nil {
 		// After a forget meanwhile, this value may be from before the change.
 		c.last.CompareAndSwap(before, &reading[T]{value, time.Now().Add(max(c.fresh, min(time.Duration(c.rest)*time.Since(began), maxRest)))})
 	}

@@ -61,7 +61,8 @@ func (f filter) Choices() []string {
 func (f filter) query(now time.Time) (q tracking.Query, err error) {
 	q.Name, q.IDPrefix = f.Name, f.Prefix
 	for name := range strings.SplitSeq(f.Status, ",") {
-		switch name = strings.TrimSpace(name); name {
+		name = strings.TrimSpace(name)
+		switch name {
 		case "":
 		case live:
 			q.Statuses = append(q.Statuses, slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Finished)...)
@@ -69,7 +70,8 @@ func (f filter) query(now time.Time) (q tracking.Query, err error) {
 			q.Stalled = true
 		default:
 			status, unknown := limit.ParseStatus(name)
-			if q.Statuses = append(q.Statuses, status); unknown != nil {
+			q.Statuses = append(q.Statuses, status)
+			if unknown != nil {
 				err = cmp.Or(err, fmt.Errorf("%w, or live or stalled", unknown))
 			}
 		}

@@ -133,7 +133,8 @@ func (f *folder) key(within jsontext.Kind, position int) string {
 
 func (f *folder) cut(n *node, text string, most int) string {
 	short := words.Brief(text, most)
-	if f.chars -= len(short); short != text {
+	f.chars -= len(short)
+	if short != text {
 		n.Whole = size(len(text))
 	}
 	return short
@@ -185,7 +186,8 @@ func (f *folder) members(n *node, kind jsontext.Kind, at spot, depth int) {
 	if kind == '{' {
 		brackets, noun = "{}", "field"
 	}
-	if n.Text = brackets; total > 0 {
+	n.Text = brackets
+	if total > 0 {
 		n.Kind, n.Text = "group", brackets[:1]+" "+plural(total, noun)+" "+brackets[1:]
 		n.Open = depth == 0 || (depth == 1 && total <= openMembers)
 	}

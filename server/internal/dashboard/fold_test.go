@@ -74,7 +74,8 @@ func TestFoldIsBoundedAndItsLinksReachEverything(t *testing.T) {
 			open(n.More)
 		}
 	}
-	if open(""); len(seen) != items {
+	open("")
+	if len(seen) != items {
 		t.Errorf("the links reach %d of %d items", len(seen), items)
 	}
 }

@@ -79,7 +79,8 @@ func (d *Dashboard) showForm(v *visit, a action, values url.Values, problem erro
 		p.Names = d.Worker.Orchestrations()
 	}
 	status := http.StatusOK
-	if v.frame.Title = a.Label; problem != nil {
+	v.frame.Title = a.Label
+	if problem != nil {
 		status, p.Problem = d.Status(problem), problem.Error()
 	}
 	return render(v, status, "form", p)
@@ -100,7 +101,8 @@ func (d *Dashboard) act(v *visit) error {
 	if err != nil {
 		return d.showForm(v, *a, f.Values, err)
 	}
-	if next = cmp.Or(next, link("instance", "id", f.id)); strings.Contains(next, "?") {
+	next = cmp.Or(next, link("instance", "id", f.id))
+	if strings.Contains(next, "?") {
 		Redirect(v.w, next+"&done="+a.Verb)
 	} else {
 		Redirect(v.w, next+"?done="+a.Verb)
@@ -127,7 +129,8 @@ func readForm(v *visit, a *action) (f form, err error) {
 		case !utf8.ValidString(text):
 			return f, limit.Refuse(field.Label + " is not UTF-8; type it again")
 		case text != "" && field.Kind == "json":
-			if f.input, err = parseJSON(field.Label, f.Get(field.Name)); err != nil {
+			f.input, err = parseJSON(field.Label, f.Get(field.Name))
+			if err != nil {
 				return f, err
 			}
 		}

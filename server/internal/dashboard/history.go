@@ -88,7 +88,8 @@ func (d *Dashboard) sendHistory(v *visit, id string) error {
 		} else if !began {
 			beginFile(v.w, "history.jsonl")
 		}
-		if began = true; err != nil || enc.Encode(export(e)) != nil {
+		began = true
+		if err != nil || enc.Encode(export(e)) != nil {
 			panic(http.ErrAbortHandler) // so that a part is not taken for the whole
 		}
 	}

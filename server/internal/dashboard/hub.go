@@ -51,11 +51,13 @@ func (d *Dashboard) hub(v *visit) (err error) {
 	// Advice takes a second, for which only a page that is already open waits.
 	if v.refreshing() || v.query.Has("advice") {
 		scale, err := d.vitals.scale.get(v.ctx)
-		if p.Scale = &scale; err != nil {
+		p.Scale = &scale
+		if err != nil {
 			return err
 		}
 	}
-	if p.Info, err = d.vitals.info.get(v.ctx); err != nil {
+	p.Info, err = d.vitals.info.get(v.ctx)
+	if err != nil {
 		return err
 	}
 	demand, err := d.vitals.demand.get(v.ctx)
@@ -90,7 +92,8 @@ type entitiesPage struct {
 func (d *Dashboard) entities(v *visit) error {
 	p := entitiesPage{Name: strings.TrimSpace(v.query.Get("name")), Key: v.query.Get("key")}
 	q := tracking.Query{IDPrefix: "@", Statuses: []history.Status{history.Running}}
-	if v.frame.Title = "Entities"; p.Name != "" {
+	v.frame.Title = "Entities"
+	if p.Name != "" {
 		q.IDPrefix = ids.Entity(p.Name, p.Key)
 	} else if p.Key != "" {
 		return render(v, http.StatusBadRequest, "entities", p)
@@ -122,7 +125,8 @@ func (d *Dashboard) deadLetters(v *visit) error {
 		return err
 	}
 	rows, next, err := d.office.PageDead(v.ctx, tokenOf(v.query), letterRows)
-	if end(); err != nil {
+	end()
+	if err != nil {
 		return err
 	}
 	slices.SortStableFunc(rows, func(x, y mail.DeadLetter) int { return y.Time.Compare(x.Time) })

@@ -111,7 +111,8 @@ func (d *Dashboard) instance(v *visit) error {
 		return err
 	}
 	now := time.Now()
-	if v.frame.Refresh, v.frame.Tag = d.pace(), tagOf(head, d.pace(), now); v.Header.Get("X-Refresh") == v.frame.Tag {
+	v.frame.Refresh, v.frame.Tag = d.pace(), tagOf(head, d.pace(), now)
+	if v.Header.Get("X-Refresh") == v.frame.Tag {
 		v.w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
@@ -120,7 +121,8 @@ func (d *Dashboard) instance(v *visit) error {
 		return err
 	}
 	p, err := d.describe(v, head, now)
-	if end(); err != nil {
+	end()
+	if err != nil {
 		return err
 	}
 	return render(v, http.StatusOK, "instance", p)
@@ -179,7 +181,8 @@ func (p *instancePage) arrange(v *visit, all []*lane) {
 		{"errors", "With errors", func(l *lane) bool { return l.Error != "" || l.State == failed }},
 	} {
 		some, chosen := slices.DeleteFunc(slices.Clone(all), func(l *lane) bool { return !g.has(l) }), v.query.Get("show") == g.name
-		if p.Groups = append(p.Groups, group{g.label, link("instance", "id", p.ID, "show", g.name) + "#rows", len(some), chosen}); chosen {
+		p.Groups = append(p.Groups, group{g.label, link("instance", "id", p.ID, "show", g.name) + "#rows", len(some), chosen})
+		if chosen {
 			lanes = some
 		}
 	}

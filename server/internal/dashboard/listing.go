@@ -73,7 +73,8 @@ func (v *vitals) readSample(ctx context.Context, q tracking.Query, token string)
 func (b batch) census() storage.Census {
 	c := storage.Census{ByStatus: map[history.Status]int{}}
 	for _, in := range b.rows {
-		if c.ByStatus[in.Status]++; in.Stalled != "" {
+		c.ByStatus[in.Status]++
+		if in.Stalled != "" {
 			c.Stalled++
 		}
 	}
@@ -96,7 +97,8 @@ func (v *vitals) list(ctx context.Context, f filter, q tracking.Query, token str
 		b, err := readBatch(ctx, v.hub, q, token, pageRows)
 		if err == nil && b.next != "" { // a full page may be the last
 			var more batch
-			if more, err = readBatch(ctx, v.hub, q, b.next, 1); len(more.rows) == 0 {
+			more, err = readBatch(ctx, v.hub, q, b.next, 1)
+			if len(more.rows) == 0 {
 				b.next = more.next
 			}
 		}
@@ -112,7 +114,8 @@ func (v *vitals) list(ctx context.Context, f filter, q tracking.Query, token str
 	}
 	rows := slices.DeleteFunc(slices.Clone(b.rows), func(in tracking.Instance) bool { return !q.Matches(in) })
 	from, to := min(int(skip), len(rows)), min(int(skip)+pageRows, len(rows))
-	if l.Rows = rows[from:to]; to < len(rows) {
+	l.Rows = rows[from:to]
+	if to < len(rows) {
 		l.next = strconv.Itoa(to) + "." + token
 	} else if b.next != "" {
 		l.next = "0." + b.next

@@ -68,7 +68,8 @@ func (d *Dashboard) overview(v *visit) error {
 	if err := reads.Wait(); err != nil {
 		return err
 	}
-	if v.frame.Title = "Instances"; !o.Searched && o.Problem == "" {
+	v.frame.Title = "Instances"
+	if !o.Searched && o.Problem == "" {
 		v.frame.Refresh = d.pace()
 	}
 	return render(v, status, "overview", o)
@@ -82,7 +83,8 @@ func (d *Dashboard) find(v *visit, q tracking.Query, o *overview) (err error) {
 
 func (d *Dashboard) count(v *visit, o *overview) (err error) {
 	var c storage.Census
-	if o.Sampled = d.vitals.sample != nil; o.Sampled {
+	o.Sampled = d.vitals.sample != nil
+	if o.Sampled {
 		var b batch
 		b, err = d.vitals.sample.get(v.ctx)
 		c, o.Partial = b.census(), b.next != ""

@@ -145,7 +145,8 @@ var assetVersion = sync.OnceValue(func() string {
 
 // ServeAsset answers with an asset.
 func ServeAsset(w http.ResponseWriter, r *http.Request, name string) {
-	if begin(w, assetTypes[name]); r.URL.RawQuery == assetVersion() { // during a deploy it may be another build's
+	begin(w, assetTypes[name])
+	if r.URL.RawQuery == assetVersion() { // during a deploy it may be another build's
 		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
 	}
 	http.ServeFileFS(w, r, files, name)

@@ -60,7 +60,8 @@ func (l *lane) end(at time.Time, s state) {
 		return
 	}
 	b := &l.Bars[len(l.Bars)-1]
-	if b.To, l.State, l.Due = ids.Later(b.From, at), s, (time.Time{}); b.State != paused {
+	b.To, l.State, l.Due = ids.Later(b.From, at), s, (time.Time{})
+	if b.State != paused {
 		b.State = s
 	}
 }
@@ -96,7 +97,8 @@ func lanesOf(in tracking.Instance, events []history.Event, waits []tracking.Wait
 	// An event has been awaited at least since the code last had news.
 	lastRan, episode, rewound := in.CreatedAt, in.CreatedAt, time.Time{}
 	for i, e := range events {
-		switch t.add(i, e); e.Kind {
+		t.add(i, e)
+		switch e.Kind {
 		case history.OrchestratorStarted:
 			episode = e.Time
 		case history.ExecutionRewound:
@@ -176,7 +178,8 @@ func (t *timeline) start(position int, e history.Event) {
 	default:
 		l.Bars, l.State = []bar{{From: e.Time, To: e.Time, State: instant, What: l.Kind}}, instant
 		if e.Kind == history.ExecutionCompleted {
-			if l.Name = string(e.Status); e.Status == history.Failed {
+			l.Name = string(e.Status)
+			if e.Status == history.Failed {
 				l.Bars[0].State, l.State = failed, failed
 			}
 		} else if !e.Kind.IsStep() && l.Name == "" {
@@ -202,7 +205,8 @@ func layOut(lanes []*lane) (a axis) {
 			l.Bars = slices.Delete(l.Bars, maxBars/2, maxBars/2+extra)
 		}
 		for j, b := range l.Bars {
-			if end = ids.Later(end, b.To); i+j == 0 || b.From.Before(a.From) {
+			end = ids.Later(end, b.To)
+			if i+j == 0 || b.From.Before(a.From) {
 				a.From = b.From
 			}
 		}

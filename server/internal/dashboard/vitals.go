@@ -51,7 +51,8 @@ func newVitals(hub *taskhub.Hub, store *storage.Hub) *vitals {
 
 // forget has the next page show what an action has done.
 func (v *vitals) forget() {
-	if v.info.forget(); v.census != nil {
+	v.info.forget()
+	if v.census != nil {
 		v.census.forget()
 	} else {
 		v.sample.forget()

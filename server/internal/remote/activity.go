@@ -73,7 +73,8 @@ func (p *Pool) takeLate(messageID string) (history.Payload, *history.Failure) {
 	p.mu.Lock()
 	late, kept := p.late.Peek(messageID)
 	p.late.Remove(messageID)
-	if p.mu.Unlock(); !kept {
+	p.mu.Unlock()
+	if !kept {
 		return history.Payload{}, executor.Declined
 	}
 	return wire.ActivityOutcome(late)
@@ -106,7 +107,8 @@ func (p *Pool) CompleteActivity(peer string, r *pb.ActivityResponse) {
 			heard = true
 		}
 	}
-	if p.forget(it); !heard && proto.Size(r) <= lateBytes {
+	p.forget(it)
+	if !heard && proto.Size(r) <= lateBytes {
 		p.late.Add(it.messageID, r)
 		p.lateAt.Add(it.code.name, time.Now())
 		p.changed()

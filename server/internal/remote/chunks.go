@@ -31,7 +31,8 @@ func (c *chunks) add(r *pb.OrchestratorResponse) (*pb.OrchestratorResponse, erro
 	if c.parts == nil {
 		c.parts = map[int32]*pb.OrchestratorResponse{}
 	}
-	switch c.parts[index], c.bytes = r, c.bytes+proto.Size(r); {
+	c.parts[index], c.bytes = r, c.bytes+proto.Size(r)
+	switch {
 	case c.bytes > limit.HistoryBytes:
 		return nil, fmt.Errorf("an SDK worker's answer is over the limit of %d MiB; divide the work among children", limit.HistoryBytes>>20)
 	case partial:

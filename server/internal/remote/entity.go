@@ -31,7 +31,8 @@ func (p *Pool) runBatch(ctx context.Context, id string, state history.Payload, o
 		a, err := p.converse(ctx, &job{code: c, address: address{kind: batch, instance: id}, request: func(*worker) (*pb.WorkItem, []*pb.HistoryEvent) {
 			return &pb.WorkItem{Request: &pb.WorkItem_EntityRequestV2{EntityRequestV2: wire.Operations(id, state, operations)}}, nil
 		}})
-		switch p.timed(name, len(operations), time.Since(began)); {
+		p.timed(name, len(operations), time.Since(began))
+		switch {
 		case err != nil:
 			return executor.Batch{}, err
 		case a.batch.GetFailureDetails() != nil || len(a.batch.GetResults()) == 0:
@@ -59,7 +60,8 @@ func (p *Pool) batchSize(name string, state history.Payload, operations []histor
 	p.mu.Unlock()
 	n, bytes := 0, len(state.Text())
 	for ; n < min(most, len(operations)); n++ {
-		if bytes += len(operations[n].Event.Payload.Text()); bytes > limit.ReplyBytes && n > 0 {
+		bytes += len(operations[n].Event.Payload.Text())
+		if bytes > limit.ReplyBytes && n > 0 {
 			break
 		}
 	}

@@ -112,7 +112,8 @@ func (x *execution) play(ctx context.Context, events []history.Event, now time.T
 			out.Steps[i].Time = now
 		}
 		x.keep(x.transcript.ForWorker(nil, out.Steps...))
-		switch out.Steps = append(earlier, out.Steps...); {
+		out.Steps = append(earlier, out.Steps...)
+		switch {
 		case out.End != nil:
 			out.Carry = append(out.Carry, lastRaised(events, news[taken:])...)
 			return out, nil

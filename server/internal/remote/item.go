@@ -230,12 +230,14 @@ func (p *Pool) forget(it *item) {
 	if p.byToken[it.token] == nil {
 		return
 	}
-	if delete(p.byToken, it.token); it.expiry == nil {
+	delete(p.byToken, it.token)
+	if it.expiry == nil {
 		it.worker.busy[it.kind]--
 	} else {
 		it.expiry.Stop()
 	}
-	if p.at[it.address] = slices.DeleteFunc(p.at[it.address], func(other *item) bool { return other == it }); len(p.at[it.address]) == 0 {
+	p.at[it.address] = slices.DeleteFunc(p.at[it.address], func(other *item) bool { return other == it })
+	if len(p.at[it.address]) == 0 {
 		delete(p.at, it.address)
 	}
 	p.stir()

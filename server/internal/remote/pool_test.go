@@ -70,7 +70,8 @@ func TestActivitiesThatFindNoRoomGoBack(t *testing.T) {
 			}()
 		}
 		for _, want := range []int{5, 5 + maxWaiting} {
-			if synctest.Wait(); len(declined) != want {
+			synctest.Wait()
+			if len(declined) != want {
 				t.Errorf("%d have gone back, want %d", len(declined), want)
 			}
 			time.Sleep(slotWait)
@@ -94,7 +95,8 @@ func TestBatchesFollowTheSpeedOfTheirEntity(t *testing.T) {
 			var sizes []int
 			for range 3 {
 				b, err := p.runBatch(context.Background(), id, history.Payload{}, make([]history.Message, 1000))
-				if sizes = append(sizes, len(b.Results)); err != nil {
+				sizes = append(sizes, len(b.Results))
+				if err != nil {
 					t.Fatal(err)
 				}
 			}

@@ -59,7 +59,8 @@ func newWorker(peer string, r *pb.GetWorkItemsRequest) *worker {
 		streams: slices.Contains(r.GetCapabilities(), pb.WorkerCapability_WORKER_CAPABILITY_HISTORY_STREAMING),
 	}
 	for k, n := range [kinds]int32{r.GetMaxConcurrentOrchestrationWorkItems(), r.GetMaxConcurrentActivityWorkItems(), r.GetMaxConcurrentEntityWorkItems()} {
-		if w.slots[k] = int(n); n <= 0 {
+		w.slots[k] = int(n)
+		if n <= 0 {
 			w.slots[k] = defaultSlots
 		}
 	}

@@ -37,7 +37,8 @@ func ReusePolicy(p *pb.OrchestrationIdReusePolicy) (Reuse, error) {
 		}
 		rest = rest[size:]
 	}
-	if r.Keep = action == actionKeep; action == 0 && slices.ContainsFunc(r.Statuses, history.Status.Live) && !slices.Contains(r.Statuses, history.Terminated) {
+	r.Keep = action == actionKeep
+	if action == 0 && slices.ContainsFunc(r.Statuses, history.Status.Live) && !slices.Contains(r.Statuses, history.Terminated) {
 		return r, limit.Refuse("the reuse policy replaces live instances, which terminates them, but not terminated ones; add TERMINATED to it")
 	}
 	return r, nil

@@ -139,7 +139,8 @@ func State(in tracking.Instance) *pb.OrchestrationState {
 		LastUpdatedTimestamp: timestamppb.New(in.UpdatedAt), CompletedTimestamp: timestamp(in.FinishedAt),
 		Input: payload(in.Input), CustomStatus: payload(in.CustomStatus),
 	}
-	if s.Output, s.FailureDetails = ending(in.Status, in.Output, in.Failure); in.Parent != nil {
+	s.Output, s.FailureDetails = ending(in.Status, in.Output, in.Failure)
+	if in.Parent != nil {
 		s.ParentInstanceId = Optional(in.Parent.InstanceID)
 	}
 	return s

@@ -39,7 +39,8 @@ const (
 func (l Look) Wanted(activitiesPerWorker int) int {
 	behind, some := 0, l.Jobs
 	for _, q := range l.Control {
-		if some = some || !q.idle(); q.Backlog >= fullBatch && q.Oldest >= high {
+		some = some || !q.idle()
+		if q.Backlog >= fullBatch && q.Oldest >= high {
 			behind++
 		}
 	}
