@@ -18,7 +18,6 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/limit"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -146,11 +145,11 @@ func TestRewindFormSentAgainAfterAnotherFailureDoesNothing(t *testing.T) {
 func TestRacingRestartFormsReplaceOnlyTheRunThatTheyShowed(t *testing.T) {
 	s := newSite(t, Options{})
 	must(taskhub.Start(s.ctx, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: "g"}))(s)
-	shown := limit.Pin(s.ctx, history.Address{InstanceID: "g", Incarnation: s.finished("g").Incarnation})
-	s.ok(s.hub.Restart(shown, "g", nil))
+	shown := taskhub.Expected{Incarnation: s.finished("g").Incarnation}
+	s.ok(s.hub.Restart(s.ctx, "g", &taskhub.RestartOptions{Expect: shown}))
 	later := s.finished("g")
 	// The loser of a race has read the first run, and only now comes to write.
-	_, err := taskhub.Start(shown, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: "g", IfExists: taskhub.Replace})
+	_, err := taskhub.Start(s.ctx, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: "g", IfExists: taskhub.Replace, Expect: shown})
 	same(s, "refused", errors.Is(err, taskhub.ErrInvalid), true)
 	same(s, "incarnation", s.status("g").Incarnation, later.Incarnation)
 }

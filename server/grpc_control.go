@@ -18,6 +18,7 @@ import (
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/server/internal/wire"
+	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -99,7 +100,7 @@ func (s sidecar) RaiseEvent(ctx context.Context, r *pb.RaiseEventRequest) (*pb.R
 	err := taskhub.Raise(ctx, s.hub, id, rawEvent(r.GetName()), value, nil)
 	if errors.Is(err, taskhub.ErrFinished) {
 		// The SDKs expect no error here, so the history keeps the event as unread.
-		err = (*inside.Of(s.hub)).RaiseLate(ctx, id, r.GetName(), value)
+		err = control.RaiseLate(ctx, *inside.Of(s.hub), id, r.GetName(), value)
 	}
 	return new(pb.RaiseEventResponse), err
 }

@@ -12,6 +12,7 @@ import (
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/server/internal/wire"
+	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -72,7 +73,7 @@ func (s sidecar) releaseOrphanedLocks(ctx context.Context) (count int, _ error) 
 	for in, err := range s.hub.List(ctx, live, &taskhub.ListOptions{OmitPayloads: true}) {
 		asked := false
 		if err == nil && in.LockedBy != "" {
-			asked, err = (*inside.Of(s.hub)).ReleaseOrphan(ctx, in.ID)
+			asked, err = control.ReleaseOrphanedLock(ctx, *inside.Of(s.hub), in.ID)
 		}
 		if err != nil {
 			return count, fmt.Errorf("release orphaned locks: %w", err)

@@ -115,7 +115,7 @@ func newServer(hub *taskhub.Hub, options *Options, scales bool) (*Server, error)
 	if err != nil {
 		return nil, fmt.Errorf("make a server: %w", err)
 	}
-	log := cmp.Or(o.Logger, (*inside.Of(hub)).Office().Log())
+	log := cmp.Or(o.Logger, (*inside.Of(hub)).Queues.Log)
 	s := &Server{
 		hub: hub, guard: g, log: log.Named("server"),
 		calls: newSlots(maxCalls, "calls"), waits: newSlots(maxWaits, "waits"), uploads: newSlots(maxUploads, "large uploads"),

@@ -1,24 +1,18 @@
-// Package session advances instances. It groups a partition's messages by
-// instance, triages each batch against the history, has an executor run the
-// orchestration, and commits the episode. Instances stay loaded in a bounded
-// cache, so an episode costs only its new events.
+// Package session gives instances their turns on a worker.
 //
-// A message goes from manager.go, which schedules its session, to turn.go: triage.go
-// judges it, play.go runs the code, checkpoint.go notes what came of that, and
-// atomic.go or stepwise.go commits it.
+// A session is an instance with the messages that wait for it. A [Manager] receives the messages of the partitions that
+// its worker holds, and schedules one turn at a time for each session. A turn has these steps:
 //
-// The decisions are pure: triage says what becomes of each message, and a
-// checkpoint says what an episode writes and sends. A [Manager] acts on them,
-// through a [Ledger], which also starts and purges instances for clients.
+//  1. Load the record, unless it is cached, and triage the messages (batch.go).
+//  2. Run the code of the orchestration (orchestration.go and play.go) or of the entity (entity.go), and note its
+//     outcome in a checkpoint.
+//  3. Commit the checkpoint, settle the record, and delete the messages that have taken effect (turn.go and acks.go).
 //
-// An entity is an instance without a history, whose queue and lock are kept here;
-// see desk.go. So are the requests that need no code: control.go and rewind.go.
+// Package instance has the rules of those steps, and package commit does the reading and the writing.
 //
-// What repairs a hub is here too: checkup.go, with its rules in diagnosis.go, and orphans.go.
+// A session stays cached between its turns, with its code parked, so that an episode costs only its new events. The
+// cache is never trusted: a commit is conditional on the record's revision, and no message is dropped before the record
+// has been found current. So a crash, or the loss of a partition, costs only a replay.
 //
-// A ledger commits in one of two ways. Where the back end has transactions, the
-// history, the status and the messages in and out change together. Elsewhere it
-// takes steps, each of which a crash may be the last; see stepwise.go.
-//
-// It is part of the engine. Programs do not use it directly.
+// The package is part of the engine. Programs do not use it directly.
 package session

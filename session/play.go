@@ -6,160 +6,200 @@ import (
 	"fmt"
 	"slices"
 
-	"go.uber.org/zap"
-
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// play has the executor run the episodes of a turn, and records them in the
-// checkpoint. If the code cannot run, it returns the reason and leaves the checkpoint alone.
-func (m *Manager) play(ctx context.Context, s *session, c *checkpoint, arrived []history.Event) (stalled string, err error) {
-	if stalled, s.aborted = s.aborted, ""; stalled != "" {
-		return stalled, nil
-	}
-	begun := false
-	defer func() {
-		absent, unavailable := errors.AsType[executor.UnavailableError](err)
-		switch why, doubted := errors.AsType[doubtError](err); {
-		case doubted:
-			stalled = why.stall()
-		case unavailable:
-			stalled = string(absent)
-		case errors.Is(err, tracking.ErrCorrupt):
-			stalled = "the history cannot be read: " + err.Error()
-		case errors.Is(err, errNotYielding):
-			stalled = m.notYielding("the orchestration ran or blocked for %v without waiting on a future (on worker %s); move I/O, locks and long work into activities", err)
-		default:
-			return
-		}
-		if s.closeCode(); begun {
-			s.aborted, stalled, err = stalled, "", tracking.ErrConflict // the turn starts over from what is stored
-		} else {
-			err = nil
-		}
-	}()
-	if c.notes.Doubt != "" && !c.notes.Forced {
-		return "", c.notes.Doubt
-	}
-	version := c.inst.Version
-	if version == "" && !c.started() && c.notes.Seed == "" {
-		version = m.cfg.Executor.DefaultVersion(c.inst.Name)
-	}
-	if s.code == nil {
-		if stalled, err := m.warm(ctx, s, version); stalled != "" || err != nil {
-			return stalled, err
-		}
-	}
-	if c.notes.Script != nil {
-		if err := m.rehearse(ctx, c, version); err != nil {
-			return "", err
-		}
-	}
-	events := c.firstEpisode(arrived)
-	if begun = c.catchingUp; !c.started() {
-		events[1].Version = version
-	}
-	for ; events != nil; events, begun = c.nextEpisode(), true {
-		out, err := m.runEpisode(ctx, s, c, version, events)
-		if err != nil {
-			return "", err
-		}
-		c.inst.Version = version // only an episode that is committed pins it
-		c.episode(events, out)
-	}
-	return "", nil
+// player has the code of an orchestration play the episodes of one turn.
+type player struct {
+	*turn
+	// version is that of the code.
+	version string
+	// recorded says that the checkpoint has been changed in a way that a stall cannot take back.
+	recorded bool
 }
 
-func (m *Manager) runEpisode(ctx context.Context, s *session, c *checkpoint, version string, events []history.Event) (out executor.Outcome, err error) {
-	readable, err := m.readable(ctx, s.record, events)
+// play runs the episodes of a turn, and records them in the checkpoint. If the code cannot run, play returns the stall
+// and leaves the checkpoint as it was.
+func (t *turn) play(ctx context.Context, arrived []history.Event) (instance.Stall, error) {
+	s := t.session
+	if stall := s.stallToRecord; stall.Cause != instance.NotStalled {
+		s.stallToRecord = instance.Stall{}
+		return stall, nil
+	}
+	p := &player{turn: t, version: t.version()}
+	stall, err := p.playAll(ctx, arrived)
 	if err == nil {
-		out, err = s.code.Run(ctx, readable)
+		return stall, nil
 	}
+	stall, stalls := t.manager.stallForPlayError(err)
+	if !stalls {
+		return instance.Stall{}, err
+	}
+	s.closeCode()
+	if p.recorded {
+		s.stallToRecord = stall
+		return instance.Stall{}, tracking.ErrConflict // The turn starts over from what is stored.
+	}
+	return stall, nil
+}
+
+func (t *turn) version() string {
+	in := t.checkpoint.Instance()
+	if t.checkpoint.NeedsVersion() {
+		return t.manager.cfg.Executor.DefaultVersion(in.Name)
+	}
+	return in.Version
+}
+
+// stallForPlayError returns the stall for an error that another try would only meet again.
+func (m *Manager) stallForPlayError(err error) (_ instance.Stall, stalls bool) {
+	if unsafe, ok := errors.AsType[instance.UnsafeRewind](err); ok {
+		return unsafe.Stall(), true
+	}
+	if stall, stalls := stallForExecutor(err); stalls {
+		return stall, true
+	}
+	switch {
+	case instance.IsUnreadable(err):
+		return instance.StallFor("the history cannot be read: " + err.Error()), true
+	case errors.Is(err, errNotYielding):
+		text := fmt.Sprintf("the orchestration ran or blocked for %v without waiting on a future "+
+			"(on worker %s); move I/O, locks and long work into activities; %v",
+			executor.YieldLimit, m.cfg.WorkerID, err)
+		return instance.StallFor(text), true
+	default:
+		return instance.Stall{}, false
+	}
+}
+
+// playAll returns a stall if this worker has no code that fits the history.
+func (p *player) playAll(ctx context.Context, arrived []history.Event) (instance.Stall, error) {
+	c := p.checkpoint
+	if err := c.CheckPlannedRisk(); err != nil {
+		return instance.Stall{}, err
+	}
+	if p.session.code == nil {
+		stall, err := p.replay(ctx)
+		if stall.Cause != instance.NotStalled || err != nil {
+			return stall, err
+		}
+	}
+	if c.IsCatchUpDue() {
+		if err := p.rehearse(ctx); err != nil {
+			return instance.Stall{}, err
+		}
+	}
+
+	events := c.FirstEpisode(arrived, p.version)
+	p.recorded = c.IsCatchingUp()
+	for events != nil {
+		out, err := p.runEpisode(ctx, events)
+		if err != nil {
+			return instance.Stall{}, err
+		}
+		c.PinVersion(p.version)
+		c.RecordEpisode(events, out)
+		p.recorded = true
+		events = c.NextEpisode()
+	}
+	return instance.Stall{}, nil
+}
+
+// replay gives the session code, and brings that to where the history has it.
+func (p *player) replay(ctx context.Context) (instance.Stall, error) {
+	m, s, c := p.manager, p.session, p.checkpoint
+	in := c.Instance()
+	open, found := m.cfg.Executor.Orchestration(in.Name, p.version)
+	if !found {
+		c.ForgetPlayed()
+		return m.stallForMissingCode(executor.Lacking(m.cfg.Executor, in.Name, p.version)), nil
+	}
+	if s.mismatch.Cause != instance.NotStalled {
+		return s.mismatch, nil // The code of a process does not change.
+	}
+	if err := m.watchdog.admit(orchestrationName(in.Name), in.ExecutionID); err != nil {
+		return instance.Stall{}, err
+	}
+	past, err := p.store.TakePlayed(ctx, c.Record)
 	if err != nil {
-		return out, err
+		return instance.Stall{}, err
 	}
-	if err := m.checkRewind(ctx, c, version, readable, out); err != nil {
-		return out, err
+
+	s.code = m.watchdog.watchExecution(open(m.cfg.CodeLog), in)
+	for episode := range executor.Episodes(past) {
+		episode, err := p.withText(ctx, episode)
+		if err != nil {
+			return instance.Stall{}, err
+		}
+		err = s.code.Replay(episode)
+		if wasAbandoned(err) {
+			return instance.Stall{}, err
+		}
+		if err != nil {
+			s.closeCode()
+			s.mismatch = m.stallForMismatch(err)
+			return s.mismatch, nil
+		}
 	}
-	if status := out.CustomStatus; out.KeepsStatus || (status.Equal(s.customStatus) && !status.IsZero()) {
-		out.CustomStatus = c.inst.CustomStatus // its stored form: a blob is not written again
+	return instance.Stall{}, nil
+}
+
+// stallForMismatch words the error of a replay.
+func (m *Manager) stallForMismatch(err error) instance.Stall {
+	if stall, hasOwnRemedy := stallForExecutor(err); hasOwnRemedy {
+		return stall
+	}
+	return instance.StallFor(fmt.Sprintf(
+		"%v (on worker %s); deploy code that matches the history, or terminate the instance", err, m.cfg.WorkerID))
+}
+
+// runEpisode returns the outcome of an episode as the checkpoint is to record it.
+func (p *player) runEpisode(ctx context.Context, events []history.Event) (executor.Outcome, error) {
+	s, c := p.session, p.checkpoint
+	readable, err := p.withText(ctx, events)
+	if err != nil {
+		return executor.Outcome{}, err
+	}
+	out, err := s.code.Run(ctx, readable)
+	if err != nil {
+		return executor.Outcome{}, err
+	}
+	if err := p.checkRewind(ctx, readable, out); err != nil {
+		return executor.Outcome{}, err
+	}
+
+	isUnchanged := !out.CustomStatus.IsZero() && out.CustomStatus.Equal(s.customStatus)
+	if out.KeepsStatus || isUnchanged {
+		out.CustomStatus = c.Instance().CustomStatus // This is the stored form, so a blob is not written again.
 	} else {
-		s.customStatus = status
+		s.customStatus = out.CustomStatus
 	}
-	if out = c.bounded(events, out); out.End != nil {
+	out = c.WithinLimits(events, out)
+	if out.End != nil {
 		s.closeCode()
 	}
 	return out, nil
 }
 
-// warm brings the orchestration's code to where the history has it.
-func (m *Manager) warm(ctx context.Context, s *session, version string) (stalled string, err error) {
-	r := s.record
-	open, ok := m.cfg.Executor.Orchestration(r.inst.Name, version)
-	switch {
-	case !ok:
-		r.past = nil
-		return fmt.Sprintf("%s is not registered on worker %s; deploy code that has it", executor.Lacking(m.cfg.Executor, r.inst.Name, version), m.cfg.WorkerID), nil
-	case s.mismatch != "":
-		return s.mismatch, nil // a process's code does not change
-	}
-	name := orchestrationName(r.inst.Name)
-	if err := m.watchdog.admit(name, r.inst.ExecutionID); err != nil {
-		return "", err
-	}
-	past, err := m.cfg.Ledger.played(ctx, r)
-	if err != nil {
-		return "", err
-	}
-
-	s.code = &watched{code: open(m.cfg.CodeLog), name: name, executionID: r.inst.ExecutionID, dog: &m.watchdog}
-	for episode := range executor.Episodes(past) {
-		episode, err := m.readable(ctx, r, episode)
-		if err != nil {
-			return "", err
-		}
-		if err := s.code.Replay(episode); errors.Is(err, errNotYielding) || errors.Is(err, executor.ErrOwnGoroutine) {
-			return "", err
-		} else if err != nil {
-			s.closeCode()
-			s.mismatch = fmt.Sprintf("%v (on worker %s); deploy code that matches the history, or terminate the instance", err, m.cfg.WorkerID)
-			if unreadable, ok := errors.AsType[executor.UnavailableError](err); ok {
-				s.mismatch = string(unreadable) // It names its own remedy.
-			}
-			return s.mismatch, nil
-		}
-	}
-	return "", nil
-}
-
-// notYielding words a stall. The format takes the limit and the worker.
-func (m *Manager) notYielding(format string, err error) string {
-	return fmt.Sprintf(format, executor.YieldLimit, m.cfg.WorkerID) + "; " + err.Error()
-}
-
-// readable returns events with the text of every payload that code can read.
-func (m *Manager) readable(ctx context.Context, r *record, events []history.Event) ([]history.Event, error) {
-	offloaded := func(e history.Event) bool { return e.Payload.Blob() != "" }
-	if !slices.ContainsFunc(events, offloaded) {
+// withText returns events with the text of every payload that code can read. Code does not read the inputs of its
+// steps.
+func (p *player) withText(ctx context.Context, events []history.Event) ([]history.Event, error) {
+	isOffloaded := func(e history.Event) bool { return e.Payload.Blob() != "" }
+	if !slices.ContainsFunc(events, isOffloaded) {
 		return events, nil
 	}
 	events = slices.Clone(events)
 	for i := range events {
-		if e := &events[i]; offloaded(*e) && (e.Kind.IsStep() || isKept(*e)) {
+		e := &events[i]
+		if isOffloaded(*e) && (e.Kind.IsStep() || e.Kind == history.StepKept) {
 			e.Payload = history.Payload{}
-		} else if err := m.cfg.Ledger.resolve(ctx, r, &e.Payload); err != nil {
+		}
+		if err := p.store.Resolve(ctx, p.checkpoint.Record, &e.Payload); err != nil {
 			return nil, err
 		}
 	}
 	return events, nil
-}
-
-// stall is checkpoint.stall, logged.
-func (m *Manager) stall(c *checkpoint, reason string) (news bool) {
-	if news = c.stall(reason); news {
-		m.cfg.Log.Error("instance stalled", zap.String("instance", c.id), zap.String("reason", reason))
-	}
-	return news
 }

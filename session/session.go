@@ -10,47 +10,59 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/executor"
-	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/session/commit"
+	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// session is an instance with its waiting messages. At any time it is idle,
-// ready, taking a turn, or waiting to retry.
+// session is an instance with its waiting messages. At any time it is idle, ready for a turn, taking a turn, or pausing
+// before it tries a failed turn again.
 type session struct {
-	id    string
-	share *share
+	id        string
+	partition *heldPartition
 
-	// Guarded by Manager.mu.
-	inbox []*mail.Delivery
-	retry *time.Timer
-	// dun is set while it is idle with debts, and dunned from when they are due until its next turn.
-	dun    *time.Timer
-	dunned bool
-	// weight is its part of Manager.weight, and idleSince is when it last became idle.
+	// Manager.mu guards the fields of this group.
+
+	inbox []*queue.Delivery
+	// retryTimer runs while the session pauses.
+	retryTimer *time.Timer
+	// ackTimer runs while an idle session has deferred acks. When it fires, it sets acksDue.
+	ackTimer *time.Timer
+	acksDue  bool
+	// weight is the session's part of Manager.weight, and idleSince is when the session last became idle.
 	weight    int
 	idleSince time.Time
 
-	// These belong to whoever is taking its turn.
-	record       *record
-	code         executor.Execution
-	aborted      string          // why its last turn broke off halfway, for the next to record
-	mismatch     string          // why this process's code cannot replay it
-	customStatus history.Payload // as the code last gave it
-	retries      *backoff.ExponentialBackOff
-	// sent is the last version whose outbox this session has sent. It outlasts a
-	// drop, so that a commit that fails does not have a whole fan-out run again.
+	// The remaining fields belong to whoever is taking the session's turn.
+
+	// record and code are nil until they are needed, and after a drop.
+	record *commit.Loaded
+	code   *watchedExecution
+	// mismatch says why this process's code cannot replay the record.
+	mismatch instance.Stall
+	// customStatus is the text that the code last gave.
+	customStatus history.Payload
+
+	// stallToRecord is set by a turn that has stalled after it had changed the record, for the next turn to record.
+	stallToRecord instance.Stall
+	// retries is nil unless the last turn has failed.
+	retries *backoff.ExponentialBackOff
+	// sent is the last revision whose outbox this session has sent. It outlasts a drop, so that a commit that fails
+	// does not have a whole fan-out run again.
 	sent tracking.Revision
-	debts
+	acks deferredAcks
 }
 
 func (s *session) closeCode() {
 	if s.code != nil {
 		s.code.Close()
 	}
-	s.code, s.mismatch, s.customStatus = nil, "", history.Payload{}
+	s.code = nil
+	s.mismatch = instance.Stall{}
+	s.customStatus = history.Payload{}
 }
 
 // drop forgets all that was loaded.
@@ -59,73 +71,103 @@ func (s *session) drop() {
 	s.record = nil
 }
 
-// step takes a turn, and returns the messages that are left and how long to wait
-// before the next. A session with no message is leaving the cache, or has debts that are due.
-func (m *Manager) step(s *session, batch []*mail.Delivery, leaving, released bool) (left []*mail.Delivery, pause time.Duration) {
-	ctx, idle := s.share.ctx, len(batch) == 0
+// work is what a session has to do in one turn.
+type work struct {
+	batch []*queue.Delivery
+	// released says that the worker no longer holds the partition, and postponed that the instance is postponed.
+	released, postponed bool
+	// leaving says that the session is to leave the cache.
+	leaving bool
+}
+
+// takeWork needs Manager.mu.
+func (s *session) takeWork() work {
+	w := work{batch: s.inbox, released: s.partition.released}
+	_, w.postponed = s.partition.postponed[s.id]
+	// A session without a message is scheduled to flush its acks, or else to leave.
+	w.leaving = len(w.batch) == 0 && (w.released || !s.acksDue)
+	s.inbox = nil
+	s.acksDue = false
+	return w
+}
+
+// advance takes a session as far as it can go. It returns the messages that are left, which belong at the front of the
+// next batch, and how long to pause before that.
+func (m *Manager) advance(s *session, w work) (left []*queue.Delivery, pause time.Duration) {
+	ctx := s.partition.cleanup
+	if w.postponed && !w.released {
+		m.postponeMessages(s.partition, w.batch)
+		return nil, 0
+	}
+
 	var err error
-	if batch = slices.DeleteFunc(batch, (*mail.Delivery).Done); len(batch) > 0 {
-		err = m.turn(ctx, s, batch, released)
+	batch := slices.DeleteFunc(w.batch, (*queue.Delivery).Done)
+	if len(batch) > 0 {
+		err = m.takeTurn(ctx, s, batch, w.released)
 	}
-	left = slices.DeleteFunc(batch, func(d *mail.Delivery) bool { return d.Done() || slices.Contains(s.consumed, d) })
-	if len(s.consumed) > 0 && err == nil && (idle || released || s.record == nil) {
-		err = m.payOff(ctx, s)
+	left = slices.DeleteFunc(batch, func(d *queue.Delivery) bool {
+		return d.Done() || slices.Contains(s.acks.consumed, d)
+	})
+	cannotDefer := len(w.batch) == 0 || w.released || s.record == nil
+	if err == nil && len(s.acks.consumed) > 0 && cannotDefer {
+		err = m.flushAcks(ctx, s)
 	}
-	if errors.Is(err, errLater) && !released {
+	if errors.Is(err, instance.ErrLaterRelease) && !w.released {
 		m.postponeForLaterRelease(ctx, s, left)
 		return nil, 0
 	}
-	if len(s.consumed) > 0 && (released || errors.Is(err, tracking.ErrCorrupt)) {
-		m.writeOff(ctx, s)
+	if len(s.acks.consumed) > 0 && (w.released || instance.IsUnreadable(err)) {
+		m.abandonAcks(ctx, s)
+	}
+	if len(left) == 0 && len(s.acks.consumed) == 0 {
+		m.unloadIfDone(ctx, s, w.leaving)
 	}
 
-	if r := s.record; r != nil && len(left)+len(s.consumed) == 0 && (leaving || !r.inst.Status.Live()) {
-		m.cfg.Ledger.retire(ctx, r)
-		if r.past = nil; leaving || r.length < worthKeeping {
-			s.drop()
-		}
+	if err != nil {
+		return m.afterFailure(ctx, s, err, left, w.released)
 	}
-	if err == nil {
-		s.retries = nil
-		return left, 0
+	s.retries = nil
+	return left, 0
+}
+
+// unloadIfDone drops the record of a session that is leaving the cache, or whose instance has finished.
+func (m *Manager) unloadIfDone(ctx context.Context, s *session, leaving bool) {
+	r := s.record
+	if r == nil || (r.IsLive() && !leaving) {
+		return
 	}
-	_, gone := errors.AsType[*storage.GoneError](err)
-	contended := gone || errors.Is(err, tracking.ErrConflict)
+	m.store.ClearOutbox(ctx, r)
+	r.ForgetPlayed()
+	if leaving || r.Length() < longHistory {
+		s.drop()
+	}
+}
+
+// afterFailure returns the messages that a session keeps after a failed turn, and the pause before its next try.
+func (m *Manager) afterFailure(
+	ctx context.Context, s *session, err error, held []*queue.Delivery, released bool,
+) (left []*queue.Delivery, pause time.Duration) {
+	_, messagesGone := errors.AsType[*storage.GoneError](err)
+	lostRace := messagesGone || errors.Is(err, tracking.ErrConflict)
 	if s.retries == nil {
-		if s.retries = poll.Retries(); contended {
-			return left, 0 // reloading is all that it takes
+		s.retries = poll.Retries()
+		if lostRace {
+			return held, 0 // To load the record again is all that it takes.
 		}
 	}
-	if !contended && ctx.Err() == nil {
+	if !lostRace && ctx.Err() == nil {
 		m.cfg.Log.Warn("cannot advance an instance; retrying", zap.String("instance", s.id), zap.Error(err))
 	}
-	if pause = s.retries.NextBackOff(); pause > time.Second {
-		left = m.shed(ctx, left)
-		if !released && crowds(slices.DeleteFunc(slices.Clone(left), isReply)) {
-			m.postponeForFailing(ctx, s, left)
-			return nil, 0
-		}
+	pause = s.retries.NextBackOff()
+	if pause <= time.Second {
+		return held, pause
+	}
+
+	// The instance keeps failing, and must not fill the buffer that all instances share.
+	left, stillTooMany := m.buffer.Shed(ctx, held)
+	if stillTooMany && !released {
+		m.postponeForFailing(ctx, s, left)
+		return nil, 0
 	}
 	return left, pause
-}
-
-// shed keeps an instance that fails time after time from filling the buffer that
-// all share. Only replies go back to the queue: events must keep their order.
-func (m *Manager) shed(ctx context.Context, held []*mail.Delivery) (left []*mail.Delivery) {
-	replies := slices.DeleteFunc(slices.Clone(held), func(d *mail.Delivery) bool { return !isReply(d) })
-	if crowds(replies) {
-		m.cfg.Ledger.office.Shed(ctx, shedDelay, replies...)
-	}
-	return slices.DeleteFunc(held, (*mail.Delivery).Done)
-}
-
-func isReply(d *mail.Delivery) bool { return d.Event.Kind.Answers() != "" }
-
-// crowds reports whether the messages take more of the buffer than an instance may that keeps failing.
-func crowds(held []*mail.Delivery) bool {
-	bytes := 0
-	for _, d := range held {
-		bytes += size(d.Event)
-	}
-	return len(held) > failingMessages || bytes > failingBytes
 }

@@ -4,84 +4,135 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/pprof"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/lazy"
 )
 
-// errNotYielding is wrapped together with the stack of the code.
+// maxAbandoned bounds the calls of one orchestration or entity that a worker has abandoned and that still run.
+// At the bound, further instances of that name stall on this worker, and all other names go on.
+const maxAbandoned = 128
+
+// errNotYielding is wrapped together with the stack of the code, which completes its sentence.
 var errNotYielding = errors.New("it is at")
 
-// watchdog abandons code that does not yield. Go cannot end a goroutine, so it
-// also remembers those that are still going, lest each new try leave another.
-type watchdog struct {
-	mu        sync.Mutex
-	abandoned map[string]abandonedCall // by the ID of the execution or entity
-	byName    map[codeName]int         // how many of those each code has
+// wasAbandoned reports whether an error says that the code has broken the rules in a way that may leave it running.
+func wasAbandoned(err error) bool {
+	return errors.Is(err, errNotYielding) || errors.Is(err, executor.ErrOwnGoroutine)
 }
 
-// watch runs fn, or gives up on it: after a time, or once broken is closed. It then calls cleanUp if fn ever returns.
-func (w *watchdog) watch(name codeName, id string, broken <-chan struct{}, fn, cleanUp func()) error {
-	returned, limit := make(chan struct{}), time.NewTimer(executor.YieldLimit)
-	defer limit.Stop()
+// codeName is an orchestration or a kind of entity, as a person would name it.
+type codeName string
+
+func orchestrationName(name string) codeName { return codeName("orchestration " + name) }
+func entityName(name string) codeName        { return codeName("entity " + name) }
+
+// watchdog abandons users' code that does not yield. Go cannot end a goroutine, so the watchdog also remembers the
+// calls that still run. Otherwise each new try would leave another goroutine behind.
+type watchdog struct {
+	mu sync.Mutex
+	// abandoned holds the error of each call that still runs, by the ID of its execution or entity.
+	abandoned map[string]error
+	// byName counts those calls for each code.
+	byName map[codeName]int
+}
+
+// watchedCall is one call of users' code.
+type watchedCall struct {
+	name codeName
+	// id is that of the execution or the entity.
+	id  string
+	run func()
+	// broken, unless nil, is closed if the code breaks the rules so that run may never return.
+	broken <-chan struct{}
+	// cleanUp, unless nil, is called if run returns after it has been abandoned.
+	cleanUp func()
+}
+
+// admit returns an error if the code must not be called for an execution or entity: because its last call still runs,
+// or because too many calls of the same code do.
+func (w *watchdog) admit(name codeName, id string) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err, stillRuns := w.abandoned[id]; stillRuns {
+		return err
+	}
+	if w.byName[name] >= maxAbandoned {
+		return executor.UnavailableError(fmt.Sprintf(
+			"%s hangs in %d other instances, so their worker runs no more of it; "+
+				"see where in the status of those, fix the code and restart the worker", name, maxAbandoned))
+	}
+	return nil
+}
+
+func (w *watchdog) trouble() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, count := range w.byName {
+		if count >= maxAbandoned {
+			return errors.New("an orchestration or entity hangs in too many instances; " +
+				"list the stalled instances, fix the code and restart the worker")
+		}
+	}
+	return nil
+}
+
+// watch makes a call on a goroutine of its own. It returns an error if it has abandoned the call.
+func (w *watchdog) watch(call watchedCall) error {
+	timeout := time.NewTimer(executor.YieldLimit)
+	defer timeout.Stop()
+	returned := make(chan struct{})
 	go func() {
 		defer close(returned)
-		// Coroutines inherit the label, by which their stacks can be found.
-		pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("taskhub", id)))
-		fn()
+		labelGoroutine(call.id)
+		call.run()
 	}()
+
 	var err error
 	select {
 	case <-returned:
 		return nil
-	case <-broken:
+	case <-call.broken:
 		err = executor.ErrOwnGoroutine
-	case <-limit.C:
-		var profile strings.Builder
-		_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // this form has labels, and no arguments, which could be payloads
-		err = fmt.Errorf("%w:%s", errNotYielding, stackIn(profile.String(), id))
+	case <-timeout.C:
+		err = fmt.Errorf("%w:%s", errNotYielding, stackOf(call.id))
 	}
-	forget := w.abandon(name, id, err)
+	w.remember(call, err)
 	go func() {
 		<-returned
-		cleanUp()
-		forget()
+		if call.cleanUp != nil {
+			call.cleanUp()
+		}
+		w.forget(call)
 	}()
 	return err
 }
 
-// stackIn returns users' frames of the goroutine that has this label, runs under
-// package task, and is not a parked coroutine.
-func stackIn(profile, label string) string {
-	const maxFrames, ours = 16, "github.com/taskhub-go/durable/task."
-	for goroutine := range strings.SplitSeq(profile, "\n\n") {
-		_, frames, labeled := strings.Cut(goroutine, ":"+strconv.Quote(label)+"}\n")
-		users, _, inTask := strings.Cut(frames, "\t"+ours)
-		if !labeled || !inTask || strings.Contains(users, "\titer.Pull") {
-			continue
-		}
-		var stack []string
-		for line := range strings.Lines(users) {
-			if f := strings.Fields(line); len(f) > 3 && len(stack) < maxFrames {
-				function, _, _ := strings.Cut(f[2], "+0x")
-				stack = append(stack, "\n  "+function+" at "+strings.Join(f[3:], " "))
-			}
-		}
-		if len(stack) > 0 {
-			return strings.Join(stack, "")
-		}
-	}
-	return " a place that could not be found"
+func (w *watchdog) remember(call watchedCall, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	lazy.Put(&w.abandoned, call.id, err)
+	lazy.Put(&w.byName, call.name, w.byName[call.name]+1)
 }
 
-// operate runs an entity's code, with a context that ends if that is abandoned.
-func (w *watchdog) operate(ctx context.Context, code executor.Entity, id string, state history.Payload, operations []history.Message) (executor.Batch, error) {
+func (w *watchdog) forget(call watchedCall) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.abandoned, call.id)
+	w.byName[call.name]--
+	if w.byName[call.name] == 0 {
+		delete(w.byName, call.name)
+	}
+}
+
+// runEntity runs an entity's code, with a context that ends if the code is abandoned.
+func (w *watchdog) runEntity(
+	ctx context.Context, code executor.Entity, id string, state history.Payload, operations []history.Message,
+) (executor.Batch, error) {
 	kind, _ := ids.SplitEntity(id)
 	name := entityName(kind)
 	if err := w.admit(name, id); err != nil {
@@ -90,76 +141,10 @@ func (w *watchdog) operate(ctx context.Context, code executor.Entity, id string,
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var batch executor.Batch
-	var err error
-	if err := w.watch(name, id, nil, func() { batch, err = code(ctx, id, state, operations) }, func() {}); err != nil {
+	var codeErr error
+	run := func() { batch, codeErr = code(ctx, id, state, operations) }
+	if err := w.watch(watchedCall{name: name, id: id, run: run}); err != nil {
 		return executor.Batch{}, err
 	}
-	return batch, err
-}
-
-// watched is an execution whose methods give up with errNotYielding.
-type watched struct {
-	code        executor.Execution // nil once it has ended or is abandoned
-	name        codeName
-	executionID string
-	dog         *watchdog
-	inputBytes  int
-}
-
-// size estimates the memory of the code, beside the payloads that the history's size counts.
-func (x *watched) size() int {
-	if sized, ok := x.code.(executor.Sized); ok {
-		return x.inputBytes + sized.Size()
-	}
-	return x.inputBytes
-}
-
-// noteInput finds the input in an execution's first episode.
-func (x *watched) noteInput(episode []history.Event) {
-	if len(episode) > 1 && episode[1].Kind == history.ExecutionStarted {
-		x.inputBytes = size(episode[1])
-	}
-}
-
-func (x *watched) Replay(episode []history.Event) error {
-	x.noteInput(episode)
-	_, err := x.call(func(code executor.Execution) (executor.Outcome, error) {
-		return executor.Outcome{}, code.Replay(episode)
-	})
-	return err
-}
-
-func (x *watched) Run(ctx context.Context, events []history.Event) (executor.Outcome, error) {
-	x.noteInput(events)
-	out, err := x.call(func(code executor.Execution) (executor.Outcome, error) { return code.Run(ctx, events) })
-	if out.End != nil {
-		x.code.Close() // it has no code left to run
-		x.code = nil
-	}
-	return out, err
-}
-
-// Close is watched too, since it runs the code's deferred functions.
-func (x *watched) Close() {
-	if x.code != nil {
-		_, _ = x.call(func(code executor.Execution) (executor.Outcome, error) {
-			code.Close()
-			return executor.Outcome{}, nil
-		})
-	}
-}
-
-func (x *watched) call(fn func(executor.Execution) (executor.Outcome, error)) (executor.Outcome, error) {
-	var out executor.Outcome
-	var err error
-	code := x.code
-	var broken <-chan struct{}
-	if b, ok := code.(executor.Breakable); ok {
-		broken = b.Broken()
-	}
-	if err := x.dog.watch(x.name, x.executionID, broken, func() { out, err = fn(code) }, code.Close); err != nil {
-		x.code = nil
-		return executor.Outcome{}, err
-	}
-	return out, err
+	return batch, codeErr
 }

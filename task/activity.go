@@ -23,28 +23,40 @@ type Activity[In, Out any] string
 // An error returned after a stop is not recorded, and the activity runs again elsewhere.
 func (a Activity[In, Out]) Register(reg *Registry, fn func(context.Context, In) (Out, error)) {
 	checkTypes[In, Out]("activity", string(a))
-	run := func(ctx context.Context, m history.Message) (result history.Payload, failure *Failure) {
-		defer func() {
-			if r := recover(); r != nil {
-				failure = panicFailure(r)
-			}
-		}()
-		in, err := decodeInput[In]("the input", valueOf(m.Event))
-		if err != nil {
-			return history.Payload{}, &Failure{Type: string(executor.UnreadableInput), Message: cannotRead("its input", err)}
-		}
-		info := ActivityInfo{InstanceID: m.To.InstanceID, Key: executor.ActivityKey(m.To.ExecutionID, m.Event), Attempt: max(m.Event.Attempt, 1)}
-		out, err := fn(context.WithValue(ctx, infoKey{}, info), in)
-		if err != nil {
-			return history.Payload{}, toFailure(err)
-		}
-		if size := payload.EstimateSize(&out); size >= payload.LargeBytes {
-			executor.AwaitResultRoom(ctx, size)
-		}
-		result, err = payload.Encode("the result", out)
-		return result, toFailure(NonRetriable(err)) // A retry would return the same kind of value.
-	}
+	run := func(ctx context.Context, m history.Message) executor.ActivityResult { return runActivity(ctx, fn, m) }
 	register("activity", string(a), fn == nil, func() bool { return reg.table().AddActivity(string(a), run) })
+}
+
+// runActivity decodes the input of a TaskScheduled message, calls fn, and encodes the outcome.
+func runActivity[In, Out any](
+	ctx context.Context, fn func(context.Context, In) (Out, error), m history.Message,
+) (result executor.ActivityResult) {
+	defer func() {
+		if r := recover(); r != nil {
+			result = executor.FailedWith(panicFailure(r))
+		}
+	}()
+	in, err := decodeInput[In]("the input", valueOf(m.Event))
+	if err != nil {
+		return executor.ActivityResult{Kind: executor.InputUnreadable, Problem: cannotRead("its input", err)}
+	}
+	info := ActivityInfo{
+		InstanceID: m.To.InstanceID,
+		Key:        executor.ActivityKey(m.To.ExecutionID, m.Event),
+		Attempt:    max(m.Event.Attempt, 1),
+	}
+	out, err := fn(context.WithValue(ctx, infoKey{}, info), in)
+	if err != nil {
+		return executor.FailedWith(toFailure(err))
+	}
+	if size := payload.EstimateSize(&out); size >= payload.LargeBytes {
+		executor.AwaitResultRoom(ctx, size)
+	}
+	value, err := payload.Encode("the result", out)
+	if err != nil {
+		return executor.FailedWith(toFailure(NonRetriable(err))) // A retry would return the same kind of value.
+	}
+	return executor.ActivityResult{Kind: executor.Completed, Value: value, Typed: m.Event.Typed}
 }
 
 // Call schedules the activity. If that has not begun when its future or its instance is

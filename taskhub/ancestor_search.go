@@ -35,7 +35,7 @@ func newAncestorSearch(h *Hub) *ancestorSearch {
 
 // find returns the instances that name an incarnation as their parent or ancestor.
 func (s *ancestorSearch) find(ctx context.Context, ancestor string) ([]descendant, error) {
-	if s.hub.store.Tracking == nil {
+	if !s.hub.store.HasStatusRows() {
 		return s.query(ctx, ancestor)
 	}
 	select {

@@ -8,8 +8,13 @@ import (
 	"github.com/taskhub-go/durable/history"
 )
 
-// CancelOptions configures [Hub.Cancel]. It has no fields yet.
-type CancelOptions struct{ _ growing }
+// CancelOptions configures [Hub.Cancel].
+type CancelOptions struct {
+	// Expect refuses the call if the instance is another run than this.
+	Expect Expected
+
+	_ growing
+}
 
 // Cancel asks a live instance to stop. Its code sees [task.ErrCanceled], and may take
 // compensating steps before it returns. The cancel also reaches its descendants, also those
@@ -18,9 +23,9 @@ type CancelOptions struct{ _ growing }
 //
 // An instance whose code has never run ends at once, and one that is suspended
 // sees the cancel when it is resumed. Otherwise Cancel behaves as [Hub.Terminate] does.
-func (h *Hub) Cancel(ctx context.Context, id, reason string, _ *CancelOptions) error {
+func (h *Hub) Cancel(ctx context.Context, id, reason string, options *CancelOptions) error {
 	e := history.Event{Kind: history.CancelRequested, Payload: history.TextPayload(reason)}
-	in, err := h.deliver(ctx, id, reason, e)
+	in, err := h.deliver(ctx, id, reason, e, orZero(options).Expect)
 	if err == nil || (errors.Is(err, ErrFinished) && in.CancelRequested) {
 		err = h.passDownAfter(ctx, err, in, e, newAncestorSearch(h))
 	}

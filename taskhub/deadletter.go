@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
@@ -36,7 +36,7 @@ type DeadLettersOptions struct{ _ growing }
 // DeadLetters yields the hub's dead letters, and stops after an error.
 func (h *Hub) DeadLetters(ctx context.Context, _ *DeadLettersOptions) iter.Seq2[DeadLetter, error] {
 	return func(yield func(DeadLetter, error) bool) {
-		for d, err := range h.office.ListDead(ctx) {
+		for d, err := range h.queues.DeadLetters.All(ctx) {
 			if err != nil {
 				yield(DeadLetter{}, fmt.Errorf("list dead letters: %w", err))
 				return
@@ -48,7 +48,7 @@ func (h *Hub) DeadLetters(ctx context.Context, _ *DeadLettersOptions) iter.Seq2[
 	}
 }
 
-func deadLetter(d mail.DeadLetter) DeadLetter {
+func deadLetter(d deadletter.Letter) DeadLetter {
 	if d.Unreadable {
 		return DeadLetter{ID: d.ID, Reason: d.Reason, Body: d.Body}
 	}
@@ -60,7 +60,7 @@ type DeadLetterOptions struct{ _ growing }
 
 // DeadLetter returns one, or fails with [ErrNotFound].
 func (h *Hub) DeadLetter(ctx context.Context, id string, _ *DeadLetterOptions) (DeadLetter, error) {
-	d, err := h.office.Dead(ctx, id)
+	d, err := h.queues.DeadLetters.Get(ctx, id)
 	if err != nil {
 		return DeadLetter{}, deadLetterError("read", id, err)
 	}
@@ -72,7 +72,7 @@ type RetryDeadLetterOptions struct{ _ growing }
 
 // RetryDeadLetter sends a dead letter to its queue again, or fails with [ErrNotFound].
 func (h *Hub) RetryDeadLetter(ctx context.Context, id string, _ *RetryDeadLetterOptions) error {
-	return deadLetterError("retry", id, h.office.RetryDead(ctx, id))
+	return deadLetterError("retry", id, h.queues.RetryDeadLetter(ctx, id))
 }
 
 // DropDeadLetterOptions configures [Hub.DropDeadLetter]. It has no fields yet.
@@ -80,7 +80,7 @@ type DropDeadLetterOptions struct{ _ growing }
 
 // DropDeadLetter deletes a dead letter, or fails with [ErrNotFound].
 func (h *Hub) DropDeadLetter(ctx context.Context, id string, _ *DropDeadLetterOptions) error {
-	return deadLetterError("drop", id, h.office.DropDead(ctx, id))
+	return deadLetterError("drop", id, h.queues.DeadLetters.Drop(ctx, id))
 }
 
 func deadLetterError(verb, id string, err error) error {

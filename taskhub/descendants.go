@@ -180,7 +180,7 @@ func (w *walk) needsSearch(ctx context.Context, m member) (bool, error) {
 	case w.thorough:
 		return true, nil
 	}
-	extent, err := w.hub.ledger.Extent(ctx, m.ID)
+	extent, err := w.hub.instances.Extent(ctx, m.ID)
 	return extent.EarlierChildren, err
 }
 

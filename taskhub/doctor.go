@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/taskhub-go/durable/session"
+	"github.com/taskhub-go/durable/session/doctor"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -48,19 +48,19 @@ type DoctorReport struct {
 // Doctor checks that every live instance has something to wake it, and that each
 // status agrees with its history. It is safe while workers run, and needs none.
 func (h *Hub) Doctor(ctx context.Context, options *DoctorOptions) (DoctorReport, error) {
-	o, repairs := orZero(options), session.NoRepairs
+	o, repairs := orZero(options), doctor.NoRepairs
 	if o.Repair {
-		repairs = session.AllRepairs
+		repairs = doctor.AllRepairs
 	}
-	report, err := h.doctor(ctx, repairs, o)
+	report, err := h.runDoctor(ctx, repairs, o)
 	if err != nil {
 		return report, fmt.Errorf("check hub %s: %w", h.store.Name, err)
 	}
 	return report, nil
 }
 
-func (h *Hub) doctor(ctx context.Context, repairs session.Repairs, o DoctorOptions) (report DoctorReport, err error) {
-	checkup, err := h.ledger.Checkup(ctx)
+func (h *Hub) runDoctor(ctx context.Context, repairs doctor.Repairs, o DoctorOptions) (report DoctorReport, err error) {
+	checkup, err := doctor.Begin(ctx, h.instances)
 	if err != nil {
 		return report, err
 	}
@@ -82,7 +82,7 @@ func (h *Hub) doctor(ctx context.Context, repairs session.Repairs, o DoctorOptio
 		}
 	}
 	report.Stalled = int(stalled.Load())
-	report.Unverified, err = checkup.Conclude(ctx, repairs, func(p session.Problem) {
+	report.Unverified, err = checkup.Conclude(ctx, repairs, func(p doctor.Problem) {
 		report.Problems++
 		if p.Repaired {
 			report.Repaired++

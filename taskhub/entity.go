@@ -60,7 +60,7 @@ func (h *Hub) signal(ctx context.Context, id string, e history.Event, o SignalOp
 	if o.Key != "" {
 		m.ID, m.Keyed = ids.Derive(id, strings.ToLower(e.Name), o.Key), true
 	}
-	return h.office.Send(ctx, controlqueue.Address(h.store, m))
+	return controlqueue.Send(ctx, h.queues, m)
 }
 
 // DeleteEntity signals an entity to remove its state, in its turn like any other

@@ -119,12 +119,12 @@ func (h *Hub) fromRow(ctx context.Context, row tracking.Row, o ExportOptions) (e
 		}
 		defer h.endTurn()
 		if o.History {
-			e.Instance, e.History, err = h.ledger.Read(ctx, in.ID, payloads)
+			e.Instance, e.History, err = h.instances.StatusAndHistory(ctx, in.ID, payloads)
 		} else if !row.Stub {
 			err = h.large.Resolve(ctx, &in.Input, &in.Output, &in.CustomStatus)
 		}
 		if !o.History && (row.Stub || errors.Is(err, storage.ErrNoBlob)) {
-			e.Instance, err = h.ledger.Status(ctx, in.ID, payloads)
+			e.Instance, err = h.readStatus(ctx, in.ID, payloads)
 		}
 	}
 	if errors.Is(err, tracking.ErrCorrupt) {

@@ -13,11 +13,11 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/inside"
-	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/largemessage"
-	"github.com/taskhub-go/durable/session"
+	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/tracking"
 	"github.com/taskhub-go/durable/worker"
 )
@@ -32,14 +32,14 @@ const closeDrain = 5 * time.Second
 // Hub is an open hub. It is safe for concurrent use.
 type Hub struct {
 	hubEngine
-	store    *storage.Hub
-	office   *mail.Office
-	large    *largemessage.Store
-	ledger   *session.Ledger
-	log      *zap.Logger
-	watchers watchers
-	workerID string
-	pool     chan struct{} // has an entry for each turn of a bulk call
+	store     *storage.Hub
+	queues    *queue.Client
+	large     *largemessage.Store
+	instances *commit.Store
+	log       *zap.Logger
+	watchers  watchers
+	workerID  string
+	pool      chan struct{} // has an entry for each turn of a bulk call
 
 	mu      sync.Mutex
 	workers map[string]*Worker // nil once the hub is closing
@@ -49,7 +49,7 @@ type Hub struct {
 }
 
 // hubEngine is for package server, which needs some things that users do not.
-type hubEngine = inside.Box[*session.Ledger]
+type hubEngine = inside.Box[*commit.Store]
 
 // Open opens a hub, and creates it if it does not exist. Many processes may do
 // so at once. The context bounds this call only.
@@ -90,9 +90,9 @@ func Open(ctx context.Context, s Storage, options *Options) (*Hub, error) {
 		store: store, large: largemessage.New(store), log: log, pool: make(chan struct{}, poolSize),
 		workerID: defaultWorkerID(), workers: map[string]*Worker{}, closed: make(chan struct{}),
 	}
-	h.office = mail.NewOffice(store, h.large, log)
-	h.ledger = session.NewLedger(h.office, h.large, h.observe)
-	*inside.Of(&h.hubEngine) = h.ledger
+	h.queues = queue.NewClient(store, h.large, log)
+	h.instances = commit.NewStore(h.queues, h.large, h.observe)
+	*inside.Of(&h.hubEngine) = h.instances
 	unobserve, err := recorder.Queues(h.observeQueues)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open hub %s: set up its metrics: %w", o.Name, err), store.Close())

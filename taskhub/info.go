@@ -84,7 +84,7 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 		}
 		info.Partitions = append(info.Partitions, p)
 	}
-	info.DeadLetters, err = h.office.CountDead(ctx)
+	info.DeadLetters, err = h.queues.DeadLetters.Count(ctx)
 	if err != nil {
 		return Info{}, err
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/partition"
-	"github.com/taskhub-go/durable/session"
+	"github.com/taskhub-go/durable/session/doctor"
 	"github.com/taskhub-go/durable/tracking"
 	"github.com/taskhub-go/durable/worker"
 )
@@ -65,7 +65,7 @@ func (h *Hub) purgeOlder(ctx context.Context, prefix string, age time.Duration, 
 }
 
 func (h *Hub) repair(ctx context.Context, _ maintenance.Board, p *maintenance.Progress) (string, error) {
-	report, err := h.doctor(ctx, session.SafeRepairs, DoctorOptions{
+	report, err := h.runDoctor(ctx, doctor.SafeRepairs, DoctorOptions{
 		Query: tracking.Query{Statuses: live}, OnChecked: func(string) { p.Done.Add(1) },
 		OnProblem: func(problem Problem) {
 			level, message := zap.ErrorLevel, "an instance needs an operator; run doctor"
@@ -82,13 +82,10 @@ func (h *Hub) repair(ctx context.Context, _ maintenance.Board, p *maintenance.Pr
 }
 
 func (h *Hub) collect(ctx context.Context, _ maintenance.Board, p *maintenance.Progress) (string, error) {
-	tombstones, blobs := 0, 0
-	checkup, err := h.ledger.Checkup(ctx)
+	blobs := 0
+	tombstones, err := doctor.RemoveTombstones(ctx, h.instances)
 	if err == nil {
-		tombstones, err = checkup.Sweep(ctx)
-	}
-	if err == nil {
-		blobs, err = h.ledger.CollectBlobs(ctx, func() { p.Done.Add(1) })
+		blobs, err = doctor.CollectBlobs(ctx, h.instances, func() { p.Done.Add(1) })
 	}
 	return fmt.Sprintf("blobs deleted: %d of %d, tombstones deleted: %d", blobs, p.Done.Load(), tombstones), err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -35,9 +36,9 @@ func (h *Hub) passDown(ctx context.Context, root tracking.Instance, e history.Ev
 		if m.awaited {
 			// The parent may complete or continue as new before its own request reaches it, and then passes nothing on.
 			request.Due = request.Event.Time.Add(awaitedDelay)
-			return true, h.office.Send(ctx, controlqueue.Address(h.store, request))
+			return true, controlqueue.Send(ctx, h.queues, request)
 		}
-		if err := h.ledger.Request(ctx, request); err != nil {
+		if err := control.Request(ctx, h.instances, request); err != nil {
 			return false, err
 		}
 		sent.Add(1)

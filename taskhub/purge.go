@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -23,6 +24,8 @@ type PurgeOptions struct {
 	EntityState bool
 	// OnPurged is called for each instance that is purged, one call at a time.
 	OnPurged func(id string)
+	// Expect refuses the call if the instance is another run than this.
+	Expect Expected
 
 	_ growing
 }
@@ -32,7 +35,7 @@ type PurgeOptions struct {
 func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error {
 	o, err := orZero(options), cmp.Or(limit.CheckLookup(id), h.usable())
 	if err == nil && o.EntityState && ids.IsEntity(id) {
-		err = h.ledger.Erase(ctx, id)
+		err = control.EraseEntity(ctx, h.instances, id)
 	}
 	if err == nil {
 		err = h.purge(ctx, history.Address{InstanceID: id}, o, newAncestorSearch(h))
@@ -50,8 +53,8 @@ func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error
 
 func (h *Hub) purge(ctx context.Context, target history.Address, o PurgeOptions, search *ancestorSearch) error {
 	var mu sync.Mutex
-	purgeOne := func(ctx context.Context, target history.Address) error {
-		err := h.ledger.Purge(ctx, target)
+	purgeOne := func(ctx context.Context, target history.Address, expected Expected) error {
+		err := h.instances.Purge(ctx, target, expected.forEngine())
 		if err == nil && o.OnPurged != nil {
 			mu.Lock()
 			defer mu.Unlock()
@@ -60,14 +63,14 @@ func (h *Hub) purge(ctx context.Context, target history.Address, o PurgeOptions,
 		return err
 	}
 	if !o.Recursive {
-		return purgeOne(ctx, target)
+		return purgeOne(ctx, target, o.Expect)
 	}
 
 	root, err := h.readMember(ctx, link{address: target})
 	if err != nil {
 		return err
 	}
-	if err := limit.CheckPin(ctx, root.Instance); err != nil {
+	if err := o.Expect.forEngine().Check(root.Instance); err != nil {
 		return err
 	}
 	if root.Status.Finished() {
@@ -75,12 +78,12 @@ func (h *Hub) purge(ctx context.Context, target history.Address, o PurgeOptions,
 			return err
 		}
 	}
-	return purgeOne(ctx, root.address)
+	return purgeOne(ctx, root.address, o.Expect)
 }
 
 // purgeDescendants takes children before their parent, so that a purge that is cut off can find them again.
 func (h *Hub) purgeDescendants(
-	ctx context.Context, root member, search *ancestorSearch, purgeOne func(context.Context, history.Address) error,
+	ctx context.Context, root member, search *ancestorSearch, purgeOne func(context.Context, history.Address, Expected) error,
 ) error {
 	w := &walk{hub: h, search: search, thorough: true}
 	w.before = func(_ context.Context, m member) (bool, error) { return !m.Status.Live(), nil }
@@ -89,7 +92,7 @@ func (h *Hub) purgeDescendants(
 			return nil // Nothing would tell it from a later user of its ID.
 		}
 		// A child that seems gone may be the remains of a purge that was cut off.
-		if err := purgeOne(ctx, m.address); !spared(err) {
+		if err := purgeOne(ctx, m.address, Expected{}); !spared(err) {
 			return err
 		}
 		return nil
@@ -135,7 +138,7 @@ func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllO
 func (h *Hub) purgeRows(recursive bool) action[[]tracking.Row] {
 	return func(ctx context.Context, rows []tracking.Row, done func(string)) (err error) {
 		if !recursive {
-			rows, err = h.ledger.PurgeRows(ctx, rows, done)
+			rows, err = h.instances.PurgeRows(ctx, rows, done)
 			if err != nil {
 				return fmt.Errorf("purge: %w", err)
 			}

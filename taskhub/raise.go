@@ -19,6 +19,8 @@ type RaiseOptions struct {
 	// that carry the same key, an instance takes the first. It remembers a key
 	// for at least 24 hours.
 	Key string
+	// Expect refuses the call if the instance is another run than this.
+	Expect Expected
 
 	_ growing
 }
@@ -30,7 +32,7 @@ func Raise[T any](ctx context.Context, h *Hub, id string, event task.Event[T], v
 	data, err := payload.Encode("the event", value)
 	if err == nil {
 		e := history.Event{Kind: history.EventRaised, Name: string(event), Payload: data, Typed: !payload.IsRaw[T]()}
-		err = h.raise(ctx, id, e, orZero(options).Key)
+		err = h.raise(ctx, id, e, orZero(options))
 	}
 	if err != nil {
 		return fmt.Errorf("raise %.60q on %.60q: %w", event, id, err)
@@ -38,12 +40,12 @@ func Raise[T any](ctx context.Context, h *Hub, id string, event task.Event[T], v
 	return nil
 }
 
-func (h *Hub) raise(ctx context.Context, id string, e history.Event, key string) error {
+func (h *Hub) raise(ctx context.Context, id string, e history.Event, o RaiseOptions) error {
 	if err := limit.CheckName("event name", e.Name); err != nil {
 		return err
 	}
 	e.Trace = telemetry.From(ctx)
-	m, extent, err := h.request(ctx, id, e)
+	m, extent, err := h.addressToLive(ctx, id, e, o.Expect)
 	if err != nil {
 		return err
 	}
@@ -51,8 +53,8 @@ func (h *Hub) raise(ctx context.Context, id string, e history.Event, key string)
 		return limit.Refuse(fmt.Sprintf("its history has reached the limit of %d events or %d MiB; see its status, and let it go on or terminate it",
 			limit.HistoryEvents, limit.HistoryBytes>>20))
 	}
-	if key != "" {
-		m.ID, m.Keyed = ids.Derive(m.To.Incarnation, ids.EventKey(e.Name), key), true
+	if o.Key != "" {
+		m.ID, m.Keyed = ids.Derive(m.To.Incarnation, ids.EventKey(e.Name), o.Key), true
 	}
-	return h.office.Send(ctx, controlqueue.Address(h.store, m))
+	return controlqueue.Send(ctx, h.queues, m)
 }

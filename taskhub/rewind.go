@@ -7,7 +7,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/session"
+	"github.com/taskhub-go/durable/session/control"
 )
 
 // RewindOptions configures [Hub.Rewind].
@@ -16,6 +16,8 @@ type RewindOptions struct {
 	// lock that it has since lost. Without it such a rewind is refused, or stalls the instance if the
 	// risk shows only later. A rewind with Force also lets such an instance go on.
 	Force bool
+	// Expect refuses the call if the instance is another run than this.
+	Expect Expected
 
 	_ growing
 }
@@ -27,11 +29,16 @@ type RewindOptions struct {
 // No step that succeeded runs again without Force, and that includes compensating steps: what
 // they undid stays undone. [Hub.PlanRewind] shows what would run. It fails with [ErrNotFound] or [ErrNotRewindable].
 func (h *Hub) Rewind(ctx context.Context, id, reason string, options *RewindOptions) error {
+	o := orZero(options)
 	err := cmp.Or(limit.CheckLookup(id), refuseEntity(id), checkReason(reason), h.usable())
 	if err == nil {
-		err = h.ledger.Rewind(ctx, id, history.Event{
-			Kind: history.ExecutionRewound, Time: h.store.Now(), Payload: history.TextPayload(reason), Forced: orZero(options).Force,
-		})
+		request := history.Event{
+			Kind:    history.ExecutionRewound,
+			Time:    h.store.Now(),
+			Payload: history.TextPayload(reason),
+			Forced:  o.Force,
+		}
+		err = control.Rewind(ctx, h.instances, id, request, o.Expect.forEngine())
 	}
 	if err != nil {
 		return fmt.Errorf("rewind %.60q: %w", id, err)
@@ -70,17 +77,26 @@ type PlanRewindOptions struct{ _ growing }
 // PlanRewind returns what [Hub.Rewind] would run again and what it would keep. It
 // changes nothing. It fails with [ErrNotFound] or [ErrNotRewindable].
 func (h *Hub) PlanRewind(ctx context.Context, id string, _ *PlanRewindOptions) (RewindPlan, error) {
-	var plan RewindPlan
-	var steps []session.RewindStep
+	var preview control.RewindPreview
 	err := cmp.Or(limit.CheckLookup(id), refuseEntity(id), h.usable())
 	if err == nil {
-		steps, plan.Risks, err = h.ledger.PreviewRewind(ctx, id)
+		preview, err = control.PreviewRewind(ctx, h.instances, id)
 	}
 	if err != nil {
 		return RewindPlan{}, fmt.Errorf("plan a rewind of %.60q: %w", id, err)
 	}
-	for _, s := range steps {
-		plan.Steps = append(plan.Steps, RewindStep(s))
+	plan := RewindPlan{Risks: preview.Risks}
+	for _, call := range preview.Calls {
+		plan.Steps = append(plan.Steps, RewindStep{
+			InstanceID: call.InstanceID,
+			Step:       call.First.Step,
+			Kind:       call.First.Kind,
+			Name:       call.First.Name,
+			Target:     call.Last.Target.InstanceID,
+			Key:        call.Key,
+			Repeats:    call.Repeats,
+			Failure:    call.Failure,
+		})
 	}
 	return plan, nil
 }

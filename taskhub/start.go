@@ -50,6 +50,8 @@ type StartOptions struct {
 	At time.Time
 	// Version is that of the code to run. The default is that of the worker that first runs it.
 	Version task.Version
+	// Expect refuses the call if the ID has an instance, and that is another run than this. It is for [Replace].
+	Expect Expected
 
 	_ growing
 }
@@ -103,7 +105,7 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, typ
 	if o.Key != "" {
 		e.RequestID = ids.Derive(name, o.Key)
 	}
-	err = h.ledger.Start(ctx, history.Message{ID: incarnation, To: to, Event: e}, policy == Replace)
+	err = h.instances.Start(ctx, history.Message{ID: incarnation, To: to, Event: e}, policy == Replace, o.Expect.forEngine())
 	if taken, ok := errors.AsType[*outcome.Exists](err); ok && (taken.SameKey || (policy == Join && taken.Instance.Name == name)) {
 		return taken.Instance.Incarnation, nil
 	}
@@ -128,6 +130,8 @@ type RestartOptions struct {
 	Key string
 	// Version is as in [StartOptions]. It is not taken from the old instance.
 	Version task.Version
+	// Expect refuses the call if the instance is another run than this.
+	Expect Expected
 
 	_ growing
 }
@@ -138,13 +142,14 @@ type RestartOptions struct {
 func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) error {
 	o := orZero(options)
 	in, err := h.status(ctx, id, true)
-	if err = cmp.Or(refuseEntity(id), err, limit.CheckPin(ctx, in)); err == nil {
+	if err = cmp.Or(refuseEntity(id), err, o.Expect.forEngine().Check(in)); err == nil {
 		start := StartOptions{ID: cmp.Or(o.ID, id), Tags: in.Tags, Version: o.Version}
 		if o.Key != "" {
 			start.Key = ids.Derive("restart", id, o.Key) // so that it differs from the key of the first start
 		}
 		if start.ID == id {
 			start.IfExists = Replace
+			start.Expect = o.Expect
 		}
 		if _, err = h.start(ctx, in.Name, in.Input, false, start); start.ID == id && errors.Is(err, ErrExists) {
 			err = fmt.Errorf("%w; terminate it first, or restart it under another ID", ErrLive)

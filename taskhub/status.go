@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -49,11 +50,19 @@ func (h *Hub) status(ctx context.Context, id string, resolve bool) (tracking.Ins
 	if err := cmp.Or(limit.CheckLookup(id), h.usable()); err != nil {
 		return tracking.Instance{}, err
 	}
-	in, err := h.ledger.Status(ctx, id, resolve)
+	in, err := h.readStatus(ctx, id, resolve)
 	if err == nil && in.Status == "" {
 		err = errNoInstance
 	}
 	return in, err
+}
+
+// readStatus returns the zero Instance if there is none. Without withText, large payloads stay references.
+func (h *Hub) readStatus(ctx context.Context, id string, withText bool) (tracking.Instance, error) {
+	if withText {
+		return h.instances.Status(ctx, id)
+	}
+	return h.instances.StoredStatus(ctx, id)
 }
 
 func withoutPayloads(in tracking.Instance) tracking.Instance {
@@ -68,7 +77,7 @@ type ExplainOptions struct{ _ growing }
 // reads the whole history. Why an instance is stalled is in its status.
 func (h *Hub) Explain(ctx context.Context, id string, _ *ExplainOptions) (waits []tracking.Wait, err error) {
 	if err = cmp.Or(limit.CheckLookup(id), h.usable()); err == nil {
-		waits, err = h.ledger.Explain(ctx, id)
+		waits, err = control.Explain(ctx, h.instances, id)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("explain %.60q: %w", id, err)

@@ -12,6 +12,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -25,6 +26,8 @@ type TerminateOptions struct {
 	// Recursive is not set. It is not called for the descendants of those. By default they are
 	// named in a warning in the log.
 	OnLeftRunning func(id string)
+	// Expect refuses the call if the instance is another run than this.
+	Expect Expected
 
 	_ growing
 }
@@ -43,7 +46,7 @@ type TerminateOptions struct {
 func (h *Hub) Terminate(ctx context.Context, id, reason string, options *TerminateOptions) error {
 	o := orZero(options)
 	e := termination(reason, o.Recursive)
-	in, err := h.deliver(ctx, id, reason, e)
+	in, err := h.deliver(ctx, id, reason, e, o.Expect)
 	search := newAncestorSearch(h)
 	switch {
 	case o.Recursive && (err == nil || in.Status == history.Terminated):
@@ -181,7 +184,7 @@ func (t *bulkTermination) page(ctx context.Context, rows []tracking.Row, done fu
 func (t *bulkTermination) one(ctx context.Context, id string, search *ancestorSearch, done func(string)) error {
 	h := t.hub
 	// The instance is judged as it is now: the ID may have been reused since the page was read.
-	m, extent, err := h.request(ctx, id, t.event)
+	m, extent, err := h.addressToLive(ctx, id, t.event, Expected{})
 	in := extent.Instance
 	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrFinished) || (err == nil && !t.selects(in)) {
 		return nil
@@ -197,7 +200,7 @@ func (t *bulkTermination) one(ctx context.Context, id string, search *ancestorSe
 			return damage
 		}
 	}
-	if err := h.ledger.Request(ctx, m); err != nil {
+	if err := control.Request(ctx, h.instances, m); err != nil {
 		return err
 	}
 	done(id)

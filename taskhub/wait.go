@@ -110,7 +110,7 @@ func (h *Hub) wait(ctx context.Context, a awaited, enough func(history.Status) b
 	}
 }
 
-func (h *Hub) runsHere(id string) bool { return h.office.Reads(controlqueue.For(h.store, id)) }
+func (h *Hub) runsHere(id string) bool { return controlqueue.IsReadHere(h.queues, id) }
 
 func isFinal(err error) bool {
 	for _, final := range []error{ErrInvalid, ErrNotFound, ErrClosed, ErrNoHub, tracking.ErrCorrupt} {

@@ -66,7 +66,7 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 	}
 	w := new(Worker)
 	*inside.Of(&w.workerEngine) = worker.Start(worker.Config{
-		Office: h.office, Ledger: h.ledger, Executor: inside.Of(reg), Jobs: h.jobs(),
+		Store: h.instances, Executor: inside.Of(reg), Jobs: h.jobs(),
 		ID: o.ID, App: o.App, Manager: partition.Kind(o.PartitionManager), Log: h.log.With(zap.String("worker", o.ID)),
 		MaxOrchestrations: o.MaxOrchestrations, MaxEntities: o.MaxEntities, CacheSize: o.CacheSize,
 		MaxActivities: o.MaxActivities, ActivityLimits: o.ActivityLimits,

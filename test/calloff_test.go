@@ -36,7 +36,7 @@ func (w *world) occupy() (p *process, free func()) {
 	return p, func() { close(release) }
 }
 
-func queue(ctx *task.Context, n int) []*task.Future[int] {
+func callMany(ctx *task.Context, n int) []*task.Future[int] {
 	calls := make([]*task.Future[int], n)
 	for i := range calls {
 		calls[i] = Double.Call(ctx, i, task.Retry{})
@@ -93,7 +93,7 @@ func TestQueuedActivitiesNeverBeginOnceTheyAreCalledOff(t *testing.T) {
 					if count == 0 {
 						return 0, nil
 					}
-					calls := queue(ctx, count)
+					calls := callMany(ctx, count)
 					_, _ = waitOnce(ctx, 0)
 					return c.after(ctx, calls)
 				})

@@ -12,6 +12,7 @@ import (
 	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -492,7 +493,7 @@ func TestLockWhoseReleaseWasLostCanBeFreed(t *testing.T) {
 		p.untilWaits("holder", "event")
 		release := func(want bool) {
 			w.Helper()
-			asked, err := (*inside.Of(p.Hub)).ReleaseOrphan(w.ctx(), "@counter@a")
+			asked, err := control.ReleaseOrphanedLock(w.ctx(), *inside.Of(p.Hub), "@counter@a")
 			w.ok(err)
 			same(w, "asked to release", asked, want)
 		}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -231,7 +231,7 @@ func TestManyStopsUnderOneActivityDoNotConvictIt(t *testing.T) {
 		Main.Register(w.reg, doubleOnce)
 		client := w.client()
 		run := start(client, Main, "a", 1)
-		for n := range 2 * (mail.SuspectAfter + mail.MaxStrikes) {
+		for n := range 2 * (queue.SuspectAfter + queue.MaxCrashes) {
 			p := w.serve()
 			w.until("it runs again", func() bool { return runs.all()["1"] > n })
 			w.is(p.worker.Stop(w.within(time.Second)), context.DeadlineExceeded)

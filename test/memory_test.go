@@ -143,7 +143,7 @@ func TestFinishedInstanceLeavesTheCache(t *testing.T) {
 func (w *world) wake(to history.Address) {
 	raw := w.raw()
 	m := history.Message{ID: ids.New(), To: to, Event: history.Event{Kind: history.Wake}}
-	letter := controlqueue.Address(raw, m)
+	letter := controlqueue.Route(raw, m)
 	body, err := raw.EnvelopeFormat.Encode(storage.Envelope{Message: letter.Message})
 	w.ok(err)
 	_, err = raw.Queues.Send(w.ctx(), []storage.Outgoing{{Queue: letter.Route.Queue, Body: body}})

@@ -214,11 +214,11 @@ func lateCopyOfAFailure(w *world, id int32) {
 	run := start(s.process, inPython, "a", 0)
 	w.until("the retry runs", func() bool { return runs.all()[fmt.Sprint(id)] == 2 })
 
-	in, office := s.status("a"), (*inside.Of(s.Hub)).Office()
-	w.ok(office.Send(w.ctx(), controlqueue.Address(office.Hub, history.Message{
+	in := s.status("a")
+	w.ok(controlqueue.Send(w.ctx(), (*inside.Of(s.Hub)).Queues, history.Message{
 		ID: "copy", To: history.Address{InstanceID: "a", Incarnation: in.Incarnation, ExecutionID: in.ExecutionID},
 		Event: s.events("a", history.TaskFailed)[0],
-	})))
+	}))
 	same(w.T, "result", result(w, run), 7)
 	same(w.T, "runs by task ID", runs.all(), map[string]int{fmt.Sprint(id): 2})
 	same(w.T, "steps", s.sdkHistory("a"), []int32{id, id + 1, id, id + 2})

@@ -12,8 +12,8 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/ids"
-	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/storage/sqlite"
@@ -306,7 +306,7 @@ func TestUnreadableDeadLetterHidesNoOtherAndCanBeDropped(t *testing.T) {
 		p := w.serve()
 		sound := `{"queue":0,"reason":"sound","time":"2020-01-01T00:00:00Z"}`
 		for i, data := range []string{"{", "null", `{"queue":99,"reason":"no such queue"}`, sound} {
-			blob := storage.Blob{Name: fmt.Sprint(mail.DeadLetters("x"), i), Data: []byte(data)}
+			blob := storage.Blob{Name: fmt.Sprint(deadletter.BlobPrefix("x"), i), Data: []byte(data)}
 			w.ok(w.raw().Blobs.Put(w.ctx(), blob))
 		}
 		dead := p.deadLetters()

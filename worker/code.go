@@ -1,81 +1,66 @@
 package worker
 
 import (
-	"context"
 	"sync/atomic"
 
 	"github.com/taskhub-go/durable/internal/executor"
 )
 
-// code is whichever executor the worker runs just now.
-type code struct {
+// currentCode is an executor that passes each call on to whichever executor the worker runs just now.
+type currentCode struct {
 	current atomic.Pointer[executor.Executor]
-	// changed tells the partition manager, and revealed the readers, that it has other names.
-	changed, revealed chan struct{}
+	// extended says that current is not the worker's own executor.
+	extended atomic.Bool
 }
 
-func newCode(own executor.Executor) *code {
-	c := &code{changed: make(chan struct{}, 1), revealed: make(chan struct{}, 1)}
+func newCurrentCode(own executor.Executor) *currentCode {
+	c := new(currentCode)
 	c.current.Store(&own)
 	return c
 }
 
-func (c *code) now() executor.Executor { return *c.current.Load() }
+func (c *currentCode) get() executor.Executor { return *c.current.Load() }
 
-func (c *code) Orchestration(name, version string) (executor.Orchestration, bool) {
-	return c.now().Orchestration(name, version)
+func (c *currentCode) Orchestration(name, version string) (executor.Orchestration, bool) {
+	return c.get().Orchestration(name, version)
 }
 
-func (c *code) Activity(name, version string) (executor.Activity, bool) {
-	return c.now().Activity(name, version)
+func (c *currentCode) Activity(name, version string) (executor.Activity, bool) {
+	return c.get().Activity(name, version)
 }
 
-func (c *code) DefaultVersion(name string) string          { return c.now().DefaultVersion(name) }
-func (c *code) Entity(name string) (executor.Entity, bool) { return c.now().Entity(name) }
-func (c *code) Orchestrates() bool                         { return c.now().Orchestrates() }
+func (c *currentCode) DefaultVersion(name string) string          { return c.get().DefaultVersion(name) }
+func (c *currentCode) Entity(name string) (executor.Entity, bool) { return c.get().Entity(name) }
+func (c *currentCode) Orchestrates() bool                         { return c.get().Orchestrates() }
 
-func (c *code) notify() {
-	signal(c.changed)
-	signal(c.revealed)
-}
+// Extension makes an executor that has more code than a worker's own. That executor calls changed whenever the names
+// that it has change.
+type Extension func(own executor.Executor, changed func()) executor.Executor
 
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
-
-// Extend has the worker run a wider executor than its own, until undo is called.
-// That calls changed whenever its names change. Extend reports false if the worker has one already.
-func (w *Worker) Extend(widen func(own executor.Executor, changed func()) executor.Executor) (undo func(), ok bool) {
-	if !w.extended.CompareAndSwap(false, true) {
+// Extend has the worker run an extended executor until undo is called. It reports false if the worker has one already.
+func (w *Worker) Extend(extend Extension) (undo func(), ok bool) {
+	if !w.code.extended.CompareAndSwap(false, true) {
 		return nil, false
 	}
-	own := w.code.current.Swap(new(widen(w.cfg.Executor, w.code.notify)))
+	extended := extend(w.cfg.Executor, w.noteCodeChanged)
+	own := w.code.current.Swap(&extended)
 	return func() {
 		w.code.current.Store(own)
-		w.code.notify()
-		w.extended.Store(false)
+		w.noteCodeChanged()
+		w.code.extended.Store(false)
 	}, true
 }
 
-// Orchestrations names those that the worker has in Go.
+// noteCodeChanged is needed because the code decides whether the worker takes partitions, and which messages it wants.
+func (w *Worker) noteCodeChanged() {
+	signal(w.leaseCheck)
+	signal(w.reveal)
+}
+
+// Orchestrations names the orchestrations that the worker has in Go.
 func (w *Worker) Orchestrations() []string {
 	if own, ok := w.cfg.Executor.(*executor.Registry); ok {
 		return own.Orchestrations()
 	}
 	return nil
-}
-
-// reveal brings forward what was put back for want of code, whenever there may be new code.
-func (w *Worker) reveal(ctx context.Context) {
-	for {
-		select {
-		case <-w.code.revealed:
-			w.cfg.Office.Reveal(ctx)
-		case <-ctx.Done():
-			return
-		}
-	}
 }

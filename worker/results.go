@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/internal/poll"
 )
@@ -31,37 +32,41 @@ type largeResults struct {
 	pending  *poll.Budget
 	storing  *semaphore.Weighted
 	expected *semaphore.Weighted
-	// sizes holds, as an int, the expected size for each name of an activity whose results have been large.
-	sizes sync.Map
+
+	mu sync.RWMutex
+	// sizes holds the expected size for each name of an activity whose results have been large.
+	sizes map[string]int
 }
 
 func newLargeResults() *largeResults {
 	return &largeResults{
-		pending: poll.NewBudget(0, pendingBytes),
-		storing: semaphore.NewWeighted(storingBytes), expected: semaphore.NewWeighted(expectedBytes),
+		pending:  poll.NewBudget(0, pendingBytes),
+		storing:  semaphore.NewWeighted(storingBytes),
+		expected: semaphore.NewWeighted(expectedBytes),
 	}
 }
 
 func (l *largeResults) expectedSize(name string) int {
-	stored, _ := l.sizes.Load(name)
-	size, _ := stored.(int)
-	return size
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.sizes[name]
 }
 
 // noteSize lets the expected size rise at once, and fall by half with each smaller result.
 func (l *largeResults) noteSize(name string, bytes int) {
-	before := l.expectedSize(name)
-	size := max(bytes, before/2)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	size := max(bytes, l.sizes[name]/2)
 	if size >= payload.LargeBytes {
-		l.sizes.Store(name, size)
-	} else if before > 0 {
-		l.sizes.Delete(name)
+		lazy.Put(&l.sizes, name, size)
+	} else {
+		delete(l.sizes, name)
 	}
 }
 
-// reserve takes room for the result that an activity is expected to return. The function
+// reserveExpected takes room for the result that an activity is expected to return. The function
 // that gives it back can be called more than once, and is nil if no large result is expected.
-func (l *largeResults) reserve(ctx context.Context, name string) (unreserve func(), _ error) {
+func (l *largeResults) reserveExpected(ctx context.Context, name string) (unreserve func(), _ error) {
 	size := int64(l.expectedSize(name))
 	if size == 0 {
 		return nil, nil
@@ -77,7 +82,8 @@ func (l *largeResults) reserve(ctx context.Context, name string) (unreserve func
 // resultRoom is the share of one activity. Only that activity's goroutine uses it.
 type resultRoom struct {
 	results *largeResults
-	release func() // nil until room is taken
+	// release is nil until room is taken.
+	release func()
 }
 
 // take waits until a result of this size may be encoded and stored, or until ctx ends.

@@ -1,45 +1,27 @@
-// Package worker runs users' code for a hub: orchestrations and entities for the
-// partitions that it leases, and activities from the shared queue, each within a limit.
-//
-// While another app holds the hub's app lease, a worker stands by and runs nothing.
-//
-// A worker stops in this order: it stops fetching and gives up its partitions,
-// waits for running activities while it still renews their locks, and hands back
-// what is left. Nothing that stopping interrupts is recorded as a failure.
-//
-// It is part of the engine. Programs start one with Hub.StartWorker in package taskhub.
 package worker
 
 import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/executor"
-	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/maintenance"
-	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/partition"
 	"github.com/taskhub-go/durable/session"
+	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/tracking"
-)
-
-// Once a drain is cut short, users' code gets codeGrace to notice, and the
-// hand-back of messages and leases gets storeGrace.
-const (
-	codeGrace  = 200 * time.Millisecond
-	storeGrace = 2 * time.Second
+	"github.com/taskhub-go/durable/workitem"
 )
 
 // Config sets up a [Worker]. Every field is required.
 type Config struct {
-	Office   *mail.Office
-	Ledger   *session.Ledger
+	Store    *commit.Store
 	Executor executor.Executor
 	ID, App  string
 	Manager  partition.Kind
@@ -47,154 +29,198 @@ type Config struct {
 	Log      *zap.Logger
 
 	MaxOrchestrations, MaxEntities, MaxActivities, CacheSize int
-	ActivityLimits                                           map[string]int // may be empty
-	LeaseDuration, LockDuration, MaxPollInterval             time.Duration
+	// ActivityLimits may be empty.
+	ActivityLimits map[string]int
+
+	LeaseDuration, LockDuration, MaxPollInterval time.Duration
 }
 
 // Worker is a running worker.
 type Worker struct {
-	cfg       Config
-	code      *code
-	extended  atomic.Bool
-	holder    *mail.Holder
-	budget    *poll.Budget // of activities
-	gates     map[string]gate
-	lookout   *lookout
-	scheduler *maintenance.Scheduler
-	app       *appState
-	abandoned *abandonedActivities
-	results   *largeResults
-	sessions  *session.Manager
+	cfg    Config
+	phases *phases
+	code   *currentCode
+	app    *appState
 
-	// The phases of stopping. Each context ends before the next.
-	fetch, work, patience, cleanup phase
+	keeper     *queue.LockKeeper
+	sessions   *session.Manager
+	dispatcher *workitem.Dispatcher
+	activities *activityRunner
+	scheduler  *maintenance.Scheduler
+
+	// leaseCheck asks the partition manager to look at the leases. Reveal asks for the messages that this worker has
+	// left for later, since it may be able to run them now.
+	leaseCheck, reveal chan struct{}
 
 	done chan struct{}
-	err  error // set before done is closed
-}
-
-type phase struct {
-	context.Context
-	end context.CancelFunc
-}
-
-func within(outer context.Context) phase {
-	ctx, end := context.WithCancel(outer)
-	return phase{ctx, end}
+	// err is set before done is closed.
+	err error
 }
 
 // Start starts a worker.
 func Start(cfg Config) *Worker {
-	w := &Worker{cfg: cfg, code: newCode(cfg.Executor), holder: mail.NewHolder(cfg.Office, cfg.LockDuration, cfg.MaxPollInterval), done: make(chan struct{})}
-	w.budget, w.gates = poll.NewBudget(cfg.MaxActivities, activityBytes), newGates(cfg.ActivityLimits, cfg.MaxActivities)
-	w.lookout = newLookout(cfg.Ledger, cfg.MaxPollInterval, cfg.Office.Hub.Now)
-	w.scheduler = maintenance.NewScheduler(maintenance.Config{
-		Hub: cfg.Office.Hub, Jobs: cfg.Jobs, Tally: &cfg.Ledger.Ended, Worker: cfg.ID, Log: cfg.Log.Named("maintenance"),
-		Term: 3 * max(cfg.LeaseDuration, cfg.Office.Hub.Traits.LeaseDuration), Poll: maintenance.PollFor(cfg.MaxPollInterval),
-	})
-	w.app, w.results = newAppState(), newLargeResults()
-	w.abandoned = newAbandonedActivities(cfg, func() { signal(w.code.revealed) })
+	w := &Worker{
+		cfg:        cfg,
+		phases:     newPhases(),
+		code:       newCurrentCode(cfg.Executor),
+		app:        newAppState(),
+		keeper:     queue.NewLockKeeper(cfg.Store.Queues, cfg.LockDuration, cfg.MaxPollInterval),
+		scheduler:  newScheduler(cfg),
+		leaseCheck: make(chan struct{}, 1),
+		reveal:     make(chan struct{}, 1),
+		done:       make(chan struct{}),
+	}
 	w.sessions = session.NewManager(session.Config{
-		Ledger: cfg.Ledger, Holder: w.holder, Executor: w.code, WorkerID: cfg.ID,
-		Concurrency: cfg.MaxOrchestrations, Entities: cfg.MaxEntities, CacheSize: cfg.CacheSize,
+		Store:           cfg.Store,
+		Keeper:          w.keeper,
+		Executor:        w.code,
+		WorkerID:        cfg.ID,
+		Orchestrations:  cfg.MaxOrchestrations,
+		Entities:        cfg.MaxEntities,
+		CacheSize:       cfg.CacheSize,
 		MaxPollInterval: cfg.MaxPollInterval,
-		Log:             cfg.Log.Named("session"), CodeLog: cfg.Log,
+		Log:             cfg.Log.Named("session"),
+		CodeLog:         cfg.Log,
 	})
-	w.cleanup = within(context.Background())
-	w.patience = within(w.cleanup)
-	w.work = within(w.patience)
-	w.fetch = within(w.work)
+	w.activities = &activityRunner{
+		workerID:  cfg.ID,
+		log:       cfg.Log,
+		store:     cfg.Store,
+		phases:    w.phases,
+		code:      w.code,
+		app:       w.app,
+		cancels:   newCancelWatcher(cfg.Store, cfg.MaxPollInterval),
+		abandoned: newAbandonedActivities(cfg, func() { signal(w.reveal) }),
+		results:   newLargeResults(),
+	}
+	w.dispatcher = workitem.NewDispatcher(workitem.Config{
+		Keeper:   w.keeper,
+		Runner:   w.activities,
+		WorkerID: cfg.ID,
+		Log:      cfg.Log,
+		Slots:    cfg.MaxActivities,
+		Limits:   cfg.ActivityLimits,
+	})
 	go w.run()
 	return w
 }
 
+func newScheduler(cfg Config) *maintenance.Scheduler {
+	hub := cfg.Store.Hub
+	return maintenance.NewScheduler(maintenance.Config{
+		Hub:    hub,
+		Jobs:   cfg.Jobs,
+		Tally:  &cfg.Store.Ended,
+		Worker: cfg.ID,
+		Log:    cfg.Log.Named("maintenance"),
+		Term:   3 * max(cfg.LeaseDuration, hub.Traits.LeaseDuration),
+		Poll:   maintenance.PollFor(cfg.MaxPollInterval),
+	})
+}
+
 func (w *Worker) run() {
 	defer close(w.done)
-	cfg := w.cfg
-	cfg.Log.Info("worker started")
-	partitions := partition.NewManager(partition.Config{
-		Hub: cfg.Office.Hub, Kind: cfg.Manager, WorkerID: cfg.ID, App: cfg.App, Duration: cfg.LeaseDuration,
-		Log: cfg.Log.Named("partition"), Able: w.code.Orchestrates, Changed: w.code.changed, OnActive: w.app.set,
-		Serve: func(ctx context.Context, q storage.Queue) { w.sessions.Serve(ctx, w.patience, w.cleanup, q) },
-	})
+	w.cfg.Log.Info("worker started")
+	p := w.phases
 
 	var background, working sync.WaitGroup
-	background.Go(func() { w.holder.Run(w.cleanup) })
-	background.Go(w.enforceGrace)
-	background.Go(func() { w.lookout.run(w.work) })
-	background.Go(func() { w.reveal(w.fetch) })
-	background.Go(func() { w.sessions.Run(w.fetch) })
+	background.Go(p.enforceGrace)
+	background.Go(func() { w.keeper.Run(p.cleanup) })
+	background.Go(func() { w.activities.cancels.run(p.work) })
+	background.Go(func() { w.revealOnRequest(p.fetch) })
+	background.Go(func() { w.sessions.Run(p.fetch) })
 	working.Go(w.runActivities)
-	working.Go(func() {
-		w.app.whileActive(w.fetch, func(ctx context.Context) { w.scheduler.Run(ctx, w.cleanup) })
-	})
-	working.Go(func() {
-		if w.err = partitions.Run(w.fetch, w.cleanup); w.err != nil {
-			cfg.Log.Error("worker cannot go on", zap.Error(w.err))
-			w.work.end()
-		}
-	})
+	working.Go(w.runMaintenance)
+	working.Go(w.runPartitions)
 	working.Wait()
 
-	w.work.end()
-	w.holder.HandBackAll(w.cleanup)
-	w.cleanup.end()
+	p.work.end()
+	w.keeper.ReleaseAll(p.cleanup)
+	p.cleanup.end()
 	background.Wait()
-	cfg.Log.Info("worker stopped")
+	w.cfg.Log.Info("worker stopped")
 }
 
-// enforceGrace ends the last phases a bounded time after the work is called off.
-func (w *Worker) enforceGrace() {
-	<-w.work.Done()
-	defer time.AfterFunc(codeGrace, w.patience.end).Stop()
-	defer time.AfterFunc(storeGrace, w.cleanup.end).Stop()
-	<-w.cleanup.Done()
+// runPartitions ends the whole worker if the partition manager cannot go on.
+func (w *Worker) runPartitions() {
+	p := w.phases
+	manager := partition.NewManager(partition.Config{
+		Hub:      w.cfg.Store.Hub,
+		Kind:     w.cfg.Manager,
+		WorkerID: w.cfg.ID,
+		App:      w.cfg.App,
+		Duration: w.cfg.LeaseDuration,
+		Log:      w.cfg.Log.Named("partition"),
+		Able:     w.code.Orchestrates,
+		Changed:  w.leaseCheck,
+		OnActive: w.app.set,
+		Serve:    func(ctx context.Context, q storage.Queue) { w.sessions.Serve(ctx, p.drain, p.cleanup, q) },
+	})
+	w.err = manager.Run(p.fetch, p.cleanup)
+	if w.err != nil {
+		w.cfg.Log.Error("worker cannot go on", zap.Error(w.err))
+		p.work.end()
+	}
 }
 
-// Stop drains until ctx ends, and then hands back whatever is still running.
-func (w *Worker) Stop(ctx context.Context) error {
-	w.fetch.end()
+func (w *Worker) runMaintenance() {
+	w.app.whileActive(w.phases.fetch, func(ctx context.Context) { w.scheduler.Run(ctx, w.phases.cleanup) })
+}
+
+// runActivities returns when the worker has stopped fetching, and its activities are done or the drain has ended.
+func (w *Worker) runActivities() {
+	p := w.phases
+	w.app.whileActive(p.fetch, func(ctx context.Context) { w.dispatcher.Receive(ctx, p.fetch, p.cleanup) })
+
+	// Go cannot end a goroutine. So an activity that ignores its context is left behind, and this goroutine with it.
+	drained := make(chan struct{})
+	go func() {
+		w.dispatcher.Wait()
+		close(drained)
+	}()
 	select {
-	case <-w.done:
-		return nil
-	case <-ctx.Done():
+	case <-drained:
+	case <-p.drain.Done():
 	}
-	if w.Stopped() {
-		return nil
+}
+
+func (w *Worker) revealOnRequest(ctx context.Context) {
+	for {
+		select {
+		case <-w.reveal:
+			w.keeper.Client.Reveal(ctx)
+		case <-ctx.Done():
+			return
+		}
 	}
-	w.work.end()
-	<-w.done
-	return fmt.Errorf("stop worker %s: unfinished work was handed back: %w", w.cfg.ID, ctx.Err())
+}
+
+// signal leaves one entry in a channel, unless one is waiting there.
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
 }
 
 // ID returns the worker's name.
 func (w *Worker) ID() string { return w.cfg.ID }
 
-// Observe tells the worker of a change that this process has made to an instance,
-// so that it need not wait to read of it.
-func (w *Worker) Observe(in tracking.Instance) { w.lookout.observe(in) }
+// Observe tells the worker of a change that this process has made to an instance, so that the worker need not wait to
+// read of it.
+func (w *Worker) Observe(in tracking.Instance) { w.activities.cancels.observe(in) }
 
 // LookAtJobs tells the worker that this process has asked for a maintenance job.
 func (w *Worker) LookAtJobs() { w.scheduler.Nudge() }
 
 // Rebalance has the worker look at the leases now.
-func (w *Worker) Rebalance() { signal(w.code.changed) }
+func (w *Worker) Rebalance() { signal(w.leaseCheck) }
 
-// Stopping reports whether the worker has stopped taking work.
-func (w *Worker) Stopping() bool { return w.fetch.Err() != nil }
-
-// Stopped reports whether the worker has ended.
-func (w *Worker) Stopped() bool {
-	select {
-	case <-w.done:
-		return true
-	default:
-		return false
+// Trouble says why the worker refuses work that it should run, or returns nil. A restart ends any such trouble.
+// The text names no instance and no code, so anybody may read it.
+func (w *Worker) Trouble() error {
+	if w.activities.abandoned.isFull() {
+		return fmt.Errorf("%w; %s", errTooManyAbandoned, abandonedRemedy)
 	}
-}
-
-// Wait blocks until the worker has ended, and returns what ended it, unless that was Stop.
-func (w *Worker) Wait() error {
-	<-w.done
-	return w.err
+	return w.sessions.Trouble()
 }

@@ -40,7 +40,9 @@ type Result struct {
 
 // Operation runs one operation, and returns the state after it. An error says that this
 // code cannot read the state or the input, and that the entity must wait for code that can.
-type Operation func(ctx context.Context, id string, state history.Payload, m history.Message) (history.Payload, Result, error)
+type Operation func(
+	ctx context.Context, id string, state history.Payload, m history.Message,
+) (history.Payload, Result, error)
 
 // batchTime is how long a batch goes on before it lets its results be committed.
 const batchTime = time.Second
@@ -72,7 +74,9 @@ func batched(find func(name string) Operation) Entity {
 }
 
 // run adds the results of operations to the batch, until one cannot run or the batch is large enough.
-func (b *Batch) run(ctx context.Context, id string, operations []history.Message, find func(name string) Operation) error {
+func (b *Batch) run(
+	ctx context.Context, id string, operations []history.Message, find func(name string) Operation,
+) error {
 	began, bytes := time.Now(), 0
 	for _, m := range operations {
 		name := strings.ToLower(m.Event.Name)
@@ -103,7 +107,8 @@ func builtIn(_ context.Context, _ string, state history.Payload, m history.Messa
 		return state, Result{}, fmt.Errorf("the entity has no operation %q", m.Event.Name)
 	}
 	message := fmt.Sprintf("the entity has no operation %q; register it", m.Event.Name)
-	return state, Result{Unfit: true, Failure: &history.Failure{Type: "error", Message: message, NonRetriable: true}}, nil
+	failure := &history.Failure{Type: "error", Message: message, NonRetriable: true}
+	return state, Result{Unfit: true, Failure: failure}, nil
 }
 
 // size estimates the bytes that a result takes until it is committed.

@@ -3,8 +3,8 @@
 package executor
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"strconv"
@@ -26,25 +26,9 @@ const (
 	LockBroken   history.ErrorCode = "LockBroken"
 )
 
-// The types of failures that the engine acts on. They are no codes, so an error that wraps one does not pass for it.
-const (
-	// NotBegun is the outcome of an attempt that never ran.
-	NotBegun history.ErrorCode = "NotBegun"
-	// UnreadableInput says that an activity's code cannot read its input. The activity is left for other code.
-	UnreadableInput history.ErrorCode = "UnreadableInput"
-)
-
-// CalledOff returns the outcome of an attempt that was called off before it began.
-func CalledOff() *history.Failure {
-	return &history.Failure{
-		Type: string(NotBegun), Codes: []history.ErrorCode{Canceled}, Message: "canceled before it began", NonRetriable: true,
-	}
-}
-
-// TooLate returns the outcome of an attempt that did not begin within the time of its retry policy.
-func TooLate() *history.Failure {
-	return &history.Failure{Type: string(NotBegun), Message: "not begun within the time of its retry policy"}
-}
+// NotBegun is the type of the failure of an attempt that never ran. It is not among the failure's codes, so an error
+// that wraps the failure does not pass for it.
+const NotBegun history.ErrorCode = "NotBegun"
 
 // Failure returns a failure that has this code and text.
 func Failure(code history.ErrorCode, text string) *history.Failure {
@@ -81,20 +65,8 @@ type UnavailableError string
 
 func (e UnavailableError) Error() string { return string(e) }
 
-// Lethal is that error for code that keeps killing workers. Only an operator has it tried again.
-const Lethal UnavailableError = "its code was running each time that several workers in a row died; fix it and retry its dead letter"
-
-// An [Activity] returns one of these, by identity, if it has no outcome.
-var (
-	// Declined has it put back, for later or for another worker.
-	Declined = &history.Failure{Message: "declined"}
-	// Unwanted has it treated as one that is not registered.
-	Unwanted = &history.Failure{Message: "unwanted"}
-	// Interrupted says that the process that ran it has stopped. It is delivered again at once, as one that may have begun.
-	Interrupted = &history.Failure{Message: "interrupted"}
-	// Lost says that the process that ran it has gone. It is delivered again at once.
-	Lost = &history.Failure{Message: "lost"}
-)
+// ErrKillsWorkers is the error of code that keeps killing workers. Only an operator has that code tried again.
+var ErrKillsWorkers = errors.New("its code was running each time that several workers in a row died")
 
 // Executor finds the code for a name.
 type Executor interface {
@@ -186,14 +158,6 @@ type Outcome struct {
 type Awaits struct {
 	Events []string `json:"events,omitzero"`
 	Timers []int    `json:"timers,omitzero"`
-}
-
-// Activity runs the TaskScheduled event of a message. It returns a result or a failure.
-type Activity func(ctx context.Context, m history.Message) (history.Payload, *history.Failure)
-
-// ActivityKey returns the idempotency key of a TaskScheduled event of that execution.
-func ActivityKey(executionID string, e history.Event) string {
-	return cmp.Or(e.Key, executionID+":"+strconv.Itoa(FirstStep(e)))
 }
 
 // FirstStep returns the step that began the call that a step belongs to.

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/taskhub-go/durable/internal/lazy"
 )
 
 // Registry is an Executor of Go functions. Names may be added while it is in use.
@@ -31,7 +33,7 @@ func (r *Registry) AddOrchestration(name, version string, o Orchestration) bool 
 	defer r.mu.Unlock()
 	added := add(&r.orchestrations, versioned{name, version}, o)
 	if added && !r.defaults[name].fixed {
-		put(&r.defaults, name, choice{version: version})
+		lazy.Put(&r.defaults, name, choice{version: version})
 	}
 	return added
 }
@@ -42,7 +44,7 @@ func (r *Registry) SetDefault(name, version string) bool {
 	defer r.mu.Unlock()
 	_, known := r.orchestrations[versioned{name, version}]
 	if known {
-		put(&r.defaults, name, choice{version, true})
+		lazy.Put(&r.defaults, name, choice{version, true})
 	}
 	return known
 }
@@ -58,23 +60,16 @@ func (r *Registry) AddActivity(name string, a Activity) bool {
 func (r *Registry) AddOperation(entity, operation string, o Operation) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	put(&r.entities, entity, true)
+	lazy.Put(&r.entities, entity, true)
 	return add(&r.operations, member{entity, operation}, o)
 }
 
 func add[K comparable, V any](table *map[K]V, key K, v V) bool {
 	_, taken := (*table)[key]
 	if !taken {
-		put(table, key, v)
+		lazy.Put(table, key, v)
 	}
 	return !taken
-}
-
-func put[K comparable, V any](table *map[K]V, key K, v V) {
-	if *table == nil {
-		*table = map[K]V{}
-	}
-	(*table)[key] = v
 }
 
 // Overlay adds all that from has, with each orchestration passed through wrap.
@@ -90,15 +85,15 @@ func (r *Registry) Overlay(from *Registry, wrap func(Orchestration) Orchestratio
 		}
 	}
 	for key, o := range from.orchestrations {
-		put(&r.orchestrations, key, wrap(o))
-		put(&r.defaults, key.name, from.defaults[key.name])
+		lazy.Put(&r.orchestrations, key, wrap(o))
+		lazy.Put(&r.defaults, key.name, from.defaults[key.name])
 	}
 	for name, a := range from.activities {
-		put(&r.activities, name, a)
+		lazy.Put(&r.activities, name, a)
 	}
 	for key, o := range from.operations {
-		put(&r.operations, key, o)
-		put(&r.entities, key.entity, true)
+		lazy.Put(&r.operations, key, o)
+		lazy.Put(&r.entities, key.entity, true)
 	}
 }
 

@@ -190,6 +190,9 @@ func Storable(t time.Time) time.Time {
 	return ids.Later(t.UTC(), time.Unix(0, 0).UTC())
 }
 
+// EventSize returns what an event counts towards [HistoryBytes].
+func EventSize(e history.Event) int { return len(e.Payload.Text()) + FailureSize(e.Failure) }
+
 // Weight estimates the bytes that an instance takes in a reply.
 func Weight(in tracking.Instance) int {
 	n := 512 + len(in.ID) + len(in.Stalled) + len(in.Input.Text()) + len(in.Output.Text()) + len(in.CustomStatus.Text()) + FailureSize(in.Failure)

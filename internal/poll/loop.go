@@ -121,6 +121,15 @@ func Backoff(first, longest time.Duration) *backoff.ExponentialBackOff {
 // Retries returns the delays between tries at a store that is failing.
 func Retries() *backoff.ExponentialBackOff { return Backoff(20*time.Millisecond, 3*time.Second) }
 
+// Retry calls try until it succeeds or ctx ends, with the delays of [Retries]. It passes each error to failed.
+func Retry(ctx context.Context, try func() error, failed func(error)) error {
+	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, try() },
+		backoff.WithBackOff(Retries()),
+		backoff.WithMaxElapsedTime(0),
+		backoff.WithNotify(func(err error, _ time.Duration) { failed(err) }))
+	return err
+}
+
 // Doubled returns first, doubled n times, but at most longest. It is the
 // back-off of a message, whose count of tries is all the state that it has.
 func Doubled(first time.Duration, n int, longest time.Duration) time.Duration {

@@ -32,8 +32,8 @@ func Encode[T any](v *T) ([]byte, error) { return jsonv2.Marshal(v, encoding) }
 
 // writePayload writes text straight to the encoder. The payload's own method would copy a large text twice more.
 func writePayload(enc *jsontext.Encoder, p *history.Payload) error {
-	if p.IsZero() || p.Blob() != "" {
-		return errors.ErrUnsupported // The library then calls the payload's own method.
+	if p.Text() == "" {
+		return errors.ErrUnsupported // The payload may be absent or a reference, which its own method writes.
 	}
 	return enc.WriteToken(jsontext.String(p.Text()))
 }

@@ -117,8 +117,8 @@ func outcome(failed bool) string {
 // Discarded records a message that was dropped. The reason is one of a fixed set.
 func (r *Recorder) Discarded(reason string) { r.count(r.discards, attribute.String("reason", reason)) }
 
-// Buried records a dead letter.
-func (r *Recorder) Buried() { r.count(r.deadLetters) }
+// DeadLettered records a dead letter.
+func (r *Recorder) DeadLettered() { r.count(r.deadLetters) }
 
 // Lease records a change to one.
 func (r *Recorder) Lease(change string) { r.count(r.leases, attribute.String("change", change)) }

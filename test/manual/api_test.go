@@ -25,7 +25,10 @@ var (
 		"cli", "server", "task/tasktest", "storage/sqlite", "storage/azure", "storage/memory", "taskhub", "task", "tracking", "tracking/trackingtest", "history",
 	}
 	// engine has the packages that a program could import, and must find no use for.
-	engine = []string{"worker", "session", "partition", "controlqueue", "workitem", "largemessage"}
+	engine = []string{
+		"worker", "session", "session/commit", "session/control", "session/doctor",
+		"partition", "controlqueue", "workitem", "largemessage",
+	}
 )
 
 func must[T any](v T, err error) T {
@@ -140,7 +143,11 @@ func TestEveryImportablePackageIsPublicOrOfNoUseOutside(t *testing.T) {
 	}
 }
 
-// isInternal reports whether a parameter is of an internal type, or is a struct with a field of one.
+// isInternal reports whether a parameter is of an internal type, or is or points at a struct with a field of one.
 func isInternal(v *types.Var) bool {
-	return strings.Contains(v.Type().String()+v.Type().Underlying().String(), "/internal/")
+	t := v.Type()
+	if pointer, ok := t.(*types.Pointer); ok {
+		t = pointer.Elem()
+	}
+	return strings.Contains(t.String()+t.Underlying().String(), "/internal/")
 }

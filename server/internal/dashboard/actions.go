@@ -60,7 +60,7 @@ var actions = []action{
 			{Name: "input", Label: "Value", Kind: "json", Required: true, Hint: "JSON of the type that the code waits for, since any other is an error there. For no value, write null."},
 		},
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", taskhub.Raise(ctx, hub, f.id, task.Event[raw](f.text("name")), f.input, &taskhub.RaiseOptions{Key: f.key()})
+			return "", taskhub.Raise(ctx, hub, f.id, task.Event[raw](f.text("name")), f.input, &taskhub.RaiseOptions{Key: f.key(), Expect: f.shown})
 		},
 	},
 	{
@@ -76,14 +76,14 @@ var actions = []action{
 		About: "Its code stops until you resume it. What it has started goes on, and what reaches it is kept.",
 		fits:  func(in tracking.Instance) bool { return isLive(in) && in.Status != history.Suspended },
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", hub.Suspend(ctx, f.id, f.text("reason"), nil)
+			return "", hub.Suspend(ctx, f.id, f.text("reason"), &taskhub.SuspendOptions{Expect: f.shown})
 		},
 	},
 	{
 		Verb: "resume", Label: "Resume", Fields: []field{reason}, notice: "Asked to resume.", About: "Its code goes on, with all that has reached it meanwhile.",
 		fits: func(in tracking.Instance) bool { return in.Status == history.Suspended },
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", hub.Resume(ctx, f.id, f.text("reason"), nil)
+			return "", hub.Resume(ctx, f.id, f.text("reason"), &taskhub.ResumeOptions{Expect: f.shown})
 		},
 	},
 	{
@@ -94,7 +94,7 @@ var actions = []action{
 			return in.Status == history.Failed || strings.Contains(in.Stalled, outcome.RewindStopped)
 		},
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", hub.Rewind(ctx, f.id, f.text("reason"), &taskhub.RewindOptions{Force: f.Has("force")})
+			return "", hub.Rewind(ctx, f.id, f.text("reason"), &taskhub.RewindOptions{Force: f.Has("force"), Expect: f.shown})
 		},
 	},
 	{
@@ -103,9 +103,9 @@ var actions = []action{
 		Fields: []field{{Name: "replace", Label: "Reuse this ID, and delete this run's history", Kind: "check"}},
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			if f.Has("replace") {
-				return "", hub.Restart(ctx, f.id, nil)
+				return "", hub.Restart(ctx, f.id, &taskhub.RestartOptions{Expect: f.shown})
 			}
-			err := hub.Restart(ctx, f.id, &taskhub.RestartOptions{ID: f.key(), Key: f.key()})
+			err := hub.Restart(ctx, f.id, &taskhub.RestartOptions{ID: f.key(), Key: f.key(), Expect: f.shown})
 			return link("instance", "id", f.key()), err
 		},
 	},
@@ -114,7 +114,7 @@ var actions = []action{
 		About: "Its code is told to stop, and may undo its steps first. That reaches its children and activities, and cannot be taken back.",
 		fits:  func(in tracking.Instance) bool { return isLive(in) && !in.CancelRequested },
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", hub.Cancel(ctx, f.id, f.text("reason"), nil)
+			return "", hub.Cancel(ctx, f.id, f.text("reason"), &taskhub.CancelOptions{Expect: f.shown})
 		},
 	},
 	{
@@ -123,7 +123,7 @@ var actions = []action{
 			"Its children go on, unless you tick the box.",
 		Fields: []field{reason, {Name: "recursive", Label: "Also terminate its children", Kind: "check"}},
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", hub.Terminate(ctx, f.id, f.text("reason"), &taskhub.TerminateOptions{Recursive: f.Has("recursive")})
+			return "", hub.Terminate(ctx, f.id, f.text("reason"), &taskhub.TerminateOptions{Recursive: f.Has("recursive"), Expect: f.shown})
 		},
 	},
 	{
@@ -131,7 +131,7 @@ var actions = []action{
 		About:  "Its status, history, payloads and dead letters are deleted for good.",
 		Fields: []field{{Name: "recursive", Label: "Also purge its finished children", Kind: "check"}},
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return link(""), hub.Purge(ctx, f.id, &taskhub.PurgeOptions{Recursive: f.Has("recursive")})
+			return link(""), hub.Purge(ctx, f.id, &taskhub.PurgeOptions{Recursive: f.Has("recursive"), Expect: f.shown})
 		},
 	},
 	{

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/largemessage"
 	"github.com/taskhub-go/durable/taskhub"
@@ -36,10 +36,10 @@ type Config struct {
 // Dashboard serves one hub. It is safe for concurrent use.
 type Dashboard struct {
 	Config
-	office *mail.Office
-	store  *storage.Hub
-	large  *largemessage.Store
-	vitals *vitals
+	letters *deadletter.Store
+	store   *storage.Hub
+	large   *largemessage.Store
+	vitals  *vitals
 	// These have an entry for each request that holds a history or a large payload.
 	// A download holds it for as long as its reader takes, so pages do not wait behind those.
 	heavy, downloads chan struct{}
@@ -53,8 +53,8 @@ const (
 
 // New returns the dashboard of a hub.
 func New(cfg Config) *Dashboard {
-	office := (*inside.Of(cfg.Hub)).Office()
-	d := &Dashboard{Config: cfg, office: office, store: office.Hub, large: largemessage.New(office.Hub)}
+	engine := *inside.Of(cfg.Hub)
+	d := &Dashboard{Config: cfg, letters: engine.Queues.DeadLetters, store: engine.Hub, large: engine.Large}
 	d.heavy, d.downloads = make(chan struct{}, maxHeavy), make(chan struct{}, maxHeavy)
 	d.vitals = newVitals(cfg.Hub, d.store)
 	return d

@@ -15,6 +15,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/taskhub"
 )
 
 // The page that asks about an action, and then does it.
@@ -28,6 +29,8 @@ type form struct {
 	id    string // of its subject
 	given string // the name that its address has filled in
 	input history.Payload
+	// shown is the run that the page with the button has shown.
+	shown taskhub.Expected
 }
 
 // text drops the spaces around what a person has typed.
@@ -94,8 +97,7 @@ func (d *Dashboard) act(v *visit) error {
 	f, err := readForm(v, a)
 	next := ""
 	if err == nil {
-		shown := history.Address{InstanceID: f.id, Incarnation: v.query.Get("run"), ExecutionID: v.query.Get("execution")}
-		next, err = a.do(limit.Pin(v.ctx, shown), d.Hub, f)
+		next, err = a.do(v.ctx, d.Hub, f)
 		d.vitals.forget()
 	}
 	if err != nil {
@@ -114,6 +116,7 @@ func readForm(v *visit, a *action) (f form, err error) {
 	v.Body = http.MaxBytesReader(v.w, v.Body, formBytes)
 	err = v.ParseForm()
 	f = form{Values: v.PostForm, id: v.query.Get("id"), given: v.query.Get("name")}
+	f.shown = taskhub.Expected{Incarnation: v.query.Get("run"), ExecutionID: v.query.Get("execution")}
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return f, limit.Refuse("the form is over 1 MiB as it is sent; use the command line or the HTTP API for so large a value")
 	} else if err != nil {

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/mail"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -115,7 +115,7 @@ func (d *Dashboard) entities(v *visit) error {
 const letterRows = 25
 
 type deadLettersPage struct {
-	Rows  []mail.DeadLetter
+	Rows  []deadletter.Letter
 	Pager pager
 }
 
@@ -124,12 +124,12 @@ func (d *Dashboard) deadLetters(v *visit) error {
 	if err != nil {
 		return err
 	}
-	rows, next, err := d.office.PageDead(v.ctx, tokenOf(v.query), letterRows)
+	rows, next, err := d.letters.Page(v.ctx, tokenOf(v.query), letterRows)
 	end()
 	if err != nil {
 		return err
 	}
-	slices.SortStableFunc(rows, func(x, y mail.DeadLetter) int { return y.Time.Compare(x.Time) })
+	slices.SortStableFunc(rows, func(x, y deadletter.Letter) int { return y.Time.Compare(x.Time) })
 	v.frame.Title = "Dead letters"
 	return render(v, http.StatusOK, "deadletters", deadLettersPage{rows, byToken("dead-letters", nil, v.query["page"], next)})
 }

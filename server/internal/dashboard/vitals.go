@@ -40,7 +40,7 @@ func newVitals(hub *taskhub.Hub, store *storage.Hub) *vitals {
 	v.scale = newCached(3*fresh, func(ctx context.Context) (taskhub.Scale, error) { return hub.Scale(ctx, nil) })
 	v.scale.rest = 2 // it mostly waits
 	v.board = newCached(fresh, func(ctx context.Context) (maintenance.Board, error) { return maintenance.Read(ctx, store) })
-	if store.Tracking == nil {
+	if !store.HasStatusRows() {
 		v.census = newCached(fresh, store.Atomic.Census)
 	} else {
 		v.sample = newCached(fresh, func(ctx context.Context) (batch, error) { return v.readSample(ctx, tracking.Query{}, "") })

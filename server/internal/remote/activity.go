@@ -20,7 +20,7 @@ const (
 	lateBytes = 64 << 10
 )
 
-func (p *Pool) runActivity(ctx context.Context, m history.Message) (history.Payload, *history.Failure) {
+func (p *Pool) runActivity(ctx context.Context, m history.Message) executor.ActivityResult {
 	j := &job{
 		code: code{kind: activity, name: m.Event.Name, version: m.Event.Version}, messageID: m.ID,
 		address: address{activity, m.To.InstanceID, int32(wire.ActionID(m.Event))},
@@ -29,7 +29,10 @@ func (p *Pool) runActivity(ctx context.Context, m history.Message) (history.Payl
 		},
 	}
 	// No SDK can cancel an activity, and one that may have started reports its real outcome.
-	canceled := func() bool { return interruption(ctx).Is(executor.Canceled) }
+	canceled := func() bool {
+		why := interruption(ctx).Failure
+		return why != nil && why.Is(executor.Canceled)
+	}
 	if canceled() {
 		ctx = context.WithoutCancel(ctx)
 	}
@@ -40,52 +43,52 @@ func (p *Pool) runActivity(ctx context.Context, m history.Message) (history.Payl
 		calledOff, isCalledOff := errors.AsType[*calledOffError](err)
 		switch {
 		case isCalledOff:
-			return history.Payload{}, calledOff.outcome
+			return calledOff.result
 		case errors.Is(err, errAnswered):
 			return p.takeLate(m.ID)
 		case errors.Is(err, errBusy):
-			return history.Payload{}, executor.Declined
+			return executor.ActivityResult{Kind: executor.Declined}
 		case err != nil:
-			return history.Payload{}, executor.Unwanted
+			return executor.ActivityResult{Kind: executor.NotRegistered}
 		}
 		var a answer
 		select {
 		case a = <-it.answer:
 		case <-ctx.Done():
 			if !canceled() {
-				return history.Payload{}, interruption(ctx)
+				return interruption(ctx)
 			}
 			a = <-it.answer
 		}
 		switch {
 		case a.err == nil:
-			return wire.ActivityOutcome(a.activity)
+			return executor.ResultOf(wire.ActivityOutcome(a.activity))
 		case errors.Is(a.err, errLost):
-			return history.Payload{}, executor.Lost
+			return executor.ActivityResult{Kind: executor.WorkerLost}
 		case errors.Is(a.err, errLeft):
-			return history.Payload{}, executor.Interrupted
+			return executor.ActivityResult{Kind: executor.Interrupted}
 		}
 		j.declined, j.delayed = append(j.declined, it.worker), true
 	}
 }
 
-func (p *Pool) takeLate(messageID string) (history.Payload, *history.Failure) {
+func (p *Pool) takeLate(messageID string) executor.ActivityResult {
 	p.mu.Lock()
 	late, kept := p.late.Peek(messageID)
 	p.late.Remove(messageID)
 	p.mu.Unlock()
 	if !kept {
-		return history.Payload{}, executor.Declined
+		return executor.ActivityResult{Kind: executor.Declined}
 	}
-	return wire.ActivityOutcome(late)
+	return executor.ResultOf(wire.ActivityOutcome(late))
 }
 
 // interruption is the failure for which the engine has ended ctx, or else has the activity put back.
-func interruption(ctx context.Context) *history.Failure {
+func interruption(ctx context.Context) executor.ActivityResult {
 	if why, ok := errors.AsType[*history.Failure](context.Cause(ctx)); ok {
-		return why
+		return executor.FailedWith(why)
 	}
-	return executor.Declined
+	return executor.ActivityResult{Kind: executor.Declined}
 }
 
 // CompleteActivity takes an activity's outcome. One that is late still counts if no other has come.

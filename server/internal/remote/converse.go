@@ -7,14 +7,14 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/executor"
-	"github.com/taskhub-go/durable/internal/mail"
+	"github.com/taskhub-go/durable/internal/queue"
 )
 
 const (
 	// answerLimit ends a wait before the engine would give up on it.
 	answerLimit = executor.YieldLimit - 5*time.Second
 	// lethalAfter is the number of deaths after which an instance is stopped.
-	lethalAfter = mail.SuspectAfter + mail.MaxStrikes
+	lethalAfter = queue.SuspectAfter + queue.MaxCrashes
 )
 
 var errSilent = errors.New("the worker has not answered")
@@ -41,7 +41,7 @@ func (p *Pool) converse(ctx context.Context, j *job) (answer, error) {
 		case a.err == nil:
 			return a, nil
 		case lethal:
-			return a, executor.Lethal
+			return a, executor.ErrKillsWorkers
 		case !errors.Is(a.err, errLost) && !errors.Is(a.err, errLeft):
 			return a, j.code.unavailable(ctx, a.err)
 		}
@@ -52,7 +52,7 @@ func (p *Pool) attempt(ctx context.Context, j *job) answer {
 	p.mu.Lock()
 	deaths, _ := p.deaths.Peek(j.instance)
 	p.mu.Unlock()
-	if deaths >= mail.SuspectAfter {
+	if deaths >= queue.SuspectAfter {
 		select {
 		case p.quarantine <- struct{}{}:
 			defer func() { <-p.quarantine }()

@@ -8,7 +8,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	pb "github.com/taskhub-go/durable/internal/protocol"
@@ -37,11 +36,11 @@ var (
 
 // calledOffError says that the engine no longer wants an activity that was delayed.
 type calledOffError struct {
-	// outcome is what the activity must return.
-	outcome *history.Failure
+	// result is what the activity must return.
+	result executor.ActivityResult
 }
 
-func (e *calledOffError) Error() string { return e.outcome.Message }
+func (e *calledOffError) Error() string { return "the activity is not to begin" }
 
 // address is all that an answer without a token says of its item.
 type address struct {
@@ -103,9 +102,9 @@ func (p *Pool) deliver(ctx context.Context, j *job) (*item, error) {
 		return nil, err
 	}
 	if j.kind == activity && j.delayed {
-		if refusal := executor.MayBegin(ctx); refusal != nil {
+		if instead, ok := executor.MayBegin(ctx); !ok {
 			p.unreserve(it)
-			return nil, &calledOffError{refusal}
+			return nil, &calledOffError{instead}
 		}
 	}
 	work, past := j.request(it.worker)

@@ -62,11 +62,10 @@ func TestSilentWorkerIsPingedAndGivenUpOn(t *testing.T) {
 func TestActivitiesThatFindNoRoomGoBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, &pb.GetWorkItemsRequest{MaxConcurrentActivityWorkItems: 1}, func(*Pool, *pb.WorkItem) {})
-		declined := make(chan *history.Failure, 100)
+		declined := make(chan executor.ActivityResult, 100)
 		for i := range 1 + maxWaiting + 5 {
 			go func() {
-				_, f := p.runActivity(t.Context(), history.Message{ID: fmt.Sprint(i), Event: history.Event{Step: i}})
-				declined <- f
+				declined <- p.runActivity(t.Context(), history.Message{ID: fmt.Sprint(i), Event: history.Event{Step: i}})
 			}()
 		}
 		for _, want := range []int{5, 5 + maxWaiting} {
@@ -76,8 +75,8 @@ func TestActivitiesThatFindNoRoomGoBack(t *testing.T) {
 			}
 			time.Sleep(slotWait)
 		}
-		if f := <-declined; f != executor.Declined {
-			t.Errorf("failure = %v", f)
+		if result := <-declined; result.Kind != executor.Declined {
+			t.Errorf("result = %+v", result)
 		}
 	})
 }

@@ -1,0 +1,128 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+// batch is a set of messages in the form that a back end takes.
+//
+// A message for a reader in this process is stored under that reader's lock, and then handed over in memory. So it is
+// as durable as any other, and waits for no poll.
+type batch struct {
+	client *Client
+	// These three line up by position. A reader is nil for a message that goes through the queue.
+	messages []Routed
+	outgoing []storage.Outgoing
+	readers  []*reader
+
+	blobs   []storage.Blob
+	created time.Time
+}
+
+// newBatch encodes messages, and takes room for them with the readers in this process.
+// The caller ends with cancel or handOver.
+func (c *Client) newBatch(messages []Routed) (*batch, error) {
+	b := &batch{
+		client:   c,
+		messages: messages,
+		outgoing: make([]storage.Outgoing, len(messages)),
+		readers:  make([]*reader, len(messages)),
+		created:  time.Now(),
+	}
+	for i, m := range messages {
+		if err := b.encode(i); err != nil {
+			b.cancel()
+			return nil, fmt.Errorf("encode %s message: %w", m.Event.Kind, err)
+		}
+	}
+	return b, nil
+}
+
+// encode fills in the outgoing form and the reader of the message at a position.
+func (b *batch) encode(i int) error {
+	c, m, out := b.client, b.messages[i], &b.outgoing[i]
+	envelope := storage.Envelope{Message: m.Message, Counts: storage.Counts{Begun: m.Route.Resent}}
+	body, blob, err := c.packer.Wrap(envelope)
+	if err != nil {
+		return err
+	}
+	*out = storage.Outgoing{Queue: m.Route.Queue, Body: body, Delay: m.Route.Delay}
+	// A purge removes an instance's messages. Any other message may be for the next incarnation of the ID.
+	if m.To.Incarnation != "" && m.Event.Kind != history.ExecutionStarted {
+		out.Instance = m.To.InstanceID
+	}
+	if blob != nil {
+		b.blobs = append(b.blobs, *blob)
+		return nil
+	}
+
+	r := c.reserve(m, len(body))
+	if r == nil {
+		return nil
+	}
+	b.readers[i] = r
+	out.Lock = r.lock()
+	if m.Route.TracksBegun && !c.Hub.CountsLockedSend() {
+		if marked, fits := c.encodeAsBegun(m); fits {
+			r.budget.Charge(len(marked) - len(body))
+			out.Body = marked
+		}
+	}
+	return nil
+}
+
+// store writes the blobs of the batch, and then its messages.
+func (b *batch) store(ctx context.Context) ([]storage.Item, error) {
+	hub := b.client.Hub
+	for _, blob := range b.blobs {
+		if err := hub.Blobs.Put(ctx, blob); err != nil {
+			return nil, fmt.Errorf("store a large message: %w", err)
+		}
+	}
+	items, err := hub.Queues.Send(ctx, b.outgoing)
+	if err != nil {
+		return nil, fmt.Errorf("send: %w", err)
+	}
+	return items, nil
+}
+
+// cancel gives back the room that the batch has taken.
+func (b *batch) cancel() {
+	for i, r := range b.readers {
+		if r != nil {
+			r.budget.Free(1, len(b.outgoing[i].Body))
+		}
+	}
+}
+
+// handOver tells the readers in this process of the messages, once those are stored as items.
+func (b *batch) handOver(ctx context.Context, items []storage.Item) {
+	var refused []*Delivery
+	lastWake := map[storage.Queue]time.Duration{} // It spares a fan-out a wake for each message.
+	for i, m := range b.messages {
+		r := b.readers[i]
+		if r == nil {
+			delay, woken := lastWake[m.Route.Queue]
+			if (!woken || delay != m.Route.Delay) && b.client.isWantedHere(m) {
+				lastWake[m.Route.Queue] = m.Route.Delay
+				b.client.wake(m.Route.Queue, m.Route.Delay)
+			}
+			continue
+		}
+		d := r.hold(items[i], b.created, len(b.outgoing[i].Body))
+		if d == nil {
+			continue
+		}
+		d.JustSent = true
+		d.setEnvelope(storage.Envelope{Message: m.Message})
+		if !r.offer(d) {
+			refused = append(refused, d)
+		}
+	}
+	b.client.Release(ctx, refused...)
+}

@@ -1,0 +1,121 @@
+package queue
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+// Delivery is a message that this process has locked in its queue. It is held, and its lock is renewed, until it is
+// finished: deleted, released or set aside as a dead letter.
+type Delivery struct {
+	history.Message
+	// Tries counts the earlier deliveries that were left for a later try.
+	Tries int
+	// JustSent says that the message was handed over in memory as it was sent, and so has not waited in a queue.
+	JustSent bool
+
+	keeper *LockKeeper
+	key    itemKey
+	done   atomic.Bool
+
+	// mu guards the fields below. It is held across storage calls, since each of those may replace the item's receipt.
+	// It is a channel, because a fake clock stands still while a goroutine waits for a sync.Mutex.
+	mu   chan struct{}
+	item storage.Item
+	// counts and blob are those of the item's envelope.
+	counts storage.Counts
+	blob   string
+	// renewed is when the lock in the queue was last taken or renewed.
+	renewed time.Time
+	// lockLost says that another reader has taken the item. OnLockLost, unless nil, is called at that moment.
+	lockLost   bool
+	onLockLost func()
+	// began is when users' code began to run for this delivery.
+	began time.Time
+	// crashCounted says that counts.Crashes has been raised for this delivery, in case it kills the worker.
+	crashCounted bool
+	// The delivery takes one slot and size bytes of budget.
+	budget *poll.Budget
+	size   int
+	// answerRoute is set if Message is an answer that exists only in memory. The item is then its request.
+	answerRoute *Route
+	// unsent says that the item is in no queue, and is unknown to the keeper. See [UnsentActivity].
+	unsent bool
+}
+
+// Done reports whether the delivery is finished.
+func (d *Delivery) Done() bool { return d.done.Load() }
+
+// WithLock returns a context that also ends if another worker takes the message.
+func (d *Delivery) WithLock(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	d.lock()
+	defer d.unlock()
+	d.onLockLost = cancel
+	if d.lockLost {
+		cancel()
+	}
+	return ctx, cancel
+}
+
+// LeaveBudget gives a request's room back to its reader, which can then receive another message. The request stays
+// held. The caller bounds the number of such requests.
+func (d *Delivery) LeaveBudget() {
+	d.lock()
+	defer d.unlock()
+	if !d.Done() && d.answerRoute == nil {
+		d.moveToBudget(poll.NewBudget(0, 0), 0)
+	}
+}
+
+func (d *Delivery) lock()   { d.mu <- struct{}{} }
+func (d *Delivery) unlock() { <-d.mu }
+
+func (d *Delivery) tryLock() bool {
+	select {
+	case d.mu <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (d *Delivery) setEnvelope(e storage.Envelope) {
+	d.lock()
+	defer d.unlock()
+	d.Message = e.Message
+	d.Tries = e.Tries
+	d.counts = e.Counts
+	d.blob = e.Blob
+}
+
+// setMessage gives d its whole message, and counts the size of that against the budget.
+func (d *Delivery) setMessage(m history.Message, size int) {
+	d.lock()
+	defer d.unlock()
+	if d.Done() {
+		return
+	}
+	d.Message = m
+	d.size = size
+	d.budget.Charge(size)
+}
+
+// moveToBudget frees d's room in its budget. The caller has taken its room in the other, and has locked d.
+func (d *Delivery) moveToBudget(other *poll.Budget, size int) {
+	d.budget.Free(1, d.size)
+	d.budget = other
+	d.size = size
+}
+
+// finish needs d to be locked.
+func (d *Delivery) finish() {
+	d.done.Store(true)
+	d.keeper.forget(d)
+	d.budget.Free(1, d.size)
+}

@@ -1,0 +1,91 @@
+package commit
+
+import (
+	"slices"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/queue"
+	"github.com/taskhub-go/durable/session/internal/instance"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// Loaded is a record, with what is left to do to settle it.
+type Loaded struct {
+	*instance.Record
+	unsettled unsettled
+	row       knownRow
+}
+
+// unsettled is what is left of a record's last commit. It stays empty where commits are atomic.
+type unsettled struct {
+	// unsent holds the messages of the outbox that have yet to be sent. If the outbox was loaded and not committed
+	// here, mayBeSent says that an earlier holder of the record may have sent them.
+	unsent    []history.Message
+	mayBeSent bool
+
+	rowWritten, garbageDeleted bool
+	// putOff says that all but the sending of messages may wait for a later commit.
+	putOff bool
+}
+
+// knownRow is the status row as it was last written or read.
+type knownRow struct {
+	// revision is from a moment before the record's latest commit or read. It is empty if that is not known.
+	revision tracking.Revision
+	instance tracking.Instance
+}
+
+func emptyRecord(id string) *Loaded { return &Loaded{Record: instance.Empty(id)} }
+
+// Unsent returns the messages that settling the record will send.
+func (r *Loaded) Unsent() []history.Message { return r.unsettled.unsent }
+
+// SkipOutbox notes that the outbox of a record that has just been loaded is known to be sent.
+func (r *Loaded) SkipOutbox() { r.unsettled.unsent = nil }
+
+// SkipAnswered spares a record that has just been loaded the sending of the steps whose replies are in hand.
+func (r *Loaded) SkipAnswered(batch []*queue.Delivery) {
+	if len(r.unsettled.unsent) == 0 {
+		return
+	}
+	type stepKey struct {
+		executionID string
+		step        int
+	}
+	answered := map[stepKey]bool{}
+	for _, d := range batch {
+		// The answer of an unsent activity would not come again after a crash, so it does not count.
+		isAnswer := d.Event.Kind.Answers() != "" || d.Event.Kind == history.TaskStalled
+		if isAnswer && !d.IsUnsent() {
+			answered[stepKey{d.To.ExecutionID, d.Event.Step}] = true
+		}
+	}
+	r.skipUnsent(func(m history.Message) bool {
+		e := m.Event
+		switch {
+		case e.Kind == history.TaskScheduled, e.Kind == history.TimerFired:
+			return answered[stepKey{m.To.ExecutionID, e.Step}]
+		case e.Kind == history.ExecutionStarted && e.Parent != nil:
+			return answered[stepKey{e.Parent.ExecutionID, e.Parent.Step}]
+		default:
+			return false
+		}
+	})
+}
+
+// skipUnsent works on a copy, since the record's outbox may share the slice.
+func (r *Loaded) skipUnsent(skipped func(history.Message) bool) {
+	r.unsettled.unsent = slices.DeleteFunc(slices.Clone(r.unsettled.unsent), skipped)
+}
+
+// IsSettlingPutOff reports whether the next commit may go ahead without a call of [Store.Settle].
+func (r *Loaded) IsSettlingPutOff() bool { return r.unsettled.putOff }
+
+// StopPuttingOff has the record be settled before it is used again.
+func (r *Loaded) StopPuttingOff() { r.unsettled.putOff = false }
+
+// DismissAnnouncedStart has the next settling overwrite the row that announces a start of the Durable Task Framework.
+func (r *Loaded) DismissAnnouncedStart() {
+	r.DismissAnnouncement()
+	r.unsettled.rowWritten = false
+}

@@ -1,0 +1,33 @@
+package commit
+
+import (
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/session/internal/instance"
+)
+
+// report counts the end of an orchestration. It also logs what a commit has left undone that a sender or the code may
+// have counted on.
+func (s *Store) report(c *instance.Checkpoint) {
+	summary, log := c.Summary(), s.Queues.Log
+	if summary.Finished {
+		in := c.Instance()
+		s.Ended.Count(in.Status, c.Now)
+		s.Hub.Telemetry.Orchestration(in.Name, string(in.Status), in.FinishedAt.Sub(in.CreatedAt))
+	}
+	for name, count := range summary.NeverRead {
+		for range count {
+			s.Hub.Telemetry.Discarded("event was not read")
+		}
+		log.Warn("an instance has ended without reading an event; its history has the value",
+			zap.String("instance", c.ID()), zap.String("event", name), zap.Int("count", count))
+	}
+	if summary.PassedOver > 0 {
+		log.Warn("an instance has gone on without events whose values were missing or did not fit",
+			zap.String("instance", c.ID()), zap.Int("count", summary.PassedOver))
+	}
+	if summary.LeftOpen > 0 {
+		log.Warn("an execution has ended with calls that it did not await; those that have not begun will not run",
+			zap.String("instance", c.ID()), zap.Int("count", summary.LeftOpen))
+	}
+}

@@ -1,0 +1,177 @@
+package commit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/lazy"
+	"github.com/taskhub-go/durable/internal/queue"
+	"github.com/taskhub-go/durable/session/internal/instance"
+)
+
+// stepwise is the protocol of stores that cannot change a history and the queues together. The process may die, or
+// stall for any time, between any two of these steps:
+//
+//  1. Commit the record under its revision. Its head holds the messages to send, and its seen set the IDs of the
+//     consumed messages. This is the commit point.
+//  2. Send that outbox.
+//  3. Bring the status row up to date, and delete the blobs that are now unused.
+//  4. Delete the consumed messages.
+//
+// Steps 2 and 3 settle the record, and whoever loads the record does them again. No message of the instance is deleted
+// before that, not even a duplicate, since it may be the last thing that can wake the instance. Receivers drop what is
+// sent twice.
+//
+// After a commit that fails in any way, the record is dropped and loaded again, and nothing is sent from memory. The
+// write may yet land, or another write may have won.
+type stepwise struct {
+	*Store
+}
+
+const (
+	// maxSendBatch bounds the messages that are sent again after a failed send.
+	maxSendBatch = 256
+	// resendDelay holds back the activities of a loaded outbox until step 4 is done. One of them may be what killed the
+	// last worker. If it did so again before step 4, every restart would send another copy.
+	resendDelay = time.Second
+)
+
+func (p stepwise) commit(ctx context.Context, r *Loaded, c *instance.Checkpoint, _ []*queue.Delivery) error {
+	blobs := p.Large.Batch(c.BlobOwner())
+	encoded, err := c.Encode(blobs, true)
+	if err != nil {
+		return err
+	}
+	for _, blob := range blobs.Blobs {
+		if err := p.Hub.Blobs.Put(ctx, blob); err != nil {
+			return fmt.Errorf("store a large payload: %w", err)
+		}
+	}
+	revision, err := p.Hub.Tracking.Commit(ctx, c.ID(), encoded.Change)
+	if err != nil {
+		return err
+	}
+	c.Committed(revision)
+	r.unsettled = unsettled{unsent: c.Outgoing()}
+	return nil
+}
+
+func (p stepwise) settle(ctx context.Context, r *Loaded) error {
+	if r.IsStoredByDTFx() {
+		return nil // It has no outbox, and its row may be all there is of it.
+	}
+	if r.IsPurging() {
+		return p.finishPurge(ctx, r)
+	}
+	if err := p.sendOutbox(ctx, r); err != nil {
+		return err
+	}
+	if !r.unsettled.rowWritten && !r.isRowRecentEnough() {
+		if _, err := p.writeRow(ctx, r); err != nil {
+			return fmt.Errorf("update the status row: %w", err)
+		}
+		r.unsettled.rowWritten = true
+	}
+	if !r.unsettled.garbageDeleted {
+		if err := p.Large.Remove(ctx, r.Garbage()); err != nil {
+			return err
+		}
+		r.unsettled.garbageDeleted = true
+	}
+	return nil
+}
+
+// sendOutbox is step 2. After an error it goes on where it has stopped.
+func (s *Store) sendOutbox(ctx context.Context, r *Loaded) error {
+	for len(r.unsettled.unsent) > 0 {
+		batch := slices.Clone(nextSendBatch(r.unsettled.unsent))
+		if err := s.Resolve(ctx, r.Record, instance.MessagePayloads(batch)...); err != nil {
+			return err
+		}
+		routed := s.routeAll(batch)
+		for i := range routed {
+			if r.unsettled.mayBeSent && isActivity(batch[i]) {
+				routed[i].Route.Delay = resendDelay
+				routed[i].Route.Resent = true
+			}
+		}
+		if err := s.Queues.Send(ctx, routed...); err != nil {
+			return err
+		}
+		r.unsettled.unsent = r.unsettled.unsent[len(batch):]
+	}
+	r.unsettled.unsent = nil
+	return nil
+}
+
+// nextSendBatch returns the first messages that may be sent together. A back end need not keep the order within a
+// batch, so no two of them are events for one instance.
+func nextSendBatch(unsent []history.Message) []history.Message {
+	var hasEvent map[string]bool
+	unsent = unsent[:min(len(unsent), maxSendBatch)]
+	for i, m := range unsent {
+		if m.Event.Kind != history.EventRaised {
+			continue
+		}
+		if hasEvent[m.To.InstanceID] {
+			return unsent[:i]
+		}
+		lazy.Put(&hasEvent, m.To.InstanceID, true)
+	}
+	return unsent
+}
+
+// CountUnsentActivities counts the activities that settling the record would send.
+func (r *Loaded) CountUnsentActivities() (count int) {
+	for _, m := range r.unsettled.unsent {
+		if isActivity(m) {
+			count++
+		}
+	}
+	return count
+}
+
+// RunUnsent hands the activities of the last commit to the worker in this process, in place of sending them. It returns
+// those that the worker had room for, and reports whether they are all. Later commits must carry those in the outbox.
+func (s *Store) RunUnsent(r *Loaded) (running []queue.UnsentActivity, all bool) {
+	all = true
+	var left []history.Message
+	for _, m := range r.unsettled.unsent {
+		if all && isActivity(m) {
+			var activity queue.UnsentActivity
+			activity, all = s.Queues.RunUnsent(s.route(m))
+			if all {
+				running = append(running, activity)
+				continue
+			}
+		}
+		left = append(left, m)
+	}
+	r.unsettled.unsent = left
+	return running, all
+}
+
+// SendAndPutOff sends the outbox of a record, and leaves the rest of its settling for later.
+func (s *Store) SendAndPutOff(ctx context.Context, r *Loaded) error {
+	err := s.sendOutbox(ctx, r)
+	r.unsettled.putOff = err == nil
+	return err
+}
+
+// ClearOutbox is for a settled record that leaves memory. Every load sends the outbox again, and two instances could
+// keep waking each other that way, so one more commit clears it. A child's report to its parent is not worth that
+// commit, since a report only travels upwards. If the commit fails, the next load sends copies, which do no harm.
+func (s *Store) ClearOutbox(ctx context.Context, r *Loaded) {
+	isNoReport := func(m history.Message) bool { return m.Event.Kind.Answers() != history.ChildCreated }
+	if !r.unsettled.garbageDeleted || !slices.ContainsFunc(r.Outbox(), isNoReport) {
+		return
+	}
+	if err := s.protocol.commit(ctx, r, s.NewCheckpoint(r), nil); err != nil {
+		return
+	}
+	r.unsettled.rowWritten = true // The status is as it was.
+	_ = s.protocol.settle(ctx, r)
+}

@@ -1,0 +1,147 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/session/internal/instance"
+)
+
+var errTakenOver = errors.New(
+	"the outcome is unknown: another start or a purge of this ID came in between; check its status")
+
+// create has three steps: it reserves the ID, enqueues the start, and confirms that by committing the instance.
+//
+// A client that dies after the first step leaves a stub and a reservation, which nobody sees. One that dies after the
+// second leaves a start in the queue, which the worker confirms. So no instance is ever Pending with nothing to wake
+// it. A start that is not reserved never runs, however late a copy of it comes.
+func (p stepwise) create(ctx context.Context, start history.Message, admit func(*Loaded) error) error {
+	r, err := p.reserve(ctx, start, admit)
+	if err != nil {
+		return err
+	}
+	handOver, err := p.Queues.Enqueue(ctx, p.route(start))
+	if err != nil {
+		return err
+	}
+	defer handOver()
+	return p.confirm(ctx, r, start)
+}
+
+// reserve waits for a while if another client has reserved the ID, and then takes the ID from that client.
+func (p stepwise) reserve(ctx context.Context, start history.Message, admit func(*Loaded) error) (*Loaded, error) {
+	r, err := p.loadForStart(ctx, start)
+	if err != nil {
+		return nil, err
+	}
+	pauses := poll.Backoff(5*time.Millisecond, 250*time.Millisecond)
+	// The wait for a rival is also bounded by this machine's clock, since the rival's clock may be ahead.
+	var rival string
+	var rivalSince time.Time
+	for r.Reservation() != start.To.Incarnation {
+		if err := admit(r); err != nil {
+			return nil, err
+		}
+		if r.Reservation() != rival {
+			rival = r.Reservation()
+			rivalSince = time.Now()
+		}
+		if r.IsReserved(p.Hub.Now()) && time.Since(rivalSince) < instance.ReservationTime {
+			err = poll.Sleep(ctx, pauses.NextBackOff())
+		} else if err = p.commitReservation(ctx, r, start.To.Incarnation); err == nil {
+			return r, nil
+		}
+		if err != nil && !isConflict(err) {
+			return nil, err
+		}
+		r, err = p.loadReplaceable(ctx, r.ID())
+		if err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+func (p stepwise) commitReservation(ctx context.Context, r *Loaded, incarnation string) error {
+	c := p.NewCheckpoint(r)
+	c.Reserve(incarnation)
+	if err := p.commit(ctx, r, c, nil); err != nil {
+		return err
+	}
+	_ = p.Large.Remove(ctx, r.Garbage()) // The blobs of an abandoned start are no reason to fail this one.
+	return nil
+}
+
+// confirm commits the instance of a start that is reserved and enqueued, unless a worker does so first.
+func (p stepwise) confirm(ctx context.Context, r *Loaded, start history.Message) error {
+	for r.Address().Incarnation != start.To.Incarnation {
+		if r.Reservation() != start.To.Incarnation {
+			return errTakenOver
+		}
+		c := p.NewCheckpoint(r)
+		c.Begin(start)
+		err := p.commit(ctx, r, c, nil)
+		if err == nil {
+			return p.settleStart(ctx, r)
+		}
+		if !isConflict(err) {
+			return err
+		}
+		r, err = p.loadReplaceable(ctx, r.ID())
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p stepwise) settleStart(ctx context.Context, r *Loaded) error {
+	// A stub can stand for the row until a worker in this process settles the record.
+	r.unsettled.putOff = r.row.revision != ""
+	left := p.leaveForWorker(r)
+	if left {
+		return nil
+	}
+	// The start stands whatever happens here, since its worker settles the record too. A worker of the Durable Task
+	// Framework would not.
+	err := p.settle(ctx, r)
+	if r.MayHaveDTFxBlobs() {
+		return err
+	}
+	return nil
+}
+
+// loadForStart returns the record that a start must replace. Most IDs are new, so it first inserts a stub. If that
+// succeeds, the record need not be read, no client of the Durable Task Framework has announced the ID, and the revision
+// of the row is in hand for the end.
+func (p stepwise) loadForStart(ctx context.Context, start history.Message) (*Loaded, error) {
+	stub := instance.Pending(start)
+	stub.Input = history.Payload{} // The input may be too large for a row.
+	revision, err := p.insertStub(ctx, stub)
+	if err != nil {
+		return nil, err
+	}
+	if revision == "" {
+		return p.loadReplaceable(ctx, stub.ID)
+	}
+	r := emptyRecord(stub.ID)
+	r.row.revision = revision
+	return r, nil
+}
+
+// loadReplaceable reads a head, and settles it unless it is live. A start replaces only a record that is not live, and
+// must not send the work of a running instance again.
+func (p stepwise) loadReplaceable(ctx context.Context, id string) (*Loaded, error) {
+	for {
+		r, err := p.LoadHead(ctx, id)
+		if err == nil && !r.IsLive() {
+			err = p.settle(ctx, r)
+		}
+		if !isConflict(err) {
+			return r, err
+		}
+	}
+}

@@ -1,0 +1,164 @@
+package commit
+
+import (
+	"context"
+	"errors"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/maintenance"
+	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/queue"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/largemessage"
+	"github.com/taskhub-go/durable/session/internal/instance"
+	"github.com/taskhub-go/durable/tracking"
+	"github.com/taskhub-go/durable/workitem"
+)
+
+// Store reads and writes the instances of one hub.
+type Store struct {
+	Hub    *storage.Hub
+	Queues *queue.Client
+	Large  *largemessage.Store
+	// Ended counts the orchestrations whose ends the store has committed.
+	Ended maintenance.Tally
+
+	protocol    protocol
+	observer    func(tracking.Instance)
+	justStarted justStarted
+	callers     callerReads
+}
+
+// protocol is one way of making changes durable.
+type protocol interface {
+	// commit makes a checkpoint of r durable. It either consumes the messages that led to the checkpoint, or leaves
+	// them held for the caller to delete once r is settled.
+	commit(ctx context.Context, r *Loaded, c *instance.Checkpoint, consumed []*queue.Delivery) error
+	// settle finishes the last commit of a record. It can be repeated after an error.
+	settle(ctx context.Context, r *Loaded) error
+	// create starts an instance for a client, if admit accepts what the ID holds.
+	create(ctx context.Context, start history.Message, admit func(*Loaded) error) error
+	// purge removes a finished instance, or what is left under an ID that has none.
+	purge(ctx context.Context, r *Loaded) error
+}
+
+// NewStore returns the store of a hub. It calls observer, possibly more than once, for each change that this process
+// makes to a live instance.
+func NewStore(queues *queue.Client, large *largemessage.Store, observer func(tracking.Instance)) *Store {
+	s := &Store{Hub: queues.Hub, Queues: queues, Large: large, observer: observer}
+	if s.Hub.CommitsAtomically() {
+		s.protocol = atomic{s}
+	} else {
+		s.protocol = stepwise{s}
+	}
+	return s
+}
+
+// Conditions returns the conditions for a decision that is taken now.
+func (s *Store) Conditions() instance.Conditions {
+	return instance.Conditions{Now: s.Hub.Now(), Redelivers: s.Hub.Redelivers(), KeepsOrder: s.Hub.KeepsOrder()}
+}
+
+// NewCheckpoint begins a commit on a record.
+func (s *Store) NewCheckpoint(r *Loaded) *instance.Checkpoint {
+	return instance.NewCheckpoint(r.Record, s.Conditions())
+}
+
+// Commit makes a checkpoint of r durable. The record must be settled, or its settling put off. After an error the
+// caller must drop r. After a success it must settle r, and then delete those of the consumed messages that are not
+// done.
+func (s *Store) Commit(ctx context.Context, r *Loaded, c *instance.Checkpoint, consumed []*queue.Delivery) error {
+	for _, m := range c.Undeliverable() {
+		reason := m.Event.Failure
+		m.Event.Failure = nil
+		if err := s.Queues.SendAsDeadLetter(ctx, s.route(m), reason.Message, reason.Cause); err != nil {
+			return err
+		}
+	}
+	if err := s.protocol.commit(ctx, r, c, consumed); err != nil {
+		return err
+	}
+	s.report(c)
+	return nil
+}
+
+// Settle finishes the last commit of a record. It can be repeated after an error, unless the record was being purged or
+// the error is tracking.ErrConflict. In those cases the caller must drop the record.
+func (s *Store) Settle(ctx context.Context, r *Loaded) error { return s.protocol.settle(ctx, r) }
+
+// CommitAndSettle commits a checkpoint of r that consumes no message.
+func (s *Store) CommitAndSettle(ctx context.Context, r *Loaded, c *instance.Checkpoint) error {
+	if err := s.Commit(ctx, r, c, nil); err != nil {
+		return err
+	}
+	return s.Settle(ctx, r)
+}
+
+// Amend commits a change to a record that has just been read, outside any turn.
+func (s *Store) Amend(ctx context.Context, r *Loaded, change func(*instance.Checkpoint)) error {
+	if err := s.Settle(ctx, r); err != nil {
+		return err
+	}
+	c := s.NewCheckpoint(r)
+	change(c)
+	if !c.HasChanged() {
+		return nil
+	}
+	if err := s.CommitAndSettle(ctx, r, c); err != nil {
+		return err
+	}
+	s.WithdrawUnwanted(ctx, c)
+	return nil
+}
+
+// Announce tells the workers and the waiting clients in this process of a status that has just been committed.
+func (s *Store) Announce(in tracking.Instance) { s.observer(in) }
+
+// Start creates an instance. If the ID is taken it fails with an *outcome.Exists, unless replace is set and the
+// instance there has finished.
+func (s *Store) Start(ctx context.Context, start history.Message, replace bool, expected outcome.Expected) error {
+	return s.protocol.create(ctx, start, func(r *Loaded) error {
+		if err := expected.Check(r.Instance()); err != nil {
+			return err
+		}
+		return r.CheckStart(start, replace)
+	})
+}
+
+// WithdrawUnwanted follows a commit, and takes the timers and activities that it has called off out of the queues.
+// Whatever it misses is dropped or refused by its receiver.
+func (s *Store) WithdrawUnwanted(ctx context.Context, c *instance.Checkpoint) {
+	var timersErr, activitiesErr error
+	if isUnwanted := c.TakeUnwantedTimers(); isUnwanted != nil {
+		timersErr = controlqueue.WithdrawTimers(ctx, s.Queues, c.ID(), isUnwanted)
+	}
+	if isUnwanted := c.TakeUnwantedActivities(); isUnwanted != nil {
+		activitiesErr = workitem.Withdraw(ctx, s.Queues, c.ID(), isUnwanted)
+	}
+	if err := errors.Join(timersErr, activitiesErr); err != nil {
+		s.Queues.Log.Debug("cannot withdraw unwanted messages", zap.String("instance", c.ID()), zap.Error(err))
+	}
+}
+
+// isConflict reports whether a write has lost a race, so that the record must be read again.
+func isConflict(err error) bool { return errors.Is(err, tracking.ErrConflict) }
+
+func isActivity(m history.Message) bool { return m.Event.Kind == history.TaskScheduled }
+
+func (s *Store) route(m history.Message) queue.Routed {
+	if isActivity(m) {
+		return workitem.Route(s.Hub, m)
+	}
+	return controlqueue.Route(s.Hub, m)
+}
+
+func (s *Store) routeAll(messages []history.Message) []queue.Routed {
+	routed := make([]queue.Routed, len(messages))
+	for i, m := range messages {
+		routed[i] = s.route(m)
+	}
+	return routed
+}

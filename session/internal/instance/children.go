@@ -1,0 +1,88 @@
+package instance
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// childStart returns the event that starts the child of a ChildCreated step.
+func (c *Checkpoint) childStart(step history.Event) history.Event {
+	return history.Event{
+		Kind:    history.ExecutionStarted,
+		Name:    step.Name,
+		Version: step.Version,
+		Payload: step.Payload,
+		Typed:   step.Typed,
+		Target:  step.Target,
+		Parent:  c.asParentOf(step),
+		Tags:    mergeTags(c.instance.Tags, step.Tags),
+		FireAt:  step.FireAt,
+		Forced:  step.Forced,
+		Trace:   step.Trace,
+	}
+}
+
+// asParentOf describes the current execution to the child of a step. It returns nil for a detached child.
+func (c *Checkpoint) asParentOf(step history.Event) *history.Parent {
+	if step.Detached {
+		return nil
+	}
+	return &history.Parent{
+		Address:    c.Address(),
+		Name:       c.instance.Name,
+		Step:       step.Step,
+		Ancestors:  ancestorsBelow(c.instance.Parent),
+		Unshielded: !step.Shielded,
+		AtEnd:      step.AtEnd,
+		BeginBy:    step.BeginBy,
+	}
+}
+
+// ancestorsBelow returns the ancestors of an instance that has this parent, which may be nil.
+func ancestorsBelow(parent *history.Parent) string {
+	if parent == nil {
+		return ""
+	}
+	ancestors := append(strings.Fields(parent.Ancestors), parent.Incarnation)
+	return strings.Join(ancestors[:min(len(ancestors), limit.Ancestors)], " ")
+}
+
+func mergeTags(inherited, own map[string]string) map[string]string {
+	if len(inherited) == 0 {
+		return own
+	}
+	tags := maps.Clone(inherited)
+	maps.Copy(tags, own)
+	return tags
+}
+
+// askToRejoin asks the child of a step to report to the current execution, which is a rewind of the one that started
+// it.
+func (c *Checkpoint) askToRejoin(step history.Event) {
+	m := c.NewMessage(anyExecution(step.Target), history.Event{
+		Kind:    history.ExecutionRewound,
+		Parent:  c.asParentOf(step),
+		Payload: history.TextPayload("its parent was rewound"),
+		Forced:  c.state.Forced,
+	})
+	// The child takes only the latest request. Unlike the clock, UpdatedAt always rises.
+	m.Event.Time = c.instance.UpdatedAt
+	c.sendMessage(m)
+}
+
+// AskToRejoinAgain repeats the request to a child that has not heard of its parent's rewind.
+func (c *Checkpoint) AskToRejoinAgain(step history.Event) {
+	c.touch()
+	c.askToRejoin(step)
+}
+
+// NeverRan reports whether a child has ended because it was not to begin.
+func NeverRan(in tracking.Instance) bool {
+	inFirstExecution := in.Incarnation == in.ExecutionID
+	return in.Status.Finished() && inFirstExecution && executor.IsEngines(in.Failure, executor.NotBegun)
+}

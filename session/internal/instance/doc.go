@@ -1,0 +1,20 @@
+// Package instance holds the rules of one instance. It decides, and does no I/O: it reads no store, runs no code and
+// looks at no clock.
+//
+// A [Record] is an instance as it was last read or committed. [Triage] says what becomes of each message to it.
+// A [Checkpoint] takes in the messages that run and the outcome of the code, changes the record, and collects what the
+// commit must write and send. Other packages change a record only through these methods.
+//
+// A checkpoint changes its record ahead of the commit. If the commit fails, the caller must drop the record and read it
+// again. So a crash loses nothing here that was not about to be decided again.
+//
+// The files are grouped by subject:
+//
+//   - What is stored: record.go, state.go, index.go, seen.go and encode.go.
+//   - What becomes of a message: verdict.go, triage.go and triage_start.go.
+//   - The life of an orchestration: start.go, accept.go, request.go, episode.go, steps.go, end.go and purge.go.
+//   - Calls that are called off: calloff.go, caller.go and unwanted.go.
+//   - Entities: entity_*.go for the entity's side, and sections.go and entity_send.go for its callers.
+//   - Rewinds: rewind_*.go. Begin with rewind_plan.go.
+//   - What the Durable Task Framework has written: dtfx.go.
+package instance

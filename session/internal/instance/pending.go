@@ -1,0 +1,117 @@
+package instance
+
+import (
+	"slices"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// PendingStep is a step that an orchestration has taken, and whose reply it still wants.
+type PendingStep struct {
+	history.Event
+	// AwaitedEntity is, for a LockRequested step, the entity that has been asked and has not answered.
+	AwaitedEntity string
+	// Unsent says that the step has not been sent yet, because it waits for a catch-up or for its section's locks.
+	Unsent bool
+	// Stuck says that the status of the orchestration knows why the step is not running.
+	Stuck bool
+}
+
+// PendingWork returns the pending steps in the order of their taking. It needs a record that has just been loaded.
+func (r *Record) PendingWork() (pending []PendingStep) {
+	unsent := map[int]bool{}
+	for _, u := range r.state.UnsentSteps {
+		unsent[u.Step.Step] = true
+	}
+	for _, e := range r.past {
+		if !e.Kind.IsStep() || r.offTimers[e.Step] {
+			continue
+		}
+		step := PendingStep{Event: e, Unsent: unsent[e.Step], Stuck: r.state.Stuck[e.Step] != ""}
+		isPending := r.IsOpen(e.Step)
+		if e.Kind == history.LockRequested {
+			// After a rewind, a section may wait for a lock that its history has as granted.
+			step.AwaitedEntity = r.state.Locks[e.Section].awaited()
+			isPending = step.AwaitedEntity != ""
+		}
+		if isPending {
+			pending = append(pending, step)
+		}
+	}
+	return pending
+}
+
+// Waits says for a person what a record is waiting for. It needs a record that has just been loaded.
+func (r *Record) Waits() (waits []tracking.Wait) {
+	if holder, locked := r.LockHolder(); locked && r.IsLive() {
+		return []tracking.Wait{{For: tracking.ForUnlock, Holder: holder.InstanceID}}
+	}
+	if !r.IsLive() || r.IsEntity() {
+		return nil
+	}
+	if r.instance.Status == history.Suspended {
+		waits = append(waits, tracking.Wait{For: tracking.ForResume})
+	}
+	switch {
+	case r.IsUntouched() && r.instance.StartAt.After(r.instance.CreatedAt):
+		waits = append(waits, tracking.Wait{For: tracking.ForStart, Until: r.instance.StartAt})
+	case !r.HasStarted(), r.state.Held > 0 && !r.IsDormant():
+		waits = append(waits, tracking.Wait{For: tracking.ForWorker})
+	}
+	for _, step := range r.PendingWork() {
+		if wait, shown := r.waitFor(step); shown {
+			waits = append(waits, wait)
+		}
+	}
+	if r.state.Awaits != nil {
+		for _, name := range r.state.Awaits.Events {
+			waits = append(waits, tracking.Wait{For: tracking.ForEvent, Name: name})
+		}
+	}
+	return waits
+}
+
+// waitFor describes a pending step. A timer that the code is not blocked on is not shown.
+func (r *Record) waitFor(step PendingStep) (_ tracking.Wait, shown bool) {
+	wait := tracking.Wait{Name: step.Name, InstanceID: step.Target.InstanceID, Since: step.Time}
+	awaits := r.state.Awaits
+	switch {
+	case step.Kind == history.TaskScheduled:
+		wait.For = tracking.ForActivity
+		wait.Attempt = max(step.Attempt, 1)
+	case step.Kind == history.ChildCreated:
+		wait.For = tracking.ForChild
+		wait.Attempt = max(step.Attempt, 1)
+	case step.Kind == history.EntityCalled:
+		wait.For = tracking.ForOperation
+	case step.Kind == history.LockRequested:
+		wait.For = tracking.ForLock
+		wait.InstanceID = step.AwaitedEntity
+	case step.Attempt > 1: // Only timers are left.
+		wait.For = tracking.ForRetry
+		wait.Attempt = step.Attempt
+		wait.Until = step.FireAt
+	case awaits == nil || slices.Contains(awaits.Timers, step.Step):
+		wait.For = tracking.ForTimer
+		wait.Until = step.FireAt
+	default:
+		return tracking.Wait{}, false
+	}
+	return wait, true
+}
+
+// StatusByHistory returns the status that the history of an orchestration implies. That is the stored status, unless
+// the record is damaged. It needs a record that has just been loaded.
+func (r *Record) StatusByHistory() history.Status {
+	for i := range r.past {
+		if r.past[i].Kind == history.ExecutionCompleted {
+			return r.past[i].Status
+		}
+	}
+	status := r.instance.Status
+	if status.Finished() || (status == history.Pending && r.HasStarted()) {
+		return history.Running
+	}
+	return status
+}

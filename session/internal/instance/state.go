@@ -1,0 +1,121 @@
+package instance
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// headState is the engine's book-keeping on an instance ID. Its JSON form is stored as the State of the head.
+//
+//json:label stored/head-state
+type headState struct {
+	// Needs is the least [recordLevel] that can act on the record without harm. A later release sets it where it has
+	// stored what an earlier one would drop or misread. The two releases can then share a hub.
+	Needs int `json:"needs,omitzero"`
+	// Held counts the events at the end of the history that no episode has played. The episode that plays them writes
+	// them again, in their proper place.
+	Held int `json:"held,omitzero"`
+	// Bytes is the size of the payloads in the history.
+	Bytes int `json:"bytes,omitzero"`
+	// Blocked says that the code could not run. A Wake is then on its way, or is a dead letter.
+	Blocked bool `json:"blocked,omitzero"`
+	// Stuck says, by step, why open activities and children are not running.
+	Stuck map[int]string `json:"stuck,omitempty"`
+	// Floor is the latest stamp that has left the seen set.
+	Floor time.Time `json:"floor,omitzero"`
+	// Awaits is what the code was blocked on after its last episode.
+	Awaits *executor.Awaits `json:"awaits,omitzero"`
+	// Toggled is the stamp of the latest suspend or resume. An earlier one that comes late has no effect.
+	Toggled time.Time `json:"toggled,omitzero"`
+	// Locks holds, by section, the locks that the execution has or is waiting for.
+	Locks map[string]sectionLock `json:"locks,omitempty"`
+	// Trace is the span that started the instance.
+	Trace *history.Trace `json:"trace,omitzero"`
+	// CalledOff holds the calls that the code has canceled. It may also hold other steps that have been answered.
+	CalledOff stepRanges `json:"calledOff,omitzero"`
+	// EndsCallsOff says that an execution has ended with calls that were open or canceled, and that are now off.
+	// An earlier release never sets it, so the calls that its executions left behind still run.
+	EndsCallsOff bool `json:"endsCallsOff,omitzero"`
+	// OffEarlier holds the canceled calls of the latest executions that have ended with a shielded call among those.
+	OffEarlier []earlierCalls `json:"offEarlier,omitzero"`
+	// Starter is the instance that started this one without waiting for it.
+	Starter string `json:"starter,omitzero"`
+	// TypedInput says that the input was made from a Go type.
+	TypedInput bool `json:"typedInput,omitzero"`
+	// Began is when a child's code first ran, if that was later than its start.
+	Began time.Time `json:"began,omitzero"`
+	// StartKey stands for the key that the instance's client gave its start, if any.
+	StartKey string `json:"startKey,omitzero"`
+	// EarlierChildren says that an earlier execution had children, which the history may no longer list.
+	EarlierChildren bool `json:"earlierChildren,omitzero"`
+	// Inbox is set on a live entity.
+	Inbox *entityInbox `json:"desk,omitzero"`
+	// Sent holds, by entity, the latest message that may still be on its way to that entity.
+	Sent map[string]tracking.Seen `json:"sent,omitempty"`
+
+	// CatchUp is set from a rewind until the next episode.
+	CatchUp *catchUpPlan `json:"script,omitzero"`
+	// Forced says that an operator has forced the rewind that made this execution.
+	Forced bool `json:"forced,omitzero"`
+	// Unsafe is what a client would have been refused for, in a rewind that a parent has asked for.
+	Unsafe UnsafeRewind `json:"doubt,omitzero"`
+	// UnsentSteps lists the steps that wait for the end of a catch-up, or for their locks.
+	UnsentSteps []unsentStep `json:"redo,omitzero"`
+	// RewoundFrom is the execution that the current one is a rewind of. After several rewinds it is the first.
+	RewoundFrom string `json:"seed,omitzero"`
+	// Rejoined is the stamp of the latest message from a parent that was rewound.
+	Rejoined time.Time `json:"rejoined,omitzero"`
+
+	// The remaining fields serve only stores that cannot commit atomically.
+
+	// Outbox holds the messages that the last commit is to send, and Garbage names the blobs that it is to delete.
+	Outbox  []history.Message `json:"outbox,omitzero"`
+	Garbage []string          `json:"garbage,omitzero"`
+	// Reserved is the incarnation that a client is about to start.
+	Reserved   string    `json:"reserved,omitzero"`
+	ReservedAt time.Time `json:"reservedAt,omitzero"`
+	// Purging says that a purge has removed the instance, and has yet to remove its blobs and its record.
+	Purging bool `json:"purging,omitzero"`
+	// Unaddressed is when a message that would suit any incarnation last took effect.
+	Unaddressed time.Time `json:"unaddressed,omitzero"`
+	// DTFxBlobs says that the Durable Task Framework may have left blobs under this ID.
+	DTFxBlobs bool `json:"foreign,omitzero"`
+}
+
+// recordLevel numbers what this release understands of a record.
+// Level 2 adds the attempts that share an SDK's action number, and an entity's overflow.
+const recordLevel = 2
+
+// lasting returns the part of the state that outlives an incarnation.
+func (s *headState) lasting() headState {
+	return headState{Floor: s.Floor, Unaddressed: s.Unaddressed, DTFxBlobs: s.DTFxBlobs}
+}
+
+func (s *headState) encode() (history.Payload, error) {
+	text, err := json.Marshal(s)
+	if string(text) == "{}" {
+		return history.Payload{}, nil
+	}
+	return history.TextPayload(string(text)), err
+}
+
+func decodeState(stored history.Payload) (headState, error) {
+	var state headState
+	if stored.IsZero() {
+		return state, nil
+	}
+	err := json.Unmarshal([]byte(stored.Text()), &state)
+	// Needs is decoded even if another field no longer fits its type.
+	if state.Needs > recordLevel {
+		return headState{}, ErrLaterRelease
+	}
+	if err != nil {
+		return headState{}, fmt.Errorf("%w: state: %w", tracking.ErrCorrupt, err)
+	}
+	return state, nil
+}

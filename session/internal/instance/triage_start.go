@@ -1,0 +1,101 @@
+package instance
+
+import (
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/kinds"
+)
+
+// reservationTries is how often an instance's start of another gives way to a client that has reserved the ID.
+const reservationTries = 3
+
+// forVacantID judges a batch for an ID that has no live instance. No message of the batch is for a finished one.
+func (t *triager) forVacantID(batch []Arrival, verdicts []Verdict) {
+	for i, a := range batch {
+		if a.Event.Kind == history.ExecutionStarted {
+			verdicts[i] = t.startOfVacantID(a)
+		} else {
+			verdicts[i] = t.withoutReceiver(a)
+		}
+		if verdicts[i].Action == Begin {
+			t.afterBegin(batch, verdicts, i)
+			return
+		}
+	}
+}
+
+// afterBegin judges the rest of a batch as if the start at this position had taken effect. The messages before the
+// start are judged again, since they may have overtaken it.
+func (t *triager) afterBegin(batch []Arrival, verdicts []Verdict, start int) {
+	begun := &Record{instance: Pending(batch[start].Message), state: t.state.lasting(), seen: t.seen}
+	next := triager{Record: begun, Conditions: t.Conditions}
+	for i, a := range batch {
+		if i != start {
+			verdicts[i] = next.forLive(a)
+		}
+	}
+}
+
+func (t *triager) startOfVacantID(a Arrival) Verdict {
+	if IsDTFxStart(a.Message) {
+		return t.dtfxStart(a)
+	}
+	if isFromClient(a.Message) {
+		if a.To.Incarnation == t.state.Reserved {
+			return Verdict{Action: Begin}
+		}
+		return Verdict{Discard, reasonSuperseded}
+	}
+	if verdict, isRepeat := t.repeat(a); isRepeat {
+		return verdict
+	}
+	if t.state.Reserved != "" && a.Tries < reservationTries {
+		return Verdict{Action: RetryLater}
+	}
+	mayReplace := a.Event.Forced || t.wasStartedBy(a.From.InstanceID)
+	if t.Exists() && !mayReplace {
+		return t.take(a, Refuse)
+	}
+	return Verdict{Action: Begin}
+}
+
+func (t *triager) startOfLiveID(a Arrival) Verdict {
+	sameIncarnation := incarnationOf(a.Message) == t.instance.Incarnation
+	switch {
+	case sameIncarnation && t.IsAddressedBy(a.Message) && !t.HasStarted():
+		return Verdict{Action: Run} // The start is stored already, and this message wakes the instance.
+	case sameIncarnation:
+		return Verdict{Discard, reasonDuplicate}
+	case IsDTFxStart(a.Message):
+		return t.dtfxStart(a)
+	case isFromClient(a.Message):
+		return Verdict{Discard, reasonSuperseded}
+	default:
+		return t.once(a, Refuse)
+	}
+}
+
+// withoutReceiver judges a message that is no start, and that no stored instance can take. A message that may have
+// overtaken its receiver's start is tried again for a while.
+func (t *triager) withoutReceiver(a Arrival) Verdict {
+	fromInstance := !isFromClient(a.Message)
+	switch {
+	case a.Event.Kind == history.ExecutionTerminated && fromInstance && a.To.Incarnation == "":
+		if t.Exists() {
+			return Verdict{Discard, reasonFinished}
+		}
+		return retryThen(a, Verdict{Discard, reasonMissing})
+	case a.To.Incarnation == "" && a.To.ExecutionID == "":
+		if verdict, isRepeat := t.repeat(a); isRepeat {
+			return verdict
+		}
+		return retryThen(a, Verdict{DeadLetter, reasonUnclaimed})
+	case kinds.Of(a.Event.Kind).Request && fromInstance && a.To.Incarnation != t.instance.Incarnation:
+		return retryThen(a, Verdict{Discard, reasonMissing})
+	case !t.Exists():
+		return Verdict{Discard, reasonMissing}
+	default:
+		return Verdict{Discard, reasonStale}
+	}
+}
+
+func isFromClient(m history.Message) bool { return m.From.InstanceID == "" }

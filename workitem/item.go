@@ -1,0 +1,146 @@
+package workitem
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/queue"
+)
+
+// These bound the back-off of an activity that this worker cannot run. It starts short, since another worker most
+// likely can run the activity, and finds it only while it is not hidden.
+const (
+	firstDelay   = 10 * time.Millisecond
+	longestDelay = 15 * time.Second
+)
+
+// Item is an activity that this worker has received.
+type Item struct {
+	// Message holds the TaskScheduled event. It is a copy, since the delivery may become the activity's answer.
+	Message history.Message
+
+	cfg      *Config
+	delivery *queue.Delivery
+	cleanup  context.Context
+	// undoBegin is set by Begin.
+	undoBegin func()
+}
+
+func (it *Item) client() *queue.Client { return it.cfg.Keeper.Client }
+
+// LogFields names the activity and its instance in a log.
+func (it *Item) LogFields() []zap.Field {
+	return []zap.Field{zap.String("instance", it.Message.To.InstanceID), zap.String("activity", it.Message.Event.Name)}
+}
+
+// MayHaveBegun reports whether the activity's code may have run, on this delivery or an earlier one.
+func (it *Item) MayHaveBegun() bool { return it.delivery.MayHaveBegun() }
+
+// WithLock returns a context that also ends if another worker takes the item.
+func (it *Item) WithLock(ctx context.Context) (context.Context, context.CancelFunc) {
+	return it.delivery.WithLock(ctx)
+}
+
+// FreeSlot lets the worker receive another item while this one stays held. The caller bounds the number of such items.
+func (it *Item) FreeSlot() { it.delivery.LeaveBudget() }
+
+// AdmitAfterWait reads the activity's instance, and reports whether the activity may go on. If it may not, the item has
+// been answered or given back.
+func (it *Item) AdmitAfterWait() bool { return it.admit(true) }
+
+func (it *Item) admit(hasWaited bool) bool {
+	instead, ok := it.check(hasWaited, it.MayHaveBegun())
+	if !ok {
+		it.Finish(instead)
+	}
+	return ok
+}
+
+// check reports whether the activity may begin, and otherwise returns its result. An activity that may have begun
+// before is never refused, because its orchestration needs the real outcome.
+func (it *Item) check(hasWaited, mayHaveBegun bool) (instead executor.ActivityResult, ok bool) {
+	calledOff := false
+	if hasWaited {
+		var err error
+		calledOff, err = it.cfg.Runner.IsCalledOff(it.Message)
+		if err != nil {
+			return executor.ActivityResult{Kind: executor.Declined}, false
+		}
+	}
+	refusal := executor.Refusal(calledOff, it.Message.Event.BeginBy, it.client().Hub.Now())
+	if refusal == nil || mayHaveBegun {
+		return executor.ActivityResult{}, true
+	}
+	return executor.FailedWith(refusal), false
+}
+
+// Begin notes that the activity's code is about to run. It returns the check for an executor that makes the activity
+// wait once more.
+func (it *Item) Begin() executor.BeginCheck {
+	begunBefore := it.MayHaveBegun()
+	it.undoBegin = it.delivery.Begin(it.client().Hub.Now())
+	return func() (executor.ActivityResult, bool) { return it.check(true, begunBefore) }
+}
+
+// Finish sends an activity's outcome to its orchestration, or gives the item back if the result is no outcome.
+// It tries until the worker has stopped.
+func (it *Item) Finish(result executor.ActivityResult) {
+	switch result.Kind {
+	case executor.Completed:
+		completed := history.Event{Kind: history.TaskCompleted, Payload: result.Value, Typed: result.Typed}
+		it.client().Answer(it.cleanup, it.delivery, it.reply(completed))
+	case executor.Failed:
+		it.fail(result.Failure)
+	case executor.Declined:
+		it.noteNotBegun()
+		it.RetryLater()
+	case executor.NotRegistered:
+		it.noteNotBegun()
+		it.leaveAsNotRegistered()
+	case executor.InputUnreadable:
+		it.noteNotBegun()
+		it.leaveAsUnreadable(result.Problem)
+	case executor.Interrupted:
+		it.Release()
+	case executor.WorkerLost:
+		it.client().ReleaseCrashed(it.cleanup, it.delivery)
+	}
+}
+
+func (it *Item) noteNotBegun() {
+	if it.undoBegin != nil {
+		it.undoBegin()
+	}
+}
+
+func (it *Item) fail(failure *history.Failure) {
+	answer := it.reply(history.Event{Kind: history.TaskFailed, Failure: failure, Began: it.delivery.Began()})
+	if executor.IsEngines(failure, executor.NotBegun) {
+		it.client().AnswerIfHeld(it.cleanup, it.delivery, answer)
+		return
+	}
+	it.client().Answer(it.cleanup, it.delivery, answer)
+}
+
+func (it *Item) reply(e history.Event) queue.Routed { return replyTo(it.client(), it.Message, e) }
+
+// Release gives the item back for any worker to receive at once.
+func (it *Item) Release() { it.client().Release(it.cleanup, it.delivery) }
+
+// RetryLater leaves the item for later, or for another worker. It stays hidden for at most a quarter of its age.
+func (it *Item) RetryLater() {
+	backOff := func(d *queue.Delivery) time.Duration {
+		longest := min(poll.Doubled(firstDelay, d.Tries, longestDelay), max(it.age().Abs()/4, firstDelay))
+		return longest - rand.N(longest/2) // The delays are spread, so that many items do not come back together.
+	}
+	it.client().RetryLater(it.cleanup, backOff, it.delivery)
+}
+
+// age is negative if the clock of the sender is ahead.
+func (it *Item) age() time.Duration { return it.client().Hub.Now().Sub(it.Message.Event.Time) }

@@ -1,0 +1,134 @@
+package workitem
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/queue"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// An activity that this worker cannot run is left for other workers. Once those have had some chances at it, a
+// TaskStalled message has the status of its instance name the problem. A read or a send that fails here is made up for
+// on the next try.
+
+const (
+	// An activity that no worker can run, and whose execution has ended, becomes a dead letter at this age.
+	orphanAge = 2 * time.Minute
+	// orphanTries keeps an activity that is old already from being given up at its first worker.
+	orphanTries = 16
+	// clearStallAfter is how long an activity runs before its instance is told that it is no longer stalled. The
+	// outcome of a quicker one says so itself.
+	clearStallAfter = time.Second
+)
+
+func (it *Item) othersHadChances() bool {
+	return it.delivery.Tries >= 2 && it.age().Abs() >= time.Second+3*it.client().Hub.Traits.MaxPollInterval
+}
+
+func (it *Item) readStatus(ctx context.Context) (tracking.Instance, error) {
+	head, err := it.client().Hub.Instances().Head(ctx, it.Message.To.InstanceID)
+	return head.Instance, err
+}
+
+// isAwaitedBy reports whether the execution that has called the activity is still live.
+func (it *Item) isAwaitedBy(in tracking.Instance) bool {
+	return in.Status.Live() && in.ExecutionID == it.Message.To.ExecutionID
+}
+
+func (it *Item) reportStall(problem string) error {
+	e := it.Message.Event
+	text := history.TextPayload(fmt.Sprintf("activity %s (step %d) %s", e.Name, e.Step, problem))
+	return it.client().Send(it.cleanup, it.reply(history.Event{Kind: history.TaskStalled, Payload: text}))
+}
+
+// Stall gives back an activity that this worker has the code for, and cannot run until something is repaired.
+func (it *Item) Stall(problem string) {
+	if it.othersHadChances() {
+		in, err := it.readStatus(it.cleanup)
+		if err == nil && it.isAwaitedBy(in) && in.Stalled == "" {
+			_ = it.reportStall(problem)
+		}
+	}
+	it.RetryLater()
+}
+
+// ClearStallSoon takes back what the status may say of an activity that has now begun. The caller calls stop when the
+// activity returns.
+func (it *Item) ClearStallSoon(ctx context.Context) (stop func()) {
+	if it.delivery.Tries == 0 {
+		return func() {}
+	}
+	timer := time.AfterFunc(clearStallAfter, func() {
+		in, err := it.readStatus(ctx)
+		if err == nil && in.Stalled != "" {
+			_ = it.client().Send(ctx, it.reply(history.Event{Kind: history.TaskStalled})) // The outcome does it too.
+		}
+	})
+	return func() { timer.Stop() }
+}
+
+func (it *Item) leaveAsNotRegistered() {
+	problem := fmt.Sprintf("is not registered on worker %s; start a worker that has it", it.cfg.WorkerID)
+	if it.leaveForOtherCode(problem) {
+		it.cfg.Log.Warn("activity is not registered; leaving it for another worker", it.LogFields()...)
+	}
+}
+
+func (it *Item) leaveAsUnreadable(reason string) {
+	problem := fmt.Sprintf("cannot run on worker %s: %s; deploy code that can read it", it.cfg.WorkerID, reason)
+	if it.leaveForOtherCode(problem) {
+		fields := append(it.LogFields(), zap.String("reason", reason))
+		it.cfg.Log.Warn("activity cannot read its input; leaving it for another worker", fields...)
+	}
+}
+
+// leaveForOtherCode gives back an activity that this worker's code cannot run, and reports whether the status has just
+// been told. If the execution has ended, no status can name the problem, so the activity soon becomes a dead letter.
+// If the instance was purged, the activity is dropped.
+func (it *Item) leaveForOtherCode(problem string) (reported bool) {
+	if !it.othersHadChances() {
+		it.RetryLater()
+		return false
+	}
+	in, err := it.readStatus(it.cleanup)
+	incarnation := it.Message.To.Incarnation
+	switch {
+	case err != nil:
+	case in.Status == "" || (incarnation != "" && in.Incarnation != incarnation):
+		it.client().Discarded(it.Message, "unknown activity of a purged instance")
+		it.client().Answer(it.cleanup, it.delivery, it.reply(history.Event{Kind: history.Wake}))
+		return false
+	case !it.isAwaitedBy(in):
+		if it.delivery.Tries >= orphanTries && it.age() >= orphanAge && it.setAsideAsOrphan() == nil {
+			return false
+		}
+	case in.Stalled == "":
+		reported = it.reportStall(problem) == nil
+	}
+	it.RetryLater()
+	return reported
+}
+
+func (it *Item) setAsideAsOrphan() error {
+	if err := it.client().Send(it.cleanup, it.reply(history.Event{Kind: history.Wake})); err != nil {
+		return err
+	}
+	return it.client().DeadLetter(it.cleanup, it.delivery, "no worker has the activity, and its execution has ended")
+}
+
+// setAsideAsPoison makes a dead letter of an activity that keeps killing workers, and has the status say so.
+func (it *Item) setAsideAsPoison() {
+	reason := fmt.Sprintf("was running each of the last %d times that a worker died", queue.MaxCrashes)
+	err := it.reportStall(reason + ", and is now a dead letter; fix it and retry the dead letter")
+	if err == nil {
+		err = it.client().DeadLetter(it.cleanup, it.delivery, "the activity "+reason)
+	}
+	if err != nil {
+		it.RetryLater()
+	}
+}
