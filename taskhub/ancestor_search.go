@@ -21,16 +21,16 @@ type descendant struct {
 type ancestorSearch struct {
 	hub *Hub
 
-	// turn guards the fields below. It is held while the store is read, so a wait for it must be able to end with its
-	// context, which a mutex does not allow.
-	turn     chan struct{}
+	// inUse has an entry while somebody uses the fields below. That includes reading the store, so a wait for it must
+	// be able to end with its context, which a mutex does not allow.
+	inUse    chan struct{}
 	searched bool
 	// byAncestor is nil until the rows have been read.
 	byAncestor map[string][]descendant
 }
 
 func newAncestorSearch(h *Hub) *ancestorSearch {
-	return &ancestorSearch{hub: h, turn: make(chan struct{}, 1)}
+	return &ancestorSearch{hub: h, inUse: make(chan struct{}, 1)}
 }
 
 // find returns the instances that name an incarnation as their parent or ancestor.
@@ -39,8 +39,8 @@ func (s *ancestorSearch) find(ctx context.Context, ancestor string) ([]descendan
 		return s.query(ctx, ancestor)
 	}
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.inUse <- struct{}{}:
+		defer func() { <-s.inUse }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -73,7 +73,7 @@ func (s *ancestorSearch) query(ctx context.Context, ancestor string) (found []de
 func (s *ancestorSearch) eachChild(
 	ctx context.Context, q tracking.Query, visit func(*history.Parent, descendant),
 ) error {
-	for page := range s.hub.leaves(ctx, q, "", limit.PageSize) {
+	for page := range s.hub.pages(ctx, q, "", limit.PageSize) {
 		if page.err != nil {
 			return page.err
 		}

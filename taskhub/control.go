@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/tracking"
@@ -107,7 +108,7 @@ func (h *Hub) addressToLive(
 
 	in := extent.Instance
 	if in.Status == "" {
-		return history.Message{}, extent, errNoInstance
+		return history.Message{}, extent, outcome.ErrNoInstance
 	}
 	if in.Status.Finished() {
 		return history.Message{}, extent, fmt.Errorf("%w (%s)", ErrFinished, in.Status)

@@ -14,8 +14,8 @@ import (
 
 // DeadLetter is a message that was set aside because it can never be handled as
 // things stand: it cannot be decoded, running it keeps killing workers, or it is a
-// signal whose operation has failed. It stays until it is retried or dropped. One that
-// was meant for one run of an instance, as a signal is not, also goes when that is purged.
+// signal whose operation has failed. It stays until it is retried or dropped. A dead
+// letter that was meant for one run of an instance also goes when that run is purged. A signal names no run.
 type DeadLetter struct {
 	ID string
 	// Queue is empty if the dead letter itself cannot be read. It can then only be dropped.
@@ -41,18 +41,27 @@ func (h *Hub) DeadLetters(ctx context.Context, _ *DeadLettersOptions) iter.Seq2[
 				yield(DeadLetter{}, fmt.Errorf("list dead letters: %w", err))
 				return
 			}
-			if !yield(deadLetter(d), nil) {
+			if !yield(publicDeadLetter(d), nil) {
 				return
 			}
 		}
 	}
 }
 
-func deadLetter(d deadletter.Letter) DeadLetter {
+func publicDeadLetter(d deadletter.Letter) DeadLetter {
 	if d.Unreadable {
 		return DeadLetter{ID: d.ID, Reason: d.Reason, Body: d.Body}
 	}
-	return DeadLetter{d.ID, d.Queue.String(), d.InstanceID, d.Kind, d.Name, d.Reason, d.Time, d.Body}
+	return DeadLetter{
+		ID:         d.ID,
+		Queue:      d.Queue.String(),
+		InstanceID: d.InstanceID,
+		Kind:       d.Kind,
+		Name:       d.Name,
+		Reason:     d.Reason,
+		Time:       d.Time,
+		Body:       d.Body,
+	}
 }
 
 // DeadLetterOptions configures [Hub.DeadLetter]. It has no fields yet.
@@ -64,7 +73,7 @@ func (h *Hub) DeadLetter(ctx context.Context, id string, _ *DeadLetterOptions) (
 	if err != nil {
 		return DeadLetter{}, deadLetterError("read", id, err)
 	}
-	return deadLetter(d), nil
+	return publicDeadLetter(d), nil
 }
 
 // RetryDeadLetterOptions configures [Hub.RetryDeadLetter]. It has no fields yet.

@@ -54,45 +54,68 @@ func (h *Hub) Demand(ctx context.Context, options *DemandOptions) (Demand, error
 	return d, err
 }
 
-func (h *Hub) demand(ctx context.Context, o DemandOptions) (d Demand, look scale.Look, err error) {
+// demand also returns the measurement that the demand is worked out from.
+func (h *Hub) demand(ctx context.Context, o DemandOptions) (Demand, scale.Look, error) {
+	look, err := h.lookForWorkers(ctx, o)
+	if err != nil {
+		return Demand{}, scale.Look{}, fmt.Errorf("measure the queues of hub %s: %w", h.store.Name, err)
+	}
+	wanted := look.Wanted(cmp.Or(o.ActivitiesPerWorker, defaultActivities))
+	return Demand{Queues: queuesOf(look), Wanted: wanted}, look, nil
+}
+
+// lookForWorkers measures the work that the workers of these options could do.
+func (h *Hub) lookForWorkers(ctx context.Context, o DemandOptions) (scale.Look, error) {
 	var p problems
 	p.checkCount("ActivitiesPerWorker", o.ActivitiesPerWorker)
-	if err = errors.Join(p...); err == nil {
-		look, err = h.look(ctx)
+	if err := errors.Join(p...); err != nil {
+		return scale.Look{}, err
 	}
-	if err == nil && len(o.Activities) > 0 {
-		look.WorkItems, err = h.share(ctx, look.WorkItems, o.Activities)
-	}
-	if err == nil && !o.ActivitiesOnly {
-		look.Jobs, err = h.hasJobs(ctx)
-	}
+	look, err := h.lookAtQueues(ctx)
 	if err != nil {
-		return d, look, fmt.Errorf("measure the queues of hub %s: %w", h.store.Name, err)
+		return scale.Look{}, err
+	}
+	if len(o.Activities) > 0 {
+		look.WorkItems, err = h.estimateShare(ctx, look.WorkItems, o.Activities)
+		if err != nil {
+			return scale.Look{}, err
+		}
 	}
 	if o.ActivitiesOnly {
 		look.Control = nil
+		return look, nil
 	}
-	return Demand{queuesOf(look), look.Wanted(cmp.Or(o.ActivitiesPerWorker, defaultActivities))}, look, nil
+	look.Jobs, err = h.hasJobs(ctx)
+	return look, err
 }
 
-func queuesOf(look scale.Look) (queues []Queue) {
-	for i, q := range append([]scale.Queue{look.WorkItems}, look.Control...) {
-		queues = append(queues, Queue{(storage.WorkItems + storage.Queue(i)).String(), q.Backlog, q.Oldest, q.InProgress})
+func queuesOf(look scale.Look) []Queue {
+	describe := func(q storage.Queue, m scale.Queue) Queue {
+		return Queue{Name: q.String(), Backlog: m.Backlog, Oldest: m.Oldest, InProgress: m.InProgress}
+	}
+	queues := []Queue{describe(storage.WorkItems, look.WorkItems)}
+	for partition, measured := range look.Control {
+		queues = append(queues, describe(storage.Queue(partition), measured))
 	}
 	return queues
 }
 
-// look takes the work items first, so that one which becomes its result is not missed,
-// and if nothing shows, again last, for one that a control message has become.
-func (h *Hub) look(ctx context.Context) (look scale.Look, err error) {
-	look.Control = make([]scale.Queue, h.store.Partitions)
+// lookAtQueues must not miss work that moves from one queue to another. So it takes the work items first, since each
+// becomes a control message. If nothing shows, it takes them again, since a control message may have become one.
+func (h *Hub) lookAtQueues(ctx context.Context) (look scale.Look, err error) {
 	look.WorkItems, err = h.lookAtWorkItems(ctx)
-	for p := 0; p < len(look.Control) && err == nil; p++ {
-		var g storage.Gauge
-		g, err = h.store.Queues.Gauge(ctx, storage.Queue(p))
-		look.Control[p] = scale.Queue{Backlog: g.Due, InProgress: g.Locked, Oldest: g.Oldest}
+	if err != nil {
+		return scale.Look{}, err
 	}
-	if err == nil && look.Wanted(1) == 0 {
+	for partition := range h.store.Partitions {
+		gauge, err := h.store.Queues.Gauge(ctx, storage.Queue(partition))
+		if err != nil {
+			return scale.Look{}, err
+		}
+		measured := scale.Queue{Backlog: gauge.Due, InProgress: gauge.Locked, Oldest: gauge.Oldest}
+		look.Control = append(look.Control, measured)
+	}
+	if look.Wanted(1) == 0 {
 		look.WorkItems, err = h.lookAtWorkItems(ctx)
 	}
 	return look, err
@@ -103,36 +126,43 @@ func (h *Hub) lookAtWorkItems(ctx context.Context) (scale.Queue, error) {
 	if err != nil || items == 0 {
 		return scale.Queue{}, err
 	}
-	g, err := h.store.Queues.Gauge(ctx, storage.WorkItems)
-	if g.Due > 0 && g.Due == h.store.Traits.PeekLimit {
-		g.Due = max(items, g.Due) // that queue has no timers
+	gauge, err := h.store.Queues.Gauge(ctx, storage.WorkItems)
+	due := gauge.Due
+	if due > 0 && due == h.store.Traits.PeekLimit {
+		due = max(items, due) // The gauge has stopped counting. This queue has no timers, so all its items may be due.
 	}
-	return scale.Queue{Backlog: g.Due, InProgress: max(items-g.Due, 0), Oldest: g.Oldest}, err
+	return scale.Queue{Backlog: due, InProgress: max(items-due, 0), Oldest: gauge.Oldest}, err
 }
 
-// sampleSize bounds the work items that are read to tell whose they are.
-const sampleSize = 1000
+// maxSample bounds the work items that are read to tell whose they are.
+const maxSample = 1000
 
-func (h *Hub) share(ctx context.Context, all scale.Queue, activities []string) (scale.Queue, error) {
+// estimateShare returns the part of the work items that are for some activities.
+func (h *Hub) estimateShare(ctx context.Context, all scale.Queue, activities []string) (scale.Queue, error) {
 	if all == (scale.Queue{}) {
 		return all, nil
 	}
-	most, theirs := cmp.Or(h.store.Traits.PeekLimit, sampleSize), 0
-	sample, _, err := h.store.Queues.Peek(ctx, storage.WorkItems, "", most)
-	for _, g := range sample {
-		// One that lies in a blob does not show its name.
-		if e, err := h.store.EnvelopeFormat.Decode(g.Body); err != nil || e.Blob != "" || slices.Contains(activities, e.Event.Name) {
-			theirs++
+	size := cmp.Or(h.store.Traits.PeekLimit, maxSample)
+	sample, _, err := h.store.Queues.Peek(ctx, storage.WorkItems, "", size)
+	matches := 0
+	for _, peeked := range sample {
+		e, err := h.store.EnvelopeFormat.Decode(peeked.Body)
+		hidesName := err != nil || e.Blob != ""
+		if hidesName || slices.Contains(activities, e.Event.Name) {
+			matches++
 		}
 	}
-	return all.Share(theirs, len(sample), len(sample) == most), err
+	return all.Share(matches, len(sample), len(sample) == size), err
 }
+
+// metricsTimeout bounds the look at the queues for one collection of metrics.
+const metricsTimeout = 5 * time.Second
 
 // observeQueues serves a collection of metrics.
 func (h *Hub) observeQueues(ctx context.Context, report telemetry.Queue) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, metricsTimeout)
 	defer cancel()
-	look, err := h.look(ctx)
+	look, err := h.lookAtQueues(ctx)
 	if err != nil {
 		return fmt.Errorf("measure the queues of hub %s: %w", h.store.Name, err)
 	}

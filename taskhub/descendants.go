@@ -184,7 +184,7 @@ func (w *walk) needsSearch(ctx context.Context, m member) (bool, error) {
 	return extent.EarlierChildren, err
 }
 
-// visitAll visits a child on a goroutine of its own if the hub's pool has a turn free, and otherwise on this one.
+// visitAll visits a child on a goroutine of its own if the hub has a slot free, and otherwise on this one.
 func (w *walk) visitAll(ctx context.Context, children []link) error {
 	var (
 		running         sync.WaitGroup
@@ -206,15 +206,19 @@ func (w *walk) visitAll(ctx context.Context, children []link) error {
 		defer mu.Unlock()
 		return failure != nil
 	}
-	for i := 0; i < len(children) && !failed(); i++ {
+	for i, child := range children {
+		if failed() {
+			break
+		}
 		isLast := i == len(children)-1
-		if isLast || !w.hub.tryTurn() {
-			visit(children[i])
+		hasSlot := !isLast && w.hub.slots.tryTake()
+		if !hasSlot {
+			visit(child)
 			continue
 		}
 		running.Go(func() {
-			defer w.hub.endTurn()
-			visit(children[i])
+			defer w.hub.slots.free()
+			visit(child)
 		})
 	}
 	running.Wait()

@@ -17,5 +17,6 @@
 // fails with [ErrInvalid], [ErrExists], [ErrNotFound], [ErrFinished], [ErrLive],
 // [ErrNotRewindable], [ErrNoHub] or [ErrClosed], nothing has changed. After any other
 // error the change may or may not have been made: [StartOptions.ID],
-// [RaiseOptions.Key] and [SignalOptions.Key] make it safe to try again.
+// [RaiseOptions.Key] and [SignalOptions.Key] make it safe to try again. The same holds if the process
+// dies during a call. A call on several instances may then have reached only some, and can be repeated.
 package taskhub

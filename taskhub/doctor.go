@@ -36,10 +36,12 @@ type Problem struct {
 
 // DoctorReport counts what [Hub.Doctor] has found.
 type DoctorReport struct {
+	Checked int
 	// Unverified counts the instances, of those checked, whose messages the store does
 	// not show: on Azure a timer that is not yet due, or an activity while any is running.
-	Checked, Unverified int
-	// Stalled counts those that cannot advance. That is no problem here, since they say why and go on with the right code.
+	Unverified int
+	// Stalled counts those that cannot advance. That is no problem here, since they say why and go on with the right
+	// code.
 	Stalled int
 	// Problems includes those that were repaired.
 	Problems, Repaired int
@@ -48,7 +50,8 @@ type DoctorReport struct {
 // Doctor checks that every live instance has something to wake it, and that each
 // status agrees with its history. It is safe while workers run, and needs none.
 func (h *Hub) Doctor(ctx context.Context, options *DoctorOptions) (DoctorReport, error) {
-	o, repairs := orZero(options), doctor.NoRepairs
+	o := orZero(options)
+	repairs := doctor.NoRepairs
 	if o.Repair {
 		repairs = doctor.AllRepairs
 	}
@@ -59,30 +62,36 @@ func (h *Hub) Doctor(ctx context.Context, options *DoctorOptions) (DoctorReport,
 	return report, nil
 }
 
-func (h *Hub) runDoctor(ctx context.Context, repairs doctor.Repairs, o DoctorOptions) (report DoctorReport, err error) {
-	checkup, err := doctor.Begin(ctx, h.instances)
+func (h *Hub) runDoctor(ctx context.Context, repairs doctor.Repairs, o DoctorOptions) (DoctorReport, error) {
+	var report DoctorReport
+	run, err := doctor.Begin(ctx, h.instances)
 	if err != nil {
 		return report, err
 	}
 	var stalled atomic.Int64
-	for _, q := range withEntities(o.Query) {
-		n, err := h.sweep(ctx, q, "", o.OnChecked, h.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
-			if row.Instance.Stalled != "" {
-				stalled.Add(1)
-			}
-			err := checkup.Examine(ctx, row.Instance.ID)
-			if err == nil {
-				done(row.Instance.ID)
-			}
+	examineRow := func(ctx context.Context, row tracking.Row, count func(string)) error {
+		if row.Instance.Stalled != "" {
+			stalled.Add(1)
+		}
+		if err := run.Examine(ctx, row.Instance.ID); err != nil {
 			return err
-		}))
-		report.Checked += n
+		}
+		count(row.Instance.ID)
+		return nil
+	}
+	examinePage := func(ctx context.Context, rows []tracking.Row, count func(string)) error {
+		return h.forEachRow(ctx, rows, count, examineRow)
+	}
+	for _, q := range withEntities(o.Query) {
+		checked, err := h.forEachPage(ctx, q, "", o.OnChecked, examinePage)
+		report.Checked += checked
 		if err != nil {
 			return report, err
 		}
 	}
+
 	report.Stalled = int(stalled.Load())
-	report.Unverified, err = checkup.Conclude(ctx, repairs, func(p doctor.Problem) {
+	report.Unverified, err = run.Conclude(ctx, repairs, func(p doctor.Problem) {
 		report.Problems++
 		if p.Repaired {
 			report.Repaired++

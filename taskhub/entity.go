@@ -34,7 +34,9 @@ type SignalOptions struct {
 // Signal has an entity run an operation, and creates the entity if need be. It
 // returns once the request is durable, and needs no worker to be running. To get
 // a result, call the operation from an orchestration.
-func Signal[S, In, Out any](ctx context.Context, h *Hub, op task.Operation[S, In, Out], entity task.EntityID[S], in In, options *SignalOptions) error {
+func Signal[S, In, Out any](
+	ctx context.Context, h *Hub, op task.Operation[S, In, Out], entity task.EntityID[S], in In, options *SignalOptions,
+) error {
 	input, err := payload.Encode("the input", in)
 	if err == nil {
 		e := history.Event{Kind: history.EntitySignaled, Name: string(op), Payload: input, Typed: !payload.IsRaw[In]()}
@@ -52,13 +54,15 @@ func (h *Hub) signal(ctx context.Context, id string, e history.Event, o SignalOp
 	}
 	span := h.store.Telemetry.Call(ctx, "signal", e.Name, id)
 	defer func() { endCall(span, err) }()
-	e.Time, e.Trace = h.store.Now(), span.Stored
+	e.Time = h.store.Now()
+	e.Trace = span.Stored
 	m := history.Message{ID: ids.New(), To: history.Address{InstanceID: id}, Event: e}
 	if ids.IsAfter(o.At, e.Time) {
 		m.Due = ids.Deadline(o.At)
 	}
 	if o.Key != "" {
-		m.ID, m.Keyed = ids.Derive(id, strings.ToLower(e.Name), o.Key), true
+		m.ID = ids.Derive(id, strings.ToLower(e.Name), o.Key)
+		m.Keyed = true
 	}
 	return controlqueue.Send(ctx, h.queues, m)
 }
@@ -79,10 +83,13 @@ type EntityInfo[S any] struct {
 // GetEntityOptions configures [GetEntity]. It has no fields yet.
 type GetEntityOptions struct{ _ growing }
 
-// GetEntity reads an entity, even while it is locked. It fails with [ErrNotFound] if that has no state.
-func GetEntity[S any](ctx context.Context, h *Hub, entity task.EntityID[S], _ *GetEntityOptions) (EntityInfo[S], error) {
+// GetEntity reads an entity, even while it is locked. It fails with [ErrNotFound] if the entity has no state.
+func GetEntity[S any](
+	ctx context.Context, h *Hub, entity task.EntityID[S], _ *GetEntityOptions,
+) (EntityInfo[S], error) {
 	in, err := h.status(ctx, string(entity), true)
-	switch err = cmp.Or(limit.CheckEntity(string(entity)), err); {
+	err = cmp.Or(limit.CheckEntity(string(entity)), err)
+	switch {
 	case errors.Is(err, ErrNotFound), err == nil && !payload.HasState(in):
 		return EntityInfo[S]{}, fmt.Errorf("entity %.60q %w", entity, ErrNotFound)
 	case err != nil:
@@ -93,7 +100,7 @@ func GetEntity[S any](ctx context.Context, h *Hub, entity task.EntityID[S], _ *G
 
 func entityOf[S any](in tracking.Instance) (EntityInfo[S], error) {
 	state, err := payload.Decode[S](fmt.Sprintf("the state of %q", in.ID), in.Input)
-	return EntityInfo[S]{task.EntityID[S](in.ID), state, in.UpdatedAt}, err
+	return EntityInfo[S]{ID: task.EntityID[S](in.ID), State: state, UpdatedAt: in.UpdatedAt}, err
 }
 
 // ListEntitiesOptions configures [ListEntities].
@@ -107,7 +114,9 @@ type ListEntitiesOptions struct {
 // ListEntities yields the entities of one kind that have state, by key, or those of
 // every kind if the name is empty. It stops after an error. For pages and tokens, pass
 // [Hub.ListPage] a query whose IDPrefix is that of the entities.
-func ListEntities[S any](ctx context.Context, h *Hub, name task.Entity[S], options *ListEntitiesOptions) iter.Seq2[EntityInfo[S], error] {
+func ListEntities[S any](
+	ctx context.Context, h *Hub, name task.Entity[S], options *ListEntitiesOptions,
+) iter.Seq2[EntityInfo[S], error] {
 	return func(yield func(EntityInfo[S], error) bool) {
 		prefix := orZero(options).KeyPrefix
 		q := tracking.Query{IDPrefix: "@", Statuses: []history.Status{history.Running}}
@@ -115,13 +124,15 @@ func ListEntities[S any](ctx context.Context, h *Hub, name task.Entity[S], optio
 			q.IDPrefix = string(name.Key(prefix))
 		}
 		for in, err := range h.List(ctx, q, nil) {
-			var e EntityInfo[S]
-			if err == nil {
-				if _, key := ids.SplitEntity(in.ID); !payload.HasState(in) || !strings.HasPrefix(key, prefix) {
-					continue
-				}
-				e, err = entityOf[S](in)
+			if err != nil {
+				yield(EntityInfo[S]{}, err)
+				return
 			}
+			_, key := ids.SplitEntity(in.ID)
+			if !payload.HasState(in) || !strings.HasPrefix(key, prefix) {
+				continue
+			}
+			e, err := entityOf[S](in)
 			if !yield(e, err) || err != nil {
 				return
 			}

@@ -69,7 +69,8 @@ func ExampleHub_List() {
 	check(err)
 	defer hub.Close()
 	for id, team := range map[string]string{"request-1": "sales", "request-2": "support"} {
-		_, err := taskhub.Start(ctx, hub, Approval, "a desk", &taskhub.StartOptions{ID: id, Tags: map[string]string{"team": team}})
+		options := &taskhub.StartOptions{ID: id, Tags: map[string]string{"team": team}}
+		_, err := taskhub.Start(ctx, hub, Approval, "a desk", options)
 		check(err)
 	}
 

@@ -34,7 +34,7 @@ type Exported struct {
 	// and ends with an error.
 	Damage error
 
-	at place
+	at position
 }
 
 // Token returns the token with which an export goes on after this instance. It misses
@@ -49,18 +49,20 @@ func (h *Hub) Export(ctx context.Context, q tracking.Query, options *ExportOptio
 	return h.export(ctx, q, orZero(options), limit.PageSize)
 }
 
-func (h *Hub) export(ctx context.Context, q tracking.Query, o ExportOptions, pageSize int) iter.Seq2[Exported, error] {
+func (h *Hub) export(
+	ctx context.Context, q tracking.Query, o ExportOptions, pageSize int,
+) iter.Seq2[Exported, error] {
 	return func(yield func(Exported, error) bool) {
 		var damaged damagedInstances
-		for l := range h.leaves(ctx, q, o.Token, pageSize) {
-			more, err := h.visit(ctx, q, o, &l, func(e Exported) bool {
+		for page := range h.pages(ctx, q, o.Token, pageSize) {
+			completed, err := h.exportPage(ctx, q, o, &page, func(e Exported) bool {
 				damaged.note(e)
 				return yield(e, nil)
 			})
 			if err != nil {
-				yield(Exported{}, l.at.stop(err))
+				yield(Exported{}, page.at.interrupt(err))
 			}
-			if !more {
+			if !completed {
 				return
 			}
 		}
@@ -91,50 +93,71 @@ func (d *damagedInstances) err() error {
 		words.Plural(d.count, "instance"), d.first.Instance.ID, d.first.Damage)
 }
 
-// visit passes on the instances of a page, and moves its place along. It reports whether it got to the end.
-func (h *Hub) visit(ctx context.Context, q tracking.Query, o ExportOptions, l *leaf, yield func(Exported) bool) (bool, error) {
-	for _, row := range l.rows {
-		e, err := h.fromRow(ctx, row, o)
+// exportPage passes on the instances of a page, and moves the page's position along. It reports whether it has got to
+// the end of the page.
+func (h *Hub) exportPage(
+	ctx context.Context, q tracking.Query, o ExportOptions, page *rowPage, yield func(Exported) bool,
+) (completed bool, _ error) {
+	if page.err != nil {
+		return false, page.err
+	}
+	for _, row := range page.rows {
+		e, err := h.exportRow(ctx, row, o)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return false, fmt.Errorf("read %q: %w", row.Instance.ID, err)
 		}
-		l.at.After = row.Instance.ID
-		e.at = l.at
-		if e.Instance.Status != "" && q.Matches(e.Instance) && !yield(e) {
+		page.at.After = row.Instance.ID
+		e.at = page.at
+		if e.Instance.Status == "" || !q.Matches(e.Instance) {
+			continue
+		}
+		if !yield(e) {
 			return false, nil
 		}
 	}
-	return l.err == nil, l.err
+	return true, nil
 }
 
-// fromRow returns the instance of a status row. If the row cannot be relied on,
-// it asks the record, and then the instance may turn out to be gone. One that is
-// damaged does not hide the others.
-func (h *Hub) fromRow(ctx context.Context, row tracking.Row, o ExportOptions) (e Exported, err error) {
-	e.Instance = row.Instance
-	in, payloads := &e.Instance, !o.OmitPayloads
-	if offloaded := in.Input.Blob()+in.Output.Blob()+in.CustomStatus.Blob() != ""; o.History || row.Stub || (payloads && offloaded) {
-		if err := h.takeTurn(ctx); err != nil {
-			return e, err
-		}
-		defer h.endTurn()
-		if o.History {
-			e.Instance, e.History, err = h.instances.StatusAndHistory(ctx, in.ID, payloads)
-		} else if !row.Stub {
-			err = h.large.Resolve(ctx, &in.Input, &in.Output, &in.CustomStatus)
-		}
-		if !o.History && (row.Stub || errors.Is(err, storage.ErrNoBlob)) {
-			e.Instance, err = h.readStatus(ctx, in.ID, payloads)
-		}
-	}
+// exportRow returns the instance of a status row. The instance has no status if it has turned out to be gone.
+// A damaged instance is no error, so that it hides no other.
+func (h *Hub) exportRow(ctx context.Context, row tracking.Row, o ExportOptions) (Exported, error) {
+	e, err := h.completeRow(ctx, row, o)
 	if errors.Is(err, tracking.ErrCorrupt) {
+		e = Exported{Instance: withoutPayloads(row.Instance), Damage: err}
 		if row.Stub && row.Instance.Status.Live() {
-			row.Instance.Stalled = err.Error()
+			e.Instance.Stalled = err.Error()
 		}
-		return Exported{Instance: withoutPayloads(row.Instance), Damage: err}, nil
+		return e, nil
 	}
-	if !payloads {
+	if o.OmitPayloads {
 		e.Instance = withoutPayloads(e.Instance)
 	}
+	return e, err
+}
+
+// completeRow reads what an export needs beside a row. It asks the record if the row cannot be relied on.
+func (h *Hub) completeRow(ctx context.Context, row tracking.Row, o ExportOptions) (e Exported, err error) {
+	in, withText := row.Instance, !o.OmitPayloads
+	hasBlobs := in.Input.Blob() != "" || in.Output.Blob() != "" || in.CustomStatus.Blob() != ""
+	needsRead := o.History || row.Stub || (withText && hasBlobs)
+	if !needsRead {
+		return Exported{Instance: in}, nil
+	}
+	if err := h.slots.take(ctx); err != nil {
+		return Exported{}, err
+	}
+	defer h.slots.free()
+
+	if o.History {
+		e.Instance, e.History, err = h.instances.StatusAndHistory(ctx, in.ID, withText)
+		return e, err
+	}
+	if !row.Stub {
+		err = h.large.Resolve(ctx, &in.Input, &in.Output, &in.CustomStatus)
+		if !errors.Is(err, storage.ErrNoBlob) { // A missing blob shows that the row is out of date.
+			return Exported{Instance: in}, err
+		}
+	}
+	e.Instance, err = h.readStatus(ctx, in.ID, withText)
 	return e, err
 }

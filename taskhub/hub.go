@@ -38,17 +38,19 @@ type Hub struct {
 	instances *commit.Store
 	log       *zap.Logger
 	watchers  watchers
-	workerID  string
-	pool      chan struct{} // has an entry for each turn of a bulk call
+	slots     slotPool
+	// workerID is the default ID of the hub's workers.
+	workerID string
 
-	mu      sync.Mutex
-	workers map[string]*Worker // nil once the hub is closing
+	mu sync.Mutex
+	// workers is nil once the hub is closing.
+	workers map[string]*Worker
 
 	closed chan struct{}
 	close  func() error
 }
 
-// hubEngine is for package server, which needs some things that users do not.
+// hubEngine lets package server reach the engine, and hides it from users.
 type hubEngine = inside.Box[*commit.Store]
 
 // Open opens a hub, and creates it if it does not exist. Many processes may do
@@ -58,51 +60,62 @@ func Open(ctx context.Context, s Storage, options *Options) (*Hub, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open hub: %w", err)
 	}
-	log := o.Logger.With(zap.String("hub", o.Name))
-	recorder, err := telemetry.New(o.Name, o.TracerProvider, o.MeterProvider)
-	if err != nil {
-		return nil, fmt.Errorf("open hub %s: set up its metrics: %w", o.Name, err)
-	}
-	store, err := storage.Open(ctx, s, storage.Spec{
-		Info: storage.Info{
-			Name: o.Name, Partitions: cmp.Or(o.Partitions, defaultPartitions),
-			CustomTracking: o.Tracking != nil, CreatedAt: ids.Now(),
-		},
-		Create: !o.MustExist, Log: log, Telemetry: recorder,
-	})
+	h, err := open(ctx, s, o)
 	if err != nil {
 		return nil, fmt.Errorf("open hub %s: %w", o.Name, err)
 	}
-	if err := o.check(store.Info); err != nil {
-		return nil, errors.Join(fmt.Errorf("open hub %s: %w", o.Name, err), store.Close())
-	}
+	return h, nil
+}
 
-	if o.Tracking != nil {
-		store.Tracking = o.Tracking
-	}
-	t := &store.Traits
-	t.MaxPollInterval = cmp.Or(o.MaxPollInterval, t.MaxPollInterval)
-	if o.LargePayloadBytes > 0 {
-		t.PayloadBytes, t.MessageBytes = min(t.PayloadBytes, o.LargePayloadBytes), min(t.MessageBytes, o.LargePayloadBytes)
-	}
-
-	h := &Hub{
-		store: store, large: largemessage.New(store), log: log, pool: make(chan struct{}, poolSize),
-		workerID: defaultWorkerID(), workers: map[string]*Worker{}, closed: make(chan struct{}),
-	}
-	h.queues = queue.NewClient(store, h.large, log)
-	h.instances = commit.NewStore(h.queues, h.large, h.observe)
-	*inside.Of(&h.hubEngine) = h.instances
-	unobserve, err := recorder.Queues(h.observeQueues)
+func open(ctx context.Context, s Storage, o Options) (*Hub, error) {
+	log := o.Logger.With(zap.String("hub", o.Name))
+	recorder, err := telemetry.New(o.Name, o.TracerProvider, o.MeterProvider)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open hub %s: set up its metrics: %w", o.Name, err), store.Close())
+		return nil, fmt.Errorf("set up its metrics: %w", err)
+	}
+	info := storage.Info{
+		Name:           o.Name,
+		Partitions:     cmp.Or(o.Partitions, defaultPartitions),
+		CustomTracking: o.Tracking != nil,
+		CreatedAt:      ids.Now(),
+	}
+	store, err := storage.Open(ctx, s, storage.Spec{Info: info, Create: !o.MustExist, Log: log, Telemetry: recorder})
+	if err != nil {
+		return nil, err
+	}
+	if err := o.check(store.Info); err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
+	o.applyTo(store)
+
+	h := newHub(store, log)
+	stopObserving, err := recorder.Queues(h.observeQueues)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("set up its metrics: %w", err), store.Close())
 	}
 	h.close = sync.OnceValue(func() error {
 		h.stopWorkers()
 		close(h.closed)
-		return errors.Join(unobserve(), store.Close())
+		return errors.Join(stopObserving(), store.Close())
 	})
 	return h, nil
+}
+
+// newHub wires the parts of the engine to an open store.
+func newHub(store *storage.Hub, log *zap.Logger) *Hub {
+	h := &Hub{
+		store:    store,
+		large:    largemessage.New(store),
+		log:      log,
+		slots:    make(slotPool, bulkSlots),
+		workerID: defaultWorkerID(),
+		workers:  map[string]*Worker{},
+		closed:   make(chan struct{}),
+	}
+	h.queues = queue.NewClient(store, h.large, log)
+	h.instances = commit.NewStore(h.queues, h.large, h.observe)
+	*inside.Of(&h.hubEngine) = h.instances
+	return h
 }
 
 // Name returns the hub's name.
@@ -123,7 +136,7 @@ func (h *Hub) stopWorkers() {
 	defer cancel()
 	var wg sync.WaitGroup
 	for _, w := range workers {
-		wg.Go(func() { _ = w.Stop(ctx) }) // it fails only to say that work was handed back
+		wg.Go(func() { _ = w.Stop(ctx) }) // Stop fails only to say that work was handed back.
 	}
 	wg.Wait()
 }
@@ -144,7 +157,7 @@ func (h *Hub) eachWorker(do func(*worker.Worker)) {
 	}
 }
 
-// usable fails once the hub is closed. A custom tracking store would not say so itself.
+// usable fails once the hub is closed. A custom tracking store would not notice that itself.
 func (h *Hub) usable() error {
 	select {
 	case <-h.closed:

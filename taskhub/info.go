@@ -60,25 +60,20 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 		return Info{}, err
 	}
 	info.PartitionManager = PartitionManager(kind)
-	seat, err := h.store.TimedLeases.App(ctx)
+	appLease, err := h.store.TimedLeases.App(ctx)
 	if err != nil {
 		return Info{}, err
 	}
-	info.NextApp = seat.Wanted
-	if seat.Held {
-		info.App = seat.Holder
+	info.NextApp = appLease.Wanted
+	if appLease.Held {
+		info.App = appLease.Holder
 	}
-	for n, l := range leases {
-		p := Partition{Number: n, Owner: l.Owner, NextOwner: l.NextOwner}
-		if l.Owner != "" {
-			p.OwnedSince = l.Since
+	for number, lease := range leases {
+		p := Partition{Number: number, Owner: lease.Owner, NextOwner: lease.NextOwner}
+		if lease.Owner != "" {
+			p.OwnedSince = lease.Since
 		}
-		p.Messages, err = h.store.Queues.Count(ctx, storage.Queue(n))
-		if err == nil && p.Messages > 0 {
-			var g storage.Gauge
-			g, err = h.store.Queues.Gauge(ctx, storage.Queue(n))
-			p.Backlog = g.Due
-		}
+		p.Messages, p.Backlog, err = h.countMessages(ctx, storage.Queue(number))
 		if err != nil {
 			return Info{}, err
 		}
@@ -90,4 +85,13 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 	}
 	info.WorkItems, err = h.store.Queues.Count(ctx, storage.WorkItems)
 	return info, err
+}
+
+func (h *Hub) countMessages(ctx context.Context, q storage.Queue) (all, due int, _ error) {
+	all, err := h.store.Queues.Count(ctx, q)
+	if err != nil || all == 0 {
+		return 0, 0, err
+	}
+	gauge, err := h.store.Queues.Gauge(ctx, q)
+	return all, gauge.Due, err
 }

@@ -20,14 +20,13 @@ import (
 	"github.com/taskhub-go/durable/worker"
 )
 
-// What the maintenance jobs do. Their schedule is in maintenance.go.
-
+// jobs lists the maintenance jobs. The calls by which users see and start them are in maintenance.go.
 func (h *Hub) jobs() []maintenance.Job {
 	const day = 24 * time.Hour
 	jobs := []maintenance.Job{
-		{Name: string(RetentionJob), Every: time.Hour, Retains: true, Do: h.retain},
+		{Name: string(RetentionJob), Every: time.Hour, Retains: true, Do: h.purgeExpired},
 		{Name: string(RepairJob), Every: time.Hour, Do: h.repair},
-		{Name: string(OrphansJob), Every: day, Do: h.collect},
+		{Name: string(OrphansJob), Every: day, Do: h.collectOrphans},
 		{Name: string(RebalanceJob), Every: time.Hour, Do: h.rebalance},
 	}
 	if h.store.File != nil {
@@ -36,13 +35,14 @@ func (h *Hub) jobs() []maintenance.Job {
 	return jobs
 }
 
-func (h *Hub) retain(ctx context.Context, b maintenance.Board, p *maintenance.Progress) (summary string, err error) {
+func (h *Hub) purgeExpired(ctx context.Context, b maintenance.Board, p *maintenance.Progress) (string, error) {
 	if b.Retention == 0 {
 		return "retention is off", nil
 	}
-	err = h.purgeOlder(ctx, "", b.Retention, p)
-	if err == nil || errors.Is(err, tracking.ErrCorrupt) { // a damaged instance has not kept the others from their purge
-		// An entity without state still remembers which signals it has had.
+	err := h.purgeOlder(ctx, "", b.Retention, p)
+	// A damaged instance has not kept the others from their purge, and must not keep the entities from theirs.
+	if err == nil || errors.Is(err, tracking.ErrCorrupt) {
+		// An entity without state still remembers which signals it has had, so it stays for at least the window.
 		err = errors.Join(err, h.purgeOlder(ctx, "@", max(b.Retention, limit.Window), p))
 	}
 	if n := p.Done.Load(); n > 0 {
@@ -52,28 +52,33 @@ func (h *Hub) retain(ctx context.Context, b maintenance.Board, p *maintenance.Pr
 }
 
 func (h *Hub) purgeOlder(ctx context.Context, prefix string, age time.Duration, p *maintenance.Progress) error {
-	cutoff, purge := h.store.Now().Add(-age), h.purgeRows(false)
-	young := func(r tracking.Row) bool {
-		ended := cmp.Or(r.Instance.FinishedAt, r.Instance.UpdatedAt) // unknown if the row cannot be read
+	cutoff := h.store.Now().Add(-age)
+	isYoung := func(row tracking.Row) bool {
+		ended := cmp.Or(row.Instance.FinishedAt, row.Instance.UpdatedAt) // This is zero if the row cannot be read.
 		return ended.IsZero() || ended.After(cutoff)
 	}
-	q := tracking.Query{Statuses: finished, Until: cutoff, IDPrefix: prefix}
-	_, err := h.sweep(ctx, q, "", func(string) { p.Done.Add(1) }, func(ctx context.Context, rows []tracking.Row, done func(string)) error {
-		return purge(ctx, slices.DeleteFunc(rows, young), done)
-	})
+	purgeOld := func(ctx context.Context, rows []tracking.Row, count func(string)) error {
+		return h.purgePage(ctx, slices.DeleteFunc(rows, isYoung), count, false)
+	}
+	q := tracking.Query{Statuses: finishedStatuses, Until: cutoff, IDPrefix: prefix}
+	_, err := h.forEachPage(ctx, q, "", func(string) { p.Done.Add(1) }, purgeOld)
 	return err
+}
+
+func (h *Hub) logProblem(problem Problem) {
+	fields := []zap.Field{zap.String("instance", problem.InstanceID), zap.String("problem", problem.Text)}
+	if problem.Repaired {
+		h.log.Warn("repaired an instance", fields...)
+	} else {
+		h.log.Error("an instance needs an operator; run doctor", fields...)
+	}
 }
 
 func (h *Hub) repair(ctx context.Context, _ maintenance.Board, p *maintenance.Progress) (string, error) {
 	report, err := h.runDoctor(ctx, doctor.SafeRepairs, DoctorOptions{
-		Query: tracking.Query{Statuses: live}, OnChecked: func(string) { p.Done.Add(1) },
-		OnProblem: func(problem Problem) {
-			level, message := zap.ErrorLevel, "an instance needs an operator; run doctor"
-			if problem.Repaired {
-				level, message = zap.WarnLevel, "repaired an instance"
-			}
-			h.log.Log(level, message, zap.String("instance", problem.InstanceID), zap.String("problem", problem.Text))
-		},
+		Query:     tracking.Query{Statuses: liveStatuses},
+		OnChecked: func(string) { p.Done.Add(1) },
+		OnProblem: h.logProblem,
 	})
 	if left := report.Problems - report.Repaired; err == nil && left > 0 {
 		err = fmt.Errorf("problems that need an operator: %d; run doctor", left)
@@ -81,7 +86,7 @@ func (h *Hub) repair(ctx context.Context, _ maintenance.Board, p *maintenance.Pr
 	return fmt.Sprintf("live instances checked: %d, repairs: %d", report.Checked, report.Repaired), err
 }
 
-func (h *Hub) collect(ctx context.Context, _ maintenance.Board, p *maintenance.Progress) (string, error) {
+func (h *Hub) collectOrphans(ctx context.Context, _ maintenance.Board, p *maintenance.Progress) (string, error) {
 	blobs := 0
 	tombstones, err := doctor.RemoveTombstones(ctx, h.instances)
 	if err == nil {

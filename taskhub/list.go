@@ -2,12 +2,11 @@ package taskhub
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"iter"
 
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -42,7 +41,8 @@ type Page struct {
 func (h *Hub) List(ctx context.Context, q tracking.Query, options *ListOptions) iter.Seq2[tracking.Instance, error] {
 	return func(yield func(tracking.Instance, error) bool) {
 		o := orZero(options)
-		for e, err := range h.export(ctx, q, ExportOptions{OmitPayloads: o.OmitPayloads, Token: o.Token}, o.PageSize) {
+		export := ExportOptions{OmitPayloads: o.OmitPayloads, Token: o.Token}
+		for e, err := range h.export(ctx, q, export, o.PageSize) {
 			if e.Damage != nil && !o.OmitPayloads {
 				continue
 			}
@@ -55,21 +55,13 @@ func (h *Hub) List(ctx context.Context, q tracking.Query, options *ListOptions) 
 
 // ListPage returns one page of a listing. It holds up to about 3 MiB, or one instance.
 func (h *Hub) ListPage(ctx context.Context, q tracking.Query, options *ListOptions) (Page, error) {
-	for o := orZero(options); ; {
-		var page Page
-		bytes := 0
-		full := func() bool { return bytes > limit.ReplyBytes && len(page.Instances) > 1 }
-		l := h.read(ctx, q, placeOf(o.Token), o.PageSize)
-		_, err := h.visit(ctx, q, ExportOptions{OmitPayloads: o.OmitPayloads}, &l, func(e Exported) bool {
-			page.add(e)
-			bytes += limit.Weight(e.Instance)
-			return !full()
-		})
+	o := orZero(options)
+	for {
+		page, fits, err := h.tryListPage(ctx, q, o)
 		if err != nil {
 			return Page{}, err
 		}
-		if !full() {
-			page.Next = l.next
+		if fits {
 			h.logDamage(page)
 			return page, nil
 		}
@@ -77,34 +69,29 @@ func (h *Hub) ListPage(ctx context.Context, q tracking.Query, options *ListOptio
 	}
 }
 
+// tryListPage stops after the instance that makes the page too large, and then reports false.
+func (h *Hub) tryListPage(ctx context.Context, q tracking.Query, o ListOptions) (page Page, fits bool, _ error) {
+	rows := h.readPage(ctx, q, parsePosition(o.Token), o.PageSize)
+	page.Next = rows.next
+	bytes := 0
+	add := func(e Exported) (fits bool) {
+		page.add(e)
+		bytes += limit.Weight(e.Instance)
+		return bytes <= limit.ReplyBytes || len(page.Instances) == 1
+	}
+	fits, err := h.exportPage(ctx, q, ExportOptions{OmitPayloads: o.OmitPayloads}, &rows, add)
+	return page, fits, err
+}
+
 func (p *Page) add(e Exported) {
 	p.Instances = append(p.Instances, e.Instance)
-	if e.Damage == nil {
-		return
+	if e.Damage != nil {
+		lazy.Put(&p.Damage, e.Instance.ID, e.Damage)
 	}
-	if p.Damage == nil {
-		p.Damage = map[string]error{}
-	}
-	p.Damage[e.Instance.ID] = e.Damage
 }
 
 func (h *Hub) logDamage(page Page) {
 	for id, damage := range page.Damage {
 		h.log.Warn("listing an instance without its payloads", zap.String("instance", id), zap.Error(damage))
 	}
-}
-
-func checkListing(q tracking.Query, pageSize int) error {
-	var p problems
-	for _, s := range q.Statuses {
-		known, err := limit.ParseStatus(string(s))
-		p = append(p, err)
-		p.addIf(err == nil && known != s, fmt.Sprintf("status %q is spelt %s", s, known))
-	}
-	if q.IDPrefix != "" {
-		p = append(p, limit.CheckName("ID prefix", q.IDPrefix))
-	}
-	p.addIf(!q.Since.IsZero() && !q.Until.IsZero() && q.Until.Before(q.Since), "the time range ends before it begins; swap its ends")
-	p.addIf(pageSize < 0 || pageSize > limit.PageSize, fmt.Sprintf("the page size is %d; use 1 to %d", pageSize, limit.PageSize))
-	return errors.Join(p...)
 }

@@ -70,8 +70,14 @@ func (h *Hub) Jobs(ctx context.Context, _ *JobsOptions) ([]Job, error) {
 	}
 	var jobs []Job
 	for _, j := range h.jobs() {
-		s := board.Jobs[j.Name].At(h.store.Now())
-		job := Job{Name: JobName(j.Name), NextAt: j.Next(board, h.store.CreatedAt), Queued: s.Queued(), Running: jobRun(s.Running), Last: jobRun(s.Last)}
+		state := board.Jobs[j.Name].At(h.store.Now())
+		job := Job{
+			Name:    JobName(j.Name),
+			NextAt:  j.Next(board, h.store.CreatedAt),
+			Queued:  state.Queued(),
+			Running: jobRun(state.Running),
+			Last:    jobRun(state.Last),
+		}
 		if j.Retains {
 			job.Retention = board.Retention
 		}
@@ -84,7 +90,16 @@ func jobRun(r *maintenance.Run) *JobRun {
 	if r == nil {
 		return nil
 	}
-	return &JobRun{r.Worker, r.Requested, r.Started, r.Finished, r.Done, r.Total, r.Summary, r.Error}
+	return &JobRun{
+		Worker:     r.Worker,
+		Requested:  r.Requested,
+		StartedAt:  r.Started,
+		FinishedAt: r.Finished,
+		Done:       r.Done,
+		Total:      r.Total,
+		Summary:    r.Summary,
+		Error:      r.Error,
+	}
 }
 
 func (h *Hub) hasJobs(ctx context.Context) (bool, error) {
@@ -108,14 +123,16 @@ func (h *Hub) RunJob(ctx context.Context, name JobName, _ *RunJobOptions) error 
 	}
 	off := false
 	err := h.updateBoard(ctx, func(b *maintenance.Board) bool {
-		s := b.Jobs[string(name)]
-		s.Asked++
-		b.Jobs[string(name)], off = s, name == RetentionJob && b.Retention == 0
+		off = name == RetentionJob && b.Retention == 0
+		state := b.Jobs[string(name)]
+		state.Asked++
+		b.Jobs[string(name)] = state
 		return !off
 	})
 	if err != nil {
 		return fmt.Errorf("ask for job %s: %w", name, err)
-	} else if off {
+	}
+	if off {
 		return limit.Refuse("retention is off; set an age first")
 	}
 	return nil
@@ -133,7 +150,8 @@ func (h *Hub) SetRetention(ctx context.Context, age time.Duration, _ *SetRetenti
 	err := errors.Join(p...)
 	if err == nil {
 		err = h.updateBoard(ctx, func(b *maintenance.Board) (changed bool) {
-			changed, b.Retention = b.Retention != age, age
+			changed = b.Retention != age
+			b.Retention = age
 			return changed
 		})
 	}

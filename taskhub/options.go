@@ -51,13 +51,19 @@ type Options struct {
 	_ growing
 }
 
-const defaultPartitions, defaultActivities = 4, 128
+const (
+	defaultPartitions = 4
+	defaultActivities = 128
+)
 
-// The strictest of the stores' rules, so that a name works on all of them.
+// hubName is the strictest of the stores' rules, so that a name works on all of them.
 var hubName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{2,44}$`)
 
 // problems collects what is wrong with a set of options, so that all is reported at once.
 type problems []error
+
+// add ignores a nil error.
+func (p *problems) add(err error) { *p = append(*p, err) }
 
 func (p *problems) addIf(bad bool, text string) {
 	if bad {
@@ -84,7 +90,8 @@ func (o Options) withDefaults() (Options, error) {
 		o.MeterProvider = otel.GetMeterProvider()
 	}
 	var p problems
-	p.addIf(!hubName.MatchString(o.Name), fmt.Sprintf("hub name %.60q is invalid; use a letter and then 2 to 44 letters or digits", o.Name))
+	p.addIf(!hubName.MatchString(o.Name),
+		fmt.Sprintf("hub name %.60q is invalid; use a letter and then 2 to 44 letters or digits", o.Name))
 	p.addIf(o.Partitions < 0 || o.Partitions > limit.Partitions,
 		fmt.Sprintf("the partition count is %d; use 1 to %d", o.Partitions, limit.Partitions))
 	p.checkCount("LargePayloadBytes", o.LargePayloadBytes)
@@ -96,17 +103,33 @@ func (o Options) withDefaults() (Options, error) {
 func (o Options) check(info storage.Info) error {
 	switch {
 	case o.Partitions != 0 && o.Partitions != info.Partitions:
-		return fmt.Errorf("it has %d partitions, not the %d asked for, and the count cannot change; leave it unset, or use another hub name",
-			info.Partitions, o.Partitions)
+		return fmt.Errorf("it has %d partitions, not the %d asked for, and the count cannot change; "+
+			"leave it unset, or use another hub name", info.Partitions, o.Partitions)
 	case info.CustomTracking && o.Tracking == nil:
-		return errors.New("it keeps its instances in a custom tracking store; open it with that store in Options.Tracking")
+		return errors.New("it keeps its instances in a custom tracking store; " +
+			"open it with that store in Options.Tracking")
 	case !info.CustomTracking && o.Tracking != nil:
-		return errors.New("it was created without a custom tracking store; leave Options.Tracking unset, or use another hub name")
+		return errors.New("it was created without a custom tracking store; " +
+			"leave Options.Tracking unset, or use another hub name")
 	}
 	return nil
 }
 
-// growing keeps a struct free to gain any field: with it, a program can neither compare two nor leave out the names in a literal.
+// applyTo attaches a custom tracking store, and overrides the traits that the options set.
+func (o Options) applyTo(store *storage.Hub) {
+	if o.Tracking != nil {
+		store.Tracking = o.Tracking
+	}
+	traits := &store.Traits
+	traits.MaxPollInterval = cmp.Or(o.MaxPollInterval, traits.MaxPollInterval)
+	if o.LargePayloadBytes > 0 {
+		traits.PayloadBytes = min(traits.PayloadBytes, o.LargePayloadBytes)
+		traits.MessageBytes = min(traits.MessageBytes, o.LargePayloadBytes)
+	}
+}
+
+// growing keeps a struct free to gain any field. A program can neither compare two structs that have such a field, nor
+// leave out the names in a literal.
 type growing [0]func()
 
 // orZero returns what options points at, or the zero value for nil.

@@ -28,7 +28,8 @@ func (h *Hub) passDown(ctx context.Context, root tracking.Instance, e history.Ev
 		if !terminate && !m.cancelable {
 			return false, nil
 		}
-		if !m.Status.Live() || (!terminate && (m.awaited || m.CancelRequested)) {
+		getsCancelAnyway := !terminate && (m.awaited || m.CancelRequested)
+		if !m.Status.Live() || getsCancelAnyway {
 			return true, nil
 		}
 		request := history.Message{ID: ids.New(), To: m.address, Event: e}

@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -33,7 +34,8 @@ type PurgeOptions struct {
 // Purge removes a finished instance with its history, payloads and dead letters,
 // and frees its ID. It fails with [ErrNotFound] or [ErrLive].
 func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error {
-	o, err := orZero(options), cmp.Or(limit.CheckLookup(id), h.usable())
+	o := orZero(options)
+	err := cmp.Or(limit.CheckLookup(id), h.usable())
 	if err == nil && o.EntityState && ids.IsEntity(id) {
 		err = control.EraseEntity(ctx, h.instances, id)
 	}
@@ -42,7 +44,7 @@ func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error
 	}
 	switch {
 	case errors.Is(err, ErrNotFound):
-		return fmt.Errorf("purge %.60q: %w", id, errNoInstance)
+		return fmt.Errorf("purge %.60q: %w", id, outcome.ErrNoInstance)
 	case errors.Is(err, ErrLive):
 		return fmt.Errorf("purge %.60q: %w; wait for it, or terminate it first", id, err)
 	case err != nil:
@@ -83,7 +85,8 @@ func (h *Hub) purge(ctx context.Context, target history.Address, o PurgeOptions,
 
 // purgeDescendants takes children before their parent, so that a purge that is cut off can find them again.
 func (h *Hub) purgeDescendants(
-	ctx context.Context, root member, search *ancestorSearch, purgeOne func(context.Context, history.Address, Expected) error,
+	ctx context.Context, root member, search *ancestorSearch,
+	purgeOne func(context.Context, history.Address, Expected) error,
 ) error {
 	w := &walk{hub: h, search: search, thorough: true}
 	w.before = func(_ context.Context, m member) (bool, error) { return !m.Status.Live(), nil }
@@ -92,7 +95,7 @@ func (h *Hub) purgeDescendants(
 			return nil // Nothing would tell it from a later user of its ID.
 		}
 		// A child that seems gone may be the remains of a purge that was cut off.
-		if err := purgeOne(ctx, m.address, Expected{}); !spared(err) {
+		if err := purgeOne(ctx, m.address, Expected{}); !isNothingToPurge(err) {
 			return err
 		}
 		return nil
@@ -100,8 +103,8 @@ func (h *Hub) purgeDescendants(
 	return w.below(ctx, root)
 }
 
-// spared reports whether a purge had nothing that it may remove.
-func spared(err error) bool { return errors.Is(err, ErrNotFound) || errors.Is(err, ErrLive) }
+// isNothingToPurge reports whether a purge had nothing that it may remove.
+func isNothingToPurge(err error) bool { return errors.Is(err, ErrNotFound) || errors.Is(err, ErrLive) }
 
 // PurgeAllOptions configures [Hub.PurgeAll].
 type PurgeAllOptions struct {
@@ -123,42 +126,45 @@ type PurgeAllOptions struct {
 func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllOptions) (int, error) {
 	o := orZero(options)
 	if i := slices.IndexFunc(q.Statuses, func(s history.Status) bool { return !s.Finished() }); i >= 0 {
-		return 0, limit.Refuse(fmt.Sprintf("purge: only finished instances can be purged, not %.40q ones; terminate live ones first", q.Statuses[i]))
+		return 0, limit.Refuse(fmt.Sprintf(
+			"purge: only finished instances can be purged, not %.40q ones; terminate live ones first", q.Statuses[i]))
 	}
 	if len(q.Statuses) == 0 {
-		q.Statuses = finished
+		q.Statuses = finishedStatuses
 	}
-	do := h.purgeRows(o.Recursive)
 	if o.DryRun {
-		do = h.dryRun(q, nil)
+		return h.forEachPage(ctx, q, o.Token, o.OnPurged, h.countMatches(q.Matches))
 	}
-	return h.sweep(ctx, q, o.Token, o.OnPurged, do)
+	purgePage := func(ctx context.Context, rows []tracking.Row, count func(string)) error {
+		return h.purgePage(ctx, rows, count, o.Recursive)
+	}
+	return h.forEachPage(ctx, q, o.Token, o.OnPurged, purgePage)
 }
 
-func (h *Hub) purgeRows(recursive bool) action[[]tracking.Row] {
-	return func(ctx context.Context, rows []tracking.Row, done func(string)) (err error) {
-		if !recursive {
-			rows, err = h.instances.PurgeRows(ctx, rows, done)
-			if err != nil {
-				return fmt.Errorf("purge: %w", err)
-			}
+func (h *Hub) purgePage(ctx context.Context, rows []tracking.Row, count func(string), recursive bool) error {
+	if !recursive {
+		left, err := h.instances.PurgeRows(ctx, rows, count)
+		if err != nil {
+			return fmt.Errorf("purge: %w", err)
 		}
-		search := newAncestorSearch(h)
-		// A match may be a descendant of another. Without transactions, both purges of it can then succeed.
-		var counted sync.Map
-		countOnce := func(id string) {
-			if _, repeated := counted.LoadOrStore(id, true); !repeated {
-				done(id)
-			}
-		}
-		return h.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
-			in := row.Instance // One that has been rewound since may not match any more.
-			target := history.Address{InstanceID: in.ID, Incarnation: in.Incarnation, ExecutionID: in.ExecutionID}
-			err := h.purge(ctx, target, PurgeOptions{Recursive: recursive, OnPurged: done}, search)
-			if err != nil && !spared(err) {
-				return fmt.Errorf("purge %q: %w", in.ID, err)
-			}
-			return nil
-		})(ctx, rows, countOnce)
+		rows = left
 	}
+	// A match may be a descendant of another match. Without transactions, both purges of it can then succeed.
+	var counted sync.Map
+	countOnce := func(id string) {
+		if _, repeated := counted.LoadOrStore(id, true); !repeated {
+			count(id)
+		}
+	}
+	search := newAncestorSearch(h)
+	return h.forEachRow(ctx, rows, countOnce, func(ctx context.Context, row tracking.Row, count func(string)) error {
+		// The target names the execution, since an instance that has been rewound meanwhile may not match any more.
+		in := row.Instance
+		target := history.Address{InstanceID: in.ID, Incarnation: in.Incarnation, ExecutionID: in.ExecutionID}
+		err := h.purge(ctx, target, PurgeOptions{Recursive: recursive, OnPurged: count}, search)
+		if err != nil && !isNothingToPurge(err) {
+			return fmt.Errorf("purge %q: %w", in.ID, err)
+		}
+		return nil
+	})
 }

@@ -52,32 +52,53 @@ func (h *Hub) Scale(ctx context.Context, options *ScaleOptions) (s Scale, err er
 	p.checkCount("the number of workers", o.Workers)
 	p.checkDuration("the window", o.Window, time.Millisecond)
 	if err := errors.Join(p...); err != nil {
-		return s, err
+		return Scale{}, err
 	}
+	pause := cmp.Or(o.Window, time.Second) / (scale.Looks - 1)
 	looks := make([]scale.Look, scale.Looks)
 	for i := range looks {
-		s.Demand, looks[i], err = h.demand(ctx, o.DemandOptions)
-		if err == nil && i < len(looks)-1 {
-			err = poll.Sleep(ctx, cmp.Or(o.Window, time.Second)/(scale.Looks-1))
+		if i > 0 {
+			if err := poll.Sleep(ctx, pause); err != nil {
+				return Scale{}, err
+			}
 		}
+		s.Demand, looks[i], err = h.demand(ctx, o.DemandOptions)
 		if err != nil {
 			return Scale{}, err
 		}
 	}
+
 	s.Workers = o.Workers
 	if s.Workers == 0 {
-		_, leases, err := partition.Survey(ctx, h.store)
+		s.Workers, err = h.countPartitionOwners(ctx)
 		if err != nil {
 			return Scale{}, fmt.Errorf("count the workers of hub %s: %w", h.store.Name, err)
 		}
-		owners := map[string]bool{}
-		for _, l := range leases {
-			owners[l.Owner] = true
-		}
-		delete(owners, "")
-		s.Workers = len(owners)
 	}
 	change, reason := scale.Advise(looks, s.Workers, s.Wanted, h.store.Traits.MaxPollInterval)
-	s.Advice, s.Reason = []Advice{RemoveWorker, KeepWorkers, AddWorker}[change+1], reason
+	s.Advice = adviceFor(change)
+	s.Reason = reason
 	return s, nil
+}
+
+func adviceFor(change int) Advice {
+	switch {
+	case change > 0:
+		return AddWorker
+	case change < 0:
+		return RemoveWorker
+	default:
+		return KeepWorkers
+	}
+}
+
+func (h *Hub) countPartitionOwners(ctx context.Context) (int, error) {
+	_, leases, err := partition.Survey(ctx, h.store)
+	owners := map[string]bool{}
+	for _, lease := range leases {
+		if lease.Owner != "" {
+			owners[lease.Owner] = true
+		}
+	}
+	return len(owners), err
 }

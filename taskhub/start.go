@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strconv"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -57,18 +57,21 @@ type StartOptions struct {
 }
 
 // Start starts an orchestration. It needs no worker to be running.
-func Start[In, Out any](ctx context.Context, h *Hub, o task.Orchestration[In, Out], in In, options *StartOptions) (*Run[Out], error) {
+func Start[In, Out any](
+	ctx context.Context, h *Hub, o task.Orchestration[In, Out], in In, options *StartOptions,
+) (*Run[Out], error) {
 	opts := orZero(options)
 	if opts.ID == "" && opts.Key != "" {
 		opts.ID = ids.Derive(string(o), opts.Key)
 	} else if opts.ID == "" {
 		opts.ID = ids.NewOrdered()
 	}
-	input, err := payload.Encode("the input", in)
-	run := &Run[Out]{h, awaited{id: opts.ID, name: string(o)}}
-	if opts.IfExists != Join && opts.Key == "" { // else it may have finished long ago
-		run.started = h.watchers.now(run.id)
+	run := Find(h, o, opts.ID)
+	// A start that may join an earlier run cannot rule out that the run has finished long ago.
+	if opts.IfExists != Join && opts.Key == "" {
+		run.started = h.watchers.mark(run.id)
 	}
+	input, err := payload.Encode("the input", in)
 	if err == nil {
 		run.incarnation, err = h.start(ctx, run.name, input, !payload.IsRaw[In](), opts)
 	}
@@ -78,24 +81,42 @@ func Start[In, Out any](ctx context.Context, h *Hub, o task.Orchestration[In, Ou
 	return run, nil
 }
 
-func (h *Hub) start(ctx context.Context, name string, input history.Payload, typed bool, o StartOptions) (incarnation string, err error) {
-	policy := cmp.Or(o.IfExists, Refuse)
+func (o StartOptions) check(name string) error {
 	p := problems{
-		limit.CheckName("orchestration name", name), limit.CheckID(o.ID),
-		limit.CheckTags(o.Tags), limit.CheckVersion(string(o.Version)),
+		limit.CheckName("orchestration name", name),
+		limit.CheckID(o.ID),
+		limit.CheckTags(o.Tags),
+		limit.CheckVersion(string(o.Version)),
 	}
-	p.addIf(policy != Refuse && policy != Join && policy != Replace,
-		fmt.Sprintf("%.40q is no choice for an ID that exists; use refuse, join or replace", policy))
-	if err := cmp.Or(errors.Join(p...), h.usable()); err != nil {
+	if !slices.Contains([]IfExists{"", Refuse, Join, Replace}, o.IfExists) {
+		p.add(limit.Refuse(fmt.Sprintf(
+			"%.40q is no choice for an ID that exists; use refuse, join or replace", o.IfExists)))
+	}
+	return errors.Join(p...)
+}
+
+// start returns the incarnation that it has started or joined. Typed says that the input was made from a Go type.
+func (h *Hub) start(
+	ctx context.Context, name string, input history.Payload, typed bool, o StartOptions,
+) (incarnation string, err error) {
+	if err := cmp.Or(o.check(name), h.usable()); err != nil {
 		return "", err
 	}
+	span := h.store.Telemetry.Call(ctx, "start", name, o.ID)
+	defer func() { endCall(span, err) }()
 
 	incarnation = ids.New()
 	to := history.Address{InstanceID: o.ID, Incarnation: incarnation, ExecutionID: incarnation}
-	e := history.Event{Kind: history.ExecutionStarted, Time: h.store.Now(), Name: name, Version: string(o.Version), Payload: input, Typed: typed, Target: to}
-	span := h.store.Telemetry.Call(ctx, "start", name, o.ID)
-	defer func() { endCall(span, err) }()
-	e.Trace = span.Stored
+	e := history.Event{
+		Kind:    history.ExecutionStarted,
+		Time:    h.store.Now(),
+		Name:    name,
+		Version: string(o.Version),
+		Payload: input,
+		Typed:   typed,
+		Target:  to,
+		Trace:   span.Stored,
+	}
 	if len(o.Tags) > 0 {
 		e.Tags = maps.Clone(o.Tags)
 	}
@@ -105,13 +126,19 @@ func (h *Hub) start(ctx context.Context, name string, input history.Payload, typ
 	if o.Key != "" {
 		e.RequestID = ids.Derive(name, o.Key)
 	}
-	err = h.instances.Start(ctx, history.Message{ID: incarnation, To: to, Event: e}, policy == Replace, o.Expect.forEngine())
-	if taken, ok := errors.AsType[*outcome.Exists](err); ok && (taken.SameKey || (policy == Join && taken.Instance.Name == name)) {
-		return taken.Instance.Incarnation, nil
+
+	message := history.Message{ID: incarnation, To: to, Event: e}
+	err = h.instances.Start(ctx, message, o.IfExists == Replace, o.Expect.forEngine())
+	if taken, ok := errors.AsType[*outcome.Exists](err); ok {
+		joins := o.IfExists == Join && taken.Instance.Name == name
+		if joins || taken.SameKey {
+			return taken.Instance.Incarnation, nil
+		}
 	}
 	return incarnation, err
 }
 
+// endCall ends the span of a client's call.
 func endCall(span telemetry.Span, err error) {
 	if errors.Is(err, ErrExists) {
 		span.Fail("Exists")
@@ -119,75 +146,4 @@ func endCall(span telemetry.Span, err error) {
 		span.Fail("Storage")
 	}
 	span.End()
-}
-
-// RestartOptions configures [Hub.Restart].
-type RestartOptions struct {
-	// ID is that of the new instance. The default is the old one's, which must
-	// have finished and is replaced.
-	ID string
-	// Key makes a call that is repeated count once, while the instance that it started exists.
-	Key string
-	// Version is as in [StartOptions]. It is not taken from the old instance.
-	Version task.Version
-	// Expect refuses the call if the instance is another run than this.
-	Expect Expected
-
-	_ growing
-}
-
-// Restart runs an instance's orchestration again from the top, with its tags and
-// the input of its latest execution, and with no parent. It fails with
-// [ErrNotFound], with [ErrLive], or for a new ID with [ErrExists].
-func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) error {
-	o := orZero(options)
-	in, err := h.status(ctx, id, true)
-	if err = cmp.Or(refuseEntity(id), err, o.Expect.forEngine().Check(in)); err == nil {
-		start := StartOptions{ID: cmp.Or(o.ID, id), Tags: in.Tags, Version: o.Version}
-		if o.Key != "" {
-			start.Key = ids.Derive("restart", id, o.Key) // so that it differs from the key of the first start
-		}
-		if start.ID == id {
-			start.IfExists = Replace
-			start.Expect = o.Expect
-		}
-		if _, err = h.start(ctx, in.Name, in.Input, false, start); start.ID == id && errors.Is(err, ErrExists) {
-			err = fmt.Errorf("%w; terminate it first, or restart it under another ID", ErrLive)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("restart %.60q: %w", id, err)
-	}
-	return nil
-}
-
-// Run is a handle on an instance, typed by its result.
-type Run[Out any] struct {
-	hub *Hub
-	awaited
-}
-
-// Find returns a handle on an instance that was started elsewhere. It reads nothing.
-func Find[In, Out any](h *Hub, o task.Orchestration[In, Out], id string) *Run[Out] {
-	return &Run[Out]{h, awaited{id: id, name: string(o)}}
-}
-
-// ID returns the instance's ID.
-func (r *Run[Out]) ID() string { return r.id }
-
-// Result waits for the instance to finish, through any continue-as-new, and
-// returns its output. If it failed, or was canceled or terminated, the error is a
-// [*task.Failure]. Any other error says nothing of the outcome, and the instance
-// goes on. A run that was purged or replaced gives [ErrNotFound].
-func (r *Run[Out]) Result(ctx context.Context) (Out, error) {
-	var zero Out
-	in, err := r.hub.wait(ctx, r.awaited, history.Status.Finished)
-	switch {
-	case err != nil:
-		return zero, err
-	case in.Failure != nil:
-		return zero, in.Failure
-	default:
-		return payload.Decode[Out]("the output of "+strconv.Quote(r.id), in.Output)
-	}
 }

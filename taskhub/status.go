@@ -15,10 +15,8 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-var errNoInstance = outcome.ErrNoInstance
-
-// gone explains a blob that was deleted between the read of its reference and its own.
-func gone(err error) error {
+// explainMissingBlob explains a blob that was deleted between the read of its reference and its own.
+func explainMissingBlob(err error) error {
 	if errors.Is(err, storage.ErrNoBlob) {
 		return fmt.Errorf("the execution was purged or replaced while it was being read: %w", ErrNotFound)
 	}
@@ -46,13 +44,13 @@ func (h *Hub) Status(ctx context.Context, id string, options *StatusOptions) (tr
 	return in, nil
 }
 
-func (h *Hub) status(ctx context.Context, id string, resolve bool) (tracking.Instance, error) {
+func (h *Hub) status(ctx context.Context, id string, withText bool) (tracking.Instance, error) {
 	if err := cmp.Or(limit.CheckLookup(id), h.usable()); err != nil {
 		return tracking.Instance{}, err
 	}
-	in, err := h.readStatus(ctx, id, resolve)
+	in, err := h.readStatus(ctx, id, withText)
 	if err == nil && in.Status == "" {
-		err = errNoInstance
+		err = outcome.ErrNoInstance
 	}
 	return in, err
 }
@@ -66,7 +64,9 @@ func (h *Hub) readStatus(ctx context.Context, id string, withText bool) (trackin
 }
 
 func withoutPayloads(in tracking.Instance) tracking.Instance {
-	in.Input, in.Output, in.CustomStatus = history.Payload{}, history.Payload{}, history.Payload{}
+	in.Input = history.Payload{}
+	in.Output = history.Payload{}
+	in.CustomStatus = history.Payload{}
 	return in
 }
 
@@ -105,14 +105,14 @@ func (h *Hub) History(ctx context.Context, id string, options *HistoryOptions) i
 		}
 		record, err := h.store.Instances().Load(ctx, id)
 		if err != nil || record.Head.Instance.Status == "" {
-			fail(cmp.Or(err, errNoInstance))
+			fail(cmp.Or(err, outcome.ErrNoInstance))
 			return
 		}
 		for _, e := range record.History {
 			if omit {
 				e.Payload = history.Payload{}
 			} else if err := h.large.Resolve(ctx, &e.Payload); err != nil {
-				fail(gone(err))
+				fail(explainMissingBlob(err))
 				return
 			}
 			if !yield(e, nil) {

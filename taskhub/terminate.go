@@ -53,7 +53,7 @@ func (h *Hub) Terminate(ctx context.Context, id, reason string, options *Termina
 		err = h.passDownAfter(ctx, err, in, e, search)
 	case err == nil:
 		left := &leftRunning{hub: h, report: o.OnLeftRunning}
-		left.name(ctx, in, search)
+		left.tell(ctx, in, search)
 	}
 	if err != nil {
 		return fmt.Errorf("terminate %.60q: %w", id, err)
@@ -65,8 +65,8 @@ func termination(reason string, recursive bool) history.Event {
 	return history.Event{Kind: history.ExecutionTerminated, Payload: history.TextPayload(reason), Recursive: recursive}
 }
 
-// mostLogged bounds the IDs in one warning.
-const mostLogged = 20
+// maxLogged bounds the IDs in one warning.
+const maxLogged = 20
 
 // leftRunning names the descendants that go on after a terminate that is not recursive.
 type leftRunning struct {
@@ -74,12 +74,14 @@ type leftRunning struct {
 	// endsToo, unless nil, selects the descendants that the same call terminates.
 	endsToo func(tracking.Instance) bool
 
-	mu     sync.Mutex // held during the calls of report
+	// mu is held during the calls of report, which may be nil.
+	mu     sync.Mutex
 	report func(id string)
 }
 
-// name only logs an error of its own, since the terminate is durable all the same.
-func (l *leftRunning) name(ctx context.Context, root tracking.Instance, s *ancestorSearch) {
+// tell names the descendants to the caller or in the log. It only logs an error of its own, since the terminate is
+// durable all the same.
+func (l *leftRunning) tell(ctx context.Context, root tracking.Instance, s *ancestorSearch) {
 	left, err := l.find(ctx, root, s)
 	if err != nil {
 		l.hub.log.Warn("cannot tell whether a terminated instance has left children running",
@@ -94,7 +96,7 @@ func (l *leftRunning) name(ctx context.Context, root tracking.Instance, s *ances
 	} else if len(left) > 0 {
 		l.hub.log.Warn("a terminated instance has left children running; terminate it recursively to end them",
 			zap.String("instance", root.ID), zap.Int("count", len(left)),
-			zap.Strings("children", left[:min(len(left), mostLogged)]))
+			zap.Strings("children", left[:min(len(left), maxLogged)]))
 	}
 }
 
@@ -148,15 +150,15 @@ func (h *Hub) TerminateAll(
 		return 0, err
 	}
 	if len(q.Statuses) == 0 {
-		q.Statuses = live
+		q.Statuses = liveStatuses
 	}
 	t := &bulkTermination{hub: h, query: q}
 	t.left = &leftRunning{hub: h, report: o.OnLeftRunning, endsToo: t.selects}
 	t.event = termination(reason, o.Recursive)
 	if o.DryRun {
-		return h.sweep(ctx, q, o.Token, o.OnTerminated, h.dryRun(q, t.selects))
+		return h.forEachPage(ctx, q, o.Token, o.OnTerminated, h.countMatches(t.selects))
 	}
-	return h.sweep(ctx, q, o.Token, o.OnTerminated, t.page)
+	return h.forEachPage(ctx, q, o.Token, o.OnTerminated, t.terminatePage)
 }
 
 // bulkTermination is one call of TerminateAll.
@@ -171,17 +173,19 @@ func (t *bulkTermination) selects(in tracking.Instance) bool {
 	return t.query.Matches(in) && (t.query.IDPrefix != "" || !ids.IsEntity(in.ID))
 }
 
-func (t *bulkTermination) page(ctx context.Context, rows []tracking.Row, done func(string)) error {
+func (t *bulkTermination) terminatePage(ctx context.Context, rows []tracking.Row, count func(string)) error {
 	search := newAncestorSearch(t.hub)
-	return t.hub.pooled(func(ctx context.Context, row tracking.Row, done func(string)) error {
-		if err := t.one(ctx, row.Instance.ID, search, done); err != nil {
+	return t.hub.forEachRow(ctx, rows, count, func(ctx context.Context, row tracking.Row, count func(string)) error {
+		if err := t.terminateOne(ctx, row.Instance.ID, search, count); err != nil {
 			return fmt.Errorf("terminate %q: %w", row.Instance.ID, err)
 		}
 		return nil
-	})(ctx, rows, done)
+	})
 }
 
-func (t *bulkTermination) one(ctx context.Context, id string, search *ancestorSearch, done func(string)) error {
+func (t *bulkTermination) terminateOne(
+	ctx context.Context, id string, search *ancestorSearch, count func(string),
+) error {
 	h := t.hub
 	// The instance is judged as it is now: the ID may have been reused since the page was read.
 	m, extent, err := h.addressToLive(ctx, id, t.event, Expected{})
@@ -203,9 +207,9 @@ func (t *bulkTermination) one(ctx context.Context, id string, search *ancestorSe
 	if err := control.Request(ctx, h.instances, m); err != nil {
 		return err
 	}
-	done(id)
+	count(id)
 	if !t.event.Recursive {
-		t.left.name(ctx, in, search)
+		t.left.tell(ctx, in, search)
 	}
 	return damage
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
+
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -35,83 +37,129 @@ func (h *Hub) Wait(ctx context.Context, id string, options *WaitOptions) (tracki
 		return tracking.Instance{}, err
 	}
 	if err := h.large.Resolve(ctx, &in.Input, &in.CustomStatus); err != nil {
-		return h.Status(ctx, id, nil)
+		return h.Status(ctx, id, nil) // A later commit may have replaced those payloads.
 	}
 	return in, nil
 }
 
-// waitFaults is how many reads in a row may fail before a wait gives up.
-const waitFaults = 10
+const (
+	// maxWaitFaults is how many reads in a row may fail before a wait gives up.
+	maxWaitFaults = 10
+	// longestFirstPause bounds the pause before the second read of a wait.
+	longestFirstPause = 250 * time.Millisecond
+)
 
 // awaited is an instance that a client waits for. Only the ID is required.
 type awaited struct {
 	id, name, incarnation string
 	// started is from just before the start, if that was on this Hub.
-	started moment
+	started endMark
 }
 
-// wait returns an instance whose status is enough, with its output resolved. It hears
-// at once from a worker on this Hub, and polls for those elsewhere.
-func (h *Hub) wait(ctx context.Context, a awaited, enough func(history.Status) bool) (in tracking.Instance, err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("wait for %.60q: %w", a.id, err)
-		}
-	}()
-	news, stop := h.watchers.watch(a.id, enough)
-	defer stop()
+// check returns an error if the instance under the ID is not the awaited one.
+func (a *awaited) check(in tracking.Instance) error {
+	if a.name != "" && in.Name != a.name {
+		return limit.Refuse(fmt.Sprintf(
+			"the instance runs %s, not %s; find it with that orchestration", in.Name, a.name))
+	}
+	if a.incarnation != "" && in.Incarnation != "" && in.Incarnation != a.incarnation {
+		return fmt.Errorf("the run was replaced by a later one: %w", ErrNotFound)
+	}
+	return nil
+}
+
+// waiter waits for one instance. It hears at once from a worker on its Hub, and polls for the workers elsewhere.
+type waiter struct {
+	awaited
+	hub    *Hub
+	enough func(history.Status) bool
+	news   <-chan tracking.Instance
+
+	// pauses spaces the reads that succeed, and retries those that fail. Faults counts the failures in a row.
+	pauses, retries *backoff.ExponentialBackOff
+	faults          int
+}
+
+// wait returns an instance whose status is enough, with the text of its output.
+func (h *Hub) wait(ctx context.Context, a awaited, enough func(history.Status) bool) (tracking.Instance, error) {
+	news, stopWatching := h.watchers.watch(a.id, enough)
+	defer stopWatching()
 	longest := h.store.Traits.MaxPollInterval
-	pauses, retries, faults := poll.Backoff(min(longest/8, 250*time.Millisecond), longest), poll.Retries(), 0
-	pauses.Multiplier = 1.25 // so that the news is late by at most a quarter of the time waited
+	w := waiter{awaited: a, hub: h, enough: enough, news: news, retries: poll.Retries()}
+	w.pauses = poll.Backoff(min(longest/8, longestFirstPause), longest)
+	w.pauses.Multiplier = 1.25 // So a poll is late by at most a quarter of the time waited.
 
-	// A start counts as a poll, unless its end has come and gone or is another process's to bring.
-	var pause time.Duration
-	if h.runsHere(a.id) && h.watchers.noEndSince(a.id, a.started) {
-		pause = longest/4 - time.Since(a.started.at)
+	in, err := w.run(ctx)
+	if err == nil {
+		err = explainMissingBlob(h.large.Resolve(ctx, &in.Output))
 	}
+	if err != nil {
+		return in, fmt.Errorf("wait for %.60q: %w", a.id, err)
+	}
+	return in, nil
+}
+
+func (w *waiter) run(ctx context.Context) (tracking.Instance, error) {
+	pause := w.firstPause()
 	for {
-		if pause > 0 {
-			select {
-			case done := <-news:
-				if done.Incarnation == a.incarnation && (a.name == "" || done.Name == a.name) {
-					return h.withOutput(ctx, done)
-				}
-			case <-time.After(pause):
-			case <-ctx.Done():
-				return in, ctx.Err()
-			case <-h.closed:
-				return in, ErrClosed
-			}
-		}
-		pause = pauses.NextBackOff()
-		if h.runsHere(a.id) {
-			pause = max(pause, longest/4)
-		}
-		in, err = h.status(ctx, a.id, false)
-		switch {
-		case err == nil:
-			faults = 0
-			retries.Reset()
-			if a.name != "" && in.Name != a.name {
-				return in, limit.Refuse(fmt.Sprintf("the instance runs %s, not %s; find it with that orchestration", in.Name, a.name))
-			}
-			if a.incarnation != "" && in.Incarnation != "" && in.Incarnation != a.incarnation {
-				return in, fmt.Errorf("the run was replaced by a later one: %w", ErrNotFound)
-			}
-			a.incarnation = in.Incarnation
-			if enough(in.Status) {
-				return h.withOutput(ctx, in)
-			}
-		case isFinal(err) || faults == waitFaults:
+		in, done, err := w.listen(ctx, pause)
+		if done || err != nil {
 			return in, err
-		default:
-			faults, pause = faults+1, retries.NextBackOff()
 		}
+		in, err = w.hub.status(ctx, w.id, false)
+		if err != nil {
+			if isFinal(err) || w.faults == maxWaitFaults {
+				return in, err
+			}
+			w.faults++
+			pause = w.retries.NextBackOff()
+			continue
+		}
+		if err := w.check(in); err != nil || w.enough(in.Status) {
+			return in, err
+		}
+		w.incarnation = in.Incarnation
+		w.faults = 0
+		w.retries.Reset()
+		pause = max(w.pauses.NextBackOff(), w.leastPause())
 	}
 }
 
-func (h *Hub) runsHere(id string) bool { return controlqueue.IsReadHere(h.queues, id) }
+// leastPause is long while a worker on this Hub has the instance, since that worker will tell of its end.
+func (w *waiter) leastPause() time.Duration {
+	if controlqueue.IsReadHere(w.hub.queues, w.id) {
+		return w.hub.store.Traits.MaxPollInterval / 4
+	}
+	return 0
+}
 
+// firstPause lets the start stand for the first read, unless the instance may have ended before the wait began.
+func (w *waiter) firstPause() time.Duration {
+	if !w.hub.watchers.noEndSince(w.id, w.started) {
+		return 0
+	}
+	return w.leastPause() - time.Since(w.started.at)
+}
+
+// listen waits for the length of a pause, and reports whether a worker on this Hub has told of the awaited status.
+// The status of another run under the same ID only ends the pause.
+func (w *waiter) listen(ctx context.Context, pause time.Duration) (_ tracking.Instance, done bool, _ error) {
+	if pause <= 0 {
+		return tracking.Instance{}, false, nil
+	}
+	select {
+	case in := <-w.news:
+		return in, in.Incarnation == w.incarnation && w.check(in) == nil, nil
+	case <-time.After(pause):
+		return tracking.Instance{}, false, nil
+	case <-ctx.Done():
+		return tracking.Instance{}, false, ctx.Err()
+	case <-w.hub.closed:
+		return tracking.Instance{}, false, ErrClosed
+	}
+}
+
+// isFinal reports whether another read would fail in the same way.
 func isFinal(err error) bool {
 	for _, final := range []error{ErrInvalid, ErrNotFound, ErrClosed, ErrNoHub, tracking.ErrCorrupt} {
 		if errors.Is(err, final) {
@@ -119,8 +167,4 @@ func isFinal(err error) bool {
 		}
 	}
 	return false
-}
-
-func (h *Hub) withOutput(ctx context.Context, in tracking.Instance) (tracking.Instance, error) {
-	return in, gone(h.large.Resolve(ctx, &in.Output))
 }

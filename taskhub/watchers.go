@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -28,10 +29,7 @@ func (w *watchers) watch(id string, enough func(history.Status) bool) (news <-ch
 	one := &watcher{make(chan tracking.Instance, 1), enough}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.byID == nil {
-		w.byID = map[string][]*watcher{}
-	}
-	w.byID[id] = append(w.byID[id], one)
+	lazy.Put(&w.byID, id, append(w.byID[id], one))
 	return one.news, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -53,38 +51,40 @@ func (w *watchers) notify(in tracking.Instance) {
 			continue
 		}
 		select {
-		case one.news <- detach(in):
+		case one.news <- deepCopy(in):
 		default:
 		}
 	}
 }
 
-var seed = maphash.MakeSeed()
+var hashSeed = maphash.MakeSeed()
 
 func (w *watchers) endsOf(id string) *uint32 {
-	return &w.ends[maphash.String(seed, id)%uint64(len(w.ends))]
+	return &w.ends[maphash.String(hashSeed, id)%uint64(len(w.ends))]
 }
 
-// moment lets one who begins to watch later tell whether an instance has finished meanwhile.
-type moment struct {
+// endMark lets a client that begins to watch later tell whether an instance has finished meanwhile.
+type endMark struct {
 	at   time.Time
 	ends uint32
 }
 
-func (w *watchers) now(id string) moment {
+func (w *watchers) mark(id string) endMark {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return moment{time.Now(), *w.endsOf(id)}
+	return endMark{time.Now(), *w.endsOf(id)}
 }
 
-// noEndSince is false if this process has seen the instance finish, and now and then if it has not.
-func (w *watchers) noEndSince(id string, m moment) bool {
-	return !m.at.IsZero() && w.now(id).ends == m.ends
+// noEndSince is false if this process has seen the instance finish, and now and then also if it has not, since
+// IDs share their counts.
+func (w *watchers) noEndSince(id string, m endMark) bool {
+	return !m.at.IsZero() && w.mark(id).ends == m.ends
 }
 
-// detach copies what an instance points at, so that a user can change it.
-func detach(in tracking.Instance) tracking.Instance {
-	in.Tags, in.Failure = maps.Clone(in.Tags), cloneFailure(in.Failure)
+// deepCopy copies what an instance points at, so that a user who changes it does not change the worker's record.
+func deepCopy(in tracking.Instance) tracking.Instance {
+	in.Tags = maps.Clone(in.Tags)
+	in.Failure = cloneFailure(in.Failure)
 	in.Unread = maps.Clone(in.Unread)
 	if in.Parent != nil {
 		in.Parent = new(*in.Parent)
@@ -97,6 +97,7 @@ func cloneFailure(f *history.Failure) *history.Failure {
 		return nil
 	}
 	c := *f
-	c.Codes, c.Cause = slices.Clone(f.Codes), cloneFailure(f.Cause)
+	c.Codes = slices.Clone(f.Codes)
+	c.Cause = cloneFailure(f.Cause)
 	return &c
 }

@@ -66,11 +66,21 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 	}
 	w := new(Worker)
 	*inside.Of(&w.workerEngine) = worker.Start(worker.Config{
-		Store: h.instances, Executor: inside.Of(reg), Jobs: h.jobs(),
-		ID: o.ID, App: o.App, Manager: partition.Kind(o.PartitionManager), Log: h.log.With(zap.String("worker", o.ID)),
-		MaxOrchestrations: o.MaxOrchestrations, MaxEntities: o.MaxEntities, CacheSize: o.CacheSize,
-		MaxActivities: o.MaxActivities, ActivityLimits: o.ActivityLimits,
-		LeaseDuration: o.LeaseDuration, LockDuration: o.LockDuration, MaxPollInterval: h.store.Traits.MaxPollInterval,
+		Store:             h.instances,
+		Executor:          inside.Of(reg),
+		ID:                o.ID,
+		App:               o.App,
+		Manager:           partition.Kind(o.PartitionManager),
+		Jobs:              h.jobs(),
+		Log:               h.log.With(zap.String("worker", o.ID)),
+		MaxOrchestrations: o.MaxOrchestrations,
+		MaxEntities:       o.MaxEntities,
+		MaxActivities:     o.MaxActivities,
+		CacheSize:         o.CacheSize,
+		ActivityLimits:    o.ActivityLimits,
+		LeaseDuration:     o.LeaseDuration,
+		LockDuration:      o.LockDuration,
+		MaxPollInterval:   h.store.Traits.MaxPollInterval,
 	})
 	h.workers[o.ID] = w
 	return w, nil
@@ -87,6 +97,6 @@ func (w *Worker) Stop(ctx context.Context) error { return w.engine().Stop(ctx) }
 
 // Wait blocks until the worker has ended. It returns nil after a stop, and an
 // error if the worker could not go on, which happens when its hub or the hub's file
-// is deleted, or the hub turns out to have workers with another [PartitionManager]. A worker
-// rides out all other storage faults.
+// is deleted, when a later release raises the hub's format version, or when the hub turns out to
+// have workers with another [PartitionManager]. A worker rides out all other storage faults.
 func (w *Worker) Wait() error { return w.engine().Wait() }

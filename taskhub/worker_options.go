@@ -75,35 +75,63 @@ func (o WorkerOptions) Check(s Storage) error {
 	return err
 }
 
-func (o WorkerOptions) withDefaults(id string, traits storage.Traits) (WorkerOptions, error) {
-	o.ID, o.App, o.PartitionManager = cmp.Or(o.ID, id), cmp.Or(o.App, storage.DefaultApp), cmp.Or(o.PartitionManager, TableManager)
-	p := problems{limit.CheckName("worker ID", o.ID), limit.CheckName("app name", o.App)}
-	blobs := o.PartitionManager == BlobManager || o.PartitionManager == LegacyBlobManager
-	p.addIf(!blobs && o.PartitionManager != TableManager,
-		fmt.Sprintf("the partition manager is %.40q; use %s, %s or %s", o.PartitionManager, TableManager, BlobManager, LegacyBlobManager))
-	p.addIf(blobs && o.LeaseDuration != 0 && o.LeaseDuration != traits.TimedLeaseDuration(o.LeaseDuration),
-		fmt.Sprintf("the lease duration is %v; on this store the %s manager needs %v to %v", o.LeaseDuration, o.PartitionManager, traits.MinTimedLease, traits.MaxTimedLease))
+const (
+	defaultEntities       = 128
+	defaultOrchestrations = 128
+	defaultCacheSize      = 4096
+	// shortestLease bounds the durations of leases and of locks.
+	shortestLease = 100 * time.Millisecond
+)
+
+func (o WorkerOptions) withDefaults(defaultID string, traits storage.Traits) (WorkerOptions, error) {
+	o.ID = cmp.Or(o.ID, defaultID)
+	o.App = cmp.Or(o.App, storage.DefaultApp)
+	o.PartitionManager = cmp.Or(o.PartitionManager, TableManager)
+	err := o.check(traits)
+
+	o.MaxActivities = cmp.Or(o.MaxActivities, defaultActivities)
+	o.MaxEntities = cmp.Or(o.MaxEntities, defaultEntities)
+	o.MaxOrchestrations = cmp.Or(o.MaxOrchestrations, defaultOrchestrations)
+	o.CacheSize = max(cmp.Or(o.CacheSize, defaultCacheSize), 0)
+	o.LeaseDuration = cmp.Or(o.LeaseDuration, traits.LeaseDuration)
+	o.LockDuration = cmp.Or(o.LockDuration, traits.LockDuration)
+	return o, err
+}
+
+func (o WorkerOptions) check(traits storage.Traits) error {
+	p := problems{limit.CheckName("worker ID", o.ID), limit.CheckName("app name", o.App), o.checkManager(traits)}
 	p.checkCount("MaxActivities", o.MaxActivities)
 	for _, name := range slices.Sorted(maps.Keys(o.ActivityLimits)) {
-		p = append(p, limit.CheckName("name in the activity limits", name))
-		p.addIf(o.ActivityLimits[name] < 1, fmt.Sprintf("the limit of activity %.60q is %d; use at least 1", name, o.ActivityLimits[name]))
+		slots := o.ActivityLimits[name]
+		p.add(limit.CheckName("name in the activity limits", name))
+		p.addIf(slots < 1, fmt.Sprintf("the limit of activity %.60q is %d; use at least 1", name, slots))
 	}
 	p.checkCount("MaxEntities", o.MaxEntities)
 	p.checkCount("MaxOrchestrations", o.MaxOrchestrations)
-	p.checkDuration("the lease duration", o.LeaseDuration, 100*time.Millisecond)
-	p.checkDuration("the lock duration", o.LockDuration, 100*time.Millisecond)
-	p.addIf(o.LockDuration > traits.MaxDelay, fmt.Sprintf("the lock duration is %v; this store allows at most %v", o.LockDuration, traits.MaxDelay))
+	p.checkDuration("the lease duration", o.LeaseDuration, shortestLease)
+	p.checkDuration("the lock duration", o.LockDuration, shortestLease)
+	p.addIf(o.LockDuration > traits.MaxDelay,
+		fmt.Sprintf("the lock duration is %v; this store allows at most %v", o.LockDuration, traits.MaxDelay))
+	return errors.Join(p...)
+}
 
-	o.MaxActivities = cmp.Or(o.MaxActivities, defaultActivities)
-	o.MaxEntities = cmp.Or(o.MaxEntities, 128)
-	o.MaxOrchestrations = cmp.Or(o.MaxOrchestrations, 128)
-	o.CacheSize = max(cmp.Or(o.CacheSize, 4096), 0)
-	o.LeaseDuration = cmp.Or(o.LeaseDuration, traits.LeaseDuration)
-	o.LockDuration = cmp.Or(o.LockDuration, traits.LockDuration)
-	return o, errors.Join(p...)
+func (o WorkerOptions) checkManager(traits storage.Traits) error {
+	switch o.PartitionManager {
+	case TableManager:
+		return nil
+	case BlobManager, LegacyBlobManager:
+		if o.LeaseDuration == 0 || o.LeaseDuration == traits.TimedLeaseDuration(o.LeaseDuration) {
+			return nil
+		}
+		return limit.Refuse(fmt.Sprintf("the lease duration is %v; on this store the %s manager needs %v to %v",
+			o.LeaseDuration, o.PartitionManager, traits.MinTimedLease, traits.MaxTimedLease))
+	default:
+		return limit.Refuse(fmt.Sprintf("the partition manager is %.40q; use %s, %s or %s",
+			o.PartitionManager, TableManager, BlobManager, LegacyBlobManager))
+	}
 }
 
 func defaultWorkerID() string {
-	host, _ := os.Hostname() // the random part is enough without it
+	host, _ := os.Hostname() // The random part is enough without the name.
 	return fmt.Sprintf("%.64s-%d-%s", cmp.Or(host, "worker"), os.Getpid(), ids.New()[:4])
 }

@@ -84,8 +84,8 @@ var mutants = []mutant{
 	},
 	{
 		"polling for an end elsewhere", "taskhub/wait.go",
-		"pause = longest/4 - time.Since(a.started.at)",
-		"pause = 10000 * time.Hour",
+		"return w.leastPause() - time.Since(w.started.at)",
+		"return 10000 * time.Hour",
 	},
 	{
 		"fresh read before a discard", "session/batch.go",

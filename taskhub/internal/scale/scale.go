@@ -26,10 +26,11 @@ type Look struct {
 }
 
 const (
-	// Looks is the number that advice rests on.
+	// Looks is the number of looks that advice rests on.
 	Looks = 5
-	// A message is late after high, and early up to low.
-	high, low = time.Second, 200 * time.Millisecond
+	// A message that has waited for lateAfter is late, and one that has waited for at most promptWithin is prompt.
+	lateAfter    = time.Second
+	promptWithin = 200 * time.Millisecond
 	// fullBatch is the backlog from which a partition is worth a worker. Azure counts no further.
 	fullBatch = 32
 )
@@ -37,28 +38,29 @@ const (
 // Wanted returns the workers that it takes to run all the activities at once, to give
 // each partition that is behind its own, and to have one if there is anything to do.
 func (l Look) Wanted(activitiesPerWorker int) int {
-	behind, some := 0, l.Jobs
+	behind := 0
+	hasWork := l.Jobs
 	for _, q := range l.Control {
-		some = some || !q.idle()
-		if q.Backlog >= fullBatch && q.Oldest >= high {
+		hasWork = hasWork || !q.idle()
+		if q.Backlog >= fullBatch && q.Oldest >= lateAfter {
 			behind++
 		}
 	}
-	wanted := max(behind, (l.WorkItems.Backlog+l.WorkItems.InProgress+activitiesPerWorker-1)/activitiesPerWorker)
-	if some {
+	activities := l.WorkItems.Backlog + l.WorkItems.InProgress
+	wanted := max(behind, (activities+activitiesPerWorker-1)/activitiesPerWorker)
+	if hasWork {
 		return max(wanted, 1)
 	}
 	return wanted
 }
 
-// Share returns the part of the work items that is for some activities. Of the items
-// that were seen, so many are. A full sample stands for the rest; otherwise the
-// rest is hidden, and may all be theirs.
-func (q Queue) Share(theirs, seen int, full bool) Queue {
+// Share returns the part of the work items that is for some activities. A sample has seen some items, of
+// which some were matches. A full sample stands for the rest. Otherwise the rest is hidden, and may all match.
+func (q Queue) Share(matches, seen int, full bool) Queue {
 	total := q.Backlog + q.InProgress
-	part := theirs + max(total-seen, 0)
+	part := matches + max(total-seen, 0)
 	if full {
-		part = max(total*theirs/seen, 1)
+		part = max(total*matches/seen, 1)
 	}
 	if part == 0 || total == 0 {
 		return Queue{}
@@ -75,15 +77,16 @@ func (t trend) idle() bool { return !slices.ContainsFunc(t, func(q Queue) bool {
 
 // late allows for the poll with which an idle worker notices a first message.
 func (t trend) late(poll time.Duration) bool {
-	latest, limit := t[len(t)-1], min(high, poll)
+	latest := t[len(t)-1]
+	limit := min(lateAfter, poll)
 	if t[len(t)-2].Backlog == 0 {
 		limit = poll
 	}
 	return latest.Backlog > 0 && latest.Oldest >= limit
 }
 
-func (t trend) early() bool {
-	return !slices.ContainsFunc(t, func(q Queue) bool { return q.Oldest > low })
+func (t trend) prompt() bool {
+	return !slices.ContainsFunc(t, func(q Queue) bool { return q.Oldest > promptWithin })
 }
 
 // Advise returns +1, -1 or 0 for the number of workers, and why. It takes [Looks] looks, the latest last.
@@ -93,7 +96,8 @@ func Advise(looks []Look, workers, wanted int, poll time.Duration) (change int, 
 	for _, l := range looks {
 		items = append(items, l.WorkItems)
 	}
-	busy, late, early := 0, 0, items.early()
+	busy, late := 0, 0 // These count partitions.
+	prompt := items.prompt()
 	for p := range latest.Control {
 		var t trend
 		for _, l := range looks {
@@ -105,7 +109,7 @@ func Advise(looks []Look, workers, wanted int, poll time.Duration) (change int, 
 		if t.late(poll) {
 			late++
 		}
-		early = early && t[len(t)-2:].early()
+		prompt = prompt && t[len(t)-2:].prompt()
 	}
 	idle := items.idle() && busy == 0 && !latest.Jobs
 	switch {
@@ -123,7 +127,7 @@ func Advise(looks []Look, workers, wanted int, poll time.Duration) (change int, 
 		return +1, fmt.Sprintf("messages are late in %d partitions, which is more than there are workers", late)
 	case items.idle() && workers > max(busy, 1):
 		return -1, "there are no activities, and more workers than busy partitions"
-	case early && workers > max(wanted, latest.WorkItems.InProgress, 1):
+	case prompt && workers > max(wanted, latest.WorkItems.InProgress, 1):
 		return -1, "nothing is waiting, and there are more workers than running activities"
 	case late > 0:
 		return 0, "messages are late, but in no more partitions than there are workers"

@@ -9,7 +9,9 @@ import (
 
 func TestAdvice(t *testing.T) {
 	var idle Queue
-	late, running, fresh := Queue{Backlog: 40, Oldest: 3 * time.Second}, Queue{InProgress: 2}, Queue{Backlog: 1, Oldest: 500 * time.Millisecond}
+	late := Queue{Backlog: 40, Oldest: 3 * time.Second}
+	running := Queue{InProgress: 2}
+	fresh := Queue{Backlog: 1, Oldest: 500 * time.Millisecond}
 	steady := func(items Queue, control ...Queue) []Look {
 		return slices.Repeat([]Look{{WorkItems: items, Control: control}}, Looks)
 	}
@@ -33,8 +35,10 @@ func TestAdvice(t *testing.T) {
 		{append(steady(running, idle)[:1], steady(idle, idle)[1:]...), 1, 0, 0, "keeping up"},
 	} {
 		wanted := c.looks[Looks-1].Wanted(10)
-		if change, reason := Advise(c.looks, c.workers, wanted, 9*time.Second); wanted != c.wanted || change != c.change || !strings.Contains(reason, c.reason) {
-			t.Errorf("%d workers on %v: wanted %d, %+d, %q; want %d, %+d, %q", c.workers, c.looks[Looks-1], wanted, change, reason, c.wanted, c.change, c.reason)
+		change, reason := Advise(c.looks, c.workers, wanted, 9*time.Second)
+		if wanted != c.wanted || change != c.change || !strings.Contains(reason, c.reason) {
+			t.Errorf("%d workers on %v: wanted %d, %+d, %q; want %d, %+d, %q",
+				c.workers, c.looks[Looks-1], wanted, change, reason, c.wanted, c.change, c.reason)
 		}
 	}
 }

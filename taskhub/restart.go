@@ -1,0 +1,64 @@
+package taskhub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/task"
+)
+
+// RestartOptions configures [Hub.Restart].
+type RestartOptions struct {
+	// ID is that of the new instance. The default is the old one's, which must
+	// have finished and is replaced.
+	ID string
+	// Key makes a call that is repeated count once, while the instance that it started exists.
+	Key string
+	// Version is as in [StartOptions]. It is not taken from the old instance.
+	Version task.Version
+	// Expect refuses the call if the instance is another run than this.
+	Expect Expected
+
+	_ growing
+}
+
+// Restart runs an instance's orchestration again from the top, with its tags and
+// the input of its latest execution, and with no parent. It fails with
+// [ErrNotFound], with [ErrLive], or for a new ID with [ErrExists].
+func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) error {
+	if err := h.restart(ctx, id, orZero(options)); err != nil {
+		return fmt.Errorf("restart %.60q: %w", id, err)
+	}
+	return nil
+}
+
+func (h *Hub) restart(ctx context.Context, id string, o RestartOptions) error {
+	if err := refuseEntity(id); err != nil {
+		return err
+	}
+	old, err := h.status(ctx, id, true)
+	if err != nil {
+		return err
+	}
+	if err := o.Expect.forEngine().Check(old); err != nil {
+		return err
+	}
+
+	start := StartOptions{ID: cmp.Or(o.ID, id), Tags: old.Tags, Version: o.Version}
+	if o.Key != "" {
+		start.Key = ids.Derive("restart", id, o.Key) // It must differ from the key of the first start.
+	}
+	inPlace := start.ID == id
+	if inPlace {
+		start.IfExists = Replace
+		start.Expect = o.Expect
+	}
+	_, err = h.start(ctx, old.Name, old.Input, false, start)
+	if inPlace && errors.Is(err, ErrExists) {
+		return fmt.Errorf("%w; terminate it first, or restart it under another ID", ErrLive)
+	}
+	return err
+}
