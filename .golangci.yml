@@ -8,6 +8,7 @@ linters:
     - durationcheck
     - errorlint
     - gocritic
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -22,6 +23,9 @@ linters:
         # There is nowhere to report that a message to a person could not be written.
         - fmt.Fprintf
         - fmt.Fprintln
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
