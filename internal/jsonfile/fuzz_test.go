@@ -19,9 +19,10 @@ func FuzzRecords(f *testing.F) {
 		if err != nil && !strings.HasPrefix(err.Error(), "line ") && !strings.HasPrefix(err.Error(), "it is ") {
 			t.Fatal(err)
 		}
+		lastLine := 1 + strings.Count(text, "\n") + strings.Count(text, "\r")
 		line := 1
 		for _, r := range records {
-			if !json.Valid(r.JSON) || r.Line < line || r.Line > 1+strings.Count(text, "\n")+strings.Count(text, "\r") {
+			if !json.Valid(r.JSON) || r.Line < line || r.Line > lastLine {
 				t.Fatalf("record %q is on line %d", r.JSON, r.Line)
 			}
 			line = r.Line
@@ -29,7 +30,8 @@ func FuzzRecords(f *testing.F) {
 		if err != nil || !utf8.ValidString(text) || strings.ContainsAny(text, "\x00\r\uFEFF") {
 			return
 		}
-		wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+		encoder := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+		wide, _ := encoder.String(strings.ReplaceAll(text, "\n", "\r\n"))
 		if again, err := Records(strings.NewReader(wide), 4<<20); err != nil || !reflect.DeepEqual(again, records) {
 			t.Fatalf("as Windows saves it: %v, %v; want %v", again, err, records)
 		}
