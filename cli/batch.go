@@ -32,14 +32,14 @@ const (
 	batchConcurrency = 64
 )
 
-// entry is one record of a batch.
-type entry struct {
+// batchEntry is one record of a batch, with the ID of its instance.
+type batchEntry struct {
 	jsonfile.Record
 	id string
 }
 
-// readBatch accepts all the records of a file or none.
-func readBatch(r io.Reader, idField string) ([]entry, error) {
+// readBatch accepts all the records of a file or none. Without an idField it generates the IDs.
+func readBatch(r io.Reader, idField string) ([]batchEntry, error) {
 	const form = "write one JSON value on each line, or one array of them"
 	records, err := jsonfile.Records(r, maxBatchFile)
 	switch {
@@ -50,119 +50,196 @@ func readBatch(r io.Reader, idField string) ([]entry, error) {
 	case len(records) == 0:
 		return nil, errors.New("it holds no records; " + form)
 	}
-	entries, lines := make([]entry, len(records)), map[string]int{}
+
+	entries := make([]batchEntry, len(records))
+	lineOfID := map[string]int{}
 	for i, record := range records {
-		e := entry{record, ids.NewOrdered()}
-		if _, err = payload.Encode("the record", record.JSON); err == nil && idField != "" {
-			e.id, err = idOf(record.JSON, idField)
-		}
-		if first, repeated := lines[e.id]; repeated && err == nil {
-			err = fmt.Errorf("the ID %q is on line %d too; give each record its own", e.id, first)
-		}
+		id, err := checkRecord(record.JSON, idField)
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %v", record.Line, err) //nolint:errorlint // the file is wrong, not the command
+			//nolint:errorlint // Wrapping would report a bad file as a wrong use of the command.
+			return nil, fmt.Errorf("line %d: %v", record.Line, err)
 		}
-		entries[i], lines[e.id] = e, record.Line
+		if first, repeated := lineOfID[id]; repeated {
+			const format = "line %d: the ID %q is on line %d too; give each record its own"
+			return nil, fmt.Errorf(format, record.Line, id, first)
+		}
+		lineOfID[id] = record.Line
+		entries[i] = batchEntry{Record: record, id: id}
 	}
 	return entries, nil
 }
 
-// idOf keeps a number's digits as they were written.
-func idOf(record json.RawMessage, field string) (id string, err error) {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(record, &fields) != nil || fields == nil {
-		return "", fmt.Errorf("it is not an object, so it has no field %q", field)
+// checkRecord checks that a record can be an input, and returns the ID of its instance.
+func checkRecord(record json.RawMessage, idField string) (string, error) {
+	if _, err := payload.Encode("the record", record); err != nil {
+		return "", err
 	}
-	switch value, found := fields[field]; {
-	case !found:
-		return "", fmt.Errorf("it has no field %q, only %.200q; check --id-field", field, slices.Sorted(maps.Keys(fields))[:min(len(fields), 10)])
-	case strings.Trim(string(value), "-0123456789") == "":
-		id = string(value)
-	case value[0] != '"':
-		return "", fmt.Errorf("its %q is %.40s; an ID is text or a whole number", field, value)
-	default:
-		id, err = payload.Decode[string]("its ID", history.TextPayload(string(value)))
-		if err != nil {
-			return "", err
-		}
+	if idField == "" {
+		return ids.NewOrdered(), nil
+	}
+	id, err := readID(record, idField)
+	if err != nil {
+		return "", err
 	}
 	return id, limit.CheckID(id)
+}
+
+// readID returns the text or the whole number in a record's field. A number keeps its digits as they were written.
+func readID(record json.RawMessage, idField string) (string, error) {
+	var values map[string]json.RawMessage
+	if err := json.Unmarshal(record, &values); err != nil || values == nil {
+		return "", fmt.Errorf("it is not an object, so it has no field %q", idField)
+	}
+	value, found := values[idField]
+	if !found {
+		names := slices.Sorted(maps.Keys(values))
+		names = names[:min(len(names), 10)]
+		return "", fmt.Errorf("it has no field %q, only %.200q; check --id-field", idField, names)
+	}
+	isWholeNumber := strings.Trim(string(value), "-0123456789") == ""
+	if isWholeNumber {
+		return string(value), nil
+	}
+	if value[0] != '"' {
+		return "", fmt.Errorf("its %q is %.40s; an ID is text or a whole number", idField, value)
+	}
+	return payload.Decode[string]("its ID", history.TextPayload(string(value)))
 }
 
 //json:label cli/started
 type startedView struct {
 	InstanceID string `json:"instanceId"`
 	Line       int    `json:"line"`
-	// Existed says that an earlier run has started it.
+	// Existed says that an earlier run of the command has started the instance.
 	Existed bool `json:"existed"`
 }
 
-// startBatch prints the ID of each record that has an instance, in the file's order.
-func (a *app) startBatch(ctx context.Context, hub *taskhub.Hub, name rawOrchestration, entries []entry, o taskhub.StartOptions, quiet bool) error {
+// runBatch is the start command with --batch.
+func (a *app) runBatch(ctx context.Context, name rawOrchestration, f *startFlags) error {
+	read := func(r io.Reader) ([]batchEntry, error) { return readBatch(r, f.idField) }
+	entries, err := readFile(ctx, a, f.batch, read)
+	if err != nil {
+		return err
+	}
+	return a.withHub(ctx, taskhub.Options{}, func(hub *taskhub.Hub) error {
+		started, err := a.startEntries(ctx, hub, name, entries, f.options)
+		if !f.wait {
+			err = cmp.Or(err, a.printStarted(started))
+		}
+		a.sayBatchOutcome(started, len(entries), err)
+		if err != nil {
+			a.sayHowToRepeat(f)
+			return err
+		}
+		if !f.wait {
+			return nil
+		}
+		return a.awaitBatch(ctx, hub, entries, f.timeout)
+	})
+}
+
+// startEntries stops at the first error. It returns the entries that have an instance by then, in the file's order.
+func (a *app) startEntries(
+	ctx context.Context, hub *taskhub.Hub, name rawOrchestration, entries []batchEntry, o taskhub.StartOptions,
+) ([]*startedView, error) {
 	bar := a.progress("Starting", len(entries))
-	outcomes := make([]*startedView, len(entries))
-	group, healthy := errgroup.WithContext(ctx)
+	defer bar.end()
+
+	started := make([]*startedView, len(entries))
+	group, untilFailure := errgroup.WithContext(ctx)
 	group.SetLimit(batchConcurrency)
-	for i := 0; i < len(entries) && healthy.Err() == nil; i++ {
+	for i, entry := range entries {
+		if untilFailure.Err() != nil {
+			break
+		}
+		// A start that is under way outlasts the failure of another, so that its outcome is known.
 		group.Go(func() error {
-			existed, err := startEntry(ctx, hub, name, entries[i], o)
+			existed, err := startEntry(ctx, hub, name, entry, o)
 			if err != nil {
-				return fmt.Errorf("line %d: %w", entries[i].Line, err)
+				return fmt.Errorf("line %d: %w", entry.Line, err)
 			}
-			outcomes[i] = &startedView{entries[i].id, entries[i].Line, existed}
+			started[i] = &startedView{InstanceID: entry.id, Line: entry.Line, Existed: existed}
 			bar.step()
 			return nil
 		})
 	}
-	err := cmp.Or(group.Wait(), ctx.Err())
-	bar.end()
-	out, counts := bufio.NewWriter(a.stdout), map[bool]int{}
-	for _, v := range outcomes {
-		if v == nil {
-			continue
-		} else if counts[v.Existed]++; quiet {
-			continue
-		} else if a.json {
-			_ = writeJSON(out, v) // Flush has the error
-		} else {
-			fmt.Fprintln(out, words.Printable(v.InstanceID))
-		}
-	}
-	done := fmt.Sprintf("started, of %s", words.Plural(len(entries), "record"))
-	if counts[true] > 0 {
-		done += fmt.Sprintf("; %d had been started before", counts[true])
-	}
-	return a.ended(counts[false], done, cmp.Or(err, out.Flush()))
+	err := group.Wait()
+	started = slices.DeleteFunc(started, func(v *startedView) bool { return v == nil })
+	return started, cmp.Or(err, ctx.Err())
 }
 
-// startEntry tries a join as a refusal first, to learn whether the instance was there.
-func startEntry(ctx context.Context, hub *taskhub.Hub, name rawOrchestration, e entry, o taskhub.StartOptions) (existed bool, err error) {
+// startEntry sends a Join as a Refuse, since only a refusal tells that the instance was there before.
+func startEntry(
+	ctx context.Context, hub *taskhub.Hub, name rawOrchestration, entry batchEntry, o taskhub.StartOptions,
+) (existed bool, err error) {
+	o.ID = entry.id
 	joins := o.IfExists == taskhub.Join
-	o.ID = e.id
 	if joins {
 		o.IfExists = taskhub.Refuse
 	}
-	_, err = taskhub.Start(ctx, hub, name, e.JSON, &o)
-	taken, existed := errors.AsType[*outcome.Exists](err)
-	if existed && joins && taken.Instance.Name == string(name) {
+	_, err = taskhub.Start(ctx, hub, name, entry.JSON, &o)
+	taken, isTaken := errors.AsType[*outcome.Exists](err)
+	if joins && isTaken && taken.Instance.Name == string(name) {
 		return true, nil
 	}
 	return false, err
 }
 
-// awaitBatch prints how each instance has ended, in the file's order.
-func (a *app) awaitBatch(ctx context.Context, hub *taskhub.Hub, entries []entry, timeout time.Duration) error {
-	bar, failed, began := a.progressOfRows("Waiting", len(entries)), 0, time.Now()
-	defer bar.end()
-	for _, e := range entries {
-		in, err := a.finished(ctx, hub, e.id, began, timeout)
-		if err == nil {
-			v := view.Of(in)
-			err = result(a, v, strings.TrimSpace(fmt.Sprintf("%s  %s  %s", in.ID, in.Status, words.Brief(string(v.Output), shownPayload))))
+func (a *app) printStarted(started []*startedView) error {
+	out := bufio.NewWriter(a.stdout)
+	for _, v := range started {
+		if a.json {
+			_ = writeJSON(out, v) // Flush returns the error.
+		} else {
+			fmt.Fprintln(out, words.Printable(v.InstanceID))
 		}
+	}
+	return out.Flush()
+}
+
+func (a *app) sayBatchOutcome(started []*startedView, records int, err error) {
+	existed := 0
+	for _, v := range started {
+		if v.Existed {
+			existed++
+		}
+	}
+	done := "started, of " + words.Plural(records, "record")
+	if existed > 0 {
+		done += fmt.Sprintf("; %d had been started before", existed)
+	}
+	a.sayOutcome(len(started)-existed, done, err)
+}
+
+// sayHowToRepeat says what a second run would do, after a batch has stopped early.
+func (a *app) sayHowToRepeat(f *startFlags) {
+	switch {
+	case f.idField == "":
+		a.say("Running it again would start those records twice; with --id-field it would not.")
+	case f.options.IfExists == taskhub.Join:
+		a.say("Run it again to start the rest.")
+	}
+}
+
+// awaitBatch prints how each instance has ended, in the file's order. The timeout is for all of them together.
+func (a *app) awaitBatch(ctx context.Context, hub *taskhub.Hub, entries []batchEntry, timeout time.Duration) error {
+	bar := a.progressOfRows("Waiting", len(entries))
+	defer bar.end()
+
+	began := time.Now()
+	failed := 0
+	for _, entry := range entries {
+		in, err := a.awaitWithHints(ctx, hub, entry.id, began, timeout)
 		if err != nil {
 			return err
-		} else if bar.step(); in.Status != history.Completed {
+		}
+		v := view.Of(in)
+		text := fmt.Sprintf("%s  %s  %s", in.ID, in.Status, words.Brief(string(v.Output), shownPayload))
+		if err := printResult(a, v, strings.TrimSpace(text)); err != nil {
+			return err
+		}
+		bar.step()
+		if in.Status != history.Completed {
 			failed++
 		}
 	}

@@ -44,7 +44,8 @@ func TestBenchMeasuresEachWorkloadAndLeavesNothing(t *testing.T) {
 }
 
 func TestBenchOnAzureTouchesNoOtherHubAndDeletesItsOwn(t *testing.T) {
-	s, account := realShell(t), azurite.New(t).Play(azurite.Mischief{})
+	s := realShell(t)
+	account := azurite.New(t).Play(azurite.Mischief{})
 	s.env["TASKHUB_STORE"] = account.ConnectionString()
 	s.azure = []azure.Option{azure.Transport(account.Transport(func(r azurite.Request, do func() error) error {
 		if strings.HasPrefix(r.Resource, "taskhub") {
@@ -53,9 +54,10 @@ func TestBenchOnAzureTouchesNoOtherHubAndDeletesItsOwn(t *testing.T) {
 		return do()
 	}))}
 	var said lockedBuffer
-	a := &app{name: "taskhub", stdout: &said, stderr: &said, azure: s.azure, getenv: func(k string) string { return s.env[k] }}
-	if status := a.run(t.Context(), strings.Split(smallBench, "|")); status != 0 || strings.Contains(said.buf.String(), "ERROR") {
-		t.Fatalf("exit status %d: %s", status, &said.buf)
+	a := s.app(&said, &said)
+	status := a.run(t.Context(), strings.Split(smallBench, "|"))
+	if status != 0 || strings.Contains(said.String(), "ERROR") {
+		t.Fatalf("exit status %d: %s", status, &said)
 	}
 	s.run("hub|info|--hub|"+a.hub, 1, "does not exist")
 }

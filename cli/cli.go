@@ -24,9 +24,11 @@ import (
 	"syscall"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/storage/azure"
@@ -52,6 +54,25 @@ type Options struct {
 //
 // The first interrupt or SIGTERM lets a worker drain, and a second exits at once.
 func Main(reg *task.Registry, options *Options) {
+	ctx := untilInterrupt()
+	a := &app{
+		name:           strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe"),
+		reg:            reg,
+		stdin:          os.Stdin,
+		stdout:         os.Stdout,
+		stderr:         os.Stderr,
+		getenv:         os.Getenv,
+		credential:     defaultCredential,
+		adoptProviders: setGlobalProviders,
+	}
+	if options != nil {
+		a.options = *options
+	}
+	os.Exit(a.run(ctx, os.Args[1:]))
+}
+
+// untilInterrupt returns a context that the first interrupt or SIGTERM cancels. The second one ends the process.
+func untilInterrupt() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -62,14 +83,7 @@ func Main(reg *task.Registry, options *Options) {
 		fmt.Fprintln(os.Stderr, "Exiting at once. What was stored is safe, but any output is incomplete.")
 		os.Exit(exitFailed)
 	}()
-	a := &app{
-		name: strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe"), reg: reg,
-		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, credential: defaultCredential, adopt: adoptProviders,
-	}
-	if options != nil {
-		a.options = *options
-	}
-	os.Exit(a.run(ctx, os.Args[1:]))
+	return ctx
 }
 
 const (
@@ -77,46 +91,55 @@ const (
 	exitUsage  = 2
 )
 
-// app is one run of the command.
+// app is one run of the command. It reaches the process only through its fields, so that tests can run several.
 type app struct {
-	name           string
-	reg            *task.Registry
-	options        Options
+	// name is the program's name, for the help and the messages.
+	name    string
+	reg     *task.Registry
+	options Options
+
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	getenv         func(string) string
 	// credential is called only for an account URL without a signature.
 	credential func() (azcore.TokenCredential, error)
 	azure      []azure.Option
-	// adopt, unless nil, is given the providers of telemetry that the flags have asked for.
-	adopt func(*taskhub.Options, *zap.Logger)
+	// adoptProviders, unless nil, is given the providers of telemetry that the flags have asked for.
+	adoptProviders func(*taskhub.Options, *zap.Logger)
 
-	// The flags of every command.
+	// These come from the flags that every command has.
 	store, hub string
 	json       bool
 	observe    observeFlags
 	log        *zap.Logger
 
-	// parsed is set once the arguments are accepted: an error before that is one of usage.
+	// parsed is set once the arguments are accepted. Any earlier error is a wrong use of the command.
 	parsed bool
 }
 
 // run returns the exit status.
 func (a *app) run(ctx context.Context, args []string) int {
 	if !isTerminal(a.stdout) {
-		a.stdout = &pipe{w: a.stdout, ctx: ctx}
+		a.stdout = &interruptibleWriter{w: a.stdout, ctx: ctx}
 	}
 	root := a.root()
 	root.SetArgs(args)
-	cmd, err := root.ExecuteContextC(telemetry.With(ctx, &history.Trace{Parent: a.getenv("TRACEPARENT"), State: a.getenv("TRACESTATE")}))
-	if err == nil {
-		return 0
+	callersTrace := &history.Trace{Parent: a.getenv("TRACEPARENT"), State: a.getenv("TRACESTATE")}
+	cmd, err := root.ExecuteContextC(telemetry.With(ctx, callersTrace))
+	if err != nil {
+		return a.reportError(ctx, cmd, err)
 	}
+	return 0
+}
+
+// reportError prints the error of a command with what to do next, and returns the exit status.
+func (a *app) reportError(ctx context.Context, cmd *cobra.Command, err error) int {
 	stopped, resumable := errors.AsType[*taskhub.Interrupted](err)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
-	fmt.Fprintf(a.stderr, "%s: %s\n", a.name, words.PrintableLines(redact(strings.TrimSpace(err.Error()))))
+	text := redact(strings.TrimSpace(err.Error()))
+	fmt.Fprintf(a.stderr, "%s: %s\n", a.name, words.PrintableLines(text))
 	if resumable && stopped.Token != "" && cmd.Flags().Lookup("resume") != nil {
 		a.say("To go on, run it again with --resume " + stopped.Token)
 	}
@@ -127,5 +150,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	return exitFailed
 }
 
-// say writes a line for a person to standard error.
-func (a *app) say(text string) { fmt.Fprintln(a.stderr, words.PrintableLines(text)) }
+// refusef returns an error that says that the command was used wrongly, and so gives exitUsage.
+func refusef(format string, args ...any) error {
+	return limit.Refuse(fmt.Sprintf(format, args...))
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"regexp"
 	"strings"
@@ -58,18 +59,45 @@ func (b *lockedBuffer) Write(p []byte) (int, error) {
 	return b.buf.Write(p)
 }
 
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buf.String()
+}
+
+// bareApp returns an app with no variables, for a test that needs other outputs than the shell's.
+func bareApp(stdout, stderr io.Writer) *app {
+	return &app{name: "taskhub", stdout: stdout, stderr: stderr, getenv: func(string) string { return "" }}
+}
+
+// runInBackground returns a channel for the exit status.
+func runInBackground(ctx context.Context, a *app, args ...string) <-chan int {
+	done := make(chan int)
+	go func() { done <- a.run(ctx, args) }()
+	return done
+}
+
+// app returns an app with the shell's input, variables, code and credential.
+func (s *shell) app(stdout, stderr io.Writer) *app {
+	a := bareApp(stdout, stderr)
+	a.reg = s.reg
+	a.stdin = strings.NewReader(s.stdin)
+	a.getenv = func(name string) string { return s.env[name] }
+	a.azure = s.azure
+	a.credential = func() (azcore.TokenCredential, error) {
+		s.signIns++
+		return s, nil
+	}
+	return a
+}
+
 // run returns standard output, after checking the exit status and that the
 // output of either kind mentions each text. Arguments are split at bars.
 func (s *shell) run(line string, status int, mentions ...string) string {
 	s.Helper()
 	var stdout, stderr lockedBuffer
-	a := &app{name: "taskhub", reg: s.reg, stdin: strings.NewReader(s.stdin), stdout: &stdout, stderr: &stderr, getenv: func(k string) string { return s.env[k] }}
-	a.azure, a.credential = s.azure, func() (azcore.TokenCredential, error) {
-		s.signIns++
-		return s, nil
-	}
-	got := a.run(s.Context(), strings.Split(line, "|"))
-	all := stdout.buf.String() + stderr.buf.String()
+	got := s.app(&stdout, &stderr).run(s.Context(), strings.Split(line, "|"))
+	all := stdout.String() + stderr.String()
 	if got != status {
 		s.Fatalf("%s: exit status %d, want %d:\n%s", line, got, status, all)
 	}
@@ -81,7 +109,7 @@ func (s *shell) run(line string, status int, mentions ...string) string {
 	if strings.ContainsAny(all, "\x1b\r") || strings.Contains(all, "hunter2") {
 		s.Fatalf("%s: the output holds a control character or a secret: %q", line, all)
 	}
-	return stdout.buf.String()
+	return stdout.String()
 }
 
 func (s *shell) prints(line, want string) {
@@ -91,7 +119,7 @@ func (s *shell) prints(line, want string) {
 	}
 }
 
-// ids returns the instance IDs that a command prints as JSON.
+// ids checks the instance IDs that a command prints as JSON.
 func (s *shell) ids(line, want string) {
 	s.Helper()
 	var got []string
@@ -123,13 +151,13 @@ func (s *shell) worker() {
 
 func (s *shell) workerOf(reg *task.Registry, flags ...string) {
 	var out lockedBuffer
-	a, done := &app{reg: reg, stdout: &out, stderr: &out, getenv: func(string) string { return "" }}, make(chan int)
-	go func() {
-		done <- a.run(s.Context(), append([]string{"worker", "--worker-id", "w1", "--grpc=off", "--http=off"}, flags...))
-	}()
+	a := bareApp(&out, &out)
+	a.reg = reg
+	args := append([]string{"worker", "--worker-id", "w1", "--grpc=off", "--http=off"}, flags...)
+	done := runInBackground(s.Context(), a, args...)
 	s.Cleanup(func() {
 		if status := <-done; status != 0 {
-			s.Errorf("the worker's exit status is %d:\n%s", status, &out.buf)
+			s.Errorf("the worker's exit status is %d:\n%s", status, &out)
 		}
 	})
 	time.Sleep(time.Second)
@@ -148,7 +176,8 @@ func TestInstanceCommands(t *testing.T) {
 		s.run("start|Hello|--id|h", 1, "already exists", "--if-exists")
 		s.prints("start|Hello|--id|h|--if-exists|join|--wait", "\"Hello, Ada!\"\n")
 		s.run("status|h", 0, "Completed", `"Hello, Ada!"`, "k=v")
-		s.run("status|h|--json", 0, `"instanceId":"h"`, `"runtimeStatus":"Completed"`, `"output":"Hello, Ada!"`, `"customStatus":null`)
+		s.run("status|h|--json", 0,
+			`"instanceId":"h"`, `"runtimeStatus":"Completed"`, `"output":"Hello, Ada!"`, `"customStatus":null`)
 		s.run("history|h", 0, "TaskCompleted       0     SayHello")
 		s.run("history|h|--json", 0, `"eventType":"OrchestratorStarted"`, `"step":0`)
 		s.run("partitions|--json", 0, `{"partition":3,"owner":"w1"`)
@@ -211,8 +240,11 @@ func TestFiltersAndBulkPurge(t *testing.T) {
 
 func TestRefusalsCreateNothing(t *testing.T) {
 	inShell(t, func(s *shell) {
-		for _, line := range []string{"list", "status|a", "history|a", "wait|a", "partitions", "hub|info", "purge|a", "raise|a|E", "terminate|a", "deadletter|list",
-			"suspend|a", "resume|a", "cancel|a", "rewind|a", "restart|a", "entity|list", "entity|get|a|b", "replay"} {
+		for _, line := range []string{
+			"list", "status|a", "history|a", "wait|a", "partitions", "hub|info", "purge|a", "raise|a|E", "terminate|a",
+			"deadletter|list", "suspend|a", "resume|a", "cancel|a", "rewind|a", "restart|a", "entity|list",
+			"entity|get|a|b", "replay",
+		} {
 			s.run(line, 1, "no such file", "hub create")
 		}
 		for line, text := range map[string]string{
@@ -266,7 +298,12 @@ func TestRefusalsCreateNothing(t *testing.T) {
 
 func TestVariablesStandInForFlags(t *testing.T) {
 	inShell(t, func(s *shell) {
-		s.env = map[string]string{"TASKHUB_STORE": "env.db", "TASKHUB_PARTITIONS": "7", "TASKHUB_HUB": "fromEnv", "TASKHUB_JSON": "true"}
+		s.env = map[string]string{
+			"TASKHUB_STORE":      "env.db",
+			"TASKHUB_PARTITIONS": "7",
+			"TASKHUB_HUB":        "fromEnv",
+			"TASKHUB_JSON":       "true",
+		}
 		s.run("hub|create|--hub|fromFlag", 0, `"name":"fromFlag"`, `env.db"`, `"partitions":7`)
 		s.run("hub|create|--hub|fromFlag|--partitions|3", 1, "7 partitions", "the 3")
 		s.env["TASKHUB_PARTITIONS"] = "many"
@@ -276,7 +313,8 @@ func TestVariablesStandInForFlags(t *testing.T) {
 
 func TestDemoWithOwnOrders(t *testing.T) {
 	inShell(t, func(s *shell) {
-		s.write("orders.json", `[{"id": 17, "item": "kettle", "quantity": 2.0}, {"id": "b/1", "item": "lamp", "quantity": "1"}]`)
+		s.write("orders.json",
+			`[{"id": 17, "item": "kettle", "quantity": 2.0}, {"id": "b/1", "item": "lamp", "quantity": "1"}]`)
 		s.run("demo|--orders|orders.json", 0, "Shipped 2 of 2 orders", "6 of 6", "Shipping orders: 2/2")
 		s.run("demo|--orders|orders.json", 0, "Shipped 2 of 2 orders", "0 of 6")
 		s.run("status|17", 0, `"tracking":"TRK-`)
@@ -286,30 +324,40 @@ func TestDemoWithOwnOrders(t *testing.T) {
 }
 
 func TestEveryExampleParses(t *testing.T) {
-	a := &app{name: "taskhub"}
 	for _, cmd := range commands() {
 		if cmd.Example == "" {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 		for line := range strings.Lines(cmd.Example) {
-			target, rest, err := a.root().Find(strings.Fields(regexp.MustCompile(`"[^"]*"`).ReplaceAllString(strings.Split(line, " > ")[0], "text"))[1:])
-			if err == nil {
-				err = errors.Join(target.ParseFlags(rest), target.ValidateArgs(target.Flags().Args()))
-			}
-			if err != nil {
+			if err := parseExample(line); err != nil {
 				t.Errorf("%s: %v", line, err)
 			}
 		}
 	}
 }
 
+// parseExample checks the flags and arguments of a line of the help, as a shell would pass them.
+func parseExample(line string) error {
+	line, _, _ = strings.Cut(line, " > ")
+	line = regexp.MustCompile(`"[^"]*"`).ReplaceAllString(line, "text")
+	a := &app{name: "taskhub"}
+	cmd, rest, err := a.root().Find(strings.Fields(line)[1:])
+	if err != nil {
+		return err
+	}
+	if err := cmd.ParseFlags(rest); err != nil {
+		return err
+	}
+	return cmd.ValidateArgs(cmd.Flags().Args())
+}
+
 func TestFailedSetupStopsTheWorker(t *testing.T) {
 	t.Chdir(t.TempDir())
 	var out bytes.Buffer
-	a := &app{stdout: &out, stderr: &out, getenv: func(string) string { return "" }, options: Options{
-		Setup: func(context.Context, *task.Registry) (func(), error) { return nil, errors.New("no database") },
-	}}
-	if status := a.run(t.Context(), []string{"worker", "--grpc=off", "--http=off"}); status != 1 || !strings.Contains(out.String(), "no database") {
+	a := bareApp(&out, &out)
+	a.options.Setup = func(context.Context, *task.Registry) (func(), error) { return nil, errors.New("no database") }
+	status := a.run(t.Context(), []string{"worker", "--grpc=off", "--http=off"})
+	if status != 1 || !strings.Contains(out.String(), "no database") {
 		t.Errorf("exit status %d: %s", status, &out)
 	}
 }
@@ -318,11 +366,13 @@ func TestStoreCanBeAnAzureAccount(t *testing.T) {
 	inShell(t, func(s *shell) {
 		account := azurite.New(s.T)
 		url := "https://" + account.Host("blob")
-		s.azure, s.env["TASKHUB_STORE"] = []azure.Option{azure.Transport(account.Transport(nil))}, account.ConnectionString()
+		s.azure = []azure.Option{azure.Transport(account.Transport(nil))}
+		s.env["TASKHUB_STORE"] = account.ConnectionString()
 		s.run("list", 1, "hub does not exist")
 		s.run("start|Hello|--id|a", 0)
 		s.run("hub|info|--store|"+url+"?"+account.Signature("rl"), 0, url+"\n")
-		if s.signIns != 0 || strings.Contains(s.run("list|--help", 0), azurite.Key) {
+		help := s.run("list|--help", 0)
+		if s.signIns != 0 || strings.Contains(help, azurite.Key) {
 			s.Fatal("a credential was built with no need, or the help shows the key")
 		}
 		s.run("list|--store|"+url, 0, "Pending")
@@ -330,11 +380,13 @@ func TestStoreCanBeAnAzureAccount(t *testing.T) {
 			s.Fatalf("%d credentials were built", s.signIns)
 		}
 		for want, hangs := range map[string]bool{"503": false, "not answering": true} {
-			began, healthy := time.Now(), s.azure
+			began := time.Now()
+			healthy := s.azure
 			s.azure = []azure.Option{azure.Transport(account.Transport(func(r azurite.Request, do func() error) error {
 				if time.Since(began) < time.Second {
 					return do()
-				} else if hangs {
+				}
+				if hangs {
 					<-r.Done
 				}
 				return errors.New("down")

@@ -11,7 +11,8 @@ import (
 	"github.com/taskhub-go/durable/task"
 )
 
-// offers checks what Tab offers at the end of a line. The last word is cobra's: 4 forbids file names, and 0 asks for them.
+// offers checks what Tab offers at the end of a line. The last word is cobra's directive: 4 forbids file names, and 0
+// asks for them.
 func (s *shell) offers(line, want string) {
 	s.Helper()
 	if got := strings.Join(strings.Fields(s.run("__completeNoDesc|"+line, 0)), " "); got != want {
@@ -63,13 +64,15 @@ func TestCompletion(t *testing.T) {
 }
 
 func TestVersionNamesTheSourceWhereThatIsNoRelease(t *testing.T) {
+	replaced := debug.Module{Version: "v0.0.0-00010101000000-000000000000", Replace: new(debug.Module)}
 	for want, module := range map[string]debug.Module{
 		" (build 20300131090000-0123456789ab), ": {Version: "v0.0.0-20300131090000-0123456789ab"},
 		", go":                                   {Version: "v" + release.Version},
-		", ":                                     {Version: "v0.0.0-00010101000000-000000000000", Replace: new(debug.Module)},
+		", ":                                     replaced,
 	} {
 		module.Path = release.Module
-		if got := versionOf(&debug.BuildInfo{Deps: []*debug.Module{&module}}).String(); !strings.HasPrefix(got, "taskhub "+release.Version+want) {
+		got := versionOf(&debug.BuildInfo{Deps: []*debug.Module{&module}}).String()
+		if !strings.HasPrefix(got, "taskhub "+release.Version+want) {
 			t.Errorf("%s gives %q", module.Version, got)
 		}
 	}

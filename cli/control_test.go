@@ -77,7 +77,8 @@ func TestControlCommands(t *testing.T) {
 func TestEntityCommands(t *testing.T) {
 	inShell(t, func(s *shell) {
 		reg := task.NewRegistry()
-		task.Operation[int, int, int]("Deposit").Register(reg, "Account", func(_ *task.EntityContext, balance *int, n int) (int, error) {
+		const deposit = task.Operation[int, int, int]("Deposit")
+		deposit.Register(reg, "Account", func(_ *task.EntityContext, balance *int, n int) (int, error) {
 			*balance += n
 			return *balance, nil
 		})
@@ -121,7 +122,9 @@ func TestReplayChecksStoredAndExportedHistories(t *testing.T) {
 
 		s.reg = task.NewRegistry()
 		s.run("replay|a", 1, "a (Pay)", "not registered")
-		pay.Register(s.reg, func(ctx *task.Context, cents int) (string, error) { return charge.Call(ctx, cents).Await() })
+		pay.Register(s.reg, func(ctx *task.Context, cents int) (string, error) {
+			return charge.Call(ctx, cents).Await()
+		})
 		s.run("replay", 1, "a (Pay): replay mismatch", "Charge", "ctx.Patched")
 		s.run("replay|--file|b.jsonl", 1, "b (Pay): replay mismatch")
 		s.run("replay|--name|Pai", 1, "check --name")

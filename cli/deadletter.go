@@ -13,6 +13,8 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
+const exampleDeadLetterID = "6f1c09b2e4a7d358-0d5e7c21a9b34f68"
+
 //json:label cli/dead-letter
 type deadLetterView struct {
 	ID         string       `json:"id"`
@@ -26,54 +28,105 @@ type deadLetterView struct {
 }
 
 func viewDeadLetter(d taskhub.DeadLetter) deadLetterView {
-	return deadLetterView{d.ID, d.Queue, d.InstanceID, d.Kind, d.Name, d.Reason, d.Time, string(d.Body)}
+	return deadLetterView{
+		ID:         d.ID,
+		Queue:      d.Queue,
+		InstanceID: d.InstanceID,
+		EventType:  d.Kind,
+		Name:       d.Name,
+		Reason:     d.Reason,
+		Time:       d.Time,
+		Body:       string(d.Body),
+	}
+}
+
+var deadLetterLayout = layout[taskhub.DeadLetter, deadLetterView]{
+	view:   viewDeadLetter,
+	header: []string{"ID", "TIME", "INSTANCE", "MESSAGE", "REASON"},
+	cells: func(d taskhub.DeadLetter) []string {
+		return []string{d.ID, words.Clock(d.Time), d.InstanceID, messageTitle(d), d.Reason}
+	},
+}
+
+func messageTitle(d taskhub.DeadLetter) string {
+	return strings.TrimSpace(string(d.Kind) + " " + d.Name)
 }
 
 func (a *app) deadLetterCommand() *cobra.Command {
-	list := &cobra.Command{
-		Use: "list", Short: "List the dead letters", Args: takes, Example: a.examples("deadletter list --json"),
-		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
-			n, err := listing(a, hub.DeadLetters(ctx, nil), viewDeadLetter, []string{"ID", "TIME", "INSTANCE", "MESSAGE", "REASON"}, func(d taskhub.DeadLetter) []string {
-				return []string{d.ID, words.Clock(d.Time), d.InstanceID, strings.TrimSpace(string(d.Kind) + " " + d.Name), d.Reason}
-			})
-			if err == nil && !a.json {
-				a.say(words.Plural(n, "dead letter"))
-			}
-			return err
-		}),
-	}
-	show := &cobra.Command{
-		Use: "show ID", Short: "Show a dead letter with its message", Args: takes, Example: a.examples("deadletter show 6f1c09b2e4a7d358-0d5e7c21a9b34f68"),
-		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			d, err := hub.DeadLetter(ctx, args[0], nil)
-			if err != nil {
-				return err
-			}
-			return result(a, viewDeadLetter(d), fields(
-				[2]string{"ID", d.ID}, [2]string{"Time", words.Clock(d.Time)}, [2]string{"Queue", d.Queue}, [2]string{"Instance", d.InstanceID},
-				[2]string{"Message", strings.TrimSpace(string(d.Kind) + " " + d.Name)}, [2]string{"Reason", d.Reason}, [2]string{"Body", shown(string(d.Body))},
-			))
-		}),
-	}
-	action := func(verb, done, short string, do func(context.Context, *taskhub.Hub, string) error) *cobra.Command {
-		return &cobra.Command{
-			Use: verb + " ID", Short: short, Args: takes, Example: a.examples("deadletter " + verb + " 6f1c09b2e4a7d358-0d5e7c21a9b34f68"),
-			RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-				if err := do(ctx, hub, args[0]); err != nil {
-					return err
-				}
-				return result(a, map[string]string{strings.ToLower(done): args[0]}, fmt.Sprintf("%s dead letter %s.", done, args[0]))
-			}),
-		}
-	}
-	return family(&cobra.Command{
-		Use: "deadletter", Short: "List, show, retry or drop messages that were set aside",
+	cmd := &cobra.Command{
+		Use:     "deadletter",
+		Short:   "List, show, retry or drop messages that were set aside",
 		Example: a.examples("deadletter list"),
-	}, list, show,
-		action("retry", "Retried", "Send a dead letter to its queue again", func(ctx context.Context, hub *taskhub.Hub, id string) error {
-			return hub.RetryDeadLetter(ctx, id, nil)
-		}),
-		action("drop", "Dropped", "Delete a dead letter", func(ctx context.Context, hub *taskhub.Hub, id string) error {
-			return hub.DropDeadLetter(ctx, id, nil)
-		}))
+	}
+	addSubcommands(cmd,
+		&cobra.Command{
+			Use:     "list",
+			Short:   "List the dead letters",
+			Example: a.examples("deadletter list --json"),
+			Args:    argsFromUse,
+			RunE:    a.onHub(a.listDeadLetters),
+		},
+		&cobra.Command{
+			Use:     "show ID",
+			Short:   "Show a dead letter with its message",
+			Example: a.examples("deadletter show " + exampleDeadLetterID),
+			Args:    argsFromUse,
+			RunE:    a.onHub(a.showDeadLetter),
+		},
+		&cobra.Command{
+			Use:     "retry ID",
+			Short:   "Send a dead letter to its queue again",
+			Example: a.examples("deadletter retry " + exampleDeadLetterID),
+			Args:    argsFromUse,
+			RunE:    a.onHub(a.retryDeadLetter),
+		},
+		&cobra.Command{
+			Use:     "drop ID",
+			Short:   "Delete a dead letter",
+			Example: a.examples("deadletter drop " + exampleDeadLetterID),
+			Args:    argsFromUse,
+			RunE:    a.onHub(a.dropDeadLetter),
+		},
+	)
+	return cmd
+}
+
+func (a *app) listDeadLetters(ctx context.Context, hub *taskhub.Hub, _ []string) error {
+	n, err := printList(a, hub.DeadLetters(ctx, nil), deadLetterLayout)
+	if err == nil && !a.json {
+		a.say(words.Plural(n, "dead letter"))
+	}
+	return err
+}
+
+func (a *app) showDeadLetter(ctx context.Context, hub *taskhub.Hub, args []string) error {
+	d, err := hub.DeadLetter(ctx, args[0], nil)
+	if err != nil {
+		return err
+	}
+	return printResult(a, viewDeadLetter(d), formatFields([]field{
+		{"ID", d.ID},
+		{"Time", words.Clock(d.Time)},
+		{"Queue", d.Queue},
+		{"Instance", d.InstanceID},
+		{"Message", messageTitle(d)},
+		{"Reason", d.Reason},
+		{"Body", shortenPayload(string(d.Body))},
+	}))
+}
+
+func (a *app) retryDeadLetter(ctx context.Context, hub *taskhub.Hub, args []string) error {
+	id := args[0]
+	if err := hub.RetryDeadLetter(ctx, id, nil); err != nil {
+		return err
+	}
+	return printResult(a, map[string]string{"retried": id}, fmt.Sprintf("Retried dead letter %s.", id))
+}
+
+func (a *app) dropDeadLetter(ctx context.Context, hub *taskhub.Hub, args []string) error {
+	id := args[0]
+	if err := hub.DropDeadLetter(ctx, id, nil); err != nil {
+		return err
+	}
+	return printResult(a, map[string]string{"dropped": id}, fmt.Sprintf("Dropped dead letter %s.", id))
 }

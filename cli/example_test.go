@@ -14,13 +14,13 @@ func ExampleMain() {
 	const Record = task.Activity[string, int]("Record")
 
 	cli.Main(nil, &cli.Options{Setup: func(_ context.Context, reg *task.Registry) (func(), error) {
-		ledger, err := os.OpenFile("ledger.txt", os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+		records, err := os.OpenFile("records.txt", os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 		if err != nil {
 			return nil, err
 		}
 		Record.Register(reg, func(ctx context.Context, line string) (int, error) {
-			return fmt.Fprintln(ledger, task.Info(ctx).Key, line)
+			return fmt.Fprintln(records, task.Info(ctx).Key, line)
 		})
-		return func() { _ = ledger.Close() }, nil
+		return func() { _ = records.Close() }, nil
 	}})
 }

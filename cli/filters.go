@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/tracking"
@@ -15,14 +16,15 @@ import (
 type filters struct {
 	statuses, tags []string
 	name, prefix   string
-	since, until   moment
+	since, until   timeValue
 	stalled        bool
 }
 
 func (f *filters) addTo(cmd *cobra.Command) {
 	f.until.EndOfDay = true
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.statuses, "status", nil, "any of these `STATUSES`, such as pending, running, suspended, completed, failed, canceled or terminated")
+	flags.StringSliceVar(&f.statuses, "status", nil,
+		"any of these `STATUSES`, such as pending, running, suspended, completed, failed, canceled or terminated")
 	flags.StringVar(&f.name, "name", "", "the orchestration's `NAME`")
 	flags.StringVar(&f.prefix, "prefix", "", "IDs that start with this `TEXT`")
 	flags.StringArrayVar(&f.tags, "tag", nil, "a `KEY=VALUE` tag; can be repeated")
@@ -31,19 +33,34 @@ func (f *filters) addTo(cmd *cobra.Command) {
 	flags.Var(&f.until, "until", "created at or before this date or time (UTC), or this long ago")
 }
 
+// given reports whether any filter is set.
 func (f *filters) given() bool {
-	return len(f.statuses)+len(f.tags)+len(f.name)+len(f.prefix) > 0 || !f.since.IsZero() || !f.until.IsZero() || f.stalled
+	return len(f.statuses) > 0 || len(f.tags) > 0 ||
+		f.name != "" || f.prefix != "" ||
+		!f.since.IsZero() || !f.until.IsZero() ||
+		f.stalled
 }
 
-func (f *filters) query() (q tracking.Query, err error) {
-	q = tracking.Query{Name: f.name, IDPrefix: f.prefix, Since: f.since.Time, Until: f.until.Time, Stalled: f.stalled}
+func (f *filters) query() (tracking.Query, error) {
+	var statuses []history.Status
 	for _, text := range f.statuses {
 		status, err := limit.ParseStatus(strings.TrimSpace(text))
 		if err != nil {
-			return q, fmt.Errorf("--status %w", err)
+			return tracking.Query{}, fmt.Errorf("--status %w", err)
 		}
-		q.Statuses = append(q.Statuses, status)
+		statuses = append(statuses, status)
 	}
-	q.Tags, err = words.ParseTags("--tag", f.tags)
-	return q, err
+	tags, err := words.ParseTags("--tag", f.tags)
+	if err != nil {
+		return tracking.Query{}, err
+	}
+	return tracking.Query{
+		Statuses: statuses,
+		Tags:     tags,
+		Name:     f.name,
+		IDPrefix: f.prefix,
+		Since:    f.since.Time,
+		Until:    f.until.Time,
+		Stalled:  f.stalled,
+	}, nil
 }

@@ -16,30 +16,31 @@ import (
 )
 
 func (a *app) hubCommand() *cobra.Command {
-	return family(&cobra.Command{
-		Use: "hub", Short: "Create, describe, swap, back up or delete the hub",
+	cmd := &cobra.Command{
+		Use:     "hub",
+		Short:   "Create, describe, swap, back up or delete the hub",
 		Example: a.examples("hub create --partitions 8", "hub info", "hub swap green", "hub delete --hub staging"),
-	}, a.hubCreateCommand(), a.hubInfoCommand(), a.hubSwapCommand(), a.hubBackupCommand(), a.hubDeleteCommand())
-}
-
-// partitionsFlag refuses an explicit zero, which the library would take for "any".
-func partitionsFlag(cmd *cobra.Command, count *int) {
-	cmd.Flags().IntVar(count, "partitions", 0, "`N` control queues for a new hub, 1 to 64 (default 4); an existing hub must have as many")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		if cmd.Flags().Changed("partitions") && *count == 0 {
-			return limit.Refuse(fmt.Sprintf("the partition count is 0; use 1 to %d", limit.Partitions))
-		}
-		return nil
 	}
+	addSubcommands(cmd,
+		a.hubCreateCommand(),
+		a.hubInfoCommand(),
+		a.hubSwapCommand(),
+		a.hubBackupCommand(),
+		a.hubDeleteCommand(),
+	)
+	return cmd
 }
 
 func (a *app) hubCreateCommand() *cobra.Command {
 	var o taskhub.Options
 	cmd := &cobra.Command{
-		Use: "create", Short: "Create the hub, unless it exists", Args: takes,
+		Use:     "create",
+		Short:   "Create the hub, unless it exists",
 		Example: a.examples("hub create", "hub create --store shop.db --hub orders --partitions 8"),
+		Args:    argsFromUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withHub(cmd.Context(), o, func(hub *taskhub.Hub) error { return a.describeHub(cmd.Context(), hub, nil) })
+			ctx := cmd.Context()
+			return a.withHub(ctx, o, func(hub *taskhub.Hub) error { return a.describeHub(ctx, hub, nil) })
 		},
 	}
 	partitionsFlag(cmd, &o.Partitions)
@@ -48,90 +49,124 @@ func (a *app) hubCreateCommand() *cobra.Command {
 
 func (a *app) hubInfoCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "info", Short: "Describe the hub", Args: takes, Example: a.examples("hub info --json"),
-		RunE: a.onHub(a.describeHub),
+		Use:     "info",
+		Short:   "Describe the hub",
+		Example: a.examples("hub info --json"),
+		Args:    argsFromUse,
+		RunE:    a.onHub(a.describeHub),
 	}
 }
 
 //json:label cli/hub
+type hubView struct {
+	Name            string                   `json:"name"`
+	Store           string                   `json:"store"`
+	CreatedTime     time.Time                `json:"createdTime"`
+	Partitions      int                      `json:"partitions"`
+	Manager         taskhub.PartitionManager `json:"partitionManager"`
+	App             string                   `json:"app"`
+	NextApp         string                   `json:"nextApp,omitzero"`
+	Owners          []string                 `json:"owners"`
+	ControlMessages int                      `json:"controlMessages"`
+	WorkItems       int                      `json:"workItems"`
+	DeadLetters     int                      `json:"deadLetters"`
+}
+
+func viewHub(info taskhub.Info) hubView {
+	v := hubView{
+		Name:        info.Name,
+		Store:       info.Location,
+		CreatedTime: info.CreatedAt,
+		Partitions:  len(info.Partitions),
+		Manager:     info.PartitionManager,
+		App:         info.App,
+		NextApp:     info.NextApp,
+		Owners:      owners(info),
+		WorkItems:   info.WorkItems,
+		DeadLetters: info.DeadLetters,
+	}
+	for _, p := range info.Partitions {
+		v.ControlMessages += p.Messages
+	}
+	return v
+}
+
+func (v hubView) String() string {
+	leaseHolder := cmp.Or(v.App, "none")
+	if v.NextApp != "" {
+		leaseHolder += " (swapping to " + v.NextApp + ")"
+	}
+	return formatFields([]field{
+		{"Hub", v.Name},
+		{"Store", v.Store},
+		{"Created", words.Clock(v.CreatedTime)},
+		{"Partitions", fmt.Sprint(v.Partitions)},
+		{"Partition manager", cmp.Or(string(v.Manager), "none")},
+		{"App", leaseHolder},
+		{"Partition owners", cmp.Or(strings.Join(v.Owners, ", "), "none")},
+		{"Control messages", fmt.Sprint(v.ControlMessages)},
+		{"Work items", fmt.Sprint(v.WorkItems)},
+		{"Dead letters", fmt.Sprint(v.DeadLetters)},
+	})
+}
+
 func (a *app) describeHub(ctx context.Context, hub *taskhub.Hub, _ []string) error {
 	info, err := hub.Info(ctx, nil)
 	if err != nil {
 		return err
 	}
-	v := struct {
-		Name            string                   `json:"name"`
-		Store           string                   `json:"store"`
-		CreatedTime     time.Time                `json:"createdTime"`
-		Partitions      int                      `json:"partitions"`
-		Manager         taskhub.PartitionManager `json:"partitionManager"`
-		App             string                   `json:"app"`
-		NextApp         string                   `json:"nextApp,omitzero"`
-		Owners          []string                 `json:"owners"`
-		ControlMessages int                      `json:"controlMessages"`
-		WorkItems       int                      `json:"workItems"`
-		DeadLetters     int                      `json:"deadLetters"`
-	}{
-		info.Name, info.Location, info.CreatedAt, len(info.Partitions), info.PartitionManager, info.App, info.NextApp,
-		owners(info), 0, info.WorkItems, info.DeadLetters,
-	}
-	for _, p := range info.Partitions {
-		v.ControlMessages += p.Messages
-	}
-	holder := cmp.Or(v.App, "none")
-	if v.NextApp != "" {
-		holder += " (swapping to " + v.NextApp + ")"
-	}
-	return result(a, v, fields(
-		[2]string{"Hub", v.Name}, [2]string{"Store", v.Store}, [2]string{"Created", words.Clock(v.CreatedTime)},
-		[2]string{"Partitions", fmt.Sprint(v.Partitions)}, [2]string{"Partition manager", cmp.Or(string(v.Manager), "none")},
-		[2]string{"App", holder}, [2]string{"Partition owners", cmp.Or(strings.Join(v.Owners, ", "), "none")},
-		[2]string{"Control messages", fmt.Sprint(v.ControlMessages)}, [2]string{"Work items", fmt.Sprint(v.WorkItems)},
-		[2]string{"Dead letters", fmt.Sprint(v.DeadLetters)},
-	))
+	v := viewHub(info)
+	return printResult(a, v, v.String())
 }
 
-// owners returns the workers that hold partitions.
+// owners returns the workers that hold partitions. It is never nil, so that JSON shows an empty list.
 func owners(info taskhub.Info) []string {
-	ids := []string{}
+	workers := []string{}
 	for _, p := range info.Partitions {
-		if p.Owner != "" && !slices.Contains(ids, p.Owner) {
-			ids = append(ids, p.Owner)
+		if p.Owner != "" && !slices.Contains(workers, p.Owner) {
+			workers = append(workers, p.Owner)
 		}
 	}
-	return ids
+	return workers
 }
 
 func (a *app) hubSwapCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "swap APP", Short: "Move the orchestrations to another app's workers", Args: takes,
+		Use:   "swap APP",
+		Short: "Move the orchestrations to another app's workers",
 		Long: `Move the app lease to the workers that were started with --app APP, and wait
 until they hold every partition. The other apps go on running activities.
 
 If no worker of APP answers, the command fails and nothing changes.`,
 		Example: a.examples("hub swap green", "hub swap default"),
+		Args:    argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			if err := hub.Swap(ctx, args[0], nil); err != nil {
+			name := args[0]
+			if err := hub.Swap(ctx, name, nil); err != nil {
 				return err
 			}
-			return result(a, map[string]string{"app": args[0]}, fmt.Sprintf("App %s holds hub %s.", args[0], a.hub))
+			return printResult(a, map[string]string{"app": name}, fmt.Sprintf("App %s holds hub %s.", name, a.hub))
 		}),
 	}
 }
 
 func (a *app) hubBackupCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "backup FILE", Short: "Copy a SQLite hub while it runs", Args: takes,
+		Use:   "backup FILE",
+		Short: "Copy a SQLite hub while it runs",
 		Long: `Copy the SQLite file as it stands at one moment, while workers go on. The copy has
 every hub of the file. To restore it, stop the workers and give it to them as --store.`,
 		Example: a.examples("hub backup shop-monday.db --store shop.db"),
+		Args:    argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			if args[0] == "-" {
+			path := args[0]
+			if path == "-" {
 				return limit.Refuse("a backup cannot go to standard output; name a file")
-			} else if err := hub.Backup(ctx, args[0], nil); err != nil {
+			}
+			if err := hub.Backup(ctx, path, nil); err != nil {
 				return err
 			}
-			return result(a, map[string]string{"backup": args[0]}, fmt.Sprintf("Copied hub %s to %s.", a.hub, args[0]))
+			return printResult(a, map[string]string{"backup": path}, fmt.Sprintf("Copied hub %s to %s.", a.hub, path))
 		}),
 	}
 }
@@ -139,9 +174,11 @@ every hub of the file. To restore it, stop the workers and give it to them as --
 func (a *app) hubDeleteCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
-		Use: "delete", Short: "Delete the hub and every instance in it", Args: takes,
+		Use:     "delete",
+		Short:   "Delete the hub and every instance in it",
 		Long:    "Delete the hub and every instance in it, live ones too. Other hubs in the store stay.",
 		Example: a.examples("hub delete --hub staging --yes"),
+		Args:    argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
 			if !yes {
 				if err := a.confirm(ctx, fmt.Sprintf("Delete hub %s and every instance in it?", a.hub)); err != nil {
@@ -151,9 +188,9 @@ func (a *app) hubDeleteCommand() *cobra.Command {
 			if err := hub.Delete(ctx, nil); err != nil {
 				return err
 			}
-			return result(a, map[string]string{"deleted": a.hub}, fmt.Sprintf("Deleted hub %s.", a.hub))
+			return printResult(a, map[string]string{"deleted": a.hub}, fmt.Sprintf("Deleted hub %s.", a.hub))
 		}),
 	}
-	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask first")
+	yesFlag(cmd, &yes)
 	return cmd
 }

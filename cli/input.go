@@ -1,13 +1,14 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/taskhub-go/durable/internal/jsonfile"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -18,72 +19,76 @@ import (
 // maxInputFile leaves room for UTF-16 and indentation around a payload at the limit.
 const maxInputFile = 4 * limit.PayloadBytes
 
-// readValue returns the JSON that an optional argument stands for: itself, the
-// content of a file after @, or standard input for -.
+// readValue returns the JSON that an optional argument stands for: itself, the content of a file after @, or standard
+// input for -.
 func (a *app) readValue(ctx context.Context, args []string) (value json.RawMessage, err error) {
 	if len(args) == 0 {
 		return nil, nil
 	}
 	if path, isFile := strings.CutPrefix(args[0], "@"); isFile || path == "-" {
-		value, err = readFile(ctx, a, path, func(r io.Reader) (json.RawMessage, error) { return jsonfile.Value(r, maxInputFile) })
-	} else if value, err = jsonfile.Value(strings.NewReader(args[0]), maxInputFile); err != nil {
+		value, err = readFile(ctx, a, path, parseValue)
+	} else {
+		value, err = parseArgument(args[0])
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, err := payload.Encode("the value", value); err != nil {
+		return nil, err
+	}
+	return value, nil
+}
+
+func parseValue(r io.Reader) (json.RawMessage, error) { return jsonfile.Value(r, maxInputFile) }
+
+// parseArgument reads JSON that is given in place.
+func parseArgument(arg string) (json.RawMessage, error) {
+	value, err := parseValue(strings.NewReader(arg))
+	if err != nil {
 		problem := strings.TrimPrefix(err.Error(), "line 1: ")
-		if !strings.ContainsAny(args[0], `{["`) {
+		if !strings.ContainsAny(arg, `{["`) {
 			problem += `; text needs double quotes inside the shell's own, as in '"Ada"'`
 		}
-		err = limit.Refuse(fmt.Sprintf("argument %.40q: %s", args[0], problem))
+		return nil, refusef("argument %.40q: %s", arg, problem)
 	}
-	if err == nil {
-		_, err = payload.Encode("the value", value)
-	}
-	return value, err
+	return value, nil
 }
 
 // readFile parses a file, or standard input for -.
-func readFile[T any](ctx context.Context, a *app, path string, parse func(io.Reader) (T, error)) (v T, err error) {
-	r, name := a.stdin, "standard input"
+func readFile[T any](ctx context.Context, a *app, path string, parse func(io.Reader) (T, error)) (T, error) {
+	var zero T
+	source := a.stdin
+	name := "standard input"
 	if path != "-" {
 		f, err := os.Open(path)
 		if err != nil {
-			return v, err
+			return zero, err
 		}
 		defer f.Close()
-		r, name = f, path
+		source = f
+		name = path
 	}
-	v, err = interruptible(ctx, func() (T, error) { return parse(r) })
+	v, err := interruptible(ctx, func() (T, error) { return parse(source) })
 	if err != nil {
-		return v, fmt.Errorf("%s: %w", name, err)
+		return zero, fmt.Errorf("%s: %w", name, err)
 	}
 	return v, nil
 }
 
-// interruptible gives up on a read that may never end, since the program is then about to.
-func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error) {
-	var v, zero T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		v, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return v, err
-	case <-ctx.Done():
-		return zero, ctx.Err()
+// confirm asks a question, and returns an error unless the answer is yes.
+func (a *app) confirm(ctx context.Context, question string) error {
+	fmt.Fprintf(a.stderr, "%s [y/N] ", words.Printable(question))
+	answer, err := interruptible(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	switch {
+	case answer == "y" || answer == "yes":
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case answer == "" && err != nil:
+		fmt.Fprintln(a.stderr)
+		return limit.Refuse("there is nobody to ask, so nothing was changed; pass --yes to go ahead")
+	default:
+		return errors.New("nothing was changed")
 	}
-}
-
-// moment is a flag that takes a date, a time, or a distance from now.
-type moment struct {
-	time.Time
-	words.When
-}
-
-func (m *moment) Type() string   { return "WHEN" }
-func (m *moment) String() string { return words.Clock(m.Time) }
-
-func (m *moment) Set(text string) (err error) {
-	m.Time, err = m.Parse(text, time.Now())
-	return err
 }

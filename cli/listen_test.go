@@ -43,29 +43,30 @@ func TestWorkerServesOverTLS(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	donor := httptest.NewTLSServer(nil) // of a certificate for loopback, and a client that trusts it
-	defer donor.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	// This server is only the source of a certificate for loopback, and of a client that trusts it.
+	certified := httptest.NewTLSServer(nil)
+	defer certified.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(certified.TLS.Certificates[0].PrivateKey)
 	check(err)
 	check(os.WriteFile("key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
-	check(os.WriteFile("cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}), 0o600))
+	certificate := &pem.Block{Type: "CERTIFICATE", Bytes: certified.Certificate().Raw}
+	check(os.WriteFile("cert.pem", pem.EncodeToMemory(certificate), 0o600))
 
 	var out lockedBuffer
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
-	a, done := &app{stdout: &out, stderr: &out, getenv: func(string) string { return "" }}, make(chan int)
-	go func() {
-		done <- a.run(ctx, []string{"worker", "--grpc=127.0.0.1:0", "--http=127.0.0.1:0", "--tls-cert=cert.pem", "--tls-key=key.pem", "--token=secret"})
-	}()
+	done := runInBackground(ctx, bareApp(&out, &out),
+		"worker", "--grpc=127.0.0.1:0", "--http=127.0.0.1:0",
+		"--tls-cert=cert.pem", "--tls-key=key.pem", "--token=secret")
 	var addresses []string
-	for ; len(addresses) < 2; time.Sleep(10 * time.Millisecond) {
+	for len(addresses) < 2 {
 		check(ctx.Err())
-		out.mu.Lock()
-		addresses = regexp.MustCompile(`127\.0\.0\.1:\d+`).FindAllString(out.buf.String(), -1)
-		out.mu.Unlock()
+		time.Sleep(10 * time.Millisecond)
+		addresses = regexp.MustCompile(`127\.0\.0\.1:\d+`).FindAllString(out.String(), -1)
 	}
 	for query, want := range map[string]int{"": http.StatusUnauthorized, "?code=secret": http.StatusOK} {
-		reply, err := donor.Client().Get("https://" + addresses[1] + "/runtime/webhooks/durabletask/instances" + query)
+		url := "https://" + addresses[1] + "/runtime/webhooks/durabletask/instances" + query
+		reply, err := certified.Client().Get(url)
 		check(err)
 		check(reply.Body.Close())
 		if reply.StatusCode != want {
@@ -73,14 +74,15 @@ func TestWorkerServesOverTLS(t *testing.T) {
 		}
 	}
 	roots := x509.NewCertPool()
-	roots.AddCert(donor.Certificate())
-	conn, err := grpc.NewClient(addresses[0], grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: roots})))
+	roots.AddCert(certified.Certificate())
+	overTLS := grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: roots}))
+	conn, err := grpc.NewClient(addresses[0], overTLS)
 	check(err)
 	defer conn.Close()
 	_, err = health.NewHealthClient(conn).Check(ctx, nil)
 	check(err)
 	stop()
 	if <-done != 0 {
-		t.Errorf("the worker failed:\n%s", &out.buf)
+		t.Errorf("the worker failed:\n%s", &out)
 	}
 }

@@ -29,11 +29,14 @@ func commands() (all []*cobra.Command) {
 func usage(cmd *cobra.Command) string { return strings.TrimSuffix(cmd.UseLine(), " [flags]") }
 
 func TestListingOfCommandsAndFlags(t *testing.T) {
-	lines := []string{"taskhub completion SHELL", "taskhub help [COMMAND]", "taskhub --help", "taskhub --version"} // cobra adds these as it runs
+	// Cobra adds these only as it runs.
+	lines := []string{"taskhub completion SHELL", "taskhub help [COMMAND]", "taskhub --help", "taskhub --version"}
 	for _, cmd := range commands() {
 		lines = append(lines, usage(cmd))
 		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
-			lines = append(lines, fmt.Sprintf("%s --%s %s, default %q, %s", cmd.CommandPath(), f.Name, f.Value.Type(), f.DefValue, variable(f)))
+			const format = "%s --%s %s, default %q, %s"
+			line := fmt.Sprintf(format, cmd.CommandPath(), f.Name, f.Value.Type(), f.DefValue, variableOf(f))
+			lines = append(lines, line)
 		})
 	}
 	listings.Promises(t, "../api/commands.txt", lines)
@@ -58,7 +61,8 @@ This is what ` + "`--help`" + ` prints. [Command line](cli.md) covers variables,
 		if i == 0 {
 			page.WriteString("\n## Flags of every command\n")
 		} else {
-			fmt.Fprintf(&page, "\n## %s\n\n```text\n%s\n\n%s\n\n%s\n```\n", cmd.CommandPath(), usage(cmd), cmp.Or(cmd.Long, cmd.Short+"."), cmd.Example)
+			const section = "\n## %s\n\n```text\n%s\n\n%s\n\n%s\n```\n"
+			fmt.Fprintf(&page, section, cmd.CommandPath(), usage(cmd), cmp.Or(cmd.Long, cmd.Short+"."), cmd.Example)
 		}
 		if cmd.HasAvailableLocalFlags() {
 			page.WriteString("\n| Flag | Meaning |\n|---|---|\n")

@@ -22,7 +22,11 @@ func TestBatchStartsAllOrNoneAndIsSafeToRerun(t *testing.T) {
 		const batch = "start|ProcessOrder|--batch|in.jsonl|--id-field|id"
 		const first = `{"id": 9007199254740993, "item": "kettle", "quantity": 1}`
 		for second, mention := range map[string]string{
-			`{"id": "b",}`: "line 3", `{"ID": "b"}`: `line 3: it has no field "id"`, first: "on line 1 too", `{"id": null}`: "text or a whole number", `{"id": "@b"}`: "line 3",
+			`{"id": "b",}`: "line 3",
+			`{"ID": "b"}`:  `line 3: it has no field "id"`,
+			first:          "on line 1 too",
+			`{"id": null}`: "text or a whole number",
+			`{"id": "@b"}`: "line 3",
 		} {
 			s.write("in.jsonl", first+"\n\n"+second)
 			s.run(batch, 1, mention)
@@ -65,10 +69,12 @@ func TestExportSaysHowItEndedAndResumes(t *testing.T) {
 		s.write("all.jsonl", whole)
 		s.run("replay|--samples|--file|all.jsonl", 0, "5 instances replayed")
 
-		disk, stderr := &fullDisk{room: len(whole) / 2}, new(strings.Builder)
-		a := &app{name: "taskhub", stdout: disk, stderr: stderr, getenv: func(string) string { return "" }}
+		disk := &fullDisk{room: len(whole) / 2}
+		stderr := new(strings.Builder)
+		a := bareApp(disk, stderr)
 		status := a.run(s.Context(), []string{"export", "--history"})
-		token := regexp.MustCompile(`Stopped early: 2 instances exported(?s).*--resume (\S+)`).FindStringSubmatch(stderr.String())
+		stopped := regexp.MustCompile(`Stopped early: 2 instances exported(?s).*--resume (\S+)`)
+		token := stopped.FindStringSubmatch(stderr.String())
 		if status != 1 || token == nil {
 			s.Fatalf("exit status %d: %s", status, stderr)
 		}
@@ -139,8 +145,9 @@ func TestInterruptEndsAnExportWhoseReaderHasStalled(t *testing.T) {
 		ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
 		defer cancel()
 		stderr := new(strings.Builder)
-		a := &app{name: "taskhub", stdout: writer, stderr: stderr, getenv: func(string) string { return "" }}
-		if status := a.run(ctx, []string{"export"}); status != 1 || !strings.Contains(stderr.String(), "Stopped early") {
+		a := bareApp(writer, stderr)
+		status := a.run(ctx, []string{"export"})
+		if status != 1 || !strings.Contains(stderr.String(), "Stopped early") {
 			s.Fatalf("exit status %d: %s", status, stderr)
 		}
 	})
@@ -154,14 +161,17 @@ func TestDamagedInstanceIsNamedAndStopsNoOther(t *testing.T) {
 		s.run("terminate|ended", 0)
 		s.run("terminate|gap", 0)
 		db, err := sqlite3.Open("taskhub.db")
-		if err == nil {
-			err = errors.Join(db.Exec("UPDATE instances SET head = '{' WHERE id IN ('ended', 'live'); DELETE FROM history WHERE key >> 24 = 2"), db.Close())
-		}
 		if err != nil {
 			s.Fatal(err)
 		}
+		const breakHeads = "UPDATE instances SET head = '{' WHERE id IN ('ended', 'live')"
+		const dropHistoryOfGap = "DELETE FROM history WHERE key >> 24 = 2"
+		if err := errors.Join(db.Exec(breakHeads), db.Exec(dropHistoryOfGap), db.Close()); err != nil {
+			s.Fatal(err)
+		}
 		s.run("list", 0, "ended  Hello  Terminated", "4 instances listed")
-		s.run("export|--history", 1, `"instanceId":"sound"`, "the history has 0 events", "3 instances could not be read")
+		s.run("export|--history", 1,
+			`"instanceId":"sound"`, "the history has 0 events", "3 instances could not be read")
 		s.run("doctor", 1, "ended: it cannot be read", "live: it cannot be read")
 		s.run("terminate|--all|--yes", 1, "1 instance terminated", `"live"`)
 		s.run("purge|live", 1, "cannot be read", "terminate it first")

@@ -12,31 +12,43 @@ import (
 )
 
 func (a *app) purgeCommand() *cobra.Command {
-	c := &change{verb: "purge", doing: "Purging", done: "Purged", kind: "finished instance", count: "instancesDeleted"}
-	c.all = func(ctx context.Context, hub *taskhub.Hub, q tracking.Query, r round) (int, error) {
-		o := taskhub.PurgeAllOptions{DryRun: r.dryRun, Recursive: c.recursive, Token: r.token, OnPurged: r.step}
-		return hub.PurgeAll(ctx, q, &o)
+	c := &bulkChange{
+		verb:       "purge",
+		doing:      "Purging",
+		done:       "Purged",
+		subject:    "finished instance",
+		countField: "instancesDeleted",
+	}
+	c.apply = func(ctx context.Context, hub *taskhub.Hub, q tracking.Query, pass bulkPass) (int, error) {
+		return hub.PurgeAll(ctx, q, &taskhub.PurgeAllOptions{
+			DryRun:    pass.dryRun,
+			Recursive: c.recursive,
+			Token:     pass.token,
+			OnPurged:  pass.onEach,
+		})
 	}
 	cmd := &cobra.Command{
-		Short: "Delete finished instances", Args: takes,
+		Short: "Delete finished instances",
 		Long: `Delete one finished instance, or all that match the filters, with their
 histories and payloads. A live instance is never purged. If a purge of many is
 interrupted, run it again.`,
 		Example: a.examples("purge order-001", "purge --status completed --until 30d --dry-run", "purge --all --yes"),
+		Args:    argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
+			id := args[0]
 			purged := 0
 			o := taskhub.PurgeOptions{Recursive: c.recursive, OnPurged: func(string) { purged++ }}
-			if err := hub.Purge(ctx, args[0], &o); err != nil {
+			if err := hub.Purge(ctx, id, &o); err != nil {
 				return err
 			}
-			text := fmt.Sprintf("Purged %s.", args[0])
+			text := fmt.Sprintf("Purged %s.", id)
 			if purged > 1 {
-				text = fmt.Sprintf("Purged %s and %s.", args[0], words.Plural(purged-1, "descendant"))
+				text = fmt.Sprintf("Purged %s and %s.", id, words.Plural(purged-1, "descendant"))
 			}
-			return result(a, map[string]int{c.count: purged}, text)
+			return printResult(a, map[string]int{c.countField: purged}, text)
 		}),
 	}
-	a.widen(cmd, c)
+	a.addBulkForm(cmd, c)
 	cmd.Flags().Lookup("status").Usage = "any of these `STATUSES`: completed, failed, canceled, terminated"
 	cmd.Flags().BoolVar(&c.recursive, "recursive", false, "also all finished descendants")
 	return cmd

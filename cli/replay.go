@@ -29,57 +29,83 @@ type replayView struct {
 	Problem    string `json:"problem,omitzero"`
 }
 
+type historyStream = iter.Seq2[[]history.Event, error]
+
+type replayFlags struct {
+	filters filters
+	files   []string
+	samples samples.Set
+}
+
 func (a *app) replayCommand() *cobra.Command {
-	var f filters
-	var files []string
-	var withSamples samples.Set
+	var f replayFlags
 	cmd := &cobra.Command{
-		Use: "replay [ID]", Short: "Check histories against this program's code", Args: takes,
+		Use:   "replay [ID]",
+		Short: "Check histories against this program's code",
 		Long: `Check that this program's code can carry on where histories leave off. Run it from
 a new build before deploying that. It changes nothing, and runs no activity.
 
 It checks one instance, the files that 'history --json' or 'export --history' wrote,
 or all that match the filters: without --status, the live ones. The exit status is 1 if any does not fit.`,
-		Example: a.examples("replay", "replay order-17", "replay --name Checkout --status completed --since 7d", "replay --file order-17.jsonl"),
+		Example: a.examples(
+			"replay",
+			"replay order-17",
+			"replay --name Checkout --status completed --since 7d",
+			"replay --file order-17.jsonl",
+		),
+		Args: argsFromUse,
+		RunE: func(cmd *cobra.Command, args []string) error { return a.runReplay(cmd.Context(), &f, args) },
 	}
-	f.addTo(cmd)
-	cmd.Flags().StringArrayVar(&files, "file", nil, "a `FILE` of exported events, or - for standard input; can be repeated")
-	cmd.Flags().VarPF(&withSamples, "samples", "", "also use the code of the samples").NoOptDefVal = "all"
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		q, err := f.query()
-		if err != nil {
-			return err
-		}
-		if (len(args) > 0 && len(files) > 0) || (f.given() && len(args)+len(files) > 0) {
-			return limit.Refuse("give only one of an ID, --file and filters")
-		}
-		if a.codeless(withSamples) {
-			a.say("This program has no code to run; pass --samples, or build your own on cli.Main.")
-		}
-		reg, cleanup, err := a.registry(ctx, withSamples)
-		if err != nil {
-			return err
-		}
-		defer cleanup()
-		code := inside.Of(reg)
-		if _, known := code.Orchestration(q.Name, code.DefaultVersion(q.Name)); q.Name != "" && !known {
-			return fmt.Errorf("this program has no orchestration %q; check --name", q.Name)
-		}
-		if len(files) > 0 {
-			return a.checkAll(code, a.exported(ctx, files))
-		}
-		return a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
-			if len(args) == 0 {
-				return a.checkAll(code, stored(ctx, hub, q))
-			}
-			return a.checkAll(code, func(yield func([]history.Event, error) bool) { yield(wholeHistory(ctx, hub, args[0])) })
-		})(cmd, args)
-	}
+	f.filters.addTo(cmd)
+	cmd.Flags().StringArrayVar(&f.files, "file", nil,
+		"a `FILE` of exported events, or - for standard input; can be repeated")
+	samplesFlag(cmd, &f.samples, "also use the code of the samples")
 	return cmd
 }
 
-func (a *app) exported(ctx context.Context, files []string) iter.Seq2[[]history.Event, error] {
+func (a *app) runReplay(ctx context.Context, f *replayFlags, args []string) error {
+	q, err := f.filters.query()
+	if err != nil {
+		return err
+	}
+	hasID := len(args) > 0
+	hasFiles := len(f.files) > 0
+	hasFilters := f.filters.given()
+	if (hasID && hasFiles) || (hasID && hasFilters) || (hasFiles && hasFilters) {
+		return limit.Refuse("give only one of an ID, --file and filters")
+	}
+
+	if a.hasNoCode(f.samples) {
+		a.say("This program has no code to run; pass --samples, or build your own on cli.Main.")
+	}
+	reg, cleanup, err := a.setUpCode(ctx, f.samples)
+	if err != nil {
+		return err
+	}
+	defer cleanup()
+	code := inside.Of(reg)
+	if q.Name != "" {
+		if _, known := code.Orchestration(q.Name, code.DefaultVersion(q.Name)); !known {
+			return fmt.Errorf("this program has no orchestration %q; check --name", q.Name)
+		}
+	}
+
+	if hasFiles {
+		return a.checkHistories(code, a.historiesInFiles(ctx, f.files))
+	}
+	return a.withExistingHub(ctx, func(hub *taskhub.Hub) error {
+		if !hasID {
+			return a.checkHistories(code, historiesInHub(ctx, hub, q))
+		}
+		events, err := readHistory(ctx, hub, args[0])
+		if err != nil {
+			return err
+		}
+		return a.checkHistories(code, streamOf([][]history.Event{events}))
+	})
+}
+
+func (a *app) historiesInFiles(ctx context.Context, files []string) historyStream {
 	return func(yield func([]history.Event, error) bool) {
 		for _, path := range files {
 			histories, err := readFile(ctx, a, path, replay.Read)
@@ -96,24 +122,34 @@ func (a *app) exported(ctx context.Context, files []string) iter.Seq2[[]history.
 	}
 }
 
-func stored(ctx context.Context, hub *taskhub.Hub, q tracking.Query) iter.Seq2[[]history.Event, error] {
+// historiesInHub yields the histories of the orchestrations that match. If the query names no status, those are the
+// live ones whose code has run.
+func historiesInHub(ctx context.Context, hub *taskhub.Hub, q tracking.Query) historyStream {
 	if len(q.Statuses) == 0 {
 		q.Statuses = []history.Status{history.Running, history.Suspended}
 	}
 	return func(yield func([]history.Event, error) bool) {
 		for in, err := range hub.List(ctx, q, &taskhub.ListOptions{OmitPayloads: true}) {
-			var events []history.Event
-			if err == nil && !ids.IsEntity(in.ID) {
-				events, err = wholeHistory(ctx, hub, in.ID)
+			if err != nil {
+				yield(nil, err)
+				return
 			}
-			if !errors.Is(err, taskhub.ErrNotFound) && !yield(events, err) {
+			if ids.IsEntity(in.ID) {
+				continue
+			}
+			events, err := readHistory(ctx, hub, in.ID)
+			if errors.Is(err, taskhub.ErrNotFound) {
+				continue // The instance was purged after it was listed.
+			}
+			if !yield(events, err) {
 				return
 			}
 		}
 	}
 }
 
-func wholeHistory(ctx context.Context, hub *taskhub.Hub, id string) (events []history.Event, err error) {
+func readHistory(ctx context.Context, hub *taskhub.Hub, id string) ([]history.Event, error) {
+	var events []history.Event
 	for e, err := range hub.History(ctx, id, nil) {
 		if err != nil {
 			return nil, err
@@ -123,31 +159,34 @@ func wholeHistory(ctx context.Context, hub *taskhub.Hub, id string) (events []hi
 	return events, nil
 }
 
-// checkAll prints the histories that do not fit the code, or under --json all.
-func (a *app) checkAll(code executor.Executor, histories iter.Seq2[[]history.Event, error]) error {
-	checked, unfit := 0, 0
+// checkHistories prints the histories that do not fit the code, or under --json all of them.
+func (a *app) checkHistories(code executor.Executor, histories historyStream) error {
+	var checked, unfit int
 	for events, err := range histories {
 		if err != nil {
 			return err
 		}
 		start := replay.Start(events)
 		if start.Kind == "" {
-			continue // no code has run, so any fits
-		}
-		v := replayView{InstanceID: start.Target.InstanceID, Name: start.Name, Version: start.Version, OK: true}
-		if err := replay.Check(code, events); err != nil {
-			v.OK, v.Problem = false, err.Error()
-			unfit++
+			continue // No code has run yet, so any code fits.
 		}
 		checked++
-		if a.json || !v.OK {
-			if err := result(a, v, fmt.Sprintf("%s (%s): %s", v.InstanceID, v.Name, v.Problem)); err != nil {
-				return err
-			}
+		v := replayView{InstanceID: start.Target.InstanceID, Name: start.Name, Version: start.Version, OK: true}
+		if err := replay.Check(code, events); err != nil {
+			v.OK = false
+			v.Problem = err.Error()
+			unfit++
+		}
+		if v.OK && !a.json {
+			continue
+		}
+		if err := printResult(a, v, fmt.Sprintf("%s (%s): %s", v.InstanceID, v.Name, v.Problem)); err != nil {
+			return err
 		}
 	}
 	if unfit > 0 {
-		return fmt.Errorf("the code does not fit %d of %s; keep the code that they ran, behind ctx.Patched or as a version of its own", unfit, words.Plural(checked, "instance"))
+		const remedy = "keep the code that they ran, behind ctx.Patched or as a version of its own"
+		return fmt.Errorf("the code does not fit %d of %s; %s", unfit, words.Plural(checked, "instance"), remedy)
 	}
 	a.say(words.Plural(checked, "instance") + " replayed; no mismatch")
 	return nil

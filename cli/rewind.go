@@ -16,25 +16,30 @@ func (a *app) rewindCommand() *cobra.Command {
 	var o taskhub.RewindOptions
 	var dryRun bool
 	cmd := a.requestCommand(request{
-		verb: "rewind", short: "Have a failed instance try its failed steps again",
+		verb:  "rewind",
+		short: "Have a failed instance try its failed steps again",
 		long: `Make a failed instance live again, and have it repeat the calls that it failed for.
 Failed children are rewound too. No step that succeeded runs again without --force, so
 what compensating steps have undone stays undone: restart such an instance instead.`,
 		examples: []string{"rewind order-17 --dry-run", `rewind order-17 --reason "the bank is back"`},
-		do: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
+		send: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
 			return hub.Rewind(ctx, id, reason, &o)
 		},
-		done: func(tracking.Instance) bool { return true },
+		// An instance that is live again has been rewound.
+		hasTakenEffect: func(tracking.Instance) bool { return true },
 	})
-	rewind, preview := cmd.RunE, a.onHub(a.previewRewind)
+	rewind := cmd.RunE
+	preview := a.onHub(a.previewRewind)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if dryRun {
 			return preview(cmd, args)
 		}
 		return rewind(cmd, args)
 	}
-	cmd.Flags().BoolVar(&o.Force, "force", false, "go on, also after a stall, where that may repeat a step or act on an old read")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "list the steps that would run again and those that are kept, and change nothing")
+	cmd.Flags().BoolVar(&o.Force, "force", false,
+		"go on, also after a stall, where that may repeat a step or act on an old read")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false,
+		"list the steps that would run again and those that are kept, and change nothing")
 	return cmd
 }
 
@@ -52,14 +57,18 @@ type rewindStepView struct {
 	Failure    *history.Failure `json:"failure,omitzero"`
 }
 
+var rewindLayout = layout[taskhub.RewindStep, rewindStepView]{
+	view:   func(s taskhub.RewindStep) rewindStepView { return rewindStepView(s) },
+	header: []string{"INSTANCE", "STEP", "NAME", "REWIND", "KEY OR TARGET", "ERROR"},
+	cells:  rewindCells,
+}
+
 func (a *app) previewRewind(ctx context.Context, hub *taskhub.Hub, args []string) error {
 	plan, err := hub.PlanRewind(ctx, args[0], nil)
 	if err != nil {
 		return err
 	}
-	view := func(s taskhub.RewindStep) rewindStepView { return rewindStepView(s) }
-	header := []string{"INSTANCE", "STEP", "NAME", "REWIND", "KEY OR TARGET", "ERROR"}
-	n, err := listing(a, each(plan.Steps), view, header, rewindCells)
+	n, err := printList(a, streamOf(plan.Steps), rewindLayout)
 	if err != nil {
 		return err
 	}
@@ -74,12 +83,13 @@ func (a *app) previewRewind(ctx context.Context, hub *taskhub.Hub, args []string
 }
 
 func rewindCells(s taskhub.RewindStep) []string {
-	action, problem := "kept", ""
+	action := "kept"
 	if s.Repeats && s.Kind == history.ChildCreated {
 		action = "goes on"
 	} else if s.Repeats {
 		action = "runs again"
 	}
+	problem := ""
 	if s.Failure != nil {
 		problem = words.Brief(s.Failure.Message, 100)
 	}

@@ -18,15 +18,19 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
+// These tell what kind of store --store names. Anything that looks like a connection string or a URL may hold a secret,
+// so it must not become the name of a file.
 var (
-	fileURL  = regexp.MustCompile(`(?i)^\s*(sqlite3?|file)://`)
+	connectionString = regexp.MustCompile(`(?i)(^|[;"'\s\x{FEFF}])` +
+		`(UseDevelopmentStorage|DefaultEndpointsProtocol|AccountName|AccountKey|SharedAccessSignature|[a-z]+Endpoint)` +
+		`\s*=`)
 	storeURL = regexp.MustCompile(`(?i)^\s*[a-z][a-z0-9+]+://|\.(blob|queue|table)\.core\.|[?&]sig=`)
-	// Anything like a connection string may hold a secret, so it must not become a file's name.
-	connectionString = regexp.MustCompile(`(?i)(^|[;"'\s\x{FEFF}])(UseDevelopmentStorage|DefaultEndpointsProtocol|AccountName|AccountKey|SharedAccessSignature|[a-z]+Endpoint)\s*=`)
-	secret           = regexp.MustCompile(`(?i)\b(AccountKey|SharedAccessSignature|sig)(\s*=\s*)[^;&"\s]+`)
+	fileURL  = regexp.MustCompile(`(?i)^\s*(sqlite3?|file)://`)
 )
 
-// redact is for errors, which may quote an argument that was meant for --store.
+var secret = regexp.MustCompile(`(?i)\b(AccountKey|SharedAccessSignature|sig)(\s*=\s*)[^;&"\s]+`)
+
+// redact hides the secrets in the text of an error, which may quote an argument that was meant for --store.
 func redact(text string) string { return secret.ReplaceAllString(text, "$1$2…") }
 
 func (a *app) onAzure() bool {
@@ -41,8 +45,9 @@ func (a *app) storage() (taskhub.Storage, error) {
 	case !storeURL.MatchString(a.store):
 		return sqlite.File(a.store), nil
 	case fileURL.MatchString(a.store):
-		return taskhub.Storage{}, limit.Refuse("--store takes a SQLite file by its path, not by a URL; give one such as shop.db")
-	case strings.Contains(a.store, "?"):
+		const refusal = "--store takes a SQLite file by its path, not by a URL; give one such as shop.db"
+		return taskhub.Storage{}, limit.Refuse(refusal)
+	case strings.Contains(a.store, "?"): // The URL carries a signature, so it needs no credential.
 		return azure.AccountURL(a.store, nil, a.azure...), nil
 	}
 	credential, err := a.credential()
@@ -56,46 +61,56 @@ func defaultCredential() (azcore.TokenCredential, error) {
 	return azidentity.NewDefaultAzureCredential(nil)
 }
 
-// withHub opens the hub of the flags for the length of fn.
+// onHub returns a command's action that calls fn with the hub of the flags, which must exist.
+func (a *app) onHub(fn func(ctx context.Context, hub *taskhub.Hub, args []string) error) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		return a.withExistingHub(ctx, func(hub *taskhub.Hub) error { return fn(ctx, hub, args) })
+	}
+}
+
+// withExistingHub is withHub for a command that must create nothing.
+func (a *app) withExistingHub(ctx context.Context, fn func(*taskhub.Hub) error) error {
+	return a.withHub(ctx, taskhub.Options{MustExist: true}, fn)
+}
+
+// withHub opens the hub of the flags, calls fn, and closes the hub.
 func (a *app) withHub(ctx context.Context, o taskhub.Options, fn func(*taskhub.Hub) error) error {
 	return a.withServedHub(ctx, o, nil, fn)
 }
 
-// withServedHub is withHub for a command with a server, whose options it completes.
-func (a *app) withServedHub(ctx context.Context, o taskhub.Options, served *server.Options, fn func(*taskhub.Hub) error) error {
+// withServedHub is withHub for a command with a server. It gives the server's options their logger and metrics.
+func (a *app) withServedHub(
+	ctx context.Context, o taskhub.Options, served *server.Options, fn func(*taskhub.Hub) error,
+) error {
 	store, err := a.storage()
 	if err != nil {
 		return err
 	}
-	o.Name, o.Logger = a.hub, a.log
+	o.Name = a.hub
+	o.Logger = a.log
 	if served != nil {
 		served.Logger = a.log
 	}
-	flush, err := a.instrument(ctx, &o, served)
+	stopTelemetry, err := a.startTelemetry(ctx, &o, served)
 	if err != nil {
 		return err
 	}
-	defer flush()
+	defer stopTelemetry()
 	if a.options.Tracking != nil {
 		o.Tracking, err = a.options.Tracking(ctx, a.hub)
 		if err != nil {
 			return fmt.Errorf("open the tracking store: %w", err)
 		}
 	}
+
 	hub, err := taskhub.Open(ctx, store, &o)
 	if errors.Is(err, taskhub.ErrNoHub) {
 		return fmt.Errorf("%w; check --store and --hub, or create it with '%s hub create'", err, a.name)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	return errors.Join(fn(hub), hub.Close())
-}
-
-// onHub makes a command's action of one that needs the hub to exist, and so creates nothing.
-func (a *app) onHub(fn func(ctx context.Context, hub *taskhub.Hub, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		return a.withHub(cmd.Context(), taskhub.Options{MustExist: true}, func(hub *taskhub.Hub) error {
-			return fn(cmd.Context(), hub, args)
-		})
-	}
+	err = fn(hub)
+	return errors.Join(err, hub.Close())
 }

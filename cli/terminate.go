@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -12,13 +11,19 @@ import (
 )
 
 func (a *app) terminateCommand() *cobra.Command {
-	c := &change{
-		verb: "terminate", doing: "Terminating", done: "Terminated", kind: "live instance", count: "instancesTerminated",
+	c := &bulkChange{
+		verb:       "terminate",
+		doing:      "Terminating",
+		done:       "Terminated",
+		subject:    "live instance",
+		countField: "instancesTerminated",
 	}
-	var left []string
-	noteLeft := func(id string) { left = append(left, id) }
+	var leftRunning []string
+	noteLeftRunning := func(id string) { leftRunning = append(leftRunning, id) }
+
 	cmd := a.requestCommand(request{
-		verb: "terminate", short: "End instances at once",
+		verb:  "terminate",
+		short: "End instances at once",
 		long: `End a live instance, or all that match the filters, without running any more of its
 code. Its activities are told to stop. Without --recursive its children go on, and are named.
 
@@ -28,24 +33,31 @@ An entity keeps its state: its waiting operations fail, and its lock is broken.`
 			"terminate import-3 --recursive",
 			"terminate --name Import --until 7d --dry-run",
 		},
-		do: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
-			return hub.Terminate(ctx, id, reason, &taskhub.TerminateOptions{Recursive: c.recursive, OnLeftRunning: noteLeft})
+		send: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
+			o := &taskhub.TerminateOptions{Recursive: c.recursive, OnLeftRunning: noteLeftRunning}
+			return hub.Terminate(ctx, id, reason, o)
 		},
-		done: func(in tracking.Instance) bool { return ids.IsEntity(in.ID) && in.Stalled == "" },
+		// An orchestration finishes when it is terminated. An entity never does, and only loses its stall.
+		hasTakenEffect: func(in tracking.Instance) bool { return ids.IsEntity(in.ID) && in.Stalled == "" },
 	})
-	c.all = func(ctx context.Context, hub *taskhub.Hub, q tracking.Query, r round) (int, error) {
-		return hub.TerminateAll(ctx, q, cmd.Flags().Lookup("reason").Value.String(), &taskhub.TerminateAllOptions{
-			DryRun: r.dryRun, Recursive: c.recursive, Token: r.token, OnTerminated: r.step, OnLeftRunning: noteLeft,
+	c.apply = func(ctx context.Context, hub *taskhub.Hub, q tracking.Query, pass bulkPass) (int, error) {
+		reason := cmd.Flags().Lookup("reason").Value.String()
+		return hub.TerminateAll(ctx, q, reason, &taskhub.TerminateAllOptions{
+			DryRun:        pass.dryRun,
+			Recursive:     c.recursive,
+			Token:         pass.token,
+			OnTerminated:  pass.onEach,
+			OnLeftRunning: noteLeftRunning,
 		})
 	}
-	cmd.Flags().BoolVar(&c.recursive, "recursive", false, "also all live descendants")
-	a.widen(cmd, c)
+	a.addBulkForm(cmd, c)
 	cmd.Flags().Lookup("status").Usage = "any of these `STATUSES`: pending, running, suspended"
+	cmd.Flags().BoolVar(&c.recursive, "recursive", false, "also all live descendants")
 
 	terminate := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		err := terminate(cmd, args)
-		a.sayLeftRunning(left)
+		a.sayLeftRunning(leftRunning)
 		return err
 	}
 	return cmd
@@ -59,5 +71,5 @@ func (a *app) sayLeftRunning(children []string) {
 	for _, id := range children {
 		a.say("  " + id)
 	}
-	a.say(fmt.Sprintf("To end them, run '%s terminate ID --recursive' on them or on the terminated instance.", a.name))
+	a.sayf("To end them, run '%s terminate ID --recursive' on them or on the terminated instance.", a.name)
 }

@@ -25,8 +25,12 @@ func versionOf(build *debug.BuildInfo) version {
 	if build == nil {
 		return v
 	}
+	// This module is the main one in the standalone binary, and a dependency in a program built on Main.
 	for _, m := range append(build.Deps, &build.Main) {
-		if m.Path == release.Module && m.Replace == nil && m.Version != "(devel)" && m.Version != "v"+release.Version {
+		isTaskhub := m.Path == release.Module
+		hasKnownSource := m.Replace == nil && m.Version != "(devel)"
+		isRelease := m.Version == "v"+release.Version
+		if isTaskhub && hasKnownSource && !isRelease {
 			v.Build = strings.TrimPrefix(m.Version, "v0.0.0-")
 		}
 	}
@@ -47,10 +51,13 @@ func (v version) String() string {
 
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print the version", Args: takes, Example: a.examples("version"),
+		Use:     "version",
+		Short:   "Print the version",
+		Example: a.examples("version"),
+		Args:    argsFromUse,
 		RunE: func(*cobra.Command, []string) error {
 			v := readVersion()
-			return result(a, v, v.String())
+			return printResult(a, v, v.String())
 		},
 	}
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,81 +16,91 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
+// A long wait looks for a reason that the person should know, at intervals that double.
+const (
+	firstHintInterval   = 2 * time.Second
+	longestHintInterval = time.Minute
+	// hintTimeout bounds how far looking for a hint can make a wait overrun its time.
+	hintTimeout = 3 * time.Second
+)
+
 func (a *app) waitCommand() *cobra.Command {
 	var timeout time.Duration
 	cmd := &cobra.Command{
-		Use: "wait ID", Short: "Wait for an instance to finish", Args: takes,
+		Use:     "wait ID",
+		Short:   "Wait for an instance to finish",
 		Long:    "Wait for an instance to finish, and print its output. The exit status is 1 unless it completed.",
 		Example: a.examples("wait order-17", "wait order-17 --timeout 30s --json"),
+		Args:    argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			return a.await(ctx, hub, args[0], timeout)
+			return a.awaitAndPrint(ctx, hub, args[0], timeout)
 		}),
 	}
 	timeoutFlag(cmd, &timeout)
 	return cmd
 }
 
-func timeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
-	cmd.Flags().DurationVar(timeout, "timeout", 0, "when waiting, give up after this long; the instance goes on (default: no limit)")
-}
-
-// A wait looks for something that the person should know, ever less often.
-const firstHint, slowestHint = 2 * time.Second, time.Minute
-
-func (a *app) await(ctx context.Context, hub *taskhub.Hub, id string, timeout time.Duration) error {
-	in, err := a.finished(ctx, hub, id, time.Now(), timeout)
-	switch {
-	case err != nil:
+// awaitAndPrint waits for an instance and prints its output. It returns an error unless the instance has completed.
+func (a *app) awaitAndPrint(ctx context.Context, hub *taskhub.Hub, id string, timeout time.Duration) error {
+	in, err := a.awaitWithHints(ctx, hub, id, time.Now(), timeout)
+	if err != nil {
 		return err
-	case in.Status == history.Completed:
-		return result(a, view.Of(in), in.Output.Text())
-	case a.json:
-		err = writeJSON(a.stdout, view.Of(in))
 	}
-	return cmp.Or(err, fmt.Errorf("instance %q ended as %s: %s", id, in.Status, words.Brief(in.Failure.Message, shownPayload)))
+	if in.Status == history.Completed {
+		return printResult(a, view.Of(in), in.Output.Text())
+	}
+	if a.json {
+		if err := writeJSON(a.stdout, view.Of(in)); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("instance %q ended as %s: %s", id, in.Status, words.Brief(in.Failure.Message, shownPayload))
 }
 
-// finished waits for an instance, with hints, until the timeout has passed since began.
-func (a *app) finished(ctx context.Context, hub *taskhub.Hub, id string, began time.Time, timeout time.Duration) (tracking.Instance, error) {
-	waiting := ctx
+// awaitWithHints waits for an instance to finish, until the timeout has passed since began. Zero is no timeout.
+func (a *app) awaitWithHints(
+	ctx context.Context, hub *taskhub.Hub, id string, began time.Time, timeout time.Duration,
+) (tracking.Instance, error) {
+	untilTimeout := ctx
 	if timeout != 0 {
 		var cancel context.CancelFunc
-		waiting, cancel = context.WithDeadline(ctx, began.Add(timeout))
+		untilTimeout, cancel = context.WithDeadline(ctx, began.Add(timeout))
 		defer cancel()
 	}
-	for said, n := "", 0; ; n++ {
-		round, cancel := context.WithTimeout(waiting, poll.Doubled(firstHint, n, slowestHint))
-		in, err := hub.Wait(round, id, nil)
+	lastHint := ""
+	for round := 0; ; round++ {
+		interval := poll.Doubled(firstHintInterval, round, longestHintInterval)
+		untilHint, cancel := context.WithTimeout(untilTimeout, interval)
+		in, err := hub.Wait(untilHint, id, nil)
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) {
 			return in, err
 		}
-		if hint := a.hint(ctx, hub, id); hint != said && hint != "" {
+		if hint := a.hint(ctx, hub, id); hint != "" && hint != lastHint {
 			a.say(hint)
-			said = hint
+			lastHint = hint
 		}
-		if errors.Is(waiting.Err(), context.DeadlineExceeded) {
-			return in, fmt.Errorf("instance %q was not seen to finish within %v; giving up the wait does not end it", id, timeout)
+		if errors.Is(untilTimeout.Err(), context.DeadlineExceeded) {
+			const format = "instance %q was not seen to finish within %v; giving up the wait does not end it"
+			return in, fmt.Errorf(format, id, timeout)
 		}
 	}
 }
 
-// hintTimeout bounds how far a hint can make a wait overrun its time.
-const hintTimeout = 3 * time.Second
-
-// hint says why a wait may be long.
+// hint returns why a wait may be long, or "" if it finds no reason.
 func (a *app) hint(ctx context.Context, hub *taskhub.Hub, id string) string {
-	asking, cancel := context.WithTimeout(ctx, hintTimeout)
+	bounded, cancel := context.WithTimeout(ctx, hintTimeout)
 	defer cancel()
-	in, err := hub.Status(asking, id, &taskhub.StatusOptions{OmitPayloads: true})
+	in, err := hub.Status(bounded, id, &taskhub.StatusOptions{OmitPayloads: true})
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return "The store is not answering; still trying."
 	case err != nil && ctx.Err() == nil:
 		return "Cannot read the store; still trying: " + err.Error()
 	}
-	if info, err := hub.Info(asking, nil); err == nil && len(owners(info)) == 0 {
-		return fmt.Sprintf("No worker holds a lease on this hub. If none is running, start one with '%s worker'.", a.name)
+	if info, err := hub.Info(bounded, nil); err == nil && len(owners(info)) == 0 {
+		return fmt.Sprintf("No worker holds a lease on this hub. If none is running, start one with '%s worker'.",
+			a.name)
 	}
 	if in.Status == history.Suspended {
 		return fmt.Sprintf("The instance is suspended; '%s resume' lets it go on.", a.name)

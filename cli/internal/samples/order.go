@@ -56,7 +56,11 @@ func BuiltInOrders() []Order {
 	items := []string{"kettle", "desk lamp", "notebook", "umbrella", "bicycle bell", "teapot", "rucksack"}
 	orders := make([]Order, 200)
 	for i := range orders {
-		orders[i] = Order{ID: OrderID(fmt.Sprintf("order-%03d", i+1)), Item: items[i%len(items)], Quantity: 1 + i%3}
+		orders[i] = Order{
+			ID:       OrderID(fmt.Sprintf("order-%03d", i+1)),
+			Item:     items[i%len(items)],
+			Quantity: 1 + i%3,
+		}
 	}
 	return orders
 }
@@ -64,52 +68,65 @@ func BuiltInOrders() []Order {
 // ReadOrders reads JSON Lines, or a JSON array, of orders. It accepts all of them or none.
 func ReadOrders(r io.Reader) ([]Order, error) {
 	records, err := jsonfile.Records(r, maxOrdersFile)
-	if errors.Is(err, jsonfile.ErrSyntax) {
+	switch {
+	case errors.Is(err, jsonfile.ErrSyntax):
 		return nil, fmt.Errorf("%w; write one order on each line, like %s", err, OrderExample)
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	}
-	if len(records) == 0 {
+	case len(records) == 0:
 		return nil, fmt.Errorf("it holds no orders; write one on each line, like %s", OrderExample)
 	}
-	orders, lines := make([]Order, len(records)), map[OrderID]int{}
+
+	orders := make([]Order, len(records))
+	lineOfID := map[OrderID]int{}
 	for i, record := range records {
-		orders[i], err = parseOrder(record.JSON)
+		order, err := parseOrder(record.JSON)
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w; an order looks like %s", record.Line, err, OrderExample)
 		}
-		id := orders[i].ID
-		if first, repeated := lines[id]; repeated {
-			return nil, fmt.Errorf("line %d: order %q is on line %d too; give each order its own id", record.Line, id, first)
+		if first, repeated := lineOfID[order.ID]; repeated {
+			const format = "line %d: order %q is on line %d too; give each order its own id"
+			return nil, fmt.Errorf(format, record.Line, order.ID, first)
 		}
-		lines[id] = record.Line
+		lineOfID[order.ID] = record.Line
+		orders[i] = order
 	}
 	return orders, nil
 }
 
-func parseOrder(text json.RawMessage) (o Order, err error) {
+func parseOrder(text json.RawMessage) (Order, error) {
 	if text[0] != '{' {
-		return o, errors.New("it is not an object")
+		return Order{}, errors.New("it is not an object")
 	}
-	// Data tools write a whole number as 2.0, and spreadsheets as "2".
-	var loose struct {
+	var fields struct {
 		ID       OrderID
 		Item     string
 		Quantity json.RawMessage
 	}
-	err = json.Unmarshal(text, &loose)
+	err := json.Unmarshal(text, &fields)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return o, fmt.Errorf("%q must be text, not this %s", strings.ToLower(wrong.Field), wrong.Value)
-	} else if err != nil {
-		return o, err
+		return Order{}, fmt.Errorf("%q must be text, not this %s", strings.ToLower(wrong.Field), wrong.Value)
 	}
-	o = Order{ID: loose.ID, Item: loose.Item}
-	if loose.Quantity != nil {
-		n, err := strconv.ParseFloat(strings.Trim(string(loose.Quantity), `"`), 64)
-		if err != nil || n != math.Trunc(n) || math.Abs(n) > math.MaxInt32 {
-			return o, fmt.Errorf(`"quantity" must be a whole number up to %d, not %.40s`, math.MaxInt32, loose.Quantity)
-		}
-		o.Quantity = int(n)
+	if err != nil {
+		return Order{}, err
 	}
-	return o, o.check()
+	quantity, err := parseQuantity(fields.Quantity)
+	if err != nil {
+		return Order{}, err
+	}
+	order := Order{ID: fields.ID, Item: fields.Item, Quantity: quantity}
+	return order, order.check()
+}
+
+// parseQuantity also takes 2.0, as data tools write a whole number, and "2", as spreadsheets do. A missing quantity is
+// zero.
+func parseQuantity(text json.RawMessage) (int, error) {
+	if text == nil {
+		return 0, nil
+	}
+	n, err := strconv.ParseFloat(strings.Trim(string(text), `"`), 64)
+	if err != nil || n != math.Trunc(n) || math.Abs(n) > math.MaxInt32 {
+		return 0, fmt.Errorf(`"quantity" must be a whole number up to %d, not %.40s`, math.MaxInt32, text)
+	}
+	return int(n), nil
 }

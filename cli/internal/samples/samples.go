@@ -3,7 +3,6 @@
 package samples
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +43,7 @@ type Shipment struct {
 // Set is some of the samples. It is the value of a flag.
 type Set uint8
 
-// The sets. Shipments is the one activity that Orders lacks.
+// The sets are bits. Shipments is the activity CreateShipment, and Orders is everything else.
 const (
 	None Set = iota
 	Orders
@@ -59,15 +58,19 @@ func (s Set) String() string { return setNames[s] }
 // Type names the flag's value.
 func (Set) Type() string { return "SET" }
 
-// Set also takes what a flag that is on or off does.
+// Set takes the name of a set. It also takes true for all and false for none, as a flag that is on or off does.
 func (s *Set) Set(text string) error {
-	i := slices.Index(setNames, text)
-	if on, err := strconv.ParseBool(text); err == nil && on {
-		*s = All
-	} else if err == nil || i >= 0 {
-		*s = Set(max(i, 0))
-	} else {
+	if i := slices.Index(setNames, text); i >= 0 {
+		*s = Set(i)
+		return nil
+	}
+	on, err := strconv.ParseBool(text)
+	if err != nil {
 		return errors.New("use all, orders or shipments")
+	}
+	*s = None
+	if on {
+		*s = All
 	}
 	return nil
 }
@@ -77,17 +80,25 @@ func (s *Set) Set(text string) error {
 func Register(reg *task.Registry, set Set) *atomic.Int64 {
 	steps := new(atomic.Int64)
 	if set&Orders != 0 {
-		Hello.Register(reg, func(ctx *task.Context, name string) (string, error) { return SayHello.Call(ctx, name).Await() })
-		SayHello.Register(reg, func(_ context.Context, name string) (string, error) { return "Hello, " + name + "!", nil })
+		Hello.Register(reg, hello)
+		SayHello.Register(reg, sayHello)
 		ProcessOrder.Register(reg, processOrder)
 		ApproveOrder.Register(reg, approveOrder)
-		ReserveStock.Register(reg, service("RES", steps))
-		ChargePayment.Register(reg, service("PAY", steps))
+		ReserveStock.Register(reg, fakeService("RES", steps))
+		ChargePayment.Register(reg, fakeService("PAY", steps))
 	}
 	if set&Shipments != 0 {
-		CreateShipment.Register(reg, service("TRK", steps))
+		CreateShipment.Register(reg, fakeService("TRK", steps))
 	}
 	return steps
+}
+
+func hello(ctx *task.Context, name string) (string, error) {
+	return SayHello.Call(ctx, name).Await()
+}
+
+func sayHello(_ context.Context, name string) (string, error) {
+	return "Hello, " + name + "!", nil
 }
 
 // approveOrder waits up to three days for a person, and then has a child process the order.
@@ -95,12 +106,21 @@ func approveOrder(ctx *task.Context, o Order) (Shipment, error) {
 	if err := o.check(); err != nil {
 		return Shipment{}, fmt.Errorf("invalid order: %w; an order looks like %s", err, OrderExample)
 	}
-	approval, deadline := Approved.Wait(ctx), ctx.Timer(72*time.Hour)
-	if first, err := task.First(ctx, approval, deadline); err != nil || first == deadline {
-		return Shipment{}, cmp.Or(err, errors.New("nobody answered in three days"))
+	approval := Approved.Wait(ctx)
+	deadline := ctx.Timer(72 * time.Hour)
+	first, err := task.First(ctx, approval, deadline)
+	if err != nil {
+		return Shipment{}, err
 	}
-	if yes, err := approval.Await(); err != nil || !yes {
-		return Shipment{}, cmp.Or(err, errors.New("the order was refused"))
+	if first == deadline {
+		return Shipment{}, errors.New("nobody answered in three days")
+	}
+	approved, err := approval.Await()
+	if err != nil {
+		return Shipment{}, err
+	}
+	if !approved {
+		return Shipment{}, errors.New("the order was refused")
 	}
 	return ProcessOrder.Call(ctx, o).Await()
 }
@@ -109,38 +129,42 @@ func processOrder(ctx *task.Context, o Order) (Shipment, error) {
 	if err := o.check(); err != nil {
 		return Shipment{}, fmt.Errorf("invalid order: %w", err)
 	}
-	s := Shipment{OrderID: string(o.ID)}
-	for _, step := range []struct {
-		activity task.Activity[Order, string]
-		result   *string
-		status   string
-	}{
-		{ReserveStock, &s.Reservation, "reserved"},
-		{ChargePayment, &s.Payment, "paid"},
-		{CreateShipment, &s.Tracking, "shipped"},
-	} {
-		var err error
-		*step.result, err = step.activity.Call(ctx, o, task.Retry{MaxAttempts: 5, FirstDelay: 100 * time.Millisecond}).Await()
-		if err != nil {
-			return Shipment{}, err
-		}
-		if err := task.SetCustomStatus(ctx, step.status); err != nil {
-			return Shipment{}, err
-		}
+	reservation, err := takeStep(ctx, ReserveStock, o, "reserved")
+	if err != nil {
+		return Shipment{}, err
 	}
-	return s, nil
+	payment, err := takeStep(ctx, ChargePayment, o, "paid")
+	if err != nil {
+		return Shipment{}, err
+	}
+	trackingCode, err := takeStep(ctx, CreateShipment, o, "shipped")
+	if err != nil {
+		return Shipment{}, err
+	}
+	return Shipment{OrderID: string(o.ID), Reservation: reservation, Payment: payment, Tracking: trackingCode}, nil
 }
 
-// service stands in for a remote system that takes a moment and honours
-// idempotency keys: asked twice with one key, it gives the same reference.
-func service(prefix string, steps *atomic.Int64) func(context.Context, Order) (string, error) {
+// takeStep calls an activity with retries, and then sets the order's custom status.
+func takeStep(ctx *task.Context, activity task.Activity[Order, string], o Order, status string) (string, error) {
+	reference, err := activity.Call(ctx, o, task.Retry{MaxAttempts: 5, FirstDelay: 100 * time.Millisecond}).Await()
+	if err != nil {
+		return "", err
+	}
+	return reference, task.SetCustomStatus(ctx, status)
+}
+
+// fakeService stands in for a remote system that takes a moment and honours idempotency keys: asked twice with one key,
+// it gives the same reference.
+func fakeService(prefix string, steps *atomic.Int64) func(context.Context, Order) (string, error) {
 	return func(ctx context.Context, _ Order) (string, error) {
 		h := fnv.New32a()
-		_, _ = h.Write([]byte(task.Info(ctx).Key)) // never fails
-		if err := poll.Sleep(ctx, time.Duration(80+h.Sum32()%80)*time.Millisecond); err != nil {
+		_, _ = h.Write([]byte(task.Info(ctx).Key)) // A hash never fails to write.
+		reference := h.Sum32()
+		delay := time.Duration(80+reference%80) * time.Millisecond
+		if err := poll.Sleep(ctx, delay); err != nil {
 			return "", err
 		}
 		steps.Add(1)
-		return fmt.Sprintf("%s-%08X", prefix, h.Sum32()), nil
+		return fmt.Sprintf("%s-%08X", prefix, reference), nil
 	}
 }
