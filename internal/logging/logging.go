@@ -14,6 +14,7 @@ import (
 // Default returns a logger that passes warnings and errors on to whatever [slog.Default] is at the time.
 func Default() *zap.Logger { return zap.New(slogCore{}) }
 
+// slogCore passes zap's entries to slog. Its fields are those that With has added.
 type slogCore struct{ fields []zapcore.Field }
 
 func (slogCore) Enabled(level zapcore.Level) bool { return level >= zapcore.WarnLevel }

@@ -1,8 +1,9 @@
-// Package release names this release. The command in dist packs it.
+// Package release names this release. The command in the folder dist builds its archives.
 package release
 
-// Module is the path by which programs import it, and Version its number.
 const (
-	Module  = "github.com/taskhub-go/durable"
+	// Module is the path by which programs import taskhub.
+	Module = "github.com/taskhub-go/durable"
+	// Version is the number of this release.
 	Version = "1.0.0"
 )

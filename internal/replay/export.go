@@ -41,24 +41,22 @@ type Event struct {
 	PassedOver  []int             `json:"passedOver,omitzero"`
 }
 
-// Exporter returns a function to call on each event in turn. It gives a reply the name of its step.
+// Exporter returns a function to call on each event of a history in turn. It numbers the events, and gives a reply the
+// name of its step.
 func Exporter() func(history.Event) Event {
-	position, names := -1, map[int]string{}
+	position := 0
+	openSteps := map[int]string{}
 	return func(e history.Event) Event {
+		v := export(e, position)
 		position++
-		v := Event{
-			Position: position, EventType: e.Kind, Timestamp: e.Time, Name: e.Name, Version: e.Version, Attempt: e.Attempt,
-			InstanceID: e.Target.InstanceID, ExecutionID: e.Target.ExecutionID, Key: e.Key, Detached: e.Detached, Entities: e.Entities,
-			FireAt: e.FireAt, Status: e.Status, Payload: Embed(e.Payload), Failure: e.Failure,
-			FirstStep: e.FirstStep, Incarnation: e.Target.Incarnation, Tags: e.Tags,
-			Typed: e.Typed, Strict: e.Strict, CalledOff: e.CalledOff, PassedOver: e.PassedOver,
-		}
 		switch {
 		case e.Kind.IsStep():
-			v.Step, names[e.Step] = &e.Step, e.Name
+			v.Step = &e.Step
+			openSteps[e.Step] = e.Name
 		case e.Kind.Answers() != "":
-			v.Step, v.Name = &e.Step, names[e.Step]
-			delete(names, e.Step)
+			v.Step = &e.Step
+			v.Name = openSteps[e.Step]
+			delete(openSteps, e.Step)
 		case hasReason(e) && e.Payload.Text() == "":
 			v.Payload = nil
 		case hasReason(e):
@@ -68,21 +66,54 @@ func Exporter() func(history.Event) Event {
 	}
 }
 
-// hasReason reports whether an event's payload is plain text.
+func export(e history.Event, position int) Event {
+	return Event{
+		Position:    position,
+		EventType:   e.Kind,
+		Timestamp:   e.Time,
+		Name:        e.Name,
+		Version:     e.Version,
+		Attempt:     e.Attempt,
+		FirstStep:   e.FirstStep,
+		Incarnation: e.Target.Incarnation,
+		InstanceID:  e.Target.InstanceID,
+		ExecutionID: e.Target.ExecutionID,
+		Key:         e.Key,
+		Detached:    e.Detached,
+		Entities:    e.Entities,
+		FireAt:      e.FireAt,
+		Status:      e.Status,
+		Payload:     Embed(e.Payload),
+		Failure:     e.Failure,
+		Tags:        e.Tags,
+		Typed:       e.Typed,
+		Strict:      e.Strict,
+		CalledOff:   e.CalledOff,
+		PassedOver:  e.PassedOver,
+	}
+}
+
+// hasReason reports whether an event's payload is a reason, which is plain text and not JSON.
 func hasReason(e history.Event) bool {
 	switch e.Kind {
-	case history.ExecutionTerminated, history.CancelRequested, history.ExecutionSuspended, history.ExecutionResumed, history.ExecutionRewound:
+	case history.ExecutionTerminated,
+		history.CancelRequested,
+		history.ExecutionSuspended,
+		history.ExecutionResumed,
+		history.ExecutionRewound:
 		return true
 	default:
 		return e.Status == history.Terminated
 	}
 }
 
-// Embed returns a payload as JSON: itself if it is JSON, or else a string.
+// Embed returns a payload as JSON: itself if it is JSON, nil if it is absent, or else a string.
 func Embed(p history.Payload) json.RawMessage {
-	if text := []byte(p.Text()); json.Valid(text) {
+	text := []byte(p.Text())
+	if json.Valid(text) {
 		return text
-	} else if p.IsZero() {
+	}
+	if p.IsZero() {
 		return nil
 	}
 	return Quote(p.Text())
@@ -93,24 +124,42 @@ func Quote(text string) json.RawMessage {
 	var quoted bytes.Buffer
 	enc := json.NewEncoder(&quoted)
 	enc.SetEscapeHTML(false)
-	_ = enc.Encode(text) // a string always encodes
+	_ = enc.Encode(text) // A string always encodes.
 	return bytes.TrimSpace(quoted.Bytes())
 }
 
+// stored undoes the export.
 func (v Event) stored() history.Event {
 	e := history.Event{
-		Kind: v.EventType, Time: v.Timestamp.UTC(), Name: v.Name, Version: v.Version, Attempt: v.Attempt,
-		Target: history.Address{InstanceID: v.InstanceID, Incarnation: v.Incarnation, ExecutionID: v.ExecutionID},
-		Key:    v.Key, Detached: v.Detached, FirstStep: v.FirstStep, Tags: v.Tags,
-		Typed: v.Typed, Strict: v.Strict, CalledOff: v.CalledOff, PassedOver: v.PassedOver,
-		Entities: v.Entities, FireAt: v.FireAt, Status: v.Status, Failure: v.Failure,
+		Kind:    v.EventType,
+		Time:    v.Timestamp.UTC(),
+		Name:    v.Name,
+		Version: v.Version,
+		Attempt: v.Attempt,
+		Target: history.Address{
+			InstanceID:  v.InstanceID,
+			Incarnation: v.Incarnation,
+			ExecutionID: v.ExecutionID,
+		},
+		Key:        v.Key,
+		Detached:   v.Detached,
+		FirstStep:  v.FirstStep,
+		Tags:       v.Tags,
+		Typed:      v.Typed,
+		Strict:     v.Strict,
+		CalledOff:  v.CalledOff,
+		PassedOver: v.PassedOver,
+		Entities:   v.Entities,
+		FireAt:     v.FireAt,
+		Status:     v.Status,
+		Failure:    v.Failure,
 	}
 	if v.Step != nil {
 		e.Step = *v.Step
 	}
 	text := string(v.Payload)
 	if hasReason(e) {
-		_ = json.Unmarshal(v.Payload, &text) // or it stays as it is
+		_ = json.Unmarshal(v.Payload, &text) // A reason that is no JSON string stays as it is.
 	}
 	if v.Payload != nil {
 		e.Payload = history.TextPayload(text)
@@ -118,40 +167,57 @@ func (v Event) stored() history.Event {
 	return e
 }
 
-// Read returns the histories in a file of exported events, which may hold several in a row,
-// or of exported instances.
+// exportedRecord is a line of an export: one event, or an instance with its whole history.
 //
 //json:label export/record
+type exportedRecord struct {
+	Event
+	History []Event `json:"history"`
+}
+
+// Read returns the histories in a file of exported events, which may hold several in a row, or of exported instances.
 func Read(r io.Reader) (histories [][]history.Event, err error) {
 	const remedy = "export a history with 'taskhub history ID --json', or several with 'taskhub export --history'"
 	records, err := jsonfile.Records(r, 2*limit.HistoryBytes)
 	if err != nil {
 		return nil, err
-	} else if len(records) == 0 {
+	}
+	if len(records) == 0 {
 		return nil, fmt.Errorf("it is empty; %s", remedy)
 	}
-	next := 0
+
+	// An event either begins a history, at position 0, or must have this position.
+	nextPosition := 0
 	for _, record := range records {
-		var v struct {
-			Event
-			History []Event `json:"history"`
-		}
-		switch err := json.Unmarshal(record.JSON, &v); {
-		case err == nil && v.History != nil:
-			events := make([]history.Event, len(v.History))
-			for i, e := range v.History {
-				events[i] = e.stored()
-			}
-			histories, next = append(histories, events), 0
-			continue
-		case err != nil || v.EventType == "":
+		var v exportedRecord
+		err := json.Unmarshal(record.JSON, &v)
+		isInstance := v.History != nil
+		isEvent := v.EventType != ""
+		switch {
+		case err != nil || (!isInstance && !isEvent):
 			return nil, fmt.Errorf("line %d: this is no event; %s", record.Line, remedy)
+		case isInstance:
+			histories = append(histories, storedEvents(v.History))
+			nextPosition = 0
 		case v.Position == 0:
-			histories = append(histories, nil)
-		case v.Position != next:
-			return nil, fmt.Errorf("line %d: event %d comes where event %d belongs; %s", record.Line, v.Position, next, remedy)
+			histories = append(histories, []history.Event{v.stored()})
+			nextPosition = 1
+		case v.Position == nextPosition:
+			last := len(histories) - 1
+			histories[last] = append(histories[last], v.stored())
+			nextPosition++
+		default:
+			const format = "line %d: event %d comes where event %d belongs; %s"
+			return nil, fmt.Errorf(format, record.Line, v.Position, nextPosition, remedy)
 		}
-		histories[len(histories)-1], next = append(histories[len(histories)-1], v.stored()), v.Position+1
 	}
 	return histories, nil
+}
+
+func storedEvents(exported []Event) []history.Event {
+	events := make([]history.Event, len(exported))
+	for i, e := range exported {
+		events[i] = e.stored()
+	}
+	return events
 }

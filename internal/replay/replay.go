@@ -1,5 +1,5 @@
-// Package replay checks histories against code, outside any worker, and has the
-// form in which histories are exported for that.
+// Package replay checks histories against code, outside any worker, and owns the form in which histories are exported
+// for that. A check runs no activity, sends nothing and stores nothing.
 package replay
 
 import (
@@ -14,19 +14,20 @@ import (
 	"github.com/taskhub-go/durable/internal/executor"
 )
 
-// patience is how long the code may take over one episode.
-const patience = time.Minute
+// episodeTimeout is how long the code may take over one episode.
+const episodeTimeout = time.Minute
 
 // Start returns the ExecutionStarted event of a history, or the zero event if its code has not run.
 func Start(events []history.Event) history.Event {
-	if i := slices.IndexFunc(events, func(e history.Event) bool { return e.Kind == history.ExecutionStarted }); i >= 0 {
-		return events[i]
+	for _, e := range events {
+		if e.Kind == history.ExecutionStarted {
+			return e
+		}
 	}
 	return history.Event{}
 }
 
-// Check replays a history, and returns how the code departs from it. It runs no
-// activity and sends nothing.
+// Check replays a history, and returns how the code departs from it.
 func Check(code executor.Executor, events []history.Event) error {
 	start := Start(events)
 	if start.Kind == "" {
@@ -36,41 +37,64 @@ func Check(code executor.Executor, events []history.Event) error {
 	if !ok {
 		return errors.New(executor.Lacking(code, start.Name, start.Version) + " is not registered")
 	}
-	for len(events) > 0 && events[len(events)-1].Kind != history.OrchestratorCompleted {
-		events = events[:len(events)-1] // it has not been played yet
-	}
+	events = withoutUnplayed(events)
 
-	var err error
-	progress := make(chan struct{}, 1)
+	// The code may never return, so it runs in a goroutine that can be left behind. That goroutine sends the outcome of
+	// each episode, and closes the channel when it has ended.
+	outcomes := make(chan error, 1)
 	go func() {
-		defer close(progress)
-		x := open(zap.NewNop())
-		defer x.Close()
+		defer close(outcomes)
+		execution := open(zap.NewNop())
+		defer execution.Close()
 		for episode := range executor.Episodes(events) {
-			if slices.ContainsFunc(episode, func(e history.Event) bool { return endsWithoutCode(e, len(episode) == len(events)) }) {
-				break
-			}
-			if err = x.Replay(episode); err != nil {
+			isOnlyEpisode := len(episode) == len(events)
+			if isEndedByEngine(episode, isOnlyEpisode) {
 				return
 			}
-			progress <- struct{}{}
+			err := execution.Replay(episode)
+			outcomes <- err
+			if err != nil {
+				return
+			}
 		}
 	}()
+	return lastOutcome(outcomes)
+}
+
+// lastOutcome waits until the channel is closed, for at most episodeTimeout between two outcomes.
+func lastOutcome(outcomes <-chan error) error {
+	var last error
 	for {
 		select {
-		case _, going := <-progress:
-			if !going {
-				return err
+		case err, ok := <-outcomes:
+			if !ok {
+				return last
 			}
-		case <-time.After(patience):
-			return fmt.Errorf("the orchestration ran or blocked for %v without waiting on a future", patience)
+			last = err
+		case <-time.After(episodeTimeout):
+			return fmt.Errorf("the orchestration ran or blocked for %v without waiting on a future", episodeTimeout)
 		}
 	}
 }
 
-// endsWithoutCode reports whether e is an end that the engine has made.
-func endsWithoutCode(e history.Event, firstEpisode bool) bool {
-	return e.Kind == history.ExecutionCompleted && (e.Status == history.Terminated ||
-		(e.Status == history.Canceled && firstEpisode) ||
-		executor.IsEngines(e.Failure, executor.HistoryLimit))
+// withoutUnplayed drops the events after the last episode, which the code has not seen yet.
+func withoutUnplayed(events []history.Event) []history.Event {
+	for i, e := range slices.Backward(events) {
+		if e.Kind == history.OrchestratorCompleted {
+			return events[:i+1]
+		}
+	}
+	return nil
+}
+
+// isEndedByEngine reports whether an episode holds an end that the engine has made, and not the code.
+func isEndedByEngine(episode []history.Event, isOnlyEpisode bool) bool {
+	return slices.ContainsFunc(episode, func(e history.Event) bool {
+		if e.Kind != history.ExecutionCompleted {
+			return false
+		}
+		terminated := e.Status == history.Terminated
+		canceledBeforeStart := e.Status == history.Canceled && isOnlyEpisode
+		return terminated || canceledBeforeStart || executor.IsEngines(e.Failure, executor.HistoryLimit)
+	})
 }

@@ -1,4 +1,5 @@
-// Package view has the JSON forms that the command line and the HTTP API share.
+// Package view owns the JSON forms that the command line and the HTTP API share. Users' scripts read them, so their
+// names never change.
 package view
 
 import (
@@ -10,7 +11,7 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// Instance has its first eight fields named as in the Durable Functions HTTP API.
+// Instance is an instance's status. Its first eight fields are named as in the Durable Functions HTTP API.
 //
 //json:label output/instance
 type Instance struct {
@@ -40,12 +41,25 @@ type Instance struct {
 // Of returns the view of an instance.
 func Of(in tracking.Instance) Instance {
 	v := Instance{
-		InstanceID: in.ID, Name: in.Name, RuntimeStatus: in.Status,
-		Input: replay.Embed(in.Input), CustomStatus: replay.Embed(in.CustomStatus), Output: replay.Embed(in.Output),
-		CreatedTime: in.CreatedAt, LastUpdatedTime: in.UpdatedAt, ScheduledStartTime: in.StartAt, CompletedTime: in.FinishedAt,
-		Stalled: in.Stalled, Failure: in.Failure, Tags: in.Tags, Version: in.Version, CancelRequested: in.CancelRequested, LockedBy: in.LockedBy,
-		UnreadEvents: in.Unread,
+		InstanceID:         in.ID,
+		Name:               in.Name,
+		RuntimeStatus:      in.Status,
+		Input:              replay.Embed(in.Input),
+		CustomStatus:       replay.Embed(in.CustomStatus),
+		Output:             replay.Embed(in.Output),
+		CreatedTime:        in.CreatedAt,
+		LastUpdatedTime:    in.UpdatedAt,
+		ScheduledStartTime: in.StartAt,
+		CompletedTime:      in.FinishedAt,
+		Stalled:            in.Stalled,
+		Failure:            in.Failure,
+		Tags:               in.Tags,
+		Version:            in.Version,
+		CancelRequested:    in.CancelRequested,
+		LockedBy:           in.LockedBy,
+		UnreadEvents:       in.Unread,
 	}
+	// The reason of a terminate and the message of a failure are plain text, even where they look like JSON.
 	if in.Status == history.Terminated {
 		v.Output = replay.Quote(in.Output.Text())
 	} else if in.Failure != nil {
@@ -67,7 +81,8 @@ type Exported struct {
 	Damage string `json:"damage,omitzero"`
 }
 
-// Export returns the view of an instance, with its history if that was asked for, even if it is empty.
+// Export returns the view of an instance, with its history if withHistory is set. An empty history is then written
+// too, as an empty list.
 func Export(in tracking.Instance, events []history.Event, withHistory bool, damage error) *Exported {
 	v := &Exported{Instance: Of(in)}
 	if damage != nil {

@@ -34,7 +34,7 @@ func PrintableLines(text string) string {
 	return strings.Join(lines, "\n")
 }
 
-// Brief cuts text to n characters, and says so.
+// Brief cuts text to n characters, and marks a cut with an ellipsis.
 func Brief(text string, n int) string {
 	if short := fmt.Sprintf("%.*s", n, text); len(short) < len(text) {
 		return short + "…"
@@ -58,7 +58,7 @@ func Plural(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-// ParseTags reads pairs such as region=north. What names one in an error.
+// ParseTags reads pairs such as region=north. An error calls a pair by what, such as "--tag".
 func ParseTags(what string, pairs []string) (map[string]string, error) {
 	tags := map[string]string{}
 	for _, pair := range pairs {

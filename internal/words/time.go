@@ -10,22 +10,29 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
+const day = 24 * time.Hour
+
 // When is a way to read a time.
 type When struct {
-	// Ahead makes a distance count forwards, and EndOfDay makes a date mean its last instant.
-	Ahead, EndOfDay bool
+	// Ahead makes a distance count forwards from now, and not backwards.
+	Ahead bool
+	// EndOfDay makes a date mean its last instant, and not its first.
+	EndOfDay bool
 }
 
 // Parse takes a date, a time, or a distance from now.
 func (w When) Parse(text string, now time.Time) (time.Time, error) {
-	if day, err := time.Parse(time.DateOnly, text); err == nil && w.EndOfDay {
-		return day.AddDate(0, 0, 1).Add(-time.Microsecond), nil
-	} else if t, ok := ParseTime(text); ok {
+	if date, err := time.Parse(time.DateOnly, text); err == nil && w.EndOfDay {
+		return date.AddDate(0, 0, 1).Add(-time.Microsecond), nil
+	}
+	if t, ok := ParseTime(text); ok {
 		return t, nil
 	}
 	d, ok := ParseAge(text)
 	if !ok {
-		return time.Time{}, limit.Refuse("use a date (2030-01-31), a time (2030-01-31T09:00:00Z; UTC if no zone is given) or a length of time (90m, 36h, 7d)")
+		const forms = "use a date (2030-01-31), a time (2030-01-31T09:00:00Z; UTC if no zone is given) " +
+			"or a length of time (90m, 36h, 7d)"
+		return time.Time{}, limit.Refuse(forms)
 	}
 	if !w.Ahead {
 		d = -d
@@ -33,10 +40,18 @@ func (w When) Parse(text string, now time.Time) (time.Time, error) {
 	return now.Add(d), nil
 }
 
-var layouts = []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly}
+var layouts = []string{
+	time.RFC3339,
+	"2006-01-02T15:04:05",
+	"2006-01-02T15:04:05Z0700",
+	"2006-01-02T15:04Z07:00",
+	"2006-01-02T15:04",
+	time.DateOnly,
+}
 
 // ParseTime takes a date or a time, which without a zone is UTC.
 func ParseTime(text string) (time.Time, bool) {
+	// A space may stand for the T between the date and the time.
 	if n := len(time.DateOnly); len(text) > n && text[n] == ' ' {
 		text = text[:n] + "T" + text[n+1:]
 	}
@@ -50,23 +65,26 @@ func ParseTime(text string) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-// ParseAge is time.ParseDuration with days.
+// ParseAge is [time.ParseDuration] with whole days in front, as in 7d or 1d12h. It refuses a negative age.
 func ParseAge(text string) (time.Duration, bool) {
-	var total time.Duration
-	if count, rest, hasDays := strings.Cut(text, "d"); hasDays {
-		days, err := strconv.ParseUint(count, 10, 64)
-		if err != nil || days > uint64(math.MaxInt64/(24*time.Hour)) {
+	var days time.Duration
+	if digits, rest, hasDays := strings.Cut(text, "d"); hasDays {
+		count, err := strconv.ParseUint(digits, 10, 64)
+		if err != nil || count > uint64(math.MaxInt64/day) {
 			return 0, false
 		}
-		total, text = time.Duration(days)*24*time.Hour, "0s"+rest
+		days = time.Duration(count) * day
+		text = "0s" + rest // With this prefix an empty rest parses, and a rest with a sign does not.
 	}
 	d, err := time.ParseDuration(text)
-	return total + d, err == nil && d >= 0 && total+d >= 0
+	if err != nil || d < 0 || d > math.MaxInt64-days {
+		return 0, false
+	}
+	return days + d, true
 }
 
 // Age is the inverse of [ParseAge].
 func Age(d time.Duration) string {
-	const day = 24 * time.Hour
 	if d%day == 0 {
 		return fmt.Sprintf("%dd", d/day)
 	}

@@ -25,38 +25,52 @@ type Hub struct {
 	Worker *taskhub.Worker
 }
 
-// On starts a worker with default options, and returns once that has run something.
-// The worker may be running after an error too.
+// counter is the entity that all signals go to.
+var counter = tally.Key("one")
+
+// On starts a worker with default options, and returns once the worker has run an orchestration. The worker may be
+// running after an error too.
 func On(ctx context.Context, hub *taskhub.Hub) (Hub, error) {
 	reg := task.NewRegistry()
-	step.Register(reg, func(_ context.Context, n int) (int, error) { return n + 1, nil })
-	chain.Register(reg, func(ctx *task.Context, steps int) (n int, err error) {
-		for i := 0; i < steps && err == nil; i++ {
-			n, err = step.Call(ctx, n).Await()
-		}
-		return n, err
-	})
-	fanOut.Register(reg, func(ctx *task.Context, steps int) (sum int, err error) {
-		calls := make([]*task.Future[int], steps)
-		for i := range calls {
-			calls[i] = step.Call(ctx, 0)
-		}
-		results, err := task.All(calls...)
-		for _, n := range results {
-			sum += n
-		}
-		return sum, err
-	})
-	count.Register(reg, tally, func(_ *task.EntityContext, sum *int, n int) (int, error) {
-		*sum += n
-		return *sum, nil
-	})
+	step.Register(reg, runStep)
+	chain.Register(reg, runChain)
+	fanOut.Register(reg, runFanOut)
+	count.Register(reg, tally, runCount)
 	w, err := hub.StartWorker(ctx, reg, nil)
 	if err != nil {
 		return Hub{}, err
 	}
-	h := Hub{hub, w}
-	return h, check(ctx, h.Chain, 1)
+	h := Hub{Hub: hub, Worker: w}
+	return h, runAndCheck(ctx, h.Chain, 1)
+}
+
+func runStep(_ context.Context, n int) (int, error) { return n + 1, nil }
+
+func runChain(ctx *task.Context, steps int) (n int, err error) {
+	for range steps {
+		n, err = step.Call(ctx, n).Await()
+		if err != nil {
+			return 0, err
+		}
+	}
+	return n, nil
+}
+
+func runFanOut(ctx *task.Context, steps int) (sum int, err error) {
+	calls := make([]*task.Future[int], steps)
+	for i := range calls {
+		calls[i] = step.Call(ctx, 0)
+	}
+	results, err := task.All(calls...)
+	for _, n := range results {
+		sum += n
+	}
+	return sum, err
+}
+
+func runCount(_ *task.EntityContext, sum *int, n int) (int, error) {
+	*sum += n
+	return *sum, nil
 }
 
 // Chain implements [Engine].
@@ -75,13 +89,15 @@ func (h Hub) run(ctx context.Context, o task.Orchestration[int, int], steps int)
 
 // Signal implements [Counter].
 func (h Hub) Signal(ctx context.Context) error {
-	return taskhub.Signal(ctx, h.Hub, count, tally.Key("one"), 1, nil)
+	return taskhub.Signal(ctx, h.Hub, count, counter, 1, nil)
 }
 
 // AwaitCount implements [Counter].
 func (h Hub) AwaitCount(ctx context.Context, n int) error {
-	for pauses := poll.Backoff(time.Millisecond, 100*time.Millisecond); ; {
-		switch e, err := taskhub.GetEntity(ctx, h.Hub, tally.Key("one"), nil); {
+	pauses := poll.Backoff(time.Millisecond, 100*time.Millisecond)
+	for {
+		e, err := taskhub.GetEntity(ctx, h.Hub, counter, nil)
+		switch {
 		case err != nil && !errors.Is(err, taskhub.ErrNotFound):
 			return err
 		case e.State > n:

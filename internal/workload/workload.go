@@ -33,18 +33,19 @@ type Workload struct {
 	Run func(ctx context.Context, e Engine, d time.Duration) (float64, error)
 }
 
-// Rate keeps so many three-step orchestrations in flight.
+// Rate counts three-step orchestrations a second, with so many in flight.
 func Rate(inFlight int) Workload {
-	return Workload{"rate", fmt.Sprintf("three steps, %d in flight", inFlight), "/s", func(ctx context.Context, e Engine, d time.Duration) (float64, error) {
+	run := func(ctx context.Context, e Engine, d time.Duration) (float64, error) {
 		began := time.Now()
-		n, err := repeat(ctx, inFlight, d, func(ctx context.Context) error { return check(ctx, e.Chain, 3) })
+		n, err := repeat(ctx, inFlight, d, func(ctx context.Context) error { return runAndCheck(ctx, e.Chain, 3) })
 		return float64(n) / time.Since(began).Seconds(), err
-	}}
+	}
+	return Workload{Name: "rate", Title: fmt.Sprintf("three steps, %d in flight", inFlight), Unit: "/s", Run: run}
 }
 
 // Latency gives the median time of a three-step orchestration on its own.
 func Latency() Workload {
-	return Workload{"latency", "three steps, one at a time", "ms", func(ctx context.Context, e Engine, d time.Duration) (float64, error) {
+	run := func(ctx context.Context, e Engine, d time.Duration) (float64, error) {
 		var times []float64
 		_, err := repeat(ctx, 1, d, func(ctx context.Context) error {
 			ms, err := timed(ctx, e.Chain, 3)
@@ -52,71 +53,89 @@ func Latency() Workload {
 			return err
 		})
 		return Median(times), err
-	}}
+	}
+	return Workload{Name: "latency", Title: "three steps, one at a time", Unit: "ms", Run: run}
 }
 
 // Chain times one long orchestration.
 func Chain(steps int) Workload {
-	return Workload{"chain", fmt.Sprintf("a chain of %d", steps), "ms", func(ctx context.Context, e Engine, _ time.Duration) (float64, error) {
+	run := func(ctx context.Context, e Engine, _ time.Duration) (float64, error) {
 		return timed(ctx, e.Chain, steps)
-	}}
+	}
+	return Workload{Name: "chain", Title: fmt.Sprintf("a chain of %d", steps), Unit: "ms", Run: run}
 }
 
 // FanOut times one wide orchestration.
 func FanOut(steps int) Workload {
-	return Workload{"fan-out", fmt.Sprintf("a fan-out of %d", steps), "ms", func(ctx context.Context, e Engine, _ time.Duration) (float64, error) {
+	run := func(ctx context.Context, e Engine, _ time.Duration) (float64, error) {
 		return timed(ctx, e.FanOut, steps)
-	}}
+	}
+	return Workload{Name: "fan-out", Title: fmt.Sprintf("a fan-out of %d", steps), Unit: "ms", Run: run}
 }
 
-// Signals counts until the entity has run the last of them. It needs a [Counter] that has not been used.
+// Signals counts the signals a second that one entity takes. The time runs until the entity has counted the last one.
+// The engine must be a [Counter] that has not been used.
 func Signals(senders int) Workload {
-	return Workload{"signals", fmt.Sprintf("signals to one entity, %d senders", senders), "/s", func(ctx context.Context, e Engine, d time.Duration) (float64, error) {
-		c, began := e.(Counter), time.Now()
+	run := func(ctx context.Context, e Engine, d time.Duration) (float64, error) {
+		c := e.(Counter)
+		began := time.Now()
 		n, err := repeat(ctx, senders, d, c.Signal)
-		if err == nil {
-			err = c.AwaitCount(ctx, n)
+		if err != nil {
+			return 0, err
 		}
+		err = c.AwaitCount(ctx, n)
 		return float64(n) / time.Since(began).Seconds(), err
-	}}
+	}
+	title := fmt.Sprintf("signals to one entity, %d senders", senders)
+	return Workload{Name: "signals", Title: title, Unit: "/s", Run: run}
 }
 
-// repeat has each of some goroutines call fn at least once and until d has passed, and counts the calls.
-func repeat(ctx context.Context, atOnce int, d time.Duration, fn func(context.Context) error) (int, error) {
+// repeat has so many goroutines call fn, each at least once and until d has passed. It returns the number of calls.
+func repeat(ctx context.Context, goroutines int, d time.Duration, fn func(context.Context) error) (int, error) {
 	var calls atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	end := time.Now().Add(d)
-	for range atOnce {
-		group.Go(func() (err error) {
-			for again := true; again && err == nil; again = time.Now().Before(end) {
+	for range goroutines {
+		group.Go(func() error {
+			for {
 				calls.Add(1)
-				err = fn(ctx)
+				if err := fn(ctx); err != nil {
+					return err
+				}
+				if !time.Now().Before(end) {
+					return nil
+				}
 			}
-			return err
 		})
 	}
 	err := group.Wait()
 	return int(calls.Load()), err
 }
 
-func check(ctx context.Context, run func(context.Context, int) (int, error), steps int) error {
+// orchestration is one of the methods of an [Engine].
+type orchestration func(ctx context.Context, steps int) (sum int, err error)
+
+func runAndCheck(ctx context.Context, run orchestration, steps int) error {
 	sum, err := run(ctx, steps)
-	if err == nil && sum != steps {
+	if err != nil {
+		return err
+	}
+	if sum != steps {
 		return fmt.Errorf("an orchestration of %d steps has counted %d", steps, sum)
 	}
-	return err
+	return nil
 }
 
-func timed(ctx context.Context, run func(context.Context, int) (int, error), steps int) (ms float64, _ error) {
+func timed(ctx context.Context, run orchestration, steps int) (ms float64, _ error) {
 	began := time.Now()
-	err := check(ctx, run, steps)
+	err := runAndCheck(ctx, run, steps)
 	return time.Since(began).Seconds() * 1000, err
 }
 
 // Median returns the middle one of some values, or the upper of two.
 func Median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-// Format words a measurement.
+// Format returns a measurement with its unit, to at least three digits.
 func Format(value float64, unit string) string {
 	if unit != "/s" {
 		unit = " " + unit

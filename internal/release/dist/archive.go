@@ -10,25 +10,26 @@ import (
 	"time"
 )
 
-// stamp is the time of every entry, so that one source gives one checksum. A zip file holds none before 1980.
-var stamp = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+// entryTime is the time of every entry, so that one source gives one checksum. A zip file holds no time before 1980.
+var entryTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // pack returns an archive of the kind that the platform opens by itself, and its name.
 func (p platform) pack(files []file) (name string, archive []byte, _ error) {
-	write, suffix := writeTar, ".tar.gz"
-	if p.system == "windows" {
-		write, suffix = writeZip, ".zip"
-	}
 	var out bytes.Buffer
-	err := write(&out, p.folder()+"/", files)
-	return p.folder() + suffix, out.Bytes(), err
+	if p.system == "windows" {
+		err := writeZip(&out, p.folder()+"/", files)
+		return p.folder() + ".zip", out.Bytes(), err
+	}
+	err := writeTar(&out, p.folder()+"/", files)
+	return p.folder() + ".tar.gz", out.Bytes(), err
 }
 
 func writeTar(out io.Writer, folder string, files []file) error {
 	compressed := gzip.NewWriter(out)
 	w := tar.NewWriter(compressed)
 	for _, f := range files {
-		if err := w.WriteHeader(&tar.Header{Name: folder + f.path, Mode: int64(f.mode), Size: int64(len(f.data)), ModTime: stamp}); err != nil {
+		header := &tar.Header{Name: folder + f.path, Mode: int64(f.mode), Size: int64(len(f.data)), ModTime: entryTime}
+		if err := w.WriteHeader(header); err != nil {
 			return err
 		}
 		if _, err := w.Write(f.data); err != nil {
@@ -41,7 +42,7 @@ func writeTar(out io.Writer, folder string, files []file) error {
 func writeZip(out io.Writer, folder string, files []file) error {
 	w := zip.NewWriter(out)
 	for _, f := range files {
-		header := &zip.FileHeader{Name: folder + f.path, Method: zip.Deflate, Modified: stamp}
+		header := &zip.FileHeader{Name: folder + f.path, Method: zip.Deflate, Modified: entryTime}
 		header.SetMode(f.mode)
 		entry, err := w.CreateHeader(header)
 		if err != nil {

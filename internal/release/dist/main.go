@@ -6,7 +6,6 @@ package main
 import (
 	"bytes"
 	"crypto/sha256"
-	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -47,20 +46,22 @@ func run(out string, platforms []string) error {
 			return fmt.Errorf("%q is no platform; write one as linux/amd64, or source", text)
 		}
 		name, archive, err := p.archive()
-		if err == nil {
-			err = os.WriteFile(filepath.Join(out, name), archive, 0o644)
-		}
 		if err != nil {
 			return fmt.Errorf("make the archive for %s: %w", text, err)
 		}
+		path := filepath.Join(out, name)
+		if err := os.WriteFile(path, archive, 0o644); err != nil {
+			return fmt.Errorf("make the archive for %s: %w", text, err)
+		}
 		fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(archive), name)
-		log.Print(filepath.Join(out, name))
+		log.Print(path)
 	}
 	return os.WriteFile(filepath.Join(out, "SHA256SUMS"), sums.Bytes(), 0o644)
 }
 
 type platform struct{ system, arch string }
 
+// source stands for the archive of the source code, which is for no platform.
 var source = platform{system: "source"}
 
 // file is an entry of an archive.
@@ -70,7 +71,7 @@ type file struct {
 	data []byte
 }
 
-// archive returns one with its name.
+// archive builds the archive of a platform, and returns its file name and its content.
 func (p platform) archive() (string, []byte, error) {
 	if p == source {
 		git := exec.Command("git", "archive", "--format=tar.gz", "--prefix="+p.folder()+"/", "HEAD")
@@ -96,7 +97,7 @@ func (p platform) files() ([]file, error) {
 		return nil, err
 	}
 	files := []file{binary, {"NOTICES.txt", 0o644, notices}}
-	pages, _ := filepath.Glob("docs/*.*") // the pattern is valid
+	pages, _ := filepath.Glob("docs/*.*") // The pattern is valid.
 	for _, path := range append(pages, "README.md", "CHANGELOG.md", "LICENSE") {
 		data, err := os.ReadFile(path)
 		if err != nil {
@@ -117,52 +118,74 @@ func (p platform) build() (file, error) {
 	if p.system == "windows" {
 		binary.path += ".exe"
 	}
-	if _, err = p.goCommand("build", "-ldflags=-s -w", "-o", filepath.Join(dir, binary.path), program); err == nil {
-		binary.data, err = os.ReadFile(filepath.Join(dir, binary.path))
+	built := filepath.Join(dir, binary.path)
+	if _, err := p.goCommand("build", "-ldflags=-s -w", "-o", built, program); err != nil {
+		return file{}, err
 	}
+	binary.data, err = os.ReadFile(built)
 	return binary, err
 }
 
 var noticeName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice)`)
 
-// notices returns the licences of Go and of every module in the binary, which ask to go with it.
+// notices returns the licences of Go and of every module in the binary. They require that they go with the binary.
 func (p platform) notices() ([]byte, error) {
-	list, listErr := p.goCommand("list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}}\t{{.Dir}}{{end}}{{end}}", program)
-	// Not every installation of Go has its licence at hand. This module has the same text.
-	own, ownErr := p.goCommand("list", "-m", "-f", "Go\t{{.Dir}}", "golang.org/x/sys")
-	if err := errors.Join(listErr, ownErr); err != nil {
+	// Both commands print lines with a title, a tab and a folder.
+	const moduleLine = "{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}}\t{{.Dir}}{{end}}{{end}}"
+	modules, err := p.goCommand("list", "-deps", "-f", moduleLine, program)
+	if err != nil {
 		return nil, err
 	}
+	// Not every installation of Go has its licence at hand, and golang.org/x/sys has the same text.
+	goItself, err := p.goCommand("list", "-m", "-f", "Go\t{{.Dir}}", "golang.org/x/sys")
+	if err != nil {
+		return nil, err
+	}
+	lines := slices.Sorted(strings.Lines(modules + goItself))
+
 	var all bytes.Buffer
-	for _, line := range slices.Compact(slices.Sorted(strings.Lines(list + own))) {
+	for _, line := range slices.Compact(lines) {
 		module, dir, _ := strings.Cut(strings.TrimSpace(line), "\t")
-		entries, err := os.ReadDir(dir)
-		if err != nil {
+		if err := appendNotices(&all, module, dir); err != nil {
 			return nil, err
-		}
-		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.IsDir() || !noticeName.MatchString(e.Name()) })
-		if len(entries) == 0 {
-			return nil, fmt.Errorf("%s has no licence in %s", module, dir)
-		}
-		for _, e := range entries {
-			text, err := os.ReadFile(filepath.Join(dir, e.Name()))
-			if err != nil {
-				return nil, err
-			}
-			fmt.Fprintf(&all, "==== %s: %s\n\n%s\n\n", module, e.Name(), bytes.TrimSpace(text))
 		}
 	}
 	return all.Bytes(), nil
 }
 
+// appendNotices adds the licence files in a module's folder, of which there must be at least one.
+func appendNotices(all *bytes.Buffer, module, dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	found := false
+	for _, e := range entries {
+		if e.IsDir() || !noticeName.MatchString(e.Name()) {
+			continue
+		}
+		text, err := os.ReadFile(filepath.Join(dir, e.Name()))
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(all, "==== %s: %s\n\n%s\n\n", module, e.Name(), bytes.TrimSpace(text))
+		found = true
+	}
+	if !found {
+		return fmt.Errorf("%s has no licence in %s", module, dir)
+	}
+	return nil
+}
+
 func (p platform) goCommand(args ...string) (string, error) {
 	cmd := exec.Command("go", args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "GOOS="+p.system, "GOARCH="+p.arch), os.Stderr
+	cmd.Env = append(os.Environ(), "GOOS="+p.system, "GOARCH="+p.arch)
+	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	return string(out), err
 }
 
-// folder is the one that an archive unpacks to.
+// folder returns the name of the folder that the archive unpacks to.
 func (p platform) folder() string {
 	return strings.TrimSuffix("taskhub_"+release.Version+"_"+p.system+"_"+p.arch, "_")
 }

@@ -32,7 +32,14 @@ type jobRun struct {
 
 // OfJob returns the view of a job.
 func OfJob(j taskhub.Job) Job {
-	return Job{j.Name, j.NextAt, j.Queued, (*jobRun)(j.Running), (*jobRun)(j.Last), j.Retention.Seconds()}
+	return Job{
+		Name:      j.Name,
+		NextAt:    j.NextAt,
+		Queued:    j.Queued,
+		Running:   (*jobRun)(j.Running),
+		Last:      (*jobRun)(j.Last),
+		Retention: j.Retention.Seconds(),
+	}
 }
 
 // Scale is the demand on a hub, with advice.
@@ -58,7 +65,12 @@ type queue struct {
 func OfScale(s taskhub.Scale) Scale {
 	v := Scale{Wanted: s.Wanted, Workers: s.Workers, Advice: s.Advice, Reason: s.Reason}
 	for _, q := range s.Queues {
-		v.Queues = append(v.Queues, queue{q.Name, q.Backlog, q.InProgress, q.Oldest.Seconds()})
+		v.Queues = append(v.Queues, queue{
+			Name:       q.Name,
+			Backlog:    q.Backlog,
+			InProgress: q.InProgress,
+			Oldest:     q.Oldest.Seconds(),
+		})
 	}
 	return v
 }
