@@ -35,9 +35,11 @@ func approve(ctx *task.Context, e Expense) (bool, error) {
 		if _, err := Ask.Call(ctx, e, task.Retry{}).Await(); err != nil {
 			return false, err
 		}
-		if yes, err := Decided.Wait(ctx, task.Timeout(e.Patience)).Await(); !errors.Is(err, task.ErrTimeout) {
-			return yes, err
+		yes, err := Decided.Wait(ctx, task.Timeout(e.Patience)).Await()
+		if errors.Is(err, task.ErrTimeout) {
+			continue // Ask again.
 		}
+		return yes, err
 	}
 	return false, fmt.Errorf("nobody decided on the %s: %w", e.Item, Expired)
 }
@@ -85,7 +87,8 @@ func run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if _, err = ignored.Result(ctx); !errors.Is(err, Expired) {
+	_, err = ignored.Result(ctx)
+	if !errors.Is(err, Expired) {
 		return err
 	}
 	fmt.Fprintln(out, err)

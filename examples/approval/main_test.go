@@ -32,7 +32,8 @@ func TestLateApprovalGetsOneReminder(t *testing.T) {
 
 func TestSilenceExpires(t *testing.T) {
 	kit := tasktest.New(t, registry(io.Discard))
-	if _, err := tasktest.Run(kit, Approve, Expense{"desk", day}); !errors.Is(err, Expired) || kit.Elapsed() != 3*day {
+	_, err := tasktest.Run(kit, Approve, Expense{"desk", day})
+	if !errors.Is(err, Expired) || kit.Elapsed() != 3*day {
 		t.Errorf("got %v after %v", err, kit.Elapsed())
 	}
 }
@@ -54,7 +55,8 @@ nobody decided on the yacht: Expired
 func TestGuideShowsThisTest(t *testing.T) {
 	tests, _ := os.ReadFile("main_test.go")
 	guide, _ := os.ReadFile("../../docs/testing.md")
-	if shown := regexp.MustCompile("(?s)```go\n(.*?)```").FindSubmatch(guide); shown == nil || !strings.Contains(string(tests), string(shown[1])) {
+	shown := regexp.MustCompile("(?s)```go\n(.*?)```").FindSubmatch(guide)
+	if shown == nil || !strings.Contains(string(tests), string(shown[1])) {
 		t.Error("docs/testing.md shows a test that is not here")
 	}
 }

@@ -38,12 +38,12 @@ func open(_ *task.EntityContext, balance *int, cents int) (int, error) {
 func add(ctx *task.EntityContext, balance *int, cents int) (int, error) {
 	*balance += cents
 	if *balance < 0 {
-		return 0, fmt.Errorf("%s: %w", ctx.Key(), Overdrawn) // which undoes the change
+		return 0, fmt.Errorf("%s: %w", ctx.Key(), Overdrawn) // An error undoes the change to the balance.
 	}
 	return *balance, nil
 }
 
-// transfer holds both locks, so no other operation sees the money in neither account.
+// transfer holds both locks, so no other operation can look while the money is between the accounts.
 func transfer(ctx *task.Context, o Order) (done struct{}, err error) {
 	if o.Cents <= 0 {
 		return done, errors.New("the amount must be positive")
@@ -91,8 +91,14 @@ func run(ctx context.Context, out io.Writer) error {
 			return err
 		}
 	}
+	orders := []Order{
+		{From: "savings", To: "rent", Cents: 300},
+		{From: "rent", To: "savings", Cents: 50},
+		{From: "savings", To: "rent", Cents: 200},
+		{From: "rent", To: "savings", Cents: 5000},
+	}
 	var transfers []*taskhub.Run[struct{}]
-	for _, o := range []Order{{"savings", "rent", 300}, {"rent", "savings", 50}, {"savings", "rent", 200}, {"rent", "savings", 5000}} {
+	for _, o := range orders {
 		started, err := taskhub.Start(ctx, hub, Transfer, o, nil)
 		if err != nil {
 			return err
@@ -100,7 +106,8 @@ func run(ctx context.Context, out io.Writer) error {
 		transfers = append(transfers, started)
 	}
 	for _, t := range transfers {
-		if _, err := t.Result(ctx); errors.Is(err, Overdrawn) {
+		_, err := t.Result(ctx)
+		if errors.Is(err, Overdrawn) {
 			fmt.Fprintln(out, "refused:", err)
 		} else if err != nil {
 			return err

@@ -37,12 +37,15 @@ func countFolder(ctx *task.Context, folder string) (r Report, err error) {
 	}
 	count := func(ctx *task.Context, path string) (int, error) { return CountFile.Call(ctx, path).Await() }
 	for i, counted := range task.Map(ctx, paths, 8, count) {
-		if words, err := counted.Await(); err != nil {
+		words, err := counted.Await()
+		if err != nil {
 			r.Problems = append(r.Problems, fmt.Sprintf("%q: %v", paths[i], err))
 		} else {
-			r.Files, r.Words = r.Files+1, r.Words+words
+			r.Files++
+			r.Words += words
 		}
-		if err := task.SetCustomStatus(ctx, fmt.Sprintf("%d of %d", r.Files+len(r.Problems), len(paths))); err != nil {
+		done := r.Files + len(r.Problems)
+		if err := task.SetCustomStatus(ctx, fmt.Sprintf("%d of %d", done, len(paths))); err != nil {
 			return r, err
 		}
 	}
@@ -66,10 +69,12 @@ func countFile(ctx context.Context, path string) (words int, err error) {
 	}
 	defer f.Close()
 	scanner := bufio.NewScanner(f)
-	for scanner.Split(bufio.ScanWords); scanner.Scan(); words++ {
+	scanner.Split(bufio.ScanWords)
+	for scanner.Scan() {
 		if ctx.Err() != nil {
 			return 0, ctx.Err()
 		}
+		words++
 	}
 	return words, scanner.Err()
 }

@@ -17,7 +17,9 @@ import (
 
 func TestBadFileCostsOnlyItself(t *testing.T) {
 	kit := tasktest.New(t, registry())
-	tasktest.Fake(kit, ListFiles, func(context.Context, string) ([]string, error) { return strings.Split("abcdefghijklmnopq", ""), nil })
+	tasktest.Fake(kit, ListFiles, func(context.Context, string) ([]string, error) {
+		return strings.Split("abcdefghijklmnopq", ""), nil
+	})
 	tasktest.Fake(kit, CountFile, func(_ context.Context, path string) (int, error) {
 		time.Sleep(time.Second)
 		if path == "c" {
@@ -34,9 +36,14 @@ func TestBadFileCostsOnlyItself(t *testing.T) {
 
 func TestProgram(t *testing.T) {
 	folder := t.TempDir()
-	files := fstest.MapFS{"a.txt": {Data: []byte("one two\r\nthree")}, "empty": {}, "deep/er/b c.txt": {Data: []byte("four")}}
+	files := fstest.MapFS{
+		"a.txt":           {Data: []byte("one two\r\nthree")},
+		"empty":           {},
+		"deep/er/b c.txt": {Data: []byte("four")},
+	}
 	if err := os.CopyFS(folder, files); err != nil {
 		t.Fatal(err)
 	}
-	exampletest.Prints(t, func(ctx context.Context, out io.Writer) error { return run(ctx, out, folder) }, "4 words in 3 files\n")
+	program := func(ctx context.Context, out io.Writer) error { return run(ctx, out, folder) }
+	exampletest.Prints(t, program, "4 words in 3 files\n")
 }

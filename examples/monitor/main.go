@@ -46,7 +46,7 @@ func monitor(ctx *task.Context, w Watch) (struct{}, error) {
 		}
 	}
 	if err := ctx.Sleep(w.Every); err != nil {
-		return struct{}{}, err // canceled
+		return struct{}{}, err // The monitor was canceled.
 	}
 	return Monitor.ContinueAsNew(ctx, w)
 }
@@ -98,8 +98,9 @@ func run(ctx context.Context, out io.Writer, path string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = watch.Result(ctx); ctx.Err() != nil {
-		return nil
+	_, err = watch.Result(ctx)
+	if ctx.Err() != nil {
+		return nil // Ctrl+C ends this program, and leaves the monitor in the hub.
 	}
 	return err
 }

@@ -27,7 +27,8 @@ func TestOnlyChangesAreReported(t *testing.T) {
 	if _, err := tasktest.Run(kit, Monitor, Watch{Path: "f", Every: time.Hour}); !errors.Is(err, task.ErrCanceled) {
 		t.Errorf("error = %v", err)
 	}
-	if alerts := fmt.Sprint(tasktest.Calls(kit, Alert)); alerts != "[{f is there 0s 1} {f is missing 216h0m0s 1} {f is there 240h0m0s 1}]" {
+	alerts := fmt.Sprint(tasktest.Calls(kit, Alert))
+	if alerts != "[{f is there 0s 1} {f is missing 216h0m0s 1} {f is there 240h0m0s 1}]" {
 		t.Errorf("alerts = %s", alerts)
 	}
 }
@@ -36,7 +37,7 @@ func TestProgram(t *testing.T) {
 	exampletest.Prints(t, func(ctx context.Context, out io.Writer) error {
 		ctx, stop := context.WithTimeout(ctx, 15*time.Second)
 		defer stop()
-		_ = os.Remove("f") // from the first run
+		_ = os.Remove("f") // The first run has left the file.
 		time.AfterFunc(10*time.Second, func() { _ = os.WriteFile("f", nil, 0o600) })
 		return run(ctx, out, "f")
 	}, "f is missing\nf is there\n")

@@ -28,7 +28,7 @@ const (
 func trip(ctx *task.Context, parts []string) (int, error) {
 	for i, part := range parts {
 		if _, err := Book.Call(ctx, part, task.Retry{}, task.Timeout(time.Minute)).Await(); err != nil {
-			// This part too: an attempt that timed out may have booked it.
+			// The part that failed is undone too, since an attempt that timed out may have booked it.
 			return 0, errors.Join(err, undo(ctx.WithoutCancel(), parts[:i+1]))
 		}
 	}
@@ -53,7 +53,7 @@ func registry(out io.Writer) *task.Registry {
 		_, err := fmt.Fprintln(out, "booked the", part)
 		return struct{}{}, err
 	})
-	// Like any compensation, it must do no harm if there is nothing to undo.
+	// Like any compensation, Unbook must do no harm if there is nothing to undo.
 	Unbook.Register(reg, func(_ context.Context, part string) (struct{}, error) {
 		_, err := fmt.Fprintln(out, "released the", part)
 		return struct{}{}, err
@@ -81,7 +81,8 @@ func run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if _, err = weekend.Result(ctx); !errors.Is(err, SoldOut) {
+	_, err = weekend.Result(ctx)
+	if !errors.Is(err, SoldOut) {
 		return err
 	}
 	fmt.Fprintln(out, "no trip:", err)
