@@ -17,7 +17,9 @@ func TestEveryContestantCountsItsSteps(t *testing.T) {
 				t.Fatal(err)
 			}
 			for _, w := range []workload.Workload{workload.Rate(4), workload.Chain(5), workload.FanOut(5)} {
-				if _, err := w.Run(t.Context(), engine, 0); err != nil && (name != floorName || !errors.Is(err, errors.ErrUnsupported)) {
+				_, err := w.Run(t.Context(), engine, 0)
+				floorLacksIt := name == floorName && errors.Is(err, errors.ErrUnsupported)
+				if err != nil && !floorLacksIt {
 					t.Errorf("%s: %v", w.Name, err)
 				}
 			}

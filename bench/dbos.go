@@ -13,19 +13,20 @@ import (
 	"github.com/taskhub-go/durable/internal/workload"
 )
 
-// durably has a connection sync each commit, as taskhub's does. DBOS by default does not.
-const durably = "?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=busy_timeout(5000)"
+// syncEachCommit makes a peer's connection as durable as taskhub's. DBOS by default does not sync each commit.
+const syncEachCommit = "?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=busy_timeout(5000)"
 
 type dbosEngine struct{ ctx dbos.Context }
 
-// openDBOS gives it one connection. With more, its writers wait for each other by sleeping, and it is slower.
+// openDBOS gives DBOS one connection. With more, its writers wait for each other by sleeping, and it is slower.
 func openDBOS(ctx context.Context, path string) (workload.Engine, func() error, error) {
-	db, err := sql.Open("sqlite", "file:"+path+durably+"&_pragma=foreign_keys(ON)&_txlock=immediate")
+	db, err := sql.Open("sqlite", "file:"+path+syncEachCommit+"&_pragma=foreign_keys(ON)&_txlock=immediate")
 	if err != nil {
 		return nil, nil, err
 	}
 	db.SetMaxOpenConns(1)
-	d, err := dbos.NewContext(ctx, dbos.Config{AppName: "bench", SQLiteSystemDB: db, Logger: slog.New(slog.DiscardHandler)})
+	config := dbos.Config{AppName: "bench", SQLiteSystemDB: db, Logger: slog.New(slog.DiscardHandler)}
+	d, err := dbos.NewContext(ctx, config)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -34,18 +35,23 @@ func openDBOS(ctx context.Context, path string) (workload.Engine, func() error, 
 	if err := dbos.Launch(d); err != nil {
 		return nil, nil, err
 	}
+	const synchronousFull = 2
 	var level int
-	if err := db.QueryRowContext(ctx, "PRAGMA synchronous").Scan(&level); err != nil || level != 2 {
+	err = db.QueryRowContext(ctx, "PRAGMA synchronous").Scan(&level)
+	if err != nil || level != synchronousFull {
 		return nil, nil, errors.Join(errors.New("DBOS does not sync its commits"), err)
 	}
 	return dbosEngine{d}, func() error { return dbos.Shutdown(d, 5*time.Second) }, nil
 }
 
 func dbosChain(ctx dbos.Context, steps int) (n int, err error) {
-	for i := 0; i < steps && err == nil; i++ {
+	for range steps {
 		n, err = dbos.RunAsStep(ctx, func(context.Context) (int, error) { return n + 1, nil })
+		if err != nil {
+			return 0, err
+		}
 	}
-	return n, err
+	return n, nil
 }
 
 func dbosFanOut(ctx dbos.Context, steps int) (sum int, err error) {
@@ -58,12 +64,16 @@ func dbosFanOut(ctx dbos.Context, steps int) (sum int, err error) {
 	}
 	for _, outcome := range outcomes {
 		o := <-outcome
-		sum, err = sum+o.Result, errors.Join(err, o.Err)
+		sum += o.Result
+		err = errors.Join(err, o.Err)
 	}
 	return sum, err
 }
 
-func (e dbosEngine) Chain(_ context.Context, steps int) (int, error) { return e.run(dbosChain, steps) }
+func (e dbosEngine) Chain(_ context.Context, steps int) (int, error) {
+	return e.run(dbosChain, steps)
+}
+
 func (e dbosEngine) FanOut(_ context.Context, steps int) (int, error) {
 	return e.run(dbosFanOut, steps)
 }

@@ -12,50 +12,61 @@ import (
 	"github.com/taskhub-go/durable/internal/workload"
 )
 
-// floor is no engine. It makes only taskhub's writes, on its schema and with its driver, with
-// text of the same sizes, and commits together those that wait.
+// floor is the contestant that shows what the storage alone costs. It is no engine: it makes only taskhub's writes, on
+// taskhub's schema and driver, with text of the same sizes. Like taskhub, it commits together the writes that wait.
 type floor struct {
 	db     *sqlite3.Conn
 	stmts  map[string]*sqlite3.Stmt
 	writes chan write
-	err    error
+	// err is the first failure. No statement runs after it.
+	err error
 }
 
+// write is some statements for the goroutine that commits.
 type write struct {
 	do   func()
 	done chan error
 }
 
-var head, episode, message = strings.Repeat("h", 330), strings.Repeat("e", 330), strings.Repeat("m", 310)
+// These stand in for what taskhub stores.
+var (
+	head    = strings.Repeat("h", 330)
+	episode = strings.Repeat("e", 330)
+	message = strings.Repeat("m", 310)
+)
 
 func openFloor(ctx context.Context, path string) (workload.Engine, func() error, error) {
-	_, end, err := openHub(ctx, path)
-	if err == nil {
-		err = end()
-	}
+	// Opening a hub creates the schema.
+	_, closeHub, err := openHub(ctx, path)
 	if err != nil {
 		return nil, nil, err
 	}
-	f := &floor{stmts: map[string]*sqlite3.Stmt{}, writes: make(chan write, 1024)}
-	f.db, err = sqlite3.Open(path)
+	if err := closeHub(); err != nil {
+		return nil, nil, err
+	}
+	db, err := sqlite3.Open(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	go f.commit()
-	end = func() error {
-		close(f.writes)
-		for _, s := range f.stmts {
-			f.err = errors.Join(f.err, s.Close())
-		}
-		return errors.Join(f.err, f.db.Close())
-	}
-	return f, end, f.db.Exec("PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -4096")
+	f := &floor{db: db, stmts: map[string]*sqlite3.Stmt{}, writes: make(chan write, 1024)}
+	go f.commitWrites()
+	err = db.Exec("PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -4096")
+	return f, f.close, err
 }
 
-func (f *floor) commit() {
+func (f *floor) close() error {
+	close(f.writes)
+	for _, s := range f.stmts {
+		f.err = errors.Join(f.err, s.Close())
+	}
+	return errors.Join(f.err, f.db.Close())
+}
+
+func (f *floor) commitWrites() {
 	for first := range f.writes {
+		f.exec("BEGIN IMMEDIATE", "")
 		group := []write{first}
-		for f.exec("BEGIN IMMEDIATE", ""); len(f.writes) > 0; {
+		for len(f.writes) > 0 {
 			group = append(group, <-f.writes)
 		}
 		for _, w := range group {
@@ -68,7 +79,7 @@ func (f *floor) commit() {
 	}
 }
 
-// exec binds the text, if any, and then the numbers. It returns the key of the latest new row.
+// exec binds the text, if any, to ?1, and the numbers from ?2 on. It returns the key of the latest new row.
 func (f *floor) exec(sql, text string, numbers ...int64) int64 {
 	if f.stmts[sql] == nil && f.err == nil {
 		f.stmts[sql], _, f.err = f.db.Prepare(sql)
@@ -87,31 +98,75 @@ func (f *floor) exec(sql, text string, numbers ...int64) int64 {
 	return f.db.LastInsertRowID()
 }
 
+// Chain makes one commit for the start, and one for each turn. A chain has one more turn than it has steps.
 func (f *floor) Chain(_ context.Context, steps int) (int, error) {
-	var instance, item int64
-	send := func(queue int64) {
-		item = f.exec("INSERT INTO messages VALUES (NULL, ?3, 1, ?2, 0, ?3, ?3, ?3, 1, 0, '', ?1)", message, queue, time.Now().UnixMicro())
+	done := make(chan error, 1)
+	commit := func(do func()) error {
+		f.writes <- write{do, done}
+		return <-done
 	}
-	w := write{done: make(chan error, 1), do: func() {
-		instance = f.exec("INSERT INTO instances VALUES (NULL, 1, ?1, 1, 'Chain', 'Pending', 0, ?2, x'', 0, '"+head+"')", ids.NewOrdered(), time.Now().UnixMicro())
-		send(instance % 4)
-	}}
-	for turn := int64(0); ; turn++ {
-		f.writes <- w
-		if err := <-w.done; err != nil || turn > int64(steps) {
+	c := floorChain{floor: f, lastTurn: int64(steps)}
+	if err := commit(c.writeStart); err != nil {
+		return steps, err
+	}
+	for turn := range c.lastTurn + 1 {
+		if err := commit(func() { c.writeTurn(turn) }); err != nil {
 			return steps, err
 		}
-		w.do = func() {
-			status := map[int64]string{0: ", status = 'Running'", int64(steps): ", status = 'Completed'"}[turn]
-			f.exec("UPDATE instances SET head = ?1, version = ?3, length = ?3"+status+" WHERE key = ?2", head, instance, turn)
-			f.exec("INSERT INTO history VALUES (?2, ?1)", episode, instance<<24|turn)
-			if turn > 0 && turn < int64(steps) {
-				f.exec("UPDATE messages SET body = ?1, nonce = ?3 WHERE key = ?2", message, item, time.Now().UnixNano())
-			} else if f.exec("DELETE FROM messages WHERE key = ?2", "", item); turn == 0 {
-				send(-1)
-			}
-		}
 	}
+	return steps, nil
 }
 
 func (*floor) FanOut(context.Context, int) (int, error) { return 0, errors.ErrUnsupported }
+
+// floorChain makes the writes of one chain.
+type floorChain struct {
+	*floor
+	lastTurn int64
+	// instanceKey and messageKey name the chain's rows. It has one message at a time.
+	instanceKey, messageKey int64
+}
+
+const (
+	floorPartitions = 4
+	workItemQueue   = -1
+)
+
+func (c *floorChain) writeStart() {
+	insert := "INSERT INTO instances VALUES (NULL, 1, ?1, 1, 'Chain', 'Pending', 0, ?2, x'', 0, '" + head + "')"
+	c.instanceKey = c.exec(insert, ids.NewOrdered(), time.Now().UnixMicro())
+	c.insertMessage(c.instanceKey % floorPartitions)
+}
+
+func (c *floorChain) writeTurn(turn int64) {
+	setStatus := ""
+	switch turn {
+	case c.lastTurn:
+		setStatus = ", status = 'Completed'"
+	case 0:
+		setStatus = ", status = 'Running'"
+	}
+	update := "UPDATE instances SET head = ?1, version = ?3, length = ?3" + setStatus + " WHERE key = ?2"
+	c.exec(update, head, c.instanceKey, turn)
+	c.exec("INSERT INTO history VALUES (?2, ?1)", episode, c.instanceKey<<24|turn)
+
+	switch turn {
+	case 0: // The start is consumed, and the first activity is sent.
+		c.deleteMessage()
+		c.insertMessage(workItemQueue)
+	case c.lastTurn:
+		c.deleteMessage()
+	default: // The next activity takes the row of the one that is answered.
+		const reuse = "UPDATE messages SET body = ?1, nonce = ?3 WHERE key = ?2"
+		c.exec(reuse, message, c.messageKey, time.Now().UnixNano())
+	}
+}
+
+func (c *floorChain) insertMessage(queue int64) {
+	const insert = "INSERT INTO messages VALUES (NULL, ?3, 1, ?2, 0, ?3, ?3, ?3, 1, 0, '', ?1)"
+	c.messageKey = c.exec(insert, message, queue, time.Now().UnixMicro())
+}
+
+func (c *floorChain) deleteMessage() {
+	c.exec("DELETE FROM messages WHERE key = ?2", "", c.messageKey)
+}

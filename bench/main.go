@@ -36,26 +36,12 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	if order := os.Getenv(orderVariable); order != "" {
-		return obey(ctx, order)
+	if job := os.Getenv(jobVariable); job != "" {
+		return runJob(ctx, job)
 	}
-	wanted, err := regexp.Compile(*only)
+	chosen, err := chooseRaces()
 	if err != nil {
-		return fmt.Errorf("-only: %w", err)
-	}
-	unwanted, err := regexp.Compile(*skip)
-	if err != nil {
-		return fmt.Errorf("-skip: %w", err)
-	}
-	var chosen []race
-	for _, r := range races {
-		r.contestants = slices.DeleteFunc(slices.Clone(r.contestants), unwanted.MatchString)
-		if wanted.MatchString(r.name) {
-			chosen = append(chosen, r)
-		}
-	}
-	if len(chosen) == 0 || *rounds < 1 {
-		return errors.New("there is nothing to run; give -rounds 1 or more, and -only a pattern such as 'rate|latency|fan-out|chain|signals|stored'")
+		return err
 	}
 	folder, err := os.MkdirTemp(*dir, "bench-")
 	if err != nil {
@@ -73,4 +59,28 @@ func run(ctx context.Context) error {
 		return nil
 	}
 	return os.WriteFile(*chart, all.chart(), 0o644)
+}
+
+// chooseRaces applies -only and -skip.
+func chooseRaces() ([]race, error) {
+	wanted, err := regexp.Compile(*only)
+	if err != nil {
+		return nil, fmt.Errorf("-only: %w", err)
+	}
+	unwanted, err := regexp.Compile(*skip)
+	if err != nil {
+		return nil, fmt.Errorf("-skip: %w", err)
+	}
+	var chosen []race
+	for _, r := range races {
+		if wanted.MatchString(r.name) {
+			r.contestants = slices.DeleteFunc(slices.Clone(r.contestants), unwanted.MatchString)
+			chosen = append(chosen, r)
+		}
+	}
+	if len(chosen) == 0 || *rounds < 1 {
+		return nil, errors.New("there is nothing to run; give -rounds 1 or more, " +
+			"and -only a pattern such as 'rate|latency|fan-out|chain|signals|stored'")
+	}
+	return chosen, nil
 }

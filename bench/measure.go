@@ -15,45 +15,56 @@ import (
 	"github.com/taskhub-go/durable/internal/workload"
 )
 
-// orderVariable holds, as JSON, the one measurement that a process is to take.
-const orderVariable = "BENCH_ORDER"
+// jobVariable holds, as JSON, the job of a child process.
+const jobVariable = "BENCH_ORDER"
 
-// An order with no contestant is to fill the race's file.
-type order struct{ Race, Contestant, Path string }
+// job is the one measurement that a child process takes. A job with no contestant fills the race's file instead.
+type job struct{ Race, Contestant, Path string }
 
-// command returns a process that obeys the order. Its peak memory starts at this process's, which must therefore stay small.
-func (o order) command(ctx context.Context) *exec.Cmd {
+// command returns a process that does the job. A child's peak memory starts at that of its parent, so this process must
+// stay small.
+func (j job) command(ctx context.Context) *exec.Cmd {
 	self, err := os.Executable()
-	text, _ := json.Marshal(o) // text always encodes
+	text, _ := json.Marshal(j) // Strings always encode.
 	cmd := exec.CommandContext(ctx, self, os.Args[1:]...)
-	cmd.Env, cmd.Stderr, cmd.Err = append(os.Environ(), orderVariable+"="+string(text)), os.Stderr, errors.Join(err, cmd.Err)
+	cmd.Env = append(os.Environ(), jobVariable+"="+string(text))
+	cmd.Stderr = os.Stderr
+	cmd.Err = errors.Join(err, cmd.Err)
 	return cmd
 }
 
-func (r race) measure(ctx context.Context, contestant, folder string) (s score, _ error) {
-	own, err := os.MkdirTemp(folder, "")
+// measure takes one measurement, in a process and on a file of its own.
+func (r race) measure(ctx context.Context, contestant, folder string) (score, error) {
+	ownFolder, err := os.MkdirTemp(folder, "")
 	if err != nil {
-		return s, err
+		return score{}, err
 	}
-	defer os.RemoveAll(own)
-	o := order{r.name, contestant, filepath.Join(own, "bench.db")}
+	defer os.RemoveAll(ownFolder)
+	j := job{Race: r.name, Contestant: contestant, Path: filepath.Join(ownFolder, "bench.db")}
 	if r.stored > 0 {
-		if err := copyFile(r.storedIn(folder), o.Path); err != nil {
-			return s, err
+		if err := copyFile(r.storedIn(folder), j.Path); err != nil {
+			return score{}, err
 		}
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, *duration+*patience)
 	defer cancel()
-	cmd := o.command(ctx)
+	cmd := j.command(ctx)
 	out, err := cmd.Output()
 	if err != nil {
-		return s, errors.Join(ctx.Err(), err)
+		return score{}, errors.Join(ctx.Err(), err)
 	}
-	s.peakMiB = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+	s := score{peakMiB: peakMiB(cmd.ProcessState)}
+	err = json.Unmarshal(out, &s.value)
+	return s, err
+}
+
+func peakMiB(process *os.ProcessState) float64 {
+	peak := float64(process.SysUsage().(*syscall.Rusage).Maxrss)
 	if runtime.GOOS == "darwin" {
-		s.peakMiB /= 1024 // it counts bytes
+		return peak / (1 << 20) // macOS counts bytes, and the others count KiB.
 	}
-	return s, json.Unmarshal(out, &s.value)
+	return peak / (1 << 10)
 }
 
 // copyFile syncs, so that the measurement does not pay for the copy.
@@ -71,30 +82,30 @@ func copyFile(from, to string) error {
 	return errors.Join(err, target.Sync(), target.Close())
 }
 
-// obey takes a measurement, after a warm-up that is the same for all.
-func obey(ctx context.Context, text string) error {
-	var o order
-	if err := json.Unmarshal([]byte(text), &o); err != nil {
+// runJob is the work of a child process. It prints one measurement, taken after a warm-up that is the same for all.
+func runJob(ctx context.Context, text string) error {
+	var j job
+	if err := json.Unmarshal([]byte(text), &j); err != nil {
 		return err
 	}
-	r := races[slices.IndexFunc(races, func(r race) bool { return r.name == o.Race })]
-	if o.Contestant == "" {
-		return fill(ctx, o.Path, r.stored)
+	r := races[slices.IndexFunc(races, func(r race) bool { return r.name == j.Race })]
+	if j.Contestant == "" {
+		return fill(ctx, j.Path, r.stored)
 	}
-	engine, end, err := contestants[o.Contestant](ctx, o.Path)
+	engine, end, err := contestants[j.Contestant](ctx, j.Path)
 	if err != nil {
 		return err
 	}
 	if _, err := workload.Rate(1).Run(ctx, engine, *duration/3); err != nil {
 		return err
 	}
-	if *profile != "" && o.Contestant == ours {
+	if *profile != "" && j.Contestant == ours {
 		f, err := os.Create(*profile)
-		if err == nil {
-			defer f.Close()
-			err = pprof.StartCPUProfile(f)
-		}
 		if err != nil {
+			return err
+		}
+		defer f.Close()
+		if err := pprof.StartCPUProfile(f); err != nil {
 			return err
 		}
 		defer pprof.StopCPUProfile()

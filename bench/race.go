@@ -14,10 +14,22 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-const ours, dbosName, workflowsName, floorName = "taskhub", "DBOS", "go-workflows", "floor"
+// The names of the contestants.
+const (
+	ours          = "taskhub"
+	dbosName      = "DBOS"
+	workflowsName = "go-workflows"
+	floorName     = "floor"
+)
 
-var contestants = map[string]func(ctx context.Context, path string) (_ workload.Engine, end func() error, _ error){
-	ours: openHub, dbosName: openDBOS, workflowsName: openWorkflows, floorName: openFloor,
+// opener opens a contestant on a SQLite file. End closes it.
+type opener func(ctx context.Context, path string) (_ workload.Engine, end func() error, _ error)
+
+var contestants = map[string]opener{
+	ours:          openHub,
+	dbosName:      openDBOS,
+	workflowsName: openWorkflows,
+	floorName:     openFloor,
 }
 
 func openHub(ctx context.Context, path string) (workload.Engine, func() error, error) {
@@ -26,10 +38,13 @@ func openHub(ctx context.Context, path string) (workload.Engine, func() error, e
 		return nil, nil, err
 	}
 	engine, err := workload.On(ctx, hub)
-	return engine, hub.Close, err
+	if err != nil {
+		return nil, nil, errors.Join(err, hub.Close())
+	}
+	return engine, hub.Close, nil
 }
 
-// race is a workload with those who run it.
+// race is a workload with the contestants that run it.
 type race struct {
 	name string
 	workload.Workload
@@ -53,48 +68,62 @@ var races = []race{
 // score is a measurement, or the median of several. The zero score stands for one that took too long.
 type score struct{ value, peakMiB float64 }
 
-// runAll has every race in every round, so that a machine whose speed drifts favours none.
+// runAll has every race in every round, so that a machine whose speed drifts favours no contestant.
 func runAll(ctx context.Context, chosen []race, folder string) (results, error) {
 	for _, r := range chosen {
-		if r.stored > 0 {
-			fmt.Fprintf(os.Stderr, "%s: storing %d instances\n", r.name, r.stored)
-			if err := (order{Race: r.name, Path: r.storedIn(folder)}).command(ctx).Run(); err != nil {
-				return nil, fmt.Errorf("%s: %w", r.name, err)
-			}
+		if r.stored == 0 {
+			continue
+		}
+		fmt.Fprintf(os.Stderr, "%s: storing %d instances\n", r.name, r.stored)
+		filling := job{Race: r.name, Path: r.storedIn(folder)}
+		if err := filling.command(ctx).Run(); err != nil {
+			return nil, fmt.Errorf("%s: %w", r.name, err)
 		}
 	}
 	all := results{}
 	for round := range *rounds {
 		for _, r := range chosen {
-			for _, name := range r.contestants {
-				e := entry{r.name, name}
-				if slices.Contains(all[e], score{}) {
-					continue
-				}
-				s, err := r.measure(ctx, name, folder)
-				if err != nil && !errors.Is(err, context.DeadlineExceeded) {
-					return nil, fmt.Errorf("%s: %s: %w", r.name, name, err)
-				}
-				all[e] = append(all[e], s)
-				fmt.Fprintf(os.Stderr, "round %d, %s: %s %s\n", round+1, r.name, name, s.in(r.Unit))
+			if err := r.runRound(ctx, round, folder, all); err != nil {
+				return nil, err
 			}
 		}
 	}
 	return all, nil
 }
 
+// runRound adds a score for each contestant, unless that contestant has taken too long in an earlier round.
+func (r race) runRound(ctx context.Context, round int, folder string, all results) error {
+	for _, name := range r.contestants {
+		e := entry{r.name, name}
+		if slices.Contains(all[e], score{}) {
+			continue
+		}
+		s, err := r.measure(ctx, name, folder)
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("%s: %s: %w", r.name, name, err)
+		}
+		all[e] = append(all[e], s)
+		fmt.Fprintf(os.Stderr, "round %d, %s: %s %s\n", round+1, r.name, name, s.in(r.Unit))
+	}
+	return nil
+}
+
 func (r race) storedIn(folder string) string { return filepath.Join(folder, r.name+".db") }
 
-// fill runs so many orchestrations in a file.
+// fill runs about n orchestrations in a file.
 func fill(ctx context.Context, path string, n int) error {
+	const burst = time.Second / 4
 	engine, end, err := openHub(ctx, path)
-	for done := 0.0; err == nil && done < float64(n); {
-		var rate float64
-		rate, err = workload.Rate(256).Run(ctx, engine, time.Second/4)
-		done += rate / 4
-	}
-	if end == nil {
+	if err != nil {
 		return err
 	}
-	return errors.Join(err, end())
+	done := 0.0
+	for done < float64(n) {
+		rate, err := workload.Rate(256).Run(ctx, engine, burst)
+		if err != nil {
+			return errors.Join(err, end())
+		}
+		done += rate * burst.Seconds()
+	}
+	return end()
 }

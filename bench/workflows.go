@@ -19,28 +19,41 @@ import (
 
 type workflowsEngine struct{ client *client.Client }
 
-// openWorkflows uses what go-workflows offers for one process: the wrapper that spares it polls, and single-worker mode.
+// openWorkflows uses what go-workflows offers for one process: single-worker mode, and the wrapper that spares polls.
 func openWorkflows(ctx context.Context, path string) (workload.Engine, func() error, error) {
-	store := sqlite.NewSqliteBackend(path+durably,
-		sqlite.WithBackendOptions(backend.WithLogger(slog.New(slog.DiscardHandler)), backend.WithMaxHistorySize(1_000_000)))
-	b, options := monoprocess.NewMonoprocessBackend(store), worker.DefaultOptions
+	store := sqlite.NewSqliteBackend(path+syncEachCommit, sqlite.WithBackendOptions(
+		backend.WithLogger(slog.New(slog.DiscardHandler)),
+		backend.WithMaxHistorySize(1_000_000),
+	))
+	wrapped := monoprocess.NewMonoprocessBackend(store)
+	options := worker.DefaultOptions
 	options.SingleWorkerMode = true
-	w := worker.New(b, &options)
+	w := worker.New(wrapped, &options)
+
 	ctx, stop := context.WithCancel(ctx)
-	err := errors.Join(w.RegisterWorkflow(workflowsChain), w.RegisterWorkflow(workflowsFanOut), w.RegisterActivity(workflowsStep), w.Start(ctx))
-	return workflowsEngine{client.New(b)}, func() error {
+	end := func() error {
 		stop()
 		return errors.Join(w.WaitForCompletion(), store.Close())
-	}, err
+	}
+	err := errors.Join(
+		w.RegisterWorkflow(workflowsChain),
+		w.RegisterWorkflow(workflowsFanOut),
+		w.RegisterActivity(workflowsStep),
+		w.Start(ctx),
+	)
+	return workflowsEngine{client.New(wrapped)}, end, err
 }
 
 func workflowsStep(_ context.Context, n int) (int, error) { return n + 1, nil }
 
 func workflowsChain(ctx workflow.Context, steps int) (n int, err error) {
-	for i := 0; i < steps && err == nil; i++ {
+	for range steps {
 		n, err = workflow.ExecuteActivity[int](ctx, workflow.DefaultActivityOptions, workflowsStep, n).Get(ctx)
+		if err != nil {
+			return 0, err
+		}
 	}
-	return n, err
+	return n, nil
 }
 
 func workflowsFanOut(ctx workflow.Context, steps int) (sum int, err error) {
@@ -50,7 +63,8 @@ func workflowsFanOut(ctx workflow.Context, steps int) (sum int, err error) {
 	}
 	for _, call := range calls {
 		n, failure := call.Get(ctx)
-		sum, err = sum+n, errors.Join(err, failure)
+		sum += n
+		err = errors.Join(err, failure)
 	}
 	return sum, err
 }
@@ -64,7 +78,8 @@ func (e workflowsEngine) FanOut(ctx context.Context, steps int) (int, error) {
 }
 
 func (e workflowsEngine) run(ctx context.Context, fn func(workflow.Context, int) (int, error), steps int) (int, error) {
-	instance, err := e.client.CreateWorkflowInstance(ctx, client.WorkflowInstanceOptions{InstanceID: ids.NewOrdered()}, fn, steps)
+	options := client.WorkflowInstanceOptions{InstanceID: ids.NewOrdered()}
+	instance, err := e.client.CreateWorkflowInstance(ctx, options, fn, steps)
 	if err != nil {
 		return 0, err
 	}
