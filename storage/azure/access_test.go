@@ -102,7 +102,7 @@ func (b *bed) withSignature(signature string, hook azurite.Hook) storage.Store {
 
 func TestEachWayOfSigningInRunsAHub(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
+		registerSamples(b.reg)
 		url, signature, via := "https://"+b.account.Host("blob"), b.account.Signature(azurite.Everything), Transport(b.account.Transport(nil))
 		for _, store := range []storage.Store{
 			b.withSignature(signature, nil), AccountURL(url, token(azurite.Token), via), AccountURL(url+"/?"+signature, nil, via),
@@ -169,13 +169,13 @@ func TestAClosedPortIsNamedWithoutTheSignature(t *testing.T) {
 	keepsSecret(t, err.Error(), "hunter2")
 }
 
-// blanker passes a transaction on, and then rewrites its answer as a proxy might.
-type blanker struct {
+// replyRewriter passes a transaction on, and then rewrites its answer as a proxy might.
+type replyRewriter struct {
 	azurite.Transport
 	rewrite func([]byte) []byte
 }
 
-func (t blanker) Do(req *http.Request) (*http.Response, error) {
+func (t replyRewriter) Do(req *http.Request) (*http.Response, error) {
 	resp, err := t.Transport.Do(req)
 	if err == nil && strings.HasSuffix(req.URL.Path, "/$batch") {
 		body, _ := io.ReadAll(resp.Body) // it is in memory
@@ -191,7 +191,7 @@ func TestTransactionWithADamagedAnswerIsInDoubt(t *testing.T) {
 			"for 0 writes":    func([]byte) []byte { return nil },
 			"without an ETag": func(body []byte) []byte { return etagLine.ReplaceAll(body, []byte("X: y")) },
 		} {
-			store := ConnectionString(b.account.ConnectionString(), Transport(blanker{b.account.Transport(nil), rewrite}))
+			store := ConnectionString(b.account.ConnectionString(), Transport(replyRewriter{b.account.Transport(nil), rewrite}))
 			_, err := storagetest.Open(b.T, store, hubName).Tracking.Commit(b.ctx(), want, tracking.Change{})
 			refused(b, err, nil, want)
 		}
@@ -237,7 +237,7 @@ func TestALaterFormatIsRefused(t *testing.T) {
 
 func TestAnOutageIsRiddenOutWithBackOff(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
+		registerSamples(b.reg)
 		var down atomic.Bool
 		var refusals atomic.Int64
 		signature := b.account.Signature(azurite.Everything)
@@ -297,7 +297,7 @@ func TestRequestsThatHangCostNoLockOrLease(t *testing.T) {
 		}
 		other := must(b.open(storeOf(b.account, nil), taskhub.Options{MaxPollInterval: time.Second}))(b)
 		must(other.StartWorker(b.ctx(), b.reg, nil))(b)
-		b.drained()
+		b.awaitEmptyQueues()
 		same(b, "runs", runs.Load(), 10)
 		same(b, "leases that ran out", b.logs.FilterMessageSnippet("not renewed").Len(), 0)
 	})
@@ -322,23 +322,23 @@ func TestAStartThatFailedLeavesNothingAfterAPurge(t *testing.T) {
 			} else {
 				refused(b, hub.Purge(b.ctx(), "a", nil), taskhub.ErrNotFound)
 			}
-			b.bare()
+			b.wantEmpty()
 		}
 	})
 }
 
 func TestDuplicatedMessagesTakeEffectOnce(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
+		registerSamples(b.reg)
 		b.account.Play(azurite.Mischief{Pages: true, Reorder: true, Duplicate: true})
 		hub := b.worker()
 		b.start(hub, Sequence, "a", "Tokyo")
 		b.start(hub, Waiter, "b", "")
 		ok(b, taskhub.Raise(b.ctx(), hub, "b", "Other", "", nil))
-		b.drained()
+		b.awaitEmptyQueues()
 		ok(b, taskhub.Raise(b.ctx(), hub, "b", Approve, "!", nil))
 		same(b, "results", b.result(hub, "a")+b.result(hub, "b"), greetings+"!")
-		b.drained()
+		b.awaitEmptyQueues()
 		counts := map[history.Kind]int{}
 		for _, id := range []string{"a", "b"} {
 			for e, err := range hub.History(b.ctx(), id, nil) {
@@ -348,7 +348,7 @@ func TestDuplicatedMessagesTakeEffectOnce(t *testing.T) {
 		}
 		same(b, "starts, results and events", []int{counts[history.ExecutionStarted], counts[history.TaskCompleted], counts[history.EventRaised]}, []int{2, 3, 2})
 		must(hub.PurgeAll(b.ctx(), tracking.Query{}, nil))(b)
-		b.bare()
+		b.wantEmpty()
 	})
 }
 

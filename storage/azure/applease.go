@@ -58,12 +58,12 @@ func (h *hub) appBlob() *blockblob.Client {
 	return h.container(appLease).NewBlockBlobClient(h.name + "-appleaseinfo")
 }
 
-func (h seats) appLease(app string) *lease.ContainerClient {
+func (h timedLeases) appLease(app string) *lease.ContainerClient {
 	c, _ := lease.NewContainerClient(h.container(appLease), &lease.ContainerClientOptions{LeaseID: new(appID(app))}) // only making up an ID can fail
 	return c
 }
 
-func (h seats) App(ctx context.Context) (storage.TimedLease, error) {
+func (h timedLeases) App(ctx context.Context) (storage.TimedLease, error) {
 	ctx = renewing(ctx)
 	// The lease first, as it is taken first: a seat then never seems held by an app that has yet to get it.
 	properties, err := h.container(appLease).GetProperties(ctx, nil)
@@ -82,7 +82,7 @@ func (h seats) App(ctx context.Context) (storage.TimedLease, error) {
 	return s, err
 }
 
-func (h seats) takeApp(ctx context.Context, s storage.TimedLease, app string, d time.Duration) error {
+func (h timedLeases) takeApp(ctx context.Context, s storage.TimedLease, app string, d time.Duration) error {
 	if s.Held {
 		if _, err := h.appLease(cmp.Or(s.Token, app)).ChangeLease(ctx, appID(app), nil); err != nil {
 			return lost(err)
@@ -108,7 +108,7 @@ func (h seats) takeApp(ctx context.Context, s storage.TimedLease, app string, d 
 	}
 }
 
-func (h seats) Want(ctx context.Context, s storage.TimedLease, app string) error {
+func (h timedLeases) Want(ctx context.Context, s storage.TimedLease, app string) error {
 	stored := appBlob{OwnerID: unlessZero(appID(s.Holder)), DesiredSwapID: unlessZero(appID(app))}
 	stored.Extra.Owner, stored.Extra.Desired = s.Holder, app
 	_, err := h.appBlob().Upload(renewing(ctx), reader(encode(stored)), &blockblob.UploadOptions{

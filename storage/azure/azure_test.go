@@ -86,8 +86,8 @@ func (b *bed) worker() *taskhub.Hub {
 	return hub
 }
 
-// mortal returns a client, and what cuts it off for good.
-func (b *bed) mortal() (hub *taskhub.Hub, kill func()) {
+// killableClient returns a client, and what cuts it off for good.
+func (b *bed) killableClient() (hub *taskhub.Hub, kill func()) {
 	var dead atomic.Bool
 	return b.client(func(_ azurite.Request, do func() error) error {
 		if dead.Load() {
@@ -102,10 +102,10 @@ func (b *bed) raw(hook azurite.Hook) *hub {
 	b.Helper()
 	spec := storagetest.Spec(hubName)
 	spec.Partitions = 4
-	return must(storage.Open(b.ctx(), storeOf(b.account, hook), spec))(b).Tracking.(tracker).hub
+	return must(storage.Open(b.ctx(), storeOf(b.account, hook), spec))(b).Tracking.(trackingStore).hub
 }
 
-func (b *bed) rows(t table) []entity {
+func (b *bed) rows(t table) []tableRow {
 	b.Helper()
 	return must(t.all(b.ctx(), query{}))(b)
 }
@@ -118,8 +118,8 @@ func (b *bed) blobs() (names []string) {
 	return names
 }
 
-// bare checks that the hub holds no row or blob but for the tombstones of these IDs.
-func (b *bed) bare(tombstones ...string) {
+// wantEmpty checks that the hub holds no row or blob but for the tombstones of these IDs.
+func (b *bed) wantEmpty(tombstones ...string) {
 	b.Helper()
 	h := b.raw(nil)
 	same(b, "status rows", b.rows(h.instances), nil)
@@ -135,8 +135,8 @@ func (b *bed) bare(tombstones ...string) {
 	same(b, "tombstones", left, tombstones)
 }
 
-// drained waits until the queues are empty.
-func (b *bed) drained() {
+// awaitEmptyQueues waits until the queues are empty.
+func (b *bed) awaitEmptyQueues() {
 	b.Helper()
 	for h, ctx, q := (queues{b.raw(nil)}), b.ctx(), storage.WorkItems; q < 4; q++ {
 		if must(h.Count(ctx, q))(b) > 0 {
@@ -208,8 +208,8 @@ const (
 	Approve  = task.Event[string]("Approve")
 )
 
-// programs registers what the samples' orchestrations of the same names do.
-func programs(reg *task.Registry) {
+// registerSamples registers what the samples' orchestrations of the same names do.
+func registerSamples(reg *task.Registry) {
 	Greet.Register(reg, func(_ context.Context, s string) (string, error) { return "Hello " + s, nil })
 	Sequence.Register(reg, func(ctx *task.Context, s string) (all string, err error) {
 		for _, n := range []string{"1", "2", "3"} {

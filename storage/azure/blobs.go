@@ -32,7 +32,7 @@ var ifAbsent = &blockblob.UploadOptions{AccessConditions: &blob.AccessConditions
 
 func (h blobs) Put(ctx context.Context, b storage.Blob) error {
 	upload := func() error {
-		_, err := h.large.NewBlockBlobClient(b.Name).Upload(ctx, reader(b.Data), nil)
+		_, err := h.largeContainer.NewBlockBlobClient(b.Name).Upload(ctx, reader(b.Data), nil)
 		return explain(err)
 	}
 	if err := upload(); !hasCode(err, "ContainerNotFound") {
@@ -41,7 +41,7 @@ func (h blobs) Put(ctx context.Context, b storage.Blob) error {
 	if _, err := leases(h).List(ctx); err != nil {
 		return err // a deleted hub must stay so
 	}
-	if err := createContainer(ctx, h.large); hasCode(err, "ContainerBeingDeleted") {
+	if err := createContainer(ctx, h.largeContainer); hasCode(err, "ContainerBeingDeleted") {
 		return fmt.Errorf("container %s is still being deleted with the last hub of this name; try again in a minute", h.name+largeMessages)
 	} else if err != nil {
 		return err
@@ -53,14 +53,14 @@ func (h blobs) Get(ctx context.Context, name string) ([]byte, error) {
 	if escapes(name) {
 		return nil, fmt.Errorf("%w: the name leads out of the hub's container", tracking.ErrCorrupt)
 	}
-	return download(ctx, h.large, name)
+	return download(ctx, h.largeContainer, name)
 }
 
 func (h blobs) Delete(ctx context.Context, name string) error {
 	if escapes(name) {
 		return nil
 	}
-	_, err := h.large.NewBlobClient(name).Delete(ctx, nil)
+	_, err := h.largeContainer.NewBlobClient(name).Delete(ctx, nil)
 	return allow(err, "BlobNotFound", "ContainerNotFound", "ContainerBeingDeleted")
 }
 
@@ -71,7 +71,7 @@ func escapes(name string) bool {
 
 func (h blobs) List(ctx context.Context, prefix, token string, size int) (found []storage.BlobInfo, next string, err error) {
 	o := container.ListBlobsFlatOptions{Prefix: unlessZero(prefix), Marker: unlessZero(token), MaxResults: new(int32(size))}
-	page, err := h.large.NewListBlobsFlatPager(&o).NextPage(ctx)
+	page, err := h.largeContainer.NewListBlobsFlatPager(&o).NextPage(ctx)
 	if err != nil {
 		return nil, "", allow(err, "ContainerNotFound", "ContainerBeingDeleted")
 	}

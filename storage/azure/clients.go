@@ -21,9 +21,9 @@ import (
 
 // clients are the SDK's clients of one account.
 type clients struct {
-	blobs  *service.Client
-	queues *azqueue.ServiceClient
-	tables *aztables.ServiceClient
+	blobService  *service.Client
+	queueService *azqueue.ServiceClient
+	tableService *aztables.ServiceClient
 }
 
 // The service gives up on a table or queue call after 30 s. A blob can be large.
@@ -71,13 +71,13 @@ func connect(a account, transport policy.Transporter, gate policy.Policy, record
 	var errs [3]error
 	switch {
 	case a.credential != nil:
-		c.blobs, errs[0] = service.NewClient(a.blob, a.credential, blob)
-		c.queues, errs[1] = azqueue.NewServiceClient(a.queue, a.credential, queue)
-		c.tables, errs[2] = aztables.NewServiceClient(a.table, a.credential, table)
+		c.blobService, errs[0] = service.NewClient(a.blob, a.credential, blob)
+		c.queueService, errs[1] = azqueue.NewServiceClient(a.queue, a.credential, queue)
+		c.tableService, errs[2] = aztables.NewServiceClient(a.table, a.credential, table)
 	case a.signature != "":
-		c.blobs, errs[0] = service.NewClientWithNoCredential(a.blob+"?"+a.signature, blob)
-		c.queues, errs[1] = azqueue.NewServiceClientWithNoCredential(a.queue+"?"+a.signature, queue)
-		c.tables, errs[2] = aztables.NewServiceClientWithNoCredential(a.table+"?"+a.signature, table)
+		c.blobService, errs[0] = service.NewClientWithNoCredential(a.blob+"?"+a.signature, blob)
+		c.queueService, errs[1] = azqueue.NewServiceClientWithNoCredential(a.queue+"?"+a.signature, queue)
+		c.tableService, errs[2] = aztables.NewServiceClientWithNoCredential(a.table+"?"+a.signature, table)
 	default:
 		blobKey, blobErr := service.NewSharedKeyCredential(a.name, a.key)
 		queueKey, queueErr := azqueue.NewSharedKeyCredential(a.name, a.key)
@@ -85,9 +85,9 @@ func connect(a account, transport policy.Transporter, gate policy.Policy, record
 		if err := cmp.Or(blobErr, queueErr, tableErr); err != nil {
 			return c, err
 		}
-		c.blobs, errs[0] = service.NewClientWithSharedKeyCredential(a.blob, blobKey, blob)
-		c.queues, errs[1] = azqueue.NewServiceClientWithSharedKeyCredential(a.queue, queueKey, queue)
-		c.tables, errs[2] = aztables.NewServiceClientWithSharedKey(a.table, tableKey, table)
+		c.blobService, errs[0] = service.NewClientWithSharedKeyCredential(a.blob, blobKey, blob)
+		c.queueService, errs[1] = azqueue.NewServiceClientWithSharedKeyCredential(a.queue, queueKey, queue)
+		c.tableService, errs[2] = aztables.NewServiceClientWithSharedKey(a.table, tableKey, table)
 	}
 	return c, errors.Join(errs[:]...)
 }

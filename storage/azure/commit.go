@@ -17,7 +17,7 @@ import (
 // a journal blob, and the transaction that names it in the sentinel is the commit
 // point. They are then copied in, by whoever comes first, and until that is done
 // nobody reads rows or commits again. So no reader sees part of a change.
-func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Revision, error) {
+func (h trackingStore) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Revision, error) {
 	old, err := h.resume(ctx, id, c.Head.Revision)
 	if err != nil {
 		return "", err
@@ -30,7 +30,7 @@ func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (trac
 }
 
 // resume returns the state of a version, once the commit that made it is finished.
-func (h tracker) resume(ctx context.Context, id string, v tracking.Revision) (state, error) {
+func (h trackingStore) resume(ctx context.Context, id string, v tracking.Revision) (state, error) {
 	s, err := stateOfVersion(v)
 	if err != nil {
 		return state{}, err
@@ -38,8 +38,8 @@ func (h tracker) resume(ctx context.Context, id string, v tracking.Revision) (st
 	return h.finish(ctx, storage.EscapeID(id), s, nil)
 }
 
-func (h tracker) commit(ctx context.Context, id string, old state, c tracking.Change) (_ state, err error) {
-	var seen []entity
+func (h trackingStore) commit(ctx context.Context, id string, old state, c tracking.Change) (_ state, err error) {
+	var seen []tableRow
 	if prefix := repacks(old, c); prefix != "" {
 		seen, err = h.history.all(ctx, query{filter: keyRange(storage.EscapeID(id), prefix, successor(prefix))})
 		if err != nil {
@@ -65,7 +65,7 @@ func (h tracker) commit(ctx context.Context, id string, old state, c tracking.Ch
 }
 
 // begin takes a plan to its commit point.
-func (h tracker) begin(ctx context.Context, p *plan, surplusKnown bool) (state, error) {
+func (h trackingStore) begin(ctx context.Context, p *plan, surplusKnown bool) (state, error) {
 	o, err := p.open(surplusKnown)
 	if err == nil {
 		err = h.upload(ctx, o.blobs)
@@ -87,7 +87,7 @@ func (h tracker) begin(ctx context.Context, p *plan, surplusKnown bool) (state, 
 }
 
 // reread returns how far the commit that made s has come. It fails with a conflict if that is not the last.
-func (h tracker) reread(ctx context.Context, key string, s state) (state, error) {
+func (h trackingStore) reread(ctx context.Context, key string, s state) (state, error) {
 	sentinel, err := h.history.get(ctx, key, sentinelKey)
 	if err != nil {
 		return state{}, err
@@ -101,7 +101,7 @@ func (h tracker) reread(ctx context.Context, key string, s state) (state, error)
 
 // finish works off the backlog of s. Each step stores its progress in the same
 // transaction, so any number of processes can do this side by side, or die in it.
-func (h tracker) finish(ctx context.Context, key string, s state, journal []write) (state, error) {
+func (h trackingStore) finish(ctx context.Context, key string, s state, journal []write) (state, error) {
 	for !s.finished() {
 		next, writes, err := h.advance(ctx, key, s, &journal)
 		if err == nil {
@@ -123,7 +123,7 @@ func (h tracker) finish(ctx context.Context, key string, s state, journal []writ
 }
 
 // advance returns the next step of a backlog: its writes, and the state after them.
-func (h tracker) advance(ctx context.Context, key string, s state, journal *[]write) (_ state, writes []write, err error) {
+func (h trackingStore) advance(ctx context.Context, key string, s state, journal *[]write) (_ state, writes []write, err error) {
 	switch {
 	case s.Done < s.Writes:
 		if len(*journal) != s.Writes {
@@ -163,7 +163,7 @@ func keyRange(key, from, before string) string {
 func partitionFilter(key string) string { return "PartitionKey eq " + literal(key) }
 
 // removals returns the writes that delete as many of the rows as fit beside the sentinel.
-func (h tracker) removals(ctx context.Context, key, filter string) (writes []write, _ error) {
+func (h trackingStore) removals(ctx context.Context, key, filter string) (writes []write, _ error) {
 	for row, err := range h.history.scan(ctx, query{filter: filter, keysOnly: true, top: transactionWrites}) {
 		if err != nil {
 			return nil, err
@@ -181,14 +181,14 @@ func (h tracker) removals(ctx context.Context, key, filter string) (writes []wri
 
 // Delete first commits an empty record unless it is one, since the rows may take
 // several transactions, and what is cut off halfway must be readable.
-func (h tracker) Delete(ctx context.Context, id string, v tracking.Revision) error {
+func (h trackingStore) Delete(ctx context.Context, id string, v tracking.Revision) error {
 	s, err := h.resume(ctx, id, v)
 	switch {
 	case err != nil:
 		return err
 	case s.ETag == "":
 		return tracking.ErrConflict
-	case s.Events > 0 || s.Spill != "" || s.Foreign != nil:
+	case s.Events > 0 || s.Spill != "" || s.DTFxRow != nil:
 		s, err = h.commit(ctx, id, s, tracking.Change{})
 		if err != nil {
 			return err

@@ -48,12 +48,12 @@ func TestLargeCommitIsWholeOrAbsentWhereverItFails(t *testing.T) {
 		t.Run(f.name, func(t *testing.T) {
 			inBed(t, func(b *bed) {
 				b.account.Play(azurite.Mischief{})
-				store := tracker{b.raw(nil)}
+				store := trackingStore{b.raw(nil)}
 				for n, struck := int64(1), true; struck; n++ {
 					before := execution("", "old", 230)
 					after := execution(must(store.Commit(b.ctx(), "it's", before))(b), "new", 110)
 					var calls atomic.Int64
-					_, err := tracker{b.raw(func(r azurite.Request, do func() error) error {
+					_, err := trackingStore{b.raw(func(r azurite.Request, do func() error) error {
 						if r.Resource == "ordershubpartitions" || r.Op == "queue properties" || (r.Op == "blob list" && calls.Load() == 0) {
 							return do() // it is opening the hub
 						}
@@ -84,7 +84,7 @@ func TestLargeCommitIsWholeOrAbsentWhereverItFails(t *testing.T) {
 					for _, name := range b.blobs() { // a commit that never happened leaves these to the purge
 						ok(b, blobs(store).Delete(b.ctx(), name))
 					}
-					b.bare()
+					b.wantEmpty()
 				}
 			})
 		})
@@ -94,7 +94,7 @@ func TestLargeCommitIsWholeOrAbsentWhereverItFails(t *testing.T) {
 func TestCommitOnAnUnfinishedOneFinishesItFirst(t *testing.T) {
 	inBed(t, func(b *bed) {
 		var transactions atomic.Int64
-		_, err := tracker{b.raw(func(r azurite.Request, do func() error) error {
+		_, err := trackingStore{b.raw(func(r azurite.Request, do func() error) error {
 			if r.Resource == "ordershubhistory" && r.Write && transactions.Add(1) > 3 {
 				return errors.New("dead")
 			}
@@ -102,7 +102,7 @@ func TestCommitOnAnUnfinishedOneFinishesItFirst(t *testing.T) {
 		})}.Commit(b.ctx(), "it's", execution("", "x", 250))
 		refused(b, err, nil, "503")
 
-		store := tracker{b.raw(nil)}
+		store := trackingStore{b.raw(nil)}
 		c := tracking.Change{Head: must(store.Head(b.ctx(), "it's"))(b), Events: []history.Event{{Kind: history.EventRaised}}}
 		c.Head.Length++
 		must(store.Commit(b.ctx(), "it's", c))(b)
@@ -114,13 +114,13 @@ func TestCommitOnAnUnfinishedOneFinishesItFirst(t *testing.T) {
 func TestLoadOverManyPagesSeesOneState(t *testing.T) {
 	inBed(t, func(b *bed) {
 		b.account.Play(azurite.Mischief{})
-		store := tracker{b.raw(nil)}
+		store := trackingStore{b.raw(nil)}
 		first := execution("", "old", 1010)
 		first.Events[0] = first.Events[1] // a blob that has gone would give the change away
 		v := must(store.Commit(b.ctx(), "it's", first))(b)
 		loadAround := func(c tracking.Change) tracking.Record {
 			queries := 0
-			return must(tracker{b.raw(func(r azurite.Request, do func() error) error {
+			return must(trackingStore{b.raw(func(r azurite.Request, do func() error) error {
 				if r.Op == "table query" && r.Resource == "ordershubhistory" {
 					queries++
 					if queries == 3 {
@@ -143,7 +143,7 @@ func TestLoadOverManyPagesSeesOneState(t *testing.T) {
 
 func TestSeenSetIsPackedIntoFewRows(t *testing.T) {
 	inBed(t, func(b *bed) {
-		store, c := tracker{b.raw(nil)}, tracking.Change{}
+		store, c := trackingStore{b.raw(nil)}, tracking.Change{}
 		var want []string
 		for n, size := range append(slices.Repeat([]int{1}, 70), 1000, 1) {
 			c.Seen = nil
@@ -164,17 +164,17 @@ func TestSeenSetIsPackedIntoFewRows(t *testing.T) {
 
 func TestDamagedHistoryIsReportedAndCanBePurged(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
+		registerSamples(b.reg)
 		hub, h := b.worker(), b.raw(nil)
 		b.start(hub, Waiter, "a", "")
-		b.drained()
+		b.awaitEmptyQueues()
 		ok(b, errors.Join(hub.Close(), h.history.delete(b.ctx(), "a", eventKey(1), "*")))
 		hub = b.client(nil)
 		for _, err := range hub.History(b.ctx(), "a", nil) {
 			refused(b, err, tracking.ErrCorrupt, "2 rows")
 		}
 		ok(b, errors.Join(hub.Terminate(b.ctx(), "a", "", nil), hub.Purge(b.ctx(), "a", nil)))
-		b.bare()
+		b.wantEmpty()
 	})
 }
 
@@ -199,14 +199,14 @@ func TestLargeTagsAndErrorsWorkAndLeaveNothing(t *testing.T) {
 		hub := b.worker()
 		tags := map[string]string{"noise": noise(9, limit.TagBytes/2), "escaped": strings.Repeat("<\x01", limit.TagBytes/5)}
 		run := must(taskhub.Start(b.ctx(), hub, Nested, -4, &taskhub.StartOptions{ID: "a", Tags: tags}))(b)
-		b.drained()
+		b.awaitEmptyQueues()
 		same(b, "blobs after continue-as-new, which are the tags of one start", len(b.blobs()), 1)
 		same(b, "listing by tag", b.list(hub, tracking.Query{Tags: tags}), map[string]history.Status{"a": history.Running})
 
 		ok(b, taskhub.Raise(b.ctx(), hub, "a", Approve, "", nil))
 		_, err := run.Result(b.ctx())
 		failure, _ := errors.AsType[*task.Failure](err)
-		b.drained()
+		b.awaitEmptyQueues()
 		client := b.client(nil)
 		page := must(client.ListPage(b.ctx(), tracking.Query{}, nil))(b)
 		for len(page.Instances) == 0 {
@@ -216,6 +216,6 @@ func TestLargeTagsAndErrorsWorkAndLeaveNothing(t *testing.T) {
 			same(b, "whether the failure and the tags came back", len(encode(in.Failure)) > 1<<20 && string(encode(in.Failure)) == string(encode(failure)) && in.Tags["noise"] == tags["noise"], true)
 		}
 		ok(b, client.Purge(b.ctx(), "a", nil))
-		b.bare()
+		b.wantEmpty()
 	})
 }

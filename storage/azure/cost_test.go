@@ -15,7 +15,7 @@ import (
 // On the fake clock no time passes, so this leaves out polls and leases.
 func TestThreeActivitiesTakeAtMostTenRequests(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
+		registerSamples(b.reg)
 		b.account.Play(azurite.Mischief{})
 		hub := b.worker()
 		time.Sleep(time.Minute + time.Second)
@@ -30,7 +30,7 @@ func TestThreeActivitiesTakeAtMostTenRequests(t *testing.T) {
 
 func TestIdleWorkerTakesAtMost65RequestsAMinuteAndNoticesAStart(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
+		registerSamples(b.reg)
 		b.account.Play(azurite.Mischief{})
 		b.worker()
 		client := b.client(nil)
@@ -61,7 +61,7 @@ func BenchmarkRequests(b *testing.B) {
 			b.Cleanup(func() { _ = hub.Close() })
 			return hub
 		}
-		programs(reg)
+		registerSamples(reg)
 		worker = open()
 		must(worker.StartWorker(b.Context(), reg, nil))(b)
 		time.Sleep(time.Second)

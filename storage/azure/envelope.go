@@ -16,8 +16,8 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-// codec is the framework's format for queue messages.
-type codec struct{}
+// envelopeFormat is the framework's format for queue messages.
+type envelopeFormat struct{}
 
 //json:label azure/envelope
 type envelopeJSON struct {
@@ -64,7 +64,7 @@ const noGUID = "00000000-0000-0000-0000-000000000000"
 
 var hexID = regexp.MustCompile(`^[0-9a-f]{32}$`)
 
-func (codec) Encode(e storage.Envelope) ([]byte, error) {
+func (envelopeFormat) Encode(e storage.Envelope) ([]byte, error) {
 	j := envelopeJSON{Type: "DurableTask.AzureStorage.MessageData", ActivityID: noGUID, SequenceNumber: e.Sequence, Extra: &e}
 	if j.SequenceNumber == 0 {
 		j.SequenceNumber = nextSequence()
@@ -105,7 +105,7 @@ func takeEvent(e *history.Event) json.RawMessage {
 	return f.close()
 }
 
-func (codec) Decode(body []byte) (storage.Envelope, error) {
+func (envelopeFormat) Decode(body []byte) (storage.Envelope, error) {
 	var j envelopeJSON
 	if err := json.Unmarshal(body, &j); err != nil {
 		return storage.Envelope{}, err

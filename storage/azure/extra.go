@@ -40,7 +40,7 @@ func (s *spill) add(what string, text []byte) (name string) {
 	return name
 }
 
-func setExtra[T any](e entity, v T, chunks int, s *spill) error {
+func setExtra[T any](e tableRow, v T, chunks int, s *spill) error {
 	doc, err := json.Marshal(v)
 	switch {
 	case err != nil || string(doc) == "{}":
@@ -61,7 +61,7 @@ func setExtra[T any](e entity, v T, chunks int, s *spill) error {
 }
 
 // getExtra returns the zero value if the row has no document.
-func getExtra[T any](e entity, read fetch) (v T, err error) {
+func getExtra[T any](e tableRow, read fetch) (v T, err error) {
 	var doc, packed []byte
 	for i := 0; e.has(extraColumn + strconv.Itoa(i)); i++ {
 		packed = append(packed, column[[]byte](e, extraColumn+strconv.Itoa(i))...)
@@ -86,6 +86,6 @@ func getExtra[T any](e entity, read fetch) (v T, err error) {
 }
 
 // corrupt leaves out the decoder's error, which could quote a payload.
-func corrupt(e entity, name string) error {
+func corrupt(e tableRow, name string) error {
 	return fmt.Errorf("%w: column %s of row %.60q, %q is invalid", tracking.ErrCorrupt, name, e.partitionKey(), e.rowKey())
 }

@@ -60,7 +60,7 @@ func FuzzTextSurvivesEveryFormat(f *testing.F) {
 		events := everyKind(text)
 		e, blobs := events[len(text)%len(events)], new(spill)
 		m := storage.Envelope{Message: history.Message{ID: "m" + text, To: e.Target, From: e.Target, Event: e, After: text}, Sequence: 1}
-		same(t, "message", must(codec{}.Decode(messageBody(messageText(must(codec{}.Encode(m))(t)))))(t), m)
+		same(t, "message", must(envelopeFormat{}.Decode(messageBody(messageText(must(envelopeFormat{}.Encode(m))(t)))))(t), m)
 		same(t, "event", must(eventOf(must(eventRow("k", 0, "x", e, blobs))(t), blobs.read))(t), e)
 		row := tracking.Row{Instance: instanceWith(text, limit.Statuses[len(text)%len(limit.Statuses)])}
 		same(t, "status", must(rowOf(must(statusRow(row, "hub", fuzzBase, blobs))(t), fuzzBase, blobs.read))(t), row)
@@ -71,21 +71,21 @@ func FuzzTextSurvivesEveryFormat(f *testing.F) {
 func FuzzEnvelope(f *testing.F) {
 	samples := []string{`{"CompressedBlobName":"a/message-0123456789abcdef0123456789abcdef-EventRaised.json.gz"}`}
 	for _, e := range everyKind("text") {
-		samples = append(samples, string(must(codec{}.Encode(storage.Envelope{Message: history.Message{ID: "m", To: e.Target, Event: e}, Sequence: 1}))(f)))
+		samples = append(samples, string(must(envelopeFormat{}.Encode(storage.Envelope{Message: history.Message{ID: "m", To: e.Target, Event: e}, Sequence: 1}))(f)))
 	}
 	corpus.Fuzz(f, func(t *testing.T, text string) {
-		first, err := codec{}.Decode(messageBody(text))
+		first, err := envelopeFormat{}.Decode(messageBody(text))
 		if err != nil {
 			return
 		}
 		if first.ID == "" {
 			t.Fatal("a message has no ID")
 		}
-		body, err := codec{}.Encode(first)
+		body, err := envelopeFormat{}.Encode(first)
 		if err != nil {
 			return // it is handed back as it came
 		}
-		second := must(codec{}.Decode(body))(t)
+		second := must(envelopeFormat{}.Decode(body))(t)
 		same(t, "identity", []string{second.ID, second.To.InstanceID, second.Blob, string(second.Event.Kind), second.Event.Payload.Text()},
 			[]string{first.ID, first.To.InstanceID, first.Blob, string(first.Event.Kind), first.Event.Payload.Text()})
 	}, samples...)
@@ -96,19 +96,19 @@ func FuzzRows(f *testing.F) {
 	blobs := new(spill)
 	sentinel := must(state{Token: "t", Events: 1}.replacement("k", tracking.Head{Instance: instanceWith("text", history.Running)}, blobs))(f)
 	status := must(statusRow(tracking.Row{Instance: instanceWith("text", history.Failed)}, "hub", fuzzBase, blobs))(f)
-	samples := []string{string(encode(sentinel.Entity)), string(encode(status))}
+	samples := []string{string(encode(sentinel.Row)), string(encode(status))}
 	for _, e := range everyKind("text") {
 		samples = append(samples, string(encode(must(eventRow("k", 0, "x", e, blobs))(f))))
 	}
 	corpus.Fuzz(f, func(t *testing.T, text string) {
-		var row entity
+		var row tableRow
 		if json.Unmarshal([]byte(text), &row) != nil || row == nil {
 			return // the SDK has parsed it before
 		}
 		_, asEvent := eventOf(row, blobs.read)
 		_, asStatus := rowOf(row, fuzzBase, blobs.read)
 		s, _, asState := stateOf(row)
-		_, asRecord := s.record(row, []entity{row}, blobs.read)
+		_, asRecord := s.record(row, []tableRow{row}, blobs.read)
 		for _, err := range []error{asEvent, asStatus, asState, asRecord} {
 			if err != nil && !errors.Is(err, tracking.ErrCorrupt) && !errors.Is(err, storage.ErrNoBlob) {
 				t.Fatal(err)

@@ -14,7 +14,7 @@ import (
 func eventKey(position int) string { return fmt.Sprintf("%016X", position) }
 
 // positionOf reports false for a row that is no event.
-func positionOf(row entity) (position int, ok bool) {
+func positionOf(row tableRow) (position int, ok bool) {
 	n, err := strconv.ParseUint(row.rowKey(), 16, 31)
 	return int(n), err == nil && len(row.rowKey()) == 16
 }
@@ -28,8 +28,8 @@ func columnName(m member) string {
 }
 
 // eventRow returns the row of the history table for an event.
-func eventRow(key string, position int, executionID string, e history.Event, s *spill) (entity, error) {
-	row, kind := newEntity(key, eventKey(position)), takeKind(&e)
+func eventRow(key string, position int, executionID string, e history.Event, s *spill) (tableRow, error) {
+	row, kind := newRow(key, eventKey(position)), takeKind(&e)
 	row.setText("EventType", string(kind))
 	row.setText("ExecutionId", executionID)
 	row["IsPlayed"] = isPlayed(kind)
@@ -48,13 +48,13 @@ func eventRow(key string, position int, executionID string, e history.Event, s *
 	return row, setExtra(row, e, chunksBeside, s)
 }
 
-func (e entity) setBlob(column, blob string) {
+func (e tableRow) setBlob(column, blob string) {
 	e.setText(column, "")
 	e.setText(column+blobSuffix, blob)
 }
 
 // setMember turns a field of a message into a column.
-func (e entity) setMember(name string, f form, value json.RawMessage) {
+func (e tableRow) setMember(name string, f form, value json.RawMessage) {
 	switch {
 	case f == object:
 		e.setText(name, string(value)) // even null
@@ -71,7 +71,7 @@ func (e entity) setMember(name string, f form, value json.RawMessage) {
 }
 
 // member is the inverse of setMember, for a column whose text may be in a blob.
-func (e entity) member(name string, f form, read fetch) (json.RawMessage, error) {
+func (e tableRow) member(name string, f form, read fetch) (json.RawMessage, error) {
 	value := e[name]
 	if blob := e.text(name + blobSuffix); blob != "" {
 		text, err := read(blob)
@@ -80,7 +80,7 @@ func (e entity) member(name string, f form, read fetch) (json.RawMessage, error)
 		}
 		value = encode(string(text))
 	}
-	switch text := (entity{name: value}).text(name); {
+	switch text := (tableRow{name: value}).text(name); {
 	case f == object:
 		return json.RawMessage(text), nil
 	case f == enum && text != "":
@@ -91,7 +91,7 @@ func (e entity) member(name string, f form, read fetch) (json.RawMessage, error)
 }
 
 // eventOf is the inverse of eventRow. A payload in a blob stays a reference.
-func eventOf(row entity, read fetch) (history.Event, error) {
+func eventOf(row tableRow, read fetch) (history.Event, error) {
 	e, err := getExtra[history.Event](row, read)
 	if err != nil {
 		return e, err

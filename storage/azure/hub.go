@@ -38,7 +38,7 @@ type hub struct {
 	own                            *http.Client // the transport, unless the user has given one
 	name                           string       // in lower case, as queues and containers have it
 	history, instances, partitions table
-	large                          *container.Client
+	largeContainer                 *container.Client
 	largeURL                       string
 
 	// These are set by discover.
@@ -65,9 +65,9 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (_ *sto
 	if err != nil {
 		return nil, err
 	}
-	h.history, h.instances = table{h.tables.NewClient(spec.Name + "History")}, table{h.tables.NewClient(spec.Name + "Instances")}
-	h.partitions = table{h.tables.NewClient(spec.Name + "Partitions")}
-	h.large, h.largeURL = h.container(largeMessages), a.blob+"/"+h.name+largeMessages+"/"
+	h.history, h.instances = table{h.tableService.NewClient(spec.Name + "History")}, table{h.tableService.NewClient(spec.Name + "Instances")}
+	h.partitions = table{h.tableService.NewClient(spec.Name + "Partitions")}
+	h.largeContainer, h.largeURL = h.container(largeMessages), a.blob+"/"+h.name+largeMessages+"/"
 
 	if err = h.probe(ctx, a, spec); errors.Is(err, storage.ErrNoHub) && spec.Create {
 		if err = h.create(ctx, spec); err == nil {
@@ -78,8 +78,8 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (_ *sto
 		return nil, err
 	}
 	return &storage.Hub{
-		Info: h.info, Location: a.blob, Traits: traits, EnvelopeFormat: codec{},
-		Queues: queues{h}, Leases: leases{h}, TimedLeases: seats{h, new(sync.Map)}, Blobs: blobs{h}, Board: board{h}, Tracking: tracker{h},
+		Info: h.info, Location: a.blob, Traits: traits, EnvelopeFormat: envelopeFormat{},
+		Queues: queues{h}, Leases: leases{h}, TimedLeases: timedLeases{h, new(sync.Map)}, Blobs: blobs{h}, Board: board{h}, Tracking: trackingStore{h},
 		Delete: h.delete, Close: h.Close,
 	}, nil
 }
@@ -146,7 +146,7 @@ func (h *hub) discover(ctx context.Context, name string) error {
 	return nil
 }
 
-func (h *hub) partitionRows(ctx context.Context) ([]entity, error) {
+func (h *hub) partitionRows(ctx context.Context) ([]tableRow, error) {
 	rows, err := h.partitions.all(ctx, query{})
 	if err == nil && len(rows) == 0 {
 		err = storage.ErrNoHub // its creator has not finished
@@ -154,7 +154,7 @@ func (h *hub) partitionRows(ctx context.Context) ([]entity, error) {
 	return rows, err
 }
 
-func identityOf(rows []entity) (id identity, err error) {
+func identityOf(rows []tableRow) (id identity, err error) {
 	for _, row := range rows {
 		if !row.has(extraColumn) {
 			continue

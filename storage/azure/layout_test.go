@@ -63,9 +63,9 @@ var notKept = map[string][]string{
 func TestMessagesMatchTheFrameworks(t *testing.T) {
 	decoded := map[string]history.Message{}
 	for _, c := range sample[cases[struct{ Name, Text, TextBase64 string }]](t, "messages").Cases {
-		e := must(codec{}.Decode([]byte(c.Text)))(t)
+		e := must(envelopeFormat{}.Decode([]byte(c.Text)))(t)
 		except := append([]string{"Extra", "Episode"}, notKept[c.Name]...)
-		same(t, c.Name, leaves(t, must(codec{}.Encode(e))(t), except...), leaves(t, []byte(c.Text), except...))
+		same(t, c.Name, leaves(t, must(envelopeFormat{}.Encode(e))(t), except...), leaves(t, []byte(c.Text), except...))
 		same(t, "text of "+c.Name+" in a queue", messageText([]byte(c.Text)), c.Text)
 		decoded[c.Name] = e.Message
 		if c.TextBase64 != "" {
@@ -95,12 +95,12 @@ func TestMessagesMatchTheFrameworks(t *testing.T) {
 
 func TestOtherFormsOfMessageAreReadOrRefused(t *testing.T) {
 	const form = `{"ActivityId":"CA61116D-E98B-B34A-DEAB-E428B3734B9F","Later":1,"TaskMessage":{"OrchestrationInstance":{"InstanceId":"a"},"Event":%s}}`
-	e := must(codec{}.Decode(fmt.Appendf(nil, form,
+	e := must(envelopeFormat{}.Decode(fmt.Appendf(nil, form,
 		`{"__type":"EventRaisedEvent:#DurableTask.Core.History","EventType":15,"Name":"N","Timestamp":"2025-03-04T06:06:07.123456789+01:00"}`)))(t)
 	same(t, "message", fmt.Sprint(e.ID, e.Event.Kind, e.Event.Name, e.Event.Time), "ca61116de98bb34adeabe428b3734b9fEventRaisedN2025-03-04 05:06:07.123456789 +0000 UTC")
 
 	for _, event := range []string{`null`, `{}`, `{"EventType":22}`, `{"EventType":"hunter2"}`, `{"EventType":15,"Timestamp":"hunter2"}`, `{"EventType":0,"Tags":["hunter2"]}`} {
-		if _, err := (codec{}).Decode(fmt.Appendf(nil, form, event)); err == nil || strings.Contains(err.Error(), "hunter2") {
+		if _, err := (envelopeFormat{}).Decode(fmt.Appendf(nil, form, event)); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("event %s: error = %v", event, err)
 		}
 	}
@@ -110,7 +110,7 @@ func TestHistoryRowsMatchTheFrameworks(t *testing.T) {
 	for _, c := range sample[cases[struct {
 		Name, InstanceID, ExecutionID string
 		Sequence                      int
-		Entity                        entity
+		Entity                        tableRow
 	}]](t, "history-rows").Cases {
 		row := must(eventRow(storage.EscapeID(c.InstanceID), c.Sequence, c.ExecutionID, must(eventOf(c.Entity, nil))(t), nil))(t)
 		except := notKept[c.Name]
@@ -130,7 +130,7 @@ func TestStatusRowsMatchTheFrameworks(t *testing.T) {
 	const base = "https://example.blob.core.windows.net/ordershub-largemessages/"
 	file := sample[cases[struct {
 		Name   string
-		Entity entity
+		Entity tableRow
 		ReadAs struct {
 			InstanceID, Input, Output, CustomStatus string
 			Status                                  history.Status
@@ -204,7 +204,7 @@ func TestThresholdsMatchTheFrameworks(t *testing.T) {
 			InBlob bool
 		}
 	}](t, "thresholds")
-	large := largemessage.New(&storage.Hub{Traits: traits, EnvelopeFormat: codec{}})
+	large := largemessage.New(&storage.Hub{Traits: traits, EnvelopeFormat: envelopeFormat{}})
 	for _, c := range file.TableProperty {
 		p := history.TextPayload(strings.Repeat(c.Fill, c.Repeat))
 		large.Batch(history.Address{}).Offload(&p)
@@ -214,7 +214,7 @@ func TestThresholdsMatchTheFrameworks(t *testing.T) {
 		e := storage.Envelope{Sequence: 1, Message: history.Message{
 			ID: "m", To: history.Address{InstanceID: "a"}, Event: history.Event{Kind: history.EventRaised, Payload: history.TextPayload("")},
 		}}
-		room := c.MessageUtf8Bytes - len(must(codec{}.Encode(e))(t))
+		room := c.MessageUtf8Bytes - len(must(envelopeFormat{}.Encode(e))(t))
 		e.Event.Payload = history.TextPayload(strings.Repeat(c.Fill, room/len(c.Fill)) + strings.Repeat("x", room%len(c.Fill)))
 		body, blob, err := large.Wrap(e)
 		ok(t, err)
@@ -225,7 +225,7 @@ func TestThresholdsMatchTheFrameworks(t *testing.T) {
 		except := []string{"Extra", "CompressedBlobName", "SequenceNumber"}
 		same(t, "wrapper", leaves(t, body, except...), leaves(t, []byte(c.WrapperText), except...))
 		same(t, "blob in the wrapper", leaves(t, body)["CompressedBlobName"], `"`+blob.Name+`"`)
-		theirs := must(codec{}.Decode([]byte(c.WrapperText)))(t)
+		theirs := must(envelopeFormat{}.Decode([]byte(c.WrapperText)))(t)
 		same(t, "what their wrapper says", theirs.To.InstanceID+" "+string(theirs.Event.Kind), "order/42 EventRaised")
 	}
 }
@@ -233,7 +233,7 @@ func TestThresholdsMatchTheFrameworks(t *testing.T) {
 type resourceSample struct {
 	Manager, State             string
 	Queues, Tables, Containers []string
-	PartitionRows              []entity
+	PartitionRows              []tableRow
 	Blobs                      []struct{ Container, Name, Text string }
 }
 
@@ -241,7 +241,7 @@ func TestResourcesMatchTheFrameworks(t *testing.T) {
 	inBed(t, func(b *bed) {
 		hub := must(b.open(storeOf(b.account, nil), taskhub.Options{Partitions: 2}))(b)
 		h := b.raw(nil)
-		programs(b.reg)
+		registerSamples(b.reg)
 		same(b, "app lease", string(must(download(b.ctx(), h.container(appLease), "ordershub-appleaseinfo"))(b)), "{}")
 		for _, c := range sample[cases[resourceSample]](b, "resources").Cases[:2] {
 			if c.State == "owned" {
@@ -265,7 +265,7 @@ func TestResourcesMatchTheFrameworks(t *testing.T) {
 }
 
 // columnsOf returns the names of the columns that the framework would know.
-func columnsOf(row entity) []string {
+func columnsOf(row tableRow) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(row)), func(name string) bool {
 		return strings.HasPrefix(name, "odata") || strings.HasPrefix(name, "Timestamp") || slices.Contains([]string{extraColumn, commitColumn, sealColumn}, name)
 	})
@@ -273,7 +273,7 @@ func columnsOf(row entity) []string {
 
 func TestARunLeavesWhatTheFrameworksDoes(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
+		registerSamples(b.reg)
 		want, hub, h := sample[cases[hubSample]](b, "hubs").Cases[0], b.client(nil), b.raw(nil)
 		b.start(hub, Sequence, "seq-1", "Tokyo")
 		items := must(queues{h}.Receive(b.ctx(), 2, storage.Lock{For: time.Second}, 9))(b)

@@ -64,14 +64,14 @@ func (h leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 			return cmp.Or(h.createPartitions(ctx, h.info.Partitions, h.identity), tracking.ErrConflict)
 		}
 		writes[i] = write{aztables.TransactionTypeUpdateReplace, h.leaseRow(l, h.identity), string(l.Revision)}
-		writes[i].Entity.setText("PartitionKey", emptyKey)
+		writes[i].Row.setText("PartitionKey", emptyKey)
 	}
 	_, err := h.partitions.transact(renewing(ctx), writes)
 	return asConflict(err)
 }
 
-func (h *hub) leaseRow(l storage.Lease, id identity) entity {
-	row := newEntity("", h.queueName(storage.Queue(l.Partition)))
+func (h *hub) leaseRow(l storage.Lease, id identity) tableRow {
+	row := newRow("", h.queueName(storage.Queue(l.Partition)))
 	row["IsDraining"] = encode(l.Draining)
 	for name, worker := range map[string]string{"CurrentOwner": l.Owner, "NextOwner": l.NextOwner, "App": l.App} {
 		if worker != "" {

@@ -9,7 +9,7 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-func (h tracker) Head(ctx context.Context, id string) (tracking.Head, error) {
+func (h trackingStore) Head(ctx context.Context, id string) (tracking.Head, error) {
 	record, err := settled(ctx, func() (r tracking.Record, _ error) {
 		sentinel, err := h.history.get(ctx, storage.EscapeID(id), sentinelKey)
 		if err != nil {
@@ -19,7 +19,7 @@ func (h tracker) Head(ctx context.Context, id string) (tracking.Head, error) {
 		switch {
 		case err != nil:
 			// Any rows may be there, as in a record of the framework's, so a commit on this version clears them.
-			r.Head.Revision = state{ETag: sentinel.etag(), Foreign: new("")}.version()
+			r.Head.Revision = state{ETag: sentinel.etag(), DTFxRow: new("")}.version()
 		case ours:
 			r.Head, err = s.head(sentinel, h.fetcher(ctx))
 		default:
@@ -30,7 +30,7 @@ func (h tracker) Head(ctx context.Context, id string) (tracking.Head, error) {
 	return record.Head, err
 }
 
-func (h tracker) Load(ctx context.Context, id string) (tracking.Record, error) {
+func (h trackingStore) Load(ctx context.Context, id string) (tracking.Record, error) {
 	return settled(ctx, func() (tracking.Record, error) { return h.load(ctx, id) })
 }
 
@@ -62,7 +62,7 @@ func versionOnly(r tracking.Record) tracking.Record {
 // load takes one request if the record fits in a page. Pages share no snapshot, so
 // otherwise the sentinel is read first, and bounds the rows. The one that comes
 // with the last page then shows whether any of those has changed meanwhile.
-func (h tracker) load(ctx context.Context, id string) (r tracking.Record, err error) {
+func (h trackingStore) load(ctx context.Context, id string) (r tracking.Record, err error) {
 	key := storage.EscapeID(id)
 	everything := query{filter: partitionFilter(key)}
 	rows, next, err := h.history.page(ctx, everything)
@@ -96,7 +96,7 @@ func (h tracker) load(ctx context.Context, id string) (r tracking.Record, err er
 	return s.record(sentinel, rows, h.fetcher(ctx))
 }
 
-func sentinelIn(rows []entity) entity {
+func sentinelIn(rows []tableRow) tableRow {
 	for _, row := range rows {
 		if row.rowKey() == sentinelKey {
 			return row
@@ -106,7 +106,7 @@ func sentinelIn(rows []entity) entity {
 }
 
 // record decodes the rows that s counts. With an error it still gives the version.
-func (s state) record(sentinel entity, rows []entity, read fetch) (r tracking.Record, err error) {
+func (s state) record(sentinel tableRow, rows []tableRow, read fetch) (r tracking.Record, err error) {
 	r.Head, err = s.head(sentinel, read)
 	if err != nil {
 		return r, err

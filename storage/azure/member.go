@@ -233,7 +233,7 @@ func failureToJSON(f *history.Failure, typed bool) *failureJSON {
 		return nil
 	}
 	j := &failureJSON{class(typed, "FailureDetails"), f.Type, f.Message, unlessZero(f.Stack), failureToJSON(f.Cause, typed), f.NonRetriable, nil}
-	properties := entity{}
+	properties := tableRow{}
 	if len(f.Codes) > 0 {
 		properties.setText(codesProperty, string(encode(f.Codes)))
 	}
@@ -251,8 +251,8 @@ func (j *failureJSON) failure() *history.Failure {
 		return nil
 	}
 	f := &history.Failure{Type: j.ErrorType, Message: j.ErrorMessage, Stack: orZero(j.StackTrace), NonRetriable: j.IsNonRetriable, Cause: j.InnerFailure.failure()}
-	_ = json.Unmarshal([]byte(entity(j.Properties).text(codesProperty)), &f.Codes) // most have none
-	f.Properties = entity(j.Properties).text(sdkProperty)
+	_ = json.Unmarshal([]byte(tableRow(j.Properties).text(codesProperty)), &f.Codes) // most have none
+	f.Properties = tableRow(j.Properties).text(sdkProperty)
 	return f
 }
 

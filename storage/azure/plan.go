@@ -23,10 +23,10 @@ type plan struct {
 }
 
 // newPlan takes the rows of the seen set that repacks has asked for.
-func newPlan(id string, old state, c tracking.Change, seen []entity, read fetch) (*plan, error) {
+func newPlan(id string, old state, c tracking.Change, seen []tableRow, read fetch) (*plan, error) {
 	p := &plan{key: storage.EscapeID(id), head: c.Head, next: old, surplus: [2]int{c.Head.Length, old.Events}}
-	p.next.Token, p.next.Stamp, p.next.Events, p.next.Foreign = ids.New(), ids.Now(), c.Head.Length, nil
-	p.next.Trim = old.Foreign != nil // the framework leaves rows of earlier executions
+	p.next.Token, p.next.Stamp, p.next.Events, p.next.DTFxRow = ids.New(), ids.Now(), c.Head.Length, nil
+	p.next.Trim = old.DTFxRow != nil // the framework leaves rows of earlier executions
 	if c.Keep() < old.Events || old.Base == "" || repacks(old, c) != "" {
 		p.next.Base = p.next.Token
 	}
@@ -42,7 +42,7 @@ func newPlan(id string, old state, c tracking.Change, seen []entity, read fetch)
 	if len(c.Seen) == 0 {
 		return p, nil
 	}
-	row := newEntity(p.key, looseKey(old.Loose))
+	row := newRow(p.key, looseKey(old.Loose))
 	p.writes, p.next.Loose = append(p.writes, upsert(row)), old.Loose+1
 	return p, setExtra(row, c.Seen, chunksAlone, &p.own)
 }

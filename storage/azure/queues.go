@@ -18,12 +18,12 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-// queues keeps no strict order, counts no write as a delivery, and cannot show a
+// queueService keeps no strict order, counts no write as a delivery, and cannot show a
 // hidden message before its time, whether it is locked or put back.
 type queues struct{ *hub }
 
 func (h queues) client(q storage.Queue) *azqueue.QueueClient {
-	return h.queues.NewQueueClient(h.queueName(q))
+	return h.queueService.NewQueueClient(h.queueName(q))
 }
 
 func seconds(d time.Duration) *int32 {
@@ -91,7 +91,7 @@ func (h queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock,
 type place struct{ second, sequence int64 }
 
 func placeOf(body []byte, inserted time.Time) place {
-	e, _ := codec{}.Decode(body) // what cannot be decoded needs no finer place
+	e, _ := envelopeFormat{}.Decode(body) // what cannot be decoded needs no finer place
 	if e.Due.After(inserted) {
 		return place{e.Due.Unix(), max(e.Due.UnixMicro(), e.Sequence)}
 	}

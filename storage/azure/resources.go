@@ -32,7 +32,7 @@ const (
 const deletionWait = 5 * time.Minute
 
 func (h *hub) container(suffix string) *container.Client {
-	return h.blobs.NewContainerClient(h.name + suffix)
+	return h.blobService.NewContainerClient(h.name + suffix)
 }
 
 func (h *hub) queueName(q storage.Queue) string { return h.name + "-" + q.String() }
@@ -43,7 +43,7 @@ func (h *hub) create(ctx context.Context, spec storage.Spec) error {
 	steps := []func(context.Context) error{h.history.create, h.instances.create, h.createAppLease}
 	for q := storage.WorkItems; int(q) < spec.Partitions; q++ {
 		steps = append(steps, func(ctx context.Context) error {
-			_, err := h.queues.CreateQueue(ctx, h.queueName(q), nil)
+			_, err := h.queueService.CreateQueue(ctx, h.queueName(q), nil)
 			return allow(err, "QueueAlreadyExists")
 		})
 	}
@@ -113,7 +113,7 @@ func (h *hub) createPartitions(ctx context.Context, count int, id identity) erro
 	}
 	writes := make([]write, count)
 	for p := range writes {
-		writes[p] = write{Action: aztables.TransactionTypeAdd, Entity: h.leaseRow(storage.Lease{Partition: p}, id)}
+		writes[p] = write{Action: aztables.TransactionTypeAdd, Row: h.leaseRow(storage.Lease{Partition: p}, id)}
 	}
 	if _, err := h.partitions.transact(ctx, writes); !errors.Is(asConflict(err), tracking.ErrConflict) {
 		return err
@@ -157,7 +157,7 @@ func (h *hub) dropContainer(ctx context.Context, suffix string) error {
 func (h *hub) dropQueues(ctx context.Context) error {
 	names := []string{h.queueName(storage.WorkItems)}
 	prefix := h.name + "-control-"
-	for pager := h.queues.NewListQueuesPager(&azqueue.ListQueuesOptions{Prefix: &prefix}); pager.More(); {
+	for pager := h.queueService.NewListQueuesPager(&azqueue.ListQueuesOptions{Prefix: &prefix}); pager.More(); {
 		page, err := pager.NextPage(ctx)
 		if err != nil {
 			return explain(err)
@@ -169,7 +169,7 @@ func (h *hub) dropQueues(ctx context.Context) error {
 		}
 	}
 	return each(ctx, names, func(ctx context.Context, _ int, name string) error {
-		_, err := h.queues.DeleteQueue(ctx, name, nil)
+		_, err := h.queueService.DeleteQueue(ctx, name, nil)
 		return allow(err, "QueueNotFound", "QueueBeingDeleted")
 	})
 }

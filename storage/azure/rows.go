@@ -14,10 +14,10 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// tracker keeps records in the history table, and status rows in the instances table.
-type tracker struct{ *hub }
+// trackingStore keeps records in the history table, and status rows in the instances table.
+type trackingStore struct{ *hub }
 
-func (h tracker) Row(ctx context.Context, id string) (tracking.Row, error) {
+func (h trackingStore) Row(ctx context.Context, id string) (tracking.Row, error) {
 	row, err := h.instances.get(ctx, storage.EscapeID(id), "")
 	if row == nil || err != nil {
 		return tracking.Row{}, err
@@ -26,7 +26,7 @@ func (h tracker) Row(ctx context.Context, id string) (tracking.Row, error) {
 }
 
 // decode takes a damaged row for a stub: it is only a copy, and the next to settle its record replaces it.
-func (h tracker) decode(ctx context.Context, row entity) (tracking.Row, error) {
+func (h trackingStore) decode(ctx context.Context, row tableRow) (tracking.Row, error) {
 	r, err := rowOf(row, h.largeURL, h.fetcher(ctx))
 	if errors.Is(err, tracking.ErrCorrupt) {
 		return stubOf(row), nil
@@ -34,7 +34,7 @@ func (h tracker) decode(ctx context.Context, row entity) (tracking.Row, error) {
 	return r, err
 }
 
-func (h tracker) PutRow(ctx context.Context, r tracking.Row) (tracking.Revision, error) {
+func (h trackingStore) PutRow(ctx context.Context, r tracking.Row) (tracking.Revision, error) {
 	s := spill{folder: blobFolder(r.Instance.ID, r.Instance)}
 	row, err := statusRow(r, h.info.Name, h.largeURL, &s)
 	if err == nil {
@@ -52,7 +52,7 @@ func blobFolder(id string, in tracking.Instance) string {
 	return storage.BlobPrefix(history.Address{InstanceID: id, Incarnation: in.Incarnation})
 }
 
-func (h tracker) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
+func (h trackingStore) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
 	return h.instances.delete(ctx, storage.EscapeID(id), "", string(v))
 }
 
@@ -62,7 +62,7 @@ const largestPage = 1000
 // pastEntities starts the tokens of a listing that has met the entities and has no use for them. They sort together, before A.
 const pastEntities = "A."
 
-func (h tracker) Rows(ctx context.Context, q tracking.Query, token string, limit int) (page tracking.Page, err error) {
+func (h trackingStore) Rows(ctx context.Context, q tracking.Query, token string, limit int) (page tracking.Page, err error) {
 	filter := filterFor(q)
 	token, past := strings.CutPrefix(token, pastEntities)
 	if past {
@@ -91,7 +91,7 @@ func (h tracker) Rows(ctx context.Context, q tracking.Query, token string, limit
 }
 
 // Vacant has the service read the whole history table, which has no index for it.
-func (h tracker) Vacant(ctx context.Context, token string, limit int) (ids []string, _ string, _ error) {
+func (h trackingStore) Vacant(ctx context.Context, token string, limit int) (ids []string, _ string, _ error) {
 	rows, next, err := h.history.resume(ctx, query{filter: "RowKey eq " + literal(sentinelKey) + " and ExecutionId eq ''", keysOnly: true}, token, limit)
 	for _, row := range rows {
 		if id, ok := storage.UnescapeID(row.text("PartitionKey")); ok {
@@ -102,7 +102,7 @@ func (h tracker) Vacant(ctx context.Context, token string, limit int) (ids []str
 }
 
 // resume returns the page of a query that a token names, and the token of the next.
-func (t table) resume(ctx context.Context, q query, token string, limit int) ([]entity, string, error) {
+func (t table) resume(ctx context.Context, q query, token string, limit int) ([]tableRow, string, error) {
 	q.top = min(limit, largestPage)
 	if token != "" {
 		text, _ := base64.RawURLEncoding.DecodeString(token) // a fault shows below

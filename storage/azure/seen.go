@@ -20,7 +20,7 @@ const (
 func looseKey(n int) string { return fmt.Sprintf("%s%02d", loosePrefix, n) }
 
 // counts reports whether a row is part of the seen set as of s, and not from a later commit.
-func (s state) counts(row entity) bool {
+func (s state) counts(row tableRow) bool {
 	key := row.rowKey()
 	return strings.HasPrefix(key, seenPrefix) && (!strings.HasPrefix(key, loosePrefix) || key < looseKey(s.Loose))
 }
@@ -28,7 +28,7 @@ func (s state) counts(row entity) bool {
 // repacks returns the prefix of the rows that a change must pack afresh, if any.
 func repacks(old state, c tracking.Change) string {
 	switch {
-	case !c.Forget.IsZero() || (old.Foreign != nil && old.ETag != ""): // it may have been ours before
+	case !c.Forget.IsZero() || (old.DTFxRow != nil && old.ETag != ""): // it may have been ours before
 		return seenPrefix
 	case len(c.Seen) > seenPerRow || (len(c.Seen) > 0 && old.Loose == looseRows):
 		return loosePrefix
@@ -38,7 +38,7 @@ func repacks(old state, c tracking.Change) string {
 }
 
 // repack replaces rows by fuller ones, that hold what the change keeps of them and adds.
-func repack(key, token string, rows []entity, c tracking.Change, read fetch, s *spill) (writes []write, err error) {
+func repack(key, token string, rows []tableRow, c tracking.Change, read fetch, s *spill) (writes []write, err error) {
 	var kept []tracking.Seen
 	for _, row := range rows {
 		entries, err := getExtra[[]tracking.Seen](row, read)
@@ -49,7 +49,7 @@ func repack(key, token string, rows []entity, c tracking.Change, read fetch, s *
 		writes = append(writes, remove(key, row.rowKey()))
 	}
 	for entries := range slices.Chunk(append(kept, c.Seen...), seenPerRow) {
-		row := newEntity(key, fmt.Sprintf("%s%s-%d", seenPrefix, token, len(writes)))
+		row := newRow(key, fmt.Sprintf("%s%s-%d", seenPrefix, token, len(writes)))
 		if err := setExtra(row, entries, chunksAlone, s); err != nil {
 			return nil, err
 		}

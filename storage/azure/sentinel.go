@@ -37,9 +37,9 @@ type state struct {
 	Spill string `json:"spill,omitzero"`
 	backlog
 
-	// Foreign marks the version of a record that the framework wrote, and then holds
+	// DTFxRow marks the version of a record that the framework wrote, and then holds
 	// the ETag of its status row. Such a record may have any rows, and no sentinel.
-	Foreign *string `json:"foreign,omitzero"`
+	DTFxRow *string `json:"foreign,omitzero"`
 }
 
 // backlog is what a commit that was too large for one transaction has left to do.
@@ -73,7 +73,7 @@ func stateOfVersion(v tracking.Revision) (s state, err error) {
 }
 
 // stateOf reports false unless the sentinel exists and we were the last to write it.
-func stateOf(sentinel entity) (s state, ours bool, err error) {
+func stateOf(sentinel tableRow) (s state, ours bool, err error) {
 	if !sentinel.has(commitColumn) {
 		return state{}, false, nil
 	}
@@ -86,11 +86,11 @@ func stateOf(sentinel entity) (s state, ours bool, err error) {
 
 // progress returns the write that stores s, and leaves the head as it is.
 func (s state) progress(key string) write {
-	w := write{Action: aztables.TransactionTypeUpdateMerge, Entity: newEntity(key, sentinelKey), etag: s.ETag}
+	w := write{Action: aztables.TransactionTypeUpdateMerge, Row: newRow(key, sentinelKey), etag: s.ETag}
 	s.ETag = ""
-	w.Entity.setText(commitColumn, string(encode(s)))
-	w.Entity["IsCheckpointComplete"] = encode(s.finished())
-	w.Entity.setTime(stampColumn, s.Stamp)
+	w.Row.setText(commitColumn, string(encode(s)))
+	w.Row["IsCheckpointComplete"] = encode(s.finished())
+	w.Row.setTime(stampColumn, s.Stamp)
 	return w
 }
 
@@ -101,11 +101,11 @@ func (s state) replacement(key string, head tracking.Head, blobs *spill) (write,
 	if s.ETag == "" {
 		w.Action = aztables.TransactionTypeAdd
 	}
-	w.Entity.setText("ExecutionId", head.Instance.ExecutionID)
-	return w, setExtra(w.Entity, head, chunksAlone, blobs)
+	w.Row.setText("ExecutionId", head.Instance.ExecutionID)
+	return w, setExtra(w.Row, head, chunksAlone, blobs)
 }
 
-func (s state) head(sentinel entity, read fetch) (tracking.Head, error) {
+func (s state) head(sentinel tableRow, read fetch) (tracking.Head, error) {
 	head, err := getExtra[tracking.Head](sentinel, read)
 	head.Revision = s.version()
 	return head, err

@@ -17,11 +17,11 @@ import (
 // and would leave our columns standing, so it is a digest of those that they change.
 const sealColumn = "Seal"
 
-func sealOf(row entity) string {
+func sealOf(row tableRow) string {
 	return ids.Derive(row.text("ExecutionId"), row.text("RuntimeStatus"), formatTime(row.time("LastUpdatedTime")))[:16]
 }
 
-func isOurRow(row entity) bool { return row.text(sealColumn) == sealOf(row) }
+func isOurRow(row tableRow) bool { return row.text(sealColumn) == sealOf(row) }
 
 // rowMembers lists the columns of the instances table that hold a part of in as it is.
 func rowMembers(in *tracking.Instance) []member {
@@ -34,9 +34,9 @@ func rowMembers(in *tracking.Instance) []member {
 }
 
 // statusRow returns the row of the instances table for r, in a hub whose blobs are at base.
-func statusRow(r tracking.Row, hubName, base string, s *spill) (entity, error) {
+func statusRow(r tracking.Row, hubName, base string, s *spill) (tableRow, error) {
 	in := &r.Instance
-	row := newEntity(storage.EscapeID(in.ID), "")
+	row := newRow(storage.EscapeID(in.ID), "")
 	row.setText("TaskHubName", hubName)
 	if in.Parent == nil {
 		row["Generation"] = encode(0)
@@ -63,7 +63,7 @@ func statusRow(r tracking.Row, hubName, base string, s *spill) (entity, error) {
 
 // setPayloads moves each payload that its column can hold as it is. For the
 // others the column gets what the framework's readers expect, and in keeps them.
-func setPayloads(row entity, in *tracking.Instance, base string) {
+func setPayloads(row tableRow, in *tracking.Instance, base string) {
 	move := func(name string, p *history.Payload) {
 		switch {
 		case p.Blob() != "":
@@ -91,7 +91,7 @@ func setPayloads(row entity, in *tracking.Instance, base string) {
 }
 
 // rowOf is the inverse of statusRow. It also reads the framework's rows.
-func rowOf(row entity, base string, read fetch) (r tracking.Row, err error) {
+func rowOf(row tableRow, base string, read fetch) (r tracking.Row, err error) {
 	ours := isOurRow(row)
 	if ours {
 		// A purge deletes blobs before rows. The record will say what became of the instance.
@@ -139,7 +139,7 @@ func rowOf(row entity, base string, read fetch) (r tracking.Row, err error) {
 }
 
 // stubOf returns what is plain of a row that cannot be decoded.
-func stubOf(row entity) tracking.Row {
+func stubOf(row tableRow) tracking.Row {
 	in := tracking.Instance{ID: row.partitionKey(), Name: row.text("Name"), Status: history.Status(row.text("RuntimeStatus"))}
 	if id, valid := storage.UnescapeID(in.ID); valid {
 		in.ID = id
@@ -149,7 +149,7 @@ func stubOf(row entity) tracking.Row {
 }
 
 // interpret brings what was read from a row of the framework's into our terms.
-func interpret(r *tracking.Row, row entity, base string) {
+func interpret(r *tracking.Row, row tableRow, base string) {
 	in := &r.Instance
 	for _, p := range []*history.Payload{&in.Input, &in.Output} {
 		if name, ok := blobAt(base, p.Text()); ok {

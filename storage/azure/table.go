@@ -17,19 +17,19 @@ import (
 type table struct{ client *aztables.Client }
 
 // get returns a row, or nil if there is none.
-func (t table) get(ctx context.Context, partitionKey, rowKey string) (entity, error) {
+func (t table) get(ctx context.Context, partitionKey, rowKey string) (tableRow, error) {
 	resp, err := t.client.GetEntity(ctx, partitionKey, rowKey, nil)
 	if err = explain(err); hasCode(err, "ResourceNotFound", "EntityNotFound") {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	var e entity
+	var e tableRow
 	return e, json.Unmarshal(resp.Value, &e)
 }
 
 // put replaces a row under its ETag, or with none inserts it.
-func (t table) put(ctx context.Context, e entity, etag string) (string, error) {
+func (t table) put(ctx context.Context, e tableRow, etag string) (string, error) {
 	if etag == "" {
 		resp, err := t.client.AddEntity(ctx, encode(e), nil)
 		return string(resp.ETag), asConflict(explain(err))
@@ -72,7 +72,7 @@ type cursor struct {
 
 // page returns the rows of one request, as they stood at one moment if they are
 // of one partition. It may be short, or empty, before the end.
-func (t table) page(ctx context.Context, q query) ([]entity, cursor, error) {
+func (t table) page(ctx context.Context, q query) ([]tableRow, cursor, error) {
 	o := aztables.ListEntitiesOptions{
 		Filter: unlessZero(q.filter), Top: unlessZero(int32(q.top)),
 		NextPartitionKey: unlessZero(q.from.PartitionKey), NextRowKey: unlessZero(q.from.RowKey),
@@ -84,7 +84,7 @@ func (t table) page(ctx context.Context, q query) ([]entity, cursor, error) {
 	if err != nil {
 		return nil, cursor{}, explain(err)
 	}
-	rows := make([]entity, len(resp.Entities))
+	rows := make([]tableRow, len(resp.Entities))
 	for i, raw := range resp.Entities {
 		if err := json.Unmarshal(raw, &rows[i]); err != nil {
 			return nil, cursor{}, err
@@ -94,8 +94,8 @@ func (t table) page(ctx context.Context, q query) ([]entity, cursor, error) {
 }
 
 // scan yields the rows of every page, and stops after an error.
-func (t table) scan(ctx context.Context, q query) iter.Seq2[entity, error] {
-	return func(yield func(entity, error) bool) {
+func (t table) scan(ctx context.Context, q query) iter.Seq2[tableRow, error] {
+	return func(yield func(tableRow, error) bool) {
 		for {
 			rows, next, err := t.page(ctx, q)
 			if err != nil {
@@ -115,7 +115,7 @@ func (t table) scan(ctx context.Context, q query) iter.Seq2[entity, error] {
 	}
 }
 
-func (t table) all(ctx context.Context, q query) (rows []entity, _ error) {
+func (t table) all(ctx context.Context, q query) (rows []tableRow, _ error) {
 	for row, err := range t.scan(ctx, q) {
 		if err != nil {
 			return nil, err

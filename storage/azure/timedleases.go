@@ -20,9 +20,9 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// seats are Azure's own leases: a partition's is on a blob that says who holds it.
+// timedLeases are Azure's own leases: a partition's is on a blob that says who holds it.
 // The lease is taken first, so after a fault the blob may lag until the lease runs out.
-type seats struct {
+type timedLeases struct {
 	*hub
 	// known holds the last storage.TimedLease read from each blob, so that a listing is all that a quiet pass takes.
 	known *sync.Map
@@ -38,19 +38,19 @@ type leaseBlob struct {
 	Extra        storage.LeaseNote `json:",omitzero"`
 }
 
-func (h seats) blobName(s storage.TimedLease) string {
+func (h timedLeases) blobName(s storage.TimedLease) string {
 	return string(s.Kind) + "/" + h.queueName(storage.Queue(s.Partition))
 }
 
-func (h seats) blob(s storage.TimedLease) *blockblob.Client {
+func (h timedLeases) blob(s storage.TimedLease) *blockblob.Client {
 	return h.container(blobLeases).NewBlockBlobClient(h.blobName(s))
 }
 
-func (h seats) content(s storage.TimedLease) []byte {
+func (h timedLeases) content(s storage.TimedLease) []byte {
 	return encode(leaseBlob{h.queueName(storage.Queue(s.Partition)), unlessZero(s.Holder), unlessZero(s.Token), s.Epoch, s.Note})
 }
 
-func (h seats) Prepare(ctx context.Context, partitions bool) error {
+func (h timedLeases) Prepare(ctx context.Context, partitions bool) error {
 	app, err := h.App(ctx)
 	if err == nil && app.Revision == "" {
 		err = h.createAppLease(ctx)
@@ -65,7 +65,7 @@ func (h seats) Prepare(ctx context.Context, partitions bool) error {
 	return createBlob(ctx, c.NewBlockBlobClient(infoBlob), encode(hubBlob{h.info.Name, formatTime(h.info.CreatedAt), h.info.Partitions}))
 }
 
-func (h seats) Partitions(ctx context.Context) (list []storage.TimedLease, _ error) {
+func (h timedLeases) Partitions(ctx context.Context) (list []storage.TimedLease, _ error) {
 	ctx = renewing(ctx)
 	named := map[string]storage.TimedLease{}
 	for _, kind := range []storage.LeaseKind{storage.LegacyLease, storage.IntentLease, storage.OwnershipLease} {
@@ -94,7 +94,7 @@ func (h seats) Partitions(ctx context.Context) (list []storage.TimedLease, _ err
 }
 
 // describe fills in the content of a seat that has been listed.
-func (h seats) describe(ctx context.Context, s storage.TimedLease) (storage.TimedLease, error) {
+func (h timedLeases) describe(ctx context.Context, s storage.TimedLease) (storage.TimedLease, error) {
 	last, _ := h.known.Load(h.blobName(s))
 	if known, ok := last.(storage.TimedLease); ok && known.Revision == s.Revision {
 		known.Held = s.Held
@@ -112,7 +112,7 @@ func (h seats) describe(ctx context.Context, s storage.TimedLease) (storage.Time
 	return s, nil
 }
 
-func (h seats) Take(ctx context.Context, s storage.TimedLease, holder, token string, d time.Duration) error {
+func (h timedLeases) Take(ctx context.Context, s storage.TimedLease, holder, token string, d time.Duration) error {
 	ctx = renewing(ctx)
 	if s.Kind == storage.AppLease {
 		return h.takeApp(ctx, s, holder, d)
@@ -145,14 +145,14 @@ func (h seats) Take(ctx context.Context, s storage.TimedLease, holder, token str
 	return lost(err)
 }
 
-func (h seats) rewrite(ctx context.Context, s storage.TimedLease, token string) error {
+func (h timedLeases) rewrite(ctx context.Context, s storage.TimedLease, token string) error {
 	_, err := h.blob(s).Upload(ctx, reader(h.content(s)), &blockblob.UploadOptions{
 		AccessConditions: &blob.AccessConditions{LeaseAccessConditions: &blob.LeaseAccessConditions{LeaseID: &token}},
 	})
 	return lost(err)
 }
 
-func (h seats) Renew(ctx context.Context, s storage.TimedLease, _ time.Duration) (err error) {
+func (h timedLeases) Renew(ctx context.Context, s storage.TimedLease, _ time.Duration) (err error) {
 	ctx = renewing(ctx)
 	if s.Kind == storage.AppLease {
 		_, err = h.appLease(s.Token).RenewLease(ctx, nil)
@@ -162,7 +162,7 @@ func (h seats) Renew(ctx context.Context, s storage.TimedLease, _ time.Duration)
 	return lost(err)
 }
 
-func (h seats) Release(ctx context.Context, s storage.TimedLease) error {
+func (h timedLeases) Release(ctx context.Context, s storage.TimedLease) error {
 	ctx, token := renewing(ctx), s.Token
 	s.Holder, s.Token, s.Note = "", "", storage.LeaseNote{}
 	if err := h.rewrite(ctx, s, token); err != nil {

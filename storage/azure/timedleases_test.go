@@ -27,7 +27,7 @@ func TestLeaseBlobsMatchTheFrameworks(t *testing.T) {
 	for name, manager := range map[string]taskhub.PartitionManager{"safe": taskhub.BlobManager, "legacy": taskhub.LegacyBlobManager} {
 		t.Run(name, func(t *testing.T) {
 			inBed(t, func(b *bed) {
-				programs(b.reg)
+				registerSamples(b.reg)
 				hub := must(b.open(storeOf(b.account, nil), taskhub.Options{Partitions: 2}))(b)
 				w := must(hub.StartWorker(b.ctx(), b.reg, &taskhub.WorkerOptions{ID: "worker-1", App: "orders-app", PartitionManager: manager}))(b)
 				time.Sleep(time.Minute)
@@ -40,7 +40,7 @@ func TestLeaseBlobsMatchTheFrameworks(t *testing.T) {
 					}
 					same(b, "containers", b.account.Resources("blob"), c.Containers)
 					for _, blob := range c.Blobs {
-						got := must(download(b.ctx(), h.blobs.NewContainerClient(blob.Container), blob.Name))(b)
+						got := must(download(b.ctx(), h.blobService.NewContainerClient(blob.Container), blob.Name))(b)
 						same(b, blob.Name, json.RawMessage(incidental.ReplaceAll(got, nil)), incidental.ReplaceAll([]byte(blob.Text), nil))
 						compared++
 					}
@@ -53,7 +53,7 @@ func TestLeaseBlobsMatchTheFrameworks(t *testing.T) {
 
 func TestTheFrameworksBlobLeasesAreRespected(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
+		registerSamples(b.reg)
 		hub, h := b.client(nil), b.raw(nil)
 		ok(b, createContainer(b.ctx(), h.container(blobLeases)))
 		for p := range 4 {
@@ -82,8 +82,8 @@ func TestWorkMovesWithin40SecondsOfAKill(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBed(t, func(b *bed) {
-				programs(b.reg)
-				doomed, kill := b.mortal()
+				registerSamples(b.reg)
+				doomed, kill := b.killableClient()
 				must(doomed.StartWorker(b.ctx(), b.reg, &taskhub.WorkerOptions{App: "blue", PartitionManager: c.manager}))(b)
 				time.Sleep(time.Second)
 				hub := b.client(nil)

@@ -27,21 +27,21 @@ const (
 //json:label azure/write
 type write struct {
 	Action aztables.TransactionType `json:"action"`
-	Entity entity                   `json:"entity"`
+	Row    tableRow                 `json:"entity"`
 	etag   string
 }
 
-func upsert(e entity) write { return write{Action: aztables.TransactionTypeInsertReplace, Entity: e} }
+func upsert(e tableRow) write { return write{Action: aztables.TransactionTypeInsertReplace, Row: e} }
 
 func remove(partitionKey, rowKey string) write {
-	return write{Action: aztables.TransactionTypeDelete, Entity: newEntity(partitionKey, rowKey)}
+	return write{Action: aztables.TransactionTypeDelete, Row: newRow(partitionKey, rowKey)}
 }
 
 // size bounds the bytes that a write takes in a request: its headers and URL, and
 // its columns as the SDK encodes them again.
 func (w write) size() int {
-	n := 2048 + 3*len(w.Entity["PartitionKey"])
-	for name, value := range w.Entity {
+	n := 2048 + 3*len(w.Row["PartitionKey"])
+	for name, value := range w.Row {
 		n += len(name) + len(value) + 4
 		for _, escaped := range []string{"<", ">", "&"} {
 			n += 5 * bytes.Count(value, []byte(escaped))
@@ -67,7 +67,7 @@ func fitting(writes []write) int {
 func (t table) transact(ctx context.Context, writes []write) (etag string, err error) {
 	actions := make([]aztables.TransactionAction, len(writes))
 	for i, w := range writes {
-		actions[i] = aztables.TransactionAction{ActionType: w.Action, Entity: encode(w.Entity), IfMatch: unlessZero(azcore.ETag(w.etag))}
+		actions[i] = aztables.TransactionAction{ActionType: w.Action, Entity: encode(w.Row), IfMatch: unlessZero(azcore.ETag(w.etag))}
 	}
 	_, err = t.client.SubmitTransaction(ctx, actions, nil)
 	r, answered := errors.AsType[*reply](err)

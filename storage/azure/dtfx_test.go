@@ -25,24 +25,24 @@ import (
 type hubSample struct {
 	Name                         string
 	MessagesSent                 []struct{ Queue, Text string }
-	HistoryTable, InstancesTable []entity
+	HistoryTable, InstancesTable []tableRow
 	Blobs                        []blobSample
 }
 
 // overwrite writes rows as the framework does, whatever is there.
-func (b *bed) overwrite(t table, mode aztables.UpdateMode, rows ...entity) {
+func (b *bed) overwrite(t table, mode aztables.UpdateMode, rows ...tableRow) {
 	b.Helper()
 	for _, row := range rows {
 		must(t.client.UpsertEntity(b.ctx(), encode(row), &aztables.UpsertEntityOptions{UpdateMode: mode}))(b)
 	}
 }
 
-// plant makes the hub one that the framework has written.
-func (b *bed) plant(samples ...hubSample) *hub {
+// dtfxHub makes the hub one that the framework has written.
+func (b *bed) dtfxHub(samples ...hubSample) *hub {
 	b.Helper()
 	h := b.raw(nil)
 	for p := range 4 {
-		must(h.partitions.transact(b.ctx(), []write{upsert(newEntity(emptyKey, h.queueName(storage.Queue(p))))}))(b)
+		must(h.partitions.transact(b.ctx(), []write{upsert(newRow(emptyKey, h.queueName(storage.Queue(p))))}))(b)
 	}
 	for _, s := range samples {
 		b.overwrite(h.history, aztables.UpdateModeReplace, s.HistoryTable...)
@@ -67,10 +67,10 @@ func (b *bed) message(name string) string {
 	return all[slices.IndexFunc(all, func(c struct{ Name, Text string }) bool { return c.Name == name })].Text
 }
 
-func (b *bed) statusRow(name string) (entity, []blobSample) {
+func (b *bed) statusRow(name string) (tableRow, []blobSample) {
 	type rowSample struct {
 		Name   string
-		Entity entity
+		Entity tableRow
 	}
 	file := sample[struct {
 		Cases []rowSample
@@ -90,7 +90,7 @@ func readOnly(t testing.TB) azurite.Hook {
 
 func TestTheFrameworksHubIsListedReadAndPurged(t *testing.T) {
 	inBed(t, func(b *bed) {
-		h := b.plant(sample[cases[hubSample]](b, "hubs").Cases...)
+		h := b.dtfxHub(sample[cases[hubSample]](b, "hubs").Cases...)
 		hub := b.client(readOnly(b))
 		want := map[string]history.Status{
 			"seq-1": history.Completed, "19c46cbfc1c14df29e709187363017b5:2": history.Completed, "mixed/1": history.Completed, "mixed/1-bad": history.Failed,
@@ -138,7 +138,7 @@ func TestTheFrameworksHubIsListedReadAndPurged(t *testing.T) {
 			refused(b, hub.Purge(b.ctx(), id, nil), taskhub.ErrLive)
 			ok(b, errors.Join(hub.Terminate(b.ctx(), id, "", nil), hub.Purge(b.ctx(), id, nil)))
 		}
-		b.bare("@counter@k", "@counter@k2") // these guard against the requests to terminate, which are still queued
+		b.wantEmpty("@counter@k", "@counter@k2") // these guard against the requests to terminate, which are still queued
 	})
 }
 
@@ -147,7 +147,7 @@ func TestPurgeOfTheFrameworksInstanceCanBeCutOffAnywhere(t *testing.T) {
 		all := sample[cases[hubSample]](b, "hubs").Cases
 		b.account.Play(azurite.Mischief{})
 		for n, cut := 0, true; cut; n++ {
-			b.plant(all[2], all[5])
+			b.dtfxHub(all[2], all[5])
 			writes := 0
 			dying := b.client(func(r azurite.Request, do func() error) error {
 				if r.Write {
@@ -160,13 +160,13 @@ func TestPurgeOfTheFrameworksInstanceCanBeCutOffAnywhere(t *testing.T) {
 			})
 			cut = errors.Join(dying.Purge(b.ctx(), "term-2", nil), dying.Purge(b.ctx(), "big/1 x", nil)) != nil
 			must(b.client(nil).PurgeAll(b.ctx(), tracking.Query{}, nil))(b)
-			b.bare()
+			b.wantEmpty()
 		}
 	})
 }
 
 // pendingRow is what the framework's client writes after the start message of the samples.
-func (b *bed) pendingRow(execution string) entity {
+func (b *bed) pendingRow(execution string) tableRow {
 	row, _ := b.statusRow("pending-scheduled")
 	delete(row, "ScheduledStartTime")
 	delete(row, "ScheduledStartTime@odata.type")
@@ -191,7 +191,7 @@ func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
 		}
 		announce := func(execution string) { b.overwrite(h.instances, aztables.UpdateModeReplace, b.pendingRow(execution)) }
 		state := func() string {
-			b.drained()
+			b.awaitEmptyQueues()
 			in, row := must(client.Status(b.ctx(), id, nil))(b), must(h.instances.get(b.ctx(), "order^042", ""))(b)
 			same(b, "their view", row.text("ExecutionId")+" "+row.text("RuntimeStatus"), in.ExecutionID+" "+string(in.Status))
 			return in.ExecutionID + " " + string(in.Status)
@@ -242,7 +242,7 @@ func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
 
 		// A row whose start never comes does not take the ID for good.
 		ok(b, client.Terminate(b.ctx(), id, "", nil))
-		b.drained()
+		b.awaitEmptyQueues()
 		announce("lost")
 		ok(b, client.Purge(b.ctx(), id, nil))
 		refused(b, client.Purge(b.ctx(), id, nil), taskhub.ErrLive)
@@ -260,7 +260,7 @@ func TestTheFrameworksLargeStartsRun(t *testing.T) {
 		})
 		inMessage, stored := b.statusRow("pending-input-in-message-blob")
 		inProperty, _ := b.statusRow("pending-input-in-property-blob")
-		h := b.plant(hubSample{InstancesTable: []entity{inMessage, inProperty}, Blobs: stored})
+		h := b.dtfxHub(hubSample{InstancesTable: []tableRow{inMessage, inProperty}, Blobs: stored})
 		b.enqueue(h, "big/1 x", fmt.Sprintf(`{"ActivityId":%q,"TaskMessage":null,"CompressedBlobName":%q}`, noGUID, stored[0].Name))
 		client, sizes := b.client(nil), map[string]int{"big/1 x": 70_000, "mid-Tokyo": 35_000}
 		for in, err := range client.List(b.ctx(), tracking.Query{}, nil) {
@@ -269,16 +269,16 @@ func TestTheFrameworksLargeStartsRun(t *testing.T) {
 		}
 		ok(b, b.worker().Close())
 		hub := b.worker()
-		b.drained()
+		b.awaitEmptyQueues()
 		ok(b, hub.Close()) // the next one replays, when the message's blob is gone
 		hub = b.worker()
 		for id, size := range sizes {
 			ok(b, taskhub.Raise(b.ctx(), hub, id, Approve, "", nil))
 			same(b, "size of the result", len(b.result(hub, id)), size)
-			b.drained()
+			b.awaitEmptyQueues()
 			ok(b, hub.Purge(b.ctx(), id, nil))
 		}
-		b.bare("big^01 x", "mid-Tokyo")
+		b.wantEmpty("big^01 x", "mid-Tokyo")
 	})
 }
 
@@ -288,33 +288,33 @@ func TestTerminatingTheFrameworksPendingInstanceSticks(t *testing.T) {
 			b.Error("it ran")
 			return "", nil
 		})
-		h := b.plant(hubSample{InstancesTable: []entity{b.pendingRow("b6d99f43f40af60b0fac22ff54f6902e")}})
+		h := b.dtfxHub(hubSample{InstancesTable: []tableRow{b.pendingRow("b6d99f43f40af60b0fac22ff54f6902e")}})
 		b.enqueue(h, "order/42", b.message("ExecutionStarted"))
 		client := b.client(nil)
 		_, err := taskhub.Start(b.ctx(), client, Waiter, "", &taskhub.StartOptions{ID: "order/42"})
 		refused(b, err, taskhub.ErrExists, "ProcessOrder")
 		ok(b, client.Terminate(b.ctx(), "order/42", "", nil))
 		b.worker()
-		b.drained()
+		b.awaitEmptyQueues()
 		same(b, "listing", b.list(client, tracking.Query{}), map[string]history.Status{"order/42": history.Terminated})
 	})
 }
 
 func TestOurWorkerTakesOverFromTheFrameworks(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
+		registerSamples(b.reg)
 		// It stopped after its second episode, with the second result in the queue.
 		s := sample[cases[hubSample]](b, "hubs").Cases[0]
 		s.HistoryTable = append(s.HistoryTable[:8], s.HistoryTable[16])
 		s.InstancesTable[0].setText("RuntimeStatus", "Pending") // its write of the row was lost
-		h := b.plant(s)
+		h := b.dtfxHub(s)
 		for _, m := range []int{0, 2, 4} {
 			b.enqueue(h, "seq-1", s.MessagesSent[m].Text)
 		}
 		same(b, "status", must(b.client(nil).Status(b.ctx(), "seq-1", nil))(b).Status, history.Running)
 		hub := b.worker()
 		same(b, "result", b.result(hub, "seq-1"), greetings)
-		b.drained()
+		b.awaitEmptyQueues()
 		same(b, "listing", b.list(hub, tracking.Query{}), map[string]history.Status{"seq-1": history.Completed})
 		same(b, "rows", len(b.rows(h.history)), 17)
 	})
@@ -322,7 +322,7 @@ func TestOurWorkerTakesOverFromTheFrameworks(t *testing.T) {
 
 func TestReplacingTheFrameworksInstanceRemovesItsStaleRows(t *testing.T) {
 	inBed(t, func(b *bed) {
-		h := b.plant(sample[cases[hubSample]](b, "hubs").Cases[3])
+		h := b.dtfxHub(sample[cases[hubSample]](b, "hubs").Cases[3])
 		must(taskhub.Start(b.ctx(), b.client(nil), Waiter, "", &taskhub.StartOptions{ID: "loop-1", IfExists: taskhub.Replace}))(b)
 		same(b, "rows, which are the sentinel", len(b.rows(h.history)), 1)
 	})
@@ -330,7 +330,7 @@ func TestReplacingTheFrameworksInstanceRemovesItsStaleRows(t *testing.T) {
 
 func TestRecursivePurgeSparesALaterUserOfAChildsID(t *testing.T) {
 	inBed(t, func(b *bed) {
-		b.plant(sample[cases[hubSample]](b, "hubs").Cases[1])
+		b.dtfxHub(sample[cases[hubSample]](b, "hubs").Cases[1])
 		hub := b.client(nil)
 		must(taskhub.Start(b.ctx(), hub, Waiter, "", &taskhub.StartOptions{ID: "mixed/1-bad", IfExists: taskhub.Replace}))(b)
 		ok(b, errors.Join(hub.Terminate(b.ctx(), "mixed/1-bad", "", nil), hub.Purge(b.ctx(), "mixed/1", &taskhub.PurgeOptions{Recursive: true})))
@@ -343,22 +343,22 @@ func TestTheFrameworksInstancesWithoutTheirBlobsCanBeListedAndPurged(t *testing.
 		s := sample[cases[hubSample]](b, "hubs").Cases[0]
 		s.HistoryTable[1].setBlob("Tags", "seq-1/history-gone")
 		pending, _ := b.statusRow("pending-input-in-message-blob")
-		b.plant(s, hubSample{InstancesTable: []entity{pending}})
+		b.dtfxHub(s, hubSample{InstancesTable: []tableRow{pending}})
 		hub := b.client(nil)
 		same(b, "listing", b.list(hub, tracking.Query{}), map[string]history.Status{"seq-1": history.Completed, "big/1 x": history.Pending})
 		ok(b, hub.Terminate(b.ctx(), "big/1 x", "", nil))
 		same(b, "purged", must(hub.PurgeAll(b.ctx(), tracking.Query{}, nil))(b), 2)
-		b.bare("big^01 x")
+		b.wantEmpty("big^01 x")
 	})
 }
 
 func TestTheFrameworksEntitiesAreLeftAlone(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
-		h := b.plant(sample[cases[hubSample]](b, "hubs").Cases[6])
+		registerSamples(b.reg)
+		h := b.dtfxHub(sample[cases[hubSample]](b, "hubs").Cases[6])
 		before, hub := b.rows(h.history), b.worker()
 		ok(b, taskhub.DeleteEntity(b.ctx(), hub, task.Entity[int]("counter").Key("k"), nil))
-		b.drained()
+		b.awaitEmptyQueues()
 		same(b, "dead letters", must(hub.Info(b.ctx(), nil))(b).DeadLetters, 1)
 		same(b, "rows", b.rows(h.history), before)
 	})
@@ -366,17 +366,17 @@ func TestTheFrameworksEntitiesAreLeftAlone(t *testing.T) {
 
 func TestTheFrameworksSuspendedInstanceStaysSoUntilResumed(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
+		registerSamples(b.reg)
 		s := sample[cases[hubSample]](b, "hubs").Cases[1]
 		row, _ := b.statusRow("suspended")
-		rows := slices.DeleteFunc(s.HistoryTable, func(r entity) bool {
+		rows := slices.DeleteFunc(s.HistoryTable, func(r tableRow) bool {
 			position, isEvent := positionOf(r)
 			return r.partitionKey() != "mixed^01" || (isEvent && position >= 30)
 		})
-		b.plant(hubSample{HistoryTable: rows, InstancesTable: []entity{row}})
+		b.dtfxHub(hubSample{HistoryTable: rows, InstancesTable: []tableRow{row}})
 		hub := b.worker()
 		ok(b, taskhub.Raise(b.ctx(), hub, "mixed/1", Approve, "", nil))
-		b.drained()
+		b.awaitEmptyQueues()
 		in := must(hub.Status(b.ctx(), "mixed/1", nil))(b)
 		same(b, "status", fmt.Sprint(in.Status, in.Stalled, in.CustomStatus.Text()), `Suspended"waiting"`)
 		same(b, "listing", len(b.list(hub, tracking.Query{Statuses: []history.Status{history.Suspended}})), 1)
@@ -388,7 +388,7 @@ func TestTheFrameworksSuspendedInstanceStaysSoUntilResumed(t *testing.T) {
 
 func TestOurClientFollowsTheFrameworksWorker(t *testing.T) {
 	inBed(t, func(b *bed) {
-		h, hub := b.plant(), b.client(nil)
+		h, hub := b.dtfxHub(), b.client(nil)
 		run := b.start(hub, Sequence, "seq-1", "Tokyo")
 		execution := must(hub.Status(b.ctx(), "seq-1", nil))(b).ExecutionID
 		time.AfterFunc(time.Minute, func() {
@@ -406,13 +406,13 @@ func TestOurClientFollowsTheFrameworksWorker(t *testing.T) {
 			ok(b, err)
 		}
 		ok(b, hub.Purge(b.ctx(), "seq-1", nil))
-		b.bare()
+		b.wantEmpty()
 	})
 }
 
 func TestPartitionCountComesFromTheBlobWithoutATable(t *testing.T) {
 	inBed(t, func(b *bed) {
-		programs(b.reg)
+		registerSamples(b.reg)
 		h := b.raw(nil)
 		ok(b, errors.Join(h.partitions.drop(b.ctx()), createContainer(b.ctx(), h.container(blobLeases))))
 		time.Sleep(time.Minute)
@@ -436,7 +436,7 @@ func TestBlobNamesInStoredDataStayInTheContainer(t *testing.T) {
 		row, _ := b.statusRow("completed")
 		row.setText("Input", "https://elsewhere.invalid/other/secret")
 		row.setText("Output", "https://elsewhere.invalid/ordershub-largemessages/../other/secret")
-		b.plant(hubSample{InstancesTable: []entity{row}})
+		b.dtfxHub(hubSample{InstancesTable: []tableRow{row}})
 		hub := b.client(func(r azurite.Request, do func() error) error {
 			if r.Op == "blob get" {
 				b.Errorf("a %s was made", r.Op)

@@ -11,42 +11,42 @@ import (
 // columnUnits is the framework's bound on a column of text, in UTF-16 code units.
 const columnUnits = 30 << 10
 
-// entity is a table row in the service's JSON. The SDK's own type for that alters
+// tableRow is a table row in the service's JSON. The SDK's own type for that alters
 // keys that hold a quote, and times that are not in UTC.
-type entity map[string]json.RawMessage
+type tableRow map[string]json.RawMessage
 
-func newEntity(partitionKey, rowKey string) entity {
-	return entity{"PartitionKey": encode(partitionKey), "RowKey": encode(rowKey)}
+func newRow(partitionKey, rowKey string) tableRow {
+	return tableRow{"PartitionKey": encode(partitionKey), "RowKey": encode(rowKey)}
 }
 
-func (e entity) partitionKey() string { return e.text("PartitionKey") }
-func (e entity) rowKey() string       { return e.text("RowKey") }
-func (e entity) etag() string         { return e.text("odata.etag") }
+func (e tableRow) partitionKey() string { return e.text("PartitionKey") }
+func (e tableRow) rowKey() string       { return e.text("RowKey") }
+func (e tableRow) etag() string         { return e.text("odata.etag") }
 
 // column returns a column's value, or the zero value if it is missing or of another type.
-func column[T string | bool | []byte](e entity, name string) (v T) {
+func column[T string | bool | []byte](e tableRow, name string) (v T) {
 	if e.has(name) {
 		_ = json.Unmarshal(e[name], &v)
 	}
 	return v
 }
 
-func (e entity) has(name string) bool    { return !isNull(e[name]) }
-func (e entity) text(name string) string { return column[string](e, name) }
+func (e tableRow) has(name string) bool    { return !isNull(e[name]) }
+func (e tableRow) text(name string) string { return column[string](e, name) }
 
-func (e entity) time(name string) time.Time {
+func (e tableRow) time(name string) time.Time {
 	t, _ := parseTime(e.text(name))
 	return t
 }
 
-func (e entity) setText(name, text string) { e[name] = encode(text) }
+func (e tableRow) setText(name, text string) { e[name] = encode(text) }
 
-func (e entity) setBytes(name string, data []byte) {
+func (e tableRow) setBytes(name string, data []byte) {
 	e[name], e[name+"@odata.type"] = encode(data), encode("Edm.Binary")
 }
 
 // setTime leaves out a time that the service cannot hold, such as the zero time.
-func (e entity) setTime(name string, t time.Time) {
+func (e tableRow) setTime(name string, t time.Time) {
 	if inRange(t) {
 		e[name], e[name+"@odata.type"] = encode(formatTime(t)), encode("Edm.DateTime")
 	}

@@ -13,7 +13,7 @@ import (
 // loadForeign makes a record of what the framework has written, given the sentinel,
 // if any. The framework keeps no head, and nothing but a status row for a pending
 // instance. It writes that row in parts and after the history, so the history counts for more.
-func (h tracker) loadForeign(ctx context.Context, id string, sentinel entity) (r tracking.Record, err error) {
+func (h trackingStore) loadForeign(ctx context.Context, id string, sentinel tableRow) (r tracking.Record, err error) {
 	key := storage.EscapeID(id)
 	row, err := h.instances.get(ctx, key, "")
 	if err != nil {
@@ -34,11 +34,11 @@ func (h tracker) loadForeign(ctx context.Context, id string, sentinel entity) (r
 	}
 	r, err = foreignRecord(id, row, rows, h.largeURL, h.fetcher(ctx))
 	r.Head.Length = len(r.History)
-	r.Head.Revision = state{ETag: sentinel.etag(), Events: r.Head.Length, Foreign: new(row.etag())}.version()
+	r.Head.Revision = state{ETag: sentinel.etag(), Events: r.Head.Length, DTFxRow: new(row.etag())}.version()
 	return r, err
 }
 
-func foreignRecord(id string, row entity, rows []entity, base string, read fetch) (r tracking.Record, err error) {
+func foreignRecord(id string, row tableRow, rows []tableRow, base string, read fetch) (r tracking.Record, err error) {
 	var listed tracking.Row
 	if row != nil {
 		listed, err = rowOf(row, base, read)
@@ -74,7 +74,7 @@ func foreignRecord(id string, row entity, rows []entity, base string, read fetch
 
 // foreignHistory stops at the first row of another execution: the framework writes
 // each over the last one's rows, and leaves the surplus.
-func foreignHistory(rows []entity, read fetch) (execution string, events []history.Event, err error) {
+func foreignHistory(rows []tableRow, read fetch) (execution string, events []history.Event, err error) {
 	if sentinel := sentinelIn(rows); sentinel != nil {
 		execution = sentinel.text("ExecutionId")
 	} else if len(rows) > 0 {
@@ -133,7 +133,7 @@ func unwrapInput(in *tracking.Instance, read fetch) error {
 	} else if err != nil {
 		return err
 	}
-	start, err := codec{}.Decode(body)
+	start, err := envelopeFormat{}.Decode(body)
 	if err != nil {
 		return fmt.Errorf("blob %q: %w: %w", name, tracking.ErrCorrupt, err)
 	}
