@@ -24,8 +24,8 @@ var services = []string{"blob", "queue", "table"}
 // Token is the one bearer token that an account accepts.
 const Token = "a-token-for-tests"
 
-// Account is an empty storage account for the length of a test. The test fails if
-// it makes a request that Azure would refuse.
+// Account is an empty storage account for the length of a test. The test fails if it makes a request that Azure would
+// refuse.
 type Account struct {
 	Name string
 	t    testing.TB
@@ -33,61 +33,88 @@ type Account struct {
 	mu       sync.Mutex
 	mischief Mischief
 	rng      *rand.Rand
-	counts   map[string]int
-	// resources holds the queues, tables and containers that exist, and deleted when others ceased to.
-	resources map[resource]*wakes
-	deleted   map[resource]time.Time
-	spellings map[string]string // of tables, as first created
+	// counts holds the number of requests, by operation.
+	counts map[string]int
+	// resources holds the queues, tables and containers that exist. Only the due times of queues are used.
+	resources map[resource]*dueTimes
+	deletedAt map[resource]time.Time
+	// spellings holds the name with which each table was first created, by its name in lower case.
+	spellings map[string]string
 }
 
 // resource is a queue, a table or a container.
 type resource struct{ service, name string }
 
-// New returns an account that plays every trick but duplicates.
+// New returns an account with every kind of [Mischief] but duplicates.
 func New(t testing.TB) *Account {
 	t.Helper()
 	a := &Account{
-		Name: lend(t), t: t, mischief: Mischief{Pages: true, Reorder: true}, rng: rand.New(rand.NewPCG(1, 2)),
-		counts: map[string]int{}, resources: map[resource]*wakes{}, deleted: map[resource]time.Time{}, spellings: map[string]string{},
+		Name:      reserveAccount(t),
+		t:         t,
+		mischief:  Mischief{Pages: true, Reorder: true},
+		rng:       rand.New(rand.NewPCG(1, 2)),
+		counts:    map[string]int{},
+		resources: map[resource]*dueTimes{},
+		deletedAt: map[resource]time.Time{},
+		spellings: map[string]string{},
 	}
-	t.Cleanup(a.giveBack)
+	t.Cleanup(a.release)
 	return a
 }
 
-// giveBack also keeps Azurite fast: every message that it holds slows every queue.
-func (a *Account) giveBack() {
+// release empties the account for another test. That also keeps Azurite fast, since every message that it holds slows
+// every queue.
+func (a *Account) release() {
 	a.mu.Lock()
 	resources := slices.Collect(maps.Keys(a.resources))
 	a.mu.Unlock()
 	for _, r := range resources {
-		path := map[string]string{"blob": r.name + "?restype=container", "queue": r.name, "table": "Tables('" + r.name + "')"}[r.service]
-		req := httptest.NewRequest(http.MethodDelete, "https://"+a.Host(r.service)+"/"+a.Name+"/"+path, nil)
-		req.Header.Set("Accept", "application/json;odata=nometadata")
-		a.sign(req)
-		if strings.HasSuffix(r.name, "-applease") {
-			free := httptest.NewRequest(http.MethodPut, req.URL.String()+"&comp=lease", nil)
-			free.Header = http.Header{"X-Ms-Lease-Action": {"break"}, "X-Ms-Lease-Break-Period": {"0"}}
-			_, _ = forward(&call{Request: free, service: r.service}) // it may have no lease
-		}
-		if reply, err := forward(&call{Request: req, service: r.service}); err != nil || reply.status >= 300 {
-			a.t.Errorf("cannot delete %v: %v, %v", r, reply, err)
+		answer, err := a.drop(r)
+		if err != nil || answer.failed() {
+			a.t.Errorf("cannot delete %v: %v, %v", r, answer, err)
 			return
 		}
 	}
-	outside(func() { emulator.free <- a.Name })
+	outsideBubble(func() { emulator.freeAccounts <- a.Name })
 }
 
-// Host returns the name of a service. It resolves nowhere: only [Account.Transport] reaches it.
+func (a *Account) drop(r resource) (reply, error) {
+	path := r.name
+	switch r.service {
+	case "blob":
+		path += "?restype=container"
+	case "table":
+		path = "Tables('" + r.name + "')"
+	}
+	req := httptest.NewRequest(http.MethodDelete, a.endpoint(r.service)+"/"+path, nil)
+	req.Header.Set("Accept", "application/json;odata=nometadata")
+	a.sign(req)
+	if strings.HasSuffix(r.name, "-applease") {
+		breakLease := httptest.NewRequest(http.MethodPut, req.URL.String()+"&comp=lease", nil)
+		breakLease.Header = http.Header{"X-Ms-Lease-Action": {"break"}, "X-Ms-Lease-Break-Period": {"0"}}
+		_, _ = forward(&call{Request: breakLease, service: r.service}) // The container may have no lease.
+	}
+	return forward(&call{Request: req, service: r.service})
+}
+
+// Host returns the name of a service. The name resolves nowhere: only [Account.Transport] reaches it.
 func (a *Account) Host(service string) string { return a.Name + "." + service + ".invalid" }
 
+func (a *Account) endpoint(service string) string { return "https://" + a.Host(service) + "/" + a.Name }
+
 // ConnectionString is for use with [Account.Transport].
-func (a *Account) ConnectionString() string {
+func (a *Account) ConnectionString() string { return a.connectionString(a.endpoint) }
+
+func (a *Account) connectionString(endpointOf func(service string) string) string {
 	s := "AccountName=" + a.Name + ";AccountKey=" + Key
 	for _, service := range services {
-		s += ";" + service + "Endpoint=https://" + a.Host(service) + "/" + a.Name
+		s += ";" + service + "Endpoint=" + endpointOf(service)
 	}
 	return s
 }
+
+// Everything is the permissions of a signature that allows all.
+const Everything = "rwdlacup"
 
 // Signature returns a shared access signature with these permissions, such as "rl".
 func (a *Account) Signature(permissions string) string {
@@ -96,15 +123,16 @@ func (a *Account) Signature(permissions string) string {
 	mac := hmac.New(sha256.New, key)
 	fmt.Fprintf(mac, "%s\n%s\nbqt\nsco\n\n%s\n\n\n%s\n", a.Name, permissions, expiry, version)
 	return url.Values{
-		"sv": {version}, "ss": {"bqt"}, "srt": {"sco"}, "sp": {permissions}, "se": {expiry},
+		"sv":  {version},
+		"ss":  {"bqt"},
+		"srt": {"sco"},
+		"sp":  {permissions},
+		"se":  {expiry},
 		"sig": {base64.StdEncoding.EncodeToString(mac.Sum(nil))},
 	}.Encode()
 }
 
-// Everything is the permissions of a signature that allows all.
-const Everything = "rwdlacup"
-
-// sign replaces a request's own proof, which may cover something that has been changed.
+// sign replaces a request's Authorization header, which changing the request may have spoilt, by a signature.
 func (a *Account) sign(req *http.Request) {
 	req.Header.Del("Authorization")
 	if !req.URL.Query().Has("sig") {
@@ -112,28 +140,32 @@ func (a *Account) sign(req *http.Request) {
 	}
 }
 
-// Serve puts the account on loopback ports for other processes, and returns its
-// connection string. It needs the real clock.
+// Serve puts the account on loopback ports for other processes, and returns its connection string. It needs the real
+// clock.
 func (a *Account) Serve() string {
-	s := "AccountName=" + a.Name + ";AccountKey=" + Key
+	endpoints := map[string]string{}
 	for _, service := range services {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-			resp, err := Transport{account: a, service: service}.Do(req)
-			if err != nil {
-				panic(http.ErrAbortHandler)
-			}
-			defer resp.Body.Close()
-			maps.Copy(w.Header(), resp.Header)
-			w.WriteHeader(resp.StatusCode)
-			_, _ = io.Copy(w, resp.Body) // the other process may have been killed
-		}))
+		server := httptest.NewServer(a.handler(service))
 		a.t.Cleanup(server.Close)
-		s += ";" + service + "Endpoint=" + server.URL + "/" + a.Name
+		endpoints[service] = server.URL + "/" + a.Name
 	}
-	return s
+	return a.connectionString(func(service string) string { return endpoints[service] })
 }
 
-// Play sets the tricks that the account plays from now on.
+func (a *Account) handler(service string) http.HandlerFunc {
+	return func(w http.ResponseWriter, req *http.Request) {
+		resp, err := Transport{account: a, service: service}.Do(req)
+		if err != nil {
+			panic(http.ErrAbortHandler)
+		}
+		defer resp.Body.Close()
+		maps.Copy(w.Header(), resp.Header)
+		w.WriteHeader(resp.StatusCode)
+		_, _ = io.Copy(w, resp.Body) // The other process may have been killed.
+	}
+}
+
+// Play sets how the account misbehaves from now on.
 func (a *Account) Play(m Mischief) *Account {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -145,7 +177,8 @@ func (a *Account) Play(m Mischief) *Account {
 func (a *Account) Requests() (counts map[string]int, total int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	counts, a.counts = a.counts, map[string]int{}
+	counts = a.counts
+	a.counts = map[string]int{}
 	for _, n := range counts {
 		total += n
 	}

@@ -1,8 +1,11 @@
-// Package azurite gives tests accounts on the Azure Storage emulator, behind a
-// transport that is as strict and as unhelpful as the real service may be.
+// Package azurite gives tests accounts on the Azure Storage emulator, behind a transport that is as strict and as
+// unhelpful as the real service may be.
 //
-// It works under testing/synctest: a request takes no time on the fake clock, and
-// messages come due and leases end by it. A package's TestMain must go through [Main].
+// The package owns one Azurite process for each test binary, which keeps its data in memory and ends with the binary.
+// A package's TestMain must go through [Main]. Each account starts empty, and serves one test at a time.
+//
+// It works under testing/synctest: a request takes no time on the fake clock, and messages come due and leases end by
+// that clock.
 package azurite
 
 import (
@@ -24,19 +27,22 @@ import (
 // Key is the key of every account: the emulator's published one.
 const Key = "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw=="
 
-// accounts bounds those in use at a time.
-const accounts = 256
+// maxAccounts bounds the accounts that are in use at a time.
+const maxAccounts = 256
 
 // emulator is the one Azurite process of a test binary.
 var emulator struct {
-	jobs   chan func()
-	client *http.Client
-	free   chan string // names of accounts
+	// jobs takes the functions that must run outside any synctest bubble.
+	jobs         chan func()
+	client       *http.Client
+	freeAccounts chan string
 
-	once  sync.Once
-	err   error
-	stop  func()
-	hosts map[string]string // by service
+	// The first test that needs Azurite starts it, and sets the fields below.
+	startOnce sync.Once
+	startErr  error
+	stop      func()
+	// hosts holds the address of each service.
+	hosts map[string]string
 }
 
 // Main is a [testing.M] that stops Azurite, if a test has started it, after the tests.
@@ -44,10 +50,14 @@ type Main struct{ M *testing.M }
 
 // Run runs the tests, and returns the exit status.
 func (m Main) Run() int {
-	emulator.jobs, emulator.free = make(chan func()), make(chan string, accounts)
+	emulator.jobs = make(chan func())
+	emulator.freeAccounts = make(chan string, maxAccounts)
 	// Azurite closes a connection that has been idle for 5 s, and serves one request at a time.
 	emulator.client = &http.Client{Transport: &http.Transport{
-		MaxConnsPerHost: 8, MaxIdleConnsPerHost: 8, IdleConnTimeout: 2 * time.Second, DisableCompression: true,
+		MaxConnsPerHost:     8,
+		MaxIdleConnsPerHost: 8,
+		IdleConnTimeout:     2 * time.Second,
+		DisableCompression:  true,
 	}}
 	go func() {
 		for job := range emulator.jobs {
@@ -64,9 +74,9 @@ func (m Main) Run() int {
 	return m.M.Run()
 }
 
-// outside runs fn outside any synctest bubble. The fake clock stands still
-// meanwhile, since waiting for a mutex does not count as being idle.
-func outside(fn func()) {
+// outsideBubble runs fn outside any synctest bubble, and waits for it. It waits on a mutex, which does not count as
+// being idle, so the fake clock stands still meanwhile.
+func outsideBubble(fn func()) {
 	var done sync.Mutex
 	done.Lock()
 	emulator.jobs <- func() {
@@ -76,83 +86,119 @@ func outside(fn func()) {
 	done.Lock()
 }
 
-type missing string
+// notInstalled is an error that skips a test rather than fail it.
+type notInstalled string
 
-func (m missing) Error() string { return string(m) }
+func (e notInstalled) Error() string { return string(e) }
 
-// lend starts Azurite if need be, and returns the name of an empty account.
-func lend(t testing.TB) (name string) {
+// reserveAccount starts Azurite if need be, and returns the name of an empty account.
+func reserveAccount(t testing.TB) (name string) {
 	t.Helper()
 	if emulator.jobs == nil {
 		t.Fatal("TestMain must run azurite.Main")
 	}
-	outside(func() {
-		emulator.once.Do(func() { emulator.err = start() })
-		if emulator.err == nil {
-			name = <-emulator.free
+	outsideBubble(func() {
+		emulator.startOnce.Do(func() { emulator.startErr = start() })
+		if emulator.startErr == nil {
+			name = <-emulator.freeAccounts
 		}
 	})
-	if _, skip := errors.AsType[missing](emulator.err); skip {
-		t.Skip(emulator.err)
-	} else if emulator.err != nil {
-		t.Fatal("start Azurite: ", emulator.err)
+	if _, skip := errors.AsType[notInstalled](emulator.startErr); skip {
+		t.Skip(emulator.startErr)
+	}
+	if emulator.startErr != nil {
+		t.Fatal("start Azurite: ", emulator.startErr)
 	}
 	return name
 }
 
-// folder is found before any test can change the working directory.
-var folder = func() string {
+// folder is where Azurite is installed. It is found before any test can change the working directory.
+var folder = filepath.Join(moduleRoot(), "test", "azurite")
+
+func moduleRoot() string {
 	dir, _ := os.Getwd()
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+	for dir != filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
 			break
 		}
+		dir = filepath.Dir(dir)
 	}
-	return filepath.Join(dir, "test", "azurite")
-}()
-
-var listening = regexp.MustCompile(`Azurite (\w+) service is successfully listening at http://(\S+)`)
+	return dir
+}
 
 func start() error {
 	program := filepath.Join(folder, "node_modules", "azurite", "dist", "src", "azurite.js")
 	if _, err := exec.LookPath("node"); err != nil {
-		return missing("this test needs Azurite, and so Node.js")
-	} else if _, err := os.Stat(program); err != nil {
-		return missing("this test needs Azurite, which 'make test' installs")
+		return notInstalled("this test needs Azurite, and so Node.js")
 	}
+	if _, err := os.Stat(program); err != nil {
+		return notInstalled("this test needs Azurite, which 'make test' installs")
+	}
+	accounts := []string{"devstoreaccount1:" + Key}
+	for i := range maxAccounts {
+		name := fmt.Sprint("account", i)
+		accounts = append(accounts, name+":"+Key)
+		emulator.freeAccounts <- name
+	}
+
+	cmd := exec.Command("node", nodeArgs(program)...)
+	cmd.Dir = os.TempDir()
+	cmd.Stderr = os.Stderr
+	cmd.Env = append(os.Environ(), "AZURITE_ACCOUNTS="+strings.Join(accounts, ";"))
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	emulator.stop = func() {
+		_ = stdin.Close() // The preloaded script ends Azurite when its input closes.
+		_ = cmd.Wait()
+	}
+
+	emulator.hosts, err = awaitHosts(stdout)
+	if err != nil {
+		return err
+	}
+	go func() { _, _ = io.Copy(io.Discard, stdout) }()
+	return nil
+}
+
+func nodeArgs(program string) []string {
 	args := []string{
-		"--require", filepath.Join(folder, "preload.cjs"), "--max-http-header-size=65536", program,
-		"--inMemoryPersistence", "--silent", "--disableTelemetry", "--skipApiVersionCheck", "--disableProductStyleUrl",
+		"--require", filepath.Join(folder, "preload.cjs"),
+		"--max-http-header-size=65536",
+		program,
+		"--inMemoryPersistence",
+		"--silent",
+		"--disableTelemetry",
+		"--skipApiVersionCheck",
+		"--disableProductStyleUrl",
 	}
 	for _, service := range services {
 		args = append(args, "--"+service+"Host", "127.0.0.1", "--"+service+"Port", "0")
 	}
-	list := []string{"devstoreaccount1:" + Key}
-	for i := range accounts {
-		name := fmt.Sprint("account", i)
-		list = append(list, name+":"+Key)
-		emulator.free <- name
-	}
-	cmd := exec.Command("node", args...)
-	cmd.Dir, cmd.Stderr, cmd.Env = os.TempDir(), os.Stderr, append(os.Environ(), "AZURITE_ACCOUNTS="+strings.Join(list, ";"))
-	stdin, inErr := cmd.StdinPipe()
-	stdout, outErr := cmd.StdoutPipe()
-	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
-		return err
-	}
-	emulator.stop = func() {
-		_ = stdin.Close() // that ends it
-		_ = cmd.Wait()
-	}
-	emulator.hosts = map[string]string{}
-	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+	return args
+}
+
+var listening = regexp.MustCompile(`Azurite (\w+) service is successfully listening at http://(\S+)`)
+
+// awaitHosts reads Azurite's output until it has given the address of every service.
+func awaitHosts(output io.Reader) (map[string]string, error) {
+	hosts := map[string]string{}
+	lines := bufio.NewScanner(output)
+	for lines.Scan() {
 		if match := listening.FindStringSubmatch(lines.Text()); match != nil {
-			emulator.hosts[strings.ToLower(match[1])] = match[2]
+			hosts[strings.ToLower(match[1])] = match[2]
 		}
-		if len(emulator.hosts) == len(services) {
-			go func() { _, _ = io.Copy(io.Discard, stdout) }()
-			return nil
+		if len(hosts) == len(services) {
+			return hosts, nil
 		}
 	}
-	return errors.New("it ended before it listened")
+	return nil, errors.New("it ended before it listened")
 }

@@ -17,13 +17,31 @@ type call struct {
 	*http.Request
 	body    []byte
 	service string
-	// resource is the name of the queue, table or container, in lower case, and rest the path after it.
-	resource, rest string
-	spelling, op   string
+	// op is as in [Request.Op].
+	op string
+	// spelling is the name of the queue, table or container as the request has it, and resource the same in lower case.
+	spelling, resource string
+	// rest is the path after the resource's name.
+	rest string
 }
 
+// These are the operations that the transport treats specially.
+const (
+	opReceive = "queue receive"
+	opSend    = "queue send"
+	opUpdate  = "queue update"
+	opQuery   = "table query"
+	opBatch   = "table transaction"
+	opList    = "blob list"
+)
+
+func (c *call) creates() bool { return strings.HasSuffix(c.op, " create") }
+func (c *call) drops() bool   { return strings.HasSuffix(c.op, " drop") }
+
 var (
-	tablePath  = regexp.MustCompile(`(?s)^([^(]*)(.*)$`)
+	// tablePath splits a table's name from the keys in brackets.
+	tablePath = regexp.MustCompile(`(?s)^([^(]*)(.*)$`)
+	// batchTable finds the table in the first request line of a transaction.
 	batchTable = regexp.MustCompile(`(?m)^[A-Z]+ \S+?/(\w+)[(? ]`)
 )
 
@@ -36,64 +54,85 @@ func readCall(req *http.Request, account, service string) (*call, error) {
 			return nil, err
 		}
 	}
-	// Azurite needs the account in the path. Moving it there spoils a proof by key, and no other.
-	path, named := strings.CutPrefix(req.URL.Path, "/"+account)
-	if !named {
-		c.URL.Path, c.URL.RawPath = "/"+account+path, "/"+account+req.URL.EscapedPath()
-		c.body = bytes.ReplaceAll(c.body, []byte(" https://"+req.Host+"/"), []byte(" https://"+req.Host+"/"+account+"/"))
+	path, namesAccount := strings.CutPrefix(req.URL.Path, "/"+account)
+	if !namesAccount {
+		c.putAccountInPath(account)
 	}
 	path = strings.TrimPrefix(path, "/")
-	c.resource, c.rest, _ = strings.Cut(path, "/")
+
+	var first string
 	if service == "table" {
 		match := tablePath.FindStringSubmatch(path)
-		c.resource, c.rest = match[1], match[2]
+		first, c.rest = match[1], match[2]
+	} else {
+		first, c.rest, _ = strings.Cut(path, "/")
 	}
-	c.op = service + " " + c.verb()
-	c.spelling, c.resource = c.resource, strings.ToLower(c.resource)
+	c.op = service + " " + c.verb(first)
+	c.spelling = c.resourceName(first)
+	c.resource = strings.ToLower(c.spelling)
 	return c, nil
 }
 
-// The operations that the transport treats specially.
-const (
-	opReceive = "queue receive"
-	opSend    = "queue send"
-	opUpdate  = "queue update"
-	opQuery   = "table query"
-	opBatch   = "table transaction"
-	opList    = "blob list"
+// putAccountInPath moves the account to where Azurite needs it. That spoils a request that is signed with a key, and no
+// other.
+func (c *call) putAccountInPath(account string) {
+	c.URL.RawPath = "/" + account + c.URL.EscapedPath()
+	c.URL.Path = "/" + account + c.URL.Path
+	root := " https://" + c.Host + "/"
+	c.body = bytes.ReplaceAll(c.body, []byte(root), []byte(root+account+"/"))
+}
+
+// These name an operation by its method.
+var (
+	resourceVerbs = map[string]string{"PUT": "create", "DELETE": "drop", "GET": "properties"}
+	messageVerbs  = map[string]string{"GET": "receive", "POST": "send", "PUT": "update", "DELETE": "delete"}
+	itemVerbs     = map[string]string{
+		"GET": "get", "POST": "insert", "PUT": "put", "PATCH": "merge", "DELETE": "delete",
+	}
 )
 
-// verb names the operation, and finds the table of one that does not have it in its path.
-func (c *call) verb() string {
+// verb names the operation, given the first segment of the path.
+func (c *call) verb(first string) string {
+	query := c.URL.Query()
 	switch {
-	case c.URL.Query().Get("comp") == "list":
+	case query.Get("comp") == "list":
 		return "list"
-	case c.URL.Query().Get("comp") == "lease":
+	case query.Get("comp") == "lease":
 		return "lease"
-	case c.URL.Query().Has("peekonly"):
+	case query.Has("peekonly"):
 		return "peek"
-	case c.resource == "$batch":
-		if match := batchTable.FindSubmatch(c.body); match != nil {
-			c.resource = string(match[1])
-		}
+	case first == "$batch":
 		return "transaction"
-	case c.resource == "Tables" && c.Method == http.MethodPost:
-		var table struct{ TableName string }
-		_ = json.Unmarshal(c.body, &table) // Azurite refuses it otherwise
-		c.resource = table.TableName
+	case first == "Tables" && c.Method == http.MethodPost:
 		return "create"
-	case c.resource == "Tables":
-		c.resource = strings.Trim(c.rest, "(')")
+	case first == "Tables":
 		return "drop"
 	case c.service == "table" && c.rest == "()":
 		return "query"
 	case c.service != "table" && c.rest == "":
-		return map[string]string{"PUT": "create", "DELETE": "drop", "GET": "properties"}[c.Method]
+		return resourceVerbs[c.Method]
 	case c.service == "queue":
-		return map[string]string{"GET": "receive", "POST": "send", "PUT": "update", "DELETE": "delete"}[c.Method]
+		return messageVerbs[c.Method]
 	default:
-		return map[string]string{"GET": "get", "POST": "insert", "PUT": "put", "PATCH": "merge", "DELETE": "delete"}[c.Method]
+		return itemVerbs[c.Method]
 	}
+}
+
+// resourceName is the first segment of the path, except for the operations that name their table elsewhere.
+func (c *call) resourceName(first string) string {
+	switch c.op {
+	case opBatch:
+		if match := batchTable.FindSubmatch(c.body); match != nil {
+			return string(match[1])
+		}
+	case "table create":
+		var table struct{ TableName string }
+		_ = json.Unmarshal(c.body, &table) // Azurite refuses an invalid body.
+		return table.TableName
+	case "table drop":
+		return strings.Trim(c.rest, "(')")
+	}
+	return first
 }
 
 type reply struct {
@@ -102,37 +141,70 @@ type reply struct {
 	body   []byte
 }
 
+func okReply(body string) reply { return reply{http.StatusOK, http.Header{}, []byte(body)} }
+
+func (r reply) failed() bool { return r.status >= http.StatusMultipleChoices }
+
 func (r reply) String() string { return fmt.Sprintf("%d %.300s", r.status, r.body) }
 
-// refuse returns an error as the service words it.
-func (c *call) refuse(status int, code string) reply {
-	body := "<?xml version=\"1.0\"?><Error><Code>" + code + "</Code></Error>"
+// refusal returns an error as the service words it.
+func (c *call) refusal(status int, code string) reply {
+	body := `<?xml version="1.0"?><Error><Code>` + code + `</Code></Error>`
 	if c.service == "table" {
 		body = `{"odata.error":{"code":"` + code + `","message":{"lang":"en-US","value":"refused"}}}`
 	}
 	return reply{status, http.Header{"X-Ms-Error-Code": {code}}, []byte(body)}
 }
 
+// busyInside returns the reply to a transaction that the service has accepted, and then been too busy for.
+func (c *call) busyInside() reply {
+	lines := []string{
+		"--batch",
+		"Content-Type: multipart/mixed; boundary=changeset",
+		"",
+		"--changeset",
+		"Content-Type: application/http",
+		"",
+		"HTTP/1.1 503 Service Unavailable",
+		"",
+		string(c.refusal(http.StatusServiceUnavailable, "ServerBusy").body),
+		"--changeset--",
+		"--batch--",
+		"",
+	}
+	header := http.Header{"Content-Type": {"multipart/mixed; boundary=batch"}}
+	return reply{http.StatusAccepted, header, []byte(strings.Join(lines, "\r\n"))}
+}
+
 // forward makes the call to Azurite.
 func forward(c *call) (r reply, err error) {
 	u := *c.URL
-	u.Scheme, u.Host = "http", emulator.hosts[c.service]
-	header := c.Header.Clone()
-	if c.service != "table" {
-		header.Set("Test-Clock", strconv.FormatInt(time.Now().UnixMilli(), 10))
+	u.Scheme = "http"
+	u.Host = emulator.hosts[c.service]
+	req := &http.Request{
+		Method:        c.Method,
+		URL:           &u,
+		Host:          c.Host,
+		Header:        c.Header.Clone(),
+		ContentLength: int64(len(c.body)),
 	}
-	outside(func() {
-		var resp *http.Response
-		req := &http.Request{Method: c.Method, URL: &u, Host: c.Host, Header: header, ContentLength: int64(len(c.body))}
-		if len(c.body) > 0 {
-			req.Body = io.NopCloser(bytes.NewReader(c.body))
-		}
-		resp, err = emulator.client.Do(req)
-		if err == nil {
-			defer resp.Body.Close()
-			r.status, r.header = resp.StatusCode, resp.Header
-			r.body, err = io.ReadAll(resp.Body)
-		}
-	})
+	if len(c.body) > 0 {
+		req.Body = io.NopCloser(bytes.NewReader(c.body))
+	}
+	// The preloaded script has Azurite take this header for the time, so that it follows the fake clock.
+	if c.service != "table" {
+		req.Header.Set("Test-Clock", strconv.FormatInt(time.Now().UnixMilli(), 10))
+	}
+	outsideBubble(func() { r, err = roundTrip(req) })
 	return r, err
+}
+
+func roundTrip(req *http.Request) (reply, error) {
+	resp, err := emulator.client.Do(req)
+	if err != nil {
+		return reply{}, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	return reply{resp.StatusCode, resp.Header, body}, err
 }

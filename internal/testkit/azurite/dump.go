@@ -43,11 +43,12 @@ func (a *Account) Dump() []byte {
 		}
 	}
 	for _, name := range a.Resources("blob") {
-		entries = append(entries, a.blobs(name)...)
+		entries = append(entries, a.dumpBlobs(name)...)
 	}
 	for _, name := range a.Resources("table") {
-		entries = append(entries, a.rows(name)...)
+		entries = append(entries, a.dumpRows(name)...)
 	}
+	// The first pass takes the messages that are due, and the second those that were hidden.
 	for _, hidden := range []bool{false, true} {
 		for _, name := range a.Resources("queue") {
 			entries = append(entries, a.drain(name, hidden)...)
@@ -61,7 +62,7 @@ func (a *Account) Dump() []byte {
 	return out.Bytes()
 }
 
-func (a *Account) blobs(container string) (entries []entry) {
+func (a *Account) dumpBlobs(container string) (entries []entry) {
 	var list struct {
 		Names []string `xml:"Blobs>Blob>Name"`
 	}
@@ -84,7 +85,7 @@ func (a *Account) blobs(container string) (entries []entry) {
 
 func blobPath(container, name string) string { return container + "/" + url.PathEscape(name) }
 
-func (a *Account) rows(table string) (entries []entry) {
+func (a *Account) dumpRows(table string) (entries []entry) {
 	var list struct{ Value []map[string]json.RawMessage }
 	body, header := a.request("table", http.MethodGet, table+"()", nil, nil)
 	a.must(json.Unmarshal(body, &list))
@@ -110,13 +111,15 @@ type xmlMessage struct {
 func (a *Account) drain(queue string, hidden bool) (entries []entry) {
 	for {
 		var list struct{ QueueMessage []xmlMessage }
-		body, _ := a.request("queue", http.MethodGet, queue+"/messages?numofmessages=32&visibilitytimeout=60", nil, nil)
+		receive := queue + "/messages?numofmessages=32&visibilitytimeout=60"
+		body, _ := a.request("queue", http.MethodGet, receive, nil, nil)
 		a.must(xml.Unmarshal(body, &list))
 		if len(list.QueueMessage) == 0 {
 			return entries
 		}
 		for _, m := range list.QueueMessage {
-			a.request("queue", http.MethodDelete, queue+"/messages/"+m.ID+"?popreceipt="+url.QueryEscape(m.PopReceipt), nil, nil)
+			path := queue + "/messages/" + m.ID + "?popreceipt=" + url.QueryEscape(m.PopReceipt)
+			a.request("queue", http.MethodDelete, path, nil, nil)
 			entries = append(entries, entry{Service: "queue", Resource: queue, Message: m.MessageText, Hidden: hidden})
 		}
 	}
@@ -136,10 +139,7 @@ func (a *Account) Restore(dump []byte) {
 			a.must(err)
 			a.request("table", http.MethodPost, e.Resource, nil, row)
 		case e.Message != "":
-			message, err := xml.Marshal(xmlMessage{MessageText: e.Message})
-			a.must(err)
-			delay := map[bool]time.Duration{true: longestDelay}[e.Hidden]
-			a.request("queue", http.MethodPost, fmt.Sprintf("%s/messages?messagettl=-1&visibilitytimeout=%d", e.Resource, delay/time.Second), nil, message)
+			a.restoreMessage(e)
 		case e.Service == "table":
 			a.request("table", http.MethodPost, "Tables", nil, fmt.Appendf(nil, `{"TableName":%q}`, e.Resource))
 		case e.Service == "blob":
@@ -150,6 +150,17 @@ func (a *Account) Restore(dump []byte) {
 	}
 }
 
+func (a *Account) restoreMessage(e entry) {
+	message, err := xml.Marshal(xmlMessage{MessageText: e.Message})
+	a.must(err)
+	var delay time.Duration
+	if e.Hidden {
+		delay = longestDelay
+	}
+	path := fmt.Sprintf("%s/messages?messagettl=-1&visibilitytimeout=%d", e.Resource, delay/time.Second)
+	a.request("queue", http.MethodPost, path, nil, message)
+}
+
 // SetColumn overwrites one column of a row, as damage to a table would. The keys need no escaping.
 func (a *Account) SetColumn(table, partitionKey, rowKey, column, text string) {
 	body, err := json.Marshal(map[string]string{"PartitionKey": partitionKey, "RowKey": rowKey, column: text})
@@ -158,9 +169,9 @@ func (a *Account) SetColumn(table, partitionKey, rowKey, column, text string) {
 	a.request("table", http.MethodPatch, path, http.Header{"If-Match": {"*"}}, body)
 }
 
-// request fails the test unless it succeeds.
+// request returns the body and the header of the reply, and fails the test on a refusal.
 func (a *Account) request(service, method, path string, header http.Header, body []byte) ([]byte, http.Header) {
-	req := httptest.NewRequest(method, "https://"+a.Host(service)+"/"+a.Name+"/"+path, bytes.NewReader(body))
+	req := httptest.NewRequest(method, a.endpoint(service)+"/"+path, bytes.NewReader(body))
 	maps.Copy(req.Header, header)
 	if service == "table" {
 		req.Header.Set("Accept", "application/json;odata=minimalmetadata")
@@ -170,12 +181,12 @@ func (a *Account) request(service, method, path string, header http.Header, body
 	resp, err := a.Transport(nil).Do(req)
 	a.must(err)
 	defer resp.Body.Close()
-	reply, err := io.ReadAll(resp.Body)
+	answer, err := io.ReadAll(resp.Body)
 	a.must(err)
-	if resp.StatusCode >= 300 {
-		a.t.Fatalf("%s %s: %d %s", method, path, resp.StatusCode, reply)
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		a.t.Fatalf("%s %s: %d %s", method, path, resp.StatusCode, answer)
 	}
-	return reply, resp.Header
+	return answer, resp.Header
 }
 
 func (a *Account) must(err error) {

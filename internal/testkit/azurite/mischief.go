@@ -20,66 +20,105 @@ type Mischief struct {
 	Duplicate bool
 }
 
-// fromTheStart is the token of an empty first page.
-const fromTheStart = "from-the-start"
+// With [Mischief.Pages], each request draws a number below pageDraws. A number up to longestShortPage becomes the size
+// of its page.
+const (
+	pageDraws        = 12
+	longestShortPage = 3
+)
 
-var queueMessage = regexp.MustCompile(`(?s)<QueueMessage>.*?</QueueMessage>`)
-
-func (a *Account) misbehave(c *call) (reply, error) {
+// forwardWithMischief is forward, with the account's mischief.
+func (a *Account) forwardWithMischief(c *call) (reply, error) {
 	a.mu.Lock()
-	m, dice := a.mischief, a.rng.IntN(12)
+	m := a.mischief
+	size := a.rng.IntN(pageDraws)
 	a.mu.Unlock()
-	if !m.Pages {
-		dice = -1
+
+	if c.op == opQuery || c.op == opList {
+		switch {
+		case !m.Pages || size > longestShortPage:
+			a.setPage(c, anySize)
+		case size == 0:
+			return emptyPage(c), nil
+		default:
+			a.setPage(c, size)
+		}
 	}
-	switch {
-	case c.op == opQuery || c.op == opList:
-		return a.page(c, dice)
-	case c.op == opSend && m.Duplicate:
+	if c.op == opSend && m.Duplicate {
 		if r, err := forward(c); err != nil {
 			return r, err
 		}
 	}
 	r, err := forward(c)
 	if c.op == opReceive && m.Reorder && r.status == http.StatusOK {
-		messages := queueMessage.FindAll(r.body, -1)
-		slices.Reverse(messages)
-		r.body = slices.Concat([]byte("<QueueMessagesList>"), bytes.Join(messages, nil), []byte("</QueueMessagesList>"))
+		r.body = reverseMessages(r.body)
 	}
 	return r, err
 }
 
-// page answers with an empty page if the dice show 0, and with one of at most so many entries for 1 to 3.
-func (a *Account) page(c *call, dice int) (reply, error) {
-	query, token, size := c.URL.Query(), "NextPartitionKey", "$top"
+var queueMessage = regexp.MustCompile(`(?s)<QueueMessage>.*?</QueueMessage>`)
+
+func reverseMessages(body []byte) []byte {
+	messages := queueMessage.FindAll(body, -1)
+	slices.Reverse(messages)
+	return slices.Concat([]byte("<QueueMessagesList>"), bytes.Join(messages, nil), []byte("</QueueMessagesList>"))
+}
+
+// fromTheStart is the token that an empty first page gives for the next.
+const fromTheStart = "from-the-start"
+
+// pageParameters returns the names under which a listing has its token and its page size.
+func pageParameters(c *call) (token, size string) {
 	if c.op == opList {
-		token, size = "marker", "maxresults"
+		return "marker", "maxresults"
 	}
-	switch from := cmp.Or(query.Get(token), fromTheStart); {
-	case dice == 0 && c.op == opList:
-		return reply{http.StatusOK, http.Header{}, []byte("<EnumerationResults><Blobs/><NextMarker>" + xmlText.Replace(from) + "</NextMarker></EnumerationResults>")}, nil
-	case dice == 0:
-		header := http.Header{"X-Ms-Continuation-Nextpartitionkey": {from}}
-		if query.Has("NextRowKey") {
-			header.Set("X-Ms-Continuation-Nextrowkey", query.Get("NextRowKey"))
-		}
-		return reply{http.StatusOK, header, []byte(`{"value":[]}`)}, nil
-	}
-	before := query.Encode()
-	if query.Get(token) == fromTheStart {
-		query.Del(token)
-	}
-	// Azurite loses rows when it pages over the empty partition key.
-	if asked, err := strconv.Atoi(query.Get(size)); dice > 0 && dice <= 3 && (err != nil || dice < asked) && !strings.HasSuffix(c.resource, "partitions") {
-		query.Set(size, strconv.Itoa(dice))
-	}
-	if after := query.Encode(); after != before {
-		c.URL.RawQuery = strings.ReplaceAll(after, "+", "%20")
-		if c.op == opList {
-			a.sign(c.Request) // only a blob request's signature covers its query
-		}
-	}
-	return forward(c)
+	return "NextPartitionKey", "$top"
 }
 
 var xmlText = strings.NewReplacer("&", "&amp;", "<", "&lt;")
+
+// emptyPage returns a page whose token leads to the same place as the call's.
+func emptyPage(c *call) reply {
+	query := c.URL.Query()
+	tokenName, _ := pageParameters(c)
+	token := cmp.Or(query.Get(tokenName), fromTheStart)
+	if c.op == opList {
+		marker := "<NextMarker>" + xmlText.Replace(token) + "</NextMarker>"
+		return okReply("<EnumerationResults><Blobs/>" + marker + "</EnumerationResults>")
+	}
+	r := okReply(`{"value":[]}`)
+	r.header.Set("X-Ms-Continuation-Nextpartitionkey", token)
+	if query.Has("NextRowKey") {
+		r.header.Set("X-Ms-Continuation-Nextrowkey", query.Get("NextRowKey"))
+	}
+	return r
+}
+
+// anySize leaves a page as large as its caller has asked for.
+const anySize = 0
+
+// setPage removes fromTheStart from a listing, and has it ask for at most maxSize entries.
+func (a *Account) setPage(c *call, maxSize int) {
+	query := c.URL.Query()
+	before := query.Encode()
+	tokenName, sizeName := pageParameters(c)
+	if query.Get(tokenName) == fromTheStart {
+		query.Del(tokenName)
+	}
+	asked, err := strconv.Atoi(query.Get(sizeName))
+	asksForMore := err != nil || asked > maxSize
+	// Azurite loses rows when it pages over the empty partition key, which the partitions table has.
+	canBePaged := !strings.HasSuffix(c.resource, "partitions")
+	if maxSize != anySize && asksForMore && canBePaged {
+		query.Set(sizeName, strconv.Itoa(maxSize))
+	}
+
+	after := query.Encode()
+	if after == before {
+		return
+	}
+	c.URL.RawQuery = strings.ReplaceAll(after, "+", "%20")
+	if c.op == opList {
+		a.sign(c.Request) // Only a blob request's Authorization header covers its query.
+	}
+}

@@ -25,7 +25,7 @@ func check(c *call) error {
 	case c.op == opQuery:
 		return checkQuery(query)
 	case c.op == "table insert" || c.op == "table put" || c.op == "table merge":
-		_, err := checkEntity(c.body)
+		_, err := checkRow(c.body)
 		return err
 	case c.op == opSend && query.Get("messagettl") != "-1":
 		return errors.New("the message would expire")
@@ -48,40 +48,29 @@ var (
 	guid        = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 )
 
+// rowID is the keys of a row.
+type rowID struct{ partitionKey, rowKey string }
+
+// write is a part of a transaction. A delete has no row.
+type write struct {
+	url string
+	row []byte
+}
+
 func checkTransaction(body []byte) error {
-	type write struct {
-		url    string
-		entity []byte
-	}
-	var writes []write
-	for line := range bytes.Lines(body) {
-		if bytes.HasSuffix(line, []byte(" HTTP/1.1\r\n")) {
-			writes = append(writes, write{url: string(bytes.Fields(line)[1])})
-		} else if line[0] == '{' {
-			writes[len(writes)-1].entity = line
-		}
-	}
+	writes := writesIn(body)
 	if len(writes) == 0 || len(writes) > 100 || len(body) > 4<<20 {
 		return fmt.Errorf("it has %d writes and %d bytes", len(writes), len(body))
 	}
-	partitions, rows := map[string]bool{}, map[[2]string]bool{}
+	partitions := map[string]bool{}
+	rows := map[rowID]bool{}
 	for _, w := range writes {
-		u, err := url.Parse(w.url)
-		var keys [2]string
-		if err == nil && w.entity != nil {
-			keys, err = checkEntity(w.entity)
-		}
+		id, err := checkWrite(w)
 		if err != nil {
 			return err
 		}
-		if strings.Contains(u.Path, "(PartitionKey") {
-			match := keysInURL.FindStringSubmatch(u.Path)
-			if match == nil {
-				return errors.New("a key in a URL has a bare quote")
-			}
-			keys = [2]string{strings.ReplaceAll(match[1], "''", "'"), strings.ReplaceAll(match[2], "''", "'")}
-		}
-		partitions[keys[0]], rows[keys] = true, true
+		partitions[id.partitionKey] = true
+		rows[id] = true
 	}
 	if len(partitions) > 1 || len(rows) < len(writes) {
 		return fmt.Errorf("its %d writes are to %d rows in %d partitions", len(writes), len(rows), len(partitions))
@@ -89,54 +78,107 @@ func checkTransaction(body []byte) error {
 	return nil
 }
 
+func writesIn(transaction []byte) []write {
+	var writes []write
+	for line := range bytes.Lines(transaction) {
+		if bytes.HasSuffix(line, []byte(" HTTP/1.1\r\n")) {
+			writes = append(writes, write{url: string(bytes.Fields(line)[1])})
+		} else if line[0] == '{' {
+			writes[len(writes)-1].row = line
+		}
+	}
+	return writes
+}
+
+// checkWrite returns the keys in the write's URL, or for an insert those in its row.
+func checkWrite(w write) (rowID, error) {
+	u, err := url.Parse(w.url)
+	if err != nil {
+		return rowID{}, err
+	}
+	var id rowID
+	if w.row != nil {
+		id, err = checkRow(w.row)
+		if err != nil {
+			return rowID{}, err
+		}
+	}
+	if !strings.Contains(u.Path, "(PartitionKey") {
+		return id, nil
+	}
+	match := keysInURL.FindStringSubmatch(u.Path)
+	if match == nil {
+		return rowID{}, errors.New("a key in a URL has a bare quote")
+	}
+	return rowID{strings.ReplaceAll(match[1], "''", "'"), strings.ReplaceAll(match[2], "''", "'")}, nil
+}
+
+// units returns the length of a text in UTF-16, in which the service measures it.
 func units(s string) int { return len(utf16.Encode([]rune(s))) }
 
-func checkEntity(body []byte) (keys [2]string, err error) {
+func checkRow(body []byte) (rowID, error) {
 	var columns map[string]json.RawMessage
 	if err := json.Unmarshal(body, &columns); err != nil {
-		return keys, err
+		return rowID{}, err
 	}
-	size, count := 4, 0
+	// The size follows Azure's published formula.
+	size := 4
+	count := 0
 	for name, value := range columns {
 		if strings.Contains(name, "odata.") {
 			continue
 		}
-		n, err := checkColumn(name, value, string(bytes.Trim(columns[name+"@odata.type"], `"`)))
+		edmType := string(bytes.Trim(columns[name+"@odata.type"], `"`))
+		valueSize, err := checkColumn(name, value, edmType)
 		if err != nil {
-			return keys, fmt.Errorf("column %s %w", name, err)
+			return rowID{}, fmt.Errorf("column %s %w", name, err)
 		}
-		size, count = size+8+2*len(name)+n, count+1
+		size += 8 + 2*len(name) + valueSize
+		count++
 	}
-	for i, name := range []string{"PartitionKey", "RowKey"} {
-		if json.Unmarshal(columns[name], &keys[i]) != nil || units(keys[i]) > 512 ||
-			strings.ContainsAny(keys[i], `/\#?`) || strings.ContainsFunc(keys[i], unicode.IsControl) {
-			return keys, fmt.Errorf("its %s is invalid", name)
-		}
+	partitionKey, err := checkKey(columns, "PartitionKey")
+	if err != nil {
+		return rowID{}, err
+	}
+	rowKey, err := checkKey(columns, "RowKey")
+	if err != nil {
+		return rowID{}, err
 	}
 	if size > 1<<20 || count > 254 {
-		return keys, fmt.Errorf("a row has %d bytes in %d columns", size, count)
+		return rowID{}, fmt.Errorf("a row has %d bytes in %d columns", size, count)
 	}
-	return keys, nil
+	return rowID{partitionKey, rowKey}, nil
+}
+
+func checkKey(columns map[string]json.RawMessage, name string) (key string, _ error) {
+	err := json.Unmarshal(columns[name], &key)
+	hasForbiddenCharacter := strings.ContainsAny(key, `/\#?`) || strings.ContainsFunc(key, unicode.IsControl)
+	if err != nil || units(key) > 512 || hasForbiddenCharacter {
+		return "", fmt.Errorf("its %s is invalid", name)
+	}
+	return key, nil
 }
 
 // checkColumn returns the size of the value.
-func checkColumn(name string, value json.RawMessage, kind string) (int, error) {
+func checkColumn(name string, value json.RawMessage, edmType string) (int, error) {
 	var text string
-	isText := json.Unmarshal(value, &text) == nil
-	whole, notWhole := strconv.ParseInt(string(value), 10, 64)
-	size := base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(text, "=")))
+	err := json.Unmarshal(value, &text)
+	isText := err == nil
+	integer, err := strconv.ParseInt(string(value), 10, 64)
+	overflowsInt32 := err == nil && (integer < math.MinInt32 || integer > math.MaxInt32)
+	binarySize := base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(text, "=")))
 	switch {
 	case len(name) > 255 || !identifier.MatchString(name):
 		return 0, errors.New("has an invalid name")
-	case kind == "Edm.Binary" && size <= 64_000:
-		return 4 + size, nil
-	case kind == "Edm.DateTime":
+	case edmType == "Edm.Binary" && binarySize <= 64_000:
+		return 4 + binarySize, nil
+	case edmType == "Edm.DateTime":
 		return 8, checkTime(text)
-	case kind == "Edm.Binary" || units(text) > 32_000:
+	case edmType == "Edm.Binary" || units(text) > 32_000:
 		return 0, errors.New("is too large")
 	case isText:
 		return 4 + 2*units(text), nil
-	case notWhole == nil && (whole < math.MinInt32 || whole > math.MaxInt32), value[0] == '{', value[0] == '[':
+	case overflowsInt32 || value[0] == '{' || value[0] == '[':
 		return 0, errors.New("has no type that fits it")
 	default:
 		return 8, nil
@@ -155,7 +197,8 @@ func checkQuery(query url.Values) error {
 	if top, _ := strconv.Atoi(query.Get("$top")); top > 1000 {
 		return fmt.Errorf("it asks for a page of %d", top)
 	}
-	if n := len(comparison.FindAllString(quoted.ReplaceAllString(filter, ""), -1)); n > 15 {
+	withoutLiterals := quoted.ReplaceAllString(filter, "")
+	if n := len(comparison.FindAllString(withoutLiterals, -1)); n > 15 {
 		return fmt.Errorf("its filter has %d comparisons", n)
 	}
 	for _, match := range dateLiteral.FindAllStringSubmatch(filter, -1) {
@@ -185,8 +228,11 @@ func checkBlob(c *call) error {
 			}
 		}
 	}
-	if units(c.rest) > 1024 || strings.Count(c.rest, "/") >= 254 || strings.Contains(c.rest+"/", "./") || strings.HasSuffix(c.rest, "/") {
-		return fmt.Errorf("%.80q is no safe name for a blob", c.rest)
+	name := c.rest
+	isTooLong := units(name) > 1024 || strings.Count(name, "/") >= 254
+	hasSegmentEndingInDot := strings.Contains(name+"/", "./")
+	if isTooLong || hasSegmentEndingInDot || strings.HasSuffix(name, "/") {
+		return fmt.Errorf("%.80q is no safe name for a blob", name)
 	}
 	return nil
 }

@@ -17,7 +17,8 @@ func TestWhatAzureWouldRefuseIsRefused(t *testing.T) {
 		return s
 	}
 	remove := func(partition, key string) string {
-		return "DELETE https://h/a/T(PartitionKey='" + partition + "',RowKey='" + key + "') HTTP/1.1\r\nIf-Match: *\r\n\r\n\r\n"
+		keys := "(PartitionKey='" + partition + "',RowKey='" + key + "')"
+		return "DELETE https://h/a/T" + keys + " HTTP/1.1\r\nIf-Match: *\r\n\r\n\r\n"
 	}
 	filter := func(f string) string { return "table GET T()?$filter=" + url.QueryEscape(f) }
 	const insert, batch, send = "table POST T", "table POST $batch", "queue POST q/messages?messagettl=-1"
@@ -51,10 +52,13 @@ func TestWhatAzureWouldRefuseIsRefused(t *testing.T) {
 		{"no safe name", "blob PUT c/" + strings.Repeat("x", 1025), ""},
 	} {
 		words := strings.Fields(c.request)
-		call, err := readCall(httptest.NewRequest(words[1], "https://h/a/"+words[2], strings.NewReader(c.body)), "a", words[0])
-		if err == nil {
-			err = check(call)
+		service, method, path := words[0], words[1], words[2]
+		req := httptest.NewRequest(method, "https://h/a/"+path, strings.NewReader(c.body))
+		call, err := readCall(req, "a", service)
+		if err != nil {
+			t.Fatal(err)
 		}
+		err = check(call)
 		if (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("%.60s %.60q: error = %v, want %q", c.request, c.body, err, c.want)
 		}

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,8 +23,8 @@ type Request struct {
 	Done <-chan struct{}
 }
 
-// Hook stands in for every request. It makes the real one, if at all, through do.
-// If it returns an error, the caller gets a 503, or after do a broken connection.
+// Hook stands in for every request, and makes the real one by calling do. If the hook does not call do, the caller gets
+// a 503. If it calls do and then returns an error, the caller gets a broken connection.
 type Hook func(r Request, do func() error) error
 
 // ErrInside has a [Hook] refuse a transaction as the service can: with a 202 that holds a 503.
@@ -35,7 +34,8 @@ var ErrInside = errors.New("busy inside")
 type Transport struct {
 	account *Account
 	hook    Hook
-	service string // if empty, the host says
+	// service is that of a request whose host names none.
+	service string
 }
 
 // Transport returns a transport whose requests pass through the hook, which may be nil.
@@ -43,98 +43,127 @@ func (a *Account) Transport(hook Hook) Transport { return Transport{account: a, 
 
 // Do implements the Azure SDK's policy.Transporter.
 func (t Transport) Do(req *http.Request) (*http.Response, error) {
-	broken := func(err error) (*http.Response, error) {
-		return nil, &url.Error{Op: req.Method, URL: req.URL.String(), Err: err}
-	}
-	a, service := t.account, t.service
-	for _, s := range services {
-		if req.URL.Host == a.Host(s) {
-			service = s
-		}
-	}
-	if service == "" {
-		return broken(errors.New("no such host"))
-	}
-	c, err := readCall(req, a.Name, service)
-	if err = errors.Join(err, req.Context().Err()); err != nil {
-		return broken(err)
-	}
-	r, err := t.hooked(c)
+	r, err := t.send(req)
 	if err != nil {
-		return broken(err)
+		return nil, &url.Error{Op: req.Method, URL: req.URL.String(), Err: err}
 	}
 	r.header.Set("Content-Length", strconv.Itoa(len(r.body)))
 	return &http.Response{
-		StatusCode: r.status, Header: r.header, Request: req,
-		Body: io.NopCloser(bytes.NewReader(r.body)), ContentLength: int64(len(r.body)),
+		StatusCode:    r.status,
+		Header:        r.header,
+		Request:       req,
+		Body:          io.NopCloser(bytes.NewReader(r.body)),
+		ContentLength: int64(len(r.body)),
 	}, nil
 }
 
-func (t Transport) hooked(c *call) (r reply, err error) {
+func (t Transport) send(req *http.Request) (reply, error) {
 	a := t.account
+	service := t.serviceAt(req.URL.Host)
+	if service == "" {
+		return reply{}, errors.New("no such host")
+	}
+	c, err := readCall(req, a.Name, service)
+	if err = errors.Join(err, req.Context().Err()); err != nil {
+		return reply{}, err
+	}
 	a.mu.Lock()
 	a.counts[c.op]++
 	a.mu.Unlock()
 	if t.hook == nil {
 		return a.answer(c)
 	}
-	landed := false
-	err = t.hook(Request{c.op, c.resource, c.URL.Query(), c.Method != http.MethodGet, c.Context().Done()}, func() (err error) {
-		landed = true
-		r, err = a.answer(c)
+	return t.sendThroughHook(c)
+}
+
+func (t Transport) serviceAt(host string) string {
+	for _, service := range services {
+		if host == t.account.Host(service) {
+			return service
+		}
+	}
+	return t.service
+}
+
+func (t Transport) sendThroughHook(c *call) (reply, error) {
+	request := Request{
+		Op:       c.op,
+		Resource: c.resource,
+		Query:    c.URL.Query(),
+		Write:    c.Method != http.MethodGet,
+		Done:     c.Context().Done(),
+	}
+	var r reply
+	sent := false
+	err := t.hook(request, func() (err error) {
+		sent = true
+		r, err = t.account.answer(c)
 		return err
 	})
 	switch {
-	case landed:
+	case sent:
 		return r, err
 	case errors.Is(err, ErrInside) && c.op == opBatch:
-		part := "HTTP/1.1 503 Service Unavailable\r\n\r\n" + string(c.refuse(0, "ServerBusy").body)
-		return reply{http.StatusAccepted, http.Header{}, []byte(
-			"--b\r\nContent-Type: multipart/mixed; boundary=c\r\n\r\n--c\r\nContent-Type: application/http\r\n\r\n" + part + "\r\n--c--\r\n--b--\r\n")}, nil
+		return c.busyInside(), nil
 	default:
-		return c.refuse(http.StatusServiceUnavailable, "ServerBusy"), nil
+		return c.refusal(http.StatusServiceUnavailable, "ServerBusy"), nil
 	}
 }
 
-// deletion is how long the name of a deleted queue, table or container stays taken.
-const deletion = 40 * time.Second
+// deletionTime is how long the name of a deleted queue, table or container stays taken.
+const deletionTime = 40 * time.Second
 
+var beingDeletedCodes = map[string]string{
+	"blob":  "ContainerBeingDeleted",
+	"queue": "QueueBeingDeleted",
+	"table": "TableBeingDeleted",
+}
+
+// answer replies to a call as Azure would, which mostly means as Azurite does.
 func (a *Account) answer(c *call) (reply, error) {
 	if err := check(c); err != nil {
 		a.t.Errorf("Azure would refuse a %s on %s: %v", c.op, c.resource, err)
-		return c.refuse(http.StatusBadRequest, "InvalidInput"), nil
+		return c.refusal(http.StatusBadRequest, "InvalidInput"), nil
 	}
-	if token, ok := strings.CutPrefix(c.Header.Get("Authorization"), "Bearer "); ok && token != Token {
-		return c.refuse(http.StatusForbidden, "AuthorizationPermissionMismatch"), nil
-	} else if ok {
-		a.sign(c.Request) // Azurite takes tokens only over TLS
+	if token, hasToken := strings.CutPrefix(c.Header.Get("Authorization"), "Bearer "); hasToken {
+		if token != Token {
+			return c.refusal(http.StatusForbidden, "AuthorizationPermissionMismatch"), nil
+		}
+		a.sign(c.Request) // Azurite takes tokens only over TLS.
 	}
-
 	a.respell(c)
-	it := resource{c.service, c.resource}
-	a.mu.Lock()
-	deleted, queue := a.deleted[it], a.resources[it]
-	a.mu.Unlock()
-	if strings.HasSuffix(c.op, " create") && time.Since(deleted) < deletion {
-		kind := []string{"Container", "Queue", "Table"}[slices.Index(services, c.service)]
-		return c.refuse(http.StatusConflict, kind+"BeingDeleted"), nil
-	}
-	r, err := queue.around(c, func() (reply, error) { return a.misbehave(c) })
 
+	target := resource{c.service, c.resource}
 	a.mu.Lock()
-	defer a.mu.Unlock()
-	switch {
-	case err != nil || r.status >= 300:
-	case strings.HasSuffix(c.op, " create") && a.resources[it] == nil:
-		a.resources[it] = &wakes{at: map[int64]bool{}}
-	case strings.HasSuffix(c.op, " drop"):
-		delete(a.resources, it)
-		a.deleted[it] = time.Now()
+	deletedAt := a.deletedAt[target]
+	due := a.resources[target]
+	a.mu.Unlock()
+	if c.creates() && time.Since(deletedAt) < deletionTime {
+		return c.refusal(http.StatusConflict, beingDeletedCodes[c.service]), nil
+	}
+
+	r, err := due.intercept(c, a.forwardWithMischief)
+	if err == nil && !r.failed() {
+		a.trackResource(c, target)
 	}
 	return r, err
 }
 
-// respell makes the names of tables compare without regard to case, as Azure's do and Azurite's do not.
+// trackResource notes the resource that a call has created or dropped, if any.
+func (a *Account) trackResource(c *call, target resource) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch {
+	case c.creates() && a.resources[target] == nil:
+		a.resources[target] = newDueTimes()
+	case c.drops():
+		delete(a.resources, target)
+		a.deletedAt[target] = time.Now()
+	}
+}
+
+// respell gives a table's name the spelling that it was first created with. Azure ignores the case of those names, and
+// Azurite does not.
 func (a *Account) respell(c *call) {
 	a.mu.Lock()
 	if c.op == "table create" && a.spellings[c.resource] == "" {
@@ -145,7 +174,8 @@ func (a *Account) respell(c *call) {
 	if first == "" || first == c.spelling {
 		return
 	}
-	c.URL.Path, c.URL.RawPath = strings.Replace(c.URL.Path, c.spelling, first, 1), strings.Replace(c.URL.RawPath, c.spelling, first, 1)
+	c.URL.Path = strings.Replace(c.URL.Path, c.spelling, first, 1)
+	c.URL.RawPath = strings.Replace(c.URL.RawPath, c.spelling, first, 1)
 	c.body = bytes.ReplaceAll(c.body, []byte(c.spelling), []byte(first))
 	a.sign(c.Request)
 }
