@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -29,19 +30,33 @@ import (
 )
 
 func TestConnectionStrings(t *testing.T) {
-	const cloud = "shop https://shop.blob.core.windows.net https://shop.queue.core.windows.net https://shop.table.core.windows.net"
-	for text, want := range map[string]string{
-		"DefaultEndpointsProtocol=https;AccountName=shop;AccountKey=aGk=;EndpointSuffix=core.windows.net":        cloud,
-		"\uFEFF\" accountname = shop ; ACCOUNTKEY=aGk=;\"\r\n":                                                   cloud,
-		"AccountName=shop;SharedAccessSignature=?sv=1&sig=x%3D":                                                  cloud,
-		"AccountName=shop;AccountKey=aGk=;BlobEndpoint=https://shop.blob.core.windows.net/;FileEndpoint=x":       cloud,
-		"AccountName=shop;AccountKey=aGk=;EndpointSuffix=core.chinacloudapi.cn":                                  strings.ReplaceAll(cloud, "windows.net", "chinacloudapi.cn"),
-		"BlobEndpoint=https://b/;QueueEndpoint=https://q;TableEndpoint=http://t:1/a;SharedAccessSignature=sig=x": " https://b https://q http://t:1/a",
-		"UseDevelopmentStorage=true": "devstoreaccount1 http://127.0.0.1:10000/devstoreaccount1 http://127.0.0.1:10001/devstoreaccount1 http://127.0.0.1:10002/devstoreaccount1",
-		"UseDevelopmentStorage=True;DevelopmentStorageProxyUri=http://azurite;TableEndpoint=http://t": "devstoreaccount1 http://azurite:10000/devstoreaccount1 http://azurite:10001/devstoreaccount1 http://t",
+	const (
+		shop  = "AccountName=shop;AccountKey=aGk="
+		cloud = "shop https://shop.blob.core.windows.net https://shop.queue.core.windows.net " +
+			"https://shop.table.core.windows.net"
+	)
+	for _, c := range []struct{ text, want string }{
+		{"DefaultEndpointsProtocol=https;" + shop + ";EndpointSuffix=core.windows.net", cloud},
+		{"\uFEFF\" accountname = shop ; ACCOUNTKEY=aGk=;\"\r\n", cloud},
+		{"AccountName=shop;SharedAccessSignature=?sv=1&sig=x%3D", cloud},
+		{shop + ";BlobEndpoint=https://shop.blob.core.windows.net/;FileEndpoint=x", cloud},
+		{shop + ";EndpointSuffix=core.chinacloudapi.cn", strings.ReplaceAll(cloud, "windows.net", "chinacloudapi.cn")},
+		{
+			"BlobEndpoint=https://b/;QueueEndpoint=https://q;TableEndpoint=http://t:1/a;SharedAccessSignature=sig=x",
+			" https://b https://q http://t:1/a",
+		},
+		{
+			"UseDevelopmentStorage=true",
+			"devstoreaccount1 http://127.0.0.1:10000/devstoreaccount1 http://127.0.0.1:10001/devstoreaccount1 " +
+				"http://127.0.0.1:10002/devstoreaccount1",
+		},
+		{
+			"UseDevelopmentStorage=True;DevelopmentStorageProxyUri=http://azurite;TableEndpoint=http://t",
+			"devstoreaccount1 http://azurite:10000/devstoreaccount1 http://azurite:10001/devstoreaccount1 http://t",
+		},
 	} {
-		a := must(parseConnectionString(text))(t)
-		same(t, text, strings.Join([]string{a.name, a.blob, a.queue, a.table}, " "), want)
+		a := must(parseConnectionString(c.text))(t)
+		same(t, c.text, strings.Join([]string{a.name, a.blob, a.queue, a.table}, " "), c.want)
 	}
 	for text, want := range map[string]string{
 		"":                                     "neither",
@@ -65,10 +80,15 @@ func TestConnectionStrings(t *testing.T) {
 
 func TestAccountURLs(t *testing.T) {
 	a := must(parseAccountURL("https://Shop.z7.queue.storage.azure.net/", token("")))(t)
-	same(t, "endpoints", a.blob+" "+a.table, "https://shop.z7.blob.storage.azure.net https://shop.z7.table.storage.azure.net")
+	same(t, "blob endpoint", a.blob, "https://shop.z7.blob.storage.azure.net")
+	same(t, "table endpoint", a.table, "https://shop.z7.table.storage.azure.net")
 	for text, want := range map[string]string{
-		"http://shop.blob.core.windows.net": "https://NAME", "https://shop.blob.core.windows.net/hunter2": "no container", "https://example.invalid": "no service",
-		"https://shop.blob.core.windows.net?hunter2": "no sig", "https://shop.blob.core.windows.net?sig=hunter2": "not both", "hunter2\x00": "https://NAME",
+		"http://shop.blob.core.windows.net":              "https://NAME",
+		"https://shop.blob.core.windows.net/hunter2":     "no container",
+		"https://example.invalid":                        "no service",
+		"https://shop.blob.core.windows.net?hunter2":     "no sig",
+		"https://shop.blob.core.windows.net?sig=hunter2": "not both",
+		"hunter2\x00": "https://NAME",
 	} {
 		_, err := parseAccountURL(text, token(""))
 		refused(t, err, taskhub.ErrInvalid, want)
@@ -103,11 +123,16 @@ func (b *bed) withSignature(signature string, hook azurite.Hook) storage.Store {
 func TestEachWayOfSigningInRunsAHub(t *testing.T) {
 	inBed(t, func(b *bed) {
 		registerSamples(b.reg)
-		url, signature, via := "https://"+b.account.Host("blob"), b.account.Signature(azurite.Everything), Transport(b.account.Transport(nil))
+		url := "https://" + b.account.Host("blob")
+		signature := b.account.Signature(azurite.Everything)
+		via := Transport(b.account.Transport(nil))
 		for _, store := range []storage.Store{
-			b.withSignature(signature, nil), AccountURL(url, token(azurite.Token), via), AccountURL(url+"/?"+signature, nil, via),
+			b.withSignature(signature, nil),
+			AccountURL(url, token(azurite.Token), via),
+			AccountURL(url+"/?"+signature, nil, via),
 		} {
-			hub, large := must(b.open(store, taskhub.Options{}))(b), noise(0, 50_000)
+			hub := must(b.open(store, taskhub.Options{}))(b)
+			large := noise(0, 50_000)
 			must(hub.StartWorker(b.ctx(), b.reg, nil))(b)
 			b.start(hub, Waiter, "it's", large)
 			ok(b, taskhub.Raise(b.ctx(), hub, "it's", Approve, "!", nil))
@@ -116,7 +141,8 @@ func TestEachWayOfSigningInRunsAHub(t *testing.T) {
 			keepsSecret(b, must(hub.Info(b.ctx(), nil))(b).Location+string(encode(row)), "sig=")
 			ok(b, errors.Join(hub.Purge(b.ctx(), "it's", nil), hub.Delete(b.ctx(), nil)))
 		}
-		same(b, "warnings that the name was still being deleted", b.logs.FilterMessageSnippet("still being deleted").Len(), 2)
+		warnings := b.logs.FilterMessageSnippet("still being deleted")
+		same(b, "warnings that the name was still being deleted", warnings.Len(), 2)
 	})
 }
 
@@ -130,18 +156,23 @@ func (silence) Do(req *http.Request) (*http.Response, error) {
 
 func TestAnAccountThatCannotBeUsedSaysWhySoon(t *testing.T) {
 	inBed(t, func(b *bed) {
-		url, via, wrongKey := "https://"+b.account.Host("blob"), Transport(b.account.Transport(nil)), strings.Repeat("hunter22", 11)
-		b.raw(nil) // on a hub that exists, no creation shows a fault
+		url := "https://" + b.account.Host("blob")
+		via := Transport(b.account.Transport(nil))
+		changed := func(old, text string) storage.Store {
+			return ConnectionString(strings.Replace(b.account.ConnectionString(), old, text, 1), via)
+		}
+		alwaysBusy := func(azurite.Request, func() error) error { return errors.New("busy") }
+		b.raw(nil) // The hub exists, so only the checks of opening can show a fault.
 		for want, store := range map[string]storage.Store{
-			"cannot reach wrong":      ConnectionString(strings.Replace(b.account.ConnectionString(), b.account.Host("queue"), "wrong.invalid", 1), via),
-			"check the account's key": ConnectionString(strings.Replace(b.account.ConnectionString(), azurite.Key, wrongKey, 1), via),
+			"cannot reach wrong":      changed(b.account.Host("queue"), "wrong.invalid"),
+			"check the account's key": changed(azurite.Key, strings.Repeat("hunter22", 11)),
 			"signature or credential": b.withSignature("sv=2019-12-12&sig=hunter22", nil),
 			"every permission":        b.withSignature(b.account.Signature("a"), nil),
 			"Data Contributor roles":  AccountURL(url, token("hunter22"), via),
 			"nobody is signed in":     AccountURL(url, token(""), via),
 			"cannot reach other":      AccountURL("https://other.blob.invalid?sig=hunter22", nil, via),
 			"did not answer":          AccountURL(url+"?sig=hunter22", nil, Transport(silence{})),
-			"busy or down":            storeOf(b.account, func(azurite.Request, func() error) error { return errors.New("busy") }),
+			"busy or down":            storeOf(b.account, alwaysBusy),
 		} {
 			began := time.Now()
 			_, err := b.open(store, taskhub.Options{})
@@ -157,13 +188,19 @@ func TestAnAccountThatCannotBeUsedSaysWhySoon(t *testing.T) {
 func TestAClosedPortIsNamedWithoutTheSignature(t *testing.T) {
 	t.Parallel()
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
-	go func() { // it holds the port, and hangs up on every caller
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+	// The listener holds the port, and hangs up on every caller.
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
 			_ = conn.Close()
 		}
 	}()
 	defer listener.Close()
-	s := strings.ReplaceAll("BlobEndpoint=@;QueueEndpoint=@;TableEndpoint=@;SharedAccessSignature=sig=hunter2", "@", "http://"+listener.Addr().String())
+	const form = "BlobEndpoint=@;QueueEndpoint=@;TableEndpoint=@;SharedAccessSignature=sig=hunter2"
+	s := strings.ReplaceAll(form, "@", "http://"+listener.Addr().String())
 	_, err := taskhub.Open(t.Context(), ConnectionString(s), nil)
 	refused(t, err, nil, "cannot reach "+listener.Addr().String())
 	keepsSecret(t, err.Error(), "hunter2")
@@ -178,20 +215,22 @@ type replyRewriter struct {
 func (t replyRewriter) Do(req *http.Request) (*http.Response, error) {
 	resp, err := t.Transport.Do(req)
 	if err == nil && strings.HasSuffix(req.URL.Path, "/$batch") {
-		body, _ := io.ReadAll(resp.Body) // it is in memory
+		body, _ := io.ReadAll(resp.Body) // The body is in memory.
 		resp.Body = io.NopCloser(bytes.NewReader(t.rewrite(body)))
 	}
 	return resp, err
 }
 
 func TestTransactionWithADamagedAnswerIsInDoubt(t *testing.T) {
+	etagLine := regexp.MustCompile(`(?mi)^ETag:[^\r\n]*`)
 	inBed(t, func(b *bed) {
 		b.client(nil)
 		for want, rewrite := range map[string]func([]byte) []byte{
 			"for 0 writes":    func([]byte) []byte { return nil },
 			"without an ETag": func(body []byte) []byte { return etagLine.ReplaceAll(body, []byte("X: y")) },
 		} {
-			store := ConnectionString(b.account.ConnectionString(), Transport(replyRewriter{b.account.Transport(nil), rewrite}))
+			transport := replyRewriter{b.account.Transport(nil), rewrite}
+			store := ConnectionString(b.account.ConnectionString(), Transport(transport))
 			_, err := storagetest.Open(b.T, store, hubName).Tracking.Commit(b.ctx(), want, tracking.Change{})
 			refused(b, err, nil, want)
 		}
@@ -202,7 +241,8 @@ func TestRowThatCannotBeDecodedIsListedAndWrittenAfresh(t *testing.T) {
 	inBed(t, func(b *bed) {
 		const Main = task.Orchestration[int, int]("Main")
 		Main.Register(b.reg, func(*task.Context, int) (int, error) { return 7, nil })
-		hub, raw := b.client(nil), b.raw(nil)
+		hub := b.client(nil)
+		raw := b.raw(nil)
 		for _, id := range []string{"a", "b"} {
 			must(taskhub.Start(b.ctx(), hub, Main, 0, &taskhub.StartOptions{ID: id}))(b)
 		}
@@ -243,12 +283,13 @@ func TestAnOutageIsRiddenOutWithBackOff(t *testing.T) {
 		signature := b.account.Signature(azurite.Everything)
 		worker := must(b.open(b.withSignature(signature, func(r azurite.Request, do func() error) error {
 			if r.Op == "queue delete" && refusals.Load() == 0 {
-				down.Store(true) // in the middle of a checkpoint
+				down.Store(true) // This is in the middle of a checkpoint.
 			}
 			if !down.Load() {
 				return do()
 			}
-			if refusals.Add(1)%2 == 0 && !r.Write {
+			count := refusals.Add(1)
+			if count%2 == 0 && !r.Write {
 				_ = do()
 			}
 			return errors.New("down")
@@ -274,6 +315,8 @@ func TestAnOutageIsRiddenOutWithBackOff(t *testing.T) {
 	})
 }
 
+func greetOnce(ctx *task.Context, s string) (string, error) { return Greet.Call(ctx, s).Await() }
+
 func TestRequestsThatHangCostNoLockOrLease(t *testing.T) {
 	inBed(t, func(b *bed) {
 		var runs, updates, renewals atomic.Int64
@@ -282,9 +325,16 @@ func TestRequestsThatHangCostNoLockOrLease(t *testing.T) {
 			time.Sleep(time.Minute)
 			return "", nil
 		})
-		Sequence.Register(b.reg, func(ctx *task.Context, s string) (string, error) { return Greet.Call(ctx, s).Await() })
+		Sequence.Register(b.reg, greetOnce)
 		hub := b.client(func(r azurite.Request, do func() error) error {
-			if (r.Op == "queue update" && updates.Add(1) == 1) || (r.Op == "table put" && r.Resource == "ordershubpartitions" && renewals.Add(1) == 6) {
+			hangs := false
+			switch {
+			case r.Op == "queue update":
+				hangs = updates.Add(1) == 1
+			case r.Op == "table put" && r.Resource == "ordershubpartitions":
+				hangs = renewals.Add(1) == 6
+			}
+			if hangs {
 				<-r.Done
 				return errors.New("no answer")
 			}
@@ -346,7 +396,9 @@ func TestDuplicatedMessagesTakeEffectOnce(t *testing.T) {
 				counts[e.Kind]++
 			}
 		}
-		same(b, "starts, results and events", []int{counts[history.ExecutionStarted], counts[history.TaskCompleted], counts[history.EventRaised]}, []int{2, 3, 2})
+		same(b, "starts", counts[history.ExecutionStarted], 2)
+		same(b, "results", counts[history.TaskCompleted], 3)
+		same(b, "events", counts[history.EventRaised], 2)
 		must(hub.PurgeAll(b.ctx(), tracking.Query{}, nil))(b)
 		b.wantEmpty()
 	})
@@ -355,7 +407,6 @@ func TestDuplicatedMessagesTakeEffectOnce(t *testing.T) {
 // The worker that lacks the code polls just ahead of the one that has it.
 func TestActivityFindsTheWorkerThatHasIt(t *testing.T) {
 	inBed(t, func(b *bed) {
-		greetOnce := func(ctx *task.Context, s string) (string, error) { return Greet.Call(ctx, s).Await() }
 		Sequence.Register(b.reg, greetOnce)
 		hub := b.worker()
 		time.Sleep(time.Millisecond)
@@ -365,7 +416,7 @@ func TestActivityFindsTheWorkerThatHasIt(t *testing.T) {
 		var ready atomic.Bool
 		other := faulty.Store(storeOf(b.account, nil), func(c faulty.Call, do func() error) error {
 			if c.Op == "Queues.Receive" && !ready.Load() {
-				return nil // it sees nothing until the other has settled into its beat
+				return nil // This worker sees nothing until the other one polls at its idle rate.
 			}
 			return do()
 		})

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"strings"
 	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/lease"
 
@@ -17,7 +17,10 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// appBlob says who holds the lease on its container, which is the app's seat.
+// The app lease is Azure's lease on a container, and its lease ID is derived from the app's name. A blob in the
+// container says which app holds the lease, and which wants it.
+
+// appBlob is the content of that blob.
 //
 //json:label azure/app-blob
 type appBlob struct {
@@ -30,28 +33,32 @@ type appBlob struct {
 	} `json:",omitzero"`
 }
 
-// appID returns an app's lease ID. The framework's default app has the empty
-// name, and an app of its that is known only by its ID goes by that.
+// appID returns an app's lease ID, which is a GUID that starts with the hash of its name.
 func appID(name string) string {
-	const tail = "-0000-0000-0000-000000000000"
-	if name == "" || (len(name) == 8+len(tail) && name[8:] == tail) {
+	const hashDigits, tail = 8, "-0000-0000-0000-000000000000"
+	// The framework stores no names, so each of its apps goes by its ID.
+	isID := len(name) == hashDigits+len(tail) && strings.HasSuffix(name, tail)
+	if name == "" || isID {
 		return name
 	}
 	hash := fnv.New32a()
+	// The framework's default app has the empty name.
 	if name != storage.DefaultApp {
-		_, _ = hash.Write([]byte(name)) // never fails
+		_, _ = hash.Write([]byte(name)) // A hash never fails.
 	}
 	return fmt.Sprintf("%08x%s", hash.Sum32(), tail)
 }
 
 // appName is the inverse of appID, given the name that was stored beside the ID.
 func appName(id *string, stored string) string {
-	for _, name := range []string{stored, storage.DefaultApp} {
-		if appID(name) == orZero(id) {
-			return name
-		}
+	switch orZero(id) {
+	case appID(stored):
+		return stored
+	case appID(storage.DefaultApp):
+		return storage.DefaultApp
+	default:
+		return orZero(id)
 	}
-	return orZero(id)
 }
 
 func (h *hub) appBlob() *blockblob.Client {
@@ -59,60 +66,70 @@ func (h *hub) appBlob() *blockblob.Client {
 }
 
 func (h timedLeases) appLease(app string) *lease.ContainerClient {
-	c, _ := lease.NewContainerClient(h.container(appLease), &lease.ContainerClientOptions{LeaseID: new(appID(app))}) // only making up an ID can fail
-	return c
+	options := &lease.ContainerClientOptions{LeaseID: new(appID(app))}
+	client, _ := lease.NewContainerClient(h.container(appLease), options) // Only making up an ID can fail.
+	return client
 }
 
+// App reads the lease before the blob, in the order in which they are written. So the lease never seems held by an app
+// that has yet to get it.
 func (h timedLeases) App(ctx context.Context) (storage.TimedLease, error) {
-	ctx = renewing(ctx)
-	// The lease first, as it is taken first: a seat then never seems held by an app that has yet to get it.
+	ctx = withShortTries(ctx)
+	l := storage.TimedLease{Kind: storage.AppLease}
 	properties, err := h.container(appLease).GetProperties(ctx, nil)
 	if err != nil {
-		return storage.TimedLease{Kind: storage.AppLease}, allow(err, "ContainerNotFound") // the framework can do without it
+		return l, ignoreCodes(err, "ContainerNotFound") // A hub of the framework's may lack the container.
 	}
-	s := storage.TimedLease{Kind: storage.AppLease, Held: orZero(properties.LeaseStatus) == lease.StatusTypeLocked}
+	l.Held = isLeased(properties.LeaseStatus)
+
 	data, resp, err := fetchBlob(ctx, h.appBlob().BlobClient())
 	if errors.Is(err, storage.ErrNoBlob) {
-		return s, nil
+		return l, nil
+	}
+	if err != nil {
+		return l, err
 	}
 	var stored appBlob
-	_ = json.Unmarshal(data, &stored) // content that is spoilt is replaced once the lease is free
-	s.Revision, s.Holder, s.Wanted = etagVersion(resp.ETag), appName(stored.OwnerID, stored.Extra.Owner), appName(stored.DesiredSwapID, stored.Extra.Desired)
-	s.Token = s.Holder
-	return s, err
+	_ = json.Unmarshal(data, &stored) // Damaged content is replaced once the lease is free.
+	l.Revision = revisionOf(resp.ETag)
+	l.Holder = appName(stored.OwnerID, stored.Extra.Owner)
+	l.Token = l.Holder
+	l.Wanted = appName(stored.DesiredSwapID, stored.Extra.Desired)
+	return l, nil
 }
 
-func (h timedLeases) takeApp(ctx context.Context, s storage.TimedLease, app string, d time.Duration) error {
-	if s.Held {
-		if _, err := h.appLease(cmp.Or(s.Token, app)).ChangeLease(ctx, appID(app), nil); err != nil {
-			return lost(err)
+func (h timedLeases) takeApp(ctx context.Context, l storage.TimedLease, app string, d time.Duration) error {
+	if l.Held {
+		_, err := h.appLease(cmp.Or(l.Token, app)).ChangeLease(ctx, appID(app), nil)
+		if err != nil {
+			return asLeaseConflict(err)
 		}
 	}
-	// The lease does not guard the blob. So each write is of a version read before the lease was last seen to be ours.
+	// The lease does not guard the blob. So each try reads the blob's revision, then confirms the lease, then writes.
 	for {
-		if _, err := h.appLease(app).AcquireLease(ctx, *seconds(d), nil); err != nil {
-			return lost(err)
+		_, err := h.appLease(app).AcquireLease(ctx, seconds(d), nil)
+		if err != nil {
+			return asLeaseConflict(err)
 		}
-		s.Holder = app
-		if s.Wanted == app {
-			s.Wanted = ""
+		l.Holder = app
+		if l.Wanted == app {
+			l.Wanted = ""
 		}
-		err := h.Want(ctx, s, s.Wanted)
+		err = h.Want(ctx, l, l.Wanted)
 		if !errors.Is(err, tracking.ErrConflict) {
 			return err
 		}
-		s, err = h.App(ctx)
+		l, err = h.App(ctx)
 		if err != nil {
 			return err
 		}
 	}
 }
 
-func (h timedLeases) Want(ctx context.Context, s storage.TimedLease, app string) error {
-	stored := appBlob{OwnerID: unlessZero(appID(s.Holder)), DesiredSwapID: unlessZero(appID(app))}
-	stored.Extra.Owner, stored.Extra.Desired = s.Holder, app
-	_, err := h.appBlob().Upload(renewing(ctx), reader(encode(stored)), &blockblob.UploadOptions{
-		AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: ifMatch(s.Revision)},
-	})
-	return lost(err)
+func (h timedLeases) Want(ctx context.Context, l storage.TimedLease, app string) error {
+	stored := appBlob{OwnerID: unlessZero(appID(l.Holder)), DesiredSwapID: unlessZero(appID(app))}
+	stored.Extra.Owner = l.Holder
+	stored.Extra.Desired = app
+	_, err := h.appBlob().Upload(withShortTries(ctx), reader(encode(stored)), uploadOver(l.Revision))
+	return asLeaseConflict(err)
 }

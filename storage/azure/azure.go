@@ -2,15 +2,19 @@
 //
 //	hub, err := taskhub.Open(ctx, azure.ConnectionString(s), nil)
 //
-// The layout is that of the Durable Task Framework's Azure Storage provider, here
-// called the framework, with additions that it ignores. So its clients and tools
-// can read and drive a hub of ours, and we can read, query and purge its hubs.
-// Its workers and ours must not run on one hub at the same time.
+// The layout is that of the Azure Storage provider of the Durable Task Framework, here called the framework, with
+// additions that the framework ignores. So its clients and tools can read and drive a hub of ours, and we can read,
+// query and purge its hubs. Its workers and ours must not run on one hub at the same time.
 //
-// Azure has no transaction across tables and queues, so a hub commits in steps.
+// The package owns a hub's queues, tables and containers, and the formats of what they hold. Azure has no transaction
+// across tables and queues, so a hub commits in steps. No reader sees part of a change to a history, however large. A
+// crash may leave a large change half copied, which the next reader finishes, or blobs that nothing points at, which
+// go when their instance is purged. A hub that was half created does not exist yet, and one that was half deleted can
+// be deleted again.
+//
 // No error or log line of this package holds a key or a signature.
 //
-// It has been tested on the Azurite emulator and against recorded samples of the
+// The package has been tested on the Azurite emulator and against recorded samples of the
 // framework's data, and never on Azure itself.
 package azure
 
@@ -25,8 +29,7 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// The sizes are the framework's. The timings keep an idle worker with four
-// partitions under 65 requests a minute.
+// traits has the framework's sizes. Its timings keep an idle worker with four partitions under 65 requests a minute.
 var traits = storage.Traits{
 	MessageBytes:    45 << 10,
 	PayloadBytes:    3 * columnUnits,

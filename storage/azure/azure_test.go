@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -34,12 +35,13 @@ func storeOf(a *azurite.Account, hook azurite.Hook) storage.Store {
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	storagetest.Run(t, storagetest.Lacks{Reveal: true, Takeover: true, LockedWrites: true, Find: true}, func(t *testing.T) storage.Store {
+	lacks := storagetest.Lacks{Reveal: true, Takeover: true, LockedWrites: true, Find: true}
+	storagetest.Run(t, lacks, func(t *testing.T) storage.Store {
 		return storeOf(azurite.New(t), nil)
 	})
 }
 
-// bed is an account, and a hub with the name that the samples have, on default timings and a fake clock.
+// bed is a test bed: an account, and a hub with the samples' name, on default timings and a fake clock.
 type bed struct {
 	*testing.T
 	account *azurite.Account
@@ -53,7 +55,8 @@ const hubName = "OrdersHub"
 func inBed(t *testing.T, test func(*bed)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC))) // after the samples were recorded
+		// The clock must be past the time when the samples were recorded.
+		time.Sleep(time.Until(time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)))
 		core, logs := observer.New(zap.DebugLevel)
 		test(&bed{t, azurite.New(t), task.NewRegistry(), zap.New(core), logs})
 	})
@@ -66,7 +69,8 @@ func (b *bed) ctx() context.Context {
 }
 
 func (b *bed) open(store storage.Store, o taskhub.Options) (*taskhub.Hub, error) {
-	o.Name, o.Logger = hubName, b.log
+	o.Name = hubName
+	o.Logger = b.log
 	hub, err := taskhub.Open(b.ctx(), store, &o)
 	if err == nil {
 		b.Cleanup(func() { _ = hub.Close() })
@@ -86,15 +90,16 @@ func (b *bed) worker() *taskhub.Hub {
 	return hub
 }
 
-// killableClient returns a client, and what cuts it off for good.
+// killableClient returns a client, and a function that cuts it off for good.
 func (b *bed) killableClient() (hub *taskhub.Hub, kill func()) {
 	var dead atomic.Bool
-	return b.client(func(_ azurite.Request, do func() error) error {
+	hub = b.client(func(_ azurite.Request, do func() error) error {
 		if dead.Load() {
 			return errors.New("dead")
 		}
 		return do()
-	}), func() { dead.Store(true) }
+	})
+	return hub, func() { dead.Store(true) }
 }
 
 // raw opens the hub below the engine.
@@ -126,7 +131,8 @@ func (b *bed) wantEmpty(tombstones ...string) {
 	same(b, "blobs", b.blobs(), nil)
 	var left []string
 	for _, row := range b.rows(h.history) {
-		if row.rowKey() == sentinelKey && row.text("ExecutionId") == "" && !strings.Contains(row.text(extraColumn), `"instance"`) {
+		hasInstance := row.text("ExecutionId") != "" || strings.Contains(row.text(extraColumn), `"instance"`)
+		if row.rowKey() == sentinelKey && !hasInstance {
 			left = append(left, row.partitionKey())
 		} else if !strings.HasPrefix(row.rowKey(), seenPrefix) || len(tombstones) == 0 {
 			b.Fatalf("row %s is left", encode(row))
@@ -138,11 +144,11 @@ func (b *bed) wantEmpty(tombstones ...string) {
 // awaitEmptyQueues waits until the queues are empty.
 func (b *bed) awaitEmptyQueues() {
 	b.Helper()
-	for h, ctx, q := (queues{b.raw(nil)}), b.ctx(), storage.WorkItems; q < 4; q++ {
-		if must(h.Count(ctx, q))(b) > 0 {
-			time.Sleep(2 * time.Second)
-			q = storage.WorkItems - 1
-		}
+	h := queues{b.raw(nil)}
+	ctx := b.ctx()
+	hasMessages := func(q storage.Queue) bool { return must(h.Count(ctx, q))(b) > 0 }
+	for slices.ContainsFunc([]storage.Queue{storage.WorkItems, 0, 1, 2, 3}, hasMessages) {
+		time.Sleep(2 * time.Second)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -23,62 +25,109 @@ import (
 // blobs is the container of large messages, which is created on first use.
 type blobs struct{ *hub }
 
-// maxBlob bounds a blob and a journal, and maxColumn what any other text of a row expands to.
-const maxBlob, maxColumn int64 = 7 * limit.HistoryBytes, 7 * limit.PayloadBytes
-
-var ifAbsent = &blockblob.UploadOptions{AccessConditions: &blob.AccessConditions{
-	ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)},
-}}
+const (
+	// maxBlob bounds a blob, and what a journal expands to.
+	maxBlob int64 = 7 * limit.HistoryBytes
+	// maxColumn bounds what any other compressed text of a row expands to.
+	maxColumn int64 = 7 * limit.PayloadBytes
+)
 
 func (h blobs) Put(ctx context.Context, b storage.Blob) error {
-	upload := func() error {
+	return h.writeInContainer(ctx, h.createLargeContainer, func() error {
 		_, err := h.largeContainer.NewBlockBlobClient(b.Name).Upload(ctx, reader(b.Data), nil)
-		return explain(err)
-	}
-	if err := upload(); !hasCode(err, "ContainerNotFound") {
+		return safeError(err)
+	})
+}
+
+// writeInContainer calls upload. If the container is missing, it calls create and then upload again.
+func (h *hub) writeInContainer(ctx context.Context, create func(context.Context) error, upload func() error) error {
+	err := upload()
+	if !hasCode(err, "ContainerNotFound") {
 		return err
 	}
-	if _, err := leases(h).List(ctx); err != nil {
-		return err // a deleted hub must stay so
+	// Listing the leases fails if the hub has been deleted, and no part of such a hub may come back.
+	if _, err := (leases{h}).List(ctx); err != nil {
+		return err
 	}
-	if err := createContainer(ctx, h.largeContainer); hasCode(err, "ContainerBeingDeleted") {
-		return fmt.Errorf("container %s is still being deleted with the last hub of this name; try again in a minute", h.name+largeMessages)
-	} else if err != nil {
+	if err := create(ctx); err != nil {
 		return err
 	}
 	return upload()
 }
 
 func (h blobs) Get(ctx context.Context, name string) ([]byte, error) {
-	if escapes(name) {
+	if leavesContainer(name) {
 		return nil, fmt.Errorf("%w: the name leads out of the hub's container", tracking.ErrCorrupt)
 	}
 	return download(ctx, h.largeContainer, name)
 }
 
 func (h blobs) Delete(ctx context.Context, name string) error {
-	if escapes(name) {
+	if leavesContainer(name) {
 		return nil
 	}
 	_, err := h.largeContainer.NewBlobClient(name).Delete(ctx, nil)
-	return allow(err, "BlobNotFound", "ContainerNotFound", "ContainerBeingDeleted")
+	return ignoreCodes(err, noBlobCodes...)
 }
 
-// escapes reports whether a name from stored data could resolve to another container.
-func escapes(name string) bool {
-	return slices.Contains(strings.FieldsFunc(name, func(r rune) bool { return r == '/' || r == '\\' }), "..")
+// leavesContainer reports whether a name from stored data could resolve to another container.
+func leavesContainer(name string) bool {
+	segments := strings.FieldsFunc(name, func(r rune) bool { return r == '/' || r == '\\' })
+	return slices.Contains(segments, "..")
 }
 
-func (h blobs) List(ctx context.Context, prefix, token string, size int) (found []storage.BlobInfo, next string, err error) {
-	o := container.ListBlobsFlatOptions{Prefix: unlessZero(prefix), Marker: unlessZero(token), MaxResults: new(int32(size))}
-	page, err := h.largeContainer.NewListBlobsFlatPager(&o).NextPage(ctx)
+func (h blobs) List(ctx context.Context, prefix, token string, size int) ([]storage.BlobInfo, string, error) {
+	pager := h.largeContainer.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{
+		Prefix:     unlessZero(prefix),
+		Marker:     unlessZero(token),
+		MaxResults: new(int32(size)),
+	})
+	page, err := pager.NextPage(ctx)
 	if err != nil {
-		return nil, "", allow(err, "ContainerNotFound", "ContainerBeingDeleted")
+		return nil, "", ignoreCodes(err, noContainerCodes...)
 	}
+	var found []storage.BlobInfo
 	for _, item := range orZero(page.Segment).BlobItems {
-		found = append(found, storage.BlobInfo{Name: *item.Name, Written: orZero(orZero(item.Properties).LastModified)})
+		properties := orZero(item.Properties)
+		found = append(found, storage.BlobInfo{Name: *item.Name, Written: orZero(properties.LastModified)})
 	}
 	return found, orZero(page.NextMarker), nil
+}
+
+// blobReader returns the expanded text of a compressed blob.
+type blobReader func(name string) ([]byte, error)
+
+func (h *hub) blobReader(ctx context.Context) blobReader {
+	return func(name string) ([]byte, error) { return storage.ReadBlob(ctx, blobs{h}, name, maxColumn) }
+}
+
+func (h *hub) putBlobs(ctx context.Context, list []storage.Blob) error {
+	return inParallel(ctx, list, func(_ int, b storage.Blob) error { return blobs{h}.Put(ctx, b) })
+}
+
+// blobFolder is where an incarnation's blobs are. The engine's purge removes the whole folder.
+func blobFolder(id string, in tracking.Instance) string {
+	return storage.BlobPrefix(history.Address{InstanceID: id, Incarnation: in.Incarnation})
+}
+
+// blobURL returns the address that a status row gives for a blob. The container's URL ends in a slash.
+func blobURL(containerURL, name string) string {
+	segments := strings.Split(name, "/")
+	for i, s := range segments {
+		segments[i] = strings.ReplaceAll(url.QueryEscape(s), "+", "%20")
+	}
+	return containerURL + strings.Join(segments, "/")
+}
+
+// blobAt is the inverse of blobURL. It ignores the host, since an account has many addresses. That is safe, because
+// the name is only ever looked for in the hub's own container.
+func blobAt(containerURL, address string) (name string, ok bool) {
+	u, ok := parseEndpoint(address)
+	if !ok {
+		return "", false
+	}
+	_, name, _ = strings.Cut(u.Path, "/"+path.Base(containerURL)+"/")
+	return name, name != ""
 }
 
 func reader(data []byte) io.ReadSeekCloser { return streaming.NopCloser(bytes.NewReader(data)) }
@@ -88,12 +137,14 @@ func download(ctx context.Context, c *container.Client, name string) ([]byte, er
 	return data, err
 }
 
-// fetchBlob streams, since the SDK's other ways can mix two versions of a blob.
+// fetchBlob reads a blob in one request, since the SDK's other ways to download can mix two versions of it.
 func fetchBlob(ctx context.Context, b *blob.Client) ([]byte, blob.DownloadStreamResponse, error) {
 	resp, err := b.DownloadStream(ctx, nil)
-	if err = explain(err); hasCode(err, "BlobNotFound", "ContainerNotFound", "ContainerBeingDeleted") {
+	err = safeError(err)
+	if hasCode(err, noBlobCodes...) {
 		return nil, resp, storage.ErrNoBlob
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, resp, err
 	}
 	defer resp.Body.Close()
@@ -101,36 +152,25 @@ func fetchBlob(ctx context.Context, b *blob.Client) ([]byte, blob.DownloadStream
 		return nil, resp, fmt.Errorf("%w: it has more than %d bytes", tracking.ErrCorrupt, maxBlob)
 	}
 	data, err := io.ReadAll(resp.Body)
-	return data, resp, explain(err)
+	return data, resp, safeError(err)
 }
 
-// fetch returns the text of a compressed blob.
-type fetch func(name string) ([]byte, error)
-
-func (h *hub) fetcher(ctx context.Context) fetch {
-	return func(name string) ([]byte, error) { return storage.ReadBlob(ctx, blobs{h}, name, maxColumn) }
+// revisionOf drops the quotes that a blob's ETag has in a header and lacks in a listing.
+func revisionOf(etag *azcore.ETag) tracking.Revision {
+	return tracking.Revision(strings.Trim(string(orZero(etag)), `"`))
 }
 
-func (h *hub) upload(ctx context.Context, list []storage.Blob) error {
-	return each(ctx, list, func(ctx context.Context, _ int, b storage.Blob) error { return blobs{h}.Put(ctx, b) })
-}
-
-// blobURL returns the address that a status row gives for a blob in the container at base.
-func blobURL(base, name string) string {
-	segments := strings.Split(name, "/")
-	for i, s := range segments {
-		segments[i] = strings.ReplaceAll(url.QueryEscape(s), "+", "%20")
+// ifRevision is the condition that a blob has this revision. A missing blob has the empty one.
+func ifRevision(v tracking.Revision) *blob.ModifiedAccessConditions {
+	if v == "" {
+		return &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)}
 	}
-	return base + strings.Join(segments, "/")
+	return &blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(`"` + v + `"`))}
 }
 
-// blobAt is the inverse of blobURL. It goes by the container's name alone, since an
-// account has many addresses, and what it returns is only ever looked for in our own.
-func blobAt(base, address string) (name string, ok bool) {
-	u, ok := parseEndpoint(address)
-	if !ok {
-		return "", false
-	}
-	_, name, ok = strings.Cut(u.Path, base[strings.LastIndex(base[:len(base)-1], "/"):])
-	return name, ok && name != ""
+// uploadOver makes an upload fail unless the blob has this revision.
+func uploadOver(v tracking.Revision) *blockblob.UploadOptions {
+	return &blockblob.UploadOptions{AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: ifRevision(v)}}
 }
+
+func uploadIfMissing() *blockblob.UploadOptions { return uploadOver("") }

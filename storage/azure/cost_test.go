@@ -42,7 +42,7 @@ func TestIdleWorkerTakesAtMost65RequestsAMinuteAndNoticesAStart(t *testing.T) {
 		if total > 650 {
 			b.Fail()
 		}
-		for range 10 { // each at another point between two polls
+		for range 10 { // Each start comes at another point between two polls.
 			time.Sleep(31 * time.Second)
 			in := must(client.Wait(b.ctx(), b.start(client, Sequence, "", "Tokyo").ID(), nil))(b)
 			if took := in.FinishedAt.Sub(in.CreatedAt); took > 10*time.Second {
@@ -52,26 +52,37 @@ func TestIdleWorkerTakesAtMost65RequestsAMinuteAndNoticesAStart(t *testing.T) {
 	})
 }
 
+// openOn opens a hub on the real clock.
+func openOn(b *testing.B, account *azurite.Account) *taskhub.Hub {
+	hub := must(taskhub.Open(b.Context(), storeOf(account, nil), nil))(b)
+	b.Cleanup(func() { _ = hub.Close() })
+	return hub
+}
+
+// accountWithWorker returns a new account, and a hub on it that runs a worker.
+func accountWithWorker(b *testing.B) (*azurite.Account, *taskhub.Hub) {
+	account := azurite.New(b).Play(azurite.Mischief{})
+	reg := task.NewRegistry()
+	registerSamples(reg)
+	hub := openOn(b, account)
+	must(hub.StartWorker(b.Context(), reg, nil))(b)
+	time.Sleep(time.Second)
+	return account, hub
+}
+
 // BenchmarkRequests counts every request on the real clock, polls, leases and the waits for results included.
 func BenchmarkRequests(b *testing.B) {
-	setUp := func(b *testing.B, o *taskhub.Options) (account *azurite.Account, open func() *taskhub.Hub, worker *taskhub.Hub) {
-		account, reg := azurite.New(b).Play(azurite.Mischief{}), task.NewRegistry()
-		open = func() *taskhub.Hub {
-			hub := must(taskhub.Open(b.Context(), storeOf(account, nil), o))(b)
-			b.Cleanup(func() { _ = hub.Close() })
-			return hub
-		}
-		registerSamples(reg)
-		worker = open()
-		must(worker.StartWorker(b.Context(), reg, nil))(b)
-		time.Sleep(time.Second)
-		return account, open, worker
-	}
-	for _, apart := range []bool{false, true} {
-		b.Run(map[bool]string{false: "three steps in one process", true: "three steps with the client apart"}[apart], func(b *testing.B) {
-			account, open, client := setUp(b, nil)
-			if apart {
-				client = open()
+	for _, c := range []struct {
+		name        string
+		clientApart bool
+	}{
+		{"three steps in one process", false},
+		{"three steps with the client apart", true},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			account, client := accountWithWorker(b)
+			if c.clientApart {
+				client = openOn(b, account)
 			}
 			const inFlight, each = 16, 25
 			account.Requests()
@@ -94,11 +105,11 @@ func BenchmarkRequests(b *testing.B) {
 		})
 	}
 	b.Run("idle", func(b *testing.B) {
-		account, _, _ := setUp(b, nil)
+		account, _ := accountWithWorker(b)
 		time.Sleep(20 * time.Second)
 		account.Requests()
 		for b.Loop() {
-			time.Sleep(90 * time.Second) // a whole number of both polls and renewals
+			time.Sleep(90 * time.Second) // This is a whole number of both polls and renewals.
 		}
 		_, total := account.Requests()
 		b.ReportMetric(float64(total)/b.Elapsed().Minutes(), "requests/minute")

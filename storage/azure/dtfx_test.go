@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
 	"github.com/taskhub-go/durable/history"
@@ -93,26 +92,41 @@ func TestTheFrameworksHubIsListedReadAndPurged(t *testing.T) {
 		h := b.dtfxHub(sample[cases[hubSample]](b, "hubs").Cases...)
 		hub := b.client(readOnly(b))
 		want := map[string]history.Status{
-			"seq-1": history.Completed, "19c46cbfc1c14df29e709187363017b5:2": history.Completed, "mixed/1": history.Completed, "mixed/1-bad": history.Failed,
-			"term-1": history.Terminated, "term-2": history.Terminated, "loop-1": history.Completed, "rewind-1": history.Completed, "big/1 x": history.Completed,
-			"from-entity-7": history.Completed, "locker-1": history.Completed,
+			"seq-1":                              history.Completed,
+			"19c46cbfc1c14df29e709187363017b5:2": history.Completed,
+			"mixed/1":                            history.Completed,
+			"mixed/1-bad":                        history.Failed,
+			"term-1":                             history.Terminated,
+			"term-2":                             history.Terminated,
+			"loop-1":                             history.Completed,
+			"rewind-1":                           history.Completed,
+			"big/1 x":                            history.Completed,
+			"from-entity-7":                      history.Completed,
+			"locker-1":                           history.Completed,
 		}
 		same(b, "listing", b.list(hub, tracking.Query{}), want)
 		entities := tracking.Query{IDPrefix: "@"}
-		same(b, "entities", b.list(hub, entities), map[string]history.Status{"@counter@k": history.Running, "@counter@k2": history.Running})
-		same(b, "listing by tag", len(b.list(hub, tracking.Query{IDPrefix: "mixed/", Tags: map[string]string{"team": "sales"}})), 2)
+		wantEntities := map[string]history.Status{"@counter@k": history.Running, "@counter@k2": history.Running}
+		same(b, "entities", b.list(hub, entities), wantEntities)
+		byTag := tracking.Query{IDPrefix: "mixed/", Tags: map[string]string{"team": "sales"}}
+		same(b, "listing by tag", len(b.list(hub, byTag)), 2)
 		lengths := map[string]int{}
 		for listed, err := range hub.List(b.ctx(), tracking.Query{}, nil) {
 			ok(b, err)
 			in := must(hub.Status(b.ctx(), listed.ID, nil))(b)
-			in.Parent, in.Failure, listed.Failure = nil, nil, nil // these are only in the history
+			// Parents and failures are only in the history.
+			in.Parent = nil
+			in.Failure = nil
+			listed.Failure = nil
 			same(b, "status against the listing", in, listed)
 			for _, err := range hub.History(b.ctx(), in.ID, nil) {
 				ok(b, err)
 				lengths[in.ID]++
 			}
 		}
-		same(b, "lengths of histories", []int{lengths["seq-1"], lengths["loop-1"], lengths["term-2"], lengths["rewind-1"]}, []int{16, 5, 0, 16})
+		for id, length := range map[string]int{"seq-1": 16, "loop-1": 5, "term-2": 0, "rewind-1": 16} {
+			same(b, "length of the history of "+id, lengths[id], length)
+		}
 		same(b, "result", b.result(hub, "seq-1"), greetings)
 		same(b, "length of a large result", len(b.result(hub, "big/1 x")), 70_000)
 		bad := must(hub.Status(b.ctx(), "mixed/1-bad", nil))(b)
@@ -121,7 +135,12 @@ func TestTheFrameworksHubIsListedReadAndPurged(t *testing.T) {
 		refused(b, err, task.ErrTerminated, "stop")
 
 		// These belong to IDs that only start like one that is purged.
-		neighbours := []string{"big/1 x/y/message-1.json.gz", "big/1 x/message-y/message-1.json.gz", "big/1 x0/message-1.json.gz", "big^01 x0/history-1.json.gz"}
+		neighbours := []string{
+			"big/1 x/y/message-1.json.gz",
+			"big/1 x/message-y/message-1.json.gz",
+			"big/1 x0/message-1.json.gz",
+			"big^01 x0/history-1.json.gz",
+		}
 		for _, name := range neighbours {
 			ok(b, blobs{h}.Put(b.ctx(), storage.Blob{Name: name}))
 		}
@@ -138,7 +157,8 @@ func TestTheFrameworksHubIsListedReadAndPurged(t *testing.T) {
 			refused(b, hub.Purge(b.ctx(), id, nil), taskhub.ErrLive)
 			ok(b, errors.Join(hub.Terminate(b.ctx(), id, "", nil), hub.Purge(b.ctx(), id, nil)))
 		}
-		b.wantEmpty("@counter@k", "@counter@k2") // these guard against the requests to terminate, which are still queued
+		// The tombstones guard against the requests to terminate, which are still queued.
+		b.wantEmpty("@counter@k", "@counter@k2")
 	})
 }
 
@@ -146,7 +166,7 @@ func TestPurgeOfTheFrameworksInstanceCanBeCutOffAnywhere(t *testing.T) {
 	inBed(t, func(b *bed) {
 		all := sample[cases[hubSample]](b, "hubs").Cases
 		b.account.Play(azurite.Mischief{})
-		for n, cut := 0, true; cut; n++ {
+		for n := 0; ; n++ {
 			b.dtfxHub(all[2], all[5])
 			writes := 0
 			dying := b.client(func(r azurite.Request, do func() error) error {
@@ -158,12 +178,17 @@ func TestPurgeOfTheFrameworksInstanceCanBeCutOffAnywhere(t *testing.T) {
 				}
 				return do()
 			})
-			cut = errors.Join(dying.Purge(b.ctx(), "term-2", nil), dying.Purge(b.ctx(), "big/1 x", nil)) != nil
+			err := errors.Join(dying.Purge(b.ctx(), "term-2", nil), dying.Purge(b.ctx(), "big/1 x", nil))
 			must(b.client(nil).PurgeAll(b.ctx(), tracking.Query{}, nil))(b)
 			b.wantEmpty()
+			if err == nil {
+				return // The purges needed no more than n writes.
+			}
 		}
 	})
 }
+
+const ProcessOrder = task.Orchestration[string, string]("ProcessOrder")
 
 // pendingRow is what the framework's client writes after the start message of the samples.
 func (b *bed) pendingRow(execution string) tableRow {
@@ -181,20 +206,26 @@ func (b *bed) pendingRow(execution string) tableRow {
 func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
 	const id, first, text = "order/42", "b6d99f43f40af60b0fac22ff54f6902e", "Zürich <a&b> 😀"
 	inBed(t, func(b *bed) {
-		task.Orchestration[string, string]("ProcessOrder").Register(b.reg, func(ctx *task.Context, s string) (string, error) {
+		ProcessOrder.Register(b.reg, func(ctx *task.Context, s string) (string, error) {
 			answer, err := Approve.Wait(ctx).Await()
 			return s + answer, err
 		})
-		h, client := b.raw(nil), b.client(nil)
+		h := b.raw(nil)
+		client := b.client(nil)
 		start := func(execution string) {
-			b.enqueue(h, id, strings.NewReplacer(first, execution, "ca61116d", ids.Derive(execution)[:8]).Replace(b.message("ExecutionStarted")))
+			renumber := strings.NewReplacer(first, execution, "ca61116d", ids.Derive(execution)[:8])
+			b.enqueue(h, id, renumber.Replace(b.message("ExecutionStarted")))
 		}
-		announce := func(execution string) { b.overwrite(h.instances, aztables.UpdateModeReplace, b.pendingRow(execution)) }
+		announce := func(execution string) {
+			b.overwrite(h.instances, aztables.UpdateModeReplace, b.pendingRow(execution))
+		}
 		state := func() string {
 			b.awaitEmptyQueues()
-			in, row := must(client.Status(b.ctx(), id, nil))(b), must(h.instances.get(b.ctx(), "order^042", ""))(b)
-			same(b, "their view", row.text("ExecutionId")+" "+row.text("RuntimeStatus"), in.ExecutionID+" "+string(in.Status))
-			return in.ExecutionID + " " + string(in.Status)
+			in := must(client.Status(b.ctx(), id, nil))(b)
+			row := must(h.instances.get(b.ctx(), "order^042", ""))(b)
+			ours := in.ExecutionID + " " + string(in.Status)
+			same(b, "their view", row.text("ExecutionId")+" "+row.text("RuntimeStatus"), ours)
+			return ours
 		}
 
 		// The event overtakes the start, the start its row, and every message comes twice.
@@ -238,7 +269,8 @@ func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
 		announce("fourth")
 		ok(b, b.client(nil).Purge(b.ctx(), id, nil))
 		same(b, "state after the run before was purged", state(), "fourth Running")
-		same(b, "dead letters, which are the two starts that did not run", must(client.Info(b.ctx(), nil))(b).DeadLetters, 2)
+		info := must(client.Info(b.ctx(), nil))(b)
+		same(b, "dead letters, which are the two starts that did not run", info.DeadLetters, 2)
 
 		// A row whose start never comes does not take the ID for good.
 		ok(b, client.Terminate(b.ctx(), id, "", nil))
@@ -261,8 +293,10 @@ func TestTheFrameworksLargeStartsRun(t *testing.T) {
 		inMessage, stored := b.statusRow("pending-input-in-message-blob")
 		inProperty, _ := b.statusRow("pending-input-in-property-blob")
 		h := b.dtfxHub(hubSample{InstancesTable: []tableRow{inMessage, inProperty}, Blobs: stored})
-		b.enqueue(h, "big/1 x", fmt.Sprintf(`{"ActivityId":%q,"TaskMessage":null,"CompressedBlobName":%q}`, noGUID, stored[0].Name))
-		client, sizes := b.client(nil), map[string]int{"big/1 x": 70_000, "mid-Tokyo": 35_000}
+		wrapper := fmt.Sprintf(`{"ActivityId":%q,"TaskMessage":null,"CompressedBlobName":%q}`, noGUID, stored[0].Name)
+		b.enqueue(h, "big/1 x", wrapper)
+		client := b.client(nil)
+		sizes := map[string]int{"big/1 x": 70_000, "mid-Tokyo": 35_000}
 		for in, err := range client.List(b.ctx(), tracking.Query{}, nil) {
 			ok(b, err)
 			same(b, "size of the listed input", len(in.Input.Text()), sizes[in.ID]+2)
@@ -270,7 +304,7 @@ func TestTheFrameworksLargeStartsRun(t *testing.T) {
 		ok(b, b.worker().Close())
 		hub := b.worker()
 		b.awaitEmptyQueues()
-		ok(b, hub.Close()) // the next one replays, when the message's blob is gone
+		ok(b, hub.Close()) // The next worker replays when the message's blob is gone.
 		hub = b.worker()
 		for id, size := range sizes {
 			ok(b, taskhub.Raise(b.ctx(), hub, id, Approve, "", nil))
@@ -284,7 +318,7 @@ func TestTheFrameworksLargeStartsRun(t *testing.T) {
 
 func TestTerminatingTheFrameworksPendingInstanceSticks(t *testing.T) {
 	inBed(t, func(b *bed) {
-		task.Orchestration[string, string]("ProcessOrder").Register(b.reg, func(*task.Context, string) (string, error) {
+		ProcessOrder.Register(b.reg, func(*task.Context, string) (string, error) {
 			b.Error("it ran")
 			return "", nil
 		})
@@ -303,10 +337,10 @@ func TestTerminatingTheFrameworksPendingInstanceSticks(t *testing.T) {
 func TestOurWorkerTakesOverFromTheFrameworks(t *testing.T) {
 	inBed(t, func(b *bed) {
 		registerSamples(b.reg)
-		// It stopped after its second episode, with the second result in the queue.
+		// The framework's worker stopped after its second episode, with the second result in the queue.
 		s := sample[cases[hubSample]](b, "hubs").Cases[0]
 		s.HistoryTable = append(s.HistoryTable[:8], s.HistoryTable[16])
-		s.InstancesTable[0].setText("RuntimeStatus", "Pending") // its write of the row was lost
+		s.InstancesTable[0].setText("RuntimeStatus", "Pending") // Its write of the status row was lost.
 		h := b.dtfxHub(s)
 		for _, m := range []int{0, 2, 4} {
 			b.enqueue(h, "seq-1", s.MessagesSent[m].Text)
@@ -323,7 +357,8 @@ func TestOurWorkerTakesOverFromTheFrameworks(t *testing.T) {
 func TestReplacingTheFrameworksInstanceRemovesItsStaleRows(t *testing.T) {
 	inBed(t, func(b *bed) {
 		h := b.dtfxHub(sample[cases[hubSample]](b, "hubs").Cases[3])
-		must(taskhub.Start(b.ctx(), b.client(nil), Waiter, "", &taskhub.StartOptions{ID: "loop-1", IfExists: taskhub.Replace}))(b)
+		replace := &taskhub.StartOptions{ID: "loop-1", IfExists: taskhub.Replace}
+		must(taskhub.Start(b.ctx(), b.client(nil), Waiter, "", replace))(b)
 		same(b, "rows, which are the sentinel", len(b.rows(h.history)), 1)
 	})
 }
@@ -332,8 +367,10 @@ func TestRecursivePurgeSparesALaterUserOfAChildsID(t *testing.T) {
 	inBed(t, func(b *bed) {
 		b.dtfxHub(sample[cases[hubSample]](b, "hubs").Cases[1])
 		hub := b.client(nil)
-		must(taskhub.Start(b.ctx(), hub, Waiter, "", &taskhub.StartOptions{ID: "mixed/1-bad", IfExists: taskhub.Replace}))(b)
-		ok(b, errors.Join(hub.Terminate(b.ctx(), "mixed/1-bad", "", nil), hub.Purge(b.ctx(), "mixed/1", &taskhub.PurgeOptions{Recursive: true})))
+		replace := &taskhub.StartOptions{ID: "mixed/1-bad", IfExists: taskhub.Replace}
+		must(taskhub.Start(b.ctx(), hub, Waiter, "", replace))(b)
+		ok(b, hub.Terminate(b.ctx(), "mixed/1-bad", "", nil))
+		ok(b, hub.Purge(b.ctx(), "mixed/1", &taskhub.PurgeOptions{Recursive: true}))
 		same(b, "listing", b.list(hub, tracking.Query{}), map[string]history.Status{"mixed/1-bad": history.Terminated})
 	})
 }
@@ -345,7 +382,8 @@ func TestTheFrameworksInstancesWithoutTheirBlobsCanBeListedAndPurged(t *testing.
 		pending, _ := b.statusRow("pending-input-in-message-blob")
 		b.dtfxHub(s, hubSample{InstancesTable: []tableRow{pending}})
 		hub := b.client(nil)
-		same(b, "listing", b.list(hub, tracking.Query{}), map[string]history.Status{"seq-1": history.Completed, "big/1 x": history.Pending})
+		want := map[string]history.Status{"seq-1": history.Completed, "big/1 x": history.Pending}
+		same(b, "listing", b.list(hub, tracking.Query{}), want)
 		ok(b, hub.Terminate(b.ctx(), "big/1 x", "", nil))
 		same(b, "purged", must(hub.PurgeAll(b.ctx(), tracking.Query{}, nil))(b), 2)
 		b.wantEmpty("big^01 x")
@@ -356,7 +394,8 @@ func TestTheFrameworksEntitiesAreLeftAlone(t *testing.T) {
 	inBed(t, func(b *bed) {
 		registerSamples(b.reg)
 		h := b.dtfxHub(sample[cases[hubSample]](b, "hubs").Cases[6])
-		before, hub := b.rows(h.history), b.worker()
+		before := b.rows(h.history)
+		hub := b.worker()
 		ok(b, taskhub.DeleteEntity(b.ctx(), hub, task.Entity[int]("counter").Key("k"), nil))
 		b.awaitEmptyQueues()
 		same(b, "dead letters", must(hub.Info(b.ctx(), nil))(b).DeadLetters, 1)
@@ -388,7 +427,8 @@ func TestTheFrameworksSuspendedInstanceStaysSoUntilResumed(t *testing.T) {
 
 func TestOurClientFollowsTheFrameworksWorker(t *testing.T) {
 	inBed(t, func(b *bed) {
-		h, hub := b.dtfxHub(), b.client(nil)
+		h := b.dtfxHub()
+		hub := b.client(nil)
 		run := b.start(hub, Sequence, "seq-1", "Tokyo")
 		execution := must(hub.Status(b.ctx(), "seq-1", nil))(b).ExecutionID
 		time.AfterFunc(time.Minute, func() {
@@ -417,7 +457,8 @@ func TestPartitionCountComesFromTheBlobWithoutATable(t *testing.T) {
 		ok(b, errors.Join(h.partitions.drop(b.ctx()), createContainer(b.ctx(), h.container(blobLeases))))
 		time.Sleep(time.Minute)
 		for _, blob := range sample[cases[resourceSample]](b, "resources").Cases[2].Blobs[1:] {
-			must(h.container(blobLeases).NewBlockBlobClient(blob.Name).Upload(b.ctx(), streaming.NopCloser(strings.NewReader(blob.Text)), nil))(b)
+			client := h.container(blobLeases).NewBlockBlobClient(blob.Name)
+			must(client.Upload(b.ctx(), reader([]byte(blob.Text)), nil))(b)
 		}
 		info := must(b.client(readOnly(b)).Info(b.ctx(), nil))(b)
 		same(b, "hub", fmt.Sprint(info.Name, len(info.Partitions), info.CreatedAt.Year()), "OrdersHub2 2026")

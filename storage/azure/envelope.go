@@ -16,7 +16,8 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-// envelopeFormat is the framework's format for queue messages.
+// envelopeFormat is the framework's format for queue messages. Like a [member], it moves each part of an envelope into
+// the framework's field for it, and keeps the remainder in Extra.
 type envelopeFormat struct{}
 
 //json:label azure/envelope
@@ -47,14 +48,17 @@ type contextJSON struct {
 	OrchestrationTags json.RawMessage
 }
 
-// lastSequence makes the numbers of this process rise. They follow the clock, so
-// that they also order what several processes on one machine have sent.
+// lastSequence is the last sequence number that this process has given out.
 var lastSequence atomic.Int64
 
+// nextSequence returns rising numbers. They follow the clock, so that they also order what several processes on one
+// machine have sent.
 func nextSequence() int64 {
 	for {
 		last := lastSequence.Load()
-		if next := max(last+1, time.Now().UnixMicro()); lastSequence.CompareAndSwap(last, next) {
+		next := max(last+1, time.Now().UnixMicro())
+		swapped := lastSequence.CompareAndSwap(last, next)
+		if swapped {
 			return next
 		}
 	}
@@ -62,47 +66,77 @@ func nextSequence() int64 {
 
 const noGUID = "00000000-0000-0000-0000-000000000000"
 
+// hexID matches the message IDs that a GUID can hold.
 var hexID = regexp.MustCompile(`^[0-9a-f]{32}$`)
 
 func (envelopeFormat) Encode(e storage.Envelope) ([]byte, error) {
-	j := envelopeJSON{Type: "DurableTask.AzureStorage.MessageData", ActivityID: noGUID, SequenceNumber: e.Sequence, Extra: &e}
+	j := envelopeJSON{
+		Type:           "DurableTask.AzureStorage.MessageData",
+		ActivityID:     noGUID,
+		SequenceNumber: e.Sequence,
+		Extra:          &e,
+	}
 	if j.SequenceNumber == 0 {
 		j.SequenceNumber = nextSequence()
 	}
+	// A time out of JSON's range is the one part of an envelope that encode would panic on.
 	if _, err := json.Marshal([]time.Time{e.Due, e.Event.Time, e.Event.FireAt}); err != nil {
 		return nil, err
 	}
 	if e.Blob != "" {
-		j.CompressedBlobName, e.Blob = new(e.Blob), ""
+		j.CompressedBlobName = new(e.Blob)
+		e.Blob = ""
 		return encode(j), nil
 	}
-
-	id := ids.Derive(e.ID)
-	if hexID.MatchString(e.ID) {
-		id, e.ID = e.ID, ""
-	}
-	j.ActivityID = ids.GUID(id)
-	j.Sender = &instanceJSON{InstanceID: e.From.InstanceID, ExecutionID: new(e.From.ExecutionID)}
-	e.From.InstanceID, e.From.ExecutionID = "", ""
-	j.TaskMessage = &taskMessageJSON{Type: class(true, "TaskMessage"), OrchestrationInstance: takeInstance(&e.To, true)}
-	if e.Event.Kind == history.TaskScheduled || e.Event.Parent != nil {
-		tags, _ := tagsJSON(e.Event.Tags, true)
-		j.TaskMessage.OrchestrationExecutionContext = &contextJSON{class(true, "OrchestrationExecutionContext"), tags}
-	}
-	j.TaskMessage.Event = takeEvent(&e.Event)
+	j.ActivityID = takeActivityID(&e)
+	j.Sender = takeSender(&e.From)
+	j.TaskMessage = takeTaskMessage(&e)
 	return encode(j), nil
+}
+
+// takeActivityID returns the message's ID as a GUID. An ID of another form stays in e, and the GUID is its hash.
+func takeActivityID(e *storage.Envelope) string {
+	if !hexID.MatchString(e.ID) {
+		return ids.GUID(ids.Derive(e.ID))
+	}
+	guid := ids.GUID(e.ID)
+	e.ID = ""
+	return guid
+}
+
+// takeSender differs from takeInstance as the framework does: a sender has no class, and its execution is never null.
+func takeSender(from *history.Address) *instanceJSON {
+	j := takeInstance(from, inRow)
+	j.ExecutionID = new(orZero(j.ExecutionID))
+	return &j
+}
+
+func takeTaskMessage(e *storage.Envelope) *taskMessageJSON {
+	j := &taskMessageJSON{Type: inMessage.class("TaskMessage")}
+	j.OrchestrationInstance = takeInstance(&e.To, inMessage)
+	if e.Event.Kind == history.TaskScheduled || e.Event.Parent != nil {
+		tags, _ := tagsJSON(e.Event.Tags, inMessage) // These are only a copy of the event's.
+		j.OrchestrationExecutionContext = &contextJSON{
+			Type:              inMessage.class("OrchestrationExecutionContext"),
+			OrchestrationTags: tags,
+		}
+	}
+	j.Event = takeEvent(&e.Event)
+	return j
 }
 
 func takeEvent(e *history.Event) json.RawMessage {
 	kind := takeKind(e)
-	var f fields
-	f.add("$type", encode(class(true, "History."+strings.TrimSuffix(string(kind), "Event")+"Event")))
-	f.add("EventType", encode(slices.Index(kinds, kind)))
-	for _, m := range members(kind, e) {
-		f.add(m.name, m.take(true))
+	class := inMessage.class("History." + strings.TrimSuffix(string(kind), "Event") + "Event")
+	fields := []field{
+		{"$type", encode(class)},
+		{"EventType", encode(slices.Index(kinds, kind))},
 	}
-	f.add("IsPlayed", encode(false))
-	return f.close()
+	for _, m := range eventMembers(kind, e) {
+		fields = append(fields, field{m.name, m.take(inMessage)})
+	}
+	fields = append(fields, field{"IsPlayed", encode(false)})
+	return encodeObject(fields)
 }
 
 func (envelopeFormat) Decode(body []byte) (storage.Envelope, error) {
@@ -111,7 +145,8 @@ func (envelopeFormat) Decode(body []byte) (storage.Envelope, error) {
 		return storage.Envelope{}, err
 	}
 	e := orZero(j.Extra)
-	e.Sequence, e.Blob = j.SequenceNumber, orZero(j.CompressedBlobName)
+	e.Sequence = j.SequenceNumber
+	e.Blob = orZero(j.CompressedBlobName)
 	if e.Blob != "" {
 		if e.ID == "" {
 			e.Message = messageInBlob(e.Blob)
@@ -121,37 +156,52 @@ func (envelopeFormat) Decode(body []byte) (storage.Envelope, error) {
 	if j.TaskMessage == nil {
 		return storage.Envelope{}, errors.New("it has neither a TaskMessage nor a blob")
 	}
+
 	e.ID = cmp.Or(e.ID, strings.ToLower(strings.ReplaceAll(j.ActivityID, "-", "")))
 	j.TaskMessage.OrchestrationInstance.fill(&e.To)
 	orZero(j.Sender).fill(&e.From)
 	if err := fillEvent(&e.Event, j.TaskMessage.Event); err != nil {
 		return storage.Envelope{}, err
 	}
-	if strings.Trim(e.ID, "0") == "" || e.To.InstanceID == "" {
+	hasID := strings.Trim(e.ID, "0") != ""
+	if !hasID || e.To.InstanceID == "" {
 		return storage.Envelope{}, errors.New("it lacks an ActivityId or an InstanceId")
 	}
+	// The framework's timers can become visible a second early.
 	if j.Extra == nil && e.Event.Kind == history.TimerFired {
-		e.Due = e.Event.FireAt // the framework's timers can come up a second early
+		e.Due = e.Event.FireAt
 	}
 	return e, nil
 }
 
-// fillEvent goes by EventType, which every one of the framework's serialisers writes.
+var errNoEventType = errors.New("its event has no known EventType")
+
+// fillEvent takes the kind from EventType and not from "$type", which only some of the framework's serializers write.
 func fillEvent(e *history.Event, raw json.RawMessage) error {
-	var given map[string]json.RawMessage
-	code := -1
-	if json.Unmarshal(raw, &given) != nil || json.Unmarshal(given["EventType"], &code) != nil || code < 0 || code >= len(kinds) {
-		return errors.New("its event has no known EventType")
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(raw, &fields); err != nil {
+		return errNoEventType
 	}
+	code := -1 // Decoding null leaves this value.
+	err := json.Unmarshal(fields["EventType"], &code)
+	if err != nil || code < 0 || code >= len(kinds) {
+		return errNoEventType
+	}
+
 	e.Kind = cmp.Or(e.Kind, kinds[code])
-	for _, m := range members(kinds[code], e) {
-		if value := given[m.name]; !isNull(value) && m.fill(value) != nil {
-			return fmt.Errorf("field %s of its event is invalid", m.name) // the cause could quote a payload
+	for _, m := range eventMembers(kinds[code], e) {
+		value := fields[m.name]
+		if isNull(value) {
+			continue
+		}
+		if err := m.fill(value); err != nil {
+			return fmt.Errorf("field %s of its event is invalid", m.name) // The cause could quote a payload.
 		}
 	}
 	return nil
 }
 
+// messageBlob matches the name of the blob of a large message of the framework's.
 var messageBlob = regexp.MustCompile(`(?s)^(.+)/message-([0-9a-f]{32})-(\w+)\.json\.gz$`)
 
 // messageInBlob identifies a large message of the framework's, whose wrapper has only the blob's name.
@@ -160,5 +210,9 @@ func messageInBlob(name string) history.Message {
 	if match == nil {
 		return history.Message{ID: ids.Derive(name)}
 	}
-	return history.Message{ID: match[2], To: history.Address{InstanceID: match[1]}, Event: history.Event{Kind: history.Kind(match[3])}}
+	return history.Message{
+		To:    history.Address{InstanceID: match[1]},
+		ID:    match[2],
+		Event: history.Event{Kind: history.Kind(match[3])},
+	}
 }

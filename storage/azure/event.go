@@ -1,97 +1,154 @@
 package azure
 
 import (
-	"encoding/json"
 	"slices"
-	"strconv"
 
 	"github.com/taskhub-go/durable/history"
 )
 
-// The framework's kinds of event that the engine does not make. They keep their names.
+// These are kinds of event that the framework makes and the engine does not. They keep the framework's names.
 const (
-	continueAsNew history.Kind = "ContinueAsNew"
-	generic       history.Kind = "GenericEvent"
-	historyState  history.Kind = "HistoryState"
+	continueAsNew   history.Kind = "ContinueAsNew"
+	executionFailed history.Kind = "ExecutionFailed"
+	genericEvent    history.Kind = "GenericEvent"
+	historyState    history.Kind = "HistoryState"
 )
 
-// kinds and statuses are in the order of the framework's numbers for them.
-var (
-	kinds = []history.Kind{
-		history.ExecutionStarted, history.ExecutionCompleted, "ExecutionFailed", history.ExecutionTerminated,
-		history.TaskScheduled, history.TaskCompleted, history.TaskFailed,
-		history.ChildCreated, history.ChildCompleted, history.ChildFailed, history.TimerCreated, history.TimerFired,
-		history.OrchestratorStarted, history.OrchestratorCompleted, history.EventSent, history.EventRaised,
-		continueAsNew, generic, historyState, history.ExecutionSuspended, history.ExecutionResumed, history.ExecutionRewound,
-	}
-	statuses = []history.Status{
-		history.Running, history.Completed, history.ContinuedAsNew, history.Failed,
-		history.Canceled, history.Terminated, history.Pending, history.Suspended,
-	}
-)
+// kinds has each of the framework's kinds of event at its number.
+var kinds = []history.Kind{
+	0:  history.ExecutionStarted,
+	1:  history.ExecutionCompleted,
+	2:  executionFailed,
+	3:  history.ExecutionTerminated,
+	4:  history.TaskScheduled,
+	5:  history.TaskCompleted,
+	6:  history.TaskFailed,
+	7:  history.ChildCreated,
+	8:  history.ChildCompleted,
+	9:  history.ChildFailed,
+	10: history.TimerCreated,
+	11: history.TimerFired,
+	12: history.OrchestratorStarted,
+	13: history.OrchestratorCompleted,
+	14: history.EventSent,
+	15: history.EventRaised,
+	16: continueAsNew,
+	17: genericEvent,
+	18: historyState,
+	19: history.ExecutionSuspended,
+	20: history.ExecutionResumed,
+	21: history.ExecutionRewound,
+}
 
-// takeKind returns the kind under which an event is stored. One that the framework
-// lacks passes for its generic event, and stays in e.
+// statuses has each of the framework's statuses at its number.
+var statuses = []history.Status{
+	0: history.Running,
+	1: history.Completed,
+	2: history.ContinuedAsNew,
+	3: history.Failed,
+	4: history.Canceled,
+	5: history.Terminated,
+	6: history.Pending,
+	7: history.Suspended,
+}
+
+// takeKind returns the kind under which an event is stored. A kind that the framework lacks stays in e, and is stored
+// as the framework's generic event.
 func takeKind(e *history.Event) history.Kind {
 	kind := e.Kind
 	if !slices.Contains(kinds, kind) {
-		return generic
+		return genericEvent
 	}
 	e.Kind = ""
 	return kind
 }
 
-// members lists the fields that the framework's class for a kind has, each bound
-// to its part of e. Messages and history rows are both made from this one list.
-func members(kind history.Kind, e *history.Event) []member {
-	step, noStep := number("EventId", &e.Step), fixed("EventId", scalar, "-1")
-	name, version, input := text("Name", &e.Name), text("Version", &e.Version), payload("Input", &e.Payload)
-	trace, request := fixed("ParentTraceContext", object, "null"), number("TaskScheduledId", &e.Step)
+// eventMembers lists the fields of the framework's class for a kind, each bound to its part of e. Messages and history
+// rows are both made from this one list.
+func eventMembers(kind history.Kind, e *history.Event) []member {
+	return append(membersOfKind(kind, e), timeMember("Timestamp", &e.Time))
+}
 
-	var own []member
+func membersOfKind(kind history.Kind, e *history.Event) []member {
+	step := intMember("EventId", &e.Step)
+	noStep := fixedMember("EventId", scalarForm, "-1")
+	answeredStep := intMember("TaskScheduledId", &e.Step)
+	name := textMember("Name", &e.Name)
+	version := textMember("Version", &e.Version)
+	input := payloadMember("Input", &e.Payload)
+	noTrace := fixedMember("ParentTraceContext", objectForm, "null")
+
 	switch kind {
 	case history.ExecutionStarted:
 		generation := "0"
 		if e.Parent != nil {
 			generation = "null"
 		}
-		own = []member{
-			instance("OrchestrationInstance", &e.Target), parent(&e.Parent), name, version, input, tags(&e.Tags),
-			fixed("Correlation", scalar, "null"), trace, moment("ScheduledStartTime", &e.FireAt),
-			fixed("Generation", scalar, generation), fixed("GenerateNewTrace", scalar, "false"), noStep,
+		return []member{
+			instanceMember(&e.Target),
+			parentMember(&e.Parent),
+			name,
+			version,
+			input,
+			tagsMember(&e.Tags),
+			fixedMember("Correlation", scalarForm, "null"),
+			noTrace,
+			timeMember("ScheduledStartTime", &e.FireAt),
+			fixedMember("Generation", scalarForm, generation),
+			fixedMember("GenerateNewTrace", scalarForm, "false"),
+			noStep,
 		}
 	case history.ExecutionCompleted, continueAsNew:
-		own = []member{status(&e.Status), payload("Result", &e.Payload), failure(&e.Failure), step}
+		return []member{statusMember(&e.Status), payloadMember("Result", &e.Payload), failureMember(&e.Failure), step}
 	case history.ExecutionTerminated:
-		own = []member{input, noStep}
+		return []member{input, noStep}
 	case history.TaskScheduled:
-		own = []member{name, version, input, trace, tags(&e.Tags), step}
+		return []member{name, version, input, noTrace, tagsMember(&e.Tags), step}
 	case history.TaskCompleted, history.ChildCompleted:
-		own = []member{request, payload("Result", &e.Payload), noStep}
+		return []member{answeredStep, payloadMember("Result", &e.Payload), noStep}
 	case history.TaskFailed, history.ChildFailed:
-		own = []member{request, reason(&e.Failure), details(&e.Failure), failure(&e.Failure), noStep}
+		return []member{
+			answeredStep,
+			reasonMember(&e.Failure),
+			detailsMember(&e.Failure),
+			failureMember(&e.Failure),
+			noStep,
+		}
 	case history.ChildCreated:
-		own = []member{name, version, text("InstanceId", &e.Target.InstanceID), input, fixed("ClientSpanId", scalar, "null"), tags(&e.Tags), step}
+		return []member{
+			name,
+			version,
+			textMember("InstanceId", &e.Target.InstanceID),
+			input,
+			fixedMember("ClientSpanId", scalarForm, "null"),
+			tagsMember(&e.Tags),
+			step,
+		}
 	case history.TimerCreated:
-		own = []member{moment("FireAt", &e.FireAt), step}
+		return []member{timeMember("FireAt", &e.FireAt), step}
 	case history.TimerFired:
-		own = []member{number("TimerId", &e.Step), moment("FireAt", &e.FireAt), noStep}
+		return []member{intMember("TimerId", &e.Step), timeMember("FireAt", &e.FireAt), noStep}
 	case history.EventSent:
-		own = []member{text("InstanceId", &e.Target.InstanceID), name, input, step}
+		return []member{textMember("InstanceId", &e.Target.InstanceID), name, input, step}
 	case history.EventRaised:
-		own = []member{name, input, trace, noStep}
-	case generic:
-		own = []member{payload("Data", &e.Payload), noStep}
+		return []member{name, input, noTrace, noStep}
+	case genericEvent:
+		return []member{payloadMember("Data", &e.Payload), noStep}
 	case history.ExecutionSuspended, history.ExecutionResumed, history.ExecutionRewound:
-		own = []member{payload("Reason", &e.Payload), noStep}
+		return []member{payloadMember("Reason", &e.Payload), noStep}
 	default:
-		own = []member{noStep}
+		return []member{noStep}
 	}
-	return append(own, moment("Timestamp", &e.Time))
 }
 
-// isPlayed is what the framework's rows have in that column: true for what arrived as a message.
-func isPlayed(kind history.Kind) json.RawMessage {
-	own := []history.Kind{history.OrchestratorStarted, history.OrchestratorCompleted, history.ExecutionCompleted, continueAsNew, historyState}
-	return json.RawMessage(strconv.FormatBool(!kind.IsStep() && !slices.Contains(own, kind)))
+// isPlayed is the framework's column IsPlayed, which is true for an event that arrived as a message.
+func isPlayed(kind history.Kind) bool {
+	switch kind {
+	case history.OrchestratorStarted, history.OrchestratorCompleted, history.ExecutionCompleted:
+		return false
+	case continueAsNew, historyState:
+		return false
+	default:
+		return !kind.IsStep()
+	}
 }

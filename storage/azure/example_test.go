@@ -16,7 +16,8 @@ func ExampleAccountURL() {
 	if err != nil {
 		log.Panic(err)
 	}
-	hub, err := taskhub.Open(context.Background(), azure.AccountURL("https://NAME.blob.core.windows.net", credential), nil)
+	account := azure.AccountURL("https://NAME.blob.core.windows.net", credential)
+	hub, err := taskhub.Open(context.Background(), account, nil)
 	if err != nil {
 		log.Panic(err)
 	}

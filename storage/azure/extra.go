@@ -2,90 +2,95 @@ package azure
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
-	"github.com/taskhub-go/durable/tracking"
 )
 
-// What the framework has no column for is one JSON document in each row. It lies
-// in column Extra if it fits, else gzipped in Extra0, Extra1 and so on, else in the
-// blob that ExtraBlobName names.
+// What the framework has no column for is one JSON document in each row. The document is in column Extra if it fits.
+// Otherwise it is gzipped, and cut into chunks in Extra0, Extra1 and so on, or else put in the blob that ExtraBlobName
+// names.
 const (
 	extraColumn = "Extra"
-	blobSuffix  = "BlobName"
-	// chunkBytes is under the 64 KiB of a column, which the service has refused.
+	// chunkBytes stays under a column's limit of 64 KiB, since the service has refused a column of that full size.
 	chunkBytes = 64_000
 )
 
-// How many chunks a row has room for within its 1 MiB.
+// These say how many chunks a row has room for within its 1 MiB.
 const (
-	chunksAlone  = 11
-	chunksBeside = 3 // the framework's columns may hold four payloads
+	chunksAlone = 11
+	// chunksBesidePayloads is for a row whose other columns may hold four payloads.
+	chunksBesidePayloads = 3
 )
 
-// spill collects the blobs that some rows point at, to be stored before them.
+func chunkColumn(i int) string { return extraColumn + strconv.Itoa(i) }
+
+// spill collects the blobs that hold what is too large for some rows. The blobs must be stored before the rows.
 type spill struct {
 	folder string
 	blobs  []storage.Blob
 }
 
 // add names a blob after its text, so that writing a row again adds no blob.
-func (s *spill) add(what string, text []byte) (name string) {
-	name = s.folder + "history-" + ids.Derive(string(text)) + "-" + what + ".json.gz"
-	s.blobs = append(s.blobs, storage.Blob{Name: name, Data: storage.Compress(text)})
-	return name
+func (s *spill) add(columnName string, text []byte) (blobName string) {
+	blobName = s.folder + "history-" + ids.Derive(string(text)) + "-" + columnName + ".json.gz"
+	s.blobs = append(s.blobs, storage.Blob{Name: blobName, Data: storage.Compress(text)})
+	return blobName
 }
 
-func setExtra[T any](e tableRow, v T, chunks int, s *spill) error {
+// setExtra makes v the row's document, unless v is empty.
+func setExtra[T any](row tableRow, v T, maxChunks int, spilled *spill) error {
 	doc, err := json.Marshal(v)
-	switch {
-	case err != nil || string(doc) == "{}":
+	if err != nil {
 		return err
-	case storage.Units(string(doc)) <= columnUnits:
-		e.setText(extraColumn, string(doc))
+	}
+	if string(doc) == "{}" {
+		return nil
+	}
+	if fitsInColumn(string(doc)) {
+		row.setText(extraColumn, string(doc))
 		return nil
 	}
 	packed := storage.Compress(doc)
-	if len(packed) > chunks*chunkBytes {
-		e.setText(extraColumn+blobSuffix, s.add(extraColumn, doc))
+	if len(packed) > maxChunks*chunkBytes {
+		blobName := spilled.add(extraColumn, doc)
+		row.setText(extraColumn+blobSuffix, blobName)
 		return nil
 	}
 	for i, chunk := range slices.Collect(slices.Chunk(packed, chunkBytes)) {
-		e.setBytes(extraColumn+strconv.Itoa(i), chunk)
+		row.setBytes(chunkColumn(i), chunk)
 	}
 	return nil
 }
 
-// getExtra returns the zero value if the row has no document.
-func getExtra[T any](e tableRow, read fetch) (v T, err error) {
-	var doc, packed []byte
-	for i := 0; e.has(extraColumn + strconv.Itoa(i)); i++ {
-		packed = append(packed, column[[]byte](e, extraColumn+strconv.Itoa(i))...)
-	}
-	switch {
-	case e.has(extraColumn):
-		doc = []byte(e.text(extraColumn))
-	case e.has(extraColumn + blobSuffix):
-		doc, err = read(e.text(extraColumn + blobSuffix))
+// getExtra decodes the row's document, or returns the zero value if there is none.
+func getExtra[T any](row tableRow, read blobReader) (v T, err error) {
+	var doc []byte
+	switch packed := joinChunks(row); {
+	case row.has(extraColumn):
+		doc = []byte(row.text(extraColumn))
+	case row.has(extraColumn + blobSuffix):
+		doc, err = read(row.blobOf(extraColumn))
 		if err != nil {
 			return v, err
 		}
 	case packed != nil:
-		doc, _ = storage.Expand(packed, maxColumn) // a fault shows below
+		doc, _ = storage.Expand(packed, maxColumn) // After a fault, decoding fails.
 	default:
 		return v, nil
 	}
-	if json.Unmarshal(doc, &v) != nil {
-		return v, corrupt(e, extraColumn)
+	if err := json.Unmarshal(doc, &v); err != nil {
+		return v, corrupt(row, extraColumn)
 	}
 	return v, nil
 }
 
-// corrupt leaves out the decoder's error, which could quote a payload.
-func corrupt(e tableRow, name string) error {
-	return fmt.Errorf("%w: column %s of row %.60q, %q is invalid", tracking.ErrCorrupt, name, e.partitionKey(), e.rowKey())
+func joinChunks(row tableRow) []byte {
+	var packed []byte
+	for i := 0; row.has(chunkColumn(i)); i++ {
+		packed = append(packed, column[[]byte](row, chunkColumn(i))...)
+	}
+	return packed
 }

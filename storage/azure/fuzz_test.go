@@ -26,9 +26,26 @@ func everyKind(text string) (events []history.Event) {
 	to := history.Address{InstanceID: "i" + text, Incarnation: text, ExecutionID: text}
 	for _, kind := range append(slices.Clone(kinds), history.EntityCalled, history.LockRequested, history.Wake) {
 		events = append(events, history.Event{
-			Kind: kind, Time: at, Step: len(text), Name: text, Version: text, Payload: history.TextPayload(text), Status: history.Completed, FireAt: at,
-			Failure: &history.Failure{Type: text, Message: text, Stack: text, Codes: []history.ErrorCode{history.ErrorCode(text)}, Cause: &history.Failure{Message: text}},
-			Target:  to, Parent: &history.Parent{Address: to, Name: text, Step: 1}, Tags: map[string]string{text: text}, Entities: []string{text}, Key: text,
+			Kind:    kind,
+			Time:    at,
+			Step:    len(text),
+			Name:    text,
+			Version: text,
+			Payload: history.TextPayload(text),
+			Status:  history.Completed,
+			FireAt:  at,
+			Failure: &history.Failure{
+				Type:    text,
+				Message: text,
+				Stack:   text,
+				Codes:   []history.ErrorCode{history.ErrorCode(text)},
+				Cause:   &history.Failure{Message: text},
+			},
+			Target:   to,
+			Parent:   &history.Parent{Address: to, Name: text, Step: 1},
+			Tags:     map[string]string{text: text},
+			Entities: []string{text},
+			Key:      text,
 		})
 	}
 	return events
@@ -37,8 +54,21 @@ func everyKind(text string) (events []history.Event) {
 func instanceWith(text string, status history.Status) tracking.Instance {
 	e := everyKind(text)[0]
 	return tracking.Instance{
-		ID: e.Target.InstanceID, Name: text, Version: text, Status: status, Stalled: text, Incarnation: text, ExecutionID: text,
-		Input: e.Payload, Output: e.Payload, CustomStatus: e.Payload, Failure: e.Failure, Tags: e.Tags, Parent: e.Parent, CreatedAt: e.Time, UpdatedAt: e.Time,
+		ID:           e.Target.InstanceID,
+		Name:         text,
+		Version:      text,
+		Status:       status,
+		Stalled:      text,
+		Incarnation:  text,
+		ExecutionID:  text,
+		Input:        e.Payload,
+		Output:       e.Payload,
+		CustomStatus: e.Payload,
+		Failure:      e.Failure,
+		Tags:         e.Tags,
+		Parent:       e.Parent,
+		CreatedAt:    e.Time,
+		UpdatedAt:    e.Time,
 	}
 }
 
@@ -55,23 +85,35 @@ func (s *spill) read(name string) ([]byte, error) {
 func FuzzTextSurvivesEveryFormat(f *testing.F) {
 	corpus.Fuzz(f, func(t *testing.T, text string) {
 		if !utf8.ValidString(text) {
-			return // no hub accepts that
+			return // No hub accepts such text.
 		}
 		events := everyKind(text)
-		e, blobs := events[len(text)%len(events)], new(spill)
-		m := storage.Envelope{Message: history.Message{ID: "m" + text, To: e.Target, From: e.Target, Event: e, After: text}, Sequence: 1}
-		same(t, "message", must(envelopeFormat{}.Decode(messageBody(messageText(must(envelopeFormat{}.Encode(m))(t)))))(t), m)
-		same(t, "event", must(eventOf(must(eventRow("k", 0, "x", e, blobs))(t), blobs.read))(t), e)
+		e := events[len(text)%len(events)]
+		blobs := new(spill)
+
+		message := history.Message{ID: "m" + text, To: e.Target, From: e.Target, Event: e, After: text}
+		envelope := storage.Envelope{Message: message, Sequence: 1}
+		inQueue := messageText(must(envelopeFormat{}.Encode(envelope))(t))
+		same(t, "message", must(envelopeFormat{}.Decode(messageBody(inQueue)))(t), envelope)
+
+		inHistory := must(eventRow("k", 0, "x", e, blobs))(t)
+		same(t, "event", must(eventOf(inHistory, blobs.read))(t), e)
+
 		row := tracking.Row{Instance: instanceWith(text, limit.Statuses[len(text)%len(limit.Statuses)])}
-		same(t, "status", must(rowOf(must(statusRow(row, "hub", fuzzBase, blobs))(t), fuzzBase, blobs.read))(t), row)
+		inInstances := must(statusRow(row, "hub", fuzzBase, blobs))(t)
+		same(t, "status", must(rowOf(inInstances, fuzzBase, blobs.read))(t), row)
 	}, "", "null", "order-17", `{"a": [1, "<b>"]}`, fuzzBase+"a/b", "2030-01-31T09:00:00Z and some more text")
 }
 
-// What is accepted can be handed back: it encodes again, and then reads the same.
+// A message that is accepted can be released: it encodes again, and then reads the same.
 func FuzzEnvelope(f *testing.F) {
+	essentials := func(e storage.Envelope) []string {
+		return []string{e.ID, e.To.InstanceID, e.Blob, string(e.Event.Kind), e.Event.Payload.Text()}
+	}
 	samples := []string{`{"CompressedBlobName":"a/message-0123456789abcdef0123456789abcdef-EventRaised.json.gz"}`}
 	for _, e := range everyKind("text") {
-		samples = append(samples, string(must(envelopeFormat{}.Encode(storage.Envelope{Message: history.Message{ID: "m", To: e.Target, Event: e}, Sequence: 1}))(f)))
+		envelope := storage.Envelope{Message: history.Message{ID: "m", To: e.Target, Event: e}, Sequence: 1}
+		samples = append(samples, string(must(envelopeFormat{}.Encode(envelope))(f)))
 	}
 	corpus.Fuzz(f, func(t *testing.T, text string) {
 		first, err := envelopeFormat{}.Decode(messageBody(text))
@@ -83,18 +125,18 @@ func FuzzEnvelope(f *testing.F) {
 		}
 		body, err := envelopeFormat{}.Encode(first)
 		if err != nil {
-			return // it is handed back as it came
+			return // Such a message is released as it came.
 		}
 		second := must(envelopeFormat{}.Decode(body))(t)
-		same(t, "identity", []string{second.ID, second.To.InstanceID, second.Blob, string(second.Event.Kind), second.Event.Payload.Text()},
-			[]string{first.ID, first.To.InstanceID, first.Blob, string(first.Event.Kind), first.Event.Payload.Text()})
+		same(t, "identity", essentials(second), essentials(first))
 	}, samples...)
 }
 
 // A damaged row is corrupt. Any other error would be retried for ever.
 func FuzzRows(f *testing.F) {
 	blobs := new(spill)
-	sentinel := must(state{Token: "t", Events: 1}.replacement("k", tracking.Head{Instance: instanceWith("text", history.Running)}, blobs))(f)
+	head := tracking.Head{Instance: instanceWith("text", history.Running)}
+	sentinel := must(state{Token: "t", Events: 1}.replacement("k", head, blobs))(f)
 	status := must(statusRow(tracking.Row{Instance: instanceWith("text", history.Failed)}, "hub", fuzzBase, blobs))(f)
 	samples := []string{string(encode(sentinel.Row)), string(encode(status))}
 	for _, e := range everyKind("text") {
@@ -103,7 +145,7 @@ func FuzzRows(f *testing.F) {
 	corpus.Fuzz(f, func(t *testing.T, text string) {
 		var row tableRow
 		if json.Unmarshal([]byte(text), &row) != nil || row == nil {
-			return // the SDK has parsed it before
+			return // The SDK hands over only valid JSON.
 		}
 		_, asEvent := eventOf(row, blobs.read)
 		_, asStatus := rowOf(row, fuzzBase, blobs.read)
@@ -121,13 +163,17 @@ func FuzzRows(f *testing.F) {
 // The filter of a prefix takes in every key that starts with it, in the service's order.
 func FuzzPrefixRange(f *testing.F) {
 	corpus.Fuzz(f, func(t *testing.T, text string) {
-		units := func(s string) []uint16 { return utf16.Encode([]rune(s)) }
+		sortsBefore := func(a, b string) bool {
+			return slices.Compare(utf16.Encode([]rune(a)), utf16.Encode([]rune(b))) < 0
+		}
 		for i := range text {
 			if i == 0 || len(text) > 4*limit.NameChars || !utf8.ValidString(text) {
 				continue
 			}
-			prefix, key := storage.EscapeID(text[:i]), storage.EscapeID(text)
-			if slices.Compare(units(key), units(prefix)) < 0 || (successor(prefix) != "" && slices.Compare(units(key), units(successor(prefix))) >= 0) {
+			prefix := storage.EscapeID(text[:i])
+			key := storage.EscapeID(text)
+			end := successor(prefix)
+			if sortsBefore(key, prefix) || (end != "" && !sortsBefore(key, end)) {
 				t.Fatalf("%q is outside the range of %q", key, prefix)
 			}
 		}
@@ -138,7 +184,8 @@ func FuzzPrefixRange(f *testing.F) {
 func FuzzAccounts(f *testing.F) {
 	const secret = "c2VjcmV0"
 	corpus.Fuzz(f, func(t *testing.T, text string) {
-		for _, parse := range []func(string) (account, error){parseConnectionString, func(s string) (account, error) { return parseAccountURL(s, nil) }} {
+		parseURL := func(s string) (account, error) { return parseAccountURL(s, nil) }
+		for _, parse := range []func(string) (account, error){parseConnectionString, parseURL} {
 			a, err := parse(text)
 			if err != nil {
 				refused(t, err, limit.ErrInvalid)
@@ -146,23 +193,16 @@ func FuzzAccounts(f *testing.F) {
 				continue
 			}
 			for _, endpoint := range a.endpoints() {
-				if u, err := url.Parse(*endpoint); err != nil || u.Host == "" || u.User != nil || strings.ContainsAny(*endpoint, "?#") {
+				u, err := url.Parse(*endpoint)
+				if err != nil || u.Host == "" || u.User != nil || strings.ContainsAny(*endpoint, "?#") {
 					t.Fatalf("endpoint %q is not plain: %v", *endpoint, err)
 				}
 			}
 		}
 	},
 		"DefaultEndpointsProtocol=https;AccountName=shop;AccountKey="+secret+";EndpointSuffix=core.windows.net",
-		"BlobEndpoint=https://b.example/x;QueueEndpoint=https://q.example;TableEndpoint=http://t.example:1;SharedAccessSignature=sv=1&sig="+secret,
-		"UseDevelopmentStorage=true;DevelopmentStorageProxyUri=http://azurite:1", "https://shop.blob.core.windows.net/?sv=1&sig="+secret)
-}
-
-// A transaction counts as done only if each of its writes is answered for.
-func FuzzTransactionReply(f *testing.F) {
-	const done, refusal = "--c\r\n\r\nHTTP/1.1 204 No Content\r\nETag: W/\"1\"\r\n\r\n", "--c\r\n\r\nHTTP/1.1 412 No\r\n\r\n" + `{"code":"ConditionNotMet","value":"1:x"}`
-	corpus.Fuzz(f, func(t *testing.T, text string) {
-		if _, err := readOutcome("host", []byte(text), 2); err == nil && (strings.Count(text, "\nHTTP/1.1 ") < 2 || strings.Contains(text, "\nHTTP/1.1 412 ")) {
-			t.Fatal("it was taken for a success")
-		}
-	}, done+done, done+refusal, refusal, done)
+		"BlobEndpoint=https://b.example/x;QueueEndpoint=https://q.example;TableEndpoint=http://t.example:1;"+
+			"SharedAccessSignature=sv=1&sig="+secret,
+		"UseDevelopmentStorage=true;DevelopmentStorageProxyUri=http://azurite:1",
+		"https://shop.blob.core.windows.net/?sv=1&sig="+secret)
 }

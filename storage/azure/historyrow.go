@@ -4,94 +4,55 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/storage"
 )
 
-func eventKey(position int) string { return fmt.Sprintf("%016X", position) }
+// The RowKey of an event is its position, in hex digits of upper case.
+const (
+	eventKeyDigits = 16
+	// afterEventKeys sorts after the key of every event, and before those of the seen set and the sentinel.
+	afterEventKeys = "G"
+)
 
-// positionOf reports false for a row that is no event.
-func positionOf(row tableRow) (position int, ok bool) {
-	n, err := strconv.ParseUint(row.rowKey(), 16, 31)
-	return int(n), err == nil && len(row.rowKey()) == 16
-}
+func eventKey(position int) string { return fmt.Sprintf("%0*X", eventKeyDigits, position) }
 
-// columnName avoids the one name that belongs to the service.
-func columnName(m member) string {
-	if m.name == "Timestamp" {
-		return "_Timestamp"
-	}
-	return m.name
+// positionOf is the inverse of eventKey.
+func positionOf(row tableRow) (position int, isEvent bool) {
+	key := row.rowKey()
+	n, err := strconv.ParseUint(key, 16, 31)
+	return int(n), err == nil && len(key) == eventKeyDigits
 }
 
 // eventRow returns the row of the history table for an event.
-func eventRow(key string, position int, executionID string, e history.Event, s *spill) (tableRow, error) {
-	row, kind := newRow(key, eventKey(position)), takeKind(&e)
+func eventRow(key string, position int, executionID string, e history.Event, spilled *spill) (tableRow, error) {
+	kind := takeKind(&e)
+	row := newRow(key, eventKey(position))
 	row.setText("EventType", string(kind))
 	row.setText("ExecutionId", executionID)
-	row["IsPlayed"] = isPlayed(kind)
-	for _, m := range members(kind, &e) {
-		name := columnName(m)
-		if ref := orZero(m.payload).Blob(); ref != "" {
+	row["IsPlayed"] = json.RawMessage(strconv.FormatBool(isPlayed(kind)))
+	for _, m := range eventMembers(kind, &e) {
+		name := m.columnName()
+		if blobName := orZero(m.payload).Blob(); blobName != "" {
+			row.setBlob(name, blobName)
 			*m.payload = history.Payload{}
-			row.setBlob(name, ref)
 			continue
 		}
-		row.setMember(name, m.form, m.take(false))
-		if len(row[name]) > columnUnits && storage.Units(row.text(name)) > columnUnits {
-			row.setBlob(name, s.add(name, []byte(row.text(name))))
+		m.takeInto(row)
+		// The length in bytes spares most columns the decoding.
+		isTooLong := len(row[name]) > columnUnits && !fitsInColumn(row.text(name))
+		if isTooLong {
+			blobName := spilled.add(name, []byte(row.text(name)))
+			row.setBlob(name, blobName)
 		}
 	}
-	return row, setExtra(row, e, chunksBeside, s)
-}
-
-func (e tableRow) setBlob(column, blob string) {
-	e.setText(column, "")
-	e.setText(column+blobSuffix, blob)
-}
-
-// setMember turns a field of a message into a column.
-func (e tableRow) setMember(name string, f form, value json.RawMessage) {
-	switch {
-	case f == object:
-		e.setText(name, string(value)) // even null
-	case isNull(value):
-	case f == datetime:
-		e[name] = value
-		e.setTime(name, e.time(name))
-	case f == enum:
-		code, _ := strconv.Atoi(string(value))
-		e.setText(name, string(statuses[code]))
-	default:
-		e[name] = value
-	}
-}
-
-// member is the inverse of setMember, for a column whose text may be in a blob.
-func (e tableRow) member(name string, f form, read fetch) (json.RawMessage, error) {
-	value := e[name]
-	if blob := e.text(name + blobSuffix); blob != "" {
-		text, err := read(blob)
-		if err != nil {
-			return nil, err
-		}
-		value = encode(string(text))
-	}
-	switch text := (tableRow{name: value}).text(name); {
-	case f == object:
-		return json.RawMessage(text), nil
-	case f == enum && text != "":
-		return encode(slices.Index(statuses, history.Status(text))), nil
-	default:
-		return value, nil
-	}
+	err := setExtra(row, e, chunksBesidePayloads, spilled)
+	return row, err
 }
 
 // eventOf is the inverse of eventRow. A payload in a blob stays a reference.
-func eventOf(row tableRow, read fetch) (history.Event, error) {
+func eventOf(row tableRow, read blobReader) (history.Event, error) {
 	e, err := getExtra[history.Event](row, read)
 	if err != nil {
 		return e, err
@@ -101,22 +62,18 @@ func eventOf(row tableRow, read fetch) (history.Event, error) {
 		return e, corrupt(row, "EventType")
 	}
 	e.Kind = cmp.Or(e.Kind, kind)
-	for _, m := range members(kind, &e) {
-		name := columnName(m)
-		if blob := row.text(name + blobSuffix); blob != "" && m.payload != nil {
-			*m.payload = history.BlobPayload(blob)
+	for _, m := range eventMembers(kind, &e) {
+		if blobName := row.blobOf(m.columnName()); blobName != "" && m.payload != nil {
+			*m.payload = history.BlobPayload(blobName)
 			continue
 		}
-		value, err := row.member(name, m.form, read)
-		if err != nil {
+		if err := m.fillFrom(row, read); err != nil {
 			return e, err
 		}
-		if !isNull(value) && m.fill(value) != nil {
-			return e, corrupt(row, name)
-		}
 	}
-	if kind == generic {
-		e.Name = cmp.Or(e.Name, row.text("Reason")) // the framework's rewind says here what the row was
+	if kind == genericEvent {
+		// The framework's rewind turns rows into generic events, and says in Reason what they were.
+		e.Name = cmp.Or(e.Name, row.text("Reason"))
 	}
 	return e, nil
 }

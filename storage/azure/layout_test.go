@@ -26,7 +26,7 @@ func flatten(t testing.TB, into map[string]string, path string, raw json.RawMess
 		if raw[0] == '"' && json.Unmarshal(raw, &text) == nil {
 			into[path] = string(encode(text))
 		}
-		if path == "Tags" && text != "null" { // a column of JSON, whose keys are in no order
+		if path == "Tags" && text != "null" { // This column holds JSON, whose keys are in no order.
 			delete(into, path)
 			flatten(t, into, "Tags()", []byte(text))
 		}
@@ -55,7 +55,7 @@ func leaves(t testing.TB, raw json.RawMessage, except ...string) map[string]stri
 var notKept = map[string][]string{
 	"ExecutionStarted-scheduled-tags-trace": {"ParentTraceContext", "Generation"},
 	"TaskScheduled-tags-trace":              {"ParentTraceContext"},
-	"TaskFailed-details-text":               {"Details"}, // it is written in the newer form
+	"TaskFailed-details-text":               {"Details"}, // We write only the newer form.
 	"ExecutionRewound":                      {"ParentExecutionId", "Event.InstanceId", "ParentTraceContext"},
 	"HistoryState":                          {"State"},
 }
@@ -78,29 +78,47 @@ func TestMessagesMatchTheFrameworks(t *testing.T) {
 	same(t, "a child's start", decoded["ExecutionStarted-child"], history.Message{
 		ID: "b976ad2f45b7907875762880f42ac9fd", To: order, From: parent,
 		Event: history.Event{
-			Kind: history.ExecutionStarted, Time: time.Date(2025, 3, 4, 5, 6, 9, 120e6, time.UTC), Name: "ProcessOrder",
-			Payload: history.TextPayload(`"Zürich <a&b> 😀"`), Target: order, Tags: map[string]string{"team": "sales", "région": "eu"},
-			Parent: &history.Parent{Address: parent, Name: "Parent", Step: 2},
+			Kind:    history.ExecutionStarted,
+			Time:    time.Date(2025, 3, 4, 5, 6, 9, 120e6, time.UTC),
+			Name:    "ProcessOrder",
+			Payload: history.TextPayload(`"Zürich <a&b> 😀"`),
+			Target:  order,
+			Tags:    map[string]string{"team": "sales", "région": "eu"},
+			Parent:  &history.Parent{Address: parent, Name: "Parent", Step: 2},
 		},
 	})
 	same(t, "a failure", decoded["TaskFailed"].Event.Failure, &history.Failure{
 		Type: "System.InvalidOperationException", Message: "out of stock", Stack: "   at Shop.Reserve()",
 		Cause: &history.Failure{Type: "System.IO.IOException", Message: "inner"},
 	})
-	same(t, "an older failure", decoded["TaskFailed-details-text"].Event.Failure, &history.Failure{Type: "Exception", Message: "boom", Stack: "line 1\nline 2"})
+	older := &history.Failure{Type: "Exception", Message: "boom", Stack: "line 1\nline 2"}
+	same(t, "an older failure", decoded["TaskFailed-details-text"].Event.Failure, older)
 	timer := decoded["TimerFired"]
 	same(t, "a timer", fmt.Sprint(timer.Event.Step, timer.Due), "4 2025-03-04 06:36:07 +0000 UTC")
 	same(t, "a null result", decoded["TaskCompleted-null"].Event.Payload.IsZero(), true)
 }
 
 func TestOtherFormsOfMessageAreReadOrRefused(t *testing.T) {
-	const form = `{"ActivityId":"CA61116D-E98B-B34A-DEAB-E428B3734B9F","Later":1,"TaskMessage":{"OrchestrationInstance":{"InstanceId":"a"},"Event":%s}}`
-	e := must(envelopeFormat{}.Decode(fmt.Appendf(nil, form,
-		`{"__type":"EventRaisedEvent:#DurableTask.Core.History","EventType":15,"Name":"N","Timestamp":"2025-03-04T06:06:07.123456789+01:00"}`)))(t)
-	same(t, "message", fmt.Sprint(e.ID, e.Event.Kind, e.Event.Name, e.Event.Time), "ca61116de98bb34adeabe428b3734b9fEventRaisedN2025-03-04 05:06:07.123456789 +0000 UTC")
+	const form = `{"ActivityId":"CA61116D-E98B-B34A-DEAB-E428B3734B9F","Later":1,` +
+		`"TaskMessage":{"OrchestrationInstance":{"InstanceId":"a"},"Event":%s}}`
+	const raised = `{"__type":"EventRaisedEvent:#DurableTask.Core.History","EventType":15,"Name":"N",` +
+		`"Timestamp":"2025-03-04T06:06:07.123456789+01:00"}`
+	e := must(envelopeFormat{}.Decode(fmt.Appendf(nil, form, raised)))(t)
+	same(t, "ID", e.ID, "ca61116de98bb34adeabe428b3734b9f")
+	same(t, "kind", e.Event.Kind, history.EventRaised)
+	same(t, "name", e.Event.Name, "N")
+	same(t, "time", e.Event.Time.String(), "2025-03-04 05:06:07.123456789 +0000 UTC")
 
-	for _, event := range []string{`null`, `{}`, `{"EventType":22}`, `{"EventType":"hunter2"}`, `{"EventType":15,"Timestamp":"hunter2"}`, `{"EventType":0,"Tags":["hunter2"]}`} {
-		if _, err := (envelopeFormat{}).Decode(fmt.Appendf(nil, form, event)); err == nil || strings.Contains(err.Error(), "hunter2") {
+	for _, event := range []string{
+		`null`,
+		`{}`,
+		`{"EventType":22}`,
+		`{"EventType":"hunter2"}`,
+		`{"EventType":15,"Timestamp":"hunter2"}`,
+		`{"EventType":0,"Tags":["hunter2"]}`,
+	} {
+		_, err := envelopeFormat{}.Decode(fmt.Appendf(nil, form, event))
+		if err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("event %s: error = %v", event, err)
 		}
 	}
@@ -112,7 +130,8 @@ func TestHistoryRowsMatchTheFrameworks(t *testing.T) {
 		Sequence                      int
 		Entity                        tableRow
 	}]](t, "history-rows").Cases {
-		row := must(eventRow(storage.EscapeID(c.InstanceID), c.Sequence, c.ExecutionID, must(eventOf(c.Entity, nil))(t), nil))(t)
+		e := must(eventOf(c.Entity, nil))(t)
+		row := must(eventRow(storage.EscapeID(c.InstanceID), c.Sequence, c.ExecutionID, e, nil))(t)
 		except := notKept[c.Name]
 		if c.Name == "ExecutionRewound" {
 			except = append(except, "InstanceId")
@@ -139,14 +158,19 @@ func TestStatusRowsMatchTheFrameworks(t *testing.T) {
 	}]](t, "status-rows")
 	for _, c := range file.Cases {
 		r := must(rowOf(c.Entity, base, nil))(t)
-		in, got := r.Instance, c.ReadAs
-		got.InstanceID, got.Status, got.Tags, got.Output = in.ID, in.Status, in.Tags, in.Output.Text()
+		in := r.Instance
+		got := c.ReadAs
+		got.InstanceID = in.ID
+		got.Status = in.Status
+		got.Tags = in.Tags
+		got.Output = in.Output.Text()
 		if in.Status == history.Failed {
 			got.Output = in.Failure.Type + ": " + in.Failure.Message
 		}
-		if in.Input.Blob() != "" {
+		if blob := in.Input.Blob(); blob != "" {
 			got.Output = c.ReadAs.Output
-			same(t, "folder of the input of "+c.Name, strings.HasPrefix(in.Input.Blob(), in.ID) || strings.HasPrefix(in.Input.Blob(), storage.EscapeID(in.ID)), true)
+			isInOwnFolder := strings.HasPrefix(blob, in.ID) || strings.HasPrefix(blob, storage.EscapeID(in.ID))
+			same(t, "folder of the input of "+c.Name, isInOwnFolder, true)
 		} else if !strings.HasPrefix(in.ID, "@") {
 			got.Input = in.Input.Text()
 		}
@@ -154,7 +178,8 @@ func TestStatusRowsMatchTheFrameworks(t *testing.T) {
 			got.CustomStatus = in.CustomStatus.Text()
 		}
 		same(t, c.Name, got, c.ReadAs)
-		same(t, "whether "+c.Name+" has a failure", in.Failure != nil, in.Status == history.Failed || in.Status == history.Terminated)
+		needsFailure := in.Status == history.Failed || in.Status == history.Terminated
+		same(t, "whether "+c.Name+" has a failure", in.Failure != nil, needsFailure)
 
 		except := append([]string{"Extra", "Seal", "Generation"}, map[string][]string{
 			"pending-input-in-property-blob": {"Input"}, "terminated-while-pending": {"CustomStatus"},
@@ -173,8 +198,13 @@ func TestFiltersMatchTheFrameworks(t *testing.T) {
 			CreatedTimeFrom, CreatedTimeTo time.Time
 		}
 	}]](t, "filters").Cases {
-		q := c.Condition
-		same(t, "filter", filterFor(tracking.Query{IDPrefix: q.InstanceIDPrefix, Statuses: q.RuntimeStatus, Since: q.CreatedTimeFrom, Until: q.CreatedTimeTo}), c.Filter)
+		q := tracking.Query{
+			IDPrefix: c.Condition.InstanceIDPrefix,
+			Statuses: c.Condition.RuntimeStatus,
+			Since:    c.Condition.CreatedTimeFrom,
+			Until:    c.Condition.CreatedTimeTo,
+		}
+		same(t, "filter", filterFor(q), c.Filter)
 	}
 }
 
@@ -185,10 +215,20 @@ func TestWidestQueryIsAccepted(t *testing.T) {
 			b.start(hub, Waiter, id, "")
 		}
 		for prefix, n := range map[string]int{"a\uD7FF": 2, "a😀": 1, "a\U0010FFFF": 2, "a": 6} {
-			same(b, "matches of "+prefix, len(b.list(hub, tracking.Query{IDPrefix: prefix, Since: time.Time{}.Add(1), Until: time.Now().AddDate(9000, 0, 0)})), n)
+			q := tracking.Query{IDPrefix: prefix, Since: time.Time{}.Add(1), Until: time.Now().AddDate(9000, 0, 0)}
+			same(b, "matches of "+prefix, len(b.list(hub, q)), n)
 		}
-		all := slices.Repeat(slices.DeleteFunc(slices.Clone(statuses), func(s history.Status) bool { return s == history.ContinuedAsNew }), 3)
-		same(b, "matches", b.list(hub, tracking.Query{Statuses: all, Stalled: true, Name: "'", IDPrefix: "'", Since: time.Now(), Until: time.Now()}), nil)
+		all := slices.Clone(statuses)
+		all = slices.DeleteFunc(all, func(s history.Status) bool { return s == history.ContinuedAsNew })
+		widest := tracking.Query{
+			Statuses: slices.Repeat(all, 3),
+			Stalled:  true,
+			Name:     "'",
+			IDPrefix: "'",
+			Since:    time.Now(),
+			Until:    time.Now(),
+		}
+		same(b, "matches", b.list(hub, widest), nil)
 	})
 }
 
@@ -212,10 +252,13 @@ func TestThresholdsMatchTheFrameworks(t *testing.T) {
 	}
 	for _, c := range file.QueueMessage {
 		e := storage.Envelope{Sequence: 1, Message: history.Message{
-			ID: "m", To: history.Address{InstanceID: "a"}, Event: history.Event{Kind: history.EventRaised, Payload: history.TextPayload("")},
+			ID:    "m",
+			To:    history.Address{InstanceID: "a"},
+			Event: history.Event{Kind: history.EventRaised, Payload: history.TextPayload("")},
 		}}
 		room := c.MessageUtf8Bytes - len(must(envelopeFormat{}.Encode(e))(t))
-		e.Event.Payload = history.TextPayload(strings.Repeat(c.Fill, room/len(c.Fill)) + strings.Repeat("x", room%len(c.Fill)))
+		filling := strings.Repeat(c.Fill, room/len(c.Fill)) + strings.Repeat("x", room%len(c.Fill))
+		e.Event.Payload = history.TextPayload(filling)
 		body, blob, err := large.Wrap(e)
 		ok(t, err)
 		same(t, fmt.Sprint("whether ", c.MessageUtf8Bytes, " bytes go to a blob"), blob != nil, c.WrapperText != "")
@@ -248,10 +291,11 @@ func TestResourcesMatchTheFrameworks(t *testing.T) {
 				must(hub.StartWorker(b.ctx(), b.reg, &taskhub.WorkerOptions{ID: "worker-1"}))(b)
 				time.Sleep(time.Second)
 			}
-			same(b, "resources", [][]string{b.account.Resources("queue"), b.account.Resources("table"), b.account.Resources("blob")},
-				[][]string{c.Queues, c.Tables, c.Containers})
+			same(b, "queues", b.account.Resources("queue"), c.Queues)
+			same(b, "tables", b.account.Resources("table"), c.Tables)
+			same(b, "containers", b.account.Resources("blob"), c.Containers)
 			for i, row := range b.rows(h.partitions) {
-				delete(row, "App") // our addition
+				delete(row, "App") // This column is our addition.
 				same(b, "columns", columnsOf(row), columnsOf(c.PartitionRows[i]))
 				same(b, "values", leaves(b, encode(row), "At", "Since", "Renewal", "Extra", "odata", "Timestamp"),
 					leaves(b, encode(c.PartitionRows[i]), "At", "Since", "Renewal"))
@@ -260,32 +304,43 @@ func TestResourcesMatchTheFrameworks(t *testing.T) {
 
 		ok(b, blobs{h}.Put(b.ctx(), storage.Blob{Name: "b"}))
 		ok(b, hub.Delete(b.ctx(), nil))
-		same(b, "what is left of a deleted hub", slices.Concat(b.account.Resources("queue"), b.account.Resources("table"), b.account.Resources("blob")), nil)
+		for _, service := range services {
+			same(b, "what is left of a deleted hub in the service "+service, b.account.Resources(service), nil)
+		}
 	})
 }
 
 // columnsOf returns the names of the columns that the framework would know.
 func columnsOf(row tableRow) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(row)), func(name string) bool {
-		return strings.HasPrefix(name, "odata") || strings.HasPrefix(name, "Timestamp") || slices.Contains([]string{extraColumn, commitColumn, sealColumn}, name)
+		isOurs := name == extraColumn || name == commitColumn || name == sealColumn
+		return isOurs || strings.HasPrefix(name, "odata") || strings.HasPrefix(name, "Timestamp")
 	})
 }
 
 func TestARunLeavesWhatTheFrameworksDoes(t *testing.T) {
 	inBed(t, func(b *bed) {
 		registerSamples(b.reg)
-		want, hub, h := sample[cases[hubSample]](b, "hubs").Cases[0], b.client(nil), b.raw(nil)
+		want := sample[cases[hubSample]](b, "hubs").Cases[0]
+		hub := b.client(nil)
+		h := b.raw(nil)
 		b.start(hub, Sequence, "seq-1", "Tokyo")
 		items := must(queues{h}.Receive(b.ctx(), 2, storage.Lock{For: time.Second}, 9))(b)
-		varies := []string{"ExecutionId", "ActivityId", "SequenceNumber", "Timestamp", "Time", "OrchestrationInstance", "odata", extraColumn, commitColumn, sealColumn}
-		same(b, "start message in "+want.MessagesSent[0].Queue, leaves(b, items[0].Body, varies...), leaves(b, []byte(want.MessagesSent[0].Text), varies...))
+		varies := []string{
+			"ExecutionId", "ActivityId", "SequenceNumber", "Timestamp", "Time", "OrchestrationInstance", "odata",
+			extraColumn, commitColumn, sealColumn,
+		}
+		start := want.MessagesSent[0]
+		wantStart := leaves(b, []byte(start.Text), varies...)
+		same(b, "start message in "+start.Queue, leaves(b, items[0].Body, varies...), wantStart)
 
 		same(b, "result", b.result(b.worker(), "seq-1"), greetings)
-		rows, theirs := slices.Concat(b.rows(h.history), b.rows(h.instances)), slices.Concat(want.HistoryTable, want.InstancesTable)
+		rows := slices.Concat(b.rows(h.history), b.rows(h.instances))
+		theirs := slices.Concat(want.HistoryTable, want.InstancesTable)
 		same(b, "number of rows", len(rows), len(theirs))
 		for i, row := range rows {
 			if row.text("EventType") == "TaskScheduled" {
-				delete(row, "Input") // the framework stores it only if asked to
+				delete(row, "Input") // The framework stores an input only if asked to.
 			}
 			same(b, "columns", columnsOf(row), columnsOf(theirs[i]))
 			same(b, "values", leaves(b, encode(row), varies...), leaves(b, encode(theirs[i]), varies...))

@@ -1,7 +1,6 @@
 package azure
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,70 +11,79 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// leases is the partitions table.
+// leases is the partitions table, which has a row for each control queue.
 type leases struct{ *hub }
 
+// List also notices that the hub has been deleted, or replaced by another of its name.
 func (h leases) List(ctx context.Context) ([]storage.Lease, error) {
-	list, err := h.list(renewing(ctx))
+	list, err := h.list(withShortTries(ctx))
 	if errors.Is(err, storage.ErrNoHub) {
-		h.ended.CompareAndSwap(nil, &storage.ErrNoHub)
+		h.markDeleted()
 	}
 	return list, err
 }
 
 func (h leases) list(ctx context.Context) ([]storage.Lease, error) {
-	list := make([]storage.Lease, h.info.Partitions)
-	for p := range list {
-		list[p].Partition = p
-	}
 	rows, err := h.partitionRows(ctx)
-	if h.tableless && errors.Is(err, storage.ErrNoHub) {
-		_, err = h.readInfoBlob(ctx)
-		return list, err
-	} else if err != nil {
+	if h.lacksPartitionsTable && errors.Is(err, storage.ErrNoHub) {
+		_, err = h.readInfoBlob(ctx) // Such a hub exists for as long as its blob does.
+		return h.unownedLeases(), err
+	}
+	if err != nil {
 		return nil, err
 	}
 	id, err := identityOf(rows)
 	if err != nil {
 		return nil, err
 	}
-	// The framework's workers drop our column, so only another identity shows another hub.
-	if len(rows) != len(list) || (id.ID != "" && id.ID != h.identity.ID) {
+	// The framework's workers drop our column, so a missing identity does not show another hub.
+	hasOtherIdentity := id.ID != "" && id.ID != h.identity.ID
+	if len(rows) != h.info.Partitions || hasOtherIdentity {
 		return nil, fmt.Errorf("%w any more; the one that now has its name is another", storage.ErrNoHub)
 	}
+
+	list := make([]storage.Lease, len(rows))
 	for p, row := range rows {
 		if want := h.queueName(storage.Queue(p)); row.rowKey() != want {
 			return nil, fmt.Errorf("the partitions table has row %.70q in place of %q; repair it", row.rowKey(), want)
 		}
-		list[p] = storage.Lease{
-			Partition: p, Revision: tracking.Revision(row.etag()),
-			Owner: row.text("CurrentOwner"), App: row.text("App"), NextOwner: row.text("NextOwner"), Draining: column[bool](row, "IsDraining"),
-			Since: row.time("OwnedSince"), Renewed: row.time("LastRenewal"), Expires: row.time("ExpiresAt"),
-		}
+		list[p] = leaseOf(p, row)
 	}
 	return list, nil
 }
 
-func (h leases) Swap(ctx context.Context, rows ...storage.Lease) error {
-	writes := make([]write, len(rows))
-	for i, l := range rows {
-		if l.Revision == "" && h.tableless {
-			// The table is made only now, so that a client leaves such a hub as it is.
-			return cmp.Or(h.createPartitions(ctx, h.info.Partitions, h.identity), tracking.ErrConflict)
-		}
-		writes[i] = write{aztables.TransactionTypeUpdateReplace, h.leaseRow(l, h.identity), string(l.Revision)}
-		writes[i].Row.setText("PartitionKey", emptyKey)
+func (h leases) unownedLeases() []storage.Lease {
+	list := make([]storage.Lease, h.info.Partitions)
+	for p := range list {
+		list[p].Partition = p
 	}
-	_, err := h.partitions.transact(renewing(ctx), writes)
+	return list
+}
+
+func (h leases) Swap(ctx context.Context, list ...storage.Lease) error {
+	writes := make([]write, len(list))
+	for i, l := range list {
+		if l.Revision == "" && h.lacksPartitionsTable {
+			// The table is made only now, so that a mere client leaves such a hub as it is.
+			if err := h.createPartitions(ctx, h.info.Partitions, h.identity); err != nil {
+				return err
+			}
+			return tracking.ErrConflict // The caller must read the new rows' revisions.
+		}
+		row := h.leaseRow(l, h.identity)
+		row.setText("PartitionKey", emptyKey)
+		writes[i] = write{Action: aztables.TransactionTypeUpdateReplace, Row: row, etag: string(l.Revision)}
+	}
+	_, err := h.partitions.transact(withShortTries(ctx), writes)
 	return asConflict(err)
 }
 
 func (h *hub) leaseRow(l storage.Lease, id identity) tableRow {
 	row := newRow("", h.queueName(storage.Queue(l.Partition)))
 	row["IsDraining"] = encode(l.Draining)
-	for name, worker := range map[string]string{"CurrentOwner": l.Owner, "NextOwner": l.NextOwner, "App": l.App} {
-		if worker != "" {
-			row.setText(name, worker)
+	for name, text := range map[string]string{"CurrentOwner": l.Owner, "NextOwner": l.NextOwner, "App": l.App} {
+		if text != "" {
+			row.setText(name, text)
 		}
 	}
 	row.setTime("OwnedSince", l.Since)
@@ -85,4 +93,19 @@ func (h *hub) leaseRow(l storage.Lease, id identity) tableRow {
 		row.setText(extraColumn, string(encode(id)))
 	}
 	return row
+}
+
+// leaseOf is the inverse of leaseRow.
+func leaseOf(partition int, row tableRow) storage.Lease {
+	return storage.Lease{
+		Partition: partition,
+		Revision:  tracking.Revision(row.etag()),
+		Owner:     row.text("CurrentOwner"),
+		NextOwner: row.text("NextOwner"),
+		App:       row.text("App"),
+		Draining:  column[bool](row, "IsDraining"),
+		Since:     row.time("OwnedSince"),
+		Renewed:   row.time("LastRenewal"),
+		Expires:   row.time("ExpiresAt"),
+	}
 }

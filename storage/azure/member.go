@@ -1,303 +1,187 @@
 package azure
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
 )
 
-// member is one field of the framework's, bound to a part of a value of ours.
+// member binds one of the framework's fields to a part of one of our values, such as "Name" to an event's Name.
 //
-// Writing moves each part into its field, and what is left goes into our own
-// extra field. Reading starts from that remainder, and fills in the parts that it lacks.
-// So every value comes back whole, whatever the framework has a field for.
+// To write a value, each member takes its part out of a copy of the value, and what is left goes into Extra. To read
+// it, Extra is decoded, and each member fills in its part. So every value comes back whole, whether or not the
+// framework's fields can hold it.
 type member struct {
 	name string
 	form form
-	// take returns the field's JSON and clears the part, unless the field cannot hold it.
-	// In a message, which is typed, objects begin with the name of their class.
-	take func(typed bool) json.RawMessage
-	// fill is given any JSON but null.
+	// take returns the field's JSON and clears the part. If the field cannot hold the part, take leaves it.
+	take func(destination) json.RawMessage
+	// fill sets the part from the field's JSON, which is not null.
 	fill func(json.RawMessage) error
-	// payload is the part, if it can be a reference to a blob.
+	// payload is the part if that is a payload, which may be a reference to a blob.
 	payload *history.Payload
 }
 
-// form tells apart the fields that a row holds otherwise than a message does.
+// destination is where a member's JSON goes. Only in a message does an object begin with the name of its class.
+type destination uint8
+
+const (
+	inRow destination = iota
+	inMessage
+)
+
+// class returns the "$type" of one of the framework's classes, or "" where objects have none.
+func (d destination) class(name string) string {
+	if d == inRow {
+		return ""
+	}
+	return "DurableTask.Core." + name
+}
+
+// form says how a field's JSON is held in a column.
 type form uint8
 
 const (
-	scalar form = iota
-	datetime
-	enum
-	object
+	scalarForm form = iota // The column has the JSON's value.
+	timeForm               // The column is of type Edm.DateTime.
+	statusForm             // The column has the status's name in place of its number.
+	objectForm             // The column has the JSON as text.
 )
 
-// simple binds a part that converts to and from a JSON value of type J. Out gives nil for one that does not.
-func simple[T comparable, J any](name string, f form, part *T, out func(T) *J, in func(J) (T, error)) member {
-	var zero T
-	return member{
-		name: name, form: f,
-		take: func(bool) json.RawMessage {
-			j := out(*part)
-			if j != nil {
-				*part = zero
-			}
-			return encode(j)
-		},
-		fill: func(raw json.RawMessage) (err error) {
-			var j J
-			if err = json.Unmarshal(raw, &j); err == nil && *part == zero {
-				*part, err = in(j)
-			}
-			return err
-		},
+// columnName avoids the name Timestamp, which belongs to the service.
+func (m member) columnName() string {
+	if m.name == "Timestamp" {
+		return "_Timestamp"
+	}
+	return m.name
+}
+
+// takeInto takes the part, and stores it in its column.
+func (m member) takeInto(row tableRow) {
+	name := m.columnName()
+	value := m.take(inRow)
+	switch {
+	case m.form == objectForm:
+		row.setText(name, string(value))
+	case isNull(value):
+		// The row gets no such column.
+	case m.form == timeForm:
+		row[name] = value
+		row.setTime(name, row.time(name)) // This rewrites the time in the service's format.
+	case m.form == statusForm:
+		code, _ := strconv.Atoi(string(value))
+		row.setText(name, string(statuses[code]))
+	default:
+		row[name] = value
 	}
 }
 
-func asIs[T any](v T) (T, error) { return v, nil }
-
-func when[T any](ok bool, v T) *T {
-	if ok {
-		return &v
+// fillFrom is the inverse of takeInto, for a column whose text may be in a blob.
+func (m member) fillFrom(row tableRow, read blobReader) error {
+	name := m.columnName()
+	value := row[name]
+	if blobName := row.blobOf(name); blobName != "" {
+		text, err := read(blobName)
+		if err != nil {
+			return err
+		}
+		value = encode(string(text))
+	}
+	switch m.form {
+	case objectForm:
+		value = json.RawMessage(decodeOrZero[string](value))
+	case statusForm:
+		if status := decodeOrZero[string](value); status != "" {
+			value = encode(slices.Index(statuses, history.Status(status)))
+		}
+	}
+	if isNull(value) {
+		return nil
+	}
+	if err := m.fill(value); err != nil {
+		return corrupt(row, name)
 	}
 	return nil
 }
 
-func fixed(name string, f form, value string) member {
+// fixedMember is a field that our values have no part for, and that is always written with the same JSON.
+func fixedMember(name string, f form, value string) member {
 	return member{
-		name: name, form: f,
-		take: func(bool) json.RawMessage { return json.RawMessage(value) },
+		name: name,
+		form: f,
+		take: func(destination) json.RawMessage { return json.RawMessage(value) },
 		fill: func(json.RawMessage) error { return nil },
 	}
 }
 
-func text(name string, part *string) member {
-	return simple(name, scalar, part, func(s string) *string { return &s }, asIs)
+// convertedMember binds a part of type T to a field of type J. ToField reports whether the field can hold the part.
+func convertedMember[T comparable, J any](
+	name string, f form, part *T, toField func(T) (J, bool), toPart func(J) (T, error),
+) member {
+	var zero T
+	take := func(destination) json.RawMessage {
+		j, fits := toField(*part)
+		if !fits {
+			return null
+		}
+		*part = zero
+		return encode(j)
+	}
+	fill := func(raw json.RawMessage) error {
+		var j J
+		err := json.Unmarshal(raw, &j)
+		if err != nil {
+			return err
+		}
+		// A part that came from Extra counts for more than the field.
+		if *part == zero {
+			*part, err = toPart(j)
+		}
+		return err
+	}
+	return member{name: name, form: f, take: take, fill: fill}
 }
 
-func number(name string, part *int) member {
-	return simple(name, scalar, part, func(n int) *int { return when(n >= math.MinInt32 && n <= math.MaxInt32, n) }, asIs)
+func unchanged[T any](v T) (T, error) { return v, nil }
+
+func textMember(name string, part *string) member {
+	toField := func(s string) (string, bool) { return s, true }
+	return convertedMember(name, scalarForm, part, toField, unchanged)
 }
 
-func moment(name string, part *time.Time) member {
-	return simple(name, datetime, part, func(t time.Time) *string { return when(storable(t), t.UTC().Format(time.RFC3339Nano)) }, parseTime)
+func intMember(name string, part *int) member {
+	toField := func(n int) (int, bool) { return n, n >= math.MinInt32 && n <= math.MaxInt32 }
+	return convertedMember(name, scalarForm, part, toField, unchanged)
 }
 
-func payload(name string, part *history.Payload) member {
-	m := simple(name, scalar, part,
-		func(p history.Payload) *string { return when(!p.IsZero() && p.Blob() == "", p.Text()) },
-		func(s string) (history.Payload, error) { return history.TextPayload(s), nil })
+func timeMember(name string, part *time.Time) member {
+	toField := func(t time.Time) (string, bool) { return t.UTC().Format(time.RFC3339Nano), isStorable(t) }
+	return convertedMember(name, timeForm, part, toField, parseTime)
+}
+
+func payloadMember(name string, part *history.Payload) member {
+	toField := func(p history.Payload) (string, bool) { return p.Text(), !p.IsZero() && p.Blob() == "" }
+	toPart := func(text string) (history.Payload, error) { return history.TextPayload(text), nil }
+	m := convertedMember(name, scalarForm, part, toField, toPart)
 	m.payload = part
 	return m
 }
 
-func status(part *history.Status) member {
-	return simple("OrchestrationStatus", enum, part,
-		func(s history.Status) *int { return when(slices.Contains(statuses, s), slices.Index(statuses, s)) },
-		func(n int) (history.Status, error) {
-			if n < 0 || n >= len(statuses) {
-				return "", fmt.Errorf("%d is no status", n)
-			}
-			return statuses[n], nil
-		})
-}
-
-// nested binds a part that the framework has an object of type J for.
-func nested[J any](name string, take func(typed bool) *J, fill func(J)) member {
-	return member{
-		name: name, form: object,
-		take: func(typed bool) json.RawMessage { return encode(take(typed)) },
-		fill: func(raw json.RawMessage) error {
-			var j J
-			err := json.Unmarshal(raw, &j)
-			fill(j)
-			return err
-		},
+func statusMember(part *history.Status) member {
+	toField := func(s history.Status) (int, bool) {
+		code := slices.Index(statuses, s)
+		return code, code >= 0
 	}
-}
-
-func class(typed bool, name string) string { return orZero(when(typed, "DurableTask.Core."+name)) }
-
-//json:label azure/instance
-type instanceJSON struct {
-	Type        string  `json:"$type,omitzero"`
-	InstanceID  string  `json:"InstanceId"`
-	ExecutionID *string `json:"ExecutionId"`
-}
-
-func takeInstance(a *history.Address, typed bool) instanceJSON {
-	j := instanceJSON{class(typed, "OrchestrationInstance"), a.InstanceID, unlessZero(a.ExecutionID)}
-	a.InstanceID, a.ExecutionID = "", ""
-	return j
-}
-
-func (j instanceJSON) fill(a *history.Address) {
-	a.InstanceID, a.ExecutionID = j.InstanceID, orZero(j.ExecutionID)
-}
-
-func instance(name string, part *history.Address) member {
-	return nested(name, func(typed bool) *instanceJSON { return new(takeInstance(part, typed)) }, func(j instanceJSON) { j.fill(part) })
-}
-
-//json:label azure/parent
-type parentJSON struct {
-	Type                  string `json:"$type,omitzero"`
-	Name                  string
-	OrchestrationInstance instanceJSON
-	Step                  int `json:"TaskScheduleId"` // so spelt
-	Version               string
-}
-
-func parent(part **history.Parent) member {
-	return nested("ParentInstance", func(typed bool) *parentJSON {
-		if *part == nil {
-			return nil
+	toPart := func(code int) (history.Status, error) {
+		if code < 0 || code >= len(statuses) {
+			return "", fmt.Errorf("%d is no status", code)
 		}
-		p := **part
-		j := &parentJSON{Type: class(typed, "ParentInstance"), Name: p.Name, OrchestrationInstance: takeInstance(&p.Address, typed), Step: p.Step}
-		p.Name, p.Step = "", 0
-		*part = unlessZero(p)
-		return j
-	}, func(j parentJSON) {
-		p := orZero(*part)
-		p.Name, p.Step = j.Name, j.Step
-		*part = &p
-		j.OrchestrationInstance.fill(&(*part).Address)
-	})
-}
-
-const dictionary = "System.Collections.Generic.Dictionary`2[[System.String, System.Private.CoreLib],[System.String, System.Private.CoreLib]]"
-
-// tagsJSON leaves out the keys that start with $, which the framework's reader would
-// take for instructions, and reports whether there were none.
-func tagsJSON(tags map[string]string, typed bool) (raw json.RawMessage, whole bool) {
-	var f fields
-	if typed {
-		f.add("$type", encode(dictionary))
+		return statuses[code], nil
 	}
-	whole = true
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		if strings.HasPrefix(key, "$") {
-			whole = false
-		} else {
-			f.add(key, encode(tags[key]))
-		}
-	}
-	return f.close(), whole
-}
-
-func tags(part *map[string]string) member {
-	m := nested("Tags", nil, func(all map[string]string) {
-		delete(all, "$type")
-		if *part == nil {
-			*part = all
-		}
-	})
-	m.take = func(typed bool) json.RawMessage {
-		if len(*part) == 0 {
-			return null
-		}
-		raw, whole := tagsJSON(*part, typed)
-		if whole {
-			*part = nil
-		}
-		return raw
-	}
-	return m
-}
-
-//json:label azure/failure
-type failureJSON struct {
-	Type           string `json:"$type,omitzero"`
-	ErrorType      string
-	ErrorMessage   string
-	StackTrace     *string
-	InnerFailure   *failureJSON
-	IsNonRetriable bool
-	Properties     map[string]json.RawMessage
-}
-
-// codesProperty holds a failure's codes, as a JSON array within a string.
-const codesProperty, sdkProperty = "ErrorCodes", "ErrorProperties"
-
-func failureToJSON(f *history.Failure, typed bool) *failureJSON {
-	if f == nil {
-		return nil
-	}
-	j := &failureJSON{class(typed, "FailureDetails"), f.Type, f.Message, unlessZero(f.Stack), failureToJSON(f.Cause, typed), f.NonRetriable, nil}
-	properties := tableRow{}
-	if len(f.Codes) > 0 {
-		properties.setText(codesProperty, string(encode(f.Codes)))
-	}
-	if f.Properties != "" {
-		properties.setText(sdkProperty, f.Properties)
-	}
-	if len(properties) > 0 {
-		j.Properties = properties
-	}
-	return j
-}
-
-func (j *failureJSON) failure() *history.Failure {
-	if j == nil {
-		return nil
-	}
-	f := &history.Failure{Type: j.ErrorType, Message: j.ErrorMessage, Stack: orZero(j.StackTrace), NonRetriable: j.IsNonRetriable, Cause: j.InnerFailure.failure()}
-	_ = json.Unmarshal([]byte(tableRow(j.Properties).text(codesProperty)), &f.Codes) // most have none
-	f.Properties = tableRow(j.Properties).text(sdkProperty)
-	return f
-}
-
-func failure(part **history.Failure) member {
-	return nested("FailureDetails", func(typed bool) *failureJSON {
-		j := failureToJSON(*part, typed)
-		*part = nil
-		return j
-	}, func(j failureJSON) { *part = j.failure() })
-}
-
-// reason and details are the older form of a failure. They go before it in a list
-// of members: they copy from it, and count only where it is missing.
-func reason(part **history.Failure) member {
-	m := text("Reason", new(string))
-	m.take = func(bool) json.RawMessage { return encode(when(*part != nil, clip(orZero(*part).Message))) }
-	m.fill = func(raw json.RawMessage) error { return json.Unmarshal(raw, &older(part).Message) }
-	return m
-}
-
-func details(part **history.Failure) member {
-	m := fixed("Details", scalar, "null")
-	m.fill = func(raw json.RawMessage) error { return json.Unmarshal(raw, &older(part).Stack) }
-	return m
-}
-
-// unnamedFailure is the type of a failure that the framework recorded without one.
-const unnamedFailure = "Exception"
-
-func older(part **history.Failure) *history.Failure {
-	*part = cmp.Or(*part, &history.Failure{Type: unnamedFailure})
-	return *part
-}
-
-// fields builds a JSON object in order, since the framework needs "$type" first.
-type fields struct{ json []byte }
-
-func (f *fields) add(name string, value json.RawMessage) {
-	f.json = append(append(append(append(f.json, ','), encode(name)...), ':'), value...)
-}
-
-func (f *fields) close() json.RawMessage {
-	if len(f.json) == 0 {
-		return json.RawMessage("{}")
-	}
-	f.json[0] = '{'
-	return append(f.json, '}')
+	return convertedMember("OrchestrationStatus", statusForm, part, toField, toPart)
 }

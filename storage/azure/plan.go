@@ -2,6 +2,7 @@ package azure
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/taskhub-go/durable/internal/ids"
@@ -9,91 +10,125 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// plan is a change, as the writes that make it. Making one does no I/O.
+// plan is a change, as the writes that make it.
 type plan struct {
 	key  string
 	head tracking.Head
-	next state // with the old ETag
-	// writes are those to other rows than the sentinel, but for the surplus,
-	// which is the range of events to delete.
-	writes  []write
-	surplus [2]int
-	// rows and own are the blobs of the events, and of the rest.
-	rows, own spill
+	// next is the state after the change, but still with the old ETag.
+	next state
+	// writes store the new events and the seen set.
+	writes []write
+	// oldEvents is the length of the old history. Its events from next.Events on are the surplus, which must go.
+	oldEvents int
+	// eventBlobs are the blobs that rows of events point at, and otherBlobs those of the head and the seen set.
+	eventBlobs, otherBlobs spill
 }
 
-// newPlan takes the rows of the seen set that repacks has asked for.
-func newPlan(id string, old state, c tracking.Change, seen []tableRow, read fetch) (*plan, error) {
-	p := &plan{key: storage.EscapeID(id), head: c.Head, next: old, surplus: [2]int{c.Head.Length, old.Events}}
-	p.next.Token, p.next.Stamp, p.next.Events, p.next.DTFxRow = ids.New(), ids.Now(), c.Head.Length, nil
-	p.next.Trim = old.DTFxRow != nil // the framework leaves rows of earlier executions
-	if c.Keep() < old.Events || old.Base == "" || repacks(old, c) != "" {
+// newPlan takes the rows that prefixToRepack has asked for, and reads only their blobs.
+func newPlan(id string, old state, c tracking.Change, seenRows []tableRow, read blobReader) (*plan, error) {
+	p := &plan{key: storage.EscapeID(id), head: c.Head, next: old, oldEvents: old.Events}
+	p.otherBlobs.folder = blobFolder(id, c.Head.Instance)
+	p.next.Token = ids.New()
+	p.next.Stamp = ids.Now()
+	p.next.Events = c.Head.Length
+	p.next.DTFxRow = nil
+	p.next.Trim = old.DTFxRow != nil // The framework leaves the rows of earlier executions.
+
+	repacks := prefixToRepack(old, c) != ""
+	changesOldRows := c.Keep() < old.Events || repacks
+	if changesOldRows || old.Base == "" {
 		p.next.Base = p.next.Token
 	}
-	p.own.folder = blobFolder(id, c.Head.Instance)
+
 	if err := p.addEvents(old, c); err != nil {
 		return nil, err
 	}
-	if repacks(old, c) != "" {
-		writes, err := repack(p.key, p.next.Token, seen, c, read, &p.own)
-		p.writes, p.next.Loose = append(p.writes, writes...), 0
-		return p, err
+	if repacks {
+		return p, p.repackSeen(seenRows, c, read)
 	}
-	if len(c.Seen) == 0 {
-		return p, nil
-	}
-	row := newRow(p.key, looseKey(old.Loose))
-	p.writes, p.next.Loose = append(p.writes, upsert(row)), old.Loose+1
-	return p, setExtra(row, c.Seen, chunksAlone, &p.own)
+	return p, p.addLooseSeen(c.Seen)
 }
 
 func (p *plan) addEvents(old state, c tracking.Change) error {
 	execution := c.Head.Instance.ExecutionID
-	p.rows.folder = p.own.folder + "rows-" + ids.Derive(execution)[:16] + "/"
+	folder := p.otherBlobs.folder + "rows-" + ids.Derive(execution)[:16] + "/"
 	if c.Keep() > 0 {
-		p.rows.folder = cmp.Or(old.Spill, p.rows.folder)
-	} else if old.Spill != p.rows.folder {
-		p.next.Spill, p.next.Stale = "", old.Spill
+		// The events that stay may point into the old folder.
+		folder = cmp.Or(old.Spill, folder)
+	} else if old.Spill != folder {
+		p.next.Spill = ""
+		p.next.Stale = old.Spill
 	}
+	p.eventBlobs.folder = folder
+
 	for i, e := range c.Events {
-		row, err := eventRow(p.key, c.Keep()+i, execution, e, &p.rows)
+		row, err := eventRow(p.key, c.Keep()+i, execution, e, &p.eventBlobs)
 		if err != nil {
 			return err
 		}
 		p.writes = append(p.writes, upsert(row))
 	}
-	if len(p.rows.blobs) > 0 {
-		p.next.Spill = p.rows.folder
+	if len(p.eventBlobs.blobs) > 0 {
+		p.next.Spill = folder
 	}
 	return nil
 }
 
-// opening is the transaction that commits a plan, and what must be stored before it.
-type opening struct {
-	state  state
+// commitPoint is the transaction that commits a plan.
+type commitPoint struct {
+	// state is what the transaction stores in the sentinel.
+	state state
+	// writes are the sentinel's, then the plan's, and then those that delete the surplus.
 	writes []write
-	blobs  []storage.Blob
+	// blobs must be stored before the transaction.
+	blobs []storage.Blob
 }
 
-// open puts as much as fits beside the sentinel, and the rest in its backlog.
-// The surplus is left to that too, unless it is known to be there.
-func (p *plan) open(surplusKnown bool) (opening, error) {
-	o := opening{state: p.next, writes: p.writes}
-	if from, to := p.surplus[0], p.surplus[1]; from < to && !o.state.Trim {
-		all := slices.Clip(p.writes)
-		for n := from; n < min(to, from+transactionWrites); n++ {
-			all = append(all, remove(p.key, eventKey(n)))
-		}
-		o.state.Trim = !surplusKnown || fitting(all) < len(all)
-		if !o.state.Trim {
-			o.writes = all
+// commitPoint puts what fits into the transaction, and the rest into the sentinel's backlog.
+func (p *plan) commitPoint() (commitPoint, error) {
+	s := p.next
+	writes := p.writes
+	hasSurplus := s.Events < p.oldEvents
+	if hasSurplus && !s.Trim {
+		all := slices.Concat(p.writes, p.surplusRemovals())
+		if fitsInTransaction(all) {
+			writes = all
+		} else {
+			s.Trim = true
 		}
 	}
-	if fitting(o.writes) < len(o.writes) {
-		o.state.Journal, o.state.Writes = p.own.folder+"journal-"+p.next.Token+".json.gz", len(o.writes)
-		o.blobs, o.writes = []storage.Blob{{Name: o.state.Journal, Data: storage.Compress(encode(o.writes))}}, nil
+
+	var journal []storage.Blob
+	if !fitsInTransaction(writes) {
+		s.Journal = p.otherBlobs.folder + "journal-" + s.Token + ".json.gz"
+		s.Writes = len(writes)
+		journal = []storage.Blob{{Name: s.Journal, Data: storage.Compress(encode(writes))}}
+		writes = nil
 	}
-	sentinel, err := o.state.replacement(p.key, p.head, &p.own)
-	o.writes, o.blobs = append([]write{sentinel}, o.writes...), slices.Concat(o.blobs, p.rows.blobs, p.own.blobs)
-	return o, err
+
+	sentinel, err := s.replacement(p.key, p.head, &p.otherBlobs)
+	if err != nil {
+		return commitPoint{}, err
+	}
+	return commitPoint{
+		state:  s,
+		writes: append([]write{sentinel}, writes...),
+		blobs:  slices.Concat(journal, p.eventBlobs.blobs, p.otherBlobs.blobs),
+	}, nil
+}
+
+// surplusRemovals returns the writes that delete the surplus. It stops once they are too many for a transaction.
+func (p *plan) surplusRemovals() []write {
+	var writes []write
+	end := min(p.oldEvents, p.next.Events+transactionWrites)
+	for position := p.next.Events; position < end; position++ {
+		writes = append(writes, remove(p.key, eventKey(position)))
+	}
+	return writes
+}
+
+// missedSurplusEvent reports whether the commit point failed because an event that it deletes does not exist.
+func (p *plan) missedSurplusEvent(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.writeIndex > len(p.writes) && errors.Is(err, tracking.ErrConflict)
 }

@@ -9,108 +9,134 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue"
 
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-// queueService keeps no strict order, counts no write as a delivery, and cannot show a
-// hidden message before its time, whether it is locked or put back.
+// queues are Azure's queues. They keep no strict order, do not count a locked send as a delivery, and cannot show a
+// hidden message before its time.
 type queues struct{ *hub }
 
 func (h queues) client(q storage.Queue) *azqueue.QueueClient {
 	return h.queueService.NewQueueClient(h.queueName(q))
 }
 
-func seconds(d time.Duration) *int32 {
-	return new(int32(min(traits.Round(d), traits.MaxDelay) / time.Second))
+// seconds returns a delay, a lock's duration or a lease's as the service takes it.
+func seconds(d time.Duration) int32 {
+	return int32(min(traits.Round(d), traits.MaxDelay) / time.Second)
 }
+
+// neverExpires is the time to live of every message.
+const neverExpires int32 = -1
 
 func (h queues) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
 	items := make([]storage.Item, len(out))
-	err := each(ctx, out, func(ctx context.Context, i int, o storage.Outgoing) error {
-		resp, err := h.client(o.Queue).EnqueueMessage(ctx, messageText(o.Body), &azqueue.EnqueueMessageOptions{
-			TimeToLive: new(int32(-1)), VisibilityTimeout: seconds(cmp.Or(o.Delay, o.Lock.For)),
-		})
-		if err != nil {
-			return explain(err)
-		}
-		if len(resp.Messages) != 1 {
-			return fmt.Errorf("queue %s did not confirm a message", h.queueName(o.Queue))
-		}
-		items[i] = storage.Item{Queue: o.Queue, Key: orZero(resp.Messages[0].MessageID), Receipt: orZero(resp.Messages[0].PopReceipt), Body: o.Body}
-		return nil
+	err := inParallel(ctx, out, func(i int, o storage.Outgoing) (err error) {
+		items[i], err = h.send(ctx, o)
+		return err
 	})
 	return items, err
 }
 
-// receiveGrace is how long a receive goes on once it is called off. What it has
-// locked by then can be handed back, and would otherwise stay hidden for a whole lock.
+func (h queues) send(ctx context.Context, o storage.Outgoing) (storage.Item, error) {
+	resp, err := h.client(o.Queue).EnqueueMessage(ctx, messageText(o.Body), &azqueue.EnqueueMessageOptions{
+		TimeToLive:        new(neverExpires),
+		VisibilityTimeout: new(seconds(cmp.Or(o.Delay, o.Lock.For))),
+	})
+	if err != nil {
+		return storage.Item{}, safeError(err)
+	}
+	if len(resp.Messages) != 1 {
+		return storage.Item{}, fmt.Errorf("queue %s did not confirm a message", h.queueName(o.Queue))
+	}
+	sent := resp.Messages[0]
+	return storage.Item{
+		Queue:   o.Queue,
+		Key:     orZero(sent.MessageID),
+		Receipt: orZero(sent.PopReceipt),
+		Body:    o.Body,
+	}, nil
+}
+
+// receiveGrace is how long a receive goes on after its context has ended. The messages that it has locked can then be
+// released, where they would otherwise stay hidden for a whole lock.
 const receiveGrace = time.Second
+
+// withReceiveGrace returns a context that ends receiveGrace after ctx does.
+func withReceiveGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	extended, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		_ = poll.Sleep(extended, receiveGrace) // The sleep ends early if the receive does.
+		cancel()
+	})
+	return extended, func() {
+		stop()
+		cancel()
+	}
+}
 
 func (h queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, cancel := withReceiveGrace(ctx)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() {
-		select {
-		case <-time.After(receiveGrace):
-			cancel()
-		case <-lingering.Done():
-		}
-	})()
-	resp, err := h.client(q).DequeueMessages(lingering, &azqueue.DequeueMessagesOptions{
-		NumberOfMessages: new(int32(min(limit, traits.ReceiveBatch))), VisibilityTimeout: seconds(max(lock.For, time.Second)),
+	resp, err := h.client(q).DequeueMessages(ctx, &azqueue.DequeueMessagesOptions{
+		NumberOfMessages:  new(int32(min(limit, traits.ReceiveBatch))),
+		VisibilityTimeout: new(seconds(max(lock.For, time.Second))),
 	})
 	if err != nil {
-		return nil, explain(err)
+		return nil, safeError(err)
 	}
-	items, places := make([]storage.Item, len(resp.Messages)), map[string]place{}
+
+	items := make([]storage.Item, len(resp.Messages))
+	due := map[string]dueTime{}
 	for i, m := range resp.Messages {
-		items[i] = storage.Item{
-			Queue: q, Key: orZero(m.MessageID), Receipt: orZero(m.PopReceipt),
-			Body: messageBody(orZero(m.MessageText)), Deliveries: int(orZero(m.DequeueCount)),
+		item := storage.Item{
+			Queue:      q,
+			Key:        orZero(m.MessageID),
+			Receipt:    orZero(m.PopReceipt),
+			Body:       messageBody(orZero(m.MessageText)),
+			Deliveries: int(orZero(m.DequeueCount)),
 		}
-		places[items[i].Key] = placeOf(items[i].Body, orZero(m.InsertionTime))
+		items[i] = item
+		due[item.Key] = dueTimeOf(item.Body, orZero(m.InsertionTime))
 	}
-	slices.SortStableFunc(items, func(a, b storage.Item) int {
-		x, y := places[a.Key], places[b.Key]
-		return cmp.Or(cmp.Compare(x.second, y.second), cmp.Compare(x.sequence, y.sequence))
-	})
+	slices.SortStableFunc(items, func(a, b storage.Item) int { return due[a.Key].compare(due[b.Key]) })
 	return items, nil
 }
 
-// place puts a batch in the order in which it came due: by the service's clock,
-// which tells whole seconds, and within a second by the senders' numbers.
-type place struct{ second, sequence int64 }
+// dueTime is when a message came due, and orders a batch. The service's clock tells only whole seconds, so within a
+// second the senders' sequence numbers decide.
+type dueTime struct{ second, sequence int64 }
 
-func placeOf(body []byte, inserted time.Time) place {
-	e, _ := envelopeFormat{}.Decode(body) // what cannot be decoded needs no finer place
+func dueTimeOf(body []byte, inserted time.Time) dueTime {
+	e, _ := envelopeFormat{}.Decode(body) // For a message that cannot be decoded, the second will do.
 	if e.Due.After(inserted) {
-		return place{e.Due.Unix(), max(e.Due.UnixMicro(), e.Sequence)}
+		return dueTime{second: e.Due.Unix(), sequence: max(e.Due.UnixMicro(), e.Sequence)}
 	}
-	return place{inserted.Unix(), e.Sequence}
+	return dueTime{second: inserted.Unix(), sequence: e.Sequence}
 }
 
+func (t dueTime) compare(other dueTime) int {
+	return cmp.Or(cmp.Compare(t.second, other.second), cmp.Compare(t.sequence, other.sequence))
+}
+
+var errNotTried = errors.New("the queue has just failed for another message")
+
+// Update tries no more messages after a fault of the service, or an outage would take each through its retries.
 func (h queues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
-	results := make([]storage.Updated, len(updates))
-	for i := range results {
-		results[i].Err = errNotTried
-	}
-	// After a fault of the service the rest are not tried, or an outage would take each through its retries.
-	_ = each(renewing(ctx), updates, func(ctx context.Context, i int, u storage.Update) error {
-		// The text is always replaced, so it is always sent.
-		resp, err := h.client(u.Item.Queue).UpdateMessage(ctx, u.Item.Key, u.Item.Receipt, messageText(u.Item.Body),
-			&azqueue.UpdateMessageOptions{VisibilityTimeout: seconds(u.Hide)})
-		results[i] = storage.Updated{Receipt: orZero(resp.PopReceipt), Err: explain(err)}
-		if hasCode(results[i].Err, notMine...) {
-			results[i].Err = storage.ErrLockLost
+	ctx = withShortTries(ctx)
+	results := slices.Repeat([]storage.Updated{{Err: errNotTried}}, len(updates))
+	// The results hold the errors.
+	_ = inParallel(ctx, updates, func(i int, u storage.Update) error {
+		results[i] = h.update(ctx, u)
+		if errors.Is(results[i].Err, storage.ErrLockLost) {
 			return nil
 		}
 		return results[i].Err
@@ -118,19 +144,26 @@ func (h queues) Update(ctx context.Context, updates []storage.Update) []storage.
 	return results
 }
 
-var (
-	errNotTried = errors.New("the queue has just failed for another message")
-	// notMine is how the service and the emulator say that a receipt is no longer good.
-	notMine = []string{"MessageNotFound", "PopReceiptMismatch"}
-)
+// update always sends the message's text, since the service always replaces it.
+func (h queues) update(ctx context.Context, u storage.Update) storage.Updated {
+	item := u.Item
+	options := &azqueue.UpdateMessageOptions{VisibilityTimeout: new(seconds(u.Hide))}
+	resp, err := h.client(item.Queue).UpdateMessage(ctx, item.Key, item.Receipt, messageText(item.Body), options)
+	err = safeError(err)
+	if hasCode(err, lockLostCodes...) {
+		err = storage.ErrLockLost
+	}
+	return storage.Updated{Receipt: orZero(resp.PopReceipt), Err: err}
+}
 
 func (h queues) Delete(ctx context.Context, items []storage.Item) error {
-	return each(ctx, items, func(ctx context.Context, _ int, item storage.Item) error {
+	return inParallel(ctx, items, func(_ int, item storage.Item) error {
 		_, err := h.client(item.Queue).DeleteMessage(ctx, item.Key, item.Receipt, nil)
-		return allow(err, notMine...)
+		return ignoreCodes(err, lockLostCodes...)
 	})
 }
 
+// Reveal does nothing, since Azure cannot show a hidden message before its time.
 func (queues) Reveal(context.Context, storage.Queue) error { return nil }
 
 // Find finds nothing, since a queue on Azure gives only its first messages.
@@ -138,58 +171,74 @@ func (queues) Find(context.Context, storage.Queue, string, string, int) ([]stora
 	return nil, "", nil
 }
 
+// Take has nothing to take, since Find finds nothing.
 func (queues) Take(context.Context, []storage.Item, storage.Lock) ([]storage.Item, error) {
 	return nil, nil
 }
 
 func (h queues) Count(ctx context.Context, q storage.Queue) (int, error) {
 	resp, err := h.client(q).GetProperties(ctx, nil)
-	return int(orZero(resp.ApproximateMessagesCount)), explain(err)
+	return int(orZero(resp.ApproximateMessagesCount)), safeError(err)
 }
 
-// peek also returns the service's time.
-func (h queues) peek(ctx context.Context, q storage.Queue, limit int) ([]*azqueue.PeekedMessage, time.Time, error) {
-	resp, err := h.client(q).PeekMessages(ctx, &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(min(limit, traits.PeekLimit)))})
-	return resp.Messages, orZero(resp.Date), explain(err)
+func (h queues) peek(ctx context.Context, q storage.Queue, limit int) (azqueue.PeekMessagesResponse, error) {
+	options := &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(min(limit, traits.PeekLimit)))}
+	resp, err := h.client(q).PeekMessages(ctx, options)
+	return resp, safeError(err)
 }
 
-// Gauge takes a message that was put back for as old as its sending. The service keeps no other time.
+// Gauge counts the age of a released message from when it was sent, since the service keeps no later time.
 func (h queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, error) {
-	messages, now, err := h.peek(ctx, q, traits.PeekLimit)
-	g := storage.Gauge{Due: len(messages)}
-	for _, m := range messages {
-		due := placeOf(messageBody(orZero(m.MessageText)), orZero(m.InsertionTime))
-		g.Oldest = max(g.Oldest, now.Sub(time.Unix(due.second, 0)))
+	resp, err := h.peek(ctx, q, traits.PeekLimit)
+	if err != nil {
+		return storage.Gauge{}, err
 	}
-	return g, err
+	serviceTime := orZero(resp.Date)
+	gauge := storage.Gauge{Due: len(resp.Messages)}
+	for _, m := range resp.Messages {
+		due := dueTimeOf(messageBody(orZero(m.MessageText)), orZero(m.InsertionTime))
+		gauge.Oldest = max(gauge.Oldest, serviceTime.Sub(time.Unix(due.second, 0)))
+	}
+	return gauge, nil
 }
 
-func (h queues) Peek(ctx context.Context, q storage.Queue, _ string, limit int) (found []storage.Peeked, _ string, _ error) {
-	messages, _, err := h.peek(ctx, q, limit)
-	for _, m := range messages {
+// Peek has only one page.
+func (h queues) Peek(ctx context.Context, q storage.Queue, _ string, limit int) ([]storage.Peeked, string, error) {
+	resp, err := h.peek(ctx, q, limit)
+	if err != nil {
+		return nil, "", err
+	}
+	var found []storage.Peeked
+	for _, m := range resp.Messages {
 		found = append(found, storage.Peeked{Body: messageBody(orZero(m.MessageText))})
 	}
-	return found, "", err
+	return found, "", nil
+}
+
+// messageText returns what the queue is to hold. The framework reads text that starts with a brace as it is, and any
+// other text as base64.
+func messageText(body []byte) string {
+	if canSendAsIs(body) {
+		return string(body)
+	}
+	return base64.StdEncoding.EncodeToString(body)
 }
 
 // plainBytes bounds a message that is sent as it is, escapes included.
 const plainBytes = 63 << 10
 
-// messageText returns what the queue is to hold. The framework reads text that
-// starts with a brace as it is, and any other as base64, which serves for
-// whatever XML cannot carry, or would make too long.
-func messageText(body []byte) string {
-	text := string(body)
-	unfit := func(r rune) bool { return r < ' ' || r == 0xFFFE || r == 0xFFFF }
-	if strings.HasPrefix(text, "{") && utf8.Valid(body) && !strings.ContainsFunc(text, unfit) {
-		var escaped bytes.Buffer
-		if xml.EscapeText(&escaped, body) == nil && len(compactXML(escaped.Bytes())) <= plainBytes {
-			return text
-		}
+// canSendAsIs is false for a body that XML cannot carry, or would make too long.
+func canSendAsIs(body []byte) bool {
+	isUnfitForXML := func(r rune) bool { return r < ' ' || r == 0xFFFE || r == 0xFFFF }
+	if !bytes.HasPrefix(body, []byte("{")) || !utf8.Valid(body) || bytes.ContainsFunc(body, isUnfitForXML) {
+		return false
 	}
-	return base64.StdEncoding.EncodeToString(body)
+	var escaped bytes.Buffer
+	err := xml.EscapeText(&escaped, body)
+	return err == nil && len(compactXML(escaped.Bytes())) <= plainBytes
 }
 
+// messageBody is the inverse of messageText.
 func messageBody(text string) []byte {
 	if body, err := base64.StdEncoding.DecodeString(text); err == nil {
 		return body

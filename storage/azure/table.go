@@ -2,10 +2,10 @@ package azure
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"iter"
-	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
@@ -16,53 +16,64 @@ import (
 // table is one table, with errors in the engine's terms.
 type table struct{ client *aztables.Client }
 
+// create also succeeds if the table exists.
+func (t table) create(ctx context.Context) error {
+	_, err := t.client.CreateTable(ctx, nil)
+	return ignoreCodes(err, "TableAlreadyExists")
+}
+
+// drop also succeeds if the table is missing.
+func (t table) drop(ctx context.Context) error {
+	_, err := t.client.Delete(ctx, nil)
+	return ignoreCodes(err, "TableNotFound", "ResourceNotFound", "TableBeingDeleted")
+}
+
 // get returns a row, or nil if there is none.
 func (t table) get(ctx context.Context, partitionKey, rowKey string) (tableRow, error) {
 	resp, err := t.client.GetEntity(ctx, partitionKey, rowKey, nil)
-	if err = explain(err); hasCode(err, "ResourceNotFound", "EntityNotFound") {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, ignoreCodes(err, noRowCodes...)
 	}
-	var e tableRow
-	return e, json.Unmarshal(resp.Value, &e)
+	var row tableRow
+	err = json.Unmarshal(resp.Value, &row)
+	return row, err
 }
 
-// put replaces a row under its ETag, or with none inserts it.
-func (t table) put(ctx context.Context, e tableRow, etag string) (string, error) {
+// put replaces a row under its ETag, or inserts the row if the ETag is empty. It returns the new ETag.
+func (t table) put(ctx context.Context, row tableRow, etag string) (string, error) {
 	if etag == "" {
-		resp, err := t.client.AddEntity(ctx, encode(e), nil)
-		return string(resp.ETag), asConflict(explain(err))
+		resp, err := t.client.AddEntity(ctx, encode(row), nil)
+		return string(resp.ETag), asConflict(safeError(err))
 	}
-	resp, err := t.client.UpdateEntity(ctx, encode(e), &aztables.UpdateEntityOptions{IfMatch: new(azcore.ETag(etag)), UpdateMode: aztables.UpdateModeReplace})
-	return string(resp.ETag), asConflict(explain(err))
+	resp, err := t.client.UpdateEntity(ctx, encode(row), &aztables.UpdateEntityOptions{
+		IfMatch:    new(azcore.ETag(etag)),
+		UpdateMode: aztables.UpdateModeReplace,
+	})
+	return string(resp.ETag), asConflict(safeError(err))
 }
 
+// delete removes a row under its ETag.
 func (t table) delete(ctx context.Context, partitionKey, rowKey, etag string) error {
 	if etag == "" {
 		return tracking.ErrConflict
 	}
-	_, err := t.client.DeleteEntity(ctx, partitionKey, rowKey, &aztables.DeleteEntityOptions{IfMatch: new(azcore.ETag(etag))})
-	return asConflict(explain(err))
-}
-
-// asConflict marks the ways in which the service says that a row is not as a write expects.
-// After a reply was lost and the write repeated, the other writer may be this one.
-func asConflict(err error) error {
-	if hasCode(err, "EntityAlreadyExists", "UpdateConditionNotSatisfied", "ConditionNotMet", "ResourceNotFound", "EntityNotFound") {
-		return fmt.Errorf("%w: %w", tracking.ErrConflict, err)
-	}
-	return err
+	options := &aztables.DeleteEntityOptions{IfMatch: new(azcore.ETag(etag))}
+	_, err := t.client.DeleteEntity(ctx, partitionKey, rowKey, options)
+	return asConflict(safeError(err))
 }
 
 type query struct {
 	filter   string
 	keysOnly bool
-	top      int // the size of a page, if not zero
-	from     cursor
+	// top is the size of a page, or zero for the largest.
+	top  int
+	from cursor
 }
 
-// cursor is the service's continuation token. The zero cursor is the start, and the end.
+// largestPage is the most rows that the service returns at once.
+const largestPage = 1000
+
+// cursor is the service's continuation token. The zero cursor stands for both the start and the end.
 //
 //json:label azure/cursor
 type cursor struct {
@@ -70,19 +81,21 @@ type cursor struct {
 	RowKey       string `json:"r,omitzero"`
 }
 
-// page returns the rows of one request, as they stood at one moment if they are
-// of one partition. It may be short, or empty, before the end.
+// page returns the rows of one request, and where the next page starts. Any page may be short or empty. Its rows are
+// a snapshot if they are of one partition.
 func (t table) page(ctx context.Context, q query) ([]tableRow, cursor, error) {
-	o := aztables.ListEntitiesOptions{
-		Filter: unlessZero(q.filter), Top: unlessZero(int32(q.top)),
-		NextPartitionKey: unlessZero(q.from.PartitionKey), NextRowKey: unlessZero(q.from.RowKey),
+	options := aztables.ListEntitiesOptions{
+		Filter:           unlessZero(q.filter),
+		Top:              unlessZero(int32(q.top)),
+		NextPartitionKey: unlessZero(q.from.PartitionKey),
+		NextRowKey:       unlessZero(q.from.RowKey),
 	}
 	if q.keysOnly {
-		o.Select = new("PartitionKey,RowKey")
+		options.Select = new("PartitionKey,RowKey")
 	}
-	resp, err := t.client.NewListEntitiesPager(&o).NextPage(ctx)
+	resp, err := t.client.NewListEntitiesPager(&options).NextPage(ctx)
 	if err != nil {
-		return nil, cursor{}, explain(err)
+		return nil, cursor{}, safeError(err)
 	}
 	rows := make([]tableRow, len(resp.Entities))
 	for i, raw := range resp.Entities {
@@ -91,6 +104,26 @@ func (t table) page(ctx context.Context, q query) ([]tableRow, cursor, error) {
 		}
 	}
 	return rows, cursor{orZero(resp.NextPartitionKey), orZero(resp.NextRowKey)}, nil
+}
+
+// pageAt is page with the tokens that users hold in place of cursors. The empty token stands for the zero cursor.
+func (t table) pageAt(ctx context.Context, q query, token string, limit int) ([]tableRow, string, error) {
+	q.top = min(limit, largestPage)
+	if token != "" {
+		text, _ := base64.RawURLEncoding.DecodeString(token) // After a fault, decoding the JSON fails.
+		err := json.Unmarshal(text, &q.from)
+		if err != nil || q.from == (cursor{}) {
+			return nil, "", tracking.ErrBadToken
+		}
+	}
+	rows, next, err := t.page(ctx, q)
+	if token != "" && hasCode(err, "InvalidInput") {
+		return nil, "", fmt.Errorf("%w: %w", tracking.ErrBadToken, err)
+	}
+	if err != nil || next == (cursor{}) {
+		return rows, "", err
+	}
+	return rows, base64.RawURLEncoding.EncodeToString(encode(next)), nil
 }
 
 // scan yields the rows of every page, and stops after an error.
@@ -107,15 +140,16 @@ func (t table) scan(ctx context.Context, q query) iter.Seq2[tableRow, error] {
 					return
 				}
 			}
-			q.from = next
 			if next == (cursor{}) {
 				return
 			}
+			q.from = next
 		}
 	}
 }
 
-func (t table) all(ctx context.Context, q query) (rows []tableRow, _ error) {
+func (t table) all(ctx context.Context, q query) ([]tableRow, error) {
+	var rows []tableRow
 	for row, err := range t.scan(ctx, q) {
 		if err != nil {
 			return nil, err
@@ -123,22 +157,4 @@ func (t table) all(ctx context.Context, q query) (rows []tableRow, _ error) {
 		rows = append(rows, row)
 	}
 	return rows, nil
-}
-
-// literal returns text as a filter quotes it.
-func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
-
-func unlessZero[T comparable](v T) *T {
-	var zero T
-	if v == zero {
-		return nil
-	}
-	return &v
-}
-
-func orZero[T any](p *T) (v T) {
-	if p != nil {
-		v = *p
-	}
-	return v
 }

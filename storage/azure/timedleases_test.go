@@ -12,7 +12,12 @@ import (
 )
 
 func TestAppIDsMatchTheFrameworks(t *testing.T) {
-	for name, hash := range map[string]string{storage.DefaultApp: "811c9dc5", "orders-app": "2cf824e6", "Orders-App": "cb0a7be6", "süd": "e5ed811b"} {
+	for name, hash := range map[string]string{
+		storage.DefaultApp: "811c9dc5",
+		"orders-app":       "2cf824e6",
+		"Orders-App":       "cb0a7be6",
+		"süd":              "e5ed811b",
+	} {
 		id := hash + "-0000-0000-0000-000000000000"
 		same(t, "ID of "+name, appID(name), id)
 		same(t, "name", appName(&id, name), name)
@@ -20,28 +25,33 @@ func TestAppIDsMatchTheFrameworks(t *testing.T) {
 	}
 }
 
-// What differs from run to run, and our addition.
+// incidental matches what differs from run to run, and our addition.
 var incidental = regexp.MustCompile(`"Token":"[^"]+"|"CreatedAt":"[^"]+"|,"Extra":\{[^}]*\}`)
 
 func TestLeaseBlobsMatchTheFrameworks(t *testing.T) {
-	for name, manager := range map[string]taskhub.PartitionManager{"safe": taskhub.BlobManager, "legacy": taskhub.LegacyBlobManager} {
+	managers := map[string]taskhub.PartitionManager{"safe": taskhub.BlobManager, "legacy": taskhub.LegacyBlobManager}
+	for name, manager := range managers {
 		t.Run(name, func(t *testing.T) {
 			inBed(t, func(b *bed) {
 				registerSamples(b.reg)
 				hub := must(b.open(storeOf(b.account, nil), taskhub.Options{Partitions: 2}))(b)
-				w := must(hub.StartWorker(b.ctx(), b.reg, &taskhub.WorkerOptions{ID: "worker-1", App: "orders-app", PartitionManager: manager}))(b)
+				options := &taskhub.WorkerOptions{ID: "worker-1", App: "orders-app", PartitionManager: manager}
+				w := must(hub.StartWorker(b.ctx(), b.reg, options))(b)
 				time.Sleep(time.Minute)
-				h, compared := b.raw(nil), 0
+				h := b.raw(nil)
+				compared := 0
 				for _, c := range sample[cases[resourceSample]](b, "resources").Cases {
 					if c.Manager != name || c.State == "created" {
 						continue
-					} else if c.State == "after-shutdown" {
+					}
+					if c.State == "after-shutdown" {
 						ok(b, w.Stop(b.ctx()))
 					}
 					same(b, "containers", b.account.Resources("blob"), c.Containers)
 					for _, blob := range c.Blobs {
 						got := must(download(b.ctx(), h.blobService.NewContainerClient(blob.Container), blob.Name))(b)
-						same(b, blob.Name, json.RawMessage(incidental.ReplaceAll(got, nil)), incidental.ReplaceAll([]byte(blob.Text), nil))
+						want := incidental.ReplaceAll([]byte(blob.Text), nil)
+						same(b, blob.Name, json.RawMessage(incidental.ReplaceAll(got, nil)), want)
 						compared++
 					}
 				}
@@ -54,20 +64,23 @@ func TestLeaseBlobsMatchTheFrameworks(t *testing.T) {
 func TestTheFrameworksBlobLeasesAreRespected(t *testing.T) {
 	inBed(t, func(b *bed) {
 		registerSamples(b.reg)
-		hub, h := b.client(nil), b.raw(nil)
+		hub := b.client(nil)
+		h := b.raw(nil)
 		ok(b, createContainer(b.ctx(), h.container(blobLeases)))
 		for p := range 4 {
 			const token = "da6a7568-fa1b-436c-a79e-8d954887b538"
 			name := h.queueName(storage.Queue(p))
 			blob := h.container(blobLeases).NewBlockBlobClient("default/" + name)
-			ok(b, createBlob(b.ctx(), blob, []byte(`{"PartitionId":"`+name+`","Owner":"theirs","Token":"`+token+`","Epoch":1}`)))
+			content := `{"PartitionId":"` + name + `","Owner":"theirs","Token":"` + token + `","Epoch":1}`
+			ok(b, createBlob(b.ctx(), blob, []byte(content)))
 			must(blobLease(blob, token).AcquireLease(b.ctx(), 30, nil))(b)
 		}
 		_, err := hub.StartWorker(b.ctx(), b.reg, nil)
 		refused(b, err, nil, `"theirs" uses legacy-blob`)
 		b.start(hub, Waiter, "a", "")
 		ok(b, hub.Terminate(b.ctx(), "a", "", nil))
-		same(b, "status while the request is left to their worker", must(hub.Status(b.ctx(), "a", nil))(b).Status, history.Pending)
+		in := must(hub.Status(b.ctx(), "a", nil))(b)
+		same(b, "status while the request is left to their worker", in.Status, history.Pending)
 	})
 }
 
@@ -77,20 +90,25 @@ func TestWorkMovesWithin40SecondsOfAKill(t *testing.T) {
 		manager   taskhub.PartitionManager
 		successor string
 	}{
-		"table": {taskhub.TableManager, "blue"}, "blob": {taskhub.BlobManager, "blue"},
-		"legacy-blob": {taskhub.LegacyBlobManager, "blue"}, "another app": {taskhub.TableManager, "green"},
+		"table":       {taskhub.TableManager, "blue"},
+		"blob":        {taskhub.BlobManager, "blue"},
+		"legacy-blob": {taskhub.LegacyBlobManager, "blue"},
+		"another app": {taskhub.TableManager, "green"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBed(t, func(b *bed) {
 				registerSamples(b.reg)
 				doomed, kill := b.killableClient()
-				must(doomed.StartWorker(b.ctx(), b.reg, &taskhub.WorkerOptions{App: "blue", PartitionManager: c.manager}))(b)
+				first := &taskhub.WorkerOptions{App: "blue", PartitionManager: c.manager}
+				must(doomed.StartWorker(b.ctx(), b.reg, first))(b)
 				time.Sleep(time.Second)
 				hub := b.client(nil)
-				must(hub.StartWorker(b.ctx(), b.reg, &taskhub.WorkerOptions{App: c.successor, PartitionManager: c.manager}))(b)
+				second := &taskhub.WorkerOptions{App: c.successor, PartitionManager: c.manager}
+				must(hub.StartWorker(b.ctx(), b.reg, second))(b)
 				time.Sleep(59500 * time.Millisecond)
 				kill()
-				died, ids := time.Now(), []string{"a", "b", "c", "d"} // one in each partition
+				died := time.Now()
+				ids := []string{"a", "b", "c", "d"} // There is one in each partition.
 				for _, id := range ids {
 					b.start(hub, Sequence, id, "Tokyo")
 				}

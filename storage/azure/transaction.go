@@ -1,25 +1,30 @@
 package azure
 
 import (
+	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"mime"
+	"mime/multipart"
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 )
 
-// The service's bounds on a transaction. The one on size leaves room for the
-// sentinel, which takes up to 1 MiB of the 4 MiB.
 const (
-	transactionWrites = 100
-	transactionBytes  = 3<<20 - 64<<10
+	// transactionWrites is the service's bound on the writes of a transaction.
+	transactionWrites    = 100
+	writesBesideSentinel = transactionWrites - 1
+	// bytesBesideSentinel is what is left of a transaction's 4 MiB by a sentinel, which takes up to 1 MiB.
+	bytesBesideSentinel = 3<<20 - 64<<10
 )
 
 // write is one part of a transaction. Its JSON form is stored, in a journal.
@@ -28,103 +33,174 @@ const (
 type write struct {
 	Action aztables.TransactionType `json:"action"`
 	Row    tableRow                 `json:"entity"`
-	etag   string
+	// etag is the write's condition, unless it is empty. No write in a journal has one.
+	etag string
 }
 
-func upsert(e tableRow) write { return write{Action: aztables.TransactionTypeInsertReplace, Row: e} }
+func upsert(row tableRow) write {
+	return write{Action: aztables.TransactionTypeInsertReplace, Row: row}
+}
 
 func remove(partitionKey, rowKey string) write {
 	return write{Action: aztables.TransactionTypeDelete, Row: newRow(partitionKey, rowKey)}
 }
 
-// size bounds the bytes that a write takes in a request: its headers and URL, and
-// its columns as the SDK encodes them again.
+// size bounds the bytes that a write takes in a request.
 func (w write) size() int {
-	n := 2048 + 3*len(w.Row["PartitionKey"])
+	const (
+		headerBytes      = 2048
+		urlBytesPerByte  = len("%XX")
+		punctuationBytes = len(`"":,`)
+		// The SDK encodes each column again, and then escapes <, > and &.
+		escapeBytes = len(`\u003c`) - len("<")
+	)
+	n := headerBytes + urlBytesPerByte*len(w.Row["PartitionKey"])
 	for name, value := range w.Row {
-		n += len(name) + len(value) + 4
+		n += len(name) + len(value) + punctuationBytes
 		for _, escaped := range []string{"<", ">", "&"} {
-			n += 5 * bytes.Count(value, []byte(escaped))
+			n += escapeBytes * bytes.Count(value, []byte(escaped))
 		}
 	}
 	return n
 }
 
-// fitting returns how many of the first writes fit in a transaction beside a sentinel.
-func fitting(writes []write) int {
+// countThatFit returns how many of the first writes fit in a transaction beside a sentinel. The first always does.
+func countThatFit(writes []write) int {
 	size := 0
 	for i, w := range writes {
 		size += w.size()
-		if i == transactionWrites-1 || (size > transactionBytes && i > 0) {
+		isTooLarge := i > 0 && size > bytesBesideSentinel
+		if i == writesBesideSentinel || isTooLarge {
 			return i
 		}
 	}
 	return len(writes)
 }
 
-// transact applies all of the writes, which are to one partition, or none. It
-// returns the new ETag of the first. A refusal names the write that caused it.
-func (t table) transact(ctx context.Context, writes []write) (etag string, err error) {
+func fitsInTransaction(writes []write) bool { return countThatFit(writes) == len(writes) }
+
+// transact applies all of the writes, which are to one partition, or none. It returns the new ETag of the first.
+func (t table) transact(ctx context.Context, writes []write) (etag string, _ error) {
 	actions := make([]aztables.TransactionAction, len(writes))
 	for i, w := range writes {
-		actions[i] = aztables.TransactionAction{ActionType: w.Action, Entity: encode(w.Row), IfMatch: unlessZero(azcore.ETag(w.etag))}
+		actions[i] = aztables.TransactionAction{
+			ActionType: w.Action,
+			Entity:     encode(w.Row),
+			IfMatch:    unlessZero(azcore.ETag(w.etag)),
+		}
 	}
-	_, err = t.client.SubmitTransaction(ctx, actions, nil)
+	_, err := t.client.SubmitTransaction(ctx, actions, nil)
+	if err == nil {
+		return "", errors.New("a transaction has had no answer") // Even a success must arrive as a reply.
+	}
 	r, answered := errors.AsType[*reply](err)
 	if !answered {
-		return "", cmp.Or(explain(err), errors.New("a transaction has had no answer"))
+		return "", safeError(err)
+	}
+	etag, err = r.outcome(len(writes))
+	if err != nil {
+		return "", err
 	}
 	// Without an ETag, the next write would be unconditional.
-	etag, err = readOutcome(r.host, r.body, len(writes))
-	if err == nil && etag == "" && writes[0].Action != aztables.TransactionTypeDelete {
+	if etag == "" && writes[0].Action != aztables.TransactionTypeDelete {
 		return "", fmt.Errorf("%s answered a transaction without an ETag", r.host)
 	}
-	return etag, err
+	return etag, nil
 }
 
-// reply is the answer to a transaction. It travels as an error, past the SDK's reader: that reports neither
-// the ETags nor the cause of a refusal, takes a part that it cannot read for success, and panics on an empty body.
+// reply is the service's answer to a transaction, whether that has succeeded or not.
+//
+// It travels as an error, to get past the SDK's reader. That reader reports neither the ETags nor the cause of a
+// refusal, takes a part that it cannot read for a success, and panics on an empty body.
 type reply struct {
-	host string
-	body []byte
+	host    string
+	results []writeResult
 }
 
 func (r *reply) Error() string { return "an answer from " + r.host }
 
-func intercept(resp *http.Response, err error) (*http.Response, error) {
-	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
-		return resp, err
-	}
+// replyAsError returns a *reply, unless the body cannot be read.
+func replyAsError(resp *http.Response) error {
 	body, err := runtime.Payload(resp)
-	return nil, cmp.Or(err, error(&reply{resp.Request.URL.Host, body}))
+	if err != nil {
+		return err
+	}
+	results := readResults(resp.Header.Get("Content-Type"), bytes.NewReader(body))
+	return &reply{host: resp.Request.URL.Host, results: results}
 }
 
-// The body is a multipart message with one HTTP response for each write, or one for the refusal.
-var (
-	statusLine = regexp.MustCompile(`\nHTTP/1\.1 (\d{3}) `)
-	etagLine   = regexp.MustCompile(`(?mi)^ETag: *(.*?)\r?$`)
-	position   = regexp.MustCompile(`(?:"value"\s*:\s*"|<Message>)(\d+):`)
-)
-
-func readOutcome(host string, body []byte, writes int) (etag string, err error) {
-	parts := statusLine.FindAllSubmatchIndex(body, -1)
-	for _, part := range parts {
-		if status, _ := strconv.Atoi(string(body[part[2]:part[3]])); status >= http.StatusMultipleChoices {
-			r := &refusal{host: host, status: status, code: codeIn(body[part[0]:])}
-			if match := position.FindSubmatch(body[part[0]:]); match != nil {
-				r.write, _ = strconv.Atoi(string(match[1]))
+// outcome returns the ETag of the first write, or the refusal. A transaction has succeeded only if the reply says so
+// of every write.
+func (r *reply) outcome(writes int) (etag string, _ error) {
+	for _, result := range r.results {
+		if result.status >= http.StatusMultipleChoices {
+			return "", &refusal{
+				host:       r.host,
+				status:     result.status,
+				code:       codeIn(result.body),
+				writeIndex: writeIndexIn(result.body),
 			}
-			return "", r
 		}
 	}
-	if len(parts) != writes {
-		return "", fmt.Errorf("%s answered for %d writes of a transaction of %d", host, len(parts), writes)
+	if len(r.results) != writes {
+		return "", fmt.Errorf("%s answered for %d writes of a transaction of %d", r.host, len(r.results), writes)
 	}
-	if len(parts) > 1 {
-		body = body[:parts[1][0]]
+	return r.results[0].etag, nil
+}
+
+// writeIndex finds the number that starts the message of a refusal, in JSON or XML.
+var writeIndex = regexp.MustCompile(`(?:"value"\s*:\s*"|<Message>)(\d+):`)
+
+func writeIndexIn(body []byte) int {
+	match := writeIndex.FindSubmatch(body)
+	if match == nil {
+		return 0
 	}
-	if match := etagLine.FindSubmatch(body); match != nil {
-		etag = string(match[1])
+	index, _ := strconv.Atoi(string(match[1])) // The match has only digits.
+	return index
+}
+
+// writeResult is one of the HTTP responses inside a reply. A reply has one for each write, or one for the refusal.
+type writeResult struct {
+	status int
+	etag   string
+	body   []byte
+}
+
+// readResults returns the responses in a multipart body, and in the multipart bodies nested in it. It leaves out any
+// that it cannot read, so a damaged reply has too few to pass for a success.
+func readResults(contentType string, body io.Reader) []writeResult {
+	_, params, err := mime.ParseMediaType(contentType)
+	if err != nil {
+		return nil
 	}
-	return etag, nil
+	var results []writeResult
+	parts := multipart.NewReader(body, params["boundary"])
+	for {
+		part, err := parts.NextRawPart()
+		if err != nil {
+			return results
+		}
+		partType := part.Header.Get("Content-Type")
+		if strings.HasPrefix(partType, "multipart/") {
+			results = append(results, readResults(partType, part)...)
+		} else if result, ok := readResult(part); ok {
+			results = append(results, result)
+		}
+	}
+}
+
+// resultBufferBytes holds the headers of a usual response. The default size would cost 4 KiB for each write.
+const resultBufferBytes = 512
+
+func readResult(part io.Reader) (writeResult, bool) {
+	// The line break before a boundary belongs to the boundary, but may also be the one that ends the headers.
+	text := io.MultiReader(part, strings.NewReader("\r\n"))
+	resp, err := http.ReadResponse(bufio.NewReaderSize(text, resultBufferBytes), nil)
+	if err != nil {
+		return writeResult{}, false
+	}
+	defer resp.Body.Close()
+	body, _ := io.ReadAll(resp.Body) // A refusal that is cut off is still a refusal.
+	return writeResult{status: resp.StatusCode, etag: resp.Header.Get("ETag"), body: body}, resp.Proto == "HTTP/1.1"
 }
