@@ -17,7 +17,7 @@ import (
 	pb "github.com/taskhub-go/durable/internal/protocol"
 )
 
-// These cover what becomes of each action and each value in a worker's answer.
+// These tests cover what becomes of each action and each value in a worker's answer.
 
 const failed = pb.OrchestrationStatus_ORCHESTRATION_STATUS_FAILED
 
@@ -104,7 +104,8 @@ func TestAnswerWithoutATokenStaysWithItsAttempt(t *testing.T) {
 		p.tokenless = true
 		return p
 	}
-	python, first := only(&pb.WorkItemFilters{Orchestrations: []*pb.OrchestrationFilter{{Name: "theirs"}}}), tokenless()
+	python := only(&pb.WorkItemFilters{Orchestrations: []*pb.OrchestrationFilter{{Name: "theirs"}}})
+	first := tokenless()
 	s.start("a", "theirs")
 	python.turn("executionStarted", call(1, "work"))
 	late := first.next()

@@ -24,10 +24,13 @@ func TestQueriesShareOneStream(t *testing.T) {
 		{"id": "export", "op": "export", "history": true, "filter": {"instanceIdPrefix": "g2"}},
 		{"id": "count", "op": "purge", "all": true, "dryRun": true},
 		{"id": "bad", "op": "list", "token": "nonsense"}]}`, 200,
-		`{"query":"list","row":{"instanceId":"g1","name":"Greet","runtimeStatus":"Completed","input":null`, `{"query":"list","done":{"count":2}}`,
-		`{"query":"export","row":{"instanceId":"g2"`, `"output":"Hello, g2"`, `"history":[{`, `{"query":"export","done":{"count":1}}`,
+		`{"query":"list","row":{"instanceId":"g1","name":"Greet","runtimeStatus":"Completed","input":null`,
+		`{"query":"list","done":{"count":2}}`,
+		`{"query":"export","row":{"instanceId":"g2"`, `"output":"Hello, g2"`, `"history":[{`,
+		`{"query":"export","done":{"count":1}}`,
 		`{"query":"count","done":{"count":2}}`, `{"query":"bad","error":{"message":"the page token is invalid`)
-	same(s, "rows and type", fmt.Sprint(strings.Count(got, `"row":`), " ", header.Get("Content-Type")), "5 application/x-ndjson")
+	same(s, "rows", strings.Count(got, `"row":`), 5)
+	same(s, "type", header.Get("Content-Type"), "application/x-ndjson")
 
 	s.exactly("POST bulk", `{"queries": [{"id": "t", "op": "terminate", "all": true, "reason": "why"}]}`, 200,
 		`{"query":"t","row":{"instanceId":"r"}}`+"\n"+`{"query":"t","done":{"count":1}}`)
@@ -48,35 +51,44 @@ func TestQueriesShareOneStream(t *testing.T) {
 	} {
 		s.request("POST bulk", `{"queries": [`+purge+query+`]}`, 400, mention)
 	}
-	s.request("POST bulk", `{"queries": [`+purge+`{"id": "l", "op": "list", "filter": {"name": "none"}}]}`, 200, `{"query":"p","done":{"count":3}}`)
+	const list = `{"id": "l", "op": "list", "filter": {"name": "none"}}`
+	s.request("POST bulk", `{"queries": [`+purge+list+`]}`, 200, `{"query":"p","done":{"count":3}}`)
 }
 
 func TestReaderThatHangsUpCancelsItsQueryAndCanGoOn(t *testing.T) {
 	s := newSite(t, Options{})
 	const n = 40
 	for i := range n { // more than the sockets' buffers hold
-		must(taskhub.Start(s.ctx, s.hub, Greet, strings.Repeat("x", 300_000), &taskhub.StartOptions{ID: fmt.Sprint(i), At: time.Now().Add(time.Hour)}))(s)
+		o := taskhub.StartOptions{ID: fmt.Sprint(i), At: time.Now().Add(time.Hour)}
+		must(taskhub.Start(s.ctx, s.hub, Greet, strings.Repeat("x", 300_000), &o))(s)
 	}
 	body := strings.NewReader(`{"queries": [{"id": "a", "op": "export"}]}`)
 	r := must(http.NewRequestWithContext(s.ctx, http.MethodPost, "http://"+s.http+api+"bulk", body))(s)
 	r.Header.Set("Content-Type", "application/json")
 	reply, err := plainClient.Do(r)
 	s.ok(err)
-	lines, rows := json.NewDecoder(bufio.NewReader(reply.Body)), -1
-	var l note
-	for ; l.Token == ""; rows++ {
+	lines := json.NewDecoder(bufio.NewReader(reply.Body))
+	rows := 0
+	var l controlLine
+	for {
 		s.ok(lines.Decode(&l))
+		if l.Token != "" {
+			break
+		}
+		rows++
 	}
 	s.request("GET instances/0?showInput=false", "", 202)
-	same(s, "queries in progress", len(s.server.streamed.taken), 1)
+	same(s, "queries in progress", len(s.server.bulkQueries.taken), 1)
 	s.ok(reply.Body.Close())
-	s.until("the query has ended", func() bool { return len(s.server.streamed.taken) == 0 })
-	s.request("POST bulk", fmt.Sprintf(`{"queries": [{"id": "a", "op": "list", "token": %q}]}`, l.Token), 200, fmt.Sprintf(`"done":{"count":%d}`, n-rows))
+	s.until("the query has ended", func() bool { return len(s.server.bulkQueries.taken) == 0 })
+	rest := fmt.Sprintf(`{"queries": [{"id": "a", "op": "list", "token": %q}]}`, l.Token)
+	s.request("POST bulk", rest, 200, fmt.Sprintf(`"done":{"count":%d}`, n-rows))
 }
 
 func TestJobsAndAdviceOverHTTP(t *testing.T) {
 	s := newSite(t, Options{})
-	s.request("GET maintenance", "", 200, `{"name":"retention","queued":false,"running":null,"last":null}`, `"name":"compact"`)
+	const retention = `{"name":"retention","queued":false,"running":null,"last":null}`
+	s.request("GET maintenance", "", 200, retention, `"name":"compact"`)
 	s.request("POST maintenance/retention", "", 400, "retention is off")
 	s.request("POST maintenance/nothing", "", 400, "use one of")
 	s.request("GET maintenance/nothing", "", 404)

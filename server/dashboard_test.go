@@ -36,7 +36,13 @@ func (s *site) goesTo(line, body, want string) http.Header {
 func TestTokenBuysAPassForTheDashboardAlone(t *testing.T) {
 	s := newSite(t, Options{Token: "secret"})
 	must(taskhub.Start(s.ctx, s.hub, Relay, 0, &taskhub.StartOptions{ID: "hidden"}))(s)
-	for _, page := range []string{"GET /", "GET /hub", "GET /payload?id=x&part=input&download=1", "GET /?code=wrong", "POST /action?do=terminate&id=hidden"} {
+	for _, page := range []string{
+		"GET /",
+		"GET /hub",
+		"GET /payload?id=x&part=input&download=1",
+		"GET /?code=wrong",
+		"POST /action?do=terminate&id=hidden",
+	} {
 		if got, _ := s.request(page, "", 401, "Sign in"); strings.Contains(got, ">hidden<") {
 			t.Errorf("%s shows an instance", page)
 		}
@@ -47,17 +53,23 @@ func TestTokenBuysAPassForTheDashboardAlone(t *testing.T) {
 	cookie := must(http.ParseSetCookie(header.Get("Set-Cookie")))(s)
 	with := func(pass string) string { return " Cookie:" + cookie.Name + "=" + pass }
 	_, header = s.request("GET /"+with(cookie.Value), "", 200, ">hidden</a>", "Sign out")
-	s.mentions(header.Get("Content-Security-Policy"), "default-src 'none'", "script-src 'self';", "frame-ancestors 'none'")
+	policy := header.Get("Content-Security-Policy")
+	s.mentions(policy, "default-src 'none'", "script-src 'self';", "frame-ancestors 'none'")
 	s.request("GET instances/hidden"+with(cookie.Value), "", 401)
 	s.request("POST /action?do=terminate&id=hidden Sec-Fetch-Site:cross-site"+asForm+with(cookie.Value), "", 403)
 	s.request("POST /action?do=terminate&id=hidden Origin:http://elsewhere.test"+asForm+with(cookie.Value), "", 403)
 
 	_, signature, _ := strings.Cut(cookie.Value, ".")
 	other := must(newGuard(Options{Token: "another"}))(s)
-	for _, pass := range []string{s.server.guard.pass(time.Now().Add(-time.Second)), other.pass(time.Now().Add(time.Hour)), "99999999999." + signature, "secret"} {
+	expired := s.server.guard.newPass(time.Now().Add(-time.Second))
+	ofOtherToken := other.newPass(time.Now().Add(time.Hour))
+	for _, pass := range []string{expired, ofOtherToken, "99999999999." + signature, "secret"} {
 		s.request("GET /"+with(pass), "", 401)
 	}
-	for _, next := range []string{"https://elsewhere.test/", "//elsewhere.test", `/\elsewhere.test`, "../..", "javascript:alert(1)"} {
+	outside := []string{
+		"https://elsewhere.test/", "//elsewhere.test", `/\elsewhere.test`, "../..", "javascript:alert(1)",
+	}
+	for _, next := range outside {
 		s.goesTo("POST /sign-in"+asForm, "token=secret&next="+url.QueryEscape(next), "./")
 	}
 	same(s, "still live", s.status("hidden").Status.Live(), true)
@@ -93,13 +105,17 @@ func TestReadOnlyServerChangesNothing(t *testing.T) {
 			s.request(r.method+" "+path, "1", 403, "read-only")
 		}
 	}
-	s.request("POST bulk", `{"queries": [{"id": "l", "op": "list"}, {"id": "t", "op": "terminate", "all": true}]}`, 403, "read-only")
-	s.request("POST bulk", `{"queries": [{"id": "t", "op": "terminate", "all": true, "dryRun": true}]}`, 200, `"count":1`)
+	const terminate = `{"id": "t", "op": "terminate", "all": true}`
+	const dryRun = `{"id": "t", "op": "terminate", "all": true, "dryRun": true}`
+	s.request("POST bulk", `{"queries": [{"id": "l", "op": "list"}, `+terminate+`]}`, 403, "read-only")
+	s.request("POST bulk", `{"queries": [`+dryRun+`]}`, 200, `"count":1`)
 
 	var served []string
-	conn, service := s.dial(), pb.TaskHubSidecarService_ServiceDesc
+	conn := s.dial()
+	service := pb.TaskHubSidecarService_ServiceDesc
 	for _, m := range service.Methods {
-		if err := conn.Invoke(s.ctx, "/"+service.ServiceName+"/"+m.MethodName, new(emptypb.Empty), new(emptypb.Empty)); status.Code(err) != codes.PermissionDenied {
+		err := conn.Invoke(s.ctx, "/"+service.ServiceName+"/"+m.MethodName, new(emptypb.Empty), new(emptypb.Empty))
+		if status.Code(err) != codes.PermissionDenied {
 			served = append(served, m.MethodName)
 		}
 	}
@@ -119,7 +135,8 @@ func TestFormSentTwiceActsOnceAndNeverOnALaterInstance(t *testing.T) {
 	for range 2 {
 		s.goesTo("POST /action?do=start"+asForm, start+"&new=named", "instance?id=named&done=start")
 	}
-	s.request("POST /action?do=start"+asForm, "name=Relay&input=%7B%0Aa:1}&new=kept", 400, "line 2, column 1", `value="kept"`)
+	const notJSON = "name=Relay&input=%7B%0Aa:1}&new=kept"
+	s.request("POST /action?do=start"+asForm, notJSON, 400, "line 2, column 1", `value="kept"`)
 
 	must(taskhub.Start(s.ctx, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: "g"}))(s)
 	purge := fmt.Sprintf("POST /action?do=purge&id=g&run=%s%s", s.finished("g").Incarnation, asForm)
@@ -149,7 +166,8 @@ func TestRacingRestartFormsReplaceOnlyTheRunThatTheyShowed(t *testing.T) {
 	s.ok(s.hub.Restart(s.ctx, "g", &taskhub.RestartOptions{Expect: shown}))
 	later := s.finished("g")
 	// The loser of a race has read the first run, and only now comes to write.
-	_, err := taskhub.Start(s.ctx, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: "g", IfExists: taskhub.Replace, Expect: shown})
+	o := taskhub.StartOptions{ID: "g", IfExists: taskhub.Replace, Expect: shown}
+	_, err := taskhub.Start(s.ctx, s.hub, Greet, "Ada", &o)
 	same(s, "refused", errors.Is(err, taskhub.ErrInvalid), true)
 	same(s, "incarnation", s.status("g").Incarnation, later.Incarnation)
 }

@@ -25,7 +25,7 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// These cover what a server refuses unless it is told otherwise.
+// These tests cover what a server refuses unless it is told otherwise.
 
 func TestCallForAnotherHubIsRefused(t *testing.T) {
 	s := newSite(t, Options{})
@@ -122,7 +122,8 @@ func TestCallThroughAProxyIsNotLocal(t *testing.T) {
 			s := newSite(t, c.options)
 			c.options.Worker = nil
 			keda := must(NewScaler(s.hub, &c.options))(s)
-			ln, served := s.listen(), make(chan error)
+			ln := s.listen()
+			served := make(chan error)
 			go func() { served <- keda.Serve(s.ctx, Listeners{GRPC: ln}) }()
 			defer func() { s.ok(errors.Join(keda.Close(), <-served)) }()
 			s.grpc = ln.Addr().String()

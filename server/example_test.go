@@ -31,7 +31,8 @@ func ExampleNew() {
 	site := httptest.NewServer(mux)
 	defer site.Close()
 
-	reply, err := http.Post(site.URL+"/hub/runtime/webhooks/durabletask/orchestrators/Checkout", "application/json", strings.NewReader("1999"))
+	start := site.URL + "/hub/runtime/webhooks/durabletask/orchestrators/Checkout"
+	reply, err := http.Post(start, "application/json", strings.NewReader("1999"))
 	if err != nil {
 		log.Panic(err)
 	}

@@ -17,13 +17,14 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// The calls on entities.
+// This file has the calls on entities.
 
 func (s sidecar) SignalEntity(ctx context.Context, r *pb.SignalEntityRequest) (*pb.SignalEntityResponse, error) {
 	ctx = telemetry.With(ctx, wire.Trace(r.GetParentTraceContext()))
 	id := rawEntityID(wire.EntityID(r.GetInstanceId()))
 	o := taskhub.SignalOptions{At: wire.Time(r.GetScheduledTime()), Key: r.GetRequestId()}
-	return new(pb.SignalEntityResponse), taskhub.Signal(ctx, s.hub, rawOperation(r.GetName()), id, wire.Payload(r.GetInput()), &o)
+	err := taskhub.Signal(ctx, s.hub, rawOperation(r.GetName()), id, wire.Payload(r.GetInput()), &o)
+	return new(pb.SignalEntityResponse), err
 }
 
 func (s sidecar) GetEntity(ctx context.Context, r *pb.GetEntityRequest) (*pb.GetEntityResponse, error) {
@@ -33,51 +34,73 @@ func (s sidecar) GetEntity(ctx context.Context, r *pb.GetEntityRequest) (*pb.Get
 	}
 	in, err := s.hub.Status(ctx, id, nil)
 	if err != nil || !payload.HasState(in) {
-		return new(pb.GetEntityResponse), except(err, taskhub.ErrNotFound)
+		return &pb.GetEntityResponse{Exists: false}, ignore(err, taskhub.ErrNotFound)
 	}
 	return &pb.GetEntityResponse{Exists: true, Entity: wire.Entity(in, r.GetIncludeState())}, nil
 }
 
 func (s sidecar) QueryEntities(ctx context.Context, r *pb.QueryEntitiesRequest) (*pb.QueryEntitiesResponse, error) {
 	q := r.GetQuery()
+	// A caller may leave the @ out.
+	idPrefix := entityPrefix + strings.TrimPrefix(q.GetInstanceIdStartsWith().GetValue(), entityPrefix)
 	filter := entityFilter{
-		prefix: wire.EntityID("@" + strings.TrimPrefix(q.GetInstanceIdStartsWith().GetValue(), "@")),
-		from:   wire.Time(q.GetLastModifiedFrom()), to: wire.Time(q.GetLastModifiedTo()), transient: q.GetIncludeTransient(),
+		idPrefix:         wire.EntityID(idPrefix),
+		from:             wire.Time(q.GetLastModifiedFrom()),
+		to:               wire.Time(q.GetLastModifiedTo()),
+		includeTransient: q.GetIncludeTransient(),
 	}
-	l := filter.listing()
-	l.token, l.size = q.GetContinuationToken().GetValue(), int(q.GetPageSize().GetValue())
-	page, err := s.page(ctx, l)
+	request := filter.pageRequest()
+	request.token = q.GetContinuationToken().GetValue()
+	request.size = int(q.GetPageSize().GetValue())
+	page, err := s.readPage(ctx, request)
+	if err != nil {
+		return nil, err
+	}
 	reply := &pb.QueryEntitiesResponse{ContinuationToken: wire.Optional(page.Next)}
 	for _, in := range page.Instances {
 		reply.Entities = append(reply.Entities, wire.Entity(in, q.GetIncludeState()))
 	}
-	return reply, err
+	return reply, nil
 }
 
-// CleanEntityStorage does all of it in one call, and so returns no token.
-func (s sidecar) CleanEntityStorage(ctx context.Context, r *pb.CleanEntityStorageRequest) (_ *pb.CleanEntityStorageResponse, err error) {
-	var released, removed int
+// CleanEntityStorage does all its work in one call, and so returns no token.
+func (s sidecar) CleanEntityStorage(
+	ctx context.Context, r *pb.CleanEntityStorageRequest,
+) (*pb.CleanEntityStorageResponse, error) {
+	reply := new(pb.CleanEntityStorageResponse)
 	if r.GetReleaseOrphanedLocks() {
-		released, err = s.releaseOrphanedLocks(ctx)
+		released, err := s.releaseOrphanedLocks(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("release orphaned locks: %w", err)
+		}
+		reply.OrphanedLocksReleased = int32(released)
 	}
-	if r.GetRemoveEmptyEntities() && err == nil {
-		removed, err = s.hub.PurgeAll(ctx, tracking.Query{IDPrefix: "@"}, nil)
+	if r.GetRemoveEmptyEntities() {
+		removed, err := s.hub.PurgeAll(ctx, tracking.Query{IDPrefix: entityPrefix}, nil)
+		if err != nil {
+			return nil, err
+		}
+		reply.EmptyEntitiesRemoved = int32(removed)
 	}
-	return &pb.CleanEntityStorageResponse{EmptyEntitiesRemoved: int32(removed), OrphanedLocksReleased: int32(released)}, err
+	return reply, nil
 }
 
-// releaseOrphanedLocks returns how many entities it asked to give up a lock whose holder has ended.
+// releaseOrphanedLocks returns how many entities it has asked to give up a lock whose holder has ended.
 // Locks end with their holders anyway, so it finds only those whose release is on its way or was lost.
 func (s sidecar) releaseOrphanedLocks(ctx context.Context) (count int, _ error) {
-	live := tracking.Query{IDPrefix: "@", Statuses: []history.Status{history.Running}}
+	live := tracking.Query{IDPrefix: entityPrefix, Statuses: []history.Status{history.Running}}
 	for in, err := range s.hub.List(ctx, live, &taskhub.ListOptions{OmitPayloads: true}) {
-		asked := false
-		if err == nil && in.LockedBy != "" {
-			asked, err = control.ReleaseOrphanedLock(ctx, *inside.Of(s.hub), in.ID)
-		}
 		if err != nil {
-			return count, fmt.Errorf("release orphaned locks: %w", err)
-		} else if asked {
+			return count, err
+		}
+		if in.LockedBy == "" {
+			continue
+		}
+		asked, err := control.ReleaseOrphanedLock(ctx, *inside.Of(s.hub), in.ID)
+		if err != nil {
+			return count, err
+		}
+		if asked {
 			count++
 		}
 	}

@@ -13,8 +13,7 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// The status codes that gRPC callers get for errors.
-
+// grpcCodes holds the codes that gRPC callers get for errors. The first match counts.
 var grpcCodes = []struct {
 	err  error
 	code codes.Code
@@ -38,9 +37,9 @@ var grpcCodes = []struct {
 	{remote.ErrFull, codes.Unavailable},
 }
 
-// status takes any error that it does not know for a fault of the store, which may pass.
-func (s *Server) status(err error) error {
-	if _, has := status.FromError(err); has {
+// grpcError gives an error its code. An error that is not in the table counts as a fault of the store, which may pass.
+func (s *Server) grpcError(err error) error {
+	if _, hasCode := status.FromError(err); hasCode {
 		return err
 	}
 	for _, known := range grpcCodes {
@@ -52,16 +51,17 @@ func (s *Server) status(err error) error {
 	return status.Error(codes.Unavailable, err.Error())
 }
 
-// statusOfChange is status for a call that has begun to change the hub. A fault may then have come after the
+// grpcErrorOfChange is grpcError for a call that has begun to change the hub. A fault may then have come after the
 // change was stored. The SDKs send a call again on UNAVAILABLE, and some calls also on UNKNOWN, INTERNAL and
-// DEADLINE_EXCEEDED, so such a fault is ABORTED, on which none does.
-func (s *Server) statusOfChange(ctx context.Context, err error) error {
-	answer := s.status(err)
-	switch status.Code(answer) {
+// DEADLINE_EXCEEDED. So such a fault is ABORTED, on which no SDK does.
+func (s *Server) grpcErrorOfChange(ctx context.Context, err error) error {
+	withCode := s.grpcError(err)
+	switch status.Code(withCode) {
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
-		if ctx.Err() == nil {
+		callerStillWaits := ctx.Err() == nil
+		if callerStillWaits {
 			return status.Error(codes.Aborted, unknownOutcome(err))
 		}
 	}
-	return answer
+	return withCode
 }

@@ -42,7 +42,8 @@ func TestReusePolicies(t *testing.T) {
 	policy := func(action uint64, statuses ...pb.OrchestrationStatus) *pb.OrchestrationIdReusePolicy {
 		p := &pb.OrchestrationIdReusePolicy{ReplaceableStatus: statuses}
 		if action > 0 { // as the Go SDK sends it
-			p.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 2, protowire.VarintType), action))
+			tag := protowire.AppendTag(nil, 2, protowire.VarintType)
+			p.ProtoReflect().SetUnknown(protowire.AppendVarint(tag, action))
 		}
 		return p
 	}
@@ -70,19 +71,21 @@ func TestReusePolicies(t *testing.T) {
 			s.raise(id, "Value", "1")
 			s.finished(id)
 		}
-		s.code(errOf(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{InstanceId: id, Name: "Other", OrchestrationIdReusePolicy: c.policy})), c.code)
+		again := &pb.CreateInstanceRequest{InstanceId: id, Name: "Other", OrchestrationIdReusePolicy: c.policy}
+		s.code(errOf(s.StartInstance(s.ctx, again)), c.code)
 		same(s, "case "+id+" replaced", s.status(id).Name == "Other", c.replaced)
 	}
 }
 
 func TestStartsThatReplaceEachOtherAllReturn(t *testing.T) {
 	s := newSite(t, Options{})
-	all := &pb.OrchestrationIdReusePolicy{ReplaceableStatus: statusList{running, terminated, pb.OrchestrationStatus_ORCHESTRATION_STATUS_PENDING}}
+	all := &pb.OrchestrationIdReusePolicy{ReplaceableStatus: statusList{running, terminated, pending}}
 	for range 20 {
 		var starts errgroup.Group
 		for range 4 {
 			starts.Go(func() error {
-				return errOf(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{InstanceId: "a", Name: string(Relay), OrchestrationIdReusePolicy: all}))
+				r := &pb.CreateInstanceRequest{InstanceId: "a", Name: string(Relay), OrchestrationIdReusePolicy: all}
+				return errOf(s.StartInstance(s.ctx, r))
 			})
 		}
 		s.ok(starts.Wait())
@@ -92,10 +95,13 @@ func TestStartsThatReplaceEachOtherAllReturn(t *testing.T) {
 func TestRefusalsHaveTheCodesThatSDKsActOn(t *testing.T) {
 	s := newSite(t, Options{})
 	s.start("live", string(Relay))
-	s.code(errOf(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{InstanceId: strings.Repeat("x", 257), Name: "A"})), codes.InvalidArgument, "at most 256")
-	s.code(errOf(s.SignalEntity(s.ctx, &pb.SignalEntityRequest{InstanceId: "plain"})), codes.InvalidArgument, "no entity ID")
+	longID := &pb.CreateInstanceRequest{InstanceId: strings.Repeat("x", 257), Name: "A"}
+	s.code(errOf(s.StartInstance(s.ctx, longID)), codes.InvalidArgument, "at most 256")
+	noEntity := &pb.SignalEntityRequest{InstanceId: "plain"}
+	s.code(errOf(s.SignalEntity(s.ctx, noEntity)), codes.InvalidArgument, "no entity ID")
 	s.code(errOf(s.PurgeInstances(s.ctx, new(pb.PurgeInstancesRequest))), codes.InvalidArgument)
-	s.code(errOf(s.QueryInstances(s.ctx, &pb.QueryInstancesRequest{Query: &pb.InstanceQuery{ContinuationToken: text("junk")}})), codes.InvalidArgument, "token")
+	badToken := &pb.QueryInstancesRequest{Query: &pb.InstanceQuery{ContinuationToken: text("junk")}}
+	s.code(errOf(s.QueryInstances(s.ctx, badToken)), codes.InvalidArgument, "token")
 	for id, code := range map[string]codes.Code{"none": codes.NotFound, "live": codes.FailedPrecondition} {
 		s.code(errOf(s.RewindInstance(s.ctx, &pb.RewindInstanceRequest{InstanceId: id})), code)
 		s.code(errOf(s.RestartInstance(s.ctx, &pb.RestartInstanceRequest{InstanceId: id})), code)
@@ -104,16 +110,17 @@ func TestRefusalsHaveTheCodesThatSDKsActOn(t *testing.T) {
 	s.code(errOf(s.history(&pb.StreamInstanceHistoryRequest{InstanceId: "none"})), codes.NotFound)
 	brief, cancel := context.WithTimeout(s.ctx, 50*time.Millisecond)
 	defer cancel()
-	s.code(errOf(s.WaitForInstanceCompletion(brief, &pb.GetInstanceRequest{InstanceId: "live"})), codes.DeadlineExceeded)
+	live := &pb.GetInstanceRequest{InstanceId: "live"}
+	s.code(errOf(s.WaitForInstanceCompletion(brief, live)), codes.DeadlineExceeded)
 
 	s.until("the wait has freed its slot", func() bool { return len(s.server.waits.taken) == 0 })
 	for range maxWaits - 1 {
 		s.ok(s.server.waits.take())
 	}
 	ended := make(chan error)
-	go func() { ended <- errOf(s.WaitForInstanceCompletion(s.ctx, &pb.GetInstanceRequest{InstanceId: "live"})) }()
+	go func() { ended <- errOf(s.WaitForInstanceCompletion(s.ctx, live)) }()
 	s.until("it waits", func() bool { return len(s.server.waits.taken) == maxWaits })
-	s.code(errOf(s.WaitForInstanceStart(s.ctx, &pb.GetInstanceRequest{InstanceId: "live"})), codes.Unavailable, "limit of 10000 waits")
+	s.code(errOf(s.WaitForInstanceStart(s.ctx, live)), codes.Unavailable, "limit of 10000 waits")
 	s.ok(s.server.Close())
 	s.code(<-ended, codes.Unavailable, "shutting down")
 }
@@ -121,10 +128,15 @@ func TestRefusalsHaveTheCodesThatSDKsActOn(t *testing.T) {
 func TestPagesFitTheDefaultMessageSize(t *testing.T) {
 	s := newSite(t, Options{})
 	for range 7 {
-		must(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{Name: "theirs", Input: text(strings.Repeat("x", 900<<10))}))(s)
+		large := text(strings.Repeat("x", 900<<10))
+		must(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{Name: "theirs", Input: large}))(s)
 	}
 	// These are the least and greatest times of .NET.
-	q := &pb.InstanceQuery{FetchInputsAndOutputs: true, CreatedTimeFrom: &timestamppb.Timestamp{Seconds: -62135596800}, CreatedTimeTo: &timestamppb.Timestamp{Seconds: 253402300799}}
+	q := &pb.InstanceQuery{
+		FetchInputsAndOutputs: true,
+		CreatedTimeFrom:       &timestamppb.Timestamp{Seconds: -62135596800},
+		CreatedTimeTo:         &timestamppb.Timestamp{Seconds: 253402300799},
+	}
 	seen := map[string]bool{}
 	for more := true; more; more = q.ContinuationToken != nil {
 		page := must(s.QueryInstances(s.ctx, &pb.QueryInstancesRequest{Query: q}))(s)
@@ -135,7 +147,8 @@ func TestPagesFitTheDefaultMessageSize(t *testing.T) {
 	}
 	same(s, "instances", len(seen), 7)
 	q.RuntimeStatus = statusList{continued}
-	same(s, "page", must(s.QueryInstances(s.ctx, &pb.QueryInstancesRequest{Query: q}))(s), new(pb.QueryInstancesResponse))
+	page := must(s.QueryInstances(s.ctx, &pb.QueryInstancesRequest{Query: q}))(s)
+	same(s, "page", page, new(pb.QueryInstancesResponse))
 }
 
 func TestBatchesAndFiltersSpareWhatIsLive(t *testing.T) {
@@ -155,7 +168,8 @@ func TestBatchesAndFiltersSpareWhatIsLive(t *testing.T) {
 	filter := func(f *pb.PurgeInstanceFilter) *pb.PurgeInstancesRequest {
 		return &pb.PurgeInstancesRequest{Request: &pb.PurgeInstancesRequest_PurgeInstanceFilter{PurgeInstanceFilter: f}}
 	}
-	purge(&pb.PurgeInstancesRequest{Request: &pb.PurgeInstancesRequest_InstanceBatch{InstanceBatch: &pb.InstanceBatch{InstanceIds: []string{"a", "live", "none"}}}}, "1 true")
+	batch := &pb.InstanceBatch{InstanceIds: []string{"a", "live", "none"}}
+	purge(&pb.PurgeInstancesRequest{Request: &pb.PurgeInstancesRequest_InstanceBatch{InstanceBatch: batch}}, "1 true")
 	purge(filter(&pb.PurgeInstanceFilter{RuntimeStatus: statusList{running}}), "0 true")
 	epoch := new(timestamppb.Timestamp)
 	purge(filter(&pb.PurgeInstanceFilter{CreatedTimeFrom: epoch, Timeout: durationpb.New(1)}), "0 false")
@@ -166,8 +180,8 @@ func TestBatchesAndFiltersSpareWhatIsLive(t *testing.T) {
 func TestJavaEmptiesTheHub(t *testing.T) {
 	s := newSite(t, Options{AllowDeleteHub: true})
 	count := func() int {
-		return len(must(s.ListInstanceIds(s.ctx, new(pb.ListInstanceIdsRequest)))(s).GetInstanceIds()) +
-			len(must(s.QueryEntities(s.ctx, &pb.QueryEntitiesRequest{Query: &pb.EntityQuery{IncludeTransient: true}}))(s).GetEntities())
+		instances := must(s.ListInstanceIds(s.ctx, new(pb.ListInstanceIdsRequest)))(s).GetInstanceIds()
+		return len(instances) + len(s.entities(true))
 	}
 	for _, empty := range []func() error{
 		func() error { return errOf(s.DeleteTaskHub(s.ctx, new(pb.DeleteTaskHubRequest))) },
@@ -189,7 +203,8 @@ func TestHealthAndReflection(t *testing.T) {
 	s := newSite(t, Options{})
 	conn := s.dial()
 	described := must(reflection.NewServerReflectionClient(conn).ServerReflectionInfo(s.ctx))(s)
-	s.ok(described.Send(&reflection.ServerReflectionRequest{MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: "TaskHubSidecarService"}}))
+	symbol := &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: "TaskHubSidecarService"}
+	s.ok(described.Send(&reflection.ServerReflectionRequest{MessageRequest: symbol}))
 	files := must(described.Recv())(s).GetFileDescriptorResponse().GetFileDescriptorProto()
 	same(s, "files, with those that it imports", len(files), 6)
 	s.mentions(string(files[0]), "GetWorkItems")

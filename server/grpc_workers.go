@@ -5,7 +5,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -13,8 +12,8 @@ import (
 	"github.com/taskhub-go/durable/server/internal/remote"
 )
 
-// The calls of the SDKs' workers. An answer that is stale or repeated is dropped
-// and gets OK, since there is nothing that its sender could do about it.
+// This file has the calls of the SDKs' workers. An answer that is stale or repeated is dropped and gets OK, since
+// there is nothing that its sender could do about it.
 
 var (
 	errNoWorker = status.Error(codes.FailedPrecondition,
@@ -28,14 +27,14 @@ func (s sidecar) Hello(context.Context, *emptypb.Empty) (*emptypb.Empty, error) 
 }
 
 func (s sidecar) GetWorkItems(r *pb.GetWorkItemsRequest, stream grpc.ServerStreamingServer[pb.WorkItem]) error {
-	if s.readOnly != nil {
+	if s.readOnly {
 		return errReadOnlyWorker
 	}
 	if s.pool == nil {
 		return errNoWorker
 	}
-	ctx, done := s.untilClosed(stream.Context())
-	defer done()
+	ctx, cancel := s.untilClosed(stream.Context())
+	defer cancel()
 	err := s.pool.Serve(ctx, peerOf(ctx), r, func(item *pb.WorkItem) error {
 		err := stream.Send(item)
 		if status.Code(err) == codes.Unavailable {
@@ -43,45 +42,57 @@ func (s sidecar) GetWorkItems(r *pb.GetWorkItemsRequest, stream grpc.ServerStrea
 		}
 		return err
 	})
-	return except(err, remote.ErrDied) // there is nobody to tell
-}
-
-func peerOf(ctx context.Context) string {
-	if p, known := peer.FromContext(ctx); known && p.Addr != nil {
-		return p.Addr.String()
-	}
-	return ""
-}
-
-// toPool hands on an answer, and makes the empty reply.
-func toPool[Reply any](s sidecar, do func()) (*Reply, error) {
-	if s.pool == nil {
-		return nil, errNoWorker
-	}
-	do()
-	return new(Reply), nil
+	return ignore(err, remote.ErrDied) // A worker that has died cannot be told.
 }
 
 func (s sidecar) CompleteActivityTask(ctx context.Context, r *pb.ActivityResponse) (*pb.CompleteTaskResponse, error) {
-	return toPool[pb.CompleteTaskResponse](s, func() { s.pool.CompleteActivity(peerOf(ctx), r) })
+	if s.pool == nil {
+		return nil, errNoWorker
+	}
+	s.pool.CompleteActivity(peerOf(ctx), r)
+	return new(pb.CompleteTaskResponse), nil
 }
 
-func (s sidecar) CompleteOrchestratorTask(ctx context.Context, r *pb.OrchestratorResponse) (*pb.CompleteTaskResponse, error) {
-	return toPool[pb.CompleteTaskResponse](s, func() { s.pool.CompleteTurn(peerOf(ctx), r) })
+func (s sidecar) CompleteOrchestratorTask(
+	ctx context.Context, r *pb.OrchestratorResponse,
+) (*pb.CompleteTaskResponse, error) {
+	if s.pool == nil {
+		return nil, errNoWorker
+	}
+	s.pool.CompleteTurn(peerOf(ctx), r)
+	return new(pb.CompleteTaskResponse), nil
 }
 
 func (s sidecar) CompleteEntityTask(_ context.Context, r *pb.EntityBatchResult) (*pb.CompleteTaskResponse, error) {
-	return toPool[pb.CompleteTaskResponse](s, func() { s.pool.CompleteBatch(r) })
+	if s.pool == nil {
+		return nil, errNoWorker
+	}
+	s.pool.CompleteBatch(r)
+	return new(pb.CompleteTaskResponse), nil
 }
 
-func (s sidecar) AbandonTaskActivityWorkItem(_ context.Context, r *pb.AbandonActivityTaskRequest) (*pb.AbandonActivityTaskResponse, error) {
-	return toPool[pb.AbandonActivityTaskResponse](s, func() { s.pool.Abandon(r.GetCompletionToken()) })
+func (s sidecar) AbandonTaskActivityWorkItem(
+	_ context.Context, r *pb.AbandonActivityTaskRequest,
+) (*pb.AbandonActivityTaskResponse, error) {
+	return new(pb.AbandonActivityTaskResponse), s.abandon(r.GetCompletionToken())
 }
 
-func (s sidecar) AbandonTaskOrchestratorWorkItem(_ context.Context, r *pb.AbandonOrchestrationTaskRequest) (*pb.AbandonOrchestrationTaskResponse, error) {
-	return toPool[pb.AbandonOrchestrationTaskResponse](s, func() { s.pool.Abandon(r.GetCompletionToken()) })
+func (s sidecar) AbandonTaskOrchestratorWorkItem(
+	_ context.Context, r *pb.AbandonOrchestrationTaskRequest,
+) (*pb.AbandonOrchestrationTaskResponse, error) {
+	return new(pb.AbandonOrchestrationTaskResponse), s.abandon(r.GetCompletionToken())
 }
 
-func (s sidecar) AbandonTaskEntityWorkItem(_ context.Context, r *pb.AbandonEntityTaskRequest) (*pb.AbandonEntityTaskResponse, error) {
-	return toPool[pb.AbandonEntityTaskResponse](s, func() { s.pool.Abandon(r.GetCompletionToken()) })
+func (s sidecar) AbandonTaskEntityWorkItem(
+	_ context.Context, r *pb.AbandonEntityTaskRequest,
+) (*pb.AbandonEntityTaskResponse, error) {
+	return new(pb.AbandonEntityTaskResponse), s.abandon(r.GetCompletionToken())
+}
+
+func (s sidecar) abandon(token string) error {
+	if s.pool == nil {
+		return errNoWorker
+	}
+	s.pool.Abandon(token)
+	return nil
 }

@@ -15,30 +15,35 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
-// The guard's refusals.
+// These are the errors with which a server refuses a caller.
 var (
-	errNoToken  = errors.New("the token is missing or wrong; send it in the header 'Authorization: Bearer TOKEN'")
-	errExposed  = errors.New("this server has no token, so it answers only on a loopback address; give it one")
-	errProxied  = errors.New("this server has no token, so it refuses a call that has come through a proxy; give it one")
+	errNoToken = errors.New("the token is missing or wrong; send it in the header 'Authorization: Bearer TOKEN'")
+	errExposed = errors.New("this server has no token, so it answers only on a loopback address; give it one")
+	errProxied = errors.New("this server has no token, so it refuses a call that has come through a proxy; " +
+		"give it one")
 	errReadOnly = errors.New("this server is read-only; make the change through another, or on the command line")
 )
 
 // guard decides who is let in.
 type guard struct {
-	digest   []byte // of the token, so that a comparison does not show its length; nil without one
-	insecure bool
-	hosts    []string
+	// tokenDigest is nil if there is no token. Digests are compared, so that timing does not show the token's length.
+	tokenDigest  []byte
+	insecure     bool
+	allowedHosts []string
 }
 
 func newGuard(o Options) (guard, error) {
+	if err := errors.Join(limit.CheckToken(o.Token), limit.CheckHosts(o.AllowedHosts)); err != nil {
+		return guard{}, err
+	}
 	g := guard{insecure: o.Insecure}
 	if o.Token != "" {
-		g.digest = digest(o.Token)
+		g.tokenDigest = digest(o.Token)
 	}
 	for _, host := range o.AllowedHosts {
-		g.hosts = append(g.hosts, hostName(host))
+		g.allowedHosts = append(g.allowedHosts, hostName(host))
 	}
-	return g, errors.Join(limit.CheckToken(o.Token), limit.CheckHosts(o.AllowedHosts))
+	return g, nil
 }
 
 func digest(token string) []byte {
@@ -54,7 +59,7 @@ type origin struct {
 	proxied bool
 }
 
-// proxyHeaders are those that proxies add, beside any that starts with X-Forwarded.
+// proxyHeaders are the headers that proxies add, beside any that starts with X-Forwarded.
 var proxyHeaders = []string{
 	"forwarded", "via", "x-real-ip", "x-client-ip", "true-client-ip", "cf-connecting-ip",
 	"x-original-forwarded-for", "x-envoy-external-address",
@@ -71,12 +76,16 @@ func hasProxyHeader(headers map[string][]string) bool {
 	return false
 }
 
-// admit judges a call by its origin and the tokens that it has brought.
+// admit judges a call. With a token, only the tokens that the call has brought count. Without one, its origin does.
 func (g guard) admit(from origin, tokens ...string) error {
+	if g.hasToken() {
+		if !slices.ContainsFunc(tokens, g.isToken) {
+			return errNoToken
+		}
+		return nil
+	}
 	switch {
-	case g.digest != nil && !slices.ContainsFunc(tokens, g.accepts):
-		return errNoToken
-	case g.digest != nil || g.insecure:
+	case g.insecure:
 		return nil
 	case from.exposed:
 		return errExposed
@@ -87,38 +96,49 @@ func (g guard) admit(from origin, tokens ...string) error {
 	}
 }
 
-func (g guard) accepts(token string) bool {
-	return subtle.ConstantTimeCompare(digest(token), g.digest) == 1
+func (g guard) hasToken() bool { return g.tokenDigest != nil }
+
+func (g guard) isToken(text string) bool {
+	return subtle.ConstantTimeCompare(digest(text), g.tokenDigest) == 1
 }
 
-// refusalEvery keeps strangers from filling the log.
-const refusalEvery = 10 // seconds
+// refusalLogSeconds is the least time between two refusals in the log. It keeps strangers from filling the log.
+const refusalLogSeconds = 10
 
-// refused logs the guard's refusal, if there is one, and returns it.
-func (s *Server) refused(peer string, err error) error {
-	if now, last := time.Now().Unix(), s.lastRefusal.Load(); err != nil && now-last >= refusalEvery && s.lastRefusal.CompareAndSwap(last, now) {
+// logRefusal logs that a caller was refused, unless another refusal has just been logged.
+func (s *Server) logRefusal(peer string, err error) {
+	now := time.Now().Unix()
+	last := s.lastRefusalLog.Load()
+	if now-last < refusalLogSeconds {
+		return
+	}
+	isFirst := s.lastRefusalLog.CompareAndSwap(last, now)
+	if isFirst {
 		s.log.Warn("a caller was refused", zap.String("peer", peer), zap.Error(err))
 	}
-	return err
 }
 
-// bearer returns the tokens in Authorization headers.
-func bearer(headers []string) (tokens []string) {
+// bearerTokens returns the tokens in Authorization headers.
+func bearerTokens(headers []string) (tokens []string) {
 	for _, h := range headers {
-		if scheme, token, _ := strings.Cut(h, " "); strings.EqualFold(scheme, "Bearer") {
+		scheme, token, _ := strings.Cut(h, " ")
+		if strings.EqualFold(scheme, "Bearer") {
 			tokens = append(tokens, strings.TrimSpace(token))
 		}
 	}
 	return tokens
 }
 
-// knows reports whether a Host is one that no other site can have a browser send.
-func (g guard) knows(host string) bool {
+// allowsHost reports whether a Host header names this machine or an allowed host. Another site can have a browser
+// reach this machine under that site's own name, but under none of these.
+func (g guard) allowsHost(host string) bool {
 	name := hostName(host)
 	ip, err := netip.ParseAddr(name)
-	return name == "localhost" || (err == nil && ip.IsLoopback()) || slices.Contains(g.hosts, name)
+	isThisMachine := name == "localhost" || (err == nil && ip.IsLoopback())
+	return isThisMachine || slices.Contains(g.allowedHosts, name)
 }
 
+// hostName returns a host in lower case, and without a port, brackets or a final dot.
 func hostName(host string) string {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
@@ -126,7 +146,7 @@ func hostName(host string) string {
 	return strings.ToLower(strings.TrimSuffix(strings.Trim(host, "[]"), "."))
 }
 
-// isLoopback also holds for what is no network at all, such as a Unix socket.
+// isLoopback reports whether only this machine can reach an address. That includes a Unix socket and the like.
 func isLoopback(a net.Addr) bool {
 	if a == nil {
 		return false

@@ -28,30 +28,50 @@ func (s *site) signed(token string) context.Context {
 
 func TestTokenGuardsAllButHealth(t *testing.T) {
 	s := newSite(t, Options{Token: token})
-	for _, wrong := range []string{"", "?code=hunter2", " Authorization:" + token, " Authorization:Bearer" + token + "x", " x-functions-key:x"} {
+	for _, wrong := range []string{
+		"",
+		"?code=hunter2",
+		" Authorization:" + token,
+		" Authorization:Bearer" + token + "x",
+		" x-functions-key:x",
+	} {
 		s.request("POST orchestrators/Relay/a"+wrong, "", 401, "Bearer")
 	}
 	s.request("GET /other", "", 401)
 	s.request("GET /healthz", "", 200)
 	s.request("GET instances/a x-functions-key:"+token, "", 404)
-	same(s, "a link has the token", strings.Contains(fmt.Sprint(s.links("POST orchestrators/Relay Authorization:Bearer"+token, "")), "hunter2"), false)
+	links := s.links("POST orchestrators/Relay Authorization:Bearer"+token, "")
+	same(s, "a link has the token", strings.Contains(fmt.Sprint(links), "hunter2"), false)
 	s.request("GET "+s.links("POST orchestrators/Relay?CODE="+token, "")["statusQueryGetUri"], "", 202)
 
 	s.code(errOf(s.Hello(s.signed("wrong"), nil)), codes.Unauthenticated)
 	s.ok(errOf(s.Hello(s.signed(token), nil)))
 	conn := s.dial()
-	s.code(errOf(must(reflection.NewServerReflectionClient(conn).ServerReflectionInfo(s.ctx))(s).Recv()), codes.Unauthenticated)
-	s.ok(errOf(health.NewHealthClient(conn).Check(s.ctx, &health.HealthCheckRequest{Service: strings.Repeat("unread", 1<<20)})))
+	described := must(reflection.NewServerReflectionClient(conn).ServerReflectionInfo(s.ctx))(s)
+	s.code(errOf(described.Recv()), codes.Unauthenticated)
+	huge := &health.HealthCheckRequest{Service: strings.Repeat("unread", 1<<20)}
+	s.ok(errOf(health.NewHealthClient(conn).Check(s.ctx, huge)))
 	same(s, "refusals in the log", s.logs.FilterMessage("a caller was refused").Len() > 0, true)
 	same(s, "the log has the token", strings.Contains(fmt.Sprint(s.logs.All()), "hunter2"), false)
 }
 
 func TestOtherSitesGetNothingFromABrowser(t *testing.T) {
 	s := newSite(t, Options{AllowedHosts: []string{"Hub.example"}})
-	for host, status := range map[string]int{"rebound.example:80": 403, "localhost.example": 403, "LOCALHOST:1": 200, "[::1]:1": 200, "hub.example:443": 200} {
+	for host, status := range map[string]int{
+		"rebound.example:80": 403,
+		"localhost.example":  403,
+		"LOCALHOST:1":        200,
+		"[::1]:1":            200,
+		"hub.example:443":    200,
+	} {
 		s.request("GET instances Host:"+host, "", status)
 	}
-	for _, header := range []string{"Sec-Fetch-Site:cross-site", "Sec-Fetch-Site:same-site", "Origin:http://other.example", "Origin:null"} {
+	for _, header := range []string{
+		"Sec-Fetch-Site:cross-site",
+		"Sec-Fetch-Site:same-site",
+		"Origin:http://other.example",
+		"Origin:null",
+	} {
 		s.request("POST orchestrators/Relay "+header, "", 403, "another site")
 	}
 	s.exactly("GET instances", "", 200, "[]")
@@ -87,21 +107,25 @@ func TestMountedServerIsAsClosedAsItsOwn(t *testing.T) {
 		mux := http.NewServeMux()
 		mux.Handle("/hub/", http.StripPrefix("/hub", s.server))
 		web := httptest.NewUnstartedServer(mux)
-		s.http, web.Listener = web.Listener.Addr().String(), exposed{web.Listener}
+		s.http = web.Listener.Addr().String()
+		web.Listener = exposed{web.Listener}
 		web.Start()
 		t.Cleanup(web.Close)
 		s.request("POST /hub"+api+"orchestrators/Relay", "", c.without)
-		if body, _ := s.request("POST /hub"+api+"orchestrators/Relay/a Host:hub.example X-Forwarded-Proto:https Authorization:Bearer"+token, "", c.with); c.with == 202 {
+		const headers = " Host:hub.example X-Forwarded-Proto:https Authorization:Bearer" + token
+		body, _ := s.request("POST /hub"+api+"orchestrators/Relay/a"+headers, "", c.with)
+		if c.with == 202 {
 			s.mentions(body, `"https://hub.example/hub`+api+"instances/a?")
 		}
 
 		seen := make(chan error, 1)
-		g, ln := grpc.NewServer(append(s.server.GRPCOptions(), grpc.UnaryInterceptor(
-			func(ctx context.Context, r any, _ *grpc.UnaryServerInfo, do grpc.UnaryHandler) (any, error) {
-				reply, err := do(ctx, r)
-				seen <- err
-				return reply, err
-			}))...), s.listen()
+		watch := func(ctx context.Context, r any, _ *grpc.UnaryServerInfo, do grpc.UnaryHandler) (any, error) {
+			reply, err := do(ctx, r)
+			seen <- err
+			return reply, err
+		}
+		g := grpc.NewServer(append(s.server.GRPCOptions(), grpc.UnaryInterceptor(watch))...)
+		ln := s.listen()
 		s.server.Register(g)
 		go func() { _ = g.Serve(exposed{ln}) }()
 		t.Cleanup(g.Stop)
@@ -112,7 +136,8 @@ func TestMountedServerIsAsClosedAsItsOwn(t *testing.T) {
 			s.code(errOf(must(s.GetWorkItems(s.ctx, nil))(s).Recv()), c.code)
 		}
 		if c.with == 202 {
-			s.code(errOf(s.RewindInstance(s.signed(token), &pb.RewindInstanceRequest{InstanceId: "none"})), codes.NotFound)
+			_, err := s.RewindInstance(s.signed(token), &pb.RewindInstanceRequest{InstanceId: "none"})
+			s.code(err, codes.NotFound)
 			s.code(<-seen, codes.NotFound)
 		}
 	}
@@ -133,5 +158,6 @@ func TestSetUpIsChecked(t *testing.T) {
 	ln := s.listen()
 	s.serve(Listeners{GRPC: ln})
 	s.grpc = ln.Addr().String()
-	s.code(errOf(must(pb.NewTaskHubSidecarServiceClient(s.dial()).GetWorkItems(s.ctx, nil))(s).Recv()), codes.FailedPrecondition, "clients only")
+	work := must(pb.NewTaskHubSidecarServiceClient(s.dial()).GetWorkItems(s.ctx, nil))(s)
+	s.code(errOf(work.Recv()), codes.FailedPrecondition, "clients only")
 }

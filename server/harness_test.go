@@ -63,7 +63,8 @@ func registry() *task.Registry {
 		if ms == 0 {
 			ms = 1e6
 		}
-		return task.Activity[int, string]("theirs").Call(ctx, 0, task.Timeout(time.Duration(ms)*time.Millisecond)).Await()
+		timeout := task.Timeout(time.Duration(ms) * time.Millisecond)
+		return task.Activity[int, string]("theirs").Call(ctx, 0, timeout).Await()
 	})
 	Append.Register(reg, Note, func(_ *task.EntityContext, text *string, more string) (int, error) {
 		*text += more
@@ -95,6 +96,7 @@ func newSite(t *testing.T, o Options) *site {
 	return s
 }
 
+// unserved returns a site whose server listens nowhere yet.
 func unserved(t *testing.T, o Options) *site {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
@@ -123,7 +125,8 @@ func (s *site) serve(l Listeners) {
 }
 
 func (s *site) dial(options ...grpc.DialOption) *grpc.ClientConn {
-	conn := must(grpc.NewClient(s.grpc, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...))(s)
+	options = append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn := must(grpc.NewClient(s.grpc, options...))(s)
 	s.Cleanup(func() { s.ok(conn.Close()) })
 	return conn
 }
@@ -135,6 +138,8 @@ func (s *site) ok(err error) {
 	}
 }
 
+// must fails the test on an error. It is used as must(call())(s), since a call with two results cannot stand beside
+// another argument.
 func must[T any](v T, err error) func(*site) T {
 	return func(s *site) T {
 		s.Helper()
@@ -170,10 +175,12 @@ func same[T any](s *site, what string, got, want T) {
 }
 
 func (s *site) until(what string, holds func() bool) {
-	for s.Helper(); !holds(); time.Sleep(5 * time.Millisecond) {
+	s.Helper()
+	for !holds() {
 		if s.ctx.Err() != nil {
 			s.Fatalf("gave up waiting until %s", what)
 		}
+		time.Sleep(5 * time.Millisecond)
 	}
 }
 

@@ -1,13 +1,9 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -15,21 +11,22 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// The API answers under either base path.
-var bases = []string{"runtime/webhooks/durabletask", "admin/extensions/DurableTaskExtension"}
+// basePaths are the two paths under which the management API answers.
+var basePaths = []string{"runtime/webhooks/durabletask", "admin/extensions/DurableTaskExtension"}
 
-// route is one operation. A * in its path is an argument.
+// route is one operation of the management API. A * in its path is an argument.
 type route struct {
 	method, path string
-	serve        func(*Server, *exchange) error
+	// serve either replies or returns an error.
+	serve func(*Server, *exchange) error
 }
 
 var routes = []route{
-	{http.MethodPost, "orchestrators/*", (*Server).start},
-	{http.MethodPost, "orchestrators/*/*", (*Server).start},
-	{http.MethodGet, "instances", (*Server).list},
+	{http.MethodPost, "orchestrators/*", (*Server).startInstance},
+	{http.MethodPost, "orchestrators/*/*", (*Server).startInstance},
+	{http.MethodGet, "instances", (*Server).listInstances},
 	{http.MethodDelete, "instances", (*Server).purgeMany},
-	{http.MethodGet, "instances/*", (*Server).show},
+	{http.MethodGet, "instances/*", (*Server).showInstance},
 	{http.MethodDelete, "instances/*", (*Server).purgeOne},
 	{http.MethodPost, "instances/*/raiseEvent/*", (*Server).raise},
 	{http.MethodPost, "instances/*/terminate", (*Server).terminate},
@@ -37,7 +34,7 @@ var routes = []route{
 	{http.MethodPost, "instances/*/suspend", (*Server).suspend},
 	{http.MethodPost, "instances/*/resume", (*Server).resume},
 	{http.MethodPost, "instances/*/rewind", (*Server).rewind},
-	{http.MethodPost, "instances/*/restart", (*Server).startAgain},
+	{http.MethodPost, "instances/*/restart", (*Server).restartInstance},
 	{http.MethodGet, "entities", (*Server).listEntities},
 	{http.MethodGet, "entities/*", (*Server).listEntities},
 	{http.MethodGet, "entities/*/*", (*Server).showEntity},
@@ -50,123 +47,127 @@ var routes = []route{
 	{http.MethodGet, "scale", (*Server).scale},
 }
 
-// match returns the arguments of a path that fits a pattern. Its fixed segments have no case.
-func match(pattern string, path []string) (args []string, ok bool) {
-	ok = slices.EqualFunc(strings.Split(pattern, "/"), path, func(want, got string) bool {
-		if want == "*" {
-			args = append(args, got)
-			return got != ""
-		}
-		return strings.EqualFold(want, got)
-	})
-	return args, ok
-}
-
-// listenerKey has the address that [Server.Serve] listens on in a request's context.
-type listenerKey struct{}
-
-// onLoopback goes by the listener if that is known, and otherwise by the connection.
-func onLoopback(r *http.Request) bool {
-	for _, a := range []any{r.Context().Value(listenerKey{}), r.Context().Value(http.LocalAddrContextKey)} {
-		if a, known := a.(net.Addr); known {
-			return isLoopback(a)
-		}
-	}
-	from, _ := netip.ParseAddrPort(r.RemoteAddr) // the zero address is not loopback
-	return from.Addr().IsLoopback()
-}
-
-func originOf(r *http.Request) origin {
-	return origin{exposed: !onLoopback(r), proxied: hasProxyHeader(r.Header)}
-}
-
-var crossOrigin = http.NewCrossOriginProtection()
-
 // ServeHTTP serves the dashboard, the management API, /healthz, /readyz and /metrics. To mount it below a path, use
 // [http.StripPrefix]. The time that a client may take to send a request is for the [http.Server] to bound.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Referrer-Policy", "no-referrer")
-	x, err := newExchange(w, r)
-	if err = cmp.Or(s.checkSite(r), err); err == nil {
-		err = s.dispatch(x)
-	}
-	if err != nil {
-		s.refuse(x, err)
+	x := &exchange{Request: r, w: w}
+	if err := s.dispatch(x); err != nil {
+		s.replyError(x, err)
 	}
 }
 
-// checkSite keeps the pages of other sites from using a browser's access to this one.
-func (s *Server) checkSite(r *http.Request) error {
-	if onLoopback(r) && !s.guard.knows(r.Host) {
-		return refusal{http.StatusForbidden, fmt.Sprintf("the Host %.60q is not this machine; use localhost, or have the server allow it with --allow-host", r.Host)}
+// dispatch passes a request to the part of the server that it is for.
+func (s *Server) dispatch(x *exchange) error {
+	if err := s.checkSite(x.Request); err != nil {
+		return err
 	}
-	if crossOrigin.Check(r) != nil {
-		return refusal{http.StatusForbidden, "a page of another site may not change anything here; make the call from a server"}
+	if err := x.parseURL(); err != nil {
+		return err
+	}
+	isRead := x.Method == http.MethodGet || x.Method == http.MethodHead
+	page, isDashboard := dashboard.PageOf(x.Request)
+	switch {
+	case isRead && slices.Equal(x.path, []string{"healthz"}):
+		replyHealth(x.w, s.alive())
+	case isRead && slices.Equal(x.path, []string{"readyz"}):
+		replyHealth(x.w, s.ready())
+	case isDashboard && !s.isScaler:
+		s.serveDashboard(x, page)
+	default:
+		return s.serveAPI(x)
 	}
 	return nil
 }
 
-func (s *Server) dispatch(x *exchange) error {
-	if reading := x.Method == http.MethodGet || x.Method == http.MethodHead; reading && len(x.path) == 1 {
-		if check := map[string]func() error{"healthz": s.alive, "readyz": s.ready}[x.path[0]]; check != nil {
-			reportHealth(x.w, check())
-			return nil
-		}
+var crossOrigin = http.NewCrossOriginProtection()
+
+// checkSite keeps the pages of other sites from using a browser's access to this one.
+func (s *Server) checkSite(r *http.Request) error {
+	if cameToLoopback(r) && !s.guard.allowsHost(r.Host) {
+		return httpErrorf(http.StatusForbidden,
+			"the Host %.60q is not this machine; use localhost, or have the server allow it with --allow-host", r.Host)
 	}
-	if page, ok := dashboard.PageOf(x.Request); ok && !s.scales {
-		s.serveDashboard(x, page)
-		return nil
+	if crossOrigin.Check(r) != nil {
+		return httpErrorf(http.StatusForbidden,
+			"a page of another site may not change anything here; make the call from a server")
 	}
-	if err := s.guard.admit(originOf(x.Request), x.tokens()...); err != nil {
-		return s.refused(x.RemoteAddr, err)
-	} else if code := x.codeGiven(); s.guard.accepts(code) {
-		x.code = code
+	return nil
+}
+
+// serveAPI serves the management API and /metrics, to callers that the guard lets in.
+func (s *Server) serveAPI(x *exchange) error {
+	if err := s.guard.admit(x.origin(), x.tokens()...); err != nil {
+		s.logRefusal(x.RemoteAddr, err)
+		return err
 	}
-	if err := s.enter(); err != nil {
+	if err := s.takeCallSlot(); err != nil {
 		return err
 	}
 	defer s.calls.free()
 	if hub := x.text("taskHub"); hub != "" && !strings.EqualFold(hub, s.hub.Name()) {
-		return refusal{http.StatusNotFound, fmt.Sprintf("this server has the hub %s, not %.60q; leave taskHub out, or start the server with --hub", s.hub.Name(), hub)}
+		return httpErrorf(http.StatusNotFound, "this server has the hub %s, not %.60q; "+
+			"leave taskHub out, or start the server with --hub", s.hub.Name(), hub)
 	}
-	if _, ok := match("metrics", x.path); ok && x.Method == http.MethodGet && s.metrics != nil {
+	_, isMetrics := matchPath("metrics", x.path)
+	if isMetrics && x.Method == http.MethodGet && s.metrics != nil {
 		s.metrics.ServeHTTP(x.w, x.Request)
 		return nil
-	} else if s.scales {
-		return refusal{http.StatusNotFound, "a scaler serves only /healthz, /readyz and /metrics; the API is a worker's"}
 	}
-	for _, base := range bases {
+	if s.isScaler {
+		return httpErrorf(http.StatusNotFound,
+			"a scaler serves only /healthz, /readyz and /metrics; the API is a worker's")
+	}
+	for _, base := range basePaths {
 		for _, r := range routes {
-			if args, ok := match(base+"/"+r.path, x.path); ok && r.method == x.Method {
+			args, matches := matchPath(base+"/"+r.path, x.path)
+			if matches && r.method == x.Method {
 				x.args = args
 				return s.serveRoute(x, r)
 			}
 		}
 	}
-	return refusal{http.StatusNotFound, "there is no such route, or not with this method; the dashboard is at /, and the API under /" + bases[0]}
+	return httpErrorf(http.StatusNotFound,
+		"there is no such route, or not with this method; the dashboard is at /, and the API under /%s", basePaths[0])
+}
+
+// matchPath returns the arguments of a path that fits a pattern. The fixed segments match in any case.
+func matchPath(pattern string, path []string) (args []string, ok bool) {
+	segments := strings.Split(pattern, "/")
+	if len(segments) != len(path) {
+		return nil, false
+	}
+	for i, want := range segments {
+		if want == "*" && path[i] != "" {
+			args = append(args, path[i])
+		} else if !strings.EqualFold(want, path[i]) {
+			return nil, false
+		}
+	}
+	return args, true
 }
 
 func (s *Server) serveRoute(x *exchange, r route) error {
-	// A bulk request is judged by its queries.
+	// Whether a bulk request changes anything depends on its queries, so that route checks for itself.
 	if r.method == http.MethodGet || r.path == "bulk" {
 		return r.serve(s, x)
 	}
-	if s.readOnly != nil {
-		return s.readOnly
+	if s.readOnly {
+		return errReadOnly
 	}
 	err := r.serve(s, x)
 	if errors.Is(err, taskhub.ErrClosed) || errors.Is(err, context.Canceled) {
-		// These would be a 503, which clients and proxies take as leave to send the request again.
-		return refusal{http.StatusInternalServerError, unknownOutcome(err)}
+		// These would be a 503, on which clients and proxies send the request again.
+		return httpError{http.StatusInternalServerError, unknownOutcome(err)}
 	}
 	return err
 }
 
-// enter takes one of the calls, which the caller frees.
-func (s *Server) enter() error {
-	if s.life.Err() != nil {
+// takeCallSlot takes one of s.calls for an HTTP request, unless the server is closed. The caller must free the slot.
+func (s *Server) takeCallSlot() error {
+	if s.lifetime.Err() != nil {
 		return errClosed
 	}
 	return s.calls.take()

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
@@ -19,12 +18,10 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// The route that runs queries on many instances. Their replies share one stream; see http_stream.go.
+// This file has the route that runs queries on many instances. Their replies share one stream; see http_stream.go.
 
-const (
-	// maxQueries is for one request, and maxStreamed for the server. Each holds a page of instances.
-	maxQueries, maxStreamed = 16, 64
-)
+// maxQueries bounds the queries of one request.
+const maxQueries = 16
 
 // bulkQuery is one query of a request.
 //
@@ -41,8 +38,11 @@ type bulkQuery struct {
 	Recursive bool   `json:"recursive"`
 	Reason    string `json:"reason"`
 
+	// query is what Filter stands for.
 	query tracking.Query
 }
+
+func (q *bulkQuery) isChange() bool { return q.Op == "purge" || q.Op == "terminate" }
 
 func (s *Server) bulk(x *exchange) error {
 	var queries []bulkQuery
@@ -54,145 +54,183 @@ func (s *Server) bulk(x *exchange) error {
 		return err
 	}
 	for _, q := range queries {
-		if q.changes() && !q.DryRun && s.readOnly != nil {
-			return s.readOnly
-		} else if err := s.streamed.take(); err != nil {
+		if s.readOnly && q.isChange() && !q.DryRun {
+			return errReadOnly
+		}
+		if err := s.bulkQueries.take(); err != nil {
 			return err
 		}
-		defer s.streamed.free()
+		defer s.bulkQueries.free()
 	}
-	ctx, done := s.untilClosed(x.Context())
-	defer done()
-	out := openStream(x.w, done)
+
+	ctx, cancel := s.untilClosed(x.Context())
+	defer cancel()
+	out := openStream(x.w, cancel)
 	defer out.close()
 	var running sync.WaitGroup
-	defer running.Wait()
 	for _, q := range queries {
 		running.Go(func() {
-			count, err := s.runQuery(ctx, q, out.feed(q.ID))
-			out.end(q.ID, count, s.failureOf(ctx, q, err))
+			count, err := s.runQuery(ctx, q, out)
+			out.endQuery(s.lastLine(ctx, q, count, err))
 		})
 	}
+	running.Wait()
 	return nil
 }
 
-// parseQueries accepts all of them or none.
+// parseQueries reads the body of a request. It accepts all the queries or none.
 //
 //json:label http/queries
 func parseQueries(body string) ([]bulkQuery, error) {
-	const form = `send {"queries": [{"id": "a", "op": "list", "filter": {"runtimeStatus": "Failed"}}]}`
+	const example = `send {"queries": [{"id": "a", "op": "list", "filter": {"runtimeStatus": "Failed"}}]}`
 	var request struct {
 		Queries []bulkQuery `json:"queries"`
 	}
 	dec := json.NewDecoder(strings.NewReader(cmp.Or(body, "{}")))
 	dec.DisallowUnknownFields()
 	if err := dec.Decode(&request); err != nil {
-		problem := strings.TrimPrefix(err.Error(), "json: ")
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			problem = fmt.Sprintf("%s cannot be this %s", cmp.Or(wrong.Field, "it"), wrong.Value)
-		}
-		return nil, badRequest(fmt.Sprintf("the body does not fit: %.200s; %s", problem, form))
-	} else if n := len(request.Queries); n == 0 || n > maxQueries {
-		return nil, badRequest(fmt.Sprintf("the body has %d queries, and takes 1 to %d; %s", n, maxQueries, form))
+		return nil, badRequest("the body does not fit: %.200s; %s", describeDecodeError(err), example)
 	}
+	if n := len(request.Queries); n == 0 || n > maxQueries {
+		return nil, badRequest("the body has %d queries, and takes 1 to %d; %s", n, maxQueries, example)
+	}
+	usedIDs := map[string]bool{}
 	for i := range request.Queries {
 		q := &request.Queries[i]
 		if err := limit.CheckName("the id of a query", q.ID); err != nil {
 			return nil, err
-		} else if slices.ContainsFunc(request.Queries[:i], func(other bulkQuery) bool { return other.ID == q.ID }) {
-			return nil, badRequest(fmt.Sprintf("two queries have the id %q; give each its own", q.ID))
-		} else if err := q.check(); err != nil {
-			return nil, badRequest(fmt.Sprintf("query %q: %v", q.ID, err))
+		}
+		if usedIDs[q.ID] {
+			return nil, badRequest("two queries have the id %q; give each its own", q.ID)
+		}
+		usedIDs[q.ID] = true
+		if err := q.prepare(); err != nil {
+			return nil, badRequest("query %q: %v", q.ID, err)
 		}
 	}
 	return request.Queries, nil
 }
 
-func (q *bulkQuery) changes() bool { return q.Op == "purge" || q.Op == "terminate" }
+// describeDecodeError leaves out the names of Go types.
+func describeDecodeError(err error) string {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Sprintf("%s cannot be this %s", cmp.Or(wrong.Field, "it"), wrong.Value)
+	}
+	return strings.TrimPrefix(err.Error(), "json: ")
+}
 
-// check also fills in the query.
-func (q *bulkQuery) check() (err error) {
-	changes := q.changes()
-	switch {
-	case !changes && q.Op != "list" && q.Op != "export":
+// prepare checks a query, and sets its field query.
+func (q *bulkQuery) prepare() error {
+	if !q.isChange() && q.Op != "list" && q.Op != "export" {
 		return fmt.Errorf("op is %.40q; use list, export, purge or terminate", q.Op)
-	case q.History && q.Op != "export":
+	}
+	if q.History && q.Op != "export" {
 		return errors.New("history goes with export only")
 	}
-	given := parameters{}
-	for name, value := range q.Filter {
-		key := strings.ToLower(name)
-		values, err := texts(value)
-		given[key] = append(given[key], values...)
-		if err != nil {
-			return cmp.Or(parameters{key: {"x"}}.onlyFilters(), fmt.Errorf("the filter's %.40s must be text", name))
-		}
-	}
-	if err := given.onlyFilters(); err != nil {
+	filters, err := parseFilters(q.Filter)
+	if err != nil {
 		return err
 	}
-	var possible bool
-	q.query, possible, err = given.filter()
-	if err == nil && !possible {
-		err = errors.New("no instance has the status ContinuedAsNew; use Running")
+	query, canMatch, err := filters.filter()
+	if err != nil {
+		return err
 	}
-	if !q.query.Stalled && err == nil {
-		delete(given, "stalled") // false selects nothing less
+	if !canMatch {
+		return errors.New("no instance has the status ContinuedAsNew; use Running")
 	}
-	if changes && len(given) == 0 && !q.All {
+	if !query.Stalled {
+		delete(filters, "stalled") // With false, this filter selects everything, and so does not count as one.
+	}
+	if q.isChange() && len(filters) == 0 && !q.All {
 		return fmt.Errorf(`say what to %s: a filter, or "all": true`, q.Op)
 	}
-	return err
+	q.query = query
+	return nil
 }
 
-// texts reads a JSON value as the values of a parameter.
-func texts(value json.RawMessage) (all []string, err error) {
+// parseFilters turns the filter of a query into the parameters that the other routes take.
+func parseFilters(filter map[string]json.RawMessage) (parameters, error) {
+	filters := parameters{}
+	for name, value := range filter {
+		values, err := parameterValues(value)
+		if err != nil {
+			if _, isFilter := findName(filterNames, name); !isFilter {
+				return nil, noSuchFilter(strings.ToLower(name))
+			}
+			return nil, fmt.Errorf("the filter's %.40s must be text", name)
+		}
+		filters.add(name, values)
+	}
+	return filters, filters.checkFilters()
+}
+
+// parameterValues reads an array of strings, a boolean or a string.
+func parameterValues(value json.RawMessage) ([]string, error) {
 	switch value[0] {
 	case '[':
-		err = json.Unmarshal(value, &all)
+		var texts []string
+		err := json.Unmarshal(value, &texts)
+		return texts, err
 	case 't', 'f':
-		all = []string{string(value)}
+		return []string{string(value)}, nil
 	default:
-		all = make([]string, 1)
-		err = json.Unmarshal(value, &all[0])
+		var text string
+		err := json.Unmarshal(value, &text)
+		return []string{text}, err
 	}
-	return all, err
 }
 
+// changedRow is the row of an instance that a query has purged or terminated.
+//
 //json:label http/changed-row
 type changedRow struct {
 	InstanceID string `json:"instanceId"`
 }
 
-func (s *Server) runQuery(ctx context.Context, q bulkQuery, out *feed) (count int, _ error) {
-	changed := func(id string) { send(out, changedRow{id}, nil) }
+// runQuery sends the rows of a query, and returns their number.
+func (s *Server) runQuery(ctx context.Context, q bulkQuery, out *stream) (count int, _ error) {
+	sendChanged := func(id string) { sendRow(out, q.ID, changedRow{id}, nil) }
 	switch q.Op {
 	case "purge":
-		return s.hub.PurgeAll(ctx, q.query, &taskhub.PurgeAllOptions{DryRun: q.DryRun, Recursive: q.Recursive, Token: q.Token, OnPurged: changed})
+		o := taskhub.PurgeAllOptions{DryRun: q.DryRun, Recursive: q.Recursive, Token: q.Token, OnPurged: sendChanged}
+		return s.hub.PurgeAll(ctx, q.query, &o)
 	case "terminate":
-		return s.hub.TerminateAll(ctx, q.query, q.Reason, &taskhub.TerminateAllOptions{DryRun: q.DryRun, Recursive: q.Recursive, Token: q.Token, OnTerminated: changed})
+		o := taskhub.TerminateAllOptions{
+			DryRun:       q.DryRun,
+			Recursive:    q.Recursive,
+			Token:        q.Token,
+			OnTerminated: sendChanged,
+		}
+		return s.hub.TerminateAll(ctx, q.query, q.Reason, &o)
+	default:
+		return s.runExport(ctx, q, out)
 	}
-	for e, err := range s.hub.Export(ctx, q.query, &taskhub.ExportOptions{History: q.History, OmitPayloads: q.Op == "list", Token: q.Token}) {
+}
+
+// runExport runs an export, or a list, which is an export without payloads.
+func (s *Server) runExport(ctx context.Context, q bulkQuery, out *stream) (count int, _ error) {
+	o := taskhub.ExportOptions{History: q.History, OmitPayloads: q.Op == "list", Token: q.Token}
+	for e, err := range s.hub.Export(ctx, q.query, &o) {
 		if err != nil {
 			return count, err
 		}
-		send(out, view.Export(e.Instance, e.History, q.History, e.Damage), e.Token)
+		sendRow(out, q.ID, view.Export(e.Instance, e.History, q.History, e.Damage), e.Token)
 		count++
 	}
 	return count, nil
 }
 
-// failureOf returns nil for a query that is done.
-func (s *Server) failureOf(ctx context.Context, q bulkQuery, err error) *streamFailure {
+// lastLine returns the line that says how a query has ended.
+func (s *Server) lastLine(ctx context.Context, q bulkQuery, count int, err error) controlLine {
 	if err == nil {
-		return nil
+		return controlLine{Query: q.ID, Done: &streamDone{count}}
 	}
-	f := &streamFailure{Message: cmp.Or(context.Cause(ctx), err).Error(), Token: q.Token}
-	if stopped, ok := errors.AsType[*taskhub.Interrupted](err); ok {
-		f.Token = stopped.Token
+	failure := &streamFailure{Message: withCause(ctx, err).Error(), Count: count, Token: q.Token}
+	if interrupted, ok := errors.AsType[*taskhub.Interrupted](err); ok {
+		failure.Token = interrupted.Token
 		if ctx.Err() == nil {
 			s.log.Warn("a bulk query failed", zap.Error(err))
 		}
 	}
-	return f
+	return controlLine{Query: q.ID, Error: failure}
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"encoding/json"
 	"net/http"
 	"time"
@@ -14,10 +13,10 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// The routes of entities.
+// This file has the routes of entities.
 
-// entity reads $ as the empty key, which a path cannot hold.
-func (x *exchange) entity() (rawEntityID, error) {
+// entityID reads a name and a key from the route's arguments. A path cannot hold the empty key, so $ stands for it.
+func (x *exchange) entityID() (rawEntityID, error) {
 	name, key := x.args[0], x.args[1]
 	if key == "$" {
 		key = ""
@@ -26,43 +25,52 @@ func (x *exchange) entity() (rawEntityID, error) {
 }
 
 func (s *Server) signal(x *exchange) error {
-	id, err := x.entity()
-	if err = cmp.Or(err, checkSegment("entity key", id.Key())); err != nil {
+	id, err := x.entityID()
+	if err != nil {
+		return err
+	}
+	if err := checkSegment("entity key", id.Key()); err != nil {
 		return err
 	}
 	send := func(input history.Payload) error {
-		o := taskhub.SignalOptions{Key: x.key()}
-		return taskhub.Signal(x.traced(), s.hub, rawOperation(x.text("op")), id, input, &o)
+		o := taskhub.SignalOptions{Key: x.idempotencyKey()}
+		return taskhub.Signal(x.tracedContext(), s.hub, rawOperation(x.text("op")), id, input, &o)
 	}
 	if x.sendsJSON() {
-		return accepted(x, s.withJSON(x, send))
+		err = s.withJSON(x, send)
+	} else {
+		err = s.withBody(x, func(text history.Payload) error { return send(asJSONString(text)) })
 	}
-	return accepted(x, s.withBody(x, func(text history.Payload) error {
-		if !text.IsZero() {
-			text = history.TextPayload(string(replay.Quote(text.Text())))
-		}
-		return send(text)
-	}))
+	return replyAccepted(x, err)
+}
+
+func asJSONString(text history.Payload) history.Payload {
+	if text.IsZero() {
+		return text
+	}
+	return history.TextPayload(string(replay.Quote(text.Text())))
 }
 
 func (s *Server) deleteEntity(x *exchange) error {
-	id, err := x.entity()
-	if err == nil {
-		err = taskhub.DeleteEntity(x.traced(), s.hub, id, &taskhub.SignalOptions{Key: x.key()})
+	id, err := x.entityID()
+	if err != nil {
+		return err
 	}
-	return accepted(x, err)
+	err = taskhub.DeleteEntity(x.tracedContext(), s.hub, id, &taskhub.SignalOptions{Key: x.idempotencyKey()})
+	return replyAccepted(x, err)
 }
 
 func (s *Server) showEntity(x *exchange) error {
-	id, err := x.entity()
+	id, err := x.entityID()
 	if err != nil {
 		return err
 	}
 	e, err := taskhub.GetEntity(x.Context(), s.hub, id, nil)
-	if err == nil {
-		reply(x, http.StatusOK, replay.Embed(e.State))
+	if err != nil {
+		return err
 	}
-	return err
+	reply(x, http.StatusOK, replay.Embed(e.State))
+	return nil
 }
 
 //json:label http/entity-name
@@ -81,17 +89,19 @@ type listedEntity struct {
 }
 
 func (s *Server) listEntities(x *exchange) error {
-	f := entityFilter{prefix: "@"}
-	var errs [3]error
-	f.from, errs[0] = x.moment("lastOperationTimeFrom")
-	f.to, errs[1] = x.moment("lastOperationTimeTo")
-	if len(x.args) > 0 {
-		f.prefix, errs[2] = ids.Entity(x.args[0], ""), limit.CheckEntityName(x.args[0])
-	}
-	if err := cmp.Or(errs[:]...); err != nil {
+	from, to, err := x.timeRange("lastOperationTimeFrom", "lastOperationTimeTo")
+	if err != nil {
 		return err
 	}
-	return replyPage(s, x, f.listing(), func(in tracking.Instance, damage string) listedEntity {
+	f := entityFilter{idPrefix: entityPrefix, from: from, to: to}
+	if len(x.args) > 0 {
+		name := x.args[0]
+		if err := limit.CheckEntityName(name); err != nil {
+			return err
+		}
+		f.idPrefix = ids.Entity(name, "")
+	}
+	return replyPage(s, x, f.pageRequest(), func(in tracking.Instance, damage string) listedEntity {
 		e := listedEntity{Updated: in.UpdatedAt, Damage: damage}
 		e.ID.Name, e.ID.Key = ids.SplitEntity(in.ID)
 		if x.flag("fetchState", false) {

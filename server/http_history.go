@@ -2,7 +2,6 @@ package server
 
 import (
 	"encoding/json"
-	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -12,10 +11,18 @@ import (
 	"github.com/taskhub-go/durable/internal/replay"
 )
 
-// historyBytes bounds the history in one reply.
-const historyBytes = 64 << 20
+const (
+	// maxHistoryBytes bounds the history in one reply.
+	maxHistoryBytes = 64 << 20
+	// eventBytes is about what an event takes in a reply, beside its payloads and its failure.
+	eventBytes = 256
+)
 
-// historyEvent is an event as Durable Functions shows it. A raw field that is nil is left out, and one that is null is not.
+var errHistoryTooLarge = badRequest("the history is over the limit of %d MiB for one reply; "+
+	"set showInput and showHistoryOutput to false, or use 'taskhub history'", maxHistoryBytes>>20)
+
+// historyEvent is an event as Durable Functions shows it. A raw field that is nil is left out, and one that
+// holds null is shown.
 //
 //json:label http/history-event
 type historyEvent struct {
@@ -46,7 +53,13 @@ func detailsOf(f *history.Failure) *failureDetails {
 	if f == nil {
 		return nil
 	}
-	return &failureDetails{f.Type, f.Message, textOrNull(f.Stack), detailsOf(f.Cause), f.NonRetriable}
+	return &failureDetails{
+		ErrorType:      f.Type,
+		ErrorMessage:   f.Message,
+		StackTrace:     textOrNull(f.Stack),
+		InnerFailure:   detailsOf(f.Cause),
+		IsNonRetriable: f.NonRetriable,
+	}
 }
 
 var null = json.RawMessage("null")
@@ -58,61 +71,74 @@ func textOrNull(text string) json.RawMessage {
 	return replay.Quote(text)
 }
 
-// historyFlags say which payloads a history shows.
-type historyFlags struct{ input, output bool }
+// historyOptions say which payloads a history shows.
+type historyOptions struct{ showInput, showOutput bool }
 
-// fold shows a history, with each activity or child that has an outcome folded into that.
-func (f historyFlags) fold(events iter.Seq2[history.Event, error]) ([]historyEvent, error) {
-	shown, open, bytes := []historyEvent{}, map[int]int{}, 0
+// describeHistory shows a history as Durable Functions does: an activity or a child that has an outcome is shown only
+// by that outcome, which takes over the call's name, time and input.
+func describeHistory(events iter.Seq2[history.Event, error], o historyOptions) ([]historyEvent, error) {
+	shown := []historyEvent{}
+	openCalls := map[int]int{} // This holds positions in shown, by step.
+	bytes := 0
 	for e, err := range events {
 		if err != nil {
 			return nil, err
 		}
-		if e.Kind == history.OrchestratorStarted || e.Kind == history.OrchestratorCompleted || e.Kind == history.StepKept {
+		switch e.Kind {
+		case history.OrchestratorStarted, history.OrchestratorCompleted, history.StepKept:
 			continue
 		}
-		v := f.show(e)
-		bytes += 256 + len(v.Input) + len(v.Result) + len(v.Reason) + limit.FailureSize(e.Failure)
-		if bytes > historyBytes {
-			return nil, badRequest(fmt.Sprintf(
-				"the history is over the limit of %d MiB for one reply; set showInput and showHistoryOutput to false, or use 'taskhub history'", historyBytes>>20))
+		v := describeEvent(e, o)
+		bytes += eventBytes + len(v.Input) + len(v.Result) + len(v.Reason) + limit.FailureSize(e.Failure)
+		if bytes > maxHistoryBytes {
+			return nil, errHistoryTooLarge
 		}
-		switch asked := e.Kind.Answers(); {
-		case e.Kind == history.TaskScheduled || e.Kind == history.ChildCreated:
-			open[e.Step] = len(shown)
-		case asked == history.TaskScheduled || asked == history.ChildCreated:
-			if i, known := open[e.Step]; known {
-				v.FunctionName, v.ScheduledTime, v.Input, v.InstanceID = shown[i].Name, shown[i].Timestamp, shown[i].Input, shown[i].InstanceID
-				shown[i] = historyEvent{}
-				delete(open, e.Step)
-			}
+		callAt, isOpen := openCalls[e.Step]
+		switch {
+		case isCall(e.Kind):
+			openCalls[e.Step] = len(shown)
+		case isCall(e.Kind.Answers()) && isOpen:
+			call := shown[callAt]
+			v.FunctionName = call.Name
+			v.ScheduledTime = call.Timestamp
+			v.Input = call.Input
+			v.InstanceID = call.InstanceID
+			shown[callAt] = historyEvent{} // Empty events are removed at the end.
+			delete(openCalls, e.Step)
 		}
 		shown = append(shown, v)
 	}
 	return slices.DeleteFunc(shown, func(v historyEvent) bool { return v.EventType == "" }), nil
 }
 
-func (f historyFlags) show(e history.Event) historyEvent {
-	v := historyEvent{EventType: e.Kind, Timestamp: e.Time}
+func isCall(k history.Kind) bool { return k == history.TaskScheduled || k == history.ChildCreated }
+
+func describeEvent(e history.Event, o historyOptions) historyEvent {
 	var input, result json.RawMessage
-	if f.input {
+	if o.showInput {
 		input = textOrNull(e.Payload.Text())
 	}
-	if f.output {
+	if o.showOutput {
 		result = replay.Embed(e.Payload)
 		if result == nil {
 			result = null
 		}
 	}
-	details, _ := json.Marshal(detailsOf(e.Failure)) // it has only text
+	details, _ := json.Marshal(detailsOf(e.Failure)) // Text and flags always encode.
+
+	v := historyEvent{EventType: e.Kind, Timestamp: e.Time}
 	switch e.Kind {
 	case history.ExecutionStarted:
-		v.FunctionName, v.Input, v.ScheduledStartTime = e.Name, input, null
+		v.FunctionName = e.Name
+		v.Input = input
+		v.ScheduledStartTime = null
 		if !e.FireAt.IsZero() {
 			v.ScheduledStartTime = replay.Quote(e.FireAt.Format(time.RFC3339Nano))
 		}
 	case history.ExecutionCompleted:
-		v.OrchestrationStatus, v.Result, v.FailureDetails = e.Status, result, details
+		v.OrchestrationStatus = e.Status
+		v.Result = result
+		v.FailureDetails = details
 		if e.Status == history.Terminated {
 			v.FailureDetails = null
 		}
@@ -121,14 +147,17 @@ func (f historyFlags) show(e history.Event) historyEvent {
 	case history.TaskFailed, history.ChildFailed, history.EntityFailed:
 		v.FailureDetails = details
 		if e.Failure != nil {
-			v.Reason, v.Details = textOrNull(e.Failure.Message), textOrNull(e.Failure.Stack)
+			v.Reason = textOrNull(e.Failure.Message)
+			v.Details = textOrNull(e.Failure.Stack)
 		}
 	case history.TimerCreated, history.TimerFired:
 		v.FireAt = e.FireAt
 	case history.ExecutionSuspended, history.ExecutionResumed, history.ExecutionRewound, history.CancelRequested:
 		v.Reason = textOrNull(e.Payload.Text())
 	default:
-		v.Name, v.InstanceID, v.Input = e.Name, e.Target.InstanceID, input
+		v.Name = e.Name
+		v.InstanceID = e.Target.InstanceID
+		v.Input = input
 	}
 	return v
 }

@@ -1,29 +1,21 @@
 package server
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"maps"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/ids"
-	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/replay"
 	"github.com/taskhub-go/durable/internal/view"
-	"github.com/taskhub-go/durable/internal/words"
-	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// The routes that read and purge instances.
+// This file has the routes that read and list instances.
 
-const tokenHeader = "x-ms-continuation-token"
+const pageTokenHeader = "x-ms-continuation-token"
 
+// instanceStatus is an instance as the management API shows it.
+//
 //json:label http/instance-status
 type instanceStatus struct {
 	view.Instance
@@ -32,109 +24,86 @@ type instanceStatus struct {
 	Damage string `json:"damage,omitzero"`
 }
 
-func describe(x *exchange, in tracking.Instance) instanceStatus {
+func describeInstance(x *exchange, in tracking.Instance) instanceStatus {
 	v := view.Of(in)
-	v.CreatedTime, v.LastUpdatedTime = v.CreatedTime.Truncate(time.Second), v.LastUpdatedTime.Truncate(time.Second)
+	v.CreatedTime = v.CreatedTime.Truncate(time.Second)
+	v.LastUpdatedTime = v.LastUpdatedTime.Truncate(time.Second)
 	if !x.flag("showInput", true) {
 		v.Input = nil
 	}
+	// The output of a terminated instance is the reason, which an SDK gives as JSON.
 	if in.Status == history.Terminated {
-		// An SDK's reason is JSON.
-		v.Output = replay.Embed(in.Output)
-		if in.Output.Text() == "" {
-			v.Output = nil
+		v.Output = nil
+		if in.Output.Text() != "" {
+			v.Output = replay.Embed(in.Output)
 		}
 	}
 	return instanceStatus{Instance: v}
 }
 
+// replyStatus answers 202 for a live instance, which tells the caller to poll.
 func replyStatus(x *exchange, v instanceStatus) {
-	code := http.StatusOK
-	if v.RuntimeStatus.Live() {
-		code = http.StatusAccepted
-		x.w.Header().Set("Location", strings.TrimSuffix(x.url(x.URL.EscapedPath())+"?"+x.URL.RawQuery, "?"))
+	switch {
+	case v.RuntimeStatus.Live():
+		x.w.Header().Set("Location", x.withQuery(x.absoluteURL(x.URL.EscapedPath())))
 		x.w.Header().Set("Retry-After", "5")
-	} else if v.RuntimeStatus == history.Failed && x.flag("returnInternalServerErrorOnFailure", false) {
-		code = http.StatusInternalServerError
+		reply(x, http.StatusAccepted, v)
+	case v.RuntimeStatus == history.Failed && x.flag("returnInternalServerErrorOnFailure", false):
+		reply(x, http.StatusInternalServerError, v)
+	default:
+		reply(x, http.StatusOK, v)
 	}
-	reply(x, code, v)
 }
 
-func (s *Server) show(x *exchange) error {
+func (s *Server) showInstance(x *exchange) error {
 	in, err := s.hub.Status(x.Context(), x.args[0], nil)
-	v := describe(x, in)
-	if err == nil && x.flag("showHistory", false) && in.Status != history.Pending {
-		shown := historyFlags{input: x.flag("showInput", true), output: x.flag("showHistoryOutput", false)}
-		v.HistoryEvents, err = shown.fold(s.hub.History(x.Context(), in.ID, nil))
+	if err != nil {
+		return err
 	}
-	if err == nil && x.flag("showWaitingFor", false) {
+	v := describeInstance(x, in)
+	if x.flag("showHistory", false) && in.Status != history.Pending {
+		o := historyOptions{showInput: x.flag("showInput", true), showOutput: x.flag("showHistoryOutput", false)}
+		v.HistoryEvents, err = describeHistory(s.hub.History(x.Context(), in.ID, nil), o)
+		if err != nil {
+			return err
+		}
+	}
+	if x.flag("showWaitingFor", false) {
 		v.WaitingFor, err = s.hub.Explain(x.Context(), in.ID, nil)
-	}
-	if err == nil {
-		replyStatus(x, v)
-	}
-	return err
-}
-
-// filters are the parameters that select instances.
-var filters = []string{"createdTimeFrom", "createdTimeTo", "runtimeStatus", "instanceIdPrefix", "name", "tag", "stalled"}
-
-// common are the parameters that every route takes.
-var common = []string{"taskHub", "connection", "code"}
-
-// filter reports false if it can select nothing.
-func (p parameters) filter() (q tracking.Query, possible bool, err error) {
-	q = tracking.Query{IDPrefix: p.text("instanceIdPrefix"), Name: p.text("name"), Stalled: p.flag("stalled", false)}
-	var errs [4]error
-	q.Since, errs[0] = p.moment("createdTimeFrom")
-	q.Until, errs[1] = p.moment("createdTimeTo")
-	if !q.Until.IsZero() && q.Until.Nanosecond() == 0 {
-		q.Until = q.Until.Add(time.Second - 1) // so that it takes in what is shown as created then
-	}
-	q.Tags, errs[2] = p.tags()
-	if given := p.text("stalled"); given != "" && q.Stalled != p.flag("stalled", true) {
-		errs[3] = badRequest(fmt.Sprintf("stalled is %.40q; use true or false", given))
-	}
-	named := false
-	for name := range strings.SplitSeq(strings.Join(p.all("runtimeStatus"), ","), ",") {
-		name = strings.TrimSpace(name)
-		if name == "" {
-			continue
-		}
-		named = true
-		if !strings.EqualFold(name, string(history.ContinuedAsNew)) { // which no instance is
-			status, unknown := limit.ParseStatus(name)
-			q.Statuses, err = append(q.Statuses, status), cmp.Or(err, unknown)
+		if err != nil {
+			return err
 		}
 	}
-	return q, !named || len(q.Statuses) > 0, cmp.Or(err, cmp.Or(errs[:]...))
-}
-
-// onlyFilters refuses a parameter that is neither a filter nor one of the others, and an empty filter.
-// That is more likely a variable that was never set than a wish to select more.
-func (p parameters) onlyFilters(others ...string) error {
-	for _, name := range slices.Sorted(maps.Keys(p)) {
-		is := func(known string) bool { return strings.EqualFold(known, name) }
-		blank := func(v string) bool { return strings.Trim(v, ", ") == "" }
-		if i := slices.IndexFunc(filters, is); i < 0 && !slices.ContainsFunc(others, is) {
-			return badRequest(fmt.Sprintf("%.40q is no filter; use %s", name, strings.Join(filters, ", ")))
-		} else if i >= 0 && (len(p[name]) == 0 || slices.ContainsFunc(p[name], blank)) {
-			return badRequest(filters[i] + " is empty; give it a value, or leave it out")
-		} else if i >= 0 && len(p[name]) > 1 && !is("runtimeStatus") && !is("tag") {
-			return badRequest(filters[i] + " has several values; give one, and make a query for each")
-		}
-	}
+	replyStatus(x, v)
 	return nil
 }
 
-func (p parameters) tags() (map[string]string, error) { return words.ParseTags("tag", p.all("tag")) }
+func (s *Server) listInstances(x *exchange) error {
+	q, canMatch, err := x.filter()
+	if err != nil {
+		return err
+	}
+	if !canMatch {
+		reply(x, http.StatusOK, []instanceStatus{})
+		return nil
+	}
+	describe := func(in tracking.Instance, damage string) instanceStatus {
+		v := describeInstance(x, in)
+		v.Damage = damage
+		return v
+	}
+	return replyPage(s, x, pageRequest{query: q, withPayloads: true}, describe)
+}
 
-// replyPage answers with one page, each instance in the form that show gives it.
-// The damage is empty unless the instance's payloads cannot be read.
-func replyPage[T any](s *Server, x *exchange, l listing, show func(in tracking.Instance, damage string) T) error {
+// replyPage answers with the page that the caller's token and size select. It gives each instance the form that
+// describe returns. The damage is empty unless the instance's payloads cannot be read.
+func replyPage[T any](
+	s *Server, x *exchange, request pageRequest, describe func(in tracking.Instance, damage string) T,
+) error {
 	top, _ := x.number("top")
-	l.token, l.size = x.Header.Get(tokenHeader), int(top)
-	page, err := s.page(x.Context(), l)
+	request.size = int(top)
+	request.token = x.Header.Get(pageTokenHeader)
+	page, err := s.readPage(x.Context(), request)
 	if err != nil {
 		return err
 	}
@@ -144,69 +113,12 @@ func replyPage[T any](s *Server, x *exchange, l listing, show func(in tracking.I
 		if err := page.Damage[in.ID]; err != nil {
 			damage = err.Error()
 		}
-		items[i] = show(in, damage)
+		items[i] = describe(in, damage)
 	}
 	if page.Next != "" {
-		x.w.Header()[tokenHeader] = []string{page.Next} // in lower case, as scripts grep for it
+		// Set would change the case of the name, and scripts grep for it in lower case.
+		x.w.Header()[pageTokenHeader] = []string{page.Next}
 	}
 	reply(x, http.StatusOK, items)
-	return nil
-}
-
-func (s *Server) list(x *exchange) error {
-	q, possible, err := x.filter()
-	if err != nil {
-		return err
-	} else if !possible {
-		reply(x, http.StatusOK, []instanceStatus{})
-		return nil
-	}
-	return replyPage(s, x, listing{query: q, payloads: true}, func(in tracking.Instance, damage string) instanceStatus {
-		status := describe(x, in)
-		status.Damage = damage
-		return status
-	})
-}
-
-//json:label http/purged
-type purged struct {
-	Count int `json:"instancesDeleted"`
-}
-
-func (s *Server) purgeOne(x *exchange) error {
-	recursive, err := x.strictFlag("recursive")
-	if err != nil {
-		return err
-	}
-	var p purged
-	o := taskhub.PurgeOptions{Recursive: recursive, EntityState: true, OnPurged: func(string) { p.Count++ }}
-	err = s.hub.Purge(x.Context(), x.args[0], &o)
-	if err == nil || (ids.IsEntity(x.args[0]) && errors.Is(err, taskhub.ErrNotFound)) {
-		reply(x, http.StatusOK, p)
-		return nil
-	}
-	return err
-}
-
-func (s *Server) purgeMany(x *exchange) error {
-	q, possible, err := x.filter()
-	if err := cmp.Or(x.onlyFilters(common...), err); err != nil {
-		return err
-	} else if q.Since.IsZero() {
-		reply(x, http.StatusBadRequest, "createdTimeFrom is missing; give the time from which to purge. "+howToPurgeAll)
-		return nil
-	}
-	named := len(q.Statuses) > 0
-	q.Statuses = slices.DeleteFunc(q.Statuses, history.Status.Live)
-	if !possible || (named && len(q.Statuses) == 0) {
-		return taskhub.ErrNotFound
-	}
-	count, err := s.hub.PurgeAll(x.Context(), q, nil)
-	if err != nil {
-		return err
-	} else if count == 0 {
-		return taskhub.ErrNotFound
-	}
-	reply(x, http.StatusOK, purged{count})
 	return nil
 }

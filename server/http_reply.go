@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -12,16 +13,23 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// refusal is an error with its own status.
-type refusal struct {
+// httpError is an error with its own status.
+type httpError struct {
 	status int
 	text   string
 }
 
-func (r refusal) Error() string { return r.text }
+func (e httpError) Error() string { return e.text }
 
-func badRequest(text string) error { return refusal{http.StatusBadRequest, text} }
+func httpErrorf(status int, format string, args ...any) error {
+	return httpError{status, fmt.Sprintf(format, args...)}
+}
 
+func badRequest(format string, args ...any) error {
+	return httpErrorf(http.StatusBadRequest, format, args...)
+}
+
+// httpStatuses holds the statuses that HTTP callers get for errors. The first match counts.
 var httpStatuses = []struct {
 	err    error
 	status int
@@ -43,57 +51,62 @@ var httpStatuses = []struct {
 	{context.Canceled, http.StatusServiceUnavailable},
 }
 
-type problem struct {
+// errorBody is the body of most replies that are errors.
+type errorBody struct {
 	Message string
 }
 
-// statusOf logs an error that is not the caller's doing.
-func (s *Server) statusOf(err error) int {
+// httpStatus returns the status for an error. It logs an error that is not the caller's doing.
+func (s *Server) httpStatus(err error) int {
 	for _, known := range httpStatuses {
 		if errors.Is(err, known.err) {
 			return known.status
 		}
 	}
-	if own, isOwn := errors.AsType[refusal](err); isOwn {
+	if own, isOwn := errors.AsType[httpError](err); isOwn {
 		return own.status
 	}
 	s.log.Warn("an HTTP request failed", zap.Error(err))
 	return http.StatusInternalServerError
 }
 
-// refuse gives each status the kind of body that Durable Functions does.
-func (s *Server) refuse(x *exchange, err error) {
-	_, isOwn := errors.AsType[refusal](err)
-	status := s.statusOf(err)
+// replyError gives each status the kind of body that Durable Functions does.
+func (s *Server) replyError(x *exchange, err error) {
+	status := s.httpStatus(err)
 	switch status {
 	case http.StatusUnauthorized:
 		x.w.Header().Set("WWW-Authenticate", "Bearer")
 	case http.StatusServiceUnavailable:
 		x.w.Header().Set("Retry-After", "5")
 	}
+	_, isOwn := errors.AsType[httpError](err)
+	isMissingOrFinished := !isOwn && (status == http.StatusNotFound || status == http.StatusGone)
 	switch {
 	case status == http.StatusPreconditionFailed:
 		reply(x, status, err.Error())
-	case !isOwn && (status == http.StatusNotFound || status == http.StatusGone):
+	case isMissingOrFinished:
 		x.w.WriteHeader(status)
 	default:
-		reply(x, status, problem{err.Error()})
+		reply(x, status, errorBody{err.Error()})
 	}
 }
 
+// reply answers with a body of JSON.
 func reply[T any](x *exchange, status int, body T) {
 	x.w.Header().Set("Content-Type", "application/json; charset=utf-8")
-	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(transferTime)) // a wrapper may not have one
+	// A wrapped writer may not support deadlines.
+	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(transferTime))
 	x.w.WriteHeader(status)
 	enc := json.NewEncoder(x.w)
-	enc.SetEscapeHTML(false) // scripts cut URLs out of it
-	_ = enc.Encode(body)     // the caller may have gone
+	enc.SetEscapeHTML(false) // Scripts cut URLs out of the body, so an & must stay as it is.
+	_ = enc.Encode(body)     // The caller may have gone.
 }
 
-// accepted answers a request that is durable, unless it has failed.
-func accepted(x *exchange, err error) error {
-	if err == nil {
-		x.w.WriteHeader(http.StatusAccepted)
+// replyAccepted takes the outcome of a change. It answers 202 if that is nil, and otherwise returns it.
+func replyAccepted(x *exchange, err error) error {
+	if err != nil {
+		return err
 	}
-	return err
+	x.w.WriteHeader(http.StatusAccepted)
+	return nil
 }

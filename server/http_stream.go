@@ -2,33 +2,37 @@ package server
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"sync"
 	"time"
 )
 
 // A chunk is sent once it has flushBytes, or has waited for flushTime.
-const flushBytes, flushTime = 64 << 10, 250 * time.Millisecond
+const (
+	flushBytes = 64 << 10
+	flushTime  = 250 * time.Millisecond
+)
 
-// stream is a reply of JSON Lines that several queries write to. A query waits while
-// a chunk is being sent, so a slow reader slows its own queries and nothing else.
+// stream is a reply of JSON Lines that several queries write to. A query waits while a chunk is being sent, so a slow
+// reader slows its own queries and nothing else. Each chunk ends with the tokens from which a reader can go on.
 type stream struct {
-	w      http.ResponseWriter
-	broken func() // is called if the reader has gone, or takes too long over a chunk
+	w http.ResponseWriter
+	// stopQueries is called if the reader has gone, or takes too long over a chunk.
+	stopQueries func()
 
 	mu    sync.Mutex
 	chunk bytes.Buffer
-	enc   *json.Encoder
-	// marks holds, by query, what gives the token after its last row in the chunk.
-	marks  map[string]func() string
-	timer  *time.Timer // set while the chunk holds anything
-	closed bool
+	// enc writes to chunk.
+	enc *json.Encoder
+	// tokens holds, by query, a function that returns the token after the query's last row in the chunk.
+	tokens map[string]func() string
+	// flushTimer is set while the chunk holds anything.
+	flushTimer *time.Timer
+	closed     bool
 }
 
-// line has its query's ID and one other thing.
+// line has its query's ID and one of the other fields.
 //
 //json:label http/stream-line
 type line[Row any] struct {
@@ -39,7 +43,8 @@ type line[Row any] struct {
 	Error *streamFailure `json:"error,omitzero"`
 }
 
-type note = line[struct{}]
+// controlLine is a line without a row. It holds only text and numbers, so it always encodes.
+type controlLine = line[struct{}]
 
 //json:label http/stream-done
 type streamDone struct {
@@ -53,83 +58,81 @@ type streamFailure struct {
 	Token   string `json:"token"`
 }
 
-func openStream(w http.ResponseWriter, broken func()) *stream {
-	s := &stream{w: w, broken: broken, marks: map[string]func() string{}}
+// openStream sends the headers of a stream.
+func openStream(w http.ResponseWriter, stopQueries func()) *stream {
+	s := &stream{w: w, stopQueries: stopQueries, tokens: map[string]func() string{}}
 	s.enc = json.NewEncoder(&s.chunk)
 	s.enc.SetEscapeHTML(false)
 	w.Header().Set("Content-Type", "application/x-ndjson")
-	w.Header().Set("X-Accel-Buffering", "no") // or a proxy would hold the chunks back
+	w.Header().Set("X-Accel-Buffering", "no") // A proxy would otherwise hold the chunks back.
 	s.flush()
 	return s
 }
 
-// feed is one query's part of a stream.
-type feed struct {
-	*stream
-	query string
-}
-
-func (s *stream) feed(query string) *feed { return &feed{s, query} }
-
-// send adds a row. Token, unless nil, gives the one with which to go on after it.
-func send[Row any](f *feed, row Row, token func() string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.enc.Encode(line[Row]{Query: f.query, Row: &row}) != nil {
-		f.closed = true // the reader sees a cut-off rather than a gap
+// sendRow adds a row of a query. Token, unless it is nil, returns the token with which to go on after the row.
+func sendRow[Row any](s *stream, query string, row Row, token func() string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.enc.Encode(line[Row]{Query: query, Row: &row}); err != nil {
+		s.closed = true // The reader then sees a stream that is cut off, and not one with a gap.
 	}
 	if token != nil {
-		f.marks[f.query] = token
+		s.tokens[query] = token
 	}
-	if f.chunk.Len() >= flushBytes || f.closed {
-		f.flush()
-	} else if f.timer == nil {
-		f.timer = time.AfterFunc(flushTime, func() {
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			f.flush()
+	if s.chunk.Len() >= flushBytes || s.closed {
+		s.flush()
+		return
+	}
+	if s.flushTimer == nil {
+		s.flushTimer = time.AfterFunc(flushTime, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.flush()
 		})
 	}
 }
 
-// end sends the last line of a query.
-func (s *stream) end(query string, count int, failure *streamFailure) {
+// endQuery sends the last line of a query.
+func (s *stream) endQuery(last controlLine) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	last := note{Query: query, Error: failure}
-	delete(s.marks, query)
-	if failure == nil {
-		last.Done = &streamDone{count}
-	} else {
-		failure.Count = count
-	}
-	_ = s.enc.Encode(last) // text and numbers always encode
+	delete(s.tokens, last.Query)
+	_ = s.enc.Encode(last)
 	s.flush()
 }
 
-// flush needs s.mu.
+// flush sends the chunk, or drops it if the stream is closed. It needs s.mu.
 func (s *stream) flush() {
 	defer s.chunk.Reset()
-	if s.timer != nil {
-		s.timer.Stop()
-		s.timer = nil
+	if s.flushTimer != nil {
+		s.flushTimer.Stop()
+		s.flushTimer = nil
 	}
 	if s.closed {
-		s.broken()
+		s.stopQueries()
 		return
 	}
-	for query, token := range s.marks {
-		_ = s.enc.Encode(note{Query: query, Token: token()}) // text always encodes
+	for query, token := range s.tokens {
+		_ = s.enc.Encode(controlLine{Query: query, Token: token()})
 	}
-	clear(s.marks)
-	control := http.NewResponseController(s.w)
-	_ = control.SetWriteDeadline(time.Now().Add(transferTime)) // a wrapper may not have one
-	_, err := s.w.Write(s.chunk.Bytes())
-	if err = cmp.Or(err, control.Flush()); err != nil && !errors.Is(err, http.ErrNotSupported) {
+	clear(s.tokens)
+	if err := writeChunk(s.w, s.chunk.Bytes()); err != nil {
 		s.closed = true
-		s.broken()
+		s.stopQueries()
 	}
-	_ = control.SetWriteDeadline(time.Time{}) // over HTTP/2 it would also end a query that is only slow
+}
+
+// writeChunk gives the reader transferTime to take a chunk. A wrapped writer may support neither deadlines nor
+// flushing, and that is no error.
+func writeChunk(w http.ResponseWriter, chunk []byte) error {
+	controller := http.NewResponseController(w)
+	_ = controller.SetWriteDeadline(time.Now().Add(transferTime))
+	// Over HTTP/2 a deadline that stayed would also end a query that is only slow.
+	defer func() { _ = controller.SetWriteDeadline(time.Time{}) }()
+	if _, err := w.Write(chunk); err != nil {
+		return err
+	}
+	return ignore(controller.Flush(), http.ErrNotSupported)
 }
 
 // close keeps a timer that has just fired from writing to a reply that is over.

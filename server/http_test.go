@@ -78,15 +78,18 @@ func TestScriptFollowsTheLinksOfAStart(t *testing.T) {
 	s := newSite(t, Options{})
 	const id = "a b&é%"
 	l := s.links("POST orchestrators/Relay/a%20b&%C3%A9%25", "\uFEFF 7\r\n")
-	same(s, "link", l["terminatePostUri"], "http://"+s.http+api+"instances/a%20b&%C3%A9%25/terminate?reason={text}&taskHub=taskhub&connection=Storage")
+	instance := "http://" + s.http + api + "instances/a%20b&%C3%A9%25"
+	same(s, "link", l["terminatePostUri"], instance+"/terminate?reason={text}&taskHub=taskhub&connection=Storage")
 	post := func(link string) string {
 		return "POST " + strings.NewReplacer("{text}", "why", "{eventName}", "value").Replace(l[link])
 	}
 	must(s.hub.Wait(s.ctx, id, &taskhub.WaitOptions{Started: true}))(s)
 	s.request("POST orchestrators/Relay/a%20b&%C3%A9%25", "", 409, "already exists")
-	body, header := s.request("GET "+l["statusQueryGetUri"]+"&showWaitingFor=true", "", 202, `"waitingFor":[{"for":"event","name":"Value"}]`)
+	const waitingFor = `"waitingFor":[{"for":"event","name":"Value"}]`
+	body, header := s.request("GET "+l["statusQueryGetUri"]+"&showWaitingFor=true", "", 202, waitingFor)
 	same(s, "headers", header.Get("Location")+header.Get("Retry-After"), l["statusQueryGetUri"]+"&showWaitingFor=true5")
-	same(s, "whole seconds", regexp.MustCompile(`"createdTime":"[^.]+Z","lastUpdatedTime":"[^.]+Z"`).MatchString(body), true)
+	wholeSeconds := regexp.MustCompile(`"createdTime":"[^.]+Z","lastUpdatedTime":"[^.]+Z"`)
+	same(s, "whole seconds", wholeSeconds.MatchString(body), true)
 	s.request("DELETE "+l["purgeHistoryDeleteUri"], "", 412, `"purge`)
 	s.request(post("rewindPostUri"), "", 412)
 	s.request(post("restartPostUri")+"&restartWithNewInstanceId=False", "", 409)
@@ -99,8 +102,10 @@ func TestScriptFollowsTheLinksOfAStart(t *testing.T) {
 	s.request(post("sendEventPostUri"), "42", 202)
 	s.finished(id)
 	s.exactly("GET "+l["statusQueryGetUri"], "", 200,
-		`{"instanceId":"a b&é%","name":"Relay","runtimeStatus":"Completed","input":7,"customStatus":null,"output":42,"createdTime":"T","lastUpdatedTime":"T","completedTime":"T"}`)
-	for _, link := range []string{"sendEventPostUri", "terminatePostUri", "suspendPostUri", "resumePostUri", "cancelPostUri"} {
+		`{"instanceId":"a b&é%","name":"Relay","runtimeStatus":"Completed","input":7,"customStatus":null,"output":42,`+
+			`"createdTime":"T","lastUpdatedTime":"T","completedTime":"T"}`)
+	changes := []string{"sendEventPostUri", "terminatePostUri", "suspendPostUri", "resumePostUri", "cancelPostUri"}
+	for _, link := range changes {
 		s.exactly(post(link), "{", 410, "")
 	}
 
@@ -108,7 +113,8 @@ func TestScriptFollowsTheLinksOfAStart(t *testing.T) {
 	same(s, "new ID", len(again["id"]), 32)
 	s.request("POST instances/"+again["id"]+"/terminate?reason=too+late", "", 202)
 	s.finished(again["id"])
-	s.request("GET instances/"+again["id"]+"?showInput=false", "", 200, `"Terminated","input":null`, `"output":"too late"`)
+	s.request("GET instances/"+again["id"]+"?showInput=false", "", 200,
+		`"Terminated","input":null`, `"output":"too late"`)
 	s.links(post("restartPostUri")+"&restartWithNewInstanceId=false", "")
 	s.request(post("cancelPostUri"), "", 202)
 	same(s, "status", s.finished(id).Status, history.Canceled)
@@ -139,21 +145,27 @@ func TestStartCanWaitAndHistoryIsFolded(t *testing.T) {
 	}
 	events("a", "")
 	events("a?SHOWHISTORY=True&showHistoryOutput=true&showInput=maybe",
-		`[{"EventType":"ExecutionStarted","Timestamp":"T","FunctionName":"Greet","ScheduledStartTime":null,"Input":"\"<Ada>\""},`+
-			`{"EventType":"TaskCompleted","Timestamp":"T","FunctionName":"Hello","ScheduledTime":"T","Input":"\"<Ada>\"","Result":"Hello, <Ada>"},`+
-			`{"EventType":"ExecutionCompleted","Timestamp":"T","OrchestrationStatus":"Completed","Result":"Hello, <Ada>","FailureDetails":null}]}`)
+		`[{"EventType":"ExecutionStarted","Timestamp":"T","FunctionName":"Greet",`+
+			`"ScheduledStartTime":null,"Input":"\"<Ada>\""},`+
+			`{"EventType":"TaskCompleted","Timestamp":"T","FunctionName":"Hello",`+
+			`"ScheduledTime":"T","Input":"\"<Ada>\"","Result":"Hello, <Ada>"},`+
+			`{"EventType":"ExecutionCompleted","Timestamp":"T","OrchestrationStatus":"Completed",`+
+			`"Result":"Hello, <Ada>","FailureDetails":null}]}`)
 	s.request("GET instances/b?showHistory=true&showInput=false", "", 200,
-		`"Reason":"nobody is there","Details":null,"FailureDetails":{"ErrorType":"error","ErrorMessage":"nobody is there","StackTrace":null,"InnerFailure":null,"IsNonRetriable":false}`)
+		`"Reason":"nobody is there","Details":null,"FailureDetails":{"ErrorType":"error",`+
+			`"ErrorMessage":"nobody is there","StackTrace":null,"InnerFailure":null,"IsNonRetriable":false}`)
 	s.request("POST instances/b/rewind", "", 202)
 	s.finished("b")
 	s.request("GET instances/b?showHistory=true", "", 200, "ExecutionRewound")
-	s.exactly("POST /Admin/Extensions/durabletaskextension/ORCHESTRATORS/Greet/a/"+wait, `"again"`, 200, `"Hello, again"`)
+	const otherBase = "/Admin/Extensions/durabletaskextension/"
+	s.exactly("POST "+otherBase+"ORCHESTRATORS/Greet/a/"+wait, `"again"`, 200, `"Hello, again"`)
 }
 
 func TestListAndPurgeByFilter(t *testing.T) {
 	s := newSite(t, Options{})
 	for i := range 5 {
-		s.request(fmt.Sprintf("POST orchestrators/Greet/g%d?tag=odd=%v&timeout=60&pollingInterval=1", i, i%2 == 1), `"x"`, 200)
+		start := fmt.Sprintf("POST orchestrators/Greet/g%d?tag=odd=%v&timeout=60&pollingInterval=1", i, i%2 == 1)
+		s.request(start, `"x"`, 200)
 	}
 	s.request("POST orchestrators/Unknown/live", "", 202)
 	s.untilStalled("live", "not registered")
@@ -165,25 +177,28 @@ func TestListAndPurgeByFilter(t *testing.T) {
 			var page []struct{ InstanceID string }
 			s.ok(json.Unmarshal([]byte(body), &page))
 			got += fmt.Sprint(page)
-			if h.Get(tokenHeader) == "" {
+			if h.Get(pageTokenHeader) == "" {
 				break
 			}
-			header = " " + tokenHeader + ":" + h.Get(tokenHeader)
+			header = " " + pageTokenHeader + ":" + h.Get(pageTokenHeader)
 		}
 		same(s, query, got, want)
 	}
 	list("instanceIdPrefix=g&top=2", "[{g0} {g1}][{g2} {g3}][{g4}]")
 	list("tag=odd=true&name=Greet&top=99999", "[{g3} {g1}]")
-	list("runtimeStatus=Pending,Running&runtimeStatus=Failed&createdTimeFrom=2020-01-01T00:00:00+01:00&createdTimeTo=9999-12-31T23:59:59.9999999", "[{live}]")
+	const wideRange = "&createdTimeFrom=2020-01-01T00:00:00+01:00&createdTimeTo=9999-12-31T23:59:59.9999999"
+	list("runtimeStatus=Pending,Running&runtimeStatus=Failed"+wideRange, "[{live}]")
 	created := s.status("live").CreatedAt.Format(time.RFC3339)
 	list("name=Unknown&createdTimeFrom="+created+"&createdTimeTo="+created, "[{live}]")
 	list("stalled=true", "[{live}]")
 	list("runtimeStatus=ContinuedAsNew", "[]")
 	list("createdTimeTo=2020-01-01", "[]")
-	s.request("GET instances "+tokenHeader+":junk", "", 400, "token")
+	s.request("GET instances "+pageTokenHeader+":junk", "", 400, "token")
 
 	const since = "instances?createdTimeFrom=0001-01-01T00:00:00Z"
-	for _, bad := range []string{"createdTimeTo=yesterday", "runtimeStatus=Done", "tag=odd", "stalled=yes", "name=a;b", "name=%zz"} {
+	for _, bad := range []string{
+		"createdTimeTo=yesterday", "runtimeStatus=Done", "tag=odd", "stalled=yes", "name=a;b", "name=%zz",
+	} {
 		s.request("GET "+since+"&"+bad, "", 400, "Message")
 		s.request("DELETE "+since+"&"+bad, "", 400, "Message")
 	}
@@ -215,7 +230,8 @@ func TestEntityRoutes(t *testing.T) {
 	has("K", `a"b`)
 	has("", "c")
 	s.exactly("GET entities/NOTE/K", "", 200, `"a\"b"`)
-	s.exactly("GET entities/note?fetchState=true&top=1", "", 200, `[{"entityId":{"name":"note","key":""},"lastOperationTime":"T","state":"c"}]`)
+	s.exactly("GET entities/note?fetchState=true&top=1", "", 200,
+		`[{"entityId":{"name":"note","key":""},"lastOperationTime":"T","state":"c"}]`)
 	s.exactly("GET entities/not", "", 200, "[]")
 	s.exactly("GET entities?lastOperationTimeTo=2020-01-01", "", 200, "[]")
 	s.request("GET entities?lastOperationTimeFrom=soon", "", 400)

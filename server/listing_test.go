@@ -13,7 +13,7 @@ import (
 
 func TestListingOfRoutes(t *testing.T) {
 	var lines []string
-	for _, base := range bases {
+	for _, base := range basePaths {
 		for _, r := range routes {
 			lines = append(lines, "http /"+base+"/"+r.path+" "+r.method)
 		}
@@ -30,7 +30,8 @@ func TestListingOfRoutes(t *testing.T) {
 	s := newSite(t, Options{Metrics: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})})
 	s.start("a", "theirs")
 	for _, path := range []string{"/", "/instance?id=a", "/healthz", "/readyz", "/metrics"} {
-		r, w := httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil), httptest.NewRecorder()
+		r := httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil)
+		w := httptest.NewRecorder()
 		r.RemoteAddr = "127.0.0.1:1"
 		s.server.ServeHTTP(w, r)
 		if w.Code == http.StatusOK {

@@ -36,112 +36,135 @@ func NewScaler(hub *taskhub.Hub, options *Options) (*Server, error) {
 
 const (
 	workersMetric = "workers"
-	// triggerBytes bounds a request, which is read before its token is known.
-	triggerBytes = 64 << 10
-	// A stream looks so often, unless told otherwise, and never more often.
-	pushInterval, quickestPush = 2 * time.Second, 100 * time.Millisecond
+	// maxTriggerBytes bounds a request, which is read before its token is known.
+	maxTriggerBytes = 64 << 10
+
+	defaultPushInterval = 2 * time.Second
+	minPushInterval     = 100 * time.Millisecond
 )
 
-// trigger is what a scaled object asks about.
+// trigger is what one of KEDA's scaled objects asks about.
 type trigger struct {
 	taskhub.DemandOptions
-	every time.Duration
+	// pushInterval is how often a stream reads the demand.
+	pushInterval time.Duration
 }
 
-// parseTrigger passes over the keys that are KEDA's own.
-func parseTrigger(metadata map[string]string) (t trigger, _ error) {
+// parseTrigger reports every value that is invalid. It passes over keys that it does not know, which are KEDA's own.
+func parseTrigger(metadata map[string]string) (trigger, error) {
+	t := trigger{pushInterval: defaultPushInterval}
 	var errs []error
-	read := func(key, form string, parse func(string) bool) {
-		if text, given := metadata[key]; given && !parse(strings.TrimSpace(text)) {
-			errs = append(errs, limit.Refuse(fmt.Sprintf("the trigger's %s is %.40q; use %s", key, text, form)))
-		}
+	refuse := func(key, validForm string) {
+		text := fmt.Sprintf("the trigger's %s is %.40q; use %s", key, metadata[key], validForm)
+		errs = append(errs, limit.Refuse(text))
 	}
 	var err error
-	t.every = pushInterval
-	read("activities", "names with commas between them", func(text string) bool {
+	if text, given := metadata["activities"]; given {
 		for name := range strings.SplitSeq(text, ",") {
 			t.Activities = append(t.Activities, strings.TrimSpace(name))
 		}
-		return !slices.Contains(t.Activities, "")
-	})
-	read("activitiesOnly", "true or false", func(text string) bool {
-		t.ActivitiesOnly, err = strconv.ParseBool(text)
-		return err == nil
-	})
-	read("activitiesPerWorker", "a whole number from 1 up", func(text string) bool {
-		t.ActivitiesPerWorker, err = strconv.Atoi(text)
-		return err == nil && t.ActivitiesPerWorker > 0
-	})
-	read("pushInterval", "a duration of at least 100ms, such as 10s", func(text string) bool {
-		t.every, err = time.ParseDuration(text)
-		return err == nil && t.every >= quickestPush
-	})
+		if slices.Contains(t.Activities, "") {
+			refuse("activities", "names with commas between them")
+		}
+	}
+	if text, given := metadata["activitiesOnly"]; given {
+		t.ActivitiesOnly, err = strconv.ParseBool(strings.TrimSpace(text))
+		if err != nil {
+			refuse("activitiesOnly", "true or false")
+		}
+	}
+	if text, given := metadata["activitiesPerWorker"]; given {
+		t.ActivitiesPerWorker, err = strconv.Atoi(strings.TrimSpace(text))
+		if err != nil || t.ActivitiesPerWorker < 1 {
+			refuse("activitiesPerWorker", "a whole number from 1 up")
+		}
+	}
+	if text, given := metadata["pushInterval"]; given {
+		t.pushInterval, err = time.ParseDuration(strings.TrimSpace(text))
+		if err != nil || t.pushInterval < minPushInterval {
+			refuse("pushInterval", "a duration of at least 100ms, such as 10s")
+		}
+	}
 	return t, errors.Join(errs...)
 }
 
 // scaler is KEDA's service.
-type scaler struct{ s *Server }
+type scaler struct{ server *Server }
+
+var errNoTriggerToken = status.Error(codes.Unauthenticated,
+	"the token is missing or wrong; have the trigger's tokenFromEnv name the workers' variable that holds it")
 
 var _ pb.ExternalScalerServer = scaler{}
 
-// serve admits a call, and answers it within some slots and the server's life.
-func (k scaler) serve(ctx context.Context, ref *pb.ScaledObjectRef, room slots, answer func(context.Context, trigger) error) error {
-	s := k.s
-	err := s.refused(peerOf(ctx), s.guard.admitCall(ctx, ref.GetScalerMetadata()["tokenFromEnv"]))
-	if errors.Is(err, errNoToken) {
-		return status.Error(codes.Unauthenticated, "the token is missing or wrong; have the trigger's tokenFromEnv name the workers' variable that holds it")
+// serve admits a call, takes one of the slots, and calls answer with a context that ends if the server is closed.
+func (k scaler) serve(
+	ctx context.Context, ref *pb.ScaledObjectRef, slots slots, answer func(context.Context, trigger) error,
+) error {
+	s := k.server
+	if err := s.guard.admitCall(ctx, ref.GetScalerMetadata()["tokenFromEnv"]); err != nil {
+		s.logRefusal(peerOf(ctx), err)
+		if errors.Is(err, errNoToken) {
+			return errNoTriggerToken
+		}
+		return s.grpcError(err)
 	}
-	t, invalid := parseTrigger(ref.GetScalerMetadata())
-	if err = cmp.Or(err, invalid); err == nil {
-		err = room.take()
-	}
+	t, err := parseTrigger(ref.GetScalerMetadata())
 	if err != nil {
-		return s.status(err)
+		return s.grpcError(err)
 	}
-	defer room.free()
-	ctx, done := s.untilClosed(ctx)
-	defer done()
-	if err = answer(ctx, t); err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
+	if err := slots.take(); err != nil {
+		return s.grpcError(err)
 	}
-	return s.status(err)
+	defer slots.free()
+	ctx, cancel := s.untilClosed(ctx)
+	defer cancel()
+	err = answer(ctx, t)
+	return s.grpcError(withCause(ctx, err))
 }
 
-func (k scaler) wanted(ctx context.Context, ref *pb.ScaledObjectRef) (workers int, err error) {
-	err = k.serve(ctx, ref, k.s.calls, func(ctx context.Context, t trigger) error {
-		d, err := k.s.hub.Demand(ctx, &t.DemandOptions)
-		workers = d.Wanted
+func (k scaler) wantedWorkers(ctx context.Context, ref *pb.ScaledObjectRef) (workers int, err error) {
+	err = k.serve(ctx, ref, k.server.calls, func(ctx context.Context, t trigger) error {
+		demand, err := k.server.hub.Demand(ctx, &t.DemandOptions)
+		workers = demand.Wanted
 		return err
 	})
 	return workers, err
 }
 
 func (k scaler) IsActive(ctx context.Context, ref *pb.ScaledObjectRef) (*pb.IsActiveResponse, error) {
-	workers, err := k.wanted(ctx, ref)
+	workers, err := k.wantedWorkers(ctx, ref)
 	return &pb.IsActiveResponse{Result: workers > 0}, err
 }
 
-// GetMetrics has one metric, and gives it under whatever name KEDA has made of it.
+// GetMetrics returns the one metric, under whatever name KEDA has given it.
 func (k scaler) GetMetrics(ctx context.Context, r *pb.GetMetricsRequest) (*pb.GetMetricsResponse, error) {
-	workers, err := k.wanted(ctx, r.GetScaledObjectRef())
-	return &pb.GetMetricsResponse{MetricValues: []*pb.MetricValue{
-		{MetricName: cmp.Or(r.GetMetricName(), workersMetric), MetricValue: int64(workers), MetricValueFloat: float64(workers)},
-	}}, err
+	workers, err := k.wantedWorkers(ctx, r.GetScaledObjectRef())
+	metric := &pb.MetricValue{
+		MetricName:       cmp.Or(r.GetMetricName(), workersMetric),
+		MetricValue:      int64(workers),
+		MetricValueFloat: float64(workers),
+	}
+	return &pb.GetMetricsResponse{MetricValues: []*pb.MetricValue{metric}}, err
 }
 
-// StreamIsActive ends with an error if the store does not answer, so that is never taken for an idle hub.
+// StreamIsActive sends whether the hub has work, and then each change of that. It ends with an error if the store
+// does not answer, so that an outage is never taken for an idle hub.
 func (k scaler) StreamIsActive(ref *pb.ScaledObjectRef, stream grpc.ServerStreamingServer[pb.IsActiveResponse]) error {
-	return k.serve(stream.Context(), ref, k.s.watches, func(ctx context.Context, t trigger) error {
-		for first, active := true, false; ; first = false {
-			d, err := k.s.hub.Demand(ctx, &t.DemandOptions)
-			if err == nil && (first || active != (d.Wanted > 0)) {
-				active = d.Wanted > 0
-				err = stream.Send(&pb.IsActiveResponse{Result: active})
-			}
-			if err == nil {
-				err = poll.Sleep(ctx, t.every)
-			}
+	return k.serve(stream.Context(), ref, k.server.watches, func(ctx context.Context, t trigger) error {
+		var lastSent *pb.IsActiveResponse
+		for {
+			demand, err := k.server.hub.Demand(ctx, &t.DemandOptions)
 			if err != nil {
+				return err
+			}
+			isActive := demand.Wanted > 0
+			if lastSent == nil || lastSent.GetResult() != isActive {
+				lastSent = &pb.IsActiveResponse{Result: isActive}
+				if err := stream.Send(lastSent); err != nil {
+					return err
+				}
+			}
+			if err := poll.Sleep(ctx, t.pushInterval); err != nil {
 				return err
 			}
 		}
@@ -149,16 +172,21 @@ func (k scaler) StreamIsActive(ref *pb.ScaledObjectRef, stream grpc.ServerStream
 }
 
 func metricSpec() *pb.GetMetricSpecResponse {
-	return &pb.GetMetricSpecResponse{MetricSpecs: []*pb.MetricSpec{{MetricName: workersMetric, TargetSize: 1, TargetSizeFloat: 1}}}
+	spec := &pb.MetricSpec{MetricName: workersMetric, TargetSize: 1, TargetSizeFloat: 1}
+	return &pb.GetMetricSpecResponse{MetricSpecs: []*pb.MetricSpec{spec}}
 }
 
 func (k scaler) GetMetricSpec(ctx context.Context, ref *pb.ScaledObjectRef) (*pb.GetMetricSpecResponse, error) {
-	return metricSpec(), k.serve(ctx, ref, k.s.calls, func(context.Context, trigger) error { return nil })
+	// The answer is fixed, so serve only checks the call.
+	err := k.serve(ctx, ref, k.server.calls, func(context.Context, trigger) error { return nil })
+	return metricSpec(), err
 }
 
-// StreamMetricSpec sends one value, since that never changes.
-func (k scaler) StreamMetricSpec(ref *pb.ScaledObjectRef, stream grpc.ServerStreamingServer[pb.GetMetricSpecResponse]) error {
-	return k.serve(stream.Context(), ref, k.s.watches, func(ctx context.Context, _ trigger) error {
+// StreamMetricSpec sends one value, since the spec never changes.
+func (k scaler) StreamMetricSpec(
+	ref *pb.ScaledObjectRef, stream grpc.ServerStreamingServer[pb.GetMetricSpecResponse],
+) error {
+	return k.serve(stream.Context(), ref, k.server.watches, func(ctx context.Context, _ trigger) error {
 		if err := stream.Send(metricSpec()); err != nil {
 			return err
 		}

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/taskhub"
@@ -26,7 +25,8 @@ func TestScalerPushesChangesAndServesNothingElse(t *testing.T) {
 	}
 	s.code(errOf(keda.IsActive(s.ctx, trigger("tokenFromEnv", "wrong"))), codes.Unauthenticated, "tokenFromEnv")
 	s.code(errOf(keda.GetMetricSpec(s.ctx, trigger("activitiesPerWorker", "0"))), codes.InvalidArgument, "from 1 up")
-	s.code(errOf(pb.NewTaskHubSidecarServiceClient(s.dial()).PurgeInstances(metadata.AppendToOutgoingContext(s.ctx, "authorization", "Bearer secret"), nil)), codes.Unimplemented)
+	sdk := pb.NewTaskHubSidecarServiceClient(s.dial())
+	s.code(errOf(sdk.PurgeInstances(s.signed("secret"), nil)), codes.Unimplemented)
 	s.request("GET instances?code=secret", "", 404)
 
 	ref := trigger("", "")
@@ -34,9 +34,11 @@ func TestScalerPushesChangesAndServesNothingElse(t *testing.T) {
 	same(s, "active at first", must(stream.Recv())(s).GetResult(), false)
 	must(taskhub.Start(s.ctx, s.hub, Greet, "Ada", nil))(s)
 	same(s, "active after a start", must(stream.Recv())(s).GetResult(), true)
-	same(s, "metrics", must(keda.GetMetrics(s.ctx, &pb.GetMetricsRequest{ScaledObjectRef: ref, MetricName: "s0-workers"}))(s).GetMetricValues(),
+	metrics := must(keda.GetMetrics(s.ctx, &pb.GetMetricsRequest{ScaledObjectRef: ref, MetricName: "s0-workers"}))(s)
+	same(s, "metrics", metrics.GetMetricValues(),
 		[]*pb.MetricValue{{MetricName: "s0-workers", MetricValue: 1, MetricValueFloat: 1}})
-	same(s, "active for activities", must(keda.IsActive(s.ctx, trigger("activitiesOnly", "true")))(s).GetResult(), false)
+	forActivities := must(keda.IsActive(s.ctx, trigger("activitiesOnly", "true")))(s)
+	same(s, "active for activities", forActivities.GetResult(), false)
 	must(s.hub.StartWorker(s.ctx, registry(), nil))(s)
 	same(s, "active once it is done", must(stream.Recv())(s).GetResult(), false)
 

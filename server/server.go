@@ -16,6 +16,9 @@
 // answers only what reaches it on a loopback address, and not through a proxy.
 // Whoever it lets in can read every payload, and unless [Options.ReadOnly] is set,
 // change or delete every instance.
+//
+// A server stores nothing of its own, and reports a change only once the hub has stored it. If its
+// process crashes, whatever the SDKs' workers were running is delivered again.
 package server
 
 import (
@@ -67,89 +70,100 @@ type Options struct {
 
 // Server serves one hub. It is a [net/http.Handler], and is safe for concurrent use.
 type Server struct {
-	hub       *taskhub.Hub
-	worker    *worker.Worker // nil if there is none
-	pool      *remote.Pool   // nil if only clients are served
-	guard     guard
-	log       *zap.Logger
-	health    probe
+	hub *taskhub.Hub
+	// worker is nil if the options have none.
+	worker *worker.Worker
+	// pool holds the SDKs' workers. It is nil if only clients are served.
+	pool *remote.Pool
+	// dashboard is nil for a scaler.
+	dashboard *dashboard.Dashboard
 	metrics   http.Handler
-	dashboard *dashboard.Dashboard // nil if it scales
-	readOnly  error                // the answer to a change, or nil
-	scales    bool                 // it serves KEDA, and no more
-	// allowDeleteHub is [Options.AllowDeleteHub].
+	guard     guard
+	probe     storeProbe
+	log       *zap.Logger
+
+	// isScaler says that the server answers KEDA, and neither the SDKs nor the management API.
+	isScaler       bool
+	readOnly       bool
 	allowDeleteHub bool
-	// endless holds the waits that give way when the server has its limit of them.
+
+	calls, waits, uploads, watches, bulkQueries slots
+	// endless holds the waits that give way when the server has its limit of waits.
 	endless endlessWaits
-	// lastRefusal is when one was last logged, in Unix seconds.
-	lastRefusal atomic.Int64
+	// lastRefusalLog is the time at which a refused caller was last logged, in Unix seconds.
+	lastRefusalLog atomic.Int64
 
-	calls, waits, uploads, watches, streamed slots
-
-	life  context.Context // ends with errClosed
+	// lifetime ends when the server is closed, with errClosed as its cause.
+	lifetime context.Context
+	// close may be called more than once.
 	close func()
 }
-
-// The bounds on what is in progress at once.
-const (
-	maxCalls = 16_384
-	// maxWaits leaves room for other calls.
-	maxWaits = 10_000
-	// maxUploads is for HTTP bodies over smallBody.
-	maxUploads = 8
-	// maxWatches is for KEDA's streams and for watchers of health, who need no token and so must not use up the rest.
-	maxWatches = 1024
-)
 
 var errClosed = errors.New("the server is shutting down; try again")
 
 // New returns a server for a hub. It listens nowhere yet.
 func New(hub *taskhub.Hub, options *Options) (*Server, error) { return newServer(hub, options, false) }
 
-func newServer(hub *taskhub.Hub, options *Options, scales bool) (*Server, error) {
+func newServer(hub *taskhub.Hub, options *Options, isScaler bool) (*Server, error) {
+	if hub == nil {
+		return nil, limit.Refuse("make a server: the hub is nil; open one with taskhub.Open")
+	}
 	o := *cmp.Or(options, new(Options))
 	g, err := newGuard(o)
-	if hub == nil {
-		err = limit.Refuse("the hub is nil; open one with taskhub.Open")
-	}
 	if err != nil {
 		return nil, fmt.Errorf("make a server: %w", err)
 	}
-	log := cmp.Or(o.Logger, (*inside.Of(hub)).Queues.Log)
+	engine := *inside.Of(hub)
 	s := &Server{
-		hub: hub, guard: g, log: log.Named("server"),
-		calls: newSlots(maxCalls, "calls"), waits: newSlots(maxWaits, "waits"), uploads: newSlots(maxUploads, "large uploads"),
-		watches: newSlots(maxWatches, "watches"), streamed: newSlots(maxStreamed, "bulk queries"), metrics: o.Metrics, scales: scales,
+		hub:            hub,
+		metrics:        o.Metrics,
+		guard:          g,
+		log:            cmp.Or(o.Logger, engine.Queues.Log).Named("server"),
+		isScaler:       isScaler,
+		readOnly:       o.ReadOnly,
 		allowDeleteHub: o.AllowDeleteHub,
+		calls:          newSlots(maxCalls, "calls"),
+		waits:          newSlots(maxWaits, "waits"),
+		uploads:        newSlots(maxUploads, "large uploads"),
+		watches:        newSlots(maxWatches, "watches"),
+		bulkQueries:    newSlots(maxBulkQueries, "bulk queries"),
 	}
-	if o.ReadOnly {
-		s.readOnly = errReadOnly
-	}
-	detach, free := func() {}, true
 	if o.Worker != nil {
 		s.worker = *inside.Of(o.Worker)
 	}
-	if o.Worker != nil && !o.ReadOnly {
-		detach, free = s.worker.Extend(func(own executor.Executor, changed func()) executor.Executor {
-			s.pool = remote.New(own, changed, s.log)
-			return s.pool
-		})
+	detachPool, err := s.attachPool()
+	if err != nil {
+		return nil, err
 	}
-	if !free {
-		return nil, limit.Refuse("make a server: the worker has one already; close that, or use it for every listener")
+
+	lifetime, endLifetime := context.WithCancelCause(context.Background())
+	s.lifetime = lifetime
+	var background sync.WaitGroup
+	if !isScaler {
+		s.dashboard = s.newDashboard()
+		background.Go(func() { s.dashboard.Run(lifetime) })
 	}
-	life, end := context.WithCancelCause(context.Background())
-	var recording sync.WaitGroup
-	if !scales {
-		s.dashboard = dashboard.New(dashboard.Config{Hub: hub, Worker: s.worker, Refusal: s.readOnly, Status: s.statusOf})
-		recording.Go(func() { s.dashboard.Run(life) })
-	}
-	s.life, s.close = life, sync.OnceFunc(func() {
-		end(errClosed)
-		detach()
-		recording.Wait()
+	s.close = sync.OnceFunc(func() {
+		endLifetime(errClosed)
+		detachPool()
+		background.Wait()
 	})
 	return s, nil
+}
+
+// attachPool lets the worker run the code of the SDKs' workers, if the server serves those.
+func (s *Server) attachPool() (detach func(), _ error) {
+	if s.worker == nil || s.readOnly {
+		return func() {}, nil
+	}
+	detach, ok := s.worker.Extend(func(own executor.Executor, changed func()) executor.Executor {
+		s.pool = remote.New(own, changed, s.log)
+		return s.pool
+	})
+	if !ok {
+		return nil, limit.Refuse("make a server: the worker has one already; close that, or use it for every listener")
+	}
+	return detach, nil
 }
 
 // Close ends the streams and waits in progress, and refuses further calls. What the
@@ -160,12 +174,20 @@ func (s *Server) Close() error {
 	return nil
 }
 
-// untilClosed returns a context that also ends, with errClosed as its cause, when the server does.
-func (s *Server) untilClosed(ctx context.Context) (context.Context, func()) {
+// untilClosed returns a context that also ends when the server is closed, with errClosed as its cause.
+func (s *Server) untilClosed(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(s.life, func() { cancel(errClosed) })
+	stop := context.AfterFunc(s.lifetime, func() { cancel(errClosed) })
 	return ctx, func() {
 		stop()
 		cancel(nil)
 	}
+}
+
+// withCause replaces the error of a call that was cut short by the reason for which its context has ended.
+func withCause(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
 }

@@ -8,7 +8,7 @@ import (
 	pb "github.com/taskhub-go/durable/internal/protocol"
 )
 
-// These cover workers without filters, which are handed code that they may not have.
+// These tests cover workers without filters, which are handed code that they may not have.
 
 // lacking is how an SDK answers for code that it does not have, with the name "theirs".
 type lacking struct{ orchestration, activity, entity *pb.TaskFailureDetails }
@@ -23,7 +23,8 @@ var sdkWordings = map[string]lacking{
 	},
 	"Python": {
 		details("durabletask.worker.OrchestratorNotRegisteredError", "A 'theirs' orchestrator was not registered."),
-		details("durabletask.worker.ActivityNotRegisteredError", "Activity function named 'theirs' was not registered!"),
+		details("durabletask.worker.ActivityNotRegisteredError",
+			"Activity function named 'theirs' was not registered!"),
 		details("durabletask.worker.EntityNotRegisteredError", "Entity function named 'theirs' was not registered!"),
 	},
 	".NET": {

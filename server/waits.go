@@ -3,23 +3,28 @@ package server
 import (
 	"container/list"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // The JavaScript SDK sets no deadline on a wait, and does not cancel one that it has given up on. Such waits would
 // in time take every slot. So when none is free, the oldest wait without a deadline gives its slot to a new wait.
 
-// minWait is how long a wait keeps its slot in any case. It is the JavaScript SDK's own default patience.
+// minWait is how long a wait keeps its slot in any case. It is the JavaScript SDK's own default timeout.
 const minWait = time.Minute
 
 var errDisplaced = fmt.Errorf("the server is full, and this wait was its oldest; %w", errOverloaded)
 
 // endlessWaits holds the waits that have no deadline. The zero value is ready to use.
 type endlessWaits struct {
-	mu    sync.Mutex
-	byAge list.List // of *endlessWait, the oldest first
+	mu sync.Mutex
+	// byAge holds values of the type *endlessWait, the oldest first.
+	byAge list.List
 }
 
 type endlessWait struct {
@@ -64,11 +69,12 @@ func (w *endlessWaits) displaceOldest() bool {
 // enterWait takes a slot for a wait. The caller waits under the context that is returned, and then calls leave.
 func (s *Server) enterWait(ctx context.Context) (_ context.Context, leave func(), _ error) {
 	if err := s.waits.take(); err != nil {
-		if !s.endless.displaceOldest() {
+		displaced := s.endless.displaceOldest()
+		if !displaced {
 			return nil, nil, err
 		}
 	}
-	if _, ends := ctx.Deadline(); ends {
+	if _, hasDeadline := ctx.Deadline(); hasDeadline {
 		return ctx, s.waits.free, nil
 	}
 	ctx, remove := s.endless.add(ctx)
@@ -78,4 +84,27 @@ func (s *Server) enterWait(ctx context.Context) (_ context.Context, leave func()
 			s.waits.free()
 		}
 	}, nil
+}
+
+// wait waits for whichever instance has an ID. If the instance is replaced, it goes on to wait for the new one.
+func (s *Server) wait(ctx context.Context, id string, o taskhub.WaitOptions) (tracking.Instance, error) {
+	ctx, leave, err := s.enterWait(ctx)
+	if err != nil {
+		return tracking.Instance{}, err
+	}
+	defer leave()
+	ctx, cancel := s.untilClosed(ctx)
+	defer cancel()
+	lastIncarnation := ""
+	for {
+		in, err := s.hub.Wait(ctx, id, &o)
+		if !errors.Is(err, taskhub.ErrNotFound) {
+			return in, withCause(ctx, err)
+		}
+		in, err = s.hub.Status(ctx, id, nil)
+		if err != nil || in.Incarnation == lastIncarnation {
+			return in, withCause(ctx, err)
+		}
+		lastIncarnation = in.Incarnation
+	}
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// These play by hand a worker that does what the .NET, Java, Python or Go SDK does.
+// These tests play by hand a worker that does what the .NET, Java, Python or Go SDK does.
 
 type actions = []*pb.OrchestratorAction
 
@@ -50,7 +50,11 @@ func (s *site) connect(r *pb.GetWorkItemsRequest) *puppet {
 		socket.Store(&c)
 		return c, err
 	}))
-	p := &puppet{site: s, TaskHubSidecarServiceClient: pb.NewTaskHubSidecarServiceClient(conn), items: make(chan *pb.WorkItem, 100)}
+	p := &puppet{
+		site:                        s,
+		TaskHubSidecarServiceClient: pb.NewTaskHubSidecarServiceClient(conn),
+		items:                       make(chan *pb.WorkItem, 100),
+	}
 	stream := must(p.GetWorkItems(ctx, r))(s)
 	go func() {
 		defer cancel()
@@ -65,7 +69,9 @@ func (s *site) connect(r *pb.GetWorkItemsRequest) *puppet {
 		how()
 		s.until("the worker has left", func() bool { return left() > before })
 	}
-	p.hangUp, p.die = func() { leave(cancel) }, func() { leave(func() { s.ok((*socket.Load()).Close()) }) }
+	closeSocket := func() { s.ok((*socket.Load()).Close()) }
+	p.hangUp = func() { leave(cancel) }
+	p.die = func() { leave(closeSocket) }
 	s.until("the worker has joined", func() bool { return joined() > before })
 	return p
 }
@@ -95,7 +101,8 @@ func (p *puppet) idle() {
 
 func (p *puppet) answer(item *pb.WorkItem, r *pb.OrchestratorResponse) {
 	p.Helper()
-	r.InstanceId, r.CompletionToken = item.GetOrchestratorRequest().GetInstanceId(), item.GetCompletionToken()
+	r.InstanceId = item.GetOrchestratorRequest().GetInstanceId()
+	r.CompletionToken = item.GetCompletionToken()
 	must(p.CompleteOrchestratorTask(p.ctx, r))(p.site)
 }
 
@@ -103,7 +110,8 @@ func (p *puppet) answer(item *pb.WorkItem, r *pb.OrchestratorResponse) {
 func (p *puppet) turn(news string, with ...*pb.OrchestratorAction) *pb.OrchestratorRequest {
 	p.Helper()
 	item := p.next()
-	same(p.site, "new events", kinds(item.GetOrchestratorRequest().GetNewEvents()), strings.TrimSpace("orchestratorStarted "+news))
+	got := kinds(item.GetOrchestratorRequest().GetNewEvents())
+	same(p.site, "new events", got, strings.TrimSpace("orchestratorStarted "+news))
 	p.answer(item, &pb.OrchestratorResponse{Actions: with})
 	return item.GetOrchestratorRequest()
 }
@@ -112,7 +120,10 @@ func (p *puppet) result(item *pb.WorkItem, value string) {
 	p.Helper()
 	r := item.GetActivityRequest()
 	must(p.CompleteActivityTask(p.ctx, &pb.ActivityResponse{
-		InstanceId: r.GetOrchestrationInstance().GetInstanceId(), TaskId: r.GetTaskId(), Result: text(value), CompletionToken: item.GetCompletionToken(),
+		InstanceId:      r.GetOrchestrationInstance().GetInstanceId(),
+		TaskId:          r.GetTaskId(),
+		Result:          text(value),
+		CompletionToken: item.GetCompletionToken(),
 	}))(p.site)
 }
 
@@ -144,15 +155,18 @@ func (s *site) raise(id, name, value string) {
 }
 
 func call(id int32, name string) *pb.OrchestratorAction {
-	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: &pb.OrchestratorAction_ScheduleTask{ScheduleTask: &pb.ScheduleTaskAction{Name: name}}}
+	kind := &pb.OrchestratorAction_ScheduleTask{ScheduleTask: &pb.ScheduleTaskAction{Name: name}}
+	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: kind}
 }
 
 func timer(id int32, at time.Time) *pb.OrchestratorAction {
-	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: &pb.OrchestratorAction_CreateTimer{CreateTimer: &pb.CreateTimerAction{FireAt: timestamppb.New(at)}}}
+	kind := &pb.OrchestratorAction_CreateTimer{CreateTimer: &pb.CreateTimerAction{FireAt: timestamppb.New(at)}}
+	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: kind}
 }
 
 func end(id int32, a *pb.CompleteOrchestrationAction) *pb.OrchestratorAction {
-	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: &pb.OrchestratorAction_CompleteOrchestration{CompleteOrchestration: a}}
+	kind := &pb.OrchestratorAction_CompleteOrchestration{CompleteOrchestration: a}
+	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: kind}
 }
 
 func complete(id int32, output string) *pb.OrchestratorAction {
@@ -160,10 +174,54 @@ func complete(id int32, output string) *pb.OrchestratorAction {
 }
 
 func toEntity(id int32, m *pb.SendEntityMessageAction) *pb.OrchestratorAction {
-	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: &pb.OrchestratorAction_SendEntityMessage{SendEntityMessage: m}}
+	kind := &pb.OrchestratorAction_SendEntityMessage{SendEntityMessage: m}
+	return &pb.OrchestratorAction{Id: id, OrchestratorActionType: kind}
+}
+
+func lock(id int32, e *pb.EntityLockRequestedEvent) *pb.OrchestratorAction {
+	kind := &pb.SendEntityMessageAction_EntityLockRequested{EntityLockRequested: e}
+	return toEntity(id, &pb.SendEntityMessageAction{EntityMessageType: kind})
+}
+
+func callEntity(id int32, e *pb.EntityOperationCalledEvent) *pb.OrchestratorAction {
+	kind := &pb.SendEntityMessageAction_EntityOperationCalled{EntityOperationCalled: e}
+	return toEntity(id, &pb.SendEntityMessageAction{EntityMessageType: kind})
+}
+
+func unlock(id int32, e *pb.EntityUnlockSentEvent) *pb.OrchestratorAction {
+	kind := &pb.SendEntityMessageAction_EntityUnlockSent{EntityUnlockSent: e}
+	return toEntity(id, &pb.SendEntityMessageAction{EntityMessageType: kind})
+}
+
+// resultIn returns the activity's result with which a turn's new events begin.
+func resultIn(r *pb.OrchestratorRequest) *wrapperspb.StringValue {
+	return r.GetNewEvents()[1].GetTaskCompleted().GetResult()
+}
+
+// abandon gives an item back, with the call for its kind.
+func (p *puppet) abandon(item *pb.WorkItem) {
+	p.Helper()
+	token := item.GetCompletionToken()
+	var err error
+	switch {
+	case item.GetOrchestratorRequest() != nil:
+		_, err = p.AbandonTaskOrchestratorWorkItem(p.ctx, &pb.AbandonOrchestrationTaskRequest{CompletionToken: token})
+	case item.GetActivityRequest() != nil:
+		_, err = p.AbandonTaskActivityWorkItem(p.ctx, &pb.AbandonActivityTaskRequest{CompletionToken: token})
+	default:
+		_, err = p.AbandonTaskEntityWorkItem(p.ctx, &pb.AbandonEntityTaskRequest{CompletionToken: token})
+	}
+	p.ok(err)
+}
+
+func (s *site) entities(includeTransient bool) []*pb.EntityMetadata {
+	s.Helper()
+	r := &pb.QueryEntitiesRequest{Query: &pb.EntityQuery{IncludeTransient: includeTransient}}
+	return must(s.QueryEntities(s.ctx, r))(s).GetEntities()
 }
 
 const (
+	pending    = pb.OrchestrationStatus_ORCHESTRATION_STATUS_PENDING
 	running    = pb.OrchestrationStatus_ORCHESTRATION_STATUS_RUNNING
 	completed  = pb.OrchestrationStatus_ORCHESTRATION_STATUS_COMPLETED
 	terminated = pb.OrchestrationStatus_ORCHESTRATION_STATUS_TERMINATED
@@ -175,14 +233,13 @@ func TestGoSDKHasNoTokensAndNoOrder(t *testing.T) {
 	p := s.connect(nil)
 	p.tokenless = true
 	s.start("a", "theirs")
-	child := &pb.OrchestratorAction{Id: 26, OrchestratorActionType: &pb.OrchestratorAction_CreateSubOrchestration{
-		CreateSubOrchestration: &pb.CreateSubOrchestrationAction{Name: string(Relay)},
-	}}
-	p.turn("executionStarted", child, timer(1, time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)), call(0, "work"))
+	relay := child(26, &pb.CreateSubOrchestrationAction{Name: string(Relay)})
+	p.turn("executionStarted", relay, timer(1, time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)), call(0, "work"))
 	p.result(p.next(), "1")
 	// A step that is asked for again has its event already.
 	r := p.turn("taskCompleted", call(0, "work"))
-	same(s, "past", kinds(r.GetPastEvents()), "orchestratorStarted executionStarted taskScheduled#0 timerCreated#1 subOrchestrationInstanceCreated#26")
+	same(s, "past", kinds(r.GetPastEvents()),
+		"orchestratorStarted executionStarted taskScheduled#0 timerCreated#1 subOrchestrationInstanceCreated#26")
 	s.until("the child runs", func() bool { return errOf(s.hub.Status(s.ctx, "a:001a", nil)) == nil })
 	s.raise("a:001a", "Value", "5")
 	p.turn("subOrchestrationInstanceCompleted", complete(-1, "done"), call(27, "last"))
@@ -198,25 +255,37 @@ func TestResultWithoutATokenStaysInItsExecution(t *testing.T) {
 	p.turn("executionStarted", call(0, "old"))
 	old := p.next()
 	s.raise("a", "again", "")
-	p.turn("eventRaised", end(1, &pb.CompleteOrchestrationAction{OrchestrationStatus: continued, NewVersion: text("2")}))
-	same(s, "version", p.turn("executionStarted", call(0, "new")).GetNewEvents()[1].GetExecutionStarted().GetVersion(), text("2"))
+	asVersion2 := &pb.CompleteOrchestrationAction{OrchestrationStatus: continued, NewVersion: text("2")}
+	p.turn("eventRaised", end(1, asVersion2))
+	started := p.turn("executionStarted", call(0, "new")).GetNewEvents()[1].GetExecutionStarted()
+	same(s, "version", started.GetVersion(), text("2"))
 	p.idle() // its answer would look like the old one's
 	p.result(old, "old")
 	p.result(p.next(), "new")
-	same(s, "result", p.turn("taskCompleted").GetNewEvents()[1].GetTaskCompleted().GetResult(), text("new"))
+	same(s, "result", resultIn(p.turn("taskCompleted")), text("new"))
 }
 
 func TestDotNETSplitsAnswersAndStreamsHistory(t *testing.T) {
 	s := newSite(t, Options{})
-	p := s.connect(&pb.GetWorkItemsRequest{Capabilities: []pb.WorkerCapability{pb.WorkerCapability_WORKER_CAPABILITY_HISTORY_STREAMING}})
+	streaming := []pb.WorkerCapability{pb.WorkerCapability_WORKER_CAPABILITY_HISTORY_STREAMING}
+	p := s.connect(&pb.GetWorkItemsRequest{Capabilities: streaming})
 	s.start("a", "theirs")
-	item, never := p.next(), time.Now().Add(time.Hour)
+	item := p.next()
+	never := time.Now().Add(time.Hour)
 	if item.GetOrchestratorRequest().GetEntityParameters().GetEntityMessageReorderWindow() == nil {
 		t.Error("the request has no entity parameters")
 	}
-	span := &pb.OrchestrationTraceContext{SpanID: text("00f067aa0ba902b7"), SpanStartTime: timestamppb.New(time.Unix(100, 0))}
+	span := &pb.OrchestrationTraceContext{
+		SpanID:        text("00f067aa0ba902b7"),
+		SpanStartTime: timestamppb.New(time.Unix(100, 0)),
+	}
 	for _, i := range []int32{0, 1, 1, 2, 2} {
-		r := &pb.OrchestratorResponse{Actions: actions{timer(i, never)}, CustomStatus: text("busy"), NumEventsProcessed: wrapperspb.Int32(0), OrchestrationTraceContext: span}
+		r := &pb.OrchestratorResponse{
+			Actions:                   actions{timer(i, never)},
+			CustomStatus:              text("busy"),
+			NumEventsProcessed:        wrapperspb.Int32(0),
+			OrchestrationTraceContext: span,
+		}
 		r.IsPartial, r.ChunkIndex = i < 2, wrapperspb.Int32(i) //nolint:staticcheck // .NET sends them
 		p.answer(item, r)
 	}
@@ -230,9 +299,14 @@ func TestDotNETSplitsAnswersAndStreamsHistory(t *testing.T) {
 	r := item.GetOrchestratorRequest()
 	same(s, "streaming", fmt.Sprint(r.GetRequiresHistoryStreaming(), len(r.GetPastEvents())), "true 0")
 	same(s, "span", r.GetOrchestrationTraceContext(), span)
-	past, err := s.history(&pb.StreamInstanceHistoryRequest{InstanceId: "a", ExecutionId: r.GetExecutionId(), ForWorkItemProcessing: true})
+	past, err := s.history(&pb.StreamInstanceHistoryRequest{
+		InstanceId:            "a",
+		ExecutionId:           r.GetExecutionId(),
+		ForWorkItemProcessing: true,
+	})
 	s.ok(err)
-	same(s, "past", kinds(past), "orchestratorStarted executionStarted timerCreated#0 timerCreated#1 timerCreated#2"+strings.Repeat(" orchestratorStarted eventRaised", 2))
+	const firstEpisode = "orchestratorStarted executionStarted timerCreated#0 timerCreated#1 timerCreated#2"
+	same(s, "past", kinds(past), firstEpisode+strings.Repeat(" orchestratorStarted eventRaised", 2))
 	p.answer(item, &pb.OrchestratorResponse{Actions: actions{complete(3, "")}})
 	same(s, "custom status", s.finished("a").CustomStatus, history.Payload{})
 }
@@ -241,29 +315,32 @@ func TestDotNETUnlocksShareTheIDOfTheEnd(t *testing.T) {
 	s := newSite(t, Options{})
 	p := s.connect(nil)
 	s.start("a", "theirs")
-	p.turn("executionStarted", toEntity(0, &pb.SendEntityMessageAction{EntityMessageType: &pb.SendEntityMessageAction_EntityLockRequested{
-		EntityLockRequested: &pb.EntityLockRequestedEvent{CriticalSectionId: "s", LockSet: []string{"@note@b", "@Note@a"}},
-	}}))
-	p.turn("entityLockGranted", toEntity(1, &pb.SendEntityMessageAction{EntityMessageType: &pb.SendEntityMessageAction_EntityOperationCalled{
-		EntityOperationCalled: &pb.EntityOperationCalledEvent{RequestId: "r", Operation: "append", Input: text(`"x"`), TargetInstanceId: text("@note@a")},
-	}}))
+	both := []string{"@note@b", "@Note@a"}
+	p.turn("executionStarted", lock(0, &pb.EntityLockRequestedEvent{CriticalSectionId: "s", LockSet: both}))
+	p.turn("entityLockGranted", callEntity(1, &pb.EntityOperationCalledEvent{
+		RequestId:        "r",
+		Operation:        "append",
+		Input:            text(`"x"`),
+		TargetInstanceId: text("@note@a"),
+	}))
 	item := p.next()
-	same(s, "reply", item.GetOrchestratorRequest().GetNewEvents()[1].GetEntityOperationCompleted(), &pb.EntityOperationCompletedEvent{RequestId: "r", Output: text("1")})
+	reply := item.GetOrchestratorRequest().GetNewEvents()[1].GetEntityOperationCompleted()
+	same(s, "reply", reply, &pb.EntityOperationCompletedEvent{RequestId: "r", Output: text("1")})
 	for transient, want := range map[bool]int{false: 1, true: 2} {
-		found := must(s.QueryEntities(s.ctx, &pb.QueryEntitiesRequest{Query: &pb.EntityQuery{IncludeTransient: transient}}))(s).GetEntities()
+		found := s.entities(transient)
 		same(s, "entities", fmt.Sprint(len(found), found[0].GetLockedBy().GetValue()), fmt.Sprint(want, "a"))
 	}
 	clean := &pb.CleanEntityStorageRequest{ReleaseOrphanedLocks: true}
 	same(s, "orphaned locks", must(s.CleanEntityStorage(s.ctx, clean))(s).GetOrphanedLocksReleased(), 0)
 	last := actions{complete(2, "done")}
 	for _, id := range []string{"@note@a", "@note@b"} {
-		last = append(last, toEntity(2, &pb.SendEntityMessageAction{EntityMessageType: &pb.SendEntityMessageAction_EntityUnlockSent{
-			EntityUnlockSent: &pb.EntityUnlockSentEvent{CriticalSectionId: "s", TargetInstanceId: text(id)},
-		}}))
+		last = append(last, unlock(2, &pb.EntityUnlockSentEvent{CriticalSectionId: "s", TargetInstanceId: text(id)}))
 	}
 	p.answer(item, &pb.OrchestratorResponse{Actions: last})
 	same(s, "status", s.finished("a").Status, history.Completed)
-	s.until("the locks are free", func() bool { return s.status("@note@a").LockedBy == "" && s.status("@note@b").Status.Finished() })
+	s.until("the locks are free", func() bool {
+		return s.status("@note@a").LockedBy == "" && s.status("@note@b").Status.Finished()
+	})
 }
 
 func TestWorkerMayTakeFewerEvents(t *testing.T) {
@@ -271,41 +348,64 @@ func TestWorkerMayTakeFewerEvents(t *testing.T) {
 	s.start("a", "theirs")
 	s.raise("a", "one", "1")
 	s.raise("a", "two", "2")
-	s.until("it holds both", func() bool { return len(must(s.history(&pb.StreamInstanceHistoryRequest{InstanceId: "a"}))(s)) == 2 })
+	s.until("it holds both", func() bool {
+		return len(must(s.history(&pb.StreamInstanceHistoryRequest{InstanceId: "a"}))(s)) == 2
+	})
 	p := s.connect(nil)
-	p.answer(p.next(), &pb.OrchestratorResponse{Actions: actions{timer(0, time.Now().Add(time.Hour))}, NumEventsProcessed: wrapperspb.Int32(2)})
+	takingTwo := func(a *pb.OrchestratorAction) *pb.OrchestratorResponse {
+		return &pb.OrchestratorResponse{Actions: actions{a}, NumEventsProcessed: wrapperspb.Int32(2)}
+	}
+	p.answer(p.next(), takingTwo(timer(0, time.Now().Add(time.Hour))))
 	item := p.next()
-	same(s, "past", kinds(item.GetOrchestratorRequest().GetPastEvents()), "orchestratorStarted executionStarted timerCreated#0")
-	p.answer(item, &pb.OrchestratorResponse{Actions: actions{end(1, &pb.CompleteOrchestrationAction{OrchestrationStatus: continued})}, NumEventsProcessed: wrapperspb.Int32(2)})
-	same(s, "the event that was left", p.turn("executionStarted eventRaised").GetNewEvents()[2].GetEventRaised().GetName(), "two")
+	past := item.GetOrchestratorRequest().GetPastEvents()
+	same(s, "past", kinds(past), "orchestratorStarted executionStarted timerCreated#0")
+	p.answer(item, takingTwo(end(1, &pb.CompleteOrchestrationAction{OrchestrationStatus: continued})))
+	left := p.turn("executionStarted eventRaised").GetNewEvents()[2].GetEventRaised()
+	same(s, "the event that was left", left.GetName(), "two")
 }
 
 func TestFailureAndTraceAndTagsPassThrough(t *testing.T) {
 	s := newSite(t, Options{})
 	p := s.connect(nil)
-	trace := &pb.TraceContext{TraceParent: "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01", TraceState: text("a=b")}
+	trace := &pb.TraceContext{
+		TraceParent: "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
+		TraceState:  text("a=b"),
+	}
 	tags := map[string]string{"k": "v"}
-	must(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{InstanceId: "a", Name: "theirs", Input: text(""), ParentTraceContext: trace}))(s)
+	start := &pb.CreateInstanceRequest{InstanceId: "a", Name: "theirs", Input: text(""), ParentTraceContext: trace}
+	must(s.StartInstance(s.ctx, start))(s)
 	step := call(0, "work")
-	step.GetScheduleTask().Tags, step.GetScheduleTask().ParentTraceContext, step.GetScheduleTask().Version = tags, trace, text("3")
+	step.GetScheduleTask().Tags = tags
+	step.GetScheduleTask().ParentTraceContext = trace
+	step.GetScheduleTask().Version = text("3")
 	first := p.turn("executionStarted", step)
 	started := first.GetNewEvents()[1].GetExecutionStarted()
 	same(s, "trace", started.GetParentTraceContext(), trace)
 	same(s, "empty input", started.GetInput(), text(""))
 	item := p.next()
 	same(s, "activity", item.GetActivityRequest(), &pb.ActivityRequest{
-		Name: "work", Version: text("3"), Tags: tags, ParentTraceContext: trace, OrchestrationInstance: started.GetOrchestrationInstance(),
+		Name:                  "work",
+		Version:               text("3"),
+		Tags:                  tags,
+		ParentTraceContext:    trace,
+		OrchestrationInstance: started.GetOrchestrationInstance(),
 	})
 	details := &pb.TaskFailureDetails{
-		ErrorType: "Outer", ErrorMessage: "not JSON", StackTrace: text("here"), IsNonRetriable: true, InnerFailure: &pb.TaskFailureDetails{ErrorType: "Inner"},
-		Properties: map[string]*structpb.Value{"n": structpb.NewNumberValue(4)},
+		ErrorType:      "Outer",
+		ErrorMessage:   "not JSON",
+		StackTrace:     text("here"),
+		IsNonRetriable: true,
+		InnerFailure:   &pb.TaskFailureDetails{ErrorType: "Inner"},
+		Properties:     map[string]*structpb.Value{"n": structpb.NewNumberValue(4)},
 	}
-	must(p.CompleteActivityTask(s.ctx, &pb.ActivityResponse{FailureDetails: details, CompletionToken: item.GetCompletionToken()}))(s)
+	tokenOnly := &pb.ActivityResponse{FailureDetails: details, CompletionToken: item.GetCompletionToken()}
+	must(p.CompleteActivityTask(s.ctx, tokenOnly))(s)
 	p.result(item, "a second answer")
-	r := p.turn("taskFailed", end(1, &pb.CompleteOrchestrationAction{OrchestrationStatus: pb.OrchestrationStatus_ORCHESTRATION_STATUS_FAILED, FailureDetails: details}))
+	r := p.turn("taskFailed", fail(1, details))
 	same(s, "clock", r.GetPastEvents()[0], first.GetNewEvents()[0])
 	same(s, "failure", r.GetNewEvents()[1].GetTaskFailed().GetFailureDetails(), details)
-	same(s, "failure", must(s.WaitForInstanceCompletion(s.ctx, &pb.GetInstanceRequest{InstanceId: "a"}))(s).GetOrchestrationState().GetFailureDetails(), details)
+	ended := must(s.WaitForInstanceCompletion(s.ctx, &pb.GetInstanceRequest{InstanceId: "a"}))(s)
+	same(s, "failure", ended.GetOrchestrationState().GetFailureDetails(), details)
 
 	// Java and Go fail on the events of a rewind.
 	must(s.RewindInstance(s.ctx, &pb.RewindInstanceRequest{InstanceId: "a"}))(s)
@@ -314,7 +414,8 @@ func TestFailureAndTraceAndTagsPassThrough(t *testing.T) {
 	}
 	p.result(item, "1")
 	r = p.turn("taskCompleted", complete(1, ""))
-	same(s, "past", strings.ReplaceAll(kinds(r.GetPastEvents()), "orchestratorStarted", ""), " executionStarted taskScheduled#0  ")
+	past := strings.ReplaceAll(kinds(r.GetPastEvents()), "orchestratorStarted", "")
+	same(s, "past", past, " executionStarted taskScheduled#0  ")
 	same(s, "the execution that children are named after", r.GetExecutionId(), first.GetExecutionId())
 }
 
@@ -332,7 +433,7 @@ func TestWorkOfAWorkerThatLeavesMovesAtOnce(t *testing.T) {
 	second.die()
 	again := third.next()
 	second.result(late, "late")
-	same(s, "result", third.turn("taskCompleted", call(1, "work")).GetNewEvents()[1].GetTaskCompleted().GetResult(), text("late"))
+	same(s, "result", resultIn(third.turn("taskCompleted", call(1, "work"))), text("late"))
 	third.result(again, "repeat")
 
 	// A late result needs no worker to be there.
@@ -340,23 +441,23 @@ func TestWorkOfAWorkerThatLeavesMovesAtOnce(t *testing.T) {
 	third.hangUp()
 	third.result(late, "later")
 	s.untilStalled("a", "orchestration theirs")
-	same(s, "result", s.connect(nil).turn("taskCompleted").GetNewEvents()[1].GetTaskCompleted().GetResult(), text("later"))
+	same(s, "result", resultIn(s.connect(nil).turn("taskCompleted")), text("later"))
 }
 
 func TestAbandonedWorkGoesElsewhereOrWaits(t *testing.T) {
 	s := newSite(t, Options{})
 	picky := s.connect(nil)
 	s.start("a", "theirs")
-	must(picky.AbandonTaskOrchestratorWorkItem(s.ctx, &pb.AbandonOrchestrationTaskRequest{CompletionToken: picky.next().GetCompletionToken()}))(s)
+	picky.abandon(picky.next())
 	s.untilStalled("a", "has given back orchestration theirs")
 	item := picky.next()
 	willing := s.connect(nil)
-	must(picky.AbandonTaskOrchestratorWorkItem(s.ctx, &pb.AbandonOrchestrationTaskRequest{CompletionToken: item.GetCompletionToken()}))(s)
+	picky.abandon(item)
 	willing.turn("executionStarted", call(0, "work"))
-	must(picky.AbandonTaskActivityWorkItem(s.ctx, &pb.AbandonActivityTaskRequest{CompletionToken: picky.next().GetCompletionToken()}))(s)
+	picky.abandon(picky.next())
 	same(s, "activity", willing.next().GetActivityRequest().GetName(), "work")
 	must(s.SignalEntity(s.ctx, &pb.SignalEntityRequest{InstanceId: "@theirs@"}))(s)
-	must(picky.AbandonTaskEntityWorkItem(s.ctx, &pb.AbandonEntityTaskRequest{CompletionToken: picky.next().GetCompletionToken()}))(s)
+	picky.abandon(picky.next())
 	same(s, "entity", willing.next().GetEntityRequestV2().GetInstanceId(), "@theirs@")
 	same(s, "stalled", s.status("a").Stalled, "")
 }
@@ -364,7 +465,8 @@ func TestAbandonedWorkGoesElsewhereOrWaits(t *testing.T) {
 func TestFiltersAndLimitsHoldWorkBack(t *testing.T) {
 	s := newSite(t, Options{})
 	p := s.connect(&pb.GetWorkItemsRequest{MaxConcurrentActivityWorkItems: 2, WorkItemFilters: &pb.WorkItemFilters{
-		Orchestrations: []*pb.OrchestrationFilter{{Name: "theirs"}}, Activities: []*pb.ActivityFilter{{Name: "work", Versions: []string{"1"}}},
+		Orchestrations: []*pb.OrchestrationFilter{{Name: "theirs"}},
+		Activities:     []*pb.ActivityFilter{{Name: "work", Versions: []string{"1"}}},
 	}})
 	s.start("other", "unlisted")
 	must(s.SignalEntity(s.ctx, &pb.SignalEntityRequest{InstanceId: "@theirs@1"}))(s)
@@ -385,20 +487,24 @@ func TestFiltersAndLimitsHoldWorkBack(t *testing.T) {
 func TestGoCodeIsNotHandedToAWorkerThatClaimsEverything(t *testing.T) {
 	s := newSite(t, Options{})
 	p := s.connect(nil)
-	must(s.StartInstance(s.ctx, &pb.CreateInstanceRequest{InstanceId: "old", Name: string(Relay), Version: text("dropped")}))(s)
+	old := &pb.CreateInstanceRequest{InstanceId: "old", Name: string(Relay), Version: text("dropped")}
+	must(s.StartInstance(s.ctx, old))(s)
 	s.untilStalled("old", "not registered")
 
 	// Another process has begun this one.
 	s.ok(s.worker.Stop(s.ctx))
 	reg := task.NewRegistry()
-	task.Orchestration[int, int]("Elsewhere").Register(reg, func(ctx *task.Context, _ int) (int, error) { return Value.Wait(ctx).Await() })
+	task.Orchestration[int, int]("Elsewhere").Register(reg, func(ctx *task.Context, _ int) (int, error) {
+		return Value.Wait(ctx).Await()
+	})
 	other := must(s.hub.StartWorker(s.ctx, reg, &taskhub.WorkerOptions{ID: "other"}))(s)
 	s.start("begun", "Elsewhere")
 	must(s.WaitForInstanceStart(s.ctx, &pb.GetInstanceRequest{InstanceId: "begun"}))(s)
 	s.ok(other.Stop(s.ctx))
 	p.idle()
 
-	s.server = must(New(s.hub, &Options{Worker: must(s.hub.StartWorker(s.ctx, registry(), nil))(s), Logger: s.server.log}))(s)
+	worker := must(s.hub.StartWorker(s.ctx, registry(), nil))(s)
+	s.server = must(New(s.hub, &Options{Worker: worker, Logger: s.server.log}))(s)
 	ln := s.listen()
 	s.serve(Listeners{GRPC: ln})
 	s.grpc = ln.Addr().String()
@@ -455,13 +561,17 @@ func TestCancelAndTimeoutNeedNothingOfAnSDK(t *testing.T) {
 	p := s.connect(nil)
 	s.start("a", "theirs")
 	s.start("victim", string(Relay))
-	p.answer(p.next(), &pb.OrchestratorResponse{CustomStatus: text("kept"), Actions: actions{{OrchestratorActionType: &pb.OrchestratorAction_TerminateOrchestration{
+	terminate := &pb.OrchestratorAction{OrchestratorActionType: &pb.OrchestratorAction_TerminateOrchestration{
 		TerminateOrchestration: &pb.TerminateOrchestrationAction{InstanceId: "victim", Reason: text("why")},
-	}}}})
+	}}
+	p.answer(p.next(), &pb.OrchestratorResponse{CustomStatus: text("kept"), Actions: actions{terminate}})
 	same(s, "reason", s.finished("victim").Output.Text(), "why")
 	s.ok(s.hub.Cancel(s.ctx, "a", "", nil))
-	state := must(s.WaitForInstanceCompletion(s.ctx, &pb.GetInstanceRequest{InstanceId: "a", GetInputsAndOutputs: true}))(s).GetOrchestrationState()
-	same(s, "outcome", fmt.Sprint(s.status("a").Status, state.GetOrchestrationStatus(), state.GetCustomStatus().GetValue()), fmt.Sprint(history.Canceled, terminated, "kept"))
+	withPayloads := &pb.GetInstanceRequest{InstanceId: "a", GetInputsAndOutputs: true}
+	state := must(s.WaitForInstanceCompletion(s.ctx, withPayloads))(s).GetOrchestrationState()
+	same(s, "status in the hub", s.status("a").Status, history.Canceled)
+	same(s, "status for an SDK", state.GetOrchestrationStatus(), terminated)
+	same(s, "custom status", state.GetCustomStatus().GetValue(), "kept")
 
 	// An activity that has started reports its real outcome.
 	run := must(taskhub.Start(s.ctx, s.hub, Outsource, 0, nil))(s)
@@ -493,20 +603,25 @@ func TestEntityBatchCountsAsFarAsItHasResults(t *testing.T) {
 		}
 		same(s, "batch", got, want)
 		for range results {
-			r.Results = append(r.Results, &pb.OperationResult{ResultType: &pb.OperationResult_Success{Success: new(pb.OperationResultSuccess)}})
+			success := &pb.OperationResult_Success{Success: new(pb.OperationResultSuccess)}
+			r.Results = append(r.Results, &pb.OperationResult{ResultType: success})
 		}
 		r.CompletionToken = item.GetCompletionToken()
 		must(p.CompleteEntityTask(s.ctx, r))(s)
 	}
-	batch(":abc", 3, &pb.EntityBatchResult{EntityState: text("lost"), FailureDetails: &pb.TaskFailureDetails{ErrorType: "Broken", ErrorMessage: "a secret"}})
+	batch(":abc", 3, &pb.EntityBatchResult{EntityState: text("lost"), FailureDetails: details("Broken", "a secret")})
 	batch(":abc", 1, &pb.EntityBatchResult{EntityState: text("1")})
-	invalid := []*pb.OperationAction{{OperationActionType: &pb.OperationAction_SendSignal{SendSignal: &pb.SendSignalAction{InstanceId: "no entity"}}}}
+	toNoEntity := &pb.OperationAction_SendSignal{SendSignal: &pb.SendSignalAction{InstanceId: "no entity"}}
+	invalid := []*pb.OperationAction{{OperationActionType: toNoEntity}}
 	batch("1:bc", 2, &pb.EntityBatchResult{EntityState: text("lost"), Actions: invalid})
 	batch("1:b", 1, &pb.EntityBatchResult{EntityState: text("lost"), Actions: invalid})
 	batch("1:c", 1, &pb.EntityBatchResult{EntityState: text("")})
 	s.until("it has run them", func() bool { return s.status("@theirs@K").Backlog == 0 })
-	same(s, "state", must(s.GetEntity(s.ctx, &pb.GetEntityRequest{InstanceId: "@theirs@K", IncludeState: true}))(s).GetEntity().GetSerializedState(), text(""))
-	s.until("the failed signal is a dead letter", func() bool { return must(s.hub.Info(s.ctx, nil))(s).DeadLetters == 1 })
+	entity := must(s.GetEntity(s.ctx, &pb.GetEntityRequest{InstanceId: "@theirs@K", IncludeState: true}))(s).GetEntity()
+	same(s, "state", entity.GetSerializedState(), text(""))
+	s.until("the failed signal is a dead letter", func() bool {
+		return must(s.hub.Info(s.ctx, nil))(s).DeadLetters == 1
+	})
 	same(s, "the log has a payload", strings.Contains(fmt.Sprint(s.logs.All()), "a secret"), false)
 }
 
@@ -514,7 +629,8 @@ func TestStopWaitsForTheActivitiesOfSDKs(t *testing.T) {
 	s := newSite(t, Options{})
 	p := s.connect(nil)
 	s.start("a", string(Outsource))
-	item, stopped := p.next(), make(chan error)
+	item := p.next()
+	stopped := make(chan error)
 	go func() { stopped <- s.worker.Stop(s.ctx) }()
 	s.until("it is not ready", func() bool { return s.server.ready() != nil })
 	p.result(item, `"in time"`)
@@ -545,7 +661,7 @@ func TestActivityIsStalledOnlyWhileNoWorkerTakesIt(t *testing.T) {
 	p := s.connect(nil)
 	s.start("a", string(Outsource))
 	for item := p.next(); s.status("a").Stalled == ""; item = p.next() {
-		must(p.AbandonTaskActivityWorkItem(s.ctx, &pb.AbandonActivityTaskRequest{CompletionToken: item.GetCompletionToken()}))(s)
+		p.abandon(item)
 	}
 	s.until("the stall is over", func() bool { return s.status("a").Stalled == "" })
 }

@@ -15,16 +15,17 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// action is something that a person can do. Its address shows a form, and only a POST does it.
+// action is something that a person can do. Its address shows a form, and only a POST of that form does it.
 type action struct {
 	Verb, Label, About string
-	// Grave marks one that cannot be undone.
-	Grave  bool
-	Fields []field
+	Irreversible       bool
+	Fields             []field
+	// notice is shown on the next page once the action is done.
 	notice string
-	// fits reports whether an instance's page offers it. It is nil unless the subject is an instance.
-	fits func(tracking.Instance) bool
-	// do returns the page to go on to, or "" for that of the instance.
+	// isOffered reports whether an instance's page has a button for the action. It is nil unless the action's subject
+	// is an instance or an entity.
+	isOffered func(tracking.Instance) bool
+	// do returns the address to go on to, or "" for the page of the subject.
 	do func(ctx context.Context, hub *taskhub.Hub, f form) (next string, err error)
 }
 
@@ -36,118 +37,188 @@ type field struct {
 	Value    string
 }
 
+// raw stands for every type, since the dashboard passes payloads on as they are.
 type raw = history.Payload
 
-var reason = field{Name: "reason", Label: "Reason", Kind: "text", Hint: "Kept in the history."}
+var reasonField = field{Name: "reason", Label: "Reason", Kind: "text", Hint: "Kept in the history."}
 
-func isLive(in tracking.Instance) bool     { return in.Status.Live() && !ids.IsEntity(in.ID) }
-func isFinished(in tracking.Instance) bool { return in.Status.Finished() && !ids.IsEntity(in.ID) }
+func isEntity(in tracking.Instance) bool   { return ids.IsEntity(in.ID) }
+func isLive(in tracking.Instance) bool     { return in.Status.Live() && !isEntity(in) }
+func isFinished(in tracking.Instance) bool { return in.Status.Finished() && !isEntity(in) }
 
+// actions is in the order of the buttons.
 var actions = []action{
 	{
-		Verb: "start", Label: "Start an instance", notice: "Started.", do: start,
+		Verb:  "start",
+		Label: "Start an instance",
 		Fields: []field{
 			{Name: "name", Label: "Orchestration", Kind: "text", Required: true},
 			{Name: "input", Label: "Input", Kind: "json", Hint: `JSON, so text goes in double quotes: "Ada".`},
 			{Name: "new", Label: "Instance ID", Kind: "text", Hint: "Leave it empty for a generated one."},
 			{Name: "tags", Label: "Tags", Kind: "lines", Hint: "One key=value on each line."},
 		},
+		notice: "Started.",
+		do:     start,
 	},
 	{
-		Verb: "raise", Label: "Raise event", About: "The instance keeps the event until it waits for it.", notice: "The event is on its way.", fits: isLive,
+		Verb:  "raise",
+		Label: "Raise event",
+		About: "The instance keeps the event until it waits for it.",
 		Fields: []field{
 			{Name: "name", Label: "Event", Kind: "text", Required: true},
-			{Name: "input", Label: "Value", Kind: "json", Required: true, Hint: "JSON of the type that the code waits for, since any other is an error there. For no value, write null."},
+			{
+				Name:     "input",
+				Label:    "Value",
+				Kind:     "json",
+				Required: true,
+				Hint: "JSON of the type that the code waits for, since any other is an error there. " +
+					"For no value, write null.",
+			},
 		},
+		notice:    "The event is on its way.",
+		isOffered: isLive,
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", taskhub.Raise(ctx, hub, f.id, task.Event[raw](f.text("name")), f.input, &taskhub.RaiseOptions{Key: f.key(), Expect: f.shown})
+			o := taskhub.RaiseOptions{Key: f.key(), Expect: f.shownRun}
+			return "", taskhub.Raise(ctx, hub, f.id, task.Event[raw](f.text("name")), f.input, &o)
 		},
 	},
 	{
-		Verb: "signal", Label: "Signal", About: "The entity runs the operation in its turn.", notice: "The signal is on its way.",
-		fits:   func(in tracking.Instance) bool { return ids.IsEntity(in.ID) },
-		Fields: []field{{Name: "name", Label: "Operation", Kind: "text", Required: true}, {Name: "input", Label: "Input", Kind: "json", Hint: "JSON."}},
+		Verb:  "signal",
+		Label: "Signal",
+		About: "The entity runs the operation in its turn.",
+		Fields: []field{
+			{Name: "name", Label: "Operation", Kind: "text", Required: true},
+			{Name: "input", Label: "Input", Kind: "json", Hint: "JSON."},
+		},
+		notice:    "The signal is on its way.",
+		isOffered: isEntity,
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", taskhub.Signal(ctx, hub, task.Operation[raw, raw, raw](f.text("name")), task.EntityID[raw](f.id), f.input, &taskhub.SignalOptions{Key: f.key()})
+			operation := task.Operation[raw, raw, raw](f.text("name"))
+			o := taskhub.SignalOptions{Key: f.key()}
+			return "", taskhub.Signal(ctx, hub, operation, task.EntityID[raw](f.id), f.input, &o)
 		},
 	},
 	{
-		Verb: "suspend", Label: "Suspend", Fields: []field{reason}, notice: "Asked to suspend.",
-		About: "Its code stops until you resume it. What it has started goes on, and what reaches it is kept.",
-		fits:  func(in tracking.Instance) bool { return isLive(in) && in.Status != history.Suspended },
+		Verb:      "suspend",
+		Label:     "Suspend",
+		About:     "Its code stops until you resume it. What it has started goes on, and what reaches it is kept.",
+		Fields:    []field{reasonField},
+		notice:    "Asked to suspend.",
+		isOffered: func(in tracking.Instance) bool { return isLive(in) && in.Status != history.Suspended },
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", hub.Suspend(ctx, f.id, f.text("reason"), &taskhub.SuspendOptions{Expect: f.shown})
+			return "", hub.Suspend(ctx, f.id, f.text("reason"), &taskhub.SuspendOptions{Expect: f.shownRun})
 		},
 	},
 	{
-		Verb: "resume", Label: "Resume", Fields: []field{reason}, notice: "Asked to resume.", About: "Its code goes on, with all that has reached it meanwhile.",
-		fits: func(in tracking.Instance) bool { return in.Status == history.Suspended },
+		Verb:      "resume",
+		Label:     "Resume",
+		About:     "Its code goes on, with all that has reached it meanwhile.",
+		Fields:    []field{reasonField},
+		notice:    "Asked to resume.",
+		isOffered: func(in tracking.Instance) bool { return in.Status == history.Suspended },
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", hub.Resume(ctx, f.id, f.text("reason"), &taskhub.ResumeOptions{Expect: f.shown})
+			return "", hub.Resume(ctx, f.id, f.text("reason"), &taskhub.ResumeOptions{Expect: f.shownRun})
 		},
 	},
 	{
-		Verb: "rewind", Label: "Rewind", notice: "Rewound.",
-		About:  "It repeats the calls that it failed for, and goes on. Their failed attempts leave the history. No step that succeeded runs again, and what a compensating step undid stays undone.",
-		Fields: []field{reason, {Name: "force", Label: "Force it, even where a step may be repeated", Kind: "check"}},
-		fits: func(in tracking.Instance) bool {
+		Verb:  "rewind",
+		Label: "Rewind",
+		About: "It repeats the calls that it failed for, and goes on. Their failed attempts leave the history. " +
+			"No step that succeeded runs again, and what a compensating step undid stays undone.",
+		Fields: []field{
+			reasonField,
+			{Name: "force", Label: "Force it, even where a step may be repeated", Kind: "check"},
+		},
+		notice: "Rewound.",
+		isOffered: func(in tracking.Instance) bool {
 			return in.Status == history.Failed || strings.Contains(in.Stalled, outcome.RewindStopped)
 		},
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", hub.Rewind(ctx, f.id, f.text("reason"), &taskhub.RewindOptions{Force: f.Has("force"), Expect: f.shown})
+			o := taskhub.RewindOptions{Force: f.Has("force"), Expect: f.shownRun}
+			return "", hub.Rewind(ctx, f.id, f.text("reason"), &o)
 		},
 	},
 	{
-		Verb: "restart", Label: "Restart", Grave: true, notice: "Restarted.", fits: isFinished,
-		About:  "It runs from the top as a new instance, with the same input and tags. Every step runs again, payments too.",
-		Fields: []field{{Name: "replace", Label: "Reuse this ID, and delete this run's history", Kind: "check"}},
+		Verb:  "restart",
+		Label: "Restart",
+		About: "It runs from the top as a new instance, with the same input and tags. " +
+			"Every step runs again, payments too.",
+		Irreversible: true,
+		Fields:       []field{{Name: "replace", Label: "Reuse this ID, and delete this run's history", Kind: "check"}},
+		notice:       "Restarted.",
+		isOffered:    isFinished,
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			if f.Has("replace") {
-				return "", hub.Restart(ctx, f.id, &taskhub.RestartOptions{Expect: f.shown})
+				return "", hub.Restart(ctx, f.id, &taskhub.RestartOptions{Expect: f.shownRun})
 			}
-			err := hub.Restart(ctx, f.id, &taskhub.RestartOptions{ID: f.key(), Key: f.key(), Expect: f.shown})
-			return link("instance", "id", f.key()), err
+			o := taskhub.RestartOptions{ID: f.key(), Key: f.key(), Expect: f.shownRun}
+			return instanceLink(o.ID), hub.Restart(ctx, f.id, &o)
 		},
 	},
 	{
-		Verb: "cancel", Label: "Cancel", Grave: true, Fields: []field{reason}, notice: "Asked to cancel.",
-		About: "Its code is told to stop, and may undo its steps first. That reaches its children and activities, and cannot be taken back.",
-		fits:  func(in tracking.Instance) bool { return isLive(in) && !in.CancelRequested },
+		Verb:  "cancel",
+		Label: "Cancel",
+		About: "Its code is told to stop, and may undo its steps first. " +
+			"That reaches its children and activities, and cannot be taken back.",
+		Irreversible: true,
+		Fields:       []field{reasonField},
+		notice:       "Asked to cancel.",
+		isOffered:    func(in tracking.Instance) bool { return isLive(in) && !in.CancelRequested },
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", hub.Cancel(ctx, f.id, f.text("reason"), &taskhub.CancelOptions{Expect: f.shown})
+			return "", hub.Cancel(ctx, f.id, f.text("reason"), &taskhub.CancelOptions{Expect: f.shownRun})
 		},
 	},
 	{
-		Verb: "terminate", Label: "Terminate", Grave: true, notice: "Asked to terminate.", fits: isLive,
-		About: "It ends at once. No more of its code runs, so nothing that it has done is undone. This cannot be taken back. " +
-			"Its children go on, unless you tick the box.",
-		Fields: []field{reason, {Name: "recursive", Label: "Also terminate its children", Kind: "check"}},
+		Verb:  "terminate",
+		Label: "Terminate",
+		About: "It ends at once. No more of its code runs, so nothing that it has done is undone. " +
+			"This cannot be taken back. Its children go on, unless you tick the box.",
+		Irreversible: true,
+		Fields:       []field{reasonField, {Name: "recursive", Label: "Also terminate its children", Kind: "check"}},
+		notice:       "Asked to terminate.",
+		isOffered:    isLive,
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return "", hub.Terminate(ctx, f.id, f.text("reason"), &taskhub.TerminateOptions{Recursive: f.Has("recursive"), Expect: f.shown})
+			o := taskhub.TerminateOptions{Recursive: f.Has("recursive"), Expect: f.shownRun}
+			return "", hub.Terminate(ctx, f.id, f.text("reason"), &o)
 		},
 	},
 	{
-		Verb: "purge", Label: "Purge", Grave: true, notice: "The instance was purged.", fits: isFinished,
-		About:  "Its status, history, payloads and dead letters are deleted for good.",
-		Fields: []field{{Name: "recursive", Label: "Also purge its finished children", Kind: "check"}},
+		Verb:         "purge",
+		Label:        "Purge",
+		About:        "Its status, history, payloads and dead letters are deleted for good.",
+		Irreversible: true,
+		Fields:       []field{{Name: "recursive", Label: "Also purge its finished children", Kind: "check"}},
+		notice:       "The instance was purged.",
+		isOffered:    isFinished,
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return link(""), hub.Purge(ctx, f.id, &taskhub.PurgeOptions{Recursive: f.Has("recursive"), Expect: f.shown})
+			o := taskhub.PurgeOptions{Recursive: f.Has("recursive"), Expect: f.shownRun}
+			return link(""), hub.Purge(ctx, f.id, &o)
 		},
 	},
 	{
-		Verb: "retry", Label: "Retry", About: "The message goes to its queue again.", notice: "The message was sent again.",
+		Verb:   "retry",
+		Label:  "Retry",
+		About:  "The message goes to its queue again.",
+		notice: "The message was sent again.",
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			return link("dead-letters"), hub.RetryDeadLetter(ctx, f.id, nil)
 		},
 	},
 	{
-		Verb: "drop", Label: "Drop", Grave: true, About: "The message is deleted for good. Whatever waits for it goes on waiting.", notice: "The dead letter was dropped.",
+		Verb:         "drop",
+		Label:        "Drop",
+		About:        "The message is deleted for good. Whatever waits for it goes on waiting.",
+		Irreversible: true,
+		notice:       "The dead letter was dropped.",
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			return link("dead-letters"), hub.DropDeadLetter(ctx, f.id, nil)
 		},
 	},
 	{
-		Verb: "run", Label: "Run now", About: "A worker begins the job after any run in progress.", notice: "The job is queued for a worker.",
+		Verb:   "run",
+		Label:  "Run now",
+		About:  "A worker begins the job after any run in progress.",
+		notice: "The job is queued for a worker.",
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			return link("hub"), hub.RunJob(ctx, taskhub.JobName(f.id), nil)
 		},
@@ -162,9 +233,10 @@ func start(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 	}
 	o := taskhub.StartOptions{ID: cmp.Or(f.text("new"), f.key()), Key: f.key(), Tags: tags}
 	_, err = taskhub.Start(ctx, hub, task.Orchestration[raw, raw](f.text("name")), f.input, &o)
-	return link("instance", "id", o.ID), err
+	return instanceLink(o.ID), err
 }
 
+// findAction returns nil if no action has the verb.
 func findAction(verb string) *action {
 	if i := slices.IndexFunc(actions, func(a action) bool { return a.Verb == verb }); i >= 0 {
 		return &actions[i]
@@ -173,19 +245,21 @@ func findAction(verb string) *action {
 }
 
 type button struct {
-	Label, Link string
-	Grave       bool
+	Label, Link  string
+	Irreversible bool
 }
 
-// buttonsFor ties each to the run that is shown, so that none reaches a later one.
+// buttonsFor returns the buttons of an instance. Each link names the run that is shown, and so reaches no later run.
 func buttonsFor(in tracking.Instance) (buttons []button) {
+	// A live instance may continue as new and still be the one that is meant, so its links name no execution.
+	execution := ""
+	if in.Status.Finished() {
+		execution = in.ExecutionID
+	}
 	for _, a := range actions {
-		if a.fits != nil && a.fits(in) {
-			execution := ""
-			if in.Status.Finished() { // a live one may continue as new, and is still the one that is meant
-				execution = in.ExecutionID
-			}
-			buttons = append(buttons, button{a.Label, link(actionPage, "do", a.Verb, "id", in.ID, "run", in.Incarnation, "execution", execution), a.Grave})
+		if a.isOffered != nil && a.isOffered(in) {
+			to := link(actionPage, "do", a.Verb, "id", in.ID, "run", in.Incarnation, "execution", execution)
+			buttons = append(buttons, button{Label: a.Label, Link: to, Irreversible: a.Irreversible})
 		}
 	}
 	return buttons

@@ -10,7 +10,8 @@ import (
 
 func TestPagesShareAReadAndASlowOneRestsLonger(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		reads, takes := 0, 10*time.Millisecond
+		reads := 0
+		takes := 10 * time.Millisecond
 		c := newCached(time.Second, func(context.Context) (int, error) {
 			reads++
 			time.Sleep(takes)
@@ -32,7 +33,7 @@ func TestPagesShareAReadAndASlowOneRestsLonger(t *testing.T) {
 		expect(time.Second, 2)
 		expect(19*time.Second, 2)
 
-		// A read that began before an action must not hide what that has done.
+		// A read that began before an action must not hide what the action has done.
 		pages.Go(func() { expect(time.Second, 3) })
 		time.Sleep(1500 * time.Millisecond)
 		c.forget()

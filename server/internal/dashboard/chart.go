@@ -8,47 +8,65 @@ import (
 	"github.com/taskhub-go/durable/internal/maintenance"
 )
 
-// chart has a column for each slot that is known. It is 100 high, and a slot is 1 wide.
+// A chart is chartHeight high, and each slot of time is 1 wide.
+const (
+	chartHeight = 100
+	// minColumnHeight keeps a small value visible.
+	minColumnHeight = 3
+)
+
+// chart has a column for each of the latest slots of time that has a reading.
 type chart struct {
 	Columns []column
 	Peak    int
 }
 
 type column struct {
+	reading
 	X int
 	// Part is the height of the share that stands out.
 	Height, Part float64
 	Title        string
-	value, part  int
 }
 
-// draw asks for each of the last slots, which may be unknown.
-func draw(now time.Time, at func(slot int64) (value, part int, title string, known bool)) (c chart) {
-	first := maintenance.SlotOf(now) - maintenance.Slots + 1
-	for x := range maintenance.Slots {
-		slot := first + int64(x)
-		if value, part, title, known := at(slot); known {
-			c.Columns = append(c.Columns, column{X: x, Title: startOf(slot).Format("15:04:05Z") + ": " + title, value: value, part: part})
-			c.Peak = max(c.Peak, value)
-		}
-	}
-	height := func(n int) float64 {
-		if n == 0 {
-			return 0
-		}
-		return max(3, math.Round(100*float64(n)/float64(c.Peak)))
-	}
-	for i := range c.Columns {
-		col := &c.Columns[i]
-		col.Height, col.Part = height(col.value), height(col.part)
-	}
-	return c
+// reading is what a chart shows for one slot.
+type reading struct {
+	value int
+	// part is the share of the value that stands out.
+	part int
+	text string
 }
+
+// firstSlot returns the earliest slot that a chart shows.
+func firstSlot(now time.Time) int64 { return maintenance.SlotOf(now) - maintenance.Slots + 1 }
 
 func startOf(slot int64) time.Time {
 	return time.Unix(slot*int64(maintenance.Slot/time.Second), 0).UTC()
 }
 
+// add appends the column of a slot.
+func (c *chart) add(x int, slot int64, r reading) {
+	title := startOf(slot).Format("15:04:05Z") + ": " + r.text
+	c.Columns = append(c.Columns, column{reading: r, X: x, Title: title})
+	c.Peak = max(c.Peak, r.value)
+}
+
+// scale sets the heights, once the chart has all its columns.
+func (c *chart) scale() {
+	height := func(n int) float64 {
+		if n == 0 {
+			return 0
+		}
+		return max(minColumnHeight, math.Round(chartHeight*float64(n)/float64(c.Peak)))
+	}
+	for i := range c.Columns {
+		col := &c.Columns[i]
+		col.Height = height(col.value)
+		col.Part = height(col.part)
+	}
+}
+
+// throughput shows the executions that have ended.
 type throughput struct {
 	chart
 	maintenance.Ends
@@ -57,26 +75,46 @@ type throughput struct {
 
 // throughputOf takes its rate from the last minute that every worker has reported, which ended lag ago.
 func throughputOf(ended maintenance.Throughput, now time.Time, lag time.Duration) (t throughput) {
-	rate, end := 0.0, now.Add(-lag)
-	t.chart = draw(now, func(slot int64) (int, int, string, bool) {
-		e, from := ended[slot], startOf(slot)
-		t.All, t.Failed = t.All+e.All, t.Failed+e.Failed
-		length := min(maintenance.Slot, now.Sub(from)+1)
-		within := min(length, end.Sub(from)+1) - max(0, end.Add(-time.Minute).Sub(from))
-		rate += float64(e.All) * float64(max(within, 0)) / float64(length)
-		return e.All, e.Failed, fmt.Sprintf("%s finished, %s failed", count(e.All), count(e.Failed)), e.All > 0
-	})
-	t.PerMinute = int(math.Round(rate))
+	perMinute := 0.0
+	for x := range maintenance.Slots {
+		slot := firstSlot(now) + int64(x)
+		e := ended[slot]
+		if e.All == 0 {
+			continue
+		}
+		text := fmt.Sprintf("%s finished, %s failed", count(e.All), count(e.Failed))
+		t.add(x, slot, reading{value: e.All, part: e.Failed, text: text})
+		t.All += e.All
+		t.Failed += e.Failed
+		perMinute += float64(e.All) * shareInMinute(slot, now.Add(-lag), now)
+	}
+	t.scale()
+	t.PerMinute = int(math.Round(perMinute))
 	return t
 }
 
-// backlogOf lets a reading stand for the next slot too, since readings come about a slot apart.
-func backlogOf(readings map[int64]int, now time.Time) chart {
-	return draw(now, func(slot int64) (int, int, string, bool) {
-		n, known := readings[slot]
+// shareInMinute returns how much of a slot, as far as it has passed, lies in the minute that ends at minuteEnd.
+func shareInMinute(slot int64, minuteEnd, now time.Time) float64 {
+	// These times count from the start of the slot. The extra nanosecond gives a length to a slot that has just begun.
+	start := startOf(slot)
+	passed := min(maintenance.Slot, now.Sub(start)+time.Nanosecond)
+	from := max(0, minuteEnd.Add(-time.Minute).Sub(start))
+	to := min(passed, minuteEnd.Sub(start)+time.Nanosecond)
+	return float64(max(to-from, 0)) / float64(passed)
+}
+
+// backlogOf lets a reading stand for the next slot too, since readings come only about a slot apart.
+func backlogOf(bySlot map[int64]int, now time.Time) (c chart) {
+	for x := range maintenance.Slots {
+		slot := firstSlot(now) + int64(x)
+		n, known := bySlot[slot]
 		if !known {
-			n, known = readings[slot-1]
+			n, known = bySlot[slot-1]
 		}
-		return n, 0, count(n) + " waiting", known
-	})
+		if known {
+			c.add(x, slot, reading{value: n, text: count(n) + " waiting"})
+		}
+	}
+	c.scale()
+	return c
 }

@@ -1,8 +1,10 @@
 // Package dashboard serves a hub's pages. The server decides who may see them.
 //
-// Every page is directly below the root and every link is relative, so the pages
-// work under any path, behind any proxy. IDs go in the query, where none is special.
-// A page is whole without its script, which only refreshes it and opens its forms in place.
+// Every page is directly below the root and every link is relative, so the pages work under any path, behind any
+// proxy. IDs go in the query, where no ID has a special meaning. A page is complete without its script, which only
+// refreshes it and opens its forms in place. Only a POST changes anything.
+//
+// The package stores nothing. The backlog's chart is kept in memory, and starts again with the process.
 package dashboard
 
 import (
@@ -25,12 +27,12 @@ import (
 // Config sets up a [Dashboard].
 type Config struct {
 	Hub *taskhub.Hub
-	// Worker, unless nil, has the orchestrations that a start suggests.
+	// Worker, unless nil, has the orchestrations that the form for a start suggests.
 	Worker *worker.Worker
-	// Refusal, unless nil, is the answer to every action.
-	Refusal error
-	// Status returns the HTTP status for an error, and logs one that is the server's fault.
-	Status func(error) int
+	// ReadOnlyErr, unless nil, is the answer to every action.
+	ReadOnlyErr error
+	// StatusOf returns the HTTP status for an error, and logs an error that is the server's fault.
+	StatusOf func(error) int
 }
 
 // Dashboard serves one hub. It is safe for concurrent use.
@@ -39,111 +41,120 @@ type Dashboard struct {
 	letters *deadletter.Store
 	store   *storage.Hub
 	large   *largemessage.Store
-	vitals  *vitals
-	// These have an entry for each request that holds a history or a large payload.
-	// A download holds it for as long as its reader takes, so pages do not wait behind those.
-	heavy, downloads chan struct{}
+	reads   *hubReads
+	// pageSlots and downloadSlots have an entry for each request that holds a history or a large payload.
+	// Downloads have their own slots because one lasts as long as its reader takes.
+	pageSlots, downloadSlots chan struct{}
 }
 
 const (
-	maxHeavy = 4
-	// patience bounds the reads and writes of one page.
-	patience = 30 * time.Second
+	maxLargeReads = 4
+	// pageTimeout bounds the reads and writes of one page.
+	pageTimeout = 30 * time.Second
+	// refreshHeader marks a request that the script makes for an open page. It holds the page's tag, or else "-".
+	refreshHeader = "X-Refresh"
 )
 
 // New returns the dashboard of a hub.
 func New(cfg Config) *Dashboard {
 	engine := *inside.Of(cfg.Hub)
-	d := &Dashboard{Config: cfg, letters: engine.Queues.DeadLetters, store: engine.Hub, large: engine.Large}
-	d.heavy, d.downloads = make(chan struct{}, maxHeavy), make(chan struct{}, maxHeavy)
-	d.vitals = newVitals(cfg.Hub, d.store)
-	return d
+	return &Dashboard{
+		Config:        cfg,
+		letters:       engine.Queues.DeadLetters,
+		store:         engine.Hub,
+		large:         engine.Large,
+		reads:         newHubReads(cfg.Hub, engine.Hub),
+		pageSlots:     make(chan struct{}, maxLargeReads),
+		downloadSlots: make(chan struct{}, maxLargeReads),
+	}
 }
 
-// Run records the backlog until ctx ends, where that costs next to nothing.
-func (d *Dashboard) Run(ctx context.Context) { d.vitals.record(ctx) }
+// Run records the backlog until ctx ends. It returns at once on a store where each read may be billed.
+func (d *Dashboard) Run(ctx context.Context) { d.reads.recordBacklog(ctx) }
 
-// visit is one request and its reply.
-type visit struct {
+// exchange is one request and its reply.
+type exchange struct {
 	*http.Request
-	w     http.ResponseWriter
+	w http.ResponseWriter
+	// ctx ends after pageTimeout, unlike the request's own context.
 	ctx   context.Context
 	query url.Values
 	frame frame
 }
 
-type handler func(*Dashboard, *visit) error
-
-var pages = map[string]struct {
+// route serves one page.
+type route struct {
+	// section is the part of the menu that the page belongs to.
 	section string
-	get     handler
-}{
-	"":             {"instances", (*Dashboard).overview},
-	"instance":     {"instances", (*Dashboard).instance},
-	"history":      {"instances", (*Dashboard).history},
-	"payload":      {"instances", (*Dashboard).payload},
-	"entities":     {"entities", (*Dashboard).entities},
-	"dead-letters": {"dead-letters", (*Dashboard).deadLetters},
-	"hub":          {"hub", (*Dashboard).hub},
-	actionPage:     {"", (*Dashboard).ask},
+	get     func(*Dashboard, *exchange) error
 }
 
-// The pages that the server answers for.
+var routes = map[string]route{
+	"":             {"instances", (*Dashboard).showOverview},
+	"instance":     {"instances", (*Dashboard).showInstance},
+	"history":      {"instances", (*Dashboard).showHistory},
+	"payload":      {"instances", (*Dashboard).showPayload},
+	"entities":     {"entities", (*Dashboard).showEntities},
+	"dead-letters": {"dead-letters", (*Dashboard).showDeadLetters},
+	"hub":          {"hub", (*Dashboard).showHub},
+	actionPage:     {"", (*Dashboard).showForm},
+}
+
+// The server answers for these pages itself.
 const (
 	SignInPage  = "sign-in"
 	SignOutPage = "sign-out"
 )
 
-// PageOf returns the page or asset that a request is for, and reports whether it is the dashboard's.
+// PageOf returns the page or asset that a request is for, and reports whether that is the dashboard's.
 func PageOf(r *http.Request) (string, bool) {
 	page := strings.TrimPrefix(r.URL.EscapedPath(), "/")
-	_, isPage := pages[page]
-	return page, isPage || IsAsset(page) || page == SignInPage || page == SignOutPage
+	_, hasRoute := routes[page]
+	return page, hasRoute || IsAsset(page) || page == SignInPage || page == SignOutPage
 }
 
-// Serve answers a request that has been let in. SignedIn says that this was by a cookie.
+// Serve answers a request that has been let in. SignedIn says that the request has a valid cookie.
 func (d *Dashboard) Serve(w http.ResponseWriter, r *http.Request, signedIn bool) {
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), pageTimeout)
 	defer cancel()
-	name, _ := PageOf(r)
-	page, known := pages[name]
-	v := &visit{Request: r, w: w, ctx: ctx, query: r.URL.Query()}
-	v.frame = frame{Hub: d.Hub.Name(), Section: page.section, ReadOnly: d.Refusal != nil, SignedIn: signedIn}
-	if done := findAction(v.query.Get("done")); done != nil {
-		v.frame.Notice = done.notice
+	page, _ := PageOf(r)
+	route, hasRoute := routes[page]
+	x := &exchange{Request: r, w: w, ctx: ctx, query: r.URL.Query()}
+	x.frame = frame{Hub: d.Hub.Name(), Section: route.section, ReadOnly: d.isReadOnly(), SignedIn: signedIn}
+	if justDone := findAction(x.query.Get("done")); justDone != nil {
+		x.frame.Notice = justDone.notice
 	}
 	var err error
 	switch {
-	case r.Method == http.MethodPost && name == actionPage:
-		err = d.act(v)
-	case known && (r.Method == http.MethodGet || r.Method == http.MethodHead):
-		err = page.get(d, v)
+	case r.Method == http.MethodPost && page == actionPage:
+		err = d.submitForm(x)
+	case hasRoute && (r.Method == http.MethodGet || r.Method == http.MethodHead):
+		err = route.get(d, x)
 	default:
 		err = limit.Refuse("that page takes no such request; open it by a link")
 	}
 	if err != nil {
-		v.fail(d.Status(err), err)
+		x.fail(d.StatusOf(err), err)
 	}
 }
 
-// refreshing reports whether the request is the script's, for a page that is open.
-func (v *visit) refreshing() bool { return v.Header.Get("X-Refresh") != "" }
+func (d *Dashboard) isReadOnly() bool { return d.ReadOnlyErr != nil }
 
-// takeTurn waits until one more large read may begin.
-func (d *Dashboard) takeTurn(v *visit) (end func(), _ error) {
-	turns := d.heavy
-	if v.query.Has("download") {
-		turns = d.downloads
+// takeReadSlot waits until one more large read may begin.
+func (d *Dashboard) takeReadSlot(x *exchange) (free func(), _ error) {
+	slots := d.pageSlots
+	if x.query.Has("download") {
+		slots = d.downloadSlots
 	}
 	select {
-	case turns <- struct{}{}:
-		return func() { <-turns }, nil
-	case <-v.ctx.Done():
-		return nil, fmt.Errorf("other large reads are in progress; try again later: %w", v.ctx.Err())
+	case slots <- struct{}{}:
+		return func() { <-slots }, nil
+	case <-x.ctx.Done():
+		return nil, fmt.Errorf("other large reads are in progress; try again later: %w", x.ctx.Err())
 	}
 }
 
-// pace is how often an open page is refreshed. It is slower where requests are billed.
-func (d *Dashboard) pace() time.Duration {
+// refreshInterval is how often an open page is refreshed. It is longer where requests are billed.
+func (d *Dashboard) refreshInterval() time.Duration {
 	return min(max(2*time.Second, d.store.Traits.MaxPollInterval), 5*time.Second)
 }

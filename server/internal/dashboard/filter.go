@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -14,41 +13,45 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// filter is the first page's query as a person has written it.
+// filter is the overview's query as a person has written it.
 type filter struct {
 	Status, Name, Prefix, Since, Until string
 	Tags                               []string
 }
 
-// The two groups that a filter takes as statuses.
-const live, stalled = "live", "stalled"
+// A filter takes these two groups as statuses.
+const (
+	liveGroup    = "live"
+	stalledGroup = "stalled"
+)
 
 func filterOf(query url.Values) filter {
-	given := func(name string) []string {
+	notBlank := func(name string) []string {
 		return slices.DeleteFunc(slices.Clone(query[name]), func(v string) bool { return strings.TrimSpace(v) == "" })
 	}
 	return filter{
-		Status: strings.ToLower(strings.Join(given("status"), ",")), Name: query.Get("name"), Prefix: query.Get("prefix"),
-		Since: strings.TrimSpace(query.Get("since")), Until: strings.TrimSpace(query.Get("until")), Tags: given("tag"),
+		Status: strings.ToLower(strings.Join(notBlank("status"), ",")),
+		Name:   query.Get("name"),
+		Prefix: query.Get("prefix"),
+		Since:  strings.TrimSpace(query.Get("since")),
+		Until:  strings.TrimSpace(query.Get("until")),
+		Tags:   notBlank("tag"),
 	}
 }
 
+// values returns the filter as the query of an address.
 func (f filter) values() url.Values {
-	query := url.Values{"tag": f.Tags}
-	for name, value := range map[string]string{"status": f.Status, "name": f.Name, "prefix": f.Prefix, "since": f.Since, "until": f.Until} {
-		if value != "" {
-			query.Set(name, value)
-		}
-	}
+	query := valuesOf("status", f.Status, "name", f.Name, "prefix", f.Prefix, "since", f.Since, "until", f.Until)
+	query["tag"] = f.Tags
 	return query
 }
 
 // Given reports whether the filter leaves anything out.
 func (f filter) Given() bool { return f.values().Encode() != "" }
 
-// Choices are those of the form's status, which include whatever the address has.
+// Choices returns the statuses that the form offers. They include whatever the address has.
 func (f filter) Choices() []string {
-	choices := []string{live, stalled}
+	choices := []string{liveGroup, stalledGroup}
 	for _, s := range limit.Statuses {
 		choices = append(choices, strings.ToLower(string(s)))
 	}
@@ -58,35 +61,54 @@ func (f filter) Choices() []string {
 	return choices
 }
 
+// query returns the filter as a query of the hub.
 func (f filter) query(now time.Time) (q tracking.Query, err error) {
-	q.Name, q.IDPrefix = f.Name, f.Prefix
-	for name := range strings.SplitSeq(f.Status, ",") {
+	q = tracking.Query{Name: f.Name, IDPrefix: f.Prefix}
+	q.Statuses, q.Stalled, err = parseStatuses(f.Status)
+	if err != nil {
+		return q, err
+	}
+	q.Since, err = parseTime("since", f.Since, words.When{}, now)
+	if err != nil {
+		return q, err
+	}
+	q.Until, err = parseTime("until", f.Until, words.When{EndOfDay: true}, now)
+	if err != nil {
+		return q, err
+	}
+	q.Tags, err = words.ParseTags("the tag", f.Tags)
+	return q, err
+}
+
+func parseStatuses(names string) (statuses []history.Status, stalled bool, _ error) {
+	for name := range strings.SplitSeq(names, ",") {
 		name = strings.TrimSpace(name)
 		switch name {
 		case "":
-		case live:
-			q.Statuses = append(q.Statuses, slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Finished)...)
-		case stalled:
-			q.Stalled = true
+		case liveGroup:
+			live := slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Finished)
+			statuses = append(statuses, live...)
+		case stalledGroup:
+			stalled = true
 		default:
-			status, unknown := limit.ParseStatus(name)
-			q.Statuses = append(q.Statuses, status)
-			if unknown != nil {
-				err = cmp.Or(err, fmt.Errorf("%w, or live or stalled", unknown))
+			status, err := limit.ParseStatus(name)
+			if err != nil {
+				return nil, false, fmt.Errorf("%w, or live or stalled", err)
 			}
+			statuses = append(statuses, status)
 		}
 	}
-	moment := func(label, text string, w words.When) (t time.Time) {
-		var bad error
-		if text == "" {
-			return t
-		} else if t, bad = w.Parse(text, now); bad != nil {
-			err = cmp.Or(err, fmt.Errorf("%s is %.40q; %w", label, text, bad))
-		}
-		return limit.Storable(t)
+	return statuses, stalled, nil
+}
+
+// parseTime returns the zero time for an empty text.
+func parseTime(label, text string, when words.When, now time.Time) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
 	}
-	q.Since, q.Until = moment("since", f.Since, words.When{}), moment("until", f.Until, words.When{EndOfDay: true})
-	tags, bad := words.ParseTags("the tag", f.Tags)
-	q.Tags = tags
-	return q, cmp.Or(err, bad)
+	t, err := when.Parse(text, now)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("%s is %.40q; %w", label, text, err)
+	}
+	return limit.Storable(t), nil
 }

@@ -22,7 +22,7 @@ func outline(n *node) string {
 	return text
 }
 
-func queryOf(s spot) string { return s.values().Encode() }
+func queryOf(p place) string { return p.values().Encode() }
 
 func TestFoldShowsValuesAsTheyAreStored(t *testing.T) {
 	for _, c := range []struct {
@@ -30,7 +30,10 @@ func TestFoldShowsValuesAsTheyAreStored(t *testing.T) {
 		nodes    int
 		want     string
 	}{
-		{`{"z":12345678901234567890.10,"a":[],"z":null}`, "", 9, `{ 3 fields } (z:12345678901234567890.10) (a:[]) (z:null)`},
+		{
+			`{"z":12345678901234567890.10,"a":[],"z":null}`, "", 9,
+			`{ 3 fields } (z:12345678901234567890.10) (a:[]) (z:null)`,
+		},
 		{`[1,[2,3,4],5]`, "", 4, `[ 3 items ] (0:1) (1:[ 3 items ] (0:2) <at=1&from=1>) <from=2>`},
 		{`{"a":{"b":[7,8]}}`, "at=0.0&from=1", 9, `a › b:[ 2 items ] (1:8)`},
 		{`[1]`, "at=5", 9, "There is nothing at this place."},
@@ -39,7 +42,7 @@ func TestFoldShowsValuesAsTheyAreStored(t *testing.T) {
 		{`{"":"\u001b[2J"}`, "", 9, `{ 1 field } ("":"\u001b[2J")`},
 	} {
 		query, _ := url.ParseQuery(c.at)
-		if got := outline(fold(c.text, spotOf(query), c.nodes, queryOf)); got != c.want {
+		if got := outline(fold(c.text, placeOf(query), c.nodes, queryOf)); got != c.want {
 			t.Errorf("%s at %q:\n got %s\nwant %s", c.text, c.at, got, c.want)
 		}
 	}
@@ -52,11 +55,12 @@ func TestFoldIsBoundedAndItsLinksReachEverything(t *testing.T) {
 		list = append(list, fmt.Sprintf(`{"n":%d,"s":%q}`, i, strings.Repeat("é", 500)))
 	}
 	text := strings.Repeat("[", 40) + strings.Join(list, ",") + strings.Repeat("]", 40)
-	seen, visited := map[string]bool{}, map[string]bool{}
+	seen := map[string]bool{}
+	visited := map[string]bool{}
 	var walk func(*node)
 	open := func(address string) {
 		query, _ := url.ParseQuery(address)
-		root := fold(text, spotOf(query), pageNodes, queryOf)
+		root := fold(text, placeOf(query), pageNodes, queryOf)
 		if size := len(outline(root)); size > 100<<10 {
 			t.Fatalf("the tree at %q has %d bytes", address, size)
 		}

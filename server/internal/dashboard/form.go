@@ -18,117 +18,147 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// The page that asks about an action, and then does it.
-const actionPage = "action"
+const (
+	// actionPage shows the form of an action, and takes that form when it is sent.
+	actionPage   = "action"
+	maxFormBytes = 1 << 20
+	// nonceTimeChars is the length of the time with which a nonce starts, as every generated ID does.
+	nonceTimeChars = 12
+)
 
-const formBytes = 1 << 20
-
-// form is one that has been sent.
+// form is a form that has been sent.
 type form struct {
 	url.Values
-	id    string // of its subject
-	given string // the name that its address has filled in
+	// id names the action's subject.
+	id string
+	// prefilledName is the name that the form's address has filled in.
+	prefilledName string
+	// input is the value of the form's JSON field.
 	input history.Payload
-	// shown is the run that the page with the button has shown.
-	shown taskhub.Expected
+	// shownRun is the run that was shown on the page with the button.
+	shownRun taskhub.Expected
 }
 
-// text drops the spaces around what a person has typed.
+// text returns a field without the spaces around it. A prefilled name keeps its spaces, which are part of it.
 func (f form) text(name string) string {
-	if value := f.Get(name); value == f.given {
+	value := f.Get(name)
+	if value == f.prefilledName {
 		return value
 	}
-	return strings.TrimSpace(f.Get(name))
+	return strings.TrimSpace(value)
 }
 
-// key is the same for a form that is sent twice, and differs if it was changed. It sorts as a generated ID does.
+// key returns an idempotency key, which is the same for a form that is sent twice, and differs if the form was
+// changed. The key also serves as a new instance's ID, so it sorts as a generated ID does.
 func (f form) key() string {
-	return fmt.Sprintf("%.12s%.20s", f.Get("nonce"), ids.Derive(f.id, f.Encode()))
+	return fmt.Sprintf("%.*s%.20s", nonceTimeChars, f.Get("nonce"), ids.Derive(f.id, f.Encode()))
 }
 
 type formPage struct {
 	action
 	Subject, Target, Back, Nonce, Problem string
-	Names                                 []string
+	// Names are suggested for the field "name".
+	Names []string
 }
 
-func (d *Dashboard) actionOf(v *visit) (*action, error) {
-	a := findAction(v.query.Get("do"))
-	if d.Refusal == nil && a == nil {
+// actionOf returns the action that an address names, if the dashboard allows actions.
+func (d *Dashboard) actionOf(x *exchange) (*action, error) {
+	if d.isReadOnly() {
+		return nil, d.ReadOnlyErr
+	}
+	a := findAction(x.query.Get("do"))
+	if a == nil {
 		return nil, limit.Refuse("the address names no action; use a button on a page")
 	}
-	return a, d.Refusal
+	return a, nil
 }
 
-func (d *Dashboard) ask(v *visit) error {
-	a, err := d.actionOf(v)
+func (d *Dashboard) showForm(x *exchange) error {
+	a, err := d.actionOf(x)
 	if err != nil {
 		return err
 	}
 	// An address can fill in a name, but can tick no box.
-	return d.showForm(v, *a, url.Values{"name": v.query["name"]}, nil)
+	return d.renderForm(x, a, url.Values{"name": x.query["name"]}, nil)
 }
 
-func (d *Dashboard) showForm(v *visit, a action, values url.Values, problem error) error {
-	id := v.query.Get("id")
-	p := formPage{action: a, Subject: id, Target: Address(actionPage, v.query), Back: link("")}
-	p.Nonce, p.Fields = cmp.Or(values.Get("nonce"), ids.NewOrdered()), slices.Clone(a.Fields)
+// renderForm shows an action's form with some values filled in. The problem may be nil.
+func (d *Dashboard) renderForm(x *exchange, a *action, values url.Values, problem error) error {
+	id := x.query.Get("id")
+	p := formPage{
+		action:  *a,
+		Subject: id,
+		Target:  Address(actionPage, x.query),
+		Back:    link(""),
+		Nonce:   cmp.Or(values.Get("nonce"), ids.NewOrdered()),
+	}
+	p.Fields = slices.Clone(a.Fields)
 	for i := range p.Fields {
 		p.Fields[i].Value = values.Get(p.Fields[i].Name)
 	}
-	if a.fits != nil {
-		p.Back = link("instance", "id", id)
-	} else if a.Verb == "start" && d.Worker != nil {
+	if a.isOffered != nil {
+		p.Back = instanceLink(id)
+	}
+	if a.Verb == "start" && d.Worker != nil {
 		p.Names = d.Worker.Orchestrations()
 	}
 	status := http.StatusOK
-	v.frame.Title = a.Label
 	if problem != nil {
-		status, p.Problem = d.Status(problem), problem.Error()
+		status = d.StatusOf(problem)
+		p.Problem = problem.Error()
 	}
-	return render(v, status, "form", p)
+	x.frame.Title = a.Label
+	return render(x, status, "form", p)
 }
 
-func (d *Dashboard) act(v *visit) error {
-	a, err := d.actionOf(v)
+// submitForm does an action, and redirects. If the action fails, it shows the form again with what was typed.
+func (d *Dashboard) submitForm(x *exchange) error {
+	a, err := d.actionOf(x)
 	if err != nil {
 		return err
 	}
-	f, err := readForm(v, a)
-	next := ""
-	if err == nil {
-		next, err = a.do(v.ctx, d.Hub, f)
-		d.vitals.forget()
-	}
+	f, err := readForm(x, a)
 	if err != nil {
-		return d.showForm(v, *a, f.Values, err)
+		return d.renderForm(x, a, f.Values, err)
 	}
-	next = cmp.Or(next, link("instance", "id", f.id))
+	next, err := a.do(x.ctx, d.Hub, f)
+	d.reads.forget()
+	if err != nil {
+		return d.renderForm(x, a, f.Values, err)
+	}
+	next = cmp.Or(next, instanceLink(f.id))
+	separator := "?"
 	if strings.Contains(next, "?") {
-		Redirect(v.w, next+"&done="+a.Verb)
-	} else {
-		Redirect(v.w, next+"?done="+a.Verb)
+		separator = "&"
 	}
+	Redirect(x.w, next+separator+"done="+a.Verb)
 	return nil
 }
 
-func readForm(v *visit, a *action) (f form, err error) {
-	v.Body = http.MaxBytesReader(v.w, v.Body, formBytes)
-	err = v.ParseForm()
-	f = form{Values: v.PostForm, id: v.query.Get("id"), given: v.query.Get("name")}
-	f.shown = taskhub.Expected{Incarnation: v.query.Get("run"), ExecutionID: v.query.Get("execution")}
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return f, limit.Refuse("the form is over 1 MiB as it is sent; use the command line or the HTTP API for so large a value")
-	} else if err != nil {
+// readForm returns the form even with an error, so that it can be shown again.
+func readForm(x *exchange, a *action) (form, error) {
+	x.Body = http.MaxBytesReader(x.w, x.Body, maxFormBytes)
+	err := x.ParseForm()
+	f := form{
+		Values:        x.PostForm,
+		id:            x.query.Get("id"),
+		prefilledName: x.query.Get("name"),
+		shownRun:      taskhub.Expected{Incarnation: x.query.Get("run"), ExecutionID: x.query.Get("execution")},
+	}
+	if _, isTooLarge := errors.AsType[*http.MaxBytesError](err); isTooLarge {
+		return f, limit.Refuse("the form is over 1 MiB as it is sent; " +
+			"use the command line or the HTTP API for so large a value")
+	}
+	if err != nil {
 		return f, limit.Refuse("the form did not arrive whole; send it again")
 	}
-	if len(f.Get("nonce")) < 12 {
+	if len(f.Get("nonce")) < nonceTimeChars {
 		f.Set("nonce", ids.NewOrdered())
 	}
 	for _, field := range a.Fields {
 		switch text := f.text(field.Name); {
 		case text == "" && field.Required:
-			return f, limit.Refuse(fmt.Sprintf("%s is empty; fill it in", field.Label))
+			return f, limit.Refuse(field.Label + " is empty; fill it in")
 		case !utf8.ValidString(text):
 			return f, limit.Refuse(field.Label + " is not UTF-8; type it again")
 		case text != "" && field.Kind == "json":
@@ -141,14 +171,17 @@ func readForm(v *visit, a *action) (f form, err error) {
 	return f, nil
 }
 
+// parseJSON returns the text of a field as compact JSON.
 func parseJSON(label, text string) (history.Payload, error) {
 	text = strings.TrimPrefix(text, "\uFEFF")
-	if bad, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); ok {
-		lines := strings.Split(text[:bad.Offset], "\n")
-		return history.Payload{}, limit.Refuse(fmt.Sprintf("%s is not JSON, at line %d, column %d; put text and keys in straight double quotes, and close every bracket",
-			label, len(lines), max(1, utf8.RuneCountInString(lines[len(lines)-1]))))
+	err := json.Unmarshal([]byte(text), new(json.RawMessage))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		lines := strings.Split(text[:syntax.Offset], "\n")
+		column := max(1, utf8.RuneCountInString(lines[len(lines)-1]))
+		return history.Payload{}, limit.Refuse(fmt.Sprintf("%s is not JSON, at line %d, column %d; "+
+			"put text and keys in straight double quotes, and close every bracket", label, len(lines), column))
 	}
 	var compact bytes.Buffer
-	err := json.Compact(&compact, []byte(text))
+	err = json.Compact(&compact, []byte(text))
 	return history.TextPayload(compact.String()), err
 }

@@ -3,7 +3,6 @@ package dashboard
 import (
 	"fmt"
 	"html/template"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -12,7 +11,7 @@ import (
 	"github.com/taskhub-go/durable/internal/words"
 )
 
-// functions are those that the pages call. None returns markup.
+// functions holds the functions that the templates call. None returns markup.
 var functions = template.FuncMap{
 	"asset":  func(name string) string { return "assets/" + name + "?" + assetVersion() },
 	"link":   link,
@@ -31,22 +30,13 @@ var functions = template.FuncMap{
 	"ago":    func(t time.Time) string { return ago(t, time.Now()) },
 }
 
-// link returns the address of a page with names and values in turn, but for the empty values.
-func link(page string, pairs ...string) string {
-	query := url.Values{}
-	for i := 0; i < len(pairs); i += 2 {
-		if pairs[i+1] != "" {
-			query.Add(pairs[i], pairs[i+1])
-		}
-	}
-	return Address(page, query)
-}
-
+// title capitalises the first letter.
 func title(text string) string {
 	_, n := utf8.DecodeRuneInString(text)
 	return strings.ToUpper(text[:n]) + text[n:]
 }
 
+// count writes a number with commas between the thousands.
 func count(n int) string {
 	digits := strconv.Itoa(n)
 	for i := len(digits) - 3; i > 0; i -= 3 {
@@ -55,6 +45,7 @@ func count(n int) string {
 	return digits
 }
 
+// plural is [words.Plural] with commas in the number.
 func plural(n int, noun string) string {
 	return count(n) + strings.TrimPrefix(words.Plural(n, noun), strconv.Itoa(n))
 }
@@ -79,9 +70,15 @@ type unit struct {
 	name   string
 }
 
-var units = []unit{{day, "d"}, {time.Hour, "h"}, {time.Minute, "min"}, {time.Second, "s"}, {time.Millisecond, "ms"}}
+var units = []unit{
+	{day, "d"},
+	{time.Hour, "h"},
+	{time.Minute, "min"},
+	{time.Second, "s"},
+	{time.Millisecond, "ms"},
+}
 
-// unitOf returns the largest that d fills.
+// unitOf returns the largest unit that d fills.
 func unitOf(d time.Duration) unit {
 	for _, u := range units {
 		if d >= u.length {
@@ -91,7 +88,7 @@ func unitOf(d time.Duration) unit {
 	return units[len(units)-1]
 }
 
-// span gives a length of time in one unit, to a tenth of that below 100.
+// span gives a length of time in one unit. Below 100 units it gives tenths too.
 func span(d time.Duration) string {
 	u := unitOf(d)
 	n := float64(max(d, 0)) / float64(u.length)
@@ -101,14 +98,15 @@ func span(d time.Duration) string {
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", n), ".0") + " " + u.name
 }
 
+// ago says how far a time is from now, in one whole unit.
 func ago(t, now time.Time) string {
 	d := now.Sub(t).Abs()
-	if d < time.Second {
+	switch {
+	case d < time.Second:
 		return "just now"
-	}
-	text := span(d.Truncate(unitOf(d).length))
-	if t.After(now) {
+	case t.After(now):
 		return "in " + span(d.Round(unitOf(d).length))
+	default:
+		return span(d.Truncate(unitOf(d).length)) + " ago"
 	}
-	return text + " ago"
 }

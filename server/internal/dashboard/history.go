@@ -10,7 +10,11 @@ import (
 	"github.com/taskhub-go/durable/internal/words"
 )
 
-const eventRows, shownEvent = 100, 5000
+const (
+	eventsPerPage = 100
+	maxRawChars   = 5000
+	maxGistChars  = 200
+)
 
 type historyPage struct {
 	heading
@@ -19,82 +23,100 @@ type historyPage struct {
 }
 
 type eventRow struct {
-	Position  int
-	Event     replay.Event
-	Marker    bool   // it opens or closes an episode
-	Gist, Raw string // Raw has all but the payload
-	Payload   *folded
+	Position int
+	Event    replay.Event
+	// Marker says that the event opens or closes an episode.
+	Marker bool
+	// Gist is a line that sums the event up.
+	Gist string
+	// Raw is the event as JSON, without its payload.
+	Raw     string
+	Payload *folded
 }
 
-func (d *Dashboard) history(v *visit) error {
-	head, err := d.head(v)
+func (d *Dashboard) showHistory(x *exchange) error {
+	head, err := d.readHead(x)
 	if err != nil {
 		return err
 	}
-	end, err := d.takeTurn(v)
+	free, err := d.takeReadSlot(x)
 	if err != nil {
 		return err
 	}
-	defer end()
-	if v.query.Has("download") {
-		return d.sendHistory(v, head.Instance.ID)
+	defer free()
+	if x.query.Has("download") {
+		return d.downloadHistory(x, head.Instance.ID)
 	}
-	record, err := d.load(v, head)
+	record, err := d.readRecord(x, head)
 	if err != nil {
 		return err
 	}
-	p := historyPage{heading: d.headingOf(v, record.Head, "history")}
-	from, to, pager := byNumber("history", v.query, len(record.History), eventRows)
+	from, to, pager := pageByNumber("history", x.query, len(record.History), eventsPerPage)
+	p := historyPage{heading: d.headingOf(record.Head, "history"), Pager: pager}
+	// The exporter must also see the events of the earlier pages, since it names a reply after its step.
 	export := replay.Exporter()
 	for i, e := range record.History[:to] {
-		part := eventPart(record.Head.Instance, i, e)
+		payload := eventPayload(record.Head.Instance, i, e)
 		e.Payload = history.Payload{}
-		if named := export(e); i >= from {
-			p.Rows = append(p.Rows, rowOf(named, e, part))
+		exported := export(e)
+		if i >= from {
+			p.Rows = append(p.Rows, newEventRow(exported, e, payload))
 		}
 	}
-	p.Pager = pager
-	return render(v, http.StatusOK, "history", p)
+	x.frame.Title = record.Head.Instance.ID
+	return render(x, http.StatusOK, "history", p)
 }
 
-func rowOf(named replay.Event, e history.Event, payload part) eventRow {
+func newEventRow(exported replay.Event, e history.Event, payload namedPayload) eventRow {
 	var raw bytes.Buffer
 	enc := json.NewEncoder(&raw)
 	enc.SetEscapeHTML(false)
 	enc.SetIndent("", "  ")
-	_ = enc.Encode(e) // it was decoded from JSON
+	_ = enc.Encode(e) // The event was decoded from JSON, so it encodes.
 	row := eventRow{
-		Position: named.Position, Event: named, Raw: words.Brief(raw.String(), shownEvent), Gist: words.Brief(payload.payload.Text(), 200),
-		Marker: e.Kind == history.OrchestratorStarted || e.Kind == history.OrchestratorCompleted,
+		Position: exported.Position,
+		Event:    exported,
+		Marker:   e.Kind == history.OrchestratorStarted || e.Kind == history.OrchestratorCompleted,
+		Raw:      words.Brief(raw.String(), maxRawChars),
 	}
-	if e.Failure != nil {
-		row.Gist = words.Brief(e.Failure.Message, 200)
-	} else if !e.FireAt.IsZero() {
+	switch {
+	case e.Failure != nil:
+		row.Gist = words.Brief(e.Failure.Message, maxGistChars)
+	case !e.FireAt.IsZero():
 		row.Gist = "due " + words.Clock(e.FireAt)
+	default:
+		row.Gist = words.Brief(payload.value.Text(), maxGistChars)
 	}
-	if !payload.payload.IsZero() {
-		row.Payload = new(payload.fold(eventNodes))
+	if !payload.value.IsZero() {
+		row.Payload = new(payload.fold(place{}, eventNodes))
 	}
 	return row
 }
 
-// sendHistory writes what the history command does under --json.
-func (d *Dashboard) sendHistory(v *visit, id string) error {
-	export, enc, began := replay.Exporter(), json.NewEncoder(v.w), false
+// downloadHistory writes what the history command does under --json. An error after the first event breaks the
+// connection, so that a part is not taken for the whole.
+func (d *Dashboard) downloadHistory(x *exchange, id string) error {
+	const fileName = "history.jsonl"
+	export := replay.Exporter()
+	enc := json.NewEncoder(x.w)
 	enc.SetEscapeHTML(false)
-	for e, err := range d.Hub.History(v.Context(), id, nil) {
-		if err != nil && !began {
+	hasBegun := false
+	for e, err := range d.Hub.History(x.Context(), id, nil) {
+		switch {
+		case err != nil && hasBegun:
+			panic(http.ErrAbortHandler)
+		case err != nil:
 			return err
-		} else if !began {
-			beginFile(v.w, "history.jsonl")
+		case !hasBegun:
+			beginDownload(x.w, fileName)
+			hasBegun = true
 		}
-		began = true
-		if err != nil || enc.Encode(export(e)) != nil {
-			panic(http.ErrAbortHandler) // so that a part is not taken for the whole
+		if err := enc.Encode(export(e)); err != nil {
+			panic(http.ErrAbortHandler)
 		}
 	}
-	if !began {
-		beginFile(v.w, "history.jsonl")
+	if !hasBegun {
+		beginDownload(x.w, fileName)
 	}
 	return nil
 }

@@ -15,12 +15,12 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// The pages of the hub itself.
+// This file has the pages of the hub, its entities and its dead letters.
 
 type hubPage struct {
 	taskhub.Info
-	Lanes     []partitionRow
-	WorkQueue taskhub.Queue
+	PartitionRows []partitionRow
+	WorkQueue     taskhub.Queue
 	// Scale is nil until the queues have been watched.
 	Scale *taskhub.Scale
 	Jobs  []jobRow
@@ -34,7 +34,7 @@ type partitionRow struct {
 type jobRow struct {
 	taskhub.Job
 	About string
-	// Run is where to ask for a run, unless that would be refused.
+	// Run is the address of the form that asks for a run. It is empty if a run would be refused.
 	Run string
 }
 
@@ -46,41 +46,46 @@ var aboutJobs = map[taskhub.JobName]string{
 	taskhub.CompactJob:   "Gives the file's unused space back",
 }
 
-func (d *Dashboard) hub(v *visit) (err error) {
-	p := hubPage{Scale: d.vitals.scale.peek()}
-	// Advice takes a second, for which only a page that is already open waits.
-	if v.refreshing() || v.query.Has("advice") {
-		scale, err := d.vitals.scale.get(v.ctx)
-		p.Scale = &scale
+func (d *Dashboard) showHub(x *exchange) error {
+	p := hubPage{Scale: d.reads.scale.peek()}
+	// Advice on scaling takes a second, so a page waits for it only if it is already open, or has asked for it.
+	isRefresh := x.Header.Get(refreshHeader) != ""
+	if isRefresh || x.query.Has("advice") {
+		scale, err := d.reads.scale.get(x.ctx)
 		if err != nil {
 			return err
 		}
+		p.Scale = &scale
 	}
-	p.Info, err = d.vitals.info.get(v.ctx)
+	info, err := d.reads.info.get(x.ctx)
 	if err != nil {
 		return err
 	}
-	demand, err := d.vitals.demand.get(v.ctx)
+	demand, err := d.reads.demand.get(x.ctx)
 	if err != nil {
 		return err
 	}
+	jobs, err := d.Hub.Jobs(x.ctx, nil)
+	if err != nil {
+		return err
+	}
+
+	p.Info = info
 	p.WorkQueue = demand.Queues[0]
-	for i, partition := range p.Partitions {
-		p.Lanes = append(p.Lanes, partitionRow{partition, demand.Queues[i+1]})
-	}
-	jobs, err := d.Hub.Jobs(v.ctx, nil)
-	if err != nil {
-		return err
+	controlQueues := demand.Queues[1:]
+	for i, partition := range info.Partitions {
+		p.PartitionRows = append(p.PartitionRows, partitionRow{partition, controlQueues[i]})
 	}
 	for _, j := range jobs {
 		row := jobRow{Job: j, About: aboutJobs[j.Name]}
-		if d.Refusal == nil && !j.NextAt.IsZero() {
+		if !d.isReadOnly() && !j.NextAt.IsZero() {
 			row.Run = link(actionPage, "do", "run", "id", string(j.Name))
 		}
 		p.Jobs = append(p.Jobs, row)
 	}
-	v.frame.Title, v.frame.Refresh = "Hub", d.pace()
-	return render(v, http.StatusOK, "hub", p)
+	x.frame.Title = "Hub"
+	x.frame.Refresh = d.refreshInterval()
+	return render(x, http.StatusOK, "hub", p)
 }
 
 type entitiesPage struct {
@@ -89,47 +94,50 @@ type entitiesPage struct {
 	Pager     pager
 }
 
-func (d *Dashboard) entities(v *visit) error {
-	p := entitiesPage{Name: strings.TrimSpace(v.query.Get("name")), Key: v.query.Get("key")}
+func (d *Dashboard) showEntities(x *exchange) error {
+	x.frame.Title = "Entities"
+	p := entitiesPage{Name: strings.TrimSpace(x.query.Get("name")), Key: x.query.Get("key")}
+	if p.Name == "" && p.Key != "" {
+		return render(x, http.StatusBadRequest, "entities", p)
+	}
 	q := tracking.Query{IDPrefix: "@", Statuses: []history.Status{history.Running}}
-	v.frame.Title = "Entities"
 	if p.Name != "" {
 		q.IDPrefix = ids.Entity(p.Name, p.Key)
-	} else if p.Key != "" {
-		return render(v, http.StatusBadRequest, "entities", p)
 	}
 	// The store's own rows leave a large state in its blob.
-	page, err := d.store.Instances().Rows(v.ctx, q, tokenOf(v.query), pageRows)
+	page, err := d.store.Instances().Rows(x.ctx, q, pageToken(x.query), rowsPerPage)
 	if errors.Is(err, tracking.ErrBadToken) {
 		return limit.Refuse("the address has no valid page; open the entities again")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	for _, row := range page.Rows {
 		p.Rows = append(p.Rows, row.Instance)
 	}
-	p.Pager = byToken("entities", url.Values{"name": {p.Name}, "key": {p.Key}}, v.query["page"], page.Next)
-	return render(v, http.StatusOK, "entities", p)
+	p.Pager = pageByToken("entities", url.Values{"name": {p.Name}, "key": {p.Key}}, x.query["page"], page.Next)
+	return render(x, http.StatusOK, "entities", p)
 }
 
-const letterRows = 25
+const lettersPerPage = 25
 
 type deadLettersPage struct {
 	Rows  []deadletter.Letter
 	Pager pager
 }
 
-func (d *Dashboard) deadLetters(v *visit) error {
-	end, err := d.takeTurn(v)
+func (d *Dashboard) showDeadLetters(x *exchange) error {
+	free, err := d.takeReadSlot(x)
 	if err != nil {
 		return err
 	}
-	rows, next, err := d.letters.Page(v.ctx, tokenOf(v.query), letterRows)
-	end()
+	rows, next, err := d.letters.Page(x.ctx, pageToken(x.query), lettersPerPage)
+	free()
 	if err != nil {
 		return err
 	}
-	slices.SortStableFunc(rows, func(x, y deadletter.Letter) int { return y.Time.Compare(x.Time) })
-	v.frame.Title = "Dead letters"
-	return render(v, http.StatusOK, "deadletters", deadLettersPage{rows, byToken("dead-letters", nil, v.query["page"], next)})
+	slices.SortStableFunc(rows, func(a, b deadletter.Letter) int { return b.Time.Compare(a.Time) })
+	p := deadLettersPage{Rows: rows, Pager: pageByToken("dead-letters", nil, x.query["page"], next)}
+	x.frame.Title = "Dead letters"
+	return render(x, http.StatusOK, "deadletters", p)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"time"
@@ -15,7 +16,12 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-const laneRows, shownWaits = 100, 12
+const (
+	lanesPerPage  = 100
+	maxShownWaits = 12
+)
+
+var errGone = fmt.Errorf("%w; it may have been purged, or be a child that has not begun", outcome.ErrNoInstance)
 
 // heading is the top of an instance's pages.
 type heading struct {
@@ -24,6 +30,20 @@ type heading struct {
 	Tab     string
 	Events  int
 	Buttons []button
+}
+
+func (d *Dashboard) headingOf(head tracking.Head, tab string) heading {
+	h := heading{Instance: head.Instance, Entity: isEntity(head.Instance), Tab: tab, Events: head.Length}
+	if !d.isReadOnly() {
+		h.Buttons = buttonsFor(head.Instance)
+	}
+	return h
+}
+
+// EventLink returns the address of an event in the history.
+func (h heading) EventLink(position int) string {
+	page := position/eventsPerPage + 1
+	return link("history", "id", h.ID, "page", strconv.Itoa(page)) + "#e" + strconv.Itoa(position)
 }
 
 type instancePage struct {
@@ -39,7 +59,7 @@ type instancePage struct {
 	Lanes  []*lane
 	Axis   axis
 	Pager  pager
-	Groups []group
+	Groups []groupLink
 }
 
 type wait struct {
@@ -48,151 +68,169 @@ type wait struct {
 	Raise string
 }
 
-// group is a way to narrow the timeline.
-type group struct {
-	Label, Link string
-	Count       int
-	Chosen      bool
-}
-
-// head reads that of the instance that a visit names.
-func (d *Dashboard) head(v *visit) (head tracking.Head, err error) {
-	id := v.query.Get("id")
+// readHead reads the head of the instance or entity that the address names.
+func (d *Dashboard) readHead(x *exchange) (tracking.Head, error) {
+	id := x.query.Get("id")
 	if ids.IsEntity(id) {
-		v.frame.Section = "entities"
+		x.frame.Section = "entities"
 	}
-	if err = limit.CheckLookup(id); err == nil {
-		head, err = d.store.Instances().Head(v.ctx, id)
+	if err := limit.CheckLookup(id); err != nil {
+		return tracking.Head{}, err
 	}
-	if err == nil && head.Instance.Status == "" {
-		err = errGone
-	}
-	return head, err
-}
-
-var errGone = fmt.Errorf("%w; it may have been purged, or be a child that has not begun", outcome.ErrNoInstance)
-
-// load reads the whole record that a head is of. Its large payloads stay references.
-func (d *Dashboard) load(v *visit, head tracking.Head) (tracking.Record, error) {
-	record, err := d.store.Instances().Load(v.ctx, head.Instance.ID)
-	if err == nil && record.Head.Instance.Status == "" {
-		err = errGone
-	} else if err == nil && len(record.History) != record.Head.Length {
-		err = fmt.Errorf("%w: the history has %d of its %d events", tracking.ErrCorrupt, len(record.History), record.Head.Length)
-	}
+	head, err := d.store.Instances().Head(x.ctx, id)
 	if err != nil {
-		return tracking.Record{Head: head}, err
+		return tracking.Head{}, err
 	}
-	return record, nil
+	if head.Instance.Status == "" {
+		return tracking.Head{}, errGone
+	}
+	return head, nil
 }
 
-func (d *Dashboard) headingOf(v *visit, head tracking.Head, tab string) heading {
-	in := head.Instance
-	v.frame.Title = in.ID
-	h := heading{Instance: in, Entity: ids.IsEntity(in.ID), Tab: tab, Events: head.Length}
-	if d.Refusal == nil {
-		h.Buttons = buttonsFor(in)
+// readRecord reads the whole record that a head belongs to. Its large payloads stay references.
+func (d *Dashboard) readRecord(x *exchange, head tracking.Head) (tracking.Record, error) {
+	record, err := d.store.Instances().Load(x.ctx, head.Instance.ID)
+	switch {
+	case err != nil:
+		return tracking.Record{}, err
+	case record.Head.Instance.Status == "":
+		return tracking.Record{}, errGone
+	case len(record.History) != record.Head.Length:
+		return tracking.Record{}, fmt.Errorf("%w: the history has %d of its %d events",
+			tracking.ErrCorrupt, len(record.History), record.Head.Length)
+	default:
+		return record, nil
 	}
-	return h
 }
 
-// tagOf changes with the record, and also with time: seldom for a long history, which is costly to read.
-func tagOf(head tracking.Head, pace time.Duration, now time.Time) string {
-	period := max(pace, time.Duration(head.Length)*10*time.Millisecond)
+// tagOf returns the tag of an instance's page. The tag changes with the record. It also changes with time, but seldom
+// for a long history, which is costly to read.
+func tagOf(head tracking.Head, refreshInterval time.Duration, now time.Time) string {
+	const timePerEvent = 10 * time.Millisecond
+	period := max(refreshInterval, time.Duration(head.Length)*timePerEvent)
 	if head.Instance.Status.Finished() {
 		period = max(period, time.Minute)
 	}
 	return ids.Derive(string(head.Revision), now.Truncate(period).UTC().String())
 }
 
-func (d *Dashboard) instance(v *visit) error {
-	head, err := d.head(v)
+func (d *Dashboard) showInstance(x *exchange) error {
+	head, err := d.readHead(x)
 	if err != nil {
 		return err
 	}
 	now := time.Now()
-	v.frame.Refresh, v.frame.Tag = d.pace(), tagOf(head, d.pace(), now)
-	if v.Header.Get("X-Refresh") == v.frame.Tag {
-		v.w.WriteHeader(http.StatusNoContent)
+	x.frame.Refresh = d.refreshInterval()
+	x.frame.Tag = tagOf(head, d.refreshInterval(), now)
+	if x.Header.Get(refreshHeader) == x.frame.Tag {
+		x.w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	end, err := d.takeTurn(v)
+	free, err := d.takeReadSlot(x)
 	if err != nil {
 		return err
 	}
-	p, err := d.describe(v, head, now)
-	end()
+	p, err := d.readInstancePage(x, head, now)
+	free()
 	if err != nil {
 		return err
 	}
-	return render(v, http.StatusOK, "instance", p)
+	x.frame.Title = p.ID
+	return render(x, http.StatusOK, "instance", p)
 }
 
-func (d *Dashboard) describe(v *visit, head tracking.Head, now time.Time) (p instancePage, _ error) {
-	record, err := d.load(v, head)
-	in := record.Head.Instance
-	var waits []tracking.Wait
-	if err == nil && in.Status.Live() {
-		waits, err = d.Hub.Explain(v.ctx, in.ID, nil)
-	}
+// readInstancePage shows as much of a damaged instance as can be read.
+func (d *Dashboard) readInstancePage(x *exchange, head tracking.Head, now time.Time) (p instancePage, _ error) {
+	record, waits, err := d.readRecordAndWaits(x, head)
 	if errors.Is(err, tracking.ErrCorrupt) {
 		p.Damage = err.Error()
 	} else if err != nil {
 		return p, err
 	}
-	p.heading, p.Took = d.headingOf(v, record.Head, "overview"), in.FinishedAt.Sub(in.CreatedAt)
+	in := record.Head.Instance
+	p.heading = d.headingOf(record.Head, "overview")
+	p.Took = in.FinishedAt.Sub(in.CreatedAt)
 	for f := in.Failure; f != nil; f = f.Cause {
 		p.Causes = append(p.Causes, f)
 	}
-	for _, part := range partsOf(in) {
-		if part.payload.Text() != "" || part.payload.Blob() != "" {
-			p.Payloads = append(p.Payloads, part.fold(pageNodes))
+	for _, payload := range instancePayloads(in) {
+		if payload.value.Text() != "" || payload.value.Blob() != "" {
+			p.Payloads = append(p.Payloads, payload.fold(place{}, pageNodes))
 		}
 	}
-	// Events come first, since only they need somebody to act.
-	for _, events := range []bool{true, false} {
-		for _, w := range waits {
-			if (w.For == tracking.ForEvent) == events && len(p.Waits) < shownWaits {
-				p.Waits = append(p.Waits, d.waitOf(in, w))
-			}
-		}
-	}
+	p.Waits = d.shownWaits(in, waits)
 	p.MoreWaits = len(waits) - len(p.Waits)
-	p.arrange(v, lanesOf(in, record.History, waits, now))
+	p.setTimeline(x.query, lanesOf(in, record.History, waits, now))
 	return p, nil
 }
 
-func (d *Dashboard) waitOf(in tracking.Instance, w tracking.Wait) wait {
-	if w.For != tracking.ForEvent || d.Refusal != nil {
-		return wait{Wait: w}
+// readRecordAndWaits returns what it has read even with an error. The record always has at least a head.
+func (d *Dashboard) readRecordAndWaits(x *exchange, head tracking.Head) (tracking.Record, []tracking.Wait, error) {
+	record, err := d.readRecord(x, head)
+	if err != nil {
+		return tracking.Record{Head: head}, nil, err
 	}
-	return wait{w, link(actionPage, "do", "raise", "id", in.ID, "run", in.Incarnation, "name", w.Name)}
+	in := record.Head.Instance
+	if !in.Status.Live() {
+		return record, nil, nil
+	}
+	waits, err := d.Hub.Explain(x.ctx, in.ID, nil)
+	return record, waits, err
 }
 
-// arrange keeps the lanes of the group and the page that the address names.
-func (p *instancePage) arrange(v *visit, all []*lane) {
-	lanes := all
-	for _, g := range []struct {
-		name, label string
-		has         func(*lane) bool
-	}{
-		{"", "All", func(*lane) bool { return true }},
-		{"open", "Open", func(l *lane) bool { return l.State == open }},
-		{"errors", "With errors", func(l *lane) bool { return l.Error != "" || l.State == failed }},
-	} {
-		some, chosen := slices.DeleteFunc(slices.Clone(all), func(l *lane) bool { return !g.has(l) }), v.query.Get("show") == g.name
-		p.Groups = append(p.Groups, group{g.label, link("instance", "id", p.ID, "show", g.name) + "#rows", len(some), chosen})
-		if chosen {
-			lanes = some
+// shownWaits puts the waits for events first, since only they need somebody to act.
+func (d *Dashboard) shownWaits(in tracking.Instance, waits []tracking.Wait) []wait {
+	var events, others []wait
+	for _, w := range waits {
+		switch {
+		case w.For != tracking.ForEvent:
+			others = append(others, wait{Wait: w})
+		case d.isReadOnly():
+			events = append(events, wait{Wait: w})
+		default:
+			raise := link(actionPage, "do", "raise", "id", in.ID, "run", in.Incarnation, "name", w.Name)
+			events = append(events, wait{Wait: w, Raise: raise})
 		}
 	}
-	var from, to int
-	from, to, p.Pager = byNumber("instance", v.query, len(lanes), laneRows)
-	p.Lanes = lanes[from:to]
-	p.Axis = layOut(p.Lanes)
+	all := slices.Concat(events, others)
+	return all[:min(len(all), maxShownWaits)]
 }
 
-// EventLink returns the address of an event in the history.
-func (h heading) EventLink(position int) string {
-	return link("history", "id", h.ID, "page", strconv.Itoa(position/eventRows+1)) + "#e" + strconv.Itoa(position)
+// laneGroups are the ways to narrow a timeline.
+var laneGroups = []struct {
+	name, label string
+	has         func(*lane) bool
+}{
+	{"", "All", func(*lane) bool { return true }},
+	{"open", "Open", func(l *lane) bool { return l.State == open }},
+	{"errors", "With errors", func(l *lane) bool { return l.Error != "" || l.State == failed }},
+}
+
+// groupLink leads to the lanes of one group.
+type groupLink struct {
+	Label, Link string
+	Count       int
+	Chosen      bool
+}
+
+// setTimeline keeps the lanes of the group and the page that the query names.
+func (p *instancePage) setTimeline(query url.Values, all []*lane) {
+	shown := all
+	for _, g := range laneGroups {
+		members := slices.DeleteFunc(slices.Clone(all), func(l *lane) bool { return !g.has(l) })
+		isChosen := query.Get("show") == g.name
+		if isChosen {
+			shown = members
+		}
+		p.Groups = append(p.Groups, groupLink{
+			Label:  g.label,
+			Link:   link("instance", "id", p.ID, "show", g.name) + "#rows",
+			Count:  len(members),
+			Chosen: isChosen,
+		})
+	}
+	from, to, pager := pageByNumber("instance", query, len(shown), lanesPerPage)
+	p.Pager = pager
+	p.Lanes = shown[from:to]
+	p.Axis = layOut(p.Lanes)
 }

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -11,16 +12,15 @@ import (
 
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/maintenance"
-	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/taskhub"
-	"github.com/taskhub-go/durable/tracking"
 )
 
-// overview is the first page.
-type overview struct {
+// overviewPage is the first page.
+type overviewPage struct {
 	Tiles                []tile
 	Stalled, DeadLetters int
-	Unattended           bool
+	// Unattended says that no worker holds a partition.
+	Unattended bool
 	// Sampled says that the counts are of a sample of Counted instances, and Partial that the hub has more.
 	Sampled, Partial bool
 	Counted          int
@@ -28,98 +28,115 @@ type overview struct {
 	Throughput throughput
 	Backlog    chart
 	Queues     taskhub.Queue
-	Recorded   bool
+	// Recorded says that the backlog is also read while no page is open.
+	Recorded bool
 
-	Filter  filter
+	Filter filter
+	// Problem says why the filter is invalid.
 	Problem string
 	listing
 	Pager pager
 }
 
+// tile shows how many instances have a status.
 type tile struct {
 	Status, Link string
 	Count        int
 	Chosen       bool
 }
 
-func (d *Dashboard) overview(v *visit) error {
-	o := overview{Filter: filterOf(v.query), Recorded: d.vitals.recorded()}
+func (d *Dashboard) showOverview(x *exchange) error {
+	p := overviewPage{Filter: filterOf(x.query), Recorded: d.reads.recordsBacklog()}
 	// A form sends its empty fields too, which would clutter an address that people pass on.
-	for _, values := range v.query {
+	for _, values := range x.query {
 		if slices.Contains(values, "") {
-			Redirect(v.w, Address("", o.Filter.values()))
+			Redirect(x.w, Address("", p.Filter.values()))
 			return nil
 		}
 	}
-	status := http.StatusOK
+	// Each of these sets fields of its own.
 	var reads errgroup.Group
-	reads.Go(func() error { return d.count(v, &o) })
-	reads.Go(func() error { return d.gauge(v, &o) })
+	reads.Go(func() error { return d.fillCounts(x.ctx, &p) })
+	reads.Go(func() error { return d.fillLoad(x.ctx, &p) })
 	reads.Go(func() error {
-		q, err := o.Filter.query(time.Now())
-		if err == nil {
-			err = d.find(v, q, &o)
-		}
+		err := d.fillListing(x, &p)
 		if errors.Is(err, taskhub.ErrInvalid) {
-			status, o.Problem, err = http.StatusBadRequest, err.Error(), nil
+			p.Problem = err.Error()
+			return nil
 		}
 		return err
 	})
 	if err := reads.Wait(); err != nil {
 		return err
 	}
-	v.frame.Title = "Instances"
-	if !o.Searched && o.Problem == "" {
-		v.frame.Refresh = d.pace()
+	x.frame.Title = "Instances"
+	if p.Problem != "" {
+		return render(x, http.StatusBadRequest, "overview", p)
 	}
-	return render(v, status, "overview", o)
+	if !p.Searched {
+		x.frame.Refresh = d.refreshInterval()
+	}
+	return render(x, http.StatusOK, "overview", p)
 }
 
-func (d *Dashboard) find(v *visit, q tracking.Query, o *overview) (err error) {
-	o.listing, err = d.vitals.list(v.ctx, o.Filter, q, tokenOf(v.query))
-	o.Pager = byToken("", o.Filter.values(), v.query["page"], o.next)
+func (d *Dashboard) fillListing(x *exchange, p *overviewPage) error {
+	q, err := p.Filter.query(time.Now())
+	if err != nil {
+		return err
+	}
+	// The pager is set even for a token that is invalid, so that it leads back to the first page.
+	p.listing, err = d.reads.list(x.ctx, p.Filter, q, pageToken(x.query))
+	p.Pager = pageByToken("", p.Filter.values(), x.query["page"], p.next)
 	return err
 }
 
-func (d *Dashboard) count(v *visit, o *overview) (err error) {
-	var c storage.Census
-	o.Sampled = d.vitals.sample != nil
-	if o.Sampled {
-		var b batch
-		b, err = d.vitals.sample.get(v.ctx)
-		c, o.Partial = b.census(), b.next != ""
-	} else {
-		c, err = d.vitals.census.get(v.ctx)
+func (d *Dashboard) fillCounts(ctx context.Context, p *overviewPage) error {
+	counts, isPartial, err := d.reads.countInstances(ctx)
+	if err != nil {
+		return err
 	}
-	o.Stalled = c.Stalled
+	p.Sampled = d.reads.isSampled()
+	p.Partial = isPartial
+	p.Stalled = counts.Stalled
 	for _, s := range limit.Statuses {
 		// A count is of the whole hub, so its link has no other filter.
 		name := strings.ToLower(string(s))
-		t := tile{Status: string(s), Count: c.ByStatus[s], Link: link("", "status", name), Chosen: o.Filter.Status == name}
-		if t.Chosen {
+		t := tile{Status: string(s), Count: counts.ByStatus[s], Link: link("", "status", name)}
+		if p.Filter.Status == name {
+			t.Chosen = true
 			t.Link = link("")
 		}
-		o.Tiles, o.Counted = append(o.Tiles, t), o.Counted+t.Count
+		p.Tiles = append(p.Tiles, t)
+		p.Counted += t.Count
 	}
-	return err
+	return nil
 }
 
-func (d *Dashboard) gauge(v *visit, o *overview) error {
-	info, err := d.vitals.info.get(v.ctx)
+// fillLoad sets what the page says of workers, queues and dead letters.
+func (d *Dashboard) fillLoad(ctx context.Context, p *overviewPage) error {
+	info, err := d.reads.info.get(ctx)
 	if err != nil {
 		return err
 	}
-	o.DeadLetters = info.DeadLetters
-	o.Unattended = !slices.ContainsFunc(info.Partitions, func(p taskhub.Partition) bool { return p.Owner != "" })
-	demand, err := d.vitals.demand.get(v.ctx)
+	demand, err := d.reads.demand.get(ctx)
 	if err != nil {
 		return err
 	}
-	board, err := d.vitals.board.get(v.ctx)
-	now, lag := time.Now(), maintenance.PollFor(d.store.Traits.MaxPollInterval)
+	board, err := d.reads.board.get(ctx)
+	if err != nil {
+		return err
+	}
+	// A worker reports what it has ended when it polls the board. A lag of less than a slot is ignored.
+	lag := maintenance.PollFor(d.store.Traits.MaxPollInterval)
 	if lag < maintenance.Slot {
 		lag = 0
 	}
-	o.Throughput, o.Backlog, o.Queues = throughputOf(board.Ended, now, lag), backlogOf(d.vitals.backlogs(), now), sumOf(demand)
-	return err
+	now := time.Now()
+	hasOwner := func(partition taskhub.Partition) bool { return partition.Owner != "" }
+	p.Unattended = !slices.ContainsFunc(info.Partitions, hasOwner)
+	p.DeadLetters = info.DeadLetters
+	p.Throughput = throughputOf(board.Ended, now, lag)
+	p.Backlog = backlogOf(d.reads.backlogBySlot(), now)
+	p.Queues = sumOfQueues(demand)
+	return nil
 }

@@ -7,62 +7,73 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// The most values that a payload shows: in an event, beside others, and on its own page.
-const eventNodes, pageNodes, ownNodes = 40, 500, 3000
+// These bound the nodes that a payload shows: in an event, on an instance's page, and on its own page.
+const (
+	eventNodes   = 40
+	pageNodes    = 500
+	ownPageNodes = 3000
+)
 
-// part is a payload with the query of its own page.
-type part struct {
-	label   string
-	payload history.Payload
-	query   url.Values
+var errMoved = fmt.Errorf("that payload was %w; the instance has moved on since the link was made, so open it again",
+	taskhub.ErrNotFound)
+
+// namedPayload is a payload with its label, and the query of its own page.
+type namedPayload struct {
+	label string
+	value history.Payload
+	query url.Values
 }
 
-func partsOf(in tracking.Instance) []part {
-	of := func(name, label string, p history.Payload) part {
-		return part{label, p, url.Values{"id": {in.ID}, "part": {name}}}
+func instancePayloads(in tracking.Instance) []namedPayload {
+	named := func(part, label string, value history.Payload) namedPayload {
+		return namedPayload{label: label, value: value, query: url.Values{"id": {in.ID}, "part": {part}}}
 	}
-	parts := []part{of("input", "Input", in.Input), of("status", "Custom status", in.CustomStatus), of("output", "Output", in.Output)}
-	if ids.IsEntity(in.ID) {
-		parts[0].label = "State"
-	} else if in.Status == history.Terminated {
-		parts[2].label = "Reason"
+	input := named("input", "Input", in.Input)
+	status := named("status", "Custom status", in.CustomStatus)
+	output := named("output", "Output", in.Output)
+	switch {
+	case isEntity(in):
+		input.label = "State"
+	case in.Status == history.Terminated:
+		output.label = "Reason"
 	}
-	return parts
+	return []namedPayload{input, status, output}
 }
 
-func eventPart(in tracking.Instance, position int, e history.Event) part {
-	return part{"Payload", e.Payload, url.Values{"id": {in.ID}, "event": {strconv.Itoa(position)}, "execution": {in.ExecutionID}}}
+func eventPayload(in tracking.Instance, position int, e history.Event) namedPayload {
+	query := url.Values{"id": {in.ID}, "event": {strconv.Itoa(position)}, "execution": {in.ExecutionID}}
+	return namedPayload{label: "Payload", value: e.Payload, query: query}
 }
 
-// folded is a payload as a page shows it. One that is kept in a blob has no Root until it is asked for.
+// folded is a payload as a page shows it. A payload that is kept in a blob has a Root only on its own page.
 type folded struct {
 	Label, Size, Link, Download string
 	Root                        *node
 }
 
-func (p part) fold(nodes int) folded { return p.foldAt(spot{}, nodes) }
+// address returns that of the payload's own page, with further parameters.
+func (p namedPayload) address(further url.Values) string {
+	query := maps.Clone(p.query)
+	maps.Copy(query, further)
+	return Address("payload", query)
+}
 
-func (p part) foldAt(at spot, nodes int) folded {
-	with := func(more url.Values) string {
-		maps.Copy(more, p.query)
-		return Address("payload", more)
-	}
-	f := folded{Label: p.label, Link: with(url.Values{}), Download: with(url.Values{"download": {"1"}})}
-	if p.payload.Blob() == "" {
-		f.Size = size(len(p.payload.Text()))
-		f.Root = fold(p.payload.Text(), at, nodes, func(s spot) string { return with(s.values()) })
+func (p namedPayload) fold(at place, maxNodes int) folded {
+	f := folded{Label: p.label, Link: p.address(nil), Download: p.address(url.Values{"download": {"1"}})}
+	if p.value.Blob() == "" {
+		linkTo := func(other place) string { return p.address(other.values()) }
+		f.Size = size(len(p.value.Text()))
+		f.Root = fold(p.value.Text(), at, maxNodes, linkTo)
 	}
 	return f
 }
@@ -70,69 +81,84 @@ func (p part) foldAt(at spot, nodes int) folded {
 type payloadPage struct {
 	folded
 	Owner, Back string
-	// Within says that only a part of it is shown.
+	// Within says that only a part of the payload is shown.
 	Within bool
 }
 
-func (d *Dashboard) payload(v *visit) error {
-	end, err := d.takeTurn(v)
+func (d *Dashboard) showPayload(x *exchange) error {
+	free, err := d.takeReadSlot(x)
 	if err != nil {
 		return err
 	}
-	defer end()
-	p, err := d.findPart(v)
-	if err == nil {
-		err = d.large.Resolve(v.ctx, &p.payload)
-	}
+	defer free()
+	payload, err := d.readPayload(x)
 	if errors.Is(err, storage.ErrNoBlob) {
 		return errMoved
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	if v.query.Has("download") {
-		beginFile(v.w, strings.ReplaceAll(strings.ToLower(p.label), " ", "-")+".json")
-		_, _ = io.WriteString(v.w, p.payload.Text()) // the reader may have gone
+	if x.query.Has("download") {
+		fileName := strings.ReplaceAll(strings.ToLower(payload.label), " ", "-") + ".json"
+		beginDownload(x.w, fileName)
+		_, _ = io.WriteString(x.w, payload.value.Text()) // The reader may have gone.
 		return nil
 	}
-	at := spotOf(v.query)
-	page := payloadPage{p.foldAt(at, ownNodes), v.query.Get("id"), link("instance", "id", v.query.Get("id")), at.values().Encode() != ""}
-	if letter := v.query.Get("letter"); letter != "" {
-		page.Owner, page.Back = "Dead letter "+letter, link("dead-letters")
+	at := placeOf(x.query)
+	p := payloadPage{folded: payload.fold(at, ownPageNodes), Within: !at.isStart()}
+	if letter := x.query.Get("letter"); letter != "" {
+		p.Owner = "Dead letter " + letter
+		p.Back = link("dead-letters")
+	} else {
+		p.Owner = x.query.Get("id")
+		p.Back = instanceLink(p.Owner)
 	}
-	v.frame.Title = p.label
-	return render(v, http.StatusOK, "payload", page)
+	x.frame.Title = payload.label
+	return render(x, http.StatusOK, "payload", p)
 }
 
-var errMoved = fmt.Errorf("that payload was %w; the instance has moved on since the link was made, so open it again", taskhub.ErrNotFound)
-
-func (d *Dashboard) findPart(v *visit) (part, error) {
-	if id := v.query.Get("letter"); id != "" {
-		v.frame.Section = "dead-letters"
-		letter, err := d.Hub.DeadLetter(v.ctx, id, nil)
-		return part{"Message", history.TextPayload(string(letter.Body)), url.Values{"letter": {id}}}, err
-	}
-	head, err := d.head(v)
+// readPayload returns the payload that the address names, and fetches its blob if it has one.
+func (d *Dashboard) readPayload(x *exchange) (namedPayload, error) {
+	p, err := d.findPayload(x)
 	if err != nil {
-		return part{}, err
+		return p, err
 	}
-	if position, err := strconv.Atoi(v.query.Get("event")); err == nil {
-		record, err := d.load(v, head)
-		if err != nil {
-			return part{}, err
-		} else if position < 0 || position >= len(record.History) || record.Head.Instance.ExecutionID != v.query.Get("execution") {
-			return part{}, errMoved
-		}
-		return eventPart(record.Head.Instance, position, record.History[position]), nil
-	}
-	parts := partsOf(head.Instance)
-	if i := slices.IndexFunc(parts, func(p part) bool { return p.query.Get("part") == v.query.Get("part") }); i >= 0 {
-		return parts[i], nil
-	}
-	return part{}, limit.Refuse("the address names no payload; follow a link from the instance")
+	err = d.large.Resolve(x.ctx, &p.value)
+	return p, err
 }
 
-// beginFile keeps a browser from showing what follows.
-func beginFile(w http.ResponseWriter, name string) {
-	begin(w, "application/octet-stream")
-	w.Header().Set("Content-Disposition", `attachment; filename="`+name+`"`)
+// findPayload returns the body of a dead letter, the payload of an event, or one of an instance's own payloads.
+func (d *Dashboard) findPayload(x *exchange) (namedPayload, error) {
+	if id := x.query.Get("letter"); id != "" {
+		x.frame.Section = "dead-letters"
+		letter, err := d.Hub.DeadLetter(x.ctx, id, nil)
+		body := history.TextPayload(string(letter.Body))
+		return namedPayload{label: "Message", value: body, query: url.Values{"letter": {id}}}, err
+	}
+	head, err := d.readHead(x)
+	if err != nil {
+		return namedPayload{}, err
+	}
+	if position, err := strconv.Atoi(x.query.Get("event")); err == nil {
+		return d.findEventPayload(x, head, position)
+	}
+	for _, p := range instancePayloads(head.Instance) {
+		if p.query.Get("part") == x.query.Get("part") {
+			return p, nil
+		}
+	}
+	return namedPayload{}, limit.Refuse("the address names no payload; follow a link from the instance")
+}
+
+func (d *Dashboard) findEventPayload(x *exchange, head tracking.Head, position int) (namedPayload, error) {
+	record, err := d.readRecord(x, head)
+	if err != nil {
+		return namedPayload{}, err
+	}
+	in := record.Head.Instance
+	hasPosition := position >= 0 && position < len(record.History)
+	if !hasPosition || in.ExecutionID != x.query.Get("execution") {
+		return namedPayload{}, errMoved
+	}
+	return eventPayload(in, position, record.History[position]), nil
 }

@@ -12,102 +12,138 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// state is that of a bar. It is also its class in the style sheet.
+// state is the state of a lane or a bar. It is also a class in the style sheet.
 type state string
 
 const (
-	open    state = "open"
-	done    state = "done"
-	failed  state = "failed"
-	paused  state = "paused"
-	dropped state = "dropped" // it was still open when the instance ended
+	open   state = "open"
+	done   state = "done"
+	failed state = "failed"
+	paused state = "paused"
+	// dropped is for what was still open when the instance ended.
+	dropped state = "dropped"
 	instant state = "instant"
 )
 
-// lane is a row of a timeline: one call with all its attempts, or one thing that has happened.
+// lane is a row of a timeline: one call with all its attempts, or one thing that has happened. It has at least one bar.
 type lane struct {
 	Kind, Name string
 	// Other is the child, entity or receiver.
 	Other string
-	// Position is that of its first event, or -1 if it has none.
+	// Position is that of the lane's first event, or -1 if it has none.
 	Position int
 	Attempts int
 	State    state
-	// Error is that of the last attempt that failed, and Due when its timer is.
+	// Error is the message of the last attempt that failed.
 	Error string
-	Due   time.Time
-	Bars  []bar
+	// Due is when the lane's open timer fires.
+	Due  time.Time
+	Bars []bar
 }
 
+// bar is a stretch of time in a lane.
 type bar struct {
-	From, To time.Time // To is zero while it is open
+	// To is zero while the bar is open.
+	From, To time.Time
 	State    state
 	What     string
-	// X and Width are shares of the axis, once it has one.
+	// X and Width are percentages of the axis. They are set by [layOut].
 	X, Width string
 }
 
-// Length is from the first attempt to the end of the last.
-func (l *lane) Length() time.Duration { return l.Bars[len(l.Bars)-1].To.Sub(l.Bars[0].From) }
+// Length returns the time from the start of the first attempt to the end of the last.
+func (l *lane) Length() time.Duration { return l.lastBar().To.Sub(l.Bars[0].From) }
 
+func (l *lane) lastBar() *bar { return &l.Bars[len(l.Bars)-1] }
+
+// begin opens a new bar.
 func (l *lane) begin(at time.Time, s state, what string) {
-	l.Bars, l.State = append(l.Bars, bar{From: at, State: s, What: what}), open
+	l.Bars = append(l.Bars, bar{From: at, State: s, What: what})
+	l.State = open
 }
 
-// end closes the last bar, if that is open.
+// end closes the last bar, if that is open. The lane may be nil.
 func (l *lane) end(at time.Time, s state) {
 	if l == nil || l.State != open {
 		return
 	}
-	b := &l.Bars[len(l.Bars)-1]
-	b.To, l.State, l.Due = ids.Later(b.From, at), s, (time.Time{})
-	if b.State != paused {
-		b.State = s
+	l.State = s
+	l.Due = time.Time{}
+	last := l.lastBar()
+	last.To = ids.Later(last.From, at)
+	if last.State != paused {
+		last.State = s
 	}
 }
 
-// splitAt lets a call that a rewind has repeated begin with that. Its event has kept the time of the first attempt.
-func (l *lane) splitAt(rewound time.Time) {
+// endWithHistory ends the bar that is still open after the last event, if there is one.
+func (l *lane) endWithHistory(in tracking.Instance, now time.Time) {
+	if l.State != open {
+		return
+	}
+	last := l.lastBar()
+	holdsLocks := last.State == done
+	switch {
+	case in.Status.Live():
+		last.To = ids.Later(last.From, now)
+	case holdsLocks: // The end of an instance releases its locks.
+		l.end(in.FinishedAt, done)
+	default:
+		l.end(in.FinishedAt, dropped)
+	}
+}
+
+// splitAtRewind has a call that a rewind has repeated begin with the rewind. The call's event still has the time of
+// the first attempt, so the time until the rewind becomes a pause.
+func (l *lane) splitAtRewind(rewound time.Time) {
 	i := slices.IndexFunc(l.Bars, func(b bar) bool { return b.From.Before(rewound) && !b.To.Before(rewound) })
-	if i >= 0 && l.Attempts > 0 {
-		l.Bars = slices.Insert(l.Bars, i, bar{From: l.Bars[i].From, To: rewound, State: paused, What: "before the rewind"})
-		l.Bars[i+1].From = rewound
+	if i < 0 || l.Attempts == 0 {
+		return
 	}
+	pause := bar{From: l.Bars[i].From, To: rewound, State: paused, What: "before the rewind"}
+	l.Bars[i].From = rewound
+	l.Bars = slices.Insert(l.Bars, i, pause)
 }
 
+// laneKinds holds the events that can begin a lane, with the lane's kind.
 var laneKinds = map[history.Kind]string{
-	history.TaskScheduled: "activity", history.ChildCreated: "child", history.TimerCreated: "timer",
-	history.EventRaised: "event", history.EventSent: "sent", history.EntityCalled: "call", history.EntitySignaled: "signal",
-	history.LockRequested: "lock", history.PatchMarked: "patch", history.TerminationSent: "terminate",
-	history.ExecutionStarted: "start", history.ExecutionCompleted: "end", history.ExecutionSuspended: "suspended",
-	history.CancelRequested: "cancel", history.ExecutionTerminated: "terminate", history.ExecutionRewound: "rewind",
+	history.TaskScheduled:       "activity",
+	history.ChildCreated:        "child",
+	history.TimerCreated:        "timer",
+	history.EventRaised:         "event",
+	history.EventSent:           "sent",
+	history.EntityCalled:        "call",
+	history.EntitySignaled:      "signal",
+	history.LockRequested:       "lock",
+	history.PatchMarked:         "patch",
+	history.TerminationSent:     "terminate",
+	history.ExecutionStarted:    "start",
+	history.ExecutionCompleted:  "end",
+	history.ExecutionSuspended:  "suspended",
+	history.CancelRequested:     "cancel",
+	history.ExecutionTerminated: "terminate",
+	history.ExecutionRewound:    "rewind",
 }
 
-// timeline is a history being turned into lanes.
+// timeline turns a history into lanes.
 type timeline struct {
-	lanes      []*lane
-	byStep     map[int]*lane
-	bySection  map[string]*lane
+	lanes     []*lane
+	byStep    map[int]*lane
+	bySection map[string]*lane
+	// suspension is the lane of the latest suspension, if any.
 	suspension *lane
+	// rewound is the time of the latest rewind, if any.
+	rewound time.Time
 }
 
-// lanesOf returns them in the order in which they began. What is open reaches to now.
+// lanesOf returns the lanes of an instance in the order in which they began. Whatever is open reaches to now.
 func lanesOf(in tracking.Instance, events []history.Event, waits []tracking.Wait, now time.Time) []*lane {
 	t := timeline{byStep: map[int]*lane{}, bySection: map[string]*lane{}}
-	// An event has been awaited at least since the code last had news.
-	lastRan, episode, rewound := in.CreatedAt, in.CreatedAt, time.Time{}
 	for i, e := range events {
 		t.add(i, e)
-		switch e.Kind {
-		case history.OrchestratorStarted:
-			episode = e.Time
-		case history.ExecutionRewound:
-			rewound = e.Time
-		case history.OrchestratorCompleted, history.ExecutionSuspended, history.ExecutionResumed:
-		default:
-			lastRan = episode
-		}
 	}
+	// The history does not say since when an event has been awaited, but it is at least since the code last ran.
+	lastRan := lastRunOfCode(in, events)
 	for _, w := range waits {
 		if w.For == tracking.ForEvent {
 			l := &lane{Kind: "event", Name: w.Name, Position: -1}
@@ -116,48 +152,81 @@ func lanesOf(in tracking.Instance, events []history.Event, waits []tracking.Wait
 		}
 	}
 	for _, l := range t.lanes {
-		switch last := &l.Bars[len(l.Bars)-1]; {
-		case l.State != open:
-		case in.Status.Live():
-			last.To = ids.Later(last.From, now)
-		case last.State == done: // the end frees its locks
-			l.end(in.FinishedAt, done)
-		default:
-			l.end(in.FinishedAt, dropped)
-		}
-		l.splitAt(rewound)
+		l.endWithHistory(in, now)
+		l.splitAtRewind(t.rewound)
 	}
 	return t.lanes
 }
 
+// lastRunOfCode returns the time of the last episode that had anything for the orchestration's code.
+func lastRunOfCode(in tracking.Instance, events []history.Event) time.Time {
+	lastRan := in.CreatedAt
+	episodeStart := in.CreatedAt
+	for _, e := range events {
+		switch e.Kind {
+		case history.OrchestratorStarted:
+			episodeStart = e.Time
+		case history.OrchestratorCompleted, history.ExecutionRewound,
+			history.ExecutionSuspended, history.ExecutionResumed:
+			// The code does not see these.
+		default:
+			lastRan = episodeStart
+		}
+	}
+	return lastRan
+}
+
 func (t *timeline) add(position int, e history.Event) {
-	switch l := t.byStep[e.Step]; {
+	if e.Kind == history.ExecutionRewound {
+		t.rewound = e.Time
+	}
+	switch {
 	case e.Kind == history.ExecutionResumed:
 		t.suspension.end(e.Time, done)
 	case e.Kind == history.LockReleased:
 		t.bySection[e.Section].end(e.Time, done)
-	case e.Kind == history.LockGranted && l != nil:
-		l.end(e.Time, done)
-		l.begin(e.Time, done, "held")
-	case e.Kind.Answers() != "" && e.Failure != nil && l != nil:
-		l.end(e.Time, failed)
-		l.Error = e.Failure.Message
 	case e.Kind.Answers() != "":
-		l.end(e.Time, done)
+		t.addReply(e)
 	case laneKinds[e.Kind] != "":
-		t.start(position, e)
+		t.addBar(t.laneFor(position, e), e)
 	}
 }
 
-func (t *timeline) start(position int, e history.Event) {
+func (t *timeline) addReply(e history.Event) {
+	l := t.byStep[e.Step]
+	if l == nil {
+		return
+	}
+	switch {
+	case e.Kind == history.LockGranted:
+		l.end(e.Time, done)
+		l.begin(e.Time, done, "held")
+	case e.Failure != nil:
+		l.end(e.Time, failed)
+		l.Error = e.Failure.Message
+	default:
+		l.end(e.Time, done)
+	}
+}
+
+// laneFor returns a new lane for an event, or the lane of the call that the event is a retry of.
+func (t *timeline) laneFor(position int, e history.Event) *lane {
 	l := t.byStep[e.FirstStep]
-	if e.Attempt < 2 || l == nil {
+	isRetry := e.Attempt > 1 && l != nil
+	if !isRetry {
 		l = &lane{Kind: laneKinds[e.Kind], Name: e.Name, Position: position}
 		t.lanes = append(t.lanes, l)
 	}
 	if e.Kind.IsStep() {
-		t.byStep[e.Step], l.Other = l, cmp.Or(e.Target.InstanceID, l.Other)
+		t.byStep[e.Step] = l
+		l.Other = cmp.Or(e.Target.InstanceID, l.Other)
 	}
+	return l
+}
+
+// addBar adds the bar that an event begins.
+func (t *timeline) addBar(l *lane, e history.Event) {
+	isAwaitedChild := e.Kind == history.ChildCreated && !e.Detached
 	switch {
 	case e.Kind == history.TimerCreated && e.Attempt > 1:
 		l.begin(e.Time, paused, fmt.Sprint("pause before attempt ", e.Attempt))
@@ -165,75 +234,34 @@ func (t *timeline) start(position int, e history.Event) {
 	case e.Kind == history.TimerCreated:
 		l.begin(e.Time, open, "timer")
 		l.Due = e.FireAt
-	case e.Kind == history.TaskScheduled, e.Kind == history.EntityCalled, e.Kind == history.ChildCreated && !e.Detached:
+	case e.Kind == history.TaskScheduled || e.Kind == history.EntityCalled || isAwaitedChild:
 		l.Attempts++
 		l.begin(e.Time, open, fmt.Sprint("attempt ", l.Attempts))
 	case e.Kind == history.LockRequested:
 		l.begin(e.Time, paused, "asked for")
-		t.bySection[e.Section], l.Name = l, strings.Join(e.Entities, ", ")
+		l.Name = strings.Join(e.Entities, ", ")
+		t.bySection[e.Section] = l
 	case e.Kind == history.ExecutionSuspended:
 		t.suspension.end(e.Time, done)
 		l.begin(e.Time, paused, "suspended")
-		t.suspension, l.Name = l, e.Payload.Text()
+		l.Name = e.Payload.Text()
+		t.suspension = l
 	default:
-		l.Bars, l.State = []bar{{From: e.Time, To: e.Time, State: instant, What: l.Kind}}, instant
-		if e.Kind == history.ExecutionCompleted {
-			l.Name = string(e.Status)
-			if e.Status == history.Failed {
-				l.Bars[0].State, l.State = failed, failed
-			}
-		} else if !e.Kind.IsStep() && l.Name == "" {
-			l.Name = e.Payload.Text() // the reason
-		}
+		l.setInstant(e)
 	}
 }
 
-// axis is the time that some lanes span, in four equal parts.
-type axis struct {
-	From  time.Time
-	Ticks []string
-}
-
-// maxBars bounds those of one lane, which keeps its first and its latest.
-const maxBars = 40
-
-// layOut places the bars on an axis whose parts are a round length, which also holds it still as time passes.
-func layOut(lanes []*lane) (a axis) {
-	var end time.Time
-	for i, l := range lanes {
-		if extra := len(l.Bars) - maxBars; extra > 0 {
-			l.Bars = slices.Delete(l.Bars, maxBars/2, maxBars/2+extra)
+// setInstant has a lane show an event that takes no time.
+func (l *lane) setInstant(e history.Event) {
+	l.State = instant
+	switch {
+	case e.Kind == history.ExecutionCompleted:
+		l.Name = string(e.Status)
+		if e.Status == history.Failed {
+			l.State = failed
 		}
-		for j, b := range l.Bars {
-			end = ids.Later(end, b.To)
-			if i+j == 0 || b.From.Before(a.From) {
-				a.From = b.From
-			}
-		}
+	case !e.Kind.IsStep() && l.Name == "":
+		l.Name = e.Payload.Text() // The payload is the reason of a request.
 	}
-	part := roundUp(end.Sub(a.From) / 4)
-	for i := range 4 {
-		a.Ticks = append(a.Ticks, span(time.Duration(i)*part))
-	}
-	a.Ticks[0] = "0"
-	const thinnest = 0.5
-	for _, l := range lanes {
-		for i := range l.Bars {
-			b := &l.Bars[i]
-			x, width := 25*float64(b.From.Sub(a.From))/float64(part), max(25*float64(b.To.Sub(b.From))/float64(part), thinnest)
-			b.X, b.Width = fmt.Sprintf("%.2f%%", min(x, 100-width)), fmt.Sprintf("%.2f%%", width)
-		}
-	}
-	return a
-}
-
-func roundUp(d time.Duration) time.Duration {
-	u := float64(unitOf(d).length)
-	for scale := 1.0; ; scale *= 10 {
-		for _, n := range []float64{1, 1.5, 2, 2.5, 3, 4, 5, 6, 8} {
-			if round := n * scale * u; round >= float64(d) {
-				return time.Duration(round)
-			}
-		}
-	}
+	l.Bars = []bar{{From: e.Time, To: e.Time, State: l.State, What: l.Kind}}
 }

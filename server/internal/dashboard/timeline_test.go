@@ -37,12 +37,14 @@ func TestTimelineGivesACallOneLaneWithAllItsAttempts(t *testing.T) {
 		return lines
 	}
 	const charge = `done Charge ×2 "busy", failed 0.00%+12.50%, paused 12.50%+12.50%, done 25.00%+25.00%`
-	got := append(describe(tracking.Instance{Status: history.Running}, tracking.Wait{For: tracking.ForEvent, Name: "Approved"}),
-		describe(tracking.Instance{Status: history.Terminated, FinishedAt: at(8)})...)
-	if diff := cmp.Diff([]string{
+	approval := tracking.Wait{For: tracking.ForEvent, Name: "Approved"}
+	running := describe(tracking.Instance{Status: history.Running}, approval)
+	terminated := describe(tracking.Instance{Status: history.Terminated, FinishedAt: at(8)})
+	want := []string{
 		charge, `open Packkid ×1 "", open 0.00%+100.00%`, `open Approved ×0 "", open 50.00%+50.00%`,
 		charge, `dropped Packkid ×1 "", dropped 0.00%+100.00%`,
-	}, got); diff != "" {
+	}
+	if diff := cmp.Diff(want, append(running, terminated...)); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -14,67 +14,97 @@ import (
 	"github.com/taskhub-go/durable/server/internal/wire"
 )
 
-// A worker runs all that it is sent before it answers, so the size of a kind of
-// entity's batches follows how long they take.
+// A worker runs all the operations that it is sent before it answers. So each entity name has a limit on its batches,
+// which starts at firstBatchLimit and is adjusted to make a batch take about batchTime.
 const (
-	firstBatch = 16
-	batchTime  = time.Second
+	firstBatchLimit = 16
+	batchTime       = time.Second
 )
 
-func (p *Pool) runBatch(ctx context.Context, id string, state history.Payload, operations []history.Message) (executor.Batch, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, answerLimit, errSilent)
+// runBatch has a worker run the first of an entity's operations, as many as fit in a batch.
+func (p *Pool) runBatch(
+	ctx context.Context, id string, state history.Payload, operations []history.Message,
+) (executor.Batch, error) {
+	ctx, cancel := withAnswerLimit(ctx)
 	defer cancel()
 	name, _ := ids.SplitEntity(id)
-	c := code{kind: batch, name: name}
-	for operations = operations[:p.batchSize(name, state, operations)]; ; operations = operations[:(len(operations)+1)/2] {
-		began := time.Now()
-		a, err := p.converse(ctx, &job{code: c, address: address{kind: batch, instance: id}, request: func(*worker) (*pb.WorkItem, []*pb.HistoryEvent) {
-			return &pb.WorkItem{Request: &pb.WorkItem_EntityRequestV2{EntityRequestV2: wire.Operations(id, state, operations)}}, nil
-		}})
-		p.timed(name, len(operations), time.Since(began))
-		switch {
-		case err != nil:
+	size := p.batchSize(name, state, operations)
+	for {
+		result, err := p.askBatch(ctx, id, state, operations[:size])
+		if err != nil {
 			return executor.Batch{}, err
-		case a.batch.GetFailureDetails() != nil || len(a.batch.GetResults()) == 0:
-			// Not its text, which may quote a payload: this reason is logged.
-			return executor.Batch{}, c.unavailable(ctx, fmt.Errorf("an SDK worker could not run it (%.60q); see that worker's log", a.batch.GetFailureDetails().GetErrorType()))
 		}
-		b, refused := wire.Batch(a.batch, len(operations), time.Now())
-		if refused == nil {
+		b, refusal := wire.Batch(result, size, time.Now())
+		if refusal == nil {
 			return b, nil
-		} else if len(operations) == 1 {
-			return executor.Batch{State: state, Results: []executor.Result{{Failure: refused}}}, nil
 		}
+		if size == 1 {
+			return executor.Batch{State: state, Results: []executor.Result{{Failure: refusal}}}, nil
+		}
+		// The answer does not show which operation has asked for what a hub cannot do, so half of them run again.
+		size = (size + 1) / 2
 	}
 }
 
-// mostOperations needs p.mu.
-func (p *Pool) mostOperations(name string) int {
-	most, _ := p.sizes.Get(name)
-	return cmp.Or(most, firstBatch)
+// askBatch sends operations to a worker. The answer that it returns has at least one result.
+func (p *Pool) askBatch(
+	ctx context.Context, id string, state history.Payload, operations []history.Message,
+) (*pb.EntityBatchResult, error) {
+	name, _ := ids.SplitEntity(id)
+	j := &job{
+		code:    code{kind: batch, name: name},
+		address: address{kind: batch, instance: id},
+		request: func(*worker) (*pb.WorkItem, []*pb.HistoryEvent) {
+			request := wire.Operations(id, state, operations)
+			return &pb.WorkItem{Request: &pb.WorkItem_EntityRequestV2{EntityRequestV2: request}}, nil
+		},
+	}
+	began := time.Now()
+	a, err := p.ask(ctx, j)
+	p.adjustBatchLimit(name, len(operations), time.Since(began))
+	if err != nil {
+		return nil, err
+	}
+	if failure := a.batch.GetFailureDetails(); failure != nil || len(a.batch.GetResults()) == 0 {
+		// The reason is logged, so it leaves out the failure's message, which may quote a payload.
+		reason := fmt.Errorf("an SDK worker could not run it (%.60q); see that worker's log", failure.GetErrorType())
+		return nil, j.code.unavailable(ctx, reason)
+	}
+	return a.batch, nil
 }
 
+// batchSize returns how many of the operations to send at once. The first is sent whatever its size.
 func (p *Pool) batchSize(name string, state history.Payload, operations []history.Message) int {
 	p.mu.Lock()
-	most := p.mostOperations(name)
+	size := min(p.batchLimit(name), len(operations))
 	p.mu.Unlock()
-	n, bytes := 0, len(state.Text())
-	for ; n < min(most, len(operations)); n++ {
-		bytes += len(operations[n].Event.Payload.Text())
-		if bytes > limit.ReplyBytes && n > 0 {
-			break
+	bytes := len(state.Text())
+	for i := range size {
+		bytes += len(operations[i].Event.Payload.Text())
+		if i > 0 && bytes > limit.ReplyBytes {
+			return i
 		}
 	}
-	return n
+	return size
 }
 
-func (p *Pool) timed(name string, operations int, took time.Duration) {
+// batchLimit needs p.mu.
+func (p *Pool) batchLimit(name string) int {
+	most, _ := p.batchLimits.Get(name)
+	return cmp.Or(most, firstBatchLimit)
+}
+
+// adjustBatchLimit lowers an entity's limit after a slow batch, and doubles it after a full and quick one.
+func (p *Pool) adjustBatchLimit(name string, size int, took time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if most := p.mostOperations(name); took > batchTime {
-		p.sizes.Add(name, max(1, int(time.Duration(operations)*batchTime/took)))
-	} else if took < batchTime/2 && operations == most {
-		p.sizes.Add(name, 2*most)
+	current := p.batchLimit(name)
+	switch {
+	case took > batchTime:
+		fitting := int(time.Duration(size) * batchTime / took)
+		p.batchLimits.Add(name, max(1, fitting))
+	case took < batchTime/2 && size == current:
+		p.batchLimits.Add(name, 2*current)
 	}
 }
 
@@ -82,14 +112,13 @@ func (p *Pool) timed(name string, operations int, took time.Duration) {
 func (p *Pool) CompleteBatch(r *pb.EntityBatchResult) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	it := p.find(r.GetCompletionToken(), "", address{kind: batch})
+	it := p.matchAnswer(r.GetCompletionToken(), "", address{kind: batch})
 	if it == nil {
 		return
 	}
 	if wire.LacksEntity(r, it.code.name) {
-		p.takeBackUnknown(it)
+		p.noteLackingCode(it)
 		return
 	}
-	it.settle(answer{batch: r})
-	p.forget(it)
+	p.finish(it, answer{batch: r})
 }

@@ -9,7 +9,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
@@ -18,24 +17,29 @@ import (
 	"github.com/taskhub-go/durable/server/internal/wire"
 )
 
-// inlineBytes is the size of history past which a worker that can fetch it does so.
-const inlineBytes = 1 << 20
+// inlineHistoryBytes is the size above which a history is left out of a request, if the worker can fetch it.
+const inlineHistoryBytes = 1 << 20
 
-// execution keeps a history in the form that workers get. They keep nothing, and replay it at each turn.
+var errNoEventTaken = errors.New("an SDK worker has taken none of its new events; see that worker's log")
+
+// execution implements [executor.Execution]. It keeps the history in the protocol's form, since a worker keeps
+// nothing and replays the whole history at each turn.
 type execution struct {
 	pool *Pool
 	code code
 
 	transcript wire.Transcript
 	past       []*pb.HistoryEvent
-	bytes      int
+	pastBytes  int
 	note       note
 }
 
-// note is stored with the first episode, and with each that changes it.
+// note is what an execution keeps beside its events. It is stored with the first episode, and with each episode
+// that changes it.
 //
 //json:label stored/sdk-note
 type note struct {
+	// SDK says that the execution was begun by an SDK's worker.
 	SDK bool `json:"sdk"`
 	// Span is the SDK's own span for the execution, which began at Since.
 	Span  string    `json:"span,omitzero"`
@@ -46,127 +50,210 @@ type note struct {
 }
 
 func (x *execution) Replay(episode []history.Event) error {
-	x.keep(x.transcript.ForWorker(nil, episode...))
-	if last := episode[len(episode)-1]; last.Kind == history.OrchestratorCompleted && !last.Payload.IsZero() {
-		_ = json.Unmarshal([]byte(last.Payload.Text()), &x.note) // or it has none
+	x.addToPast(x.transcript.ForWorker(episode))
+	last := episode[len(episode)-1]
+	if last.Kind == history.OrchestratorCompleted && !last.Payload.IsZero() {
+		_ = json.Unmarshal([]byte(last.Payload.Text()), &x.note) // A payload that does not decode is no note.
 	}
-	// An SDK would fail it. A history without an incarnation is the Durable Task Framework's.
-	if !x.note.SDK && x.transcript.Self.Incarnation != "" {
+	// An SDK would fail a history that Go code has written.
+	begunByDTFx := x.transcript.Self.Incarnation == ""
+	if !x.note.SDK && !begunByDTFx {
 		return errors.New("it was begun by Go code, which this worker does not have")
 	}
 	return nil
 }
 
-func (x *execution) keep(events []*pb.HistoryEvent) {
-	x.past = append(x.past, events...)
-	for _, e := range events {
-		x.bytes += proto.Size(e)
-	}
-}
-
 func (x *execution) Run(ctx context.Context, events []history.Event) (executor.Outcome, error) {
-	before, now := x.note, events[0].Time
+	storedNote := x.note
 	if len(x.past) == 0 {
 		x.note.KeepsStatus = true
 	}
-	out, err := x.play(ctx, events, now)
+	out, err := x.runEpisode(ctx, events)
 	x.note.SDK = true
-	if x.note != before {
-		text, _ := json.Marshal(x.note) // its time is in range
+	if x.note != storedNote {
+		text, _ := json.Marshal(x.note) // The note's time is in range.
 		out.Note = history.TextPayload(string(text))
 	}
 	return out, err
 }
 
-func (x *execution) play(ctx context.Context, events []history.Event, now time.Time) (out executor.Outcome, _ error) {
-	// No SDK has a way to hear of a cancel.
-	if i := slices.IndexFunc(events, func(e history.Event) bool { return e.Kind == history.CancelRequested }); i >= 0 {
-		end := &history.Event{Kind: history.ExecutionCompleted, Status: history.Canceled, Failure: executor.Cancellation(events[i].Payload.Text())}
-		return executor.Outcome{End: end, KeepsStatus: true}, nil
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, answerLimit, errSilent)
-	defer cancel()
-	// A worker may take fewer events than it is given. It then gets the rest, within the same episode.
-	for news := x.transcript.ForWorker(nil, events...); ; {
-		a, err := x.pool.converse(ctx, x.job(news))
-		if err != nil {
-			return out, err
-		}
-		taken := int(a.turn.GetNumEventsProcessed().GetValue())
-		if taken <= 0 || taken > len(news) {
-			taken = len(news)
-		}
-		if span := a.turn.GetOrchestrationTraceContext(); span.GetSpanID() != nil && limit.CheckName("", span.GetSpanID().GetValue()) == nil {
-			x.note.Span, x.note.Since = span.GetSpanID().GetValue(), wire.Time(span.GetSpanStartTime())
-		}
-		earlier := out.Steps
-		out, err = x.transcript.Outcome(a.turn, now)
-		if err != nil {
-			return out, x.code.unavailable(ctx, err)
-		}
-		// The Java and Go SDKs send an empty status for none.
-		x.note.KeepsStatus = x.note.KeepsStatus && out.CustomStatus.Text() == ""
-		out.KeepsStatus = out.KeepsStatus || x.note.KeepsStatus
-		x.keep(news[:taken])
-		for i := range out.Steps {
-			out.Steps[i].Time = now
-		}
-		x.keep(x.transcript.ForWorker(nil, out.Steps...))
-		out.Steps = append(earlier, out.Steps...)
-		switch {
-		case out.End != nil:
-			out.Carry = append(out.Carry, lastRaised(events, news[taken:])...)
-			return out, nil
-		case taken == len(news):
-			return out, nil
-		case taken == 1:
-			return out, x.code.unavailable(ctx, errors.New("an SDK worker has taken none of its new events; see that worker's log"))
-		}
-		news = append(news[:1:1], news[taken:]...)
-	}
-}
-
-// lastRaised returns the raised events of an episode that are among those left over.
-func lastRaised(events []history.Event, left []*pb.HistoryEvent) []history.Event {
-	left = slices.DeleteFunc(slices.Clone(left), func(e *pb.HistoryEvent) bool { return e.GetEventRaised() == nil })
-	if len(left) == 0 {
-		return nil
-	}
-	events = slices.DeleteFunc(slices.Clone(events), func(e history.Event) bool { return e.Kind != history.EventRaised })
-	return events[len(events)-len(left):]
-}
-
-func (x *execution) job(news []*pb.HistoryEvent) *job {
-	self := x.transcript.Self
-	return &job{code: x.code, address: address{kind: turn, instance: self.InstanceID}, request: func(w *worker) (_ *pb.WorkItem, fetch []*pb.HistoryEvent) {
-		r := &pb.OrchestratorRequest{
-			InstanceId: self.InstanceID, ExecutionId: wire.Optional(self.ExecutionID), PastEvents: x.past, NewEvents: news,
-			// Without these .NET takes entities for unsupported.
-			EntityParameters: &pb.OrchestratorEntityParameters{EntityMessageReorderWindow: durationpb.New(0)},
-		}
-		if x.note.Span != "" {
-			r.OrchestrationTraceContext = &pb.OrchestrationTraceContext{SpanID: wire.Optional(x.note.Span)}
-			if !x.note.Since.IsZero() {
-				r.OrchestrationTraceContext.SpanStartTime = timestamppb.New(x.note.Since)
-			}
-		}
-		if w.streams && x.bytes > inlineBytes {
-			fetch, r.PastEvents, r.RequiresHistoryStreaming = x.past, nil, true
-		}
-		return &pb.WorkItem{Request: &pb.WorkItem_OrchestratorRequest{OrchestratorRequest: r}}, fetch
-	}}
-}
-
 func (x *execution) Close() {}
 
-// Past returns the history that a worker has been told to fetch for its turn, or nil.
-func (p *Pool) Past(instanceID string) []*pb.HistoryEvent {
+// runEpisode has workers run the new events of an episode. A worker may take fewer events than it is given.
+// The rest are then sent in a further turn, within the same episode.
+func (x *execution) runEpisode(ctx context.Context, events []history.Event) (executor.Outcome, error) {
+	// No SDK has a way to hear of a cancel, so a cancel ends the execution at once.
+	if i := slices.IndexFunc(events, isCancel); i >= 0 {
+		return canceledOutcome(events[i].Payload.Text()), nil
+	}
+	ctx, cancel := withAnswerLimit(ctx)
+	defer cancel()
+	now := events[0].Time
+	newEvents := x.transcript.ForWorker(events)
+	var earlierSteps []history.Event
+	for {
+		out, taken, err := x.runTurn(ctx, newEvents, now)
+		if err != nil {
+			return executor.Outcome{}, err
+		}
+		out.Steps = append(earlierSteps, out.Steps...)
+		left := newEvents[taken:]
+		switch {
+		case out.End != nil:
+			out.Carry = append(out.Carry, raisedAmong(left, events)...)
+			return out, nil
+		case len(left) == 0:
+			return out, nil
+		case taken == 1: // The first event is only the episode's OrchestratorStarted.
+			return executor.Outcome{}, x.code.unavailable(ctx, errNoEventTaken)
+		}
+		earlierSteps = out.Steps
+		newEvents = slices.Concat(newEvents[:1], left)
+	}
+}
+
+func isCancel(e history.Event) bool { return e.Kind == history.CancelRequested }
+
+func canceledOutcome(reason string) executor.Outcome {
+	end := &history.Event{
+		Kind:    history.ExecutionCompleted,
+		Status:  history.Canceled,
+		Failure: executor.Cancellation(reason),
+	}
+	return executor.Outcome{End: end, KeepsStatus: true}
+}
+
+// runTurn sends new events to a worker. It returns the worker's outcome and the number of events that it has taken,
+// and adds those events and the outcome's steps to the past.
+func (x *execution) runTurn(
+	ctx context.Context, newEvents []*pb.HistoryEvent, now time.Time,
+) (out executor.Outcome, taken int, _ error) {
+	a, err := x.pool.ask(ctx, x.turnJob(newEvents))
+	if err != nil {
+		return out, 0, err
+	}
+	x.noteSpan(a.turn.GetOrchestrationTraceContext())
+	out, err = x.transcript.Outcome(a.turn, now)
+	if err != nil {
+		return out, 0, x.code.unavailable(ctx, err)
+	}
+
+	// An empty status does not count as set, since the Java and Go SDKs send that for none.
+	if out.CustomStatus.Text() != "" {
+		x.note.KeepsStatus = false
+	}
+	out.KeepsStatus = out.KeepsStatus || x.note.KeepsStatus
+	for i := range out.Steps {
+		out.Steps[i].Time = now
+	}
+
+	taken = int(a.turn.GetNumEventsProcessed().GetValue())
+	if taken <= 0 || taken > len(newEvents) {
+		taken = len(newEvents)
+	}
+	x.addToPast(newEvents[:taken])
+	x.addToPast(x.transcript.ForWorker(out.Steps))
+	return out, taken, nil
+}
+
+func (x *execution) addToPast(events []*pb.HistoryEvent) {
+	x.past = append(x.past, events...)
+	for _, e := range events {
+		x.pastBytes += proto.Size(e)
+	}
+}
+
+// noteSpan keeps the span of an answer, if the answer has a valid one.
+func (x *execution) noteSpan(span *pb.OrchestrationTraceContext) {
+	id := span.GetSpanID()
+	if id == nil || limit.CheckName("", id.GetValue()) != nil {
+		return
+	}
+	x.note.Span = id.GetValue()
+	x.note.Since = wire.Time(span.GetSpanStartTime())
+}
+
+// span returns the note's span in the protocol's form, or nil if there is none.
+func (n note) span() *pb.OrchestrationTraceContext {
+	if n.Span == "" {
+		return nil
+	}
+	return &pb.OrchestrationTraceContext{SpanID: wire.Optional(n.Span), SpanStartTime: wire.Timestamp(n.Since)}
+}
+
+// raisedAmong returns the raised events that a worker has left, in the hub's form. They are the last of the episode's.
+func raisedAmong(left []*pb.HistoryEvent, episode []history.Event) []history.Event {
+	count := 0
+	for _, e := range left {
+		if e.GetEventRaised() != nil {
+			count++
+		}
+	}
+	if count == 0 {
+		return nil
+	}
+	isOther := func(e history.Event) bool { return e.Kind != history.EventRaised }
+	raised := slices.DeleteFunc(slices.Clone(episode), isOther)
+	return raised[len(raised)-count:]
+}
+
+func (x *execution) turnJob(newEvents []*pb.HistoryEvent) *job {
+	return &job{
+		code:    x.code,
+		address: address{kind: turn, instance: x.transcript.Self.InstanceID},
+		request: func(w *worker) (*pb.WorkItem, []*pb.HistoryEvent) { return x.turnRequest(w, newEvents) },
+	}
+}
+
+func (x *execution) turnRequest(w *worker, newEvents []*pb.HistoryEvent) (_ *pb.WorkItem, toFetch []*pb.HistoryEvent) {
+	r := &pb.OrchestratorRequest{
+		InstanceId:                x.transcript.Self.InstanceID,
+		ExecutionId:               wire.Optional(x.transcript.Self.ExecutionID),
+		NewEvents:                 newEvents,
+		OrchestrationTraceContext: x.note.span(),
+		// Without these parameters .NET takes entities for unsupported.
+		EntityParameters: &pb.OrchestratorEntityParameters{EntityMessageReorderWindow: durationpb.New(0)},
+	}
+	if w.canFetchHistory && x.pastBytes > inlineHistoryBytes {
+		r.RequiresHistoryStreaming = true
+		toFetch = x.past
+	} else {
+		r.PastEvents = x.past
+	}
+	return &pb.WorkItem{Request: &pb.WorkItem_OrchestratorRequest{OrchestratorRequest: r}}, toFetch
+}
+
+// HistoryToFetch returns the history that a worker has been told to fetch for its turn, or nil.
+func (p *Pool) HistoryToFetch(instanceID string) []*pb.HistoryEvent {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, it := range p.at[address{kind: turn, instance: instanceID}] {
-		if it.past != nil {
-			return it.past
+	for _, it := range p.byAddress[address{kind: turn, instance: instanceID}] {
+		if it.toFetch != nil {
+			return it.toFetch
 		}
 	}
 	return nil
+}
+
+// CompleteTurn takes the answer to a turn, or a chunk of that answer.
+func (p *Pool) CompleteTurn(peer string, r *pb.OrchestratorResponse) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	it := p.matchAnswer(r.GetCompletionToken(), peer, address{kind: turn, instance: r.GetInstanceId()})
+	if it == nil {
+		return
+	}
+	if wire.LacksOrchestration(r, it.code.name) {
+		p.noteLackingCode(it)
+		return
+	}
+	if r.GetRequiresHistory() {
+		// Every request has or offers the whole history, so a worker that asks for more cannot run the turn.
+		p.finish(it, answer{err: errAbandoned})
+		return
+	}
+	whole, err := it.chunks.add(r)
+	if whole != nil || err != nil {
+		p.finish(it, answer{turn: whole, err: err})
+	}
 }

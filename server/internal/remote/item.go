@@ -1,46 +1,39 @@
 package remote
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 )
+
+// An answer comes in a call of its own, and must be matched with its item. Most SDKs send the item's token back.
+// An answer without a token has only an address, which several items can share: two deliveries of a job, two
+// attempts of a call, or two turns of an instance. Three rules keep such answers apart:
+//
+//  1. An answer goes to the item that was sent on the answer's connection, unless its address has only one item.
+//  2. A job waits while its answer could be taken for that of another item; see [Pool.wouldConfuseAnswers].
+//  3. A turn that was delivered twice may be answered twice, so the next turn waits a little for the second answer.
 
 const (
 	// orphanLife is how long a late answer is still recognised. The JavaScript SDK
 	// stops by closing its stream, and then sends results for up to 30 s.
 	orphanLife = time.Minute
-	// echoLife is how long a turn's second answer may take, once its first has come.
-	echoLife = 2 * time.Second
-	// maxWaiting bounds the activities that wait for a slot. Each takes one of the engine's.
-	maxWaiting = 32
+	// secondAnswerTime is how long a turn's second answer may take, once its first has come.
+	secondAnswerTime = 2 * time.Second
 )
 
-// Why an item has no answer.
+// These say why an item that was delivered has no answer.
 var (
-	errAbsent      = errors.New("no worker has the code")
-	errBusy        = errors.New("no worker has room")
-	errAbandoned   = errors.New("the worker gave it back")
-	errUnknownName = errors.New("the worker does not have the code")
-	errLeft        = errors.New("the worker has stopped")
-	errLost        = errors.New("the worker has died")
-	errAnswered    = errors.New("an earlier delivery has been answered")
+	errAbandoned     = errors.New("the worker gave it back")
+	errLacksCode     = errors.New("the worker does not have the code")
+	errWorkerStopped = errors.New("the worker has stopped")
+	errWorkerDied    = errors.New("the worker has died")
 )
-
-// calledOffError says that the engine no longer wants an activity that was delayed.
-type calledOffError struct {
-	// result is what the activity must return.
-	result executor.ActivityResult
-}
-
-func (e *calledOffError) Error() string { return "the activity is not to begin" }
 
 // address is all that an answer without a token says of its item.
 type address struct {
@@ -49,37 +42,29 @@ type address struct {
 	step     int32
 }
 
-// job is something to run, on any worker.
-type job struct {
-	code code
-	address
-	messageID string // of an activity
-	// request makes the work item for a worker, and the history that it is to fetch, if any.
-	request func(*worker) (*pb.WorkItem, []*pb.HistoryEvent)
-	// declined are the workers that have given it back.
-	declined []*worker
-	// delayed says that the job has waited for a slot, or has been given back.
-	delayed bool
-}
-
-// item is one delivery of a job. It has a slot of its worker until it is answered
-// or becomes an orphan, whose worker may still answer although nothing waits for that.
+// item is one delivery of a job. It holds a slot of its worker until it is answered or becomes an orphan.
+// An orphan is an item that nothing waits for any more, although its worker may still answer.
 type item struct {
 	address
-	code             code
-	token, messageID string
-	worker           *worker
-	answer           chan answer
+	code      code
+	token     string
+	messageID string
+	worker    *worker
+	answer    chan answer
 
-	// Guarded by Pool.mu.
-	peer   string // from which its answer is expected
-	work   *pb.WorkItem
-	past   []*pb.HistoryEvent
-	chunks chunks
-	expiry *time.Timer // of an orphan
+	// Pool.mu guards the fields below.
+
+	// peer is the connection on which the answer is expected.
+	peer string
+	work *pb.WorkItem
+	// toFetch is the history that the worker has been told to fetch, if any.
+	toFetch []*pb.HistoryEvent
+	chunks  chunks
+	// expiry is set for an orphan, and forgets it.
+	expiry *time.Timer
 }
 
-// answer has the field of its item's kind, or an error.
+// answer has either the field of its item's kind, or an error.
 type answer struct {
 	turn     *pb.OrchestratorResponse
 	activity *pb.ActivityResponse
@@ -87,7 +72,10 @@ type answer struct {
 	err      error
 }
 
-// settle lets the first answer count.
+// isOrphan needs Pool.mu.
+func (it *item) isOrphan() bool { return it.expiry != nil }
+
+// settle gives the item its answer. Only the first one counts.
 func (it *item) settle(a answer) {
 	select {
 	case it.answer <- a:
@@ -95,199 +83,141 @@ func (it *item) settle(a answer) {
 	}
 }
 
-// deliver waits for a worker with room, and sends it the job.
-func (p *Pool) deliver(ctx context.Context, j *job) (*item, error) {
-	it, err := p.reserve(ctx, j)
-	if err != nil {
-		return nil, err
+// addItem takes a slot of a worker for a job. It needs p.mu.
+func (p *Pool) addItem(j *job, w *worker) *item {
+	it := &item{
+		address:   j.address,
+		code:      j.code,
+		token:     ids.New(),
+		messageID: j.messageID,
+		worker:    w,
+		answer:    make(chan answer, 1),
+		peer:      w.peer,
 	}
-	if j.kind == activity && j.delayed {
-		if instead, ok := executor.MayBegin(ctx); !ok {
-			p.unreserve(it)
-			return nil, &calledOffError{instead}
-		}
-	}
-	work, past := j.request(it.worker)
-	work.CompletionToken = it.token
-	p.mu.Lock()
-	it.work, it.past = work, past
-	p.mu.Unlock()
-	select {
-	case it.worker.out <- work:
-		return it, nil
-	case <-it.worker.gone:
-	case <-ctx.Done():
-	}
-	p.unreserve(it)
-	if ctx.Err() != nil {
-		return nil, errBusy
-	}
-	j.delayed = true
-	return p.deliver(ctx, j)
+	p.byToken[it.token] = it
+	p.byAddress[it.address] = append(p.byAddress[it.address], it)
+	w.busy[it.kind]++
+	return it
 }
 
-// unreserve frees the slot of an item that was never sent.
-func (p *Pool) unreserve(it *item) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.forget(it)
-}
-
-func (p *Pool) reserve(ctx context.Context, j *job) (*item, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for {
-		if j.kind == activity && p.late.Contains(j.messageID) {
-			return nil, errAnswered
-		}
-		w, err := p.choose(j)
-		if w != nil {
-			it := &item{
-				address: j.address, code: j.code, token: ids.New(), messageID: j.messageID,
-				worker: w, peer: w.peer, answer: make(chan answer, 1),
-			}
-			p.byToken[it.token], p.at[it.address] = it, append(p.at[it.address], it)
-			w.busy[it.kind]++
-			return it, nil
-		}
-		if !errors.Is(err, errBusy) || ctx.Err() != nil || (j.kind == activity && p.waiting >= maxWaiting) {
-			return nil, err
-		}
-		j.delayed = true
-		p.await(ctx, j.kind)
-	}
-}
-
-// await gives up p.mu until there may be room.
-func (p *Pool) await(ctx context.Context, k kind) {
-	if k == activity {
-		p.waiting++
-		defer func() { p.waiting-- }()
-	}
-	if p.room == nil {
-		p.room = make(chan struct{})
-	}
-	room := p.room
-	p.mu.Unlock()
-	defer p.mu.Lock()
-	select {
-	case <-room:
-	case <-ctx.Done():
-	}
-}
-
-// choose returns the best worker that can take the job, or why there is none. It needs p.mu.
-func (p *Pool) choose(j *job) (best *worker, _ error) {
-	why := errAbsent
-	if len(j.declined) > 0 {
-		why = errAbandoned
-	}
-	for _, w := range p.workers {
-		if !w.has(j.code) || slices.Contains(j.declined, w) {
-			continue
-		}
-		why = errBusy
-		confusable := func(it *item) bool { return it.isConfusable(j, w) }
-		if w.busy[j.kind] >= w.slots[j.kind] || slices.ContainsFunc(p.at[j.address], confusable) {
-			continue
-		}
-		if best == nil || w.before(best, j.kind) {
-			best = w
-		}
-	}
-	return best, why
-}
-
-// isConfusable reports whether the answer to an item could be taken for w's answer to a job at the same address.
-// Without tokens only the connection tells them apart, and the worker of an orphan may have connected again.
-// It needs p.mu.
-func (it *item) isConfusable(j *job, w *worker) bool {
-	if it.worker.echoes || w.echoes {
-		return false
-	}
-	isOrphan := it.expiry != nil
-	return it.peer == w.peer || (isOrphan && it.messageID != j.messageID)
-}
-
-// orphan frees an item's slot, and keeps its token for a while. It needs p.mu.
+// orphan frees an item's slot, and goes on recognising its answer for a while. It needs p.mu.
 func (p *Pool) orphan(it *item) {
-	if it.expiry != nil || p.byToken[it.token] == nil {
+	if it.isOrphan() || p.byToken[it.token] == nil {
 		return
 	}
 	it.worker.busy[it.kind]--
-	it.work, it.past, it.chunks = nil, nil, chunks{}
+	it.work = nil
+	it.toFetch = nil
+	it.chunks = chunks{}
 	it.expiry = time.AfterFunc(orphanLife, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.forget(it)
 	})
-	p.stir()
+	p.wakeWaitingJobs()
 }
 
-// forget needs p.mu.
+// forget removes an item from the pool, unless that has been done. It needs p.mu.
 func (p *Pool) forget(it *item) {
 	if p.byToken[it.token] == nil {
 		return
 	}
 	delete(p.byToken, it.token)
-	if it.expiry == nil {
-		it.worker.busy[it.kind]--
-	} else {
+	if it.isOrphan() {
 		it.expiry.Stop()
+	} else {
+		it.worker.busy[it.kind]--
 	}
-	p.at[it.address] = slices.DeleteFunc(p.at[it.address], func(other *item) bool { return other == it })
-	if len(p.at[it.address]) == 0 {
-		delete(p.at, it.address)
+	others := slices.DeleteFunc(p.byAddress[it.address], func(other *item) bool { return other == it })
+	if len(others) == 0 {
+		delete(p.byAddress, it.address)
+	} else {
+		p.byAddress[it.address] = others
 	}
-	p.stir()
+	p.wakeWaitingJobs()
 }
 
-// find returns the item that an answer is for, or nil if it is stale. It needs p.mu.
-func (p *Pool) find(token, peer string, a address) *item {
-	if token != "" {
-		it := p.byToken[token]
-		if it == nil || it.kind != a.kind {
-			return nil
-		}
-		it.worker.echoes, it.worker.silent = true, false
-		return it
+// finish gives an item its answer, and removes the item from the pool. It needs p.mu.
+func (p *Pool) finish(it *item, a answer) {
+	it.settle(a)
+	p.forget(it)
+}
+
+// wouldConfuseAnswers reports whether w's answer to a job could be taken for the answer to another item at the same
+// address. Without tokens only the connection tells them apart, and the worker of an orphan may have connected again.
+// It needs p.mu.
+func (p *Pool) wouldConfuseAnswers(j *job, w *worker) bool {
+	if w.usesTokens {
+		return false
 	}
-	candidates := slices.DeleteFunc(slices.Clone(p.at[a]), func(it *item) bool { return it.worker.echoes })
-	i := slices.IndexFunc(candidates, func(it *item) bool { return it.peer == peer })
-	if len(candidates) == 1 {
-		i = 0 // a proxy may have used another connection
-	} else if i < 0 {
+	return slices.ContainsFunc(p.byAddress[j.address], func(it *item) bool {
+		isOrphanOfOtherJob := it.isOrphan() && it.messageID != j.messageID
+		return !it.worker.usesTokens && (it.peer == w.peer || isOrphanOfOtherJob)
+	})
+}
+
+// matchAnswer returns the item that an answer is for, or nil if the answer is stale. It also notes what the answer
+// shows about the item's worker. It needs p.mu.
+func (p *Pool) matchAnswer(token, peer string, a address) *item {
+	if token == "" {
+		return p.matchByAddress(peer, a)
+	}
+	it := p.byToken[token]
+	if it == nil || it.kind != a.kind {
 		return nil
 	}
-	// A worker that has connected again may have meant an earlier delivery. Its
-	// answer to this one is then still to come, and must not pass for the next turn's.
-	for _, other := range candidates {
-		if a.kind == turn && other.expiry != nil && candidates[i].expiry == nil {
-			other.peer = peer
-			other.expiry.Reset(echoLife)
-		}
-	}
-	candidates[i].worker.silent = false
-	return candidates[i]
+	it.worker.usesTokens = true
+	it.worker.silent = false
+	return it
 }
 
-// takeBackUnknown takes back an item whose worker has answered that it does not have the code. That worker is not
+// matchByAddress is matchAnswer for an answer without a token.
+func (p *Pool) matchByAddress(peer string, a address) *item {
+	candidates := slices.DeleteFunc(slices.Clone(p.byAddress[a]), func(it *item) bool { return it.worker.usesTokens })
+	i := slices.IndexFunc(candidates, func(it *item) bool { return it.peer == peer })
+	if len(candidates) == 1 {
+		i = 0 // A proxy may have used another connection.
+	}
+	if i < 0 {
+		return nil
+	}
+	match := candidates[i]
+	match.worker.silent = false
+	if a.kind == turn && !match.isOrphan() {
+		expectSecondAnswer(candidates, peer)
+	}
+	return match
+}
+
+// expectSecondAnswer is for a worker that has connected again, and whose answer may have been meant for an earlier
+// delivery of the turn. Its answer to the later delivery is then still to come. The orphans among the items are left
+// to take that answer, so that it does not pass for the next turn's. It needs Pool.mu.
+func expectSecondAnswer(items []*item, peer string) {
+	for _, it := range items {
+		if it.isOrphan() {
+			it.peer = peer
+			it.expiry.Reset(secondAnswerTime)
+		}
+	}
+}
+
+// noteLackingCode takes back an item whose worker has answered that it does not have the code. That worker is not
 // offered the same code again, so the work goes to one that has it, here or on another server. It needs p.mu.
-func (p *Pool) takeBackUnknown(it *item) {
+func (p *Pool) noteLackingCode(it *item) {
 	it.worker.lacks.Add(it.code.key(), struct{}{})
 	p.log.Info("an SDK worker does not have some code, which is left for other workers",
 		zap.String("peer", it.worker.peer), zap.Stringer("kind", it.kind), zap.String("name", it.code.name))
-	it.settle(answer{err: errUnknownName})
-	p.forget(it)
+	p.finish(it, answer{err: errLacksCode})
 }
 
 // Abandon takes an item back, for another worker or for later.
 func (p *Pool) Abandon(token string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if it := p.byToken[token]; it != nil {
-		it.worker.echoes = true
-		it.settle(answer{err: errAbandoned})
-		p.forget(it)
+	it := p.byToken[token]
+	if it == nil {
+		return
 	}
+	it.worker.usesTokens = true
+	p.finish(it, answer{err: errAbandoned})
 }

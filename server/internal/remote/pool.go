@@ -1,152 +1,79 @@
-// Package remote is the executor whose code runs in the workers of the Durable Task
-// SDKs. It sends each turn, activity or batch of operations down one worker's stream,
-// and waits for the call that answers it.
+// Package remote is the executor whose code runs in the workers of the Durable Task SDKs. It sends each turn,
+// activity or batch of operations down one worker's stream, and waits for the call that answers it.
 //
-// It stores nothing: the engine holds the messages and renews their locks, as it
-// does for Go code. So a worker that goes away loses only the time that it had spent.
+// A [job] is something to run. Each delivery of a job to a [worker] is an [item], which takes one of that worker's
+// slots (deliver.go). An answer finds its item by a token, or by its address if the SDK sends no tokens (item.go).
+//
+// The package stores nothing: the engine holds the messages and renews their locks, as it does for Go code.
+// So a worker that goes away, or a server that crashes, loses only the time that was spent on the work.
 package remote
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"go.uber.org/zap"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/taskhub-go/durable/internal/executor"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 )
 
-const (
-	// maxWorkers bounds the streams of one pool.
-	maxWorkers = 1024
-	// pingEvery keeps a stream alive: some SDKs drop one that is silent for two minutes.
-	pingEvery = 30 * time.Second
-	// usualMessage is the most that gRPC clients accept by default.
-	usualMessage = 4 << 20
-	// remembered bounds each of the pool's caches.
-	remembered = 1024
-)
+// cacheSize bounds each of the pool's caches.
+const cacheSize = 1024
 
-// ErrFull refuses a worker past maxWorkers.
-var ErrFull = errors.New("this server has as many workers as it takes; connect to another")
-
-// Pool runs a worker's own code where that has the name, and otherwise that of the connected workers.
+// Pool is an executor. It runs the Go code that has a name, and otherwise the code of the connected workers.
 type Pool struct {
-	own     executor.Executor
+	// own has the Go code.
+	own executor.Executor
+	// changed tells the engine that the pool may now run other code.
 	changed func()
 	log     *zap.Logger
-	// quarantine has an entry while a suspect runs; see [Pool.converse].
-	quarantine chan struct{}
+	// suspectSlot has an entry while a suspect runs; see [Pool.ask].
+	suspectSlot chan struct{}
 
-	mu      sync.Mutex
-	workers []*worker
-	byToken map[string]*item
-	at      map[address][]*item
-	// room is closed when a slot or a worker has come or gone. It is nil while nothing waits for that.
-	room    chan struct{}
-	waiting int                                          // activities, for a slot
-	late    *simplelru.LRU[string, *pb.ActivityResponse] // by message ID
-	lateAt  *simplelru.LRU[string, time.Time]            // when one last came, by the activity's name
-	deaths  *simplelru.LRU[string, int]                  // by instance ID
-	sizes   *simplelru.LRU[string, int]                  // of batches, by entity name
+	mu        sync.Mutex
+	workers   []*worker
+	byToken   map[string]*item
+	byAddress map[address][]*item
+	// slotsChanged is closed when a slot is freed, or a worker comes or goes. It is nil while no job waits for a slot.
+	slotsChanged chan struct{}
+	// waitingActivities counts the activities that wait for a slot.
+	waitingActivities int
+	// lateResults holds, by message ID, the results of activities that came when nothing waited for them.
+	lateResults *simplelru.LRU[string, *pb.ActivityResponse]
+	// lastLateResult holds, by activity name, the time at which a late result last came.
+	lastLateResult *simplelru.LRU[string, time.Time]
+	// crashes counts, by instance ID, the workers in a row that have died while they ran the instance.
+	crashes *simplelru.LRU[string, int]
+	// batchLimits holds, by entity name, the most operations to send at once.
+	batchLimits *simplelru.LRU[string, int]
 }
 
-// New returns a pool without workers. It calls changed when one comes or goes.
+// New returns a pool without workers. The pool calls changed when a worker comes or goes.
 func New(own executor.Executor, changed func(), log *zap.Logger) *Pool {
 	return &Pool{
-		own: own, changed: changed, log: log, quarantine: make(chan struct{}, 1), byToken: map[string]*item{}, at: map[address][]*item{},
-		late: cache[*pb.ActivityResponse](), lateAt: cache[time.Time](), deaths: cache[int](), sizes: cache[int](),
+		own:            own,
+		changed:        changed,
+		log:            log,
+		suspectSlot:    make(chan struct{}, 1),
+		byToken:        map[string]*item{},
+		byAddress:      map[address][]*item{},
+		lateResults:    newCache[*pb.ActivityResponse](),
+		lastLateResult: newCache[time.Time](),
+		crashes:        newCache[int](),
+		batchLimits:    newCache[int](),
 	}
 }
 
-func cache[V any]() *simplelru.LRU[string, V] {
-	c, _ := simplelru.NewLRU[string, V](remembered, nil) // the size is valid
+func newCache[V any]() *simplelru.LRU[string, V] {
+	c, _ := simplelru.NewLRU[string, V](cacheSize, nil) // The size is valid.
 	return c
 }
 
-// ErrDied is what a send fails with if the worker's connection has broken, and not just its stream been closed.
-var ErrDied = errors.New("the worker's connection has broken")
-
-// Serve sends work to one worker until ctx ends or a send fails. Peer names its connection.
-func (p *Pool) Serve(ctx context.Context, peer string, r *pb.GetWorkItemsRequest, send func(*pb.WorkItem) error) (err error) {
-	w := newWorker(peer, r)
-	if !p.join(w) {
-		return ErrFull
-	}
-	var once sync.Once
-	leave := func(died bool) { once.Do(func() { p.leave(w, died) }) }
-	defer func() { leave(errors.Is(err, ErrDied)) }()
-	// A send can block after ctx has ended.
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, func() { leave(false) }) })()
-	pings := time.NewTicker(pingEvery)
-	defer pings.Stop()
-	ping := &pb.WorkItem{Request: &pb.WorkItem_HealthPing{HealthPing: &pb.HealthPing{}}}
-	for {
-		work := ping
-		select {
-		case work = <-w.out:
-		case <-pings.C:
-		case <-ctx.Done():
-			return cmp.Or(send(ping), context.Cause(ctx)) // only a send shows how the stream has ended
-		}
-		if err := send(work); err != nil {
-			return err
-		}
-	}
-}
-
-func (p *Pool) join(w *worker) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.workers) >= maxWorkers {
-		return false
-	}
-	p.workers = append(p.workers, w)
-	p.log.Info("SDK worker connected", zap.String("peer", w.peer), zap.Bool("filters", w.names != nil))
-	p.stir()
-	p.changed()
-	return true
-}
-
-// leave counts against the worker's items only if it has died: stopping is not failing.
-func (p *Pool) leave(w *worker, died bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.workers = slices.DeleteFunc(p.workers, func(other *worker) bool { return other == w })
-	close(w.gone)
-	unfinished := 0
-	for _, it := range p.byToken {
-		if it.worker == w && it.expiry == nil {
-			unfinished++
-			// An SDK closes its stream on a message that is too large for it.
-			if died || proto.Size(it.work) > usualMessage {
-				it.settle(answer{err: errLost})
-			} else {
-				it.settle(answer{err: errLeft})
-			}
-			p.orphan(it)
-		}
-	}
-	p.log.Info("SDK worker disconnected", zap.String("peer", w.peer), zap.Bool("died", died), zap.Int("unfinished", unfinished))
-	p.stir()
-	p.changed()
-}
-
-// stir has whatever waits for a slot look again. It needs p.mu.
-func (p *Pool) stir() {
-	if p.room != nil {
-		close(p.room)
-		p.room = nil
-	}
-}
-
-func (p *Pool) offers(c code) bool {
+// anyWorkerHas reports whether a connected worker can run the code.
+func (p *Pool) anyWorkerHas(c code) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.ContainsFunc(p.workers, func(w *worker) bool { return w.has(c) })
@@ -158,9 +85,10 @@ func (p *Pool) Orchestration(name, version string) (executor.Orchestration, bool
 		return o, true
 	}
 	// A worker without filters claims every name, and so must not get a version that the Go code has dropped.
-	_, ours := p.own.Orchestration(name, p.own.DefaultVersion(name))
-	c := code{kind: turn, name: name, version: version, named: ours}
-	return func(*zap.Logger) executor.Execution { return &execution{pool: p, code: c} }, p.offers(c)
+	_, goHasName := p.own.Orchestration(name, p.own.DefaultVersion(name))
+	c := code{kind: turn, name: name, version: version, mustBeListed: goHasName}
+	open := func(*zap.Logger) executor.Execution { return &execution{pool: p, code: c} }
+	return open, p.anyWorkerHas(c)
 }
 
 // DefaultVersion implements [executor.Executor]. An SDK's client chooses the version itself.
@@ -171,11 +99,9 @@ func (p *Pool) Activity(name, version string) (executor.Activity, bool) {
 	if a, ok := p.own.Activity(name, version); ok {
 		return a, true
 	}
-	// A late result needs no worker.
-	p.mu.Lock()
-	last, _ := p.lateAt.Peek(name)
-	p.mu.Unlock()
-	return p.runActivity, time.Since(last) < orphanLife || p.offers(code{kind: activity, name: name, version: version})
+	// An activity that has a late result needs no worker.
+	canRun := p.mayHaveLateResult(name) || p.anyWorkerHas(code{kind: activity, name: name, version: version})
+	return p.runActivity, canRun
 }
 
 // Entity implements [executor.Executor].
@@ -183,7 +109,7 @@ func (p *Pool) Entity(name string) (executor.Entity, bool) {
 	if e, ok := p.own.Entity(name); ok {
 		return e, true
 	}
-	return p.runBatch, p.offers(code{kind: batch, name: name})
+	return p.runBatch, p.anyWorkerHas(code{kind: batch, name: name})
 }
 
 // Orchestrates implements [executor.Executor].

@@ -15,8 +15,9 @@ import (
 	pb "github.com/taskhub-go/durable/internal/protocol"
 )
 
-// These cover what takes too long on a real clock.
+// These tests cover what takes too long on a real clock.
 
+// newPool returns a pool with one worker, whose stream is send.
 func newPool(t *testing.T, r *pb.GetWorkItemsRequest, send func(*Pool, *pb.WorkItem)) *Pool {
 	p := New(new(executor.Registry), func() {}, zap.NewNop())
 	go func() {
@@ -32,20 +33,26 @@ func newPool(t *testing.T, r *pb.GetWorkItemsRequest, send func(*Pool, *pb.WorkI
 func TestSilentWorkerIsPingedAndGivenUpOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		items := make(chan *pb.WorkItem, 100)
-		p := newPool(t, &pb.GetWorkItemsRequest{MaxConcurrentOrchestrationWorkItems: 1}, func(_ *Pool, item *pb.WorkItem) { items <- item })
+		oneSlot := &pb.GetWorkItemsRequest{MaxConcurrentOrchestrationWorkItems: 1}
+		p := newPool(t, oneSlot, func(_ *Pool, item *pb.WorkItem) { items <- item })
 		open, _ := p.Orchestration("A", "")
 		began := time.Now()
 		_, err := open(nil).Run(t.Context(), []history.Event{{Kind: history.OrchestratorStarted}})
-		if err == nil || !strings.Contains(err.Error(), "has not answered") || time.Since(began) >= executor.YieldLimit {
+		gaveUp := err != nil && strings.Contains(err.Error(), "has not answered")
+		if !gaveUp || time.Since(began) >= executor.YieldLimit {
 			t.Errorf("after %v: %v", time.Since(began), err)
 		}
-		if (<-items).GetOrchestratorRequest() == nil || (<-items).GetHealthPing() == nil {
+		first := <-items
+		second := <-items
+		if first.GetOrchestratorRequest() == nil || second.GetHealthPing() == nil {
 			t.Error("the worker did not get a turn and then a ping")
 		}
 		healthy := newWorker("other", nil)
-		p.join(healthy)
+		if err := p.join(healthy); err != nil {
+			t.Fatal(err)
+		}
 		p.mu.Lock()
-		p.workers[0].echoes = true
+		p.workers[0].usesTokens = true
 		if next, _ := p.choose(&job{}); next != healthy {
 			t.Error("the silent worker would get the next turn too")
 		}
@@ -53,7 +60,7 @@ func TestSilentWorkerIsPingedAndGivenUpOn(t *testing.T) {
 		time.Sleep(orphanLife + time.Second)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if len(p.byToken)+len(p.at)+p.workers[0].busy[turn] != 0 {
+		if len(p.byToken)+len(p.byAddress)+p.workers[0].busy[turn] != 0 {
 			t.Error("the turn is still remembered")
 		}
 	})
@@ -63,12 +70,11 @@ func TestActivitiesThatFindNoRoomGoBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, &pb.GetWorkItemsRequest{MaxConcurrentActivityWorkItems: 1}, func(*Pool, *pb.WorkItem) {})
 		declined := make(chan executor.ActivityResult, 100)
-		for i := range 1 + maxWaiting + 5 {
-			go func() {
-				declined <- p.runActivity(t.Context(), history.Message{ID: fmt.Sprint(i), Event: history.Event{Step: i}})
-			}()
+		for i := range 1 + maxWaitingActivities + 5 {
+			m := history.Message{ID: fmt.Sprint(i), Event: history.Event{Step: i}}
+			go func() { declined <- p.runActivity(t.Context(), m) }()
 		}
-		for _, want := range []int{5, 5 + maxWaiting} {
+		for _, want := range []int{5, 5 + maxWaitingActivities} {
 			synctest.Wait()
 			if len(declined) != want {
 				t.Errorf("%d have gone back, want %d", len(declined), want)
@@ -88,7 +94,10 @@ func TestBatchesFollowTheSpeedOfTheirEntity(t *testing.T) {
 			if r.GetInstanceId() == "@slow@" {
 				time.Sleep(time.Duration(len(r.GetOperationRequests())) * batchTime / 4)
 			}
-			p.CompleteBatch(&pb.EntityBatchResult{CompletionToken: item.GetCompletionToken(), Results: make([]*pb.OperationResult, len(r.GetOperationRequests()))})
+			p.CompleteBatch(&pb.EntityBatchResult{
+				CompletionToken: item.GetCompletionToken(),
+				Results:         make([]*pb.OperationResult, len(r.GetOperationRequests())),
+			})
 		})
 		for id, want := range map[string]string{"@slow@": "[16 4 4]", "@quick@": "[16 32 64]"} {
 			var sizes []int

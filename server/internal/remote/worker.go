@@ -9,107 +9,137 @@ import (
 	pb "github.com/taskhub-go/durable/internal/protocol"
 )
 
-// kind is what sort of work an item is.
+// kind is a sort of work.
 type kind int
 
 const (
 	turn kind = iota
 	activity
 	batch
-	kinds
+	kindCount
 )
 
+// String returns the sort of code that does the work.
 func (k kind) String() string { return [...]string{"orchestration", "activity", "entity"}[k] }
 
-// code is what a worker must have to run an item.
+// code is what a worker must have to run a job.
 type code struct {
 	kind          kind
 	name, version string
-	// named says that only a worker whose filters list it will do.
-	named bool
+	// mustBeListed says that a worker without filters does not count as having the code.
+	mustBeListed bool
 }
 
 // key names the code in a cache. No name or version holds a control character.
 func (c code) key() string { return c.kind.String() + "\x00" + c.name + "\x00" + c.version }
 
-// defaultSlots is for a worker that states no limit, and is more than the engine's own defaults.
+// defaultSlots is for a worker that states no limit. It is more than the engine's own defaults.
 const defaultSlots = 1024
 
-// worker is one open stream.
+// worker is an SDK's worker that has an open stream.
 type worker struct {
 	peer string
-	// names holds the versions of each name that it has, or none for all. It is nil if the worker takes everything.
-	names   *[kinds]map[string][]string
-	slots   [kinds]int
-	streams bool // it can fetch a history
-	out     chan *pb.WorkItem
-	gone    chan struct{}
+	// filters is nil if the worker claims all code.
+	filters         *[kindCount]filter
+	slots           [kindCount]int
+	canFetchHistory bool
+	toSend          chan *pb.WorkItem
+	// gone is closed when the worker has left the pool.
+	gone chan struct{}
 
-	// Guarded by Pool.mu.
-	busy   [kinds]int
-	echoes bool // it has sent a completion token back
-	// lacks holds the keys of the code that it has answered it does not have.
-	lacks  *simplelru.LRU[string, struct{}]
-	silent bool // it has let a turn or a batch go unanswered, and answered nothing since
+	// Pool.mu guards the fields below.
+
+	// busy counts the slots that are taken.
+	busy [kindCount]int
+	// usesTokens says that the worker has sent a completion token back. Some SDKs never do.
+	usesTokens bool
+	// lacks holds the keys of the code that the worker has answered it does not have.
+	lacks *simplelru.LRU[string, struct{}]
+	// silent says that the worker has let a turn or a batch go unanswered, and has answered nothing since.
+	silent bool
 }
 
 func newWorker(peer string, r *pb.GetWorkItemsRequest) *worker {
-	w := &worker{
-		peer: peer, out: make(chan *pb.WorkItem), gone: make(chan struct{}), lacks: cache[struct{}](),
-		streams: slices.Contains(r.GetCapabilities(), pb.WorkerCapability_WORKER_CAPABILITY_HISTORY_STREAMING),
+	return &worker{
+		peer:    peer,
+		filters: filtersOf(r.GetWorkItemFilters()),
+		slots: [kindCount]int{
+			turn:     slotsFor(r.GetMaxConcurrentOrchestrationWorkItems()),
+			activity: slotsFor(r.GetMaxConcurrentActivityWorkItems()),
+			batch:    slotsFor(r.GetMaxConcurrentEntityWorkItems()),
+		},
+		canFetchHistory: slices.Contains(r.GetCapabilities(), pb.WorkerCapability_WORKER_CAPABILITY_HISTORY_STREAMING),
+		toSend:          make(chan *pb.WorkItem),
+		gone:            make(chan struct{}),
+		lacks:           newCache[struct{}](),
 	}
-	for k, n := range [kinds]int32{r.GetMaxConcurrentOrchestrationWorkItems(), r.GetMaxConcurrentActivityWorkItems(), r.GetMaxConcurrentEntityWorkItems()} {
-		w.slots[k] = int(n)
-		if n <= 0 {
-			w.slots[k] = defaultSlots
-		}
-	}
-	if f := r.GetWorkItemFilters(); f != nil {
-		w.names = &[kinds]map[string][]string{{}, {}, {}}
-		for _, o := range f.GetOrchestrations() {
-			w.list(turn, o.GetName(), o.GetVersions())
-		}
-		for _, a := range f.GetActivities() {
-			w.list(activity, a.GetName(), a.GetVersions())
-		}
-		for _, e := range f.GetEntities() {
-			w.list(batch, strings.ToLower(e.GetName()), nil)
-		}
-	}
-	return w
 }
 
-func (w *worker) list(k kind, name string, versions []string) {
-	if before, listed := w.names[k][name]; len(versions) == 0 || (listed && len(before) == 0) {
-		w.names[k][name] = nil
-	} else {
-		w.names[k][name] = append(before, versions...)
+func slotsFor(statedLimit int32) int {
+	if statedLimit <= 0 {
+		return defaultSlots
 	}
+	return int(statedLimit)
 }
+
+// filter holds the versions that a worker has of each name. An empty list stands for all versions.
+type filter map[string][]string
+
+func filtersOf(stated *pb.WorkItemFilters) *[kindCount]filter {
+	if stated == nil {
+		return nil
+	}
+	filters := &[kindCount]filter{{}, {}, {}}
+	for _, o := range stated.GetOrchestrations() {
+		filters[turn].add(o.GetName(), o.GetVersions())
+	}
+	for _, a := range stated.GetActivities() {
+		filters[activity].add(a.GetName(), a.GetVersions())
+	}
+	for _, e := range stated.GetEntities() {
+		filters[batch].add(strings.ToLower(e.GetName()), nil)
+	}
+	return filters
+}
+
+func (f filter) add(name string, versions []string) {
+	before, listed := f[name]
+	hadAllVersions := listed && len(before) == 0
+	if hadAllVersions || len(versions) == 0 {
+		f[name] = nil
+		return
+	}
+	f[name] = append(before, versions...)
+}
+
+func (w *worker) hasFilters() bool { return w.filters != nil }
 
 // has reports whether the worker claims the code, and has not answered since that it lacks it. It needs Pool.mu.
 func (w *worker) has(c code) bool {
+	// The test of the length saves making a key for nearly every worker.
 	if w.lacks.Len() > 0 && w.lacks.Contains(c.key()) {
 		return false
 	}
-	if w.names == nil {
-		return !c.named
+	if !w.hasFilters() {
+		return !c.mustBeListed
 	}
-	versions, listed := w.names[c.kind][c.name]
-	return listed && (len(versions) == 0 || slices.Contains(versions, c.version) || (c.kind == activity && c.version == ""))
+	versions, listed := w.filters[c.kind][c.name]
+	anyVersionWillDo := len(versions) == 0 || (c.kind == activity && c.version == "")
+	return listed && (anyVersionWillDo || slices.Contains(versions, c.version))
 }
 
 func (w *worker) orchestrates() bool {
-	return w.names == nil || len(w.names[turn])+len(w.names[batch]) > 0
+	return !w.hasFilters() || len(w.filters[turn]) > 0 || len(w.filters[batch]) > 0
 }
 
-// before reports whether w is the better choice for an item. One without filters may only claim to have the code.
-func (w *worker) before(other *worker, k kind) bool {
+// isBetterThan reports whether w is the better choice for some work. It needs Pool.mu.
+func (w *worker) isBetterThan(other *worker, k kind) bool {
 	switch {
 	case w.silent != other.silent:
-		return other.silent
-	case (w.names == nil) != (other.names == nil):
-		return other.names == nil
+		return !w.silent
+	case w.hasFilters() != other.hasFilters():
+		// A worker without filters claims code that it may not have.
+		return w.hasFilters()
 	default:
 		return w.busy[k] < other.busy[k]
 	}

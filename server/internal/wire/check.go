@@ -35,8 +35,11 @@ func (t *Transcript) checkInheritedTags(step history.Event) error {
 func checkStep(e history.Event) error {
 	target := e.Target.InstanceID
 	errs := []error{
-		checkPayload("its input", e.Payload), limit.CheckTags(e.Tags), limit.CheckVersion(e.Version),
-		limit.CheckOptional("request ID", e.RequestID), limit.CheckOptional("section ID", e.Section),
+		checkPayload("its input", e.Payload),
+		limit.CheckTags(e.Tags),
+		limit.CheckVersion(e.Version),
+		limit.CheckOptional("request ID", e.RequestID),
+		limit.CheckOptional("section ID", e.Section),
 	}
 	switch e.Kind {
 	case history.TaskScheduled:

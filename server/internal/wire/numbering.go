@@ -28,12 +28,14 @@ type numbering struct {
 	sparesUsed int
 }
 
-// recordedStep is what it takes to judge another action under the ID of a step.
+// recordedStep is what it takes to tell whether a later action with the same ID repeats a step, or retries it.
 type recordedStep struct {
 	kind                  history.Kind
 	name, version, target string
-	// details is a hash of the step's other fields. Input is a hash of its payload, or zero if that is not known.
-	details, input uint64
+	// details is a hash of the fields that only some kinds have.
+	details uint64
+	// input is a hash of the payload, or zero if the payload is not known.
+	input uint64
 
 	step, firstStep, attempt int
 	failed                   bool
@@ -44,8 +46,13 @@ var hashSeed = maphash.MakeSeed()
 
 func recordOf(e history.Event) recordedStep {
 	r := recordedStep{
-		kind: e.Kind, name: e.Name, version: e.Version, target: e.Target.InstanceID,
-		step: e.Step, firstStep: executor.FirstStep(e), attempt: max(e.Attempt, 1),
+		kind:      e.Kind,
+		name:      e.Name,
+		version:   e.Version,
+		target:    e.Target.InstanceID,
+		step:      e.Step,
+		firstStep: executor.FirstStep(e),
+		attempt:   max(e.Attempt, 1),
 	}
 	switch e.Kind {
 	case history.TimerCreated:
@@ -55,8 +62,9 @@ func recordOf(e history.Event) recordedStep {
 	case history.LockRequested:
 		r.details = maphash.String(hashSeed, e.Section+"\x00"+strings.Join(e.Entities, "\x00"))
 	case history.LockReleased:
+		r.details = maphash.String(hashSeed, e.Section)
 		// .NET gives one ID to the unlocks of all the entities in a section.
-		r.details, r.target = maphash.String(hashSeed, e.Section), ""
+		r.target = ""
 	}
 	if input := e.Payload.Text(); input != "" {
 		r.input = maphash.String(hashSeed, input)
@@ -67,10 +75,10 @@ func recordOf(e history.Event) recordedStep {
 // isRepeatedBy reports whether an action asks for just what the recorded step did. A replayed step may lack
 // its input, and an action may leave the ID of a child to the engine.
 func (r *recordedStep) isRepeatedBy(action recordedStep) bool {
-	return r.kind == action.kind && r.name == action.name && r.version == action.version &&
-		r.details == action.details &&
-		(action.target == "" || r.target == action.target) &&
-		(r.input == 0 || r.input == action.input)
+	sameCode := r.kind == action.kind && r.name == action.name && r.version == action.version
+	sameTarget := action.target == "" || r.target == action.target
+	sameInput := r.input == 0 || r.input == action.input
+	return sameCode && sameTarget && sameInput && r.details == action.details
 }
 
 // isRetriedBy reports whether an action is a further attempt of the recorded step.
@@ -97,7 +105,8 @@ func (n *numbering) actionIDOf(step int) int {
 
 func (n *numbering) noteStep(e history.Event) {
 	if n.latest == nil {
-		n.latest, n.actionIDs = map[int]*recordedStep{}, map[int]int{}
+		n.latest = map[int]*recordedStep{}
+		n.actionIDs = map[int]int{}
 	}
 	n.latest[ActionID(e)] = new(recordOf(e))
 	if e.Step >= firstSpareStep {
@@ -142,26 +151,35 @@ func (e *ConflictError) Error() string {
 		"deploy code that matches the history, or terminate the instance", asked, e.id, describe(e.recorded))
 }
 
-// number gives the step of an action its number. It reports false for an action that only repeats a recorded step,
+// assign gives the step of an action its number. It reports false for an action that only repeats a recorded step,
 // and fails with a [*ConflictError] for one that is neither new, nor a repeat, nor a retry.
 //
 // A suspended worker has put off reading its history, so it repeats even steps that have failed.
-func (n *numbering) number(step *history.Event, id int, suspended bool) (isNew bool, _ error) {
+func (n *numbering) assign(step *history.Event, id int, suspended bool) (isNew bool, _ error) {
 	step.Step = id
 	recorded := n.latest[id]
 	switch {
-	case recorded == nil && id < firstSpareStep:
-		return true, nil
 	case recorded == nil:
+		// An ID among the spare numbers cannot be a step's number, since a retry may have that number.
+		if id >= firstSpareStep {
+			n.assignSpare(step, id)
+		}
+		return true, nil
 	case recorded.isRetriedBy(*step) && !suspended:
-		step.Attempt, step.FirstStep = recorded.attempt+1, recorded.firstStep
+		n.assignSpare(step, id)
+		step.Attempt = recorded.attempt + 1
+		step.FirstStep = recorded.firstStep
 		// The Python SDK leaves the version out of a retry, which would then run other code.
 		step.Version = cmp.Or(step.Version, recorded.version)
+		return true, nil
 	case recorded.isRepeatedBy(recordOf(*step)):
 		return false, nil
 	default:
 		return false, &ConflictError{id: id, recorded: *recorded, asked: recordOf(*step)}
 	}
-	step.Step, step.Action = n.takeSpare(), &id
-	return true, nil
+}
+
+func (n *numbering) assignSpare(step *history.Event, id int) {
+	step.Step = n.takeSpare()
+	step.Action = &id
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 
@@ -9,7 +8,7 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// The routes that look after the hub itself.
+// This file has the routes for maintenance jobs and for advice on scaling.
 
 func (s *Server) listJobs(x *exchange) error {
 	jobs, err := s.hub.Jobs(x.Context(), nil)
@@ -25,31 +24,34 @@ func (s *Server) listJobs(x *exchange) error {
 }
 
 func (s *Server) showJob(x *exchange) error {
+	name := x.args[0]
 	jobs, err := s.hub.Jobs(x.Context(), nil)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(jobs, func(j taskhub.Job) bool { return string(j.Name) == x.args[0] })
+	i := slices.IndexFunc(jobs, func(j taskhub.Job) bool { return string(j.Name) == name })
 	if i < 0 {
-		return refusal{http.StatusNotFound, fmt.Sprintf("this hub has no job %.40q; leave the name out to list them", x.args[0])}
+		return httpErrorf(http.StatusNotFound, "this hub has no job %.40q; leave the name out to list them", name)
 	}
 	reply(x, http.StatusOK, view.OfJob(jobs[i]))
 	return nil
 }
 
 func (s *Server) runJob(x *exchange) error {
-	err := s.hub.RunJob(x.Context(), taskhub.JobName(x.args[0]), nil)
-	if err == nil {
-		x.w.Header().Set("Location", x.url(x.URL.EscapedPath()))
+	if err := s.hub.RunJob(x.Context(), taskhub.JobName(x.args[0]), nil); err != nil {
+		return err
 	}
-	return accepted(x, err)
+	x.w.Header().Set("Location", x.absoluteURL(x.URL.EscapedPath()))
+	x.w.WriteHeader(http.StatusAccepted)
+	return nil
 }
 
 func (s *Server) scale(x *exchange) error {
 	workers, _ := x.number("workers")
 	advice, err := s.hub.Scale(x.Context(), &taskhub.ScaleOptions{Workers: int(workers)})
-	if err == nil {
-		reply(x, http.StatusOK, view.OfScale(advice))
+	if err != nil {
+		return err
 	}
-	return err
+	reply(x, http.StatusOK, view.OfScale(advice))
+	return nil
 }
