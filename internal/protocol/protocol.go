@@ -12,8 +12,10 @@ import (
 // Files finds this package's descriptors, and then those of the process.
 var Files = files{new(protoregistry.Files)}
 
+// types is where the generated code registers its messages and enums.
 var types = new(protoregistry.Types)
 
+// files is a registry that falls back on the process-wide one, which has the files that the protocols import.
 type files struct{ *protoregistry.Files }
 
 func (f files) FindFileByPath(path string) (protoreflect.FileDescriptor, error) {

@@ -39,7 +39,7 @@ func facts(file protoreflect.FileDescriptor) (rows []string) {
 	for _, s := range all(file.Services()) {
 		row("service", "", name(s))
 		for _, m := range all(s.Methods()) {
-			streaming := map[[2]bool]string{{}: "unary", {false, true}: "server"}[[2]bool{m.IsStreamingClient(), m.IsStreamingServer()}]
+			streaming := streamingOf(m)
 			row("rpc", name(s), string(m.Name()), "", "", "", "", name(m.Input()), name(m.Output()), streaming)
 		}
 	}
@@ -81,6 +81,19 @@ func facts(file protoreflect.FileDescriptor) (rows []string) {
 	return rows
 }
 
+// streamingOf returns "" for a method whose client streams, which no table has.
+func streamingOf(m protoreflect.MethodDescriptor) string {
+	switch {
+	case m.IsStreamingClient():
+		return ""
+	case m.IsStreamingServer():
+		return "server"
+	default:
+		return "unary"
+	}
+}
+
+// all returns the items of one of protoreflect's lists.
 func all[T any](list interface {
 	Len() int
 	Get(int) T
@@ -92,7 +105,10 @@ func all[T any](list interface {
 }
 
 func TestDescriptorsMatchTheWireTables(t *testing.T) {
-	for name, file := range map[string]protoreflect.FileDescriptor{"durabletask": File_durabletask_proto, "externalscaler": File_externalscaler_proto} {
+	for name, file := range map[string]protoreflect.FileDescriptor{
+		"durabletask":    File_durabletask_proto,
+		"externalscaler": File_externalscaler_proto,
+	} {
 		table, err := os.ReadFile("testdata/" + name + ".tsv")
 		if err != nil {
 			t.Fatal(err)
