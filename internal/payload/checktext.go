@@ -17,10 +17,15 @@ import (
 type unknownMembers int
 
 const (
-	ignoreUnknown unknownMembers = iota
-	refuseUnlessZero
-	refuseUnlessNull
+	ignoreUnknown    unknownMembers = iota
+	refuseUnlessZero                // Only null and the text of a zero value are ignored.
+	refuseUnlessNull                // Only null is ignored.
 )
+
+const givenTwice = "is given twice, and only one of its values would be kept"
+
+// maxPooledText bounds the texts whose decoders go back to the pool, since a decoder keeps its buffer.
+const maxPooledText = 64 << 10
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
@@ -29,23 +34,29 @@ func checkText(s *shape, text string, unknown unknownMembers) *problem {
 	if text == "" || s.readsExactly() {
 		return nil
 	}
-	if s.typ.Kind() == reflect.String && !strings.Contains(text, `\ud`) && !strings.Contains(text, `\uD`) {
-		return nil
+	if s.typ.Kind() == reflect.String && !mayHaveSurrogate(text) {
+		return nil // Nothing else can change in a string.
 	}
 	dec := decoders.Get().(*jsontext.Decoder)
 	dec.Reset(strings.NewReader(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	found := textCheck{dec, unknown}.value(s)
-	if len(text) < 64<<10 { // A decoder keeps its buffer, and the pool should not keep a large one.
+	if len(text) < maxPooledText {
 		decoders.Put(dec)
 	}
 	return found
+}
+
+// mayHaveSurrogate reports whether a JSON text has an escape that could be half of a UTF-16 surrogate pair.
+func mayHaveSurrogate(text string) bool {
+	return strings.Contains(text, `\ud`) || strings.Contains(text, `\uD`)
 }
 
 // readsExactly reports whether the type is one that encoding/json either reads as it is or refuses, or one that is
 // read by a method of its own.
 func (s *shape) readsExactly() bool {
 	kind := s.typ.Kind()
-	return s.unmarshals || s.typ == numberType || (kind >= reflect.Bool && kind <= reflect.Uintptr)
+	isBoolOrInteger := kind >= reflect.Bool && kind <= reflect.Uintptr
+	return isBoolOrInteger || s.typ == numberType || s.unmarshals
 }
 
 // textCheck walks through a text beside the type that it was decoded into. The text is known to be valid JSON, so no
@@ -69,8 +80,9 @@ func (c textCheck) more() bool {
 	return kind != ']' && kind != '}' && kind != 0
 }
 
+// value checks the next value of the text.
 func (c textCheck) value(s *shape) *problem {
-	for s.typ.Kind() == reflect.Pointer && s.elem != s {
+	for s.typ.Kind() == reflect.Pointer && s.elem != s { // A pointer type can point at itself.
 		s = s.elem
 	}
 	if s.readsExactly() {
@@ -87,8 +99,9 @@ func (c textCheck) value(s *shape) *problem {
 		return c.structMembers(s)
 	case next == '{':
 		return c.mapMembers(s)
-	case next == '0', next == '"' && isFloat(s.typ): // The option "string" puts a number in quotes.
-		return checkNumber(s.typ, string(bytes.Trim(c.read(), `"`)))
+	case next == '0', next == '"' && isFloat(s.typ): // '0' is any number. The option "string" puts one in quotes.
+		number := bytes.Trim(c.read(), `"`)
+		return checkNumber(s.typ, string(number))
 	case next == '"':
 		return checkString(c.read())
 	default:
@@ -97,7 +110,7 @@ func (c textCheck) value(s *shape) *problem {
 	}
 }
 
-// element returns the shape of what an array or object holds, which in an interface is that interface again.
+// element returns the shape of what an array or object holds. The elements of an interface are interfaces too.
 func (s *shape) element() *shape {
 	if s.elem == nil {
 		return s
@@ -107,16 +120,20 @@ func (s *shape) element() *shape {
 
 func (c textCheck) array(s *shape) *problem {
 	c.skipBracket()
+	hasFixedLength := s.typ.Kind() == reflect.Array
 	length := 0
-	for ; c.more(); length++ {
-		if s.typ.Kind() == reflect.Array && length >= s.typ.Len() {
-			c.read()
-		} else if found := c.value(s.element()); found != nil {
+	for c.more() {
+		length++
+		if hasFixedLength && length > s.typ.Len() {
+			c.read() // An element that has no place is only counted.
+			continue
+		}
+		if found := c.value(s.element()); found != nil {
 			return found.in(anElement)
 		}
 	}
 	c.skipBracket()
-	if s.typ.Kind() == reflect.Array && length != s.typ.Len() {
+	if hasFixedLength && length != s.typ.Len() {
 		return newProblem(fmt.Sprintf("has %d elements, and %v holds exactly %d", length, s.typ, s.typ.Len()))
 	}
 	return nil
@@ -124,6 +141,7 @@ func (c textCheck) array(s *shape) *problem {
 
 func (c textCheck) mapMembers(s *shape) *problem {
 	c.skipBracket()
+	hasIntegerKeys := s.key != nil && s.key.typ.Kind() != reflect.String && !s.key.unmarshals
 	seen := map[string]bool{}
 	for c.more() {
 		quoted := c.read()
@@ -131,11 +149,11 @@ func (c textCheck) mapMembers(s *shape) *problem {
 			return found.in(aKey)
 		}
 		key := string(unquote(quoted))
-		if s.key != nil && s.key.typ.Kind() != reflect.String && !s.key.unmarshals {
+		if hasIntegerKeys {
 			key = strings.TrimLeft(key, "+0") // The integer keys "1" and "01" are the same.
 		}
 		if seen[key] {
-			return newProblem("is given twice, and only one of its values would be kept").in(aKey)
+			return newProblem(givenTwice).in(aKey)
 		}
 		seen[key] = true
 		if found := c.value(s.element()); found != nil {
@@ -159,7 +177,7 @@ func (c textCheck) structMembers(s *shape) *problem {
 			continue
 		}
 		if seen[i] {
-			return newProblem("is given twice, and only one of its values would be kept").in(s.stored[i].Name)
+			return newProblem(givenTwice).in(s.stored[i].Name)
 		}
 		seen[i] = true
 		if found := c.value(s.stored[i].shape); found != nil {
@@ -186,7 +204,8 @@ func (c textCheck) unknownMember(name string) *problem {
 		c.read()
 		return nil
 	}
-	if text := string(c.read()); text == "null" || (c.unknown == refuseUnlessZero && isZeroText(text)) {
+	text := string(c.read())
+	if text == "null" || (c.unknown == refuseUnlessZero && isZeroText(text)) {
 		return nil
 	}
 	if !fieldLike.MatchString(name) {

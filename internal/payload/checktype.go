@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// checkType finds a part of a type that can hold no value but zero and still arrive. A part for which that depends
-// on the value is left to checkValue.
+// checkType finds a part of a type that would lose every value but its zero. A part that loses only some values is left
+// to valueCheck.
 func checkType(s *shape, seen map[*shape]bool) *problem {
 	if seen[s] {
 		return nil
@@ -20,8 +20,8 @@ func checkType(s *shape, seen map[*shape]bool) *problem {
 	}
 	switch s.typ.Kind() {
 	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
-		return newProblem(fmt.Sprintf("is a %v, which JSON cannot hold; use another type, or tag the field `json:\"-\"`",
-			s.typ.Kind()))
+		return newProblem(fmt.Sprintf(
+			"is a %v, which JSON cannot hold; use another type, or tag the field `json:\"-\"`", s.typ.Kind()))
 	case reflect.Interface:
 		if s.typ.NumMethod() > 0 {
 			return newProblem(fmt.Sprintf(
@@ -70,26 +70,26 @@ func checkStoresAField(s *shape) *problem {
 	if len(s.stored) > 0 || len(s.dropped) == 0 {
 		return nil
 	}
-	// Most URLs have no user, and an empty protobuf message has no data, so these are judged by their values.
+	// Most URLs have no user, and an empty protobuf message has no data, so these are checked by their values.
 	if s.typ == reflect.TypeFor[url.Userinfo]() || hasField(s.typ, isProtobufState) {
 		return nil
 	}
-	f := s.dropped[0]
-	return newProblem(fmt.Sprintf("of %v %s", s.typ, f.whyDropped())).in(f.Name)
+	return droppedField(s, s.dropped[0])
 }
 
+// isKeyType reports whether encoding/json can both write and read a type as the key of a map.
 func isKeyType(key *shape) bool {
-	pointer := reflect.PointerTo(key.typ)
 	if key.typ.Implements(textMarshaler) && key.typ.Kind() != reflect.String {
-		return pointer.Implements(textUnmarshaler)
+		return reflect.PointerTo(key.typ).Implements(textUnmarshaler)
 	}
 	zero := reflect.Zero(key.typ)
 	return key.typ.Kind() == reflect.String || zero.CanInt() || zero.CanUint()
 }
 
-// checkMethods judges a type that encodes or decodes itself.
+// checkMethods checks a type that encodes or decodes itself.
 func checkMethods(s *shape) *problem {
-	if embedded, others := borrowedMarshaler(s); len(others) > 0 && inheritsMarshaler(s.typ) {
+	embedded, others := embeddedMarshaler(s)
+	if len(others) > 0 && inheritsMarshaler(s.typ) {
 		return newProblem(fmt.Sprintf("of %v would be dropped, since the embedded %v writes the JSON of the whole "+
 			"struct; give the embedded field a name", s.typ, embedded)).in(others[0].Name)
 	}
@@ -104,16 +104,18 @@ func checkMethods(s *shape) *problem {
 	return checkStoresAField(s)
 }
 
-// borrowedMarshaler returns an embedded type that has a marshaler, and the exported fields beside it.
-func borrowedMarshaler(s *shape) (embedded reflect.Type, others []reflect.StructField) {
+// embeddedMarshaler returns an embedded type that has a marshaler, and the exported fields beside it.
+func embeddedMarshaler(s *shape) (embedded reflect.Type, others []reflect.StructField) {
 	if !s.marshals || s.typ.Kind() != reflect.Struct {
 		return nil, nil
 	}
 	for f := range s.typ.Fields() {
+		embedsMarshaler := f.Anonymous && (hasMarshaler(f.Type) || hasMarshaler(reflect.PointerTo(f.Type)))
+		holdsData := f.Type.Size() > 0 && !isSynchronization(f.Type)
 		switch {
-		case embedded == nil && f.Anonymous && (hasMarshaler(f.Type) || hasMarshaler(reflect.PointerTo(f.Type))):
+		case embedsMarshaler && embedded == nil:
 			embedded = f.Type
-		case f.IsExported() && f.Tag.Get("json") != "-" && f.Type.Size() > 0 && !isSynchronization(f.Type):
+		case holdsData && isMeantToArrive(f):
 			others = append(others, f)
 		}
 	}
@@ -124,16 +126,18 @@ func borrowedMarshaler(s *shape) (embedded reflect.Type, others []reflect.Struct
 }
 
 // inheritsMarshaler reports whether a struct is known to have its marshaler only from an embedded field. Reflection
-// does not tell, but the compiler has then generated the method. It also generates those of generic types.
+// does not tell that directly, but it shows whether the compiler has generated the method, as it does for a promoted
+// one.
 func inheritsMarshaler(t reflect.Type) bool {
-	if strings.HasSuffix(t.Name(), "]") {
-		return false
+	if isGeneric := strings.HasSuffix(t.Name(), "]"); isGeneric {
+		return false // The compiler generates every method of a generic type.
+	}
+	name := "MarshalText"
+	if reflect.PointerTo(t).Implements(jsonMarshaler) {
+		name = "MarshalJSON"
 	}
 	for _, receiver := range []reflect.Type{t, reflect.PointerTo(t)} {
-		method, found := receiver.MethodByName("MarshalJSON")
-		if !reflect.PointerTo(t).Implements(jsonMarshaler) {
-			method, found = receiver.MethodByName("MarshalText")
-		}
+		method, found := receiver.MethodByName(name)
 		if found && !isGenerated(method) {
 			return false
 		}

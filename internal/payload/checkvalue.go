@@ -2,6 +2,7 @@ package payload
 
 import (
 	"encoding/json"
+	"fmt"
 	"math/big"
 	"reflect"
 	"strings"
@@ -16,19 +17,19 @@ const (
 	tooDeep     = "is nested more than 10,000 levels deep, which JSON cannot read back; use a flatter form"
 )
 
-// checkEncoded finds what v would lose as text, which encoding/json has just made of it.
+// checkEncoded finds what v would lose in storage. Text is what encoding/json has made of v.
 func checkEncoded[T any](s *shape, v T, text string) *problem {
-	mayBeTooDeep := len(text) > 2*maxDepth && s.typ != payloadType && strings.ContainsAny(text[:1], "[{")
-	if mayBeTooDeep && strings.Count(text, "[")+strings.Count(text, "{") > maxDepth && !json.Valid([]byte(text)) {
+	if s.typ != payloadType && isTooDeep(text) {
 		return newProblem(tooDeep)
 	}
-	// This is how encoding/json writes a byte that is not UTF-8.
-	checkStrings := strings.Contains(text, `\ufffd`)
-	if !s.needsValueCheck && !checkStrings {
+	// This escape is how encoding/json writes a byte that is not UTF-8.
+	check := valueCheck{checkStrings: strings.Contains(text, `\ufffd`)}
+	if !s.needsValueCheck && !check.checkStrings {
 		return nil
 	}
+	// The value is addressable, as it was for the encoder. It is a copy, so that v does not escape on the short way.
 	value := reflect.ValueOf(new(v)).Elem()
-	if found := (valueCheck{checkStrings: checkStrings}).value(s, value); found != nil {
+	if found := check.value(s, value); found != nil {
 		return found
 	}
 	if !s.needsReadBack || s.typ == payloadType {
@@ -40,13 +41,23 @@ func checkEncoded[T any](s *shape, v T, text string) *problem {
 	return checkText(s, text, ignoreUnknown)
 }
 
+// isTooDeep reports whether a text that encoding/json has written is nested too deeply to be read. Only its depth can
+// make such a text invalid. The cheap tests come first, and rule out nearly every text.
+func isTooDeep(text string) bool {
+	if len(text) <= 2*maxDepth || !strings.ContainsAny(text[:1], "[{") {
+		return false
+	}
+	brackets := strings.Count(text, "[") + strings.Count(text, "{")
+	return brackets > maxDepth && !json.Valid([]byte(text))
+}
+
 // valueCheck is the state of a walk through a value. The walk takes the same way as encoding/json.
 type valueCheck struct {
 	// checkStrings says that the text shows signs of invalid UTF-8.
 	checkStrings bool
 	// inInterface says that the receiver does not get this part's Go type, but the general form of its JSON.
 	inInterface bool
-	// depth ends a cycle through fields that a marshaler does not follow.
+	// depth bounds the walk, which could meet a cycle in fields that a marshaler does not follow.
 	depth int
 }
 
@@ -75,10 +86,7 @@ func (c valueCheck) parts(s *shape, v reflect.Value) *problem {
 			return newProblem("is an empty json.Number, which would arrive as 0; set it, or tag the field omitempty")
 		}
 	case reflect.Interface:
-		if !v.IsNil() {
-			c.inInterface = true
-			return c.value(shapeOf(v.Elem().Type()), v.Elem())
-		}
+		return c.interfaceContent(v)
 	case reflect.Pointer:
 		return c.pointer(s, v)
 	case reflect.Slice, reflect.Array:
@@ -96,6 +104,23 @@ func (c valueCheck) parts(s *shape, v reflect.Value) *problem {
 	return nil
 }
 
+// interfaceContent checks the value that an interface holds.
+func (c valueCheck) interfaceContent(v reflect.Value) *problem {
+	if v.IsNil() {
+		return nil
+	}
+	c.inInterface = true
+	content := v.Elem()
+	found := c.value(shapeOf(content.Type()), content)
+	if found != nil && content.Type().Implements(errorType) {
+		// The fields of an error are seldom the user's own, so advice on those would be of no use.
+		return newProblem(fmt.Sprintf(
+			"is an error (%v), which JSON cannot store; send the text from its Error method instead", content.Type()))
+	}
+	return found
+}
+
+// fitsFloat64 reports whether v is no integer, or is one that a float64 holds exactly.
 func fitsFloat64(v reflect.Value) bool {
 	var exact big.Float
 	switch {
@@ -112,7 +137,8 @@ func (c valueCheck) pointer(s *shape, v reflect.Value) *problem {
 	if v.IsNil() {
 		return nil
 	}
-	if canBeNil(s.elem.typ) && v.Elem().IsNil() && !s.elem.marshals && !c.inInterface {
+	pointsAtNil := canBeNil(s.elem.typ) && v.Elem().IsNil()
+	if pointsAtNil && !s.elem.marshals && !c.inInterface {
 		return newProblem("points at nil, and would arrive as a nil pointer; leave it nil, or point it at a value")
 	}
 	return c.value(s.elem, v.Elem())
@@ -120,7 +146,7 @@ func (c valueCheck) pointer(s *shape, v reflect.Value) *problem {
 
 func (c valueCheck) elements(s *shape, v reflect.Value) *problem {
 	if s.elem.typ.Kind() == reflect.Uint8 && !s.elem.hasMethods() {
-		return nil
+		return nil // Bytes always arrive.
 	}
 	for i := range v.Len() {
 		if found := c.value(s.elem, v.Index(i)); found != nil {
@@ -149,7 +175,7 @@ func (c valueCheck) fields(s *shape, v reflect.Value) *problem {
 	for _, f := range s.dropped {
 		part, err := v.FieldByIndexErr(f.Index) // It fails for a field behind a nil pointer.
 		if err == nil && !isEmpty(part) {
-			return newProblem("of " + s.typ.String() + " " + f.whyDropped()).in(f.Name)
+			return droppedField(s, f)
 		}
 	}
 	for _, f := range s.stored {

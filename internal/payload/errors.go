@@ -13,7 +13,7 @@ import (
 type problem struct {
 	// path leads from that part up to the whole value.
 	path []string
-	// text goes on from the name of the part, as in "is not valid UTF-8".
+	// text is the rest of a sentence that starts with the name of the part, as in "is not valid UTF-8".
 	text string
 }
 
@@ -28,7 +28,7 @@ const longestPath = 12
 
 func newProblem(text string) *problem { return &problem{text: text} }
 
-// in adds the step that leads to the problem's part. It returns nil for nil.
+// in notes that the problem is inside a field, an element or a key. It returns nil for nil.
 func (p *problem) in(step string) *problem {
 	if p != nil && len(p.path) < longestPath {
 		p.path = append(p.path, step)
@@ -56,28 +56,32 @@ func (p *problem) Error() string {
 	}
 }
 
-// decodeError says that a text does not fit a type. Its cause may quote the text.
-type decodeError struct {
+// DecodeError says that a text does not fit a type. Its message may quote the text.
+type DecodeError struct {
+	Type  reflect.Type
 	what  string
-	typ   reflect.Type
 	cause error
 }
 
-func (e *decodeError) Error() string {
-	return fmt.Sprintf("%s does not fit the Go type %v: %v", e.what, e.typ, e.cause)
+func (e *DecodeError) Error() string {
+	return fmt.Sprintf("%s does not fit the Go type %v: %v", e.what, e.Type, e.cause)
 }
 
-func (e *decodeError) Unwrap() error { return e.cause }
+func (e *DecodeError) Unwrap() error { return e.cause }
+
+// Problem says which part of the text does not fit, and why. It quotes no value, so it can be logged.
+func (e *DecodeError) Problem() string { return withoutValues(e.cause).Error() }
 
 // Reason describes an error of decoding without quoting any value of the payload, so that it can be logged.
 func Reason(err error) string {
-	e, ok := errors.AsType[*decodeError](err)
+	e, ok := errors.AsType[*DecodeError](err)
 	if !ok {
 		return "the value does not fit its Go type"
 	}
-	return strings.TrimSpace(fmt.Sprintf("%s does not fit the Go type %v: %v", e.what, e.typ, withoutValues(e.cause)))
+	return strings.TrimSpace(fmt.Sprintf("%s does not fit the Go type %v: %s", e.what, e.Type, e.Problem()))
 }
 
+// withoutValues turns the cause of a DecodeError into a problem. The errors of encoding/json may quote values.
 func withoutValues(cause error) *problem {
 	if found, ok := errors.AsType[*problem](cause); ok {
 		return found

@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
@@ -11,6 +12,7 @@ import (
 // field is a field of a struct, or of a struct that is embedded in it. Its Index leads there from the outer one.
 type field struct {
 	reflect.StructField
+	// jsonName is empty for a field that encoding/json does not see.
 	jsonName string
 	// tagged says that the tag gives jsonName.
 	tagged bool
@@ -24,7 +26,12 @@ type field struct {
 	ambiguous bool
 }
 
-// whyDropped goes on from the name of a field that is not stored.
+// droppedField returns the problem of a field of s that holds data and is not stored.
+func droppedField(s *shape, f field) *problem {
+	return newProblem(fmt.Sprintf("of %v %s", s.typ, f.whyDropped())).in(f.Name)
+}
+
+// whyDropped returns the rest of a sentence that starts with the name of a field that is not stored.
 func (f field) whyDropped() string {
 	if f.jsonName == "" {
 		return "is not exported, so JSON would drop it; export it, give its struct MarshalJSON and UnmarshalJSON, " +
@@ -34,7 +41,7 @@ func (f field) whyDropped() string {
 		"give each its own name in a json tag"
 }
 
-// fieldsOf sorts the fields of a struct as encoding/json does. Those that hold no data, and those that are tagged
+// fieldsOf divides the fields of a struct as encoding/json does. Those that hold no data, and those that are tagged
 // "-", are in neither list.
 func fieldsOf(t reflect.Type) (stored, dropped []field) {
 	all := flatten(t, field{}, nil)
@@ -43,9 +50,7 @@ func fieldsOf(t reflect.Type) (stored, dropped []field) {
 			dropped = append(dropped, f)
 			continue
 		}
-		rivals := slices.DeleteFunc(slices.Clone(all), func(other field) bool {
-			return other.jsonName != f.jsonName || slices.Equal(other.Index, f.Index) || f.outranks(other)
-		})
+		rivals := f.rivalsAmong(all)
 		if len(rivals) == 0 {
 			stored = append(stored, f)
 			continue
@@ -54,6 +59,17 @@ func fieldsOf(t reflect.Type) (stored, dropped []field) {
 		dropped = append(dropped, f)
 	}
 	return stored, dropped
+}
+
+// rivalsAmong returns the other fields that have f's JSON name, and that f does not outrank.
+func (f field) rivalsAmong(all []field) (rivals []field) {
+	for _, other := range all {
+		isSelf := slices.Equal(other.Index, f.Index)
+		if other.jsonName == f.jsonName && !isSelf && !f.outranks(other) {
+			rivals = append(rivals, other)
+		}
+	}
+	return rivals
 }
 
 // outranks reports whether encoding/json prefers f to another field of the same name.
@@ -67,44 +83,53 @@ func (f field) outranks(other field) bool {
 // validName matches the names that encoding/json accepts in a tag.
 var validName = regexp.MustCompile(`^[\pL\p{Nd}!#$%&()*+\-./:;<=>?@\[\]^_{|}~ ]+$`)
 
-// flatten lists the fields of t, which is embedded as outer in the types of enclosing. An unexported field gets no
-// jsonName.
+// flatten lists the fields of t, with those of its embedded structs in their place. If t is itself embedded, outer is
+// the field that embeds it, and enclosing lists the structs around it.
 func flatten(t reflect.Type, outer field, enclosing []reflect.Type) (all []field) {
 	enclosing = append(slices.Clip(enclosing), t)
 	for declared := range t.Fields() {
-		tag := declared.Tag.Get("json")
-		if tag == "-" || isSynchronization(declared.Type) {
+		if declared.Tag.Get("json") == "-" || isSynchronization(declared.Type) {
 			continue
 		}
-		f := field{StructField: declared, unsettable: outer.unsettable}
-		f.Index = slices.Concat(outer.Index, declared.Index)
-		options := strings.Split(tag, ",")
-		f.tagged = validName.MatchString(options[0])
-		f.omitsZero = slices.Contains(options[1:], "omitzero") ||
-			(slices.Contains(options[1:], "omitempty") && f.Type.Kind() != reflect.Struct)
-
+		f := newField(declared, outer)
 		inner := withoutPointer(f.Type)
-		embedsStruct := f.Anonymous && inner.Kind() == reflect.Struct
-		if embedsStruct && !f.IsExported() && inner != f.Type {
-			f.unsettable = true
-		}
+		isInlined := embedsStruct(declared) && !f.tagged
 		switch {
-		case embedsStruct && !f.tagged && slices.Contains(enclosing, inner):
+		case isInlined && slices.Contains(enclosing, inner):
 			f.jsonName = "" // A struct that embeds itself is written only once.
 			all = append(all, f)
-		case embedsStruct && !f.tagged:
+		case isInlined:
 			all = append(all, flatten(inner, f, enclosing)...)
-		case embedsStruct || f.IsExported():
-			f.jsonName = f.Name
-			if f.tagged {
-				f.jsonName = options[0]
-			}
-			all = append(all, f)
-		case mayHoldData(declared, t):
+		case f.jsonName != "" || mayHoldData(declared, t):
 			all = append(all, f)
 		}
 	}
 	return all
+}
+
+// newField reads the declaration and the tag of a field, whose struct is embedded as outer.
+func newField(declared reflect.StructField, outer field) field {
+	f := field{StructField: declared}
+	f.Index = slices.Concat(outer.Index, declared.Index)
+	embedsHiddenPointer := embedsStruct(declared) && !f.IsExported() && f.Type.Kind() == reflect.Pointer
+	f.unsettable = outer.unsettable || embedsHiddenPointer
+
+	tag := strings.Split(declared.Tag.Get("json"), ",")
+	name, options := tag[0], tag[1:]
+	f.tagged = validName.MatchString(name)
+	omitsEmpty := slices.Contains(options, "omitempty") && f.Type.Kind() != reflect.Struct // No struct counts as empty.
+	f.omitsZero = omitsEmpty || slices.Contains(options, "omitzero")
+	if f.IsExported() || embedsStruct(declared) {
+		f.jsonName = f.Name
+		if f.tagged {
+			f.jsonName = name
+		}
+	}
+	return f
+}
+
+func embedsStruct(f reflect.StructField) bool {
+	return f.Anonymous && withoutPointer(f.Type).Kind() == reflect.Struct
 }
 
 func withoutPointer(t reflect.Type) reflect.Type {
@@ -125,8 +150,8 @@ var (
 	cacheMapName = regexp.MustCompile(`(?i:^memo$|index$|lookup$)|^by[A-Z]`)
 )
 
-// mayHoldData judges an unexported field of owner. Nothing in a type proves that a field is only a cache, so a field
-// counts as one only if its declaration says so.
+// mayHoldData reports whether an unexported field of owner may hold data that should arrive. Nothing in a type proves
+// that a field is only a cache, so a field counts as one only if its declaration says so.
 func mayHoldData(f reflect.StructField, owner reflect.Type) bool {
 	switch kind := f.Type.Kind(); {
 	case f.Name == "_", f.Type.Size() == 0, kind == reflect.Func, kind == reflect.Chan, isProtobufState(f):
@@ -140,6 +165,9 @@ func mayHoldData(f reflect.StructField, owner reflect.Type) bool {
 		return !hasField(owner, isOnce)
 	}
 }
+
+// isMeantToArrive reports whether a field is exported, and is not tagged "-".
+func isMeantToArrive(f reflect.StructField) bool { return f.IsExported() && f.Tag.Get("json") != "-" }
 
 func hasField(t reflect.Type, matches func(reflect.StructField) bool) bool {
 	return slices.ContainsFunc(slices.Collect(t.Fields()), matches)

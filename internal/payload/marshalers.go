@@ -15,66 +15,89 @@ import (
 
 // selfEncoding checks a value whose type has a method to encode or decode it.
 func (c valueCheck) selfEncoding(s *shape, v reflect.Value) *problem {
-	marshals := s.marshalsByValue || (s.marshals && v.CanAddr())
-	switch {
-	case s.typ == timeType:
+	switch s.typ {
+	case timeType:
 		return checkTime(v.Interface().(time.Time))
-	case s.typ == payloadType:
+	case payloadType:
 		return checkPayload(v.Interface().(history.Payload))
-	case s.typ == rawMessageType && !utf8.Valid(v.Bytes()):
-		return newProblem(invalidText)
-	case s.typ == rawMessageType:
-		return nil
-	case c.inInterface && !marshals:
-		return c.parts(s, v)
-	case c.inInterface && s.unmarshals && s.typeProblem != nil:
-		return &problem{path: slices.Clone(s.typeProblem.path), text: s.typeProblem.text}
-	}
-
-	text, err := marshal(v)
-	if err != nil {
-		return newProblem(fmt.Sprintf("cannot be encoded twice: %v", err))
-	}
-	if !utf8.Valid(text) || (c.inInterface && hasReplacedBytes(text)) {
-		return newProblem(invalidText)
+	case rawMessageType:
+		return checkRawMessage(v.Bytes())
 	}
 	if c.inInterface {
-		return nil // The receiver gets the text's general form, and no method reads it.
+		return c.selfEncodingInInterface(s, v)
+	}
+	return c.roundTrip(s, v)
+}
+
+// callsMarshaler reports whether encoding/json writes v with a method of its type. It can call a method with a pointer
+// receiver only where it has the value's address, which in a map it has not.
+func callsMarshaler(s *shape, v reflect.Value) bool {
+	return s.marshalsByValue || (s.marshals && v.CanAddr())
+}
+
+// selfEncodingInInterface checks only how a value is written. The receiver gets the general form of the text, so no
+// method reads it.
+func (c valueCheck) selfEncodingInInterface(s *shape, v reflect.Value) *problem {
+	if !callsMarshaler(s, v) {
+		return c.parts(s, v)
+	}
+	if s.unmarshals && s.typeProblem != nil {
+		// The callers add to the path, so they get a copy.
+		return &problem{path: slices.Clone(s.typeProblem.path), text: s.typeProblem.text}
+	}
+	text, err := marshal(v)
+	if err != nil {
+		return notEncodedAgain(err)
+	}
+	if !utf8.Valid(text) || hasReplacedBytes(text) {
+		return newProblem(invalidText)
+	}
+	return nil
+}
+
+// roundTrip encodes a value, decodes the text, and compares the two values.
+func (c valueCheck) roundTrip(s *shape, sent reflect.Value) *problem {
+	text, err := marshal(sent)
+	if err != nil {
+		return notEncodedAgain(err)
+	}
+	if !utf8.Valid(text) {
+		return newProblem(invalidText)
 	}
 	back, err := unmarshal(text, s.typ)
-	switch {
-	case err != nil && s.marshals && !marshals:
+	if err != nil && s.marshals && !callsMarshaler(s, sent) {
 		return newProblem(
 			fmt.Sprintf("is in a map, where JSON does not call the marshaler of *%v; store pointers", s.typ))
-	case err != nil:
+	}
+	if err != nil {
 		return unreadable(err)
-	case reflect.DeepEqual(v.Interface(), back.Interface()):
+	}
+
+	switch {
+	case reflect.DeepEqual(sent.Interface(), back.Interface()):
 		return nil
 	case hasReplacedBytes(text):
 		return newProblem(invalidText)
-	case marshals && s.unmarshals:
-		return compareEncoded(s, v, back, text)
+	case callsMarshaler(s, sent) && s.unmarshals:
+		return compareEncoded(s, sent, back, text)
 	}
-	if found := c.parts(s, v); found != nil {
+	// Only one of the two methods has run, so the parts of the value must have arrived.
+	if found := c.parts(s, sent); found != nil {
 		return found
 	}
-	if !sameParts(s, v, back) {
+	if !sameParts(s, sent, back) {
 		return changed(s)
 	}
 	return nil
 }
 
-// compareEncoded judges a type that has both methods. Its methods say what its value is, so it is enough if what
-// was read back is written as the same text.
+// compareEncoded checks a value whose type has both methods. Those say what the value is, so it is enough if no field
+// has been lost, and the value that was read back is written as the same text.
 func compareEncoded(s *shape, sent, back reflect.Value, text []byte) *problem {
 	if s.typ == bigFloatType {
-		a, b := sent.Interface().(big.Float), back.Interface().(big.Float)
-		if a.Cmp(&b) != 0 {
-			return newProblem("is a big.Float that would be read back with another precision; use a big.Rat or a string")
-		}
-		return nil
+		return compareBigFloats(sent.Interface().(big.Float), back.Interface().(big.Float))
 	}
-	_, others := borrowedMarshaler(s)
+	_, others := embeddedMarshaler(s)
 	for _, f := range others {
 		if !same(shapeOf(f.Type), sent.FieldByIndex(f.Index), back.FieldByIndex(f.Index)) {
 			return changed(s).in(f.Name)
@@ -86,11 +109,27 @@ func compareEncoded(s *shape, sent, back reflect.Value, text []byte) *problem {
 	if found := checkExportedFieldsArrive(s, sent, back); found != nil {
 		return found
 	}
-	again, err := marshal(back)
-	if err != nil || !bytes.Equal(again, text) {
+	if !isWrittenAs(back, text) {
 		return changed(s)
 	}
 	return nil
+}
+
+func compareBigFloats(sent, back big.Float) *problem {
+	if sent.Cmp(&back) != 0 {
+		return newProblem("is a big.Float that would be read back with another precision; use a big.Rat or a string")
+	}
+	return nil
+}
+
+func isWrittenAs(v reflect.Value, text []byte) bool {
+	written, err := marshal(v)
+	return err == nil && bytes.Equal(written, text)
+}
+
+// isFieldLost reports whether the field at index i was sent with a value, and has come back without one.
+func isFieldLost(sent, back reflect.Value, i int) bool {
+	return !isEmpty(sent.Field(i)) && isEmpty(back.Field(i))
 }
 
 // checkExportedFieldsArrive is for a struct whose methods may have been written before it had all its fields.
@@ -99,8 +138,7 @@ func checkExportedFieldsArrive(s *shape, sent, back reflect.Value) *problem {
 		return nil
 	}
 	for f := range s.typ.Fields() {
-		i := f.Index[0]
-		if f.IsExported() && f.Tag.Get("json") != "-" && !isEmpty(sent.Field(i)) && isEmpty(back.Field(i)) {
+		if isMeantToArrive(f) && isFieldLost(sent, back, f.Index[0]) {
 			return newProblem(fmt.Sprintf("is left out by the marshalers of %v; have them keep it, "+
 				"or tag it `json:\"-\"` if it need not arrive", s.typ)).in(f.Name)
 		}
@@ -108,15 +146,15 @@ func checkExportedFieldsArrive(s *shape, sent, back reflect.Value) *problem {
 	return nil
 }
 
-// checkPrivateFieldsArrive is for a struct whose methods may see only to its exported fields.
+// checkPrivateFieldsArrive is for a struct whose methods may handle only its exported fields.
 func checkPrivateFieldsArrive(s *shape, sent, back reflect.Value) *problem {
 	if len(s.dropped) == 0 || !hasField(s.typ, reflect.StructField.IsExported) {
 		return nil
 	}
 	for _, f := range s.dropped {
-		isOwn := len(f.Index) == 1
-		if isOwn && !isEmpty(sent.Field(f.Index[0])) && isEmpty(back.Field(f.Index[0])) {
-			return newProblem("of " + s.typ.String() + " " + f.whyDropped()).in(f.Name)
+		isEmbedded := len(f.Index) > 1
+		if !isEmbedded && isFieldLost(sent, back, f.Index[0]) {
+			return droppedField(s, f)
 		}
 	}
 	return nil
@@ -127,13 +165,15 @@ func (c valueCheck) selfEncodingKeys(key *shape, m reflect.Value) *problem {
 	keys := reflect.MakeMap(reflect.MapOf(key.typ, reflect.TypeFor[bool]()))
 	for k := range m.Seq() {
 		keys.SetMapIndex(k, reflect.ValueOf(true))
-		if t, ok := reflect.TypeAssert[time.Time](k); ok && checkTime(t) != nil {
-			return checkTime(t)
+		if t, isTime := reflect.TypeAssert[time.Time](k); isTime {
+			if found := checkTime(t); found != nil {
+				return found
+			}
 		}
 	}
 	text, err := marshal(keys)
 	if err != nil {
-		return newProblem(fmt.Sprintf("cannot be encoded twice: %v", err))
+		return notEncodedAgain(err)
 	}
 	if hasReplacedBytes(text) {
 		return newProblem(invalidText)
@@ -149,8 +189,7 @@ func (c valueCheck) selfEncodingKeys(key *shape, m reflect.Value) *problem {
 	if back.Len() != keys.Len() {
 		return newProblem("is written as the same text as another, so one entry would be lost; use other keys")
 	}
-	again, err := marshal(back)
-	if err != nil || !bytes.Equal(again, text) {
+	if !isWrittenAs(back, text) {
 		return changed(key)
 	}
 	return nil
@@ -173,14 +212,27 @@ func checkPayload(p history.Payload) *problem {
 	return nil
 }
 
+func checkRawMessage(text []byte) *problem {
+	if !utf8.Valid(text) {
+		return newProblem(invalidText)
+	}
+	return nil
+}
+
 // hasReplacedBytes reports whether text has the escape that encoding/json writes for a byte that is not UTF-8.
 func hasReplacedBytes(text []byte) bool {
-	return bytes.Contains(bytes.ReplaceAll(text, []byte(`\\`), nil), []byte(`\ufffd`))
+	withoutEscapedBackslashes := bytes.ReplaceAll(text, []byte(`\\`), nil)
+	return bytes.Contains(withoutEscapedBackslashes, []byte(`\ufffd`))
 }
 
 func changed(s *shape) *problem {
 	return newProblem(fmt.Sprintf("would be read back as another value; give %v a MarshalJSON and an UnmarshalJSON "+
 		"that agree", s.typ))
+}
+
+// notEncodedAgain is for a marshaler that has worked for the encoder, and then fails for the check.
+func notEncodedAgain(err error) *problem {
+	return newProblem(fmt.Sprintf("cannot be encoded twice: %v", err))
 }
 
 func unreadable(err error) *problem {
@@ -200,7 +252,8 @@ func marshal(v reflect.Value) (text []byte, err error) {
 func unmarshal(text []byte, t reflect.Type) (v reflect.Value, err error) {
 	defer panicAsError(&err)
 	target := reflect.New(t)
-	return target.Elem(), json.Unmarshal(text, target.Interface())
+	err = json.Unmarshal(text, target.Interface())
+	return target.Elem(), err
 }
 
 // panicAsError is deferred around a user's method that only a check calls, so that the check reports its panic.

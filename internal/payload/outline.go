@@ -21,7 +21,8 @@ const mostPaths = 256
 // OutlineOf outlines a text. One that is not JSON, or has too many paths, counts as a single value.
 func OutlineOf(text string) Outline {
 	o := outliner{jsontext.NewDecoder(strings.NewReader(text)), map[string]hash.Hash{}}
-	if !o.read("") {
+	ok := o.read("")
+	if !ok {
 		return Outline{"": shortHash(text)}
 	}
 	outline := Outline{}
@@ -41,6 +42,7 @@ func (o Outline) Resembles(other Outline) bool {
 	return o.hasValuesOf(other) || other.hasValuesOf(o)
 }
 
+// hasValuesOf reports whether o has all the values of other, under whatever paths.
 func (o Outline) hasValuesOf(other Outline) bool {
 	own := slices.Collect(maps.Values(o))
 	for _, values := range other {
@@ -51,6 +53,7 @@ func (o Outline) hasValuesOf(other Outline) bool {
 	return true
 }
 
+// outliner hashes the values of a text by their paths.
 type outliner struct {
 	dec    *jsontext.Decoder
 	values map[string]hash.Hash // by path
@@ -74,9 +77,10 @@ func (o outliner) read(path string) bool {
 	return len(o.values) <= mostPaths
 }
 
+// readParts is read for an object or an array.
 func (o outliner) readParts(path string, isObject bool) bool {
 	_, _ = o.dec.ReadToken() // The bracket has been peeked at.
-	for next := o.dec.PeekKind(); next != '}' && next != ']'; next = o.dec.PeekKind() {
+	for !o.atClosingBracket() {
 		part := "[]"
 		if isObject {
 			name, err := o.dec.ReadValue()
@@ -85,12 +89,18 @@ func (o outliner) readParts(path string, isObject bool) bool {
 			}
 			part = string(name)
 		}
-		if !o.read(path + part) {
+		ok := o.read(path + part)
+		if !ok {
 			return false
 		}
 	}
 	_, err := o.dec.ReadToken()
 	return err == nil
+}
+
+func (o outliner) atClosingBracket() bool {
+	next := o.dec.PeekKind()
+	return next == '}' || next == ']'
 }
 
 func shortHash(text string) string {

@@ -1,8 +1,15 @@
 // Package payload converts between Go values and their stored form, which is JSON.
 //
-// The text is always what encoding/json writes. That package drops or changes some values without an error, so this
-// one adds three checks: of a type, once (checktype.go); of a value that is sent, if its type leaves any doubt
-// (checkvalue.go); and of a text that is read (checktext.go).
+// The text is always what encoding/json writes. That package drops or changes some values without an error. This one
+// guarantees that a value either arrives as it was sent, or is refused with an error that names the part at fault.
+// It has three checks, which all follow a type's shape (shape.go):
+//
+//   - A type is checked once (checktype.go).
+//   - A value that is sent is checked if its type leaves any doubt (checkvalue.go). A part that has its own methods for
+//     JSON is encoded, decoded and compared with the original (marshalers.go and same.go).
+//   - A text that is read is checked beside the type that it was read into (checktext.go).
+//
+// The functions whose names end in Loosely skip the checks, for the replay of episodes that ran without them.
 package payload
 
 import (
@@ -30,18 +37,21 @@ func Check[T any]() error {
 // as it is. What names the value in an error.
 func Encode[T any](what string, v T) (history.Payload, error) {
 	s := shapeOf(reflect.TypeFor[T]())
-	found := s.typeProblem
-	if found == nil {
-		p, err := EncodeLoosely(what, v)
-		if err != nil {
-			return history.Payload{}, err
-		}
-		found = checkEncoded(s, v, p.Text())
-		if found == nil {
-			return p, nil
-		}
+	if s.typeProblem != nil {
+		return history.Payload{}, cannotStore(what, s, s.typeProblem)
 	}
-	return history.Payload{}, limit.Refuse(fmt.Sprintf("%s cannot be stored as the Go type %v: %v", what, s.typ, found))
+	p, err := EncodeLoosely(what, v)
+	if err != nil {
+		return history.Payload{}, err
+	}
+	if found := checkEncoded(s, v, p.Text()); found != nil {
+		return history.Payload{}, cannotStore(what, s, found)
+	}
+	return p, nil
+}
+
+func cannotStore(what string, s *shape, found *problem) error {
+	return limit.Refuse(fmt.Sprintf("%s cannot be stored as the Go type %v: %v", what, s.typ, found))
 }
 
 // EncodeLoosely is [Encode] without its checks, for the replay of episodes that ran without them.
@@ -52,10 +62,10 @@ func EncodeLoosely[T any](what string, v T) (history.Payload, error) {
 		}
 		return *p, limit.CheckSize(what, len(p.Text()))
 	}
-	var buf strings.Builder // it yields its text without a copy
+	var buf strings.Builder // A Builder yields its text without a copy.
 	enc := json.NewEncoder(&buf)
 	enc.SetEscapeHTML(false)
-	// Through a pointer, so that a MarshalJSON with a pointer receiver is found.
+	// The encoder gets a pointer, so that it finds a MarshalJSON with a pointer receiver.
 	if err := enc.Encode(&v); err != nil {
 		return history.Payload{}, limit.Refuse(
 			fmt.Sprintf("%s cannot be encoded as JSON: %v; use a type that encoding/json accepts", what, err))
@@ -78,8 +88,8 @@ func DecodeWhole[T any](what string, p history.Payload) (T, error) {
 	return decode[T](what, p, refuseUnlessZero)
 }
 
-// DecodeState is [DecodeWhole] for a value that is written back. Even a zero would then be lost, and a pointer
-// can tell that from no value.
+// DecodeState is [DecodeWhole] for a value that is written back. It also refuses an unknown member whose value is zero,
+// since that member would be dropped, and code that reads it into a pointer would then get nil.
 func DecodeState[T any](what string, p history.Payload) (T, error) {
 	return decode[T](what, p, refuseUnlessNull)
 }
@@ -92,7 +102,7 @@ func decode[T any](what string, p history.Payload, unknown unknownMembers) (T, e
 	s := shapeOf(reflect.TypeFor[T]())
 	if found := checkText(s, p.Text(), unknown); found != nil {
 		var zero T
-		return zero, &decodeError{what: what, typ: s.typ, cause: found}
+		return zero, &DecodeError{Type: s.typ, what: what, cause: found}
 	}
 	return v, nil
 }
@@ -100,15 +110,15 @@ func decode[T any](what string, p history.Payload, unknown unknownMembers) (T, e
 // DecodeLoosely is [Decode] without its checks, for the replay of episodes that ran without them.
 func DecodeLoosely[T any](what string, p history.Payload) (T, error) {
 	var v, zero T
-	if same, ok := any(&v).(*history.Payload); ok {
-		*same = p
+	if target, ok := any(&v).(*history.Payload); ok {
+		*target = p
 		return v, nil
 	}
 	if p.Text() == "" {
 		return zero, nil
 	}
 	if err := json.Unmarshal([]byte(p.Text()), &v); err != nil {
-		return zero, &decodeError{what: what, typ: reflect.TypeOf(zero), cause: err}
+		return zero, &DecodeError{Type: reflect.TypeOf(zero), what: what, cause: err}
 	}
 	return v, nil
 }
@@ -122,7 +132,8 @@ func IsRaw[T any]() bool {
 // Lacks reports whether p holds no value, and T has no way to show that.
 func Lacks[T any](p history.Payload) bool {
 	text := strings.TrimSpace(p.Text())
-	if (text != "" && text != "null") || p.Blob() != "" {
+	hasValue := (text != "" && text != "null") || p.Blob() != ""
+	if hasValue {
 		return false
 	}
 	t := reflect.TypeFor[T]()
@@ -137,8 +148,11 @@ func Lacks[T any](p history.Payload) bool {
 // MissesEveryField reports whether p is an object with members, and T a struct that has a field for none of them.
 func MissesEveryField[T any](p history.Payload) bool {
 	s := shapeOf(withoutPointer(reflect.TypeFor[T]()))
+	if len(s.stored) == 0 || s.unmarshals {
+		return false
+	}
 	var members map[string]json.RawMessage
-	if len(s.stored) == 0 || s.unmarshals || json.Unmarshal([]byte(p.Text()), &members) != nil {
+	if err := json.Unmarshal([]byte(p.Text()), &members); err != nil {
 		return false
 	}
 	for name := range members {
@@ -149,9 +163,8 @@ func MissesEveryField[T any](p history.Payload) bool {
 	return len(members) > 0
 }
 
-// HasState reports whether an instance is an entity that has state. That shows only if it
-// was read with its payloads, and never for one of the Durable Task Framework's, whose
-// input is more than its state.
+// HasState reports whether an instance is an entity that has state. The instance must have been read with its
+// payloads. The answer is false for an entity of the Durable Task Framework's, whose input holds more than its state.
 func HasState(in tracking.Instance) bool {
 	return ids.IsEntity(in.ID) && in.Status.Live() && !in.Input.IsZero() && in.Incarnation != ""
 }

@@ -193,7 +193,8 @@ func TestValuesThatWouldChangeAreRefused(t *testing.T) {
 
 	valueRefused[any](t, money{1}, "field cents")
 	valueRefused[any](t, stamped{time.Now(), "note"}, "field Note")
-	valueRefused(t, map[string]any{"err": errors.New("boom")}, "errors.errorString")
+	valueRefused(t, map[string]any{"err": errors.New("boom")},
+		"an element is an error (*errors.errorString)", "send the text from its Error method")
 	valueRefused(t, map[string]any{"id": int64(1<<53 + 1)}, "rounded")
 	valueRefused[any](t, uint64(1152921504606847000), "rounded")
 	valueRefused[any](t, json.Number("0.1234567890123456789012"), "round")
@@ -250,7 +251,13 @@ func TestOrdinaryValuesAreStoredAsBefore(t *testing.T) {
 	accepted(t, struct{ ID, Id, URL int }{1, 2, 3}) //nolint:revive // The names are to differ by case only.
 	accepted(t, chain(maxDepth))
 
-	locked := &catalog{Items: []string{"a"}, cachedTotal: 1, byName: map[string]int{"a": 0}, onChange: func() {}, scratch: 1}
+	locked := &catalog{
+		Items:       []string{"a"},
+		cachedTotal: 1,
+		byName:      map[string]int{"a": 0},
+		onChange:    func() {},
+		scratch:     1,
+	}
 	locked.mu.Lock()
 	accepted(t, locked)
 	computed := &lazy{Items: []int{1}}
@@ -280,7 +287,15 @@ func TestOrdinaryValuesAreStoredAsBefore(t *testing.T) {
 		N     json.Number `json:",omitzero"`
 		F     float64     `json:",string"`
 	}{F: 0.1})
-	accepted(t, map[string]any{"n": 3, "s": base{1}, "t": time.Now(), "c": color(1), "nil": (*int)(nil), "f": float32(0.1)})
+	accepted(t, map[string]any{
+		"n":   3,
+		"s":   base{1},
+		"t":   time.Now(),
+		"c":   color(1),
+		"nil": (*int)(nil),
+		"f":   float32(0.1),
+	})
+	accepted(t, map[string]any{"an error that JSON can store": &history.Failure{Message: "no"}})
 	accepted(t, json.RawMessage(`{"a": "\ud800 \ufffd", "a": 12345678901234567890123}`))
 	accepted(t, history.TextPayload("not JSON \uFFFD"))
 	accepted(t, history.Payload{})
@@ -306,11 +321,13 @@ func TestDecodeChangesNoValueAndItsReasonQuotesNone(t *testing.T) {
 	unfit[map[string]int](t, `{"77\uDC00":1}`, "a Go string cannot hold")
 	unfit[base](t, `{"ID":77,"id":2}`, "field ID is given twice, and only one of its values would be kept")
 	unfit[map[int]int](t, `{"77":1,"077":2}`, "would be kept")
-	unfit[base](t, `{"ID":77.5}`, "the input does not fit the Go type payload.base: field ID is a JSON number that int cannot hold")
+	unfit[base](t, `{"ID":77.5}`,
+		"the input does not fit the Go type payload.base: field ID is a JSON number that int cannot hold")
 	unfit[time.Time](t, `"77"`, "one of its fields")
 	unfit[int](t, `77x`, "it is not valid JSON")
 
-	for text, want := range map[string]float64{"0.10000000000000001": 0.1, "1.50E+2": 150, "null": 0, "": 0, "-0.0": 0} {
+	kept := map[string]float64{"0.10000000000000001": 0.1, "1.50E+2": 150, "null": 0, "": 0, "-0.0": 0}
+	for text, want := range kept {
 		if got, err := Decode[float64]("", history.TextPayload(text)); got != want || err != nil {
 			t.Errorf("%s: got %v, %v", text, got, err)
 		}
@@ -341,7 +358,8 @@ func TestOnlyDecodeWholeRefusesUnknownMembers(t *testing.T) {
 }
 
 func TestDecodeStateRefusesEvenAnUnknownZero(t *testing.T) {
-	if _, err := DecodeState[base]("", history.TextPayload(`{"ID":1,"Limit":0}`)); !strings.Contains(Reason(err), "Limit") {
+	_, err := DecodeState[base]("", history.TextPayload(`{"ID":1,"Limit":0}`))
+	if !strings.Contains(Reason(err), "Limit") {
 		t.Errorf("error = %v", err)
 	}
 	if _, err := DecodeState[base]("", history.TextPayload(`{"ID":1,"Limit":null}`)); err != nil {
@@ -356,16 +374,14 @@ func (f partial) MarshalJSON() ([]byte, error)     { return json.Marshal(f.ID) }
 func (f *partial) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &f.ID) }
 
 func TestDataIsNotTakenForACacheOrLeftToAPartialMarshaler(t *testing.T) {
-	type ledger struct {
+	type balances struct {
 		N           int
 		centsByUser map[string]int
 	}
-	if _, err := Encode("", ledger{1, map[string]int{"ada": 1999}}); err == nil || !strings.Contains(err.Error(), "centsByUser") {
-		t.Errorf("error = %v", err)
-	}
-	if _, err := Encode("", partial{1, 1999}); err == nil || !strings.Contains(err.Error(), "Cents") {
-		t.Errorf("error = %v", err)
-	}
+	_, err := Encode("", balances{1, map[string]int{"ada": 1999}})
+	mentions(t, err, "centsByUser")
+	_, err = Encode("", partial{1, 1999})
+	mentions(t, err, "Cents")
 }
 
 func TestLacks(t *testing.T) {

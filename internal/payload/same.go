@@ -6,9 +6,10 @@ import (
 )
 
 // same reports whether a value that was read back holds what was sent. Unlike reflect.DeepEqual, it looks only at the
-// fields that are stored, takes empty for nil, and compares by their JSON the values that choose their own.
+// fields that are stored, takes empty for nil, and compares interfaces and self-encoding values by their JSON.
 func same(s *shape, sent, back reflect.Value) bool {
-	if sent.Kind() != reflect.Interface && (!s.marshals || !s.unmarshals) {
+	comparesByJSON := sent.Kind() == reflect.Interface || (s.marshals && s.unmarshals)
+	if !comparesByJSON {
 		return sameParts(s, sent, back)
 	}
 	a, errA := generalForm(sent)
@@ -68,17 +69,18 @@ func sameElements(s *shape, sent, back reflect.Value) bool {
 
 func sameFields(s *shape, sent, back reflect.Value) bool {
 	for _, f := range s.stored {
-		a, err := sent.FieldByIndexErr(f.Index)
-		if err != nil {
-			a = reflect.Zero(f.Type)
-		}
-		b, err := back.FieldByIndexErr(f.Index)
-		if err != nil {
-			b = reflect.Zero(f.Type)
-		}
-		if !same(f.shape, a, b) {
+		if !same(f.shape, fieldOrZero(sent, f), fieldOrZero(back, f)) {
 			return false
 		}
 	}
 	return true
+}
+
+// fieldOrZero returns a field of a struct, or the field's zero value if it is behind a nil pointer.
+func fieldOrZero(v reflect.Value, f field) reflect.Value {
+	part, err := v.FieldByIndexErr(f.Index)
+	if err != nil {
+		return reflect.Zero(f.Type)
+	}
+	return part
 }

@@ -18,6 +18,7 @@ var (
 	numberType     = reflect.TypeFor[json.Number]()
 	timeType       = reflect.TypeFor[time.Time]()
 	bigFloatType   = reflect.TypeFor[big.Float]()
+	errorType      = reflect.TypeFor[error]()
 )
 
 // The interfaces by which a type takes over from encoding/json.
@@ -41,11 +42,11 @@ type shape struct {
 	stored, dropped []field
 	byName          map[string]int // positions in stored
 
-	// The rest speaks of the type together with all the types that it contains.
+	// The fields below describe the type together with all the types that it contains.
 
 	// typeProblem is why the type is unfit for storage, or nil.
 	typeProblem *problem
-	// needsValueCheck says that some values change in storage, apart from those with invalid UTF-8.
+	// needsValueCheck says that some values would change in storage, even if all their strings are valid UTF-8.
 	needsValueCheck bool
 	// needsReadBack says that only decoding can show whether a text is readable.
 	needsReadBack bool
@@ -117,29 +118,32 @@ func (s *shape) hasMethods() bool { return s.marshals || s.unmarshals }
 // summarize fills in the fields that depend on the types inside s.
 func (s *shape) summarize() {
 	s.typeProblem = checkType(s, map[*shape]bool{})
-	seen := map[*shape]bool{}
-	var visit func(part *shape)
-	visit = func(part *shape) {
-		if part == nil || seen[part] {
-			return
-		}
-		seen[part] = true
-		kind := part.typ.Kind()
-		if kind == reflect.Interface || (part.hasMethods() && part.typ != timeType && part.typ != rawMessageType) {
-			s.needsReadBack = true
-			s.needsValueCheck = true
-		}
-		pointsAtNilable := kind == reflect.Pointer && canBeNil(part.elem.typ)
-		if part.hasMethods() || len(part.dropped) > 0 || part.typ == numberType || pointsAtNilable {
-			s.needsValueCheck = true
-		}
-		visit(part.key)
-		visit(part.elem)
-		for _, f := range part.stored {
-			visit(f.shape)
-		}
+	s.summarizePart(s, map[*shape]bool{})
+}
+
+// summarizePart notes which checks s needs because of part, and of the types inside part.
+func (s *shape) summarizePart(part *shape, seen map[*shape]bool) {
+	if part == nil || seen[part] {
+		return
 	}
-	visit(s)
+	seen[part] = true
+
+	kind := part.typ.Kind()
+	isInterface := kind == reflect.Interface
+	hasUnknownMethods := part.hasMethods() && part.typ != timeType && part.typ != rawMessageType
+	if isInterface || hasUnknownMethods {
+		s.needsReadBack = true
+	}
+	mayPointAtNil := kind == reflect.Pointer && canBeNil(part.elem.typ)
+	if isInterface || part.hasMethods() || len(part.dropped) > 0 || part.typ == numberType || mayPointAtNil {
+		s.needsValueCheck = true
+	}
+
+	s.summarizePart(part.key, seen)
+	s.summarizePart(part.elem, seen)
+	for _, f := range part.stored {
+		s.summarizePart(f.shape, seen)
+	}
 }
 
 // canBeNil reports whether a type has the value nil, which JSON writes as null.

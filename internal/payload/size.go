@@ -33,7 +33,7 @@ func (e *sizeEstimate) add(s *shape, v reflect.Value, depth int) {
 		e.bytes += len(p.Text())
 	case kind == reflect.String, kind == reflect.Slice && s.elem.typ.Kind() == reflect.Uint8:
 		e.bytes += v.Len()
-	case s.marshals || depth == sizeDepth || e.done():
+	case s.marshals || depth == sizeDepth || e.done(): // The parts of the value are not counted.
 	case kind == reflect.Pointer && !v.IsNil():
 		e.add(s.elem, v.Elem(), depth+1)
 	case kind == reflect.Interface && !v.IsNil():
@@ -43,7 +43,8 @@ func (e *sizeEstimate) add(s *shape, v reflect.Value, depth int) {
 			e.add(s.elem, v.Index(i), depth+1)
 		}
 	case kind == reflect.Map:
-		for entry := v.MapRange(); !e.done() && entry.Next(); {
+		entry := v.MapRange()
+		for entry.Next() && !e.done() {
 			e.add(s.key, entry.Key(), depth+1)
 			e.add(s.elem, entry.Value(), depth+1)
 		}

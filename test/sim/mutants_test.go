@@ -189,8 +189,8 @@ var mutants = []mutant{
 	},
 	{
 		"check of a value before it is sent", "internal/payload/payload.go",
-		"found = checkEncoded(s, v, p.Text())",
-		"",
+		"checkEncoded(s, v, p.Text()); found != nil {",
+		"checkEncoded(s, v, p.Text()); found != nil && false {",
 	},
 	{
 		"keeping late events", instance + "triage.go",

@@ -23,11 +23,15 @@ func CollectCopies(payloadBytes int) {
 		return
 	}
 	samples := []metrics.Sample{
-		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"},
+		{Name: "/gc/heap/live:bytes"},
+		{Name: "/gc/scan/total:bytes"},
 	}
 	metrics.Read(samples)
-	allocated, live, scanned := samples[0].Value.Uint64(), samples[1].Value.Uint64(), samples[2].Value.Uint64()
-	if allocated >= live+max(scanned, leastGrowth) {
+	allocated := samples[0].Value.Uint64()
+	live := samples[1].Value.Uint64()
+	withPointers := samples[2].Value.Uint64()
+	if allocated >= live+max(withPointers, leastGrowth) {
 		runtime.GC()
 	}
 }
