@@ -24,7 +24,9 @@ type Activity[In, Out any] string
 func (a Activity[In, Out]) Register(reg *Registry, fn func(context.Context, In) (Out, error)) {
 	checkTypes[In, Out]("activity", string(a))
 	run := func(ctx context.Context, m history.Message) executor.ActivityResult { return runActivity(ctx, fn, m) }
-	register("activity", string(a), fn == nil, func() bool { return reg.table().AddActivity(string(a), run) })
+	checkFunction("activity", string(a), fn == nil)
+	added := reg.table().AddActivity(string(a), run)
+	checkAdded("activity", string(a), added)
 }
 
 // runActivity decodes the input of a TaskScheduled message, calls fn, and encodes the outcome.
@@ -59,8 +61,8 @@ func runActivity[In, Out any](
 	return executor.ActivityResult{Kind: executor.Completed, Value: value, Typed: m.Event.Typed}
 }
 
-// Call schedules the activity. If that has not begun when its future or its instance is
-// canceled, or when its execution ends, it never runs.
+// Call schedules the activity. The activity never runs if it has not begun by the time that
+// its future or its instance is canceled, or that its execution ends.
 //
 // Two kinds of call outlast the execution: one under [Context.WithoutCancel], and one
 // that the orchestration makes just before it returns without an error, with no wait in between.
@@ -70,7 +72,7 @@ func (a Activity[In, Out]) Call(ctx *Context, in In, opts ...ActivityOption) *Fu
 	for _, opt := range opts {
 		opt.applyToActivity(&c)
 	}
-	return start[In, Out](ctx, &c, in)
+	return startCall[In, Out](ctx, &c, in)
 }
 
 // ActivityInfo describes the call that an activity is running for.

@@ -45,10 +45,16 @@ func TestBranchesTakeEventsInTheOrderOfWaiting(t *testing.T) {
 }
 
 func TestBranchThatPanicsOrExitsFailsTheOrchestration(t *testing.T) {
-	for want, end := range map[string]func(){"boom": func() { panic("boom") }, "the orchestration called runtime.Goexit": runtime.Goexit} {
+	for want, end := range map[string]func(){
+		"boom": func() { panic("boom") },
+		"the orchestration called runtime.Goexit": runtime.Goexit,
+	} {
 		drive(t, func(ctx *Context) (string, error) {
 			Go(ctx, func(ctx *Context) (int, error) { return ping.Wait(ctx).Await() })
-			Go(ctx, func(*Context) (int, error) { end(); return 0, nil })
+			Go(ctx, func(*Context) (int, error) {
+				end()
+				return 0, nil
+			})
 			_, err := work.Call(ctx, 0).Await()
 			return "went on", err
 		}).expect("Failed Panic: " + want)
@@ -68,7 +74,7 @@ func TestMapKeepsItsLimitAndYieldsInTheOrderOfFinishing(t *testing.T) {
 	}).expect("0 activity Work; 1 activity Work").
 		play(done(1, 0)).play(done(2, 5)).expect("3 activity Work").
 		play(failed(3)).expect("4 a timer").
-		play(done(0, 0)).expect(""). // its branch was canceled
+		play(done(0, 0)).expect(""). // The branch of this call was canceled.
 		play(fired(4)).expect("Completed 1=5 2=0 ")
 }
 
@@ -79,7 +85,9 @@ func TestBranchesAreBounded(t *testing.T) {
 				return "", err
 			}
 		}
-		for i, f := range Map(ctx, make([]int, limit.Branches+1), limit.Branches+1, func(ctx *Context, _ int) (int, error) { return ping.Wait(ctx).Await() }) {
+		const tooMany = limit.Branches + 1
+		waitForPing := func(ctx *Context, _ int) (int, error) { return ping.Wait(ctx).Await() }
+		for i, f := range Map(ctx, make([]int, tooMany), tooMany, waitForPing) {
 			_, err := f.Await()
 			return fmt.Sprint(i, strings.Contains(err.Error(), "use task.Map with a limit")), nil
 		}
@@ -102,7 +110,8 @@ func TestCancelOfABranchReachesWhatItWaitsFor(t *testing.T) {
 
 func TestCancelIsStickyButForWithoutCancel(t *testing.T) {
 	d := drive(t, func(ctx *Context) (string, error) {
-		running, shielded := work.Call(ctx, 0, Retry{}), ctx.WithoutCancel().Timer(time.Hour)
+		running := work.Call(ctx, 0, Retry{})
+		shielded := ctx.WithoutCancel().Timer(time.Hour)
 		left, _ := Go(ctx, func(ctx *Context) (*Future[int], error) { return ping.Wait(ctx), nil }).Await()
 		_, first := First(ctx, running, shielded)
 		_, wait := left.Await()
@@ -116,7 +125,9 @@ func TestCancelIsStickyButForWithoutCancel(t *testing.T) {
 		_, outcome := running.Await()
 		_, err := shielded.Await()
 		return "", errors.Join(first, outcome, err)
-	}).play(cancelRequest).expect("").play(failed(0)).expect("").play(fired(1)).expect("Failed Canceled: why\nactivity Work: no 0")
+	}).play(cancelRequest).expect("").
+		play(failed(0)).expect("").
+		play(fired(1)).expect("Failed Canceled: why\nactivity Work: no 0")
 	if end := d.last.End; end.Status != history.Canceled || !end.Failure.NonRetriable {
 		t.Errorf("it ended as %+v", end)
 	}
@@ -169,10 +180,12 @@ func TestPatchTellsOldExecutionsFromNew(t *testing.T) {
 	if err := old.warm.Replay(old.past[0]); err != nil {
 		t.Fatal(err)
 	}
-	if out, _ := old.warm.Run(t.Context(), []history.Event{{Kind: history.OrchestratorStarted}, raised(ping, "0")}); out.End.Payload.Text() != `"false false true"` {
+	out, _ := old.warm.Run(t.Context(), []history.Event{{Kind: history.OrchestratorStarted}, raised(ping, "0")})
+	if out.End.Payload.Text() != `"false false true"` {
 		t.Errorf("the old execution gave %s", out.End.Payload.Text())
 	}
-	if out := drive(t, flow).play(raised(ping, "0")).last; out.End.Payload.Text() != `"true true true"` || len(out.Steps) != 1 {
+	out = drive(t, flow).play(raised(ping, "0")).last
+	if out.End.Payload.Text() != `"true true true"` || len(out.Steps) != 1 {
 		t.Errorf("the new execution gave %+v", out)
 	}
 }
@@ -191,7 +204,12 @@ func TestBlameNamesTheCallsThatTheErrorWrapsOrQuotes(t *testing.T) {
 }
 
 func TestBlameTakesEachQuotedTextOnce(t *testing.T) {
-	failed := []*callError{{"a", 0, &Failure{Message: "no"}}, {"a", 1, &Failure{Message: "no"}}, {"a", 2, &Failure{Message: "not now"}}, {"a", 3, &Failure{Message: "no"}}}
+	failed := []*callError{
+		{"a", 0, &Failure{Message: "no"}},
+		{"a", 1, &Failure{Message: "no"}},
+		{"a", 2, &Failure{Message: "not now"}},
+		{"a", 3, &Failure{Message: "no"}},
+	}
 	for text, want := range map[string][]int{"a: no": {3}, "a: no, a: no": {1, 3}, "a: not now": {2}} {
 		if diff := cmp.Diff(want, blame(nil, &Failure{Message: text}, failed)); diff != "" {
 			t.Error(text, diff)
@@ -214,6 +232,7 @@ func TestRetryEndsAtItsTimeLimitOrOnAFailureThatItDoesNotWant(t *testing.T) {
 
 func TestLockIsRefusedWhileAnEarlierCallCouldWaitForIt(t *testing.T) {
 	const add = Operation[int, int, int]("Add")
+	childDone := history.Event{Kind: history.ChildCompleted, Step: 1, Payload: history.TextPayload(`""`)}
 	drive(t, func(ctx *Context) (string, error) {
 		add.Call(ctx, "@counter@a", 0)
 		_, other := Lock(ctx, EntityID[int]("@counter@b"))
@@ -222,7 +241,7 @@ func TestLockIsRefusedWhileAnEarlierCallCouldWaitForIt(t *testing.T) {
 		_, _ = child.Await()
 		_, err := Lock(ctx, EntityID[int]("@counter@a"))
 		return fmt.Sprint(other != nil, withChild != nil), err
-	}).play(history.Event{Kind: history.ChildCompleted, Step: 1, Payload: history.TextPayload(`""`)}).expect("2 a lock on @counter@a").
+	}).play(childDone).expect("2 a lock on @counter@a").
 		play(history.Event{Kind: history.LockGranted, Step: 2}).expect("Completed true true")
 }
 

@@ -21,40 +21,26 @@ func (c *Context) Err() error {
 
 // WithoutCancel returns a context that no cancel reaches, for compensating steps
 // and for those that must not be interrupted. Its calls also outlast the end of the execution.
-func (c *Context) WithoutCancel() *Context { return &Context{c.x, &scope{shielded: true}} }
+func (c *Context) WithoutCancel() *Context { return &Context{x: c.x, scope: &scope{shielded: true}} }
 
-// scope is what one cancel reaches.
+// scope is what one cancel reaches. The orchestration's function has one, and so has each branch that [Go] starts.
 type scope struct {
-	err      error
+	// err is the cause of the cancel, or nil.
+	err error
+	// shielded says that the scope is under WithoutCancel.
 	shielded bool
-	open     []*promise // in the order of their making; some may be done
-	waiters  waiters
+	// open lists the scope's promises in the order of their making. Some may be done.
+	open    []*promise
+	waiters waiters
 }
 
-// promise returns a new promise within the context, which has failed if that is canceled.
-func (c *Context) promise(what string) *promise {
-	c.x.enter()
-	c.x.checkRunaway()
-	p := &promise{x: c.x, what: what}
-	c.scope.add(p)
-	return p
-}
-
+// add puts a promise into the scope, or cancels the promise if the scope is canceled.
 func (s *scope) add(p *promise) {
 	if s.err != nil {
 		p.cancel(s.err)
 		return
 	}
-	s.open = appendOpen(s.open, p, func(p *promise) bool { return p.done })
-}
-
-// appendOpen appends to a list from which what is done may be dropped.
-func appendOpen[T any](list []T, v T, done func(T) bool) []T {
-	if len(list) == cap(list) {
-		list = slices.DeleteFunc(list, done)
-		list = slices.Grow(list, len(list)) // or each append could scan it again
-	}
-	return append(list, v)
+	s.open = appendOpen(s.open, p, (*promise).isDone)
 }
 
 func (s *scope) cancel(cause error) {
@@ -69,7 +55,26 @@ func (s *scope) cancel(cause error) {
 	s.waiters.wake()
 }
 
-func canceled(request history.Event) error {
+// joinScope moves the context of a branch that has returned to its parent's scope. A cancel then still reaches the
+// promises that the branch has left open.
+func (c *Context) joinScope(parent *scope) {
+	for _, p := range c.scope.open {
+		parent.add(p)
+	}
+	c.scope = parent
+}
+
+// appendOpen appends v to a list. When the list is full, it first drops the elements that are done.
+func appendOpen[T any](list []T, v T, isDone func(T) bool) []T {
+	if len(list) == cap(list) {
+		list = slices.DeleteFunc(list, isDone)
+		list = slices.Grow(list, len(list)) // Without spare room, each append could scan the list again.
+	}
+	return append(list, v)
+}
+
+// cancelCause returns the error that the code gets for a CancelRequested event.
+func cancelCause(request history.Event) error {
 	if reason := request.Payload.Text(); reason != "" {
 		return fmt.Errorf("%w: %.1000s", ErrCanceled, reason)
 	}

@@ -8,7 +8,6 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 )
@@ -48,7 +47,7 @@ func (c *Context) NewID() string {
 	b := c.x.current
 	b.newIDs++
 	id := ids.Derive(c.x.seed(), b.path, strconv.Itoa(b.newIDs))
-	// Version 8 is for UUIDs made by a method of one's own.
+	// The two digits mark the version and the variant. Version 8 is for UUIDs that are made by a custom method.
 	return ids.GUID(id[:12] + "8" + id[13:16] + "a" + id[17:])
 }
 
@@ -57,12 +56,12 @@ func (c *Context) Timer(d time.Duration) *Future[struct{}] { return c.TimerAt(c.
 
 // TimerAt returns a future that is done at t, or soon if t has passed. Any time will do.
 func (c *Context) TimerAt(t time.Time) *Future[struct{}] {
-	p := c.promise("timer")
-	if !c.x.strict {
+	p := c.newPromise("timer")
+	if !c.x.strict { // A strict episode takes a time that is too far ahead for "never".
 		p.refuse(limit.CheckTime("its time", t))
 	}
 	if !p.done {
-		p.timed, p.timer = true, c.x.take(c.x.timer(t), func(history.Event) { p.settle(storedValue{}, nil) })
+		p.startTimer(t, p.succeed)
 	}
 	return &Future[struct{}]{p: p}
 }
@@ -91,9 +90,9 @@ func (c *Context) Logger() *zap.Logger {
 	x := c.x
 	x.enter()
 	if x.userLog == nil {
-		x.userLog = x.log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
-			return liveCore{core, x}
-		})).With(zap.String("instance", c.InstanceID()), zap.String("orchestration", x.start.Name))
+		onlyLive := zap.WrapCore(func(core zapcore.Core) zapcore.Core { return liveCore{core, x} })
+		log := x.log.WithOptions(onlyLive)
+		x.userLog = log.With(zap.String("instance", c.InstanceID()), zap.String("orchestration", x.start.Name))
 	}
 	return x.userLog
 }

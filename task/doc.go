@@ -41,4 +41,7 @@
 // by key, and [Lock] holds several at once. [Context.Err] tells of a cancel.
 // [Context.Patched] and [Version] let code change under live instances. Package
 // tasktest runs an orchestration in a test.
+//
+// This package does no I/O and stores nothing. The hub commits the steps of each episode before it acts on them, so
+// a crash loses only the running function, which replay brings back.
 package task

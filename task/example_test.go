@@ -75,8 +75,10 @@ func ExampleFirst() {
 	)
 	reg := task.NewRegistry()
 	Review.Register(reg, func(ctx *task.Context, patience time.Duration) (string, error) {
-		comments, deadline := Comments.Wait(ctx), ctx.Timer(patience)
-		if first, err := task.First(ctx, comments, deadline); err != nil || first == deadline {
+		comments := Comments.Wait(ctx)
+		deadline := ctx.Timer(patience)
+		first, err := task.First(ctx, comments, deadline)
+		if err != nil || first == deadline {
 			return "no comments in time", err
 		}
 		return comments.Await()

@@ -12,82 +12,112 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
-	"github.com/taskhub-go/durable/internal/ids"
-	"github.com/taskhub-go/durable/internal/limit"
 )
 
 // body is an orchestration's function with its types erased.
 type body func(ctx *Context, input storedValue) (storedValue, error)
 
-// execution runs a function and its branches as coroutines, and feeds them history.
+// execution runs an orchestration's function and its branches as coroutines, and feeds them the history.
 //
-// Events are played one at a time, and after each the code runs until all of it
-// blocks again. So what it sees depends on the order of events alone, and not on
-// whether they are new or replayed.
+// Events are played one at a time, and after each one the code runs until all its branches are blocked again. So what
+// the code sees depends on the order of the events alone, and not on whether they are new or replayed.
+//
+// Each step that the code takes goes to newSteps. In a new episode, Run returns those steps to the engine. In a
+// recorded episode, Replay compares them with the history's steps, and removes each one that matches.
 type execution struct {
-	body         body
+	body body
+	// log is the worker's logger. UserLog is the one that Context.Logger returns, and is made on first use.
 	log, userLog *zap.Logger
-	guard        goroutineGuard
 
-	branches map[int]*branch // those that have not returned, by number
+	// These fields run the branches; see coroutine.go.
+
+	guard goroutineGuard
+	// branches holds those that have not returned, by number. Spawned counts all that have been started.
+	branches map[int]*branch
 	spawned  int
 	current  *branch
 	woken    []*branch
-	root     scope
-	live     bool // a new episode is being played
-	strict   bool // as the episode's first event says
-	evicted  bool
-	// fillsResults is set only in a trial run, whose steps are never sent.
-	fillsResults bool
-	// stalled is why the code cannot go on. The episode in which it is set is never committed.
-	stalled error
-
-	start    history.Event
-	now      time.Time
-	played   int // events so far
-	rewound  bool
-	recorded recorded
-	unread   mailbox
-	// awaited counts the branches that are blocked on each timer and wait.
+	closed   bool
+	// awaited counts the branches that are blocked on each timer and each wait for an event.
 	awaited map[*promise]int
 
-	steps      int                         // steps taken so far
-	fresh      []history.Event             // steps that history does not hold yet
-	freshBytes int                         // in the payloads of the episode's steps
-	onReply    map[int]func(history.Event) // by step
-	// stepsAtLastWait tells the calls that the code has waited beside from those that it made last.
+	// These fields describe the episode that is being played.
+
+	now time.Time
+	// live says that the episode is new: it is neither replayed nor repeated by a rewind.
+	live bool
+	// strict is false if the episode first ran without the checks on values, times and tags.
+	strict   bool
+	recorded recordedEpisode
+	// fillsResults is set only in a trial run, whose steps are never sent.
+	fillsResults bool
+
+	// These fields hold what the history has brought so far.
+
+	// start is the ExecutionStarted event, without its payload.
+	start history.Event
+	// played counts the events, and so is the position of the latest one in the history.
+	played  int
+	rewound bool
+	unread  unreadEvents
+	patches patches
+	// root is the scope of the orchestration's function. A request to cancel the instance cancels it.
+	root scope
+
+	// These fields hold what the code has done so far.
+
+	// stepCount counts the steps, and so is the number of the next one.
+	stepCount int
+	// stepsAtLastWait is the stepCount when the code last waited. The steps from there on have had no wait after them.
 	stepsAtLastWait int
-	patches         patches
-	failed          []*callError // the calls that have failed for good
-	// These are the steps that the code has given up on, and the events that it has passed over.
-	// History does not hold them yet.
-	calledOff  map[int]bool
+	// onReply holds, by step, the function that gets the step's reply.
+	onReply map[int]func(history.Event)
+	// failedCalls lists the calls that have failed for good.
+	failedCalls []*callError
+	// customStatus is nil until the code sets one.
+	customStatus *history.Payload
+	// nextInput is set by ContinueAsNew.
+	nextInput *storedValue
+	// end is the ExecutionCompleted event, once the code has ended.
+	end *history.Event
+	// stalled says why the code cannot go on. The episode in which it is set is never committed.
+	stalled error
+
+	// These fields hold what the code has done and the history does not hold yet.
+
+	newSteps []history.Event
+	// newStepBytes is the size of the payloads in the episode's steps.
+	newStepBytes int
+	// calledOff holds the steps that the code has given up on.
+	calledOff map[int]bool
+	// passedOver lists the positions of the events that a wait could not read. Unfit lists those that had a value.
 	passedOver []int
 	unfit      []unfitEvent
-
-	customStatus *history.Payload // nil until the code sets one
-	nextInput    *storedValue     // set by ContinueAsNew
-	end          *history.Event
 }
 
 func newExecution(b body, log *zap.Logger) *execution {
 	return &execution{
-		body: b, log: log, guard: goroutineGuard{broken: make(chan struct{})}, branches: map[int]*branch{},
-		awaited: map[*promise]int{}, onReply: map[int]func(history.Event){},
+		body:     b,
+		log:      log,
+		guard:    goroutineGuard{broken: make(chan struct{})},
+		branches: map[int]*branch{},
+		awaited:  map[*promise]int{},
+		onReply:  map[int]func(history.Event){},
 	}
 }
 
 // Run implements [executor.Execution].
 func (x *execution) Run(_ context.Context, events []history.Event) (executor.Outcome, error) {
 	x.live = !events[0].Repeated
-	x.preview(events)
+	x.beginEpisode(events)
 	for _, e := range events {
 		x.play(e)
 	}
 	x.live = false
-	if err := cmp.Or(x.obstacle(), x.checkUnfit()); err != nil {
+	if err := cmp.Or(x.stallReason(), x.checkUnfit()); err != nil {
 		return executor.Outcome{}, err
 	}
+
 	out := x.takeOutcome()
 	if x.end == nil {
 		out.Awaits = x.awaits()
@@ -96,44 +126,13 @@ func (x *execution) Run(_ context.Context, events []history.Event) (executor.Out
 	if x.end.Status == history.ContinuedAsNew {
 		out.Carry = x.unread.inOrder()
 	}
-	x.Close() // the branches that are left
+	x.Close() // Some branches may still be blocked.
 	return out, nil
 }
 
-// takeOutcome returns what the episode has added, which history is then taken to hold.
-func (x *execution) takeOutcome() executor.Outcome {
-	out := executor.Outcome{
-		Steps: append(x.fresh, x.patches.fresh...), End: x.end, KeepsStatus: x.customStatus == nil,
-		PassedOver: x.passedOver, Unread: x.unread.summary(), StepsAtLastWait: x.stepsAtLastWait,
-	}
-	if x.customStatus != nil {
-		out.CustomStatus = *x.customStatus
-	}
-	if len(x.calledOff) > 0 {
-		out.CalledOff = slices.Sorted(maps.Keys(x.calledOff))
-	}
-	x.played += len(out.Steps) + 1 // and OrchestratorCompleted, as a replay counts them
-	x.fresh, x.patches.fresh, x.calledOff, x.passedOver, x.unfit = nil, nil, nil, nil, nil
-	return out
-}
-
-// obstacle returns why the code cannot go on, or nil.
-func (x *execution) obstacle() error {
-	if x.guard.isBroken() {
-		return executor.ErrOwnGoroutine
-	}
-	return x.stalled
-}
-
-// stall parks the current branch for good, and stops the others.
-func (x *execution) stall(reason error) {
-	x.stalled = reason
-	x.block(func() bool { return false })
-}
-
-// preview takes from an episode what the code must know before it runs.
-func (x *execution) preview(episode []history.Event) {
-	x.freshBytes = 0
+// beginEpisode looks ahead in an episode, for what the code must know before it runs.
+func (x *execution) beginEpisode(episode []history.Event) {
+	x.newStepBytes = 0
 	for _, e := range episode {
 		switch {
 		case e.Kind == history.PatchMarked:
@@ -141,39 +140,51 @@ func (x *execution) preview(episode []history.Event) {
 		case e.Kind == history.ExecutionRewound:
 			x.rewound = true
 		case e.Kind == history.CancelRequested && x.spawned == 0:
-			x.root.cancel(canceled(e)) // or a loop that continues as new without a wait would never see it
+			// Code that continues as new without a wait would otherwise end each execution before it saw the request.
+			x.root.cancel(cancelCause(e))
 		}
 	}
 }
 
-// play takes in one event and lets the code run as far as it then can.
+// play takes in one event, and lets the code run as far as it then can.
 func (x *execution) play(e history.Event) {
-	if e.Kind == history.StepKept || x.stalled != nil {
+	if x.stalled != nil {
+		return
+	}
+	if e.Kind == history.StepKept {
 		return // A kept step is not counted, since the next rewind moves it.
 	}
 	x.played++
 	switch {
 	case e.Kind == history.OrchestratorStarted:
-		x.now, x.strict = e.Time, e.Strict
+		x.now = e.Time
+		x.strict = e.Strict
 	case e.Kind == history.ExecutionStarted:
-		x.start, x.start.Payload = e, history.Payload{}
-		input := valueOf(e) // or every event would escape to the heap
-		x.spawn(func() {
-			output, err := x.body(&Context{x, &x.root}, input)
-			x.finish(output, toFailure(err), err)
-		})
+		x.startBody(e)
 	case e.Kind == history.EventRaised:
 		x.unread.add(e, x.played)
-	case x.end != nil:
+	case x.end != nil: // Code that has ended has no use for a cancel or a reply.
 	case e.Kind == history.CancelRequested:
-		x.root.cancel(canceled(e))
+		x.root.cancel(cancelCause(e))
 	case e.Kind.Answers() != "":
 		x.deliver(e)
 	}
 	x.runWoken()
 }
 
-// deliver passes a reply to whatever waits for it.
+// startBody starts the orchestration's function as the first branch.
+func (x *execution) startBody(started history.Event) {
+	// The closure takes only the input. If it took the event, play would copy every event to the heap.
+	input := valueOf(started)
+	x.start = started
+	x.start.Payload = history.Payload{}
+	x.spawn(func() {
+		output, err := x.body(&Context{x: x, scope: &x.root}, input)
+		x.finish(output, toFailure(err), err)
+	})
+}
+
+// deliver passes a reply to the function that waits for it, if there is one.
 func (x *execution) deliver(reply history.Event) {
 	onReply := x.onReply[reply.Step]
 	delete(x.onReply, reply.Step)
@@ -183,83 +194,86 @@ func (x *execution) deliver(reply history.Event) {
 	}
 }
 
-// take notes a new step and returns its number. OnReply is nil if there will be none.
-func (x *execution) take(step history.Event, onReply func(history.Event)) int {
-	step.Step = x.steps
-	x.steps++
-	if n := len(x.fresh); n == cap(x.fresh) {
-		// Append grows a long slice by a quarter, and so would leave four times its size as garbage.
-		x.fresh = append(make([]history.Event, 0, max(2*n, 1)), x.fresh...)
-	}
-	x.fresh = append(x.fresh, step)
-	x.freshBytes += len(step.Payload.Text())
-	if onReply != nil {
-		x.onReply[step.Step] = onReply
-	}
-	return step.Step
-}
-
-// callOff notes that the code no longer wants a step to begin.
-func (x *execution) callOff(step int) {
-	if x.calledOff == nil {
-		x.calledOff = map[int]bool{}
-	}
-	x.calledOff[step] = true
-}
-
-// dropTimer calls off a timer, unless it has fired.
-func (x *execution) dropTimer(step int) {
-	if x.onReply[step] != nil {
-		delete(x.onReply, step)
-		x.callOff(step)
-	}
-}
-
-// checkRunaway parks for good a function that takes steps without end and never
-// waits. It has asked for more than a history holds, so the engine fails it.
-func (x *execution) checkRunaway() {
-	x.block(func() bool { return len(x.fresh) <= limit.HistoryEvents && x.freshBytes <= limit.HistoryBytes })
-}
-
-func (x *execution) timer(at time.Time) history.Event {
-	if !ids.IsAfter(at, x.now) {
-		at = x.now
-	}
-	return history.Event{Kind: history.TimerCreated, FireAt: ids.Deadline(at)}
-}
-
-// seed is what the execution's IDs and delays derive from. A rewind does not change it.
-func (x *execution) seed() string { return cmp.Or(x.start.Key, x.start.Target.ExecutionID) }
-
-// finish ends the execution. Err is the error behind the failure, if there is one.
+// finish ends the execution, unless it has ended already. Err is the error behind the failure, and is nil for a panic.
 func (x *execution) finish(output storedValue, failure *Failure, err error) {
 	if x.end != nil {
 		return
 	}
-	x.end = &history.Event{Kind: history.ExecutionCompleted, Step: x.steps, Status: history.Completed}
+	end := &history.Event{Kind: history.ExecutionCompleted, Step: x.stepCount, Status: history.Completed}
+	x.end = end
 	switch {
 	case x.root.err != nil && errors.Is(err, ErrCanceled):
-		failure.NonRetriable = true // or a parent's retry policy would undo the cancel
-		x.end.Status, x.end.Failure = history.Canceled, failure
+		failure.NonRetriable = true // A parent's retry policy would otherwise undo the cancel.
+		end.Status = history.Canceled
+		end.Failure = failure
 	case failure != nil:
-		x.end.Status, x.end.Failure, x.end.Blame = history.Failed, failure, blame(err, failure, x.failed)
+		end.Status = history.Failed
+		end.Failure = failure
+		end.Blame = blame(err, failure, x.failedCalls)
 	case x.nextInput != nil:
-		x.end.Status, x.end.Payload, x.end.Typed = history.ContinuedAsNew, x.nextInput.payload, x.nextInput.typed
+		end.Status = history.ContinuedAsNew
+		x.nextInput.storeIn(end)
 	default:
-		x.end.Payload, x.end.Typed = output.payload, output.typed
+		output.storeIn(end)
 	}
 }
 
-// maxAwaits bounds what an episode reports of the timers and events that it leaves the code blocked on.
+// stall parks the current branch for good, and keeps the others from running.
+func (x *execution) stall(reason error) {
+	x.stalled = reason
+	x.parkForGood()
+}
+
+// stallReason returns why the code cannot go on, or nil.
+func (x *execution) stallReason() error {
+	if x.guard.isBroken() {
+		return executor.ErrOwnGoroutine
+	}
+	return x.stalled
+}
+
+// hasStopped reports whether the code has ended or stalled. No branch runs after that.
+func (x *execution) hasStopped() bool { return x.end != nil || x.stalled != nil }
+
+// seed is what the execution's IDs and delays derive from. A rewind does not change it.
+func (x *execution) seed() string { return cmp.Or(x.start.Key, x.start.Target.ExecutionID) }
+
+// takeOutcome returns what the episode has added. From then on the execution assumes that the history holds all of it.
+func (x *execution) takeOutcome() executor.Outcome {
+	out := executor.Outcome{
+		Steps:           append(x.newSteps, x.patches.newMarks...),
+		StepsAtLastWait: x.stepsAtLastWait,
+		End:             x.end,
+		KeepsStatus:     x.customStatus == nil,
+		PassedOver:      x.passedOver,
+		Unread:          x.unread.summary(),
+	}
+	if x.customStatus != nil {
+		out.CustomStatus = *x.customStatus
+	}
+	if len(x.calledOff) > 0 {
+		out.CalledOff = slices.Sorted(maps.Keys(x.calledOff))
+	}
+	x.played += len(out.Steps) + 1 // A replay plays the steps too, and then OrchestratorCompleted.
+	x.newSteps = nil
+	x.patches.newMarks = nil
+	x.calledOff = nil
+	x.passedOver = nil
+	x.unfit = nil
+	return out
+}
+
+// maxAwaits bounds the timers and events that an episode reports.
 const maxAwaits = 100
 
+// awaits returns the timers and events that the code is blocked on.
 func (x *execution) awaits() *executor.Awaits {
 	a := new(executor.Awaits)
 	for p := range x.awaited {
-		if p.event != nil {
-			a.Events = append(a.Events, p.event.name)
+		if p.wait != nil {
+			a.Events = append(a.Events, p.wait.name)
 		}
-		if p.timed {
+		if p.hasTimer {
 			a.Timers = append(a.Timers, p.timer)
 		}
 		if len(a.Events)+len(a.Timers) >= maxAwaits {
@@ -271,3 +285,12 @@ func (x *execution) awaits() *executor.Awaits {
 	a.Events = slices.Compact(a.Events)
 	return a
 }
+
+// These estimate the memory of a parked branch, which is mostly its stack, and of a call that waits for its reply.
+const (
+	branchBytes = 8 << 10
+	callBytes   = 1 << 10
+)
+
+// Size implements [executor.Sized].
+func (x *execution) Size() int { return branchBytes*len(x.branches) + callBytes*len(x.onReply) }

@@ -28,7 +28,8 @@ const (
 	pong = Event[int]("Pong")
 )
 
-// driver plays episodes on a warm execution and on a replay of it, and insists that the two agree.
+// driver plays each episode twice: on a warm execution, which has stayed in memory, and on a cold one, which has just
+// replayed the history. It fails the test unless the two agree.
 type driver struct {
 	*testing.T
 	open executor.Orchestration
@@ -44,12 +45,18 @@ func drive(t *testing.T, fn func(*Context) (string, error)) *driver {
 	d.open, _ = reg.table().Orchestration(string(flow), "")
 	d.warm = d.open(zap.NewNop())
 	t.Cleanup(d.warm.Close)
-	return d.play(history.Event{Kind: history.ExecutionStarted, Name: string(flow), Target: history.Address{InstanceID: "a", ExecutionID: "x"}})
+	return d.play(history.Event{
+		Kind:   history.ExecutionStarted,
+		Name:   string(flow),
+		Target: history.Address{InstanceID: "a", ExecutionID: "x"},
+	})
 }
 
+// play runs a new episode with these events, a minute after the last one.
 func (d *driver) play(events ...history.Event) *driver {
 	d.Helper()
-	events = slices.Insert(events, 0, history.Event{Kind: history.OrchestratorStarted, Time: time.Unix(int64(60*len(d.past)), 0).UTC(), Strict: true})
+	now := time.Unix(int64(60*len(d.past)), 0).UTC()
+	events = slices.Insert(events, 0, history.Event{Kind: history.OrchestratorStarted, Time: now, Strict: true})
 	cold := d.open(zap.NewNop())
 	defer cold.Close()
 	for _, episode := range d.past {
@@ -62,7 +69,11 @@ func (d *driver) play(events ...history.Event) *driver {
 	if diff := cmp.Diff(d.last, replayed, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(Failure{}, "Stack")); diff != "" {
 		d.Fatalf("the replay differs (-warm +replayed):\n%s", diff)
 	}
-	closing := history.Event{Kind: history.OrchestratorCompleted, CalledOff: d.last.CalledOff, PassedOver: d.last.PassedOver}
+	closing := history.Event{
+		Kind:       history.OrchestratorCompleted,
+		CalledOff:  d.last.CalledOff,
+		PassedOver: d.last.PassedOver,
+	}
 	d.past = append(d.past, slices.Concat(events, d.last.Steps, []history.Event{closing}))
 	return d
 }
@@ -103,7 +114,7 @@ func TestFirstIsTheEarliestInHistory(t *testing.T) {
 	drive(t, func(ctx *Context) (string, error) {
 		left := []Awaitable{work.Call(ctx, 0), ctx.Timer(time.Hour), ping.Wait(ctx)}
 		all := slices.Clone(left)
-		_, err := pong.Wait(ctx).Await() // all three are done by then
+		_, err := pong.Wait(ctx).Await() // All three are done by then.
 		order := ""
 		for len(left) > 0 {
 			first, _ := First(ctx, left...)
@@ -134,11 +145,38 @@ func TestEventOfTheWrongTypeIsPassedOverForOneThatFits(t *testing.T) {
 	}
 }
 
+func TestStallOnAnEventSaysWhatIsWrongWithItsValue(t *testing.T) {
+	fromGo := func(e history.Event) history.Event {
+		e.Typed = true
+		return e
+	}
+	const (
+		wrongType = "event Ping cannot be read as the Go type int: it is a JSON string that int cannot hold; "
+		noValue   = "event Ping came with null or with no value, but the code waits for a Go type that needs a value; "
+		deploy    = "deploy code that can read it"
+	)
+	for want, e := range map[string]history.Event{
+		wrongType + "raise it again with a value that fits, or " + deploy: raised(ping, `"one"`),
+		wrongType + deploy: fromGo(raised(ping, `"one"`)),
+		noValue + deploy:   fromGo(raised(ping, "null")),
+	} {
+		d := drive(t, func(ctx *Context) (string, error) {
+			_, err := ping.Wait(ctx).Await()
+			return "", err
+		})
+		_, err := d.warm.Run(t.Context(), []history.Event{{Kind: history.OrchestratorStarted, Strict: true}, e})
+		if err == nil || err.Error() != want {
+			t.Errorf("error = %v, want %s", err, want)
+		}
+	}
+}
+
 func TestAllWaitsForEveryOne(t *testing.T) {
 	drive(t, func(ctx *Context) (string, error) {
 		got, err := All(work.Call(ctx, 0), work.Call(ctx, 0), work.Call(ctx, 0))
 		return "", fmt.Errorf("%v %w", got, err)
-	}).play(failed(2), failed(0)).expect("").play(done(1, 5)).expect("Failed [0 5 0] activity Work: no 0\nactivity Work: no 2")
+	}).play(failed(2), failed(0)).expect("").
+		play(done(1, 5)).expect("Failed [0 5 0] activity Work: no 0\nactivity Work: no 2")
 }
 
 func TestRetriesRunSideBySideAndStopOnCancel(t *testing.T) {
@@ -161,14 +199,16 @@ func TestContinueAsNewCarriesUnreadEventsInOrder(t *testing.T) {
 		n, _ := pong.Wait(ctx).Await()
 		return flow.ContinueAsNew(ctx, n)
 	}).play(raised(ping, "1")).play(raised(pong, "2"), raised(pong, "3"), raised(ping, "4")).expect("ContinuedAsNew 2")
-	if diff := cmp.Diff([]history.Event{raised(ping, "1"), raised(pong, "3"), raised(ping, "4")}, d.last.Carry); diff != "" {
+	want := []history.Event{raised(ping, "1"), raised(pong, "3"), raised(ping, "4")}
+	if diff := cmp.Diff(want, d.last.Carry); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestTimeIDsAndLengthAreTheSameOnReplay(t *testing.T) {
 	drive(t, func(ctx *Context) (string, error) {
-		first, began := ctx.NewID(), ctx.Now()
+		first := ctx.NewID()
+		began := ctx.Now()
 		err := errors.Join(ctx.Sleep(0), ctx.Sleep(0), SetCustomStatus(ctx, first))
 		return fmt.Sprint(ctx.Now().Sub(began), ctx.HistoryLen(), len(first), first != ctx.NewID()), err
 	}).play(fired(0)).play(fired(1)).expect("Completed 2m0s 10 36 true")

@@ -66,14 +66,14 @@ func toFailure(err error) *Failure {
 	return limit.Failure(f)
 }
 
-// walk visits the tree of err, outermost first. It does not enter a Failure, which sums up its causes.
+// walk visits the tree of err, outermost first. It visits a Failure, but not the causes of one.
 func walk(err error, visit func(error)) {
 	if err == nil {
 		return
 	}
 	visit(err)
 	switch e := err.(type) { //nolint:errorlint // this is the walk that errors.As would do
-	case *Failure:
+	case *Failure: // A Failure has the codes of its causes already.
 	case interface{ Unwrap() error }:
 		walk(e.Unwrap(), visit)
 	case interface{ Unwrap() []error }:
@@ -86,14 +86,15 @@ func walk(err error, visit func(error)) {
 // collect notes in f what must survive of one error in a tree.
 func collect(f *Failure, err error) {
 	switch e := err.(type) { //nolint:errorlint // walk does the unwrapping
-	case *callError:
+	case *callError: // It only wraps a Failure, which comes next.
 	case ErrorCode:
 		f.Codes = append(f.Codes, e)
 	case *Failure:
 		f.Codes = append(f.Codes, e.Codes...)
 		f.NonRetriable = f.NonRetriable || e.NonRetriable
 		if f.Cause == nil {
-			f.Cause, f.Type = e, e.Type
+			f.Cause = e
+			f.Type = e.Type
 		}
 	case nonRetriable:
 		f.NonRetriable = true
@@ -102,25 +103,27 @@ func collect(f *Failure, err error) {
 	}
 }
 
-// noteType names a failure after its outermost error of a type that says something.
+// plainType is the Type of a failure whose errors are all of types that say nothing, such as those of fmt.Errorf.
+const plainType = "error"
+
+// noteType names a failure after the outermost of its errors whose type says something.
 func noteType(f *Failure, err error) {
-	const plain = "error"
-	if f.Type != "" && f.Type != plain {
-		return
-	}
-	f.Type = fmt.Sprintf("%T", err)
-	if strings.HasPrefix(f.Type, "*fmt.") || strings.HasPrefix(f.Type, "*errors.") || f.Type == "limit.refusal" {
-		f.Type = plain
+	if f.Type == "" || f.Type == plainType {
+		f.Type = typeName(err)
 	}
 }
 
-// panicFailure must be called while the panic's stack is still there.
+func typeName(err error) string {
+	name := fmt.Sprintf("%T", err)
+	if strings.HasPrefix(name, "*fmt.") || strings.HasPrefix(name, "*errors.") || name == "limit.refusal" {
+		return plainType
+	}
+	return name
+}
+
+// panicFailure returns the failure for a panic. Call it in a deferred function, where the stack is still the panic's.
 func panicFailure(value any) *Failure {
 	f := toFailure(fmt.Errorf("%w: %v", ErrPanic, value))
 	f.Stack = string(debug.Stack())
 	return limit.Failure(f)
-}
-
-func errOtherOrchestration(running, asked string) error {
-	return fmt.Errorf("orchestration %s cannot continue as %s; call ContinueAsNew on its own name, or start a child", running, asked)
 }

@@ -32,54 +32,77 @@ type Lockable interface{ entityID() string }
 func Lock(ctx *Context, entities ...Lockable) (unlock func(), err error) {
 	x := ctx.x
 	x.enter()
-	s := &section{owner: x.current}
-	var invalid error
-	for _, e := range entities {
-		s.entities, invalid = append(s.entities, e.entityID()), cmp.Or(invalid, limit.CheckEntity(e.entityID()))
-	}
-	slices.Sort(s.entities)
-	s.entities = slices.Compact(s.entities)
-	if len(entities) == 0 || len(s.entities) > limit.LockSet {
-		invalid = fmt.Errorf("it names %d entities; name 1 to %d", len(s.entities), limit.LockSet)
-	}
-	p, step := ctx.promise("lock"), history.Event{Kind: history.LockRequested, Entities: s.entities}
-	p.refuse(cmp.Or(invalid, x.current.section.admit(&step), s.checkOpen(x.current.calls)))
+	s, entitiesErr := newSection(x.current, entities)
+	p := ctx.newPromise("lock")
+	step := history.Event{Kind: history.LockRequested, Entities: s.entities}
+	nestingErr := x.current.section.admit(&step)
+	p.refuse(cmp.Or(entitiesErr, nestingErr, s.checkOpenCalls(x.current.calls)))
 	if p.done {
 		return func() {}, p.err
 	}
-	s.name = strconv.Itoa(x.steps)
+
+	s.name = strconv.Itoa(x.stepCount)
 	step.Section = s.name
-	x.take(step, func(history.Event) { p.settle(storedValue{}, nil) })
+	x.takeStep(step, p.succeed)
 	x.await(p.ready, nil, p)
 	if p.err != nil {
-		s.release() // whatever it has got so far
+		s.release() // The request was canceled, and may have got some of its locks by now.
 		return func() {}, p.err
 	}
 	x.current.section = s
 	return s.release, nil
 }
 
-// section is a set of locks.
+// section is the set of locks that one call of [Lock] takes.
 type section struct {
-	name     string
+	// name is the number of the step that has asked for the locks.
+	name string
+	// entities is sorted, and has no duplicates.
 	entities []string
 	owner    *branch
 	released bool
 }
 
+// newSection returns a section that has no name yet. It does so even with an error.
+func newSection(owner *branch, entities []Lockable) (*section, error) {
+	s := &section{owner: owner}
+	var invalidID error
+	for _, e := range entities {
+		s.entities = append(s.entities, e.entityID())
+		invalidID = cmp.Or(invalidID, limit.CheckEntity(e.entityID()))
+	}
+	slices.Sort(s.entities)
+	s.entities = slices.Compact(s.entities)
+	if n := len(s.entities); n == 0 || n > limit.LockSet {
+		return s, fmt.Errorf("it names %d entities; name 1 to %d", n, limit.LockSet)
+	}
+	return s, invalidID
+}
+
 func (s *section) release() {
-	s.owner.x.enter()
-	if !s.released {
-		s.released = true
-		s.owner.x.take(history.Event{Kind: history.LockReleased, Section: s.name}, nil)
+	x := s.owner.x
+	x.enter()
+	if s.released {
+		return
+	}
+	s.released = true
+	x.takeStep(history.Event{Kind: history.LockReleased, Section: s.name}, nil)
+}
+
+// releaseOwnLocks releases the locks that the branch has taken, but not those that it shares with its parent.
+func (b *branch) releaseOwnLocks() {
+	if b.section != nil && b.section.owner == b {
+		b.section.release()
 	}
 }
 
-// checkOpen refuses s if an earlier call that is still open could come to wait for it.
-func (s *section) checkOpen(calls []*call) error {
+// checkOpenCalls refuses the section if an earlier call that is still open could come to wait for its locks.
+func (s *section) checkOpenCalls(calls []*call) error {
 	for _, c := range calls {
 		if !c.done && !s.has(c.step.Target.InstanceID) {
-			return fmt.Errorf("%s is still open, and could deadlock with it; await that first, or lock in a branch of its own", c.what)
+			return fmt.Errorf(
+				"%s is still open, and could deadlock with it; await that first, or lock in a branch of its own",
+				c.what)
 		}
 	}
 	return nil
@@ -90,14 +113,16 @@ func (s *section) has(entity string) bool {
 	return found
 }
 
-// admit refuses a step that could deadlock within s, which may be nil, and marks any other as part of it.
+// admit refuses a step that could deadlock while the locks are held, and marks any other step as part of the section.
+// The section is nil in a branch that has never held locks.
 func (s *section) admit(step *history.Event) error {
 	if s == nil || s.released {
 		return nil
 	}
 	switch {
 	case step.Kind == history.EntityCalled && !s.has(step.Target.InstanceID):
-		return errors.New("a holder of locks can call only the entities that it has locked; lock this one too, or signal it")
+		return errors.New(
+			"a holder of locks can call only the entities that it has locked; lock this one too, or signal it")
 	case step.Kind == history.LockRequested:
 		return errors.New("a holder of locks cannot take more; name all the entities in one call of Lock")
 	case step.Kind == history.ChildCreated && !step.Detached:

@@ -82,9 +82,12 @@ type At time.Time
 func (t At) applyToStart(c *call) { t.applyToSignal(c) }
 
 func (t At) applyToSignal(c *call) {
-	if at := time.Time(t); ids.IsAfter(at, time.Unix(0, 0)) {
-		c.step.FireAt, c.farAhead = ids.Deadline(at), at.After(ids.Never)
+	at := time.Time(t)
+	if !ids.IsAfter(at, time.Unix(0, 0)) {
+		return // The zero time, like any other before 1970, holds nothing back.
 	}
+	c.step.FireAt = ids.Deadline(at)
+	c.tooFarAhead = at.After(ids.Never)
 }
 
 // Timeout bounds a wait for an event, or each attempt of an activity from when it

@@ -30,10 +30,12 @@ func (o Orchestration[In, Out]) Register(reg *Registry, fn func(*Context, In) (O
 	checkTypes[In, Out]("orchestration", string(o))
 	body := bodyOf(fn)
 	open := func(log *zap.Logger) executor.Execution { return newExecution(body, log) }
-	register("orchestration", string(o), fn == nil, func() bool { return reg.table().AddOrchestration(string(o), r.version, open) })
+	checkFunction("orchestration", string(o), fn == nil)
+	added := reg.table().AddOrchestration(string(o), r.version, open)
+	checkAdded("orchestration", string(o), added)
 }
 
-// bodyOf makes a function from stored form to stored form.
+// bodyOf wraps fn in the decoding of its input and the encoding of its result.
 func bodyOf[In, Out any](fn func(*Context, In) (Out, error)) body {
 	return func(ctx *Context, input storedValue) (storedValue, error) {
 		in, err := readInput[In](ctx.x, input)
@@ -56,7 +58,7 @@ func readInput[In any](x *execution, input storedValue) (In, error) {
 	}
 	in, err := decodeInput[In]("the input", input)
 	if err != nil {
-		x.stallOnValue("the input", err)
+		x.stallOnValue(cannotRead("the input", err))
 	}
 	return in, nil
 }
@@ -64,8 +66,10 @@ func readInput[In any](x *execution, input storedValue) (In, error) {
 // SetDefault chooses the version that new executions take on workers with this
 // registry. It panics unless that version is registered.
 func (o Orchestration[In, Out]) SetDefault(reg *Registry, v Version) {
-	if !reg.table().SetDefault(string(o), string(v)) {
-		panic(fmt.Sprintf("task: version %q of orchestration %q is not registered; register it before making it the default", v, o))
+	isRegistered := reg.table().SetDefault(string(o), string(v))
+	if !isRegistered {
+		panic(fmt.Sprintf(
+			"task: version %q of orchestration %q is not registered; register it before making it the default", v, o))
 	}
 }
 
@@ -77,7 +81,7 @@ func (o Orchestration[In, Out]) Call(ctx *Context, in In, opts ...ChildOption) *
 	for _, opt := range opts {
 		opt.applyToChild(&c)
 	}
-	return start[In, Out](ctx, &c, in)
+	return startCall[In, Out](ctx, &c, in)
 }
 
 // Start starts an instance that is no child, and returns its ID. Nothing waits
@@ -111,13 +115,15 @@ func (o Orchestration[In, Out]) ContinueAsNew(ctx *Context, in In) (Out, error) 
 	if err := ctx.Err(); err != nil {
 		return zero, err
 	}
-	if name := ctx.x.start.Name; name != string(o) {
-		return zero, NonRetriable(errOtherOrchestration(name, string(o)))
+	if running := ctx.x.start.Name; running != string(o) {
+		return zero, NonRetriable(fmt.Errorf(
+			"orchestration %s cannot continue as %s; call ContinueAsNew on its own name, or start a child", running, o))
 	}
 	input, err := encode(ctx.x.strict, "the input of the next execution", in)
 	if err != nil {
 		return zero, NonRetriable(err)
 	}
+	// An episode that is not strict completes, as it did when it first ran, if the input is an absent payload.
 	if ctx.x.strict || !input.payload.IsZero() {
 		ctx.x.nextInput = &input
 	}

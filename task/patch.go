@@ -23,15 +23,18 @@ func (c *Context) Patched(name string) bool { return c.x.patch(name, true) }
 // removed when the instances that were started before it have finished.
 func (c *Context) RetirePatch(name string) { c.x.patch(name, false) }
 
-// patch returns the execution's answer for a name. Binding says that a new mark is for code that knows the name only.
-func (x *execution) patch(name string, binding bool) bool {
+// patch returns the execution's answer for a name, and marks a new answer of true in the history. Required says that
+// only code which asks about the name may replay that mark.
+func (x *execution) patch(name string, required bool) bool {
 	x.enter()
 	if err := limit.CheckName("patch name", name); err != nil {
 		panic(err)
 	}
 	p := &x.patches
-	if p.decide(name, x.live) && x.live {
-		p.fresh = append(p.fresh, history.Event{Kind: history.PatchMarked, Name: name, Strict: binding})
+	// If a recorded episode has a mark for the name, beginEpisode has decided on true already.
+	isNew := p.decide(name, x.live)
+	if isNew && x.live {
+		p.newMarks = append(p.newMarks, history.Event{Kind: history.PatchMarked, Name: name, Strict: required})
 	}
 	p.asked[name] = true
 	return p.answers[name]
@@ -41,17 +44,20 @@ func (x *execution) patch(name string, binding bool) bool {
 // numbers, so that removing a check shifts no step.
 type patches struct {
 	answers map[string]bool
-	asked   map[string]bool // by the code
-	fresh   []history.Event // marks that history does not hold yet
+	// asked holds the names that the code has asked about.
+	asked map[string]bool
+	// newMarks lists the marks that the history does not hold yet.
+	newMarks []history.Event
 }
 
-// decide gives a name its answer unless it has one, and reports whether it did.
-func (p *patches) decide(name string, answer bool) bool {
+// decide gives a name its answer unless it has one, and reports whether the answer is new.
+func (p *patches) decide(name string, answer bool) (isNew bool) {
 	if _, decided := p.answers[name]; decided {
 		return false
 	}
 	if p.answers == nil {
-		p.answers, p.asked = map[string]bool{}, map[string]bool{}
+		p.answers = map[string]bool{}
+		p.asked = map[string]bool{}
 	}
 	p.answers[name] = answer
 	return true

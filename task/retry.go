@@ -39,17 +39,26 @@ const spread = 0.2
 func (r Retry) applyToChild(c *call) { r.applyToActivity(c) }
 
 func (r Retry) applyToActivity(c *call) {
-	if r.MaxAttempts < 0 || r.FirstDelay < 0 || r.MaxDelay < 0 || r.MaxElapsed < 0 || (r.Backoff != 0 && !(r.Backoff >= 1)) {
-		c.invalid = limit.Refuse("its retry policy is invalid: no field may be negative, and Backoff must be at least 1")
+	if !r.isValid() {
+		c.invalid = limit.Refuse(
+			"its retry policy is invalid: no field may be negative, and Backoff must be at least 1")
 	}
 	c.retry = r.withDefaults()
 }
 
-// withDefaults chooses each default so that it leaves the fields that are set their meaning.
+func (r Retry) isValid() bool {
+	hasNegativeField := r.MaxAttempts < 0 || r.FirstDelay < 0 || r.MaxDelay < 0 || r.MaxElapsed < 0
+	hasValidBackoff := r.Backoff == 0 || r.Backoff >= 1 // NaN is neither.
+	return !hasNegativeField && hasValidBackoff
+}
+
+// withDefaults fills in the fields that are not set. No default cuts short what a field that is set asks for.
 func (r Retry) withDefaults() Retry {
-	attempts, firstDelay := 3, time.Second
+	attempts := 3
+	firstDelay := time.Second
 	if r.MaxElapsed > 0 {
-		attempts, firstDelay = math.MaxInt, min(firstDelay, max(r.MaxElapsed/10, 1))
+		attempts = math.MaxInt
+		firstDelay = min(firstDelay, max(r.MaxElapsed/10, time.Nanosecond))
 	}
 	r.MaxAttempts = cmp.Or(r.MaxAttempts, attempts)
 	r.FirstDelay = cmp.Or(r.FirstDelay, firstDelay)
@@ -58,30 +67,34 @@ func (r Retry) withDefaults() Retry {
 	return r
 }
 
-// allows reports whether another attempt may follow one that has failed so long after the first began.
+// allows reports whether another attempt may follow one that has failed. Elapsed is the time since the first began.
 func (r Retry) allows(f *Failure, attempt int, elapsed time.Duration) bool {
 	if f.NonRetriable || executor.IsEngines(f, executor.NotBegun) || attempt >= r.MaxAttempts {
 		return false
 	}
-	return r.MaxElapsed == 0 || r.delay(attempt) <= r.MaxElapsed-max(elapsed, 0)
+	return r.MaxElapsed == 0 || r.delay(attempt) <= r.timeLeft(elapsed)
 }
+
+// timeLeft returns what is left of MaxElapsed. Elapsed can be negative, since workers' clocks need not agree.
+func (r Retry) timeLeft(elapsed time.Duration) time.Duration { return r.MaxElapsed - max(elapsed, 0) }
 
 // delay returns the wait after the given attempt has failed, before it is spread.
 func (r Retry) delay(attempt int) time.Duration {
 	return min(scaled(r.FirstDelay, math.Pow(r.Backoff, float64(attempt-1))), r.MaxDelay)
 }
 
-// spreadDelay returns a wait near the policy's. Share, from 0 up to 1, chooses which.
+// spreadDelay returns a wait from a range around the policy's delay. Share, from 0 up to 1, is the place in that range.
 func (r Retry) spreadDelay(attempt int, elapsed time.Duration, share float64) time.Duration {
-	d := r.delay(attempt)
-	longest := min(scaled(d, 1+spread), r.MaxDelay)
+	delay := r.delay(attempt)
+	longest := min(scaled(delay, 1+spread), r.MaxDelay)
 	if r.MaxElapsed > 0 {
-		// Half of the time that is left over stays for the attempt to reach a worker.
-		longest = min(longest, d+max(r.MaxElapsed-max(elapsed, 0)-d, 0)/2)
+		// Half of the spare time stays for the attempt to reach a worker.
+		spare := max(r.timeLeft(elapsed)-delay, 0)
+		longest = min(longest, delay+spare/2)
 	}
-	shortest := d
-	if d == r.MaxDelay { // The cap leaves no room above.
-		shortest = max(scaled(d, 1-spread), min(r.FirstDelay, d))
+	shortest := delay
+	if delay == r.MaxDelay { // The cap leaves no room above the delay, so the range is below it.
+		shortest = max(scaled(delay, 1-spread), min(r.FirstDelay, delay))
 	}
 	return shortest + scaled(longest-shortest, share)
 }

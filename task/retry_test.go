@@ -8,10 +8,11 @@ import (
 
 func TestDefaultsLeaveTheFieldsThatAreSetTheirMeaning(t *testing.T) {
 	const day = 24 * time.Hour
+	overflowing := Retry{MaxAttempts: 5, FirstDelay: math.MaxInt64, Backoff: math.Inf(1)}
 	for name, c := range map[string]struct {
 		policy   Retry
-		attempts int           // in all, if each fails at once
-		last     time.Duration // delay
+		attempts int           // the number of attempts, if each fails at once
+		last     time.Duration // the last delay
 	}{
 		"nothing":                 {Retry{}, 3, 2 * time.Second},
 		"a long MaxElapsed":       {Retry{MaxElapsed: 14 * day}, 347, time.Hour},
@@ -19,9 +20,10 @@ func TestDefaultsLeaveTheFieldsThatAreSetTheirMeaning(t *testing.T) {
 		"a long FirstDelay":       {Retry{FirstDelay: 2 * time.Hour, Backoff: 3}, 3, 6 * time.Hour},
 		"a short MaxDelay":        {Retry{MaxDelay: time.Millisecond}, 3, time.Millisecond},
 		"both bounds":             {Retry{MaxAttempts: 2, MaxElapsed: day}, 2, time.Second},
-		"delays that would burst": {Retry{MaxAttempts: 5, FirstDelay: math.MaxInt64, Backoff: math.Inf(1)}, 5, math.MaxInt64},
+		"delays that would burst": {overflowing, 5, math.MaxInt64},
 	} {
-		r, attempts := c.policy.withDefaults(), 1
+		r := c.policy.withDefaults()
+		attempts := 1
 		var elapsed, last time.Duration
 		for ; r.allows(&Failure{}, attempts, elapsed); attempts++ {
 			last = r.delay(attempts)
@@ -34,6 +36,7 @@ func TestDefaultsLeaveTheFieldsThatAreSetTheirMeaning(t *testing.T) {
 }
 
 func TestSpreadKeepsWithinTheFields(t *testing.T) {
+	nearlyOver := Retry{FirstDelay: 10 * time.Second, MaxElapsed: 12 * time.Second}
 	for name, c := range map[string]struct {
 		policy      Retry
 		attempt     int
@@ -42,11 +45,13 @@ func TestSpreadKeepsWithinTheFields(t *testing.T) {
 		"below the cap":  {Retry{FirstDelay: 10 * time.Second}, 2, 20 * time.Second, 24 * time.Second},
 		"at the cap":     {Retry{MaxDelay: 10 * time.Second}, 9, 8 * time.Second, 10 * time.Second},
 		"a fixed delay":  {Retry{FirstDelay: time.Minute, MaxDelay: time.Minute}, 3, time.Minute, time.Minute},
-		"near the end":   {Retry{FirstDelay: 10 * time.Second, MaxElapsed: 12 * time.Second}, 1, 10 * time.Second, 11 * time.Second},
+		"near the end":   {nearlyOver, 1, 10 * time.Second, 11 * time.Second},
 		"the very limit": {Retry{FirstDelay: math.MaxInt64}, 1, math.MaxInt64, math.MaxInt64},
 	} {
 		r := c.policy.withDefaults()
-		if least, most := r.spreadDelay(c.attempt, 0, 0), r.spreadDelay(c.attempt, 0, 1); least != c.least || most != c.most {
+		least := r.spreadDelay(c.attempt, 0, 0)
+		most := r.spreadDelay(c.attempt, 0, 1)
+		if least != c.least || most != c.most {
 			t.Errorf("%s: from %v to %v, want %v to %v", name, least, most, c.least, c.most)
 		}
 	}
