@@ -21,9 +21,11 @@ type Kit struct {
 
 	t          *testing.T
 	code, fake *task.Registry
-	states     map[string]history.Payload // by entity: before the run, and then after it
 	actions    []action
+	// states holds the entities' states by ID. The run replaces those that were set up by those that it leaves.
+	states map[string]history.Payload
 
+	// The run sets these.
 	ran          bool
 	began        time.Time
 	elapsed      time.Duration
@@ -55,16 +57,16 @@ func FakeChild[In, Out any](k *Kit, o task.Orchestration[In, Out], fn func(*task
 
 // Raise has an event raised on the instance, so long after its start.
 func Raise[T any](k *Kit, after time.Duration, e task.Event[T], v T) {
-	k.actions = append(k.actions, action{after, func(ctx context.Context, hub *taskhub.Hub, id string) error {
+	k.At(after, func(ctx context.Context, hub *taskhub.Hub, id string) error {
 		return taskhub.Raise(ctx, hub, id, e, v, nil)
-	}})
+	})
 }
 
 // Cancel has the instance canceled, so long after its start.
 func (k *Kit) Cancel(after time.Duration) {
-	k.actions = append(k.actions, action{after, func(ctx context.Context, hub *taskhub.Hub, id string) error {
+	k.At(after, func(ctx context.Context, hub *taskhub.Hub, id string) error {
 		return hub.Cancel(ctx, id, "", nil)
-	}})
+	})
 }
 
 // At has fn called so long after the start, with the hub and the instance's ID,
@@ -136,7 +138,11 @@ func calls[In any](k *Kit, kind history.Kind, name string) (all []Call[In]) {
 	k.t.Helper()
 	for _, e := range k.recorder.steps() {
 		if e.Kind == kind && e.Name == name {
-			all = append(all, Call[In]{decode[In](k, "the input", e.Payload), e.Time.Sub(k.began), max(e.Attempt, 1)})
+			all = append(all, Call[In]{
+				Input:   decode[In](k, "the input", e.Payload),
+				After:   e.Time.Sub(k.began),
+				Attempt: max(e.Attempt, 1),
+			})
 		}
 	}
 	return all

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -54,7 +53,7 @@ func TestTimersAndEventsComeAtTheirTimes(t *testing.T) {
 	})
 	Raise(kit, 40*day, Number, 2)
 	Raise(kit, time.Hour, Number, 1)
-	Raise(kit, 100*day, Number, 3) // after the end
+	Raise(kit, 100*day, Number, 3) // This comes after the end.
 	out, err := Run(kit, Main, 0)
 	check(t, "result", out, "2000-01-01 01:00:00 1 false\n2000-01-31 01:00:00 0 true\n2000-02-10 00:00:00 2 false\n")
 	check(t, "error", err, "<nil>")
@@ -65,9 +64,10 @@ func TestTimersAndEventsComeAtTheirTimes(t *testing.T) {
 func TestFakesStandInAndCallsAreRecorded(t *testing.T) {
 	kit := kitFor(t, func(ctx *task.Context, n int) (string, error) {
 		n, err := Double.Call(ctx, n, task.Retry{FirstDelay: time.Minute, MaxDelay: time.Minute}).Await()
-		if err == nil {
-			n, err = Child.Call(ctx, n).Await()
+		if err != nil {
+			return "", err
 		}
+		n, err = Child.Call(ctx, n).Await()
 		return fmt.Sprint(n), err
 	})
 	Fake(kit, Double, func(ctx context.Context, n int) (int, error) {
@@ -110,8 +110,12 @@ func TestClientsCanCancelSuspendAndResume(t *testing.T) {
 		}
 		return Main.ContinueAsNew(ctx, n+1)
 	})
-	kit.At(36*time.Hour, func(ctx context.Context, hub *taskhub.Hub, id string) error { return hub.Suspend(ctx, id, "", nil) })
-	kit.At(10*day, func(ctx context.Context, hub *taskhub.Hub, id string) error { return hub.Resume(ctx, id, "", nil) })
+	kit.At(36*time.Hour, func(ctx context.Context, hub *taskhub.Hub, id string) error {
+		return hub.Suspend(ctx, id, "", nil)
+	})
+	kit.At(10*day, func(ctx context.Context, hub *taskhub.Hub, id string) error {
+		return hub.Resume(ctx, id, "", nil)
+	})
 	kit.Cancel(10*day + time.Hour)
 	if _, err := Run(kit, Main, 0); !errors.Is(err, task.ErrCanceled) {
 		t.Errorf("error = %v", err)
@@ -176,8 +180,10 @@ func TestFaultyCodeFailsTheTest(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, problem := run(kitFor(t, c.fn), Main, 0)
-			if problem == nil || slices.ContainsFunc(c.want, func(s string) bool { return !strings.Contains(problem.Error(), s) }) {
-				t.Errorf("problem = %v, want %q in it", problem, c.want)
+			for _, want := range c.want {
+				if problem == nil || !strings.Contains(problem.Error(), want) {
+					t.Errorf("problem = %v, want %q in it", problem, want)
+				}
 			}
 		})
 	}

@@ -35,15 +35,22 @@ func TestReplayChecksExportedHistories(t *testing.T) {
 	kit.At(time.Hour, func(ctx context.Context, hub *taskhub.Hub, id string) error {
 		view := replay.Exporter()
 		for e, err := range hub.History(ctx, id, nil) {
-			if err := errors.Join(err, json.NewEncoder(&export).Encode(view(e))); err != nil {
+			if err != nil {
+				return err
+			}
+			if err := json.NewEncoder(&export).Encode(view(e)); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	_, err := Run(kit, Main, 1)
-	if err := errors.Join(err, os.WriteFile("live.jsonl", export.Bytes(), 0o600), os.WriteFile("other.json", []byte("{}"), 0o600)); err != nil {
+	if _, err := Run(kit, Main, 1); err != nil {
 		t.Fatal(err)
+	}
+	for name, text := range map[string][]byte{"live.jsonl": export.Bytes(), "other.json": []byte("{}")} {
+		if err := os.WriteFile(name, text, 0o600); err != nil {
+			t.Fatal(err)
+		}
 	}
 
 	sleepFirst := func(patched bool) orchestration {

@@ -12,13 +12,12 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
-	"go.uber.org/zap/zaptest"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/inside"
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/storage/memory"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -26,8 +25,10 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// seed is the operation that gives an entity its first state.
-	seed = "tasktest.setstate"
+	// setState is the operation that gives an entity its first state.
+	setState = "tasktest.setstate"
+	// maxWaitsShown bounds the waits that are listed for an instance that does not finish.
+	maxWaitsShown = 10
 )
 
 type raw = json.RawMessage
@@ -43,132 +44,173 @@ func Run[In, Out any](k *Kit, o task.Orchestration[In, Out], in In) (Out, error)
 	return r.out, r.err
 }
 
-// result is how the instance ended.
+// result is how the instance has ended.
 type result[Out any] struct {
 	out Out
 	err error
 }
 
-// run returns as its error what fails the test.
+// run returns how the instance has ended or, as the problem, why the test fails.
 func run[In, Out any](k *Kit, o task.Orchestration[In, Out], in In) (r result[Out], problem error) {
 	if k.ran {
 		return r, errors.New("a kit runs once; make another with tasktest.New")
 	}
-	k.ran, k.Start.ID, k.Limit = true, cmp.Or(k.Start.ID, "test"), cmp.Or(k.Limit, 5*365*day)
+	k.ran = true
+	k.Start.ID = cmp.Or(k.Start.ID, "test")
+	k.Limit = cmp.Or(k.Limit, 5*365*day)
 	defer func() {
 		if problem != nil {
-			_ = recover() // synctest's, that code which is blocked for good was left behind
+			// Synctest panics if the run leaves code that is blocked for good. The problem says more than that panic.
+			_ = recover()
 		}
 	}()
 	synctest.Test(k.t, func(t *testing.T) {
-		problem = k.within(t, func(ctx context.Context, hub *taskhub.Hub) (wait func() error, _ error) {
-			started, err := taskhub.Start(ctx, hub, o, in, &k.Start)
-			return func() error {
-				r.out, r.err = started.Result(ctx)
-				if _, ended := errors.AsType[*task.Failure](r.err); ended {
-					return nil
-				}
-				return r.err
-			}, err
-		})
+		r, problem = runInBubble(t, k, o, in)
 	})
 	return r, problem
 }
 
-// within makes a hub, and takes the instance that start starts through its run.
-func (k *Kit) within(t *testing.T, start func(context.Context, *taskhub.Hub) (wait func() error, _ error)) error {
+// runInBubble is the part of run that is on the fake clock.
+func runInBubble[In, Out any](
+	t *testing.T, k *Kit, o task.Orchestration[In, Out], in In,
+) (r result[Out], problem error) {
+	// Whatever finds a fault in the code under test calls abort, which ends the run.
 	ctx, abort := context.WithCancelCause(t.Context())
 	defer abort(nil)
-	// The engine logs an error whenever it stalls an instance or buries a message.
-	log := zaptest.NewLogger(t, zaptest.Level(zap.InfoLevel)).WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
-		return &alarmCore{Core: core, abort: abort}
-	}))
-	// Nothing dies and all is in one process, so leases and polls need only be rare.
-	hub, err := taskhub.Open(ctx, memory.New(), &taskhub.Options{Partitions: 1, MaxPollInterval: 30 * day, Logger: log})
+	hub, err := openHub(ctx, newLogger(t, abort))
 	if err != nil {
-		return err
+		return r, err
 	}
 	defer hub.Close()
-	options := &taskhub.WorkerOptions{ID: "tasktest", CacheSize: -1, LeaseDuration: 90 * day, LockDuration: 7 * day}
-	if _, err := hub.StartWorker(ctx, k.registry(abort), options); err != nil {
-		return err
+	if err := k.startWorker(ctx, hub, abort); err != nil {
+		return r, err
 	}
-	for id, state := range k.states {
-		if err := taskhub.Signal(ctx, hub, task.Operation[raw, raw, raw](seed), task.EntityID[raw](id), raw(state.Text()), nil); err != nil {
-			return err
-		}
+	if err := k.setStates(ctx, hub); err != nil {
+		return r, err
 	}
-	synctest.Wait()
 
 	k.began = time.Now()
-	wait, err := start(ctx, hub)
+	started, err := taskhub.Start(ctx, hub, o, in, &k.Start)
 	if err != nil {
-		return err
+		return r, err
 	}
-	defer time.AfterFunc(k.Limit, func() { abort(k.overdue(ctx, hub)) }).Stop()
+	deadline := time.AfterFunc(k.Limit, func() { abort(k.overdue(ctx, hub)) })
+	defer deadline.Stop()
 	running, ended := context.WithCancel(ctx)
-	outcome := make(chan error, 1)
+	results := make(chan result[Out], 1)
 	go func() {
 		defer ended()
-		outcome <- wait()
+		out, err := started.Result(ctx)
+		results <- result[Out]{out, err}
 	}()
 	k.act(running, hub, abort)
-	if err := <-outcome; err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+	r = <-results
+	// A Failure is an outcome of the instance. Any other error says that the wait for it has failed.
+	if _, isFailure := errors.AsType[*task.Failure](r.err); r.err != nil && !isFailure {
+		return r, cmp.Or(context.Cause(ctx), r.err)
 	}
 	k.elapsed = time.Since(k.began)
-	synctest.Wait() // for the last signals to take effect
-	if err := cmp.Or(context.Cause(ctx), k.collect(ctx, hub), hub.Close()); err != nil {
-		return err
+
+	if err := k.closeHub(ctx, hub); err != nil {
+		return r, err
 	}
-	return k.recorder.verify(t.Context())
+	return r, k.recorder.verify(t.Context())
 }
 
-// registry returns the code to run: the user's, under the fakes, and all of it recorded.
+// openHub opens a hub in memory. No worker dies and all is in one process, so polls and renewals need only be rare.
+func openHub(ctx context.Context, log *zap.Logger) (*taskhub.Hub, error) {
+	return taskhub.Open(ctx, memory.New(), &taskhub.Options{Partitions: 1, MaxPollInterval: 30 * day, Logger: log})
+}
+
+// startWorker starts a worker that has no cache, so that the code is replayed after each wait.
+func (k *Kit) startWorker(ctx context.Context, hub *taskhub.Hub, abort context.CancelCauseFunc) error {
+	options := &taskhub.WorkerOptions{ID: "tasktest", CacheSize: -1, LeaseDuration: 90 * day, LockDuration: 7 * day}
+	_, err := hub.StartWorker(ctx, k.registry(abort), options)
+	return err
+}
+
+// registry returns the code to run. That is the user's code with the fakes laid over it, and all of it is recorded.
 func (k *Kit) registry(abort context.CancelCauseFunc) *task.Registry {
 	reg := task.NewRegistry()
 	all := inside.Of(reg)
-	wrap := func(o executor.Orchestration) executor.Orchestration { return k.recorder.wrap(o, all, abort) }
-	if k.code != nil {
-		all.Overlay(inside.Of(k.code), wrap)
+	record := func(open executor.Orchestration) executor.Orchestration {
+		return func(log *zap.Logger) executor.Execution {
+			return &recordingExecution{Execution: open(log), recorder: &k.recorder, open: open, code: all, abort: abort}
+		}
 	}
-	all.Overlay(inside.Of(k.fake), wrap)
+	if k.code != nil {
+		all.Overlay(inside.Of(k.code), record)
+	}
+	all.Overlay(inside.Of(k.fake), record)
 	for id := range k.states {
 		name, _ := ids.SplitEntity(id)
-		all.AddOperation(name, seed, func(_ context.Context, _ string, _ history.Payload, m history.Message) (history.Payload, executor.Result, error) {
-			return m.Event.Payload, executor.Result{}, nil
-		})
+		all.AddOperation(name, setState, takeInputAsState)
 	}
 	// With no orchestration a worker would hold no partition, and nothing would say what is missing.
 	all.AddOrchestration("", "", nil)
 	return reg
 }
 
-// act does what was planned, in the order of its times and then of its planning.
+// takeInputAsState is the code of the operation setState.
+func takeInputAsState(
+	_ context.Context, _ string, _ history.Payload, m history.Message,
+) (history.Payload, executor.Result, error) {
+	return m.Event.Payload, executor.Result{}, nil
+}
+
+// setStates gives the entities the states that the test has set up, and waits until they have them.
+func (k *Kit) setStates(ctx context.Context, hub *taskhub.Hub) error {
+	const operation = task.Operation[raw, raw, raw](setState)
+	for id, state := range k.states {
+		if err := taskhub.Signal(ctx, hub, operation, task.EntityID[raw](id), raw(state.Text()), nil); err != nil {
+			return err
+		}
+	}
+	synctest.Wait()
+	return nil
+}
+
+// act runs the actions at their times, until ctx ends. Actions with the same time run in the order of their planning.
 func (k *Kit) act(ctx context.Context, hub *taskhub.Hub, abort context.CancelCauseFunc) {
-	for _, a := range slices.SortedStableFunc(slices.Values(k.actions), func(a, b action) int { return cmp.Compare(a.after, b.after) }) {
-		select {
-		case <-time.After(time.Until(k.began.Add(a.after))):
-		case <-ctx.Done():
+	actions := slices.Clone(k.actions)
+	slices.SortStableFunc(actions, func(a, b action) int { return cmp.Compare(a.after, b.after) })
+	for _, a := range actions {
+		if err := poll.Sleep(ctx, time.Until(k.began.Add(a.after))); err != nil {
 			return
 		}
-		synctest.Wait() // what is due at the same moment goes first
+		synctest.Wait() // Whatever the hub has to do at the same moment goes first.
 		if ctx.Err() != nil {
 			return
 		}
-		if err := a.do(ctx, hub, k.Start.ID); err != nil && ctx.Err() == nil {
+		err := a.do(ctx, hub, k.Start.ID)
+		if err != nil && ctx.Err() == nil {
 			abort(fmt.Errorf("after %v: %w", a.after, err))
 		}
 	}
 }
 
+// overdue returns the problem of an instance that has passed the kit's Limit.
 func (k *Kit) overdue(ctx context.Context, hub *taskhub.Hub) error {
-	waits, _ := hub.Explain(ctx, k.Start.ID, nil) // without them the message is only shorter
-	text := fmt.Sprintf("the instance has not finished after %.0f days; raise what it waits for, cancel it, or set a longer Limit", k.Limit.Hours()/24)
-	for _, w := range waits[:min(len(waits), 10)] {
+	text := fmt.Sprintf(
+		"the instance has not finished after %.0f days; raise what it waits for, cancel it, or set a longer Limit",
+		k.Limit.Hours()/24)
+	waits, _ := hub.Explain(ctx, k.Start.ID, nil) // After an error, the message is only shorter.
+	for _, w := range waits[:min(len(waits), maxWaitsShown)] {
 		text += "\n  it is waiting for " + w.String()
 	}
 	return errors.New(text)
+}
+
+// closeHub lets the last signals take effect, collects what the run has left, and closes the hub.
+func (k *Kit) closeHub(ctx context.Context, hub *taskhub.Hub) error {
+	synctest.Wait()
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if err := k.collect(ctx, hub); err != nil {
+		return err
+	}
+	return hub.Close()
 }
 
 // collect reads what the test may ask about once the hub is gone.
