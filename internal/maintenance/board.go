@@ -2,8 +2,12 @@
 // and they agree on who runs what through the hub's board, which also holds the
 // settings, the operators' requests, and each job's progress and last outcome.
 //
-// A claim keeps two workers from running one job at once, short of a worker that
-// is frozen past it. So a job must still be safe beside another run of itself.
+// A worker claims a job by writing a [Run] to the board, renews the claim while the job runs,
+// and at last replaces it with the outcome. If the worker crashes, the claim stays. Another
+// worker takes it over once it has seen the claim unchanged for a whole term.
+//
+// A claim keeps two workers from running one job at once, unless a worker is frozen for
+// longer than the term. So a job must still be safe beside another run of itself.
 package maintenance
 
 import (
@@ -28,23 +32,24 @@ type Board struct {
 	Ended     Throughput       `json:"ended,omitzero"`
 }
 
-// State is that of one job.
+// State is the state of one job.
 //
 //json:label stored/job
 type State struct {
 	// Asked counts the requests for a run.
-	Asked   int  `json:"asked,omitzero"`
+	Asked int `json:"asked,omitzero"`
+	// Running is the claim of the run in progress, and Last is the latest run that has finished.
 	Running *Run `json:"running,omitzero"`
 	Last    *Run `json:"last,omitzero"`
 }
 
-// Run is one run of a job. One that is cut off leaves no trace, and so is due again.
+// Run is one run of a job. A run that is cut off leaves no trace, so its job is due again.
 //
 //json:label stored/job-run
 type Run struct {
 	Token  string `json:"token"`
 	Worker string `json:"worker"`
-	// Serves is the count of requests when it began, and Requested says that one was waiting.
+	// Serves is the job's Asked when the run began. Requested says that a request was waiting then.
 	Serves    int       `json:"serves,omitzero"`
 	Requested bool      `json:"requested,omitzero"`
 	Started   time.Time `json:"started"`
@@ -59,7 +64,7 @@ type Run struct {
 	Error    string    `json:"error,omitzero"`
 }
 
-// At returns the state without a run whose worker has gone, going by the clocks.
+// At returns the state without a claim that has run out. It compares the clocks of two machines, so it is for display.
 func (s State) At(now time.Time) State {
 	if s.Running != nil && now.Sub(s.Running.Renewed) > s.Running.Term {
 		s.Running = nil
@@ -68,7 +73,13 @@ func (s State) At(now time.Time) State {
 }
 
 // Queued reports whether a request is waiting for a run to begin.
-func (s State) Queued() bool { return s.Asked > cmp.Or(s.Running, s.Last, new(Run)).Serves }
+func (s State) Queued() bool {
+	served := 0
+	if latest := cmp.Or(s.Running, s.Last); latest != nil {
+		served = latest.Serves
+	}
+	return s.Asked > served
+}
 
 // Job is a periodic job.
 type Job struct {
@@ -76,7 +87,7 @@ type Job struct {
 	Every time.Duration
 	// Retains marks the job that is off without a retention, and starts over when that changes.
 	Retains bool
-	// Do returns what it has done, in words.
+	// Do runs the job, and returns in words what it has done.
 	Do func(ctx context.Context, b Board, p *Progress) (summary string, err error)
 }
 
@@ -92,16 +103,19 @@ const (
 
 // Next returns when a job is next due by itself, or the zero time if it is off.
 func (j Job) Next(b Board, hubCreated time.Time) time.Time {
-	last := b.Jobs[j.Name].Last
-	switch {
-	case j.Retains && b.Retention == 0:
+	if j.Retains && b.Retention == 0 {
 		return time.Time{}
-	case last == nil:
-		return hubCreated.Add(j.Every)
-	case last.Error != "":
-		j.Every = min(j.Every, retryAfter)
 	}
-	return last.Finished.Add(max(j.Every, idleFactor*last.Finished.Sub(last.Started)))
+	last := b.Jobs[j.Name].Last
+	if last == nil {
+		return hubCreated.Add(j.Every)
+	}
+	pause := j.Every
+	if last.Error != "" {
+		pause = min(pause, retryAfter)
+	}
+	took := last.Finished.Sub(last.Started)
+	return last.Finished.Add(max(pause, idleFactor*took))
 }
 
 // Read returns a hub's board.
@@ -110,29 +124,37 @@ func Read(ctx context.Context, hub *storage.Hub) (Board, error) {
 	return b, err
 }
 
-// read takes a board that cannot be decoded for an empty one: retention is then off, and the rest is only a schedule.
-func read(ctx context.Context, hub *storage.Hub) (b Board, _ tracking.Revision, _ error) {
-	data, version, err := hub.Board.Read(ctx)
-	if json.Unmarshal(data, &b) != nil {
+// read returns the board and its version. A board that cannot be decoded counts as empty, which is safe: retention is
+// then off, and the rest is only a schedule.
+func read(ctx context.Context, hub *storage.Hub) (Board, tracking.Revision, error) {
+	data, version, readErr := hub.Board.Read(ctx)
+	var b Board
+	if err := json.Unmarshal(data, &b); err != nil {
 		b = Board{}
 	}
 	if b.Jobs == nil {
 		b.Jobs = map[string]State{}
 	}
-	return b, version, err
+	return b, version, readErr
 }
 
-// Update writes the board as change leaves it, unless that reports false. It may call change more than once.
+// Update reads the board, lets change edit it, and writes it back if change reports true. After a conflict it starts
+// over, so it may call change more than once.
 func Update(ctx context.Context, hub *storage.Hub, change func(*Board) bool) error {
 	for {
 		b, version, err := read(ctx, hub)
-		if err != nil || !change(&b) {
+		if err != nil {
 			return err
 		}
-		data, err := json.Marshal(b)
-		if err == nil {
-			err = hub.Board.Write(ctx, data, version)
+		changed := change(&b)
+		if !changed {
+			return nil
 		}
+		data, err := json.Marshal(b)
+		if err != nil {
+			return err
+		}
+		err = hub.Board.Write(ctx, data, version)
 		if !errors.Is(err, tracking.ErrConflict) {
 			return err
 		}

@@ -2,10 +2,8 @@ package maintenance
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -20,9 +18,11 @@ type Config struct {
 	Jobs   []Job
 	Tally  *Tally
 	Worker string
-	// Term is how long the jobs of a dead worker wait, and Poll how long a request from another process may.
-	Term, Poll time.Duration
-	Log        *zap.Logger
+	// Term is how long a claim lasts without a renewal, and so how long the jobs of a dead worker wait.
+	Term time.Duration
+	// Poll is the time between reads of the board, and so how long a request from another process may wait.
+	Poll time.Duration
+	Log  *zap.Logger
 }
 
 // PollFor returns the Poll that suits a hub's longest pause between polls of a queue.
@@ -33,35 +33,32 @@ type Scheduler struct {
 	cfg   Config
 	nudge chan struct{}
 
-	// Only Run's goroutine uses these.
-	self  string // starts the tokens of its runs
-	runs  map[string]*run
-	seen  map[string]sighting
-	going sync.WaitGroup
+	// Only Run's goroutine uses the fields below.
+
+	// tokenPrefix starts the token of each of this scheduler's claims.
+	tokenPrefix string
+	// runs holds this worker's runs by job. A run stays until it has returned and the board no longer has its claim.
+	runs map[string]*localRun
+	// otherClaims holds, by job, what this worker last saw of another worker's claim.
+	otherClaims map[string]seenClaim
+	goroutines  sync.WaitGroup
 }
 
-// run is one of this worker's.
-type run struct {
-	token     string
-	retention time.Duration
-	renewed   time.Time // by the monotonic clock
-	progress  Progress
-	cancel    context.CancelFunc
-	outcome   atomic.Pointer[outcome]
+// seenClaim times another worker's claim by this worker's own clock, since the two clocks need not agree.
+type seenClaim struct {
+	// renewed is the claim's Renewed, and firstSeen is when this worker first read that value.
+	renewed, firstSeen time.Time
 }
 
-type outcome struct {
-	summary string
-	err     error
-	cutOff  bool
-}
-
-// sighting is when another worker's claim was first seen as it is. Clocks need not agree.
-type sighting struct{ renewed, at time.Time }
-
-// NewScheduler returns one that runs nothing yet.
+// NewScheduler returns a scheduler that runs nothing until Run is called.
 func NewScheduler(cfg Config) *Scheduler {
-	return &Scheduler{cfg: cfg, nudge: make(chan struct{}, 1), self: ids.New(), runs: map[string]*run{}, seen: map[string]sighting{}}
+	return &Scheduler{
+		cfg:         cfg,
+		nudge:       make(chan struct{}, 1),
+		tokenPrefix: ids.New(),
+		runs:        map[string]*localRun{},
+		otherClaims: map[string]seenClaim{},
+	}
 }
 
 // Nudge has the scheduler look at the board now.
@@ -74,154 +71,160 @@ func (s *Scheduler) Nudge() {
 
 // Run runs jobs until ctx ends. It then cuts its runs off, and gives up their claims within cleanup.
 func (s *Scheduler) Run(ctx, cleanup context.Context) {
-	timer, failing := time.NewTimer(0), false
+	timer := time.NewTimer(0)
 	defer timer.Stop()
+	wasFailing := false
 	for {
 		select {
 		case <-timer.C:
 		case <-s.nudge:
 		case <-ctx.Done():
-			s.going.Wait()
+			s.goroutines.Wait()
 			if len(s.runs) > 0 || !s.cfg.Tally.empty() {
-				_ = s.pass(ctx, cleanup) // or the claims run out
+				_ = s.pass(cleanup, ctx) // If this fails, the claims run out by themselves.
 			}
 			return
 		}
 		err := s.pass(ctx, ctx)
-		if err != nil && !failing && ctx.Err() == nil {
+		if err != nil && !wasFailing && ctx.Err() == nil {
 			s.cfg.Log.Warn("cannot update the maintenance jobs; retrying", zap.Error(err))
 		}
-		failing = err != nil
-		timer.Reset(s.cfg.Poll)
-		if len(s.runs) > 0 {
-			timer.Reset(min(s.cfg.Poll, s.cfg.Term/10))
-		}
+		wasFailing = err != nil
+		timer.Reset(s.pause())
 	}
 }
 
-// pass brings the board and this worker's runs into line. New runs last as long as life.
-func (s *Scheduler) pass(life, ctx context.Context) error {
+// pause returns the time until the next pass, which is shorter while there are claims to renew.
+func (s *Scheduler) pause() time.Duration {
+	if len(s.runs) > 0 {
+		return min(s.cfg.Poll, s.cfg.Term/10)
+	}
+	return s.cfg.Poll
+}
+
+// pass updates the board within ctx, and then starts and stops this worker's runs as the board says. New runs get the
+// context jobs. Once that has ended, no job is claimed.
+func (s *Scheduler) pass(ctx, jobs context.Context) error {
 	began := time.Now()
+	board, err := s.updateBoard(ctx, jobs)
+	if err != nil {
+		s.cancelUnrenewed()
+		return err
+	}
+	for _, j := range s.cfg.Jobs {
+		s.followBoard(jobs, j, board, began)
+	}
+	return nil
+}
+
+// updateBoard writes this worker's claims, outcomes and tally to the board, and returns the board as it then is.
+func (s *Scheduler) updateBoard(ctx, jobs context.Context) (Board, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.cfg.Term/4)
 	defer cancel()
-	var board Board
 	ended := s.cfg.Tally.take()
-	err := Update(ctx, s.cfg.Hub, func(b *Board) (changed bool) {
-		b.Ended, changed = b.Ended.plus(ended, s.cfg.Hub.Now()), len(ended) > 0
+	var board Board
+	err := Update(ctx, s.cfg.Hub, func(b *Board) bool {
+		b.Ended = b.Ended.plus(ended, s.cfg.Hub.Now())
+		boardChanged := len(ended) > 0
 		for _, j := range s.cfg.Jobs {
-			if next, write := s.next(j, *b, life.Err() == nil); write {
-				b.Jobs[j.Name], changed = next, true
+			mayClaim := jobs.Err() == nil
+			state, changed := s.nextState(j, *b, mayClaim)
+			if changed {
+				b.Jobs[j.Name] = state
+				boardChanged = true
 			}
 		}
 		board = *b
-		return changed
+		return boardChanged
 	})
 	if err != nil {
 		s.cfg.Tally.putBack(ended, s.cfg.Hub.Now())
 	}
-	for _, j := range s.cfg.Jobs {
-		claim, r := board.Jobs[j.Name].Running, s.runs[j.Name]
-		switch {
-		case err != nil:
-			if r != nil && time.Since(r.renewed) > s.cfg.Term/2 {
-				r.cancel() // the next pass might end too late
-			}
-		case r == nil:
-			if s.owns(claim) {
-				s.start(life, j, board, began)
-			}
-		case claim != nil && claim.Token == r.token:
-			r.renewed = began
-			if j.Retains && board.Retention != r.retention {
-				r.cancel()
-			}
-		default:
-			r.cancel()
-			if r.outcome.Load() != nil {
-				delete(s.runs, j.Name)
-				s.Nudge() // a request may have queued behind it
-			}
-		}
-	}
-	return err
+	return board, err
 }
 
-func (s *Scheduler) owns(claim *Run) bool {
-	return claim != nil && strings.HasPrefix(claim.Token, s.self)
-}
-
-// next returns a job's state as this worker would have it, and whether that is a change.
-func (s *Scheduler) next(j Job, b Board, willing bool) (_ State, changed bool) {
-	state, r, now := b.Jobs[j.Name], s.runs[j.Name], s.cfg.Hub.Now()
+// nextState returns the state that this worker would write for a job, and whether that is a change.
+func (s *Scheduler) nextState(j Job, b Board, mayClaim bool) (_ State, changed bool) {
+	now := s.cfg.Hub.Now()
+	state := b.Jobs[j.Name]
 	claim := state.Running
-	switch {
-	case r != nil && (claim == nil || claim.Token != r.token):
-		return state, false
-	case r != nil:
+	if r := s.runs[j.Name]; r != nil {
+		if !r.holds(claim) {
+			return state, false
+		}
 		return r.report(state, now), true
-	case claim != nil && !s.owns(claim) && !s.lapsed(j.Name, *claim): // its own is from a write whose reply was lost
-		return state, false
 	}
+	if claim != nil && !s.owns(claim) {
+		unchangedFor := s.timeClaim(j.Name, claim)
+		if unchangedFor <= claim.Term {
+			return state, false
+		}
+	}
+
+	// A claim that is still there has run out, or is this worker's own from a write whose reply was lost.
 	state.Running = nil
-	if due := j.Next(b, s.cfg.Hub.CreatedAt); willing && (state.Queued() || (!due.IsZero() && !due.After(now))) {
-		state.Running = &Run{
-			Token: s.self + ids.New()[:8], Worker: s.cfg.Worker, Serves: state.Asked, Requested: state.Queued(),
-			Started: now, Renewed: now, Term: s.cfg.Term,
+	next := j.Next(b, s.cfg.Hub.CreatedAt)
+	isDue := !next.IsZero() && !next.After(now)
+	if mayClaim && (isDue || state.Queued()) {
+		state.Running = s.newClaim(state, now)
+		return state, true
+	}
+	return state, claim != nil
+}
+
+func (s *Scheduler) newClaim(state State, now time.Time) *Run {
+	return &Run{
+		Token:     s.tokenPrefix + ids.New()[:8],
+		Worker:    s.cfg.Worker,
+		Serves:    state.Asked,
+		Requested: state.Queued(),
+		Started:   now,
+		Renewed:   now,
+		Term:      s.cfg.Term,
+	}
+}
+
+// owns reports whether this scheduler has written a claim, which may be nil.
+func (s *Scheduler) owns(claim *Run) bool {
+	return claim != nil && strings.HasPrefix(claim.Token, s.tokenPrefix)
+}
+
+// timeClaim notes another worker's claim, and returns for how long this worker has seen it without a renewal.
+func (s *Scheduler) timeClaim(job string, claim *Run) time.Duration {
+	if !s.otherClaims[job].renewed.Equal(claim.Renewed) {
+		s.otherClaims[job] = seenClaim{renewed: claim.Renewed, firstSeen: time.Now()}
+	}
+	return time.Since(s.otherClaims[job].firstSeen)
+}
+
+// followBoard starts, keeps or stops this worker's run of a job. The board is from a pass that began at passBegan.
+func (s *Scheduler) followBoard(ctx context.Context, j Job, board Board, passBegan time.Time) {
+	claim := board.Jobs[j.Name].Running
+	r := s.runs[j.Name]
+	switch {
+	case r == nil:
+		if s.owns(claim) {
+			s.start(ctx, j, board, passBegan)
+		}
+	case r.holds(claim):
+		r.renewed = passBegan
+		if j.Retains && board.Retention != r.retention {
+			r.cancel()
+		}
+	default: // The run has reported its end, or has lost its claim.
+		r.cancel()
+		if r.outcome.Load() != nil {
+			delete(s.runs, j.Name)
+			s.Nudge() // A request may have queued behind the run.
 		}
 	}
-	return state, claim != nil || state.Running != nil
 }
 
-func (s *Scheduler) lapsed(job string, claim Run) bool {
-	if !s.seen[job].renewed.Equal(claim.Renewed) {
-		s.seen[job] = sighting{claim.Renewed, time.Now()}
-	}
-	return time.Since(s.seen[job].at) > claim.Term
-}
-
-// report renews the run's claim, or ends it.
-func (r *run) report(state State, now time.Time) State {
-	o, claim := r.outcome.Load(), *state.Running
-	claim.Renewed, claim.Done, claim.Total = now, int(r.progress.Done.Load()), int(r.progress.Total.Load())
-	state.Running = nil
-	if o == nil {
-		state.Running = &claim
-	} else if !o.cutOff {
-		claim.Finished, claim.Summary = now, o.summary
-		if o.err != nil {
-			claim.Error = fmt.Sprintf("%.1000s", o.err)
+// cancelUnrenewed cancels the runs whose claims might run out before the next pass ends.
+func (s *Scheduler) cancelUnrenewed() {
+	for _, r := range s.runs {
+		if time.Since(r.renewed) > s.cfg.Term/2 {
+			r.cancel()
 		}
-		state.Last = &claim
 	}
-	return state
-}
-
-func (s *Scheduler) start(ctx context.Context, j Job, b Board, claimed time.Time) {
-	ctx, cancel := context.WithCancel(ctx)
-	claim := b.Jobs[j.Name].Running
-	r := &run{token: claim.Token, retention: b.Retention, renewed: claimed, cancel: cancel}
-	s.runs[j.Name] = r
-	s.going.Go(func() {
-		defer cancel()
-		var o outcome
-		o.summary, o.err = j.Do(ctx, b, &r.progress)
-		o.cutOff = o.err != nil && ctx.Err() != nil
-		if !o.cutOff {
-			s.record(j.Name, claim.Requested, o, time.Since(claimed))
-		}
-		r.outcome.Store(&o)
-		s.Nudge()
-	})
-}
-
-// record keeps quiet about a run that nobody asked for, unless it has failed.
-func (s *Scheduler) record(job string, requested bool, o outcome, took time.Duration) {
-	s.cfg.Hub.Telemetry.Job(job, o.err != nil, took)
-	level, message := zap.DebugLevel, "maintenance job done"
-	if o.err != nil {
-		level, message = zap.WarnLevel, "maintenance job failed"
-	} else if requested {
-		level = zap.InfoLevel
-	}
-	s.cfg.Log.Log(level, message, zap.String("job", job), zap.String("summary", o.summary), zap.Duration("took", took), zap.Error(o.err))
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/taskhub-go/durable/history"
 )
 
-// The board also tells of the hub's throughput, since no store can list what has ended lately.
-// It is for a person to watch: a crash loses a little of it, and a lost reply counts a little twice.
+// The board also holds the hub's throughput, since no store can list what has ended lately. The figures are for a
+// person to watch, and are not exact: a crash loses a few ends, and a write whose reply is lost counts a few twice.
 
-// Ends are counted by the Slot, and kept for so many Slots.
+// Ends are counted in slots of time. Slot is the length of one, and Slots is how many are kept.
 const (
 	Slot  = 10 * time.Second
 	Slots = 90
@@ -36,9 +36,10 @@ func (t Throughput) plus(more Throughput, now time.Time) Throughput {
 	sum := Throughput{}
 	maps.Copy(sum, t)
 	for slot, e := range more {
-		sum[slot] = Ends{sum[slot].All + e.All, sum[slot].Failed + e.Failed}
+		sum[slot] = Ends{All: sum[slot].All + e.All, Failed: sum[slot].Failed + e.Failed}
 	}
-	maps.DeleteFunc(sum, func(slot int64, _ Ends) bool { return max(slot-SlotOf(now), SlotOf(now)-slot) > Slots })
+	current := SlotOf(now)
+	maps.DeleteFunc(sum, func(slot int64, _ Ends) bool { return slot < current-Slots || slot > current+Slots })
 	return sum
 }
 
@@ -52,24 +53,28 @@ type Tally struct {
 func (t *Tally) Count(status history.Status, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e, known := t.ends[SlotOf(now)]
+	slot := SlotOf(now)
+	e, known := t.ends[slot]
 	if !known {
-		t.ends = t.ends.plus(nil, now)
+		t.ends = t.ends.plus(nil, now) // This drops the old slots, and makes the map if there is none.
 	}
 	e.All++
 	if status == history.Failed {
 		e.Failed++
 	}
-	t.ends[SlotOf(now)] = e
+	t.ends[slot] = e
 }
 
-func (t *Tally) take() (ends Throughput) {
+// take empties the tally, and returns what it held.
+func (t *Tally) take() Throughput {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	ends, t.ends = t.ends, nil
+	ends := t.ends
+	t.ends = nil
 	return ends
 }
 
+// putBack undoes a take, after the board could not be written.
 func (t *Tally) putBack(ends Throughput, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
