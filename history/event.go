@@ -22,12 +22,18 @@ type Kind string
 
 // The kinds of event. Each comment lists the fields that the kind uses beside Time.
 const (
-	OrchestratorStarted   Kind = "OrchestratorStarted"   // Repeated, Strict; Time is the orchestration's clock for the episode
-	OrchestratorCompleted Kind = "OrchestratorCompleted" // CalledOff, PassedOver, Payload (a note on an episode that an SDK's worker ran)
+	// OrchestratorStarted opens an episode, and its Time is the orchestration's clock: Repeated, Strict.
+	OrchestratorStarted Kind = "OrchestratorStarted"
+	// OrchestratorCompleted closes an episode: CalledOff, PassedOver, Payload (a note, if an SDK's worker ran it).
+	OrchestratorCompleted Kind = "OrchestratorCompleted"
 
-	ExecutionStarted    Kind = "ExecutionStarted"    // Name, Version, Payload (input), Target (itself), Parent, Tags, FireAt (scheduled start), Key, Trace
-	ExecutionTerminated Kind = "ExecutionTerminated" // Payload (the reason, as plain text), Recursive
-	ExecutionCompleted  Kind = "ExecutionCompleted"  // Step, Status, Payload (output), Failure, Blame
+	// ExecutionStarted starts an execution: Name, Version, Payload (input), Target (itself), Parent, Tags,
+	// FireAt (scheduled start), Key, Trace.
+	ExecutionStarted Kind = "ExecutionStarted"
+	// ExecutionTerminated asks for an end without running code: Payload (the reason, as plain text), Recursive.
+	ExecutionTerminated Kind = "ExecutionTerminated"
+	// ExecutionCompleted ends an execution: Step, Status, Payload (output), Failure, Blame.
+	ExecutionCompleted Kind = "ExecutionCompleted"
 
 	// In these four, Payload is the reason, as plain text.
 
@@ -36,22 +42,31 @@ const (
 	ExecutionRewound   Kind = "ExecutionRewound" // also Forced
 	CancelRequested    Kind = "CancelRequested"
 
-	TaskScheduled Kind = "TaskScheduled" // Step, Name, Version, Payload (input), Tags, Attempt, FirstStep, Timeout, Shielded, Key, Trace
+	// TaskScheduled calls an activity: Step, Name, Version, Payload (input), Tags, Attempt, FirstStep, Timeout,
+	// Shielded, Key, Trace.
+	TaskScheduled Kind = "TaskScheduled"
 	TaskCompleted Kind = "TaskCompleted" // Step, Payload (result)
 	TaskFailed    Kind = "TaskFailed"    // Step, Failure
 
-	ChildCreated   Kind = "SubOrchestrationInstanceCreated"   // Step, Name, Version, Payload (input), Target, Tags, Attempt, FirstStep, Shielded, Detached, Unnamed, FireAt, Trace
+	// ChildCreated calls or starts an orchestration: Step, Name, Version, Payload (input), Target, Tags, Attempt,
+	// FirstStep, Shielded, Detached, Unnamed, FireAt, Trace.
+	ChildCreated   Kind = "SubOrchestrationInstanceCreated"
 	ChildCompleted Kind = "SubOrchestrationInstanceCompleted" // Step, Payload (result)
 	ChildFailed    Kind = "SubOrchestrationInstanceFailed"    // Step, Failure
 
-	TimerCreated Kind = "TimerCreated" // Step, FireAt; before a retry, also the Name, Attempt and FirstStep of that
-	TimerFired   Kind = "TimerFired"   // Step, FireAt
+	// TimerCreated sets a timer: Step, FireAt. The timer before a retry also has that retry's Name, Attempt and
+	// FirstStep.
+	TimerCreated Kind = "TimerCreated"
+	TimerFired   Kind = "TimerFired" // Step, FireAt
 
 	EventSent   Kind = "EventSent"   // Step, Name, Payload, Target
 	EventRaised Kind = "EventRaised" // Name, Payload, Trace
 
-	EntitySignaled  Kind = "EntityOperationSignaled"  // Step, Name (operation), Payload (input), Target, FireAt, Section, RequestID, Trace
-	EntityCalled    Kind = "EntityOperationCalled"    // Step, Name (operation), Payload (input), Target, Section, RequestID, Trace
+	// EntitySignaled asks for an operation, and for no reply: Step, Name (operation), Payload (input), Target, FireAt,
+	// Section, RequestID, Trace.
+	EntitySignaled Kind = "EntityOperationSignaled"
+	// EntityCalled calls an operation: Step, Name (operation), Payload (input), Target, Section, RequestID, Trace.
+	EntityCalled    Kind = "EntityOperationCalled"
 	EntityCompleted Kind = "EntityOperationCompleted" // Step, Payload (result)
 	EntityFailed    Kind = "EntityOperationFailed"    // Step, Failure
 
@@ -62,23 +77,27 @@ const (
 	// TerminationSent is an SDK's request to terminate another instance: Step, Target, Payload (the reason), Recursive.
 	TerminationSent Kind = "TerminationSent"
 
-	// PatchMarked records that the code took the new way at a patch: Name.
+	// PatchMarked records that the code took the new way at a patch: Name, Strict.
 	PatchMarked Kind = "PatchMarked"
-	// StepKept is what a rewind keeps of a step that it has removed, for when the
-	// code takes it again: Name, Digest, Key, Target, Unnamed, Detached, and as Status
-	// (Completed or Failed), Payload and Failure the outcome, if that stands. Step orders the outcomes.
+	// StepKept is what a rewind keeps of a step that it has removed, in case the code takes the step again: Name,
+	// Digest, Key, Target, Unnamed, Detached. If the step's outcome stands, Status (Completed or Failed), Payload and
+	// Failure hold it, and Step orders the outcomes.
 	StepKept Kind = "StepKept"
 
 	// The last two travel in messages only and never enter a history.
 
-	Wake        Kind = "Wake"        // asks an instance to run if it can
-	TaskStalled Kind = "TaskStalled" // Step, Payload (why the activity is not running, as plain text; none once it is)
+	// Wake asks an instance to run if it can.
+	Wake Kind = "Wake"
+	// TaskStalled reports on an activity that cannot run: Step, Payload (the reason, as plain text). A report without
+	// a payload says that the activity is running again.
+	TaskStalled Kind = "TaskStalled"
 )
 
 // IsStep reports whether the kind records something that the orchestration asked for.
 func (k Kind) IsStep() bool {
 	switch k {
-	case TaskScheduled, ChildCreated, TimerCreated, EventSent, EntitySignaled, EntityCalled, LockRequested, LockReleased, TerminationSent:
+	case TaskScheduled, ChildCreated, TimerCreated, EventSent, TerminationSent,
+		EntitySignaled, EntityCalled, LockRequested, LockReleased:
 		return true
 	default:
 		return false
@@ -144,7 +163,7 @@ type Event struct {
 	// Forced marks a rewind that is to go on even where it may repeat a step, and
 	// a start that is to replace any finished instance.
 	Forced bool `json:"forced,omitzero"`
-	// Repeated marks an episode that a rewind has acted out again, at its old time.
+	// Repeated marks an episode that a rewind has run again, with its old time.
 	Repeated bool `json:"repeated,omitzero"`
 
 	// Section names a set of locks within its execution, and is set on any step but a
@@ -170,9 +189,9 @@ type Event struct {
 
 	// Typed says that Payload was made from a Go type. Its reader must then know every field in it.
 	Typed bool `json:"typed,omitzero"`
-	// Began is when an attempt that failed had begun to run. BeginBy is the time after
-	// which an attempt must not begin.
-	Began   time.Time `json:"began,omitzero"`
+	// Began is when an attempt that failed had begun to run.
+	Began time.Time `json:"began,omitzero"`
+	// BeginBy is the time after which an attempt must not begin.
 	BeginBy time.Time `json:"beginBy,omitzero"`
 	// Retried says whether another attempt had followed a failure that a rewind has kept.
 	Retried *bool `json:"retried,omitzero"`
@@ -220,7 +239,7 @@ type Parent struct {
 	Ancestors string `json:"ancestors,omitzero"`
 	// Unshielded says that a cancel of the parent is to reach the child, even from a later execution.
 	Unshielded bool `json:"unshielded,omitzero"`
-	// These are as in the step's [Event]. They say when the child is no longer to begin.
+	// AtEnd and BeginBy are as in the step's [Event]. They say when the child is no longer to begin.
 	AtEnd   bool      `json:"atEnd,omitzero"`
 	BeginBy time.Time `json:"beginBy,omitzero"`
 }

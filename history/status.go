@@ -5,13 +5,13 @@ type Status string
 
 // The statuses.
 const (
-	Pending    Status = "Pending" // started, but its code has not run yet
+	Pending    Status = "Pending" // The instance has been started, but its code has not run yet.
 	Running    Status = "Running"
-	Suspended  Status = "Suspended" // it keeps what reaches it, and runs no code
+	Suspended  Status = "Suspended" // The instance keeps what reaches it, and runs no code.
 	Completed  Status = "Completed"
 	Failed     Status = "Failed"
 	Terminated Status = "Terminated"
-	Canceled   Status = "Canceled" // it was asked to cancel, and returned that error
+	Canceled   Status = "Canceled" // The instance was asked to cancel, and has returned that error.
 
 	// ContinuedAsNew ends an execution, never an instance, which stays Running.
 	ContinuedAsNew Status = "ContinuedAsNew"

@@ -11,6 +11,8 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
+// blobName returns a new name under the owner's prefix. Use is "message" or "history". What is the kind of the message,
+// or "Payload".
 func blobName(owner history.Address, use, what string) string {
 	return storage.BlobPrefix(owner) + use + "-" + ids.New() + "-" + what + ".json.gz"
 }
@@ -21,12 +23,13 @@ type Blob struct {
 	// Owned is false for a blob that no incarnation owns.
 	Owned bool
 	Owner history.Address
-	// Message is the kind of the message that it holds, if any. Payload says that it holds
-	// a payload of a record. With neither, it is the back end's own.
+	// Message is the kind of the message that the blob holds, if it holds one.
 	Message history.Kind
+	// Payload says that the blob holds a payload of a record. A blob that holds neither is the back end's own.
 	Payload bool
 }
 
+// These match the parts of the names that blobName makes.
 var (
 	ownIncarnation = regexp.MustCompile(`^([0-9a-f]{32})?$`)
 	ownFile        = regexp.MustCompile(`^(message|history)-[0-9a-f]{32}-(\w+)\.json\.gz$`)
@@ -43,15 +46,21 @@ func (s *Store) All(ctx context.Context) iter.Seq2[Blob, error] {
 	}
 }
 
+// identify reads what a blob is from its name.
 func identify(info storage.BlobInfo) Blob {
 	owner, file, ok := storage.BlobOwner(info.Name)
 	b := Blob{BlobInfo: info, Owner: owner, Owned: ok && ownIncarnation.MatchString(owner.Incarnation)}
-	if parts := ownFile.FindStringSubmatch(file); parts != nil && parts[1] == "message" {
-		b.Message = history.Kind(parts[2])
-	} else if parts != nil {
-		b.Payload = parts[2] == "Payload"
-	} else if strings.HasPrefix(file, "message-") {
-		b.Owned = false
+	parts := ownFile.FindStringSubmatch(file)
+	if parts == nil {
+		// A message's blob with another form of name was not written here, so no incarnation owns it.
+		b.Owned = b.Owned && !strings.HasPrefix(file, "message-")
+		return b
+	}
+	use, what := parts[1], parts[2]
+	if use == "message" {
+		b.Message = history.Kind(what)
+	} else {
+		b.Payload = what == "Payload"
 	}
 	return b
 }

@@ -6,6 +6,9 @@
 // clean-up, however late, can touch data that is in use. A message's blob is
 // its own and goes with the message; nothing else ever points at it.
 //
+// A blob is stored before or with whatever points at it. So a crash can leave a blob that
+// nothing points at, which the doctor removes later.
+//
 // It is part of the engine. Programs do not use it directly.
 package largemessage
 
@@ -20,11 +23,11 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// These bound what a blob may expand to. JSON may spend six bytes on one.
+// These bound what a blob may expand to. JSON may write one byte of a payload as an escape of six.
 const (
-	maxPayload  = 2 * limit.PayloadBytes // the Durable Task Framework has no limit of its own
+	maxPayload  = 2 * limit.PayloadBytes // The Durable Task Framework has no limit of its own.
 	maxEnvelope = 7 * limit.PayloadBytes
-	maxState    = 7 * limit.HistoryBytes // an outbox can be as large as a history
+	maxState    = 7 * limit.HistoryBytes // An outbox can be as large as a history.
 )
 
 // Store offloads to the blobs of one hub.
@@ -43,11 +46,12 @@ func (s *Store) Wrap(e storage.Envelope) ([]byte, *storage.Blob, error) {
 	}
 	defer payload.CollectCopies(len(body))
 	blob := &storage.Blob{Name: blobName(e.To, "message", string(e.Event.Kind)), Data: storage.Compress(body)}
-	body, err = s.hub.EnvelopeFormat.Encode(storage.Envelope{
+	pointer := storage.Envelope{
 		Message: history.Message{ID: e.ID, To: e.To, Due: e.Due, Event: history.Event{Kind: e.Event.Kind}},
 		Blob:    blob.Name,
 		Counts:  e.Counts,
-	})
+	}
+	body, err = s.hub.EnvelopeFormat.Encode(pointer)
 	return body, blob, err
 }
 
@@ -66,7 +70,7 @@ func (s *Store) Unwrap(ctx context.Context, e storage.Envelope) (history.Message
 }
 
 // Resolve replaces each reference by its text. It fails with storage.ErrNoBlob
-// if the record that held one has moved on.
+// if a blob has been removed since its record was read.
 func (s *Store) Resolve(ctx context.Context, payloads ...*history.Payload) error {
 	return s.resolve(ctx, maxPayload, payloads...)
 }
@@ -76,16 +80,18 @@ func (s *Store) ResolveState(ctx context.Context, state *history.Payload) error 
 	return s.resolve(ctx, maxState, state)
 }
 
-func (s *Store) resolve(ctx context.Context, most int64, payloads ...*history.Payload) error {
+func (s *Store) resolve(ctx context.Context, maxBytes int64, payloads ...*history.Payload) error {
 	for _, p := range payloads {
-		if name := p.Blob(); name != "" {
-			text, err := storage.ReadBlob(ctx, s.hub.Blobs, name, most)
-			if err != nil {
-				return err
-			}
-			*p = history.TextPayload(string(text))
-			payload.CollectCopies(len(text))
+		name := p.Blob()
+		if name == "" {
+			continue
 		}
+		text, err := storage.ReadBlob(ctx, s.hub.Blobs, name, maxBytes)
+		if err != nil {
+			return err
+		}
+		*p = history.TextPayload(string(text))
+		payload.CollectCopies(len(text))
 	}
 	return nil
 }
@@ -117,20 +123,24 @@ func (s *Store) Batch(owner history.Address) *Batch {
 // Offload replaces each large payload by a reference. Equal payloads share a blob.
 func (b *Batch) Offload(payloads ...*history.Payload) {
 	for _, p := range payloads {
-		text := p.Text()
-		if b.traits.Holds(text) {
-			continue
+		if text := p.Text(); !b.traits.Holds(text) {
+			*p = b.referenceTo(text)
 		}
-		ref, ok := b.byText[text]
-		if !ok {
-			ref = history.BlobPayload(blobName(b.owner, "history", "Payload"))
-			b.Blobs = append(b.Blobs, storage.Blob{Name: ref.Blob(), Data: storage.CompressText(text)})
-			payload.CollectCopies(len(text))
-			if b.byText == nil {
-				b.byText = map[string]history.Payload{}
-			}
-			b.byText[text] = ref
-		}
-		*p = ref
 	}
+}
+
+// referenceTo returns a reference to the batch's blob for a text, and adds that blob if it is new.
+func (b *Batch) referenceTo(text string) history.Payload {
+	if ref, ok := b.byText[text]; ok {
+		return ref
+	}
+	name := blobName(b.owner, "history", "Payload")
+	b.Blobs = append(b.Blobs, storage.Blob{Name: name, Data: storage.CompressText(text)})
+	payload.CollectCopies(len(text))
+	if b.byText == nil {
+		b.byText = map[string]history.Payload{}
+	}
+	ref := history.BlobPayload(name)
+	b.byText[text] = ref
+	return ref
 }

@@ -13,20 +13,20 @@ const (
 	failureCodes = 64
 	failureDepth = 8
 	codeText     = 1 << 10
-	// deepText bounds each text of a failure that has all its levels. Each ancestor of a failed
-	// child stores the failure again, so without it a deep chain would cost the square of its depth.
+	// deepText bounds each text of a failure that has reached failureDepth. Each ancestor of a failed
+	// child stores the failure again, so without this bound a deep chain would cost the square of its depth.
 	deepText = 512
 )
 
 // Failure returns a copy of f and its causes within the bounds, or nil for nil.
 func Failure(f *history.Failure) *history.Failure {
 	f = prune(f, failureDepth)
-	depth := 0
-	for level := f; level != nil; level = level.Cause {
-		depth++
+	if depthOf(f) < failureDepth {
+		return f
 	}
-	for level := f; level != nil && depth == failureDepth; level = level.Cause {
-		level.Message, level.Stack = clipMiddle(level.Message, deepText), clip(level.Stack, deepText)
+	for level := f; level != nil; level = level.Cause {
+		level.Message = clipMiddle(level.Message, deepText)
+		level.Stack = clip(level.Stack, deepText)
 		if len(level.Properties) > deepText {
 			level.Properties = ""
 		}
@@ -34,6 +34,14 @@ func Failure(f *history.Failure) *history.Failure {
 	return f
 }
 
+func depthOf(f *history.Failure) (depth int) {
+	for ; f != nil; f = f.Cause {
+		depth++
+	}
+	return depth
+}
+
+// prune returns a copy of f that has at most so many levels, each within the bounds of one level.
 func prune(f *history.Failure, depth int) *history.Failure {
 	if f == nil || depth == 0 {
 		return nil
@@ -45,7 +53,7 @@ func prune(f *history.Failure, depth int) *history.Failure {
 		NonRetriable: f.NonRetriable,
 		Cause:        prune(f.Cause, depth-1),
 	}
-	if len(f.Properties) <= failureText {
+	if len(f.Properties) <= failureText { // They are JSON, and so cannot be cut.
 		c.Properties = f.Properties
 	}
 	for _, code := range f.Codes {
@@ -57,7 +65,7 @@ func prune(f *history.Failure, depth int) *history.Failure {
 	return c
 }
 
-// clip gives the same text again if it is applied twice.
+// clip cuts a text to about size bytes. A text that has been cut does not change if it is clipped again.
 func clip(text string, size int) string {
 	const mark = "… (cut short)"
 	text = strings.ToValidUTF8(text, "\uFFFD")
@@ -67,13 +75,15 @@ func clip(text string, size int) string {
 	return text
 }
 
-// clipMiddle keeps the start of a text, which says where it has come through, and the end, which has its first cause.
+// clipMiddle cuts the middle out of an error's text. The start names the latest calls, and the end has the first cause.
 func clipMiddle(text string, size int) string {
 	const mark = " … "
 	if len(text) <= size+len(mark) {
 		return text
 	}
-	return strings.ToValidUTF8(text[:size/4], "") + mark + strings.ToValidUTF8(text[len(text)-size*3/4:], "")
+	start := strings.ToValidUTF8(text[:size/4], "")
+	end := strings.ToValidUTF8(text[len(text)-size*3/4:], "")
+	return start + mark + end
 }
 
 // FailureSize returns the bytes of text in f, which may be nil, and its causes.

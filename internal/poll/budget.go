@@ -9,11 +9,14 @@ import (
 // The size of a message is known only once it is read, so each reader may
 // overshoot that bound by one message.
 type Budget struct {
-	mu      sync.Mutex
-	slots   int
-	bytes   int
+	mu sync.Mutex
+	// slots and bytes are the room that is left. Bytes is negative after an overshoot.
+	slots int
+	bytes int
+	// waiting counts the readers that wait for room.
 	waiting int
-	changed chan struct{} // closed when room is freed while somebody waits
+	// changed is closed and replaced when room is freed while a reader waits.
+	changed chan struct{}
 }
 
 // NewBudget returns a budget with room for so many messages and bytes.
@@ -79,7 +82,7 @@ func (b *Budget) Free(slots, size int) {
 	}
 }
 
-// await is called, and returns, with b.mu held.
+// await waits until enough reports true, or ctx ends. The caller holds b.mu, which is released during the wait.
 func (b *Budget) await(ctx context.Context, enough func() bool) error {
 	for ctx.Err() == nil && !enough() {
 		changed := b.changed

@@ -1,5 +1,5 @@
-// Package poll paces work that has to ask: reading a queue, waiting for a
-// status, and retrying after a storage fault.
+// Package poll paces the requests that a process repeats: reading a queue, waiting for a status, and retrying after a
+// storage fault. A [Loop] says when to read a queue, and a [Budget] how much. Both keep their state in memory only.
 package poll
 
 import (
@@ -8,8 +8,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/cenkalti/backoff/v7"
 )
 
 // maxAlarms bounds the remembered due times. Past it the latest are forgotten,
@@ -20,17 +18,20 @@ const maxAlarms = 1024
 // it does not, and as soon as this process knows of a message.
 type Loop struct {
 	longest time.Duration
-	nudge   chan struct{} // says that alarms has a new first entry
+	// newFirstAlarm tells a waiting loop that alarms has a new first entry.
+	newFirstAlarm chan struct{}
 
-	mu     sync.Mutex
-	epoch  time.Time
-	alarms []time.Time // ascending
+	mu sync.Mutex
+	// epoch sets the beat of an idle loop, which polls at epoch plus each multiple of longest.
+	epoch time.Time
+	// alarms lists, in order, the times at which this process knows of a message.
+	alarms []time.Time
 }
 
 // NewLoop returns a loop that waits at most longest between polls. Idle loops
 // with the same epoch poll together, so that their process seldom wakes.
 func NewLoop(longest time.Duration, epoch time.Time) *Loop {
-	return &Loop{longest: longest, epoch: epoch, nudge: make(chan struct{}, 1)}
+	return &Loop{longest: longest, epoch: epoch, newFirstAlarm: make(chan struct{}, 1)}
 }
 
 // WakeIn asks for a poll after d.
@@ -39,12 +40,13 @@ func (l *Loop) WakeIn(d time.Duration) {
 	l.mu.Lock()
 	i, known := slices.BinarySearchFunc(l.alarms, at, time.Time.Compare)
 	if i < maxAlarms && !known {
-		l.alarms = slices.Insert(l.alarms[:min(len(l.alarms), maxAlarms-1)], i, at)
+		kept := min(len(l.alarms), maxAlarms-1)
+		l.alarms = slices.Insert(l.alarms[:kept], i, at)
 	}
 	l.mu.Unlock()
 	if i == 0 {
 		select {
-		case l.nudge <- struct{}{}:
+		case l.newFirstAlarm <- struct{}{}:
 		default:
 		}
 	}
@@ -59,9 +61,11 @@ func (l *Loop) Shift() {
 
 // Run calls poll until ctx ends. Poll reports whether it found anything.
 func (l *Loop) Run(ctx context.Context, poll func() (found bool, err error)) {
-	idle, failing := Backoff(l.longest/100, l.longest), Retries()
+	idle := Backoff(l.longest/100, l.longest)
+	failing := Retries()
 	for ctx.Err() == nil {
-		if l.ring() {
+		wasDue := l.removeDueAlarms()
+		if wasDue {
 			idle.Reset()
 		}
 		found, err := poll()
@@ -74,21 +78,28 @@ func (l *Loop) Run(ctx context.Context, poll func() (found bool, err error)) {
 			idle.Reset()
 			continue
 		}
-		now, pause := time.Now(), idle.NextBackOff()
-		if pause > l.longest*3/4 {
-			l.mu.Lock()
-			pause = l.longest - now.Sub(l.epoch)%l.longest
-			l.mu.Unlock()
-		}
-		l.wait(ctx, now.Add(pause))
+		l.wait(ctx, l.nextIdlePoll(idle.NextBackOff()))
 	}
 }
 
-// ring removes the alarms that are due, and reports whether there were any.
-func (l *Loop) ring() bool {
+// nextIdlePoll returns the time after a pause. Once the pause is near the longest, it returns the next beat instead.
+func (l *Loop) nextIdlePoll(pause time.Duration) time.Time {
+	now := time.Now()
+	if pause <= l.longest*3/4 {
+		return now.Add(pause)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now, n := time.Now(), 0
+	sinceLastBeat := now.Sub(l.epoch) % l.longest
+	return now.Add(l.longest - sinceLastBeat)
+}
+
+// removeDueAlarms removes the alarms that are due, and reports whether there were any.
+func (l *Loop) removeDueAlarms() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	n := 0
 	for n < len(l.alarms) && !l.alarms[n].After(now) {
 		n++
 	}
@@ -96,6 +107,7 @@ func (l *Loop) ring() bool {
 	return n > 0
 }
 
+// wait sleeps until the given time or the first alarm, whichever is earlier.
 func (l *Loop) wait(ctx context.Context, until time.Time) {
 	for {
 		l.mu.Lock()
@@ -104,44 +116,11 @@ func (l *Loop) wait(ctx context.Context, until time.Time) {
 		}
 		l.mu.Unlock()
 		select {
-		case <-l.nudge:
+		case <-l.newFirstAlarm:
 		case <-time.After(time.Until(until)):
 			return
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-// Backoff returns delays that double from first to about longest.
-func Backoff(first, longest time.Duration) *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2, RandomizationFactor: 0.1}
-}
-
-// Retries returns the delays between tries at a store that is failing.
-func Retries() *backoff.ExponentialBackOff { return Backoff(20*time.Millisecond, 3*time.Second) }
-
-// Retry calls try until it succeeds or ctx ends, with the delays of [Retries]. It passes each error to failed.
-func Retry(ctx context.Context, try func() error, failed func(error)) error {
-	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, try() },
-		backoff.WithBackOff(Retries()),
-		backoff.WithMaxElapsedTime(0),
-		backoff.WithNotify(func(err error, _ time.Duration) { failed(err) }))
-	return err
-}
-
-// Doubled returns first, doubled n times, but at most longest. It is the
-// back-off of a message, whose count of tries is all the state that it has.
-func Doubled(first time.Duration, n int, longest time.Duration) time.Duration {
-	return min(first<<min(max(n, 0), 20), longest)
-}
-
-// Sleep waits for d, or until ctx ends.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

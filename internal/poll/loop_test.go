@@ -11,7 +11,8 @@ func TestIdlePollsKeepABeatUntilItIsShifted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const longest = 9 * time.Second
 		epoch := time.Now()
-		l, phases := NewLoop(longest, epoch), make(chan time.Duration)
+		l := NewLoop(longest, epoch)
+		phases := make(chan time.Duration)
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		go l.Run(ctx, func() (bool, error) {
@@ -22,12 +23,14 @@ func TestIdlePollsKeepABeatUntilItIsShifted(t *testing.T) {
 			return false, ctx.Err()
 		})
 		time.Sleep(time.Minute)
-		if a, b := <-phases, <-phases; a != 0 || b != 0 {
+		a, b := <-phases, <-phases
+		if a != 0 || b != 0 {
 			t.Fatalf("it polled %v and %v after the beat", a, b)
 		}
 		l.Shift()
 		time.Sleep(time.Minute)
-		if a, b := <-phases, <-phases; a == 0 || a != b {
+		a, b = <-phases, <-phases
+		if a == 0 || a != b {
 			t.Fatalf("after a shift it polled %v and %v after the old beat", a, b)
 		}
 	})

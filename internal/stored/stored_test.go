@@ -14,14 +14,18 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// filler gives every field a value of its own, or only the one at a position.
+// filler gives each field of a struct a value of its own.
 type filler struct {
-	text       string
-	only, seen int
+	text string
+	// only is the position of the one field to fill, or 0 for all.
+	only int
+	// seen counts the fields so far.
+	seen int
 }
 
 func (f *filler) fill(v reflect.Value, depth int) {
-	if _, isLeaf := v.Addr().Interface().(json.Marshaler); v.Kind() == reflect.Struct && !isLeaf {
+	_, isLeaf := v.Addr().Interface().(json.Marshaler)
+	if v.Kind() == reflect.Struct && !isLeaf {
 		for i := range v.NumField() {
 			f.fill(v.Field(i), depth)
 		}
@@ -31,7 +35,8 @@ func (f *filler) fill(v reflect.Value, depth int) {
 	if (f.only != 0 && f.only != f.seen) || depth > 2 {
 		return
 	}
-	text, inner := f.text+strconv.Itoa(f.seen), &filler{text: f.text, seen: 100 * f.seen}
+	text := f.text + strconv.Itoa(f.seen)
+	inner := &filler{text: f.text, seen: 100 * f.seen}
 	switch p := v.Addr().Interface().(type) {
 	case *time.Time:
 		*p = time.Unix(int64(f.seen), 1000).UTC()
@@ -60,13 +65,15 @@ func (f *filler) fill(v reflect.Value, depth int) {
 	}
 }
 
-// agree compares by what each decoder makes of each encoding, since they may escape text differently.
+// agree checks this package against encoding/json, with all fields set and then with each one alone. It compares
+// decoded values, since the two may escape text differently.
 func agree[T any](t *testing.T, text string) {
-	for only, fields := 0, 0; only <= fields; only++ {
+	counter := &filler{}
+	counter.fill(reflect.ValueOf(new(T)).Elem(), 0)
+	for only := range counter.seen + 1 {
 		var v, want, got, quick T
 		f := &filler{text: text, only: only}
 		f.fill(reflect.ValueOf(&v).Elem(), 0)
-		fields = f.seen
 		byTags, _ := json.Marshal(&v)
 		encoded, err := Encode(&v)
 		err = errors.Join(err, json.Unmarshal(byTags, &want), json.Unmarshal(encoded, &got), Decode(encoded, &quick))

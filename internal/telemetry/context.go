@@ -9,7 +9,11 @@ import (
 	"github.com/taskhub-go/durable/history"
 )
 
-const parentKey, stateKey = "traceparent", "tracestate"
+// These are the names of the W3C headers.
+const (
+	parentKey = "traceparent"
+	stateKey  = "tracestate"
+)
 
 // From returns the span of ctx in its stored form, or nil if it has none.
 func From(ctx context.Context) *history.Trace {
@@ -21,7 +25,7 @@ func From(ctx context.Context) *history.Trace {
 	return &history.Trace{Parent: carrier[parentKey], State: carrier[stateKey]}
 }
 
-// With makes a stored span that of the context, unless it is nil or invalid.
+// With returns a context whose span is the stored one. It returns ctx if the stored span is nil or invalid.
 func With(ctx context.Context, t *history.Trace) context.Context {
 	if t == nil {
 		return ctx

@@ -11,22 +11,27 @@ import (
 	"github.com/taskhub-go/durable/history"
 )
 
-// No span outlives a process, so an orchestration has one for each turn rather than
-// one for its life. What ties them together is stored: an instance keeps the span that
-// started it, and each step the span of the turn that took it. A replay takes no step.
+// No span outlives a process, so an orchestration has a span for each turn, and none for its whole life. Stored trace
+// contexts tie the spans together: an instance keeps the span that started it, and each step keeps the span of the turn
+// that took it. A replay takes no step, and so reports none again.
 
 // Span is a span in progress. One that is never ended is never reported.
 type Span struct {
 	span trace.Span
-	// Stored is what its children keep, or nil if nothing is being traced.
+	// Stored is the form of the span that its children keep, or nil if nothing is being traced.
 	Stored *history.Trace
 }
 
-func (r *Recorder) start(ctx context.Context, verb, name, instanceID string, kind trace.SpanKind) (context.Context, Span) {
+func (r *Recorder) start(
+	ctx context.Context, verb, name, instanceID string, kind trace.SpanKind,
+) (context.Context, Span) {
 	ctx, span := r.tracer.Start(ctx, verb+" "+name, trace.WithSpanKind(kind))
 	if span.IsRecording() {
-		span.SetAttributes(attribute.String("taskhub.hub", r.hub.Value.AsString()), attribute.String("taskhub.name", name),
-			attribute.String("taskhub.instance_id", instanceID))
+		span.SetAttributes(
+			attribute.String("taskhub.hub", r.hub.Value.AsString()),
+			attribute.String("taskhub.name", name),
+			attribute.String("taskhub.instance_id", instanceID),
+		)
 	}
 	return ctx, Span{span: span}
 }
@@ -40,17 +45,17 @@ func (r *Recorder) Call(ctx context.Context, verb, name, instanceID string) Span
 
 // Turn begins a turn of an orchestration or an operation of an entity. It links to the senders of the events.
 func (r *Recorder) Turn(parent *history.Trace, verb, name, instanceID string, events []history.Event) Span {
-	ctx, s := r.start(With(anywhere, parent), verb, name, instanceID, trace.SpanKindConsumer)
+	ctx, s := r.start(With(noCall, parent), verb, name, instanceID, trace.SpanKindConsumer)
 	for _, e := range events {
 		if e.Trace != nil {
-			s.span.AddLink(trace.LinkFromContext(With(anywhere, e.Trace)))
+			s.span.AddLink(trace.LinkFromContext(With(noCall, e.Trace)))
 		}
 	}
 	s.Stored = From(ctx)
 	return s
 }
 
-// Fail marks the span. The kind of failure is all that it is told.
+// Fail marks the span as failed. It takes only the kind of failure, since the text may quote a payload.
 func (s Span) Fail(kind string) {
 	s.span.SetStatus(codes.Error, kind)
 	s.span.SetAttributes(attribute.String("error.type", kind))
@@ -59,14 +64,23 @@ func (s Span) Fail(kind string) {
 // End reports the span.
 func (s Span) End() { s.span.End() }
 
-// Activity begins an attempt. The function that it returns ends that, with an
-// outcome, and a failure if there is one.
-func (r *Recorder) Activity(ctx context.Context, m history.Message) (context.Context, func(outcome string, f *history.Failure)) {
-	began, name, step, attempt := time.Now(), m.Event.Name, m.Event.Step, max(m.Event.Attempt, 1)
+// Activity begins an attempt of an activity. Call end with the attempt's outcome, and its failure if it has one.
+func (r *Recorder) Activity(
+	ctx context.Context, m history.Message,
+) (_ context.Context, end func(outcome string, f *history.Failure)) {
+	began := time.Now()
+	// The closure takes only these, so that it does not keep the message and its payload in memory.
+	name := m.Event.Name
+	step := m.Event.Step
+	attempt := max(m.Event.Attempt, 1)
 	ctx, s := r.start(With(ctx, m.Event.Trace), "activity", name, m.To.InstanceID, trace.SpanKindConsumer)
 	return ctx, func(outcome string, f *history.Failure) {
 		if s.span.IsRecording() {
-			s.span.SetAttributes(attribute.Int("taskhub.step", step), attribute.Int("taskhub.attempt", attempt), attribute.String("taskhub.outcome", outcome))
+			s.span.SetAttributes(
+				attribute.Int("taskhub.step", step),
+				attribute.Int("taskhub.attempt", attempt),
+				attribute.String("taskhub.outcome", outcome),
+			)
 		}
 		if f != nil {
 			s.Fail(f.Type)

@@ -14,7 +14,11 @@ import (
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 )
 
-const scope = "github.com/taskhub-go/durable"
+const (
+	scope = "github.com/taskhub-go/durable"
+	// prefix starts the name of every metric.
+	prefix = "taskhub."
+)
 
 // Recorder records for one hub.
 type Recorder struct {
@@ -29,61 +33,104 @@ type Recorder struct {
 	age                                        metric.Float64ObservableGauge
 }
 
-// timed counts something by its outcome, and times it whatever that is.
+// timed is a counter that is labeled by outcome, with a histogram of durations that is not.
 type timed struct {
 	count    metric.Int64Counter
 	duration metric.Float64Histogram
 }
 
-// bounds are in seconds, from a commit to a month.
+var inSeconds = metric.WithUnit("s")
+
+// bounds are the buckets of every histogram, in seconds. They reach from the length of a commit to a month.
 var bounds = []float64{.001, .005, .025, .1, .25, 1, 2.5, 10, 60, 600, 3600, 86400, 30 * 86400}
 
 // New returns the recorder of a hub.
 func New(hub string, traces trace.TracerProvider, metrics metric.MeterProvider) (*Recorder, error) {
-	m := metrics.Meter(scope)
-	r := &Recorder{hub: attribute.String("hub", hub), tracer: traces.Tracer(scope), meter: m}
-	errs := make([]error, 3)
-	counter := func(name, about string) metric.Int64Counter {
-		c, err := m.Int64Counter("taskhub."+name, metric.WithDescription(about))
-		errs = append(errs, err)
-		return c
+	meter := metrics.Meter(scope)
+	build := &instruments{meter: meter}
+	r := &Recorder{
+		hub:    attribute.String("hub", hub),
+		tracer: traces.Tracer(scope),
+		meter:  meter,
+
+		orchestrations: timed{
+			build.counter("orchestration.outcomes", "Orchestrations that have ended."),
+			build.histogram("orchestration.duration", "From the creation of an orchestration to its end."),
+		},
+		activities: timed{
+			build.counter("activity.outcomes", "Attempts at activities."),
+			build.histogram("activity.duration", "The length of an attempt at an activity."),
+		},
+		requests: timed{
+			build.counter("storage.requests", "Requests to the store."),
+			build.histogram("storage.duration", "The length of a request to the store."),
+		},
+		jobs: timed{
+			build.counter("job.outcomes", "Runs of maintenance jobs."),
+			build.histogram("job.duration", "The length of a run of a maintenance job."),
+		},
+		discards:    build.counter("message.discards", "Messages dropped on purpose."),
+		deadLetters: build.counter("message.dead_letters", "Messages set aside."),
+		leases:      build.counter("lease.changes", "Changes to this process's partition leases."),
+		latency:     build.histogram("message.latency", "From when a message was due until a worker had it."),
+		backlog:     build.gauge("queue.backlog", "Messages that are due and not taken."),
+		inProgress:  build.gauge("queue.in_progress", "Messages that workers have taken."),
+		age:         build.secondsGauge("queue.oldest", "How long the oldest of the backlog has been due."),
 	}
-	seconds := func(name, about string) metric.Float64Histogram {
-		h, err := m.Float64Histogram("taskhub."+name, metric.WithDescription(about), metric.WithUnit("s"), metric.WithExplicitBucketBoundaries(bounds...))
-		errs = append(errs, err)
-		return h
-	}
-	r.orchestrations = timed{counter("orchestration.outcomes", "Orchestrations that have ended."), seconds("orchestration.duration", "From the creation of an orchestration to its end.")}
-	r.activities = timed{counter("activity.outcomes", "Attempts at activities."), seconds("activity.duration", "The length of an attempt at an activity.")}
-	r.requests = timed{counter("storage.requests", "Requests to the store."), seconds("storage.duration", "The length of a request to the store.")}
-	r.jobs = timed{counter("job.outcomes", "Runs of maintenance jobs."), seconds("job.duration", "The length of a run of a maintenance job.")}
-	r.discards, r.deadLetters = counter("message.discards", "Messages dropped on purpose."), counter("message.dead_letters", "Messages set aside.")
-	r.leases = counter("lease.changes", "Changes to this process's partition leases.")
-	r.latency = seconds("message.latency", "From when a message was due until a worker had it.")
-	r.backlog, errs[0] = m.Int64ObservableGauge("taskhub.queue.backlog", metric.WithDescription("Messages that are due and not taken."))
-	r.inProgress, errs[1] = m.Int64ObservableGauge("taskhub.queue.in_progress", metric.WithDescription("Messages that workers have taken."))
-	r.age, errs[2] = m.Float64ObservableGauge("taskhub.queue.oldest", metric.WithDescription("How long the oldest of the backlog has been due."), metric.WithUnit("s"))
-	return r, errors.Join(errs...)
+	return r, build.err
+}
+
+// instruments makes the instruments of a meter, and collects the errors.
+type instruments struct {
+	meter metric.Meter
+	err   error
+}
+
+func (in *instruments) counter(name, about string) metric.Int64Counter {
+	counter, err := in.meter.Int64Counter(prefix+name, metric.WithDescription(about))
+	in.err = errors.Join(in.err, err)
+	return counter
+}
+
+// histogram makes a histogram of durations.
+func (in *instruments) histogram(name, about string) metric.Float64Histogram {
+	buckets := metric.WithExplicitBucketBoundaries(bounds...)
+	histogram, err := in.meter.Float64Histogram(prefix+name, metric.WithDescription(about), inSeconds, buckets)
+	in.err = errors.Join(in.err, err)
+	return histogram
+}
+
+func (in *instruments) gauge(name, about string) metric.Int64ObservableGauge {
+	gauge, err := in.meter.Int64ObservableGauge(prefix+name, metric.WithDescription(about))
+	in.err = errors.Join(in.err, err)
+	return gauge
+}
+
+func (in *instruments) secondsGauge(name, about string) metric.Float64ObservableGauge {
+	gauge, err := in.meter.Float64ObservableGauge(prefix+name, metric.WithDescription(about), inSeconds)
+	in.err = errors.Join(in.err, err)
+	return gauge
 }
 
 // Discard returns a recorder that keeps nothing.
 func Discard() *Recorder {
-	r, _ := New("", tracenoop.NewTracerProvider(), metricnoop.NewMeterProvider()) // these refuse nothing
+	r, _ := New("", tracenoop.NewTracerProvider(), metricnoop.NewMeterProvider()) // These providers never fail.
 	return r
 }
 
-// anywhere is the context of a measurement, which belongs to no call.
-var anywhere = context.Background()
+// noCall is the context of a measurement or a span that belongs to no caller.
+var noCall = context.Background()
 
 func (r *Recorder) count(c metric.Int64Counter, labels ...attribute.KeyValue) {
-	if c.Enabled(anywhere) {
-		c.Add(anywhere, 1, metric.WithAttributes(append([]attribute.KeyValue{r.hub}, labels...)...))
+	if c.Enabled(noCall) {
+		all := append([]attribute.KeyValue{r.hub}, labels...)
+		c.Add(noCall, 1, metric.WithAttributes(all...))
 	}
 }
 
 func (r *Recorder) time(h metric.Float64Histogram, d time.Duration, label attribute.KeyValue) {
-	if h.Enabled(anywhere) {
-		h.Record(anywhere, max(d, 0).Seconds(), metric.WithAttributes(r.hub, label))
+	if h.Enabled(noCall) {
+		h.Record(noCall, max(d, 0).Seconds(), metric.WithAttributes(r.hub, label))
 	}
 }
 
@@ -92,12 +139,12 @@ func (r *Recorder) ended(t timed, what attribute.KeyValue, outcome string, took 
 	r.time(t.duration, took, what)
 }
 
-// Orchestration records the end of one.
+// Orchestration records the end of an orchestration.
 func (r *Recorder) Orchestration(name, status string, took time.Duration) {
 	r.ended(r.orchestrations, attribute.String("name", name), status, took)
 }
 
-// Request records one to the store.
+// Request records a request to the store.
 func (r *Recorder) Request(operation string, failed bool, took time.Duration) {
 	r.ended(r.requests, attribute.String("operation", operation), outcome(failed), took)
 }
@@ -120,7 +167,7 @@ func (r *Recorder) Discarded(reason string) { r.count(r.discards, attribute.Stri
 // DeadLettered records a dead letter.
 func (r *Recorder) DeadLettered() { r.count(r.deadLetters) }
 
-// Lease records a change to one.
+// Lease records a change to a lease.
 func (r *Recorder) Lease(change string) { r.count(r.leases, attribute.String("change", change)) }
 
 // Delivered records how long a message has waited in a kind of queue.
@@ -131,16 +178,17 @@ func (r *Recorder) Delivered(kind string, waited time.Duration) {
 // Queue reports the state of one queue to a collection.
 type Queue func(name string, backlog, inProgress int, oldest time.Duration)
 
-// Queues has read called at each collection, until stop is.
+// Queues registers read, which is called at each collection of metrics until stop is called.
 func (r *Recorder) Queues(read func(context.Context, Queue) error) (stop func() error, _ error) {
-	registration, err := r.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+	observe := func(ctx context.Context, o metric.Observer) error {
 		return read(ctx, func(name string, backlog, inProgress int, oldest time.Duration) {
 			labels := metric.WithAttributes(r.hub, attribute.String("queue", name))
 			o.ObserveInt64(r.backlog, int64(backlog), labels)
 			o.ObserveInt64(r.inProgress, int64(inProgress), labels)
 			o.ObserveFloat64(r.age, oldest.Seconds(), labels)
 		})
-	}, r.backlog, r.inProgress, r.age)
+	}
+	registration, err := r.meter.RegisterCallback(observe, r.backlog, r.inProgress, r.age)
 	if err != nil {
 		return nil, err
 	}
