@@ -145,6 +145,18 @@ func TestEventOfTheWrongTypeIsPassedOverForOneThatFits(t *testing.T) {
 	}
 }
 
+func TestFirstOfTwoTypesOfOneEventHasNoFalseWinner(t *testing.T) {
+	d := drive(t, func(ctx *Context) (string, error) {
+		work.Call(ctx, 0)
+		asNumber := ping.Wait(ctx)
+		asNumbers := Event[[]int](ping).Wait(ctx)
+		winner, _ := First(ctx, asNumber, asNumbers, pong.Wait(ctx))
+		return fmt.Sprint(winner == asNumber || winner == asNumbers), nil
+	})
+	// Each Ping fits one of the waits, and the other wait passes over it.
+	d.play(raised(ping, "1"), raised(ping, "[2]"), raised(ping, "3"), raised(pong, "4")).expect("Completed false")
+}
+
 func TestStallOnAnEventSaysWhatIsWrongWithItsValue(t *testing.T) {
 	fromGo := func(e history.Event) history.Event {
 		e.Typed = true

@@ -81,7 +81,13 @@ func First(ctx *Context, futures ...Awaitable) (Awaitable, error) {
 	for i, f := range futures {
 		promises[i] = f.promise()
 	}
-	canReturn := func() bool { return ctx.Err() != nil || slices.ContainsFunc(promises, (*promise).ready) }
+	canReturn := func() bool {
+		if ctx.Err() != nil {
+			return true
+		}
+		ctx.x.passOverForAll(promises)
+		return slices.ContainsFunc(promises, (*promise).ready)
+	}
 	ctx.x.await(canReturn, ctx.scope, promises...)
 	if err := ctx.Err(); err != nil {
 		return nil, err

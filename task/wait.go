@@ -81,6 +81,22 @@ func (p *promise) passOverUnreadable() {
 	}
 }
 
+// passOverForAll passes over events until each of the waits among the promises can take the first event of its queue.
+// Waits of different types may share a queue. Without this, one could pass over the event that has made another win.
+func (x *execution) passOverForAll(promises []*promise) {
+	for {
+		before := len(x.unread.passedOver)
+		for _, p := range promises {
+			if p.wait != nil && !p.done {
+				p.passOverUnreadable()
+			}
+		}
+		if len(x.unread.passedOver) == before {
+			return
+		}
+	}
+}
+
 // decideToPassOver reports whether a wait goes on without an event, and notes a new decision for the history. It does
 // not return if the event stalls the execution.
 func (p *promise) decideToPassOver(e *raisedEvent) bool {
