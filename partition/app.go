@@ -2,40 +2,46 @@ package partition
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/storage"
-	"github.com/taskhub-go/durable/tracking"
 )
 
-// appLease is one worker's part in its app's hold on the hub. All workers of the
-// app renew it. None releases it, so that an app keeps it through a quick restart.
+// appLease is one worker's part in holding the app lease, which says whose workers may run the hub's work. All workers
+// of the app renew the lease. None releases it, so that an app keeps it through a quick restart.
 type appLease struct {
-	seats    storage.TimedLeases
+	leases storage.TimedLeases
+	// name is the worker's app. It also serves as the lease's token.
 	name     string
 	duration time.Duration
-	// poll is how often it looks while another app holds it.
-	poll time.Duration
-	log  *zap.Logger
+	// poll is how often the worker reads the lease while another app holds it.
+	poll     time.Duration
+	log      *zap.Logger
+	onActive func(active bool)
 
-	renewed time.Time // zero unless it held the lease when it last knew
-	vacated time.Time // when it found that another app's had run out
-	looked  bool      // it has read the seat before
+	// renewed is when the worker last renewed or took the lease. It is zero once the lease is known to be lost.
+	renewed time.Time
+	// graceBegan, unless zero, is when the worker found that another app's lease had run out.
+	graceBegan time.Time
+	// checkedOldSwap says that the worker has dealt with any swap that was asked for before it started.
+	checkedOldSwap bool
 
 	// active says that the worker's app may run work, and standby that another app has the lease.
 	// Both are false until the worker knows.
 	active, standby bool
-	onActive        func(active bool)
 }
 
 func newAppLease(cfg Config) appLease {
-	d := cfg.Hub.Traits.TimedLeaseDuration(cfg.Duration)
+	duration := cfg.Hub.Traits.TimedLeaseDuration(cfg.Duration)
 	return appLease{
-		seats: cfg.Hub.TimedLeases, name: cfg.App, duration: d, poll: min(d/5, cfg.Hub.Traits.MaxPollInterval),
-		log: cfg.Log, onActive: cfg.OnActive,
+		leases:   cfg.Hub.TimedLeases,
+		name:     cfg.App,
+		duration: duration,
+		poll:     min(duration/5, cfg.Hub.Traits.MaxPollInterval),
+		log:      cfg.Log,
+		onActive: cfg.OnActive,
 	}
 }
 
@@ -65,82 +71,107 @@ func (a *appLease) setActive(active bool) {
 	a.active = active
 }
 
-// follow reads the lease for a worker that has only activities, and returns when to call again. Such a
-// worker never takes the lease, because its app could then hold the hub and run no orchestration.
-// A lease that has run out still names its app, so a standby stays one while the holder is scaled to zero.
+func (a *appLease) isHeld() bool { return time.Since(a.renewed) < usable(a.duration) }
+
+func (a *appLease) namesAnotherApp(lease storage.TimedLease) bool {
+	return lease.Holder != "" && lease.Holder != a.name
+}
+
+// follow reads the lease for a worker that has only activities, and returns when to call again. Such a worker never
+// takes the lease, because its app could then hold the hub and run no orchestration. A lease that has run out still
+// names its app, so a standby stays one while the holder is scaled to zero.
 func (a *appLease) follow(ctx context.Context) (wait time.Duration, _ error) {
-	seat, err := a.seats.App(ctx)
+	lease, err := a.leases.App(ctx)
 	if err != nil {
 		return 0, err
 	}
-	if a.isAnothers(seat) {
-		a.standBy(seat.Holder)
+	if a.namesAnotherApp(lease) {
+		a.standBy(lease.Holder)
 		return a.poll, nil
 	}
 	a.activate()
-	return a.duration / 3, nil
+	return renewalInterval(a.duration), nil
 }
 
-func (a *appLease) isAnothers(seat storage.TimedLease) bool {
-	return seat.Holder != "" && seat.Holder != a.name
-}
-
-func (a *appLease) held() bool { return time.Since(a.renewed) < usable(a.duration) }
-
-// keep renews the lease if that is due or asked for, or else tries to get it. It returns when to call again.
-func (a *appLease) keep(ctx context.Context, now bool) (wait time.Duration, err error) {
+// keep renews the lease if that is due or forced, or tries to get it. It returns when to call again.
+func (a *appLease) keep(ctx context.Context, force bool) (wait time.Duration, _ error) {
+	if !force && isFresh(a.renewed, a.duration) {
+		return renewalInterval(a.duration), nil
+	}
 	began := time.Now()
-	if !now && began.Sub(a.renewed) < a.duration/5 {
-		return a.duration / 3, nil
-	}
-	if err = tracking.ErrConflict; !a.renewed.IsZero() {
-		err = a.seats.Renew(ctx, storage.TimedLease{Kind: storage.AppLease, Token: a.name}, a.duration)
-	}
-	if errors.Is(err, tracking.ErrConflict) {
-		a.renewed = time.Time{}
-		wait, err = a.seek(ctx)
-	}
-	switch {
-	case errors.Is(err, tracking.ErrConflict):
+	wait, err := a.renewOrAcquire(ctx)
+	if isConflict(err) {
 		return a.poll / 10, nil
-	case err != nil || wait > 0:
+	}
+	if err != nil || wait > 0 {
 		return wait, err
 	}
 	a.activate()
-	a.renewed, a.vacated = began, time.Time{}
-	return a.duration / 3, nil
+	a.renewed = began
+	a.graceBegan = time.Time{}
+	return renewalInterval(a.duration), nil
 }
 
-// seek joins or takes the lease, or else returns how long to wait.
-func (a *appLease) seek(ctx context.Context) (wait time.Duration, _ error) {
-	seat, err := a.seats.App(ctx)
-	if err == nil && !a.looked && seat.Wanted == a.name {
-		// The swap may have been cut off long ago. One that is still waiting asks again.
-		err = a.seats.Want(ctx, seat, "")
-		a.looked = err == nil
+// renewOrAcquire returns no wait and no error if the app now holds the lease.
+func (a *appLease) renewOrAcquire(ctx context.Context) (wait time.Duration, _ error) {
+	if !a.renewed.IsZero() {
+		err := a.leases.Renew(ctx, storage.TimedLease{Kind: storage.AppLease, Token: a.name}, a.duration)
+		if !isConflict(err) {
+			return 0, err
+		}
+		a.renewed = time.Time{}
+	}
+	return a.acquire(ctx)
+}
+
+// acquire joins or takes the lease, or else returns how long to wait.
+func (a *appLease) acquire(ctx context.Context) (wait time.Duration, _ error) {
+	lease, err := a.leases.App(ctx)
+	if err != nil {
+		a.graceBegan = time.Time{}
+		return 0, err
+	}
+	wantedHere := lease.Wanted == a.name
+	if wantedHere && !a.checkedOldSwap {
+		// That swap may have been cut off long ago, so the worker drops it. A swap that is still waiting asks again.
+		err := a.leases.Want(ctx, lease, "")
+		a.checkedOldSwap = err == nil
 		return a.poll / 10, err
 	}
-	a.looked = a.looked || err == nil
-	switch grace := a.duration / 8; {
-	case err != nil:
-		a.vacated = time.Time{}
-		return 0, err
-	case seat.Held && seat.Holder == a.name:
-		return 0, a.seats.Renew(ctx, seat, a.duration)
-	case seat.Holder == a.name || seat.Holder == "" || seat.Wanted == a.name:
-	case seat.Held:
-		a.vacated = time.Time{}
-		a.standBy(seat.Holder)
+	a.checkedOldSwap = true
+
+	switch {
+	case lease.Held && lease.Holder == a.name:
+		return 0, a.leases.Renew(ctx, lease, a.duration)
+	case wantedHere || !a.namesAnotherApp(lease):
+		return 0, a.take(ctx, lease)
+	case lease.Held:
+		a.graceBegan = time.Time{}
+		a.standBy(lease.Holder)
 		return a.poll, nil
-	case a.vacated.IsZero():
-		// The store may have been out of reach for all. So the holder gets a little
-		// time to renew, counted from a write that shows that it could.
-		if err = a.seats.Want(ctx, seat, seat.Wanted); err == nil {
-			a.vacated = time.Now()
-		}
-		return grace, err
-	case time.Since(a.vacated) < grace:
-		return grace - time.Since(a.vacated), nil
+	default:
+		return a.takeAfterGrace(ctx, lease)
 	}
-	return 0, a.seats.Take(ctx, seat, a.name, a.name, a.duration)
+}
+
+// takeAfterGrace takes another app's lease that has run out. The store may have been out of reach for everybody, so the
+// holder first gets a little time to renew.
+func (a *appLease) takeAfterGrace(ctx context.Context, lease storage.TimedLease) (wait time.Duration, _ error) {
+	grace := a.duration / 8
+	if a.graceBegan.IsZero() {
+		// This write changes nothing. It only shows that the holder could write now too.
+		if err := a.leases.Want(ctx, lease, lease.Wanted); err != nil {
+			return grace, err
+		}
+		a.graceBegan = time.Now()
+		return grace, nil
+	}
+	if left := grace - time.Since(a.graceBegan); left > 0 {
+		return left, nil
+	}
+	return 0, a.take(ctx, lease)
+}
+
+func (a *appLease) take(ctx context.Context, lease storage.TimedLease) error {
+	return a.leases.Take(ctx, lease, a.name, a.name, a.duration)
 }

@@ -10,7 +10,8 @@ import (
 func TestBalanceSettlesFromAnyStart(t *testing.T) {
 	for seed := range uint64(3000) {
 		rng := rand.New(rand.NewPCG(seed, 0))
-		owners, workers := make([]string, 1+rng.IntN(64)), make([]string, 1+rng.IntN(12))
+		owners := make([]string, 1+rng.IntN(64))
+		workers := make([]string, 1+rng.IntN(12))
 		for i := range workers {
 			workers[i] = fmt.Sprint("w", i)
 		}
@@ -19,7 +20,8 @@ func TestBalanceSettlesFromAnyStart(t *testing.T) {
 			owners[p] = holders[rng.IntN(len(holders))]
 		}
 
-		for round, moved := 0, true; moved; round++ {
+		moved := true
+		for round := 0; moved; round++ {
 			moved = false
 			if round > 2*len(owners) {
 				t.Fatalf("seed %d: still moving after %d rounds: %v", seed, round, owners)
@@ -35,7 +37,8 @@ func TestBalanceSettlesFromAnyStart(t *testing.T) {
 					claims = append(claims, steal)
 				}
 				for _, p := range claims {
-					owners[p], moved = workers[i], true
+					owners[p] = workers[i]
+					moved = true
 				}
 			}
 		}

@@ -13,19 +13,22 @@ import (
 
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
-	"github.com/taskhub-go/durable/tracking"
 )
+
+// maxFailuresWhileStopping is how many passes in a row may fail before a stopping worker lets its leases run out.
+const maxFailuresWhileStopping = 3
 
 // Config sets up a [Manager]. The hub must have passed [Admit].
 type Config struct {
 	Hub           *storage.Hub
 	Kind          Kind
 	WorkerID, App string
-	Duration      time.Duration
-	Log           *zap.Logger
-	// Able reports whether the worker has any use for a partition. Changed, unless
-	// nil, says when that may have changed.
-	Able    func() bool
+	// Duration is the length of a lease.
+	Duration time.Duration
+	Log      *zap.Logger
+	// Able reports whether the worker has any use for a partition.
+	Able func() bool
+	// Changed, unless nil, says when the answer of Able may have changed.
 	Changed <-chan struct{}
 	// Serve works on a partition until ctx ends, drains, and returns.
 	Serve func(ctx context.Context, q storage.Queue)
@@ -39,29 +42,36 @@ type Manager struct {
 	cfg      Config
 	scheme   scheme
 	app      appLease
-	services services
+	rivals   rivalCheck
+	services *services
 	rng      *rand.Rand
 
-	written   map[int]time.Time // when it last wrote each lease
-	conflicts int               // the passes in a row that have met one
-	vetting   vetting
-	rival     error
-	// namesake is since when it has seen leases in its name that are not its own.
-	namesake time.Time
+	// written holds when the worker last wrote each partition's lease.
+	written map[int]time.Time
+	// conflicts and failures count the passes in a row that have met a conflict, and that have failed.
+	conflicts, failures int
+	// sameIDSince, unless zero, is since when the worker has seen leases that have its ID and are not its own.
+	sameIDSince time.Time
 }
 
 // NewManager returns a manager that holds no lease yet.
 func NewManager(cfg Config) *Manager {
-	m := &Manager{
-		cfg: cfg, scheme: newTable(cfg.Hub, cfg.WorkerID, cfg.App, cfg.Duration), app: newAppLease(cfg),
-		vetting:  vetting{observer: newObserver(cfg.Hub), kind: cfg.Kind, duration: cfg.Duration},
-		services: services{serve: cfg.Serve, recorder: cfg.Hub.Telemetry, log: cfg.Log, running: map[int]*service{}, drained: make(chan struct{}, 1)},
-		rng:      rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), written: map[int]time.Time{},
+	return &Manager{
+		cfg:      cfg,
+		scheme:   newScheme(cfg),
+		app:      newAppLease(cfg),
+		rivals:   rivalCheck{observer: newObserver(cfg.Hub), kind: cfg.Kind, duration: cfg.Duration},
+		services: newServices(cfg),
+		rng:      rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
+		written:  map[int]time.Time{},
 	}
-	if cfg.Kind != Table {
-		m.scheme = newBlobs(cfg.Hub, cfg.Kind, cfg.WorkerID, cfg.App, cfg.Duration)
+}
+
+func newScheme(cfg Config) scheme {
+	if cfg.Kind == Table {
+		return newTable(cfg.Hub, cfg.WorkerID, cfg.App, cfg.Duration)
 	}
-	return m
+	return newBlobs(cfg.Hub, cfg.Kind, cfg.WorkerID, cfg.App, cfg.Duration)
 }
 
 // Run takes and serves a fair share of the partitions until ctx ends. It then
@@ -69,146 +79,188 @@ func NewManager(cfg Config) *Manager {
 // It returns an error only if the hub was deleted, or another kind of manager is live.
 func (m *Manager) Run(ctx, cleanup context.Context) error {
 	defer m.services.stopAll()
-	stop, failures := ctx.Done(), 0
+	// rival is set once another kind of manager has been seen. The worker then stops as if ctx had ended.
+	var rival error
+	stopRequested := ctx.Done()
 	for {
-		stopping := ctx.Err() != nil || m.rival != nil
-		wait, holding, err := m.pass(ctx, cleanup, stopping)
-		switch {
-		case errors.Is(err, storage.ErrNoHub):
+		stopping := ctx.Err() != nil || rival != nil
+		result, err := m.pass(ctx, cleanup, stopping)
+		if errors.Is(err, storage.ErrNoHub) {
 			return fmt.Errorf("renew leases: %w", err)
-		case errors.Is(err, errRival):
-			m.rival = err
+		}
+		if errors.Is(err, errRival) {
+			rival = err
 			continue
-		case err != nil:
-			failures++
-			if failures == 1 && cleanup.Err() == nil {
-				m.cfg.Log.Warn("cannot update partition leases; retrying", zap.Error(err))
-			}
-			wait = min(m.cfg.Duration/20, time.Second)
-		default:
-			if failures > 0 {
-				m.cfg.Log.Info("partition leases can be updated again")
-			}
-			failures = 0
+		}
+		m.noteOutcome(cleanup, err)
+		if err != nil {
+			result.wait = min(m.cfg.Duration/20, time.Second)
 		}
 		if stopping {
-			// Leases that cannot be released expire.
-			stop = nil
-			if (err == nil && !holding) || failures >= 3 {
-				return m.rival
+			releasedAll := err == nil && !result.holding
+			if releasedAll || m.failures >= maxFailuresWhileStopping {
+				return rival
 			}
+			stopRequested = nil // A closed channel would end every wait at once.
 		}
 		select {
-		case <-time.After(wait):
+		case <-time.After(result.wait):
 		case <-m.services.drained:
 		case <-m.cfg.Changed:
-		case <-stop:
+		case <-stopRequested:
 		case <-cleanup.Done():
-			return m.rival
+			return rival
 		}
 	}
 }
 
-// pass reads the leases once and acts on them. It returns the time until the next
-// pass, and whether the worker may still hold or be promised a partition.
-func (m *Manager) pass(serve, ctx context.Context, stopping bool) (wait time.Duration, holding bool, err error) {
+// noteOutcome counts the passes that fail in a row, and logs when such a series begins and ends.
+func (m *Manager) noteOutcome(cleanup context.Context, err error) {
+	if err == nil {
+		if m.failures > 0 {
+			m.cfg.Log.Info("partition leases can be updated again")
+		}
+		m.failures = 0
+		return
+	}
+	m.failures++
+	if m.failures == 1 && cleanup.Err() == nil {
+		m.cfg.Log.Warn("cannot update partition leases; retrying", zap.Error(err))
+	}
+}
+
+// passResult means something only if its pass has returned no error.
+type passResult struct {
+	// wait is the time until the next pass.
+	wait time.Duration
+	// holding says that the worker may still hold or be promised a partition.
+	holding bool
+}
+
+// pass reads the leases once and acts on them. Storage calls use ctx, and the calls of Serve use serve.
+func (m *Manager) pass(serve, ctx context.Context, stopping bool) (passResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, m.cfg.Duration)
 	defer cancel()
 	rows, err := m.cfg.Hub.Leases.List(ctx)
 	if err != nil {
-		return 0, true, err
+		return passResult{}, err
 	}
 	leases, err := m.scheme.read(ctx, rows)
 	if err != nil {
-		return 0, true, err
+		return passResult{}, err
 	}
-	m.watchForNamesake(leases)
+	m.warnOfSameID(leases)
 
-	s := m.standing(stopping || !m.cfg.Able())
-	moves, appWait := plan(s, leases, m.rng), m.cfg.Duration
+	own := m.ownState(stopping || !m.cfg.Able())
+	appWait := m.cfg.Duration
 	var appErr error
-	if !s.leaving {
-		appWait, appErr = m.app.keep(ctx, slices.ContainsFunc(moves, move.takes))
-		s.leaving = !m.app.held()
-		moves = plan(s, leases, m.rng)
-		if appErr != nil {
-			moves = slices.DeleteFunc(moves, move.takes)
-		}
+	if !own.leaving {
+		// A worker that is about to take a partition first makes sure that its app still has the app lease.
+		wouldTake := anyTakes(plan(own, leases, m.rng))
+		appWait, appErr = m.app.keep(ctx, wouldTake)
+		own.leaving = !m.app.isHeld()
 	} else if !stopping {
 		appWait, appErr = m.app.follow(ctx)
 	}
+	moves := plan(own, leases, m.rng)
+	if appErr != nil {
+		moves = slices.DeleteFunc(moves, move.takes)
+	}
+
 	for p, l := range leases {
-		if !s.keeps(l) {
+		if !own.keeps(l) {
 			m.services.stop(p)
 		}
 	}
-	if !s.leaving {
-		if err := m.vetting.vet(ctx, rows, leases, moves); err != nil {
-			return 0, true, err
+	if !own.leaving {
+		if err := m.rivals.check(ctx, rows, leases, moves); err != nil {
+			return passResult{}, err
 		}
 	}
 
-	wait = min(pause(s, leases, moves), appWait)
-	conflict, err := m.act(serve, ctx, s, leases, moves)
-	m.conflicts++
+	wait := min(pause(own, leases, moves), appWait)
+	conflict, err := m.act(serve, ctx, own, leases, moves)
 	if conflict {
+		m.conflicts++
 		wait = min(wait, poll.Doubled(m.cfg.Duration/400, m.conflicts, time.Second))
 	} else {
 		m.conflicts = 0
 	}
-	return wait, conflict || slices.ContainsFunc(leases, mine), cmp.Or(err, appErr)
+	return passResult{wait: wait, holding: conflict || anyMine(leases)}, cmp.Or(err, appErr)
 }
 
-func (m *Manager) standing(leaving bool) standing {
-	s := standing{self: m.cfg.WorkerID, app: m.cfg.App, duration: m.cfg.Duration, leaving: leaving, busy: m.services.busy(), fresh: map[int]bool{}}
-	for p, at := range m.written {
-		s.fresh[p] = time.Since(at) < m.cfg.Duration/5
+func (m *Manager) ownState(leaving bool) ownState {
+	m.services.forgetEnded()
+	own := ownState{
+		self:     m.cfg.WorkerID,
+		app:      m.cfg.App,
+		duration: m.cfg.Duration,
+		leaving:  leaving,
+		busy:     m.services.partitions(),
+		fresh:    map[int]bool{},
 	}
-	return s
+	for p, written := range m.written {
+		own.fresh[p] = isFresh(written, m.cfg.Duration)
+	}
+	return own
 }
 
-// act makes the moves, serves what they have won or kept, and marks in leases what they gave up.
-func (m *Manager) act(serve, ctx context.Context, s standing, leases []State, moves []move) (conflict bool, err error) {
+// act makes the moves, and serves the partitions that they have won or kept. In leases it marks the partitions that it
+// has released as no longer the worker's.
+func (m *Manager) act(serve, ctx context.Context, own ownState, leases []State, moves []move) (conflict bool, _ error) {
 	began := time.Now()
-	for i, failure := range m.scheme.write(ctx, moves) {
-		if errors.Is(failure, tracking.ErrConflict) {
+	var failure error
+	for i, err := range m.scheme.write(ctx, moves) {
+		if isConflict(err) {
 			conflict = true
 			continue
-		} else if failure != nil {
-			err = failure
+		}
+		if err != nil {
+			failure = err
 			continue
 		}
-		v, p := moves[i].verb, moves[i].partition
+		made := moves[i]
+		p := made.partition
 		m.written[p] = began
-		switch partition := zap.Int("partition", p); v {
-		case claim:
-			m.cfg.Hub.Telemetry.Lease("acquired")
-			m.cfg.Log.Info("lease acquired", partition)
-		case ask:
-			m.cfg.Hub.Telemetry.Lease("requested")
-			m.cfg.Log.Info("lease requested", partition, zap.String("owner", leases[p].Owner))
-		case release:
-			m.cfg.Hub.Telemetry.Lease("released")
-			m.cfg.Log.Info("lease released", partition, zap.String("next_owner", leases[p].NextOwner))
+		m.report(made, leases[p])
+		if made.verb == release {
 			leases[p].mine = false
-		case renew, drain, withdraw:
 		}
-		if v == claim || s.keeps(leases[p]) {
+		if made.verb == claim || own.keeps(leases[p]) {
 			m.services.prolong(serve, p, usable(m.cfg.Duration)-time.Since(began))
 		}
 	}
-	return conflict, err
+	return conflict, failure
 }
 
-// watchForNamesake warns when leases in the worker's name outlast those of a process that has died.
-func (m *Manager) watchForNamesake(leases []State) {
-	switch seen := slices.ContainsFunc(leases, func(l State) bool { return l.Owner == m.cfg.WorkerID && !l.mine }); {
+// report logs and counts a move that takes or gives up a partition.
+func (m *Manager) report(made move, before State) {
+	partition := zap.Int("partition", made.partition)
+	switch made.verb {
+	case claim:
+		m.cfg.Hub.Telemetry.Lease("acquired")
+		m.cfg.Log.Info("lease acquired", partition)
+	case ask:
+		m.cfg.Hub.Telemetry.Lease("requested")
+		m.cfg.Log.Info("lease requested", partition, zap.String("owner", before.Owner))
+	case release:
+		m.cfg.Hub.Telemetry.Lease("released")
+		m.cfg.Log.Info("lease released", partition, zap.String("next_owner", before.NextOwner))
+	case renew, drain, withdraw:
+	}
+}
+
+// warnOfSameID warns if another process keeps up leases under the worker's ID. The leases from before a restart look
+// the same at first, but they run out.
+func (m *Manager) warnOfSameID(leases []State) {
+	seen := slices.ContainsFunc(leases, func(l State) bool { return l.Owner == m.cfg.WorkerID && !l.mine })
+	switch {
 	case !seen:
-		m.namesake = time.Time{}
-	case m.namesake.IsZero():
-		m.namesake = time.Now()
-	case time.Since(m.namesake) > 2*m.cfg.Duration:
+		m.sameIDSince = time.Time{}
+	case m.sameIDSince.IsZero():
+		m.sameIDSince = time.Now()
+	case time.Since(m.sameIDSince) > 2*m.cfg.Duration:
 		m.cfg.Log.Warn("another worker has the same ID, so the two count as one; give each its own")
-		m.namesake = time.Now().Add(time.Hour)
+		m.sameIDSince = time.Now().Add(time.Hour) // This puts off the next warning.
 	}
 }

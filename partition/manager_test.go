@@ -30,7 +30,12 @@ const (
 	drainTime = 100 * time.Millisecond
 )
 
-var rivals = map[partition.Kind]partition.Kind{partition.Table: partition.Blob, partition.Blob: partition.LegacyBlob, partition.LegacyBlob: partition.Table}
+// rivals gives each kind of manager another to compete with.
+var rivals = map[partition.Kind]partition.Kind{
+	partition.Table:      partition.Blob,
+	partition.Blob:       partition.LegacyBlob,
+	partition.LegacyBlob: partition.Table,
+}
 
 var errDown = errors.New("injected fault")
 
@@ -51,11 +56,22 @@ type fleet struct {
 	overlaps int
 }
 
+// member is one worker of a fleet. Its storage calls go through hook, and all fail once it is dead.
 type member struct {
 	id   string
 	stop func() error
 	hook atomic.Pointer[faulty.Hook]
 	dead atomic.Bool
+}
+
+// freeze blocks the member's storage calls until thaw is called.
+func (m *member) freeze() (thaw func()) {
+	thawed := make(chan struct{})
+	m.hook.Store(new(faulty.Hook(func(_ faulty.Call, do func() error) error {
+		<-thawed
+		return do()
+	})))
+	return func() { close(thawed) }
 }
 
 func onEachKind(t *testing.T, partitions int, test func(*fleet)) {
@@ -92,7 +108,8 @@ func (f *fleet) join(id string, changes ...func(*partition.Config)) *member {
 			time.Sleep(time.Duration(rand.IntN(2000)) * time.Microsecond) // so that calls interleave
 			if m.dead.Load() {
 				return errDown
-			} else if hook := m.hook.Load(); hook != nil {
+			}
+			if hook := m.hook.Load(); hook != nil {
 				return (*hook)(c, do)
 			}
 			return do()
@@ -110,8 +127,15 @@ func (f *fleet) join(id string, changes ...func(*partition.Config)) *member {
 	ctx, cancel := context.WithCancel(context.Background())
 	var err error
 	done := make(chan struct{})
-	go func() { err = partition.NewManager(cfg).Run(ctx, context.Background()); close(done) }()
-	m.stop = func() error { cancel(); <-done; return err }
+	go func() {
+		defer close(done)
+		err = partition.NewManager(cfg).Run(ctx, context.Background())
+	}()
+	m.stop = func() error {
+		cancel()
+		<-done
+		return err
+	}
 	f.Cleanup(func() { _ = m.stop() })
 	return m
 }
@@ -132,7 +156,8 @@ func (f *fleet) end(m *member, q storage.Queue) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if i := slices.Index(f.serving[q], m); i >= 0 {
-		f.serving[q], f.idle[q] = slices.Delete(f.serving[q], i, i+1), time.Now().Add(-drainTime)
+		f.serving[q] = slices.Delete(f.serving[q], i, i+1)
+		f.idle[q] = time.Now().Add(-drainTime)
 	}
 }
 
@@ -143,8 +168,8 @@ func (f *fleet) kill(m *member) {
 	}
 }
 
-// after waits, and then checks how many partitions the workers of an app serve. Nobody else may serve any.
-func (f *fleet) after(d time.Duration, app string, want ...int) {
+// expectSharesAfter waits, and then checks how many partitions each worker of an app serves. Nobody else may serve any.
+func (f *fleet) expectSharesAfter(d time.Duration, app string, want ...int) {
 	f.Helper()
 	time.Sleep(d)
 	f.mu.Lock()
@@ -163,8 +188,8 @@ func (f *fleet) after(d time.Duration, app string, want ...int) {
 	}
 }
 
-// orderly checks the moves since the last call, and returns how many there were.
-func (f *fleet) orderly(longestPause time.Duration) (moves int) {
+// checkMoves checks the moves since the last call, and returns how many there were.
+func (f *fleet) checkMoves(longestPause time.Duration) (moves int) {
 	f.Helper()
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -174,15 +199,19 @@ func (f *fleet) orderly(longestPause time.Duration) (moves int) {
 	if f.overlaps > 0 && f.kind != partition.LegacyBlob {
 		f.Errorf("%d partitions were served by two at once", f.overlaps)
 	}
-	moves, f.starts, f.overlaps, f.pause = f.starts, 0, 0, 0
+	moves = f.starts
+	f.starts = 0
+	f.overlaps = 0
+	f.pause = 0
 	return moves
 }
 
-func (f *fleet) still() {
+// expectNoMoves checks that no partition moves for a long while.
+func (f *fleet) expectNoMoves() {
 	f.Helper()
-	f.orderly(time.Hour)
+	f.checkMoves(time.Hour)
 	time.Sleep(10 * lease)
-	if f.orderly(0) > 0 {
+	if f.checkMoves(0) > 0 {
 		f.Error("partitions kept moving")
 	}
 }
@@ -199,18 +228,19 @@ func (f *fleet) ok(err error) {
 func TestWorkersSettleHandOverAndTakeOver(t *testing.T) {
 	onEachKind(t, 13, func(f *fleet) {
 		a := f.join("x-a")
-		f.after(50*time.Millisecond, "x", 13)
-		b, _ := f.join("x-b"), f.join("x-c")
-		f.after(20*time.Second, "x", 4, 4, 5)
-		f.orderly(2 * time.Second)
-		f.still()
+		f.expectSharesAfter(50*time.Millisecond, "x", 13)
+		b := f.join("x-b")
+		f.join("x-c")
+		f.expectSharesAfter(20*time.Second, "x", 4, 4, 5)
+		f.checkMoves(2 * time.Second)
+		f.expectNoMoves()
 
 		f.ok(b.stop())
-		f.after(5*time.Second, "x", 6, 7)
-		f.orderly(2 * time.Second)
+		f.expectSharesAfter(5*time.Second, "x", 6, 7)
+		f.checkMoves(2 * time.Second)
 		f.kill(a)
-		f.after(5*time.Second, "x", 13)
-		f.orderly(5 * time.Second)
+		f.expectSharesAfter(5*time.Second, "x", 13)
+		f.checkMoves(5 * time.Second)
 	})
 }
 
@@ -229,14 +259,16 @@ func TestChurnKeepsTheTargets(t *testing.T) {
 				f.kill(members[0])
 				time.Sleep(lease)
 				_ = members[0].stop()
-				members, longest = members[1:], 5*time.Second
+				members = members[1:]
+				longest = 5 * time.Second
 			}
+			// The shares are even, with the larger ones last.
 			want := make([]int, len(members))
 			for p := range 13 {
 				want[len(want)-1-p%len(want)]++
 			}
-			f.after(10*time.Second+rand.N(lease), "x", want...)
-			f.orderly(longest)
+			f.expectSharesAfter(10*time.Second+rand.N(lease), "x", want...)
+			f.checkMoves(longest)
 		}
 	})
 }
@@ -265,8 +297,8 @@ func TestLostRepliesAndErrorsNeverMakeTwoOwners(t *testing.T) {
 		for _, m := range members {
 			m.hook.Store(nil)
 		}
-		f.after(20*time.Second, "x", 2, 2, 3)
-		f.still()
+		f.expectSharesAfter(20*time.Second, "x", 2, 2, 3)
+		f.expectNoMoves()
 	})
 }
 
@@ -274,38 +306,38 @@ func TestSpareWorkersWait(t *testing.T) {
 	onEachKind(t, 2, func(f *fleet) {
 		var able atomic.Bool
 		f.join("y-activities", func(c *partition.Config) { c.Able = able.Load })
-		f.after(lease, "nobody")
+		f.expectSharesAfter(lease, "nobody")
 		first := f.join("x-0")
 		for i := 1; i < 5; i++ {
 			time.Sleep(lease)
 			f.join(fmt.Sprint("x-", i))
 		}
-		f.after(lease, "x", 1, 1)
-		f.still()
+		f.expectSharesAfter(lease, "x", 1, 1)
+		f.expectNoMoves()
 		f.ok(first.stop())
-		f.after(2*time.Second, "x", 1, 1)
+		f.expectSharesAfter(2*time.Second, "x", 1, 1)
 
 		able.Store(true)
 		f.ok(f.swap("y"))
-		f.after(time.Second, "y", 2)
+		f.expectSharesAfter(time.Second, "y", 2)
 	})
 }
 
 func TestCutOffWorkerStopsBeforeItsLeaseEnds(t *testing.T) {
 	onEachKind(t, 4, func(f *fleet) {
-		a, _ := f.join("x-a"), f.join("x-b")
-		f.after(10*time.Second, "x", 2, 2)
-		f.orderly(time.Hour)
-		healed := make(chan struct{})
-		a.hook.Store(new(faulty.Hook(func(_ faulty.Call, do func() error) error { <-healed; return do() })))
-		f.after(3*lease, "x-b", 4)
+		a := f.join("x-a")
+		f.join("x-b")
+		f.expectSharesAfter(10*time.Second, "x", 2, 2)
+		f.checkMoves(time.Hour)
+		heal := a.freeze()
+		f.expectSharesAfter(3*lease, "x-b", 4)
 		f.mu.Lock()
 		if f.overlaps > 0 {
 			f.Error("it was still reading when the other took over")
 		}
 		f.mu.Unlock()
-		close(healed)
-		f.after(10*time.Second, "x", 2, 2)
+		heal()
+		f.expectSharesAfter(10*time.Second, "x", 2, 2)
 	})
 }
 
@@ -315,11 +347,11 @@ func TestClocksApartSettleAndTakeOver(t *testing.T) {
 			a := f.join("x-a")
 			time.Sleep(lease)
 			f.join("x-b", func(c *partition.Config) { c.Hub.Skew = skew })
-			f.after(20*time.Second, "x", 2, 2)
+			f.expectSharesAfter(20*time.Second, "x", 2, 2)
 			f.overlaps = 0 // at first sight a lease can be judged only by its stamp
-			f.still()
+			f.expectNoMoves()
 			f.kill(a)
-			f.after(lease*3/2, "x-b", 4)
+			f.expectSharesAfter(lease*3/2, "x-b", 4)
 		})
 	}
 }
@@ -331,27 +363,26 @@ func TestNamesakesAreWarned(t *testing.T) {
 		time.Sleep(time.Second)
 		f.kill(first)
 		f.join("x-a")
-		f.after(5*lease, "x", 4)
+		f.expectSharesAfter(5*lease, "x", 4)
 		if f.logs.FilterMessageSnippet(warning).Len() != 0 {
 			f.Error("a restart was taken for a namesake")
 		}
 		f.join("x-a")
-		f.after(5*lease, "x", 4)
+		f.expectSharesAfter(5*lease, "x", 4)
 		if f.logs.FilterMessageSnippet(warning).Len() != 1 {
 			f.Error("there was not one warning")
 		}
-		f.orderly(5 * time.Second)
+		f.checkMoves(5 * time.Second)
 	})
 }
 
 func TestManagersThatStartTogetherDoNotBothRun(t *testing.T) {
 	for range 20 {
 		onEachKind(t, 4, func(f *fleet) {
-			a, b := f.join("x-a"), f.join("x-b", func(c *partition.Config) { c.Kind = rivals[f.kind] })
+			a := f.join("x-a")
+			b := f.join("x-b", func(c *partition.Config) { c.Kind = rivals[f.kind] })
 			time.Sleep(lease)
-			if err := errors.Join(a.stop(), b.stop()); err == nil || !strings.Contains(err.Error(), "same partition manager") {
-				f.Fatalf("error = %v", err)
-			}
+			f.refused(errors.Join(a.stop(), b.stop()), "same partition manager")
 			if kind, _, err := partition.Survey(f.Context(), f.open(f.store)); kind != "" || err != nil {
 				f.Fatalf("leases of %q are left: %v", kind, err)
 			}
@@ -365,32 +396,30 @@ func TestAppLeaseSwapsAndFailsOver(t *testing.T) {
 		time.Sleep(time.Second)
 		f.join("green-a")
 		f.join("green-b")
-		f.after(10*time.Second, "blue", 2, 2)
-		f.still()
+		f.expectSharesAfter(10*time.Second, "blue", 2, 2)
+		f.expectNoMoves()
 
 		for _, app := range []string{"green", "blue", "blue", "green", "blue"} {
 			f.ok(f.swap(app))
-			f.after(lease+time.Second, app, 2, 2)
-			f.orderly(2 * time.Second)
+			f.expectSharesAfter(lease+time.Second, app, 2, 2)
+			f.checkMoves(2 * time.Second)
 		}
 		f.ok(errors.Join(f.swap("green"), f.swap("blue")))
-		f.after(2*lease, "blue", 2, 2)
+		f.expectSharesAfter(2*lease, "blue", 2, 2)
 
-		if err := f.swap("gren"); err == nil || !strings.Contains(err.Error(), "nothing has changed") {
-			f.Fatalf("error = %v", err)
-		}
+		f.refused(f.swap("gren"), "nothing has changed")
 		f.join("gren-a")
-		f.still()
-		f.after(0, "blue", 2, 2)
+		f.expectNoMoves()
+		f.expectSharesAfter(0, "blue", 2, 2)
 
 		f.kill(blue[0])
-		f.after(5*time.Second, "blue", 4)
+		f.expectSharesAfter(5*time.Second, "blue", 4)
 		f.kill(blue[1])
 		time.Sleep(5 * time.Second)
-		f.orderly(5 * time.Second)
+		f.checkMoves(5 * time.Second)
 		f.ok(f.swap("green"))
 		f.join("blue-c")
-		f.after(2*lease, "green", 2, 2)
+		f.expectSharesAfter(2*lease, "green", 2, 2)
 	})
 }
 
@@ -402,7 +431,7 @@ func TestAppKeepsItsLeaseThroughARestartAndAnOutage(t *testing.T) {
 		f.ok(blue.stop())
 		time.Sleep(time.Second)
 		blue = f.join("blue-b")
-		f.after(lease, "blue", 4)
+		f.expectSharesAfter(lease, "blue", 4)
 
 		// As when another process holds a file's write lock.
 		readOnly := faulty.Hook(func(c faulty.Call, do func() error) error {
@@ -414,10 +443,10 @@ func TestAppKeepsItsLeaseThroughARestartAndAnOutage(t *testing.T) {
 		for range 10 {
 			blue.hook.Store(&readOnly)
 			green.hook.Store(&readOnly)
-			f.after(2*lease+rand.N(lease), "nobody")
+			f.expectSharesAfter(2*lease+rand.N(lease), "nobody")
 			blue.hook.Store(nil)
 			green.hook.Store(nil)
-			f.after(lease, "blue", 4)
+			f.expectSharesAfter(lease, "blue", 4)
 		}
 	})
 }
@@ -435,24 +464,24 @@ func TestOneSlowDrainHoldsUpNoOtherPartition(t *testing.T) {
 			}
 		})
 		f.join("x-b")
-		f.after(20*time.Second, "x", 6, 7)
+		f.expectSharesAfter(20*time.Second, "x", 6, 7)
 		slow.Store(true)
 		go func() { _ = a.stop() }()
-		f.after(2*time.Second, "x-b", 12)
-		f.after(25*time.Second, "x-b", 13)
+		f.expectSharesAfter(2*time.Second, "x-b", 12)
+		f.expectSharesAfter(25*time.Second, "x-b", 13)
 	})
 }
 
 func TestAWorkerThatThawsGivesWayToAnotherManager(t *testing.T) {
 	onEachKind(t, 4, func(f *fleet) {
-		a, thawed := f.join("x-a"), make(chan struct{})
+		a := f.join("x-a")
 		time.Sleep(lease)
-		a.hook.Store(new(faulty.Hook(func(_ faulty.Call, do func() error) error { <-thawed; return do() })))
+		thaw := a.freeze()
 		time.Sleep(2 * lease)
 		b := f.join("x-b", func(c *partition.Config) { c.Kind = rivals[f.kind] })
 		time.Sleep(lease)
-		close(thawed)
-		f.after(3*lease, "x-b", 4)
+		thaw()
+		f.expectSharesAfter(3*lease, "x-b", 4)
 		f.refused(a.stop(), "same partition manager")
 		f.ok(b.stop())
 	})
@@ -462,8 +491,11 @@ func TestAFastClockDoesNotHideAnotherManager(t *testing.T) {
 	onEachKind(t, 4, func(f *fleet) {
 		f.join("x-a")
 		time.Sleep(lease)
-		b := f.join("x-b", func(c *partition.Config) { c.Kind, c.Hub.Skew = rivals[f.kind], 30*time.Second })
-		f.after(4*lease, "x-a", 4)
+		b := f.join("x-b", func(c *partition.Config) {
+			c.Kind = rivals[f.kind]
+			c.Hub.Skew = 30 * time.Second
+		})
+		f.expectSharesAfter(4*lease, "x-a", 4)
 		f.refused(b.stop(), "same partition manager")
 	})
 }

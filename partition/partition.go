@@ -1,21 +1,24 @@
-// Package partition shares a hub's control queues among the workers of the app
-// that holds its app lease.
+// Package partition shares a hub's control queues among the workers of the app that holds the hub's app lease.
 //
-// Each worker runs one loop, the [Manager]: read the leases, plan, write. The kinds
-// of manager differ only in their scheme, which is how a lease is kept and stolen.
+// Each worker runs one loop, the [Manager]. A pass of that loop reads the leases, plans its moves without I/O (plan.go
+// and balance.go), and writes them. The kinds of manager differ only in their scheme, which is how a lease is stored
+// and handed over (table.go and blobs.go). Two kinds cannot share a hub (rival.go).
 //
-// A lease makes the hub efficient, not safe: a checkpoint's version check is what
-// keeps two workers from both advancing an instance. Still, a worker that cannot
-// renew a lease stops reading before it ends, by its own monotonic clock.
+// A lease makes the hub efficient, not safe: a checkpoint's revision check is what keeps two workers from both
+// advancing an instance. Still, a worker that cannot renew a lease stops reading before the lease ends, by its own
+// monotonic clock. A crash leaves only leases behind. They run out, and other workers then claim the partitions.
 //
-// It is part of the engine. Programs do not use it directly.
+// The package is part of the engine. Programs do not use it directly.
 package partition
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // Kind is a kind of manager.
@@ -30,10 +33,10 @@ const (
 
 // scheme is one worker's access to the leases of one kind.
 type scheme interface {
-	// read returns the state of each partition. It is given the lease table, which
-	// every pass reads, since that is what shows that the hub still exists.
-	read(ctx context.Context, table []storage.Lease) ([]State, error)
-	// write makes moves on what was last read, and reports on each by position.
+	// read returns the state of each partition. It is given the rows of the lease table, which every pass reads anyway
+	// to learn whether the hub can still be used.
+	read(ctx context.Context, rows []storage.Lease) ([]State, error)
+	// write makes moves on the leases as they were last read, and reports on each move by position.
 	write(ctx context.Context, moves []move) []error
 }
 
@@ -41,23 +44,38 @@ type scheme interface {
 type State struct {
 	Owner string
 	Since time.Time
-	// NextOwner has asked for it, or has been left it.
+	// NextOwner is the worker that has asked for the partition, or to which its owner has released it.
 	NextOwner string
 
-	// app is the owner's, if that is known.
+	// app is the owner's app, if that is known.
 	app string
-	// mine and promised say that Owner and NextOwner are this process, not a namesake.
-	mine, promised bool
-	draining       bool
-	// recheck, if set, is how soon another's lease may have run out.
+	// mine says that Owner is this process, and not another with the same worker ID.
+	mine bool
+	// promised says that NextOwner is this worker.
+	promised bool
+	// draining says that the owner is finishing its work in order to release the partition.
+	draining bool
+	// recheck, if set, is how soon another worker's lease may have run out.
 	recheck time.Duration
 }
 
-func (s State) free() bool { return s.Owner == "" && s.NextOwner == "" }
+func (s State) isFree() bool { return s.Owner == "" && s.NextOwner == "" }
 
-func owned(s State) bool { return s.Owner != "" }
+func (s State) isOwned() bool { return s.Owner != "" }
 
-func mine(s State) bool { return s.mine }
+func anyOwned(leases []State) bool { return slices.ContainsFunc(leases, State.isOwned) }
+
+func anyMine(leases []State) bool {
+	return slices.ContainsFunc(leases, func(l State) bool { return l.mine })
+}
 
 // usable returns the part of a lease that its holder relies on, by its own clock.
 func usable(lease time.Duration) time.Duration { return lease * 9 / 10 }
+
+// renewalInterval is the longest that a holder waits between two passes.
+func renewalInterval(lease time.Duration) time.Duration { return lease / 3 }
+
+// isFresh reports whether a lease was written so recently that it needs no renewal yet.
+func isFresh(written time.Time, lease time.Duration) bool { return time.Since(written) < lease/5 }
+
+func isConflict(err error) bool { return errors.Is(err, tracking.ErrConflict) }

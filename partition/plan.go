@@ -2,6 +2,7 @@ package partition
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -9,12 +10,12 @@ import (
 type verb int
 
 const (
-	claim    verb = iota // take one that nobody owns
-	ask                  // steal another's: by request, where the scheme has one
-	withdraw             // take a request back
-	renew                // prolong what it holds, a request included
-	drain                // renew, and show that it is on its way out
-	release              // give it up, to the next owner if there is one
+	claim    verb = iota // Take a partition that nobody owns.
+	ask                  // Request another worker's partition. The legacy scheme takes it at once.
+	withdraw             // Take a request back.
+	renew                // Prolong a lease or a request.
+	drain                // Renew, and show that the partition will be released.
+	release              // Give a partition up, to the next owner if there is one.
 )
 
 type move struct {
@@ -22,47 +23,67 @@ type move struct {
 	partition int
 }
 
+// takes reports whether the move would add to the worker's share.
 func (m move) takes() bool { return m.verb == claim || m.verb == ask }
 
-// standing is what a worker knows of itself in one pass.
-type standing struct {
+func anyTakes(moves []move) bool { return slices.ContainsFunc(moves, move.takes) }
+
+// ownState is what a worker knows of itself in one pass.
+type ownState struct {
 	self, app string
 	duration  time.Duration
-	// leaving says that it should hold nothing.
+	// leaving says that the worker should hold nothing.
 	leaving bool
 	// busy holds the partitions that are being served, or have yet to drain.
 	busy map[int]bool
-	// fresh holds those whose leases it wrote too lately to renew them.
+	// fresh holds the partitions whose leases need no renewal yet.
 	fresh map[int]bool
 }
 
 // keeps reports whether the worker should be serving the partition.
-func (s standing) keeps(l State) bool { return l.mine && !s.leaving && l.NextOwner == "" }
+func (own ownState) keeps(l State) bool { return l.mine && !own.leaving && l.NextOwner == "" }
 
-// departs reports whether a partition's owner is giving it up, to nobody in particular.
-// Such an owner is due no share, or one slow drain would leave its other partitions idle.
-func (s standing) departs(l State) bool {
-	return owned(l) && !l.mine && l.NextOwner == "" && (l.draining || (l.app != "" && l.app != s.app))
+// seesOwnerLeave reports whether another worker is giving the partition up, to nobody in particular.
+func (own ownState) seesOwnerLeave(l State) bool {
+	if !l.isOwned() || l.mine || l.NextOwner != "" {
+		return false
+	}
+	ofAnotherApp := l.app != "" && l.app != own.app
+	return l.draining || ofAnotherApp
+}
+
+// countsFor returns the worker to whose share a partition belongs, or "" if there is none.
+func (own ownState) countsFor(l State) string {
+	switch {
+	case l.NextOwner != "":
+		return l.NextOwner
+	case own.seesOwnerLeave(l):
+		// An owner that leaves is due no share, or one slow drain would leave its other partitions idle.
+		return ""
+	default:
+		return l.Owner
+	}
 }
 
 // plan returns the worker's moves, given one read of the leases.
-func plan(s standing, leases []State, rng *rand.Rand) (moves []move) {
-	owners := make([]string, len(leases))
+func plan(own ownState, leases []State, rng *rand.Rand) []move {
+	var moves []move
 	for p, l := range leases {
-		owners[p] = l.NextOwner
-		if l.NextOwner == "" && !s.departs(l) {
-			owners[p] = l.Owner
-		}
-		if v, needed := s.maintain(p, l); needed {
+		if v, needed := own.maintain(p, l); needed {
 			moves = append(moves, move{v, p})
 		}
 	}
-	if s.leaving {
+	if own.leaving {
 		return moves
 	}
-	claims, steal, stealing := balance(s.self, owners, rng)
+
+	owners := make([]string, len(leases))
+	for p, l := range leases {
+		owners[p] = own.countsFor(l)
+	}
+	claims, steal, stealing := balance(own.self, owners, rng)
 	for _, p := range claims {
-		if !s.busy[p] && leases[p].free() {
+		if !own.busy[p] && leases[p].isFree() {
 			moves = append(moves, move{claim, p})
 		}
 	}
@@ -72,39 +93,45 @@ func plan(s standing, leases []State, rng *rand.Rand) (moves []move) {
 	return moves
 }
 
-// maintain decides on a lease that the worker holds or has asked for.
-func (s standing) maintain(p int, l State) (v verb, needed bool) {
-	busy, stale := s.busy[p], !s.fresh[p]
+// maintain returns the move, if one is needed, for a partition that the worker holds or has asked for.
+func (own ownState) maintain(p int, l State) (v verb, needed bool) {
+	busy := own.busy[p]
+	stale := !own.fresh[p]
 	switch {
-	case s.keeps(l):
+	case own.keeps(l):
+		// A renewal also resumes a partition that has paused, and clears the mark of a drain that was called off.
 		return renew, stale || !busy || l.draining
 	case l.mine && busy:
 		return drain, stale || !l.draining
 	case l.mine:
 		return release, true
-	case s.leaving:
+	case own.leaving:
 		return withdraw, l.promised
-	case l.Owner == "" && !busy:
+	case !l.isOwned() && !busy:
 		return claim, l.promised
 	default:
 		return renew, l.promised && stale
 	}
 }
 
-// pause returns how long the worker can wait before its next pass.
-func pause(s standing, leases []State, moves []move) time.Duration {
-	wait, soon := s.duration/3, s.duration/20
-	for _, m := range moves {
-		if m.takes() {
-			wait = soon
-		}
+// pause returns how long the worker can wait before its next pass. The wait is short while a partition is moving.
+func pause(own ownState, leases []State, moves []move) time.Duration {
+	soon := own.duration / 20
+	wait := renewalInterval(own.duration)
+	if anyTakes(moves) {
+		wait = soon
+	}
+	if own.leaving {
+		return wait
 	}
 	for _, l := range leases {
-		switch {
-		case l.mine || s.leaving:
-		case l.promised || l.draining || l.free() || s.departs(l):
+		if l.mine {
+			continue
+		}
+		moving := l.promised || l.draining || l.isFree() || own.seesOwnerLeave(l)
+		if moving {
 			wait = min(wait, soon)
-		case l.recheck > 0:
+		} else if l.recheck > 0 {
 			wait = min(wait, l.recheck)
 		}
 	}

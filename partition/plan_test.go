@@ -10,9 +10,11 @@ import (
 )
 
 func TestPlan(t *testing.T) {
-	mine, asked := State{Owner: "me", mine: true}, State{Owner: "me", mine: true, NextOwner: "a"}
+	mine := State{Owner: "me", mine: true}
+	asked := State{Owner: "me", mine: true, NextOwner: "a"}
 	draining := State{Owner: "me", mine: true, NextOwner: "a", draining: true}
-	left, awaited := State{NextOwner: "me", promised: true}, State{Owner: "a", NextOwner: "me", promised: true}
+	left := State{NextOwner: "me", promised: true}
+	awaited := State{Owner: "a", NextOwner: "me", promised: true}
 	for name, c := range map[string]struct {
 		lease                State
 		busy, stale, leaving bool
@@ -38,9 +40,14 @@ func TestPlan(t *testing.T) {
 		"claim nothing when leaving":     {leaving: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := standing{self: "me", leaving: c.leaving, busy: map[int]bool{0: c.busy}, fresh: map[int]bool{0: !c.stale}}
+			own := ownState{
+				self:    "me",
+				leaving: c.leaving,
+				busy:    map[int]bool{0: c.busy},
+				fresh:   map[int]bool{0: !c.stale},
+			}
 			var got []verb
-			for _, m := range plan(s, []State{c.lease}, rand.New(rand.NewPCG(1, 1))) {
+			for _, m := range plan(own, []State{c.lease}, rand.New(rand.NewPCG(1, 1))) {
 				got = append(got, m.verb)
 			}
 			if !slices.Equal(got, c.want) {
@@ -54,7 +61,8 @@ func TestAWritersClockIsBelievedOnlyIfItFits(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	for age, want := range map[int]int{0: 30, 7: 23, 13: 17, 14: 30, 40: 30, -1: 30, -30: 30} {
 		renewed := now.Add(-time.Duration(age) * time.Second)
-		if got := remaining(storage.Lease{Renewed: renewed, Expires: renewed.Add(30 * time.Second)}, now, 10*time.Second); got != time.Duration(want)*time.Second {
+		lease := storage.Lease{Renewed: renewed, Expires: renewed.Add(30 * time.Second)}
+		if got := remaining(lease, now, 10*time.Second); got != time.Duration(want)*time.Second {
 			t.Errorf("a lease stamped %d s ago has %v left, want %d s", age, got, want)
 		}
 	}

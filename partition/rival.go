@@ -10,55 +10,72 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
+// A rival is a live worker with another kind of manager. The kinds do not respect each other's leases, so each would
+// serve every partition. A worker therefore refuses to start beside a rival, and stops if it finds one later.
+
+var errRival = errors.New("all workers of a hub must use the same partition manager")
+
 // Admit readies a hub for a worker with this kind of manager, unless another kind is live.
 func Admit(ctx context.Context, hub *storage.Hub, kind Kind) error {
 	rows, err := hub.Leases.List(ctx)
-	if err == nil {
-		err = newObserver(hub).refuseRival(ctx, rows, kind)
-	}
 	if err != nil {
+		return err
+	}
+	if err := newObserver(hub).refuseRival(ctx, rows, kind); err != nil {
 		return err
 	}
 	return hub.TimedLeases.Prepare(ctx, kind != Table)
 }
 
-var errRival = errors.New("all workers of a hub must use the same partition manager")
-
-// refuseRival matters because the kinds do not see each other's leases: each would serve every partition.
+// refuseRival fails with errRival if a manager of any other kind holds a partition.
 func (o observer) refuseRival(ctx context.Context, rows []storage.Lease, kind Kind) error {
-	live, states, err := o.find(ctx, rows, kind)
-	if live == "" {
+	live, states, err := o.findLive(ctx, rows, kind)
+	if err != nil || live == "" {
 		return err
 	}
-	return fmt.Errorf("%w, and worker %.100q uses %s, not %s; use %[3]s too, or first stop the workers that do and let their leases end",
-		errRival, states[slices.IndexFunc(states, owned)].Owner, live, kind)
+	rival := states[slices.IndexFunc(states, State.isOwned)].Owner
+	return fmt.Errorf("%w, and worker %.100q uses %s, not %s; "+
+		"use %[3]s too, or first stop the workers that do and let their leases end",
+		errRival, rival, live, kind)
 }
 
-// vetting is one worker's watch for another kind of manager.
-type vetting struct {
-	observer
+// rivalCheck looks for a rival of one worker. A look may cost a request, so it is made only at these times:
+//
+//   - Both before and after the worker takes its first lease, so that of two workers that start together at least one
+//     sees the other. Renewing a lease that has lapsed counts as taking a first.
+//   - When the worker has a blob manager, and sees leases in the table being kept up. With a fast clock it may have
+//     taken those for expired at first.
+type rivalCheck struct {
+	observer observer
 	kind     Kind
 	duration time.Duration
 
-	owed   bool      // it has to look again
-	passed time.Time // when it was last let through
-	clear  time.Time // when it last saw no rival in the table
+	// lookAgain says that the next check must look, whatever else is the case.
+	lookAgain bool
+	// lastCheck is when check was last called. After a long gap, the worker's leases have lapsed.
+	lastCheck time.Time
+	// tableClearAt is when the lease table last showed no rival.
+	tableClearAt time.Time
 }
 
-// vet looks both before the worker takes a first lease and after, so that of two
-// that start together at least one sees the other. Renewing after a lapse counts
-// as a first. A blob manager with a fast clock can miss the table's leases then,
-// so it also gives way to any that it sees being kept up.
-func (v *vetting) vet(ctx context.Context, rows []storage.Lease, leases []State, moves []move) (err error) {
-	began := time.Now()
-	if v.kind == Table || !slices.ContainsFunc(v.table.states(rows), owned) {
-		v.clear = began
+// check is called in each pass, before the moves are made. It fails with errRival if it finds one.
+func (r *rivalCheck) check(ctx context.Context, rows []storage.Lease, leases []State, moves []move) error {
+	now := time.Now()
+	if r.kind == Table || !anyOwned(r.observer.table.observe(rows)) {
+		r.tableClearAt = now
 	}
-	holds := slices.ContainsFunc(leases, mine)
-	first := (holds && began.Sub(v.passed) > usable(v.duration)) || (!holds && slices.ContainsFunc(moves, move.takes))
-	if first || v.owed || began.Sub(v.clear) > 2*v.duration {
-		err = v.refuseRival(ctx, rows, v.kind)
+	tableKeptUp := now.Sub(r.tableClearAt) > 2*r.duration
+
+	takesFirst := anyTakes(moves)
+	if anyMine(leases) {
+		takesFirst = now.Sub(r.lastCheck) > usable(r.duration)
 	}
-	v.owed, v.passed = first || err != nil, began
+	r.lastCheck = now
+
+	if !takesFirst && !r.lookAgain && !tableKeptUp {
+		return nil
+	}
+	err := r.observer.refuseRival(ctx, rows, r.kind)
+	r.lookAgain = takesFirst || err != nil
 	return err
 }

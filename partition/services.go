@@ -11,31 +11,45 @@ import (
 	"github.com/taskhub-go/durable/internal/telemetry"
 )
 
-// services are the calls of Serve that a manager has made. Only its goroutine uses them.
+// services are the calls of Serve that a manager has made. Only the manager's goroutine uses them.
 type services struct {
 	serve    func(context.Context, storage.Queue)
 	log      *zap.Logger
 	recorder *telemetry.Recorder
 	running  map[int]*service
-	drained  chan struct{} // signalled when one ends
-	wg       sync.WaitGroup
+	// drained gets an entry when a service ends.
+	drained chan struct{}
+	wg      sync.WaitGroup
 }
 
+// service is one call of Serve.
 type service struct {
-	stop  context.CancelFunc
-	lapse *time.Timer // stops it shortly before the lease ends
+	stop context.CancelFunc
+	// lapse stops the service shortly before its lease ends.
+	lapse *time.Timer
 	done  chan struct{}
 }
 
-// prolong starts the work on a partition if need be, and lets it go on for so long.
+func newServices(cfg Config) *services {
+	return &services{
+		serve:    cfg.Serve,
+		log:      cfg.Log,
+		recorder: cfg.Hub.Telemetry,
+		running:  map[int]*service{},
+		drained:  make(chan struct{}, 1),
+	}
+}
+
+// prolong lets the work on a partition go on for the time that is left of its lease, and starts that work if need be.
 func (ss *services) prolong(ctx context.Context, p int, left time.Duration) {
 	if sv := ss.running[p]; sv != nil {
 		sv.lapse.Reset(left)
-		return
+	} else if left > 0 {
+		ss.start(ctx, p, left)
 	}
-	if left <= 0 {
-		return
-	}
+}
+
+func (ss *services) start(ctx context.Context, p int, left time.Duration) {
 	ctx, stop := context.WithCancel(ctx)
 	sv := &service{stop: stop, done: make(chan struct{})}
 	sv.lapse = time.AfterFunc(left, func() {
@@ -63,21 +77,27 @@ func (ss *services) stop(p int) {
 	}
 }
 
-// busy forgets the services that have ended, and returns the partitions of the others.
-func (ss *services) busy() map[int]bool {
-	busy := map[int]bool{}
+func (ss *services) forgetEnded() {
 	for p, sv := range ss.running {
 		select {
 		case <-sv.done:
 			sv.lapse.Stop()
 			delete(ss.running, p)
 		default:
-			busy[p] = true
 		}
 	}
-	return busy
 }
 
+// partitions returns the set of partitions that have a service.
+func (ss *services) partitions() map[int]bool {
+	set := map[int]bool{}
+	for p := range ss.running {
+		set[p] = true
+	}
+	return set
+}
+
+// stopAll returns when every partition has drained.
 func (ss *services) stopAll() {
 	for _, sv := range ss.running {
 		sv.lapse.Stop()

@@ -3,15 +3,14 @@ package partition
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-// observer reads leases and holds none. At first sight it must judge the table's
-// by their writers' clocks; from then on it times them by its own.
+// observer reads leases and holds none. At first sight it must judge the table's leases by their writers' clocks. From
+// then on it times them by its own.
 type observer struct {
 	hub   *storage.Hub
 	table *table
@@ -29,54 +28,51 @@ func (o observer) survey(ctx context.Context) (Kind, []State, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	return o.find(ctx, rows, "")
+	return o.findLive(ctx, rows, "")
 }
 
-// find passes over the leases of one kind.
-func (o observer) find(ctx context.Context, rows []storage.Lease, except Kind) (Kind, []State, error) {
-	states := o.table.states(rows)
-	if except != Table && slices.ContainsFunc(states, owned) {
-		return Table, states, nil
+// findLive returns a kind of manager that holds a partition, other than except, and the states of its leases. If there
+// is no such kind, the states are those of the table.
+func (o observer) findLive(ctx context.Context, rows []storage.Lease, except Kind) (Kind, []State, error) {
+	tableStates := o.table.observe(rows)
+	if except != Table && anyOwned(tableStates) {
+		return Table, tableStates, nil
 	}
-	seats, err := o.hub.TimedLeases.Partitions(ctx)
+	// A read that has failed halfway can still show a live manager, so the error counts only if it shows none.
+	timedLeases, err := o.hub.TimedLeases.Partitions(ctx)
 	for _, kind := range []Kind{Blob, LegacyBlob} {
-		if states := newBlobs(o.hub, kind, "", "", 0).states(seats); kind != except && slices.ContainsFunc(states, owned) {
+		states := newBlobs(o.hub, kind, "", "", 0).observe(timedLeases)
+		if kind != except && anyOwned(states) {
 			return kind, states, nil
 		}
 	}
-	return "", states, err
+	return "", tableStates, err
 }
 
-// sharesOf returns how many of the partitions each worker holds.
-func sharesOf(leases []State) map[string]int {
-	shares := map[string]int{}
-	for _, l := range leases {
-		if owned(l) {
-			shares[l.Owner]++
-		}
-	}
-	return shares
-}
-
-// AwaitBalance returns the shares once no partition is free, moving or due to move, or
-// none is held at all. Meanwhile it tells progress how many are where they can stay.
+// AwaitBalance returns how many partitions each worker holds, once no partition is free, moving or due to move, or none
+// is held at all. Meanwhile it tells progress how many partitions are where they can stay.
 func AwaitBalance(ctx context.Context, hub *storage.Hub, progress func(settled int)) (map[string]int, error) {
-	lease, watcher := hub.Traits.LeaseDuration, newObserver(hub)
+	lease := hub.Traits.LeaseDuration
 	// Each move takes a pass of two workers, and a drain.
 	patience := time.Minute + time.Duration(hub.Partitions)*lease
-	for began := time.Now(); ; {
+	watcher := newObserver(hub)
+	began := time.Now()
+	for {
 		_, leases, err := watcher.survey(ctx)
 		if err != nil {
 			return nil, err
 		}
 		shares := sharesOf(leases)
-		n := settled(leases, shares)
-		progress(n)
-		switch {
-		case n == len(leases), len(shares) == 0 && time.Since(began) > lease:
+		settled := countSettled(leases, shares)
+		progress(settled)
+
+		noWorkers := len(shares) == 0 && time.Since(began) > lease
+		if settled == len(leases) || noWorkers {
 			return shares, nil
-		case time.Since(began) > patience:
-			return shares, fmt.Errorf("the shares have not evened out within %v; look for a worker that is slow to drain, or two with one ID", patience)
+		}
+		if time.Since(began) > patience {
+			return shares, fmt.Errorf("the shares have not evened out within %v; "+
+				"look for a worker that is slow to drain, or two with one ID", patience)
 		}
 		if err := poll.Sleep(ctx, lease/8); err != nil {
 			return shares, err
@@ -84,17 +80,32 @@ func AwaitBalance(ctx context.Context, hub *storage.Hub, progress func(settled i
 	}
 }
 
-// settled counts the partitions that are held, not asked for, and within one of the smallest share.
-func settled(leases []State, shares map[string]int) (n int) {
-	least, counted := len(leases), map[string]int{}
-	for _, share := range shares {
-		least = min(least, share)
-	}
+// sharesOf returns how many of the partitions each worker holds.
+func sharesOf(leases []State) map[string]int {
+	shares := map[string]int{}
 	for _, l := range leases {
-		counted[l.Owner]++
-		if owned(l) && l.NextOwner == "" && !l.draining && counted[l.Owner] <= least+1 {
-			n++
+		if l.isOwned() {
+			shares[l.Owner]++
 		}
 	}
-	return n
+	return shares
+}
+
+// countSettled counts the partitions that are held and not moving. Of each worker's partitions it counts at most one
+// more than the smallest share, since the rest are due to move.
+func countSettled(leases []State, shares map[string]int) int {
+	smallest := len(leases)
+	for _, share := range shares {
+		smallest = min(smallest, share)
+	}
+	settled := 0
+	counted := map[string]int{}
+	for _, l := range leases {
+		counted[l.Owner]++
+		stays := l.isOwned() && l.NextOwner == "" && !l.draining
+		if stays && counted[l.Owner] <= smallest+1 {
+			settled++
+		}
+	}
+	return settled
 }

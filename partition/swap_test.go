@@ -46,7 +46,7 @@ func TestSwapToAnAppThatDiesMeanwhileFails(t *testing.T) {
 		_, green := f.twoApps()
 		go f.onTakeover(func() { f.kill(green) })
 		f.refused(f.swap("green"), "check that its workers are running")
-		f.after(2*lease, "blue", 4)
+		f.expectSharesAfter(2*lease, "blue", 4)
 	})
 }
 
@@ -58,7 +58,7 @@ func TestSwapAfterOneThatWasInterrupted(t *testing.T) {
 			go f.onTakeover(cancel)
 			f.refused(partition.Swap(ctx, f.open(f.store), "green"), "canceled")
 			f.ok(f.swap(app))
-			f.after(10*time.Millisecond, app, 4)
+			f.expectSharesAfter(10*time.Millisecond, app, 4)
 		})
 	}
 }
@@ -70,7 +70,7 @@ func TestSwapByAClientWhoseClockIsOff(t *testing.T) {
 			hub := f.open(f.store)
 			hub.Skew = skew
 			f.ok(partition.Swap(f.Context(), hub, "green"))
-			f.after(10*time.Millisecond, "green", 4)
+			f.expectSharesAfter(10*time.Millisecond, "green", 4)
 		})
 	}
 }
@@ -78,15 +78,15 @@ func TestSwapByAClientWhoseClockIsOff(t *testing.T) {
 func TestAnAbandonedSwapDoesNotFireLater(t *testing.T) {
 	onEachKind(t, 4, func(f *fleet) {
 		f.twoApps()
-		seats := f.open(f.store).TimedLeases
-		seat, err := seats.App(f.Context())
+		leases := f.open(f.store).TimedLeases
+		appLease, err := leases.App(f.Context())
 		f.ok(err)
-		f.ok(seats.Want(f.Context(), seat, "red"))
+		f.ok(leases.Want(f.Context(), appLease, "red"))
 		f.join("red-a")
-		f.after(3*lease, "blue", 4)
+		f.expectSharesAfter(3*lease, "blue", 4)
 
 		time.AfterFunc(time.Second, func() { f.join("late-a") })
 		f.ok(f.swap("late"))
-		f.after(10*time.Millisecond, "late", 4)
+		f.expectSharesAfter(10*time.Millisecond, "late", 4)
 	})
 }

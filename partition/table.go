@@ -2,111 +2,144 @@ package partition
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-// table is the scheme with one row for each partition. A steal is a request: the
-// thief sets NextOwner, the owner drains and clears Owner, and the thief then
-// claims the row. Any row is free once it has run out.
+// table is the scheme with one row for each partition. A worker asks for a partition by setting NextOwner. The owner
+// then drains and clears Owner, and the worker that asked claims the row. Any row is free once its lease has run out.
 type table struct {
 	hub       *storage.Hub
 	self, app string
 	duration  time.Duration
 
+	// rows were last read at readAt.
 	rows   []storage.Lease
 	readAt time.Time
 	// ends holds when each row's lease runs out, by the monotonic clock.
 	ends []time.Time
-	// claimed holds the Since of each lease that this process wrote. A row with
-	// its name and another Since is a namesake's, or from before a restart.
+	// claimed holds the Since of each lease that this process has claimed. A row with the worker's ID and another Since
+	// is from another process with the same ID, or from before a restart.
 	claimed map[int]time.Time
 }
 
 func newTable(hub *storage.Hub, self, app string, duration time.Duration) *table {
-	return &table{hub: hub, self: self, app: app, duration: duration, ends: make([]time.Time, hub.Partitions), claimed: map[int]time.Time{}}
+	return &table{
+		hub:      hub,
+		self:     self,
+		app:      app,
+		duration: duration,
+		ends:     make([]time.Time, hub.Partitions),
+		claimed:  map[int]time.Time{},
+	}
 }
 
 func (t *table) read(_ context.Context, rows []storage.Lease) ([]State, error) {
-	return t.states(rows), nil
+	return t.observe(rows), nil
 }
 
-func (t *table) states(rows []storage.Lease) []State {
-	states, now, clock := make([]State, len(rows)), time.Now(), t.hub.Now()
-	for p, l := range rows {
-		if t.rows == nil || !l.Renewed.Equal(t.rows[p].Renewed) {
-			t.ends[p] = now.Add(remaining(l, clock, now.Sub(t.readAt)))
+// observe remembers one read of the rows, and returns the state of each partition.
+func (t *table) observe(rows []storage.Lease) []State {
+	now := time.Now()
+	wallClock := t.hub.Now()
+	states := make([]State, len(rows))
+	for p, row := range rows {
+		renewedSinceLastRead := t.rows == nil || !row.Renewed.Equal(t.rows[p].Renewed)
+		if renewedSinceLastRead {
+			t.ends[p] = now.Add(remaining(row, wallClock, now.Sub(t.readAt)))
 		}
-		left, mine := t.ends[p].Sub(now), l.Owner != "" && l.Owner == t.self && l.Since.Equal(t.claimed[p])
-		if mine || left > 0 {
-			states[p] = State{
-				Owner: l.Owner, NextOwner: l.NextOwner, Since: l.Since, app: l.App,
-				mine: mine, promised: l.NextOwner == t.self, draining: l.Draining, recheck: left + time.Millisecond,
-			}
+		left := t.ends[p].Sub(now)
+		mine := row.Owner != "" && row.Owner == t.self && row.Since.Equal(t.claimed[p])
+		if !mine && left <= 0 {
+			continue
+		}
+		states[p] = State{
+			Owner:     row.Owner,
+			Since:     row.Since,
+			NextOwner: row.NextOwner,
+			app:       row.App,
+			mine:      mine,
+			promised:  row.NextOwner == t.self,
+			draining:  row.Draining,
+			recheck:   left + time.Millisecond,
 		}
 	}
-	t.rows, t.readAt = rows, now
+	t.rows = rows
+	t.readAt = now
 	return states
 }
 
-// remaining returns how long a lease has left that was written within some time
-// before now. Its writer's clock is believed only if it agrees with that.
-func remaining(l storage.Lease, now time.Time, within time.Duration) time.Duration {
-	term, age := l.Expires.Sub(l.Renewed), now.Sub(l.Renewed)
-	if age < 0 || age-term/10 > within { // a write lands a little after its stamp
+// remaining returns how long a lease has left that is known to have been written at most maxAge ago. The writer's clock
+// is believed only if it agrees with that. Otherwise the lease gets its whole term.
+func remaining(l storage.Lease, now time.Time, maxAge time.Duration) time.Duration {
+	term := l.Expires.Sub(l.Renewed)
+	age := now.Sub(l.Renewed)
+	slack := term / 10 // A write lands a little after its stamp.
+	if age < 0 || age-slack > maxAge {
 		return term
 	}
 	return term - age
 }
 
-// write renews in one request. The other moves may meet a rival, so they go alone.
+// write makes all renewals in one request. Any other move may lose a race with another worker, so each goes alone.
 func (t *table) write(ctx context.Context, moves []move) []error {
+	now := t.hub.Now()
+	errs := make([]error, len(moves))
 	var renewals []storage.Lease
+	var renewalPositions []int
 	var wg sync.WaitGroup
-	errs, now := make([]error, len(moves)), t.hub.Now()
 	for i, m := range moves {
 		if m.verb == claim {
-			t.claimed[m.partition] = now // before the write, whose reply may be lost
+			t.claimed[m.partition] = now // This comes before the write, whose reply may be lost.
 		}
-		switch row := t.next(m, now); {
-		case m.verb != renew:
+		row := t.rowAfter(m, now)
+		if m.verb != renew {
 			wg.Go(func() { errs[i] = t.hub.Leases.Swap(ctx, row) })
-		case row.Owner == t.self && row.NextOwner == "": // a request needs no renewal
+			continue
+		}
+		// In this scheme a request for another worker's partition needs no renewal.
+		if row.Owner == t.self && row.NextOwner == "" {
 			renewals = append(renewals, row)
+			renewalPositions = append(renewalPositions, i)
 		}
 	}
 	if len(renewals) > 0 {
 		err := t.hub.Leases.Swap(ctx, renewals...)
-		for i, m := range moves {
-			if slices.ContainsFunc(renewals, func(l storage.Lease) bool { return l.Partition == m.partition }) {
-				errs[i] = err
-			}
+		for _, i := range renewalPositions {
+			errs[i] = err
 		}
 	}
 	wg.Wait()
 	return errs
 }
 
-// next returns a row as a move leaves it.
-func (t *table) next(m move, now time.Time) storage.Lease {
-	l, term := t.rows[m.partition], t.duration
+// rowAfter returns a row as a move leaves it.
+func (t *table) rowAfter(m move, now time.Time) storage.Lease {
+	row := t.rows[m.partition]
+	term := t.duration
 	switch m.verb {
 	case ask:
-		l.NextOwner = t.self
-		return l
+		row.NextOwner = t.self
+		return row
 	case withdraw:
-		l.NextOwner = ""
-		return l
+		row.NextOwner = ""
+		return row
 	case claim:
-		l.Owner, l.App, l.NextOwner, l.Since = t.self, t.app, "", now
+		row.Owner = t.self
+		row.App = t.app
+		row.NextOwner = ""
+		row.Since = now
 	case release:
-		// The term is the time that NextOwner has to claim it. It may have died since it asked.
-		l.Owner, l.App, term = "", "", term/2
+		row.Owner = ""
+		row.App = ""
+		// NextOwner gets this long to claim the row. The time is short, because that worker may have died.
+		term /= 2
 	case renew, drain:
 	}
-	l.Draining, l.Renewed, l.Expires = m.verb == drain, now, now.Add(term)
-	return l
+	row.Draining = m.verb == drain
+	row.Renewed = now
+	row.Expires = now.Add(term)
+	return row
 }
