@@ -17,7 +17,11 @@ func TestChildrenThatAnEarlierReleaseWroteAreFoundByAncestor(t *testing.T) {
 	const perRound = checkBatch + 10
 	for round := range 2 {
 		for i := range perRound {
-			in := tracking.Instance{ID: fmt.Sprint(round, "/", i), Status: history.Completed, CreatedAt: time.Unix(int64(1+round), 0)}
+			in := tracking.Instance{
+				ID:        fmt.Sprint(round, "/", i),
+				Status:    history.Completed,
+				CreatedAt: time.Unix(int64(1+round), 0),
+			}
 			if i%2 == 1 {
 				in.Parent = &history.Parent{Address: history.Address{Incarnation: "root"}}
 			}
@@ -25,7 +29,7 @@ func TestChildrenThatAnEarlierReleaseWroteAreFoundByAncestor(t *testing.T) {
 			_, err := hub.Atomic.Apply(t.Context(), storage.Transaction{Instance: in.ID, Change: change})
 			must(t, err)
 		}
-		// This leaves the new rows as that release writes them.
+		// This leaves the new rows as an earlier release writes them.
 		outsider(t, path, fmt.Sprintf(`DELETE FROM tags WHERE created = %[1]d AND tag <> 0;
 			UPDATE instances SET tags = x'' WHERE created = %[1]d`, (1+round)*1e6))
 

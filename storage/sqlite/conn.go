@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-	"unsafe"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -38,7 +37,8 @@ func connect(ctx context.Context, path string) (*conn, error) {
 	return &conn{raw: raw, prepared: map[string]*statement{}}, nil
 }
 
-// uriOf takes an absolute path with slashes. The driver opens the URI's path as it is, so a drive's letter must come first.
+// uriOf takes an absolute path with slashes. The driver opens the URI's path as it is, so a drive's letter must come
+// first.
 func uriOf(path string) string {
 	uri := "file:"
 	if strings.HasPrefix(path, "/") {
@@ -51,7 +51,7 @@ func uriOf(path string) string {
 
 func (c *conn) close() error {
 	for _, s := range c.prepared {
-		_ = s.raw.Close() // it only repeats the error of its last run
+		_ = s.raw.Close() // Closing a statement only repeats the error of its last run.
 	}
 	return explain(c.raw.Close())
 }
@@ -63,131 +63,27 @@ func (c *conn) transaction(begin string, fn func() error) error {
 	if err := c.query(begin).run(); err != nil {
 		return err
 	}
-	return c.finish(fn())
-}
-
-// finish commits the open transaction, or rolls it back if there is an error.
-func (c *conn) finish(err error) error {
-	if err == nil {
-		err = c.query("COMMIT").run()
+	if err := fn(); err != nil {
+		return c.rollBack(err)
 	}
-	if !c.raw.GetAutocommit() {
-		err = errors.Join(err, c.query("ROLLBACK").run())
+	return c.commit()
+}
+
+// commit ends the open transaction, with a rollback if the commit fails.
+func (c *conn) commit() error {
+	if err := c.query("COMMIT").run(); err != nil {
+		return c.rollBack(err)
 	}
-	return err
+	return nil
 }
 
-// statement is a query that takes its arguments in order. The first error is kept until it runs.
-type statement struct {
-	raw   *sqlite3.Stmt
-	bound int
-	// takes, unless zero, is the number of arguments past which the rest are ignored.
-	takes int
-	err   error
-}
-
-func (c *conn) query(sql string) *statement {
-	s, ok := c.prepared[sql]
-	if !ok {
-		raw, _, err := c.raw.PrepareFlags(sql, sqlite3.PREPARE_PERSISTENT)
-		if err != nil {
-			return &statement{err: err}
-		}
-		s = &statement{raw: raw}
-		c.prepared[sql] = s
+// rollBack undoes the open transaction, and returns its cause joined with any error of its own.
+func (c *conn) rollBack(cause error) error {
+	if c.raw.GetAutocommit() {
+		return cause // After some errors SQLite has rolled back already.
 	}
-	s.bound, s.err = 0, nil
-	return s
+	return errors.Join(cause, c.query("ROLLBACK").run())
 }
-
-// lenient lets the statement be given more arguments than it has parameters.
-func (s *statement) lenient() *statement {
-	if s.err == nil {
-		s.takes = s.raw.BindCount()
-	}
-	return s
-}
-
-// next moves on to the next parameter, and reports whether it is to be bound.
-func (s *statement) next() bool {
-	s.bound++
-	return s.err == nil && (s.takes == 0 || s.bound <= s.takes)
-}
-
-func (s *statement) int(values ...int64) *statement {
-	for _, v := range values {
-		if s.next() {
-			s.err = s.raw.BindInt64(s.bound, v)
-		}
-	}
-	return s
-}
-
-func (s *statement) text(values ...string) *statement {
-	for _, v := range values {
-		if s.next() {
-			s.err = s.raw.BindText(s.bound, v)
-		}
-	}
-	return s
-}
-
-func (s *statement) rawText(v []byte) *statement {
-	return s.text(unsafe.String(unsafe.SliceData(v), len(v))) // the driver copies it, and BindRawText would do so twice
-}
-
-func (s *statement) bytes(v []byte) *statement {
-	if v == nil {
-		v = []byte{} // nil would be NULL
-	}
-	if s.next() {
-		s.err = s.raw.BindBlob(s.bound, v)
-	}
-	return s
-}
-
-func (s *statement) run() error {
-	if s.err != nil {
-		return explain(s.err)
-	}
-	return explain(s.raw.Exec())
-}
-
-// changed runs the statement and reports whether it changed a row.
-func (s *statement) changed() (bool, error) {
-	if err := s.run(); err != nil {
-		return false, err
-	}
-	return s.raw.Conn().Changes() > 0, nil
-}
-
-// each runs the statement and visits its rows.
-func (s *statement) each(visit func(row) error) (err error) {
-	if s.err != nil {
-		return explain(s.err)
-	}
-	for err == nil && s.raw.Step() {
-		err = visit(row{s.raw})
-	}
-	if reset := s.raw.Reset(); err == nil {
-		return explain(reset)
-	}
-	return err
-}
-
-// number returns the first column of the statement's only row, or zero if there is none.
-func (s *statement) number() (n int64, err error) {
-	err = s.each(func(r row) error { n = r.int(0); return nil })
-	return n, err
-}
-
-type row struct{ raw *sqlite3.Stmt }
-
-func (r row) int(i int) int64   { return r.raw.ColumnInt64(i) }
-func (r row) text(i int) string { return r.raw.ColumnText(i) }
-
-// view returns bytes that are valid until the next row.
-func (r row) view(i int) []byte { return r.raw.ColumnRawBlob(i) }
 
 const checkAccess = "check that this user can write the file and its folder"
 
@@ -218,21 +114,26 @@ func corrupt(what string, err error) error {
 // lockWarning is how long a wait for another process goes unmentioned.
 const lockWarning = 2 * time.Second
 
-// patiently repeats fn for as long as another connection is in its way, and
-// calls slow, if it is set, once that has lasted a while.
-func patiently(ctx context.Context, slow func(), fn func() error) error {
-	// At first it asks often, to catch the gap between two commits of a busy writer.
+// isBusy reports whether a call has failed because another connection was in its way.
+func isBusy(err error) bool { return errors.Is(err, sqlite3.BUSY) || errors.Is(err, sqlite3.PROTOCOL) }
+
+// retryWhileBusy repeats fn for as long as another connection is in its way. If that lasts for lockWarning, it calls
+// warn once, unless warn is nil.
+func retryWhileBusy(ctx context.Context, warn func(), fn func() error) error {
+	// The first pauses are short, to catch the gap between two commits of a busy writer.
 	pause := 200 * time.Microsecond
-	for began := time.Now(); ; {
+	began := time.Now()
+	slow := false
+	for {
 		err := fn()
-		if !errors.Is(err, sqlite3.BUSY) && !errors.Is(err, sqlite3.PROTOCOL) {
+		if !isBusy(err) {
 			return err
 		}
-		if time.Since(began) > lockWarning {
+		if !slow && time.Since(began) > lockWarning {
+			slow = true
 			pause = 5 * time.Millisecond
-			if slow != nil {
-				slow()
-				slow = nil
+			if warn != nil {
+				warn()
 			}
 		}
 		if err := poll.Sleep(ctx, pause); err != nil {

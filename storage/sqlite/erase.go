@@ -19,7 +19,7 @@ const eraseInterval = time.Second
 // was emptied within the last second or a reader still needs it. The writer then tries every second, and on closing.
 func (d *db) erase(ctx context.Context, fn func(*conn) error) error {
 	return d.write(ctx, func(c *conn) error {
-		d.writer.log.holdsErased = true
+		d.writer.eraser.holdsErased = true
 		return fn(c)
 	})
 }
@@ -35,7 +35,8 @@ type logEraser struct {
 // emptyIfDue must be called outside any transaction.
 func (l *logEraser) emptyIfDue(c *conn) {
 	if l.holdsErased && l.nextTry == nil {
-		l.holdsErased = !emptyLog(c)
+		emptied := emptyLog(c)
+		l.holdsErased = !emptied
 		l.nextTry = time.After(eraseInterval)
 	}
 }
@@ -43,7 +44,10 @@ func (l *logEraser) emptyIfDue(c *conn) {
 // emptyLog folds the log into the file and cuts it to nothing, and reports whether it could. It gives readers and
 // other writers only a moment to get out of the way, since this process's writes are waiting.
 func emptyLog(c *conn) bool {
-	const tries, pause = 10, time.Millisecond
+	const (
+		tries = 10
+		pause = time.Millisecond
+	)
 	for range tries {
 		blocked, err := c.query("PRAGMA wal_checkpoint(TRUNCATE)").number()
 		if err == nil && blocked == 0 {

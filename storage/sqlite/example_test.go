@@ -18,7 +18,8 @@ func ExampleFile() {
 	}
 	defer os.RemoveAll(folder)
 
-	hub, err := taskhub.Open(context.Background(), sqlite.File(filepath.Join(folder, "shop.db")), &taskhub.Options{Name: "orders"})
+	file := sqlite.File(filepath.Join(folder, "shop.db"))
+	hub, err := taskhub.Open(context.Background(), file, &taskhub.Options{Name: "orders"})
 	if err != nil {
 		log.Panic(err)
 	}

@@ -10,47 +10,69 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-func findOrCreateHub(ctx context.Context, c *conn, spec storage.Spec) (key int64, info storage.Info, err error) {
-	find := func() error {
-		return c.query("SELECT key, name, partitions, custom_tracking, created FROM hubs WHERE name = ?").text(spec.Name).each(func(r row) error {
-			key = r.int(0)
-			info = storage.Info{Name: r.text(1), Partitions: int(r.int(2)), CustomTracking: r.int(3) != 0, CreatedAt: time.UnixMicro(r.int(4)).UTC()}
-			return nil
-		})
+// hubRow is a row of the table of hubs. The key is zero if there is no such row.
+type hubRow struct {
+	key  int64
+	info storage.Info
+}
+
+// findOrCreateHub takes the write lock only if the hub has to be created.
+func findOrCreateHub(c *conn, spec storage.Spec) (hubRow, error) {
+	hub, err := findHub(c, spec.Name)
+	if err != nil || hub.key != 0 {
+		return hub, err
 	}
-	err = patiently(ctx, nil, func() error {
-		if err := find(); err != nil || key != 0 {
+	if !spec.Create {
+		return hubRow{}, storage.ErrNoHub
+	}
+	err = c.transaction(beginWrite, func() (err error) {
+		// Another process may have created the hub meanwhile.
+		hub, err = findHub(c, spec.Name)
+		if err != nil || hub.key != 0 {
 			return err
 		}
-		if !spec.Create {
-			return storage.ErrNoHub
+		if err := createHub(c, spec.Info); err != nil {
+			return err
 		}
-		return c.transaction(beginWrite, func() error {
-			if err := find(); err != nil || key != 0 {
-				return err
-			}
-			if err := createHub(c, spec.Info); err != nil {
-				return err
-			}
-			return find()
-		})
+		hub, err = findHub(c, spec.Name)
+		return err
 	})
-	return key, info, err
+	return hub, err
+}
+
+func findHub(c *conn, name string) (hubRow, error) {
+	query := c.query("SELECT key, name, partitions, custom_tracking, created FROM hubs WHERE name = ?").text(name)
+	return only(query, func(r row) hubRow {
+		info := storage.Info{
+			Name:           r.text(1),
+			Partitions:     int(r.int(2)),
+			CustomTracking: r.int(3) != 0,
+			CreatedAt:      time.UnixMicro(r.int(4)).UTC(),
+		}
+		return hubRow{key: r.int(0), info: info}
+	})
 }
 
 func createHub(c *conn, info storage.Info) error {
 	err := c.query("INSERT INTO hubs (name, partitions, custom_tracking, created) VALUES (?, ?, ?, ?)").
 		text(info.Name).int(int64(info.Partitions), flag(info.CustomTracking), info.CreatedAt.UnixMicro()).run()
-	key := c.raw.LastInsertRowID()
-	for p := 0; p < info.Partitions && err == nil; p++ {
-		err = c.query("INSERT INTO leases (hub, partition, version, lease) VALUES (?, ?, 1, '{}')").int(key, int64(p)).run()
+	if err != nil {
+		return err
 	}
-	return err
+	key := c.raw.LastInsertRowID()
+	const insertLease = "INSERT INTO leases (hub, partition, version, lease) VALUES (?, ?, 1, '{}')"
+	for p := range info.Partitions {
+		if err := c.query(insertLease).int(key, int64(p)).run(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *db) deleteHub(ctx context.Context) error {
 	return d.erase(ctx, func(c *conn) error {
 		for _, sql := range []string{
+			// The range is that of chunkKey.
 			`DELETE FROM history WHERE key IN (SELECT h.key FROM instances i
 				JOIN history h ON h.key BETWEEN i.key << 24 AND (i.key << 24) + 16777215 WHERE i.hub = ?)`,
 			"DELETE FROM seen WHERE instance IN (SELECT key FROM instances WHERE hub = ?)",
@@ -70,8 +92,9 @@ func (d *db) deleteHub(ctx context.Context) error {
 	})
 }
 
-// exists is for a read that has found nothing, as any does in a hub that was deleted.
-func (d *db) exists(c *conn) error {
+// checkHubExists fails with storage.ErrNoHub if the hub was deleted. A read that has found nothing calls it to tell a
+// deleted hub from an empty one.
+func (d *db) checkHubExists(c *conn) error {
 	n, err := c.query("SELECT count(*) FROM hubs WHERE key = ?").int(d.hub).number()
 	if err == nil && n == 0 {
 		return storage.ErrNoHub
@@ -79,30 +102,27 @@ func (d *db) exists(c *conn) error {
 	return err
 }
 
-func flag(set bool) int64 {
-	if set {
-		return 1
-	}
-	return 0
-}
-
+// board is kept in the hub's row.
 type board struct{ *db }
 
-func (d board) Read(ctx context.Context) (data []byte, v tracking.Revision, err error) {
-	data, err = read(ctx, d.db, func(c *conn) (data []byte, err error) {
-		err = c.query("SELECT board, board_version FROM hubs WHERE key = ? AND board_version > 0").int(d.hub).each(func(r row) error {
-			data, v = bytes.Clone(r.view(0)), tracking.Revision(r.text(1))
-			return nil
+func (d board) Read(ctx context.Context) ([]byte, tracking.Revision, error) {
+	const sql = "SELECT board, board_version FROM hubs WHERE key = ? AND board_version > 0"
+	type document struct {
+		data     []byte
+		revision tracking.Revision
+	}
+	found, err := read(ctx, d.db, func(c *conn) (document, error) {
+		return only(c.query(sql).int(d.hub), func(r row) document {
+			return document{bytes.Clone(r.view(0)), tracking.Revision(r.text(1))}
 		})
-		return data, err
 	})
-	return data, v, err
+	return found.data, found.revision, err
 }
 
 func (d board) Write(ctx context.Context, data []byte, v tracking.Revision) error {
-	version, _ := strconv.ParseInt(string(v), 10, 64) // the empty one is zero
+	const sql = "UPDATE hubs SET board = ?, board_version = board_version + 1 WHERE key = ? AND board_version = ?"
+	version, _ := strconv.ParseInt(string(v), 10, 64) // The empty revision gives zero.
 	return d.write(ctx, func(c *conn) error {
-		return orConflict(c.query("UPDATE hubs SET board = ?, board_version = board_version + 1 WHERE key = ? AND board_version = ?").
-			text(string(data)).int(d.hub, version).changed())
+		return c.query(sql).text(string(data)).int(d.hub, version).changeOrConflict()
 	})
 }

@@ -59,8 +59,9 @@ func (id *identity) check() error {
 	for _, f := range id.files {
 		info, err := os.Stat(f.path)
 		gone := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+		replaced := err == nil && !os.SameFile(info, f.info)
 		// Any other error, such as a folder that may no longer be searched, does not show that the file has gone.
-		if gone || (err == nil && !os.SameFile(info, f.info)) {
+		if gone || replaced {
 			lost := fmt.Errorf("%s was deleted, moved or replaced while in use, so the %w for this process any more; "+
 				"stop every process that uses it before you start one again", f.path, storage.ErrNoHub)
 			id.lost.Store(&lost)

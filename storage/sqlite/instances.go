@@ -12,79 +12,92 @@ import (
 
 type instances struct{ *db }
 
-// storedHead is a row of instances that has not been decoded yet.
+// storedHead is a row of instances that has not been decoded yet. Its json is nil if there is no such row.
 type storedHead struct {
-	version pair
-	length  int64
-	json    []byte
+	revision rowRef
+	length   int64
+	json     []byte
 }
 
-func (s storedHead) decode() (head tracking.Head, err error) {
+// storedHeadOf takes a row that begins with the columns key, version, length and head.
+func storedHeadOf(r row) storedHead {
+	return storedHead{
+		revision: rowRef{r.int(0), r.int(1)},
+		length:   r.int(2),
+		json:     append([]byte{}, r.view(3)...), // This is not nil even if the column is empty.
+	}
+}
+
+// decode returns the revision even with an error, so that a corrupt record can be removed.
+func (s storedHead) decode() (tracking.Head, error) {
 	if s.json == nil {
 		return tracking.Head{}, nil
 	}
-	head.Revision = tracking.Revision(s.version.String())
-	return head, corrupt("head", stored.Decode(s.json, &head))
+	head := tracking.Head{Revision: tracking.Revision(s.revision.String())}
+	err := stored.Decode(s.json, &head)
+	return head, corrupt("head", err)
 }
 
-func scanHead(r row) storedHead {
-	return storedHead{pair{r.int(0), r.int(1)}, r.int(2), append([]byte{}, r.view(3)...)}
-}
-
-func (d *db) readHead(c *conn, id string) (s storedHead, err error) {
-	err = c.query("SELECT key, version, length, head FROM instances WHERE hub = ? AND id = ?").int(d.hub).text(id).each(func(r row) error {
-		s = scanHead(r)
-		return nil
-	})
-	return s, err
+func (d *db) readHead(c *conn, id string) (storedHead, error) {
+	query := c.query("SELECT key, version, length, head FROM instances WHERE hub = ? AND id = ?").int(d.hub).text(id)
+	return only(query, storedHeadOf)
 }
 
 func (d instances) Head(ctx context.Context, id string) (tracking.Head, error) {
-	s, err := read(ctx, d.db, func(c *conn) (s storedHead, err error) {
-		s, err = d.readHead(c, id)
-		if err == nil && s.json == nil {
-			err = d.exists(c)
+	head, err := read(ctx, d.db, func(c *conn) (storedHead, error) {
+		head, err := d.readHead(c, id)
+		if err != nil || head.json != nil {
+			return head, err
 		}
-		return s, err
+		return storedHead{}, d.checkHubExists(c)
 	})
 	if err != nil {
 		return tracking.Head{}, err
 	}
-	return s.decode()
+	return head.decode()
 }
 
-func (d instances) Load(ctx context.Context, id string) (record tracking.Record, err error) {
-	var chunks [][]byte
-	s, err := read(ctx, d.db, func(c *conn) (s storedHead, err error) {
-		chunks, record.Seen = nil, nil
-		err = c.transaction(beginRead, func() error {
-			s, err = d.readHead(c, id)
-			if err != nil || s.json == nil {
-				return err
-			}
-			if s.length > 0 {
-				chunks, err = readChunks(c, s.version.key)
-				if err != nil {
-					return err
-				}
-			}
-			return c.query("SELECT message, stamp FROM seen WHERE instance = ?").int(s.version.key).each(func(r row) error {
-				record.Seen = append(record.Seen, tracking.Seen{MessageID: r.text(0), Stamp: time.UnixMicro(r.int(1)).UTC()})
-				return nil
-			})
-		})
-		return s, err
-	})
-	if err == nil {
-		record.Head, err = s.decode()
+// storedRecord is a record whose head and history have not been decoded yet.
+type storedRecord struct {
+	head   storedHead
+	chunks [][]byte
+	seen   []tracking.Seen
+}
+
+func (d instances) Load(ctx context.Context, id string) (tracking.Record, error) {
+	found, err := read(ctx, d.db, inSnapshot(func(c *conn) (storedRecord, error) { return d.readRecord(c, id) }))
+	if err != nil {
+		return tracking.Record{}, err
 	}
-	if err == nil {
-		record.History, err = decodeChunks(chunks, record.Head.Length)
+	record := tracking.Record{Seen: found.seen}
+	record.Head, err = found.head.decode()
+	if err != nil {
+		return record, err
 	}
+	record.History, err = decodeChunks(found.chunks, record.Head.Length)
 	return record, err
 }
 
-// encodedChange is a change with its encoding done, off the writer's goroutine.
+func (d *db) readRecord(c *conn, id string) (storedRecord, error) {
+	head, err := d.readHead(c, id)
+	if err != nil || head.json == nil {
+		return storedRecord{}, err
+	}
+	record := storedRecord{head: head}
+	if head.length > 0 {
+		record.chunks, err = readChunks(c, head.revision.key)
+		if err != nil {
+			return storedRecord{}, err
+		}
+	}
+	query := c.query("SELECT message, stamp FROM seen WHERE instance = ?").int(head.revision.key)
+	record.seen, err = collect(query, func(r row) tracking.Seen {
+		return tracking.Seen{MessageID: r.text(0), Stamp: time.UnixMicro(r.int(1)).UTC()}
+	})
+	return record, err
+}
+
+// encodedChange is a change with its encoding done, so that the writer's goroutine spends no time on that.
 type encodedChange struct {
 	*tracking.Change
 	id     string
@@ -93,23 +106,33 @@ type encodedChange struct {
 	chunks []chunk
 }
 
-func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied storage.Applied, err error) {
-	change := encodedChange{Change: tx.Change, id: tx.Instance}
-	if tx.Change != nil {
-		change.head, err = stored.Encode(&tx.Change.Head)
-		if err != nil {
-			return applied, err
-		}
-		change.tags = digestsOfInstance(tx.Change.Head.Instance)
-		change.chunks, err = encodeChunks(*tx.Change)
-		if err != nil {
-			return applied, err
-		}
+// encodeChange returns the zero value for a transaction without a change.
+func encodeChange(tx storage.Transaction) (encodedChange, error) {
+	if tx.Change == nil {
+		return encodedChange{}, nil
 	}
+	head, err := stored.Encode(&tx.Change.Head)
+	if err != nil {
+		return encodedChange{}, err
+	}
+	chunks, err := encodeChunks(*tx.Change)
+	if err != nil {
+		return encodedChange{}, err
+	}
+	tags := digestsOfInstance(tx.Change.Head.Instance)
+	return encodedChange{Change: tx.Change, id: tx.Instance, head: head, tags: tags, chunks: chunks}, nil
+}
+
+func (d instances) Apply(ctx context.Context, tx storage.Transaction) (storage.Applied, error) {
+	change, err := encodeChange(tx)
+	if err != nil {
+		return storage.Applied{}, err
+	}
+	var applied storage.Applied
 	err = d.write(ctx, func(c *conn) (err error) {
-		// The version check comes first: a conflict then has nothing to undo.
+		// The revision check comes first, so that a conflict has nothing to undo.
 		if tx.Change != nil {
-			applied.Revision, err = d.commit(c, change)
+			applied.Revision, err = d.putRecord(c, change)
 			if err != nil {
 				return err
 			}
@@ -118,10 +141,8 @@ func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied s
 		if err != nil {
 			return err
 		}
-		for _, garbage := range tx.DeleteBlobs {
-			if err := d.deleteGarbage(c, garbage); err != nil {
-				return err
-			}
+		if err := d.deleteGarbage(c, tx.DeleteBlobs); err != nil {
+			return err
 		}
 		for _, blob := range tx.PutBlobs {
 			if err := d.putBlob(c, blob); err != nil {
@@ -136,64 +157,112 @@ func (d instances) Apply(ctx context.Context, tx storage.Transaction) (applied s
 	return applied, nil
 }
 
-func (d *db) commit(c *conn, ch encodedChange) (tracking.Revision, error) {
-	version, err := d.putHead(c, ch)
-	if err == nil {
-		err = appendChunks(c, version.key, ch.chunks)
+func (d *db) putRecord(c *conn, ch encodedChange) (tracking.Revision, error) {
+	putHead := d.updateHead
+	if ch.Head.Revision == "" {
+		putHead = d.insertHead
 	}
-	if err == nil && !ch.Forget.IsZero() {
-		err = c.query("DELETE FROM seen WHERE instance = ? AND stamp <= ?").int(version.key, ch.Forget.UnixMicro()).run()
+	revision, err := putHead(c, ch)
+	if err != nil {
+		return "", err
 	}
-	for _, s := range ch.Seen {
-		if err == nil {
-			err = c.query("INSERT OR REPLACE INTO seen (message, instance, stamp) VALUES (?, ?, ?)").
-				text(s.MessageID).int(version.key, s.Stamp.UnixMicro()).run()
-		}
+	if err := appendChunks(c, revision.key, ch.chunks); err != nil {
+		return "", err
 	}
-	return tracking.Revision(version.String()), err
+	if err := updateSeen(c, revision.key, ch.Change); err != nil {
+		return "", err
+	}
+	return tracking.Revision(revision.String()), nil
 }
 
-// putHead writes the head under its version, and leaves the history at the length that the change keeps.
-func (d *db) putHead(c *conn, ch encodedChange) (pair, error) {
-	in, old := ch.Head.Instance, parsePair(string(ch.Head.Revision))
-	next, created := pair{old.key, rand.Int64()}, in.CreatedAt.UnixMicro()
-	fill := func(sql string) *statement {
-		return c.query(sql).text(ch.id, in.Name, string(in.Status)).rawText(ch.head).
-			int(d.hub, next.nonce, created, int64(ch.Head.Length), flag(in.Stalled != "")).bytes(ch.tags)
-	}
-	if ch.Head.Revision == "" {
-		err := orConflict(fill(`INSERT INTO instances (id, name, status, head, hub, version, created, length, stalled, tags)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`).changed())
-		next.key = c.raw.LastInsertRowID()
-		if err != nil {
-			return next, err
-		}
-		return next, d.indexTags(c, addTag, ch.tags, created, next.key)
-	}
-	// Setting a column rewrites its indexes, whatever the value, so each try sets more than the last.
+func updateSeen(c *conn, instance int64, ch *tracking.Change) error {
 	const (
-		update, andStatus = `UPDATE instances SET head = ?4, version = ?6, length = ?8`, `, status = ?3, stalled = ?9`
-		where             = ` WHERE key = ?11 AND version = ?12 AND hub = ?5 AND id = ?1`
-		appends           = where + ` AND created = ?7 AND name = ?2 AND tags = ?10 AND length = ?13`
+		forget   = "DELETE FROM seen WHERE instance = ? AND stamp <= ?"
+		remember = "INSERT OR REPLACE INTO seen (message, instance, stamp) VALUES (?, ?, ?)"
 	)
-	tries := []string{update + appends + ` AND status = ?3 AND stalled = ?9`, update + andStatus + appends}
-	if in.Status.Finished() || (ch.Keep() == 0 && len(ch.Events) > 0) {
-		tries = tries[1:] // the status has most likely changed
+	if !ch.Forget.IsZero() {
+		if err := c.query(forget).int(instance, ch.Forget.UnixMicro()).run(); err != nil {
+			return err
+		}
+	}
+	for _, s := range ch.Seen {
+		if err := c.query(remember).text(s.MessageID).int(instance, s.Stamp.UnixMicro()).run(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// These statements write a head. Parameters 1 to 10 are the columns of insertInstance, which bindHead binds. Parameters
+// 11 and 12 are the old revision, and 13 is the number of events that the change keeps.
+const (
+	insertInstance = `INSERT INTO instances (id, name, status, head, hub, version, created, length, stalled, tags)
+		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO NOTHING`
+
+	setHead   = `UPDATE instances SET head = ?4, version = ?6, length = ?8`
+	setStatus = `, status = ?3, stalled = ?9`
+	setRest   = `, name = ?2, created = ?7, tags = ?10`
+
+	ifRevision   = ` WHERE key = ?11 AND version = ?12 AND hub = ?5 AND id = ?1`
+	ifSameStatus = ` AND status = ?3 AND stalled = ?9`
+	ifSameRest   = ` AND created = ?7 AND name = ?2 AND tags = ?10`
+	ifKeepsAll   = ` AND length = ?13`
+
+	updateHeadOnly      = setHead + ifRevision + ifSameRest + ifKeepsAll + ifSameStatus
+	updateHeadAndStatus = setHead + setStatus + ifRevision + ifSameRest + ifKeepsAll
+	updateAllColumns    = setHead + setStatus + setRest + ifRevision
+)
+
+// bindHead binds the first ten parameters. The nonce is that of the new revision.
+func (d *db) bindHead(s *statement, ch encodedChange, nonce int64) *statement {
+	in := &ch.Head.Instance
+	return s.text(ch.id, in.Name, string(in.Status)).
+		rawText(ch.head).
+		int(d.hub, nonce, in.CreatedAt.UnixMicro(), int64(ch.Head.Length), flag(in.Stalled != "")).
+		bytes(ch.tags)
+}
+
+// insertHead returns the first revision of a new record.
+func (d *db) insertHead(c *conn, ch encodedChange) (rowRef, error) {
+	nonce := rand.Int64()
+	if err := d.bindHead(c.query(insertInstance), ch, nonce).changeOrConflict(); err != nil {
+		return rowRef{}, err
+	}
+	key := c.raw.LastInsertRowID()
+	return rowRef{key, nonce}, d.addTags(c, ch.tags, ch.Head.Instance.CreatedAt.UnixMicro(), key)
+}
+
+// updateHead writes the head under its revision, cuts the history to the length that the change keeps, and returns the
+// new revision.
+//
+// Setting a column rewrites its indexes, whatever the value. So updateHead first tries the statements that set few
+// columns, which match only if the other columns already have their new values.
+func (d *db) updateHead(c *conn, ch encodedChange) (rowRef, error) {
+	in := &ch.Head.Instance
+	old := parseRowRef(string(ch.Head.Revision))
+	next := rowRef{old.key, rand.Int64()}
+
+	tries := []string{updateHeadOnly, updateHeadAndStatus}
+	isFirstEpisode := ch.Keep() == 0 && len(ch.Events) > 0
+	if isFirstEpisode || in.Status.Finished() {
+		tries = tries[1:] // The status has most likely changed.
 	}
 	for _, sql := range tries {
-		if done, err := fill(sql).int(old.key, old.nonce, int64(ch.Keep())).changed(); done || err != nil {
+		done, err := d.bindHead(c.query(sql), ch, next.nonce).int(old.key, old.nonce, int64(ch.Keep())).changed()
+		if done || err != nil {
 			return next, err
 		}
 	}
-	err := d.dropTags(c, ch.id, old)
-	if err == nil {
-		err = fill(update+andStatus+`, name = ?2, created = ?7, tags = ?10`+where).int(old.key, old.nonce).run()
+
+	// More has changed, or the revision is stale. In that case dropTags reports the conflict.
+	if err := d.dropTags(c, ch.id, old); err != nil {
+		return rowRef{}, err
 	}
-	if err == nil {
-		err = d.indexTags(c, addTag, ch.tags, created, old.key)
+	if err := d.bindHead(c.query(updateAllColumns), ch, next.nonce).int(old.key, old.nonce).run(); err != nil {
+		return rowRef{}, err
 	}
-	if err != nil {
-		return next, err
+	if err := d.addTags(c, ch.tags, in.CreatedAt.UnixMicro(), old.key); err != nil {
+		return rowRef{}, err
 	}
-	return next, truncate(c, old.key, ch.Keep())
+	return next, truncateHistory(c, old.key, ch.Keep())
 }

@@ -13,30 +13,39 @@ import (
 type leases struct{ *db }
 
 func (d leases) List(ctx context.Context) ([]storage.Lease, error) {
-	return read(ctx, d.db, func(c *conn) (all []storage.Lease, err error) {
-		err = c.query("SELECT partition, version, lease FROM leases WHERE hub = ? ORDER BY partition").int(d.hub).each(func(r row) error {
-			l := storage.Lease{Partition: int(r.int(0)), Revision: tracking.Revision(r.text(1))}
-			err := json.Unmarshal(r.view(2), &l)
-			all = append(all, l)
+	return read(ctx, d.db, d.readLeases)
+}
+
+func (d *db) readLeases(c *conn) ([]storage.Lease, error) {
+	const sql = "SELECT partition, version, lease FROM leases WHERE hub = ? ORDER BY partition"
+	var all []storage.Lease
+	err := c.query(sql).int(d.hub).each(func(r row) error {
+		lease := storage.Lease{Partition: int(r.int(0)), Revision: tracking.Revision(r.text(1))}
+		if err := json.Unmarshal(r.view(2), &lease); err != nil {
 			return corrupt("lease", err)
-		})
-		if err == nil && len(all) == 0 {
-			err = storage.ErrNoHub
 		}
-		return all, err
+		all = append(all, lease)
+		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	if len(all) == 0 {
+		return nil, storage.ErrNoHub
+	}
+	return all, nil
 }
 
 func (d leases) Swap(ctx context.Context, rows ...storage.Lease) error {
+	const sql = "UPDATE leases SET lease = ?, version = version + 1 WHERE hub = ? AND partition = ? AND version = ?"
 	return d.write(ctx, func(c *conn) error {
-		for _, l := range rows {
-			text, err := json.Marshal(l)
+		for _, lease := range rows {
+			text, err := json.Marshal(lease)
 			if err != nil {
 				return err
 			}
-			version, _ := strconv.ParseInt(string(l.Revision), 10, 64) // zero matches no row
-			err = orConflict(c.query("UPDATE leases SET lease = ?, version = version + 1 WHERE hub = ? AND partition = ? AND version = ?").
-				text(string(text)).int(d.hub, int64(l.Partition), version).changed())
+			version, _ := strconv.ParseInt(string(lease.Revision), 10, 64) // Zero matches no row.
+			err = c.query(sql).rawText(text).int(d.hub, int64(lease.Partition), version).changeOrConflict()
 			if err != nil {
 				return err
 			}
@@ -45,42 +54,47 @@ func (d leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 	})
 }
 
+// timedLeaseTable keeps timed leases in the SQL table that is named seats.
 type timedLeaseTable struct{ *db }
 
 func (d timedLeaseTable) All(ctx context.Context) ([]storage.TimedLeaseRow, error) {
-	return read(ctx, d.db, func(c *conn) (all []storage.TimedLeaseRow, err error) {
-		err = c.query("SELECT seat FROM seats WHERE hub = ?").int(d.hub).each(func(r row) error {
-			all = append(all, storage.TimedLeaseRow{})
-			return corrupt("lease", json.Unmarshal(r.view(0), &all[len(all)-1]))
+	return read(ctx, d.db, func(c *conn) ([]storage.TimedLeaseRow, error) {
+		var all []storage.TimedLeaseRow
+		err := c.query("SELECT seat FROM seats WHERE hub = ?").int(d.hub).each(func(r row) error {
+			var lease storage.TimedLeaseRow
+			if err := json.Unmarshal(r.view(0), &lease); err != nil {
+				return corrupt("lease", err)
+			}
+			all = append(all, lease)
+			return nil
 		})
 		return all, err
 	})
 }
 
-func (d timedLeaseTable) Update(ctx context.Context, kind storage.LeaseKind, partition int, change func(*storage.TimedLeaseRow) error) error {
+func (d timedLeaseTable) Update(
+	ctx context.Context, kind storage.LeaseKind, partition int, change func(*storage.TimedLeaseRow) error,
+) error {
+	const (
+		get = "SELECT seat FROM seats WHERE hub = ? AND name = ?"
+		put = "REPLACE INTO seats (hub, name, seat) VALUES (?, ?, ?)"
+	)
 	name := fmt.Sprint(kind, "/", partition)
 	return d.write(ctx, func(c *conn) error {
-		seat := storage.TimedLeaseRow{TimedLease: storage.TimedLease{Kind: kind, Partition: partition}}
-		err := c.query("SELECT seat FROM seats WHERE hub = ? AND name = ?").int(d.hub).text(name).each(func(r row) error {
-			return corrupt("lease", json.Unmarshal(r.view(0), &seat))
+		lease := storage.TimedLeaseRow{TimedLease: storage.TimedLease{Kind: kind, Partition: partition}}
+		err := c.query(get).int(d.hub).text(name).each(func(r row) error {
+			return corrupt("lease", json.Unmarshal(r.view(0), &lease))
 		})
-		if err == nil {
-			err = change(&seat)
-		}
 		if err != nil {
 			return err
 		}
-		text, err := json.Marshal(seat)
+		if err := change(&lease); err != nil {
+			return err
+		}
+		text, err := json.Marshal(lease)
 		if err != nil {
 			return err
 		}
-		return c.query("REPLACE INTO seats (hub, name, seat) VALUES (?, ?, ?)").int(d.hub).text(name).text(string(text)).run()
+		return c.query(put).int(d.hub).text(name).rawText(text).run()
 	})
-}
-
-func orConflict(changed bool, err error) error {
-	if err == nil && !changed {
-		return tracking.ErrConflict
-	}
-	return err
 }

@@ -16,9 +16,12 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// A page ends at these too, so that no query holds a snapshot for long or takes much memory.
+// A listing goes from the newest instance to the oldest. One with an ID prefix goes by ID instead, unless its first
+// page finds matches sooner among the newest: see search.tryBothOrders.
+
+// A page also ends at these limits, so that no query holds a snapshot for long or takes much memory.
 const (
-	pageRows  = 50_000 // looked at, whether they match or not
+	pageRows  = 50_000 // This counts the rows looked at, whether they match or not.
 	pageBytes = 4 << 20
 )
 
@@ -35,59 +38,94 @@ type cursor struct {
 	Start bool `json:"s,omitzero"`
 }
 
-func parseCursor(token string) (c cursor, _ error) {
+func parseCursor(token string) (cursor, error) {
 	if token == "" {
 		return cursor{Created: math.MaxInt64}, nil
 	}
 	text, err := base64.RawURLEncoding.DecodeString(token)
-	if err != nil || json.Unmarshal(text, &c) != nil || (c.Key == 0 && !c.Start) {
-		return c, tracking.ErrBadToken
+	if err != nil {
+		return cursor{}, tracking.ErrBadToken
+	}
+	var c cursor
+	if err := json.Unmarshal(text, &c); err != nil || !c.hasOrder() {
+		return cursor{}, tracking.ErrBadToken
 	}
 	return c, nil
 }
 
+// hasOrder reports whether the listing's order is chosen, as it is in every token.
+func (c cursor) hasOrder() bool { return c.Key != 0 || c.Start }
+
 func (c cursor) token() string {
-	text, _ := json.Marshal(c) // text and numbers always encode
+	text, _ := json.Marshal(c) // Text and numbers always encode.
 	return base64.RawURLEncoding.EncodeToString(text)
 }
 
 // search is the rest of a query, from a cursor on.
 type search struct {
 	tracking.Query
-	hub, since, until int64
-	tags              digests
-	from              cursor
+	hub int64
+	// since and until bound the time of creation, in microseconds.
+	since, until int64
+	// tags has the digests of the query's tags and of its ancestor.
+	tags digests
+	from cursor
 }
 
-func (d instances) Rows(ctx context.Context, q tracking.Query, token string, limit int) (page tracking.Page, err error) {
-	s := search{Query: q, hub: d.hub, since: math.MinInt64, until: math.MaxInt64}
-	var ancestors []string
-	if q.Ancestor != "" {
-		if err := d.indexEarlierChildren(ctx); err != nil {
-			return page, err
-		}
-		ancestors = []string{q.Ancestor}
-	}
-	s.tags = digestsOf(q.Tags, ancestors)
-	s.from, err = parseCursor(token)
-	if err != nil {
-		return page, err
-	}
+func newSearch(hub int64, q tracking.Query, from cursor) search {
+	s := search{Query: q, hub: hub, since: math.MinInt64, until: math.MaxInt64, from: from}
 	if !q.Since.IsZero() {
 		s.since = q.Since.UnixMicro()
 	}
 	if !q.Until.IsZero() {
 		s.until = q.Until.UnixMicro()
 	}
-	found, err := scan(ctx, d.db, func(c *conn) (storedPage, error) { return s.page(c, limit) })
+	var ancestors []string
+	if q.Ancestor != "" {
+		ancestors = []string{q.Ancestor}
+	}
+	s.tags = digestsOf(q.Tags, ancestors)
+	return s
+}
+
+func (s search) isOrderedByID() bool { return s.IDPrefix != "" && !s.from.Newest }
+
+// hasTwoOrders reports whether a search that is ordered by ID could also begin with the newest instance.
+func (s search) hasTwoOrders() bool {
+	return s.isOrderedByID() && !ids.IsEntity(s.IDPrefix) && len(s.usableIndexes()) > 1
+}
+
+func (d instances) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
+	if q.Ancestor != "" {
+		if err := d.indexEarlierChildren(ctx); err != nil {
+			return tracking.Page{}, err
+		}
+	}
+	from, err := parseCursor(token)
 	if err != nil {
 		return tracking.Page{}, err
 	}
-	page = tracking.Page{Rows: slices.DeleteFunc(decodeRows(found.heads), func(r tracking.Row) bool { return !q.Matches(r.Instance) }), Next: found.next}
+	s := newSearch(d.hub, q, from)
+	found, err := scan(ctx, d.db, func(c *conn) (storedPage, error) { return s.readPage(c, limit) })
+	if err != nil {
+		return tracking.Page{}, err
+	}
+
+	// The columns hold only digests of tags, and whole microseconds, so the query has the last word.
+	rows := slices.DeleteFunc(decodeRows(found.heads), func(r tracking.Row) bool { return !q.Matches(r.Instance) })
+	page := tracking.Page{Rows: rows, Next: found.next}
 	if token == "" && s.hasTwoOrders() {
 		page.Again = cursor{Created: math.MaxInt64, Newest: found.newest, Start: true}.token()
 	}
 	return page, nil
+}
+
+// storedPage is a page whose heads have not been decoded yet.
+type storedPage struct {
+	heads []listedHead
+	next  string
+	// newest is as cursor.Newest.
+	newest bool
 }
 
 // listedHead has the columns too, which name an instance whose head cannot be decoded.
@@ -97,20 +135,31 @@ type listedHead struct {
 	created          int64
 }
 
-// decodeRows spreads a long page over the processors, since this takes longer than reading it.
+// decodeRow returns a stub if the head cannot be decoded.
+func (h *listedHead) decodeRow() tracking.Row {
+	head, err := h.decode()
+	if err != nil {
+		known := tracking.Instance{
+			ID:        h.id,
+			Name:      h.name,
+			Status:    history.Status(h.status),
+			CreatedAt: time.UnixMicro(h.created).UTC(),
+		}
+		return tracking.Row{Revision: head.Revision, Instance: known, Stub: true}
+	}
+	return tracking.Row{Revision: head.Revision, Instance: head.Instance}
+}
+
+// decodeRows spreads a long page over the processors, since decoding takes longer than reading.
 func decodeRows(heads []listedHead) []tracking.Row {
-	const share = 250
+	const perGoroutine = 250
 	rows := make([]tracking.Row, len(heads))
 	var decoding sync.WaitGroup
-	for from := 0; from < len(heads); from += share {
+	for from := 0; from < len(heads); from += perGoroutine {
+		to := min(from+perGoroutine, len(heads))
 		decoding.Go(func() {
-			for i := from; i < min(from+share, len(heads)); i++ {
-				h := &heads[i]
-				head, err := h.decode()
-				if err != nil {
-					head.Instance = tracking.Instance{ID: h.id, Name: h.name, Status: history.Status(h.status), CreatedAt: time.UnixMicro(h.created).UTC()}
-				}
-				rows[i] = tracking.Row{Revision: head.Revision, Instance: head.Instance, Stub: err != nil}
+			for i := from; i < to; i++ {
+				rows[i] = heads[i].decodeRow()
 			}
 		})
 	}
@@ -118,83 +167,122 @@ func decodeRows(heads []listedHead) []tracking.Row {
 	return rows
 }
 
-func (s search) byID() bool { return s.IDPrefix != "" && !s.from.Newest }
-
-type storedPage struct {
-	heads  []listedHead
-	next   string
-	newest bool
-}
-
-func (s search) hasTwoOrders() bool {
-	return s.byID() && !ids.IsEntity(s.IDPrefix) && len(s.ways()) > 1
-}
-
-// trialRows is how far each order is tried, where IDs may well follow time and so put all the matches at one end.
-const trialRows = 2000
-
-func (s search) page(c *conn, limit int) (storedPage, error) {
-	w, short, err := s.choose(c, s.ways())
+func (s search) readPage(c *conn, limit int) (storedPage, error) {
+	index, short, err := s.chooseIndex(c)
 	if err != nil {
 		return storedPage{}, err
 	}
-	if s.from.Key != 0 || s.from.Start || short || !s.hasTwoOrders() {
-		return s.walk(c, w, limit, pageRows)
+	if !short && !s.from.hasOrder() && s.hasTwoOrders() {
+		return s.tryBothOrders(c, index, limit)
 	}
-	first, err := s.walk(c, w, limit, trialRows)
-	if err != nil || first.next == "" || len(first.heads) >= min(limit, trialRows/20) {
-		return first, err
-	}
-	s.from.Newest = true
-	second, err := s.walk(c, s.ways()[0], limit, trialRows)
-	if err == nil && len(second.heads) <= len(first.heads) {
-		return first, nil
-	}
-	return second, err
+	return s.walk(c, index, limit, pageRows)
 }
 
+// tryBothOrders reads the first page of a listing by prefix that has no short index. IDs often follow time, which can
+// put all the matches at one end. So if the first IDs give few matches, it tries the newest instances too, and the
+// listing keeps the order that has found more.
+func (s search) tryBothOrders(c *conn, index indexScan, limit int) (storedPage, error) {
+	const (
+		trialRows     = 2000
+		enoughMatches = trialRows / 20
+	)
+	pageByID, err := s.walk(c, index, limit, trialRows)
+	if err != nil {
+		return storedPage{}, err
+	}
+	if pageByID.next == "" || len(pageByID.heads) >= min(limit, enoughMatches) {
+		return pageByID, nil
+	}
+
+	s.from.Newest = true
+	pageByAge, err := s.walk(c, s.usableIndexes()[0], limit, trialRows)
+	if err != nil {
+		return storedPage{}, err
+	}
+	if len(pageByAge.heads) > len(pageByID.heads) {
+		return pageByAge, nil
+	}
+	return pageByID, nil
+}
+
+// listedColumns are the columns that walk reads of every row. The constants after it are their positions.
+const listedColumns = "key, created, id, name, status, stalled, tags"
+
+const (
+	keyColumn = iota
+	createdColumn
+	idColumn
+	nameColumn
+	statusColumn
+	stalledColumn
+	tagsColumn
+)
+
+// errPageFull ends a walk early.
 var errPageFull = errors.New("the page is full")
 
-// walk looks at no more than so many rows.
-func (s search) walk(c *conn, w way, limit, most int) (p storedPage, err error) {
-	looked, size := 0, 0
-	p.newest = s.from.Newest
-	err = s.bind(c.query(s.rows(w)), w).each(func(r row) error {
-		if s.admits(r) {
-			head := listedHead{id: r.text(2), name: r.text(3), status: r.text(4), created: r.int(1)}
-			// The head is read apart, so that it is neither sorted nor copied for a row that does not match.
-			err := c.query("SELECT key, version, length, head FROM instances WHERE key = ?").int(r.int(0)).each(func(r row) error {
-				head.storedHead = scanHead(r)
-				p.heads, size = append(p.heads, head), size+len(head.json)
-				return nil
-			})
+// walk reads a page of up to limit heads from an index, and looks at no more than maxRows rows.
+func (s search) walk(c *conn, index indexScan, limit, maxRows int) (storedPage, error) {
+	page := storedPage{newest: s.from.Newest}
+	var looked, size int
+	err := s.bind(c.query(s.listingSQL(index)), index).each(func(r row) error {
+		looked++
+		if s.columnsMatch(r) {
+			head, err := readListedHead(c, r)
 			if err != nil {
 				return err
 			}
+			page.heads = append(page.heads, head)
+			size += len(head.json)
 		}
-		looked++
-		if len(p.heads) < limit && looked < most && size < pageBytes {
+		if len(page.heads) < limit && looked < maxRows && size < pageBytes {
 			return nil
 		}
-		p.next = cursor{Key: r.int(0), Created: r.int(1), ID: r.text(2), Newest: s.from.Newest}.token()
+		last := cursor{Key: r.int(keyColumn), Created: r.int(createdColumn), ID: r.text(idColumn), Newest: page.newest}
+		page.next = last.token()
 		return errPageFull
 	})
 	if errors.Is(err, errPageFull) {
-		err = nil
+		return page, nil
 	}
-	return p, err
+	return page, err
 }
 
-// rowColumns are those that admits reads.
-const rowColumns = "key, created, id, name, status, stalled, tags"
+// readListedHead reads the head with a statement of its own, so that heads are neither sorted, nor copied for rows that
+// do not match. The walk is still running, so both statements see one snapshot.
+func readListedHead(c *conn, r row) (listedHead, error) {
+	query := c.query("SELECT key, version, length, head FROM instances WHERE key = ?").int(r.int(keyColumn))
+	head, err := only(query, storedHeadOf)
+	return listedHead{
+		storedHead: head,
+		id:         r.text(idColumn),
+		name:       r.text(nameColumn),
+		status:     r.text(statusColumn),
+		created:    r.int(createdColumn),
+	}, err
+}
 
-// admits is Query.Matches as far as the columns go.
-func (s search) admits(r row) bool {
-	id := r.view(2)
-	return bytes.HasPrefix(id, []byte(s.IDPrefix)) && (s.IDPrefix != "" || s.Stalled || !bytes.HasPrefix(id, []byte("@"))) &&
-		r.int(1) >= s.since && r.int(1) <= s.until &&
-		(s.Name == "" || string(r.view(3)) == s.Name) &&
-		(len(s.tags) == 0 || digests(r.view(6)).hasAll(s.tags)) &&
-		(len(s.Statuses) == 0 || slices.Contains(s.Statuses, history.Status(r.view(4)))) &&
-		(!s.Stalled || r.int(5) != 0)
+// columnsMatch is Query.Matches as far as the columns go.
+func (s search) columnsMatch(r row) bool {
+	id := r.view(idColumn)
+	if !bytes.HasPrefix(id, []byte(s.IDPrefix)) {
+		return false
+	}
+	selectsEntities := s.IDPrefix != "" || s.Stalled
+	if !selectsEntities && bytes.HasPrefix(id, []byte("@")) {
+		return false
+	}
+	if created := r.int(createdColumn); created < s.since || created > s.until {
+		return false
+	}
+	if s.Name != "" && string(r.view(nameColumn)) != s.Name {
+		return false
+	}
+	if len(s.tags) > 0 && !digests(r.view(tagsColumn)).hasAll(s.tags) {
+		return false
+	}
+	if len(s.Statuses) > 0 && !slices.Contains(s.Statuses, history.Status(r.view(statusColumn))) {
+		return false
+	}
+	return !s.Stalled || r.int(stalledColumn) != 0
 }

@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
@@ -18,27 +19,109 @@ import (
 )
 
 // The hub is large enough that some indexes count as short and others do not.
+const sampleSize = 2*shortIndex + 500
+
+var sampleEpoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// sampleInstance returns the ith instance of a hub in which each column has common values and rare ones.
+func sampleInstance(i int) tracking.Instance {
+	oneIn := func(n int) bool { return i%n == n-1 }
+	in := tracking.Instance{
+		ID:        fmt.Sprintf("o%04d", i),
+		Name:      "Common",
+		Status:    history.Completed,
+		CreatedAt: sampleEpoch.Add(time.Duration(i/3) * time.Second),
+		Tags:      map[string]string{"half": fmt.Sprint(i / (sampleSize / 2)), "own": fmt.Sprint(i)},
+	}
+	if oneIn(2) {
+		in.Status = history.Failed
+	}
+	if oneIn(50) {
+		in.Status = history.Running
+	}
+	if oneIn(100) {
+		in.ID = fmt.Sprintf("@e@%04d", i)
+	}
+	if oneIn(250) {
+		in.Stalled = "stuck"
+	}
+	if oneIn(500) {
+		in.Name = "Rare"
+	}
+	return in
+}
+
+// commitInTurn commits each state of an instance over the one before, and returns the last revision.
+func commitInTurn(ctx context.Context, store storage.Atomic, states []tracking.Instance) (tracking.Revision, error) {
+	var revision tracking.Revision
+	for _, in := range states {
+		change := &tracking.Change{Head: tracking.Head{Revision: revision, Instance: in}}
+		applied, err := store.Apply(ctx, storage.Transaction{Instance: in.ID, Change: change})
+		if err != nil {
+			return "", err
+		}
+		revision = applied.Revision
+	}
+	return revision, nil
+}
+
+func randomQuery(random *rand.Rand) tracking.Query {
+	failedOrRunning := []history.Status{history.Failed, history.Running}
+	completedOrRunning := []history.Status{history.Completed, history.Running}
+	return tracking.Query{
+		IDPrefix: pick(random, "", "o", "o", "o8", "@"),
+		Name:     pick(random, "", "", "Common", "Rare"),
+		Stalled:  pick(random, false, false, false, false, true),
+		Statuses: pick(random, nil, nil, failedOrRunning, completedOrRunning),
+		Tags:     pick(random, nil, nil, map[string]string{"half": "1"}, map[string]string{"half": "0", "own": "20"}),
+		Since:    pick(random, time.Time{}, sampleInstance(shortIndex).CreatedAt),
+		Until:    pick(random, time.Time{}, time.Time{}, sampleInstance(2*shortIndex).CreatedAt),
+	}
+}
+
+// listIDs returns the sorted IDs on all the pages of a query.
+func listIDs(t *testing.T, store storage.Atomic, q tracking.Query) []string {
+	t.Helper()
+	var ids []string
+	token := ""
+	for {
+		page, err := store.Rows(t.Context(), q, token, 700)
+		must(t, err)
+		for _, row := range page.Rows {
+			ids = append(ids, row.Instance.ID)
+		}
+		if page.Next == "" {
+			slices.Sort(ids)
+			return ids
+		}
+		token = page.Next
+	}
+}
+
 func TestEveryPlanFindsWhatMatches(t *testing.T) {
 	t.Parallel()
-	path, ctx, epoch := tempPath(t), t.Context(), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	ctx := t.Context()
+	path := tempPath(t)
 	store := storagetest.Open(t, File(path), "hub").Atomic
-	all, removals := make([]tracking.Instance, 2*few+500), make([]storage.Removal, 2*few+500)
+	all := make([]tracking.Instance, sampleSize)
+	removals := make([]storage.Removal, sampleSize)
 	var writes errgroup.Group
 	for i := range all {
-		all[i] = tracking.Instance{
-			ID: fmt.Sprintf("%s%04d", []string{"o", "@e@"}[i%100/99], i), Name: []string{"Common", "Rare"}[i%500/499],
-			Status: []history.Status{history.Completed, history.Failed, history.Running}[i%2+i%50/49], CreatedAt: epoch.Add(time.Duration(i/3) * time.Second),
-			Stalled: []string{"", "stuck"}[i%250/249], Tags: map[string]string{"half": fmt.Sprint(i / (len(all) / 2)), "own": fmt.Sprint(i)},
+		all[i] = sampleInstance(i)
+		var states []tracking.Instance
+		if i%20 == 0 {
+			// An earlier state must leave nothing in the indexes.
+			states = append(states, tracking.Instance{
+				ID:        all[i].ID,
+				Status:    history.Pending,
+				CreatedAt: sampleEpoch,
+				Tags:      map[string]string{"own": "earlier"},
+			})
 		}
-		writes.Go(func() (err error) {
-			var applied storage.Applied
-			earlier := tracking.Instance{ID: all[i].ID, Status: history.Pending, CreatedAt: epoch, Tags: map[string]string{"own": "earlier"}}
-			for _, in := range []tracking.Instance{earlier, all[i]}[min(i%20, 1):] {
-				if err == nil {
-					applied, err = store.Apply(ctx, storage.Transaction{Instance: in.ID, Change: &tracking.Change{Head: tracking.Head{Revision: applied.Revision, Instance: in}}})
-				}
-			}
-			removals[i] = storage.Removal{Instance: all[i].ID, Revision: applied.Revision}
+		states = append(states, all[i])
+		writes.Go(func() error {
+			revision, err := commitInTurn(ctx, store, states)
+			removals[i] = storage.Removal{Instance: all[i].ID, Revision: revision}
 			return err
 		})
 	}
@@ -46,28 +129,15 @@ func TestEveryPlanFindsWhatMatches(t *testing.T) {
 
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 60 {
-		q := tracking.Query{
-			IDPrefix: pick(random, "", "o", "o", "o8", "@"), Name: pick(random, "", "", "Common", "Rare"), Stalled: pick(random, false, false, false, false, true),
-			Statuses: pick(random, nil, nil, []history.Status{history.Failed, history.Running}, []history.Status{history.Completed, history.Running}),
-			Tags:     pick(random, nil, nil, map[string]string{"half": "1"}, map[string]string{"half": "0", "own": "20"}),
-			Since:    pick(random, time.Time{}, all[few].CreatedAt), Until: pick(random, time.Time{}, time.Time{}, all[2*few].CreatedAt),
-		}
-		var want, got []string
+		q := randomQuery(random)
+		var want []string
 		for _, in := range all {
 			if q.Matches(in) {
 				want = append(want, in.ID)
 			}
 		}
-		for token, more := "", true; more; more = token != "" {
-			page, err := store.Rows(ctx, q, token, 700)
-			must(t, err)
-			for _, row := range page.Rows {
-				got = append(got, row.Instance.ID)
-			}
-			token = page.Next
-		}
-		slices.Sort(got)
-		if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		slices.Sort(want)
+		if got := listIDs(t, store, q); !slices.Equal(got, want) {
 			t.Errorf("%+v: %d rows, want %d", q, len(got), len(want))
 		}
 	}
@@ -84,10 +154,10 @@ func TestEveryPlanFindsWhatMatches(t *testing.T) {
 			want.Stalled++
 		}
 	}
-	census, err := store.Census(ctx)
+	counts, err := store.Census(ctx)
 	must(t, err)
-	if !reflect.DeepEqual(census, want) {
-		t.Errorf("the census is %v, want %v", census, want)
+	if !reflect.DeepEqual(counts, want) {
+		t.Errorf("the counts are %v, want %v", counts, want)
 	}
 
 	_, err = store.Purge(ctx, removals)

@@ -43,7 +43,8 @@ var traits = storage.Traits{
 func File(path string) taskhub.Storage {
 	store := storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
 		if path == "" || path == ":memory:" {
-			return nil, fmt.Errorf("%q is not the path of a file; give one such as taskhub.db, or use package storage/memory", path)
+			return nil, fmt.Errorf("%q is not the path of a file; "+
+				"give one such as taskhub.db, or use package storage/memory", path)
 		}
 		abs, err := filepath.Abs(path)
 		if err != nil {
@@ -63,7 +64,11 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 	if err != nil {
 		return nil, err
 	}
-	key, info, err := findOrCreateHub(ctx, c, spec)
+	var hub hubRow
+	err = retryWhileBusy(ctx, nil, func() (err error) {
+		hub, err = findOrCreateHub(c, spec)
+		return err
+	})
 	if err != nil {
 		return nil, errors.Join(err, c.close())
 	}
@@ -71,10 +76,20 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 	if err != nil {
 		return nil, errors.Join(err, c.close())
 	}
-	d := newDB(path, files, key, c, spec)
+	d := newDB(path, files, hub.key, c, spec)
 	return &storage.Hub{
-		Info: info, Location: path, Traits: traits, EnvelopeFormat: storage.JSON{},
-		Queues: queues{d}, Leases: leases{d}, TimedLeases: storage.LocalTimedLeases(timedLeaseTable{d}), Blobs: blobs{d}, Atomic: instances{d},
-		Board: board{d}, File: file{d}, Delete: d.deleteHub, Close: d.close,
+		Info:           hub.info,
+		Location:       path,
+		Traits:         traits,
+		EnvelopeFormat: storage.JSON{},
+		Queues:         queues{d},
+		Leases:         leases{d},
+		TimedLeases:    storage.LocalTimedLeases(timedLeaseTable{d}),
+		Blobs:          blobs{d},
+		Atomic:         instances{d},
+		Board:          board{d},
+		File:           file{d},
+		Delete:         d.deleteHub,
+		Close:          d.close,
 	}, nil
 }

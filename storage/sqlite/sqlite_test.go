@@ -53,8 +53,12 @@ func TestOtherFilesAreRefusedUntouched(t *testing.T) {
 		make func(t *testing.T, path string)
 		want string
 	}{
-		"text":  {func(t *testing.T, path string) { must(t, os.WriteFile(path, []byte("a,b\n"), 0o644)) }, "not a taskhub database"},
-		"zeros": {func(t *testing.T, path string) { must(t, os.WriteFile(path, make([]byte, 8192), 0o644)) }, "not a taskhub database"},
+		"text": {func(t *testing.T, path string) {
+			must(t, os.WriteFile(path, []byte("a,b\n"), 0o644))
+		}, "not a taskhub database"},
+		"zeros": {func(t *testing.T, path string) {
+			must(t, os.WriteFile(path, make([]byte, 8192), 0o644))
+		}, "not a taskhub database"},
 		"another program's, killed in a write": {func(t *testing.T, path string) {
 			must(t, outsider(t, path, "CREATE TABLE t (x)").Close())
 			leaveJournal(t, path, 2)
@@ -83,7 +87,8 @@ func TestOtherFilesAreRefusedUntouched(t *testing.T) {
 			c.make(t, path)
 			before, _ := os.ReadFile(path)
 			filesBefore, _ := filepath.Glob(path + "*")
-			if _, err := storage.Open(t.Context(), File(path), storagetest.Spec("hub")); err == nil || !strings.Contains(err.Error(), c.want) {
+			_, err := storage.Open(t.Context(), File(path), storagetest.Spec("hub"))
+			if err == nil || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("error = %v, want one with %q", err, c.want)
 			}
 			after, _ := os.ReadFile(path)
@@ -112,7 +117,8 @@ func TestFileWhoseCreatorWasKilledCountsAsNew(t *testing.T) {
 }
 
 func TestNothingIsCreatedUnlessAsked(t *testing.T) {
-	path, spec := tempPath(t), storagetest.Spec("hub")
+	path := tempPath(t)
+	spec := storagetest.Spec("hub")
 	spec.Create = false
 	if _, err := storage.Open(t.Context(), File(path), spec); !errors.Is(err, storage.ErrNoHub) {
 		t.Errorf("error = %v, want ErrNoHub", err)
@@ -166,14 +172,18 @@ func TestEveryCommitIsSynced(t *testing.T) {
 
 func TestWritesWaitOutALockAndShareOneCommit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		path, spec := tempPath(t), storagetest.Spec("hub")
+		path := tempPath(t)
+		spec := storagetest.Spec("hub")
 		core, logs := observer.New(zap.WarnLevel)
 		spec.Log = zap.New(core)
 		hub, err := storage.Open(t.Context(), File(path), spec)
 		must(t, err)
 		defer hub.Close()
 		commits := 0
-		hub.Blobs.(blobs).writer.conn.raw.CommitHook(func() bool { commits++; return true })
+		hub.Blobs.(blobs).writer.conn.raw.CommitHook(func() bool {
+			commits++
+			return true
+		})
 
 		other := outsider(t, path, "BEGIN IMMEDIATE")
 		var wg sync.WaitGroup

@@ -10,34 +10,42 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// digests holds eight bytes for each of a set of tags, in order. A tag may be long, and
-// two that share a digest cost a query only a head that it decodes in vain.
+const digestBytes = 8
+
+// digests holds a digest for each of a set of tags, one after the other. A tag may be long, and two tags that share a
+// digest cost a query only a head that it decodes in vain.
 type digests []byte
 
 func digestsOfInstance(in tracking.Instance) digests { return digestsOf(in.Tags, in.Parent.Lineage()) }
 
 // digestsOf treats an ancestor as a tag with an empty key, which no user's tag has.
-func digestsOf(tags map[string]string, ancestors []string) (d digests) {
+func digestsOf(tags map[string]string, ancestors []string) digests {
+	var d digests
 	for _, incarnation := range ancestors {
-		sum := sha256.Sum256([]byte("\x00" + incarnation))
-		d = append(d, sum[:8]...)
+		d = d.with("", incarnation)
 	}
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		sum := sha256.Sum256([]byte(key + "\x00" + tags[key]))
-		d = append(d, sum[:8]...)
+		d = d.with(key, tags[key])
 	}
 	return d
 }
 
-func (d digests) numbers() (all []int64) {
-	for ; len(d) >= 8; d = d[8:] {
-		all = append(all, int64(binary.BigEndian.Uint64(d)))
+func (d digests) with(key, value string) digests {
+	sum := sha256.Sum256([]byte(key + "\x00" + value))
+	return append(d, sum[:digestBytes]...)
+}
+
+// numbers returns the digests as the table of tags holds them.
+func (d digests) numbers() []int64 {
+	var all []int64
+	for i := 0; i+digestBytes <= len(d); i += digestBytes {
+		all = append(all, int64(binary.BigEndian.Uint64(d[i:])))
 	}
 	return all
 }
 
 func (d digests) hasAll(wanted digests) bool {
-	for one := range slices.Chunk(wanted, 8) {
+	for one := range slices.Chunk(wanted, digestBytes) {
 		if !bytes.Contains(d, one) {
 			return false
 		}
@@ -45,32 +53,44 @@ func (d digests) hasAll(wanted digests) bool {
 	return true
 }
 
-const (
-	addTag    = "INSERT OR IGNORE INTO tags (hub, tag, created, key) VALUES (?, ?, ?, ?)"
-	removeTag = "DELETE FROM tags WHERE hub = ? AND tag = ? AND created = ? AND key = ?"
-)
+const insertTag = "INSERT OR IGNORE INTO tags (hub, tag, created, key) VALUES (?, ?, ?, ?)"
 
-func (d *db) indexTags(c *conn, sql string, tags digests, created, key int64) error {
+// addTags puts the instance with this key into the index of tags.
+func (d *db) addTags(c *conn, tags digests, created, key int64) error {
 	for _, tag := range tags.numbers() {
-		if err := c.query(sql).int(d.hub, tag, created, key).run(); err != nil {
+		if err := c.query(insertTag).int(d.hub, tag, created, key).run(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// dropTags takes an instance out of the index of tags. It fails with tracking.ErrConflict unless that has the version.
-func (d *db) dropTags(c *conn, id string, version pair) error {
-	var tags digests
+// dropTags takes an instance out of the index of tags. It fails with tracking.ErrConflict unless the instance has the
+// revision, so its callers also use it as their revision check.
+func (d *db) dropTags(c *conn, id string, revision rowRef) error {
+	const (
+		selectTags = "SELECT tags, created FROM instances WHERE key = ? AND version = ? AND hub = ? AND id = ?"
+		deleteTag  = "DELETE FROM tags WHERE hub = ? AND tag = ? AND created = ? AND key = ?"
+	)
+	var tags []int64
 	var created int64
 	found := false
-	err := c.query("SELECT tags, created FROM instances WHERE key = ? AND version = ? AND hub = ? AND id = ?").
-		int(version.key, version.nonce, d.hub).text(id).each(func(r row) error {
-		tags, created, found = bytes.Clone(r.view(0)), r.int(1), true
+	err := c.query(selectTags).int(revision.key, revision.nonce, d.hub).text(id).each(func(r row) error {
+		found = true
+		tags = digests(r.view(0)).numbers()
+		created = r.int(1)
 		return nil
 	})
-	if err := orConflict(found, err); err != nil {
+	if err != nil {
 		return err
 	}
-	return d.indexTags(c, removeTag, tags, created, version.key)
+	if !found {
+		return tracking.ErrConflict
+	}
+	for _, tag := range tags {
+		if err := c.query(deleteTag).int(d.hub, tag, created, revision.key).run(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -47,7 +47,8 @@ const (
 
 func (f *clearingFile) WriteAt(page []byte, offset int64) (int, error) {
 	from, to := unusedMiddle(page)
-	if from >= to || offset%int64(len(page)) != 0 || f.huge {
+	clearable := from < to && offset%int64(len(page)) == 0 && !f.huge
+	if !clearable {
 		return f.File.WriteAt(page, offset)
 	}
 	f.page = append(f.page[:0], page...)

@@ -17,53 +17,83 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// SQLite's write lock has no queue: a process that wants it can only try again.
-// So a writer that is never idle steps aside now and then, and more often while
-// it knows of another.
+// SQLite's write lock has no queue: a process that wants the lock can only try again. So a writer that is never idle
+// pauses now and then, and more often while it knows that another process writes too.
 const (
-	courtesyPause  = 1500 * time.Microsecond
-	courtesyAlone  = 100 * time.Millisecond
-	courtesyShared = 10 * time.Millisecond
+	giveWayPause = 1500 * time.Microsecond
+	// turnAlone and turnShared are how long the writer goes on between two pauses.
+	turnAlone  = 100 * time.Millisecond
+	turnShared = 10 * time.Millisecond
 )
 
-// writer owns the one connection that writes. It takes all the jobs that are
-// waiting and commits them together, so that they share one sync.
+// writer owns the one connection that writes. It takes all the jobs that are waiting and commits them together, so that
+// they share one sync.
 type writer struct {
-	db    *db
-	conn  *conn
-	wake  chan struct{}
-	asked atomic.Int64 // counts the jobs
-	// blocked says that it is waiting for the write lock.
+	db   *db
+	conn *conn
+	// wake has an entry while there may be jobs waiting.
+	wake chan struct{}
+	// jobCount counts all the jobs that were ever submitted.
+	jobCount atomic.Int64
+	// blocked says that the writer is waiting for the write lock.
 	blocked atomic.Bool
 
+	// mu guards waiting and stopped.
 	mu      sync.Mutex
 	waiting []*job
 	stopped bool
 
-	busySince, lastCommit, lastRival time.Time
-	noGatherUntil                    time.Time
-	log                              logEraser
+	// Only the writer's goroutine uses the rest.
+
+	turnBegan     time.Time
+	lastCommit    time.Time
+	lastBlocked   time.Time
+	noGatherUntil time.Time
+	eraser        logEraser
 }
 
 // job is one caller's write.
 type job struct {
 	// fn may run more than once, and only its last run counts.
 	fn func(*conn) error
-	// taken is set by the first to decide its fate: the writer, or a caller that gives up.
-	taken atomic.Bool
-	err   error
-	done  chan struct{}
+	// claimed is set by whoever comes first: the writer, to run the job, or its caller, to give up.
+	claimed atomic.Bool
+	err     error
+	done    chan struct{}
 }
 
-// write runs fn in a transaction, and returns once that is synced. If fn fails,
-// none of its changes is kept. A caller can give up only while its job has not
-// begun, so an error from ctx means that nothing was written.
+// claim reports whether the job was still unclaimed.
+func (j *job) claim() bool { return j.claimed.CompareAndSwap(false, true) }
+
+// write runs fn in a transaction, and returns once that is synced. If fn fails, none of its changes is kept. A caller
+// can give up only while its job has not begun, so an error from ctx means that nothing was written.
 func (d *db) write(ctx context.Context, fn func(*conn) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	w, j := d.writer, &job{fn: fn, done: make(chan struct{})}
-	w.asked.Add(1)
+	j := &job{fn: fn, done: make(chan struct{})}
+	if err := d.writer.submit(j); err != nil {
+		return err
+	}
+	select {
+	case <-j.done:
+		return j.err
+	case <-ctx.Done():
+	}
+
+	gaveUp := j.claim()
+	if !gaveUp {
+		<-j.done
+		return j.err
+	}
+	if d.writer.blocked.Load() {
+		return fmt.Errorf("another process holds the database's write lock: %w", ctx.Err())
+	}
+	return fmt.Errorf("waiting to write to the database: %w", ctx.Err())
+}
+
+func (w *writer) submit(j *job) error {
+	w.jobCount.Add(1)
 	w.mu.Lock()
 	if w.stopped {
 		w.mu.Unlock()
@@ -71,7 +101,7 @@ func (d *db) write(ctx context.Context, fn func(*conn) error) error {
 	}
 	// While the file is locked, jobs that were given up must not pile up.
 	if len(w.waiting) == cap(w.waiting) {
-		w.waiting = slices.DeleteFunc(w.waiting, func(j *job) bool { return j.taken.Load() })
+		w.waiting = slices.DeleteFunc(w.waiting, func(j *job) bool { return j.claimed.Load() })
 	}
 	w.waiting = append(w.waiting, j)
 	w.mu.Unlock()
@@ -79,155 +109,100 @@ func (d *db) write(ctx context.Context, fn func(*conn) error) error {
 	case w.wake <- struct{}{}:
 	default:
 	}
-
-	select {
-	case <-j.done:
-	case <-ctx.Done():
-		if j.taken.CompareAndSwap(false, true) {
-			if w.blocked.Load() {
-				return fmt.Errorf("another process holds the database's write lock: %w", ctx.Err())
-			}
-			return fmt.Errorf("waiting to write to the database: %w", ctx.Err())
-		}
-		<-j.done
-	}
-	return j.err
+	return nil
 }
 
 func (w *writer) run() {
 	for {
 		select {
 		case <-w.wake:
-			w.commit()
-		case <-w.log.nextTry:
-			w.log.nextTry = nil
-			w.log.emptyIfDue(w.conn)
+			w.commitWaiting()
+		case <-w.eraser.nextTry:
+			w.eraser.nextTry = nil
+			w.eraser.emptyIfDue(w.conn)
 		case <-w.db.life.Done():
-			w.mu.Lock()
-			w.stopped = true
-			w.mu.Unlock()
-			complete(w.take(), storage.ErrClosed)
-			// SQLite leaves the log of a file that has gone, and would apply it to the next file of that name.
-			if w.log.holdsErased || w.db.identity.check() != nil {
-				emptyLog(w.conn)
-			}
+			w.stop()
 			return
 		}
 	}
 }
 
-// take returns the waiting jobs whose callers have not given up.
-func (w *writer) take() []*job {
+func (w *writer) stop() {
+	w.mu.Lock()
+	w.stopped = true
+	w.mu.Unlock()
+	complete(w.claimWaiting(), storage.ErrClosed)
+	// SQLite leaves the log of a file that has gone, and would apply that log to the next file of the same name.
+	if w.eraser.holdsErased || w.db.identity.check() != nil {
+		emptyLog(w.conn)
+	}
+}
+
+// claimWaiting returns the waiting jobs whose callers have not given up.
+func (w *writer) claimWaiting() []*job {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	jobs := w.waiting
 	w.waiting = make([]*job, 0, len(jobs))
 	select {
-	case <-w.wake: // it is for these
+	case <-w.wake: // The entry is for these jobs.
 	default:
 	}
-	return slices.DeleteFunc(jobs, func(j *job) bool { return !j.taken.CompareAndSwap(false, true) })
+	return slices.DeleteFunc(jobs, func(j *job) bool { return !j.claim() })
 }
 
-func (w *writer) commit() {
+// commitWaiting runs the waiting jobs in one transaction, and tells each its outcome.
+func (w *writer) commitWaiting() {
 	w.giveWay()
 	w.gather()
 	began := time.Now()
 	err := w.begin()
-	jobs := w.take() // only now, so that those who came during the wait are in
-	for err == nil {
-		spoiler := w.apply(jobs)
-		if spoiler < 0 {
-			err = w.conn.finish(nil)
-			break
-		}
-		// Failures are rare, so starting again is cheaper than a savepoint for each job.
-		failure := w.conn.finish(jobs[spoiler].err)
-		complete(jobs[spoiler:spoiler+1], failure)
-		jobs = slices.Delete(jobs, spoiler, spoiler+1)
-		if len(jobs) == 0 {
-			break
-		}
-		err = w.begin()
-	}
+	jobs := w.claimWaiting() // This comes after begin, so as to include the jobs that came during its wait.
 	if err == nil {
-		err = w.db.identity.check() // The file may have gone during the commit.
+		jobs, err = w.runAndCommit(jobs)
 	}
-	w.log.emptyIfDue(w.conn)
+	w.eraser.emptyIfDue(w.conn)
 	w.lastCommit = time.Now()
 	w.db.recorder.Request("commit", err != nil, w.lastCommit.Sub(began))
 	complete(jobs, err)
 }
 
-// slowGather is the scheduler's time slice, which a goroutine uses up only if it computes.
-const slowGather = 10 * time.Millisecond
-
-// gather lets the goroutines that are ready to run add their writes, so that more share one sync. Where that takes
-// long, they are busy with other work, and the writer does without it for a while.
-func (w *writer) gather() {
-	began := time.Now()
-	if began.Before(w.noGatherUntil) {
-		return
-	}
-	runtime.Gosched()
-	if took := time.Since(began); took > slowGather {
-		w.noGatherUntil = began.Add(20 * took)
-	}
-}
-
-func (w *writer) giveWay() {
-	now, turn := time.Now(), courtesyAlone
-	if now.Sub(w.lastRival) < time.Second {
-		turn = courtesyShared
-	}
-	if now.Sub(w.lastCommit) > courtesyPause {
-		w.busySince = now
-	} else if now.Sub(w.busySince) > turn {
-		_ = poll.Sleep(w.db.life, courtesyPause)
-		w.busySince = time.Now()
-	}
-}
-
-// begin waits for the write lock, and checks that the hub is still there.
-func (w *writer) begin() error {
-	tries := 0
-	slow := func() {
-		w.db.log.Warn("waiting for another process, which holds the database's write lock", zap.String("file", w.db.path))
-	}
-	err := patiently(w.db.life, slow, func() error {
-		tries++
-		if tries == 2 {
-			w.blocked.Store(true)
+// runAndCommit ends the open transaction, and returns the jobs that have yet to be told their outcome.
+//
+// If a job fails, runAndCommit rolls back, tells that job, and runs the others again. Failures are rare, so this is
+// cheaper than a savepoint for each job.
+func (w *writer) runAndCommit(jobs []*job) ([]*job, error) {
+	for {
+		failed := w.runJobs(jobs)
+		if failed < 0 {
+			if err := w.conn.commit(); err != nil {
+				return jobs, err
+			}
+			return jobs, w.db.identity.check() // The file may have gone during the commit.
 		}
-		return w.conn.query(beginWrite).run()
-	})
-	if tries > 1 {
-		w.blocked.Store(false)
-		w.lastRival, w.busySince = time.Now(), time.Now()
-	}
-	if err != nil {
-		if w.db.life.Err() != nil {
-			return storage.ErrClosed
+		failure := w.conn.rollBack(jobs[failed].err)
+		complete(jobs[failed:failed+1], failure)
+		jobs = slices.Delete(jobs, failed, failed+1)
+		if len(jobs) == 0 {
+			return nil, nil
 		}
-		return err
+		if err := w.begin(); err != nil {
+			return jobs, err
+		}
 	}
-	err = w.db.identity.check()
-	if err == nil {
-		err = w.db.exists(w.conn)
-	}
-	if err != nil {
-		return w.conn.finish(err)
-	}
-	return nil
 }
 
-// apply runs the jobs, and returns the position of one that has spoilt the
-// transaction, or -1. A refusal that has changed nothing spoils nothing.
-func (w *writer) apply(jobs []*job) int {
+// runJobs returns the position of the first job whose failure needs a rollback, or -1. A conflict that has changed
+// nothing needs none.
+func (w *writer) runJobs(jobs []*job) int {
 	for i, j := range jobs {
-		before := w.conn.raw.TotalChanges()
+		changesBefore := w.conn.raw.TotalChanges()
 		j.err = j.fn(w.conn)
-		if harmless := j.err == nil || (errors.Is(j.err, tracking.ErrConflict) && w.conn.raw.TotalChanges() == before); !harmless {
+		if j.err == nil {
+			continue
+		}
+		harmless := errors.Is(j.err, tracking.ErrConflict) && w.conn.raw.TotalChanges() == changesBefore
+		if !harmless {
 			return i
 		}
 	}
@@ -242,4 +217,73 @@ func complete(jobs []*job, err error) {
 		}
 		close(j.done)
 	}
+}
+
+// slowGather is the scheduler's time slice, which a goroutine uses up only if it computes.
+const slowGather = 10 * time.Millisecond
+
+// gather lets the goroutines that are ready to run add their writes, so that more share one sync. If that takes long,
+// those goroutines are busy with other work, and the writer does not gather for a while.
+func (w *writer) gather() {
+	began := time.Now()
+	if began.Before(w.noGatherUntil) {
+		return
+	}
+	runtime.Gosched()
+	if took := time.Since(began); took > slowGather {
+		w.noGatherUntil = began.Add(20 * took)
+	}
+}
+
+// giveWay pauses if the writer has had its turn, so that another process can take the write lock.
+func (w *writer) giveWay() {
+	now := time.Now()
+	wasIdle := now.Sub(w.lastCommit) > giveWayPause
+	if wasIdle {
+		w.turnBegan = now
+		return
+	}
+	turn := turnAlone
+	if now.Sub(w.lastBlocked) < time.Second {
+		turn = turnShared
+	}
+	if now.Sub(w.turnBegan) > turn {
+		_ = poll.Sleep(w.db.life, giveWayPause)
+		w.turnBegan = time.Now()
+	}
+}
+
+// begin opens a transaction, if the file and the hub are still there.
+func (w *writer) begin() error {
+	if err := w.takeWriteLock(); err != nil {
+		if w.db.life.Err() != nil {
+			return storage.ErrClosed
+		}
+		return err
+	}
+	if err := w.db.identity.check(); err != nil {
+		return w.conn.rollBack(err)
+	}
+	if err := w.db.checkHubExists(w.conn); err != nil {
+		return w.conn.rollBack(err)
+	}
+	return nil
+}
+
+// takeWriteLock waits for as long as the handle is open.
+func (w *writer) takeWriteLock() error {
+	err := w.conn.query(beginWrite).run()
+	if !isBusy(err) {
+		return err
+	}
+	warn := func() {
+		w.db.log.Warn("waiting for another process, which holds the database's write lock",
+			zap.String("file", w.db.path))
+	}
+	w.blocked.Store(true)
+	err = retryWhileBusy(w.db.life, warn, func() error { return w.conn.query(beginWrite).run() })
+	w.blocked.Store(false)
+	w.lastBlocked = time.Now()
+	w.turnBegan = w.lastBlocked
+	return err
 }
