@@ -39,12 +39,18 @@ func (q Query) Matches(in Instance) bool {
 			return false
 		}
 	}
-	return (q.IDPrefix != "" || q.Stalled || !strings.HasPrefix(in.ID, "@")) &&
-		(len(q.Statuses) == 0 || slices.Contains(q.Statuses, in.Status)) &&
-		(!q.Stalled || in.Stalled != "") &&
-		(q.Name == "" || q.Name == in.Name) &&
-		strings.HasPrefix(in.ID, q.IDPrefix) &&
-		(q.Ancestor == "" || slices.Contains(in.Parent.Lineage(), q.Ancestor)) &&
-		(q.Since.IsZero() || !in.CreatedAt.Before(q.Since)) &&
-		(q.Until.IsZero() || !in.CreatedAt.After(q.Until))
+	selectsEntities := q.IDPrefix != "" || q.Stalled
+	switch {
+	case strings.HasPrefix(in.ID, "@") && !selectsEntities,
+		!strings.HasPrefix(in.ID, q.IDPrefix),
+		len(q.Statuses) > 0 && !slices.Contains(q.Statuses, in.Status),
+		q.Stalled && in.Stalled == "",
+		q.Name != "" && q.Name != in.Name,
+		q.Ancestor != "" && !slices.Contains(in.Parent.Lineage(), q.Ancestor),
+		!q.Since.IsZero() && in.CreatedAt.Before(q.Since),
+		!q.Until.IsZero() && in.CreatedAt.After(q.Until):
+		return false
+	default:
+		return true
+	}
 }

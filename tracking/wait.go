@@ -52,7 +52,9 @@ func (w Wait) what() string {
 	if w.Holder != "" {
 		holder = ", which " + w.Holder + " holds"
 	}
-	since, until := w.Since.UTC().Format(time.DateTime+"Z"), w.Until.UTC().Format(time.DateTime+"Z")
+	const layout = time.DateTime + "Z"
+	since := w.Since.UTC().Format(layout)
+	until := w.Until.UTC().Format(layout)
 	switch w.For {
 	case ForActivity:
 		return fmt.Sprintf("activity %s, attempt %d, since %s", w.Name, w.Attempt, since)

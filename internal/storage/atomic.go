@@ -20,7 +20,7 @@ type Instances interface {
 type Atomic interface {
 	Instances
 	// Apply does all of tx or none of it. It fails with tracking.ErrConflict, or
-	// with a *GoneError. It is not safe to repeat unless tx has a version check.
+	// with a *GoneError. It is not safe to repeat unless tx has a revision check.
 	Apply(ctx context.Context, tx Transaction) (Applied, error)
 	// Purge removes instances, each whole or not at all, at a pace that leaves other
 	// writes their share. It reports by position which it has removed, also with an error.
@@ -29,13 +29,14 @@ type Atomic interface {
 	Census(ctx context.Context) (Census, error)
 }
 
-// Census counts a hub's orchestrations by status. Stalled takes in entities too, as a query does.
+// Census counts a hub's orchestrations by status. Stalled includes entities, as a query does.
 type Census struct {
 	ByStatus map[history.Status]int
 	Stalled  int
 }
 
-// Removal names a record, which goes only if it has this version, and its delayed messages and blobs with it.
+// Removal names a record to remove, together with its delayed messages and blobs. Nothing is removed unless the record
+// has this revision.
 type Removal struct {
 	Instance string
 	Revision tracking.Revision

@@ -52,7 +52,8 @@ func ReadBlob(ctx context.Context, blobs Blobs, name string, limit int64) ([]byt
 // ListBlobs yields every blob whose name starts with prefix, and stops after an error.
 func ListBlobs(ctx context.Context, blobs Blobs, prefix string) iter.Seq2[BlobInfo, error] {
 	return func(yield func(BlobInfo, error) bool) {
-		for token := ""; ; {
+		token := ""
+		for {
 			found, next, err := blobs.List(ctx, prefix, token, 1000)
 			if err != nil {
 				yield(BlobInfo{}, err)
@@ -63,10 +64,10 @@ func ListBlobs(ctx context.Context, blobs Blobs, prefix string) iter.Seq2[BlobIn
 					return
 				}
 			}
-			token = next
-			if token == "" {
+			if next == "" {
 				return
 			}
+			token = next
 		}
 	}
 }
@@ -74,16 +75,18 @@ func ListBlobs(ctx context.Context, blobs Blobs, prefix string) iter.Seq2[BlobIn
 // RemoveBlobs deletes a blob by its name, or many by a prefix that ends in a slash,
 // or by a pattern whose final star stands for any text without a slash.
 func RemoveBlobs(ctx context.Context, blobs Blobs, garbage string) error {
-	prefix, pattern := strings.CutSuffix(garbage, "*")
-	if !pattern && !strings.HasSuffix(garbage, "/") {
+	prefix, isPattern := strings.CutSuffix(garbage, "*")
+	if !isPattern && !strings.HasSuffix(garbage, "/") {
 		return blobs.Delete(ctx, garbage)
 	}
 	for b, err := range ListBlobs(ctx, blobs, prefix) {
-		// A further slash means an instance whose ID only starts like this one's.
-		if err == nil && (!pattern || !strings.Contains(b.Name[len(prefix):], "/")) {
-			err = blobs.Delete(ctx, b.Name)
-		}
 		if err != nil {
+			return err
+		}
+		if isPattern && strings.Contains(b.Name[len(prefix):], "/") {
+			continue // The blob is of another instance, whose ID only starts like this one's.
+		}
+		if err := blobs.Delete(ctx, b.Name); err != nil {
 			return err
 		}
 	}

@@ -3,11 +3,17 @@ package storage
 import (
 	"cmp"
 	"strings"
+	"unicode"
 
 	"github.com/taskhub-go/durable/history"
 )
 
-const forbidden = `/\#?`
+// An escape is ^ and one more character: ^ for itself, the position of a forbidden character, or a control character
+// plus controlShift.
+const (
+	forbidden    = `/\#?`
+	controlShift = 0xC0
+)
 
 // EscapeID returns an instance ID without the characters that keys and blob
 // names cannot hold, by the rule of the Durable Task Framework. Different IDs
@@ -15,15 +21,16 @@ const forbidden = `/\#?`
 func EscapeID(id string) string {
 	var b strings.Builder
 	for _, r := range id {
-		switch i := strings.IndexRune(forbidden, r); {
+		i := strings.IndexRune(forbidden, r)
+		switch {
 		case r == '^':
 			b.WriteString("^^")
 		case i >= 0:
 			b.WriteByte('^')
 			b.WriteByte('0' + byte(i))
-		case r < 0x20 || (r >= 0x7F && r <= 0x9F):
+		case unicode.IsControl(r):
 			b.WriteByte('^')
-			b.WriteRune(r + 0xC0)
+			b.WriteRune(r + controlShift)
 		default:
 			b.WriteRune(r)
 		}
@@ -42,8 +49,8 @@ func UnescapeID(key string) (id string, ok bool) {
 			continue
 		case escaped && r >= '0' && r <= '3':
 			r = rune(forbidden[r-'0'])
-		case escaped && r >= 0xC0:
-			r -= 0xC0
+		case escaped && r >= controlShift:
+			r -= controlShift
 		}
 		escaped = false
 		b.WriteRune(r)
@@ -51,25 +58,27 @@ func UnescapeID(key string) (id string, ok bool) {
 	return b.String(), !escaped
 }
 
-// BlobOwner is the inverse of [BlobPrefix], for the name of a blob. It also returns the rest of that.
+// BlobOwner splits the name of a blob into the owner of its [BlobPrefix], and the rest.
 func BlobOwner(name string) (owner history.Address, file string, ok bool) {
 	parts := strings.Split(name, "/")
 	if len(parts) != 3 {
 		return owner, "", false
 	}
+	folder, incarnation, file := parts[0], parts[1], parts[2]
 	// A folder that ends in mid-escape stands for an ID that ends in a dot.
-	owner.InstanceID, _ = UnescapeID(parts[0])
-	if parts[1] != "any" {
-		owner.Incarnation = parts[1]
+	owner.InstanceID, _ = UnescapeID(folder)
+	if incarnation != "any" {
+		owner.Incarnation = incarnation
 	}
-	return owner, parts[2], owner.InstanceID != "" && BlobPrefix(owner)+parts[2] == name
+	return owner, file, owner.InstanceID != "" && BlobPrefix(owner)+file == name
 }
 
 // BlobPrefix returns what the names of all the blobs of an incarnation start with.
 func BlobPrefix(owner history.Address) string {
 	folder := EscapeID(owner.InstanceID)
 	if strings.HasSuffix(folder, ".") {
-		folder += "^" // URLs and Azure both give a meaning to a final dot, and no escaped ID ends like this
+		// URLs and Azure both give a meaning to a final dot. No escaped ID ends in mid-escape, so this is unambiguous.
+		folder += "^"
 	}
 	return folder + "/" + cmp.Or(owner.Incarnation, "any") + "/"
 }

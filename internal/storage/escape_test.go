@@ -11,7 +11,10 @@ func TestEscapeIDAgreesWithTheOriginal(t *testing.T) {
 		Cases []struct{ Raw, Escaped string }
 	}
 	data, err := os.ReadFile("testdata/escaping.json")
-	if err != nil || json.Unmarshal(data, &file) != nil || len(file.Cases) == 0 {
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := json.Unmarshal(data, &file); err != nil || len(file.Cases) == 0 {
 		t.Fatal("cannot read the cases:", err)
 	}
 	for _, c := range file.Cases {

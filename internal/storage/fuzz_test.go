@@ -22,7 +22,8 @@ func FuzzKeys(f *testing.F) {
 			return
 		}
 		key := EscapeID(id)
-		if back, ok := UnescapeID(key); !ok || back != id || strings.ContainsAny(key, forbidden) || strings.ContainsFunc(key, unicode.IsControl) {
+		isSafe := !strings.ContainsAny(key, forbidden) && !strings.ContainsFunc(key, unicode.IsControl)
+		if back, ok := UnescapeID(key); !ok || back != id || !isSafe {
 			t.Fatalf("its key is %q, which stands for %q", key, back)
 		}
 		want := history.Address{InstanceID: id, Incarnation: "1"}
@@ -33,6 +34,11 @@ func FuzzKeys(f *testing.F) {
 }
 
 func FuzzEnvelope(f *testing.F) {
+	const (
+		start  = `{"id":"m","to":{"instanceId":"a"},"event":`
+		raised = `{"kind":"EventRaised","time":"2030-01-31T09:00:00Z","payload":"1","tags":{"a":"b"}}`
+		failed = `{"kind":"TaskFailed","payload":{"blob":"b"},"failure":{"message":"m","cause":{}}}`
+	)
 	corpus.Fuzz(f, func(t *testing.T, text string) {
 		first, err := JSON{}.Decode([]byte(text))
 		if err != nil {
@@ -40,11 +46,10 @@ func FuzzEnvelope(f *testing.F) {
 		}
 		body, err := JSON{}.Encode(first)
 		if err != nil {
-			return // it is handed back as it came
+			return // Such a message is released as it came.
 		}
 		if second, err := (JSON{}).Decode(body); err != nil || !cmp.Equal(first, second, cmpopts.EquateEmpty()) {
 			t.Fatalf("%v: %s", err, cmp.Diff(first, second))
 		}
-	}, `{"id":"m","to":{"instanceId":"a"},"event":{"kind":"EventRaised","time":"2030-01-31T09:00:00Z","payload":"1","tags":{"a":"b"}},"tries":1}`,
-		`{"id":"m","to":{"instanceId":"a"},"event":{"kind":"TaskFailed","payload":{"blob":"b"},"failure":{"message":"m","cause":{}}},"blob":"b"}`)
+	}, start+raised+`,"tries":1}`, start+failed+`,"blob":"b"}`)
 }

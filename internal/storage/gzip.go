@@ -11,7 +11,7 @@ import (
 
 // A gzip writer takes about a megabyte to set up.
 var writers = sync.Pool{New: func() any {
-	w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
 	return w
 }}
 
@@ -59,9 +59,9 @@ func Expand(data []byte, limit int64) ([]byte, error) {
 	return text.Bytes(), err
 }
 
-// likelySize returns the size that ends gzipped data, as far as the data could expand to that.
+// likelySize returns the size that gzipped data states in its last bytes, but no more than the data could expand to.
 func likelySize(data []byte) int64 {
 	const bestRatio = 1032
-	stated := binary.LittleEndian.Uint32(data[len(data)-4:]) // a valid header is longer than this
+	stated := binary.LittleEndian.Uint32(data[len(data)-4:]) // A valid header is longer than four bytes.
 	return min(int64(stated), bestRatio*int64(len(data)))
 }

@@ -12,7 +12,7 @@ type Leases interface {
 	// List returns every row, in partition order.
 	List(ctx context.Context) ([]Lease, error)
 	// Swap replaces all of the rows, or none. It fails with tracking.ErrConflict
-	// unless each Version is the stored one.
+	// unless each Revision is the stored one.
 	Swap(ctx context.Context, rows ...Lease) error
 }
 
@@ -33,32 +33,31 @@ type Lease struct {
 }
 
 // TimedLeases are leases that the store times by its own clock, as Azure does a blob's.
-// Whoever has a seat's token holds it, so several processes can hold one together.
-// A write fails with tracking.ErrConflict if the seat is not as it requires.
+// Whoever has a lease's token holds the lease, so several processes can hold one together.
+// A write fails with tracking.ErrConflict if the lease is not as it requires.
 type TimedLeases interface {
-	// Prepare creates what the app's seat needs, and if asked what the partitions' do.
+	// Prepare creates what the app lease needs, and if asked what the partitions' leases need.
 	Prepare(ctx context.Context, partitions bool) error
-	// App returns the app's seat.
+	// App returns the app lease.
 	App(ctx context.Context) (TimedLease, error)
-	// Partitions returns the partitions' seats. It may leave out those never taken.
+	// Partitions returns the partitions' leases. It may leave out those never taken.
 	Partitions(ctx context.Context) ([]TimedLease, error)
-	// Take gives a seat to a new holder for d, even one that is held. It requires
-	// that nobody has taken the seat since it was read, nor renewed it if it was
-	// not held. It stores s.Note, and clears a wish that it fulfils.
+	// Take gives a lease to a new holder for d, even if the lease is held. It requires that nobody has taken the lease
+	// since s was read, nor renewed it if it was not held. Take stores s.Note, and clears Wanted if that names holder.
 	Take(ctx context.Context, s TimedLease, holder, token string, d time.Duration) error
-	// Renew prolongs a seat that was last taken with s.Token, and for d. It may
+	// Renew prolongs a lease that was last taken with s.Token, and for d. It may
 	// have run out meanwhile.
 	Renew(ctx context.Context, s TimedLease, d time.Duration) error
-	// Release vacates a partition's seat that was read as held, with s.Token.
+	// Release vacates a partition's lease that was read as held, with s.Token.
 	Release(ctx context.Context, s TimedLease) error
-	// Want records, with no token, who should hold the app's seat. It requires s.Version.
+	// Want records, with no token, who should hold the app lease. It requires s.Revision.
 	Want(ctx context.Context, s TimedLease, holder string) error
 }
 
-// LeaseKind is what a seat is for.
+// LeaseKind is what a timed lease is for.
 type LeaseKind string
 
-// A hub has one seat for its app, and each partition has one of each other kind.
+// A hub has one app lease, and each partition has one of each other kind.
 const (
 	AppLease       LeaseKind = "app"
 	LegacyLease    LeaseKind = "default"
@@ -69,27 +68,28 @@ const (
 // DefaultApp is the app of workers that name none.
 const DefaultApp = "default"
 
-// TimedLease is the state of a seat. With only Kind and Partition set, it is one that was never taken.
+// TimedLease is the state of a timed lease. With only Kind and Partition set, it is one that was never taken.
 //
 //json:label stored/timed-lease
 type TimedLease struct {
 	Kind      LeaseKind `json:"kind"`
 	Partition int       `json:"partition"`
-	// Version changes with every write but a renewal.
+	// Revision changes with every write but a renewal.
 	Revision tracking.Revision `json:"version"`
-	// Held says that its time has not run out. Holder and Token outlast that.
+	// Held says that the lease's time has not run out. Holder and Token outlast that.
 	Held   bool   `json:"-"`
 	Holder string `json:"holder,omitzero"`
-	// Token is a UUID, but for the app's seat the app's name.
-	Token  string    `json:"token,omitzero"`
+	// Token is a UUID, but for the app lease the app's name.
+	Token string `json:"token,omitzero"`
+	// Wanted is the app that a swap has asked to take the app lease.
 	Wanted string    `json:"wanted,omitzero"`
 	Since  time.Time `json:"since,omitzero"`
-	// Epoch counts the times that a partition's seat was taken.
+	// Epoch counts the times that a partition's lease was taken.
 	Epoch int64     `json:"epoch"`
 	Note  LeaseNote `json:"note,omitzero"`
 }
 
-// LeaseNote is what the holder of a partition's seat says of itself.
+// LeaseNote is what the holder of a partition's lease says of itself.
 //
 //json:label stored/timed-lease-note
 type LeaseNote struct {

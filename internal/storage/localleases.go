@@ -9,14 +9,14 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// TimedLeaseTable keeps seats for a back end whose processes all have one clock.
+// TimedLeaseTable keeps timed leases for a back end whose processes all have one clock.
 type TimedLeaseTable interface {
 	All(ctx context.Context) ([]TimedLeaseRow, error)
 	// Update replaces a row in one step, unless change fails. A missing row has only its kind and partition.
 	Update(ctx context.Context, kind LeaseKind, partition int, change func(*TimedLeaseRow) error) error
 }
 
-// TimedLeaseRow is a seat as a [TimedLeaseTable] keeps it.
+// TimedLeaseRow is a timed lease as a [TimedLeaseTable] keeps it.
 //
 //json:label stored/timed-lease-row
 type TimedLeaseRow struct {
@@ -24,7 +24,7 @@ type TimedLeaseRow struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
-// LocalTimedLeases returns seats that are kept in a table, and timed by this machine's clock.
+// LocalTimedLeases returns timed leases that are kept in a table, and timed by this machine's clock.
 func LocalTimedLeases(table TimedLeaseTable) TimedLeases { return localTimedLeases{table} }
 
 type localTimedLeases struct{ table TimedLeaseTable }
@@ -33,74 +33,89 @@ func (localTimedLeases) Prepare(context.Context, bool) error { return nil }
 
 func (l localTimedLeases) all(ctx context.Context) ([]TimedLease, error) {
 	rows, err := l.table.All(ctx)
-	seats := make([]TimedLease, len(rows))
-	for i, row := range rows {
-		seats[i] = row.TimedLease
-		seats[i].Held = time.Now().Before(row.Expires)
+	if err != nil {
+		return nil, err
 	}
-	return seats, err
+	leases := make([]TimedLease, len(rows))
+	for i, row := range rows {
+		leases[i] = row.TimedLease
+		leases[i].Held = time.Now().Before(row.Expires)
+	}
+	return leases, nil
 }
 
 func isApp(s TimedLease) bool { return s.Kind == AppLease }
 
 func (l localTimedLeases) App(ctx context.Context) (TimedLease, error) {
-	seats, err := l.all(ctx)
-	if i := slices.IndexFunc(seats, isApp); i >= 0 {
-		return seats[i], nil
+	leases, err := l.all(ctx)
+	if err != nil {
+		return TimedLease{}, err
 	}
-	return TimedLease{Kind: AppLease}, err
+	if i := slices.IndexFunc(leases, isApp); i >= 0 {
+		return leases[i], nil
+	}
+	return TimedLease{Kind: AppLease}, nil
 }
 
 func (l localTimedLeases) Partitions(ctx context.Context) ([]TimedLease, error) {
-	seats, err := l.all(ctx)
-	return slices.DeleteFunc(seats, isApp), err
+	leases, err := l.all(ctx)
+	return slices.DeleteFunc(leases, isApp), err
 }
 
-// update applies a change that reports whether its requirement was met.
-func (l localTimedLeases) update(ctx context.Context, s TimedLease, change func(*TimedLeaseRow) bool) error {
-	return l.table.Update(ctx, s.Kind, s.Partition, func(row *TimedLeaseRow) error {
-		if !change(row) {
-			return tracking.ErrConflict
-		}
-		return nil
-	})
-}
+func newRevision() tracking.Revision { return tracking.Revision(ids.New()) }
 
 func (l localTimedLeases) Take(ctx context.Context, s TimedLease, holder, token string, d time.Duration) error {
-	return l.update(ctx, s, func(row *TimedLeaseRow) bool {
+	return l.table.Update(ctx, s.Kind, s.Partition, func(row *TimedLeaseRow) error {
 		now := ids.Now()
-		if row.Revision != s.Revision || (!s.Held && now.Before(row.Expires)) {
-			return false
+		renewedMeanwhile := !s.Held && now.Before(row.Expires)
+		if row.Revision != s.Revision || renewedMeanwhile {
+			return tracking.ErrConflict
 		}
 		if row.Wanted == holder {
 			row.Wanted = ""
 		}
-		row.Revision, row.Epoch, row.Note = tracking.Revision(ids.New()), row.Epoch+1, s.Note
-		row.Holder, row.Token, row.Since, row.Expires = holder, token, now, now.Add(d)
-		return true
+		row.Revision = newRevision()
+		row.Epoch++
+		row.Note = s.Note
+		row.Holder = holder
+		row.Token = token
+		row.Since = now
+		row.Expires = now.Add(d)
+		return nil
 	})
 }
 
 func (l localTimedLeases) Renew(ctx context.Context, s TimedLease, d time.Duration) error {
-	return l.update(ctx, s, func(row *TimedLeaseRow) bool {
+	return l.table.Update(ctx, s.Kind, s.Partition, func(row *TimedLeaseRow) error {
+		if row.Token != s.Token {
+			return tracking.ErrConflict
+		}
 		// Another holder of the token may have asked for longer.
 		row.Expires = ids.Later(row.Expires, ids.Now().Add(d))
-		return row.Token == s.Token
+		return nil
 	})
 }
 
 func (l localTimedLeases) Release(ctx context.Context, s TimedLease) error {
-	return l.update(ctx, s, func(row *TimedLeaseRow) bool {
-		held := row.Token == s.Token
-		row.Revision, row.Holder, row.Token, row.Expires = tracking.Revision(ids.New()), "", "", time.Time{}
-		return held
+	return l.table.Update(ctx, s.Kind, s.Partition, func(row *TimedLeaseRow) error {
+		if row.Token != s.Token {
+			return tracking.ErrConflict
+		}
+		row.Revision = newRevision()
+		row.Holder = ""
+		row.Token = ""
+		row.Expires = time.Time{}
+		return nil
 	})
 }
 
 func (l localTimedLeases) Want(ctx context.Context, s TimedLease, holder string) error {
-	return l.update(ctx, s, func(row *TimedLeaseRow) bool {
-		current := row.Revision == s.Revision
-		row.Revision, row.Wanted = tracking.Revision(ids.New()), holder
-		return current
+	return l.table.Update(ctx, s.Kind, s.Partition, func(row *TimedLeaseRow) error {
+		if row.Revision != s.Revision {
+			return tracking.ErrConflict
+		}
+		row.Revision = newRevision()
+		row.Wanted = holder
+		return nil
 	})
 }

@@ -26,7 +26,7 @@ func (q Queue) String() string {
 // Queues delivers every message at least once, and never lets one expire.
 //
 // A back end that keeps order delivers messages in the order in which they came
-// due. To keep it across a failover too, it lets any reader of a control queue
+// due. To keep that order across a failover too, it lets any reader of a control queue
 // take the messages that another has locked.
 type Queues interface {
 	// Send enqueues messages and returns their items, by position. After an
@@ -34,17 +34,17 @@ type Queues interface {
 	Send(ctx context.Context, out []Outgoing) ([]Item, error)
 	// Receive locks and returns up to limit messages that are due. It does not wait.
 	Receive(ctx context.Context, q Queue, lock Lock, limit int) ([]Item, error)
-	// Update renews locks or hands messages back, and reports on each by position.
+	// Update renews locks or releases messages, and reports on each by position.
 	Update(ctx context.Context, updates []Update) []Updated
 	// Delete removes messages. It is no error if one is gone; one whose lock
 	// was lost may stay.
 	Delete(ctx context.Context, items []Item) error
-	// Reveal makes due at once the messages that were handed back with a delay.
+	// Reveal makes due at once the messages that were released with a delay.
 	// A back end that cannot do so does nothing.
 	Reveal(ctx context.Context, q Queue) error
 	// Find returns up to limit messages that were sent with this Instance and that no reader has locked,
 	// and the token of the next page, or "" after the last. Delete accepts them as they are. A back end
-	// that cannot search a queue returns none, and any may leave out those that were received and handed back.
+	// that cannot search a queue returns none, and any may leave out those that were received and released.
 	Find(ctx context.Context, q Queue, instance, token string, limit int) (found []Item, next string, err error)
 	// Take locks messages that Find has returned, even if they are not due. It leaves
 	// out those that have been received or deleted since.
@@ -109,7 +109,7 @@ type Item struct {
 type Update struct {
 	// Item's Body replaces the stored one.
 	Item Item
-	// Hide is the new length of the lock, or on a hand-back the delay.
+	// Hide is the new length of the lock, or on a release the delay.
 	Hide    time.Duration
 	Release bool
 }
@@ -127,7 +127,7 @@ type Envelope struct {
 	history.Message
 	// Blob, if set, holds the whole envelope, and Message here only identifies it.
 	Blob string `json:"blob,omitzero"`
-	// Sequence is for a codec that numbers what it encodes. Encoding again keeps it.
+	// Sequence is for an envelope format that numbers what it encodes. Encoding again keeps it.
 	Sequence int64 `json:"-"`
 	Counts
 }
@@ -136,10 +136,10 @@ type Envelope struct {
 //
 //json:label stored/delivery-counts
 type Counts struct {
-	// Returns counts deliveries that ended in a hand-back. Any others ended
+	// Returns counts deliveries that ended in a release. Any others ended
 	// because a worker died or froze.
 	Returns int `json:"returns,omitzero"`
-	// Tries counts the hand-backs of a message that could not be handled yet.
+	// Tries counts the releases of a message that could not be handled yet.
 	Tries int `json:"tries,omitzero"`
 	// Crashes counts the times that it was run under suspicion of killing workers.
 	Crashes int `json:"strikes,omitzero"`
@@ -153,10 +153,11 @@ type EnvelopeFormat interface {
 	Decode(body []byte) (Envelope, error)
 }
 
-// JSON is the codec of back ends that have no format to follow.
+// JSON is the envelope format of back ends that have no other to follow.
 type JSON struct{}
 
-// self is stored for a sender that is also the receiver, as with every activity. It makes those a third shorter.
+// self is stored for a sender that is also the receiver, as with every activity. That makes such envelopes a third
+// shorter.
 var self = history.Address{ExecutionID: "self"}
 
 // Encode implements [EnvelopeFormat].

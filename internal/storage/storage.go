@@ -68,10 +68,11 @@ func Open(ctx context.Context, s Store, spec Spec) (*Hub, error) {
 		spec.Telemetry = telemetry.Discard()
 	}
 	hub, err := s.open(ctx, spec)
-	if err == nil {
-		hub.Telemetry = spec.Telemetry
+	if err != nil {
+		return nil, err
 	}
-	return hub, err
+	hub.Telemetry = spec.Telemetry
+	return hub, nil
 }
 
 // Spec says which hub to open, and what to record if it is created.
@@ -146,15 +147,16 @@ type Traits struct {
 	MaxDelay time.Duration
 	// DelayStep, unless zero, is the unit to which delays and locks are rounded up.
 	DelayStep time.Duration
-	// MinTimedLease and MaxTimedLease, unless zero, bound the time for which a seat can be taken.
+	// MinTimedLease and MaxTimedLease, unless zero, bound the time for which a timed lease can be taken.
 	MinTimedLease, MaxTimedLease time.Duration
 	// The defaults of the options of the same names.
 	LeaseDuration, LockDuration, MaxPollInterval time.Duration
 }
 
-// TimedLeaseDuration returns the nearest to d for which a seat can be taken.
+// TimedLeaseDuration returns the nearest duration to d for which a timed lease can be taken.
 func (t Traits) TimedLeaseDuration(d time.Duration) time.Duration {
-	return min(max(d, t.MinTimedLease), cmp.Or(t.MaxTimedLease, d))
+	longest := cmp.Or(t.MaxTimedLease, d)
+	return min(max(d, t.MinTimedLease), longest)
 }
 
 // Holds reports whether a payload is small enough to be tracked as it is.

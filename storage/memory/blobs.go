@@ -28,10 +28,10 @@ func (h blobs) Put(ctx context.Context, b storage.Blob) error {
 func (h blobs) Get(ctx context.Context, name string) (data []byte, err error) {
 	err = h.do(ctx, func() error {
 		b, found := h.blobs[name]
-		data = b.data
 		if !found {
 			return storage.ErrNoBlob
 		}
+		data = b.data
 		return nil
 	})
 	return bytes.Clone(data), err
@@ -44,7 +44,9 @@ func (h blobs) Delete(ctx context.Context, name string) error {
 	})
 }
 
-func (h blobs) List(ctx context.Context, prefix, token string, limit int) (found []storage.BlobInfo, next string, err error) {
+func (h blobs) List(
+	ctx context.Context, prefix, token string, limit int,
+) (found []storage.BlobInfo, next string, err error) {
 	err = h.do(ctx, func() error {
 		var names []string
 		names, next = pageOfKeys(h.blobs, prefix, token, limit)
@@ -56,8 +58,8 @@ func (h blobs) List(ctx context.Context, prefix, token string, limit int) (found
 	return found, next, err
 }
 
-// pageOfKeys returns, in order, the first keys that have the prefix and sort
-// after a key. If there are more, last is the one to go on after.
+// pageOfKeys returns, in order, up to limit keys that have the prefix and are greater than after. If there are more,
+// last is the value of after for the next page.
 func pageOfKeys[V any](m map[string]V, prefix, after string, limit int) (keys []string, last string) {
 	for key := range m {
 		if key > after && strings.HasPrefix(key, prefix) {

@@ -23,11 +23,13 @@ func (h leases) List(ctx context.Context) (all []storage.Lease, err error) {
 
 func (h leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 	return h.do(ctx, func() error {
-		if slices.ContainsFunc(rows, func(l storage.Lease) bool { return h.leases[l.Partition].Revision != l.Revision }) {
-			return tracking.ErrConflict
+		for _, l := range rows {
+			if h.leases[l.Partition].Revision != l.Revision {
+				return tracking.ErrConflict
+			}
 		}
 		for _, l := range rows {
-			l.Revision = h.nextVersion()
+			l.Revision = h.nextRevision()
 			h.leases[l.Partition] = l
 		}
 		return nil
@@ -38,20 +40,22 @@ type timedLeaseTable struct{ *handle }
 
 func (h timedLeaseTable) All(ctx context.Context) (all []storage.TimedLeaseRow, err error) {
 	err = h.do(ctx, func() error {
-		all = slices.Collect(maps.Values(h.seats))
+		all = slices.Collect(maps.Values(h.timedLeases))
 		return nil
 	})
 	return all, err
 }
 
-func (h timedLeaseTable) Update(ctx context.Context, kind storage.LeaseKind, partition int, change func(*storage.TimedLeaseRow) error) error {
+func (h timedLeaseTable) Update(
+	ctx context.Context, kind storage.LeaseKind, partition int, change func(*storage.TimedLeaseRow) error,
+) error {
 	return h.do(ctx, func() error {
 		key := storage.TimedLease{Kind: kind, Partition: partition}
-		row := cmp.Or(h.seats[key], storage.TimedLeaseRow{TimedLease: key})
+		row := cmp.Or(h.timedLeases[key], storage.TimedLeaseRow{TimedLease: key})
 		if err := change(&row); err != nil {
 			return err
 		}
-		h.seats[key] = row
+		h.timedLeases[key] = row
 		return nil
 	})
 }
@@ -60,7 +64,8 @@ type board struct{ *handle }
 
 func (h board) Read(ctx context.Context) (data []byte, v tracking.Revision, err error) {
 	err = h.do(ctx, func() error {
-		data, v = bytes.Clone(h.board.json), h.board.version
+		data = bytes.Clone(h.board.json)
+		v = h.board.revision
 		return nil
 	})
 	return data, v, err
@@ -68,10 +73,10 @@ func (h board) Read(ctx context.Context) (data []byte, v tracking.Revision, err 
 
 func (h board) Write(ctx context.Context, data []byte, v tracking.Revision) error {
 	return h.do(ctx, func() error {
-		if h.board.version != v {
+		if h.board.revision != v {
 			return tracking.ErrConflict
 		}
-		h.board = row{h.nextVersion(), bytes.Clone(data)}
+		h.board = document{h.nextRevision(), bytes.Clone(data)}
 		return nil
 	})
 }

@@ -40,8 +40,11 @@ func New() taskhub.Storage {
 }
 
 type store struct {
-	mu     sync.Mutex // guards all that the store holds
-	hubs   map[string]*hub
+	// mu guards all that the store holds.
+	mu sync.Mutex
+	// hubs has names in lower case as its keys.
+	hubs map[string]*hub
+	// serial is the source of revisions, receipts and the keys of messages.
 	serial int64
 }
 
@@ -50,11 +53,18 @@ type hub struct {
 	deleted bool
 	queues  map[storage.Queue]*queue
 	leases  []storage.Lease
-	seats   map[storage.TimedLease]storage.TimedLeaseRow // by kind and partition
-	blobs   map[string]blob
-	board   row
-	records map[string]*record
-	rows    map[string]row
+	// timedLeases has keys in which only the kind and the partition are set.
+	timedLeases map[storage.TimedLease]storage.TimedLeaseRow
+	blobs       map[string]blob
+	board       document
+	records     map[string]*record
+	rows        map[string]document
+}
+
+// document is a JSON value with its revision. The zero document is one that does not exist.
+type document struct {
+	revision tracking.Revision
+	json     []byte
 }
 
 func (s *store) open(_ context.Context, spec storage.Spec) (*storage.Hub, error) {
@@ -69,8 +79,16 @@ func (s *store) open(_ context.Context, spec storage.Spec) (*storage.Hub, error)
 	}
 	h := &handle{store: s, hub: s.hubs[key]}
 	return &storage.Hub{
-		Info: h.info, Location: "memory", Traits: traits, EnvelopeFormat: storage.JSON{},
-		Queues: queues{h}, Leases: leases{h}, TimedLeases: storage.LocalTimedLeases(timedLeaseTable{h}), Blobs: blobs{h}, Board: board{h}, Tracking: tracker{h},
+		Info:           h.info,
+		Location:       "memory",
+		Traits:         traits,
+		EnvelopeFormat: storage.JSON{},
+		Queues:         queues{h},
+		Leases:         leases{h},
+		TimedLeases:    storage.LocalTimedLeases(timedLeaseTable{h}),
+		Blobs:          blobs{h},
+		Board:          board{h},
+		Tracking:       tracker{h},
 		Delete: func(ctx context.Context) error {
 			return h.do(ctx, func() error {
 				h.deleted = true
@@ -87,23 +105,27 @@ func (s *store) open(_ context.Context, spec storage.Spec) (*storage.Hub, error)
 
 func (s *store) newHub(info storage.Info) *hub {
 	h := &hub{
-		info: info, queues: map[storage.Queue]*queue{storage.WorkItems: newQueue()},
-		seats: map[storage.TimedLease]storage.TimedLeaseRow{}, blobs: map[string]blob{}, records: map[string]*record{}, rows: map[string]row{},
+		info:        info,
+		queues:      map[storage.Queue]*queue{storage.WorkItems: newQueue()},
+		timedLeases: map[storage.TimedLease]storage.TimedLeaseRow{},
+		blobs:       map[string]blob{},
+		records:     map[string]*record{},
+		rows:        map[string]document{},
 	}
 	for p := range info.Partitions {
 		h.queues[storage.Queue(p)] = newQueue()
-		h.leases = append(h.leases, storage.Lease{Partition: p, Revision: s.nextVersion()})
+		h.leases = append(h.leases, storage.Lease{Partition: p, Revision: s.nextRevision()})
 	}
 	return h
 }
 
-func (s *store) next() int64 {
+func (s *store) nextSerial() int64 {
 	s.serial++
 	return s.serial
 }
 
-func (s *store) nextVersion() tracking.Revision {
-	return tracking.Revision(strconv.FormatInt(s.next(), 10))
+func (s *store) nextRevision() tracking.Revision {
+	return tracking.Revision(strconv.FormatInt(s.nextSerial(), 10))
 }
 
 // handle is one opening of a hub.
@@ -113,7 +135,7 @@ type handle struct {
 	closed atomic.Bool
 }
 
-// do runs fn with the store locked.
+// do runs fn with the store locked, if the handle can still be used.
 func (h *handle) do(ctx context.Context, fn func() error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()

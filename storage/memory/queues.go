@@ -26,7 +26,17 @@ type message struct {
 	due         time.Time
 	reader      int64
 	lockedUntil time.Time
-	returned    bool // its delay is from a hand-back
+	returned    bool // Its delay is from a release, and Reveal may end that.
+}
+
+func (m *message) isLocked(now time.Time) bool { return m.lockedUntil.After(now) }
+
+func (m *message) isDelayed(now time.Time) bool { return m.due.After(now) }
+
+func (m *message) copyOfItem() storage.Item {
+	item := m.Item
+	item.Body = bytes.Clone(item.Body)
+	return item
 }
 
 func newQueue() *queue {
@@ -41,7 +51,8 @@ func (q *queue) position(m *message) int {
 }
 
 func (q *queue) add(m *message) {
-	q.ordered, q.byKey[m.Key] = slices.Insert(q.ordered, q.position(m), m), m
+	q.ordered = slices.Insert(q.ordered, q.position(m), m)
+	q.byKey[m.Key] = m
 	if q.byInstance[m.instance] == nil {
 		q.byInstance[m.instance] = map[string]*message{}
 	}
@@ -58,25 +69,25 @@ func (q *queue) remove(m *message) {
 	}
 }
 
-func (q *queue) move(m *message, due time.Time) {
+func (q *queue) reschedule(m *message, due time.Time) {
 	q.remove(m)
 	m.due = due
 	q.add(m)
 }
 
-// lock gives a message to a reader, under a new receipt.
+// lock gives a message to a reader, under a new receipt. The zero lock unlocks the message.
 func (h *handle) lock(m *message, lock storage.Lock) storage.Item {
-	m.reader, m.lockedUntil, m.Receipt = lock.Reader, time.Now().Add(lock.For), string(h.nextVersion())
-	item := m.Item
-	item.Body = bytes.Clone(item.Body)
-	return item
+	m.reader = lock.Reader
+	m.lockedUntil = time.Now().Add(lock.For)
+	m.Receipt = string(h.nextRevision())
+	return m.copyOfItem()
 }
 
 func (h queues) Send(ctx context.Context, out []storage.Outgoing) (items []storage.Item, err error) {
 	err = h.do(ctx, func() error {
 		now := time.Now()
 		for _, o := range out {
-			m := &message{instance: o.Instance, serial: h.next(), due: now.Add(o.Delay)}
+			m := &message{instance: o.Instance, serial: h.nextSerial(), due: now.Add(o.Delay)}
 			m.Item = storage.Item{Queue: o.Queue, Key: strconv.FormatInt(m.serial, 10), Body: bytes.Clone(o.Body)}
 			if o.Lock.Reader != 0 {
 				m.Deliveries = 1
@@ -89,14 +100,18 @@ func (h queues) Send(ctx context.Context, out []storage.Outgoing) (items []stora
 	return items, err
 }
 
-func (h queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) (items []storage.Item, err error) {
+func (h queues) Receive(
+	ctx context.Context, q storage.Queue, lock storage.Lock, limit int,
+) (items []storage.Item, err error) {
 	err = h.do(ctx, func() error {
 		now := time.Now()
 		for _, m := range h.queues[q].ordered {
-			if len(items) == limit || m.due.After(now) {
+			if len(items) == limit || m.isDelayed(now) {
 				break
 			}
-			if !m.lockedUntil.After(now) || (q != storage.WorkItems && m.reader != lock.Reader) {
+			// In a control queue a lock yields to any other reader.
+			lockYields := q != storage.WorkItems && m.reader != lock.Reader
+			if !m.isLocked(now) || lockYields {
 				m.Deliveries++
 				items = append(items, h.lock(m, lock))
 			}
@@ -125,10 +140,10 @@ func (h queues) Update(ctx context.Context, updates []storage.Update) []storage.
 			m.Body = bytes.Clone(u.Item.Body)
 			lock := storage.Lock{Reader: m.reader, For: u.Hide}
 			if u.Release {
-				lock = (storage.Lock{})
+				lock = storage.Lock{}
 				if u.Hide > 0 {
 					m.returned = true
-					h.queues[m.Queue].move(m, time.Now().Add(u.Hide))
+					h.queues[m.Queue].reschedule(m, time.Now().Add(u.Hide))
 				}
 			}
 			results[i].Receipt = h.lock(m, lock).Receipt
@@ -153,24 +168,24 @@ func (h queues) Reveal(ctx context.Context, q storage.Queue) error {
 	return h.do(ctx, func() error {
 		now := time.Now()
 		for _, m := range slices.Clone(h.queues[q].ordered) {
-			if m.returned && m.due.After(now) {
-				h.queues[q].move(m, now)
+			if m.returned && m.isDelayed(now) {
+				h.queues[q].reschedule(m, now)
 			}
 		}
 		return nil
 	})
 }
 
-func (h queues) Find(ctx context.Context, q storage.Queue, instance, token string, limit int) (found []storage.Item, next string, err error) {
+func (h queues) Find(
+	ctx context.Context, q storage.Queue, instance, token string, limit int,
+) (found []storage.Item, next string, err error) {
 	err = h.do(ctx, func() error {
 		var keys []string
 		own := h.queues[q].byInstance[instance]
 		keys, next = pageOfKeys(own, "", token, limit)
 		for _, key := range keys {
-			if m := own[key]; !m.lockedUntil.After(time.Now()) {
-				item := m.Item
-				item.Body = bytes.Clone(item.Body)
-				found = append(found, item)
+			if m := own[key]; !m.isLocked(time.Now()) {
+				found = append(found, m.copyOfItem())
 			}
 		}
 		return nil
@@ -203,10 +218,11 @@ func (h queues) Gauge(ctx context.Context, q storage.Queue) (g storage.Gauge, er
 	err = h.do(ctx, func() error {
 		now := time.Now()
 		for _, m := range h.queues[q].ordered {
-			if m.lockedUntil.After(now) {
+			if m.isLocked(now) {
 				g.Locked++
-			} else if !m.due.After(now) {
-				g.Due, g.Oldest = g.Due+1, max(g.Oldest, now.Sub(m.due))
+			} else if !m.isDelayed(now) {
+				g.Due++
+				g.Oldest = max(g.Oldest, now.Sub(m.due))
 			}
 		}
 		return nil
@@ -214,13 +230,15 @@ func (h queues) Gauge(ctx context.Context, q storage.Queue) (g storage.Gauge, er
 	return g, err
 }
 
-func (h queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) (found []storage.Peeked, next string, err error) {
+func (h queues) Peek(
+	ctx context.Context, q storage.Queue, token string, limit int,
+) (found []storage.Peeked, next string, err error) {
 	err = h.do(ctx, func() error {
 		var keys []string
 		keys, next = pageOfKeys(h.queues[q].byKey, "", token, limit)
 		for _, key := range keys {
 			m := h.queues[q].byKey[key]
-			found = append(found, storage.Peeked{Body: bytes.Clone(m.Body), Delayed: m.due.After(time.Now())})
+			found = append(found, storage.Peeked{Body: bytes.Clone(m.Body), Delayed: m.isDelayed(time.Now())})
 		}
 		return nil
 	})

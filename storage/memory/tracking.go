@@ -16,25 +16,23 @@ import (
 type tracker struct{ *handle }
 
 type record struct {
-	version tracking.Revision
-	head    []byte
-	events  [][]byte
-	seen    map[string]time.Time
-}
-
-type row struct {
-	version tracking.Revision
-	json    []byte
+	revision tracking.Revision
+	head     []byte
+	events   [][]byte
+	// seen holds the stamp of each message ID.
+	seen map[string]time.Time
 }
 
 func (r *record) decodeHead() (tracking.Head, error) {
-	head := tracking.Head{Revision: r.version}
-	return head, json.Unmarshal(r.head, &head)
+	head := tracking.Head{Revision: r.revision}
+	err := json.Unmarshal(r.head, &head)
+	return head, err
 }
 
-func (r row) decode() (tracking.Row, error) {
-	decoded := tracking.Row{Revision: r.version}
-	return decoded, json.Unmarshal(r.json, &decoded)
+func decodeRow(stored document) (tracking.Row, error) {
+	row := tracking.Row{Revision: stored.revision}
+	err := json.Unmarshal(stored.json, &row)
+	return row, err
 }
 
 func (h tracker) Head(ctx context.Context, id string) (head tracking.Head, err error) {
@@ -50,44 +48,54 @@ func (h tracker) Head(ctx context.Context, id string) (head tracking.Head, err e
 func (h tracker) Load(ctx context.Context, id string) (loaded tracking.Record, err error) {
 	var events [][]byte
 	err = h.do(ctx, func() (err error) {
-		if r := h.records[id]; r != nil {
-			events = slices.Clone(r.events)
-			for id, stamp := range r.seen {
-				loaded.Seen = append(loaded.Seen, tracking.Seen{MessageID: id, Stamp: stamp})
-			}
-			loaded.Head, err = r.decodeHead()
+		r := h.records[id]
+		if r == nil {
+			return nil
 		}
+		events = slices.Clone(r.events)
+		for messageID, stamp := range r.seen {
+			loaded.Seen = append(loaded.Seen, tracking.Seen{MessageID: messageID, Stamp: stamp})
+		}
+		loaded.Head, err = r.decodeHead()
 		return err
 	})
-	if len(events) > 0 {
-		loaded.History = make([]history.Event, len(events))
+	if err != nil || len(events) == 0 {
+		return loaded, err
 	}
-	for i := 0; i < len(events) && err == nil; i++ {
-		err = json.Unmarshal(events[i], &loaded.History[i])
+	loaded.History = make([]history.Event, len(events))
+	for i, text := range events {
+		if err := json.Unmarshal(text, &loaded.History[i]); err != nil {
+			return loaded, err
+		}
 	}
-	return loaded, err
+	return loaded, nil
 }
 
-func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (version tracking.Revision, err error) {
+func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (revision tracking.Revision, _ error) {
 	head, err := json.Marshal(c.Head)
-	events := make([][]byte, len(c.Events))
-	for i := 0; i < len(events) && err == nil; i++ {
-		events[i], err = json.Marshal(c.Events[i])
-	}
 	if err != nil {
 		return "", err
+	}
+	events := make([][]byte, len(c.Events))
+	for i, event := range c.Events {
+		events[i], err = json.Marshal(event)
+		if err != nil {
+			return "", err
+		}
 	}
 	err = h.do(ctx, func() error {
 		r := h.records[id]
 		if r == nil {
 			r = &record{seen: map[string]time.Time{}}
 		}
-		if r.version != c.Head.Revision {
+		if r.revision != c.Head.Revision {
 			return tracking.ErrConflict
 		}
-		version, h.records[id] = h.nextVersion(), r
-		clear(r.events[c.Keep():])
-		r.version, r.head, r.events = version, head, append(r.events[:c.Keep()], events...)
+		revision = h.nextRevision()
+		r.revision = revision
+		r.head = head
+		r.events = slices.Replace(r.events, c.Keep(), len(r.events), events...)
+		h.records[id] = r
 		if !c.Forget.IsZero() {
 			maps.DeleteFunc(r.seen, func(_ string, stamp time.Time) bool { return !stamp.After(c.Forget) })
 		}
@@ -96,12 +104,12 @@ func (h tracker) Commit(ctx context.Context, id string, c tracking.Change) (vers
 		}
 		return nil
 	})
-	return version, err
+	return revision, err
 }
 
 func (h tracker) Delete(ctx context.Context, id string, v tracking.Revision) error {
 	return h.do(ctx, func() error {
-		if r := h.records[id]; r == nil || r.version != v {
+		if r := h.records[id]; r == nil || r.revision != v {
 			return tracking.ErrConflict
 		}
 		delete(h.records, id)
@@ -126,32 +134,32 @@ func (h tracker) Vacant(ctx context.Context, token string, limit int) (vacant []
 func (h tracker) Row(ctx context.Context, id string) (found tracking.Row, err error) {
 	err = h.do(ctx, func() (err error) {
 		if r, ok := h.rows[id]; ok {
-			found, err = r.decode()
+			found, err = decodeRow(r)
 		}
 		return err
 	})
 	return found, err
 }
 
-func (h tracker) PutRow(ctx context.Context, r tracking.Row) (version tracking.Revision, err error) {
+func (h tracker) PutRow(ctx context.Context, r tracking.Row) (revision tracking.Revision, err error) {
 	text, err := json.Marshal(r)
 	if err != nil {
 		return "", err
 	}
 	err = h.do(ctx, func() error {
-		if h.rows[r.Instance.ID].version != r.Revision {
+		if h.rows[r.Instance.ID].revision != r.Revision {
 			return tracking.ErrConflict
 		}
-		version = h.nextVersion()
-		h.rows[r.Instance.ID] = row{version, text}
+		revision = h.nextRevision()
+		h.rows[r.Instance.ID] = document{revision, text}
 		return nil
 	})
-	return version, err
+	return revision, err
 }
 
 func (h tracker) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
 	return h.do(ctx, func() error {
-		if r, ok := h.rows[id]; !ok || r.version != v {
+		if r, ok := h.rows[id]; !ok || r.revision != v {
 			return tracking.ErrConflict
 		}
 		delete(h.rows, id)
@@ -173,7 +181,7 @@ func (h tracker) Rows(ctx context.Context, q tracking.Query, token string, limit
 			page.Next = tokenPrefix + last
 		}
 		for _, id := range ids {
-			r, err := h.rows[id].decode()
+			r, err := decodeRow(h.rows[id])
 			if err != nil {
 				return err
 			}

@@ -19,7 +19,7 @@ const instance = "session/internal/instance/"
 var mutants = []mutant{
 	{
 		"revision check", "storage/memory/tracking.go",
-		"if r.version != c.Head.Revision {",
+		"if r.revision != c.Head.Revision {",
 		"if c.Keep() > len(r.events) {",
 	},
 	{

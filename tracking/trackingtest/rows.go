@@ -30,7 +30,8 @@ func (s suite) row(id string) tracking.Row {
 // pages visits every row of a listing.
 func (s suite) pages(q tracking.Query, limit int, visit func(tracking.Row)) {
 	s.t.Helper()
-	for token, n := "", 0; ; n++ {
+	token := ""
+	for n := 0; ; n++ {
 		page, err := s.store.Rows(s.t.Context(), q, token, limit)
 		s.ok(err)
 		if len(page.Rows) > limit || n > 1000 {
@@ -54,9 +55,11 @@ func (s suite) list(q tracking.Query, limit int) (ids []string) {
 	return ids
 }
 
-func (s suite) rowVersions() {
-	ctx, full := s.t.Context(), instance("a")
-	full.Output, full.Tags = history.TextPayload("old"), map[string]string{"k": "v"}
+func (s suite) rowRevisions() {
+	ctx := s.t.Context()
+	full := instance("a")
+	full.Output = history.TextPayload("old")
+	full.Tags = map[string]string{"k": "v"}
 	first := s.putRow(tracking.Row{Instance: full, Stub: true})
 	want := tracking.Row{Revision: first, Instance: instance("a")}
 	want.Revision = s.putRow(want)
@@ -90,24 +93,32 @@ func (s suite) rowRace() {
 func (s suite) independence() {
 	v := s.commit("a", change("a", "", 0, nil))
 	same(s, "row after a commit", s.row("a"), tracking.Row{})
-	rowVersion := s.putRow(tracking.Row{Instance: instance("a")})
+	rowRevision := s.putRow(tracking.Row{Instance: instance("a")})
 	same(s, "record's version after a row was put", s.load("a").Head.Revision, v)
 	s.ok(s.store.Delete(s.t.Context(), "a", v))
-	same(s, "row's version after the record was deleted", s.row("a").Revision, rowVersion)
+	same(s, "row's version after the record was deleted", s.row("a").Revision, rowRevision)
 }
 
 func (s suite) queries() {
 	var all []tracking.Instance
-	statuses := []history.Status{history.Pending, history.Running, history.Completed, history.Failed, history.Terminated}
-	for i, id := range []string{"a", "a%", "a%b", "a_b", "ab", "Ab", "a/b", "a'b", "a😀", "a\U0010FFFF", "b", "订单"} {
+	ids := []string{"a", "a%", "a%b", "a_b", "ab", "Ab", "a/b", "a'b", "a😀", "a\U0010FFFF", "b", "订单"}
+	names := []string{"N", "n", awkward}
+	statuses := []history.Status{
+		history.Pending, history.Running, history.Completed, history.Failed, history.Terminated,
+	}
+	tags := []map[string]string{nil, {"k": "v"}, {"k": "w", awkward: awkward}, {"k": "v", "e": ""}}
+	parents := []*history.Parent{
+		nil,
+		{Address: history.Address{InstanceID: "p", Incarnation: "root"}},
+		{Address: history.Address{InstanceID: "q", Incarnation: "parent"}, Ancestors: "root middle"},
+	}
+	for i, id := range ids {
 		in := instance(id)
-		in.Name, in.Status, in.CreatedAt = []string{"N", "n", awkward}[i%3], statuses[i%5], epoch.Add(time.Duration(i)*time.Microsecond)
-		in.Tags = []map[string]string{nil, {"k": "v"}, {"k": "w", awkward: awkward}, {"k": "v", "e": ""}}[i%4]
-		in.Parent = []*history.Parent{
-			nil,
-			{Address: history.Address{InstanceID: "p", Incarnation: "root"}},
-			{Address: history.Address{InstanceID: "q", Incarnation: "parent"}, Ancestors: "root middle"},
-		}[i%3]
+		in.Name = names[i%len(names)]
+		in.Status = statuses[i%len(statuses)]
+		in.Tags = tags[i%len(tags)]
+		in.Parent = parents[i%len(parents)]
+		in.CreatedAt = epoch.Add(time.Duration(i) * time.Microsecond)
 		all = append(all, in)
 		s.putRow(tracking.Row{Instance: in})
 	}
@@ -115,10 +126,13 @@ func (s suite) queries() {
 		{},
 		{Statuses: statuses[:1]}, {Statuses: statuses[2:]},
 		{Name: "N"}, {Name: awkward}, {Name: "none"},
-		{IDPrefix: "a"}, {IDPrefix: "a%"}, {IDPrefix: "a_"}, {IDPrefix: "a/"}, {IDPrefix: "a'"}, {IDPrefix: "A"}, {IDPrefix: "订"},
+		{IDPrefix: "a"}, {IDPrefix: "a%"}, {IDPrefix: "a_"}, {IDPrefix: "a/"}, {IDPrefix: "a'"},
+		{IDPrefix: "A"}, {IDPrefix: "订"},
 		{Tags: map[string]string{"k": "v"}}, {Tags: map[string]string{"k": "v", "e": ""}},
-		{Tags: map[string]string{"e": ""}}, {Tags: map[string]string{awkward: awkward}}, {Tags: map[string]string{"K": "v"}},
-		{Ancestor: "root"}, {Ancestor: "middle"}, {Ancestor: "parent"}, {Ancestor: "roo"}, {Ancestor: "root", IDPrefix: "a"},
+		{Tags: map[string]string{"e": ""}}, {Tags: map[string]string{awkward: awkward}},
+		{Tags: map[string]string{"K": "v"}},
+		{Ancestor: "root"}, {Ancestor: "middle"}, {Ancestor: "parent"}, {Ancestor: "roo"},
+		{Ancestor: "root", IDPrefix: "a"},
 		{Since: all[4].CreatedAt}, {Until: all[4].CreatedAt}, {Since: all[4].CreatedAt, Until: all[4].CreatedAt},
 		{Since: all[4].CreatedAt.Add(1)}, {Until: all[4].CreatedAt.Add(-1)},
 		{Statuses: statuses[1:], Name: "N", IDPrefix: "a", Tags: map[string]string{"k": "v"}, Since: epoch},
@@ -139,18 +153,20 @@ func (s suite) paging() {
 		var want, got []string
 		for i := range 25 {
 			in := instance(fmt.Sprintf("p%02d", i))
-			in.CreatedAt = epoch.Add(time.Duration(i/10) * time.Second) // many share a time
+			in.CreatedAt = epoch.Add(time.Duration(i/10) * time.Second) // Many rows share a time.
 			s.putRow(tracking.Row{Instance: in})
 			want = append(want, in.ID)
 		}
-		s.pages(q, 4, func(r tracking.Row) { // as a purge does
+		// A purge deletes rows as it lists them.
+		s.pages(q, 4, func(r tracking.Row) {
 			got = append(got, r.Instance.ID)
 			s.ok(s.store.DeleteRow(s.t.Context(), r.Instance.ID, r.Revision))
 		})
 		slices.Sort(got)
 		same(s, "rows listed while they were being deleted", got, want)
 	}
-	if _, err := s.store.Rows(s.t.Context(), tracking.Query{}, "!not a token!", 4); !errors.Is(err, tracking.ErrBadToken) {
+	_, err := s.store.Rows(s.t.Context(), tracking.Query{}, "!not a token!", 4)
+	if !errors.Is(err, tracking.ErrBadToken) {
 		s.t.Fatalf("a made-up token: error = %v, want one that wraps ErrBadToken", err)
 	}
 }

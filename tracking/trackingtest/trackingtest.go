@@ -33,8 +33,8 @@ func Run(t *testing.T, open func(t *testing.T) tracking.Store) {
 		{"what is missing reads as zero", suite.missing},
 		{"every field survives", suite.roundTrip},
 		{"IDs compare byte for byte", suite.ids},
-		{"a commit needs the stored version", suite.versions},
-		{"a version never comes back", suite.freshVersions},
+		{"a commit needs the stored version", suite.revisions},
+		{"a version never comes back", suite.freshRevisions},
 		{"one of racing commits wins", suite.race},
 		{"a commit appends, rewrites the tail or replaces", suite.splice},
 		{"a commit can be large", suite.large},
@@ -42,7 +42,7 @@ func Run(t *testing.T, open func(t *testing.T) tracking.Store) {
 		{"seen IDs are kept until forgotten", suite.seen},
 		{"a delete removes the whole record", suite.deletion},
 		{"records without an instance are listed", suite.vacant},
-		{"a row needs the stored version", suite.rowVersions},
+		{"a row needs the stored version", suite.rowRevisions},
 		{"one of racing rows wins", suite.rowRace},
 		{"rows and records are independent", suite.independence},
 		{"queries select", suite.queries},
@@ -59,10 +59,19 @@ type suite struct {
 
 var epoch = time.Date(2030, 1, 2, 3, 4, 5, 678901000, time.UTC)
 
+// awkward has characters that SQL, URLs, JSON or patterns treat specially.
 const awkward = "'\"\\/ %_*?#^<&>\u2028 é 订单 😀"
 
 func instance(id string) tracking.Instance {
-	return tracking.Instance{ID: id, Name: "N", Status: history.Running, Incarnation: "i", ExecutionID: "x", CreatedAt: epoch, UpdatedAt: epoch}
+	return tracking.Instance{
+		ID:          id,
+		Name:        "N",
+		Status:      history.Running,
+		Incarnation: "i",
+		ExecutionID: "x",
+		CreatedAt:   epoch,
+		UpdatedAt:   epoch,
+	}
 }
 
 // events returns n events that can be told from all with another label.
@@ -74,9 +83,10 @@ func events(label string, n int) []history.Event {
 	return list
 }
 
-// change keeps some events of version v, and adds others.
+// change keeps some events of revision v, and adds others.
 func change(id string, v tracking.Revision, keep int, add []history.Event) tracking.Change {
-	return tracking.Change{Head: tracking.Head{Revision: v, Instance: instance(id), Length: keep + len(add)}, Events: add}
+	head := tracking.Head{Revision: v, Instance: instance(id), Length: keep + len(add)}
+	return tracking.Change{Head: head, Events: add}
 }
 
 func (s suite) ok(err error) {
@@ -128,23 +138,54 @@ func (s suite) missing() {
 }
 
 func (s suite) roundTrip() {
-	parent := &history.Parent{Address: history.Address{InstanceID: "p", Incarnation: "pi", ExecutionID: "px"}, Name: "P", Step: 7}
+	address := history.Address{InstanceID: "p", Incarnation: "pi", ExecutionID: "px"}
+	parent := &history.Parent{Address: address, Name: "P", Step: 7}
 	failure := &history.Failure{
-		Type: "T", Message: awkward, Codes: []history.ErrorCode{"A", "B"}, Stack: "one\n\ttwo", NonRetriable: true,
-		Cause: &history.Failure{Type: "U", Message: "cause"},
+		Type:         "T",
+		Message:      awkward,
+		Codes:        []history.ErrorCode{"A", "B"},
+		Stack:        "one\n\ttwo",
+		NonRetriable: true,
+		Cause:        &history.Failure{Type: "U", Message: "cause"},
 	}
 	in := tracking.Instance{
-		ID: "a", Name: awkward, Version: "2", Status: history.Failed, Stalled: awkward, Incarnation: "i", ExecutionID: "x",
-		Input: history.TextPayload(awkward + "\x00\n"), Output: history.BlobPayload("a/blob"), CustomStatus: history.TextPayload(""),
-		Failure: failure, Tags: map[string]string{awkward: awkward, "empty": ""}, Parent: parent,
-		CreatedAt: epoch, StartAt: epoch.Add(time.Hour), UpdatedAt: epoch.Add(time.Microsecond), FinishedAt: epoch.AddDate(100, 0, 0),
+		ID:           "a",
+		Name:         awkward,
+		Version:      "2",
+		Status:       history.Failed,
+		Stalled:      awkward,
+		Incarnation:  "i",
+		ExecutionID:  "x",
+		Input:        history.TextPayload(awkward + "\x00\n"),
+		Output:       history.BlobPayload("a/blob"),
+		CustomStatus: history.TextPayload(""),
+		Failure:      failure,
+		Tags:         map[string]string{awkward: awkward, "empty": ""},
+		Parent:       parent,
+		CreatedAt:    epoch,
+		StartAt:      epoch.Add(time.Hour),
+		UpdatedAt:    epoch.Add(time.Microsecond),
+		FinishedAt:   epoch.AddDate(100, 0, 0),
 	}
 	want := tracking.Record{
 		Head: tracking.Head{Instance: in, Length: 4, State: history.TextPayload(`{"some":"state"}`)},
 		History: []history.Event{
 			{
-				Kind: history.ChildCreated, Time: epoch, Step: 3, Name: awkward, Version: "1", Payload: in.Input, Failure: failure,
-				Status: history.Failed, FireAt: epoch, Target: parent.Address, Parent: parent, Tags: in.Tags, Attempt: 2, FirstStep: 1, Recursive: true,
+				Kind:      history.ChildCreated,
+				Time:      epoch,
+				Step:      3,
+				Name:      awkward,
+				Version:   "1",
+				Payload:   in.Input,
+				Failure:   failure,
+				Status:    history.Failed,
+				FireAt:    epoch,
+				Target:    parent.Address,
+				Parent:    parent,
+				Tags:      in.Tags,
+				Attempt:   2,
+				FirstStep: 1,
+				Recursive: true,
 			},
 			{Kind: history.TaskCompleted, Time: epoch},
 			{Kind: history.TaskCompleted, Time: epoch, Payload: history.TextPayload("")},
@@ -179,7 +220,7 @@ func (s suite) ids() {
 	}
 }
 
-func (s suite) versions() {
+func (s suite) revisions() {
 	ctx := s.t.Context()
 	first := s.commit("a", change("a", "", 0, events("e", 1)))
 	s.commit("a", change("a", first, 1, events("f", 1)))
@@ -198,16 +239,19 @@ func (s suite) versions() {
 	s.conflict("delete of a missing record", s.store.Delete(ctx, "b", want.Head.Revision))
 }
 
-func (s suite) freshVersions() {
-	records, rows := map[tracking.Revision]bool{}, map[tracking.Revision]bool{}
+func (s suite) freshRevisions() {
+	records := map[tracking.Revision]bool{}
+	rows := map[tracking.Revision]bool{}
 	for range 3 {
 		var record, row tracking.Revision
 		for range 3 {
-			record, row = s.commit("a", change("a", record, 0, nil)), s.putRow(tracking.Row{Revision: row, Instance: instance("a")})
+			record = s.commit("a", change("a", record, 0, nil))
+			row = s.putRow(tracking.Row{Revision: row, Instance: instance("a")})
 			if records[record] || rows[row] {
 				s.t.Fatalf("record version %q or row version %q was used before", record, row)
 			}
-			records[record], rows[row] = true, true
+			records[record] = true
+			rows[row] = true
 		}
 		s.ok(s.store.Delete(s.t.Context(), "a", record))
 		s.ok(s.store.DeleteRow(s.t.Context(), "a", row))
@@ -253,9 +297,11 @@ func (s suite) race() {
 func (s suite) splice() {
 	var want []history.Event
 	var v tracking.Revision
-	for i, step := range []struct{ keep, add int }{{0, 3}, {3, 4}, {7, 0}, {5, 4}, {3, 1}, {2, 0}, {0, 1}, {0, 0}, {0, 2}} {
+	steps := []struct{ keep, add int }{{0, 3}, {3, 4}, {7, 0}, {5, 4}, {3, 1}, {2, 0}, {0, 1}, {0, 0}, {0, 2}}
+	for i, step := range steps {
 		add := events(fmt.Sprint(i, "-"), step.add)
-		v, want = s.commit("a", change("a", v, step.keep, add)), append(want[:step.keep:step.keep], add...)
+		v = s.commit("a", change("a", v, step.keep, add))
+		want = slices.Concat(want[:step.keep], add)
 		same(s, fmt.Sprintf("history after keeping %d and adding %d", step.keep, step.add), s.load("a").History, want)
 	}
 }
@@ -271,6 +317,7 @@ func (s suite) large() {
 	same(s, "history after a cut", s.load("a").History, want[:1234])
 }
 
+// snapshot loads a record while it is being rewritten. Each head names the events that belong with it.
 func (s suite) snapshot() {
 	write := func(v tracking.Revision, round int) (tracking.Revision, error) {
 		c := change("a", v, 0, events(fmt.Sprint(round, "-"), 1+round*37%150))
@@ -306,13 +353,16 @@ func (s suite) seen() {
 	}
 	c := change("a", "", 0, events("e", 2))
 	c.Seen = []tracking.Seen{entry(3), entry(1)}
-	c = change("a", s.commit("a", c), 0, nil)
-	c.Seen = []tracking.Seen{entry(2)}
 	v := s.commit("a", c)
-	same(s, "seen set after the history was replaced", s.load("a").Seen, []tracking.Seen{entry(1), entry(2), entry(3)})
+	c = change("a", v, 0, nil)
+	c.Seen = []tracking.Seen{entry(2)}
+	v = s.commit("a", c)
+	want := []tracking.Seen{entry(1), entry(2), entry(3)}
+	same(s, "seen set after the history was replaced", s.load("a").Seen, want)
 
 	c = change("a", v, 0, nil)
-	c.Forget, c.Seen = entry(2).Stamp, []tracking.Seen{entry(0)}
+	c.Forget = entry(2).Stamp
+	c.Seen = []tracking.Seen{entry(0)}
 	s.commit("a", c)
 	same(s, "seen set after forgetting", s.load("a").Seen, []tracking.Seen{entry(0), entry(3)})
 }
@@ -343,10 +393,15 @@ func (s suite) vacant() {
 			want = append(want, id)
 		}
 	}
-	for token, more := "", true; more; more = token != "" {
+	token := ""
+	for {
 		ids, next, err := s.store.Vacant(s.t.Context(), token, 2)
 		s.ok(err)
-		got, token = append(got, ids...), next
+		got = append(got, ids...)
+		if next == "" {
+			break
+		}
+		token = next
 	}
 	same(s, "vacant IDs", slices.Sorted(slices.Values(got)), want)
 }

@@ -4,6 +4,7 @@ package faulty
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
@@ -27,18 +28,22 @@ type Hook func(c Call, do func() error) error
 func Altered(inner storage.Store, change func(*storage.Hub)) storage.Store {
 	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
 		hub, err := storage.Open(ctx, inner, spec)
-		if err == nil {
-			change(hub)
+		if err != nil {
+			return nil, err
 		}
-		return hub, err
+		change(hub)
+		return hub, nil
 	})
 }
 
 // Store returns a store whose hubs pass every call through the hook.
 func Store(inner storage.Store, hook Hook) storage.Store {
 	return Altered(inner, func(hub *storage.Hub) {
-		hub.Queues, hub.Leases, hub.Blobs = queues{hub.Queues, hook}, leases{hub.Leases, hook}, blobs{hub.Blobs, hook}
-		hub.TimedLeases, hub.Board = seats{hub.TimedLeases, hook}, board{hub.Board, hook}
+		hub.Queues = queues{hub.Queues, hook}
+		hub.Leases = leases{hub.Leases, hook}
+		hub.Blobs = blobs{hub.Blobs, hook}
+		hub.TimedLeases = timedLeases{hub.TimedLeases, hook}
+		hub.Board = board{hub.Board, hook}
 		if hub.Atomic != nil {
 			hub.Atomic = atomic{instances{hub.Atomic, hook}, hub.Atomic}
 		} else {
@@ -52,6 +57,7 @@ func Tracking(inner tracking.Store, hook Hook) tracking.Store {
 	return tracker{instances{inner, hook}, inner}
 }
 
+// through passes a call that has a result through the hook.
 func through[T any](hook Hook, c Call, fn func() (T, error)) (T, error) {
 	var result, zero T
 	err := hook(c, func() (err error) {
@@ -65,8 +71,9 @@ func through[T any](hook Hook, c Call, fn func() (T, error)) (T, error) {
 }
 
 // paged is through for a read that also returns a token.
-func paged[T any, Token ~string](hook Hook, op string, fn func() (T, Token, error)) (result T, token Token, err error) {
-	result, err = through(hook, read(op), func() (result T, err error) {
+func paged[T any, Token ~string](hook Hook, op string, fn func() (T, Token, error)) (T, Token, error) {
+	var token Token
+	result, err := through(hook, read(op), func() (result T, err error) {
 		result, token, err = fn()
 		return result, err
 	})
@@ -89,13 +96,17 @@ func (w queues) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Ite
 }
 
 func (w queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
-	return through(w.hook, read("Queues.Receive"), func() ([]storage.Item, error) { return w.inner.Receive(ctx, q, lock, limit) })
+	return through(w.hook, read("Queues.Receive"), func() ([]storage.Item, error) {
+		return w.inner.Receive(ctx, q, lock, limit)
+	})
 }
 
 func (w queues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
-	results, err := through(w.hook, write("Queues.Update"), func() ([]storage.Updated, error) { return w.inner.Update(late(ctx), updates), nil })
-	for err != nil && len(results) < len(updates) {
-		results = append(results, storage.Updated{Err: err})
+	results, err := through(w.hook, write("Queues.Update"), func() ([]storage.Updated, error) {
+		return w.inner.Update(late(ctx), updates), nil
+	})
+	if err != nil {
+		return slices.Repeat([]storage.Updated{{Err: err}}, len(updates))
 	}
 	return results
 }
@@ -108,12 +119,18 @@ func (w queues) Reveal(ctx context.Context, q storage.Queue) error {
 	return w.hook(write("Queues.Reveal"), func() error { return w.inner.Reveal(ctx, q) })
 }
 
-func (w queues) Find(ctx context.Context, q storage.Queue, instance, token string, limit int) ([]storage.Item, string, error) {
-	return paged(w.hook, "Queues.Find", func() ([]storage.Item, string, error) { return w.inner.Find(ctx, q, instance, token, limit) })
+func (w queues) Find(
+	ctx context.Context, q storage.Queue, instance, token string, limit int,
+) ([]storage.Item, string, error) {
+	return paged(w.hook, "Queues.Find", func() ([]storage.Item, string, error) {
+		return w.inner.Find(ctx, q, instance, token, limit)
+	})
 }
 
 func (w queues) Take(ctx context.Context, items []storage.Item, lock storage.Lock) ([]storage.Item, error) {
-	return through(w.hook, read("Queues.Take"), func() ([]storage.Item, error) { return w.inner.Take(ctx, items, lock) })
+	return through(w.hook, read("Queues.Take"), func() ([]storage.Item, error) {
+		return w.inner.Take(ctx, items, lock)
+	})
 }
 
 func (w queues) Count(ctx context.Context, q storage.Queue) (int, error) {
@@ -125,7 +142,9 @@ func (w queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, erro
 }
 
 func (w queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) ([]storage.Peeked, string, error) {
-	return paged(w.hook, "Queues.Peek", func() ([]storage.Peeked, string, error) { return w.inner.Peek(ctx, q, token, limit) })
+	return paged(w.hook, "Queues.Peek", func() ([]storage.Peeked, string, error) {
+		return w.inner.Peek(ctx, q, token, limit)
+	})
 }
 
 type board struct {
@@ -154,36 +173,38 @@ func (w leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 	return w.hook(write("Leases.Swap"), func() error { return w.inner.Swap(late(ctx), rows...) })
 }
 
-type seats struct {
+type timedLeases struct {
 	inner storage.TimedLeases
 	hook  Hook
 }
 
-func (w seats) Prepare(ctx context.Context, partitions bool) error {
+func (w timedLeases) Prepare(ctx context.Context, partitions bool) error {
 	return w.hook(write("TimedLeases.Prepare"), func() error { return w.inner.Prepare(ctx, partitions) })
 }
 
-func (w seats) App(ctx context.Context) (storage.TimedLease, error) {
+func (w timedLeases) App(ctx context.Context) (storage.TimedLease, error) {
 	return through(w.hook, read("TimedLeases.App"), func() (storage.TimedLease, error) { return w.inner.App(ctx) })
 }
 
-func (w seats) Partitions(ctx context.Context) ([]storage.TimedLease, error) {
-	return through(w.hook, read("TimedLeases.Partitions"), func() ([]storage.TimedLease, error) { return w.inner.Partitions(ctx) })
+func (w timedLeases) Partitions(ctx context.Context) ([]storage.TimedLease, error) {
+	return through(w.hook, read("TimedLeases.Partitions"), func() ([]storage.TimedLease, error) {
+		return w.inner.Partitions(ctx)
+	})
 }
 
-func (w seats) Take(ctx context.Context, s storage.TimedLease, holder, token string, d time.Duration) error {
+func (w timedLeases) Take(ctx context.Context, s storage.TimedLease, holder, token string, d time.Duration) error {
 	return w.hook(write("TimedLeases.Take"), func() error { return w.inner.Take(late(ctx), s, holder, token, d) })
 }
 
-func (w seats) Renew(ctx context.Context, s storage.TimedLease, d time.Duration) error {
+func (w timedLeases) Renew(ctx context.Context, s storage.TimedLease, d time.Duration) error {
 	return w.hook(write("TimedLeases.Renew"), func() error { return w.inner.Renew(late(ctx), s, d) })
 }
 
-func (w seats) Release(ctx context.Context, s storage.TimedLease) error {
+func (w timedLeases) Release(ctx context.Context, s storage.TimedLease) error {
 	return w.hook(write("TimedLeases.Release"), func() error { return w.inner.Release(late(ctx), s) })
 }
 
-func (w seats) Want(ctx context.Context, s storage.TimedLease, holder string) error {
+func (w timedLeases) Want(ctx context.Context, s storage.TimedLease, holder string) error {
 	return w.hook(write("TimedLeases.Want"), func() error { return w.inner.Want(late(ctx), s, holder) })
 }
 
@@ -205,7 +226,9 @@ func (w blobs) Delete(ctx context.Context, name string) error {
 }
 
 func (w blobs) List(ctx context.Context, prefix, token string, limit int) ([]storage.BlobInfo, string, error) {
-	return paged(w.hook, "Blobs.List", func() ([]storage.BlobInfo, string, error) { return w.inner.List(ctx, prefix, token, limit) })
+	return paged(w.hook, "Blobs.List", func() ([]storage.BlobInfo, string, error) {
+		return w.inner.List(ctx, prefix, token, limit)
+	})
 }
 
 type instances struct {
@@ -220,7 +243,7 @@ func (w instances) Head(ctx context.Context, id string) (tracking.Head, error) {
 		return stored, err
 	})
 	if errors.Is(err, tracking.ErrCorrupt) {
-		head.Revision = stored.Revision // a store gives that even so
+		head.Revision = stored.Revision // A store returns the revision of a corrupt head too.
 	}
 	return head, err
 }
@@ -241,7 +264,8 @@ type atomic struct {
 func (w atomic) Apply(ctx context.Context, tx storage.Transaction) (storage.Applied, error) {
 	c := write("Apply")
 	if tx.Change != nil {
-		c.Op, c.Change = "Commit", tx.Change
+		c.Op = "Commit"
+		c.Change = tx.Change
 	}
 	return through(w.hook, c, func() (storage.Applied, error) { return w.inner.Apply(late(ctx), tx) })
 }
@@ -260,7 +284,9 @@ type tracker struct {
 }
 
 func (w tracker) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Revision, error) {
-	return through(w.hook, Call{"Commit", true, &c}, func() (tracking.Revision, error) { return w.inner.Commit(late(ctx), id, c) })
+	return through(w.hook, Call{Op: "Commit", Write: true, Change: &c}, func() (tracking.Revision, error) {
+		return w.inner.Commit(late(ctx), id, c)
+	})
 }
 
 func (w tracker) Delete(ctx context.Context, id string, v tracking.Revision) error {

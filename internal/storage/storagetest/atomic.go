@@ -3,6 +3,7 @@ package storagetest
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,7 +20,8 @@ func oneEvent(v tracking.Revision) tracking.Change {
 }
 
 func (s suite) transactions() {
-	hub, ctx := s.open("hub"), s.Context()
+	hub := s.open("hub")
+	ctx := s.Context()
 	if hub.Atomic == nil {
 		same(s, "whether a back end without transactions has a tracking store", hub.Tracking != nil, true)
 		return
@@ -33,7 +35,10 @@ func (s suite) transactions() {
 	tx := storage.Transaction{
 		Instance: "a", Change: new(oneEvent("")), Consume: items,
 		PutBlobs: []storage.Blob{{Name: "new"}}, DeleteBlobs: []string{"old", "a/"},
-		Send: []storage.Outgoing{{Queue: 1, Instance: "a", Delay: time.Hour}, {Queue: 1, Instance: "ab", Delay: time.Hour}},
+		Send: []storage.Outgoing{
+			{Queue: 1, Instance: "a", Delay: time.Hour},
+			{Queue: 1, Instance: "ab", Delay: time.Hour},
+		},
 	}
 
 	// A refusal undoes all of its own transaction, and nothing of those beside it.
@@ -41,7 +46,8 @@ func (s suite) transactions() {
 	for range 20 {
 		wg.Go(func() {
 			_, err := hub.Atomic.Apply(ctx, tx)
-			if gone, ok := errors.AsType[*storage.GoneError](err); !ok || len(gone.Keys) != 1 || gone.Keys[0] != items[1].Key {
+			gone, ok := errors.AsType[*storage.GoneError](err)
+			if !ok || !slices.Equal(gone.Keys, []string{items[1].Key}) {
 				s.Errorf("consuming a deleted message: error = %v", err)
 			}
 		})
@@ -84,7 +90,8 @@ func (s suite) transactions() {
 	same(s, "work items", s.count(hub, work), 21)
 
 	a := storage.Removal{Instance: "a", Revision: applied.Revision, Blobs: []string{"new"}}
-	removed, err := hub.Atomic.Purge(ctx, []storage.Removal{{Instance: "b", Revision: a.Revision, Blobs: []string{"a0"}}, a, a})
+	missing := storage.Removal{Instance: "b", Revision: a.Revision, Blobs: []string{"a0"}}
+	removed, err := hub.Atomic.Purge(ctx, []storage.Removal{missing, a, a})
 	s.is(err, nil)
 	same(s, "removed", removed, []bool{false, true, false})
 	same(s, "blobs after a purge", s.names(hub, ""), []string{"a0"})
@@ -95,28 +102,29 @@ func trackingOf(hub *storage.Hub) tracking.Store {
 	if hub.Atomic == nil {
 		return hub.Tracking
 	}
-	return asStore{records: hub.Atomic, vacated: new(sync.Map)}
+	return &asStore{records: hub.Atomic}
 }
 
 // asStore lets the tracking suite test a back end whose heads double as status
 // rows: it keeps the rows as the heads of a second hub.
 type asStore struct {
 	records, rows storage.Atomic
-	// vacated holds the IDs that were last committed without an instance. A hub commits no such record to this kind of back end.
-	vacated *sync.Map
+	// vacated holds the IDs that were last committed without an instance. A hub commits no such record to this kind of
+	// back end.
+	vacated sync.Map
 }
 
 var stubMark = history.TextPayload("stub")
 
-func (a asStore) Head(ctx context.Context, id string) (tracking.Head, error) {
+func (a *asStore) Head(ctx context.Context, id string) (tracking.Head, error) {
 	return a.records.Head(ctx, id)
 }
 
-func (a asStore) Load(ctx context.Context, id string) (tracking.Record, error) {
+func (a *asStore) Load(ctx context.Context, id string) (tracking.Record, error) {
 	return a.records.Load(ctx, id)
 }
 
-func (a asStore) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Revision, error) {
+func (a *asStore) Commit(ctx context.Context, id string, c tracking.Change) (tracking.Revision, error) {
 	applied, err := a.records.Apply(ctx, storage.Transaction{Instance: id, Change: &c})
 	a.vacated.Delete(id)
 	if c.Head.Instance.Status == "" {
@@ -125,44 +133,55 @@ func (a asStore) Commit(ctx context.Context, id string, c tracking.Change) (trac
 	return applied.Revision, err
 }
 
-func (a asStore) Vacant(context.Context, string, int) (ids []string, _ string, _ error) {
+func (a *asStore) Vacant(context.Context, string, int) (ids []string, _ string, _ error) {
 	for id := range a.vacated.Range {
 		ids = append(ids, id.(string))
 	}
 	return ids, "", nil
 }
 
-func (a asStore) Delete(ctx context.Context, id string, v tracking.Revision) error {
-	removed, err := a.records.Purge(ctx, []storage.Removal{{Instance: id, Revision: v}})
+func (a *asStore) Delete(ctx context.Context, id string, v tracking.Revision) error {
+	return purgeOne(ctx, a.records, id, v)
+}
+
+func purgeOne(ctx context.Context, from storage.Atomic, id string, v tracking.Revision) error {
+	removed, err := from.Purge(ctx, []storage.Removal{{Instance: id, Revision: v}})
 	if err == nil && !removed[0] {
 		return tracking.ErrConflict
 	}
 	return err
 }
 
-func (a asStore) Row(ctx context.Context, id string) (tracking.Row, error) {
+func (a *asStore) Row(ctx context.Context, id string) (tracking.Row, error) {
 	head, err := a.rows.Head(ctx, id)
 	return tracking.Row{Revision: head.Revision, Instance: head.Instance, Stub: head.State.Equal(stubMark)}, err
 }
 
-func (a asStore) PutRow(ctx context.Context, r tracking.Row) (tracking.Revision, error) {
+func (a *asStore) PutRow(ctx context.Context, r tracking.Row) (tracking.Revision, error) {
 	head := tracking.Head{Revision: r.Revision, Instance: r.Instance}
 	if r.Stub {
 		head.State = stubMark
 	}
-	return asStore{records: a.rows, vacated: new(sync.Map)}.Commit(ctx, r.Instance.ID, tracking.Change{Head: head})
+	change := &tracking.Change{Head: head}
+	applied, err := a.rows.Apply(ctx, storage.Transaction{Instance: r.Instance.ID, Change: change})
+	return applied.Revision, err
 }
 
-func (a asStore) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
-	return asStore{records: a.rows, vacated: new(sync.Map)}.Delete(ctx, id, v)
+func (a *asStore) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
+	return purgeOne(ctx, a.rows, id, v)
 }
 
-func (a asStore) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
+func (a *asStore) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
 	page, err := a.rows.Rows(ctx, q, token, limit)
-	for i := 0; i < len(page.Rows) && err == nil; i++ {
-		var row tracking.Row
-		row, err = a.Row(ctx, page.Rows[i].Instance.ID)
+	if err != nil {
+		return page, err
+	}
+	for i, listed := range page.Rows {
+		row, err := a.Row(ctx, listed.Instance.ID)
+		if err != nil {
+			return page, err
+		}
 		page.Rows[i].Stub = row.Stub
 	}
-	return page, err
+	return page, nil
 }

@@ -16,11 +16,15 @@ const work = storage.WorkItems
 
 func reader(n int64) storage.Lock { return storage.Lock{Reader: n, For: 10 * time.Second} }
 
-// send puts each body, which is a label, in an envelope: a back end may order messages by that.
+// send takes each body as a label, and wraps it in an envelope, since a back end may order messages by their envelopes.
 func (s suite) send(hub *storage.Hub, out ...storage.Outgoing) []storage.Item {
 	s.Helper()
 	for i, o := range out {
-		m := history.Message{ID: ids.New(), To: history.Address{InstanceID: "a"}, Event: history.Event{Kind: history.EventRaised, Name: string(o.Body)}}
+		m := history.Message{
+			ID:    ids.New(),
+			To:    history.Address{InstanceID: "a"},
+			Event: history.Event{Kind: history.EventRaised, Name: string(o.Body)},
+		}
 		if o.Delay > 0 {
 			m.Due = ids.Now().Add(o.Delay)
 		}
@@ -119,7 +123,11 @@ func (s suite) locks() {
 
 	second := s.expect(hub, work, reader(2), 9, "b")[0]
 	same(s, "key on redelivery", second.Key, item.Key)
-	same(s, "deliveries", second.Deliveries, map[bool]int{false: 2, true: 1}[s.lacks.LockedWrites])
+	wantDeliveries := 2
+	if s.lacks.LockedWrites {
+		wantDeliveries = 1
+	}
+	same(s, "deliveries", second.Deliveries, wantDeliveries)
 	s.update(hub, storage.Update{Item: item, Hide: time.Hour}, storage.ErrLockLost)
 	s.update(hub, storage.Update{Item: item, Release: true}, storage.ErrLockLost)
 	time.Sleep(10 * time.Second)
@@ -135,7 +143,9 @@ func (s suite) locks() {
 
 func (s suite) delays() {
 	hub := s.open("hub")
-	s.send(hub, storage.Outgoing{Body: []byte("late"), Delay: 3 * time.Hour}, storage.Outgoing{Body: []byte("timer"), Delay: time.Hour})
+	s.send(hub,
+		storage.Outgoing{Body: []byte("late"), Delay: 3 * time.Hour},
+		storage.Outgoing{Body: []byte("timer"), Delay: time.Hour})
 	same(s, "count", s.count(hub, 0), 2)
 	time.Sleep(time.Hour - time.Microsecond)
 	s.expect(hub, 0, reader(1), 9, "")
@@ -146,7 +156,7 @@ func (s suite) delays() {
 	s.expect(hub, 0, reader(1), 9, "before timer after late")
 }
 
-func (s suite) handBack() {
+func (s suite) release() {
 	hub := s.open("hub")
 	s.send(hub, storage.Outgoing{Queue: work, Body: []byte("timer"), Delay: time.Hour})
 	s.sendAll(hub, work, "a b c d")
@@ -178,11 +188,13 @@ func (s suite) search() {
 	s.send(hub, activity("first", "a"), activity("other", "b"), activity("second", "a"))
 	s.send(hub, storage.Outgoing{Body: []byte("timer"), Instance: "a", Delay: time.Hour})
 	find := func(q storage.Queue) (all []storage.Item, labels []string) {
-		for token := ""; ; {
+		token := ""
+		for {
 			items, next, err := hub.Queues.Find(s.Context(), q, "a", token, 1)
 			s.is(err, nil)
 			for _, item := range items {
-				all, labels = append(all, item), append(labels, s.label(hub, item))
+				all = append(all, item)
+				labels = append(labels, s.label(hub, item))
 			}
 			if next == "" {
 				slices.Sort(labels)
@@ -202,7 +214,8 @@ func (s suite) search() {
 	taken, err := hub.Queues.Take(s.Context(), waiting, reader(3))
 	s.is(err, nil)
 	same(s, "messages taken", len(taken), 1)
-	same(s, "the one taken, and its deliveries", fmt.Sprint(s.label(hub, taken[0]), taken[0].Deliveries), "second1")
+	same(s, "the one taken", s.label(hub, taken[0]), "second")
+	same(s, "its deliveries", taken[0].Deliveries, 1)
 	s.expect(hub, work, reader(2), 9, "other")
 
 	timers, _ := find(0)
@@ -231,9 +244,10 @@ func (s suite) race() {
 	var wg sync.WaitGroup
 	for i := range got {
 		own := s.open("hub")
+		lock := storage.Lock{Reader: int64(i + 1), For: time.Hour}
 		wg.Go(func() {
 			for {
-				items, err := own.Queues.Receive(s.Context(), work, storage.Lock{Reader: int64(i + 1), For: time.Hour}, 3)
+				items, err := own.Queues.Receive(s.Context(), work, lock, 3)
 				if err != nil {
 					s.Error(err)
 				}
@@ -254,7 +268,9 @@ func (s suite) bodies() {
 	hub := s.open("hub")
 	for _, body := range []string{
 		"plain", "YmFzZQ==", "\xff{\x00", "{\r\n\uFFFE}", " {} ", `{"é订😀":"<&>'"}`,
-		"{" + strings.Repeat("😀", hub.Traits.MessageBytes/4), "{" + strings.Repeat(`"`, hub.Traits.MessageBytes), "{" + strings.Repeat("&", hub.Traits.MessageBytes),
+		"{" + strings.Repeat("😀", hub.Traits.MessageBytes/4),
+		"{" + strings.Repeat(`"`, hub.Traits.MessageBytes),
+		"{" + strings.Repeat("&", hub.Traits.MessageBytes),
 	} {
 		_, err := hub.Queues.Send(s.Context(), []storage.Outgoing{{Body: []byte(body)}})
 		s.is(err, nil)
@@ -270,26 +286,52 @@ func (s suite) bodies() {
 
 // envelopes checks that every field survives on every kind of event.
 func (s suite) envelopes() {
-	codec, at := s.open("hub").EnvelopeFormat, time.Date(2030, 1, 2, 3, 4, 5, 6000, time.UTC)
+	format := s.open("hub").EnvelopeFormat
+	at := time.Date(2030, 1, 2, 3, 4, 5, 6000, time.UTC)
 	to := history.Address{InstanceID: "a/b", Incarnation: "i", ExecutionID: "x"}
+	failure := &history.Failure{
+		Type:         "T",
+		Message:      "m",
+		Codes:        []history.ErrorCode{"A"},
+		Stack:        "s",
+		NonRetriable: true,
+		Cause:        &history.Failure{},
+	}
 	for _, kind := range []history.Kind{
-		history.ExecutionStarted, history.ExecutionTerminated, history.TaskScheduled, history.TaskCompleted, history.TaskFailed,
-		history.ChildCompleted, history.ChildFailed, history.TimerFired, history.EventRaised, history.Wake, history.TaskStalled, "OfALaterRelease",
+		history.ExecutionStarted, history.ExecutionTerminated,
+		history.TaskScheduled, history.TaskCompleted, history.TaskFailed, history.TaskStalled,
+		history.ChildCompleted, history.ChildFailed,
+		history.TimerFired, history.EventRaised, history.Wake, "OfALaterRelease",
 	} {
+		bare := history.Event{Kind: kind}
 		full := history.Event{
-			Kind: kind, Time: at, Step: 3, Name: "é<\u2028", Version: "1", Payload: history.TextPayload("\x00\uFFFF"), Status: history.Failed,
-			Failure: &history.Failure{Type: "T", Message: "m", Codes: []history.ErrorCode{"A"}, Stack: "s", NonRetriable: true, Cause: &history.Failure{}},
-			FireAt:  time.Unix(0, 1).UTC(), Target: to, Parent: &history.Parent{Address: to, Name: "P", Step: 1},
-			Tags: map[string]string{"$type": "t", "k": ""}, Attempt: 2, FirstStep: 1, Recursive: true,
+			Kind:      kind,
+			Time:      at,
+			Step:      3,
+			Name:      "é<\u2028",
+			Version:   "1",
+			Payload:   history.TextPayload("\x00\uFFFF"),
+			Status:    history.Failed,
+			Failure:   failure,
+			FireAt:    time.Unix(0, 1).UTC(),
+			Target:    to,
+			Parent:    &history.Parent{Address: to, Name: "P", Step: 1},
+			Tags:      map[string]string{"$type": "t", "k": ""},
+			Attempt:   2,
+			FirstStep: 1,
+			Recursive: true,
 		}
 		for _, want := range []storage.Envelope{
-			{Message: history.Message{ID: ids.New(), To: history.Address{InstanceID: "a"}, Event: history.Event{Kind: kind}}},
-			{Message: history.Message{ID: "m", To: to, From: to, Event: full, Due: at, Keyed: true}, Counts: storage.Counts{Returns: 1, Tries: 2, Crashes: 3}},
-			{Message: history.Message{ID: "m", To: to, Event: history.Event{Kind: kind}}, Blob: "b", Counts: storage.Counts{Tries: 1}},
+			{Message: history.Message{ID: ids.New(), To: history.Address{InstanceID: "a"}, Event: bare}},
+			{
+				Message: history.Message{ID: "m", To: to, From: to, Event: full, Due: at, Keyed: true},
+				Counts:  storage.Counts{Returns: 1, Tries: 2, Crashes: 3},
+			},
+			{Message: history.Message{ID: "m", To: to, Event: bare}, Blob: "b", Counts: storage.Counts{Tries: 1}},
 		} {
-			body, err := codec.Encode(want)
+			body, err := format.Encode(want)
 			s.is(err, nil)
-			got, err := codec.Decode(body)
+			got, err := format.Decode(body)
 			s.is(err, nil)
 			got.Sequence = 0
 			same(s, "envelope", got, want)
@@ -297,7 +339,7 @@ func (s suite) envelopes() {
 	}
 }
 
-func (s suite) looking() {
+func (s suite) peekAndGauge() {
 	hub := s.open("hub")
 	for _, o := range []storage.Outgoing{
 		{Body: []byte("a")}, {Body: []byte("b")}, {Body: []byte("delayed"), Delay: time.Minute},
@@ -306,22 +348,36 @@ func (s suite) looking() {
 		o.Queue = 1
 		s.send(hub, o)
 	}
-	seen, want, locked := map[string]bool{}, map[string]bool{"a": false, "b": false}, 0
+	wantDelayed := map[string]bool{"a": false, "b": false}
+	locked := 0
 	if hub.Traits.PeekLimit == 0 {
-		want["delayed"], want["locked"], locked = true, false, 1
+		wantDelayed["delayed"] = true
+		wantDelayed["locked"] = false
+		locked = 1
 	}
-	for token, first := "", true; first || token != ""; first = false {
+	delayed := map[string]bool{}
+	token := ""
+	for {
 		found, next, err := hub.Queues.Peek(s.Context(), 1, token, 3)
 		s.is(err, nil)
-		for _, g := range found {
-			e, err := hub.EnvelopeFormat.Decode(g.Body)
+		for _, peeked := range found {
+			e, err := hub.EnvelopeFormat.Decode(peeked.Body)
 			s.is(err, nil)
-			seen[e.Event.Name] = g.Delayed
+			delayed[e.Event.Name] = peeked.Delayed
+		}
+		if next == "" {
+			break
 		}
 		token = next
 	}
-	same(s, "which are delayed", seen, want)
-	for _, want := range []storage.Gauge{{Due: 2, Locked: locked}, {Due: 3, Locked: locked, Oldest: time.Minute}, {Due: 4, Oldest: 2 * time.Minute}} {
+	same(s, "which are delayed", delayed, wantDelayed)
+
+	// The delay ends in the first minute, and the lock in the second.
+	for _, want := range []storage.Gauge{
+		{Due: 2, Locked: locked},
+		{Due: 3, Locked: locked, Oldest: time.Minute},
+		{Due: 4, Oldest: 2 * time.Minute},
+	} {
 		g, err := hub.Queues.Gauge(s.Context(), 1)
 		s.is(err, nil)
 		g.Oldest = g.Oldest.Truncate(time.Minute)

@@ -22,8 +22,10 @@ import (
 
 // Lacks says which of the things that the contract leaves open a back end cannot do.
 type Lacks struct {
-	// Reveal and Takeover show a hidden message early: one that was put back, and one that another has locked.
-	Reveal, Takeover bool
+	// Reveal is ending the delay of a message that was released.
+	Reveal bool
+	// Takeover is receiving a message that another reader of a control queue has locked.
+	Takeover bool
 	// LockedWrites is counting a write under a lock as a delivery.
 	LockedWrites bool
 	// Find is finding the messages of one instance.
@@ -33,11 +35,26 @@ type Lacks struct {
 // Run tests a back end. Each subtest needs a new, empty store, and runs on a fake clock.
 func Run(t *testing.T, lacks Lacks, newStore func(t *testing.T) storage.Store) {
 	for name, test := range map[string]func(suite){
-		"creation": suite.creation, "deletion": suite.deletion, "closing": suite.closing, "separation": suite.separation,
-		"leases": suite.leases, "partition seats": suite.partitionSeats, "app seat": suite.appSeat, "blobs": suite.blobs, "backlog": suite.looking, "board": suite.board,
-		"queue order": suite.order, "queue locks": suite.locks, "queue delays": suite.delays,
-		"queue hand-back": suite.handBack, "queue takeover": suite.takeover, "queue race": suite.race,
-		"queue search": suite.search, "queue bodies": suite.bodies, "envelopes": suite.envelopes, "transactions": suite.transactions,
+		"creation":         suite.creation,
+		"deletion":         suite.deletion,
+		"closing":          suite.closing,
+		"separation":       suite.separation,
+		"leases":           suite.leases,
+		"partition leases": suite.partitionLeases,
+		"app lease":        suite.appLease,
+		"blobs":            suite.blobs,
+		"backlog":          suite.peekAndGauge,
+		"board":            suite.board,
+		"queue order":      suite.order,
+		"queue locks":      suite.locks,
+		"queue delays":     suite.delays,
+		"queue release":    suite.release,
+		"queue takeover":   suite.takeover,
+		"queue race":       suite.race,
+		"queue search":     suite.search,
+		"queue bodies":     suite.bodies,
+		"envelopes":        suite.envelopes,
+		"transactions":     suite.transactions,
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { test(suite{t, newStore(t), lacks}) })
@@ -49,7 +66,7 @@ func Run(t *testing.T, lacks Lacks, newStore func(t *testing.T) storage.Store) {
 			if hub := s.open("records"); hub.Atomic == nil {
 				return hub.Tracking
 			}
-			return asStore{s.open("records").Atomic, s.open("rows").Atomic, new(sync.Map)}
+			return &asStore{records: s.open("records").Atomic, rows: s.open("rows").Atomic}
 		})
 	})
 }
@@ -62,7 +79,8 @@ type suite struct {
 
 // Spec returns a spec that creates a hub of two partitions.
 func Spec(name string) storage.Spec {
-	return storage.Spec{Info: storage.Info{Name: name, Partitions: 2, CreatedAt: time.Unix(1e9, 0).UTC()}, Create: true, Log: zap.NewNop()}
+	info := storage.Info{Name: name, Partitions: 2, CreatedAt: time.Unix(1e9, 0).UTC()}
+	return storage.Spec{Info: info, Create: true, Log: zap.NewNop()}
 }
 
 // Open opens a hub for the length of a test, and creates it if need be.
@@ -102,17 +120,21 @@ func (s suite) creation() {
 	_, err := storage.Open(s.Context(), s.store, spec)
 	s.is(err, storage.ErrNoHub)
 
-	infos, errs := make([]storage.Info, 8), make([]error, 8)
+	infos := make([]storage.Info, 8)
+	errs := make([]error, len(infos))
 	var wg sync.WaitGroup
 	for i := range infos {
 		wg.Go(func() {
 			spec := Spec([]string{"hub", "HUB"}[i%2])
-			spec.Partitions, spec.CustomTracking = 1+i, i%3 == 0
-			var hub *storage.Hub
-			hub, errs[i] = storage.Open(s.Context(), s.store, spec)
-			if errs[i] == nil {
-				infos[i], errs[i] = hub.Info, hub.Close()
+			spec.Partitions = 1 + i
+			spec.CustomTracking = i%3 == 0
+			hub, err := storage.Open(s.Context(), s.store, spec)
+			if err != nil {
+				errs[i] = err
+				return
 			}
+			infos[i] = hub.Info
+			errs[i] = hub.Close()
 		})
 	}
 	wg.Wait()
@@ -170,8 +192,10 @@ func (s suite) closing() {
 	same(s, "contents after reopening", s.contents(s.open("hub")), 3)
 }
 
+// names returns the sorted names of the blobs that have a prefix.
 func (s suite) names(hub *storage.Hub, prefix string) (names []string) {
-	for token := ""; ; {
+	token := ""
+	for {
 		page, next, err := hub.Blobs.List(s.Context(), prefix, token, 2)
 		s.is(err, nil)
 		for _, b := range page {
@@ -189,7 +213,8 @@ func (s suite) names(hub *storage.Hub, prefix string) (names []string) {
 }
 
 func (s suite) blobs() {
-	hub, ctx := s.open("hub"), s.Context()
+	hub := s.open("hub")
+	ctx := s.Context()
 	contents := map[string][]byte{
 		"job1/a": {}, "job1/b": {0, 0xFF}, "job1/😀": []byte("x"), "job10/a": []byte("y"), "job%/a": []byte("z"),
 		"job1/large": bytes.Repeat([]byte("0123456"), 400_000),
