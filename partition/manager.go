@@ -32,8 +32,8 @@ type Config struct {
 	Changed <-chan struct{}
 	// Serve works on a partition until ctx ends, drains, and returns.
 	Serve func(ctx context.Context, q storage.Queue)
-	// OnActive, unless nil, is called with true when the worker's app may run work, and with false
-	// when another app has taken the app lease. It must not block.
+	// OnActive, unless nil, is called with true when the worker's app may run work, and with false when another app has
+	// taken the app lease or the hub can no longer be used. It must not block.
 	OnActive func(active bool)
 }
 
@@ -74,9 +74,12 @@ func newScheme(cfg Config) scheme {
 	return newBlobs(cfg.Hub, cfg.Kind, cfg.WorkerID, cfg.App, cfg.Duration)
 }
 
-// Run takes and serves a fair share of the partitions until ctx ends. It then
-// drains them, renewing meanwhile, and releases them, for as long as cleanup lasts.
-// It returns an error only if the hub was deleted, or another kind of manager is live.
+// Run takes and serves a fair share of the partitions until ctx ends. It then drains them, renewing meanwhile, and
+// releases them, for as long as cleanup lasts.
+//
+// Run returns an error only if the hub was deleted, a later release has raised its format version, or another kind of
+// manager is live. The whole worker must then stop. Every pass looks for the first two, even if the worker holds no
+// partition.
 func (m *Manager) Run(ctx, cleanup context.Context) error {
 	defer m.services.stopAll()
 	// rival is set once another kind of manager has been seen. The worker then stops as if ctx had ended.
@@ -85,7 +88,10 @@ func (m *Manager) Run(ctx, cleanup context.Context) error {
 	for {
 		stopping := ctx.Err() != nil || rival != nil
 		result, err := m.pass(ctx, cleanup, stopping)
-		if errors.Is(err, storage.ErrNoHub) {
+		if isHubUnusable(err) {
+			// The partitions may be slow to drain, and the worker must begin no activity or job meanwhile.
+			// Its leases are left to run out.
+			m.app.setActive(false)
 			return fmt.Errorf("renew leases: %w", err)
 		}
 		if errors.Is(err, errRival) {
@@ -112,6 +118,12 @@ func (m *Manager) Run(ctx, cleanup context.Context) error {
 			return rival
 		}
 	}
+}
+
+// isHubUnusable reports whether this release can never use the hub again.
+func isHubUnusable(err error) bool {
+	_, isLaterFormat := errors.AsType[*storage.FormatError](err)
+	return isLaterFormat || errors.Is(err, storage.ErrNoHub)
 }
 
 // noteOutcome counts the passes that fail in a row, and logs when such a series begins and ends.

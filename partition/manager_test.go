@@ -499,3 +499,38 @@ func TestAFastClockDoesNotHideAnotherManager(t *testing.T) {
 		f.refused(b.stop(), "same partition manager")
 	})
 }
+
+func TestALaterFormatEndsAllWorkWithoutWaitingForADrain(t *testing.T) {
+	onEachKind(t, 4, func(f *fleet) {
+		var active atomic.Bool
+		a := f.join("x-a", func(c *partition.Config) {
+			c.OnActive = active.Store
+			serve := c.Serve
+			c.Serve = func(ctx context.Context, q storage.Queue) {
+				serve(ctx, q)
+				time.Sleep(time.Minute)
+			}
+		})
+		f.expectSharesAfter(lease, "x", 4)
+		if !active.Load() {
+			f.Fatal("the worker is not active")
+		}
+
+		var told atomic.Bool
+		a.hook.Store(new(faulty.Hook(func(c faulty.Call, do func() error) error {
+			if c.Op == "Leases.List" {
+				told.Store(true)
+				return &storage.FormatError{Cause: "a later format"}
+			}
+			if c.Write && told.Load() {
+				f.Errorf("%s was called on a hub of a later format", c.Op)
+			}
+			return do()
+		})))
+		f.expectSharesAfter(lease/2, "nobody")
+		if active.Load() {
+			f.Error("the worker may begin activities while its partitions drain")
+		}
+		f.refused(a.stop(), "a later format; upgrade taskhub")
+	})
+}

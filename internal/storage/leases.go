@@ -9,7 +9,9 @@ import (
 
 // Leases keeps one row for each partition. The times in a row are its writer's.
 type Leases interface {
-	// List returns every row, in partition order.
+	// List returns every row, in partition order. Every worker calls it several times a lease, so it also tells a
+	// worker to stop: with ErrNoHub if the hub was deleted, and with a *FormatError if a later release has raised the
+	// format version.
 	List(ctx context.Context) ([]Lease, error)
 	// Swap replaces all of the rows, or none. It fails with tracking.ErrConflict
 	// unless each Revision is the stored one.

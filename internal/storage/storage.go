@@ -29,6 +29,15 @@ var (
 	ErrLockLost = errors.New("message is gone or locked by another reader")
 )
 
+// FormatError says that a hub is stored in a format that this release does not know. Retrying is useless, and a worker
+// that went on could harm the hub.
+type FormatError struct {
+	// Cause says what was found, in the back end's terms.
+	Cause string
+}
+
+func (e *FormatError) Error() string { return e.Cause + "; upgrade taskhub" }
+
 // Store is a place where hubs are kept. It is opaque so that users can pass one
 // around but need nothing from this package.
 type Store struct {

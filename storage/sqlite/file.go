@@ -124,9 +124,13 @@ func checkFormat(application, version int64) error {
 	if application != applicationID {
 		return errNotTaskhub
 	}
-	if version != formatVersion {
-		return fmt.Errorf("the file has format version %d and this release reads version %d, so it was left as it is; "+
-			"upgrade taskhub", version, formatVersion)
+	return checkVersion(version)
+}
+
+func checkVersion(version int64) error {
+	if version == formatVersion {
+		return nil
 	}
-	return nil
+	const cause = "the file has format version %d and this release reads version %d, so it was left as it is"
+	return &storage.FormatError{Cause: fmt.Sprintf(cause, version, formatVersion)}
 }

@@ -12,6 +12,7 @@
 //
 // What is purged is overwritten in the file, and removed from its log. If the file is
 // deleted, moved or replaced while it is open, every call fails with [taskhub.ErrNoHub].
+// If a later release raises the file's format version, the workers of all its hubs stop.
 package sqlite
 
 import (
