@@ -71,8 +71,8 @@ func identityOf(rows []tableRow) (identity, error) {
 	var id identity
 	err := json.Unmarshal([]byte(rows[first].text(extraColumn)), &id)
 	if err != nil || id.Format > format {
-		return identity{}, fmt.Errorf(
-			"the hub is not of format %d or earlier; open it with the newer release that wrote it", format)
+		cause := fmt.Sprintf("the hub is not of format %d or earlier, so a newer release has written it", format)
+		return identity{}, &storage.FormatError{Cause: cause}
 	}
 	return id, nil
 }
