@@ -23,7 +23,7 @@ lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 test: $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
 	go mod download
 	go test $(TESTFLAGS) -vet=off -parallel 3 ./...
-	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./server/... ./partition ./task ./storage/sqlite
+	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./taskhub ./worker ./session/... ./server/... ./partition ./task ./storage/sqlite
 	go test $(TESTFLAGS) -vet=off $(RACE) ./test/sim -run 'TestSeeds$$' -seeds 30
 	cd bench && go test $(TESTFLAGS) -vet=off ./...
 

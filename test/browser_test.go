@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/server"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -37,11 +38,11 @@ const (
 
 // registerShop has a step of each kind that a timeline draws. Its times only make that worth a look.
 func registerShop(reg *task.Registry) {
-	runs := new(tally)
+	runs := new(world.Tally)
 	step := func(name string, ms, failures int) func(*task.Context, basket) *task.Future[string] {
 		a := task.Activity[basket, string](name)
 		a.Register(reg, func(ctx context.Context, _ basket) (string, error) {
-			if err := sleep(ctx, time.Duration(ms)*time.Millisecond); err != nil || runs.add(task.Info(ctx).Key) <= failures {
+			if err := world.Sleep(ctx, time.Duration(ms)*time.Millisecond); err != nil || runs.Add(task.Info(ctx).Key) <= failures {
 				return "", errors.New("the payment service answered 503")
 			}
 			return "ok", nil
@@ -70,7 +71,7 @@ func registerShop(reg *task.Registry) {
 	// Repay panics the first time, with its input.
 	repay := task.Activity[string, string]("Repay")
 	repay.Register(reg, func(ctx context.Context, text string) (string, error) {
-		if runs.add(task.Info(ctx).Key) == 1 {
+		if runs.Add(task.Info(ctx).Key) == 1 {
 			panic(text)
 		}
 		return "repaid", nil
@@ -99,35 +100,35 @@ func TestDashboardInABrowser(t *testing.T) {
 		t.Skip("this needs chromium on the PATH or in CHROMIUM, and its driver; run make test, with Node.js 20")
 	}
 	s := newSite(t)
-	s.reg, s.patience = task.NewRegistry(), 5*time.Minute
-	registerShop(s.reg)
-	registerEntities(s.reg)
-	s.basics()
-	Main.Register(s.reg, fanOut)
-	Child.Register(s.reg, waitOnce)
-	p := s.hub.work()
+	s.Registry, s.Patience = task.NewRegistry(), 5*time.Minute
+	registerShop(s.Registry)
+	world.RegisterEntities(s.Registry)
+	s.RegisterBasics()
+	world.Main.Register(s.Registry, world.FanOut)
+	world.Child.Register(s.Registry, world.WaitOnce)
+	p := s.hub.Work()
 
-	wide, bulky := start(p, Main, "wide", 5000), start(p, Bulky, "bulky", 300_000)
+	wide, bulky := world.Start(p, world.Main, "wide", 5000), world.Start(p, Bulky, "bulky", 300_000)
 	for i := range 60 {
-		result(s.world, start(p, Main, fmt.Sprintf("old-%02d", i), 0))
+		world.Result(s.World, world.Start(p, world.Main, fmt.Sprintf("old-%02d", i), 0))
 	}
-	result(s.world, wide)
-	_, err = p.Wait(s.ctx(), bulky.ID(), &taskhub.WaitOptions{Started: true})
-	s.ok(err)
-	start(p, task.Orchestration[int, int]("Invoice"), "invoice-2041", 0)
-	signal(p, Add, Counter.Key("visits"), 7)
-	signal(p, Add, Counter.Key("visits"), -100)
-	p.stalled("invoice-2041")
-	s.until("the signal is a dead letter", func() bool { return len(p.deadLetters()) == 1 })
+	world.Result(s.World, wide)
+	_, err = p.Wait(s.Ctx(), bulky.ID(), &taskhub.WaitOptions{Started: true})
+	s.OK(err)
+	world.Start(p, task.Orchestration[int, int]("Invoice"), "invoice-2041", 0)
+	world.Signal(p, world.Add, world.Counter.Key("visits"), 7)
+	world.Signal(p, world.Add, world.Counter.Key("visits"), -100)
+	p.UntilStalled("invoice-2041")
+	s.Until("the signal is a dead letter", func() bool { return len(p.AllDeadLetters()) == 1 })
 
 	const token = "hunter2"
 	mux := http.NewServeMux()
 	for path, o := range map[string]*server.Options{
-		"/ops/hub": {Token: token, Worker: p.worker, AllowedHosts: []string{"hub.test"}}, "/viewer": {ReadOnly: true},
+		"/ops/hub": {Token: token, Worker: p.Worker, AllowedHosts: []string{"hub.test"}}, "/viewer": {ReadOnly: true},
 	} {
 		srv, err := server.New(p.Hub, o)
-		s.ok(err)
-		t.Cleanup(func() { s.ok(srv.Close()) })
+		s.OK(err)
+		t.Cleanup(func() { s.OK(srv.Close()) })
 		mux.Handle(path+"/", http.StripPrefix(path, srv))
 	}
 	front := httptest.NewServer(mux)
@@ -135,7 +136,7 @@ func TestDashboardInABrowser(t *testing.T) {
 
 	s.env = []string{"ORIGIN=" + front.URL, "TOKEN=" + token, "CHROMIUM=" + chromium}
 	suite := s.run("node", filepath.Join(dir, "dashboard.test.js"))
-	same(t, "exit status", s.exitCode(suite), 0)
+	world.Same(t, "exit status", s.exitCode(suite), 0)
 	if out := fmt.Sprint(suite.Stdout); strings.Contains(out, "# pass 0") || !strings.Contains(out, "# skipped 0") {
 		t.Error("not every test has run")
 	}

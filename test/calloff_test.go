@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -20,18 +21,18 @@ const (
 	Occupier = task.Orchestration[int, int]("Occupier")
 )
 
-// occupy fills the only slot of a worker, and returns what frees it.
-func (w *world) occupy() (p *process, free func()) {
-	w.worker.MaxActivities = 1
+// occupySlot fills the only slot of a worker, and returns what frees it.
+func occupySlot(w *world.World) (p *world.Process, free func()) {
+	w.WorkerOptions.MaxActivities = 1
 	begun, release := make(chan struct{}), make(chan struct{})
-	Occupy.Register(w.reg, func(context.Context, int) (int, error) {
+	Occupy.Register(w.Registry, func(context.Context, int) (int, error) {
 		close(begun)
 		<-release
 		return 0, nil
 	})
-	Occupier.Register(w.reg, func(ctx *task.Context, _ int) (int, error) { return Occupy.Call(ctx, 0).Await() })
-	p = w.serve()
-	start(p, Occupier, "occupier", 0)
+	Occupier.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) { return Occupy.Call(ctx, 0).Await() })
+	p = w.Serve()
+	world.Start(p, Occupier, "occupier", 0)
 	<-begun
 	return p, func() { close(release) }
 }
@@ -39,7 +40,7 @@ func (w *world) occupy() (p *process, free func()) {
 func callMany(ctx *task.Context, n int) []*task.Future[int] {
 	calls := make([]*task.Future[int], n)
 	for i := range calls {
-		calls[i] = Double.Call(ctx, i, task.Retry{})
+		calls[i] = world.Double.Call(ctx, i, task.Retry{})
 	}
 	return calls
 }
@@ -59,7 +60,7 @@ func TestQueuedActivitiesNeverBeginOnceTheyAreCalledOff(t *testing.T) {
 	const n = 60
 	for name, c := range map[string]struct {
 		after  func(*task.Context, []*task.Future[int]) (int, error)
-		client func(*process) error
+		client func(*world.Process) error
 		ends   history.Status
 	}{
 		"their futures are canceled": {ends: history.Completed, after: func(_ *task.Context, calls []*task.Future[int]) (int, error) {
@@ -71,265 +72,265 @@ func TestQueuedActivitiesNeverBeginOnceTheyAreCalledOff(t *testing.T) {
 			}
 			return 0, nil
 		}},
-		"the instance fails":     {ends: history.Failed, after: func(*task.Context, []*task.Future[int]) (int, error) { return 0, Negative }},
+		"the instance fails":     {ends: history.Failed, after: func(*task.Context, []*task.Future[int]) (int, error) { return 0, world.Negative }},
 		"the instance completes": {ends: history.Completed, after: func(*task.Context, []*task.Future[int]) (int, error) { return 0, nil }},
 		"it continues as new": {ends: history.Completed, after: func(ctx *task.Context, _ []*task.Future[int]) (int, error) {
-			return Main.ContinueAsNew(ctx, 0)
+			return world.Main.ContinueAsNew(ctx, 0)
 		}},
 		"it is canceled": {
 			ends:   history.Canceled,
-			client: func(p *process) error { return p.Cancel(p.w.ctx(), "a", "", nil) },
+			client: func(p *world.Process) error { return p.Cancel(p.World.Ctx(), "a", "", nil) },
 			after: func(_ *task.Context, calls []*task.Future[int]) (int, error) {
 				_, err := task.All(calls...)
 				return 0, err
 			},
 		},
-		"it is terminated": {ends: history.Terminated, client: func(p *process) error { return p.Terminate(p.w.ctx(), "a", "", nil) }},
+		"it is terminated": {ends: history.Terminated, client: func(p *world.Process) error { return p.Terminate(p.World.Ctx(), "a", "", nil) }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onEach(t, func(w *world) {
-				runs := w.basics()
-				Main.Register(w.reg, func(ctx *task.Context, count int) (int, error) {
+			world.OnEach(t, func(w *world.World) {
+				runs := w.RegisterBasics()
+				world.Main.Register(w.Registry, func(ctx *task.Context, count int) (int, error) {
 					if count == 0 {
 						return 0, nil
 					}
 					calls := callMany(ctx, count)
-					_, _ = waitOnce(ctx, 0)
+					_, _ = world.WaitOnce(ctx, 0)
 					return c.after(ctx, calls)
 				})
-				p, free := w.occupy()
-				start(p, Main, "a", n)
-				p.untilWaits("a", "event Number")
-				if client := w.client(); c.client != nil {
-					w.ok(c.client(client))
+				p, free := occupySlot(w)
+				world.Start(p, world.Main, "a", n)
+				p.UntilWaits("a", "event Number")
+				if client := w.Client(); c.client != nil {
+					w.OK(c.client(client))
 				} else {
-					raise(client, "a", Number, 0)
+					world.Raise(client, "a", world.Number, 0)
 				}
-				if w.azure() { // It cannot search its queue, so each is refused when a worker has room for it.
+				if w.IsAzure() { // It cannot search its queue, so each is refused when a worker has room for it.
 					time.Sleep(3 * time.Second)
 				} else {
-					p.untilIs("a", c.ends)
-					w.until("they have left the queue", func() bool { return p.info().WorkItems == 1 })
+					p.UntilStatus("a", c.ends)
+					w.Until("they have left the queue", func() bool { return p.HubInfo().WorkItems == 1 })
 				}
 				free()
-				p.untilIs("a", c.ends)
-				p.quiet()
-				same(w, "runs", runs.all(), nil)
+				p.UntilStatus("a", c.ends)
+				p.UntilQuiet()
+				world.Same(w, "runs", runs.All(), nil)
 			})
 		})
 	}
 }
 
 func TestCallsOfAnEpisodeThatFailsOrCancelsThemAreNeverSent(t *testing.T) {
-	onEach(t, func(w *world) {
-		runs := w.basics()
-		registerEntities(w.reg)
-		Child.Register(w.reg, doubleOnce)
-		Main.Register(w.reg, func(ctx *task.Context, fail int) (int, error) {
-			calls := []*task.Future[int]{Double.Call(ctx, 1), Child.Call(ctx, 2), Add.Call(ctx, Counter.Key("k"), 3)}
+	world.OnEach(t, func(w *world.World) {
+		runs := w.RegisterBasics()
+		world.RegisterEntities(w.Registry)
+		world.Child.Register(w.Registry, world.DoubleOnce)
+		world.Main.Register(w.Registry, func(ctx *task.Context, fail int) (int, error) {
+			calls := []*task.Future[int]{world.Double.Call(ctx, 1), world.Child.Call(ctx, 2), world.Add.Call(ctx, world.Counter.Key("k"), 3)}
 			if fail == 1 {
-				return 0, Negative
+				return 0, world.Negative
 			}
 			for _, f := range calls {
 				f.Cancel()
 			}
 			return countCanceled(calls), nil
 		})
-		p := w.serve()
-		w.is(failure(w, start(p, Main, "fails", 1)), Negative)
-		same(w, "calls that were canceled", result(w, start(p, Main, "cancels", 0)), 3)
-		p.quiet()
-		same(w, "runs", runs.all(), nil)
-		same(w, "instances", len(p.list(tracking.Query{})), 2)
-		same(w, "state", state(p, Counter.Key("k")), 0)
+		p := w.Serve()
+		w.ErrorIs(world.Failure(w, world.Start(p, world.Main, "fails", 1)), world.Negative)
+		world.Same(w, "calls that were canceled", world.Result(w, world.Start(p, world.Main, "cancels", 0)), 3)
+		p.UntilQuiet()
+		world.Same(w, "runs", runs.All(), nil)
+		world.Same(w, "instances", len(p.Statuses(tracking.Query{})), 2)
+		world.Same(w, "state", world.State(p, world.Counter.Key("k")), 0)
 	})
 }
 
 func TestShieldedAndLastCallsOutlastTheEnd(t *testing.T) {
-	onEach(t, func(w *world) {
-		runs := w.basics()
-		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
-			Double.Call(ctx, 1)
-			Double.Call(ctx.WithoutCancel(), 2)
+	world.OnEach(t, func(w *world.World) {
+		runs := w.RegisterBasics()
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			world.Double.Call(ctx, 1)
+			world.Double.Call(ctx.WithoutCancel(), 2)
 			_ = ctx.Sleep(time.Second)
-			Double.Call(ctx, 3)
+			world.Double.Call(ctx, 3)
 			return 0, nil
 		})
-		p, free := w.occupy()
-		result(w, start(p, Main, "a", 0))
+		p, free := occupySlot(w)
+		world.Result(w, world.Start(p, world.Main, "a", 0))
 		free()
-		p.quiet()
-		same(w, "runs", runs.all(), map[string]int{"2": 1, "3": 1})
-		same(w, "warnings", w.logs.FilterMessageSnippet("calls that it did not await").Len(), 1)
+		p.UntilQuiet()
+		world.Same(w, "runs", runs.All(), map[string]int{"2": 1, "3": 1})
+		world.Same(w, "warnings", w.Logs.FilterMessageSnippet("calls that it did not await").Len(), 1)
 	})
 }
 
 func TestActivitiesHeldBackByALimitNeverBeginAfterACancel(t *testing.T) {
-	onEach(t, func(w *world) {
-		runs := w.slowDouble(time.Minute)
-		Main.Register(w.reg, fanOut)
-		w.worker.ActivityLimits = map[string]int{string(Double): 1}
-		w.unhurried()
-		p := w.serve()
-		start(p, Main, "a", w.count(2000))
+	world.OnEach(t, func(w *world.World) {
+		runs := w.RegisterSlowDouble(time.Minute)
+		world.Main.Register(w.Registry, world.FanOut)
+		w.WorkerOptions.ActivityLimits = map[string]int{string(world.Double): 1}
+		w.UseLongLeases()
+		p := w.Serve()
+		world.Start(p, world.Main, "a", w.Scaled(2000))
 		time.Sleep(7 * time.Second) // so that some have been put back
-		w.ok(w.client().Cancel(w.ctx(), "a", "", nil))
-		p.untilIs("a", history.Canceled)
-		p.quiet()
-		same(w, "activities that ran", len(runs.all()), 1)
+		w.OK(w.Client().Cancel(w.Ctx(), "a", "", nil))
+		p.UntilStatus("a", history.Canceled)
+		p.UntilQuiet()
+		world.Same(w, "activities that ran", len(runs.All()), 1)
 	})
 }
 
 func TestCancelDoesNotWaitForAnActivityThatHasNoWorker(t *testing.T) {
-	onEach(t, func(w *world) {
-		Main.Register(w.reg, doubleOnce)
-		w.unhurried()
-		p := w.serve()
-		run := start(p, Main, "a", 1)
-		w.mentions(p.stalled("a"), "not registered")
+	world.OnEach(t, func(w *world.World) {
+		world.Main.Register(w.Registry, world.DoubleOnce)
+		w.UseLongLeases()
+		p := w.Serve()
+		run := world.Start(p, world.Main, "a", 1)
+		w.Mentions(p.UntilStalled("a"), "not registered")
 		time.Sleep(time.Minute) // Its back-off has grown.
 		began := time.Now()
-		w.ok(p.Cancel(w.ctx(), "a", "", nil))
-		w.is(failure(w, run), task.ErrCanceled)
-		same(w, "status", p.status("a").Status, history.Canceled)
-		if took := time.Since(began); took > time.Second && !w.azure() {
+		w.OK(p.Cancel(w.Ctx(), "a", "", nil))
+		w.ErrorIs(world.Failure(w, run), task.ErrCanceled)
+		world.Same(w, "status", p.StatusOf("a").Status, history.Canceled)
+		if took := time.Since(began); took > time.Second && !w.IsAzure() {
 			w.Errorf("it took %v of the fake clock", took)
 		}
-		runs := w.basics()
-		p.quiet()
-		same(w, "runs", runs.all(), nil)
+		runs := w.RegisterBasics()
+		p.UntilQuiet()
+		world.Same(w, "runs", runs.All(), nil)
 	})
 }
 
 func TestCanceledCallThatHasBegunReportsItsRealOutcome(t *testing.T) {
-	onEach(t, func(w *world) {
-		runs := w.slowDouble(3 * time.Second)
-		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
-			call := Double.Call(ctx, n)
+	world.OnEach(t, func(w *world.World) {
+		runs := w.RegisterSlowDouble(3 * time.Second)
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			call := world.Double.Call(ctx, n)
 			_ = ctx.Sleep(time.Second)
 			call.Cancel()
 			return call.Await()
 		})
-		p := w.serve()
-		run := start(p, Main, "a", 4)
+		p := w.Serve()
+		run := world.Start(p, world.Main, "a", 4)
 		time.Sleep(2500 * time.Millisecond)
-		p.kill() // The next worker cannot tell how far it had got.
-		w.serve()
-		same(w, "result", result(w, taskhub.Find(w.client().Hub, Main, run.ID())), 8)
-		same(w, "runs", runs.all(), map[string]int{"4": 2})
+		p.Kill() // The next worker cannot tell how far it had got.
+		w.Serve()
+		world.Same(w, "result", world.Result(w, taskhub.Find(w.Client().Hub, world.Main, run.ID())), 8)
+		world.Same(w, "runs", runs.All(), map[string]int{"4": 2})
 	})
 }
 
 func TestChildThatHasNotBegunIsCalledOffAndARewindRevivesIt(t *testing.T) {
-	onEach(t, func(w *world) {
-		runs := w.basics()
+	world.OnEach(t, func(w *world.World) {
+		runs := w.RegisterBasics()
 		var mended atomic.Bool
-		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
-			canceled, left := Child.Call(ctx, 1, task.ID("canceled")), Child.Call(ctx, 2, task.ID("left"))
-			_, _ = waitOnce(ctx, 0)
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			canceled, left := world.Child.Call(ctx, 1, task.ID("canceled")), world.Child.Call(ctx, 2, task.ID("left"))
+			_, _ = world.WaitOnce(ctx, 0)
 			canceled.Cancel()
 			if _, err := canceled.Await(); !errors.Is(err, task.ErrCanceled) {
 				return 0, fmt.Errorf("the canceled child gave %w", err)
 			}
 			if !mended.Load() {
-				return 0, Negative
+				return 0, world.Negative
 			}
 			return left.Await()
 		})
-		w.unhurried()
-		p := w.serve()
-		run := start(p, Main, "a", 0)
-		w.until("both children stall", func() bool { return len(p.list(tracking.Query{Stalled: true})) == 2 })
-		raise(p, "a", Number, 0)
-		w.is(failure(w, run), Negative)
-		Child.Register(w.reg, doubleOnce)
-		p.untilIs("left", history.Canceled)
-		p.quiet()
-		same(w, "runs", runs.all(), nil)
+		w.UseLongLeases()
+		p := w.Serve()
+		run := world.Start(p, world.Main, "a", 0)
+		w.Until("both children stall", func() bool { return len(p.Statuses(tracking.Query{Stalled: true})) == 2 })
+		world.Raise(p, "a", world.Number, 0)
+		w.ErrorIs(world.Failure(w, run), world.Negative)
+		world.Child.Register(w.Registry, world.DoubleOnce)
+		p.UntilStatus("left", history.Canceled)
+		p.UntilQuiet()
+		world.Same(w, "runs", runs.All(), nil)
 
 		mended.Store(true)
-		p.rewind()
-		same(w, "result", result(w, run), 4)
-		same(w, "runs", runs.all(), map[string]int{"2": 1})
+		p.MustRewind("a")
+		world.Same(w, "result", world.Result(w, run), 4)
+		world.Same(w, "runs", runs.All(), map[string]int{"2": 1})
 	})
 }
 
 func TestOperationBehindALockIsCalledOff(t *testing.T) {
-	onEach(t, func(w *world) {
-		registerEntities(w.reg)
-		k := Counter.Key("k")
-		Child.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+	world.OnEach(t, func(w *world.World) {
+		world.RegisterEntities(w.Registry)
+		k := world.Counter.Key("k")
+		world.Child.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 			_, _ = task.Lock(ctx, k)
-			return waitOnce(ctx, 0)
+			return world.WaitOnce(ctx, 0)
 		})
-		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
-			call := Add.Call(ctx, k, n)
-			_, _ = waitOnce(ctx, 0)
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			call := world.Add.Call(ctx, k, n)
+			_, _ = world.WaitOnce(ctx, 0)
 			call.Cancel()
 			return call.Await()
 		})
-		p := w.serve()
-		start(p, Child, "holder", 0)
-		p.untilWaits("holder", "event Number")
-		canceled := start(p, Main, "canceled", 1)
-		start(p, Main, "terminated", 10)
-		start(p, Main, "wanted", 100)
-		w.until("all three wait", func() bool { return p.status(string(k)).Backlog == 3 })
+		p := w.Serve()
+		world.Start(p, world.Child, "holder", 0)
+		p.UntilWaits("holder", "event Number")
+		canceled := world.Start(p, world.Main, "canceled", 1)
+		world.Start(p, world.Main, "terminated", 10)
+		world.Start(p, world.Main, "wanted", 100)
+		w.Until("all three wait", func() bool { return p.StatusOf(string(k)).Backlog == 3 })
 
-		raise(p, "canceled", Number, 0)
-		w.is(failure(w, canceled), task.ErrCanceled, "before it began")
-		w.ok(p.Terminate(w.ctx(), "terminated", "", nil))
-		p.untilIs("terminated", history.Terminated)
-		raise(p, "holder", Number, 0)
-		p.quiet()
-		same(w, "state", state(p, k), 100)
+		world.Raise(p, "canceled", world.Number, 0)
+		w.ErrorIs(world.Failure(w, canceled), task.ErrCanceled, "before it began")
+		w.OK(p.Terminate(w.Ctx(), "terminated", "", nil))
+		p.UntilStatus("terminated", history.Terminated)
+		world.Raise(p, "holder", world.Number, 0)
+		p.UntilQuiet()
+		world.Same(w, "state", world.State(p, k), 100)
 	})
 }
 
 func TestChildDoesNotReplaceAStranger(t *testing.T) {
-	onEach(t, func(w *world) {
-		Child.Register(w.reg, func(_ *task.Context, n int) (int, error) { return n, nil })
-		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
-			_, refused := Child.Call(ctx, 1, task.ID("stranger")).Await()
-			_, _ = Child.Start(ctx, 2, task.ID("stranger"))
-			_, first := Child.Call(ctx, 3, task.ID("own")).Await()
-			_, again := Child.Call(ctx, 4, task.ID("own")).Await()
-			_, asked := Child.Call(ctx, 5, task.ID("unwanted"), task.Replace).Await()
+	world.OnEach(t, func(w *world.World) {
+		world.Child.Register(w.Registry, func(_ *task.Context, n int) (int, error) { return n, nil })
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			_, refused := world.Child.Call(ctx, 1, task.ID("stranger")).Await()
+			_, _ = world.Child.Start(ctx, 2, task.ID("stranger"))
+			_, first := world.Child.Call(ctx, 3, task.ID("own")).Await()
+			_, again := world.Child.Call(ctx, 4, task.ID("own")).Await()
+			_, asked := world.Child.Call(ctx, 5, task.ID("unwanted"), task.Replace).Await()
 			for n := range 2 {
-				_, _ = Child.Start(ctx, 6+n, task.ID("started"))
+				_, _ = world.Child.Start(ctx, 6+n, task.ID("started"))
 				_ = ctx.Sleep(2 * time.Second)
 			}
 			return fmt.Sprint(errors.Is(refused, task.ErrChildExists)), errors.Join(first, again, asked)
 		})
-		p := w.serve()
-		result(w, start(p, Child, "stranger", 9))
-		result(w, start(p, Child, "unwanted", 9))
-		same(w, "whether it was refused", result(w, start(p, Text, "a", "")), "true")
-		p.quiet()
+		p := w.Serve()
+		world.Result(w, world.Start(p, world.Child, "stranger", 9))
+		world.Result(w, world.Start(p, world.Child, "unwanted", 9))
+		world.Same(w, "whether it was refused", world.Result(w, world.Start(p, world.Text, "a", "")), "true")
+		p.UntilQuiet()
 		var outputs []string
 		for _, id := range []string{"stranger", "own", "unwanted", "started"} {
-			outputs = append(outputs, p.status(id).Output.Text())
+			outputs = append(outputs, p.StatusOf(id).Output.Text())
 		}
-		same(w, "outputs", strings.Join(outputs, " "), "9 4 5 7")
-		dead := p.deadLetters()
-		same(w, "refused starts", len(dead), 1)
-		w.mentions(dead[0].Reason, "task.Replace")
+		world.Same(w, "outputs", strings.Join(outputs, " "), "9 4 5 7")
+		dead := p.AllDeadLetters()
+		world.Same(w, "refused starts", len(dead), 1)
+		w.Mentions(dead[0].Reason, "task.Replace")
 	})
 }
 
 func TestCallThatLosesARaceInItsOwnEpisodeNeverBegins(t *testing.T) {
-	onEach(t, func(w *world) {
-		runs := w.basics()
-		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
-			_, err := task.First(ctx, Double.Call(ctx, 1), Number.Wait(ctx))
+	world.OnEach(t, func(w *world.World) {
+		runs := w.RegisterBasics()
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			_, err := task.First(ctx, world.Double.Call(ctx, 1), world.Number.Wait(ctx))
 			return 0, err
 		})
-		client := w.client()
-		run := start(client, Main, "a", 0)
-		w.ok(taskhub.Raise(w.ctx(), client.Hub, "a", Number, 1, nil))
-		w.serve()
-		result(w, run)
+		client := w.Client()
+		run := world.Start(client, world.Main, "a", 0)
+		w.OK(taskhub.Raise(w.Ctx(), client.Hub, "a", world.Number, 1, nil))
+		w.Serve()
+		world.Result(w, run)
 		time.Sleep(time.Minute)
-		same(w, "runs", len(runs.all()), 0)
+		world.Same(w, "runs", len(runs.All()), 0)
 	})
 }

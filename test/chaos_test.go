@@ -12,10 +12,11 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-var kills = flag.Int("kills", map[bool]int{false: 8, true: 500}[soak], "how many workers TestChaos kills")
+var kills = flag.Int("kills", map[bool]int{false: 8, true: 500}[world.Soak], "how many workers TestChaos kills")
 
 // blow is a kill, or a freeze that lasts until end.
 type blow struct {
@@ -27,12 +28,12 @@ func (b blow) within(from, to time.Time) bool { return !b.end.Before(from) && !b
 
 func TestChaos(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s *site) {
-		s.patience += time.Duration(*kills) * time.Second
+		s.Patience += time.Duration(*kills) * time.Second
 		spawn := func() *child { return s.spawn("worker", "--lease", "1s", "--lock", "4s", "--max-activities", "16") }
 		workers := []*child{spawn(), spawn(), spawn()}
 		var killed, frozen []blow
 		var thaw func()
-		acknowledged, pause := 0, map[bool]time.Duration{false: 10 * time.Millisecond, true: 300 * time.Millisecond}[s.azure()]
+		acknowledged, pause := 0, map[bool]time.Duration{false: 10 * time.Millisecond, true: 300 * time.Millisecond}[s.IsAzure()]
 		stop, stopped := make(chan struct{}), make(chan error, 1)
 		go func() {
 			var err error
@@ -43,13 +44,13 @@ func TestChaos(t *testing.T) {
 					return
 				case <-time.After(pause):
 				}
-				if _, err = taskhub.Start(s.Context(), s.hub.Hub, Main, 40, &taskhub.StartOptions{ID: fmt.Sprint(acknowledged)}); err == nil {
-					err = taskhub.Signal(s.Context(), s.hub.Hub, Add, Counter.Key("starts"), 1, nil)
+				if _, err = taskhub.Start(s.Context(), s.hub.Hub, world.Main, 40, &taskhub.StartOptions{ID: fmt.Sprint(acknowledged)}); err == nil {
+					err = taskhub.Signal(s.Context(), s.hub.Hub, world.Add, world.Counter.Key("starts"), 1, nil)
 				}
 			}
 		}()
 
-		s.until("work is under way", func() bool { return len(s.ledger()) > 0 })
+		s.Until("work is under way", func() bool { return len(s.ledger()) > 0 })
 		for len(killed) < *kills || thaw != nil {
 			time.Sleep(rand.N(1200 * time.Millisecond))
 			i, now := rand.N(len(workers)), time.Now()
@@ -69,21 +70,21 @@ func TestChaos(t *testing.T) {
 			}
 		}
 		close(stop)
-		s.ok(<-stopped)
+		s.OK(<-stopped)
 
 		convicted := 0
-		s.until("all is done", func() bool {
-			for _, d := range s.hub.deadLetters() {
-				s.mentions(d.Reason, " died") // so many deaths in a row can make the innocent look guilty
-				s.ok(s.hub.RetryDeadLetter(s.ctx(), d.ID, nil))
+		s.Until("all is done", func() bool {
+			for _, d := range s.hub.AllDeadLetters() {
+				s.Mentions(d.Reason, " died") // so many deaths in a row can make the innocent look guilty
+				s.OK(s.hub.RetryDeadLetter(s.Ctx(), d.ID, nil))
 				convicted++
 			}
-			return s.hub.queued() == 0 && s.completed() == acknowledged
+			return s.hub.Queued() == 0 && s.completed() == acknowledged
 		})
-		same(t, "signals", state(s.hub, Counter.Key("starts")), acknowledged)
-		s.hub.healthy()
+		world.Same(t, "signals", world.State(s.hub, world.Counter.Key("starts")), acknowledged)
+		s.hub.CheckHealthy()
 		runs, repeats := s.bookings(), 0
-		same(t, "calls that have run", len(runs), 3*acknowledged)
+		world.Same(t, "calls that have run", len(runs), 3*acknowledged)
 		for i := range acknowledged {
 			repeats += s.checkRepeats(fmt.Sprint(i), runs, killed, frozen)
 		}
@@ -95,13 +96,13 @@ func TestChaos(t *testing.T) {
 // checkRepeats fails unless each repeat of a call was in flight at a blow. It returns how many there were.
 func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen []blow) (repeats int) {
 	s.Helper()
-	in := s.hub.status(id)
-	same(s, "output of "+id, in.Output.Text(), "3")
+	in := s.hub.StatusOf(id)
+	world.Same(s, "output of "+id, in.Output.Text(), "3")
 	var asked time.Time
 	var answered []int
 	var episodes []history.Event
-	for e, err := range s.hub.History(s.ctx(), id, nil) {
-		s.ok(err)
+	for e, err := range s.hub.History(s.Ctx(), id, nil) {
+		s.OK(err)
 		if e.Kind == history.TaskScheduled || e.Kind == history.TaskCompleted || e.Kind == history.OrchestratorCompleted {
 			episodes = append(episodes, e)
 		}
@@ -122,7 +123,7 @@ func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen
 		// Each blow can cost a delivery and a copy from the outbox.
 		excuses := 2 * len(slices.DeleteFunc(slices.Concat(killed, frozen), func(b blow) bool { return !b.within(asked, recorded.Add(4*time.Second)) }))
 		unexplained := slices.DeleteFunc(slices.Clone(all), func(run booking) bool {
-			if s.stepwise {
+			if s.BackEnd.Stepwise {
 				excuses--
 				return excuses >= 0
 			}
@@ -134,6 +135,6 @@ func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen
 			s.Errorf("step %d of %s has run as %v, and no blow explains %v", e.Step, id, all, unexplained)
 		}
 	}
-	same(s, "results recorded for "+id, answered, []int{0, 1, 2})
+	world.Same(s, "results recorded for "+id, answered, []int{0, 1, 2})
 	return repeats
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/server"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -39,46 +40,46 @@ func browse(t testing.TB, hub *taskhub.Hub) func(address string) string {
 }
 
 func TestFirstPageCountsWhatEveryWorkerHasDone(t *testing.T) {
-	onEachQuick(t, func(w *world) {
-		Main.Register(w.reg, func(_ *task.Context, n int) (int, error) {
+	world.OnEachQuick(t, func(w *world.World) {
+		world.Main.Register(w.Registry, func(_ *task.Context, n int) (int, error) {
 			if n%4 == 0 {
 				return 0, task.ErrorCode("Refused")
 			}
 			return n, nil
 		})
-		a, b := w.serve(), w.serve()
-		w.until("both hold partitions", func() bool { return len(a.shares()) == 2 && a.shares()[""] == 0 })
+		a, b := w.Serve(), w.Serve()
+		w.Until("both hold partitions", func() bool { return len(a.PartitionsByOwner()) == 2 && a.PartitionsByOwner()[""] == 0 })
 		for i := range 20 {
-			_, err := a.Wait(w.ctx(), start(a, Main, fmt.Sprint("n", i), i).ID(), nil)
-			w.ok(err)
+			_, err := a.Wait(w.Ctx(), world.Start(a, world.Main, fmt.Sprint("n", i), i).ID(), nil)
+			w.OK(err)
 		}
-		start(a, Child, "unknown", 0)
-		a.stalled("unknown")
-		b.stop()
+		world.Start(a, world.Child, "unknown", 0)
+		a.UntilStalled("unknown")
+		b.Stop()
 		time.Sleep(20 * time.Second)
 
-		open := browse(w, w.client().Hub)
-		w.mentions(open(""), "Completed</span> <strong>15<", "Failed</span> <strong>5<", "1 stalled instance", "<strong>20</strong> finished a minute", "5 failed")
+		open := browse(w, w.Client().Hub)
+		w.Mentions(open(""), "Completed</span> <strong>15<", "Failed</span> <strong>5<", "1 stalled instance", "<strong>20</strong> finished a minute", "5 failed")
 		time.Sleep(2 * time.Minute)
-		w.mentions(open(""), "<strong>0</strong> finished a minute", "20 in 15 min")
+		w.Mentions(open(""), "<strong>0</strong> finished a minute", "20 in 15 min")
 	})
 }
 
 func TestOpenTabReadsOnlyASampleOfAnAzureTable(t *testing.T) {
-	on(t, []backEnd{onAzurite}, func(w *world) {
-		w.account.Play(azurite.Mischief{}) // short pages make a smaller sample
+	world.On(t, world.Only(world.Azure), func(w *world.World) {
+		w.Account.Play(azurite.Mischief{}) // short pages make a smaller sample
 		// Entities sort first, and alone would fill the sample.
 		const entities, instances = 1100, 1050
-		rows := w.raw().Tracking
+		rows := w.RawHub().Tracking
 		for i := range entities + instances {
 			in := tracking.Instance{ID: fmt.Sprint("@e@", i), Name: "e", Status: history.Running, CreatedAt: time.Now().Add(time.Duration(i) * time.Second)}
 			if i < instances {
 				in.ID, in.Name, in.Status = fmt.Sprintf("n%04d", i), fmt.Sprint("Name", i), history.Completed
 			}
-			_, err := rows.PutRow(w.ctx(), tracking.Row{Instance: in})
-			w.ok(err)
+			_, err := rows.PutRow(w.Ctx(), tracking.Row{Instance: in})
+			w.OK(err)
 		}
-		p := w.client()
+		p := w.Client()
 		var mu sync.Mutex
 		var filters []string
 		hook := azurite.Hook(func(r azurite.Request, do func() error) error {
@@ -92,30 +93,30 @@ func TestOpenTabReadsOnlyASampleOfAnAzureTable(t *testing.T) {
 			mu.Unlock()
 			return do()
 		})
-		p.wire.Store(&hook)
+		p.RequestHook.Store(&hook)
 
 		open := browse(w, p.Hub)
 		first := open("")
-		w.mentions(first, "the first 1,000 instances by ID", "Newest first among 1,000 instances", ">n0999</a>", `data-refresh="2000"`)
+		w.Mentions(first, "the first 1,000 instances by ID", "Newest first among 1,000 instances", ">n0999</a>", `data-refresh="2000"`)
 		open("")
-		same(w, "reads for two tabs", filters, []string{"", "(PartitionKey ge 'A')", "", "(PartitionKey ge 'A')"})
+		world.Same(w, "reads for two tabs", filters, []string{"", "(PartitionKey ge 'A')", "", "(PartitionKey ge 'A')"})
 
 		next := regexp.MustCompile(`rel="next" href="\./(.*?)"`).FindStringSubmatch(first)[1]
-		w.mentions(open(html.UnescapeString(next)), ">n0949</a>")
-		same(w, "reads after paging", len(filters), 4)
-		w.mentions(open("?name=Name1040"), ">n1040</a>", "not refreshed by itself", `data-refresh="0"`)
+		w.Mentions(open(html.UnescapeString(next)), ">n0949</a>")
+		world.Same(w, "reads after paging", len(filters), 4)
+		w.Mentions(open("?name=Name1040"), ">n1040</a>", "not refreshed by itself", `data-refresh="0"`)
 	})
 }
 
 func TestSampleOfHeavyRowsIsSmaller(t *testing.T) {
-	on(t, []backEnd{onAzurite}, func(w *world) {
-		w.account.Play(azurite.Mischief{}) // short pages make a smaller sample
-		rows, heavy := w.raw().Tracking, history.TextPayload(strings.Repeat("1", 30_000))
+	world.On(t, world.Only(world.Azure), func(w *world.World) {
+		w.Account.Play(azurite.Mischief{}) // short pages make a smaller sample
+		rows, heavy := w.RawHub().Tracking, history.TextPayload(strings.Repeat("1", 30_000))
 		for i := range 150 {
 			in := tracking.Instance{ID: fmt.Sprint("n", i), Name: "n", Status: history.Completed, Input: heavy, Output: heavy}
-			_, err := rows.PutRow(w.ctx(), tracking.Row{Instance: in})
-			w.ok(err)
+			_, err := rows.PutRow(w.Ctx(), tracking.Row{Instance: in})
+			w.OK(err)
 		}
-		w.mentions(browse(w, w.client().Hub)(""), "the first 13")
+		w.Mentions(browse(w, w.Client().Hub)(""), "the first 13")
 	})
 }

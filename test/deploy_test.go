@@ -25,6 +25,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -74,16 +75,16 @@ func (c container) flag(name string) string {
 func (s *site) manifests() map[string]manifest {
 	all := map[string]manifest{}
 	paths, err := filepath.Glob("../deploy/kubernetes/*.yaml")
-	s.ok(err)
+	s.OK(err)
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
-		s.ok(err)
+		s.OK(err)
 		for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
 			var m manifest
 			if err = dec.Decode(&m); errors.Is(err, io.EOF) {
 				break
 			}
-			s.ok(err)
+			s.OK(err)
 			all[m.Kind+"/"+m.Metadata.Name] = m
 		}
 	}
@@ -94,7 +95,7 @@ func (s *site) manifests() map[string]manifest {
 func (s *site) pod(c container) *child {
 	args := slices.Clone(c.Args)
 	for _, p := range c.Ports {
-		same(s, "--"+p.Name, c.flag(p.Name), fmt.Sprint(":", p.Port))
+		world.Same(s, "--"+p.Name, c.flag(p.Name), fmt.Sprint(":", p.Port))
 		args = append(args, "--"+p.Name+"=127.0.0.1:0")
 	}
 	return s.run(s.stock(), args...)
@@ -103,7 +104,7 @@ func (s *site) pod(c container) *child {
 // served waits for a process to log the address of gRPC or HTTP.
 func (s *site) served(c *child, protocol string) string {
 	var found []string
-	s.until("it serves "+protocol, func() bool {
+	s.Until("it serves "+protocol, func() bool {
 		found = regexp.MustCompile(`serving ` + protocol + `.*?(127\.0\.0\.1:\d+)`).FindStringSubmatch(c.logged())
 		return found != nil || c.ended()
 	})
@@ -115,20 +116,20 @@ func (s *site) served(c *child, protocol string) string {
 
 // get returns the status and the body.
 func (s *site) get(c *child, path string) string {
-	r, err := http.NewRequestWithContext(s.ctx(), http.MethodGet, "http://"+s.served(c, "HTTP")+path, nil)
-	s.ok(err)
+	r, err := http.NewRequestWithContext(s.Ctx(), http.MethodGet, "http://"+s.served(c, "HTTP")+path, nil)
+	s.OK(err)
 	r.Close = true
 	reply, err := http.DefaultClient.Do(r)
-	s.ok(err)
+	s.OK(err)
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
-	s.ok(err)
+	s.OK(err)
 	return reply.Status + " " + string(body)
 }
 
 func (s *site) probes(running *child, c container) {
 	for _, p := range []probe{c.Liveness, c.Readiness} {
-		same(s, "probe of "+p.Get.Path, p.Get.Port+" "+s.get(running, p.Get.Path), "http 200 OK ok\n")
+		world.Same(s, "probe of "+p.Get.Path, p.Get.Port+" "+s.get(running, p.Get.Path), "http 200 OK ok\n")
 	}
 }
 
@@ -149,17 +150,17 @@ func (s *site) scaled(all map[string]manifest, name string, scaler pb.ExternalSc
 	pod, metadata := all["Deployment/"+object.Target.Name].Spec.Template.Spec, maps.Clone(object.Triggers[0].Metadata)
 	d := &scaled{site: s, container: pod.Containers[0], scaler: scaler, ref: &pb.ScaledObjectRef{Name: name, ScalerMetadata: metadata}, most: object.Most}
 	drain, err := time.ParseDuration(d.flag("drain"))
-	s.ok(err)
+	s.OK(err)
 	if time.Duration(pod.Grace)*time.Second < drain+15*time.Second {
 		s.Errorf("%s: a grace period of %d s does not cover a drain of %v and the clean-up", name, pod.Grace, drain)
 	}
-	same(s, "activities for each worker", metadata["activitiesPerWorker"], d.flag("max-activities"))
-	s.mentions(metadata["scalerAddress"], all["Deployment/scaler"].Spec.Template.Spec.Containers[0].flag("grpc"))
-	same(s, "the token's variable", metadata["tokenFromEnv"], "TASKHUB_TOKEN")
+	world.Same(s, "activities for each worker", metadata["activitiesPerWorker"], d.flag("max-activities"))
+	s.Mentions(metadata["scalerAddress"], all["Deployment/scaler"].Spec.Template.Spec.Containers[0].flag("grpc"))
+	world.Same(s, "the token's variable", metadata["tokenFromEnv"], "TASKHUB_TOKEN")
 	metadata["tokenFromEnv"], metadata["pushInterval"] = "secret", "100ms"
 
 	stream, err := scaler.StreamIsActive(s.Context(), d.ref)
-	s.ok(err)
+	s.OK(err)
 	go func() {
 		for active, err := stream.Recv(); err == nil; active, err = stream.Recv() {
 			d.pushed.Store(active.GetResult())
@@ -173,11 +174,11 @@ func (d *scaled) reconcile() (replicas int) {
 	if len(d.pods) == 0 && !d.pushed.Load() {
 		return 0
 	}
-	spec, err := d.scaler.GetMetricSpec(d.ctx(), d.ref)
-	d.ok(err)
+	spec, err := d.scaler.GetMetricSpec(d.Ctx(), d.ref)
+	d.OK(err)
 	metric := spec.GetMetricSpecs()[0]
-	values, err := d.scaler.GetMetrics(d.ctx(), &pb.GetMetricsRequest{ScaledObjectRef: d.ref, MetricName: metric.GetMetricName()})
-	d.ok(err)
+	values, err := d.scaler.GetMetrics(d.Ctx(), &pb.GetMetricsRequest{ScaledObjectRef: d.ref, MetricName: metric.GetMetricName()})
+	d.OK(err)
 	wanted := min(int(values.GetMetricValues()[0].GetMetricValue()/metric.GetTargetSize()), d.most)
 	if wanted >= len(d.pods) {
 		d.needed = time.Now()
@@ -199,11 +200,11 @@ func TestManifestsScaleFromZeroAndBack(t *testing.T) {
 		s.env = append(s.env, "TASKHUB_TOKEN=secret", "TASKHUB_HUB=orders")
 		all := s.manifests()
 		pod := all["Deployment/scaler"].Spec.Template.Spec
-		same(t, "exit status of the init container", s.exitCode(s.pod(pod.Init[0])), 0)
+		world.Same(t, "exit status of the init container", s.exitCode(s.pod(pod.Init[0])), 0)
 		scaler := s.pod(pod.Containers[0])
 		s.probes(scaler, pod.Containers[0])
 		conn, err := grpc.NewClient(s.served(scaler, "gRPC"), grpc.WithTransportCredentials(insecure.NewCredentials()))
-		s.ok(err)
+		s.OK(err)
 		defer conn.Close()
 		orders, shipments := s.scaled(all, "orders", pb.NewExternalScalerClient(conn)), s.scaled(all, "shipments", pb.NewExternalScalerClient(conn))
 
@@ -211,31 +212,31 @@ func TestManifestsScaleFromZeroAndBack(t *testing.T) {
 		for i := range n {
 			burst = fmt.Appendf(burst, `{"id": "o%d", "item": "kettle", "quantity": 1}`+"\n", i)
 		}
-		s.ok(os.WriteFile(filepath.Join(s.dir, "burst.jsonl"), burst, 0o600))
-		same(t, "exit status", s.exitCode(s.spawn("start", "Hello", `"tomorrow"`, "--at", "24h")), 0)
-		if s.stepwise { // a worker has to take the start in, and sets a timer for it
-			s.until("a worker comes", func() bool { return orders.reconcile() == 1 })
-			s.until("it has gone", func() bool { return orders.reconcile() == 0 && !orders.pushed.Load() })
+		s.OK(os.WriteFile(filepath.Join(s.dir, "burst.jsonl"), burst, 0o600))
+		world.Same(t, "exit status", s.exitCode(s.spawn("start", "Hello", `"tomorrow"`, "--at", "24h")), 0)
+		if s.BackEnd.Stepwise { // a worker has to take the start in, and sets a timer for it
+			s.Until("a worker comes", func() bool { return orders.reconcile() == 1 })
+			s.Until("it has gone", func() bool { return orders.reconcile() == 0 && !orders.pushed.Load() })
 		}
-		s.mentions(s.get(scaler, "/metrics?code=secret"), `taskhub_queue_backlog{hub="orders",queue="control-03"} 0`)
-		same(t, "replicas with nothing due", orders.reconcile()+shipments.reconcile(), 0)
+		s.Mentions(s.get(scaler, "/metrics?code=secret"), `taskhub_queue_backlog{hub="orders",queue="control-03"} 0`)
+		world.Same(t, "replicas with nothing due", orders.reconcile()+shipments.reconcile(), 0)
 
 		// They come due together, and so it is a timer that wakes the hub.
-		same(t, "exit status", s.exitCode(s.spawn("start", "ProcessOrder", "--batch", "burst.jsonl", "--id-field", "id", "--at", "1s")), 0)
-		s.options.Name = "orders"
-		s.hub = s.client()
-		s.until("all are shipped, and no worker is left", func() bool { return orders.reconcile()+shipments.reconcile() == 0 && s.completed() == n })
+		world.Same(t, "exit status", s.exitCode(s.spawn("start", "ProcessOrder", "--batch", "burst.jsonl", "--id-field", "id", "--at", "1s")), 0)
+		s.Options.Name = "orders"
+		s.hub = s.Client()
+		s.Until("all are shipped, and no worker is left", func() bool { return orders.reconcile()+shipments.reconcile() == 0 && s.completed() == n })
 
 		t.Logf("at most %d workers for orders, and %d for shipments", orders.peak, shipments.peak)
 		if orders.peak < 2 || shipments.peak < 1 {
 			t.Error("the burst was not scaled for")
 		}
 		for _, worker := range slices.Concat(orders.gone, shipments.gone) {
-			same(t, "exit status of a worker", s.exitCode(worker), 0)
+			world.Same(t, "exit status of a worker", s.exitCode(worker), 0)
 		}
 		for _, worker := range shipments.gone {
-			same(t, "a shipment worker held a partition", strings.Contains(worker.logged(), "lease acquired"), false)
+			world.Same(t, "a shipment worker held a partition", strings.Contains(worker.logged(), "lease acquired"), false)
 		}
-		same(t, "steps recorded, and instances waiting", []int{len(s.recorded()), len(s.hub.list(tracking.Query{Statuses: []history.Status{history.Pending}}))}, []int{3 * n, 1})
+		world.Same(t, "steps recorded, and instances waiting", []int{len(s.recorded()), len(s.hub.Statuses(tracking.Query{Statuses: []history.Status{history.Pending}}))}, []int{3 * n, 1})
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -23,158 +24,158 @@ type (
 )
 
 // deployOrders makes a new registry that passes an order of type T through each kind of step. Each result is the order as its code saw it.
-func deployOrders[T any](w *world) {
-	w.reg = task.NewRegistry()
+func deployOrders[T any](w *world.World) {
+	w.Registry = task.NewRegistry()
 	see := func(order T) (string, error) { return fmt.Sprint(order), nil }
-	task.Orchestration[T, string]("Input").Register(w.reg, func(_ *task.Context, order T) (string, error) { return see(order) })
-	task.Orchestration[int, string]("Event").Register(w.reg, func(ctx *task.Context, _ int) (string, error) {
+	task.Orchestration[T, string]("Input").Register(w.Registry, func(_ *task.Context, order T) (string, error) { return see(order) })
+	task.Orchestration[int, string]("Event").Register(w.Registry, func(ctx *task.Context, _ int) (string, error) {
 		order, _ := task.Event[T]("Order").Wait(ctx).Await()
 		return see(order)
 	})
-	task.Orchestration[int, string]("Result").Register(w.reg, func(ctx *task.Context, _ int) (string, error) {
+	task.Orchestration[int, string]("Result").Register(w.Registry, func(ctx *task.Context, _ int) (string, error) {
 		order, _ := task.Activity[int, T]("Fetch").Call(ctx, 0).Await()
 		return see(order)
 	})
-	task.Activity[T, string]("See").Register(w.reg, func(_ context.Context, order T) (string, error) { return see(order) })
-	task.Operation[string, T, string]("See").Register(w.reg, Journal, func(_ *task.EntityContext, seen *string, order T) (string, error) {
+	task.Activity[T, string]("See").Register(w.Registry, func(_ context.Context, order T) (string, error) { return see(order) })
+	task.Operation[string, T, string]("See").Register(w.Registry, world.Journal, func(_ *task.EntityContext, seen *string, order T) (string, error) {
 		*seen += fmt.Sprint(order)
 		return "", nil
 	})
-	task.Operation[T, int, int]("Touch").Register(w.reg, "Order", func(*task.EntityContext, *T, int) (int, error) { return 0, nil })
+	task.Operation[T, int, int]("Touch").Register(w.Registry, "Order", func(*task.EntityContext, *T, int) (int, error) { return 0, nil })
 }
 
 // oldCodeStallsOn has new code write an order in every place, and old code meet it.
-func oldCodeStallsOn[T comparable](w *world, order T) {
+func oldCodeStallsOn[T comparable](w *world.World, order T) {
 	const Caller = task.Orchestration[int, string]("Caller")
 	stored := task.Entity[T]("Order").Key("k")
 	// These stand for what newer workers have done.
 	newer := func() {
-		task.Activity[int, T]("Fetch").Register(w.reg, func(context.Context, int) (T, error) { return order, nil })
-		task.Operation[T, T, int]("Put").Register(w.reg, "Order", func(_ *task.EntityContext, state *T, v T) (int, error) { *state = v; return 0, nil })
-		Caller.Register(w.reg, func(ctx *task.Context, _ int) (string, error) {
+		task.Activity[int, T]("Fetch").Register(w.Registry, func(context.Context, int) (T, error) { return order, nil })
+		task.Operation[T, T, int]("Put").Register(w.Registry, "Order", func(_ *task.EntityContext, state *T, v T) (int, error) { *state = v; return 0, nil })
+		Caller.Register(w.Registry, func(ctx *task.Context, _ int) (string, error) {
 			return task.Activity[T, string]("See").Call(ctx, order).Await()
 		})
 	}
 	deployOrders[oldOrder](w)
 	newer()
-	w.unhurried()
-	p := w.serve()
-	start(p, task.Orchestration[T, string]("Input"), "input", order)
-	start(p, task.Orchestration[int, string]("Event"), "event", 0)
-	raise(p, "event", "Order", order)
-	start(p, task.Orchestration[int, string]("Result"), "result", 0)
-	start(p, Caller, "activity", 0)
-	signal(p, task.Operation[string, T, string]("See"), Journal.Key("k"), order)
-	signal(p, task.Operation[T, T, int]("Put"), stored, order)
-	signal(p, task.Operation[T, int, int]("Touch"), stored, 0)
-	for _, id := range []string{"input", "event", "result", "activity", string(Journal.Key("k")), string(stored)} {
-		w.mentions(p.stalled(id), "cannot be read", "oldOrder", "deploy code that can")
+	w.UseLongLeases()
+	p := w.Serve()
+	world.Start(p, task.Orchestration[T, string]("Input"), "input", order)
+	world.Start(p, task.Orchestration[int, string]("Event"), "event", 0)
+	world.Raise(p, "event", "Order", order)
+	world.Start(p, task.Orchestration[int, string]("Result"), "result", 0)
+	world.Start(p, Caller, "activity", 0)
+	world.Signal(p, task.Operation[string, T, string]("See"), world.Journal.Key("k"), order)
+	world.Signal(p, task.Operation[T, T, int]("Put"), stored, order)
+	world.Signal(p, task.Operation[T, int, int]("Touch"), stored, 0)
+	for _, id := range []string{"input", "event", "result", "activity", string(world.Journal.Key("k")), string(stored)} {
+		w.Mentions(p.UntilStalled(id), "cannot be read", "oldOrder", "deploy code that can")
 	}
-	p.stop()
+	p.Stop()
 
 	deployOrders[T](w)
 	newer()
-	p = w.serve()
+	p = w.Serve()
 	for id, name := range map[string]task.Orchestration[int, string]{"input": "Input", "event": "Event", "result": "Result", "activity": Caller} {
-		same(w, "result of "+id, result(w, taskhub.Find(p.Hub, name, id)), fmt.Sprint(order))
+		world.Same(w, "result of "+id, world.Result(w, taskhub.Find(p.Hub, name, id)), fmt.Sprint(order))
 	}
-	p.quiet()
-	same(w, "what the operation saw", state(p, Journal.Key("k")), fmt.Sprint(order))
-	same(w, "state", state(p, stored), order)
-	same(w, "dead letters", len(p.deadLetters()), 0)
+	p.UntilQuiet()
+	world.Same(w, "what the operation saw", world.State(p, world.Journal.Key("k")), fmt.Sprint(order))
+	world.Same(w, "state", world.State(p, stored), order)
+	world.Same(w, "dead letters", len(p.AllDeadLetters()), 0)
 }
 
 func TestOldCodeStallsOnAValueOfAWiderType(t *testing.T) {
-	onEach(t, func(w *world) { oldCodeStallsOn(w, widerOrder{2.5}) })
+	world.OnEach(t, func(w *world.World) { oldCodeStallsOn(w, widerOrder{2.5}) })
 }
 
 func TestOldCodeStallsOnAFieldThatItWouldDrop(t *testing.T) {
-	onEach(t, func(w *world) { oldCodeStallsOn(w, largerOrder{2, "EUR"}) })
+	world.OnEach(t, func(w *world.World) { oldCodeStallsOn(w, largerOrder{2, "EUR"}) })
 }
 
 func TestEntityWaitsForAnOperationThatNewerCodeCalls(t *testing.T) {
-	onEach(t, func(w *world) {
+	world.OnEach(t, func(w *world.World) {
 		const Newer = task.Operation[int, int, int]("Newer")
-		registerEntities(w.reg)
-		k := Counter.Key("k")
-		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
-			results, err := task.All(Add.Call(ctx, k, 1), Newer.Call(ctx, k, 0), Add.Call(ctx, k, 1))
+		world.RegisterEntities(w.Registry)
+		k := world.Counter.Key("k")
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			results, err := task.All(world.Add.Call(ctx, k, 1), Newer.Call(ctx, k, 0), world.Add.Call(ctx, k, 1))
 			return results[2], err
 		})
-		p := w.serve()
-		run := start(p, Main, "a", 0)
-		w.until("the entity stalls", func() bool { return state(p, k) == 1 && p.status(string(k)).Stalled != "" })
-		w.mentions(p.stalled(string(k)), `no operation "Newer"`)
-		Newer.Register(w.reg, Counter, func(_ *task.EntityContext, count *int, _ int) (int, error) { *count *= 10; return 0, nil })
-		same(w, "result", result(w, run), 11)
+		p := w.Serve()
+		run := world.Start(p, world.Main, "a", 0)
+		w.Until("the entity stalls", func() bool { return world.State(p, k) == 1 && p.StatusOf(string(k)).Stalled != "" })
+		w.Mentions(p.UntilStalled(string(k)), `no operation "Newer"`)
+		Newer.Register(w.Registry, world.Counter, func(_ *task.EntityContext, count *int, _ int) (int, error) { *count *= 10; return 0, nil })
+		world.Same(w, "result", world.Result(w, run), 11)
 	})
 }
 
 func TestRollbackStallsOnWhatNewerCodeHasPlayed(t *testing.T) {
-	onEach(t, func(w *world) {
-		deploy := func(patch func(*task.Context) bool) *process {
-			w.reg = task.NewRegistry()
-			Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+	world.OnEach(t, func(w *world.World) {
+		deploy := func(patch func(*task.Context) bool) *world.Process {
+			w.Registry = task.NewRegistry()
+			world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
 				discount := patch(ctx)
-				_, _ = waitOnce(ctx, 0)
+				_, _ = world.WaitOnce(ctx, 0)
 				return fmt.Sprint(discount), nil
 			})
-			return w.serve()
+			return w.Serve()
 		}
 		p := deploy(func(ctx *task.Context) bool { return ctx.Patched("discount") })
-		start(p, Text, "patched", "")
-		p.untilWaits("patched", "event Number")
-		p.stop()
+		world.Start(p, world.Text, "patched", "")
+		p.UntilWaits("patched", "event Number")
+		p.Stop()
 
 		p = deploy(func(*task.Context) bool { return false })
-		raise(p, "patched", Number, 0)
-		w.mentions(p.stalled("patched"), `patch "discount"`, "RetirePatch")
-		p.stop()
+		world.Raise(p, "patched", world.Number, 0)
+		w.Mentions(p.UntilStalled("patched"), `patch "discount"`, "RetirePatch")
+		p.Stop()
 
 		p = deploy(func(ctx *task.Context) bool { ctx.RetirePatch("discount"); return true })
-		same(w, "result", result(w, taskhub.Find(p.Hub, Text, "patched")), "true")
-		start(p, Text, "retired", "")
-		p.untilWaits("retired", "event Number")
-		p.stop()
+		world.Same(w, "result", world.Result(w, taskhub.Find(p.Hub, world.Text, "patched")), "true")
+		world.Start(p, world.Text, "retired", "")
+		p.UntilWaits("retired", "event Number")
+		p.Stop()
 
 		p = deploy(func(*task.Context) bool { return true })
-		raise(p, "retired", Number, 0)
-		same(w, "result", result(w, taskhub.Find(p.Hub, Text, "retired")), "true")
+		world.Raise(p, "retired", world.Number, 0)
+		world.Same(w, "result", world.Result(w, taskhub.Find(p.Hub, world.Text, "retired")), "true")
 	})
 }
 
 func TestEventThatPeopleMistypeNeverPassesForAnAnswer(t *testing.T) {
-	onEach(t, func(w *world) {
+	world.OnEach(t, func(w *world.World) {
 		const Approved, Typed = task.Event[bool]("Approved"), task.Event[history.Payload]("Approved")
-		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
 			yes, err := Approved.Wait(ctx, task.Timeout(time.Minute)).Await()
-			_, _ = waitOnce(ctx, 0)
+			_, _ = world.WaitOnce(ctx, 0)
 			return fmt.Sprint(yes, err), nil
 		})
-		w.worker.CacheSize = -1 // so that what was passed over is replayed
-		w.unhurried()
-		p := w.serve()
-		corrected, abandoned := start(p, Text, "corrected", ""), start(p, Text, "abandoned", "")
+		w.WorkerOptions.CacheSize = -1 // so that what was passed over is replayed
+		w.UseLongLeases()
+		p := w.Serve()
+		corrected, abandoned := world.Start(p, world.Text, "corrected", ""), world.Start(p, world.Text, "abandoned", "")
 		for _, id := range []string{"corrected", "abandoned"} {
 			for _, nothing := range []history.Payload{{}, history.TextPayload("null"), history.TextPayload("")} {
-				raise(p, id, Typed, nothing)
+				world.Raise(p, id, Typed, nothing)
 			}
-			w.until("all three are unread", func() bool { return p.status(id).Unread["Approved"] == 3 })
-			w.mentions(p.waits(id), "event Approved")
-			raise(p, id, Typed, history.TextPayload(`"yes"`))
-			w.mentions(p.stalled(id), "event Approved", "raise it again")
-			raise(p, id, Number, 0)
+			w.Until("all three are unread", func() bool { return p.StatusOf(id).Unread["Approved"] == 3 })
+			w.Mentions(p.Waits(id), "event Approved")
+			world.Raise(p, id, Typed, history.TextPayload(`"yes"`))
+			w.Mentions(p.UntilStalled(id), "event Approved", "raise it again")
+			world.Raise(p, id, world.Number, 0)
 		}
-		raise(p, "corrected", Typed, history.TextPayload("true"))
-		same(w, "result", result(w, corrected), "true <nil>")
-		same(w, "result", result(w, abandoned), "false event Approved: Timeout")
+		world.Raise(p, "corrected", Typed, history.TextPayload("true"))
+		world.Same(w, "result", world.Result(w, corrected), "true <nil>")
+		world.Same(w, "result", world.Result(w, abandoned), "false event Approved: Timeout")
 	})
 }
 
 func TestPeopleMaySendMoreFieldsThanTheCodeReads(t *testing.T) {
-	onEach(t, func(w *world) {
+	world.OnEach(t, func(w *world.World) {
 		deployOrders[oldOrder](w)
-		run := start(w.serve(), task.Orchestration[history.Payload, string]("Input"), "a", history.TextPayload(`{"Amount":2,"Note":"hi"}`))
-		same(w, "result", result(w, run), "{2}")
+		run := world.Start(w.Serve(), task.Orchestration[history.Payload, string]("Input"), "a", history.TextPayload(`{"Amount":2,"Note":"hi"}`))
+		world.Same(w, "result", world.Result(w, run), "{2}")
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -32,25 +33,25 @@ var faults = []fault{{"error", false, false}, {"lost reply", true, false}, {"cra
 // sweep runs a test once for each storage call of the process that it arms, and
 // for each fault, until the calls run out. Polls and leases do not count. On Azurite,
 // which is slow, the faults take turns at the calls unless the run is a soak.
-func sweep(t *testing.T, test func(w *world, arm func(*process) *process)) {
-	sweepOn(t, soakOnly("custom"), test)
+func sweep(t *testing.T, test func(w *world.World, arm func(*world.Process) *world.Process)) {
+	sweepOn(t, world.SoakOnly(world.Custom), test)
 }
 
-func sweepOn(t *testing.T, some []backEnd, test func(w *world, arm func(*process) *process)) {
+func sweepOn(t *testing.T, some []world.BackEnd, test func(w *world.World, arm func(*world.Process) *world.Process)) {
 	t.Parallel()
 	for _, b := range some {
 		for i, f := range faults {
-			t.Run(b.name+"/"+f.name, func(t *testing.T) {
+			t.Run(b.Name+"/"+f.name, func(t *testing.T) {
 				t.Parallel()
 				first, stride := int64(1), int64(1)
-				if b.azure() && !soak {
+				if b.IsAzure() && !world.Soak {
 					first, stride = int64(1+i), int64(len(faults))
 				}
 				for n, struck := first, true; struck; n += stride {
 					var calls atomic.Int64
-					b.run(t, func(w *world) {
-						w.options.Partitions = 1
-						test(w, func(p *process) *process { return f.arm(p, n, &calls) })
+					b.Run(t, func(w *world.World) {
+						w.Options.Partitions = 1
+						test(w, func(p *world.Process) *world.Process { return f.arm(p, n, &calls) })
 					})
 					struck = calls.Load() >= n
 					if !struck && n == 1 {
@@ -63,30 +64,30 @@ func sweepOn(t *testing.T, some []backEnd, test func(w *world, arm func(*process
 }
 
 // arm has the fault strike the nth call of a process. On Azure that is the nth request, below the SDK's retries.
-func (f fault) arm(p *process, n int64, calls *atomic.Int64) *process {
+func (f fault) arm(p *world.Process, n int64, calls *atomic.Int64) *world.Process {
 	strike := func(op string, write, background bool, do func() error) error {
 		if background || (f.lands && !write) || calls.Add(1) != n {
 			return do()
 		}
-		p.w.Cleanup(func() {
-			if p.w.Failed() {
-				p.w.Logf("the fault struck call %d, %s", n, op)
+		p.World.Cleanup(func() {
+			if p.World.Failed() {
+				p.World.Logf("the fault struck call %d, %s", n, op)
 			}
 		})
 		if f.lands {
 			_ = do()
 		}
-		p.dead.Store(f.fatal)
-		return errInjected
+		p.Dead.Store(f.fatal)
+		return world.ErrInjected
 	}
-	if p.w.azure() {
-		p.w.account.Play(azurite.Mischief{Reorder: true}) // so that the nth request is the same in each run
-		p.wire.Store(new(azurite.Hook(func(r azurite.Request, do func() error) error {
+	if p.World.IsAzure() {
+		p.World.Account.Play(azurite.Mischief{Reorder: true}) // so that the nth request is the same in each run
+		p.RequestHook.Store(new(azurite.Hook(func(r azurite.Request, do func() error) error {
 			return strike(r.Op, r.Write, leaseResource.MatchString(r.Resource) || r.Op == "queue receive", do)
 		})))
 		return p
 	}
-	return p.intercept(func(c faulty.Call, do func() error) error {
+	return p.Intercept(func(c faulty.Call, do func() error) error {
 		return strike(c.Op, c.Write, strings.HasPrefix(c.Op, "Leases.") || strings.HasPrefix(c.Op, "TimedLeases.") || c.Op == "Queues.Receive" || c.Op == "Queues.Reveal", do)
 	})
 }
@@ -95,102 +96,138 @@ var leaseResource = regexp.MustCompile(`(partitions|-applease|-leases)$`)
 
 func TestFaultAtEachCallOfAWorker(t *testing.T) {
 	const Word = task.Event[string]("Word")
-	sweep(t, func(w *world, arm func(*process) *process) {
-		w.options.LargePayloadBytes = 1500
+	sweep(t, func(w *world.World, arm func(*world.Process) *world.Process) {
+		w.Options.LargePayloadBytes = 1500
 		large := strings.Repeat("x", 2000)
-		var children tally
-		w.basics()
-		textChild.Register(w.reg, func(ctx *task.Context, s string) (string, error) {
-			return Echo.Call(ctx, s+"c").Await()
+		var children world.Tally
+		w.RegisterBasics()
+		world.TextChild.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
+			return world.Echo.Call(ctx, s+"c").Await()
 		})
-		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) {
+		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
 			word, err := Word.Wait(ctx).Await()
 			if s == "" {
-				return Text.ContinueAsNew(ctx, large+word)
+				return world.Text.ContinueAsNew(ctx, large+word)
 			}
-			s, childErr := textChild.Call(ctx, s+word, task.ID("child")).Await()
+			s, childErr := world.TextChild.Call(ctx, s+word, task.ID("child")).Await()
 			return s, errors.Join(err, childErr, ctx.Sleep(time.Millisecond))
 		})
-		client := w.client()
-		run := start(client, Text, "a", "")
-		raise(client, "a", Word, "1")
-		raise(client, "a", Word, "2")
+		client := w.Client()
+		run := world.Start(client, world.Text, "a", "")
+		world.Raise(client, "a", Word, "1")
+		world.Raise(client, "a", Word, "2")
 
-		p, brief := arm(w.client()).work(), &taskhub.StatusOptions{OmitPayloads: true}
-		w.until("it has finished", func() bool {
+		p, brief := arm(w.Client()).Work(), &taskhub.StatusOptions{OmitPayloads: true}
+		w.Until("it has finished", func() bool {
 			synctest.Wait()
-			if p.dead.Load() {
-				p.kill()
-				if !w.azure() {
-					client.healthy() // no crash leaves anything for a repair
+			if p.Dead.Load() {
+				p.Kill()
+				if !w.IsAzure() {
+					client.CheckHealthy() // no crash leaves anything for a repair
 				}
-				p = w.serve()
+				p = w.Serve()
 			}
-			if child, err := client.Status(w.ctx(), "child", brief); err == nil {
-				children.add(child.Incarnation)
+			if child, err := client.Status(w.Ctx(), "child", brief); err == nil {
+				children.Add(child.Incarnation)
 			}
-			in, err := client.Status(w.ctx(), "a", brief)
-			w.ok(err)
-			return in.Status.Finished() && client.queued() == 0
+			in, err := client.Status(w.Ctx(), "a", brief)
+			w.OK(err)
+			return in.Status.Finished() && client.Queued() == 0
 		})
-		p.hook.Store(nil)
-		p.wire.Store(nil)
-		same(w, "result", strings.TrimPrefix(result(w, run), large), "12c")
-		same(w, "runs of the child", len(children.all()), 1)
-		same(w, "listing", client.list(tracking.Query{}), map[string]history.Status{"a": history.Completed, "child": history.Completed})
+		p.Hook.Store(nil)
+		p.RequestHook.Store(nil)
+		world.Same(w, "result", strings.TrimPrefix(world.Result(w, run), large), "12c")
+		world.Same(w, "runs of the child", len(children.All()), 1)
+		world.Same(w, "listing", client.Statuses(tracking.Query{}), map[string]history.Status{"a": history.Completed, "child": history.Completed})
 		for kind, id := range map[history.Kind]string{
 			history.EventRaised: "a", history.ChildCompleted: "a", history.TimerFired: "a", history.TaskCompleted: "child",
 		} {
-			same(w, string(kind)+" events", len(client.events(id, kind)), 1)
+			world.Same(w, string(kind)+" events", len(client.Events(id, kind)), 1)
 		}
-		w.ok(client.Purge(w.ctx(), "a", &taskhub.PurgeOptions{Recursive: true}))
-		client.empty("a", "child")
+		w.OK(client.Purge(w.Ctx(), "a", &taskhub.PurgeOptions{Recursive: true}))
+		client.CheckEmpty("a", "child")
 	})
 }
 
 func TestFaultAtEachCallOfAStart(t *testing.T) {
 	for _, reuse := range []bool{false, true} {
 		t.Run(fmt.Sprint("reuse=", reuse), func(t *testing.T) {
-			sweep(t, func(w *world, arm func(*process) *process) {
-				Main.Register(w.reg, func(_ *task.Context, n int) (int, error) { return n, nil })
-				p, before := w.serve(), map[string]history.Status{}
+			sweep(t, func(w *world.World, arm func(*world.Process) *world.Process) {
+				world.Main.Register(w.Registry, func(_ *task.Context, n int) (int, error) { return n, nil })
+				p, before := w.Serve(), map[string]history.Status{}
 				if reuse {
 					before["a"] = history.Completed
-					result(w, start(p, Main, "a", 1))
+					world.Result(w, world.Start(p, world.Main, "a", 1))
 				}
-				p.stop()
+				p.Stop()
 				options := &taskhub.StartOptions{ID: "a", IfExists: taskhub.Replace}
-				_, startErr := taskhub.Start(w.ctx(), arm(w.client()).Hub, Main, 2, options)
+				_, startErr := taskhub.Start(w.Ctx(), arm(w.Client()).Hub, world.Main, 2, options)
 
 				// It runs or it does not exist, and either way the ID stays usable.
-				p.work().quiet()
-				if in, err := p.Status(w.ctx(), "a", nil); err == nil && in.Input.Text() == "2" {
-					same(w, "listing", p.list(tracking.Query{}), map[string]history.Status{"a": history.Completed})
+				p.Work().UntilQuiet()
+				if in, err := p.Status(w.Ctx(), "a", nil); err == nil && in.Input.Text() == "2" {
+					world.Same(w, "listing", p.Statuses(tracking.Query{}), map[string]history.Status{"a": history.Completed})
 				} else {
-					w.is(startErr, nil, map[bool]string{false: errInjected.Error(), true: ".invalid"}[w.azure()])
-					same(w, "listing", p.list(tracking.Query{}), before)
+					w.ErrorIs(startErr, nil, map[bool]string{false: world.ErrInjected.Error(), true: ".invalid"}[w.IsAzure()])
+					world.Same(w, "listing", p.Statuses(tracking.Query{}), before)
 				}
-				run, err := taskhub.Start(w.ctx(), p.Hub, Main, 3, options)
-				w.ok(err)
-				same(w, "result", result(w, run), 3)
-				w.ok(p.Purge(w.ctx(), "a", nil))
-				p.empty("a")
+				run, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 3, options)
+				w.OK(err)
+				world.Same(w, "result", world.Result(w, run), 3)
+				w.OK(p.Purge(w.Ctx(), "a", nil))
+				p.CheckEmpty("a")
 			})
 		})
 	}
 }
 
 func TestFaultAtEachCallOfAPurge(t *testing.T) {
-	sweep(t, func(w *world, arm func(*process) *process) {
-		Text.Register(w.reg, func(_ *task.Context, s string) (string, error) { return s + s, nil })
-		p := w.serve()
-		result(w, start(p, Text, "a", strings.Repeat("x", 50_000)))
-		p.quiet()
-		if _, err := arm(w.client()).PurgeAll(w.ctx(), tracking.Query{}, nil); err != nil {
-			_, err = p.PurgeAll(w.ctx(), tracking.Query{}, nil)
-			w.ok(err)
+	sweep(t, func(w *world.World, arm func(*world.Process) *world.Process) {
+		world.Text.Register(w.Registry, func(_ *task.Context, s string) (string, error) { return s + s, nil })
+		p := w.Serve()
+		world.Result(w, world.Start(p, world.Text, "a", strings.Repeat("x", 50_000)))
+		p.UntilQuiet()
+		if _, err := arm(w.Client()).PurgeAll(w.Ctx(), tracking.Query{}, nil); err != nil {
+			_, err = p.PurgeAll(w.Ctx(), tracking.Query{}, nil)
+			w.OK(err)
 		}
-		p.empty("a")
+		p.CheckEmpty("a")
+	})
+}
+
+func TestFaultAtEachCallOfALockedTransferAndItsRewind(t *testing.T) {
+	sweepOn(t, world.Only(world.SQLite, world.Memory), func(w *world.World, arm func(*world.Process) *world.Process) {
+		world.RegisterEntities(w.Registry)
+		o := w.RegisterOutage("pay")
+		world.TextChild.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.Echoes(ctx, s) })
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			paid := task.Go(ctx, func(ctx *task.Context) (string, error) { return world.TextChild.Call(ctx, "pay").Await() })
+			unlock, err := task.Lock(ctx, world.Account(0), world.Account(1))
+			_, callErr := world.Add.Call(ctx, world.Account(0), 1).Await()
+			err = errors.Join(err, callErr, world.Add.Signal(ctx, world.Account(1), 1))
+			unlock()
+			s, payErr := paid.Await()
+			return s, errors.Join(err, payErr)
+		})
+		client := w.Client()
+		run, p := world.Start(client, world.Text, "a", ""), arm(w.Client()).Work()
+		w.Until("it has completed", func() bool {
+			synctest.Wait()
+			if p.Dead.Load() {
+				p.Kill()
+				p = w.Serve()
+			}
+			status := client.StatusOf("a").Status
+			if status == history.Failed {
+				o.SetDown("")
+				_ = p.Rewind(w.Ctx(), "a", "", nil) // if it has not taken effect, the next look shows that
+			}
+			return status == history.Completed && client.Queued() == 0
+		})
+		world.Same(w, "result", world.Result(w, run), "pay")
+		world.Same(w, "counts", []int{world.State(client, world.Account(0)), world.State(client, world.Account(1))}, []int{1, 1})
+		world.Same(w, "locks", client.Waits(string(world.Account(0)))+client.Waits(string(world.Account(1))), "[][]")
+		world.Same(w, "dead letters", len(client.AllDeadLetters()), 0)
 	})
 }
 
@@ -199,11 +236,11 @@ func TestSlowStartNeverMovesStatusBack(t *testing.T) {
 	for write := range int64(5) {
 		for _, purge := range []bool{false, true} {
 			t.Run(fmt.Sprint("write=", write, ",purge=", purge), func(t *testing.T) {
-				onEach(t, func(w *world) {
-					Main.Register(w.reg, func(_ *task.Context, n int) (int, error) { return n, nil })
-					p := w.serve()
+				world.OnEach(t, func(w *world.World) {
+					world.Main.Register(w.Registry, func(_ *task.Context, n int) (int, error) { return n, nil })
+					p := w.Serve()
 					var writes atomic.Int64
-					slow := w.client().intercept(func(c faulty.Call, do func() error) error {
+					slow := w.Client().Intercept(func(c faulty.Call, do func() error) error {
 						if c.Write && writes.Add(1) == write+1 {
 							time.Sleep(2 * time.Second)
 						}
@@ -211,18 +248,18 @@ func TestSlowStartNeverMovesStatusBack(t *testing.T) {
 					})
 					want, done := map[string]history.Status{"a": history.Completed}, make(chan error)
 					go func() {
-						_, err := taskhub.Start(w.Context(), slow.Hub, Main, 1, &taskhub.StartOptions{ID: "a"})
+						_, err := taskhub.Start(w.Context(), slow.Hub, world.Main, 1, &taskhub.StartOptions{ID: "a"})
 						done <- err
 					}()
 					time.Sleep(time.Second)
-					if purge && p.Purge(w.ctx(), "a", nil) == nil {
+					if purge && p.Purge(w.Ctx(), "a", nil) == nil {
 						want = nil
 					}
 					if err := <-done; err != nil && want != nil {
 						w.Fatal(err)
 					}
-					p.quiet()
-					same(w, "listing", p.list(tracking.Query{}), want)
+					p.UntilQuiet()
+					world.Same(w, "listing", p.Statuses(tracking.Query{}), want)
 				})
 			})
 		}
@@ -230,83 +267,83 @@ func TestSlowStartNeverMovesStatusBack(t *testing.T) {
 }
 
 func TestFrozenWorkerCannotRevertAStatus(t *testing.T) {
-	onEach(t, func(w *world) {
-		Main.Register(w.reg, waitOnce)
-		client, a := w.client(), w.client()
-		run := start(client, Main, "a", 0)
-		frozen, thaw := a.freezeAt(func(c faulty.Call) bool { return c.Op == "PutRow" || (!w.stepwise && isEpisode(c)) })
-		a.work()
-		w.until("the worker is about to write Running", frozen)
-		w.serve()
-		raise(client, "a", Number, 1)
-		same(w, "result", result(w, run), 1)
+	world.OnEach(t, func(w *world.World) {
+		world.Main.Register(w.Registry, world.WaitOnce)
+		client, a := w.Client(), w.Client()
+		run := world.Start(client, world.Main, "a", 0)
+		frozen, thaw := freezeAt(a, func(c faulty.Call) bool { return c.Op == "PutRow" || (!w.BackEnd.Stepwise && isEpisode(c)) })
+		a.Work()
+		w.Until("the worker is about to write Running", frozen)
+		w.Serve()
+		world.Raise(client, "a", world.Number, 1)
+		world.Same(w, "result", world.Result(w, run), 1)
 		thaw()
 		time.Sleep(10 * time.Second)
-		same(w, "listing", client.list(tracking.Query{}), map[string]history.Status{"a": history.Completed})
+		world.Same(w, "listing", client.Statuses(tracking.Query{}), map[string]history.Status{"a": history.Completed})
 	})
 }
 
 func TestInstanceThatLostItsStartMessageCanBeRunOrEnded(t *testing.T) {
-	onEach(t, func(w *world) {
-		w.options.Partitions = 1
-		Main.Register(w.reg, waitOnce)
-		p, queues := w.client(), w.raw().Queues
-		run, doomed := start(p, Main, "a", 0), start(p, Main, "b", 0)
-		items, err := queues.Receive(w.ctx(), 0, storage.Lock{Reader: 1, For: time.Minute}, 9)
-		w.ok(errors.Join(err, queues.Delete(w.ctx(), items)))
-		same(w, "messages left", p.queued(), 0)
+	world.OnEach(t, func(w *world.World) {
+		w.Options.Partitions = 1
+		world.Main.Register(w.Registry, world.WaitOnce)
+		p, queues := w.Client(), w.RawHub().Queues
+		run, doomed := world.Start(p, world.Main, "a", 0), world.Start(p, world.Main, "b", 0)
+		items, err := queues.Receive(w.Ctx(), 0, storage.Lock{Reader: 1, For: time.Minute}, 9)
+		w.OK(errors.Join(err, queues.Delete(w.Ctx(), items)))
+		world.Same(w, "messages left", p.Queued(), 0)
 
-		p.work()
+		p.Work()
 		time.Sleep(time.Second)
-		raise(p, "a", Number, 1)
-		same(w, "result", result(w, run), 1)
-		w.ok(p.Terminate(w.ctx(), "b", "", nil))
-		w.is(failure(w, doomed), task.ErrTerminated)
-		w.ok(p.Purge(w.ctx(), "b", nil))
+		world.Raise(p, "a", world.Number, 1)
+		world.Same(w, "result", world.Result(w, run), 1)
+		w.OK(p.Terminate(w.Ctx(), "b", "", nil))
+		w.ErrorIs(world.Failure(w, doomed), task.ErrTerminated)
+		w.OK(p.Purge(w.Ctx(), "b", nil))
 	})
 }
 
 // A queue without transactions may deliver any message again, at any time.
 func TestCopiesOfEveryMessageChangeNothing(t *testing.T) {
-	on(t, soakOnly("custom")[1:], func(w *world) {
-		tap := &tap{}
-		w.wrap = tap.on
-		runs := w.basics()
-		Main.Register(w.reg, everything)
-		Child.Register(w.reg, doubleOnce)
-		p := w.serve()
-		run := start(p, Main, "a", 10)
-		raise(p, "a", task.Event[int]("Other"), 0)
-		p.quiet()
-		tap.repeat(w, p)
-		same(w, "events recorded", len(p.events("a", history.EventRaised)), 1)
-		raise(p, "a", Number, 100)
-		same(w, "result", result(w, run), 166)
-		tap.repeat(w, p)
-		w.ok(p.Purge(w.ctx(), "a", &taskhub.PurgeOptions{Recursive: true}))
-		tap.repeat(w, p)
-		p.empty("a")
-		same(w, "activity runs", runs.all(), map[string]int{"10": 1, "20": 1, "3": 1})
+	world.On(t, world.Stepwise(world.SoakOnly(world.Custom)), func(w *world.World) {
+		tap := &world.Tap{}
+		w.Wrap = tap.Wrap
+		runs := w.RegisterBasics()
+		world.Main.Register(w.Registry, everything)
+		world.Child.Register(w.Registry, world.DoubleOnce)
+		p := w.Serve()
+		run := world.Start(p, world.Main, "a", 10)
+		world.Raise(p, "a", task.Event[int]("Other"), 0)
+		p.UntilQuiet()
+		tap.Repeat(w, p)
+		world.Same(w, "events recorded", len(p.Events("a", history.EventRaised)), 1)
+		world.Raise(p, "a", world.Number, 100)
+		world.Same(w, "result", world.Result(w, run), 166)
+		tap.Repeat(w, p)
+		w.OK(p.Purge(w.Ctx(), "a", &taskhub.PurgeOptions{Recursive: true}))
+		tap.Repeat(w, p)
+		p.CheckEmpty("a")
+		world.Same(w, "activity runs", runs.All(), map[string]int{"10": 1, "20": 1, "3": 1})
 	})
 }
 
 func TestFailedCommitRepeatsNoActivity(t *testing.T) {
-	onEach(t, func(w *world) {
-		var runs tally
-		Double.Register(w.reg, func(ctx context.Context, n int) (int, error) {
-			runs.add(fmt.Sprint(n))
-			return 2 * n, sleep(ctx, time.Duration(n)*5*time.Second)
+	world.OnEach(t, func(w *world.World) {
+		var runs world.Tally
+		world.Double.Register(w.Registry, func(ctx context.Context, n int) (int, error) {
+			runs.Add(fmt.Sprint(n))
+			return 2 * n, world.Sleep(ctx, time.Duration(n)*5*time.Second)
 		})
-		Main.Register(w.reg, fanOut)
+		world.Main.Register(w.Registry, world.FanOut)
 		var refused atomic.Int64
-		p := w.client().intercept(func(c faulty.Call, do func() error) error {
+		p := w.Client().Intercept(func(c faulty.Call, do func() error) error {
 			if c.Change != nil && c.Change.Keep() > 0 && refused.Add(1) <= 3 {
-				return errInjected
+				return world.ErrInjected
 			}
 			return do()
-		}).work()
-		same(w, "result", result(w, start(p, Main, "a", 3)), 6)
-		p.quiet()
-		same(w, "runs", runs.all(), map[string]int{"0": 1, "1": 1, "2": 1})
+		}).Work()
+		world.Same(w, "result", world.Result(w, world.Start(p, world.Main, "a", 3)), 6)
+		p.UntilQuiet()
+		world.Same(w, "runs", runs.All(), map[string]int{"0": 1, "1": 1, "2": 1})
 	})
 }

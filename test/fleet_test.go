@@ -14,6 +14,7 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -23,7 +24,7 @@ func (s *site) load() (finish func()) {
 	go func() {
 		n := 0
 		defer func() { started <- n }()
-		for pause := map[bool]time.Duration{false: 20 * time.Millisecond, true: 300 * time.Millisecond}[s.azure()]; ; n++ {
+		for pause := map[bool]time.Duration{false: 20 * time.Millisecond, true: 300 * time.Millisecond}[s.IsAzure()]; ; n++ {
 			select {
 			case <-stop:
 				return
@@ -31,48 +32,48 @@ func (s *site) load() (finish func()) {
 				return
 			case <-time.After(pause):
 			}
-			if _, err := taskhub.Start(s.Context(), s.hub.Hub, Main, 200, &taskhub.StartOptions{ID: fmt.Sprint(n)}); err != nil {
+			if _, err := taskhub.Start(s.Context(), s.hub.Hub, world.Main, 200, &taskhub.StartOptions{ID: fmt.Sprint(n)}); err != nil {
 				return // the count of calls below shows it
 			}
 		}
 	}()
 	return func() {
 		s.Helper()
-		same(s, "whether a start has failed", len(started), 0)
+		world.Same(s, "whether a start has failed", len(started), 0)
 		close(stop)
 		n := <-started
 		for i := range n {
 			id := fmt.Sprint(i)
-			same(s, "result of "+id, result(s.world, taskhub.Find(s.hub.Hub, Main, id)), 3)
+			world.Same(s, "result of "+id, world.Result(s.World, taskhub.Find(s.hub.Hub, world.Main, id)), 3)
 			var kinds []history.Kind
-			for e, err := range s.hub.History(s.ctx(), id, nil) {
-				s.ok(err)
+			for e, err := range s.hub.History(s.Ctx(), id, nil) {
+				s.OK(err)
 				if e.Kind != history.OrchestratorStarted && e.Kind != history.OrchestratorCompleted {
 					kinds = append(kinds, e.Kind)
 				}
 			}
 			call, answer := history.TaskScheduled, history.TaskCompleted
-			same(s, "history of "+id, kinds, []history.Kind{history.ExecutionStarted, call, answer, call, answer, call, answer, history.ExecutionCompleted})
+			world.Same(s, "history of "+id, kinds, []history.Kind{history.ExecutionStarted, call, answer, call, answer, call, answer, history.ExecutionCompleted})
 		}
-		same(s, "calls that have run", len(s.ledger()), 3*n)
-		same(s, "dead letters", s.hub.deadLetters(), nil)
+		world.Same(s, "calls that have run", len(s.ledger()), 3*n)
+		world.Same(s, "dead letters", s.hub.AllDeadLetters(), nil)
 	}
 }
 
 // holds waits until the workers hold so many partitions each.
 func (s *site) holds(want map[string]int) {
 	s.Helper()
-	s.until(fmt.Sprint("the shares are ", want), func() bool { return fmt.Sprint(s.hub.shares()) == fmt.Sprint(want) })
+	s.Until(fmt.Sprint("the shares are ", want), func() bool { return fmt.Sprint(s.hub.PartitionsByOwner()) == fmt.Sprint(want) })
 }
 
 // freeze stops a process outside any transaction on a file. It returns what has it go on.
 func (s *site) freeze(c *child) (thaw func()) {
 	s.Helper()
-	if !s.azure() {
+	if !s.IsAzure() {
 		db, err := sqlite3.Open(filepath.Join(s.dir, "taskhub.db"))
-		s.ok(err)
+		s.OK(err)
 		defer db.Close()
-		s.until("the file is ours", func() bool { return db.Exec("BEGIN IMMEDIATE") == nil })
+		s.Until("the file is ours", func() bool { return db.Exec("BEGIN IMMEDIATE") == nil })
 	}
 	s.signal(c, syscall.SIGSTOP)
 	time.Sleep(50 * time.Millisecond) // the signal takes a moment
@@ -83,12 +84,12 @@ func TestWorkersJoinStopFreezeAndDieUnderLoad(t *testing.T) {
 	t.Parallel()
 	for _, m := range managers {
 		t.Run(string(m), func(t *testing.T) {
-			if raceDetector && m != taskhub.TableManager {
+			if world.RaceDetector && m != taskhub.TableManager {
 				return // the detector has these managers in the tests on the fake clock
 			}
-			onSites(t, soak || m == taskhub.TableManager, func(t *testing.T, s *site) {
+			onSites(t, world.Soak || m == taskhub.TableManager, func(t *testing.T, s *site) {
 				lease := "2s"
-				if s.azure() && m != taskhub.TableManager {
+				if s.IsAzure() && m != taskhub.TableManager {
 					lease = "15s"
 				}
 				worker := func(id string) *child {
@@ -104,7 +105,7 @@ func TestWorkersJoinStopFreezeAndDieUnderLoad(t *testing.T) {
 
 				s.signal(c, syscall.SIGKILL)
 				s.signal(d, syscall.SIGTERM)
-				same(t, "exit status", s.exitCode(d), 0)
+				world.Same(t, "exit status", s.exitCode(d), 0)
 				thaw := s.freeze(a)
 				s.holds(map[string]int{"b": 4})
 				thaw()
@@ -122,16 +123,16 @@ func TestWorkersWaitOutAProcessThatHoldsTheWriteLock(t *testing.T) {
 	a, b := s.spawn("worker", "--worker-id", "a", "--lease", "1s"), s.spawn("worker", "--worker-id", "b", "--lease", "1s")
 	s.holds(map[string]int{"a": 2, "b": 2})
 	finish := s.load()
-	s.until("work is under way", func() bool { return len(s.ledger()) > 20 })
+	s.Until("work is under way", func() bool { return len(s.ledger()) > 20 })
 
 	db, err := sqlite3.Open(filepath.Join(s.dir, "taskhub.db"))
-	s.ok(err)
-	s.until("the file is ours", func() bool { return db.Exec("BEGIN IMMEDIATE") == nil })
-	s.until("both say why they wait", func() bool {
+	s.OK(err)
+	s.Until("the file is ours", func() bool { return db.Exec("BEGIN IMMEDIATE") == nil })
+	s.Until("both say why they wait", func() bool {
 		return strings.Contains(a.logged(), "write lock") && strings.Contains(b.logged(), "write lock")
 	})
 	s.holds(map[string]int{"": 4})
-	s.ok(db.Close())
+	s.OK(db.Close())
 	s.holds(map[string]int{"a": 2, "b": 2})
 	finish()
 }
@@ -140,21 +141,21 @@ func TestSwapBetweenProcessesUnderLoad(t *testing.T) {
 	onEachQuickSite(t, func(t *testing.T, s *site) {
 		run := func(status int, args ...string) string {
 			c := s.spawn(args...)
-			same(t, fmt.Sprint("exit status of ", args), s.exitCode(c), status)
+			world.Same(t, fmt.Sprint("exit status of ", args), s.exitCode(c), status)
 			return c.Stdout.(*bytes.Buffer).String() + c.logged()
 		}
 		s.spawn("worker", "--worker-id", "blue-1", "--app", "blue")
 		s.holds(map[string]int{"blue-1": 4})
 		green := s.spawn("worker", "--worker-id", "green-1", "--app", "green")
-		s.until("it stands by", func() bool { return strings.Contains(green.logged(), "another app holds") })
+		s.Until("it stands by", func() bool { return strings.Contains(green.logged(), "another app holds") })
 		finish := s.load()
 		for _, app := range []string{"green", "blue"} {
-			s.mentions(run(0, "hub", "swap", app), "App "+app+" holds")
-			same(t, "owners", s.hub.shares(), map[string]int{app + "-1": 4})
-			s.mentions(run(0, "hub", "info", "--json"), `"app":"`+app+`"`, `"partitionManager":"table"`)
+			s.Mentions(run(0, "hub", "swap", app), "App "+app+" holds")
+			world.Same(t, "owners", s.hub.PartitionsByOwner(), map[string]int{app + "-1": 4})
+			s.Mentions(run(0, "hub", "info", "--json"), `"app":"`+app+`"`, `"partitionManager":"table"`)
 		}
-		s.mentions(run(0, "partitions"), "OWNER", "NEXT OWNER", "LEASE AGE", "BACKLOG", "blue-1")
-		s.mentions(run(1, "worker", "--partition-manager", "blob", "--lease", "15s"), "uses table, not blob")
+		s.Mentions(run(0, "partitions"), "OWNER", "NEXT OWNER", "LEASE AGE", "BACKLOG", "blue-1")
+		s.Mentions(run(1, "worker", "--partition-manager", "blob", "--lease", "15s"), "uses table, not blob")
 		finish()
 	})
 }

@@ -3,11 +3,12 @@ package test
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ const module = "github.com/taskhub-go/durable/"
 // layer of the longest folder here that holds it.
 var layers = [][]string{
 	{"test", "examples"},
+	{"internal/testkit/world"},
 	{"cmd"},
 	{"cli"},
 	{"server"},
@@ -84,13 +86,35 @@ func TestImportsPointDown(t *testing.T) {
 }
 
 func TestEmbeddingLinksNoAzureGRPCCommandLineOrTestCode(t *testing.T) {
+	unwanted := []string{
+		"azure", "grpc", "protobuf", "cobra", "pflag", "progressbar", "go-cmp", "testing", module + "cli",
+	}
 	for _, path := range goList(t, "-deps", module+"task", module+"taskhub", module+"storage/sqlite") {
-		for _, unwanted := range []string{"azure", "grpc", "protobuf", "cobra", "pflag", "progressbar", "go-cmp", "testing", module + "cli"} {
-			if strings.Contains(path, unwanted) {
+		for _, part := range unwanted {
+			if strings.Contains(path, part) {
 				t.Errorf("a program that embeds a hub links %s", path)
 			}
 		}
 	}
+}
+
+// testSources returns the text of the module's test files, whatever system they are for.
+func testSources(t *testing.T) (all []byte) {
+	t.Helper()
+	for _, folder := range goList(t, "-f", "{{.Dir}}", module+"...") {
+		files, err := fs.Glob(os.DirFS(folder), "*_test.go")
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, file := range files {
+			source, err := os.ReadFile(filepath.Join(folder, file))
+			if err != nil {
+				t.Fatal(err)
+			}
+			all = append(all, source...)
+		}
+	}
+	return all
 }
 
 func TestReliabilityPageNamesTestsThatExist(t *testing.T) {
@@ -98,13 +122,9 @@ func TestReliabilityPageNamesTestsThatExist(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var tests []byte
-	for _, path := range goList(t, "-f", `{{range .TestGoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}`, module+"test", module+"storage/...") {
-		source, _ := os.ReadFile(path) // some lines are empty
-		tests = append(tests, source...)
-	}
+	tests := testSources(t)
 	for _, name := range regexp.MustCompile(`(Test|Benchmark)[A-Z]\w+`).FindAll(page, -1) {
-		if !bytes.Contains(tests, fmt.Appendf(nil, "func %s(", name)) && string(name) != "TestSeeds" && runtime.GOOS == "linux" {
+		if !bytes.Contains(tests, fmt.Appendf(nil, "func %s(", name)) {
 			t.Errorf("there is no %s", name)
 		}
 	}

@@ -14,41 +14,40 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-const textChild = task.Orchestration[string, string]("TextChild")
-
 func TestAwkwardIDsWorkAlike(t *testing.T) {
-	onEach(t, func(w *world) {
-		w.basics()
-		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) { return textChild.Call(ctx, s).Await() })
-		textChild.Register(w.reg, func(ctx *task.Context, s string) (string, error) { return Echo.Call(ctx, s).Await() })
-		p, large := w.serve(), strings.Repeat("é", 40_000)
+	world.OnEach(t, func(w *world.World) {
+		w.RegisterBasics()
+		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.TextChild.Call(ctx, s).Await() })
+		world.TextChild.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.Echo.Call(ctx, s).Await() })
+		p, large := w.Serve(), strings.Repeat("é", 40_000)
 		ids := []string{
 			"job1", "job10", "job1/", "JOB1", `a/b\c#d?e`, "it's 100%", "a^0b", "a/b", "x@y", " padded ", "订单😀", "..", "^dead", `"; DROP TABLE x`,
 			strings.Repeat("x", 100), strings.Repeat("😀", 256), strings.Repeat("/", 256),
 		}
 		for _, id := range ids {
-			same(w, "whether the payload of "+id+" came back", result(w, start(p, Text, id, large+id)) == large+id, true)
+			world.Same(w, "whether the payload of "+id+" came back", world.Result(w, world.Start(p, world.Text, id, large+id)) == large+id, true)
 		}
-		p.quiet()
+		p.UntilQuiet()
 		for _, id := range ids {
-			same(w, "whether "+id+" is intact after the purges before it", strings.Contains(p.status(id).Output.Text(), large), true)
-			same(w, "listed status of "+id, p.list(tracking.Query{IDPrefix: id})[id], history.Completed)
-			w.ok(p.Purge(w.ctx(), id, &taskhub.PurgeOptions{Recursive: true}))
+			world.Same(w, "whether "+id+" is intact after the purges before it", strings.Contains(p.StatusOf(id).Output.Text(), large), true)
+			world.Same(w, "listed status of "+id, p.Statuses(tracking.Query{IDPrefix: id})[id], history.Completed)
+			w.OK(p.Purge(w.Ctx(), id, &taskhub.PurgeOptions{Recursive: true}))
 		}
-		p.empty(ids...)
+		p.CheckEmpty(ids...)
 	})
 }
 
 func TestBadInputIsRefusedBeforeAnyWrite(t *testing.T) {
-	onEach(t, func(w *world) {
-		p := w.client()
-		start(p, Main, "a", 0)
-		p.intercept(func(c faulty.Call, do func() error) error {
+	world.OnEach(t, func(w *world.World) {
+		p := w.Client()
+		world.Start(p, world.Main, "a", 0)
+		p.Intercept(func(c faulty.Call, do func() error) error {
 			if c.Write {
 				w.Errorf("%s was called", c.Op)
 			}
@@ -62,60 +61,60 @@ func TestBadInputIsRefusedBeforeAnyWrite(t *testing.T) {
 			"tag key":           {Tags: map[string]string{"": "v"}},
 			"128 KiB":           {Tags: map[string]string{"k": strings.Repeat("v", limit.TagBytes)}},
 		} {
-			_, err := taskhub.Start(w.ctx(), p.Hub, Main, 0, &o)
-			w.is(err, taskhub.ErrInvalid, want)
+			_, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 0, &o)
+			w.ErrorIs(err, taskhub.ErrInvalid, want)
 		}
 		huge := strings.Repeat("x", limit.PayloadBytes)
-		_, err := taskhub.Start(w.ctx(), p.Hub, Text, huge, nil)
-		w.is(err, taskhub.ErrInvalid, "32 MiB")
-		_, err = taskhub.Start(w.ctx(), p.Hub, task.Orchestration[float64, int](""), 0, nil)
-		w.is(err, taskhub.ErrInvalid, "name is empty")
-		w.is(taskhub.Raise(w.ctx(), p.Hub, "a", task.Event[float64]("E"), math.NaN(), nil), taskhub.ErrInvalid, "JSON")
-		w.is(p.Terminate(w.ctx(), "a", huge+"x", nil), taskhub.ErrInvalid, "32 MiB")
+		_, err := taskhub.Start(w.Ctx(), p.Hub, world.Text, huge, nil)
+		w.ErrorIs(err, taskhub.ErrInvalid, "32 MiB")
+		_, err = taskhub.Start(w.Ctx(), p.Hub, task.Orchestration[float64, int](""), 0, nil)
+		w.ErrorIs(err, taskhub.ErrInvalid, "name is empty")
+		w.ErrorIs(taskhub.Raise(w.Ctx(), p.Hub, "a", task.Event[float64]("E"), math.NaN(), nil), taskhub.ErrInvalid, "JSON")
+		w.ErrorIs(p.Terminate(w.Ctx(), "a", huge+"x", nil), taskhub.ErrInvalid, "32 MiB")
 	})
 }
 
 func TestValueThatCannotBeStoredFailsItsStep(t *testing.T) {
 	const Float = task.Activity[float64, float64]("Float")
-	onEach(t, func(w *world) {
-		var runs tally
-		Float.Register(w.reg, func(context.Context, float64) (float64, error) { runs.add("Float"); return math.Inf(1), nil })
-		Echo.Register(w.reg, func(context.Context, string) (string, error) {
-			runs.add("Echo")
+	world.OnEach(t, func(w *world.World) {
+		var runs world.Tally
+		Float.Register(w.Registry, func(context.Context, float64) (float64, error) { runs.Add("Float"); return math.Inf(1), nil })
+		world.Echo.Register(w.Registry, func(context.Context, string) (string, error) {
+			runs.Add("Echo")
 			return strings.Repeat("x", limit.PayloadBytes), nil
 		})
-		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
 			_, result := Float.Call(ctx, 0, task.Retry{}).Await()
 			_, input := Float.Call(ctx, math.NaN()).Await()
-			_, size := Echo.Call(ctx, "", task.Retry{}).Await()
-			_, id := Child.Call(ctx, 0, task.ID("")).Await()
+			_, size := world.Echo.Call(ctx, "", task.Retry{}).Await()
+			_, id := world.Child.Call(ctx, 0, task.ID("")).Await()
 			return errors.Join(result, input, size, id).Error(), nil
 		})
-		w.mentions(result(w, start(w.serve(), Text, "a", "")),
+		w.Mentions(world.Result(w, world.Start(w.Serve(), world.Text, "a", "")),
 			"activity Float: the result cannot be encoded", "activity Float: the input cannot be encoded",
 			"activity Echo: the result is 33554434 bytes, over the limit of 32 MiB",
 			"child Child: instance ID is empty")
-		same(w, "runs", runs.all(), map[string]int{"Float": 1, "Echo": 1})
+		world.Same(w, "runs", runs.All(), map[string]int{"Float": 1, "Echo": 1})
 	})
 }
 
 func TestLargestPayloadPassesThrough(t *testing.T) {
-	onEach(t, func(w *world) {
-		w.basics()
-		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) { return Echo.Call(ctx, s).Await() })
-		p, text := w.serve(), strings.Repeat("x", w.fullOnFile(limit.PayloadBytes)-2)
-		same(w, "whether it came back", result(w, start(p, Text, "a", text)) == text, true)
-		same(w, "size in history", len(p.events("a", history.TaskCompleted)[0].Payload.Text()), len(text)+2)
-		p.quiet()
-		w.ok(p.Purge(w.ctx(), "a", nil))
-		p.empty("a")
+	world.OnEach(t, func(w *world.World) {
+		w.RegisterBasics()
+		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.Echo.Call(ctx, s).Await() })
+		p, text := w.Serve(), strings.Repeat("x", w.FullOnSQLite(limit.PayloadBytes)-2)
+		world.Same(w, "whether it came back", world.Result(w, world.Start(p, world.Text, "a", text)) == text, true)
+		world.Same(w, "size in history", len(p.Events("a", history.TaskCompleted)[0].Payload.Text()), len(text)+2)
+		p.UntilQuiet()
+		w.OK(p.Purge(w.Ctx(), "a", nil))
+		p.CheckEmpty("a")
 	})
 }
 
 func TestLargeCustomStatus(t *testing.T) {
 	const Status = task.Event[string]("Status")
-	onEach(t, func(w *world) {
-		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+	world.OnEach(t, func(w *world.World) {
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 			for {
 				if status, _ := Status.Wait(ctx).Await(); status != "" {
 					if err := task.SetCustomStatus(ctx, status); err != nil {
@@ -124,189 +123,189 @@ func TestLargeCustomStatus(t *testing.T) {
 				}
 			}
 		})
-		p := w.serve()
-		start(p, Main, "a", 0)
+		p := w.Serve()
+		world.Start(p, world.Main, "a", 0)
 		for _, fill := range []string{"a", "😀"} {
 			for _, kb := range []int{31, 33, 200} {
 				status := strings.Repeat(fill, kb*1024/len(fill))
-				raise(p, "a", Status, status)
-				p.quiet()
-				same(w, fmt.Sprint("whether ", kb, " KB of ", fill, " came back"), p.status("a").CustomStatus.Text() == `"`+status+`"`, true)
+				world.Raise(p, "a", Status, status)
+				p.UntilQuiet()
+				world.Same(w, fmt.Sprint("whether ", kb, " KB of ", fill, " came back"), p.StatusOf("a").CustomStatus.Text() == `"`+status+`"`, true)
 			}
 		}
-		before := w.blobs()
-		raise(p, "a", Status, "")
-		p.quiet()
-		same(w, "blobs after an episode that left the status alone", w.blobs(), before)
+		before := w.BlobNames()
+		world.Raise(p, "a", Status, "")
+		p.UntilQuiet()
+		world.Same(w, "blobs after an episode that left the status alone", w.BlobNames(), before)
 	})
 }
 
 func TestEndlessOrchestrationLeaksNothing(t *testing.T) {
-	onEachQuick(t, func(w *world) {
-		w.unhurried()
+	world.OnEachQuick(t, func(w *world.World) {
+		w.UseLongLeases()
 		var generation, most atomic.Int64
-		p := w.client()
-		blobs := w.raw().Blobs
-		Echo.Register(w.reg, func(ctx context.Context, s string) (string, error) {
+		p := w.Client()
+		blobs := w.RawHub().Blobs
+		world.Echo.Register(w.Registry, func(ctx context.Context, s string) (string, error) {
 			names, _, err := blobs.List(ctx, "", "", 1000)
 			most.Store(max(most.Load(), int64(len(names))))
 			return fmt.Sprint(generation.Add(1), s[10:], "123456789")[:len(s)], err
 		})
-		Text.Register(w.reg, func(ctx *task.Context, s string) (string, error) {
-			s, err := Echo.Call(ctx, s).Await()
+		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
+			s, err := world.Echo.Call(ctx, s).Await()
 			if err := errors.Join(err, task.SetCustomStatus(ctx, s+"!"), ctx.Sleep(100*time.Millisecond)); err != nil {
 				return "", err
 			}
-			return Text.ContinueAsNew(ctx, s)
+			return world.Text.ContinueAsNew(ctx, s)
 		})
-		run := start(p.work(), Text, "a", strings.Repeat("x", 200<<10))
-		many := int64(scale(200))
-		if w.azure() {
+		run := world.Start(p.Work(), world.Text, "a", strings.Repeat("x", 200<<10))
+		many := int64(world.Scale(200))
+		if w.IsAzure() {
 			many = 25
 		}
-		w.until("many generations have run", func() bool { return generation.Load() >= many })
+		w.Until("many generations have run", func() bool { return generation.Load() >= many })
 		if most.Load() > 8 {
 			w.Errorf("there were %d blobs at once", most.Load())
 		}
-		w.ok(p.Terminate(w.ctx(), "a", "", nil))
-		w.is(failure(w, run), task.ErrTerminated)
-		p.quiet()
-		w.ok(p.Purge(w.ctx(), "a", nil))
-		p.empty("a")
+		w.OK(p.Terminate(w.Ctx(), "a", "", nil))
+		w.ErrorIs(world.Failure(w, run), task.ErrTerminated)
+		p.UntilQuiet()
+		w.OK(p.Purge(w.Ctx(), "a", nil))
+		p.CheckEmpty("a")
 	})
 }
 
 func TestWideFanOut(t *testing.T) {
-	onEachQuick(t, func(w *world) {
-		runs, n := w.basics(), w.fullOnFile(10_000)
-		if w.azure() {
+	world.OnEachQuick(t, func(w *world.World) {
+		runs, n := w.RegisterBasics(), w.FullOnSQLite(10_000)
+		if w.IsAzure() {
 			n /= 5 // still far too much for one transaction, and an outbox too large for a row
 		}
-		Main.Register(w.reg, fanOut)
-		same(w, "result", result(w, start(w.serve(), Main, "a", n)), n*(n-1))
-		same(w, "distinct activities", len(runs.all()), n)
+		world.Main.Register(w.Registry, world.FanOut)
+		world.Same(w, "result", world.Result(w, world.Start(w.Serve(), world.Main, "a", n)), n*(n-1))
+		world.Same(w, "distinct activities", len(runs.All()), n)
 	})
 }
 
 func TestRunawayOrchestrationFailsAtTheHistoryLimit(t *testing.T) {
-	backEnds[0].run(t, func(w *world) {
-		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+	world.SQLite.Run(t, func(w *world.World) {
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 			for {
 				ctx.Timer(time.Hour)
 			}
 		})
-		p := w.serve()
-		w.is(failure(w, start(p, Main, "a", 0)), task.ErrHistoryLimit, "500000", "ContinueAsNew")
-		same(w, "messages sent", p.queued(), 0)
+		p := w.Serve()
+		w.ErrorIs(world.Failure(w, world.Start(p, world.Main, "a", 0)), task.ErrHistoryLimit, "500000", "ContinueAsNew")
+		world.Same(w, "messages sent", p.Queued(), 0)
 	})
 }
 
 func TestCodePastALimitIsRefused(t *testing.T) {
 	const Flood = task.Operation[int, int, int]("Flood")
-	onEachQuick(t, func(w *world) {
-		registerEntities(w.reg)
-		Flood.Register(w.reg, Counter, func(ctx *task.EntityContext, _ *int, _ int) (sent int, _ error) {
+	world.OnEachQuick(t, func(w *world.World) {
+		world.RegisterEntities(w.Registry)
+		Flood.Register(w.Registry, world.Counter, func(ctx *task.EntityContext, _ *int, _ int) (sent int, _ error) {
 			for ; ; sent++ {
-				if err := Add.Signal(ctx, Counter.Key("b"), 1); err != nil {
+				if err := world.Add.Signal(ctx, world.Counter.Key("b"), 1); err != nil {
 					return 0, fmt.Errorf("after %d: %w", sent, err)
 				}
 			}
 		})
-		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
 			var many []task.Lockable
 			for i := range limit.LockSet + 1 {
-				many = append(many, Counter.Key(fmt.Sprint(i)))
+				many = append(many, world.Counter.Key(fmt.Sprint(i)))
 			}
 			_, locks := task.Lock(ctx, many...)
-			_, sends := Flood.Call(ctx, Counter.Key("a"), 0).Await()
+			_, sends := Flood.Call(ctx, world.Counter.Key("a"), 0).Await()
 			var branch *task.Future[int]
 			for range limit.Branches + 1 {
-				branch = task.Go(ctx, func(ctx *task.Context) (int, error) { return Number.Wait(ctx).Await() })
+				branch = task.Go(ctx, func(ctx *task.Context) (int, error) { return world.Number.Wait(ctx).Await() })
 			}
 			_, branches := branch.Await()
 			return errors.Join(locks, sends, branches, task.SetCustomStatus(ctx, strings.Repeat("x", limit.PayloadBytes))).Error(), nil
 		})
-		p := w.serve()
-		w.mentions(result(w, start(p, Text, "a", "")), "name 1 to 1000", "after 10000: ", "10000 branches", "limit of 32 MiB")
-		p.quiet()
-		same(w, "signals that got through", state(p, Counter.Key("b")), 0)
+		p := w.Serve()
+		w.Mentions(world.Result(w, world.Start(p, world.Text, "a", "")), "name 1 to 1000", "after 10000: ", "10000 branches", "limit of 32 MiB")
+		p.UntilQuiet()
+		world.Same(w, "signals that got through", world.State(p, world.Counter.Key("b")), 0)
 	})
 }
 
 func TestEventForAFullHistoryIsRefused(t *testing.T) {
-	onEach(t, func(w *world) {
-		p := w.client().intercept(func(c faulty.Call, do func() error) error {
+	world.OnEach(t, func(w *world.World) {
+		p := w.Client().Intercept(func(c faulty.Call, do func() error) error {
 			if c.Change != nil && c.Change.Head.Instance.Status.Live() {
 				c.Change.Head.State = history.TextPayload(fmt.Sprintf(`{"bytes":%d}`, limit.HistoryBytes-2))
 			}
 			return do()
 		})
-		start(p, Main, "a", 0)
-		raise(p, "a", Number, 12)
-		w.is(taskhub.Raise(w.ctx(), p.Hub, "a", Number, 123, nil), taskhub.ErrInvalid, "1024 MiB")
+		world.Start(p, world.Main, "a", 0)
+		world.Raise(p, "a", world.Number, 12)
+		w.ErrorIs(taskhub.Raise(w.Ctx(), p.Hub, "a", world.Number, 123, nil), taskhub.ErrInvalid, "1024 MiB")
 	})
 }
 
 func TestWorkerKeepsToItsLimits(t *testing.T) {
-	onEach(t, func(w *world) {
+	world.OnEach(t, func(w *world.World) {
 		var running, most atomic.Int64
-		Double.Register(w.reg, func(ctx context.Context, n int) (int, error) {
+		world.Double.Register(w.Registry, func(ctx context.Context, n int) (int, error) {
 			defer running.Add(-1)
 			for now := running.Add(1); now > most.Load(); {
 				most.CompareAndSwap(most.Load(), now)
 			}
-			return 2 * n, sleep(ctx, time.Second)
+			return 2 * n, world.Sleep(ctx, time.Second)
 		})
-		Main.Register(w.reg, fanOut)
-		p := w.serve()
-		same(w, "result", result(w, start(p, Main, "a", 200)), 200*199)
-		same(w, "activities at once by default", most.Swap(0), 128)
-		p.stop()
-		w.worker.MaxActivities, w.worker.MaxOrchestrations = 3, 1
-		same(w, "result", result(w, start(p.work(), Main, "b", 10)), 90)
-		same(w, "activities at once", most.Load(), 3)
+		world.Main.Register(w.Registry, world.FanOut)
+		p := w.Serve()
+		world.Same(w, "result", world.Result(w, world.Start(p, world.Main, "a", 200)), 200*199)
+		world.Same(w, "activities at once by default", most.Swap(0), 128)
+		p.Stop()
+		w.WorkerOptions.MaxActivities, w.WorkerOptions.MaxOrchestrations = 3, 1
+		world.Same(w, "result", world.Result(w, world.Start(p.Work(), world.Main, "b", 10)), 90)
+		world.Same(w, "activities at once", most.Load(), 3)
 	})
 }
 
 func TestBlobThatExpandsPastAnyPayloadIsCorrupt(t *testing.T) {
-	on(t, backEnds[:1], func(w *world) {
-		p := w.client()
-		start(p, Text, "a", strings.Repeat("x", 1<<20))
-		hub, names := w.raw(), w.blobs()
+	world.On(t, world.Only(world.SQLite), func(w *world.World) {
+		p := w.Client()
+		world.Start(p, world.Text, "a", strings.Repeat("x", 1<<20))
+		hub, names := w.RawHub(), w.BlobNames()
 		for _, name := range names {
-			w.ok(hub.Blobs.Put(w.ctx(), storage.Blob{Name: name, Data: storage.Compress(make([]byte, 2*limit.PayloadBytes+1))}))
+			w.OK(hub.Blobs.Put(w.Ctx(), storage.Blob{Name: name, Data: storage.Compress(make([]byte, 2*limit.PayloadBytes+1))}))
 		}
-		_, err := p.Status(w.ctx(), "a", nil)
-		w.is(err, tracking.ErrCorrupt, "expands")
+		_, err := p.Status(w.Ctx(), "a", nil)
+		w.ErrorIs(err, tracking.ErrCorrupt, "expands")
 	})
 }
 
 func TestTagsOfAChildAreBoundedWithThoseThatItInherits(t *testing.T) {
-	onEach(t, func(w *world) {
+	world.OnEach(t, func(w *world.World) {
 		bulky := strings.Repeat("x", 100<<10)
-		Child.Register(w.reg, func(*task.Context, int) (int, error) { return 0, nil })
-		Text.Register(w.reg, func(ctx *task.Context, _ string) (string, error) {
-			_, call := Child.Call(ctx, 0, task.Tags{"child": bulky}).Await()
-			_, started := Child.Start(ctx, 0, task.Tags{"child": bulky})
-			_, replacing := Child.Call(ctx, 0, task.Tags{"parent": bulky}).Await()
+		world.Child.Register(w.Registry, func(*task.Context, int) (int, error) { return 0, nil })
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			_, call := world.Child.Call(ctx, 0, task.Tags{"child": bulky}).Await()
+			_, started := world.Child.Start(ctx, 0, task.Tags{"child": bulky})
+			_, replacing := world.Child.Call(ctx, 0, task.Tags{"parent": bulky}).Await()
 			return fmt.Sprint(call, "; ", started), replacing
 		})
-		run, err := taskhub.Start(w.ctx(), w.serve().Hub, Text, "", &taskhub.StartOptions{Tags: map[string]string{"parent": bulky}})
-		w.ok(err)
-		same(w, "refusals", strings.Count(result(w, run), "over the limit of 128 KiB"), 2)
+		run, err := taskhub.Start(w.Ctx(), w.Serve().Hub, world.Text, "", &taskhub.StartOptions{Tags: map[string]string{"parent": bulky}})
+		w.OK(err)
+		world.Same(w, "refusals", strings.Count(world.Result(w, run), "over the limit of 128 KiB"), 2)
 	})
 }
 
 func TestFailureOfADeepChildCostsEachAncestorTheSame(t *testing.T) {
-	onEach(t, func(w *world) {
-		Child.Register(w.reg, func(ctx *task.Context, depth int) (int, error) {
+	world.OnEach(t, func(w *world.World) {
+		world.Child.Register(w.Registry, func(ctx *task.Context, depth int) (int, error) {
 			if depth == 0 {
-				return 0, fmt.Errorf("%s and the first cause: %w", strings.Repeat("x", 50_000), Negative)
+				return 0, fmt.Errorf("%s and the first cause: %w", strings.Repeat("x", 50_000), world.Negative)
 			}
-			return Child.Call(ctx, depth-1).Await()
+			return world.Child.Call(ctx, depth-1).Await()
 		})
-		f := failure(w, start(w.serve(), Child, "a", min(w.count(1000), 40)))
-		w.is(f, Negative, "child Child: ", "the first cause")
+		f := world.Failure(w, world.Start(w.Serve(), world.Child, "a", min(w.Scaled(1000), 40)))
+		w.ErrorIs(f, world.Negative, "child Child: ", "the first cause")
 		if size := limit.FailureSize(f); size > 5<<10 {
 			w.Errorf("the failure takes %d bytes", size)
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -60,8 +61,8 @@ func onSmallDisk(t *testing.T, test func(*site)) {
 	}
 	t.Cleanup(func() { _ = syscall.Unmount(disk, syscall.MNT_DETACH) })
 	path := filepath.Join(disk, "taskhub.db")
-	w := &world{T: t, backEnd: backEnds[0], store: sqlite.File(path), patience: 2 * time.Minute}
-	test(&site{world: w, dir: t.TempDir(), hub: w.client(), env: []string{"TASKHUB_STORE=" + path}})
+	w := &world.World{T: t, BackEnd: world.SQLite, Store: sqlite.File(path), Patience: 2 * time.Minute}
+	test(&site{World: w, dir: t.TempDir(), hub: w.Client(), env: []string{"TASKHUB_STORE=" + path}})
 }
 
 // fails runs a command, and checks what it says.
@@ -71,7 +72,7 @@ func (s *site) fails(says string, args ...string) {
 	if status := s.exitCode(c); status != 1 && status != 2 {
 		s.Fatalf("%v has exit status %d", args, status)
 	}
-	s.mentions(c.logged(), says)
+	s.Mentions(c.logged(), says)
 	if strings.Contains(c.logged(), "goroutine ") {
 		s.Fatal("it has crashed")
 	}
@@ -80,50 +81,50 @@ func (s *site) fails(says string, args ...string) {
 func (s *site) allComplete(n int) {
 	s.Helper()
 	for i := range n {
-		same(s, "result", result(s.world, taskhub.Find(s.hub.Hub, Main, fmt.Sprint(i))), 3)
+		world.Same(s, "result", world.Result(s.World, taskhub.Find(s.hub.Hub, world.Main, fmt.Sprint(i))), 3)
 	}
-	s.hub.quiet()
-	s.hub.healthy()
+	s.hub.UntilQuiet()
+	s.hub.CheckHealthy()
 }
 
 func TestFullDiskLosesNothingAndWorkGoesOnOnceThereIsRoom(t *testing.T) {
 	onSmallDisk(t, func(s *site) {
-		ballast, err := os.Create(s.hub.info().Location + ".ballast")
-		s.ok(err)
+		ballast, err := os.Create(s.hub.HubInfo().Location + ".ballast")
+		s.OK(err)
 		worker, n := s.spawn("worker"), 0
 		for ; err == nil; n++ {
 			if n == 50 {
-				s.until("work is under way", func() bool { return len(s.ledger()) > 0 })
+				s.Until("work is under way", func() bool { return len(s.ledger()) > 0 })
 				_, full := io.Copy(ballast, endless('x'))
-				s.is(full, syscall.ENOSPC)
+				s.ErrorIs(full, syscall.ENOSPC)
 			}
-			_, err = taskhub.Start(s.ctx(), s.hub.Hub, Main, 300, &taskhub.StartOptions{ID: fmt.Sprint(n)})
+			_, err = taskhub.Start(s.Ctx(), s.hub.Hub, world.Main, 300, &taskhub.StartOptions{ID: fmt.Sprint(n)})
 		}
-		s.is(err, nil, "disk is full", "free some space")
-		s.until("the worker says so", func() bool { return strings.Contains(worker.logged(), "free some space") })
+		s.ErrorIs(err, nil, "disk is full", "free some space")
+		s.Until("the worker says so", func() bool { return strings.Contains(worker.logged(), "free some space") })
 		s.fails("free some space", "start", "Main", `"`+strings.Repeat("x", 10_000)+`"`)
 		s.fails("free some space", "start", "Main", "0", "--store", ballast.Name()+".db")
-		same(s, "status, which can still be read", s.hub.status("0").Name, string(Main))
+		world.Same(s, "status, which can still be read", s.hub.StatusOf("0").Name, string(world.Main))
 		s.holds(map[string]int{"": 4})
 
-		s.ok(errors.Join(ballast.Close(), os.Remove(ballast.Name())))
+		s.OK(errors.Join(ballast.Close(), os.Remove(ballast.Name())))
 		s.allComplete(n - 1)
-		same(s, "instances, and whether the worker has ended", fmt.Sprint(len(s.hub.list(tracking.Query{})), worker.ended()), fmt.Sprint(n-1, false))
+		world.Same(s, "instances, and whether the worker has ended", fmt.Sprint(len(s.hub.Statuses(tracking.Query{})), worker.ended()), fmt.Sprint(n-1, false))
 	})
 }
 
 func TestReadOnlyDiskIsNamedAndLeftWhole(t *testing.T) {
 	onSmallDisk(t, func(s *site) {
-		start(s.hub, Main, "0", 0)
-		disk := filepath.Dir(s.hub.info().Location)
-		s.ok(s.hub.Close())
-		s.ok(syscall.Mount("", disk, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
+		world.Start(s.hub, world.Main, "0", 0)
+		disk := filepath.Dir(s.hub.HubInfo().Location)
+		s.OK(s.hub.Close())
+		s.OK(syscall.Mount("", disk, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
 		s.fails("can write the file and its folder", "worker")
 		s.fails("can write the file and its folder", "start", "Main", "0")
 		s.fails("can write the file and its folder", "start", "Main", "0", "--store", filepath.Join(disk, "new.db"))
 
-		s.ok(syscall.Mount("", disk, "", syscall.MS_REMOUNT, ""))
-		s.hub = s.client()
+		s.OK(syscall.Mount("", disk, "", syscall.MS_REMOUNT, ""))
+		s.hub = s.Client()
 		s.spawn("worker")
 		s.allComplete(1)
 	})
@@ -133,22 +134,22 @@ func TestFileThatWasCutShortIsNamedAndLeftAsItIs(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	for i := range 40 {
-		start(s.hub, Main, fmt.Sprint(i), 0)
+		world.Start(s.hub, world.Main, fmt.Sprint(i), 0)
 	}
-	path := s.hub.info().Location
-	s.ok(s.hub.Close())
+	path := s.hub.HubInfo().Location
+	s.OK(s.hub.Close())
 	whole, err := os.ReadFile(path)
-	s.ok(err)
+	s.OK(err)
 	for _, size := range []int{10, 50, 100, 4096, len(whole) / 2, len(whole) - 4096, len(whole) - 100} {
-		s.ok(os.WriteFile(path, whole[:size], 0o600))
-		_, err := taskhub.Open(s.ctx(), s.store, nil)
-		s.is(err, nil, path, "restore the file from a backup")
+		s.OK(os.WriteFile(path, whole[:size], 0o600))
+		_, err := taskhub.Open(s.Ctx(), s.Store, nil)
+		s.ErrorIs(err, nil, path, "restore the file from a backup")
 		left, err := os.ReadFile(path)
-		s.ok(err)
-		same(t, fmt.Sprint("whether its ", size, " bytes are as they were"), bytes.Equal(left, whole[:size]), true)
+		s.OK(err)
+		world.Same(t, fmt.Sprint("whether its ", size, " bytes are as they were"), bytes.Equal(left, whole[:size]), true)
 	}
-	s.ok(os.WriteFile(path, whole, 0o600))
-	s.hub = s.client()
+	s.OK(os.WriteFile(path, whole, 0o600))
+	s.hub = s.Client()
 	s.spawn("worker")
 	s.allComplete(40)
 }
@@ -156,19 +157,19 @@ func TestFileThatWasCutShortIsNamedAndLeftAsItIs(t *testing.T) {
 func TestClientIsToldThatAnotherProcessHoldsTheFile(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	db, err := sqlite3.Open(s.hub.info().Location)
-	s.ok(err)
-	s.ok(db.Exec("BEGIN IMMEDIATE"))
+	db, err := sqlite3.Open(s.hub.HubInfo().Location)
+	s.OK(err)
+	s.OK(db.Exec("BEGIN IMMEDIATE"))
 	patient := s.spawn("start", "Main", "0", "--id", "patient")
-	s.until("a command says why it waits", func() bool { return strings.Contains(patient.logged(), "write lock") })
-	hub, err := taskhub.Open(s.ctx(), s.store, nil) // the harness's own would not give up on a write
-	s.ok(err)
+	s.Until("a command says why it waits", func() bool { return strings.Contains(patient.logged(), "write lock") })
+	hub, err := taskhub.Open(s.Ctx(), s.Store, nil) // the harness's own would not give up on a write
+	s.OK(err)
 	defer hub.Close()
-	_, err = taskhub.Start(s.within(time.Second), hub, Main, 0, nil)
-	s.is(err, context.DeadlineExceeded, "another process")
-	s.ok(db.Close())
-	same(t, "exit status", s.exitCode(patient), 0)
-	same(t, "instances", s.hub.list(tracking.Query{}), map[string]history.Status{"patient": history.Pending})
+	_, err = taskhub.Start(s.Within(time.Second), hub, world.Main, 0, nil)
+	s.ErrorIs(err, context.DeadlineExceeded, "another process")
+	s.OK(db.Close())
+	world.Same(t, "exit status", s.exitCode(patient), 0)
+	world.Same(t, "instances", s.hub.Statuses(tracking.Query{}), map[string]history.Status{"patient": history.Pending})
 }
 
 // endless is a stream of one byte.
@@ -188,7 +189,7 @@ func TestEndlessInputIsRefusedUnderAMemoryCap(t *testing.T) {
 	s := newSite(t)
 	s.env, s.stdin = []string{memoryCap, "TASKHUB_HTTP=127.0.0.1:0"}, endless(' ')
 	huge := filepath.Join(s.dir, "huge.json")
-	s.ok(errors.Join(os.WriteFile(huge, nil, 0o600), os.Truncate(huge, 1<<36)))
+	s.OK(errors.Join(os.WriteFile(huge, nil, 0o600), os.Truncate(huge, 1<<36)))
 	for _, args := range [][]string{
 		{"start", "Main", "-"}, {"start", "Main", "--batch", "-"}, {"start", "Main", "@" + huge}, {"demo", "--orders", huge}, {"replay", "--file", huge},
 	} {
@@ -196,15 +197,15 @@ func TestEndlessInputIsRefusedUnderAMemoryCap(t *testing.T) {
 	}
 
 	worker := s.spawn("worker")
-	r, err := http.NewRequestWithContext(s.ctx(), http.MethodPost, "http://"+s.served(worker, "HTTP")+"/runtime/webhooks/durabletask/orchestrators/Main", endless(' '))
-	s.ok(err)
+	r, err := http.NewRequestWithContext(s.Ctx(), http.MethodPost, "http://"+s.served(worker, "HTTP")+"/runtime/webhooks/durabletask/orchestrators/Main", endless(' '))
+	s.OK(err)
 	r.Header.Set("Content-Type", "application/json")
 	if reply, err := http.DefaultClient.Do(r); err == nil { // or the connection was closed on the rest
-		s.ok(reply.Body.Close())
-		same(t, "status", reply.StatusCode, http.StatusRequestEntityTooLarge)
+		s.OK(reply.Body.Close())
+		world.Same(t, "status", reply.StatusCode, http.StatusRequestEntityTooLarge)
 	}
-	same(t, "instances", s.hub.list(tracking.Query{}), nil)
-	same(t, "result afterwards", result(s.world, start(s.hub, Main, "", 0)), 3)
+	world.Same(t, "instances", s.hub.Statuses(tracking.Query{}), nil)
+	world.Same(t, "result afterwards", world.Result(s.World, world.Start(s.hub, world.Main, "", 0)), 3)
 }
 
 func TestLimitsHoldUnderAMemoryCap(t *testing.T) {

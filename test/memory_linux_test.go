@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -37,8 +38,8 @@ func mebibytes(pid int, name string) (float64, error) {
 // that finish, and of ones that wait for an event. It also does so for a tenth as many.
 func BenchmarkMemory(b *testing.B) {
 	for name, l := range map[string]load{
-		"backlog": {Main, 0, 10_000, history.Completed},
-		"waiting": {Child, 0, 10_000, history.Running},
+		"backlog": {world.Main, 0, 10_000, history.Completed},
+		"waiting": {world.Child, 0, 10_000, history.Running},
 	} {
 		b.Run(name, func(b *testing.B) {
 			few := peakOf(b, l)
@@ -123,11 +124,11 @@ var endurance = flag.Duration("endurance", 30*time.Minute, "how long BenchmarkEn
 func BenchmarkEndurance(b *testing.B) {
 	path := filepath.Join(b.TempDir(), "bench.db")
 	hub, reg := benchFileAt(b, path), task.NewRegistry()
-	registerEntities(reg)
-	Double.Register(reg, func(_ context.Context, n int) (int, error) { return 2 * n, nil })
-	Child.Register(reg, doubleOnce)
-	Main.Register(reg, func(ctx *task.Context, n int) (int, error) {
-		if _, err := Add.Call(ctx, Counter.Key(fmt.Sprint(n%10)), 1).Await(); err != nil {
+	world.RegisterEntities(reg)
+	world.Double.Register(reg, func(_ context.Context, n int) (int, error) { return 2 * n, nil })
+	world.Child.Register(reg, world.DoubleOnce)
+	world.Main.Register(reg, func(ctx *task.Context, n int) (int, error) {
+		if _, err := world.Add.Call(ctx, world.Counter.Key(fmt.Sprint(n%10)), 1).Await(); err != nil {
 			return 0, err
 		}
 		return everything(ctx, n)
@@ -138,9 +139,9 @@ func BenchmarkEndurance(b *testing.B) {
 	var done atomic.Int64
 	one := func() {
 		n := int(done.Add(1))
-		run, err := taskhub.Start(b.Context(), hub, Main, n, nil)
+		run, err := taskhub.Start(b.Context(), hub, world.Main, n, nil)
 		if err == nil {
-			err = taskhub.Raise(b.Context(), hub, run.ID(), Number, 1, nil)
+			err = taskhub.Raise(b.Context(), hub, run.ID(), world.Number, 1, nil)
 		}
 		if err == nil {
 			var got int

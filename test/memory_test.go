@@ -13,6 +13,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -31,7 +32,7 @@ const (
 
 func registerLargeWork(reg *task.Registry) {
 	LargeResult.Register(reg, func(ctx context.Context, ms int) (string, error) {
-		err := sleep(ctx, time.Duration(ms)*time.Millisecond)
+		err := world.Sleep(ctx, time.Duration(ms)*time.Millisecond)
 		return strings.Repeat("x", 10<<20), err
 	})
 	OneResult.Register(reg, func(ctx *task.Context, ms int) (int, error) {
@@ -50,7 +51,7 @@ func registerLargeWork(reg *task.Registry) {
 		if err := task.SetCustomStatus(ctx, strings.Repeat("x", 1<<20)); err != nil {
 			return 0, err
 		}
-		return waitOnce(ctx, 0)
+		return world.WaitOnce(ctx, 0)
 	})
 	ManyBranches.Register(reg, func(ctx *task.Context, _ int) (int, error) { return waitInBranches(ctx, 500) })
 }
@@ -59,18 +60,18 @@ func waitInBranches(ctx *task.Context, n int) (int, error) {
 	for range n {
 		task.Go(ctx, func(ctx *task.Context) (int, error) { return task.Event[int]("Never").Wait(ctx).Await() })
 	}
-	return waitOnce(ctx, 0)
+	return world.WaitOnce(ctx, 0)
 }
 
 // Each of the 16 instances has 31.5 MiB in its input and custom status, and 0.8 MiB in its branches.
 // So they pass the cache's 512 MiB only if all three are counted.
 func TestCacheCountsInputCustomStatusAndBranches(t *testing.T) {
-	onEachQuick(t, func(w *world) {
+	world.OnEachQuick(t, func(w *world.World) {
 		const n, branches = 16, 100
 		const Heavy = task.Orchestration[history.Payload, int]("Heavy")
 		status := history.TextPayload(strings.Repeat("1", 31<<20))
 		var parked atomic.Int32
-		Heavy.Register(w.reg, func(ctx *task.Context, _ history.Payload) (int, error) {
+		Heavy.Register(w.Registry, func(ctx *task.Context, _ history.Payload) (int, error) {
 			parked.Add(1)
 			defer parked.Add(-1)
 			if err := task.SetCustomStatus(ctx, status); err != nil {
@@ -78,53 +79,53 @@ func TestCacheCountsInputCustomStatusAndBranches(t *testing.T) {
 			}
 			return waitInBranches(ctx, branches)
 		})
-		p := w.serve()
+		p := w.Serve()
 		for i := range n {
-			start(p, Heavy, fmt.Sprint(i), history.TextPayload(strings.Repeat("1", 512<<10)))
+			world.Start(p, Heavy, fmt.Sprint(i), history.TextPayload(strings.Repeat("1", 512<<10)))
 		}
-		p.quiet()
+		p.UntilQuiet()
 		time.Sleep(time.Second)
-		same(w, "instances in memory", parked.Load(), n-1)
+		world.Same(w, "instances in memory", parked.Load(), n-1)
 	})
 }
 
 func TestInstanceThatAClientEndsLeavesNoGoroutine(t *testing.T) {
-	onEach(t, func(w *world) {
+	world.OnEach(t, func(w *world.World) {
 		var parked atomic.Int32
-		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 			parked.Add(1)
 			defer parked.Add(-1)
 			return waitInBranches(ctx, 3)
 		})
-		Child.Register(w.reg, waitOnce)
-		p, other := w.serve(), w.client()
-		ended := map[string]*process{"here": p, "elsewhere": other, "purged": other, "replaced": other}
+		world.Child.Register(w.Registry, world.WaitOnce)
+		p, other := w.Serve(), w.Client()
+		ended := map[string]*world.Process{"here": p, "elsewhere": other, "purged": other, "replaced": other}
 		for _, id := range []string{"here", "elsewhere", "purged", "replaced", "live"} {
-			start(p, Main, id, 0)
-			p.untilWaits(id, "event")
+			world.Start(p, world.Main, id, 0)
+			p.UntilWaits(id, "event")
 		}
 		for id, client := range ended {
-			w.ok(client.Terminate(w.ctx(), id, "", nil))
-			w.is(failure(w, taskhub.Find(client.Hub, Main, id)), task.ErrTerminated)
+			w.OK(client.Terminate(w.Ctx(), id, "", nil))
+			w.ErrorIs(world.Failure(w, taskhub.Find(client.Hub, world.Main, id)), task.ErrTerminated)
 		}
-		w.ok(other.Purge(w.ctx(), "purged", nil))
+		w.OK(other.Purge(w.Ctx(), "purged", nil))
 		replace := &taskhub.StartOptions{ID: "replaced", IfExists: taskhub.Replace}
-		_, err := taskhub.Start(w.ctx(), other.Hub, Child, 0, replace)
-		w.ok(err)
+		_, err := taskhub.Start(w.Ctx(), other.Hub, world.Child, 0, replace)
+		w.OK(err)
 		time.Sleep(5 * time.Second)
-		same(w, "instances in memory", parked.Load(), 1)
+		world.Same(w, "instances in memory", parked.Load(), 1)
 	})
 }
 
 func TestFinishedInstanceLeavesTheCache(t *testing.T) {
-	onEachQuick(t, func(w *world) {
-		w.basics()
-		Main.Register(w.reg, fanOut)
-		p := w.serve()
-		result(w, start(p, Main, "a", 600)) // its history is long enough to stay cached for a while
-		in := p.status("a")
+	world.OnEachQuick(t, func(w *world.World) {
+		w.RegisterBasics()
+		world.Main.Register(w.Registry, world.FanOut)
+		p := w.Serve()
+		world.Result(w, world.Start(p, world.Main, "a", 600)) // its history is long enough to stay cached for a while
+		in := p.StatusOf("a")
 		var loads atomic.Int32
-		p.intercept(func(c faulty.Call, do func() error) error {
+		p.Intercept(func(c faulty.Call, do func() error) error {
 			if c.Op == "Load" {
 				loads.Add(1)
 			}
@@ -132,22 +133,22 @@ func TestFinishedInstanceLeavesTheCache(t *testing.T) {
 		})
 		for after, want := range []int32{0, 1} {
 			time.Sleep(time.Duration(after) * 70 * time.Second)
-			w.wake(history.Address{InstanceID: in.ID, Incarnation: in.Incarnation, ExecutionID: in.ExecutionID})
-			p.quiet()
-			same(w, "loads for late messages", loads.Load(), want)
+			wake(w, history.Address{InstanceID: in.ID, Incarnation: in.Incarnation, ExecutionID: in.ExecutionID})
+			p.UntilQuiet()
+			world.Same(w, "loads for late messages", loads.Load(), want)
 		}
 	})
 }
 
 // wake sends an execution a message that has no effect.
-func (w *world) wake(to history.Address) {
-	raw := w.raw()
+func wake(w *world.World, to history.Address) {
+	raw := w.RawHub()
 	m := history.Message{ID: ids.New(), To: to, Event: history.Event{Kind: history.Wake}}
 	letter := controlqueue.Route(raw, m)
 	body, err := raw.EnvelopeFormat.Encode(storage.Envelope{Message: letter.Message})
-	w.ok(err)
-	_, err = raw.Queues.Send(w.ctx(), []storage.Outgoing{{Queue: letter.Route.Queue, Body: body}})
-	w.ok(err)
+	w.OK(err)
+	_, err = raw.Queues.Send(w.Ctx(), []storage.Outgoing{{Queue: letter.Route.Queue, Body: body}})
+	w.OK(err)
 }
 
 // slowResult is a large result whose encoding takes two seconds.
@@ -170,54 +171,54 @@ func (slowPart) MarshalJSON() ([]byte, error) {
 func (*slowPart) UnmarshalJSON([]byte) error { return nil }
 
 func TestLargeResultsAreStoredInTurnAndHoldBackNewActivities(t *testing.T) {
-	onEachQuick(t, func(w *world) {
+	world.OnEachQuick(t, func(w *world.World) {
 		const Large = task.Activity[int, slowResult]("Large")
-		text, runs := strings.Repeat("x", 13<<20), w.basics()
+		text, runs := strings.Repeat("x", 13<<20), w.RegisterBasics()
 		encodingMost.Store(0)
-		Large.Register(w.reg, func(ctx context.Context, _ int) (slowResult, error) {
-			return slowResult{Text: text}, sleep(ctx, 500*time.Millisecond)
+		Large.Register(w.Registry, func(ctx context.Context, _ int) (slowResult, error) {
+			return slowResult{Text: text}, world.Sleep(ctx, 500*time.Millisecond)
 		})
-		Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 			result, err := Large.Call(ctx, 0, task.Timeout(time.Second)).Await() // waiting for its turn is no timeout
 			return len(result.Text), err
 		})
-		Child.Register(w.reg, doubleOnce)
-		p := w.serve()
-		result(w, start(p, Child, "first", 1))
-		startMany(p, Main, "", 5)
+		world.Child.Register(w.Registry, world.DoubleOnce)
+		p := w.Serve()
+		world.Result(w, world.Start(p, world.Child, "first", 1))
+		world.StartMany(p, world.Main, "", 5)
 		time.Sleep(time.Second)
-		late := start(p, Child, "late", 2)
+		late := world.Start(p, world.Child, "late", 2)
 		time.Sleep(time.Second)
-		same(w, "activities while 65 MiB of results wait", runs.all(), map[string]int{"1": 1})
-		same(w, "result of the activity that waited", result(w, late), 4)
+		world.Same(w, "activities while 65 MiB of results wait", runs.All(), map[string]int{"1": 1})
+		world.Same(w, "result of the activity that waited", world.Result(w, late), 4)
 		for i := range 5 {
-			same(w, "size", result(w, taskhub.Find(p.Hub, Main, fmt.Sprint(i))), len(text))
+			world.Same(w, "size", world.Result(w, taskhub.Find(p.Hub, world.Main, fmt.Sprint(i))), len(text))
 		}
-		same(w, "results encoded at once", encodingMost.Load(), 1)
+		world.Same(w, "results encoded at once", encodingMost.Load(), 1)
 	})
 }
 
 func TestActivitiesWithLargeResultsRunOnlyAsManyAsFit(t *testing.T) {
-	onEachQuick(t, func(w *world) {
+	world.OnEachQuick(t, func(w *world.World) {
 		const Large = task.Activity[int, history.Payload]("Large")
 		large := history.TextPayload(strings.Repeat("1", 8<<20))
 		var begun atomic.Int32
-		Large.Register(w.reg, func(ctx context.Context, _ int) (history.Payload, error) {
+		Large.Register(w.Registry, func(ctx context.Context, _ int) (history.Payload, error) {
 			if begun.Add(1) == 1 {
 				return large, nil
 			}
-			return history.Payload{}, sleep(ctx, 10*time.Second)
+			return history.Payload{}, world.Sleep(ctx, 10*time.Second)
 		})
-		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
 			_, err := Large.Call(ctx, n).Await()
 			return n, err
 		})
-		p := w.serve()
-		result(w, start(p, Main, "first", 0))
-		startMany(p, Main, "", 40)
+		p := w.Serve()
+		world.Result(w, world.Start(p, world.Main, "first", 0))
+		world.StartMany(p, world.Main, "", 40)
 		time.Sleep(8 * time.Second)
-		same(w, "running, with 8 of 256 MiB each", begun.Load()-1, 32)
-		p.quiet()
-		same(w, "runs in the end", begun.Load()-1, 40)
+		world.Same(w, "running, with 8 of 256 MiB each", begun.Load()-1, 32)
+		p.UntilQuiet()
+		world.Same(w, "runs in the end", begun.Load()-1, 40)
 	})
 }

@@ -21,11 +21,10 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/taskhub-go/durable/cli"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -43,7 +42,7 @@ func TestMain(m *testing.M) {
 	if path := os.Getenv(ledgerVariable); path != "" {
 		cli.Main(nil, &cli.Options{Setup: func(_ context.Context, reg *task.Registry) (func(), error) { return setUpLedger(path, reg) }})
 	}
-	goleak.VerifyTestMain(azurite.Main{M: m})
+	world.RunTests(m)
 }
 
 // With this variable set, the test binary has only so many MiB to allocate.
@@ -71,9 +70,9 @@ func setUpLedger(path string, reg *task.Registry) (func(), error) {
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 			select {}
 		}
-		return 1, sleep(ctx, time.Duration(ms)*time.Millisecond)
+		return 1, world.Sleep(ctx, time.Duration(ms)*time.Millisecond)
 	})
-	Main.Register(reg, func(ctx *task.Context, ms int) (sum int, err error) {
+	world.Main.Register(reg, func(ctx *task.Context, ms int) (sum int, err error) {
 		for range 3 {
 			n, err := Book.Call(ctx, ms).Await()
 			if err != nil {
@@ -83,9 +82,9 @@ func setUpLedger(path string, reg *task.Registry) (func(), error) {
 		}
 		return sum, nil
 	})
-	Child.Register(reg, waitOnce)
-	registerEntities(reg)
-	Transfer.Register(reg, transfer)
+	world.Child.Register(reg, world.WaitOnce)
+	world.RegisterEntities(reg)
+	world.Transfer.Register(reg, world.RunTransfer)
 	Across.Register(reg, across)
 	registerLargeWork(reg)
 	return func() { fmt.Fprintln(os.Stderr, "cleaned up", ledger.Close()) }, err
@@ -93,9 +92,9 @@ func setUpLedger(path string, reg *task.Registry) (func(), error) {
 
 // site is a folder with a hub, for real processes on the real clock.
 type site struct {
-	*world
+	*world.World
 	dir string
-	hub *process
+	hub *world.Process
 	// These apply to the processes started from now on.
 	env   []string
 	stdin io.Reader
@@ -103,26 +102,26 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	dir := t.TempDir()
-	w := &world{T: t, backEnd: backEnds[0], store: sqlite.File(filepath.Join(dir, "taskhub.db")), patience: 2 * time.Minute}
-	return &site{world: w, dir: dir, hub: w.client()}
+	w := &world.World{T: t, BackEnd: world.SQLite, Store: sqlite.File(filepath.Join(dir, "taskhub.db")), Patience: 2 * time.Minute}
+	return &site{World: w, dir: dir, hub: w.Client()}
 }
 
 // onEachSite runs a test on a file, and on Azure with leases and polls as short as the file's.
 func onEachSite(t *testing.T, test func(*testing.T, *site)) { onSites(t, true, test) }
 
 // onEachQuickSite leaves Azure to a soak.
-func onEachQuickSite(t *testing.T, test func(*testing.T, *site)) { onSites(t, soak, test) }
+func onEachQuickSite(t *testing.T, test func(*testing.T, *site)) { onSites(t, world.Soak, test) }
 
 func onSites(t *testing.T, azure bool, test func(*testing.T, *site)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { test(t, newSite(t)) })
-	if raceDetector || !azure {
+	if world.RaceDetector || !azure {
 		return
 	}
 	t.Run("azure", func(t *testing.T) {
-		w := &world{T: t, backEnd: onAzurite, account: azurite.New(t), patience: 2 * time.Minute}
-		env := []string{"TASKHUB_STORE=" + w.account.Serve(), "TASKHUB_LEASE=4s", "TASKHUB_LOCK=4s", "TASKHUB_MAX_POLL=250ms"}
-		test(t, &site{world: w, dir: t.TempDir(), hub: w.client(), env: env})
+		w := &world.World{T: t, BackEnd: world.Azure, Account: azurite.New(t), Patience: 2 * time.Minute}
+		env := []string{"TASKHUB_STORE=" + w.Account.Serve(), "TASKHUB_LEASE=4s", "TASKHUB_LOCK=4s", "TASKHUB_MAX_POLL=250ms"}
+		test(t, &site{World: w, dir: t.TempDir(), hub: w.Client(), env: env})
 	})
 }
 
@@ -136,7 +135,7 @@ type child struct {
 func (s *site) spawn(args ...string) *child {
 	s.Helper()
 	self, err := os.Executable()
-	s.ok(err)
+	s.OK(err)
 	return s.run(self, args...)
 }
 
@@ -155,12 +154,12 @@ func workerCommand(tb testing.TB, dir string, args ...string) *exec.Cmd {
 func (s *site) run(program string, args ...string) *child {
 	s.Helper()
 	log, err := os.CreateTemp(s.dir, "*.log")
-	s.ok(err)
+	s.OK(err)
 	defer log.Close()
 	c := &child{exec.CommandContext(s.Context(), program, args...), log.Name(), make(chan struct{})}
 	c.Dir, c.Stderr, c.Stdout, c.Env = s.dir, log, new(bytes.Buffer), slices.Concat(os.Environ(), workerEnv, s.env)
 	c.Stdin = s.stdin
-	s.ok(c.Start())
+	s.OK(c.Start())
 	go func() {
 		defer close(c.done)
 		_ = c.Wait() // the tests look at its state
@@ -190,12 +189,12 @@ func (c *child) ended() bool {
 
 func (s *site) signal(c *child, sig syscall.Signal) {
 	s.Helper()
-	s.ok(c.Process.Signal(sig))
+	s.OK(c.Process.Signal(sig))
 }
 
 func (s *site) exitCode(c *child) int {
 	s.Helper()
-	s.until("the process ends", c.ended)
+	s.Until("the process ends", c.ended)
 	return c.ProcessState.ExitCode()
 }
 
@@ -230,9 +229,9 @@ func (s *site) ledger() map[string]int {
 // recorded returns the keys of the calls whose results are in history.
 func (s *site) recorded() map[string]bool {
 	keys := map[string]bool{}
-	for id := range s.hub.list(tracking.Query{}) {
-		execution := s.hub.status(id).ExecutionID
-		for _, e := range s.hub.events(id, history.TaskCompleted) {
+	for id := range s.hub.Statuses(tracking.Query{}) {
+		execution := s.hub.StatusOf(id).ExecutionID
+		for _, e := range s.hub.Events(id, history.TaskCompleted) {
 			keys[fmt.Sprint(execution, ":", e.Step)] = true
 		}
 	}
@@ -240,22 +239,22 @@ func (s *site) recorded() map[string]bool {
 }
 
 func (s *site) completed() int {
-	return len(s.hub.list(tracking.Query{Statuses: []history.Status{history.Completed}}))
+	return len(s.hub.Statuses(tracking.Query{Statuses: []history.Status{history.Completed}}))
 }
 
 func TestDemoSurvivesKill(t *testing.T) {
 	onEachQuickSite(t, func(t *testing.T, s *site) {
 		n, demo := 200, []string{"demo", "--json"}
-		if s.azure() {
+		if s.IsAzure() {
 			var orders []byte
 			n, demo = 60, append(demo, "--orders", "orders.jsonl")
 			for i := range n {
 				orders = fmt.Appendf(orders, `{"id": "o%d", "item": "kettle", "quantity": 1}`+"\n", i)
 			}
-			s.ok(os.WriteFile(filepath.Join(s.dir, "orders.jsonl"), orders, 0o600))
+			s.OK(os.WriteFile(filepath.Join(s.dir, "orders.jsonl"), orders, 0o600))
 		}
 		first := s.spawn(demo...)
-		s.until("it is well under way", func() bool { return s.completed() >= n/4 })
+		s.Until("it is well under way", func() bool { return s.completed() >= n/4 })
 		s.signal(first, syscall.SIGKILL)
 		s.exitCode(first)
 		shipped, steps := s.completed(), len(s.recorded())
@@ -264,52 +263,52 @@ func TestDemoSurvivesKill(t *testing.T) {
 		}
 
 		second := s.spawn(demo...)
-		same(t, "exit status", s.exitCode(second), 0)
+		world.Same(t, "exit status", s.exitCode(second), 0)
 		type summary struct{ Shipped, ShippedEarlier, StepsRun int }
 		var got summary
-		s.ok(json.Unmarshal(second.Stdout.(*bytes.Buffer).Bytes(), &got))
+		s.OK(json.Unmarshal(second.Stdout.(*bytes.Buffer).Bytes(), &got))
 		want := summary{Shipped: n, ShippedEarlier: shipped, StepsRun: 3*n - steps}
-		if s.stepwise {
+		if s.BackEnd.Stepwise {
 			// Each of the 25 orders in flight may have a write that lands late, a step that is sent again, or one not yet deleted.
 			want.ShippedEarlier = min(max(got.ShippedEarlier, shipped), shipped+25)
 			want.StepsRun = min(max(got.StepsRun, want.StepsRun-25), want.StepsRun+50)
 		}
-		same(t, "summary", got, want)
-		same(t, "completed orders and recorded steps", []int{s.completed(), len(s.recorded())}, []int{n, 3 * n})
+		world.Same(t, "summary", got, want)
+		world.Same(t, "completed orders and recorded steps", []int{s.completed(), len(s.recorded())}, []int{n, 3 * n})
 	})
 }
 
 func TestProcessesShareAHubAndTakeOver(t *testing.T) {
 	onEachQuickSite(t, func(t *testing.T, s *site) {
 		a, b := s.spawn("worker", "--worker-id", "a", "--max-activities", "8"), s.spawn("worker", "--worker-id", "b", "--max-activities", "8")
-		s.until("they share the partitions", func() bool { return s.hub.shares()["a"] == 2 && s.hub.shares()["b"] == 2 })
+		s.Until("they share the partitions", func() bool { return s.hub.PartitionsByOwner()["a"] == 2 && s.hub.PartitionsByOwner()["b"] == 2 })
 		const n = 100
 		for i := range n {
-			start(s.hub, Main, fmt.Sprint(i), 100)
+			world.Start(s.hub, world.Main, fmt.Sprint(i), 100)
 		}
-		s.until("they are well under way", func() bool { return len(s.ledger()) >= n/2 })
+		s.Until("they are well under way", func() bool { return len(s.ledger()) >= n/2 })
 		s.signal(a, syscall.SIGKILL)
 		s.exitCode(a)
 		safe, before := s.recorded(), s.ledger()
 
 		for i := range n {
-			same(t, "result", result(s.world, taskhub.Find(s.hub.Hub, Main, fmt.Sprint(i))), 3)
+			world.Same(t, "result", world.Result(s.World, taskhub.Find(s.hub.Hub, world.Main, fmt.Sprint(i))), 3)
 		}
 		after := s.ledger()
-		same(t, "calls", len(after), 3*n)
+		world.Same(t, "calls", len(after), 3*n)
 		again, most := 0, 0
 		for key := range safe {
 			again += after[key] - before[key]
 		}
-		if s.stepwise {
+		if s.BackEnd.Stepwise {
 			most = 32 // those whose work items the worker had yet to delete
 		}
 		if again > most {
 			t.Errorf("calls that were recorded at the kill ran %d more times", again)
 		}
 		s.signal(b, syscall.SIGTERM)
-		same(t, "exit status", s.exitCode(b), 0)
-		same(t, "owners", s.hub.shares(), map[string]int{"": 4})
+		world.Same(t, "exit status", s.exitCode(b), 0)
+		world.Same(t, "owners", s.hub.PartitionsByOwner(), map[string]int{"": 4})
 	})
 }
 
@@ -319,9 +318,9 @@ func TestTransfersKeepTheTotalWhileProcessesAreKilled(t *testing.T) {
 	s.env = []string{"TASKHUB_LEASE=1s", "TASKHUB_LOCK=1s"}
 	a, b := s.spawn("worker"), s.spawn("worker")
 	const n = 40
-	audit := openAccounts(s.hub, n)
+	audit := world.OpenAccounts(s.hub, n)
 	for _, done := range []int{1, n / 4, n / 2} {
-		s.until("some are done", func() bool { return s.completed() >= done })
+		s.Until("some are done", func() bool { return s.completed() >= done })
 		s.signal(a, syscall.SIGKILL)
 		a, b = b, s.spawn("worker")
 	}
@@ -330,42 +329,42 @@ func TestTransfersKeepTheTotalWhileProcessesAreKilled(t *testing.T) {
 
 func TestFirstSignalDrainsAndSecondExits(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s *site) {
-		start(s.hub, Main, "short", 1500)
+		world.Start(s.hub, world.Main, "short", 1500)
 		w := s.spawn("worker")
-		s.until("an activity runs", func() bool { return len(s.ledger()) == 1 })
+		s.Until("an activity runs", func() bool { return len(s.ledger()) == 1 })
 		s.signal(w, syscall.SIGINT)
-		same(t, "exit status", s.exitCode(w), 0)
-		s.mentions(w.logged(), "worker stopped", "cleaned up")
-		same(t, "work items left", s.hub.info().WorkItems, 0)
-		s.ok(s.hub.Terminate(s.ctx(), "short", "", nil))
+		world.Same(t, "exit status", s.exitCode(w), 0)
+		s.Mentions(w.logged(), "worker stopped", "cleaned up")
+		world.Same(t, "work items left", s.hub.HubInfo().WorkItems, 0)
+		s.OK(s.hub.Terminate(s.Ctx(), "short", "", nil))
 
-		start(s.hub, Main, "long", 3_600_000)
+		world.Start(s.hub, world.Main, "long", 3_600_000)
 		w = s.spawn("worker", "--drain", "1h")
-		s.until("another runs", func() bool { return len(s.ledger()) == 2 })
+		s.Until("another runs", func() bool { return len(s.ledger()) == 2 })
 		s.signal(w, syscall.SIGTERM)
-		s.until("it drains", func() bool { return strings.Contains(w.logged(), "draining") })
+		s.Until("it drains", func() bool { return strings.Contains(w.logged(), "draining") })
 		s.signal(w, syscall.SIGTERM)
-		same(t, "exit status", s.exitCode(w), 1)
-		same(t, "status", s.hub.status("long").Status, history.Running)
+		world.Same(t, "exit status", s.exitCode(w), 1)
+		world.Same(t, "status", s.hub.StatusOf("long").Status, history.Running)
 	})
 }
 
 func TestActivityThatKillsItsProcessBecomesADeadLetter(t *testing.T) {
 	onEachQuickSite(t, func(t *testing.T, s *site) {
-		start(s.hub, Main, "poison", -1)
-		healthy := start(s.hub, Main, "healthy", 0)
+		world.Start(s.hub, world.Main, "poison", -1)
+		healthy := world.Start(s.hub, world.Main, "healthy", 0)
 		var w *child
-		s.until("the workers have stopped dying", func() bool {
+		s.Until("the workers have stopped dying", func() bool {
 			if w == nil || w.ended() {
 				w = s.spawn("worker", "--lease", "1s", "--lock", "1s")
 			}
-			return len(s.hub.deadLetters()) > 0 && s.hub.queued() == 0 // on Azure there may be two copies
+			return len(s.hub.AllDeadLetters()) > 0 && s.hub.Queued() == 0 // on Azure there may be two copies
 		})
-		same(t, "result of the healthy one", result(s.world, healthy), 3)
-		s.mentions(s.hub.stalled("poison"), "dead letter")
+		world.Same(t, "result of the healthy one", world.Result(s.World, healthy), 3)
+		s.Mentions(s.hub.UntilStalled("poison"), "dead letter")
 		list := s.spawn("deadletter", "list")
 		s.exitCode(list)
-		s.mentions(list.Stdout.(*bytes.Buffer).String(), "poison", "TaskScheduled Book")
+		s.Mentions(list.Stdout.(*bytes.Buffer).String(), "poison", "TaskScheduled Book")
 		if strings.Contains(list.logged(), "cleaned up") {
 			t.Error("a client command called Setup")
 		}
@@ -374,18 +373,18 @@ func TestActivityThatKillsItsProcessBecomesADeadLetter(t *testing.T) {
 
 func TestBusyFileGivesNoErrors(t *testing.T) {
 	s := newSite(t)
-	s.reg = task.NewRegistry()
-	s.basics()
-	Child.Register(s.reg, doubleOnce)
-	s.hub.work()
-	ctx, stop := context.WithCancel(s.ctx())
+	s.Registry = task.NewRegistry()
+	s.RegisterBasics()
+	world.Child.Register(s.Registry, world.DoubleOnce)
+	s.hub.Work()
+	ctx, stop := context.WithCancel(s.Ctx())
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer stop()
 	for range 64 {
 		wg.Go(func() {
 			for ctx.Err() == nil {
-				run, err := taskhub.Start(ctx, s.hub.Hub, Child, 1, nil)
+				run, err := taskhub.Start(ctx, s.hub.Hub, world.Child, 1, nil)
 				if err == nil {
 					_, err = run.Result(ctx)
 				}
@@ -400,9 +399,9 @@ func TestBusyFileGivesNoErrors(t *testing.T) {
 	for i := range 3 {
 		for _, args := range [][]string{{"start", "Child", "21", "--wait", "--id", fmt.Sprint("other", i)}, {"list", "--limit", "50"}} {
 			other := s.spawn(args...)
-			same(t, "exit status", s.exitCode(other), 0)
+			world.Same(t, "exit status", s.exitCode(other), 0)
 			if out, _ := bufio.NewReader(other.Stdout.(*bytes.Buffer)).ReadString('\n'); args[0] == "start" {
-				same(t, "output", out, "42\n")
+				world.Same(t, "output", out, "42\n")
 			}
 		}
 	}

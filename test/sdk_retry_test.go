@@ -16,6 +16,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/inside"
 	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 )
 
@@ -25,11 +26,11 @@ import (
 func (s *served) connectWorker(
 	turn func(*pb.OrchestratorRequest) []*pb.OrchestratorAction, activity func(*pb.ActivityRequest) *pb.ActivityResponse,
 ) {
-	ctx := s.w.Context()
+	ctx := s.World.Context()
 	stream, err := s.rpc.GetWorkItems(ctx, &pb.GetWorkItemsRequest{MaxConcurrentActivityWorkItems: 1})
-	s.w.ok(err)
+	s.World.OK(err)
 	var running sync.WaitGroup
-	s.w.Cleanup(running.Wait)
+	s.World.Cleanup(running.Wait)
 	// An answer can only fail once the test is over.
 	running.Go(func() {
 		for item, err := stream.Recv(); err == nil; item, err = stream.Recv() {
@@ -137,8 +138,8 @@ const inPython = task.Orchestration[int, int]("inPython")
 
 // sdkHistory returns the IDs of the steps that an SDK's client sees.
 func (s *served) sdkHistory(id string) (steps []int32) {
-	stream, err := s.rpc.StreamInstanceHistory(s.w.ctx(), &pb.StreamInstanceHistoryRequest{InstanceId: id})
-	s.w.ok(err)
+	stream, err := s.rpc.StreamInstanceHistory(s.World.Ctx(), &pb.StreamInstanceHistoryRequest{InstanceId: id})
+	s.World.OK(err)
 	for chunk, err := stream.Recv(); err == nil; chunk, err = stream.Recv() {
 		for _, e := range chunk.GetEvents() {
 			if e.GetEventId() >= 0 {
@@ -150,45 +151,45 @@ func (s *served) sdkHistory(id string) (steps []int32) {
 }
 
 func TestPythonRetriesAnActivityUnderOneKey(t *testing.T) {
-	onEach(t, func(w *world) {
-		var keys tally
-		Double.Register(w.reg, func(ctx context.Context, _ int) (int, error) {
+	world.OnEach(t, func(w *world.World) {
+		var keys world.Tally
+		world.Double.Register(w.Registry, func(ctx context.Context, _ int) (int, error) {
 			info := task.Info(ctx)
-			if keys.add(info.Key) < 6 {
+			if keys.Add(info.Key) < 6 {
 				return 0, fmt.Errorf("attempt %d failed", info.Attempt)
 			}
 			return info.Attempt, nil
 		})
-		s := w.serve().withServer()
-		s.connectWorker(python(activityAction(1, string(Double))), nil)
-		run := start(s.process, inPython, "a", 0)
-		w.mentions(failure(w, run).Message, "#1 failed", "attempt 3 failed")
-		same(w.T, "steps", s.sdkHistory("a"), []int32{1, 2, 1, 3, 1})
-		same(w.T, "blame", s.events("a", history.ExecutionCompleted)[0].Blame, []int{1})
+		s := withServer(w.Serve())
+		s.connectWorker(python(activityAction(1, string(world.Double))), nil)
+		run := world.Start(s.Process, inPython, "a", 0)
+		w.Mentions(world.Failure(w, run).Message, "#1 failed", "attempt 3 failed")
+		world.Same(w.T, "steps", s.sdkHistory("a"), []int32{1, 2, 1, 3, 1})
+		world.Same(w.T, "blame", s.Events("a", history.ExecutionCompleted)[0].Blame, []int{1})
 
 		// The policy begins anew, and none of its old pauses puts a later timer in doubt.
-		w.ok(s.Rewind(w.ctx(), "a", "", nil))
-		same(w.T, "the attempt that succeeded", result(w, run), 3)
-		same(w.T, "runs by key", slices.Collect(maps.Values(keys.all())), []int{6})
+		w.OK(s.Rewind(w.Ctx(), "a", "", nil))
+		world.Same(w.T, "the attempt that succeeded", world.Result(w, run), 3)
+		world.Same(w.T, "runs by key", slices.Collect(maps.Values(keys.All())), []int{6})
 	})
 }
 
 func TestPythonRetriesAChild(t *testing.T) {
-	onEach(t, func(w *world) {
-		var runs tally
-		Main.Register(w.reg, doubleOnce)
-		Double.Register(w.reg, func(context.Context, int) (int, error) {
-			if n := runs.add(""); n < 3 {
+	world.OnEach(t, func(w *world.World) {
+		var runs world.Tally
+		world.Main.Register(w.Registry, world.DoubleOnce)
+		world.Double.Register(w.Registry, func(context.Context, int) (int, error) {
+			if n := runs.Add(""); n < 3 {
 				return 0, fmt.Errorf("run %d failed", n)
 			}
 			return 7, nil
 		})
-		s := w.serve().withServer()
-		child := &pb.CreateSubOrchestrationAction{Name: string(Main), InstanceId: "a:0001"}
+		s := withServer(w.Serve())
+		child := &pb.CreateSubOrchestrationAction{Name: string(world.Main), InstanceId: "a:0001"}
 		kind := &pb.OrchestratorAction_CreateSubOrchestration{CreateSubOrchestration: child}
 		s.connectWorker(python(&pb.OrchestratorAction{Id: 1, OrchestratorActionType: kind}), nil)
-		same(w.T, "result", result(w, start(s.process, inPython, "a", 0)), 7)
-		same(w.T, "steps", s.sdkHistory("a"), []int32{1, 2, 1, 3, 1, 4})
+		world.Same(w.T, "result", world.Result(w, world.Start(s.Process, inPython, "a", 0)), 7)
+		world.Same(w.T, "steps", s.sdkHistory("a"), []int32{1, 2, 1, 3, 1, 4})
 	})
 }
 
@@ -196,55 +197,55 @@ func TestLateCopyOfAFailureDoesNotAnswerTheRetry(t *testing.T) {
 	// With the second of these IDs, the SDK goes on to use the numbers that retries would get.
 	for _, id := range []int32{1, 999_999_999} {
 		t.Run(fmt.Sprint(id), func(t *testing.T) {
-			onEach(t, func(w *world) { lateCopyOfAFailure(w, id) })
+			world.OnEach(t, func(w *world.World) { lateCopyOfAFailure(w, id) })
 		})
 	}
 }
 
-func lateCopyOfAFailure(w *world, id int32) {
-	var runs tally
-	s := w.serve().withServer()
+func lateCopyOfAFailure(w *world.World, id int32) {
+	var runs world.Tally
+	s := withServer(w.Serve())
 	s.connectWorker(python(activityAction(id, "theirs")), func(r *pb.ActivityRequest) *pb.ActivityResponse {
-		if runs.add(fmt.Sprint(r.GetTaskId())) == 1 {
+		if runs.Add(fmt.Sprint(r.GetTaskId())) == 1 {
 			return &pb.ActivityResponse{FailureDetails: &pb.TaskFailureDetails{ErrorMessage: "not yet"}}
 		}
-		_ = sleep(w.Context(), 5*time.Second)
+		_ = world.Sleep(w.Context(), 5*time.Second)
 		return &pb.ActivityResponse{Result: wrapperspb.String("7")}
 	})
-	run := start(s.process, inPython, "a", 0)
-	w.until("the retry runs", func() bool { return runs.all()[fmt.Sprint(id)] == 2 })
+	run := world.Start(s.Process, inPython, "a", 0)
+	w.Until("the retry runs", func() bool { return runs.All()[fmt.Sprint(id)] == 2 })
 
-	in := s.status("a")
-	w.ok(controlqueue.Send(w.ctx(), (*inside.Of(s.Hub)).Queues, history.Message{
+	in := s.StatusOf("a")
+	w.OK(controlqueue.Send(w.Ctx(), (*inside.Of(s.Hub)).Queues, history.Message{
 		ID: "copy", To: history.Address{InstanceID: "a", Incarnation: in.Incarnation, ExecutionID: in.ExecutionID},
-		Event: s.events("a", history.TaskFailed)[0],
+		Event: s.Events("a", history.TaskFailed)[0],
 	}))
-	same(w.T, "result", result(w, run), 7)
-	same(w.T, "runs by task ID", runs.all(), map[string]int{fmt.Sprint(id): 2})
-	same(w.T, "steps", s.sdkHistory("a"), []int32{id, id + 1, id, id + 2})
+	world.Same(w.T, "result", world.Result(w, run), 7)
+	world.Same(w.T, "runs by task ID", runs.All(), map[string]int{fmt.Sprint(id): 2})
+	world.Same(w.T, "steps", s.sdkHistory("a"), []int32{id, id + 1, id, id + 2})
 }
 
 // An earlier release passed over the action of a retry, and so stored a turn without it.
 func TestRetryThatIsMissingFromAHistoryComesAtTheNextTurn(t *testing.T) {
-	onEachQuick(t, func(w *world) {
-		var runs tally
-		Double.Register(w.reg, func(context.Context, int) (int, error) {
-			if runs.add("") == 1 {
-				return 0, errInjected
+	world.OnEachQuick(t, func(w *world.World) {
+		var runs world.Tally
+		world.Double.Register(w.Registry, func(context.Context, int) (int, error) {
+			if runs.Add("") == 1 {
+				return 0, world.ErrInjected
 			}
 			return 7, nil
 		})
-		s, replay := w.serve().withServer(), python(activityAction(1, string(Double)))
+		s, replay := withServer(w.Serve()), python(activityAction(1, string(world.Double)))
 		s.connectWorker(func(r *pb.OrchestratorRequest) []*pb.OrchestratorAction {
 			if r.GetNewEvents()[1].GetTimerFired().GetTimerId() == 2 {
 				return nil
 			}
 			return replay(r)
 		}, nil)
-		run := start(s.process, inPython, "a", 0)
-		w.until("the pause is over", func() bool { return len(s.events("a", history.TimerFired)) == 1 })
-		w.ok(s.Suspend(w.ctx(), "a", "", nil))
-		w.ok(s.Resume(w.ctx(), "a", "", nil))
-		same(w.T, "result", result(w, run), 7)
+		run := world.Start(s.Process, inPython, "a", 0)
+		w.Until("the pause is over", func() bool { return len(s.Events("a", history.TimerFired)) == 1 })
+		w.OK(s.Suspend(w.Ctx(), "a", "", nil))
+		w.OK(s.Resume(w.Ctx(), "a", "", nil))
+		world.Same(w.T, "result", world.Result(w, run), 7)
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -30,7 +31,7 @@ const (
 // across uses an activity, a child and an entity that are written in JavaScript.
 func across(ctx *task.Context, _ int) (string, error) {
 	booked, err1 := task.Activity[int, int]("JSBook").Call(ctx, 0).Await()
-	total, err2 := Add.Call(ctx, task.Entity[int]("Total").Key("shared"), 7).Await()
+	total, err2 := world.Add.Call(ctx, task.Entity[int]("Total").Key("shared"), 7).Await()
 	child, err3 := task.Orchestration[int, string]("JSAcross").Call(ctx, 0).Await()
 	_, refused := task.Activity[int, int]("JSRefuse").Call(ctx, 0).Await()
 	return fmt.Sprintln(booked, total, child, errors.Is(refused, task.ErrorCode("Refused"))), errors.Join(err1, err2, err3)
@@ -40,7 +41,7 @@ func across(ctx *task.Context, _ int) (string, error) {
 func (s *site) node(program string, args ...string) *child {
 	s.Helper()
 	dir, err := filepath.Abs("js")
-	s.ok(err)
+	s.OK(err)
 	if _, err := os.Stat(filepath.Join(dir, "node_modules")); err != nil {
 		s.Skip("the JavaScript SDK is not installed; run make test, with Node.js 20")
 	}
@@ -52,7 +53,7 @@ var serving = regexp.MustCompile(`serving gRPC \{"address": "([^"]+)"`)
 // address returns where a worker serves gRPC, once it has started.
 func (s *site) address(c *child) string {
 	s.Helper()
-	s.until("the worker has started", func() bool { return c.ended() || strings.Contains(c.logged(), "worker started") })
+	s.Until("the worker has started", func() bool { return c.ended() || strings.Contains(c.logged(), "worker started") })
 	match := serving.FindStringSubmatch(c.logged())
 	if match == nil {
 		s.Fatal("the worker does not serve gRPC")
@@ -78,14 +79,14 @@ func TestJavaScriptSDKHasEveryFeature(t *testing.T) {
 		const token = "hunter2"
 		s.env = append(s.env, "TASKHUB_TOKEN="+token)
 		program, _ := os.Executable()
-		if !raceDetector { // which the stock binary would lack
+		if !world.RaceDetector { // which the stock binary would lack
 			program = s.stock()
 		}
 		worker := s.run(program, "worker", "--grpc", "127.0.0.1:0", "--log-level", "debug")
 		s.env = append(s.env, "HUB="+s.address(worker))
 		suite := s.node("features.test.js")
-		same(t, "exit status", s.exitCode(suite), 0)
-		s.mentions(fmt.Sprint(suite.Stdout), "# pass 22", "# skipped 0")
+		world.Same(t, "exit status", s.exitCode(suite), 0)
+		s.Mentions(fmt.Sprint(suite.Stdout), "# pass 22", "# skipped 0")
 		if log := worker.logged(); strings.Contains(log, token) || strings.Contains(log, "overdrawn") {
 			t.Error("the log holds the token or a payload")
 		}
@@ -97,14 +98,14 @@ func TestJavaScriptExampleIsAsDocumented(t *testing.T) {
 	s := newSite(t)
 	s.env = []string{"HUB=" + s.address(s.spawn("worker", "--grpc", "127.0.0.1:0"))}
 	example := s.node("example.js")
-	same(t, "exit status", s.exitCode(example), 0)
-	s.mentions(fmt.Sprint(example.Stdout), `["Hello, Oslo!","Hello, Lima!"]`)
+	world.Same(t, "exit status", s.exitCode(example), 0)
+	s.Mentions(fmt.Sprint(example.Stdout), `["Hello, Oslo!","Hello, Lima!"]`)
 }
 
 func TestGoAndJavaScriptCallEachOther(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s *site) {
 		s.node("worker.js", s.address(s.spawn("worker", "--grpc", "127.0.0.1:0")))
-		same(t, "results", result(s.world, start(s.hub, Across, "", 0)), "1 7 1 3 5 Negative true\n")
+		world.Same(t, "results", world.Result(s.World, world.Start(s.hub, Across, "", 0)), "1 7 1 3 5 Negative true\n")
 	})
 }
 
@@ -120,16 +121,16 @@ func TestEitherSideOfTheSDKMayBeKilled(t *testing.T) {
 		round := func(name string, disturb func()) (repeated []string) {
 			before, runs := s.ledger(), make([]*taskhub.Run[int], instances)
 			for i := range runs {
-				runs[i] = start(s.hub, JSMain, fmt.Sprint(name, i), 100)
+				runs[i] = world.Start(s.hub, JSMain, fmt.Sprint(name, i), 100)
 			}
-			s.until("it is well under way", func() bool { return len(s.ledger()) >= len(before)+instances/2 })
+			s.Until("it is well under way", func() bool { return len(s.ledger()) >= len(before)+instances/2 })
 			disturb()
 			for _, run := range runs {
-				same(t, "result", result(s.world, run), 3)
-				same(t, "recorded results", len(s.hub.events(run.ID(), history.TaskCompleted)), 3)
+				world.Same(t, "result", world.Result(s.World, run), 3)
+				world.Same(t, "recorded results", len(s.hub.Events(run.ID(), history.TaskCompleted)), 3)
 			}
 			after := s.ledger()
-			same(t, "calls", len(after)-len(before), 3*instances)
+			world.Same(t, "calls", len(after)-len(before), 3*instances)
 			for call, n := range after {
 				repeated = append(repeated, slices.Repeat([]string{call}, max(n-before[call]-1, 0))...)
 			}
@@ -142,15 +143,15 @@ func TestEitherSideOfTheSDKMayBeKilled(t *testing.T) {
 		excess := max(len(repeated)-slots, 0)
 
 		s.signal(server, syscall.SIGTERM)
-		same(t, "exit status", s.exitCode(server), 0)
+		world.Same(t, "exit status", s.exitCode(server), 0)
 		server = s.spawn(append(flags, address)...)
 		// A result leaves its slot before it is recorded, so the slots are no bound here.
 		safe := map[string]bool{}
 		repeated = round("server", func() {
 			s.signal(server, syscall.SIGKILL)
 			s.exitCode(server)
-			for id := range s.hub.list(tracking.Query{IDPrefix: "server"}) {
-				for n := range s.hub.events(id, history.TaskCompleted) {
+			for id := range s.hub.Statuses(tracking.Query{IDPrefix: "server"}) {
+				for n := range s.hub.Events(id, history.TaskCompleted) {
 					safe[fmt.Sprint(id, ":", n+1)] = true
 				}
 			}
@@ -159,7 +160,7 @@ func TestEitherSideOfTheSDKMayBeKilled(t *testing.T) {
 		inFlight := len(slices.DeleteFunc(slices.Clone(repeated), func(call string) bool { return safe[call] }))
 		excess += len(repeated) - min(inFlight, instances)
 		resent := 0
-		if s.stepwise {
+		if s.BackEnd.Stepwise {
 			resent = instances // a new owner sends each outbox again
 		}
 		if excess > resent {

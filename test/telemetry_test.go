@@ -8,26 +8,25 @@ import (
 	"testing"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
 func TestOneTraceCrossesProcessesAndReplayAddsNothing(t *testing.T) {
-	onEach(t, func(w *world) {
+	world.OnEach(t, func(w *world.World) {
 		spans := tracetest.NewSpanRecorder()
 		provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
 		tracer := provider.Tracer("user")
-		w.options.TracerProvider, w.worker.CacheSize = provider, -1 // so every turn replays
-		registerEntities(w.reg)
-		Double.Register(w.reg, func(ctx context.Context, n int) (int, error) {
+		w.Options.TracerProvider, w.WorkerOptions.CacheSize = provider, -1 // so every turn replays
+		world.RegisterEntities(w.Registry)
+		world.Double.Register(w.Registry, func(ctx context.Context, n int) (int, error) {
 			_, own := tracer.Start(ctx, "query")
 			own.End()
 			if task.Info(ctx).Attempt == 1 && n == 1 {
@@ -35,26 +34,26 @@ func TestOneTraceCrossesProcessesAndReplayAddsNothing(t *testing.T) {
 			}
 			return 2 * n, nil
 		})
-		Child.Register(w.reg, doubleOnce)
-		Main.Register(w.reg, func(ctx *task.Context, n int) (int, error) {
-			n, err := Double.Call(ctx, n, task.Retry{MaxAttempts: 2, FirstDelay: time.Second}).Await()
-			_, waitErr := waitOnce(ctx, 0)
-			n, childErr := Child.Call(ctx, n).Await()
-			n, addErr := Add.Call(ctx, Counter.Key("a"), n).Await()
+		world.Child.Register(w.Registry, world.DoubleOnce)
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			n, err := world.Double.Call(ctx, n, task.Retry{MaxAttempts: 2, FirstDelay: time.Second}).Await()
+			_, waitErr := world.WaitOnce(ctx, 0)
+			n, childErr := world.Child.Call(ctx, n).Await()
+			n, addErr := world.Add.Call(ctx, world.Counter.Key("a"), n).Await()
 			return n, errors.Join(err, waitErr, childErr, addErr)
 		})
-		client, first := w.client(), w.serve()
-		ctx, request := tracer.Start(w.ctx(), "request")
-		run, err := taskhub.Start(ctx, client.Hub, Main, 1, &taskhub.StartOptions{ID: "a"})
-		w.ok(err)
-		client.untilWaits("a", "event")
-		client.quiet()
-		first.kill()
-		w.serve()
-		ctx, approval := tracer.Start(w.ctx(), "approval")
-		w.ok(taskhub.Raise(ctx, client.Hub, "a", Number, 0, nil))
-		same(w, "result", result(w, run), 4)
-		client.quiet()
+		client, first := w.Client(), w.Serve()
+		ctx, request := tracer.Start(w.Ctx(), "request")
+		run, err := taskhub.Start(ctx, client.Hub, world.Main, 1, &taskhub.StartOptions{ID: "a"})
+		w.OK(err)
+		client.UntilWaits("a", "event")
+		client.UntilQuiet()
+		first.Kill()
+		w.Serve()
+		ctx, approval := tracer.Start(w.Ctx(), "approval")
+		w.OK(taskhub.Raise(ctx, client.Hub, "a", world.Number, 0, nil))
+		world.Same(w, "result", world.Result(w, run), 4)
+		client.UntilQuiet()
 		request.End()
 
 		byID := map[trace.SpanID]sdktrace.ReadOnlySpan{}
@@ -81,7 +80,7 @@ func TestOneTraceCrossesProcessesAndReplayAddsNothing(t *testing.T) {
 			}
 		}
 		const main, child = "orchestration Main", "orchestration Main > orchestration Child"
-		same(w, "spans", paths, map[string]int{
+		world.Same(w, "spans", paths, map[string]int{
 			"request": 1, "request > start Main": 1,
 			main: 6, main + " on approval": 1,
 			main + " > activity Double failed": 1, main + " > activity Double": 1, main + " > activity Double > query": 2,
@@ -91,59 +90,31 @@ func TestOneTraceCrossesProcessesAndReplayAddsNothing(t *testing.T) {
 	})
 }
 
-// collect returns each series as NAME{LABELS}, without the hub. A histogram gives its count.
-func (w *world) collect(reader sdkmetric.Reader) map[string]float64 {
-	var all metricdata.ResourceMetrics
-	w.ok(reader.Collect(w.ctx(), &all))
-	series := map[string]float64{}
-	for _, m := range all.ScopeMetrics[0].Metrics {
-		put := func(labels attribute.Set, v float64) {
-			labels, _ = labels.Filter(attribute.NewDenyKeysFilter("hub"))
-			series[strings.TrimPrefix(m.Name, "taskhub.")+"{"+labels.Encoded(attribute.DefaultEncoder())+"}"] = v
-		}
-		switch data := m.Data.(type) {
-		case metricdata.Sum[int64]:
-			for _, p := range data.DataPoints {
-				put(p.Attributes, float64(p.Value))
-			}
-		case metricdata.Gauge[int64]:
-			for _, p := range data.DataPoints {
-				put(p.Attributes, float64(p.Value))
-			}
-		case metricdata.Histogram[float64]:
-			for _, p := range data.DataPoints {
-				put(p.Attributes, float64(p.Count))
-			}
-		}
-	}
-	return series
-}
-
 func TestMetricsCountWhatHappened(t *testing.T) {
-	onEach(t, func(w *world) {
+	world.OnEach(t, func(w *world.World) {
 		reader := sdkmetric.NewManualReader()
-		w.options.MeterProvider, w.options.Partitions = sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)), 1
-		Double.Register(w.reg, func(ctx context.Context, n int) (int, error) {
+		w.Options.MeterProvider, w.Options.Partitions = sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)), 1
+		world.Double.Register(w.Registry, func(ctx context.Context, n int) (int, error) {
 			if n < 0 {
-				return 0, Negative
+				return 0, world.Negative
 			}
-			return 2 * n, sleep(ctx, time.Duration(n)*time.Second)
+			return 2 * n, world.Sleep(ctx, time.Duration(n)*time.Second)
 		})
-		Main.Register(w.reg, doubleOnce)
-		p := w.client()
+		world.Main.Register(w.Registry, world.DoubleOnce)
+		p := w.Client()
 		for i, n := range []int{0, 0, -1, 5} {
-			start(p, Main, fmt.Sprint(i), n)
+			world.Start(p, world.Main, fmt.Sprint(i), n)
 		}
-		same(w, "backlog", w.collect(reader)["queue.backlog{queue=control-00}"], 4)
-		p.work().untilWaits("3", "Double")
+		world.Same(w, "backlog", w.Metrics(reader)["queue.backlog{queue=control-00}"], 4)
+		p.Work().UntilWaits("3", "Double")
 		time.Sleep(time.Second)
-		same(w, "in progress", w.collect(reader)["queue.in_progress{queue=workitems}"], 1)
-		w.ok(p.Terminate(w.ctx(), "3", "", nil))
-		p.quiet()
-		p.runJob(taskhub.RepairJob)
-		p.stop()
+		world.Same(w, "in progress", w.Metrics(reader)["queue.in_progress{queue=workitems}"], 1)
+		w.OK(p.Terminate(w.Ctx(), "3", "", nil))
+		p.UntilQuiet()
+		p.MustRunJob(taskhub.RepairJob)
+		p.Stop()
 
-		got := w.collect(reader)
+		got := w.Metrics(reader)
 		for series, want := range map[string]float64{
 			"orchestration.outcomes{name=Main,outcome=Completed}": 2, "orchestration.outcomes{name=Main,outcome=Failed}": 1,
 			"orchestration.outcomes{name=Main,outcome=Terminated}": 1, "orchestration.duration{name=Main}": 4,
@@ -156,9 +127,9 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 				w.Errorf("%s = %v, want %v, in %v", series, v, want, got)
 			}
 		}
-		w.mentions(fmt.Sprint(got), "message.latency{")
-		if w.name != "memory" {
-			w.mentions(fmt.Sprint(got), "storage.requests{", "storage.duration{")
+		w.Mentions(fmt.Sprint(got), "message.latency{")
+		if w.BackEnd.Name != "memory" {
+			w.Mentions(fmt.Sprint(got), "storage.requests{", "storage.duration{")
 		}
 	})
 }

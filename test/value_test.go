@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -45,32 +46,32 @@ var lossyParcels = map[string]parcel{
 }
 
 func TestClientRefusesAValueThatWouldChange(t *testing.T) {
-	onEach(t, func(w *world) {
-		p := w.client()
-		start(p, Main, "live", 0)
-		_, err := taskhub.Start(w.ctx(), p.Hub, task.Orchestration[privateMoney, int]("Pay"), privateMoney{1999}, nil)
-		w.is(err, taskhub.ErrInvalid, "privateMoney", "field cents")
-		_, err = taskhub.Start(w.ctx(), p.Hub, Text, "caf\xe9.txt", nil)
-		w.is(err, taskhub.ErrInvalid, "[]byte")
+	world.OnEach(t, func(w *world.World) {
+		p := w.Client()
+		world.Start(p, world.Main, "live", 0)
+		_, err := taskhub.Start(w.Ctx(), p.Hub, task.Orchestration[privateMoney, int]("Pay"), privateMoney{1999}, nil)
+		w.ErrorIs(err, taskhub.ErrInvalid, "privateMoney", "field cents")
+		_, err = taskhub.Start(w.Ctx(), p.Hub, world.Text, "caf\xe9.txt", nil)
+		w.ErrorIs(err, taskhub.ErrInvalid, "[]byte")
 
 		for mention, v := range lossyParcels {
-			_, err = taskhub.Start(w.ctx(), p.Hub, task.Orchestration[parcel, int]("Send"), v, nil)
-			w.is(err, taskhub.ErrInvalid, mention)
-			w.is(taskhub.Raise(w.ctx(), p.Hub, "live", task.Event[parcel]("Sent"), v, nil), taskhub.ErrInvalid, mention)
+			_, err = taskhub.Start(w.Ctx(), p.Hub, task.Orchestration[parcel, int]("Send"), v, nil)
+			w.ErrorIs(err, taskhub.ErrInvalid, mention)
+			w.ErrorIs(taskhub.Raise(w.Ctx(), p.Hub, "live", task.Event[parcel]("Sent"), v, nil), taskhub.ErrInvalid, mention)
 			put := task.Operation[int, parcel, int]("Put")
-			w.is(taskhub.Signal(w.ctx(), p.Hub, put, task.Entity[int]("Shelf").Key("a"), v, nil), taskhub.ErrInvalid, mention)
+			w.ErrorIs(taskhub.Signal(w.Ctx(), p.Hub, put, task.Entity[int]("Shelf").Key("a"), v, nil), taskhub.ErrInvalid, mention)
 		}
 
 		const reason = "caf\xe9"
-		_, err = p.TerminateAll(w.ctx(), tracking.Query{}, reason, nil)
+		_, err = p.TerminateAll(w.Ctx(), tracking.Query{}, reason, nil)
 		for _, err := range []error{
-			err, p.Terminate(w.ctx(), "live", reason, nil), p.Cancel(w.ctx(), "live", reason, nil),
-			p.Suspend(w.ctx(), "live", reason, nil), p.Resume(w.ctx(), "live", reason, nil), p.Rewind(w.ctx(), "live", reason, nil),
+			err, p.Terminate(w.Ctx(), "live", reason, nil), p.Cancel(w.Ctx(), "live", reason, nil),
+			p.Suspend(w.Ctx(), "live", reason, nil), p.Resume(w.Ctx(), "live", reason, nil), p.Rewind(w.Ctx(), "live", reason, nil),
 		} {
-			w.is(err, taskhub.ErrInvalid, "UTF-8")
+			w.ErrorIs(err, taskhub.ErrInvalid, "UTF-8")
 		}
-		same(w, "instances", p.list(tracking.Query{}), map[string]history.Status{"live": history.Pending})
-		same(w, "messages", p.queued(), 1)
+		world.Same(w, "instances", p.Statuses(tracking.Query{}), map[string]history.Status{"live": history.Pending})
+		world.Same(w, "messages", p.Queued(), 1)
 	})
 }
 
@@ -84,16 +85,16 @@ func TestCodeCannotSendAValueThatWouldChange(t *testing.T) {
 		store  = task.Operation[parcel, string, int]("Store")
 		try    = task.Orchestration[string, map[string]string]("Try")
 	)
-	onEach(t, func(w *world) {
-		take.Register(w.reg, func(context.Context, parcel) (int, error) { return 0, nil })
-		give.Register(w.reg, func(_ context.Context, key string) (parcel, error) { return lossyParcels[key], nil })
-		child.Register(w.reg, func(*task.Context, parcel) (int, error) { return 0, nil })
-		output.Register(w.reg, func(_ *task.Context, key string) (parcel, error) { return lossyParcels[key], nil })
-		store.Register(w.reg, shelf, func(_ *task.EntityContext, state *parcel, key string) (int, error) {
+	world.OnEach(t, func(w *world.World) {
+		take.Register(w.Registry, func(context.Context, parcel) (int, error) { return 0, nil })
+		give.Register(w.Registry, func(_ context.Context, key string) (parcel, error) { return lossyParcels[key], nil })
+		child.Register(w.Registry, func(*task.Context, parcel) (int, error) { return 0, nil })
+		output.Register(w.Registry, func(_ *task.Context, key string) (parcel, error) { return lossyParcels[key], nil })
+		store.Register(w.Registry, shelf, func(_ *task.EntityContext, state *parcel, key string) (int, error) {
 			*state = lossyParcels[key]
 			return 0, nil
 		})
-		try.Register(w.reg, func(ctx *task.Context, key string) (map[string]string, error) {
+		try.Register(w.Registry, func(ctx *task.Context, key string) (map[string]string, error) {
 			v, errs := lossyParcels[key], map[string]error{}
 			_, errs["an activity's input"] = take.Call(ctx, v).Await()
 			_, errs["an activity's result"] = give.Call(ctx, key).Await()
@@ -111,15 +112,15 @@ func TestCodeCannotSendAValueThatWouldChange(t *testing.T) {
 			}
 			return texts, nil
 		})
-		p := w.serve()
+		p := w.Serve()
 		for mention := range lossyParcels {
-			for _, text := range result(w, start(p, try, mention, mention)) {
-				w.mentions(text, mention)
+			for _, text := range world.Result(w, world.Start(p, try, mention, mention)) {
+				w.Mentions(text, mention)
 			}
-			same(w, "custom status", p.status(mention).CustomStatus.Text(), "")
+			world.Same(w, "custom status", p.StatusOf(mention).CustomStatus.Text(), "")
 		}
-		_, err := taskhub.GetEntity(w.ctx(), p.Hub, shelf.Key("a"), nil)
-		w.is(err, taskhub.ErrNotFound)
+		_, err := taskhub.GetEntity(w.Ctx(), p.Hub, shelf.Key("a"), nil)
+		w.ErrorIs(err, taskhub.ErrNotFound)
 	})
 }
 
@@ -129,10 +130,10 @@ func TestOrdinaryValuesArrive(t *testing.T) {
 		reverse = task.Activity[[]byte, []byte]("Reverse")
 		shop    = task.Orchestration[*trolley, []byte]("Shop")
 	)
-	onEach(t, func(w *world) {
-		sum.Register(w.reg, func(_ context.Context, b *trolley) (int, error) { return b.total(), nil })
-		reverse.Register(w.reg, func(_ context.Context, b []byte) ([]byte, error) { return []byte{b[1], b[0]}, nil })
-		shop.Register(w.reg, func(ctx *task.Context, b *trolley) ([]byte, error) {
+	world.OnEach(t, func(w *world.World) {
+		sum.Register(w.Registry, func(_ context.Context, b *trolley) (int, error) { return b.total(), nil })
+		reverse.Register(w.Registry, func(_ context.Context, b []byte) ([]byte, error) { return []byte{b[1], b[0]}, nil })
+		shop.Register(w.Registry, func(ctx *task.Context, b *trolley) ([]byte, error) {
 			here := b.total()
 			there, err := sum.Call(ctx, b).Await()
 			if err != nil {
@@ -142,6 +143,6 @@ func TestOrdinaryValuesArrive(t *testing.T) {
 		})
 		b := &trolley{Prices: []int{0xe0, 9}}
 		b.total()
-		same(w, "result", result(w, start(w.serve(), shop, "a", b)), []byte{0xea, 0xe9})
+		world.Same(w, "result", world.Result(w, world.Start(w.Serve(), shop, "a", b)), []byte{0xea, 0xe9})
 	})
 }

@@ -4,111 +4,112 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// deploy gives the world a registry with these versions of Text, which notes its
+// deployVersions gives the world a registry with these versions of Text, which notes its
 // version and then, for each event but 0, continues as new.
-func (w *world) deploy(versions ...task.Version) {
-	w.reg = task.NewRegistry()
+func deployVersions(w *world.World, versions ...task.Version) {
+	w.Registry = task.NewRegistry()
 	for _, v := range versions {
-		Text.Register(w.reg, func(ctx *task.Context, trail string) (string, error) {
+		world.Text.Register(w.Registry, func(ctx *task.Context, trail string) (string, error) {
 			trail += "(" + string(ctx.Version()) + ")"
 			if ctx.Version() != v {
 				panic("the wrong code")
 			}
-			if n, err := waitOnce(ctx, 0); err != nil || n == 0 {
+			if n, err := world.WaitOnce(ctx, 0); err != nil || n == 0 {
 				return trail, err
 			}
-			return Text.ContinueAsNew(ctx, trail)
+			return world.Text.ContinueAsNew(ctx, trail)
 		}, v)
 	}
 }
 
 func TestExecutionStaysWithItsVersionAndTheNextChoosesAgain(t *testing.T) {
-	onEach(t, func(w *world) {
-		w.deploy("")
-		p := w.serve()
-		loop := start(p, Text, "loop", "")
-		p.quiet()
-		p.stop()
+	world.OnEach(t, func(w *world.World) {
+		deployVersions(w, "")
+		p := w.Serve()
+		loop := world.Start(p, world.Text, "loop", "")
+		p.UntilQuiet()
+		p.Stop()
 
-		w.deploy("2")
-		w.worker.ID = "green"
-		raise(p.work(), "loop", Number, 1)
-		w.mentions(p.stalled("loop"), "orchestration Text without a version is not registered on worker green")
-		asked, err := taskhub.Start(w.ctx(), p.Hub, Text, "", &taskhub.StartOptions{ID: "asked", Version: "3"})
-		w.ok(err)
-		w.mentions(p.stalled("asked"), "version 3 of orchestration Text is not registered on worker green")
-		p.stop()
+		deployVersions(w, "2")
+		w.WorkerOptions.ID = "green"
+		world.Raise(p.Work(), "loop", world.Number, 1)
+		w.Mentions(p.UntilStalled("loop"), "orchestration Text without a version is not registered on worker green")
+		asked, err := taskhub.Start(w.Ctx(), p.Hub, world.Text, "", &taskhub.StartOptions{ID: "asked", Version: "3"})
+		w.OK(err)
+		w.Mentions(p.UntilStalled("asked"), "version 3 of orchestration Text is not registered on worker green")
+		p.Stop()
 
-		w.deploy("", "2", "3")
-		Text.SetDefault(w.reg, "2")
-		p.work()
-		w.until("the loop moves on", func() bool { return p.status("loop").Version == "2" })
-		raise(p, "loop", Number, 0)
-		raise(p, "asked", Number, 0)
-		same(w, "results", []string{result(w, loop), result(w, asked)}, []string{"()(2)", "(3)"})
+		deployVersions(w, "", "2", "3")
+		world.Text.SetDefault(w.Registry, "2")
+		p.Work()
+		w.Until("the loop moves on", func() bool { return p.StatusOf("loop").Version == "2" })
+		world.Raise(p, "loop", world.Number, 0)
+		world.Raise(p, "asked", world.Number, 0)
+		world.Same(w, "results", []string{world.Result(w, loop), world.Result(w, asked)}, []string{"()(2)", "(3)"})
 	})
 }
 
 func TestPatchLetsOldAndNewInstancesFinish(t *testing.T) {
-	onEach(t, func(w *world) {
-		deploy := func(patched bool) *process {
-			w.reg, w.worker.CacheSize = task.NewRegistry(), -1
-			w.basics()
-			Main.Register(w.reg, func(ctx *task.Context, n int) (_ int, err error) {
+	world.OnEach(t, func(w *world.World) {
+		deploy := func(patched bool) *world.Process {
+			w.Registry, w.WorkerOptions.CacheSize = task.NewRegistry(), -1
+			w.RegisterBasics()
+			world.Main.Register(w.Registry, func(ctx *task.Context, n int) (_ int, err error) {
 				if patched && ctx.Patched("double first") {
-					n, _ = doubleOnce(ctx, n)
+					n, _ = world.DoubleOnce(ctx, n)
 				}
 				if err = ctx.Sleep(time.Millisecond); err == nil {
-					_, err = waitOnce(ctx, 0)
+					_, err = world.WaitOnce(ctx, 0)
 				}
 				return n, err
 			})
-			return w.serve()
+			return w.Serve()
 		}
 		p := deploy(false)
-		start(p, Main, "old", 1)
-		p.quiet()
-		p.stop()
+		world.Start(p, world.Main, "old", 1)
+		p.UntilQuiet()
+		p.Stop()
 		p = deploy(true)
-		start(p, Main, "new", 1)
+		world.Start(p, world.Main, "new", 1)
 		for id, want := range map[string]int{"old": 1, "new": 2} {
-			raise(p, id, Number, 0)
-			same(w, "result of "+id, result(w, taskhub.Find(p.Hub, Main, id)), want)
+			world.Raise(p, id, world.Number, 0)
+			world.Same(w, "result of "+id, world.Result(w, taskhub.Find(p.Hub, world.Main, id)), want)
 		}
 	})
 }
 
 func TestRewindStopsUnderCodeThatLacksAPatchAndForceDropsThePatch(t *testing.T) {
-	onEach(t, func(w *world) {
-		deploy := func(patched bool) *process {
-			w.reg = task.NewRegistry()
-			w.basics()
-			Main.Register(w.reg, func(ctx *task.Context, _ int) (int, error) {
+	world.OnEach(t, func(w *world.World) {
+		deploy := func(patched bool) *world.Process {
+			w.Registry = task.NewRegistry()
+			w.RegisterBasics()
+			world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 				if patched && ctx.Patched("refuse") {
-					return 0, Negative
+					return 0, world.Negative
 				}
-				return waitOnce(ctx, 0)
+				return world.WaitOnce(ctx, 0)
 			})
-			return w.serve()
+			return w.Serve()
 		}
 		p := deploy(true)
-		w.is(failure(w, start(p, Main, "a", 0)), Negative)
-		p.stop()
+		w.ErrorIs(world.Failure(w, world.Start(p, world.Main, "a", 0)), world.Negative)
+		p.Stop()
 
 		p = deploy(false)
-		w.ok(p.Rewind(w.ctx(), "a", "", nil))
-		w.mentions(p.stalled("a"), `patch "refuse"`)
-		w.ok(p.Rewind(w.ctx(), "a", "", &taskhub.RewindOptions{Force: true}))
-		p.untilWaits("a", "event Number")
-		p.stop()
+		w.OK(p.Rewind(w.Ctx(), "a", "", nil))
+		w.Mentions(p.UntilStalled("a"), `patch "refuse"`)
+		w.OK(p.Rewind(w.Ctx(), "a", "", &taskhub.RewindOptions{Force: true}))
+		p.UntilWaits("a", "event Number")
+		p.Stop()
 
 		// The history now has the old way, so the patched code can replay it.
 		p = deploy(true)
-		raise(p, "a", Number, 7)
-		same(w, "result", result(w, taskhub.Find(p.Hub, Main, "a")), 7)
+		world.Raise(p, "a", world.Number, 7)
+		world.Same(w, "result", world.Result(w, taskhub.Find(p.Hub, world.Main, "a")), 7)
 	})
 }

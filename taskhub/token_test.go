@@ -1,0 +1,53 @@
+package taskhub_test
+
+import (
+	"encoding/base64"
+	"errors"
+	"testing"
+
+	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/corpus"
+	"github.com/taskhub-go/durable/internal/testkit/world"
+	"github.com/taskhub-go/durable/storage/azure"
+	"github.com/taskhub-go/durable/storage/memory"
+	"github.com/taskhub-go/durable/storage/sqlite"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// A page token that was tampered with is refused, or gives only instances that match.
+func FuzzTokens(f *testing.F) {
+	stores := []taskhub.Storage{sqlite.File(f.TempDir() + "/hub.db"), memory.New()}
+	if world.Soak && !world.RaceDetector {
+		account := azurite.New(f)
+		stores = append(stores, azure.ConnectionString(account.ConnectionString(), azure.Transport(account.Transport(nil))))
+	}
+	var hubs []*taskhub.Hub
+	for _, store := range stores {
+		hub, err := taskhub.Open(f.Context(), store, nil)
+		for _, id := range []string{"a1", "a2", "b"} {
+			if err == nil {
+				_, err = taskhub.Start(f.Context(), hub, world.Main, 0, &taskhub.StartOptions{ID: id})
+			}
+		}
+		if err != nil {
+			f.Fatal(err)
+		}
+		defer hub.Close()
+		hubs = append(hubs, hub)
+	}
+	corpus.Fuzz(f, func(t *testing.T, text string) {
+		encoded := base64.RawURLEncoding.EncodeToString([]byte(text))
+		for _, hub := range hubs {
+			for _, token := range []string{text, encoded, "resume_" + encoded} {
+				page, err := hub.ListPage(t.Context(), tracking.Query{IDPrefix: "a"}, &taskhub.ListOptions{Token: token})
+				if err != nil && !errors.Is(err, taskhub.ErrInvalid) {
+					t.Fatal(err)
+				}
+				for _, in := range page.Instances {
+					world.Same(t, "first letter of an ID", in.ID[0], 'a')
+				}
+			}
+		}
+	}, `{"i":"a1","c":946684800000000,"k":1,"n":true,"s":true}`, `{"p":"after:a1","a":"a1","r":"x"}`, "after:a1")
+}
