@@ -19,7 +19,10 @@ func TestStaleCacheDiscardsNoStart(t *testing.T) {
 		p, client := w.Serve(), w.Client()
 		world.Result(w, world.Start(p, world.Main, "a", 600))
 		p.UntilQuiet()
-		run, err := taskhub.Start(w.Ctx(), client.Hub, world.Main, 2, &taskhub.StartOptions{ID: "a", IfExists: taskhub.Replace})
+		run, err := taskhub.Start(w.Ctx(), client.Hub, world.Main, 2, &taskhub.StartOptions{
+			ID:       "a",
+			IfExists: taskhub.Replace,
+		})
 		w.OK(err)
 		world.Same(w, "result of the second run", world.Result(w, run), 2)
 	})

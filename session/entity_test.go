@@ -28,7 +28,8 @@ func TestEntityLivesFromItsFirstSignalToItsPurge(t *testing.T) {
 		for range 2 {
 			w.OK(taskhub.Signal(w.Ctx(), p.Hub, world.Append, a, "k", &taskhub.SignalOptions{Key: "once"}))
 		}
-		w.OK(taskhub.Signal(w.Ctx(), p.Hub, world.Append, a, "late", &taskhub.SignalOptions{At: time.Now().Add(3 * time.Second)}))
+		inThreeSeconds := &taskhub.SignalOptions{At: time.Now().Add(3 * time.Second)}
+		w.OK(taskhub.Signal(w.Ctx(), p.Hub, world.Append, a, "late", inThreeSeconds))
 		world.Signal(p, task.Operation[string, string, int]("APPEND"), task.Entity[string]("JOURNAL").Key("b"), "b")
 		world.Signal(p, world.Add, world.Counter.Key("a"), 1)
 		p.Work()
@@ -56,8 +57,11 @@ func TestEntityLivesFromItsFirstSignalToItsPurge(t *testing.T) {
 		p.UntilQuiet()
 		world.Same(w, "state after a delete", world.State(p, a), "again")
 
-		w.OK(errors.Join(taskhub.DeleteEntity(w.Ctx(), p.Hub, a, nil),
-			taskhub.DeleteEntity(w.Ctx(), p.Hub, world.Journal.Key("b"), nil), taskhub.DeleteEntity(w.Ctx(), p.Hub, world.Counter.Key("a"), nil)))
+		w.OK(errors.Join(
+			taskhub.DeleteEntity(w.Ctx(), p.Hub, a, nil),
+			taskhub.DeleteEntity(w.Ctx(), p.Hub, world.Journal.Key("b"), nil),
+			taskhub.DeleteEntity(w.Ctx(), p.Hub, world.Counter.Key("a"), nil),
+		))
 		p.UntilQuiet()
 		n, err := p.PurgeAll(w.Ctx(), tracking.Query{IDPrefix: "@"}, nil)
 		w.OK(err)
@@ -73,7 +77,8 @@ func TestFailedOperationIsUndoneWithAllThatItSent(t *testing.T) {
 		Spread.Register(w.Registry, world.Counter, func(ctx *task.EntityContext, count *int, how string) (int, error) {
 			*count += 100
 			_, err := world.Child.Start(ctx, *count, task.ID(how))
-			err = errors.Join(err, world.Append.Signal(ctx, world.Journal.Key(ctx.Key()), how), world.Number.Send(ctx, "a", *count))
+			signalErr := world.Append.Signal(ctx, world.Journal.Key(ctx.Key()), how)
+			err = errors.Join(err, signalErr, world.Number.Send(ctx, "a", *count))
 			switch how {
 			case "panic":
 				panic("boom")
@@ -86,22 +91,35 @@ func TestFailedOperationIsUndoneWithAllThatItSent(t *testing.T) {
 		world.Child.Register(w.Registry, func(_ *task.Context, n int) (int, error) { return n, nil })
 		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
 			id := world.Counter.Key("k")
-			got, err := task.All(world.Add.Call(ctx, id, 1), Spread.Call(ctx, id, "fail"), Spread.Call(ctx, id, "panic"), Spread.Call(ctx, id, "ok"),
-				task.Operation[int, history.Payload, int]("Other").Call(ctx, id, history.Payload{}), world.Number.Wait(ctx))
-			return fmt.Sprint(got, errors.Is(err, world.Negative), errors.Is(err, task.ErrPanic), strings.Contains(err.Error(), `no operation "Other"`)), nil
+			got, err := task.All(
+				world.Add.Call(ctx, id, 1),
+				Spread.Call(ctx, id, "fail"),
+				Spread.Call(ctx, id, "panic"),
+				Spread.Call(ctx, id, "ok"),
+				task.Operation[int, history.Payload, int]("Other").Call(ctx, id, history.Payload{}),
+				world.Number.Wait(ctx),
+			)
+			namesOperation := strings.Contains(err.Error(), `no operation "Other"`)
+			return fmt.Sprint(got, errors.Is(err, world.Negative), errors.Is(err, task.ErrPanic), namesOperation), nil
 		})
 		p := w.Serve()
-		world.Same(w, "result", world.Result(w, world.Start(p, world.Text, "a", "")), "[1 0 0 101 0 101] true true true")
+		world.Same(w, "result",
+			world.Result(w, world.Start(p, world.Text, "a", "")),
+			"[1 0 0 101 0 101] true true true")
 		p.UntilQuiet()
 		world.Same(w, "journal", world.State(p, world.Journal.Key("k")), "ok")
-		world.Same(w, "instances", p.Statuses(tracking.Query{}), map[string]history.Status{"a": history.Completed, "ok": history.Completed})
+		world.Same(w, "instances",
+			p.Statuses(tracking.Query{}),
+			map[string]history.Status{"a": history.Completed, "ok": history.Completed})
 	})
 }
 
 func TestEntityThatCannotRunLosesNothing(t *testing.T) {
 	const Double = task.Operation[int, int, int]("Double")
 	world.OnEach(t, func(w *world.World) {
-		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) { return world.Append.Call(ctx, "@other@k", "").Await() })
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			return world.Append.Call(ctx, "@other@k", "").Await()
+		})
 		p, id := w.Serve(), world.Counter.Key("k")
 		world.Signal(p, world.Add, id, 2)
 		run := world.Start(p, world.Main, "a", 0)
@@ -111,13 +129,17 @@ func TestEntityThatCannotRunLosesNothing(t *testing.T) {
 		w.OK(p.Terminate(w.Ctx(), "@other@k", "a slip", nil))
 		w.ErrorIs(world.Failure(w, run), task.ErrTerminated, "a slip")
 
-		world.Signal(p, task.Operation[int, history.Payload, int](Double), id, history.TextPayload("0")) // as a person would send it
+		// The signal is untyped, as a person would send it.
+		world.Signal(p, task.Operation[int, history.Payload, int](Double), id, history.TextPayload("0"))
 		world.RegisterEntities(w.Registry)
 		p.UntilQuiet()
 		world.Same(w, "state", fmt.Sprint(world.State(p, id), p.StatusOf(string(id)).Stalled), "2")
 		dead := p.AllDeadLetters()
 		world.Same(w, "dead letters", len(dead), 1)
-		Double.Register(w.Registry, world.Counter, func(_ *task.EntityContext, count *int, _ int) (int, error) { *count *= 2; return 0, nil })
+		Double.Register(w.Registry, world.Counter, func(_ *task.EntityContext, count *int, _ int) (int, error) {
+			*count *= 2
+			return 0, nil
+		})
 		w.OK(p.RetryDeadLetter(w.Ctx(), dead[0].ID, nil))
 		p.UntilQuiet()
 		world.Same(w, "state", world.State(p, id), 4)
@@ -175,7 +197,12 @@ func TestTransfersKeepTheTotalWhileWorkersAreKilled(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		world.RegisterEntities(w.Registry)
 		world.Transfer.Register(w.Registry, world.RunTransfer)
-		client, a, b, n := w.Client(), w.Serve(), w.Serve(), max(w.Scaled(200)/map[bool]int{false: 1, true: 12}[w.IsAzure()], 10)
+		client, a, b := w.Client(), w.Serve(), w.Serve()
+		n := w.Scaled(200)
+		if w.IsAzure() {
+			n /= 12
+		}
+		n = max(n, 10)
 		audit := world.OpenAccounts(client, n)
 		for _, done := range []int{1, n / 2} {
 			w.Until("some are done", func() bool {
@@ -294,7 +321,9 @@ func TestSignalThatSucceedsOnItsSecondDeliveryIsNoDeadLetter(t *testing.T) {
 		})
 		world.Signal(p, world.Add, world.Counter.Key("k"), 5)
 		p.Work().UntilQuiet()
-		world.Same(w, "count and dead letters", []int{world.State(p, world.Counter.Key("k")), len(p.AllDeadLetters())}, []int{5, 0})
+		world.Same(w, "count and dead letters",
+			[]int{world.State(p, world.Counter.Key("k")), len(p.AllDeadLetters())},
+			[]int{5, 0})
 	})
 }
 
@@ -354,7 +383,8 @@ func TestBusyEntitiesAndOrchestrationsDoNotStarveEachOther(t *testing.T) {
 				w.Errorf("an orchestration took %v behind the entities", time.Since(began))
 			}
 			p.UntilQuiet()
-			world.Same(w, "counts", []int{world.State(p, world.Counter.Key("0")), world.State(p, world.Counter.Key("1")), world.State(p, world.Counter.Key("2"))}, []int{each, each, each})
+			count := func(key string) int { return world.State(p, world.Counter.Key(key)) }
+			world.Same(w, "counts", []int{count("0"), count("1"), count("2")}, []int{each, each, each})
 			world.Same(w, "entities at once", most.Load(), 1)
 		})
 	}

@@ -67,7 +67,10 @@ func TestSignalAfterARewindDoesNotPassOneFromBefore(t *testing.T) {
 		world.RegisterEntities(w.Registry)
 		var mended atomic.Bool
 		world.Double.Register(w.Registry, func(context.Context, int) (int, error) {
-			return 0, map[bool]error{false: world.Negative}[mended.Load()]
+			if mended.Load() {
+				return 0, nil
+			}
+			return 0, world.Negative
 		})
 		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 			err := world.Append.Signal(ctx, world.Journal.Key("j"), "before,")
@@ -123,7 +126,8 @@ func TestCopyFromBeyondTheWindowIsADeadLetterAndNeverCountsTwice(t *testing.T) {
 			world.Signal(sender, world.Add, id, 1)
 		}
 		// This one is as old, but counts from when it is due.
-		w.OK(taskhub.Signal(w.Ctx(), w.Client().Hub, world.Add, id, 1000, &taskhub.SignalOptions{At: time.Now().Add(27 * time.Hour)}))
+		in27Hours := &taskhub.SignalOptions{At: time.Now().Add(27 * time.Hour)}
+		w.OK(taskhub.Signal(w.Ctx(), w.Client().Hub, world.Add, id, 1000, in27Hours))
 		after := func(d time.Duration, want int, then func(*world.Process)) {
 			time.Sleep(d)
 			p := w.Serve()

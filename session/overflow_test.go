@@ -23,7 +23,8 @@ const Next = task.Operation[int, numbered, int]("Next")
 // Dawdle lets the messages that come meanwhile gather in one batch, where large ones count in full.
 const Dawdle = task.Operation[int, int, int]("Dawdle")
 
-// serveWithLockHeld starts a worker, and has the instance "holder" lock an entity until it gets an event. The entity is busy at first.
+// serveWithLockHeld starts a worker, and has the instance "holder" lock an entity until it gets an event. The entity is
+// busy at first.
 func serveWithLockHeld(w *world.World, k task.EntityID[int]) *world.Process {
 	world.RegisterEntities(w.Registry)
 	Next.Register(w.Registry, world.Counter, func(_ *task.EntityContext, count *int, in numbered) (int, error) {

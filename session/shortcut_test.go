@@ -61,7 +61,8 @@ func TestALocalRunIsNeverReadAndSendsNoActivity(t *testing.T) {
 }
 
 func TestALentActivitySurvivesAKillAtAnyMoment(t *testing.T) {
-	for _, after := range []time.Duration{200 * time.Millisecond, 700 * time.Millisecond, 1100 * time.Millisecond} { // in the first loan, in the second, and once that is stored
+	// The kill comes while the first activity is unsent, while the second is, and once the second is stored.
+	for _, after := range []time.Duration{200 * time.Millisecond, 700 * time.Millisecond, 1100 * time.Millisecond} {
 		t.Run(fmt.Sprint(after), func(t *testing.T) {
 			onStepwise(t, func(w *world.World) {
 				runs := w.RegisterSlowDouble(600 * time.Millisecond)
@@ -164,7 +165,10 @@ func TestAResultIsNeverLateForAnEndThatItHasMissed(t *testing.T) {
 		ended, purged := world.Start(p, world.Main, "ended", 1), world.Start(p, world.Main, "purged", 2)
 		time.Sleep(10 * time.Millisecond)
 		w.OK(p.Purge(w.Ctx(), "purged", nil))
-		joined, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 3, &taskhub.StartOptions{ID: "ended", IfExists: taskhub.Join})
+		joined, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 3, &taskhub.StartOptions{
+			ID:       "ended",
+			IfExists: taskhub.Join,
+		})
 		w.OK(err)
 		for _, run := range []*taskhub.Run[int]{ended, ended, joined} {
 			n, err := run.Result(atOnce())

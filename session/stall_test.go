@@ -34,11 +34,13 @@ func TestChangedCodeStallsUntilRolledBack(t *testing.T) {
 			return world.Double.Call(ctx, n+10*events[0]+100*events[1]).Await()
 		}
 	}
+	const atDouble = "step 1 (history event 6): the history has activity Double, but the code "
+	const atWait = "step 2 (history event 10): the history has a wait, but the code "
 	for want, changed := range map[string]func(*task.Context, int) (int, error){
-		"step 1 (history event 6): the history has activity Double, but the code asks for activity Triple": program(world.Double, Triple),
-		"step 2 (history event 10): the history has a wait, but the code asks for activity Triple":         program(world.Double, world.Double, Triple),
-		"step 1 (history event 6): the history has activity Double, but the code waits":                    program(world.Double),
-		"step 1 (history event 6): the history has activity Double, but the code returns":                  world.DoubleOnce,
+		atDouble + "asks for activity Triple": program(world.Double, Triple),
+		atWait + "asks for activity Triple":   program(world.Double, world.Double, Triple),
+		atDouble + "waits":                    program(world.Double),
+		atDouble + "returns":                  world.DoubleOnce,
 	} {
 		t.Run(want[len(want)-20:], func(t *testing.T) {
 			world.OnEach(t, func(w *world.World) {
@@ -52,7 +54,9 @@ func TestChangedCodeStallsUntilRolledBack(t *testing.T) {
 
 				w.Registry = task.NewRegistry()
 				strays := w.RegisterBasics()
-				Triple.Register(w.Registry, func(context.Context, int) (int, error) { return strays.Add("Triple"), nil })
+				Triple.Register(w.Registry, func(context.Context, int) (int, error) {
+					return strays.Add("Triple"), nil
+				})
 				world.Main.Register(w.Registry, changed)
 				p.Work()
 				world.Raise(p, "a", world.Number, 1)
@@ -106,7 +110,9 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 		w.WorkerOptions.MaxActivities = 4
 		register := func() {
 			world.Main.Register(w.Registry, world.FanOut)
-			world.Child.Register(w.Registry, func(ctx *task.Context, n int) (int, error) { return Later.Call(ctx, n).Await() })
+			world.Child.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+				return Later.Call(ctx, n).Await()
+			})
 		}
 		register()
 		p, n := w.Serve(), w.Scaled(1000)

@@ -79,7 +79,9 @@ func TestExportGoesOnFromWhereItStopped(t *testing.T) {
 		useShortPages(w)
 		w.Options.LargePayloadBytes = 1500
 		w.RegisterBasics()
-		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.Echo.Call(ctx, s).Await() })
+		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
+			return world.Echo.Call(ctx, s).Await()
+		})
 		p := w.Serve()
 		var want []string
 		for i := range 14 {
@@ -91,14 +93,18 @@ func TestExportGoesOnFromWhereItStopped(t *testing.T) {
 		for _, op := range []string{"Rows", "Load"} {
 			flaky, got := failEvery(w.Client(), 3, op), []string{}
 			stops := resumeUntilDone(w, func(token string) error {
-				for e, err := range flaky.Export(w.Ctx(), tracking.Query{}, &taskhub.ExportOptions{History: true, Token: token}) {
+				options := &taskhub.ExportOptions{History: true, Token: token}
+				for e, err := range flaky.Export(w.Ctx(), tracking.Query{}, options) {
 					if err != nil {
 						return err
 					}
 					got = append(got, e.Instance.ID)
 					size := 2 + 200*slices.Index(want, e.Instance.ID)
-					echo := e.History[slices.IndexFunc(e.History, func(e history.Event) bool { return e.Kind == history.TaskCompleted })]
-					world.Same(w, "sizes of the payloads", []int{len(e.Instance.Output.Text()), len(echo.Payload.Text())}, []int{size, size})
+					isResult := func(e history.Event) bool { return e.Kind == history.TaskCompleted }
+					echo := e.History[slices.IndexFunc(e.History, isResult)]
+					world.Same(w, "sizes of the payloads",
+						[]int{len(e.Instance.Output.Text()), len(echo.Payload.Text())},
+						[]int{size, size})
 				}
 				return nil
 			})
@@ -162,7 +168,9 @@ func TestTerminateAndPurgeByFilterGoOnFromWhereTheyStopped(t *testing.T) {
 
 func TestPurgeByFilterSparesAnIDThatWasReusedSinceItsPage(t *testing.T) {
 	world.OnEachQuick(t, func(w *world.World) {
-		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) { return n, ctx.Sleep(time.Duration(n) * time.Hour) })
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			return n, ctx.Sleep(time.Duration(n) * time.Hour)
+		})
 		p := w.Serve()
 		for _, id := range []string{"a", "b", "c"} {
 			world.Result(w, world.Start(p, world.Main, id, 0))
@@ -171,7 +179,10 @@ func TestPurgeByFilterSparesAnIDThatWasReusedSinceItsPage(t *testing.T) {
 		n, err := w.Client().Intercept(func(c faulty.Call, do func() error) error {
 			err := do()
 			if c.Op == "Rows" {
-				_, err = taskhub.Start(w.Ctx(), p.Hub, world.Main, 1, &taskhub.StartOptions{ID: "b", IfExists: taskhub.Replace})
+				_, err = taskhub.Start(w.Ctx(), p.Hub, world.Main, 1, &taskhub.StartOptions{
+					ID:       "b",
+					IfExists: taskhub.Replace,
+				})
 				p.UntilWaits("b", "timer")
 			}
 			return err
@@ -280,7 +291,9 @@ func TestResumedExportKeepsItsOrderUnderEveryPlan(t *testing.T) {
 				w.OK(err)
 				got[e.Instance.ID], token = true, e.Token()
 				if len(got) == most {
-					each("o-m%04d", 3990, 4010, func(id string) { w.OK(errors.Join(p.Terminate(w.Ctx(), id, "", nil), p.Purge(w.Ctx(), id, nil))) })
+					each("o-m%04d", 3990, 4010, func(id string) {
+						w.OK(errors.Join(p.Terminate(w.Ctx(), id, "", nil), p.Purge(w.Ctx(), id, nil)))
+					})
 					break
 				}
 			}

@@ -32,7 +32,8 @@ func TestOpen(t *testing.T) {
 			return hub.Close()
 		}
 		w.ErrorIs(open(taskhub.Options{MustExist: true}), taskhub.ErrNoHub)
-		w.ErrorIs(open(taskhub.Options{Name: "my-hub", Partitions: 65, MaxPollInterval: -1}), taskhub.ErrInvalid, "my-hub", "65", "MaxPollInterval")
+		invalid := taskhub.Options{Name: "my-hub", Partitions: 65, MaxPollInterval: -1}
+		w.ErrorIs(open(invalid), taskhub.ErrInvalid, "my-hub", "65", "MaxPollInterval")
 		w.OK(open(taskhub.Options{Partitions: 7}))
 		w.ErrorIs(open(taskhub.Options{Partitions: 4}), nil, "7 partitions", "the 4")
 		world.Same(w, "partitions", len(w.Client().HubInfo().Partitions), 7)
@@ -51,7 +52,11 @@ func TestWorkerLifeCycle(t *testing.T) {
 		again, err := p.StartWorker(w.Ctx(), w.Registry, nil)
 		w.OK(err)
 		world.Same(w, "whether the running worker is returned", again == p.Worker, true)
-		_, err = p.StartWorker(w.Ctx(), w.Registry, &taskhub.WorkerOptions{ID: "\n", MaxActivities: -1, LeaseDuration: 1})
+		_, err = p.StartWorker(w.Ctx(), w.Registry, &taskhub.WorkerOptions{
+			ID:            "\n",
+			MaxActivities: -1,
+			LeaseDuration: 1,
+		})
 		w.ErrorIs(err, taskhub.ErrInvalid, "worker ID", "MaxActivities", "lease")
 
 		time.Sleep(time.Second)
@@ -102,7 +107,10 @@ func TestOneOfConcurrentStartsWins(t *testing.T) {
 			var wg sync.WaitGroup
 			for i := range errs {
 				wg.Go(func() {
-					_, errs[i] = taskhub.Start(w.Context(), clients[i%3].Hub, world.Main, i, &taskhub.StartOptions{ID: "a", IfExists: policy})
+					_, errs[i] = taskhub.Start(w.Context(), clients[i%3].Hub, world.Main, i, &taskhub.StartOptions{
+						ID:       "a",
+						IfExists: policy,
+					})
 				})
 			}
 			wg.Wait()
@@ -177,7 +185,9 @@ func TestReusedIDSeesNothingOfTheOldRun(t *testing.T) {
 			return n, nil
 		})
 		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
-			timer, call, event := ctx.Timer(time.Duration(n+1)*time.Second), world.Double.Call(ctx, n), world.Number.Wait(ctx)
+			timer := ctx.Timer(time.Duration(n+1) * time.Second)
+			call := world.Double.Call(ctx, n)
+			event := world.Number.Wait(ctx)
 			if first, _ := task.First(ctx, timer, call, event); first != call {
 				return 0, errors.New("woken by something of an earlier run")
 			}
@@ -189,7 +199,10 @@ func TestReusedIDSeesNothingOfTheOldRun(t *testing.T) {
 		w.OK(p.Terminate(w.Ctx(), "a", "why not", nil))
 		w.ErrorIs(world.Failure(w, old), task.ErrTerminated, "why not")
 		world.Same(w, "output", p.StatusOf("a").Output.Text(), "why not")
-		run, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 20, &taskhub.StartOptions{ID: "a", IfExists: taskhub.Replace})
+		run, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 20, &taskhub.StartOptions{
+			ID:       "a",
+			IfExists: taskhub.Replace,
+		})
 		w.OK(err)
 		world.Same(w, "result", world.Result(w, run), 20)
 		world.Same(w, "discards", w.Discards("meant for another execution"), 2)
@@ -211,7 +224,12 @@ func TestEmptyIDIsGenerated(t *testing.T) {
 		world.Same(w, "length of the ID", len(id), 32)
 
 		_, err := p.Status(w.Ctx(), "", nil)
-		for _, err := range []error{err, p.Purge(w.Ctx(), "", nil), p.Terminate(w.Ctx(), "", "", nil), taskhub.Raise(w.Ctx(), p.Hub, "", world.Number, 0, nil)} {
+		for _, err := range []error{
+			err,
+			p.Purge(w.Ctx(), "", nil),
+			p.Terminate(w.Ctx(), "", "", nil),
+			taskhub.Raise(w.Ctx(), p.Hub, "", world.Number, 0, nil),
+		} {
 			w.ErrorIs(err, taskhub.ErrInvalid, "empty")
 		}
 	})
@@ -229,7 +247,9 @@ func TestStartLater(t *testing.T) {
 		}
 		w.OK(p.Terminate(w.Ctx(), "b", "", nil))
 		time.Sleep(28 * time.Second)
-		world.Same(w, "statuses", p.Statuses(tracking.Query{}), map[string]history.Status{"a": history.Pending, "b": history.Terminated})
+		world.Same(w, "statuses",
+			p.Statuses(tracking.Query{}),
+			map[string]history.Status{"a": history.Pending, "b": history.Terminated})
 		world.Same(w, "result", world.Result(w, taskhub.Find(p.Hub, world.Main, "a")), 1)
 		world.Same(w, "time of the first episode", p.Events("a", history.OrchestratorStarted)[0].Time, at)
 		world.Same(w, "events recorded", len(p.Events("a", history.EventRaised)), 1)
@@ -252,7 +272,8 @@ func TestRaise(t *testing.T) {
 			keyed(n)
 			time.Sleep(time.Second)
 			keyed(0) // also after continue-as-new
-			w.OK(taskhub.Raise(w.Ctx(), p.Hub, "a", task.Event[int]("NUMBER"), n, &taskhub.RaiseOptions{Key: fmt.Sprint(n)}))
+			options := &taskhub.RaiseOptions{Key: fmt.Sprint(n)}
+			w.OK(taskhub.Raise(w.Ctx(), p.Hub, "a", task.Event[int]("NUMBER"), n, options))
 		}
 		p.Kill()
 		p = w.Serve()
@@ -291,7 +312,10 @@ func TestStartedInstanceIgnoresItsStartTime(t *testing.T) {
 	b.Run(t, func(w *world.World) {
 		world.Main.Register(w.Registry, world.WaitOnce)
 		p := w.Serve()
-		_, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 0, &taskhub.StartOptions{ID: "a", At: time.Now().Add(10 * time.Second)})
+		_, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 0, &taskhub.StartOptions{
+			ID: "a",
+			At: time.Now().Add(10 * time.Second),
+		})
 		w.OK(err)
 		p.UntilQuiet()
 	})
@@ -339,7 +363,10 @@ func TestListFiltersAndResumes(t *testing.T) {
 		p, began := w.Serve(), time.Now()
 		for i := range 10 {
 			_, err := taskhub.Start(w.Ctx(), p.Hub, []task.Orchestration[int, int]{world.Main, world.Child}[i%2], i,
-				&taskhub.StartOptions{ID: fmt.Sprint("ab"[i/5:][:1], i), Tags: map[string]string{"third": fmt.Sprint(i % 3)}})
+				&taskhub.StartOptions{
+					ID:   fmt.Sprint("ab"[i/5:][:1], i),
+					Tags: map[string]string{"third": fmt.Sprint(i % 3)},
+				})
 			w.OK(err)
 			time.Sleep(time.Second)
 		}
@@ -355,7 +382,8 @@ func TestListFiltersAndResumes(t *testing.T) {
 		page, err := p.ListPage(w.Ctx(), tracking.Query{}, &taskhub.ListOptions{PageSize: 4})
 		w.OK(err)
 		inputs := map[string]bool{}
-		for in, err := range w.Client().List(w.Ctx(), tracking.Query{}, &taskhub.ListOptions{Token: page.Next, PageSize: 4}) {
+		options := &taskhub.ListOptions{Token: page.Next, PageSize: 4}
+		for in, err := range w.Client().List(w.Ctx(), tracking.Query{}, options) {
 			w.OK(err)
 			page.Instances = append(page.Instances, in)
 		}
@@ -400,7 +428,9 @@ func TestBulkPurgeResumesCountsAndSparesTheLive(t *testing.T) {
 		second, err := p.PurgeAll(w.Ctx(), tracking.Query{}, nil)
 		w.OK(err)
 		world.Same(w, "purged in all", first+second, total)
-		world.Same(w, "live instances", len(p.Statuses(tracking.Query{Statuses: []history.Status{history.Running}})), 20)
+		world.Same(w, "live instances",
+			len(p.Statuses(tracking.Query{Statuses: []history.Status{history.Running}})),
+			20)
 	})
 }
 

@@ -31,7 +31,8 @@ func TestWithoutALoggerWarningsGoToSlog(t *testing.T) {
 			w.Options.Logger = nil
 			world.Main.Register(w.Registry, world.WaitOnce)
 			p := w.Serve()
-			_, err = taskhub.Start(w.Ctx(), p.Hub, task.Orchestration[int, int]("Unknown"), 0, &taskhub.StartOptions{ID: "a"})
+			unknown := task.Orchestration[int, int]("Unknown")
+			_, err = taskhub.Start(w.Ctx(), p.Hub, unknown, 0, &taskhub.StartOptions{ID: "a"})
 			w.OK(err)
 			p.UntilStalled("a")
 			p.Stop()
@@ -39,7 +40,9 @@ func TestWithoutALoggerWarningsGoToSlog(t *testing.T) {
 			logged, err := os.ReadFile(file.Name())
 			w.OK(err)
 			w.Mentions(string(logged), "stalled", "hub=taskhub", "instance=a")
-			world.Same(w, "lines below a warning", strings.Count(string(logged), "level=INFO")+strings.Count(string(logged), "level=DEBUG"), 0)
+			world.Same(w, "lines below a warning",
+				strings.Count(string(logged), "level=INFO")+strings.Count(string(logged), "level=DEBUG"),
+				0)
 		})
 	}
 }

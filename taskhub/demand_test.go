@@ -29,7 +29,9 @@ func scaleAdvice(p *world.Process) string {
 func TestTimerIsNoDemandUntilItIsDue(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		w.Options.Partitions = 2
-		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) { return n, ctx.Sleep(30 * time.Minute) })
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			return n, ctx.Sleep(30 * time.Minute)
+		})
 		p := w.Client()
 		w.Options.Partitions = 0
 		watcher := w.Client()
@@ -45,8 +47,12 @@ func TestTimerIsNoDemandUntilItIsDue(t *testing.T) {
 		time.Sleep(31 * time.Minute)
 		d, err := watcher.Demand(w.Ctx(), nil)
 		w.OK(err)
-		world.Same(w, "wanted, queues and backlog", []int{d.Wanted, len(d.Queues), d.Queues[1].Backlog + d.Queues[2].Backlog}, []int{1, 3, 1})
-		world.Same(w, "minutes since it came due", (d.Queues[1].Oldest + d.Queues[2].Oldest).Round(time.Minute), time.Minute)
+		world.Same(w, "wanted, queues and backlog",
+			[]int{d.Wanted, len(d.Queues), d.Queues[1].Backlog + d.Queues[2].Backlog},
+			[]int{1, 3, 1})
+		world.Same(w, "minutes since it came due",
+			(d.Queues[1].Oldest + d.Queues[2].Oldest).Round(time.Minute),
+			time.Minute)
 		p.Work()
 		world.Result(w, run)
 		p.UntilQuiet()
@@ -68,11 +74,15 @@ func TestActivitiesAskForWorkersAndKeepThem(t *testing.T) {
 		w.Mentions(scaleAdvice(p), "1 add: an activity has waited")
 		world.Same(w, "wanted", wantedWorkers(p, taskhub.DemandOptions{ActivitiesPerWorker: 2}), 3)
 		if !w.IsAzure() { // which does not show whose the running ones are
-			world.Same(w, "wanted for other activities", wantedWorkers(p, taskhub.DemandOptions{Activities: []string{"Echo"}, ActivitiesOnly: true}), 0)
+			world.Same(w, "wanted for other activities",
+				wantedWorkers(p, taskhub.DemandOptions{Activities: []string{"Echo"}, ActivitiesOnly: true}),
+				0)
 		}
 		others := []*world.Process{w.Serve(), w.Serve()}
 		w.Until("all are running", func() bool { return len(runs.All()) == 6 })
-		world.Same(w, "wanted while they run", wantedWorkers(p, taskhub.DemandOptions{Activities: []string{"Double"}, ActivitiesPerWorker: 2}), 3)
+		world.Same(w, "wanted while they run",
+			wantedWorkers(p, taskhub.DemandOptions{Activities: []string{"Double"}, ActivitiesPerWorker: 2}),
+			3)
 		s, err := p.Scale(w.Ctx(), &taskhub.ScaleOptions{Workers: 3})
 		w.OK(err)
 		world.Same(w, "advice", s.Advice, taskhub.KeepWorkers)

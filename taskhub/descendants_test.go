@@ -102,11 +102,17 @@ func TestRecursivePurgeReachesUnderChildrenThatAreGone(t *testing.T) {
 		under := func(id string) kin {
 			return kin{ID: id, Children: []kin{{ID: id + "+", Children: []kin{{ID: id + "++"}}}}}
 		}
-		p := runFamilies(w, kin{ID: "root", Children: []kin{under("purged"), under("replaced"), {ID: "live", Stays: true}}})
+		p := runFamilies(w, kin{
+			ID:       "root",
+			Children: []kin{under("purged"), under("replaced"), {ID: "live", Stays: true}},
+		})
 		w.OK(p.Purge(w.Ctx(), "purged", nil))
 		w.OK(p.Purge(w.Ctx(), "purged+", nil))
 		stranger := kin{Children: []kin{{ID: "stranger+"}}}
-		run, err := taskhub.Start(w.Ctx(), p.Hub, Family, stranger, &taskhub.StartOptions{ID: "replaced", IfExists: taskhub.Replace})
+		run, err := taskhub.Start(w.Ctx(), p.Hub, Family, stranger, &taskhub.StartOptions{
+			ID:       "replaced",
+			IfExists: taskhub.Replace,
+		})
 		w.OK(err)
 		world.Result(w, run)
 
@@ -182,7 +188,8 @@ func TestRecursiveTerminateReachesAChildThatItsParentLeavesMeanwhile(t *testing.
 func TestRecursiveTerminateByFilterReachesEveryDescendant(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		p := scatter(w)
-		n, err := p.TerminateAll(w.Ctx(), tracking.Query{IDPrefix: "root"}, "", &taskhub.TerminateAllOptions{Recursive: true})
+		recursive := &taskhub.TerminateAllOptions{Recursive: true}
+		n, err := p.TerminateAll(w.Ctx(), tracking.Query{IDPrefix: "root"}, "", recursive)
 		w.OK(err)
 		world.Same(w, "count", n, 1)
 		world.Same(w, "terminated", withStatus(p, history.Terminated), allScattered)
@@ -193,7 +200,9 @@ func TestCancelReachesEveryDescendantThatIsNotShielded(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		p := scatter(w)
 		w.OK(p.Cancel(w.Ctx(), "root", "", nil))
-		world.Same(w, "canceled", withStatus(p, history.Canceled), []string{"done+", "earlier", "earlier+", "gone+", "open", "root"})
+		world.Same(w, "canceled",
+			withStatus(p, history.Canceled),
+			[]string{"done+", "earlier", "earlier+", "gone+", "open", "root"})
 		world.Same(w, "running", withStatus(p, history.Running), []string{"shielded", "stranger"})
 	})
 }
@@ -222,7 +231,11 @@ func TestRepeatedRecursiveTerminateFinishesTheJob(t *testing.T) {
 func TestTerminateNamesTheChildrenThatItLeavesRunning(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		parent := func(id string) kin {
-			return kin{ID: id, Stays: true, Children: []kin{{ID: id + "+", Stays: true}, {ID: "child of " + id, Stays: true}}}
+			return kin{
+				ID:       id,
+				Stays:    true,
+				Children: []kin{{ID: id + "+", Stays: true}, {ID: "child of " + id, Stays: true}},
+			}
 		}
 		p := runFamilies(w, scattered(), parent("logged"), parent("many"))
 		var left []string
@@ -231,7 +244,8 @@ func TestTerminateNamesTheChildrenThatItLeavesRunning(t *testing.T) {
 		world.Same(w, "named", left, []string{"done+", "earlier", "gone+", "open", "shielded"})
 
 		left = nil
-		_, err := p.TerminateAll(w.Ctx(), tracking.Query{IDPrefix: "many"}, "", &taskhub.TerminateAllOptions{OnLeftRunning: note})
+		options := &taskhub.TerminateAllOptions{OnLeftRunning: note}
+		_, err := p.TerminateAll(w.Ctx(), tracking.Query{IDPrefix: "many"}, "", options)
 		w.OK(err)
 		world.Same(w, "named by filter", left, []string{"child of many"})
 

@@ -40,7 +40,9 @@ func TestRetentionGoesByWhenAnInstanceFinished(t *testing.T) {
 		world.Same(w, "the job while it is off", p.Job(taskhub.RetentionJob), taskhub.Job{Name: taskhub.RetentionJob})
 		w.OK(w.Client().SetRetention(w.Ctx(), 2*time.Hour, nil))
 		world.Same(w, "summary", p.UntilJobRan(taskhub.RetentionJob, time.Time{}).Summary, "instances purged: 1")
-		world.Same(w, "listing", p.Statuses(tracking.Query{}), map[string]history.Status{"slow": history.Completed, "live": history.Running})
+		world.Same(w, "listing",
+			p.Statuses(tracking.Query{}),
+			map[string]history.Status{"slow": history.Completed, "live": history.Running})
 
 		p.UntilJobRan(taskhub.RetentionJob, p.RestartAfter(2*time.Hour))
 		world.Same(w, "listing", p.Statuses(tracking.Query{}), map[string]history.Status{"live": history.Running})
@@ -63,7 +65,9 @@ func TestHubRepairsItselfWithinTheHour(t *testing.T) {
 
 func TestRepairJobNeverRunsAPurgedChildAgain(t *testing.T) {
 	world.On(t, world.Only(world.SQLite), func(w *world.World) {
-		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) { return world.Child.Call(ctx, n, task.ID("child")).Await() })
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			return world.Child.Call(ctx, n, task.ID("child")).Await()
+		})
 		world.Child.Register(w.Registry, world.WaitOnce)
 		p := w.Serve()
 		world.Start(p, world.Main, "a", 0)
@@ -109,9 +113,12 @@ func TestRequestQueuesBehindTheRunInProgress(t *testing.T) {
 		w.Until("the job is due, and runs", func() bool { return repairs.running.Load() == 1 })
 		time.Sleep(15 * time.Second)
 		shares, asked := client.PartitionsByOwner(), time.Now()
-		w.OK(errors.Join(client.RunJob(w.Ctx(), taskhub.RepairJob, nil), client.RunJob(w.Ctx(), taskhub.RepairJob, nil)))
+		w.OK(client.RunJob(w.Ctx(), taskhub.RepairJob, nil))
+		w.OK(client.RunJob(w.Ctx(), taskhub.RepairJob, nil))
 		j := client.Job(taskhub.RepairJob)
-		world.Same(w, "queued, requested, and at once", []bool{j.Queued, j.Running.Requested, time.Since(asked) < time.Second}, []bool{true, false, true})
+		world.Same(w, "queued, requested, and at once",
+			[]bool{j.Queued, j.Running.Requested, time.Since(asked) < time.Second},
+			[]bool{true, false, true})
 		world.Same(w, "live work meanwhile", world.Result(w, world.Start(client, world.Main, "a", 1)), 2)
 
 		world.Same(w, "requested", client.UntilJobRan(taskhub.RepairJob, asked).Requested, true)
@@ -152,7 +159,10 @@ func TestOrphansAreCollectedAndNothingElse(t *testing.T) {
 		// The worker comes later. If it lost a race with the last write of a start, it would leave orphans of its own.
 		p := w.Client()
 		live, done := world.Start(p, world.Text, "live", large), world.Start(p, world.Text, "done", large)
-		later, err := taskhub.Start(w.Ctx(), p.Hub, world.Text, large, &taskhub.StartOptions{ID: "later", At: time.Now().Add(30 * time.Hour)})
+		later, err := taskhub.Start(w.Ctx(), p.Hub, world.Text, large, &taskhub.StartOptions{
+			ID: "later",
+			At: time.Now().Add(30 * time.Hour),
+		})
 		w.OK(err)
 		p.Work()
 		world.Raise(p, "done", world.Number, 0)
@@ -177,8 +187,15 @@ func TestOrphansAreCollectedAndNothingElse(t *testing.T) {
 		w.Mentions(p.MustRunJob(taskhub.OrphansJob), "blobs deleted: 0 of", "tombstones deleted: 0")
 
 		summary := p.UntilJobRan(taskhub.OrphansJob, p.RestartAfter(25*time.Hour)).Summary
-		world.Same(w, "blobs", slices.Sorted(slices.Values(w.BlobNames())), slices.Sorted(slices.Values(append(needed, "somebody/else.txt"))))
-		w.Mentions(summary, fmt.Sprint("blobs deleted: ", max(orphans, 1), " of"), fmt.Sprint("tombstones deleted: ", map[bool]int{true: 1}[w.BackEnd.Stepwise]))
+		world.Same(w, "blobs",
+			slices.Sorted(slices.Values(w.BlobNames())),
+			slices.Sorted(slices.Values(append(needed, "somebody/else.txt"))))
+		tombstones := 0
+		if w.BackEnd.Stepwise {
+			tombstones = 1
+		}
+		w.Mentions(summary, fmt.Sprint("blobs deleted: ", max(orphans, 1), " of"))
+		w.Mentions(summary, fmt.Sprint("tombstones deleted: ", tombstones))
 		head, err := hub.Instances().Head(w.Ctx(), "purged")
 		w.OK(err)
 		world.Same(w, "tombstone", head.Revision, "")
@@ -186,7 +203,13 @@ func TestOrphansAreCollectedAndNothingElse(t *testing.T) {
 		p.RestartAfter(6 * time.Hour)
 		world.Raise(p, "live", world.Number, 0)
 		world.Raise(p, "later", world.Number, 0)
-		world.Same(w, "payloads", []string{world.Result(w, live), world.Result(w, done), world.Result(w, later), world.State(p, world.Journal.Key("j"))}, slices.Repeat([]string{large}, 4))
+		payloads := []string{
+			world.Result(w, live),
+			world.Result(w, done),
+			world.Result(w, later),
+			world.State(p, world.Journal.Key("j")),
+		}
+		world.Same(w, "payloads", payloads, slices.Repeat([]string{large}, 4))
 	})
 }
 
@@ -243,9 +266,13 @@ func TestRetentionLeavesAnEntityItsMemoryOfSignals(t *testing.T) {
 		for range 2 {
 			w.OK(taskhub.Signal(w.Ctx(), p.Hub, world.Add, world.Counter.Key("a"), 5, &taskhub.SignalOptions{Key: "k"}))
 			p.UntilQuiet()
-			world.Same(w, "summary", p.UntilJobRan(taskhub.RetentionJob, p.RestartAfter(2*time.Hour)).Summary, "instances purged: 0")
+			world.Same(w, "summary",
+				p.UntilJobRan(taskhub.RetentionJob, p.RestartAfter(2*time.Hour)).Summary,
+				"instances purged: 0")
 		}
 		world.Same(w, "runs", runs.All(), map[string]int{"add": 1})
-		world.Same(w, "summary after a day", p.UntilJobRan(taskhub.RetentionJob, p.RestartAfter(25*time.Hour)).Summary, "instances purged: 1")
+		world.Same(w, "summary after a day",
+			p.UntilJobRan(taskhub.RetentionJob, p.RestartAfter(25*time.Hour)).Summary,
+			"instances purged: 1")
 	})
 }

@@ -20,7 +20,8 @@ func FuzzTokens(f *testing.F) {
 	stores := []taskhub.Storage{sqlite.File(f.TempDir() + "/hub.db"), memory.New()}
 	if world.Soak && !world.RaceDetector {
 		account := azurite.New(f)
-		stores = append(stores, azure.ConnectionString(account.ConnectionString(), azure.Transport(account.Transport(nil))))
+		transport := azure.Transport(account.Transport(nil))
+		stores = append(stores, azure.ConnectionString(account.ConnectionString(), transport))
 	}
 	var hubs []*taskhub.Hub
 	for _, store := range stores {
@@ -40,7 +41,8 @@ func FuzzTokens(f *testing.F) {
 		encoded := base64.RawURLEncoding.EncodeToString([]byte(text))
 		for _, hub := range hubs {
 			for _, token := range []string{text, encoded, "resume_" + encoded} {
-				page, err := hub.ListPage(t.Context(), tracking.Query{IDPrefix: "a"}, &taskhub.ListOptions{Token: token})
+				options := &taskhub.ListOptions{Token: token}
+				page, err := hub.ListPage(t.Context(), tracking.Query{IDPrefix: "a"}, options)
 				if err != nil && !errors.Is(err, taskhub.ErrInvalid) {
 					t.Fatal(err)
 				}

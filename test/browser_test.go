@@ -42,7 +42,8 @@ func registerShop(reg *task.Registry) {
 	step := func(name string, ms, failures int) func(*task.Context, basket) *task.Future[string] {
 		a := task.Activity[basket, string](name)
 		a.Register(reg, func(ctx context.Context, _ basket) (string, error) {
-			if err := world.Sleep(ctx, time.Duration(ms)*time.Millisecond); err != nil || runs.Add(task.Info(ctx).Key) <= failures {
+			err := world.Sleep(ctx, time.Duration(ms)*time.Millisecond)
+			if err != nil || runs.Add(task.Info(ctx).Key) <= failures {
 				return "", errors.New("the payment service answered 503")
 			}
 			return "ok", nil

@@ -63,20 +63,32 @@ func TestQueuedActivitiesNeverBeginOnceTheyAreCalledOff(t *testing.T) {
 		client func(*world.Process) error
 		ends   history.Status
 	}{
-		"their futures are canceled": {ends: history.Completed, after: func(_ *task.Context, calls []*task.Future[int]) (int, error) {
-			for _, f := range calls {
-				f.Cancel()
-			}
-			if canceled := countCanceled(calls); canceled != n {
-				return 0, fmt.Errorf("%d were canceled", canceled)
-			}
-			return 0, nil
-		}},
-		"the instance fails":     {ends: history.Failed, after: func(*task.Context, []*task.Future[int]) (int, error) { return 0, world.Negative }},
-		"the instance completes": {ends: history.Completed, after: func(*task.Context, []*task.Future[int]) (int, error) { return 0, nil }},
-		"it continues as new": {ends: history.Completed, after: func(ctx *task.Context, _ []*task.Future[int]) (int, error) {
-			return world.Main.ContinueAsNew(ctx, 0)
-		}},
+		"their futures are canceled": {
+			ends: history.Completed,
+			after: func(_ *task.Context, calls []*task.Future[int]) (int, error) {
+				for _, f := range calls {
+					f.Cancel()
+				}
+				if canceled := countCanceled(calls); canceled != n {
+					return 0, fmt.Errorf("%d were canceled", canceled)
+				}
+				return 0, nil
+			},
+		},
+		"the instance fails": {
+			ends:  history.Failed,
+			after: func(*task.Context, []*task.Future[int]) (int, error) { return 0, world.Negative },
+		},
+		"the instance completes": {
+			ends:  history.Completed,
+			after: func(*task.Context, []*task.Future[int]) (int, error) { return 0, nil },
+		},
+		"it continues as new": {
+			ends: history.Completed,
+			after: func(ctx *task.Context, _ []*task.Future[int]) (int, error) {
+				return world.Main.ContinueAsNew(ctx, 0)
+			},
+		},
 		"it is canceled": {
 			ends:   history.Canceled,
 			client: func(p *world.Process) error { return p.Cancel(p.World.Ctx(), "a", "", nil) },
@@ -85,7 +97,9 @@ func TestQueuedActivitiesNeverBeginOnceTheyAreCalledOff(t *testing.T) {
 				return 0, err
 			},
 		},
-		"it is terminated": {ends: history.Terminated, client: func(p *world.Process) error { return p.Terminate(p.World.Ctx(), "a", "", nil) }},
+		"it is terminated": {ends: history.Terminated, client: func(p *world.Process) error {
+			return p.Terminate(p.World.Ctx(), "a", "", nil)
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			world.OnEach(t, func(w *world.World) {
@@ -127,7 +141,11 @@ func TestCallsOfAnEpisodeThatFailsOrCancelsThemAreNeverSent(t *testing.T) {
 		world.RegisterEntities(w.Registry)
 		world.Child.Register(w.Registry, world.DoubleOnce)
 		world.Main.Register(w.Registry, func(ctx *task.Context, fail int) (int, error) {
-			calls := []*task.Future[int]{world.Double.Call(ctx, 1), world.Child.Call(ctx, 2), world.Add.Call(ctx, world.Counter.Key("k"), 3)}
+			calls := []*task.Future[int]{
+				world.Double.Call(ctx, 1),
+				world.Child.Call(ctx, 2),
+				world.Add.Call(ctx, world.Counter.Key("k"), 3),
+			}
 			if fail == 1 {
 				return 0, world.Negative
 			}

@@ -16,7 +16,14 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-var kills = flag.Int("kills", map[bool]int{false: 8, true: 500}[world.Soak], "how many workers TestChaos kills")
+var kills = flag.Int("kills", defaultKills(), "how many workers TestChaos kills")
+
+func defaultKills() int {
+	if world.Soak {
+		return 500
+	}
+	return 8
+}
 
 // blow is a kill, or a freeze that lasts until end.
 type blow struct {
@@ -33,7 +40,11 @@ func TestChaos(t *testing.T) {
 		workers := []*child{spawn(), spawn(), spawn()}
 		var killed, frozen []blow
 		var thaw func()
-		acknowledged, pause := 0, map[bool]time.Duration{false: 10 * time.Millisecond, true: 300 * time.Millisecond}[s.IsAzure()]
+		acknowledged := 0
+		pause := 10 * time.Millisecond
+		if s.IsAzure() {
+			pause = 300 * time.Millisecond
+		}
 		stop, stopped := make(chan struct{}), make(chan error, 1)
 		go func() {
 			var err error
@@ -44,7 +55,9 @@ func TestChaos(t *testing.T) {
 					return
 				case <-time.After(pause):
 				}
-				if _, err = taskhub.Start(s.Context(), s.hub.Hub, world.Main, 40, &taskhub.StartOptions{ID: fmt.Sprint(acknowledged)}); err == nil {
+				options := &taskhub.StartOptions{ID: fmt.Sprint(acknowledged)}
+				_, err = taskhub.Start(s.Context(), s.hub.Hub, world.Main, 40, options)
+				if err == nil {
 					err = taskhub.Signal(s.Context(), s.hub.Hub, world.Add, world.Counter.Key("starts"), 1, nil)
 				}
 			}
@@ -57,16 +70,20 @@ func TestChaos(t *testing.T) {
 			switch w := workers[i]; {
 			case thaw != nil && now.After(frozen[len(frozen)-1].end):
 				thaw()
-				thaw, frozen[len(frozen)-1].end = nil, time.Now()
+				thaw = nil
+				frozen[len(frozen)-1].end = time.Now()
 			case thaw != nil && (w.Process.Pid == frozen[len(frozen)-1].pid || len(killed) == *kills):
 			case thaw == nil && len(killed) >= 20*len(frozen)+2:
-				// Wherever it is: on SQLite it may hold the write lock, and so stop all.
+				// The freeze comes wherever the worker is. On SQLite it may hold the write lock, and so stop the
+				// others.
 				s.signal(w, syscall.SIGSTOP)
-				thaw, frozen = func() { s.signal(w, syscall.SIGCONT) }, append(frozen, blow{w.Process.Pid, now, now.Add(5 * time.Second)})
+				thaw = func() { s.signal(w, syscall.SIGCONT) }
+				frozen = append(frozen, blow{w.Process.Pid, now, now.Add(5 * time.Second)})
 			default:
 				s.signal(w, syscall.SIGKILL)
 				s.exitCode(w)
-				workers[i], killed = spawn(), append(killed, blow{w.Process.Pid, now, time.Now()})
+				workers[i] = spawn()
+				killed = append(killed, blow{w.Process.Pid, now, time.Now()})
 			}
 		}
 		close(stop)
@@ -103,7 +120,8 @@ func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen
 	var episodes []history.Event
 	for e, err := range s.hub.History(s.Ctx(), id, nil) {
 		s.OK(err)
-		if e.Kind == history.TaskScheduled || e.Kind == history.TaskCompleted || e.Kind == history.OrchestratorCompleted {
+		switch e.Kind {
+		case history.TaskScheduled, history.TaskCompleted, history.OrchestratorCompleted:
 			episodes = append(episodes, e)
 		}
 	}
@@ -121,7 +139,9 @@ func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen
 		}
 		// Without transactions any worker may have held the instance, or have had the work item yet to delete.
 		// Each blow can cost a delivery and a copy from the outbox.
-		excuses := 2 * len(slices.DeleteFunc(slices.Concat(killed, frozen), func(b blow) bool { return !b.within(asked, recorded.Add(4*time.Second)) }))
+		excuses := 2 * len(slices.DeleteFunc(slices.Concat(killed, frozen), func(b blow) bool {
+			return !b.within(asked, recorded.Add(4*time.Second))
+		}))
 		unexplained := slices.DeleteFunc(slices.Clone(all), func(run booking) bool {
 			if s.BackEnd.Stepwise {
 				excuses--

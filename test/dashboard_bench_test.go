@@ -18,7 +18,8 @@ func BenchmarkDashboard(b *testing.B) {
 	}
 	if err == nil {
 		input := history.TextPayload("[" + strings.Repeat(`"`+strings.Repeat("x", 102)+`",`, 300_000) + "0]")
-		_, err = taskhub.Start(b.Context(), hub, task.Orchestration[history.Payload, int]("Unknown"), input, &taskhub.StartOptions{ID: "bulky"})
+		unknown := task.Orchestration[history.Payload, int]("Unknown")
+		_, err = taskhub.Start(b.Context(), hub, unknown, input, &taskhub.StartOptions{ID: "bulky"})
 	}
 	if err != nil {
 		b.Fatal(err)

@@ -48,7 +48,9 @@ func TestFirstPageCountsWhatEveryWorkerHasDone(t *testing.T) {
 			return n, nil
 		})
 		a, b := w.Serve(), w.Serve()
-		w.Until("both hold partitions", func() bool { return len(a.PartitionsByOwner()) == 2 && a.PartitionsByOwner()[""] == 0 })
+		w.Until("both hold partitions", func() bool {
+			return len(a.PartitionsByOwner()) == 2 && a.PartitionsByOwner()[""] == 0
+		})
 		for i := range 20 {
 			_, err := a.Wait(w.Ctx(), world.Start(a, world.Main, fmt.Sprint("n", i), i).ID(), nil)
 			w.OK(err)
@@ -59,7 +61,14 @@ func TestFirstPageCountsWhatEveryWorkerHasDone(t *testing.T) {
 		time.Sleep(20 * time.Second)
 
 		open := browse(w, w.Client().Hub)
-		w.Mentions(open(""), "Completed</span> <strong>15<", "Failed</span> <strong>5<", "1 stalled instance", "<strong>20</strong> finished a minute", "5 failed")
+		w.Mentions(
+			open(""),
+			"Completed</span> <strong>15<",
+			"Failed</span> <strong>5<",
+			"1 stalled instance",
+			"<strong>20</strong> finished a minute",
+			"5 failed",
+		)
 		time.Sleep(2 * time.Minute)
 		w.Mentions(open(""), "<strong>0</strong> finished a minute", "20 in 15 min")
 	})
@@ -72,7 +81,12 @@ func TestOpenTabReadsOnlyASampleOfAnAzureTable(t *testing.T) {
 		const entities, instances = 1100, 1050
 		rows := w.RawHub().Tracking
 		for i := range entities + instances {
-			in := tracking.Instance{ID: fmt.Sprint("@e@", i), Name: "e", Status: history.Running, CreatedAt: time.Now().Add(time.Duration(i) * time.Second)}
+			in := tracking.Instance{
+				ID:        fmt.Sprint("@e@", i),
+				Name:      "e",
+				Status:    history.Running,
+				CreatedAt: time.Now().Add(time.Duration(i) * time.Second),
+			}
 			if i < instances {
 				in.ID, in.Name, in.Status = fmt.Sprintf("n%04d", i), fmt.Sprint("Name", i), history.Completed
 			}
@@ -97,7 +111,13 @@ func TestOpenTabReadsOnlyASampleOfAnAzureTable(t *testing.T) {
 
 		open := browse(w, p.Hub)
 		first := open("")
-		w.Mentions(first, "the first 1,000 instances by ID", "Newest first among 1,000 instances", ">n0999</a>", `data-refresh="2000"`)
+		w.Mentions(
+			first,
+			"the first 1,000 instances by ID",
+			"Newest first among 1,000 instances",
+			">n0999</a>",
+			`data-refresh="2000"`,
+		)
 		open("")
 		world.Same(w, "reads for two tabs", filters, []string{"", "(PartitionKey ge 'A')", "", "(PartitionKey ge 'A')"})
 
@@ -113,7 +133,13 @@ func TestSampleOfHeavyRowsIsSmaller(t *testing.T) {
 		w.Account.Play(azurite.Mischief{}) // short pages make a smaller sample
 		rows, heavy := w.RawHub().Tracking, history.TextPayload(strings.Repeat("1", 30_000))
 		for i := range 150 {
-			in := tracking.Instance{ID: fmt.Sprint("n", i), Name: "n", Status: history.Completed, Input: heavy, Output: heavy}
+			in := tracking.Instance{
+				ID:     fmt.Sprint("n", i),
+				Name:   "n",
+				Status: history.Completed,
+				Input:  heavy,
+				Output: heavy,
+			}
 			_, err := rows.PutRow(w.Ctx(), tracking.Row{Instance: in})
 			w.OK(err)
 		}

@@ -22,7 +22,10 @@ func TestUndecodableMessagesBecomeDeadLetters(t *testing.T) {
 		world.Main.Register(w.Registry, world.DoubleOnce)
 		p := w.Serve()
 		for _, q := range []storage.Queue{0, 1, 2, 3, storage.WorkItems} {
-			_, err := w.RawHub().Queues.Send(w.Ctx(), []storage.Outgoing{{Queue: q, Body: []byte("\xff{" + q.String())}})
+			_, err := w.RawHub().Queues.Send(w.Ctx(), []storage.Outgoing{{
+				Queue: q,
+				Body:  []byte("\xff{" + q.String()),
+			}})
 			w.OK(err)
 		}
 		world.Same(w, "result", world.Result(w, world.Start(p, world.Main, "a", 2)), 4)
@@ -80,7 +83,8 @@ func TestActivityThatKillsWorkersIsSetAsideAlone(t *testing.T) {
 			world.Start(client, world.Main, fmt.Sprint(i), i)
 		}
 		deaths := supervise(w, register, func() bool {
-			return len(client.Statuses(tracking.Query{Statuses: []history.Status{history.Completed}})) == 4 && client.Queued() == 0
+			completed := client.Statuses(tracking.Query{Statuses: []history.Status{history.Completed}})
+			return len(completed) == 4 && client.Queued() == 0
 		})
 		dead := client.AllDeadLetters()
 		world.Same(w, "dead letters", len(dead), 1)

@@ -148,7 +148,13 @@ type scaled struct {
 func (s *site) scaled(all map[string]manifest, name string, scaler pb.ExternalScalerClient) *scaled {
 	object := all["ScaledObject/"+name].Spec
 	pod, metadata := all["Deployment/"+object.Target.Name].Spec.Template.Spec, maps.Clone(object.Triggers[0].Metadata)
-	d := &scaled{site: s, container: pod.Containers[0], scaler: scaler, ref: &pb.ScaledObjectRef{Name: name, ScalerMetadata: metadata}, most: object.Most}
+	d := &scaled{
+		site:      s,
+		container: pod.Containers[0],
+		scaler:    scaler,
+		ref:       &pb.ScaledObjectRef{Name: name, ScalerMetadata: metadata},
+		most:      object.Most,
+	}
 	drain, err := time.ParseDuration(d.flag("drain"))
 	s.OK(err)
 	if time.Duration(pod.Grace)*time.Second < drain+15*time.Second {
@@ -177,7 +183,10 @@ func (d *scaled) reconcile() (replicas int) {
 	spec, err := d.scaler.GetMetricSpec(d.Ctx(), d.ref)
 	d.OK(err)
 	metric := spec.GetMetricSpecs()[0]
-	values, err := d.scaler.GetMetrics(d.Ctx(), &pb.GetMetricsRequest{ScaledObjectRef: d.ref, MetricName: metric.GetMetricName()})
+	values, err := d.scaler.GetMetrics(d.Ctx(), &pb.GetMetricsRequest{
+		ScaledObjectRef: d.ref,
+		MetricName:      metric.GetMetricName(),
+	})
 	d.OK(err)
 	wanted := min(int(values.GetMetricValues()[0].GetMetricValue()/metric.GetTargetSize()), d.most)
 	if wanted >= len(d.pods) {
@@ -206,7 +215,8 @@ func TestManifestsScaleFromZeroAndBack(t *testing.T) {
 		conn, err := grpc.NewClient(s.served(scaler, "gRPC"), grpc.WithTransportCredentials(insecure.NewCredentials()))
 		s.OK(err)
 		defer conn.Close()
-		orders, shipments := s.scaled(all, "orders", pb.NewExternalScalerClient(conn)), s.scaled(all, "shipments", pb.NewExternalScalerClient(conn))
+		orders := s.scaled(all, "orders", pb.NewExternalScalerClient(conn))
+		shipments := s.scaled(all, "shipments", pb.NewExternalScalerClient(conn))
 
 		n, burst := 200, []byte{}
 		for i := range n {
@@ -222,10 +232,14 @@ func TestManifestsScaleFromZeroAndBack(t *testing.T) {
 		world.Same(t, "replicas with nothing due", orders.reconcile()+shipments.reconcile(), 0)
 
 		// They come due together, and so it is a timer that wakes the hub.
-		world.Same(t, "exit status", s.exitCode(s.spawn("start", "ProcessOrder", "--batch", "burst.jsonl", "--id-field", "id", "--at", "1s")), 0)
+		world.Same(t, "exit status",
+			s.exitCode(s.spawn("start", "ProcessOrder", "--batch", "burst.jsonl", "--id-field", "id", "--at", "1s")),
+			0)
 		s.Options.Name = "orders"
 		s.hub = s.Client()
-		s.Until("all are shipped, and no worker is left", func() bool { return orders.reconcile()+shipments.reconcile() == 0 && s.completed() == n })
+		s.Until("all are shipped, and no worker is left", func() bool {
+			return orders.reconcile()+shipments.reconcile() == 0 && s.completed() == n
+		})
 
 		t.Logf("at most %d workers for orders, and %d for shipments", orders.peak, shipments.peak)
 		if orders.peak < 2 || shipments.peak < 1 {
@@ -235,8 +249,12 @@ func TestManifestsScaleFromZeroAndBack(t *testing.T) {
 			world.Same(t, "exit status of a worker", s.exitCode(worker), 0)
 		}
 		for _, worker := range shipments.gone {
-			world.Same(t, "a shipment worker held a partition", strings.Contains(worker.logged(), "lease acquired"), false)
+			world.Same(t, "a shipment worker held a partition",
+				strings.Contains(worker.logged(), "lease acquired"),
+				false)
 		}
-		world.Same(t, "steps recorded, and instances waiting", []int{len(s.recorded()), len(s.hub.Statuses(tracking.Query{Statuses: []history.Status{history.Pending}}))}, []int{3 * n, 1})
+		world.Same(t, "steps recorded, and instances waiting",
+			[]int{len(s.recorded()), len(s.hub.Statuses(tracking.Query{Statuses: []history.Status{history.Pending}}))},
+			[]int{3 * n, 1})
 	})
 }

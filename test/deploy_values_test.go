@@ -23,11 +23,14 @@ type (
 	}
 )
 
-// deployOrders makes a new registry that passes an order of type T through each kind of step. Each result is the order as its code saw it.
+// deployOrders makes a new registry that passes an order of type T through each kind of step. Each result is the order
+// as its code saw it.
 func deployOrders[T any](w *world.World) {
 	w.Registry = task.NewRegistry()
 	see := func(order T) (string, error) { return fmt.Sprint(order), nil }
-	task.Orchestration[T, string]("Input").Register(w.Registry, func(_ *task.Context, order T) (string, error) { return see(order) })
+	task.Orchestration[T, string]("Input").Register(w.Registry, func(_ *task.Context, order T) (string, error) {
+		return see(order)
+	})
 	task.Orchestration[int, string]("Event").Register(w.Registry, func(ctx *task.Context, _ int) (string, error) {
 		order, _ := task.Event[T]("Order").Wait(ctx).Await()
 		return see(order)
@@ -36,12 +39,17 @@ func deployOrders[T any](w *world.World) {
 		order, _ := task.Activity[int, T]("Fetch").Call(ctx, 0).Await()
 		return see(order)
 	})
-	task.Activity[T, string]("See").Register(w.Registry, func(_ context.Context, order T) (string, error) { return see(order) })
-	task.Operation[string, T, string]("See").Register(w.Registry, world.Journal, func(_ *task.EntityContext, seen *string, order T) (string, error) {
+	task.Activity[T, string]("See").Register(w.Registry, func(_ context.Context, order T) (string, error) {
+		return see(order)
+	})
+	seeOrder := task.Operation[string, T, string]("See")
+	seeOrder.Register(w.Registry, world.Journal, func(_ *task.EntityContext, seen *string, order T) (string, error) {
 		*seen += fmt.Sprint(order)
 		return "", nil
 	})
-	task.Operation[T, int, int]("Touch").Register(w.Registry, "Order", func(*task.EntityContext, *T, int) (int, error) { return 0, nil })
+	task.Operation[T, int, int]("Touch").Register(w.Registry, "Order", func(*task.EntityContext, *T, int) (int, error) {
+		return 0, nil
+	})
 }
 
 // oldCodeStallsOn has new code write an order in every place, and old code meet it.
@@ -51,7 +59,11 @@ func oldCodeStallsOn[T comparable](w *world.World, order T) {
 	// These stand for what newer workers have done.
 	newer := func() {
 		task.Activity[int, T]("Fetch").Register(w.Registry, func(context.Context, int) (T, error) { return order, nil })
-		task.Operation[T, T, int]("Put").Register(w.Registry, "Order", func(_ *task.EntityContext, state *T, v T) (int, error) { *state = v; return 0, nil })
+		put := task.Operation[T, T, int]("Put")
+		put.Register(w.Registry, "Order", func(_ *task.EntityContext, state *T, v T) (int, error) {
+			*state = v
+			return 0, nil
+		})
 		Caller.Register(w.Registry, func(ctx *task.Context, _ int) (string, error) {
 			return task.Activity[T, string]("See").Call(ctx, order).Await()
 		})
@@ -68,7 +80,8 @@ func oldCodeStallsOn[T comparable](w *world.World, order T) {
 	world.Signal(p, task.Operation[string, T, string]("See"), world.Journal.Key("k"), order)
 	world.Signal(p, task.Operation[T, T, int]("Put"), stored, order)
 	world.Signal(p, task.Operation[T, int, int]("Touch"), stored, 0)
-	for _, id := range []string{"input", "event", "result", "activity", string(world.Journal.Key("k")), string(stored)} {
+	ids := []string{"input", "event", "result", "activity", string(world.Journal.Key("k")), string(stored)}
+	for _, id := range ids {
 		w.Mentions(p.UntilStalled(id), "cannot be read", "oldOrder", "deploy code that can")
 	}
 	p.Stop()
@@ -76,7 +89,13 @@ func oldCodeStallsOn[T comparable](w *world.World, order T) {
 	deployOrders[T](w)
 	newer()
 	p = w.Serve()
-	for id, name := range map[string]task.Orchestration[int, string]{"input": "Input", "event": "Event", "result": "Result", "activity": Caller} {
+	orchestrations := map[string]task.Orchestration[int, string]{
+		"input":    "Input",
+		"event":    "Event",
+		"result":   "Result",
+		"activity": Caller,
+	}
+	for id, name := range orchestrations {
 		world.Same(w, "result of "+id, world.Result(w, taskhub.Find(p.Hub, name, id)), fmt.Sprint(order))
 	}
 	p.UntilQuiet()
@@ -104,9 +123,14 @@ func TestEntityWaitsForAnOperationThatNewerCodeCalls(t *testing.T) {
 		})
 		p := w.Serve()
 		run := world.Start(p, world.Main, "a", 0)
-		w.Until("the entity stalls", func() bool { return world.State(p, k) == 1 && p.StatusOf(string(k)).Stalled != "" })
+		w.Until("the entity stalls", func() bool {
+			return world.State(p, k) == 1 && p.StatusOf(string(k)).Stalled != ""
+		})
 		w.Mentions(p.UntilStalled(string(k)), `no operation "Newer"`)
-		Newer.Register(w.Registry, world.Counter, func(_ *task.EntityContext, count *int, _ int) (int, error) { *count *= 10; return 0, nil })
+		Newer.Register(w.Registry, world.Counter, func(_ *task.EntityContext, count *int, _ int) (int, error) {
+			*count *= 10
+			return 0, nil
+		})
 		world.Same(w, "result", world.Result(w, run), 11)
 	})
 }
@@ -175,7 +199,8 @@ func TestEventThatPeopleMistypeNeverPassesForAnAnswer(t *testing.T) {
 func TestPeopleMaySendMoreFieldsThanTheCodeReads(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		deployOrders[oldOrder](w)
-		run := world.Start(w.Serve(), task.Orchestration[history.Payload, string]("Input"), "a", history.TextPayload(`{"Amount":2,"Note":"hi"}`))
+		order := history.TextPayload(`{"Amount":2,"Note":"hi"}`)
+		run := world.Start(w.Serve(), task.Orchestration[history.Payload, string]("Input"), "a", order)
 		world.Same(w, "result", world.Result(w, run), "{2}")
 	})
 }

@@ -25,7 +25,8 @@ func BenchmarkFailover(b *testing.B) {
 		}
 	}
 	dir := b.TempDir()
-	hub, err := taskhub.Open(b.Context(), sqlite.File(filepath.Join(dir, "taskhub.db")), &taskhub.Options{Partitions: 13})
+	store := sqlite.File(filepath.Join(dir, "taskhub.db"))
+	hub, err := taskhub.Open(b.Context(), store, &taskhub.Options{Partitions: 13})
 	check(err)
 	defer hub.Close()
 

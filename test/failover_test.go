@@ -69,7 +69,10 @@ func TestThawedWorkerCommitsAndSendsNothingStale(t *testing.T) {
 		// Each worker's code marks its activities, which replay does not check.
 		deploy := func(mark string) {
 			w.Registry = task.NewRegistry()
-			world.Echo.Register(w.Registry, func(_ context.Context, s string) (string, error) { runs.Add(s); return s, nil })
+			world.Echo.Register(w.Registry, func(_ context.Context, s string) (string, error) {
+				runs.Add(s)
+				return s, nil
+			})
 			world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
 				calls := make([]*task.Future[string], n)
 				for i := range calls {
@@ -98,7 +101,9 @@ func TestThawedWorkerCommitsAndSendsNothingStale(t *testing.T) {
 		world.Same(w, "result", world.Result(w, run), n)
 		client.UntilQuiet()
 		world.Same(w, "activity runs", runs.All(), map[string]int{"b": n})
-		world.Same(w, "steps and results", []int{len(client.Events("a", history.TaskScheduled)), len(client.Events("a", history.TaskCompleted))}, []int{n, n})
+		world.Same(w, "steps and results",
+			[]int{len(client.Events("a", history.TaskScheduled)), len(client.Events("a", history.TaskCompleted))},
+			[]int{n, n})
 	})
 }
 
@@ -307,7 +312,13 @@ func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 		}
 		time.Sleep(time.Duration(minutes) * time.Minute)
 		// The budget in the docs, per second.
-		budget := map[string]int{"Queues.Receive": 20, "Leases.List": 1, "Leases.Swap": 1, "TimedLeases.Renew": 1, "Board.Read": 1}
+		budget := map[string]int{
+			"Queues.Receive":    20,
+			"Leases.List":       1,
+			"Leases.Swap":       1,
+			"TimedLeases.Renew": 1,
+			"Board.Read":        1,
+		}
 		for op, n := range calls.All() {
 			if n > budget[op]*(60*minutes+1) {
 				w.Errorf("%d calls of %s in %d minutes", n, op, minutes)

@@ -28,7 +28,12 @@ type fault struct {
 	lands, fatal bool
 }
 
-var faults = []fault{{"error", false, false}, {"lost reply", true, false}, {"crash before", false, true}, {"crash after", true, true}}
+var faults = []fault{
+	{"error", false, false},
+	{"lost reply", true, false},
+	{"crash before", false, true},
+	{"crash after", true, true},
+}
 
 // sweep runs a test once for each storage call of the process that it arms, and
 // for each fault, until the calls run out. Polls and leases do not count. On Azurite,
@@ -63,10 +68,13 @@ func sweepOn(t *testing.T, some []world.BackEnd, test func(w *world.World, arm f
 	}
 }
 
-// arm has the fault strike the nth call of a process. On Azure that is the nth request, below the SDK's retries.
+// arm makes the nth call of a process go wrong. On Azure that is the nth request, below the SDK's retries.
 func (f fault) arm(p *world.Process, n int64, calls *atomic.Int64) *world.Process {
-	strike := func(op string, write, background bool, do func() error) error {
-		if background || (f.lands && !write) || calls.Add(1) != n {
+	inject := func(op string, write, background bool, do func() error) error {
+		if background || (f.lands && !write) {
+			return do()
+		}
+		if call := calls.Add(1); call != n {
 			return do()
 		}
 		p.World.Cleanup(func() {
@@ -83,12 +91,14 @@ func (f fault) arm(p *world.Process, n int64, calls *atomic.Int64) *world.Proces
 	if p.World.IsAzure() {
 		p.World.Account.Play(azurite.Mischief{Reorder: true}) // so that the nth request is the same in each run
 		p.RequestHook.Store(new(azurite.Hook(func(r azurite.Request, do func() error) error {
-			return strike(r.Op, r.Write, leaseResource.MatchString(r.Resource) || r.Op == "queue receive", do)
+			return inject(r.Op, r.Write, leaseResource.MatchString(r.Resource) || r.Op == "queue receive", do)
 		})))
 		return p
 	}
 	return p.Intercept(func(c faulty.Call, do func() error) error {
-		return strike(c.Op, c.Write, strings.HasPrefix(c.Op, "Leases.") || strings.HasPrefix(c.Op, "TimedLeases.") || c.Op == "Queues.Receive" || c.Op == "Queues.Reveal", do)
+		isLease := strings.HasPrefix(c.Op, "Leases.") || strings.HasPrefix(c.Op, "TimedLeases.")
+		isPoll := c.Op == "Queues.Receive" || c.Op == "Queues.Reveal"
+		return inject(c.Op, c.Write, isLease || isPoll, do)
 	})
 }
 
@@ -138,9 +148,14 @@ func TestFaultAtEachCallOfAWorker(t *testing.T) {
 		p.RequestHook.Store(nil)
 		world.Same(w, "result", strings.TrimPrefix(world.Result(w, run), large), "12c")
 		world.Same(w, "runs of the child", len(children.All()), 1)
-		world.Same(w, "listing", client.Statuses(tracking.Query{}), map[string]history.Status{"a": history.Completed, "child": history.Completed})
+		world.Same(w, "listing",
+			client.Statuses(tracking.Query{}),
+			map[string]history.Status{"a": history.Completed, "child": history.Completed})
 		for kind, id := range map[history.Kind]string{
-			history.EventRaised: "a", history.ChildCompleted: "a", history.TimerFired: "a", history.TaskCompleted: "child",
+			history.EventRaised:    "a",
+			history.ChildCompleted: "a",
+			history.TimerFired:     "a",
+			history.TaskCompleted:  "child",
 		} {
 			world.Same(w, string(kind)+" events", len(client.Events(id, kind)), 1)
 		}
@@ -166,9 +181,15 @@ func TestFaultAtEachCallOfAStart(t *testing.T) {
 				// It runs or it does not exist, and either way the ID stays usable.
 				p.Work().UntilQuiet()
 				if in, err := p.Status(w.Ctx(), "a", nil); err == nil && in.Input.Text() == "2" {
-					world.Same(w, "listing", p.Statuses(tracking.Query{}), map[string]history.Status{"a": history.Completed})
+					world.Same(w, "listing",
+						p.Statuses(tracking.Query{}),
+						map[string]history.Status{"a": history.Completed})
 				} else {
-					w.ErrorIs(startErr, nil, map[bool]string{false: world.ErrInjected.Error(), true: ".invalid"}[w.IsAzure()])
+					cause := world.ErrInjected.Error()
+					if w.IsAzure() {
+						cause = ".invalid"
+					}
+					w.ErrorIs(startErr, nil, cause)
 					world.Same(w, "listing", p.Statuses(tracking.Query{}), before)
 				}
 				run, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 3, options)
@@ -199,9 +220,13 @@ func TestFaultAtEachCallOfALockedTransferAndItsRewind(t *testing.T) {
 	sweepOn(t, world.Only(world.SQLite, world.Memory), func(w *world.World, arm func(*world.Process) *world.Process) {
 		world.RegisterEntities(w.Registry)
 		o := w.RegisterOutage("pay")
-		world.TextChild.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.Echoes(ctx, s) })
+		world.TextChild.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
+			return world.Echoes(ctx, s)
+		})
 		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
-			paid := task.Go(ctx, func(ctx *task.Context) (string, error) { return world.TextChild.Call(ctx, "pay").Await() })
+			paid := task.Go(ctx, func(ctx *task.Context) (string, error) {
+				return world.TextChild.Call(ctx, "pay").Await()
+			})
 			unlock, err := task.Lock(ctx, world.Account(0), world.Account(1))
 			_, callErr := world.Add.Call(ctx, world.Account(0), 1).Await()
 			err = errors.Join(err, callErr, world.Add.Signal(ctx, world.Account(1), 1))
@@ -225,7 +250,9 @@ func TestFaultAtEachCallOfALockedTransferAndItsRewind(t *testing.T) {
 			return status == history.Completed && client.Queued() == 0
 		})
 		world.Same(w, "result", world.Result(w, run), "pay")
-		world.Same(w, "counts", []int{world.State(client, world.Account(0)), world.State(client, world.Account(1))}, []int{1, 1})
+		world.Same(w, "counts",
+			[]int{world.State(client, world.Account(0)), world.State(client, world.Account(1))},
+			[]int{1, 1})
 		world.Same(w, "locks", client.Waits(string(world.Account(0)))+client.Waits(string(world.Account(1))), "[][]")
 		world.Same(w, "dead letters", len(client.AllDeadLetters()), 0)
 	})
@@ -271,7 +298,9 @@ func TestFrozenWorkerCannotRevertAStatus(t *testing.T) {
 		world.Main.Register(w.Registry, world.WaitOnce)
 		client, a := w.Client(), w.Client()
 		run := world.Start(client, world.Main, "a", 0)
-		frozen, thaw := freezeAt(a, func(c faulty.Call) bool { return c.Op == "PutRow" || (!w.BackEnd.Stepwise && isEpisode(c)) })
+		frozen, thaw := freezeAt(a, func(c faulty.Call) bool {
+			return c.Op == "PutRow" || (!w.BackEnd.Stepwise && isEpisode(c))
+		})
 		a.Work()
 		w.Until("the worker is about to write Running", frozen)
 		w.Serve()

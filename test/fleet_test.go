@@ -24,7 +24,11 @@ func (s *site) load() (finish func()) {
 	go func() {
 		n := 0
 		defer func() { started <- n }()
-		for pause := map[bool]time.Duration{false: 20 * time.Millisecond, true: 300 * time.Millisecond}[s.IsAzure()]; ; n++ {
+		pause := 20 * time.Millisecond
+		if s.IsAzure() {
+			pause = 300 * time.Millisecond
+		}
+		for ; ; n++ {
 			select {
 			case <-stop:
 				return
@@ -32,7 +36,8 @@ func (s *site) load() (finish func()) {
 				return
 			case <-time.After(pause):
 			}
-			if _, err := taskhub.Start(s.Context(), s.hub.Hub, world.Main, 200, &taskhub.StartOptions{ID: fmt.Sprint(n)}); err != nil {
+			options := &taskhub.StartOptions{ID: fmt.Sprint(n)}
+			if _, err := taskhub.Start(s.Context(), s.hub.Hub, world.Main, 200, options); err != nil {
 				return // the count of calls below shows it
 			}
 		}
@@ -53,7 +58,18 @@ func (s *site) load() (finish func()) {
 				}
 			}
 			call, answer := history.TaskScheduled, history.TaskCompleted
-			world.Same(s, "history of "+id, kinds, []history.Kind{history.ExecutionStarted, call, answer, call, answer, call, answer, history.ExecutionCompleted})
+			world.Same(s, "history of "+id,
+				kinds,
+				[]history.Kind{
+					history.ExecutionStarted,
+					call,
+					answer,
+					call,
+					answer,
+					call,
+					answer,
+					history.ExecutionCompleted,
+				})
 		}
 		world.Same(s, "calls that have run", len(s.ledger()), 3*n)
 		world.Same(s, "dead letters", s.hub.AllDeadLetters(), nil)
@@ -63,7 +79,9 @@ func (s *site) load() (finish func()) {
 // holds waits until the workers hold so many partitions each.
 func (s *site) holds(want map[string]int) {
 	s.Helper()
-	s.Until(fmt.Sprint("the shares are ", want), func() bool { return fmt.Sprint(s.hub.PartitionsByOwner()) == fmt.Sprint(want) })
+	s.Until(fmt.Sprint("the shares are ", want), func() bool {
+		return fmt.Sprint(s.hub.PartitionsByOwner()) == fmt.Sprint(want)
+	})
 }
 
 // freeze stops a process outside any transaction on a file. It returns what has it go on.
@@ -93,7 +111,8 @@ func TestWorkersJoinStopFreezeAndDieUnderLoad(t *testing.T) {
 					lease = "15s"
 				}
 				worker := func(id string) *child {
-					return s.spawn("worker", "--worker-id", id, "--partition-manager", string(m), "--lease", lease, "--lock", "2s")
+					return s.spawn("worker", "--worker-id", id, "--partition-manager", string(m),
+						"--lease", lease, "--lock", "2s")
 				}
 				a := worker("a")
 				s.holds(map[string]int{"a": 4})
@@ -120,7 +139,8 @@ func TestWorkersJoinStopFreezeAndDieUnderLoad(t *testing.T) {
 func TestWorkersWaitOutAProcessThatHoldsTheWriteLock(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	a, b := s.spawn("worker", "--worker-id", "a", "--lease", "1s"), s.spawn("worker", "--worker-id", "b", "--lease", "1s")
+	a := s.spawn("worker", "--worker-id", "a", "--lease", "1s")
+	b := s.spawn("worker", "--worker-id", "b", "--lease", "1s")
 	s.holds(map[string]int{"a": 2, "b": 2})
 	finish := s.load()
 	s.Until("work is under way", func() bool { return len(s.ledger()) > 20 })

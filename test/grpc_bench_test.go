@@ -75,7 +75,10 @@ func benchOverGRPC(b *testing.B) (run func()) {
 	run = func() {
 		started, err := client.StartInstance(ctx, &pb.CreateInstanceRequest{Name: string(benchChain)})
 		check(err)
-		done, err := client.WaitForInstanceCompletion(ctx, &pb.GetInstanceRequest{InstanceId: started.GetInstanceId(), GetInputsAndOutputs: true})
+		done, err := client.WaitForInstanceCompletion(ctx, &pb.GetInstanceRequest{
+			InstanceId:          started.GetInstanceId(),
+			GetInputsAndOutputs: true,
+		})
 		if got := done.GetOrchestrationState().GetOutput().GetValue(); err != nil || got != "3" {
 			b.Errorf("result = %s, %v; want 3", got, err)
 		}
@@ -88,21 +91,35 @@ func benchOverGRPC(b *testing.B) (run func()) {
 func benchWork(ctx context.Context, client pb.TaskHubSidecarServiceClient, item *pb.WorkItem) (err error) {
 	if r := item.GetActivityRequest(); r != nil {
 		n, _ := strconv.Atoi(r.GetInput().GetValue())
-		_, err = client.CompleteActivityTask(ctx, &pb.ActivityResponse{Result: wrapperspb.String(strconv.Itoa(n + 1)), CompletionToken: item.GetCompletionToken()})
+		_, err = client.CompleteActivityTask(ctx, &pb.ActivityResponse{
+			Result:          wrapperspb.String(strconv.Itoa(n + 1)),
+			CompletionToken: item.GetCompletionToken(),
+		})
 	} else if r := item.GetOrchestratorRequest(); r != nil {
 		action, last := new(pb.OrchestratorAction), wrapperspb.String("0")
 		for _, e := range slices.Concat(r.GetPastEvents(), r.GetNewEvents()) {
 			if done := e.GetTaskCompleted(); done != nil {
-				action.Id, last = action.Id+1, done.GetResult()
+				action.Id++
+				last = done.GetResult()
 			}
 		}
-		action.OrchestratorActionType = &pb.OrchestratorAction_ScheduleTask{ScheduleTask: &pb.ScheduleTaskAction{Name: string(benchStep), Input: last}}
+		action.OrchestratorActionType = &pb.OrchestratorAction_ScheduleTask{ScheduleTask: &pb.ScheduleTaskAction{
+			Name:  string(benchStep),
+			Input: last,
+		}}
 		if action.Id == 3 {
-			action.OrchestratorActionType = &pb.OrchestratorAction_CompleteOrchestration{CompleteOrchestration: &pb.CompleteOrchestrationAction{
-				OrchestrationStatus: pb.OrchestrationStatus_ORCHESTRATION_STATUS_COMPLETED, Result: last,
-			}}
+			complete := &pb.CompleteOrchestrationAction{
+				OrchestrationStatus: pb.OrchestrationStatus_ORCHESTRATION_STATUS_COMPLETED,
+				Result:              last,
+			}
+			action.OrchestratorActionType = &pb.OrchestratorAction_CompleteOrchestration{
+				CompleteOrchestration: complete,
+			}
 		}
-		_, err = client.CompleteOrchestratorTask(ctx, &pb.OrchestratorResponse{Actions: []*pb.OrchestratorAction{action}, CompletionToken: item.GetCompletionToken()})
+		_, err = client.CompleteOrchestratorTask(ctx, &pb.OrchestratorResponse{
+			Actions:         []*pb.OrchestratorAction{action},
+			CompletionToken: item.GetCompletionToken(),
+		})
 	}
 	return err
 }

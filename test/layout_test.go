@@ -77,7 +77,8 @@ func TestImportsPointDown(t *testing.T) {
 			if strings.Contains(to, "go-sqlite3") && from != module+"storage/sqlite" {
 				t.Errorf("%s imports the SQLite driver", from)
 			}
-			signsIn := from == module+"cli" && (strings.HasSuffix(to, "/azidentity") || strings.HasSuffix(to, "/azcore"))
+			isForSigningIn := strings.HasSuffix(to, "/azidentity") || strings.HasSuffix(to, "/azcore")
+			signsIn := from == module+"cli" && isForSigningIn
 			if strings.Contains(to, "azure-sdk-for-go") && from != module+"storage/azure" && !signsIn {
 				t.Errorf("%s imports the Azure SDK", from)
 			}

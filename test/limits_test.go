@@ -23,19 +23,28 @@ import (
 func TestAwkwardIDsWorkAlike(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		w.RegisterBasics()
-		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.TextChild.Call(ctx, s).Await() })
-		world.TextChild.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.Echo.Call(ctx, s).Await() })
+		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
+			return world.TextChild.Call(ctx, s).Await()
+		})
+		world.TextChild.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
+			return world.Echo.Call(ctx, s).Await()
+		})
 		p, large := w.Serve(), strings.Repeat("é", 40_000)
 		ids := []string{
-			"job1", "job10", "job1/", "JOB1", `a/b\c#d?e`, "it's 100%", "a^0b", "a/b", "x@y", " padded ", "订单😀", "..", "^dead", `"; DROP TABLE x`,
+			"job1", "job10", "job1/", "JOB1", `a/b\c#d?e`, "it's 100%", "a^0b", "a/b", "x@y", " padded ", "订单😀",
+			"..", "^dead", `"; DROP TABLE x`,
 			strings.Repeat("x", 100), strings.Repeat("😀", 256), strings.Repeat("/", 256),
 		}
 		for _, id := range ids {
-			world.Same(w, "whether the payload of "+id+" came back", world.Result(w, world.Start(p, world.Text, id, large+id)) == large+id, true)
+			world.Same(w, "whether the payload of "+id+" came back",
+				world.Result(w, world.Start(p, world.Text, id, large+id)) == large+id,
+				true)
 		}
 		p.UntilQuiet()
 		for _, id := range ids {
-			world.Same(w, "whether "+id+" is intact after the purges before it", strings.Contains(p.StatusOf(id).Output.Text(), large), true)
+			world.Same(w, "whether "+id+" is intact after the purges before it",
+				strings.Contains(p.StatusOf(id).Output.Text(), large),
+				true)
 			world.Same(w, "listed status of "+id, p.Statuses(tracking.Query{IDPrefix: id})[id], history.Completed)
 			w.OK(p.Purge(w.Ctx(), id, &taskhub.PurgeOptions{Recursive: true}))
 		}
@@ -69,7 +78,8 @@ func TestBadInputIsRefusedBeforeAnyWrite(t *testing.T) {
 		w.ErrorIs(err, taskhub.ErrInvalid, "32 MiB")
 		_, err = taskhub.Start(w.Ctx(), p.Hub, task.Orchestration[float64, int](""), 0, nil)
 		w.ErrorIs(err, taskhub.ErrInvalid, "name is empty")
-		w.ErrorIs(taskhub.Raise(w.Ctx(), p.Hub, "a", task.Event[float64]("E"), math.NaN(), nil), taskhub.ErrInvalid, "JSON")
+		notJSON := taskhub.Raise(w.Ctx(), p.Hub, "a", task.Event[float64]("E"), math.NaN(), nil)
+		w.ErrorIs(notJSON, taskhub.ErrInvalid, "JSON")
 		w.ErrorIs(p.Terminate(w.Ctx(), "a", huge+"x", nil), taskhub.ErrInvalid, "32 MiB")
 	})
 }
@@ -78,7 +88,10 @@ func TestValueThatCannotBeStoredFailsItsStep(t *testing.T) {
 	const Float = task.Activity[float64, float64]("Float")
 	world.OnEach(t, func(w *world.World) {
 		var runs world.Tally
-		Float.Register(w.Registry, func(context.Context, float64) (float64, error) { runs.Add("Float"); return math.Inf(1), nil })
+		Float.Register(w.Registry, func(context.Context, float64) (float64, error) {
+			runs.Add("Float")
+			return math.Inf(1), nil
+		})
 		world.Echo.Register(w.Registry, func(context.Context, string) (string, error) {
 			runs.Add("Echo")
 			return strings.Repeat("x", limit.PayloadBytes), nil
@@ -101,7 +114,9 @@ func TestValueThatCannotBeStoredFailsItsStep(t *testing.T) {
 func TestLargestPayloadPassesThrough(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		w.RegisterBasics()
-		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.Echo.Call(ctx, s).Await() })
+		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
+			return world.Echo.Call(ctx, s).Await()
+		})
 		p, text := w.Serve(), strings.Repeat("x", w.FullOnSQLite(limit.PayloadBytes)-2)
 		world.Same(w, "whether it came back", world.Result(w, world.Start(p, world.Text, "a", text)) == text, true)
 		world.Same(w, "size in history", len(p.Events("a", history.TaskCompleted)[0].Payload.Text()), len(text)+2)
@@ -130,7 +145,9 @@ func TestLargeCustomStatus(t *testing.T) {
 				status := strings.Repeat(fill, kb*1024/len(fill))
 				world.Raise(p, "a", Status, status)
 				p.UntilQuiet()
-				world.Same(w, fmt.Sprint("whether ", kb, " KB of ", fill, " came back"), p.StatusOf("a").CustomStatus.Text() == `"`+status+`"`, true)
+				world.Same(w, fmt.Sprint("whether ", kb, " KB of ", fill, " came back"),
+					p.StatusOf("a").CustomStatus.Text() == `"`+status+`"`,
+					true)
 			}
 		}
 		before := w.BlobNames()
@@ -223,10 +240,12 @@ func TestCodePastALimitIsRefused(t *testing.T) {
 				branch = task.Go(ctx, func(ctx *task.Context) (int, error) { return world.Number.Wait(ctx).Await() })
 			}
 			_, branches := branch.Await()
-			return errors.Join(locks, sends, branches, task.SetCustomStatus(ctx, strings.Repeat("x", limit.PayloadBytes))).Error(), nil
+			statusErr := task.SetCustomStatus(ctx, strings.Repeat("x", limit.PayloadBytes))
+			return errors.Join(locks, sends, branches, statusErr).Error(), nil
 		})
 		p := w.Serve()
-		w.Mentions(world.Result(w, world.Start(p, world.Text, "a", "")), "name 1 to 1000", "after 10000: ", "10000 branches", "limit of 32 MiB")
+		refusals := world.Result(w, world.Start(p, world.Text, "a", ""))
+		w.Mentions(refusals, "name 1 to 1000", "after 10000: ", "10000 branches", "limit of 32 MiB")
 		p.UntilQuiet()
 		world.Same(w, "signals that got through", world.State(p, world.Counter.Key("b")), 0)
 	})
@@ -273,7 +292,10 @@ func TestBlobThatExpandsPastAnyPayloadIsCorrupt(t *testing.T) {
 		world.Start(p, world.Text, "a", strings.Repeat("x", 1<<20))
 		hub, names := w.RawHub(), w.BlobNames()
 		for _, name := range names {
-			w.OK(hub.Blobs.Put(w.Ctx(), storage.Blob{Name: name, Data: storage.Compress(make([]byte, 2*limit.PayloadBytes+1))}))
+			w.OK(hub.Blobs.Put(w.Ctx(), storage.Blob{
+				Name: name,
+				Data: storage.Compress(make([]byte, 2*limit.PayloadBytes+1)),
+			}))
 		}
 		_, err := p.Status(w.Ctx(), "a", nil)
 		w.ErrorIs(err, tracking.ErrCorrupt, "expands")
@@ -290,7 +312,8 @@ func TestTagsOfAChildAreBoundedWithThoseThatItInherits(t *testing.T) {
 			_, replacing := world.Child.Call(ctx, 0, task.Tags{"parent": bulky}).Await()
 			return fmt.Sprint(call, "; ", started), replacing
 		})
-		run, err := taskhub.Start(w.Ctx(), w.Serve().Hub, world.Text, "", &taskhub.StartOptions{Tags: map[string]string{"parent": bulky}})
+		options := &taskhub.StartOptions{Tags: map[string]string{"parent": bulky}}
+		run, err := taskhub.Start(w.Ctx(), w.Serve().Hub, world.Text, "", options)
 		w.OK(err)
 		world.Same(w, "refusals", strings.Count(world.Result(w, run), "over the limit of 128 KiB"), 2)
 	})

@@ -49,7 +49,8 @@ func onSmallDisk(t *testing.T, test func(*site)) {
 	if os.Getenv(variable) == "" {
 		again(t, "^"+t.Name()+"$", &syscall.SysProcAttr{
 			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
-			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}, GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
 		}, variable+"=1")
 		return
 	}
@@ -109,7 +110,9 @@ func TestFullDiskLosesNothingAndWorkGoesOnOnceThereIsRoom(t *testing.T) {
 
 		s.OK(errors.Join(ballast.Close(), os.Remove(ballast.Name())))
 		s.allComplete(n - 1)
-		world.Same(s, "instances, and whether the worker has ended", fmt.Sprint(len(s.hub.Statuses(tracking.Query{})), worker.ended()), fmt.Sprint(n-1, false))
+		world.Same(s, "instances, and whether the worker has ended",
+			fmt.Sprint(len(s.hub.Statuses(tracking.Query{})), worker.ended()),
+			fmt.Sprint(n-1, false))
 	})
 }
 
@@ -146,7 +149,9 @@ func TestFileThatWasCutShortIsNamedAndLeftAsItIs(t *testing.T) {
 		s.ErrorIs(err, nil, path, "restore the file from a backup")
 		left, err := os.ReadFile(path)
 		s.OK(err)
-		world.Same(t, fmt.Sprint("whether its ", size, " bytes are as they were"), bytes.Equal(left, whole[:size]), true)
+		world.Same(t, fmt.Sprint("whether its ", size, " bytes are as they were"),
+			bytes.Equal(left, whole[:size]),
+			true)
 	}
 	s.OK(os.WriteFile(path, whole, 0o600))
 	s.hub = s.Client()
@@ -191,13 +196,18 @@ func TestEndlessInputIsRefusedUnderAMemoryCap(t *testing.T) {
 	huge := filepath.Join(s.dir, "huge.json")
 	s.OK(errors.Join(os.WriteFile(huge, nil, 0o600), os.Truncate(huge, 1<<36)))
 	for _, args := range [][]string{
-		{"start", "Main", "-"}, {"start", "Main", "--batch", "-"}, {"start", "Main", "@" + huge}, {"demo", "--orders", huge}, {"replay", "--file", huge},
+		{"start", "Main", "-"},
+		{"start", "Main", "--batch", "-"},
+		{"start", "Main", "@" + huge},
+		{"demo", "--orders", huge},
+		{"replay", "--file", huge},
 	} {
 		s.fails("limit of", args...)
 	}
 
 	worker := s.spawn("worker")
-	r, err := http.NewRequestWithContext(s.Ctx(), http.MethodPost, "http://"+s.served(worker, "HTTP")+"/runtime/webhooks/durabletask/orchestrators/Main", endless(' '))
+	address := "http://" + s.served(worker, "HTTP") + "/runtime/webhooks/durabletask/orchestrators/Main"
+	r, err := http.NewRequestWithContext(s.Ctx(), http.MethodPost, address, endless(' '))
 	s.OK(err)
 	r.Header.Set("Content-Type", "application/json")
 	if reply, err := http.DefaultClient.Do(r); err == nil { // or the connection was closed on the rest
@@ -210,5 +220,6 @@ func TestEndlessInputIsRefusedUnderAMemoryCap(t *testing.T) {
 
 func TestLimitsHoldUnderAMemoryCap(t *testing.T) {
 	t.Parallel()
-	again(t, "^Test(BadInputIsRefused|ValueThatCannot|Runaway|EventForAFull|BlobThatExpands|CodePastALimit)/^sqlite$", nil, memoryCap)
+	const tests = "^Test(BadInputIsRefused|ValueThatCannot|Runaway|EventForAFull|BlobThatExpands|CodePastALimit)"
+	again(t, tests+"/^sqlite$", nil, memoryCap)
 }

@@ -51,8 +51,8 @@ func BenchmarkMemory(b *testing.B) {
 	}
 }
 
-// BenchmarkMemoryOfLargeWork reports the peak of a worker process with default options that meets 200 results of 10 MiB,
-// or waiting instances that are large. The results come as fast as they can be made, or after a pause and so all
+// BenchmarkMemoryOfLargeWork reports the peak of a worker process with default options that meets 200 results of 10
+// MiB, or waiting instances that are large. The results come as fast as they can be made, or after a pause and so all
 // at once. A history holds only 1 GiB, so the one fan-out ends by failing.
 func BenchmarkMemoryOfLargeWork(b *testing.B) {
 	const most = 1536 // MiB
@@ -105,7 +105,8 @@ func peakOf(b *testing.B, l load) float64 {
 		}
 	}
 	found := 0
-	for _, err := range hub.List(b.Context(), tracking.Query{Statuses: []history.Status{want}}, &taskhub.ListOptions{OmitPayloads: true}) {
+	query := tracking.Query{Statuses: []history.Status{want}}
+	for _, err := range hub.List(b.Context(), query, &taskhub.ListOptions{OmitPayloads: true}) {
 		must(b, err)
 		found++
 	}

@@ -43,16 +43,21 @@ func fillFile(b *testing.B, path string) {
 	inFlight(1024, million, func() {
 		i, head := next.Add(1), model.Head
 		in := &head.Instance
-		head.Revision, in.ID, in.CreatedAt = "", fmt.Sprintf("order-%07d", i), first.Add(time.Duration(i)*time.Second)
+		head.Revision = ""
+		in.ID = fmt.Sprintf("order-%07d", i)
+		in.CreatedAt = first.Add(time.Duration(i) * time.Second)
 		in.Tags = map[string]string{"region": fmt.Sprint(i % 4), "customer": fmt.Sprint(i)}
-		in.Input, in.FinishedAt = history.TextPayload(fmt.Sprintf(`{"id":%q,"item":"kettle","quantity":2}`, in.ID)), in.CreatedAt
+		in.Input = history.TextPayload(fmt.Sprintf(`{"id":%q,"item":"kettle","quantity":2}`, in.ID))
+		in.FinishedAt = in.CreatedAt
 		if i%100 == 1 {
 			in.Status, in.Failure = history.Failed, &history.Failure{Type: "Refused", Message: "the card was refused"}
 		}
 		if i%50_000 == 7 {
 			in.Name = "Rare"
 		}
-		if _, err := raw.Atomic.Apply(b.Context(), storage.Transaction{Instance: in.ID, Change: &tracking.Change{Head: head, Events: model.History}}); err != nil {
+		change := &tracking.Change{Head: head, Events: model.History}
+		_, err := raw.Atomic.Apply(b.Context(), storage.Transaction{Instance: in.ID, Change: change})
+		if err != nil {
 			b.Error(err)
 		}
 	})
@@ -95,7 +100,11 @@ func benchPages(b *testing.B, path string) {
 		{"common-tag", tracking.Query{Tags: tags{"region": "2"}}, 100},
 		{"prefix", tracking.Query{IDPrefix: "order-05"}, 100},
 		{"until", tracking.Query{Until: old}, 100},
-		{"failed+name+tag+until", tracking.Query{Statuses: failed, Name: "Chain", Tags: tags{"region": "1"}, Until: old}, 100},
+		{
+			"failed+name+tag+until",
+			tracking.Query{Statuses: failed, Name: "Chain", Tags: tags{"region": "1"}, Until: old},
+			100,
+		},
 		{"prefix+failed", tracking.Query{IDPrefix: "order-", Statuses: failed}, 100},
 		{"prefix+rare-name", tracking.Query{IDPrefix: "order-", Name: "Rare"}, 20},
 		{"disjoint", tracking.Query{Statuses: failed, Tags: tags{"region": "2"}}, 0},

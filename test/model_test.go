@@ -41,7 +41,9 @@ func TestOutcomeDoesNotDependOnSettings(t *testing.T) {
 	for _, c := range []struct{ cache, partitions, threshold int }{{0, 0, 0}, {-1, 1, 0}, {1, 7, 1}} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			world.OnEach(t, func(w *world.World) {
-				w.WorkerOptions.CacheSize, w.Options.Partitions, w.Options.LargePayloadBytes = c.cache, c.partitions, c.threshold
+				w.WorkerOptions.CacheSize = c.cache
+				w.Options.Partitions = c.partitions
+				w.Options.LargePayloadBytes = c.threshold
 				runs := w.RegisterBasics()
 				world.Main.Register(w.Registry, everything)
 				world.Child.Register(w.Registry, world.DoubleOnce)
@@ -74,7 +76,8 @@ func TestRetriesBackOffAndShareAKey(t *testing.T) {
 			return info.Attempt, nil
 		})
 		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
-			return world.Double.Call(ctx, n, task.Retry{MaxAttempts: 4, FirstDelay: time.Second, Backoff: 3, MaxDelay: 5 * time.Second}).Await()
+			retry := task.Retry{MaxAttempts: 4, FirstDelay: time.Second, Backoff: 3, MaxDelay: 5 * time.Second}
+			return world.Double.Call(ctx, n, retry).Await()
 		})
 		p := w.Serve()
 		world.Same(w, "result", world.Result(w, world.Start(p, world.Main, "a", 4)), 4)
@@ -83,7 +86,9 @@ func TestRetriesBackOffAndShareAKey(t *testing.T) {
 				w.Errorf("delay %d is %v s, want %v to %v", i+1, delay, want[0], want[1])
 			}
 		}
-		world.Same(w, "failure", world.Failure(w, world.Start(p, world.Main, "b", 5)).Message, "activity Double: attempt 4 of b")
+		world.Same(w, "failure",
+			world.Failure(w, world.Start(p, world.Main, "b", 5)).Message,
+			"activity Double: attempt 4 of b")
 		world.Same(w, "number of keys", len(keys.All()), 2)
 	})
 }
@@ -107,7 +112,9 @@ func TestFailuresSurviveStorage(t *testing.T) {
 			}
 		})
 		retry := task.Retry{MaxAttempts: 2}
-		world.Child.Register(w.Registry, func(ctx *task.Context, n int) (int, error) { return world.Double.Call(ctx, n, retry).Await() })
+		world.Child.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			return world.Double.Call(ctx, n, retry).Await()
+		})
 		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
 			return world.Child.Call(ctx, n, retry, task.ID(ctx.InstanceID()+"-child")).Await()
 		})
@@ -122,7 +129,9 @@ func TestFailuresSurviveStorage(t *testing.T) {
 			world.Same(w, "type", f.Type, "Declined")
 		}
 		f := world.Failure(w, world.Start(remote, world.Main, "", 2))
-		world.Same(w, "root cause", f.Cause.Cause, &task.Failure{Type: "*fs.PathError", Message: "open x\uFFFD: file does not exist"})
+		world.Same(w, "root cause",
+			f.Cause.Cause,
+			&task.Failure{Type: "*fs.PathError", Message: "open x\uFFFD: file does not exist"})
 		f = world.Failure(w, world.Start(remote, world.Child, "", 3))
 		w.ErrorIs(f, task.ErrPanic, "out of cheese")
 		w.Mentions(f.Cause.Stack, "model_test.go")
@@ -182,7 +191,8 @@ func TestEventBeforeTheWaitIsKept(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		p := w.Client()
 		world.Double.Register(w.Registry, func(ctx context.Context, n int) (int, error) {
-			return 0, errors.Join(taskhub.Raise(ctx, p.Hub, task.Info(ctx).InstanceID, world.Number, n, nil), world.Sleep(ctx, time.Second))
+			raiseErr := taskhub.Raise(ctx, p.Hub, task.Info(ctx).InstanceID, world.Number, n, nil)
+			return 0, errors.Join(raiseErr, world.Sleep(ctx, time.Second))
 		})
 		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
 			if _, err := world.Double.Call(ctx, n).Await(); err != nil {
@@ -299,7 +309,8 @@ func TestLongTimersFireOnceAndNeverEarly(t *testing.T) {
 			if got := world.Result(w, taskhub.Find(p.Hub, world.Main, id)); got < late || got > late+2 {
 				w.Errorf("the timer of %d days was %d days late, want %d", days, got, late)
 			}
-			if fired := p.Events(id, history.TimerFired); len(fired) != 1 || fired[0].Time.Before(began.Add(time.Duration(days)*day)) {
+			due := began.Add(time.Duration(days) * day)
+			if fired := p.Events(id, history.TimerFired); len(fired) != 1 || fired[0].Time.Before(due) {
 				w.Errorf("the timer of %d days fired as %v", days, fired)
 			}
 		}
@@ -310,10 +321,14 @@ func TestChildren(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		world.Child.Register(w.Registry, world.WaitOnce)
 		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
-			return world.Child.Call(ctx, 0, task.ID("shared"), task.Replace, task.Tags{"b": "child"}, task.Retry{}).Await()
+			child := world.Child.Call(ctx, 0, task.ID("shared"), task.Replace, task.Tags{"b": "child"}, task.Retry{})
+			return child.Await()
 		})
 		p := w.Serve()
-		first, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 0, &taskhub.StartOptions{ID: "first", Tags: map[string]string{"a": "parent", "b": "parent"}})
+		first, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 0, &taskhub.StartOptions{
+			ID:   "first",
+			Tags: map[string]string{"a": "parent", "b": "parent"},
+		})
 		w.OK(err)
 		w.Until("the child runs", func() bool { return p.Statuses(tracking.Query{})["shared"] == history.Running })
 		child := p.StatusOf("shared")
@@ -325,7 +340,9 @@ func TestChildren(t *testing.T) {
 		world.Same(w, "result", world.Result(w, first), 5)
 
 		third := world.Start(p, world.Main, "third", 0)
-		w.Until("the finished child is replaced", func() bool { return p.StatusOf("shared").Parent.InstanceID == "third" })
+		w.Until("the finished child is replaced", func() bool {
+			return p.StatusOf("shared").Parent.InstanceID == "third"
+		})
 		w.OK(p.Terminate(w.Ctx(), "shared", "enough", nil))
 		w.ErrorIs(world.Failure(w, third), task.ErrTerminated, "enough")
 

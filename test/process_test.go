@@ -40,7 +40,9 @@ var workerEnv = []string{ledgerVariable + "=ledger", "TASKHUB_GRPC=off", "TASKHU
 func TestMain(m *testing.M) {
 	capMemory()
 	if path := os.Getenv(ledgerVariable); path != "" {
-		cli.Main(nil, &cli.Options{Setup: func(_ context.Context, reg *task.Registry) (func(), error) { return setUpLedger(path, reg) }})
+		cli.Main(nil, &cli.Options{Setup: func(_ context.Context, reg *task.Registry) (func(), error) {
+			return setUpLedger(path, reg)
+		}})
 	}
 	world.RunTests(m)
 }
@@ -57,7 +59,8 @@ func capMemory() {
 	}
 }
 
-// Book writes its key, its process and the time to the ledger, and takes so many milliseconds. A negative number kills the process.
+// Book writes its key, its process and the time to the ledger, and takes so many milliseconds. A negative number kills
+// the process.
 const Book = task.Activity[int, int]("Book")
 
 func setUpLedger(path string, reg *task.Registry) (func(), error) {
@@ -102,7 +105,12 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	dir := t.TempDir()
-	w := &world.World{T: t, BackEnd: world.SQLite, Store: sqlite.File(filepath.Join(dir, "taskhub.db")), Patience: 2 * time.Minute}
+	w := &world.World{
+		T:        t,
+		BackEnd:  world.SQLite,
+		Store:    sqlite.File(filepath.Join(dir, "taskhub.db")),
+		Patience: 2 * time.Minute,
+	}
 	return &site{World: w, dir: dir, hub: w.Client()}
 }
 
@@ -120,7 +128,12 @@ func onSites(t *testing.T, azure bool, test func(*testing.T, *site)) {
 	}
 	t.Run("azure", func(t *testing.T) {
 		w := &world.World{T: t, BackEnd: world.Azure, Account: azurite.New(t), Patience: 2 * time.Minute}
-		env := []string{"TASKHUB_STORE=" + w.Account.Serve(), "TASKHUB_LEASE=4s", "TASKHUB_LOCK=4s", "TASKHUB_MAX_POLL=250ms"}
+		env := []string{
+			"TASKHUB_STORE=" + w.Account.Serve(),
+			"TASKHUB_LEASE=4s",
+			"TASKHUB_LOCK=4s",
+			"TASKHUB_MAX_POLL=250ms",
+		}
 		test(t, &site{World: w, dir: t.TempDir(), hub: w.Client(), env: env})
 	})
 }
@@ -269,7 +282,8 @@ func TestDemoSurvivesKill(t *testing.T) {
 		s.OK(json.Unmarshal(second.Stdout.(*bytes.Buffer).Bytes(), &got))
 		want := summary{Shipped: n, ShippedEarlier: shipped, StepsRun: 3*n - steps}
 		if s.BackEnd.Stepwise {
-			// Each of the 25 orders in flight may have a write that lands late, a step that is sent again, or one not yet deleted.
+			// Each of the 25 orders in flight may have a write that lands late, a step that is sent again, or one not
+			// yet deleted.
 			want.ShippedEarlier = min(max(got.ShippedEarlier, shipped), shipped+25)
 			want.StepsRun = min(max(got.StepsRun, want.StepsRun-25), want.StepsRun+50)
 		}
@@ -280,8 +294,11 @@ func TestDemoSurvivesKill(t *testing.T) {
 
 func TestProcessesShareAHubAndTakeOver(t *testing.T) {
 	onEachQuickSite(t, func(t *testing.T, s *site) {
-		a, b := s.spawn("worker", "--worker-id", "a", "--max-activities", "8"), s.spawn("worker", "--worker-id", "b", "--max-activities", "8")
-		s.Until("they share the partitions", func() bool { return s.hub.PartitionsByOwner()["a"] == 2 && s.hub.PartitionsByOwner()["b"] == 2 })
+		a := s.spawn("worker", "--worker-id", "a", "--max-activities", "8")
+		b := s.spawn("worker", "--worker-id", "b", "--max-activities", "8")
+		s.Until("they share the partitions", func() bool {
+			return s.hub.PartitionsByOwner()["a"] == 2 && s.hub.PartitionsByOwner()["b"] == 2
+		})
 		const n = 100
 		for i := range n {
 			world.Start(s.hub, world.Main, fmt.Sprint(i), 100)
@@ -397,7 +414,10 @@ func TestBusyFileGivesNoErrors(t *testing.T) {
 	}
 	// The load never lets up, so these end only if the other process gets its turn at the lock.
 	for i := range 3 {
-		for _, args := range [][]string{{"start", "Child", "21", "--wait", "--id", fmt.Sprint("other", i)}, {"list", "--limit", "50"}} {
+		for _, args := range [][]string{
+			{"start", "Child", "21", "--wait", "--id", fmt.Sprint("other", i)},
+			{"list", "--limit", "50"},
+		} {
 			other := s.spawn(args...)
 			world.Same(t, "exit status", s.exitCode(other), 0)
 			if out, _ := bufio.NewReader(other.Stdout.(*bytes.Buffer)).ReadString('\n'); args[0] == "start" {

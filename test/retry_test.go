@@ -66,7 +66,9 @@ func TestChangedRetryPolicyLeavesPastDecisionsStanding(t *testing.T) {
 		p = w.Serve()
 		for id, want := range map[string]string{"fewer": "attempt 3 with 7", "more": "attempt 1 with 7"} {
 			world.Raise(p, id, world.Number, 0)
-			world.Same(w, "result of "+id, world.Result(w, taskhub.Find(p.Hub, world.Text, id)), "activity Double: "+want)
+			world.Same(w, "result of "+id,
+				world.Result(w, taskhub.Find(p.Hub, world.Text, id)),
+				"activity Double: "+want)
 		}
 	})
 }
@@ -91,7 +93,9 @@ func TestMaxElapsedHoldsUnderABacklog(t *testing.T) {
 		var a attempts
 		deployFailing(w, &a, task.Retry{MaxElapsed: 20 * time.Second, FirstDelay: 5 * time.Second, Backoff: 1})
 		w.UseLongLeases()
-		world.Echo.Register(w.Registry, func(ctx context.Context, _ string) (string, error) { return "", world.Sleep(ctx, time.Minute) })
+		world.Echo.Register(w.Registry, func(ctx context.Context, _ string) (string, error) {
+			return "", world.Sleep(ctx, time.Minute)
+		})
 		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 			_, err := world.Echo.Call(ctx, "").Await()
 			return 0, err
@@ -199,13 +203,21 @@ func TestTimerThatNewCodeNoLongerCancelsStillFires(t *testing.T) {
 func TestAnyTimeIsAValidTimerThatDoesNotFireEarly(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		world.RegisterEntities(w.Registry)
-		far := []time.Time{time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC), time.Unix(1<<62, 0), time.Unix(math.MaxInt64, 999999999)}
+		far := []time.Time{
+			time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
+			time.Unix(1<<62, 0),
+			time.Unix(math.MaxInt64, 999999999),
+		}
 		world.Child.Register(w.Registry, func(*task.Context, int) (int, error) { return 0, nil })
 		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
-			if _, err := task.All(ctx.TimerAt(time.Time{}), ctx.TimerAt(time.Unix(-1<<62, 0)), ctx.Timer(math.MinInt64)); err != nil {
-				return 0, err
+			_, pastErr := task.All(ctx.TimerAt(time.Time{}), ctx.TimerAt(time.Unix(-1<<62, 0)), ctx.Timer(math.MinInt64))
+			if pastErr != nil {
+				return 0, pastErr
 			}
-			never := []task.Awaitable{ctx.Timer(math.MaxInt64), task.Event[int]("Never").Wait(ctx, task.Timeout(math.MaxInt64))}
+			never := []task.Awaitable{
+				ctx.Timer(math.MaxInt64),
+				task.Event[int]("Never").Wait(ctx, task.Timeout(math.MaxInt64)),
+			}
 			for _, at := range far {
 				never = append(never, ctx.TimerAt(at))
 				if err := world.Add.Signal(ctx, world.Counter.Key("k"), 1, task.At(at)); err != nil {

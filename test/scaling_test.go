@@ -81,7 +81,10 @@ func TestAnotherManagerIsRefusedWhileOneIsLive(t *testing.T) {
 		_, err := client.StartWorker(w.Ctx(), w.Registry, &taskhub.WorkerOptions{PartitionManager: "safe"})
 		w.ErrorIs(err, taskhub.ErrInvalid, "table, blob or legacy-blob")
 		if w.IsAzure() {
-			_, err = client.StartWorker(w.Ctx(), w.Registry, &taskhub.WorkerOptions{PartitionManager: taskhub.BlobManager, LeaseDuration: 5 * time.Second})
+			_, err = client.StartWorker(w.Ctx(), w.Registry, &taskhub.WorkerOptions{
+				PartitionManager: taskhub.BlobManager,
+				LeaseDuration:    5 * time.Second,
+			})
 			w.ErrorIs(err, taskhub.ErrInvalid, "15s to 1m")
 		}
 	})
@@ -181,7 +184,11 @@ func checkFinished(p *world.Process, n int) {
 			kinds[e.Kind]++
 		}
 		world.Same(p.World, "starts, calls, results, timers and ends of "+id, []int{
-			kinds[history.ExecutionStarted], kinds[history.TaskScheduled], kinds[history.TaskCompleted], kinds[history.TimerFired], kinds[history.ExecutionCompleted],
+			kinds[history.ExecutionStarted],
+			kinds[history.TaskScheduled],
+			kinds[history.TaskCompleted],
+			kinds[history.TimerFired],
+			kinds[history.ExecutionCompleted],
 		}, []int{1, 3, 3, 3, 1})
 	}
 }
@@ -213,7 +220,9 @@ func TestSwapAwayAndBackLosesNothing(t *testing.T) {
 		world.Same(w, "the wish of a swap that was called off", client.HubInfo().NextApp, "")
 		w.ErrorIs(client.Swap(w.Ctx(), "", nil), taskhub.ErrInvalid)
 		apps["blue"].Kill()
-		world.Same(w, "result after the holder has died", world.Result(w, world.Start(client, world.Main, "late", 1)), 8)
+		world.Same(w, "result after the holder has died",
+			world.Result(w, world.Start(client, world.Main, "late", 1)),
+			8)
 		world.Same(w, "app", client.HubInfo().App, "green")
 	})
 }

@@ -100,7 +100,11 @@ func TestStartThatIsSentTwiceActsOnce(t *testing.T) {
 			return func(key string) string { return s.request(http.MethodPost, path, key, "1", http.StatusAccepted) }
 		}
 		overGRPC := func(key string) string {
-			r := &pb.CreateInstanceRequest{InstanceId: "b", Name: string(world.Main), ExecutionId: wrapperspb.String(key)}
+			r := &pb.CreateInstanceRequest{
+				InstanceId:  "b",
+				Name:        string(world.Main),
+				ExecutionId: wrapperspb.String(key),
+			}
 			reply, err := s.rpc.StartInstance(w.Ctx(), r)
 			w.OK(err)
 			return reply.GetInstanceId()
@@ -228,7 +232,8 @@ func TestEventForAFinishedInstanceIsKept(t *testing.T) {
 		}
 		raise("aproved", "true")
 		w.Until("the event is unread", func() bool { return s.StatusOf("a").Unread["aproved"] == 1 })
-		w.Mentions(page("instance?id=a"), "Waiting for", "Unread events", "<strong>aproved</strong>", "not taken these yet")
+		w.Mentions(page("instance?id=a"),
+			"Waiting for", "Unread events", "<strong>aproved</strong>", "not taken these yet")
 		w.Mentions(s.reply(http.MethodGet, "instances/a", "", "", http.StatusAccepted), `"unreadEvents":{"aproved":1}`)
 
 		raise(string(world.Number), "1")

@@ -24,7 +24,8 @@ import (
 
 // connectWorker runs an SDK worker that takes one activity at a time.
 func (s *served) connectWorker(
-	turn func(*pb.OrchestratorRequest) []*pb.OrchestratorAction, activity func(*pb.ActivityRequest) *pb.ActivityResponse,
+	turn func(*pb.OrchestratorRequest) []*pb.OrchestratorAction,
+	activity func(*pb.ActivityRequest) *pb.ActivityResponse,
 ) {
 	ctx := s.World.Context()
 	stream, err := s.rpc.GetWorkItems(ctx, &pb.GetWorkItemsRequest{MaxConcurrentActivityWorkItems: 1})

@@ -34,7 +34,8 @@ func across(ctx *task.Context, _ int) (string, error) {
 	total, err2 := world.Add.Call(ctx, task.Entity[int]("Total").Key("shared"), 7).Await()
 	child, err3 := task.Orchestration[int, string]("JSAcross").Call(ctx, 0).Await()
 	_, refused := task.Activity[int, int]("JSRefuse").Call(ctx, 0).Await()
-	return fmt.Sprintln(booked, total, child, errors.Is(refused, task.ErrorCode("Refused"))), errors.Join(err1, err2, err3)
+	isRefused := errors.Is(refused, task.ErrorCode("Refused"))
+	return fmt.Sprintln(booked, total, child, isRefused), errors.Join(err1, err2, err3)
 }
 
 // node runs a program of js/.
@@ -53,7 +54,9 @@ var serving = regexp.MustCompile(`serving gRPC \{"address": "([^"]+)"`)
 // address returns where a worker serves gRPC, once it has started.
 func (s *site) address(c *child) string {
 	s.Helper()
-	s.Until("the worker has started", func() bool { return c.ended() || strings.Contains(c.logged(), "worker started") })
+	s.Until("the worker has started", func() bool {
+		return c.ended() || strings.Contains(c.logged(), "worker started")
+	})
 	match := serving.FindStringSubmatch(c.logged())
 	if match == nil {
 		s.Fatal("the worker does not serve gRPC")
@@ -68,7 +71,8 @@ func (s *site) stock() string {
 	if _, err := os.Stat(path); err == nil {
 		return path
 	}
-	if out, err := exec.CommandContext(s.Context(), "go", "build", "-ldflags=-w", "-o", path, module+"cmd/taskhub").CombinedOutput(); err != nil {
+	build := exec.CommandContext(s.Context(), "go", "build", "-ldflags=-w", "-o", path, module+"cmd/taskhub")
+	if out, err := build.CombinedOutput(); err != nil {
 		s.Fatalf("go build: %v\n%s", err, out)
 	}
 	return path

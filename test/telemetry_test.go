@@ -83,9 +83,13 @@ func TestOneTraceCrossesProcessesAndReplayAddsNothing(t *testing.T) {
 		world.Same(w, "spans", paths, map[string]int{
 			"request": 1, "request > start Main": 1,
 			main: 6, main + " on approval": 1,
-			main + " > activity Double failed": 1, main + " > activity Double": 1, main + " > activity Double > query": 2,
-			child: 2, child + " > activity Double": 1, child + " > activity Double > query": 1,
-			main + " > operation Add": 1,
+			main + " > activity Double failed":   1,
+			main + " > activity Double":          1,
+			main + " > activity Double > query":  2,
+			child:                                2,
+			child + " > activity Double":         1,
+			child + " > activity Double > query": 1,
+			main + " > operation Add":            1,
 		})
 	})
 }
@@ -116,12 +120,15 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 
 		got := w.Metrics(reader)
 		for series, want := range map[string]float64{
-			"orchestration.outcomes{name=Main,outcome=Completed}": 2, "orchestration.outcomes{name=Main,outcome=Failed}": 1,
+			"orchestration.outcomes{name=Main,outcome=Completed}":  2,
+			"orchestration.outcomes{name=Main,outcome=Failed}":     1,
 			"orchestration.outcomes{name=Main,outcome=Terminated}": 1, "orchestration.duration{name=Main}": 4,
 			"activity.outcomes{name=Double,outcome=Failed}": 1, "activity.outcomes{name=Double,outcome=Canceled}": 1,
 			"activity.duration{name=Double}": 4, "message.discards{reason=instance has finished}": 1,
-			"job.outcomes{name=repair,outcome=Completed}": 1, "lease.changes{change=acquired}": 1, "lease.changes{change=released}": 1,
-			"queue.backlog{queue=control-00}": 0,
+			"job.outcomes{name=repair,outcome=Completed}": 1,
+			"lease.changes{change=acquired}":              1,
+			"lease.changes{change=released}":              1,
+			"queue.backlog{queue=control-00}":             0,
 		} {
 			if v, found := got[series]; !found || v != want {
 				w.Errorf("%s = %v, want %v, in %v", series, v, want, got)

@@ -92,7 +92,11 @@ func flood(w *world.World) (p *world.Process, run *taskhub.Run[int], last int) {
 	for i := range last {
 		e := history.Event{Kind: history.EventRaised, Name: string(world.Number), Time: raw.Now()}
 		e.Payload = history.TextPayload(fmt.Sprint(i))
-		body, err := raw.EnvelopeFormat.Encode(storage.Envelope{Message: history.Message{ID: ids.New(), To: to, Event: e}})
+		body, err := raw.EnvelopeFormat.Encode(storage.Envelope{Message: history.Message{
+			ID:    ids.New(),
+			To:    to,
+			Event: e,
+		}})
 		w.OK(err)
 		events = append(events, storage.Outgoing{Body: body})
 	}
@@ -283,7 +287,8 @@ func TestRetentionPassesOverAnInstanceOfALaterRelease(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		world.RegisterEntities(w.Registry)
 		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
-			_, _ = world.Add.Call(ctx, world.Counter.Key("c"), -1).Await() // it fails, and leaves an entity without state
+			// This call fails, and leaves an entity without state.
+			_, _ = world.Add.Call(ctx, world.Counter.Key("c"), -1).Await()
 			return 0, nil
 		})
 		p := w.Serve()

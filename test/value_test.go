@@ -57,16 +57,22 @@ func TestClientRefusesAValueThatWouldChange(t *testing.T) {
 		for mention, v := range lossyParcels {
 			_, err = taskhub.Start(w.Ctx(), p.Hub, task.Orchestration[parcel, int]("Send"), v, nil)
 			w.ErrorIs(err, taskhub.ErrInvalid, mention)
-			w.ErrorIs(taskhub.Raise(w.Ctx(), p.Hub, "live", task.Event[parcel]("Sent"), v, nil), taskhub.ErrInvalid, mention)
+			raiseErr := taskhub.Raise(w.Ctx(), p.Hub, "live", task.Event[parcel]("Sent"), v, nil)
+			w.ErrorIs(raiseErr, taskhub.ErrInvalid, mention)
 			put := task.Operation[int, parcel, int]("Put")
-			w.ErrorIs(taskhub.Signal(w.Ctx(), p.Hub, put, task.Entity[int]("Shelf").Key("a"), v, nil), taskhub.ErrInvalid, mention)
+			signalErr := taskhub.Signal(w.Ctx(), p.Hub, put, task.Entity[int]("Shelf").Key("a"), v, nil)
+			w.ErrorIs(signalErr, taskhub.ErrInvalid, mention)
 		}
 
 		const reason = "caf\xe9"
 		_, err = p.TerminateAll(w.Ctx(), tracking.Query{}, reason, nil)
 		for _, err := range []error{
-			err, p.Terminate(w.Ctx(), "live", reason, nil), p.Cancel(w.Ctx(), "live", reason, nil),
-			p.Suspend(w.Ctx(), "live", reason, nil), p.Resume(w.Ctx(), "live", reason, nil), p.Rewind(w.Ctx(), "live", reason, nil),
+			err,
+			p.Terminate(w.Ctx(), "live", reason, nil),
+			p.Cancel(w.Ctx(), "live", reason, nil),
+			p.Suspend(w.Ctx(), "live", reason, nil),
+			p.Resume(w.Ctx(), "live", reason, nil),
+			p.Rewind(w.Ctx(), "live", reason, nil),
 		} {
 			w.ErrorIs(err, taskhub.ErrInvalid, "UTF-8")
 		}
@@ -132,7 +138,9 @@ func TestOrdinaryValuesArrive(t *testing.T) {
 	)
 	world.OnEach(t, func(w *world.World) {
 		sum.Register(w.Registry, func(_ context.Context, b *trolley) (int, error) { return b.total(), nil })
-		reverse.Register(w.Registry, func(_ context.Context, b []byte) ([]byte, error) { return []byte{b[1], b[0]}, nil })
+		reverse.Register(w.Registry, func(_ context.Context, b []byte) ([]byte, error) {
+			return []byte{b[1], b[0]}, nil
+		})
 		shop.Register(w.Registry, func(ctx *task.Context, b *trolley) ([]byte, error) {
 			here := b.total()
 			there, err := sum.Call(ctx, b).Await()

@@ -31,7 +31,9 @@ func TestTimeLimitAppliesToEachAttempt(t *testing.T) {
 			return world.Double.Call(ctx, 4, task.Timeout(time.Second), task.Retry{MaxAttempts: attempts}).Await()
 		})
 		p := w.Serve()
-		once, twice, thrice := world.Start(p, world.Main, "1", 1), world.Start(p, world.Main, "2", 2), world.Start(p, world.Main, "3", 3)
+		once := world.Start(p, world.Main, "1", 1)
+		twice := world.Start(p, world.Main, "2", 2)
+		thrice := world.Start(p, world.Main, "3", 3)
 		p.UntilWaits("3", "attempt 2 of Double, at")
 		p.UntilWaits("3", "activity Double, attempt 2")
 		w.ErrorIs(world.Failure(w, once), task.ErrTimeout, "timed out after 1s: context deadline exceeded")
@@ -53,7 +55,9 @@ func TestLimitOnOneActivityHoldsUpNoOther(t *testing.T) {
 		})
 		world.Echo.Register(w.Registry, func(_ context.Context, s string) (string, error) { return s, nil })
 		world.Main.Register(w.Registry, world.FanOut)
-		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.Echo.Call(ctx, s).Await() })
+		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
+			return world.Echo.Call(ctx, s).Await()
+		})
 		w.WorkerOptions.MaxActivities, w.WorkerOptions.ActivityLimits = 8, map[string]int{string(world.Double): 2}
 		p, n, began := w.Serve(), 30, time.Now()
 		limited := world.Start(p, world.Main, "a", n)

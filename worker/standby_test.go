@@ -49,7 +49,9 @@ func TestStandbyAppRunsNothingUntilASwap(t *testing.T) {
 
 		// The process that asks for a job tells its own worker first.
 		w.OK(blue.RunJob(w.Ctx(), taskhub.RebalanceJob, nil))
-		world.Same(w, "the worker of the job", blue.UntilJobRan(taskhub.RebalanceJob, time.Time{}).Worker, green.Worker.ID())
+		world.Same(w, "the worker of the job",
+			blue.UntilJobRan(taskhub.RebalanceJob, time.Time{}).Worker,
+			green.Worker.ID())
 	})
 }
 

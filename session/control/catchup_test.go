@@ -115,7 +115,9 @@ func TestRewindDecidesAsBeforeWhatDidNotDependOnTheFailure(t *testing.T) {
 			world.On(t, world.Only(world.SQLite, world.Memory), func(w *world.World) {
 				world.RegisterEntities(w.Registry)
 				o := w.RegisterOutage("down down2")
-				world.TextChild.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.Echoes(ctx, strings.Fields(s)...) })
+				world.TextChild.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
+					return world.Echoes(ctx, strings.Fields(s)...)
+				})
 				world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) { return c.fn(ctx) })
 				w.WorkerOptions.CacheSize = -1 // so that what the rewind writes is replayed
 				p := w.Serve()
@@ -210,7 +212,8 @@ func TestRewindStopsWhereItCouldRepeatAStepOrActOnAnOldRead(t *testing.T) {
 					return c.fn(ctx)
 				})
 				world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
-					return world.TextChild.Call(ctx, "", task.ID("child"), task.Retry{MaxAttempts: 2, MaxElapsed: 1}).Await()
+					retry := task.Retry{MaxAttempts: 2, MaxElapsed: 1}
+					return world.TextChild.Call(ctx, "", task.ID("child"), retry).Await()
 				})
 				p := w.Serve()
 				run := world.Start(p, world.Text, "a", "")
@@ -356,7 +359,9 @@ func TestRewindWaitsForAChildWhoseStartIsStillQueued(t *testing.T) {
 	world.On(t, world.Only(world.SQLite, world.Memory), func(w *world.World) {
 		o := w.RegisterOutage("")
 		var fixed atomic.Bool
-		world.TextChild.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) { return world.Echoes(ctx, "pay") })
+		world.TextChild.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			return world.Echoes(ctx, "pay")
+		})
 		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
 			if child := world.TextChild.Call(ctx, ""); fixed.Load() {
 				return child.Await()

@@ -46,7 +46,9 @@ func TestSuspendedInstanceKeepsWhatReachesIt(t *testing.T) {
 		world.Raise(p, "a", world.Number, 1)
 		world.Raise(p, "a", world.Number, 2)
 		p.UntilQuiet()
-		world.Same(w, "listing", p.Statuses(tracking.Query{Statuses: []history.Status{history.Suspended}}), map[string]history.Status{"a": history.Suspended})
+		world.Same(w, "listing",
+			p.Statuses(tracking.Query{Statuses: []history.Status{history.Suspended}}),
+			map[string]history.Status{"a": history.Suspended})
 		world.Same(w, "runs while suspended", len(runs.All()), 0)
 		w.Mentions(p.Waits("a"), "a resume")
 		w.OK(w.Client().Resume(w.Ctx(), "a", "", nil))
@@ -112,7 +114,8 @@ func TestRequestRepeatsNothingOfAWorkerThatHasJustStarted(t *testing.T) {
 	})
 }
 
-// registerPatientDouble registers a Double that runs until its context ends, or for so many seconds, and counts the causes.
+// registerPatientDouble registers a Double that runs until its context ends, or for so many seconds, and counts the
+// causes.
 func registerPatientDouble(w *world.World) *world.Tally {
 	causes := new(world.Tally)
 	world.Double.Register(w.Registry, func(ctx context.Context, seconds int) (int, error) {
@@ -129,8 +132,12 @@ func TestCancelReachesChildrenAndActivitiesAndAllowsCompensation(t *testing.T) {
 		world.Child.Register(w.Registry, world.DoubleOnce)
 		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 			safe := ctx.WithoutCancel()
-			_, err := task.All(world.Double.Call(ctx, 100, task.Retry{}), world.Child.Call(ctx, 200, task.ID("child"), task.Retry{}),
-				world.Double.Call(safe, 5), world.Child.Call(safe, 6, task.ID("shielded")))
+			_, err := task.All(
+				world.Double.Call(ctx, 100, task.Retry{}),
+				world.Child.Call(ctx, 200, task.ID("child"), task.Retry{}),
+				world.Double.Call(safe, 5),
+				world.Child.Call(safe, 6, task.ID("shielded")),
+			)
 			_, undoErr := world.Double.Call(safe, 2).Await()
 			return 0, errors.Join(err, undoErr)
 		})
@@ -142,9 +149,13 @@ func TestCancelReachesChildrenAndActivitiesAndAllowsCompensation(t *testing.T) {
 			w.OK(client.Cancel(w.Ctx(), "a", "no longer wanted", nil))
 		}
 		w.ErrorIs(world.Failure(w, run), task.ErrCanceled)
-		world.Same(w, "causes", causes.All(), map[string]int{"100 canceled": 1, "200 canceled": 1, "5 <nil>": 1, "6 <nil>": 1, "2 <nil>": 1})
+		world.Same(w, "causes",
+			causes.All(),
+			map[string]int{"100 canceled": 1, "200 canceled": 1, "5 <nil>": 1, "6 <nil>": 1, "2 <nil>": 1})
 		client.UntilQuiet()
-		world.Same(w, "listing", client.Statuses(tracking.Query{}), map[string]history.Status{"a": history.Canceled, "child": history.Canceled, "shielded": history.Completed})
+		world.Same(w, "listing",
+			client.Statuses(tracking.Query{}),
+			map[string]history.Status{"a": history.Canceled, "child": history.Canceled, "shielded": history.Completed})
 		world.Same(w, "requests", len(client.Events("a", history.CancelRequested)), 1)
 	})
 }
@@ -226,7 +237,8 @@ func TestInstancesStartAndSendEventsToEachOther(t *testing.T) {
 			if _, bad := world.Child.Start(ctx, 0, task.ID("@a")); bad == nil || world.Number.Send(ctx, "", 0) == nil {
 				return "", errors.New("a bad ID was accepted")
 			}
-			return id, errors.Join(err, again, world.Number.Send(ctx, id, 1), world.Number.Send(ctx, id, 2), ctx.Sleep(time.Second))
+			sent := errors.Join(world.Number.Send(ctx, id, 1), world.Number.Send(ctx, id, 2))
+			return id, errors.Join(err, again, sent, ctx.Sleep(time.Second))
 		})
 		p, began := w.Serve(), time.Now()
 		id := world.Result(w, world.Start(p, world.Text, "a", ""))
@@ -259,7 +271,9 @@ func TestRecursiveTerminateNeedsNoWorker(t *testing.T) {
 		w.Until("it runs", func() bool { return runs.Load() == 1 })
 		w.OK(p.Close())
 		w.OK(client.Terminate(w.Ctx(), "0", "", &taskhub.TerminateOptions{Recursive: true}))
-		world.Same(w, "terminated", len(client.Statuses(tracking.Query{Statuses: []history.Status{history.Terminated}})), 3)
+		world.Same(w, "terminated",
+			len(client.Statuses(tracking.Query{Statuses: []history.Status{history.Terminated}})),
+			3)
 		w.Serve().UntilQuiet()
 		world.Same(w, "runs", runs.Load(), 1)
 	})

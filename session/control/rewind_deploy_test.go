@@ -52,7 +52,9 @@ func TestRewindAfterAChangeOfInputsRepeatsNoStepThatSucceeded(t *testing.T) {
 		for _, s := range plan.Steps {
 			planned = append(planned, fmt.Sprint(s.Step, s.Repeats, o.Keys.All()[s.Key]))
 		}
-		world.Same(w, "the plan, with the runs under each key", planned, []string{"0 false 1", "1 true 1", "2 false 1", "3 true 1"})
+		world.Same(w, "the plan, with the runs under each key",
+			planned,
+			[]string{"0 false 1", "1 true 1", "2 false 1", "3 true 1"})
 		world.Same(w, "status after the plan", p.StatusOf("a").Status, history.Failed)
 
 		o.SetDown("")
@@ -65,7 +67,9 @@ func TestRewindAfterAChangeOfInputsRepeatsNoStepThatSucceeded(t *testing.T) {
 			`{"Do":"ship0","In":"EUR"}`: 1, `{"Do":"ship1","In":"EUR"}`: 1,
 		})
 		world.Same(w, "keys", len(o.Keys.All()), 4)
-		world.Same(w, "the input in the history", p.Events("a", history.TaskScheduled)[1].Payload.Text(), `{"Do":"ship0","In":"EUR"}`)
+		world.Same(w, "the input in the history",
+			p.Events("a", history.TaskScheduled)[1].Payload.Text(),
+			`{"Do":"ship0","In":"EUR"}`)
 	})
 }
 
@@ -100,7 +104,8 @@ func TestRewindKeepsPastRetriesUnderAChangedPolicy(t *testing.T) {
 			})
 			world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
 				_, failed := world.Echoes(ctx, "down")
-				receipt, _ := world.Echo.Call(ctx, "charge", task.Retry{MaxAttempts: attempts, FirstDelay: time.Duration(attempts) * time.Second}).Await()
+				retry := task.Retry{MaxAttempts: attempts, FirstDelay: time.Duration(attempts) * time.Second}
+				receipt, _ := world.Echo.Call(ctx, "charge", retry).Await()
 				return receipt, failed
 			})
 			return w.Serve()
@@ -173,7 +178,11 @@ func (c *carrier) deploy(w *world.World, down string, code func(*task.Context) (
 }
 
 // failThenRewind runs one build until it fails, and rewinds the instance under another.
-func (c *carrier) failThenRewind(w *world.World, down string, before, after func(*task.Context) (string, error)) *world.Process {
+func (c *carrier) failThenRewind(
+	w *world.World,
+	down string,
+	before, after func(*task.Context) (string, error),
+) *world.Process {
 	p := c.deploy(w, down, before)
 	_ = world.Failure(w, world.Start(p, world.Text, "a", ""))
 	p.Stop()

@@ -29,7 +29,8 @@ func TestRewindRetriesTheFailedStepAndRepeatsNothingElse(t *testing.T) {
 		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
 			id := ctx.NewID()
 			one, _ := world.Echoes(ctx, "one "+id+large)
-			two, err := world.Echo.Call(ctx, "two"+large, task.Retry{MaxAttempts: 3, FirstDelay: time.Millisecond}).Await()
+			retry := task.Retry{MaxAttempts: 3, FirstDelay: time.Millisecond}
+			two, err := world.Echo.Call(ctx, "two"+large, retry).Await()
 			if err != nil {
 				_, _ = world.Echoes(ctx, "alert"+large)
 				return "", fmt.Errorf("step two: %w", err)
@@ -128,7 +129,8 @@ func TestRewindGoesThroughChildren(t *testing.T) {
 		world.Raise(p, "live", world.Number, 0)
 		world.Same(w, "result", world.Result(w, run), "[slow1slow2 live1live2]")
 		world.Same(w, "runs", o.Runs.All(), map[string]int{
-			"done1": 1, "done2": 1, "slow1": 1, "slow2": 1, "live1": 1, "live2": 1, "failed1": 1, "failed2": 2, "purged1": 2, "purged2": 2,
+			"done1": 1, "done2": 1, "slow1": 1, "slow2": 1, "live1": 1, "live2": 1,
+			"failed1": 1, "failed2": 2, "purged1": 2, "purged2": 2,
 		})
 		p.UntilQuiet()
 		w.OK(p.Purge(w.Ctx(), "a", &taskhub.PurgeOptions{Recursive: true}))

@@ -24,7 +24,9 @@ import (
 func checkFinds(p *world.Process, repair bool, want map[string]string) {
 	p.World.Helper()
 	found := p.Problems(repair)
-	world.Same(p.World, fmt.Sprint("instances with problems, of ", found), slices.Sorted(maps.Keys(found)), slices.Sorted(maps.Keys(want)))
+	world.Same(p.World, fmt.Sprint("instances with problems, of ", found),
+		slices.Sorted(maps.Keys(found)),
+		slices.Sorted(maps.Keys(want)))
 	for id, text := range want {
 		p.World.Mentions(found[id], text)
 	}
@@ -84,7 +86,9 @@ func TestDoctorRepairsTheLossOfAllMessagesAfterAnyCommit(t *testing.T) {
 				run := world.Start(client, world.Main, "a", 5)
 				if n > 0 {
 					p := dieAfter(w.Client(), n).Work()
-					w.Until("it dies or is done", func() bool { return p.Dead.Load() || (client.StatusOf("a").Status.Finished() && client.Queued() == 0) })
+					w.Until("it dies or is done", func() bool {
+						return p.Dead.Load() || (client.StatusOf("a").Status.Finished() && client.Queued() == 0)
+					})
 					struck = p.Dead.Load()
 					p.Kill()
 				}
@@ -102,11 +106,14 @@ func TestDoctorRepairsTheLossOfAllMessagesAfterAnyCommit(t *testing.T) {
 				world.Same(w, "result", world.Result(w, taskhub.Find(client.Work().Hub, world.Main, run.ID())), 20)
 				client.UntilQuiet()
 				client.CheckHealthy()
-				world.Same(w, "listing", client.Statuses(tracking.Query{}), map[string]history.Status{"a": history.Completed, "a-child": history.Completed})
+				world.Same(w, "listing",
+					client.Statuses(tracking.Query{}),
+					map[string]history.Status{"a": history.Completed, "a-child": history.Completed})
 			})
 		}
 		w := world.World{T: t}
-		w.Mentions(said, "no message will wake it", "activity Double", "its timer", "does not exist", "its outcome is in no queue")
+		w.Mentions(said,
+			"no message will wake it", "activity Double", "its timer", "does not exist", "its outcome is in no queue")
 		if b.Stepwise {
 			w.Mentions(said, "status row is out of date")
 		}
@@ -194,7 +201,9 @@ func TestDoctorWaitsForAResentActivity(t *testing.T) {
 // A worker with a slower clock hides a timer again that another has already recorded.
 func TestDoctorWaitsForATimerThatHasFiredEarly(t *testing.T) {
 	world.On(t, world.Only(world.Memory), func(w *world.World) {
-		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) { return n, ctx.Sleep(time.Second) })
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			return n, ctx.Sleep(time.Second)
+		})
 		w.Options.Partitions = 1
 		client := w.Client()
 		world.Start(client, world.Main, "a", 5)
@@ -247,7 +256,9 @@ func TestMessageThatKeepsBeingPutBackHidesNoLoss(t *testing.T) {
 		world.Start(client, world.Main, "child", 0)
 		client.Work().UntilStalled("child")
 		time.Sleep(2 * time.Minute)
-		w.Until("the loss is found", func() bool { return strings.Contains(client.Problems(false)["a"], "does not exist") })
+		w.Until("the loss is found", func() bool {
+			return strings.Contains(client.Problems(false)["a"], "does not exist")
+		})
 	})
 }
 
@@ -277,7 +288,10 @@ func TestWhatACutOffPurgeLeavesIsFoundAndRemoved(t *testing.T) {
 				p.UntilQuiet()
 				recursive := &taskhub.PurgeOptions{Recursive: true}
 				w.ErrorIs(dieAfter(w.Client(), 1).Purge(w.Ctx(), "a", recursive), world.ErrInjected)
-				run, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 3, &taskhub.StartOptions{ID: "a+1", IfExists: taskhub.Replace})
+				run, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 3, &taskhub.StartOptions{
+					ID:       "a+1",
+					IfExists: taskhub.Replace,
+				})
 				w.OK(err)
 				world.Result(w, run)
 				p.UntilQuiet()
@@ -285,7 +299,9 @@ func TestWhatACutOffPurgeLeavesIsFoundAndRemoved(t *testing.T) {
 				checkFinds(p, false, map[string]string{"a+1+2": "a purge was cut off"})
 				remove(p)
 				p.CheckHealthy()
-				world.Same(w, "listing", p.Statuses(tracking.Query{IDPrefix: "a+"}), map[string]history.Status{"a+1": history.Completed})
+				world.Same(w, "listing",
+					p.Statuses(tracking.Query{IDPrefix: "a+"}),
+					map[string]history.Status{"a+1": history.Completed})
 			})
 		})
 	}
@@ -365,7 +381,8 @@ func TestDoctorFindsAStatusThatHistoryContradicts(t *testing.T) {
 		head.Instance.Status = history.Completed
 		_, err = hub.Atomic.Apply(w.Ctx(), storage.Transaction{Instance: "a", Change: &tracking.Change{Head: head}})
 		w.OK(err)
-		checkFinds(p, true, map[string]string{"a": "repaired=false its status is Completed, and by its history it is Running"})
+		const contradiction = "its status is Completed, and by its history it is Running"
+		checkFinds(p, true, map[string]string{"a": "repaired=false " + contradiction})
 	})
 }
 
@@ -387,7 +404,8 @@ func TestDoctorFindsNothingInABusyHub(t *testing.T) {
 		defer over.Store(true)
 		checks.Go(func() {
 			for !over.Load() {
-				if _, err := slow.Doctor(w.Context(), &taskhub.DoctorOptions{OnProblem: func(p taskhub.Problem) { w.Error(p) }}); err != nil {
+				options := &taskhub.DoctorOptions{OnProblem: func(p taskhub.Problem) { w.Error(p) }}
+				if _, err := slow.Doctor(w.Context(), options); err != nil {
 					w.Error(err)
 				}
 			}
@@ -404,7 +422,9 @@ func TestDoctorFindsNothingInABusyHub(t *testing.T) {
 func TestRepairOfAParentKeepsWhatItsChildHadStillToSend(t *testing.T) {
 	world.On(t, world.Only(world.Memory), func(w *world.World) {
 		world.RegisterEntities(w.Registry)
-		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) { return world.Child.Call(ctx, n, task.ID("z")).Await() })
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			return world.Child.Call(ctx, n, task.ID("z")).Await()
+		})
 		world.Child.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 			n, err := world.WaitOnce(ctx, 0)
 			return n, errors.Join(err, world.Add.Signal(ctx, world.Counter.Key("k"), 5))

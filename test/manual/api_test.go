@@ -22,7 +22,8 @@ const root = "../../"
 
 var (
 	public = []string{
-		"cli", "server", "task/tasktest", "storage/sqlite", "storage/azure", "storage/memory", "taskhub", "task", "tracking", "tracking/trackingtest", "history",
+		"cli", "server", "task/tasktest", "storage/sqlite", "storage/azure", "storage/memory", "taskhub",
+		"task", "tracking", "tracking/trackingtest", "history",
 	}
 	// engine has the packages that a program could import, and must find no use for.
 	engine = []string{
@@ -50,7 +51,9 @@ var compiled = sync.OnceValue(func() types.Importer {
 		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
 		files[path] = file
 	}
-	return importer.ForCompiler(positions, "gc", func(path string) (io.ReadCloser, error) { return os.Open(files[path]) })
+	return importer.ForCompiler(positions, "gc", func(path string) (io.ReadCloser, error) {
+		return os.Open(files[path])
+	})
 })
 
 func exported(folder string) (objects []types.Object) {
@@ -84,10 +87,16 @@ func describe(o types.Object) []string {
 	switch under := named.Underlying().(type) {
 	case *types.Struct:
 		// A program may compare it or use it as a key, which a new field can take away.
-		lines = append(lines, head+" struct"+map[bool]string{true: ", comparable"}[types.Comparable(named)])
+		line := head + " struct"
+		if types.Comparable(named) {
+			line += ", comparable"
+		}
+		lines = append(lines, line)
 		for i := range under.NumFields() {
 			if f := under.Field(i); f.Exported() {
-				lines = append(lines, strings.TrimSpace(fmt.Sprint(head, " field ", f.Name(), " ", types.TypeString(f.Type(), short), " ", under.Tag(i))))
+				fieldType := types.TypeString(f.Type(), short)
+				field := fmt.Sprint(head, " field ", f.Name(), " ", fieldType, " ", under.Tag(i))
+				lines = append(lines, strings.TrimSpace(field))
 			}
 		}
 	case *types.Interface:
@@ -103,7 +112,10 @@ func describe(o types.Object) []string {
 	for m := range named.Methods() {
 		if m.Exported() {
 			_, pointer := m.Signature().Recv().Type().(*types.Pointer)
-			kind := map[bool]string{true: " pointer method ", false: " method "}[pointer]
+			kind := " method "
+			if pointer {
+				kind = " pointer method "
+			}
 			lines = append(lines, head+kind+m.Name()+strings.TrimPrefix(types.TypeString(m.Type(), short), "func"))
 		}
 	}
@@ -126,7 +138,8 @@ func TestListingOfTheGoAPI(t *testing.T) {
 }
 
 func TestEveryImportablePackageIsPublicOrOfNoUseOutside(t *testing.T) {
-	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, release.Module+"/...")
+	unlessMain := `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`
+	list := exec.CommandContext(t.Context(), "go", "list", "-f", unlessMain, release.Module+"/...")
 	for name := range strings.FieldsSeq(string(must(list.Output()))) {
 		folder := strings.TrimPrefix(name, release.Module+"/")
 		if hidden := strings.Contains(folder, "internal/") || folder == "test" || path.Dir(folder) == "test"; !hidden &&
@@ -136,7 +149,8 @@ func TestEveryImportablePackageIsPublicOrOfNoUseOutside(t *testing.T) {
 	}
 	for _, folder := range engine {
 		for _, o := range exported(folder) {
-			if f, ok := o.(*types.Func); ok && !slices.ContainsFunc(slices.Collect(f.Signature().Params().Variables()), isInternal) {
+			f, isFunc := o.(*types.Func)
+			if isFunc && !slices.ContainsFunc(slices.Collect(f.Signature().Params().Variables()), isInternal) {
 				t.Errorf("%v needs no internal value, so any program can call it", f)
 			}
 		}

@@ -40,7 +40,8 @@ func check(more string) (*types.Package, error) {
 func compiles(code string) error {
 	var faults []error
 	for _, frame := range []string{
-		"func _(ctx *task.Context) (Receipt, error) {\n%s\npanic(0)\n}", "func _(ctx *task.Context) error {\n%s\npanic(0)\n}",
+		"func _(ctx *task.Context) (Receipt, error) {\n%s\npanic(0)\n}",
+		"func _(ctx *task.Context) error {\n%s\npanic(0)\n}",
 		"func _(ctx context.Context) {\n%s\n}", "%s",
 	} {
 		_, err := check(fmt.Sprintf(frame, strings.ReplaceAll(code, "…", "panic(0)")))
@@ -55,9 +56,12 @@ func compiles(code string) error {
 // isExcerpt reports whether a block is part of a file that some test runs.
 func isExcerpt(b block, pattern string) bool {
 	return slices.ContainsFunc(must(filepath.Glob(root+pattern)), func(path string) bool {
-		return strings.Contains(strings.Join(strings.Fields(string(must(os.ReadFile(path)))), " "), strings.Join(strings.Fields(b.text), " "))
+		return strings.Contains(oneLine(string(must(os.ReadFile(path)))), oneLine(b.text))
 	})
 }
+
+// oneLine turns each run of white space into one space.
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 func TestBlocksOfCodeCompile(t *testing.T) {
 	for _, p := range pages() {

@@ -17,10 +17,12 @@ import (
 
 // sources returns the paths of the product's Go files, from the root.
 func sources() (paths []string) {
+	skipped := []string{".git", "bin", "dist", "test", "bench", "examples", "azurite", "protocol"}
 	err := fs.WalkDir(os.DirFS(root), ".", func(path string, d fs.DirEntry, err error) error {
-		if err == nil && d.IsDir() && slices.Contains([]string{".git", "bin", "dist", "test", "bench", "examples", "azurite", "protocol"}, d.Name()) {
+		if err == nil && d.IsDir() && slices.Contains(skipped, d.Name()) {
 			return fs.SkipDir
-		} else if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
+		}
+		if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
 			paths = append(paths, path)
 		}
 		return err

@@ -37,13 +37,16 @@ func TestListingOfOptions(t *testing.T) {
 	page.WriteString(`<!-- Written by "make listings" from the comments in the code. -->
 # Options
 
-A call of a client ends in a pointer to its options. Pass nil, or leave a field zero, for the default. Types that have no fields yet
+A call of a client ends in a pointer to its options. Pass nil, or leave a field zero, for the default. ` +
+		`Types that have no fields yet
 are left out here. [Commands and flags](commands.md) has the same for the command line.
 `)
 	first := []string{"StartOptions", "WorkerOptions", "Options"}
 	for _, folder := range []string{"taskhub", "server", "cli"} {
 		all := documented(folder)
-		slices.SortStableFunc(all, func(a, b *doc.Type) int { return slices.Index(first, b.Name) - slices.Index(first, a.Name) })
+		slices.SortStableFunc(all, func(a, b *doc.Type) int {
+			return slices.Index(first, b.Name) - slices.Index(first, a.Name)
+		})
 		for _, d := range all {
 			if strings.HasSuffix(d.Name, "Options") {
 				page.WriteString(fieldTable(t, folder, d))
@@ -51,7 +54,8 @@ are left out here. [Commands and flags](commands.md) has the same for the comman
 		}
 	}
 
-	page.WriteString("\n## Within an orchestration\n\nThese follow a call's input. One that does not apply to the call does not compile.\n\n")
+	page.WriteString("\n## Within an orchestration\n\n")
+	page.WriteString("These follow a call's input. One that does not apply to the call does not compile.\n\n")
 	retry, meanings := "", "\n| Option | Meaning |\n|---|---|\n"
 	for _, d := range documented("task") {
 		if slices.Contains([]string{"At", "ID", "Tags", "Timeout", "Version"}, d.Name) {
@@ -81,10 +85,12 @@ func fieldTable(t *testing.T, folder string, d *doc.Type) string {
 		} else if names == nil {
 			names = []string{types.ExprString(f.Type)}
 		}
-		rows += fmt.Sprintf("| `%s` | `%s` | %s |\n", strings.Join(names, "`, `"), types.ExprString(f.Type), prose(f.Doc.Text()))
+		fieldNames := strings.Join(names, "`, `")
+		rows += fmt.Sprintf("| `%s` | `%s` | %s |\n", fieldNames, types.ExprString(f.Type), prose(f.Doc.Text()))
 	}
 	if rows == "" {
 		return ""
 	}
-	return fmt.Sprintf("\n## %s.%s\n\n%s\n\n| Field | Type | Meaning |\n|---|---|---|\n%s", folder, d.Name, prose(d.Doc), rows)
+	layout := "\n## %s.%s\n\n%s\n\n| Field | Type | Meaning |\n|---|---|---|\n%s"
+	return fmt.Sprintf(layout, folder, d.Name, prose(d.Doc), rows)
 }

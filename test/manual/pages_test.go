@@ -32,7 +32,9 @@ var (
 )
 
 func pages() (all []page) {
-	for _, name := range append(must(filepath.Glob(root+"docs/*.md")), root+"README.md", root+"CHANGELOG.md", root+"CONTRIBUTING.md") {
+	names := must(filepath.Glob(root + "docs/*.md"))
+	names = append(names, root+"README.md", root+"CHANGELOG.md", root+"CONTRIBUTING.md")
+	for _, name := range names {
 		text := string(must(os.ReadFile(name)))
 		p := page{path: filepath.ToSlash(must(filepath.Rel(root, name))), prose: fenced.ReplaceAllString(text, "")}
 		for _, m := range fenced.FindAllStringSubmatch(text, -1) {
@@ -55,7 +57,8 @@ func TestLinksLeadSomewhere(t *testing.T) {
 	anchors, linked := map[string][]string{}, map[string]bool{"README.md": true}
 	for _, p := range pages() {
 		for _, m := range heading.FindAllStringSubmatch(p.prose, -1) {
-			anchors[p.path] = append(anchors[p.path], strings.ReplaceAll(notSlug.ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-"))
+			slug := strings.ReplaceAll(notSlug.ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-")
+			anchors[p.path] = append(anchors[p.path], slug)
 		}
 	}
 	for _, p := range pages() {
@@ -82,7 +85,8 @@ func TestLinksLeadSomewhere(t *testing.T) {
 var (
 	flagName   = regexp.MustCompile(`(?:^| )(--[a-z-]+)`)
 	invocation = regexp.MustCompile(`^taskhub( [a-z]+){1,2}`)
-	sourcePath = regexp.MustCompile(`^(api|bench|cli|cmd|deploy|docs|examples|internal|partition|server|session|storage|task|taskhub|test|worker)(/[\w.]+)+$`)
+	sourcePath = regexp.MustCompile(`^(api|bench|cli|cmd|deploy|docs|examples|internal|partition|server|session|` +
+		`storage|task|taskhub|test|worker)(/[\w.]+)+$`)
 	makeTarget = regexp.MustCompile(`\bmake ([a-z-]+)`)
 )
 
@@ -93,7 +97,8 @@ func TestCommandsAndFilesInProseExist(t *testing.T) {
 			command := invocation.FindString(span)
 			exists := command == "" || isCommand(commands, command)
 			for _, m := range flagName.FindAllStringSubmatch(span, -1) {
-				exists = exists && regexp.MustCompile(`(?m)^(`+command+`.*|taskhub) `+m[1]+`( |$)`).MatchString(commands+command+" --help")
+				accepts := regexp.MustCompile(`(?m)^(` + command + `.*|taskhub) ` + m[1] + `( |$)`)
+				exists = exists && accepts.MatchString(commands+command+" --help")
 			}
 			if m := makeTarget.FindStringSubmatch(span); m != nil {
 				exists = strings.Contains(makefile, "\n"+m[1]+":")

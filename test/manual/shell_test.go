@@ -29,14 +29,16 @@ var before = map[string]string{
 	"url.$url.insteadOf": `git init -q -b main ~/origin; url=file://$HOME/origin
 		git -C "$ROOT" --git-dir ~/origin/.git --work-tree . add -A
 		git -C ~/origin -c user.name=test -c user.email=test@example.invalid commit -qm copy
-		export GOPROXY=file://$GOMODCACHE/cache/download GOMODCACHE=~/modules GOFLAGS=-modcacherw GIT_ALLOW_PROTOCOL=file`,
+		export GOPROXY=file://$GOMODCACHE/cache/download GOMODCACHE=~/modules
+		export GOFLAGS=-modcacherw GIT_ALLOW_PROTOCOL=file`,
 	"shop replay": `shop() { if [ "$1" = replay ]; then taskhub "$@" --samples; else taskhub "$@"; fi; }; mkdir testdata
 		taskhub demo --orders - <<<'{"id": "order-17", "item": "kettle", "quantity": 2}'`,
 	"docker build":          `cp -R "$ROOT/deploy" .`,
 	"maintenance retention": `cd; taskhub hub create`,
 	"$api/bulk":             "api=http://localhost:8080/runtime/webhooks/durabletask\ntaskhub worker --samples &",
-	"--tls-cert":            `openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem`,
-	"--app blue":            `rm taskhub.db*`,
+	"--tls-cert": `openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost ` +
+		`-keyout key.pem -out cert.pem`,
+	"--app blue": `rm taskhub.db*`,
 	// The measurements are not the point here.
 	"taskhub bench": `export TASKHUB_DURATION=100ms TASKHUB_FAN_OUT=100 TASKHUB_STEPS=10`,
 }
@@ -91,12 +93,14 @@ func freeAddress() string {
 func TestCommandsRun(t *testing.T) {
 	dependOnSources()
 	clone, bin := must(filepath.Abs(root)), t.TempDir()
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-C", clone, "-o", bin, "./cmd/taskhub").CombinedOutput(); err != nil {
+	build := exec.CommandContext(t.Context(), "go", "build", "-C", clone, "-o", bin, "./cmd/taskhub")
+	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	env := slices.DeleteFunc(os.Environ(), leadsOutside.MatchString)
 	for _, name := range []string{"GOCACHE", "GOMODCACHE", "GOENV"} { // these would move with the home
-		env = append(env, name+"="+strings.TrimSpace(string(must(exec.CommandContext(t.Context(), "go", "env", name).Output()))))
+		value := must(exec.CommandContext(t.Context(), "go", "env", name).Output())
+		env = append(env, name+"="+strings.TrimSpace(string(value)))
 	}
 	for _, p := range pages() {
 		script, outputs := p.script()
@@ -108,10 +112,18 @@ func TestCommandsRun(t *testing.T) {
 			t.Parallel()
 			home := t.TempDir()
 			if emulator := "UseDevelopmentStorage=true"; strings.Contains(script, emulator) {
-				script = strings.NewReplacer(emulator, "'"+azurite.New(t).Play(azurite.Mischief{}).Serve()+"'",
-					"taskhub demo", `taskhub demo --orders - <<<'{"id": "A-1", "item": "kettle", "quantity": 2}'`).Replace(script)
+				account := azurite.New(t).Play(azurite.Mischief{}).Serve()
+				script = strings.NewReplacer(
+					emulator, "'"+account+"'",
+					"taskhub demo", `taskhub demo --orders - <<<'{"id": "A-1", "item": "kettle", "quantity": 2}'`,
+				).Replace(script)
 			}
-			script = strings.NewReplacer("localhost:8080", http, " :8080", " "+http, " :4001", " "+grpc, "linux_amd64", runtime.GOOS+"_"+runtime.GOARCH).Replace(script)
+			script = strings.NewReplacer(
+				"localhost:8080", http,
+				" :8080", " "+http,
+				" :4001", " "+grpc,
+				"linux_amd64", runtime.GOOS+"_"+runtime.GOARCH,
+			).Replace(script)
 
 			ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
 			defer cancel()
@@ -119,9 +131,16 @@ func TestCommandsRun(t *testing.T) {
 			shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 			shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
 			shell.Dir, shell.Env = home, slices.Concat(env, []string{
-				"HOME=" + home, "ROOT=" + clone, "PATH=" + bin + ":" + os.Getenv("PATH"), "PLATFORM=" + runtime.GOOS + "/" + runtime.GOARCH,
-				"GOPATH=" + home + "/go", "GOBIN=" + home + "/go/bin", "GONOSUMDB=*", "GIT_CONFIG_GLOBAL=" + home + "/gitconfig",
-				"TASKHUB_GRPC=" + grpc, "TASKHUB_HTTP=" + http,
+				"HOME=" + home,
+				"ROOT=" + clone,
+				"PATH=" + bin + ":" + os.Getenv("PATH"),
+				"PLATFORM=" + runtime.GOOS + "/" + runtime.GOARCH,
+				"GOPATH=" + home + "/go",
+				"GOBIN=" + home + "/go/bin",
+				"GONOSUMDB=*",
+				"GIT_CONFIG_GLOBAL=" + home + "/gitconfig",
+				"TASKHUB_GRPC=" + grpc,
+				"TASKHUB_HTTP=" + http,
 			})
 			out, err := shell.Output()
 			if log, _ := os.ReadFile(filepath.Join(home, "log")); err != nil {

@@ -28,8 +28,17 @@ func secondLifeOfEdges(t *testing.T, store taskhub.Storage) {
 	w, err := l.hub.StartWorker(l.ctx(), reg, nil)
 	l.ok(err)
 	results := map[string]string{
-		"gave up": "activity Refuse: attempt 3 <nil>!", "no value": "false false!", "wrong type": "false true!", "bytes": "caf\uFFFD<nil>!",
-		"wrong result": "0 true!", "far": "true true!", "patched": "true!", "tags": "<nil>!", "dead timer": "!", "holder": "<nil>!", "flood": "!",
+		"gave up":      "activity Refuse: attempt 3 <nil>!",
+		"no value":     "false false!",
+		"wrong type":   "false true!",
+		"bytes":        "caf\uFFFD<nil>!",
+		"wrong result": "0 true!",
+		"far":          "true true!",
+		"patched":      "true!",
+		"tags":         "<nil>!",
+		"dead timer":   "!",
+		"holder":       "<nil>!",
+		"flood":        "!",
 	}
 	for id := range results {
 		l.raise(id, "!")

@@ -70,7 +70,8 @@ func firstLife(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {
 		if o == Echo && input == large {
 			tags["note"] = large[:7000*len("größer 🙂 ")]
 		}
-		traced := telemetry.With(l.ctx(), &history.Trace{Parent: "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"})
+		trace := &history.Trace{Parent: "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"}
+		traced := telemetry.With(l.ctx(), trace)
 		_, err := taskhub.Start(traced, l.hub, o, input, &taskhub.StartOptions{ID: id, At: at, Tags: tags})
 		l.ok(err)
 	}
@@ -103,7 +104,9 @@ func firstLife(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {
 
 	l.ok(taskhub.Signal(l.ctx(), l.hub, Append, Note.Key("a"), "s", nil))
 	l.ok(errors.Join(l.hub.Rewind(l.ctx(), "varied", "", nil), l.hub.Suspend(l.ctx(), "event", "", nil)))
-	l.ok(errors.Join(l.hub.Suspend(l.ctx(), "suspended", "", nil), l.hub.Terminate(l.ctx(), "terminated", "no need", nil), l.hub.Cancel(l.ctx(), "canceled", "", nil)))
+	l.ok(l.hub.Suspend(l.ctx(), "suspended", "", nil))
+	l.ok(l.hub.Terminate(l.ctx(), "terminated", "no need", nil))
+	l.ok(l.hub.Cancel(l.ctx(), "canceled", "", nil))
 	settle()
 	start(Locker, "next holder", "n", now)
 	l.ok(l.hub.Resume(l.ctx(), "event", "", nil))

@@ -35,8 +35,12 @@ type pinned struct {
 var general = pinned{"2527df8f455e0695329e41974e59bbb94ea80ca71343652c1d7189cdccaae747", code(false, nil), secondLife}
 
 var releases = map[string]pinned{
-	"format1":       general,
-	"format1-edges": {"127bc337ceaab8a6278363657d06e3b0916d1f769f1ee3841e65d08600b77e0b", edges(false, nil), secondLifeOfEdges},
+	"format1": general,
+	"format1-edges": {
+		"127bc337ceaab8a6278363657d06e3b0916d1f769f1ee3841e65d08600b77e0b",
+		edges(false, nil),
+		secondLifeOfEdges,
+	},
 }
 
 func TestHubsOfEveryReleaseGoOn(t *testing.T) {
@@ -118,9 +122,19 @@ func secondLife(t *testing.T, store taskhub.Storage) {
 	}
 	l.signalOnce()
 	l.checkResults(map[string]string{
-		"event": "w12", "suspended": "w12", "parent": "p12", "large": large + large + "2", "holder": "h2", "next holder": "h2sn2",
-		"loop": "oo!22", "failed": "attempt 1", "activity": l.note("key"), "stalled": "l", "pending": "p", "wide": strings.Repeat("x", width),
-		"varied": "sent2", "detached": "v", "rewound": "first is true",
+		"event":       "w12",
+		"suspended":   "w12",
+		"parent":      "p12",
+		"large":       large + large + "2",
+		"holder":      "h2",
+		"next holder": "h2sn2",
+		"loop":        "oo!22",
+		"failed":      "attempt 1",
+		"activity":    l.note("key"),
+		"stalled":     "l",
+		"pending":     "p",
+		"wide":        strings.Repeat("x", width),
+		"varied":      "sent2", "detached": "v", "rewound": "first is true",
 	})
 	settle()
 	same(l, "the state after a repeated key", l.note("once"), "o")
@@ -158,7 +172,9 @@ func (l life) checkAsStored() {
 		l.ok(err)
 		counts[l.status(in.ID).Status]++
 	}
-	same(l, "the count by status", fmt.Sprint(counts), "map[Canceled:1 Completed:4 Failed:1 Pending:3 Running:13 Suspended:1 Terminated:1]")
+	same(l, "the count by status",
+		fmt.Sprint(counts),
+		"map[Canceled:1 Completed:4 Failed:1 Pending:3 Running:13 Suspended:1 Terminated:1]")
 	l.checkResults(map[string]string{"done/#1 é": large})
 	_, err := taskhub.Find(l.hub, Fragile, "failed").Result(l.ctx())
 	same(l, "the failure has its code", errors.Is(err, Down), true)
@@ -175,11 +191,15 @@ func (l life) checkAsStored() {
 			kinds = append(kinds, e.Kind)
 		}
 	}
-	same(l, "the events with the payload", fmt.Sprint(kinds), "[ExecutionStarted TaskScheduled TaskCompleted ExecutionCompleted]")
+	same(l, "the events with the payload",
+		fmt.Sprint(kinds),
+		"[ExecutionStarted TaskScheduled TaskCompleted ExecutionCompleted]")
 	info, infoErr := l.hub.Info(l.ctx(), nil)
 	jobs, jobsErr := l.hub.Jobs(l.ctx(), nil)
 	l.ok(errors.Join(infoErr, jobsErr))
-	same(l, "the partitions, dead letters and retention", fmt.Sprint(len(info.Partitions), info.DeadLetters, jobs[0].Retention), fmt.Sprint(3, 2, 365*day))
+	same(l, "the partitions, dead letters and retention",
+		fmt.Sprint(len(info.Partitions), info.DeadLetters, jobs[0].Retention),
+		fmt.Sprint(3, 2, 365*day))
 }
 
 func (l life) checkResults(results map[string]string) {

@@ -114,10 +114,21 @@ type calls struct {
 
 func newAuditor(s *sim) *auditor {
 	return &auditor{
-		s: s, changed: make(chan struct{}), records: map[string]*record{}, lives: map[string]*life{}, byName: map[name]*life{},
-		runs: map[string]*run{}, keys: map[string]bool{}, refused: map[string]bool{}, calls: map[callName]*calls{},
-		builds: map[string]build{}, executions: map[string]*execution{}, activityCalls: map[attemptName][]*sentCall{},
-		entityCalls: map[entry][]*sentCall{}, begun: map[attemptName]bool{}, operated: map[entry]bool{},
+		s:             s,
+		changed:       make(chan struct{}),
+		records:       map[string]*record{},
+		lives:         map[string]*life{},
+		byName:        map[name]*life{},
+		runs:          map[string]*run{},
+		keys:          map[string]bool{},
+		refused:       map[string]bool{},
+		calls:         map[callName]*calls{},
+		builds:        map[string]build{},
+		executions:    map[string]*execution{},
+		activityCalls: map[attemptName][]*sentCall{},
+		entityCalls:   map[entry][]*sentCall{},
+		begun:         map[attemptName]bool{},
+		operated:      map[entry]bool{},
 	}
 }
 
@@ -224,7 +235,10 @@ func (a *auditor) giveUp(r *run) {
 }
 
 func (a *auditor) checkStatus(id string, was, is tracking.Instance) {
-	same, rewound := was.Incarnation == is.Incarnation, was.Status == history.Failed && was.ExecutionID != is.ExecutionID
+	same := was.Incarnation == is.Incarnation
+	rewound := was.Status == history.Failed && was.ExecutionID != is.ExecutionID
+	endWasUndone := was.Status.Finished() && was.Status != is.Status && !rewound
+	startWasUndone := was.Status == history.Running && is.Status == history.Pending
 	switch {
 	case !same && was.Status.Live():
 		a.s.failf(id, "one live execution: a live instance was purged or replaced")
@@ -233,7 +247,7 @@ func (a *auditor) checkStatus(id string, was, is tracking.Instance) {
 	case same && neverBegan(was) && is.Status == history.Pending && was.Parent.ExecutionID != is.Parent.ExecutionID:
 		a.s.count("revived child") // Its parent has been rewound.
 		a.lives[is.Incarnation].cancelingAt = time.Time{}
-	case same && was.Status.Finished() && was.Status != is.Status && !rewound, same && was.Status == history.Running && is.Status == history.Pending:
+	case same && (endWasUndone || startWasUndone):
 		a.s.failf(id, "status has gone back from %s to %s", was.Status, is.Status)
 	case same && rewound:
 		a.s.count("rewound instance")
@@ -270,7 +284,8 @@ func (a *auditor) checkHistory(id string, was tracking.Instance, r *record, adde
 		switch {
 		case e.Kind == history.TaskScheduled:
 			a.keys[executor.ActivityKey(is.ExecutionID, e)] = true
-		case e.Kind == history.OrchestratorStarted && was.Status == history.Suspended && is.Status == history.Suspended &&
+		case e.Kind == history.OrchestratorStarted && was.Status == history.Suspended &&
+			is.Status == history.Suspended &&
 			!slices.ContainsFunc(added, func(e history.Event) bool { return e.Kind == history.ExecutionResumed }):
 			a.s.failf(id, "code has run while the instance was suspended")
 		}

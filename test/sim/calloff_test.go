@@ -310,7 +310,8 @@ func (s *sim) checkCalls() {
 		// One worker can refuse an activity and another run it, but only if both have it. Without transactions it can
 		// be in the queue twice.
 		if a.begun[n] && s.Store == file {
-			s.failf(calls[0].from.life.inst.ID, "called off: %s has run, and its caller was told that it had not", n.key)
+			id := calls[0].from.life.inst.ID
+			s.failf(id, "called off: %s has run, and its caller was told that it had not", n.key)
 		}
 	}
 	for _, l := range a.lives {

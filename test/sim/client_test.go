@@ -17,7 +17,13 @@ import (
 )
 
 // refusals are the answers that say for certain what a call has done.
-var refusals = []error{taskhub.ErrExists, taskhub.ErrNotFound, taskhub.ErrFinished, taskhub.ErrLive, taskhub.ErrNotRewindable}
+var refusals = []error{
+	taskhub.ErrExists,
+	taskhub.ErrNotFound,
+	taskhub.ErrFinished,
+	taskhub.ErrLive,
+	taskhub.ErrNotRewindable,
+}
 
 // insist repeats a call, through any process, until it has an answer.
 func (s *sim) insist(id, what string, call func(context.Context, *taskhub.Hub) error) error {
@@ -44,9 +50,12 @@ func (s *sim) insist(id, what string, call func(context.Context, *taskhub.Hub) e
 
 // excuse fails the run unless a fault explains an error.
 func (s *sim) excuse(what string, err error) {
-	if strings.Contains(err.Error(), "the outcome is unknown") {
+	switch {
+	case strings.Contains(err.Error(), "the outcome is unknown"):
 		s.count("start that was taken over")
-	} else if !errors.Is(err, errInjected) && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, taskhub.ErrClosed) {
+	case errors.Is(err, errInjected), errors.Is(err, context.DeadlineExceeded), errors.Is(err, taskhub.ErrClosed):
+	// A fault explains each of these.
+	default:
 		s.failf("", "%s: %v", what, err)
 	}
 }
@@ -65,7 +74,9 @@ func (s *sim) script(id string, rounds []round) {
 		if r.purging {
 			rivals.Go(func() {
 				_ = poll.Sleep(s.ctx, s.dice.upTo(r.pause))
-				_ = s.insist(id, "purge", func(ctx context.Context, h *taskhub.Hub) error { return h.Purge(ctx, id, nil) })
+				_ = s.insist(id, "purge", func(ctx context.Context, h *taskhub.Hub) error {
+					return h.Purge(ctx, id, nil)
+				})
 			})
 		}
 		rivals.Wait()
@@ -97,7 +108,8 @@ func (s *sim) start(id string, r round, waiters *sync.WaitGroup) {
 	var began bool
 	s.audit.locked(func() { began = s.audit.byName[name{token, 0}] != nil })
 	if s.ctx.Err() == nil && began != (err == nil) {
-		s.failf(id, "acknowledged is durable: the start of %s gave %v, and whether it has begun is %v", token, err, began)
+		s.failf(id, "acknowledged is durable: the start of %s gave %v, and whether it has begun is %v",
+			token, err, began)
 	} else if err != nil {
 		s.count("refused start")
 	}
@@ -128,7 +140,8 @@ func (s *sim) purge(id string, recursive bool) {
 	err := s.insist(id, "purge", func(ctx context.Context, h *taskhub.Hub) error {
 		return h.Purge(ctx, id, &taskhub.PurgeOptions{Recursive: recursive})
 	})
-	if after := s.audit.instance(id); before.Status.Finished() && after.Incarnation == before.Incarnation && s.ctx.Err() == nil {
+	after := s.audit.instance(id)
+	if before.Status.Finished() && after.Incarnation == before.Incarnation && s.ctx.Err() == nil {
 		s.failf(id, "purge: it gave %v, and the instance is still there", err)
 	}
 }
@@ -238,7 +251,8 @@ func (c keeper) resume() {
 
 // request is for a call that needs a live instance.
 func (c keeper) request(what string, call func(context.Context, *taskhub.Hub) error) {
-	if err := c.insist(c.run.id, what, call); err != nil && c.ctx.Err() == nil && (!errors.Is(err, taskhub.ErrFinished) || c.status().Status.Live()) {
+	err := c.insist(c.run.id, what, call)
+	if err != nil && c.ctx.Err() == nil && (!errors.Is(err, taskhub.ErrFinished) || c.status().Status.Live()) {
 		c.failf(c.run.id, "%s gave %v", what, err)
 	}
 }
@@ -291,7 +305,9 @@ func (c keeper) rewind() {
 		failed := c.status()
 		err := error(failed.Failure) // it may be that of a child which cannot be rewound
 		if !hopeless(err) {
-			err = c.insist(id, "rewind", func(ctx context.Context, h *taskhub.Hub) error { return h.Rewind(ctx, id, "", nil) })
+			err = c.insist(id, "rewind", func(ctx context.Context, h *taskhub.Hub) error {
+				return h.Rewind(ctx, id, "", nil)
+			})
 		}
 		if err != nil && strings.Contains(err.Error(), "with force") {
 			err = c.force(id, c.run)
@@ -356,7 +372,9 @@ func (s *sim) operate(shift context.Context) {
 		s.terminateLatecomers()
 		_ = s.insist("-", "see to the dead letters", s.retryConvicts)
 		if s.stormy() {
-			_ = s.insist("-", "ask for a repair", func(ctx context.Context, h *taskhub.Hub) error { return h.RunJob(ctx, taskhub.RepairJob, nil) })
+			_ = s.insist("-", "ask for a repair", func(ctx context.Context, h *taskhub.Hub) error {
+				return h.RunJob(ctx, taskhub.RepairJob, nil)
+			})
 		}
 	}
 }

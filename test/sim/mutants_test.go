@@ -231,7 +231,8 @@ func TestEveryMutantIsCaught(t *testing.T) {
 			check(t, os.WriteFile(overlay, replace, 0o600))
 			check(t, os.WriteFile(mutated, []byte(strings.Replace(string(source), m.text, m.without, 1)), 0o600))
 
-			cmd := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSeeds$", "-failfast", "-seeds", fmt.Sprint(*seeds))
+			cmd := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay,
+				"-run", "^TestSeeds$", "-failfast", "-seeds", fmt.Sprint(*seeds))
 			cmd.Env = append(os.Environ(), "TMPDIR="+dir)
 			out, _ := cmd.CombinedOutput() // what it printed tells a verdict from any other failure
 			if !verdict.Match(out) {

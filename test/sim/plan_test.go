@@ -74,9 +74,13 @@ func planOf(seed uint64) plan {
 	}
 	// A fault that is absent lets the others reach states that it would cut short.
 	p.weather = weather{
-		Storm:  time.Minute,
-		Errors: oneOf(r, 0, 0.01, 0.05, 0.15), Crashes: oneOf(r, 0, 0.002, 0.01), Freeze: oneOf(r, 0, 0.002, 0.01),
-		Mischief: oneOf(r, 0, 0.05, 0.3), Skew: oneOf(r, 0, 0, time.Second, 20*time.Second), Outage: oneOf(r, 0, 0, 2*time.Second, time.Minute),
+		Storm:    time.Minute,
+		Errors:   oneOf(r, 0, 0.01, 0.05, 0.15),
+		Crashes:  oneOf(r, 0, 0.002, 0.01),
+		Freeze:   oneOf(r, 0, 0.002, 0.01),
+		Mischief: oneOf(r, 0, 0.05, 0.3),
+		Skew:     oneOf(r, 0, 0, time.Second, 20*time.Second),
+		Outage:   oneOf(r, 0, 0, 2*time.Second, time.Minute),
 	}
 	p.Searchable, p.Deploys = r.IntN(3) == 0, r.IntN(3) == 0
 	a := &author{Rand: r}
@@ -91,9 +95,13 @@ func planOf(seed uint64) plan {
 
 func (a *author) round() round {
 	r := round{
-		fate: oneOf(a.Rand, leave, leave, leave, suspend, cancel, terminate, rewind, rewind), rivals: oneOf(a.Rand, 1, 1, 2, 3),
-		purging: a.IntN(4) == 0, replace: a.IntN(2) == 0, purgeAfter: a.IntN(2) == 0, recursive: a.IntN(2) == 0,
-		pause: oneOf(a.Rand, 0, 20*time.Millisecond, time.Second, 5*time.Second),
+		fate:       oneOf(a.Rand, leave, leave, leave, suspend, cancel, terminate, rewind, rewind),
+		rivals:     oneOf(a.Rand, 1, 1, 2, 3),
+		purging:    a.IntN(4) == 0,
+		replace:    a.IntN(2) == 0,
+		purgeAfter: a.IntN(2) == 0,
+		recursive:  a.IntN(2) == 0,
+		pause:      oneOf(a.Rand, 0, 20*time.Millisecond, time.Second, 5*time.Second),
 	}
 	r.recursive = r.recursive || (r.fate == terminate && a.IntN(2) == 0)
 	if r.fate == leave && a.IntN(2) == 0 {

@@ -40,7 +40,10 @@ func (s *sim) open(name string) *process {
 	p.build, p.outdated = s.deployment.current()
 	s.audit.locked(func() { s.audit.builds[p.name] = p.build })
 	o := taskhub.Options{
-		Partitions: s.Partitions, LargePayloadBytes: s.Threshold, MaxPollInterval: longestPoll, Logger: s.trace.logger.With(zap.String("in", p.name)),
+		Partitions:        s.Partitions,
+		LargePayloadBytes: s.Threshold,
+		MaxPollInterval:   longestPoll,
+		Logger:            s.trace.logger.With(zap.String("in", p.name)),
 	}
 	if s.tracking != nil {
 		o.Tracking = faulty.Tracking(s.audit.tracking(s.tracking, p.name), p.hook)
@@ -50,7 +53,9 @@ func (s *sim) open(name string) *process {
 		s.audit.watch(hub, p.name)
 		if s.Store == cloud {
 			hub.Traits.DelayStep = time.Second
-			hub.Queues, hub.Tracking, hub.Blobs = wayward{hub.Queues, s}, shortRows{hub.Tracking, s}, shortBlobs{hub.Blobs, s}
+			hub.Queues = wayward{hub.Queues, s}
+			hub.Tracking = shortRows{hub.Tracking, s}
+			hub.Blobs = shortBlobs{hub.Blobs, s}
 		}
 	})
 	store = faulty.Store(store, p.hook)

@@ -20,17 +20,25 @@ import (
 var (
 	soak  = os.Getenv("SOAK") != ""
 	from  = flag.Uint64("from", 1, "the first seed")
-	seeds = flag.Uint64("seeds", map[bool]uint64{false: 800, true: 10_000}[soak], "how many seeds to run")
+	seeds = flag.Uint64("seeds", defaultSeeds(), "how many seeds to run")
 )
+
+func defaultSeeds() uint64 {
+	if soak {
+		return 10_000
+	}
+	return 800
+}
 
 func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
 
 // must lists what a few hundred seeds cannot fail to bring about, unless the simulation has gone blind.
 var must = []string{
-	"crash", "freeze", "stop", "outage", "error", "delay", "lost reply", "late write", "repeated call", "impatient client",
-	"copy of a message", "slow message", "reordering", "short page",
-	"end: Completed", "end: Failed", "end: Canceled", "end: Terminated", "suspension", "rewound instance", "forced rewind",
-	"reused ID", "refused start", "refused child", "start that was taken over", "lock", "repeated activity",
+	"crash", "freeze", "stop", "outage", "error", "delay", "lost reply", "late write", "repeated call",
+	"impatient client", "copy of a message", "slow message", "reordering", "short page",
+	"end: Completed", "end: Failed", "end: Canceled", "end: Terminated", "suspension", "rewound instance",
+	"forced rewind", "reused ID", "refused start", "refused child",
+	"start that was taken over", "lock", "repeated activity",
 	"called-off activity", "called-off child", "called-off operation", "withdrawn activity",
 	"activity that outlasts its execution", "event for a finished instance", "replaced stranger", "deploy", "rollback",
 	"descendant to terminate", "descendant to purge",
@@ -73,7 +81,11 @@ func TestSeedsOnAzurite(t *testing.T) {
 	for seed := *from; seed <= *from+*seeds/400; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			p := planOf(seed)
-			p.Store, p.Workers, p.Partitions, p.Storm, p.scripts = emulator, 2, 1, p.Storm/3, map[string][]round{"i0": p.scripts["i0"]}
+			p.Store = emulator
+			p.Workers = 2
+			p.Partitions = 1
+			p.Storm /= 3
+			p.scripts = map[string][]round{"i0": p.scripts["i0"]}
 			simulate(t, p)
 		})
 	}
@@ -82,8 +94,11 @@ func TestSeedsOnAzurite(t *testing.T) {
 // Each round is left to itself here, so that its outcome owes nothing to timing.
 func TestOutcomesDoNotDependOnStoreOrSettings(t *testing.T) {
 	others := []settings{
-		{Store: file, Partitions: 1, Cache: -1}, {Store: file, Partitions: 7, Cache: 1, Threshold: 1},
-		{Store: cloud, Partitions: 1, Cache: -1, Threshold: 1}, {Store: cloud, Partitions: 7}, {Store: custom, Partitions: 2, Cache: 1, Threshold: 2500},
+		{Store: file, Partitions: 1, Cache: -1},
+		{Store: file, Partitions: 7, Cache: 1, Threshold: 1},
+		{Store: cloud, Partitions: 1, Cache: -1, Threshold: 1},
+		{Store: cloud, Partitions: 7},
+		{Store: custom, Partitions: 2, Cache: 1, Threshold: 2500},
 	}
 	for seed := *from; seed <= *from+*seeds/100; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -122,7 +137,8 @@ func (s *sim) outcomes() map[string]string {
 	all := map[string]string{}
 	for _, l := range s.audit.lives {
 		if l.inst.Status == history.Completed && s.audit.runs[l.run].program.alwaysStarts(l.n) {
-			all[fmt.Sprint(s.audit.runs[l.run].id, " from step ", l.program[0][0].N)] = fmt.Sprint(l.output.Said, len(l.output.Mail))
+			name := fmt.Sprint(s.audit.runs[l.run].id, " from step ", l.program[0][0].N)
+			all[name] = fmt.Sprint(l.output.Said, len(l.output.Mail))
 		}
 	}
 	return all

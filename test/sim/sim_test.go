@@ -68,7 +68,12 @@ func simulate(t *testing.T, p plan) (s *sim) {
 			s.deployment.build = oldBuild
 		}
 		s.store, s.tracking = s.newStore()
-		info := storage.Info{Name: "taskhub", Partitions: p.Partitions, CustomTracking: s.tracking != nil, CreatedAt: ids.Now()}
+		info := storage.Info{
+			Name:           "taskhub",
+			Partitions:     p.Partitions,
+			CustomTracking: s.tracking != nil,
+			CreatedAt:      ids.Now(),
+		}
 		var err error
 		s.raw, err = storage.Open(s.ctx, s.store, storage.Spec{Info: info, Create: true, Log: zap.NewNop()})
 		if err != nil {
@@ -192,7 +197,8 @@ func (s *sim) keep(items []storage.Item) {
 }
 
 func (s *sim) resend(o storage.Outgoing) {
-	if _, err := (tracedQueues{s.raw.Queues, s, "store"}).Send(context.Background(), []storage.Outgoing{o}); err != nil {
+	queues := tracedQueues{s.raw.Queues, s, "store"}
+	if _, err := queues.Send(context.Background(), []storage.Outgoing{o}); err != nil {
 		s.failf("", "send a copy: %v", err)
 	}
 }

@@ -36,7 +36,8 @@ func (s *sim) newStore() (storage.Store, tracking.Store) {
 		account := azurite.New(s.t)
 		return azure.ConnectionString(account.ConnectionString(), azure.Transport(account.Transport(nil))), nil
 	case custom:
-		return sqlite.File(filepath.Join(s.t.TempDir(), "hub.db")), storagetest.Open(s.t, memory.New(), "custom").Tracking
+		store := sqlite.File(filepath.Join(s.t.TempDir(), "hub.db"))
+		return store, storagetest.Open(s.t, memory.New(), "custom").Tracking
 	default:
 		return sqlite.File(filepath.Join(s.t.TempDir(), "hub.db")), nil
 	}

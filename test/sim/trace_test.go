@@ -66,7 +66,8 @@ func (t *trace) messages(who, verb string, items []storage.Item) {
 	for _, item := range items {
 		t.lazily(who, func() (string, string) {
 			m, _ := t.codec.Decode(item.Body)
-			text := fmt.Sprintf("%s %s %.6s for %.6s/%.6s", verb, describe(m.Event), m.ID, m.To.Incarnation, m.To.ExecutionID)
+			text := fmt.Sprintf("%s %s %.6s for %.6s/%.6s",
+				verb, describe(m.Event), m.ID, m.To.Incarnation, m.To.ExecutionID)
 			if from := m.From.InstanceID; from != "" && from != m.To.InstanceID {
 				text += " from " + from
 			}
@@ -99,7 +100,9 @@ func (t *trace) write(w io.Writer, id string, last int) {
 		for _, known := range []string{"in", "instance", "hub", "worker"} {
 			delete(fields, known)
 		}
-		lines = append(lines, line{e.Time, who, func() (string, string) { return about, fmt.Sprint("logs: ", e.Message, " ", fields) }})
+		lines = append(lines, line{e.Time, who, func() (string, string) {
+			return about, fmt.Sprint("logs: ", e.Message, " ", fields)
+		}})
 	}
 	slices.SortStableFunc(lines, func(a, b line) int { return a.at.Compare(b.at) })
 	var told []string

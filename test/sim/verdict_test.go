@@ -116,7 +116,8 @@ func (s *sim) checkBooks() {
 	for incarnation := range s.audit.refused {
 		s.count("refused child")
 		if s.audit.lives[incarnation] != nil {
-			s.failf(s.audit.lives[incarnation].inst.ID, "takes effect once: a child has run whose parent was told that it would not")
+			id := s.audit.lives[incarnation].inst.ID
+			s.failf(id, "takes effect once: a child has run whose parent was told that it would not")
 		}
 	}
 	for _, key := range entityKeys {
@@ -125,7 +126,8 @@ func (s *sim) checkBooks() {
 		var book []entry
 		s.ok(json.Unmarshal([]byte(in.Input.Text()), &book))
 		if in.LockedBy != "" || in.Backlog > 0 {
-			s.failf(id, "nothing is stuck: the entity is locked by %q, with %d messages waiting", in.LockedBy, in.Backlog)
+			s.failf(id, "nothing is stuck: the entity is locked by %q, with %d messages waiting",
+				in.LockedBy, in.Backlog)
 		}
 		if wrong := s.audit.judgeBook(key, book); wrong != "" {
 			s.failf(id, "entity %s", wrong)
@@ -238,7 +240,9 @@ func (s *sim) checkHub() {
 }
 
 func (s *sim) doctor(hub *taskhub.Hub, q tracking.Query) {
-	_, err := hub.Doctor(s.ctx, &taskhub.DoctorOptions{Query: q, OnProblem: func(p taskhub.Problem) { s.failf(p.InstanceID, "the doctor finds: %s", p.Text) }})
+	_, err := hub.Doctor(s.ctx, &taskhub.DoctorOptions{Query: q, OnProblem: func(p taskhub.Problem) {
+		s.failf(p.InstanceID, "the doctor finds: %s", p.Text)
+	}})
 	s.ok(err)
 }
 

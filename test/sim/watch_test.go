@@ -39,7 +39,9 @@ func (a *auditor) inTurn(id string, write func() error, audit func()) error {
 }
 
 // commit also reads back the payloads that the auditor needs, which must be there by now.
-func (a *auditor) commit(ctx context.Context, who, id string, c tracking.Change, write func() (tracking.Revision, error)) (v tracking.Revision, err error) {
+func (a *auditor) commit(
+	ctx context.Context, who, id string, c tracking.Change, write func() (tracking.Revision, error),
+) (v tracking.Revision, err error) {
 	err = a.inTurn(id, func() (err error) {
 		v, err = write()
 		if err != nil {
@@ -85,7 +87,9 @@ func (w watchedTracking) PutRow(ctx context.Context, r tracking.Row) (v tracking
 }
 
 func (w watchedTracking) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
-	return w.a.inTurn(id, func() error { return w.Store.DeleteRow(ctx, id, v) }, func() { w.a.listed(w.who, id, tracking.Row{}) })
+	write := func() error { return w.Store.DeleteRow(ctx, id, v) }
+	audit := func() { w.a.listed(w.who, id, tracking.Row{}) }
+	return w.a.inTurn(id, write, audit)
 }
 
 type watchedAtomic struct {
@@ -147,7 +151,9 @@ func (q tracedQueues) Send(ctx context.Context, out []storage.Outgoing) ([]stora
 	return items, err
 }
 
-func (q tracedQueues) Receive(ctx context.Context, from storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
+func (q tracedQueues) Receive(
+	ctx context.Context, from storage.Queue, lock storage.Lock, limit int,
+) ([]storage.Item, error) {
 	items, err := q.Queues.Receive(ctx, from, lock, limit)
 	q.s.trace.messages(q.who, "receives", items)
 	q.s.audit.received(ctx, q.who, items)

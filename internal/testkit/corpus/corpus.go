@@ -7,14 +7,53 @@ import (
 	"testing"
 )
 
-// awkward holds what parsers tend to trip over.
+// awkward holds the texts that parsers tend to trip over.
 var awkward = []string{
-	"", " ", "\n", "\r\n", "\x00", "\x7f", "\u0085", "\xff", "\uFEFF", "\uFFFF", "\uD7FF", "😀", "é", `"`, "'", `\`, "/", ".", "..", "^", "@", "%27", "#", "?", "&", "<",
-	"=", ";", ",", ":", "{", "}", "[", "]", "null", "0", "-1", "4294967296", "1e999", "$type",
+	"", " ", "\n", "\r\n", "\x00", "\x7f", "\u0085", "\xff", "\uFEFF", "\uFFFF", "\uD7FF", "😀", "é",
+	`"`, "'", `\`, "/", ".", "..", "^", "@", "%27", "#", "?", "&", "<", "=", ";", ",", ":", "{", "}", "[", "]",
+	"null", "0", "-1", "4294967296", "1e999", "$type",
 }
+
+// allEdits is the one seed that stands for all the edits. As a seed of its own, each edit would be a subtest.
+const allEdits = "(the edits)"
 
 // Fuzz checks a property of the samples, and of 2,000 random edits of them that are the same each time.
 func Fuzz(f *testing.F, property func(t *testing.T, text string), samples ...string) {
+	edited := edit(samples)
+	// The fuzzer makes edits of its own, and would take such a slow seed for a hang.
+	isFuzzing := flag.Lookup("test.fuzz").Value.String() != ""
+	if !isFuzzing {
+		f.Add(allEdits)
+	}
+	for _, text := range samples {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, seed string) {
+		texts := []string{seed}
+		if seed == allEdits {
+			texts = edited
+		}
+		for _, text := range texts {
+			check(t, property, text)
+			if t.Failed() {
+				return
+			}
+		}
+	})
+}
+
+// check logs the text if the property fails, even if the property ends the test.
+func check(t *testing.T, property func(t *testing.T, text string), text string) {
+	defer func() {
+		if t.Failed() {
+			t.Logf("the text was %q", text)
+		}
+	}()
+	property(t, text)
+}
+
+// edit returns copies of the samples, in each of which awkward texts replace up to three short stretches.
+func edit(samples []string) []string {
 	r := rand.New(rand.NewPCG(1, 2))
 	edited := make([]string, 2000)
 	for i := range edited {
@@ -26,27 +65,5 @@ func Fuzz(f *testing.F, property func(t *testing.T, text string), samples ...str
 		}
 		edited[i] = text
 	}
-	// One seed stands for all the edits, or each would be a test of its own.
-	const all = "(the edits)"
-	if flag.Lookup("test.fuzz").Value.String() == "" { // the fuzzer makes its own, and takes a slow seed for a hang
-		f.Add(all)
-	}
-	for _, text := range samples {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		texts := []string{text}
-		if text == all {
-			texts = edited
-		}
-		defer func() {
-			if t.Failed() {
-				t.Logf("the text was %q", text)
-			}
-		}()
-		for i := 0; i < len(texts) && !t.Failed(); i++ {
-			text = texts[i]
-			property(t, text)
-		}
-	})
+	return edited
 }

@@ -14,11 +14,15 @@ var updating = os.Getenv("UPDATE_LISTINGS") != ""
 // Page checks that a file holds text.
 func Page(t *testing.T, path, text string) {
 	t.Helper()
-	if stored, _ := os.ReadFile(path); string(stored) == text {
+	stored, _ := os.ReadFile(path) // A missing file is out of date.
+	if string(stored) == text {
 		return
-	} else if !updating {
+	}
+	if !updating {
 		t.Errorf("%s is out of date; run 'make listings'", path)
-	} else if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+		return
+	}
+	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
 		t.Error(err)
 	}
 }
@@ -26,12 +30,13 @@ func Page(t *testing.T, path, text string) {
 // Promises checks that a file has these lines, sorted. Programs rely on each, so an update never removes one.
 func Promises(t *testing.T, path string, lines []string) {
 	t.Helper()
-	stored, _ := os.ReadFile(path) // a missing file is out of date
+	stored, _ := os.ReadFile(path) // A missing file is out of date.
 	all := slices.Clone(lines)
 	for line := range strings.Lines(string(stored)) {
 		line = strings.TrimSpace(line)
 		if !slices.Contains(lines, line) {
-			t.Errorf("this is gone, which breaks programs; bring it back, or if none can tell, delete it from %s:\n%s", path, line)
+			const remedy = "bring it back, or if none can tell, delete it from"
+			t.Errorf("this is gone, which breaks programs; %s %s:\n%s", remedy, path, line)
 			all = append(all, line)
 		}
 	}
