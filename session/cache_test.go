@@ -14,7 +14,7 @@ import (
 func TestStaleCacheDiscardsNoStart(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		w.RegisterBasics()
-		// Its history is long enough to stay cached after it has finished.
+		// The instance's history is long enough to stay cached after the instance has finished.
 		world.Main.Register(w.Registry, world.FanOut)
 		p, client := w.Serve(), w.Client()
 		world.Result(w, world.Start(p, world.Main, "a", 600))

@@ -306,7 +306,8 @@ func TestSignalThatSucceedsOnItsSecondDeliveryIsNoDeadLetter(t *testing.T) {
 		var tries atomic.Int32
 		world.Add.Register(w.Registry, world.Counter, func(_ *task.EntityContext, count *int, n int) (int, error) {
 			*count += n
-			if tries.Add(1) == 1 {
+			nth := tries.Add(1)
+			if nth == 1 {
 				return 0, world.Negative
 			}
 			return 0, nil
@@ -327,10 +328,11 @@ func TestSignalThatSucceedsOnItsSecondDeliveryIsNoDeadLetter(t *testing.T) {
 	})
 }
 
-func TestOperationsKeepTheirOrderPastAFullDesk(t *testing.T) {
+func TestOperationsKeepTheirOrderPastAFullInbox(t *testing.T) {
 	const Next, n = task.Operation[int, int, int]("Next"), 10_010
 	if world.RaceDetector {
-		return // it takes too long there
+		// The test takes too long under the race detector.
+		return
 	}
 	world.On(t, world.Only(world.SQLite), func(w *world.World) {
 		k := world.Counter.Key("k")
@@ -348,7 +350,8 @@ func TestOperationsKeepTheirOrderPastAFullDesk(t *testing.T) {
 			for i := range n {
 				_ = Next.Signal(ctx, k, i+1)
 			}
-			_ = ctx.Sleep(19500 * time.Millisecond) // the desk has room again, and some are still hidden
+			// After this the inbox has room again, while some operations are still hidden.
+			_ = ctx.Sleep(19500 * time.Millisecond)
 			return Next.Call(ctx, k, n+1).Await()
 		})
 		p := w.Serve()
@@ -395,7 +398,8 @@ func TestOperationThatBlocksStallsItsEntityWithItsStack(t *testing.T) {
 		var tries atomic.Int32
 		world.Add.Register(w.Registry, world.Counter, func(_ *task.EntityContext, count *int, n int) (int, error) {
 			*count += n
-			if tries.Add(1) == 1 {
+			nth := tries.Add(1)
+			if nth == 1 {
 				time.Sleep(70 * time.Second)
 			}
 			return 0, nil

@@ -40,7 +40,11 @@ type deaf struct {
 
 func (q deaf) Receive(ctx context.Context, from storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
 	items, err := q.Queues.Receive(ctx, from, lock, limit)
-	if len(items) > 0 && q.lose.Swap(false) {
+	if len(items) == 0 {
+		return items, err
+	}
+	lose := q.lose.Swap(false)
+	if lose {
 		return nil, world.ErrInjected
 	}
 	return items, err
@@ -125,7 +129,7 @@ func TestCopyFromBeyondTheWindowIsADeadLetterAndNeverCountsTwice(t *testing.T) {
 		for range n {
 			world.Signal(sender, world.Add, id, 1)
 		}
-		// This one is as old, but counts from when it is due.
+		// This signal is as old as the copies, but its age counts from when it is due.
 		in27Hours := &taskhub.SignalOptions{At: time.Now().Add(27 * time.Hour)}
 		w.OK(taskhub.Signal(w.Ctx(), w.Client().Hub, world.Add, id, 1000, in27Hours))
 		after := func(d time.Duration, want int, then func(*world.Process)) {

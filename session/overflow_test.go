@@ -44,7 +44,8 @@ func serveWithLockHeld(w *world.World, k task.EntityID[int]) *world.Process {
 		_, _ = task.Lock(ctx, k)
 		_, _ = Dawdle.Call(ctx, k, 0).Await()
 		_, _ = world.WaitOnce(ctx, 0)
-		return world.Add.Call(ctx, k, 0).Await() // This must pass all that waits.
+		// The holder's call must overtake all the operations that wait for the lock.
+		return world.Add.Call(ctx, k, 0).Await()
 	})
 	w.UseLongLeases()
 	p := w.Serve()

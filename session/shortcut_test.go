@@ -60,7 +60,7 @@ func TestALocalRunIsNeverReadAndSendsNoActivity(t *testing.T) {
 	})
 }
 
-func TestALentActivitySurvivesAKillAtAnyMoment(t *testing.T) {
+func TestAnUnsentActivitySurvivesAKillAtAnyMoment(t *testing.T) {
 	// The kill comes while the first activity is unsent, while the second is, and once the second is stored.
 	for _, after := range []time.Duration{200 * time.Millisecond, 700 * time.Millisecond, 1100 * time.Millisecond} {
 		t.Run(fmt.Sprint(after), func(t *testing.T) {
@@ -101,7 +101,7 @@ func TestALongActivityIsStoredWithinASecondAndRunsOnce(t *testing.T) {
 }
 
 func TestAnActivityThatHasBegunReportsItsOutcomeAfterACancelAndAKill(t *testing.T) {
-	for name, others := range map[string]int{"alone": 0, "among too many to lend": 20} {
+	for name, others := range map[string]int{"alone": 0, "among too many to keep unsent": 20} {
 		t.Run(name, func(t *testing.T) {
 			world.OnEach(t, func(w *world.World) {
 				world.Double.Register(w.Registry, func(_ context.Context, n int) (int, error) {
@@ -122,7 +122,7 @@ func TestAnActivityThatHasBegunReportsItsOutcomeAfterACancelAndAKill(t *testing.
 	}
 }
 
-func TestALoanDoesNotKeepAFinishedActivityInItsQueue(t *testing.T) {
+func TestAnUnsentActivityDoesNotKeepAFinishedActivityInItsQueue(t *testing.T) {
 	onStepwise(t, func(w *world.World) {
 		runs := w.RegisterSlowDouble(1500 * time.Millisecond)
 		world.Main.Register(w.Registry, doubleThrice)
@@ -136,7 +136,7 @@ func TestALoanDoesNotKeepAFinishedActivityInItsQueue(t *testing.T) {
 }
 
 // Another worker may have deleted the message that this one holds, and be relying on the copy.
-func TestNotEvenADuplicateIsDeletedWhileAnActivityIsLent(t *testing.T) {
+func TestNotEvenADuplicateIsDeletedWhileAnActivityIsUnsent(t *testing.T) {
 	onStepwise(t, func(w *world.World) {
 		w.RegisterSlowDouble(10 * time.Second)
 		world.Main.Register(w.Registry, world.DoubleOnce)
@@ -144,7 +144,11 @@ func TestNotEvenADuplicateIsDeletedWhileAnActivityIsLent(t *testing.T) {
 		world.Start(p, world.Main, "a", 1)
 		var deletions atomic.Int64
 		p.Intercept(func(c faulty.Call, do func() error) error {
-			if c.Op == "Queues.Delete" && deletions.Add(1) == 1 && watcher.HubInfo().WorkItems != 1 {
+			if c.Op != "Queues.Delete" {
+				return do()
+			}
+			deletion := deletions.Add(1)
+			if deletion == 1 && watcher.HubInfo().WorkItems != 1 {
 				w.Error("a message was deleted while the activity was in no queue")
 			}
 			return do()

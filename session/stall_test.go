@@ -132,7 +132,8 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 		w.ErrorIs(world.Failure(w, taskhub.Find(p.Hub, world.Child, "unknown10")), task.ErrTerminated)
 		w.OK(p.Purge(w.Ctx(), "unknown10", nil))
 		w.Until("it is withdrawn", func() bool { return p.HubInfo().WorkItems == 10 })
-		time.Sleep(time.Minute) // the worker has settled into a beat, which must not keep them from the next
+		// The worker now retries at a steady pace, which must not keep the work from the next worker.
+		time.Sleep(time.Minute)
 
 		w.Registry = task.NewRegistry()
 		register()

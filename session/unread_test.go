@@ -54,7 +54,8 @@ func TestEventThatLosesARaceWithTheEndIsKept(t *testing.T) {
 		world.Start(p, world.Main, "a", 0)
 		w.OK(taskhub.Raise(w.Ctx(), p.Hub, "a", world.Number, 5, &taskhub.RaiseOptions{Key: "k"}))
 		w.OK(taskhub.Raise(w.Ctx(), p.Hub, "a", world.Number, 5, &taskhub.RaiseOptions{Key: "k"}))
-		w.OK(p.Terminate(w.Ctx(), "a", "", nil)) // With no worker, the client ends it before the event is taken in.
+		// With no worker, the client ends the instance before the event is taken in.
+		w.OK(p.Terminate(w.Ctx(), "a", "", nil))
 		finished := p.StatusOf("a").FinishedAt
 		p.Work().UntilQuiet()
 		in := p.StatusOf("a")

@@ -50,7 +50,11 @@ func useShortPages(w *world.World) {
 func failEvery(p *world.Process, n int64, op string) *world.Process {
 	var calls atomic.Int64
 	return p.Intercept(func(c faulty.Call, do func() error) error {
-		if c.Op == op && calls.Add(1)%n == 0 {
+		if c.Op != op {
+			return do()
+		}
+		call := calls.Add(1)
+		if call%n == 0 {
 			return world.ErrInjected
 		}
 		return do()
@@ -109,7 +113,8 @@ func TestExportGoesOnFromWhereItStopped(t *testing.T) {
 				return nil
 			})
 			if w.IsAzure() {
-				got = slices.Compact(slices.Sorted(slices.Values(got))) // its pages may end anywhere
+				// Azure's pages may end anywhere, so an instance can come twice.
+				got = slices.Compact(slices.Sorted(slices.Values(got)))
 			}
 			world.Same(w, "exported", slices.Sorted(slices.Values(got)), want)
 			world.Same(w, "interrupted", stops > 0, true)
@@ -210,7 +215,7 @@ func TestSlowReadersHarmNobody(t *testing.T) {
 			}
 			return do()
 		})
-		// These are more than the pool has turns, and the file has connections.
+		// The readers outnumber both the turns of the pool and the connections of the file.
 		const readers = 40
 		ctx, hangUp := context.WithCancel(w.Ctx())
 		ended := make(chan error, readers)
@@ -246,7 +251,8 @@ func TestPurgeByFilterSparesAnInstanceThatWasRewoundSinceItsPage(t *testing.T) {
 	world.OnEachQuick(t, func(w *world.World) {
 		runs := new(world.Tally)
 		world.Double.Register(w.Registry, func(context.Context, int) (int, error) {
-			if runs.Add("double") == 1 {
+			nth := runs.Add("double")
+			if nth == 1 {
 				return 0, world.Negative
 			}
 			return 1, nil

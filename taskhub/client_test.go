@@ -305,7 +305,7 @@ func TestNoStepFollowsATerminateOnSQLite(t *testing.T) {
 	})
 }
 
-// Each run has a clock of its own, and the second's is behind the first's.
+// Each of the two worlds has a clock of its own, so the second begins at an earlier time than the first has reached.
 func TestStartedInstanceIgnoresItsStartTime(t *testing.T) {
 	file := world.NewFile(t)
 	b := world.BackEnd{NewStore: func(*testing.T) (taskhub.Storage, tracking.Store) { return file, nil }}

@@ -13,7 +13,7 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// It is not parallel, since it changes the program's logger.
+// This test is not parallel, since it changes the program's logger.
 func TestWithoutALoggerWarningsGoToSlog(t *testing.T) {
 	before, output, flags := slog.Default(), log.Writer(), log.Flags()
 	defer func() {

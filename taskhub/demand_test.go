@@ -73,7 +73,8 @@ func TestActivitiesAskForWorkersAndKeepThem(t *testing.T) {
 		time.Sleep(time.Second)
 		w.Mentions(scaleAdvice(p), "1 add: an activity has waited")
 		world.Same(w, "wanted", wantedWorkers(p, taskhub.DemandOptions{ActivitiesPerWorker: 2}), 3)
-		if !w.IsAzure() { // which does not show whose the running ones are
+		if !w.IsAzure() {
+			// Azure does not show which activities the running work items are for.
 			world.Same(w, "wanted for other activities",
 				wantedWorkers(p, taskhub.DemandOptions{Activities: []string{"Echo"}, ActivitiesOnly: true}),
 				0)

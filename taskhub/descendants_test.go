@@ -123,7 +123,7 @@ func TestRecursivePurgeReachesUnderChildrenThatAreGone(t *testing.T) {
 	})
 }
 
-// scattered has live descendants of every kind that its history does not show as open.
+// scattered returns a family with every kind of live descendant that the root's history does not show as open.
 func scattered() kin {
 	return kin{
 		ID: "root",

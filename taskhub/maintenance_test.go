@@ -87,8 +87,14 @@ type slowRepairs struct{ begun, running, overlaps atomic.Int64 }
 
 func (s *slowRepairs) on(p *world.Process, d time.Duration) *world.Process {
 	return p.Intercept(func(c faulty.Call, do func() error) error {
-		if c.Op == "Rows" && s.begun.Add(1)%2 == 1 { // a run lists twice
-			if s.running.Add(1) > 1 {
+		if c.Op != "Rows" {
+			return do()
+		}
+		// A repair job lists the instances twice, so every other listing begins a job.
+		listing := s.begun.Add(1)
+		if listing%2 == 1 {
+			running := s.running.Add(1)
+			if running > 1 {
 				s.overlaps.Add(1)
 			}
 			for began := time.Now(); time.Since(began) < d && !p.Dead.Load() && p.World.Context().Err() == nil; {
@@ -173,7 +179,7 @@ func TestOrphansAreCollectedAndNothingElse(t *testing.T) {
 		w.OK(p.Purge(w.Ctx(), "purged", nil)) // a child leaves a tombstone
 		time.Sleep(time.Second)
 
-		// What a crash leaves: blobs like the real ones, of an ID that is gone and of an earlier user of one.
+		// These blobs are what a crash leaves. They belong to an ID that is gone, and to an earlier user of a live ID.
 		hub, needed, orphans := w.RawHub(), w.BlobNames(), 0
 		put := func(name string) { w.OK(hub.Blobs.Put(w.Ctx(), storage.Blob{Name: name, Data: []byte("x")})) }
 		for _, name := range needed {

@@ -46,7 +46,7 @@ func benchFileAt(b *testing.B, path string) *taskhub.Hub {
 	return hub
 }
 
-// inFlight calls run so many times, so many at once, and returns how long that took.
+// inFlight calls run the given number of times, with atOnce calls at a time, and returns how long that took.
 func inFlight(atOnce, times int, run func()) time.Duration {
 	began := time.Now()
 	var started atomic.Int64

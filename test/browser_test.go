@@ -36,15 +36,20 @@ const (
 	Approved = task.Event[bool]("Approved")
 )
 
-// registerShop has a step of each kind that a timeline draws. Its times only make that worth a look.
+// registerShop registers code with a step of each kind that a timeline draws. The durations of the steps only make the
+// picture worth a look.
 func registerShop(reg *task.Registry) {
 	runs := new(world.Tally)
 	step := func(name string, ms, failures int) func(*task.Context, basket) *task.Future[string] {
 		a := task.Activity[basket, string](name)
 		a.Register(reg, func(ctx context.Context, _ basket) (string, error) {
-			err := world.Sleep(ctx, time.Duration(ms)*time.Millisecond)
-			if err != nil || runs.Add(task.Info(ctx).Key) <= failures {
-				return "", errors.New("the payment service answered 503")
+			unavailable := errors.New("the payment service answered 503")
+			if err := world.Sleep(ctx, time.Duration(ms)*time.Millisecond); err != nil {
+				return "", unavailable
+			}
+			attempt := runs.Add(task.Info(ctx).Key)
+			if attempt <= failures {
+				return "", unavailable
 			}
 			return "ok", nil
 		})
@@ -72,7 +77,8 @@ func registerShop(reg *task.Registry) {
 	// Repay panics the first time, with its input.
 	repay := task.Activity[string, string]("Repay")
 	repay.Register(reg, func(ctx context.Context, text string) (string, error) {
-		if runs.Add(task.Info(ctx).Key) == 1 {
+		nth := runs.Add(task.Info(ctx).Key)
+		if nth == 1 {
 			panic(text)
 		}
 		return "repaid", nil

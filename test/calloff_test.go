@@ -21,7 +21,7 @@ const (
 	Occupier = task.Orchestration[int, int]("Occupier")
 )
 
-// occupySlot fills the only slot of a worker, and returns what frees it.
+// occupySlot starts a worker and fills its only slot for activities. The function that it returns frees the slot.
 func occupySlot(w *world.World) (p *world.Process, free func()) {
 	w.WorkerOptions.MaxActivities = 1
 	begun, release := make(chan struct{}), make(chan struct{})
@@ -120,7 +120,8 @@ func TestQueuedActivitiesNeverBeginOnceTheyAreCalledOff(t *testing.T) {
 				} else {
 					world.Raise(client, "a", world.Number, 0)
 				}
-				if w.IsAzure() { // It cannot search its queue, so each is refused when a worker has room for it.
+				if w.IsAzure() {
+					// Azure cannot search its queue, so each activity is refused only when a worker has room for it.
 					time.Sleep(3 * time.Second)
 				} else {
 					p.UntilStatus("a", c.ends)
@@ -206,7 +207,8 @@ func TestCancelDoesNotWaitForAnActivityThatHasNoWorker(t *testing.T) {
 		p := w.Serve()
 		run := world.Start(p, world.Main, "a", 1)
 		w.Mentions(p.UntilStalled("a"), "not registered")
-		time.Sleep(time.Minute) // Its back-off has grown.
+		// The back-off of the stalled activity grows meanwhile.
+		time.Sleep(time.Minute)
 		began := time.Now()
 		w.OK(p.Cancel(w.Ctx(), "a", "", nil))
 		w.ErrorIs(world.Failure(w, run), task.ErrCanceled)
@@ -232,7 +234,8 @@ func TestCanceledCallThatHasBegunReportsItsRealOutcome(t *testing.T) {
 		p := w.Serve()
 		run := world.Start(p, world.Main, "a", 4)
 		time.Sleep(2500 * time.Millisecond)
-		p.Kill() // The next worker cannot tell how far it had got.
+		// The next worker cannot tell how far the activity had got.
+		p.Kill()
 		w.Serve()
 		world.Same(w, "result", world.Result(w, taskhub.Find(w.Client().Hub, world.Main, run.ID())), 8)
 		world.Same(w, "runs", runs.All(), map[string]int{"4": 2})

@@ -25,20 +25,20 @@ func defaultKills() int {
 	return 8
 }
 
-// blow is a kill, or a freeze that lasts until end.
-type blow struct {
+// disruption is a kill of a process, or a freeze that lasts until end.
+type disruption struct {
 	pid        int
 	begin, end time.Time
 }
 
-func (b blow) within(from, to time.Time) bool { return !b.end.Before(from) && !b.begin.After(to) }
+func (b disruption) within(from, to time.Time) bool { return !b.end.Before(from) && !b.begin.After(to) }
 
 func TestChaos(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s *site) {
 		s.Patience += time.Duration(*kills) * time.Second
 		spawn := func() *child { return s.spawn("worker", "--lease", "1s", "--lock", "4s", "--max-activities", "16") }
 		workers := []*child{spawn(), spawn(), spawn()}
-		var killed, frozen []blow
+		var killed, frozen []disruption
 		var thaw func()
 		acknowledged := 0
 		pause := 10 * time.Millisecond
@@ -78,12 +78,12 @@ func TestChaos(t *testing.T) {
 				// others.
 				s.signal(w, syscall.SIGSTOP)
 				thaw = func() { s.signal(w, syscall.SIGCONT) }
-				frozen = append(frozen, blow{w.Process.Pid, now, now.Add(5 * time.Second)})
+				frozen = append(frozen, disruption{w.Process.Pid, now, now.Add(5 * time.Second)})
 			default:
 				s.signal(w, syscall.SIGKILL)
 				s.exitCode(w)
 				workers[i] = spawn()
-				killed = append(killed, blow{w.Process.Pid, now, time.Now()})
+				killed = append(killed, disruption{w.Process.Pid, now, time.Now()})
 			}
 		}
 		close(stop)
@@ -92,7 +92,8 @@ func TestChaos(t *testing.T) {
 		convicted := 0
 		s.Until("all is done", func() bool {
 			for _, d := range s.hub.AllDeadLetters() {
-				s.Mentions(d.Reason, " died") // so many deaths in a row can make the innocent look guilty
+				// After many kills in a row, sound work can be taken for their cause.
+				s.Mentions(d.Reason, " died")
 				s.OK(s.hub.RetryDeadLetter(s.Ctx(), d.ID, nil))
 				convicted++
 			}
@@ -110,8 +111,8 @@ func TestChaos(t *testing.T) {
 	})
 }
 
-// checkRepeats fails unless each repeat of a call was in flight at a blow. It returns how many there were.
-func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen []blow) (repeats int) {
+// checkRepeats fails unless each repeat of a call was in flight during a disruption. It returns the number of repeats.
+func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen []disruption) (repeats int) {
 	s.Helper()
 	in := s.hub.StatusOf(id)
 	world.Same(s, "output of "+id, in.Output.Text(), "3")
@@ -138,8 +139,8 @@ func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen
 			recorded = last // the turn's clock is from before its commit, which a freeze may have held up
 		}
 		// Without transactions any worker may have held the instance, or have had the work item yet to delete.
-		// Each blow can cost a delivery and a copy from the outbox.
-		excuses := 2 * len(slices.DeleteFunc(slices.Concat(killed, frozen), func(b blow) bool {
+		// Each disruption can cost a delivery and a copy from the outbox.
+		excuses := 2 * len(slices.DeleteFunc(slices.Concat(killed, frozen), func(b disruption) bool {
 			return !b.within(asked, recorded.Add(4*time.Second))
 		}))
 		unexplained := slices.DeleteFunc(slices.Clone(all), func(run booking) bool {
@@ -147,12 +148,14 @@ func (s *site) checkRepeats(id string, runs map[string][]booking, killed, frozen
 				excuses--
 				return excuses >= 0
 			}
-			return slices.ContainsFunc(frozen, func(b blow) bool { return b.within(asked, recorded) }) ||
-				slices.ContainsFunc(killed, func(b blow) bool { return b.pid == run.pid && b.within(run.at, recorded) })
+			return slices.ContainsFunc(frozen, func(b disruption) bool { return b.within(asked, recorded) }) ||
+				slices.ContainsFunc(killed, func(b disruption) bool {
+					return b.pid == run.pid && b.within(run.at, recorded)
+				})
 		})
 		repeats += len(all) - 1
 		if len(unexplained) > 1 {
-			s.Errorf("step %d of %s has run as %v, and no blow explains %v", e.Step, id, all, unexplained)
+			s.Errorf("step %d of %s has run as %v, and no disruption explains %v", e.Step, id, all, unexplained)
 		}
 	}
 	world.Same(s, "results recorded for "+id, answered, []int{0, 1, 2})

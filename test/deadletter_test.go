@@ -76,7 +76,8 @@ func TestActivityThatKillsWorkersIsSetAsideAlone(t *testing.T) {
 				if n == 2 && !fixed {
 					die()
 				}
-				return 2 * n, world.Sleep(ctx, 10*time.Second) // the innocent are running at every death
+				// The other activities are running whenever the worker dies.
+				return 2 * n, world.Sleep(ctx, 10*time.Second)
 			})
 		}
 		for i := range 5 {
@@ -91,7 +92,8 @@ func TestActivityThatKillsWorkersIsSetAsideAlone(t *testing.T) {
 		world.Same(w, "the dead letter", dead[0].InstanceID+" "+dead[0].Name, "2 Double")
 		most := 7
 		if w.IsAzure() {
-			most++ // it does not count the delivery of a message that is written locked
+			// Azure does not count the delivery of a message that is written locked.
+			most++
 		}
 		if w.BackEnd.Stepwise {
 			most *= 2 // the first death may leave the activity to be sent again

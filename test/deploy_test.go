@@ -71,7 +71,7 @@ func (c container) flag(name string) string {
 	return ""
 }
 
-// manifests returns them by kind and name.
+// manifests returns the manifests in deploy/kubernetes, by kind and name.
 func (s *site) manifests() map[string]manifest {
 	all := map[string]manifest{}
 	paths, err := filepath.Glob("../deploy/kubernetes/*.yaml")
@@ -175,7 +175,7 @@ func (s *site) scaled(all map[string]manifest, name string, scaler pb.ExternalSc
 	return d
 }
 
-// reconcile leaves zero only on a push, and otherwise goes by the metric.
+// reconcile scales up from zero replicas only when the scaler pushes, and otherwise follows the metric.
 func (d *scaled) reconcile() (replicas int) {
 	if len(d.pods) == 0 && !d.pushed.Load() {
 		return 0
@@ -231,7 +231,7 @@ func TestManifestsScaleFromZeroAndBack(t *testing.T) {
 		s.Mentions(s.get(scaler, "/metrics?code=secret"), `taskhub_queue_backlog{hub="orders",queue="control-03"} 0`)
 		world.Same(t, "replicas with nothing due", orders.reconcile()+shipments.reconcile(), 0)
 
-		// They come due together, and so it is a timer that wakes the hub.
+		// The instances come due together, so a timer is what wakes the hub.
 		world.Same(t, "exit status",
 			s.exitCode(s.spawn("start", "ProcessOrder", "--batch", "burst.jsonl", "--id-field", "id", "--at", "1s")),
 			0)

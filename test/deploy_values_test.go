@@ -56,7 +56,7 @@ func deployOrders[T any](w *world.World) {
 func oldCodeStallsOn[T comparable](w *world.World, order T) {
 	const Caller = task.Orchestration[int, string]("Caller")
 	stored := task.Entity[T]("Order").Key("k")
-	// These stand for what newer workers have done.
+	// These instances stand for what newer workers have done.
 	newer := func() {
 		task.Activity[int, T]("Fetch").Register(w.Registry, func(context.Context, int) (T, error) { return order, nil })
 		put := task.Operation[T, T, int]("Put")

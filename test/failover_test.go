@@ -129,7 +129,7 @@ func TestEventInTheHandsOfTwoWorkersCountsOnce(t *testing.T) {
 		world.Raise(client, "a", world.Number, 1)
 		time.Sleep(time.Second)
 		b := w.Serve()
-		// The lease is not what makes it safe: take it away without telling the holder.
+		// Safety must not rest on the lease, so the test takes the lease away without telling its holder.
 		leases := w.RawHub().Leases
 		w.Until("the second worker has consumed it", func() bool {
 			if all, err := leases.List(w.Ctx()); err == nil && all[0].Owner == a.Worker.ID() {
@@ -199,14 +199,17 @@ func TestStopDrains(t *testing.T) {
 
 func TestStopKeepsItsDeadlineAndIsNoFailure(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
-		const stops = 10 // more than it takes to make a dead letter of a crash
+		// So many crashes would make a dead letter.
+		const stops = 10
 		var runs world.Tally
 		world.Double.Register(w.Registry, func(ctx context.Context, n int) (int, error) {
-			if runs.Add(fmt.Sprint(n)) > stops {
+			nth := runs.Add(fmt.Sprint(n))
+			if nth > stops {
 				return 2 * n, nil
 			}
 			if n == 0 {
-				ctx = w.Context() // it ignores the worker's
+				// This activity ignores the context that the worker gives it.
+				ctx = w.Context()
 			}
 			<-ctx.Done()
 			return 0, ctx.Err()
@@ -256,7 +259,8 @@ func TestStopKeepsResultsThatWereOnlyInMemory(t *testing.T) {
 		run := world.Start(p, world.Main, "a", 3)
 		time.Sleep(500 * time.Millisecond)
 		p.Intercept(func(c faulty.Call, do func() error) error {
-			if c.Op == "Load" { // the turn that would record them outlasts the worker
+			if c.Op == "Load" {
+				// The turn that would record the results outlasts the worker.
 				_ = world.Sleep(w.Context(), time.Hour)
 				return world.ErrInjected
 			}
@@ -308,10 +312,11 @@ func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 		})
 		minutes := world.Scale(10)
 		if w.IsAzure() {
-			minutes = 1 // its own budget is tested in its package
+			// Package azure tests Azure's own budget.
+			minutes = 1
 		}
 		time.Sleep(time.Duration(minutes) * time.Minute)
-		// The budget in the docs, per second.
+		// These are the budgets that the docs give, per second.
 		budget := map[string]int{
 			"Queues.Receive":    20,
 			"Leases.List":       1,

@@ -24,7 +24,7 @@ import (
 // fault is one way for a storage call to go wrong.
 type fault struct {
 	name string
-	// lands says that the call takes effect all the same, and fatal that the process dies with it.
+	// lands says that the call takes effect all the same, and fatal that the process dies at the call.
 	lands, fatal bool
 }
 
@@ -74,7 +74,8 @@ func (f fault) arm(p *world.Process, n int64, calls *atomic.Int64) *world.Proces
 		if background || (f.lands && !write) {
 			return do()
 		}
-		if call := calls.Add(1); call != n {
+		call := calls.Add(1)
+		if call != n {
 			return do()
 		}
 		p.World.Cleanup(func() {
@@ -178,7 +179,7 @@ func TestFaultAtEachCallOfAStart(t *testing.T) {
 				options := &taskhub.StartOptions{ID: "a", IfExists: taskhub.Replace}
 				_, startErr := taskhub.Start(w.Ctx(), arm(w.Client()).Hub, world.Main, 2, options)
 
-				// It runs or it does not exist, and either way the ID stays usable.
+				// The instance either runs or does not exist, and either way its ID stays usable.
 				p.Work().UntilQuiet()
 				if in, err := p.Status(w.Ctx(), "a", nil); err == nil && in.Input.Text() == "2" {
 					world.Same(w, "listing",
@@ -245,7 +246,8 @@ func TestFaultAtEachCallOfALockedTransferAndItsRewind(t *testing.T) {
 			status := client.StatusOf("a").Status
 			if status == history.Failed {
 				o.SetDown("")
-				_ = p.Rewind(w.Ctx(), "a", "", nil) // if it has not taken effect, the next look shows that
+				// If the rewind has not taken effect, the next look shows that.
+				_ = p.Rewind(w.Ctx(), "a", "", nil)
 			}
 			return status == history.Completed && client.Queued() == 0
 		})
@@ -268,7 +270,11 @@ func TestSlowStartNeverMovesStatusBack(t *testing.T) {
 					p := w.Serve()
 					var writes atomic.Int64
 					slow := w.Client().Intercept(func(c faulty.Call, do func() error) error {
-						if c.Write && writes.Add(1) == write+1 {
+						if !c.Write {
+							return do()
+						}
+						nth := writes.Add(1)
+						if nth == write+1 {
 							time.Sleep(2 * time.Second)
 						}
 						return do()
@@ -366,7 +372,11 @@ func TestFailedCommitRepeatsNoActivity(t *testing.T) {
 		world.Main.Register(w.Registry, world.FanOut)
 		var refused atomic.Int64
 		p := w.Client().Intercept(func(c faulty.Call, do func() error) error {
-			if c.Change != nil && c.Change.Keep() > 0 && refused.Add(1) <= 3 {
+			if c.Change == nil || c.Change.Keep() <= 0 {
+				return do()
+			}
+			nth := refused.Add(1)
+			if nth <= 3 {
 				return world.ErrInjected
 			}
 			return do()

@@ -58,7 +58,8 @@ func TestPurgedPayloadsLeaveTheDisk(t *testing.T) {
 		time.Sleep(1500 * time.Millisecond)
 		world.Same(w, "copies after the next purge", copiesOnDisk(w, path, "second-secret"), 0)
 
-		other := w.Client() // It keeps the log from being deleted.
+		// A second open hub keeps SQLite from deleting its log.
+		other := w.Client()
 		w.OK(p.Purge(w.Ctx(), "third", nil))
 		w.OK(p.Close())
 		world.Same(w, "copies after closing", copiesOnDisk(w, path, "third-secret"), 0)
@@ -123,7 +124,8 @@ func TestNothingIsAcknowledgedOnceTheFileHasGone(t *testing.T) {
 				w.ErrorIs(p.Worker.Wait(), taskhub.ErrNoHub, "hub.db")
 				w.OK(p.Close())
 
-				// What was acknowledged is in the file if that is still there, and a restored file is as it was.
+				// If the file still exists, it holds all that was acknowledged. A restored file holds what it held
+				// before.
 				want := map[string]int{"log deleted": 2, "replaced": 1}[name]
 				if want > 0 {
 					world.Same(w, "instances", len(w.Client().Statuses(tracking.Query{})), want)

@@ -38,7 +38,8 @@ func (s *site) load() (finish func()) {
 			}
 			options := &taskhub.StartOptions{ID: fmt.Sprint(n)}
 			if _, err := taskhub.Start(s.Context(), s.hub.Hub, world.Main, 200, options); err != nil {
-				return // the count of calls below shows it
+				// The count of calls below shows that a start has failed.
+				return
 			}
 		}
 	}()
@@ -84,7 +85,7 @@ func (s *site) holds(want map[string]int) {
 	})
 }
 
-// freeze stops a process outside any transaction on a file. It returns what has it go on.
+// freeze stops a process outside any transaction on a file. The function that it returns lets the process go on.
 func (s *site) freeze(c *child) (thaw func()) {
 	s.Helper()
 	if !s.IsAzure() {
@@ -103,7 +104,8 @@ func TestWorkersJoinStopFreezeAndDieUnderLoad(t *testing.T) {
 	for _, m := range managers {
 		t.Run(string(m), func(t *testing.T) {
 			if world.RaceDetector && m != taskhub.TableManager {
-				return // the detector has these managers in the tests on the fake clock
+				// The race detector covers the other managers in the tests on the fake clock.
+				return
 			}
 			onSites(t, world.Soak || m == taskhub.TableManager, func(t *testing.T, s *site) {
 				lease := "2s"

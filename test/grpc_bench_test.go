@@ -19,7 +19,7 @@ import (
 )
 
 // BenchmarkThroughGRPC runs three steps with the client and the worker both on
-// gRPC, in turn with the same embedded, and reports the one beside the other.
+// gRPC. It alternates that with the same steps on an embedded worker, and reports both.
 func BenchmarkThroughGRPC(b *testing.B) {
 	hub := benchHub(b)
 	embedded, remote := func() { benchRun(b, hub, benchChain, 3) }, benchOverGRPC(b)

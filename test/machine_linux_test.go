@@ -167,7 +167,8 @@ func TestClientIsToldThatAnotherProcessHoldsTheFile(t *testing.T) {
 	s.OK(db.Exec("BEGIN IMMEDIATE"))
 	patient := s.spawn("start", "Main", "0", "--id", "patient")
 	s.Until("a command says why it waits", func() bool { return strings.Contains(patient.logged(), "write lock") })
-	hub, err := taskhub.Open(s.Ctx(), s.Store, nil) // the harness's own would not give up on a write
+	// The harness's own client would not give up on a write.
+	hub, err := taskhub.Open(s.Ctx(), s.Store, nil)
 	s.OK(err)
 	defer hub.Close()
 	_, err = taskhub.Start(s.Within(time.Second), hub, world.Main, 0, nil)

@@ -18,7 +18,7 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// These take much memory, for the benchmarks that measure a worker process.
+// These orchestrations take much memory, for the benchmarks that measure a worker process.
 const (
 	// LargeResult returns 10 MiB after so many milliseconds.
 	LargeResult = task.Activity[int, string]("LargeResult")
@@ -122,7 +122,8 @@ func TestFinishedInstanceLeavesTheCache(t *testing.T) {
 		w.RegisterBasics()
 		world.Main.Register(w.Registry, world.FanOut)
 		p := w.Serve()
-		world.Result(w, world.Start(p, world.Main, "a", 600)) // its history is long enough to stay cached for a while
+		// The history is long enough to stay cached for a while.
+		world.Result(w, world.Start(p, world.Main, "a", 600))
 		in := p.StatusOf("a")
 		var loads atomic.Int32
 		p.Intercept(func(c faulty.Call, do func() error) error {
@@ -179,7 +180,8 @@ func TestLargeResultsAreStoredInTurnAndHoldBackNewActivities(t *testing.T) {
 			return slowResult{Text: text}, world.Sleep(ctx, 500*time.Millisecond)
 		})
 		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
-			result, err := Large.Call(ctx, 0, task.Timeout(time.Second)).Await() // waiting for its turn is no timeout
+			// The time that a result waits for its turn does not count towards a timeout.
+			result, err := Large.Call(ctx, 0, task.Timeout(time.Second)).Await()
 			return len(result.Text), err
 		})
 		world.Child.Register(w.Registry, world.DoubleOnce)
@@ -204,7 +206,8 @@ func TestActivitiesWithLargeResultsRunOnlyAsManyAsFit(t *testing.T) {
 		large := history.TextPayload(strings.Repeat("1", 8<<20))
 		var begun atomic.Int32
 		Large.Register(w.Registry, func(ctx context.Context, _ int) (history.Payload, error) {
-			if begun.Add(1) == 1 {
+			nth := begun.Add(1)
+			if nth == 1 {
 				return large, nil
 			}
 			return history.Payload{}, world.Sleep(ctx, 10*time.Second)

@@ -166,7 +166,8 @@ func benchExport(b *testing.B, path string) {
 	for lines := bufio.NewScanner(out); lines.Scan(); {
 		rows++
 		if rows%50_000 == 49_000 {
-			if mib, err := mebibytes(cmd.Process.Pid, "VmHWM"); err == nil { // it may have ended
+			// The process may have ended already.
+			if mib, err := mebibytes(cmd.Process.Pid, "VmHWM"); err == nil {
 				peak = mib
 			}
 		}

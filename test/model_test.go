@@ -287,9 +287,10 @@ func TestLongTimersFireOnceAndNeverEarly(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		w.Options.Partitions, w.Options.MaxPollInterval, w.Patience = 1, 2*day, 800*day
 		w.WorkerOptions.LeaseDuration, w.WorkerOptions.LockDuration = 20*day, 7*day
-		if w.IsAzure() { // whose app lease would take two years of renewals
-			seats := storagetest.Open(w.T, memory.New(), "seats").TimedLeases
-			w.Wrap = world.Altered(func(hub *storage.Hub) { hub.TimedLeases, hub.Traits.MaxTimedLease = seats, 0 })
+		if w.IsAzure() {
+			// Azure's app lease would need two years of renewals, so the test keeps that lease in memory.
+			leases := storagetest.Open(w.T, memory.New(), "leases").TimedLeases
+			w.Wrap = world.Altered(func(hub *storage.Hub) { hub.TimedLeases, hub.Traits.MaxTimedLease = leases, 0 })
 		}
 		world.Main.Register(w.Registry, func(ctx *task.Context, days int) (int, error) {
 			due := ctx.Now().Add(time.Duration(days) * day)

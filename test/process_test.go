@@ -98,7 +98,7 @@ type site struct {
 	*world.World
 	dir string
 	hub *world.Process
-	// These apply to the processes started from now on.
+	// These fields apply to the processes that are started from now on.
 	env   []string
 	stdin io.Reader
 }
@@ -117,7 +117,7 @@ func newSite(t *testing.T) *site {
 // onEachSite runs a test on a file, and on Azure with leases and polls as short as the file's.
 func onEachSite(t *testing.T, test func(*testing.T, *site)) { onSites(t, true, test) }
 
-// onEachQuickSite leaves Azure to a soak.
+// onEachQuickSite is like onEachSite, but uses Azure only in a soak.
 func onEachQuickSite(t *testing.T, test func(*testing.T, *site)) { onSites(t, world.Soak, test) }
 
 func onSites(t *testing.T, azure bool, test func(*testing.T, *site)) {
@@ -175,7 +175,8 @@ func (s *site) run(program string, args ...string) *child {
 	s.OK(c.Start())
 	go func() {
 		defer close(c.done)
-		_ = c.Wait() // the tests look at its state
+		// The tests look at ProcessState.
+		_ = c.Wait()
 	}()
 	s.Cleanup(func() {
 		<-c.done
@@ -230,7 +231,7 @@ func (s *site) bookings() map[string][]booking {
 	return runs
 }
 
-// ledger counts them.
+// ledger returns the number of runs of each call.
 func (s *site) ledger() map[string]int {
 	counts := map[string]int{}
 	for key, runs := range s.bookings() {
@@ -318,7 +319,8 @@ func TestProcessesShareAHubAndTakeOver(t *testing.T) {
 			again += after[key] - before[key]
 		}
 		if s.BackEnd.Stepwise {
-			most = 32 // those whose work items the worker had yet to delete
+			// An activity also runs again if the worker had yet to delete its work item.
+			most = 32
 		}
 		if again > most {
 			t.Errorf("calls that were recorded at the kill ran %d more times", again)
@@ -412,7 +414,7 @@ func TestBusyFileGivesNoErrors(t *testing.T) {
 			}
 		})
 	}
-	// The load never lets up, so these end only if the other process gets its turn at the lock.
+	// The load never lets up, so these commands end only if the other process gets its turn at the lock.
 	for i := range 3 {
 		for _, args := range [][]string{
 			{"start", "Child", "21", "--wait", "--id", fmt.Sprint("other", i)},

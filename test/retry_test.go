@@ -156,7 +156,8 @@ func TestDeadTimersLeaveTheQueue(t *testing.T) {
 		}
 		p.UntilWaits("a", "event End")
 		w.OK(p.Terminate(w.Ctx(), "terminated", "", nil))
-		if !w.IsAzure() { // It cannot find them.
+		if !w.IsAzure() {
+			// Azure cannot search its queues for the dead timers.
 			w.Until("only the losers of races are left", func() bool { return p.Queued() == 10 })
 		}
 		report, err := p.Doctor(w.Ctx(), nil)
@@ -210,7 +211,11 @@ func TestAnyTimeIsAValidTimerThatDoesNotFireEarly(t *testing.T) {
 		}
 		world.Child.Register(w.Registry, func(*task.Context, int) (int, error) { return 0, nil })
 		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
-			_, pastErr := task.All(ctx.TimerAt(time.Time{}), ctx.TimerAt(time.Unix(-1<<62, 0)), ctx.Timer(math.MinInt64))
+			_, pastErr := task.All(
+				ctx.TimerAt(time.Time{}),
+				ctx.TimerAt(time.Unix(-1<<62, 0)),
+				ctx.Timer(math.MinInt64),
+			)
 			if pastErr != nil {
 				return 0, pastErr
 			}

@@ -239,7 +239,8 @@ func TestClocksApartCostNoCorrectness(t *testing.T) {
 		client, behind := skewed(30*time.Second), skewed(0).Work()
 		world.StartMany(client, world.Main, "", n/2)
 		time.Sleep(500 * time.Millisecond)
-		ahead := skewed(30 * time.Second).Work() // it takes the live leases for dead ones
+		// A worker whose clock is ahead takes the live leases for expired ones.
+		ahead := skewed(30 * time.Second).Work()
 		for i := n / 2; i < n; i++ {
 			world.Start(behind, world.Main, fmt.Sprint(i), i)
 		}

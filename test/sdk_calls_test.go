@@ -32,7 +32,7 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// These call a server in this process, over a connection in memory, so that they can run on every back end.
+// These tests call a server in this process, over a connection in memory, so that they can run on every back end.
 
 // served is a process with a server, and a gRPC client of that server.
 type served struct {

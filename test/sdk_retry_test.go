@@ -20,7 +20,7 @@ import (
 	"github.com/taskhub-go/durable/task"
 )
 
-// These imitate the retry policy of the Python SDK, which asks for every attempt under the ID of the first.
+// These tests imitate the retry policy of the Python SDK, which asks for every attempt under the ID of the first.
 
 // connectWorker runs an SDK worker that takes one activity at a time.
 func (s *served) connectWorker(
@@ -156,7 +156,8 @@ func TestPythonRetriesAnActivityUnderOneKey(t *testing.T) {
 		var keys world.Tally
 		world.Double.Register(w.Registry, func(ctx context.Context, _ int) (int, error) {
 			info := task.Info(ctx)
-			if keys.Add(info.Key) < 6 {
+			nth := keys.Add(info.Key)
+			if nth < 6 {
 				return 0, fmt.Errorf("attempt %d failed", info.Attempt)
 			}
 			return info.Attempt, nil
@@ -207,7 +208,8 @@ func lateCopyOfAFailure(w *world.World, id int32) {
 	var runs world.Tally
 	s := withServer(w.Serve())
 	s.connectWorker(python(activityAction(id, "theirs")), func(r *pb.ActivityRequest) *pb.ActivityResponse {
-		if runs.Add(fmt.Sprint(r.GetTaskId())) == 1 {
+		nth := runs.Add(fmt.Sprint(r.GetTaskId()))
+		if nth == 1 {
 			return &pb.ActivityResponse{FailureDetails: &pb.TaskFailureDetails{ErrorMessage: "not yet"}}
 		}
 		_ = world.Sleep(w.Context(), 5*time.Second)
@@ -231,7 +233,8 @@ func TestRetryThatIsMissingFromAHistoryComesAtTheNextTurn(t *testing.T) {
 	world.OnEachQuick(t, func(w *world.World) {
 		var runs world.Tally
 		world.Double.Register(w.Registry, func(context.Context, int) (int, error) {
-			if runs.Add("") == 1 {
+			nth := runs.Add("")
+			if nth == 1 {
 				return 0, world.ErrInjected
 			}
 			return 7, nil

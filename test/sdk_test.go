@@ -21,7 +21,7 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// These run Microsoft's JavaScript SDK against real worker processes. Its programs are in js/.
+// These tests run Microsoft's JavaScript SDK against real worker processes. Their programs are in js/.
 
 const (
 	JSMain = task.Orchestration[int, int]("JSMain")
@@ -83,7 +83,8 @@ func TestJavaScriptSDKHasEveryFeature(t *testing.T) {
 		const token = "hunter2"
 		s.env = append(s.env, "TASKHUB_TOKEN="+token)
 		program, _ := os.Executable()
-		if !world.RaceDetector { // which the stock binary would lack
+		if !world.RaceDetector {
+			// The stock binary would lack the race detector.
 			program = s.stock()
 		}
 		worker := s.run(program, "worker", "--grpc", "127.0.0.1:0", "--log-level", "debug")

@@ -102,7 +102,8 @@ func flood(w *world.World) (p *world.Process, run *taskhub.Run[int], last int) {
 	}
 	batch := last
 	if w.IsAzure() {
-		batch = 1 // it keeps no order within one
+		// Azure keeps no order within a batch.
+		batch = 1
 	}
 	for some := range slices.Chunk(events, batch) {
 		_, err := raw.Queues.Send(w.Ctx(), some)
@@ -118,7 +119,8 @@ func TestInstanceThatNeedsALaterReleaseIsLeftAsItIs(t *testing.T) {
 				p, run, last := flood(w)
 				notes := replaceNotes(w, "a", laterNotes)
 				before := headOf(w, "a")
-				for range 3 { // so many workers would make suspects of the messages, if each counted as a death
+				// If each of these stops counted as a crash, the messages would become suspects.
+				for range 3 {
 					p.Work()
 					world.Same(w, "another's result", world.Result(w, world.Start(p, world.Child, "", 1)), 2)
 					p.Stop()
@@ -138,7 +140,8 @@ func TestInstanceThatNeedsALaterReleaseIsLeftAsItIs(t *testing.T) {
 					p.Stop()
 				}
 				replaceNotes(w, "a", notes)
-				world.Raise(p, "a", world.Number, last) // it must not pass those that have waited
+				// The last event must not overtake those that have waited.
+				world.Raise(p, "a", world.Number, last)
 				if upgrade {
 					p.Work()
 				}
@@ -166,7 +169,8 @@ func TestInstanceThatKeepsFailingLeavesRoomAndKeepsItsOrder(t *testing.T) {
 	})
 }
 
-// waysToDamage returns the ways in which a head can be unreadable on the world's store. It must be called first.
+// waysToDamage returns the ways in which a head can be unreadable on the world's store. A test must call it before it
+// starts a process.
 func waysToDamage(w *world.World) map[string]func(id string) {
 	ways := map[string]func(string){
 		"later": func(id string) { replaceNotes(w, id, laterNotes) },

@@ -20,7 +20,8 @@ func TestTimeLimitAppliesToEachAttempt(t *testing.T) {
 			case 1:
 				return 0, world.Sleep(ctx, time.Hour)
 			case 2:
-				time.Sleep(3 * time.Second) // deaf to its context
+				// This attempt ignores its context.
+				time.Sleep(3 * time.Second)
 				return -1, nil
 			default:
 				time.Sleep(1500 * time.Millisecond) // late, but within the grace

@@ -15,7 +15,7 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// rewindByForce rewinds it after a refusal for this reason.
+// rewindByForce checks that a rewind of the instance "a" is refused for this reason, and then forces the rewind.
 func rewindByForce(p *world.Process, reason string) {
 	p.World.Helper()
 	p.World.ErrorIs(p.Rewind(p.World.Ctx(), "a", "", nil), taskhub.ErrNotRewindable, reason, "force")
@@ -194,6 +194,7 @@ func TestRewindAfterABugInTheOrchestrationIsFixed(t *testing.T) {
 			p.MustRewind("a")
 		}
 		world.Same(w, "result", world.Result(w, run), "two")
-		o.Check(w, map[string]int{"one": 1, "two": 1}) // the first panic had called it off
+		// The first panic had called the step off.
+		o.Check(w, map[string]int{"one": 1, "two": 1})
 	})
 }

@@ -38,7 +38,7 @@ func dieAfter(p *world.Process, n int64) *world.Process {
 	return dieAt(p, func(*tracking.Change) bool { return commits.Add(1) == n })
 }
 
-// dieAt has a process die as a commit lands that is fatal.
+// dieAt has a process die just after the first commit for which fatal returns true.
 func dieAt(p *world.Process, fatal func(*tracking.Change) bool) *world.Process {
 	return p.Intercept(func(c faulty.Call, do func() error) error {
 		err := do()
@@ -61,7 +61,7 @@ func delayMessages(w *world.World, d time.Duration) {
 	}
 }
 
-// journey takes each kind of step that can be sent again, and makes 4n of n.
+// journey takes each kind of step that can be sent again, and returns 4n.
 func journey(ctx *task.Context, n int) (int, error) {
 	if n >= 0 {
 		return world.Main.ContinueAsNew(ctx, -n)
@@ -120,7 +120,7 @@ func TestDoctorRepairsTheLossOfAllMessagesAfterAnyCommit(t *testing.T) {
 	}
 }
 
-// A reply may be all that is left to finish a commit, and one that was shed lies delayed.
+// A reply may be all that is left to finish a commit, and a reply that a worker has put back is hidden for a while.
 func TestDoctorWaitsForADelayedReply(t *testing.T) {
 	world.On(t, world.Only(world.Memory), func(w *world.World) {
 		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
@@ -174,7 +174,8 @@ func TestDoctorWaitsForAResentActivity(t *testing.T) {
 			}
 			return world.ErrInjected
 		}).Work()
-		time.Sleep(time.Second) // an activity is lent only to a worker that is waiting for one
+		// An activity is handed over in memory only to a worker that is waiting for one.
+		time.Sleep(time.Second)
 		run := world.Start(client, world.Main, "a", 5)
 		w.Until("the first result is about to be recorded", frozen.Load)
 		successor.Intercept(func(c faulty.Call, do func() error) error {
@@ -223,7 +224,8 @@ func TestTimerThatIsNotDueHidesNoLoss(t *testing.T) {
 	world.On(t, world.Only(world.SQLite, world.Memory), func(w *world.World) {
 		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
 			ctx.Timer(time.Hour)
-			return world.Double.Call(ctx, n).Await() // which no worker has
+			// No worker has the activity Double.
+			return world.Double.Call(ctx, n).Await()
 		})
 		w.Options.LargePayloadBytes = 1 // even the timer lies in a blob
 		p := w.Serve()
@@ -243,7 +245,8 @@ func TestMessageThatKeepsBeingPutBackHidesNoLoss(t *testing.T) {
 	world.On(t, world.Only(world.Memory), func(w *world.World) {
 		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
 			if n == 0 {
-				return world.Double.Call(ctx, n).Await() // which no worker has
+				// No worker has the activity Double.
+				return world.Double.Call(ctx, n).Await()
 			}
 			return world.Main.Call(ctx, 0, task.ID("child")).Await()
 		})
@@ -262,7 +265,7 @@ func TestMessageThatKeepsBeingPutBackHidesNoLoss(t *testing.T) {
 	})
 }
 
-// What is left lies below a child whose ID has been used again.
+// What the purge has left is a descendant of a child whose ID has been used again.
 func TestWhatACutOffPurgeLeavesIsFoundAndRemoved(t *testing.T) {
 	for name, remove := range map[string]func(*world.Process){
 		"repair": func(p *world.Process) { checkFinds(p, true, map[string]string{"a+1+2": "repaired=true"}) },
@@ -354,7 +357,8 @@ func TestDoctorSeesToEntities(t *testing.T) {
 		dying := dieAfter(w.Client(), 1).Work()
 		w.Until("the call is recorded", dying.Dead.Load)
 		dying.Kill()
-		time.Sleep(time.Minute) // once the leases have run out, the client itself ends it
+		// Once the leases have run out, the client itself ends the instance.
+		time.Sleep(time.Minute)
 		w.OK(p.Terminate(w.Ctx(), "holder", "", nil))
 		p.CheckHealthy()
 		w.LoseMessages()

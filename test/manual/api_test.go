@@ -86,7 +86,7 @@ func describe(o types.Object) []string {
 	var lines []string
 	switch under := named.Underlying().(type) {
 	case *types.Struct:
-		// A program may compare it or use it as a key, which a new field can take away.
+		// A program may compare a struct or use it as a key, and a new field can make that impossible.
 		line := head + " struct"
 		if types.Comparable(named) {
 			line += ", comparable"
@@ -100,7 +100,7 @@ func describe(o types.Object) []string {
 			}
 		}
 	case *types.Interface:
-		// It is one line, since a new method breaks whoever implements it.
+		// An interface is one line, since a new method breaks whoever implements the interface.
 		methods := "sealed"
 		if under.Method(0).Exported() {
 			methods = strings.TrimPrefix(types.TypeString(under, short), "interface")

@@ -20,7 +20,7 @@ import (
 
 var setting = string(must(os.ReadFile("testdata/setting.go.txt")))
 
-// check type-checks the setting with more after it. What is not used, as in any excerpt, is no fault.
+// check type-checks the setting followed by more code. An unused name is no error, since any excerpt has some.
 func check(more string) (*types.Package, error) {
 	file, err := parser.ParseFile(positions, "setting.go", setting+more, parser.SkipObjectResolution)
 	if err != nil {

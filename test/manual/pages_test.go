@@ -19,7 +19,7 @@ type page struct {
 
 type block struct {
 	language, text string
-	// file is the name that the sentence before it ends on, if any.
+	// file is the file name at the end of the sentence before the block, if there is one.
 	file string
 }
 

@@ -22,7 +22,7 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
 
-// before has what a block takes for granted, by some words of it.
+// before holds the commands that a block of the docs takes for granted. Each key is a text that identifies the block.
 var before = map[string]string{
 	"go run ./cmd/taskhub demo": `cd "$ROOT"; export TASKHUB_STORE=~/taskhub.db`,
 	"clone=$PWD":                `unset TASKHUB_STORE`,
@@ -45,7 +45,7 @@ var before = map[string]string{
 
 var (
 	startsWorker = regexp.MustCompile(`^(\S+ worker\b[^&#\n]*)&?`)
-	// These would point a command at the developer's own hub, collector or repository.
+	// These variables would point a command at the developer's own hub, collector or repository.
 	leadsOutside = regexp.MustCompile(`^(TASKHUB|OTEL|GIT|XDG)_`)
 	prints       = regexp.MustCompile(`# prints: (.*)`)
 )
@@ -98,7 +98,8 @@ func TestCommandsRun(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	env := slices.DeleteFunc(os.Environ(), leadsOutside.MatchString)
-	for _, name := range []string{"GOCACHE", "GOMODCACHE", "GOENV"} { // these would move with the home
+	// These folders would otherwise move with HOME.
+	for _, name := range []string{"GOCACHE", "GOMODCACHE", "GOENV"} {
 		value := must(exec.CommandContext(t.Context(), "go", "env", name).Output())
 		env = append(env, name+"="+strings.TrimSpace(string(value)))
 	}

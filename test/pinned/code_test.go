@@ -55,7 +55,10 @@ var large = strings.Repeat("größer 🙂 ", 10_000)
 // The activity Key returns what key does for its idempotency key.
 func code(first bool, key func(ctx context.Context, key string) (string, error)) *task.Registry {
 	reg := task.NewRegistry()
-	outage := map[bool]error{true: fmt.Errorf("the bank: %w", Down)}[first]
+	var outage error
+	if first {
+		outage = fmt.Errorf("the bank: %w", Down)
+	}
 	Copy.Register(reg, func(_ context.Context, s string) (string, error) { return s, nil })
 	Bank.Register(reg, func(ctx context.Context, _ string) (string, error) {
 		return fmt.Sprint("attempt ", task.Info(ctx).Attempt), outage
@@ -63,7 +66,11 @@ func code(first bool, key func(ctx context.Context, key string) (string, error))
 	Life.Register(reg, func(context.Context, string) (string, error) { return fmt.Sprint("first is ", first), nil })
 	var tried atomic.Bool
 	Once.Register(reg, func(context.Context, string) (string, error) {
-		return "", map[bool]error{false: Down}[tried.Swap(true)]
+		triedBefore := tried.Swap(true)
+		if !triedBefore {
+			return "", Down
+		}
+		return "", nil
 	})
 	Key.Register(reg, func(ctx context.Context, _ string) (string, error) { return key(ctx, task.Info(ctx).Key) })
 	Append.Register(reg, Note, func(_ *task.EntityContext, text *string, s string) (string, error) {

@@ -1,8 +1,10 @@
 // Package pinned holds hubs that earlier releases have stored, and shows that this one carries them on.
 //
 // Each folder of testdata has one format version: a SQLite file, a dump of an Azure account, and an
-// export of histories. They are never made again, and the orchestrations in code_test.go only ever
-// gain company. A release with a new format adds a folder, with go test -run TestPin -pin FOLDER.
+// export of histories. They are never made again, and the orchestrations in code_test.go never change, though
+// new ones may be added. A release with a new format adds a folder:
+//
+//	go test -run TestPin -pin FOLDER
 //
 // The folder format1-edges has instances in states that only release 1.0.0 could reach, since its defaults were others.
 package pinned

@@ -53,7 +53,7 @@ func secondLifeOfEdges(t *testing.T, store taskhub.Storage) {
 	l.ok(err)
 	same(l, "the signals that ran in order", fmt.Sprintf(`"flood %d"`, full.State), l.status("flood").Input.Text())
 
-	// A dump of Azure hides for a week what was hidden at all.
+	// In a dump of Azure, each message that was hidden stays hidden for a week.
 	for _, pause := range []time.Duration{8 * day, 8 * time.Hour} {
 		same(l, "the retries go on", l.status("backing off").Status.Live(), true)
 		l.ok(w.Stop(l.ctx()))

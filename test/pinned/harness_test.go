@@ -15,7 +15,7 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
 
-// The files of a folder.
+// These are the files in each folder of testdata.
 const (
 	sqliteFile = "sqlite.db.gz"
 	azureFile  = "azure.jsonl"
@@ -55,7 +55,7 @@ func same[T comparable](l life, what string, got, want T) {
 	}
 }
 
-// ctx allows for the leases and locks of the worker that was killed.
+// ctx returns a context that outlasts the leases and locks of the worker that was killed.
 func (l life) ctx() context.Context {
 	ctx, cancel := context.WithTimeout(l.Context(), 5*time.Minute)
 	l.Cleanup(cancel)
@@ -76,7 +76,7 @@ func (l life) raise(id string, words ...string) {
 	}
 }
 
-// signalOnce has one effect in both lives together.
+// signalOnce sends a signal that takes effect once, even if both lives of the hub send it.
 func (l life) signalOnce() {
 	l.ok(taskhub.Signal(l.ctx(), l.hub, Append, Note.Key("once"), "o", &taskhub.SignalOptions{Key: "k"}))
 }

@@ -119,7 +119,8 @@ func firstLife(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {
 	same(l, "the worker's death", k.dead.Load(), true)
 	gone, cancel := context.WithCancel(l.ctx())
 	cancel()
-	_ = w.Stop(gone) // it cannot hand anything back
+	// The worker is cut off from its store, so it cannot release anything.
+	_ = w.Stop(gone)
 	l.ok(doomed.Close())
 	start(Echo, "pending", "p", now)
 	l.raise("large", large)

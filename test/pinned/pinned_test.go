@@ -109,7 +109,8 @@ func secondLife(t *testing.T, store taskhub.Storage) {
 			l.raise(in.ID, "1", "2")
 		}
 	}
-	l.raise("event", "1", "2") // it has had the first, under the same key
+	// The instance has already had the first event, under the same key.
+	l.raise("event", "1", "2")
 	for _, id := range []string{"large", "holder", "next holder", "loop", "varied"} {
 		l.raise(id, "2")
 	}

@@ -34,7 +34,7 @@ type auditor struct {
 	calls   map[callName]*calls
 	builds  map[string]build // by process
 
-	// These serve guarantee 13.
+	// These fields serve the audit of guarantee 13.
 	executions    map[string]*execution
 	activityCalls map[attemptName][]*sentCall
 	entityCalls   map[entry][]*sentCall
@@ -132,7 +132,7 @@ func newAuditor(s *sim) *auditor {
 	}
 }
 
-// record needs a.mu.
+// record returns the auditor's copy of an instance ID. It needs a.mu.
 func (a *auditor) record(id string) *record {
 	if a.records[id] == nil {
 		a.records[id] = &record{turn: make(chan struct{}, 1), ranks: map[stamp]int{}}
@@ -221,7 +221,7 @@ func (a *auditor) committed(who, id string, c tracking.Change, version tracking.
 	a.announce()
 }
 
-// announce needs a.mu.
+// announce wakes those who wait for a commit. It needs a.mu.
 func (a *auditor) announce() {
 	close(a.changed)
 	a.changed = make(chan struct{})
@@ -245,7 +245,8 @@ func (a *auditor) checkStatus(id string, was, is tracking.Instance) {
 	case !same && a.lives[is.Incarnation] != nil:
 		a.s.failf(id, "one live execution: an incarnation has begun again")
 	case same && neverBegan(was) && is.Status == history.Pending && was.Parent.ExecutionID != is.Parent.ExecutionID:
-		a.s.count("revived child") // Its parent has been rewound.
+		// The child's parent has been rewound.
+		a.s.count("revived child")
 		a.lives[is.Incarnation].cancelingAt = time.Time{}
 	case same && (endWasUndone || startWasUndone):
 		a.s.failf(id, "status has gone back from %s to %s", was.Status, is.Status)
@@ -312,7 +313,7 @@ func (a *auditor) checkHistory(id string, was tracking.Instance, r *record, adde
 	}
 }
 
-// follow ties an incarnation to the plan, and judges how it ends.
+// follow finds an incarnation's place in the plan, and checks how the incarnation ends.
 func (a *auditor) follow(id string, was, is tracking.Instance, seen []tracking.Seen) {
 	if is.Status == "" {
 		return
@@ -349,7 +350,7 @@ func (a *auditor) follow(id string, was, is tracking.Instance, seen []tracking.S
 	}
 }
 
-// judge says what the model has against an end, if anything.
+// judge returns how the end of an instance departs from the model, or "" if it does not.
 func (a *auditor) judge(l *life) string {
 	in, r := l.inst, a.runs[l.run]
 	a.s.count("end: " + string(in.Status))

@@ -193,7 +193,8 @@ func (a *auditor) withCall(ctx context.Context, body []byte, fn func(*sentCall, 
 	from, step := e.From.ExecutionID, e.Event.Step
 	switch {
 	case err != nil:
-		return // Its blob has been purged, so no worker can read it either.
+		// The message's blob has been purged, so no worker can read the message either.
+		return
 	case e.Event.Kind == history.ExecutionStarted && e.Event.Parent != nil:
 		from, step = e.Event.Parent.ExecutionID, e.Event.Parent.Step
 	case e.Event.Kind != history.TaskScheduled && e.Event.Kind != history.EntityCalled:
@@ -212,7 +213,7 @@ func (a *auditor) withCall(ctx context.Context, body []byte, fn func(*sentCall, 
 	})
 }
 
-// sent notes the messages that a process has stored. It has those in hand that it has stored under a lock.
+// sent notes the messages that a process has stored. Those that it has stored under a lock count as picked up.
 func (a *auditor) sent(ctx context.Context, who string, out []storage.Outgoing) {
 	for _, o := range out {
 		a.withCall(ctx, o.Body, func(c *sentCall, e storage.Envelope) {
@@ -231,7 +232,7 @@ func (a *auditor) received(ctx context.Context, who string, items []storage.Item
 	for _, item := range items {
 		a.withCall(ctx, item.Body, func(c *sentCall, e storage.Envelope) {
 			setOnce(&c.firstPickUp, time.Now())
-			// An activity counts as begun if it is marked so, or if an earlier delivery was never handed back.
+			// An activity counts as begun if it is marked so, or if an earlier delivery was never released.
 			mayHaveBegun := e.Begun || item.Deliveries-1 > e.Returns
 			if mayHaveBegun || !c.activityIsOff() {
 				c.mayBegin[who] = true

@@ -16,7 +16,7 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// refusals are the answers that say for certain what a call has done.
+// refusals are the errors that say for certain that a call has had no effect.
 var refusals = []error{
 	taskhub.ErrExists,
 	taskhub.ErrNotFound,
@@ -29,7 +29,7 @@ var refusals = []error{
 func (s *sim) insist(id, what string, call func(context.Context, *taskhub.Hub) error) error {
 	for s.ctx.Err() == nil {
 		p, limit := s.anyProcess(), time.Hour
-		if s.strikes("impatient client", s.Errors) {
+		if s.occurs("impatient client", s.Errors) {
 			limit = s.dice.upTo(20 * time.Millisecond)
 		}
 		ctx, cancel := context.WithTimeout(s.ctx, limit)
@@ -115,7 +115,8 @@ func (s *sim) start(id string, r round, waiters *sync.WaitGroup) {
 	}
 }
 
-// awaitResult waits where the run was started. It must hear of the end, wherever that comes, and no sooner.
+// awaitResult waits where the run was started. The wait must return once the run has ended, in whichever process, and
+// no sooner.
 func (s *sim) awaitResult(started *taskhub.Run[output], token string) {
 	_, err := started.Result(s.ctx)
 	var ended bool
@@ -146,7 +147,7 @@ func (s *sim) purge(id string, recursive bool) {
 	}
 }
 
-// tend sees the run that has the ID, if any, to its end.
+// tend acts as the client of the run that has the ID, if any, until that run has ended.
 func (s *sim) tend(id string) {
 	a, c := s.audit, keeper{sim: s}
 	a.locked(func() {
@@ -170,7 +171,7 @@ func (s *sim) tend(id string) {
 	}
 	if gated := c.run.program.has(gate); gated && c.feed() {
 		c.raise(Gate, 0)
-		// This one races the end of the instance.
+		// This call races the end of the instance.
 		_ = poll.Sleep(s.ctx, s.dice.upTo(2*time.Second))
 		c.raiseStray(1)
 	}
@@ -198,7 +199,8 @@ func (c keeper) status() (in tracking.Instance) {
 	return in
 }
 
-// feed raises the run's events, and metes out its fate among them. It reports whether the run is to go on.
+// feed raises the run's events, and between two of them does to the run what its fate says. It reports whether the run
+// is to go on.
 func (c keeper) feed() bool {
 	id, token, events := c.run.id, c.life.run, c.run.program.events()
 	first := c.dice.below(events + 1)
@@ -235,7 +237,7 @@ func (c keeper) feed() bool {
 	return true
 }
 
-// resume may have to say it again where clocks differ: a copy of the suspend may bear a later time.
+// resume may have to repeat its call where clocks differ, since a copy of the suspend may bear a later time.
 func (c keeper) resume() {
 	for resumed := false; !resumed && c.ctx.Err() == nil; {
 		c.request("resume", func(ctx context.Context, h *taskhub.Hub) error { return h.Resume(ctx, c.run.id, "", nil) })
@@ -249,7 +251,7 @@ func (c keeper) resume() {
 	}
 }
 
-// request is for a call that needs a live instance.
+// request makes a call that needs a live instance. The call may be refused only if the instance has finished.
 func (c keeper) request(what string, call func(context.Context, *taskhub.Hub) error) {
 	err := c.insist(c.run.id, what, call)
 	if err != nil && c.ctx.Err() == nil && (!errors.Is(err, taskhub.ErrFinished) || c.status().Status.Live()) {
@@ -257,8 +259,8 @@ func (c keeper) request(what string, call func(context.Context, *taskhub.Hub) er
 	}
 }
 
-// raise sometimes says it twice. A failed instance refuses an event, which is then raised again after the rewind. One
-// that has been accepted is never raised again for that, since the rewind must deliver it.
+// raise raises an event, and sometimes repeats the call. A failed instance refuses an event, which is then raised again
+// after the rewind. One that has been accepted is never raised again for that, since the rewind must deliver it.
 func (c keeper) raise(event task.Event[letter], n int) {
 	call := func(ctx context.Context, h *taskhub.Hub) error { return c.tryToRaise(ctx, h, event, n) }
 	what := fmt.Sprint("raise ", event, " ", n)
@@ -303,7 +305,8 @@ func (c keeper) rewind() {
 		}
 		c.audit.locked(func() { c.run.mended = true })
 		failed := c.status()
-		err := error(failed.Failure) // it may be that of a child which cannot be rewound
+		// The failure may be that of a child which cannot be rewound.
+		err := error(failed.Failure)
 		if !hopeless(err) {
 			err = c.insist(id, "rewind", func(ctx context.Context, h *taskhub.Hub) error {
 				return h.Rewind(ctx, id, "", nil)
@@ -379,9 +382,9 @@ func (s *sim) operate(shift context.Context) {
 	}
 }
 
-// makeRounds has a doctor, whom no fault strikes, look at the live instances all through the storm.
-// It sees states that pass too soon for the repair job, and must take none for a problem.
-func (s *sim) makeRounds() {
+// runDoctorThroughStorm has the doctor check the live instances all through the storm, with no faults in its own calls.
+// The doctor thus sees states that pass too soon for the repair job, and must take none of them for a problem.
+func (s *sim) runDoctorThroughStorm() {
 	hub, err := taskhub.Open(s.ctx, s.store, &taskhub.Options{Tracking: s.tracking})
 	s.ok(err)
 	if err != nil {

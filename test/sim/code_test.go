@@ -116,7 +116,7 @@ func (s *sim) work(ctx context.Context, p *process, j job, added string) (result
 	return result{text, p.build, sampleFor(j.Step.N)}, nil
 }
 
-// player interprets a program. What it finds amiss goes into its output, which then departs from the model's.
+// player interprets a program. It writes anything unexpected into the output, which then differs from the model's.
 type player struct {
 	build   build
 	run     string
@@ -320,7 +320,8 @@ func cancelableOf[T any](cancel func(), await func() (T, error)) cancelable {
 	}}
 }
 
-// race acts on who won. A worker whose turn was refused may have seen the other win.
+// race runs an activity against a timer, and its next step depends on the winner. A worker whose commit was refused may
+// have seen the other one win.
 func (p *player) race(ctx *task.Context, s step, e entry) error {
 	runner := p.startWork(ctx, job{Step: s})
 	first, err := task.First(ctx, runner.future, ctx.Timer(s.Takes))

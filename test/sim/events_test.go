@@ -12,8 +12,8 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// This file audits the part of guarantee 11 that is about events. Each that the hub has accepted reaches its instance,
-// and from then on is in the history with its value, unless the code has read it and continued as new.
+// This file audits the part of guarantee 11 that is about events. Each event that the hub has accepted reaches its
+// instance, and from then on is in the history with its value, unless the code has read it and continued as new.
 
 // raisedEvent is an event that a client has tried to raise.
 type raisedEvent struct {

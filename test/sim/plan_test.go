@@ -12,7 +12,7 @@ import (
 type plan struct {
 	seed uint64
 	settings
-	weather
+	faultRates
 	// scripts holds, by instance ID, the rounds that its client goes through.
 	scripts map[string][]round
 }
@@ -26,11 +26,11 @@ type settings struct {
 	Searchable bool
 }
 
-// weather is the faults. The rates are per storage call that writes.
-type weather struct {
+// faultRates says how often each fault occurs. The rates are per storage call that writes.
+type faultRates struct {
 	Storm                   time.Duration
 	Errors, Crashes, Freeze float64
-	// Mischief is the rate of the queues' and listings' own tricks.
+	// Mischief is the rate of slow, copied and reordered messages, and of short pages.
 	Mischief float64
 	Skew     time.Duration
 	Outage   time.Duration
@@ -73,7 +73,7 @@ func planOf(seed uint64) plan {
 		Manager: oneOf(r, taskhub.TableManager, taskhub.TableManager, taskhub.BlobManager, taskhub.LegacyBlobManager),
 	}
 	// A fault that is absent lets the others reach states that it would cut short.
-	p.weather = weather{
+	p.faultRates = faultRates{
 		Storm:    time.Minute,
 		Errors:   oneOf(r, 0, 0.01, 0.05, 0.15),
 		Crashes:  oneOf(r, 0, 0.002, 0.01),
@@ -105,7 +105,8 @@ func (a *author) round() round {
 	}
 	r.recursive = r.recursive || (r.fate == terminate && a.IntN(2) == 0)
 	if r.fate == leave && a.IntN(2) == 0 {
-		r.program = a.program(scope{depth: 2}) // it needs no client, and so can race its own start
+		// This program needs no client, and so can race its own start.
+		r.program = a.program(scope{depth: 2})
 		return r
 	}
 	r.program = a.program(scope{top: true, frail: r.fate == rewind, lingers: r.endsFamily()})

@@ -21,7 +21,7 @@ const lease, lock, longestPoll = 4 * time.Second, 4 * time.Second, time.Second
 
 var errInjected = errors.New("injected fault")
 
-// process is an open hub. Whatever befalls it, befalls its storage calls.
+// process is an open hub. Its crashes and freezes are faults of its storage calls.
 type process struct {
 	*taskhub.Hub
 	s     *sim
@@ -53,7 +53,7 @@ func (s *sim) open(name string) *process {
 		s.audit.watch(hub, p.name)
 		if s.Store == cloud {
 			hub.Traits.DelayStep = time.Second
-			hub.Queues = wayward{hub.Queues, s}
+			hub.Queues = unreliableQueues{hub.Queues, s}
 			hub.Tracking = shortRows{hub.Tracking, s}
 			hub.Blobs = shortBlobs{hub.Blobs, s}
 		}
@@ -70,28 +70,28 @@ func (s *sim) open(name string) *process {
 	return p
 }
 
-// hook is where faults strike.
+// hook injects the faults into one storage call.
 func (p *process) hook(c faulty.Call, do func() error) error {
 	s, weight := p.s, 1.0
 	if !c.Write || strings.HasPrefix(c.Op, "TimedLeases.") || strings.HasPrefix(c.Op, "Leases.") {
 		weight = 0.2 // most calls are polls and renewals
 	}
-	strikes := func(fault string, rate float64) bool {
-		struck := s.strikes(fault, rate*weight)
-		if struck {
+	occurs := func(fault string, rate float64) bool {
+		occurred := s.occurs(fault, rate*weight)
+		if occurred {
 			s.trace.add(p.name, "", "%s at %s", fault, c.Op)
 		}
-		return struck
+		return occurred
 	}
-	// On the way there, and again on the way back.
+	// travel injects the faults that can occur before the call lands, and again before its reply arrives.
 	travel := func() error {
-		if strikes("crash", s.Crashes/2) {
+		if occurs("crash", s.Crashes/2) {
 			p.die()
-		} else if strikes("freeze", s.Freeze/2) {
+		} else if occurs("freeze", s.Freeze/2) {
 			p.thaw.Store(time.Now().Add(s.dice.upTo(5 * lease)).UnixNano())
 		}
 		delay := s.dice.upTo(3 * time.Millisecond)
-		if strikes("delay", s.Errors/4) {
+		if occurs("delay", s.Errors/4) {
 			delay = s.dice.upTo(2 * lease)
 		}
 		for ; delay > 0 && p.life.Err() == nil; delay = time.Until(time.Unix(0, p.thaw.Load())) {
@@ -107,15 +107,15 @@ func (p *process) hook(c faulty.Call, do func() error) error {
 		return err
 	}
 	switch {
-	case strikes("error", s.Errors/4):
+	case occurs("error", s.Errors/4):
 		return errInjected
-	case strikes("lost reply", s.Errors/4):
+	case occurs("lost reply", s.Errors/4):
 		_ = do()
 		return errInjected
-	case c.Write && strikes("late write", s.Errors/4):
+	case c.Write && occurs("late write", s.Errors/4):
 		s.later(s.dice.upTo(longestLate), func() { _ = do() })
 		return errInjected
-	case !s.Store.ordered() && strikes("repeated call", s.Errors/4): // as the SDK does after a lost reply
+	case !s.Store.ordered() && occurs("repeated call", s.Errors/4): // as the SDK does after a lost reply
 		_ = do()
 		time.Sleep(s.dice.upTo(time.Second))
 	}
@@ -129,8 +129,8 @@ func (p *process) hook(c faulty.Call, do func() error) error {
 // longestLate is how long after its caller has given up a write may land.
 const longestLate = 30 * time.Second
 
-// staff keeps one process going until the shift ends, and replaces it whenever it dies or stops.
-func (s *sim) staff(shift context.Context, name string, works bool) {
+// keepRunning keeps one process going until the shift ends, and replaces it whenever it dies or stops.
+func (s *sim) keepRunning(shift context.Context, name string, works bool) {
 	for shift.Err() == nil {
 		p := s.open(name)
 		s.clients.Store(name, p)
@@ -144,7 +144,8 @@ func (s *sim) staff(shift context.Context, name string, works bool) {
 		}
 		p.die()
 		if shift.Err() == nil {
-			s.later(longestLate, func() { _ = p.Close() }) // its last writes need the handle
+			// The hub stays open for the late writes of the process.
+			s.later(longestLate, func() { _ = p.Close() })
 			_ = poll.Sleep(shift, s.dice.upTo(2*lease))
 		} else {
 			_ = p.Close()
@@ -152,7 +153,7 @@ func (s *sim) staff(shift context.Context, name string, works bool) {
 	}
 }
 
-// work runs a worker until the process dies, the shift ends, another build comes, or the dice have it stop.
+// work runs a worker until the process dies, the shift ends, another build comes, or chance stops it.
 func (p *process) work(shift context.Context, name string) {
 	s := p.s
 	o := taskhub.WorkerOptions{
@@ -184,7 +185,7 @@ func (p *process) work(shift context.Context, name string) {
 			drain = s.dice.upTo(lease)
 			s.trace.add(p.name, "", "stops for a deploy within %v", drain)
 		case <-time.After(s.dice.upTo(20 * time.Second)):
-			if s.strikes("stop", 0.2) {
+			if s.occurs("stop", 0.2) {
 				drain = s.dice.upTo(lease)
 				s.trace.add(p.name, "", "stops within %v", drain)
 			}
@@ -192,7 +193,8 @@ func (p *process) work(shift context.Context, name string) {
 		if drain >= 0 {
 			ctx, cancel := context.WithTimeout(context.Background(), drain)
 			defer cancel()
-			_ = w.Stop(ctx) // it fails only to say that work was handed back
+			// Stop fails only to say that work was released.
+			_ = w.Stop(ctx)
 			return
 		}
 	}

@@ -59,7 +59,7 @@ type step struct {
 	Child       program  `json:",omitzero"`
 }
 
-// says is the model: what a step adds to the output of its instance.
+// says returns what, by the model, a step adds to the output of its instance.
 func (s step) says() string {
 	switch s.Kind {
 	case call:
@@ -147,7 +147,7 @@ func (p program) alwaysStarts(n int) bool {
 	return found
 }
 
-// events is how many the program takes before its gate.
+// events returns how many events the program takes before its gate.
 func (p program) events() (n int) {
 	p.walk(0, func(s step, _ int) { n += s.Count })
 	return n

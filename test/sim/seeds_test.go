@@ -32,7 +32,7 @@ func defaultSeeds() uint64 {
 
 func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
 
-// must lists what a few hundred seeds cannot fail to bring about, unless the simulation has gone blind.
+// must lists what a few hundred seeds always bring about. If one is missing, the simulation no longer covers it.
 var must = []string{
 	"crash", "freeze", "stop", "outage", "error", "delay", "lost reply", "late write", "repeated call",
 	"impatient client", "copy of a message", "slow message", "reordering", "short page",
@@ -76,7 +76,7 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
-// The emulator is too slow for more than a few, of one script each.
+// The emulator is too slow for more than a few seeds, of one script each.
 func TestSeedsOnAzurite(t *testing.T) {
 	for seed := *from; seed <= *from+*seeds/400; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -91,7 +91,7 @@ func TestSeedsOnAzurite(t *testing.T) {
 	}
 }
 
-// Each round is left to itself here, so that its outcome owes nothing to timing.
+// No round has rivals or a purge here, so that its outcome owes nothing to timing.
 func TestOutcomesDoNotDependOnStoreOrSettings(t *testing.T) {
 	others := []settings{
 		{Store: file, Partitions: 1, Cache: -1},
@@ -115,7 +115,7 @@ func TestOutcomesDoNotDependOnStoreOrSettings(t *testing.T) {
 				}
 			}
 			outcomes := func(with settings) map[string]string {
-				p.settings, p.weather = with, weather{}
+				p.settings, p.faultRates = with, faultRates{}
 				p.Workers = 2
 				return simulate(t, p).outcomes()
 			}

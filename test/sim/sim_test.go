@@ -57,7 +57,7 @@ type sim struct {
 	failure sync.Once
 }
 
-// simulate runs a plan, and returns what is left of it.
+// simulate runs a plan, and returns the finished simulation.
 func simulate(t *testing.T, p plan) (s *sim) {
 	synctest.Test(t, func(t *testing.T) {
 		s = &sim{plan: p, t: t, dice: dice{rng: rand.New(rand.NewPCG(p.seed, 1))}, counts: map[string]int{}}
@@ -85,25 +85,25 @@ func simulate(t *testing.T, p plan) (s *sim) {
 		}
 		s.trace, s.audit = newTrace(s.raw.EnvelopeFormat), newAuditor(s)
 
-		s.shift(s.Workers, s.weatherStorm, s.finish,
-			s.checkPeace, s.checkUnsendable, s.checkCalls, s.checkBooks, s.checkHub, s.purgeAll)
+		s.shift(s.Workers, s.runScripts, s.finish,
+			s.checkWithoutFaults, s.checkUnsendable, s.checkCalls, s.checkEntities, s.checkHub, s.purgeAll)
 		time.Sleep(49 * time.Hour) // with no process to poll through it
 		s.shift(1, s.checkEmpty)
 	})
 	return s
 }
 
-// shift runs the phases in turn, beside workers, a client and an operator.
+// shift starts workers, a client and an operator, runs the phases in turn, and then stops those processes.
 func (s *sim) shift(workers int, phases ...func()) {
 	if s.ctx.Err() != nil {
 		return
 	}
 	ctx, end := context.WithCancel(s.ctx)
-	var staff, operator sync.WaitGroup
+	var processes, operator sync.WaitGroup
 	s.clients.Clear()
-	staff.Go(func() { s.staff(ctx, "c", false) })
+	processes.Go(func() { s.keepRunning(ctx, "c", false) })
 	for i := range workers {
-		staff.Go(func() { s.staff(ctx, fmt.Sprint("w", i), true) })
+		processes.Go(func() { s.keepRunning(ctx, fmt.Sprint("w", i), true) })
 	}
 	synctest.Wait()
 	operating, rest := context.WithCancel(ctx)
@@ -119,21 +119,21 @@ func (s *sim) shift(workers int, phases ...func()) {
 	operator.Wait()
 	deadline.Stop()
 	end()
-	staff.Wait()
+	processes.Wait()
 	for s.calm.Store(true); s.pending.Load() > 0; {
 		time.Sleep(time.Second)
 	}
 	time.Sleep(settleTime) // for the calls of dead processes to return
 }
 
-// weatherStorm runs the scripts. Those that outlast the storm finish after it.
-func (s *sim) weatherStorm() {
+// runScripts runs the clients' scripts. Those that outlast the storm finish after it.
+func (s *sim) runScripts() {
 	var scripts sync.WaitGroup
 	for id, rounds := range s.scripts {
 		scripts.Go(func() { s.script(id, rounds) })
 	}
 	if soak && s.Store != emulator {
-		scripts.Go(s.makeRounds)
+		scripts.Go(s.runDoctorThroughStorm)
 	}
 	if s.Deploys {
 		scripts.Go(s.keepDeploying)
@@ -162,13 +162,13 @@ func (s *sim) eventually(holds func() bool) bool {
 
 func (s *sim) stormy() bool { return !s.calm.Load() }
 
-// strikes throws the dice for a fault.
-func (s *sim) strikes(fault string, rate float64) bool {
-	struck := rate > 0 && s.stormy() && s.dice.chance(rate)
-	if struck {
+// occurs decides at random whether a fault occurs.
+func (s *sim) occurs(fault string, rate float64) bool {
+	occurred := rate > 0 && s.stormy() && s.dice.chance(rate)
+	if occurred {
 		s.count(fault)
 	}
-	return struck
+	return occurred
 }
 
 // count notes that something has happened, and returns how often.
@@ -217,7 +217,7 @@ func (s *sim) anyProcess() *process {
 func (s *sim) failf(id, format string, args ...any) {
 	s.failure.Do(func() {
 		s.abort()
-		s.t.Errorf("seed %d: %s\n%+v\n%+v", s.seed, fmt.Sprintf(format, args...), s.settings, s.weather)
+		s.t.Errorf("seed %d: %s\n%+v\n%+v", s.seed, fmt.Sprintf(format, args...), s.settings, s.faultRates)
 		s.trace.write(s.t.Output(), id, 40)
 		if whole, err := os.CreateTemp("", fmt.Sprint("seed-", s.seed, "-*.txt")); err == nil {
 			defer whole.Close()

@@ -43,49 +43,51 @@ func (s *sim) newStore() (storage.Store, tracking.Store) {
 	}
 }
 
-// wayward is a queue service at its worst. No reader can take what another has locked,
+// unreliableQueues is a queue service at its worst. No reader can take what another has locked,
 // times are whole seconds, order is a matter of luck, and any message may come again.
-type wayward struct {
+type unreliableQueues struct {
 	storage.Queues
 	s *sim
 }
 
-// anyone is the one reader that the queues below get to know.
+// anyone is the only reader that is named to the wrapped queues.
 const anyone = 1
 
 func seconds(d time.Duration) time.Duration { return storage.Traits{DelayStep: time.Second}.Round(d) }
 
-func (w wayward) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
+func (w unreliableQueues) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
 	out = slices.Clone(out)
 	for i := range out {
 		o := &out[i]
 		o.Delay = seconds(o.Delay)
 		if o.Lock.Reader != 0 {
 			o.Lock = storage.Lock{Reader: anyone, For: seconds(o.Lock.For)}
-		} else if w.s.strikes("slow message", w.s.Mischief/4) {
+		} else if w.s.occurs("slow message", w.s.Mischief/4) {
 			o.Delay += w.s.dice.upTo(5 * time.Second)
 			w.s.trace.messages("store", "slows", []storage.Item{{Body: o.Body}})
 		}
 		again := storage.Outgoing{Queue: o.Queue, Body: o.Body}
-		if w.s.strikes("copy of a message", w.s.Mischief) {
+		if w.s.occurs("copy of a message", w.s.Mischief) {
 			w.s.later(w.s.dice.upTo(40*time.Second), func() { w.s.resend(again) })
 		}
 	}
 	return w.Queues.Send(ctx, out)
 }
 
-func (w wayward) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
+func (w unreliableQueues) Receive(
+	ctx context.Context, q storage.Queue, lock storage.Lock, limit int,
+) ([]storage.Item, error) {
 	if w.s.dice.chance(w.s.Mischief) && w.s.stormy() {
 		limit = 1
 	}
 	items, err := w.Queues.Receive(ctx, q, storage.Lock{Reader: anyone, For: seconds(lock.For)}, limit)
-	if len(items) > 1 && w.s.strikes("reordering", 2*w.s.Mischief) {
+	if len(items) > 1 && w.s.occurs("reordering", 2*w.s.Mischief) {
 		slices.Reverse(items)
 	}
 	return items, err
 }
 
-func (w wayward) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
+func (w unreliableQueues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
 	updates = slices.Clone(updates)
 	for i := range updates {
 		updates[i].Hide = seconds(updates[i].Hide)
@@ -94,7 +96,7 @@ func (w wayward) Update(ctx context.Context, updates []storage.Update) []storage
 }
 
 // Find finds nothing on Azure, whose queues cannot be searched.
-func (w wayward) Find(
+func (w unreliableQueues) Find(
 	ctx context.Context, q storage.Queue, instance, token string, limit int,
 ) ([]storage.Item, string, error) {
 	if !w.s.Searchable {
@@ -103,11 +105,11 @@ func (w wayward) Find(
 	return w.Queues.Find(ctx, q, instance, token, limit)
 }
 
-func (w wayward) Take(ctx context.Context, items []storage.Item, lock storage.Lock) ([]storage.Item, error) {
+func (w unreliableQueues) Take(ctx context.Context, items []storage.Item, lock storage.Lock) ([]storage.Item, error) {
 	return w.Queues.Take(ctx, items, storage.Lock{Reader: anyone, For: seconds(lock.For)})
 }
 
-func (wayward) Reveal(context.Context, storage.Queue) error { return nil }
+func (unreliableQueues) Reveal(context.Context, storage.Queue) error { return nil }
 
 // singly makes a call for each message, so that a fault can strike in the middle of a batch.
 type singly struct{ storage.Queues }
@@ -140,7 +142,8 @@ func (q singly) Delete(ctx context.Context, items []storage.Item) error {
 	return nil
 }
 
-// pageSize is zero for a page that is to be empty. The first cannot be, for want of a token.
+// pageSize is zero for a page that is to be empty. The first page cannot be empty, since there is no token to return
+// yet.
 func (s *sim) pageSize(token string, limit int) int {
 	if !s.dice.chance(s.Mischief) {
 		return limit

@@ -17,10 +17,10 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// trace is the story of a run. Its lines are worded only if somebody is to read them.
+// trace records what happens in a run. Its lines are formatted only if they are printed.
 type trace struct {
 	began  time.Time
-	codec  storage.EnvelopeFormat
+	format storage.EnvelopeFormat
 	logger *zap.Logger
 	logs   *observer.ObservedLogs
 
@@ -34,9 +34,9 @@ type line struct {
 	tell func() (id, text string) // the ID is empty for a fault
 }
 
-func newTrace(codec storage.EnvelopeFormat) *trace {
+func newTrace(format storage.EnvelopeFormat) *trace {
 	core, logs := observer.New(zap.DebugLevel)
-	return &trace{began: time.Now(), codec: codec, logger: zap.New(core), logs: logs}
+	return &trace{began: time.Now(), format: format, logger: zap.New(core), logs: logs}
 }
 
 func (t *trace) lazily(who string, tell func() (id, text string)) {
@@ -65,7 +65,7 @@ func (t *trace) commit(who, id string, c tracking.Change) {
 func (t *trace) messages(who, verb string, items []storage.Item) {
 	for _, item := range items {
 		t.lazily(who, func() (string, string) {
-			m, _ := t.codec.Decode(item.Body)
+			m, _ := t.format.Decode(item.Body)
 			text := fmt.Sprintf("%s %s %.6s for %.6s/%.6s",
 				verb, describe(m.Event), m.ID, m.To.Incarnation, m.To.ExecutionID)
 			if from := m.From.InstanceID; from != "" && from != m.To.InstanceID {

@@ -16,9 +16,9 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// These are the phases after the storm.
+// This file holds the phases after the storm.
 
-// stuck blames the instance that began last, since its parents only wait for it.
+// stuck fails the run, and names the live instance that began last, since its parents only wait for it.
 func (s *sim) stuck() {
 	var live []tracking.Instance
 	s.audit.locked(func() {
@@ -36,8 +36,12 @@ func (s *sim) stuck() {
 	s.failf(in.ID, "nothing is stuck: %d instances are still live, and this is %s %s", len(live), in.Status, in.Stalled)
 }
 
+// until waits for a condition to hold, or for the run to end.
 func (s *sim) until(holds func() bool) {
-	for !holds() && poll.Sleep(s.ctx, 2*time.Second) == nil { //nolint:revive // the condition is the work
+	for !holds() {
+		if err := poll.Sleep(s.ctx, 2*time.Second); err != nil {
+			return
+		}
 	}
 }
 
@@ -67,7 +71,7 @@ func (s *sim) rest() {
 	})
 }
 
-// finish also sees to the runs of starts that had failed, and have landed since.
+// finish brings every run to its end, including those whose starts had failed and have landed since.
 func (s *sim) finish() {
 	_ = poll.Sleep(s.ctx, settleTime)
 	s.until(func() bool { return s.pending.Load() == 0 })
@@ -85,9 +89,9 @@ func (s *sim) finish() {
 	}
 }
 
-// checkPeace shows that a hub at peace repeats nothing, not even an activity that outlasts its lock. Where the store
-// can find it, a canceled timer must leave the queue too, or the hub does not come to rest.
-func (s *sim) checkPeace() {
+// checkWithoutFaults shows that a hub without faults repeats nothing, not even an activity that outlasts its lock.
+// Where the store can find it, a canceled timer must leave the queue too, or the hub does not come to rest.
+func (s *sim) checkWithoutFaults() {
 	timer := 2 * time.Second
 	if s.Store.ordered() || (s.Store == cloud && s.Searchable) {
 		timer = 30 * 24 * time.Hour
@@ -109,8 +113,8 @@ func (s *sim) checkPeace() {
 	})
 }
 
-// checkBooks holds the entities against the model.
-func (s *sim) checkBooks() {
+// checkEntities compares the entities with the model.
+func (s *sim) checkEntities() {
 	s.audit.mu.Lock()
 	defer s.audit.mu.Unlock()
 	for incarnation := range s.audit.refused {
@@ -182,7 +186,8 @@ func (a *auditor) judgeBook(key string, book []entry) string {
 	return ""
 }
 
-// entries is the model of an entity: those that it may have, and whether it must.
+// entries is the model of an entity. It gives the entries that the entity may have, and for each whether the entity
+// must.
 func (a *auditor) entries(key string) map[entry]bool {
 	all := map[entry]bool{}
 	for token, r := range a.runs {

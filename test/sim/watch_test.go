@@ -25,7 +25,7 @@ func (a *auditor) tracking(store tracking.Store, who string) tracking.Store {
 	return watchedTracking{store, a, who}
 }
 
-// inTurn makes a write and audits it before the next to the same ID.
+// inTurn makes a write, and audits it before the next write to the same ID can begin.
 func (a *auditor) inTurn(id string, write func() error, audit func()) error {
 	var turn chan struct{}
 	a.locked(func() { turn = a.record(id).turn })
@@ -177,7 +177,7 @@ func (q tracedQueues) Delete(ctx context.Context, items []storage.Item) error {
 func (q tracedQueues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
 	for _, u := range updates {
 		if u.Release {
-			q.s.trace.messages(q.who, "hands back", []storage.Item{u.Item})
+			q.s.trace.messages(q.who, "releases", []storage.Item{u.Item})
 		}
 	}
 	return q.Queues.Update(ctx, updates)
