@@ -37,7 +37,7 @@ func openHub(ctx context.Context, path string) (workload.Engine, func() error, e
 	if err != nil {
 		return nil, nil, err
 	}
-	engine, err := workload.On(ctx, hub)
+	engine, err := workload.StartWorker(ctx, hub)
 	if err != nil {
 		return nil, nil, errors.Join(err, hub.Close())
 	}

@@ -234,7 +234,7 @@ func (a *app) awaitBatch(ctx context.Context, hub *taskhub.Hub, entries []batchE
 			return err
 		}
 		v := view.Of(in)
-		text := fmt.Sprintf("%s  %s  %s", in.ID, in.Status, words.Brief(string(v.Output), shownPayload))
+		text := fmt.Sprintf("%s  %s  %s", in.ID, in.Status, words.Shorten(string(v.Output), shownPayload))
 		if err := printResult(a, v, strings.TrimSpace(text)); err != nil {
 			return err
 		}

@@ -130,7 +130,7 @@ func (f benchFlags) workloads() ([]workload.Workload, error) {
 
 // measure runs the workloads one after another, and prints a line for each.
 func (a *app) measure(ctx context.Context, hub *taskhub.Hub, chosen []workload.Workload, d time.Duration) error {
-	engine, err := workload.On(ctx, hub)
+	engine, err := workload.StartWorker(ctx, hub)
 	if engine.Worker != nil {
 		// The worker must stop before its hub is deleted. Any work that it leaves undone goes with the hub.
 		defer func() { _ = engine.Worker.Stop(context.WithoutCancel(ctx)) }()

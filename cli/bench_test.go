@@ -45,7 +45,7 @@ func TestBenchMeasuresEachWorkloadAndLeavesNothing(t *testing.T) {
 
 func TestBenchOnAzureTouchesNoOtherHubAndDeletesItsOwn(t *testing.T) {
 	s := realShell(t)
-	account := azurite.New(t).Play(azurite.Mischief{})
+	account := azurite.New(t).SetFaults(azurite.Faults{})
 	s.env["TASKHUB_STORE"] = account.ConnectionString()
 	s.azure = []azure.Option{azure.Transport(account.Transport(func(r azurite.Request, do func() error) error {
 		if strings.HasPrefix(r.Resource, "taskhub") {

@@ -125,7 +125,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	root := a.root()
 	root.SetArgs(args)
 	callersTrace := &history.Trace{Parent: a.getenv("TRACEPARENT"), State: a.getenv("TRACESTATE")}
-	cmd, err := root.ExecuteContextC(telemetry.With(ctx, callersTrace))
+	cmd, err := root.ExecuteContextC(telemetry.WithStoredSpan(ctx, callersTrace))
 	if err != nil {
 		return a.reportError(ctx, cmd, err)
 	}

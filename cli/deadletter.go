@@ -44,7 +44,7 @@ var deadLetterLayout = layout[taskhub.DeadLetter, deadLetterView]{
 	view:   viewDeadLetter,
 	header: []string{"ID", "TIME", "INSTANCE", "MESSAGE", "REASON"},
 	cells: func(d taskhub.DeadLetter) []string {
-		return []string{d.ID, words.Clock(d.Time), d.InstanceID, messageTitle(d), d.Reason}
+		return []string{d.ID, words.FormatTime(d.Time), d.InstanceID, messageTitle(d), d.Reason}
 	},
 }
 
@@ -106,7 +106,7 @@ func (a *app) showDeadLetter(ctx context.Context, hub *taskhub.Hub, args []strin
 	}
 	return printResult(a, viewDeadLetter(d), formatFields([]field{
 		{"ID", d.ID},
-		{"Time", words.Clock(d.Time)},
+		{"Time", words.FormatTime(d.Time)},
 		{"Queue", d.Queue},
 		{"Instance", d.InstanceID},
 		{"Message", messageTitle(d)},

@@ -180,7 +180,7 @@ func findEarlierWork(
 		case !isInstanceOf(order, in):
 			const format = "the hub already has something else under the ID of order %q, a %s of %s; " +
 				"purge that, or use another --store or --hub"
-			return demoSummary{}, nil, fmt.Errorf(format, order.ID, in.Name, words.Brief(in.Input.Text(), 200))
+			return demoSummary{}, nil, fmt.Errorf(format, order.ID, in.Name, words.Shorten(in.Input.Text(), 200))
 		case in.Status == history.Completed:
 			summary.ShippedEarlier++
 		case in.Status.Live():

@@ -43,7 +43,7 @@ var entityLayout = layout[rawEntityInfo, entityView]{
 	header: []string{"NAME", "KEY", "UPDATED", "STATE"},
 	cells: func(e rawEntityInfo) []string {
 		name, key := ids.SplitEntity(string(e.ID))
-		return []string{name, key, words.Clock(e.UpdatedAt), words.Brief(string(e.State), 60)}
+		return []string{name, key, words.FormatTime(e.UpdatedAt), words.Shorten(string(e.State), 60)}
 	},
 }
 
@@ -77,7 +77,7 @@ func (a *app) onEntity(fn func(ctx context.Context, hub *taskhub.Hub, id rawEnti
 
 func (a *app) entitySignalCommand() *cobra.Command {
 	var o taskhub.SignalOptions
-	at := timeValue{When: words.When{Ahead: true}}
+	at := timeValue{TimeParser: words.TimeParser{Ahead: true}}
 	cmd := &cobra.Command{
 		Use:     "signal NAME KEY OPERATION [JSON|@FILE|-]",
 		Short:   "Have an entity run an operation",

@@ -92,11 +92,11 @@ func explainFlagError(err error) error {
 // timeValue is the value of a flag that takes a date, a time, or a distance from now.
 type timeValue struct {
 	time.Time
-	words.When
+	words.TimeParser
 }
 
 func (v *timeValue) Type() string   { return "WHEN" }
-func (v *timeValue) String() string { return words.Clock(v.Time) }
+func (v *timeValue) String() string { return words.FormatTime(v.Time) }
 
 func (v *timeValue) Set(text string) (err error) {
 	v.Time, err = v.Parse(text, time.Now())

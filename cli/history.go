@@ -76,14 +76,14 @@ func eventDetails(e replay.Event) string {
 	} else if e.EventType.IsStep() && e.InstanceID != "" {
 		details = append(details, "to "+e.InstanceID)
 	}
-	details = append(details, words.Brief(strings.Join(e.Entities, ", "), 100))
+	details = append(details, words.Shorten(strings.Join(e.Entities, ", "), 100))
 	if !e.FireAt.IsZero() {
-		details = append(details, "at "+words.Clock(e.FireAt))
+		details = append(details, "at "+words.FormatTime(e.FireAt))
 	}
 	if e.Failure != nil {
-		details = append(details, words.Brief(e.Failure.Message, 100))
+		details = append(details, words.Shorten(e.Failure.Message, 100))
 	} else {
-		details = append(details, words.Brief(string(e.Payload), 60))
+		details = append(details, words.Shorten(string(e.Payload), 60))
 	}
 	details = slices.DeleteFunc(details, func(s string) bool { return s == "" })
 	return strings.Join(details, "  ")

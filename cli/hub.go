@@ -99,7 +99,7 @@ func (v hubView) String() string {
 	return formatFields([]field{
 		{"Hub", v.Name},
 		{"Store", v.Store},
-		{"Created", words.Clock(v.CreatedTime)},
+		{"Created", words.FormatTime(v.CreatedTime)},
 		{"Partitions", fmt.Sprint(v.Partitions)},
 		{"Partition manager", cmp.Or(string(v.Manager), "none")},
 		{"App", leaseHolder},

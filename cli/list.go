@@ -87,5 +87,5 @@ func instanceCells(e taskhub.Exported) []string {
 	if in.Stalled != "" {
 		status += " (stalled)"
 	}
-	return []string{in.ID, in.Name, status, words.Clock(in.CreatedAt), words.Clock(in.UpdatedAt)}
+	return []string{in.ID, in.Name, status, words.FormatTime(in.CreatedAt), words.FormatTime(in.UpdatedAt)}
 }

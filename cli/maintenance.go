@@ -63,11 +63,11 @@ func jobCells(j taskhub.Job) []string {
 	if j.Retention > 0 {
 		name += " (" + words.Age(j.Retention) + ")"
 	}
-	next := cmp.Or(words.Clock(j.NextAt), "-")
+	next := cmp.Or(words.FormatTime(j.NextAt), "-")
 	if j.Last == nil {
 		return []string{name, jobState(j), next, "-", "-"}
 	}
-	return []string{name, jobState(j), next, words.Clock(j.Last.FinishedAt), jobOutcome(j.Last)}
+	return []string{name, jobState(j), next, words.FormatTime(j.Last.FinishedAt), jobOutcome(j.Last)}
 }
 
 func jobState(j taskhub.Job) string {

@@ -60,7 +60,7 @@ func newJSONEncoder(w io.Writer) *json.Encoder {
 
 // shortenPayload returns as much of a payload as a person is shown.
 func shortenPayload(whole string) string {
-	text := words.Brief(whole, shownPayload)
+	text := words.Shorten(whole, shownPayload)
 	if text != whole {
 		text += fmt.Sprintf(" (%d bytes; --json shows all)", len(whole))
 	}

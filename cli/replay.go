@@ -166,7 +166,7 @@ func (a *app) checkHistories(code executor.Executor, histories historyStream) er
 		if err != nil {
 			return err
 		}
-		start := replay.Start(events)
+		start := replay.StartEvent(events)
 		if start.Kind == "" {
 			continue // No code has run yet, so any code fits.
 		}

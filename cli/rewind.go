@@ -91,7 +91,7 @@ func rewindCells(s taskhub.RewindStep) []string {
 	}
 	problem := ""
 	if s.Failure != nil {
-		problem = words.Brief(s.Failure.Message, 100)
+		problem = words.Shorten(s.Failure.Message, 100)
 	}
 	return []string{s.InstanceID, fmt.Sprint(s.Step), s.Name, action, s.Key + s.Target, problem}
 }

@@ -37,7 +37,7 @@ type startFlags struct {
 }
 
 func (a *app) startCommand() *cobra.Command {
-	f := startFlags{at: timeValue{When: words.When{Ahead: true}}}
+	f := startFlags{at: timeValue{TimeParser: words.TimeParser{Ahead: true}}}
 	cmd := &cobra.Command{
 		Use:   "start NAME [JSON|@FILE|-]",
 		Short: "Start an orchestration",

@@ -57,7 +57,7 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 	if in.Status == history.Terminated {
 		outputName = "Reason"
 	} else if in.Failure != nil {
-		message = words.Brief(in.Failure.Message, shownPayload)
+		message = words.Shorten(in.Failure.Message, shownPayload)
 		stack = outermostStack(in.Failure)
 	}
 	return formatFields([]field{
@@ -70,10 +70,10 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 		{"Unread events", describeUnread(in.Unread)},
 		{"Parent", v.ParentInstanceID},
 		{"Tags", describeTags(in.Tags)},
-		{"Created", words.Clock(in.CreatedAt)},
-		{"Starts", words.Clock(in.StartAt)},
-		{"Updated", words.Clock(in.UpdatedAt)},
-		{"Finished", words.Clock(in.FinishedAt)},
+		{"Created", words.FormatTime(in.CreatedAt)},
+		{"Starts", words.FormatTime(in.StartAt)},
+		{"Updated", words.FormatTime(in.UpdatedAt)},
+		{"Finished", words.FormatTime(in.FinishedAt)},
 		{inputName, shortenPayload(in.Input.Text())},
 		{"Custom status", shortenPayload(in.CustomStatus.Text())},
 		{outputName, shortenPayload(in.Output.Text())},

@@ -54,7 +54,7 @@ func (a *app) awaitAndPrint(ctx context.Context, hub *taskhub.Hub, id string, ti
 			return err
 		}
 	}
-	return fmt.Errorf("instance %q ended as %s: %s", id, in.Status, words.Brief(in.Failure.Message, shownPayload))
+	return fmt.Errorf("instance %q ended as %s: %s", id, in.Status, words.Shorten(in.Failure.Message, shownPayload))
 }
 
 // awaitWithHints waits for an instance to finish, until the timeout has passed since began. Zero is no timeout.

@@ -42,7 +42,7 @@ func (s sidecar) StartInstance(ctx context.Context, r *pb.CreateInstanceRequest)
 	if err != nil {
 		return nil, err
 	}
-	ctx = telemetry.With(ctx, wire.Trace(r.GetParentTraceContext()))
+	ctx = telemetry.WithStoredSpan(ctx, wire.Trace(r.GetParentTraceContext()))
 	o := taskhub.StartOptions{
 		ID:      r.GetInstanceId(),
 		Tags:    r.GetTags(),

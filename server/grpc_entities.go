@@ -20,7 +20,7 @@ import (
 // This file has the calls on entities.
 
 func (s sidecar) SignalEntity(ctx context.Context, r *pb.SignalEntityRequest) (*pb.SignalEntityResponse, error) {
-	ctx = telemetry.With(ctx, wire.Trace(r.GetParentTraceContext()))
+	ctx = telemetry.WithStoredSpan(ctx, wire.Trace(r.GetParentTraceContext()))
 	id := rawEntityID(wire.EntityID(r.GetInstanceId()))
 	o := taskhub.SignalOptions{At: wire.Time(r.GetScheduledTime()), Key: r.GetRequestId()}
 	err := taskhub.Signal(ctx, s.hub, rawOperation(r.GetName()), id, wire.Payload(r.GetInput()), &o)

@@ -75,7 +75,7 @@ func (p parameters) timestamp(name string) (time.Time, error) {
 	if !ok {
 		return time.Time{}, badRequest("%s is %.40q; use a time such as 2026-03-01T09:15:00Z", name, given)
 	}
-	return limit.Storable(t), nil
+	return limit.StorableTime(t), nil
 }
 
 // timeRange reads the two ends of a range.

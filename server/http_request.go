@@ -78,7 +78,7 @@ func (x *exchange) idempotencyKey() string { return x.Header.Get("Idempotency-Ke
 // tracedContext returns the request's context, with the span that its headers name.
 func (x *exchange) tracedContext() context.Context {
 	trace := &history.Trace{Parent: x.Header.Get("Traceparent"), State: x.Header.Get("Tracestate")}
-	return telemetry.With(x.Context(), trace)
+	return telemetry.WithStoredSpan(x.Context(), trace)
 }
 
 func (x *exchange) isHTTPS() bool {

@@ -49,7 +49,7 @@ func (s *Server) readPage(ctx context.Context, r pageRequest) (taskhub.Page, err
 			isDamaged := r.withPayloads && part.Damage[in.ID] != nil
 			if r.keep == nil || r.keep(in) || isDamaged {
 				page.Instances = append(page.Instances, in)
-				bytes += limit.Weight(in)
+				bytes += limit.StatusSize(in)
 			}
 		}
 		page.Next = part.Next

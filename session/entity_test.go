@@ -150,7 +150,7 @@ func TestOperationsOfOneSenderKeepTheirOrderAndCountOnce(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		world.RegisterEntities(w.Registry)
 		if w.IsAzure() {
-			w.Account.Play(azurite.Mischief{Reorder: true, Duplicate: true})
+			w.Account.SetFaults(azurite.Faults{Reorder: true, Duplicate: true})
 		}
 		const letters = "abcdefghijklmnopqrstuvwxyz"
 		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {

@@ -86,7 +86,7 @@ func (c *call) onReply(reply history.Event) {
 		c.began = reply.Began
 	}
 	// If a retry never ran, the call keeps the error of the last attempt that did.
-	retryNeverRan := attempt > 1 && executor.IsEngines(reply.Failure, executor.NotBegun)
+	retryNeverRan := attempt > 1 && executor.IsEngineFailure(reply.Failure, executor.NotBegun)
 	if !retryNeverRan {
 		c.lastErr = &callError{what: c.what, firstStep: executor.FirstStep(c.step), failure: reply.Failure}
 	}

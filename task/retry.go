@@ -69,7 +69,7 @@ func (r Retry) withDefaults() Retry {
 
 // allows reports whether another attempt may follow one that has failed. Elapsed is the time since the first began.
 func (r Retry) allows(f *Failure, attempt int, elapsed time.Duration) bool {
-	if f.NonRetriable || executor.IsEngines(f, executor.NotBegun) || attempt >= r.MaxAttempts {
+	if f.NonRetriable || executor.IsEngineFailure(f, executor.NotBegun) || attempt >= r.MaxAttempts {
 		return false
 	}
 	return r.MaxElapsed == 0 || r.delay(attempt) <= r.timeLeft(elapsed)

@@ -50,7 +50,7 @@ func decodeInput[T any](what string, v storedValue) (T, error) {
 // decodeValue is decodeInput for an event, a result or an operation's input. For those, a missing value is an error,
 // unless T has a way to show that it is missing.
 func decodeValue[T any](what string, v storedValue) (T, error) {
-	if payload.Lacks[T](v.payload) {
+	if payload.LacksValue[T](v.payload) {
 		var zero T
 		return zero, fmt.Errorf("%s does not fit the Go type %T: %w", what, zero, errNoValue)
 	}

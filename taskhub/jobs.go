@@ -43,7 +43,7 @@ func (h *Hub) purgeExpired(ctx context.Context, b maintenance.Board, p *maintena
 	// A damaged instance has not kept the others from their purge, and must not keep the entities from theirs.
 	if err == nil || errors.Is(err, tracking.ErrCorrupt) {
 		// An entity without state still remembers which signals it has had, so it stays for at least the window.
-		err = errors.Join(err, h.purgeOlder(ctx, "@", max(b.Retention, limit.Window), p))
+		err = errors.Join(err, h.purgeOlder(ctx, "@", max(b.Retention, limit.DuplicateWindow), p))
 	}
 	if n := p.Done.Load(); n > 0 {
 		h.log.Info("purged instances past their retention", zap.Int64("count", n))

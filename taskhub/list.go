@@ -76,7 +76,7 @@ func (h *Hub) tryListPage(ctx context.Context, q tracking.Query, o ListOptions) 
 	bytes := 0
 	add := func(e Exported) (fits bool) {
 		page.add(e)
-		bytes += limit.Weight(e.Instance)
+		bytes += limit.StatusSize(e.Instance)
 		return bytes <= limit.ReplyBytes || len(page.Instances) == 1
 	}
 	fits, err := h.exportPage(ctx, q, ExportOptions{OmitPayloads: o.OmitPayloads}, &rows, add)

@@ -44,7 +44,7 @@ func (h *Hub) raise(ctx context.Context, id string, e history.Event, o RaiseOpti
 	if err := limit.CheckName("event name", e.Name); err != nil {
 		return err
 	}
-	e.Trace = telemetry.From(ctx)
+	e.Trace = telemetry.StoredSpan(ctx)
 	m, extent, err := h.addressToLive(ctx, id, e, o.Expect)
 	if err != nil {
 		return err

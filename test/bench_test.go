@@ -27,7 +27,7 @@ func benchHub(b *testing.B) *taskhub.Hub {
 
 func benchHubAt(b *testing.B, path string) *taskhub.Hub {
 	hub := benchFileAt(b, path)
-	if _, err := workload.On(b.Context(), hub); err != nil {
+	if _, err := workload.StartWorker(b.Context(), hub); err != nil {
 		b.Fatal(err)
 	}
 	return hub

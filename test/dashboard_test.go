@@ -76,7 +76,7 @@ func TestFirstPageCountsWhatEveryWorkerHasDone(t *testing.T) {
 
 func TestOpenTabReadsOnlyASampleOfAnAzureTable(t *testing.T) {
 	world.On(t, world.Only(world.Azure), func(w *world.World) {
-		w.Account.Play(azurite.Mischief{}) // short pages make a smaller sample
+		w.Account.SetFaults(azurite.Faults{}) // short pages make a smaller sample
 		// Entities sort first, and alone would fill the sample.
 		const entities, instances = 1100, 1050
 		rows := w.RawHub().Tracking
@@ -130,7 +130,7 @@ func TestOpenTabReadsOnlyASampleOfAnAzureTable(t *testing.T) {
 
 func TestSampleOfHeavyRowsIsSmaller(t *testing.T) {
 	world.On(t, world.Only(world.Azure), func(w *world.World) {
-		w.Account.Play(azurite.Mischief{}) // short pages make a smaller sample
+		w.Account.SetFaults(azurite.Faults{}) // short pages make a smaller sample
 		rows, heavy := w.RawHub().Tracking, history.TextPayload(strings.Repeat("1", 30_000))
 		for i := range 150 {
 			in := tracking.Instance{

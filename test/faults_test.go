@@ -90,7 +90,7 @@ func (f fault) arm(p *world.Process, n int64, calls *atomic.Int64) *world.Proces
 		return world.ErrInjected
 	}
 	if p.World.IsAzure() {
-		p.World.Account.Play(azurite.Mischief{Reorder: true}) // so that the nth request is the same in each run
+		p.World.Account.SetFaults(azurite.Faults{Reorder: true}) // so that the nth request is the same in each run
 		p.RequestHook.Store(new(azurite.Hook(func(r azurite.Request, do func() error) error {
 			return inject(r.Op, r.Write, leaseResource.MatchString(r.Resource) || r.Op == "queue receive", do)
 		})))

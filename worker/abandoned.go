@@ -111,7 +111,7 @@ func (a *attempt) watchForAbandonment(timedOut *history.Failure) *abandonment {
 		// After a cancel the orchestration still needs the real outcome, to know what it must undo.
 		// After a terminate nobody needs it.
 		var outcome *history.Failure
-		if why := stopReason(a.ctx); executor.IsEngines(why, executor.Terminated) {
+		if why := stopReason(a.ctx); executor.IsEngineFailure(why, executor.Terminated) {
 			outcome = why
 		}
 		watch.abandonAfter(cancelGrace, outcome)

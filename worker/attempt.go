@@ -89,7 +89,7 @@ func (a *attempt) call(activity executor.Activity, watch *abandonment) {
 		a.finish(result)
 	}()
 	result = activity(executor.WithResultRoom(a.ctx, returned), a.item.Message)
-	if executor.IsEngines(result.Failure, executor.Panic) {
+	if executor.IsEngineFailure(result.Failure, executor.Panic) {
 		r.log.Error("activity panicked", append(a.item.LogFields(), zap.String("stack", result.Failure.Stack))...)
 	}
 }

@@ -121,7 +121,7 @@ func (it *Item) noteNotBegun() {
 
 func (it *Item) fail(failure *history.Failure) {
 	answer := it.reply(history.Event{Kind: history.TaskFailed, Failure: failure, Began: it.delivery.Began()})
-	if executor.IsEngines(failure, executor.NotBegun) {
+	if executor.IsEngineFailure(failure, executor.NotBegun) {
 		it.client().AnswerIfHeld(it.cleanup, it.delivery, answer)
 		return
 	}

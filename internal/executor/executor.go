@@ -35,9 +35,9 @@ func Failure(code history.ErrorCode, text string) *history.Failure {
 	return &history.Failure{Type: string(code), Codes: []history.ErrorCode{code}, Message: text}
 }
 
-// IsEngines reports whether f, which may be nil, is the engine's own failure of
+// IsEngineFailure reports whether f, which may be nil, is the engine's own failure of
 // this code, and not one that wraps it.
-func IsEngines(f *history.Failure, code history.ErrorCode) bool {
+func IsEngineFailure(f *history.Failure, code history.ErrorCode) bool {
 	return f != nil && f.Cause == nil && f.Type == string(code)
 }
 

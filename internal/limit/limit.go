@@ -39,8 +39,8 @@ const (
 	DefaultPageSize = 100
 	// ReplyBytes leaves a page or a batch within the 4 MiB that most gRPC clients accept.
 	ReplyBytes = 3 << 20
-	// Window is how long the ID of a message is remembered at the least.
-	Window = 24 * time.Hour
+	// DuplicateWindow is how long the ID of a message is remembered at the least.
+	DuplicateWindow = 24 * time.Hour
 )
 
 // ErrInvalid is matched by every refusal of bad input.
@@ -75,9 +75,9 @@ func ParseStatus(name string) (history.Status, error) {
 	return "", refusef("%.40q is not a status; use one of %s", name, strings.Join(names, ", "))
 }
 
-// Storable moves a time to within the years 1970 to 9998. Other systems use the least
+// StorableTime moves a time to within the years 1970 to 9998. Other systems use the least
 // and greatest times that they have for "always" and "never".
-func Storable(t time.Time) time.Time {
+func StorableTime(t time.Time) time.Time {
 	if last := time.Date(9998, 12, 31, 0, 0, 0, 0, time.UTC); t.After(last) {
 		return last
 	}
@@ -87,8 +87,8 @@ func Storable(t time.Time) time.Time {
 // EventSize returns what an event counts towards [HistoryBytes].
 func EventSize(e history.Event) int { return len(e.Payload.Text()) + FailureSize(e.Failure) }
 
-// Weight estimates the bytes that an instance takes in a reply.
-func Weight(in tracking.Instance) int {
+// StatusSize estimates the bytes that an instance takes in a reply.
+func StatusSize(in tracking.Instance) int {
 	const otherFields = 512
 	payloads := len(in.Input.Text()) + len(in.Output.Text()) + len(in.CustomStatus.Text())
 	n := otherFields + payloads + len(in.ID) + len(in.Stalled) + FailureSize(in.Failure)

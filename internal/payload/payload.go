@@ -129,8 +129,8 @@ func IsRaw[T any]() bool {
 	return t == payloadType || t == rawMessageType
 }
 
-// Lacks reports whether p holds no value, and T has no way to show that.
-func Lacks[T any](p history.Payload) bool {
+// LacksValue reports whether p holds no value, and T has no way to show that.
+func LacksValue[T any](p history.Payload) bool {
 	text := strings.TrimSpace(p.Text())
 	hasValue := (text != "" && text != "null") || p.Blob() != ""
 	if hasValue {

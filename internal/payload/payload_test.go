@@ -386,14 +386,15 @@ func TestDataIsNotTakenForACacheOrLeftToAPartialMarshaler(t *testing.T) {
 
 func TestLacks(t *testing.T) {
 	for _, p := range []history.Payload{{}, history.TextPayload(""), history.TextPayload(" null\n")} {
-		if !Lacks[bool](p) || !Lacks[string](p) || !Lacks[base](p) || !Lacks[time.Time](p) {
+		if !LacksValue[bool](p) || !LacksValue[string](p) || !LacksValue[base](p) || !LacksValue[time.Time](p) {
 			t.Errorf("%q would be read as a zero value", p.Text())
 		}
-		if Lacks[*bool](p) || Lacks[[]int](p) || Lacks[any](p) || Lacks[struct{}](p) || Lacks[history.Payload](p) {
+		if LacksValue[*bool](p) || LacksValue[[]int](p) || LacksValue[any](p) ||
+			LacksValue[struct{}](p) || LacksValue[history.Payload](p) {
 			t.Errorf("%q is refused for a type that can show it", p.Text())
 		}
 	}
-	if Lacks[bool](history.TextPayload("false")) {
+	if LacksValue[bool](history.TextPayload("false")) {
 		t.Error("false is taken for no value")
 	}
 }

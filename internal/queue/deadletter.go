@@ -78,7 +78,7 @@ func (c *Client) storeDeadLetter(
 	c.Hub.Telemetry.DeadLettered()
 	// Only the stack of a Go panic is logged. An SDK's stack begins with the failure's text.
 	stack := zap.Skip()
-	if executor.IsEngines(cause, executor.Panic) {
+	if executor.IsEngineFailure(cause, executor.Panic) {
 		stack = zap.String("stack", cause.Stack)
 	}
 	c.Log.Error("message set aside as a dead letter", zap.String("dead_letter", letter.ID),

@@ -17,8 +17,8 @@ import (
 // episodeTimeout is how long the code may take over one episode.
 const episodeTimeout = time.Minute
 
-// Start returns the ExecutionStarted event of a history, or the zero event if its code has not run.
-func Start(events []history.Event) history.Event {
+// StartEvent returns the ExecutionStarted event of a history, or the zero event if its code has not run.
+func StartEvent(events []history.Event) history.Event {
 	for _, e := range events {
 		if e.Kind == history.ExecutionStarted {
 			return e
@@ -29,7 +29,7 @@ func Start(events []history.Event) history.Event {
 
 // Check replays a history, and returns how the code departs from it.
 func Check(code executor.Executor, events []history.Event) error {
-	start := Start(events)
+	start := StartEvent(events)
 	if start.Kind == "" {
 		return nil
 	}
@@ -95,6 +95,6 @@ func isEndedByEngine(episode []history.Event, isOnlyEpisode bool) bool {
 		}
 		terminated := e.Status == history.Terminated
 		canceledBeforeStart := e.Status == history.Canceled && isOnlyEpisode
-		return terminated || canceledBeforeStart || executor.IsEngines(e.Failure, executor.HistoryLimit)
+		return terminated || canceledBeforeStart || executor.IsEngineFailure(e.Failure, executor.HistoryLimit)
 	})
 }

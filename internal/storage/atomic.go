@@ -25,12 +25,12 @@ type Atomic interface {
 	// Purge removes instances, each whole or not at all, at a pace that leaves other
 	// writes their share. It reports by position which it has removed, also with an error.
 	Purge(ctx context.Context, all []Removal) (removed []bool, err error)
-	// Census counts the instances as they stand at one moment.
-	Census(ctx context.Context) (Census, error)
+	// StatusCounts counts the instances as they stand at one moment.
+	CountByStatus(ctx context.Context) (StatusCounts, error)
 }
 
-// Census counts a hub's orchestrations by status. Stalled includes entities, as a query does.
-type Census struct {
+// StatusCounts counts a hub's orchestrations by status. Stalled includes entities, as a query does.
+type StatusCounts struct {
 	ByStatus map[history.Status]int
 	Stalled  int
 }

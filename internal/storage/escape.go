@@ -83,8 +83,8 @@ func BlobPrefix(owner history.Address) string {
 	return folder + "/" + cmp.Or(owner.Incarnation, "any") + "/"
 }
 
-// ForeignBlobs returns the patterns of the blobs that the Durable Task Framework keeps
+// DTFxBlobs returns the patterns of the blobs that the Durable Task Framework keeps
 // for an instance ID: those of its history, and those of its messages.
-func ForeignBlobs(id string) []string {
+func DTFxBlobs(id string) []string {
 	return []string{EscapeID(id) + "/history-*", id + "/message-*"}
 }

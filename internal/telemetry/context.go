@@ -15,8 +15,8 @@ const (
 	stateKey  = "tracestate"
 )
 
-// From returns the span of ctx in its stored form, or nil if it has none.
-func From(ctx context.Context) *history.Trace {
+// StoredSpan returns the span of ctx in its stored form, or nil if it has none.
+func StoredSpan(ctx context.Context) *history.Trace {
 	if !trace.SpanContextFromContext(ctx).IsValid() {
 		return nil
 	}
@@ -25,8 +25,8 @@ func From(ctx context.Context) *history.Trace {
 	return &history.Trace{Parent: carrier[parentKey], State: carrier[stateKey]}
 }
 
-// With returns a context whose span is the stored one. It returns ctx if the stored span is nil or invalid.
-func With(ctx context.Context, t *history.Trace) context.Context {
+// WithStoredSpan returns a context whose span is the stored one. It returns ctx if the stored span is nil or invalid.
+func WithStoredSpan(ctx context.Context, t *history.Trace) context.Context {
 	if t == nil {
 		return ctx
 	}

@@ -39,19 +39,19 @@ func (r *Recorder) start(
 // Call begins a client's call, such as a start.
 func (r *Recorder) Call(ctx context.Context, verb, name, instanceID string) Span {
 	ctx, s := r.start(ctx, verb, name, instanceID, trace.SpanKindProducer)
-	s.Stored = From(ctx)
+	s.Stored = StoredSpan(ctx)
 	return s
 }
 
 // Turn begins a turn of an orchestration or an operation of an entity. It links to the senders of the events.
 func (r *Recorder) Turn(parent *history.Trace, verb, name, instanceID string, events []history.Event) Span {
-	ctx, s := r.start(With(noCall, parent), verb, name, instanceID, trace.SpanKindConsumer)
+	ctx, s := r.start(WithStoredSpan(noCall, parent), verb, name, instanceID, trace.SpanKindConsumer)
 	for _, e := range events {
 		if e.Trace != nil {
-			s.span.AddLink(trace.LinkFromContext(With(noCall, e.Trace)))
+			s.span.AddLink(trace.LinkFromContext(WithStoredSpan(noCall, e.Trace)))
 		}
 	}
-	s.Stored = From(ctx)
+	s.Stored = StoredSpan(ctx)
 	return s
 }
 
@@ -73,7 +73,7 @@ func (r *Recorder) Activity(
 	name := m.Event.Name
 	step := m.Event.Step
 	attempt := max(m.Event.Attempt, 1)
-	ctx, s := r.start(With(ctx, m.Event.Trace), "activity", name, m.To.InstanceID, trace.SpanKindConsumer)
+	ctx, s := r.start(WithStoredSpan(ctx, m.Event.Trace), "activity", name, m.To.InstanceID, trace.SpanKindConsumer)
 	return ctx, func(outcome string, f *history.Failure) {
 		if s.span.IsRecording() {
 			s.span.SetAttributes(

@@ -34,16 +34,16 @@ func PrintableLines(text string) string {
 	return strings.Join(lines, "\n")
 }
 
-// Brief cuts text to n characters, and marks a cut with an ellipsis.
-func Brief(text string, n int) string {
+// Shorten cuts text to n characters, and marks a cut with an ellipsis.
+func Shorten(text string, n int) string {
 	if short := fmt.Sprintf("%.*s", n, text); len(short) < len(text) {
 		return short + "…"
 	}
 	return text
 }
 
-// Clock returns a time in UTC, or "" for the zero time.
-func Clock(t time.Time) string {
+// FormatTime returns a time in UTC, or "" for the zero time.
+func FormatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}

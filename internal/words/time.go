@@ -12,8 +12,8 @@ import (
 
 const day = 24 * time.Hour
 
-// When is a way to read a time.
-type When struct {
+// TimeParser is a way to read a time.
+type TimeParser struct {
 	// Ahead makes a distance count forwards from now, and not backwards.
 	Ahead bool
 	// EndOfDay makes a date mean its last instant, and not its first.
@@ -21,7 +21,7 @@ type When struct {
 }
 
 // Parse takes a date, a time, or a distance from now.
-func (w When) Parse(text string, now time.Time) (time.Time, error) {
+func (w TimeParser) Parse(text string, now time.Time) (time.Time, error) {
 	if date, err := time.Parse(time.DateOnly, text); err == nil && w.EndOfDay {
 		return date.AddDate(0, 0, 1).Add(-time.Microsecond), nil
 	}

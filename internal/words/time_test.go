@@ -12,7 +12,7 @@ import (
 func FuzzTimes(f *testing.F) {
 	now := time.Date(2030, 1, 31, 0, 0, 0, 0, time.UTC)
 	corpus.Fuzz(f, func(t *testing.T, text string) {
-		at, err := When{}.Parse(text, now)
+		at, err := TimeParser{}.Parse(text, now)
 		if err != nil && !errors.Is(err, limit.ErrInvalid) {
 			t.Fatal(err)
 		}

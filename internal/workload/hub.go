@@ -28,9 +28,9 @@ type Hub struct {
 // counter is the entity that all signals go to.
 var counter = tally.Key("one")
 
-// On starts a worker with default options, and returns once the worker has run an orchestration. The worker may be
-// running after an error too.
-func On(ctx context.Context, hub *taskhub.Hub) (Hub, error) {
+// StartWorker starts a worker with default options, and returns once the worker has run an orchestration. The worker
+// may be running after an error too.
+func StartWorker(ctx context.Context, hub *taskhub.Hub) (Hub, error) {
 	reg := task.NewRegistry()
 	step.Register(reg, runStep)
 	chain.Register(reg, runChain)

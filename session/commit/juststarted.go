@@ -24,7 +24,7 @@ type justStarted struct {
 // leaveForWorker leaves a record for the worker in this process that holds its partition, and reports whether it did.
 // It must come before the start's message is handed over. If it reports true, the caller must leave the record alone.
 func (s *Store) leaveForWorker(r *Loaded) bool {
-	isSmall := limit.Weight(r.Instance()) <= maxJustStartedBytes
+	isSmall := limit.StatusSize(r.Instance()) <= maxJustStartedBytes
 	if !r.IsWhole() || !isSmall || !controlqueue.IsReadHere(s.Queues, r.ID()) {
 		return false
 	}

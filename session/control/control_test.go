@@ -64,7 +64,7 @@ func TestTogglingDisturbsNothingAndTheLastToggleWins(t *testing.T) {
 		steps := w.Scaled(500)
 		if w.IsAzure() {
 			steps = 20
-			w.Account.Play(azurite.Mischief{Reorder: true})
+			w.Account.SetFaults(azurite.Faults{Reorder: true})
 		}
 		runs := w.RegisterSlowDouble(100 * time.Millisecond)
 		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (sum int, _ error) {
@@ -228,7 +228,7 @@ func TestRestartRunsAgainWithInputAndTags(t *testing.T) {
 func TestInstancesStartAndSendEventsToEachOther(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		if w.IsAzure() {
-			w.Account.Play(azurite.Mischief{Duplicate: true})
+			w.Account.SetFaults(azurite.Faults{Duplicate: true})
 		}
 		world.Child.Register(w.Registry, world.TwoDigits)
 		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {

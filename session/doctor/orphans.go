@@ -16,7 +16,7 @@ import (
 
 const (
 	// orphanAge is how long a blob is left alone, since each blob is written before what points at it.
-	orphanAge = limit.Window
+	orphanAge = limit.DuplicateWindow
 	// maxMessageBlobs bounds the blobs of messages that one collection keeps for a second scan.
 	maxMessageBlobs = 100_000
 )

@@ -380,7 +380,7 @@ func TestAStartThatFailedLeavesNothingAfterAPurge(t *testing.T) {
 func TestDuplicatedMessagesTakeEffectOnce(t *testing.T) {
 	inBed(t, func(b *bed) {
 		registerSamples(b.reg)
-		b.account.Play(azurite.Mischief{Pages: true, Reorder: true, Duplicate: true})
+		b.account.SetFaults(azurite.Faults{Pages: true, Reorder: true, Duplicate: true})
 		hub := b.worker()
 		b.start(hub, Sequence, "a", "Tokyo")
 		b.start(hub, Waiter, "b", "")

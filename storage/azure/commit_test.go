@@ -75,7 +75,7 @@ func TestLargeCommitIsWholeOrAbsentWhereverItFails(t *testing.T) {
 	} {
 		t.Run(f.name, func(t *testing.T) {
 			inBed(t, func(b *bed) {
-				b.account.Play(azurite.Mischief{})
+				b.account.SetFaults(azurite.Faults{})
 				store := trackingStore{b.raw(nil)}
 				for n := int64(1); ; n++ {
 					requests := b.checkCommitWithFault(store, f, n)
@@ -150,7 +150,7 @@ func TestCommitOnAnUnfinishedOneFinishesItFirst(t *testing.T) {
 // Between two pages of a load, another process commits.
 func TestLoadOverManyPagesSeesOneState(t *testing.T) {
 	inBed(t, func(b *bed) {
-		b.account.Play(azurite.Mischief{})
+		b.account.SetFaults(azurite.Faults{})
 		store := trackingStore{b.raw(nil)}
 		first := execution("", "old", 1010)
 		first.Events[0] = first.Events[1] // A blob that has gone would give the change away.

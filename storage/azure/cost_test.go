@@ -16,7 +16,7 @@ import (
 func TestThreeActivitiesTakeAtMostTenRequests(t *testing.T) {
 	inBed(t, func(b *bed) {
 		registerSamples(b.reg)
-		b.account.Play(azurite.Mischief{})
+		b.account.SetFaults(azurite.Faults{})
 		hub := b.worker()
 		time.Sleep(time.Minute + time.Second)
 		b.account.Requests()
@@ -31,7 +31,7 @@ func TestThreeActivitiesTakeAtMostTenRequests(t *testing.T) {
 func TestIdleWorkerTakesAtMost65RequestsAMinuteAndNoticesAStart(t *testing.T) {
 	inBed(t, func(b *bed) {
 		registerSamples(b.reg)
-		b.account.Play(azurite.Mischief{})
+		b.account.SetFaults(azurite.Faults{})
 		b.worker()
 		client := b.client(nil)
 		time.Sleep(time.Minute)
@@ -61,7 +61,7 @@ func openOn(b *testing.B, account *azurite.Account) *taskhub.Hub {
 
 // accountWithWorker returns a new account, and a hub on it that runs a worker.
 func accountWithWorker(b *testing.B) (*azurite.Account, *taskhub.Hub) {
-	account := azurite.New(b).Play(azurite.Mischief{})
+	account := azurite.New(b).SetFaults(azurite.Faults{})
 	reg := task.NewRegistry()
 	registerSamples(reg)
 	hub := openOn(b, account)

@@ -165,7 +165,7 @@ func TestTheFrameworksHubIsListedReadAndPurged(t *testing.T) {
 func TestPurgeOfTheFrameworksInstanceCanBeCutOffAnywhere(t *testing.T) {
 	inBed(t, func(b *bed) {
 		all := sample[cases[hubSample]](b, "hubs").Cases
-		b.account.Play(azurite.Mischief{})
+		b.account.SetFaults(azurite.Faults{})
 		for n := 0; ; n++ {
 			b.dtfxHub(all[2], all[5])
 			writes := 0
@@ -230,14 +230,14 @@ func TestTheFrameworksClientDrivesOurHub(t *testing.T) {
 
 		// The event overtakes the start, the start its row, and every message comes twice.
 		hub := b.worker()
-		b.account.Play(azurite.Mischief{Pages: true, Reorder: true, Duplicate: true})
+		b.account.SetFaults(azurite.Faults{Pages: true, Reorder: true, Duplicate: true})
 		b.enqueue(h, id, b.message("EventRaised"))
 		start(first)
 		time.Sleep(15 * time.Second)
 		announce(first)
 		same(b, "result", b.result(client, id), text+text)
 		same(b, "state", state(), first+" Completed")
-		b.account.Play(azurite.Mischief{})
+		b.account.SetFaults(azurite.Faults{})
 
 		start("unannounced")
 		same(b, "state after a start that its client never finished", state(), first+" Completed")

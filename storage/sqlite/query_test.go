@@ -142,7 +142,7 @@ func TestEveryPlanFindsWhatMatches(t *testing.T) {
 		}
 	}
 
-	want := storage.Census{ByStatus: map[history.Status]int{}}
+	want := storage.StatusCounts{ByStatus: map[history.Status]int{}}
 	for _, status := range limit.Statuses {
 		want.ByStatus[status] = 0
 	}
@@ -154,7 +154,7 @@ func TestEveryPlanFindsWhatMatches(t *testing.T) {
 			want.Stalled++
 		}
 	}
-	counts, err := store.Census(ctx)
+	counts, err := store.CountByStatus(ctx)
 	must(t, err)
 	if !reflect.DeepEqual(counts, want) {
 		t.Errorf("the counts are %v, want %v", counts, want)

@@ -77,7 +77,7 @@ func (x *recordingExecution) Run(ctx context.Context, events []history.Event) (e
 
 func (x *recordingExecution) addToPast(e *episode) {
 	if len(x.past) == 0 {
-		x.start = replay.Start(e.events)
+		x.start = replay.StartEvent(e.events)
 	}
 	x.past = append(x.past, e)
 }

@@ -28,7 +28,7 @@ func Replay(t testing.TB, reg *task.Registry, pattern string) {
 		}
 		for _, events := range histories {
 			if err := replay.Check(inside.Of(reg), events); err != nil {
-				t.Errorf("tasktest: %s: instance %s: %v", path, replay.Start(events).Target.InstanceID, err)
+				t.Errorf("tasktest: %s: instance %s: %v", path, replay.StartEvent(events).Target.InstanceID, err)
 			}
 		}
 	}

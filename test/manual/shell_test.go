@@ -113,7 +113,7 @@ func TestCommandsRun(t *testing.T) {
 			t.Parallel()
 			home := t.TempDir()
 			if emulator := "UseDevelopmentStorage=true"; strings.Contains(script, emulator) {
-				account := azurite.New(t).Play(azurite.Mischief{}).Serve()
+				account := azurite.New(t).SetFaults(azurite.Faults{}).Serve()
 				script = strings.NewReplacer(
 					emulator, "'"+account+"'",
 					"taskhub demo", `taskhub demo --orders - <<<'{"id": "A-1", "item": "kettle", "quantity": 2}'`,

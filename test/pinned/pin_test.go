@@ -45,7 +45,7 @@ func TestPin(t *testing.T) {
 		l.ok(errors.Join(err, os.WriteFile(filepath.Join(folder, sqliteFile), storage.Compress(file), 0o644)))
 	})
 	synctest.Test(t, func(t *testing.T) {
-		account := azurite.New(t).Play(azurite.Mischief{})
+		account := azurite.New(t).SetFaults(azurite.Faults{})
 		l := firstLife(t, func(hook azurite.Hook) taskhub.Storage { return onAzure(account, hook) })
 		l.ok(l.hub.Close())
 		l.ok(os.WriteFile(filepath.Join(folder, azureFile), account.Dump(), 0o644))
@@ -71,7 +71,7 @@ func firstLife(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {
 			tags["note"] = large[:7000*len("größer 🙂 ")]
 		}
 		trace := &history.Trace{Parent: "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"}
-		traced := telemetry.With(l.ctx(), trace)
+		traced := telemetry.WithStoredSpan(l.ctx(), trace)
 		_, err := taskhub.Start(traced, l.hub, o, input, &taskhub.StartOptions{ID: id, At: at, Tags: tags})
 		l.ok(err)
 	}

@@ -87,7 +87,7 @@ func (p pinned) carryOn(t *testing.T, folder string) {
 	})
 	t.Run("azure", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			account := azurite.New(t).Play(azurite.Mischief{})
+			account := azurite.New(t).SetFaults(azurite.Faults{})
 			account.Restore(read(t, folder, azureFile))
 			p.secondLife(t, onAzure(account, nil))
 		})

@@ -276,7 +276,7 @@ func (a *auditor) checkReplacement(was, is tracking.Instance) {
 
 // neverBegan reports whether an instance is a child that has ended because its call was off.
 func neverBegan(in tracking.Instance) bool {
-	return in.Status == history.Canceled && in.Parent != nil && executor.IsEngines(in.Failure, executor.NotBegun)
+	return in.Status == history.Canceled && in.Parent != nil && executor.IsEngineFailure(in.Failure, executor.NotBegun)
 }
 
 func (a *auditor) checkHistory(id string, was tracking.Instance, r *record, added []history.Event) {

@@ -164,7 +164,7 @@ func (a *auditor) noteEvent(x *execution, e history.Event, atEnd bool) {
 	if c := x.calls[e.Step]; c != nil {
 		if e.Kind.Answers() != "" {
 			c.answered = true
-			c.toldNotBegun = executor.IsEngines(e.Failure, executor.NotBegun)
+			c.toldNotBegun = executor.IsEngineFailure(e.Failure, executor.NotBegun)
 		}
 		return
 	}

@@ -122,7 +122,7 @@ func (s *sim) awaitResult(started *taskhub.Run[output], token string) {
 	var ended bool
 	s.audit.locked(func() {
 		l := s.audit.byName[name{token, 0}]
-		ended = l.inst.Status.Finished() || l.failures > 0
+		ended = l != nil && (l.inst.Status.Finished() || l.failures > 0)
 	})
 	switch _, failed := errors.AsType[*task.Failure](err); {
 	case s.ctx.Err() != nil:

@@ -119,7 +119,7 @@ var mutants = []mutant{
 	},
 	{
 		"tombstones", instance + "purge.go",
-		" || now.Sub(r.state.Unaddressed) < limit.Window",
+		" || now.Sub(r.state.Unaddressed) < limit.DuplicateWindow",
 		"",
 	},
 	{

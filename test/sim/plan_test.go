@@ -30,8 +30,8 @@ type settings struct {
 type faultRates struct {
 	Storm                   time.Duration
 	Errors, Crashes, Freeze float64
-	// Mischief is the rate of slow, copied and reordered messages, and of short pages.
-	Mischief float64
+	// Disorder is the rate of slow, copied and reordered messages, and of short pages.
+	Disorder float64
 	Skew     time.Duration
 	Outage   time.Duration
 	// Deploys has the code change back and forth during the storm.
@@ -78,7 +78,7 @@ func planOf(seed uint64) plan {
 		Errors:   oneOf(r, 0, 0.01, 0.05, 0.15),
 		Crashes:  oneOf(r, 0, 0.002, 0.01),
 		Freeze:   oneOf(r, 0, 0.002, 0.01),
-		Mischief: oneOf(r, 0, 0.05, 0.3),
+		Disorder: oneOf(r, 0, 0.05, 0.3),
 		Skew:     oneOf(r, 0, 0, time.Second, 20*time.Second),
 		Outage:   oneOf(r, 0, 0, 2*time.Second, time.Minute),
 	}

@@ -62,12 +62,12 @@ func (w unreliableQueues) Send(ctx context.Context, out []storage.Outgoing) ([]s
 		o.Delay = seconds(o.Delay)
 		if o.Lock.Reader != 0 {
 			o.Lock = storage.Lock{Reader: anyone, For: seconds(o.Lock.For)}
-		} else if w.s.occurs("slow message", w.s.Mischief/4) {
+		} else if w.s.occurs("slow message", w.s.Disorder/4) {
 			o.Delay += w.s.dice.upTo(5 * time.Second)
 			w.s.trace.messages("store", "slows", []storage.Item{{Body: o.Body}})
 		}
 		again := storage.Outgoing{Queue: o.Queue, Body: o.Body}
-		if w.s.occurs("copy of a message", w.s.Mischief) {
+		if w.s.occurs("copy of a message", w.s.Disorder) {
 			w.s.later(w.s.dice.upTo(40*time.Second), func() { w.s.resend(again) })
 		}
 	}
@@ -77,11 +77,11 @@ func (w unreliableQueues) Send(ctx context.Context, out []storage.Outgoing) ([]s
 func (w unreliableQueues) Receive(
 	ctx context.Context, q storage.Queue, lock storage.Lock, limit int,
 ) ([]storage.Item, error) {
-	if w.s.dice.chance(w.s.Mischief) && w.s.stormy() {
+	if w.s.dice.chance(w.s.Disorder) && w.s.stormy() {
 		limit = 1
 	}
 	items, err := w.Queues.Receive(ctx, q, storage.Lock{Reader: anyone, For: seconds(lock.For)}, limit)
-	if len(items) > 1 && w.s.occurs("reordering", 2*w.s.Mischief) {
+	if len(items) > 1 && w.s.occurs("reordering", 2*w.s.Disorder) {
 		slices.Reverse(items)
 	}
 	return items, err
@@ -145,7 +145,7 @@ func (q singly) Delete(ctx context.Context, items []storage.Item) error {
 // pageSize is zero for a page that is to be empty. The first page cannot be empty, since there is no token to return
 // yet.
 func (s *sim) pageSize(token string, limit int) int {
-	if !s.dice.chance(s.Mischief) {
+	if !s.dice.chance(s.Disorder) {
 		return limit
 	}
 	s.count("short page")

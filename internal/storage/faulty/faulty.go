@@ -274,8 +274,10 @@ func (w atomic) Purge(ctx context.Context, all []storage.Removal) ([]bool, error
 	return through(w.hook, write("Purge"), func() ([]bool, error) { return w.inner.Purge(late(ctx), all) })
 }
 
-func (w atomic) Census(ctx context.Context) (storage.Census, error) {
-	return through(w.hook, read("Census"), func() (storage.Census, error) { return w.inner.Census(ctx) })
+func (w atomic) CountByStatus(ctx context.Context) (storage.StatusCounts, error) {
+	return through(w.hook, read("CountByStatus"), func() (storage.StatusCounts, error) {
+		return w.inner.CountByStatus(ctx)
+	})
 }
 
 type tracker struct {

@@ -30,9 +30,9 @@ type Account struct {
 	Name string
 	t    testing.TB
 
-	mu       sync.Mutex
-	mischief Mischief
-	rng      *rand.Rand
+	mu     sync.Mutex
+	faults Faults
+	rng    *rand.Rand
 	// counts holds the number of requests, by operation.
 	counts map[string]int
 	// resources holds the queues, tables and containers that exist. Only the due times of queues are used.
@@ -45,13 +45,13 @@ type Account struct {
 // resource is a queue, a table or a container.
 type resource struct{ service, name string }
 
-// New returns an account with every kind of [Mischief] but duplicates.
+// New returns an account with all the [Faults] but duplicates.
 func New(t testing.TB) *Account {
 	t.Helper()
 	a := &Account{
 		Name:      reserveAccount(t),
 		t:         t,
-		mischief:  Mischief{Pages: true, Reorder: true},
+		faults:    Faults{Pages: true, Reorder: true},
 		rng:       rand.New(rand.NewPCG(1, 2)),
 		counts:    map[string]int{},
 		resources: map[resource]*dueTimes{},
@@ -165,11 +165,11 @@ func (a *Account) handler(service string) http.HandlerFunc {
 	}
 }
 
-// Play sets how the account misbehaves from now on.
-func (a *Account) Play(m Mischief) *Account {
+// SetFaults sets how the account misbehaves from now on.
+func (a *Account) SetFaults(m Faults) *Account {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.mischief = m
+	a.faults = m
 	return a
 }
 

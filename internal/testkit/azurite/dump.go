@@ -35,7 +35,7 @@ const longestDelay = 7 * 24 * time.Hour
 // Dump returns all that the account holds, as JSON Lines, but for leases and the counts of
 // deliveries. It empties the queues, and lets a week pass to do so: it needs the fake clock.
 func (a *Account) Dump() []byte {
-	a.Play(Mischief{})
+	a.SetFaults(Faults{})
 	var entries []entry
 	for _, service := range services {
 		for _, name := range a.Resources(service) {

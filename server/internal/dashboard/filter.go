@@ -68,11 +68,11 @@ func (f filter) query(now time.Time) (q tracking.Query, err error) {
 	if err != nil {
 		return q, err
 	}
-	q.Since, err = parseTime("since", f.Since, words.When{}, now)
+	q.Since, err = parseTime("since", f.Since, words.TimeParser{}, now)
 	if err != nil {
 		return q, err
 	}
-	q.Until, err = parseTime("until", f.Until, words.When{EndOfDay: true}, now)
+	q.Until, err = parseTime("until", f.Until, words.TimeParser{EndOfDay: true}, now)
 	if err != nil {
 		return q, err
 	}
@@ -102,7 +102,7 @@ func parseStatuses(names string) (statuses []history.Status, stalled bool, _ err
 }
 
 // parseTime returns the zero time for an empty text.
-func parseTime(label, text string, when words.When, now time.Time) (time.Time, error) {
+func parseTime(label, text string, when words.TimeParser, now time.Time) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
@@ -110,5 +110,5 @@ func parseTime(label, text string, when words.When, now time.Time) (time.Time, e
 	if err != nil {
 		return time.Time{}, fmt.Errorf("%s is %.40q; %w", label, text, err)
 	}
-	return limit.Storable(t), nil
+	return limit.StorableTime(t), nil
 }

@@ -151,7 +151,7 @@ func (b *treeBuilder) readKey(container jsontext.Kind, position int) string {
 		return strconv.Itoa(position)
 	}
 	name, _ := b.dec.ReadToken()
-	if key := words.Brief(name.String(), maxKeyChars); key != "" {
+	if key := words.Shorten(name.String(), maxKeyChars); key != "" {
 		return words.Printable(key)
 	}
 	return `""`
@@ -159,7 +159,7 @@ func (b *treeBuilder) readKey(container jsontext.Kind, position int) string {
 
 // cutText shortens the text of a node, and counts the result against the tree's limit.
 func (b *treeBuilder) cutText(n *node, text string, maxChars int) string {
-	short := words.Brief(text, maxChars)
+	short := words.Shorten(text, maxChars)
 	b.charsLeft -= len(short)
 	if short != text {
 		n.Whole = size(len(text))

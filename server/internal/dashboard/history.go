@@ -77,15 +77,15 @@ func newEventRow(exported replay.Event, e history.Event, payload namedPayload) e
 		Position: exported.Position,
 		Event:    exported,
 		Marker:   e.Kind == history.OrchestratorStarted || e.Kind == history.OrchestratorCompleted,
-		Raw:      words.Brief(raw.String(), maxRawChars),
+		Raw:      words.Shorten(raw.String(), maxRawChars),
 	}
 	switch {
 	case e.Failure != nil:
-		row.Gist = words.Brief(e.Failure.Message, maxGistChars)
+		row.Gist = words.Shorten(e.Failure.Message, maxGistChars)
 	case !e.FireAt.IsZero():
-		row.Gist = "due " + words.Clock(e.FireAt)
+		row.Gist = "due " + words.FormatTime(e.FireAt)
 	default:
-		row.Gist = words.Brief(payload.value.Text(), maxGistChars)
+		row.Gist = words.Shorten(payload.value.Text(), maxGistChars)
 	}
 	if !payload.value.IsZero() {
 		row.Payload = new(payload.fold(place{}, eventNodes))

@@ -61,7 +61,7 @@ func (r *hubReads) readSampleSize(ctx context.Context) (int, error) {
 			return 0, err
 		}
 		for _, row := range page.Rows {
-			rowBytes += limit.Weight(row.Instance) / len(page.Rows)
+			rowBytes += limit.StatusSize(row.Instance) / len(page.Rows)
 		}
 		if len(page.Rows) > 0 || page.Next == "" {
 			break
@@ -82,8 +82,8 @@ func (r *hubReads) readSample(ctx context.Context, q tracking.Query, token strin
 	return b, err
 }
 
-func (b batch) counts() storage.Census {
-	c := storage.Census{ByStatus: map[history.Status]int{}}
+func (b batch) counts() storage.StatusCounts {
+	c := storage.StatusCounts{ByStatus: map[history.Status]int{}}
 	for _, in := range b.rows {
 		c.ByStatus[in.Status]++
 		if in.Stalled != "" {

@@ -24,7 +24,7 @@ type hubReads struct {
 	scale  *cached[taskhub.Scale]
 	board  *cached[maintenance.Board]
 	// counts is set for a store with transactions, since only such a store can count, or list by age.
-	counts *cached[storage.Census]
+	counts *cached[storage.StatusCounts]
 	// sample and sampleSize are set for any other store; see listing.go.
 	sample     *cached[batch]
 	sampleSize *cached[int]
@@ -50,7 +50,7 @@ func newHubReads(hub *taskhub.Hub, store *storage.Hub) *hubReads {
 			return r.readSample(ctx, tracking.Query{}, "")
 		})
 	} else {
-		r.counts = newCached(lifetime, store.Atomic.Census)
+		r.counts = newCached(lifetime, store.Atomic.CountByStatus)
 	}
 	return r
 }
@@ -68,7 +68,7 @@ func (r *hubReads) forget() {
 }
 
 // countInstances reports whether the counts are of a sample that has only a part of the hub.
-func (r *hubReads) countInstances(ctx context.Context) (_ storage.Census, isPartial bool, _ error) {
+func (r *hubReads) countInstances(ctx context.Context) (_ storage.StatusCounts, isPartial bool, _ error) {
 	if r.isSampled() {
 		sample, err := r.sample.get(ctx)
 		return sample.counts(), sample.next != "", err

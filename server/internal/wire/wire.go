@@ -53,7 +53,7 @@ func Time(t *timestamppb.Timestamp) time.Time {
 	}
 	const maxSeconds = 1 << 40 // This is well short of an overflow.
 	seconds := min(max(t.GetSeconds(), -1), maxSeconds)
-	return limit.Storable(time.Unix(seconds, int64(t.GetNanos())))
+	return limit.StorableTime(time.Unix(seconds, int64(t.GetNanos())))
 }
 
 // Timestamp converts a time, and returns nil for the zero time.

@@ -79,13 +79,14 @@ func TestEpisodeClockNeverGoesBackOrBeforeATimer(t *testing.T) {
 func TestSeenSetForgetsOnlyBehindTheWindow(t *testing.T) {
 	var s seenSet
 	for i := range alwaysRemembered {
-		s.add(tracking.Seen{MessageID: fmt.Sprint("old", i), Stamp: now.Add(-2*limit.Window + time.Duration(i))})
+		stamp := now.Add(-2*limit.DuplicateWindow + time.Duration(i))
+		s.add(tracking.Seen{MessageID: fmt.Sprint("old", i), Stamp: stamp})
 	}
 	if floor := s.forget(now); !floor.IsZero() {
 		t.Errorf("a small set forgot up to %v", floor)
 	}
-	s.add(tracking.Seen{MessageID: "recent", Stamp: now.Add(-limit.Window)})
-	lastOld := now.Add(-2*limit.Window + alwaysRemembered - 1)
+	s.add(tracking.Seen{MessageID: "recent", Stamp: now.Add(-limit.DuplicateWindow)})
+	lastOld := now.Add(-2*limit.DuplicateWindow + alwaysRemembered - 1)
 	if floor := s.forget(now); !floor.Equal(lastOld) || s.has("old0") || !s.has("recent") {
 		t.Errorf("floor = %v, with %d IDs left", floor, len(s.stamps))
 	}

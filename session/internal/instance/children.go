@@ -84,5 +84,5 @@ func (c *Checkpoint) AskToRejoinAgain(step history.Event) {
 // NeverRan reports whether a child has ended because it was not to begin.
 func NeverRan(in tracking.Instance) bool {
 	inFirstExecution := in.Incarnation == in.ExecutionID
-	return in.Status.Finished() && inFirstExecution && executor.IsEngines(in.Failure, executor.NotBegun)
+	return in.Status.Finished() && inFirstExecution && executor.IsEngineFailure(in.Failure, executor.NotBegun)
 }

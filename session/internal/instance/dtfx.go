@@ -112,7 +112,7 @@ func (t *triager) dtfxStart(a Arrival) Verdict {
 // spared while an announced start may need one of them.
 func (c *Checkpoint) purgeDTFxBlobs() {
 	if c.state.DTFxBlobs && !c.IsAnnounced() {
-		c.extraGarbage = storage.ForeignBlobs(c.id)
+		c.extraGarbage = storage.DTFxBlobs(c.id)
 		c.state.DTFxBlobs = false
 	}
 }

@@ -55,7 +55,7 @@ func (c *Checkpoint) sendToEntity(entity string, e history.Event, due time.Time)
 
 // mayBeOnItsWay turns false well before the entity can have forgotten a message, and so would wait for it in vain.
 func (c *Checkpoint) mayBeOnItsWay(sent tracking.Seen) bool {
-	return c.Now.Sub(sent.Stamp) < limit.Window/2
+	return c.Now.Sub(sent.Stamp) < limit.DuplicateWindow/2
 }
 
 // replyID ties an entity's reply to the message that it answers.

@@ -38,7 +38,7 @@ func (r *Record) BeginPurgeOfTombstone() {
 // NeedsTombstone reports whether the record must outlast a purge: because it holds a reservation, or because a copy of
 // a message in its seen set could still come and start something.
 func (r *Record) NeedsTombstone(now time.Time) bool {
-	return r.IsReserved(now) || now.Sub(r.state.Unaddressed) < limit.Window
+	return r.IsReserved(now) || now.Sub(r.state.Unaddressed) < limit.DuplicateWindow
 }
 
 // LeaveTombstone ends a purge whose record must stay.
@@ -50,5 +50,5 @@ func (r *Record) NoteDeleted() { *r = Record{id: r.id, whole: r.whole} }
 // IsSpentTombstone reports whether a record is stored for an ID without an instance, and has served its time.
 func (r *Record) IsSpentTombstone(now time.Time) bool {
 	lastUse := ids.Later(r.state.Unaddressed, r.state.ReservedAt)
-	return r.revision != "" && !r.Exists() && now.Sub(lastUse) >= limit.Window
+	return r.revision != "" && !r.Exists() && now.Sub(lastUse) >= limit.DuplicateWindow
 }

@@ -177,10 +177,10 @@ const (
 	seenBytes        = 128
 )
 
-// Weight estimates the memory that the record and its replayed code hold.
+// StatusSize estimates the memory that the record and its replayed code hold.
 func (r *Record) Weight() int {
 	wholeEvents := len(r.past) + len(r.held) + len(r.state.Outbox) + r.instance.Backlog
 	seenMessages := len(r.seen.stamps) + len(r.state.Sent)
 	events := playedEventBytes*r.length + wholeEventBytes*wholeEvents
-	return limit.Weight(r.instance) + r.state.Bytes + events + seenBytes*seenMessages
+	return limit.StatusSize(r.instance) + r.state.Bytes + events + seenBytes*seenMessages
 }

@@ -147,7 +147,8 @@ func (p *planner) describeChild(step history.Event) plannedChild {
 	h := p.history
 	last := h.lastAttempt[executor.FirstStep(step)]
 	failure := h.failureOf(last)
-	wasRefused := executor.IsEngines(failure, executor.ChildExists) || executor.IsEngines(failure, executor.NotBegun)
+	wasRefused := executor.IsEngineFailure(failure, executor.ChildExists) ||
+		executor.IsEngineFailure(failure, executor.NotBegun)
 	unsent, isUnsent := p.unsent[last]
 	return plannedChild{
 		Address:     h.step(last).Target,

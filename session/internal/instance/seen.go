@@ -34,10 +34,10 @@ func (s *seenSet) add(entries ...tracking.Seen) {
 	}
 }
 
-// forget drops the entries that are older than [limit.Window], and returns the latest stamp among them.
+// forget drops the entries that are older than [limit.DuplicateWindow], and returns the latest stamp among them.
 // It waits until an hour's worth has aged, so that it seldom scans the set.
 func (s *seenSet) forget(now time.Time) (floor time.Time) {
-	cutoff := now.Add(-limit.Window)
+	cutoff := now.Add(-limit.DuplicateWindow)
 	if len(s.stamps) <= alwaysRemembered || s.oldest.After(cutoff.Add(-time.Hour)) {
 		return time.Time{}
 	}

@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// Mischief is what Azure may do, and Azurite never does.
-type Mischief struct {
+// Faults is what Azure may do, and Azurite never does.
+type Faults struct {
 	// Pages makes some pages of rows and of blobs short, and some empty.
 	Pages bool
 	// Reorder reverses the messages of each receive.
@@ -20,17 +20,17 @@ type Mischief struct {
 	Duplicate bool
 }
 
-// With [Mischief.Pages], each request draws a number below pageDraws. A number up to longestShortPage becomes the size
+// With [Faults.Pages], each request draws a number below pageDraws. A number up to longestShortPage becomes the size
 // of its page.
 const (
 	pageDraws        = 12
 	longestShortPage = 3
 )
 
-// forwardWithMischief is forward, with the account's mischief.
-func (a *Account) forwardWithMischief(c *call) (reply, error) {
+// forwardWithFaults is forward, with the account's faults.
+func (a *Account) forwardWithFaults(c *call) (reply, error) {
 	a.mu.Lock()
-	m := a.mischief
+	m := a.faults
 	size := a.rng.IntN(pageDraws)
 	a.mu.Unlock()
 
