@@ -95,10 +95,10 @@ func (s *Server) runUntilClosed(protocol string, serve func() error, shutdown fu
 	wasClosed := s.lifetime.Err() != nil
 	s.close()
 	stopping.Wait()
-	if wasClosed {
-		return nil
+	if !wasClosed {
+		return fmt.Errorf("serve %s: %w", protocol, err)
 	}
-	return fmt.Errorf("serve %s: %w", protocol, err)
+	return nil
 }
 
 func (s *Server) runGRPC(ln net.Listener, tlsConfig *tls.Config) error {

@@ -65,11 +65,12 @@ func (m *Manager) acknowledge(ctx context.Context, s *session, consumed []*queue
 
 	running, all := m.store.RunUnsent(s.record)
 	acks.unsent = append(acks.unsent, running...)
-	// A crash would repeat an activity that is in a queue for as long as the record is unsettled.
+	// The other activities go to the queue. They are in the outbox too, and so would run twice after a crash until the
+	// record is settled.
 	if !all {
 		return m.flushAcks(ctx, s)
 	}
-	err := m.store.SendAndPutOff(ctx, s.record)
+	err := m.store.SendAndDefer(ctx, s.record)
 	s.noteSent(err)
 	return err
 }
@@ -77,7 +78,7 @@ func (m *Manager) acknowledge(ctx context.Context, s *session, consumed []*queue
 // mayDeferAcks reports whether the record can stay unsettled, if the activities of its last commit stay unsent.
 func (s *session) mayDeferAcks(now time.Time) bool {
 	r, acks := s.record, &s.acks
-	unsent := len(acks.unsent) + r.CountUnsentActivities()
+	unsent := len(acks.unsent) + r.CountActivitiesLeft()
 	switch {
 	case unsent == 0:
 		return false // Nothing would be gained.
@@ -95,9 +96,9 @@ func (s *session) mayDeferAcks(now time.Time) bool {
 // flushAcks settles the record, and deletes the messages that have waited for that.
 func (m *Manager) flushAcks(ctx context.Context, s *session) error {
 	if s.record != nil {
-		s.record.StopPuttingOff()
+		s.record.StopDeferring()
 	}
-	if _, err := m.prepare(ctx, s, nil); err != nil {
+	if _, err := m.loadAndSettle(ctx, s, nil); err != nil {
 		return err
 	}
 	if err := m.store.Queues.Delete(ctx, s.acks.consumed...); err != nil {

@@ -42,7 +42,7 @@ func (b *triagedBatch) add(d *queue.Delivery, verdict instance.Verdict) {
 		b.disposal.Discard = append(b.disposal.Discard, rejected)
 	case instance.DeadLetter:
 		b.disposal.DeadLetter = append(b.disposal.DeadLetter, rejected)
-	case instance.Defer:
+	case instance.NextTurn:
 	}
 }
 
@@ -73,10 +73,10 @@ func (m *Manager) loadAndTriage(
 	// A start of the Durable Task Framework is judged by the status row, which only a load reads.
 	if slices.ContainsFunc(batch, func(d *queue.Delivery) bool { return instance.IsDTFxStart(d.Message) }) {
 		s.drop()
-		m.store.TakeJustStarted(s.id)
+		m.store.ForgetJustStarted(s.id)
 	}
 	for {
-		justRead, err := m.prepare(ctx, s, batch)
+		justRead, err := m.loadAndSettle(ctx, s, batch)
 		if err != nil {
 			return triagedBatch{}, err
 		}
@@ -95,8 +95,8 @@ func (m *Manager) loadAndTriage(
 	}
 }
 
-// prepare gives a session a record on which it can commit, and reports whether that was read just now.
-func (m *Manager) prepare(ctx context.Context, s *session, batch []*queue.Delivery) (justRead bool, _ error) {
+// loadAndSettle gives a session a record on which it can commit, and reports whether that was read just now.
+func (m *Manager) loadAndSettle(ctx context.Context, s *session, batch []*queue.Delivery) (justRead bool, _ error) {
 	if s.record == nil && s.acks.isEmpty() {
 		s.record = m.store.TakeJustStarted(s.id)
 	}
@@ -112,7 +112,7 @@ func (m *Manager) prepare(ctx context.Context, s *session, batch []*queue.Delive
 		}
 		s.record = r
 	}
-	if s.record.IsSettlingPutOff() {
+	if s.record.IsSettlingDeferred() {
 		return justRead, nil
 	}
 	return justRead, m.settle(ctx, s)

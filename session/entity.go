@@ -50,7 +50,7 @@ func (t *turn) decideForEntity(ctx context.Context, deliveries []*queue.Delivery
 		entity:     c.Entity(),
 		deliveries: deliveries,
 		ownWake:    findOwnWake(deliveries),
-		wasBehind:  c.EntityHasWork() && !c.IsBlocked(),
+		wasBehind:  c.EntityHasWork() && !c.IsCodeStalled(),
 		hadEarly:   c.HasEarlyMessages(),
 	}
 	e.entity.Receive(messagesOf(deliveries))
@@ -59,7 +59,7 @@ func (t *turn) decideForEntity(ctx context.Context, deliveries []*queue.Delivery
 		return err
 	}
 	if stall.Cause == instance.KillsWorkers {
-		err = t.blockAsPoison(ctx)
+		err = t.stallAsPoison(ctx)
 	} else {
 		e.arrangeNextTurn(stall)
 	}
@@ -82,19 +82,19 @@ func stallForUnreadableEntity(damage error) instance.Stall {
 
 // run runs the next operations, if it can.
 func (e *entityRun) run(ctx context.Context) (instance.Stall, error) {
-	damage := e.refill(ctx)
-	if damage != nil && !instance.IsUnreadable(damage) {
-		return instance.Stall{}, damage
+	overflowStall, err := e.refill(ctx)
+	if err != nil {
+		return instance.Stall{}, err
 	}
 	if err := e.refuseNoticedCalls(ctx); err != nil {
 		return instance.Stall{}, err
 	}
 
-	hasOperations := len(e.entity.NextOperations()) > 0
+	isFlooded := e.wasBehind && len(e.deliveries) >= floodBatch
 	switch {
-	case !hasOperations && damage != nil:
-		return stallForUnreadableEntity(damage), nil
-	case !hasOperations, e.wasBehind && len(e.deliveries) >= floodBatch:
+	case len(e.entity.NextOperations()) == 0:
+		return overflowStall, nil // A damaged page stalls the entity only once all before it has run.
+	case isFlooded:
 		return instance.Stall{}, nil
 	case slices.ContainsFunc(e.deliveries, (*queue.Delivery).IsPoison):
 		return instance.StallForKillingWorkers(), nil
@@ -114,8 +114,9 @@ func (e *entityRun) arrangeNextTurn(stall instance.Stall) {
 	c := e.checkpoint
 	switch {
 	case stall.Cause != instance.NotStalled:
-		isNews := e.manager.block(c, stall)
-		e.retryLater(!isNews)
+		isNews := e.manager.stallCode(c, stall)
+		wakeIsOnItsWay := !isNews
+		e.retryLater(wakeIsOnItsWay)
 	case c.EntityHasWork():
 		if e.wasBehind && e.ownWake == nil {
 			return
@@ -126,29 +127,39 @@ func (e *entityRun) arrangeNextTurn(stall instance.Stall) {
 		}
 		c.SendWake(due)
 	case c.HasEarlyMessages():
-		e.retryLater(e.hadEarly && !e.wasBehind)
+		// The Wake of an entity that was behind has no back-off, and is used up when its work is done.
+		wakeIsOnItsWay := e.hadEarly && !e.wasBehind
+		e.retryLater(wakeIsOnItsWay)
 	}
 }
 
-// retryLater has the entity take a turn after a back-off. IsRetrying says that an earlier turn has seen to that.
-func (e *entityRun) retryLater(isRetrying bool) {
+// retryLater has the entity take a turn after a back-off.
+func (e *entityRun) retryLater(wakeIsOnItsWay bool) {
 	e.keptWake = e.ownWake
-	if e.ownWake == nil && !isRetrying {
+	if e.ownWake == nil && !wakeIsOnItsWay {
 		e.checkpoint.SendWake(e.checkpoint.Now.Add(firstRetry))
 	}
 }
 
-// refill moves the next page of the overflow to the entity's queue, if that has room.
-func (e *entityRun) refill(ctx context.Context) error {
+// refill moves the next page of the overflow to the entity's queue, if that has room. It returns a stall if the page is
+// damaged.
+func (e *entityRun) refill(ctx context.Context) (instance.Stall, error) {
 	page, due := e.entity.NextPage()
 	if !due {
-		return nil
+		return instance.Stall{}, nil
 	}
-	damage := e.store.ResolveState(ctx, e.checkpoint.Record, &page)
-	if damage != nil && !instance.IsUnreadable(damage) {
-		return damage
+	err := e.store.ResolveState(ctx, e.checkpoint.Record, &page)
+	if err == nil {
+		err = e.entity.Refill(page)
 	}
-	return e.entity.Refill(page, damage)
+	if !instance.IsUnreadable(err) {
+		return instance.Stall{}, err
+	}
+	skipped := e.entity.SkipPageIfTerminated()
+	if skipped {
+		return instance.Stall{}, nil
+	}
+	return stallForUnreadableEntity(err), nil
 }
 
 // refuseNoticedCalls fails the waiting calls that are off, of the callers that have sent a notice.
@@ -200,7 +211,7 @@ func (e *entityRun) runBatch(ctx context.Context) (instance.Stall, error) {
 		return instance.Stall{}, err
 	}
 	if len(operations) == 0 {
-		e.entity.Unblock()
+		e.entity.EndStall()
 		return instance.Stall{}, nil
 	}
 	in := e.checkpoint.Instance()

@@ -89,7 +89,7 @@ func (t *turn) decideWithoutCode(ctx context.Context, in received) (decided bool
 	}
 	if slices.ContainsFunc(in.deliveries, (*queue.Delivery).IsPoison) {
 		c.Hold(in.events)
-		return true, t.blockAsPoison(ctx)
+		return true, t.stallAsPoison(ctx)
 	}
 	return t.endChildIfCalledOff(ctx, in.events)
 }
@@ -142,9 +142,9 @@ func (t *turn) stallOrchestration(ctx context.Context, in received, stall instan
 	c := t.checkpoint
 	c.Hold(in.events)
 	if stall.Cause == instance.KillsWorkers {
-		return t.blockAsPoison(ctx)
+		return t.stallAsPoison(ctx)
 	}
-	isNews := t.manager.block(c, stall)
+	isNews := t.manager.stallCode(c, stall)
 	t.keptWake = in.wake
 	// If the stall is no news, its Wake is still on its way, unless a start or a resume has taken that Wake's place.
 	if in.wake == nil && (isNews || in.woken) {

@@ -76,16 +76,18 @@ type work struct {
 	batch []*queue.Delivery
 	// released says that the worker no longer holds the partition, and postponed that the instance is postponed.
 	released, postponed bool
-	// leaving says that the session is to leave the cache.
-	leaving bool
+	// leaving says that the session is to leave the cache, and mustFlush that its acks cannot be deferred any longer.
+	leaving, mustFlush bool
 }
 
 // takeWork needs Manager.mu.
 func (s *session) takeWork() work {
 	w := work{batch: s.inbox, released: s.partition.released}
 	_, w.postponed = s.partition.postponed[s.id]
-	// A session without a message is scheduled to flush its acks, or else to leave.
-	w.leaving = len(w.batch) == 0 && (w.released || !s.acksDue)
+	// A session without a message has been scheduled because its acks are due, or else because it is to leave.
+	isEmpty := len(w.batch) == 0
+	w.leaving = isEmpty && (w.released || !s.acksDue)
+	w.mustFlush = isEmpty || w.released
 	s.inbox = nil
 	s.acksDue = false
 	return w
@@ -108,8 +110,7 @@ func (m *Manager) advance(s *session, w work) (left []*queue.Delivery, pause tim
 	left = slices.DeleteFunc(batch, func(d *queue.Delivery) bool {
 		return d.Done() || slices.Contains(s.acks.consumed, d)
 	})
-	cannotDefer := len(w.batch) == 0 || w.released || s.record == nil
-	if err == nil && len(s.acks.consumed) > 0 && cannotDefer {
+	if err == nil && len(s.acks.consumed) > 0 && (w.mustFlush || s.record == nil) {
 		err = m.flushAcks(ctx, s)
 	}
 	if errors.Is(err, instance.ErrLaterRelease) && !w.released {

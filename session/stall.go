@@ -14,19 +14,19 @@ import (
 	"github.com/taskhub-go/durable/session/internal/instance"
 )
 
-// block records in a checkpoint why the code cannot run. It reports whether that is news, and then logs it.
-func (m *Manager) block(c *instance.Checkpoint, stall instance.Stall) (isNews bool) {
-	isNews = c.Block(stall)
+// stallCode records in a checkpoint why the code cannot run. It reports whether that is news, and then logs it.
+func (m *Manager) stallCode(c *instance.Checkpoint, stall instance.Stall) (isNews bool) {
+	isNews = c.StallCode(stall)
 	if isNews {
 		m.cfg.Log.Error("instance stalled", zap.String("instance", c.ID()), zap.String("reason", stall.Text))
 	}
 	return isNews
 }
 
-// blockAsPoison stalls an instance whose code keeps killing workers. Its Wake becomes a dead letter, so that the code
+// stallAsPoison stalls an instance whose code keeps killing workers. Its Wake becomes a dead letter, so that the code
 // runs again only when an operator says so.
-func (t *turn) blockAsPoison(ctx context.Context) error {
-	t.manager.block(t.checkpoint, instance.StallForKillingWorkers())
+func (t *turn) stallAsPoison(ctx context.Context) error {
+	t.manager.stallCode(t.checkpoint, instance.StallForKillingWorkers())
 	wake := controlqueue.Route(t.store.Hub, t.checkpoint.NewWake())
 	return t.store.Queues.SendAsDeadLetter(ctx, wake, executor.ErrKillsWorkers.Error(), nil)
 }
@@ -54,7 +54,7 @@ func (m *Manager) setAside(ctx context.Context, id string, batch []*queue.Delive
 	r, err := m.store.LoadHead(ctx, id)
 	if err == nil && r.IsLive() {
 		stall := instance.StallFor(reason + "; repair the store and retry its dead letters, or terminate it")
-		err = m.store.Amend(ctx, r, func(c *instance.Checkpoint) { m.block(c, stall) })
+		err = m.store.Amend(ctx, r, func(c *instance.Checkpoint) { m.stallCode(c, stall) })
 	}
 	// A history that seems corrupt may be in the form of a later release, which only the head tells.
 	if err != nil && !instance.IsCorrupt(err) {

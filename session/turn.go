@@ -68,7 +68,7 @@ func (t *turn) take(ctx context.Context, b *triagedBatch, consumed []*queue.Deli
 
 	in := c.Instance()
 	err = t.manager.acknowledge(ctx, s, consumed)
-	t.store.Announce(in)
+	t.store.NotifyLocal(in)
 	if c.Summary().Finished && in.Status == history.Failed {
 		// The failure's text is not logged, since it may quote a payload.
 		t.manager.cfg.Log.Warn("instance failed",

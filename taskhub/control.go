@@ -114,6 +114,6 @@ func (h *Hub) addressToLive(
 		return history.Message{}, extent, fmt.Errorf("%w (%s)", ErrFinished, in.Status)
 	}
 	e.Time = h.store.Now()
-	to := history.Address{InstanceID: id, Incarnation: in.Incarnation}
+	to := history.Address{InstanceID: id, Incarnation: in.Incarnation, ExecutionID: expected.ExecutionID}
 	return history.Message{ID: ids.New(), To: to, Event: e}, extent, nil
 }

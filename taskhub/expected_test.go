@@ -2,8 +2,12 @@ package taskhub_test
 
 import (
 	"errors"
+	"sync"
 	"testing"
 
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/storage/memory"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -30,6 +34,7 @@ func TestNoCallActsOnAnotherRunThanItExpects(t *testing.T) {
 
 	for _, other := range []taskhub.Expected{
 		{Incarnation: "another"},
+		{ExecutionID: "another"},
 		{Incarnation: before.Incarnation, ExecutionID: "another"},
 	} {
 		replace := &taskhub.StartOptions{ID: "a", IfExists: taskhub.Replace, Expect: other}
@@ -60,4 +65,75 @@ func TestNoCallActsOnAnotherRunThanItExpects(t *testing.T) {
 	if err := hub.Terminate(ctx, "a", "", &taskhub.TerminateOptions{Expect: seen}); err != nil {
 		t.Errorf("the expected run is refused: %v", err)
 	}
+}
+
+func TestPurgeOfAnotherRunLeavesAnEntityItsState(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		world.RegisterEntities(w.Registry)
+		p := w.Serve()
+		counter := world.Counter.Key("a")
+		world.Signal(p, world.Set, counter, 5)
+		p.UntilQuiet()
+
+		options := &taskhub.PurgeOptions{EntityState: true, Expect: taskhub.Expected{Incarnation: "another"}}
+		w.ErrorIs(p.Purge(w.Ctx(), string(counter), options), taskhub.ErrInvalid)
+		world.Same(w, "state", world.State(p, counter), 5)
+	})
+}
+
+func TestKeyedRestartOfTheExpectedRunCanBeRepeated(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		world.Main.Register(w.Registry, func(*task.Context, int) (int, error) { return 0, nil })
+		p := w.Serve()
+		world.Result(w, world.Start(p, world.Main, "a", 0))
+		seen := taskhub.Expected{Incarnation: p.StatusOf("a").Incarnation}
+
+		w.OK(p.Restart(w.Ctx(), "a", &taskhub.RestartOptions{Key: "k", Expect: seen}))
+		p.UntilStatus("a", history.Completed)
+		second := p.StatusOf("a").Incarnation
+		w.OK(p.Restart(w.Ctx(), "a", &taskhub.RestartOptions{Key: "k", Expect: seen}))
+		w.ErrorIs(p.Restart(w.Ctx(), "a", &taskhub.RestartOptions{Key: "other", Expect: seen}), taskhub.ErrInvalid)
+		world.Same(w, "incarnation", p.StatusOf("a").Incarnation, second)
+	})
+}
+
+func TestKeyedReplaceOfTheExpectedRunCanBeRepeated(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		world.Main.Register(w.Registry, func(*task.Context, int) (int, error) { return 0, nil })
+		p := w.Serve()
+		world.Result(w, world.Start(p, world.Main, "a", 0))
+		seen := taskhub.Expected{Incarnation: p.StatusOf("a").Incarnation}
+
+		options := &taskhub.StartOptions{ID: "a", IfExists: taskhub.Replace, Key: "k", Expect: seen}
+		for range 2 {
+			_, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 0, options)
+			w.OK(err)
+		}
+	})
+}
+
+func TestRequestForAnExecutionDoesNotReachTheNext(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			if n == 0 {
+				return world.Main.ContinueAsNew(ctx, 1)
+			}
+			return world.Number.Wait(ctx).Await()
+		})
+		p := w.Client()
+		run := world.Start(p, world.Main, "a", 0)
+		seen := taskhub.Expected{ExecutionID: p.StatusOf("a").ExecutionID}
+
+		// The worker starts between the client's check and its send.
+		var once sync.Once
+		p.Intercept(func(call faulty.Call, do func() error) error {
+			if call.Op == "Queues.Send" {
+				once.Do(func() { w.Serve().UntilQuiet() })
+			}
+			return do()
+		})
+		w.OK(taskhub.Raise(w.Ctx(), p.Hub, "a", world.Number, 1, &taskhub.RaiseOptions{Expect: seen}))
+		world.Raise(p, "a", world.Number, 2)
+		world.Same(w, "result", world.Result(w, run), 2)
+	})
 }

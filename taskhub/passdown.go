@@ -18,8 +18,11 @@ import (
 const awaitedDelay = 2 * time.Minute
 
 // passDown sends a terminate or a cancel to the live descendants of root that no live parent is waiting for, and
-// returns how many those were. The others get it from their parents. If they got it from here at once, a parent could
-// hear of a child's end before its own request, and retry the child. So they are sent only a terminate, with a delay.
+// returns how many those were.
+//
+// An awaited child gets the request from its parent. If the child got it from here at once, the parent could hear of
+// the child's end before its own request, and retry the child. As a fallback, an awaited child is sent a delayed
+// terminate.
 func (h *Hub) passDown(ctx context.Context, root tracking.Instance, e history.Event, s *ancestorSearch) (int, error) {
 	terminate := e.Kind == history.ExecutionTerminated
 	var sent atomic.Int64

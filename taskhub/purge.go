@@ -37,7 +37,7 @@ func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error
 	o := orZero(options)
 	err := cmp.Or(limit.CheckLookup(id), h.usable())
 	if err == nil && o.EntityState && ids.IsEntity(id) {
-		err = control.EraseEntity(ctx, h.instances, id)
+		err = control.EraseEntity(ctx, h.instances, id, o.Expect.forEngine())
 	}
 	if err == nil {
 		err = h.purge(ctx, history.Address{InstanceID: id}, o, newAncestorSearch(h))

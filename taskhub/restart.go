@@ -43,15 +43,14 @@ func (h *Hub) restart(ctx context.Context, id string, o RestartOptions) error {
 	if err != nil {
 		return err
 	}
-	if err := o.Expect.forEngine().Check(old); err != nil {
-		return err
-	}
-
 	start := StartOptions{ID: cmp.Or(o.ID, id), Tags: old.Tags, Version: o.Version}
 	if o.Key != "" {
 		start.Key = ids.Derive("restart", id, o.Key) // It must differ from the key of the first start.
 	}
 	inPlace := start.ID == id
+	if refusal := o.Expect.forEngine().Check(old); refusal != nil {
+		return h.unlessRepeated(ctx, old.Name, start, refusal)
+	}
 	if inPlace {
 		start.IfExists = Replace
 		start.Expect = o.Expect
@@ -61,4 +60,16 @@ func (h *Hub) restart(ctx context.Context, id string, o RestartOptions) error {
 		return fmt.Errorf("%w; terminate it first, or restart it under another ID", ErrLive)
 	}
 	return err
+}
+
+// unlessRepeated returns nil if an earlier call has made this start, and otherwise the refusal.
+func (h *Hub) unlessRepeated(ctx context.Context, name string, start StartOptions, refusal error) error {
+	if start.Key == "" {
+		return refusal
+	}
+	extent, err := h.instances.Extent(ctx, start.ID)
+	if err != nil || extent.StartKey == storedStartKey(name, start.Key) {
+		return err
+	}
+	return refusal
 }

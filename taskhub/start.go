@@ -124,7 +124,7 @@ func (h *Hub) start(
 		e.FireAt = ids.Deadline(o.At)
 	}
 	if o.Key != "" {
-		e.RequestID = ids.Derive(name, o.Key)
+		e.RequestID = storedStartKey(name, o.Key)
 	}
 
 	message := history.Message{ID: incarnation, To: to, Event: e}
@@ -137,6 +137,9 @@ func (h *Hub) start(
 	}
 	return incarnation, err
 }
+
+// storedStartKey returns what an instance keeps of the key of its start.
+func storedStartKey(name, key string) string { return ids.Derive(name, key) }
 
 // endCall ends the span of a client's call.
 func endCall(span telemetry.Span, err error) {

@@ -54,6 +54,9 @@ func (l *largeResults) expectedSize(name string) int {
 
 // noteSize lets the expected size rise at once, and fall by half with each smaller result.
 func (l *largeResults) noteSize(name string, bytes int) {
+	if bytes < payload.LargeBytes && l.expectedSize(name) == 0 {
+		return // The usual result is small, and must not take the write lock.
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	size := max(bytes, l.sizes[name]/2)

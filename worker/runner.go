@@ -70,7 +70,7 @@ func (r *activityRunner) Run(activity executor.Activity, item *workitem.Item) {
 			return
 		}
 	}
-	if r.awaitPendingResults(item) && r.mayBegin(item) {
+	if r.awaitPendingResults(item) && r.admitOrGiveBack(item) {
 		a := &attempt{runner: r, item: item, unreserve: unreserve}
 		a.run(activity)
 	}
@@ -91,8 +91,8 @@ func (r *activityRunner) awaitPendingResults(item *workitem.Item) bool {
 	return true
 }
 
-// mayBegin gives the item back if the worker must not begin any activity just now.
-func (r *activityRunner) mayBegin(item *workitem.Item) bool {
+// admitOrGiveBack reports false, and gives the item back, if the worker must not begin any activity just now.
+func (r *activityRunner) admitOrGiveBack(item *workitem.Item) bool {
 	switch {
 	case !r.app.active(): // The app was swapped out while the activity waited.
 		item.Release()

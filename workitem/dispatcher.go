@@ -96,13 +96,13 @@ func (d *Dispatcher) dispatch(ctx context.Context, item *Item) {
 	}
 
 	limit := d.limits[name]
-	entered, hasWaited := limit.enter(ctx)
+	entered, waitedAtLimit := limit.enter(ctx)
 	if !entered {
 		d.leaveAtLimit(item, limit)
 		return
 	}
 	defer limit.leave()
-	if hasWaited && !item.AdmitAfterWait() {
+	if waitedAtLimit && !item.AdmitAfterWait() {
 		return
 	}
 

@@ -14,13 +14,14 @@ type Expected struct {
 // that nothing can come in between. An ID without an instance passes, since each call has its own answer to that.
 func (e Expected) Check(in tracking.Instance) error {
 	switch {
-	case e.Incarnation == "" || in.Status == "":
+	case in.Status == "":
 		return nil
-	case e.Incarnation != in.Incarnation:
+	case e.Incarnation != "" && e.Incarnation != in.Incarnation:
 		return limit.Refuse(
 			"another instance has taken this ID since you saw it, so nothing was done; look at it again first")
 	case e.ExecutionID != "" && e.ExecutionID != in.ExecutionID:
-		return limit.Refuse("it has been rewound since you saw it, so nothing was done; look at it again first")
+		return limit.Refuse(
+			"it has continued as new or been rewound since you saw it, so nothing was done; look at it again first")
 	default:
 		return nil
 	}

@@ -50,7 +50,8 @@ func (c *Client) answerInMemory(ctx context.Context, d *Delivery, answer Routed)
 	if r == nil {
 		return false
 	}
-	if len(claim(d)) == 0 {
+	locked := d.lockUnlessDone()
+	if !locked {
 		r.budget.Free(1, size)
 		return true
 	}

@@ -7,8 +7,14 @@ import (
 )
 
 // An activity that is called off is refused only if its code has never run. The counts in its envelope tell that across
-// deliveries. A delivery that was not released has ended in a crash, and one that was released without counting a try
-// was interrupted. In both cases the code may have run.
+// deliveries, since each way in which a delivery can end leaves its own trace:
+//
+//	The delivery ends             Deliveries  Returns  Tries  The code
+//	by a release, before it ran   +1          +1       +1     has not run
+//	by a release, after it began  +1          +1              may have run
+//	by a crash                    +1                          may have run
+//
+// The queue counts Deliveries. Begun covers a delivery that the queue has not counted.
 
 // MayHaveBegun reports whether users' code may have run for an activity's message.
 func (d *Delivery) MayHaveBegun() bool {

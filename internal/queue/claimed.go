@@ -16,12 +16,10 @@ type claimed []*Delivery
 func claim(deliveries ...*Delivery) claimed {
 	c := make(claimed, 0, len(deliveries))
 	for _, d := range deliveries {
-		d.lock()
-		if d.Done() {
-			d.unlock()
-			continue
+		locked := d.lockUnlessDone()
+		if locked {
+			c = append(c, d)
 		}
-		c = append(c, d)
 	}
 	return c
 }

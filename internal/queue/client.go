@@ -41,7 +41,7 @@ type Routed struct {
 	Route Route
 }
 
-// Client sends the messages of one open hub, and settles those that this process has received.
+// Client sends the messages of one open hub, and finishes those that this process has received.
 type Client struct {
 	Hub         *storage.Hub
 	DeadLetters *deadletter.Store

@@ -76,6 +76,16 @@ func (d *Delivery) LeaveBudget() {
 func (d *Delivery) lock()   { d.mu <- struct{}{} }
 func (d *Delivery) unlock() { <-d.mu }
 
+// lockUnlessDone reports false, and leaves d unlocked, if d is finished.
+func (d *Delivery) lockUnlessDone() bool {
+	d.lock()
+	if d.Done() {
+		d.unlock()
+		return false
+	}
+	return true
+}
+
 func (d *Delivery) tryLock() bool {
 	select {
 	case d.mu <- struct{}{}:

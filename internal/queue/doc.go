@@ -1,5 +1,5 @@
-// Package queue sends, locks and settles messages on a back end's queues. Packages controlqueue and workitem choose the
-// routes, and decide what becomes of each message that they receive.
+// Package queue sends, locks and finishes messages on a back end's queues. Packages controlqueue and workitem choose
+// the routes, and decide what becomes of each message that they receive.
 //
 // A [Client] sends. A [LockKeeper] receives for one worker, and renews the lock on each [Delivery] until that is
 // finished: deleted, released to its queue, or set aside as a dead letter.

@@ -139,7 +139,8 @@ func (k *LockKeeper) adopt(d *Delivery) bool {
 		if earlier == nil {
 			return true
 		}
-		if len(claim(earlier)) == 0 {
+		locked := earlier.lockUnlessDone()
+		if !locked {
 			continue // The earlier delivery has just been finished.
 		}
 		earlier.item.Receipt = d.item.Receipt

@@ -29,7 +29,7 @@ func (c *Client) Release(ctx context.Context, deliveries ...*Delivery) {
 	c.release(ctx, deliveries, noDelay, notATry)
 }
 
-// ReleaseDelayed gives back messages that are not due yet.
+// ReleaseDelayed gives back messages that are to stay hidden for a while, and counts no try.
 func (c *Client) ReleaseDelayed(ctx context.Context, delay Delay, deliveries ...*Delivery) {
 	c.release(ctx, deliveries, delay, notATry)
 }
@@ -46,7 +46,8 @@ func (c *Client) ReleaseCrashed(ctx context.Context, d *Delivery) {
 	if len(held) == 0 {
 		return
 	}
-	// A crash leaves a delivery without a return, and leaves its raised count of crashes as it is.
+	// A crash leaves a delivery without a return, so this takes back the one that the release is about to count.
+	// A crash also leaves a raised count of crashes as it is.
 	d.counts.Returns--
 	d.crashCounted = false
 	c.releaseClaimed(ctx, held, noDelay, notATry)

@@ -1,7 +1,8 @@
 package storage
 
-// The engine asks these questions, and never which parts a hub has. The answers change when a custom tracking store is
-// attached: a SQLite hub then keeps its queues in one place and its instances in another.
+// To choose how it commits and reads, the engine asks these questions, and not which parts a hub has. The answers
+// change when a custom tracking store is attached: a SQLite hub then keeps its queues in one place and its instances in
+// another.
 
 // CommitsAtomically reports whether one transaction can change an instance and the queues together.
 func (h *Hub) CommitsAtomically() bool { return h.Tracking == nil }

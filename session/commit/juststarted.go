@@ -47,3 +47,6 @@ func (s *Store) TakeJustStarted(id string) *Loaded {
 	delete(j.records, id)
 	return r
 }
+
+// ForgetJustStarted has the worker read an instance even if this process has just created it.
+func (s *Store) ForgetJustStarted(id string) { _ = s.TakeJustStarted(id) }

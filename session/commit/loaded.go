@@ -18,14 +18,14 @@ type Loaded struct {
 
 // unsettled is what is left of a record's last commit. It stays empty where commits are atomic.
 type unsettled struct {
-	// unsent holds the messages of the outbox that have yet to be sent. If the outbox was loaded and not committed
+	// outboxLeft holds the messages of the outbox that have yet to be sent. If the outbox was loaded and not committed
 	// here, mayBeSent says that an earlier holder of the record may have sent them.
-	unsent    []history.Message
-	mayBeSent bool
+	outboxLeft []history.Message
+	mayBeSent  bool
 
 	rowWritten, garbageDeleted bool
-	// putOff says that all but the sending of messages may wait for a later commit.
-	putOff bool
+	// deferred says that all but the sending of messages may wait for a later commit.
+	deferred bool
 }
 
 // knownRow is the status row as it was last written or read.
@@ -37,15 +37,15 @@ type knownRow struct {
 
 func emptyRecord(id string) *Loaded { return &Loaded{Record: instance.Empty(id)} }
 
-// Unsent returns the messages that settling the record will send.
-func (r *Loaded) Unsent() []history.Message { return r.unsettled.unsent }
+// OutboxLeft returns the messages that settling the record will send.
+func (r *Loaded) OutboxLeft() []history.Message { return r.unsettled.outboxLeft }
 
 // SkipOutbox notes that the outbox of a record that has just been loaded is known to be sent.
-func (r *Loaded) SkipOutbox() { r.unsettled.unsent = nil }
+func (r *Loaded) SkipOutbox() { r.unsettled.outboxLeft = nil }
 
 // SkipAnswered spares a record that has just been loaded the sending of the steps whose replies are in hand.
 func (r *Loaded) SkipAnswered(batch []*queue.Delivery) {
-	if len(r.unsettled.unsent) == 0 {
+	if len(r.unsettled.outboxLeft) == 0 {
 		return
 	}
 	type stepKey struct {
@@ -60,7 +60,7 @@ func (r *Loaded) SkipAnswered(batch []*queue.Delivery) {
 			answered[stepKey{d.To.ExecutionID, d.Event.Step}] = true
 		}
 	}
-	r.skipUnsent(func(m history.Message) bool {
+	r.skipInOutbox(func(m history.Message) bool {
 		e := m.Event
 		switch {
 		case e.Kind == history.TaskScheduled, e.Kind == history.TimerFired:
@@ -73,16 +73,16 @@ func (r *Loaded) SkipAnswered(batch []*queue.Delivery) {
 	})
 }
 
-// skipUnsent works on a copy, since the record's outbox may share the slice.
-func (r *Loaded) skipUnsent(skipped func(history.Message) bool) {
-	r.unsettled.unsent = slices.DeleteFunc(slices.Clone(r.unsettled.unsent), skipped)
+// skipInOutbox works on a copy, since the record's outbox may share the slice.
+func (r *Loaded) skipInOutbox(skipped func(history.Message) bool) {
+	r.unsettled.outboxLeft = slices.DeleteFunc(slices.Clone(r.unsettled.outboxLeft), skipped)
 }
 
-// IsSettlingPutOff reports whether the next commit may go ahead without a call of [Store.Settle].
-func (r *Loaded) IsSettlingPutOff() bool { return r.unsettled.putOff }
+// IsSettlingDeferred reports whether the next commit may go ahead without a call of [Store.Settle].
+func (r *Loaded) IsSettlingDeferred() bool { return r.unsettled.deferred }
 
-// StopPuttingOff has the record be settled before it is used again.
-func (r *Loaded) StopPuttingOff() { r.unsettled.putOff = false }
+// StopDeferring has the record be settled before it is used again.
+func (r *Loaded) StopDeferring() { r.unsettled.deferred = false }
 
 // DismissAnnouncedStart has the next settling overwrite the row that announces a start of the Durable Task Framework.
 func (r *Loaded) DismissAnnouncedStart() {

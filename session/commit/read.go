@@ -52,7 +52,7 @@ func (s *Store) read(ctx context.Context, id string, readHead func() (tracking.H
 		if err != nil {
 			return nil, err
 		}
-		return &Loaded{Record: record, unsettled: unsettled{unsent: record.Outbox(), mayBeSent: true}}, nil
+		return &Loaded{Record: record, unsettled: unsettled{outboxLeft: record.Outbox(), mayBeSent: true}}, nil
 	}
 }
 

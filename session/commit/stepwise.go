@@ -55,7 +55,7 @@ func (p stepwise) commit(ctx context.Context, r *Loaded, c *instance.Checkpoint,
 		return err
 	}
 	c.Committed(revision)
-	r.unsettled = unsettled{unsent: c.Outgoing()}
+	r.unsettled = unsettled{outboxLeft: c.Outgoing()}
 	return nil
 }
 
@@ -86,8 +86,8 @@ func (p stepwise) settle(ctx context.Context, r *Loaded) error {
 
 // sendOutbox is step 2. After an error it goes on where it has stopped.
 func (s *Store) sendOutbox(ctx context.Context, r *Loaded) error {
-	for len(r.unsettled.unsent) > 0 {
-		batch := slices.Clone(nextSendBatch(r.unsettled.unsent))
+	for len(r.unsettled.outboxLeft) > 0 {
+		batch := slices.Clone(nextSendBatch(r.unsettled.outboxLeft))
 		if err := s.Resolve(ctx, r.Record, instance.MessagePayloads(batch)...); err != nil {
 			return err
 		}
@@ -101,32 +101,32 @@ func (s *Store) sendOutbox(ctx context.Context, r *Loaded) error {
 		if err := s.Queues.Send(ctx, routed...); err != nil {
 			return err
 		}
-		r.unsettled.unsent = r.unsettled.unsent[len(batch):]
+		r.unsettled.outboxLeft = r.unsettled.outboxLeft[len(batch):]
 	}
-	r.unsettled.unsent = nil
+	r.unsettled.outboxLeft = nil
 	return nil
 }
 
 // nextSendBatch returns the first messages that may be sent together. A back end need not keep the order within a
 // batch, so no two of them are events for one instance.
-func nextSendBatch(unsent []history.Message) []history.Message {
+func nextSendBatch(left []history.Message) []history.Message {
 	var hasEvent map[string]bool
-	unsent = unsent[:min(len(unsent), maxSendBatch)]
-	for i, m := range unsent {
+	left = left[:min(len(left), maxSendBatch)]
+	for i, m := range left {
 		if m.Event.Kind != history.EventRaised {
 			continue
 		}
 		if hasEvent[m.To.InstanceID] {
-			return unsent[:i]
+			return left[:i]
 		}
 		lazy.Put(&hasEvent, m.To.InstanceID, true)
 	}
-	return unsent
+	return left
 }
 
-// CountUnsentActivities counts the activities that settling the record would send.
-func (r *Loaded) CountUnsentActivities() (count int) {
-	for _, m := range r.unsettled.unsent {
+// CountActivitiesLeft counts the activities that settling the record would send.
+func (r *Loaded) CountActivitiesLeft() (count int) {
+	for _, m := range r.unsettled.outboxLeft {
 		if isActivity(m) {
 			count++
 		}
@@ -139,7 +139,7 @@ func (r *Loaded) CountUnsentActivities() (count int) {
 func (s *Store) RunUnsent(r *Loaded) (running []queue.UnsentActivity, all bool) {
 	all = true
 	var left []history.Message
-	for _, m := range r.unsettled.unsent {
+	for _, m := range r.unsettled.outboxLeft {
 		if all && isActivity(m) {
 			var activity queue.UnsentActivity
 			activity, all = s.Queues.RunUnsent(s.route(m))
@@ -150,14 +150,14 @@ func (s *Store) RunUnsent(r *Loaded) (running []queue.UnsentActivity, all bool) 
 		}
 		left = append(left, m)
 	}
-	r.unsettled.unsent = left
+	r.unsettled.outboxLeft = left
 	return running, all
 }
 
-// SendAndPutOff sends the outbox of a record, and leaves the rest of its settling for later.
-func (s *Store) SendAndPutOff(ctx context.Context, r *Loaded) error {
+// SendAndDefer sends the outbox of a record, and leaves the rest of its settling for later.
+func (s *Store) SendAndDefer(ctx context.Context, r *Loaded) error {
 	err := s.sendOutbox(ctx, r)
-	r.unsettled.putOff = err == nil
+	r.unsettled.deferred = err == nil
 	return err
 }
 

@@ -62,8 +62,12 @@ func (p stepwise) writeRow(ctx context.Context, r *Loaded) (deleted bool, _ erro
 			}
 		}
 		err = p.putOrDeleteRow(ctx, r, write)
+		if err == nil {
+			deleted = write.replacesInstance && write.instance.Status == ""
+			return deleted, nil
+		}
 		if !isConflict(err) {
-			return err == nil && write.replacesInstance && write.instance.Status == "", err
+			return false, err
 		}
 		write.revision = ""
 	}

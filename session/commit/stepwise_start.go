@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
+
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/session/internal/instance"
@@ -37,25 +39,20 @@ func (p stepwise) reserve(ctx context.Context, start history.Message, admit func
 	if err != nil {
 		return nil, err
 	}
-	pauses := poll.Backoff(5*time.Millisecond, 250*time.Millisecond)
-	// The wait for a rival is also bounded by this machine's clock, since the rival's clock may be ahead.
-	var rival string
-	var rivalSince time.Time
+	rival := rivalWait{pauses: poll.Backoff(5*time.Millisecond, 250*time.Millisecond)}
 	for r.Reservation() != start.To.Incarnation {
 		if err := admit(r); err != nil {
 			return nil, err
 		}
-		if r.Reservation() != rival {
-			rival = r.Reservation()
-			rivalSince = time.Now()
-		}
-		if r.IsReserved(p.Hub.Now()) && time.Since(rivalSince) < instance.ReservationTime {
-			err = poll.Sleep(ctx, pauses.NextBackOff())
-		} else if err = p.commitReservation(ctx, r, start.To.Incarnation); err == nil {
-			return r, nil
-		}
-		if err != nil && !isConflict(err) {
+		waited, err := rival.pauseIfReserved(ctx, r, p.Hub.Now())
+		if err != nil {
 			return nil, err
+		}
+		if !waited {
+			err := p.commitReservation(ctx, r, start.To.Incarnation)
+			if !isConflict(err) {
+				return r, err
+			}
 		}
 		r, err = p.loadReplaceable(ctx, r.ID())
 		if err != nil {
@@ -63,6 +60,26 @@ func (p stepwise) reserve(ctx context.Context, start history.Message, admit func
 		}
 	}
 	return r, nil
+}
+
+// rivalWait times the wait for another client's reservation. It uses this machine's clock as well as the reservation's
+// stamp, since the other client's clock may be ahead.
+type rivalWait struct {
+	pauses      *backoff.ExponentialBackOff
+	reservation string
+	since       time.Time
+}
+
+// pauseIfReserved pauses once if another client still has time to finish its start, and reports whether it did.
+func (w *rivalWait) pauseIfReserved(ctx context.Context, r *Loaded, now time.Time) (paused bool, _ error) {
+	if r.Reservation() != w.reservation {
+		w.reservation = r.Reservation()
+		w.since = time.Now()
+	}
+	if !r.IsReserved(now) || time.Since(w.since) >= instance.ReservationTime {
+		return false, nil
+	}
+	return true, poll.Sleep(ctx, w.pauses.NextBackOff())
 }
 
 func (p stepwise) commitReservation(ctx context.Context, r *Loaded, incarnation string) error {
@@ -100,13 +117,13 @@ func (p stepwise) confirm(ctx context.Context, r *Loaded, start history.Message)
 
 func (p stepwise) settleStart(ctx context.Context, r *Loaded) error {
 	// A stub can stand for the row until a worker in this process settles the record.
-	r.unsettled.putOff = r.row.revision != ""
+	r.unsettled.deferred = r.row.revision != ""
 	left := p.leaveForWorker(r)
 	if left {
 		return nil
 	}
-	// The start stands whatever happens here, since its worker settles the record too. A worker of the Durable Task
-	// Framework would not.
+	// The start stands whatever happens here, since our workers settle the record too. Those of the Durable Task
+	// Framework do not, so the error is returned for an ID that the framework has used.
 	err := p.settle(ctx, r)
 	if r.MayHaveDTFxBlobs() {
 		return err

@@ -67,7 +67,7 @@ func (s *Store) NewCheckpoint(r *Loaded) *instance.Checkpoint {
 	return instance.NewCheckpoint(r.Record, s.Conditions())
 }
 
-// Commit makes a checkpoint of r durable. The record must be settled, or its settling put off. After an error the
+// Commit makes a checkpoint of r durable. The record must be settled, or its settling deferred. After an error the
 // caller must drop r. After a success it must settle r, and then delete those of the consumed messages that are not
 // done.
 func (s *Store) Commit(ctx context.Context, r *Loaded, c *instance.Checkpoint, consumed []*queue.Delivery) error {
@@ -114,17 +114,14 @@ func (s *Store) Amend(ctx context.Context, r *Loaded, change func(*instance.Chec
 	return nil
 }
 
-// Announce tells the workers and the waiting clients in this process of a status that has just been committed.
-func (s *Store) Announce(in tracking.Instance) { s.observer(in) }
+// NotifyLocal tells the workers and the waiting clients in this process of a status that has just been committed.
+func (s *Store) NotifyLocal(in tracking.Instance) { s.observer(in) }
 
 // Start creates an instance. If the ID is taken it fails with an *outcome.Exists, unless replace is set and the
 // instance there has finished.
 func (s *Store) Start(ctx context.Context, start history.Message, replace bool, expected outcome.Expected) error {
 	return s.protocol.create(ctx, start, func(r *Loaded) error {
-		if err := expected.Check(r.Instance()); err != nil {
-			return err
-		}
-		return r.CheckStart(start, replace)
+		return r.CheckStart(start, replace, expected)
 	})
 }
 

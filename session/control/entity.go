@@ -7,6 +7,7 @@ import (
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
@@ -14,10 +15,13 @@ import (
 
 // EraseEntity removes the state of an entity that has no lock and no work waiting, and so finishes the entity.
 // It leaves any other instance alone.
-func EraseEntity(ctx context.Context, s *commit.Store, id string) error {
+func EraseEntity(ctx context.Context, s *commit.Store, id string, expected outcome.Expected) error {
 	for {
 		r, err := s.Load(ctx, id)
 		if err != nil || !r.IsIdleEntity() {
+			return err
+		}
+		if err := expected.Check(r.Instance()); err != nil {
 			return err
 		}
 		err = s.Amend(ctx, r, func(c *instance.Checkpoint) { c.Entity().Erase() })

@@ -72,7 +72,7 @@ func carryOutEarly(ctx context.Context, s *commit.Store, request history.Message
 		return
 	}
 	// An outbox may be that of a worker which has come since the leases were read.
-	if len(r.Unsent()) > 0 {
+	if len(r.OutboxLeft()) > 0 {
 		mayLoad, err := readLeases(ctx, s)
 		if err != nil || !mayLoad(r.ID()) {
 			return
@@ -107,7 +107,7 @@ func commitRequest(ctx context.Context, s *commit.Store, r *commit.Loaded, reque
 	if err != nil {
 		return err
 	}
-	s.Announce(r.Instance())
+	s.NotifyLocal(r.Instance())
 	terminateChildren(ctx, s, sent)
 	return nil
 }

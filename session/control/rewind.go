@@ -24,8 +24,11 @@ func Rewind(ctx context.Context, s *commit.Store, id string, request history.Eve
 			return err
 		}
 		needed, err := checkRewind(r.Record, request, expected, tried)
-		if !needed {
+		if err != nil {
 			return err
+		}
+		if !needed {
+			return nil
 		}
 		err = s.Settle(ctx, r)
 		if err == nil {

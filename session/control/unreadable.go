@@ -54,7 +54,7 @@ func TerminateUnreadable(
 		c.TerminateSalvaged(request)
 		err = s.CommitAndSettle(ctx, r, c)
 		if err == nil {
-			s.Announce(r.Instance())
+			s.NotifyLocal(r.Instance())
 		}
 		if !errors.Is(err, tracking.ErrConflict) {
 			return before, err

@@ -195,7 +195,7 @@ func (d *diagnosis) checkWake(why string, isRetried bool) {
 
 func (d *diagnosis) checkEntity() {
 	if d.EntityHasWork() || d.HasEarlyMessages() {
-		d.checkWake("it has operations to run", d.IsBlocked() || d.HasEarlyMessages())
+		d.checkWake("it has operations to run", d.IsCodeStalled() || d.HasEarlyMessages())
 	}
 	holder, locked := d.LockHolder()
 	if !locked || d.HasMessageFromLockHolder() || d.awaitsMessage(d.Record, ofKinds(history.LockReleased)) {

@@ -72,7 +72,7 @@ func repair(ctx context.Context, s *commit.Store, r *commit.Loaded, faults []fau
 	}
 
 	// Amend settles the record first. That rewrites the row, and sends the last outbox again, which may hold a step.
-	inOutbox := stepsOf(r.Unsent())
+	inOutbox := stepsOf(r.OutboxLeft())
 	err := s.Amend(ctx, r, func(c *instance.Checkpoint) {
 		for _, f := range faults {
 			switch {

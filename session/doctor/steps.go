@@ -13,13 +13,13 @@ import (
 // checkOrchestration looks for what a live orchestration waits for in vain.
 func (d *diagnosis) checkOrchestration() {
 	if d.Status() != history.Suspended && d.HasCodeToRun() {
-		d.checkWake("it has code to run", d.IsBlocked())
+		d.checkWake("it has code to run", d.IsCodeStalled())
 	}
 	if d.IsCatchUpDue() {
 		return // A rewind has sent nothing yet.
 	}
 	for _, step := range d.PendingWork() {
-		if !step.Unsent && !d.isComing(step.Kind, step.Step) {
+		if !step.Waiting && !d.isComing(step.Kind, step.Step) {
 			d.checkStep(step)
 		}
 	}
@@ -54,7 +54,7 @@ func (d *diagnosis) checkChild(step instance.PendingStep) {
 	child, parent := record.Instance(), record.Instance().Parent
 	exists := child.Incarnation == step.Target.Incarnation
 	reportsHere := exists && parent != nil && parent.ExecutionID == d.Address().ExecutionID && parent.Step == step.Step
-	if (reportsHere && child.Status.Live()) || step.Stuck {
+	if (reportsHere && child.Status.Live()) || step.Stalled {
 		return
 	}
 	if d.awaitsMessage(record, ofKinds(history.ExecutionStarted, history.ExecutionRewound)) {

@@ -142,7 +142,7 @@ func TestCommitOnAnUnfinishedOneFinishesItFirst(t *testing.T) {
 		c := tracking.Change{Head: head, Events: []history.Event{{Kind: history.EventRaised}}}
 		c.Head.Length++
 		must(store.Commit(b.ctx(), "it's", c))(b)
-		want := append(execution("", "x", 250).Events, c.Events...)
+		want := slices.Concat(execution("", "x", 250).Events, c.Events)
 		same(b, "history", must(store.Load(b.ctx(), "it's"))(b).History, want)
 	})
 }

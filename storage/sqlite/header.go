@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	"bytes"
-	_ "embed"
 	"encoding/binary"
 	"errors"
 	"fmt"

@@ -39,7 +39,7 @@ var mutants = []mutant{
 	},
 	{
 		"outbox resend", "session/commit/read.go",
-		"unsettled{unsent: record.Outbox(), mayBeSent: true}",
+		"unsettled{outboxLeft: record.Outbox(), mayBeSent: true}",
 		"unsettled{}",
 	},
 	{
@@ -64,8 +64,8 @@ var mutants = []mutant{
 	},
 	{
 		"settling before deleting", "session/batch.go",
-		"if s.record.IsSettlingPutOff() {",
-		"if s.record.IsSettlingPutOff() || justRead {",
+		"if s.record.IsSettlingDeferred() {",
+		"if s.record.IsSettlingDeferred() || justRead {",
 	},
 	{
 		"unsent activities in the outbox", instance + "encode.go",

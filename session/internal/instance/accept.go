@@ -25,7 +25,7 @@ func (c *Checkpoint) Accept(messages []history.Message) (arrived []history.Event
 	}
 	c.countBytes(arrived...)
 	c.index(arrived)
-	c.showStuck()
+	c.showStalledStep()
 	return arrived
 }
 
@@ -35,7 +35,7 @@ func (c *Checkpoint) acceptOne(m history.Message) (inHistory bool) {
 	case history.ExecutionStarted, history.Wake:
 		return false
 	case history.TaskStalled:
-		c.noteStuck(m.Event)
+		c.noteStalledStep(m.Event)
 		return false
 	case history.EventRaised, history.ExecutionTerminated:
 		c.remember(m)
@@ -73,7 +73,9 @@ func (c *Checkpoint) holdAndWake(events []history.Event) {
 }
 
 // HasCodeToRun reports whether the orchestration has something to do even if no event arrives.
-func (r *Record) HasCodeToRun() bool { return !r.HasStarted() || r.state.Blocked || r.state.Held > 0 }
+func (r *Record) HasCodeToRun() bool {
+	return !r.HasStarted() || r.state.CodeStalled || r.state.Held > 0
+}
 
 // KeepLate adds the events that have reached a finished instance to its history. A rewind delivers them.
 func (c *Checkpoint) KeepLate(messages []history.Message) {

@@ -10,9 +10,11 @@
 //
 // The files are grouped by subject:
 //
-//   - What is stored: record.go, state.go, index.go, seen.go and encode.go.
+//   - What is stored: record.go, state.go, index.go, seen.go, encode.go and unreadable.go.
 //   - What becomes of a message: verdict.go, triage.go and triage_start.go.
-//   - The life of an orchestration: start.go, accept.go, request.go, episode.go, steps.go, end.go and purge.go.
+//   - The life of an orchestration: checkpoint.go, and then start.go, accept.go, request.go, episode.go, steps.go,
+//     children.go, end.go and purge.go.
+//   - What it waits for: pending.go and stall.go.
 //   - Calls that are called off: calloff.go, caller.go and unwanted.go.
 //   - Entities: entity_*.go for the entity's side, and sections.go and entity_send.go for its callers.
 //   - Rewinds: rewind_*.go. Begin with rewind_plan.go.

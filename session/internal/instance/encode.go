@@ -52,15 +52,7 @@ func (c *Checkpoint) Encode(blobs Offloader, withOutbox bool) (Encoded, error) {
 		c.state.Garbage = garbage
 	}
 
-	var forgotten time.Time
-	if c.whole {
-		newlyHeld := c.state.Held - len(c.held)
-		c.held = append(c.held, c.events[len(c.events)-newlyHeld:]...)
-		forgotten = c.seen.forget(c.Now)
-		c.state.Floor = ids.Later(c.state.Floor, forgotten)
-	}
-	c.seen.add(c.newSeen...)
-	c.forgetSent()
+	forgotten := c.advanceMemory()
 
 	state, err := c.state.encode()
 	if err != nil {
@@ -73,6 +65,20 @@ func (c *Checkpoint) Encode(blobs Offloader, withOutbox bool) (Encoded, error) {
 	head := tracking.Head{Revision: c.revision, Instance: c.instance, Length: c.length, State: state}
 	change := tracking.Change{Head: head, Events: c.events, Seen: c.newSeen, Forget: forgotten}
 	return Encoded{change, garbage}, nil
+}
+
+// advanceMemory brings the held events and the remembered messages to their state after the commit. It returns the
+// latest stamp that has left the seen set, or zero.
+func (c *Checkpoint) advanceMemory() (forgotten time.Time) {
+	if c.whole {
+		newlyHeld := c.state.Held - len(c.held)
+		c.held = append(c.held, c.events[len(c.events)-newlyHeld:]...)
+		forgotten = c.seen.forget(c.Now)
+		c.state.Floor = ids.Later(c.state.Floor, forgotten)
+	}
+	c.seen.add(c.newSeen...)
+	c.forgetSent()
+	return forgotten
 }
 
 // Committed notes that the encoded checkpoint has been stored under a new revision.
@@ -134,9 +140,9 @@ func (r *Record) Garbage() []string { return r.state.Garbage }
 
 // PointsAt reports whether the stored record is known to use a blob.
 func (r *Record) PointsAt(blob string) bool {
-	usedByStep := func(u unsentStep) bool { return u.Step.Payload.Blob() == blob }
+	usedByStep := func(u waitingStep) bool { return u.Step.Payload.Blob() == blob }
 	return blob == r.blobs.state || r.blobs.history[blob] || slices.Contains(r.blobs.head, blob) ||
-		slices.ContainsFunc(r.state.UnsentSteps, usedByStep)
+		slices.ContainsFunc(r.state.WaitingSteps, usedByStep)
 }
 
 func (r *Record) noteHistoryBlobs(events []history.Event) {

@@ -20,7 +20,7 @@ func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event) {
 	c.appendEvents(unplayed...)
 	c.appendEvents(closing)
 	c.instance.Stalled = ""
-	c.state.Stuck = nil
+	c.state.StalledSteps = nil
 	c.sendLastSteps(end.Status)
 	c.callOffAtEnd(end.Status)
 

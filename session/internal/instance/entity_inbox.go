@@ -16,9 +16,9 @@ import (
 // next message then begins a new incarnation.
 
 const (
-	// maxQueued and MaxQueuedBytes bound the queue of an inbox. Further messages wait in the overflow.
-	maxQueued      = 10_000
+	// MaxQueuedBytes and maxQueued bound the queue of an inbox. Further messages wait in the overflow.
 	MaxQueuedBytes = 16 << 20
+	maxQueued      = 10_000
 	// maxBatch bounds the operations of one turn.
 	maxBatch = 1000
 	// longestEarlyWait is how long a message waits for the one before it, which may have become a dead letter.

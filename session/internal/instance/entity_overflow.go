@@ -130,36 +130,36 @@ func (t EntityTurn) NextPage() (stored history.Payload, due bool) {
 	return stored, true
 }
 
-// Refill moves the next page of the overflow to the queue. It takes the text of that page, or else the damage that has
-// kept the page from being read. It returns the damage of a page that has to stay.
-func (t EntityTurn) Refill(text history.Payload, damage error) error {
+// Refill moves the next page of the overflow to the queue, given its text. It fails with tracking.ErrCorrupt.
+func (t EntityTurn) Refill(text history.Payload) error {
 	inbox := t.inbox()
-	o := inbox.Overflow
-	if len(o.Pages) == 0 {
-		t.takeFromOverflow(o.Tail, nil)
+	if len(inbox.Overflow.Pages) == 0 {
+		t.takeFromOverflow(inbox.Overflow.Tail, nil)
 		inbox.Overflow = nil
 		return nil
 	}
 	var messages []history.Message
-	if damage == nil {
-		messages, damage = decodePage(text)
+	if err := json.Unmarshal([]byte(text.Text()), &messages); err != nil {
+		return fmt.Errorf("%w: a page of its waiting operations cannot be decoded", tracking.ErrCorrupt)
 	}
-	failure := o.Pages[0].Failure
-	// A terminate is the way past a page that cannot be read.
-	if damage != nil && failure == nil {
-		return damage
-	}
-	t.takeFromOverflow(messages, failure)
-	o.Pages = o.Pages[1:]
+	t.takeFirstPage(messages)
 	return nil
 }
 
-func decodePage(text history.Payload) ([]history.Message, error) {
-	var messages []history.Message
-	if err := json.Unmarshal([]byte(text.Text()), &messages); err != nil {
-		return nil, fmt.Errorf("%w: a page of its waiting operations cannot be decoded", tracking.ErrCorrupt)
+// SkipPageIfTerminated drops the next page, which cannot be read, if the entity was terminated while that page waited.
+// A terminate is the operator's way past such a page.
+func (t EntityTurn) SkipPageIfTerminated() (skipped bool) {
+	if t.inbox().Overflow.Pages[0].Failure == nil {
+		return false
 	}
-	return messages, nil
+	t.takeFirstPage(nil)
+	return true
+}
+
+func (t EntityTurn) takeFirstPage(messages []history.Message) {
+	o := t.inbox().Overflow
+	t.takeFromOverflow(messages, o.Pages[0].Failure)
+	o.Pages = o.Pages[1:]
 }
 
 // takeFromOverflow adds messages to the queue. With a failure, it fails the operations among them instead.

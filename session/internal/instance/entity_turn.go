@@ -95,12 +95,24 @@ func (t EntityTurn) queueInOrder(stopWaiting bool) {
 			continue
 		}
 		c.changed = true
-		for found := true; found; m, found = successors[m.ID] {
-			queued[m.ID] = true
-			t.enqueue(m)
+		for _, next := range withSuccessors(m, successors) {
+			queued[next.ID] = true
+			t.enqueue(next)
 		}
 	}
 	inbox.Early = slices.DeleteFunc(inbox.Early, func(m history.Message) bool { return queued[m.ID] })
+}
+
+// withSuccessors returns a message, then the one that waits for it, then the one that waits for that, and so on.
+func withSuccessors(first history.Message, successors map[string]history.Message) []history.Message {
+	chain := []history.Message{first}
+	for {
+		next, found := successors[chain[len(chain)-1].ID]
+		if !found {
+			return chain
+		}
+		chain = append(chain, next)
+	}
 }
 
 // hasReceived reports whether a message has come, given that a later one of its sender has.
@@ -193,14 +205,14 @@ func (t EntityTurn) RecordBatch(operations []history.Message, batch executor.Bat
 	}
 	inbox.Queue = slices.DeleteFunc(inbox.Queue, func(m history.Message) bool { return ran[m.ID] })
 	c.instance.Input = batch.State
-	t.Unblock()
+	t.EndStall()
 	c.touch()
 	t.advanceLock()
 }
 
-// Unblock takes back a stall, once the operations that could not run are gone.
-func (t EntityTurn) Unblock() {
-	t.checkpoint.state.Blocked = false
+// EndStall takes back a stall, once the operations that could not run are gone.
+func (t EntityTurn) EndStall() {
+	t.checkpoint.state.CodeStalled = false
 	t.checkpoint.instance.Stalled = ""
 }
 
@@ -271,8 +283,8 @@ func (t EntityTurn) UpdateStatus() {
 	if c.instance.UpdatedAt.IsZero() {
 		c.touch()
 	}
-	if c.state.Blocked && !c.EntityHasWork() {
-		t.Unblock()
+	if c.state.CodeStalled && !c.EntityHasWork() {
+		t.EndStall()
 		c.touch()
 	}
 	c.state.Bytes = bytesOf(inbox.Queue) + bytesOf(inbox.Early) + len(c.instance.Input.Text())

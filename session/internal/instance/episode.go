@@ -134,7 +134,7 @@ func (c *Checkpoint) RecordEpisode(events []history.Event, out executor.Outcome)
 		PassedOver: out.PassedOver,
 	}
 	if out.End == nil && !c.catchUp.active {
-		c.sendUnsentSteps()
+		c.sendWaitingSteps()
 		c.restoreTimers(out.Awaits)
 	}
 
@@ -157,10 +157,10 @@ func (c *Checkpoint) RecordEpisode(events []history.Event, out executor.Outcome)
 func (c *Checkpoint) noteRunning(clock time.Time, out executor.Outcome) {
 	c.touch()
 	c.clock = clock
-	c.state.Blocked = false
+	c.state.CodeStalled = false
 	c.state.Awaits = out.Awaits
 	c.state.CatchUp = nil
-	c.showStuck()
+	c.showStalledStep()
 	if c.IsUntouched() && c.instance.Parent != nil && c.Now.Sub(c.instance.CreatedAt) > lateBegin {
 		c.state.Began = c.Now
 	}

@@ -12,23 +12,23 @@ type PendingStep struct {
 	history.Event
 	// AwaitedEntity is, for a LockRequested step, the entity that has been asked and has not answered.
 	AwaitedEntity string
-	// Unsent says that the step has not been sent yet, because it waits for a catch-up or for its section's locks.
-	Unsent bool
-	// Stuck says that the status of the orchestration knows why the step is not running.
-	Stuck bool
+	// Waiting says that the step has not been sent yet, because it waits for a catch-up or for its section's locks.
+	Waiting bool
+	// Stalled says that the status of the orchestration knows why the step is not running.
+	Stalled bool
 }
 
 // PendingWork returns the pending steps in the order of their taking. It needs a record that has just been loaded.
 func (r *Record) PendingWork() (pending []PendingStep) {
-	unsent := map[int]bool{}
-	for _, u := range r.state.UnsentSteps {
-		unsent[u.Step.Step] = true
+	waiting := map[int]bool{}
+	for _, u := range r.state.WaitingSteps {
+		waiting[u.Step.Step] = true
 	}
 	for _, e := range r.past {
 		if !e.Kind.IsStep() || r.offTimers[e.Step] {
 			continue
 		}
-		step := PendingStep{Event: e, Unsent: unsent[e.Step], Stuck: r.state.Stuck[e.Step] != ""}
+		step := PendingStep{Event: e, Waiting: waiting[e.Step], Stalled: r.state.StalledSteps[e.Step] != ""}
 		isPending := r.IsOpen(e.Step)
 		if e.Kind == history.LockRequested {
 			// After a rewind, a section may wait for a lock that its history has as granted.

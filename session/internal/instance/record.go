@@ -124,7 +124,9 @@ func (r *Record) IsUntouched() bool {
 }
 
 // IsDormant reports whether a message may run on the record and yet commit nothing.
-func (r *Record) IsDormant() bool { return r.state.Blocked || r.instance.Status == history.Suspended }
+func (r *Record) IsDormant() bool {
+	return r.state.CodeStalled || r.instance.Status == history.Suspended
+}
 
 // Trace returns the span that started the instance, or nil.
 func (r *Record) Trace() *history.Trace { return r.state.Trace }
@@ -153,6 +155,8 @@ type Extent struct {
 	Toggled time.Time
 	// EarlierChildren says that the history may not list all of the instance's children.
 	EarlierChildren bool
+	// StartKey stands for the key that the instance's client gave its start, if any.
+	StartKey string
 }
 
 // Extent returns the instance as it is stored, with the size of its history.
@@ -167,6 +171,7 @@ func (r *Record) Extent() Extent {
 		Bytes:           r.state.Bytes,
 		Toggled:         r.state.Toggled,
 		EarlierChildren: r.state.EarlierChildren,
+		StartKey:        r.state.StartKey,
 	}
 }
 
@@ -177,7 +182,7 @@ const (
 	seenBytes        = 128
 )
 
-// StatusSize estimates the memory that the record and its replayed code hold.
+// Weight estimates the memory that the record and its replayed code hold.
 func (r *Record) Weight() int {
 	wholeEvents := len(r.past) + len(r.held) + len(r.state.Outbox) + r.instance.Backlog
 	seenMessages := len(r.seen.stamps) + len(r.state.Sent)

@@ -44,7 +44,7 @@ func (c *Checkpoint) Rewind(p *RewindPlan, request history.Event) {
 	c.state.Locks = p.locks
 	c.state.Awaits = nil
 	c.moveToNewExecution(p.staying, failedExecution)
-	c.state.UnsentSteps = p.reopenSteps()
+	c.state.WaitingSteps = p.reopenSteps()
 
 	p.cutEvents = append(p.cutEvents, history.Event{
 		Kind:    history.ExecutionRewound,
@@ -78,7 +78,7 @@ func (c *Checkpoint) moveToNewExecution(events []history.Event, failedExecution 
 }
 
 // reopenSteps prepares the steps that are to be sent again, in the history too, and returns them.
-func (p *RewindPlan) reopenSteps() (steps []unsentStep) {
+func (p *RewindPlan) reopenSteps() (steps []waitingStep) {
 	for _, position := range p.reopened {
 		e := &p.staying[position]
 		isChild := e.Kind == history.ChildCreated
@@ -87,7 +87,7 @@ func (p *RewindPlan) reopenSteps() (steps []unsentStep) {
 			e.Target = newIncarnation(e.Target.InstanceID)
 		}
 		e.BeginBy = time.Time{} // The attempt may have begun in time before the failure.
-		steps = append(steps, unsentStep{*e, rejoin})
+		steps = append(steps, waitingStep{*e, rejoin})
 	}
 	return steps
 }
@@ -120,17 +120,21 @@ func (p *RewindPlan) heldEvents(failedExecution string, unused []history.Event) 
 		}
 	}
 	played = append(played, withOutcomesInOrder(kept[len(p.cutSteps):])...)
-	slices.SortStableFunc(played, func(a, b *history.Event) int { return a.Time.Compare(b.Time) })
+	others := assignPlaces(played) // This changes the events in kept, which played points at.
+	return slices.Concat(opening, others, kept)
+}
 
-	events := opening
+// assignPlaces sorts events by time. It writes the place of each kept step into its Step, and returns the other events.
+func assignPlaces(played []*history.Event) (others []history.Event) {
+	slices.SortStableFunc(played, func(a, b *history.Event) int { return a.Time.Compare(b.Time) })
 	for i, e := range played {
 		if isKept(*e) {
 			e.Step = i + 1
 		} else {
-			events = append(events, *e)
+			others = append(others, *e)
 		}
 	}
-	return append(events, kept...)
+	return others
 }
 
 // keep returns the StepKept event of a step that is cut. It has no outcome yet, unless the step gets no reply.
@@ -177,13 +181,13 @@ func withOutcomesInOrder(kept []history.Event) (answered []*history.Event) {
 func (c *Checkpoint) Force(past []history.Event) {
 	c.state.Forced = true
 	for _, e := range past {
-		_, stuck := c.state.Stuck[e.Step]
-		if stuck && e.Kind == history.ChildCreated {
-			delete(c.state.Stuck, e.Step)
+		_, stalled := c.state.StalledSteps[e.Step]
+		if stalled && e.Kind == history.ChildCreated {
+			delete(c.state.StalledSteps, e.Step)
 			c.SendStep(e)
 		}
 	}
-	c.showStuck()
+	c.showStalledStep()
 	c.touch()
 	c.SendWake(time.Time{})
 }

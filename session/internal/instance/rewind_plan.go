@@ -78,19 +78,19 @@ func (r *Record) CheckRewindable() error {
 // The caller completes the plan with [RewindPlan.NoteChild].
 func (r *Record) PlanRewind(past []history.Event) (*RewindPlan, error) {
 	h := indexHistory(slices.DeleteFunc(slices.Clone(past), isKept))
-	p := planner{history: h, blamed: h.blamedCalls(), lastEpisode: h.episodeStart(h.end), unsent: map[int]unsentStep{}}
-	for _, u := range r.state.UnsentSteps {
-		p.unsent[u.Step.Step] = u
+	p := planner{history: h, blamed: h.blamedCalls(), lastEpisode: h.episodeStart(h.end)}
+	for _, u := range r.state.WaitingSteps {
+		lazy.Put(&p.waiting, u.Step.Step, u)
 	}
 	p.cut = h.cutBefore(p.blamed)
 	p.plan = &RewindPlan{staying: h.events[:p.cut:p.cut]}
 
 	for position, e := range h.events {
-		_, isUnsent := p.unsent[e.Step]
+		_, isWaiting := p.waiting[e.Step]
 		switch {
 		case e.Kind == history.OrchestratorStarted:
 			p.clock = e.Time
-		case e.Kind == history.EntityCalled && !h.isAnswered(e.Step) && !isUnsent:
+		case e.Kind == history.EntityCalled && !h.isAnswered(e.Step) && !isWaiting:
 			return nil, errOpenOperation
 		case e.Kind.IsStep():
 			p.planStep(position)
@@ -107,7 +107,7 @@ type planner struct {
 	plan    *RewindPlan
 	history indexedHistory
 	blamed  map[int]bool
-	unsent  map[int]unsentStep
+	waiting map[int]waitingStep
 	// cut and lastEpisode are positions in the history.
 	cut, lastEpisode int
 	// clock is the orchestration's time at the event that is being planned.
@@ -131,7 +131,7 @@ func (p *planner) planStep(position int) {
 		e.Target = child.Address // The last attempt has replaced the earlier ones.
 	}
 	if position < p.cut {
-		p.plan.keepStep(position, stands)
+		p.plan.noteStayingStep(position, stands)
 	} else if stands || runsElsewhere(e.Kind) {
 		p.plan.cutSteps = append(p.plan.cutSteps, *e)
 	}
@@ -149,16 +149,16 @@ func (p *planner) describeChild(step history.Event) plannedChild {
 	failure := h.failureOf(last)
 	wasRefused := executor.IsEngineFailure(failure, executor.ChildExists) ||
 		executor.IsEngineFailure(failure, executor.NotBegun)
-	unsent, isUnsent := p.unsent[last]
+	waiting, isWaiting := p.waiting[last]
 	return plannedChild{
 		Address:     h.step(last).Target,
-		neverBegan:  wasRefused || (isUnsent && !unsent.Rejoin),
+		neverBegan:  wasRefused || (isWaiting && !waiting.Rejoin),
 		hasReported: h.isAnswered(last),
 	}
 }
 
-// keepStep takes note of a step before the cut. Stands says that the step has an outcome which the rewind keeps.
-func (p *RewindPlan) keepStep(position int, stands bool) {
+// noteStayingStep takes note of a step before the cut. Stands says that the step has an outcome which the rewind keeps.
+func (p *RewindPlan) noteStayingStep(position int, stands bool) {
 	e := p.staying[position]
 	switch {
 	case e.Kind == history.LockReleased:
@@ -177,13 +177,11 @@ func (p *RewindPlan) keepStep(position int, stands bool) {
 // planCutEvent keeps an event after the cut that is no step, if the code is to see it again.
 func (p *planner) planCutEvent(position int) {
 	e := p.history.events[position]
-	switch {
-	case e.Kind == history.ExecutionRewound:
+	if e.Kind == history.ExecutionRewound {
 		p.plan.cutEvents = append(p.plan.cutEvents, e)
 		return
-	case e.Kind.Answers() != "" && p.outcomeStands(e.Step):
-	case e.Kind == history.EventRaised, e.Kind == history.CancelRequested, e.Kind == history.PatchMarked:
-	default:
+	}
+	if !p.isSeenAgain(e) {
 		return
 	}
 
@@ -203,6 +201,14 @@ func (p *planner) planCutEvent(position int) {
 		}
 	}
 	p.plan.cutEvents = append(p.plan.cutEvents, e)
+}
+
+// isSeenAgain reports whether the catch-up plays an event after the cut.
+func (p *planner) isSeenAgain(e history.Event) bool {
+	if e.Kind.Answers() != "" {
+		return p.outcomeStands(e.Step)
+	}
+	return e.Kind == history.EventRaised || e.Kind == history.CancelRequested || e.Kind == history.PatchMarked
 }
 
 // planCatchUp fills in what the catch-up and its rehearsal need to know of the episodes that are cut.

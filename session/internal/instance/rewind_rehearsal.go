@@ -136,7 +136,7 @@ func (r *Rehearsal) Apply() error {
 // noteOutcomes completes the descriptions of the steps before the cut.
 func (r *Rehearsal) noteOutcomes() {
 	reopened, succeeded := map[int]bool{}, map[int]bool{}
-	for _, u := range r.checkpoint.state.UnsentSteps {
+	for _, u := range r.checkpoint.state.WaitingSteps {
 		reopened[u.Step.Step] = !u.Rejoin
 	}
 	for _, e := range r.past {
@@ -218,8 +218,8 @@ func (r *Rehearsal) replaceInputs(changed map[int]history.Event) {
 		}
 	}
 	c := r.checkpoint
-	for i := range c.state.UnsentSteps {
-		update(&c.state.UnsentSteps[i].Step)
+	for i := range c.state.WaitingSteps {
+		update(&c.state.WaitingSteps[i].Step)
 	}
 	c.events = slices.Clone(r.past)
 	c.rewritten = true

@@ -95,7 +95,7 @@ type sortedSteps struct {
 func (c *Checkpoint) sortSteps(out executor.Outcome) sortedSteps {
 	s := sortedSteps{used: map[string]int{}, unmatched: map[string]history.Event{}}
 	if out.End != nil {
-		for _, u := range c.state.UnsentSteps {
+		for _, u := range c.state.WaitingSteps {
 			s.outgoing = append(s.outgoing, u.Step)
 		}
 	}

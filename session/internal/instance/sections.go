@@ -93,7 +93,7 @@ func (s sections) noteGranted(section string) (tellCode bool) {
 	lock.Lapsed = false
 	s.state.Locks[section] = lock
 	if regained {
-		s.sendUnsentSteps()
+		s.sendWaitingSteps()
 	}
 	return !regained
 }

@@ -10,8 +10,13 @@ import (
 	"github.com/taskhub-go/durable/internal/lazy"
 )
 
-// maxStuck bounds the steps whose trouble an instance keeps track of.
-const maxStuck = 32
+// An instance is stalled in one of two ways, and the Stalled of its status gives the reason for either:
+//
+//   - Its code is stalled if that cannot run, as when no worker has it. The instance then holds what arrives.
+//   - A step is stalled if its activity or its child cannot run. The instance's own code goes on meanwhile.
+
+// maxStalledSteps bounds the steps whose trouble an instance keeps track of.
+const maxStalledSteps = 32
 
 // StallCause says how a stall ends.
 type StallCause uint8
@@ -40,45 +45,45 @@ func StallForKillingWorkers() Stall {
 	return Stall{KillsWorkers, executor.ErrKillsWorkers.Error() + "; fix it and retry its dead letter"}
 }
 
-// IsBlocked reports whether the code could not run in the last turn that tried it.
-func (r *Record) IsBlocked() bool { return r.state.Blocked }
+// IsCodeStalled reports whether the code could not run in the last turn that tried it.
+func (r *Record) IsCodeStalled() bool { return r.state.CodeStalled }
 
-// Block records why the code cannot run, and reports whether that is news.
-func (c *Checkpoint) Block(stall Stall) (isNews bool) {
-	if c.state.Blocked && c.instance.Stalled == stall.Text {
+// StallCode records why the code cannot run, and reports whether that is news.
+func (c *Checkpoint) StallCode(stall Stall) (isNews bool) {
+	if c.state.CodeStalled && c.instance.Stalled == stall.Text {
 		return false
 	}
-	c.state.Blocked = true
+	c.state.CodeStalled = true
 	c.instance.Stalled = stall.Text
 	c.touch()
 	return true
 }
 
-// changesStuck reports whether a TaskStalled event has something to add to the state.
-func (r *Record) changesStuck(e history.Event) bool {
-	known, isListed := r.state.Stuck[e.Step]
-	hasRoom := isListed || len(r.state.Stuck) < maxStuck
+// changesStalledSteps reports whether a TaskStalled event has something to add to the state.
+func (r *Record) changesStalledSteps(e history.Event) bool {
+	known, isListed := r.state.StalledSteps[e.Step]
+	hasRoom := isListed || len(r.state.StalledSteps) < maxStalledSteps
 	return r.IsOpen(e.Step) && known != e.Payload.Text() && hasRoom
 }
 
-// noteStuck takes in a TaskStalled event. One without a text says that the step is running again.
-func (c *Checkpoint) noteStuck(e history.Event) {
-	if c.changesStuck(e) {
-		lazy.Put(&c.state.Stuck, e.Step, e.Payload.Text())
+// noteStalledStep takes in a TaskStalled event. One without a text says that the step is running again.
+func (c *Checkpoint) noteStalledStep(e history.Event) {
+	if c.changesStalledSteps(e) {
+		lazy.Put(&c.state.StalledSteps, e.Step, e.Payload.Text())
 	}
 	c.touch()
 }
 
-// showStuck has the status name the first step that is stuck, unless the code itself is blocked.
-func (c *Checkpoint) showStuck() {
-	stuck := c.state.Stuck
-	maps.DeleteFunc(stuck, func(step int, why string) bool { return why == "" || !c.IsOpen(step) })
-	if c.state.Blocked {
+// showStalledStep has the status name the first step that is stalled, unless the code itself is.
+func (c *Checkpoint) showStalledStep() {
+	stalled := c.state.StalledSteps
+	maps.DeleteFunc(stalled, func(step int, why string) bool { return why == "" || !c.IsOpen(step) })
+	if c.state.CodeStalled {
 		return
 	}
 	c.instance.Stalled = ""
-	if len(stuck) > 0 {
-		c.instance.Stalled = stuck[smallestKey(stuck)]
+	if len(stalled) > 0 {
+		c.instance.Stalled = stalled[smallestKey(stalled)]
 	}
 }
 

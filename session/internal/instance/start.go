@@ -39,13 +39,17 @@ func incarnationOf(start history.Message) string {
 	return cmp.Or(start.To.Incarnation, start.To.ExecutionID, start.ID)
 }
 
-// CheckStart returns an *outcome.Exists if a client's start may not take the ID. Replace lets it take the ID of a
-// finished instance.
-func (r *Record) CheckStart(start history.Message, replace bool) error {
-	key := start.Event.RequestID
-	switch {
-	case key != "" && key == r.state.StartKey:
+// CheckStart returns an error if a client's start may not take the ID, most often an *outcome.Exists. Replace lets the
+// start take the ID of a finished instance.
+func (r *Record) CheckStart(start history.Message, replace bool, expected outcome.Expected) error {
+	// A start that is repeated has itself replaced the run that it expects, so its key is looked at first.
+	if key := start.Event.RequestID; key != "" && key == r.state.StartKey {
 		return &outcome.Exists{Instance: r.instance, SameKey: true}
+	}
+	if err := expected.Check(r.instance); err != nil {
+		return err
+	}
+	switch {
 	case r.IsLive(), r.instance.Status.Finished() && !replace:
 		return &outcome.Exists{Instance: r.instance}
 	case r.IsAnnounced():

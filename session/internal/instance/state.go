@@ -10,7 +10,8 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// headState is the engine's book-keeping on an instance ID. Its JSON form is stored as the State of the head.
+// headState is the engine's book-keeping on an instance ID. Its JSON form is stored as the State of the head, so
+// the JSON names must stay as they are, even where they differ from the names in Go.
 //
 //json:label stored/head-state
 type headState struct {
@@ -22,10 +23,10 @@ type headState struct {
 	Held int `json:"held,omitzero"`
 	// Bytes is the size of the payloads in the history.
 	Bytes int `json:"bytes,omitzero"`
-	// Blocked says that the code could not run. A Wake is then on its way, or is a dead letter.
-	Blocked bool `json:"blocked,omitzero"`
-	// Stuck says, by step, why open activities and children are not running.
-	Stuck map[int]string `json:"stuck,omitempty"`
+	// CodeStalled says that the code could not run. A Wake is then on its way, or is a dead letter.
+	CodeStalled bool `json:"blocked,omitzero"`
+	// StalledSteps says, by step, why open activities and children are not running.
+	StalledSteps map[int]string `json:"stuck,omitempty"`
 	// Floor is the latest stamp that has left the seen set.
 	Floor time.Time `json:"floor,omitzero"`
 	// Awaits is what the code was blocked on after its last episode.
@@ -64,8 +65,8 @@ type headState struct {
 	Forced bool `json:"forced,omitzero"`
 	// Unsafe is what a client would have been refused for, in a rewind that a parent has asked for.
 	Unsafe UnsafeRewind `json:"doubt,omitzero"`
-	// UnsentSteps lists the steps that wait for the end of a catch-up, or for their locks.
-	UnsentSteps []unsentStep `json:"redo,omitzero"`
+	// WaitingSteps lists the steps that wait for the end of a catch-up, or for their locks.
+	WaitingSteps []waitingStep `json:"redo,omitzero"`
 	// RewoundFrom is the execution that the current one is a rewind of. After several rewinds it is the first.
 	RewoundFrom string `json:"seed,omitzero"`
 	// Rejoined is the stamp of the latest message from a parent that was rewound.

@@ -9,10 +9,10 @@ import (
 	"github.com/taskhub-go/durable/internal/kinds"
 )
 
-// unsentStep is a step that the history holds, and that has yet to be sent. Its JSON form is stored.
+// waitingStep is a step that the history holds, and that has yet to be sent. Its JSON form is stored.
 //
 //json:label stored/unsent-step
-type unsentStep struct {
+type waitingStep struct {
 	Step history.Event `json:"step"`
 	// Rejoin says that the step is a child that still exists. The child is then asked to rejoin, and is not started.
 	Rejoin bool `json:"rejoin,omitzero"`
@@ -47,7 +47,7 @@ func (c *Checkpoint) takeStep(e history.Event, ending history.Status) history.Ev
 	if e.Kind == history.ChildCreated && !rejoin {
 		c.addressChild(&e)
 	}
-	c.sendOrKeep(unsentStep{e, rejoin}, ending)
+	c.sendOrKeep(waitingStep{e, rejoin}, ending)
 	return e
 }
 
@@ -61,31 +61,31 @@ func (c *Checkpoint) addressChild(e *history.Event) {
 	e.Target = newIncarnation(id)
 }
 
-// sendOrKeep sends a new step, or keeps it among the unsent steps.
-func (c *Checkpoint) sendOrKeep(u unsentStep, ending history.Status) {
+// sendOrKeep sends a new step, or keeps it among the waiting steps.
+func (c *Checkpoint) sendOrKeep(u waitingStep, ending history.Status) {
 	ends := ending != ""
 	offAtEnd := ends && isCall(u.Step) && !u.Step.AtEnd && !u.Step.Shielded
-	// In its last episode, an execution sends its earlier unsent steps only at the end. New steps must come after
+	// In its last episode, an execution sends its waiting steps only at the end. New steps must come after
 	// those.
-	wouldOvertake := ends && len(c.state.UnsentSteps) > 0
+	wouldOvertake := ends && len(c.state.WaitingSteps) > 0
 	switch {
 	case offAtEnd && endsWell(ending):
 		// The call is never sent, and no rewind can ask for it.
 	case offAtEnd, wouldOvertake, c.catchUp.active:
-		c.state.UnsentSteps = append(c.state.UnsentSteps, u)
+		c.state.WaitingSteps = append(c.state.WaitingSteps, u)
 	default:
 		c.sendWhenLocked(u)
 	}
 }
 
-// sendWhenLocked sends a step, or keeps it unsent until its section has the locks again that a failure has freed.
-func (c *Checkpoint) sendWhenLocked(u unsentStep) {
+// sendWhenLocked sends a step, or has it wait until its section has the locks again that a failure has freed.
+func (c *Checkpoint) sendWhenLocked(u waitingStep) {
 	lock := c.state.Locks[u.Step.Section]
 	// A section that ends before it has asked for its locks again need not ask at all.
 	endsUnlocked := u.Step.Kind == history.LockReleased && !lock.Asked
 	switch {
 	case lock.Lapsed && !endsUnlocked:
-		c.state.UnsentSteps = append(c.state.UnsentSteps, u)
+		c.state.WaitingSteps = append(c.state.WaitingSteps, u)
 		c.sections().askAgain(u.Step.Section)
 	case u.Rejoin:
 		c.askToRejoin(u.Step)
@@ -94,21 +94,21 @@ func (c *Checkpoint) sendWhenLocked(u unsentStep) {
 	}
 }
 
-// sendUnsentSteps sends those of the unsent steps that can go now. After a rewind this waits for an episode, so that
+// sendWaitingSteps sends those of the waiting steps that can go now. After a rewind this waits for an episode, so that
 // code which no longer fits the history starts nothing.
-func (c *Checkpoint) sendUnsentSteps() {
-	waiting := c.state.UnsentSteps
-	c.state.UnsentSteps = nil
+func (c *Checkpoint) sendWaitingSteps() {
+	waiting := c.state.WaitingSteps
+	c.state.WaitingSteps = nil
 	for _, u := range waiting {
 		c.sendWhenLocked(u)
 	}
 }
 
 // sendLastSteps sends what an execution has left to send as it ends, and frees its locks. If the execution has not
-// ended well, its calls stay unsent, and a rewind knows that they never began.
+// ended well, its calls are never sent, and a rewind knows that they never began.
 func (c *Checkpoint) sendLastSteps(status history.Status) {
-	var staying, going []unsentStep
-	for _, u := range c.state.UnsentSteps {
+	var staying, going []waitingStep
+	for _, u := range c.state.WaitingSteps {
 		// A shielded call outlasts a failure. But after a rewind nothing has checked yet that it is safe to send.
 		goesAnyway := u.Step.Shielded && c.state.RewoundFrom == ""
 		if endsWell(status) || !kinds.GetsReply(u.Step) || goesAnyway {
@@ -118,14 +118,14 @@ func (c *Checkpoint) sendLastSteps(status history.Status) {
 		u.Step.Payload = history.Payload{} // The history has the input.
 		staying = append(staying, u)
 	}
-	c.state.UnsentSteps = going
+	c.state.WaitingSteps = going
 	// The second round sends the steps that the first has kept back for their locks.
 	for range 2 {
-		c.sendUnsentSteps()
+		c.sendWaitingSteps()
 		c.sections().releaseAll()
 	}
 	if len(staying) > 0 {
-		c.state.UnsentSteps = staying
+		c.state.WaitingSteps = staying
 	}
 }
 

@@ -30,7 +30,7 @@ func Triage(r *Record, conditions Conditions, batch []Arrival) []Verdict {
 			verdicts[i] = t.forEntity(a)
 		}
 	case rewind >= 0:
-		setAll(verdicts, Defer)
+		setAll(verdicts, NextTurn)
 		verdicts[rewind] = t.rewindRequest(batch[rewind])
 	case r.IsLive():
 		for i, a := range batch {
@@ -38,7 +38,7 @@ func Triage(r *Record, conditions Conditions, batch []Arrival) []Verdict {
 		}
 	case slices.ContainsFunc(batch, isOwn):
 		// The messages of a finished instance go first, since one of the others may replace the instance.
-		setAll(verdicts, Defer)
+		setAll(verdicts, NextTurn)
 		for i, a := range batch {
 			if isOwn(a) {
 				verdicts[i] = t.forFinished(a)
@@ -73,7 +73,7 @@ func (t *triager) forLive(a Arrival) Verdict {
 	namesARun := a.To.Incarnation != "" || a.To.ExecutionID != ""
 	switch {
 	case t.terminated:
-		return Verdict{Action: Defer}
+		return Verdict{Action: NextTurn}
 	case kind == history.ExecutionStarted:
 		return t.startOfLiveID(a)
 	case namesARun && !t.IsAddressedBy(a.Message):
@@ -85,7 +85,7 @@ func (t *triager) forLive(a Arrival) Verdict {
 	case kind == history.Wake:
 		return runIf(t.HasCodeToRun())
 	case kind == history.TaskStalled:
-		return runIf(t.changesStuck(a.Event))
+		return runIf(t.changesStalledSteps(a.Event))
 	case kind == history.EventRaised && ids.IsEntity(t.id):
 		return Verdict{DeadLetter, reasonUnknown} // This is an operation for an entity of the Durable Task Framework.
 	case kind == history.EventRaised, kinds.Of(kind).Request:
@@ -131,7 +131,7 @@ func (t *triager) forEntity(a Arrival) Verdict {
 	isOwn := t.IsLive() && t.IsAddressedBy(a.Message)
 	switch {
 	case t.terminated:
-		return Verdict{Action: Defer}
+		return Verdict{Action: NextTurn}
 	case kind == history.Wake:
 		hasWork := t.EntityHasWork() || t.HasEarlyMessages()
 		hasQueue := t.state.Inbox != nil && len(t.state.Inbox.Queue) > 0

@@ -48,7 +48,7 @@ func stored(status history.Status, edits ...func(*Record)) *Record {
 func reservedFor(a history.Address) func(*Record) {
 	return func(r *Record) { r.state.Reserved = a.Incarnation }
 }
-func blocked(r *Record)   { r.state.Blocked, r.state.Stuck = true, map[int]string{1: "why"} }
+func blocked(r *Record)   { r.state.CodeStalled, r.state.StalledSteps = true, map[int]string{1: "why"} }
 func forgetful(r *Record) { r.state.Floor = now }
 
 type edit = func(*Arrival)
@@ -86,7 +86,7 @@ func TestTriage(t *testing.T) {
 		want Verdict
 	}
 	runs, begins := Verdict{Action: Run}, Verdict{Action: Begin}
-	waits, defers := Verdict{Action: RetryLater}, Verdict{Action: Defer}
+	waits, defers := Verdict{Action: RetryLater}, Verdict{Action: NextTurn}
 	dropped := func(reason string) Verdict { return Verdict{Discard, reason} }
 
 	for name, c := range map[string]struct {

@@ -25,8 +25,8 @@ const (
 	RetryLater
 	// Hide gives the message back to the queue until it is due.
 	Hide
-	// Defer keeps the message for the next turn, which judges it on the state after this turn.
-	Defer
+	// NextTurn keeps the message for the next turn, which judges it on the state after this turn.
+	NextTurn
 	// Discard deletes the message.
 	Discard
 	// DeadLetter sets the message aside for an operator.
