@@ -12,6 +12,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/taskhub-go/durable/internal/headroom"
 	"github.com/taskhub-go/durable/internal/workload"
 )
 
@@ -84,6 +85,7 @@ func copyFile(from, to string) error {
 
 // runJob is the work of a child process. It prints one measurement, taken after a warm-up that is the same for all.
 func runJob(ctx context.Context, text string) error {
+	headroom.Heap() // A worker of taskhub asks for this, and all contestants must collect garbage alike.
 	var j job
 	if err := json.Unmarshal([]byte(text), &j); err != nil {
 		return err

@@ -59,34 +59,11 @@ type Manager struct {
 	weight int
 }
 
-// runQueue holds the sessions that wait for a turn.
-type runQueue struct {
-	// Both lists are in order. The evicted sessions go first, since each of the others may bring more into the cache.
-	evicted, ready []*session
-	// runners counts the goroutines that are taking turns from the queue.
-	runners, maxRunners int
-}
-
-// pop returns the session whose turn it is, or nil.
-func (q *runQueue) pop() *session {
-	list := &q.ready
-	if len(q.evicted) > 0 {
-		list = &q.evicted
-	}
-	if len(*list) == 0 {
-		return nil
-	}
-	s := (*list)[0]
-	(*list)[0] = nil
-	*list = (*list)[1:]
-	return s
-}
-
 // NewManager returns a manager that serves no partition yet.
 func NewManager(cfg Config) *Manager {
 	// The size is valid, and trimCache does the bounding.
 	idle, _ := simplelru.NewLRU[*session, struct{}](math.MaxInt, nil)
-	return &Manager{
+	m := &Manager{
 		cfg:             cfg,
 		store:           cfg.Store,
 		buffer:          controlqueue.NewBuffer(cfg.Keeper),
@@ -96,6 +73,9 @@ func NewManager(cfg Config) *Manager {
 		entities:        runQueue{maxRunners: cfg.Entities + entityStoreTurns},
 		idle:            idle,
 	}
+	m.orchestrations.hasWork.L = &m.mu
+	m.entities.hasWork.L = &m.mu
+	return m
 }
 
 // Run looks for the changes to instances that no message tells of, until ctx ends.
@@ -139,34 +119,6 @@ func (m *Manager) schedule(s *session) {
 	q := m.queueOf(s)
 	q.ready = append(q.ready, s)
 	m.addRunner(q)
-}
-
-// addRunner starts a runner, unless the queue has all that it may. It needs m.mu.
-func (m *Manager) addRunner(q *runQueue) {
-	if q.runners < q.maxRunners {
-		q.runners++
-		go m.runTurns(q)
-	}
-}
-
-// runTurns takes turns until no session is ready. [Manager.Serve] waits for the sessions, and not for this goroutine.
-func (m *Manager) runTurns(q *runQueue) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for s := q.pop(); s != nil; s = q.pop() {
-		work := s.takeWork()
-
-		m.mu.Unlock()
-		left, pause := m.advance(s, work)
-		weight := s.weigh()
-		m.mu.Lock()
-
-		s.inbox = append(left, s.inbox...)
-		m.setWeight(s, weight)
-		m.afterTurn(s, pause)
-		m.trimCache()
-	}
-	q.runners--
 }
 
 // afterTurn decides what a session does next. It needs m.mu.

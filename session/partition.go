@@ -82,6 +82,8 @@ func (m *Manager) releaseSessions(p *heldPartition) {
 	defer m.mu.Unlock()
 	p.released = true
 	delete(m.partitions, p)
+	m.orchestrations.wakeAll()
+	m.entities.wakeAll()
 	p.closeIfDrained()
 	for _, s := range p.sessions {
 		wasIdle := m.leaveIdle(s)

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/headroom"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -59,6 +60,7 @@ type Worker struct {
 
 // Start starts a worker.
 func Start(cfg Config) *Worker {
+	headroom.Heap()
 	w := &Worker{
 		cfg:        cfg,
 		phases:     newPhases(),

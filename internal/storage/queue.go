@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -165,7 +166,12 @@ func (JSON) Encode(e Envelope) ([]byte, error) {
 	if e.From == e.To {
 		e.From = self
 	}
-	return stored.Encode(&e)
+	if e.Blob != "" || e.Counts != (Counts{}) {
+		return json.Marshal(e)
+	}
+	// The usual envelope has nothing beside its message, for which there is a quicker way.
+	const usualBytesBesidePayload = 340
+	return stored.AppendMessage(make([]byte, 0, usualBytesBesidePayload+len(e.Event.Payload.Text())), &e.Message)
 }
 
 // Decode implements [EnvelopeFormat].

@@ -67,16 +67,16 @@ func (f *filler) fill(v reflect.Value, depth int) {
 
 // agree checks this package against encoding/json, with all fields set and then with each one alone. It compares
 // decoded values, since the two may escape text differently.
-func agree[T any](t *testing.T, text string) {
+func agree[T any](t *testing.T, text string, encode func([]byte, *T) ([]byte, error)) {
 	counter := &filler{}
 	counter.fill(reflect.ValueOf(new(T)).Elem(), 0)
 	for only := range counter.seen + 1 {
 		var v, want, got, quick T
 		f := &filler{text: text, only: only}
 		f.fill(reflect.ValueOf(&v).Elem(), 0)
-		byTags, _ := json.Marshal(&v)
-		encoded, err := Encode(&v)
-		err = errors.Join(err, json.Unmarshal(byTags, &want), json.Unmarshal(encoded, &got), Decode(encoded, &quick))
+		standard, _ := json.Marshal(&v)
+		encoded, err := encode(nil, &v)
+		err = errors.Join(err, json.Unmarshal(standard, &want), json.Unmarshal(encoded, &got), Decode(encoded, &quick))
 		if err != nil {
 			t.Fatalf("%s: %v", encoded, err)
 		}
@@ -91,15 +91,15 @@ func FuzzEncodersAgreeWithTheTags(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		agree[history.Event](t, text)
-		agree[history.Message](t, text)
-		agree[tracking.Head](t, text)
+		agree(t, text, AppendEvent)
+		agree(t, text, AppendMessage)
+		agree(t, text, AppendHead)
 	})
 }
 
 func TestATimeThatCannotBeReadBackIsRefused(t *testing.T) {
 	head := tracking.Head{Instance: tracking.Instance{StartAt: time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)}}
-	if text, err := Encode(&head); err == nil {
+	if text, err := AppendHead(nil, &head); err == nil {
 		t.Errorf("it was encoded as %s", text)
 	}
 }

@@ -31,14 +31,18 @@ func encodeChunks(c tracking.Change) ([]chunk, error) {
 	if c.Keep() < 0 || c.Head.Length > maxPosition {
 		return nil, fmt.Errorf("a history of %d events cannot end in %d new ones", c.Head.Length, len(c.Events))
 	}
+	const usualEventBytes = 160
 	var chunks []chunk
 	current := chunk{position: c.Keep()}
 	for i := range c.Events {
-		line, err := stored.Encode(&c.Events[i])
+		if current.lines == nil {
+			current.lines = make([]byte, 0, min(usualEventBytes*(len(c.Events)-i), chunkBytes+usualEventBytes))
+		}
+		var err error
+		current.lines, err = stored.AppendEvent(current.lines, &c.Events[i])
 		if err != nil {
 			return nil, err
 		}
-		current.lines = append(current.lines, line...)
 		current.lines = append(current.lines, '\n')
 		if len(current.lines) >= chunkBytes || i == len(c.Events)-1 {
 			chunks = append(chunks, current)

@@ -111,7 +111,8 @@ func encodeChange(tx storage.Transaction) (encodedChange, error) {
 	if tx.Change == nil {
 		return encodedChange{}, nil
 	}
-	head, err := stored.Encode(&tx.Change.Head)
+	const usualHeadBytes = 512
+	head, err := stored.AppendHead(make([]byte, 0, usualHeadBytes), &tx.Change.Head)
 	if err != nil {
 		return encodedChange{}, err
 	}
