@@ -95,10 +95,10 @@ func (s *Server) runUntilClosed(protocol string, serve func() error, shutdown fu
 	wasClosed := s.lifetime.Err() != nil
 	s.close()
 	stopping.Wait()
-	if !wasClosed {
-		return fmt.Errorf("serve %s: %w", protocol, err)
+	if wasClosed {
+		return nil //nolint:nilerr // The error only says that the server was shut down.
 	}
-	return nil
+	return fmt.Errorf("serve %s: %w", protocol, err)
 }
 
 func (s *Server) runGRPC(ln net.Listener, tlsConfig *tls.Config) error {
