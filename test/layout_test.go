@@ -118,6 +118,17 @@ func testSources(t *testing.T) (all []byte) {
 	return all
 }
 
+// The go mod tidy of a program also loads the tests of the packages that the program links. With gRPC among their
+// imports, that fails in a module which has an old genproto.
+func TestTestsOfWhatIsEmbeddedImportNoGRPC(t *testing.T) {
+	linked := goList(t, "-deps", module+"task", module+"taskhub", module+"storage/sqlite")
+	ours := slices.DeleteFunc(linked, func(path string) bool { return !strings.HasPrefix(path, module) })
+	imports := goList(t, append([]string{"-deps", "-test"}, ours...)...)
+	if slices.Contains(imports, "google.golang.org/grpc") {
+		t.Error("a test of a package that programs embed imports gRPC; move that test to this folder")
+	}
+}
+
 func TestReliabilityPageNamesTestsThatExist(t *testing.T) {
 	page, err := os.ReadFile("../docs/reliability.md")
 	if err != nil {
