@@ -16,6 +16,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/internal/testkit/azurite"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/task"
@@ -108,6 +109,9 @@ func (s *slowRepairs) on(p *world.Process, d time.Duration) *world.Process {
 
 func TestRequestQueuesBehindTheRunInProgress(t *testing.T) {
 	world.OnEachQuick(t, func(w *world.World) {
+		if w.IsAzure() {
+			w.Account.SetFaults(azurite.Faults{Reorder: true}) // A short page would count as a further listing.
+		}
 		var repairs slowRepairs
 		w.RegisterBasics()
 		world.Main.Register(w.Registry, world.DoubleOnce)
