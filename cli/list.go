@@ -30,7 +30,8 @@ first; on Azure, and under --prefix alone, the order is by ID.`,
 				return err
 			}
 			o.OmitPayloads = !a.json
-			n, err := a.printInstances(p.of(hub.Export(ctx, q, &o)), o)
+			page := p.of(hub.Export(ctx, q, &o)) // Reading the page sets p.hasMore.
+			n, err := a.printInstances(page, o)
 			if err == nil && p.hasMore {
 				const format = "%s shown; there are more. For the next, add --resume %s"
 				a.sayf(format, words.Plural(n, "instance"), p.last.Token())

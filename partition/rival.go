@@ -66,16 +66,15 @@ func (r *rivalCheck) check(ctx context.Context, rows []storage.Lease, leases []S
 	}
 	tableKeptUp := now.Sub(r.tableClearAt) > 2*r.duration
 
-	takesFirst := anyTakes(moves)
-	if anyMine(leases) {
-		takesFirst = now.Sub(r.lastCheck) > usable(r.duration)
-	}
+	takesFirstLease := !anyMine(leases) && anyTakes(moves)
+	leasesLapsed := anyMine(leases) && now.Sub(r.lastCheck) > usable(r.duration)
+	beginsToHold := takesFirstLease || leasesLapsed
 	r.lastCheck = now
 
-	if !takesFirst && !r.lookAgain && !tableKeptUp {
+	if !beginsToHold && !r.lookAgain && !tableKeptUp {
 		return nil
 	}
 	err := r.observer.refuseRival(ctx, rows, r.kind)
-	r.lookAgain = takesFirst || err != nil
+	r.lookAgain = beginsToHold || err != nil
 	return err
 }

@@ -101,9 +101,13 @@ func (s *Server) wait(ctx context.Context, id string, o taskhub.WaitOptions) (tr
 		if !errors.Is(err, taskhub.ErrNotFound) {
 			return in, withCause(ctx, err)
 		}
+		// The run may have been replaced during the wait, which then goes on with the new run.
 		in, err = s.hub.Status(ctx, id, nil)
-		if err != nil || in.Incarnation == lastIncarnation {
+		if err != nil {
 			return in, withCause(ctx, err)
+		}
+		if in.Incarnation == lastIncarnation {
+			return in, nil // Another wait for this run would fail in the same way.
 		}
 		lastIncarnation = in.Incarnation
 	}

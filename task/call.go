@@ -123,7 +123,7 @@ func (c *call) decideRetry(reply history.Event, attempt int) bool {
 }
 
 // recordedRetry reports whether the next step in the history is the back-off timer before this attempt of the call.
-// Known is false in a new episode, and where the history cannot tell.
+// Known is false in a new episode, and where the history cannot tell. It notes in the call that it has seen a mark.
 func (c *call) recordedRetry(attempt int) (retried, known bool) {
 	x := c.x
 	// A history without an incarnation may lack the marks on its timers. It is either the Durable Task Framework's,
@@ -135,8 +135,13 @@ func (c *call) recordedRetry(attempt int) (retried, known bool) {
 		c.hasMarkedTimers = true
 		return true, true
 	}
-	mayBeUnmarkedBackOff := nextIsTimer && mayLackMarks && !c.hasMarkedTimers
-	return false, x.recorded.replaying && !mayBeUnmarkedBackOff
+	if !x.recorded.replaying {
+		return false, false
+	}
+	if nextIsTimer && mayLackMarks && !c.hasMarkedTimers {
+		return false, false // The timer may be a back-off without its mark.
+	}
+	return false, true
 }
 
 // elapsed returns the time since the first attempt began.

@@ -16,9 +16,11 @@ type Event[T any] string
 // With a [Timeout] it takes only an event that came in time, and otherwise fails
 // with [ErrTimeout]. A later event is kept for the next wait.
 //
-// An event whose value is missing or does not fit T is never taken. One without a value stays
-// unread. One that does not fit stalls the instance until code that can read it is deployed. But if
-// Go code did not send that event, the stall also ends as soon as the instance has anything else to do.
+// An event whose value is missing or does not fit T is never taken:
+//
+//   - An event without a value stays unread, and the wait goes on.
+//   - An event that Go code has sent stalls the instance, until code that can read the event is deployed.
+//   - Any other event stalls the instance too, but stays unread as soon as the instance has anything else to do.
 func (e Event[T]) Wait(ctx *Context, opts ...WaitOption) *Future[T] {
 	x := ctx.x
 	p := ctx.newPromise("event " + string(e))

@@ -54,7 +54,8 @@ func (x *execution) dropTimer(step int) {
 // parkIfRunaway stops code that takes steps without end and never waits. Such code has asked for more than a history
 // holds, so the engine fails the execution once the episode returns.
 func (x *execution) parkIfRunaway() {
-	x.block(func() bool { return len(x.newSteps) <= limit.HistoryEvents && x.newStepBytes <= limit.HistoryBytes })
+	fits := func() bool { return len(x.newSteps) <= limit.HistoryEvents && x.newStepBytes <= limit.HistoryBytes }
+	x.block(fits) // Nothing wakes code that is blocked here.
 }
 
 // describe names a step in an error.

@@ -91,7 +91,7 @@ func refuseEntity(id string) error {
 func (h *Hub) addressToLive(
 	ctx context.Context, id string, e history.Event, expected Expected,
 ) (history.Message, commit.Extent, error) {
-	err := cmp.Or(limit.CheckLookup(id), h.usable())
+	err := cmp.Or(limit.CheckLookup(id), expected.checkForLive(), h.usable())
 	if err == nil && e.Kind != history.ExecutionTerminated {
 		err = refuseEntity(id)
 	}
@@ -114,6 +114,6 @@ func (h *Hub) addressToLive(
 		return history.Message{}, extent, fmt.Errorf("%w (%s)", ErrFinished, in.Status)
 	}
 	e.Time = h.store.Now()
-	to := history.Address{InstanceID: id, Incarnation: in.Incarnation, ExecutionID: expected.ExecutionID}
+	to := history.Address{InstanceID: id, Incarnation: in.Incarnation}
 	return history.Message{ID: ids.New(), To: to, Event: e}, extent, nil
 }

@@ -2,11 +2,9 @@ package taskhub_test
 
 import (
 	"errors"
-	"sync"
 	"testing"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/storage/memory"
 	"github.com/taskhub-go/durable/task"
@@ -61,7 +59,7 @@ func TestNoCallActsOnAnotherRunThanItExpects(t *testing.T) {
 		t.Errorf("the instance has changed to %+v: %v", after, err)
 	}
 
-	seen := taskhub.Expected{Incarnation: before.Incarnation, ExecutionID: before.ExecutionID}
+	seen := taskhub.Expected{Incarnation: before.Incarnation}
 	if err := hub.Terminate(ctx, "a", "", &taskhub.TerminateOptions{Expect: seen}); err != nil {
 		t.Errorf("the expected run is refused: %v", err)
 	}
@@ -112,28 +110,16 @@ func TestKeyedReplaceOfTheExpectedRunCanBeRepeated(t *testing.T) {
 	})
 }
 
-func TestRequestForAnExecutionDoesNotReachTheNext(t *testing.T) {
+func TestMessageToALiveInstanceCannotExpectAnExecution(t *testing.T) {
 	world.OnEachQuick(t, func(w *world.World) {
-		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
-			if n == 0 {
-				return world.Main.ContinueAsNew(ctx, 1)
-			}
-			return world.Number.Wait(ctx).Await()
-		})
 		p := w.Client()
-		run := world.Start(p, world.Main, "a", 0)
+		world.Start(p, world.Main, "a", 0)
 		seen := taskhub.Expected{ExecutionID: p.StatusOf("a").ExecutionID}
 
-		// The worker starts between the client's check and its send.
-		var once sync.Once
-		p.Intercept(func(call faulty.Call, do func() error) error {
-			if call.Op == "Queues.Send" {
-				once.Do(func() { w.Serve().UntilQuiet() })
-			}
-			return do()
-		})
-		w.OK(taskhub.Raise(w.Ctx(), p.Hub, "a", world.Number, 1, &taskhub.RaiseOptions{Expect: seen}))
-		world.Raise(p, "a", world.Number, 2)
-		world.Same(w, "result", world.Result(w, run), 2)
+		err := taskhub.Raise(w.Ctx(), p.Hub, "a", world.Number, 1, &taskhub.RaiseOptions{Expect: seen})
+		w.ErrorIs(err, taskhub.ErrInvalid, "set only Expect.Incarnation")
+		err = p.Terminate(w.Ctx(), "a", "", &taskhub.TerminateOptions{Expect: seen})
+		w.ErrorIs(err, taskhub.ErrInvalid, "set only Expect.Incarnation")
+		world.Same(w, "status", p.StatusOf("a").Status, history.Pending)
 	})
 }

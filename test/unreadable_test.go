@@ -248,6 +248,8 @@ func TestUnreadableInstanceIsNamedAndCanBeRemoved(t *testing.T) {
 			world.Same(w, "status", p.StatusOf(live).Status, history.Terminated)
 			w.OK(p.Purge(w.Ctx(), live, nil))
 			w.ErrorIs(p.Terminate(w.Ctx(), ended, "", nil), taskhub.ErrFinished)
+			otherRun := &taskhub.TerminateOptions{Recursive: true, Expect: taskhub.Expected{Incarnation: "another"}}
+			w.ErrorIs(p.Terminate(w.Ctx(), ended, "", otherRun), taskhub.ErrInvalid)
 			if way == "later" { // only a purge by ID takes what a later release has stored
 				w.OK(p.Purge(w.Ctx(), ended, nil))
 			}

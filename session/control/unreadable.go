@@ -43,11 +43,11 @@ func TerminateUnreadable(
 			return tracking.Instance{}, cmp.Or(err, errChangedMeanwhile)
 		}
 		before := r.Instance()
+		if err := expected.Check(before); err != nil {
+			return tracking.Instance{}, err
+		}
 		if !r.IsLive() {
 			return before, fmt.Errorf("%w, and cannot be read; purge it", outcome.ErrFinished)
-		}
-		if err := expected.Check(before); err != nil {
-			return before, err
 		}
 
 		c := s.NewCheckpoint(r)

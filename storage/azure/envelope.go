@@ -106,9 +106,10 @@ func takeActivityID(e *storage.Envelope) string {
 
 // takeSender differs from takeInstance as the framework does: a sender has no class, and its execution is never null.
 func takeSender(from *history.Address) *instanceJSON {
-	j := takeInstance(from, inRow)
-	j.ExecutionID = new(orZero(j.ExecutionID))
-	return &j
+	j := &instanceJSON{InstanceID: from.InstanceID, ExecutionID: new(from.ExecutionID)}
+	from.InstanceID = ""
+	from.ExecutionID = ""
+	return j
 }
 
 func takeTaskMessage(e *storage.Envelope) *taskMessageJSON {

@@ -130,5 +130,6 @@ func (p *plan) surplusRemovals() []write {
 // missedSurplusEvent reports whether the commit point failed because an event that it deletes does not exist.
 func (p *plan) missedSurplusEvent(err error) bool {
 	r, ok := errors.AsType[*refusal](err)
-	return ok && r.writeIndex > len(p.writes) && errors.Is(err, tracking.ErrConflict)
+	firstRemoval := 1 + len(p.writes) // The sentinel is the first write.
+	return ok && r.writeIndex >= firstRemoval && errors.Is(err, tracking.ErrConflict)
 }

@@ -89,9 +89,10 @@ func (t table) transact(ctx context.Context, writes []write) (etag string, _ err
 			IfMatch:    unlessZero(azcore.ETag(w.etag)),
 		}
 	}
+	// fixTableRequest returns every reply as an error, so that the SDK does not parse it.
 	_, err := t.client.SubmitTransaction(ctx, actions, nil)
 	if err == nil {
-		return "", errors.New("a transaction has had no answer") // Even a success must arrive as a reply.
+		return "", errors.New("a transaction has had no answer")
 	}
 	r, answered := errors.AsType[*reply](err)
 	if !answered {

@@ -174,10 +174,8 @@ func (p *Pool) matchAnswer(token, peer string, a address) *item {
 // matchByAddress is matchAnswer for an answer without a token.
 func (p *Pool) matchByAddress(peer string, a address) *item {
 	candidates := slices.DeleteFunc(slices.Clone(p.byAddress[a]), func(it *item) bool { return it.worker.usesTokens })
-	i := slices.IndexFunc(candidates, func(it *item) bool { return it.peer == peer })
-	if len(candidates) == 1 {
-		i = 0 // A proxy may have used another connection.
-	}
+	// A single candidate matches whatever its peer, since a proxy may have used another connection.
+	i := slices.IndexFunc(candidates, func(it *item) bool { return it.peer == peer || len(candidates) == 1 })
 	if i < 0 {
 		return nil
 	}
