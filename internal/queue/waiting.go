@@ -48,6 +48,10 @@ func (c *Client) AnswerWaiting(ctx context.Context, search Search, answer func(h
 		if err != nil {
 			return err
 		}
+		// If the write is so slow that the lock runs out, a worker may receive a message and run it.
+		for i := range items {
+			items[i].OnlyIfHeld = true
+		}
 		deliveries := deliveriesOf(items, page)
 		err = c.exchange(ctx, deliveries, func(d *Delivery) Routed { return answer(d.Message) })
 		if err != nil {
