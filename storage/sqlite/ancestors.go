@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -36,7 +37,7 @@ type unindexed struct {
 	id       string
 	revision rowRef
 	created  int64
-	tags     digests
+	tags     sqlstore.Digests
 }
 
 // indexEarlierChildren makes the check, unless one has just been made.
@@ -70,7 +71,7 @@ func (d *db) indexEarlierChildren(ctx context.Context) error {
 
 // indexChildrenSince returns when the last instance that it has checked was created, and how many it has checked.
 func (d *db) indexChildrenSince(ctx context.Context, since int64) (until int64, checked int, _ error) {
-	from := cursor{Created: since, Key: math.MinInt64}
+	from := sqlstore.Cursor{Created: since, Key: math.MinInt64}
 	for {
 		batch, err := scan(ctx, d, func(c *conn) (checkedBatch, error) { return d.findUnindexed(c, from) })
 		if err != nil {
@@ -92,11 +93,11 @@ func (d *db) indexChildrenSince(ctx context.Context, since int64) (until int64, 
 type checkedBatch struct {
 	children []unindexed
 	rows     int
-	last     cursor
+	last     sqlstore.Cursor
 }
 
 // findUnindexed checks the next instances in the order of their creation. It decodes only the heads of children.
-func (d *db) findUnindexed(c *conn, after cursor) (checkedBatch, error) {
+func (d *db) findUnindexed(c *conn, after sqlstore.Cursor) (checkedBatch, error) {
 	const sql = `SELECT key, version, length, iif(instr(head, '"parent":{'), head, ''), created, tags, id
 		FROM instances INDEXED BY instances_by_age
 		WHERE hub = ?1 AND created >= ?2 AND (created > ?2 OR key > ?3) ORDER BY created, key LIMIT ?4`
@@ -104,16 +105,16 @@ func (d *db) findUnindexed(c *conn, after cursor) (checkedBatch, error) {
 	err := c.query(sql).int(d.hub, after.Created, after.Key, checkBatch).each(func(r row) error {
 		created := r.int(4)
 		batch.rows++
-		batch.last = cursor{Key: r.int(0), Created: created}
+		batch.last = sqlstore.Cursor{Key: r.int(0), Created: created}
 		isChild := len(r.view(3)) > 0
 		if !isChild {
 			return nil
 		}
 		stored := storedHeadOf(r)
-		head, unreadable := stored.decode()
-		tags := digestsOfInstance(head.Instance)
-		if unreadable == nil && !digests(r.view(5)).hasAll(tags) {
-			child := unindexed{id: r.text(6), revision: stored.revision, created: created, tags: tags}
+		head, unreadable := stored.Decode()
+		tags := sqlstore.DigestsOfInstance(head.Instance)
+		if unreadable == nil && !sqlstore.Digests(r.view(5)).HasAll(tags) {
+			child := unindexed{id: r.text(6), revision: stored.ref, created: created, tags: tags}
 			batch.children = append(batch.children, child)
 		}
 		return nil

@@ -2,10 +2,10 @@ package sqlite
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 )
 
 // blobPart is the most bytes of a blob that one row holds.
@@ -64,11 +64,8 @@ func (d *db) deleteBlobs(c *conn, first, last string) error {
 
 // deleteGarbage deletes blobs, each by its name or by a prefix that ends in a slash.
 func (d *db) deleteGarbage(c *conn, garbage []string) error {
-	for _, first := range garbage {
-		last := first
-		if strings.HasSuffix(first, "/") {
-			last = afterPrefix(first)
-		}
+	for _, entry := range garbage {
+		first, last := sqlstore.GarbageRange(entry)
 		if err := d.deleteBlobs(c, first, last); err != nil {
 			return err
 		}
@@ -81,7 +78,7 @@ func (d blobs) List(ctx context.Context, prefix, token string, limit int) ([]sto
 	const sql = `SELECT name, time FROM blobs
 		WHERE hub = ? AND name >= ? AND name < ? AND name <> ? AND part = 0 ORDER BY name LIMIT ?`
 	found, err := read(ctx, d.db, func(c *conn) ([]storage.BlobInfo, error) {
-		query := c.query(sql).int(d.hub).text(max(prefix, token), afterPrefix(prefix), token).int(int64(limit))
+		query := c.query(sql).int(d.hub).text(max(prefix, token), sqlstore.AfterPrefix(prefix), token).int(int64(limit))
 		return collect(query, func(r row) storage.BlobInfo {
 			return storage.BlobInfo{Name: r.text(0), Written: time.UnixMicro(r.int(1))}
 		})
@@ -91,6 +88,3 @@ func (d blobs) List(ctx context.Context, prefix, token string, limit int) ([]sto
 	}
 	return found, found[limit-1].Name, nil
 }
-
-// afterPrefix sorts after all text that starts with prefix, because no UTF-8 holds the byte that it adds.
-func afterPrefix(prefix string) string { return prefix + "\xff" }

@@ -12,7 +12,6 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/taskhub-go/durable/internal/poll"
-	"github.com/taskhub-go/durable/tracking"
 )
 
 const (
@@ -101,14 +100,6 @@ func explain(err error) error {
 	default:
 		return err
 	}
-}
-
-// corrupt marks a value in an intact file that cannot be decoded.
-func corrupt(what string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %s: %w", tracking.ErrCorrupt, what, err)
 }
 
 // lockWarning is how long a wait for another process goes unmentioned.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 )
 
 // waitingIndex finds an instance's activities that no worker has had yet. An activity that is written under a lock, as
@@ -64,7 +65,7 @@ func (d queues) Take(ctx context.Context, items []storage.Item, lock storage.Loc
 				return err
 			}
 			if locked {
-				item.Receipt = receiptOf(lock)
+				item.Receipt = sqlstore.ReceiptOf(lock)
 				item.Deliveries++
 				taken = append(taken, item)
 			}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 )
 
 // These methods look at a queue without taking from it.
@@ -40,7 +41,7 @@ func (d queues) Peek(ctx context.Context, q storage.Queue, token string, limit i
 		inQueue = `SELECT due, key, body FROM messages WHERE hub = ?1 AND queue = ?2 AND `
 		sql     = inQueue + `due = ?3 AND key > ?4 UNION ALL ` + inQueue + `due > ?3 ORDER BY due, key LIMIT ?5`
 	)
-	afterDue, afterKey := parsePair(token)
+	afterDue, afterKey := sqlstore.ParsePair(token)
 	var lastDue, lastKey int64
 	found, err := scan(ctx, d.db, func(c *conn) ([]storage.Peeked, error) {
 		now := time.Now().UnixMicro()
@@ -54,5 +55,5 @@ func (d queues) Peek(ctx context.Context, q storage.Queue, token string, limit i
 	if err != nil || len(found) < limit {
 		return found, "", err
 	}
-	return found, formatPair(lastDue, lastKey), nil
+	return found, sqlstore.FormatPair(lastDue, lastKey), nil
 }

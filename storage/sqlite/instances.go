@@ -1,41 +1,30 @@
 package sqlite
 
 import (
+	"bytes"
 	"context"
 	"math/rand/v2"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
-	"github.com/taskhub-go/durable/internal/stored"
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 	"github.com/taskhub-go/durable/tracking"
 )
 
 type instances struct{ *db }
 
-// storedHead is a row of instances that has not been decoded yet. Its json is nil if there is no such row.
+// storedHead is a row of instances. It is zero if there is no such row.
 type storedHead struct {
-	revision rowRef
-	length   int64
-	json     []byte
+	sqlstore.Head
+	ref    rowRef
+	length int64
 }
 
 // storedHeadOf takes a row that begins with the columns key, version, length and head.
 func storedHeadOf(r row) storedHead {
-	return storedHead{
-		revision: rowRef{r.int(0), r.int(1)},
-		length:   r.int(2),
-		json:     append([]byte{}, r.view(3)...), // This is not nil even if the column is empty.
-	}
-}
-
-// decode returns the revision even with an error, so that a corrupt record can be removed.
-func (s storedHead) decode() (tracking.Head, error) {
-	if s.json == nil {
-		return tracking.Head{}, nil
-	}
-	head := tracking.Head{Revision: tracking.Revision(s.revision.String())}
-	err := stored.Decode(s.json, &head)
-	return head, corrupt("head", err)
+	ref := rowRef{r.int(0), r.int(1)}
+	head := sqlstore.Head{Revision: tracking.Revision(ref.String()), JSON: bytes.Clone(r.view(3))}
+	return storedHead{Head: head, ref: ref, length: r.int(2)}
 }
 
 func (d *db) readHead(c *conn, id string) (storedHead, error) {
@@ -46,7 +35,7 @@ func (d *db) readHead(c *conn, id string) (storedHead, error) {
 func (d instances) Head(ctx context.Context, id string) (tracking.Head, error) {
 	head, err := read(ctx, d.db, func(c *conn) (storedHead, error) {
 		head, err := d.readHead(c, id)
-		if err != nil || head.json != nil {
+		if err != nil || head.Revision != "" {
 			return head, err
 		}
 		return storedHead{}, d.checkHubExists(c)
@@ -54,78 +43,38 @@ func (d instances) Head(ctx context.Context, id string) (tracking.Head, error) {
 	if err != nil {
 		return tracking.Head{}, err
 	}
-	return head.decode()
-}
-
-// storedRecord is a record whose head and history have not been decoded yet.
-type storedRecord struct {
-	head   storedHead
-	chunks [][]byte
-	seen   []tracking.Seen
+	return head.Decode()
 }
 
 func (d instances) Load(ctx context.Context, id string) (tracking.Record, error) {
-	found, err := read(ctx, d.db, inSnapshot(func(c *conn) (storedRecord, error) { return d.readRecord(c, id) }))
+	found, err := read(ctx, d.db, inSnapshot(func(c *conn) (sqlstore.Record, error) { return d.readRecord(c, id) }))
 	if err != nil {
 		return tracking.Record{}, err
 	}
-	record := tracking.Record{Seen: found.seen}
-	record.Head, err = found.head.decode()
-	if err != nil {
-		return record, err
-	}
-	record.History, err = decodeChunks(found.chunks, record.Head.Length)
-	return record, err
+	return found.Decode()
 }
 
-func (d *db) readRecord(c *conn, id string) (storedRecord, error) {
+func (d *db) readRecord(c *conn, id string) (sqlstore.Record, error) {
 	head, err := d.readHead(c, id)
-	if err != nil || head.json == nil {
-		return storedRecord{}, err
+	if err != nil || head.Revision == "" {
+		return sqlstore.Record{}, err
 	}
-	record := storedRecord{head: head}
+	record := sqlstore.Record{Head: head.Head}
 	if head.length > 0 {
-		record.chunks, err = readChunks(c, head.revision.key)
+		record.Chunks, err = readChunks(c, head.ref.key)
 		if err != nil {
-			return storedRecord{}, err
+			return sqlstore.Record{}, err
 		}
 	}
-	query := c.query("SELECT message, stamp FROM seen WHERE instance = ?").int(head.revision.key)
-	record.seen, err = collect(query, func(r row) tracking.Seen {
+	query := c.query("SELECT message, stamp FROM seen WHERE instance = ?").int(head.ref.key)
+	record.Seen, err = collect(query, func(r row) tracking.Seen {
 		return tracking.Seen{MessageID: r.text(0), Stamp: time.UnixMicro(r.int(1)).UTC()}
 	})
 	return record, err
 }
 
-// encodedChange is a change with its encoding done, so that the writer's goroutine spends no time on that.
-type encodedChange struct {
-	*tracking.Change
-	id     string
-	head   []byte
-	tags   digests
-	chunks []chunk
-}
-
-// encodeChange returns the zero value for a transaction without a change.
-func encodeChange(tx storage.Transaction) (encodedChange, error) {
-	if tx.Change == nil {
-		return encodedChange{}, nil
-	}
-	const usualHeadBytes = 512
-	head, err := stored.AppendHead(make([]byte, 0, usualHeadBytes), &tx.Change.Head)
-	if err != nil {
-		return encodedChange{}, err
-	}
-	chunks, err := encodeChunks(*tx.Change)
-	if err != nil {
-		return encodedChange{}, err
-	}
-	tags := digestsOfInstance(tx.Change.Head.Instance)
-	return encodedChange{Change: tx.Change, id: tx.Instance, head: head, tags: tags, chunks: chunks}, nil
-}
-
 func (d instances) Apply(ctx context.Context, tx storage.Transaction) (storage.Applied, error) {
-	change, err := encodeChange(tx)
+	change, err := sqlstore.EncodeChange(tx)
 	if err != nil {
 		return storage.Applied{}, err
 	}
@@ -158,7 +107,7 @@ func (d instances) Apply(ctx context.Context, tx storage.Transaction) (storage.A
 	return applied, nil
 }
 
-func (d *db) putRecord(c *conn, ch encodedChange) (tracking.Revision, error) {
+func (d *db) putRecord(c *conn, ch sqlstore.Change) (tracking.Revision, error) {
 	putHead := d.updateHead
 	if ch.Head.Revision == "" {
 		putHead = d.insertHead
@@ -167,7 +116,7 @@ func (d *db) putRecord(c *conn, ch encodedChange) (tracking.Revision, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := appendChunks(c, revision.key, ch.chunks); err != nil {
+	if err := appendChunks(c, revision.key, ch.Chunks); err != nil {
 		return "", err
 	}
 	if err := updateSeen(c, revision.key, ch.Change); err != nil {
@@ -215,22 +164,22 @@ const (
 )
 
 // bindHead binds the first ten parameters. The nonce is that of the new revision.
-func (d *db) bindHead(s *statement, ch encodedChange, nonce int64) *statement {
+func (d *db) bindHead(s *statement, ch sqlstore.Change, nonce int64) *statement {
 	in := &ch.Head.Instance
-	return s.text(ch.id, in.Name, string(in.Status)).
-		rawText(ch.head).
+	return s.text(ch.ID, in.Name, string(in.Status)).
+		rawText(ch.HeadJSON).
 		int(d.hub, nonce, in.CreatedAt.UnixMicro(), int64(ch.Head.Length), flag(in.Stalled != "")).
-		bytes(ch.tags)
+		bytes(ch.Tags)
 }
 
 // insertHead returns the first revision of a new record.
-func (d *db) insertHead(c *conn, ch encodedChange) (rowRef, error) {
+func (d *db) insertHead(c *conn, ch sqlstore.Change) (rowRef, error) {
 	nonce := rand.Int64()
 	if err := d.bindHead(c.query(insertInstance), ch, nonce).changeOrConflict(); err != nil {
 		return rowRef{}, err
 	}
 	key := c.raw.LastInsertRowID()
-	return rowRef{key, nonce}, d.addTags(c, ch.tags, ch.Head.Instance.CreatedAt.UnixMicro(), key)
+	return rowRef{key, nonce}, d.addTags(c, ch.Tags, ch.Head.Instance.CreatedAt.UnixMicro(), key)
 }
 
 // updateHead writes the head under its revision, cuts the history to the length that the change keeps, and returns the
@@ -238,7 +187,7 @@ func (d *db) insertHead(c *conn, ch encodedChange) (rowRef, error) {
 //
 // Setting a column rewrites its indexes, whatever the value. So updateHead first tries the statements that set few
 // columns, which match only if the other columns already have their new values.
-func (d *db) updateHead(c *conn, ch encodedChange) (rowRef, error) {
+func (d *db) updateHead(c *conn, ch sqlstore.Change) (rowRef, error) {
 	in := &ch.Head.Instance
 	old := parseRowRef(string(ch.Head.Revision))
 	next := rowRef{old.key, rand.Int64()}
@@ -256,13 +205,13 @@ func (d *db) updateHead(c *conn, ch encodedChange) (rowRef, error) {
 	}
 
 	// More has changed, or the revision is stale. In that case dropTags reports the conflict.
-	if err := d.dropTags(c, ch.id, old); err != nil {
+	if err := d.dropTags(c, ch.ID, old); err != nil {
 		return rowRef{}, err
 	}
 	if err := d.bindHead(c.query(updateAllColumns), ch, next.nonce).int(old.key, old.nonce).run(); err != nil {
 		return rowRef{}, err
 	}
-	if err := d.addTags(c, ch.tags, in.CreatedAt.UnixMicro(), old.key); err != nil {
+	if err := d.addTags(c, ch.Tags, in.CreatedAt.UnixMicro(), old.key); err != nil {
 		return rowRef{}, err
 	}
 	return next, truncateHistory(c, old.key, ch.Keep())

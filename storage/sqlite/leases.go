@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -32,7 +33,7 @@ func (d *db) readLeases(c *conn) ([]storage.Lease, error) {
 	err := c.query(sql).int(d.hub).each(func(r row) error {
 		lease := storage.Lease{Partition: int(r.int(0)), Revision: tracking.Revision(r.text(1))}
 		if err := json.Unmarshal(r.view(2), &lease); err != nil {
-			return corrupt("lease", err)
+			return sqlstore.Corrupt("lease", err)
 		}
 		all = append(all, lease)
 		return nil
@@ -73,7 +74,7 @@ func (d timedLeaseTable) All(ctx context.Context) ([]storage.TimedLeaseRow, erro
 		err := c.query("SELECT seat FROM seats WHERE hub = ?").int(d.hub).each(func(r row) error {
 			var lease storage.TimedLeaseRow
 			if err := json.Unmarshal(r.view(0), &lease); err != nil {
-				return corrupt("lease", err)
+				return sqlstore.Corrupt("lease", err)
 			}
 			all = append(all, lease)
 			return nil
@@ -93,7 +94,7 @@ func (d timedLeaseTable) Update(
 	return d.write(ctx, func(c *conn) error {
 		lease := storage.TimedLeaseRow{TimedLease: storage.TimedLease{Kind: kind, Partition: partition}}
 		err := c.query(get).int(d.hub).text(name).each(func(r row) error {
-			return corrupt("lease", json.Unmarshal(r.view(0), &lease))
+			return sqlstore.Corrupt("lease", json.Unmarshal(r.view(0), &lease))
 		})
 		if err != nil {
 			return err

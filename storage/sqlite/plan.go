@@ -8,6 +8,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 )
 
 // SQLite's planner cannot know whether a name, status or tag is rare, and that decides which index is quick. So a query
@@ -54,12 +55,12 @@ func (s search) bind(query *statement, index indexScan) *statement {
 		until = min(until, s.from.Created)
 	}
 	return query.ignoringExtra().
-		int(s.hub).                                                          // ?1
-		int(s.since, until).                                                 // ?2 and ?3
-		int(index.tag).                                                      // ?4
-		int(s.from.Created, s.from.Key).                                     // ?5 and ?6
-		text(s.Name).                                                        // ?7
-		text(max(s.IDPrefix, s.from.ID), afterPrefix(s.IDPrefix), s.from.ID) // ?8 to ?10
+		int(s.hub).                                                                   // ?1
+		int(s.since, until).                                                          // ?2 and ?3
+		int(index.tag).                                                               // ?4
+		int(s.from.Created, s.from.Key).                                              // ?5 and ?6
+		text(s.Name).                                                                 // ?7
+		text(max(s.IDPrefix, s.from.ID), sqlstore.AfterPrefix(s.IDPrefix), s.from.ID) // ?8 to ?10
 }
 
 // hasStatus repeats the condition of instances_by_status, as SQLite needs in order to use that index. 64 is @.
@@ -79,7 +80,7 @@ func (s search) usableIndexes() []indexScan {
 	if ranges := s.statusRanges(); len(ranges) > 0 {
 		usable = append(usable, instancesIndex("instances_by_status", ranges...))
 	}
-	tags := s.tags.numbers()
+	tags := s.tags.Numbers()
 	for _, tag := range tags[:min(len(tags), maxTagsCounted)] {
 		usable = append(usable, indexScan{table: tagsTable, ranges: []string{" AND tag = ?4" + inTime}, tag: tag})
 	}

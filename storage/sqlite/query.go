@@ -3,63 +3,22 @@ package sqlite
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"math"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 	"github.com/taskhub-go/durable/tracking"
 )
 
 // A listing goes from the newest instance to the oldest. One with an ID prefix goes by ID instead, unless its first
 // page finds matches sooner among the newest: see search.tryBothOrders.
 
-// A page also ends at these limits, so that no query holds a snapshot for long or takes much memory.
-const (
-	pageRows  = 50_000 // This counts the rows looked at, whether they match or not.
-	pageBytes = 4 << 20
-)
-
-// cursor is the last row that a page has looked at.
-//
-//json:label token/sqlite
-type cursor struct {
-	ID      string `json:"i,omitzero"`
-	Created int64  `json:"c,omitzero"`
-	Key     int64  `json:"k"`
-	// Newest says that a listing by prefix goes from the newest to the oldest, as all others do, and not by ID.
-	Newest bool `json:"n,omitzero"`
-	// Start says that no row has been looked at, but the order is chosen.
-	Start bool `json:"s,omitzero"`
-}
-
-func parseCursor(token string) (cursor, error) {
-	if token == "" {
-		return cursor{Created: math.MaxInt64}, nil
-	}
-	text, err := base64.RawURLEncoding.DecodeString(token)
-	if err != nil {
-		return cursor{}, tracking.ErrBadToken
-	}
-	var c cursor
-	if err := json.Unmarshal(text, &c); err != nil || !c.hasOrder() {
-		return cursor{}, tracking.ErrBadToken
-	}
-	return c, nil
-}
-
-// hasOrder reports whether the listing's order is chosen, as it is in every token.
-func (c cursor) hasOrder() bool { return c.Key != 0 || c.Start }
-
-func (c cursor) token() string {
-	text, _ := json.Marshal(c) // Text and numbers always encode.
-	return base64.RawURLEncoding.EncodeToString(text)
-}
+// pageRows also ends a page, so that no query holds a snapshot for long. It counts the rows looked at, whether they
+// match or not.
+const pageRows = 50_000
 
 // search is the rest of a query, from a cursor on.
 type search struct {
@@ -68,23 +27,18 @@ type search struct {
 	// since and until bound the time of creation, in microseconds.
 	since, until int64
 	// tags has the digests of the query's tags and of its ancestor.
-	tags digests
-	from cursor
+	tags sqlstore.Digests
+	from sqlstore.Cursor
 }
 
-func newSearch(hub int64, q tracking.Query, from cursor) search {
-	s := search{Query: q, hub: hub, since: math.MinInt64, until: math.MaxInt64, from: from}
+func newSearch(hub int64, q tracking.Query, from sqlstore.Cursor) search {
+	s := search{Query: q, hub: hub, since: math.MinInt64, until: math.MaxInt64, tags: sqlstore.DigestsOfQuery(q), from: from}
 	if !q.Since.IsZero() {
 		s.since = q.Since.UnixMicro()
 	}
 	if !q.Until.IsZero() {
 		s.until = q.Until.UnixMicro()
 	}
-	var ancestors []string
-	if q.Ancestor != "" {
-		ancestors = []string{q.Ancestor}
-	}
-	s.tags = digestsOf(q.Tags, ancestors)
 	return s
 }
 
@@ -101,7 +55,7 @@ func (d instances) Rows(ctx context.Context, q tracking.Query, token string, lim
 			return tracking.Page{}, err
 		}
 	}
-	from, err := parseCursor(token)
+	from, err := sqlstore.ParseCursor(token)
 	if err != nil {
 		return tracking.Page{}, err
 	}
@@ -111,60 +65,19 @@ func (d instances) Rows(ctx context.Context, q tracking.Query, token string, lim
 		return tracking.Page{}, err
 	}
 
-	// The columns hold only digests of tags, and whole microseconds, so the query has the last word.
-	rows := slices.DeleteFunc(decodeRows(found.heads), func(r tracking.Row) bool { return !q.Matches(r.Instance) })
-	page := tracking.Page{Rows: rows, Next: found.next}
+	page := tracking.Page{Rows: sqlstore.MatchingRows(q, found.heads), Next: found.next}
 	if token == "" && s.hasTwoOrders() {
-		page.Again = cursor{Created: math.MaxInt64, Newest: found.newest, Start: true}.token()
+		page.Again = sqlstore.Cursor{Created: math.MaxInt64, Newest: found.newest, Start: true}.Token()
 	}
 	return page, nil
 }
 
 // storedPage is a page whose heads have not been decoded yet.
 type storedPage struct {
-	heads []listedHead
+	heads []sqlstore.Listed
 	next  string
-	// newest is as cursor.Newest.
+	// newest is as sqlstore.Cursor.Newest.
 	newest bool
-}
-
-// listedHead has the columns too, which name an instance whose head cannot be decoded.
-type listedHead struct {
-	storedHead
-	id, name, status string
-	created          int64
-}
-
-// decodeRow returns a stub if the head cannot be decoded.
-func (h *listedHead) decodeRow() tracking.Row {
-	head, err := h.decode()
-	if err != nil {
-		known := tracking.Instance{
-			ID:        h.id,
-			Name:      h.name,
-			Status:    history.Status(h.status),
-			CreatedAt: time.UnixMicro(h.created).UTC(),
-		}
-		return tracking.Row{Revision: head.Revision, Instance: known, Stub: true}
-	}
-	return tracking.Row{Revision: head.Revision, Instance: head.Instance}
-}
-
-// decodeRows spreads a long page over the processors, since decoding takes longer than reading.
-func decodeRows(heads []listedHead) []tracking.Row {
-	const perGoroutine = 250
-	rows := make([]tracking.Row, len(heads))
-	var decoding sync.WaitGroup
-	for from := 0; from < len(heads); from += perGoroutine {
-		to := min(from+perGoroutine, len(heads))
-		decoding.Go(func() {
-			for i := from; i < to; i++ {
-				rows[i] = heads[i].decodeRow()
-			}
-		})
-	}
-	decoding.Wait()
-	return rows
 }
 
 func (s search) readPage(c *conn, limit int) (storedPage, error) {
@@ -172,7 +85,7 @@ func (s search) readPage(c *conn, limit int) (storedPage, error) {
 	if err != nil {
 		return storedPage{}, err
 	}
-	if !short && !s.from.hasOrder() && s.hasTwoOrders() {
+	if !short && !s.from.HasOrder() && s.hasTwoOrders() {
 		return s.tryBothOrders(c, index, limit)
 	}
 	return s.walk(c, index, limit, pageRows)
@@ -233,13 +146,14 @@ func (s search) walk(c *conn, index indexScan, limit, maxRows int) (storedPage, 
 				return err
 			}
 			page.heads = append(page.heads, head)
-			size += len(head.json)
+			size += len(head.JSON)
 		}
-		if len(page.heads) < limit && looked < maxRows && size < pageBytes {
+		if len(page.heads) < limit && looked < maxRows && size < sqlstore.PageBytes {
 			return nil
 		}
-		last := cursor{Key: r.int(keyColumn), Created: r.int(createdColumn), ID: r.text(idColumn), Newest: page.newest}
-		page.next = last.token()
+		last := sqlstore.Cursor{Key: r.int(keyColumn), Created: r.int(createdColumn), ID: r.text(idColumn)}
+		last.Newest = page.newest
+		page.next = last.Token()
 		return errPageFull
 	})
 	if errors.Is(err, errPageFull) {
@@ -250,15 +164,15 @@ func (s search) walk(c *conn, index indexScan, limit, maxRows int) (storedPage, 
 
 // readListedHead reads the head with a statement of its own, so that heads are neither sorted, nor copied for rows that
 // do not match. The walk is still running, so both statements see one snapshot.
-func readListedHead(c *conn, r row) (listedHead, error) {
+func readListedHead(c *conn, r row) (sqlstore.Listed, error) {
 	query := c.query("SELECT key, version, length, head FROM instances WHERE key = ?").int(r.int(keyColumn))
 	head, err := only(query, storedHeadOf)
-	return listedHead{
-		storedHead: head,
-		id:         r.text(idColumn),
-		name:       r.text(nameColumn),
-		status:     r.text(statusColumn),
-		created:    r.int(createdColumn),
+	return sqlstore.Listed{
+		Head:    head.Head,
+		ID:      r.text(idColumn),
+		Name:    r.text(nameColumn),
+		Status:  r.text(statusColumn),
+		Created: r.int(createdColumn),
 	}, err
 }
 
@@ -278,7 +192,7 @@ func (s search) columnsMatch(r row) bool {
 	if s.Name != "" && string(r.view(nameColumn)) != s.Name {
 		return false
 	}
-	if len(s.tags) > 0 && !digests(r.view(tagsColumn)).hasAll(s.tags) {
+	if len(s.tags) > 0 && !sqlstore.Digests(r.view(tagsColumn)).HasAll(s.tags) {
 		return false
 	}
 	if len(s.Statuses) > 0 && !slices.Contains(s.Statuses, history.Status(r.view(statusColumn))) {

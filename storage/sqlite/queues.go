@@ -4,10 +4,10 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
-	"strconv"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 )
 
 // queues keeps all of a hub's queues in the table of messages. A message's receipt is the reader that has locked it.
@@ -15,13 +15,6 @@ type queues struct{ *db }
 
 // unlocked stands for no reader and no lock. It takes as many bytes as those, or locking a row would split its page.
 const unlocked = math.MinInt64
-
-func receiptOf(lock storage.Lock) string { return strconv.FormatInt(lock.Reader, 36) }
-
-func readerOf(item storage.Item) int64 {
-	reader, _ := strconv.ParseInt(item.Receipt, 36, 64) // Zero matches no row.
-	return reader
-}
 
 // microsAfter returns the time d after now, as a column holds it. It rounds up, so that nothing comes due early.
 func microsAfter(now time.Time, d time.Duration) int64 {
@@ -55,22 +48,10 @@ func (d *db) bindMessage(s *statement, m storage.Outgoing, nonce int64, now time
 		reader = m.Lock.Reader
 		lockedUntil = microsAfter(now, m.Lock.For)
 	}
-	return s.int(nonce, d.hub, int64(m.Queue), due, now.UnixMicro(), reader, lockedUntil, deliveriesOf(m)).
+	deliveries := int64(sqlstore.DeliveriesOf(m))
+	return s.int(nonce, d.hub, int64(m.Queue), due, now.UnixMicro(), reader, lockedUntil, deliveries).
 		text(m.Instance).
 		bytes(m.Body)
-}
-
-// deliveriesOf counts a send under a lock as a delivery.
-func deliveriesOf(m storage.Outgoing) int64 { return flag(m.Lock.Reader != 0) }
-
-func sentItem(m storage.Outgoing, ref rowRef) storage.Item {
-	return storage.Item{
-		Queue:      m.Queue,
-		Key:        ref.String(),
-		Receipt:    receiptOf(m.Lock),
-		Body:       m.Body,
-		Deliveries: int(deliveriesOf(m)),
-	}
 }
 
 // exchange deletes messages, which must be there, and sends others.
@@ -85,7 +66,7 @@ func (d *db) exchange(c *conn, consume []storage.Item, out []storage.Outgoing) (
 			return nil, err
 		}
 		if replaced {
-			return []storage.Item{sentItem(out[0], ref)}, nil
+			return []storage.Item{sqlstore.SentItem(out[0], ref.String())}, nil
 		}
 	}
 
@@ -102,7 +83,7 @@ func (d *db) exchange(c *conn, consume []storage.Item, out []storage.Outgoing) (
 		if err := d.bindMessage(c.query(insertMessage), m, nonce, now).run(); err != nil {
 			return nil, err
 		}
-		items[i] = sentItem(m, rowRef{c.raw.LastInsertRowID(), nonce})
+		items[i] = sqlstore.SentItem(m, rowRef{c.raw.LastInsertRowID(), nonce}.String())
 	}
 	return items, nil
 }
@@ -159,7 +140,7 @@ func updateMessage(c *conn, u storage.Update, now time.Time) (held bool, _ error
 		s = c.query(release).int(unlocked)
 	}
 	ref := parseRowRef(u.Item.Key)
-	return s.bytes(u.Item.Body).int(ref.key, ref.nonce, readerOf(u.Item)).changed()
+	return s.bytes(u.Item.Body).int(ref.key, ref.nonce, sqlstore.ReaderOf(u.Item)).changed()
 }
 
 func (d queues) Delete(ctx context.Context, items []storage.Item) error {
@@ -187,7 +168,7 @@ func deleteMessage(c *conn, item storage.Item) (found bool, _ error) {
 	const byKey = "DELETE FROM messages WHERE key = ? AND nonce = ?"
 	ref := parseRowRef(item.Key)
 	if item.OnlyIfHeld {
-		return c.query(byKey+" AND reader = ?").int(ref.key, ref.nonce, readerOf(item)).changed()
+		return c.query(byKey+" AND reader = ?").int(ref.key, ref.nonce, sqlstore.ReaderOf(item)).changed()
 	}
 	return c.query(byKey).int(ref.key, ref.nonce).changed()
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 )
 
 // The parameters are the hub, the queue, the time, the reader and the limit. A message is available if its lock has run
@@ -63,7 +64,7 @@ func (d *db) lockAvailable(c *conn, q storage.Queue, lock storage.Lock, limit in
 			item := storage.Item{
 				Queue:      q,
 				Key:        ref.String(),
-				Receipt:    receiptOf(lock),
+				Receipt:    sqlstore.ReceiptOf(lock),
 				Deliveries: int(r.int(3)) + 1,
 				Body:       bytes.Clone(r.view(4)),
 			}

@@ -1,12 +1,11 @@
 package sqlite
 
 import (
-	"strconv"
-	"strings"
 	"unsafe"
 
 	"github.com/ncruces/go-sqlite3"
 
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -171,20 +170,10 @@ func flag(set bool) int64 {
 // record's revision, whose number is new with each write.
 type rowRef struct{ key, nonce int64 }
 
-func (r rowRef) String() string { return formatPair(r.key, r.nonce) }
+func (r rowRef) String() string { return sqlstore.FormatPair(r.key, r.nonce) }
 
 // parseRowRef returns a reference that matches no row if text did not come from [rowRef.String].
 func parseRowRef(text string) rowRef {
-	key, nonce := parsePair(text)
+	key, nonce := sqlstore.ParsePair(text)
 	return rowRef{key, nonce}
-}
-
-func formatPair(a, b int64) string { return strconv.FormatInt(a, 36) + "." + strconv.FormatInt(b, 36) }
-
-// parsePair is the inverse of formatPair. It gives zero for a part that is no number.
-func parsePair(text string) (a, b int64) {
-	first, second, _ := strings.Cut(text, ".")
-	a, _ = strconv.ParseInt(first, 36, 64)
-	b, _ = strconv.ParseInt(second, 36, 64)
-	return a, b
 }
