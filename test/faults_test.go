@@ -203,6 +203,32 @@ func TestFaultAtEachCallOfAStart(t *testing.T) {
 	}
 }
 
+func TestStartThatReplacesARunFirstSendsWhatThatLeftUnsent(t *testing.T) {
+	world.On(t, world.Stepwise(world.SoakOnly(world.Custom)), func(w *world.World) {
+		world.RegisterEntities(w.Registry)
+		counter := world.Counter.Key("a")
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			return n, world.Add.Signal(ctx, counter, n)
+		})
+		client, doomed := w.Client(), w.Client()
+		world.Start(client, world.Main, "a", 1)
+		doomed.Intercept(func(c faulty.Call, do func() error) error {
+			if isEpisode(c) {
+				defer doomed.Dead.Store(true)
+			}
+			return do()
+		}).Work()
+		w.Until("the worker has died after its commit", doomed.Dead.Load)
+		doomed.Kill()
+
+		options := &taskhub.StartOptions{ID: "a", IfExists: taskhub.Replace}
+		_, err := taskhub.Start(w.Ctx(), client.Hub, world.Main, 10, options)
+		w.OK(err)
+		w.Serve().UntilQuiet()
+		world.Same(w, "count", world.State(client, counter), 11)
+	})
+}
+
 func TestFaultAtEachCallOfAPurge(t *testing.T) {
 	sweep(t, func(w *world.World, arm func(*world.Process) *world.Process) {
 		world.Text.Register(w.Registry, func(_ *task.Context, s string) (string, error) { return s + s, nil })

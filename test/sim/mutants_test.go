@@ -209,7 +209,12 @@ var mutants = []mutant{
 	},
 }
 
-var verdict = regexp.MustCompile(`seed \d+: .*`)
+var verdict = regexp.MustCompile(`seed \d+: .*|--- FAIL: TestStart.*`)
+
+// rareMutants names, for each mutant that only one seed in thousands shows, a test in the folder above that does.
+var rareMutants = map[string]string{
+	"settling before a purge or reuse": "TestStartThatReplacesARunFirstSendsWhatThatLeftUnsent",
+}
 
 // Each run shows that the mutants still fit the code. A soak also builds each, and the simulation must then fail.
 func TestEveryMutantIsCaught(t *testing.T) {
@@ -231,8 +236,12 @@ func TestEveryMutantIsCaught(t *testing.T) {
 			check(t, os.WriteFile(overlay, replace, 0o600))
 			check(t, os.WriteFile(mutated, []byte(strings.Replace(string(source), m.text, m.without, 1)), 0o600))
 
-			cmd := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay,
-				"-run", "^TestSeeds$", "-failfast", "-seeds", fmt.Sprint(*seeds))
+			tests := []string{"-run", "^TestSeeds$", "-failfast", "-seeds", fmt.Sprint(*seeds)}
+			if name, isRare := rareMutants[m.name]; isRare {
+				tests = []string{"..", "-run", name}
+			}
+			args := append([]string{"test", "-vet=off", "-overlay", overlay}, tests...)
+			cmd := exec.CommandContext(t.Context(), "go", args...)
 			cmd.Env = append(os.Environ(), "TMPDIR="+dir)
 			out, _ := cmd.CombinedOutput() // what it printed tells a verdict from any other failure
 			if !verdict.Match(out) {
