@@ -9,7 +9,7 @@ DRIVER := test/browser/node_modules/.package-lock.json
 # a time, many times slower.
 RACE := -race '-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false'
 # These move much data or repeat one call many times. That is slow there, and has no race to find.
-RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|ExpandsPast|Runaway|Endless|CannotCommit|CannotDo|BeforeAnyWrite|JavaScript|InABrowser|Manifests|EveryPlan|MemoryCap|Chaos|Fuzz'
+RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|ExpandsPast|Runaway|Endless|CannotCommit|CannotDo|BeforeAnyWrite|JavaScript|InABrowser|Manifests|EveryPlan|MemoryCap|Chaos|Fuzz|^TestPostgres|TooLarge|PlansMade'
 
 # Less time in the garbage collector, for the compiler as well as the tests.
 test soak lint dist: export GOGC = 400
@@ -17,19 +17,19 @@ test soak lint dist: export GOGC = 400
 # The linter's cache holds absolute paths. If two checkouts shared it, one would be told of files in the other.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 
-.PHONY: test soak dist listings fuzz tools lint bench bench-more generate
+.PHONY: test soak dist listings fuzz tools postgresql lint bench bench-more generate
 
-# Without Node.js the tests that need Azurite, the JavaScript SDK or a browser are skipped, and say so.
-test: $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
+# The tests that lack Node.js, PostgreSQL, PgBouncer or a browser are skipped, and say what to install.
+test: postgresql $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
 	go mod download
 	go test $(TESTFLAGS) -vet=off -parallel 3 ./...
-	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./taskhub ./worker ./session/... ./server/... ./partition ./task ./storage/sqlite
+	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./taskhub ./worker ./session/... ./server/... ./partition ./task ./storage/sqlite ./storage/postgres
 	go test $(TESTFLAGS) -vet=off $(RACE) ./test/sim -run 'TestSeeds$$' -seeds 30
 	cd bench && go test $(TESTFLAGS) -vet=off ./...
 
 # Every back end at full size, every package under the race detector, and the other systems' builds.
-soak: $(AZURITE) $(SDK) $(DRIVER)
-	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 3h ./...
+soak: postgresql $(AZURITE) $(SDK) $(DRIVER)
+	SOAK=1 go test $(TESTFLAGS) -tags soak -parallel 3 -timeout 3h ./...
 	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 1h $(RACE) $$(go list ./... | grep -v /sim)
 	go test $(TESTFLAGS) -timeout 1h $(RACE) ./test/sim -run 'TestSeeds$$'
 	$(MAKE) dist
@@ -50,16 +50,21 @@ fuzz:
 
 tools: $(GOLANGCI) $(AZURITE) $(SDK) $(DRIVER)
 
+# Fetches conda-forge's PostgreSQL if none is installed and micromamba is at hand.
+HAS_POSTGRESQL = $(PGTEST_BIN)$(wildcard bin/postgresql/bin/initdb /usr/lib/postgresql/*/bin/initdb)$(shell command -v initdb)
+postgresql:
+	$(if $(HAS_POSTGRESQL),,$(if $(shell command -v micromamba),micromamba create -qy -p $(CURDIR)/bin/postgresql -c conda-forge postgresql))
+
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	go build ./...
-	go vet ./...
+	go vet -tags soak ./...
 	go mod tidy -diff
 	$(GOLANGCI) run ./...
 	cd bench && go vet ./... && go mod tidy -diff && ../$(GOLANGCI) run ./...
 
 # taskhub beside its peers. BENCHFLAGS=-help lists the choices.
-bench:
+bench: postgresql
 	cd bench && go run . $(BENCHFLAGS)
 
 # The other figures in the docs.

@@ -6,27 +6,41 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/taskhub-go/durable/internal/testkit/pgtest"
 	"github.com/taskhub-go/durable/internal/workload"
 )
 
 func TestEveryContestantCountsItsSteps(t *testing.T) {
-	for name, open := range contestants {
-		t.Run(name, func(t *testing.T) {
-			engine, end, err := open(t.Context(), filepath.Join(t.TempDir(), "bench.db"))
+	for name, open := range onSQLite {
+		t.Run(name, func(t *testing.T) { countSteps(t, name, open, filepath.Join(t.TempDir(), "bench.db")) })
+	}
+	server := pgtest.NewServer(t)
+	for name, open := range onPostgres {
+		t.Run(name+" on PostgreSQL", func(t *testing.T) {
+			url, drop, err := (&stores{server: server}).newDatabase()
 			if err != nil {
 				t.Fatal(err)
 			}
-			for _, w := range []workload.Workload{workload.Rate(4), workload.Chain(5), workload.FanOut(5)} {
-				_, err := w.Run(t.Context(), engine, 0)
-				floorLacksIt := name == floorName && errors.Is(err, errors.ErrUnsupported)
-				if err != nil && !floorLacksIt {
-					t.Errorf("%s: %v", w.Name, err)
-				}
-			}
-			if err := end(); err != nil {
-				t.Error(err)
-			}
+			defer drop()
+			countSteps(t, name, open, url)
 		})
+	}
+}
+
+func countSteps(t *testing.T, name string, open opener, store string) {
+	engine, end, err := open(t.Context(), store)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, w := range []workload.Workload{workload.Rate(4), workload.Chain(5), workload.FanOut(5)} {
+		_, err := w.Run(t.Context(), engine, 0)
+		floorLacksIt := name == floorName && errors.Is(err, errors.ErrUnsupported)
+		if err != nil && !floorLacksIt {
+			t.Errorf("%s: %v", w.Name, err)
+		}
+	}
+	if err := end(); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -16,7 +16,44 @@ import (
 // syncEachCommit makes a peer's connection as durable as taskhub's. DBOS by default does not sync each commit.
 const syncEachCommit = "?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=busy_timeout(5000)"
 
-type dbosEngine struct{ ctx dbos.Context }
+type dbosEngine struct {
+	ctx dbos.Context
+	// start and result are empty unless the workflows go through a queue.
+	start  []dbos.WorkflowOption
+	result []dbos.GetResultOption
+}
+
+func (e dbosEngine) end() error { return dbos.Shutdown(e.ctx, 5*time.Second) }
+
+func launchDBOS(ctx context.Context, config dbos.Config) (dbosEngine, error) {
+	config.AppName = "bench"
+	config.Logger = slog.New(slog.DiscardHandler)
+	d, err := dbos.NewContext(ctx, config)
+	if err != nil {
+		return dbosEngine{}, err
+	}
+	dbos.RegisterWorkflow(d, dbosChain)
+	dbos.RegisterWorkflow(d, dbosFanOut)
+	return dbosEngine{ctx: d}, dbos.Launch(d)
+}
+
+func openPostgresDBOS(ctx context.Context, url string) (workload.Engine, func() error, error) {
+	e, err := launchDBOS(ctx, dbos.Config{DatabaseURL: url})
+	return e, e.end, err
+}
+
+// openQueuedDBOS has DBOS poll its queue and its results far more often than it does by default, which is each second.
+func openQueuedDBOS(ctx context.Context, url string) (workload.Engine, func() error, error) {
+	const interval = 10 * time.Millisecond
+	e, err := launchDBOS(ctx, dbos.Config{DatabaseURL: url})
+	if err != nil {
+		return nil, nil, err
+	}
+	queue, err := dbos.RegisterQueue(e.ctx, "bench", dbos.WithQueueBasePollingInterval(interval))
+	e.start = append(e.start, dbos.WithQueue(queue))
+	e.result = append(e.result, dbos.WithHandlePollingInterval(interval))
+	return e, e.end, err
+}
 
 // openDBOS gives DBOS one connection. With more, its writers wait for each other by sleeping, and it is slower.
 func openDBOS(ctx context.Context, path string) (workload.Engine, func() error, error) {
@@ -25,14 +62,8 @@ func openDBOS(ctx context.Context, path string) (workload.Engine, func() error, 
 		return nil, nil, err
 	}
 	db.SetMaxOpenConns(1)
-	config := dbos.Config{AppName: "bench", SQLiteSystemDB: db, Logger: slog.New(slog.DiscardHandler)}
-	d, err := dbos.NewContext(ctx, config)
+	e, err := launchDBOS(ctx, dbos.Config{SQLiteSystemDB: db})
 	if err != nil {
-		return nil, nil, err
-	}
-	dbos.RegisterWorkflow(d, dbosChain)
-	dbos.RegisterWorkflow(d, dbosFanOut)
-	if err := dbos.Launch(d); err != nil {
 		return nil, nil, err
 	}
 	const synchronousFull = 2
@@ -41,7 +72,7 @@ func openDBOS(ctx context.Context, path string) (workload.Engine, func() error, 
 	if err != nil || level != synchronousFull {
 		return nil, nil, errors.Join(errors.New("DBOS does not sync its commits"), err)
 	}
-	return dbosEngine{d}, func() error { return dbos.Shutdown(d, 5*time.Second) }, nil
+	return e, e.end, nil
 }
 
 func dbosChain(ctx dbos.Context, steps int) (n int, err error) {
@@ -79,9 +110,9 @@ func (e dbosEngine) FanOut(_ context.Context, steps int) (int, error) {
 }
 
 func (e dbosEngine) run(workflow dbos.Workflow[int, int], steps int) (int, error) {
-	handle, err := dbos.RunWorkflow(e.ctx, workflow, steps)
+	handle, err := dbos.RunWorkflow(e.ctx, workflow, steps, e.start...)
 	if err != nil {
 		return 0, err
 	}
-	return handle.GetResult()
+	return handle.GetResult(e.result...)
 }

@@ -1,6 +1,6 @@
-// Bench runs taskhub and its peers side by side on SQLite, and prints a table of medians and ratios.
+// Bench runs taskhub and its peers side by side on SQLite and on PostgreSQL, and prints a table of medians and ratios.
 //
-// Each measurement has a process and a file of its own, and the contestants take turns.
+// Each measurement has a process and a file or a database of its own, and the contestants take turns.
 // It is a module of its own, so that the peers stay out of taskhub's dependencies.
 package main
 
@@ -23,7 +23,7 @@ var (
 	patience = flag.Duration("patience", 30*time.Second, "when to give up on a measurement")
 	only     = flag.String("only", "", "a `pattern` for the names of the races to run")
 	skip     = flag.String("skip", "^$", "a `pattern` for the contestants to leave out")
-	dir      = flag.String("dir", ".", "the `folder` for the files, which must be on a real disk")
+	dir      = flag.String("dir", ".", "the `folder` for the SQLite files, which must be on a real disk")
 	chart    = flag.String("chart", "", "the `path` of an SVG chart to write")
 	profile  = flag.String("profile", "", "the `path` of a CPU profile to write, of taskhub's last measurement")
 )
@@ -43,14 +43,14 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	folder, err := os.MkdirTemp(*dir, "bench-")
+	from, err := newStores(slices.ContainsFunc(chosen, race.isOnPostgres))
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(folder)
+	defer from.remove()
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
-	all, err := runAll(ctx, chosen, folder)
+	all, err := runAll(ctx, chosen, from)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func chooseRaces() ([]race, error) {
 	}
 	if len(chosen) == 0 || *rounds < 1 {
 		return nil, errors.New("there is nothing to run; give -rounds 1 or more, " +
-			"and -only a pattern such as 'rate|latency|fan-out|chain|signals|stored'")
+			"and -only a pattern such as 'rate|latency|fan-out|chain|signals|stored|^pg-'")
 	}
 	return chosen, nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"runtime/pprof"
 	"slices"
@@ -19,8 +18,21 @@ import (
 // jobVariable holds, as JSON, the job of a child process.
 const jobVariable = "BENCH_ORDER"
 
-// job is the one measurement that a child process takes. A job with no contestant fills the race's file instead.
-type job struct{ Race, Contestant, Path string }
+// job is the work of a child process, most often one measurement.
+type job struct {
+	Race, Contestant, Store string
+	Role                    role
+}
+
+type role int
+
+const (
+	measuring role = iota
+	// filling stores a race's finished instances.
+	filling
+	// working serves the client of a measurement until its input closes.
+	working
+)
 
 // command returns a process that does the job. A child's peak memory starts at that of its parent, so this process must
 // stay small.
@@ -34,19 +46,14 @@ func (j job) command(ctx context.Context) *exec.Cmd {
 	return cmd
 }
 
-// measure takes one measurement, in a process and on a file of its own.
-func (r race) measure(ctx context.Context, contestant, folder string) (score, error) {
-	ownFolder, err := os.MkdirTemp(folder, "")
+// measure takes one measurement, in a process and on a store of its own.
+func (r race) measure(ctx context.Context, contestant string, from *stores) (score, error) {
+	store, remove, err := from.take(r)
 	if err != nil {
 		return score{}, err
 	}
-	defer os.RemoveAll(ownFolder)
-	j := job{Race: r.name, Contestant: contestant, Path: filepath.Join(ownFolder, "bench.db")}
-	if r.stored > 0 {
-		if err := copyFile(r.storedIn(folder), j.Path); err != nil {
-			return score{}, err
-		}
-	}
+	defer remove()
+	j := job{Race: r.name, Contestant: contestant, Store: store}
 
 	ctx, cancel := context.WithTimeout(ctx, *duration+*patience)
 	defer cancel()
@@ -68,22 +75,7 @@ func peakMiB(process *os.ProcessState) float64 {
 	return peak / (1 << 10)
 }
 
-// copyFile syncs, so that the measurement does not pay for the copy.
-func copyFile(from, to string) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := os.Create(to)
-	if err != nil {
-		return err
-	}
-	_, err = target.ReadFrom(source)
-	return errors.Join(err, target.Sync(), target.Close())
-}
-
-// runJob is the work of a child process. It prints one measurement, taken after a warm-up that is the same for all.
+// runJob is the work of a child process.
 func runJob(ctx context.Context, text string) error {
 	headroom.Heap() // A worker of taskhub asks for this, and all contestants must collect garbage alike.
 	var j job
@@ -91,10 +83,19 @@ func runJob(ctx context.Context, text string) error {
 		return err
 	}
 	r := races[slices.IndexFunc(races, func(r race) bool { return r.name == j.Race })]
-	if j.Contestant == "" {
-		return fill(ctx, j.Path, r.stored)
+	switch j.Role {
+	case filling:
+		return r.fill(ctx, j.Store)
+	case working:
+		return work(ctx, j.Store)
+	default:
+		return r.printMeasurement(ctx, j)
 	}
-	engine, end, err := contestants[j.Contestant](ctx, j.Path)
+}
+
+// printMeasurement measures after a warm-up that is the same for all.
+func (r race) printMeasurement(ctx context.Context, j job) error {
+	engine, end, err := r.opener(j.Contestant)(ctx, j.Store)
 	if err != nil {
 		return err
 	}

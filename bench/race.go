@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/taskhub-go/durable/internal/workload"
+	"github.com/taskhub-go/durable/storage/postgres"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -18,22 +18,38 @@ import (
 const (
 	ours          = "taskhub"
 	dbosName      = "DBOS"
+	queuedName    = "DBOS, queued"
 	workflowsName = "go-workflows"
 	floorName     = "floor"
 )
 
-// opener opens a contestant on a SQLite file. End closes it.
-type opener func(ctx context.Context, path string) (_ workload.Engine, end func() error, _ error)
+// opener opens a contestant on a SQLite file or a PostgreSQL URL. End closes it.
+type opener func(ctx context.Context, store string) (_ workload.Engine, end func() error, _ error)
 
-var contestants = map[string]opener{
+var onSQLite = map[string]opener{
 	ours:          openHub,
 	dbosName:      openDBOS,
 	workflowsName: openWorkflows,
 	floorName:     openFloor,
 }
 
+var onPostgres = map[string]opener{
+	ours:       openPostgresHub,
+	dbosName:   openPostgresDBOS,
+	queuedName: openQueuedDBOS,
+	floorName:  openPostgresFloor,
+}
+
 func openHub(ctx context.Context, path string) (workload.Engine, func() error, error) {
-	hub, err := taskhub.Open(ctx, sqlite.File(path), nil)
+	return openWithWorker(ctx, sqlite.File(path))
+}
+
+func openPostgresHub(ctx context.Context, url string) (workload.Engine, func() error, error) {
+	return openWithWorker(ctx, postgres.URL(url))
+}
+
+func openWithWorker(ctx context.Context, store taskhub.Storage) (workload.Engine, func() error, error) {
+	hub, err := taskhub.Open(ctx, store, nil)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -49,41 +65,71 @@ type race struct {
 	name string
 	workload.Workload
 	contestants []string
-	// stored is how many finished instances the file is to hold beforehand.
+	// stored is how many finished instances the store is to hold beforehand.
 	stored int
+	// workers is how many worker processes run apart from the client. With none, one process is both.
+	workers int
 }
 
+// isOnPostgres is false for a race on SQLite.
+func (r race) isOnPostgres() bool { return strings.HasPrefix(r.name, "pg-") }
+
+func (r race) opener(contestant string) opener {
+	switch {
+	case r.workers > 0:
+		return r.openApart
+	case r.isOnPostgres():
+		return onPostgres[contestant]
+	default:
+		return onSQLite[contestant]
+	}
+}
+
+var (
+	onlyOurs      = []string{ours}
+	allOnPostgres = []string{ours, dbosName, queuedName, floorName}
+)
+
 var races = []race{
-	{"rate", workload.Rate(64), []string{ours, dbosName, workflowsName, floorName}, 0},
-	{"latency", workload.Latency(), []string{ours, dbosName, workflowsName, floorName}, 0},
-	{"fan-out", workload.FanOut(10_000), []string{dbosName, workflowsName, ours}, 0},
-	{"fan-out-10x", workload.FanOut(100_000), []string{ours}, 0},
-	{"chain", workload.Chain(1000), []string{workflowsName, floorName, dbosName, ours}, 0},
-	{"chain-10x", workload.Chain(10_000), []string{ours}, 0},
-	{"signals", workload.Signals(64), []string{ours}, 0},
-	{"stored", workload.Rate(64), []string{ours}, 20_000},
-	{"stored-10x", workload.Rate(64), []string{ours}, 200_000},
+	{name: "rate", Workload: workload.Rate(64), contestants: []string{ours, dbosName, workflowsName, floorName}},
+	{name: "latency", Workload: workload.Latency(), contestants: []string{ours, dbosName, workflowsName, floorName}},
+	{name: "fan-out", Workload: workload.FanOut(10_000), contestants: []string{dbosName, workflowsName, ours}},
+	{name: "fan-out-10x", Workload: workload.FanOut(100_000), contestants: onlyOurs},
+	{name: "chain", Workload: workload.Chain(1000), contestants: []string{workflowsName, floorName, dbosName, ours}},
+	{name: "chain-10x", Workload: workload.Chain(10_000), contestants: onlyOurs},
+	{name: "signals", Workload: workload.Signals(64), contestants: onlyOurs},
+	{name: "stored", Workload: workload.Rate(64), contestants: onlyOurs, stored: 20_000},
+	{name: "stored-10x", Workload: workload.Rate(64), contestants: onlyOurs, stored: 200_000},
+
+	{name: "pg-stored", Workload: workload.Rate(64), contestants: onlyOurs, stored: 1_000_000},
+	{name: "pg-rate", Workload: workload.Rate(64), contestants: allOnPostgres},
+	{name: "pg-one-worker", Workload: workload.Rate(64), contestants: onlyOurs, workers: 1},
+	{name: "pg-four-workers", Workload: workload.Rate(64), contestants: onlyOurs, workers: 4},
+	{name: "pg-latency", Workload: workload.Latency(), contestants: allOnPostgres},
+	{name: "pg-idle", Workload: workload.IdleLatency(), contestants: onlyOurs},
+	{name: "pg-idle-apart", Workload: workload.IdleLatency(), contestants: onlyOurs, workers: 1},
+	{name: "pg-fan-out", Workload: workload.FanOut(10_000), contestants: onlyOurs},
+	{name: "pg-fan-out-10x", Workload: workload.FanOut(100_000), contestants: onlyOurs},
 }
 
 // score is a measurement, or the median of several. The zero score stands for one that took too long.
 type score struct{ value, peakMiB float64 }
 
 // runAll has every race in every round, so that a machine whose speed drifts favours no contestant.
-func runAll(ctx context.Context, chosen []race, folder string) (results, error) {
+func runAll(ctx context.Context, chosen []race, s *stores) (results, error) {
 	for _, r := range chosen {
 		if r.stored == 0 {
 			continue
 		}
 		fmt.Fprintf(os.Stderr, "%s: storing %d instances\n", r.name, r.stored)
-		filling := job{Race: r.name, Path: r.storedIn(folder)}
-		if err := filling.command(ctx).Run(); err != nil {
+		if err := s.fill(ctx, r); err != nil {
 			return nil, fmt.Errorf("%s: %w", r.name, err)
 		}
 	}
 	all := results{}
 	for round := range *rounds {
 		for _, r := range chosen {
-			if err := r.runRound(ctx, round, folder, all); err != nil {
+			if err := r.runRound(ctx, round, s, all); err != nil {
 				return nil, err
 			}
 		}
@@ -92,13 +138,13 @@ func runAll(ctx context.Context, chosen []race, folder string) (results, error) 
 }
 
 // runRound adds a score for each contestant, unless that contestant has taken too long in an earlier round.
-func (r race) runRound(ctx context.Context, round int, folder string, all results) error {
+func (r race) runRound(ctx context.Context, round int, from *stores, all results) error {
 	for _, name := range r.contestants {
 		e := entry{r.name, name}
 		if slices.Contains(all[e], score{}) {
 			continue
 		}
-		s, err := r.measure(ctx, name, folder)
+		s, err := r.measure(ctx, name, from)
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return fmt.Errorf("%s: %s: %w", r.name, name, err)
 		}
@@ -106,24 +152,4 @@ func (r race) runRound(ctx context.Context, round int, folder string, all result
 		fmt.Fprintf(os.Stderr, "round %d, %s: %s %s\n", round+1, r.name, name, s.in(r.Unit))
 	}
 	return nil
-}
-
-func (r race) storedIn(folder string) string { return filepath.Join(folder, r.name+".db") }
-
-// fill runs about n orchestrations in a file.
-func fill(ctx context.Context, path string, n int) error {
-	const burst = time.Second / 4
-	engine, end, err := openHub(ctx, path)
-	if err != nil {
-		return err
-	}
-	done := 0.0
-	for done < float64(n) {
-		rate, err := workload.Rate(256).Run(ctx, engine, burst)
-		if err != nil {
-			return errors.Join(err, end())
-		}
-		done += rate * burst.Seconds()
-	}
-	return end()
 }

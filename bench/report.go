@@ -6,6 +6,7 @@ import (
 	"slices"
 	"text/tabwriter"
 
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/internal/workload"
 )
 
@@ -42,13 +43,20 @@ func (all results) ratios(of, to entry) (ratios []float64) {
 	return ratios
 }
 
-var columns = []string{ours, dbosName, workflowsName, floorName}
+var columns = []string{ours, dbosName, queuedName, workflowsName, floorName}
 
 func (r race) title() string {
-	if r.stored > 0 {
-		return fmt.Sprintf("%s, %d stored", r.Title, r.stored)
+	title := r.Title
+	if r.isOnPostgres() {
+		title = "PostgreSQL: " + title
 	}
-	return r.Title
+	if r.stored > 0 {
+		title += fmt.Sprintf(", %d stored", r.stored)
+	}
+	if r.workers > 0 {
+		title += ", " + words.Plural(r.workers, "worker") + " apart"
+	}
+	return title
 }
 
 func (s score) in(unit string) string {
@@ -68,6 +76,17 @@ var targets = []struct{ what, race, otherRace, other, target string }{
 	{"time of ten times the fan-out", "fan-out-10x", "fan-out", ours, "12 or less"},
 	{"time of ten times the chain", "chain-10x", "chain", ours, "12 or less"},
 	{"rate with ten times as many stored", "stored-10x", "stored", ours, "0.8 or more"},
+
+	{"PostgreSQL: rate, to DBOS's", "pg-rate", "pg-rate", dbosName, "6 or more"},
+	{"PostgreSQL: rate, to DBOS's with its queue", "pg-rate", "pg-rate", queuedName, ""},
+	{"PostgreSQL: rate, to the floor's", "pg-rate", "pg-rate", floorName, ""},
+	{"PostgreSQL: time alone, to DBOS's", "pg-latency", "pg-latency", dbosName, "0.75 or less"},
+	{"PostgreSQL: time on an idle hub with the client apart", "pg-idle-apart", "pg-idle", ours, "5 or less"},
+	{"PostgreSQL: rate with a million stored", "pg-stored", "pg-rate", ours, "0.8 or more"},
+	{"PostgreSQL: rate with one worker apart", "pg-one-worker", "pg-rate", ours, ""},
+	{"PostgreSQL: rate with four workers apart", "pg-four-workers", "pg-rate", ours, "0.8 or more"},
+	{"PostgreSQL: the same, to the rate with one apart", "pg-four-workers", "pg-one-worker", ours, "0.8 or more"},
+	{"PostgreSQL: time of ten times the fan-out", "pg-fan-out-10x", "pg-fan-out", ours, "12 or less"},
 }
 
 func (all results) has(race, contestant string) bool { return all[entry{race, contestant}] != nil }

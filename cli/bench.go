@@ -54,8 +54,8 @@ default options, and activities that do nothing. Every result is checked.
   signals   signals that one entity counts in a second
 
 It uses a hub of its own, whatever --hub says, and deletes that afterwards: on SQLite in a new
-folder beside the file of --store, and on Azure in the account. It reads and changes no
-other hub, but shares the disk or the account with them. Azure bills its requests.`,
+folder beside the file of --store, and elsewhere in the database or the account. It reads and
+changes no other hub, but shares the disk or the server with them. Azure bills its requests.`,
 		Example: a.examples("bench", "bench --only rate,latency --duration 10s", "bench --fan-out 500 --steps 100"),
 		Args:    argsFromUse,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.runBench(cmd.Context(), f) },
@@ -158,7 +158,7 @@ func (a *app) withTemporaryHub(ctx context.Context, partitions int, fn func(*tas
 	a.hub = "bench" + ids.New()[:12]
 	place := "a new hub"
 	remedy := fmt.Sprintf("run '%s hub delete --hub %s'", a.name, a.hub)
-	if !a.onAzure() {
+	if a.onSQLite() {
 		folder, err := makeFolderBeside(a.store)
 		if err != nil {
 			return err

@@ -108,10 +108,10 @@ type app struct {
 	adoptProviders func(*taskhub.Options, *zap.Logger)
 
 	// These come from the flags that every command has.
-	store, hub string
-	json       bool
-	observe    observeFlags
-	log        *zap.Logger
+	store, listenStore, hub string
+	json                    bool
+	observe                 observeFlags
+	log                     *zap.Logger
 
 	// parsed is set once the arguments are accepted. Any earlier error is a wrong use of the command.
 	parsed bool

@@ -18,6 +18,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/outside"
 	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/task"
 )
@@ -34,7 +35,7 @@ type shell struct {
 	signIns int
 }
 
-func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
+func TestMain(m *testing.M) { os.Exit(outside.Main{M: m}.Run()) }
 
 // GetToken makes the shell a credential, in place of the default chain.
 func (*shell) GetToken(context.Context, policy.TokenRequestOptions) (azcore.AccessToken, error) {

@@ -51,6 +51,10 @@ func (a *app) runDoctor(ctx context.Context, hub *taskhub.Hub, o taskhub.DoctorO
 		err := printResult(a, view.Problem(p), problemText(p))
 		writeErr = cmp.Or(writeErr, err)
 	}
+	o.OnWarning = func(text string) {
+		bar.end()
+		a.say("Warning: " + text + ".")
+	}
 	report, err := hub.Doctor(ctx, &o)
 	bar.end()
 	if err := cmp.Or(err, writeErr); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/words"
+	"github.com/taskhub-go/durable/storage/postgres"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -33,18 +35,50 @@ func (a *app) hubCommand() *cobra.Command {
 
 func (a *app) hubCreateCommand() *cobra.Command {
 	var o taskhub.Options
+	var asSQL bool
+	var role string
 	cmd := &cobra.Command{
-		Use:     "create",
-		Short:   "Create the hub, unless it exists",
-		Example: a.examples("hub create", "hub create --store shop.db --hub orders --partitions 8"),
-		Args:    argsFromUse,
+		Use:   "create",
+		Short: "Create the hub, unless it exists",
+		Long: `Create the hub, unless it exists.
+
+With --sql it connects to nothing, and prints the SQL that creates the hub in a PostgreSQL
+database. An administrator can run that for a role that may create nothing itself.`,
+		Example: a.examples("hub create", "hub create --store shop.db --hub orders --partitions 8",
+			"hub create --sql --grant shop"),
+		Args: argsFromUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
+			if asSQL {
+				return a.printSetupSQL(ctx, o, role)
+			}
+			if role != "" {
+				return refusef("--grant only adds to the SQL that is printed; give --sql too")
+			}
 			return a.withHub(ctx, o, func(hub *taskhub.Hub) error { return a.describeHub(ctx, hub, nil) })
 		},
 	}
 	partitionsFlag(cmd, &o.Partitions)
+	cmd.Flags().BoolVar(&asSQL, "sql", false, "print the SQL for PostgreSQL, and create nothing")
+	cmd.Flags().StringVar(&role, "grant", "", "with --sql, also print the grants that `ROLE` needs to use the hub")
 	return cmd
+}
+
+func (a *app) printSetupSQL(ctx context.Context, o taskhub.Options, role string) (err error) {
+	o.Name = a.hub
+	o.Tracking, err = a.openTracking(ctx)
+	if err != nil {
+		return err
+	}
+	script, err := postgres.SetupSQL(&o, role)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return printResult(a, map[string]string{"sql": script}, "")
+	}
+	_, err = io.WriteString(a.stdout, script)
+	return err
 }
 
 func (a *app) hubInfoCommand() *cobra.Command {

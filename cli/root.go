@@ -18,7 +18,7 @@ func (a *app) root() *cobra.Command {
 		Long: `Run and manage durable orchestrations.
 
 Every flag can also be set by a variable: --worker-id by TASKHUB_WORKER_ID, and so on.
-Give a connection string that way, in TASKHUB_STORE: other users can see a command's arguments.`,
+Give a URL or a connection string that way, in TASKHUB_STORE: other users can see a command's arguments.`,
 		Example: a.examples(`demo`, `worker --samples`, `start Hello '"Ada"' --wait`, `list --status running`),
 		Version: readVersion().String(),
 		// Errors are printed, and given an exit status, in reportError.
@@ -34,7 +34,10 @@ Give a connection string that way, in TASKHUB_STORE: other users can see a comma
 
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.store, "store", "taskhub.db",
-		"the `STORE` of the hub: a SQLite file, or an Azure Storage connection string or account URL")
+		"the `STORE` of the hub: a SQLite file, a postgres:// URL, "+
+			"or an Azure Storage connection string or account URL")
+	flags.StringVar(&a.listenStore, "listen-store", "",
+		"a direct `URL` of the PostgreSQL database, for notifications, if --store goes through a pooler")
 	flags.StringVar(&a.hub, "hub", "taskhub", "the `NAME` of the hub")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object per line")
 	a.observe.add(flags)

@@ -80,7 +80,7 @@ func (a *app) runStart(ctx context.Context, name rawOrchestration, inputArgs []s
 	if err := f.check(name, len(inputArgs) > 0); err != nil {
 		return err
 	}
-	if !a.onAzure() && !fileExists(a.store) {
+	if a.onSQLite() && !fileExists(a.store) {
 		defer a.sayIfCreated()
 	}
 	if f.batch != "" {

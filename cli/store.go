@@ -14,8 +14,10 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/server"
 	"github.com/taskhub-go/durable/storage/azure"
+	"github.com/taskhub-go/durable/storage/postgres"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // These tell what kind of store --store names. Anything that looks like a connection string or a URL may hold a secret,
@@ -24,22 +26,43 @@ var (
 	connectionString = regexp.MustCompile(`(?i)(^|[;"'\s\x{FEFF}])` +
 		`(UseDevelopmentStorage|DefaultEndpointsProtocol|AccountName|AccountKey|SharedAccessSignature|[a-z]+Endpoint)` +
 		`\s*=`)
-	storeURL = regexp.MustCompile(`(?i)^\s*[a-z][a-z0-9+]+://|\.(blob|queue|table)\.core\.|[?&]sig=`)
-	fileURL  = regexp.MustCompile(`(?i)^\s*(sqlite3?|file)://`)
+	storeURL        = regexp.MustCompile(`(?i)^\s*[a-z][a-z0-9+]+://|\.(blob|queue|table)\.core\.|[?&]sig=`)
+	postgresAddress = regexp.MustCompile(`(?i)postgres(ql)?(\+\w+)?:/|(^|[;"'\s])(host|dbname|password|service)\s*=`)
+	fileURL         = regexp.MustCompile(`(?i)^\s*(sqlite3?|file)://`)
 )
 
-var secret = regexp.MustCompile(`(?i)\b(AccountKey|SharedAccessSignature|sig)(\s*=\s*)[^;&"\s]+`)
+// These find secrets. The first group of each is the text that comes before the secret.
+var (
+	azureSecret     = regexp.MustCompile(`(?i)\b((?:AccountKey|SharedAccessSignature|sig)\s*=\s*)[^;&"\s]+`)
+	passwordSetting = regexp.MustCompile(`(?i)(password\s*=\s*)(?:'[^']*'?|[^\s"]+)`)
+	passwordInURL   = regexp.MustCompile(`(://[^:/@\s"]*:)\S*(@)`)
+	// A quote that was cut short may end inside the password.
+	passwordInCutURL = regexp.MustCompile(`("postgres(?:ql)?://[^:/@\s"]*:)[^@"]*(")`)
+)
 
 // redact hides the secrets in the text of an error, which may quote an argument that was meant for --store.
-func redact(text string) string { return secret.ReplaceAllString(text, "$1$2…") }
+func redact(text string) string {
+	for _, secret := range []*regexp.Regexp{azureSecret, passwordSetting, passwordInURL, passwordInCutURL} {
+		text = secret.ReplaceAllString(text, "$1…$2")
+	}
+	return text
+}
 
-func (a *app) onAzure() bool {
-	return connectionString.MatchString(a.store) || storeURL.MatchString(a.store)
+func (a *app) onSQLite() bool {
+	return !postgresAddress.MatchString(a.store) && !connectionString.MatchString(a.store) &&
+		!storeURL.MatchString(a.store)
 }
 
 // storage returns what --store names.
 func (a *app) storage() (taskhub.Storage, error) {
+	isPostgres := postgresAddress.MatchString(a.store)
 	switch {
+	case isPostgres && a.listenStore != "":
+		return postgres.URL(a.store, postgres.ListenAt(a.listenStore)), nil
+	case isPostgres:
+		return postgres.URL(a.store), nil
+	case a.listenStore != "":
+		return taskhub.Storage{}, limit.Refuse("--listen-store is for a PostgreSQL store; leave it out")
 	case connectionString.MatchString(a.store):
 		return azure.ConnectionString(a.store, a.azure...), nil
 	case !storeURL.MatchString(a.store):
@@ -97,11 +120,9 @@ func (a *app) withServedHub(
 		return err
 	}
 	defer stopTelemetry()
-	if a.options.Tracking != nil {
-		o.Tracking, err = a.options.Tracking(ctx, a.hub)
-		if err != nil {
-			return fmt.Errorf("open the tracking store: %w", err)
-		}
+	o.Tracking, err = a.openTracking(ctx)
+	if err != nil {
+		return err
 	}
 
 	hub, err := taskhub.Open(ctx, store, &o)
@@ -113,4 +134,16 @@ func (a *app) withServedHub(
 	}
 	err = fn(hub)
 	return errors.Join(err, hub.Close())
+}
+
+// openTracking returns nil unless the program has a custom tracking store.
+func (a *app) openTracking(ctx context.Context) (tracking.Store, error) {
+	if a.options.Tracking == nil {
+		return nil, nil
+	}
+	store, err := a.options.Tracking(ctx, a.hub)
+	if err != nil {
+		return nil, fmt.Errorf("open the tracking store: %w", err)
+	}
+	return store, nil
 }

@@ -346,7 +346,7 @@ func TestClocksApartSettleAndTakeOver(t *testing.T) {
 		onEachKind(t, 4, func(f *fleet) {
 			a := f.join("x-a")
 			time.Sleep(lease)
-			f.join("x-b", func(c *partition.Config) { c.Hub.Skew = skew })
+			f.join("x-b", func(c *partition.Config) { faulty.Skew(c.Hub, skew) })
 			f.expectSharesAfter(20*time.Second, "x", 2, 2)
 			f.overlaps = 0 // at first sight a lease can be judged only by its stamp
 			f.expectNoMoves()
@@ -493,7 +493,7 @@ func TestAFastClockDoesNotHideAnotherManager(t *testing.T) {
 		time.Sleep(lease)
 		b := f.join("x-b", func(c *partition.Config) {
 			c.Kind = rivals[f.kind]
-			c.Hub.Skew = 30 * time.Second
+			faulty.Skew(c.Hub, 30*time.Second)
 		})
 		f.expectSharesAfter(4*lease, "x-a", 4)
 		f.refused(b.stop(), "same partition manager")

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/partition"
 )
 
@@ -68,7 +69,7 @@ func TestSwapByAClientWhoseClockIsOff(t *testing.T) {
 		onEachKind(t, 4, func(f *fleet) {
 			f.twoApps()
 			hub := f.open(f.store)
-			hub.Skew = skew
+			faulty.Skew(hub, skew)
 			f.ok(partition.Swap(f.Context(), hub, "green"))
 			f.expectSharesAfter(10*time.Millisecond, "green", 4)
 		})

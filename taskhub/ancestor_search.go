@@ -16,8 +16,9 @@ type descendant struct {
 	unshielded bool
 }
 
-// ancestorSearch finds instances by their ancestors, for one call or for one page of a bulk call. SQLite has an index
-// for that. Any other store may have to read all its rows, so there the second search reads them for all later ones.
+// ancestorSearch finds instances by their ancestors, for one call or for one page of a bulk call. The SQL stores have
+// an index for that. Any other store may have to read all its rows, so there the second search reads them for all later
+// ones.
 type ancestorSearch struct {
 	hub *Hub
 

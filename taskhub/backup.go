@@ -23,6 +23,9 @@ func (h *Hub) backup(ctx context.Context, path string) error {
 	if err := h.usable(); err != nil {
 		return err
 	}
+	if h.store.Database != nil {
+		return limit.Refuse("a hub on PostgreSQL is backed up with its database; use pg_dump, or your usual backups")
+	}
 	if h.store.File == nil {
 		return limit.Refuse("only a SQLite hub can be copied as of one moment; export the instances instead")
 	}

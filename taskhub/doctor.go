@@ -20,6 +20,9 @@ type DoctorOptions struct {
 	OnChecked func(id string)
 	// OnProblem is called for each problem, at the end.
 	OnProblem func(Problem)
+	// OnWarning is called last, for each thing about a PostgreSQL server that puts the hub's data or speed at risk.
+	// The text is for a person, and its wording may change.
+	OnWarning func(text string)
 
 	_ growing
 }
@@ -100,7 +103,21 @@ func (h *Hub) runDoctor(ctx context.Context, repairs doctor.Repairs, o DoctorOpt
 			o.OnProblem(Problem(p))
 		}
 	})
-	return report, err
+	if err != nil {
+		return report, err
+	}
+	return report, h.checkDatabase(ctx, o.OnWarning)
+}
+
+func (h *Hub) checkDatabase(ctx context.Context, onWarning func(string)) error {
+	if h.store.Database == nil || onWarning == nil {
+		return nil
+	}
+	warnings, err := h.store.Database.Warnings(ctx)
+	for _, text := range warnings {
+		onWarning(text)
+	}
+	return err
 }
 
 // withEntities returns the queries that select what q does, and the entities that it leaves out.

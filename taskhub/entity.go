@@ -27,6 +27,9 @@ type SignalOptions struct {
 	// that carry the same key, an entity takes the first. It remembers a key for at
 	// least 24 hours, unless it is purged.
 	Key string
+	// Tx makes the signal part of a transaction of yours, in the hub's own PostgreSQL database. It takes
+	// effect when you commit, and not at all if you roll back.
+	Tx Tx
 
 	_ growing
 }
@@ -40,7 +43,8 @@ func Signal[S, In, Out any](
 	input, err := payload.Encode("the input", in)
 	if err == nil {
 		e := history.Event{Kind: history.EntitySignaled, Name: string(op), Payload: input, Typed: !payload.IsRaw[In]()}
-		err = h.signal(ctx, string(entity), e, orZero(options))
+		o := orZero(options)
+		err = h.inTx(ctx, o.Tx, string(entity), func(h *Hub) error { return h.signal(ctx, string(entity), e, o) })
 	}
 	if err != nil {
 		return fmt.Errorf("signal %.60q to %.60q: %w", op, entity, err)

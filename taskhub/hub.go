@@ -23,7 +23,7 @@ import (
 )
 
 // Storage is a place where hubs are kept. Get one from a package under storage,
-// such as sqlite.File or azure.ConnectionString. It has no fields or methods.
+// such as sqlite.File, postgres.URL or azure.ConnectionString. It has no fields or methods.
 type Storage = storage.Store
 
 // closeDrain is how long Close lets running activities finish.
@@ -38,6 +38,7 @@ type Hub struct {
 	instances *commit.Store
 	log       *zap.Logger
 	watchers  watchers
+	notices   notices
 	slots     slotPool
 	// workerID is the default ID of the hub's workers.
 	workerID string
@@ -75,7 +76,7 @@ func open(ctx context.Context, s Storage, o Options) (*Hub, error) {
 	}
 	info := storage.Info{
 		Name:           o.Name,
-		Partitions:     cmp.Or(o.Partitions, defaultPartitions),
+		Partitions:     cmp.Or(o.Partitions, storage.DefaultPartitions),
 		CustomTracking: o.Tracking != nil,
 		CreatedAt:      ids.Now(),
 	}
@@ -95,27 +96,33 @@ func open(ctx context.Context, s Storage, o Options) (*Hub, error) {
 	}
 	h.close = sync.OnceValue(func() error {
 		h.stopWorkers()
+		h.notices.close()
 		close(h.closed)
 		return errors.Join(stopObserving(), store.Close())
 	})
 	return h, nil
 }
 
-// newHub wires the parts of the engine to an open store.
 func newHub(store *storage.Hub, log *zap.Logger) *Hub {
 	h := &Hub{
 		store:    store,
-		large:    largemessage.New(store),
 		log:      log,
 		slots:    make(slotPool, bulkSlots),
 		workerID: defaultWorkerID(),
 		workers:  map[string]*Worker{},
 		closed:   make(chan struct{}),
 	}
-	h.queues = queue.NewClient(store, h.large, log)
+	h.notices.hub = h
+	h.wireEngine()
+	return h
+}
+
+// wireEngine connects the parts of the engine to h.store.
+func (h *Hub) wireEngine() {
+	h.large = largemessage.New(h.store)
+	h.queues = queue.NewClient(h.store, h.large, h.log)
 	h.instances = commit.NewStore(h.queues, h.large, h.observe)
 	*inside.Of(&h.hubEngine) = h.instances
-	return h
 }
 
 // Name returns the hub's name.
@@ -143,7 +150,11 @@ func (h *Hub) stopWorkers() {
 
 // observe passes on what this process has done to an instance.
 func (h *Hub) observe(in tracking.Instance) {
-	h.watchers.notify(in)
+	awaitedHere := h.watchers.notify(in)
+	// An instance seldom has waiting clients in two processes, and those elsewhere also poll.
+	if h.store.Notifier != nil && in.Status.Finished() && !awaitedHere && !ids.IsEntity(in.ID) {
+		h.store.Notifier.NotifyEnd(storage.DigestOf(in.ID))
+	}
 	if in.CancelRequested || in.Status == history.Terminated {
 		h.eachWorker(func(w *worker.Worker) { w.Observe(in) })
 	}

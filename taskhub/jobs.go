@@ -79,6 +79,7 @@ func (h *Hub) repair(ctx context.Context, _ maintenance.Board, p *maintenance.Pr
 		Query:     tracking.Query{Statuses: liveStatuses},
 		OnChecked: func(string) { p.Done.Add(1) },
 		OnProblem: h.logProblem,
+		OnWarning: func(text string) { h.log.Warn("the database needs attention", zap.String("problem", text)) },
 	})
 	if left := report.Problems - report.Repaired; err == nil && left > 0 {
 		err = fmt.Errorf("problems that need an operator: %d; run doctor", left)

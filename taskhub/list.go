@@ -32,8 +32,8 @@ type Page struct {
 	Damage map[string]error
 }
 
-// List yields the instances that match q, a page at a time. On Azure the order is by ID. On SQLite
-// it is newest first, or by ID under a prefix, unless further conditions make that slow.
+// List yields the instances that match q, a page at a time. On Azure the order is by ID. Elsewhere
+// it is newest first, or by ID under a prefix, unless on SQLite further conditions make that slow.
 //
 // It stops after an error, which is an [*Interrupted] if it can be resumed. An instance whose
 // payloads cannot be read is left out, and named after all the others by an error that wraps

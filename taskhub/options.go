@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -37,7 +36,7 @@ type Options struct {
 	// that it allows: a larger value has no effect.
 	LargePayloadBytes int
 	// MaxPollInterval is the longest that an idle process takes to notice what
-	// another process has done. The default suits the store: 250 ms on SQLite,
+	// another process has done. The default suits the store: 250 ms on SQLite and PostgreSQL,
 	// and 9 s on Azure, where each poll of each queue is a request that is billed.
 	MaxPollInterval time.Duration
 	// Logger gets the logs of the hub and its workers. By default warnings and errors go
@@ -51,13 +50,7 @@ type Options struct {
 	_ growing
 }
 
-const (
-	defaultPartitions = 4
-	defaultActivities = 128
-)
-
-// hubName is the strictest of the stores' rules, so that a name works on all of them.
-var hubName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{2,44}$`)
+const defaultActivities = 128
 
 // problems collects what is wrong with a set of options, so that all is reported at once.
 type problems []error
@@ -81,7 +74,7 @@ func (p *problems) checkCount(name string, n int) {
 }
 
 func (o Options) withDefaults() (Options, error) {
-	o.Name = cmp.Or(o.Name, "taskhub")
+	o.Name = cmp.Or(o.Name, storage.DefaultName)
 	o.Logger = cmp.Or(o.Logger, logging.Default())
 	if o.TracerProvider == nil {
 		o.TracerProvider = otel.GetTracerProvider()
@@ -90,10 +83,7 @@ func (o Options) withDefaults() (Options, error) {
 		o.MeterProvider = otel.GetMeterProvider()
 	}
 	var p problems
-	p.addIf(!hubName.MatchString(o.Name),
-		fmt.Sprintf("hub name %.60q is invalid; use a letter and then 2 to 44 letters or digits", o.Name))
-	p.addIf(o.Partitions < 0 || o.Partitions > limit.Partitions,
-		fmt.Sprintf("the partition count is %d; use 1 to %d", o.Partitions, limit.Partitions))
+	p.add(limit.CheckHub(o.Name, o.Partitions))
 	p.checkCount("LargePayloadBytes", o.LargePayloadBytes)
 	p.checkDuration("MaxPollInterval", o.MaxPollInterval, time.Millisecond)
 	return o, errors.Join(p...)

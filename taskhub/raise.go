@@ -21,6 +21,9 @@ type RaiseOptions struct {
 	Key string
 	// Expect refuses the call if the instance is another run than this.
 	Expect Expected
+	// Tx makes the event part of a transaction of yours, in the hub's own PostgreSQL database. It takes
+	// effect when you commit, and not at all if you roll back.
+	Tx Tx
 
 	_ growing
 }
@@ -32,7 +35,8 @@ func Raise[T any](ctx context.Context, h *Hub, id string, event task.Event[T], v
 	data, err := payload.Encode("the event", value)
 	if err == nil {
 		e := history.Event{Kind: history.EventRaised, Name: string(event), Payload: data, Typed: !payload.IsRaw[T]()}
-		err = h.raise(ctx, id, e, orZero(options))
+		o := orZero(options)
+		err = h.inTx(ctx, o.Tx, id, func(h *Hub) error { return h.raise(ctx, id, e, o) })
 	}
 	if err != nil {
 		return fmt.Errorf("raise %.60q on %.60q: %w", event, id, err)

@@ -52,6 +52,9 @@ type StartOptions struct {
 	Version task.Version
 	// Expect refuses the call if the ID has an instance, and that is another run than this. It is for [Replace].
 	Expect Expected
+	// Tx makes the start part of a transaction of yours, in the hub's own PostgreSQL database. It takes
+	// effect when you commit, and not at all if you roll back.
+	Tx Tx
 
 	_ growing
 }
@@ -73,7 +76,10 @@ func Start[In, Out any](
 	}
 	input, err := payload.Encode("the input", in)
 	if err == nil {
-		run.incarnation, err = h.start(ctx, run.name, input, !payload.IsRaw[In](), opts)
+		err = h.inTx(ctx, opts.Tx, run.id, func(h *Hub) (err error) {
+			run.incarnation, err = h.start(ctx, run.name, input, !payload.IsRaw[In](), opts)
+			return err
+		})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("start %.60q as %.60q: %w", run.name, run.id, err)

@@ -68,7 +68,8 @@ func (a *awaited) check(in tracking.Instance) error {
 	return nil
 }
 
-// waiter waits for one instance. It hears at once from a worker on its Hub, and polls for the workers elsewhere.
+// waiter waits for one instance. It hears at once from a worker on its Hub. For the workers elsewhere it polls, and
+// reads at once when the store has a notice from them.
 type waiter struct {
 	awaited
 	hub    *Hub
@@ -82,6 +83,7 @@ type waiter struct {
 
 // wait returns an instance whose status is enough, with the text of its output.
 func (h *Hub) wait(ctx context.Context, a awaited, enough func(history.Status) bool) (tracking.Instance, error) {
+	h.notices.listen()
 	news, stopWatching := h.watchers.watch(a.id, enough)
 	defer stopWatching()
 	longest := h.store.Traits.MaxPollInterval
@@ -125,9 +127,9 @@ func (w *waiter) run(ctx context.Context) (tracking.Instance, error) {
 	}
 }
 
-// leastPause is long while a worker on this Hub has the instance, since that worker will tell of its end.
+// leastPause is long while the waiter will be told of the instance's end.
 func (w *waiter) leastPause() time.Duration {
-	if controlqueue.IsReadHere(w.hub.queues, w.id) {
+	if w.hub.watchers.listening.Load() || controlqueue.IsReadHere(w.hub.queues, w.id) {
 		return w.hub.store.Traits.MaxPollInterval / 4
 	}
 	return 0
@@ -142,14 +144,14 @@ func (w *waiter) firstPause() time.Duration {
 }
 
 // listen waits for the length of a pause, and reports whether a worker on this Hub has told of the awaited status.
-// The status of another run under the same ID only ends the pause.
+// A notice from elsewhere, or the status of another run under the same ID, only ends the pause.
 func (w *waiter) listen(ctx context.Context, pause time.Duration) (_ tracking.Instance, done bool, _ error) {
 	if pause <= 0 {
 		return tracking.Instance{}, false, nil
 	}
 	select {
 	case in := <-w.news:
-		return in, in.Incarnation == w.incarnation && w.check(in) == nil, nil
+		return in, in.Status != "" && in.Incarnation == w.incarnation && w.check(in) == nil, nil
 	case <-time.After(pause):
 		return tracking.Instance{}, false, nil
 	case <-ctx.Done():

@@ -1,66 +1,102 @@
 package taskhub
 
 import (
-	"hash/maphash"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/lazy"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// watchers tells waiting clients of the instances that advance in this process.
+// watchers tells waiting clients of the instances that advance in this process, and of those that end in another.
 type watchers struct {
-	mu   sync.Mutex
-	byID map[string][]*watcher
-	// ends counts the instances that have finished, by a hash of their IDs.
+	// listening says that the hub hears of the ends in other processes.
+	listening atomic.Bool
+
+	mu       sync.Mutex
+	byDigest map[storage.Digest][]*watcher
+	// ends counts the instances that are known to have finished. Many IDs share each count.
 	ends [1024]uint32
 }
 
 type watcher struct {
-	news   chan tracking.Instance
+	id     string
 	enough func(history.Status) bool
+	// news gets a status that is enough, or the zero Instance if the status is worth reading now.
+	news chan tracking.Instance
+}
+
+func (w *watcher) tell(in tracking.Instance) {
+	select {
+	case w.news <- in:
+	default:
+	}
 }
 
 func (w *watchers) watch(id string, enough func(history.Status) bool) (news <-chan tracking.Instance, stop func()) {
-	one := &watcher{make(chan tracking.Instance, 1), enough}
+	one := &watcher{id: id, enough: enough, news: make(chan tracking.Instance, 1)}
+	digest := storage.DigestOf(id)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	lazy.Put(&w.byID, id, append(w.byID[id], one))
+	lazy.Put(&w.byDigest, digest, append(w.byDigest[digest], one))
 	return one.news, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.byID[id] = slices.DeleteFunc(w.byID[id], func(x *watcher) bool { return x == one })
-		if len(w.byID[id]) == 0 {
-			delete(w.byID, id)
+		w.byDigest[digest] = slices.DeleteFunc(w.byDigest[digest], func(x *watcher) bool { return x == one })
+		if len(w.byDigest[digest]) == 0 {
+			delete(w.byDigest, digest)
 		}
 	}
 }
 
-func (w *watchers) notify(in tracking.Instance) {
+// notify passes on a status that this process has committed, and reports whether a client was waiting for it.
+func (w *watchers) notify(in tracking.Instance) (awaited bool) {
+	digest := storage.DigestOf(in.ID)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if in.Status.Finished() {
-		*w.endsOf(in.ID)++
+		*w.endsOf(digest)++
 	}
-	for _, one := range w.byID[in.ID] {
-		if !one.enough(in.Status) {
-			continue
+	for _, one := range w.byDigest[digest] {
+		if one.id == in.ID && one.enough(in.Status) {
+			one.tell(deepCopy(in))
+			awaited = true
 		}
-		select {
-		case one.news <- deepCopy(in):
-		default:
+	}
+	return awaited
+}
+
+func (w *watchers) notifyEndElsewhere(digest storage.Digest) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	*w.endsOf(digest)++
+	for _, one := range w.byDigest[digest] {
+		one.tell(tracking.Instance{})
+	}
+}
+
+// setListening acts as if every instance had ended elsewhere, since the notice of any may have been lost.
+func (w *watchers) setListening(listening bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.listening.Store(listening)
+	for i := range w.ends {
+		w.ends[i]++
+	}
+	for _, some := range w.byDigest {
+		for _, one := range some {
+			one.tell(tracking.Instance{})
 		}
 	}
 }
 
-var hashSeed = maphash.MakeSeed()
-
-func (w *watchers) endsOf(id string) *uint32 {
-	return &w.ends[maphash.String(hashSeed, id)%uint64(len(w.ends))]
+func (w *watchers) endsOf(digest storage.Digest) *uint32 {
+	return &w.ends[digest%storage.Digest(len(w.ends))]
 }
 
 // endMark lets a client that begins to watch later tell whether an instance has finished meanwhile.
@@ -70,12 +106,13 @@ type endMark struct {
 }
 
 func (w *watchers) mark(id string) endMark {
+	digest := storage.DigestOf(id)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return endMark{time.Now(), *w.endsOf(id)}
+	return endMark{time.Now(), *w.endsOf(digest)}
 }
 
-// noEndSince is false if this process has seen the instance finish, and now and then also if it has not, since
+// noEndSince is false if this process knows that the instance has finished, and now and then also if it has not, since
 // IDs share their counts.
 func (w *watchers) noEndSince(id string, m endMark) bool {
 	return !m.at.IsZero() && w.mark(id).ends == m.ends

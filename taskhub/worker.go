@@ -64,6 +64,7 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 			h.log.Warn("a limit names an activity that is not registered", zap.String("activity", name))
 		}
 	}
+	h.notices.listen()
 	w := new(Worker)
 	*inside.Of(&w.workerEngine) = worker.Start(worker.Config{
 		Store:             h.instances,

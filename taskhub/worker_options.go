@@ -61,8 +61,8 @@ type WorkerOptions struct {
 	CacheSize int
 	// LeaseDuration is how long a dead worker keeps its partitions, and
 	// LockDuration how long it keeps its messages. A live worker renews both.
-	// The defaults suit the store: 4 s on SQLite, and 30 s on Azure, where the
-	// blob managers need a lease of 15 to 60 s.
+	// The defaults suit the store: 4 s on SQLite, 10 s on PostgreSQL, and 30 s on Azure,
+	// where the blob managers need a lease of 15 to 60 s.
 	LeaseDuration, LockDuration time.Duration
 
 	_ growing

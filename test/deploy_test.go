@@ -25,6 +25,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/internal/testkit/pgtest"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -257,4 +258,42 @@ func TestManifestsScaleFromZeroAndBack(t *testing.T) {
 			[]int{len(s.recorded()), len(s.hub.Statuses(tracking.Query{Statuses: []history.Status{history.Pending}}))},
 			[]int{3 * n, 1})
 	})
+}
+
+func TestComposeWorkersShipTheDemosOrders(t *testing.T) {
+	t.Parallel()
+	text, err := os.ReadFile("../deploy/compose.yaml")
+	db := pgtest.New(t)
+	s := newPostgresSite(t, db.URL())
+	s.OK(err)
+	var file struct {
+		Services map[string]struct {
+			Command     []string
+			Environment map[string]string
+			Deploy      struct{ Replicas int }
+		}
+	}
+	s.OK(yaml.Unmarshal(text, &file))
+	here := strings.NewReplacer(
+		"taskhub@postgres:5432/taskhub", pgtest.Admin+"@"+db.Server.Address()+"/"+db.Name,
+		"${POSTGRES_PASSWORD:?choose a password for the database}", db.Server.Password,
+		"${TASKHUB_TOKEN:?choose a token for the dashboard}", "secret",
+		"--http=:8080", "--http=127.0.0.1:0",
+	)
+	for _, name := range []string{"dashboard", "worker"} {
+		service := file.Services[name]
+		s.env = nil
+		for variable, value := range service.Environment {
+			s.env = append(s.env, variable+"="+here.Replace(value))
+		}
+		for range max(service.Deploy.Replicas, 1) {
+			s.spawn(strings.Fields(here.Replace(strings.Join(service.Command, " ")))...)
+		}
+	}
+	s.Until("three workers share the hub", func() bool {
+		owners := s.hub.PartitionsByOwner()
+		return len(owners) == 3 && owners[""] == 0
+	})
+	world.Same(t, "exit status of the demo", s.exitCode(s.spawn("demo")), 0)
+	world.Same(t, "orders shipped", s.completed(), 200)
 }

@@ -88,7 +88,7 @@ func (s *site) holds(want map[string]int) {
 // freeze stops a process outside any transaction on a file. The function that it returns lets the process go on.
 func (s *site) freeze(c *child) (thaw func()) {
 	s.Helper()
-	if !s.IsAzure() {
+	if s.BackEnd.Name == world.SQLite.Name {
 		db, err := sqlite3.Open(filepath.Join(s.dir, "taskhub.db"))
 		s.OK(err)
 		defer db.Close()

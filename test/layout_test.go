@@ -63,6 +63,8 @@ func goList(t *testing.T, args ...string) []string {
 	return strings.Split(strings.TrimSpace(string(out)), "\n")
 }
 
+var usersOfPgx = []string{"storage/postgres", "internal/testkit/pgtest", "examples/ledger"}
+
 func TestImportsPointDown(t *testing.T) {
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...") {
 		paths := strings.Fields(line)
@@ -77,6 +79,9 @@ func TestImportsPointDown(t *testing.T) {
 			if strings.Contains(to, "go-sqlite3") && from != module+"storage/sqlite" {
 				t.Errorf("%s imports the SQLite driver", from)
 			}
+			if strings.Contains(to, "jackc/pgx") && !slices.Contains(usersOfPgx, strings.TrimPrefix(from, module)) {
+				t.Errorf("%s imports the PostgreSQL driver", from)
+			}
 			isForSigningIn := strings.HasSuffix(to, "/azidentity") || strings.HasSuffix(to, "/azcore")
 			signsIn := from == module+"cli" && isForSigningIn
 			if strings.Contains(to, "azure-sdk-for-go") && from != module+"storage/azure" && !signsIn {
@@ -86,9 +91,9 @@ func TestImportsPointDown(t *testing.T) {
 	}
 }
 
-func TestEmbeddingLinksNoAzureGRPCCommandLineOrTestCode(t *testing.T) {
+func TestEmbeddingLinksNoOtherStoreGRPCCommandLineOrTestCode(t *testing.T) {
 	unwanted := []string{
-		"azure", "grpc", "protobuf", "cobra", "pflag", "progressbar", "go-cmp", "testing", module + "cli",
+		"azure", "jackc", "grpc", "protobuf", "cobra", "pflag", "progressbar", "go-cmp", "testing", module + "cli",
 	}
 	for _, path := range goList(t, "-deps", module+"task", module+"taskhub", module+"storage/sqlite") {
 		for _, part := range unwanted {

@@ -24,7 +24,9 @@ import (
 	"github.com/taskhub-go/durable/cli"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/pgtest"
 	"github.com/taskhub-go/durable/internal/testkit/world"
+	"github.com/taskhub-go/durable/storage/postgres"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -90,6 +92,7 @@ func setUpLedger(path string, reg *task.Registry) (func(), error) {
 	world.Transfer.Register(reg, world.RunTransfer)
 	Across.Register(reg, across)
 	registerLargeWork(reg)
+	registerPayments(reg)
 	return func() { fmt.Fprintln(os.Stderr, "cleaned up", ledger.Close()) }, err
 }
 
@@ -114,7 +117,13 @@ func newSite(t *testing.T) *site {
 	return &site{World: w, dir: dir, hub: w.Client()}
 }
 
-// onEachSite runs a test on a file, and on Azure with leases and polls as short as the file's.
+func newPostgresSite(t *testing.T, url string) *site {
+	w := &world.World{T: t, BackEnd: world.PostgreSQL, Store: postgres.URL(url), Patience: 2 * time.Minute}
+	env := []string{"TASKHUB_STORE=" + url, "TASKHUB_LEASE=4s", "TASKHUB_LOCK=4s"}
+	return &site{World: w, dir: t.TempDir(), hub: w.Client(), env: env}
+}
+
+// onEachSite runs a test on a file, and on PostgreSQL and Azure with leases and polls as short as the file's.
 func onEachSite(t *testing.T, test func(*testing.T, *site)) { onSites(t, true, test) }
 
 // onEachQuickSite is like onEachSite, but uses Azure only in a soak.
@@ -123,7 +132,11 @@ func onEachQuickSite(t *testing.T, test func(*testing.T, *site)) { onSites(t, wo
 func onSites(t *testing.T, azure bool, test func(*testing.T, *site)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { test(t, newSite(t)) })
-	if world.RaceDetector || !azure {
+	if world.RaceDetector {
+		return
+	}
+	t.Run("postgres", func(t *testing.T) { test(t, newPostgresSite(t, pgtest.New(t).URL())) })
+	if !azure {
 		return
 	}
 	t.Run("azure", func(t *testing.T) {

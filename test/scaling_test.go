@@ -232,7 +232,7 @@ func TestClocksApartCostNoCorrectness(t *testing.T) {
 		w.RegisterSlowDouble(time.Second)
 		world.Main.Register(w.Registry, steps)
 		skewed := func(skew time.Duration) *world.Process {
-			w.Wrap = world.Altered(func(hub *storage.Hub) { hub.Skew = skew })
+			w.Wrap = world.Altered(func(hub *storage.Hub) { faulty.Skew(hub, skew) })
 			return w.Client()
 		}
 		const n = 12

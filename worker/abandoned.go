@@ -97,6 +97,14 @@ type abandonment struct {
 	mu                  sync.Mutex
 	timers              []*time.Timer
 	returned, abandoned bool
+	// inDoubt says that the activity is finding out whether its writes are committed. It is not abandoned meanwhile.
+	inDoubt bool
+}
+
+func (w *abandonment) setInDoubt(inDoubt bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.inDoubt = inDoubt
 }
 
 // watchForAbandonment begins to watch the attempt. The caller calls stop when the activity returns.
@@ -128,8 +136,9 @@ func (w *abandonment) abandonAfter(grace time.Duration, outcome *history.Failure
 		return
 	}
 	timer := time.AfterFunc(grace, func() {
-		stillRuns := w.abandon()
-		if !stillRuns {
+		abandoned := w.abandon()
+		if !abandoned {
+			w.abandonAfter(timeoutGrace, outcome) // This does nothing if the activity has returned.
 			return
 		}
 		w.attempt.item.FreeSlot()
@@ -140,18 +149,21 @@ func (w *abandonment) abandonAfter(grace time.Duration, outcome *history.Failure
 	w.timers = append(w.timers, timer)
 }
 
-// abandon counts the activity as abandoned, once, and reports false if it has returned.
+// abandon counts the activity as abandoned, once. It reports false if the activity has returned or is in doubt.
 func (w *abandonment) abandon() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.returned && !w.abandoned {
+	if w.returned || w.inDoubt {
+		return false
+	}
+	if !w.abandoned {
 		w.abandoned = true
 		runner, item := w.attempt.runner, w.attempt.item
 		runner.log.Warn("an activity runs on after its timeout or cancel; its slot goes to other work",
 			item.LogFields()...)
 		runner.abandoned.add(&item.Message.Event)
 	}
-	return !w.returned
+	return true
 }
 
 // stop notes that the activity has returned. It can be called again.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/workitem"
 )
 
@@ -65,11 +66,17 @@ func (a *attempt) run(activity executor.Activity) {
 	if a.unreserve != nil {
 		context.AfterFunc(a.ctx, a.unreserve) // An activity that is abandoned must not keep the room.
 	}
-	a.call(activity, a.watchForAbandonment(timedOut))
+	watch := a.watchForAbandonment(timedOut)
+	ctx := a.ctx
+	if hub := r.store.Hub; hub.Database != nil {
+		forDatabase := &storage.Attempt{Hub: hub, Held: a.held, Item: a.item.Stored, SetInDoubt: watch.setInDoubt}
+		ctx = storage.WithAttempt(ctx, forDatabase)
+	}
+	a.call(ctx, activity, watch)
 }
 
 // call calls the activity's code, and finishes the item once there is room to store the result.
-func (a *attempt) call(activity executor.Activity, watch *abandonment) {
+func (a *attempt) call(ctx context.Context, activity executor.Activity, watch *abandonment) {
 	r := a.runner
 	room := &resultRoom{results: r.results}
 	defer room.free()
@@ -88,7 +95,7 @@ func (a *attempt) call(activity executor.Activity, watch *abandonment) {
 		returned(size)
 		a.finish(result)
 	}()
-	result = activity(executor.WithResultRoom(a.ctx, returned), a.item.Message)
+	result = activity(executor.WithResultRoom(ctx, returned), a.item.Message)
 	if executor.IsEngineFailure(result.Failure, executor.Panic) {
 		r.log.Error("activity panicked", append(a.item.LogFields(), zap.String("stack", result.Failure.Stack))...)
 	}

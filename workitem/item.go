@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/queue"
+	"github.com/taskhub-go/durable/internal/storage"
 )
 
 // These bound the back-off of an activity that this worker cannot run. It starts short, since another worker most
@@ -46,6 +47,9 @@ func (it *Item) MayHaveBegun() bool { return it.delivery.MayHaveBegun() }
 func (it *Item) WithLock(ctx context.Context) (context.Context, context.CancelFunc) {
 	return it.delivery.WithLock(ctx)
 }
+
+// Stored returns the item as its queue knows it.
+func (it *Item) Stored() storage.Item { return it.delivery.Item() }
 
 // FreeSlot lets the worker receive another item while this one stays held. The caller bounds the number of such items.
 func (it *Item) FreeSlot() { it.delivery.LeaveBudget() }

@@ -1,6 +1,8 @@
 package limit
 
 import (
+	"errors"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -129,4 +131,19 @@ func CheckTime(what string, t time.Time) error {
 		return refusef("%s is in the year %d; choose a time before the year 9999", what, year)
 	}
 	return nil
+}
+
+// hubName is the strictest of the stores' rules, so that a name works on all of them.
+var hubName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{2,44}$`)
+
+// CheckHub checks a hub's name and its count of partitions, for which zero stands for the default.
+func CheckHub(name string, partitions int) error {
+	var nameErr, countErr error
+	if !hubName.MatchString(name) {
+		nameErr = refusef("hub name %.60q is invalid; use a letter and then 2 to 44 letters or digits", name)
+	}
+	if partitions < 0 || partitions > Partitions {
+		countErr = refusef("the partition count is %d; use 1 to %d", partitions, Partitions)
+	}
+	return errors.Join(nameErr, countErr)
 }

@@ -100,7 +100,7 @@ func (b *batch) cancel() {
 	}
 }
 
-// handOver tells the readers in this process of the messages, once those are stored as items.
+// handOver tells the readers of the messages, once those are stored as items.
 func (b *batch) handOver(ctx context.Context, items []storage.Item) {
 	var refused []*Delivery
 	lastWake := map[storage.Queue]time.Duration{} // It spares a fan-out a wake for each message.
@@ -111,6 +111,9 @@ func (b *batch) handOver(ctx context.Context, items []storage.Item) {
 			if (!woken || delay != m.Route.Delay) && b.client.isWantedHere(m) {
 				lastWake[m.Route.Queue] = m.Route.Delay
 				b.client.wake(m.Route.Queue, m.Route.Delay)
+			}
+			if m.Route.Delay == 0 {
+				b.client.notifyOthers(m.Route.Queue)
 			}
 			continue
 		}

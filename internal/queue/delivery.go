@@ -51,6 +51,13 @@ type Delivery struct {
 // Done reports whether the delivery is finished.
 func (d *Delivery) Done() bool { return d.done.Load() }
 
+// Item returns the message's item, with the receipt that it has now.
+func (d *Delivery) Item() storage.Item {
+	d.lock()
+	defer d.unlock()
+	return d.item
+}
+
 // WithLock returns a context that also ends if another worker takes the message.
 func (d *Delivery) WithLock(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)

@@ -102,8 +102,11 @@ func (c *Client) releaseClaimed(ctx context.Context, deliveries claimed, delay D
 	}
 }
 
-// expectBack tells the readers in this process of a message that comes back after a delay.
+// expectBack tells the readers of a message that comes back after a delay.
 func (c *Client) expectBack(q storage.Queue, delay time.Duration) {
+	if delay == 0 {
+		c.notifyOthers(q)
+	}
 	for _, r := range c.readers.of(q) {
 		if r.receiver.Shared && delay > 0 {
 			r.loop.Shift() // Another worker may be able to run it, and should get the chance.

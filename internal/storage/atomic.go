@@ -53,6 +53,9 @@ type Transaction struct {
 	PutBlobs []Blob
 	// DeleteBlobs holds names, and prefixes that end in a slash.
 	DeleteBlobs []string
+	// ForgetResults lets a [Database] drop the results that it has kept for the instance's activities, but for those
+	// whose work items still exist.
+	ForgetResults bool
 
 	Send []Outgoing
 	// Consume deletes messages that must still exist, whoever has locked them.

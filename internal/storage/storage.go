@@ -93,6 +93,12 @@ type Spec struct {
 	Telemetry *telemetry.Recorder
 }
 
+// A hub has this name and this many partitions unless its creator asks for others.
+const (
+	DefaultName       = "taskhub"
+	DefaultPartitions = 4
+)
+
 // Info is fixed when a hub is created.
 type Info struct {
 	// Name compares without regard to case.
@@ -117,6 +123,10 @@ type Hub struct {
 	Board          Board
 	// File is nil unless the back end is one.
 	File File
+	// Database is nil unless the back end is one.
+	Database Database
+	// Notifier is nil unless the back end can wake other processes.
+	Notifier Notifier
 	// Telemetry is that of the spec.
 	Telemetry *telemetry.Recorder
 	// A back end sets one of Tracking and Atomic. Where both are set, because
@@ -131,12 +141,18 @@ type Hub struct {
 	// Close frees the handle. Calls made afterwards fail with ErrClosed.
 	Close func() error
 
-	// Skew sets this handle's clock apart from the machine's, so that one test can have several.
-	Skew time.Duration
+	// Skew, unless nil, returns how far the hub's time is ahead of this machine's clock. It is for a store that keeps
+	// the time for all its processes, and lets one test have several clocks.
+	Skew func() time.Duration
 }
 
 // Now returns the time for anything that is stored, or compared with what is.
-func (h *Hub) Now() time.Time { return ids.Now().Add(h.Skew) }
+func (h *Hub) Now() time.Time {
+	if h.Skew == nil {
+		return ids.Now()
+	}
+	return ids.Now().Add(h.Skew())
+}
 
 // Traits are a back end's limits, and the timings that suit it.
 type Traits struct {

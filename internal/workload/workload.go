@@ -45,16 +45,25 @@ func Rate(inFlight int) Workload {
 
 // Latency gives the median time of a three-step orchestration on its own.
 func Latency() Workload {
-	run := func(ctx context.Context, e Engine, d time.Duration) (float64, error) {
+	return Workload{Name: "latency", Title: "three steps, one at a time", Unit: "ms", Run: medianTime(0)}
+}
+
+// IdleLatency is [Latency] with a pause before each orchestration, in which every poll slows to its longest interval.
+func IdleLatency() Workload {
+	return Workload{Name: "idle", Title: "three steps on an idle hub", Unit: "ms", Run: medianTime(time.Second / 2)}
+}
+
+func medianTime(pause time.Duration) func(context.Context, Engine, time.Duration) (float64, error) {
+	return func(ctx context.Context, e Engine, d time.Duration) (float64, error) {
 		var times []float64
 		_, err := repeat(ctx, 1, d, func(ctx context.Context) error {
+			time.Sleep(pause)
 			ms, err := timed(ctx, e.Chain, 3)
 			times = append(times, ms)
 			return err
 		})
 		return Median(times), err
 	}
-	return Workload{Name: "latency", Title: "three steps, one at a time", Unit: "ms", Run: run}
 }
 
 // Chain times one long orchestration.

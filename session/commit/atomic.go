@@ -39,10 +39,11 @@ func (p atomic) apply(
 		return nil, err
 	}
 	tx := storage.Transaction{
-		Instance:    c.ID(),
-		Change:      &encoded.Change,
-		PutBlobs:    blobs.Blobs,
-		DeleteBlobs: encoded.Garbage,
+		Instance:      c.ID(),
+		Change:        &encoded.Change,
+		PutBlobs:      blobs.Blobs,
+		DeleteBlobs:   encoded.Garbage,
+		ForgetResults: c.ForgetsSteps(),
 	}
 	revision, handOver, err := p.Queues.Apply(ctx, tx, p.routeAll(c.Outgoing()), consumed)
 	if err != nil {

@@ -208,7 +208,7 @@ func TestDoctorWaitsForATimerThatHasFiredEarly(t *testing.T) {
 		w.Options.Partitions = 1
 		client := w.Client()
 		world.Start(client, world.Main, "a", 5)
-		w.Wrap = world.Altered(func(hub *storage.Hub) { hub.Skew = time.Hour })
+		w.Wrap = world.Altered(func(hub *storage.Hub) { faulty.Skew(hub, time.Hour) })
 		fast := dieAt(w.Client(), func(c *tracking.Change) bool { return c.Head.Instance.Status.Finished() }).Work()
 		w.Until("the end is recorded", fast.Dead.Load)
 		fast.Kill()

@@ -22,12 +22,13 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/outside"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(azurite.Main{M: m}) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(outside.Main{M: m}) }
 
 func storeOf(a *azurite.Account, hook azurite.Hook) storage.Store {
 	return ConnectionString(a.ConnectionString(), Transport(a.Transport(hook)))

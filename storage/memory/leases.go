@@ -6,7 +6,9 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -38,21 +40,21 @@ func (h leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 
 type timedLeaseTable struct{ *handle }
 
-func (h timedLeaseTable) All(ctx context.Context) (all []storage.TimedLeaseRow, err error) {
+func (h timedLeaseTable) All(ctx context.Context) (all []storage.TimedLeaseRow, now time.Time, err error) {
 	err = h.do(ctx, func() error {
 		all = slices.Collect(maps.Values(h.timedLeases))
 		return nil
 	})
-	return all, err
+	return all, ids.Now(), err
 }
 
 func (h timedLeaseTable) Update(
-	ctx context.Context, kind storage.LeaseKind, partition int, change func(*storage.TimedLeaseRow) error,
+	ctx context.Context, kind storage.LeaseKind, partition int, change storage.TimedLeaseChange,
 ) error {
 	return h.do(ctx, func() error {
 		key := storage.TimedLease{Kind: kind, Partition: partition}
 		row := cmp.Or(h.timedLeases[key], storage.TimedLeaseRow{TimedLease: key})
-		if err := change(&row); err != nil {
+		if err := change(&row, ids.Now()); err != nil {
 			return err
 		}
 		h.timedLeases[key] = row

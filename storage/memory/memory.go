@@ -85,7 +85,7 @@ func (s *store) open(_ context.Context, spec storage.Spec) (*storage.Hub, error)
 		EnvelopeFormat: storage.JSON{},
 		Queues:         queues{h},
 		Leases:         leases{h},
-		TimedLeases:    storage.LocalTimedLeases(timedLeaseTable{h}),
+		TimedLeases:    storage.TimedLeasesIn(timedLeaseTable{h}),
 		Blobs:          blobs{h},
 		Board:          board{h},
 		Tracking:       tracker{h},

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"time"
 
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 	"github.com/taskhub-go/durable/tracking"
@@ -68,8 +70,8 @@ func (d leases) Swap(ctx context.Context, rows ...storage.Lease) error {
 // timedLeaseTable keeps timed leases in the SQL table that is named seats.
 type timedLeaseTable struct{ *db }
 
-func (d timedLeaseTable) All(ctx context.Context) ([]storage.TimedLeaseRow, error) {
-	return read(ctx, d.db, func(c *conn) ([]storage.TimedLeaseRow, error) {
+func (d timedLeaseTable) All(ctx context.Context) ([]storage.TimedLeaseRow, time.Time, error) {
+	rows, err := read(ctx, d.db, func(c *conn) ([]storage.TimedLeaseRow, error) {
 		var all []storage.TimedLeaseRow
 		err := c.query("SELECT seat FROM seats WHERE hub = ?").int(d.hub).each(func(r row) error {
 			var lease storage.TimedLeaseRow
@@ -81,10 +83,11 @@ func (d timedLeaseTable) All(ctx context.Context) ([]storage.TimedLeaseRow, erro
 		})
 		return all, err
 	})
+	return rows, ids.Now(), err
 }
 
 func (d timedLeaseTable) Update(
-	ctx context.Context, kind storage.LeaseKind, partition int, change func(*storage.TimedLeaseRow) error,
+	ctx context.Context, kind storage.LeaseKind, partition int, change storage.TimedLeaseChange,
 ) error {
 	const (
 		get = "SELECT seat FROM seats WHERE hub = ? AND name = ?"
@@ -99,7 +102,7 @@ func (d timedLeaseTable) Update(
 		if err != nil {
 			return err
 		}
-		if err := change(&lease); err != nil {
+		if err := change(&lease, ids.Now()); err != nil {
 			return err
 		}
 		text, err := json.Marshal(lease)

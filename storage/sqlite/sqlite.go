@@ -85,7 +85,7 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 		EnvelopeFormat: storage.JSON{},
 		Queues:         queues{d},
 		Leases:         leases{d},
-		TimedLeases:    storage.LocalTimedLeases(timedLeaseTable{d}),
+		TimedLeases:    storage.TimedLeasesIn(timedLeaseTable{d}),
 		Blobs:          blobs{d},
 		Atomic:         instances{d},
 		Board:          board{d},

@@ -22,7 +22,8 @@ const root = "../../"
 
 var (
 	public = []string{
-		"cli", "server", "task/tasktest", "storage/sqlite", "storage/azure", "storage/memory", "taskhub",
+		"cli", "server", "task/tasktest", "taskhub",
+		"storage/sqlite", "storage/postgres", "storage/azure", "storage/memory",
 		"task", "tracking", "tracking/trackingtest", "history",
 	}
 	// engine has the packages that a program could import, and must find no use for.
@@ -128,7 +129,8 @@ func TestListingOfTheGoAPI(t *testing.T) {
 		for _, o := range exported(folder) {
 			for _, line := range describe(o) {
 				lines = append(lines, folder+": "+line)
-				if strings.Contains(line, "internal/") && o.Name() != "Storage" {
+				isAlias := folder == "taskhub" && (o.Name() == "Storage" || o.Name() == "Tx")
+				if strings.Contains(line, "internal/") && !isAlias {
 					t.Errorf("%s shows a type that users cannot name: %s", folder, line)
 				}
 			}

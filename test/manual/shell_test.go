@@ -18,9 +18,10 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/outside"
 )
 
-func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
+func TestMain(m *testing.M) { os.Exit(outside.Main{M: m}.Run()) }
 
 // before holds the commands that a block of the docs takes for granted. Each key is a text that identifies the block.
 var before = map[string]string{

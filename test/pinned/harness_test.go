@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/outside"
 	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
+func TestMain(m *testing.M) { os.Exit(outside.Main{M: m}.Run()) }
 
 // These are the files in each folder of testdata.
 const (

@@ -310,7 +310,7 @@ func (s *sim) checkCalls() {
 		s.count("called-off activity")
 		// One worker can refuse an activity and another run it, but only if both have it. Without transactions it can
 		// be in the queue twice.
-		if a.begun[n] && s.Store == file {
+		if a.begun[n] && s.Store.atomic() {
 			id := calls[0].from.life.inst.ID
 			s.failf(id, "called off: %s has run, and its caller was told that it had not", n.key)
 		}

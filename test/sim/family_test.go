@@ -31,7 +31,7 @@ func (a *auditor) descendants(root *life, selects func(line []*life) bool) (foun
 		for ; up != nil && up != root; up = a.parentOf(up) {
 			line = append(line, up)
 		}
-		if up == root && l != root && !l.gone && (l.listed || a.s.Store == file) && selects(line) {
+		if up == root && l != root && !l.gone && (l.listed || a.s.Store.atomic()) && selects(line) {
 			found = append(found, l)
 		}
 	}

@@ -49,7 +49,7 @@ func (s *sim) open(name string) *process {
 		o.Tracking = faulty.Tracking(s.audit.tracking(s.tracking, p.name), p.hook)
 	}
 	store := faulty.Altered(s.store, func(hub *storage.Hub) {
-		hub.Skew = s.dice.upTo(2*s.Skew) - s.Skew
+		faulty.Skew(hub, s.dice.upTo(2*s.Skew)-s.Skew)
 		s.audit.watch(hub, p.name)
 		if s.Store == cloud {
 			hub.Traits.DelayStep = time.Second

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/outside"
 )
 
 var (
@@ -30,7 +30,7 @@ func defaultSeeds() uint64 {
 	return 800
 }
 
-func TestMain(m *testing.M) { os.Exit(azurite.Main{M: m}.Run()) }
+func TestMain(m *testing.M) { os.Exit(outside.Main{M: m}.Run()) }
 
 // must lists what a few hundred seeds always bring about. If one is missing, the simulation no longer covers it.
 var must = []string{
@@ -86,6 +86,18 @@ func TestSeedsOnAzurite(t *testing.T) {
 			p.Partitions = 1
 			p.Storm /= 3
 			p.scripts = map[string][]round{"i0": p.scripts["i0"]}
+			simulate(t, p)
+		})
+	}
+}
+
+// A seed takes many times as long on a server as on a file.
+func TestSeedsOnPostgreSQL(t *testing.T) {
+	for seed := *from; seed <= *from+*seeds/100; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			p := planOf(seed)
+			p.Store = database
 			simulate(t, p)
 		})
 	}

@@ -191,7 +191,7 @@ func (s *sim) later(d time.Duration, fn func()) {
 func (s *sim) keep(items []storage.Item) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i := 0; i < len(items) && s.Store != file; i++ {
+	for i := 0; i < len(items) && !s.Store.atomic(); i++ {
 		s.sent = append(s.sent, storage.Outgoing{Queue: items[i].Queue, Body: items[i].Body})
 	}
 }

@@ -9,8 +9,10 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/pgtest"
 	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/storage/memory"
+	"github.com/taskhub-go/durable/storage/postgres"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -18,14 +20,18 @@ import (
 type storeKind string
 
 const (
-	cloud    storeKind = "cloud"  // memory, with all the liberties that Azure may take
-	file     storeKind = "sqlite" // the only one with transactions
+	cloud    storeKind = "cloud" // memory, with all the liberties that Azure may take
+	file     storeKind = "sqlite"
+	database storeKind = "postgres"
 	custom   storeKind = "custom" // SQLite's queues, and a tracking store apart
 	emulator storeKind = "azurite"
 )
 
+// atomic says that the store commits in transactions.
+func (k storeKind) atomic() bool { return k == file || k == database }
+
 // ordered says that the queues keep their order, and never copy a message by themselves.
-func (k storeKind) ordered() bool { return k == file || k == custom }
+func (k storeKind) ordered() bool { return k.atomic() || k == custom }
 
 // newStore returns the plan's store without faults, and the custom tracking store to go with it, if any.
 func (s *sim) newStore() (storage.Store, tracking.Store) {
@@ -35,6 +41,8 @@ func (s *sim) newStore() (storage.Store, tracking.Store) {
 	case emulator:
 		account := azurite.New(s.t)
 		return azure.ConnectionString(account.ConnectionString(), azure.Transport(account.Transport(nil))), nil
+	case database:
+		return postgres.Pool(pgtest.New(s.t).FakeClockPool(nil), postgres.WithoutNotifications()), nil
 	case custom:
 		store := sqlite.File(filepath.Join(s.t.TempDir(), "hub.db"))
 		return store, storagetest.Open(s.t, memory.New(), "custom").Tracking

@@ -36,6 +36,9 @@ func Altered(inner storage.Store, change func(*storage.Hub)) storage.Store {
 	})
 }
 
+// Skew sets a hub's clock ahead of the machine's by d.
+func Skew(hub *storage.Hub, d time.Duration) { hub.Skew = func() time.Duration { return d } }
+
 // Store returns a store whose hubs pass every call through the hook.
 func Store(inner storage.Store, hook Hook) storage.Store {
 	return Altered(inner, func(hub *storage.Hub) {

@@ -17,6 +17,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/taskhub-go/durable/internal/testkit/outside"
 )
 
 var services = []string{"blob", "queue", "table"}
@@ -75,7 +77,7 @@ func (a *Account) release() {
 			return
 		}
 	}
-	outsideBubble(func() { emulator.freeAccounts <- a.Name })
+	outside.Do(func() { emulator.freeAccounts <- a.Name })
 }
 
 func (a *Account) drop(r resource) (reply, error) {

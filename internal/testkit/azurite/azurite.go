@@ -2,7 +2,7 @@
 // unhelpful as the real service may be.
 //
 // The package owns one Azurite process for each test binary, which keeps its data in memory and ends with the binary.
-// A package's TestMain must go through [Main]. Each account starts empty, and serves one test at a time.
+// A package's TestMain must go through [outside.Main]. Each account starts empty, and serves one test at a time.
 //
 // It works under testing/synctest: a request takes no time on the fake clock, and messages come due and leases end by
 // that clock.
@@ -22,6 +22,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/taskhub-go/durable/internal/testkit/outside"
 )
 
 // Key is the key of every account: the emulator's published one.
@@ -32,58 +34,13 @@ const maxAccounts = 256
 
 // emulator is the one Azurite process of a test binary.
 var emulator struct {
-	// jobs takes the functions that must run outside any synctest bubble.
-	jobs         chan func()
+	// The first test that needs Azurite starts it, and sets the fields below.
+	startOnce    sync.Once
+	startErr     error
 	client       *http.Client
 	freeAccounts chan string
-
-	// The first test that needs Azurite starts it, and sets the fields below.
-	startOnce sync.Once
-	startErr  error
-	stop      func()
 	// hosts holds the address of each service.
 	hosts map[string]string
-}
-
-// Main is a [testing.M] that stops Azurite, if a test has started it, after the tests.
-type Main struct{ M *testing.M }
-
-// Run runs the tests, and returns the exit status.
-func (m Main) Run() int {
-	emulator.jobs = make(chan func())
-	emulator.freeAccounts = make(chan string, maxAccounts)
-	// Azurite closes a connection that has been idle for 5 s, and serves one request at a time.
-	emulator.client = &http.Client{Transport: &http.Transport{
-		MaxConnsPerHost:     8,
-		MaxIdleConnsPerHost: 8,
-		IdleConnTimeout:     2 * time.Second,
-		DisableCompression:  true,
-	}}
-	go func() {
-		for job := range emulator.jobs {
-			go job()
-		}
-	}()
-	defer func() {
-		close(emulator.jobs)
-		emulator.client.CloseIdleConnections()
-		if emulator.stop != nil {
-			emulator.stop()
-		}
-	}()
-	return m.M.Run()
-}
-
-// outsideBubble runs fn outside any synctest bubble, and waits for it. It waits on a mutex, which does not count as
-// being idle, so the fake clock stands still meanwhile.
-func outsideBubble(fn func()) {
-	var done sync.Mutex
-	done.Lock()
-	emulator.jobs <- func() {
-		defer done.Unlock()
-		fn()
-	}
-	done.Lock()
 }
 
 // notInstalled is an error that skips a test rather than fail it.
@@ -94,10 +51,7 @@ func (e notInstalled) Error() string { return string(e) }
 // reserveAccount starts Azurite if need be, and returns the name of an empty account.
 func reserveAccount(t testing.TB) (name string) {
 	t.Helper()
-	if emulator.jobs == nil {
-		t.Fatal("TestMain must run azurite.Main")
-	}
-	outsideBubble(func() {
+	outside.Do(func() {
 		emulator.startOnce.Do(func() { emulator.startErr = start() })
 		if emulator.startErr == nil {
 			name = <-emulator.freeAccounts
@@ -112,19 +66,8 @@ func reserveAccount(t testing.TB) (name string) {
 	return name
 }
 
-// folder is where Azurite is installed. It is found before any test can change the working directory.
-var folder = filepath.Join(moduleRoot(), "test", "azurite")
-
-func moduleRoot() string {
-	dir, _ := os.Getwd()
-	for dir != filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			break
-		}
-		dir = filepath.Dir(dir)
-	}
-	return dir
-}
+// folder is where Azurite is installed.
+var folder = filepath.Join(outside.ModuleRoot, "test", "azurite")
 
 func start() error {
 	program := filepath.Join(folder, "node_modules", "azurite", "dist", "src", "azurite.js")
@@ -134,6 +77,14 @@ func start() error {
 	if _, err := os.Stat(program); err != nil {
 		return notInstalled("this test needs Azurite, which 'make test' installs")
 	}
+	// Azurite closes a connection that has been idle for 5 s, and serves one request at a time.
+	emulator.client = &http.Client{Transport: &http.Transport{
+		MaxConnsPerHost:     8,
+		MaxIdleConnsPerHost: 8,
+		IdleConnTimeout:     2 * time.Second,
+		DisableCompression:  true,
+	}}
+	emulator.freeAccounts = make(chan string, maxAccounts)
 	accounts := []string{"devstoreaccount1:" + Key}
 	for i := range maxAccounts {
 		name := fmt.Sprint("account", i)
@@ -156,10 +107,11 @@ func start() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	emulator.stop = func() {
+	outside.AtExit(func() {
+		emulator.client.CloseIdleConnections()
 		_ = stdin.Close() // The preloaded script ends Azurite when its input closes.
 		_ = cmd.Wait()
-	}
+	})
 
 	emulator.hosts, err = awaitHosts(stdout)
 	if err != nil {

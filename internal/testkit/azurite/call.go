@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/taskhub-go/durable/internal/testkit/outside"
 )
 
 // call is a request, read whole and taken apart.
@@ -195,7 +197,7 @@ func forward(c *call) (r reply, err error) {
 	if c.service != "table" {
 		req.Header.Set("Test-Clock", strconv.FormatInt(time.Now().UnixMilli(), 10))
 	}
-	outsideBubble(func() { r, err = roundTrip(req) })
+	outside.Do(func() { r, err = roundTrip(req) })
 	return r, err
 }
 

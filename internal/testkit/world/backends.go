@@ -10,8 +10,10 @@ import (
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/pgtest"
 	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/storage/memory"
+	"github.com/taskhub-go/durable/storage/postgres"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -33,6 +35,8 @@ var (
 	Memory = BackEnd{Name: "memory", Stepwise: true, NewStore: newMemory}
 	Custom = BackEnd{Name: "custom", Stepwise: true, NewStore: newCustom}
 	Azure  = BackEnd{Name: "azure", Stepwise: true}
+
+	PostgreSQL = BackEnd{Name: "postgres", NewStore: newPostgreSQL}
 )
 
 func newSQLite(t *testing.T) (taskhub.Storage, tracking.Store) { return NewFile(t), nil }
@@ -43,6 +47,13 @@ func newCustom(t *testing.T) (taskhub.Storage, tracking.Store) {
 	return NewFile(t), storagetest.Open(t, memory.New(), "custom").Tracking
 }
 
+// newPostgreSQL returns a store on the fake clock. It has no notifications, since that clock would stand still while a
+// listener waits on its socket.
+func newPostgreSQL(t *testing.T) (taskhub.Storage, tracking.Store) {
+	pool := pgtest.New(t).FakeClockPool(nil)
+	return withTimingsOfSQLite(postgres.Pool(pool, postgres.WithoutNotifications())), nil
+}
+
 // NewFile returns a SQLite store in a temporary folder of the test.
 func NewFile(t *testing.T) taskhub.Storage { return sqlite.File(filepath.Join(t.TempDir(), "hub.db")) }
 
@@ -50,7 +61,7 @@ func NewFile(t *testing.T) taskhub.Storage { return sqlite.File(filepath.Join(t.
 func (b BackEnd) IsAzure() bool { return b.NewStore == nil }
 
 // All returns every back end.
-func All() []BackEnd { return []BackEnd{SQLite, Memory, Custom, Azure} }
+func All() []BackEnd { return []BackEnd{SQLite, PostgreSQL, Memory, Custom, Azure} }
 
 // Only returns these back ends as a list.
 func Only(some ...BackEnd) []BackEnd { return some }
@@ -70,10 +81,14 @@ func Stepwise(some []BackEnd) []BackEnd {
 	return slices.DeleteFunc(slices.Clone(some), func(b BackEnd) bool { return !b.Stepwise })
 }
 
-// newAzureStore returns a store whose requests pass the hook. The store has the timings of SQLite, so that one set of
-// expectations fits both.
+// newAzureStore returns a store whose requests pass the hook.
 func newAzureStore(account *azurite.Account, hook azurite.Hook) taskhub.Storage {
 	store := azure.ConnectionString(account.ConnectionString(), azure.Transport(account.Transport(hook)))
+	return withTimingsOfSQLite(store)
+}
+
+// withTimingsOfSQLite lets one set of expectations fit every store.
+func withTimingsOfSQLite(store taskhub.Storage) taskhub.Storage {
 	return faulty.Altered(store, func(hub *storage.Hub) {
 		hub.Traits.LeaseDuration = 4 * time.Second
 		hub.Traits.LockDuration = 4 * time.Second

@@ -11,14 +11,15 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/outside"
 	"github.com/taskhub-go/durable/task"
 )
 
 // logLinesOnFailure is how much of the hub's log a failed test prints.
 const logLinesOnFailure = 40
 
-// RunTests runs the tests of a package and exits. It stops Azurite after them, and fails if a goroutine is left.
-func RunTests(m *testing.M) { goleak.VerifyTestMain(azurite.Main{M: m}) }
+// RunTests runs the tests of a package and exits. It stops the servers that they have started, and fails if a goroutine is left.
+func RunTests(m *testing.M) { goleak.VerifyTestMain(outside.Main{M: m}) }
 
 // OnEach runs a test on every back end. Only a soak includes Custom, which has no code that the others lack.
 func OnEach(t *testing.T, test func(*World)) { On(t, SoakOnly(Custom), test) }

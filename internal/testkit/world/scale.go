@@ -23,7 +23,7 @@ func (w *World) Scaled(full int) int {
 
 // FullOnSQLite is like [Scale], but returns the full count on SQLite in every run without the race detector.
 func (w *World) FullOnSQLite(full int) int {
-	if !w.BackEnd.Stepwise && !RaceDetector {
+	if w.BackEnd.Name == SQLite.Name && !RaceDetector {
 		return full
 	}
 	return Scale(full)

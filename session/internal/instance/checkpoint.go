@@ -39,8 +39,10 @@ type Checkpoint struct {
 	trace *history.Trace
 	// endedExecution is the ID of the execution that the commit ends, if any.
 	endedExecution string
-	summary        Summary
-	catchUp        catchUp
+	// forgetsSteps says that no step of the history so far will be taken again. A rewind does not set it.
+	forgetsSteps bool
+	summary      Summary
+	catchUp      catchUp
 }
 
 // Summary is what a commit has done that deserves a metric or a warning.
@@ -122,11 +124,15 @@ func (c *Checkpoint) clearHistory() {
 // removeIncarnation leaves only what guards the ID against the late messages of its incarnations.
 func (c *Checkpoint) removeIncarnation() {
 	c.clearHistory()
+	c.forgetsSteps = true
 	c.replaced = c.Address()
 	c.instance = tracking.Instance{}
 	c.state = c.state.lasting()
 	c.clock = time.Time{}
 }
+
+// ForgetsSteps reports whether the commit begins an execution that takes none of the earlier steps again.
+func (c *Checkpoint) ForgetsSteps() bool { return c.forgetsSteps }
 
 // NewMessage returns a message from the current execution. The commit does not send it.
 func (c *Checkpoint) NewMessage(to history.Address, e history.Event) history.Message {

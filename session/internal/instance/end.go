@@ -36,6 +36,7 @@ func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event) {
 // endless loop shares the worker like anything else.
 func (c *Checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.clearHistory()
+	c.forgetsSteps = true
 	c.instance.ExecutionID = ids.New()
 	c.instance.Input = end.Payload
 	c.instance.Version = end.Version

@@ -1,0 +1,35 @@
+package storage
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+)
+
+// Notifier lets the processes of a hub wake each other. A notice is only a hint: it may come late, twice or never, so
+// whoever listens also polls.
+type Notifier interface {
+	// NotifyQueue tells the other processes that a queue has a message. It does not wait.
+	NotifyQueue(q Queue)
+	// NotifyEnd tells the other processes that an instance has finished. It does not wait.
+	NotifyEnd(instance Digest)
+	// Listen passes on the notices of the other processes until ctx ends. It reconnects by itself.
+	Listen(ctx context.Context, to Listener)
+}
+
+// Listener gets notices, one call at a time. Its methods must not block.
+type Listener interface {
+	// SetConnected says whether notices arrive from now on. Those that were sent while they did not are lost.
+	SetConnected(connected bool)
+	OnQueue(q Queue)
+	OnEnd(instance Digest)
+}
+
+// Digest stands for an instance's ID in a notice. It is short, and does not show the ID to others who listen.
+type Digest uint64
+
+// DigestOf returns the digest of an ID, which is the same in every process.
+func DigestOf(instanceID string) Digest {
+	sum := sha256.Sum256([]byte(instanceID))
+	return Digest(binary.BigEndian.Uint64(sum[:]))
+}

@@ -1,0 +1,54 @@
+package taskhub
+
+import (
+	"context"
+	"sync"
+
+	"github.com/taskhub-go/durable/internal/storage"
+)
+
+// notices has a hub hear what other processes do, where the store can tell it. The hub listens from the first time that
+// it has a worker or a waiting client, so a program that only starts instances needs no connection for that.
+type notices struct {
+	hub *Hub
+
+	begin sync.Once
+	// stop is nil unless the hub has begun to listen.
+	stop func()
+}
+
+// listen does nothing the second time, nor after close.
+func (n *notices) listen() {
+	notifier := n.hub.store.Notifier
+	if notifier == nil {
+		return
+	}
+	n.begin.Do(func() {
+		ctx, cancel := context.WithCancel(context.Background())
+		var listening sync.WaitGroup
+		listening.Go(func() { notifier.Listen(ctx, n) })
+		n.stop = func() {
+			cancel()
+			listening.Wait()
+		}
+	})
+}
+
+func (n *notices) close() {
+	n.begin.Do(func() {})
+	if n.stop != nil {
+		n.stop()
+	}
+}
+
+// SetConnected has every reader and waiting client look for what it may have missed.
+func (n *notices) SetConnected(connected bool) {
+	n.hub.watchers.setListening(connected)
+	for q := storage.WorkItems; int(q) < n.hub.store.Partitions; q++ {
+		n.hub.queues.Wake(q)
+	}
+}
+
+func (n *notices) OnQueue(q storage.Queue) { n.hub.queues.Wake(q) }
+
+func (n *notices) OnEnd(instance storage.Digest) { n.hub.watchers.notifyEndElsewhere(instance) }
