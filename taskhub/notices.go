@@ -44,11 +44,9 @@ func (n *notices) close() {
 // SetConnected has every reader and waiting client look for what it may have missed.
 func (n *notices) SetConnected(connected bool) {
 	n.hub.watchers.setListening(connected)
-	for q := storage.WorkItems; int(q) < n.hub.store.Partitions; q++ {
-		n.hub.queues.Wake(q)
-	}
+	n.hub.queues.SetListening(connected)
 }
 
-func (n *notices) OnQueue(q storage.Queue) { n.hub.queues.Wake(q) }
+func (n *notices) OnQueue(notice storage.QueueNotice) { n.hub.queues.Hear(notice) }
 
 func (n *notices) OnEnd(instance storage.Digest) { n.hub.watchers.notifyEndElsewhere(instance) }

@@ -27,8 +27,7 @@ func (h *Hub) inTx(ctx context.Context, tx Tx, id string, call func(*Hub) error)
 	if err := call(joined); err != nil {
 		return err
 	}
-	// The hub does not see the commit. But a reader that is woken polls often at first, and so soon finds the message.
-	h.queues.Wake(controlqueue.For(h.store, id))
+	h.queues.AnnounceUncommitted(controlqueue.For(h.store, id))
 	return nil
 }
 
@@ -51,6 +50,7 @@ func (h *Hub) join(ctx context.Context, tx Tx) (*Hub, error) {
 	store.Queues = parts.Queues
 	store.Blobs = parts.Blobs
 	store.Atomic = parts.Atomic
+	store.Notifier = nil
 	joined := &Hub{store: &store, log: h.log, closed: h.closed}
 	joined.wireEngine()
 	return joined, nil

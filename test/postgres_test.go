@@ -217,7 +217,9 @@ func TestPostgresPromotionOfASynchronousStandbyLosesNothing(t *testing.T) {
 	standby := primary.NewStandby(t)
 	s := newShop(t, primary.URLAt(primary.Address()+","+standby.Address(), "postgres"))
 	s.open()
-	s.killWorkers(1)
+	s.Until("no worker is still opening the hub", func() bool {
+		return !slices.ContainsFunc(s.workers, func(w *child) bool { return !strings.Contains(w.logged(), "started") })
+	})
 	primary.Crash()
 	s.OK(standby.Promote())
 	s.killWorkers(1)

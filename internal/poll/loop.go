@@ -20,6 +20,8 @@ type Loop struct {
 	longest time.Duration
 	// newFirstAlarm tells a waiting loop that alarms has a new first entry.
 	newFirstAlarm chan struct{}
+	// nudged has an entry while a single poll is asked for.
+	nudged chan struct{}
 
 	mu sync.Mutex
 	// epoch sets the beat of an idle loop, which polls at epoch plus each multiple of longest.
@@ -31,7 +33,7 @@ type Loop struct {
 // NewLoop returns a loop that waits at most longest between polls. Idle loops
 // with the same epoch poll together, so that their process seldom wakes.
 func NewLoop(longest time.Duration, epoch time.Time) *Loop {
-	return &Loop{longest: longest, epoch: epoch, newFirstAlarm: make(chan struct{}, 1)}
+	return &Loop{longest: longest, epoch: epoch, newFirstAlarm: make(chan struct{}, 1), nudged: make(chan struct{}, 1)}
 }
 
 // WakeIn asks for a poll after d.
@@ -49,6 +51,14 @@ func (l *Loop) WakeIn(d time.Duration) {
 		case l.newFirstAlarm <- struct{}{}:
 		default:
 		}
+	}
+}
+
+// Nudge asks for one poll now. Unlike after [Loop.WakeIn], the polls that follow come no sooner for it.
+func (l *Loop) Nudge() {
+	select {
+	case l.nudged <- struct{}{}:
+	default:
 	}
 }
 
@@ -117,6 +127,8 @@ func (l *Loop) wait(ctx context.Context, until time.Time) {
 		l.mu.Unlock()
 		select {
 		case <-l.newFirstAlarm:
+		case <-l.nudged:
+			return
 		case <-time.After(time.Until(until)):
 			return
 		case <-ctx.Done():

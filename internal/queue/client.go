@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -50,6 +51,8 @@ type Client struct {
 
 	packer  Packer
 	readers localReaders
+	// listening says that this process hears of the messages that others send.
+	listening atomic.Bool
 }
 
 // NewClient returns the client of a hub.

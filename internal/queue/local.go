@@ -58,16 +58,6 @@ func (c *Client) isWantedHere(m Routed) bool {
 	return slices.ContainsFunc(c.readers.of(m.Route.Queue), func(r *reader) bool { return r.wants(m.Event.Name) })
 }
 
-// Wake has the readers of a queue in this process poll it now.
-func (c *Client) Wake(q storage.Queue) { c.wake(q, 0) }
-
-// notifyOthers tells the other processes of a message that can be received now, unless only this one reads its queue.
-func (c *Client) notifyOthers(q storage.Queue) {
-	if c.Hub.Notifier != nil && (q == storage.WorkItems || !c.Reads(q)) {
-		c.Hub.Notifier.NotifyQueue(q)
-	}
-}
-
 // wake has the readers of a queue in this process poll it after a delay.
 func (c *Client) wake(q storage.Queue, delay time.Duration) {
 	for _, r := range c.readers.of(q) {

@@ -117,8 +117,10 @@ func (r *reader) receive(ctx, cleanup context.Context) (found bool, _ error) {
 			unwanted++
 		}
 	}
-	// A reader that finds only what it does not want slows down, and so leaves that to others.
-	return len(items) > unwanted || len(items) == slots, receiveErr
+	// A reader that finds only what it does not want slows down, and so leaves that to others. One that will be told of
+	// the next message need not look for it.
+	expectsMore := len(items) > unwanted && !c.listening.Load()
+	return expectsMore || len(items) == slots, receiveErr
 }
 
 // hold makes a delivery of an item for which a slot and size bytes have been taken. It returns nil if the item is in

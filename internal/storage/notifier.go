@@ -9,8 +9,8 @@ import (
 // Notifier lets the processes of a hub wake each other. A notice is only a hint: it may come late, twice or never, so
 // whoever listens also polls.
 type Notifier interface {
-	// NotifyQueue tells the other processes that a queue has a message. It does not wait.
-	NotifyQueue(q Queue)
+	// NotifyQueue tells the other processes of a message. It does not wait.
+	NotifyQueue(n QueueNotice)
 	// NotifyEnd tells the other processes that an instance has finished. It does not wait.
 	NotifyEnd(instance Digest)
 	// Listen passes on the notices of the other processes until ctx ends. It reconnects by itself.
@@ -21,8 +21,15 @@ type Notifier interface {
 type Listener interface {
 	// SetConnected says whether notices arrive from now on. Those that were sent while they did not are lost.
 	SetConnected(connected bool)
-	OnQueue(q Queue)
+	OnQueue(n QueueNotice)
 	OnEnd(instance Digest)
+}
+
+// QueueNotice says that a queue has a message.
+type QueueNotice struct {
+	Queue Queue
+	// Uncommitted says that the message is in a caller's transaction, so it will show only later, if at all.
+	Uncommitted bool
 }
 
 // Digest stands for an instance's ID in a notice. It is short, and does not show the ID to others who listen.

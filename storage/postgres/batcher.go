@@ -14,16 +14,16 @@ import (
 const (
 	// maxBatch bounds the calls that share a transaction.
 	maxBatch = 256
-	// A lane runs one batch at a time. With a second lane, one slow batch does not hold up all calls.
-	writeLanes = 2
-	readLanes  = 2
+	// A lane runs one batch at a time. One lane makes the largest batches, which cost least for each call. So a further
+	// lane opens only beside a slow batch.
+	maxLanes  = 3
+	slowBatch = 20 * time.Millisecond
 )
 
 // batcher lets the calls that wait at the same time share one transaction. A call never waits for others to come: it
 // waits only while every lane is busy. So batches grow with the load.
 type batcher[Call any] struct {
-	db       *db
-	maxLanes int
+	db *db
 	// take returns how many of the first waiting calls make a batch, which is at least one.
 	take func(waiting []Call) int
 	// run leaves the outcome of each call in that call, or fails for all of them.
@@ -32,6 +32,8 @@ type batcher[Call any] struct {
 	mu      sync.Mutex
 	waiting []*waiter[Call]
 	lanes   int
+	// lastBegan is when a lane last opened, or took a batch.
+	lastBegan time.Time
 }
 
 type waiter[Call any] struct {
@@ -39,8 +41,8 @@ type waiter[Call any] struct {
 	done chan error
 }
 
-func newBatcher[Call any](d *db, lanes int, take func([]Call) int, run func([]Call) error) *batcher[Call] {
-	return &batcher[Call]{db: d, maxLanes: lanes, take: take, run: run}
+func newBatcher[Call any](d *db, take func([]Call) int, run func([]Call) error) *batcher[Call] {
+	return &batcher[Call]{db: d, take: take, run: run}
 }
 
 func takeAll[Call any](waiting []Call) int { return len(waiting) }
@@ -75,12 +77,13 @@ func (b *batcher[Call]) do(ctx context.Context, call Call) error {
 func (b *batcher[Call]) add(w *waiter[Call]) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.lanes < b.maxLanes {
+	if b.lanes == 0 || (b.lanes < maxLanes && time.Since(b.lastBegan) > slowBatch) {
 		started := b.db.spawn(b.runLane)
 		if !started {
 			return false
 		}
 		b.lanes++
+		b.lastBegan = time.Now()
 	}
 	b.waiting = append(b.waiting, w)
 	return true
@@ -124,6 +127,7 @@ func (b *batcher[Call]) nextBatch() ([]*waiter[Call], []Call) {
 	for i := range calls {
 		calls[i] = b.waiting[i].call
 	}
+	b.lastBegan = time.Now()
 	n := b.take(calls)
 	waiters := slices.Clone(b.waiting[:n])
 	b.waiting = slices.Delete(b.waiting, 0, n)

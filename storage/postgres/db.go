@@ -70,10 +70,10 @@ func newDB(c connected, key int64, spec storage.Spec) (*db, error) {
 	}
 	d.lastMessageKey.Store(rand.Int64())
 	d.life, d.endLife = context.WithCancel(context.Background())
-	d.writes = newBatcher(d, writeLanes, takeWrites, d.commitBatch)
-	d.updates = newBatcher(d, 1, takeAll, d.updateBatch)
-	d.heads = newBatcher(d, readLanes, takeAll, d.readHeadBatch)
-	d.loads = newBatcher(d, readLanes, takeAll, d.loadBatch)
+	d.writes = newBatcher(d, takeWrites, d.commitBatch)
+	d.updates = newBatcher(d, takeAll, d.updateBatch)
+	d.heads = newBatcher(d, takeAll, d.readHeadBatch)
+	d.loads = newBatcher(d, takeAll, d.loadBatch)
 	d.close = sync.OnceValue(d.shutDown)
 	return d, nil
 }

@@ -100,6 +100,6 @@ type oneLine struct{ error }
 func (e oneLine) Unwrap() error { return e.error }
 
 func (e oneLine) Error() string {
-	lines := strings.Split(e.error.Error(), "\n\t")
-	return strings.Join(slices.Compact(lines), " ")
+	tries := strings.Split(strings.Replace(e.error.Error(), ":\n\t", ": ", 1), "\n\t")
+	return strings.Join(slices.Compact(tries), "; ")
 }

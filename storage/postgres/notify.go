@@ -21,11 +21,12 @@ import (
 // which writes nothing and so waits for no disk.
 //
 // The channel is named like the hub's schema. A payload is words with spaces between them. The first names the sender,
-// and each other is a letter and a number: q for a queue, or e for the digest of an instance that has ended.
+// and each other is a letter and a number: that of a queue, or the digest of an instance that has ended.
 
 const (
-	queueMark = "q"
-	endMark   = "e"
+	queueMark       = "q"
+	uncommittedMark = "u"
+	endMark         = "e"
 	// wordsPerPayload keeps a payload under the server's limit of 8,000 bytes.
 	wordsPerPayload = 500
 
@@ -42,20 +43,20 @@ type notifier struct {
 	listenAt *pgx.ConnConfig
 
 	mu      sync.Mutex
-	queues  map[storage.Queue]bool
+	queues  map[storage.QueueNotice]bool
 	ends    []storage.Digest
 	sending bool
 }
 
 func newNotifier(d *db, listenAt *pgx.ConnConfig) *notifier {
 	sender := sqlstore.FormatNumber(rand.Int64())
-	return &notifier{db: d, sender: sender, listenAt: listenAt, queues: map[storage.Queue]bool{}}
+	return &notifier{db: d, sender: sender, listenAt: listenAt, queues: map[storage.QueueNotice]bool{}}
 }
 
-func (n *notifier) NotifyQueue(q storage.Queue) {
+func (n *notifier) NotifyQueue(notice storage.QueueNotice) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.queues[q] = true
+	n.queues[notice] = true
 	n.sendSoon()
 }
 
@@ -93,8 +94,12 @@ func (n *notifier) sendAll() {
 func (n *notifier) takeWords() (words []string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for q := range n.queues {
-		words = append(words, queueMark+sqlstore.FormatNumber(int64(q)))
+	for notice := range n.queues {
+		mark := queueMark
+		if notice.Uncommitted {
+			mark = uncommittedMark
+		}
+		words = append(words, mark+sqlstore.FormatNumber(int64(notice.Queue)))
 	}
 	for _, digest := range n.ends {
 		words = append(words, endMark+sqlstore.FormatNumber(int64(digest)))
@@ -127,9 +132,9 @@ func (n *notifier) deliver(payload string, to storage.Listener) {
 	}
 	for word := range strings.FieldsSeq(words) {
 		number := sqlstore.ParseNumber(word[1:])
-		switch word[:1] {
-		case queueMark:
-			to.OnQueue(storage.Queue(number))
+		switch mark := word[:1]; mark {
+		case queueMark, uncommittedMark:
+			to.OnQueue(storage.QueueNotice{Queue: storage.Queue(number), Uncommitted: mark == uncommittedMark})
 		case endMark:
 			to.OnEnd(storage.Digest(number))
 		}

@@ -43,7 +43,8 @@ var (
 		SELECT write, id, length, entity, name, status, stalled, created, tags::bigint[], head
 		FROM ` + headColumns + ` WHERE ` + noneGone + `
 		ON CONFLICT DO NOTHING RETURNING revision),
-	taken AS (SELECT write FROM unnest($1::bigint[]) write WHERE write NOT IN (SELECT revision FROM inserted))`}
+	taken AS (SELECT write FROM unnest($1::bigint[]) write
+		WHERE write <> ALL (ARRAY(SELECT revision FROM inserted)))`}
 
 	updateHeads = &part{absent: "stale" + noRefusal, sql: `updated AS (
 		UPDATE $hub.instances i SET revision = new.write, length = new.length, name = new.name, status = new.status,
@@ -51,7 +52,8 @@ var (
 		FROM ` + headColumns + `
 		WHERE i.id = ANY (ARRAY[new.id]) AND i.revision = new.old_revision AND ` + noneGone + `
 		RETURNING i.revision),
-	stale AS (SELECT write FROM unnest($1::bigint[]) write WHERE write NOT IN (SELECT revision FROM updated))`}
+	stale AS (SELECT write FROM unnest($1::bigint[]) write
+		WHERE write <> ALL (ARRAY(SELECT revision FROM updated)))`}
 
 	// A row of refused has the key of a message that is gone, or else stands for a conflict.
 	listRefused = &part{absent: `refused AS MATERIALIZED (SELECT write, key FROM gone

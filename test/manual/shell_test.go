@@ -19,6 +19,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
 	"github.com/taskhub-go/durable/internal/testkit/outside"
+	"github.com/taskhub-go/durable/internal/testkit/pgtest"
 )
 
 func TestMain(m *testing.M) { os.Exit(outside.Main{M: m}.Run()) }
@@ -90,6 +91,15 @@ func freeAddress() string {
 	}
 }
 
+// onPostgres points a script at a new database, which has the role shop.
+func onPostgres(t *testing.T, script, url string) string {
+	db := pgtest.New(t)
+	db.Exec("CREATE ROLE shop")
+	admin := "postgres://admin@localhost/shop"
+	return strings.NewReplacer(url, "'"+db.URL()+"'", admin, "'"+db.URL()+"'", "psql ", db.Server.Program("psql")+" ").
+		Replace(script)
+}
+
 // TestCommandsRun runs each page's commands in order, in an empty home, on loopback ports that are free.
 func TestCommandsRun(t *testing.T) {
 	dependOnSources()
@@ -119,6 +129,9 @@ func TestCommandsRun(t *testing.T) {
 					emulator, "'"+account+"'",
 					"taskhub demo", `taskhub demo --orders - <<<'{"id": "A-1", "item": "kettle", "quantity": 2}'`,
 				).Replace(script)
+			}
+			if url := "postgres://shop@localhost/shop"; strings.Contains(script, url) {
+				script = onPostgres(t, script, url)
 			}
 			script = strings.NewReplacer(
 				"localhost:8080", http,

@@ -106,7 +106,7 @@ func writeFile(dir, name, text string) error {
 func freePort() (int, error) {
 	var err error
 	for range 100 {
-		port := 20_000 + rand.IntN(10_000)
+		port := 10_000 + rand.IntN(10_000)
 		var listener net.Listener
 		listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 		if err == nil {

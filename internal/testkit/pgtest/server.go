@@ -39,7 +39,7 @@ func Start(settings ...string) (*Server, error) {
 	err = writeFile(s.dir, "password", s.Password)
 	if err == nil {
 		// MD5 makes a connection several times cheaper than the default does.
-		err = runCommand(s.dir, filepath.Join(s.bin, "initdb"), "--pgdata=data", "--username="+Admin,
+		err = runCommand(s.dir, s.Program("initdb"), "--pgdata=data", "--username="+Admin,
 			"--pwfile=password", "--auth=md5", "--encoding=UTF8", "--no-sync")
 	}
 	if err == nil {
@@ -100,6 +100,9 @@ func (s *Server) removeAfter(t testing.TB) {
 // URL returns the address of a database, for the superuser.
 func (s *Server) URL(database string) string { return s.URLAt(s.Address(), database) }
 
+// Program returns the path of one of PostgreSQL's programs, such as psql.
+func (s *Server) Program(name string) string { return filepath.Join(s.bin, name) }
+
 // Address returns the host and the port.
 func (s *Server) Address() string { return fmt.Sprint("127.0.0.1:", s.Port) }
 
@@ -111,7 +114,7 @@ func (s *Server) URLAt(address, database string) string {
 // Run starts a server that is stopped, and returns once that takes connections.
 func (s *Server) Run() error {
 	args := []string{
-		filepath.Join(s.bin, "postgres"), "-D", "data", "-p", strconv.Itoa(s.Port),
+		s.Program("postgres"), "-D", "data", "-p", strconv.Itoa(s.Port),
 		"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=",
 	}
 	for _, setting := range s.settings {
@@ -184,7 +187,7 @@ func (s *Server) NewStandby(t testing.TB) *Server {
 	standby, err := prepare(s.Password, s.settings)
 	skipOrFail(t, err)
 	standby.removeAfter(t)
-	skipOrFail(t, runCommand(standby.dir, filepath.Join(s.bin, "pg_basebackup"), "--pgdata=data",
+	skipOrFail(t, runCommand(standby.dir, s.Program("pg_basebackup"), "--pgdata=data",
 		"--dbname="+s.URL("postgres"), "--write-recovery-conf", "--checkpoint=fast", "--no-sync"))
 	skipOrFail(t, standby.Run())
 	skipOrFail(t, Exec(s.URL("postgres"), "ALTER SYSTEM SET synchronous_standby_names = '*'"))
