@@ -69,8 +69,8 @@ bench: postgresql
 
 # The other figures in the docs.
 bench-more: $(if $(shell command -v npm),$(AZURITE))
-	go test ./test -run '^$$' -bench . -skip 'Failover|Million|Memory|Endurance' -benchtime 5s -count 3
-	go test ./test -run '^$$' -bench 'Million|Memory' -benchtime 1x -timeout 30m
+	go test ./test -run '^$$' -bench . -skip 'Failover|Million|Memory|Endurance|OldSnapshot' -benchtime 5s -count 3
+	go test ./test -run '^$$' -bench 'Million|Memory|OldSnapshot' -benchtime 1x -timeout 30m
 	go test ./test -run '^$$' -bench Failover -benchtime 10x
 	go test ./storage/azure -run '^$$' -bench . -benchtime 10s
 

@@ -50,7 +50,7 @@ func TestPasswordOfAPostgreSQLAddressReachesNoOutputAndNoFileName(t *testing.T) 
 	at := "@" + db.Server.Address() + "/" + db.Name
 	url := "postgres://admin:hunter2" + at
 	s.run("hub|create|--store|"+url, 1, "password authentication failed")
-	s.run("hub|create|--listen-store|"+url, 1, "the address to listen at")
+	s.run("hub|create|--listen-store|"+url, 1, "the address for notifications")
 	s.run("hub|create|--store|a.db|--listen-store|"+url, 2, "for a PostgreSQL store")
 	s.run(fmt.Sprint("hub|create|--store|host=127.0.0.1 user=admin password=hunter2 port=", db.Server.Port), 1)
 	for _, store := range []string{

@@ -140,8 +140,8 @@ func (s *shop) audit() {
 		return s.hub.Queued() == 0
 	})
 	// The number in an ID is the count of the payments that were acknowledged before it.
-	numbers := s.count(fmt.Sprint(`SELECT count(DISTINCT n) FROM (SELECT substring(id FROM '\d+')::int AS n FROM orders) o
-		WHERE n < `, s.acknowledged.Load()))
+	numbers := s.count(fmt.Sprint(`SELECT count(DISTINCT n)
+		FROM (SELECT substring(id FROM '\d+')::int AS n FROM orders) o WHERE n < `, s.acknowledged.Load()))
 	world.Same(s, "acknowledged payments that exist", numbers, int(s.acknowledged.Load()))
 	world.Same(s, "instances, completed ones and signals",
 		[]int{len(s.hub.Statuses(tracking.Query{})), s.completed(), world.State(s.hub, world.Counter.Key("orders"))},

@@ -97,14 +97,14 @@ type abandonment struct {
 	mu                  sync.Mutex
 	timers              []*time.Timer
 	returned, abandoned bool
-	// inDoubt says that the activity is finding out whether its writes are committed. It is not abandoned meanwhile.
-	inDoubt bool
+	// mustWait says that the activity is committing writes of its own, so that only its real outcome may count.
+	mustWait bool
 }
 
-func (w *abandonment) setInDoubt(inDoubt bool) {
+func (w *abandonment) setAbandonable(abandonable bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.inDoubt = inDoubt
+	w.mustWait = !abandonable
 }
 
 // watchForAbandonment begins to watch the attempt. The caller calls stop when the activity returns.
@@ -149,11 +149,11 @@ func (w *abandonment) abandonAfter(grace time.Duration, outcome *history.Failure
 	w.timers = append(w.timers, timer)
 }
 
-// abandon counts the activity as abandoned, once. It reports false if the activity has returned or is in doubt.
+// abandon counts the activity as abandoned, once. It reports false if the activity has returned, or must be waited for.
 func (w *abandonment) abandon() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.returned || w.inDoubt {
+	if w.returned || w.mustWait {
 		return false
 	}
 	if !w.abandoned {

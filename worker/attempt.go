@@ -46,7 +46,8 @@ func (a *attempt) run(activity executor.Activity) {
 	defer stopWatching()
 
 	// After a cancel, an activity that may have run before still runs, so that it can report its real outcome.
-	if why := stopReason(a.ctx); why != nil && (why.Is(executor.Terminated) || !a.item.MayHaveBegun()) {
+	mayHaveBegun := a.item.MayHaveBegun()
+	if why := stopReason(a.ctx); why != nil && (why.Is(executor.Terminated) || !mayHaveBegun) {
 		a.finish(executor.FailedWith(why))
 		return
 	}
@@ -67,12 +68,25 @@ func (a *attempt) run(activity executor.Activity) {
 		context.AfterFunc(a.ctx, a.unreserve) // An activity that is abandoned must not keep the room.
 	}
 	watch := a.watchForAbandonment(timedOut)
-	ctx := a.ctx
-	if hub := r.store.Hub; hub.Database != nil {
-		forDatabase := &storage.Attempt{Hub: hub, Held: a.held, Item: a.item.Stored, SetInDoubt: watch.setInDoubt}
-		ctx = storage.WithAttempt(ctx, forDatabase)
+	a.call(a.contextForDatabase(watch, mayHaveBegun), activity, watch)
+}
+
+// contextForDatabase returns the activity's context, with what a database needs to commit the activity's own writes.
+func (a *attempt) contextForDatabase(watch *abandonment, mayHaveBegun bool) context.Context {
+	hub := a.runner.store.Hub
+	if hub.Database == nil {
+		return a.ctx
 	}
-	a.call(ctx, activity, watch)
+	return storage.WithAttempt(a.ctx, &storage.Attempt{
+		Hub:          hub,
+		Held:         a.held,
+		Item:         a.item.Stored,
+		MayHaveBegun: mayHaveBegun,
+		SetAbandonable: func(abandonable bool) {
+			a.item.FailOnlyIfHeld()
+			watch.setAbandonable(abandonable)
+		},
+	})
 }
 
 // call calls the activity's code, and finishes the item once there is room to store the result.

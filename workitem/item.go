@@ -3,6 +3,7 @@ package workitem
 import (
 	"context"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -30,7 +31,8 @@ type Item struct {
 	delivery *queue.Delivery
 	cleanup  context.Context
 	// undoBegin is set by Begin.
-	undoBegin func()
+	undoBegin      func()
+	failOnlyIfHeld atomic.Bool
 }
 
 func (it *Item) client() *queue.Client { return it.cfg.Keeper.Client }
@@ -123,9 +125,13 @@ func (it *Item) noteNotBegun() {
 	}
 }
 
+// FailOnlyIfHeld is for an activity whose failure says that it has had no effect. That failure is then dropped if
+// another worker has received the item.
+func (it *Item) FailOnlyIfHeld() { it.failOnlyIfHeld.Store(true) }
+
 func (it *Item) fail(failure *history.Failure) {
 	answer := it.reply(history.Event{Kind: history.TaskFailed, Failure: failure, Began: it.delivery.Began()})
-	if executor.IsEngineFailure(failure, executor.NotBegun) {
+	if it.failOnlyIfHeld.Load() || executor.IsEngineFailure(failure, executor.NotBegun) {
 		it.client().AnswerIfHeld(it.cleanup, it.delivery, answer)
 		return
 	}

@@ -34,9 +34,12 @@ type Attempt struct {
 	Held context.Context
 	// Item returns the work item, with the receipt that it has now.
 	Item func() Item
-	// SetInDoubt says whether the activity's writes may have been committed. While they may, the worker waits for the
-	// real outcome, and does not fail the attempt for a timeout.
-	SetInDoubt func(inDoubt bool)
+	// MayHaveBegun says that the activity's code may have run on an earlier delivery.
+	MayHaveBegun bool
+	// SetAbandonable says whether the worker may fail the attempt without waiting for it, as it does after a timeout.
+	// From the first call on, any failure of the attempt is stored only if nobody else has received the work item,
+	// since that worker may commit the activity.
+	SetAbandonable func(abandonable bool)
 }
 
 type attemptKey struct{}

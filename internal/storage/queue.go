@@ -102,7 +102,8 @@ type Item struct {
 	// Deliveries counts the times that the item was received, this one included,
 	// and a write under a lock if the back end can tell.
 	Deliveries int
-	// OnlyIfHeld makes a transaction take the item for gone unless Receipt still proves its lock.
+	// OnlyIfHeld makes a transaction take the item for gone unless Receipt still proves its lock, and Deliveries
+	// shows that nobody has received it since.
 	OnlyIfHeld bool
 }
 

@@ -16,14 +16,15 @@ const (
 	maxBatch = 256
 	// A lane runs one batch at a time. One lane makes the largest batches, which cost least for each call. So a further
 	// lane opens only beside a slow batch.
-	maxLanes  = 3
-	slowBatch = 20 * time.Millisecond
+	defaultLanes = 3
+	slowBatch    = 20 * time.Millisecond
 )
 
 // batcher lets the calls that wait at the same time share one transaction. A call never waits for others to come: it
 // waits only while every lane is busy. So batches grow with the load.
 type batcher[Call any] struct {
-	db *db
+	db       *db
+	maxLanes int
 	// take returns how many of the first waiting calls make a batch, which is at least one.
 	take func(waiting []Call) int
 	// run leaves the outcome of each call in that call, or fails for all of them.
@@ -42,7 +43,7 @@ type waiter[Call any] struct {
 }
 
 func newBatcher[Call any](d *db, take func([]Call) int, run func([]Call) error) *batcher[Call] {
-	return &batcher[Call]{db: d, take: take, run: run}
+	return &batcher[Call]{db: d, maxLanes: defaultLanes, take: take, run: run}
 }
 
 func takeAll[Call any](waiting []Call) int { return len(waiting) }
@@ -77,7 +78,7 @@ func (b *batcher[Call]) do(ctx context.Context, call Call) error {
 func (b *batcher[Call]) add(w *waiter[Call]) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.lanes == 0 || (b.lanes < maxLanes && time.Since(b.lastBegan) > slowBatch) {
+	if b.lanes == 0 || (b.lanes < b.maxLanes && time.Since(b.lastBegan) > slowBatch) {
 		started := b.db.spawn(b.runLane)
 		if !started {
 			return false

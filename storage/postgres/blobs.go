@@ -20,7 +20,7 @@ func (d blobs) Get(ctx context.Context, name string) ([]byte, error) { return re
 
 func readBlob(ctx context.Context, a access, name string) ([]byte, error) {
 	get := query("SELECT data FROM $hub.blobs WHERE name = $1::bytea", []byte(name))
-	found, err := collect[[]byte](ctx, a, reading.within(largeCallTimeout), get, oneColumn)
+	found, err := collect[[]byte](ctx, a, reading.large(), get, oneColumn)
 	if err != nil {
 		return nil, err
 	}

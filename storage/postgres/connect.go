@@ -3,7 +3,9 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage"
 )
 
 const (
@@ -88,8 +91,21 @@ func borrow(ctx context.Context, pool *pgxpool.Pool) (connected, error) {
 	if pool == nil {
 		return connected{}, limit.Refuse("the pool is nil; make one with pgxpool.New, or use postgres.URL")
 	}
-	server, err := inspectServer(ctx, pool)
-	return connected{pool: pool, lent: true, server: server}, err
+	c := connected{pool: pool, lent: true}
+	if c.mayStayOnStandby() {
+		return connected{}, limit.Refuse("the pool names several servers, and after a failover could stay on a " +
+			"standby; add target_session_attrs=read-write to its URL")
+	}
+	var err error
+	c.server, err = inspectServer(ctx, pool)
+	return c, err
+}
+
+// mayStayOnStandby reports whether a pool names several servers, and takes whichever answers first.
+func (c connected) mayStayOnStandby() bool {
+	config := c.pool.Config().ConnConfig
+	isOther := func(f *pgconn.FallbackConfig) bool { return f.Host != config.Host || f.Port != config.Port }
+	return config.ValidateConnect == nil && slices.ContainsFunc(config.Fallbacks, isOther)
 }
 
 // applyDefaults fills in what the user has left unset, and what a hub needs in order to outlast a failover.
@@ -148,15 +164,23 @@ func readServerInfo(ctx context.Context, pool *pgxpool.Pool) (serverInfo, error)
 	return info, nil
 }
 
-// checkListenURL connects once, so that a wrong address is an error now, and not a warning later. It returns nil for "".
-func checkListenURL(ctx context.Context, url string) (*pgx.ConnConfig, error) {
-	if url == "" {
-		return nil, nil
-	}
+// checkListenURL connects once, so that a wrong address is an error now, and not a silent loss of speed later.
+func (d *db) checkListenURL(ctx context.Context, url string) (*pgx.ConnConfig, error) {
 	c, err := connectTo(ctx, url)
 	if err != nil {
-		return nil, fmt.Errorf("the address to listen at: %w", err)
+		return nil, err
 	}
 	defer c.close()
+	hub, err := d.schema.readHub(ctx, c.pool)
+	if err != nil && !errors.Is(explain(err), storage.ErrNoHub) {
+		return nil, explain(err)
+	}
+	if hub.key != d.key {
+		return nil, limit.Refuse(c.location() + " does not have the hub; give a direct address of the same database")
+	}
+	if c.server.behindPooler {
+		d.log.Warn("the address for notifications is a pooler's, which loses them in transaction mode; " +
+			"give a direct address")
+	}
 	return c.pool.Config().ConnConfig, nil
 }

@@ -34,14 +34,14 @@ type db struct {
 	lastMessageKey atomic.Int64
 
 	// Calls of one kind that wait at the same time share a transaction.
-	writes  *batcher[*write]
-	updates *batcher[*updateCall]
-	heads   *batcher[*recordCall]
-	loads   *batcher[*recordCall]
+	writeBatches  *batcher[*write]
+	updateBatches *batcher[*updateCall]
+	headBatches   *batcher[*recordCall]
+	loadBatches   *batcher[*recordCall]
 
 	// These bound the connections that are taken by scans, by activities' transactions, and by calls that keep finding
 	// a row locked.
-	scans, steps, blocked *semaphore.Weighted
+	scanSlots, activitySlots, blockedSlot *semaphore.Weighted
 
 	// life ends when the handle is closed.
 	life    context.Context
@@ -58,22 +58,23 @@ func newDB(c connected, key int64, spec storage.Spec) (*db, error) {
 		return nil, err
 	}
 	d := &db{
-		connected: c,
-		reserved:  reserved,
-		schema:    schemaOf(spec.Name),
-		key:       key,
-		log:       spec.Log,
-		recorder:  spec.Telemetry,
-		scans:     semaphore.NewWeighted(maxScans),
-		steps:     semaphore.NewWeighted(max(int64(c.pool.Stat().MaxConns())/2, 1)),
-		blocked:   semaphore.NewWeighted(1),
+		connected:     c,
+		reserved:      reserved,
+		schema:        schemaOf(spec.Name),
+		key:           key,
+		log:           spec.Log,
+		recorder:      spec.Telemetry,
+		scanSlots:     semaphore.NewWeighted(maxScans),
+		activitySlots: semaphore.NewWeighted(max(int64(c.pool.Stat().MaxConns())/2, 1)),
+		blockedSlot:   semaphore.NewWeighted(1),
 	}
 	d.lastMessageKey.Store(rand.Int64())
 	d.life, d.endLife = context.WithCancel(context.Background())
-	d.writes = newBatcher(d, takeWrites, d.commitBatch)
-	d.updates = newBatcher(d, takeAll, d.updateBatch)
-	d.heads = newBatcher(d, takeAll, d.readHeadBatch)
-	d.loads = newBatcher(d, takeAll, d.loadBatch)
+	d.writeBatches = newBatcher(d, takeWrites, d.commitBatch)
+	d.updateBatches = newBatcher(d, takeAll, d.updateBatch)
+	d.updateBatches.maxLanes = 1 // The other reserved connection is for leases.
+	d.headBatches = newBatcher(d, takeAll, d.readHeadBatch)
+	d.loadBatches = newBatcher(d, takeAll, d.loadBatch)
 	d.close = sync.OnceValue(d.shutDown)
 	return d, nil
 }

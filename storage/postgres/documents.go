@@ -56,7 +56,8 @@ const swapSQL = `WITH unchanged AS MATERIALIZED (
 
 // swapDocuments replaces all of some documents of one kind, or fails with tracking.ErrConflict.
 func (d *db) swapDocuments(ctx context.Context, kind string, docs ...document) error {
-	slices.SortFunc(docs, func(a, b document) int { return cmp.Compare(a.partition, b.partition) }) // the order of locking
+	// Every swap locks its rows in the same order.
+	slices.SortFunc(docs, func(a, b document) int { return cmp.Compare(a.partition, b.partition) })
 	var partitions []int32
 	var revisions []int64
 	var bodies [][]byte

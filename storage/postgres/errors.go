@@ -54,7 +54,7 @@ func isWrongSetup(err error) bool {
 
 // remedies says what to do about an error that the server has sent.
 var remedies = map[string]string{
-	pgerrcode.InvalidPassword:                   "check the user and the password",
+	pgerrcode.InvalidPassword:                   "check the user and the password, which PGPASSWORD can give",
 	pgerrcode.InvalidAuthorizationSpecification: "check the user, sslmode, and the server's pg_hba.conf",
 	pgerrcode.InvalidCatalogName:                "check the name of the database, or create it first",
 	pgerrcode.InsufficientPrivilege:             rightsRemedy,
@@ -66,7 +66,8 @@ var remedies = map[string]string{
 }
 
 const (
-	rightsRemedy = "have an administrator run the SQL that 'taskhub hub create --sql --grant ROLE' prints"
+	rightsRemedy = "have an administrator run the SQL that " +
+		"'taskhub hub create --sql --grant ROLE --hub NAME' prints"
 	poolerRemedy = "behind a pooler that does not keep prepared statements, set default_query_exec_mode=exec"
 )
 
@@ -82,10 +83,22 @@ func explain(err error) error {
 			return fmt.Errorf("%w; %s", serverError(err), remedy)
 		}
 	}
-	if _, unreachable := errors.AsType[*pgconn.ConnectError](err); unreachable {
-		return fmt.Errorf("%w; check the host and the port, and that the server runs and accepts writes", oneLine{err})
+	if failed, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		return explainConnectError(failed)
 	}
 	return err
+}
+
+func explainConnectError(err *pgconn.ConnectError) error {
+	switch codeOf(err) {
+	case "":
+		return fmt.Errorf("cannot connect: %w; check the host, the port and sslmode, "+
+			"and that the server runs and accepts writes", oneLine{err.Unwrap()})
+	case pgerrcode.CannotConnectNow:
+		return serverError(err)
+	default:
+		return fmt.Errorf("%w; check the user, the password, the database and the parameters", serverError(err))
+	}
 }
 
 // serverError leaves out the driver's account of each address that it has tried.
@@ -100,6 +113,6 @@ type oneLine struct{ error }
 func (e oneLine) Unwrap() error { return e.error }
 
 func (e oneLine) Error() string {
-	tries := strings.Split(strings.Replace(e.error.Error(), ":\n\t", ": ", 1), "\n\t")
+	tries := strings.Split(e.error.Error(), "\n")
 	return strings.Join(slices.Compact(tries), "; ")
 }

@@ -50,7 +50,7 @@ func (d queues) Peek(ctx context.Context, q storage.Queue, token string, limit i
 	}
 	afterDue, afterPosition := sqlstore.ParsePair(token)
 	peek := query(sql, int(q), time.UnixMicro(afterDue).UTC(), afterPosition, limit)
-	found, err := collect(ctx, d, reading.within(largeCallTimeout), peek, func(r *peekedRow) []any {
+	found, err := collect(ctx, d, reading.large(), peek, func(r *peekedRow) []any {
 		return []any{&r.Body, &r.Delayed, &r.due, &r.position}
 	})
 	peeked := make([]storage.Peeked, len(found))

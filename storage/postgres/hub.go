@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -31,9 +32,7 @@ func findOrCreateHub(ctx context.Context, pool *pgxpool.Pool, spec storage.Spec)
 		return hubRow{}, storage.ErrNoHub
 	}
 	if !exists {
-		readCommitted := pgx.TxOptions{IsoLevel: pgx.ReadCommitted}
-		err := pgx.BeginTxFunc(ctx, pool, readCommitted, func(tx pgx.Tx) error { return createHub(ctx, tx, spec.Info) })
-		if err != nil {
+		if err := createHub(ctx, pool, spec.Info); err != nil {
 			return hubRow{}, err
 		}
 	}
@@ -44,52 +43,27 @@ func findOrCreateHub(ctx context.Context, pool *pgxpool.Pool, spec storage.Spec)
 	return hub, s.checkRights(ctx, pool)
 }
 
-// rowQuerier is a pool or a transaction.
-type rowQuerier interface {
-	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
-}
-
 // hasHubSQL reads the catalog itself, which needs no right, and shows what another session has just committed.
 const hasHubSQL = "SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = $1::text AND tablename = 'hub')"
 
-func (s schema) hasHub(ctx context.Context, q rowQuerier) (exists bool, err error) {
-	err = q.QueryRow(ctx, hasHubSQL, string(s)).Scan(&exists)
+func (s schema) hasHub(ctx context.Context, pool *pgxpool.Pool) (exists bool, err error) {
+	err = pool.QueryRow(ctx, hasHubSQL, string(s)).Scan(&exists)
 	return exists, err
 }
 
-// createHub does nothing if another process has created the hub meanwhile.
-func createHub(ctx context.Context, tx pgx.Tx, info storage.Info) error {
-	const (
-		lock      = "SELECT pg_advisory_xact_lock(hashtextextended($1::text, 0)), " + durableCommit
-		hasSchema = "SELECT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = $1::text)"
-	)
-	s := schemaOf(info.Name)
-	if _, err := tx.Exec(ctx, lock, string(s)); err != nil {
+func createHub(ctx context.Context, pool *pgxpool.Pool, info storage.Info) error {
+	return pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, "SELECT "+durableCommit+";"+createSQL(info))
 		return err
-	}
-	exists, err := s.hasHub(ctx, tx)
-	if err != nil || exists {
-		return err
-	}
-
-	// CREATE SCHEMA IF NOT EXISTS would need a right on the database even if an administrator has made the schema.
-	if err := tx.QueryRow(ctx, hasSchema, string(s)).Scan(&exists); err != nil {
-		return err
-	}
-	script := createSQL(info)
-	if !exists {
-		script = s.in("CREATE SCHEMA $hub;\n") + script
-	}
-	_, err = tx.Exec(ctx, script)
-	return err
+	})
 }
 
-func (s schema) readHub(ctx context.Context, q rowQuerier) (hubRow, error) {
+func (s schema) readHub(ctx context.Context, pool *pgxpool.Pool) (hubRow, error) {
 	const sql = "SELECT format, key, name, partitions, custom_tracking, created FROM $hub.hub"
 	var hub hubRow
 	var format int
 	info := &hub.info
-	err := q.QueryRow(ctx, s.in(sql)).
+	err := pool.QueryRow(ctx, s.in(sql)).
 		Scan(&format, &hub.key, &info.Name, &info.Partitions, &info.CustomTracking, &info.CreatedAt)
 	if err != nil {
 		return hubRow{}, fmt.Errorf("read the table %s.hub: %w", s, err)
@@ -102,12 +76,12 @@ func (s schema) readHub(ctx context.Context, q rowQuerier) (hubRow, error) {
 }
 
 // checkRights names a missing right at once. A worker would otherwise retry its first such write for ever.
-func (s schema) checkRights(ctx context.Context, q rowQuerier) error {
+func (s schema) checkRights(ctx context.Context, pool *pgxpool.Pool) error {
 	const sql = `SELECT current_user::text, privilege, name
 		FROM unnest($1::text[]) name, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
 		WHERE name <> 'hub' AND NOT has_table_privilege('$hub.' || name, privilege) LIMIT 1`
 	var role, privilege, table string
-	err := q.QueryRow(ctx, s.in(sql), tables).Scan(&role, &privilege, &table)
+	err := pool.QueryRow(ctx, s.in(sql), tables).Scan(&role, &privilege, &table)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil
 	}
@@ -121,8 +95,12 @@ func (s schema) checkRights(ctx context.Context, q rowQuerier) error {
 func (d *db) deleteHub(ctx context.Context) error {
 	const dropSchemaIfEmpty = `DO $$ BEGIN DROP SCHEMA $hub;
 		EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN NULL; END $$`
-	return d.run(ctx, writing.within(largeCallTimeout),
+	err := d.run(ctx, writing.large(),
 		statement{sql: "DROP TABLE $hub." + strings.Join(tables, ", $hub.")},
 		statement{sql: "DROP FUNCTION $hub.require_hub"},
 		statement{sql: dropSchemaIfEmpty})
+	if codeOf(err) == pgerrcode.InsufficientPrivilege {
+		return fmt.Errorf("%w; connect as the role that has created the hub", serverError(err))
+	}
+	return err
 }

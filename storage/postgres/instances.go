@@ -37,7 +37,7 @@ type recordCall struct {
 
 func (d instances) Head(ctx context.Context, id string) (tracking.Head, error) {
 	call := &recordCall{id: id}
-	if err := d.heads.do(ctx, call); err != nil {
+	if err := d.headBatches.do(ctx, call); err != nil {
 		return tracking.Head{}, err
 	}
 	return call.found.Head.Decode()
@@ -45,7 +45,7 @@ func (d instances) Head(ctx context.Context, id string) (tracking.Head, error) {
 
 func (d instances) Load(ctx context.Context, id string) (tracking.Record, error) {
 	call := &recordCall{id: id}
-	if err := d.loads.do(ctx, call); err != nil {
+	if err := d.loadBatches.do(ctx, call); err != nil {
 		return tracking.Record{}, err
 	}
 	return call.found.Decode()
@@ -73,7 +73,8 @@ func forCalls(sql string, calls []*recordCall, read func(rows) error) statement 
 
 // selectHeads also clears what an earlier try has found.
 func selectHeads(calls []*recordCall) statement {
-	const sql = `SELECT call, revision, length, head` + wanted + `JOIN $hub.instances i ON i.id = ANY (ARRAY[wanted.id])`
+	const sql = `SELECT call, revision, length, head` + wanted +
+		`JOIN $hub.instances i ON i.id = ANY (ARRAY[wanted.id])`
 	return forCalls(sql, calls, func(r rows) error {
 		for _, call := range calls {
 			call.found = sqlstore.Record{}
@@ -119,7 +120,8 @@ func selectSeen(calls []*recordCall) statement {
 				return err
 			}
 			found := &calls[call-1].found
-			found.Seen = append(found.Seen, tracking.Seen{MessageID: string(message), Stamp: time.UnixMicro(stamp).UTC()})
+			seen := tracking.Seen{MessageID: string(message), Stamp: time.UnixMicro(stamp).UTC()}
+			found.Seen = append(found.Seen, seen)
 		}
 		return nil
 	})

@@ -18,7 +18,7 @@ func (n *notifier) Listen(ctx context.Context, to storage.Listener) {
 	if n.db.server.behindPooler && n.listenAt == nil {
 		// A pooler would give the listening session to its other clients.
 		n.db.log.Info("behind a pooler, this process finds work by polling alone; " +
-			"to be woken at once, give it a direct address to listen at")
+			"to be woken at once, give it a direct address in --listen-store or postgres.ListenAt")
 		return
 	}
 	retries := poll.Retries()

@@ -23,15 +23,16 @@ type mode struct {
 	timeout time.Duration
 	// reserved takes a connection from the reserved pool.
 	reserved bool
-	// impatient has a call fail, and not try again, if another transaction holds a lock that it needs.
-	impatient bool
+	// failsIfBlocked has a call fail, and not try again, if another transaction holds a lock that it needs.
+	failsIfBlocked bool
 }
 
 const (
 	readCommitted = "BEGIN ISOLATION LEVEL READ COMMITTED"
 	oneSnapshot   = "BEGIN ISOLATION LEVEL REPEATABLE READ"
 
-	// byIndex is explained at the type statement. The cost that it gives a forbidden plan would set off the compiler.
+	// byIndex is explained at the type statement. It turns JIT compilation off too, because a scan that cannot be
+	// avoided gets a huge estimated cost.
 	byIndex = `set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true),
 		set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)`
 	// byValues has the planner choose for the values at hand.
@@ -63,8 +64,9 @@ var (
 	}
 )
 
-func (m mode) within(timeout time.Duration) mode {
-	m.timeout = timeout
+// large gives a transaction the time to move many megabytes.
+func (m mode) large() mode {
+	m.timeout = largeCallTimeout
 	return m
 }
 
@@ -83,9 +85,9 @@ func (m mode) operation() string {
 
 // scan is collect for a statement that may look at many rows.
 func scan[T any](ctx context.Context, d *db, s statement, columns func(*T) []any) ([]T, error) {
-	if err := d.scans.Acquire(ctx, 1); err != nil {
+	if err := d.scanSlots.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer d.scans.Release(1)
+	defer d.scanSlots.Release(1)
 	return collect(ctx, d, scanning, s, columns)
 }

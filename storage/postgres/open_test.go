@@ -45,7 +45,7 @@ func TestWrongURLIsNamedWithoutItsPassword(t *testing.T) {
 	s.openFails("postgres://admin"+at+"?password=SECRET@x", "password authentication failed")
 	s.openFails(fmt.Sprint("host=127.0.0.1 user=admin password=SECRET port=", server.Port), "password")
 	s.openFails(server.URL("missing"), `database "missing" does not exist`, "create it first")
-	s.openFails(server.URLAt(closed.Addr().String(), "shop"), closed.Addr().String(), "check the host and the port")
+	s.openFails(server.URLAt(closed.Addr().String(), "shop"), closed.Addr().String(), "check the host, the port")
 	s.openFails("postgres://admin:SECRET"+at+"?sslmode=sometimes", "sslmode is invalid")
 	s.openFails("postgres://admin:SECRET"+at+"?pool_max_conns=many", "pool_max_conns")
 	s.openFails("", "URL is empty")
@@ -58,9 +58,22 @@ func TestWrongURLIsNamedWithoutItsPassword(t *testing.T) {
 	s.openFails("jdbc:postgresql://admin:SECRET"+at+"?a=b", "postgres://user@host")
 	s.openFails("host=127.0.0.1 password='a SECRET", "cannot be parsed")
 
+	s.openFails("postgres:/admin:SECRET"+at+"?sslmode=disable", "postgres://user@host")
+	s.openFails("admin:SECRET"+at+"?sslmode=disable", "wrong place")
+	s.openFails("postgres://admin"+at+"&password=SECRET", "wrong place")
+	s.openFails("postgres://admin"+at+"?pool_max_conns=1;password%3DSECRET", "cannot be parsed")
+	s.openFails(fmt.Sprint("host=127.0.0.1 port=", server.Port, " user= password=SECRET"), "wrong place")
+
+	several := pgtest.NewPool(t, server.URLAt(server.Address()+","+closed.Addr().String(), s.db.Name), nil)
+	_, err = taskhub.Open(s.Ctx(), postgres.Pool(several), nil)
+	s.ErrorIs(err, taskhub.ErrInvalid, "target_session_attrs=read-write")
+
 	listenElsewhere := postgres.ListenAt(server.URL("missing"))
 	_, err = taskhub.Open(s.Ctx(), postgres.URL(s.db.URL(), listenElsewhere), nil)
-	s.ErrorIs(err, nil, "the address to listen at", "does not exist")
+	s.ErrorIs(err, nil, "the address for notifications", "does not exist")
+	_, err = taskhub.Open(s.Ctx(), postgres.URL(s.db.URL(), postgres.ListenAt(server.URL("postgres"))), nil)
+	s.ErrorIs(err, taskhub.ErrInvalid, "the address for notifications", "does not have the hub")
+	s.openFails(s.db.URL()+"&pool_max_con=4", "pool_max_con", "check the user, the password, the database and")
 }
 
 func TestLocationHasNoPassword(t *testing.T) {
@@ -82,20 +95,24 @@ func TestRoleThatMayCreateNothingRunsAHubThatTheScriptHasMade(t *testing.T) {
 	role, url := s.newRole()
 	s.openFails(url, "permission denied for database", "hub create --sql")
 
-	script, err := postgres.SetupSQL(&taskhub.Options{Partitions: 3}, role)
-	s.OK(err)
-	create, grants, _ := strings.Cut(script, "COMMIT;")
-	s.db.Exec(create + "COMMIT")
+	script := func(role string) string {
+		text, err := postgres.SetupSQL(&taskhub.Options{Partitions: 3}, role)
+		s.OK(err)
+		return text
+	}
+	s.ErrorIs(pgtest.Exec(s.db.URL(), script("mistyped")), nil, "does not exist")
+	s.openFails(url, "permission denied for database")
+	s.db.Exec(script(""))
 	s.openFails(url, "permission denied for schema taskhub_taskhub", "--grant")
-	s.db.Exec(grants + fmt.Sprintf("REVOKE DELETE ON taskhub_taskhub.messages FROM %q", role))
+	s.db.Exec(script(role) + fmt.Sprintf("REVOKE DELETE ON taskhub_taskhub.messages FROM %q", role))
 	s.openFails(url, role+" lacks DELETE on taskhub_taskhub.messages", "--grant")
 
-	s.db.Exec(grants)
+	s.db.Exec(script(role))
 	s.Store = postgres.URL(url)
 	runEverything(s.World)
 	client := s.Client()
 	world.Same(t, "partitions", len(client.HubInfo().Partitions), 3)
-	s.ErrorIs(client.Delete(s.Ctx(), nil), nil, "must be owner")
+	s.ErrorIs(client.Delete(s.Ctx(), nil), nil, "must be owner", "connect as the role that has created the hub")
 }
 
 func TestRoleCreatesAHubInASchemaThatItWasGiven(t *testing.T) {
@@ -145,7 +162,8 @@ func TestLentPoolStaysOpenAndKeepsItsSettings(t *testing.T) {
 	s.Store = postgres.Pool(s.pool)
 	runEverything(s.World)
 	s.OK(s.Client().Close())
-	world.Same(t, "settings that were changed", s.number("SELECT count(*) FROM pg_settings WHERE source = 'session'"), 0)
+	changed := s.number("SELECT count(*) FROM pg_settings WHERE source = 'session'")
+	world.Same(t, "settings that were changed", changed, 0)
 }
 
 func TestCommitsAreSyncedEvenIfTheSessionSaysOtherwise(t *testing.T) {

@@ -2,9 +2,11 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/zap"
 
@@ -79,10 +81,6 @@ func newStore(opts []Option, connect func(context.Context) (connected, error)) t
 }
 
 func open(ctx context.Context, c connected, spec storage.Spec, o options) (*storage.Hub, error) {
-	listenAt, err := checkListenURL(ctx, o.listenURL)
-	if err != nil {
-		return nil, err
-	}
 	row, err := findOrCreateHub(ctx, c.pool, spec)
 	if err != nil {
 		return nil, explain(err)
@@ -90,6 +88,13 @@ func open(ctx context.Context, c connected, spec storage.Spec, o options) (*stor
 	d, err := newDB(c, row.key, spec)
 	if err != nil {
 		return nil, err
+	}
+	var listenAt *pgx.ConnConfig
+	if o.listenURL != "" {
+		listenAt, err = d.checkListenURL(ctx, o.listenURL)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("the address for notifications: %w", err), d.close())
 	}
 	d.clock.observe(c.server.time)
 	if !c.server.fsync {

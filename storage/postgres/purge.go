@@ -12,7 +12,8 @@ import (
 const purgeBatch = 500
 
 // The parameters of purgeSQL are the IDs, their revisions, and for each range of blobs its instance and its two ends.
-// The verb is a choice of how to lock.
+// The %s is the locking clause. The last condition on messages only says that they are delayed, in a form for
+// which the planner cannot use the index of the queues.
 const purgeSQL = `WITH locked AS MATERIALIZED (
 		SELECT id, position FROM unnest($1::bytea[], $2::bigint[]) WITH ORDINALITY AS wanted (id, revision, position)
 		WHERE EXISTS (SELECT FROM $hub.instances i WHERE i.id = wanted.id AND i.revision = wanted.revision %s)),
@@ -69,7 +70,7 @@ func (d *db) removeBatch(ctx context.Context, lock string, batch []storage.Remov
 
 	var positions []int
 	purge := query(fmt.Sprintf(purgeSQL, lock), instanceIDs, revisions, blobOwners, firstBlobs, lastBlobs)
-	err := d.run(ctx, writing.within(largeCallTimeout),
+	err := d.run(ctx, writing.large(),
 		into(&positions, purge, oneColumn), query(purgeResultsSQL, instanceIDs))
 	if err != nil {
 		return err

@@ -140,7 +140,8 @@ func (d instances) Rows(ctx context.Context, q tracking.Query, token string, lim
 func (d instances) CountByStatus(ctx context.Context) (storage.StatusCounts, error) {
 	const sql = `SELECT 'all', count(*) FROM $hub.instances WHERE NOT entity
 		UNION ALL SELECT 'stalled', count(*) FROM $hub.instances WHERE stalled
-		UNION ALL SELECT status, count(*) FROM $hub.instances WHERE status <> 'Completed' AND NOT entity GROUP BY status`
+		UNION ALL SELECT status, count(*) FROM $hub.instances WHERE status <> 'Completed' AND NOT entity
+			GROUP BY status`
 	type count struct {
 		of string
 		n  int

@@ -31,7 +31,7 @@ type updateCall struct {
 
 func (d queues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
 	call := &updateCall{updates: updates}
-	err := d.updates.do(ctx, call)
+	err := d.updateBatches.do(ctx, call)
 	results := make([]storage.Updated, len(updates))
 	for i, u := range updates {
 		switch {

@@ -8,8 +8,8 @@ import (
 	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 )
 
-// receiveSQL takes the queue, the reader, the length of the lock, and the limit. Its verbs are the condition on which a
-// message is available, and how to lock.
+// receiveSQL takes the queue, the reader, the length of the lock, and the limit. Sprintf fills in the condition on
+// which a message is available, and the locking clause.
 //
 // It merges the messages that were never delayed, in the order of their sending, with the delayed ones that have come
 // due. So after an outage, an event that beat a deadline is still delivered before the deadline's timer. The running

@@ -32,7 +32,7 @@ func Register[In, Out any](
 	}
 	// The result is passed on as text, so that a stored one arrives as it is even if Out has changed since.
 	task.Activity[In, history.Payload](a).Register(reg, func(ctx context.Context, in In) (history.Payload, error) {
-		return runStep(ctx, func(tx pgx.Tx) (history.Payload, error) {
+		return runInTx(ctx, func(tx pgx.Tx) (history.Payload, error) {
 			out, err := fn(ctx, tx, in)
 			if err != nil {
 				return history.Payload{}, err
@@ -43,11 +43,11 @@ func Register[In, Out any](
 	})
 }
 
-// stepTx is the transaction that an activity gets. Only the hub may end it.
-type stepTx struct{ pgx.Tx }
+// activityTx is the transaction that an activity gets. Only the hub may end it.
+type activityTx struct{ pgx.Tx }
 
 var errNotYoursToEnd = errors.New("the hub ends an activity's transaction; " +
 	"return a result to commit it, or an error to roll it back")
 
-func (stepTx) Commit(context.Context) error   { return errNotYoursToEnd }
-func (stepTx) Rollback(context.Context) error { return errNotYoursToEnd }
+func (activityTx) Commit(context.Context) error   { return errNotYoursToEnd }
+func (activityTx) Rollback(context.Context) error { return errNotYoursToEnd }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -27,8 +29,11 @@ const (
 	resultRows = "SELECT count(*) FROM taskhub_taskhub.results"
 )
 
+// code is part of an activity. It gets the number of its run.
+type code func(context.Context, pgx.Tx, int64) error
+
 // registerBook makes Main call an activity that adds an entry, and then does more. It counts the runs of that code.
-func (s *site) registerBook(more func(context.Context, pgx.Tx, int64) error, options ...task.ActivityOption) *atomic.Int64 {
+func (s *site) registerBook(more code, options ...task.ActivityOption) *atomic.Int64 {
 	runs := new(atomic.Int64)
 	postgres.Register(s.Registry, book, func(ctx context.Context, tx pgx.Tx, _ int) (int, error) {
 		run := runs.Add(1)
@@ -54,7 +59,6 @@ func (s *site) shortLocks() {
 }
 
 func TestStepThatFailsCommitsNothing(t *testing.T) {
-	type code = func(context.Context, pgx.Tx, int64) error
 	for says, fail := range map[string]code{
 		"declined": func(context.Context, pgx.Tx, int64) error { return errors.New("declined") },
 		"panicked": func(context.Context, pgx.Tx, int64) error { panic("panicked") },
@@ -73,6 +77,9 @@ func TestStepThatFailsCommitsNothing(t *testing.T) {
 		},
 		"terminating connection": func(ctx context.Context, tx pgx.Tx, _ int64) error {
 			return exec(ctx, tx, "SELECT pg_terminate_backend(pg_backend_pid())")
+		},
+		"read-only transaction": func(ctx context.Context, tx pgx.Tx, _ int64) error {
+			return exec(ctx, tx, "SET TRANSACTION READ ONLY; "+addEntry)
 		},
 		"timed out": func(ctx context.Context, _ pgx.Tx, _ int64) error {
 			<-ctx.Done()
@@ -144,15 +151,23 @@ func TestStepWhoseCommitLosesItsReplyDoesNotRunAgain(t *testing.T) {
 
 func TestStepWhoseCommitOutlastsItsTimeoutReportsTheRealOutcome(t *testing.T) {
 	s := newSite(t)
-	s.db.Exec(`CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(4); RETURN NULL; END';
-		CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON entries INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION linger()`)
+	s.db.Exec(`CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql
+			AS 'BEGIN PERFORM pg_sleep(4); RETURN NULL; END';
+		CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON entries INITIALLY DEFERRED
+			FOR EACH ROW EXECUTE FUNCTION linger()`)
 	s.registerBook(nil, task.Timeout(2*time.Second))
 	run := world.Start(s.Serve(), world.Main, "a", 0)
 	world.Same(t, "result and entries", []int{world.Result(s.World, run), s.entries()}, []int{1, 1})
 }
 
 func TestWorkerThatWasFrozenCannotCommitAStepThatHasFailed(t *testing.T) {
-	s := newSite(t)
+	t.Parallel()
+	for _, isolation := range []string{"read%20committed", "serializable"} {
+		t.Run(isolation, func(t *testing.T) { freezeBeforeTheClaim(newSite(t), isolation) })
+	}
+}
+
+func freezeBeforeTheClaim(s *site, isolation string) {
 	s.shortLocks()
 	runs := s.registerBook(func(_ context.Context, _ pgx.Tx, run int64) error {
 		if run == 1 {
@@ -163,7 +178,9 @@ func TestWorkerThatWasFrozenCannotCommitAStepThatHasFailed(t *testing.T) {
 
 	// The first worker freezes as its step begins. It does not hear that it has lost its lock.
 	thaw := make(chan struct{})
-	pool := pgtest.NewPool(t, s.db.URL(), func(config *pgxpool.Config) { config.ConnConfig.Tracer = holdBegin(thaw) })
+	tracer := &heldClaim{thaw: thaw}
+	url := s.db.URL() + "&default_transaction_isolation=" + isolation
+	pool := pgtest.NewPool(s, url, func(config *pgxpool.Config) { config.ConnConfig.Tracer = tracer })
 	direct := s.Store
 	client := s.Client()
 	run := world.Start(client, world.Main, "a", 0)
@@ -175,7 +192,7 @@ func TestWorkerThatWasFrozenCannotCommitAStepThatHasFailed(t *testing.T) {
 		}
 		return do()
 	}).Work()
-	client.UntilWaits("a", "activity Book")
+	s.Until("its transaction has a snapshot", tracer.reached.Load)
 	frozen.Store(true)
 
 	s.Store = direct
@@ -186,20 +203,73 @@ func TestWorkerThatWasFrozenCannotCommitAStepThatHasFailed(t *testing.T) {
 		return s.entries() > 0 || s.Logs.FilterMessageSnippet("transaction was cut off").Len() > 0
 	})
 	first.Kill()
-	world.Same(t, "runs and entries", []int{int(runs.Load()), s.entries()}, []int{1, 0})
+	world.Same(s, "runs and entries", []int{int(runs.Load()), s.entries()}, []int{1, 0})
 }
 
-// holdBegin holds up the BEGIN of each step until it is closed.
-type holdBegin chan struct{}
+// heldClaim holds up the insert of each activity's row until thaw is closed.
+type heldClaim struct {
+	thaw    chan struct{}
+	reached atomic.Bool
+}
 
-func (h holdBegin) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
-	if data.SQL == "begin" {
-		<-h
+func (h *heldClaim) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	if strings.HasPrefix(data.SQL, "INSERT INTO taskhub_taskhub.results") {
+		h.reached.Store(true)
+		<-h.thaw
 	}
 	return ctx
 }
 
-func (holdBegin) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+func (*heldClaim) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func TestWorkerThatWasFrozenCannotFailAStepThatAnotherCommits(t *testing.T) {
+	s := newSite(t)
+	s.shortLocks()
+	secondRuns, firstHasAnswered := make(chan struct{}), make(chan struct{})
+	var frozen atomic.Bool
+	s.registerBook(func(_ context.Context, _ pgx.Tx, run int64) error {
+		if run == 1 {
+			frozen.Store(true)
+			return errors.New("declined")
+		}
+		close(secondRuns)
+		<-firstHasAnswered
+		return nil
+	})
+	run := world.Start(s.Client(), world.Main, "a", 0)
+	answered := sync.OnceFunc(func() { close(firstHasAnswered) })
+	s.Client().Intercept(func(c faulty.Call, do func() error) error {
+		isAnswer := c.Op == "Apply" || c.Op == "Commit"
+		switch {
+		case !frozen.Load():
+			return do()
+		case !isAnswer:
+			return world.ErrInjected
+		}
+		<-secondRuns
+		defer answered()
+		return do()
+	}).Work()
+	s.Until("the first run has failed", frozen.Load)
+	s.Serve()
+	world.Same(t, "result and entries", []int{world.Result(s.World, run), s.entries()}, []int{2, 1})
+}
+
+func TestStepThatWaitsForAConnectionKeepsItsTimeout(t *testing.T) {
+	s := newSite(t)
+	s.Store = postgres.URL(s.db.URL() + "&pool_max_conns=2")
+	release := make(chan struct{})
+	defer close(release)
+	runs := s.registerBook(func(context.Context, pgx.Tx, int64) error {
+		<-release
+		return nil
+	}, task.Timeout(time.Second))
+	p := s.Serve()
+	for _, id := range []string{"hangs", "waits"} {
+		s.ErrorIs(world.Failure(s.World, world.Start(p, world.Main, id, 0)), task.ErrTimeout)
+	}
+	world.Same(t, "runs", runs.Load(), 1)
+}
 
 func TestStepsLeaveConnectionsToTheHubAndKeepTheDatabasesIsolation(t *testing.T) {
 	s := newSite(t)

@@ -35,7 +35,22 @@ func schemaOf(hubName string) schema { return schema("taskhub_" + strings.ToLowe
 // in returns SQL with the schema in place of $hub.
 func (s schema) in(sql string) string { return strings.ReplaceAll(sql, "$hub", string(s)) }
 
-// createSQL returns the statements that make a hub in its empty schema.
+// createFrame makes a hub unless it exists. It makes the schema only if that is missing, since even CREATE SCHEMA IF
+// NOT EXISTS needs a right on the database. The lock lets many processes run it at once, at READ COMMITTED.
+const createFrame = `DO $create$ BEGIN
+PERFORM pg_advisory_xact_lock(hashtextextended('$hub', 0));
+IF EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = '$hub' AND tablename = 'hub') THEN
+	RETURN;
+END IF;
+IF NOT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = '$hub') THEN
+	CREATE SCHEMA $hub;
+END IF;
+
+%s
+END $create$;
+`
+
+// createSQL returns the statement that makes a hub unless it exists.
 func createSQL(info storage.Info) string {
 	const rows = `
 INSERT INTO $hub.hub VALUES (%[1]d, (random() * 1e18)::bigint, '%[2]s', %[3]d, %[4]t, %[5]s);
@@ -48,14 +63,14 @@ INSERT INTO $hub.documents (kind, partition)
 		created = "'" + info.CreatedAt.UTC().Format(time.RFC3339Nano) + "'"
 	}
 	perPartition := strings.Join(append([]string{leaseKind}, partitionLeaseKinds...), ",")
-	return schemaOf(info.Name).in(tablesSQL + fmt.Sprintf(rows,
-		formatVersion, info.Name, info.Partitions, info.CustomTracking, created,
-		boardKind, storage.AppLease, perPartition))
+	firstRows := fmt.Sprintf(rows, formatVersion, info.Name, info.Partitions, info.CustomTracking, created,
+		boardKind, storage.AppLease, perPartition)
+	return schemaOf(info.Name).in(fmt.Sprintf(createFrame, tablesSQL+firstRows))
 }
 
 // SetupSQL returns a script with which an administrator creates a hub, for a role that may create nothing itself. Of
 // the options it takes Name, Partitions, and whether there is a Tracking store. Unless role is empty, the script also
-// grants that role all that a worker or a client needs. Its grants work on a hub that exists, too.
+// grants that role all that a worker or a client needs. On a hub that exists, it only grants.
 func SetupSQL(options *taskhub.Options, role string) (string, error) {
 	var o taskhub.Options
 	if options != nil {
@@ -69,15 +84,15 @@ func SetupSQL(options *taskhub.Options, role string) (string, error) {
 	if err := errors.Join(limit.CheckHub(info.Name, info.Partitions), limit.CheckOptional("role", role)); err != nil {
 		return "", err
 	}
-	s := schemaOf(info.Name)
-	script := s.in("BEGIN;\nCREATE SCHEMA IF NOT EXISTS $hub;\n\n") + createSQL(info) + "COMMIT;\n"
-	if role == "" {
-		return script, nil
+	script := readCommitted + ";\n" + createSQL(info)
+	if role != "" {
+		script += fmt.Sprintf(schemaOf(info.Name).in(grantsSQL), pgx.Identifier{role}.Sanitize())
 	}
-	const grants = `
+	return script + "COMMIT;\n", nil
+}
+
+const grantsSQL = `
 GRANT USAGE ON SCHEMA $hub TO %[1]s;
 GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA $hub TO %[1]s;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA $hub TO %[1]s;
 `
-	return script + fmt.Sprintf(s.in(grants), pgx.Identifier{role}.Sanitize()), nil
-}

@@ -35,9 +35,10 @@ CREATE TABLE $hub.documents (
 	PRIMARY KEY (kind, partition)
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
+-- The columns created, stalled, name, status and tags repeat parts of the head, for queries.
 CREATE TABLE $hub.instances (
 	revision bigint NOT NULL,   -- random, and new with each write
-	created  bigint NOT NULL,   -- in microseconds since 1970; this to tags repeat parts of head, for queries
+	created  bigint NOT NULL,   -- in microseconds since 1970
 	length   int NOT NULL,
 	entity   boolean NOT NULL,
 	stalled  boolean NOT NULL,

@@ -29,7 +29,8 @@ const (
 	// finishGrace is how long a transaction that has been sent goes on after its caller has given up. Ending it at once
 	// would cost a connection, and leave its outcome unknown.
 	finishGrace = time.Second
-	// After this many tries that have found a row locked, a call warns, and takes turns with other such calls.
+	// After this many tries that have found a row locked, a call warns, and shares one connection with all such
+	// calls.
 	blockedTries = 8
 )
 
@@ -37,12 +38,12 @@ const (
 type failure int
 
 const (
-	// final is any other error, and one after which a write may have committed.
-	final failure = iota
 	// blocked is a lock that another transaction holds, or a conflict with one.
-	blocked
+	blocked failure = iota
 	// unreachable is a server that is down, starting, or no longer the primary.
 	unreachable
+	// final is any other error. After one, a write may have committed.
+	final
 )
 
 // transaction is one call's work on the database.
@@ -85,7 +86,7 @@ func (t *transaction) tryUntilFinal(ctx context.Context) error {
 	giveUpAt := time.Now().Add(outagePatience)
 	timesBlocked := 0
 	for {
-		err := t.try(ctx, timesBlocked >= blockedTries)
+		err := t.try(ctx, timesBlocked >= blockedTries && !t.mode.reserved)
 		if err == nil {
 			return nil
 		}
@@ -97,7 +98,7 @@ func (t *transaction) tryUntilFinal(ctx context.Context) error {
 				return err
 			}
 		case blocked:
-			if t.mode.impatient {
+			if t.mode.failsIfBlocked {
 				return err
 			}
 			timesBlocked++
@@ -136,13 +137,13 @@ func (t *transaction) classify(err error) failure {
 var errConnectionLost = errors.New("the connection to the database was lost")
 
 // try makes the transaction once.
-func (t *transaction) try(ctx context.Context, takeTurns bool) error {
+func (t *transaction) try(ctx context.Context, needsBlockedSlot bool) error {
 	t.reachedCommit = false
-	if takeTurns {
-		if err := t.db.blocked.Acquire(ctx, 1); err != nil {
+	if needsBlockedSlot {
+		if err := t.db.blockedSlot.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		defer t.db.blocked.Release(1)
+		defer t.db.blockedSlot.Release(1)
 	}
 	conn, err := t.db.acquire(ctx, t.mode)
 	if err != nil {

@@ -18,8 +18,8 @@ import (
 // role needs the same rights there as the hub's own.
 //
 // The call then only adds rows to the transaction. Nothing runs before you commit, and nothing remains if you roll
-// back. A refusal, such as [taskhub.ErrExists] or [taskhub.ErrNotFound], leaves the transaction usable. Any error of the
-// server aborts it as usual, and [errors.As] finds the driver's own error.
+// back. A refusal, such as [taskhub.ErrExists] or [taskhub.ErrNotFound], leaves the transaction usable. Any error of
+// the server aborts it as usual, and [errors.As] finds the driver's own error.
 func Tx(tx pgx.Tx) taskhub.Tx {
 	if tx == nil {
 		return callersTx{}

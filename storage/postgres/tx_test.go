@@ -166,7 +166,8 @@ func TestOpenTransactionHoldsUpOnlyAStartOfItsOwnID(t *testing.T) {
 		_, err := taskhub.Start(s.Ctx(), p.Hub, world.Child, 1, &taskhub.StartOptions{ID: "taken", Tx: tx.option})
 		s.OK(err)
 		s.OK(taskhub.Raise(s.Ctx(), p.Hub, "live", world.Number, 1, &taskhub.RaiseOptions{Tx: tx.option}))
-		s.OK(taskhub.Signal(s.Ctx(), p.Hub, world.Add, world.Counter.Key("a"), 1, &taskhub.SignalOptions{Tx: tx.option}))
+		counter := world.Counter.Key("a")
+		s.OK(taskhub.Signal(s.Ctx(), p.Hub, world.Add, counter, 1, &taskhub.SignalOptions{Tx: tx.option}))
 
 		// There are more rivals than connections.
 		const rivals = 20
@@ -183,7 +184,7 @@ func TestOpenTransactionHoldsUpOnlyAStartOfItsOwnID(t *testing.T) {
 		}
 		world.Raise(p, "live", world.Number, 2)
 		world.Same(s, "result of an instance with an uncommitted event", world.Result(s.World, live), 2)
-		s.Until("a rival says why it waits", func() bool { return s.Logs.FilterMessageSnippet("holds a lock").Len() > 0 })
+		s.Until("one says why it waits", func() bool { return s.Logs.FilterMessageSnippet("holds a lock").Len() > 0 })
 		world.Same(s, "rivals that have an answer", len(refusals), 0)
 
 		s.OK(tx.commit())

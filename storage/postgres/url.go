@@ -26,13 +26,32 @@ func parseURL(text string) (*pgxpool.Config, error) {
 		return nil, limit.Refuse("the PostgreSQL URL is empty; " + urlRemedy)
 	}
 	if isMalformed(text) {
-		return nil, limit.Refuse("the PostgreSQL URL has another scheme, or an @ in the wrong place; " + urlRemedy)
+		const cause = "the PostgreSQL URL has quotes, another scheme, or a password that is not percent-encoded; "
+		return nil, limit.Refuse(cause + urlRemedy)
 	}
 	config, err := pgxpool.ParseConfig(text)
 	if err != nil {
 		return nil, limit.Refuse(fmt.Sprintf("the PostgreSQL URL is invalid (%s); %s", reasonOf(err), urlRemedy))
 	}
+	if hasMisplacedSetting(config.ConnConfig) {
+		return nil, limit.Refuse("the PostgreSQL URL has a setting in the wrong place; " + urlRemedy)
+	}
 	return config, nil
+}
+
+var settingName = regexp.MustCompile(`^[\w.]+$`)
+
+// hasMisplacedSetting reports whether a wrong separator has put a setting, which may be the password, into a part that
+// errors show.
+func hasMisplacedSetting(c *pgx.ConnConfig) bool {
+	shown := c.User + " " + c.Host + " " + c.Database
+	for name, value := range c.RuntimeParams {
+		if !settingName.MatchString(name) {
+			return true
+		}
+		shown += " " + value
+	}
+	return strings.Contains(strings.ToLower(shown), "password=")
 }
 
 // These match a well-formed URL. Only its user and password end in an @, and of its parameters only those two and the
@@ -40,7 +59,7 @@ func parseURL(text string) (*pgxpool.Config, error) {
 var (
 	urlWithoutStrayAt = regexp.MustCompile(`^postgres(ql)?://([^@/]*@)?[^@]*$`)
 	mayHoldAt         = regexp.MustCompile(`[?&](user|password|application_name)=[^&]*`)
-	anyScheme         = regexp.MustCompile(`^[^\s=]*://`)
+	anyScheme         = regexp.MustCompile(`^[^\s=]*:/`)
 )
 
 // isMalformed reports whether a URL has another scheme, or a password with a character that ends it early. The rest of
@@ -58,7 +77,8 @@ func reasonOf(err error) string {
 	withoutURL := *parseErr
 	withoutURL.ConnString = ""
 	reason := strings.TrimPrefix(withoutURL.Error(), "cannot parse ``: ")
-	if strings.HasPrefix(reason, "failed to parse as") { // The rest of such a reason quotes the text.
+	// The rest of such a reason quotes the text, and any reason may quote a value that has run into the password.
+	if strings.HasPrefix(reason, "failed to parse as") || strings.Contains(reason, "password=") {
 		return "it cannot be parsed"
 	}
 	return reason

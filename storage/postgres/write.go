@@ -128,20 +128,20 @@ func (d *db) commit(ctx context.Context, w *write) error {
 	if w.size() > batchBytes {
 		return d.commitLarge(ctx, w)
 	}
-	err := d.writes.do(ctx, w)
+	err := d.writeBatches.do(ctx, w)
 	if errors.Is(err, errBatchFailed) {
 		return d.run(ctx, writing, writeStatement(w))
 	}
 	return err
 }
 
-// commitBatch does not wait for a lock, as on an ID that a caller's open transaction has started. Each write then runs
-// alone, so that only the one that needs the lock waits for it.
+// commitBatch waits only briefly for a lock, as on an ID that a caller's open transaction has started. Each write then
+// runs alone, so that only the one that needs the lock goes on waiting.
 func (d *db) commitBatch(batch []*write) error {
 	// Two transactions that lock the same instances do so in the same order.
 	slices.SortStableFunc(batch, func(a, b *write) int { return cmp.Compare(a.instance, b.instance) })
 	m := writing
-	m.impatient = true
+	m.failsIfBlocked = true
 	err := d.run(d.life, m, writeStatement(batch...))
 	if isRefusedByServer(err) && !isOnStandby(err) {
 		return errBatchFailed
@@ -206,7 +206,7 @@ func (d *db) commitLarge(ctx context.Context, w *write) error {
 	for _, some := range splitBySize(w.blobs, blobSize) {
 		addRound(&write{blobs: some})
 	}
-	return d.runRounds(ctx, writing.within(largeCallTimeout), rounds)
+	return d.runRounds(ctx, writing.large(), rounds)
 }
 
 // splitBySize ends each part with the value that brings it to roundBytes.

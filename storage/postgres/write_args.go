@@ -63,6 +63,7 @@ type writeColumns struct {
 		write, key []int64
 		onlyIfHeld []bool
 		reader     []int64
+		deliveries []int32
 	}
 	inserted, updated headRows
 	deleted           struct{ write, key []int64 }
@@ -101,7 +102,7 @@ func (c *writeColumns) of(p *part) (count int, args []any) {
 	switch p {
 	case lockConsumed:
 		r := &c.consumed
-		return len(r.write), []any{r.write, r.key, r.onlyIfHeld, r.reader}
+		return len(r.write), []any{r.write, r.key, r.onlyIfHeld, r.reader, r.deliveries}
 	case insertHeads:
 		return c.inserted.args()
 	case updateHeads:
@@ -138,6 +139,7 @@ func (c *writeColumns) add(w *write) {
 		c.consumed.key = append(c.consumed.key, keyOf(item))
 		c.consumed.onlyIfHeld = append(c.consumed.onlyIfHeld, item.OnlyIfHeld)
 		c.consumed.reader = append(c.consumed.reader, sqlstore.ReaderOf(item))
+		c.consumed.deliveries = append(c.consumed.deliveries, int32(item.Deliveries))
 	}
 	for _, item := range slices.Concat(w.consume, w.discard) {
 		c.deleted.write = append(c.deleted.write, w.id)

@@ -32,11 +32,13 @@ const (
 // These are the checks.
 var (
 	lockConsumed = &part{absent: "gone" + noRefusal, sql: `gone AS MATERIALIZED (
-		SELECT write, key FROM unnest($1::bigint[], $2::bigint[], $3::bool[], $4::bigint[])
-			AS wanted (write, key, only_if_held, reader)
+		SELECT write, key FROM unnest($1::bigint[], $2::bigint[], $3::bool[], $4::bigint[], $5::int[])
+			AS wanted (write, key, only_if_held, reader, deliveries)
 		WHERE NOT EXISTS (
 			SELECT FROM $hub.messages m
-			WHERE m.key = wanted.key AND (NOT only_if_held OR m.reader = wanted.reader) FOR UPDATE))`}
+			WHERE m.key = wanted.key
+				AND (NOT only_if_held OR (m.reader = wanted.reader AND m.deliveries = wanted.deliveries))
+			FOR UPDATE))`}
 
 	insertHeads = &part{absent: "taken" + noRefusal, sql: `inserted AS (
 		INSERT INTO $hub.instances (revision, id, length, entity, name, status, stalled, created, tags, head)
@@ -97,7 +99,8 @@ var (
 		RETURNING 1)`}
 )
 
-// These add rows. The parts of a statement run in no set order, so each first counts the rows that it may replace.
+// These add rows. The parts of a statement run in no set order. A condition that counts the rows of a removal is always
+// true, and only forces that removal to run first.
 var (
 	insertChunks = &part{sql: `new_chunks AS (
 		INSERT INTO $hub.history (instance, position, events)

@@ -32,7 +32,8 @@ type search struct {
 }
 
 func newSearch(hub int64, q tracking.Query, from sqlstore.Cursor) search {
-	s := search{Query: q, hub: hub, since: math.MinInt64, until: math.MaxInt64, tags: sqlstore.DigestsOfQuery(q), from: from}
+	s := search{Query: q, hub: hub, since: math.MinInt64, until: math.MaxInt64, from: from}
+	s.tags = sqlstore.DigestsOfQuery(q)
 	if !q.Since.IsZero() {
 		s.since = q.Since.UnixMicro()
 	}

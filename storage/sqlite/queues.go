@@ -168,7 +168,9 @@ func deleteMessage(c *conn, item storage.Item) (found bool, _ error) {
 	const byKey = "DELETE FROM messages WHERE key = ? AND nonce = ?"
 	ref := parseRowRef(item.Key)
 	if item.OnlyIfHeld {
-		return c.query(byKey+" AND reader = ?").int(ref.key, ref.nonce, sqlstore.ReaderOf(item)).changed()
+		return c.query(byKey+" AND reader = ? AND deliveries = ?").
+			int(ref.key, ref.nonce, sqlstore.ReaderOf(item), int64(item.Deliveries)).
+			changed()
 	}
 	return c.query(byKey).int(ref.key, ref.nonce).changed()
 }

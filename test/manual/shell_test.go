@@ -91,10 +91,10 @@ func freeAddress() string {
 	}
 }
 
-// onPostgres points a script at a new database, which has the role shop.
+// onPostgres points a script at a new database, which has the role app.
 func onPostgres(t *testing.T, script, url string) string {
 	db := pgtest.New(t)
-	db.Exec("CREATE ROLE shop")
+	db.Exec("CREATE ROLE app")
 	admin := "postgres://admin@localhost/shop"
 	return strings.NewReplacer(url, "'"+db.URL()+"'", admin, "'"+db.URL()+"'", "psql ", db.Server.Program("psql")+" ").
 		Replace(script)

@@ -68,6 +68,11 @@ func (s suite) transactions() {
 	_, gone := errors.AsType[*storage.GoneError](err)
 	same(s, "whether a message counts as gone for a reader that has lost it", gone, true)
 
+	s.expect(hub, 0, reader(1), 9, "one")
+	_, err = hub.Atomic.Apply(ctx, storage.Transaction{Consume: []storage.Item{formerlyHeld}})
+	_, gone = errors.AsType[*storage.GoneError](err)
+	same(s, "whether it still does once that reader has it again", gone, true)
+
 	// Otherwise it can be consumed whoever has locked it.
 	tx.Consume = items[:1]
 	applied, err := hub.Atomic.Apply(ctx, tx)

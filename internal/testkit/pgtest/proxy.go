@@ -20,7 +20,7 @@ type Proxy struct {
 	shouldCut atomic.Pointer[func(transaction []byte) bool]
 }
 
-// Unprepared, at the end of a URL, has the driver send the text of every statement.
+// Unprepared goes at the end of a URL, and has the driver send the text of every statement.
 const Unprepared = "&default_query_exec_mode=exec"
 
 // NewProxy starts a proxy for the length of a test.

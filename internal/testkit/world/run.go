@@ -18,7 +18,8 @@ import (
 // logLinesOnFailure is how much of the hub's log a failed test prints.
 const logLinesOnFailure = 40
 
-// RunTests runs the tests of a package and exits. It stops the servers that they have started, and fails if a goroutine is left.
+// RunTests runs the tests of a package and exits. It stops the servers that they have started, and fails if a goroutine
+// is left.
 func RunTests(m *testing.M) { goleak.VerifyTestMain(outside.Main{M: m}) }
 
 // OnEach runs a test on every back end. Only a soak includes Custom, which has no code that the others lack.
