@@ -73,7 +73,7 @@ func TestChaos(t *testing.T) {
 				thaw = nil
 				frozen[len(frozen)-1].end = time.Now()
 			case thaw != nil && (w.Process.Pid == frozen[len(frozen)-1].pid || len(killed) == *kills):
-			case thaw == nil && len(killed) >= 20*len(frozen)+2:
+			case thaw == nil && len(killed) >= 20*len(frozen)+2 && s.outlivesAFreeze(w):
 				// The freeze comes wherever the worker is. On SQLite it may hold the write lock, and so stop the
 				// others.
 				s.signal(w, syscall.SIGSTOP)
@@ -109,6 +109,12 @@ func TestChaos(t *testing.T) {
 		t.Logf("%d kills, %d freezes, %d instances, %d repeats of %d activities, %d dead letters retried",
 			len(killed), len(frozen), acknowledged, repeats, len(runs), convicted)
 	})
+}
+
+// outlivesAFreeze is false for a worker that is still connecting to PostgreSQL. It would give up, as on a silent
+// server.
+func (s *site) outlivesAFreeze(w *child) bool {
+	return s.BackEnd.Name != world.PostgreSQL.Name || w.hasStarted()
 }
 
 // checkRepeats fails unless each repeat of a call was in flight during a disruption. It returns the number of repeats.

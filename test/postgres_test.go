@@ -218,7 +218,7 @@ func TestPostgresPromotionOfASynchronousStandbyLosesNothing(t *testing.T) {
 	s := newShop(t, primary.URLAt(primary.Address()+","+standby.Address(), "postgres"))
 	s.open()
 	s.Until("no worker is still opening the hub", func() bool {
-		return !slices.ContainsFunc(s.workers, func(w *child) bool { return !strings.Contains(w.logged(), "started") })
+		return !slices.ContainsFunc(s.workers, func(w *child) bool { return !w.hasStarted() })
 	})
 	primary.Crash()
 	s.OK(standby.Promote())
@@ -252,7 +252,9 @@ func TestPostgresConnectionsThatAreCutJustAfterCommitLoseNothing(t *testing.T) {
 	s.env = append(s.env, "TASKHUB_STORE="+db.Server.URLAt(proxy.Address, db.Name)+pgtest.Unprepared)
 	s.open()
 	proxy.CutAfterCommit(func([]byte) bool { return rand.N(20) == 0 })
-	s.Until("many are cut", func() bool { return proxy.Cuts.Load() >= int64(world.Scale(1000)) })
+	for cuts := int64(100); cuts <= int64(world.Scale(1000)); cuts += 100 {
+		s.Until("a hundred more are cut", func() bool { return proxy.Cuts.Load() >= cuts })
+	}
 	proxy.CutAfterCommit(func([]byte) bool { return false })
 	s.audit()
 }

@@ -205,6 +205,8 @@ func (c *child) logged() string {
 	return string(text)
 }
 
+func (c *child) hasStarted() bool { return strings.Contains(c.logged(), "worker started") }
+
 func (c *child) ended() bool {
 	select {
 	case <-c.done:
