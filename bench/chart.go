@@ -21,7 +21,8 @@ const chartFormat = `<svg xmlns="http://www.w3.org/2000/svg" width="660" height=
 %s</svg>
 `
 
-// chart draws a group of bars for each race on SQLite that has peers. A bar's length is its speed, as a share of the highest.
+// chart draws a group of bars for each race on SQLite that has peers. A bar's length is its speed, as a share of the
+// highest.
 func (all results) chart() []byte {
 	engines := []string{ours, dbosName, workflowsName}
 	var rows bytes.Buffer

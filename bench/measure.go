@@ -53,7 +53,7 @@ func (r race) measure(ctx context.Context, contestant string, from *stores) (sco
 		return score{}, err
 	}
 	defer remove()
-	j := job{Race: r.name, Contestant: contestant, Store: store}
+	j := job{Race: r.name, Contestant: contestant, Store: store, Role: measuring}
 
 	ctx, cancel := context.WithTimeout(ctx, *duration+*patience)
 	defer cancel()
