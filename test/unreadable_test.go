@@ -16,6 +16,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/internal/testkit/azurite"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/task"
@@ -235,6 +236,10 @@ func TestUnreadableInstanceIsNamedAndCanBeRemoved(t *testing.T) {
 		for way := range damages {
 			in, err := p.Status(w.Ctx(), "live-"+way, nil)
 			w.Mentions(fmt.Sprint(in.Stalled, err), "terminate and purge the instance")
+		}
+		if w.IsAzure() {
+			// The dashboard reads only a few pages, so several short ones in a row would leave instances out.
+			w.Account.SetFaults(azurite.Faults{Reorder: true})
 		}
 		w.Mentions(browse(w, p.Hub)(""), damaged...)
 		w.OK(p.RunJob(w.Ctx(), taskhub.RepairJob, nil))
