@@ -11,20 +11,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-var traits = storage.Traits{
-	MessageBytes:    17 << 10,
-	PayloadBytes:    16 << 10,
-	ReceiveBatch:    128,
-	MaxDelay:        100 * 365 * 24 * time.Hour,
-	LeaseDuration:   10 * time.Second,
-	LockDuration:    10 * time.Second,
-	MaxPollInterval: 250 * time.Millisecond,
-
-	ControlLocksYield: true,
-}
+var traits = sqlstore.Traits(10 * time.Second)
 
 // Option configures [URL] and [Pool].
 type Option func(*options)

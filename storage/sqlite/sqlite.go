@@ -23,20 +23,11 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-var traits = storage.Traits{
-	MessageBytes:    17 << 10,
-	PayloadBytes:    16 << 10,
-	ReceiveBatch:    128,
-	MaxDelay:        100 * 365 * 24 * time.Hour,
-	LeaseDuration:   4 * time.Second,
-	LockDuration:    4 * time.Second,
-	MaxPollInterval: 250 * time.Millisecond,
-
-	ControlLocksYield: true,
-}
+var traits = sqlstore.Traits(4 * time.Second)
 
 // File returns the storage in the file at path. Opening a hub creates the file,
 // readable by its owner only, but not its folder. A file that belongs to another

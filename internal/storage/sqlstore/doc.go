@@ -1,5 +1,5 @@
 // Package sqlstore holds what the SQL back ends have in common: the form in which rows hold heads, histories and tags,
-// and the tokens of listings. It does no I/O. Each back end has its own schema and statements.
+// the tokens of listings, and the limits. It does no I/O. Each back end has its own schema and statements.
 package sqlstore
 
 import (
