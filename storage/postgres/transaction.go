@@ -196,13 +196,13 @@ func (t *transaction) sendRound(ctx context.Context, conn *pgxpool.Conn, round i
 	d := t.db
 	isFirst := round == 0
 	isLast := round == len(t.rounds)-1
-	reading := clockReading{asked: time.Now()}
+	serverTime := clockReading{asked: time.Now()}
 
 	var batch pgx.Batch
 	if isFirst {
 		batch.Queue(t.mode.begin)
 		batch.Queue(d.schema.in(t.mode.prelude), d.key, formatVersion).QueryRow(func(r pgx.Row) error {
-			return r.Scan(&reading.server, nil)
+			return r.Scan(&serverTime.server, nil)
 		})
 	}
 	if isFirst && !isLast {
@@ -226,8 +226,8 @@ func (t *transaction) sendRound(ctx context.Context, conn *pgxpool.Conn, round i
 		return fmt.Errorf("the database has not answered within %v", t.mode.timeout)
 	}
 	if err == nil && isFirst {
-		reading.answered = time.Now()
-		d.clock.observe(reading)
+		serverTime.answered = time.Now()
+		d.clock.observe(serverTime)
 	}
 	return err
 }

@@ -43,7 +43,7 @@ type write struct {
 	refusal error
 }
 
-// message is one to be sent, with the key that it will have.
+// message is an outgoing message, with the key that its row will have.
 type message struct {
 	storage.Outgoing
 	key int64
@@ -189,9 +189,9 @@ func (d *db) commitLarge(ctx context.Context, w *write) error {
 	checks.messages = nil
 	checks.blobs = nil
 	first := writeStatement(&checks)
-	readRefusals := first.read
+	readChecks := first.read
 	first.read = func(r rows) error {
-		err := readRefusals(r)
+		err := readChecks(r)
 		return cmp.Or(err, checks.refusal)
 	}
 
