@@ -68,7 +68,7 @@ bench: postgresql
 	cd bench && go run . $(BENCHFLAGS)
 
 # The other figures in the docs.
-bench-more: $(if $(shell command -v npm),$(AZURITE))
+bench-more: postgresql $(if $(shell command -v npm),$(AZURITE))
 	go test ./test -run '^$$' -bench . -skip 'Failover|Million|Memory|Endurance|OldSnapshot' -benchtime 5s -count 3
 	go test ./test -run '^$$' -bench 'Million|Memory|OldSnapshot' -benchtime 1x -timeout 30m
 	go test ./test -run '^$$' -bench Failover -benchtime 10x
