@@ -112,8 +112,8 @@ func TestCareCommands(t *testing.T) {
 		s.ids("list|--store|copy.db|--tag|k=v", "a")
 
 		hub := storagetest.Open(s.T, sqlite.File("taskhub.db"), "taskhub")
-		for q := range storage.Queue(hub.Partitions) {
-			items, err := hub.Queues.Receive(s.Context(), q, storage.Lock{Reader: 1, For: time.Minute}, 1)
+		for _, q := range hub.FixedQueues() {
+			items, err := hub.Queues.Receive(s.Context(), q, storage.Lock{Reader: 1, For: time.Minute}, 1, storage.Filter{})
 			if err := errors.Join(err, hub.Queues.Delete(s.Context(), items)); err != nil {
 				s.Fatal(err)
 			}

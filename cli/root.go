@@ -76,6 +76,7 @@ func (a *app) addCommands(root *cobra.Command) {
 	addGroup(root, "Look after the hub:",
 		a.hubCommand(),
 		a.partitionsCommand(),
+		a.limitCommand(),
 		a.scaleCommand(),
 		a.scalerCommand(),
 		a.maintenanceCommand(),

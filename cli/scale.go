@@ -31,6 +31,7 @@ not due is no backlog. Only workers that hold partitions can be counted, so give
 			"scale",
 			"scale --workers 6 --window 20s --json",
 			"scale --activities CreateShipment --activities-only --workers 2",
+			"scale --queue gpu --activities-only --workers 2",
 		),
 		Args: argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
@@ -44,6 +45,8 @@ not due is no backlog. Only workers that hold partitions can be counted, so give
 	flags := cmd.Flags()
 	flags.IntVar(&o.Workers, "workers", 0, "advise for `N` running workers (default: those that hold partitions)")
 	flags.DurationVar(&o.Window, "window", time.Second, "how long to watch")
+	flags.StringSliceVar(&o.Queues, "queue", nil,
+		"advise for workers that serve the queue of this `NAME`; can be repeated (default \"default\")")
 	flags.StringSliceVar(&o.Activities, "activities", nil, "count only the activities with these `NAMES`")
 	flags.BoolVar(&o.ActivitiesOnly, "activities-only", false, "advise for workers that have no orchestrations")
 	flags.IntVar(&o.ActivitiesPerWorker, "max-activities", 0, "each worker runs `N` activities at once (default 128)")

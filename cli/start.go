@@ -66,6 +66,9 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 		"the `CHOICE` if the ID is taken: refuse, join, or replace a finished one (default refuse; with --batch, join)")
 	flags.StringArrayVar(&f.tags, "tag", nil, "a `KEY=VALUE` tag; can be repeated")
 	flags.Var(&f.at, "at", "start at this date or time (UTC), or after this long")
+	flags.IntVar(&f.options.Priority, "priority", 0, "go ahead of what has a priority below `N`; the normal one is 0")
+	flags.StringVar((*string)(&f.options.Limit.Limit), "limit", "", "wait for a place under the limit of this `NAME`")
+	flags.StringVar(&f.options.Limit.Key, "limit-key", "", "with --limit, the `KEY` whose places count")
 	versionFlag(cmd, &f.options.Version)
 	flags.BoolVar(&f.wait, "wait", false, "wait for it to finish, and print its output")
 	timeoutFlag(cmd, &f.timeout)
@@ -119,6 +122,8 @@ func (f *startFlags) check(name rawOrchestration, hasInput bool) error {
 		limit.CheckVersion(string(o.Version)),
 		limit.CheckTags(o.Tags),
 		limit.CheckTime("--at", o.At),
+		limit.CheckPriority(o.Priority),
+		checkLimitFlags(o.Limit),
 	)
 	if err != nil {
 		return err
@@ -132,6 +137,17 @@ func (f *startFlags) check(name rawOrchestration, hasInput bool) error {
 			"--batch takes the inputs from its file, and the IDs from --id-field; give no input and no --id")
 	}
 	return nil
+}
+
+func checkLimitFlags(k task.LimitKey) error {
+	switch {
+	case k.Limit != "":
+		return limit.CheckLimitKey(string(k.Limit), k.Key)
+	case k.Key != "":
+		return limit.Refuse("--limit-key goes with --limit; name the limit too")
+	default:
+		return nil
+	}
 }
 
 func (a *app) startOne(

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -69,6 +70,8 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 		{"Waiting for", describeWaits(v.WaitingFor)},
 		{"Unread events", describeUnread(in.Unread)},
 		{"Parent", v.ParentInstanceID},
+		{"Priority", describePriority(in.Priority)},
+		{"Limit", describeLimitKey(in.Limit)},
 		{"Tags", describeTags(in.Tags)},
 		{"Created", words.FormatTime(in.CreatedAt)},
 		{"Starts", words.FormatTime(in.StartAt)},
@@ -80,6 +83,20 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 		{"Error", message},
 		{"Stack", stack},
 	})
+}
+
+func describePriority(priority int) string {
+	if priority == 0 {
+		return ""
+	}
+	return strconv.Itoa(priority)
+}
+
+func describeLimitKey(key *history.LimitKey) string {
+	if key == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s, key %q", key.Name, key.Key)
 }
 
 func statusText(in tracking.Instance) string {

@@ -56,6 +56,8 @@ func (f *workerFlags) addTo(cmd *cobra.Command) {
 		"the `NAME` of this deployment; of several on a hub, one runs orchestrations (default \"default\")")
 	flags.StringVar((*string)(&o.PartitionManager), "partition-manager", "",
 		"the `KIND` of leases, the same for all workers: table, blob or legacy-blob (default table)")
+	flags.StringSliceVar(&o.Queues, "queue", nil,
+		"run the activities of the queue of this `NAME`; can be repeated (default \"default\")")
 	flags.IntVar(&o.MaxActivities, "max-activities", 0, "run at most `N` activities at once (default 128)")
 	flags.StringToIntVar(&o.ActivityLimits, "activity-limit", nil,
 		"run at most N of one activity at once, as `NAME=N`; can be repeated")

@@ -16,6 +16,20 @@ const (
 	BufferMessages = 2048
 	bufferBytes    = 64 << 20
 
+	// While those are full, the worker has this much more room for instances that are not crowded: for the messages
+	// that its own process hands over, and for those that it takes from the end of a queue.
+	spareMessages    = 512
+	newcomerMessages = 128
+	spareBytes       = 8 << 20
+	// CrowdedFrom is the number of messages in hand from which an instance is crowded.
+	CrowdedFrom = 32
+
+	// These bound the messages that a worker holds apart, for instances whose code is blocked.
+	blockedMessages = 10_000
+	blockedBytes    = 64 << 20
+	// blockedDelay is how long the further replies to such an instance stay in the queue.
+	blockedDelay = time.Second
+
 	// An instance whose turns keep failing may hold this much in replies, and as much in other messages.
 	failingMessages = BufferMessages / 4
 	failingBytes    = bufferBytes / 4
@@ -30,9 +44,9 @@ const (
 // Buffer bounds the control messages that one worker holds, over all its partitions. All instances share it, so an
 // instance that cannot take its messages must not keep many of them there.
 type Buffer struct {
-	keeper    *queue.LockKeeper
-	budget    *poll.Budget
-	postponed *poll.Budget
+	keeper                   *queue.LockKeeper
+	budget, spare, newcomers *poll.Budget
+	blocked, postponed       *poll.Budget
 }
 
 // NewBuffer returns an empty buffer, whose messages the keeper keeps locked.
@@ -40,14 +54,46 @@ func NewBuffer(keeper *queue.LockKeeper) *Buffer {
 	return &Buffer{
 		keeper:    keeper,
 		budget:    poll.NewBudget(BufferMessages, bufferBytes),
+		spare:     poll.NewBudget(spareMessages, spareBytes),
+		newcomers: poll.NewBudget(newcomerMessages, spareBytes),
+		blocked:   poll.NewBudget(blockedMessages, blockedBytes),
 		postponed: poll.NewBudget(postponedMessages, postponedBytes),
 	}
 }
 
-// Receive passes the messages of a control queue to deliver, which must not block, until ctx ends. Messages that
-// arrive later than that are released under the cleanup context.
-func (b *Buffer) Receive(ctx, cleanup context.Context, q storage.Queue, deliver func(*queue.Delivery)) {
-	b.keeper.Read(ctx, cleanup, q, queue.Receiver{Label: "control", Budget: b.budget, Deliver: deliver})
+// Sessions is what the messages of one control queue are passed to. Its methods must not block.
+type Sessions interface {
+	Deliver(d *queue.Delivery)
+	// IsCrowded reports whether an instance has [CrowdedFrom] messages in hand, or more.
+	IsCrowded(instanceID string) bool
+}
+
+// Receive passes on the messages of a control queue until ctx ends. Messages that arrive later than that are released
+// under the cleanup context.
+func (b *Buffer) Receive(ctx, cleanup context.Context, q storage.Queue, to Sessions) {
+	b.keeper.Read(ctx, cleanup, q, queue.Receiver{
+		Label:   "control",
+		Budget:  b.budget,
+		Deliver: to.Deliver,
+		Control: &queue.ControlReceiver{Spare: b.spare, Newcomers: b.newcomers, IsCrowded: to.IsCrowded},
+	})
+}
+
+// HoldApart makes room at the cost of an instance whose code is blocked. The messages of its running turn, and those
+// that wait for its next, move to a budget of their own. Waiting replies that do not fit there go back to the queue.
+// Its other messages cannot, since they must keep their order.
+func (b *Buffer) HoldApart(ctx context.Context, inTurn, waiting []*queue.Delivery) {
+	for _, d := range inTurn {
+		d.MoveTo(b.blocked)
+	}
+	var replies []*queue.Delivery
+	for _, d := range waiting {
+		moved := d.MoveTo(b.blocked)
+		if !moved && d.Event.Kind.Answers() != "" {
+			replies = append(replies, d)
+		}
+	}
+	b.keeper.Client.Shed(ctx, func(*queue.Delivery) time.Duration { return blockedDelay }, replies...)
 }
 
 // Shed makes room at the cost of an instance whose turns keep failing. If its replies take too much of the buffer, they

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/kinds"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -13,7 +14,7 @@ import (
 
 // For returns the control queue of an instance.
 func For(hub *storage.Hub, instanceID string) storage.Queue {
-	return storage.Queue(partition(instanceID, hub.Partitions))
+	return storage.Control(partition(instanceID, hub.Partitions))
 }
 
 // partition is the Durable Task Framework's rule: FNV-1a over the ID's bytes.
@@ -25,7 +26,7 @@ func partition(instanceID string, partitions int) int {
 
 // Route routes a message to its instance.
 func Route(hub *storage.Hub, m history.Message) queue.Routed {
-	route := queue.Route{Queue: For(hub, m.To.InstanceID)}
+	route := queue.Route{Queue: For(hub, m.To.InstanceID), Priority: flow.PriorityOf(&m.Event)}
 	// A message with a due time keeps its place behind those that arrived before it was due.
 	if m.Due.IsZero() {
 		route.Overtakes = kinds.Of(m.Event.Kind).Overtakes

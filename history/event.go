@@ -28,7 +28,7 @@ const (
 	OrchestratorCompleted Kind = "OrchestratorCompleted"
 
 	// ExecutionStarted starts an execution: Name, Version, Payload (input), Target (itself), Parent, Tags,
-	// FireAt (scheduled start), Key, Trace.
+	// FireAt (scheduled start), Key, Trace, Priority, Limit.
 	ExecutionStarted Kind = "ExecutionStarted"
 	// ExecutionTerminated asks for an end without running code: Payload (the reason, as plain text), Recursive.
 	ExecutionTerminated Kind = "ExecutionTerminated"
@@ -43,13 +43,13 @@ const (
 	CancelRequested    Kind = "CancelRequested"
 
 	// TaskScheduled calls an activity: Step, Name, Version, Payload (input), Tags, Attempt, FirstStep, Timeout,
-	// Shielded, Key, Trace.
+	// Shielded, Key, Trace, Queue, Priority, Limit.
 	TaskScheduled Kind = "TaskScheduled"
 	TaskCompleted Kind = "TaskCompleted" // Step, Payload (result)
 	TaskFailed    Kind = "TaskFailed"    // Step, Failure
 
 	// ChildCreated calls or starts an orchestration: Step, Name, Version, Payload (input), Target, Tags, Attempt,
-	// FirstStep, Shielded, Detached, Unnamed, FireAt, Trace.
+	// FirstStep, Shielded, Detached, Unnamed, FireAt, Trace, Priority, Limit.
 	ChildCreated   Kind = "SubOrchestrationInstanceCreated"
 	ChildCompleted Kind = "SubOrchestrationInstanceCompleted" // Step, Payload (result)
 	ChildFailed    Kind = "SubOrchestrationInstanceFailed"    // Step, Failure
@@ -83,6 +83,20 @@ const (
 	// Digest, Key, Target, Unnamed, Detached. If the step's outcome stands, Status (Completed or Failed), Payload and
 	// Failure hold it, and Step orders the outcomes.
 	StepKept Kind = "StepKept"
+
+	// The next five serve limits. They travel in messages, and enter only the history that the engine keeps for one
+	// key of a limit. Each has Limit, and all but the last have Place.
+
+	// PlaceRequested asks for a place: Target (who asks), Priority, and for an activity the fields of its TaskScheduled.
+	PlaceRequested Kind = "PlaceRequested"
+	// PlaceGranted tells an instance that it has its place. An activity is sent to its queue instead.
+	PlaceGranted Kind = "PlaceGranted"
+	// PlaceBegun says that an activity has begun, and is still running: Began.
+	PlaceBegun Kind = "PlaceBegun"
+	// PlaceReleased gives up a place, or the wait for one: Began, if an activity has run.
+	PlaceReleased Kind = "PlaceReleased"
+	// PlacesWithdrawn lists activities of its sender that are called off: CalledOff, AtEnd (the execution has ended).
+	PlacesWithdrawn Kind = "PlacesWithdrawn"
 
 	// The last two travel in messages only and never enter a history.
 
@@ -149,6 +163,14 @@ type Event struct {
 
 	// Timeout bounds one attempt of an activity.
 	Timeout time.Duration `json:"timeout,omitzero"`
+
+	// Queue names the queue of an activity, unless that is the default one.
+	Queue string `json:"queue,omitzero"`
+	// Priority is nil if neither the call nor its instance has one.
+	Priority *int `json:"priority,omitzero"`
+	// Limit is the key under which a call or an instance needs a place. Place is set in messages about that place.
+	Limit *LimitKey `json:"limit,omitzero"`
+	Place *Place    `json:"place,omitzero"`
 
 	Recursive bool `json:"recursive,omitzero"`
 	// Shielded marks a step that canceling its instance does not reach.
@@ -237,6 +259,9 @@ type Parent struct {
 	// Ancestors holds the incarnations of the parent's own ancestors, from the root down and with
 	// spaces between them. It has at most the first eight.
 	Ancestors string `json:"ancestors,omitzero"`
+	// Places names the nearest ancestor that holds a place under each key of a limit. The child may borrow that place.
+	// It has pairs of a key's digest and an incarnation, with a colon inside each and spaces between them.
+	Places string `json:"places,omitzero"`
 	// Unshielded says that a cancel of the parent is to reach the child, even from a later execution.
 	Unshielded bool `json:"unshielded,omitzero"`
 	// AtEnd and BeginBy are as in the step's [Event]. They say when the child is no longer to begin.

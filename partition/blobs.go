@@ -94,6 +94,7 @@ func (b *blobs) stateOf(intent, ownership storage.TimedLease) State {
 		recheck: b.duration / 8, // The store does not say when a lease will end.
 	}
 	if ownership.Held {
+		s.Format = ownership.Note.Format
 		s.app = ownership.Note.App
 		s.draining = ownership.Note.Draining
 	}
@@ -132,7 +133,7 @@ func (b *blobs) writeMove(ctx context.Context, m move) error {
 
 // writeLease renews or releases a lease that the worker holds. It takes any other lease only if take is set.
 func (b *blobs) writeLease(ctx context.Context, v verb, lease storage.TimedLease, take bool) error {
-	note := storage.LeaseNote{App: b.app, Draining: v == drain && lease.Kind == b.ownership}
+	note := storage.LeaseNote{App: b.app, Draining: v == drain && lease.Kind == b.ownership, Format: storage.LatestFormat}
 	held := b.holds(lease)
 	switch {
 	case held && (v == release || v == withdraw):

@@ -164,7 +164,7 @@ func (f *fleet) end(m *member, q storage.Queue) {
 func (f *fleet) kill(m *member) {
 	m.dead.Store(true)
 	for q := range f.partitions {
-		f.end(m, storage.Queue(q))
+		f.end(m, storage.Control(q))
 	}
 }
 

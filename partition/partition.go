@@ -46,6 +46,8 @@ type State struct {
 	Since time.Time
 	// NextOwner is the worker that has asked for the partition, or to which its owner has released it.
 	NextOwner string
+	// Format is the latest format version that the owner knows, or 0 if the owner does not say.
+	Format int
 
 	// app is the owner's app, if that is known.
 	app string

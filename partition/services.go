@@ -61,7 +61,7 @@ func (ss *services) start(ctx context.Context, p int, left time.Duration) {
 	})
 	ss.running[p] = sv
 	ss.wg.Go(func() {
-		ss.serve(ctx, storage.Queue(p))
+		ss.serve(ctx, storage.Control(p))
 		close(sv.done)
 		select {
 		case ss.drained <- struct{}{}:

@@ -3,6 +3,7 @@ package partition
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/poll"
@@ -47,6 +48,18 @@ func (o observer) findLive(ctx context.Context, rows []storage.Lease, except Kin
 		}
 	}
 	return "", tableStates, err
+}
+
+// EarlierWorkers names the live workers that hold a partition and do not know the latest format version.
+func EarlierWorkers(ctx context.Context, hub *storage.Hub) (names []string, _ error) {
+	_, leases, err := Survey(ctx, hub)
+	for _, l := range leases {
+		if l.isOwned() && l.Format < storage.LatestFormat {
+			names = append(names, l.Owner)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
 }
 
 // AwaitBalance returns how many partitions each worker holds, once no partition is free, moving or due to move, or none

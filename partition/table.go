@@ -59,6 +59,7 @@ func (t *table) observe(rows []storage.Lease) []State {
 			Owner:     row.Owner,
 			Since:     row.Since,
 			NextOwner: row.NextOwner,
+			Format:    row.Format,
 			app:       row.App,
 			mine:      mine,
 			promised:  row.NextOwner == t.self,
@@ -138,6 +139,7 @@ func (t *table) rowAfter(m move, now time.Time) storage.Lease {
 		term /= 2
 	case renew, drain:
 	}
+	row.Format = storage.LatestFormat
 	row.Draining = m.verb == drain
 	row.Renewed = now
 	row.Expires = now.Add(term)

@@ -2,13 +2,18 @@ package server
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/taskhub-go/durable/internal/limit"
 	pb "github.com/taskhub-go/durable/internal/protocol"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/server/internal/remote"
 )
 
@@ -35,7 +40,11 @@ func (s sidecar) GetWorkItems(r *pb.GetWorkItemsRequest, stream grpc.ServerStrea
 	}
 	ctx, cancel := s.untilClosed(stream.Context())
 	defer cancel()
-	err := s.pool.Serve(ctx, peerOf(ctx), r, func(item *pb.WorkItem) error {
+	queues, err := queuesOf(ctx)
+	if err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	err = s.pool.Serve(ctx, peerOf(ctx), queues, r, func(item *pb.WorkItem) error {
 		err := stream.Send(item)
 		if status.Code(err) == codes.Unavailable {
 			return remote.ErrDied
@@ -43,6 +52,23 @@ func (s sidecar) GetWorkItems(r *pb.GetWorkItemsRequest, stream grpc.ServerStrea
 		return err
 	})
 	return ignore(err, remote.ErrDied) // A worker that has died cannot be told.
+}
+
+// queuesHeader names the queues that a worker serves, with commas between them. The protocol has no field for that.
+const queuesHeader = "taskhub-queue"
+
+// queuesOf returns the queues that a worker has named in its call.
+func queuesOf(ctx context.Context) (queues []string, _ error) {
+	for _, value := range metadata.ValueFromIncomingContext(ctx, queuesHeader) {
+		for name := range strings.SplitSeq(value, ",") {
+			name = strings.TrimSpace(name)
+			if err := limit.CheckQueue(name); err != nil {
+				return nil, fmt.Errorf("header %s: %w", queuesHeader, err)
+			}
+			queues = append(queues, storage.Named(name).Name)
+		}
+	}
+	return queues, nil
 }
 
 func (s sidecar) CompleteActivityTask(ctx context.Context, r *pb.ActivityResponse) (*pb.CompleteTaskResponse, error) {

@@ -44,6 +44,9 @@ var routes = []route{
 	{http.MethodGet, "maintenance", (*Server).listJobs},
 	{http.MethodGet, "maintenance/*", (*Server).showJob},
 	{http.MethodPost, "maintenance/*", (*Server).runJob},
+	{http.MethodGet, "limits", (*Server).listLimits},
+	{http.MethodPut, "limits/*", (*Server).setLimit},
+	{http.MethodDelete, "limits/*", (*Server).clearLimit},
 	{http.MethodGet, "scale", (*Server).scale},
 }
 

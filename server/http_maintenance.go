@@ -48,7 +48,12 @@ func (s *Server) runJob(x *exchange) error {
 
 func (s *Server) scale(x *exchange) error {
 	workers, _ := x.number("workers")
-	advice, err := s.hub.Scale(x.Context(), &taskhub.ScaleOptions{Workers: int(workers)})
+	activitiesOnly, err := x.strictFlag("activitiesOnly")
+	if err != nil {
+		return err
+	}
+	pool := taskhub.DemandOptions{Queues: x.all("queue"), ActivitiesOnly: activitiesOnly}
+	advice, err := s.hub.Scale(x.Context(), &taskhub.ScaleOptions{DemandOptions: pool, Workers: int(workers)})
 	if err != nil {
 		return err
 	}

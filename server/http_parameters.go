@@ -65,6 +65,15 @@ func (p parameters) number(name string) (float64, bool) {
 	return min(n, maxNumber), true
 }
 
+// wholeNumber returns 0 for a value that is missing, and refuses one that does not parse.
+func (p parameters) wholeNumber(name string) (int, error) {
+	n, err := strconv.Atoi(cmp.Or(p.text(name), "0"))
+	if err != nil {
+		return 0, badRequest("%s is %.40q; use a whole number", name, p.text(name))
+	}
+	return n, nil
+}
+
 // timestamp returns the zero time for a value that is missing. A time without a zone is UTC.
 func (p parameters) timestamp(name string) (time.Time, error) {
 	given := p.text(name)

@@ -27,6 +27,7 @@ func (s *Server) startInstance(x *exchange) error {
 		Key:      x.idempotencyKey(),
 		IfExists: taskhub.IfExists(cmp.Or(x.text("ifExists"), "replace")),
 		Version:  task.Version(x.text("version")),
+		Limit:    task.Limit(x.text("limit")).Key(x.text("limitKey")),
 	}
 	if len(x.args) > 1 {
 		o.ID = x.args[1]
@@ -36,6 +37,10 @@ func (s *Server) startInstance(x *exchange) error {
 		return err
 	}
 	o.Tags, err = x.tags()
+	if err != nil {
+		return err
+	}
+	o.Priority, err = x.wholeNumber("priority")
 	if err != nil {
 		return err
 	}

@@ -67,6 +67,12 @@ func parseTrigger(metadata map[string]string) (trigger, error) {
 			refuse("activities", "names with commas between them")
 		}
 	}
+	if text, given := metadata["queue"]; given {
+		for name := range strings.SplitSeq(text, ",") {
+			t.Queues = append(t.Queues, strings.TrimSpace(name))
+		}
+		errs = append(errs, limit.CheckQueues(t.Queues))
+	}
 	if text, given := metadata["activitiesOnly"]; given {
 		t.ActivitiesOnly, err = strconv.ParseBool(strings.TrimSpace(text))
 		if err != nil {

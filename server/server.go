@@ -156,7 +156,7 @@ func (s *Server) attachPool() (detach func(), _ error) {
 	if s.worker == nil || s.readOnly {
 		return func() {}, nil
 	}
-	detach, ok := s.worker.Extend(func(own executor.Executor, changed func()) executor.Executor {
+	detach, ok := s.worker.Extend(func(own executor.Code, changed func()) executor.Code {
 		s.pool = remote.New(own, changed, s.log)
 		return s.pool
 	})

@@ -5,7 +5,7 @@
 //
 //  1. Load the record, unless it is cached, and triage the messages (batch.go).
 //  2. Run the code of the orchestration (orchestration.go and play.go) or of the entity (entity.go), and note its
-//     outcome in a checkpoint.
+//     outcome in a checkpoint. The record of a limit's key has no code, and gives out places instead (limit.go).
 //  3. Commit the checkpoint, settle the record, and delete the messages that have taken effect (turn.go and acks.go).
 //
 // Package instance has the rules of those steps, and package commit does the reading and the writing.

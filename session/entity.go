@@ -266,12 +266,23 @@ func (e *entityRun) callCode(
 		spans[i] = e.store.Hub.Telemetry.Turn(m.Event.Trace, "operation", m.Event.Name, c.ID(), nil)
 		operations[i].Event.Trace = spans[i].Stored // The steps of the operation belong to its span.
 	}
-	batch, err := e.manager.watchdog.runEntity(ctx, code, c.ID(), state, operations)
+	whileBlocked := func() { e.manager.holdApart(e.session) }
+	batch, err := e.manager.watchdog.runEntity(ctx, code, c.ID(), state, operations, whileBlocked)
 	if ctx.Err() != nil {
 		return instance.Stall{}, ctx.Err()
 	}
 	if err != nil {
 		return e.manager.stallForEntityError(err), nil
+	}
+
+	for _, result := range batch.Results {
+		err := e.requireFormatFor(ctx, result.Steps)
+		if stall, stalls := stallForExecutor(err); stalls {
+			return stall, nil
+		}
+		if err != nil {
+			return instance.Stall{}, err
+		}
 	}
 
 	if batch.State.Equal(state) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/queue"
@@ -29,7 +30,9 @@ type Config struct {
 	Store    *commit.Store
 	Keeper   *queue.LockKeeper
 	Executor executor.Executor
-	WorkerID string
+	// OwnLimits returns the bounds that the worker's code has registered.
+	OwnLimits func() map[string]flow.Bound
+	WorkerID  string
 	// Orchestrations bounds the turns of orchestrations at a time, and Entities the entities whose code is running.
 	Orchestrations, Entities int
 	// CacheSize bounds the idle sessions.
@@ -46,6 +49,7 @@ type Manager struct {
 	store    *commit.Store
 	buffer   *controlqueue.Buffer
 	watchdog watchdog
+	bounds   *boundCache
 	// runningEntities has an entry for each entity whose code is running.
 	runningEntities chan struct{}
 
@@ -55,6 +59,8 @@ type Manager struct {
 	// Each kind of session has its own queue, so that neither can starve the other.
 	orchestrations, entities runQueue
 	idle                     *simplelru.LRU[*session, struct{}]
+	// blocked counts, by name, the orchestrations whose code is blocked. See blocked.go.
+	blocked map[string]int
 	// weight is that of all sessions, idle or not.
 	weight int
 }
@@ -67,11 +73,13 @@ func NewManager(cfg Config) *Manager {
 		cfg:             cfg,
 		store:           cfg.Store,
 		buffer:          controlqueue.NewBuffer(cfg.Keeper),
+		bounds:          newBoundCache(cfg),
 		runningEntities: make(chan struct{}, cfg.Entities),
 		partitions:      map[*heldPartition]bool{},
 		orchestrations:  runQueue{maxRunners: cfg.Orchestrations},
 		entities:        runQueue{maxRunners: cfg.Entities + entityStoreTurns},
 		idle:            idle,
+		blocked:         map[string]int{},
 	}
 	m.orchestrations.hasWork.L = &m.mu
 	m.entities.hasWork.L = &m.mu
@@ -90,8 +98,22 @@ func (m *Manager) Run(ctx context.Context) {
 // Trouble says why the manager refuses code that it has, or returns nil. The text names no instance and no code.
 func (m *Manager) Trouble() error { return m.watchdog.trouble() }
 
-// deliver adds a message to its session, which it makes if there is none.
-func (m *Manager) deliver(p *heldPartition, d *queue.Delivery) {
+// partitionSessions passes the messages of one partition to their sessions.
+type partitionSessions struct {
+	manager   *Manager
+	partition *heldPartition
+}
+
+func (ps partitionSessions) IsCrowded(instanceID string) bool {
+	ps.manager.mu.Lock()
+	defer ps.manager.mu.Unlock()
+	s := ps.partition.sessions[instanceID]
+	return s != nil && len(s.inbox)+s.inTurnCount >= controlqueue.CrowdedFrom
+}
+
+// Deliver adds a message to its session, which it makes if there is none.
+func (ps partitionSessions) Deliver(d *queue.Delivery) {
+	m, p := ps.manager, ps.partition
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s, known := p.sessions[d.To.InstanceID]
@@ -117,7 +139,7 @@ func (m *Manager) queueOf(s *session) *runQueue {
 func (m *Manager) schedule(s *session) {
 	s.retryTimer = nil
 	q := m.queueOf(s)
-	q.ready = append(q.ready, s)
+	q.push(s)
 	m.addRunner(q)
 }
 
@@ -131,8 +153,7 @@ func (m *Manager) afterTurn(s *session, pause time.Duration) {
 	case pause > 0 && !p.released && (len(s.inbox) > 0 || hasAcks):
 		m.retryAfter(s, pause)
 	case len(s.inbox) > 0, mustUnload, mustReload:
-		q := m.queueOf(s)
-		q.ready = append(q.ready, s) // The calling runner goes on, so no other is needed.
+		m.queueOf(s).push(s) // The calling runner goes on, so no other is needed.
 	case s.record != nil:
 		m.enterIdle(s)
 	default:

@@ -55,7 +55,7 @@ func (t *turn) receive(deliveries []*queue.Delivery) received {
 		if d.Event.Kind == history.Wake {
 			in.wake = d
 		}
-		if d.Event.Kind == history.Wake || d.Event.Kind == history.ExecutionStarted {
+		if slices.Contains([]history.Kind{history.Wake, history.ExecutionStarted, history.PlaceGranted}, d.Event.Kind) {
 			in.woken = true
 		}
 	}
@@ -91,7 +91,31 @@ func (t *turn) decideWithoutCode(ctx context.Context, in received) (decided bool
 		c.Hold(in.events)
 		return true, t.stallAsPoison(ctx)
 	}
-	return t.endChildIfCalledOff(ctx, in.events)
+	ended, err := t.endChildIfCalledOff(ctx, in.events)
+	if ended || err != nil {
+		return ended, err
+	}
+	if c.NeedsPlace() {
+		c.AskForPlaceIfDue()
+		c.Hold(in.events)
+		return true, nil
+	}
+	if t.manager.hasTooManyBlocked(c.Instance().Name) {
+		t.runLater(in)
+		return true, nil
+	}
+	return false, nil
+}
+
+// runLater holds the events, and has the instance take another turn after a back-off.
+func (t *turn) runLater(in received) {
+	c := t.checkpoint
+	wakeIsOnItsWay := c.HasCodeToRun() && !in.woken
+	c.Hold(in.events)
+	t.keptWake = in.wake
+	if in.wake == nil && !wakeIsOnItsWay {
+		c.SendWake(c.Now.Add(firstRetry))
+	}
 }
 
 // endChildIfCalledOff ends a child that is not to begin, and reports whether it did.

@@ -38,8 +38,10 @@ type deaf struct {
 	lose *atomic.Bool
 }
 
-func (q deaf) Receive(ctx context.Context, from storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
-	items, err := q.Queues.Receive(ctx, from, lock, limit)
+func (q deaf) Receive(
+	ctx context.Context, from storage.Queue, lock storage.Lock, limit int, filter storage.Filter,
+) ([]storage.Item, error) {
+	items, err := q.Queues.Receive(ctx, from, lock, limit, filter)
 	if len(items) == 0 {
 		return items, err
 	}

@@ -62,7 +62,7 @@ func (m *Manager) servePeriod(ctx, drain, cleanup context.Context, q storage.Que
 	m.mu.Lock()
 	m.partitions[p] = true
 	m.mu.Unlock()
-	m.buffer.Receive(ctx, cleanup, q, func(d *queue.Delivery) { m.deliver(p, d) })
+	m.buffer.Receive(ctx, cleanup, q, partitionSessions{m, p})
 
 	m.releasePostponed(p) // These messages are older than those of the sessions, and so must go back first.
 	m.releaseSessions(p)

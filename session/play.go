@@ -128,7 +128,7 @@ func (p *player) replay(ctx context.Context) (instance.Stall, error) {
 		return instance.Stall{}, err
 	}
 
-	s.code = m.watchdog.watchExecution(open(m.cfg.CodeLog), in)
+	s.code = m.watchExecution(s, open(m.cfg.CodeLog), in)
 	for episode := range executor.Episodes(past) {
 		episode, err := p.withText(ctx, episode)
 		if err != nil {
@@ -168,6 +168,9 @@ func (p *player) runEpisode(ctx context.Context, events []history.Event) (execut
 		return executor.Outcome{}, err
 	}
 	if err := p.checkRewind(ctx, readable, out); err != nil {
+		return executor.Outcome{}, err
+	}
+	if err := p.requireFormatFor(ctx, out.Steps); err != nil {
 		return executor.Outcome{}, err
 	}
 

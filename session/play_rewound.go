@@ -27,7 +27,7 @@ func (p *player) openDryRun() (*watchedExecution, executor.Rehearser) {
 		code.Close()
 		return nil, nil
 	}
-	return p.manager.watchdog.watchExecution(code, in), rehearser
+	return p.manager.watchExecution(p.session, code, in), rehearser
 }
 
 // rehearse brings the steps of a rewound execution up to date with today's code, if the executor can show that.

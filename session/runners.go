@@ -7,8 +7,11 @@ import "sync"
 // A runner that has nothing to do waits for as long as the worker holds a partition. A turn needs a deep stack, and to
 // grow that on a new goroutine for each turn would cost a tenth of the processor's time.
 type runQueue struct {
-	// Both lists are in order. The evicted sessions go first, since each of the others may bring more into the cache.
-	evicted, ready []*session
+	// The lists are in order. The evicted sessions go first, since each of the others may bring more into the cache.
+	// Those whose messages have overtaken a backlog come next, or they would wait for that backlog here.
+	evicted, overtaking, ready []*session
+	// overtakesInARow counts the sessions that have been taken from overtaking since the last from ready.
+	overtakesInARow int
 
 	runners, maxRunners int
 	// waiting counts the runners that wait on hasWork, and have not been woken.
@@ -16,11 +19,29 @@ type runQueue struct {
 	hasWork sync.Cond
 }
 
+// maxOvertakesInARow leaves a share of the turns to the backlog.
+const maxOvertakesInARow = 7
+
+func (q *runQueue) push(s *session) {
+	if len(s.inbox) > 0 && s.inbox[0].Overtook {
+		q.overtaking = append(q.overtaking, s)
+	} else {
+		q.ready = append(q.ready, s)
+	}
+}
+
 // pop returns the session whose turn it is, or nil.
 func (q *runQueue) pop() *session {
-	list := &q.ready
-	if len(q.evicted) > 0 {
+	var list *[]*session
+	switch {
+	case len(q.evicted) > 0:
 		list = &q.evicted
+	case len(q.overtaking) > 0 && (q.overtakesInARow < maxOvertakesInARow || len(q.ready) == 0):
+		list = &q.overtaking
+		q.overtakesInARow++
+	default:
+		list = &q.ready
+		q.overtakesInARow = 0
 	}
 	if len(*list) == 0 {
 		return nil
@@ -37,20 +58,32 @@ func (q *runQueue) wakeAll() {
 	q.hasWork.Broadcast()
 }
 
+// wakeOne reports false if no runner is waiting.
+func (q *runQueue) wakeOne() bool {
+	if q.waiting == 0 {
+		return false
+	}
+	q.waiting--
+	q.hasWork.Signal()
+	return true
+}
+
 // addRunner wakes a runner or starts one, unless all that the queue may have are busy. It needs m.mu.
 func (m *Manager) addRunner(q *runQueue) {
-	if q.waiting > 0 {
-		q.waiting--
-		q.hasWork.Signal()
-	} else if q.runners < q.maxRunners {
+	woken := q.wakeOne()
+	if !woken && q.runners < q.maxRunners {
 		q.runners++
 		go m.runTurns(q)
 	}
 }
 
-// nextSession waits for a session whose turn it is. It returns nil if there is none, and the worker holds no partition.
-// It needs m.mu.
+// nextSession waits for a session whose turn it is. It returns nil if there is none and the worker holds no partition,
+// or if the queue has a runner too many. It needs m.mu.
 func (m *Manager) nextSession(q *runQueue) *session {
+	if q.runners > q.maxRunners {
+		q.wakeOne() // The caller may have counted on taking the next turn.
+		return nil
+	}
 	for {
 		s := q.pop()
 		if s != nil || len(m.partitions) == 0 {
@@ -74,6 +107,8 @@ func (m *Manager) runTurns(q *runQueue) {
 		m.mu.Lock()
 
 		s.inbox = append(left, s.inbox...)
+		s.inTurnCount = 0
+		m.endBlocked(s)
 		m.setWeight(s, weight)
 		m.afterTurn(s, pause)
 		m.trimCache()

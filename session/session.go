@@ -27,6 +27,10 @@ type session struct {
 	// Manager.mu guards the fields of this group.
 
 	inbox []*queue.Delivery
+	// inTurnCount counts the messages that the running turn has taken.
+	inTurnCount int
+	// blockedAs is the name of the orchestration, while the running turn counts as blocked.
+	blockedAs string
 	// retryTimer runs while the session pauses.
 	retryTimer *time.Timer
 	// ackTimer runs while an idle session has deferred acks. When it fires, it sets acksDue.
@@ -38,6 +42,8 @@ type session struct {
 
 	// The remaining fields belong to whoever is taking the session's turn.
 
+	// inTurn holds the messages of the running turn.
+	inTurn []*queue.Delivery
 	// record and code are nil until they are needed, and after a drop.
 	record *commit.Loaded
 	code   *watchedExecution
@@ -88,6 +94,7 @@ func (s *session) takeWork() work {
 	isEmpty := len(w.batch) == 0
 	w.leaving = isEmpty && (w.released || !s.acksDue)
 	w.mustFlush = isEmpty || w.released
+	s.inTurnCount = len(w.batch)
 	s.inbox = nil
 	s.acksDue = false
 	return w
@@ -105,7 +112,9 @@ func (m *Manager) advance(s *session, w work) (left []*queue.Delivery, pause tim
 	var err error
 	batch := slices.DeleteFunc(w.batch, (*queue.Delivery).Done)
 	if len(batch) > 0 {
+		s.inTurn = batch
 		err = m.takeTurn(ctx, s, batch, w.released)
+		s.inTurn = nil
 	}
 	left = slices.DeleteFunc(batch, func(d *queue.Delivery) bool {
 		return d.Done() || slices.Contains(s.acks.consumed, d)
@@ -139,7 +148,9 @@ func (m *Manager) unloadIfDone(ctx context.Context, s *session, leaving bool) {
 	}
 	m.store.ClearOutbox(ctx, r)
 	r.ForgetPlayed()
-	if leaving || r.Length() < longHistory {
+	// The key of a limit that has just fallen idle is most often used again soon.
+	staysCached := r.Length() >= longHistory || r.IsLimit()
+	if leaving || !staysCached {
 		s.drop()
 	}
 }

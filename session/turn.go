@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -9,6 +10,9 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/session/commit"
@@ -87,6 +91,8 @@ func (t *turn) take(ctx context.Context, b *triagedBatch, consumed []*queue.Deli
 // decide fills in the checkpoint.
 func (t *turn) decide(ctx context.Context, b *triagedBatch) error {
 	switch {
+	case t.checkpoint.IsLimit():
+		return t.decideForLimit(ctx, b.run)
 	case t.checkpoint.IsEntity():
 		return t.decideForEntity(ctx, b.run)
 	case len(b.rewind) > 0:
@@ -94,6 +100,22 @@ func (t *turn) decide(ctx context.Context, b *triagedBatch) error {
 	default:
 		return t.decideForOrchestration(ctx, b)
 	}
+}
+
+// requireFormatFor moves the hub to the latest format if the steps need that. While that is refused, it fails with an
+// executor.UnavailableError.
+func (t *turn) requireFormatFor(ctx context.Context, steps []history.Event) error {
+	for i := range steps {
+		if !flow.IsUsedBy(&steps[i]) {
+			continue
+		}
+		err := t.store.RequireLatestFormat(ctx)
+		if errors.Is(err, limit.ErrInvalid) {
+			return executor.UnavailableError(err.Error())
+		}
+		return err
+	}
+	return nil
 }
 
 func (t *turn) commit(ctx context.Context, consumed []*queue.Delivery) error {

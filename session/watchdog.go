@@ -49,6 +49,8 @@ type watchedCall struct {
 	run func()
 	// broken, unless nil, is closed if the code breaks the rules so that run may never return.
 	broken <-chan struct{}
+	// whileBlocked is called again and again once run has taken blockedAfter.
+	whileBlocked func()
 	// cleanUp, unless nil, is called if run returns after it has been abandoned.
 	cleanUp func()
 }
@@ -83,8 +85,6 @@ func (w *watchdog) trouble() error {
 
 // watch makes a call on a goroutine of its own. It returns an error if it has abandoned the call.
 func (w *watchdog) watch(call watchedCall) error {
-	timeout := time.NewTimer(executor.YieldLimit)
-	defer timeout.Stop()
 	returned := make(chan struct{})
 	go func() {
 		defer close(returned)
@@ -92,14 +92,9 @@ func (w *watchdog) watch(call watchedCall) error {
 		call.run()
 	}()
 
-	var err error
-	select {
-	case <-returned:
+	err := call.await(returned)
+	if err == nil {
 		return nil
-	case <-call.broken:
-		err = executor.ErrOwnGoroutine
-	case <-timeout.C:
-		err = fmt.Errorf("%w:%s", errNotYielding, stackOf(call.id))
 	}
 	w.remember(call, err)
 	go func() {
@@ -110,6 +105,26 @@ func (w *watchdog) watch(call watchedCall) error {
 		w.forget(call)
 	}()
 	return err
+}
+
+// await returns nil once the call has returned, or else the reason to abandon it.
+func (call watchedCall) await(returned <-chan struct{}) error {
+	timer := time.NewTimer(blockedAfter)
+	defer timer.Stop()
+	for waited := blockedAfter; ; waited += blockedCheck {
+		select {
+		case <-returned:
+			return nil
+		case <-call.broken:
+			return executor.ErrOwnGoroutine
+		case <-timer.C:
+		}
+		if waited >= executor.YieldLimit {
+			return fmt.Errorf("%w:%s", errNotYielding, stackOf(call.id))
+		}
+		timer.Reset(blockedCheck)
+		call.whileBlocked()
+	}
 }
 
 func (w *watchdog) remember(call watchedCall, err error) {
@@ -132,6 +147,7 @@ func (w *watchdog) forget(call watchedCall) {
 // runEntity runs an entity's code, with a context that ends if the code is abandoned.
 func (w *watchdog) runEntity(
 	ctx context.Context, code executor.Entity, id string, state history.Payload, operations []history.Message,
+	whileBlocked func(),
 ) (executor.Batch, error) {
 	kind, _ := ids.SplitEntity(id)
 	name := entityName(kind)
@@ -143,7 +159,7 @@ func (w *watchdog) runEntity(
 	var batch executor.Batch
 	var codeErr error
 	run := func() { batch, codeErr = code(ctx, id, state, operations) }
-	if err := w.watch(watchedCall{name: name, id: id, run: run}); err != nil {
+	if err := w.watch(watchedCall{name: name, id: id, run: run, whileBlocked: whileBlocked}); err != nil {
 		return executor.Batch{}, err
 	}
 	return batch, codeErr

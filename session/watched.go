@@ -12,21 +12,37 @@ import (
 // watchedExecution is an execution whose calls the watchdog abandons if they do not return.
 type watchedExecution struct {
 	// code is nil once the execution has ended or is abandoned.
-	code        executor.Execution
-	watchdog    *watchdog
-	name        codeName
-	executionID string
-	inputBytes  int
+	code         executor.Execution
+	watchdog     *watchdog
+	name         codeName
+	executionID  string
+	inputBytes   int
+	whileBlocked func()
 }
 
-func (w *watchdog) watchExecution(code executor.Execution, in tracking.Instance) *watchedExecution {
-	return &watchedExecution{code: code, watchdog: w, name: orchestrationName(in.Name), executionID: in.ExecutionID}
+func (m *Manager) watchExecution(s *session, code executor.Execution, in tracking.Instance) *watchedExecution {
+	// Only Go code can break the rules, and so be blocked by its own fault. An SDK's may just wait for its worker.
+	_, isGo := code.(executor.Breakable)
+	name := in.Name
+	whileBlocked := func() {
+		if isGo {
+			m.noteBlocked(s, name)
+		}
+		m.holdApart(s)
+	}
+	return &watchedExecution{
+		code:         code,
+		watchdog:     &m.watchdog,
+		name:         orchestrationName(in.Name),
+		executionID:  in.ExecutionID,
+		whileBlocked: whileBlocked,
+	}
 }
 
 // call runs a function that uses the code. After an error that function may still be running, so the caller must not
 // read what the function writes.
 func (x *watchedExecution) call(run func()) error {
-	call := watchedCall{name: x.name, id: x.executionID, run: run, cleanUp: x.code.Close}
+	call := watchedCall{name: x.name, id: x.executionID, run: run, whileBlocked: x.whileBlocked, cleanUp: x.code.Close}
 	if breakable, ok := x.code.(executor.Breakable); ok {
 		call.broken = breakable.Broken()
 	}

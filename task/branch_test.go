@@ -116,7 +116,7 @@ func TestCancelIsStickyButForWithoutCancel(t *testing.T) {
 		_, first := First(ctx, running, shielded)
 		_, wait := left.Await()
 		_, call := work.Call(ctx, 0).Await()
-		_, next := flow.ContinueAsNew(ctx, 0)
+		_, next := testFlow.ContinueAsNew(ctx, 0)
 		for _, err := range []error{first, wait, call, next, ctx.Sleep(0), ping.Send(ctx, "b", 0), ctx.Err()} {
 			if !errors.Is(err, ErrCanceled) {
 				return "", fmt.Errorf("not canceled: %w", err)
@@ -236,7 +236,7 @@ func TestLockIsRefusedWhileAnEarlierCallCouldWaitForIt(t *testing.T) {
 	drive(t, func(ctx *Context) (string, error) {
 		add.Call(ctx, "@counter@a", 0)
 		_, other := Lock(ctx, EntityID[int]("@counter@b"))
-		child := flow.Call(ctx, 0)
+		child := testFlow.Call(ctx, 0)
 		_, withChild := Lock(ctx, EntityID[int]("@counter@a"))
 		_, _ = child.Await()
 		_, err := Lock(ctx, EntityID[int]("@counter@a"))
@@ -258,7 +258,7 @@ func TestLockRefusesWhatCouldDeadlockAndEndsWithItsBranch(t *testing.T) {
 			}
 			_, nested := Lock(ctx, a)
 			_, other := add.Call(ctx, counter.Key("c"), 0).Await()
-			_, child := Go(ctx, func(ctx *Context) (string, error) { return flow.Call(ctx, 0).Await() }).Await()
+			_, child := Go(ctx, func(ctx *Context) (string, error) { return testFlow.Call(ctx, 0).Await() }).Await()
 			add.Call(ctx, a, 0)
 			return fmt.Sprint(nested != nil, other != nil, child != nil), add.Signal(ctx, counter.Key("c"), 0)
 		}).Await()

@@ -22,10 +22,10 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
-	flow = Orchestration[int, string]("Flow")
-	work = Activity[int, int]("Work")
-	ping = Event[int]("Ping")
-	pong = Event[int]("Pong")
+	testFlow = Orchestration[int, string]("Flow")
+	work     = Activity[int, int]("Work")
+	ping     = Event[int]("Ping")
+	pong     = Event[int]("Pong")
 )
 
 // driver plays each episode twice: on a warm execution, which has stayed in memory, and on a cold one, which has just
@@ -40,14 +40,14 @@ type driver struct {
 
 func drive(t *testing.T, fn func(*Context) (string, error)) *driver {
 	reg := NewRegistry()
-	flow.Register(reg, func(ctx *Context, _ int) (string, error) { return fn(ctx) })
+	testFlow.Register(reg, func(ctx *Context, _ int) (string, error) { return fn(ctx) })
 	d := &driver{T: t}
-	d.open, _ = reg.table().Orchestration(string(flow), "")
+	d.open, _ = reg.table().Orchestration(string(testFlow), "")
 	d.warm = d.open(zap.NewNop())
 	t.Cleanup(d.warm.Close)
 	return d.play(history.Event{
 		Kind:   history.ExecutionStarted,
-		Name:   string(flow),
+		Name:   string(testFlow),
 		Target: history.Address{InstanceID: "a", ExecutionID: "x"},
 	})
 }
@@ -209,7 +209,7 @@ func TestContinueAsNewCarriesUnreadEventsInOrder(t *testing.T) {
 	d := drive(t, func(ctx *Context) (string, error) {
 		ping.Wait(ctx)
 		n, _ := pong.Wait(ctx).Await()
-		return flow.ContinueAsNew(ctx, n)
+		return testFlow.ContinueAsNew(ctx, n)
 	}).play(raised(ping, "1")).play(raised(pong, "2"), raised(pong, "3"), raised(ping, "4")).expect("ContinuedAsNew 2")
 	want := []history.Event{raised(ping, "1"), raised(pong, "3"), raised(ping, "4")}
 	if diff := cmp.Diff(want, d.last.Carry); diff != "" {
@@ -228,7 +228,7 @@ func TestTimeIDsAndLengthAreTheSameOnReplay(t *testing.T) {
 
 func TestChildWithAnotherIDIsAMismatch(t *testing.T) {
 	id := ID("a")
-	d := drive(t, func(ctx *Context) (string, error) { return flow.Call(ctx, 0, id).Await() })
+	d := drive(t, func(ctx *Context) (string, error) { return testFlow.Call(ctx, 0, id).Await() })
 	id = "b"
 	changed := d.open(zap.NewNop())
 	defer changed.Close()
@@ -305,6 +305,6 @@ func TestRegisteringTwicePanics(t *testing.T) {
 	}()
 	reg := NewRegistry()
 	for range 2 {
-		flow.Register(reg, func(*Context, int) (string, error) { return "", nil })
+		testFlow.Register(reg, func(*Context, int) (string, error) { return "", nil })
 	}
 }

@@ -10,13 +10,15 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
-// ActivityOption is an option of [Activity.Call]: a [Retry] or a [Timeout].
+// ActivityOption is an option of [Activity.Call]: a [Retry], a [Timeout], a [Queue], a [Priority] or a [LimitKey].
 type ActivityOption interface{ applyToActivity(*call) }
 
-// ChildOption is an option of [Orchestration.Call]: a [Retry], an [ID], [Replace], a [Version] or [Tags].
+// ChildOption is an option of [Orchestration.Call]: a [Retry], an [ID], [Replace], a [Version], [Tags], a [Priority]
+// or a [LimitKey].
 type ChildOption interface{ applyToChild(*call) }
 
-// StartOption is an option of [Orchestration.Start]: an [ID], [Replace], a [Version], [Tags] or [At].
+// StartOption is an option of [Orchestration.Start]: an [ID], [Replace], a [Version], [Tags], [At], a [Priority] or a
+// [LimitKey].
 type StartOption interface{ applyToStart(*call) }
 
 // SignalOption is an option of [Operation.Signal]: [At].

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
@@ -109,6 +110,10 @@ func (h *Hub) addressToLive(
 	in := extent.Instance
 	if in.Status == "" {
 		return history.Message{}, extent, outcome.ErrNoInstance
+	}
+	if flow.IsRecord(id) && in.Stalled == "" {
+		return history.Message{}, extent, limit.Refuse(
+			"it is the hub's own record of a limit; terminate the instances that use the limit, or change its bound")
 	}
 	if in.Status.Finished() {
 		return history.Message{}, extent, fmt.Errorf("%w (%s)", ErrFinished, in.Status)

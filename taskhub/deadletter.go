@@ -54,7 +54,7 @@ func publicDeadLetter(d deadletter.Letter) DeadLetter {
 	}
 	return DeadLetter{
 		ID:         d.ID,
-		Queue:      d.Queue.String(),
+		Queue:      d.Queue().String(),
 		InstanceID: d.InstanceID,
 		Kind:       d.Kind,
 		Name:       d.Name,

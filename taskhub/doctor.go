@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/session/doctor"
 	"github.com/taskhub-go/durable/tracking"
 )
 
 // DoctorOptions configures [Hub.Doctor].
 type DoctorOptions struct {
-	// Query narrows the check. Without an IDPrefix it takes in entities too.
+	// Query narrows the check. Without an IDPrefix it takes in entities and limits too.
 	Query tracking.Query
 	// Repair sends again what is lost, and corrects status rows. An activity may
 	// then run again, as after a crash, and a child that was purged does.
@@ -29,7 +30,8 @@ type DoctorOptions struct {
 
 // Problem is something that is wrong with an instance or a dead letter.
 type Problem struct {
-	// InstanceID is empty for a dead letter that cannot be read, which Text names.
+	// InstanceID is empty for a dead letter that cannot be read, which Text names. For a key of a limit, it is the
+	// ID of the hub's own record of that key.
 	InstanceID string
 	// Text is for a person. Its wording may change.
 	Text       string
@@ -79,13 +81,15 @@ func (h *Hub) runDoctor(ctx context.Context, repairs doctor.Repairs, o DoctorOpt
 		if err := run.Examine(ctx, row.Instance.ID); err != nil {
 			return err
 		}
-		count(row.Instance.ID)
+		if !flow.IsRecord(row.Instance.ID) {
+			count(row.Instance.ID)
+		}
 		return nil
 	}
 	examinePage := func(ctx context.Context, rows []tracking.Row, count func(string)) error {
 		return h.forEachRow(ctx, rows, count, examineRow)
 	}
-	for _, q := range withEntities(o.Query) {
+	for _, q := range withEntitiesAndLimits(o.Query) {
 		checked, err := h.forEachPage(ctx, q, "", o.OnChecked, examinePage)
 		report.Checked += checked
 		if err != nil {
@@ -120,12 +124,13 @@ func (h *Hub) checkDatabase(ctx context.Context, onWarning func(string)) error {
 	return err
 }
 
-// withEntities returns the queries that select what q does, and the entities that it leaves out.
-func withEntities(q tracking.Query) []tracking.Query {
+// withEntitiesAndLimits returns the queries that select what q does, and the records that it leaves out.
+func withEntitiesAndLimits(q tracking.Query) []tracking.Query {
 	if q.IDPrefix != "" || q.Stalled {
 		return []tracking.Query{q}
 	}
-	entities := q
+	entities, limits := q, q
 	entities.IDPrefix = "@"
-	return []tracking.Query{q, entities}
+	limits.IDPrefix = flow.RecordPrefix
+	return []tracking.Query{q, entities, limits}
 }

@@ -94,11 +94,15 @@ func open(ctx context.Context, s Storage, o Options) (*Hub, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("set up its metrics: %w", err), store.Close())
 	}
+	stopObservingLimits, err := recorder.Limits(h.observeLimits)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("set up its metrics: %w", err), stopObserving(), store.Close())
+	}
 	h.close = sync.OnceValue(func() error {
 		h.stopWorkers()
 		h.notices.close()
 		close(h.closed)
-		return errors.Join(stopObserving(), store.Close())
+		return errors.Join(stopObserving(), stopObservingLimits(), store.Close())
 	})
 	return h, nil
 }

@@ -20,7 +20,7 @@ type Info struct {
 	// PartitionManager is that of the workers that hold partitions, or "" if none does.
 	PartitionManager PartitionManager
 	Partitions       []Partition
-	// WorkItems counts the activities that are waiting or running.
+	// WorkItems counts the activities that are waiting or running, in all queues. It leaves out those that wait for a limit.
 	WorkItems int
 	// DeadLetters counts the messages that were set aside.
 	DeadLetters int
@@ -73,7 +73,7 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 		if lease.Owner != "" {
 			p.OwnedSince = lease.Since
 		}
-		p.Messages, p.Backlog, err = h.countMessages(ctx, storage.Queue(number))
+		p.Messages, p.Backlog, err = h.countMessages(ctx, storage.Control(number))
 		if err != nil {
 			return Info{}, err
 		}
@@ -83,8 +83,23 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	info.WorkItems, err = h.store.Queues.Count(ctx, storage.WorkItems)
+	info.WorkItems, err = h.countWorkItems(ctx)
 	return info, err
+}
+
+func (h *Hub) countWorkItems(ctx context.Context) (total int, _ error) {
+	queues, err := h.store.WorkItemQueues(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, q := range queues {
+		n, err := h.store.Queues.Count(ctx, q)
+		if err != nil {
+			return 0, err
+		}
+		total += n
+	}
+	return total, nil
 }
 
 func (h *Hub) countMessages(ctx context.Context, q storage.Queue) (all, due int, _ error) {

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/partition"
@@ -88,6 +89,10 @@ func (h *Hub) repair(ctx context.Context, _ maintenance.Board, p *maintenance.Pr
 }
 
 func (h *Hub) collectOrphans(ctx context.Context, _ maintenance.Board, p *maintenance.Progress) (string, error) {
+	// The record of a key that is no longer used still remembers which requests it has had.
+	if err := h.purgeOlder(ctx, flow.RecordPrefix, limit.DuplicateWindow, new(maintenance.Progress)); err != nil {
+		return "", err
+	}
 	blobs := 0
 	tombstones, err := doctor.RemoveTombstones(ctx, h.instances)
 	if err == nil {

@@ -83,6 +83,9 @@ func TestRepairJobNeverRunsAPurgedChildAgain(t *testing.T) {
 	})
 }
 
+// listingsPerRepair counts the listings of a repair job: orchestrations, entities and the keys of limits.
+const listingsPerRepair = 3
+
 // slowRepairs makes each repair job of some processes last a while, and counts those that overlap.
 type slowRepairs struct{ begun, running, overlaps atomic.Int64 }
 
@@ -91,9 +94,9 @@ func (s *slowRepairs) on(p *world.Process, d time.Duration) *world.Process {
 		if c.Op != "Rows" {
 			return do()
 		}
-		// A repair job lists the instances twice, so every other listing begins a job.
+
 		listing := s.begun.Add(1)
-		if listing%2 == 1 {
+		if listing%listingsPerRepair == 1 {
 			running := s.running.Add(1)
 			if running > 1 {
 				s.overlaps.Add(1)
@@ -132,7 +135,7 @@ func TestRequestQueuesBehindTheRunInProgress(t *testing.T) {
 		world.Same(w, "live work meanwhile", world.Result(w, world.Start(client, world.Main, "a", 1)), 2)
 
 		world.Same(w, "requested", client.UntilJobRan(taskhub.RepairJob, asked).Requested, true)
-		world.Same(w, "runs and overlaps", []int64{repairs.begun.Load() / 2, repairs.overlaps.Load()}, []int64{2, 0})
+		world.Same(w, "runs and overlaps", []int64{repairs.begun.Load() / listingsPerRepair, repairs.overlaps.Load()}, []int64{2, 0})
 		world.Same(w, "shares, many leases later", client.PartitionsByOwner(), shares)
 		w.Mentions(client.MustRunJob(taskhub.RebalanceJob), "holds 2", "holds 1")
 	})

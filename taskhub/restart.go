@@ -25,7 +25,7 @@ type RestartOptions struct {
 	_ growing
 }
 
-// Restart runs an instance's orchestration again from the top, with its tags and
+// Restart runs an instance's orchestration again from the top, with its tags, priority and limit, with
 // the input of its latest execution, and with no parent. It fails with
 // [ErrNotFound], with [ErrLive], or for a new ID with [ErrExists].
 func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) error {
@@ -43,7 +43,10 @@ func (h *Hub) restart(ctx context.Context, id string, o RestartOptions) error {
 	if err != nil {
 		return err
 	}
-	start := StartOptions{ID: cmp.Or(o.ID, id), Tags: old.Tags, Version: o.Version}
+	start := StartOptions{ID: cmp.Or(o.ID, id), Tags: old.Tags, Version: o.Version, Priority: old.Priority}
+	if old.Limit != nil {
+		start.Limit = task.Limit(old.Limit.Name).Key(old.Limit.Key)
+	}
 	if o.Key != "" {
 		start.Key = ids.Derive("restart", id, o.Key) // It must differ from the key of the first start.
 	}

@@ -50,6 +50,12 @@ type StartOptions struct {
 	At time.Time
 	// Version is that of the code to run. The default is that of the worker that first runs it.
 	Version task.Version
+	// Priority has the instance and its steps go ahead of those of a lower priority. The normal one is 0, and the
+	// range is a million either way.
+	Priority int
+	// Limit keeps the instance Pending until it has a place under this key of a limit, as in PerTenant.Key(tenant).
+	// It keeps the place until it has finished.
+	Limit task.LimitKey
 	// Expect refuses the call if the ID has an instance, and that is another run than this. It is for [Replace].
 	Expect Expected
 	// Tx makes the start part of a transaction of yours, in the hub's own PostgreSQL database. It takes
@@ -93,6 +99,10 @@ func (o StartOptions) check(name string) error {
 		limit.CheckID(o.ID),
 		limit.CheckTags(o.Tags),
 		limit.CheckVersion(string(o.Version)),
+		limit.CheckPriority(o.Priority),
+	}
+	if o.Limit != (task.LimitKey{}) {
+		p.add(limit.CheckLimitKey(string(o.Limit.Limit), o.Limit.Key))
 	}
 	if !slices.Contains([]IfExists{"", Refuse, Join, Replace}, o.IfExists) {
 		p.add(limit.Refuse(fmt.Sprintf(
@@ -128,6 +138,12 @@ func (h *Hub) start(
 	}
 	if ids.IsAfter(o.At, e.Time) {
 		e.FireAt = ids.Deadline(o.At)
+	}
+	if o.Priority != 0 {
+		e.Priority = new(o.Priority)
+	}
+	if o.Limit != (task.LimitKey{}) {
+		e.Limit = &history.LimitKey{Name: string(o.Limit.Limit), Key: o.Limit.Key}
 	}
 	if o.Key != "" {
 		e.RequestID = storedStartKey(name, o.Key)

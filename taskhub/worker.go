@@ -60,7 +60,7 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 		return w, nil
 	}
 	for name := range o.ActivityLimits {
-		if _, known := inside.Of(reg).Activity(name, ""); !known {
+		if _, known := inside.Of(reg).Activity(name); !known {
 			h.log.Warn("a limit names an activity that is not registered", zap.String("activity", name))
 		}
 	}
@@ -68,7 +68,8 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 	w := new(Worker)
 	*inside.Of(&w.workerEngine) = worker.Start(worker.Config{
 		Store:             h.instances,
-		Executor:          inside.Of(reg),
+		Registry:          inside.Of(reg),
+		Queues:            queuesNamed(o.Queues),
 		ID:                o.ID,
 		App:               o.App,
 		Manager:           partition.Kind(o.PartitionManager),

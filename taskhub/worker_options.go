@@ -43,17 +43,22 @@ type WorkerOptions struct {
 	App string
 	// PartitionManager must be that of the hub's live workers. The default is [TableManager].
 	PartitionManager PartitionManager
+	// Queues names the queues whose activities the worker runs, in the slots that they all share. Without any it serves
+	// the default queue. To serve that beside others, name it as "default".
+	Queues []string
 	// MaxActivities bounds the activities that run at once. The default is 128. One that runs on
 	// after its timeout, a cancel or a terminate gives up its slot. When four times
 	// MaxActivities (at least 32) do so, the worker begins no more until some return.
 	MaxActivities int
 	// ActivityLimits bounds, by name, how many of an activity this worker runs at
 	// once. The others wait, for this worker or any other, without holding up the rest.
+	// For a bound across all workers, see [task.Limit].
 	ActivityLimits map[string]int
 	// MaxEntities bounds the entities whose operations run at once. The default is 128.
 	MaxEntities int
 	// MaxOrchestrations bounds the episodes in progress at once; an instance that
-	// is waiting does not count. The default is 128.
+	// is waiting does not count. The default is 128. An episode of Go code that takes over half
+	// a second stops counting, and so many of those can run for each name of an orchestration.
 	MaxOrchestrations int
 	// CacheSize bounds the waiting instances that stay in memory. One that has
 	// left it is replayed when it next runs. The default is 4096, and a negative
@@ -100,6 +105,7 @@ func (o WorkerOptions) withDefaults(defaultID string, traits storage.Traits) (Wo
 
 func (o WorkerOptions) check(traits storage.Traits) error {
 	p := problems{limit.CheckName("worker ID", o.ID), limit.CheckName("app name", o.App), o.checkManager(traits)}
+	p.add(limit.CheckQueues(o.Queues))
 	p.checkCount("MaxActivities", o.MaxActivities)
 	for _, name := range slices.Sorted(maps.Keys(o.ActivityLimits)) {
 		slots := o.ActivityLimits[name]
@@ -129,6 +135,19 @@ func (o WorkerOptions) checkManager(traits storage.Traits) error {
 		return limit.Refuse(fmt.Sprintf("the partition manager is %.40q; use %s, %s or %s",
 			o.PartitionManager, TableManager, BlobManager, LegacyBlobManager))
 	}
+}
+
+// queuesNamed returns the queues that users have named, each once, or else the default queue.
+func queuesNamed(names []string) (queues []storage.Queue) {
+	for _, name := range names {
+		if q := storage.Named(name); !slices.Contains(queues, q) {
+			queues = append(queues, q)
+		}
+	}
+	if len(queues) == 0 {
+		return []storage.Queue{storage.WorkItems}
+	}
+	return queues
 }
 
 func defaultWorkerID() string {

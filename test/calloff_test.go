@@ -347,7 +347,10 @@ func TestCallThatLosesARaceInItsOwnEpisodeNeverBegins(t *testing.T) {
 			return 0, err
 		})
 		client := w.Client()
-		run := world.Start(client, world.Main, "a", 0)
+		// The start is delayed so that the event is there for the first episode, however the two are received.
+		later := taskhub.StartOptions{ID: "a", At: time.Now().Add(10 * time.Second)}
+		run, err := taskhub.Start(w.Ctx(), client.Hub, world.Main, 0, &later)
+		w.OK(err)
 		w.OK(taskhub.Raise(w.Ctx(), client.Hub, "a", world.Number, 1, nil))
 		w.Serve()
 		world.Result(w, run)

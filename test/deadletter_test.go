@@ -21,7 +21,7 @@ func TestUndecodableMessagesBecomeDeadLetters(t *testing.T) {
 		w.RegisterBasics()
 		world.Main.Register(w.Registry, world.DoubleOnce)
 		p := w.Serve()
-		for _, q := range []storage.Queue{0, 1, 2, 3, storage.WorkItems} {
+		for _, q := range (storage.Info{Partitions: 4}).FixedQueues() {
 			_, err := w.RawHub().Queues.Send(w.Ctx(), []storage.Outgoing{{
 				Queue: q,
 				Body:  []byte("\xff{" + q.String()),

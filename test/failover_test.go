@@ -319,6 +319,7 @@ func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 		// These are the budgets that the docs give, per second.
 		budget := map[string]int{
 			"Queues.Receive":    20,
+			"Queues.Peek":       1,
 			"Leases.List":       1,
 			"Leases.Swap":       1,
 			"TimedLeases.Renew": 1,

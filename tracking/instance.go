@@ -45,6 +45,11 @@ type Instance struct {
 	Tags   map[string]string `json:"tags,omitzero"`
 	Parent *history.Parent   `json:"parent,omitzero"`
 
+	// Priority is that of the instance's steps, unless they have their own.
+	Priority int `json:"priority,omitzero"`
+	// Limit is the key under which the instance needs a place before it runs, or nil.
+	Limit *history.LimitKey `json:"limit,omitzero"`
+
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	// StartAt is the time before which the instance does not run, if one was asked for.
 	StartAt    time.Time `json:"startAt,omitzero"`

@@ -40,8 +40,11 @@ func (q Query) Matches(in Instance) bool {
 		}
 	}
 	selectsEntities := q.IDPrefix != "" || q.Stalled
+	// The hub keeps records of its own under IDs that start with @@.
+	selectsHubsOwn := strings.HasPrefix(q.IDPrefix, "@@") || q.Stalled
 	switch {
 	case strings.HasPrefix(in.ID, "@") && !selectsEntities,
+		strings.HasPrefix(in.ID, "@@") && !selectsHubsOwn,
 		!strings.HasPrefix(in.ID, q.IDPrefix),
 		len(q.Statuses) > 0 && !slices.Contains(q.Statuses, in.Status),
 		q.Stalled && in.Stalled == "",

@@ -10,8 +10,9 @@ type WaitKind string
 
 // The kinds of wait. Each comment lists the fields that the kind uses.
 const (
-	ForActivity  WaitKind = "activity"  // Name, Attempt, Since
-	ForChild     WaitKind = "child"     // Name, Attempt, InstanceID, Since
+	ForActivity  WaitKind = "activity"  // Name, Attempt, Since; Queue and Ahead if known
+	ForLimit     WaitKind = "limit"     // Limit, Key, Ahead; for an activity also Name, Attempt, Since
+	ForChild     WaitKind = "child"     // Name, Attempt, InstanceID, Since; Limit, Key and Ahead while it waits there
 	ForRetry     WaitKind = "retry"     // Name, Attempt (the next), Since, Until
 	ForTimer     WaitKind = "timer"     // Since, Until
 	ForEvent     WaitKind = "event"     // Name
@@ -33,7 +34,14 @@ type Wait struct {
 	InstanceID string   `json:"instanceId,omitzero"`
 	// Holder is the instance that has the lock.
 	Holder string `json:"holder,omitzero"`
-	// Stalled is why the child or entity cannot advance, if that is known.
+	// Queue is the queue of an activity, if that is a named one or the activity is waiting there.
+	Queue string `json:"queue,omitzero"`
+	// Limit and Key say where the activity, the child or the instance itself waits for a place.
+	Limit string `json:"limit,omitzero"`
+	Key   string `json:"key,omitzero"`
+	// Ahead counts those that wait in front of it: under the same key, or for the same activity in its queue.
+	Ahead int `json:"ahead,omitzero"`
+	// Stalled is why the activity, the limit, the child or the entity cannot advance, if that is known.
 	Stalled string    `json:"stalled,omitzero"`
 	Since   time.Time `json:"since,omitzero"`
 	Until   time.Time `json:"until,omitzero"`
@@ -57,9 +65,18 @@ func (w Wait) what() string {
 	until := w.Until.UTC().Format(layout)
 	switch w.For {
 	case ForActivity:
-		return fmt.Sprintf("activity %s, attempt %d, since %s", w.Name, w.Attempt, since)
+		return fmt.Sprintf("activity %s, attempt %d, since %s%s", w.Name, w.Attempt, since, w.inQueue())
+	case ForLimit:
+		if w.Name == "" {
+			return w.place()
+		}
+		return fmt.Sprintf("%s, for activity %s, attempt %d, since %s", w.place(), w.Name, w.Attempt, since)
 	case ForChild:
-		return fmt.Sprintf("child %s (%s), attempt %d, since %s", w.Name, w.InstanceID, w.Attempt, since)
+		child := fmt.Sprintf("child %s (%s), attempt %d, since %s", w.Name, w.InstanceID, w.Attempt, since)
+		if w.Limit == "" {
+			return child
+		}
+		return child + ", which waits for " + w.place()
 	case ForRetry:
 		return fmt.Sprintf("attempt %d of %s, at %s", w.Attempt, w.Name, until)
 	case ForTimer:
@@ -78,5 +95,20 @@ func (w Wait) what() string {
 		return "a worker to run it"
 	default:
 		return "a " + string(w.For)
+	}
+}
+
+func (w Wait) place() string {
+	return fmt.Sprintf("a place under limit %s, key %q, with %d ahead", w.Limit, w.Key, w.Ahead)
+}
+
+func (w Wait) inQueue() string {
+	switch {
+	case w.Queue == "":
+		return ""
+	case w.Ahead == 0:
+		return ", in queue " + w.Queue
+	default:
+		return fmt.Sprintf(", in queue %s with %d ahead", w.Queue, w.Ahead)
 	}
 }

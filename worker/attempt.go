@@ -56,6 +56,8 @@ func (a *attempt) run(activity executor.Activity) {
 	a.ctx, a.record = r.store.Hub.Telemetry.Activity(a.ctx, *m)
 	stopClearing := a.item.ClearStallSoon(a.held)
 	defer stopClearing()
+	stopReporting := a.item.ReportBeginSoon()
+	defer stopReporting()
 
 	var timedOut *history.Failure
 	if timeout := m.Event.Timeout; timeout > 0 {

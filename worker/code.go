@@ -6,43 +6,46 @@ import (
 	"github.com/taskhub-go/durable/internal/executor"
 )
 
-// currentCode is an executor that passes each call on to whichever executor the worker runs just now.
+// currentCode passes each call on to whichever code the worker runs just now.
 type currentCode struct {
-	current atomic.Pointer[executor.Executor]
-	// extended says that current is not the worker's own executor.
+	own     executor.Code
+	current atomic.Pointer[executor.Code]
+	// extended says that current is not the worker's own code.
 	extended atomic.Bool
 }
 
-func newCurrentCode(own executor.Executor) *currentCode {
-	c := new(currentCode)
+func newCurrentCode(own executor.Code) *currentCode {
+	c := &currentCode{own: own}
 	c.current.Store(&own)
 	return c
 }
 
-func (c *currentCode) get() executor.Executor { return *c.current.Load() }
+func (c *currentCode) get() executor.Code { return *c.current.Load() }
 
 func (c *currentCode) Orchestration(name, version string) (executor.Orchestration, bool) {
 	return c.get().Orchestration(name, version)
 }
 
-func (c *currentCode) Activity(name, version string) (executor.Activity, bool) {
-	return c.get().Activity(name, version)
+func (c *currentCode) Find(queue, name, version string) (executor.Activity, bool) {
+	return c.get().Find(queue, name, version)
 }
 
 func (c *currentCode) DefaultVersion(name string) string          { return c.get().DefaultVersion(name) }
 func (c *currentCode) Entity(name string) (executor.Entity, bool) { return c.get().Entity(name) }
+func (c *currentCode) Queues() []string                           { return c.get().Queues() }
+func (c *currentCode) Names() []string                            { return c.get().Names() }
+func (c *currentCode) Capacity(queue, name string) int            { return c.get().Capacity(queue, name) }
 func (c *currentCode) Orchestrates() bool                         { return c.get().Orchestrates() }
 
-// Extension makes an executor that has more code than a worker's own. That executor calls changed whenever the names
-// that it has change.
-type Extension func(own executor.Executor, changed func()) executor.Executor
+// Extension makes code that has more than a worker's own. That code calls changed whenever its names or queues change.
+type Extension func(own executor.Code, changed func()) executor.Code
 
-// Extend has the worker run an extended executor until undo is called. It reports false if the worker has one already.
+// Extend has the worker run extended code until undo is called. It reports false if the worker has some already.
 func (w *Worker) Extend(extend Extension) (undo func(), ok bool) {
 	if !w.code.extended.CompareAndSwap(false, true) {
 		return nil, false
 	}
-	extended := extend(w.cfg.Executor, w.noteCodeChanged)
+	extended := extend(w.code.own, w.noteCodeChanged)
 	own := w.code.current.Swap(&extended)
 	return func() {
 		w.code.current.Store(own)
@@ -55,12 +58,8 @@ func (w *Worker) Extend(extend Extension) (undo func(), ok bool) {
 func (w *Worker) noteCodeChanged() {
 	signal(w.leaseCheck)
 	signal(w.reveal)
+	w.dispatcher.NoteQueuesChanged()
 }
 
 // Orchestrations names the orchestrations that the worker has in Go.
-func (w *Worker) Orchestrations() []string {
-	if own, ok := w.cfg.Executor.(*executor.Registry); ok {
-		return own.Orchestrations()
-	}
-	return nil
-}
+func (w *Worker) Orchestrations() []string { return w.cfg.Registry.Orchestrations() }

@@ -17,7 +17,6 @@ type activityRunner struct {
 	log      *zap.Logger
 	store    *commit.Store
 	phases   *phases
-	code     executor.Executor
 	app      *appState
 
 	cancels   *cancelWatcher
@@ -25,13 +24,10 @@ type activityRunner struct {
 	results   *largeResults
 }
 
-func (r *activityRunner) Find(name, version string) (executor.Activity, bool) {
-	return r.code.Activity(name, version)
-}
+func (r *activityRunner) CanBegin() bool { return !r.abandoned.isFull() }
 
-func (r *activityRunner) Wants(name string) bool {
-	_, found := r.code.Activity(name, "")
-	return found && !r.abandoned.isFull()
+func (r *activityRunner) HasPlace(m history.Message) (bool, error) {
+	return r.store.HasPlace(r.phases.work, m)
 }
 
 // IsCalledOff also passes on what it has read, for the sake of an activity that goes on because it may have begun.

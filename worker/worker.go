@@ -23,11 +23,13 @@ import (
 // Config sets up a [Worker]. Every field is required.
 type Config struct {
 	Store    *commit.Store
-	Executor executor.Executor
-	ID, App  string
-	Manager  partition.Kind
-	Jobs     []maintenance.Job
-	Log      *zap.Logger
+	Registry *executor.Registry
+	// Queues are the queues of activities that the worker serves.
+	Queues  []storage.Queue
+	ID, App string
+	Manager partition.Kind
+	Jobs    []maintenance.Job
+	Log     *zap.Logger
 
 	MaxOrchestrations, MaxEntities, MaxActivities, CacheSize int
 	// ActivityLimits may be empty.
@@ -61,10 +63,14 @@ type Worker struct {
 // Start starts a worker.
 func Start(cfg Config) *Worker {
 	headroom.Heap()
+	var queueNames []string
+	for _, q := range cfg.Queues {
+		queueNames = append(queueNames, q.Name)
+	}
 	w := &Worker{
 		cfg:        cfg,
 		phases:     newPhases(),
-		code:       newCurrentCode(cfg.Executor),
+		code:       newCurrentCode(cfg.Registry.Serving(queueNames)),
 		app:        newAppState(),
 		keeper:     queue.NewLockKeeper(cfg.Store.Queues, cfg.LockDuration, cfg.MaxPollInterval),
 		scheduler:  newScheduler(cfg),
@@ -76,6 +82,7 @@ func Start(cfg Config) *Worker {
 		Store:           cfg.Store,
 		Keeper:          w.keeper,
 		Executor:        w.code,
+		OwnLimits:       cfg.Registry.Limits,
 		WorkerID:        cfg.ID,
 		Orchestrations:  cfg.MaxOrchestrations,
 		Entities:        cfg.MaxEntities,
@@ -89,7 +96,6 @@ func Start(cfg Config) *Worker {
 		log:       cfg.Log,
 		store:     cfg.Store,
 		phases:    w.phases,
-		code:      w.code,
 		app:       w.app,
 		cancels:   newCancelWatcher(cfg.Store, cfg.MaxPollInterval),
 		abandoned: newAbandonedActivities(cfg, func() { signal(w.reveal) }),
@@ -97,6 +103,7 @@ func Start(cfg Config) *Worker {
 	}
 	w.dispatcher = workitem.NewDispatcher(workitem.Config{
 		Keeper:   w.keeper,
+		Code:     w.code,
 		Runner:   w.activities,
 		WorkerID: cfg.ID,
 		Log:      cfg.Log,
@@ -133,6 +140,7 @@ func (w *Worker) run() {
 	background.Go(func() { w.sessions.Run(p.fetch) })
 	working.Go(w.runActivities)
 	working.Go(w.runMaintenance)
+	working.Go(func() { w.app.whileActive(p.fetch, w.declareLimits) })
 	working.Go(w.runPartitions)
 	working.Wait()
 

@@ -2,7 +2,9 @@ package workitem
 
 import (
 	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -16,14 +18,14 @@ import (
 // InputBytes bounds the inputs of the activities that a worker holds at a time.
 const InputBytes = 256 << 20
 
-// Runner is the part of a worker that has users' code.
+// Runner is the part of a worker that runs users' code.
 type Runner interface {
-	// Find returns the code of an activity.
-	Find(name, version string) (executor.Activity, bool)
-	// Wants reports whether the runner would begin an activity of this name just now.
-	Wants(name string) bool
+	// CanBegin reports whether the runner would begin any activity just now.
+	CanBegin() bool
 	// IsCalledOff reads the instance of an activity, and reports whether that has called the activity off.
 	IsCalledOff(m history.Message) (bool, error)
+	// HasPlace reads the record of an activity's limit, and reports whether that still lists the activity's place.
+	HasPlace(m history.Message) (bool, error)
 	// WhyStuck says for a person why none of so many slots for a name will come free, or returns "".
 	WhyStuck(name string, slots int) string
 	// Run runs an activity. It finishes the item or gives it back, exactly once.
@@ -33,6 +35,7 @@ type Runner interface {
 // Config sets up a [Dispatcher].
 type Config struct {
 	Keeper   *queue.LockKeeper
+	Code     executor.Activities
 	Runner   Runner
 	WorkerID string
 	Log      *zap.Logger
@@ -47,31 +50,88 @@ type Dispatcher struct {
 	cfg     Config
 	budget  *poll.Budget
 	limits  map[string]activityLimit
+	inHand  inHandCounts
 	running sync.WaitGroup
+	// queuesChanged has an entry if the code may serve other queues than those that are being read.
+	queuesChanged chan struct{}
+	// sawBacklog says that a work item which had waited for long has been received since the last look at this field.
+	sawBacklog atomic.Bool
 }
 
 // NewDispatcher returns a dispatcher that does not receive yet.
 func NewDispatcher(cfg Config) *Dispatcher {
 	return &Dispatcher{
-		cfg:    cfg,
-		budget: poll.NewBudget(cfg.Slots, InputBytes),
-		limits: newActivityLimits(cfg.Limits, cfg.Slots),
+		cfg:           cfg,
+		budget:        poll.NewBudget(cfg.Slots, InputBytes),
+		limits:        newActivityLimits(cfg.Limits, cfg.Slots),
+		queuesChanged: make(chan struct{}, 1),
+	}
+}
+
+func (d *Dispatcher) hub() *storage.Hub { return d.cfg.Keeper.Client.Hub }
+
+// NoteQueuesChanged has the dispatcher ask the code again which queues it serves.
+func (d *Dispatcher) NoteQueuesChanged() {
+	select {
+	case d.queuesChanged <- struct{}{}:
+	default:
 	}
 }
 
 // Receive dispatches work items, each on its own goroutine, until the receiving context ends. Items that wait for their
 // turn are given back when the waiting context ends. Outcomes are stored under the cleanup context.
 func (d *Dispatcher) Receive(receiving, waiting, cleanup context.Context) {
-	d.cfg.Keeper.Read(receiving, cleanup, storage.WorkItems, queue.Receiver{
-		Label:  "workitems",
-		Budget: d.budget,
-		Shared: true,
-		Wants:  d.cfg.Runner.Wants,
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	loops.Go(func() { d.announceWhileBusy(receiving) })
+	loops.Go(func() { d.sweepUnserved(receiving, cleanup) })
+
+	stopByQueue := map[string]context.CancelFunc{}
+	for receiving.Err() == nil {
+		served := d.cfg.Code.Queues()
+		for name, stop := range stopByQueue {
+			if !slices.Contains(served, name) {
+				stop()
+				delete(stopByQueue, name)
+			}
+		}
+		for _, name := range served {
+			if stopByQueue[name] == nil {
+				reading, stop := context.WithCancel(receiving)
+				stopByQueue[name] = stop
+				loops.Go(func() { d.read(reading, waiting, cleanup, storage.Named(name)) })
+			}
+		}
+		select {
+		case <-d.queuesChanged:
+		case <-receiving.Done():
+		}
+	}
+}
+
+// read receives from one queue. All the queues share the worker's slots.
+func (d *Dispatcher) read(reading, waiting, cleanup context.Context, q storage.Queue) {
+	d.cfg.Keeper.Read(reading, cleanup, q, queue.Receiver{
+		Label:     "workitems",
+		Budget:    d.budget,
+		WorkItems: queueRoom{d, q},
 		Deliver: func(delivery *queue.Delivery) {
-			item := &Item{Message: delivery.Message, cfg: &d.cfg, delivery: delivery, cleanup: cleanup}
-			d.running.Go(func() { d.dispatch(waiting, item) })
+			item := d.newItem(cleanup, q, delivery)
+			// An item that has been put back is old for another reason.
+			if !delivery.JustSent && delivery.Tries == 0 && item.age() >= UnservedAfter(d.hub())/2 {
+				d.sawBacklog.Store(true)
+			}
+			d.inHand.add(item.Message.Event.Name, 1)
+			d.running.Go(func() {
+				defer d.noteDone(item)
+				d.dispatch(waiting, item)
+			})
 		},
 	})
+}
+
+func (d *Dispatcher) newItem(cleanup context.Context, q storage.Queue, delivery *queue.Delivery) *Item {
+	return &Item{Message: delivery.Message, cfg: &d.cfg, delivery: delivery, queue: q, cleanup: cleanup}
 }
 
 // Wait returns when every item that was received has been run or given back.
@@ -79,13 +139,14 @@ func (d *Dispatcher) Wait() { d.running.Wait() }
 
 // dispatch has the runner run an activity, unless that is called off or cannot run here.
 func (d *Dispatcher) dispatch(ctx context.Context, item *Item) {
-	// An activity that was handed over in memory needs no read of its instance, since its commit has just been made.
-	hasWaited := !item.delivery.JustSent
+	// An activity that its instance has handed over in memory needs no read of that instance, since the commit has just
+	// been made.
+	e := &item.Message.Event
+	hasWaited := !item.delivery.JustSent || e.Place != nil
 	if !item.admit(hasWaited) {
 		return
 	}
-	name := item.Message.Event.Name
-	activity, found := d.cfg.Runner.Find(name, item.Message.Event.Version)
+	activity, found := d.cfg.Code.Find(item.queue.Name, e.Name, e.Version)
 	if !found {
 		item.leaveAsNotRegistered()
 		return
@@ -94,8 +155,11 @@ func (d *Dispatcher) dispatch(ctx context.Context, item *Item) {
 		item.setAsideAsPoison()
 		return
 	}
+	if !item.checkPlace() {
+		return
+	}
 
-	limit := d.limits[name]
+	limit := d.limits[e.Name]
 	entered, waitedAtLimit := limit.enter(ctx)
 	if !entered {
 		d.leaveAtLimit(item, limit)

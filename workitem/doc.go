@@ -4,6 +4,10 @@
 // gives the item back. A work item stays locked until its outcome is safe. If its worker dies, the lock ends and
 // another worker runs the activity again.
 //
+// Where the store sorts, a worker receives only the activities that it has code and room for. An activity that nobody
+// takes is found by a sweep, as unserved.go explains. One that has a limit comes with its place, and gives that back
+// with its outcome (place.go).
+//
 // An activity that was called off does not begin. Its instance is read after every wait, whether in the queue or in the
 // worker, so that the activity cannot begin after a commit that has called it off.
 //

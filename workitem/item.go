@@ -29,7 +29,11 @@ type Item struct {
 
 	cfg      *Config
 	delivery *queue.Delivery
-	cleanup  context.Context
+	// queue is the one that the item came from.
+	queue   storage.Queue
+	cleanup context.Context
+	// unserved says that the item has waited for long, and that no worker which has its activity is busy.
+	unserved bool
 	// undoBegin is set by Begin.
 	undoBegin      func()
 	failOnlyIfHeld atomic.Bool
@@ -100,7 +104,7 @@ func (it *Item) Finish(result executor.ActivityResult) {
 	switch result.Kind {
 	case executor.Completed:
 		completed := history.Event{Kind: history.TaskCompleted, Payload: result.Value, Typed: result.Typed}
-		it.client().Answer(it.cleanup, it.delivery, it.reply(completed))
+		it.client().Answer(it.cleanup, it.delivery, it.answer(completed)...)
 	case executor.Failed:
 		it.fail(result.Failure)
 	case executor.Declined:
@@ -130,15 +134,20 @@ func (it *Item) noteNotBegun() {
 func (it *Item) FailOnlyIfHeld() { it.failOnlyIfHeld.Store(true) }
 
 func (it *Item) fail(failure *history.Failure) {
-	answer := it.reply(history.Event{Kind: history.TaskFailed, Failure: failure, Began: it.delivery.Began()})
+	answer := it.answer(history.Event{Kind: history.TaskFailed, Failure: failure, Began: it.delivery.Began()})
 	if it.failOnlyIfHeld.Load() || executor.IsEngineFailure(failure, executor.NotBegun) {
-		it.client().AnswerIfHeld(it.cleanup, it.delivery, answer)
+		it.client().AnswerIfHeld(it.cleanup, it.delivery, answer...)
 		return
 	}
-	it.client().Answer(it.cleanup, it.delivery, answer)
+	it.client().Answer(it.cleanup, it.delivery, answer...)
 }
 
 func (it *Item) reply(e history.Event) queue.Routed { return replyTo(it.client(), it.Message, e) }
+
+// answer returns the messages that take the item's place.
+func (it *Item) answer(e history.Event) []queue.Routed {
+	return answerTo(it.client(), it.Message, e, it.lastBegan())
+}
 
 // Release gives the item back for any worker to receive at once.
 func (it *Item) Release() { it.client().Release(it.cleanup, it.delivery) }

@@ -9,6 +9,7 @@ import (
 const limitWait = 5 * time.Second
 
 // activityLimit bounds the activities of one name on one worker. The zero activityLimit lets all through.
+// Where the store sorts, the worker seldom receives more than the limit allows, and so few activities wait here.
 type activityLimit struct {
 	// running has an entry for each activity that runs, and present for each that runs or waits.
 	running, present chan struct{}

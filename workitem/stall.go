@@ -3,11 +3,13 @@ package workitem
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -27,7 +29,14 @@ const (
 )
 
 func (it *Item) othersHadChances() bool {
-	return it.delivery.Tries >= 2 && it.age().Abs() >= time.Second+3*it.client().Hub.Traits.MaxPollInterval
+	return it.unserved || (it.delivery.Tries >= 2 && it.age().Abs() >= UnservedAfter(it.client().Hub))
+}
+
+// hasBusyWorker is also true if the board cannot be read, so that no healthy activity is given up.
+func (it *Item) hasBusyWorker() bool {
+	hub := it.client().Hub
+	board, err := maintenance.Read(it.cleanup, hub)
+	return err != nil || board.Busy.Has(it.queue, it.Message.Event.Name, hub.Now())
 }
 
 func (it *Item) readStatus(ctx context.Context) (tracking.Instance, error) {
@@ -74,14 +83,18 @@ func (it *Item) ClearStallSoon(ctx context.Context) (stop func()) {
 
 func (it *Item) leaveAsNotRegistered() {
 	problem := fmt.Sprintf("is not registered on worker %s; start a worker that has it", it.cfg.WorkerID)
-	if it.leaveForOtherCode(problem) {
+	if !slices.Contains(it.cfg.Code.Queues(), it.queue.Name) {
+		problem = NoWorkerServes(it.queue)
+	}
+	if it.leaveForOtherCode(problem, it.hasBusyWorker) {
 		it.cfg.Log.Warn("activity is not registered; leaving it for another worker", it.LogFields()...)
 	}
 }
 
 func (it *Item) leaveAsUnreadable(reason string) {
 	problem := fmt.Sprintf("cannot run on worker %s: %s; deploy code that can read it", it.cfg.WorkerID, reason)
-	if it.leaveForOtherCode(problem) {
+	// A busy worker that has the activity may be as unable to read the input.
+	if it.leaveForOtherCode(problem, func() bool { return false }) {
 		fields := append(it.LogFields(), zap.String("reason", reason))
 		it.cfg.Log.Warn("activity cannot read its input; leaving it for another worker", fields...)
 	}
@@ -89,8 +102,9 @@ func (it *Item) leaveAsUnreadable(reason string) {
 
 // leaveForOtherCode gives back an activity that this worker's code cannot run, and reports whether the status has just
 // been told. If the execution has ended, no status can name the problem, so the activity soon becomes a dead letter.
-// If the instance was purged, the activity is dropped.
-func (it *Item) leaveForOtherCode(problem string) (reported bool) {
+// If the instance was purged, the activity is dropped. HasOtherCode reports whether another worker is known to be able
+// to run the activity.
+func (it *Item) leaveForOtherCode(problem string, hasOtherCode func() bool) (reported bool) {
 	if !it.othersHadChances() {
 		it.RetryLater()
 		return false
@@ -101,13 +115,14 @@ func (it *Item) leaveForOtherCode(problem string) (reported bool) {
 	case err != nil:
 	case in.Status == "" || (incarnation != "" && in.Incarnation != incarnation):
 		it.client().Discarded(it.Message, "unknown activity of a purged instance")
-		it.client().Answer(it.cleanup, it.delivery, it.reply(history.Event{Kind: history.Wake}))
+		it.client().Answer(it.cleanup, it.delivery, it.answer(history.Event{Kind: history.Wake})...)
 		return false
 	case !it.isAwaitedBy(in):
-		if it.delivery.Tries >= orphanTries && it.age() >= orphanAge && it.setAsideAsOrphan() == nil {
+		isOrphan := it.delivery.Tries >= orphanTries && it.age() >= orphanAge && !hasOtherCode()
+		if isOrphan && it.setAsideAsOrphan() == nil {
 			return false
 		}
-	case in.Stalled == "":
+	case in.Stalled == "" && !hasOtherCode():
 		reported = it.reportStall(problem) == nil
 	}
 	it.RetryLater()
@@ -118,7 +133,17 @@ func (it *Item) setAsideAsOrphan() error {
 	if err := it.client().Send(it.cleanup, it.reply(history.Event{Kind: history.Wake})); err != nil {
 		return err
 	}
-	return it.client().DeadLetter(it.cleanup, it.delivery, "no worker has the activity, and its execution has ended")
+	return it.setAside("no worker has the activity, and its execution has ended")
+}
+
+// setAside makes a dead letter of the item. A dead letter holds no place under a limit.
+func (it *Item) setAside(reason string) error {
+	if it.Message.Event.Place != nil {
+		if err := it.client().Send(it.cleanup, releaseOf(it.client(), it.Message, it.lastBegan())); err != nil {
+			return err
+		}
+	}
+	return it.client().DeadLetter(it.cleanup, it.delivery, reason)
 }
 
 // setAsideAsPoison makes a dead letter of an activity that keeps killing workers, and has the status say so.
@@ -126,7 +151,7 @@ func (it *Item) setAsideAsPoison() {
 	reason := fmt.Sprintf("was running each of the last %d times that a worker died", queue.MaxCrashes)
 	err := it.reportStall(reason + ", and is now a dead letter; fix it and retry the dead letter")
 	if err == nil {
-		err = it.client().DeadLetter(it.cleanup, it.delivery, "the activity "+reason)
+		err = it.setAside("the activity " + reason)
 	}
 	if err != nil {
 		it.RetryLater()

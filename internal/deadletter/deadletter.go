@@ -29,18 +29,23 @@ const unreadableReason = "the dead letter cannot be read; restore the store from
 //
 //json:label stored/dead-letter
 type Letter struct {
-	ID         string        `json:"-"`
-	Queue      storage.Queue `json:"queue"`
-	InstanceID string        `json:"instanceId,omitzero"`
-	Kind       history.Kind  `json:"kind,omitzero"`
-	Name       string        `json:"name,omitzero"`
-	Reason     string        `json:"reason"`
-	Time       time.Time     `json:"time"`
-	Body       []byte        `json:"body"`
+	ID string `json:"-"`
+	// QueueNumber and QueueName are the fields of [Letter.Queue].
+	QueueNumber int64        `json:"queue"`
+	QueueName   string       `json:"queueName,omitzero"`
+	InstanceID  string       `json:"instanceId,omitzero"`
+	Kind        history.Kind `json:"kind,omitzero"`
+	Name        string       `json:"name,omitzero"`
+	Reason      string       `json:"reason"`
+	Time        time.Time    `json:"time"`
+	Body        []byte       `json:"body"`
 	// Unreadable says that the dead letter itself is damaged. Only ID and Reason are then known, and Body is whatever
 	// the store holds.
 	Unreadable bool `json:"-"`
 }
+
+// Queue returns the queue that the message was in.
+func (l Letter) Queue() storage.Queue { return storage.Queue{Number: l.QueueNumber, Name: l.QueueName} }
 
 // Store keeps the dead letters of one hub.
 type Store struct {
@@ -84,7 +89,8 @@ func (s *Store) Get(ctx context.Context, id string) (Letter, error) {
 	}
 	letter := Letter{ID: id}
 	err = json.Unmarshal(data, &letter)
-	hasQueue := letter.Queue >= storage.WorkItems && int(letter.Queue) < s.hub.Partitions
+	q := letter.Queue()
+	hasQueue := q == storage.Named(q.Name) || (q.IsControl() && int(q.Number) < s.hub.Partitions)
 	if err == nil && hasQueue && letter.Reason != "" {
 		return letter, nil
 	}

@@ -68,14 +68,12 @@ func (e UnavailableError) Error() string { return string(e) }
 // ErrKillsWorkers is the error of code that keeps killing workers. Only an operator has that code tried again.
 var ErrKillsWorkers = errors.New("its code was running each time that several workers in a row died")
 
-// Executor finds the code for a name.
+// Executor finds the code of orchestrations and entities.
 type Executor interface {
 	// Orchestration finds exactly that version. The empty one is a version like any other.
 	Orchestration(name, version string) (Orchestration, bool)
 	// DefaultVersion is the version for an execution that has asked for none.
 	DefaultVersion(name string) string
-	// Activity takes the empty version for any.
-	Activity(name, version string) (Activity, bool)
 	// Entity takes a name in lower case.
 	Entity(name string) (Entity, bool)
 	// Orchestrates reports whether it has any code that needs a partition. That can change.

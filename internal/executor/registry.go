@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/lazy"
 )
 
@@ -16,6 +17,7 @@ type Registry struct {
 	activities     map[string]Activity
 	operations     map[member]Operation
 	entities       map[string]bool
+	limits         map[string]flow.Bound
 }
 
 type (
@@ -64,6 +66,20 @@ func (r *Registry) AddOperation(entity, operation string, o Operation) bool {
 	return add(&r.operations, member{entity, operation}, o)
 }
 
+// AddLimit adds the bound of a limit, and reports whether the name was free.
+func (r *Registry) AddLimit(name string, bound flow.Bound) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return add(&r.limits, name, bound)
+}
+
+// Limits returns a copy of the bounds, by the names of their limits.
+func (r *Registry) Limits() map[string]flow.Bound {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return maps.Clone(r.limits)
+}
+
 func add[K comparable, V any](table *map[K]V, key K, v V) bool {
 	_, taken := (*table)[key]
 	if !taken {
@@ -90,6 +106,9 @@ func (r *Registry) Overlay(from *Registry, wrap func(Orchestration) Orchestratio
 	}
 	for name, a := range from.activities {
 		lazy.Put(&r.activities, name, a)
+	}
+	for name, bound := range from.limits {
+		lazy.Put(&r.limits, name, bound)
 	}
 	for key, o := range from.operations {
 		lazy.Put(&r.operations, key, o)
@@ -119,12 +138,18 @@ func (r *Registry) DefaultVersion(name string) string {
 	return r.defaults[name].version
 }
 
-// Activity implements [Executor]. A Go activity serves every version.
-func (r *Registry) Activity(name, _ string) (Activity, bool) {
+// Activity finds the code of an activity. A Go activity serves every version.
+func (r *Registry) Activity(name string) (Activity, bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	a, ok := r.activities[name]
 	return a, ok
+}
+
+func (r *Registry) activityNames() []string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Collect(maps.Keys(r.activities))
 }
 
 // Entity implements [Executor].

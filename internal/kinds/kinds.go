@@ -19,6 +19,9 @@ type Rules struct {
 	// Operation says that a message runs an entity's code.
 	Operation bool
 
+	// ForLimit says that a message is for the record of a limit's key.
+	ForLimit bool
+
 	// Overtakes says that a message may pass those that wait in its queue. Events and requests may not, since they
 	// must take effect in the order of their sending.
 	Overtakes bool
@@ -65,6 +68,13 @@ var table = map[history.Kind]Rules{
 	history.LockRequested: {Reply: history.LockGranted, FailedReply: history.LockGranted, ForEntity: true},
 	history.LockGranted:   {Overtakes: true},
 	history.LockReleased:  {ForEntity: true},
+
+	// Calls get their places in the order of their requests, and a withdrawal must follow its request.
+	history.PlaceRequested:  {ForLimit: true},
+	history.PlacesWithdrawn: {ForLimit: true},
+	history.PlaceReleased:   {ForLimit: true},
+	history.PlaceBegun:      {ForLimit: true, Overtakes: true},
+	history.PlaceGranted:    {Overtakes: true, OftenObsolete: true},
 
 	history.PatchMarked: {},
 	history.StepKept:    {},

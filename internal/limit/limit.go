@@ -37,6 +37,18 @@ const (
 	// PageSize bounds the instances in one page.
 	PageSize        = 1000
 	DefaultPageSize = 100
+	// Priority bounds a priority, above and below zero.
+	Priority = 1_000_000
+	// QueueChars bounds the name of a queue, and LimitChars that of a limit.
+	QueueChars = 40
+	LimitChars = 64
+	// Limits bounds the limits that a hub has.
+	Limits = 1000
+	// Places bounds the calls and instances that hold a place under one key of a limit.
+	Places = 10_000
+	// WaitingCalls and WaitingBytes bound the activities that wait under one key, and their inputs.
+	WaitingCalls = 500_000
+	WaitingBytes = 1 << 30
 	// ReplyBytes leaves a page or a batch within the 4 MiB that most gRPC clients accept.
 	ReplyBytes = 3 << 20
 	// DuplicateWindow is how long the ID of a message is remembered at the least.

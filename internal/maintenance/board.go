@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -30,6 +31,9 @@ type Board struct {
 	Retention time.Duration    `json:"retention,omitzero"`
 	Jobs      map[string]State `json:"jobs,omitzero"`
 	Ended     Throughput       `json:"ended,omitzero"`
+	// Limits holds the bounds of the hub's limits, by name. Only a hub of the latest format has any.
+	Limits map[string]flow.Setting `json:"limits,omitempty"`
+	Busy   BusyActivities          `json:"busy,omitempty"`
 }
 
 // State is the state of one job.
@@ -125,7 +129,7 @@ func Read(ctx context.Context, hub *storage.Hub) (Board, error) {
 }
 
 // read returns the board and its version. A board that cannot be decoded counts as empty, which is safe: retention is
-// then off, and the rest is only a schedule.
+// then off, each limit falls back to the bound in the code, and the rest is only a schedule.
 func read(ctx context.Context, hub *storage.Hub) (Board, tracking.Revision, error) {
 	data, version, readErr := hub.Board.Read(ctx)
 	var b Board

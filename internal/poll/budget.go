@@ -36,6 +36,25 @@ func (b *Budget) Take(ctx context.Context, limit int) (int, error) {
 	return n, nil
 }
 
+// TakeFree is like Take, but does not wait, and so may take no slot.
+func (b *Budget) TakeFree(limit int) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.bytes <= 0 {
+		return 0
+	}
+	n := max(min(limit, b.slots), 0)
+	b.slots -= n
+	return n
+}
+
+// IsAwaited reports whether a reader is waiting for room.
+func (b *Budget) IsAwaited() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.waiting > 0
+}
+
 // TryTake takes one slot and size bytes if that needs no wait. It yields to
 // waiting readers, so that new work cannot starve a backlog.
 func (b *Budget) TryTake(size int) bool {

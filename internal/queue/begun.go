@@ -32,7 +32,7 @@ func mayHaveBegun(counts storage.Counts, earlierDeliveries int) bool {
 // mustCountTry reports whether releasing d without counting a try would wrongly say that it was interrupted.
 // It needs d to be locked.
 func (d *Delivery) mustCountTry() bool {
-	return d.item.Queue == storage.WorkItems && !d.counts.Begun
+	return !d.item.Queue.IsControl() && !d.counts.Begun
 }
 
 // Begin notes that users' code is about to run for an activity's message. The caller calls undo if the code turns out

@@ -11,6 +11,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/deadletter"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/kinds"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -28,6 +29,10 @@ type Packer interface {
 type Route struct {
 	Queue storage.Queue
 	Delay time.Duration
+	// Priority and Family decide the place of a message that has to wait. The work items of one family share their
+	// turns. Without a Family, those of one instance do.
+	Priority int
+	Family   flow.Family
 	// Overtakes lets the message pass those that are in the queue already, so that it can be handed over in memory.
 	Overtakes bool
 	// TracksBegun says that the receiver will ask [Delivery.MayHaveBegun].

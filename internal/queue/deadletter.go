@@ -9,6 +9,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -55,13 +56,14 @@ func (c *Client) SendAsDeadLetter(ctx context.Context, m Routed, reason string, 
 
 func (c *Client) newDeadLetter(id string, m Routed, body []byte) deadletter.Letter {
 	return deadletter.Letter{
-		ID:         id,
-		Queue:      m.Route.Queue,
-		InstanceID: m.To.InstanceID,
-		Kind:       m.Event.Kind,
-		Name:       m.Event.Name,
-		Time:       c.Hub.Now(),
-		Body:       body,
+		ID:          id,
+		QueueNumber: m.Route.Queue.Number,
+		QueueName:   m.Route.Queue.Name,
+		InstanceID:  m.To.InstanceID,
+		Kind:        m.Event.Kind,
+		Name:        m.Event.Name,
+		Time:        c.Hub.Now(),
+		Body:        body,
 	}
 }
 
@@ -82,7 +84,7 @@ func (c *Client) storeDeadLetter(
 		stack = zap.String("stack", cause.Stack)
 	}
 	c.Log.Error("message set aside as a dead letter", zap.String("dead_letter", letter.ID),
-		zap.Stringer("queue", letter.Queue), zap.String("instance", letter.InstanceID),
+		zap.Stringer("queue", letter.Queue()), zap.String("instance", letter.InstanceID),
 		zap.String("reason", reason), stack)
 	return nil
 }
@@ -106,7 +108,7 @@ func (c *Client) RetryDeadLetter(ctx context.Context, id string) error {
 func (c *Client) resend(ctx context.Context, letter deadletter.Letter) error {
 	e, err := c.Hub.EnvelopeFormat.Decode(letter.Body)
 	if err != nil || e.Blob != "" {
-		_, err = c.Hub.Queues.Send(ctx, []storage.Outgoing{{Queue: letter.Queue, Body: letter.Body}})
+		_, err = c.Hub.Queues.Send(ctx, []storage.Outgoing{{Queue: letter.Queue(), Body: letter.Body}})
 		return err
 	}
 	// Under its old ID the message could become a dead letter again, with the name that is about to be deleted.
@@ -114,5 +116,5 @@ func (c *Client) resend(ctx context.Context, letter deadletter.Letter) error {
 	e.Keyed = true
 	// With its old time it could be too old to accept.
 	e.Event.Time = c.Hub.Now()
-	return c.Send(ctx, Routed{e.Message, Route{Queue: letter.Queue}})
+	return c.Send(ctx, Routed{e.Message, Route{Queue: letter.Queue(), Priority: flow.PriorityOf(&e.Event)}})
 }

@@ -18,6 +18,8 @@ type Delivery struct {
 	Tries int
 	// JustSent says that the message was handed over in memory as it was sent, and so has not waited in a queue.
 	JustSent bool
+	// Overtook says that a control message has passed a backlog of other instances' messages.
+	Overtook bool
 
 	keeper *LockKeeper
 	key    itemKey
@@ -78,6 +80,21 @@ func (d *Delivery) LeaveBudget() {
 	if !d.Done() && d.answerRoute == nil {
 		d.moveToBudget(poll.NewBudget(0, 0), 0)
 	}
+}
+
+// MoveTo gives a delivery's room back to its reader, and takes room in another budget. The delivery stays held.
+// MoveTo reports false, and changes nothing, if the other budget is full.
+func (d *Delivery) MoveTo(other *poll.Budget) bool {
+	d.lock()
+	defer d.unlock()
+	if d.Done() || d.budget == other {
+		return true
+	}
+	if !other.TryTake(d.size) {
+		return false
+	}
+	d.moveToBudget(other, d.size)
+	return true
 }
 
 func (d *Delivery) lock()   { d.mu <- struct{}{} }

@@ -1,8 +1,9 @@
 package queue
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -10,11 +11,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
-	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
-	"github.com/taskhub-go/durable/tracking"
 )
 
 // Receiver is what the messages of a queue are passed to.
@@ -23,14 +23,21 @@ type Receiver struct {
 	Label string
 	// Budget bounds the messages that the receiver holds at a time.
 	Budget *poll.Budget
-	// Shared says that other workers read the same queue. A message that is released for later is left for them to
-	// find.
-	Shared bool
 	// Deliver must not block.
 	Deliver func(*Delivery)
-	// Wants, unless nil, is false for the names of the messages that Deliver would only release again. The reader does
-	// not hurry to fetch those.
-	Wants func(name string) bool
+	// At most one of these two is set, for its kind of queue.
+	WorkItems WorkItemReceiver
+	Control   *ControlReceiver
+}
+
+// WorkItemReceiver says which work items a receiver takes.
+type WorkItemReceiver interface {
+	// Filter returns those that the receiver has room for just now.
+	Filter() storage.Filter
+	// Wants is false for the activities that Deliver would only release again. The reader does not hurry to fetch those.
+	Wants(activity string) bool
+	// TakesDirectly reports whether a work item may be handed over in memory, past the queue and its filter.
+	TakesDirectly(activity string) bool
 }
 
 // reader receives the messages of one queue.
@@ -42,6 +49,13 @@ type reader struct {
 	loop     *poll.Loop
 	// id names the reader in its locks.
 	id atomic.Int64
+	// backlogPriority is that of the work items that the last receive has left in the queue, as far as the reader knows.
+	// None of a lower priority is handed over in memory.
+	backlogPriority atomic.Int64
+
+	// Only the reader's own goroutine uses these two.
+	lastActivity string
+	newcomers    newcomerPace
 
 	// mu is held for reading during each call of Deliver.
 	mu     sync.RWMutex
@@ -52,8 +66,7 @@ type reader struct {
 // Those that arrive too late are released under the cleanup context.
 func (k *LockKeeper) Read(ctx, cleanup context.Context, q storage.Queue, to Receiver) {
 	c := k.Client
-	r := &reader{keeper: k, queue: q, receiver: to, budget: to.Budget, loop: poll.NewLoop(k.longestPoll, k.created)}
-	r.id.Store(newReaderID())
+	r := k.newReader(q, to)
 	c.readers.add(r)
 	defer r.close()
 	defer c.readers.remove(r)
@@ -71,6 +84,22 @@ func (k *LockKeeper) Read(ctx, cleanup context.Context, q storage.Queue, to Rece
 	})
 }
 
+// ReadOnce passes the messages of one receive to a receiver. No message is handed over to that receiver in memory.
+func (k *LockKeeper) ReadOnce(ctx, cleanup context.Context, q storage.Queue, to Receiver) error {
+	_, err := k.newReader(q, to).receive(ctx, cleanup)
+	return err
+}
+
+func (k *LockKeeper) newReader(q storage.Queue, to Receiver) *reader {
+	r := &reader{keeper: k, queue: q, receiver: to, budget: to.Budget, loop: poll.NewLoop(k.longestPoll, k.created)}
+	r.id.Store(newReaderID())
+	r.backlogPriority.Store(noBacklog)
+	return r
+}
+
+// noBacklog is below every priority.
+const noBacklog = math.MinInt64
+
 // newReaderID never returns zero, which stands for no lock.
 func newReaderID() int64 { return rand.Int64() | 1 }
 
@@ -82,18 +111,71 @@ func (r *reader) close() {
 
 func (r *reader) lock() storage.Lock { return storage.Lock{Reader: r.id.Load(), For: r.keeper.lockFor} }
 
-func (r *reader) wants(name string) bool { return r.receiver.Wants == nil || r.receiver.Wants(name) }
+func (r *reader) wants(name string) bool {
+	return r.receiver.WorkItems == nil || r.receiver.WorkItems.Wants(name)
+}
 
 // receive polls the queue once, and reports whether it is worth polling again at once.
 func (r *reader) receive(ctx, cleanup context.Context) (found bool, _ error) {
 	c := r.keeper.Client
-	slots, err := r.budget.Take(ctx, c.Hub.Traits.ReceiveBatch)
+	slots, err := r.takeSlots(ctx)
 	if err != nil {
 		return false, err
 	}
+	var got received
+	if slots > 0 {
+		got, err = reservation{r, r.budget}.fill(ctx, cleanup, slots, func(lock storage.Lock) ([]storage.Item, error) {
+			return c.Hub.Queues.Receive(ctx, r.queue, lock, slots, r.filter())
+		})
+	}
+	if err != nil {
+		return false, err
+	}
+
+	isBehind := got.count == slots
+	r.noteReceived(got, isBehind)
+	if isBehind && r.looksForNewcomers() {
+		return true, r.receiveNewcomers(ctx, cleanup)
+	}
+	// A reader that finds only what it does not want slows down, and so leaves that to others. One that will be told of
+	// the next message need not look for it.
+	expectsMore := got.count > got.unwanted && !c.listening.Load()
+	return expectsMore || isBehind, nil
+}
+
+func (r *reader) filter() (f storage.Filter) {
+	if r.receiver.WorkItems != nil {
+		f = r.receiver.WorkItems.Filter()
+		f.After = r.lastActivity
+	}
+	return f
+}
+
+func (r *reader) noteReceived(got received, isBehind bool) {
+	r.lastActivity = cmp.Or(got.lastName, r.lastActivity)
+	if isBehind {
+		r.backlogPriority.Store(int64(got.lastPriority))
+	} else {
+		r.backlogPriority.Store(noBacklog)
+	}
+}
+
+// received describes the messages of one receive.
+type received struct {
+	count, unwanted int
+	// These are of the last message.
+	lastName     string
+	lastPriority int
+}
+
+// fill calls the store for up to so many messages, and passes those to the receiver. The caller has taken their slots.
+func (res reservation) fill(
+	ctx, cleanup context.Context, slots int, receive func(storage.Lock) ([]storage.Item, error),
+) (received, error) {
+	r := res.reader
 	asked := time.Now()
-	items, receiveErr := c.Hub.Queues.Receive(ctx, r.queue, r.lock(), slots)
-	r.budget.Free(slots-len(items), 0)
+	items, receiveErr := receive(r.lock())
+	res.budget.Free(slots-len(items), 0)
 	if receiveErr != nil {
 		// The call may have locked messages that it never returned. Under a new ID the reader gets those first.
 		r.id.Store(newReaderID())
@@ -102,112 +184,51 @@ func (r *reader) receive(ctx, cleanup context.Context) (found bool, _ error) {
 	var deliveries []*Delivery
 	for _, item := range items {
 		// An item's bytes count only once it is opened, or a batch could wait for room that it takes itself.
-		if d := r.hold(item, asked, 0); d != nil {
+		if d := res.hold(item, asked, 0); d != nil {
 			deliveries = append(deliveries, d)
 		}
 	}
-	unwanted := 0
+	got := received{count: len(items)}
 	for i, d := range deliveries {
-		isUnwanted, err := r.openAndOffer(ctx, d)
-		if err != nil {
-			c.Release(cleanup, deliveries[i:]...)
-			return false, err
+		if err := r.openPatiently(ctx, d); err != nil {
+			r.keeper.Client.Release(cleanup, deliveries[i:]...)
+			return got, err
 		}
-		if isUnwanted {
-			unwanted++
+		if d.Done() {
+			continue
 		}
+		got.lastName = d.Event.Name
+		got.lastPriority = flow.PriorityOf(&d.Event)
+		if !r.wants(d.Event.Name) {
+			got.unwanted++
+		}
+		r.offer(d) // The reader closes only after this goroutine is done, so the offer is taken.
 	}
-	// A reader that finds only what it does not want slows down, and so leaves that to others. One that will be told of
-	// the next message need not look for it.
-	expectsMore := len(items) > unwanted && !c.listening.Load()
-	return expectsMore || len(items) == slots, receiveErr
+	return got, receiveErr
 }
 
 // hold makes a delivery of an item for which a slot and size bytes have been taken. It returns nil if the item is in
 // hand already.
-func (r *reader) hold(item storage.Item, lockedAt time.Time, size int) *Delivery {
-	d := r.newDelivery(item, lockedAt, size)
-	if !r.keeper.adopt(d) {
-		r.budget.Free(1, size)
+func (res reservation) hold(item storage.Item, lockedAt time.Time, size int) *Delivery {
+	d := res.newDelivery(item, lockedAt, size)
+	if !res.reader.keeper.adopt(d) {
+		res.budget.Free(1, size)
 		return nil
 	}
 	return d
 }
 
-func (r *reader) newDelivery(item storage.Item, lockedAt time.Time, size int) *Delivery {
+func (res reservation) newDelivery(item storage.Item, lockedAt time.Time, size int) *Delivery {
 	return &Delivery{
-		keeper:  r.keeper,
-		key:     keyOf(item),
-		mu:      make(chan struct{}, 1),
-		item:    item,
-		renewed: lockedAt,
-		budget:  r.budget,
-		size:    size,
+		Overtook: res.overtakesBacklog(),
+		keeper:   res.reader.keeper,
+		key:      keyOf(item),
+		mu:       make(chan struct{}, 1),
+		item:     item,
+		renewed:  lockedAt,
+		budget:   res.budget,
+		size:     size,
 	}
-}
-
-// openAndOffer tries until ctx ends, so that no later message overtakes d. It reports whether the receiver has been
-// given a message that it does not want.
-func (r *reader) openAndOffer(ctx context.Context, d *Delivery) (unwanted bool, _ error) {
-	warned := false
-	err := poll.Retry(ctx, func() error { return r.open(ctx, d) }, func(err error) {
-		if !warned {
-			r.keeper.Client.warn(ctx, "cannot read a message; retrying", err)
-		}
-		warned = true
-	})
-	if err != nil || d.Done() {
-		return false, err
-	}
-	unwanted = !r.wants(d.Event.Name)
-	r.offer(d) // The reader closes only after this goroutine is done, so the offer is taken.
-	return unwanted, nil
-}
-
-// open gives a delivery its message. It finishes a delivery whose message is damaged or gone.
-func (r *reader) open(ctx context.Context, d *Delivery) error {
-	c := r.keeper.Client
-	d.lock()
-	body := d.item.Body
-	d.unlock()
-	e, err := c.Hub.EnvelopeFormat.Decode(body)
-	if err != nil {
-		return c.DeadLetter(ctx, d, "the message cannot be decoded: "+err.Error())
-	}
-	d.setEnvelope(e)
-	if e.Blob == "" {
-		d.setMessage(e.Message, len(body))
-		return nil
-	}
-
-	err = r.readBlob(ctx, d, e)
-	switch {
-	case errors.Is(err, storage.ErrNoBlob):
-		// Only a purge, or the deletion of another copy of the message, removes its blob.
-		c.Discarded(d.Message, "its payload was already deleted")
-		return c.Delete(ctx, d)
-	case errors.Is(err, tracking.ErrCorrupt):
-		return c.DeadLetter(ctx, d, err.Error())
-	default:
-		return err
-	}
-}
-
-// readBlob gives a delivery the message that lies in the blob of its envelope.
-func (r *reader) readBlob(ctx context.Context, d *Delivery, e storage.Envelope) error {
-	if err := r.budget.AwaitBytes(ctx); err != nil {
-		return err
-	}
-	m, err := r.keeper.Client.packer.Unwrap(ctx, e)
-	if err != nil {
-		return err
-	}
-	size := limit.EventSize(m.Event)
-	for key, value := range m.Event.Tags {
-		size += len(key) + len(value)
-	}
-	d.setMessage(m, size)
-	return nil
 }
 
 // offer passes d to the receiver, and reports false if the reader has closed.

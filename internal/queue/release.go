@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
@@ -86,6 +87,9 @@ func (c *Client) releaseClaimed(ctx context.Context, deliveries claimed, delay D
 	for i, d := range queued {
 		hide := min(max(delay(d), 0), c.Hub.Traits.MaxDelay)
 		updates[i] = storage.Update{Item: d.item, Release: true, Hide: hide}
+		if d.Event.Kind == history.TaskScheduled {
+			updates[i].Activity = d.Event.Name
+		}
 	}
 	var failure error
 	for _, updated := range c.Hub.Queues.Update(ctx, updates) {
@@ -108,7 +112,7 @@ func (c *Client) expectBack(q storage.Queue, delay time.Duration) {
 		c.notifyOthers(q)
 	}
 	for _, r := range c.readers.of(q) {
-		if r.receiver.Shared && delay > 0 {
+		if !q.IsControl() && delay > 0 {
 			r.loop.Shift() // Another worker may be able to run it, and should get the chance.
 		} else {
 			r.loop.WakeIn(c.Hub.Traits.Round(delay))

@@ -39,7 +39,7 @@ type Scan struct {
 	// UnreadableDeadLetters holds the IDs of those.
 	UnreadableDeadLetters map[string]bool
 
-	// messages is sorted by receiver.
+	// messages is sorted by receiver, then by sender, and then by step.
 	messages []Scanned
 	kinds    []history.Kind
 }
@@ -53,7 +53,8 @@ type Scanned struct {
 	// Step is AnyStep, and the sender is unknown, for a message that lies in a blob.
 	Step int32
 	// kind is a position in Scan.kinds.
-	kind uint16
+	kind         uint16
+	isDeadLetter bool
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -70,6 +71,19 @@ func (s Scanned) IsFor(executionID string) bool { return s.execution == hash(exe
 // message that keeps being left for a later try.
 func (s Scanned) WasDueBy(t time.Time) bool { return s.due <= t.UnixMicro() }
 
+// SawAllWorkItems reports whether the scan saw every message in every queue of work items.
+func (s *Scan) SawAllWorkItems() bool {
+	for q, sawAll := range s.SawAll {
+		if !q.IsControl() && !sawAll {
+			return false
+		}
+	}
+	return true
+}
+
+// IsDeadLetter reports whether the message was set aside.
+func (s Scanned) IsDeadLetter() bool { return s.isDeadLetter }
+
 // To yields the messages to an instance, each with its kind.
 func (s *Scan) To(instanceID string) iter.Seq2[history.Kind, Scanned] {
 	return func(yield func(history.Kind, Scanned) bool) {
@@ -81,6 +95,35 @@ func (s *Scan) To(instanceID string) iter.Seq2[history.Kind, Scanned] {
 			}
 		}
 	}
+}
+
+// HasAnyTo reports whether an instance has a message.
+func (s *Scan) HasAnyTo(instanceID string) bool {
+	_, found := slices.BinarySearchFunc(s.messages, Scanned{to: hash(instanceID)}, compareReceivers)
+	return found
+}
+
+// HasBetween reports whether one instance has a message of a kind for another that is about a step. It takes a message
+// in a blob for one from any sender about any step.
+func (s *Scan) HasBetween(from, to string, kind history.Kind, step int, matches func(Scanned) bool) bool {
+	exact := Scanned{to: hash(to), from: hash(from), Step: int32(step)}
+	inBlob := Scanned{to: hash(to), from: hash(""), Step: AnyStep}
+	for _, wanted := range []Scanned{exact, inBlob} {
+		first, _ := slices.BinarySearchFunc(s.messages, wanted, compareMessages)
+		for _, m := range s.messages[first:] {
+			if compareMessages(m, wanted) != 0 {
+				break
+			}
+			if s.kinds[m.kind] == kind && matches(m) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func compareMessages(a, b Scanned) int {
+	return cmp.Or(compareReceivers(a, b), cmp.Compare(a.from, b.from), cmp.Compare(a.Step, b.Step))
 }
 
 func compareReceivers(a, b Scanned) int { return cmp.Compare(a.to, b.to) }
@@ -97,7 +140,7 @@ func (c *Client) Scan(ctx context.Context) (*Scan, error) {
 	if err := c.scanAll(ctx, s); err != nil {
 		return nil, fmt.Errorf("look into the queues: %w", err)
 	}
-	slices.SortFunc(s.messages, compareReceivers)
+	slices.SortFunc(s.messages, compareMessages)
 	return s, nil
 }
 
@@ -107,7 +150,11 @@ func (c *Client) scanAll(ctx context.Context, s *Scan) error {
 	if err := c.scanDeadLetters(ctx, s); err != nil {
 		return err
 	}
-	for q := storage.WorkItems; int(q) < c.Hub.Partitions; q++ {
+	named, err := c.Hub.Queues.List(ctx)
+	if err != nil {
+		return err
+	}
+	for _, q := range append(named, c.Hub.FixedQueues()...) {
 		if err := c.scanQueue(ctx, s, q); err != nil {
 			return err
 		}
@@ -124,6 +171,7 @@ func (c *Client) scanDeadLetters(ctx context.Context, s *Scan) error {
 			s.UnreadableDeadLetters[letter.ID] = true
 		} else if e, err := c.Hub.EnvelopeFormat.Decode(letter.Body); err == nil {
 			s.add(e, math.MaxInt64)
+			s.messages[len(s.messages)-1].isDeadLetter = true
 		}
 	}
 	return nil

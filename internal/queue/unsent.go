@@ -27,11 +27,12 @@ func (c *Client) RunUnsent(m Routed) (UnsentActivity, bool) {
 	if !fits {
 		return UnsentActivity{}, false
 	}
-	r := c.reserve(m, len(body))
+	reserved := c.reserve(&m, len(body))
+	r := reserved.reader
 	if r == nil {
 		return UnsentActivity{}, false
 	}
-	d := r.newDelivery(storage.Item{Queue: m.Route.Queue, Body: body}, time.Now(), len(body))
+	d := reserved.newDelivery(storage.Item{Queue: m.Route.Queue, Body: body}, time.Now(), len(body))
 	d.unsent = true
 	d.JustSent = true
 	d.setEnvelope(storage.Envelope{Message: m.Message})
@@ -74,8 +75,11 @@ func (c *Client) EnqueueUnsent(ctx context.Context, activities []UnsentActivity)
 	outgoing := make([]storage.Outgoing, len(outstanding))
 	for i, a := range outstanding {
 		item := a.delivery.item
-		outgoing[i] = storage.Outgoing{Queue: item.Queue, Body: item.Body, Instance: a.To.InstanceID}
-		if !a.delivery.Done() {
+		m := &Routed{a.Message, Route{Queue: item.Queue}}
+		outgoing[i] = outgoingOf(m, item.Body)
+		if a.delivery.Done() {
+			outgoing[i].Group = groupOf(m)
+		} else {
 			outgoing[i].Lock = a.reader.lock()
 		}
 	}

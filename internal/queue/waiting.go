@@ -8,8 +8,8 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-// The calls here take an instance's messages out of a queue before any reader has received them. They do nothing on a
-// store that cannot search its queues.
+// The calls here find an instance's messages that no reader has received, and take them out of their queue. They do
+// nothing on a store that cannot search its queues.
 
 // waitingPage bounds the messages that are taken out in one write.
 const waitingPage = 256
@@ -41,7 +41,7 @@ func (c *Client) DeleteWaiting(ctx context.Context, search Search) error {
 }
 
 // AnswerWaiting replaces each message that a search finds by its answer, unless a reader has received it meanwhile.
-func (c *Client) AnswerWaiting(ctx context.Context, search Search, answer func(history.Message) Routed) error {
+func (c *Client) AnswerWaiting(ctx context.Context, search Search, answer func(history.Message) []Routed) error {
 	lock := storage.Lock{Reader: newReaderID(), For: c.Hub.Traits.LockDuration}
 	return c.eachPage(ctx, search, func(page []Waiting) error {
 		items, err := c.Hub.Queues.Take(ctx, itemsOf(page), lock)
@@ -53,12 +53,28 @@ func (c *Client) AnswerWaiting(ctx context.Context, search Search, answer func(h
 			items[i].OnlyIfHeld = true
 		}
 		deliveries := deliveriesOf(items, page)
-		err = c.exchange(ctx, deliveries, func(d *Delivery) Routed { return answer(d.Message) })
+		err = c.exchange(ctx, deliveries, func(d *Delivery) []Routed { return answer(d.Message) })
 		if err != nil {
 			c.Release(ctx, deliveries...)
 		}
 		return err
 	})
+}
+
+// FirstWaiting returns the first page of the messages that an instance has waiting in a queue.
+func (c *Client) FirstWaiting(ctx context.Context, q storage.Queue, instance string) (page []Waiting, _ error) {
+	items, _, err := c.Hub.Queues.Find(ctx, q, instance, "", waitingPage)
+	for _, item := range items {
+		if w, err := c.readWaiting(ctx, item); err == nil {
+			page = append(page, w)
+		}
+	}
+	return page, err
+}
+
+// CountAhead counts the work items of the same activity that wait in front of w.
+func (c *Client) CountAhead(ctx context.Context, w Waiting) (int, error) {
+	return c.Hub.Queues.CountAhead(ctx, w.item)
 }
 
 // eachPage passes on what a search finds, a page at a time.

@@ -30,21 +30,21 @@ func TestWaitingMessageIsNotAnsweredOnceAReaderHasTakenIt(t *testing.T) {
 		}
 
 		// The answer is so slow that its lock runs out, and a worker receives the activity.
-		slowAnswer := func(history.Message) queue.Routed {
+		slowAnswer := func(history.Message) []queue.Routed {
 			time.Sleep(hub.Traits.LockDuration + time.Second)
-			items, err := hub.Queues.Receive(ctx, storage.WorkItems, storage.Lock{Reader: 1, For: time.Minute}, 1)
+			items, err := hub.Queues.Receive(ctx, storage.WorkItems, storage.Lock{Reader: 1, For: time.Minute}, 1, storage.Filter{})
 			if err != nil || len(items) != 1 {
 				t.Fatalf("the worker has received %d items: %v", len(items), err)
 			}
 			refusal := history.Message{ID: "r", To: to, Event: history.Event{Kind: history.TaskFailed}}
-			return queue.Routed{Message: refusal}
+			return []queue.Routed{{Message: refusal}}
 		}
 		all := queue.Search{Queue: storage.WorkItems, Instance: "a", Matches: func(queue.Waiting) bool { return true }}
 		if err := c.AnswerWaiting(ctx, all, slowAnswer); err != nil {
 			t.Fatal(err)
 		}
 
-		answers, answersErr := hub.Queues.Count(ctx, 0)
+		answers, answersErr := hub.Queues.Count(ctx, storage.Control(0))
 		activities, activitiesErr := hub.Queues.Count(ctx, storage.WorkItems)
 		if err := errors.Join(answersErr, activitiesErr); err != nil || answers != 0 || activities != 1 {
 			t.Errorf("there are %d answers and %d activities, want 0 and 1: %v", answers, activities, err)

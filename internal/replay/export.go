@@ -35,6 +35,9 @@ type Event struct {
 	Payload     json.RawMessage   `json:"payload,omitzero"`
 	Failure     *history.Failure  `json:"failure,omitzero"`
 	Tags        map[string]string `json:"tags,omitzero"`
+	Queue       string            `json:"queue,omitzero"`
+	Priority    *int              `json:"priority,omitzero"`
+	Limit       *history.LimitKey `json:"limit,omitzero"`
 	Typed       bool              `json:"typed,omitzero"`
 	Strict      bool              `json:"strict,omitzero"`
 	CalledOff   []int             `json:"calledOff,omitzero"`
@@ -86,6 +89,9 @@ func export(e history.Event, position int) Event {
 		Payload:     Embed(e.Payload),
 		Failure:     e.Failure,
 		Tags:        e.Tags,
+		Queue:       e.Queue,
+		Priority:    e.Priority,
+		Limit:       e.Limit,
 		Typed:       e.Typed,
 		Strict:      e.Strict,
 		CalledOff:   e.CalledOff,

@@ -26,6 +26,8 @@ type Lease struct {
 	Revision  tracking.Revision `json:"-"`
 	Owner     string            `json:"owner,omitzero"`
 	App       string            `json:"app,omitzero"` // the owner's
+	// Format is the latest format version that the owner knows. A release that knows only version 1 drops the field.
+	Format int `json:"format,omitzero"`
 	// NextOwner has asked the owner to hand the partition over.
 	NextOwner string    `json:"nextOwner,omitzero"`
 	Draining  bool      `json:"draining,omitzero"`
@@ -97,4 +99,6 @@ type TimedLease struct {
 type LeaseNote struct {
 	App      string `json:"app,omitzero"`
 	Draining bool   `json:"draining,omitzero"`
+	// Format is as in [Lease].
+	Format int `json:"format,omitzero"`
 }

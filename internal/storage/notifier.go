@@ -27,7 +27,8 @@ type Listener interface {
 
 // QueueNotice says that a queue has a message.
 type QueueNotice struct {
-	Queue Queue
+	// Queue is the number of the queue.
+	Queue int64
 	// Uncommitted says that the message is in a caller's transaction, so it will show only later, if at all.
 	Uncommitted bool
 }

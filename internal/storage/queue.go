@@ -2,39 +2,23 @@ package storage
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"time"
-
-	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/stored"
 )
-
-// Queue names a queue of a hub: a partition's number, or WorkItems.
-type Queue int
-
-// WorkItems is the queue of activities.
-const WorkItems Queue = -1
-
-func (q Queue) String() string {
-	if q == WorkItems {
-		return "workitems"
-	}
-	return fmt.Sprintf("control-%02d", int(q))
-}
 
 // Queues delivers every message at least once, and never lets one expire.
 //
-// A back end that keeps order delivers messages in the order in which they came
-// due. To keep that order across a failover too, it lets any reader of a control queue
-// take the messages that another has locked.
+// A back end that keeps order delivers the messages of a control queue in the order in which they came due. To keep
+// that order across a failover too, it lets any reader of a control queue take the messages that another has locked.
+// It delivers work items in the order that order.go describes.
+//
+// A named queue needs no creating. Until its first message it is like an empty one.
 type Queues interface {
 	// Send enqueues messages and returns their items, by position. After an
 	// error any of them may have been sent.
 	Send(ctx context.Context, out []Outgoing) ([]Item, error)
-	// Receive locks and returns up to limit messages that are due. It does not wait.
-	Receive(ctx context.Context, q Queue, lock Lock, limit int) ([]Item, error)
+	// Receive locks and returns up to limit messages that are due. It does not wait. The filter is for work items,
+	// and only a back end with Traits.Sorts honours it.
+	Receive(ctx context.Context, q Queue, lock Lock, limit int, filter Filter) ([]Item, error)
 	// Update renews locks or releases messages, and reports on each by position.
 	Update(ctx context.Context, updates []Update) []Updated
 	// Delete removes messages. It is no error if one is gone; one whose lock
@@ -50,6 +34,8 @@ type Queues interface {
 	// Take locks messages that Find has returned, even if they are not due. It leaves
 	// out those that have been received or deleted since.
 	Take(ctx context.Context, items []Item, lock Lock) ([]Item, error)
+	// List returns the named queues that have messages, by name. It may also return empty ones.
+	List(ctx context.Context) ([]Queue, error)
 	// Count returns the number of messages, locked and delayed ones included.
 	Count(ctx context.Context, q Queue) (int, error)
 	// Gauge measures the messages that are not delayed.
@@ -57,6 +43,17 @@ type Queues interface {
 	// Peek returns up to limit messages as they lie, locked and delayed ones too, and
 	// the token of the next page, or "" after the last. See Traits.PeekLimit.
 	Peek(ctx context.Context, q Queue, token string, limit int) (found []Peeked, next string, err error)
+
+	// A back end without Traits.Sorts returns nothing from the remaining methods.
+
+	// Newcomers returns groups that have messages to receive in a control queue, for a reader that is behind. It looks
+	// at the NewcomerWindow messages of the highest priorities above zero, and then at as many of those last sent and
+	// of those last come due. Of each of the three it returns up to limit groups, so a group may be there more than once.
+	Newcomers(ctx context.Context, q Queue, lock Lock, limit int) (groups []string, err error)
+	// ReceiveGroups is Receive for the first messages of each of these groups in a control queue.
+	ReceiveGroups(ctx context.Context, q Queue, lock Lock, groups []string, limitEach int) ([]Item, error)
+	// CountAhead counts the work items of the same activity that wait in front of one that Find has returned.
+	CountAhead(ctx context.Context, item Item) (int, error)
 }
 
 // Gauge is a measure of a queue. See Traits.PeekLimit.
@@ -89,6 +86,14 @@ type Outgoing struct {
 	// if that reader had just received it.
 	Delay time.Duration
 	Lock  Lock
+
+	// The remaining fields decide the message's place in its queue; see order.go.
+
+	// Activity is set on a work item.
+	Activity string
+	Priority int
+	// Group is empty on a message that is sent under a lock, since that waits in no line.
+	Group string
 }
 
 // Item is a message in a queue.
@@ -114,78 +119,13 @@ type Update struct {
 	// Hide is the new length of the lock, or on a release the delay.
 	Hide    time.Duration
 	Release bool
+	// Activity, unless empty, names the activity of a work item that is released. It is for a work item that an
+	// earlier release has stored without the name.
+	Activity string
 }
 
 // Updated is the outcome of an [Update]: the new receipt, or an error such as ErrLockLost.
 type Updated struct {
 	Receipt string
 	Err     error
-}
-
-// Envelope is a message as it lies in a queue.
-//
-//json:label stored/envelope
-type Envelope struct {
-	history.Message
-	// Blob, if set, holds the whole envelope, and Message here only identifies it.
-	Blob string `json:"blob,omitzero"`
-	// Sequence is for an envelope format that numbers what it encodes. Encoding again keeps it.
-	Sequence int64 `json:"-"`
-	Counts
-}
-
-// Counts is what became of a message's earlier deliveries.
-//
-//json:label stored/delivery-counts
-type Counts struct {
-	// Returns counts deliveries that ended in a release. Any others ended
-	// because a worker died or froze.
-	Returns int `json:"returns,omitzero"`
-	// Tries counts the releases of a message that could not be handled yet.
-	Tries int `json:"tries,omitzero"`
-	// Crashes counts the times that it was run under suspicion of killing workers.
-	Crashes int `json:"strikes,omitzero"`
-	// Begun marks an activity that a worker may have had without the queue counting that.
-	Begun bool `json:"begun,omitzero"`
-}
-
-// EnvelopeFormat is a back end's format for envelopes.
-type EnvelopeFormat interface {
-	Encode(e Envelope) ([]byte, error)
-	Decode(body []byte) (Envelope, error)
-}
-
-// JSON is the envelope format of back ends that have no other to follow.
-type JSON struct{}
-
-// self is stored for a sender that is also the receiver, as with every activity. That makes such envelopes a third
-// shorter.
-var self = history.Address{ExecutionID: "self"}
-
-// Encode implements [EnvelopeFormat].
-func (JSON) Encode(e Envelope) ([]byte, error) {
-	if e.From == e.To {
-		e.From = self
-	}
-	if e.Blob != "" || e.Counts != (Counts{}) {
-		return json.Marshal(e)
-	}
-	// The usual envelope has nothing beside its message, for which there is a quicker way.
-	const usualBytesBesidePayload = 340
-	return stored.AppendMessage(make([]byte, 0, usualBytesBesidePayload+len(e.Event.Payload.Text())), &e.Message)
-}
-
-// Decode implements [EnvelopeFormat].
-func (JSON) Decode(body []byte) (Envelope, error) {
-	var e Envelope
-	if err := stored.Decode(body, &e); err != nil {
-		return Envelope{}, err
-	}
-	if e.ID == "" || e.To.InstanceID == "" || e.Event.Kind == "" {
-		return Envelope{}, errors.New("it lacks an ID, an instance or an event")
-	}
-	if e.From == self {
-		e.From = e.To
-	}
-	return e, nil
 }

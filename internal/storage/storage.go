@@ -29,15 +29,6 @@ var (
 	ErrLockLost = errors.New("message is gone or locked by another reader")
 )
 
-// FormatError says that a hub is stored in a format that this release does not know. Retrying is useless, and a worker
-// that went on could harm the hub.
-type FormatError struct {
-	// Cause says what was found, in the back end's terms.
-	Cause string
-}
-
-func (e *FormatError) Error() string { return e.Cause + "; upgrade taskhub" }
-
 // Store is a place where hubs are kept. It is opaque so that users can pass one
 // around but need nothing from this package.
 type Store struct {
@@ -121,6 +112,8 @@ type Hub struct {
 	TimedLeases    TimedLeases
 	Blobs          Blobs
 	Board          Board
+	// Format is nil if no release that knows only format version 1 can have the hub open.
+	Format Format
 	// File is nil unless the back end is one.
 	File File
 	// Database is nil unless the back end is one.
@@ -166,6 +159,9 @@ type Traits struct {
 	// PeekLimit, unless zero, says that Peek and Gauge see only messages that can be
 	// received, and no more than so many.
 	PeekLimit int
+	// Sorts says that the queues choose which messages to deliver, as order.go describes. Otherwise each queue is one
+	// line, first come first served.
+	Sorts bool
 	// ControlLocksYield says that a reader of a control queue takes the messages that another has locked.
 	ControlLocksYield bool
 	// MaxDelay is the longest that a message can be hidden at a time.

@@ -30,6 +30,7 @@ type Recorder struct {
 	discards, deadLetters, leases              metric.Int64Counter
 	latency                                    metric.Float64Histogram
 	backlog, inProgress                        metric.Int64ObservableGauge
+	limitInUse, limitWaiting                   metric.Int64ObservableGauge
 	age                                        metric.Float64ObservableGauge
 }
 
@@ -76,6 +77,9 @@ func New(hub string, traces trace.TracerProvider, metrics metric.MeterProvider) 
 		backlog:     build.gauge("queue.backlog", "Messages that are due and not taken."),
 		inProgress:  build.gauge("queue.in_progress", "Messages that workers have taken."),
 		age:         build.secondsGauge("queue.oldest", "How long the oldest of the backlog has been due."),
+
+		limitInUse:   build.gauge("limit.in_use", "Places that are held under a limit, over all its keys."),
+		limitWaiting: build.gauge("limit.waiting", "Calls and instances that wait under a limit, over all its keys."),
 	}
 	return r, build.err
 }
@@ -189,6 +193,25 @@ func (r *Recorder) Queues(read func(context.Context, Queue) error) (stop func() 
 		})
 	}
 	registration, err := r.meter.RegisterCallback(observe, r.backlog, r.inProgress, r.age)
+	if err != nil {
+		return nil, err
+	}
+	return registration.Unregister, nil
+}
+
+// Limit reports the use of one limit to a collection.
+type Limit func(name string, inUse, waiting int)
+
+// Limits is like [Recorder.Queues], for the hub's limits.
+func (r *Recorder) Limits(read func(context.Context, Limit) error) (stop func() error, _ error) {
+	observe := func(ctx context.Context, o metric.Observer) error {
+		return read(ctx, func(name string, inUse, waiting int) {
+			labels := metric.WithAttributes(r.hub, attribute.String("limit", name))
+			o.ObserveInt64(r.limitInUse, int64(inUse), labels)
+			o.ObserveInt64(r.limitWaiting, int64(waiting), labels)
+		})
+	}
+	registration, err := r.meter.RegisterCallback(observe, r.limitInUse, r.limitWaiting)
 	if err != nil {
 		return nil, err
 	}

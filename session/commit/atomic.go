@@ -45,7 +45,7 @@ func (p atomic) apply(
 		DeleteBlobs:   encoded.Garbage,
 		ForgetResults: c.ForgetsSteps(),
 	}
-	revision, handOver, err := p.Queues.Apply(ctx, tx, p.routeAll(c.Outgoing()), consumed)
+	revision, handOver, err := p.Queues.Apply(ctx, tx, p.routeAll(c.Record, c.Outgoing()), consumed)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,10 @@ func (p atomic) create(ctx context.Context, start history.Message, admit func(*L
 	for {
 		c := p.NewCheckpoint(r)
 		c.Begin(start)
-		c.SendWake(start.Event.FireAt)
+		c.AskForPlaceIfDue()
+		if !c.IsWaitingForPlace() {
+			c.SendWake(start.Event.FireAt)
+		}
 		handOver, err := p.apply(ctx, c, nil)
 		if err == nil {
 			p.leaveForWorker(r)

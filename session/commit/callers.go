@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -123,4 +124,17 @@ func (s *Store) ActivityState(ctx context.Context, activity history.Message) (Ac
 		Terminated: caller.IsTerminated(activity.To),
 		Canceling:  caller.IsCanceling(),
 	}, nil
+}
+
+// HasPlace reports whether the record of its limit still lists the place of a work item. A record that cannot be read
+// keeps no activity from running.
+func (s *Store) HasPlace(ctx context.Context, activity history.Message) (bool, error) {
+	r, err := s.LoadHead(ctx, flow.RecordID(activity.Event.Limit))
+	if instance.IsUnreadable(err) {
+		return true, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return r.IsHolding(activity.Event.Place.ID), nil
 }

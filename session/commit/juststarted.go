@@ -25,7 +25,8 @@ type justStarted struct {
 // It must come before the start's message is handed over. If it reports true, the caller must leave the record alone.
 func (s *Store) leaveForWorker(r *Loaded) bool {
 	isSmall := limit.StatusSize(r.Instance()) <= maxJustStartedBytes
-	if !r.IsWhole() || !isSmall || !controlqueue.IsReadHere(s.Queues, r.ID()) {
+	// An instance that waits for a place may wait for long, and may have a request in its outbox.
+	if !r.IsWhole() || !isSmall || r.IsWaitingForPlace() || !controlqueue.IsReadHere(s.Queues, r.ID()) {
 		return false
 	}
 	j := &s.justStarted

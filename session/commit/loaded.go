@@ -59,6 +59,10 @@ func (r *Loaded) SkipAnswered(batch []*queue.Delivery) {
 		if isAnswer && !d.IsUnsent() {
 			answered[stepKey{d.To.ExecutionID, d.Event.Step}] = true
 		}
+		// The release of its place is all that the record of a limit hears of an activity's end.
+		if d.Event.Kind == history.PlaceReleased && !d.Event.Began.IsZero() {
+			answered[stepKey{d.From.ExecutionID, d.Event.Step}] = true
+		}
 	}
 	r.skipInOutbox(func(m history.Message) bool {
 		e := m.Event

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/kinds"
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/session/internal/instance"
@@ -91,7 +93,7 @@ func (s *Store) sendOutbox(ctx context.Context, r *Loaded) error {
 		if err := s.Resolve(ctx, r.Record, instance.MessagePayloads(batch)...); err != nil {
 			return err
 		}
-		routed := s.routeAll(batch)
+		routed := s.routeAll(r.Record, batch)
 		for i := range routed {
 			if r.unsettled.mayBeSent && isActivity(batch[i]) {
 				routed[i].Route.Delay = resendDelay
@@ -108,18 +110,18 @@ func (s *Store) sendOutbox(ctx context.Context, r *Loaded) error {
 }
 
 // nextSendBatch returns the first messages that may be sent together. A back end need not keep the order within a
-// batch, so no two of them are events for one instance.
+// batch, so no two of them are events for one instance, or messages for one key of a limit.
 func nextSendBatch(left []history.Message) []history.Message {
-	var hasEvent map[string]bool
+	var hasOrdered map[string]bool
 	left = left[:min(len(left), maxSendBatch)]
 	for i, m := range left {
-		if m.Event.Kind != history.EventRaised {
+		if m.Event.Kind != history.EventRaised && !kinds.Of(m.Event.Kind).ForLimit {
 			continue
 		}
-		if hasEvent[m.To.InstanceID] {
+		if hasOrdered[m.To.InstanceID] {
 			return left[:i]
 		}
-		lazy.Put(&hasEvent, m.To.InstanceID, true)
+		lazy.Put(&hasOrdered, m.To.InstanceID, true)
 	}
 	return left
 }
@@ -137,12 +139,17 @@ func (r *Loaded) CountActivitiesLeft() (count int) {
 // RunUnsent hands the activities of the last commit to the worker in this process, in place of sending them. It returns
 // those that the worker had room for, and reports whether they are all. Later commits must carry those in the outbox.
 func (s *Store) RunUnsent(r *Loaded) (running []queue.UnsentActivity, all bool) {
+	// Only the queues can put activities in the order of their priorities.
+	usesFlow := func(m history.Message) bool { return isActivity(m) && flow.IsUsedBy(&m.Event) }
+	if slices.ContainsFunc(r.unsettled.outboxLeft, usesFlow) {
+		return nil, false
+	}
 	all = true
 	var left []history.Message
 	for _, m := range r.unsettled.outboxLeft {
 		if all && isActivity(m) {
 			var activity queue.UnsentActivity
-			activity, all = s.Queues.RunUnsent(s.route(m))
+			activity, all = s.Queues.RunUnsent(s.route(r.Record, m))
 			if all {
 				running = append(running, activity)
 				continue

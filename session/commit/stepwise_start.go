@@ -7,6 +7,7 @@ import (
 
 	"github.com/cenkalti/backoff/v7"
 
+	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/session/internal/instance"
@@ -25,7 +26,7 @@ func (p stepwise) create(ctx context.Context, start history.Message, admit func(
 	if err != nil {
 		return err
 	}
-	handOver, err := p.Queues.Enqueue(ctx, p.route(start))
+	handOver, err := p.Queues.Enqueue(ctx, controlqueue.Route(p.Hub, start))
 	if err != nil {
 		return err
 	}
@@ -100,6 +101,7 @@ func (p stepwise) confirm(ctx context.Context, r *Loaded, start history.Message)
 		}
 		c := p.NewCheckpoint(r)
 		c.Begin(start)
+		c.AskForPlaceIfDue()
 		err := p.commit(ctx, r, c, nil)
 		if err == nil {
 			return p.settleStart(ctx, r)

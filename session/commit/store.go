@@ -8,6 +8,7 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/queue"
@@ -30,6 +31,7 @@ type Store struct {
 	observer    func(tracking.Instance)
 	justStarted justStarted
 	callers     callerReads
+	format      formatCheck
 }
 
 // protocol is one way of making changes durable.
@@ -74,7 +76,7 @@ func (s *Store) Commit(ctx context.Context, r *Loaded, c *instance.Checkpoint, c
 	for _, m := range c.Undeliverable() {
 		reason := m.Event.Failure
 		m.Event.Failure = nil
-		if err := s.Queues.SendAsDeadLetter(ctx, s.route(m), reason.Message, reason.Cause); err != nil {
+		if err := s.Queues.SendAsDeadLetter(ctx, s.route(r.Record, m), reason.Message, reason.Cause); err != nil {
 			return err
 		}
 	}
@@ -120,6 +122,11 @@ func (s *Store) NotifyLocal(in tracking.Instance) { s.observer(in) }
 // Start creates an instance. If the ID is taken it fails with an *outcome.Exists, unless replace is set and the
 // instance there has finished.
 func (s *Store) Start(ctx context.Context, start history.Message, replace bool, expected outcome.Expected) error {
+	if flow.IsUsedBy(&start.Event) {
+		if err := s.RequireLatestFormat(ctx); err != nil {
+			return err
+		}
+	}
 	return s.protocol.create(ctx, start, func(r *Loaded) error {
 		return r.CheckStart(start, replace, expected)
 	})
@@ -128,14 +135,15 @@ func (s *Store) Start(ctx context.Context, start history.Message, replace bool, 
 // WithdrawUnwanted follows a commit, and takes the timers and activities that it has called off out of the queues.
 // Whatever it misses is dropped or refused by its receiver.
 func (s *Store) WithdrawUnwanted(ctx context.Context, c *instance.Checkpoint) {
-	var timersErr, activitiesErr error
+	var errs []error
 	if isUnwanted := c.TakeUnwantedTimers(); isUnwanted != nil {
-		timersErr = controlqueue.WithdrawTimers(ctx, s.Queues, c.ID(), isUnwanted)
+		errs = append(errs, controlqueue.WithdrawTimers(ctx, s.Queues, c.ID(), isUnwanted))
 	}
-	if isUnwanted := c.TakeUnwantedActivities(); isUnwanted != nil {
-		activitiesErr = workitem.Withdraw(ctx, s.Queues, c.ID(), isUnwanted)
+	queues, isUnwanted := c.TakeUnwantedActivities()
+	for _, name := range queues {
+		errs = append(errs, workitem.Withdraw(ctx, s.Queues, storage.Named(name), c.ID(), isUnwanted))
 	}
-	if err := errors.Join(timersErr, activitiesErr); err != nil {
+	if err := errors.Join(errs...); err != nil {
 		s.Queues.Log.Debug("cannot withdraw unwanted messages", zap.String("instance", c.ID()), zap.Error(err))
 	}
 }
@@ -145,17 +153,22 @@ func isConflict(err error) bool { return errors.Is(err, tracking.ErrConflict) }
 
 func isActivity(m history.Message) bool { return m.Event.Kind == history.TaskScheduled }
 
-func (s *Store) route(m history.Message) queue.Routed {
+// route routes a message that a record sends.
+func (s *Store) route(from *instance.Record, m history.Message) queue.Routed {
 	if isActivity(m) {
-		return workitem.Route(s.Hub, m)
+		return workitem.Route(m, from.Family())
 	}
-	return controlqueue.Route(s.Hub, m)
+	routed := controlqueue.Route(s.Hub, m)
+	if m.To.InstanceID == from.ID() && from.Exists() {
+		routed.Route.Priority = from.Instance().Priority
+	}
+	return routed
 }
 
-func (s *Store) routeAll(messages []history.Message) []queue.Routed {
+func (s *Store) routeAll(from *instance.Record, messages []history.Message) []queue.Routed {
 	routed := make([]queue.Routed, len(messages))
 	for i, m := range messages {
-		routed[i] = s.route(m)
+		routed[i] = s.route(from, m)
 	}
 	return routed
 }

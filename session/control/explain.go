@@ -1,15 +1,25 @@
 package control
 
 import (
+	"cmp"
 	"context"
+	"time"
 
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/lazy"
+	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
+	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
+	"github.com/taskhub-go/durable/workitem"
 )
 
-// maxExplainedOthers bounds the children and entities that an explanation reads.
-const maxExplainedOthers = 20
+// maxExplained bounds each of three things that an explanation looks up: children and entities, keys of limits, and the
+// places of activities in their queues.
+const maxExplained = 20
 
 // Explain returns what an instance is waiting for. It fails with outcome.ErrNotFound.
 func Explain(ctx context.Context, s *commit.Store, id string) ([]tracking.Wait, error) {
@@ -20,27 +30,149 @@ func Explain(ctx context.Context, s *commit.Store, id string) ([]tracking.Wait, 
 	if !r.Exists() {
 		return nil, outcome.ErrNoInstance
 	}
+	// What the rest adds is only a help, so it ignores errors.
 	waits := r.Waits()
-	reads := 0
-	for i := range waits {
-		if waits[i].InstanceID != "" && reads < maxExplainedOthers {
-			reads++
-			explainOther(ctx, s, id, &waits[i])
-		}
+	explainOthers(ctx, s, id, waits)
+	explainLimits(ctx, s, waits)
+	explainQueues(ctx, s, r.Address(), waits)
+
+	var explained []tracking.Wait
+	for _, wait := range waits {
+		explained = append(explained, wait.Wait)
 	}
-	return waits, nil
+	return explained, nil
 }
 
-// explainOther adds to a wait what holds up its child or its entity. That is only a help, so an error is ignored.
-func explainOther(ctx context.Context, s *commit.Store, waiterID string, wait *tracking.Wait) {
-	other, err := s.LoadHead(ctx, wait.InstanceID)
+// explainOthers adds to each wait what holds up its child or its entity.
+func explainOthers(ctx context.Context, s *commit.Store, waiterID string, waits []instance.Wait) {
+	reads := 0
+	for i := range waits {
+		wait := &waits[i]
+		if wait.InstanceID == "" || reads == maxExplained {
+			continue
+		}
+		reads++
+		other, err := s.LoadHead(ctx, wait.InstanceID)
+		if err != nil {
+			continue
+		}
+		wait.Stalled = other.Instance().Stalled
+		// The waiter's own lock does not hold up its operations.
+		holder, _ := other.LockHolder()
+		if wait.For == tracking.ForLock || holder.InstanceID != waiterID {
+			wait.Holder = holder.InstanceID
+		}
+		if other.IsWaitingForPlace() {
+			wait.PlaceID = other.OwnPlaceID()
+			wait.LimitKey = other.Instance().Limit
+		}
+	}
+}
+
+// explainLimits turns the waits whose requests are in the line of a limit into waits for that limit.
+func explainLimits(ctx context.Context, s *commit.Store, waits []instance.Wait) {
+	byKey := map[history.LimitKey][]*instance.Wait{}
+	for i := range waits {
+		key := waits[i].LimitKey
+		if key != nil && (len(byKey) < maxExplained || byKey[*key] != nil) {
+			byKey[*key] = append(byKey[*key], &waits[i])
+		}
+	}
+	for key, own := range byKey {
+		record, err := s.Load(ctx, flow.RecordID(&key))
+		if err != nil {
+			continue
+		}
+		order := record.WaitingOrder()
+		for _, wait := range own {
+			if ahead, isInLine := order[wait.PlaceID]; isInLine {
+				showAsInLine(wait, ahead, record.IsLimitUndefined())
+			}
+		}
+	}
+}
+
+func showAsInLine(wait *instance.Wait, ahead int, isUndefined bool) {
+	if wait.For != tracking.ForChild {
+		wait.For = tracking.ForLimit
+	}
+	wait.Limit = wait.LimitKey.Name
+	wait.Key = wait.LimitKey.Key
+	wait.Ahead = ahead
+	if isUndefined {
+		wait.Stalled = "nobody has defined the limit; register it on a worker, or give it a bound with limit set"
+	}
+}
+
+// explainQueues adds to the waits for activities where those stand in their queues.
+func explainQueues(ctx context.Context, s *commit.Store, waiter history.Address, waits []instance.Wait) {
+	byQueue := map[string]map[int]*instance.Wait{} // The inner keys are steps.
+	for i := range waits {
+		if wait := &waits[i]; wait.For == tracking.ForActivity {
+			own := byQueue[wait.Queue]
+			lazy.Put(&own, wait.Step, wait)
+			byQueue[wait.Queue] = own
+		}
+	}
+	for name, own := range byQueue {
+		q := storage.Named(name)
+		unserved := findWaiting(ctx, s, q, waiter, own)
+		// For the default queue, the status of the instance says what no worker serves.
+		if q != storage.WorkItems && len(unserved) > 0 {
+			showUnserved(ctx, s, q, own, unserved)
+		}
+	}
+}
+
+// findWaiting fills in the waits, by step, whose activities lie in a queue. It returns the names of the activities that
+// have lain there for longer than a worker with room would leave them.
+func findWaiting(
+	ctx context.Context, s *commit.Store, q storage.Queue, waiter history.Address, waits map[int]*instance.Wait,
+) (overdue map[string]bool) {
+	isOverdue := func(since time.Time) bool { return s.Hub.Now().Sub(since) >= workitem.UnservedAfter(s.Hub) }
+	if !s.Hub.Traits.Sorts {
+		// This store shows only the first messages of a queue, which must stand for the rest.
+		if q == storage.WorkItems {
+			return nil
+		}
+		gauge, _ := s.Hub.Queues.Gauge(ctx, q)
+		for _, wait := range waits {
+			if gauge.Oldest >= workitem.UnservedAfter(s.Hub) && isOverdue(wait.Since) {
+				lazy.Put(&overdue, wait.Name, true)
+			}
+		}
+		return overdue
+	}
+
+	found, _ := s.Queues.FirstWaiting(ctx, q, waiter.InstanceID)
+	for i, waiting := range found {
+		m := waiting.Message()
+		wait := waits[m.Event.Step]
+		if wait == nil || m.To.ExecutionID != waiter.ExecutionID {
+			continue
+		}
+		if isOverdue(m.Event.Time) {
+			lazy.Put(&overdue, wait.Name, true)
+		}
+		if i < maxExplained {
+			wait.Queue = cmp.Or(q.Name, storage.DefaultQueueName)
+			wait.Ahead, _ = s.Queues.CountAhead(ctx, waiting)
+		}
+	}
+	return overdue
+}
+
+// showUnserved marks the waits for overdue activities, unless a busy worker serves those.
+func showUnserved(
+	ctx context.Context, s *commit.Store, q storage.Queue, waits map[int]*instance.Wait, overdue map[string]bool,
+) {
+	board, err := maintenance.Read(ctx, s.Hub)
 	if err != nil {
 		return
 	}
-	wait.Stalled = other.Instance().Stalled
-	// The waiter's own lock does not hold up its operations.
-	holder, _ := other.LockHolder()
-	if wait.For == tracking.ForLock || holder.InstanceID != waiterID {
-		wait.Holder = holder.InstanceID
+	for _, wait := range waits {
+		if overdue[wait.Name] && !board.Busy.Has(q, wait.Name, s.Hub.Now()) {
+			wait.Stalled = "it " + workitem.NoWorkerServes(q)
+		}
 	}
 }

@@ -53,7 +53,7 @@ func readLeases(ctx context.Context, s *commit.Store) (mayLoad func(instanceID s
 	if err != nil {
 		return nil, err
 	}
-	return func(id string) bool { return leases[controlqueue.For(s.Hub, id)].Owner == "" }, nil
+	return func(id string) bool { return leases[controlqueue.For(s.Hub, id).Number].Owner == "" }, nil
 }
 
 // carryOut commits a request.

@@ -33,6 +33,10 @@ type diagnosis struct {
 	readHead func(id string) (*commit.Loaded, error)
 	others   map[string]*instance.Record
 	readErr  error
+	// readLimit reads the whole record of a limit's key, as it was at some time since the scan. RunBegan is when the
+	// first scan of the run began.
+	readLimit func(id string) (*instance.Record, error)
+	runBegan  time.Time
 	// revisions holds those of all that has been read.
 	revisions []string
 
@@ -78,6 +82,10 @@ func (d *diagnosis) other(id string) *instance.Record {
 func (d *diagnosis) check() {
 	if d.IsStoredByDTFx() || d.IsAnnounced() {
 		d.unverified = d.IsLive() // Its messages follow the rules of the Durable Task Framework.
+		return
+	}
+	if d.IsLimit() {
+		d.checkLimit()
 		return
 	}
 	if d.Exists() && !d.IsEntity() {

@@ -145,7 +145,7 @@ func (c *blobCollector) delete(ctx context.Context, name string) error {
 // hasNoMessage reports whether a message's blob is of no use: there is no such message, or it would be discarded.
 func (b ownedBlob) hasNoMessage(scan *queue.Scan) bool {
 	wouldBeDiscarded := !b.isCurrent && b.Owner.Incarnation != "" && b.Message != history.ExecutionStarted
-	sawAll := scan.SawAll[b.queue] && scan.SawAll[storage.WorkItems]
+	sawAll := scan.SawAll[b.queue] && scan.SawAllWorkItems()
 	return !scan.Blobs[b.Name] && (wouldBeDiscarded || sawAll)
 }
 

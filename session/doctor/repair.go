@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 
+	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/session/control"
@@ -43,6 +44,12 @@ const (
 	resendOutcome
 	// releaseLock frees an entity's lock.
 	releaseLock
+	// askAgainForPlace has an instance ask for a new place under its limit.
+	askAgainForPlace
+	// releasePlace sends the fault's message, which frees a place under a limit.
+	releasePlace
+	// wakeLimit has the record of a limit's key take a turn.
+	wakeLimit
 	// rewriteRow brings the status row up to date.
 	rewriteRow
 	// purgeRemains removes what a start or a purge has left.
@@ -53,6 +60,8 @@ type fault struct {
 	text   string
 	remedy remedy
 	step   history.Event
+	// release is the message of the remedy releasePlace.
+	release history.Message
 	// mayRepeatWork says that the remedy may repeat more than a crash can.
 	mayRepeatWork bool
 }
@@ -71,6 +80,10 @@ func repair(ctx context.Context, s *commit.Store, r *commit.Loaded, faults []fau
 		}
 	}
 
+	if r.IsLimit() {
+		return nil // Its remedies are all messages, since a busy record would refuse a commit.
+	}
+
 	// Amend settles the record first. That rewrites the row, and sends the last outbox again, which may hold a step.
 	inOutbox := stepsOf(r.OutboxLeft())
 	err := s.Amend(ctx, r, func(c *instance.Checkpoint) {
@@ -80,6 +93,8 @@ func repair(ctx context.Context, s *commit.Store, r *commit.Loaded, faults []fau
 				c.SendWake(c.Instance().StartAt)
 			case f.remedy == resendStep && !inOutbox[f.step.Step]:
 				c.SendStep(f.step)
+			case f.remedy == askAgainForPlace:
+				c.AskAgainForPlace()
 			case f.remedy == resendRejoin:
 				c.AskToRejoinAgain(f.step)
 			}
@@ -100,6 +115,10 @@ func repairElsewhere(ctx context.Context, s *commit.Store, id string, f fault) e
 	case releaseLock:
 		_, err := control.ReleaseOrphanedLock(ctx, s, id)
 		return err
+	case releasePlace:
+		return controlqueue.Send(ctx, s.Queues, f.release)
+	case wakeLimit:
+		return control.WakeLimit(ctx, s, id)
 	default:
 		return nil
 	}
@@ -110,7 +129,7 @@ func stepsOf(messages []history.Message) map[int]bool {
 	steps := map[int]bool{}
 	for _, m := range messages {
 		e := m.Event
-		if e.Kind == history.TaskScheduled {
+		if e.Kind == history.TaskScheduled || (e.Kind == history.PlaceRequested && e.Name != "") {
 			steps[e.Step] = true
 		}
 		if e.Kind == history.ExecutionStarted && e.Parent != nil {

@@ -26,6 +26,9 @@ type Problem struct {
 type Run struct {
 	store *commit.Store
 	scan  *queue.Scan
+	began time.Time
+	// limits holds the records of limits' keys that have been read since the scan.
+	limits *limitReads
 
 	mu sync.Mutex
 	// suspects holds, by ID, a fingerprint of all that the diagnosis of each suspect has read.
@@ -42,7 +45,14 @@ func Begin(ctx context.Context, store *commit.Store) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Run{store: store, scan: scan, suspects: map[string]string{}, unlisted: map[string]bool{}}, nil
+	return &Run{
+		store:    store,
+		scan:     scan,
+		began:    scan.Began,
+		limits:   newLimitReads(store),
+		suspects: map[string]string{},
+		unlisted: map[string]bool{},
+	}, nil
 }
 
 // Examine looks at one instance. It also looks at the instances which that one waits for, if no query would find them.
@@ -103,6 +113,8 @@ func (run *Run) diagnose(ctx context.Context, id string) (*diagnosis, error) {
 	}
 	d := &diagnosis{Loaded: r, hub: hub, scan: run.scan, revisions: []string{string(r.Revision())}}
 	d.readHead = func(id string) (*commit.Loaded, error) { return run.store.LoadHead(ctx, id) }
+	d.readLimit = func(id string) (*instance.Record, error) { return run.limits.read(ctx, id) }
+	d.runBegan = run.began
 	if hub.HasStatusRows() {
 		row, err := hub.Tracking.Row(ctx, id)
 		if err != nil {
@@ -161,6 +173,7 @@ func (run *Run) scanAgain(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	run.limits = newLimitReads(run.store)
 	run.scan, err = run.store.Queues.Scan(ctx)
 	return err
 }

@@ -4,15 +4,17 @@ import (
 	"fmt"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/queue"
-	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/internal/instance"
 )
 
 // checkOrchestration looks for what a live orchestration waits for in vain.
 func (d *diagnosis) checkOrchestration() {
-	if d.Status() != history.Suspended && d.HasCodeToRun() {
+	if d.IsWaitingForPlace() {
+		d.checkOwnPlace()
+	} else if d.Status() != history.Suspended && d.HasCodeToRun() {
 		d.checkWake("it has code to run", d.IsCodeStalled())
 	}
 	if d.IsCatchUpDue() {
@@ -29,12 +31,7 @@ func (d *diagnosis) checkOrchestration() {
 func (d *diagnosis) checkStep(step instance.PendingStep) {
 	switch step.Kind {
 	case history.TaskScheduled:
-		if !d.scan.SawAll[storage.WorkItems] {
-			d.unverified = true
-			return
-		}
-		text := fmt.Sprintf("activity %s (step %d) is in no queue", step.Name, step.Step)
-		d.noteMissing(fault{text: text, remedy: resendStep, step: step.Event}, step.Time, d.ID())
+		d.checkActivity(step.Event)
 	case history.TimerCreated:
 		text := fmt.Sprintf("its timer (step %d) is in no queue", step.Step)
 		due := ids.Later(step.Time, step.FireAt)
@@ -46,6 +43,22 @@ func (d *diagnosis) checkStep(step instance.PendingStep) {
 	case history.LockRequested:
 		d.checkEntityRequest(step.Event, step.AwaitedEntity)
 	}
+}
+
+func (d *diagnosis) checkActivity(step history.Event) {
+	receivers := []string{d.ID()}
+	if step.Limit != nil {
+		if d.mayWaitAtLimit(step.Limit, flow.ActivityPlace(d.Address().ExecutionID, step.Step), step.Time) {
+			return
+		}
+		receivers = append(receivers, flow.RecordID(step.Limit))
+	}
+	if !d.scan.SawAllWorkItems() {
+		d.unverified = true
+		return
+	}
+	text := fmt.Sprintf("activity %s (step %d) is in no queue", step.Name, step.Step)
+	d.noteMissing(fault{text: text, remedy: resendStep, step: step}, step.Time, receivers...)
 }
 
 func (d *diagnosis) checkChild(step instance.PendingStep) {

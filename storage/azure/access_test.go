@@ -267,7 +267,7 @@ func TestRowThatCannotBeDecodedIsListedAndWrittenAfresh(t *testing.T) {
 func TestALaterFormatIsRefused(t *testing.T) {
 	inBed(t, func(b *bed) {
 		h := b.raw(nil)
-		row := h.leaseRow(storage.Lease{}, identity{ID: "x", Format: format + 1})
+		row := h.leaseRow(storage.Lease{}, identity{ID: "x", Format: storage.LatestFormat + 1})
 		row.setText("PartitionKey", emptyKey)
 		must(h.partitions.transact(b.ctx(), []write{upsert(row)}))(b)
 		_, err := b.open(storeOf(b.account, readOnly(b)), taskhub.Options{})

@@ -36,7 +36,7 @@ func storeOf(a *azurite.Account, hook azurite.Hook) storage.Store {
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	lacks := storagetest.Lacks{Reveal: true, Takeover: true, LockedWrites: true, Find: true}
+	lacks := storagetest.Lacks{Reveal: true, Takeover: true, LockedWrites: true, Find: true, Sorts: true}
 	storagetest.Run(t, lacks, func(t *testing.T) storage.Store {
 		return storeOf(azurite.New(t), nil)
 	})
@@ -148,7 +148,7 @@ func (b *bed) awaitEmptyQueues() {
 	h := queues{b.raw(nil)}
 	ctx := b.ctx()
 	hasMessages := func(q storage.Queue) bool { return must(h.Count(ctx, q))(b) > 0 }
-	for slices.ContainsFunc([]storage.Queue{storage.WorkItems, 0, 1, 2, 3}, hasMessages) {
+	for slices.ContainsFunc([]storage.Queue{storage.WorkItems, storage.Control(0), storage.Control(1), storage.Control(2), storage.Control(3)}, hasMessages) {
 		time.Sleep(2 * time.Second)
 	}
 }

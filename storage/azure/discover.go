@@ -12,9 +12,6 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-// format is the version of our additions to the layout.
-const format = 1
-
 // identity is what a hub of ours records of itself, on every partition's row.
 //
 //json:label azure/identity
@@ -70,9 +67,9 @@ func identityOf(rows []tableRow) (identity, error) {
 	}
 	var id identity
 	err := json.Unmarshal([]byte(rows[first].text(extraColumn)), &id)
-	if err != nil || id.Format > format {
-		cause := fmt.Sprintf("the hub is not of format %d or earlier, so a newer release has written it", format)
-		return identity{}, &storage.FormatError{Cause: cause}
+	if err != nil || id.Format > storage.LatestFormat {
+		const cause = "the hub is not of format %d or earlier, so a newer release has written it"
+		return identity{}, &storage.FormatError{Cause: fmt.Sprintf(cause, storage.LatestFormat)}
 	}
 	return id, nil
 }

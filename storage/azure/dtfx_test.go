@@ -41,7 +41,7 @@ func (b *bed) dtfxHub(samples ...hubSample) *hub {
 	b.Helper()
 	h := b.raw(nil)
 	for p := range 4 {
-		must(h.partitions.transact(b.ctx(), []write{upsert(newRow(emptyKey, h.queueName(storage.Queue(p))))}))(b)
+		must(h.partitions.transact(b.ctx(), []write{upsert(newRow(emptyKey, h.queueName(storage.Control(p))))}))(b)
 	}
 	for _, s := range samples {
 		b.overwrite(h.history, aztables.UpdateModeReplace, s.HistoryTable...)
@@ -58,7 +58,7 @@ func (b *bed) enqueue(h *hub, id, text string) {
 	b.Helper()
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(id))
-	must(queues{h}.Send(b.ctx(), []storage.Outgoing{{Queue: storage.Queue(hash.Sum32() % 4), Body: []byte(text)}}))(b)
+	must(queues{h}.Send(b.ctx(), []storage.Outgoing{{Queue: storage.Control(int(hash.Sum32() % 4)), Body: []byte(text)}}))(b)
 }
 
 func (b *bed) message(name string) string {

@@ -38,7 +38,7 @@ func raiseFormatUnderWorkers(b *bed, manager taskhub.PartitionManager) {
 	startWorker("standby", "green", b.reg)
 
 	later := h.identity
-	later.Format++
+	later.Format = storage.LatestFormat + 1
 	for p := range h.info.Partitions {
 		row := h.leaseRow(storage.Lease{Partition: p}, later)
 		row.setText("PartitionKey", emptyKey)

@@ -32,6 +32,9 @@ type hub struct {
 	identity             identity
 	lacksPartitionsTable bool
 
+	// formatRaised says that a read of the leases has found the latest format version. Each write of a lease follows
+	// such a read and is conditional on it, so none puts the earlier version back.
+	formatRaised atomic.Bool
 	// ended holds the error of every call once the hub is closed, or known to be deleted.
 	ended atomic.Pointer[error]
 }
@@ -55,6 +58,7 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (*stora
 		TimedLeases:    timedLeases{h, newLeaseCache()},
 		Blobs:          blobs{h},
 		Board:          board{h},
+		Format:         format{h},
 		Tracking:       trackingStore{h},
 		Delete:         h.delete,
 		Close:          h.Close,

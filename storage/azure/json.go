@@ -28,7 +28,7 @@ func mustEncode(err error) {
 }
 
 // decodeOrZero returns the zero value for JSON that is missing or of another type.
-func decodeOrZero[T string | bool | []byte](raw json.RawMessage) T {
+func decodeOrZero[T string | bool | int | []byte](raw json.RawMessage) T {
 	var v T
 	if !isNull(raw) {
 		_ = json.Unmarshal(raw, &v)

@@ -295,7 +295,8 @@ func TestResourcesMatchTheFrameworks(t *testing.T) {
 			same(b, "tables", b.account.Resources("table"), c.Tables)
 			same(b, "containers", b.account.Resources("blob"), c.Containers)
 			for i, row := range b.rows(h.partitions) {
-				delete(row, "App") // This column is our addition.
+				delete(row, "App") // These two columns are our additions.
+				delete(row, "OwnerFormat")
 				same(b, "columns", columnsOf(row), columnsOf(c.PartitionRows[i]))
 				same(b, "values", leaves(b, encode(row), "At", "Since", "Renewal", "Extra", "odata", "Timestamp"),
 					leaves(b, encode(c.PartitionRows[i]), "At", "Since", "Renewal"))
@@ -325,7 +326,7 @@ func TestARunLeavesWhatTheFrameworksDoes(t *testing.T) {
 		hub := b.client(nil)
 		h := b.raw(nil)
 		b.start(hub, Sequence, "seq-1", "Tokyo")
-		items := must(queues{h}.Receive(b.ctx(), 2, storage.Lock{For: time.Second}, 9))(b)
+		items := must(queues{h}.Receive(b.ctx(), storage.Control(2), storage.Lock{For: time.Second}, 9, storage.Filter{}))(b)
 		varies := []string{
 			"ExecutionId", "ActivityId", "SequenceNumber", "Timestamp", "Time", "OrchestrationInstance", "odata",
 			extraColumn, commitColumn, sealColumn,

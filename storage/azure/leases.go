@@ -42,9 +42,12 @@ func (h leases) list(ctx context.Context) ([]storage.Lease, error) {
 		return nil, fmt.Errorf("%w any more; the one that now has its name is another", storage.ErrNoHub)
 	}
 
+	if id.Format == storage.LatestFormat {
+		h.formatRaised.Store(true)
+	}
 	list := make([]storage.Lease, len(rows))
 	for p, row := range rows {
-		if want := h.queueName(storage.Queue(p)); row.rowKey() != want {
+		if want := h.queueName(storage.Control(p)); row.rowKey() != want {
 			return nil, fmt.Errorf("the partitions table has row %.70q in place of %q; repair it", row.rowKey(), want)
 		}
 		list[p] = leaseOf(p, row)
@@ -61,6 +64,14 @@ func (h leases) unownedLeases() []storage.Lease {
 }
 
 func (h leases) Swap(ctx context.Context, list ...storage.Lease) error {
+	id := h.identity
+	if h.formatRaised.Load() {
+		id.Format = storage.LatestFormat
+	}
+	return h.swap(ctx, list, id)
+}
+
+func (h leases) swap(ctx context.Context, list []storage.Lease, id identity) error {
 	writes := make([]write, len(list))
 	for i, l := range list {
 		if l.Revision == "" && h.lacksPartitionsTable {
@@ -70,7 +81,7 @@ func (h leases) Swap(ctx context.Context, list ...storage.Lease) error {
 			}
 			return tracking.ErrConflict // The caller must read the new rows' revisions.
 		}
-		row := h.leaseRow(l, h.identity)
+		row := h.leaseRow(l, id)
 		row.setText("PartitionKey", emptyKey)
 		writes[i] = write{Action: aztables.TransactionTypeUpdateReplace, Row: row, etag: string(l.Revision)}
 	}
@@ -79,7 +90,7 @@ func (h leases) Swap(ctx context.Context, list ...storage.Lease) error {
 }
 
 func (h *hub) leaseRow(l storage.Lease, id identity) tableRow {
-	row := newRow("", h.queueName(storage.Queue(l.Partition)))
+	row := newRow("", h.queueName(storage.Control(l.Partition)))
 	row["IsDraining"] = encode(l.Draining)
 	for name, text := range map[string]string{"CurrentOwner": l.Owner, "NextOwner": l.NextOwner, "App": l.App} {
 		if text != "" {
@@ -89,7 +100,10 @@ func (h *hub) leaseRow(l storage.Lease, id identity) tableRow {
 	row.setTime("OwnedSince", l.Since)
 	row.setTime("LastRenewal", l.Renewed)
 	row.setTime("ExpiresAt", l.Expires)
-	if id.ID != "" {
+	if l.Format != 0 {
+		row["OwnerFormat"] = encode(l.Format)
+	}
+	if id.Format != 0 {
 		row.setText(extraColumn, string(encode(id)))
 	}
 	return row
@@ -103,6 +117,7 @@ func leaseOf(partition int, row tableRow) storage.Lease {
 		Owner:     row.text("CurrentOwner"),
 		NextOwner: row.text("NextOwner"),
 		App:       row.text("App"),
+		Format:    column[int](row, "OwnerFormat"),
 		Draining:  column[bool](row, "IsDraining"),
 		Since:     row.time("OwnedSince"),
 		Renewed:   row.time("LastRenewal"),

@@ -43,7 +43,19 @@ func (h queues) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Ite
 	return items, err
 }
 
+// send creates a named queue that is missing.
 func (h queues) send(ctx context.Context, o storage.Outgoing) (storage.Item, error) {
+	item, err := h.enqueue(ctx, o)
+	if !isUncreated(o.Queue, err) {
+		return item, err
+	}
+	if err := h.createNamedQueue(ctx, o.Queue); err != nil {
+		return storage.Item{}, err
+	}
+	return h.enqueue(ctx, o)
+}
+
+func (h queues) enqueue(ctx context.Context, o storage.Outgoing) (storage.Item, error) {
 	resp, err := h.client(o.Queue).EnqueueMessage(ctx, messageText(o.Body), &azqueue.EnqueueMessageOptions{
 		TimeToLive:        new(neverExpires),
 		VisibilityTimeout: new(seconds(cmp.Or(o.Delay, o.Lock.For))),
@@ -80,7 +92,9 @@ func withReceiveGrace(ctx context.Context) (context.Context, context.CancelFunc)
 	}
 }
 
-func (h queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
+func (h queues) Receive(
+	ctx context.Context, q storage.Queue, lock storage.Lock, limit int, _ storage.Filter,
+) ([]storage.Item, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -91,7 +105,7 @@ func (h queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock,
 		VisibilityTimeout: new(seconds(max(lock.For, time.Second))),
 	})
 	if err != nil {
-		return nil, safeError(err)
+		return nil, unlessUncreated(q, err)
 	}
 
 	items := make([]storage.Item, len(resp.Messages))
@@ -176,15 +190,26 @@ func (queues) Take(context.Context, []storage.Item, storage.Lock) ([]storage.Ite
 	return nil, nil
 }
 
+// Newcomers, ReceiveGroups and CountAhead find nothing, for the same reason as Find.
+func (queues) Newcomers(context.Context, storage.Queue, storage.Lock, int) ([]string, error) {
+	return nil, nil
+}
+
+func (queues) ReceiveGroups(context.Context, storage.Queue, storage.Lock, []string, int) ([]storage.Item, error) {
+	return nil, nil
+}
+
+func (queues) CountAhead(context.Context, storage.Item) (int, error) { return 0, nil }
+
 func (h queues) Count(ctx context.Context, q storage.Queue) (int, error) {
 	resp, err := h.client(q).GetProperties(ctx, nil)
-	return int(orZero(resp.ApproximateMessagesCount)), safeError(err)
+	return int(orZero(resp.ApproximateMessagesCount)), unlessUncreated(q, err)
 }
 
 func (h queues) peek(ctx context.Context, q storage.Queue, limit int) (azqueue.PeekMessagesResponse, error) {
 	options := &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(min(limit, traits.PeekLimit)))}
 	resp, err := h.client(q).PeekMessages(ctx, options)
-	return resp, safeError(err)
+	return resp, unlessUncreated(q, err)
 }
 
 // Gauge counts the age of a released message from when it was sent, since the service keeps no later time.

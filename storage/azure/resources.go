@@ -31,7 +31,12 @@ func (h *hub) container(suffix string) *container.Client {
 	return h.blobService.NewContainerClient(h.name + suffix)
 }
 
-func (h *hub) queueName(q storage.Queue) string { return h.name + "-" + q.String() }
+func (h *hub) queueName(q storage.Queue) string {
+	if q.Name != "" {
+		return h.namedQueueName(q)
+	}
+	return h.name + "-" + q.String()
+}
 
 func (h *hub) create(ctx context.Context, spec storage.Spec) error {
 	err := h.createResources(ctx, spec)
@@ -49,8 +54,7 @@ func (h *hub) create(ctx context.Context, spec storage.Spec) error {
 // creators one decides what it is.
 func (h *hub) createResources(ctx context.Context, spec storage.Spec) error {
 	steps := []func(context.Context) error{h.history.create, h.instances.create, h.createAppLease}
-	// The work-item queue is numbered just before the first control queue.
-	for q := storage.WorkItems; int(q) < spec.Partitions; q++ {
+	for _, q := range spec.FixedQueues() {
 		steps = append(steps, func(ctx context.Context) error { return h.createQueue(ctx, q) })
 	}
 	warn := sync.OnceFunc(func() {
@@ -64,7 +68,7 @@ func (h *hub) createResources(ctx context.Context, spec storage.Spec) error {
 	}
 
 	id := identity{
-		Format:         format,
+		Format:         storage.FirstFormat,
 		ID:             ids.New(),
 		Name:           spec.Name,
 		CreatedAt:      spec.CreatedAt,
@@ -188,7 +192,14 @@ func dropContainer(ctx context.Context, c *container.Client) error {
 
 // dropQueues lists the control queues, since a creator that lost a race may have made more than the hub uses.
 func (h *hub) dropQueues(ctx context.Context) error {
+	named, err := queues{h}.List(ctx)
+	if err != nil {
+		return err
+	}
 	names := []string{h.queueName(storage.WorkItems)}
+	for _, q := range named {
+		names = append(names, h.queueName(q))
+	}
 	prefix := h.name + "-control-"
 	pager := h.queueService.NewListQueuesPager(&azqueue.ListQueuesOptions{Prefix: &prefix})
 	for pager.More() {

@@ -31,7 +31,7 @@ func (r tableRow) rowKey() string       { return r.text("RowKey") }
 func (r tableRow) etag() string         { return r.text("odata.etag") }
 
 // column returns a column's value, or the zero value if the column is missing or of another type.
-func column[T string | bool | []byte](r tableRow, name string) T {
+func column[T string | bool | int | []byte](r tableRow, name string) T {
 	return decodeOrZero[T](r[name])
 }
 

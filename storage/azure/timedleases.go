@@ -54,7 +54,7 @@ type leaseBlob struct {
 }
 
 func (h timedLeases) blobName(l storage.TimedLease) string {
-	return string(l.Kind) + "/" + h.queueName(storage.Queue(l.Partition))
+	return string(l.Kind) + "/" + h.queueName(storage.Control(l.Partition))
 }
 
 func (h timedLeases) blob(l storage.TimedLease) *blockblob.Client {
@@ -63,7 +63,7 @@ func (h timedLeases) blob(l storage.TimedLease) *blockblob.Client {
 
 func (h timedLeases) content(l storage.TimedLease) []byte {
 	return encode(leaseBlob{
-		PartitionID: h.queueName(storage.Queue(l.Partition)),
+		PartitionID: h.queueName(storage.Control(l.Partition)),
 		Owner:       unlessZero(l.Holder),
 		Token:       unlessZero(l.Token),
 		Epoch:       l.Epoch,

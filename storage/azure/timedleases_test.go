@@ -69,7 +69,7 @@ func TestTheFrameworksBlobLeasesAreRespected(t *testing.T) {
 		ok(b, createContainer(b.ctx(), h.container(blobLeases)))
 		for p := range 4 {
 			const token = "da6a7568-fa1b-436c-a79e-8d954887b538"
-			name := h.queueName(storage.Queue(p))
+			name := h.queueName(storage.Control(p))
 			blob := h.container(blobLeases).NewBlockBlobClient("default/" + name)
 			content := `{"PartitionId":"` + name + `","Owner":"theirs","Token":"` + token + `","Epoch":1}`
 			ok(b, createBlob(b.ctx(), blob, []byte(content)))

@@ -29,6 +29,7 @@ var traits = storage.Traits{
 	LockDuration:    4 * time.Second,
 	MaxPollInterval: 100 * time.Millisecond,
 
+	Sorts:             true,
 	ControlLocksYield: true,
 }
 
@@ -106,14 +107,13 @@ func (s *store) open(_ context.Context, spec storage.Spec) (*storage.Hub, error)
 func (s *store) newHub(info storage.Info) *hub {
 	h := &hub{
 		info:        info,
-		queues:      map[storage.Queue]*queue{storage.WorkItems: newQueue()},
+		queues:      map[storage.Queue]*queue{},
 		timedLeases: map[storage.TimedLease]storage.TimedLeaseRow{},
 		blobs:       map[string]blob{},
 		records:     map[string]*record{},
 		rows:        map[string]document{},
 	}
 	for p := range info.Partitions {
-		h.queues[storage.Queue(p)] = newQueue()
 		h.leases = append(h.leases, storage.Lease{Partition: p, Revision: s.nextRevision()})
 	}
 	return h

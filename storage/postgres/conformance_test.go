@@ -128,8 +128,9 @@ func TestPlansMadeForSmallTablesReadLittleOfLargeOnes(t *testing.T) {
 		INSERT INTO $hub.seen SELECT 0, id, id FROM n;
 		INSERT INTO $hub.blobs SELECT now(), id, '' FROM n;
 		INSERT INTO $hub.results SELECT n, id, id, '' FROM n;
-		INSERT INTO $hub.messages (key, due, sent, locked_until, queue, deliveries, waited, instance, body)
-			SELECT n, '3000-01-01', now(), 'epoch', n %% 5 - 1, 0, false, id, '' FROM n`, rows),
+		INSERT INTO $hub.messages (key, due, sent, locked_until, queue, deliveries, waited, instance, body,
+				priority, queue_name, activity, group_name)
+			SELECT n, '3000-01-01', now(), 'epoch', n %% 5 - 1, 0, false, id, '', 0, '', 'Other', id FROM n`, rows),
 		"$hub", "taskhub_taskhub"))
 	work("large")
 

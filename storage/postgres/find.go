@@ -8,11 +8,11 @@ import (
 	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 )
 
-// findSQL repeats the condition of messages_by_instance. Adding zero to the queue keeps the planner from any other
+// findSQL repeats the condition of messages_by_instance. Adding one to the queue keeps the planner from any other
 // index.
 const findSQL = `SELECT key, deliveries, body, position FROM $hub.messages
 	WHERE instance = $1::bytea AND instance <> '' AND (due > 'epoch' OR waited) AND position > $3::bigint
-		AND queue + 0 = $2::int AND ` + lockHasEnded + ` AND (due > 'epoch' OR deliveries = 0)
+		AND queue + 1 = $2::bigint + 1 AND ` + lockHasEnded + ` AND (due > 'epoch' OR deliveries = 0)
 	ORDER BY position LIMIT $4::int`
 
 // Find gives the position of a page's last message as the token of the next page.
@@ -23,7 +23,7 @@ func (d queues) Find(
 		messageRow
 		position int64
 	}
-	find := query(findSQL, []byte(instance), int(q), sqlstore.ParseNumber(token), limit)
+	find := query(findSQL, []byte(instance), q.Number, sqlstore.ParseNumber(token), limit)
 	found, err := collect(ctx, d, reading, find, func(r *foundRow) []any { return append(r.columns(), &r.position) })
 	items := make([]storage.Item, len(found))
 	for i, row := range found {

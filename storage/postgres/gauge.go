@@ -10,9 +10,23 @@ import (
 
 // These methods look at a queue without taking from it.
 
+// listSQL steps from each named queue to the next, and so reads one message of each.
+const listSQL = `WITH RECURSIVE named (queue, queue_name) AS (
+		SELECT -1::bigint, ''::text
+		UNION ALL SELECT next.* FROM named, LATERAL (
+			SELECT queue, queue_name FROM $hub.messages WHERE queue < named.queue ORDER BY queue DESC LIMIT 1) next)
+	SELECT queue, queue_name FROM named WHERE queue < -1`
+
+func (d queues) List(ctx context.Context) ([]storage.Queue, error) {
+	named, err := collect(ctx, d, reading, query(listSQL), func(q *storage.Queue) []any {
+		return []any{&q.Number, &q.Name}
+	})
+	return storage.SortedByName(named), err
+}
+
 func (d queues) Count(ctx context.Context, q storage.Queue) (int, error) {
-	const sql = "SELECT count(*) FROM $hub.messages WHERE queue = $1::int"
-	counts, err := scan[int](ctx, d.db, query(sql, int(q)), oneColumn)
+	const sql = "SELECT count(*) FROM $hub.messages WHERE queue = $1::bigint"
+	counts, err := scan[int](ctx, d.db, query(sql, q.Number), oneColumn)
 	if err != nil {
 		return 0, err
 	}
@@ -23,12 +37,12 @@ func (d queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, erro
 	const sql = `SELECT count(*) FILTER (WHERE free), count(*) FILTER (WHERE NOT free),
 			coalesce(min(due_at) FILTER (WHERE free), statement_timestamp()), statement_timestamp()
 		FROM (SELECT greatest(due, sent) AS due_at, ` + lockHasEnded + ` AS free FROM $hub.messages
-			WHERE queue = $1::int AND due <= statement_timestamp()) due`
+			WHERE queue = $1::bigint AND due <= statement_timestamp()) due`
 	type measured struct {
 		storage.Gauge
 		firstDue, now time.Time
 	}
-	found, err := scan(ctx, d.db, query(sql, int(q)), func(m *measured) []any {
+	found, err := scan(ctx, d.db, query(sql, q.Number), func(m *measured) []any {
 		return []any{&m.Due, &m.Locked, &m.firstDue, &m.now}
 	})
 	if err != nil {
@@ -42,14 +56,14 @@ func (d queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, erro
 // Peek lists messages in the order of their index. Its token is the due time and the position of a page's last message.
 func (d queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) ([]storage.Peeked, string, error) {
 	const sql = `SELECT body, due > statement_timestamp(), due, position FROM $hub.messages
-		WHERE queue = $1::int AND (due, position) > ($2::timestamptz, $3::bigint) ORDER BY due, position LIMIT $4::int`
+		WHERE queue = $1::bigint AND (due, position) > ($2::timestamptz, $3::bigint) ORDER BY due, position LIMIT $4::int`
 	type peekedRow struct {
 		storage.Peeked
 		due      time.Time
 		position int64
 	}
 	afterDue, afterPosition := sqlstore.ParsePair(token)
-	peek := query(sql, int(q), time.UnixMicro(afterDue).UTC(), afterPosition, limit)
+	peek := query(sql, q.Number, time.UnixMicro(afterDue).UTC(), afterPosition, limit)
 	found, err := collect(ctx, d, reading.large(), peek, func(r *peekedRow) []any {
 		return []any{&r.Body, &r.Delayed, &r.due, &r.position}
 	})

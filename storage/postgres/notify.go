@@ -99,7 +99,7 @@ func (n *notifier) takeWords() (words []string) {
 		if notice.Uncommitted {
 			mark = uncommittedMark
 		}
-		words = append(words, mark+sqlstore.FormatNumber(int64(notice.Queue)))
+		words = append(words, mark+sqlstore.FormatNumber(notice.Queue))
 	}
 	for _, digest := range n.ends {
 		words = append(words, endMark+sqlstore.FormatNumber(int64(digest)))
@@ -134,7 +134,7 @@ func (n *notifier) deliver(payload string, to storage.Listener) {
 		number := sqlstore.ParseNumber(word[1:])
 		switch mark := word[:1]; mark {
 		case queueMark, uncommittedMark:
-			to.OnQueue(storage.QueueNotice{Queue: storage.Queue(number), Uncommitted: mark == uncommittedMark})
+			to.OnQueue(storage.QueueNotice{Queue: number, Uncommitted: mark == uncommittedMark})
 		case endMark:
 			to.OnEnd(storage.Digest(number))
 		}

@@ -52,16 +52,17 @@ const updateSQL = `UPDATE $hub.messages m SET
 		reader = CASE WHEN NOT release THEN m.reader END,
 		locked_until = CASE WHEN release THEN 'epoch' ELSE hide` + fromNow + ` END,
 		due = CASE WHEN release AND hide > 0 THEN hide` + fromNow + ` ELSE due END,
-		returned = returned OR (release AND hide > 0)
-	FROM unnest($1::bigint[], $2::bigint[], $3::bool[], $4::bigint[], $5::bytea[]) WITH ORDINALITY
-		AS new (key, reader, release, hide, body, number)
+		returned = returned OR (release AND hide > 0),
+		activity = coalesce(nullif(new.activity, ''), m.activity)
+	FROM unnest($1::bigint[], $2::bigint[], $3::bool[], $4::bigint[], $5::bytea[], $6::bytea[]) WITH ORDINALITY
+		AS new (key, reader, release, hide, body, activity, number)
 	WHERE m.key = ANY (ARRAY[new.key]) AND m.reader = new.reader
 	RETURNING new.number`
 
 func (d *db) updateBatch(calls []*updateCall) error {
 	var keys, readers, hides []int64
 	var releases []bool
-	var bodies [][]byte
+	var bodies, activities [][]byte
 	for _, call := range calls {
 		for _, u := range call.updates {
 			keys = append(keys, keyOf(u.Item))
@@ -69,9 +70,10 @@ func (d *db) updateBatch(calls []*updateCall) error {
 			releases = append(releases, u.Release)
 			hides = append(hides, micros(u.Hide))
 			bodies = append(bodies, u.Item.Body)
+			activities = append(activities, []byte(u.Activity))
 		}
 	}
-	update := query(updateSQL, keys, readers, releases, hides, bodies)
+	update := query(updateSQL, keys, readers, releases, hides, bodies, activities)
 	updated, err := collect[int](d.life, d, writing.onReserved(), update, oneColumn)
 	if err != nil {
 		return err
@@ -90,6 +92,6 @@ func (d *db) updateBatch(calls []*updateCall) error {
 
 func (d queues) Reveal(ctx context.Context, q storage.Queue) error {
 	const sql = `UPDATE $hub.messages SET due = statement_timestamp()
-		WHERE queue = $1::int AND due > statement_timestamp() AND returned`
-	return d.run(ctx, writing, query(sql, int(q)))
+		WHERE queue = $1::bigint AND due > statement_timestamp() AND returned`
+	return d.run(ctx, writing, query(sql, q.Number))
 }

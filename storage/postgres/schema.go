@@ -15,8 +15,8 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// formatVersion is the latest format of a hub that this release knows.
-const formatVersion = 1
+// formatVersion is that of every hub, since no release has stored format version 1 in PostgreSQL.
+const formatVersion = storage.LatestFormat
 
 var errLaterFormat = &storage.FormatError{Cause: "the hub is in the format of a later release"}
 

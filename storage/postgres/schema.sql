@@ -78,10 +78,15 @@ CREATE TABLE $hub.messages (
 	sent         timestamptz NOT NULL,
 	locked_until timestamptz NOT NULL, -- 'epoch' unless locked
 	reader       bigint,               -- who has locked it
-	queue        int NOT NULL,         -- the partition, or -1 for work items
+	queue        bigint NOT NULL,      -- the partition, -1 for work items, or less for those of a named queue
+	turn         bigint NOT NULL DEFAULT 0, -- the place of a work item in its line
+	priority     int NOT NULL,
 	deliveries   int NOT NULL,
 	waited       boolean NOT NULL,     -- it is a work item that was not sent under a lock
 	returned     boolean NOT NULL DEFAULT false, -- its delay is from a release
+	queue_name   text NOT NULL,
+	activity     bytea NOT NULL,
+	group_name   bytea NOT NULL,
 	instance     bytea NOT NULL,
 	body         bytea NOT NULL
 ) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,
@@ -90,6 +95,12 @@ CREATE INDEX messages_in_order ON $hub.messages (queue, due, position);
 CREATE INDEX messages_by_instance ON $hub.messages (instance, position)
 	WHERE instance <> '' AND (due > 'epoch' OR waited);
 CREATE INDEX returned_messages ON $hub.messages (queue, due) WHERE returned;
+-- A statement that has "queue + 0" cannot use messages_in_order, and so must use one of these three.
+CREATE INDEX work_items_in_line ON $hub.messages ((queue + 0), activity, priority DESC, turn, position)
+	WHERE queue + 0 < 0;
+CREATE INDEX messages_by_group ON $hub.messages (group_name, turn, due, position) WHERE group_name <> '';
+CREATE INDEX urgent_messages ON $hub.messages ((queue + 0), priority DESC, position)
+	WHERE queue + 0 >= 0 AND priority > 0;
 
 CREATE TABLE $hub.blobs (
 	written timestamptz NOT NULL,

@@ -94,7 +94,11 @@ type writeColumns struct {
 		write      []int64
 		name, data [][]byte
 	}
-	messages messageRows
+	messages struct {
+		messageRows
+		reader, lockFor []int64
+	}
+	waiting messageRows
 }
 
 // of returns how many rows a part has, and its parameters.
@@ -124,7 +128,9 @@ func (c *writeColumns) of(p *part) (count int, args []any) {
 	case insertBlobs:
 		return len(c.blobs.write), []any{c.blobs.write, c.blobs.name, c.blobs.data}
 	case insertMessages:
-		return c.messages.args()
+		return len(c.messages.write), append(c.messages.args(), c.messages.reader, c.messages.lockFor)
+	case insertWaiting:
+		return len(c.waiting.write), c.waiting.args()
 	default:
 		return 0, nil
 	}
@@ -162,8 +168,18 @@ func (c *writeColumns) add(w *write) {
 		c.blobs.data = append(c.blobs.data, b.Data)
 	}
 	for _, m := range w.messages {
-		c.messages.add(w, m)
+		c.addMessage(w, m)
 	}
+}
+
+func (c *writeColumns) addMessage(w *write, m message) {
+	if m.WaitsInLine() {
+		c.waiting.add(w, m)
+		return
+	}
+	c.messages.add(w, m)
+	c.messages.reader = append(c.messages.reader, m.Lock.Reader)
+	c.messages.lockFor = append(c.messages.lockFor, micros(m.Lock.For))
 }
 
 func (c *writeColumns) addChange(w *write) {
@@ -243,24 +259,27 @@ func arrayText(numbers []int64) string {
 	return "{" + strings.Join(elements, ",") + "}"
 }
 
-// messageRows is the parameters of insertMessages.
+// messageRows is the parameters of messageArrays.
 type messageRows struct {
-	write, key, delay, reader, lockFor []int64
-	queue                              []int32
-	instance, body                     [][]byte
+	write, key, queue, delay        []int64
+	queueName                       []string
+	priority                        []int32
+	activity, group, instance, body [][]byte
 }
 
 func (r *messageRows) add(w *write, m message) {
 	r.write = append(r.write, w.id)
 	r.key = append(r.key, m.key)
-	r.queue = append(r.queue, int32(m.Queue))
+	r.queue = append(r.queue, m.Queue.Number)
+	r.queueName = append(r.queueName, m.Queue.Name)
+	r.activity = append(r.activity, []byte(m.Activity))
+	r.priority = append(r.priority, int32(m.Priority))
+	r.group = append(r.group, []byte(m.Group))
 	r.instance = append(r.instance, []byte(m.Instance))
 	r.body = append(r.body, m.Body)
 	r.delay = append(r.delay, micros(m.Delay))
-	r.reader = append(r.reader, m.Lock.Reader)
-	r.lockFor = append(r.lockFor, micros(m.Lock.For))
 }
 
-func (r *messageRows) args() (count int, _ []any) {
-	return len(r.write), []any{r.write, r.key, r.queue, r.instance, r.body, r.delay, r.reader, r.lockFor}
+func (r *messageRows) args() []any {
+	return []any{r.write, r.key, r.queue, r.queueName, r.activity, r.priority, r.group, r.instance, r.body, r.delay}
 }

@@ -123,23 +123,45 @@ var (
 		ON CONFLICT (name) DO UPDATE SET data = excluded.data, written = excluded.written)`}
 
 	insertMessages = &part{sql: `new_messages AS (
-		INSERT INTO $hub.messages (key, queue, instance, body, sent, due, reader, locked_until, deliveries, waited)
-		SELECT key, queue, instance, coalesce(body, ''), clock_timestamp(),
-			CASE WHEN delay > 0 THEN delay` + fromNow + ` ELSE 'epoch' END,
+		INSERT INTO $hub.messages (` + messageColumns + `, reader, locked_until, deliveries, waited)
+		SELECT ` + messageValues + `,
 			nullif(reader, 0),
 			CASE WHEN reader <> 0 THEN lock_for` + fromNow + ` ELSE 'epoch' END,
 			(reader <> 0)::int,
-			queue < 0 AND reader = 0
-		FROM unnest($1::bigint[], $2::bigint[], $3::int[], $4::bytea[], $5::bytea[], $6::bigint[], $7::bigint[],
-			$8::bigint[]) AS new (write, key, queue, instance, body, delay, reader, lock_for)
+			false
+		FROM unnest(` + messageArrays + `, $11::bigint[], $12::bigint[]) AS new (` + messageNames + `, reader, lock_for)
 		WHERE ` + isAccepted + `)`}
+
+	// This part adds the work items that are not sent under a lock. It is storage.Turns in SQL. Place counts those of
+	// one group from 1, and only the first of them looks up the last turn.
+	insertWaiting = &part{sql: `new_waiting AS (
+		INSERT INTO $hub.messages (` + messageColumns + `, turn, locked_until, deliveries, waited)
+		SELECT ` + messageValues + `,
+			place + first_value(CASE WHEN place = 1 THEN ` + lastTurnSQL + ` END) OVER same_group,
+			'epoch', 0, true
+		FROM (
+			SELECT *, row_number() OVER same_group AS place
+			FROM unnest(` + messageArrays + `) WITH ORDINALITY AS new (` + messageNames + `, number)
+			WHERE ` + isAccepted + ` ` + sameGroup + `) new
+		` + sameGroup + ` ORDER BY number)`}
+)
+
+// The two parts that add messages share these.
+const (
+	messageArrays = `$1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::bytea[], $6::int[], $7::bytea[],
+			$8::bytea[], $9::bytea[], $10::bigint[]`
+	messageNames   = `write, key, queue, queue_name, activity, priority, group_name, instance, body, delay`
+	messageColumns = `key, queue, queue_name, activity, priority, group_name, instance, body, sent, due`
+	messageValues  = `key, queue, queue_name, activity, priority, group_name, instance, coalesce(body, ''),
+			clock_timestamp(), CASE WHEN delay > 0 THEN delay` + fromNow + ` ELSE 'epoch' END`
+	sameGroup = `WINDOW same_group AS (PARTITION BY queue, activity, priority, group_name ORDER BY number)`
 )
 
 // parts lists them all, each after those that it refers to.
 var parts = []*part{
 	lockConsumed, insertHeads, updateHeads, listRefused,
 	deleteMessages, cutHistories, forgetSeen, forgetResults, deleteBlobs,
-	insertChunks, insertSeen, insertBlobs, insertMessages,
+	insertChunks, insertSeen, insertBlobs, insertMessages, insertWaiting,
 }
 
 // partSet has a bit for each position in parts.

@@ -10,14 +10,14 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-const (
-	applicationID = 0x54487562 // "THub"
-	// formatVersion is kept as SQLite's user_version, and covers every hub in the file.
-	formatVersion = 1
-)
+const applicationID = 0x54487562 // "THub"
 
-//go:embed schema.sql
-var schema string
+var (
+	//go:embed schema.sql
+	schema string
+	//go:embed additions.sql
+	additions string
+)
 
 var errNotTaskhub = errors.New("the file is not a taskhub database, and was left as it is; choose another path")
 
@@ -65,7 +65,7 @@ func prepare(c *conn, create bool) error {
 	if err := turnOnLog(c); err != nil {
 		return err
 	}
-	if err := c.exec(waitingIndex); err != nil {
+	if err := addToSchema(c); err != nil {
 		return err
 	}
 	return c.exec(`
@@ -100,7 +100,25 @@ func createSchema(c *conn) error {
 		if err := c.exec(schema); err != nil {
 			return err
 		}
-		return c.exec(fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", applicationID, formatVersion))
+		const mark = "PRAGMA application_id = %d; PRAGMA user_version = %d"
+		return c.exec(fmt.Sprintf(mark, applicationID, storage.FirstFormat))
+	})
+}
+
+// addToSchema runs additions.sql, unless the file has had that. It takes the write lock only if it has to.
+func addToSchema(c *conn) error {
+	const countAdded = "SELECT count(*) FROM sqlite_schema WHERE name = 'work_items_in_line'"
+	added, err := c.query(countAdded).number()
+	if err != nil || added > 0 {
+		return err
+	}
+	return c.transaction(beginWrite, func() error {
+		// Another process may have made the additions meanwhile.
+		added, err := c.query(countAdded).number()
+		if err != nil || added > 0 {
+			return err
+		}
+		return c.exec(additions)
 	})
 }
 
@@ -125,12 +143,4 @@ func checkFormat(application, version int64) error {
 		return errNotTaskhub
 	}
 	return checkVersion(version)
-}
-
-func checkVersion(version int64) error {
-	if version == formatVersion {
-		return nil
-	}
-	const cause = "the file has format version %d and this release reads version %d, so it was left as it is"
-	return &storage.FormatError{Cause: fmt.Sprintf(cause, version, formatVersion)}
 }

@@ -10,18 +10,13 @@ import (
 	"github.com/taskhub-go/durable/internal/storage/sqlstore"
 )
 
-// waitingIndex finds an instance's activities that no worker has had yet. An activity that is written under a lock, as
-// most are, never enters the index. A release that does not use the index still keeps it right.
-const waitingIndex = `CREATE INDEX IF NOT EXISTS waiting_by_instance ON messages (hub, instance) ` +
-	`WHERE queue = -1 AND deliveries = 0`
-
 // Each half of the query has its own index. The parameters are the hub, the instance, the queue, the time,
 // the last key of the page before, and the limit.
 const (
 	findColumns = `SELECT key, nonce, deliveries, body FROM messages INDEXED BY `
 	findOwn     = ` WHERE hub = ?1 AND instance = ?2 AND queue = ?3 AND locked_until <= ?4 AND key > ?5 AND `
 	findDelayed = findColumns + `delayed_by_instance` + findOwn + `due > 0`
-	findWaiting = findColumns + `waiting_by_instance` + findOwn + `queue = -1 AND deliveries = 0 AND due = 0`
+	findWaiting = findColumns + `undelivered_by_instance` + findOwn + `queue < 0 AND deliveries = 0 AND due = 0`
 	findQuery   = findDelayed + ` UNION ALL ` + findWaiting + ` ORDER BY key LIMIT ?6`
 )
 
@@ -31,7 +26,7 @@ func (d queues) Find(
 	afterKey, _ := strconv.ParseInt(token, 10, 64) // The first page has no token, which gives zero.
 	found, err := read(ctx, d.db, func(c *conn) ([]storage.Item, error) {
 		now := time.Now().UnixMicro()
-		query := c.query(findQuery).int(d.hub).text(instance).int(int64(q), now, afterKey, int64(limit))
+		query := c.query(findQuery).int(d.hub).text(instance).int(q.Number, now, afterKey, int64(limit))
 		return collect(query, func(r row) storage.Item {
 			return storage.Item{
 				Queue:      q,

@@ -24,7 +24,7 @@ func raiseFormat(t *testing.T, path, migration string) {
 	t.Helper()
 	other := outsider(t, path, "")
 	must(t, retryWhileBusy(t.Context(), nil, func() error { return other.Exec(beginWrite) }))
-	must(t, other.Exec(fmt.Sprintf("PRAGMA user_version = %d; %s; COMMIT", formatVersion+1, migration)))
+	must(t, other.Exec(fmt.Sprintf("PRAGMA user_version = %d; %s; COMMIT", storage.LatestFormat+1, migration)))
 }
 
 func TestListingLeasesFindsALaterFormat(t *testing.T) {
@@ -114,7 +114,7 @@ func raiseFormatUnderWorkers(t *testing.T, manager taskhub.PartitionManager) {
 
 	raiseFormat(t, path, "")
 	time.Sleep(traits.LeaseDuration)
-	cause := fmt.Sprint("the file has format version ", formatVersion+1)
+	cause := fmt.Sprint("the file has format version ", storage.LatestFormat+1)
 	for id, result := range ended {
 		select {
 		case err := <-result:

@@ -18,11 +18,7 @@ type leases struct{ *db }
 func (d leases) List(ctx context.Context) ([]storage.Lease, error) {
 	return read(ctx, d.db, inSnapshot(func(c *conn) ([]storage.Lease, error) {
 		// The format is checked first, because a later release may have changed the table of leases.
-		version, err := c.query("PRAGMA user_version").number()
-		if err != nil {
-			return nil, err
-		}
-		if err := checkVersion(version); err != nil {
+		if _, err := readVersion(c); err != nil {
 			return nil, err
 		}
 		return d.readLeases(c)

@@ -29,17 +29,17 @@ func (d queues) Send(ctx context.Context, out []storage.Outgoing) (items []stora
 	return items, err
 }
 
-// Parameters 1 to 10 are those of bindMessage. Parameters 11 and 12 name the message to replace.
+// Parameters 1 to 15 are those of bindMessage. Parameters 16 and 17 name the message to replace.
 const (
-	insertMessage = `INSERT INTO messages
-		(nonce, hub, queue, due, sent, reader, locked_until, deliveries, instance, body, returned)
-		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0)`
-	replaceMessage = `UPDATE messages
-		SET nonce = ?1, sent = ?5, reader = ?6, locked_until = ?7, deliveries = ?8, instance = ?9, body = ?10
-		WHERE key = ?11 AND nonce = ?12 AND queue = ?3 AND due = ?4`
+	insertMessage = `INSERT INTO messages (nonce, hub, queue, due, sent, reader, locked_until, deliveries,
+			priority, turn, instance, activity, group_name, queue_name, body, returned)
+		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, 0)`
+	replaceMessage = `UPDATE messages SET nonce = ?1, sent = ?5, reader = ?6, locked_until = ?7, deliveries = ?8,
+			instance = ?11, activity = ?12, body = ?15
+		WHERE key = ?16 AND nonce = ?17 AND queue = ?3 AND due = ?4 AND priority = ?9 AND turn = ?10`
 )
 
-func (d *db) bindMessage(s *statement, m storage.Outgoing, nonce int64, now time.Time) *statement {
+func (d *db) bindMessage(s *statement, m storage.Outgoing, nonce, turn int64, now time.Time) *statement {
 	var due int64
 	var reader, lockedUntil int64 = unlocked, unlocked
 	if m.Delay > 0 {
@@ -49,8 +49,9 @@ func (d *db) bindMessage(s *statement, m storage.Outgoing, nonce int64, now time
 		lockedUntil = microsAfter(now, m.Lock.For)
 	}
 	deliveries := int64(sqlstore.DeliveriesOf(m))
-	return s.int(nonce, d.hub, int64(m.Queue), due, now.UnixMicro(), reader, lockedUntil, deliveries).
-		text(m.Instance).
+	return s.int(nonce, d.hub, m.Queue.Number, due, now.UnixMicro(), reader, lockedUntil, deliveries).
+		int(int64(m.Priority), turn).
+		text(m.Instance, m.Activity, m.Group, m.Queue.Name).
 		bytes(m.Body)
 }
 
@@ -60,7 +61,7 @@ func (d *db) exchange(c *conn, consume []storage.Item, out []storage.Outgoing) (
 	if canReuseRow(consume, out) {
 		old := parseRowRef(consume[0].Key)
 		ref := rowRef{old.key, rand.Int64()}
-		query := d.bindMessage(c.query(replaceMessage), out[0], ref.nonce, now).int(old.key, old.nonce)
+		query := d.bindMessage(c.query(replaceMessage), out[0], ref.nonce, 0, now).int(old.key, old.nonce)
 		replaced, err := query.changed()
 		if err != nil {
 			return nil, err
@@ -77,10 +78,14 @@ func (d *db) exchange(c *conn, consume []storage.Item, out []storage.Outgoing) (
 	if len(gone) > 0 {
 		return nil, &storage.GoneError{Keys: gone}
 	}
+	turns, err := storage.Turns(out, func(m storage.Outgoing) (int64, error) { return d.lastTurn(c, m, now) })
+	if err != nil {
+		return nil, err
+	}
 	items := make([]storage.Item, len(out))
 	for i, m := range out {
 		nonce := rand.Int64()
-		if err := d.bindMessage(c.query(insertMessage), m, nonce, now).run(); err != nil {
+		if err := d.bindMessage(c.query(insertMessage), m, nonce, turns[i], now).run(); err != nil {
 			return nil, err
 		}
 		items[i] = sqlstore.SentItem(m, rowRef{c.raw.LastInsertRowID(), nonce}.String())
@@ -89,12 +94,12 @@ func (d *db) exchange(c *conn, consume []storage.Item, out []storage.Outgoing) (
 }
 
 // canReuseRow reports whether one activity follows another and runs at once. Such an activity waits in no line, so it
-// can take the row of the one before it, which spares a write to the index.
+// can take the row of the one before it, which spares writes to the indexes.
 func canReuseRow(consume []storage.Item, out []storage.Outgoing) bool {
 	if len(consume) != 1 || len(out) != 1 {
 		return false
 	}
-	return consume[0].Queue == storage.WorkItems && out[0].Queue == storage.WorkItems && out[0].Lock.Reader != 0
+	return !out[0].Queue.IsControl() && out[0].Queue == consume[0].Queue && out[0].Lock.Reader != 0
 }
 
 func (d queues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
@@ -106,10 +111,13 @@ func (d queues) Update(ctx context.Context, updates []storage.Update) []storage.
 			if err != nil {
 				return err
 			}
-			if held {
-				results[i] = storage.Updated{Receipt: u.Item.Receipt}
-			} else {
+			if !held {
 				results[i] = storage.Updated{Err: storage.ErrLockLost}
+				continue
+			}
+			results[i] = storage.Updated{Receipt: u.Item.Receipt}
+			if err := nameActivity(c, u); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -141,6 +149,16 @@ func updateMessage(c *conn, u storage.Update, now time.Time) (held bool, _ error
 	}
 	ref := parseRowRef(u.Item.Key)
 	return s.bytes(u.Item.Body).int(ref.key, ref.nonce, sqlstore.ReaderOf(u.Item)).changed()
+}
+
+// nameActivity corrects the name in the row of a work item. An earlier release stores none, and keeps the old name when
+// it reuses a row.
+func nameActivity(c *conn, u storage.Update) error {
+	if u.Activity == "" {
+		return nil
+	}
+	const sql = "UPDATE messages SET activity = ?1 WHERE key = ?2 AND activity <> ?1"
+	return c.query(sql).text(u.Activity).int(parseRowRef(u.Item.Key).key).run()
 }
 
 func (d queues) Delete(ctx context.Context, items []storage.Item) error {
@@ -183,12 +201,12 @@ func (d queues) Reveal(ctx context.Context, q storage.Queue) error {
 		reveal    = "UPDATE messages SET due = ?3" + hidden
 	)
 	found, err := read(ctx, d.db, func(c *conn) (int64, error) {
-		return c.query(anyHidden).int(d.hub, int64(q), time.Now().UnixMicro()).number()
+		return c.query(anyHidden).int(d.hub, q.Number, time.Now().UnixMicro()).number()
 	})
 	if err != nil || found == 0 {
 		return err
 	}
 	return d.write(ctx, func(c *conn) error {
-		return c.query(reveal).int(d.hub, int64(q), time.Now().UnixMicro()).run()
+		return c.query(reveal).int(d.hub, q.Number, time.Now().UnixMicro()).run()
 	})
 }

@@ -80,6 +80,7 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 		Blobs:          blobs{d},
 		Atomic:         instances{d},
 		Board:          board{d},
+		Format:         format{d},
 		File:           file{d},
 		Delete:         d.deleteHub,
 		Close:          d.close,

@@ -75,12 +75,12 @@ func TestOtherFilesAreRefusedUntouched(t *testing.T) {
 		}, "not a taskhub database"},
 		"a later release's": {func(t *testing.T, path string) {
 			must(t, storagetest.Open(t, File(path), "hub").Close())
-			must(t, outsider(t, path, "PRAGMA user_version = 2").Close())
-		}, "format version 2 and this release reads version 1"},
+			must(t, outsider(t, path, "PRAGMA user_version = 3").Close())
+		}, "format version 3 and this release reads up to version 2"},
 		"a later release's, so far in the log only": {func(t *testing.T, path string) {
 			must(t, storagetest.Open(t, File(path), "hub").Close())
-			outsider(t, path, "PRAGMA user_version = 2")
-		}, "format version 2"},
+			outsider(t, path, "PRAGMA user_version = 3")
+		}, "format version 3"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := tempPath(t)
@@ -201,7 +201,7 @@ func TestWritesWaitOutALockAndShareOneCommit(t *testing.T) {
 		}
 		must(t, other.Exec("COMMIT"))
 		wg.Wait()
-		if n, err := hub.Queues.Count(t.Context(), 0); n != 50 || commits != 1 || err != nil {
+		if n, err := hub.Queues.Count(t.Context(), storage.Control(0)); n != 50 || commits != 1 || err != nil {
 			t.Errorf("%d messages in %d commits, %v; want 50 in 1", n, commits, err)
 		}
 		if logs.FilterMessageSnippet("write lock").Len() != 1 {
@@ -219,7 +219,7 @@ func TestAnEmptyPollTakesNoWriteLock(t *testing.T) {
 		outsider(t, path, "BEGIN IMMEDIATE")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err = hub.Queues.Receive(ctx, 0, storage.Lock{Reader: 1}, 1)
+		_, err = hub.Queues.Receive(ctx, storage.Control(0), storage.Lock{Reader: 1}, 1, storage.Filter{})
 		must(t, err)
 	})
 }

@@ -45,7 +45,7 @@ type recordingExecution struct {
 	executor.Execution
 	recorder *recorder
 	open     executor.Orchestration
-	code     executor.Executor
+	code     *executor.Registry
 	abort    context.CancelCauseFunc
 
 	// start is the execution's ExecutionStarted event, and past lists the episodes that it has played.
@@ -64,8 +64,9 @@ func (x *recordingExecution) Run(ctx context.Context, events []history.Event) (e
 	if slept := time.Since(began); slept > 0 { // The fake clock moves only while all code is blocked.
 		x.abort(fmt.Errorf("the orchestration waited for %v on the real clock; use ctx.Sleep", slept))
 	}
-	for _, step := range out.Steps {
-		_, isRegistered := x.code.Activity(step.Name, step.Version)
+	for i, step := range out.Steps {
+		out.Steps[i].Queue = "" // The kit's one worker stands for the workers of every queue.
+		_, isRegistered := x.code.Activity(step.Name)
 		if step.Kind == history.TaskScheduled && !isRegistered {
 			x.abort(fmt.Errorf("activity %s is not registered; register it, or give it a fake", step.Name))
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/tracking"
@@ -40,6 +41,8 @@ type auditor struct {
 	entityCalls   map[entry][]*sentCall
 	begun         map[attemptName]bool
 	operated      map[entry]bool
+
+	limitedRuns []limitedRun
 }
 
 // record is the auditor's copy of an instance ID.
@@ -81,6 +84,8 @@ type life struct {
 	// listed says that a status row has shown it, and hasRun that the code of a child has had an episode.
 	listed, hasRun            bool
 	terminatedAt, cancelingAt time.Time
+	// holdsPlace says that it has a limit, is live, and has run code.
+	holdsPlace bool
 	// raised holds its client's events, by message ID. Carried are those that earlier executions have read.
 	raised  map[string]*raisedEvent
 	carried []letter
@@ -200,6 +205,11 @@ func (a *auditor) committed(who, id string, c tracking.Change, version tracking.
 	} else if _, known := r.ranks[stampOf(is)]; !known {
 		r.ranks[stampOf(is)] = r.commits
 	}
+	if flow.IsRecord(id) {
+		a.noteGrants(id, r.head)
+		a.announce()
+		return
+	}
 	a.checkStatus(id, was, is)
 	if l := a.lives[was.Incarnation]; l != nil && was.Incarnation != is.Incarnation {
 		l.gone = true
@@ -213,6 +223,7 @@ func (a *auditor) committed(who, id string, c tracking.Change, version tracking.
 	if l := a.lives[is.Incarnation]; l != nil {
 		a.noteCalls(who, l, was, c.Events)
 		a.checkChildBegins(l, r)
+		a.checkInstancePlaces(l, was, c.Events)
 		a.checkTodaysInputs(who, was, r)
 		a.checkStop(who, l, was)
 		a.checkEvents(l, was, r)

@@ -47,6 +47,9 @@ type sentCall struct {
 	queued     bool
 	// mayBegin holds the processes that have picked the activity up in time.
 	mayBegin map[string]bool
+	// pickUps counts its deliveries, and granted says that a limit has given it a place.
+	pickUps int
+	granted bool
 }
 
 // attemptName is how an activity knows its call. After a rewind, several executions have a call of one name.
@@ -174,6 +177,7 @@ func (a *auditor) noteEvent(x *execution, e history.Event, atEnd bool) {
 	case e.Kind == history.TaskScheduled:
 		n := attemptName{executor.ActivityKey(x.life.inst.ExecutionID, e), max(e.Attempt, 1)}
 		a.activityCalls[n] = append(a.activityCalls[n], c)
+		c.queued = e.Limit != nil // It goes to its limit, so no committer has it in memory.
 	case e.Kind == history.EntityCalled && e.Section == "":
 		var input entry
 		a.s.ok(json.Unmarshal([]byte(e.Payload.Text()), &input))
@@ -221,8 +225,10 @@ func (a *auditor) sent(ctx context.Context, who string, out []storage.Outgoing) 
 				c.queued = c.queued || !e.Begun
 				return
 			}
+			c.pickUps++
 			setOnce(&c.firstPickUp, time.Now())
-			c.mayBegin[who] = c.mayBegin[who] || c.committers[who]
+			fromLimitInTime := e.Event.Place != nil && !c.activityIsOff()
+			c.mayBegin[who] = c.mayBegin[who] || c.committers[who] || fromLimitInTime
 		})
 	}
 }
@@ -231,6 +237,7 @@ func (a *auditor) sent(ctx context.Context, who string, out []storage.Outgoing) 
 func (a *auditor) received(ctx context.Context, who string, items []storage.Item) {
 	for _, item := range items {
 		a.withCall(ctx, item.Body, func(c *sentCall, e storage.Envelope) {
+			c.pickUps++
 			setOnce(&c.firstPickUp, time.Now())
 			// An activity counts as begun if it is marked so, or if an earlier delivery was never released.
 			mayHaveBegun := e.Begun || item.Deliveries-1 > e.Returns

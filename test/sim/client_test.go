@@ -94,7 +94,7 @@ func (s *sim) start(id string, r round, waiters *sync.WaitGroup) {
 	err := s.insist(id, "start", func(ctx context.Context, h *taskhub.Hub) error {
 		token = fmt.Sprint(id, ".", s.count("try at a start"))
 		s.audit.locked(func() { s.audit.runs[token] = &run{round: r, id: id} })
-		o := taskhub.StartOptions{ID: id}
+		o := taskhub.StartOptions{ID: id, Limit: r.routing.Limit.Key(""), Priority: r.routing.Priority}
 		if r.replace {
 			o.IfExists = taskhub.Replace
 		}

@@ -102,6 +102,9 @@ func (s *sim) work(ctx context.Context, p *process, j job, added string) (result
 	info := task.Info(ctx)
 	s.checkJob(info.InstanceID, j, added)
 	mended := s.audit.ran(p.name, j, info)
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	s.audit.checkLimitedRun(info, j.Step.Routing.Limit, func() bool { return ctx.Err() != nil })
 	if err := poll.Sleep(ctx, j.Step.Takes); err != nil {
 		return result{}, err
 	}
@@ -167,7 +170,7 @@ func (p *player) step(ctx *task.Context, line int, s step) (string, error) {
 	case abandonChild:
 		// The call has a branch of its own, since a branch with an open child may take no lock.
 		task.Go(ctx, func(ctx *task.Context) (output, error) {
-			return Play.Call(contextFor(ctx, s), p.childInput(s)).Await()
+			return Play.Call(contextFor(ctx, s), p.childInput(s), s.Routing.forChild()...).Await()
 		})
 		return plain, nil
 	case linger:
@@ -212,7 +215,7 @@ func (p *player) step(ctx *task.Context, line int, s step) (string, error) {
 	case child:
 		return p.child(ctx, s)
 	case detach:
-		_, err := Play.Start(ctx, p.childInput(s))
+		_, err := Play.Start(ctx, p.childInput(s), s.Routing.forStart()...)
 		return plain, err
 	case signal:
 		if len(s.Entities) > 1 {
@@ -282,7 +285,7 @@ func (p *player) cancelFutures(ctx *task.Context, s step, e entry) error {
 			futures = append(futures, cancelableOf(f.future.Cancel, f.await))
 		}
 	case cancelChild:
-		f := Play.Call(ctx, p.childInput(s))
+		f := Play.Call(ctx, p.childInput(s), s.Routing.forChild()...)
 		futures = append(futures, cancelableOf(f.Cancel, f.Await))
 	case cancelAsk:
 		f := Write.Call(ctx, Book.Key(s.Entities[0]), e)
@@ -366,7 +369,7 @@ func (p *player) fork(ctx *task.Context, s step) (string, error) {
 }
 
 func (p *player) child(ctx *task.Context, s step) (string, error) {
-	in, options := p.childInput(s), []task.ChildOption(nil)
+	in, options := p.childInput(s), s.Routing.forChild()
 	if s.ID != "" {
 		options = append(options, task.ID(s.ID))
 	}
@@ -376,7 +379,7 @@ func (p *player) child(ctx *task.Context, s step) (string, error) {
 	out, err := Play.Call(ctx, in, options...).Await()
 	for errors.Is(err, task.ErrChildExists) {
 		// The ID may be that of another parent's child, which keeps it even when it has finished.
-		options = []task.ChildOption{task.ID(s.ID), task.Replace}
+		options = append(s.Routing.forChild(), task.ID(s.ID), task.Replace)
 		in.Replaces = true
 		if err = ctx.Sleep(5 * time.Second); err == nil {
 			out, err = Play.Call(ctx, in, options...).Await()

@@ -60,6 +60,11 @@ func (s *sim) registry(p *process) *task.Registry {
 	reg := task.NewRegistry()
 	Play.Register(reg, p.build.play)
 	Write.Register(reg, Book, write)
+	if s.Routes {
+		for limit, bound := range bounds {
+			limit.Register(reg, bound)
+		}
+	}
 	if p.build == oldBuild {
 		Work.Register(reg, func(ctx context.Context, j job) (result, error) {
 			return s.work(ctx, p, j, "")
@@ -85,6 +90,7 @@ type workFuture struct {
 // startWork calls the activity, and fills in the fields of the job that every call has.
 func (p *player) startWork(ctx *task.Context, j job, options ...task.ActivityOption) workFuture {
 	j.Run, j.Build, j.Sample = p.run, p.build, sampleFor(j.Step.N)
+	options = append(options, j.Step.Routing.forActivity()...)
 	if p.build == newBuild {
 		f := NewWork.Call(ctx, newJob{j, newBuild.added(j.Step.N)}, options...)
 		return workFuture{f, f.Await}

@@ -149,8 +149,8 @@ var mutants = []mutant{
 	},
 	{
 		"read of the caller before a child", "session/orchestration.go",
-		"return t.endChildIfCalledOff(ctx, in.events)",
-		"return false, nil",
+		`if parent == nil || parent.Incarnation == "" || !c.IsUntouched() {`,
+		"if parent == nil || true {",
 	},
 	{
 		"read of the caller before an operation", "session/entity.go",
@@ -206,6 +206,31 @@ var mutants = []mutant{
 		"search by ancestor", "taskhub/descendants.go",
 		"if err != nil || !needed {",
 		"if err != nil || !needed || true {",
+	},
+	{
+		"count of places", instance + "limit_grant.go",
+		"\t\t\tr.places--\n\t\t\tt.grant(",
+		"\t\t\tt.grant(",
+	},
+	{
+		"rate from the real beginning", instance + "limit_grant.go",
+		"maxToBegin) - toBegin",
+		"maxToBegin) - min(toBegin, 0)",
+	},
+	{
+		"lending of places", instance + "limit_grant.go",
+		"t.grant(w, r.lenders[i], &r)",
+		"break",
+	},
+	{
+		"release at the end of an instance", instance + "place.go",
+		"c.releasePlace(c.instance.Limit, c.state.Place)",
+		"",
+	},
+	{
+		"release with the outcome", "workitem/route.go",
+		"if activity.Event.Place != nil {",
+		"if activity.Event.Place != nil && e.Kind == history.TaskCompleted {",
 	},
 }
 

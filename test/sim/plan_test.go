@@ -22,8 +22,10 @@ type settings struct {
 	Workers, Partitions          int
 	Cache, Threshold, Activities int
 	Manager                      taskhub.PartitionManager
-	// Searchable lets the cloud store find an instance's messages, as SQLite can and Azure cannot.
+	// Searchable lets the cloud store find an instance's messages and sort its queues, as SQLite can and Azure cannot.
 	Searchable bool
+	// Routes says that the programs use queues, priorities and limits.
+	Routes bool
 }
 
 // faultRates says how often each fault occurs. The rates are per storage call that writes.
@@ -58,6 +60,7 @@ type round struct {
 	purgeAfter       bool
 	recursive        bool
 	pause            time.Duration
+	routing          routing
 }
 
 // endsFamily says that the client terminates the run with all its descendants.
@@ -89,6 +92,10 @@ func planOf(seed uint64) plan {
 		for range 1 + r.IntN(3) {
 			p.scripts[id] = append(p.scripts[id], a.round())
 		}
+	}
+	p.Routes = r.IntN(3) == 0
+	if p.Routes {
+		p.addRouting(r)
 	}
 	return p
 }

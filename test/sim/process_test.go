@@ -53,6 +53,7 @@ func (s *sim) open(name string) *process {
 		s.audit.watch(hub, p.name)
 		if s.Store == cloud {
 			hub.Traits.DelayStep = time.Second
+			hub.Traits.Sorts = s.Searchable
 			hub.Queues = unreliableQueues{hub.Queues, s}
 			hub.Tracking = shortRows{hub.Tracking, s}
 			hub.Blobs = shortBlobs{hub.Blobs, s}
@@ -158,7 +159,7 @@ func (p *process) work(shift context.Context, name string) {
 	s := p.s
 	o := taskhub.WorkerOptions{
 		ID: p.name, PartitionManager: s.Manager, CacheSize: s.Cache, MaxActivities: s.Activities,
-		LeaseDuration: s.raw.Traits.TimedLeaseDuration(lease), LockDuration: lock,
+		LeaseDuration: s.raw.Traits.TimedLeaseDuration(lease), LockDuration: lock, Queues: s.queuesOf(name),
 	}
 	if s.dice.chance(0.3) {
 		o.ID = name // as a pod of a stateful set comes back

@@ -57,6 +57,7 @@ type step struct {
 	Entities    []string `json:",omitzero"`
 	Branches    [][]step `json:",omitzero"`
 	Child       program  `json:",omitzero"`
+	Routing     routing  `json:",omitzero"`
 }
 
 // says returns what, by the model, a step adds to the output of its instance.

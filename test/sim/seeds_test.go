@@ -41,7 +41,7 @@ var must = []string{
 	"start that was taken over", "lock", "repeated activity",
 	"called-off activity", "called-off child", "called-off operation", "withdrawn activity",
 	"activity that outlasts its execution", "event for a finished instance", "replaced stranger", "deploy", "rollback",
-	"descendant to terminate", "descendant to purge",
+	"descendant to terminate", "descendant to purge", "wait for a place", "borrowed place",
 }
 
 func TestSeeds(t *testing.T) {
@@ -127,6 +127,7 @@ func TestOutcomesDoNotDependOnStoreOrSettings(t *testing.T) {
 				}
 			}
 			outcomes := func(with settings) map[string]string {
+				with.Routes = p.Routes
 				p.settings, p.faultRates = with, faultRates{}
 				p.Workers = 2
 				return simulate(t, p).outcomes()

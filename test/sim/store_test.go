@@ -83,16 +83,29 @@ func (w unreliableQueues) Send(ctx context.Context, out []storage.Outgoing) ([]s
 }
 
 func (w unreliableQueues) Receive(
-	ctx context.Context, q storage.Queue, lock storage.Lock, limit int,
+	ctx context.Context, q storage.Queue, lock storage.Lock, limit int, filter storage.Filter,
 ) ([]storage.Item, error) {
 	if w.s.dice.chance(w.s.Disorder) && w.s.stormy() {
 		limit = 1
 	}
-	items, err := w.Queues.Receive(ctx, q, storage.Lock{Reader: anyone, For: seconds(lock.For)}, limit)
+	if !w.s.Searchable {
+		filter = storage.Filter{}
+	}
+	items, err := w.Queues.Receive(ctx, q, storage.Lock{Reader: anyone, For: seconds(lock.For)}, limit, filter)
 	if len(items) > 1 && w.s.occurs("reordering", 2*w.s.Disorder) {
 		slices.Reverse(items)
 	}
 	return items, err
+}
+
+func (w unreliableQueues) Newcomers(ctx context.Context, q storage.Queue, _ storage.Lock, limit int) ([]string, error) {
+	return w.Queues.Newcomers(ctx, q, storage.Lock{Reader: anyone}, limit)
+}
+
+func (w unreliableQueues) ReceiveGroups(
+	ctx context.Context, q storage.Queue, lock storage.Lock, groups []string, limitEach int,
+) ([]storage.Item, error) {
+	return w.Queues.ReceiveGroups(ctx, q, storage.Lock{Reader: anyone, For: seconds(lock.For)}, groups, limitEach)
 }
 
 func (w unreliableQueues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {

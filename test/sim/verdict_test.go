@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -28,6 +29,10 @@ func (s *sim) stuck() {
 			}
 		}
 	})
+	if id, state := s.audit.leakedPlaces(); id != "" && len(live) == 0 {
+		s.failf(id, "no place leaks: no instance is live, and a limit has %s", state)
+		return
+	}
 	if len(live) == 0 {
 		s.failf("", "nothing is stuck: no instance is live, and the run has not come to rest")
 		return
@@ -55,14 +60,17 @@ func (s *sim) ok(err error) {
 func (s *sim) rest() {
 	s.until(func() bool {
 		busy := int(s.pending.Load())
-		for q := storage.WorkItems; int(q) < s.Partitions; q++ {
+		named, err := s.raw.Queues.List(s.ctx)
+		s.ok(err)
+		for _, q := range append(named, s.raw.FixedQueues()...) {
 			n, err := s.raw.Queues.Count(s.ctx, q)
 			s.ok(err)
 			busy += n
 		}
 		s.audit.locked(func() {
 			for _, r := range s.audit.records {
-				if in := r.head.Instance; in.Status.Live() && (!ids.IsEntity(in.ID) || in.Stalled != "") {
+				in := r.head.Instance
+				if in.Status.Live() && (!ids.IsEntity(in.ID) || flow.IsRecord(in.ID) || in.Stalled != "") {
 					busy++
 				}
 			}
@@ -233,7 +241,7 @@ func (s *sim) checkHub() {
 	}
 	s.audit.locked(func() {
 		for id, r := range s.audit.records {
-			if in := r.head.Instance; listed[id] != in.Status {
+			if in := r.head.Instance; listed[id] != in.Status && !flow.IsRecord(id) {
 				s.failf(id, "it is listed as %q, and is %q", listed[id], in.Status)
 			}
 		}
@@ -269,7 +277,8 @@ func (s *sim) purgeAll() {
 	s.ok(s.insist("-", "see to the dead letters", s.retryConvicts))
 	s.audit.locked(func() {
 		for id, r := range s.audit.records {
-			if r.head.Instance.Status != "" {
+			// The record of a limit's key stays for a day, and checkEmpty looks for it.
+			if r.head.Instance.Status != "" && !flow.IsRecord(id) {
 				s.failf(id, "purge: the instance is still there, or is back")
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/largemessage"
 	"github.com/taskhub-go/durable/tracking"
@@ -49,6 +50,9 @@ func (a *auditor) commit(
 		}
 		c.Events = slices.Clone(c.Events)
 		payloads := []*history.Payload{&c.Head.Instance.Input, &c.Head.Instance.Output}
+		if flow.IsRecord(id) {
+			payloads = append(payloads, &c.Head.State)
+		}
 		for i := range c.Events {
 			switch c.Events[i].Kind {
 			case history.EventRaised, history.EntityCalled, history.TaskScheduled:
@@ -152,10 +156,19 @@ func (q tracedQueues) Send(ctx context.Context, out []storage.Outgoing) ([]stora
 }
 
 func (q tracedQueues) Receive(
-	ctx context.Context, from storage.Queue, lock storage.Lock, limit int,
+	ctx context.Context, from storage.Queue, lock storage.Lock, limit int, filter storage.Filter,
 ) ([]storage.Item, error) {
-	items, err := q.Queues.Receive(ctx, from, lock, limit)
+	items, err := q.Queues.Receive(ctx, from, lock, limit, filter)
 	q.s.trace.messages(q.who, "receives", items)
+	q.s.audit.received(ctx, q.who, items)
+	return items, err
+}
+
+func (q tracedQueues) ReceiveGroups(
+	ctx context.Context, from storage.Queue, lock storage.Lock, groups []string, limitEach int,
+) ([]storage.Item, error) {
+	items, err := q.Queues.ReceiveGroups(ctx, from, lock, groups, limitEach)
+	q.s.trace.messages(q.who, "receives ahead", items)
 	q.s.audit.received(ctx, q.who, items)
 	return items, err
 }
@@ -163,7 +176,8 @@ func (q tracedQueues) Receive(
 func (q tracedQueues) Take(ctx context.Context, items []storage.Item, lock storage.Lock) ([]storage.Item, error) {
 	taken, err := q.Queues.Take(ctx, items, lock)
 	q.s.trace.messages(q.who, "withdraws", taken)
-	for range taken {
+	for _, item := range taken {
+		q.s.audit.withCall(ctx, item.Body, func(c *sentCall, _ storage.Envelope) { c.pickUps++ })
 		q.s.count("withdrawn activity")
 	}
 	return taken, err

@@ -4,7 +4,6 @@ package faulty
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
@@ -47,6 +46,9 @@ func Store(inner storage.Store, hook Hook) storage.Store {
 		hub.Blobs = blobs{hub.Blobs, hook}
 		hub.TimedLeases = timedLeases{hub.TimedLeases, hook}
 		hub.Board = board{hub.Board, hook}
+		if hub.Format != nil {
+			hub.Format = format{hub.Format, hook}
+		}
 		if hub.Atomic != nil {
 			hub.Atomic = atomic{instances{hub.Atomic, hook}, hub.Atomic}
 		} else {
@@ -89,67 +91,6 @@ func write(op string) Call { return Call{Op: op, Write: true} }
 // late lets a write that a hook has held up land after its caller has given up.
 func late(ctx context.Context) context.Context { return context.WithoutCancel(ctx) }
 
-type queues struct {
-	inner storage.Queues
-	hook  Hook
-}
-
-func (w queues) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
-	return through(w.hook, write("Queues.Send"), func() ([]storage.Item, error) { return w.inner.Send(late(ctx), out) })
-}
-
-func (w queues) Receive(ctx context.Context, q storage.Queue, lock storage.Lock, limit int) ([]storage.Item, error) {
-	return through(w.hook, read("Queues.Receive"), func() ([]storage.Item, error) {
-		return w.inner.Receive(ctx, q, lock, limit)
-	})
-}
-
-func (w queues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
-	results, err := through(w.hook, write("Queues.Update"), func() ([]storage.Updated, error) {
-		return w.inner.Update(late(ctx), updates), nil
-	})
-	if err != nil {
-		return slices.Repeat([]storage.Updated{{Err: err}}, len(updates))
-	}
-	return results
-}
-
-func (w queues) Delete(ctx context.Context, items []storage.Item) error {
-	return w.hook(write("Queues.Delete"), func() error { return w.inner.Delete(late(ctx), items) })
-}
-
-func (w queues) Reveal(ctx context.Context, q storage.Queue) error {
-	return w.hook(write("Queues.Reveal"), func() error { return w.inner.Reveal(ctx, q) })
-}
-
-func (w queues) Find(
-	ctx context.Context, q storage.Queue, instance, token string, limit int,
-) ([]storage.Item, string, error) {
-	return paged(w.hook, "Queues.Find", func() ([]storage.Item, string, error) {
-		return w.inner.Find(ctx, q, instance, token, limit)
-	})
-}
-
-func (w queues) Take(ctx context.Context, items []storage.Item, lock storage.Lock) ([]storage.Item, error) {
-	return through(w.hook, read("Queues.Take"), func() ([]storage.Item, error) {
-		return w.inner.Take(ctx, items, lock)
-	})
-}
-
-func (w queues) Count(ctx context.Context, q storage.Queue) (int, error) {
-	return through(w.hook, read("Queues.Count"), func() (int, error) { return w.inner.Count(ctx, q) })
-}
-
-func (w queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, error) {
-	return through(w.hook, read("Queues.Gauge"), func() (storage.Gauge, error) { return w.inner.Gauge(ctx, q) })
-}
-
-func (w queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) ([]storage.Peeked, string, error) {
-	return paged(w.hook, "Queues.Peek", func() ([]storage.Peeked, string, error) {
-		return w.inner.Peek(ctx, q, token, limit)
-	})
-}
-
 type board struct {
 	inner storage.Board
 	hook  Hook
@@ -161,6 +102,19 @@ func (w board) Read(ctx context.Context) ([]byte, tracking.Revision, error) {
 
 func (w board) Write(ctx context.Context, data []byte, v tracking.Revision) error {
 	return w.hook(write("Board.Write"), func() error { return w.inner.Write(late(ctx), data, v) })
+}
+
+type format struct {
+	inner storage.Format
+	hook  Hook
+}
+
+func (w format) Version(ctx context.Context) (int, error) {
+	return through(w.hook, read("Format.Version"), func() (int, error) { return w.inner.Version(ctx) })
+}
+
+func (w format) Raise(ctx context.Context) error {
+	return w.hook(write("Format.Raise"), func() error { return w.inner.Raise(late(ctx)) })
 }
 
 type leases struct {

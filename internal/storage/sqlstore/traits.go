@@ -17,6 +17,7 @@ func Traits(lease time.Duration) storage.Traits {
 		LockDuration:    lease,
 		MaxPollInterval: 250 * time.Millisecond,
 
+		Sorts:             true,
 		ControlLocksYield: true,
 	}
 }

@@ -26,8 +26,8 @@ func (s suite) transactions() {
 		same(s, "whether a back end without transactions has a tracking store", hub.Tracking != nil, true)
 		return
 	}
-	s.sendAll(hub, 0, "one two")
-	items := s.expect(hub, 0, reader(1), 9, "one two")
+	s.sendAll(hub, storage.Control(0), "one two")
+	items := s.expect(hub, storage.Control(0), reader(1), 9, "one two")
 	s.is(hub.Queues.Delete(ctx, items[1:]), nil)
 	for _, name := range []string{"old", "a/1", "a/2", "a0"} {
 		s.is(hub.Blobs.Put(ctx, storage.Blob{Name: name}), nil)
@@ -36,8 +36,8 @@ func (s suite) transactions() {
 		Instance: "a", Change: new(oneEvent("")), Consume: items,
 		PutBlobs: []storage.Blob{{Name: "new"}}, DeleteBlobs: []string{"old", "a/"},
 		Send: []storage.Outgoing{
-			{Queue: 1, Instance: "a", Delay: time.Hour},
-			{Queue: 1, Instance: "ab", Delay: time.Hour},
+			{Queue: storage.Control(1), Instance: "a", Delay: time.Hour},
+			{Queue: storage.Control(1), Instance: "ab", Delay: time.Hour},
 		},
 	}
 
@@ -58,17 +58,17 @@ func (s suite) transactions() {
 		})
 	}
 	wg.Wait()
-	same(s, "queue lengths", []int{s.count(hub, 0), s.count(hub, 1), s.count(hub, work)}, []int{1, 0, 20})
+	same(s, "queue lengths", []int{s.count(hub, storage.Control(0)), s.count(hub, storage.Control(1)), s.count(hub, work)}, []int{1, 0, 20})
 	same(s, "blobs", s.names(hub, ""), []string{"a/1", "a/2", "a0", "old"})
 
-	s.expect(hub, 0, reader(2), 9, "one")
+	s.expect(hub, storage.Control(0), reader(2), 9, "one")
 	formerlyHeld := items[0]
 	formerlyHeld.OnlyIfHeld = true
 	_, err := hub.Atomic.Apply(ctx, storage.Transaction{Consume: []storage.Item{formerlyHeld}})
 	_, gone := errors.AsType[*storage.GoneError](err)
 	same(s, "whether a message counts as gone for a reader that has lost it", gone, true)
 
-	s.expect(hub, 0, reader(1), 9, "one")
+	s.expect(hub, storage.Control(0), reader(1), 9, "one")
 	_, err = hub.Atomic.Apply(ctx, storage.Transaction{Consume: []storage.Item{formerlyHeld}})
 	_, gone = errors.AsType[*storage.GoneError](err)
 	same(s, "whether it still does once that reader has it again", gone, true)
@@ -80,7 +80,7 @@ func (s suite) transactions() {
 	tx.Consume = nil
 	_, err = hub.Atomic.Apply(ctx, tx)
 	s.is(err, tracking.ErrConflict)
-	same(s, "queue lengths", []int{s.count(hub, 0), s.count(hub, 1)}, []int{0, 2})
+	same(s, "queue lengths", []int{s.count(hub, storage.Control(0)), s.count(hub, storage.Control(1))}, []int{0, 2})
 	same(s, "blobs", s.names(hub, ""), []string{"a0", "new"})
 
 	// One activity follows another, whether or not a back end gives it the same place.
@@ -100,7 +100,7 @@ func (s suite) transactions() {
 	s.is(err, nil)
 	same(s, "removed", removed, []bool{false, true, false})
 	same(s, "blobs after a purge", s.names(hub, ""), []string{"a0"})
-	same(s, "delayed messages after a purge", s.count(hub, 1), 1)
+	same(s, "delayed messages after a purge", s.count(hub, storage.Control(1)), 1)
 }
 
 func trackingOf(hub *storage.Hub) tracking.Store {

@@ -12,7 +12,7 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-const work = storage.WorkItems
+var work = storage.WorkItems
 
 func reader(n int64) storage.Lock { return storage.Lock{Reader: n, For: 10 * time.Second} }
 
@@ -64,14 +64,18 @@ func (s suite) sendAll(hub *storage.Hub, q storage.Queue, bodies string) {
 // expect receives up to limit messages, and checks their bodies.
 func (s suite) expect(hub *storage.Hub, q storage.Queue, lock storage.Lock, limit int, want string) []storage.Item {
 	s.Helper()
-	items, err := hub.Queues.Receive(s.Context(), q, lock, limit)
+	items, err := hub.Queues.Receive(s.Context(), q, lock, limit, storage.Filter{})
 	s.is(err, nil)
-	var got []string
-	for _, item := range items {
-		got = append(got, s.label(hub, item))
-	}
-	same(s, "messages received from "+q.String(), strings.Join(got, " "), want)
+	same(s, "messages received from "+q.String(), s.labels(hub, items), want)
 	return items
+}
+
+func (s suite) labels(hub *storage.Hub, items []storage.Item) string {
+	var labels []string
+	for _, item := range items {
+		labels = append(labels, s.label(hub, item))
+	}
+	return strings.Join(labels, " ")
 }
 
 func (s suite) count(hub *storage.Hub, q storage.Queue) int {
@@ -91,23 +95,23 @@ func (s suite) update(hub *storage.Hub, u storage.Update, want error) storage.It
 
 func (s suite) order() {
 	hub := s.open("hub")
-	s.sendAll(hub, 0, "a b c d e")
-	s.sendAll(hub, 1, "other")
+	s.sendAll(hub, storage.Control(0), "a b c d e")
+	s.sendAll(hub, storage.Control(1), "other")
 	s.expect(hub, work, reader(1), 9, "")
-	first := s.expect(hub, 0, reader(1), 2, "a b")
-	s.expect(hub, 0, reader(1), 9, "c d e")
-	s.expect(hub, 0, reader(1), 9, "")
+	first := s.expect(hub, storage.Control(0), reader(1), 2, "a b")
+	s.expect(hub, storage.Control(0), reader(1), 9, "c d e")
+	s.expect(hub, storage.Control(0), reader(1), 9, "")
 	for range 2 {
 		s.is(hub.Queues.Delete(s.Context(), first), nil)
 	}
-	same(s, "count", s.count(hub, 0), 3)
+	same(s, "count", s.count(hub, storage.Control(0)), 3)
 
 	// A key that has been deleted never comes to mean another message.
-	last := s.expect(hub, 1, reader(1), 9, "other")
+	last := s.expect(hub, storage.Control(1), reader(1), 9, "other")
 	s.is(hub.Queues.Delete(s.Context(), last), nil)
-	s.sendAll(hub, 1, "next")
+	s.sendAll(hub, storage.Control(1), "next")
 	s.is(hub.Queues.Delete(s.Context(), last), nil)
-	s.expect(hub, 1, reader(1), 9, "next")
+	s.expect(hub, storage.Control(1), reader(1), 9, "next")
 }
 
 func (s suite) locks() {
@@ -146,14 +150,14 @@ func (s suite) delays() {
 	s.send(hub,
 		storage.Outgoing{Body: []byte("late"), Delay: 3 * time.Hour},
 		storage.Outgoing{Body: []byte("timer"), Delay: time.Hour})
-	same(s, "count", s.count(hub, 0), 2)
+	same(s, "count", s.count(hub, storage.Control(0)), 2)
 	time.Sleep(time.Hour - time.Microsecond)
-	s.expect(hub, 0, reader(1), 9, "")
-	s.sendAll(hub, 0, "before")
+	s.expect(hub, storage.Control(0), reader(1), 9, "")
+	s.sendAll(hub, storage.Control(0), "before")
 	time.Sleep(time.Hour)
-	s.sendAll(hub, 0, "after")
+	s.sendAll(hub, storage.Control(0), "after")
 	time.Sleep(30 * 24 * time.Hour)
-	s.expect(hub, 0, reader(1), 9, "before timer after late")
+	s.expect(hub, storage.Control(0), reader(1), 9, "before timer after late")
 }
 
 func (s suite) release() {
@@ -218,19 +222,19 @@ func (s suite) search() {
 	same(s, "its deliveries", taken[0].Deliveries, 1)
 	s.expect(hub, work, reader(2), 9, "other")
 
-	timers, _ := find(0)
+	timers, _ := find(storage.Control(0))
 	s.is(hub.Queues.Delete(s.Context(), timers), nil)
-	same(s, "timers left", s.count(hub, 0), 0)
+	same(s, "timers left", s.count(hub, storage.Control(0)), 0)
 }
 
 func (s suite) takeover() {
 	hub := s.open("hub")
-	s.sendAll(hub, 0, "a b c")
-	s.expect(hub, 0, reader(1), 2, "a b")
+	s.sendAll(hub, storage.Control(0), "a b c")
+	s.expect(hub, storage.Control(0), reader(1), 2, "a b")
 	if s.lacks.Takeover {
 		time.Sleep(reader(1).For)
 	}
-	s.expect(s.open("hub"), 0, reader(2), 9, "a b c")
+	s.expect(s.open("hub"), storage.Control(0), reader(2), 9, "a b c")
 }
 
 func (s suite) race() {
@@ -247,7 +251,7 @@ func (s suite) race() {
 		lock := storage.Lock{Reader: int64(i + 1), For: time.Hour}
 		wg.Go(func() {
 			for {
-				items, err := own.Queues.Receive(s.Context(), work, lock, 3)
+				items, err := own.Queues.Receive(s.Context(), work, lock, 3, storage.Filter{})
 				if err != nil {
 					s.Error(err)
 				}
@@ -274,10 +278,10 @@ func (s suite) bodies() {
 	} {
 		_, err := hub.Queues.Send(s.Context(), []storage.Outgoing{{Body: []byte(body)}})
 		s.is(err, nil)
-		items, err := hub.Queues.Receive(s.Context(), 0, reader(1), 9)
+		items, err := hub.Queues.Receive(s.Context(), storage.Control(0), reader(1), 9, storage.Filter{})
 		s.is(err, nil)
 		s.update(hub, storage.Update{Item: items[0], Release: true}, nil)
-		items, err = hub.Queues.Receive(s.Context(), 0, reader(1), 9)
+		items, err = hub.Queues.Receive(s.Context(), storage.Control(0), reader(1), 9, storage.Filter{})
 		s.is(err, nil)
 		same(s, "body", string(items[0].Body), body)
 		s.is(hub.Queues.Delete(s.Context(), items), nil)
@@ -345,7 +349,7 @@ func (s suite) peekAndGauge() {
 		{Body: []byte("a")}, {Body: []byte("b")}, {Body: []byte("delayed"), Delay: time.Minute},
 		{Body: []byte("locked"), Lock: storage.Lock{Reader: 1, For: 2 * time.Minute}},
 	} {
-		o.Queue = 1
+		o.Queue = storage.Control(1)
 		s.send(hub, o)
 	}
 	wantDelayed := map[string]bool{"a": false, "b": false}
@@ -358,7 +362,7 @@ func (s suite) peekAndGauge() {
 	delayed := map[string]bool{}
 	token := ""
 	for {
-		found, next, err := hub.Queues.Peek(s.Context(), 1, token, 3)
+		found, next, err := hub.Queues.Peek(s.Context(), storage.Control(1), token, 3)
 		s.is(err, nil)
 		for _, peeked := range found {
 			e, err := hub.EnvelopeFormat.Decode(peeked.Body)
@@ -378,7 +382,7 @@ func (s suite) peekAndGauge() {
 		{Due: 3, Locked: locked, Oldest: time.Minute},
 		{Due: 4, Oldest: 2 * time.Minute},
 	} {
-		g, err := hub.Queues.Gauge(s.Context(), 1)
+		g, err := hub.Queues.Gauge(s.Context(), storage.Control(1))
 		s.is(err, nil)
 		g.Oldest = g.Oldest.Truncate(time.Minute)
 		same(s, "gauge", g, want)

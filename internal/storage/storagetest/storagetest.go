@@ -30,6 +30,8 @@ type Lacks struct {
 	LockedWrites bool
 	// Find is finding the messages of one instance.
 	Find bool
+	// Sorts is filtering and reordering a queue.
+	Sorts bool
 }
 
 // Run tests a back end. Each subtest needs a new, empty store, and runs on a fake clock.
@@ -53,6 +55,11 @@ func Run(t *testing.T, lacks Lacks, newStore func(t *testing.T) storage.Store) {
 		"queue race":       suite.race,
 		"queue search":     suite.search,
 		"queue bodies":     suite.bodies,
+		"named queues":     suite.namedQueues,
+		"lines":            suite.lines,
+		"filters":          suite.filters,
+		"newcomers":        suite.newcomers,
+		"format":           suite.format,
 		"envelopes":        suite.envelopes,
 		"transactions":     suite.transactions,
 	} {
@@ -148,7 +155,7 @@ func (s suite) creation() {
 
 // fill puts something in every part of a hub.
 func (s suite) fill(hub *storage.Hub) {
-	s.send(hub, storage.Outgoing{Queue: 0, Body: []byte("m")})
+	s.send(hub, storage.Outgoing{Queue: storage.Control(0), Body: []byte("m")})
 	s.is(hub.Blobs.Put(s.Context(), storage.Blob{Name: "b", Data: []byte("b")}), nil)
 	_, err := trackingOf(hub).Commit(s.Context(), "a", oneEvent(""))
 	s.is(err, nil)
@@ -158,7 +165,7 @@ func (s suite) fill(hub *storage.Hub) {
 func (s suite) contents(hub *storage.Hub) int {
 	record, err := hub.Instances().Load(s.Context(), "a")
 	s.is(err, nil)
-	return s.count(hub, 0) + len(s.names(hub, "")) + len(record.History)
+	return s.count(hub, storage.Control(0)) + len(s.names(hub, "")) + len(record.History)
 }
 
 func (s suite) deletion() {

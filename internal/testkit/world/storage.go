@@ -21,9 +21,11 @@ func (w *World) RawHub() *storage.Hub {
 func (w *World) LoseMessages() {
 	hub := w.RawHub()
 	lock := storage.Lock{Reader: 1, For: time.Minute}
-	for q := storage.WorkItems; int(q) < hub.Partitions; q++ {
+	named, err := hub.Queues.List(w.Ctx())
+	w.OK(err)
+	for _, q := range append(named, hub.FixedQueues()...) {
 		w.Until(q.String()+" is empty", func() bool {
-			items, err := hub.Queues.Receive(w.Ctx(), q, lock, hub.Traits.ReceiveBatch)
+			items, err := hub.Queues.Receive(w.Ctx(), q, lock, hub.Traits.ReceiveBatch, storage.Filter{})
 			w.OK(err)
 			w.OK(hub.Queues.Delete(w.Ctx(), items))
 			left, err := hub.Queues.Count(w.Ctx(), q)

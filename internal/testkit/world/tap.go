@@ -36,7 +36,7 @@ func (t *Tap) record(out []storage.Outgoing) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, o := range out {
-		if o.Queue != storage.WorkItems {
+		if o.Queue.IsControl() {
 			t.Sent = append(t.Sent, storage.Outgoing{Queue: o.Queue, Body: o.Body})
 		}
 	}

@@ -21,6 +21,7 @@ var functions = template.FuncMap{
 	"lower":  strings.ToLower,
 	"title":  title,
 	"past":   func(t time.Time) bool { return t.Before(time.Now()) },
+	"add":    func(a, b int) int { return a + b },
 	"count":  count,
 	"plural": plural,
 	"clock":  words.FormatTime,

@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -21,6 +22,8 @@ type hubPage struct {
 	taskhub.Info
 	PartitionRows []partitionRow
 	WorkQueue     taskhub.Queue
+	NamedQueues   []taskhub.Queue
+	Limits        []view.Limit
 	// Scale is nil until the queues have been watched.
 	Scale *taskhub.Scale
 	Jobs  []jobRow
@@ -41,7 +44,7 @@ type jobRow struct {
 var aboutJobs = map[taskhub.JobName]string{
 	taskhub.RetentionJob: "Purges instances that finished long ago",
 	taskhub.RepairJob:    "Sends again what a live instance has lost",
-	taskhub.OrphansJob:   "Deletes blobs and tombstones that have no use",
+	taskhub.OrphansJob:   "Deletes blobs, tombstones and keys of limits that have no use",
 	taskhub.RebalanceJob: "Sees the partitions evenly shared",
 	taskhub.CompactJob:   "Gives the file's unused space back",
 }
@@ -69,10 +72,21 @@ func (d *Dashboard) showHub(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	limits, err := d.reads.limits.get(x.ctx)
+	if err != nil {
+		return err
+	}
 
 	p.Info = info
 	p.WorkQueue = demand.Queues[0]
 	controlQueues := demand.Queues[1:]
+	for _, q := range controlQueues[len(info.Partitions):] {
+		q.Name = strings.TrimPrefix(q.Name, "workitems-")
+		p.NamedQueues = append(p.NamedQueues, q)
+	}
+	for _, l := range limits {
+		p.Limits = append(p.Limits, view.OfLimit(l))
+	}
 	for i, partition := range info.Partitions {
 		p.PartitionRows = append(p.PartitionRows, partitionRow{partition, controlQueues[i]})
 	}

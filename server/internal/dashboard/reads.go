@@ -22,6 +22,7 @@ type hubReads struct {
 	info   *cached[taskhub.Info]
 	demand *cached[taskhub.Demand]
 	scale  *cached[taskhub.Scale]
+	limits *cached[[]taskhub.LimitInfo]
 	board  *cached[maintenance.Board]
 	// counts is set for a store with transactions, since only such a store can count, or list by age.
 	counts *cached[storage.StatusCounts]
@@ -41,6 +42,7 @@ func newHubReads(hub *taskhub.Hub, store *storage.Hub) *hubReads {
 	r.demand = newCached(lifetime, r.readDemand)
 	r.scale = newCached(3*lifetime, func(ctx context.Context) (taskhub.Scale, error) { return hub.Scale(ctx, nil) })
 	r.scale.costFactor = 2 // This read mostly waits, which costs the store nothing.
+	r.limits = newCached(lifetime, func(ctx context.Context) ([]taskhub.LimitInfo, error) { return hub.Limits(ctx, nil) })
 	r.board = newCached(lifetime, func(ctx context.Context) (maintenance.Board, error) {
 		return maintenance.Read(ctx, store)
 	})

@@ -22,7 +22,7 @@ const (
 
 func activityJob(m history.Message) *job {
 	return &job{
-		code:      code{kind: activity, name: m.Event.Name, version: m.Event.Version},
+		code:      code{kind: activity, name: m.Event.Name, version: m.Event.Version, queue: m.Event.Queue},
 		address:   address{kind: activity, instance: m.To.InstanceID, step: int32(wire.ActionID(m.Event))},
 		messageID: m.ID,
 		request: func(*worker) (*pb.WorkItem, []*pb.HistoryEvent) {

@@ -23,10 +23,10 @@ import (
 // cacheSize bounds each of the pool's caches.
 const cacheSize = 1024
 
-// Pool is an executor. It runs the Go code that has a name, and otherwise the code of the connected workers.
+// Pool is [executor.Code]. It runs the Go code that has a name, and otherwise the code of the connected workers.
 type Pool struct {
 	// own has the Go code.
-	own executor.Executor
+	own executor.Code
 	// changed tells the engine that the pool may now run other code.
 	changed func()
 	log     *zap.Logger
@@ -52,7 +52,7 @@ type Pool struct {
 }
 
 // New returns a pool without workers. The pool calls changed when a worker comes or goes.
-func New(own executor.Executor, changed func(), log *zap.Logger) *Pool {
+func New(own executor.Code, changed func(), log *zap.Logger) *Pool {
 	return &Pool{
 		own:            own,
 		changed:        changed,
@@ -93,16 +93,6 @@ func (p *Pool) Orchestration(name, version string) (executor.Orchestration, bool
 
 // DefaultVersion implements [executor.Executor]. An SDK's client chooses the version itself.
 func (p *Pool) DefaultVersion(name string) string { return p.own.DefaultVersion(name) }
-
-// Activity implements [executor.Executor].
-func (p *Pool) Activity(name, version string) (executor.Activity, bool) {
-	if a, ok := p.own.Activity(name, version); ok {
-		return a, true
-	}
-	// An activity that has a late result needs no worker.
-	canRun := p.mayHaveLateResult(name) || p.anyWorkerHas(code{kind: activity, name: name, version: version})
-	return p.runActivity, canRun
-}
 
 // Entity implements [executor.Executor].
 func (p *Pool) Entity(name string) (executor.Entity, bool) {

@@ -19,9 +19,9 @@ import (
 
 // newPool returns a pool with one worker, whose stream is send.
 func newPool(t *testing.T, r *pb.GetWorkItemsRequest, send func(*Pool, *pb.WorkItem)) *Pool {
-	p := New(new(executor.Registry), func() {}, zap.NewNop())
+	p := New(new(executor.Registry).Serving([]string{""}), func() {}, zap.NewNop())
 	go func() {
-		_ = p.Serve(t.Context(), "peer", r, func(item *pb.WorkItem) error {
+		_ = p.Serve(t.Context(), "peer", nil, r, func(item *pb.WorkItem) error {
 			send(p, item)
 			return nil
 		})
@@ -47,7 +47,7 @@ func TestSilentWorkerIsPingedAndGivenUpOn(t *testing.T) {
 		if first.GetOrchestratorRequest() == nil || second.GetHealthPing() == nil {
 			t.Error("the worker did not get a turn and then a ping")
 		}
-		healthy := newWorker("other", nil)
+		healthy := newWorker("other", nil, nil)
 		if err := p.join(healthy); err != nil {
 			t.Fatal(err)
 		}

@@ -26,6 +26,8 @@ func (k kind) String() string { return [...]string{"orchestration", "activity", 
 type code struct {
 	kind          kind
 	name, version string
+	// queue is the one that an activity came from.
+	queue string
 	// mustBeListed says that a worker without filters does not count as having the code.
 	mustBeListed bool
 }
@@ -39,6 +41,8 @@ const defaultSlots = 1024
 // worker is an SDK's worker that has an open stream.
 type worker struct {
 	peer string
+	// queues names those whose activities the worker runs.
+	queues []string
 	// filters is nil if the worker claims all code.
 	filters         *[kindCount]filter
 	slots           [kindCount]int
@@ -59,9 +63,10 @@ type worker struct {
 	silent bool
 }
 
-func newWorker(peer string, r *pb.GetWorkItemsRequest) *worker {
+func newWorker(peer string, queues []string, r *pb.GetWorkItemsRequest) *worker {
 	return &worker{
 		peer:    peer,
+		queues:  queues,
 		filters: filtersOf(r.GetWorkItemFilters()),
 		slots: [kindCount]int{
 			turn:     slotsFor(r.GetMaxConcurrentOrchestrationWorkItems()),
@@ -118,6 +123,14 @@ func (w *worker) hasFilters() bool { return w.filters != nil }
 func (w *worker) has(c code) bool {
 	// The test of the length saves making a key for nearly every worker.
 	if w.lacks.Len() > 0 && w.lacks.Contains(c.key()) {
+		return false
+	}
+	return w.claims(c)
+}
+
+// claims reports whether the worker has said, as it connected, that it runs the code.
+func (w *worker) claims(c code) bool {
+	if c.kind == activity && !slices.Contains(w.queues, c.queue) {
 		return false
 	}
 	if !w.hasFilters() {

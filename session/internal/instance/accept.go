@@ -34,6 +34,9 @@ func (c *Checkpoint) acceptOne(m history.Message) (inHistory bool) {
 	switch m.Event.Kind {
 	case history.ExecutionStarted, history.Wake:
 		return false
+	case history.PlaceGranted:
+		c.takePlace()
+		return false
 	case history.TaskStalled:
 		c.noteStalledStep(m.Event)
 		return false

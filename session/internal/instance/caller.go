@@ -70,11 +70,11 @@ func (c Caller) IsCanceling() bool { return c.canceling }
 
 // IsTerminated reports whether the incarnation at an address has been terminated, purged or replaced.
 func (c Caller) IsTerminated(a history.Address) bool {
-	return c.isGone(a) || c.status == history.Terminated
+	return c.IsGone(a) || c.status == history.Terminated
 }
 
-// isGone reports whether the incarnation at an address has been purged or replaced.
-func (c Caller) isGone(a history.Address) bool {
+// IsGone reports whether the incarnation at an address has been purged or replaced.
+func (c Caller) IsGone(a history.Address) bool {
 	replaced := a.Incarnation != "" && a.Incarnation != c.address.Incarnation
 	return c.known && (c.status == "" || replaced)
 }
@@ -92,7 +92,7 @@ func (c Caller) CallsOff(call Call) bool {
 	switch {
 	case !c.known:
 		return false
-	case c.isGone(call.from):
+	case c.IsGone(call.from):
 		// An activity is data of its caller, and goes with the caller. A child or an entity has a life of its own.
 		return call.kind == history.TaskScheduled || !outlastsEnd
 	case c.status == history.Terminated, c.canceling && !call.shielded:

@@ -54,6 +54,7 @@ func (c *Checkpoint) callOff(out executor.Outcome) (marked []int) {
 		}
 	}
 	anyCall := false
+	var withdrawn withdrawals
 	for _, n := range out.CalledOff {
 		kind, isNew := newSteps[n]
 		if !isNew {
@@ -69,10 +70,12 @@ func (c *Checkpoint) callOff(out executor.Outcome) (marked []int) {
 		marked = append(marked, n)
 		anyCall = anyCall || kind != history.TimerCreated
 		if !isNew {
-			c.unwanted.add(kind)
+			c.unwanted.add(c.steps[n])
 			c.sendCallOffNotice(n)
+			withdrawn.add(n, c.steps[n])
 		}
 	}
+	c.sendWithdrawals(withdrawn, false)
 	if anyCall {
 		c.state.CalledOff = c.joinRanges(slices.Concat(c.state.CalledOff, rangesOf(c.offCalls)))
 	}
@@ -131,12 +134,14 @@ func (c *Checkpoint) callOffAtEnd(status history.Status) {
 	if len(c.state.CalledOff) > 0 {
 		c.state.EndsCallsOff = true
 	}
+	var withdrawn withdrawals
 	for n, s := range c.steps {
 		goesOn := s.outlastsEnd && status != history.Terminated
 		if !s.open || s.kind == history.LockRequested || goesOn {
 			continue
 		}
-		c.unwanted.add(s.kind)
+		c.unwanted.add(s)
+		withdrawn.add(n, s)
 		if s.kind == history.TimerCreated {
 			continue
 		}
@@ -145,6 +150,7 @@ func (c *Checkpoint) callOffAtEnd(status history.Status) {
 			c.summary.LeftOpen++
 		}
 	}
+	c.sendWithdrawals(withdrawn, true)
 	c.endedExecution = c.instance.ExecutionID
 	c.keepShieldedOff()
 }

@@ -24,6 +24,9 @@ func (c *Checkpoint) childStart(step history.Event) history.Event {
 		FireAt:  step.FireAt,
 		Forced:  step.Forced,
 		Trace:   step.Trace,
+
+		Priority: step.Priority,
+		Limit:    step.Limit,
 	}
 }
 
@@ -37,6 +40,7 @@ func (c *Checkpoint) asParentOf(step history.Event) *history.Parent {
 		Name:       c.instance.Name,
 		Step:       step.Step,
 		Ancestors:  ancestorsBelow(c.instance.Parent),
+		Places:     c.placesForChildren(),
 		Unshielded: !step.Shielded,
 		AtEnd:      step.AtEnd,
 		BeginBy:    step.BeginBy,

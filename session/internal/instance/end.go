@@ -44,7 +44,7 @@ func (c *Checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.state.RewoundFrom = ""
 	c.state.Forced = false
 	c.state.Unsafe = ""
-	c.state.Needs = 0
+	c.state.Needs = c.levelOfStatus()
 	if c.instance.CancelRequested {
 		carry = append(carry, history.Event{Kind: history.CancelRequested, Time: c.Now})
 	}
@@ -64,6 +64,7 @@ func (c *Checkpoint) finish(end history.Event) {
 		c.state.Sent = nil
 	}
 	c.reportToParent(end.Typed)
+	c.giveUpPlace()
 }
 
 // ReportAgain tells the parent of a finished instance once more how that has ended.

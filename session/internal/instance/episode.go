@@ -29,6 +29,10 @@ func (r *Record) startEvent(now time.Time) history.Event {
 		Tags:    in.Tags,
 		Key:     r.state.RewoundFrom,
 		Trace:   r.state.Trace,
+		Limit:   in.Limit,
+	}
+	if in.Priority != 0 {
+		e.Priority = new(in.Priority)
 	}
 	if in.ExecutionID == in.Incarnation {
 		e.Time = in.CreatedAt

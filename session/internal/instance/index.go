@@ -38,6 +38,9 @@ type step struct {
 	fireAt int64
 	// key is the idempotency key of an activity, if a rewind has fixed that.
 	key string
+	// queue and limit are those of an activity, while the step is open.
+	queue string
+	limit *history.LimitKey
 }
 
 // IsOpen reports whether a step of the current execution waits for its reply.
@@ -80,6 +83,9 @@ func (h *historyIndex) indexStep(e *history.Event) {
 		h.openSteps++
 	}
 	switch {
+	case e.Kind == history.TaskScheduled:
+		s.queue = e.Queue
+		s.limit = e.Limit
 	case e.Kind == history.TimerCreated:
 		s.fireAt = e.FireAt.UnixMilli()
 	case e.Kind == history.EntityCalled:

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -42,22 +43,38 @@ func (r *Record) PendingWork() (pending []PendingStep) {
 	return pending
 }
 
+// Wait is something that a record waits for, with what it takes to find out more.
+type Wait struct {
+	tracking.Wait
+	// Step is that of an activity.
+	Step int
+	// PlaceID and LimitKey are set for an activity or an instance that has a limit.
+	PlaceID  string
+	LimitKey *history.LimitKey
+}
+
 // Waits says for a person what a record is waiting for. It needs a record that has just been loaded.
-func (r *Record) Waits() (waits []tracking.Wait) {
+func (r *Record) Waits() (waits []Wait) {
+	add := func(w tracking.Wait) { waits = append(waits, Wait{Wait: w}) }
 	if holder, locked := r.LockHolder(); locked && r.IsLive() {
-		return []tracking.Wait{{For: tracking.ForUnlock, Holder: holder.InstanceID}}
+		add(tracking.Wait{For: tracking.ForUnlock, Holder: holder.InstanceID})
+		return waits
 	}
-	if !r.IsLive() || r.IsEntity() {
+	if !r.IsLive() || r.IsEntity() || r.IsLimit() {
 		return nil
 	}
 	if r.instance.Status == history.Suspended {
-		waits = append(waits, tracking.Wait{For: tracking.ForResume})
+		add(tracking.Wait{For: tracking.ForResume})
 	}
 	switch {
+	case r.IsWaitingForPlace():
+		// The instance waits for a worker unless its limit's record turns out to have it waiting.
+		forWorker := tracking.Wait{For: tracking.ForWorker}
+		waits = append(waits, Wait{Wait: forWorker, PlaceID: r.state.Place.ID, LimitKey: r.instance.Limit})
 	case r.IsUntouched() && r.instance.StartAt.After(r.instance.CreatedAt):
-		waits = append(waits, tracking.Wait{For: tracking.ForStart, Until: r.instance.StartAt})
+		add(tracking.Wait{For: tracking.ForStart, Until: r.instance.StartAt})
 	case !r.HasStarted(), r.state.Held > 0 && !r.IsDormant():
-		waits = append(waits, tracking.Wait{For: tracking.ForWorker})
+		add(tracking.Wait{For: tracking.ForWorker})
 	}
 	for _, step := range r.PendingWork() {
 		if wait, shown := r.waitFor(step); shown {
@@ -66,19 +83,25 @@ func (r *Record) Waits() (waits []tracking.Wait) {
 	}
 	if r.state.Awaits != nil {
 		for _, name := range r.state.Awaits.Events {
-			waits = append(waits, tracking.Wait{For: tracking.ForEvent, Name: name})
+			add(tracking.Wait{For: tracking.ForEvent, Name: name})
 		}
 	}
 	return waits
 }
 
 // waitFor describes a pending step. A timer that the code is not blocked on is not shown.
-func (r *Record) waitFor(step PendingStep) (_ tracking.Wait, shown bool) {
-	wait := tracking.Wait{Name: step.Name, InstanceID: step.Target.InstanceID, Since: step.Time}
+func (r *Record) waitFor(step PendingStep) (_ Wait, shown bool) {
+	wait := Wait{Wait: tracking.Wait{Name: step.Name, InstanceID: step.Target.InstanceID, Since: step.Time}}
 	awaits := r.state.Awaits
 	switch {
 	case step.Kind == history.TaskScheduled:
 		wait.For = tracking.ForActivity
+		wait.Queue = step.Queue
+		wait.Step = step.Step
+		if step.Limit != nil {
+			wait.PlaceID = flow.ActivityPlace(r.instance.ExecutionID, step.Step)
+			wait.LimitKey = step.Limit
+		}
 		wait.Attempt = max(step.Attempt, 1)
 	case step.Kind == history.ChildCreated:
 		wait.For = tracking.ForChild
@@ -96,7 +119,7 @@ func (r *Record) waitFor(step PendingStep) (_ tracking.Wait, shown bool) {
 		wait.For = tracking.ForTimer
 		wait.Until = step.FireAt
 	default:
-		return tracking.Wait{}, false
+		return Wait{}, false
 	}
 	return wait, true
 }

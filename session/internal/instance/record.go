@@ -29,6 +29,9 @@ type Record struct {
 	// past is the played history. It is kept only from a load until the replay.
 	past []history.Event
 
+	// line is nil unless the record is that of a limit's key, and is whole.
+	line *waitingLine
+
 	blobs    blobReferences
 	unwanted unwantedMessages
 	dtfx     dtfxState
@@ -70,6 +73,12 @@ func (r *Record) AddHistory(stored tracking.Record) error {
 		return fmt.Errorf("%w: the head holds back %d events of %d", tracking.ErrCorrupt, r.state.Held, r.length)
 	}
 	r.whole = true
+	if r.IsLimit() {
+		r.line = lineFrom(stored.History)
+		r.seen.add(stored.Seen...)
+		r.noteHistoryBlobs(stored.History)
+		return nil
+	}
 	r.past = stored.History[:played]
 	r.held = slices.Clone(stored.History[played:])
 	r.seen.add(stored.Seen...)

@@ -15,6 +15,10 @@ func (c *Checkpoint) ApplyRequest(request history.Message) {
 	if verdicts[0].Action != Run {
 		return
 	}
+	if c.IsLimit() {
+		c.Limit().Reset()
+		return
+	}
 	if c.IsEntity() {
 		entity := c.Entity()
 		entity.Receive([]history.Message{request})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -28,6 +29,8 @@ func Pending(start history.Message) tracking.Instance {
 		Input:       e.Payload,
 		Tags:        e.Tags,
 		Parent:      e.Parent,
+		Priority:    flow.PriorityOf(&e),
+		Limit:       e.Limit,
 		CreatedAt:   e.Time,
 		StartAt:     e.FireAt,
 		UpdatedAt:   e.Time,
@@ -66,6 +69,8 @@ func (c *Checkpoint) Begin(start history.Message) {
 	c.state.Trace = start.Event.Trace
 	c.state.StartKey = start.Event.RequestID
 	c.state.TypedInput = start.Event.Typed
+	c.state.Place = firstPlaceOf(start)
+	c.state.Needs = c.levelOfStatus()
 	if start.Event.Parent == nil {
 		c.state.Starter = start.From.InstanceID
 	}
@@ -89,6 +94,9 @@ func (r *Record) wasStartedBy(id string) bool {
 func (c *Checkpoint) Refuse(start history.Message) (reported bool) {
 	c.changed = true
 	c.remember(start) // Otherwise a copy would start the instance once the ID is free.
+	if place := firstPlaceOf(start); place != nil {
+		c.releasePlace(start.Event.Limit, place) // The sender has asked for it.
+	}
 	problem := fmt.Sprintf("instance %q is already running; give the new one another ID", c.id)
 	if c.instance.Status.Finished() {
 		problem = fmt.Sprintf("instance %q has finished, and another caller started it; "+

@@ -54,6 +54,10 @@ type headState struct {
 	StartKey string `json:"startKey,omitzero"`
 	// EarlierChildren says that an earlier execution had children, which the history may no longer list.
 	EarlierChildren bool `json:"earlierChildren,omitzero"`
+	// Place is set while an orchestration that has a limit waits for its place, or holds it.
+	Place *ownPlace `json:"place,omitzero"`
+	// Limit is set on the live record of a limit's key.
+	Limit *limitState `json:"limit,omitzero"`
 	// Inbox is set on a live entity.
 	Inbox *entityInbox `json:"desk,omitzero"`
 	// Sent holds, by entity, the latest message that may still be on its way to that entity.
@@ -89,7 +93,7 @@ type headState struct {
 }
 
 // recordLevel numbers what this release understands of a record.
-// Level 2 adds the attempts that share an SDK's action number, and an entity's overflow.
+// Level 2 adds the attempts that share an SDK's action number, an entity's overflow, and queues, priorities and limits.
 const recordLevel = 2
 
 // lasting returns the part of the state that outlives an incarnation.

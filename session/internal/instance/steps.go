@@ -6,6 +6,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/kinds"
 )
 
@@ -30,6 +31,10 @@ func (c *Checkpoint) takeStep(e history.Event, ending history.Status) history.Ev
 	e.Time = c.Now
 	if e.Action != nil {
 		c.state.Needs = recordLevel // An earlier release would give the SDK the wrong number.
+	}
+	c.inheritPriority(&e)
+	if flow.IsUsedBy(&e) {
+		c.state.Needs = recordLevel // An earlier release would take the step for lost, and send it again.
 	}
 	if kinds.Of(e.Kind).Traced {
 		e.Trace = cmp.Or(e.Trace, c.trace) // An SDK may have a span of its own.
@@ -142,13 +147,15 @@ func (c *Checkpoint) SendStep(e history.Event) {
 	}
 	switch e.Kind {
 	case history.TaskScheduled:
-		c.send(c.Address(), e)
+		c.sendActivity(e)
 	case history.TimerCreated:
 		m := c.NewMessage(c.Address(), history.Event{Kind: history.TimerFired, Step: e.Step, FireAt: e.FireAt})
 		m.Due = e.FireAt
 		c.sendMessage(m)
 	case history.ChildCreated:
-		c.send(e.Target, c.childStart(e))
+		start := c.childStart(e)
+		c.send(e.Target, start)
+		c.askForChild(start)
 	case history.EventSent:
 		c.send(e.Target, history.Event{Kind: history.EventRaised, Name: e.Name, Payload: e.Payload, Typed: e.Typed})
 	case history.TerminationSent:

@@ -25,6 +25,10 @@ func Triage(r *Record, conditions Conditions, batch []Arrival) []Verdict {
 	rewind := slices.IndexFunc(batch, func(a Arrival) bool { return a.Event.Kind == history.ExecutionRewound })
 	isOwn := func(a Arrival) bool { return r.IsAddressedBy(a.Message) }
 	switch {
+	case r.IsLimit():
+		for i, a := range batch {
+			verdicts[i] = t.forLimit(a)
+		}
 	case r.IsEntity():
 		for i, a := range batch {
 			verdicts[i] = t.forEntity(a)
@@ -84,6 +88,8 @@ func (t *triager) forLive(a Arrival) Verdict {
 		return t.reply(a)
 	case kind == history.Wake:
 		return runIf(t.HasCodeToRun())
+	case kind == history.PlaceGranted:
+		return runIf(t.IsWaitingForPlace() && a.Event.Place != nil && a.Event.Place.ID == t.state.Place.ID)
 	case kind == history.TaskStalled:
 		return runIf(t.changesStalledSteps(a.Event))
 	case kind == history.EventRaised && ids.IsEntity(t.id):
@@ -144,6 +150,31 @@ func (t *triager) forEntity(a Arrival) Verdict {
 		return Verdict{Action: Hide}
 	default:
 		return t.once(a, Run)
+	}
+}
+
+// forLimit judges a message to the record of a limit's key, which need not exist yet. Only a request for a place could
+// do harm if it took effect twice.
+func (t *triager) forLimit(a Arrival) Verdict {
+	e := &a.Event
+	isWhole := e.Limit != nil && (e.Place != nil || e.Kind == history.PlacesWithdrawn)
+	switch {
+	case t.terminated:
+		return Verdict{Action: NextTurn}
+	case a.Due.After(t.Now):
+		return Verdict{Action: Hide}
+	case e.Kind == history.Wake:
+		return runIf(t.IsLive())
+	case e.Kind == history.ExecutionTerminated && !t.IsLive():
+		return Verdict{Discard, reasonFinished}
+	case e.Kind == history.ExecutionTerminated:
+		return t.once(a, Run)
+	case !kinds.Of(e.Kind).ForLimit || !isWhole:
+		return Verdict{DeadLetter, reasonUnknown}
+	case e.Kind == history.PlaceRequested:
+		return t.once(a, Run)
+	default:
+		return Verdict{Action: Run}
 	}
 }
 

@@ -71,7 +71,15 @@ func Salvaged(id string, head tracking.Head, conditions Conditions) *Record {
 // TerminateSalvaged terminates the live instance of a salvaged record. An entity keeps its state, if that is known.
 func (c *Checkpoint) TerminateSalvaged(request history.Event) {
 	request.Time = c.Now
+	if c.IsLimit() {
+		c.Limit().Reset()
+		return
+	}
 	if !ids.IsEntity(c.id) {
+		// The state that named the instance's place is lost. Most places have the ID of their incarnation.
+		if c.instance.Limit != nil {
+			c.state.Place = &ownPlace{ID: c.instance.Incarnation, Asked: true}
+		}
 		c.HandleWithoutCode([]history.Event{request})
 		return
 	}

@@ -1,6 +1,12 @@
 package instance
 
-import "github.com/taskhub-go/durable/history"
+import (
+	"maps"
+	"slices"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/lazy"
+)
 
 // searchRatio is how many wanted messages a search of a queue may look at for each unwanted one. It keeps the cost
 // linear for an instance that cancels many steps one by one.
@@ -10,14 +16,17 @@ const searchRatio = 100
 // search for them.
 type unwantedMessages struct {
 	timers, activities int
+	// queues holds the names of the queues of those activities.
+	queues map[string]bool
 }
 
-func (u *unwantedMessages) add(step history.Kind) {
-	switch step {
+func (u *unwantedMessages) add(s step) {
+	switch s.kind {
 	case history.TimerCreated:
 		u.timers++
 	case history.TaskScheduled:
 		u.activities++
+		lazy.Put(&u.queues, s.queue, true)
 	}
 }
 
@@ -41,14 +50,17 @@ func (c *Checkpoint) TakeUnwantedTimers() (isUnwanted func(history.Message) bool
 	}
 }
 
-// TakeUnwantedActivities is like [Checkpoint.TakeUnwantedTimers], for the activities that are called off.
-func (c *Checkpoint) TakeUnwantedActivities() (isUnwanted func(history.Message) bool) {
+// TakeUnwantedActivities is like [Checkpoint.TakeUnwantedTimers], for the activities that are called off. It returns the
+// names of the queues to search, and so none if the activities are too few.
+func (c *Checkpoint) TakeUnwantedActivities() (queues []string, isUnwanted func(history.Message) bool) {
 	if !c.isWorthSearching(c.unwanted.activities) {
-		return nil
+		return nil, nil
 	}
+	queues = slices.Sorted(maps.Keys(c.unwanted.queues))
 	c.unwanted.activities = 0
+	c.unwanted.queues = nil
 	caller := c.Caller()
-	return func(m history.Message) bool {
+	return queues, func(m history.Message) bool {
 		// The instance may have been rewound or replaced since the commit, and have new activities.
 		isOurs := m.To.ExecutionID == c.instance.ExecutionID || m.To.ExecutionID == c.endedExecution
 		return isOurs && caller.CallsOff(CallOf(m.To, m.Event))

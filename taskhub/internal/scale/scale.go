@@ -17,6 +17,11 @@ type Queue struct {
 
 func (q Queue) idle() bool { return q.Backlog+q.InProgress == 0 }
 
+// Plus returns the two queues taken as one.
+func (q Queue) Plus(other Queue) Queue {
+	return Queue{q.Backlog + other.Backlog, q.InProgress + other.InProgress, max(q.Oldest, other.Oldest)}
+}
+
 // Look is one look at a hub.
 type Look struct {
 	WorkItems Queue

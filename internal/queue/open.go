@@ -1,0 +1,76 @@
+package queue
+
+import (
+	"context"
+	"errors"
+
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// openPatiently tries until ctx ends, so that no later message overtakes d.
+func (r *reader) openPatiently(ctx context.Context, d *Delivery) error {
+	warned := false
+	return poll.Retry(ctx, func() error { return r.open(ctx, d) }, func(err error) {
+		if !warned {
+			r.keeper.Client.warn(ctx, "cannot read a message; retrying", err)
+		}
+		warned = true
+	})
+}
+
+// open gives a delivery its message. It finishes a delivery whose message is damaged or gone.
+func (r *reader) open(ctx context.Context, d *Delivery) error {
+	c := r.keeper.Client
+	d.lock()
+	body := d.item.Body
+	d.unlock()
+	e, err := c.Hub.EnvelopeFormat.Decode(body)
+	if err != nil {
+		return c.DeadLetter(ctx, d, "the message cannot be decoded: "+err.Error())
+	}
+	d.setEnvelope(e)
+	if e.Blob == "" {
+		d.setMessage(e.Message, len(body))
+		return nil
+	}
+
+	err = r.readBlob(ctx, d, e)
+	switch {
+	case errors.Is(err, storage.ErrNoBlob):
+		// Only a purge, or the deletion of another copy of the message, removes its blob.
+		c.Discarded(d.Message, "its payload was already deleted")
+		return c.Delete(ctx, d)
+	case errors.Is(err, tracking.ErrCorrupt):
+		return c.DeadLetter(ctx, d, err.Error())
+	default:
+		return err
+	}
+}
+
+// readBlob gives a delivery the message that lies in the blob of its envelope.
+func (r *reader) readBlob(ctx context.Context, d *Delivery, e storage.Envelope) error {
+	if err := d.awaitBytes(ctx); err != nil {
+		return err
+	}
+	m, err := r.keeper.Client.packer.Unwrap(ctx, e)
+	if err != nil {
+		return err
+	}
+	size := limit.EventSize(m.Event)
+	for key, value := range m.Event.Tags {
+		size += len(key) + len(value)
+	}
+	d.setMessage(m, size)
+	return nil
+}
+
+// awaitBytes waits until the budget of a delivery allows one more message.
+func (d *Delivery) awaitBytes(ctx context.Context) error {
+	d.lock()
+	budget := d.budget
+	d.unlock()
+	return budget.AwaitBytes(ctx)
+}

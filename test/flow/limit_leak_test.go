@@ -1,0 +1,176 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/testkit/world"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+// endings are the ways to end an instance from outside.
+var endings = map[string]func(p *world.Process, id string) error{
+	"cancel":    func(p *world.Process, id string) error { return p.Cancel(p.World.Ctx(), id, "", nil) },
+	"terminate": func(p *world.Process, id string) error { return p.Terminate(p.World.Ctx(), id, "", nil) },
+	"purge": func(p *world.Process, id string) error {
+		if err := p.Terminate(p.World.Ctx(), id, "", nil); err != nil {
+			return err
+		}
+		p.UntilStatus(id, history.Terminated)
+		return p.Purge(p.World.Ctx(), id, nil)
+	},
+}
+
+func TestEndedCallerLeaksNoPlace(t *testing.T) {
+	for name, end := range endings {
+		t.Run(name, func(t *testing.T) {
+			world.OnEach(t, func(w *world.World) {
+				m := register(w, task.Bound{Concurrent: 2})
+				p := w.Serve()
+				// One call runs, one has its place and lies in a queue, and two wait for a place.
+				world.Start(p, Caller, "ended", []job{{Name: "a", Seconds: 20}, {Queue: "nobody"}, {Name: "x"}, {Name: "y"}})
+				m.untilBegun(w, 1)
+				untilUse(p, 2, 2)
+				next := world.Start(p, Caller, "next", jobs(2, job{Name: "next", Seconds: 30}))
+				untilUse(p, 2, 4)
+
+				w.OK(end(p, "ended"))
+				if w.IsAzure() { // Only a worker can take a message out of a queue there.
+					w.WorkerOptions.Queues = []string{"nobody"}
+					w.Serve()
+				}
+				m.untilBegun(w, 3)
+				world.Same(w, "most at once", m.peaks()[""], 2)
+				world.Result(w, next)
+				world.Same(w, "what has begun", slices.Sorted(strings.FieldsSeq(m.order())), []string{"a", "next0", "next1"})
+				checkAtRest(p)
+			})
+		})
+	}
+}
+
+func TestEndedInstanceLeaksNoPlace(t *testing.T) {
+	for name, end := range endings {
+		t.Run(name, func(t *testing.T) {
+			world.OnEach(t, func(w *world.World) {
+				m := register(w, task.Bound{Concurrent: 1})
+				p := w.Serve()
+				for i, id := range []string{"holder", "waiter", "last"} {
+					startSession(p, id, underLimit(0))
+					untilUse(p, 1, i)
+				}
+				m.untilBegun(w, 1)
+				w.OK(end(p, "waiter"))
+				untilUse(p, 1, 1)
+				w.OK(end(p, "holder"))
+				m.untilBegun(w, 2)
+				world.Same(w, "order", m.order(), "holder last")
+				w.OK(end(p, "last"))
+				checkAtRest(p)
+			})
+		})
+	}
+}
+
+// A shielded call outlasts its caller, and a purge of the caller removes its work item.
+func TestPurgeOfAWaitingWorkItemLeaksNoPlace(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		register(w, task.Bound{Concurrent: 1})
+		p := w.Serve()
+		world.Start(p, Caller, "purged", []job{{Queue: "nobody", Shielded: true}})
+		untilUse(p, 1, 0)
+		w.OK(endings["purge"](p, "purged"))
+		world.Same(w, "calls done", world.Result(w, world.Start(p, Caller, "next", []job{{}})), 1)
+		checkAtRest(p)
+	})
+}
+
+func TestKilledWorkerLeaksNoPlace(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		m := register(w, task.Bound{Concurrent: 2})
+		doomed := w.Serve()
+		world.Start(doomed, Caller, "a", jobs(6, job{Seconds: 3}))
+		m.untilBegun(w, 2)
+		doomed.Kill()
+
+		p := w.Serve()
+		world.Same(w, "calls done", world.Result(w, taskhub.Find(p.Hub, Caller, "a")), 6)
+		world.Same(w, "most at once", m.peaks()[""], 2)
+		world.Same(w, "runs", len(m.beginnings()), 8)
+		checkAtRest(p)
+	})
+}
+
+func TestTimedOutAndPanickingCallsGiveTheirPlacesBack(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		register(w, task.Bound{Concurrent: 1})
+		world.Double.Register(w.Registry, func(context.Context, int) (int, error) { panic("broken") })
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			slow := Work.Call(ctx, job{Seconds: 60}, PerTenant.Key(""), task.Timeout(time.Second))
+			_, panicked := world.Double.Call(ctx, 1, PerTenant.Key("")).Await()
+			_, timedOut := slow.Await()
+			if panicked == nil || !errors.Is(timedOut, task.ErrTimeout) {
+				return 0, fmt.Errorf("the calls ended with %v and %v", panicked, timedOut) //nolint:errorlint // Either may be nil.
+			}
+			return callAll(ctx, []job{{}})
+		})
+		p := w.Serve()
+		world.Same(w, "calls done", world.Result(w, world.Start(p, world.Main, "a", 0)), 1)
+		checkAtRest(p)
+	})
+}
+
+func TestDoctorRepairsWhatLostMessagesLeave(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		m := register(w, task.Bound{Concurrent: 1})
+		p := w.Serve()
+		world.Start(p, Caller, "holder", []job{{Name: "holder", Queue: "gpu"}})
+		untilUse(p, 1, 0)
+		waiter := world.Start(p, Caller, "waiter", []job{{Name: "waiter"}})
+		untilUse(p, 1, 1)
+		p.Stop()
+		w.LoseMessages()
+		time.Sleep(time.Hour)
+
+		problems := p.Problems(false)
+		record := flow.RecordID(&history.LimitKey{Name: string(PerTenant)})
+		w.Mentions(problems[record], `held for "holder", which will never give it back`)
+		w.Mentions(problems["holder"], "Work")
+		world.Same(w, "problems", len(problems), 2)
+
+		w.WorkerOptions.Queues = []string{"default", "gpu"}
+		p.Work()
+		p.Problems(true)
+		world.Result(w, waiter)
+		world.Result(w, taskhub.Find(p.Hub, Caller, "holder"))
+		world.Same(w, "runs", len(m.beginnings()), 2)
+		checkAtRest(p)
+	})
+}
+
+func TestDoctorWakesALineThatHasLostItsTimer(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		m := register(w, task.Bound{Rate: 1, Per: time.Hour})
+		p := w.Serve()
+		startSession(p, "first", underLimit(0))
+		p.UntilWaits("first", "event Number")
+		startSession(p, "second", underLimit(0))
+		p.UntilWaits("second", "a place under limit")
+		p.Stop()
+		time.Sleep(2 * time.Hour)
+		w.LoseMessages()
+
+		p.Work()
+		record := flow.RecordID(&history.LimitKey{Name: string(PerTenant), Key: "acme"})
+		w.Mentions(p.Problems(true)[record], "no message will wake it")
+		m.untilBegun(w, 2)
+	})
+}
