@@ -71,6 +71,7 @@ bench: postgresql
 bench-more: postgresql $(if $(shell command -v npm),$(AZURITE))
 	go test ./test -run '^$$' -bench . -skip 'Failover|Million|Memory|Endurance|OldSnapshot' -benchtime 5s -count 3
 	go test ./test -run '^$$' -bench 'Million|Memory|OldSnapshot' -benchtime 1x -timeout 30m
+	go test ./test/flow -run '^$$' -bench . -benchtime 1x -count 3 -timeout 1h
 	go test ./test -run '^$$' -bench Failover -benchtime 10x
 	go test ./storage/azure -run '^$$' -bench . -benchtime 10s
 

@@ -66,6 +66,7 @@ func registry() *task.Registry {
 		timeout := task.Timeout(time.Duration(ms) * time.Millisecond)
 		return task.Activity[int, string]("theirs").Call(ctx, 0, timeout).Await()
 	})
+	OnGPU.Register(reg, callOnGPU)
 	Append.Register(reg, Note, func(_ *task.EntityContext, text *string, more string) (int, error) {
 		*text += more
 		return len(*text), nil

@@ -16,7 +16,7 @@ import (
 //
 //json:label output/limit
 type Limit struct {
-	Name task.Limit `json:"name"`
+	Name string `json:"name"`
 	// Bound is null for a limit that nobody has defined.
 	Bound      *Bound   `json:"bound"`
 	Overridden bool     `json:"overridden"`
@@ -48,7 +48,7 @@ type KeyUse struct {
 // OfLimit returns the view of a limit.
 func OfLimit(l taskhub.LimitInfo) Limit {
 	v := Limit{
-		Name:       l.Name,
+		Name:       string(l.Name),
 		Bound:      ofBound(l.Bound),
 		Overridden: l.Overridden,
 		Declared:   ofBound(l.Declared),

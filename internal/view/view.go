@@ -35,8 +35,7 @@ type Instance struct {
 	LockedBy           string            `json:"lockedBy,omitzero"`
 	UnreadEvents       map[string]int    `json:"unreadEvents,omitzero"`
 	Priority           int               `json:"priority,omitzero"`
-	Limit              string            `json:"limit,omitzero"`
-	LimitKey           string            `json:"limitKey,omitzero"`
+	Limit              *history.LimitKey `json:"limit,omitzero"`
 	// WaitingFor is for the caller to fill in.
 	WaitingFor []tracking.Wait `json:"waitingFor,omitzero"`
 }
@@ -62,16 +61,13 @@ func Of(in tracking.Instance) Instance {
 		LockedBy:           in.LockedBy,
 		UnreadEvents:       in.Unread,
 		Priority:           in.Priority,
+		Limit:              in.Limit,
 	}
 	// The reason of a terminate and the message of a failure are plain text, even where they look like JSON.
 	if in.Status == history.Terminated {
 		v.Output = replay.Quote(in.Output.Text())
 	} else if in.Failure != nil {
 		v.Output = replay.Quote(in.Failure.Message)
-	}
-	if in.Limit != nil {
-		v.Limit = in.Limit.Name
-		v.LimitKey = in.Limit.Key
 	}
 	if in.Parent != nil {
 		v.ParentInstanceID = in.Parent.InstanceID

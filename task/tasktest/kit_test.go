@@ -198,3 +198,21 @@ func TestKitRunsOnce(t *testing.T) {
 		t.Error("it ran twice")
 	}
 }
+
+func TestLimitsHoldAndEveryQueueIsServed(t *testing.T) {
+	const Daily = task.Limit("Daily")
+	reg := task.NewRegistry()
+	Daily.Register(reg, task.Bound{Rate: 1, Per: day})
+	Double.Register(reg, func(_ context.Context, n int) (int, error) { return 2 * n, nil })
+	Main.Register(reg, func(ctx *task.Context, _ int) (string, error) {
+		results, err := task.All(
+			Double.Call(ctx, 1, Daily.Key(""), task.Queue("gpu")),
+			Double.Call(ctx, 2, Daily.Key(""), task.Priority(1)),
+		)
+		return fmt.Sprint(results), err
+	})
+	kit := New(t, reg)
+	out, err := Run(kit, Main, 0)
+	check(t, "result", fmt.Sprint(out, err), "[2 4]<nil>")
+	check(t, "elapsed", kit.Elapsed(), "24h0m0s")
+}

@@ -64,8 +64,7 @@ func (x *recordingExecution) Run(ctx context.Context, events []history.Event) (e
 	if slept := time.Since(began); slept > 0 { // The fake clock moves only while all code is blocked.
 		x.abort(fmt.Errorf("the orchestration waited for %v on the real clock; use ctx.Sleep", slept))
 	}
-	for i, step := range out.Steps {
-		out.Steps[i].Queue = "" // The kit's one worker stands for the workers of every queue.
+	for _, step := range out.Steps {
 		_, isRegistered := x.code.Activity(step.Name)
 		if step.Kind == history.TaskScheduled && !isRegistered {
 			x.abort(fmt.Errorf("activity %s is not registered; register it, or give it a fake", step.Name))
@@ -73,7 +72,17 @@ func (x *recordingExecution) Run(ctx context.Context, events []history.Event) (e
 	}
 	x.addToPast(&episode{events: slices.Clone(events), outcome: out})
 	x.recorder.addLastEpisode(x)
+	out.Steps = inDefaultQueue(out.Steps)
 	return out, err
+}
+
+// inDefaultQueue returns a copy of the steps, so that the kit's one worker can stand for the workers of every queue.
+func inDefaultQueue(steps []history.Event) []history.Event {
+	steps = slices.Clone(steps)
+	for i := range steps {
+		steps[i].Queue = ""
+	}
+	return steps
 }
 
 func (x *recordingExecution) addToPast(e *episode) {

@@ -4,7 +4,8 @@
 // export of histories. They are never made again, and the orchestrations in code_test.go never change, though
 // new ones may be added. A release with a new format adds a folder:
 //
-//	go test -run TestPin -pin FOLDER
+//	go test -run TestPinGeneral -pin FOLDER
 //
 // The folder format1-edges has instances in states that only release 1.0.0 could reach, since its defaults were others.
+// The folder format2-limits is from TestPinLimits, and has what waits in named queues and under limits.
 package pinned

@@ -27,8 +27,12 @@ import (
 
 var pinFolder = flag.String("pin", "", "keep this build's hubs in a new `folder`")
 
-// TestPin stores hubs with this build, and carries them on as it does those of earlier ones.
-func TestPin(t *testing.T) {
+// These two store hubs with this build, and carry them on as they do those of earlier ones.
+
+func TestPinGeneral(t *testing.T) { general.pin(t, firstLife) }
+func TestPinLimits(t *testing.T)  { limited.pin(t, firstLifeOfLimits) }
+
+func (p pinned) pin(t *testing.T, firstLife func(*testing.T, func(azurite.Hook) taskhub.Storage) life) {
 	folder := *pinFolder
 	if folder == "" {
 		folder = filepath.Join(t.TempDir(), "new")
@@ -50,7 +54,7 @@ func TestPin(t *testing.T) {
 		l.ok(l.hub.Close())
 		l.ok(os.WriteFile(filepath.Join(folder, azureFile), account.Dump(), 0o644))
 	})
-	general.carryOn(t, folder)
+	p.carryOn(t, folder)
 }
 
 // firstLife fills a hub, and returns a client of it. Its worker has been killed.
