@@ -36,8 +36,9 @@ type flood struct {
 // bench is a new hub with a worker.
 type bench struct {
 	*testing.B
-	hub  *taskhub.Hub
-	naps atomic.Int64
+	hub   *taskhub.Hub
+	naps  atomic.Int64
+	onNap func(number int64)
 }
 
 func onEachStore(b *testing.B, measure func(b *testing.B, open func() *bench)) {
@@ -55,9 +56,9 @@ func onEachStore(b *testing.B, measure func(b *testing.B, open func() *bench)) {
 }
 
 func newBench(b *testing.B, store taskhub.Storage, name string) *bench {
-	h, reg := &bench{B: b}, task.NewRegistry()
+	h, reg := &bench{B: b, onNap: func(int64) {}}, task.NewRegistry()
 	Nap.Register(reg, func(_ context.Context, d time.Duration) (int, error) {
-		h.naps.Add(1)
+		h.onNap(h.naps.Add(1))
 		time.Sleep(d)
 		return 1, nil
 	})
@@ -167,11 +168,21 @@ func BenchmarkWaitingCalls(b *testing.B) {
 	})
 }
 
-// BenchmarkRate compares the rate that is reached with the bound. The first period is over at once, so it is left out.
+// BenchmarkRate compares the rate at which calls begin with the bound. A period's calls may begin together, so it times
+// whole periods: from the last call of the first to the last call of all.
 func BenchmarkRate(b *testing.B) {
 	onEachStore(b, func(b *testing.B, open func() *bench) {
 		const rate, periods = 1000, 20
-		took := open().timeFlood(flood{Calls: rate * (periods + 1), Keys: 1}, task.Bound{Rate: rate, Per: time.Second}, nil)
-		b.ReportMetric(periods/took, "reached/bound")
+		h := open()
+		var firstPeriodEnded, lastPeriodEnded time.Time
+		h.onNap = func(number int64) {
+			if number == rate {
+				firstPeriodEnded = time.Now()
+			} else if number == rate*(periods+1) {
+				lastPeriodEnded = time.Now()
+			}
+		}
+		h.timeFlood(flood{Calls: rate * (periods + 1), Keys: 1}, task.Bound{Rate: rate, Per: time.Second}, nil)
+		b.ReportMetric(periods/lastPeriodEnded.Sub(firstPeriodEnded).Seconds(), "reached/bound")
 	})
 }
