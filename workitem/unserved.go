@@ -163,7 +163,7 @@ func (d *Dispatcher) sweep(ctx, cleanup context.Context) error {
 }
 
 func (d *Dispatcher) leaveUnserved(item *Item) {
-	// A work item that an earlier release has stored without its name passes every filter.
+	// A work item that is stored without its name passes every filter.
 	if _, found := d.cfg.Code.Find(item.queue.Name, item.Message.Event.Name, ""); found {
 		item.Release()
 		return

@@ -119,8 +119,8 @@ type Update struct {
 	// Hide is the new length of the lock, or on a release the delay.
 	Hide    time.Duration
 	Release bool
-	// Activity, unless empty, names the activity of a work item that is released. It is for a work item that an
-	// earlier release has stored without the name.
+	// Activity, unless empty, names the activity of a work item that is released. It is for a work item that was
+	// stored without the name.
 	Activity string
 }
 

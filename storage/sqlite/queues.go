@@ -33,12 +33,15 @@ func (d queues) Send(ctx context.Context, out []storage.Outgoing) (items []stora
 const (
 	insertMessage = `INSERT INTO messages (nonce, hub, queue, due, sent, reader, locked_until, deliveries,
 			priority, turn, instance, activity, group_name, queue_name, body, returned)
-		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, 0)`
+		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11,
+			coalesce(?12, ''), coalesce(?13, ''), coalesce(?14, ''), ?15, 0)`
 	replaceMessage = `UPDATE messages SET nonce = ?1, sent = ?5, reader = ?6, locked_until = ?7, deliveries = ?8,
-			instance = ?11, activity = ?12, body = ?15
-		WHERE key = ?16 AND nonce = ?17 AND queue = ?3 AND due = ?4 AND priority = ?9 AND turn = ?10`
+			instance = ?11, body = ?15
+		WHERE key = ?16 AND nonce = ?17 AND queue = ?3 AND due = ?4 AND priority = ?9 AND turn = 0 AND activity = ''`
 )
 
+// bindMessage leaves out the name of an activity that is sent under a lock, so that the next can reuse its row with no
+// write to an index. If its worker dies, the work item passes every filter until a release names it.
 func (d *db) bindMessage(s *statement, m storage.Outgoing, nonce, turn int64, now time.Time) *statement {
 	var due int64
 	var reader, lockedUntil int64 = unlocked, unlocked
@@ -47,11 +50,13 @@ func (d *db) bindMessage(s *statement, m storage.Outgoing, nonce, turn int64, no
 	} else if m.Lock.Reader != 0 {
 		reader = m.Lock.Reader
 		lockedUntil = microsAfter(now, m.Lock.For)
+		m.Activity = ""
 	}
 	deliveries := int64(sqlstore.DeliveriesOf(m))
 	return s.int(nonce, d.hub, m.Queue.Number, due, now.UnixMicro(), reader, lockedUntil, deliveries).
 		int(int64(m.Priority), turn).
-		text(m.Instance, m.Activity, m.Group, m.Queue.Name).
+		text(m.Instance).
+		textOrNull(m.Activity, m.Group, m.Queue.Name).
 		bytes(m.Body)
 }
 
@@ -151,8 +156,8 @@ func updateMessage(c *conn, u storage.Update, now time.Time) (held bool, _ error
 	return s.bytes(u.Item.Body).int(ref.key, ref.nonce, sqlstore.ReaderOf(u.Item)).changed()
 }
 
-// nameActivity corrects the name in the row of a work item. An earlier release stores none, and keeps the old name when
-// it reuses a row.
+// nameActivity corrects the name in the row of a work item. A row may have none, and an earlier release keeps the old
+// name when it reuses a row.
 func nameActivity(c *conn, u storage.Update) error {
 	if u.Activity == "" {
 		return nil

@@ -70,6 +70,21 @@ func (s *statement) text(values ...string) *statement {
 	return s
 }
 
+// textOrNull binds NULL for an empty text, which is much cheaper.
+func (s *statement) textOrNull(values ...string) *statement {
+	for _, v := range values {
+		if v != "" {
+			s.text(v)
+			continue
+		}
+		s.given++
+		if s.shouldBind() {
+			s.err = s.raw.BindNull(s.given)
+		}
+	}
+	return s
+}
+
 // rawText binds bytes as text. The driver copies them once, where its BindRawText would do so twice.
 func (s *statement) rawText(v []byte) *statement {
 	return s.text(unsafe.String(unsafe.SliceData(v), len(v)))
