@@ -130,7 +130,8 @@ that is left out here no longer applies. Lowering a bound interrupts nothing.`,
 		Args: argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
 			if hasBound := bound != (task.Bound{}); hasBound == unlimited {
-				return limit.Refuse("give a bound of at least 1 with --concurrent, or --rate and --per; or else --unlimited")
+				return limit.Refuse("give a bound of at least 1 with --concurrent, or with --rate and --per; " +
+					"to lift the bound, give only --unlimited")
 			}
 			if err := hub.SetLimit(ctx, task.Limit(args[0]), bound, nil); err != nil {
 				return err
@@ -160,7 +161,8 @@ func (a *app) clearLimitCommand() *cobra.Command {
 			return a.printLimit(ctx, hub, task.Limit(args[0]))
 		}),
 	}
-	cmd.Flags().BoolVar(&o.Declared, "declared", false, "also forget the bound in the code, for a limit that has left it")
+	cmd.Flags().BoolVar(&o.Declared, "declared", false,
+		"also forget the bound in the code, for a limit that has left it")
 	return cmd
 }
 

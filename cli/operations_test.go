@@ -113,7 +113,8 @@ func TestCareCommands(t *testing.T) {
 
 		hub := storagetest.Open(s.T, sqlite.File("taskhub.db"), "taskhub")
 		for _, q := range hub.FixedQueues() {
-			items, err := hub.Queues.Receive(s.Context(), q, storage.Lock{Reader: 1, For: time.Minute}, 1, storage.Filter{})
+			lock := storage.Lock{Reader: 1, For: time.Minute}
+			items, err := hub.Queues.Receive(s.Context(), q, lock, 1, storage.Filter{})
 			if err := errors.Join(err, hub.Queues.Delete(s.Context(), items)); err != nil {
 				s.Fatal(err)
 			}

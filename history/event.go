@@ -87,7 +87,8 @@ const (
 	// The next five serve limits. They travel in messages, and enter only the history that the engine keeps for one
 	// key of a limit. Each has Limit, and all but the last have Place.
 
-	// PlaceRequested asks for a place: Target (who asks), Priority, and for an activity the fields of its TaskScheduled.
+	// PlaceRequested asks for a place: Target (who asks), Priority, and for an activity the fields of its
+	// TaskScheduled.
 	PlaceRequested Kind = "PlaceRequested"
 	// PlaceGranted tells an instance that it has its place. An activity is sent to its queue instead.
 	PlaceGranted Kind = "PlaceGranted"

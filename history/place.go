@@ -18,7 +18,8 @@ type Place struct {
 	ID string `json:"id"`
 	// Lender is the incarnation of an instance that holds a place under the same key, and that waits for whoever asks.
 	Lender string `json:"lender,omitzero"`
-	// Granted is when an activity was sent to its queue. It tells that work item from an earlier one for the same place.
+	// Granted is when an activity was sent to its queue. It tells that work item from an earlier one for the same
+	// place.
 	Granted time.Time `json:"granted,omitzero"`
 	// Paced says that the limit has a rate, and so must hear when the activity begins.
 	Paced bool `json:"paced,omitzero"`

@@ -133,7 +133,8 @@ func (b *blobs) writeMove(ctx context.Context, m move) error {
 
 // writeLease renews or releases a lease that the worker holds. It takes any other lease only if take is set.
 func (b *blobs) writeLease(ctx context.Context, v verb, lease storage.TimedLease, take bool) error {
-	note := storage.LeaseNote{App: b.app, Draining: v == drain && lease.Kind == b.ownership, Format: storage.LatestFormat}
+	isDraining := v == drain && lease.Kind == b.ownership
+	note := storage.LeaseNote{App: b.app, Draining: isDraining, Format: storage.LatestFormat}
 	held := b.holds(lease)
 	switch {
 	case held && (v == release || v == withdraw):

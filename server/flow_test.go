@@ -27,7 +27,8 @@ func TestLimitsOverHTTPAndOnTheDashboard(t *testing.T) {
 	s.request("GET limits", "", 200, `"bound":{"concurrent":1},"overridden":true`, `"inUse":1,"waiting":1`)
 	s.request("GET instances/b?showWaitingFor=true", "", 202, `"for":"limit","limit":"PerTenant"`)
 	s.request("GET /hub", "", 200, "1 at once", "1 waiting under <bdi>“&lt;b&gt;”</bdi>")
-	s.request("GET /instance?id=b", "", 200, "the limit <strong>PerTenant</strong> for <bdi>&lt;b&gt;</bdi>, with 0 ahead")
+	s.request("GET /instance?id=b", "", 200,
+		"the limit <strong>PerTenant</strong> for <bdi>&lt;b&gt;</bdi>, with 0 ahead")
 
 	s.request("DELETE limits/PerTenant", "", 204)
 	s.request("DELETE limits/PerTenant", "", 404)

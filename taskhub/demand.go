@@ -136,7 +136,8 @@ func (h *Hub) measureQueues(ctx context.Context, served []storage.Queue) (measur
 	}
 	all := measures{workItems: map[storage.Queue]scale.Queue{}}
 	isInUse := func(q storage.Queue) bool { return slices.Contains(inUse, q) }
-	if err := h.measureWorkItems(ctx, all, append(inUse, slices.DeleteFunc(slices.Clone(served), isInUse)...)); err != nil {
+	servedButUnused := slices.DeleteFunc(slices.Clone(served), isInUse)
+	if err := h.measureWorkItems(ctx, all, append(inUse, servedButUnused...)); err != nil {
 		return measures{}, err
 	}
 	for partition := range h.store.Partitions {
@@ -144,7 +145,8 @@ func (h *Hub) measureQueues(ctx context.Context, served []storage.Queue) (measur
 		if err != nil {
 			return measures{}, err
 		}
-		all.control = append(all.control, scale.Queue{Backlog: gauge.Due, InProgress: gauge.Locked, Oldest: gauge.Oldest})
+		measured := scale.Queue{Backlog: gauge.Due, InProgress: gauge.Locked, Oldest: gauge.Oldest}
+		all.control = append(all.control, measured)
 	}
 
 	seen := scale.Look{Control: all.control}

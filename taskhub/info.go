@@ -20,7 +20,8 @@ type Info struct {
 	// PartitionManager is that of the workers that hold partitions, or "" if none does.
 	PartitionManager PartitionManager
 	Partitions       []Partition
-	// WorkItems counts the activities that are waiting or running, in all queues. It leaves out those that wait for a limit.
+	// WorkItems counts the activities that are waiting or running, in all queues. It leaves out those that wait for a
+	// limit.
 	WorkItems int
 	// DeadLetters counts the messages that were set aside.
 	DeadLetters int

@@ -116,8 +116,8 @@ func (h *Hub) observeLimits(ctx context.Context, report telemetry.Limit) error {
 // SetLimitOptions configures [Hub.SetLimit]. It has no fields yet.
 type SetLimitOptions struct{ _ growing }
 
-// SetLimit stores a bound that takes the place of the whole bound in the code, until [Hub.ClearLimit]. It also defines a
-// limit that no code has registered. The zero bound lets everything through.
+// SetLimit stores a bound that takes the place of the whole bound in the code, until [Hub.ClearLimit]. It also defines
+// a limit that no code has registered. The zero bound lets everything through.
 //
 // SetLimit takes about half a second, and returns once every worker goes by the new bound. Lowering a bound interrupts
 // nothing that has its place. After an error, call it again.

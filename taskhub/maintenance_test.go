@@ -135,7 +135,8 @@ func TestRequestQueuesBehindTheRunInProgress(t *testing.T) {
 		world.Same(w, "live work meanwhile", world.Result(w, world.Start(client, world.Main, "a", 1)), 2)
 
 		world.Same(w, "requested", client.UntilJobRan(taskhub.RepairJob, asked).Requested, true)
-		world.Same(w, "runs and overlaps", []int64{repairs.begun.Load() / listingsPerRepair, repairs.overlaps.Load()}, []int64{2, 0})
+		runs := repairs.begun.Load() / listingsPerRepair
+		world.Same(w, "runs and overlaps", []int64{runs, repairs.overlaps.Load()}, []int64{2, 0})
 		world.Same(w, "shares, many leases later", client.PartitionsByOwner(), shares)
 		w.Mentions(client.MustRunJob(taskhub.RebalanceJob), "holds 2", "holds 1")
 	})

@@ -350,7 +350,8 @@ func TestInstanceThatLostItsStartMessageCanBeRunOrEnded(t *testing.T) {
 		world.Main.Register(w.Registry, world.WaitOnce)
 		p, queues := w.Client(), w.RawHub().Queues
 		run, doomed := world.Start(p, world.Main, "a", 0), world.Start(p, world.Main, "b", 0)
-		items, err := queues.Receive(w.Ctx(), storage.Control(0), storage.Lock{Reader: 1, For: time.Minute}, 9, storage.Filter{})
+		lock := storage.Lock{Reader: 1, For: time.Minute}
+		items, err := queues.Receive(w.Ctx(), storage.Control(0), lock, 9, storage.Filter{})
 		w.OK(errors.Join(err, queues.Delete(w.Ctx(), items)))
 		world.Same(w, "messages left", p.Queued(), 0)
 

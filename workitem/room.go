@@ -68,7 +68,8 @@ type queueRoom struct {
 func (r queueRoom) Filter() storage.Filter {
 	inHand := r.inHand.all()
 	filter := storage.Filter{Room: map[string]int{}, OtherRoom: r.capacity(r.queue, "")}
-	names := slices.Concat(r.cfg.Code.Names(), slices.Collect(maps.Keys(inHand)), slices.Collect(maps.Keys(r.cfg.Limits)))
+	names := slices.AppendSeq(r.cfg.Code.Names(), maps.Keys(inHand))
+	names = slices.AppendSeq(names, maps.Keys(r.cfg.Limits))
 	for _, name := range names {
 		capacity := r.capacity(r.queue, name)
 		switch {
@@ -91,5 +92,6 @@ func (r queueRoom) Wants(name string) bool {
 
 // TakesDirectly is false for an activity that only the filter can keep within its capacity.
 func (r queueRoom) TakesDirectly(name string) bool {
-	return r.Wants(name) && !(r.hub().Traits.Sorts && r.isCapped(r.queue, name))
+	needsFilter := r.hub().Traits.Sorts && r.isCapped(r.queue, name)
+	return r.Wants(name) && !needsFilter
 }

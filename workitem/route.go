@@ -53,6 +53,7 @@ func Withdraw(
 		Matches:  func(w queue.Waiting) bool { return !w.MayHaveBegun() && calledOff(w.Message()) },
 	}
 	return c.AnswerWaiting(ctx, search, func(activity history.Message) []queue.Routed {
-		return answerTo(c, activity, history.Event{Kind: history.TaskFailed, Failure: executor.CalledOff()}, time.Time{})
+		failed := history.Event{Kind: history.TaskFailed, Failure: executor.CalledOff()}
+		return answerTo(c, activity, failed, time.Time{})
 	})
 }

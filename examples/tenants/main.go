@@ -62,15 +62,17 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 
-	newsletter, err := taskhub.Start(ctx, hub, Mailing, 20, &taskhub.StartOptions{Limit: PerTenant.Key("large")})
+	large := &taskhub.StartOptions{Limit: PerTenant.Key("large")}
+	newsletter, err := taskhub.Start(ctx, hub, Mailing, 20, large)
 	if err != nil {
 		return err
 	}
-	correction, err := taskhub.Start(ctx, hub, Mailing, 5, &taskhub.StartOptions{Limit: PerTenant.Key("large")})
+	correction, err := taskhub.Start(ctx, hub, Mailing, 5, large)
 	if err != nil {
 		return err
 	}
-	urgent, err := taskhub.Start(ctx, hub, Mailing, 1, &taskhub.StartOptions{Limit: PerTenant.Key("small"), Priority: 1})
+	small := &taskhub.StartOptions{Limit: PerTenant.Key("small"), Priority: 1}
+	urgent, err := taskhub.Start(ctx, hub, Mailing, 1, small)
 	if err != nil {
 		return err
 	}

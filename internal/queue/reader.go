@@ -34,7 +34,8 @@ type Receiver struct {
 type WorkItemReceiver interface {
 	// Filter returns those that the receiver has room for just now.
 	Filter() storage.Filter
-	// Wants is false for the activities that Deliver would only release again. The reader does not hurry to fetch those.
+	// Wants is false for the activities that Deliver would only release again. The reader does not hurry to fetch
+	// those.
 	Wants(activity string) bool
 	// TakesDirectly reports whether a work item may be handed over in memory, past the queue and its filter.
 	TakesDirectly(activity string) bool
@@ -49,8 +50,8 @@ type reader struct {
 	loop     *poll.Loop
 	// id names the reader in its locks.
 	id atomic.Int64
-	// backlogPriority is that of the work items that the last receive has left in the queue, as far as the reader knows.
-	// None of a lower priority is handed over in memory.
+	// backlogPriority is that of the work items that the last receive has left in the queue, as far as the reader
+	// knows. None of a lower priority is handed over in memory.
 	backlogPriority atomic.Int64
 
 	// Only the reader's own goroutine uses these two.

@@ -32,7 +32,8 @@ func TestWaitingMessageIsNotAnsweredOnceAReaderHasTakenIt(t *testing.T) {
 		// The answer is so slow that its lock runs out, and a worker receives the activity.
 		slowAnswer := func(history.Message) []queue.Routed {
 			time.Sleep(hub.Traits.LockDuration + time.Second)
-			items, err := hub.Queues.Receive(ctx, storage.WorkItems, storage.Lock{Reader: 1, For: time.Minute}, 1, storage.Filter{})
+			lock := storage.Lock{Reader: 1, For: time.Minute}
+			items, err := hub.Queues.Receive(ctx, storage.WorkItems, lock, 1, storage.Filter{})
 			if err != nil || len(items) != 1 {
 				t.Fatalf("the worker has received %d items: %v", len(items), err)
 			}

@@ -48,7 +48,8 @@ type Queues interface {
 
 	// Newcomers returns groups that have messages to receive in a control queue, for a reader that is behind. It looks
 	// at the NewcomerWindow messages of the highest priorities above zero, and then at as many of those last sent and
-	// of those last come due. Of each of the three it returns up to limit groups, so a group may be there more than once.
+	// of those last come due. Of each of the three it returns up to limit groups, so a group may be there more than
+	// once.
 	Newcomers(ctx context.Context, q Queue, lock Lock, limit int) (groups []string, err error)
 	// ReceiveGroups is Receive for the first messages of each of these groups in a control queue.
 	ReceiveGroups(ctx context.Context, q Queue, lock Lock, groups []string, limitEach int) ([]Item, error)

@@ -54,7 +54,8 @@ func dieAt(p *world.Process, fatal func(*tracking.Change) bool) *world.Process {
 func delayMessages(w *world.World, d time.Duration) {
 	time.Sleep(time.Minute) // for the locks to end
 	queues := w.RawHub().Queues
-	items, err := queues.Receive(w.Ctx(), storage.Control(0), storage.Lock{Reader: 1, For: time.Minute}, 32, storage.Filter{})
+	lock := storage.Lock{Reader: 1, For: time.Minute}
+	items, err := queues.Receive(w.Ctx(), storage.Control(0), lock, 32, storage.Filter{})
 	w.OK(err)
 	for _, item := range items {
 		w.OK(queues.Update(w.Ctx(), []storage.Update{{Item: item, Release: true, Hide: d}})[0].Err)
@@ -235,7 +236,8 @@ func TestTimerThatIsNotDueHidesNoLoss(t *testing.T) {
 		p.Kill()
 		time.Sleep(time.Minute)
 		queues := w.RawHub().Queues
-		items, err := queues.Receive(w.Ctx(), storage.WorkItems, storage.Lock{Reader: 1, For: time.Minute}, 32, storage.Filter{})
+		lock := storage.Lock{Reader: 1, For: time.Minute}
+		items, err := queues.Receive(w.Ctx(), storage.WorkItems, lock, 32, storage.Filter{})
 		w.OK(errors.Join(err, queues.Delete(w.Ctx(), items)))
 		checkFinds(w.Client(), false, map[string]string{"a": "activity Double"})
 	})
@@ -321,7 +323,8 @@ func TestDoctorOnAzureJudgesOnlyWhatMustHaveShown(t *testing.T) {
 		p.UntilWaits("asleep", "timer")
 		p.Stop()
 		lost, queues := world.Start(p, world.Main, "lost", 0), w.RawHub().Queues
-		items, err := queues.Receive(w.Ctx(), storage.Control(0), storage.Lock{Reader: 1, For: time.Minute}, 32, storage.Filter{})
+		lock := storage.Lock{Reader: 1, For: time.Minute}
+		items, err := queues.Receive(w.Ctx(), storage.Control(0), lock, 32, storage.Filter{})
 		w.OK(errors.Join(err, queues.Delete(w.Ctx(), items)))
 		p.CheckHealthy() // a worker may have the message in hand
 		time.Sleep(11 * time.Minute)

@@ -18,9 +18,9 @@ import (
 	"github.com/taskhub-go/durable/session/internal/instance"
 )
 
-// A busy record of a limit changes all the time, so its revision cannot show that a fault is real. The checks here judge
-// only what was asked for or granted before the run began. Such a thing is in a queue or in the record throughout a scan,
-// unless it has been lost.
+// A busy record of a limit changes all the time, so its revision cannot show that a fault is real. The checks here
+// judge only what was asked for or granted before the run began. Such a thing is in a queue or in the record throughout
+// a scan, unless it has been lost.
 
 // rememberedLimits bounds the records of limits that a run keeps, with their lines.
 const rememberedLimits = 64
@@ -116,7 +116,8 @@ func (d *diagnosis) checkLimit() {
 	in := d.Instance()
 	isIdle := len(holders) == 0 || !d.LimitWakeAt().IsZero()
 	if d.IsLive() && isIdle && in.UpdatedAt.Before(d.runBegan) && !d.scan.HasAnyTo(in.ID) {
-		text := fmt.Sprintf("a key of limit %s has calls waiting or a rate to keep, and no message will wake it", in.Name)
+		text := fmt.Sprintf("a key of limit %s has calls waiting or a rate to keep, and no message will wake it",
+			in.Name)
 		d.noteMissing(fault{text: text, remedy: wakeLimit}, ids.Later(in.UpdatedAt, d.LimitWakeAt()), in.ID)
 	}
 }
@@ -156,6 +157,7 @@ func (d *diagnosis) noteLeak(placeID string, holder *instance.PlaceHolder) {
 			Place: &history.Place{ID: placeID, Granted: holder.Granted},
 		},
 	}
-	text := fmt.Sprintf("a place under limit %s is held for %q, which will never give it back", key.Name, holder.InstanceID)
+	text := fmt.Sprintf("a place under limit %s is held for %q, which will never give it back",
+		key.Name, holder.InstanceID)
 	d.noteMissing(fault{text: text, remedy: releasePlace, release: release}, holder.Granted, d.ID(), holder.InstanceID)
 }

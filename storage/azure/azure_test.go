@@ -148,7 +148,7 @@ func (b *bed) awaitEmptyQueues() {
 	h := queues{b.raw(nil)}
 	ctx := b.ctx()
 	hasMessages := func(q storage.Queue) bool { return must(h.Count(ctx, q))(b) > 0 }
-	for slices.ContainsFunc([]storage.Queue{storage.WorkItems, storage.Control(0), storage.Control(1), storage.Control(2), storage.Control(3)}, hasMessages) {
+	for slices.ContainsFunc(storage.Info{Partitions: 4}.FixedQueues(), hasMessages) {
 		time.Sleep(2 * time.Second)
 	}
 }

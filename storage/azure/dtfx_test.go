@@ -58,7 +58,8 @@ func (b *bed) enqueue(h *hub, id, text string) {
 	b.Helper()
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(id))
-	must(queues{h}.Send(b.ctx(), []storage.Outgoing{{Queue: storage.Control(int(hash.Sum32() % 4)), Body: []byte(text)}}))(b)
+	q := storage.Control(int(hash.Sum32() % 4))
+	must(queues{h}.Send(b.ctx(), []storage.Outgoing{{Queue: q, Body: []byte(text)}}))(b)
 }
 
 func (b *bed) message(name string) string {

@@ -12,7 +12,7 @@ import (
 type format struct{ *hub }
 
 func (h format) Version(ctx context.Context) (int, error) {
-	if _, err := (leases{h.hub}).List(ctx); err != nil {
+	if _, err := leases(h).List(ctx); err != nil {
 		return 0, err
 	}
 	if h.formatRaised.Load() {
@@ -25,7 +25,7 @@ func (h format) Version(ctx context.Context) (int, error) {
 func (h format) Raise(ctx context.Context) error {
 	raised := h.identity
 	raised.Format = storage.LatestFormat
-	table := leases{h.hub}
+	table := leases(h)
 	for {
 		rows, err := table.List(ctx)
 		if err != nil {

@@ -326,7 +326,8 @@ func TestARunLeavesWhatTheFrameworksDoes(t *testing.T) {
 		hub := b.client(nil)
 		h := b.raw(nil)
 		b.start(hub, Sequence, "seq-1", "Tokyo")
-		items := must(queues{h}.Receive(b.ctx(), storage.Control(2), storage.Lock{For: time.Second}, 9, storage.Filter{}))(b)
+		lock := storage.Lock{For: time.Second}
+		items := must(queues{h}.Receive(b.ctx(), storage.Control(2), lock, 9, storage.Filter{}))(b)
 		varies := []string{
 			"ExecutionId", "ActivityId", "SequenceNumber", "Timestamp", "Time", "OrchestrationInstance", "odata",
 			extraColumn, commitColumn, sealColumn,

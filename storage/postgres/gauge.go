@@ -56,7 +56,8 @@ func (d queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, erro
 // Peek lists messages in the order of their index. Its token is the due time and the position of a page's last message.
 func (d queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) ([]storage.Peeked, string, error) {
 	const sql = `SELECT body, due > statement_timestamp(), due, position FROM $hub.messages
-		WHERE queue = $1::bigint AND (due, position) > ($2::timestamptz, $3::bigint) ORDER BY due, position LIMIT $4::int`
+		WHERE queue = $1::bigint AND (due, position) > ($2::timestamptz, $3::bigint)
+		ORDER BY due, position LIMIT $4::int`
 	type peekedRow struct {
 		storage.Peeked
 		due      time.Time

@@ -176,9 +176,10 @@ func BenchmarkRate(b *testing.B) {
 		h := open()
 		var firstPeriodEnded, lastPeriodEnded time.Time
 		h.onNap = func(number int64) {
-			if number == rate {
+			switch number {
+			case rate:
 				firstPeriodEnded = time.Now()
-			} else if number == rate*(periods+1) {
+			case rate * (periods + 1):
 				lastPeriodEnded = time.Now()
 			}
 		}

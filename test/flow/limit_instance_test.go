@@ -113,7 +113,8 @@ func TestInstanceKeepsItsPlaceWhenItContinuesAsNew(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		m := register(w, task.Bound{Concurrent: 1})
 		world.Main.Register(w.Registry, func(ctx *task.Context, rounds int) (int, error) {
-			if _, err := Work.Call(ctx, job{Name: "round", Key: "none", Seconds: 2}).Await(); err != nil || rounds == 1 {
+			_, err := Work.Call(ctx, job{Name: "round", Key: "none", Seconds: 2}).Await()
+			if err != nil || rounds == 1 {
 				return 0, err
 			}
 			return world.Main.ContinueAsNew(ctx, rounds-1)
@@ -161,13 +162,15 @@ func TestRewoundAndRestartedInstancesWaitAgain(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		register(w, task.Bound{Concurrent: 1})
 		outage := w.RegisterOutage("down")
-		world.Text.Register(w.Registry, func(ctx *task.Context, in string) (string, error) { return world.Echoes(ctx, in) })
+		world.Text.Register(w.Registry, func(ctx *task.Context, in string) (string, error) {
+			return world.Echoes(ctx, in)
+		})
 		p := w.Serve()
 		o := underLimit(3)
 		o.ID = "failed"
 		run, err := taskhub.Start(w.Ctx(), p.Hub, world.Text, "down", &o)
 		w.OK(err)
-		world.Failure(w, run)
+		w.Mentions(world.Failure(w, run).Error(), "down")
 		outage.SetDown("")
 
 		for i, again := range []func() error{

@@ -36,7 +36,9 @@ func TestEndedCallerLeaksNoPlace(t *testing.T) {
 				m := register(w, task.Bound{Concurrent: 2})
 				p := w.Serve()
 				// One call runs, one has its place and lies in a queue, and two wait for a place.
-				world.Start(p, Caller, "ended", []job{{Name: "a", Seconds: 20}, {Queue: "nobody"}, {Name: "x"}, {Name: "y"}})
+				world.Start(p, Caller, "ended", []job{
+					{Name: "a", Seconds: 20}, {Queue: "nobody"}, {Name: "x"}, {Name: "y"},
+				})
 				m.untilBegun(w, 1)
 				untilUse(p, 2, 2)
 				next := world.Start(p, Caller, "next", jobs(2, job{Name: "next", Seconds: 30}))
@@ -50,7 +52,8 @@ func TestEndedCallerLeaksNoPlace(t *testing.T) {
 				m.untilBegun(w, 3)
 				world.Same(w, "most at once", m.peaks()[""], 2)
 				world.Result(w, next)
-				world.Same(w, "what has begun", slices.Sorted(strings.FieldsSeq(m.order())), []string{"a", "next0", "next1"})
+				begun := slices.Sorted(strings.FieldsSeq(m.order()))
+				world.Same(w, "what has begun", begun, []string{"a", "next0", "next1"})
 				checkAtRest(p)
 			})
 		})
@@ -118,7 +121,7 @@ func TestTimedOutAndPanickingCallsGiveTheirPlacesBack(t *testing.T) {
 			_, panicked := world.Double.Call(ctx, 1, PerTenant.Key("")).Await()
 			_, timedOut := slow.Await()
 			if panicked == nil || !errors.Is(timedOut, task.ErrTimeout) {
-				return 0, fmt.Errorf("the calls ended with %v and %v", panicked, timedOut) //nolint:errorlint // Either may be nil.
+				return 0, fmt.Errorf("the calls have ended otherwise: %w", errors.Join(panicked, timedOut))
 			}
 			return callAll(ctx, []job{{}})
 		})

@@ -47,7 +47,8 @@ func TestCallsGoByPriorityAndThenInOrder(t *testing.T) {
 			{Name: "b"}, {Name: "low", Priority: -1}, {Name: "c"}, {Name: "high", Priority: 7}, {Name: "d"},
 		})
 		untilUse(p, 1, 5)
-		w.Mentions(p.Waits("rest"), `a place under limit PerTenant, key "", with 1 ahead, for activity Work`, "with 4 ahead")
+		w.Mentions(p.Waits("rest"),
+			`a place under limit PerTenant, key "", with 1 ahead, for activity Work`, "with 4 ahead")
 		world.Same(w, "busiest keys", useOf(p).Busiest, []taskhub.KeyUse{{InUse: 1, Waiting: 5}})
 		p.CheckHealthy()
 
@@ -151,7 +152,8 @@ func TestOperatorChangesABoundWhileCallsWait(t *testing.T) {
 		untilUse(p, 4, 4)
 		p.RestartAfter(0)
 		use := useOf(p)
-		world.Same(w, "bounds after a restart", [2]task.Bound{*use.Bound, *use.Declared}, [2]task.Bound{{Concurrent: 4}, code})
+		world.Same(w, "bound after a restart", *use.Bound, task.Bound{Concurrent: 4})
+		world.Same(w, "bound in the code", *use.Declared, code)
 
 		w.OK(operator.ClearLimit(w.Ctx(), PerTenant, nil))
 		world.Same(w, "whether the bound is overridden", useOf(p).Overridden, false)
@@ -212,7 +214,8 @@ func TestLargeInputsWaitWhole(t *testing.T) {
 		}
 		run := world.Start(p, world.Text, "large", large.String())
 		untilUse(p, 1, 2)
-		world.Same(w, "whether the result is whole", world.Result(w, run) == "1"+large.String()+"2"+large.String(), true)
+		want := "1" + large.String() + "2" + large.String()
+		world.Same(w, "whether the result is whole", world.Result(w, run) == want, true)
 
 		world.Result(w, holder)
 		p.UntilQuiet()

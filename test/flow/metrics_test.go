@@ -2,7 +2,6 @@ package flow
 
 import (
 	"maps"
-	"slices"
 	"strings"
 	"testing"
 
@@ -18,7 +17,8 @@ func TestMetricsHaveASeriesForEachLimitAndQueueButNotForEachKey(t *testing.T) {
 		w.Options.MeterProvider = sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
 		register(w, task.Bound{Concurrent: 1})
 		p := w.Serve()
-		world.Start(p, Caller, "a", slices.Concat(jobs(3, job{Key: "x", Queue: "gpu"}), jobs(2, job{Key: "y", Queue: "gpu"})))
+		world.Start(p, Caller, "a", jobs(3, job{Key: "x", Queue: "gpu"}))
+		world.Start(p, Caller, "b", jobs(2, job{Key: "y", Queue: "gpu"}))
 		untilUse(p, 2, 3)
 		w.Until("two are queued", func() bool { return p.HubInfo().WorkItems == 2 })
 

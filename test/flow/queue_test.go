@@ -30,7 +30,8 @@ func TestNamedQueuesSendAnActivityToTheirPools(t *testing.T) {
 		gpu := servePool(w, taskhub.WorkerOptions{Queues: []string{"gpu"}})
 		large := servePool(w, taskhub.WorkerOptions{Queues: []string{"large-1", "large-2"}})
 		world.Result(w, world.Start(p, Caller, "a", []job{
-			{Name: "a", Key: "none"}, {Name: "a", Key: "none", Queue: "default"}, {Name: "b", Key: "none", Queue: "gpu"},
+			{Name: "a", Key: "none"}, {Name: "a", Key: "none", Queue: "default"},
+			{Name: "b", Key: "none", Queue: "gpu"},
 			{Name: "c", Key: "none", Queue: "large-1"}, {Name: "c", Key: "none", Queue: "large-2"},
 		}))
 		world.Same(w, "runs by pool", []string{plain.order(), gpu.order(), large.order()}, []string{"a a", "b", "c c"})

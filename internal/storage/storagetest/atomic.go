@@ -58,7 +58,8 @@ func (s suite) transactions() {
 		})
 	}
 	wg.Wait()
-	same(s, "queue lengths", []int{s.count(hub, storage.Control(0)), s.count(hub, storage.Control(1)), s.count(hub, work)}, []int{1, 0, 20})
+	lengths := []int{s.count(hub, storage.Control(0)), s.count(hub, storage.Control(1)), s.count(hub, work)}
+	same(s, "queue lengths", lengths, []int{1, 0, 20})
 	same(s, "blobs", s.names(hub, ""), []string{"a/1", "a/2", "a0", "old"})
 
 	s.expect(hub, storage.Control(0), reader(2), 9, "one")

@@ -42,7 +42,9 @@ func newHubReads(hub *taskhub.Hub, store *storage.Hub) *hubReads {
 	r.demand = newCached(lifetime, r.readDemand)
 	r.scale = newCached(3*lifetime, func(ctx context.Context) (taskhub.Scale, error) { return hub.Scale(ctx, nil) })
 	r.scale.costFactor = 2 // This read mostly waits, which costs the store nothing.
-	r.limits = newCached(lifetime, func(ctx context.Context) ([]taskhub.LimitInfo, error) { return hub.Limits(ctx, nil) })
+	r.limits = newCached(lifetime, func(ctx context.Context) ([]taskhub.LimitInfo, error) {
+		return hub.Limits(ctx, nil)
+	})
 	r.board = newCached(lifetime, func(ctx context.Context) (maintenance.Board, error) {
 		return maintenance.Read(ctx, store)
 	})

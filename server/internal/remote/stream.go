@@ -32,8 +32,8 @@ var ErrFull = errors.New("this server has as many workers as it takes; connect t
 // has stopped, and not died.
 var ErrDied = errors.New("the worker's connection has broken")
 
-// Serve sends work to one worker until ctx ends or a send fails. Peer names the worker's connection. The worker runs the
-// activities of these queues, or if there are none, of those that the Go code serves.
+// Serve sends work to one worker until ctx ends or a send fails. Peer names the worker's connection. The worker runs
+// the activities of these queues, or if there are none, of those that the Go code serves.
 func (p *Pool) Serve(
 	ctx context.Context, peer string, queues []string, r *pb.GetWorkItemsRequest, send func(*pb.WorkItem) error,
 ) (err error) {

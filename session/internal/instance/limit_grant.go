@@ -93,7 +93,8 @@ func (t *LimitTurn) Grant() {
 func (t *LimitTurn) grant(w *waiter, lender string, r *room) {
 	c, state := t.checkpoint, t.state()
 	request := t.line().leave(w.request.Place.ID)
-	holder := &PlaceHolder{InstanceID: request.Target.InstanceID, Incarnation: request.Target.Incarnation, Lender: lender}
+	asker := request.Target
+	holder := &PlaceHolder{InstanceID: asker.InstanceID, Incarnation: asker.Incarnation, Lender: lender}
 	lazy.Put(&state.Holders, request.Place.ID, holder)
 	r.begins--
 	if isForActivity(request) {

@@ -33,7 +33,8 @@ type waiter struct {
 	// request points into the history once it is there, and so has its payload in stored form.
 	request                  *history.Event
 	priority, arrival, bytes int
-	// stored says that the history holds the request. Gone says that the waiter has left, though a heap may still have it.
+	// stored says that the history holds the request. Gone says that the waiter has left, though a heap may still have
+	// it.
 	stored, gone bool
 }
 

@@ -50,8 +50,8 @@ func (c *Checkpoint) TakeUnwantedTimers() (isUnwanted func(history.Message) bool
 	}
 }
 
-// TakeUnwantedActivities is like [Checkpoint.TakeUnwantedTimers], for the activities that are called off. It returns the
-// names of the queues to search, and so none if the activities are too few.
+// TakeUnwantedActivities is like [Checkpoint.TakeUnwantedTimers], for the activities that are called off. It returns
+// the names of the queues to search, and so none if the activities are too few.
 func (c *Checkpoint) TakeUnwantedActivities() (queues []string, isUnwanted func(history.Message) bool) {
 	if !c.isWorthSearching(c.unwanted.activities) {
 		return nil, nil
