@@ -148,6 +148,9 @@ func (a *app) startEntries(
 	started := make([]*startedView, len(entries))
 	group, untilFailure := errgroup.WithContext(ctx)
 	group.SetLimit(batchConcurrency)
+	if o.Limit.Limit != "" {
+		group.SetLimit(1) // The instances get their places in the order of their starts.
+	}
 	for i, entry := range entries {
 		if untilFailure.Err() != nil {
 			break

@@ -129,7 +129,11 @@ that is left out here no longer applies. Lowering a bound interrupts nothing.`,
 		),
 		Args: argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			if hasBound := bound != (task.Bound{}); hasBound == unlimited {
+			hasBound := bound != task.Bound{}
+			if hasBound && unlimited {
+				return limit.Refuse("--unlimited lifts the bound, so it cannot go with one; give one or the other")
+			}
+			if !hasBound && !unlimited {
 				return limit.Refuse("give a bound of at least 1 with --concurrent, or with --rate and --per; " +
 					"to lift the bound, give only --unlimited")
 			}
@@ -143,7 +147,7 @@ that is left out here no longer applies. Lowering a bound interrupts nothing.`,
 	flags.IntVar(&bound.Concurrent, "concurrent", 0, "allow `N` at once for each key")
 	flags.IntVar(&bound.Rate, "rate", 0, "let `N` begin in each period, for each key")
 	flags.DurationVar(&bound.Per, "per", 0, "the period of --rate")
-	flags.BoolVar(&unlimited, "unlimited", false, "let everything through")
+	flags.BoolVar(&unlimited, "unlimited", false, "lift the bound; a key still runs at most 10,000 activities at once")
 	return cmd
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -25,7 +26,7 @@ func TestLimitsAreShownSetAndCleared(t *testing.T) {
 
 		s.run("status|c", 0, "Pending", `PerTenant, key "acme"`, "with 1 ahead", "Priority")
 		s.run("status|a", 0, "in queue gpu", "start one with --queue gpu")
-		s.run("scale|--queue|gpu|--activities-only|--workers|0|--json", 0, `"wanted":1`)
+		s.run("scale|--queue|gpu|--activities-only|--json", 0, `"wanted":1`, `"workers":0`, `"advice":"add"`)
 		s.run("limit|list", 0, "PerTenant", "1 at once", "code")
 		s.prints("limit|list|PerTenant|--json", `{"key":"acme","inUse":1,"waiting":2}`+"\n")
 		s.run("limit|list|Other", 1, "not found")
@@ -35,6 +36,7 @@ func TestLimitsAreShownSetAndCleared(t *testing.T) {
 		time.Sleep(time.Second)
 		s.run("limit|list|--json", 0, `"overridden":true`, `"inUse":2,"waiting":1`)
 		s.run("limit|set|PerTenant", 2, "--unlimited")
+		s.run("limit|set|PerTenant|--unlimited|--concurrent|1", 2, "one or the other")
 		s.run("limit|set|PerTenant|--rate|5", 2, "a rate without a period")
 		s.run("limit|set|PerTenant|--concurrent|-1", 2, "allows -1 at once")
 		s.run("limit|set|PerTenent|--unlimited", 0, "No worker has registered a limit of this name")
@@ -50,5 +52,29 @@ func TestLimitsAreShownSetAndCleared(t *testing.T) {
 		})
 		s.workerOf(pool, "--queue", "gpu")
 		s.run("wait|c", 0, "drawn")
+	})
+}
+
+func TestBatchUnderALimitRunsInTheOrderOfItsFile(t *testing.T) {
+	inShell(t, func(s *shell) {
+		const One, Note = task.Limit("One"), task.Orchestration[int, int]("Note")
+		const records = 40
+		ran := make(chan int, records)
+		reg := task.NewRegistry()
+		One.Register(reg, task.Bound{Concurrent: 1})
+		Note.Register(reg, func(_ *task.Context, n int) (int, error) {
+			ran <- n
+			return n, nil
+		})
+		s.workerOf(reg)
+		for i := range records {
+			s.stdin += fmt.Sprintln(i)
+		}
+		s.run("start|Note|--batch|-|--limit-name|One|--wait", 0)
+		for want := range records {
+			if got := <-ran; got != want {
+				s.Fatalf("record %d has run in the place of %d", got, want)
+			}
+		}
 	})
 }

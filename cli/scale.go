@@ -26,7 +26,7 @@ func (a *app) scaleCommand() *cobra.Command {
 		Short: "Show the backlog, and whether to add or remove a worker",
 		Long: `Watch the queues for a moment, and advise on the number of workers. A timer that is
 not due is no backlog. Only workers that hold partitions can be counted, so give
---workers if there are others.`,
+--workers if there are others. The pool of a named queue counts as empty without it.`,
 		Example: a.examples(
 			"scale",
 			"scale --workers 6 --window 20s --json",

@@ -260,9 +260,12 @@ type Parent struct {
 	// Ancestors holds the incarnations of the parent's own ancestors, from the root down and with
 	// spaces between them. It has at most the first eight.
 	Ancestors string `json:"ancestors,omitzero"`
-	// Places names the nearest ancestor that holds a place under each key of a limit. The child may borrow that place.
-	// It has pairs of a key's digest and an incarnation, with a colon inside each and spaces between them.
+	// Places names the ancestors that hold places under limits, which the child may borrow: for each key at most the
+	// nearest eight. It has pairs of a key's digest and an incarnation, with a colon inside each and spaces between
+	// them.
 	Places string `json:"places,omitzero"`
+	// RootKey is the digest of the key of the root's limit, if the root has one.
+	RootKey string `json:"rootKey,omitzero"`
 	// Unshielded says that a cancel of the parent is to reach the child, even from a later execution.
 	Unshielded bool `json:"unshielded,omitzero"`
 	// AtEnd and BeginBy are as in the step's [Event]. They say when the child is no longer to begin.

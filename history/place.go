@@ -16,11 +16,15 @@ type LimitKey struct {
 type Place struct {
 	// ID is the same in all the messages about the place.
 	ID string `json:"id"`
-	// Lender is the incarnation of an instance that holds a place under the same key, and that waits for whoever asks.
-	Lender string `json:"lender,omitzero"`
+	// Lenders lists the incarnations whose places the asker may borrow, with spaces between them.
+	Lenders string `json:"lenders,omitzero"`
+	// Family is that of an activity's caller. The activity takes its turns in its queue as one of that family.
+	Family string `json:"family,omitzero"`
 	// Granted is when an activity was sent to its queue. It tells that work item from an earlier one for the same
 	// place.
 	Granted time.Time `json:"granted,omitzero"`
 	// Paced says that the limit has a rate, and so must hear when the activity begins.
 	Paced bool `json:"paced,omitzero"`
+	// ReleaseAtOnce tells an instance that its limit does not count what runs, so the instance need not keep the place.
+	ReleaseAtOnce bool `json:"releaseAtOnce,omitzero"`
 }

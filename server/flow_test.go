@@ -25,7 +25,7 @@ func TestLimitsOverHTTPAndOnTheDashboard(t *testing.T) {
 	s.until("one waits", func() bool { return must(s.hub.Limits(s.ctx, nil))(s)[0].Waiting == 1 })
 
 	s.request("GET limits", "", 200, `"bound":{"concurrent":1},"overridden":true`, `"inUse":1,"waiting":1`)
-	s.request("GET instances/b?showWaitingFor=true", "", 202, `"for":"limit","limit":"PerTenant"`)
+	s.request("GET instances/b?showWaitingFor=true", "", 202, `"for":"limit","holder":"a","limit":"PerTenant"`)
 	s.request("GET /hub", "", 200, "1 at once", "1 waiting under <bdi>“&lt;b&gt;”</bdi>")
 	s.request("GET /instance?id=b", "", 200,
 		"the limit <strong>PerTenant</strong> for <bdi>&lt;b&gt;</bdi>, with 0 ahead")

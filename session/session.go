@@ -130,6 +130,7 @@ func (m *Manager) advance(s *session, w work) (left []*queue.Delivery, pause tim
 		m.abandonAcks(ctx, s)
 	}
 	if len(left) == 0 && len(s.acks.consumed) == 0 {
+		m.clearSentActivities(ctx, s)
 		m.unloadIfDone(ctx, s, w.leaving)
 	}
 

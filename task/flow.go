@@ -39,8 +39,8 @@ type Limit string
 
 // Bound says how much each key of a [Limit] allows. Either part may be left out.
 type Bound struct {
-	// Concurrent is the most activities and instances that hold a place at once. It can be up to 10,000, which is also
-	// the default.
+	// Concurrent is the most activities and instances that hold a place at once. It can be up to 10,000. Without it,
+	// that many activities can, and instances are not counted.
 	Concurrent int
 	// Rate is the most that begin within any period of the length Per. Each attempt of an activity counts.
 	Rate int

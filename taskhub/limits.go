@@ -117,7 +117,7 @@ func (h *Hub) observeLimits(ctx context.Context, report telemetry.Limit) error {
 type SetLimitOptions struct{ _ growing }
 
 // SetLimit stores a bound that takes the place of the whole bound in the code, until [Hub.ClearLimit]. It also defines
-// a limit that no code has registered. The zero bound lets everything through.
+// a limit that no code has registered. The zero bound has no rate, and lets 10,000 activities of a key run at once.
 //
 // SetLimit takes about half a second, and returns once every worker goes by the new bound. Lowering a bound interrupts
 // nothing that has its place. After an error, call it again.
@@ -159,7 +159,7 @@ func (h *Hub) clearLimit(ctx context.Context, name task.Limit, o ClearLimitOptio
 		return err
 	}
 	if _, isDefined := board.Limits[string(name)]; !isDefined {
-		return fmt.Errorf("the limit %w; list the limits to see their names", ErrNotFound)
+		return fmt.Errorf("%w; list the limits to see their names", ErrNotFound)
 	}
 	return h.changeLimit(ctx, name, func(s *flow.Setting) {
 		s.Override = nil

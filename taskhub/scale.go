@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/partition"
 	"github.com/taskhub-go/durable/taskhub/internal/scale"
 )
@@ -36,7 +38,8 @@ type Scale struct {
 type ScaleOptions struct {
 	// DemandOptions describes the workers.
 	DemandOptions
-	// Workers is how many are running. The default is the number that hold partitions.
+	// Workers is how many are running. The default is the number that hold partitions, or 0 for workers that
+	// do not serve the default queue.
 	Workers int
 	// Window is how long the queues are watched. The default is one second.
 	Window time.Duration
@@ -69,7 +72,7 @@ func (h *Hub) Scale(ctx context.Context, options *ScaleOptions) (s Scale, err er
 	}
 
 	s.Workers = o.Workers
-	if s.Workers == 0 {
+	if s.Workers == 0 && slices.Contains(queuesNamed(o.Queues), storage.WorkItems) {
 		s.Workers, err = h.countPartitionOwners(ctx)
 		if err != nil {
 			return Scale{}, fmt.Errorf("count the workers of hub %s: %w", h.store.Name, err)

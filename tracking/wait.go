@@ -11,8 +11,8 @@ type WaitKind string
 // The kinds of wait. Each comment lists the fields that the kind uses.
 const (
 	ForActivity  WaitKind = "activity"  // Name, Attempt, Since; Queue and Ahead if known
-	ForLimit     WaitKind = "limit"     // Limit, Key, Ahead; for an activity also Name, Attempt, Since
-	ForChild     WaitKind = "child"     // Name, Attempt, InstanceID, Since; Limit, Key and Ahead while it waits there
+	ForLimit     WaitKind = "limit"     // Limit, Key, Ahead, Holder; for an activity also Name, Attempt, Since
+	ForChild     WaitKind = "child"     // Name, Attempt, InstanceID, Since; those of ForLimit while it waits there
 	ForRetry     WaitKind = "retry"     // Name, Attempt (the next), Since, Until
 	ForTimer     WaitKind = "timer"     // Since, Until
 	ForEvent     WaitKind = "event"     // Name
@@ -32,7 +32,7 @@ type Wait struct {
 	Name       string   `json:"name,omitzero"`
 	Attempt    int      `json:"attempt,omitzero"`
 	InstanceID string   `json:"instanceId,omitzero"`
-	// Holder is the instance that has the lock.
+	// Holder is the instance that has the lock, or that has held a place under the key for longest.
 	Holder string `json:"holder,omitzero"`
 	// Queue is the queue of an activity, if that is a named one or the activity is waiting there.
 	Queue string `json:"queue,omitzero"`
@@ -99,7 +99,11 @@ func (w Wait) what() string {
 }
 
 func (w Wait) place() string {
-	return fmt.Sprintf("a place under limit %s, key %q, with %d ahead", w.Limit, w.Key, w.Ahead)
+	place := fmt.Sprintf("a place under limit %s, key %q, with %d ahead", w.Limit, w.Key, w.Ahead)
+	if w.Holder == "" {
+		return place
+	}
+	return fmt.Sprintf("%s (%s holds one)", place, w.Holder)
 }
 
 func (w Wait) inQueue() string {

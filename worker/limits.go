@@ -9,6 +9,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/control"
 )
 
@@ -28,7 +29,7 @@ func (w *Worker) declareLimits(ctx context.Context) {
 			return isDeclared
 		})
 		if len(bounds) > 0 {
-			err := w.declare(ctx, bounds, failedBefore)
+			err := w.declare(ctx, bounds)
 			if err == nil {
 				maps.Copy(declared, bounds)
 			} else if !failedBefore && ctx.Err() == nil {
@@ -42,13 +43,11 @@ func (w *Worker) declareLimits(ctx context.Context) {
 	}
 }
 
-// declare wakes the keys of the limits that it changes. After a try that failed it wakes all, since that try may have
-// changed them.
-func (w *Worker) declare(ctx context.Context, bounds map[string]flow.Bound, wakeAll bool) error {
+func (w *Worker) declare(ctx context.Context, bounds map[string]flow.Bound) error {
 	return control.ChangeLimits(ctx, w.cfg.Store, func(settings map[string]flow.Setting) (changed []string) {
 		for name, bound := range bounds {
 			setting := settings[name]
-			if wakeAll || setting.Declared == nil || *setting.Declared != bound {
+			if setting.Declared == nil || *setting.Declared != bound {
 				setting.Declared = &bound
 				settings[name] = setting
 				changed = append(changed, name)
@@ -56,4 +55,19 @@ func (w *Worker) declare(ctx context.Context, bounds map[string]flow.Bound, wake
 		}
 		return changed
 	})
+}
+
+// finishLimitChanges makes up for those who were cut off while they changed a limit, until ctx ends. Of all the
+// workers, the holder of the first partition does that.
+func (w *Worker) finishLimitChanges(ctx context.Context) {
+	for {
+		select {
+		case board := <-w.boards:
+			if w.cfg.Store.Queues.Reads(storage.Control(0)) {
+				_ = control.FinishLimitChanges(ctx, w.cfg.Store, board.Limits) // The next board brings another try.
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
 }

@@ -50,6 +50,8 @@ type Worker struct {
 	dispatcher *workitem.Dispatcher
 	activities *activityRunner
 	scheduler  *maintenance.Scheduler
+	// boards passes on what the scheduler reads.
+	boards chan maintenance.Board
 
 	// leaseCheck asks the partition manager to look at the leases. Reveal asks for the messages that this worker has
 	// left for later, since it may be able to run them now.
@@ -67,13 +69,15 @@ func Start(cfg Config) *Worker {
 	for _, q := range cfg.Queues {
 		queueNames = append(queueNames, q.Name)
 	}
+	boards := make(chan maintenance.Board, 1)
 	w := &Worker{
 		cfg:        cfg,
 		phases:     newPhases(),
 		code:       newCurrentCode(cfg.Registry.Serving(queueNames)),
 		app:        newAppState(),
 		keeper:     queue.NewLockKeeper(cfg.Store.Queues, cfg.LockDuration, cfg.MaxPollInterval),
-		scheduler:  newScheduler(cfg),
+		scheduler:  newScheduler(cfg, boards),
+		boards:     boards,
 		leaseCheck: make(chan struct{}, 1),
 		reveal:     make(chan struct{}, 1),
 		done:       make(chan struct{}),
@@ -114,13 +118,14 @@ func Start(cfg Config) *Worker {
 	return w
 }
 
-func newScheduler(cfg Config) *maintenance.Scheduler {
+func newScheduler(cfg Config, boards chan<- maintenance.Board) *maintenance.Scheduler {
 	hub := cfg.Store.Hub
 	return maintenance.NewScheduler(maintenance.Config{
 		Hub:    hub,
 		Jobs:   cfg.Jobs,
 		Tally:  &cfg.Store.Ended,
 		Worker: cfg.ID,
+		Boards: boards,
 		Log:    cfg.Log.Named("maintenance"),
 		Term:   3 * max(cfg.LeaseDuration, hub.Traits.LeaseDuration),
 		Poll:   maintenance.PollFor(cfg.MaxPollInterval),
@@ -141,6 +146,7 @@ func (w *Worker) run() {
 	working.Go(w.runActivities)
 	working.Go(w.runMaintenance)
 	working.Go(func() { w.app.whileActive(p.fetch, w.declareLimits) })
+	working.Go(func() { w.finishLimitChanges(p.fetch) })
 	working.Go(w.runPartitions)
 	working.Wait()
 

@@ -155,7 +155,7 @@ func (d *Dispatcher) dispatch(ctx context.Context, item *Item) {
 		item.setAsideAsPoison()
 		return
 	}
-	if !item.checkPlace() {
+	if !item.admitByPlace() {
 		return
 	}
 

@@ -59,9 +59,9 @@ func (it *Item) ReportBeginSoon() (stop func()) {
 	return func() { timer.Stop() }
 }
 
-// checkPlace reports whether the activity may go on as far as its limit is concerned. If it may not, the item has been
-// answered or given back.
-func (it *Item) checkPlace() bool {
+// admitByPlace reports whether the activity may go on as far as its limit is concerned. If it may not, the item has
+// been answered or given back.
+func (it *Item) admitByPlace() bool {
 	m := it.Message
 	switch {
 	case m.Event.Place == nil:
@@ -88,7 +88,8 @@ func (it *Item) newRequest() queue.Routed {
 	request := it.Message.Event
 	request.Kind = history.PlaceRequested
 	request.Target = it.Message.To
-	request.Place = &history.Place{ID: request.Place.ID, Lender: request.Place.Lender}
+	place := request.Place
+	request.Place = &history.Place{ID: place.ID, Lenders: place.Lenders, Family: place.Family}
 	m := history.Message{ID: ids.New(), To: flow.RecordAddress(request.Limit), From: it.Message.To, Event: request}
 	return controlqueue.Route(it.client().Hub, m)
 }

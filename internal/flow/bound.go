@@ -51,6 +51,8 @@ type Setting struct {
 	Declared *Bound `json:"declared,omitzero"`
 	// Override is an operator's bound.
 	Override *Bound `json:"override,omitzero"`
+	// WakeOwedSince is the time of the last change, until the limit's keys have been told of that.
+	WakeOwedSince time.Time `json:"wakeOwedSince,omitzero"`
 }
 
 // InForce returns the bound that counts, or nil if the limit has none.

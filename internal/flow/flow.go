@@ -24,8 +24,8 @@ func PriorityOf(e *history.Event) int {
 // store such an event.
 func IsUsedBy(e *history.Event) bool { return e.Queue != "" || e.Priority != nil || e.Limit != nil }
 
-// Family names those whose activities share their turns in a queue: all under one key of a limit, or else an instance
-// and its descendants.
+// Family names those whose activities share their turns in a queue. That is an instance without a parent, and its
+// descendants. All such instances under one key of a limit are one family.
 type Family string
 
 // RecordPrefix starts the ID of the record of every key. No entity can have such an ID, since its name would be empty.

@@ -22,7 +22,9 @@ type Config struct {
 	Term time.Duration
 	// Poll is the time between reads of the board, and so how long a request from another process may wait.
 	Poll time.Duration
-	Log  *zap.Logger
+	// Boards, unless nil or full, is sent the board after each read, so that others need no reads of their own.
+	Boards chan<- Board
+	Log    *zap.Logger
 }
 
 // PollFor returns the Poll that suits a hub's longest pause between polls of a queue.
@@ -113,6 +115,10 @@ func (s *Scheduler) pass(ctx, jobs context.Context) error {
 	}
 	for _, j := range s.cfg.Jobs {
 		s.followBoard(jobs, j, board, began)
+	}
+	select {
+	case s.cfg.Boards <- board:
+	default:
 	}
 	return nil
 }

@@ -25,10 +25,10 @@ type ControlReceiver struct {
 }
 
 const (
-	// A look for newcomers takes up to newcomerMessages of each. It finds up to newcomersPerPlace in each of the places
-	// that the store looks at.
-	newcomersPerPlace = 8
-	newcomerMessages  = 4
+	// A look for newcomers takes up to newcomerMessages of each. It finds up to newcomersPerWindow in each of the
+	// windows that the store looks at.
+	newcomersPerWindow = 8
+	newcomerMessages   = 4
 	// The pause between two looks doubles, within these bounds, while they find nothing.
 	firstNewcomerPause   = 5 * time.Millisecond
 	longestNewcomerPause = 80 * time.Millisecond
@@ -75,7 +75,7 @@ func (r *reader) receiveNewcomers(ctx, cleanup context.Context) error {
 	}
 	pace.lastLook = time.Now()
 	pace.emptyLooks++
-	found, err := queues.Newcomers(ctx, r.queue, r.lock(), newcomersPerPlace)
+	found, err := queues.Newcomers(ctx, r.queue, r.lock(), newcomersPerWindow)
 	if err != nil {
 		return err
 	}

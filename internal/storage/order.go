@@ -18,7 +18,7 @@ import (
 // The group of a control message is its receiver. A control queue goes by age alone, but a reader that is behind may
 // take the first messages of some groups ahead of the rest. That keeps the order within each group.
 
-// NewcomerWindow is how many messages [Queues.Newcomers] looks at in each of three places.
+// NewcomerWindow is how many messages [Queues.Newcomers] looks at in each of its three windows.
 const NewcomerWindow = 256
 
 // WaitsInLine reports whether the message is a work item that needs a turn. Any other message has the turn 0.
@@ -88,19 +88,19 @@ type Candidate[Ref any] struct {
 // Choose returns the work items that a receive takes, in order. It is given the first candidates of each line, in the
 // order of that line. A higher priority goes first, and within a priority the lines take turns.
 func Choose[Ref any](lines [][]Candidate[Ref], after string, limit int) []Ref {
-	type placed struct {
+	type ranked struct {
 		Candidate[Ref]
-		// place counts the candidates of the same priority that are ahead in the line.
-		place int
+		// ahead counts the candidates of the same priority that are before it in the line.
+		ahead int
 		// lap is 0 for a name that follows after, and 1 for one that must wait until the names begin again.
 		lap int
 	}
-	var all []placed
+	var all []ranked
 	for _, line := range lines {
 		for i, c := range line {
-			p := placed{Candidate: c}
+			p := ranked{Candidate: c}
 			if i > 0 && line[i-1].Priority == c.Priority {
-				p.place = all[len(all)-1].place + 1
+				p.ahead = all[len(all)-1].ahead + 1
 			}
 			if c.Activity <= after {
 				p.lap = 1
@@ -108,8 +108,8 @@ func Choose[Ref any](lines [][]Candidate[Ref], after string, limit int) []Ref {
 			all = append(all, p)
 		}
 	}
-	slices.SortFunc(all, func(a, b placed) int {
-		return cmp.Or(b.Priority-a.Priority, a.place-b.place, a.lap-b.lap, cmp.Compare(a.Activity, b.Activity))
+	slices.SortFunc(all, func(a, b ranked) int {
+		return cmp.Or(b.Priority-a.Priority, a.ahead-b.ahead, a.lap-b.lap, cmp.Compare(a.Activity, b.Activity))
 	})
 	chosen := make([]Ref, min(len(all), limit))
 	for i := range chosen {

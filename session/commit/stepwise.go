@@ -168,9 +168,10 @@ func (s *Store) SendAndDefer(ctx context.Context, r *Loaded) error {
 	return err
 }
 
-// ClearOutbox is for a settled record that leaves memory. Every load sends the outbox again, and two instances could
-// keep waking each other that way, so one more commit clears it. A child's report to its parent is not worth that
-// commit, since a report only travels upwards. If the commit fails, the next load sends copies, which do no harm.
+// ClearOutbox is for a settled record, most often one that leaves memory. Every load sends the outbox again, and two
+// instances could keep waking each other that way, so one more commit clears it. A child's report to its parent is not
+// worth that commit, since a report only travels upwards. If the commit fails, the next load sends copies, which do no
+// harm.
 func (s *Store) ClearOutbox(ctx context.Context, r *Loaded) {
 	isNoReport := func(m history.Message) bool { return m.Event.Kind.Answers() != history.ChildCreated }
 	if !r.unsettled.garbageDeleted || !slices.ContainsFunc(r.Outbox(), isNoReport) {

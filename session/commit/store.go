@@ -156,7 +156,7 @@ func isActivity(m history.Message) bool { return m.Event.Kind == history.TaskSch
 // route routes a message that a record sends.
 func (s *Store) route(from *instance.Record, m history.Message) queue.Routed {
 	if isActivity(m) {
-		return workitem.Route(m, from.Family())
+		return workitem.Route(m, from.FamilyOf(&m.Event))
 	}
 	routed := controlqueue.Route(s.Hub, m)
 	if m.To.InstanceID == from.ID() && from.Exists() {

@@ -83,22 +83,23 @@ func explainLimits(ctx context.Context, s *commit.Store, waits []instance.Wait) 
 		if err != nil {
 			continue
 		}
-		order := record.WaitingOrder()
+		order, holder := record.WaitingOrder(), record.LongestHolder()
 		for _, wait := range own {
 			if ahead, isInLine := order[wait.PlaceID]; isInLine {
-				showAsInLine(wait, ahead, record.IsLimitUndefined())
+				showAsInLine(wait, ahead, holder, record.IsLimitUndefined())
 			}
 		}
 	}
 }
 
-func showAsInLine(wait *instance.Wait, ahead int, isUndefined bool) {
+func showAsInLine(wait *instance.Wait, ahead int, holder string, isUndefined bool) {
 	if wait.For != tracking.ForChild {
 		wait.For = tracking.ForLimit
 	}
 	wait.Limit = wait.LimitKey.Name
 	wait.Key = wait.LimitKey.Key
 	wait.Ahead = ahead
+	wait.Holder = holder
 	if isUndefined {
 		wait.Stalled = "nobody has defined the limit; register it on a worker, or give it a bound with limit set"
 	}

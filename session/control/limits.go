@@ -24,6 +24,9 @@ import (
 // BoundLag is how long a worker may go by the bound of a limit after that has been changed.
 const BoundLag = 500 * time.Millisecond
 
+// wakeOverdueAfter is how long whoever has changed a limit has to wake its keys, before a worker does that.
+const wakeOverdueAfter = 3 * time.Second
+
 // ChangeLimits edits the stored settings of limits. Change returns the names of the limits that may now let more
 // through, and may be called more than once. ChangeLimits returns once every worker goes by the new bounds.
 func ChangeLimits(
@@ -34,11 +37,17 @@ func ChangeLimits(
 	}
 	var names []string
 	tooMany := false
+	changedAt := s.Hub.Now()
 	err := maintenance.Update(ctx, s.Hub, func(b *maintenance.Board) bool {
 		if b.Limits == nil {
 			b.Limits = map[string]flow.Setting{}
 		}
 		names = change(b.Limits)
+		for _, name := range names {
+			setting := b.Limits[name]
+			setting.WakeOwedSince = changedAt
+			b.Limits[name] = setting
+		}
 		maps.DeleteFunc(b.Limits, func(_ string, setting flow.Setting) bool { return setting.InForce() == nil })
 		tooMany = len(b.Limits) > limit.Limits
 		return len(names) > 0 && !tooMany
@@ -49,17 +58,48 @@ func ChangeLimits(
 	if tooMany {
 		return limit.Refuse(fmt.Sprintf("a hub can have %d limits; give one limit many keys instead", limit.Limits))
 	}
+	owed := map[string]time.Time{}
+	for _, name := range names {
+		owed[name] = changedAt
+	}
+	return wakeChanged(ctx, s, owed)
+}
 
+// FinishLimitChanges wakes the keys of those limits on a board whose change was cut off.
+func FinishLimitChanges(ctx context.Context, s *commit.Store, settings map[string]flow.Setting) error {
+	owed := map[string]time.Time{}
+	for name, setting := range settings {
+		if since := setting.WakeOwedSince; !since.IsZero() && s.Hub.Now().Sub(since).Abs() >= wakeOverdueAfter {
+			owed[name] = since
+		}
+	}
+	if len(owed) == 0 {
+		return nil
+	}
+	return wakeChanged(ctx, s, owed)
+}
+
+// wakeChanged wakes the keys of limits, and notes that on the board. It is given the time of each limit's change.
+func wakeChanged(ctx context.Context, s *commit.Store, changedAt map[string]time.Time) error {
 	// Otherwise a record could take the turn for its Wake under the old bound.
 	if err := poll.Sleep(ctx, BoundLag); err != nil {
 		return err
 	}
-	for _, name := range names {
+	for name := range changedAt {
 		if err := wakeKeysOf(ctx, s, name); err != nil {
 			return err
 		}
 	}
-	return nil
+	return maintenance.Update(ctx, s.Hub, func(b *maintenance.Board) (changed bool) {
+		for name, at := range changedAt {
+			if setting := b.Limits[name]; setting.WakeOwedSince.Equal(at) {
+				setting.WakeOwedSince = time.Time{}
+				b.Limits[name] = setting
+				changed = true
+			}
+		}
+		return changed
+	})
 }
 
 func wakeKeysOf(ctx context.Context, s *commit.Store, limitName string) error {

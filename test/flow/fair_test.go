@@ -2,6 +2,7 @@ package flow
 
 import (
 	"fmt"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -37,24 +38,27 @@ func registerThreeSteps(w *world.World) {
 }
 
 func TestFanOutDelaysOthersByAboutOneActivityAtEachStep(t *testing.T) {
-	const Parent = task.Orchestration[[]job, int]("Parent")
-	for _, flood := range []task.Orchestration[[]job, int]{Caller, Parent} {
-		t.Run(string(flood), func(t *testing.T) {
+	work := []job{{Key: "none", Seconds: 1}}
+	for name, call := range map[string]func(ctx *task.Context, key task.LimitKey){
+		"calls":           func(ctx *task.Context, _ task.LimitKey) { Work.Call(ctx, work[0]) },
+		"calls by key":    func(ctx *task.Context, key task.LimitKey) { Work.Call(ctx, work[0], key) },
+		"children":        func(ctx *task.Context, _ task.LimitKey) { Caller.Call(ctx, work) },
+		"children by key": func(ctx *task.Context, key task.LimitKey) { Caller.Call(ctx, work, key) },
+	} {
+		t.Run(name, func(t *testing.T) {
 			world.On(t, sorting, func(w *world.World) {
-				m := register(w)
+				m := register(w, task.Bound{Concurrent: 1})
 				registerThreeSteps(w)
-				Parent.Register(w.Registry, func(ctx *task.Context, all []job) (int, error) {
-					var children []*task.Future[int]
-					for _, j := range all {
-						children = append(children, Caller.Call(ctx, []job{j}))
+				world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+					for i := range n {
+						call(ctx, PerTenant.Key(strconv.Itoa(i)))
 					}
-					_, err := task.All(children...)
-					return 0, err
+					return world.WaitOnce(ctx, 0)
 				})
-				w.WorkerOptions.MaxActivities = 8
+				w.WorkerOptions.MaxActivities = 4
 				p := w.Serve()
-				world.Start(p, flood, "flood", jobs(400, job{Key: "none", Seconds: 1}))
-				m.untilBegun(w, 16)
+				world.Start(p, world.Main, "flood", 120)
+				m.untilBegun(w, 8)
 
 				began := time.Now()
 				world.Result(w, world.Start(p, ThreeSteps, "small", 0))

@@ -26,7 +26,7 @@ func TestInstancesArePendingUntilTheyHaveAPlace(t *testing.T) {
 			untilUse(p, 1, i)
 		}
 		startSession(p, "urgent", underLimit(1))
-		p.UntilWaits("c", `a place under limit PerTenant, key "acme", with 2 ahead`)
+		p.UntilWaits("c", `a place under limit PerTenant, key "acme", with 2 ahead (a holds one)`)
 		world.Same(w, "status", p.StatusOf("c").Status, history.Pending)
 		p.CheckHealthy()
 
@@ -109,6 +109,27 @@ func TestDescendantsBorrowThePlaceOfAnAncestor(t *testing.T) {
 	})
 }
 
+func TestDescendantBorrowsFromAnEarlierAncestorOnceItsParentHasEnded(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		m := register(w, task.Bound{Concurrent: 1})
+		key := PerTenant.Key("acme")
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			world.Child.Call(ctx, 0, key)
+			return world.WaitOnce(ctx, 0)
+		})
+		world.Child.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			for _, j := range jobs(3, job{Key: "none", Seconds: 2}) {
+				Caller.Call(ctx.WithoutCancel(), []job{j}, key)
+			}
+			return 0, nil
+		})
+		_, err := taskhub.Start(w.Ctx(), w.Serve().Hub, world.Main, 0, &taskhub.StartOptions{Limit: key})
+		w.OK(err)
+		m.untilBegun(w, 3)
+		world.Same(w, "most at once", m.peaks()["none"], 1)
+	})
+}
+
 func TestInstanceKeepsItsPlaceWhenItContinuesAsNew(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		m := register(w, task.Bound{Concurrent: 1})
@@ -155,6 +176,7 @@ func TestRateCountsTheStartsOfInstances(t *testing.T) {
 		m.untilBegun(w, 6)
 		bound.Per -= time.Second // An instance begins a moment after it has its place.
 		checkRate(w, m.beginnings(), bound)
+		untilUse(p, 0, 0) // They are all live, and a rate does not count those.
 	})
 }
 

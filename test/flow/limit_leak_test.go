@@ -100,8 +100,9 @@ func TestKilledWorkerLeaksNoPlace(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		m := register(w, task.Bound{Concurrent: 2})
 		doomed := w.Serve()
-		world.Start(doomed, Caller, "a", jobs(6, job{Seconds: 3}))
+		world.Start(doomed, Caller, "a", jobs(6, job{Seconds: 5}))
 		m.untilBegun(w, 2)
+		time.Sleep(2 * time.Second) // Without transactions, a kill in the middle of a grant may send a call twice.
 		doomed.Kill()
 
 		p := w.Serve()

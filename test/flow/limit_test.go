@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -48,7 +49,7 @@ func TestCallsGoByPriorityAndThenInOrder(t *testing.T) {
 		})
 		untilUse(p, 1, 5)
 		w.Mentions(p.Waits("rest"),
-			`a place under limit PerTenant, key "", with 1 ahead, for activity Work`, "with 4 ahead")
+			`a place under limit PerTenant, key "", with 1 ahead (first holds one), for activity Work`, "with 4 ahead")
 		world.Same(w, "busiest keys", useOf(p).Busiest, []taskhub.KeyUse{{InUse: 1, Waiting: 5}})
 		p.CheckHealthy()
 
@@ -145,11 +146,11 @@ func TestOperatorChangesABoundWhileCallsWait(t *testing.T) {
 		code := task.Bound{Concurrent: 1}
 		m := register(w, code)
 		p, operator := w.Serve(), w.Client()
-		run := world.Start(p, Caller, "a", jobs(8, job{Seconds: 10}))
-		untilUse(p, 1, 7)
+		run := world.Start(p, Caller, "a", jobs(14, job{Seconds: 10}))
+		untilUse(p, 1, 13)
 
 		w.OK(operator.SetLimit(w.Ctx(), PerTenant, task.Bound{Concurrent: 4}, nil))
-		untilUse(p, 4, 4)
+		untilUse(p, 4, 10)
 		p.RestartAfter(0)
 		use := useOf(p)
 		world.Same(w, "bound after a restart", *use.Bound, task.Bound{Concurrent: 4})
@@ -158,8 +159,23 @@ func TestOperatorChangesABoundWhileCallsWait(t *testing.T) {
 		w.OK(operator.ClearLimit(w.Ctx(), PerTenant, nil))
 		world.Same(w, "whether the bound is overridden", useOf(p).Overridden, false)
 		w.Until("one place is in use", func() bool { return useOf(p).InUse == 1 })
-		world.Same(w, "calls done", world.Result(w, run), 8)
+		w.Patience = 3 * time.Minute
+		world.Same(w, "calls done", world.Result(w, run), 14)
 		world.Same(w, "most at once", m.peaks()[""], 4)
+	})
+}
+
+func TestChangeOfABoundThatIsCutOffStillLetsCallsThrough(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		register(w, task.Bound{Concurrent: 1})
+		p := w.Serve()
+		world.Start(p, Caller, "a", jobs(3, job{Seconds: 3600}))
+		untilUse(p, 1, 2)
+		time.Sleep(time.Second)
+
+		err := w.Client().SetLimit(w.Within(300*time.Millisecond), PerTenant, task.Bound{Concurrent: 5}, nil)
+		w.ErrorIs(err, context.DeadlineExceeded)
+		untilUse(p, 3, 0)
 	})
 }
 

@@ -48,7 +48,7 @@ func limitedCode(ran func(string)) *task.Registry {
 }
 
 var limited = pinned{
-	"3cd11de9b3cd7c66e833d3722c5429b693fd2c0cf6225d9ba1d8210f6f50211a",
+	"ed4aff1a8e0d7e2f9cab8650315f1589d48e3eddf29aa0502cc6534d27609975",
 	limitedCode(func(string) {}),
 	secondLifeOfLimits,
 }

@@ -18,16 +18,18 @@ import (
 // the record of its key live, so the hub does not come to rest.
 
 const (
-	// FewCalls and PacedCalls are for activities, and FewRuns is for instances.
+	// FewCalls and PacedCalls are for activities, and the other two for instances.
 	FewCalls   = task.Limit("FewCalls")
 	PacedCalls = task.Limit("PacedCalls")
 	FewRuns    = task.Limit("FewRuns")
+	PacedRuns  = task.Limit("PacedRuns")
 
 	sideQueue = "side"
 )
 
 var bounds = map[task.Limit]task.Bound{
 	FewCalls:   {Concurrent: 2},
+	PacedRuns:  {Rate: 3, Per: time.Second},
 	PacedCalls: {Rate: 2, Per: time.Second},
 	FewRuns:    {Concurrent: 2},
 }
@@ -71,7 +73,7 @@ func (r routing) forStart() (options []task.StartOption) {
 
 // addRouting changes the plan's programs in place.
 func (p *plan) addRouting(r *rand.Rand) {
-	runLimit := oneOf(r, "", FewRuns)
+	runLimit := oneOf(r, PacedRuns, FewRuns, FewRuns)
 	forInstance := func() routing { return routing{Limit: oneOf(r, "", runLimit), Priority: oneOf(r, 0, 0, 0, 1, -1)} }
 	var route func(lines [][]step)
 	route = func(lines [][]step) {
@@ -80,7 +82,7 @@ func (p *plan) addRouting(r *rand.Rand) {
 				s := &line[i]
 				route(s.Branches)
 				route(s.Child)
-				if runLimit != "" {
+				if runLimit == FewRuns {
 					s.ID = "" // Otherwise a holder of a place could wait for an ID whose owner waits for a place.
 				}
 				if s.Child != nil {
@@ -145,7 +147,8 @@ func (a *auditor) noteGrants(id string, head tracking.Head) {
 func (a *auditor) checkInstancePlaces(l *life, was tracking.Instance, added []history.Event) {
 	isStep := func(e history.Event) bool { return e.Kind.IsStep() }
 	hasRunCode := was.Status != history.Failed && slices.ContainsFunc(added, isStep) // A rewind copies steps.
-	l.holdsPlace = l.inst.Limit != nil && l.inst.Status.Live() && (l.holdsPlace || hasRunCode)
+	isCounted := l.inst.Limit != nil && l.inst.Limit.Name == string(FewRuns)
+	l.holdsPlace = isCounted && l.inst.Status.Live() && (l.holdsPlace || hasRunCode)
 	if !l.holdsPlace {
 		return
 	}

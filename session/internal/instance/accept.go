@@ -35,7 +35,7 @@ func (c *Checkpoint) acceptOne(m history.Message) (inHistory bool) {
 	case history.ExecutionStarted, history.Wake:
 		return false
 	case history.PlaceGranted:
-		c.takePlace()
+		c.takePlace(m.Event.Place)
 		return false
 	case history.TaskStalled:
 		c.noteStalledStep(m.Event)

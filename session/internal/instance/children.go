@@ -41,6 +41,7 @@ func (c *Checkpoint) asParentOf(step history.Event) *history.Parent {
 		Step:       step.Step,
 		Ancestors:  ancestorsBelow(c.instance.Parent),
 		Places:     c.placesForChildren(),
+		RootKey:    c.rootKey(),
 		Unshielded: !step.Shielded,
 		AtEnd:      step.AtEnd,
 		BeginBy:    step.BeginBy,

@@ -19,7 +19,7 @@ import (
 const (
 	// maxToBegin bounds the activities that count against a rate and are not known to have begun.
 	maxToBegin = 1000
-	// The callers of watched holders are read at a quarter of the youngest one's age, within these bounds.
+	// The callers that holders may outlast are read at a quarter of the youngest holder's age, within these bounds.
 	firstAuditPause   = 2 * time.Second
 	longestAuditPause = time.Minute
 	// firstUndefinedPause is the least that a record without a bound waits before it looks for one again. Whoever
@@ -76,8 +76,8 @@ func (t *LimitTurn) Grant() {
 			r.places--
 			t.grant(line.all.first(), "", &r)
 		}
-		// A holder waits for those that name it as their lender. Unless they could borrow its place, they might all
-		// wait for ever.
+		// A holder may be waiting for its own calls and its descendants. So it lends them its place, or else they
+		// could wait for ever.
 		for i := 0; i < len(r.lenders) && r.begins > 0; i++ {
 			if w := line.byLender[r.lenders[i]].first(); w != nil {
 				t.grant(w, r.lenders[i], &r)
@@ -99,7 +99,7 @@ func (t *LimitTurn) grant(w *waiter, lender string, r *room) {
 	r.begins--
 	if isForActivity(request) {
 		holder.ToBegin = t.bound.Rate > 0
-		holder.Watched = request.Shielded || request.AtEnd
+		holder.MayOutlastCaller = request.Shielded || request.AtEnd
 	} else {
 		state.countBegin(c.Now, t.bound)
 		r.lenders = append(r.lenders, holder.Incarnation)
@@ -112,11 +112,13 @@ func (t *LimitTurn) sendGrant(request *history.Event, holder *PlaceHolder) {
 	c := t.checkpoint
 	holder.Granted = c.instance.UpdatedAt
 	if !isForActivity(request) {
+		// Instances may live for months, so a bound that does not count them must not be filled by them.
+		isUncounted := !t.state().Undefined && t.bound.Concurrent == 0
 		c.send(request.Target, history.Event{
 			Kind:     history.PlaceGranted,
 			Priority: request.Priority,
 			Limit:    request.Limit,
-			Place:    &history.Place{ID: request.Place.ID},
+			Place:    &history.Place{ID: request.Place.ID, ReleaseAtOnce: isUncounted},
 		})
 		return
 	}
@@ -125,7 +127,8 @@ func (t *LimitTurn) sendGrant(request *history.Event, holder *PlaceHolder) {
 	activity.Target = history.Address{}
 	activity.Place = &history.Place{
 		ID:      request.Place.ID,
-		Lender:  request.Place.Lender,
+		Lenders: request.Place.Lenders,
+		Family:  request.Place.Family,
 		Granted: holder.Granted,
 		Paced:   holder.ToBegin,
 	}
@@ -138,7 +141,7 @@ func (t *LimitTurn) scheduleAudit() {
 	state, now := t.state(), t.checkpoint.Now
 	var youngest time.Time
 	for _, holder := range state.Holders {
-		if holder.Watched {
+		if holder.MayOutlastCaller {
 			youngest = ids.Later(youngest, holder.Granted)
 		}
 	}

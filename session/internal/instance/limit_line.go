@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/flow"
@@ -103,7 +104,7 @@ func (l *waitingLine) join(request *history.Event) *waiter {
 	l.bytes += w.bytes
 	l.joined = append(l.joined, w)
 	heap.Push(&l.all, w)
-	if lender := request.Place.Lender; lender != "" {
+	for lender := range strings.FieldsSeq(request.Place.Lenders) {
 		if l.byLender[lender] == nil {
 			l.byLender[lender] = new(waiterHeap)
 		}

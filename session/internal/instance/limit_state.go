@@ -1,6 +1,8 @@
 package instance
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,7 +24,7 @@ type limitState struct {
 	Begins []beginCount `json:"begins,omitempty"`
 	// WakeAt is when the earliest Wake that is on its way is due.
 	WakeAt time.Time `json:"wakeAt,omitzero"`
-	// AuditAt is when the callers of the watched holders are next read.
+	// AuditAt is when the callers that holders may outlast are next read.
 	AuditAt time.Time `json:"auditAt,omitzero"`
 	// Undefined says that the limit had no bound in the last turn.
 	Undefined bool `json:"undefined,omitzero"`
@@ -41,9 +43,9 @@ type PlaceHolder struct {
 	Lender string `json:"lender,omitzero"`
 	// ToBegin says that the activity counts against the rate, and is not known to have begun.
 	ToBegin bool `json:"toBegin,omitzero"`
-	// Watched says that the activity may outlast its caller's execution. A purge of the caller could then remove the
-	// work item, and nobody would give the place back.
-	Watched bool `json:"watched,omitzero"`
+	// MayOutlastCaller says that the activity may outlast its caller's execution. A purge of the caller could then
+	// remove the work item, and nobody would give the place back.
+	MayOutlastCaller bool `json:"mayOutlastCaller,omitzero"`
 }
 
 // Address returns the address of the holder's incarnation.
@@ -100,6 +102,18 @@ func (r *Record) PlaceHolders() map[string]*PlaceHolder {
 		return nil
 	}
 	return r.state.Limit.Holders
+}
+
+// LongestHolder returns the ID of the instance that has held a place for longest, itself or by an activity, or "".
+func (r *Record) LongestHolder() string {
+	holders := slices.Collect(maps.Values(r.PlaceHolders()))
+	if len(holders) == 0 {
+		return ""
+	}
+	byAge := func(a, b *PlaceHolder) int {
+		return cmp.Or(a.Granted.Compare(b.Granted), cmp.Compare(a.InstanceID, b.InstanceID))
+	}
+	return slices.MinFunc(holders, byAge).InstanceID
 }
 
 // IsHolding reports whether a limit's record has granted a place, and has not had it back.

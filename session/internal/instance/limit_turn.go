@@ -171,7 +171,7 @@ func (t *LimitTurn) withdraw(m history.Message) {
 	for _, step := range m.Event.CalledOff {
 		id := flow.ActivityPlace(m.From.ExecutionID, step)
 		if holder := t.state().Holders[id]; holder != nil {
-			holder.Watched = true
+			holder.MayOutlastCaller = true
 			continue
 		}
 		request := t.line().leave(id)
@@ -202,20 +202,20 @@ func (t *LimitTurn) wasGivenUp(placeID string) bool {
 // givenUpMark stands for a place in the seen set.
 func givenUpMark(placeID string) string { return ids.Derive(placeID, "given up") }
 
-// ToAudit returns the watched holders by the IDs of their places, if it is time to read their callers. The caller then
-// frees the places of those that have been purged.
-func (t *LimitTurn) ToAudit() (watched map[string]*PlaceHolder) {
+// BeginAudit returns nothing unless an audit is due. It then returns the holders that may outlast their callers, by the
+// IDs of their places. The turn must free those whose callers have been purged.
+func (t *LimitTurn) BeginAudit() (toAudit map[string]*PlaceHolder) {
 	state := t.state()
 	if state.AuditAt.IsZero() || state.AuditAt.After(t.checkpoint.Now) {
 		return nil
 	}
 	state.AuditAt = time.Time{}
 	for id, holder := range state.Holders {
-		if holder.Watched {
-			lazy.Put(&watched, id, holder)
+		if holder.MayOutlastCaller {
+			lazy.Put(&toAudit, id, holder)
 		}
 	}
-	return watched
+	return toAudit
 }
 
 // Reset has a record forget its holders and its line, and finishes it. That is the operator's way past a damaged one.

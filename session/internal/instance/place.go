@@ -8,6 +8,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
 )
 
 // This file has the side of those who ask for places under a limit. The side of the limit is in limit_turn.go.
@@ -37,7 +38,7 @@ func firstPlaceOf(start history.Message) *ownPlace {
 	}
 }
 
-// levelOfStatus returns the least record level that knows all of the status.
+// levelOfStatus returns the record level that a release must know to keep the priority and the limit in the status.
 func (r *Record) levelOfStatus() int {
 	if r.instance.Limit != nil || r.instance.Priority != 0 {
 		return recordLevel
@@ -45,17 +46,27 @@ func (r *Record) levelOfStatus() int {
 	return 0
 }
 
-// Family returns that of the record's activities.
-func (r *Record) Family() flow.Family {
-	in := &r.instance
-	switch {
-	case in.Limit != nil:
-		return flow.Family(flow.RecordID(in.Limit))
+// FamilyOf returns the family of an activity that the record sends.
+func (r *Record) FamilyOf(activity *history.Event) flow.Family {
+	if activity.Place != nil {
+		return flow.Family(activity.Place.Family) // The record is that of a limit, which sends it for its caller.
+	}
+	root := r.instance.Incarnation
+	if parent := r.instance.Parent; parent != nil {
+		root, _, _ = strings.Cut(cmp.Or(parent.Ancestors, parent.Incarnation), " ")
+	}
+	return flow.Family(cmp.Or(r.rootKey(), root))
+}
+
+// rootKey is as in [history.Parent].
+func (r *Record) rootKey() string {
+	switch in := &r.instance; {
 	case in.Parent != nil:
-		root, _, _ := strings.Cut(in.Parent.Ancestors, " ")
-		return flow.Family(cmp.Or(root, in.Parent.Incarnation))
+		return in.Parent.RootKey
+	case in.Limit != nil:
+		return keyDigest(in.Limit)
 	default:
-		return flow.Family(in.Incarnation)
+		return ""
 	}
 }
 
@@ -113,7 +124,7 @@ func (c *Checkpoint) askForChild(start history.Event) {
 func (c *Checkpoint) placeRequest(start history.Event, placeID string) history.Message {
 	place := &history.Place{ID: placeID}
 	if start.Parent != nil {
-		place.Lender = lenderAmong(start.Parent.Places, start.Limit)
+		place.Lenders = lendersAmong(start.Parent.Places, start.Limit)
 	}
 	return c.NewMessage(flow.RecordAddress(start.Limit), history.Event{
 		Kind:     history.PlaceRequested,
@@ -124,9 +135,13 @@ func (c *Checkpoint) placeRequest(start history.Event, placeID string) history.M
 	})
 }
 
-func (c *Checkpoint) takePlace() {
-	c.state.Place = &ownPlace{ID: c.state.Place.ID, Asked: true, Held: true}
+// takePlace lets the orchestration run from now on, even if it gives the place back at once.
+func (c *Checkpoint) takePlace(granted *history.Place) {
+	c.state.Place = &ownPlace{ID: granted.ID, Asked: true, Held: true}
 	c.changed = true
+	if granted.ReleaseAtOnce {
+		c.releasePlace(c.instance.Limit, c.state.Place)
+	}
 }
 
 // giveUpPlace gives back the orchestration's place, or its wait for one. Its parent may have asked even if it has not.
@@ -148,11 +163,13 @@ func (c *Checkpoint) sendActivity(step history.Event) {
 		c.send(c.Address(), step)
 		return
 	}
+	family := c.FamilyOf(&step)
 	step.Kind = history.PlaceRequested
 	step.Target = c.Address()
 	step.Place = &history.Place{
-		ID:     flow.ActivityPlace(c.instance.ExecutionID, step.Step),
-		Lender: lenderAmong(c.placesForChildren(), step.Limit),
+		ID:      flow.ActivityPlace(c.instance.ExecutionID, step.Step),
+		Lenders: lendersAmong(c.placesForChildren(), step.Limit),
+		Family:  string(family),
 	}
 	c.send(flow.RecordAddress(step.Limit), step)
 }
@@ -166,23 +183,27 @@ func (r *Record) placesForChildren() string {
 	if r.instance.Limit == nil {
 		return inherited
 	}
+	pairs := strings.Fields(inherited)
 	own := placePrefix(r.instance.Limit)
-	isOfSameKey := func(pair string) bool { return strings.HasPrefix(pair, own) }
-	others := slices.DeleteFunc(strings.Fields(inherited), isOfSameKey)
-	return strings.Join(append(others, own+r.instance.Incarnation), " ")
+	if lenders := strings.Fields(lendersAmong(inherited, r.instance.Limit)); len(lenders) == limit.Ancestors {
+		pairs = slices.DeleteFunc(pairs, func(pair string) bool { return pair == own+lenders[0] })
+	}
+	return strings.Join(append(pairs, own+r.instance.Incarnation), " ")
 }
 
-// lenderAmong returns the incarnation that holds the place under a key, or "".
-func lenderAmong(places string, key *history.LimitKey) string {
+// lendersAmong returns the incarnations that hold places under a key, as in [history.Place].
+func lendersAmong(places string, key *history.LimitKey) string {
+	var lenders []string
 	for pair := range strings.FieldsSeq(places) {
 		if incarnation, found := strings.CutPrefix(pair, placePrefix(key)); found {
-			return incarnation
+			lenders = append(lenders, incarnation)
 		}
 	}
-	return ""
+	return strings.Join(lenders, " ")
 }
 
-func placePrefix(key *history.LimitKey) string { return ids.Derive(key.Name, key.Key) + ":" }
+func keyDigest(key *history.LimitKey) string   { return ids.Derive(key.Name, key.Key) }
+func placePrefix(key *history.LimitKey) string { return keyDigest(key) + ":" }
 
 // withdrawals collects the activities that are called off, by the keys of their limits.
 type withdrawals map[history.LimitKey][]int
