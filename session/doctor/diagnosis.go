@@ -33,10 +33,10 @@ type diagnosis struct {
 	readHead func(id string) (*commit.Loaded, error)
 	others   map[string]*instance.Record
 	readErr  error
-	// readLimit reads the whole record of a limit's key, as it was at some time since the scan. RunBegan is when the
-	// first scan of the run began.
-	readLimit func(id string) (*instance.Record, error)
-	runBegan  time.Time
+	// readLimit reads the whole record of a limit's key, as it was at some time since the scan. JudgedBefore is as in
+	// limits.go.
+	readLimit    func(id string) (*instance.Record, error)
+	judgedBefore time.Time
 	// revisions holds those of all that has been read.
 	revisions []string
 

@@ -14,6 +14,7 @@ import (
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/queue"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/session/internal/instance"
 )
@@ -21,6 +22,15 @@ import (
 // A busy record of a limit changes all the time, so its revision cannot show that a fault is real. The checks here
 // judge only what was asked for or granted before the run began. Such a thing is in a queue or in the record throughout
 // a scan, unless it has been lost.
+
+// judgedBefore returns the time before which a run judges requests and grants. Without transactions, a message can lie
+// for a while in the outbox of a record that the diagnosis knows nothing of, such as that of a holder's parent.
+func judgedBefore(hub *storage.Hub, runBegan time.Time) time.Time {
+	if hub.CommitsAtomically() {
+		return runBegan
+	}
+	return runBegan.Add(-overdueAfter)
+}
 
 // rememberedLimits bounds the records of limits that a run keeps, with their lines.
 const rememberedLimits = 64
@@ -65,20 +75,23 @@ func (d *diagnosis) limitRecord(key *history.LimitKey) *instance.Record {
 
 func anyMessage(queue.Scanned) bool { return true }
 
-// mayWaitAtLimit reports whether a request that the instance has made at a time may be on its way to a limit, or is in
-// the line there.
+// mayWaitAtLimit reports whether a request that the instance has made at a time may be on its way to a limit, in the
+// line there, or just being answered.
 func (d *diagnosis) mayWaitAtLimit(key *history.LimitKey, placeID string, asked time.Time) bool {
 	_, step, _ := flow.SplitActivityPlace(placeID) // The messages about an instance's place have the step 0.
-	return !asked.Before(d.runBegan) ||
-		d.limitRecord(key).IsWaiting(placeID) ||
-		d.isGrantUnsent(d.limitRecord(key), placeID) ||
-		d.scan.HasBetween(d.ID(), flow.RecordID(key), history.PlaceRequested, step, anyMessage)
+	isOnItsWay := d.scan.HasBetween(d.ID(), flow.RecordID(key), history.PlaceRequested, step, anyMessage)
+	if isOnItsWay || !asked.Before(d.judgedBefore) {
+		return true
+	}
+	record := d.limitRecord(key)
+	holder := record.PlaceHolders()[placeID]
+	return record.IsWaiting(placeID) || (holder != nil && d.isRecent(holder)) || d.hasUnsent(record, d.ID(), step)
 }
 
-// isGrantUnsent reports whether the next turn of a limit's record will send a grant that it has committed.
-func (d *diagnosis) isGrantUnsent(limit *instance.Record, placeID string) bool {
-	isGrant := func(m history.Message) bool { return m.Event.Place != nil && m.Event.Place.ID == placeID }
-	return slices.ContainsFunc(limit.Outbox(), isGrant) && d.scan.HasAnyTo(limit.ID())
+// hasUnsent reports whether the next turn of a limit's record will send a grant or a failure for an instance's step.
+func (d *diagnosis) hasUnsent(limit *instance.Record, instanceID string, step int) bool {
+	isForStep := func(m history.Message) bool { return m.To.InstanceID == instanceID && m.Event.Step == step }
+	return slices.ContainsFunc(limit.Outbox(), isForStep) && d.scan.HasAnyTo(limit.ID())
 }
 
 // checkOwnPlace is for an instance that waits for its place, and has no message due.
@@ -87,15 +100,12 @@ func (d *diagnosis) checkOwnPlace() {
 	if d.mayWaitAtLimit(in.Limit, d.OwnPlaceID(), in.UpdatedAt) {
 		return
 	}
-	if holder := d.limitRecord(in.Limit).PlaceHolders()[d.OwnPlaceID()]; holder != nil && d.isRecent(holder) {
-		return
-	}
 	text := fmt.Sprintf("its request for a place under limit %s, or the answer, is lost", in.Limit.Name)
 	d.noteMissing(fault{text: text, remedy: askAgainForPlace}, in.UpdatedAt, in.ID, flow.RecordID(in.Limit))
 }
 
 func (d *diagnosis) isRecent(holder *instance.PlaceHolder) bool {
-	return !holder.Granted.Before(d.runBegan)
+	return !holder.Granted.Before(d.judgedBefore)
 }
 
 // checkLimit looks for places that nobody will give back, and for a line that nothing will move.
@@ -115,7 +125,7 @@ func (d *diagnosis) checkLimit() {
 	// Without a holder, only a message can make the record take a turn.
 	in := d.Instance()
 	isIdle := len(holders) == 0 || !d.LimitWakeAt().IsZero()
-	if d.IsLive() && isIdle && in.UpdatedAt.Before(d.runBegan) && !d.scan.HasAnyTo(in.ID) {
+	if d.IsLive() && isIdle && in.UpdatedAt.Before(d.judgedBefore) && !d.scan.HasAnyTo(in.ID) {
 		text := fmt.Sprintf("a key of limit %s has calls waiting or a rate to keep, and no message will wake it",
 			in.Name)
 		d.noteMissing(fault{text: text, remedy: wakeLimit}, ids.Later(in.UpdatedAt, d.LimitWakeAt()), in.ID)
@@ -129,14 +139,15 @@ func (d *diagnosis) hasLeaked(placeID string, holder *instance.PlaceHolder) bool
 	}
 	if !isActivity {
 		other := d.other(holder.InstanceID)
-		hasJustEnded := other.Exists() && !other.Instance().UpdatedAt.Before(d.runBegan)
+		hasJustEnded := other.Exists() && !other.Instance().UpdatedAt.Before(d.judgedBefore)
 		return other.OwnPlaceID() != placeID && !hasJustEnded && !d.awaitsMessage(other, ofKinds())
 	}
 	if !d.scan.SawAllWorkItems() {
 		d.unverified = true
 		return false
 	}
-	if d.isGrantUnsent(d.Record, placeID) {
+	willBeAudited := holder.MayOutlastCaller && d.scan.HasAnyTo(d.ID())
+	if willBeAudited || d.hasUnsent(d.Record, holder.InstanceID, step) {
 		return false
 	}
 	isItsWorkItem := func(m queue.Scanned) bool { return m.IsFor(executionID) && !m.IsDeadLetter() }

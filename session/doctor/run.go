@@ -114,7 +114,7 @@ func (run *Run) diagnose(ctx context.Context, id string) (*diagnosis, error) {
 	d := &diagnosis{Loaded: r, hub: hub, scan: run.scan, revisions: []string{string(r.Revision())}}
 	d.readHead = func(id string) (*commit.Loaded, error) { return run.store.LoadHead(ctx, id) }
 	d.readLimit = func(id string) (*instance.Record, error) { return run.limits.read(ctx, id) }
-	d.runBegan = run.began
+	d.judgedBefore = judgedBefore(hub, run.began)
 	if hub.HasStatusRows() {
 		row, err := hub.Tracking.Row(ctx, id)
 		if err != nil {

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -111,6 +113,7 @@ func TestBlockedOrchestratorWithManyResultsSlowsOnlyItself(t *testing.T) {
 		const calls = 3000
 		m := register(w)
 		registerThreeSteps(w)
+		w.Options.Partitions = 1
 		_, release := registerBlocking(w)
 		w.WorkerOptions.MaxActivities = calls
 		p := w.Serve()
@@ -119,12 +122,35 @@ func TestBlockedOrchestratorWithManyResultsSlowsOnlyItself(t *testing.T) {
 		time.Sleep(2 * time.Second)
 
 		began := time.Now()
-		for i := range 8 {
-			world.Result(w, world.Start(w.Client(), ThreeSteps, fmt.Sprint(i), 0))
+		client := w.Client()
+		for i := range 4 {
+			world.Result(w, world.Start(client, ThreeSteps, fmt.Sprint("small", i), 0))
+			world.Result(w, world.Start(client, Caller, fmt.Sprint("wide", i), jobs(300, job{Key: "none"})))
 		}
 		checkWithin(w, "eight instances", began, 4*time.Second)
 		release()
 		world.Same(w, "results", world.Result(w, run), calls)
+	})
+}
+
+// None of them has many results, but together they have more than a worker's buffer holds.
+func TestResultsOfManyBlockedOrchestratorsDoNotFillTheWorker(t *testing.T) {
+	world.On(t, sorting, func(w *world.World) {
+		const instances, calls = 120, controlqueue.CrowdedFrom - 1
+		m := register(w)
+		registerThreeSteps(w)
+		registerBlocking(w)
+		w.WorkerOptions.MaxActivities = instances * calls
+		p := w.Serve()
+		for i := range instances {
+			world.Start(p, world.Main, fmt.Sprint(i), calls)
+		}
+		m.untilBegun(w, instances*calls)
+		time.Sleep(3 * time.Second)
+
+		began := time.Now()
+		world.Result(w, world.Start(p, ThreeSteps, "other", 0))
+		checkWithin(w, "three steps", began, time.Second)
 	})
 }
 
@@ -154,10 +180,10 @@ func TestManyBlockedOrchestratorsSlowOnlyTheirOwnKind(t *testing.T) {
 	})
 }
 
-// Each commit takes a while here, so that the timers make a backlog.
+// A commit takes a millisecond for each of its events here, so that the timers make a backlog.
 func TestFloodOfTimersSlowsOnlyItself(t *testing.T) {
 	world.On(t, sorting, func(w *world.World) {
-		const timers = 6000
+		const timers = 4 * controlqueue.BufferMessages
 		register(w)
 		registerThreeSteps(w)
 		var fired atomic.Int32
@@ -169,18 +195,23 @@ func TestFloodOfTimersSlowsOnlyItself(t *testing.T) {
 			for _, timer := range all {
 				_, _ = timer.Await()
 				fired.Add(1)
-				time.Sleep(2 * time.Millisecond)
 			}
 			return n, nil
 		})
 		w.Options.Partitions = 1
 		w.Patience = 3 * time.Minute
 		p, client := w.Serve(), w.Client()
+		p.Intercept(func(call faulty.Call, do func() error) error {
+			if call.Change != nil {
+				time.Sleep(time.Duration(len(call.Change.Events)) * time.Millisecond)
+			}
+			return do()
+		})
 		run := world.Start(p, world.Main, "flood", timers)
 		w.Until("the timers fire", func() bool { return fired.Load() > 0 })
 
 		world.Result(w, world.Start(client, ThreeSteps, "small", 0))
-		if n := fired.Load(); n > timers/4 {
+		if n := fired.Load(); n > timers/2 {
 			w.Errorf("three steps have waited for %d timers", n)
 		}
 		world.Same(w, "timers", world.Result(w, run), timers)

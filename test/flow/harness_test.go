@@ -32,7 +32,6 @@ const (
 type job struct {
 	Name, Key, Queue  string
 	Seconds, Priority int
-	Shielded          bool
 }
 
 func (j job) options() (options []task.ActivityOption) {
@@ -116,11 +115,7 @@ func (m *meter) registerWork(reg *task.Registry) {
 func callAll(ctx *task.Context, all []job) (done int, _ error) {
 	var calls []*task.Future[string]
 	for _, j := range all {
-		from := ctx
-		if j.Shielded {
-			from = ctx.WithoutCancel()
-		}
-		calls = append(calls, Work.Call(from, j, j.options()...))
+		calls = append(calls, Work.Call(ctx, j, j.options()...))
 	}
 	for _, call := range calls {
 		if _, err := call.Await(); err != nil {

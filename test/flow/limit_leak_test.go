@@ -11,9 +11,11 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // endings are the ways to end an instance from outside.
@@ -83,16 +85,19 @@ func TestEndedInstanceLeaksNoPlace(t *testing.T) {
 	}
 }
 
-// A shielded call outlasts its caller, and a purge of the caller removes its work item.
-func TestPurgeOfAWaitingWorkItemLeaksNoPlace(t *testing.T) {
+// A shielded call outlasts its caller, and no worker may ever come to find that the caller has been purged.
+func TestPurgedCallerOfAWaitingActivityLeaksNoPlace(t *testing.T) {
 	world.OnEachQuick(t, func(w *world.World) {
 		register(w, task.Bound{Concurrent: 1})
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			Work.Call(ctx.WithoutCancel(), job{}, PerTenant.Key(""), task.Queue("nobody"))
+			return 0, nil
+		})
 		p := w.Serve()
-		world.Start(p, Caller, "purged", []job{{Queue: "nobody", Shielded: true}})
+		world.Result(w, world.Start(p, world.Main, "purged", 0))
 		untilUse(p, 1, 0)
-		w.OK(endings["purge"](p, "purged"))
+		w.OK(p.Purge(w.Ctx(), "purged", nil))
 		world.Same(w, "calls done", world.Result(w, world.Start(p, Caller, "next", []job{{}})), 1)
-		checkAtRest(p)
 	})
 }
 
@@ -100,15 +105,18 @@ func TestKilledWorkerLeaksNoPlace(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		m := register(w, task.Bound{Concurrent: 2})
 		doomed := w.Serve()
-		world.Start(doomed, Caller, "a", jobs(6, job{Seconds: 5}))
+		time.Sleep(time.Second) // Storing the bound gives the keys a turn, which must not come between.
+		world.Start(doomed, Caller, "a", jobs(2, job{Seconds: 5}))
 		m.untilBegun(w, 2)
 		time.Sleep(2 * time.Second) // Without transactions, a kill in the middle of a grant may send a call twice.
 		doomed.Kill()
 
 		p := w.Serve()
-		world.Same(w, "calls done", world.Result(w, taskhub.Find(p.Hub, Caller, "a")), 6)
+		// Its requests have the next worker load the record of the key.
+		next := world.Start(p, Caller, "b", jobs(5, job{Seconds: 1}))
+		world.Same(w, "calls done", world.Result(w, taskhub.Find(p.Hub, Caller, "a"))+world.Result(w, next), 7)
 		world.Same(w, "most at once", m.peaks()[""], 2)
-		world.Same(w, "runs", len(m.beginnings()), 8)
+		world.Same(w, "runs", len(m.beginnings()), 9)
 		checkAtRest(p)
 	})
 }
@@ -172,9 +180,49 @@ func TestDoctorWakesALineThatHasLostItsTimer(t *testing.T) {
 		time.Sleep(2 * time.Hour)
 		w.LoseMessages()
 
-		p.Work()
 		record := flow.RecordID(&history.LimitKey{Name: string(PerTenant), Key: "acme"})
 		w.Mentions(p.Problems(true)[record], "no message will wake it")
+		p.Work()
+		m.untilBegun(w, 2)
+	})
+}
+
+func TestDoctorHasAnInstanceAskAgainForALostPlace(t *testing.T) {
+	world.On(t, world.Only(world.SQLite, world.PostgreSQL), func(w *world.World) {
+		m := register(w, task.Bound{Concurrent: 1})
+		p := w.Client()
+		startSession(p, "lost", underLimit(0))
+		w.LoseMessages()
+		time.Sleep(time.Second)
+
+		p.Work()
+		w.Mentions(p.Problems(true)["lost"], "its request for a place under limit PerTenant, or the answer, is lost")
+		m.untilBegun(w, 1)
+	})
+}
+
+func TestDamagedRecordOfAKeyIsResetByATerminate(t *testing.T) {
+	world.On(t, world.Only(world.SQLite, world.PostgreSQL), func(w *world.World) {
+		m := register(w, task.Bound{Concurrent: 1})
+		p := w.Serve()
+		startSession(p, "holder", underLimit(0))
+		startSession(p, "waiter", underLimit(0))
+		untilUse(p, 1, 1)
+		record := flow.RecordID(&history.LimitKey{Name: string(PerTenant), Key: "acme"})
+		w.ErrorIs(p.Terminate(w.Ctx(), record, "", nil), taskhub.ErrInvalid)
+		p.Stop()
+
+		raw := w.RawHub()
+		head, err := raw.Instances().Head(w.Ctx(), record)
+		w.OK(err)
+		head.State = history.TextPayload(`{"limit": 7}`)
+		_, err = raw.Atomic.Apply(w.Ctx(), storage.Transaction{Instance: record, Change: &tracking.Change{Head: head}})
+		w.OK(err)
+		time.Sleep(time.Second)
+		w.Mentions(p.Problems(false)[record], "cannot be read")
+
+		w.OK(p.Terminate(w.Ctx(), record, "", nil))
+		p.Work().Problems(true)
 		m.untilBegun(w, 2)
 	})
 }

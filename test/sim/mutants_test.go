@@ -224,8 +224,8 @@ var mutants = []mutant{
 	},
 	{
 		"release at the end of an instance", instance + "place.go",
-		"c.releasePlace(c.instance.Limit, c.state.Place)",
-		"",
+		"c.releasePlace(c.instance.Limit, c.state.Place)\n\t\tc.state.Place = nil",
+		"c.state.Place = nil",
 	},
 	{
 		"release with the outcome", "workitem/route.go",
