@@ -48,6 +48,13 @@ func (b *Budget) TakeFree(limit int) int {
 	return n
 }
 
+// FreeSlots returns how many slots are free just now.
+func (b *Budget) FreeSlots() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.slots
+}
+
 // IsAwaited reports whether a reader is waiting for room.
 func (b *Budget) IsAwaited() bool {
 	b.mu.Lock()

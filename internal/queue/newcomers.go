@@ -54,7 +54,7 @@ func (r *reader) looksForNewcomers() bool {
 
 // takeSlots waits for room for a receive. It gives up, and takes no slot, when it is time to look for newcomers.
 func (r *reader) takeSlots(ctx context.Context) (int, error) {
-	batch := r.keeper.Client.Hub.Traits.ReceiveBatch
+	batch := r.batchSize()
 	if !r.looksForNewcomers() {
 		return r.budget.Take(ctx, batch)
 	}

@@ -144,6 +144,19 @@ func (r *reader) receive(ctx, cleanup context.Context) (found bool, _ error) {
 	return expectsMore || isBehind, nil
 }
 
+// batchSize returns the most messages that the next receive asks for.
+//
+// A receive holds its slots until the store answers. If it held them all, nothing could be handed over in memory
+// meanwhile, and the messages that went to the queue for that reason would call for the next receive. So only a reader
+// that has seen a backlog takes more than half of the free slots.
+func (r *reader) batchSize() int {
+	largest := r.keeper.Client.Hub.Traits.ReceiveBatch
+	if r.backlogPriority.Load() != noBacklog {
+		return largest
+	}
+	return min(largest, max(r.budget.FreeSlots()/2, 1))
+}
+
 func (r *reader) filter() (f storage.Filter) {
 	if r.receiver.WorkItems != nil {
 		f = r.receiver.WorkItems.Filter()

@@ -146,3 +146,27 @@ func TestHigherPrioritiesGoFirstAndStepsInheritTheirs(t *testing.T) {
 		world.Same(w, "order", pool.order(), "highest inherited plain lowered")
 	})
 }
+
+func TestSlowPollOfAnEmptyQueueLeavesSlotsForActivitiesHandedOverInMemory(t *testing.T) {
+	world.On(t, sorting, func(w *world.World) {
+		register(w)
+		registerThreeSteps(w)
+		w.WorkerOptions.MaxActivities = 4
+		p := w.Serve()
+		world.Result(w, world.Start(p, ThreeSteps, "first", 0))
+
+		pollsMayEnd := make(chan struct{})
+		defer close(pollsMayEnd)
+		var openPolls atomic.Int32
+		p.Intercept(func(call faulty.Call, do func() error) error {
+			if call.Op == "Queues.Receive" {
+				openPolls.Add(1)
+				<-pollsMayEnd
+			}
+			return do()
+		})
+		queues := len(w.RawHub().FixedQueues())
+		w.Until("every queue is being polled", func() bool { return int(openPolls.Load()) >= queues })
+		world.Result(w, world.Start(p, ThreeSteps, "second", 0))
+	})
+}
