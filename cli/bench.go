@@ -63,7 +63,7 @@ changes no other hub, but shares the disk or the server with them. Azure bills i
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.only, "only", nil,
 		"the `WORKLOADS` to run, of rate, latency, fan-out, chain and signals; without it, each")
-	flags.DurationVar(&f.duration, "duration", 3*time.Second, "how long to measure rate, latency and signals")
+	durationFlag(flags, &f.duration, "duration", 3*time.Second, "how long to measure rate, latency and signals")
 	flags.IntVar(&f.inFlight, "in-flight", 64, "how many orchestrations, or senders of signals, to keep going")
 	flags.IntVar(&f.fanOut, "fan-out", 10_000, "how many activities the fan-out has")
 	flags.IntVar(&f.steps, "steps", 1000, "how many activities the chain has")

@@ -275,7 +275,7 @@ func TestRefusalsCreateNothing(t *testing.T) {
 			"worker|--partition-manager|x":       "legacy-blob",
 			"worker|--activity-limit|Charge=0":   "at least 1",
 			"worker|--app|\x1b":                  "control character",
-			"worker|--drain|-1s":                 "--drain is -1s",
+			"worker|--drain|-1s":                 `--drain is "-1s"`,
 			"worker|--grpc|nonsense":             "a host and a port",
 			"worker|--tls-cert|missing.pem|--tls-key|missing.pem": "cannot be used",
 			"worker|--token|a b":                    "holds a space",

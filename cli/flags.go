@@ -68,7 +68,7 @@ var formOfType = map[string]string{
 	"bool":        "true or false",
 	"int":         "a whole number",
 	"uint":        "a whole number from 0 up",
-	"duration":    "a duration such as 500ms, 30s or 2h",
+	"duration":    "a duration such as 500ms, 30s, 2h or 1d",
 	"stringToInt": "a name and a whole number, as in Charge=4",
 }
 
@@ -103,6 +103,33 @@ func (v *timeValue) Set(text string) (err error) {
 	return err
 }
 
+// durationValue is the value of a flag that takes a length of time. Unlike the flag parser's own, it takes days.
+type durationValue time.Duration
+
+func (v *durationValue) Type() string { return "duration" }
+
+// String writes zero so that the help leaves it out as a default.
+func (v *durationValue) String() string {
+	if *v == 0 {
+		return "0"
+	}
+	return time.Duration(*v).String()
+}
+
+func (v *durationValue) Set(text string) error {
+	d, ok := words.ParseAge(text)
+	if !ok {
+		return errors.New("it is no duration") // explainFlagError says what to write.
+	}
+	*v = durationValue(d)
+	return nil
+}
+
+func durationFlag(flags *pflag.FlagSet, d *time.Duration, name string, byDefault time.Duration, usage string) {
+	*d = byDefault
+	flags.Var((*durationValue)(d), name, usage)
+}
+
 // The functions below add the flags that several commands have.
 
 func yesFlag(cmd *cobra.Command, yes *bool) {
@@ -118,7 +145,7 @@ func keyFlag(cmd *cobra.Command, key *string) {
 }
 
 func timeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
-	cmd.Flags().DurationVar(timeout, "timeout", 0,
+	durationFlag(cmd.Flags(), timeout, "timeout", 0,
 		"when waiting, give up after this long; the instance goes on (default: no limit)")
 }
 

@@ -56,7 +56,7 @@ var limitLayout = layout[taskhub.LimitInfo, view.Limit]{
 func describeBound(l view.Limit) (bound, source string) {
 	switch {
 	case l.Bound == nil:
-		return "nothing: not defined", "-"
+		return "undefined, so calls wait", "-"
 	case l.Overridden:
 		return l.Bound.String(), "operator"
 	default:
@@ -96,9 +96,9 @@ func (a *app) listKeys(ctx context.Context, hub *taskhub.Hub, name task.Limit, o
 		return err
 	}
 	if l.Keys == 0 {
-		a.say("No key of the limit is in use.")
+		a.say("No key of the limit has a place in use, or anything waiting.")
 	} else if more := l.Keys - len(l.Busiest); more > 0 {
-		a.sayf("It has %d more in use; see --busiest.", more)
+		a.sayf("Keys that are not shown: %d. Raise --busiest to see them.", more)
 	}
 	return nil
 }
@@ -146,7 +146,7 @@ that is left out here no longer applies. Lowering a bound interrupts nothing.`,
 	flags := cmd.Flags()
 	flags.IntVar(&bound.Concurrent, "concurrent", 0, "allow `N` at once for each key")
 	flags.IntVar(&bound.Rate, "rate", 0, "let `N` begin in each period, for each key")
-	flags.DurationVar(&bound.Per, "per", 0, "the period of --rate")
+	durationFlag(flags, &bound.Per, "per", 0, "the period of --rate")
 	flags.BoolVar(&unlimited, "unlimited", false, "lift the bound; a key still runs at most 10,000 activities at once")
 	return cmd
 }
@@ -180,7 +180,7 @@ func (a *app) printLimit(ctx context.Context, hub *taskhub.Hub, name task.Limit)
 	var text string
 	switch {
 	case v.Bound == nil:
-		text = fmt.Sprintf("Limit %s has no bound now. Whatever is under it waits until it has one.", name)
+		text = fmt.Sprintf("Limit %s is now undefined. Whatever is under it waits until it has a bound.", name)
 	case !v.Overridden:
 		text = fmt.Sprintf("Limit %s is now %s, as in the code.", name, v.Bound)
 	case v.Declared == nil:

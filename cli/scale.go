@@ -44,7 +44,7 @@ not due is no backlog. Only workers that hold partitions can be counted, so give
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&o.Workers, "workers", 0, "advise for `N` running workers (default: those that hold partitions)")
-	flags.DurationVar(&o.Window, "window", time.Second, "how long to watch")
+	durationFlag(flags, &o.Window, "window", time.Second, "how long to watch")
 	flags.StringSliceVar(&o.Queues, "queue", nil,
 		"advise for workers that serve the queue of this `NAME`; can be repeated (default \"default\")")
 	flags.StringSliceVar(&o.Activities, "activities", nil, "count only the activities with these `NAMES`")

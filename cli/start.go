@@ -69,7 +69,8 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 	flags.IntVar(&f.options.Priority, "priority", 0, "go ahead of what has a priority below `N`; the normal one is 0")
 	flags.StringVar((*string)(&f.options.Limit.Limit), "limit-name", "",
 		"wait for a place under the limit of this `NAME`")
-	flags.StringVar(&f.options.Limit.Key, "limit-key", "", "with --limit-name, the `KEY` whose places count")
+	flags.StringVar(&f.options.Limit.Key, "limit-key", "",
+		"with --limit-name, the `KEY` whose places count (default: the empty key)")
 	versionFlag(cmd, &f.options.Version)
 	flags.BoolVar(&f.wait, "wait", false, "wait for it to finish, and print its output")
 	timeoutFlag(cmd, &f.timeout)

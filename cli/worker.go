@@ -63,13 +63,13 @@ func (f *workerFlags) addTo(cmd *cobra.Command) {
 		"run at most N of one activity at once, as `NAME=N`; can be repeated")
 	flags.IntVar(&o.MaxEntities, "max-entities", 0, "run the operations of at most `N` entities at once (default 128)")
 	flags.IntVar(&o.MaxOrchestrations, "max-orchestrations", 0, "run at most `N` episodes at once (default 128)")
-	flags.DurationVar(&o.LeaseDuration, "lease", 0,
+	durationFlag(flags, &o.LeaseDuration, "lease", 0,
 		"how long a dead worker keeps its partitions (default 4s; on PostgreSQL 10s; on Azure 30s)")
-	flags.DurationVar(&o.LockDuration, "lock", 0,
+	durationFlag(flags, &o.LockDuration, "lock", 0,
 		"how long a dead worker keeps its messages (default 4s; on PostgreSQL 10s; on Azure 30s)")
-	flags.DurationVar(&f.hub.MaxPollInterval, "max-poll", 0,
+	durationFlag(flags, &f.hub.MaxPollInterval, "max-poll", 0,
 		"how long an idle worker may take to notice work (default 250ms; on Azure 9s)")
-	flags.DurationVar(&f.drain, "drain", 30*time.Second, "how long running activities get to finish on a stop")
+	durationFlag(flags, &f.drain, "drain", 30*time.Second, "how long running activities get to finish on a stop")
 	partitionsFlag(cmd, &f.hub.Partitions)
 
 	grpc := service{"127.0.0.1:4001", "the Durable Task SDKs"}
@@ -117,9 +117,6 @@ func (a *app) runWorker(ctx context.Context, f *workerFlags) error {
 }
 
 func (a *app) checkWorkerFlags(f *workerFlags) error {
-	if f.drain < 0 {
-		return refusef("--drain is %v; use 0 or a time such as 30s", f.drain)
-	}
 	store, err := a.storage()
 	if err != nil {
 		return err

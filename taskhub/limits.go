@@ -32,7 +32,7 @@ type LimitInfo struct {
 // KeyUse is the use of one key of a limit.
 type KeyUse struct {
 	Key string
-	// InUse counts the activities and instances that hold a place, borrowed ones too.
+	// InUse counts the places that are held. One that its holder has lent to a call or a descendant counts once.
 	InUse, Waiting int
 }
 

@@ -11,7 +11,7 @@ type WaitKind string
 // The kinds of wait. Each comment lists the fields that the kind uses.
 const (
 	ForActivity  WaitKind = "activity"  // Name, Attempt, Since; Queue and Ahead if known
-	ForLimit     WaitKind = "limit"     // Limit, Key, Ahead, Holder; for an activity also Name, Attempt, Since
+	ForLimit     WaitKind = "limit"     // Limit, Key, Ahead, Holder, RateUsedUpUntil; those of an activity
 	ForChild     WaitKind = "child"     // Name, Attempt, InstanceID, Since; those of ForLimit while it waits there
 	ForRetry     WaitKind = "retry"     // Name, Attempt (the next), Since, Until
 	ForTimer     WaitKind = "timer"     // Since, Until
@@ -41,6 +41,8 @@ type Wait struct {
 	Key   string `json:"key,omitzero"`
 	// Ahead counts those that wait in front of it: under the same key, or for the same activity in its queue.
 	Ahead int `json:"ahead,omitzero"`
+	// RateUsedUpUntil is when the rate of the key next lets something begin, unless it does so now.
+	RateUsedUpUntil time.Time `json:"rateUsedUpUntil,omitzero"`
 	// Stalled is why the activity, the limit, the child or the entity cannot advance, if that is known.
 	Stalled string    `json:"stalled,omitzero"`
 	Since   time.Time `json:"since,omitzero"`
@@ -60,9 +62,8 @@ func (w Wait) what() string {
 	if w.Holder != "" {
 		holder = ", which " + w.Holder + " holds"
 	}
-	const layout = time.DateTime + "Z"
-	since := w.Since.UTC().Format(layout)
-	until := w.Until.UTC().Format(layout)
+	since := formatTime(w.Since)
+	until := formatTime(w.Until)
 	switch w.For {
 	case ForActivity:
 		return fmt.Sprintf("activity %s, attempt %d, since %s%s", w.Name, w.Attempt, since, w.inQueue())
@@ -100,11 +101,16 @@ func (w Wait) what() string {
 
 func (w Wait) place() string {
 	place := fmt.Sprintf("a place under limit %s, key %q, with %d ahead", w.Limit, w.Key, w.Ahead)
-	if w.Holder == "" {
-		return place
+	if w.Holder != "" {
+		place += " (" + w.Holder + " holds a place)"
 	}
-	return fmt.Sprintf("%s (%s holds one)", place, w.Holder)
+	if !w.RateUsedUpUntil.IsZero() {
+		place += " (the rate is used up until " + formatTime(w.RateUsedUpUntil) + ")"
+	}
+	return place
 }
+
+func formatTime(t time.Time) string { return t.UTC().Format(time.DateTime + "Z") }
 
 func (w Wait) inQueue() string {
 	switch {

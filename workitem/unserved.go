@@ -39,7 +39,7 @@ func UnservedAfter(hub *storage.Hub) time.Duration { return time.Second + 3*hub.
 // NoWorkerServes completes a sentence about an unserved activity.
 func NoWorkerServes(q storage.Queue) string {
 	name := cmp.Or(q.Name, storage.DefaultQueueName)
-	return fmt.Sprintf("waits in queue %s, which no worker that has it serves; start one with --queue %[1]s", name)
+	return fmt.Sprintf("waits in queue %s, and no worker of that queue has it; start one with --queue %[1]s", name)
 }
 
 // announceWhileBusy keeps the worker's notes on the board fresh whenever it is busy, until ctx ends.

@@ -46,7 +46,7 @@ func CheckLimitName(name string) error {
 		return refusef("limit name %.40q… has %d characters; use at most %d", name, n, LimitChars)
 	}
 	if strings.Contains(name, "@") {
-		return refusef("limit name %q holds an @; only a key may", name)
+		return refusef("limit name %q holds an @, as only a key may; use a name without one", name)
 	}
 	return CheckName("limit name", name)
 }

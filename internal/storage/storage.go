@@ -139,12 +139,13 @@ type Hub struct {
 	Skew func() time.Duration
 }
 
-// Now returns the time for anything that is stored, or compared with what is.
+// Now returns the time for anything that is stored, or compared with what is. It is in whole microseconds, since a
+// store may be unable to filter by a finer time.
 func (h *Hub) Now() time.Time {
 	if h.Skew == nil {
 		return ids.Now()
 	}
-	return ids.Now().Add(h.Skew())
+	return ids.Now().Add(h.Skew().Truncate(time.Microsecond))
 }
 
 // Traits are a back end's limits, and the timings that suit it.

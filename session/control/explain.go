@@ -78,30 +78,40 @@ func explainLimits(ctx context.Context, s *commit.Store, waits []instance.Wait) 
 			byKey[*key] = append(byKey[*key], &waits[i])
 		}
 	}
+	if len(byKey) == 0 {
+		return
+	}
+	board, _ := maintenance.Read(ctx, s.Hub) // Without the board, only the end of a rate's period is missing.
 	for key, own := range byKey {
 		record, err := s.Load(ctx, flow.RecordID(&key))
 		if err != nil {
 			continue
 		}
-		order, holder := record.WaitingOrder(), record.LongestHolder()
-		for _, wait := range own {
-			if ahead, isInLine := order[wait.PlaceID]; isInLine {
-				showAsInLine(wait, ahead, holder, record.IsLimitUndefined())
-			}
-		}
+		rateUsedUpUntil := record.RateUsedUpUntil(board.Limits[key.Name].InForce(), s.Hub.Now())
+		showLine(own, record.Record, rateUsedUpUntil)
 	}
 }
 
-func showAsInLine(wait *instance.Wait, ahead int, holder string, isUndefined bool) {
-	if wait.For != tracking.ForChild {
-		wait.For = tracking.ForLimit
-	}
-	wait.Limit = wait.LimitKey.Name
-	wait.Key = wait.LimitKey.Key
-	wait.Ahead = ahead
-	wait.Holder = holder
-	if isUndefined {
-		wait.Stalled = "nobody has defined the limit; register it on a worker, or give it a bound with limit set"
+// showLine fills in those of the waits under one key that are in the line of the key's record.
+func showLine(waits []*instance.Wait, record *instance.Record, rateUsedUpUntil time.Time) {
+	order := record.WaitingOrder()
+	holder := record.LongestHolder()
+	for _, wait := range waits {
+		ahead, isInLine := order[wait.PlaceID]
+		if !isInLine {
+			continue
+		}
+		if wait.For != tracking.ForChild {
+			wait.For = tracking.ForLimit
+		}
+		wait.Limit = wait.LimitKey.Name
+		wait.Key = wait.LimitKey.Key
+		wait.Ahead = ahead
+		wait.Holder = holder
+		wait.RateUsedUpUntil = rateUsedUpUntil
+		if record.IsLimitUndefined() {
+			wait.Stalled = "nobody has defined the limit; register it on a worker, or give it a bound with limit set"
+		}
 	}
 }
 

@@ -26,7 +26,7 @@ func TestInstancesArePendingUntilTheyHaveAPlace(t *testing.T) {
 			untilUse(p, 1, i)
 		}
 		startSession(p, "urgent", underLimit(1))
-		p.UntilWaits("c", `a place under limit PerTenant, key "acme", with 2 ahead (a holds one)`)
+		p.UntilWaits("c", `a place under limit PerTenant, key "acme", with 2 ahead (a holds a place)`)
 		world.Same(w, "status", p.StatusOf("c").Status, history.Pending)
 		p.CheckHealthy()
 
@@ -102,6 +102,8 @@ func TestDescendantsBorrowThePlaceOfAnAncestor(t *testing.T) {
 		untilUse(p, 1, 1)
 
 		world.Raise(p, "top", world.Number, 0)
+		m.untilBegun(w, 2)
+		world.Same(w, "places in use while the one is lent", useOf(p).InUse, 1)
 		world.Same(w, "calls done", world.Result(w, run)+world.Result(w, stranger), 4)
 		world.Same(w, "order", m.order(), "own deep0 deep1 deep2 stranger")
 		world.Same(w, "most at once", m.peaks()["acme"], 1)

@@ -49,7 +49,8 @@ func TestCallsGoByPriorityAndThenInOrder(t *testing.T) {
 		})
 		untilUse(p, 1, 5)
 		w.Mentions(p.Waits("rest"),
-			`a place under limit PerTenant, key "", with 1 ahead (first holds one), for activity Work`, "with 4 ahead")
+			`a place under limit PerTenant, key "", with 1 ahead (first holds a place), for activity Work`,
+			"with 4 ahead")
 		world.Same(w, "busiest keys", useOf(p).Busiest, []taskhub.KeyUse{{InUse: 1, Waiting: 5}})
 		p.CheckHealthy()
 
@@ -81,6 +82,31 @@ func TestRateHoldsInEveryStretchAndIsReached(t *testing.T) {
 			w.Errorf("four periods of calls began within %v", took)
 		}
 		checkAtRest(p)
+	})
+}
+
+func TestStatusSaysUntilWhenARateIsUsedUp(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		m := register(w, task.Bound{Rate: 2, Per: time.Hour})
+		p := w.Serve()
+		for _, id := range []string{"first", "second"} {
+			world.Result(w, world.Start(p, Caller, id, []job{{}}))
+			time.Sleep(5 * time.Second)
+		}
+		world.Start(p, Caller, "third", []job{{}})
+		checkUsedUpUntil := func(want time.Time) {
+			w.Helper()
+			p.UntilWaits("third", "with 0 ahead (the rate is used up until ")
+			waits, err := p.Explain(w.Ctx(), "third", nil)
+			w.OK(err)
+			if got := waits[0].RateUsedUpUntil; got.Sub(want).Abs() > time.Second {
+				w.Errorf("the rate is used up until %v, want %v", got, want)
+			}
+		}
+		began := m.beginnings()
+		checkUsedUpUntil(began[0].Add(time.Hour))
+		w.OK(p.SetLimit(w.Ctx(), PerTenant, task.Bound{Rate: 1, Per: time.Hour}, nil))
+		checkUsedUpUntil(began[1].Add(time.Hour))
 	})
 }
 

@@ -43,7 +43,7 @@ func TestQueueThatNobodyServesShowsInTheStatusAndTheDemand(t *testing.T) {
 		register(w)
 		p := w.Serve()
 		run := world.Start(p, Caller, "a", jobs(5, job{Key: "none", Queue: "gpu"}))
-		p.UntilWaits("a", "waits in queue gpu, which no worker that has it serves")
+		p.UntilWaits("a", "waits in queue gpu, and no worker of that queue has it")
 		p.CheckHealthy()
 		world.Same(w, "work items", p.HubInfo().WorkItems, 5)
 

@@ -37,6 +37,7 @@ var before = map[string]string{
 		taskhub demo --orders - <<<'{"id": "order-17", "item": "kettle", "quantity": 2}'`,
 	"docker build":          `cp -R "$ROOT/deploy" .`,
 	"maintenance retention": `cd; taskhub hub create`,
+	"limit set":             `taskhub hub create`,
 	"$api/bulk":             "api=http://localhost:8080/runtime/webhooks/durabletask\ntaskhub worker --samples &",
 	"--tls-cert": `openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost ` +
 		`-keyout key.pem -out cert.pem`,

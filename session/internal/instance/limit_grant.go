@@ -37,17 +37,11 @@ type room struct {
 
 func (t *LimitTurn) room() room {
 	state := t.state()
-	r := room{places: cmp.Or(t.bound.Concurrent, limit.Places)}
-	toBegin := 0
+	r := room{places: cmp.Or(t.bound.Concurrent, limit.Places) - state.countInUse()}
 	hasLent := map[string]bool{}
 	for id, holder := range state.Holders {
-		if holder.Lender == "" {
-			r.places--
-		} else {
+		if holder.Lender != "" {
 			hasLent[holder.Lender] = true
-		}
-		if holder.ToBegin {
-			toBegin++
 		}
 		if _, _, isActivity := flow.SplitActivityPlace(id); !isActivity {
 			r.lenders = append(r.lenders, holder.Incarnation)
@@ -61,7 +55,7 @@ func (t *LimitTurn) room() room {
 		for _, b := range state.Begins {
 			begun += b.Count
 		}
-		r.begins = min(t.bound.Rate-begun, maxToBegin) - toBegin
+		r.begins = min(t.bound.Rate-begun, maxToBegin) - state.countToBegin()
 	}
 	return r
 }

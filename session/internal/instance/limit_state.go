@@ -87,6 +87,26 @@ func (s *limitState) forgetBegins(now time.Time, bound flow.Bound) {
 	})
 }
 
+// countToBegin counts the activities that count against the rate and are not known to have begun.
+func (s *limitState) countToBegin() (count int) {
+	for _, holder := range s.Holders {
+		if holder.ToBegin {
+			count++
+		}
+	}
+	return count
+}
+
+// countInUse counts the places that are held. A place that has been lent counts once.
+func (s *limitState) countInUse() (count int) {
+	for _, holder := range s.Holders {
+		if holder.Lender == "" {
+			count++
+		}
+	}
+	return count
+}
+
 // IsLimit reports whether the record is that of a limit's key.
 func (r *Record) IsLimit() bool { return flow.IsRecord(r.id) }
 
@@ -114,6 +134,26 @@ func (r *Record) LongestHolder() string {
 		return cmp.Or(a.Granted.Compare(b.Granted), cmp.Compare(a.InstanceID, b.InstanceID))
 	}
 	return slices.MinFunc(holders, byAge).InstanceID
+}
+
+// RateUsedUpUntil returns when the rate of a limit's key next lets something begin. It returns zero if the rate does so
+// now, or if that time depends on activities that have yet to begin.
+func (r *Record) RateUsedUpUntil(bound *flow.Bound, now time.Time) time.Time {
+	if r.state.Limit == nil || bound == nil || bound.Rate == 0 {
+		return time.Time{}
+	}
+	counted := r.state.Limit.countToBegin()
+	if counted >= bound.Rate {
+		return time.Time{}
+	}
+	// The rate has room again once the beginning that fills it is a period old.
+	for _, begin := range slices.Backward(r.state.Limit.Begins) {
+		counted += begin.Count
+		if until := begin.At.Add(bound.Per); counted >= bound.Rate && until.After(now) {
+			return until
+		}
+	}
+	return time.Time{}
 }
 
 // IsHolding reports whether a limit's record has granted a place, and has not had it back.

@@ -254,7 +254,7 @@ func (t *LimitTurn) store() {
 	c.state.Bytes = c.line.bytes
 	c.instance.Backlog = waiting
 	if waiting+len(state.Holders)+len(state.Begins) > 0 {
-		use, _ := json.Marshal(flow.Use{Key: state.Key.Key, InUse: len(state.Holders), Waiting: waiting})
+		use, _ := json.Marshal(flow.Use{Key: state.Key.Key, InUse: state.countInUse(), Waiting: waiting})
 		c.instance.Input = history.TextPayload(string(use))
 		return
 	}
