@@ -144,6 +144,22 @@ func TestPlansMadeForSmallTablesReadLittleOfLargeOnes(t *testing.T) {
 	}
 }
 
+func TestWorkItemsOfOneFamilyThatAreSentTogetherLookUpTheirTurnOnce(t *testing.T) {
+	s := newSite(t)
+	s.Client()
+	hub := s.RawHub()
+	item := storage.Outgoing{Queue: storage.WorkItems, Activity: "Work", Group: "family", Body: []byte("{}")}
+	_, err := hub.Queues.Send(s.Ctx(), slices.Repeat([]storage.Outgoing{item}, 100))
+	s.OK(err)
+
+	s.OK(hub.Close()) // A session reports its counts when it ends.
+	lookUps := func() int {
+		return s.number("SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname = 'messages_by_group'")
+	}
+	s.Until("the look-ups are reported", func() bool { return lookUps() > 0 })
+	world.Same(t, "look-ups", lookUps(), 1)
+}
+
 // sessions counts those of the hub's own pools that meet a condition.
 func (s *site) sessions(condition string) int {
 	return s.number(`SELECT count(*) FROM pg_stat_activity

@@ -133,11 +133,12 @@ var (
 		WHERE ` + isAccepted + `)`}
 
 	// This part adds the work items that are not sent under a lock. It is storage.Turns in SQL. Place counts those of
-	// one group from 1, and only the first of them looks up the last turn.
+	// one group from 1, and only the first of them looks up the last turn. Max passes that on to the rest, where
+	// first_value would look it up again for each.
 	insertWaiting = &part{sql: `new_waiting AS (
 		INSERT INTO $hub.messages (` + messageColumns + `, turn, locked_until, deliveries, waited)
 		SELECT ` + messageValues + `,
-			place + first_value(CASE WHEN place = 1 THEN ` + lastTurnSQL + ` END) OVER same_group,
+			place + max(CASE WHEN place = 1 THEN ` + lastTurnSQL + ` END) OVER same_group,
 			'epoch', 0, true
 		FROM (
 			SELECT *, row_number() OVER same_group AS place
