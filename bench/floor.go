@@ -163,7 +163,8 @@ func (c *floorChain) writeTurn(turn int64) {
 }
 
 func (c *floorChain) insertMessage(queue int64) {
-	const insert = "INSERT INTO messages VALUES (NULL, ?3, 1, ?2, 0, ?3, ?3, ?3, 1, 0, '', ?1)"
+	const insert = `INSERT INTO messages (nonce, hub, queue, due, sent, reader, locked_until, deliveries, returned,
+		instance, group_name, body) VALUES (?3, 1, ?2, 0, ?3, ?3, ?3, 1, 0, '', '', ?1)`
 	c.messageKey = c.exec(insert, message, queue, time.Now().UnixMicro())
 }
 

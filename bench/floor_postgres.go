@@ -80,7 +80,8 @@ const (
 	insertFloorHistory  = `INSERT INTO history SELECT turn, id, $3 FROM unnest($1::bytea[], $2::int[]) new (id, turn)`
 	deleteFloorMessages = `DELETE FROM messages WHERE key = ANY ($1::bigint[])`
 	insertFloorMessages = `INSERT INTO messages (key, due, sent, locked_until, reader, queue, deliveries, waited,
-		instance, body) SELECT key, 'epoch', now(), now(), 1, -1, 1, false, '', $2 FROM unnest($1::bigint[]) key`
+			priority, queue_name, activity, group_name, instance, body)
+		SELECT key, 'epoch', now(), now(), 1, -1, 1, false, 0, '', 'Step', '', '', $2 FROM unnest($1::bigint[]) key`
 )
 
 func floorBatch(group []floorTurn) *pgx.Batch {
