@@ -32,7 +32,7 @@ func TestLimitsOverHTTPAndOnTheDashboard(t *testing.T) {
 
 	s.request("DELETE limits/PerTenant", "", 204)
 	s.request("DELETE limits/PerTenant", "", 404)
-	s.until("the key has heard of that", func() bool { return must(s.hub.Explain(s.ctx, "b", nil))(s)[0].Stalled != "" })
+	s.until("the key has heard", func() bool { return must(s.hub.Explain(s.ctx, "b", nil))(s)[0].Stalled != "" })
 	s.request("GET /instance?id=b", "", 200, "nobody has defined the limit")
 }
 
