@@ -99,7 +99,7 @@ func flood(w *world.World) (p *world.Process, run *taskhub.Run[int], last int) {
 			Event: e,
 		}})
 		w.OK(err)
-		events = append(events, storage.Outgoing{Body: body})
+		events = append(events, storage.Outgoing{Body: body, Group: to.InstanceID})
 	}
 	batch := last
 	if w.IsAzure() {

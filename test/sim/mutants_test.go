@@ -214,8 +214,8 @@ var mutants = []mutant{
 	},
 	{
 		"rate from the real beginning", instance + "limit_grant.go",
-		"maxToBegin) - toBegin",
-		"maxToBegin) - min(toBegin, 0)",
+		"maxToBegin) - state.countToBegin()",
+		"maxToBegin)",
 	},
 	{
 		"lending of places", instance + "limit_grant.go",
