@@ -121,8 +121,12 @@ func (d *diagnosis) indexMessages() (hasDueMessage bool) {
 	in := d.Instance()
 	for kind, m := range d.scan.To(d.ID()) {
 		isCurrent := m.IsFor(in.ExecutionID) || m.Step == queue.AnyStep
+		step := int(m.Step)
+		if kind == history.Wake {
+			step = queue.AnyStep // A Wake that has replaced a work item has that item's step, and wakes all the same.
+		}
 		if isCurrent {
-			lazy.Put(&d.coming, stepMessage{cmp.Or(kind.Answers(), kind), int(m.Step)}, true)
+			lazy.Put(&d.coming, stepMessage{cmp.Or(kind.Answers(), kind), step}, true)
 		}
 		isActivity := kind == history.TaskScheduled
 		if isActivity && isCurrent && d.IsOpen(int(m.Step)) {
