@@ -39,8 +39,14 @@ func dieAfter(p *world.Process, n int64) *world.Process {
 }
 
 // dieAt has a process die just after the first commit for which fatal returns true.
+//
+// A parent records its child's result only once that child has written its status row. The two would otherwise race,
+// and the doctor cannot find a finished child that has no row, no message and no parent that waits for it.
 func dieAt(p *world.Process, fatal func(*tracking.Change) bool) *world.Process {
 	return p.Intercept(func(c faulty.Call, do func() error) error {
+		if c.Change != nil && hasResultOfChild(c.Change) {
+			time.Sleep(time.Millisecond) // The fake clock moves only once the child has nothing left to do.
+		}
 		err := do()
 		if c.Change != nil && fatal(c.Change) {
 			p.Dead.Store(true)
@@ -48,6 +54,10 @@ func dieAt(p *world.Process, fatal func(*tracking.Change) bool) *world.Process {
 		}
 		return err
 	})
+}
+
+func hasResultOfChild(c *tracking.Change) bool {
+	return slices.ContainsFunc(c.Events, func(e history.Event) bool { return e.Kind == history.ChildCompleted })
 }
 
 // delayMessages hides what a dead worker has left in the only control queue.
@@ -135,9 +145,7 @@ func TestDoctorWaitsForADelayedReply(t *testing.T) {
 		w.Options.Partitions = 1
 		client, dying := w.Client(), w.Client()
 		run := world.Start(client, world.Main, "a", 5)
-		dieAt(dying, func(c *tracking.Change) bool {
-			return slices.ContainsFunc(c.Events, func(e history.Event) bool { return e.Kind == history.ChildCompleted })
-		}).Work()
+		dieAt(dying, hasResultOfChild).Work()
 		w.Until("the second child is recorded", dying.Dead.Load)
 		dying.Kill()
 
