@@ -41,6 +41,20 @@ func Send(ctx context.Context, c *queue.Client, m history.Message) error {
 	return c.Send(ctx, Route(c.Hub, m))
 }
 
+// SendQuickly is [Send] for a message whose sender waits for its effect. If no earlier message to the instance is in
+// the queue, it hands the message to a worker in this process in memory. That takes a read, and saves a commit.
+func SendQuickly(ctx context.Context, c *queue.Client, m history.Message) error {
+	routed := Route(c.Hub, m)
+	if c.Hub.KeepsOrder() && c.Reads(routed.Route.Queue) {
+		isBehindOthers, err := c.Hub.Atomic.HasDue(ctx, routed.Route.Queue, m.To.InstanceID)
+		if err != nil {
+			return err
+		}
+		routed.Route.Overtakes = !isBehindOthers
+	}
+	return c.Send(ctx, routed)
+}
+
 // IsReadHere reports whether a worker in this process holds the partition of an instance.
 func IsReadHere(c *queue.Client, instanceID string) bool { return c.Reads(For(c.Hub, instanceID)) }
 
@@ -56,7 +70,8 @@ func WithdrawTimers(
 		Instance: instanceID,
 		Matches: func(w queue.Waiting) bool {
 			m := w.Message()
-			return m.Event.Kind == history.TimerFired && m.Due.After(soon) && unwanted(m)
+			isTimer := m.Event.Kind == history.TimerFired || m.Event.Kind == history.TimeLimitReached
+			return isTimer && m.Due.After(soon) && unwanted(m)
 		},
 	})
 }

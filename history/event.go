@@ -28,7 +28,7 @@ const (
 	OrchestratorCompleted Kind = "OrchestratorCompleted"
 
 	// ExecutionStarted starts an execution: Name, Version, Payload (input), Target (itself), Parent, Tags,
-	// FireAt (scheduled start), Key, Trace, Priority, Limit.
+	// FireAt (scheduled start), Key, Trace, Priority, Limit, Timeout, Grace.
 	ExecutionStarted Kind = "ExecutionStarted"
 	// ExecutionTerminated asks for an end without running code: Payload (the reason, as plain text), Recursive.
 	ExecutionTerminated Kind = "ExecutionTerminated"
@@ -40,16 +40,16 @@ const (
 	ExecutionSuspended Kind = "ExecutionSuspended"
 	ExecutionResumed   Kind = "ExecutionResumed"
 	ExecutionRewound   Kind = "ExecutionRewound" // also Forced
-	CancelRequested    Kind = "CancelRequested"
+	CancelRequested    Kind = "CancelRequested"  // also Failure, if the instance's time limit is the cause
 
 	// TaskScheduled calls an activity: Step, Name, Version, Payload (input), Tags, Attempt, FirstStep, Timeout,
-	// Shielded, Key, Trace, Queue, Priority, Limit.
+	// Heartbeat, Shielded, Key, Trace, Queue, Priority, Limit.
 	TaskScheduled Kind = "TaskScheduled"
-	TaskCompleted Kind = "TaskCompleted" // Step, Payload (result)
-	TaskFailed    Kind = "TaskFailed"    // Step, Failure
+	TaskCompleted Kind = "TaskCompleted" // Step, Payload (result), Progressed
+	TaskFailed    Kind = "TaskFailed"    // Step, Failure, Progressed
 
 	// ChildCreated calls or starts an orchestration: Step, Name, Version, Payload (input), Target, Tags, Attempt,
-	// FirstStep, Shielded, Detached, Unnamed, FireAt, Trace, Priority, Limit.
+	// FirstStep, Shielded, Detached, Unnamed, FireAt, Trace, Priority, Limit, Timeout, Grace.
 	ChildCreated   Kind = "SubOrchestrationInstanceCreated"
 	ChildCompleted Kind = "SubOrchestrationInstanceCompleted" // Step, Payload (result)
 	ChildFailed    Kind = "SubOrchestrationInstanceFailed"    // Step, Failure
@@ -60,7 +60,10 @@ const (
 	TimerFired   Kind = "TimerFired" // Step, FireAt
 
 	EventSent   Kind = "EventSent"   // Step, Name, Payload, Target
-	EventRaised Kind = "EventRaised" // Name, Payload, Trace
+	EventRaised Kind = "EventRaised" // Name, Payload, Trace, OrStart
+
+	RequestReceived Kind = "RequestReceived" // Name, Payload (input), RequestID, Trace
+	RequestAnswered Kind = "RequestAnswered" // Step, Name, RequestID, and Payload (the reply) or Failure
 
 	// EntitySignaled asks for an operation, and for no reply: Step, Name (operation), Payload (input), Target, FireAt,
 	// Section, RequestID, Trace.
@@ -99,19 +102,24 @@ const (
 	// PlacesWithdrawn lists activities of its sender that are called off: CalledOff, AtEnd (the execution has ended).
 	PlacesWithdrawn Kind = "PlacesWithdrawn"
 
-	// The last two travel in messages only and never enter a history.
+	// The last four travel in messages only and never enter a history.
 
 	// Wake asks an instance to run if it can.
 	Wake Kind = "Wake"
 	// TaskStalled reports on an activity that cannot run: Step, Payload (the reason, as plain text). A report without
 	// a payload says that the activity is running again.
 	TaskStalled Kind = "TaskStalled"
+	// StreamWritten brings items that an activity has written to its instance's streams: Step, Payload (the items).
+	// Its message has a [Batch].
+	StreamWritten Kind = "StreamWritten"
+	// TimeLimitReached has an instance look at its time limit: FireAt.
+	TimeLimitReached Kind = "TimeLimitReached"
 )
 
 // IsStep reports whether the kind records something that the orchestration asked for.
 func (k Kind) IsStep() bool {
 	switch k {
-	case TaskScheduled, ChildCreated, TimerCreated, EventSent, TerminationSent,
+	case TaskScheduled, ChildCreated, TimerCreated, EventSent, TerminationSent, RequestAnswered,
 		EntitySignaled, EntityCalled, LockRequested, LockReleased:
 		return true
 	default:
@@ -162,8 +170,11 @@ type Event struct {
 	Attempt   int `json:"attempt,omitzero"`
 	FirstStep int `json:"firstStep,omitzero"`
 
-	// Timeout bounds one attempt of an activity.
+	// Timeout bounds one attempt of an activity, or an instance. Grace is how long such an instance has to clean up.
 	Timeout time.Duration `json:"timeout,omitzero"`
+	Grace   time.Duration `json:"grace,omitzero"`
+	// Heartbeat is how long an attempt of an activity may be silent.
+	Heartbeat time.Duration `json:"heartbeat,omitzero"`
 
 	// Queue names the queue of an activity, unless that is the default one.
 	Queue string `json:"queue,omitzero"`
@@ -188,6 +199,12 @@ type Event struct {
 	Forced bool `json:"forced,omitzero"`
 	// Repeated marks an episode that a rewind has run again, with its old time.
 	Repeated bool `json:"repeated,omitzero"`
+	// OrStart marks an event that goes to a new run, if the instance ends without having read it.
+	OrStart bool `json:"orStart,omitzero"`
+	// Progressed marks the outcome of an attempt whose progress is stored.
+	Progressed bool `json:"progressed,omitzero"`
+	// TagsLeftOut marks the message of an activity whose instance has too many tags to send along.
+	TagsLeftOut bool `json:"tagsLeftOut,omitzero"`
 
 	// Section names a set of locks within its execution, and is set on any step but a
 	// timer that is taken under them. Entities lists their IDs in order.
@@ -202,7 +219,8 @@ type Event struct {
 	// Digest ties a step to the [StepKept] event that it has used up.
 	Digest string `json:"digest,omitzero"`
 
-	// RequestID is an SDK's own name for a message to an entity. On a start it stands for the caller's key.
+	// RequestID names a request, or is an SDK's own name for a message to an entity. On a start it stands for the
+	// caller's key.
 	RequestID string `json:"requestId,omitzero"`
 	// Action is an SDK's own number for a step, where that differs from Step.
 	// Some SDKs give every attempt of a call the same number.
@@ -298,4 +316,22 @@ type Message struct {
 	Keyed bool `json:"keyed,omitzero"`
 	// After is the ID of a message that must reach the same entity first.
 	After string `json:"after,omitzero"`
+	// With is set for a client that raises an event or else starts a run. On the event it is the start to make if no
+	// run is live. On a start it is the event, with the ID of that event's message as its RequestID.
+	With *Event `json:"with,omitzero"`
+	// Batch is set on an activity's items for streams, and on the outcome of an activity that has written any.
+	Batch *Batch `json:"batch,omitzero"`
+}
+
+// Batch numbers the messages in which one delivery of an activity sends its items for streams.
+//
+//json:label stored/batch
+type Batch struct {
+	// Sent is the time on the activity's message, and WorkItem is the key of that message in its queue. Delivery counts
+	// its deliveries.
+	Sent     time.Time `json:"sent"`
+	WorkItem string    `json:"workItem,omitzero"`
+	Delivery int       `json:"delivery,omitzero"`
+	// Number counts the batches that the same delivery has sent before this message.
+	Number int `json:"number,omitzero"`
 }

@@ -1,6 +1,9 @@
 package history
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // ErrorCode is an error that keeps its identity through storage. Declare one as
 // a constant and wrap it; [errors.Is] then finds it in the [Failure] that comes
@@ -24,6 +27,8 @@ type Failure struct {
 	Stack string `json:"stack,omitzero"`
 	// NonRetriable stops a retry policy.
 	NonRetriable bool `json:"nonRetriable,omitzero"`
+	// RetryAfter, unless zero, is the delay that a retry policy takes in place of its own.
+	RetryAfter time.Duration `json:"retryAfter,omitzero"`
 	// Properties is a JSON object that an SDK has added, or empty.
 	Properties string `json:"properties,omitzero"`
 	// Cause is the failure of an activity or child that led to this one.

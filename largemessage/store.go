@@ -51,6 +51,11 @@ func (s *Store) Wrap(e storage.Envelope) ([]byte, *storage.Blob, error) {
 		Blob:    blob.Name,
 		Counts:  e.Counts,
 	}
+	// A purge may delete the blob of an activity, whose place must then be given back all the same.
+	if place := e.Event.Place; place != nil && e.Event.Kind == history.TaskScheduled {
+		pointer.Event.Limit = e.Event.Limit
+		pointer.Event.Place = &history.Place{ID: place.ID, Paced: place.Paced}
+	}
 	body, err = s.hub.EnvelopeFormat.Encode(pointer)
 	return body, blob, err
 }

@@ -22,12 +22,21 @@ type received struct {
 
 func (t *turn) decideForOrchestration(ctx context.Context, b *triagedBatch) error {
 	c := t.checkpoint
-	t.decideStarts(b)
+	firstEvents, err := t.decideStarts(ctx, b)
+	if err != nil {
+		return err
+	}
 	if c.Status().Finished() {
 		c.KeepLate(messagesOf(b.run))
 		return nil
 	}
-	in := t.receive(slices.Concat(b.begin, b.run))
+	in := t.receive(b.run)
+	if len(b.begin) > 0 {
+		in.deliveries = slices.Concat(b.begin, b.run)
+		in.events = append(firstEvents, in.events...)
+		in.woken = true
+	}
+	in.events = c.ApplyTimeLimit(in.events)
 	decided, err := t.decideWithoutCode(ctx, in)
 	if decided || err != nil {
 		return err
@@ -35,11 +44,14 @@ func (t *turn) decideForOrchestration(ctx context.Context, b *triagedBatch) erro
 	return t.runOrchestration(ctx, in)
 }
 
-// decideStarts lets the start that has won begin, and refuses the others.
-func (t *turn) decideStarts(b *triagedBatch) {
+// decideStarts lets the start that has won begin, and refuses the others. It returns the events that the new run
+// begins with.
+func (t *turn) decideStarts(ctx context.Context, b *triagedBatch) (firstEvents []history.Event, err error) {
 	for _, d := range b.begin {
-		t.session.closeCode()
-		t.checkpoint.Begin(d.Message)
+		firstEvents, err = t.begin(ctx, d.Message)
+		if err != nil {
+			return nil, err
+		}
 	}
 	for _, d := range b.refuse {
 		reported := t.checkpoint.Refuse(d.Message)
@@ -47,6 +59,22 @@ func (t *turn) decideStarts(b *triagedBatch) {
 			t.store.Queues.Discarded(d.Message, instance.ReasonOccupied)
 		}
 	}
+	return firstEvents, nil
+}
+
+func (t *turn) begin(ctx context.Context, m history.Message) (firstEvents []history.Event, _ error) {
+	c := t.checkpoint
+	t.session.closeCode()
+	if m.Event.Kind == history.ExecutionStarted {
+		return c.Begin(m), nil
+	}
+	// The input may lie in a blob of the finished run, which goes with that run.
+	if input := c.NextInput(); input != nil {
+		if err := t.store.Resolve(ctx, c.Record, input); err != nil {
+			return nil, err
+		}
+	}
+	return c.BeginNextRun(m), nil
 }
 
 func (t *turn) receive(deliveries []*queue.Delivery) received {

@@ -173,6 +173,11 @@ func (p *player) runEpisode(ctx context.Context, events []history.Event) (execut
 	if err := p.requireFormatFor(ctx, out.Steps); err != nil {
 		return executor.Outcome{}, err
 	}
+	if len(out.Items) > 0 {
+		if err := p.requireLatestFormat(ctx); err != nil {
+			return executor.Outcome{}, err
+		}
+	}
 
 	isUnchanged := !out.CustomStatus.IsZero() && out.CustomStatus.Equal(s.customStatus)
 	if out.KeepsStatus || isUnchanged {

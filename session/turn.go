@@ -11,7 +11,6 @@ import (
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
-	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/telemetry"
@@ -72,7 +71,7 @@ func (t *turn) take(ctx context.Context, b *triagedBatch, consumed []*queue.Deli
 
 	in := c.Instance()
 	err = t.manager.acknowledge(ctx, s, consumed)
-	t.store.NotifyLocal(in)
+	t.store.NotifyOf(c)
 	if c.Summary().Finished && in.Status == history.Failed {
 		// The failure's text is not logged, since it may quote a payload.
 		t.manager.cfg.Log.Warn("instance failed",
@@ -102,20 +101,23 @@ func (t *turn) decide(ctx context.Context, b *triagedBatch) error {
 	}
 }
 
-// requireFormatFor moves the hub to the latest format if the steps need that. While that is refused, it fails with an
-// executor.UnavailableError.
+// requireFormatFor moves the hub to the latest format if the steps need that.
 func (t *turn) requireFormatFor(ctx context.Context, steps []history.Event) error {
 	for i := range steps {
-		if !flow.IsUsedBy(&steps[i]) {
-			continue
+		if instance.NeedsLatestFormat(&steps[i]) {
+			return t.requireLatestFormat(ctx)
 		}
-		err := t.store.RequireLatestFormat(ctx)
-		if errors.Is(err, limit.ErrInvalid) {
-			return executor.UnavailableError(err.Error())
-		}
-		return err
 	}
 	return nil
+}
+
+// requireLatestFormat fails with an executor.UnavailableError while the move to that format is refused.
+func (t *turn) requireLatestFormat(ctx context.Context) error {
+	err := t.store.RequireLatestFormat(ctx)
+	if errors.Is(err, limit.ErrInvalid) {
+		return executor.UnavailableError(err.Error())
+	}
+	return err
 }
 
 func (t *turn) commit(ctx context.Context, consumed []*queue.Delivery) error {

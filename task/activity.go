@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"maps"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
@@ -19,7 +20,7 @@ type Activity[In, Out any] string
 // taken, or if In or Out would lose data in storage.
 //
 // The context of fn ends if its instance is canceled or terminated, or its
-// [Timeout] passes; [context.Cause] tells which. It also ends if the worker stops.
+// [Timeout] or [Heartbeat] passes; [context.Cause] tells which. It also ends if the worker stops.
 // An error returned after a stop is not recorded, and the activity runs again elsewhere.
 func (a Activity[In, Out]) Register(reg *Registry, fn func(context.Context, In) (Out, error)) {
 	checkTypes[In, Out]("activity", string(a))
@@ -45,9 +46,11 @@ func runActivity[In, Out any](
 	info := ActivityInfo{
 		InstanceID: m.To.InstanceID,
 		Key:        executor.ActivityKey(m.To.ExecutionID, m.Event),
+		Name:       m.Event.Name,
 		Attempt:    max(m.Event.Attempt, 1),
+		Tags:       maps.Clone(m.Event.Tags),
 	}
-	out, err := fn(context.WithValue(ctx, infoKey{}, info), in)
+	out, err := callWithin(context.WithValue(ctx, infoKey{}, info), fn, in)
 	if err != nil {
 		return executor.FailedWith(toFailure(err))
 	}
@@ -79,11 +82,15 @@ func (a Activity[In, Out]) Call(ctx *Context, in In, opts ...ActivityOption) *Fu
 type ActivityInfo struct {
 	// InstanceID is the orchestration that made the call.
 	InstanceID string
+	// Name is that of the activity.
+	Name string
 	// Key is unique to the call, and the same on every redelivery, retry and
 	// rewind of it. Use it as an idempotency key.
 	Key string
 	// Attempt counts from 1, and rises with each retry under a [Retry] policy.
 	Attempt int
+	// Tags are those of the orchestration.
+	Tags map[string]string
 }
 
 type infoKey struct{}

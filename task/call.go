@@ -93,7 +93,7 @@ func (c *call) onReply(reply history.Event) {
 	retries := c.decideRetry(reply, attempt)
 	switch {
 	case retries:
-		c.backOff(attempt)
+		c.backOff(attempt, reply.Failure.RetryAfter)
 	case retryNeverRan && c.canceled != nil:
 		c.failCanceled()
 	default:
@@ -147,8 +147,8 @@ func (c *call) recordedRetry(attempt int) (retried, known bool) {
 // elapsed returns the time since the first attempt began.
 func (c *call) elapsed() time.Duration { return c.x.now.Sub(c.began) }
 
-// backOff sets the timer after which the next attempt is made.
-func (c *call) backOff(failedAttempt int) {
+// backOff sets the timer after which the next attempt is made. NamedDelay is zero unless the failure has named one.
+func (c *call) backOff(failedAttempt int, namedDelay time.Duration) {
 	x := c.x
 	firstStep := executor.FirstStep(c.step)
 	c.step.Attempt = failedAttempt + 1
@@ -158,7 +158,7 @@ func (c *call) backOff(failedAttempt int) {
 	}
 
 	share := ids.Fraction(x.seed(), strconv.Itoa(firstStep), strconv.Itoa(failedAttempt))
-	delay := c.retry.spreadDelay(failedAttempt, c.elapsed(), share)
+	delay := cmp.Or(namedDelay, c.retry.spreadDelay(failedAttempt, c.elapsed(), share))
 	timer := x.timerStep(x.now.Add(delay))
 	// These mark the timer as the call's back-off, for recordedRetry.
 	timer.Name = c.step.Name

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -14,8 +15,14 @@ import (
 // If it then fails, it may have had its effect all the same.
 //
 // An orchestration that returns such an error after a cancel ends as Canceled.
+//
+// If the instance's time limit is the cause, the error also matches [ErrTimeout]. The errors of futures then do not, so
+// that code cannot take them for the [Timeout] of one wait or one attempt.
 func (c *Context) Err() error {
 	c.x.enter()
+	if c.x.timedOut && errors.Is(c.scope.err, c.x.root.err) {
+		return fmt.Errorf("%w: %w", ErrTimeout, c.scope.err)
+	}
 	return c.scope.err
 }
 
@@ -71,6 +78,14 @@ func appendOpen[T any](list []T, v T, isDone func(T) bool) []T {
 		list = slices.Grow(list, len(list)) // Without spare room, each append could scan the list again.
 	}
 	return append(list, v)
+}
+
+// cancel takes in a request to cancel the instance, unless there has been one.
+func (x *execution) cancel(request history.Event) {
+	if x.root.err == nil {
+		x.timedOut = request.Failure != nil
+		x.root.cancel(cancelCause(request))
+	}
 }
 
 // cancelCause returns the error that the code gets for a CancelRequested event.

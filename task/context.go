@@ -2,11 +2,9 @@ package task
 
 import (
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
-
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -25,6 +23,9 @@ func (c *Context) InstanceID() string { return c.x.start.Target.InstanceID }
 
 // Version returns the version of the orchestration that is running, or "" if it has none.
 func (c *Context) Version() Version { return Version(c.x.start.Version) }
+
+// Tags returns a copy of the instance's tags: those of its start, laid over those of its parent.
+func (c *Context) Tags() map[string]string { return maps.Clone(c.x.start.Tags) }
 
 // Now returns the time, in UTC, at which the current episode began. It stands
 // still between waits, never goes backwards, and is the same on replay.
@@ -82,34 +83,4 @@ func SetCustomStatus[T any](ctx *Context, v T) error {
 	}
 	ctx.x.customStatus = &status.payload
 	return nil
-}
-
-// Logger returns the worker's logger, scoped to the instance and silent during
-// replay. A line may still repeat if its episode could not be committed.
-func (c *Context) Logger() *zap.Logger {
-	x := c.x
-	x.enter()
-	if x.userLog == nil {
-		onlyLive := zap.WrapCore(func(core zapcore.Core) zapcore.Core { return liveCore{core, x} })
-		log := x.log.WithOptions(onlyLive)
-		x.userLog = log.With(zap.String("instance", c.InstanceID()), zap.String("orchestration", x.start.Name))
-	}
-	return x.userLog
-}
-
-// liveCore drops what is logged outside a new episode.
-type liveCore struct {
-	zapcore.Core
-	x *execution
-}
-
-func (c liveCore) With(fields []zapcore.Field) zapcore.Core {
-	return liveCore{c.Core.With(fields), c.x}
-}
-
-func (c liveCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	if !c.x.live {
-		return checked
-	}
-	return c.Core.Check(entry, checked)
 }

@@ -27,7 +27,7 @@
 //     numbers and settings that may change from an activity.
 //  3. Wait only on futures. Use [Go] in place of goroutines, and no channels or mutexes.
 //  4. Sort the keys of a map before taking steps for them.
-//  5. Log through [Context.Logger], which is silent during replay.
+//  5. Log through [Context.Slog] or [Context.Logger], which are silent during replay.
 //
 // Code that departs from the history does no harm: the instance stalls, its
 // status names the step, and it goes on once matching code is deployed.
@@ -39,6 +39,7 @@
 //
 // [All], [First], [Go] and [Map] run steps side by side. An [Entity] keeps state
 // by key, and [Lock] holds several at once. [Context.Err] tells of a cancel.
+// A [Request] gets a reply, a [Stream] is read as it grows, and [Progress] lets a long activity resume.
 // [Context.Patched] and [Version] let code change under live instances. Package
 // tasktest runs an orchestration in a test.
 //

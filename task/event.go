@@ -22,25 +22,22 @@ type Event[T any] string
 //   - An event that Go code has sent stalls the instance, until code that can read the event is deployed.
 //   - Any other event stalls the instance too, but stays unread as soon as the instance has anything else to do.
 func (e Event[T]) Wait(ctx *Context, opts ...WaitOption) *Future[T] {
-	x := ctx.x
-	p := ctx.newPromise("event " + string(e))
-	p.refuse(limit.CheckName("event name", string(e)))
-	if p.done {
-		return &Future[T]{p: p}
-	}
-	p.wait = &wait{name: string(e), queue: x.unread.queue(string(e)), check: checkEvent[T]}
-	for _, opt := range opts {
-		opt.applyToWait(p.wait)
-	}
-	if timeout := p.wait.timeout; timeout != nil {
-		// The timer does not fail the wait, which may still take an event that came in time.
-		p.startTimer(x.now.Add(*timeout), func(history.Event) {
-			p.wait.expiredAt = x.played
-			p.waiters.wake()
-		})
-	}
-	return &Future[T]{p: p}
+	return &Future[T]{p: ctx.newWait(eventNamed(string(e)), checkEvent[T], opts)}
 }
+
+// Poll takes the oldest event of this name that has arrived and has not been read. It reports false, and does not
+// wait, if there is none. So a run can drain its events before it ends:
+//
+//	for {
+//		item, ok, err := Added.Poll(ctx)
+//		if err != nil || !ok {
+//			return total, err
+//		}
+//		total += item.Price
+//	}
+//
+// Other branches may run during the call. The error is for a bad name or a canceled context.
+func (e Event[T]) Poll(ctx *Context) (_ T, ok bool, _ error) { return poll(e.Wait(ctx)) }
 
 // Send raises the event on an instance, once the current episode or operation is
 // committed. If no live instance has the ID within about half a minute, the event

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/stream"
 )
 
 // body is an orchestration's function with its types erased.
@@ -26,8 +28,9 @@ type body func(ctx *Context, input storedValue) (storedValue, error)
 // recorded episode, Replay compares them with the history's steps, and removes each one that matches.
 type execution struct {
 	body body
-	// log is the worker's logger. UserLog is the one that Context.Logger returns, and is made on first use.
+	// log is the worker's logger. UserLog and userSlog are those that the code gets, and are made on first use.
 	log, userLog *zap.Logger
+	userSlog     *slog.Logger
 
 	// These fields run the branches; see coroutine.go.
 
@@ -49,6 +52,8 @@ type execution struct {
 	// strict is false if the episode first ran without the checks on values, times and tags.
 	strict   bool
 	recorded recordedEpisode
+	// toPlay holds the events of the episode after the one that is being played.
+	toPlay []history.Event
 	// fillsResults is set only in a trial run, whose steps are never sent.
 	fillsResults bool
 
@@ -63,6 +68,8 @@ type execution struct {
 	patches patches
 	// root is the scope of the orchestration's function. A request to cancel the instance cancels it.
 	root scope
+	// timedOut says that the instance's time limit has made that request.
+	timedOut bool
 
 	// These fields hold what the code has done so far.
 
@@ -78,8 +85,10 @@ type execution struct {
 	customStatus *history.Payload
 	// nextInput is set by ContinueAsNew.
 	nextInput *storedValue
-	// end is the ExecutionCompleted event, once the code has ended.
-	end *history.Event
+	// end is the ExecutionCompleted event, once the code has ended. EndedAt is the position of the last event that the
+	// code has seen.
+	end     *history.Event
+	endedAt int
 	// stalled says why the code cannot go on. The episode in which it is set is never committed.
 	stalled error
 
@@ -93,6 +102,12 @@ type execution struct {
 	// passedOver lists the positions of the events that a wait could not read. Unfit lists those that had a value.
 	passedOver []int
 	unfit      []unfitEvent
+	// taken and refused are as in [executor.Outcome].
+	taken   []string
+	refused map[string]string
+	// newItems holds what the episode has sent to streams, and newItemBytes is the size of that.
+	newItems     stream.Writes
+	newItemBytes int
 }
 
 func newExecution(b body, log *zap.Logger) *execution {
@@ -110,9 +125,11 @@ func newExecution(b body, log *zap.Logger) *execution {
 func (x *execution) Run(_ context.Context, events []history.Event) (executor.Outcome, error) {
 	x.live = !events[0].Repeated
 	x.beginEpisode(events)
-	for _, e := range events {
+	for i, e := range events {
+		x.toPlay = events[i+1:]
 		x.play(e)
 	}
+	x.toPlay = nil
 	x.live = false
 	if err := cmp.Or(x.stallReason(), x.checkUnfit()); err != nil {
 		return executor.Outcome{}, err
@@ -123,16 +140,29 @@ func (x *execution) Run(_ context.Context, events []history.Event) (executor.Out
 		out.Awaits = x.awaits()
 		return out, nil
 	}
-	if x.end.Status == history.ContinuedAsNew {
-		out.Carry = x.unread.inOrder()
-	}
+	out.Carry = x.carry()
 	x.Close() // Some branches may still be blocked.
 	return out, nil
+}
+
+// carry returns the unread events that outlast an execution which has ended. A run that has not ended well passes on
+// only those that came too late for it. The others stay with it, for a rewind or for whoever looks into its end.
+func (x *execution) carry() []history.Event {
+	switch x.end.Status {
+	case history.ContinuedAsNew:
+		return x.unread.forNextExecution()
+	case history.Completed:
+		return x.unread.forNextRun(0)
+	default:
+		return x.unread.forNextRun(x.endedAt)
+	}
 }
 
 // beginEpisode looks ahead in an episode, for what the code must know before it runs.
 func (x *execution) beginEpisode(episode []history.Event) {
 	x.newStepBytes = 0
+	x.newItemBytes = 0
+	x.taken = nil
 	for _, e := range episode {
 		switch {
 		case e.Kind == history.PatchMarked:
@@ -141,7 +171,7 @@ func (x *execution) beginEpisode(episode []history.Event) {
 			x.rewound = true
 		case e.Kind == history.CancelRequested && x.spawned == 0:
 			// Code that continues as new without a wait would otherwise end each execution before it saw the request.
-			x.root.cancel(cancelCause(e))
+			x.cancel(e)
 		}
 	}
 }
@@ -161,11 +191,11 @@ func (x *execution) play(e history.Event) {
 		x.strict = e.Strict
 	case e.Kind == history.ExecutionStarted:
 		x.startBody(e)
-	case e.Kind == history.EventRaised:
+	case e.Kind == history.EventRaised, e.Kind == history.RequestReceived:
 		x.unread.add(e, x.played)
 	case x.end != nil: // Code that has ended has no use for a cancel or a reply.
 	case e.Kind == history.CancelRequested:
-		x.root.cancel(cancelCause(e))
+		x.cancel(e)
 	case e.Kind.Answers() != "":
 		x.deliver(e)
 	}
@@ -201,6 +231,7 @@ func (x *execution) finish(output storedValue, failure *Failure, err error) {
 	}
 	end := &history.Event{Kind: history.ExecutionCompleted, Step: x.stepCount, Status: history.Completed}
 	x.end = end
+	x.endedAt = x.played
 	switch {
 	case x.root.err != nil && errors.Is(err, ErrCanceled):
 		failure.NonRetriable = true // A parent's retry policy would otherwise undo the cancel.
@@ -247,6 +278,9 @@ func (x *execution) takeOutcome() executor.Outcome {
 		KeepsStatus:     x.customStatus == nil,
 		PassedOver:      x.passedOver,
 		Unread:          x.unread.summary(),
+		Taken:           x.taken,
+		Refused:         x.refused,
+		Items:           x.newItems,
 	}
 	if x.customStatus != nil {
 		out.CustomStatus = *x.customStatus
@@ -260,29 +294,37 @@ func (x *execution) takeOutcome() executor.Outcome {
 	x.calledOff = nil
 	x.passedOver = nil
 	x.unfit = nil
+	x.refused = nil
+	x.newItems = nil
 	return out
 }
 
-// maxAwaits bounds the timers and events that an episode reports.
+// maxAwaits bounds the timers, events and requests that an episode reports.
 const maxAwaits = 100
 
-// awaits returns the timers and events that the code is blocked on.
+// awaits returns the timers, events and requests that the code is blocked on.
 func (x *execution) awaits() *executor.Awaits {
 	a := new(executor.Awaits)
 	for p := range x.awaited {
-		if p.wait != nil {
+		switch {
+		case p.wait == nil:
+		case p.wait.isRequest:
+			a.Requests = append(a.Requests, p.wait.name)
+		default:
 			a.Events = append(a.Events, p.wait.name)
 		}
 		if p.hasTimer {
 			a.Timers = append(a.Timers, p.timer)
 		}
-		if len(a.Events)+len(a.Timers) >= maxAwaits {
+		if len(a.Events)+len(a.Requests)+len(a.Timers) >= maxAwaits {
 			break
 		}
 	}
 	slices.Sort(a.Events)
 	slices.Sort(a.Timers)
+	slices.Sort(a.Requests)
 	a.Events = slices.Compact(a.Events)
+	a.Requests = slices.Compact(a.Requests)
 	return a
 }
 

@@ -1,9 +1,11 @@
 package task
 
 import (
+	"cmp"
 	"fmt"
 	"runtime/debug"
 	"strings"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
@@ -26,7 +28,8 @@ type ErrorCode = history.ErrorCode
 const (
 	// ErrCanceled is the outcome of whatever was canceled; see [Context.Err].
 	ErrCanceled ErrorCode = executor.Canceled
-	// ErrTimeout is the outcome of a wait or an attempt whose [Timeout] has passed.
+	// ErrTimeout is the outcome of a wait, an attempt or an instance whose [Timeout] has passed, and of an attempt
+	// that has missed its [Heartbeat].
 	ErrTimeout ErrorCode = executor.Timeout
 	// ErrPanic is the outcome of a function that panicked.
 	ErrPanic ErrorCode = executor.Panic
@@ -52,6 +55,25 @@ func NonRetriable(err error) error {
 type nonRetriable struct{ error }
 
 func (e nonRetriable) Unwrap() error { return e.error }
+
+// RetryAfter has a [Retry] wait for exactly d before the next attempt, in place of its own delay and whatever its
+// MaxDelay. It suits a service that says when to come back. It returns nil for nil, and err itself unless d is
+// positive.
+//
+// The policy still decides whether there is a next attempt. A call without one is not retried.
+func RetryAfter(err error, d time.Duration) error {
+	if err == nil || d <= 0 {
+		return err
+	}
+	return retryAfter{err, d}
+}
+
+type retryAfter struct {
+	error
+	delay time.Duration
+}
+
+func (e retryAfter) Unwrap() error { return e.error }
 
 // toFailure returns the stored form of err, or nil for nil.
 func toFailure(err error) *Failure {
@@ -98,6 +120,8 @@ func collect(f *Failure, err error) {
 		}
 	case nonRetriable:
 		f.NonRetriable = true
+	case retryAfter:
+		f.RetryAfter = cmp.Or(f.RetryAfter, e.delay)
 	default:
 		noteType(f, err)
 	}

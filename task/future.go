@@ -7,13 +7,15 @@ import (
 	"github.com/taskhub-go/durable/internal/payload"
 )
 
-// Future is the outcome of an activity, a child, a timer, a wait for an event, a
+// Future is the outcome of an activity, a child, a timer, a wait for an event or a request, a
 // call to an entity or a branch. It belongs to the orchestration that made it.
 type Future[T any] struct {
 	p *promise
 	// decoded says that value holds the result. The promise's stored value is decoded on the first Await.
 	decoded bool
 	value   T
+	// read, unless nil, makes the result in place of decoding the stored value.
+	read func(*promise) (T, error)
 }
 
 // Await blocks until the future is done and returns its outcome, the same every
@@ -25,10 +27,15 @@ func (f *Future[T]) Await() (T, error) {
 	p.x.enter()
 	p.x.await(p.ready, nil, p)
 	p.settleWait()
-	if !f.decoded && p.err == nil {
+	return f.outcome()
+}
+
+// outcome needs a promise that is done.
+func (f *Future[T]) outcome() (T, error) {
+	if !f.decoded && f.p.err == nil {
 		f.decode()
 	}
-	return f.value, p.err
+	return f.value, f.p.err
 }
 
 func (f *Future[T]) decode() {
@@ -36,6 +43,11 @@ func (f *Future[T]) decode() {
 	x := p.x
 	var err error
 	switch {
+	case f.read != nil:
+		f.value, err = f.read(p)
+		if err != nil {
+			x.stallOnValue(cannotRead(p.what, err))
+		}
 	case x.strict:
 		f.value, err = decodeValue[T]("its value", p.value)
 		if err != nil {
@@ -82,14 +94,14 @@ func First(ctx *Context, futures ...Awaitable) (Awaitable, error) {
 		promises[i] = f.promise()
 	}
 	canReturn := func() bool {
-		if ctx.Err() != nil {
+		if ctx.scope.err != nil {
 			return true
 		}
 		ctx.x.passOverForAll(promises)
 		return slices.ContainsFunc(promises, (*promise).ready)
 	}
 	ctx.x.await(canReturn, ctx.scope, promises...)
-	if err := ctx.Err(); err != nil {
+	if err := ctx.scope.err; err != nil {
 		return nil, err
 	}
 	first := indexOfEarliest(promises)

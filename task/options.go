@@ -10,21 +10,22 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
-// ActivityOption is an option of [Activity.Call]: a [Retry], a [Timeout], a [Queue], a [Priority] or a [LimitKey].
+// ActivityOption is an option of [Activity.Call]: a [Retry], a [Timeout], a [Heartbeat], a [Queue], a [Priority] or a
+// [LimitKey].
 type ActivityOption interface{ applyToActivity(*call) }
 
-// ChildOption is an option of [Orchestration.Call]: a [Retry], an [ID], [Replace], a [Version], [Tags], a [Priority]
-// or a [LimitKey].
+// ChildOption is an option of [Orchestration.Call]: a [Retry], an [ID], [Replace], a [Version], [Tags], a [Priority],
+// a [LimitKey], a [Timeout] or [Grace].
 type ChildOption interface{ applyToChild(*call) }
 
-// StartOption is an option of [Orchestration.Start]: an [ID], [Replace], a [Version], [Tags], [At], a [Priority] or a
-// [LimitKey].
+// StartOption is an option of [Orchestration.Start]: an [ID], [Replace], a [Version], [Tags], [At], a [Priority], a
+// [LimitKey], a [Timeout] or [Grace].
 type StartOption interface{ applyToStart(*call) }
 
 // SignalOption is an option of [Operation.Signal]: [At].
 type SignalOption interface{ applyToSignal(*call) }
 
-// WaitOption is an option of [Event.Wait]: a [Timeout].
+// WaitOption is an option of [Event.Wait] and [Request.Wait]: a [Timeout].
 type WaitOption interface{ applyToWait(*wait) }
 
 // RegisterOption is an option of [Orchestration.Register]: a [Version].
@@ -97,7 +98,13 @@ func (t At) applyToSignal(c *call) {
 //
 // The activity's context ends then. If it has not returned a second later, the
 // attempt fails without it, so the next may run while it is still going.
+//
+// For a child or a start it is the time limit of the new instance, and counts from the start or from [At]. The instance
+// is canceled then, so that it can clean up, and is terminated if it outlasts its [Grace].
 type Timeout time.Duration
+
+func (t Timeout) applyToChild(c *call) { t.applyToActivity(c) }
+func (t Timeout) applyToStart(c *call) { t.applyToActivity(c) }
 
 func (t Timeout) applyToWait(w *wait) { w.timeout = new(time.Duration(t)) }
 
@@ -107,3 +114,9 @@ func (t Timeout) applyToActivity(c *call) {
 		c.invalid = limit.Refuse(fmt.Sprintf("its time limit is %v; give a positive one, or none", c.step.Timeout))
 	}
 }
+
+// Grace is how long a new instance has to clean up once its [Timeout] has passed. The default is five minutes.
+type Grace time.Duration
+
+func (g Grace) applyToChild(c *call) { c.step.Grace = time.Duration(g) }
+func (g Grace) applyToStart(c *call) { g.applyToChild(c) }

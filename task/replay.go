@@ -51,7 +51,10 @@ func (x *execution) FillResults() { x.fillsResults = true }
 // replay plays a recorded episode. It calls onMatch with each step of the code's that matches the recorded one.
 func (x *execution) replay(episode []history.Event, onMatch func(taken history.Event)) error {
 	x.recorded = newRecordedEpisode(episode)
-	defer func() { x.recorded = recordedEpisode{} }()
+	defer func() {
+		x.recorded = recordedEpisode{}
+		x.toPlay = nil
+	}()
 	x.beginEpisode(episode)
 
 	var recordedEnd *history.Event
@@ -76,6 +79,7 @@ func (x *execution) replay(episode []history.Event, onMatch func(taken history.E
 		for _, step := range e.CalledOff {
 			delete(x.calledOff, step)
 		}
+		x.toPlay = episode[i+1:]
 		x.play(e)
 	}
 	return cmp.Or(x.stallReason(), x.patches.checkKnown(episode))
@@ -95,6 +99,9 @@ func (x *execution) checkNextStep(recorded history.Event) error {
 	if id := taken.Target.InstanceID; id != "" && id != recorded.Target.InstanceID {
 		actual := fmt.Sprintf("gives it the ID %q in place of %q", id, recorded.Target.InstanceID)
 		return x.mismatch(describe(recorded), actual)
+	}
+	if taken.Kind == history.RequestAnswered && taken.RequestID != recorded.RequestID {
+		return x.mismatch(describe(recorded), "replies to another request of that name")
 	}
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 // A policy may change under live instances. The retries that they have decided on stand.
 type Retry struct {
 	// MaxAttempts counts the first attempt too. The default is 3, or no limit if MaxElapsed is set.
+	// [Forever] sets no limit.
 	MaxAttempts int
 	// FirstDelay is the wait before the second attempt. The default is a second, or a tenth
 	// of MaxElapsed if that is shorter.
@@ -32,6 +33,10 @@ type Retry struct {
 	// If, if set, says whether a failure is worth another attempt. It must depend on nothing else.
 	If func(error) bool
 }
+
+// Forever is the MaxAttempts of a [Retry] that never gives up. Each attempt adds to the history, so a call that is
+// retried about 60,000 times fails its execution with [ErrHistoryLimit].
+const Forever = math.MaxInt
 
 // spread is the share by which a delay may be longer or shorter than the policy's own.
 const spread = 0.2
@@ -57,7 +62,7 @@ func (r Retry) withDefaults() Retry {
 	attempts := 3
 	firstDelay := time.Second
 	if r.MaxElapsed > 0 {
-		attempts = math.MaxInt
+		attempts = Forever
 		firstDelay = min(firstDelay, max(r.MaxElapsed/10, time.Nanosecond))
 	}
 	r.MaxAttempts = cmp.Or(r.MaxAttempts, attempts)
@@ -72,7 +77,7 @@ func (r Retry) allows(f *Failure, attempt int, elapsed time.Duration) bool {
 	if f.NonRetriable || executor.IsEngineFailure(f, executor.NotBegun) || attempt >= r.MaxAttempts {
 		return false
 	}
-	return r.MaxElapsed == 0 || r.delay(attempt) <= r.timeLeft(elapsed)
+	return r.MaxElapsed == 0 || cmp.Or(f.RetryAfter, r.delay(attempt)) <= r.timeLeft(elapsed)
 }
 
 // timeLeft returns what is left of MaxElapsed. Elapsed can be negative, since workers' clocks need not agree.

@@ -43,7 +43,8 @@ func setInput[In any](c *call, rules sendRules, in In) error {
 	if c.tooFarAhead && !rules.strict { // A strict episode takes such a time for "never".
 		return limit.Refuse("its time is too far ahead; choose a time before the year 9999")
 	}
-	return cmp.Or(limit.CheckName("name", c.step.Name), c.invalid, inputErr, rules.checkTags(c.step.Tags))
+	timeErr := limit.CheckTimeLimit(c.step.Timeout, c.step.Grace)
+	return cmp.Or(limit.CheckName("name", c.step.Name), c.invalid, timeErr, inputErr, rules.checkTags(c.step.Tags))
 }
 
 // checkTags checks a step's tags together with the inherited ones. Each set has been checked by itself already.

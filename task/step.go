@@ -70,6 +70,8 @@ func describe(step history.Event) string {
 		return "child " + step.Name
 	case history.EventSent:
 		return "the sending of event " + step.Name
+	case history.RequestAnswered:
+		return "the reply to request " + step.Name
 	case history.EntitySignaled:
 		return "signal " + step.Name + " to " + step.Target.InstanceID
 	case history.EntityCalled:

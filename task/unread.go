@@ -9,12 +9,37 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
-// unreadEvents holds the raised events that the code has not read.
+// awaitedName is the name of an event or of a request.
+type awaitedName struct {
+	name      string
+	isRequest bool
+}
+
+func eventNamed(name string) awaitedName   { return awaitedName{name, false} }
+func requestNamed(name string) awaitedName { return awaitedName{name, true} }
+
+func nameOf(e *history.Event) awaitedName {
+	return awaitedName{e.Name, e.Kind == history.RequestReceived}
+}
+
+// key returns the form in which names are compared.
+func (n awaitedName) key() awaitedName { return awaitedName{ids.EventKey(n.name), n.isRequest} }
+
+func (n awaitedName) noun() string {
+	if n.isRequest {
+		return "request"
+	}
+	return "event"
+}
+
+// unreadEvents holds the raised events and the requests that the code has not taken.
 type unreadEvents struct {
-	// queues holds the events that a wait can still take, by [ids.EventKey].
-	queues map[string]*eventQueue
+	// queues holds the events that a wait can still take, by the keys of their names.
+	queues map[awaitedName]*eventQueue
 	// passedOver holds the events that a wait could not read. No wait of this execution takes them.
 	passedOver []raisedEvent
+	// passes counts those events, and also the requests that a wait has refused.
+	passes int
 	// counts counts the events of both kinds, by the names that they were raised with.
 	counts map[string]int
 }
@@ -32,12 +57,12 @@ type raisedEvent struct {
 }
 
 // queue returns the queue for a name, and makes it if need be.
-func (u *unreadEvents) queue(name string) *eventQueue {
+func (u *unreadEvents) queue(name awaitedName) *eventQueue {
 	if u.queues == nil {
-		u.queues = map[string]*eventQueue{}
+		u.queues = map[awaitedName]*eventQueue{}
 		u.counts = map[string]int{}
 	}
-	key := ids.EventKey(name)
+	key := name.key()
 	if u.queues[key] == nil {
 		u.queues[key] = new(eventQueue)
 	}
@@ -45,7 +70,7 @@ func (u *unreadEvents) queue(name string) *eventQueue {
 }
 
 func (u *unreadEvents) add(e history.Event, position int) {
-	q := u.queue(e.Name)
+	q := u.queue(nameOf(&e))
 	q.events = append(q.events, raisedEvent{e, position})
 	u.counts[e.Name]++
 	q.waiters.wake()
@@ -62,8 +87,13 @@ func (u *unreadEvents) take(q *eventQueue) history.Event {
 	return e
 }
 
-// passOver removes the first event of a queue, which stays unread.
+// passOver removes the first event of a queue, which stays unread. A request is refused instead, and so is dealt with.
 func (u *unreadEvents) passOver(q *eventQueue) {
+	u.passes++
+	if q.first().Kind == history.RequestReceived {
+		u.take(q)
+		return
+	}
 	u.passedOver = append(u.passedOver, *q.first())
 	q.removeFirst()
 }
@@ -90,16 +120,32 @@ func (u *unreadEvents) summary() map[string]int {
 	return counts
 }
 
-// inOrder returns every unread event, in the order of arrival.
-func (u *unreadEvents) inOrder() []history.Event {
+// forNextExecution returns every unread event and request, in the order of arrival.
+func (u *unreadEvents) forNextExecution() []history.Event {
 	all := slices.Clone(u.passedOver)
 	for _, q := range u.queues {
 		all = append(all, q.events...)
 	}
+	return inOrder(all)
+}
+
+// forNextRun returns the unread events that ask for a next run, and that have arrived after a position.
+func (u *unreadEvents) forNextRun(after int) []history.Event {
+	var all []raisedEvent
+	for _, q := range u.queues {
+		for _, e := range q.events {
+			if e.OrStart && e.position > after {
+				all = append(all, e)
+			}
+		}
+	}
+	return inOrder(all)
+}
+
+func inOrder(all []raisedEvent) (events []history.Event) {
 	slices.SortFunc(all, func(a, b raisedEvent) int { return cmp.Compare(a.position, b.position) })
-	events := make([]history.Event, len(all))
-	for i, e := range all {
-		events[i] = e.Event
+	for _, e := range all {
+		events = append(events, e.Event)
 	}
 	return events
 }

@@ -5,11 +5,15 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/kinds"
+	"github.com/taskhub-go/durable/internal/lazy"
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
 )
 
-// wait is the part of a promise that waits for an event.
+// wait is the part of a promise that waits for an event or a request.
 //
 // An event that arrives makes a wait ready, but not done. The event stays in its queue until the wait is awaited or
 // wins a First, and only then does settleWait take it. So a wait that loses, or that the code forgets, takes no event.
@@ -21,8 +25,10 @@ import (
 //     a replay passes over it too, whatever the code can read by then.
 //   - If the event has a value, and the episode leaves the wait blocked without having taken a step, checkUnfit
 //     refuses the episode. The instance then stalls with the event still in place, for a deploy that can read it.
+//
+// A new request that the wait cannot read is always passed over, and is refused to its sender.
 type wait struct {
-	name    string
+	awaitedName
 	queue   *eventQueue
 	timeout *time.Duration
 	// expiredAt is the position in the history at which the time ran out, or 0.
@@ -31,6 +37,63 @@ type wait struct {
 	check func(storedValue) error
 	// checkedAt is the position of the last event that has passed the check, so that no event is checked twice.
 	checkedAt int
+	// takenID is the ID of the request that the wait has taken.
+	takenID string
+}
+
+// newWait returns the promise of a wait.
+func (c *Context) newWait(name awaitedName, check func(storedValue) error, opts []WaitOption) *promise {
+	x := c.x
+	p := c.newPromise(name.noun() + " " + name.name)
+	p.refuse(limit.CheckName(name.noun()+" name", name.name))
+	if p.done {
+		return p
+	}
+	p.wait = &wait{awaitedName: name, queue: x.unread.queue(name), check: check}
+	for _, opt := range opts {
+		opt.applyToWait(p.wait)
+	}
+	if timeout := p.wait.timeout; timeout != nil {
+		// The timer does not fail the wait, which may still take an event that came in time.
+		p.startTimer(x.now.Add(*timeout), func(history.Event) {
+			p.wait.expiredAt = x.played
+			p.waiters.wake()
+		})
+	}
+	return p
+}
+
+// poll awaits a new wait if that can be done within the current episode, and otherwise gives it up.
+//
+// The code runs after each event, so an event that has arrived with this episode may not have been played yet. The
+// branch then blocks until it is. The history keeps the episodes as they were, so a replay does the same.
+func poll[T any](f *Future[T]) (v T, ok bool, _ error) {
+	p, x := f.p, f.p.x
+	if !p.done {
+		isDecided := func() bool { return p.ready() || !x.isStillToPlay(p.wait.awaitedName) }
+		x.block(isDecided, &p.waiters, &p.wait.queue.waiters)
+	}
+	if !p.ready() {
+		p.cancel(ErrCanceled)
+		return v, false, nil
+	}
+	p.settleWait()
+	v, err := f.outcome()
+	return v, err == nil, err
+}
+
+// isStillToPlay reports whether the rest of the current episode brings an event or a request of a name.
+func (x *execution) isStillToPlay(name awaitedName) bool {
+	for i := range x.toPlay {
+		e := &x.toPlay[i]
+		if e.Kind == history.ExecutionCompleted {
+			break // The events after the end were stored without being played.
+		}
+		if kinds.Of(e.Kind).Kept && nameOf(e).key() == name.key() {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *wait) hasExpired() bool { return w.expiredAt != 0 }
@@ -63,6 +126,10 @@ func (p *promise) settleWait() {
 	readyAt := p.readyAt()
 	if p.wait.hasEvent() {
 		e := p.x.unread.take(p.wait.queue)
+		if p.wait.isRequest {
+			p.wait.takenID = e.RequestID
+			p.x.taken = append(p.x.taken, e.RequestID)
+		}
 		p.settle(valueOf(e), nil)
 	} else {
 		p.settle(storedValue{}, p.named(ErrTimeout))
@@ -85,13 +152,13 @@ func (p *promise) passOverUnreadable() {
 // Waits of different types may share a queue. Without this, one could pass over the event that has made another win.
 func (x *execution) passOverForAll(promises []*promise) {
 	for {
-		before := len(x.unread.passedOver)
+		before := x.unread.passes
 		for _, p := range promises {
 			if p.wait != nil && !p.done {
 				p.passOverUnreadable()
 			}
 		}
-		if len(x.unread.passedOver) == before {
+		if x.unread.passes == before {
 			return
 		}
 	}
@@ -112,11 +179,14 @@ func (p *promise) decideToPassOver(e *raisedEvent) bool {
 		p.wait.checkedAt = e.position
 		return false
 	}
-	if e.Typed || x.recorded.replaying {
+	if x.recorded.replaying || (e.Typed && !p.wait.isRequest) {
 		x.stallOnValue(cannotReadEvent(p.what, err))
 	}
 	x.passedOver = append(x.passedOver, e.position)
-	if !errors.Is(err, errNoValue) {
+	switch {
+	case p.wait.isRequest:
+		lazy.Put(&x.refused, e.RequestID, cannotReadEvent(p.what, err))
+	case !errors.Is(err, errNoValue):
 		x.unfit = append(x.unfit, unfitEvent{wait: p, err: err})
 	}
 	return true

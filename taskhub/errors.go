@@ -16,6 +16,10 @@ var (
 	ErrNotFound = outcome.ErrNotFound
 	// ErrFinished refuses a message to an instance that has ended.
 	ErrFinished = outcome.ErrFinished
+	// ErrBusy refuses a request to an instance that has a thousand without a reply.
+	ErrBusy = outcome.ErrBusy
+	// ErrNoReply says that a request will get no reply, although the instance may have acted on it.
+	ErrNoReply = outcome.ErrNoReply
 	// ErrLive refuses to purge or restart in place an instance that has not ended.
 	ErrLive = outcome.ErrLive
 	// ErrNotRewindable refuses a rewind, most often because the instance has not failed.

@@ -18,6 +18,7 @@ import (
 	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/largemessage"
 	"github.com/taskhub-go/durable/session/commit"
+	"github.com/taskhub-go/durable/session/follow"
 	"github.com/taskhub-go/durable/tracking"
 	"github.com/taskhub-go/durable/worker"
 )
@@ -38,6 +39,7 @@ type Hub struct {
 	instances *commit.Store
 	log       *zap.Logger
 	watchers  watchers
+	followers *follow.Followers
 	notices   notices
 	slots     slotPool
 	// workerID is the default ID of the hub's workers.
@@ -101,6 +103,7 @@ func open(ctx context.Context, s Storage, o Options) (*Hub, error) {
 	h.close = sync.OnceValue(func() error {
 		h.stopWorkers()
 		h.notices.close()
+		h.followers.Close()
 		close(h.closed)
 		return errors.Join(stopObserving(), stopObservingLimits(), store.Close())
 	})
@@ -126,6 +129,7 @@ func (h *Hub) wireEngine() {
 	h.large = largemessage.New(h.store)
 	h.queues = queue.NewClient(h.store, h.large, h.log)
 	h.instances = commit.NewStore(h.queues, h.large, h.observe)
+	h.followers = follow.New(h.instances)
 	*inside.Of(&h.hubEngine) = h.instances
 }
 
@@ -153,11 +157,15 @@ func (h *Hub) stopWorkers() {
 }
 
 // observe passes on what this process has done to an instance.
-func (h *Hub) observe(in tracking.Instance) {
+func (h *Hub) observe(in tracking.Instance, news commit.News) {
 	awaitedHere := h.watchers.notify(in)
 	// An instance seldom has waiting clients in two processes, and those elsewhere also poll.
-	if h.store.Notifier != nil && in.Status.Finished() && !awaitedHere && !ids.IsEntity(in.ID) {
-		h.store.Notifier.NotifyEnd(storage.DigestOf(in.ID))
+	mayBeAwaitedElsewhere := in.Status.Finished() && !awaitedHere && !ids.IsEntity(in.ID)
+	if h.store.Notifier != nil && (mayBeAwaitedElsewhere || news.ConcernsReaders) {
+		h.store.Notifier.NotifyInstance(storage.DigestOf(in.ID))
+	}
+	if in.Status.Finished() || news.ConcernsReaders {
+		h.followers.Notify(storage.DigestOf(in.ID), news.Documents)
 	}
 	if in.CancelRequested || in.Status == history.Terminated {
 		h.eachWorker(func(w *worker.Worker) { w.Observe(in) })

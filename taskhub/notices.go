@@ -44,9 +44,13 @@ func (n *notices) close() {
 // SetConnected has every reader and waiting client look for what it may have missed.
 func (n *notices) SetConnected(connected bool) {
 	n.hub.watchers.setListening(connected)
+	n.hub.followers.SetListening(connected)
 	n.hub.queues.SetListening(connected)
 }
 
 func (n *notices) OnQueue(notice storage.QueueNotice) { n.hub.queues.Hear(notice) }
 
-func (n *notices) OnEnd(instance storage.Digest) { n.hub.watchers.notifyEndElsewhere(instance) }
+func (n *notices) OnInstance(instance storage.Digest) {
+	n.hub.watchers.notifyEndElsewhere(instance) // The notice does not say whether it is of an end.
+	n.hub.followers.Notify(instance, nil)
+}

@@ -53,9 +53,8 @@ func (h *Hub) raise(ctx context.Context, id string, e history.Event, o RaiseOpti
 	if err != nil {
 		return err
 	}
-	if extent.Events >= limit.HistoryEvents || extent.Bytes+len(e.Payload.Text()) > limit.HistoryBytes {
-		return limit.Refuse(fmt.Sprintf("its history has reached the limit of %d events or %d MiB; "+
-			"see its status, and let it go on or terminate it", limit.HistoryEvents, limit.HistoryBytes>>20))
+	if err := extent.CheckRoomFor(e); err != nil {
+		return err
 	}
 	if o.Key != "" {
 		m.ID = ids.Derive(m.To.Incarnation, ids.EventKey(e.Name), o.Key)

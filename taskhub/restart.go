@@ -25,8 +25,8 @@ type RestartOptions struct {
 	_ growing
 }
 
-// Restart runs an instance's orchestration again from the top, with its tags, priority and limit, with
-// the input of its latest execution, and with no parent. It fails with
+// Restart runs an instance's orchestration again from the top, with its tags, priority, limit and time limit,
+// with the input of its latest execution, and with no parent. It fails with
 // [ErrNotFound], with [ErrLive], or for a new ID with [ErrExists].
 func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) error {
 	if err := h.restart(ctx, id, orZero(options)); err != nil {
@@ -46,6 +46,10 @@ func (h *Hub) restart(ctx context.Context, id string, o RestartOptions) error {
 	start := StartOptions{ID: cmp.Or(o.ID, id), Tags: old.Tags, Version: o.Version, Priority: old.Priority}
 	if old.Limit != nil {
 		start.Limit = task.Limit(old.Limit.Name).Key(old.Limit.Key)
+	}
+	if old.TimeLimit != nil {
+		start.Timeout = old.TimeLimit.Timeout
+		start.Grace = old.TimeLimit.Grace
 	}
 	if o.Key != "" {
 		start.Key = ids.Derive("restart", id, o.Key) // It must differ from the key of the first start.

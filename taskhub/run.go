@@ -7,12 +7,15 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // Run is a handle on an instance, typed by its result.
 type Run[Out any] struct {
 	hub *Hub
 	awaited
+	// event is set on a handle from RaiseOrStart.
+	event *sentEvent
 }
 
 // Find returns a handle on an instance that was started elsewhere. It reads nothing.
@@ -29,7 +32,7 @@ func (r *Run[Out]) ID() string { return r.id }
 // goes on. A run that was purged or replaced gives [ErrNotFound].
 func (r *Run[Out]) Result(ctx context.Context) (Out, error) {
 	var zero Out
-	in, err := r.hub.wait(ctx, r.awaited, history.Status.Finished)
+	in, err := r.awaitEnd(ctx)
 	switch {
 	case err != nil:
 		return zero, err
@@ -38,4 +41,11 @@ func (r *Run[Out]) Result(ctx context.Context) (Out, error) {
 	default:
 		return payload.Decode[Out]("the output of "+strconv.Quote(r.id), in.Output)
 	}
+}
+
+func (r *Run[Out]) awaitEnd(ctx context.Context) (tracking.Instance, error) {
+	if r.event != nil {
+		return r.hub.waitForLastRun(ctx, r.awaited, *r.event)
+	}
+	return r.hub.wait(ctx, r.awaited, history.Status.Finished)
 }

@@ -56,6 +56,12 @@ type StartOptions struct {
 	// Limit keeps the instance Pending until it has a place under this key of a limit, as in PerTenant.Key(tenant).
 	// It keeps the place until it has finished.
 	Limit task.LimitKey
+	// Timeout cancels the instance this long after its start, or after At, so that it can clean up. It then ends with a
+	// failure that matches [task.ErrTimeout]. The time also runs while the instance is pending, suspended or stalled.
+	Timeout time.Duration
+	// Grace is how long the instance has to clean up after its Timeout, before it is terminated. The default is five
+	// minutes.
+	Grace time.Duration
 	// Expect refuses the call if the ID has an instance, and that is another run than this. It is for [Replace].
 	Expect Expected
 	// Tx makes the start part of a transaction of yours, in the hub's own PostgreSQL database. It takes
@@ -100,6 +106,7 @@ func (o StartOptions) check(name string) error {
 		limit.CheckTags(o.Tags),
 		limit.CheckVersion(string(o.Version)),
 		limit.CheckPriority(o.Priority),
+		limit.CheckTimeLimit(o.Timeout, o.Grace),
 	}
 	if o.Limit != (task.LimitKey{}) {
 		p.add(limit.CheckLimitKey(string(o.Limit.Limit), o.Limit.Key))
@@ -123,28 +130,9 @@ func (h *Hub) start(
 
 	incarnation = ids.New()
 	to := history.Address{InstanceID: o.ID, Incarnation: incarnation, ExecutionID: incarnation}
-	e := history.Event{
-		Kind:    history.ExecutionStarted,
-		Time:    h.store.Now(),
-		Name:    name,
-		Version: string(o.Version),
-		Payload: input,
-		Typed:   typed,
-		Target:  to,
-		Trace:   span.Stored,
-	}
-	if len(o.Tags) > 0 {
-		e.Tags = maps.Clone(o.Tags)
-	}
-	if ids.IsAfter(o.At, e.Time) {
-		e.FireAt = ids.Deadline(o.At)
-	}
-	if o.Priority != 0 {
-		e.Priority = new(o.Priority)
-	}
-	if o.Limit != (task.LimitKey{}) {
-		e.Limit = &history.LimitKey{Name: string(o.Limit.Limit), Key: o.Limit.Key}
-	}
+	e := o.startEvent(name, input, typed, h.store.Now())
+	e.Target = to
+	e.Trace = span.Stored
 	if o.Key != "" {
 		e.RequestID = storedStartKey(name, o.Key)
 	}
@@ -158,6 +146,32 @@ func (h *Hub) start(
 		}
 	}
 	return incarnation, err
+}
+
+func (o StartOptions) startEvent(name string, input history.Payload, typed bool, now time.Time) history.Event {
+	e := history.Event{
+		Kind:    history.ExecutionStarted,
+		Time:    now,
+		Name:    name,
+		Version: string(o.Version),
+		Payload: input,
+		Typed:   typed,
+		Timeout: o.Timeout,
+		Grace:   o.Grace,
+	}
+	if len(o.Tags) > 0 {
+		e.Tags = maps.Clone(o.Tags)
+	}
+	if ids.IsAfter(o.At, e.Time) {
+		e.FireAt = ids.Deadline(o.At)
+	}
+	if o.Priority != 0 {
+		e.Priority = new(o.Priority)
+	}
+	if o.Limit != (task.LimitKey{}) {
+		e.Limit = &history.LimitKey{Name: string(o.Limit.Limit), Key: o.Limit.Key}
+	}
+	return e
 }
 
 // storedStartKey returns what an instance keeps of the key of its start.

@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -63,7 +64,7 @@ func (a *awaited) check(in tracking.Instance) error {
 			"the instance runs %s, not %s; find it with that orchestration", in.Name, a.name))
 	}
 	if a.incarnation != "" && in.Incarnation != "" && in.Incarnation != a.incarnation {
-		return fmt.Errorf("the run was replaced by a later one: %w", ErrNotFound)
+		return outcome.ErrReplaced
 	}
 	return nil
 }

@@ -123,6 +123,9 @@ func deepCopy(in tracking.Instance) tracking.Instance {
 	in.Tags = maps.Clone(in.Tags)
 	in.Failure = cloneFailure(in.Failure)
 	in.Unread = maps.Clone(in.Unread)
+	if in.TimeLimit != nil {
+		in.TimeLimit = new(*in.TimeLimit)
+	}
 	if in.Parent != nil {
 		in.Parent = new(*in.Parent)
 	}

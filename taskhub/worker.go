@@ -66,7 +66,7 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 	}
 	h.notices.listen()
 	w := new(Worker)
-	*inside.Of(&w.workerEngine) = worker.Start(worker.Config{
+	*inside.Of(&w.workerEngine) = worker.Start(NewContext(context.Background(), h), worker.Config{
 		Store:             h.instances,
 		Registry:          inside.Of(reg),
 		Queues:            queuesNamed(o.Queues),

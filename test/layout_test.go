@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"worker"},
 	{"session"},
 	{"session/doctor"},
-	{"session/control"},
+	{"session/control", "session/follow"},
 	{"session/commit"},
 	{"session/internal/instance"},
 	{"partition"},

@@ -27,9 +27,11 @@ type Instance struct {
 	// messages that an entity has taken in and not got to yet.
 	LockedBy string `json:"lockedBy,omitzero"`
 	Backlog  int    `json:"backlog,omitzero"`
-	// Unread counts the events that have reached an orchestration and that its code has not taken,
+	// Unread counts the events and requests that have reached an orchestration and that its code has not taken,
 	// under at most 100 names. Their values are in its history.
 	Unread map[string]int `json:"unread,omitzero"`
+	// Requests counts the requests that have reached an orchestration and have no reply.
+	Requests int `json:"requests,omitzero"`
 
 	// Incarnation changes when the ID is reused; ExecutionID also on continue-as-new.
 	// An instance that the Durable Task Framework wrote last has no Incarnation.
@@ -49,10 +51,25 @@ type Instance struct {
 	Priority int `json:"priority,omitzero"`
 	// Limit is the key under which the instance needs a place before it runs, or nil.
 	Limit *history.LimitKey `json:"limit,omitzero"`
+	// TimeLimit is nil unless the instance has one.
+	TimeLimit *TimeLimit `json:"timeLimit,omitzero"`
 
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	// StartAt is the time before which the instance does not run, if one was asked for.
 	StartAt    time.Time `json:"startAt,omitzero"`
 	UpdatedAt  time.Time `json:"updatedAt,omitzero"`
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
+}
+
+// TimeLimit says how long an orchestration may take.
+//
+//json:label stored/time-limit
+type TimeLimit struct {
+	// Timeout and Grace are as the start gave them, with the default in place of no grace.
+	Timeout time.Duration `json:"timeout"`
+	Grace   time.Duration `json:"grace"`
+	// CancelAt is when the instance is canceled, unless it has finished.
+	CancelAt time.Time `json:"cancelAt"`
+	// TerminateAt is when its grace period ends. It is zero until that period begins.
+	TerminateAt time.Time `json:"terminateAt,omitzero"`
 }

@@ -1,6 +1,7 @@
 package tracking
 
 import (
+	"encoding/json"
 	"fmt"
 	"time"
 )
@@ -10,12 +11,13 @@ type WaitKind string
 
 // The kinds of wait. Each comment lists the fields that the kind uses.
 const (
-	ForActivity  WaitKind = "activity"  // Name, Attempt, Since; Queue and Ahead if known
+	ForActivity  WaitKind = "activity"  // Name, Attempt, Since, LastError; Queue, Ahead and Progress if known
 	ForLimit     WaitKind = "limit"     // Limit, Key, Ahead, Holder, RateUsedUpUntil; those of an activity
-	ForChild     WaitKind = "child"     // Name, Attempt, InstanceID, Since; those of ForLimit while it waits there
-	ForRetry     WaitKind = "retry"     // Name, Attempt (the next), Since, Until
+	ForChild     WaitKind = "child"     // Name, Attempt, InstanceID, Since, LastError; at times those of ForLimit
+	ForRetry     WaitKind = "retry"     // Name, Attempt (the next), Since, Until, LastError, Progress
 	ForTimer     WaitKind = "timer"     // Since, Until
 	ForEvent     WaitKind = "event"     // Name
+	ForRequest   WaitKind = "request"   // Name
 	ForOperation WaitKind = "operation" // Name, InstanceID (the entity), Holder if known, Since
 	ForLock      WaitKind = "lock"      // InstanceID (the entity), Holder if known, Since
 	ForUnlock    WaitKind = "unlock"    // Holder; only an entity waits for this
@@ -47,14 +49,33 @@ type Wait struct {
 	Stalled string    `json:"stalled,omitzero"`
 	Since   time.Time `json:"since,omitzero"`
 	Until   time.Time `json:"until,omitzero"`
+	// LastError is the text of the error of the call's latest attempt that has failed.
+	LastError string `json:"lastError,omitzero"`
+	// Progress is nil unless an attempt of the activity has reported any.
+	Progress *Progress `json:"progress,omitzero"`
+}
+
+// Progress is the latest value that an activity has reported. Its JSON form is stored.
+//
+//json:label stored/progress
+type Progress struct {
+	Value json.RawMessage `json:"value"`
+	Time  time.Time       `json:"time"`
 }
 
 // String completes "waiting for" for a person. Its wording may change.
 func (w Wait) String() string {
-	if w.Stalled != "" {
-		return w.what() + "; that is stalled: " + w.Stalled
+	text := w.what()
+	if w.Progress != nil {
+		text += fmt.Sprintf("; progress %.200s at %s", w.Progress.Value, formatTime(w.Progress.Time))
 	}
-	return w.what()
+	if w.LastError != "" {
+		text += fmt.Sprintf("; last error: %.300s", w.LastError)
+	}
+	if w.Stalled != "" {
+		text += "; that is stalled: " + w.Stalled
+	}
+	return text
 }
 
 func (w Wait) what() string {
@@ -84,6 +105,8 @@ func (w Wait) what() string {
 		return "a timer, until " + until
 	case ForEvent:
 		return "event " + w.Name
+	case ForRequest:
+		return "request " + w.Name
 	case ForOperation:
 		return fmt.Sprintf("operation %s of %s%s, since %s", w.Name, w.InstanceID, holder, since)
 	case ForLock:

@@ -26,11 +26,14 @@ type attempt struct {
 
 	// held ends when the worker stops or loses the item's lock.
 	held context.Context
-	// ctx is the context of the activity. It ends with held, and on a cancel, a terminate or a timeout. For those three
-	// its cause is a *history.Failure.
+	// ctx is the context of the activity. It ends with held, and on a cancel, a terminate, a timeout or a missed
+	// heartbeat. For those four its cause is a *history.Failure.
 	ctx context.Context
 	// record, unless nil, reports the attempt to telemetry.
 	record func(outcome string, f *history.Failure)
+
+	// heartbeat is nil unless the activity has one.
+	heartbeat *heartbeat
 
 	// finished lets either the activity or its abandonment finish the item, whichever comes first.
 	finished sync.Once
@@ -66,11 +69,20 @@ func (a *attempt) run(activity executor.Activity) {
 		a.ctx, stopTimeout = context.WithTimeoutCause(a.ctx, timeout, timedOut)
 		defer stopTimeout()
 	}
+	var cancelAsSilent context.CancelCauseFunc
+	if m.Event.Heartbeat > 0 {
+		a.ctx, cancelAsSilent = context.WithCancelCause(a.ctx)
+		defer cancelAsSilent(nil)
+	}
 	if a.unreserve != nil {
 		context.AfterFunc(a.ctx, a.unreserve) // An activity that is abandoned must not keep the room.
 	}
 	watch := a.watchForAbandonment(timedOut)
-	a.call(a.contextForDatabase(watch, mayHaveBegun), activity, watch)
+	if m.Event.Heartbeat > 0 {
+		a.heartbeat = startHeartbeat(m.Event.Heartbeat, func() { a.failAsSilent(cancelAsSilent, watch) })
+	}
+	ctx := executor.WithReports(a.contextForDatabase(watch, mayHaveBegun), a)
+	a.call(ctx, activity, watch)
 }
 
 // contextForDatabase returns the activity's context, with what a database needs to commit the activity's own writes.
@@ -97,6 +109,7 @@ func (a *attempt) call(ctx context.Context, activity executor.Activity, watch *a
 	room := &resultRoom{results: r.results}
 	defer room.free()
 	returned := func(resultBytes int) {
+		a.heartbeat.stop()
 		watch.stop() // The wait for room does not count as the activity's time.
 		room.take(r.phases.work, resultBytes)
 	}

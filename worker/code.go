@@ -56,8 +56,8 @@ func (w *Worker) Extend(extend Extension) (undo func(), ok bool) {
 
 // noteCodeChanged is needed because the code decides whether the worker takes partitions, and which messages it wants.
 func (w *Worker) noteCodeChanged() {
-	signal(w.leaseCheck)
-	signal(w.reveal)
+	w.leaseCheck.Give()
+	w.reveal.Give()
 	w.dispatcher.NoteQueuesChanged()
 }
 

@@ -1,6 +1,6 @@
 // Package worker runs users' code for a hub. It runs orchestrations and entities for the partitions that it leases, and
 // activities from the queue that all workers share. It wires together packages partition, session and workitem, and
-// itself owns the running of activities: their contexts, their time limits and the memory of their results.
+// itself owns the running of activities: their contexts, time limits and heartbeats, and the memory of their results.
 //
 // While another app holds the hub's app lease, a worker stands by and runs nothing.
 //

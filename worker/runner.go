@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"fmt"
 
 	"go.uber.org/zap"
@@ -28,6 +29,10 @@ func (r *activityRunner) CanBegin() bool { return !r.abandoned.isFull() }
 
 func (r *activityRunner) HasPlace(m history.Message) (bool, error) {
 	return r.store.HasPlace(r.phases.work, m)
+}
+
+func (r *activityRunner) RequireLatestFormat(ctx context.Context) error {
+	return r.store.RequireLatestFormat(ctx)
 }
 
 // IsCalledOff also passes on what it has read, for the sake of an activity that goes on because it may have begun.

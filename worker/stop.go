@@ -30,9 +30,9 @@ type phase struct {
 	end context.CancelFunc
 }
 
-func newPhases() *phases {
+func newPhases(base context.Context) *phases {
 	p := new(phases)
-	p.cleanup = phaseWithin(context.Background())
+	p.cleanup = phaseWithin(base)
 	p.drain = phaseWithin(p.cleanup)
 	p.work = phaseWithin(p.drain)
 	p.fetch = phaseWithin(p.work)

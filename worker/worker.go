@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/headroom"
 	"github.com/taskhub-go/durable/internal/maintenance"
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/partition"
@@ -55,15 +56,15 @@ type Worker struct {
 
 	// leaseCheck asks the partition manager to look at the leases. Reveal asks for the messages that this worker has
 	// left for later, since it may be able to run them now.
-	leaseCheck, reveal chan struct{}
+	leaseCheck, reveal poll.Signal
 
 	done chan struct{}
 	// err is set before done is closed.
 	err error
 }
 
-// Start starts a worker.
-func Start(cfg Config) *Worker {
+// Start starts a worker. The contexts of its activities have the values of base, which must never end.
+func Start(base context.Context, cfg Config) *Worker {
 	headroom.Heap()
 	var queueNames []string
 	for _, q := range cfg.Queues {
@@ -72,14 +73,14 @@ func Start(cfg Config) *Worker {
 	boards := make(chan maintenance.Board, 1)
 	w := &Worker{
 		cfg:        cfg,
-		phases:     newPhases(),
+		phases:     newPhases(base),
 		code:       newCurrentCode(cfg.Registry.Serving(queueNames)),
 		app:        newAppState(),
 		keeper:     queue.NewLockKeeper(cfg.Store.Queues, cfg.LockDuration, cfg.MaxPollInterval),
 		scheduler:  newScheduler(cfg, boards),
 		boards:     boards,
-		leaseCheck: make(chan struct{}, 1),
-		reveal:     make(chan struct{}, 1),
+		leaseCheck: poll.NewSignal(),
+		reveal:     poll.NewSignal(),
 		done:       make(chan struct{}),
 	}
 	w.sessions = session.NewManager(session.Config{
@@ -102,7 +103,7 @@ func Start(cfg Config) *Worker {
 		phases:    w.phases,
 		app:       w.app,
 		cancels:   newCancelWatcher(cfg.Store, cfg.MaxPollInterval),
-		abandoned: newAbandonedActivities(cfg, func() { signal(w.reveal) }),
+		abandoned: newAbandonedActivities(cfg, w.reveal.Give),
 		results:   newLargeResults(),
 	}
 	w.dispatcher = workitem.NewDispatcher(workitem.Config{
@@ -211,14 +212,6 @@ func (w *Worker) revealOnRequest(ctx context.Context) {
 	}
 }
 
-// signal leaves one entry in a channel, unless one is waiting there.
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
-
 // ID returns the worker's name.
 func (w *Worker) ID() string { return w.cfg.ID }
 
@@ -230,7 +223,7 @@ func (w *Worker) Observe(in tracking.Instance) { w.activities.cancels.observe(in
 func (w *Worker) LookAtJobs() { w.scheduler.Nudge() }
 
 // Rebalance has the worker look at the leases now.
-func (w *Worker) Rebalance() { signal(w.leaseCheck) }
+func (w *Worker) Rebalance() { w.leaseCheck.Give() }
 
 // Trouble says why the worker refuses work that it should run, or returns nil. A restart ends any such trouble.
 // The text names no instance and no code, so anybody may read it.

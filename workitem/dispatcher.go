@@ -28,6 +28,8 @@ type Runner interface {
 	HasPlace(m history.Message) (bool, error)
 	// WhyStuck says for a person why none of so many slots for a name will come free, or returns "".
 	WhyStuck(name string, slots int) string
+	// RequireLatestFormat moves the hub to the latest format version. A refusal matches limit.ErrInvalid.
+	RequireLatestFormat(ctx context.Context) error
 	// Run runs an activity. It finishes the item or gives it back, exactly once.
 	Run(activity executor.Activity, item *Item)
 }
@@ -52,8 +54,8 @@ type Dispatcher struct {
 	limits  map[string]activityLimit
 	inHand  inHandCounts
 	running sync.WaitGroup
-	// queuesChanged has an entry if the code may serve other queues than those that are being read.
-	queuesChanged chan struct{}
+	// queuesChanged says that the code may serve other queues than those that are being read.
+	queuesChanged poll.Signal
 	// sawBacklog says that a work item which had waited for long has been received since the last look at this field.
 	sawBacklog atomic.Bool
 }
@@ -64,19 +66,14 @@ func NewDispatcher(cfg Config) *Dispatcher {
 		cfg:           cfg,
 		budget:        poll.NewBudget(cfg.Slots, InputBytes),
 		limits:        newActivityLimits(cfg.Limits, cfg.Slots),
-		queuesChanged: make(chan struct{}, 1),
+		queuesChanged: poll.NewSignal(),
 	}
 }
 
 func (d *Dispatcher) hub() *storage.Hub { return d.cfg.Keeper.Client.Hub }
 
 // NoteQueuesChanged has the dispatcher ask the code again which queues it serves.
-func (d *Dispatcher) NoteQueuesChanged() {
-	select {
-	case d.queuesChanged <- struct{}{}:
-	default:
-	}
-}
+func (d *Dispatcher) NoteQueuesChanged() { d.queuesChanged.Give() }
 
 // Receive dispatches work items, each on its own goroutine, until the receiving context ends. Items that wait for their
 // turn are given back when the waiting context ends. Outcomes are stored under the cleanup context.
@@ -155,7 +152,7 @@ func (d *Dispatcher) dispatch(ctx context.Context, item *Item) {
 		item.setAsideAsPoison()
 		return
 	}
-	if !item.admitByPlace() {
+	if !item.admitByPlace() || !item.readLeftOutTags() {
 		return
 	}
 

@@ -2,6 +2,7 @@ package workitem
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -37,6 +38,7 @@ type Item struct {
 	// undoBegin is set by Begin.
 	undoBegin      func()
 	failOnlyIfHeld atomic.Bool
+	reports        reports
 }
 
 func (it *Item) client() *queue.Client { return it.cfg.Keeper.Client }
@@ -101,12 +103,13 @@ func (it *Item) Begin() executor.BeginCheck {
 // Finish sends an activity's outcome to its orchestration, or gives the item back if the result is no outcome.
 // It tries until the worker has stopped.
 func (it *Item) Finish(result executor.ActivityResult) {
+	reported := it.reports.close(result)
 	switch result.Kind {
 	case executor.Completed:
-		completed := history.Event{Kind: history.TaskCompleted, Payload: result.Value, Typed: result.Typed}
-		it.client().Answer(it.cleanup, it.delivery, it.answer(completed)...)
+		it.sendOutcome(history.Event{Kind: history.TaskCompleted, Payload: result.Value, Typed: result.Typed}, reported)
 	case executor.Failed:
-		it.fail(result.Failure)
+		failed := history.Event{Kind: history.TaskFailed, Failure: result.Failure, Began: it.delivery.Began()}
+		it.sendOutcome(failed, reported)
 	case executor.Declined:
 		it.noteNotBegun()
 		it.RetryLater()
@@ -133,13 +136,56 @@ func (it *Item) noteNotBegun() {
 // another worker has received the item.
 func (it *Item) FailOnlyIfHeld() { it.failOnlyIfHeld.Store(true) }
 
-func (it *Item) fail(failure *history.Failure) {
-	answer := it.answer(history.Event{Kind: history.TaskFailed, Failure: failure, Began: it.delivery.Began()})
-	if it.failOnlyIfHeld.Load() || executor.IsEngineFailure(failure, executor.NotBegun) {
+func (it *Item) sendOutcome(outcome history.Event, reported reported) {
+	outcome.Progressed = reported.progressed
+	answer := it.answer(outcome)
+	hasWritten := reported.batch != nil
+	if hasWritten && it.mayBeShutOut() {
+		it.Release()
+		return
+	}
+	if hasWritten {
+		answer[0].Batch = reported.batch
+		answer[0].Route.Overtakes = false // The outcome would only have to wait for its items.
+	}
+	// Another worker that has received the item may run it, and its items would then replace these.
+	if hasWritten || it.saysNoEffect(outcome.Failure) {
 		it.client().AnswerIfHeld(it.cleanup, it.delivery, answer...)
 		return
 	}
 	it.client().Answer(it.cleanup, it.delivery, answer...)
+}
+
+// mayBeShutOut reports whether a later delivery may have replaced the items of this one, in a way that AnswerIfHeld
+// would not notice. The activity must then run again, so that its outcome and its items are from one run.
+func (it *Item) mayBeShutOut() bool {
+	storeChecksLock := it.client().Hub.CommitsAtomically()
+	return it.delivery.WasShared() || (!storeChecksLock && !it.delivery.IsSurelyHeld())
+}
+
+// saysNoEffect reports whether a failure, which may be nil, says that the activity has had no effect.
+func (it *Item) saysNoEffect(failure *history.Failure) bool {
+	return failure != nil && (it.failOnlyIfHeld.Load() || executor.IsEngineFailure(failure, executor.NotBegun))
+}
+
+// readLeftOutTags gives the activity the tags of its instance, if they were too many to send. It reports false, and
+// gives the item back, if it cannot.
+func (it *Item) readLeftOutTags() bool {
+	m := &it.Message
+	if !m.Event.TagsLeftOut {
+		return true
+	}
+	in, err := it.readStatus(it.cleanup)
+	if err != nil {
+		it.RetryLater()
+		return false
+	}
+	if in.Incarnation == m.To.Incarnation {
+		tags := maps.Clone(in.Tags)
+		maps.Copy(tags, m.Event.Tags)
+		m.Event.Tags = tags
+	}
+	return true
 }
 
 func (it *Item) reply(e history.Event) queue.Routed { return replyTo(it.client(), it.Message, e) }

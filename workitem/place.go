@@ -1,6 +1,7 @@
 package workitem
 
 import (
+	"context"
 	"time"
 
 	"github.com/taskhub-go/durable/controlqueue"
@@ -32,6 +33,15 @@ func toLimit(c *queue.Client, activity history.Message, kind history.Kind, began
 
 func releaseOf(c *queue.Client, activity history.Message, began time.Time) queue.Routed {
 	return toLimit(c, activity, history.PlaceReleased, began)
+}
+
+// BeforeDrop gives back the place of an activity whose input is gone. That activity may have begun just now.
+func (d *Dispatcher) BeforeDrop(ctx context.Context, activity history.Message) error {
+	if activity.Event.Place == nil {
+		return nil
+	}
+	c := d.cfg.Keeper.Client
+	return c.Send(ctx, releaseOf(c, activity, c.Hub.Now()))
 }
 
 // lastBegan returns the latest time at which the activity may have begun, or zero if it has not.

@@ -155,7 +155,7 @@ func (d *Dispatcher) sweep(ctx, cleanup context.Context) error {
 	return d.cfg.Keeper.ReadOnce(ctx, cleanup, q, queue.Receiver{
 		Label:     "workitems",
 		Budget:    poll.NewBudget(sweepSlots, InputBytes),
-		WorkItems: sweepRoom{filter},
+		WorkItems: sweepRoom{d, filter},
 		Deliver: func(delivery *queue.Delivery) {
 			leaving.Go(func() { d.leaveUnserved(d.newItem(cleanup, q, delivery)) })
 		},
@@ -175,7 +175,10 @@ func (d *Dispatcher) leaveUnserved(item *Item) {
 }
 
 // sweepRoom lets a sweep receive what its filter lets through.
-type sweepRoom struct{ filter storage.Filter }
+type sweepRoom struct {
+	*Dispatcher
+	filter storage.Filter
+}
 
 func (r sweepRoom) Filter() storage.Filter  { return r.filter }
 func (sweepRoom) Wants(string) bool         { return false }

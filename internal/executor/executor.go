@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/stream"
 )
 
 // The codes of failures that the engine itself records.
@@ -54,6 +56,16 @@ func decision(code history.ErrorCode, text, reason string) *history.Failure {
 	}
 	f.NonRetriable = true // or a parent's retry policy would undo the operator's decision
 	return f
+}
+
+// TimedOut returns the failure of an instance that its time limit has stopped, given the failure that has ended it.
+func TimedOut(end *history.Failure) *history.Failure {
+	f := *end
+	f.Type = string(Timeout)
+	if !slices.Contains(f.Codes, Timeout) {
+		f.Codes = append([]history.ErrorCode{Timeout}, f.Codes...)
+	}
+	return &f
 }
 
 // YieldLimit is how long users' code may take over one episode or one batch of operations.
@@ -133,7 +145,7 @@ type Outcome struct {
 	End *history.Event
 	// StepsAtLastWait is how many steps the code had taken when it last waited, or 0 if the executor cannot tell.
 	StepsAtLastWait int
-	// Carry holds the unread events that go on to the next execution.
+	// Carry holds the unread events that go on to the next execution or, after any other end, to the next run.
 	Carry        []history.Event
 	CustomStatus history.Payload
 	// Awaits is nil if the executor cannot tell.
@@ -143,19 +155,28 @@ type Outcome struct {
 	CalledOff, PassedOver []int
 	// Unread counts, by name, the raised events that the code has not taken.
 	Unread map[string]int
+	// Taken lists the requests that the code has taken, by their IDs.
+	Taken []string
+	// Refused says, by their IDs, why the code cannot read requests.
+	Refused map[string]string
+	// TakesNoRequests says that the code has no way to take a request.
+	TakesNoRequests bool
+	// Items holds what the code has sent to streams.
+	Items stream.Writes
 	// KeepsStatus says that this execution has set no custom status, so that the stored one stays.
 	KeepsStatus bool
 	// Note is stored as the payload of the episode's OrchestratorCompleted event.
 	Note history.Payload
 }
 
-// Awaits is what a history does not show: which events, and which of its open
+// Awaits is what a history does not show: which events and requests, and which of its open
 // timers, the code is blocked on. Its JSON form is stored.
 //
 //json:label stored/awaits
 type Awaits struct {
-	Events []string `json:"events,omitzero"`
-	Timers []int    `json:"timers,omitzero"`
+	Events   []string `json:"events,omitzero"`
+	Requests []string `json:"requests,omitzero"`
+	Timers   []int    `json:"timers,omitzero"`
 }
 
 // FirstStep returns the step that began the call that a step belongs to.

@@ -18,6 +18,7 @@ type Registry struct {
 	operations     map[member]Operation
 	entities       map[string]bool
 	limits         map[string]flow.Bound
+	middleware     []Middleware
 }
 
 type (
@@ -107,6 +108,7 @@ func (r *Registry) Overlay(from *Registry, wrap func(Orchestration) Orchestratio
 	for name, a := range from.activities {
 		lazy.Put(&r.activities, name, a)
 	}
+	r.middleware = slices.Concat(r.middleware, from.middleware)
 	for name, bound := range from.limits {
 		lazy.Put(&r.limits, name, bound)
 	}
@@ -143,6 +145,9 @@ func (r *Registry) Activity(name string) (Activity, bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	a, ok := r.activities[name]
+	if ok && len(r.middleware) > 0 {
+		a = withMiddleware(a, r.middleware)
+	}
 	return a, ok
 }
 

@@ -14,6 +14,8 @@ type Rules struct {
 
 	// Request says that a message tells a live instance what to do, and needs none of its code to take effect.
 	Request bool
+	// Kept says that an event stays unread until the code takes it, also across a continue-as-new or a rewind.
+	Kept bool
 	// ForEntity says that a message joins an entity's inbox.
 	ForEntity bool
 	// Operation says that a message runs an entity's code.
@@ -54,8 +56,14 @@ var table = map[history.Kind]Rules{
 	history.TimerFired:   {Overtakes: true, OftenObsolete: true},
 
 	history.EventSent:       {},
-	history.EventRaised:     {},
+	history.EventRaised:     {Kept: true},
 	history.TerminationSent: {},
+
+	history.RequestReceived: {Kept: true},
+	history.RequestAnswered: {},
+	// Batches have numbers, by which their instance puts them in order.
+	history.StreamWritten:    {Overtakes: true, OftenObsolete: true},
+	history.TimeLimitReached: {OftenObsolete: true},
 
 	history.EntitySignaled: {Traced: true, ForEntity: true, Operation: true},
 	history.EntityCalled: {

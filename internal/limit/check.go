@@ -87,9 +87,31 @@ func CheckSize(what string, size int) error {
 		what, size, PayloadBytes>>20)
 }
 
+// CheckSmall is [CheckSize] for a value with a lower limit.
+func CheckSmall(what string, size, limit int) error {
+	if size <= limit {
+		return nil
+	}
+	return refusef("%s is %d bytes, over the limit of %d KiB; divide it, or store it elsewhere and pass a reference",
+		what, size, limit>>10)
+}
+
+// CheckTimeLimit checks the time limit of an instance and its grace period. Zero stands for none, and for the default.
+func CheckTimeLimit(timeout, grace time.Duration) error {
+	switch {
+	case timeout < 0:
+		return refusef("the time limit is %v; give a positive one, or none", timeout)
+	case grace < 0:
+		return refusef("the grace period is %v; give a positive one, or none", grace)
+	case grace > 0 && timeout == 0:
+		return Refuse("there is a grace period but no time limit; give a time limit too")
+	default:
+		return nil
+	}
+}
+
 // CheckTags checks a set of tags.
 func CheckTags(tags map[string]string) error {
-	size := 0
 	for key, value := range tags {
 		if err := CheckName("tag key", key); err != nil {
 			return err
@@ -97,9 +119,8 @@ func CheckTags(tags map[string]string) error {
 		if !utf8.ValidString(value) {
 			return refusef("the value of tag %q is not valid UTF-8; encode binary data as hex or base64", key)
 		}
-		size += len(key) + len(value)
 	}
-	if size > TagBytes {
+	if size := TagsSize(tags); size > TagBytes {
 		return refusef("the tags take %d bytes, over the limit of %d KiB; move bulky data into the input",
 			size, TagBytes>>10)
 	}

@@ -51,6 +51,7 @@ func prune(f *history.Failure, depth int) *history.Failure {
 		Message:      clip(f.Message, failureText),
 		Stack:        clip(f.Stack, failureText),
 		NonRetriable: f.NonRetriable,
+		RetryAfter:   f.RetryAfter,
 		Cause:        prune(f.Cause, depth-1),
 	}
 	if len(f.Properties) <= failureText { // They are JSON, and so cannot be cut.

@@ -49,6 +49,15 @@ const (
 	// WaitingCalls and WaitingBytes bound the activities that wait under one key, and their inputs.
 	WaitingCalls = 500_000
 	WaitingBytes = 1 << 30
+	// Requests bounds the requests that one instance has taken in and not answered.
+	Requests = 1000
+	// Streams bounds the streams of one instance, and ItemBytes one item of a stream.
+	Streams   = 1000
+	ItemBytes = 64 << 10
+	// EpisodeItemBytes bounds the items that an orchestration sends between two waits.
+	EpisodeItemBytes = 16 << 20
+	// ProgressBytes bounds a value that an activity reports as its progress.
+	ProgressBytes = 64 << 10
 	// ReplyBytes leaves a page or a batch within the 4 MiB that most gRPC clients accept.
 	ReplyBytes = 3 << 20
 	// DuplicateWindow is how long the ID of a message is remembered at the least.
@@ -103,8 +112,12 @@ func EventSize(e history.Event) int { return len(e.Payload.Text()) + FailureSize
 func StatusSize(in tracking.Instance) int {
 	const otherFields = 512
 	payloads := len(in.Input.Text()) + len(in.Output.Text()) + len(in.CustomStatus.Text())
-	n := otherFields + payloads + len(in.ID) + len(in.Stalled) + FailureSize(in.Failure)
-	for key, value := range in.Tags {
+	return otherFields + payloads + len(in.ID) + len(in.Stalled) + FailureSize(in.Failure) + TagsSize(in.Tags)
+}
+
+// TagsSize returns what tags count towards [TagBytes].
+func TagsSize(tags map[string]string) (n int) {
+	for key, value := range tags {
 		n += len(key) + len(value)
 	}
 	return n

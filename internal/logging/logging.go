@@ -5,14 +5,28 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/exp/zapslog"
 	"go.uber.org/zap/zapcore"
 )
 
 // Default returns a logger that passes warnings and errors on to whatever [slog.Default] is at the time.
 func Default() *zap.Logger { return zap.New(slogCore{}) }
+
+// Handler returns a handler that writes to a logger. For a logger from [Default] it is slog's own, so that slog's level
+// decides what shows.
+func Handler(log *zap.Logger) slog.Handler {
+	if core, isDefault := log.Core().(slogCore); isDefault {
+		return slog.Default().Handler().WithAttrs(attributesOf(core.fields))
+	}
+	return zapslog.NewHandler(log.Core(), zapslog.AddStacktraceAt(noStackLevel))
+}
+
+// noStackLevel is above every level, so that no line gets a stack.
+const noStackLevel = slog.Level(math.MaxInt)
 
 // slogCore passes zap's entries to slog. Its fields are those that With has added.
 type slogCore struct{ fields []zapcore.Field }
@@ -35,16 +49,20 @@ func (c slogCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	if entry.Level == zapcore.WarnLevel {
 		level = slog.LevelWarn
 	}
+	attributes := attributesOf(slices.Concat(c.fields, fields))
+	slog.Default().LogAttrs(context.Background(), level, entry.Message, attributes...)
+	return nil
+}
+
+func attributesOf(fields []zapcore.Field) (attributes []slog.Attr) {
 	values := zapcore.NewMapObjectEncoder()
-	for _, f := range slices.Concat(c.fields, fields) {
+	for _, f := range fields {
 		f.AddTo(values)
 	}
-	var attributes []slog.Attr
 	for _, key := range slices.Sorted(maps.Keys(values.Fields)) {
 		attributes = append(attributes, slog.Any(key, values.Fields[key]))
 	}
-	slog.Default().LogAttrs(context.Background(), level, entry.Message, attributes...)
-	return nil
+	return attributes
 }
 
 func (slogCore) Sync() error { return nil }

@@ -5,6 +5,10 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
+// ErrOtherIncarnation refuses a call that expects an instance which has been replaced.
+var ErrOtherIncarnation = limit.Refuse(
+	"another instance has taken this ID since you saw it, so nothing was done; look at it again first")
+
 // Expected names the run of an instance that a client has seen, and means to act on. The zero Expected allows any run.
 type Expected struct {
 	Incarnation, ExecutionID string
@@ -17,8 +21,7 @@ func (e Expected) Check(in tracking.Instance) error {
 	case in.Status == "":
 		return nil
 	case e.Incarnation != "" && e.Incarnation != in.Incarnation:
-		return limit.Refuse(
-			"another instance has taken this ID since you saw it, so nothing was done; look at it again first")
+		return ErrOtherIncarnation
 	case e.ExecutionID != "" && e.ExecutionID != in.ExecutionID:
 		return limit.Refuse(
 			"it has continued as new or been rewound since you saw it, so nothing was done; look at it again first")

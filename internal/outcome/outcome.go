@@ -16,10 +16,15 @@ var (
 	ErrFinished      = errors.New("instance has finished")
 	ErrLive          = errors.New("instance has not finished")
 	ErrNotRewindable = errors.New("instance cannot be rewound")
+	ErrBusy          = errors.New("instance has too many requests")
+	ErrNoReply       = errors.New("request has no reply")
 )
 
 // ErrNoInstance is ErrNotFound for an instance.
 var ErrNoInstance = fmt.Errorf("instance %w", ErrNotFound)
+
+// ErrReplaced is ErrNotFound for a run that a client has been following.
+var ErrReplaced = fmt.Errorf("the run was replaced by a later one: %w", ErrNotFound)
 
 // RewindStopped starts the reason of a stall that a forced rewind ends.
 const RewindStopped = "its rewind has stopped: "

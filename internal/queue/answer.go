@@ -22,7 +22,7 @@ func (c *Client) Answer(ctx context.Context, d *Delivery, answer ...Routed) {
 	}
 }
 
-// AnswerIfHeld is [Client.Answer] for an answer which says that the request has had no effect. If the hub commits
+// AnswerIfHeld is [Client.Answer] for an answer that another run of the request would make untrue. If the hub commits
 // atomically, the answer is sent only if no other worker has received the request, since that worker may run it.
 func (c *Client) AnswerIfHeld(ctx context.Context, d *Delivery, answer ...Routed) {
 	if !c.Hub.CommitsAtomically() {

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -114,7 +115,7 @@ func (c *Client) resend(ctx context.Context, letter deadletter.Letter) error {
 	// Under its old ID the message could become a dead letter again, with the name that is about to be deleted.
 	e.ID = ids.Derive(e.ID, "retry", letter.Time.String())
 	e.Keyed = true
-	// With its old time it could be too old to accept.
-	e.Event.Time = c.Hub.Now()
+	// With its old time it could be too old to accept. It also counts as later than before, whatever the clocks say.
+	e.Event.Time = ids.Later(c.Hub.Now(), e.Event.Time.Add(time.Microsecond))
 	return c.Send(ctx, Routed{e.Message, Route{Queue: letter.Queue(), Priority: flow.PriorityOf(&e.Event)}})
 }

@@ -37,6 +37,10 @@ type Delivery struct {
 	// lockLost says that another reader has taken the item. OnLockLost, unless nil, is called at that moment.
 	lockLost   bool
 	onLockLost func()
+	// receivedAgain counts the times that this worker has received the item once more, after its lock had run out.
+	// WasShared says that another reader has had it in between.
+	receivedAgain int
+	wasShared     bool
 	// began is when users' code began to run for this delivery.
 	began time.Time
 	// crashCounted says that counts.Crashes has been raised for this delivery, in case it kills the worker.
@@ -70,6 +74,21 @@ func (d *Delivery) WithLock(ctx context.Context) (context.Context, context.Cance
 		cancel()
 	}
 	return ctx, cancel
+}
+
+// WasShared reports whether another reader has had the message, which this one has since got back.
+func (d *Delivery) WasShared() bool {
+	d.lock()
+	defer d.unlock()
+	return d.wasShared
+}
+
+// IsSurelyHeld reports whether no other worker can hold the message now, going by this machine's clock.
+func (d *Delivery) IsSurelyHeld() bool {
+	d.lock()
+	defer d.unlock()
+	isLocked := !d.lockLost && time.Since(d.renewed) < d.keeper.lockFor
+	return !d.Done() && (d.unsent || isLocked)
 }
 
 // LeaveBudget gives a request's room back to its reader, which can then receive another message. The request stays

@@ -143,6 +143,8 @@ func (k *LockKeeper) adopt(d *Delivery) bool {
 		if !locked {
 			continue // The earlier delivery has just been finished.
 		}
+		earlier.receivedAgain++
+		earlier.wasShared = earlier.wasShared || d.item.Deliveries > earlier.item.Deliveries+earlier.receivedAgain
 		earlier.item.Receipt = d.item.Receipt
 		earlier.renewed = d.renewed
 		earlier.lockLost = false

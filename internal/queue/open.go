@@ -41,13 +41,22 @@ func (r *reader) open(ctx context.Context, d *Delivery) error {
 	switch {
 	case errors.Is(err, storage.ErrNoBlob):
 		// Only a purge, or the deletion of another copy of the message, removes its blob.
-		c.Discarded(d.Message, "its payload was already deleted")
-		return c.Delete(ctx, d)
+		return r.drop(ctx, d)
 	case errors.Is(err, tracking.ErrCorrupt):
 		return c.DeadLetter(ctx, d, err.Error())
 	default:
 		return err
 	}
+}
+
+func (r *reader) drop(ctx context.Context, d *Delivery) error {
+	if workItems := r.receiver.WorkItems; workItems != nil {
+		if err := workItems.BeforeDrop(ctx, d.Message); err != nil {
+			return err
+		}
+	}
+	r.keeper.Client.Discarded(d.Message, "its payload was already deleted")
+	return r.keeper.Client.Delete(ctx, d)
 }
 
 // readBlob gives a delivery the message that lies in the blob of its envelope.
@@ -59,9 +68,9 @@ func (r *reader) readBlob(ctx context.Context, d *Delivery, e storage.Envelope) 
 	if err != nil {
 		return err
 	}
-	size := limit.EventSize(m.Event)
-	for key, value := range m.Event.Tags {
-		size += len(key) + len(value)
+	size := limit.EventSize(m.Event) + limit.TagsSize(m.Event.Tags)
+	if m.With != nil {
+		size += limit.EventSize(*m.With) + limit.TagsSize(m.With.Tags)
 	}
 	d.setMessage(m, size)
 	return nil

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/poll"
@@ -39,6 +40,8 @@ type WorkItemReceiver interface {
 	Wants(activity string) bool
 	// TakesDirectly reports whether a work item may be handed over in memory, past the queue and its filter.
 	TakesDirectly(activity string) bool
+	// BeforeDrop is called for a work item whose blob is gone, with what its envelope says of it.
+	BeforeDrop(ctx context.Context, activity history.Message) error
 }
 
 // reader receives the messages of one queue.

@@ -28,6 +28,7 @@ type Event struct {
 	InstanceID  string            `json:"instanceId,omitzero"`
 	ExecutionID string            `json:"executionId,omitzero"`
 	Key         string            `json:"key,omitzero"`
+	RequestID   string            `json:"requestId,omitzero"`
 	Detached    bool              `json:"detached,omitzero"`
 	Entities    []string          `json:"entities,omitzero"`
 	FireAt      time.Time         `json:"fireAt,omitzero"`
@@ -82,6 +83,7 @@ func export(e history.Event, position int) Event {
 		InstanceID:  e.Target.InstanceID,
 		ExecutionID: e.Target.ExecutionID,
 		Key:         e.Key,
+		RequestID:   e.RequestID,
 		Detached:    e.Detached,
 		Entities:    e.Entities,
 		FireAt:      e.FireAt,
@@ -148,6 +150,7 @@ func (v Event) stored() history.Event {
 			ExecutionID: v.ExecutionID,
 		},
 		Key:        v.Key,
+		RequestID:  v.RequestID,
 		Detached:   v.Detached,
 		FirstStep:  v.FirstStep,
 		Tags:       v.Tags,

@@ -25,6 +25,10 @@ type Atomic interface {
 	// Purge removes instances, each whole or not at all, at a pace that leaves other
 	// writes their share. It reports by position which it has removed, also with an error.
 	Purge(ctx context.Context, all []Removal) (removed []bool, err error)
+	// Revisions returns, by position, the revisions that Head would, and costs much less for each.
+	Revisions(ctx context.Context, ids []string) ([]tracking.Revision, error)
+	// HasDue reports whether a control queue has a message of this group that is due, locked or not.
+	HasDue(ctx context.Context, q Queue, group string) (bool, error)
 	// StatusCounts counts the instances as they stand at one moment.
 	CountByStatus(ctx context.Context) (StatusCounts, error)
 }

@@ -11,8 +11,9 @@ import (
 type Notifier interface {
 	// NotifyQueue tells the other processes of a message. It does not wait.
 	NotifyQueue(n QueueNotice)
-	// NotifyEnd tells the other processes that an instance has finished. It does not wait.
-	NotifyEnd(instance Digest)
+	// NotifyInstance tells the other processes that an instance has finished, has replied to a request, or has added to
+	// a stream. It does not wait.
+	NotifyInstance(instance Digest)
 	// Listen passes on the notices of the other processes until ctx ends. It reconnects by itself.
 	Listen(ctx context.Context, to Listener)
 }
@@ -22,7 +23,7 @@ type Listener interface {
 	// SetConnected says whether notices arrive from now on. Those that were sent while they did not are lost.
 	SetConnected(connected bool)
 	OnQueue(n QueueNotice)
-	OnEnd(instance Digest)
+	OnInstance(instance Digest)
 }
 
 // QueueNotice says that a queue has a message.

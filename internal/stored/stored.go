@@ -37,6 +37,11 @@ func AppendMessage(b []byte, m *history.Message) ([]byte, error) {
 	w.time("due", m.Due)
 	w.flag("keyed", m.Keyed)
 	w.text("after", m.After)
+	if m.With != nil {
+		w.name("with")
+		w.event(m.With)
+	}
+	byTags(&w, "batch", m.Batch, m.Batch != nil)
 	w.close()
 	return w.b, w.err
 }
@@ -70,6 +75,8 @@ func (w *writer) event(e *history.Event) {
 	w.number("attempt", int64(e.Attempt))
 	w.number("firstStep", int64(e.FirstStep))
 	w.number("timeout", int64(e.Timeout))
+	w.number("grace", int64(e.Grace))
+	w.number("heartbeat", int64(e.Heartbeat))
 	w.text("queue", e.Queue)
 	byTags(w, "priority", e.Priority, e.Priority != nil)
 	byTags(w, "limit", e.Limit, e.Limit != nil)
@@ -81,6 +88,9 @@ func (w *writer) event(e *history.Event) {
 	w.flag("unnamed", e.Unnamed)
 	w.flag("forced", e.Forced)
 	w.flag("repeated", e.Repeated)
+	w.flag("orStart", e.OrStart)
+	w.flag("progressed", e.Progressed)
+	w.flag("tagsLeftOut", e.TagsLeftOut)
 	w.text("section", e.Section)
 	byTags(w, "entities", e.Entities, e.Entities != nil)
 	byTags(w, "blame", e.Blame, e.Blame != nil)
@@ -110,6 +120,7 @@ func (w *writer) instance(in *tracking.Instance) {
 	w.text("lockedBy", in.LockedBy)
 	w.number("backlog", int64(in.Backlog))
 	byTags(w, "unread", in.Unread, in.Unread != nil)
+	w.number("requests", int64(in.Requests))
 	w.text("incarnation", in.Incarnation)
 	w.text("executionId", in.ExecutionID)
 	w.payload("input", in.Input)
@@ -120,6 +131,7 @@ func (w *writer) instance(in *tracking.Instance) {
 	byTags(w, "parent", in.Parent, in.Parent != nil)
 	w.number("priority", int64(in.Priority))
 	byTags(w, "limit", in.Limit, in.Limit != nil)
+	byTags(w, "timeLimit", in.TimeLimit, in.TimeLimit != nil)
 	w.time("createdAt", in.CreatedAt)
 	w.time("startAt", in.StartAt)
 	w.time("updatedAt", in.UpdatedAt)

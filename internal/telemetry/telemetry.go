@@ -28,6 +28,7 @@ type Recorder struct {
 
 	orchestrations, activities, requests, jobs timed
 	discards, deadLetters, leases              metric.Int64Counter
+	asks, streamItems, silences, timeLimits    metric.Int64Counter
 	latency                                    metric.Float64Histogram
 	backlog, inProgress                        metric.Int64ObservableGauge
 	limitInUse, limitWaiting                   metric.Int64ObservableGauge
@@ -77,6 +78,11 @@ func New(hub string, traces trace.TracerProvider, metrics metric.MeterProvider) 
 		backlog:     build.gauge("queue.backlog", "Messages that are due and not taken."),
 		inProgress:  build.gauge("queue.in_progress", "Messages that workers have taken."),
 		age:         build.secondsGauge("queue.oldest", "How long the oldest of the backlog has been due."),
+
+		asks:        build.counter("request.outcomes", "Requests to instances that have got their outcomes."),
+		streamItems: build.counter("stream.items", "Items that have been added to streams."),
+		silences:    build.counter("activity.missed_heartbeats", "Attempts that were silent for too long."),
+		timeLimits:  build.counter("orchestration.timeouts", "Orchestrations that their time limits have ended."),
 
 		limitInUse:   build.gauge("limit.in_use", "Places that are held under a limit, over all its keys."),
 		limitWaiting: build.gauge("limit.waiting", "Calls and instances that wait under a limit, over all its keys."),
@@ -167,6 +173,30 @@ func outcome(failed bool) string {
 
 // Discarded records a message that was dropped. The reason is one of a fixed set.
 func (r *Recorder) Discarded(reason string) { r.count(r.discards, attribute.String("reason", reason)) }
+
+// Asked records the outcome of a request to an instance.
+func (r *Recorder) Asked(name, outcome string) {
+	r.count(r.asks, attribute.String("name", name), attribute.String("outcome", outcome))
+}
+
+// Streamed records what a commit has added to streams.
+func (r *Recorder) Streamed(values, resets int) {
+	add := func(kind string, n int) {
+		if n > 0 {
+			r.streamItems.Add(noCall, int64(n), metric.WithAttributes(r.hub, attribute.String("kind", kind)))
+		}
+	}
+	add("value", values)
+	add("reset", resets)
+}
+
+// HeartbeatMissed records an attempt of an activity that was silent for too long.
+func (r *Recorder) HeartbeatMissed(name string) { r.count(r.silences, attribute.String("name", name)) }
+
+// TimeLimitPassed records an orchestration that its time limit has ended.
+func (r *Recorder) TimeLimitPassed(name string) {
+	r.count(r.timeLimits, attribute.String("name", name))
+}
 
 // DeadLettered records a dead letter.
 func (r *Recorder) DeadLettered() { r.count(r.deadLetters) }

@@ -36,8 +36,13 @@ type Instance struct {
 	UnreadEvents       map[string]int    `json:"unreadEvents,omitzero"`
 	Priority           int               `json:"priority,omitzero"`
 	Limit              *history.LimitKey `json:"limit,omitzero"`
-	// WaitingFor is for the caller to fill in.
-	WaitingFor []tracking.Wait `json:"waitingFor,omitzero"`
+	OpenRequests       int               `json:"openRequests,omitzero"`
+	// CancelTime is when the instance's time limit cancels it. TerminateTime is set once its grace period has begun.
+	CancelTime    time.Time `json:"cancelTime,omitzero"`
+	TerminateTime time.Time `json:"terminateTime,omitzero"`
+	// WaitingFor and Streams are for the caller to fill in.
+	Streams    []tracking.Stream `json:"streams,omitzero"`
+	WaitingFor []tracking.Wait   `json:"waitingFor,omitzero"`
 }
 
 // Of returns the view of an instance.
@@ -62,6 +67,11 @@ func Of(in tracking.Instance) Instance {
 		UnreadEvents:       in.Unread,
 		Priority:           in.Priority,
 		Limit:              in.Limit,
+		OpenRequests:       in.Requests,
+	}
+	if in.TimeLimit != nil {
+		v.CancelTime = in.TimeLimit.CancelAt
+		v.TerminateTime = in.TimeLimit.TerminateAt
 	}
 	// The reason of a terminate and the message of a failure are plain text, even where they look like JSON.
 	if in.Status == history.Terminated {

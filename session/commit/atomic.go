@@ -6,6 +6,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/queue"
+	"github.com/taskhub-go/durable/internal/request"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
@@ -38,6 +39,9 @@ func (p atomic) apply(
 	if err != nil {
 		return nil, err
 	}
+	for _, document := range c.NewDocuments() {
+		blobs.Blobs = append(blobs.Blobs, document.Blob())
+	}
 	tx := storage.Transaction{
 		Instance:      c.ID(),
 		Change:        &encoded.Change,
@@ -59,11 +63,7 @@ func (p atomic) create(ctx context.Context, start history.Message, admit func(*L
 	r := emptyRecord(start.To.InstanceID) // Most IDs are new, so the first try does not read.
 	for {
 		c := p.NewCheckpoint(r)
-		c.Begin(start)
-		c.AskForPlaceIfDue()
-		if !c.IsWaitingForPlace() {
-			c.SendWake(start.Event.FireAt)
-		}
+		beginAndWake(c, start)
 		handOver, err := p.apply(ctx, c, nil)
 		if err == nil {
 			p.leaveForWorker(r)
@@ -83,6 +83,20 @@ func (p atomic) create(ctx context.Context, start history.Message, admit func(*L
 	}
 }
 
+func beginAndWake(c *instance.Checkpoint, start history.Message) {
+	isWokenByEvent := false
+	if start.With != nil && c.Exists() {
+		c.BeginBehindQueue(start)
+		isWokenByEvent = start.Event.FireAt.IsZero()
+	} else {
+		c.Hold(c.Begin(start))
+	}
+	c.AskForPlaceIfDue()
+	if !c.IsWaitingForPlace() && !isWokenByEvent {
+		c.SendWake(start.Event.FireAt)
+	}
+}
+
 func (p atomic) purge(ctx context.Context, r *Loaded) error {
 	if !r.Exists() {
 		return outcome.ErrNotFound
@@ -98,5 +112,6 @@ func (p atomic) purge(ctx context.Context, r *Loaded) error {
 }
 
 func removalOf(in tracking.Instance, revision tracking.Revision) storage.Removal {
-	return storage.Removal{Instance: in.ID, Revision: revision, Blobs: instance.BlobPrefixes(instance.AddressOf(in))}
+	blobs := append(instance.BlobPrefixes(instance.AddressOf(in)), request.Prefix(in.ID))
+	return storage.Removal{Instance: in.ID, Revision: revision, Blobs: blobs}
 }

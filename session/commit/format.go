@@ -39,7 +39,7 @@ func (s *Store) raiseFormat(ctx context.Context) error {
 		return err
 	}
 	if len(earlier) > 0 {
-		return limit.Refuse(fmt.Sprintf("queues, priorities and limits need format version %d, "+
+		return limit.Refuse(fmt.Sprintf("a feature that is used here needs format version %d, "+
 			"which these live workers do not know: %s; upgrade or stop them",
 			storage.LatestFormat, strings.Join(earlier, ", ")))
 	}

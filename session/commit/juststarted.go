@@ -5,7 +5,6 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/internal/lazy"
-	"github.com/taskhub-go/durable/internal/limit"
 )
 
 // These bound the records that justStarted holds, and the size of each.
@@ -24,9 +23,10 @@ type justStarted struct {
 // leaveForWorker leaves a record for the worker in this process that holds its partition, and reports whether it did.
 // It must come before the start's message is handed over. If it reports true, the caller must leave the record alone.
 func (s *Store) leaveForWorker(r *Loaded) bool {
-	isSmall := limit.StatusSize(r.Instance()) <= maxJustStartedBytes
-	// An instance that waits for a place may wait for long, and may have a request in its outbox.
-	if !r.IsWhole() || !isSmall || r.IsWaitingForPlace() || !controlqueue.IsReadHere(s.Queues, r.ID()) {
+	isSmall := r.Weight() <= maxJustStartedBytes
+	// An instance that waits for a place may wait for long, and the worker would not settle what the start has left.
+	isSimple := !r.IsWaitingForPlace() && len(r.Outbox()) == 0 && len(r.Documents()) == 0
+	if !r.IsWhole() || !isSmall || !isSimple || !controlqueue.IsReadHere(s.Queues, r.ID()) {
 		return false
 	}
 	j := &s.justStarted

@@ -22,6 +22,8 @@ type unsettled struct {
 	// here, mayBeSent says that an earlier holder of the record may have sent them.
 	outboxLeft []history.Message
 	mayBeSent  bool
+	// documentsLeft holds the documents that have yet to be stored.
+	documentsLeft []instance.Document
 
 	rowWritten, garbageDeleted bool
 	// deferred says that all but the sending of messages may wait for a later commit.
@@ -40,8 +42,12 @@ func emptyRecord(id string) *Loaded { return &Loaded{Record: instance.Empty(id)}
 // OutboxLeft returns the messages that settling the record will send.
 func (r *Loaded) OutboxLeft() []history.Message { return r.unsettled.outboxLeft }
 
-// SkipOutbox notes that the outbox of a record that has just been loaded is known to be sent.
-func (r *Loaded) SkipOutbox() { r.unsettled.outboxLeft = nil }
+// SkipOutbox notes that the outbox of a record that has just been loaded is known to be sent, and its documents to be
+// stored.
+func (r *Loaded) SkipOutbox() {
+	r.unsettled.outboxLeft = nil
+	r.unsettled.documentsLeft = nil
+}
 
 // SkipAnswered spares a record that has just been loaded the sending of the steps whose replies are in hand.
 func (r *Loaded) SkipAnswered(batch []*queue.Delivery) {

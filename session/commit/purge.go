@@ -39,6 +39,9 @@ func (s *Store) tryPurge(ctx context.Context, target history.Address, expected o
 	if err := checkPurge(r.Instance(), target, expected); err != nil {
 		return err
 	}
+	if r.IsNextRunDue() {
+		return fmt.Errorf("%w: a next run is due, for events that this one has left", outcome.ErrLive)
+	}
 	return s.protocol.purge(ctx, r)
 }
 
@@ -77,10 +80,18 @@ func (s *Store) makePurgeable(ctx context.Context, target history.Address, expec
 func (s *Store) PurgeRows(
 	ctx context.Context, rows []tracking.Row, purged func(id string),
 ) (left []tracking.Row, _ error) {
-	// A stub stands for a head that cannot be read, and so does not tell which blobs are the instance's.
-	needsRead := func(row tracking.Row) bool { return row.Stub || !row.Instance.Status.Finished() }
-	if s.Hub.HasStatusRows() || len(rows) == 0 || slices.ContainsFunc(rows, needsRead) {
+	// A stub stands for a head that cannot be read, and so does not tell which blobs are the instance's. Unread
+	// events may be waiting for a next run.
+	needsRead := func(row tracking.Row) bool {
+		return row.Stub || !row.Instance.Status.Finished() || len(row.Instance.Unread) > 0
+	}
+	if s.Hub.HasStatusRows() {
 		return rows, nil
+	}
+	left = slices.DeleteFunc(slices.Clone(rows), func(row tracking.Row) bool { return !needsRead(row) })
+	rows = slices.DeleteFunc(slices.Clone(rows), needsRead)
+	if len(rows) == 0 {
+		return left, nil
 	}
 	removals := make([]storage.Removal, len(rows))
 	for i, row := range rows {

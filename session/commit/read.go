@@ -52,7 +52,8 @@ func (s *Store) read(ctx context.Context, id string, readHead func() (tracking.H
 		if err != nil {
 			return nil, err
 		}
-		return &Loaded{Record: record, unsettled: unsettled{outboxLeft: record.Outbox(), mayBeSent: true}}, nil
+		left := unsettled{outboxLeft: record.Outbox(), mayBeSent: true, documentsLeft: record.Documents()}
+		return &Loaded{Record: record, unsettled: left}, nil
 	}
 }
 

@@ -15,6 +15,13 @@ func (s *Store) report(c *instance.Checkpoint) {
 		s.Ended.Count(in.Status, c.Now)
 		s.Hub.Telemetry.Orchestration(in.Name, string(in.Status), in.FinishedAt.Sub(in.CreatedAt))
 	}
+	if summary.TimedOut {
+		s.Hub.Telemetry.TimeLimitPassed(c.Instance().Name)
+	}
+	for _, end := range summary.Requests {
+		s.Hub.Telemetry.Asked(end.Name, string(end.Outcome))
+	}
+	s.Hub.Telemetry.Streamed(summary.Items, summary.Resets)
 	for name, count := range summary.NeverRead {
 		for range count {
 			s.Hub.Telemetry.Discarded("event was not read")

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/kinds"
@@ -19,7 +21,7 @@ import (
 //
 //  1. Commit the record under its revision. Its head holds the messages to send, and its seen set the IDs of the
 //     consumed messages. This is the commit point.
-//  2. Send that outbox.
+//  2. Store the documents that the head holds, and send that outbox.
 //  3. Bring the status row up to date, and delete the blobs that are now unused.
 //  4. Delete the consumed messages.
 //
@@ -57,7 +59,7 @@ func (p stepwise) commit(ctx context.Context, r *Loaded, c *instance.Checkpoint,
 		return err
 	}
 	c.Committed(revision)
-	r.unsettled = unsettled{outboxLeft: c.Outgoing()}
+	r.unsettled = unsettled{outboxLeft: c.Outgoing(), documentsLeft: c.NewDocuments()}
 	return nil
 }
 
@@ -88,6 +90,10 @@ func (p stepwise) settle(ctx context.Context, r *Loaded) error {
 
 // sendOutbox is step 2. After an error it goes on where it has stopped.
 func (s *Store) sendOutbox(ctx context.Context, r *Loaded) error {
+	if err := s.storeDocuments(ctx, r.unsettled.documentsLeft); err != nil {
+		return err
+	}
+	r.unsettled.documentsLeft = nil
 	for len(r.unsettled.outboxLeft) > 0 {
 		batch := slices.Clone(nextSendBatch(r.unsettled.outboxLeft))
 		if err := s.Resolve(ctx, r.Record, instance.MessagePayloads(batch)...); err != nil {
@@ -106,6 +112,23 @@ func (s *Store) sendOutbox(ctx context.Context, r *Loaded) error {
 		r.unsettled.outboxLeft = r.unsettled.outboxLeft[len(batch):]
 	}
 	r.unsettled.outboxLeft = nil
+	return nil
+}
+
+// storeDocuments can be repeated, since a document never changes.
+func (s *Store) storeDocuments(ctx context.Context, documents []instance.Document) error {
+	if len(documents) == 0 {
+		return nil
+	}
+	const atOnce = 16
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, document := range documents {
+		group.Go(func() error { return s.Hub.Blobs.Put(ctx, document.Blob()) })
+	}
+	if err := group.Wait(); err != nil {
+		return fmt.Errorf("store a reply or a page of a stream: %w", err)
+	}
 	return nil
 }
 
@@ -174,7 +197,8 @@ func (s *Store) SendAndDefer(ctx context.Context, r *Loaded) error {
 // harm.
 func (s *Store) ClearOutbox(ctx context.Context, r *Loaded) {
 	isNoReport := func(m history.Message) bool { return m.Event.Kind.Answers() != history.ChildCreated }
-	if !r.unsettled.garbageDeleted || !slices.ContainsFunc(r.Outbox(), isNoReport) {
+	isWorthClearing := slices.ContainsFunc(r.Outbox(), isNoReport) || len(r.Documents()) > 0
+	if !r.unsettled.garbageDeleted || !isWorthClearing {
 		return
 	}
 	if err := s.protocol.commit(ctx, r, s.NewCheckpoint(r), nil); err != nil {

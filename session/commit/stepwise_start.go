@@ -100,7 +100,7 @@ func (p stepwise) confirm(ctx context.Context, r *Loaded, start history.Message)
 			return errTakenOver
 		}
 		c := p.NewCheckpoint(r)
-		c.Begin(start)
+		c.Hold(c.Begin(start))
 		c.AskForPlaceIfDue()
 		err := p.commit(ctx, r, c, nil)
 		if err == nil {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/queue"
@@ -28,7 +27,7 @@ type Store struct {
 	Ended maintenance.Tally
 
 	protocol    protocol
-	observer    func(tracking.Instance)
+	observer    Observer
 	justStarted justStarted
 	callers     callerReads
 	format      formatCheck
@@ -47,9 +46,19 @@ type protocol interface {
 	purge(ctx context.Context, r *Loaded) error
 }
 
+// Observer is told of a status that has just been committed.
+type Observer func(tracking.Instance, News)
+
+// News is what else a commit has for clients.
+type News struct {
+	// ConcernsReaders says that the commit has stored a reply, or has added to a stream or ended one.
+	ConcernsReaders bool
+	Documents       []Document
+}
+
 // NewStore returns the store of a hub. It calls observer, possibly more than once, for each change that this process
 // makes to a live instance.
-func NewStore(queues *queue.Client, large *largemessage.Store, observer func(tracking.Instance)) *Store {
+func NewStore(queues *queue.Client, large *largemessage.Store, observer Observer) *Store {
 	s := &Store{Hub: queues.Hub, Queues: queues, Large: large, observer: observer}
 	if s.Hub.CommitsAtomically() {
 		s.protocol = atomic{s}
@@ -117,12 +126,17 @@ func (s *Store) Amend(ctx context.Context, r *Loaded, change func(*instance.Chec
 }
 
 // NotifyLocal tells the workers and the waiting clients in this process of a status that has just been committed.
-func (s *Store) NotifyLocal(in tracking.Instance) { s.observer(in) }
+func (s *Store) NotifyLocal(in tracking.Instance) { s.observer(in, News{}) }
+
+// NotifyOf is [Store.NotifyLocal] for the commit of a turn.
+func (s *Store) NotifyOf(c *instance.Checkpoint) {
+	s.observer(c.Instance(), News{c.ConcernsReaders(), c.NewDocuments()})
+}
 
 // Start creates an instance. If the ID is taken it fails with an *outcome.Exists, unless replace is set and the
 // instance there has finished.
 func (s *Store) Start(ctx context.Context, start history.Message, replace bool, expected outcome.Expected) error {
-	if flow.IsUsedBy(&start.Event) {
+	if instance.NeedsLatestFormat(&start.Event) || start.With != nil {
 		if err := s.RequireLatestFormat(ctx); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/progress"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/session/internal/instance"
@@ -17,8 +18,8 @@ import (
 	"github.com/taskhub-go/durable/workitem"
 )
 
-// maxExplained bounds each of three things that an explanation looks up: children and entities, keys of limits, and the
-// places of activities in their queues.
+// maxExplained bounds each of four things that an explanation looks up: children and entities, keys of limits, the
+// places of activities in their queues, and their progress.
 const maxExplained = 20
 
 // Explain returns what an instance is waiting for. It fails with outcome.ErrNotFound.
@@ -35,6 +36,7 @@ func Explain(ctx context.Context, s *commit.Store, id string) ([]tracking.Wait, 
 	explainOthers(ctx, s, id, waits)
 	explainLimits(ctx, s, waits)
 	explainQueues(ctx, s, r.Address(), waits)
+	explainProgress(ctx, s, waits)
 
 	var explained []tracking.Wait
 	for _, wait := range waits {
@@ -65,6 +67,17 @@ func explainOthers(ctx context.Context, s *commit.Store, waiterID string, waits 
 		if other.IsWaitingForPlace() {
 			wait.PlaceID = other.OwnPlaceID()
 			wait.LimitKey = other.Instance().Limit
+		}
+	}
+}
+
+// explainProgress adds what the activities have reported.
+func explainProgress(ctx context.Context, s *commit.Store, waits []instance.Wait) {
+	reads := 0
+	for i := range waits {
+		if wait := &waits[i]; wait.ProgressName != "" && reads < maxExplained {
+			reads++
+			wait.Progress, _ = progress.Load(ctx, s.Hub.Blobs, wait.ProgressName)
 		}
 	}
 }

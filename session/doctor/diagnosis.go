@@ -100,6 +100,8 @@ func (d *diagnosis) check() {
 		d.checkRow(*d.row)
 	}
 	switch {
+	case d.IsNextRunDue():
+		d.checkWake("it has left events for a next run", false)
 	case !d.IsLive():
 	case d.IsEntity():
 		d.checkEntity()

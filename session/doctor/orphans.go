@@ -8,6 +8,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/queue"
+	"github.com/taskhub-go/durable/internal/request"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/largemessage"
 	"github.com/taskhub-go/durable/session/commit"
@@ -21,7 +22,8 @@ const (
 	maxMessageBlobs = 100_000
 )
 
-// CollectBlobs deletes the blobs that a crash or a lost race has left with nothing pointing at them.
+// CollectBlobs deletes the blobs that a crash or a lost race has left with nothing pointing at them, and the replies
+// that nobody can ask for again.
 // It calls looked for every blob. It returns how many it has deleted, also with an error.
 func CollectBlobs(ctx context.Context, s *commit.Store, looked func()) (deleted int, _ error) {
 	scan, err := s.Queues.Scan(ctx)
@@ -63,7 +65,13 @@ type ownedBlob struct {
 }
 
 func (c *blobCollector) consider(ctx context.Context, blob largemessage.Blob) error {
-	if !blob.Owned || c.scan.Began.Sub(blob.Written) < orphanAge {
+	if c.scan.Began.Sub(blob.Written) < orphanAge {
+		return nil
+	}
+	if reply, isReply := request.ParseName(blob.Name); isReply {
+		return c.considerReply(ctx, reply)
+	}
+	if !blob.Owned {
 		return nil
 	}
 	if err := c.readOwner(ctx, blob.Owner.InstanceID); err != nil || c.owner == nil {
@@ -85,6 +93,17 @@ func (c *blobCollector) consider(ctx context.Context, blob largemessage.Blob) er
 		c.messageBlobs = append(c.messageBlobs, owned)
 	}
 	return nil
+}
+
+// considerReply deletes an old reply once its instance has forgotten the request.
+func (c *blobCollector) considerReply(ctx context.Context, reply request.Name) error {
+	if err := c.readOwner(ctx, reply.InstanceID); err != nil || c.owner == nil {
+		return err
+	}
+	if c.owner.MayNeedReply(reply) {
+		return nil
+	}
+	return c.delete(ctx, reply.String())
 }
 
 // readOwner reads the history of a live instance, and otherwise its head.

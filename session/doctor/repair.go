@@ -36,6 +36,8 @@ const (
 	noRemedy remedy = iota
 	// sendWake has the instance take a turn.
 	sendWake
+	// watchTimeLimit sends the message for the instance's time limit again.
+	watchTimeLimit
 	// resendStep sends the fault's step again.
 	resendStep
 	// resendRejoin tells the child of the fault's step of a rewind again.
@@ -91,6 +93,8 @@ func repair(ctx context.Context, s *commit.Store, r *commit.Loaded, faults []fau
 			switch {
 			case f.remedy == sendWake:
 				c.SendWake(c.Instance().StartAt)
+			case f.remedy == watchTimeLimit:
+				c.WatchTimeLimit()
 			case f.remedy == resendStep && !inOutbox[f.step.Step]:
 				c.SendStep(f.step)
 			case f.remedy == askAgainForPlace:

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/flow"
@@ -17,6 +18,7 @@ func (d *diagnosis) checkOrchestration() {
 	} else if d.Status() != history.Suspended && d.HasCodeToRun() {
 		d.checkWake("it has code to run", d.IsCodeStalled())
 	}
+	d.checkTimeLimit()
 	if d.IsCatchUpDue() {
 		return // A rewind has sent nothing yet.
 	}
@@ -24,6 +26,18 @@ func (d *diagnosis) checkOrchestration() {
 		if !step.Waiting && !d.isComing(step.Kind, step.Step) {
 			d.checkStep(step)
 		}
+	}
+}
+
+func (d *diagnosis) checkTimeLimit() {
+	due := d.TimeLimitDueAt()
+	isForLimit := func(kind history.Kind, m queue.Scanned) bool {
+		// A message that is due much earlier is for a time limit from before a rewind.
+		return kind == history.TimeLimitReached && !m.WasDueBy(due.Add(-time.Millisecond))
+	}
+	if !due.IsZero() && !d.awaitsMessage(d.Record, isForLimit) {
+		text := "the message for its time limit is in no queue"
+		d.noteMissing(fault{text: text, remedy: watchTimeLimit}, due, d.ID())
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 )
@@ -146,6 +147,8 @@ const (
 	codesProperty = "ErrorCodes"
 	// sdkProperty holds the properties that an SDK gave the failure.
 	sdkProperty = "ErrorProperties"
+	// retryAfterProperty holds the delay that the failure names, as Go writes a duration.
+	retryAfterProperty = "RetryAfter"
 )
 
 func failureToJSON(f *history.Failure, d destination) *failureJSON {
@@ -168,6 +171,9 @@ func failureToJSON(f *history.Failure, d destination) *failureJSON {
 	if f.Properties != "" {
 		properties[sdkProperty] = encode(f.Properties)
 	}
+	if f.RetryAfter != 0 {
+		properties[retryAfterProperty] = encode(f.RetryAfter.String())
+	}
 	if len(properties) > 0 {
 		j.Properties = properties
 	}
@@ -188,6 +194,7 @@ func (j *failureJSON) failure() *history.Failure {
 	}
 	codes := decodeOrZero[string](j.Properties[codesProperty])
 	_ = json.Unmarshal([]byte(codes), &f.Codes) // Most failures have no codes.
+	f.RetryAfter, _ = time.ParseDuration(decodeOrZero[string](j.Properties[retryAfterProperty]))
 	return f
 }
 

@@ -51,6 +51,28 @@ func (d instances) Load(ctx context.Context, id string) (tracking.Record, error)
 	return call.found.Decode()
 }
 
+func (d instances) Revisions(ctx context.Context, ids []string) ([]tracking.Revision, error) {
+	const sql = `SELECT call, revision, length` + wanted + `JOIN $hub.instances i ON i.id = ANY (ARRAY[wanted.id])`
+	type foundRevision struct {
+		call int
+		revision
+	}
+	wantedIDs := make([][]byte, len(ids))
+	for i, id := range ids {
+		wantedIDs[i] = []byte(id)
+	}
+	columns := func(r *foundRevision) []any { return []any{&r.call, &r.number, &r.length} }
+	found, err := collect(ctx, d, reading, query(sql, wantedIDs), columns)
+	if err != nil {
+		return nil, err
+	}
+	revisions := make([]tracking.Revision, len(ids))
+	for _, r := range found {
+		revisions[r.call-1] = r.text()
+	}
+	return revisions, nil
+}
+
 func (d *db) readHeadBatch(calls []*recordCall) error {
 	return d.run(d.life, reading, selectHeads(calls))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/sqlstore"
@@ -21,12 +22,12 @@ import (
 // which writes nothing and so waits for no disk.
 //
 // The channel is named like the hub's schema. A payload is words with spaces between them. The first names the sender,
-// and each other is a letter and a number: that of a queue, or the digest of an instance that has ended.
+// and each other is a letter and a number: that of a queue, or the digest of an instance.
 
 const (
 	queueMark       = "q"
 	uncommittedMark = "u"
-	endMark         = "e"
+	instanceMark    = "i"
 	// wordsPerPayload keeps a payload under the server's limit of 8,000 bytes.
 	wordsPerPayload = 500
 
@@ -42,10 +43,10 @@ type notifier struct {
 	// listenAt is nil unless the listener has an address of its own.
 	listenAt *pgx.ConnConfig
 
-	mu      sync.Mutex
-	queues  map[storage.QueueNotice]bool
-	ends    []storage.Digest
-	sending bool
+	mu        sync.Mutex
+	queues    map[storage.QueueNotice]bool
+	instances map[storage.Digest]bool
+	sending   bool
 }
 
 func newNotifier(d *db, listenAt *pgx.ConnConfig) *notifier {
@@ -60,10 +61,10 @@ func (n *notifier) NotifyQueue(notice storage.QueueNotice) {
 	n.sendSoon()
 }
 
-func (n *notifier) NotifyEnd(instance storage.Digest) {
+func (n *notifier) NotifyInstance(instance storage.Digest) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.ends = append(n.ends, instance)
+	lazy.Put(&n.instances, instance, true)
 	n.sendSoon()
 }
 
@@ -101,11 +102,11 @@ func (n *notifier) takeWords() (words []string) {
 		}
 		words = append(words, mark+sqlstore.FormatNumber(notice.Queue))
 	}
-	for _, digest := range n.ends {
-		words = append(words, endMark+sqlstore.FormatNumber(int64(digest)))
+	for digest := range n.instances {
+		words = append(words, instanceMark+sqlstore.FormatNumber(int64(digest)))
 	}
 	clear(n.queues)
-	n.ends = nil
+	n.instances = nil
 	n.sending = len(words) > 0
 	return words
 }
@@ -135,8 +136,8 @@ func (n *notifier) deliver(payload string, to storage.Listener) {
 		switch mark := word[:1]; mark {
 		case queueMark, uncommittedMark:
 			to.OnQueue(storage.QueueNotice{Queue: number, Uncommitted: mark == uncommittedMark})
-		case endMark:
-			to.OnEnd(storage.Digest(number))
+		case instanceMark:
+			to.OnInstance(storage.Digest(number))
 		}
 	}
 }

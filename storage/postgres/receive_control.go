@@ -53,6 +53,15 @@ func (d queues) ReceiveGroups(
 	return d.receive(ctx, q, lock, query(receiveGroupsSQL, limitEach, names))
 }
 
+func (d instances) HasDue(ctx context.Context, q storage.Queue, group string) (bool, error) {
+	const sql = `SELECT key FROM $hub.messages
+		WHERE group_name = $1 AND group_name <> '' AND turn = 0 AND queue + 1 = $2::bigint + 1
+			AND due <= statement_timestamp() LIMIT 1`
+	columns := func(key *int64) []any { return []any{key} }
+	found, err := collect(ctx, d, reading, query(sql, []byte(group), q.Number), columns)
+	return len(found) > 0, err
+}
+
 // newcomersIn returns the query for one place in which Newcomers looks. The parameters are the queue, the reader, the
 // window and the limit.
 func newcomersIn(place string) string {

@@ -241,3 +241,23 @@ func TestTransactionThatCannotBeJoinedIsRefused(t *testing.T) {
 	s.Tracking = nil
 	s.ErrorIs(start(s.Client(), tx), taskhub.ErrInvalid, "only a hub on PostgreSQL")
 }
+
+func TestRaiseOrStartJoinsATransaction(t *testing.T) {
+	withEachDriver(t, func(s *site, begin func() callersTx) {
+		p := s.Serve()
+		raise := func(n int, end func(callersTx) error) *taskhub.Run[int] {
+			tx := begin()
+			o := taskhub.StartOptions{ID: "a", Tx: tx.option}
+			run, err := taskhub.RaiseOrStart(s.Ctx(), p.Hub, world.Main, 0, world.Number, n, &o)
+			s.OK(errors.Join(err, end(tx)))
+			return run
+		}
+		// The ID is free in the first round, and has a finished run in the second.
+		for round := range 2 {
+			raise(-1, func(tx callersTx) error { return tx.rollback() })
+			run := raise(round, func(tx callersTx) error { return tx.commit() })
+			world.Same(s, "result", world.Result(s.World, run), round)
+			world.Same(s, "unread events", len(p.StatusOf("a").Unread), 0)
+		}
+	})
+}

@@ -46,6 +46,22 @@ func (d instances) Head(ctx context.Context, id string) (tracking.Head, error) {
 	return head.Decode()
 }
 
+func (d instances) Revisions(ctx context.Context, ids []string) ([]tracking.Revision, error) {
+	const sql = "SELECT key, version FROM instances WHERE hub = ? AND id = ?"
+	revisionOf := func(r row) tracking.Revision { return tracking.Revision(rowRef{r.int(0), r.int(1)}.String()) }
+	// One snapshot spares each statement the locks of a transaction of its own.
+	return read(ctx, d.db, inSnapshot(func(c *conn) (revisions []tracking.Revision, err error) {
+		revisions = make([]tracking.Revision, len(ids))
+		for i, id := range ids {
+			revisions[i], err = only(c.query(sql).int(d.hub).text(id), revisionOf)
+			if err != nil {
+				return nil, err
+			}
+		}
+		return revisions, nil
+	}))
+}
+
 func (d instances) Load(ctx context.Context, id string) (tracking.Record, error) {
 	found, err := read(ctx, d.db, inSnapshot(func(c *conn) (sqlstore.Record, error) { return d.readRecord(c, id) }))
 	if err != nil {

@@ -83,6 +83,15 @@ func (d queues) ReceiveGroups(
 	return d.lockChosen(ctx, q, lock, choose, limitEach)
 }
 
+func (d instances) HasDue(ctx context.Context, q storage.Queue, group string) (bool, error) {
+	const sql = `SELECT 1 FROM messages INDEXED BY messages_by_group
+		WHERE hub = ? AND queue = ? AND group_name = ? AND group_name IS NOT '' AND turn = 0 AND due <= ? LIMIT 1`
+	return read(ctx, d.db, func(c *conn) (bool, error) {
+		query := c.query(sql).int(d.hub, q.Number).text(group).int(time.Now().UnixMicro())
+		return only(query, func(row) bool { return true })
+	})
+}
+
 // newcomersIn returns the query for one place in which Newcomers looks. The sixth parameter is the window.
 func newcomersIn(index, place string) string {
 	return `SELECT DISTINCT group_name FROM (

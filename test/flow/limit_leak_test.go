@@ -101,6 +101,22 @@ func TestPurgedCallerOfAWaitingActivityLeaksNoPlace(t *testing.T) {
 	})
 }
 
+func TestPurgeThatDeletesALargeInputLeaksNoPlace(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		m := register(w, task.Bound{Concurrent: 1})
+		p, client := w.Serve(), w.Client()
+		world.Start(client, Caller, "a", []job{{Name: strings.Repeat("x", 2<<20), Seconds: 3600}})
+		m.untilBegun(w, 1)
+		p.Kill()
+		time.Sleep(time.Minute)
+		w.OK(endings["purge"](client, "a"))
+
+		w.WorkerOptions.ID = "next"
+		client.Work()
+		world.Same(w, "calls done", world.Result(w, world.Start(client, Caller, "b", jobs(1, job{}))), 1)
+	})
+}
+
 func TestKilledWorkerLeaksNoPlace(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		m := register(w, task.Bound{Concurrent: 2})

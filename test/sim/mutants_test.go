@@ -39,8 +39,8 @@ var mutants = []mutant{
 	},
 	{
 		"outbox resend", "session/commit/read.go",
-		"unsettled{outboxLeft: record.Outbox(), mayBeSent: true}",
-		"unsettled{}",
+		"outboxLeft: record.Outbox(), mayBeSent: true, ",
+		"",
 	},
 	{
 		"lock renewal", "internal/queue/keeper.go",
@@ -231,6 +231,31 @@ var mutants = []mutant{
 		"release with the outcome", "workitem/route.go",
 		"if activity.Event.Place != nil {",
 		"if activity.Event.Place != nil && e.Kind == history.TaskCompleted {",
+	},
+	{
+		"storing documents after a crash", "session/commit/read.go",
+		", documentsLeft: record.Documents()",
+		"",
+	},
+	{
+		"reset for a later delivery", instance + "stream_writers.go",
+		"\t\tc.resetWriter(key)\n\t\tfirst := batch",
+		"\t\tfirst := batch",
+	},
+	{
+		"outcome after its items", instance + "stream_writers.go",
+		"case a.Batch == nil:\n\t\treturn Verdict{}, false",
+		"case true:\n\t\treturn Verdict{}, false",
+	},
+	{
+		"unread events for the next run", instance + "end.go",
+		"c.leaveForNextRun(out.Carry)",
+		"c.leaveForNextRun(nil)",
+	},
+	{
+		"polling for a reply elsewhere", "session/follow/poller.go",
+		"if err != nil || revisions[i] != in.revision {",
+		"if err != nil || revisions[i] == \"\" {",
 	},
 }
 

@@ -231,6 +231,16 @@ func (w atomic) Purge(ctx context.Context, all []storage.Removal) ([]bool, error
 	return through(w.hook, write("Purge"), func() ([]bool, error) { return w.inner.Purge(late(ctx), all) })
 }
 
+func (w atomic) Revisions(ctx context.Context, ids []string) ([]tracking.Revision, error) {
+	return through(w.hook, read("Revisions"), func() ([]tracking.Revision, error) {
+		return w.inner.Revisions(ctx, ids)
+	})
+}
+
+func (w atomic) HasDue(ctx context.Context, q storage.Queue, group string) (bool, error) {
+	return through(w.hook, read("HasDue"), func() (bool, error) { return w.inner.HasDue(ctx, q, group) })
+}
+
 func (w atomic) CountByStatus(ctx context.Context) (storage.StatusCounts, error) {
 	return through(w.hook, read("CountByStatus"), func() (storage.StatusCounts, error) {
 		return w.inner.CountByStatus(ctx)

@@ -83,6 +83,22 @@ func (s suite) transactions() {
 	s.is(err, tracking.ErrConflict)
 	same(s, "queue lengths", []int{s.count(hub, storage.Control(0)), s.count(hub, storage.Control(1))}, []int{0, 2})
 	same(s, "blobs", s.names(hub, ""), []string{"a0", "new"})
+	revisions, err := hub.Atomic.Revisions(ctx, []string{"missing", "a", `"é`, "a"})
+	s.is(err, nil)
+	same(s, "revisions", revisions, []tracking.Revision{"", applied.Revision, "", applied.Revision})
+
+	hasDue := func(group string) bool {
+		found, err := hub.Atomic.HasDue(ctx, storage.Control(0), group)
+		s.is(err, nil)
+		return found
+	}
+	_, err = hub.Queues.Send(ctx, []storage.Outgoing{
+		{Queue: storage.Control(0), Group: "now", Body: []byte("now")},
+		{Queue: storage.Control(0), Group: "later", Delay: time.Hour},
+	})
+	s.is(err, nil)
+	s.expect(hub, storage.Control(0), reader(1), 9, "now")
+	same(s, "what is due", []bool{hasDue("now"), hasDue("later"), hasDue("none")}, []bool{true, false, false})
 
 	// One activity follows another, whether or not a back end gives it the same place.
 	next := storage.Transaction{Send: []storage.Outgoing{{Queue: work, Body: []byte("next"), Lock: reader(1)}}}

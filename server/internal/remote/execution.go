@@ -69,6 +69,7 @@ func (x *execution) Run(ctx context.Context, events []history.Event) (executor.O
 		x.note.KeepsStatus = true
 	}
 	out, err := x.runEpisode(ctx, events)
+	out.TakesNoRequests = true
 	x.note.SDK = true
 	if x.note != storedNote {
 		text, _ := json.Marshal(x.note) // The note's time is in range.

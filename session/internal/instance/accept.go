@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/kinds"
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/limit"
 )
@@ -21,6 +22,9 @@ func (c *Checkpoint) Accept(messages []history.Message) (arrived []history.Event
 		if e.Kind == history.TimerFired {
 			e.Time = c.Now
 		}
+		if isEventOrStart(m) {
+			e = c.acceptEventOrStart(m)
+		}
 		arrived = append(slices.Grow(arrived, len(messages)-i), e)
 	}
 	c.countBytes(arrived...)
@@ -32,8 +36,17 @@ func (c *Checkpoint) Accept(messages []history.Message) (arrived []history.Event
 // acceptOne applies a message to the record, and reports whether its event belongs in the history.
 func (c *Checkpoint) acceptOne(m history.Message) (inHistory bool) {
 	switch m.Event.Kind {
-	case history.ExecutionStarted, history.Wake:
+	case history.ExecutionStarted, history.Wake, history.TimeLimitReached:
 		return false
+	case history.StreamWritten:
+		c.takeBatch(m)
+		return false
+	case history.TaskCompleted, history.TaskFailed:
+		c.closeWriter(m)
+		return true
+	case history.RequestReceived:
+		c.openRequest(m)
+		return true
 	case history.PlaceGranted:
 		c.takePlace(m.Event.Place)
 		return false
@@ -92,7 +105,7 @@ func (c *Checkpoint) KeepLate(messages []history.Message) {
 	c.touch()
 }
 
-// countUnread adds the raised events among these to those that the status shows as unread.
+// countUnread adds the raised events and the requests among these to those that the status shows as unread.
 func (c *Checkpoint) countUnread(events []history.Event) {
 	c.instance.Unread = withRaised(c.instance.Unread, events)
 }
@@ -102,7 +115,7 @@ func withRaised(counts map[string]int, events []history.Event) map[string]int {
 	cloned := false
 	for _, e := range events {
 		noRoomForName := counts[e.Name] == 0 && len(counts) >= limit.UnreadNames
-		if e.Kind != history.EventRaised || noRoomForName {
+		if !isKeptUnread(e) || noRoomForName {
 			continue
 		}
 		if !cloned {
@@ -114,7 +127,23 @@ func withRaised(counts map[string]int, events []history.Event) map[string]int {
 	return counts
 }
 
-// onlyRaised removes from events all that were not raised.
+// withoutRaised is the inverse of withRaised.
+func withoutRaised(counts map[string]int, events []history.Event) map[string]int {
+	counts = maps.Clone(counts)
+	for _, e := range events {
+		if counts[e.Name] > 1 {
+			counts[e.Name]--
+		} else {
+			delete(counts, e.Name)
+		}
+	}
+	return counts
+}
+
+// isKeptUnread reports whether an event is a raised one or a request.
+func isKeptUnread(e history.Event) bool { return kinds.Of(e.Kind).Kept }
+
+// onlyRaised removes from events all that are neither raised events nor requests.
 func onlyRaised(events []history.Event) []history.Event {
-	return slices.DeleteFunc(events, func(e history.Event) bool { return e.Kind != history.EventRaised })
+	return slices.DeleteFunc(events, func(e history.Event) bool { return !isKeptUnread(e) })
 }

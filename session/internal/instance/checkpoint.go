@@ -24,11 +24,12 @@ type Checkpoint struct {
 	rewritten bool
 	newSeen   []tracking.Seen
 
-	outgoing []history.Message
+	documents []Document
+	outgoing  []history.Message
 	// carried are activities of earlier commits that stay in the outbox, because they are in no queue.
 	carried []history.Message
-	// undeliverable are the signals that have failed and the starts that are refused. Each has the reason as its
-	// Failure.
+	// undeliverable are the signals that have failed, the starts that are refused, and the items for too many streams.
+	// Each has the reason as its Failure.
 	undeliverable []history.Message
 
 	// replaced is the incarnation whose blobs are no longer needed, and extraGarbage names further such blobs.
@@ -55,6 +56,19 @@ type Summary struct {
 	NeverRead map[string]int
 	// PassedOver counts the events that the code could not read, and has gone on without.
 	PassedOver int
+	// Requests lists the requests that have got their outcomes.
+	Requests []RequestEnd
+	// Items and Resets count what has been added to streams.
+	Items, Resets int
+	// TimedOut says that the orchestration ends because of its time limit.
+	TimedOut bool
+}
+
+// ConcernsReaders reports whether the commit has something new for a client that awaits a reply or reads a stream.
+func (c *Checkpoint) ConcernsReaders() bool {
+	s := &c.summary
+	endsStreams := s.Finished && len(c.state.Streams) > 0
+	return len(s.Requests)+s.Items+s.Resets > 0 || endsStreams
 }
 
 // NewCheckpoint begins a commit on a record.

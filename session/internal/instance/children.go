@@ -27,6 +27,8 @@ func (c *Checkpoint) childStart(step history.Event) history.Event {
 
 		Priority: step.Priority,
 		Limit:    step.Limit,
+		Timeout:  step.Timeout,
+		Grace:    step.Grace,
 	}
 }
 
@@ -64,6 +66,18 @@ func mergeTags(inherited, own map[string]string) map[string]string {
 	tags := maps.Clone(inherited)
 	maps.Copy(tags, own)
 	return tags
+}
+
+// sentTagBytes bounds the tags that the message of each activity carries.
+const sentTagBytes = 1 << 10
+
+// addTags gives the message of an activity its instance's tags. If those are many, its worker reads them instead.
+func (c *Checkpoint) addTags(activity *history.Event) {
+	if limit.TagsSize(c.instance.Tags) > sentTagBytes {
+		activity.TagsLeftOut = true
+		return
+	}
+	activity.Tags = mergeTags(c.instance.Tags, activity.Tags)
 }
 
 // askToRejoin asks the child of a step to report to the current execution, which is a rewind of the one that started

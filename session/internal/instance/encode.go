@@ -36,11 +36,14 @@ type Encoded struct {
 }
 
 // Encode is the last call on a checkpoint before its commit. With withOutbox set, the head also lists the messages to
-// send and the garbage, for whoever has to finish the commit.
+// send, the documents and the garbage, for whoever has to finish the commit.
 func (c *Checkpoint) Encode(blobs Offloader, withOutbox bool) (Encoded, error) {
 	c.state.Outbox = nil
 	c.state.Garbage = nil
+	c.state.Documents = nil
+	c.noteLevel()
 	if withOutbox {
+		c.state.Documents = c.documents
 		c.state.Outbox = slices.Concat(c.carried, c.outgoing)
 	}
 	for i := range c.events {
@@ -169,6 +172,9 @@ func (r *Record) headPayloads() []*history.Payload {
 	payloads := append(StatusPayloads(&r.instance), MessagePayloads(r.state.Outbox)...)
 	if inbox := r.state.Inbox; inbox != nil {
 		payloads = append(payloads, inbox.payloads()...)
+	}
+	if next := r.state.NextRun; next != nil {
+		payloads = append(payloads, &next.Start.Payload)
 	}
 	return payloads
 }

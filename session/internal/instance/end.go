@@ -1,9 +1,13 @@
 package instance
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/progress"
 )
 
 // endsWell reports whether an execution that ends with this status has done all that its code meant to do.
@@ -15,6 +19,7 @@ func endsWell(status history.Status) bool {
 func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event) {
 	end := *out.End
 	end.Time = c.Now
+	end.Failure = c.failureAtEnd(end)
 	unplayed := c.catchUp.end()
 	c.appendEvents(end)
 	c.appendEvents(unplayed...)
@@ -23,6 +28,7 @@ func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event) {
 	c.state.StalledSteps = nil
 	c.sendLastSteps(end.Status)
 	c.callOffAtEnd(end.Status)
+	c.closeWriters(end.Status)
 
 	if end.Status == history.ContinuedAsNew {
 		c.continueAsNew(end, append(out.Carry, onlyRaised(unplayed)...))
@@ -30,11 +36,14 @@ func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event) {
 	}
 	c.countUnread(unplayed)
 	c.finish(end)
+	c.leaveForNextRun(out.Carry)
 }
 
 // continueAsNew leaves the next execution stored but not started. That execution runs in a turn of its own, so that an
 // endless loop shares the worker like anything else.
 func (c *Checkpoint) continueAsNew(end history.Event, carry []history.Event) {
+	c.leaveRequestsBehind(carry)
+	c.removeProgress()
 	c.clearHistory()
 	c.forgetsSteps = true
 	c.instance.ExecutionID = ids.New()
@@ -45,11 +54,24 @@ func (c *Checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.state.Forced = false
 	c.state.Unsafe = ""
 	c.state.Needs = c.levelOfStatus()
-	if c.instance.CancelRequested {
+	switch {
+	case c.state.TimedOut:
+		carry = append(carry, c.timeLimitCancel())
+	case c.instance.CancelRequested:
 		carry = append(carry, history.Event{Kind: history.CancelRequested, Time: c.Now})
 	}
 	c.countBytes(carry...)
 	c.holdAndWake(carry)
+}
+
+// removeProgress deletes the progress of the calls of an execution that continues as new. That of any other execution
+// goes with its purge.
+func (c *Checkpoint) removeProgress() {
+	names := map[string]bool{}
+	for _, s := range c.progressed {
+		names[progress.BlobName(c.Address(), c.activityKey(s))] = true
+	}
+	c.extraGarbage = slices.AppendSeq(c.extraGarbage, maps.Keys(names))
 }
 
 func (c *Checkpoint) finish(end history.Event) {
@@ -59,6 +81,11 @@ func (c *Checkpoint) finish(end history.Event) {
 	c.instance.FinishedAt = c.instance.UpdatedAt
 	c.summary.Finished = true
 	c.summary.NeverRead = c.instance.Unread
+	c.summary.TimedOut = c.summary.TimedOut || (c.state.TimedOut && end.Status == history.Canceled)
+	c.countRequestsAtEnd()
+	if c.instance.TimeLimit != nil {
+		c.unwanted.timers++
+	}
 	// A failed instance may be rewound, and its new messages to entities must follow the old ones.
 	if end.Status != history.Failed {
 		c.state.Sent = nil

@@ -34,6 +34,10 @@ func (r *Record) startEvent(now time.Time) history.Event {
 	if in.Priority != 0 {
 		e.Priority = new(in.Priority)
 	}
+	if in.TimeLimit != nil {
+		e.Timeout = in.TimeLimit.Timeout
+		e.Grace = in.TimeLimit.Grace
+	}
 	if in.ExecutionID == in.Incarnation {
 		e.Time = in.CreatedAt
 		e.FireAt = in.StartAt
@@ -119,7 +123,9 @@ func (c *Checkpoint) WithinLimits(events []history.Event, out executor.Outcome) 
 			"use ContinueAsNew, or divide the work among children",
 		length, bytes>>20, limit.HistoryEvents, limit.HistoryBytes>>20))
 	failure.NonRetriable = true
-	return c.endingOutcome(history.Failed, history.Payload{}, failure)
+	ending := c.endingOutcome(history.Failed, history.Payload{}, failure)
+	ending.Taken = out.Taken
+	return ending
 }
 
 // RecordEpisode records that the events were played, with this outcome.
@@ -146,6 +152,8 @@ func (c *Checkpoint) RecordEpisode(events []history.Event, out executor.Outcome)
 	c.events = slices.Grow(c.events, len(events)+len(out.Steps)+closingEvents)
 	c.outgoing = slices.Grow(c.outgoing, len(out.Steps))
 	c.appendEvents(events...)
+	c.noteRequests(out)
+	c.appendItems("", out.Items)
 	c.recordSteps(out)
 	if cancel, found := findCancel(events); found {
 		c.passOnToChildren(cancel)

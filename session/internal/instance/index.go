@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/kinds"
 	"github.com/taskhub-go/durable/internal/lazy"
 )
@@ -18,6 +19,8 @@ type historyIndex struct {
 	offCalls, offTimers map[int]bool
 	// kept holds, by digest, the StepKept events that no step has used up. See rewind_catchup.go.
 	kept map[string][]history.Event
+	// progressed lists the attempts of activities that have left progress in the store.
+	progressed []step
 	// hasChildren says that the history lists a child.
 	hasChildren bool
 	// clock is the orchestration's time in its last episode.
@@ -38,6 +41,8 @@ type step struct {
 	fireAt int64
 	// key is the idempotency key of an activity, if a rewind has fixed that.
 	key string
+	// firstStep is the step of the call's first attempt.
+	firstStep int
 	// queue and limit are those of an activity, while the step is open.
 	queue string
 	limit *history.LimitKey
@@ -45,6 +50,11 @@ type step struct {
 
 // IsOpen reports whether a step of the current execution waits for its reply.
 func (h *historyIndex) IsOpen(step int) bool { return h.steps[step].open }
+
+// activityKey returns the idempotency key of an activity of the current execution.
+func (r *Record) activityKey(s step) string {
+	return executor.ActivityKey(r.instance.ExecutionID, history.Event{Key: s.key, Step: s.firstStep})
+}
 
 // index takes note of events that have joined the history.
 func (h *historyIndex) index(events []history.Event) {
@@ -78,6 +88,7 @@ func (h *historyIndex) indexStep(e *history.Event) {
 		shielded:    e.Shielded,
 		outlastsEnd: e.Shielded || e.AtEnd,
 		key:         e.Key,
+		firstStep:   executor.FirstStep(*e),
 	}
 	if s.open {
 		h.openSteps++
@@ -98,7 +109,11 @@ func (h *historyIndex) indexStep(e *history.Event) {
 }
 
 func (h *historyIndex) indexReply(e *history.Event) {
-	h.steps[e.Step] = step{kind: e.Kind.Answers(), key: h.steps[e.Step].key}
+	open := h.steps[e.Step]
+	if e.Progressed {
+		h.progressed = append(h.progressed, open)
+	}
+	h.steps[e.Step] = step{kind: e.Kind.Answers(), key: open.key, firstStep: open.firstStep}
 	h.openSteps--
 	delete(h.offCalls, e.Step)
 	delete(h.offTimers, e.Step)

@@ -4,7 +4,11 @@ import (
 	"slices"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/lazy"
+	"github.com/taskhub-go/durable/internal/progress"
+	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -48,6 +52,8 @@ type Wait struct {
 	tracking.Wait
 	// Step is that of an activity.
 	Step int
+	// ProgressName is that of the blob which would hold the progress of an activity, or of one that is to be retried.
+	ProgressName string
 	// PlaceID and LimitKey are set for an activity or an instance that has a limit.
 	PlaceID  string
 	LimitKey *history.LimitKey
@@ -76,8 +82,14 @@ func (r *Record) Waits() (waits []Wait) {
 	case !r.HasStarted(), r.state.Held > 0 && !r.IsDormant():
 		add(tracking.Wait{For: tracking.ForWorker})
 	}
+	lastErrors := r.lastErrors()
 	for _, step := range r.PendingWork() {
 		if wait, shown := r.waitFor(step); shown {
+			call := executor.FirstStep(step.Event)
+			wait.LastError = lastErrors[call]
+			if first := r.steps[call]; first.kind == history.TaskScheduled {
+				wait.ProgressName = progress.BlobName(r.Address(), r.activityKey(first))
+			}
 			waits = append(waits, wait)
 		}
 	}
@@ -85,9 +97,25 @@ func (r *Record) Waits() (waits []Wait) {
 		for _, name := range r.state.Awaits.Events {
 			add(tracking.Wait{For: tracking.ForEvent, Name: name})
 		}
+		for _, name := range r.state.Awaits.Requests {
+			add(tracking.Wait{For: tracking.ForRequest, Name: name})
+		}
 	}
 	return waits
 }
+
+// lastErrors returns the text of the latest failure of each call, by its first step.
+func (r *Record) lastErrors() (texts map[int]string) {
+	for i := range r.past {
+		if e := &r.past[i]; e.Kind.Answers() != "" && e.Failure != nil {
+			lazy.Put(&texts, r.steps[e.Step].firstStep, words.Shorten(e.Failure.Message, shownErrorChars))
+		}
+	}
+	return texts
+}
+
+// shownErrorChars bounds the text of an error in a wait, since a fan-out can have many thousands of waits.
+const shownErrorChars = 1000
 
 // waitFor describes a pending step. A timer that the code is not blocked on is not shown.
 func (r *Record) waitFor(step PendingStep) (_ Wait, shown bool) {

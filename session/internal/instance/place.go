@@ -8,6 +8,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
@@ -159,6 +160,7 @@ func (c *Checkpoint) releasePlace(key *history.LimitKey, place *ownPlace) {
 
 // sendActivity sends an activity to its queue, or to its limit.
 func (c *Checkpoint) sendActivity(step history.Event) {
+	c.addTags(&step)
 	if step.Limit == nil {
 		c.send(c.Address(), step)
 		return
@@ -209,13 +211,9 @@ func placePrefix(key *history.LimitKey) string { return keyDigest(key) + ":" }
 type withdrawals map[history.LimitKey][]int
 
 func (w *withdrawals) add(number int, s step) {
-	if s.limit == nil {
-		return
+	if s.limit != nil {
+		lazy.Put((*map[history.LimitKey][]int)(w), *s.limit, append((*w)[*s.limit], number))
 	}
-	if *w == nil {
-		*w = withdrawals{}
-	}
-	(*w)[*s.limit] = append((*w)[*s.limit], number)
 }
 
 // sendWithdrawals lets the limits answer activities that are off, which would otherwise wait for their places first.

@@ -18,6 +18,7 @@ func (c *Checkpoint) BeginPurge() {
 	before := c.state
 	c.removeIncarnation()
 	c.purgeDTFxBlobs()
+	c.endReplySeries()
 	c.state.Purging = true
 	c.state.Reserved = before.Reserved
 	c.state.ReservedAt = before.ReservedAt

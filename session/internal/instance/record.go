@@ -168,6 +168,15 @@ type Extent struct {
 	StartKey string
 }
 
+// CheckRoomFor refuses a client's event or request if the history is full.
+func (x Extent) CheckRoomFor(e history.Event) error {
+	if x.Events < limit.HistoryEvents && x.Bytes+len(e.Payload.Text()) <= limit.HistoryBytes {
+		return nil
+	}
+	return limit.Refuse(fmt.Sprintf("its history has reached the limit of %d events or %d MiB; "+
+		"see its status, and let it go on or terminate it", limit.HistoryEvents, limit.HistoryBytes>>20))
+}
+
 // Extent returns the instance as it is stored, with the size of its history.
 func (r *Record) Extent() Extent {
 	in := r.instance

@@ -100,6 +100,10 @@ func (c *Checkpoint) terminate(arrived []history.Event, request history.Event) {
 		c.passOnToChildren(request)
 	}
 	failure := executor.Termination(request.Payload.Text())
+	if request.Failure != nil { // The instance's time limit has made the request.
+		failure = executor.TimedOut(failure)
+		c.summary.TimedOut = true
+	}
 	c.endWithoutCode(arrived, history.Terminated, request.Payload, failure)
 }
 
@@ -119,6 +123,7 @@ func (c *Checkpoint) endWithoutCode(
 // passOnToChildren sends a terminate to all open children, or a cancel to those that are not shielded.
 func (c *Checkpoint) passOnToChildren(request history.Event) {
 	isTerminate := request.Kind == history.ExecutionTerminated
+	request.Failure = nil // A child must not take its parent's time limit for its own.
 	for _, n := range c.stepsInOrder() {
 		s := c.steps[n]
 		if s.kind == history.ChildCreated && s.open && (isTerminate || !s.shielded) {

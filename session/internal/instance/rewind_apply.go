@@ -43,6 +43,10 @@ func (c *Checkpoint) Rewind(p *RewindPlan, request history.Event) {
 	c.state.Unsafe = p.Risk()
 	c.state.Locks = p.locks
 	c.state.Awaits = nil
+	if c.state.NextRun != nil {
+		c.state.NextRun.Events = nil // The history has them too, so this run gets them after all.
+	}
+	c.restartTimeLimit()
 	c.moveToNewExecution(p.staying, failedExecution)
 	c.state.WaitingSteps = p.reopenSteps()
 
@@ -201,6 +205,7 @@ func (c *Checkpoint) Revive(past []history.Event) {
 	c.instance.Failure = nil
 	c.instance.FinishedAt = time.Time{}
 	c.instance.CancelRequested = false
+	c.restartTimeLimit()
 	c.countBytes(raised...)
 	c.holdAndWake(raised)
 }

@@ -209,6 +209,9 @@ func digestOf(step history.Event) string {
 	if step.Kind == history.TimerCreated && step.Attempt <= 1 {
 		input = append(input, step.FireAt.UTC().Format(time.RFC3339Nano))
 	}
+	if step.Kind == history.RequestAnswered {
+		input = append(input, step.RequestID, strconv.FormatBool(step.Failure == nil))
+	}
 	input = append(input, step.Entities...)
 	shape := ids.Derive(string(step.Kind), step.Name, strconv.FormatBool(step.Detached))[:shapeLength]
 	return shape + ids.Derive(input...)

@@ -23,6 +23,8 @@ type indexedHistory struct {
 	sdkPauses map[int]int
 	// decided holds the attempts that a retry policy in Go has decided on.
 	decided map[attempt]bool
+	// passedOver holds the places that the episodes list as PassedOver.
+	passedOver map[int]bool
 }
 
 type attempt struct {
@@ -40,6 +42,9 @@ func indexHistory(events []history.Event) indexedHistory {
 		decided:     map[attempt]bool{},
 	}
 	for i, e := range events {
+		for _, place := range e.PassedOver {
+			lazy.Put(&h.passedOver, place, true)
+		}
 		switch {
 		case e.Kind == history.ExecutionCompleted:
 			h.end = i
@@ -121,10 +126,12 @@ func (h indexedHistory) blamedCalls() map[int]bool {
 }
 
 // showsMovingOn reports whether an event is a new step that has not failed. A retry is not new. Nor does the release of
-// a lock count, or a timer that never fired, since code that is about to fail has those too.
+// a lock count, a reply to a request, or a timer that never fired, since code that is about to fail has those too.
 func (h indexedHistory) showsMovingOn(e history.Event) bool {
 	switch {
-	case !e.Kind.IsStep(), h.callOf(e.Step) != e.Step, e.Kind == history.LockReleased:
+	case !e.Kind.IsStep(), h.callOf(e.Step) != e.Step:
+		return false
+	case e.Kind == history.LockReleased, e.Kind == history.RequestAnswered:
 		return false
 	case e.Kind == history.TimerCreated:
 		return h.isAnswered(e.Step)

@@ -181,14 +181,16 @@ func (p *planner) planCutEvent(position int) {
 		p.plan.cutEvents = append(p.plan.cutEvents, e)
 		return
 	}
-	if !p.isSeenAgain(e) {
+	// The sender of a refused request has been told so. The code counts positions from 1.
+	wasRefused := e.Kind == history.RequestReceived && p.history.passedOver[position+1]
+	if !p.isSeenAgain(e) || wasRefused {
 		return
 	}
 
 	wasPlayed := position < p.history.end
 	if wasPlayed {
 		e.Time = p.clock
-	} else if e.Kind == history.EventRaised {
+	} else if isKeptUnread(e) {
 		// The events are sorted by time later on, and the clocks of their senders must not change the order of arrival.
 		p.clock = ids.Later(p.clock, e.Time)
 		e.Time = p.clock
@@ -208,7 +210,7 @@ func (p *planner) isSeenAgain(e history.Event) bool {
 	if e.Kind.Answers() != "" {
 		return p.outcomeStands(e.Step)
 	}
-	return e.Kind == history.EventRaised || e.Kind == history.CancelRequested || e.Kind == history.PatchMarked
+	return isKeptUnread(e) || e.Kind == history.CancelRequested || e.Kind == history.PatchMarked
 }
 
 // planCatchUp fills in what the catch-up and its rehearsal need to know of the episodes that are cut.

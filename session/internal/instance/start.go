@@ -31,6 +31,7 @@ func Pending(start history.Message) tracking.Instance {
 		Parent:      e.Parent,
 		Priority:    flow.PriorityOf(&e),
 		Limit:       e.Limit,
+		TimeLimit:   timeLimitOf(&e),
 		CreatedAt:   e.Time,
 		StartAt:     e.FireAt,
 		UpdatedAt:   e.Time,
@@ -53,7 +54,7 @@ func (r *Record) CheckStart(start history.Message, replace bool, expected outcom
 		return err
 	}
 	switch {
-	case r.IsLive(), r.instance.Status.Finished() && !replace:
+	case r.IsLive(), r.IsNextRunDue(), r.instance.Status.Finished() && !replace:
 		return &outcome.Exists{Instance: r.instance}
 	case r.IsAnnounced():
 		return &outcome.Exists{Instance: r.dtfx.announced}
@@ -62,8 +63,10 @@ func (r *Record) CheckStart(start history.Message, replace bool, expected outcom
 	}
 }
 
-// Begin gives the ID a new, pending incarnation.
-func (c *Checkpoint) Begin(start history.Message) {
+// Begin gives the ID a new, pending incarnation. It returns the event that has come with the start, if any. The caller
+// must have an episode play that event, or hold it.
+func (c *Checkpoint) Begin(start history.Message) (arrived []history.Event) {
+	c.storeOutcomesAtEnd()
 	c.removeIncarnation()
 	c.instance = Pending(start)
 	c.state.Trace = start.Event.Trace
@@ -81,6 +84,8 @@ func (c *Checkpoint) Begin(start history.Message) {
 	if !isFromClient(start) || IsDTFxStart(start) {
 		c.remember(start)
 	}
+	c.WatchTimeLimit()
+	return c.firstEvents(start)
 }
 
 // wasStartedBy reports whether the instance is a child of the one with this ID, or was started by it.

@@ -7,6 +7,8 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/stream"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -63,6 +65,19 @@ type headState struct {
 	// Sent holds, by entity, the latest message that may still be on its way to that entity.
 	Sent map[string]tracking.Seen `json:"sent,omitempty"`
 
+	// Requests holds the open requests by ID, and ReplySeries is set from the first request until a purge.
+	Requests    map[string]openRequest `json:"requests,omitempty"`
+	ReplySeries string                 `json:"replySeries,omitzero"`
+	// Streams holds the streams by name, and Writers the calls that may write more to them, by idempotency key.
+	Streams map[string]*stream.Log   `json:"streams,omitempty"`
+	Writers map[string]*streamWriter `json:"writers,omitempty"`
+	// NextRun is set once the run has had an event that brings a start.
+	NextRun *nextRun `json:"nextRun,omitzero"`
+	// FirstEventDue says that the event which the run begins with is still in the queue.
+	FirstEventDue bool `json:"firstEventDue,omitzero"`
+	// TimedOut says that the instance's time limit has canceled it.
+	TimedOut bool `json:"timedOut,omitzero"`
+
 	// CatchUp is set from a rewind until the next episode.
 	CatchUp *catchUpPlan `json:"script,omitzero"`
 	// Forced says that an operator has forced the rewind that made this execution.
@@ -81,6 +96,8 @@ type headState struct {
 	// Outbox holds the messages that the last commit is to send, and Garbage names the blobs that it is to delete.
 	Outbox  []history.Message `json:"outbox,omitzero"`
 	Garbage []string          `json:"garbage,omitzero"`
+	// Documents holds the documents that the last commit is to store.
+	Documents []Document `json:"documents,omitzero"`
 	// Reserved is the incarnation that a client is about to start.
 	Reserved   string    `json:"reserved,omitzero"`
 	ReservedAt time.Time `json:"reservedAt,omitzero"`
@@ -93,12 +110,28 @@ type headState struct {
 }
 
 // recordLevel numbers what this release understands of a record.
-// Level 2 adds the attempts that share an SDK's action number, an entity's overflow, and queues, priorities and limits.
+// Level 2 adds the attempts that share an SDK's action number, an entity's overflow, queues, priorities and limits,
+// requests, streams, heartbeats, time limits, and events that bring a start.
 const recordLevel = 2
 
 // lasting returns the part of the state that outlives an incarnation.
 func (s *headState) lasting() headState {
-	return headState{Floor: s.Floor, Unaddressed: s.Unaddressed, DTFxBlobs: s.DTFxBlobs}
+	return headState{Floor: s.Floor, Unaddressed: s.Unaddressed, DTFxBlobs: s.DTFxBlobs, ReplySeries: s.ReplySeries}
+}
+
+// noteLevel keeps an earlier release from a record that has what such a release would drop.
+func (r *Record) noteLevel() {
+	s := &r.state
+	mayHaveNextRun := s.NextRun != nil || s.FirstEventDue
+	if s.ReplySeries != "" || len(s.Streams) > 0 || mayHaveNextRun || r.instance.TimeLimit != nil {
+		s.Needs = recordLevel
+	}
+}
+
+// NeedsLatestFormat reports whether only a hub of the latest format may store a step or a start.
+func NeedsLatestFormat(e *history.Event) bool {
+	hasTimeLimit := e.Timeout > 0 && e.Kind != history.TaskScheduled
+	return flow.IsUsedBy(e) || e.Heartbeat > 0 || hasTimeLimit
 }
 
 func (s *headState) encode() (history.Payload, error) {

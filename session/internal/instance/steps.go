@@ -6,7 +6,6 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
-	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/kinds"
 )
 
@@ -33,7 +32,7 @@ func (c *Checkpoint) takeStep(e history.Event, ending history.Status) history.Ev
 		c.state.Needs = recordLevel // An earlier release would give the SDK the wrong number.
 	}
 	c.inheritPriority(&e)
-	if flow.IsUsedBy(&e) {
+	if NeedsLatestFormat(&e) {
 		c.state.Needs = recordLevel // An earlier release would take the step for lost, and send it again.
 	}
 	if kinds.Of(e.Kind).Traced {
@@ -45,6 +44,11 @@ func (c *Checkpoint) takeStep(e history.Event, ending history.Status) history.Ev
 	}
 	isLastTimer := e.Kind == history.TimerCreated && ending != ""
 	if hasOutcome || !e.Kind.IsStep() || isLastTimer {
+		return e
+	}
+	// A reply does not wait for the end of a catch-up. It is stored only with the commit, and so only if that is safe.
+	if e.Kind == history.RequestAnswered {
+		c.sendReply(e)
 		return e
 	}
 

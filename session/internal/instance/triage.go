@@ -40,6 +40,9 @@ func Triage(r *Record, conditions Conditions, batch []Arrival) []Verdict {
 		for i, a := range batch {
 			verdicts[i] = t.forLive(a)
 		}
+	case r.IsNextRunDue() && slices.ContainsFunc(batch, t.beginsDueRun):
+		setAll(verdicts, NextTurn)
+		verdicts[slices.IndexFunc(batch, t.beginsDueRun)].Action = Begin
 	case slices.ContainsFunc(batch, isOwn):
 		// The messages of a finished instance go first, since one of the others may replace the instance.
 		setAll(verdicts, NextTurn)
@@ -67,6 +70,9 @@ type triager struct {
 	// answered holds the steps that have a reply in the batch, and taken the IDs of the other messages that run.
 	answered map[int]bool
 	taken    map[string]bool
+	// written holds the steps whose activities have items in the batch, and newRequests counts the requests that run.
+	written     map[int]bool
+	newRequests int
 	// terminated says that a terminate in the batch will end the instance.
 	terminated bool
 }
@@ -92,6 +98,14 @@ func (t *triager) forLive(a Arrival) Verdict {
 		return runIf(t.IsWaitingForPlace() && a.Event.Place != nil && a.Event.Place.ID == t.state.Place.ID)
 	case kind == history.TaskStalled:
 		return runIf(t.changesStalledSteps(a.Event))
+	case kind == history.TimeLimitReached:
+		return runIf(t.isTimeLimitDue(t.Now))
+	case kind == history.StreamWritten:
+		return t.forBatch(a)
+	case kind == history.RequestReceived:
+		return t.forRequest(a)
+	case isEventOrStart(a.Message):
+		return t.eventOrStart(a)
 	case kind == history.EventRaised && ids.IsEntity(t.id):
 		return Verdict{DeadLetter, reasonUnknown} // This is an operation for an entity of the Durable Task Framework.
 	case kind == history.EventRaised, kinds.Of(kind).Request:
@@ -112,6 +126,9 @@ func (t *triager) reply(a Arrival) Verdict {
 		return Verdict{Discard, reasonDuplicate}
 	case isLock && t.state.Locks[a.Event.Section].awaited() != a.From.InstanceID:
 		return Verdict{Discard, reasonNeedless}
+	}
+	if verdict, mustWait := t.waitForBatches(a); mustWait {
+		return verdict
 	}
 	lazy.Put(&t.answered, a.Event.Step, true)
 	return Verdict{Action: Run}

@@ -11,9 +11,12 @@ const reservationTries = 3
 // forVacantID judges a batch for an ID that has no live instance. No message of the batch is for a finished one.
 func (t *triager) forVacantID(batch []Arrival, verdicts []Verdict) {
 	for i, a := range batch {
-		if a.Event.Kind == history.ExecutionStarted {
+		switch {
+		case a.Event.Kind == history.ExecutionStarted:
 			verdicts[i] = t.startOfVacantID(a)
-		} else {
+		case isEventOrStart(a.Message):
+			verdicts[i] = t.eventOrStart(a)
+		default:
 			verdicts[i] = t.withoutReceiver(a)
 		}
 		if verdicts[i].Action == Begin {
@@ -26,6 +29,12 @@ func (t *triager) forVacantID(batch []Arrival, verdicts []Verdict) {
 // afterBegin judges the rest of a batch as if the start at this position had taken effect. The messages before the
 // start are judged again, since they may have overtaken it.
 func (t *triager) afterBegin(batch []Arrival, verdicts []Verdict, start int) {
+	// Where an event comes with the start, the others are judged once the record remembers that event.
+	if batch[start].With != nil {
+		setAll(verdicts, NextTurn)
+		verdicts[start].Action = Begin
+		return
+	}
 	begun := &Record{instance: Pending(batch[start].Message), state: t.state.lasting(), seen: t.seen}
 	next := triager{Record: begun, Conditions: t.Conditions}
 	for i, a := range batch {
@@ -48,7 +57,7 @@ func (t *triager) startOfVacantID(a Arrival) Verdict {
 	if verdict, isRepeat := t.repeat(a); isRepeat {
 		return verdict
 	}
-	if t.state.Reserved != "" && a.Tries < reservationTries {
+	if t.IsNextRunDue() || (t.state.Reserved != "" && a.Tries < reservationTries) {
 		return Verdict{Action: RetryLater}
 	}
 	mayReplace := a.Event.Forced || t.wasStartedBy(a.From.InstanceID)

@@ -43,6 +43,11 @@ func (c *Checkpoint) TakeUnwantedTimers() (isUnwanted func(history.Message) bool
 	}
 	c.unwanted.timers = 0
 	return func(m history.Message) bool {
+		if m.Event.Kind == history.TimeLimitReached {
+			// The instance may have been rewound or replaced since the commit, and have a new time limit.
+			isOurs := m.To.Incarnation == c.instance.Incarnation && m.Due.Equal(c.TimeLimitDueAt())
+			return isOurs && !c.IsLive()
+		}
 		if c.endedExecution != "" {
 			return m.To.ExecutionID == c.endedExecution
 		}

@@ -13,7 +13,7 @@ type Action uint8
 const (
 	// Run has the message take effect in this turn.
 	Run Action = iota
-	// Begin has a start make a new incarnation in this turn.
+	// Begin has a start, or a message for a next run, make a new incarnation in this turn.
 	Begin
 	// Refuse turns down an instance's start of another, whose ID is taken.
 	Refuse
@@ -42,17 +42,19 @@ type Verdict struct {
 
 // The reasons are also the labels of the metric that counts discards.
 const (
-	reasonMissing     = "no such instance"
-	reasonFinished    = "instance has finished"
-	reasonStale       = "meant for another execution"
-	reasonDuplicate   = "duplicate"
-	reasonUnmatched   = "reply to a step that the history does not hold"
-	reasonSuperseded  = "start was abandoned or superseded"
-	reasonNeedless    = "nothing to do"
-	reasonTooOld      = "the message is too old to tell whether it has already taken effect"
-	reasonUnclaimed   = "no live instance has this ID"
-	reasonUnannounced = "the ID is in use, or this start's client wrote no Pending row; start it again"
-	reasonUnknown     = "this version of the engine does not know this kind of message"
+	reasonMissing            = "no such instance"
+	reasonFinished           = "instance has finished"
+	reasonStale              = "meant for another execution"
+	reasonDuplicate          = "duplicate"
+	reasonUnmatched          = "reply to a step that the history does not hold"
+	reasonSuperseded         = "start was abandoned or superseded"
+	reasonNeedless           = "nothing to do"
+	reasonShutOut            = "items of an attempt that is over"
+	reasonOtherOrchestration = "another orchestration has the ID"
+	reasonTooOld             = "the message is too old to tell whether it has already taken effect"
+	reasonUnclaimed          = "no live instance has this ID"
+	reasonUnannounced        = "the ID is in use, or this start's client wrote no Pending row; start it again"
+	reasonUnknown            = "this version of the engine does not know this kind of message"
 
 	// ReasonOccupied is the reason of a start that is refused without a report. See [Checkpoint.Refuse].
 	ReasonOccupied = "a live instance has the ID"

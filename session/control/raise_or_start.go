@@ -1,0 +1,63 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/session/commit"
+	"github.com/taskhub-go/durable/session/internal/instance"
+)
+
+// RaiseOrStart delivers an event whose message brings a start. It fails with an *outcome.Exists if another
+// orchestration has the ID.
+//
+// The message alone would do, since a worker begins a run for it if none is live. But the client starts that run itself
+// where it can, so that its next call finds the run.
+func RaiseOrStart(ctx context.Context, s *commit.Store, event history.Message) error {
+	if err := s.RequireLatestFormat(ctx); err != nil {
+		return err
+	}
+	for range directTries {
+		err := tryRaiseOrStart(ctx, s, event)
+		if !errors.Is(err, errStartedMeanwhile) {
+			return err
+		}
+	}
+	return controlqueue.Send(ctx, s.Queues, event)
+}
+
+var errStartedMeanwhile = errors.New("another run has begun meanwhile")
+
+func tryRaiseOrStart(ctx context.Context, s *commit.Store, event history.Message) error {
+	id := event.To.InstanceID
+	r, err := s.LoadHead(ctx, id)
+	if err == nil && r.Status().Finished() {
+		r, err = s.Load(ctx, id) // Only a whole record tells whether the event is a repeat.
+	}
+	if err != nil {
+		return err
+	}
+	in := r.Instance()
+	switch {
+	case r.Exists() && in.Name != event.With.Name:
+		return fmt.Errorf("%w; use another ID, or purge that instance", &outcome.Exists{Instance: in})
+	case r.IsLive():
+		if err := r.Extent().CheckRoomFor(event.Event); err != nil {
+			return err
+		}
+		return controlqueue.Send(ctx, s.Queues, event)
+	case r.IsNextRunDue():
+		return controlqueue.Send(ctx, s.Queues, event)
+	case r.Exists() && r.HasTaken(event.ID):
+		return nil
+	}
+	err = s.Start(ctx, instance.StartWithEvent(event), r.Exists(), outcome.Expected{Incarnation: in.Incarnation})
+	if errors.Is(err, outcome.ErrExists) || errors.Is(err, outcome.ErrOtherIncarnation) {
+		return errStartedMeanwhile
+	}
+	return err
+}

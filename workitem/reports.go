@@ -1,0 +1,76 @@
+package workitem
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/poll"
+)
+
+var errAttemptOver = errors.New("the attempt is over; stop when the activity's context ends")
+
+// reports holds what stores an activity's items and its progress. Each part starts on first use.
+type reports struct {
+	sender atomic.Pointer[streamSender]
+	saver  atomic.Pointer[progressSaver]
+	// foundProgress says that the activity has read progress that an earlier attempt has stored.
+	foundProgress atomic.Bool
+
+	// mu guards the start of a part against the close.
+	mu     sync.Mutex
+	closed bool
+}
+
+// startOnce returns a part of r, and starts it if need be.
+func startOnce[T any](r *reports, part *atomic.Pointer[T], start func() *T) (*T, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return nil, errAttemptOver
+	}
+	if part.Load() == nil {
+		part.Store(start())
+	}
+	return part.Load(), nil
+}
+
+// reported is what the outcome of an activity says of its reports.
+type reported struct {
+	// batch is nil unless the activity has written to a stream.
+	batch      *history.Batch
+	progressed bool
+}
+
+// close returns when all that has been reported is stored.
+func (r *reports) close(result executor.ActivityResult) (all reported) {
+	r.mu.Lock()
+	r.closed = true
+	r.mu.Unlock()
+
+	all.progressed = r.foundProgress.Load()
+	if saver := r.saver.Load(); saver != nil {
+		isTerminated := executor.IsEngineFailure(result.Failure, executor.Terminated)
+		mayRunAgain := result.Kind != executor.Completed && !isTerminated
+		saver.close(mayRunAgain)
+		all.progressed = true
+	}
+	if sender := r.sender.Load(); sender != nil {
+		all.batch = sender.close()
+	}
+	return all
+}
+
+// retry tries until ctx ends, and logs each failure.
+func (it *Item) retry(ctx context.Context, warning string, try func() error) error {
+	return poll.Retry(ctx, try, func(err error) {
+		if ctx.Err() == nil {
+			it.cfg.Log.Warn(warning, append(it.LogFields(), zap.Error(err))...)
+		}
+	})
+}
