@@ -42,6 +42,7 @@ type Options struct {
 	// Setup opens what your functions depend on, and registers them. Only
 	// commands that run them call it, so "status" needs none of your databases.
 	// Its context lasts until the worker has stopped. Then cleanup, unless nil, is called.
+	// In that context [Logger] finds the logger, and [taskhub.From] the open hub. Under "replay" the hub is nil.
 	Setup func(ctx context.Context, reg *task.Registry) (cleanup func(), err error)
 	// Tracking, if set, opens the custom tracking store of the named hub.
 	Tracking func(ctx context.Context, hub string) (tracking.Store, error)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"go.uber.org/zap"
+
 	"github.com/taskhub-go/durable/cli/internal/samples"
 	"github.com/taskhub-go/durable/task"
 )
@@ -39,7 +41,7 @@ func (a *app) callSetup(ctx context.Context, reg *task.Registry) (cleanup func()
 	}
 	setupCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	ignoreInterrupts := context.AfterFunc(ctx, cancel)
-	ownCleanup, err := a.options.Setup(setupCtx, reg)
+	ownCleanup, err := a.options.Setup(context.WithValue(setupCtx, loggerKey{}, a.log), reg)
 	ignoreInterrupts()
 	if err != nil {
 		cancel()
@@ -51,4 +53,15 @@ func (a *app) callSetup(ctx context.Context, reg *task.Registry) (cleanup func()
 		}
 		cancel()
 	}, nil
+}
+
+type loggerKey struct{}
+
+// Logger returns the command's logger, given the context of [Options.Setup]. That logger follows the flags --log-level
+// and --log-format. For any other context, Logger returns one that logs nothing.
+func Logger(ctx context.Context) *zap.Logger {
+	if log, found := ctx.Value(loggerKey{}).(*zap.Logger); found {
+		return log
+	}
+	return zap.NewNop()
 }

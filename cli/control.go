@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/poll"
-	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -23,35 +21,6 @@ import (
 type acceptedView struct {
 	InstanceID string `json:"instanceId"`
 	Accepted   string `json:"accepted"`
-}
-
-func (a *app) raiseCommand() *cobra.Command {
-	var o taskhub.RaiseOptions
-	cmd := &cobra.Command{
-		Use:   "raise ID EVENT [JSON|@FILE|-]",
-		Short: "Send an event to an instance",
-		Long: `Send an event to a live instance, which keeps it until it waits for it.
-Go code that needs a value does not take an event without one.`,
-		Example: a.examples(
-			"raise order-17 Approved true",
-			"raise order-17 Address @address.json --idempotency-key request-5521",
-		),
-		Args: argsFromUse,
-		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			id := args[0]
-			event := task.Event[json.RawMessage](args[1])
-			value, err := a.readValue(ctx, args[2:])
-			if err != nil {
-				return err
-			}
-			if err := taskhub.Raise(ctx, hub, id, event, value, &o); err != nil {
-				return err
-			}
-			return printResult(a, acceptedView{id, "raise"}, fmt.Sprintf("Raised %s on %s.", event, id))
-		}),
-	}
-	keyFlag(cmd, &o.Key)
-	return cmd
 }
 
 // request describes a command that asks something of one instance, with a reason.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/taskhub-go/durable/cli/internal/samples"
+	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/task"
@@ -35,6 +36,7 @@ func (a *app) applyEnvironment(cmd *cobra.Command) error {
 			errs = append(errs, fmt.Errorf("%s: %w", variable, explainFlagError(err)))
 			return
 		}
+		lazy.Put(&f.Annotations, fromEnvironment, nil)
 		// A stray variable, such as TASKHUB_NAME, must not narrow a client's command without a word.
 		isGlobal := cmd.Root().PersistentFlags().Lookup(f.Name) != nil
 		if !isGlobal && !isServing(cmd) {
@@ -42,6 +44,14 @@ func (a *app) applyEnvironment(cmd *cobra.Command) error {
 		}
 	})
 	return errors.Join(errs...)
+}
+
+// fromEnvironment is the annotation of a flag that has its value from its variable.
+const fromEnvironment = "from environment"
+
+func isFromEnvironment(f *pflag.Flag) bool {
+	_, isMarked := f.Annotations[fromEnvironment]
+	return isMarked
 }
 
 // refuseEmpty catches a shell variable that was never set, which would otherwise widen a purge or drop an ID without a
@@ -125,12 +135,12 @@ func (v *durationValue) Set(text string) error {
 	return nil
 }
 
+// The functions below add the flags that several commands have.
+
 func durationFlag(flags *pflag.FlagSet, d *time.Duration, name string, byDefault time.Duration, usage string) {
 	*d = byDefault
 	flags.Var((*durationValue)(d), name, usage)
 }
-
-// The functions below add the flags that several commands have.
 
 func yesFlag(cmd *cobra.Command, yes *bool) {
 	cmd.Flags().BoolVar(yes, "yes", false, "do not ask first")

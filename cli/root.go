@@ -62,6 +62,8 @@ func (a *app) addCommands(root *cobra.Command) {
 		a.listCommand(),
 		a.exportCommand(),
 		a.raiseCommand(),
+		a.askCommand(),
+		a.streamCommand(),
 		a.entityCommand(),
 	)
 	addGroup(root, "Step in:",

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/view"
@@ -50,11 +51,14 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 		Example: a.examples(
 			`start Hello '"Ada"' --wait`,
 			`start ProcessOrder @order.json --id order-17 --tag region=eu`,
-			`start Report --at 12h`,
+			`start Report --at 12h --time-limit 1d`,
 			`start ProcessOrder --batch orders.jsonl --id-field id`,
 		),
 		Args: argsFromUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.takeTimeout(cmd.Flags().Lookup("timeout")); err != nil {
+				return err
+			}
 			return a.runStart(cmd.Context(), rawOrchestration(args[0]), args[1:], &f)
 		},
 	}
@@ -73,7 +77,12 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 		"with --limit-name, the `KEY` whose places count (default: the empty key)")
 	versionFlag(cmd, &f.options.Version)
 	flags.BoolVar(&f.wait, "wait", false, "wait for it to finish, and print its output")
-	timeoutFlag(cmd, &f.timeout)
+	durationFlag(flags, &f.timeout, "timeout", 0,
+		"with --wait, give up waiting after this long, while the instance goes on; otherwise the same as --time-limit")
+	durationFlag(flags, &f.options.Timeout, "time-limit", 0,
+		"cancel the instance after this long, so that it cleans up and ends (default: no limit)")
+	durationFlag(flags, &f.options.Grace, "grace", 0,
+		"terminate the instance if it has not ended this long after its time limit (default 5m)")
 	return cmd
 }
 
@@ -104,6 +113,19 @@ func (a *app) runStart(ctx context.Context, name rawOrchestration, inputArgs []s
 	})
 }
 
+// takeTimeout makes --timeout the time limit if there is no wait for it to bound. Its variable is meant for the waits
+// of all commands, and so must never end an instance.
+func (f *startFlags) takeTimeout(timeout *pflag.Flag) error {
+	if f.wait || f.timeout == 0 || isFromEnvironment(timeout) {
+		return nil
+	}
+	if f.options.Timeout != 0 {
+		return limit.Refuse("without --wait, --timeout is the same as --time-limit; give one of them")
+	}
+	f.options.Timeout = f.timeout
+	return nil
+}
+
 func (f *startFlags) completeOptions() (err error) {
 	f.options.At = f.at.Time
 	if f.batch != "" {
@@ -125,6 +147,7 @@ func (f *startFlags) check(name rawOrchestration, hasInput bool) error {
 		limit.CheckTags(o.Tags),
 		limit.CheckTime("--at", o.At),
 		limit.CheckPriority(o.Priority),
+		limit.CheckTimeLimit(o.Timeout, o.Grace),
 		checkLimitFlags(o.Limit),
 	)
 	if err != nil {

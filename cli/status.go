@@ -45,6 +45,10 @@ func (a *app) showStatus(ctx context.Context, hub *taskhub.Hub, args []string) e
 			return err
 		}
 	}
+	v.Streams, err = hub.Streams(ctx, in.ID, nil)
+	if err != nil && !errors.Is(err, tracking.ErrCorrupt) {
+		return err
+	}
 	return printResult(a, v, describeInstance(in, v))
 }
 
@@ -69,9 +73,12 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 		{"Stalled", in.Stalled},
 		{"Waiting for", describeWaits(v.WaitingFor)},
 		{"Unread events", describeUnread(in.Unread)},
+		{"Open requests", unlessZero(in.Requests)},
+		{"Streams", describeStreams(v.Streams)},
 		{"Parent", v.ParentInstanceID},
-		{"Priority", describePriority(in.Priority)},
+		{"Priority", unlessZero(in.Priority)},
 		{"Limit", describeLimitKey(in.Limit)},
+		{"Time limit", describeTimeLimit(in)},
 		{"Tags", describeTags(in.Tags)},
 		{"Created", words.FormatTime(in.CreatedAt)},
 		{"Starts", words.FormatTime(in.StartAt)},
@@ -85,11 +92,34 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 	})
 }
 
-func describePriority(priority int) string {
-	if priority == 0 {
+func unlessZero(n int) string {
+	if n == 0 {
 		return ""
 	}
-	return strconv.Itoa(priority)
+	return strconv.Itoa(n)
+}
+
+func describeStreams(streams []tracking.Stream) string {
+	var parts []string
+	for _, s := range streams {
+		parts = append(parts, fmt.Sprintf("%s (%s)", s.Name, words.Plural(int(s.Length), "item")))
+	}
+	return words.Shorten(strings.Join(parts, ", "), shownPayload)
+}
+
+func describeTimeLimit(in tracking.Instance) string {
+	limit := in.TimeLimit
+	switch {
+	case limit == nil:
+		return ""
+	case in.Status.Finished():
+		return words.Age(limit.Timeout)
+	case limit.TerminateAt.IsZero():
+		return fmt.Sprintf("%s, until %s", words.Age(limit.Timeout), words.FormatTime(limit.CancelAt))
+	default:
+		return fmt.Sprintf("%s, which has passed; it is terminated at %s",
+			words.Age(limit.Timeout), words.FormatTime(limit.TerminateAt))
+	}
 }
 
 func describeLimitKey(key *history.LimitKey) string {

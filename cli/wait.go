@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -84,6 +85,33 @@ func (a *app) awaitWithHints(
 			const format = "instance %q was not seen to finish within %v; giving up the wait does not end it"
 			return in, fmt.Errorf(format, id, timeout)
 		}
+	}
+}
+
+// withOptionalTimeout takes zero for no timeout.
+func withOptionalTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, timeout)
+}
+
+// hintInBackground says why a wait for an instance is long, until stop is called. Stop can be called again.
+func (a *app) hintInBackground(ctx context.Context, hub *taskhub.Hub, id string) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var hinting sync.WaitGroup
+	hinting.Go(func() {
+		lastHint := ""
+		for round := 0; poll.Sleep(ctx, poll.Doubled(firstHintInterval, round, longestHintInterval)) == nil; round++ {
+			if hint := a.hint(ctx, hub, id); hint != "" && hint != lastHint && ctx.Err() == nil {
+				a.say(hint)
+				lastHint = hint
+			}
+		}
+	})
+	return func() {
+		cancel()
+		hinting.Wait()
 	}
 }
 

@@ -78,7 +78,7 @@ func (f *workerFlags) addTo(cmd *cobra.Command) {
 	f.listen.addPermissions(flags)
 }
 
-// runWorker opens the hub last, so that a mistake in the flags or in Setup creates nothing.
+// runWorker opens the hub last, so that a mistake in the flags creates nothing.
 func (a *app) runWorker(ctx context.Context, f *workerFlags) error {
 	if err := a.checkWorkerFlags(f); err != nil {
 		return err
@@ -93,27 +93,31 @@ func (a *app) runWorker(ctx context.Context, f *workerFlags) error {
 		a.log.Warn("this program has no code to run; " +
 			"pass --samples, turn --grpc on for an SDK's worker, or build your own on cli.Main")
 	}
-	reg, cleanup, err := a.setUpCode(ctx, f.samples)
+	return a.withServedHub(ctx, f.hub, &f.listen.options, func(hub *taskhub.Hub) error {
+		return a.runWorkerOn(ctx, hub, f, listeners)
+	})
+}
+
+func (a *app) runWorkerOn(ctx context.Context, hub *taskhub.Hub, f *workerFlags, listeners server.Listeners) error {
+	reg, cleanup, err := a.setUpCode(taskhub.NewContext(ctx, hub), f.samples)
 	if err != nil {
 		return err
 	}
 	defer cleanup()
-
-	return a.withServedHub(ctx, f.hub, &f.listen.options, func(hub *taskhub.Hub) error {
-		w, err := hub.StartWorker(ctx, reg, &f.worker)
-		if err != nil {
-			return err
-		}
-		f.listen.options.Worker = w
-		srv, err := server.New(hub, &f.listen.options)
-		if err != nil {
-			return err
-		}
-		if listeners.HTTP != nil {
-			a.log.Info("the dashboard is ready", zap.String("url", dashboardURL(listeners)))
-		}
-		return a.serveUntilStopped(ctx, w, srv, listeners, f.drain)
-	})
+	w, err := hub.StartWorker(ctx, reg, &f.worker)
+	if err != nil {
+		return err
+	}
+	f.listen.options.Worker = w
+	srv, err := server.New(hub, &f.listen.options)
+	if err != nil {
+		a.drainWorker(w, f.drain) // No code may run after the cleanup.
+		return err
+	}
+	if listeners.HTTP != nil {
+		a.log.Info("the dashboard is ready", zap.String("url", dashboardURL(listeners)))
+	}
+	return a.serveUntilStopped(ctx, w, srv, listeners, f.drain)
 }
 
 func (a *app) checkWorkerFlags(f *workerFlags) error {

@@ -17,6 +17,8 @@ import (
 type (
 	rawOrchestration = task.Orchestration[history.Payload, history.Payload]
 	rawEvent         = task.Event[history.Payload]
+	rawRequest       = task.Request[history.Payload, history.Payload]
+	rawStream        = task.Stream[history.Payload]
 	rawOperation     = task.Operation[history.Payload, history.Payload, history.Payload]
 	rawEntityID      = task.EntityID[history.Payload]
 )

@@ -67,6 +67,7 @@ func registry() *task.Registry {
 		return task.Activity[int, string]("theirs").Call(ctx, 0, timeout).Await()
 	})
 	OnGPU.Register(reg, callOnGPU)
+	registerParrot(reg)
 	Append.Register(reg, Note, func(_ *task.EntityContext, text *string, more string) (int, error) {
 		*text += more
 		return len(*text), nil

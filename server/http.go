@@ -29,6 +29,8 @@ var routes = []route{
 	{http.MethodGet, "instances/*", (*Server).showInstance},
 	{http.MethodDelete, "instances/*", (*Server).purgeOne},
 	{http.MethodPost, "instances/*/raiseEvent/*", (*Server).raise},
+	{http.MethodPost, "instances/*/ask/*", (*Server).ask},
+	{http.MethodGet, "instances/*/streams/*", (*Server).readStream},
 	{http.MethodPost, "instances/*/terminate", (*Server).terminate},
 	{http.MethodPost, "instances/*/cancel", (*Server).cancel},
 	{http.MethodPost, "instances/*/suspend", (*Server).suspend},

@@ -74,6 +74,15 @@ func (p parameters) wholeNumber(name string) (int, error) {
 	return n, nil
 }
 
+// duration returns 0 for a value that is missing, and refuses one that does not parse.
+func (p parameters) duration(name string) (time.Duration, error) {
+	d, ok := words.ParseAge(cmp.Or(p.text(name), "0s"))
+	if !ok {
+		return 0, badRequest("%s is %.40q; use a duration such as 30s, 2h or 1d", name, p.text(name))
+	}
+	return d, nil
+}
+
 // timestamp returns the zero time for a value that is missing. A time without a zone is UTC.
 func (p parameters) timestamp(name string) (time.Time, error) {
 	given := p.text(name)

@@ -74,6 +74,12 @@ func (s *Server) showInstance(x *exchange) error {
 			return err
 		}
 	}
+	if x.flag("showStreams", false) {
+		v.Streams, err = s.hub.Streams(x.Context(), in.ID, nil)
+		if err != nil {
+			return err
+		}
+	}
 	replyStatus(x, v)
 	return nil
 }

@@ -22,29 +22,16 @@ const maxStartWait = time.Hour
 
 func (s *Server) startInstance(x *exchange) error {
 	name := x.args[0]
-	o := taskhub.StartOptions{
-		ID:       newID(x.idempotencyKey(), name),
-		Key:      x.idempotencyKey(),
-		IfExists: taskhub.IfExists(cmp.Or(x.text("ifExists"), "replace")),
-		Version:  task.Version(x.text("version")),
-		Limit:    task.Limit(x.text("limit")).Key(x.text("limitKey")),
-	}
+	id := newID(x.idempotencyKey(), name)
 	if len(x.args) > 1 {
-		o.ID = x.args[1]
+		id = x.args[1]
 	}
 	waitTime, err := x.startWaitTime()
 	if err != nil {
 		return err
 	}
-	o.Tags, err = x.tags()
+	o, err := x.startOptions(id)
 	if err != nil {
-		return err
-	}
-	o.Priority, err = x.wholeNumber("priority")
-	if err != nil {
-		return err
-	}
-	if err := checkSegment("instance ID", o.ID); err != nil {
 		return err
 	}
 	err = s.withJSON(x, func(input history.Payload) error {
@@ -56,6 +43,24 @@ func (s *Server) startInstance(x *exchange) error {
 	}
 	s.replyStarted(x, o.ID, waitTime)
 	return nil
+}
+
+func (x *exchange) startOptions(id string) (taskhub.StartOptions, error) {
+	tags, tagsErr := x.tags()
+	priority, priorityErr := x.wholeNumber("priority")
+	timeLimit, timeLimitErr := x.duration("timeLimit")
+	grace, graceErr := x.duration("grace")
+	return taskhub.StartOptions{
+		ID:       id,
+		Key:      x.idempotencyKey(),
+		IfExists: taskhub.IfExists(cmp.Or(x.text("ifExists"), "replace")),
+		Version:  task.Version(x.text("version")),
+		Limit:    task.Limit(x.text("limit")).Key(x.text("limitKey")),
+		Tags:     tags,
+		Priority: priority,
+		Timeout:  timeLimit,
+		Grace:    grace,
+	}, cmp.Or(tagsErr, priorityErr, timeLimitErr, graceErr, checkSegment("instance ID", id))
 }
 
 func (s *Server) restartInstance(x *exchange) error {

@@ -18,6 +18,9 @@ type Kit struct {
 	Start taskhub.StartOptions
 	// Limit is how long, on the fake clock, the instance may take. The default is five years.
 	Limit time.Duration
+	// StartTime is what the fake clock shows when the instance starts. It can be from 2000 to 2199, and the default is
+	// midnight UTC on 1 January 2000.
+	StartTime time.Time
 
 	t          *testing.T
 	code, fake *task.Registry
@@ -30,6 +33,7 @@ type Kit struct {
 	began        time.Time
 	elapsed      time.Duration
 	customStatus history.Payload
+	streams      map[string][]taskhub.Item[history.Payload]
 	recorder     recorder
 }
 

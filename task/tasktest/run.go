@@ -29,12 +29,14 @@ const (
 	setState = "tasktest.setstate"
 	// maxWaitsShown bounds the waits that are listed for an instance that does not finish.
 	maxWaitsShown = 10
+	// lastYear is where the kit stops moving the fake clock, which ends in 2262.
+	lastYear = 2200
 )
 
 type raw = json.RawMessage
 
 // Run runs an orchestration to its end, and returns what [taskhub.Run.Result]
-// would. The clock starts at midnight UTC on 1 January 2000. A kit runs once.
+// would. The clock starts at [Kit.StartTime]. A kit runs once.
 func Run[In, Out any](k *Kit, o task.Orchestration[In, Out], in In) (Out, error) {
 	k.t.Helper()
 	r, problem := run(k, o, in)
@@ -74,6 +76,9 @@ func run[In, Out any](k *Kit, o task.Orchestration[In, Out], in In) (r result[Ou
 func runInBubble[In, Out any](
 	t *testing.T, k *Kit, o task.Orchestration[In, Out], in In,
 ) (r result[Out], problem error) {
+	if err := setClock(k.StartTime); err != nil {
+		return r, err
+	}
 	// Whatever finds a fault in the code under test calls abort, which ends the run.
 	ctx, abort := context.WithCancelCause(t.Context())
 	defer abort(nil)
@@ -115,6 +120,15 @@ func runInBubble[In, Out any](
 		return r, err
 	}
 	return r, k.recorder.verify(t.Context())
+}
+
+// setClock leaves the fake clock as it is for the zero time. That clock only goes forward.
+func setClock(to time.Time) error {
+	if !to.IsZero() && (to.Before(time.Now()) || to.Year() >= lastYear) {
+		return fmt.Errorf("StartTime is %v; choose one from 2000 to %d", to, lastYear-1)
+	}
+	time.Sleep(time.Until(to))
+	return nil
 }
 
 // openHub opens a hub in memory. No worker dies and all is in one process, so polls and renewals need only be rare.
@@ -227,5 +241,5 @@ func (k *Kit) collect(ctx context.Context, hub *taskhub.Hub) error {
 		}
 		k.states[string(e.ID)] = history.TextPayload(string(e.State))
 	}
-	return nil
+	return k.collectStreams(ctx, hub)
 }

@@ -43,10 +43,9 @@ func (r *recorder) verify(ctx context.Context) error {
 	return nil
 }
 
-// advanceClock lets time go by, so that code which reads package time gets another answer. It stops short of the year
-// 2262, in which the fake clock ends.
+// advanceClock lets time go by, so that code which reads package time gets another answer.
 func advanceClock(d time.Duration) {
-	if time.Now().Add(d).Year() < 2200 {
+	if time.Now().Add(d).Year() < lastYear {
 		time.Sleep(d)
 	}
 }
@@ -103,6 +102,9 @@ func describeOutcome(out executor.Outcome) (list []string) {
 	for _, e := range events {
 		text, _ := json.Marshal(e) // It does not fail, since events are stored as JSON.
 		list = append(list, string(text))
+	}
+	for _, w := range out.Items {
+		list = append(list, fmt.Sprintf("sent %v to the stream %s", w.Values, w.Stream))
 	}
 	return append(list, "set the custom status "+out.CustomStatus.Text(), "nothing more")
 }

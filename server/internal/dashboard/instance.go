@@ -53,6 +53,7 @@ type instancePage struct {
 	Damage    string
 	Waits     []wait
 	MoreWaits int
+	Streams   []tracking.Stream
 	Causes    []*history.Failure
 	Payloads  []folded
 
@@ -158,6 +159,7 @@ func (d *Dashboard) readInstancePage(x *exchange, head tracking.Head, now time.T
 			p.Payloads = append(p.Payloads, payload.fold(place{}, pageNodes))
 		}
 	}
+	p.Streams, _ = d.Hub.Streams(x.ctx, in.ID, nil) // Damage is shown already, and the page refreshes itself.
 	p.Waits = d.shownWaits(in, waits)
 	p.MoreWaits = len(waits) - len(p.Waits)
 	p.setTimeline(x.query, lanesOf(in, record.History, waits, now))
@@ -178,14 +180,14 @@ func (d *Dashboard) readRecordAndWaits(x *exchange, head tracking.Head) (trackin
 	return record, waits, err
 }
 
-// shownWaits puts the waits for events first, since only they need somebody to act.
+// shownWaits puts the waits for events and requests first, since only they need somebody to act.
 func (d *Dashboard) shownWaits(in tracking.Instance, waits []tracking.Wait) []wait {
 	var events, others []wait
 	for _, w := range waits {
 		switch {
-		case w.For != tracking.ForEvent:
+		case !needsClient(w):
 			others = append(others, wait{Wait: w})
-		case d.isReadOnly():
+		case d.isReadOnly() || w.For == tracking.ForRequest:
 			events = append(events, wait{Wait: w})
 		default:
 			raise := link(actionPage, "do", "raise", "id", in.ID, "run", in.Incarnation, "name", w.Name)
@@ -194,6 +196,10 @@ func (d *Dashboard) shownWaits(in tracking.Instance, waits []tracking.Wait) []wa
 	}
 	all := slices.Concat(events, others)
 	return all[:min(len(all), maxShownWaits)]
+}
+
+func needsClient(w tracking.Wait) bool {
+	return w.For == tracking.ForEvent || w.For == tracking.ForRequest
 }
 
 // laneGroups are the ways to narrow a timeline.

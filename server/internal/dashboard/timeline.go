@@ -112,6 +112,8 @@ var laneKinds = map[history.Kind]string{
 	history.TimerCreated:        "timer",
 	history.EventRaised:         "event",
 	history.EventSent:           "sent",
+	history.RequestReceived:     "request",
+	history.RequestAnswered:     "reply",
 	history.EntityCalled:        "call",
 	history.EntitySignaled:      "signal",
 	history.LockRequested:       "lock",
@@ -145,8 +147,8 @@ func lanesOf(in tracking.Instance, events []history.Event, waits []tracking.Wait
 	// The history does not say since when an event has been awaited, but it is at least since the code last ran.
 	lastRan := lastRunOfCode(in, events)
 	for _, w := range waits {
-		if w.For == tracking.ForEvent {
-			l := &lane{Kind: "event", Name: w.Name, Position: -1}
+		if needsClient(w) {
+			l := &lane{Kind: string(w.For), Name: w.Name, Position: -1}
 			l.begin(lastRan, open, "awaited")
 			t.lanes = append(t.lanes, l)
 		}
@@ -260,6 +262,9 @@ func (l *lane) setInstant(e history.Event) {
 		if e.Status == history.Failed {
 			l.State = failed
 		}
+	case e.Kind == history.RequestAnswered && e.Failure != nil:
+		l.State = failed
+		l.Error = e.Failure.Message
 	case !e.Kind.IsStep() && l.Name == "":
 		l.Name = e.Payload.Text() // The payload is the reason of a request.
 	}
