@@ -23,7 +23,7 @@ lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 test: postgresql $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
 	go mod download
 	go test $(TESTFLAGS) -vet=off -parallel 3 ./...
-	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./taskhub ./worker ./session/... ./server/... ./partition ./task ./storage/sqlite ./storage/postgres
+	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./test/talk ./taskhub ./worker ./session/... ./server/... ./partition ./task ./storage/sqlite ./storage/postgres
 	go test $(TESTFLAGS) -vet=off $(RACE) ./test/sim -run 'TestSeeds$$' -seeds 30
 	cd bench && go test $(TESTFLAGS) -vet=off ./...
 
@@ -71,7 +71,7 @@ bench: postgresql
 bench-more: postgresql $(if $(shell command -v npm),$(AZURITE))
 	go test ./test -run '^$$' -bench . -skip 'Failover|Million|Memory|Endurance|OldSnapshot' -benchtime 5s -count 3
 	go test ./test -run '^$$' -bench 'Million|Memory|OldSnapshot' -benchtime 1x -timeout 30m
-	go test ./test/flow -run '^$$' -bench . -benchtime 1x -count 3 -timeout 1h
+	go test ./test/flow ./test/talk -p 1 -run '^$$' -bench . -benchtime 1x -count 3 -timeout 1h
 	go test ./test -run '^$$' -bench Failover -benchtime 10x
 	go test ./storage/azure -run '^$$' -bench . -benchtime 10s
 

@@ -98,17 +98,70 @@ func registerShop(reg *task.Registry) {
 	})
 }
 
+// registerReport registers an orchestration that answers a request, and then waits to retry an activity that has
+// written an item and reported progress.
+func registerReport(reg *task.Registry) {
+	const Print = task.Activity[string, string]("Print")
+	Print.Register(reg, func(ctx context.Context, title string) (string, error) {
+		err := errors.Join(task.Stream[string]("Lines").Write(ctx, title), task.Progress(ctx, title))
+		return "", cmp.Or(err, errors.New("the printer is out of paper"))
+	})
+	task.Orchestration[struct{}, string]("Report").Register(reg, func(ctx *task.Context, _ struct{}) (string, error) {
+		title, err := task.Request[string, string]("Title").Wait(ctx).Await()
+		if err == nil {
+			err = title.Reply("ok", nil)
+		}
+		if err != nil {
+			return "", err
+		}
+		return Print.Call(ctx, title.Input, task.Retry{FirstDelay: time.Hour}).Await()
+	})
+}
+
+// findBrowser skips the test if there is none.
+func findBrowser(t *testing.T) (chromium string) {
+	chromium, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
+	if _, missing := os.Stat("browser/node_modules"); err != nil || missing != nil {
+		t.Skip("this needs chromium on the PATH or in CHROMIUM, and its driver; run make test, with Node.js 20")
+	}
+	return chromium
+}
+
+// runInBrowser runs a file of tests from the folder browser.
+func (s *site) runInBrowser(file string) {
+	path, err := filepath.Abs(filepath.Join("browser", file))
+	s.OK(err)
+	suite := s.run("node", path)
+	world.Same(s, "exit status", s.exitCode(suite), 0)
+	if out := fmt.Sprint(suite.Stdout); strings.Contains(out, "# pass 0") || !strings.Contains(out, "# skipped 0") {
+		s.Error("not every test has run")
+	}
+}
+
+func TestChatExampleSurvivesAKillInABrowser(t *testing.T) {
+	t.Parallel()
+	chromium := findBrowser(t)
+	s := newSite(t)
+	program := filepath.Join(s.dir, "chat")
+	build := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../examples/chat")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	// The program must come back at the same address, so the test finds a free one for it.
+	placeholder := httptest.NewServer(http.NotFoundHandler())
+	placeholder.Close()
+	s.env = []string{"ORIGIN=" + placeholder.URL, "CHAT=" + program, "CHROMIUM=" + chromium}
+	s.runInBrowser("chat.test.js")
+}
+
 // The tests themselves are in browser/. With SCREENSHOTS set to a folder, they leave pictures there.
 func TestDashboardInABrowser(t *testing.T) {
 	t.Parallel()
-	dir, _ := filepath.Abs("browser")
-	chromium, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
-	if _, missing := os.Stat(filepath.Join(dir, "node_modules")); err != nil || missing != nil {
-		t.Skip("this needs chromium on the PATH or in CHROMIUM, and its driver; run make test, with Node.js 20")
-	}
+	chromium := findBrowser(t)
 	s := newSite(t)
 	s.Registry, s.Patience = task.NewRegistry(), 5*time.Minute
 	registerShop(s.Registry)
+	registerReport(s.Registry)
 	world.RegisterEntities(s.Registry)
 	s.RegisterBasics()
 	world.Main.Register(s.Registry, world.FanOut)
@@ -120,7 +173,7 @@ func TestDashboardInABrowser(t *testing.T) {
 		world.Result(s.World, world.Start(p, world.Main, fmt.Sprintf("old-%02d", i), 0))
 	}
 	world.Result(s.World, wide)
-	_, err = p.Wait(s.Ctx(), bulky.ID(), &taskhub.WaitOptions{Started: true})
+	_, err := p.Wait(s.Ctx(), bulky.ID(), &taskhub.WaitOptions{Started: true})
 	s.OK(err)
 	world.Start(p, task.Orchestration[int, int]("Invoice"), "invoice-2041", 0)
 	world.Signal(p, world.Add, world.Counter.Key("visits"), 7)
@@ -142,9 +195,5 @@ func TestDashboardInABrowser(t *testing.T) {
 	t.Cleanup(front.Close)
 
 	s.env = []string{"ORIGIN=" + front.URL, "TOKEN=" + token, "CHROMIUM=" + chromium}
-	suite := s.run("node", filepath.Join(dir, "dashboard.test.js"))
-	world.Same(t, "exit status", s.exitCode(suite), 0)
-	if out := fmt.Sprint(suite.Stdout); strings.Contains(out, "# pass 0") || !strings.Contains(out, "# skipped 0") {
-		t.Error("not every test has run")
-	}
+	s.runInBrowser("dashboard.test.js")
 }

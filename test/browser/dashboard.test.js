@@ -259,3 +259,26 @@ visit("a read-only server offers nothing", async (page) => {
   await sees(page, ".tools", "Read-only");
   assert.equal(await page.locator("[href^=action]").count(), 0);
 }, { signedIn: false });
+
+visit("an instance shows its requests, streams, progress and time limit", async (page) => {
+  assert.equal((await api("POST", "orchestrators/Report/report?timeLimit=2d")).status, 202);
+  await open(page, "report");
+  await sees(page, "#waits", "the request Title");
+  assert.deepEqual(await api("POST", "instances/report/ask/Title", "<i>Sales</i>"), { status: 200, body: "ok" });
+  await sees(page, "#waits", 'Progress: "<i>Sales</i>"');
+  await sees(page, "#waits", "Last error: the printer is out of paper");
+  await sees(page, "#facts", "Lines: 1");
+  await sees(page, "#facts", "Time limit");
+  await sees(page, "#rows", "reply");
+  await inspect(page, "talk");
+
+  // The browser reconnects after the last event, and is then told to stop.
+  const heard = page.evaluate((url) => new Promise((resolve) => {
+    const events = new EventSource(url), heard = [];
+    events.onmessage = (event) => heard.push(JSON.parse(event.data).value);
+    events.addEventListener("end", (event) => heard.push(JSON.parse(event.data).runtimeStatus));
+    events.onerror = () => events.readyState === EventSource.CLOSED && resolve(heard);
+  }), `${base}runtime/webhooks/durabletask/instances/report/streams/Lines?code=${token}`);
+  await api("POST", "instances/report/terminate");
+  assert.deepEqual(await heard, ["<i>Sales</i>", "Terminated"]);
+});

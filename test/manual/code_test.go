@@ -36,12 +36,13 @@ func check(more string) (*types.Package, error) {
 	return p, errors.Join(faults...)
 }
 
-// compiles tries a piece of code in an orchestration, in a client, and on its own.
+// compiles tries a piece of code in an orchestration, in an activity or a client, and on its own.
 func compiles(code string) error {
 	var faults []error
 	for _, frame := range []string{
 		"func _(ctx *task.Context) (Receipt, error) {\n%s\npanic(0)\n}",
 		"func _(ctx *task.Context) error {\n%s\npanic(0)\n}",
+		"func _(ctx context.Context) error {\n%s\npanic(0)\n}",
 		"func _(ctx context.Context) {\n%s\n}", "%s",
 	} {
 		_, err := check(fmt.Sprintf(frame, strings.ReplaceAll(code, "…", "panic(0)")))

@@ -27,10 +27,11 @@ import (
 
 var pinFolder = flag.String("pin", "", "keep this build's hubs in a new `folder`")
 
-// These two store hubs with this build, and carry them on as they do those of earlier ones.
+// These store hubs with this build, and carry them on as they do those of earlier ones.
 
 func TestPinGeneral(t *testing.T) { general.pin(t, firstLife) }
 func TestPinLimits(t *testing.T)  { limited.pin(t, firstLifeOfLimits) }
+func TestPinTalk(t *testing.T)    { talking.pin(t, firstLifeOfTalk) }
 
 func (p pinned) pin(t *testing.T, firstLife func(*testing.T, func(azurite.Hook) taskhub.Storage) life) {
 	folder := *pinFolder

@@ -43,6 +43,8 @@ type auditor struct {
 	operated      map[entry]bool
 
 	limitedRuns []limitedRun
+	// sorted holds the parcels that the runs of Sorter have read, in order.
+	sorted []int
 }
 
 // record is the auditor's copy of an instance ID.
@@ -214,9 +216,13 @@ func (a *auditor) committed(who, id string, c tracking.Change, version tracking.
 	if l := a.lives[was.Incarnation]; l != nil && was.Incarnation != is.Incarnation {
 		l.gone = true
 	}
-	if ids.IsEntity(id) {
+	switch {
+	case ids.IsEntity(id):
 		a.checkOperationsBegin(was, r)
-	} else {
+	case isTalk(id):
+		a.checkHistory(id, was, r, c.Events)
+		a.checkTalk(was, is)
+	default:
 		a.checkHistory(id, was, r, c.Events)
 		a.follow(id, was, is, c.Seen)
 	}

@@ -60,6 +60,7 @@ func (s *sim) registry(p *process) *task.Registry {
 	reg := task.NewRegistry()
 	Play.Register(reg, p.build.play)
 	Write.Register(reg, Book, write)
+	s.registerTalk(reg)
 	if s.Routes {
 		for limit, bound := range bounds {
 			limit.Register(reg, bound)

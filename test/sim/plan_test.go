@@ -26,6 +26,8 @@ type settings struct {
 	Searchable bool
 	// Routes says that the programs use queues, priorities and limits.
 	Routes bool
+	// Talks adds the clients that make requests, read streams, raise or start, and set a time limit.
+	Talks bool
 }
 
 // faultRates says how often each fault occurs. The rates are per storage call that writes.
@@ -93,6 +95,7 @@ func planOf(seed uint64) plan {
 			p.scripts[id] = append(p.scripts[id], a.round())
 		}
 	}
+	p.Talks = seed%5 == 0
 	p.Routes = r.IntN(3) == 0
 	if p.Routes {
 		p.addRouting(r)

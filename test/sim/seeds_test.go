@@ -42,6 +42,7 @@ var must = []string{
 	"called-off activity", "called-off child", "called-off operation", "withdrawn activity",
 	"activity that outlasts its execution", "event for a finished instance", "replaced stranger", "deploy", "rollback",
 	"descendant to terminate", "descendant to purge", "wait for a place", "borrowed place",
+	"reset of a stream", "progress of an earlier run", "end by a time limit",
 }
 
 func TestSeeds(t *testing.T) {

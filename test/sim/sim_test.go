@@ -135,6 +135,9 @@ func (s *sim) runScripts() {
 	if soak && s.Store != emulator {
 		scripts.Go(s.runDoctorThroughStorm)
 	}
+	if s.Talks {
+		scripts.Go(s.talk)
+	}
 	if s.Deploys {
 		scripts.Go(s.keepDeploying)
 	}
