@@ -61,7 +61,13 @@ func (a *app) runAsk(ctx context.Context, hub *taskhub.Hub, args []string, f *as
 	}
 	ctx, cancel := withOptionalTimeout(ctx, f.timeout)
 	defer cancel()
-	stopHints := a.hintInBackground(ctx, hub, id)
+	stopHints := a.hintInBackground(ctx, hub, id, func(ctx context.Context) string {
+		waits, _ := hub.Explain(ctx, id, nil) // After an error there is no hint.
+		if len(waits) == 0 {
+			return ""
+		}
+		return "There is no reply yet. The instance is waiting for:\n" + describeWaits(waits)
+	})
 	reply, err := taskhub.Ask(ctx, hub, id, name, input, &f.options)
 	stopHints()
 

@@ -25,10 +25,8 @@ import (
 type rawOrchestration = task.Orchestration[json.RawMessage, json.RawMessage]
 
 type startFlags struct {
-	// options is whole once completeOptions has added at and tags.
-	options taskhub.StartOptions
-	at      timeValue
-	tags    []string
+	runFlags
+	at timeValue
 
 	wait    bool
 	timeout time.Duration
@@ -68,21 +66,11 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 	flags.StringVar(&f.idField, "id-field", "", "with --batch, the `FIELD` of each record that is its instance's ID")
 	flags.StringVar((*string)(&f.options.IfExists), "if-exists", "",
 		"the `CHOICE` if the ID is taken: refuse, join, or replace a finished one (default refuse; with --batch, join)")
-	flags.StringArrayVar(&f.tags, "tag", nil, "a `KEY=VALUE` tag; can be repeated")
 	flags.Var(&f.at, "at", "start at this date or time (UTC), or after this long")
-	flags.IntVar(&f.options.Priority, "priority", 0, "go ahead of what has a priority below `N`; the normal one is 0")
-	flags.StringVar((*string)(&f.options.Limit.Limit), "limit-name", "",
-		"wait for a place under the limit of this `NAME`")
-	flags.StringVar(&f.options.Limit.Key, "limit-key", "",
-		"with --limit-name, the `KEY` whose places count (default: the empty key)")
-	versionFlag(cmd, &f.options.Version)
+	f.addTo(cmd)
 	flags.BoolVar(&f.wait, "wait", false, "wait for it to finish, and print its output")
 	durationFlag(flags, &f.timeout, "timeout", 0,
 		"with --wait, give up waiting after this long, while the instance goes on; otherwise the same as --time-limit")
-	durationFlag(flags, &f.options.Timeout, "time-limit", 0,
-		"cancel the instance after this long, so that it cleans up and ends (default: no limit)")
-	durationFlag(flags, &f.options.Grace, "grace", 0,
-		"terminate the instance if it has not ended this long after its time limit (default 5m)")
 	return cmd
 }
 
@@ -126,13 +114,12 @@ func (f *startFlags) takeTimeout(timeout *pflag.Flag) error {
 	return nil
 }
 
-func (f *startFlags) completeOptions() (err error) {
+func (f *startFlags) completeOptions() error {
 	f.options.At = f.at.Time
 	if f.batch != "" {
 		f.options.IfExists = cmp.Or(f.options.IfExists, taskhub.Join)
 	}
-	f.options.Tags, err = words.ParseTags("--tag", f.tags)
-	return err
+	return f.parseTags()
 }
 
 func (f *startFlags) check(name rawOrchestration, hasInput bool) error {
@@ -140,16 +127,7 @@ func (f *startFlags) check(name rawOrchestration, hasInput bool) error {
 	if !slices.Contains([]taskhub.IfExists{"", taskhub.Refuse, taskhub.Join, taskhub.Replace}, o.IfExists) {
 		return refusef("--if-exists is %.40q; use refuse, join or replace", o.IfExists)
 	}
-	err := errors.Join(
-		limit.CheckName("orchestration name", string(name)),
-		limit.CheckID(cmp.Or(o.ID, "generated")),
-		limit.CheckVersion(string(o.Version)),
-		limit.CheckTags(o.Tags),
-		limit.CheckTime("--at", o.At),
-		limit.CheckPriority(o.Priority),
-		limit.CheckTimeLimit(o.Timeout, o.Grace),
-		checkLimitFlags(o.Limit),
-	)
+	err := errors.Join(f.checkRun(name, cmp.Or(o.ID, "generated")), limit.CheckTime("--at", o.At))
 	if err != nil {
 		return err
 	}
@@ -162,17 +140,6 @@ func (f *startFlags) check(name rawOrchestration, hasInput bool) error {
 			"--batch takes the inputs from its file, and the IDs from --id-field; give no input and no --id")
 	}
 	return nil
-}
-
-func checkLimitFlags(k task.LimitKey) error {
-	switch {
-	case k.Limit != "":
-		return limit.CheckLimitKey(string(k.Limit), k.Key)
-	case k.Key != "":
-		return limit.Refuse("--limit-key goes with --limit-name; name the limit too")
-	default:
-		return nil
-	}
 }
 
 func (a *app) startOne(

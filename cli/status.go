@@ -73,10 +73,10 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 		{"Stalled", in.Stalled},
 		{"Waiting for", describeWaits(v.WaitingFor)},
 		{"Unread events", describeUnread(in.Unread)},
-		{"Open requests", unlessZero(in.Requests)},
+		{"Unanswered", describeRequests(in.Requests)},
 		{"Streams", describeStreams(v.Streams)},
 		{"Parent", v.ParentInstanceID},
-		{"Priority", unlessZero(in.Priority)},
+		{"Priority", describePriority(in.Priority)},
 		{"Limit", describeLimitKey(in.Limit)},
 		{"Time limit", describeTimeLimit(in)},
 		{"Tags", describeTags(in.Tags)},
@@ -92,11 +92,18 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 	})
 }
 
-func unlessZero(n int) string {
+func describePriority(priority int) string {
+	if priority == 0 {
+		return ""
+	}
+	return strconv.Itoa(priority)
+}
+
+func describeRequests(n int) string {
 	if n == 0 {
 		return ""
 	}
-	return strconv.Itoa(n)
+	return words.Plural(n, "request")
 }
 
 func describeStreams(streams []tracking.Stream) string {

@@ -38,7 +38,9 @@ no longer count. --json prints each item with its offset and writer, and such re
 func (a *app) runStream(
 	ctx context.Context, hub *taskhub.Hub, id string, name task.Stream[history.Payload], o *taskhub.ReadOptions,
 ) error {
-	stopHints := a.hintInBackground(ctx, hub, id)
+	stopHints := a.hintInBackground(ctx, hub, id, func(ctx context.Context) string {
+		return "No item has come yet. " + listStreams(ctx, hub, id)
+	})
 	defer stopHints()
 	isEmpty := true
 	for item, err := range taskhub.Read(ctx, hub, id, name, o) {
@@ -53,10 +55,18 @@ func (a *app) runStream(
 	}
 	stopHints()
 	if isEmpty {
-		streams, _ := hub.Streams(ctx, id, nil) // After an error, the note is only shorter.
-		a.sayf("There are no such items. The instance's streams: %s.", cmp.Or(describeStreams(streams), "none"))
+		a.say("There are no such items. " + listStreams(ctx, hub, id))
 	}
 	return nil
+}
+
+// listStreams returns a sentence that shows a mistyped name, or "" after an error.
+func listStreams(ctx context.Context, hub *taskhub.Hub, id string) string {
+	streams, err := hub.Streams(ctx, id, nil)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("The instance's streams: %s.", cmp.Or(describeStreams(streams), "none"))
 }
 
 func (a *app) printItem(item taskhub.Item[history.Payload]) error {

@@ -65,7 +65,7 @@ func TestAskAndStream(t *testing.T) {
 
 		s.run("ask|a|Add|0|--timeout|10s|--idempotency-key|last", 1, "no reply came within 10s")
 		s.run("status|a", 0, "attempt 2 of Write", "progress 1 at", "last error: out of")
-		s.run("status|a", 0, "Open requests  1", "Notes (1 item)")
+		s.run("status|a", 0, "Unanswered     1 request", "Notes (1 item)")
 		values := s.run("stream|a|Notes", 0, "Reset at offset 1")
 		if strings.Count(values, "\n") != 2 || strings.Contains(values, "\u009b") {
 			s.Errorf("the stream is printed as %q", values)
@@ -77,10 +77,14 @@ func TestAskAndStream(t *testing.T) {
 	})
 }
 
-func TestAskSaysThatNoWorkerRuns(t *testing.T) {
+func TestAskSaysWhyThereIsNoReply(t *testing.T) {
 	inShell(t, func(s *shell) {
-		s.run("start|Tally|--id|a", 0)
+		s.run("raise|a|First|0|--or-start|Tally|--time-limit|1d|--tag|k=v", 0, "Created taskhub.db")
+		s.run("status|a", 0, "1d, until", "k=v")
 		s.run("ask|a|Add|1|--timeout|5s", 1, "No worker holds a lease")
+		s.talkWorker()
+		s.run("ask|a|Ad|1|--timeout|5s", 1, "The instance is waiting for:\nrequest Add")
+		s.run("status|a", 0, "Unread events  request Ad")
 	})
 }
 
@@ -114,5 +118,19 @@ func TestSetupReachesTheHubAndTheLogger(t *testing.T) {
 		if !strings.Contains(out.String(), "setting up shop") {
 			s.Errorf("it has logged:\n%s", &out)
 		}
+	})
+}
+
+func TestWaitGoesOnWithTheRunThatReplacesItsOwn(t *testing.T) {
+	inShell(t, func(s *shell) {
+		reg := task.NewRegistry()
+		task.Orchestration[int, int]("One").Register(reg, func(ctx *task.Context, _ int) (int, error) {
+			n, err := task.Event[int]("N").Wait(ctx).Await()
+			return n, errors.Join(err, ctx.Sleep(1100*time.Millisecond))
+		})
+		s.workerOf(reg)
+		s.run("raise|a|N|1|--or-start|One", 0)
+		s.run("raise|a|N|2|--or-start|One", 0)
+		s.prints("wait|a", "2\n")
 	})
 }

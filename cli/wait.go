@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/internal/words"
@@ -34,11 +36,26 @@ func (a *app) waitCommand() *cobra.Command {
 		Example: a.examples("wait order-17", "wait order-17 --timeout 30s --json"),
 		Args:    argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			return a.awaitAndPrint(ctx, hub, args[0], timeout)
+			return a.awaitAnyRun(ctx, hub, args[0], timeout)
 		}),
 	}
 	timeoutFlag(cmd, &timeout)
 	return cmd
+}
+
+// awaitAnyRun is awaitAndPrint for whichever run has the ID, since a next run can replace one before its end is seen.
+func (a *app) awaitAnyRun(ctx context.Context, hub *taskhub.Hub, id string, timeout time.Duration) error {
+	began := time.Now()
+	for {
+		in, err := a.awaitWithHints(ctx, hub, id, began, timeout)
+		if err == nil {
+			return a.printOutcome(in)
+		}
+		if !errors.Is(err, outcome.ErrReplaced) {
+			return err
+		}
+		a.say("The run has ended, and another has replaced it; waiting for that one.")
+	}
 }
 
 // awaitAndPrint waits for an instance and prints its output. It returns an error unless the instance has completed.
@@ -47,6 +64,10 @@ func (a *app) awaitAndPrint(ctx context.Context, hub *taskhub.Hub, id string, ti
 	if err != nil {
 		return err
 	}
+	return a.printOutcome(in)
+}
+
+func (a *app) printOutcome(in tracking.Instance) error {
 	if in.Status == history.Completed {
 		return printResult(a, view.Of(in), in.Output.Text())
 	}
@@ -55,7 +76,8 @@ func (a *app) awaitAndPrint(ctx context.Context, hub *taskhub.Hub, id string, ti
 			return err
 		}
 	}
-	return fmt.Errorf("instance %q ended as %s: %s", id, in.Status, words.Shorten(in.Failure.Message, shownPayload))
+	message := words.Shorten(in.Failure.Message, shownPayload)
+	return fmt.Errorf("instance %q ended as %s: %s", in.ID, in.Status, message)
 }
 
 // awaitWithHints waits for an instance to finish, until the timeout has passed since began. Zero is no timeout.
@@ -97,13 +119,17 @@ func withOptionalTimeout(ctx context.Context, timeout time.Duration) (context.Co
 }
 
 // hintInBackground says why a wait for an instance is long, until stop is called. Stop can be called again.
-func (a *app) hintInBackground(ctx context.Context, hub *taskhub.Hub, id string) (stop func()) {
+// OwnHint gives a reason that is particular to the command, or "".
+func (a *app) hintInBackground(
+	ctx context.Context, hub *taskhub.Hub, id string, ownHint func(context.Context) string,
+) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var hinting sync.WaitGroup
 	hinting.Go(func() {
 		lastHint := ""
 		for round := 0; poll.Sleep(ctx, poll.Doubled(firstHintInterval, round, longestHintInterval)) == nil; round++ {
-			if hint := a.hint(ctx, hub, id); hint != "" && hint != lastHint && ctx.Err() == nil {
+			hint := cmp.Or(a.hint(ctx, hub, id), ownHint(ctx))
+			if hint != "" && hint != lastHint && ctx.Err() == nil {
 				a.say(hint)
 				lastHint = hint
 			}

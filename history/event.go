@@ -45,8 +45,8 @@ const (
 	// TaskScheduled calls an activity: Step, Name, Version, Payload (input), Tags, Attempt, FirstStep, Timeout,
 	// Heartbeat, Shielded, Key, Trace, Queue, Priority, Limit.
 	TaskScheduled Kind = "TaskScheduled"
-	TaskCompleted Kind = "TaskCompleted" // Step, Payload (result), Progressed
-	TaskFailed    Kind = "TaskFailed"    // Step, Failure, Progressed
+	TaskCompleted Kind = "TaskCompleted" // Step, Payload (result)
+	TaskFailed    Kind = "TaskFailed"    // Step, Failure
 
 	// ChildCreated calls or starts an orchestration: Step, Name, Version, Payload (input), Target, Tags, Attempt,
 	// FirstStep, Shielded, Detached, Unnamed, FireAt, Trace, Priority, Limit, Timeout, Grace.
@@ -201,8 +201,6 @@ type Event struct {
 	Repeated bool `json:"repeated,omitzero"`
 	// OrStart marks an event that goes to a new run, if the instance ends without having read it.
 	OrStart bool `json:"orStart,omitzero"`
-	// Progressed marks the outcome of an attempt whose progress is stored.
-	Progressed bool `json:"progressed,omitzero"`
 	// TagsLeftOut marks the message of an activity whose instance has too many tags to send along.
 	TagsLeftOut bool `json:"tagsLeftOut,omitzero"`
 

@@ -15,6 +15,8 @@ import (
 // defaultAskWait is how long a request waits for its reply, unless the caller says otherwise.
 const defaultAskWait = 30 * time.Second
 
+const mayTakeEffect = "the request may still take effect; only one with an Idempotency-Key is safe to send again"
+
 // failedReply is the body of an answer to a request to which the orchestration has replied with an error.
 //
 //json:label http/failed-reply
@@ -42,12 +44,17 @@ func (s *Server) ask(x *exchange) error {
 		reply(x, http.StatusUnprocessableEntity, failedReply{failure.Message, failure.Type, failure.Codes})
 	case errors.Is(err, taskhub.ErrNoReply):
 		return httpError{http.StatusConflict, err.Error()}
+	case errors.Is(err, taskhub.ErrFinished):
+		return httpError{http.StatusGone, err.Error()}
+	case errors.Is(err, taskhub.ErrNotFound):
+		return httpError{http.StatusNotFound, err.Error()}
+	case errors.Is(err, context.Canceled) && s.lifetime.Err() != nil:
+		return httpErrorf(http.StatusInternalServerError, "the server is stopping, and %s", mayTakeEffect)
 	case errors.Is(err, taskhub.ErrBusy):
 		x.w.Header().Set("Retry-After", "5")
 		return httpError{http.StatusTooManyRequests, err.Error()}
 	case errors.Is(err, context.DeadlineExceeded):
-		return httpErrorf(http.StatusGatewayTimeout, "no reply came within %v, and the request may still take effect; "+
-			"only one with an Idempotency-Key is safe to send again", waitTime)
+		return httpErrorf(http.StatusGatewayTimeout, "no reply came within %v, and %s", waitTime, mayTakeEffect)
 	default:
 		return err
 	}

@@ -53,6 +53,9 @@ func (s *Server) readStream(x *exchange) error {
 		return nil
 	}
 	in, err := s.briefStatus(x.Context(), id)
+	if errors.Is(err, taskhub.ErrNotFound) {
+		return httpError{http.StatusNotFound, err.Error()}
+	}
 	if err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ func TestAskOverHTTP(t *testing.T) {
 	s.request("GET instances/a?showStreams=true&showWaitingFor=true", "", 202,
 		`"streams":[{"name":"Said","length":1}]`, `"for":"request"`)
 	s.request("POST instances/a/ask/Say", `"leave"`, 409, "has taken it")
-	s.request("POST instances/a/ask/Say", `"hello"`, 410)
+	s.request("POST instances/a/ask/Say", `"hello"`, 410, "has finished")
 }
 
 func TestReadOnlyServerTakesNoRequest(t *testing.T) {
@@ -141,7 +141,8 @@ func TestStreamIsServedAsEvents(t *testing.T) {
 	s.request("GET instances/a/streams/Said?from=-1", "", 400, "from")
 
 	s.links("POST orchestrators/Parrot/a", "")
-	s.request("GET instances/a/streams/Said Last-Event-ID:0@"+run, "", 200, "event: end", "another instance")
+	s.request("GET instances/a/streams/Said Last-Event-ID:2@"+run, "", 200, "id: 3@"+run, "event: end")
+	s.request("GET instances/a/streams/Said Last-Event-ID:2@other", "", 200, "event: end", "was replaced")
 }
 
 func TestRaiseOrStartAndTimeLimitOverHTTP(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 )
 
 // Err returns an error that matches [ErrCanceled] once the instance, or the
@@ -83,7 +84,7 @@ func appendOpen[T any](list []T, v T, isDone func(T) bool) []T {
 // cancel takes in a request to cancel the instance, unless there has been one.
 func (x *execution) cancel(request history.Event) {
 	if x.root.err == nil {
-		x.timedOut = request.Failure != nil
+		x.timedOut = executor.IsFromTimeLimit(request)
 		x.root.cancel(cancelCause(request))
 	}
 }

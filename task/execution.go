@@ -54,6 +54,10 @@ type execution struct {
 	recorded recordedEpisode
 	// toPlay holds the events of the episode after the one that is being played.
 	toPlay []history.Event
+	// lastArrivals is nil until a poll has looked ahead in the episode.
+	lastArrivals map[awaitedName]int
+	// isReplay says that the outcome of the episode is recorded already. Unlike live, it is false in a catch-up.
+	isReplay bool
 	// fillsResults is set only in a trial run, whose steps are never sent.
 	fillsResults bool
 
@@ -124,6 +128,7 @@ func newExecution(b body, log *zap.Logger) *execution {
 // Run implements [executor.Execution].
 func (x *execution) Run(_ context.Context, events []history.Event) (executor.Outcome, error) {
 	x.live = !events[0].Repeated
+	x.isReplay = false
 	x.beginEpisode(events)
 	for i, e := range events {
 		x.toPlay = events[i+1:]
@@ -145,13 +150,13 @@ func (x *execution) Run(_ context.Context, events []history.Event) (executor.Out
 	return out, nil
 }
 
-// carry returns the unread events that outlast an execution which has ended. A run that has not ended well passes on
-// only those that came too late for it. The others stay with it, for a rewind or for whoever looks into its end.
+// carry returns the unread events that outlast an execution which has ended. A run that has failed, or that a client
+// has canceled, passes on only those that came too late for it. The others stay with it, as for a rewind.
 func (x *execution) carry() []history.Event {
-	switch x.end.Status {
-	case history.ContinuedAsNew:
+	switch status := x.end.Status; {
+	case status == history.ContinuedAsNew:
 		return x.unread.forNextExecution()
-	case history.Completed:
+	case status == history.Completed, status == history.Canceled && x.timedOut:
 		return x.unread.forNextRun(0)
 	default:
 		return x.unread.forNextRun(x.endedAt)
@@ -162,6 +167,7 @@ func (x *execution) carry() []history.Event {
 func (x *execution) beginEpisode(episode []history.Event) {
 	x.newStepBytes = 0
 	x.newItemBytes = 0
+	x.lastArrivals = nil
 	x.taken = nil
 	for _, e := range episode {
 		switch {

@@ -51,6 +51,7 @@ func (x *execution) FillResults() { x.fillsResults = true }
 // replay plays a recorded episode. It calls onMatch with each step of the code's that matches the recorded one.
 func (x *execution) replay(episode []history.Event, onMatch func(taken history.Event)) error {
 	x.recorded = newRecordedEpisode(episode)
+	x.isReplay = true
 	defer func() {
 		x.recorded = recordedEpisode{}
 		x.toPlay = nil

@@ -15,7 +15,7 @@ import (
 // Stream names a sequence of items that an instance and its activities write, and that clients read as it grows.
 // Each instance has its own stream of a name. The case of the name matters.
 //
-// An item can be up to 64 KiB. Items are no part of the history, and go when the instance is purged or replaced.
+// An item can be up to 64 KiB. Items are no part of the history, and go when the instance is purged.
 type Stream[T any] string
 
 // Write adds an item from an activity. Items are sent in batches, so Write seldom waits. All are in the stream before
@@ -75,7 +75,7 @@ func (x *execution) sendItem(name, value string) error {
 			"the orchestration has sent over %d MiB without a wait; write so much from an activity",
 			limit.EpisodeItemBytes>>20)))
 	}
-	if x.live && !x.closed {
+	if !x.isReplay && !x.closed {
 		x.newItems.Add(name, value)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 )
@@ -40,7 +41,7 @@ type unreadEvents struct {
 	passedOver []raisedEvent
 	// passes counts those events, and also the requests that a wait has refused.
 	passes int
-	// counts counts the events of both kinds, by the names that they were raised with.
+	// counts counts what is in the queues or has been passed over, by the names that it was sent with.
 	counts map[string]int
 }
 
@@ -72,7 +73,7 @@ func (u *unreadEvents) queue(name awaitedName) *eventQueue {
 func (u *unreadEvents) add(e history.Event, position int) {
 	q := u.queue(nameOf(&e))
 	q.events = append(q.events, raisedEvent{e, position})
-	u.counts[e.Name]++
+	u.counts[executor.UnreadName(&e)]++
 	q.waiters.wake()
 }
 
@@ -80,9 +81,9 @@ func (u *unreadEvents) add(e history.Event, position int) {
 func (u *unreadEvents) take(q *eventQueue) history.Event {
 	e := q.first().Event
 	q.removeFirst()
-	u.counts[e.Name]--
-	if u.counts[e.Name] == 0 {
-		delete(u.counts, e.Name)
+	u.counts[executor.UnreadName(&e)]--
+	if u.counts[executor.UnreadName(&e)] == 0 {
+		delete(u.counts, executor.UnreadName(&e))
 	}
 	return e
 }

@@ -84,16 +84,26 @@ func poll[T any](f *Future[T]) (v T, ok bool, _ error) {
 
 // isStillToPlay reports whether the rest of the current episode brings an event or a request of a name.
 func (x *execution) isStillToPlay(name awaitedName) bool {
-	for i := range x.toPlay {
-		e := &x.toPlay[i]
+	if x.lastArrivals == nil {
+		x.lastArrivals = lastArrivalsIn(x.toPlay)
+	}
+	fromEnd, arrives := x.lastArrivals[name.key()]
+	return arrives && fromEnd <= len(x.toPlay)
+}
+
+// lastArrivalsIn returns, by the key of each name, how far its last event or request is from the end of the events.
+func lastArrivalsIn(events []history.Event) map[awaitedName]int {
+	fromEnd := map[awaitedName]int{}
+	for i := range events {
+		e := &events[i]
 		if e.Kind == history.ExecutionCompleted {
 			break // The events after the end were stored without being played.
 		}
-		if kinds.Of(e.Kind).Kept && nameOf(e).key() == name.key() {
-			return true
+		if kinds.Of(e.Kind).StaysUnread {
+			fromEnd[nameOf(e).key()] = len(events) - i
 		}
 	}
-	return false
+	return fromEnd
 }
 
 func (w *wait) hasExpired() bool { return w.expiredAt != 0 }

@@ -46,13 +46,21 @@ func Ask[In, Out any](
 		value, err = h.ask(ctx, id, e, orZero(options))
 	}
 	if err == nil {
-		out, err = payload.Decode[Out]("the reply", value)
+		out, err = decodeReply[Out](value)
 	}
 	if failure, isReply := errors.AsType[*task.Failure](err); isReply {
 		return out, failure
 	}
 	if err != nil {
 		return out, fmt.Errorf("ask %.60q of %.60q: %w", r, id, err)
+	}
+	return out, nil
+}
+
+func decodeReply[Out any](value history.Payload) (Out, error) {
+	out, err := payload.Decode[Out]("the reply", value)
+	if err != nil {
+		return out, fmt.Errorf("the request has been handled, but %w", err)
 	}
 	return out, nil
 }

@@ -16,7 +16,7 @@ var (
 	ErrNotFound = outcome.ErrNotFound
 	// ErrFinished refuses a message to an instance that has ended.
 	ErrFinished = outcome.ErrFinished
-	// ErrBusy refuses a request to an instance that has a thousand without a reply.
+	// ErrBusy refuses a request to an instance that has too many without a reply.
 	ErrBusy = outcome.ErrBusy
 	// ErrNoReply says that a request will get no reply, although the instance may have acted on it.
 	ErrNoReply = outcome.ErrNoReply

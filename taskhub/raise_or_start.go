@@ -36,9 +36,10 @@ func RaiseOrStart[In, Out, T any](
 	data, eventErr := payload.Encode("the event", value)
 	now := h.store.Now()
 	start := opts.startEvent(string(o), input, !payload.IsRaw[In](), now)
-	m := history.Message{ID: ids.New(), To: history.Address{InstanceID: opts.ID}, Keyed: true, With: &start}
+	m := history.Message{ID: ids.New(), To: history.Address{InstanceID: opts.ID}, With: &start}
 	if opts.Key != "" {
 		m.ID = ids.Derive(opts.ID, "or start", ids.EventKey(string(event)), opts.Key)
+		m.Keyed = true
 	}
 	m.Event = history.Event{
 		Kind:    history.EventRaised,
@@ -57,7 +58,7 @@ func RaiseOrStart[In, Out, T any](
 		return nil, fmt.Errorf("raise %.60q on %.60q, or start %.60q: %w", event, opts.ID, o, err)
 	}
 	run := Find(h, o, opts.ID)
-	run.event = &sentEvent{messageID: m.ID, at: now}
+	run.event = &history.Message{ID: m.ID, To: m.To, Keyed: m.Keyed, Event: history.Event{Time: now}}
 	return run, nil
 }
 
@@ -84,31 +85,39 @@ func (h *Hub) raiseOrStart(ctx context.Context, m history.Message) (err error) {
 	return control.RaiseOrStart(ctx, h.instances, m)
 }
 
-// sentEvent is an event that [RaiseOrStart] has sent.
-type sentEvent struct {
-	messageID string
-	at        time.Time
-}
-
 // waitForLastRun waits for a run to finish after which none is to begin for an event.
-func (h *Hub) waitForLastRun(ctx context.Context, a awaited, event sentEvent) (tracking.Instance, error) {
+func (h *Hub) waitForLastRun(ctx context.Context, a awaited, event history.Message) (tracking.Instance, error) {
 	pauses := poll.Backoff(5*time.Millisecond, h.store.Traits.MaxPollInterval)
 	for {
-		in, waitErr := h.wait(ctx, a, history.Status.Finished)
-		if waitErr != nil && !errors.Is(waitErr, ErrNotFound) {
-			return in, waitErr
+		in, err := h.wait(ctx, a, history.Status.Finished)
+		if errors.Is(err, outcome.ErrReplaced) || errors.Is(err, errGoneWhileRead) {
+			continue
 		}
-		r, err := h.instances.Load(ctx, a.id)
+		if err != nil {
+			return in, err
+		}
+		isLast, err := h.isLastRun(ctx, in, event)
+		if isLast {
+			return in, nil
+		}
+		if err == nil {
+			err = poll.Sleep(ctx, pauses.NextBackOff())
+		}
 		if err != nil {
 			return in, fmt.Errorf("wait for %.60q: %w", a.id, err)
 		}
-		hasArrived := r.HasTaken(event.messageID) || r.MayHaveForgotten(event.at)
-		isLast := r.Instance().ExecutionID == in.ExecutionID && !r.IsNextRunDue()
-		if !r.Exists() || (waitErr == nil && hasArrived && isLast) {
-			return in, waitErr
-		}
-		if err := poll.Sleep(ctx, pauses.NextBackOff()); err != nil {
-			return in, fmt.Errorf("wait for %.60q: %w", a.id, err)
-		}
 	}
+}
+
+// isLastRun reads the head last, so that the head shows what the event has done.
+func (h *Hub) isLastRun(ctx context.Context, finished tracking.Instance, event history.Message) (bool, error) {
+	hasArrived, err := control.HasArrived(ctx, h.instances, event)
+	if err != nil || !hasArrived {
+		return false, err
+	}
+	r, err := h.instances.LoadHead(ctx, finished.ID)
+	if err != nil {
+		return false, err
+	}
+	return !r.Exists() || (r.Instance().ExecutionID == finished.ExecutionID && !r.IsNextRunDue()), nil
 }

@@ -33,7 +33,8 @@ type ReadOptions struct {
 	From int64
 	// NoWait ends the read with the items that are there now.
 	NoWait bool
-	// Expect refuses the call if the instance is another run than this. Each run counts its offsets from 0.
+	// Expect names the run whose stream to read, since each counts its offsets from 0. That can be one which has been
+	// replaced: its streams stay until a day after their items were written, at the least.
 	Expect Expected
 
 	_ growing
@@ -42,15 +43,15 @@ type ReadOptions struct {
 // Read yields the items of an instance's stream, and waits for more until the instance has finished. How that has ended
 // is in its status. A stream that nothing has written to is empty.
 //
-// Read stops after an error, which is [ErrNotFound] if there is no such instance, or if that is purged or replaced
-// during the read. A reader may be as slow as it likes, but gets a [*tracking.TrimmedError] if the stream drops
-// what it needs.
+// Read stops after an error, which is [ErrNotFound] if there is no such instance, or if the run is purged, or is
+// replaced and has left no streams. A reader may be as slow as it likes, but gets a [*tracking.TrimmedError] if the
+// stream drops what it needs.
 func Read[T any](
 	ctx context.Context, h *Hub, id string, s task.Stream[T], options *ReadOptions,
 ) iter.Seq2[Item[T], error] {
 	o := orZero(options)
 	query := follow.Query{InstanceID: id, Stream: string(s), From: o.From, NoWait: o.NoWait}
-	query.Expected = o.Expect.forEngine()
+	query.Incarnation = o.Expect.Incarnation
 	return func(yield func(Item[T], error) bool) {
 		fail := func(err error) { yield(Item[T]{}, fmt.Errorf("read stream %.60q of %.60q: %w", s, id, err)) }
 		if err := cmp.Or(o.check(string(s)), h.checkFollowable(id, o.Expect)); err != nil {

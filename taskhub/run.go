@@ -14,8 +14,8 @@ import (
 type Run[Out any] struct {
 	hub *Hub
 	awaited
-	// event is set on a handle from RaiseOrStart.
-	event *sentEvent
+	// event is set on a handle from RaiseOrStart. It is the message without its content.
+	event *history.Message
 }
 
 // Find returns a handle on an instance that was started elsewhere. It reads nothing.

@@ -15,10 +15,12 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
+var errGoneWhileRead = fmt.Errorf("the execution was purged or replaced while it was being read: %w", ErrNotFound)
+
 // explainMissingBlob explains a blob that was deleted between the read of its reference and its own.
 func explainMissingBlob(err error) error {
 	if errors.Is(err, storage.ErrNoBlob) {
-		return fmt.Errorf("the execution was purged or replaced while it was being read: %w", ErrNotFound)
+		return errGoneWhileRead
 	}
 	return err
 }

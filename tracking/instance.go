@@ -28,7 +28,7 @@ type Instance struct {
 	LockedBy string `json:"lockedBy,omitzero"`
 	Backlog  int    `json:"backlog,omitzero"`
 	// Unread counts the events and requests that have reached an orchestration and that its code has not taken,
-	// under at most 100 names. Their values are in its history.
+	// under at most 100 names. That of a request has "request " in front. Their values are in its history.
 	Unread map[string]int `json:"unread,omitzero"`
 	// Requests counts the requests that have reached an orchestration and have no reply.
 	Requests int `json:"requests,omitzero"`

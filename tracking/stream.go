@@ -11,7 +11,7 @@ type Stream struct {
 	Length int64 `json:"length"`
 }
 
-// TrimmedError says that a stream has dropped the item that a reader wants next. A stream keeps its latest 64 MiB.
+// TrimmedError says that a stream has dropped the item that a reader wants next.
 type TrimmedError struct {
 	// Oldest is the offset of the oldest item that the stream still has.
 	Oldest int64

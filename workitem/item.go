@@ -137,23 +137,27 @@ func (it *Item) noteNotBegun() {
 func (it *Item) FailOnlyIfHeld() { it.failOnlyIfHeld.Store(true) }
 
 func (it *Item) sendOutcome(outcome history.Event, reported reported) {
-	outcome.Progressed = reported.progressed
-	answer := it.answer(outcome)
 	hasWritten := reported.batch != nil
 	if hasWritten && it.mayBeShutOut() {
 		it.Release()
 		return
 	}
-	if hasWritten {
-		answer[0].Batch = reported.batch
-		answer[0].Route.Overtakes = false // The outcome would only have to wait for its items.
+	answer := it.answer(outcome)
+	answer[0].Batch = reported.batch
+	// In memory an outcome would only have to wait for its items. And it must be durable before the progress is
+	// deleted.
+	if hasWritten || reported.spentProgress {
+		answer[0].Route.Overtakes = false
 	}
 	// Another worker that has received the item may run it, and its items would then replace these.
 	if hasWritten || it.saysNoEffect(outcome.Failure) {
 		it.client().AnswerIfHeld(it.cleanup, it.delivery, answer...)
-		return
+	} else {
+		it.client().Answer(it.cleanup, it.delivery, answer...)
 	}
-	it.client().Answer(it.cleanup, it.delivery, answer...)
+	if reported.spentProgress {
+		_ = it.client().Hub.Blobs.Delete(it.cleanup, it.progressName()) // A blob that stays is collected later.
+	}
 }
 
 // mayBeShutOut reports whether a later delivery may have replaced the items of this one, in a way that AnswerIfHeld

@@ -40,11 +40,12 @@ func startOnce[T any](r *reports, part *atomic.Pointer[T], start func() *T) (*T,
 	return part.Load(), nil
 }
 
-// reported is what the outcome of an activity says of its reports.
+// reported says what an activity has stored.
 type reported struct {
 	// batch is nil unless the activity has written to a stream.
-	batch      *history.Batch
-	progressed bool
+	batch *history.Batch
+	// spentProgress says that the store has progress which no attempt will want once the outcome is stored.
+	spentProgress bool
 }
 
 // close returns when all that has been reported is stored.
@@ -53,13 +54,13 @@ func (r *reports) close(result executor.ActivityResult) (all reported) {
 	r.closed = true
 	r.mu.Unlock()
 
-	all.progressed = r.foundProgress.Load()
-	if saver := r.saver.Load(); saver != nil {
-		isTerminated := executor.IsEngineFailure(result.Failure, executor.Terminated)
-		mayRunAgain := result.Kind != executor.Completed && !isTerminated
+	isTerminated := result.Kind == executor.Failed && executor.IsEngineFailure(result.Failure, executor.Terminated)
+	mayRunAgain := result.Kind != executor.Completed && !isTerminated
+	saver := r.saver.Load()
+	if saver != nil {
 		saver.close(mayRunAgain)
-		all.progressed = true
 	}
+	all.spentProgress = !mayRunAgain && (saver != nil || r.foundProgress.Load())
 	if sender := r.sender.Load(); sender != nil {
 		all.batch = sender.close()
 	}

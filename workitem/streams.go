@@ -139,11 +139,14 @@ func (s *streamSender) sendPending() {
 	})
 }
 
-// close sends the items that are left, and returns what the outcome must say of them all.
+// close sends the items that are left, and returns what the outcome must say of them all, or nil if there were none.
 func (s *streamSender) close() *history.Batch {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
 	s.pacer.finish()
+	if s.next.Number == 0 {
+		return nil
+	}
 	return &s.next
 }

@@ -78,7 +78,8 @@ func (s site) sendTokens(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	for item, err := range taskhub.Read(r.Context(), s.hub, r.PathValue("id"), Tokens, &options) {
 		if errors.Is(err, taskhub.ErrNotFound) {
-			break
+			http.NotFound(w, r)
+			return
 		}
 		if err != nil {
 			return // The browser tries again.

@@ -179,6 +179,17 @@ type Awaits struct {
 	Timers   []int    `json:"timers,omitzero"`
 }
 
+// UnreadName returns the name under which a status counts an event or a request that the code has not taken.
+func UnreadName(e *history.Event) string {
+	if e.Kind == history.RequestReceived {
+		return "request " + e.Name
+	}
+	return e.Name
+}
+
+// IsFromTimeLimit reports whether a cancel or a terminate is that of the instance's time limit, and not a client's.
+func IsFromTimeLimit(e history.Event) bool { return e.Failure != nil }
+
 // FirstStep returns the step that began the call that a step belongs to.
 func FirstStep(e history.Event) int {
 	if e.Attempt > 1 {

@@ -12,10 +12,10 @@ type Rules struct {
 	// Traced says that a step passes its trace on to the work that it asks for.
 	Traced bool
 
-	// Request says that a message tells a live instance what to do, and needs none of its code to take effect.
-	Request bool
-	// Kept says that an event stays unread until the code takes it, also across a continue-as-new or a rewind.
-	Kept bool
+	// Control says that a message tells a live instance what to do, and needs none of its code to take effect.
+	Control bool
+	// StaysUnread says that an event waits until the code takes it, also across a continue-as-new or a rewind.
+	StaysUnread bool
 	// ForEntity says that a message joins an entity's inbox.
 	ForEntity bool
 	// Operation says that a message runs an entity's code.
@@ -37,11 +37,11 @@ var table = map[history.Kind]Rules{
 
 	history.ExecutionStarted:    {Overtakes: true},
 	history.ExecutionCompleted:  {},
-	history.ExecutionTerminated: {Request: true},
-	history.ExecutionSuspended:  {Request: true},
-	history.ExecutionResumed:    {Request: true},
+	history.ExecutionTerminated: {Control: true},
+	history.ExecutionSuspended:  {Control: true},
+	history.ExecutionResumed:    {Control: true},
 	history.ExecutionRewound:    {},
-	history.CancelRequested:     {Request: true},
+	history.CancelRequested:     {Control: true},
 
 	history.TaskScheduled: {Reply: history.TaskCompleted, FailedReply: history.TaskFailed, Traced: true},
 	history.TaskCompleted: {Overtakes: true},
@@ -56,10 +56,10 @@ var table = map[history.Kind]Rules{
 	history.TimerFired:   {Overtakes: true, OftenObsolete: true},
 
 	history.EventSent:       {},
-	history.EventRaised:     {Kept: true},
+	history.EventRaised:     {StaysUnread: true},
 	history.TerminationSent: {},
 
-	history.RequestReceived: {Kept: true},
+	history.RequestReceived: {StaysUnread: true},
 	history.RequestAnswered: {},
 	// Batches have numbers, by which their instance puts them in order.
 	history.StreamWritten:    {Overtakes: true, OftenObsolete: true},

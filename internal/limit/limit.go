@@ -49,8 +49,9 @@ const (
 	// WaitingCalls and WaitingBytes bound the activities that wait under one key, and their inputs.
 	WaitingCalls = 500_000
 	WaitingBytes = 1 << 30
-	// Requests bounds the requests that one instance has taken in and not answered.
-	Requests = 1000
+	// Requests and RequestsOfOneName bound the requests that one instance has taken in and not answered.
+	Requests          = 4000
+	RequestsOfOneName = 1000
 	// Streams bounds the streams of one instance, and ItemBytes one item of a stream.
 	Streams   = 1000
 	ItemBytes = 64 << 10

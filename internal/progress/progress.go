@@ -1,7 +1,9 @@
 // Package progress stores the latest progress of each call of an activity, as a blob of the calling instance.
 //
 // A blob is replaced without any condition. A worker writes only while it knows that it holds the work item, so the
-// worst that a frozen worker can do is to put back an older value, until the next is stored.
+// worst that a frozen worker can do is to put back an older value, until the next is stored. The worker deletes the
+// blob once the call has succeeded or its instance is terminated. Any other blob goes with the purge, or is collected
+// once its execution has ended.
 package progress
 
 import (
@@ -9,6 +11,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"path"
+	"strings"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
@@ -16,9 +20,14 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
+const filePrefix = "progress-"
+
+// IsBlobName reports whether a blob holds progress.
+func IsBlobName(name string) bool { return strings.HasPrefix(path.Base(name), filePrefix) }
+
 // BlobName returns the name under which the progress of a call is stored. Key is the call's idempotency key.
 func BlobName(caller history.Address, key string) string {
-	return storage.BlobPrefix(caller) + "progress-" + ids.Derive(key) + ".json"
+	return storage.BlobPrefix(caller) + filePrefix + ids.Derive(key) + ".json"
 }
 
 // Save replaces the progress under a name.

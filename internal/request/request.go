@@ -1,8 +1,7 @@
 // Package request holds the stored form of the replies to requests. It does no I/O.
 //
 // Each reply is a blob, whose name derives from the request's key. So a caller finds it with one read, whatever has
-// become of the history. The replies of an instance ID form a series. A series outlasts a continue-as-new and the
-// replacement of a finished run, and ends with a purge.
+// become of the history.
 package request
 
 import (
@@ -10,7 +9,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
-	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/series"
 )
 
 // Outcome says what has become of a request. It is stored, and labels the metric that counts requests.
@@ -49,35 +48,19 @@ func ID(series, name, key string) string {
 	return ids.Derive(series, "request", ids.EventKey(name), key)
 }
 
-// folder stands in the names of replies where other blobs have an incarnation.
-const folder = "replies"
-
-// Prefix returns what the names of the replies of every series of an instance ID start with.
-func Prefix(instanceID string) string {
-	return storage.BlobPrefix(history.Address{InstanceID: instanceID, Incarnation: folder})
-}
-
-// SeriesPrefix returns what the names of the replies of one series start with.
-func SeriesPrefix(instanceID, series string) string { return Prefix(instanceID) + series + "/" }
-
 // Name identifies a reply.
 type Name struct {
 	InstanceID, Series, RequestID string
 }
 
-const extension = ".json"
+const filePrefix, fileSuffix = "reply-", ".json"
 
 // String returns the name of the reply's blob.
-func (n Name) String() string { return SeriesPrefix(n.InstanceID, n.Series) + n.RequestID + extension }
+func (n Name) String() string {
+	return series.Blob{InstanceID: n.InstanceID, Series: n.Series, File: filePrefix + n.RequestID + fileSuffix}.Name()
+}
 
-// ParseName is the inverse of [Name.String]. It reports false for the name of any other blob.
-func ParseName(blob string) (_ Name, isReply bool) {
-	parts := strings.Split(blob, "/")
-	if len(parts) != 4 {
-		return Name{}, false
-	}
-	// A folder that ends in mid-escape stands for an ID that ends in a dot.
-	instanceID, _ := storage.UnescapeID(parts[0])
-	n := Name{InstanceID: instanceID, Series: parts[2], RequestID: strings.TrimSuffix(parts[3], extension)}
-	return n, n.String() == blob
+// IDInFile returns the ID of the request whose reply has this file name within its series.
+func IDInFile(file string) (id string, isReply bool) {
+	return strings.CutPrefix(strings.TrimSuffix(file, fileSuffix), filePrefix)
 }

@@ -89,7 +89,6 @@ func (w *writer) event(e *history.Event) {
 	w.flag("forced", e.Forced)
 	w.flag("repeated", e.Repeated)
 	w.flag("orStart", e.OrStart)
-	w.flag("progressed", e.Progressed)
 	w.flag("tagsLeftOut", e.TagsLeftOut)
 	w.text("section", e.Section)
 	byTags(w, "entities", e.Entities, e.Entities != nil)

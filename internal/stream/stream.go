@@ -1,8 +1,8 @@
 // Package stream holds the stored form of an instance's streams. It does no I/O.
 //
 // The head of an instance has a [Log] for each stream, with the latest items. Earlier items lie in pages, which are
-// blobs of the instance's incarnation, and never change. So a reader that keeps up reads only the head, and a purge
-// needs to know nothing of streams.
+// blobs of the instance's series, and never change. So a reader that keeps up reads only the head. When a run is
+// replaced, its logs become a blob too, so that its readers can finish.
 package stream
 
 import (
@@ -16,7 +16,7 @@ import (
 const (
 	// PageBytes is the size from which the latest items of a stream become a page.
 	PageBytes = 8 << 10
-	// KeptPages bounds the pages of one stream. With full pages that is 64 MiB.
+	// KeptPages bounds the pages of one stream. With small items that is about 64 MiB.
 	KeptPages = 8192
 	// itemOverhead is what an item counts beside its value, so that the bounds on bytes also bound the items.
 	itemOverhead = 16
@@ -145,10 +145,16 @@ func (l *Log) Trim() (number int, trimmed bool) {
 	return l.FirstPage - 1, true
 }
 
-// PageFile returns the name of a page's blob within the folder of its incarnation.
-func PageFile(stream string, number int) string {
-	return "stream-" + ids.Derive(stream) + "-" + strconv.Itoa(number) + ".json"
+// FilePrefix returns what the file names of one run's streams start with, within their series.
+func FilePrefix(incarnation string) string { return "stream-" + ids.Derive(incarnation) + "-" }
+
+// PageFile returns the file name of a page.
+func PageFile(incarnation, stream string, number int) string {
+	return FilePrefix(incarnation) + ids.Derive(stream) + "-" + strconv.Itoa(number) + ".json"
 }
+
+// LogsFile returns the name of the file that holds the logs of a run which has been replaced, by their streams' names.
+func LogsFile(incarnation string) string { return FilePrefix(incarnation) + "logs.json" }
 
 // CompareDeliveries orders the deliveries of an activity from which two batches are. The greatest has the last word.
 //

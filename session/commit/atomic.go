@@ -6,7 +6,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/queue"
-	"github.com/taskhub-go/durable/internal/request"
+	"github.com/taskhub-go/durable/internal/series"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
@@ -112,6 +112,6 @@ func (p atomic) purge(ctx context.Context, r *Loaded) error {
 }
 
 func removalOf(in tracking.Instance, revision tracking.Revision) storage.Removal {
-	blobs := append(instance.BlobPrefixes(instance.AddressOf(in)), request.Prefix(in.ID))
+	blobs := append(instance.BlobPrefixes(instance.AddressOf(in)), series.Prefix(in.ID))
 	return storage.Removal{Instance: in.ID, Revision: revision, Blobs: blobs}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/request"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/stream"
@@ -36,10 +37,27 @@ func ReplyAmong(documents []Document, name request.Name) (reply *request.Reply) 
 	return reply
 }
 
-// Page reads a page of a stream of r. It fails with tracking.ErrConflict if a later commit has removed the page.
-func (s *Store) Page(ctx context.Context, r *Loaded, name string, number int) (stream.Page, error) {
-	page, err := readDocument[stream.Page](ctx, s, r, r.PageName(name, number))
+// Page reads a page of a stream, of the run of r or an earlier one. It fails with tracking.ErrConflict if a later
+// commit may have removed the page, and with outcome.ErrReplaced if the page of an earlier run has been collected.
+func (s *Store) Page(ctx context.Context, r *Loaded, incarnation, name string, number int) (stream.Page, error) {
+	page, err := readDocument[stream.Page](ctx, s, r, r.PageName(incarnation, name, number))
+	if errors.Is(err, storage.ErrNoBlob) && incarnation != r.Instance().Incarnation {
+		return page, outcome.ErrReplaced
+	}
 	return page, s.explainMissingBlob(ctx, r.ID(), r.Revision(), err)
+}
+
+// Log returns the state of a stream, of the run of r or an earlier one. It fails with outcome.ErrReplaced if that
+// earlier run has left no streams.
+func (s *Store) Log(ctx context.Context, r *Loaded, incarnation, name string) (stream.Log, error) {
+	if incarnation == r.Instance().Incarnation {
+		return r.Stream(name), nil
+	}
+	logs, err := readDocument[map[string]stream.Log](ctx, s, r, r.LogsName(incarnation))
+	if errors.Is(err, storage.ErrNoBlob) {
+		err = outcome.ErrReplaced
+	}
+	return logs[name], err
 }
 
 // readDocument takes a document from the head of r if that has it, since its blob may not be stored yet.

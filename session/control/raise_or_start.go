@@ -35,7 +35,7 @@ var errStartedMeanwhile = errors.New("another run has begun meanwhile")
 func tryRaiseOrStart(ctx context.Context, s *commit.Store, event history.Message) error {
 	id := event.To.InstanceID
 	r, err := s.LoadHead(ctx, id)
-	if err == nil && r.Status().Finished() {
+	if err == nil && r.Status().Finished() && event.Keyed {
 		r, err = s.Load(ctx, id) // Only a whole record tells whether the event is a repeat.
 	}
 	if err != nil {
@@ -44,7 +44,7 @@ func tryRaiseOrStart(ctx context.Context, s *commit.Store, event history.Message
 	in := r.Instance()
 	switch {
 	case r.Exists() && in.Name != event.With.Name:
-		return fmt.Errorf("%w; use another ID, or purge that instance", &outcome.Exists{Instance: in})
+		return fmt.Errorf("%w; use another ID, or end that instance and purge it", &outcome.Exists{Instance: in})
 	case r.IsLive():
 		if err := r.Extent().CheckRoomFor(event.Event); err != nil {
 			return err
@@ -60,4 +60,21 @@ func tryRaiseOrStart(ctx context.Context, s *commit.Store, event history.Message
 		return errStartedMeanwhile
 	}
 	return err
+}
+
+// HasArrived reports whether an event that [RaiseOrStart] has sent is no longer on its way.
+func HasArrived(ctx context.Context, s *commit.Store, event history.Message) (bool, error) {
+	id := event.To.InstanceID
+	if s.Hub.CommitsAtomically() {
+		isQueued, err := s.Hub.Atomic.HasDue(ctx, controlqueue.For(s.Hub, id), id)
+		if err != nil || !isQueued || !event.Keyed {
+			return !isQueued, err
+		}
+	}
+	// Any other store has the record remember every message.
+	r, err := s.Load(ctx, id)
+	if err != nil {
+		return false, err
+	}
+	return r.HasTaken(event.ID) || r.MayHaveForgotten(event.Event.Time), nil
 }

@@ -7,8 +7,9 @@ import (
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/progress"
 	"github.com/taskhub-go/durable/internal/queue"
-	"github.com/taskhub-go/durable/internal/request"
+	"github.com/taskhub-go/durable/internal/series"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/largemessage"
 	"github.com/taskhub-go/durable/session/commit"
@@ -22,9 +23,9 @@ const (
 	maxMessageBlobs = 100_000
 )
 
-// CollectBlobs deletes the blobs that a crash or a lost race has left with nothing pointing at them, and the replies
-// that nobody can ask for again.
-// It calls looked for every blob. It returns how many it has deleted, also with an error.
+// CollectBlobs deletes the blobs that a crash or a lost race has left with nothing pointing at them, and the replies,
+// streams and progress that nobody needs any more. It calls looked for every blob. It returns how many it has deleted,
+// also with an error.
 func CollectBlobs(ctx context.Context, s *commit.Store, looked func()) (deleted int, _ error) {
 	scan, err := s.Queues.Scan(ctx)
 	if err != nil {
@@ -51,6 +52,8 @@ type blobCollector struct {
 	// they are listed by name. Owner is nil if all of the instance's blobs must stay.
 	ownerID string
 	owner   *instance.Record
+	// progressNames is nil until the owner has had a blob with progress.
+	progressNames map[string]bool
 	// messageBlobs holds the blobs whose messages the first scan has not seen.
 	messageBlobs []ownedBlob
 	deleted      int
@@ -68,8 +71,8 @@ func (c *blobCollector) consider(ctx context.Context, blob largemessage.Blob) er
 	if c.scan.Began.Sub(blob.Written) < orphanAge {
 		return nil
 	}
-	if reply, isReply := request.ParseName(blob.Name); isReply {
-		return c.considerReply(ctx, reply)
+	if document, isDocument := series.Parse(blob.Name); isDocument {
+		return c.considerDocument(ctx, document)
 	}
 	if !blob.Owned {
 		return nil
@@ -84,7 +87,7 @@ func (c *blobCollector) consider(ctx context.Context, blob largemessage.Blob) er
 		isCurrent: incarnation == c.owner.Address().Incarnation || incarnation == c.owner.Reservation(),
 	}
 	if blob.Message == "" {
-		if owned.isUnusedBy(c.owner) {
+		if owned.isUnusedBy(c.owner) || c.isOldProgress(blob.Name) {
 			return c.delete(ctx, blob.Name)
 		}
 		return nil
@@ -95,15 +98,26 @@ func (c *blobCollector) consider(ctx context.Context, blob largemessage.Blob) er
 	return nil
 }
 
-// considerReply deletes an old reply once its instance has forgotten the request.
-func (c *blobCollector) considerReply(ctx context.Context, reply request.Name) error {
-	if err := c.readOwner(ctx, reply.InstanceID); err != nil || c.owner == nil {
+// considerDocument deletes a reply whose request is forgotten, and the streams of a run that has been replaced.
+func (c *blobCollector) considerDocument(ctx context.Context, document series.Blob) error {
+	if err := c.readOwner(ctx, document.InstanceID); err != nil || c.owner == nil {
 		return err
 	}
-	if c.owner.MayNeedReply(reply) {
+	if c.owner.MayNeedDocument(document) {
 		return nil
 	}
-	return c.delete(ctx, reply.String())
+	return c.delete(ctx, document.Name())
+}
+
+// isOldProgress reports whether a blob holds the progress of a call of an earlier execution.
+func (c *blobCollector) isOldProgress(name string) bool {
+	if !progress.IsBlobName(name) || !c.owner.IsWhole() {
+		return false
+	}
+	if c.progressNames == nil {
+		c.progressNames = c.owner.ProgressNames()
+	}
+	return !c.progressNames[name]
 }
 
 // readOwner reads the history of a live instance, and otherwise its head.
@@ -113,6 +127,7 @@ func (c *blobCollector) readOwner(ctx context.Context, id string) error {
 	}
 	c.ownerID = id
 	c.owner = nil
+	c.progressNames = nil
 	r, err := c.store.LoadHead(ctx, id)
 	if err == nil && r.IsLive() {
 		r, err = c.store.Load(ctx, id)

@@ -36,7 +36,7 @@ func (fs *Followers) Ask(ctx context.Context, q Question) (request.Reply, error)
 	}
 
 	a := asker{follower: f, incarnation: r.Instance().Incarnation}
-	a.name = request.Name{InstanceID: q.InstanceID, Series: r.ReplySeries(), RequestID: ids.New()}
+	a.name = request.Name{InstanceID: q.InstanceID, Series: r.Series(), RequestID: ids.New()}
 	if q.Key != "" {
 		a.name.RequestID = request.ID(a.name.Series, q.Event.Name, q.Key)
 	}
@@ -73,8 +73,9 @@ type asker struct {
 }
 
 func (a *asker) send(ctx context.Context, r *commit.Loaded, q Question) error {
-	if !r.HasRoomForRequest() {
-		return fmt.Errorf("%w: %d have no reply; see its status, and ask again later", outcome.ErrBusy, limit.Requests)
+	if !r.HasRoomForRequest(q.Event.Name) {
+		return fmt.Errorf("%w without a reply: the limit is %d of one name, and %d in all; see its status",
+			outcome.ErrBusy, limit.RequestsOfOneName, limit.Requests)
 	}
 	if err := r.Extent().CheckRoomFor(q.Event); err != nil {
 		return err
@@ -126,7 +127,7 @@ func (a *asker) outcomeBy(ctx context.Context, r *commit.Loaded) (_ request.Repl
 	switch {
 	case r.IsLive() && (isOpen || r.Instance().Incarnation == a.incarnation):
 		return request.Reply{}, false, nil
-	case r.Exists() && r.ReplySeries() == a.name.Series:
+	case r.Exists() && r.Series() == a.name.Series:
 		return request.Reply{Outcome: r.OutcomeAtEnd(a.name.RequestID)}, true, nil
 	default:
 		return request.Reply{Outcome: request.Unknown}, true, nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/lazy"
+	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
@@ -160,6 +161,8 @@ func withRetries[T any](ctx context.Context, read func() (T, error)) (T, error) 
 }
 
 func isFinal(err error) bool {
-	finals := []error{storage.ErrClosed, storage.ErrNoHub, tracking.ErrCorrupt, tracking.ErrConflict}
+	finals := []error{
+		storage.ErrClosed, storage.ErrNoHub, tracking.ErrCorrupt, tracking.ErrConflict, outcome.ErrNotFound,
+	}
 	return slices.ContainsFunc(finals, func(final error) bool { return errors.Is(err, final) })
 }

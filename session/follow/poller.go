@@ -15,7 +15,7 @@ const (
 	shortestPause = 5 * time.Millisecond
 	// Where one cheap read polls many instances, the pause grows only to idlePause, or to pausePerInstance for each
 	// followed instance if that is more. So the polls take a small share of a core, however many there are.
-	idlePause        = 70 * time.Millisecond
+	idlePause        = 1 << 26 // This is 67 ms.
 	pausePerInstance = 150 * time.Microsecond
 	// headsAtOnce bounds the reads of a poll where each instance takes one.
 	headsAtOnce = 16
@@ -32,7 +32,7 @@ type pollConditions struct {
 	instances int
 }
 
-// pause returns a power of two, so that the polls of many instances fall together.
+// pause returns a power of two of nanoseconds, so that the polls of many instances fall together.
 func (c pollConditions) pause() time.Duration {
 	shortest, longest := max(shortestPause, c.longest/128), c.longest
 	switch {

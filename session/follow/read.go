@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +17,9 @@ import (
 type Query struct {
 	InstanceID, Stream string
 	// From is the offset of the first item.
-	From     int64
-	Expected outcome.Expected
+	From int64
+	// Incarnation is the run whose stream is wanted. Without one, it is the run that has the ID when the read begins.
+	Incarnation string
 	// NoWait ends the read with the items that are there when it begins.
 	NoWait bool
 }
@@ -47,41 +49,40 @@ type reader struct {
 }
 
 func (r *reader) run(ctx context.Context) error {
-	head, err := r.head(ctx)
-	if err == nil {
-		err = checkInstance(head, r.query.Expected)
-	}
-	if err != nil {
-		return err
-	}
-	incarnation := head.Instance().Incarnation
 	for {
-		err := r.catchUp(ctx, head)
+		head, err := r.head(ctx)
+		if err != nil {
+			return err
+		}
+		if !head.Exists() {
+			return outcome.ErrNoInstance
+		}
+		current := head.Instance().Incarnation
+		r.query.Incarnation = cmp.Or(r.query.Incarnation, current)
+		mayGrow := head.IsLive() && r.query.Incarnation == current
+
+		err = r.catchUp(ctx, head)
 		switch {
 		case errors.Is(err, tracking.ErrConflict):
 			r.readAgain()
-		case err != nil || r.query.NoWait || !head.IsLive():
+		case err != nil || r.query.NoWait || !mayGrow:
 			return err
 		default:
 			if err := r.wait(ctx); err != nil {
 				return err
 			}
 		}
-		head, err = r.head(ctx)
-		switch {
-		case err != nil:
-			return err
-		case !head.Exists():
-			return fmt.Errorf("the instance was purged: %w", outcome.ErrNotFound)
-		case incarnation != "" && head.Instance().Incarnation != incarnation:
-			return outcome.ErrReplaced
-		}
 	}
 }
 
 // catchUp yields the items that a head knows of.
 func (r *reader) catchUp(ctx context.Context, head *commit.Loaded) error {
-	log := head.Stream(r.query.Stream)
+	log, err := withRetries(ctx, func() (stream.Log, error) {
+		return r.store.Log(ctx, head, r.query.Incarnation, r.query.Stream)
+	})
+	if err != nil {
+		return err
+	}
 	for r.offset < log.Length {
 		items, err := r.nextItems(ctx, head, log)
 		if err != nil {
@@ -107,7 +108,7 @@ func (r *reader) nextItems(ctx context.Context, head *commit.Loaded, log stream.
 	low, high := max(r.page, log.FirstPage), log.NextPage-1
 	for guess := low; low <= high; guess = (low + high) / 2 {
 		page, err := withRetries(ctx, func() (stream.Page, error) {
-			return r.store.Page(ctx, head, r.query.Stream, guess)
+			return r.store.Page(ctx, head, r.query.Incarnation, r.query.Stream, guess)
 		})
 		if err != nil {
 			return nil, err

@@ -37,6 +37,7 @@ var general = pinned{"2527df8f455e0695329e41974e59bbb94ea80ca71343652c1d7189cdcc
 var releases = map[string]pinned{
 	"format1":        general,
 	"format2-limits": limited,
+	"format2-talk":   talking,
 	"format1-edges": {
 		"127bc337ceaab8a6278363657d06e3b0916d1f769f1ee3841e65d08600b77e0b",
 		edges(false, nil),

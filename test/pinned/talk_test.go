@@ -62,7 +62,11 @@ func talkingCode(isFirstLife bool) *task.Registry {
 	return reg
 }
 
-var talking = pinned{"", talkingCode(false), secondLifeOfTalk}
+var talking = pinned{
+	"0b044934b1811fb7b70319a98add03915fc073c6793671d09e3f30c90583d86f",
+	talkingCode(false),
+	secondLifeOfTalk,
+}
 
 func (l life) ask(ctx context.Context, text string) (string, error) {
 	return taskhub.Ask(ctx, l.hub, "speaker", Repeat, text, &taskhub.AskOptions{Key: text})

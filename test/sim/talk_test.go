@@ -135,6 +135,7 @@ func (s *sim) askForStories() {
 }
 
 func (s *sim) readStories() {
+	began := time.Now()
 	var next int64
 	var standing []taskhub.Item[string]
 	s.must(tellerID, "read", func(ctx context.Context, h *taskhub.Hub) error {
@@ -156,12 +157,18 @@ func (s *sim) readStories() {
 		}
 		return nil
 	})
+	hasWaitedLong := time.Since(began) > 5*time.Minute
 	var got, want []string
 	for _, item := range standing {
 		got = append(got, strings.TrimSpace(item.Value))
 	}
 	for story := range stories {
-		for n := range storyWords {
+		// Without transactions, an outcome gives up its items after minutes if the run that has replaced them is lost.
+		isGivenUp := !slices.Contains(got, strings.TrimSpace(word(story, 0))) && hasWaitedLong && !s.Store.atomic()
+		if isGivenUp {
+			s.count("items that were given up")
+		}
+		for n := 0; n < storyWords && !isGivenUp; n++ {
 			want = append(want, strings.TrimSpace(word(story, n)))
 		}
 		want = append(want, "end")

@@ -138,7 +138,7 @@ func TestTerminateEndsTheWaitForAReply(t *testing.T) {
 		p := w.Serve()
 		world.Start(p, world.Main, "a", 0)
 		waiting := askInBackground(w.Client(), "", 1)
-		w.Until("it shows as unread", func() bool { return p.StatusOf("a").Unread["Add"] == 1 })
+		w.Until("it shows as unread", func() bool { return p.StatusOf("a").Unread["request Add"] == 1 })
 		w.OK(p.Terminate(w.Ctx(), "a", "", nil))
 		w.ErrorIs((<-waiting).err, taskhub.ErrFinished)
 	})
@@ -235,16 +235,19 @@ func TestOpenRequestsAreBounded(t *testing.T) {
 		})
 		p := w.Client()
 		world.Start(p, Adder, "a", 0)
-		const asked = limit.Requests + 5
+		const asked = limit.RequestsOfOneName + 5
 		var askers sync.WaitGroup
 		for range asked {
 			askers.Go(func() { _, _ = taskhub.Ask(w.Within(time.Second), p.Hub, "a", Add, 1, nil) })
 		}
 		askers.Wait()
 		p.Work()
-		w.Until("it is full", func() bool { return p.StatusOf("a").Requests == limit.Requests })
+		w.Until("it is full", func() bool { return p.StatusOf("a").Requests == limit.RequestsOfOneName })
 		_, err := tryAsk(p, "a", "", 1)
 		w.ErrorIs(err, taskhub.ErrBusy, "1000")
+		_, err = taskhub.Ask(w.Within(time.Second), p.Hub, "a", task.Request[int, int]("Other"), 1, nil)
+		w.ErrorIs(err, context.DeadlineExceeded)
+		world.Same(w, "open requests", p.StatusOf("a").Requests, limit.RequestsOfOneName+1)
 
 		// The requests that were in the queue already are not lost.
 		world.Raise(p, "a", world.Number, 0)
@@ -341,10 +344,44 @@ func TestRewindAnswersWhatTheFailedRunLeftOpen(t *testing.T) {
 	})
 }
 
+// The asker sees neither the failure nor anything else between its request and the rewind.
+func TestRequestThatReachesAFailedRunIsAnsweredAfterTheRewind(t *testing.T) {
+	world.On(t, world.Only(world.SQLite, world.Memory), func(w *world.World) {
+		outage := w.RegisterOutage("pay")
+		Adder.Register(w.Registry, func(ctx *task.Context, total int) (int, error) {
+			if _, err := world.WaitOnce(ctx, 0); err != nil {
+				return 0, err
+			}
+			if _, err := world.Echo.Call(ctx, "pay").Await(); err != nil {
+				return 0, err
+			}
+			return adder(ctx, total)
+		})
+		p := w.Serve()
+		world.Start(p, Adder, "a", 0)
+		client := w.Client()
+		client.Intercept(func(c faulty.Call, do func() error) error {
+			if c.Op != "Queues.Send" {
+				return do()
+			}
+			client.Hook.Store(nil)
+			world.Raise(p, "a", world.Number, 0)
+			p.UntilStatus("a", history.Failed)
+			err := do()
+			w.Until("it has arrived", func() bool { return p.StatusOf("a").Requests == 1 })
+			outage.SetDown("")
+			p.MustRewind("a")
+			p.UntilStatus("a", history.Running)
+			return err
+		})
+		world.Same(w, "reply", ask(client, "", 3), 3)
+	})
+}
+
 func TestOldRepliesAreCollectedButNotThoseOfRememberedKeys(t *testing.T) {
 	world.On(t, world.Only(world.SQLite, world.Memory), func(w *world.World) {
 		p, _ := serveAdder(w)
-		countReplies := func() int { return strings.Count(strings.Join(w.BlobNames(), " "), "/replies/") }
+		countReplies := func() int { return strings.Count(strings.Join(w.BlobNames(), " "), "/reply-") }
 		for i := range 300 {
 			ask(p, fmt.Sprint("old", i), 1)
 		}

@@ -106,7 +106,7 @@ func TestAnotherWorkerGetsTheProgress(t *testing.T) {
 	}
 }
 
-func TestProgressIsStoredOnceASecondAndGoesWithItsExecution(t *testing.T) {
+func TestProgressIsStoredOnceASecondAndGoesWithItsCall(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		Speak.Register(w.Registry, func(ctx context.Context, _ int) (int, error) {
 			w.ErrorIs(task.Progress(ctx, strings.Repeat("x", limit.ProgressBytes)), taskhub.ErrInvalid, "64 KiB")
@@ -148,5 +148,48 @@ func TestSlowStoreIsNoSilence(t *testing.T) {
 		})
 		world.Result(w, world.Start(p, world.Main, "a", 10_000))
 		world.Same(w, "failures", len(p.Events("a", history.TaskFailed)), 0)
+	})
+}
+
+func TestProgressDoesNotOutlastAPurgeElsewhere(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		returned := make(chan struct{})
+		Speak.Register(w.Registry, func(ctx context.Context, _ int) (int, error) {
+			defer close(returned)
+			return countTo(ctx, 1e6, 100*time.Millisecond)
+		})
+		callSpeak(w)
+		p, client := w.Serve(), w.Client()
+		world.Start(client, world.Main, "a", 0)
+		client.UntilWaits("a", "progress")
+		w.OK(client.Terminate(w.Ctx(), "a", "", nil))
+		client.UntilStatus("a", history.Terminated)
+		w.OK(client.Purge(w.Ctx(), "a", nil))
+		<-returned
+		time.Sleep(time.Second)
+		p.UntilQuiet()
+		p.CheckEmpty("a")
+	})
+}
+
+func TestProgressOfAnEarlierExecutionIsCollected(t *testing.T) {
+	world.On(t, world.Only(world.SQLite, world.Memory), func(w *world.World) {
+		Speak.Register(w.Registry, func(ctx context.Context, n int) (int, error) {
+			return 0, errors.Join(task.Progress(ctx, n), world.Negative)
+		})
+		world.Main.Register(w.Registry, func(ctx *task.Context, round int) (int, error) {
+			if round < 3 {
+				_, _ = Speak.Call(ctx, round).Await()
+				return world.Main.ContinueAsNew(ctx, round+1)
+			}
+			return Speak.Call(ctx, round, task.Retry{FirstDelay: 1000 * time.Hour}).Await()
+		})
+		p := w.Serve()
+		world.Start(p, world.Main, "a", 0)
+		p.UntilWaits("a", "attempt 2")
+		p.RestartAfter(2 * limit.DuplicateWindow)
+		p.MustRunJob(taskhub.OrphansJob)
+		world.Same(w, "blobs", len(w.BlobNames()), 1)
+		w.Mentions(p.Waits("a"), "progress 3")
 	})
 }

@@ -151,6 +151,49 @@ func TestEventInTheQueueIsNotOvertakenByTheNextStart(t *testing.T) {
 	})
 }
 
+func TestFirstEventDoesNotUndoATerminate(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		recorded := registerCollector(w)
+		p := w.Serve()
+		world.Result(w, collect(p, "", 0, 1))
+		p.Stop()
+		collect(p, "", 0, 2)
+		w.OK(p.Terminate(w.Ctx(), "a", "", nil))
+		p.Work()
+		p.UntilQuiet()
+		world.Same(w, "status", p.StatusOf("a").Status, history.Terminated)
+		world.Same(w, "numbers", recorded(), []int{1})
+		world.Same(w, "the result of a later call", world.Result(w, collect(p, "", 0, 3)), []int{3})
+	})
+}
+
+func TestTimeLimitPassesUnreadEventsOn(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		recorded := registerCollector(w)
+		p := w.Serve()
+		o := taskhub.StartOptions{ID: "a", Timeout: 30 * time.Second}
+		_, err := taskhub.RaiseOrStart(w.Ctx(), p.Hub, Collector, 3_600_000, world.Number, 1, &o)
+		w.OK(err)
+		p.UntilWaits("a", "activity Record")
+		world.Same(w, "result", world.Result(w, collect(p, "", 0, 2)), []int{2})
+		world.Same(w, "numbers", recorded(), []int{1, 2})
+	})
+}
+
+func TestHandleDoesNotWaitForAnEventThatAPurgeHasTaken(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		world.Main.Register(w.Registry, world.WaitOnce)
+		p := w.Serve()
+		handle, err := taskhub.RaiseOrStart(w.Ctx(), p.Hub, world.Main, 0, world.Number, 1, &underA)
+		w.OK(err)
+		p.UntilStatus("a", history.Completed)
+		w.OK(p.Purge(w.Ctx(), "a", nil))
+		world.Start(p, world.Main, "a", 0)
+		world.Raise(p, "a", world.Number, 2)
+		world.Same(w, "result", world.Result(w, handle), 2)
+	})
+}
+
 func TestCallersThatRaceBeginOneRun(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		recorded := registerCollector(w)

@@ -341,26 +341,72 @@ func TestStreamsRefuseWhatTheyCannotTake(t *testing.T) {
 	})
 }
 
-func TestReaderDoesNotGoOnIntoTheNextRun(t *testing.T) {
+func TestReaderFinishesARunThatIsReplaced(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
+		const n = 2000
+		Speak.Register(w.Registry, writeNumbers)
 		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 			if err := Words.Send(ctx, "hello"); err != nil {
 				return 0, err
 			}
-			return world.WaitOnce(ctx, 0)
+			count, err := world.WaitOnce(ctx, 0)
+			if err != nil {
+				return 0, err
+			}
+			return Speak.Call(ctx, count).Await()
 		})
 		p := w.Serve()
 		run := world.Start(p, world.Main, "a", 0)
-		var last error
-		for _, last = range taskhub.Read(w.Ctx(), p.Hub, "a", Words, nil) {
-			if last == nil {
-				world.Raise(p, "a", world.Number, 1)
+		first := taskhub.ReadOptions{Expect: taskhub.Expected{Incarnation: p.StatusOf("a").Incarnation}}
+		var items []item
+		for it, err := range taskhub.Read(w.Ctx(), p.Hub, "a", Words, nil) {
+			w.OK(err)
+			if len(items) == 0 {
+				world.Raise(p, "a", world.Number, n)
 				world.Result(w, run)
 				w.OK(p.Restart(w.Ctx(), "a", nil))
 			}
+			items = append(items, it)
 		}
-		w.ErrorIs(last, taskhub.ErrNotFound, "replaced")
+		checkNumbers(w, items[1:], 0, n)
+		world.Same(w, "the earlier run's items", len(readAll(p, "a", first)), n+1)
 		untilItems(p, "a", "hello")
+
+		world.Raise(p, "a", world.Number, n)
+		p.UntilStatus("a", history.Completed)
+		if !w.IsAzure() { // The emulator stamps its blobs with the real time.
+			p.RestartAfter(2 * limit.DuplicateWindow)
+			p.MustRunJob(taskhub.OrphansJob)
+			for _, err := range taskhub.Read(w.Ctx(), p.Hub, "a", Words, &first) {
+				w.ErrorIs(err, taskhub.ErrNotFound, "replaced")
+			}
+		}
+		world.Same(w, "the current run's items", len(readAll(p, "a", taskhub.ReadOptions{})), n+1)
+		checkPurgeLeavesNothing(p, "a")
+	})
+}
+
+func TestRewindSendsWhatTheFailedExecutionLeftOut(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		outage := w.RegisterOutage("a")
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			first, second := world.Echo.Call(ctx, "a"), world.Echo.Call(ctx, "slow")
+			for _, call := range []*task.Future[string]{first, second} {
+				text, err := call.Await()
+				if err != nil {
+					_, _ = second.Await()
+					return 0, err
+				}
+				w.OK(Words.Send(ctx, text))
+			}
+			return 0, nil
+		})
+		p := w.Serve()
+		w.ErrorIs(world.Failure(w, world.Start(p, world.Main, "a", 0)), nil)
+		outage.SetDown("")
+		p.MustRewind("a")
+		p.UntilStatus("a", history.Completed)
+		world.Same(w, "items", raw(readAll(p, "a", taskhub.ReadOptions{})), "a slow")
 	})
 }
 

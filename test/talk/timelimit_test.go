@@ -61,6 +61,20 @@ func TestTimeLimitCancelsAndThenTerminates(t *testing.T) {
 	})
 }
 
+func TestOwnErrorAfterTheTimeLimitIsATimeoutToo(t *testing.T) {
+	world.On(t, world.Only(world.SQLite), func(w *world.World) {
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			_, err := world.WaitOnce(ctx, 0)
+			world.Same(w, "timeouts", []bool{errors.Is(err, task.ErrTimeout), errors.Is(ctx.Err(), task.ErrTimeout)},
+				[]bool{false, true})
+			return 0, world.Negative
+		})
+		failure := world.Failure(w, startLimited(w.Serve(), world.Main, "a", 0))
+		w.ErrorIs(failure, task.ErrTimeout)
+		w.ErrorIs(failure, world.Negative)
+	})
+}
+
 func TestInstanceThatEndsInTimeLeavesNothingBehind(t *testing.T) {
 	world.On(t, world.Only(world.SQLite, world.PostgreSQL), func(w *world.World) {
 		world.Main.Register(w.Registry, tidy)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/kinds"
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -93,7 +94,7 @@ func (r *Record) HasCodeToRun() bool {
 	return !r.HasStarted() || r.state.CodeStalled || r.state.Held > 0
 }
 
-// KeepLate adds the events that have reached a finished instance to its history. A rewind delivers them.
+// KeepLate adds the events and requests that have reached a finished instance to its history. A rewind delivers them.
 func (c *Checkpoint) KeepLate(messages []history.Message) {
 	if len(messages) == 0 {
 		return
@@ -101,34 +102,36 @@ func (c *Checkpoint) KeepLate(messages []history.Message) {
 	events := c.Accept(messages)
 	c.appendEvents(events...)
 	c.countUnread(events)
-	c.summary.NeverRead = withRaised(nil, events)
+	c.summary.NeverRead = withUnread(nil, events)
 	c.touch()
 }
 
 // countUnread adds the raised events and the requests among these to those that the status shows as unread.
 func (c *Checkpoint) countUnread(events []history.Event) {
-	c.instance.Unread = withRaised(c.instance.Unread, events)
+	c.instance.Unread = withUnread(c.instance.Unread, events)
 }
 
-// withRaised returns counts with the raised events added. It does not change counts, since a store may share that map.
-func withRaised(counts map[string]int, events []history.Event) map[string]int {
+// withUnread returns counts with the raised events and the requests added. It does not change counts, since a store
+// may share that map.
+func withUnread(counts map[string]int, events []history.Event) map[string]int {
 	cloned := false
 	for _, e := range events {
-		noRoomForName := counts[e.Name] == 0 && len(counts) >= limit.UnreadNames
-		if !isKeptUnread(e) || noRoomForName {
+		name := executor.UnreadName(&e)
+		noRoomForName := counts[name] == 0 && len(counts) >= limit.UnreadNames
+		if !staysUnread(e) || noRoomForName {
 			continue
 		}
 		if !cloned {
 			counts = maps.Clone(counts)
 			cloned = true
 		}
-		lazy.Put(&counts, e.Name, counts[e.Name]+1)
+		lazy.Put(&counts, name, counts[name]+1)
 	}
 	return counts
 }
 
-// withoutRaised is the inverse of withRaised.
-func withoutRaised(counts map[string]int, events []history.Event) map[string]int {
+// withoutUnread is the inverse of withUnread, for raised events.
+func withoutUnread(counts map[string]int, events []history.Event) map[string]int {
 	counts = maps.Clone(counts)
 	for _, e := range events {
 		if counts[e.Name] > 1 {
@@ -140,10 +143,10 @@ func withoutRaised(counts map[string]int, events []history.Event) map[string]int
 	return counts
 }
 
-// isKeptUnread reports whether an event is a raised one or a request.
-func isKeptUnread(e history.Event) bool { return kinds.Of(e.Kind).Kept }
+// staysUnread reports whether an event is a raised one or a request.
+func staysUnread(e history.Event) bool { return kinds.Of(e.Kind).StaysUnread }
 
-// onlyRaised removes from events all that are neither raised events nor requests.
-func onlyRaised(events []history.Event) []history.Event {
-	return slices.DeleteFunc(events, func(e history.Event) bool { return !isKeptUnread(e) })
+// onlyUnread removes from events all that are neither raised events nor requests.
+func onlyUnread(events []history.Event) []history.Event {
+	return slices.DeleteFunc(events, func(e history.Event) bool { return !staysUnread(e) })
 }

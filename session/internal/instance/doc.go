@@ -12,7 +12,7 @@
 //
 //   - What is stored: record.go, state.go, index.go, seen.go, encode.go and unreadable.go.
 //   - What becomes of a message: verdict.go, triage.go and triage_start.go.
-//   - The life of an orchestration: checkpoint.go, and then start.go, accept.go, request.go, episode.go, steps.go,
+//   - The life of an orchestration: checkpoint.go, and then start.go, accept.go, control.go, episode.go, steps.go,
 //     children.go, end.go and purge.go.
 //   - What it waits for: pending.go and stall.go.
 //   - Talking to it: replies.go, streams.go, stream_writers.go, documents.go and nextrun.go.

@@ -1,13 +1,9 @@
 package instance
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
-	"github.com/taskhub-go/durable/internal/progress"
 )
 
 // endsWell reports whether an execution that ends with this status has done all that its code meant to do.
@@ -31,7 +27,7 @@ func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event) {
 	c.closeWriters(end.Status)
 
 	if end.Status == history.ContinuedAsNew {
-		c.continueAsNew(end, append(out.Carry, onlyRaised(unplayed)...))
+		c.continueAsNew(end, append(out.Carry, onlyUnread(unplayed)...))
 		return
 	}
 	c.countUnread(unplayed)
@@ -43,7 +39,6 @@ func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event) {
 // endless loop shares the worker like anything else.
 func (c *Checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.leaveRequestsBehind(carry)
-	c.removeProgress()
 	c.clearHistory()
 	c.forgetsSteps = true
 	c.instance.ExecutionID = ids.New()
@@ -64,16 +59,6 @@ func (c *Checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.holdAndWake(carry)
 }
 
-// removeProgress deletes the progress of the calls of an execution that continues as new. That of any other execution
-// goes with its purge.
-func (c *Checkpoint) removeProgress() {
-	names := map[string]bool{}
-	for _, s := range c.progressed {
-		names[progress.BlobName(c.Address(), c.activityKey(s))] = true
-	}
-	c.extraGarbage = slices.AppendSeq(c.extraGarbage, maps.Keys(names))
-}
-
 func (c *Checkpoint) finish(end history.Event) {
 	c.instance.Status = end.Status
 	c.instance.Output = end.Payload
@@ -81,7 +66,7 @@ func (c *Checkpoint) finish(end history.Event) {
 	c.instance.FinishedAt = c.instance.UpdatedAt
 	c.summary.Finished = true
 	c.summary.NeverRead = c.instance.Unread
-	c.summary.TimedOut = c.summary.TimedOut || (c.state.TimedOut && end.Status == history.Canceled)
+	c.summary.TimedOut = c.summary.TimedOut || (c.state.TimedOut && end.Failure != nil)
 	c.countRequestsAtEnd()
 	if c.instance.TimeLimit != nil {
 		c.unwanted.timers++

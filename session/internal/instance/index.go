@@ -19,8 +19,6 @@ type historyIndex struct {
 	offCalls, offTimers map[int]bool
 	// kept holds, by digest, the StepKept events that no step has used up. See rewind_catchup.go.
 	kept map[string][]history.Event
-	// progressed lists the attempts of activities that have left progress in the store.
-	progressed []step
 	// hasChildren says that the history lists a child.
 	hasChildren bool
 	// clock is the orchestration's time in its last episode.
@@ -110,9 +108,6 @@ func (h *historyIndex) indexStep(e *history.Event) {
 
 func (h *historyIndex) indexReply(e *history.Event) {
 	open := h.steps[e.Step]
-	if e.Progressed {
-		h.progressed = append(h.progressed, open)
-	}
 	h.steps[e.Step] = step{kind: e.Kind.Answers(), key: open.key, firstStep: open.firstStep}
 	h.openSteps--
 	delete(h.offCalls, e.Step)

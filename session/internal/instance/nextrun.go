@@ -7,11 +7,17 @@ import (
 	"github.com/taskhub-go/durable/history"
 )
 
-// An event with OrStart is for whichever run is live, and otherwise begins a new one. Its message brings the start.
+// An event with OrStart is for whichever run is live, and otherwise begins a new one. Its message brings the start, as
+// With. Such a run begins in one of these ways:
 //
-// A run may end with such events unread. Its last commit keeps them in the head, and sends a Wake. That Wake, or a
-// newer event if one comes first, begins the next run with those events, so none is overtaken. Until then the ID is
-// neither purged nor given to another start.
+//   - The client finds no live run, and starts one itself. The start then has the event as With (StartWithEvent), and
+//     the run holds that event from its first commit (firstEvents).
+//   - The same, but a finished run is replaced, and the queue keeps order. Events for that run may still be in the
+//     queue, so the client's event goes behind them (BeginBehindQueue).
+//   - A worker finds no live run for the event (BeginNextRun).
+//   - A run ends with such events unread. Its last commit keeps them in the head, and sends a Wake (leaveForNextRun).
+//     That Wake, or a newer event if one comes first, begins the next run with those events (BeginNextRun). Until then
+//     the ID is neither purged nor given to another start.
 //
 // The event that a run begins with loses its mark. So a run that reads no event still uses up one, and the runs come
 // to an end.
@@ -35,7 +41,8 @@ func (r *Record) IsNextRunDue() bool {
 	return r.state.NextRun != nil && len(r.state.NextRun.Events) > 0
 }
 
-// HasTaken reports whether a message with a key has taken effect on any run of the ID. It needs a whole record.
+// HasTaken reports whether a message that may come twice has taken effect on any run of the ID. It needs a whole
+// record.
 func (r *Record) HasTaken(messageID string) bool { return r.seen.has(messageID) }
 
 // MayHaveForgotten reports whether [Record.HasTaken] cannot tell of a message that was sent at this time.
@@ -47,13 +54,15 @@ func StartWithEvent(event history.Message) history.Message {
 	start.ID = start.To.Incarnation
 	start.Event.Target = start.To
 	start.With.RequestID = event.ID
+	start.Keyed = event.Keyed
 	return start
 }
 
 // eventOf is the inverse of [StartWithEvent].
 func eventOf(start history.Message) history.Message {
 	to := history.Address{InstanceID: start.To.InstanceID}
-	event := history.Message{ID: start.With.RequestID, To: to, Event: *start.With, Keyed: true, With: &start.Event}
+	event := history.Message{ID: start.With.RequestID, To: to, Event: *start.With, With: &start.Event}
+	event.Keyed = start.Keyed
 	event.Event.RequestID = ""
 	return event
 }
@@ -68,12 +77,21 @@ func (c *Checkpoint) BeginBehindQueue(start history.Message) {
 	c.sendMessage(event)
 }
 
+// wasStoppedBeforeFirstEvent reports whether the run was canceled or terminated while the event that it began with was
+// still in the queue. That event must not undo the stop by beginning another run.
+func (r *Record) wasStoppedBeforeFirstEvent() bool {
+	status := r.instance.Status
+	return r.state.FirstEventDue && (status == history.Canceled || status == history.Terminated)
+}
+
+// isFirstEvent reports whether a message is an event that a run would begin with.
+func (t *triager) isFirstEvent(a Arrival) bool {
+	return isEventOrStart(a.Message) && t.eventOrStart(a).Action == Begin
+}
+
 // beginsDueRun reports whether a message is to begin a next run that is due.
 func (t *triager) beginsDueRun(a Arrival) bool {
-	if isEventOrStart(a.Message) {
-		return t.eventOrStart(a).Action == Begin
-	}
-	return a.Event.Kind == history.Wake && t.IsAddressedBy(a.Message)
+	return t.isFirstEvent(a) || (a.Event.Kind == history.Wake && t.IsAddressedBy(a.Message))
 }
 
 // eventOrStart judges an event that brings a start.
@@ -118,7 +136,7 @@ func (c *Checkpoint) leaveForNextRun(carry []history.Event) {
 		return
 	}
 	c.state.NextRun.Events = events
-	c.summary.NeverRead = withoutRaised(c.summary.NeverRead, events)
+	c.summary.NeverRead = withoutUnread(c.summary.NeverRead, events)
 	c.SendWake(time.Time{})
 }
 

@@ -104,6 +104,17 @@ func (r *Record) Waits() (waits []Wait) {
 	return waits
 }
 
+// ProgressNames returns the names of the blobs that would hold the progress of the current execution's activities.
+func (r *Record) ProgressNames() map[string]bool {
+	names := map[string]bool{}
+	for _, s := range r.steps {
+		if s.kind == history.TaskScheduled {
+			names[progress.BlobName(r.Address(), r.activityKey(s))] = true
+		}
+	}
+	return names
+}
+
 // lastErrors returns the text of the latest failure of each call, by its first step.
 func (r *Record) lastErrors() (texts map[int]string) {
 	for i := range r.past {

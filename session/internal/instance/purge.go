@@ -18,7 +18,7 @@ func (c *Checkpoint) BeginPurge() {
 	before := c.state
 	c.removeIncarnation()
 	c.purgeDTFxBlobs()
-	c.endReplySeries()
+	c.endSeries()
 	c.state.Purging = true
 	c.state.Reserved = before.Reserved
 	c.state.ReservedAt = before.ReservedAt

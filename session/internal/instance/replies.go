@@ -1,12 +1,12 @@
 package instance
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/request"
@@ -40,46 +40,69 @@ type RequestEnd struct {
 	Outcome request.Outcome
 }
 
-// ReplySeries returns the series to which the replies of the instance belong. That is the first incarnation, since the
-// ID was last purged, that has had a request.
-func (r *Record) ReplySeries() string { return cmp.Or(r.state.ReplySeries, r.instance.Incarnation) }
-
 // IsRequestOpen reports whether a request has arrived and has no reply.
 func (r *Record) IsRequestOpen(id string) bool {
 	_, isOpen := r.state.Requests[id]
 	return isOpen
 }
 
-// HasRoomForRequest reports whether the instance would take in another request now.
-func (r *Record) HasRoomForRequest() bool { return len(r.state.Requests) < limit.Requests }
+// HasRoomForRequest reports whether the instance would take in another request of a name now.
+func (r *Record) HasRoomForRequest(name string) bool {
+	return len(r.state.Requests) < limit.RequestsOfOneName || r.countRequests().haveRoomFor(name)
+}
+
+// requestCounts counts open requests. Each name has a bound of its own, so that requests which the code never takes, as
+// under a mistyped name, do not shut out the others.
+type requestCounts struct {
+	all    int
+	byName map[string]int
+}
+
+func (r *Record) countRequests() *requestCounts {
+	counts := new(requestCounts)
+	for _, open := range r.state.Requests {
+		counts.add(open.Name)
+	}
+	return counts
+}
+
+func (c *requestCounts) add(name string) {
+	key := ids.EventKey(name)
+	c.all++
+	lazy.Put(&c.byName, key, c.byName[key]+1)
+}
+
+func (c *requestCounts) haveRoomFor(name string) bool {
+	return c.all < limit.Requests && c.byName[ids.EventKey(name)] < limit.RequestsOfOneName
+}
 
 // OutcomeAtEnd returns the outcome of a request that has no reply, for a run that has finished.
 func (r *Record) OutcomeAtEnd(id string) request.Outcome { return r.state.Requests[id].outcomeAtEnd() }
 
-// MayNeedReply reports whether a stored reply must stay, because a repeat of its request would not be handled again.
-// It needs a whole record to tell that of a reply in the current series.
-func (r *Record) MayNeedReply(name request.Name) bool {
-	return name.Series == r.state.ReplySeries && (!r.whole || r.seen.has(name.RequestID))
-}
-
-// forRequest judges a request to a live orchestration. One that finds the instance full stays in its queue.
+// forRequest judges a request to an orchestration that is live, or may be so again. One that finds the instance full
+// stays in its queue.
 func (t *triager) forRequest(a Arrival) Verdict {
 	if verdict, isRepeat := t.repeat(a); isRepeat {
 		return verdict
 	}
+	if t.requests == nil {
+		t.requests = t.countRequests()
+	}
 	switch {
 	case t.IsRequestOpen(a.ID):
 		return Verdict{Discard, reasonDuplicate}
-	case len(t.state.Requests)+t.newRequests >= limit.Requests:
+	case !t.requests.haveRoomFor(a.Event.Name) && !t.IsLive():
+		return Verdict{Discard, reasonFinished}
+	case !t.requests.haveRoomFor(a.Event.Name):
 		return Verdict{Action: RetryLater}
 	}
-	t.newRequests++
+	t.requests.add(a.Event.Name)
 	return t.take(a, Run)
 }
 
 func (c *Checkpoint) openRequest(m history.Message) {
 	c.remember(m)
-	c.state.ReplySeries = c.ReplySeries()
+	c.state.Series = c.Series()
 	lazy.Put(&c.state.Requests, m.ID, openRequest{Name: m.Event.Name})
 	c.instance.Requests = len(c.state.Requests)
 }
@@ -97,7 +120,7 @@ func (c *Checkpoint) answer(id string, reply request.Reply) {
 }
 
 func (c *Checkpoint) storeReply(id string, reply request.Reply) {
-	name := request.Name{InstanceID: c.id, Series: c.state.ReplySeries, RequestID: id}
+	name := request.Name{InstanceID: c.id, Series: c.state.Series, RequestID: id}
 	addDocument(c, name.String(), reply)
 }
 
@@ -151,13 +174,5 @@ func (c *Checkpoint) countRequestsAtEnd() {
 func (c *Checkpoint) storeOutcomesAtEnd() {
 	for id, open := range c.state.Requests {
 		c.storeReply(id, request.Reply{Outcome: open.outcomeAtEnd()})
-	}
-}
-
-// endReplySeries has a purge remove the stored replies.
-func (c *Checkpoint) endReplySeries() {
-	if c.state.ReplySeries != "" {
-		c.extraGarbage = append(c.extraGarbage, request.SeriesPrefix(c.id, c.state.ReplySeries))
-		c.state.ReplySeries = ""
 	}
 }

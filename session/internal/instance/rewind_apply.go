@@ -198,13 +198,14 @@ func (c *Checkpoint) Force(past []history.Event) {
 
 // Revive makes a child that was called off before it began pending again, for a parent that has been rewound.
 func (c *Checkpoint) Revive(past []history.Event) {
-	raised := onlyRaised(past)
+	raised := onlyUnread(past)
 	c.clearHistory()
 	c.clock = time.Time{}
 	c.instance.Status = history.Pending
 	c.instance.Failure = nil
 	c.instance.FinishedAt = time.Time{}
 	c.instance.CancelRequested = false
+	c.state.TimedOut = false
 	c.restartTimeLimit()
 	c.countBytes(raised...)
 	c.holdAndWake(raised)

@@ -190,7 +190,7 @@ func (p *planner) planCutEvent(position int) {
 	wasPlayed := position < p.history.end
 	if wasPlayed {
 		e.Time = p.clock
-	} else if isKeptUnread(e) {
+	} else if staysUnread(e) {
 		// The events are sorted by time later on, and the clocks of their senders must not change the order of arrival.
 		p.clock = ids.Later(p.clock, e.Time)
 		e.Time = p.clock
@@ -210,7 +210,7 @@ func (p *planner) isSeenAgain(e history.Event) bool {
 	if e.Kind.Answers() != "" {
 		return p.outcomeStands(e.Step)
 	}
-	return isKeptUnread(e) || e.Kind == history.CancelRequested || e.Kind == history.PatchMarked
+	return staysUnread(e) || e.Kind == history.CancelRequested || e.Kind == history.PatchMarked
 }
 
 // planCatchUp fills in what the catch-up and its rehearsal need to know of the episodes that are cut.

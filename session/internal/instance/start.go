@@ -67,6 +67,7 @@ func (r *Record) CheckStart(start history.Message, replace bool, expected outcom
 // must have an episode play that event, or hold it.
 func (c *Checkpoint) Begin(start history.Message) (arrived []history.Event) {
 	c.storeOutcomesAtEnd()
+	c.storeLogs()
 	c.removeIncarnation()
 	c.instance = Pending(start)
 	c.state.Trace = start.Event.Trace

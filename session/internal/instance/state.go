@@ -65,9 +65,9 @@ type headState struct {
 	// Sent holds, by entity, the latest message that may still be on its way to that entity.
 	Sent map[string]tracking.Seen `json:"sent,omitempty"`
 
-	// Requests holds the open requests by ID, and ReplySeries is set from the first request until a purge.
-	Requests    map[string]openRequest `json:"requests,omitempty"`
-	ReplySeries string                 `json:"replySeries,omitzero"`
+	// Requests holds the open requests by ID. Series is set from the first request or item until a purge.
+	Requests map[string]openRequest `json:"requests,omitempty"`
+	Series   string                 `json:"series,omitzero"`
 	// Streams holds the streams by name, and Writers the calls that may write more to them, by idempotency key.
 	Streams map[string]*stream.Log   `json:"streams,omitempty"`
 	Writers map[string]*streamWriter `json:"writers,omitempty"`
@@ -116,14 +116,14 @@ const recordLevel = 2
 
 // lasting returns the part of the state that outlives an incarnation.
 func (s *headState) lasting() headState {
-	return headState{Floor: s.Floor, Unaddressed: s.Unaddressed, DTFxBlobs: s.DTFxBlobs, ReplySeries: s.ReplySeries}
+	return headState{Floor: s.Floor, Unaddressed: s.Unaddressed, DTFxBlobs: s.DTFxBlobs, Series: s.Series}
 }
 
 // noteLevel keeps an earlier release from a record that has what such a release would drop.
 func (r *Record) noteLevel() {
 	s := &r.state
 	mayHaveNextRun := s.NextRun != nil || s.FirstEventDue
-	if s.ReplySeries != "" || len(s.Streams) > 0 || mayHaveNextRun || r.instance.TimeLimit != nil {
+	if s.Series != "" || mayHaveNextRun || r.instance.TimeLimit != nil {
 		s.Needs = recordLevel
 	}
 }

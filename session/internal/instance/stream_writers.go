@@ -23,6 +23,8 @@ import (
 const (
 	// maxEarlyBatches bounds the batches of one call that wait in the head. Any others stay in their queue.
 	maxEarlyBatches = 64
+	// maxWriters is the number of writers past which the head does not keep those whose attempts have failed.
+	maxWriters = 100
 	// An outcome stops waiting once it has been tried maxOutcomeTries times, which takes about five minutes, and no
 	// batch has come for writerSilence.
 	maxOutcomeTries = 11
@@ -139,7 +141,7 @@ func (c *Checkpoint) resetWriter(key string) {
 }
 
 // closeWriter takes in the outcome of an attempt of an activity. The items of a failed attempt stand until another
-// attempt writes or ends.
+// attempt writes or ends, unless the head has no room to remember them.
 func (c *Checkpoint) closeWriter(outcome history.Message) {
 	w := c.writerOf(outcome.Event.Step)
 	if w == nil {
@@ -151,6 +153,8 @@ func (c *Checkpoint) closeWriter(outcome history.Message) {
 		c.resetWriter(key)
 	case outcome.Event.Failure == nil:
 		delete(c.state.Writers, key)
+	case len(c.state.Writers) > maxWriters:
+		c.resetWriter(key)
 	default:
 		w.Next = nil
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/stream"
 )
 
@@ -27,9 +26,21 @@ func (r *Record) Stream(name string) stream.Log {
 // StreamNames returns, in order, the names of the streams that have had items.
 func (r *Record) StreamNames() []string { return slices.Sorted(maps.Keys(r.state.Streams)) }
 
-// PageName returns the name of the document that holds a page of a stream.
-func (r *Record) PageName(name string, number int) string {
-	return storage.BlobPrefix(r.Address()) + stream.PageFile(name, number)
+// PageName returns the name of the document that holds a page of a stream, of this run or an earlier one.
+func (r *Record) PageName(incarnation, name string, number int) string {
+	return r.documentName(stream.PageFile(incarnation, name, number))
+}
+
+// LogsName returns the name of the document that holds the logs of an earlier run.
+func (r *Record) LogsName(incarnation string) string {
+	return r.documentName(stream.LogsFile(incarnation))
+}
+
+// storeLogs keeps the streams of a finished run that is about to be replaced, for the readers that are behind.
+func (c *Checkpoint) storeLogs() {
+	if len(c.state.Streams) > 0 {
+		addDocument(c, c.LogsName(c.instance.Incarnation), c.state.Streams)
+	}
 }
 
 // appendItems adds the items of a writer to their streams. It returns the names of those streams.
@@ -38,6 +49,7 @@ func (c *Checkpoint) appendItems(writer string, writes stream.Writes) (written m
 		return nil
 	}
 	c.changed = true
+	c.state.Series = c.Series()
 	written = map[string]bool{}
 	var surplus stream.Writes
 	for _, w := range writes {
@@ -82,9 +94,9 @@ func (c *Checkpoint) storePageIfFull(name string) {
 func (c *Checkpoint) storePage(name string) {
 	log := c.state.Streams[name]
 	number, page := log.TakePage()
-	addDocument(c, c.PageName(name, number), page)
+	addDocument(c, c.PageName(c.instance.Incarnation, name, number), page)
 	if oldest, trimmed := log.Trim(); trimmed {
-		c.extraGarbage = append(c.extraGarbage, c.PageName(name, oldest))
+		c.extraGarbage = append(c.extraGarbage, c.PageName(c.instance.Incarnation, name, oldest))
 	}
 }
 

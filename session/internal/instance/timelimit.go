@@ -116,12 +116,16 @@ func (c *Checkpoint) timeLimitEvent(kind history.Kind, reason string) history.Ev
 }
 
 // failureAtEnd returns the failure with which an execution ends. If its time limit has canceled the instance, that is
-// a timeout, which a parent's retry policy may repeat.
+// a timeout too. A parent's retry policy may repeat it, although it never repeats a cancel.
 func (c *Checkpoint) failureAtEnd(end history.Event) *history.Failure {
-	if !c.state.TimedOut || end.Status != history.Canceled {
+	if !c.state.TimedOut || end.Failure == nil {
 		return end.Failure
 	}
 	failure := executor.TimedOut(end.Failure)
-	failure.NonRetriable = false
+	if end.Status == history.Canceled {
+		failure.NonRetriable = false
+	} else {
+		failure.Type = end.Failure.Type
+	}
 	return failure
 }

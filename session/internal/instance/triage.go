@@ -40,6 +40,9 @@ func Triage(r *Record, conditions Conditions, batch []Arrival) []Verdict {
 		for i, a := range batch {
 			verdicts[i] = t.forLive(a)
 		}
+	case r.wasStoppedBeforeFirstEvent() && slices.ContainsFunc(batch, t.isFirstEvent):
+		setAll(verdicts, NextTurn)
+		verdicts[slices.IndexFunc(batch, t.isFirstEvent)].Action = Run
 	case r.IsNextRunDue() && slices.ContainsFunc(batch, t.beginsDueRun):
 		setAll(verdicts, NextTurn)
 		verdicts[slices.IndexFunc(batch, t.beginsDueRun)].Action = Begin
@@ -70,9 +73,10 @@ type triager struct {
 	// answered holds the steps that have a reply in the batch, and taken the IDs of the other messages that run.
 	answered map[int]bool
 	taken    map[string]bool
-	// written holds the steps whose activities have items in the batch, and newRequests counts the requests that run.
-	written     map[int]bool
-	newRequests int
+	// written holds the steps whose activities have items in the batch.
+	written map[int]bool
+	// requests counts the open requests with those of the batch. It is nil until the batch has had one.
+	requests *requestCounts
 	// terminated says that a terminate in the batch will end the instance.
 	terminated bool
 }
@@ -108,7 +112,7 @@ func (t *triager) forLive(a Arrival) Verdict {
 		return t.eventOrStart(a)
 	case kind == history.EventRaised && ids.IsEntity(t.id):
 		return Verdict{DeadLetter, reasonUnknown} // This is an operation for an entity of the Durable Task Framework.
-	case kind == history.EventRaised, kinds.Of(kind).Request:
+	case kind == history.EventRaised, kinds.Of(kind).Control:
 		return t.once(a, Run)
 	default:
 		return Verdict{DeadLetter, reasonUnknown}
@@ -136,6 +140,11 @@ func (t *triager) reply(a Arrival) Verdict {
 
 // forFinished judges a message that names a finished instance. Its history keeps late events, as unread.
 func (t *triager) forFinished(a Arrival) Verdict {
+	// The sender of a request may not learn of the end before a rewind, and then waits on.
+	mayBeRewound := t.instance.Status == history.Failed || NeverRan(t.instance)
+	if a.Event.Kind == history.RequestReceived && mayBeRewound && !t.dtfx.adopted {
+		return t.forRequest(a)
+	}
 	if a.Event.Kind != history.EventRaised || t.dtfx.adopted {
 		return Verdict{Discard, reasonFinished}
 	}

@@ -98,7 +98,7 @@ func (t *triager) withoutReceiver(a Arrival) Verdict {
 			return verdict
 		}
 		return retryThen(a, Verdict{DeadLetter, reasonUnclaimed})
-	case kinds.Of(a.Event.Kind).Request && fromInstance && a.To.Incarnation != t.instance.Incarnation:
+	case kinds.Of(a.Event.Kind).Control && fromInstance && a.To.Incarnation != t.instance.Incarnation:
 		return retryThen(a, Verdict{Discard, reasonMissing})
 	case !t.Exists():
 		return Verdict{Discard, reasonMissing}

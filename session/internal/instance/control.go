@@ -100,7 +100,7 @@ func (c *Checkpoint) terminate(arrived []history.Event, request history.Event) {
 		c.passOnToChildren(request)
 	}
 	failure := executor.Termination(request.Payload.Text())
-	if request.Failure != nil { // The instance's time limit has made the request.
+	if executor.IsFromTimeLimit(request) {
 		failure = executor.TimedOut(failure)
 		c.summary.TimedOut = true
 	}
