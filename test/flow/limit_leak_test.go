@@ -113,7 +113,8 @@ func TestPurgeThatDeletesALargeInputLeaksNoPlace(t *testing.T) {
 
 		w.WorkerOptions.ID = "next"
 		client.Work()
-		world.Same(w, "calls done", world.Result(w, world.Start(client, Caller, "b", jobs(1, job{}))), 1)
+		w.Patience = 30 * time.Second // In time the repair job would free the place too.
+		untilUse(client, 0, 0)
 	})
 }
 

@@ -153,6 +153,7 @@ func TestSlowStoreIsNoSilence(t *testing.T) {
 
 func TestProgressDoesNotOutlastAPurgeElsewhere(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
+		w.Options.MaxPollInterval = 5 * time.Second // The worker then stores progress before it learns of the purge.
 		returned := make(chan struct{})
 		Speak.Register(w.Registry, func(ctx context.Context, _ int) (int, error) {
 			defer close(returned)

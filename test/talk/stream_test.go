@@ -1,6 +1,7 @@
 package talk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -390,23 +391,27 @@ func TestRewindSendsWhatTheFailedExecutionLeftOut(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		outage := w.RegisterOutage("a")
 		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
-			first, second := world.Echo.Call(ctx, "a"), world.Echo.Call(ctx, "slow")
-			for _, call := range []*task.Future[string]{first, second} {
-				text, err := call.Await()
-				if err != nil {
-					_, _ = second.Await()
-					return 0, err
-				}
-				w.OK(Words.Send(ctx, text))
+			var failure error
+			var branches []*task.Future[int]
+			for _, word := range []string{"a", "slow"} {
+				branches = append(branches, task.Go(ctx, func(ctx *task.Context) (int, error) {
+					_, err := world.Echo.Call(ctx, word).Await()
+					failure = cmp.Or(failure, err)
+					if failure != nil {
+						return 0, nil
+					}
+					return 0, Words.Send(ctx, word)
+				}))
 			}
-			return 0, nil
+			_, err := task.All(branches...)
+			return 0, cmp.Or(failure, err)
 		})
 		p := w.Serve()
 		w.ErrorIs(world.Failure(w, world.Start(p, world.Main, "a", 0)), nil)
 		outage.SetDown("")
 		p.MustRewind("a")
 		p.UntilStatus("a", history.Completed)
-		world.Same(w, "items", raw(readAll(p, "a", taskhub.ReadOptions{})), "a slow")
+		world.Same(w, "items", raw(readAll(p, "a", taskhub.ReadOptions{})), "slow a")
 	})
 }
 
