@@ -41,18 +41,14 @@ func Send(ctx context.Context, c *queue.Client, m history.Message) error {
 	return c.Send(ctx, Route(c.Hub, m))
 }
 
-// SendQuickly is [Send] for a message whose sender waits for its effect. If no earlier message to the instance is in
-// the queue, it hands the message to a worker in this process in memory. That takes a read, and saves a commit.
-func SendQuickly(ctx context.Context, c *queue.Client, m history.Message) error {
-	routed := Route(c.Hub, m)
-	if c.Hub.KeepsOrder() && c.Reads(routed.Route.Queue) {
-		isBehindOthers, err := c.Hub.Atomic.HasDue(ctx, routed.Route.Queue, m.To.InstanceID)
-		if err != nil {
-			return err
-		}
-		routed.Route.Overtakes = !isBehindOthers
+// CanHandOver reports whether a message to an instance can go to a worker in this process in memory, without passing
+// one that was sent before this call. That takes a read, and saves a commit. It is false if the read fails.
+func CanHandOver(ctx context.Context, c *queue.Client, instanceID string) bool {
+	if !c.Hub.KeepsOrder() || !IsReadHere(c, instanceID) {
+		return false
 	}
-	return c.Send(ctx, routed)
+	hasEarlier, err := c.Hub.Atomic.HasDue(ctx, For(c.Hub, instanceID), instanceID)
+	return err == nil && !hasEarlier
 }
 
 // IsReadHere reports whether a worker in this process holds the partition of an instance.

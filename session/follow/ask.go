@@ -3,6 +3,7 @@ package follow
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
@@ -27,7 +28,11 @@ type Question struct {
 func (fs *Followers) Ask(ctx context.Context, q Question) (request.Reply, error) {
 	f := fs.follow(q.InstanceID)
 	defer f.close()
+	a := asker{follower: f}
+	var queueRead sync.WaitGroup
+	queueRead.Go(func() { a.canHandOver = controlqueue.CanHandOver(ctx, fs.store.Queues, q.InstanceID) })
 	r, err := f.head(ctx)
+	queueRead.Wait()
 	if err == nil {
 		err = checkInstance(r, q.Expected)
 	}
@@ -35,7 +40,7 @@ func (fs *Followers) Ask(ctx context.Context, q Question) (request.Reply, error)
 		return request.Reply{}, err
 	}
 
-	a := asker{follower: f, incarnation: r.Instance().Incarnation}
+	a.incarnation = r.Instance().Incarnation
 	a.name = request.Name{InstanceID: q.InstanceID, Series: r.Series(), RequestID: ids.New()}
 	if q.Key != "" {
 		a.name.RequestID = request.ID(a.name.Series, q.Event.Name, q.Key)
@@ -70,6 +75,8 @@ type asker struct {
 	name request.Name
 	// incarnation is the run that the request is for.
 	incarnation string
+	// canHandOver says that the request need not wait in the queue.
+	canHandOver bool
 }
 
 func (a *asker) send(ctx context.Context, r *commit.Loaded, q Question) error {
@@ -91,7 +98,9 @@ func (a *asker) send(ctx context.Context, r *commit.Loaded, q Question) error {
 	}
 	m.Event.Time = a.store.Hub.Now()
 	m.Event.RequestID = m.ID
-	return controlqueue.SendQuickly(ctx, a.store.Queues, m)
+	routed := controlqueue.Route(a.store.Hub, m)
+	routed.Route.Overtakes = a.canHandOver
+	return a.store.Queues.Send(ctx, routed)
 }
 
 func (a *asker) awaitOutcome(ctx context.Context) (request.Reply, error) {

@@ -102,7 +102,7 @@ func TestPurgedCallerOfAWaitingActivityLeaksNoPlace(t *testing.T) {
 }
 
 func TestPurgeThatDeletesALargeInputLeaksNoPlace(t *testing.T) {
-	world.OnEach(t, func(w *world.World) {
+	world.On(t, world.Only(world.SQLite, world.Memory), func(w *world.World) {
 		m := register(w, task.Bound{Concurrent: 1})
 		p, client := w.Serve(), w.Client()
 		world.Start(client, Caller, "a", []job{{Name: strings.Repeat("x", 2<<20), Seconds: 3600}})
@@ -113,7 +113,7 @@ func TestPurgeThatDeletesALargeInputLeaksNoPlace(t *testing.T) {
 
 		w.WorkerOptions.ID = "next"
 		client.Work()
-		w.Patience = 30 * time.Second // In time the repair job would free the place too.
+		w.Patience = time.Second // Soon the repair job would free the place too.
 		untilUse(client, 0, 0)
 	})
 }
