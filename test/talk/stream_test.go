@@ -397,10 +397,10 @@ func TestRewindSendsWhatTheFailedExecutionLeftOut(t *testing.T) {
 				branches = append(branches, task.Go(ctx, func(ctx *task.Context) (int, error) {
 					_, err := world.Echo.Call(ctx, word).Await()
 					failure = cmp.Or(failure, err)
-					if failure != nil {
-						return 0, nil
+					if failure == nil {
+						w.OK(Words.Send(ctx, word))
 					}
-					return 0, Words.Send(ctx, word)
+					return 0, nil
 				}))
 			}
 			_, err := task.All(branches...)
