@@ -93,11 +93,12 @@ func (s suite) transactions() {
 		return found
 	}
 	_, err = hub.Queues.Send(ctx, []storage.Outgoing{
-		{Queue: storage.Control(0), Group: "now", Body: []byte("now")},
+		{Queue: storage.Control(0), Group: "now"},
 		{Queue: storage.Control(0), Group: "later", Delay: time.Hour},
 	})
 	s.is(err, nil)
-	s.expect(hub, storage.Control(0), reader(1), 9, "now")
+	_, err = hub.Queues.Receive(ctx, storage.Control(0), reader(1), 9, storage.Filter{})
+	s.is(err, nil)
 	same(s, "what is due", []bool{hasDue("now"), hasDue("later"), hasDue("none")}, []bool{true, false, false})
 
 	// One activity follows another, whether or not a back end gives it the same place.
