@@ -59,7 +59,7 @@ func (a *app) runAsk(ctx context.Context, hub *taskhub.Hub, args []string, f *as
 	if err != nil {
 		return err
 	}
-	ctx, cancel := withOptionalTimeout(ctx, f.timeout)
+	ctx, cancel := withOptionalTimeout(ctx, time.Now(), f.timeout)
 	defer cancel()
 	stopHints := a.hintInBackground(ctx, hub, id, func(ctx context.Context) string {
 		waits, _ := hub.Explain(ctx, id, nil) // After an error there is no hint.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,12 +83,8 @@ func (a *app) printOutcome(in tracking.Instance) error {
 func (a *app) awaitWithHints(
 	ctx context.Context, hub *taskhub.Hub, id string, began time.Time, timeout time.Duration,
 ) (tracking.Instance, error) {
-	untilTimeout := ctx
-	if timeout != 0 {
-		var cancel context.CancelFunc
-		untilTimeout, cancel = context.WithDeadline(ctx, began.Add(timeout))
-		defer cancel()
-	}
+	untilTimeout, cancel := withOptionalTimeout(ctx, began, timeout)
+	defer cancel()
 	lastHint := ""
 	for round := 0; ; round++ {
 		interval := poll.Doubled(firstHintInterval, round, longestHintInterval)
@@ -110,12 +105,14 @@ func (a *app) awaitWithHints(
 	}
 }
 
-// withOptionalTimeout takes zero for no timeout.
-func withOptionalTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+// withOptionalTimeout returns a context that ends when the timeout has passed since began. Zero is no timeout.
+func withOptionalTimeout(
+	ctx context.Context, began time.Time, timeout time.Duration,
+) (context.Context, context.CancelFunc) {
 	if timeout == 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeout(ctx, timeout)
+	return context.WithDeadline(ctx, began.Add(timeout))
 }
 
 // hintInBackground says why a wait for an instance is long, until stop is called. Stop can be called again.
@@ -128,7 +125,10 @@ func (a *app) hintInBackground(
 	hinting.Go(func() {
 		lastHint := ""
 		for round := 0; poll.Sleep(ctx, poll.Doubled(firstHintInterval, round, longestHintInterval)) == nil; round++ {
-			hint := cmp.Or(a.hint(ctx, hub, id), ownHint(ctx))
+			hint := a.hint(ctx, hub, id)
+			if hint == "" {
+				hint = ownHint(ctx)
+			}
 			if hint != "" && hint != lastHint && ctx.Err() == nil {
 				a.say(hint)
 				lastHint = hint

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/telemetry"
 )
@@ -18,7 +19,7 @@ type services struct {
 	recorder *telemetry.Recorder
 	running  map[int]*service
 	// drained gets an entry when a service ends.
-	drained chan struct{}
+	drained poll.Signal
 	wg      sync.WaitGroup
 }
 
@@ -36,7 +37,7 @@ func newServices(cfg Config) *services {
 		log:      cfg.Log,
 		recorder: cfg.Hub.Telemetry,
 		running:  map[int]*service{},
-		drained:  make(chan struct{}, 1),
+		drained:  poll.NewSignal(),
 	}
 }
 
@@ -63,10 +64,7 @@ func (ss *services) start(ctx context.Context, p int, left time.Duration) {
 	ss.wg.Go(func() {
 		ss.serve(ctx, storage.Control(p))
 		close(sv.done)
-		select {
-		case ss.drained <- struct{}{}:
-		default:
-		}
+		ss.drained.Give()
 	})
 }
 

@@ -56,7 +56,8 @@ type execution struct {
 	toPlay []history.Event
 	// lastArrivals is nil until a poll has looked ahead in the episode.
 	lastArrivals map[awaitedName]int
-	// isReplay says that the outcome of the episode is recorded already. Unlike live, it is false in a catch-up.
+	// isReplay says that the episode's outcome is recorded already. An episode that a rewind runs again is neither a
+	// replay nor live.
 	isReplay bool
 	// fillsResults is set only in a trial run, whose steps are never sent.
 	fillsResults bool

@@ -19,8 +19,9 @@ import (
 )
 
 // RaiseOrStart sends an event to the live instance under options.ID, or else starts a run that begins with the event.
-// That run replaces a finished one. If a run ends without having read the event, a next run begins with it, so no event
-// falls between two runs. It fails with [ErrExists] if another orchestration has the ID.
+// That run replaces a finished one. If a run completes or times out without having read the event, a next run begins
+// with it. A run that fails, or that a client stops, keeps the event as unread. The call fails with [ErrExists] if
+// another orchestration has the ID.
 //
 // The input and the options apply only to a new run. The option Key is that of the event: of those with one name and
 // key, the runs under the ID take the first, for at least 24 hours.

@@ -144,7 +144,7 @@ func (it *Item) sendOutcome(outcome history.Event, reported reported) {
 	}
 	answer := it.answer(outcome)
 	answer[0].Batch = reported.batch
-	// In memory an outcome would only have to wait for its items. And it must be durable before the progress is
+	// The outcome goes through the queue if it has to follow its items, or has to be durable before the progress is
 	// deleted.
 	if hasWritten || reported.spentProgress {
 		answer[0].Route.Overtakes = false

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
@@ -33,7 +34,7 @@ func PollFor(maxPoll time.Duration) time.Duration { return 4 * maxPoll }
 // Scheduler runs jobs for one worker. It has one timer, and a goroutine for each run.
 type Scheduler struct {
 	cfg   Config
-	nudge chan struct{}
+	nudge poll.Signal
 
 	// Only Run's goroutine uses the fields below.
 
@@ -56,7 +57,7 @@ type seenClaim struct {
 func NewScheduler(cfg Config) *Scheduler {
 	return &Scheduler{
 		cfg:         cfg,
-		nudge:       make(chan struct{}, 1),
+		nudge:       poll.NewSignal(),
 		tokenPrefix: ids.New(),
 		runs:        map[string]*localRun{},
 		otherClaims: map[string]seenClaim{},
@@ -65,10 +66,7 @@ func NewScheduler(cfg Config) *Scheduler {
 
 // Nudge has the scheduler look at the board now.
 func (s *Scheduler) Nudge() {
-	select {
-	case s.nudge <- struct{}{}:
-	default:
-	}
+	s.nudge.Give()
 }
 
 // Run runs jobs until ctx ends. It then cuts its runs off, and gives up their claims within cleanup.

@@ -19,9 +19,9 @@ const maxAlarms = 1024
 type Loop struct {
 	longest time.Duration
 	// newFirstAlarm tells a waiting loop that alarms has a new first entry.
-	newFirstAlarm chan struct{}
-	// nudged has an entry while a single poll is asked for.
-	nudged chan struct{}
+	newFirstAlarm Signal
+	// nudged asks for a single poll.
+	nudged Signal
 
 	mu sync.Mutex
 	// epoch sets the beat of an idle loop, which polls at epoch plus each multiple of longest.
@@ -33,7 +33,7 @@ type Loop struct {
 // NewLoop returns a loop that waits at most longest between polls. Idle loops
 // with the same epoch poll together, so that their process seldom wakes.
 func NewLoop(longest time.Duration, epoch time.Time) *Loop {
-	return &Loop{longest: longest, epoch: epoch, newFirstAlarm: make(chan struct{}, 1), nudged: make(chan struct{}, 1)}
+	return &Loop{longest: longest, epoch: epoch, newFirstAlarm: NewSignal(), nudged: NewSignal()}
 }
 
 // WakeIn asks for a poll after d.
@@ -47,19 +47,13 @@ func (l *Loop) WakeIn(d time.Duration) {
 	}
 	l.mu.Unlock()
 	if i == 0 {
-		select {
-		case l.newFirstAlarm <- struct{}{}:
-		default:
-		}
+		l.newFirstAlarm.Give()
 	}
 }
 
 // Nudge asks for one poll now. Unlike after [Loop.WakeIn], the polls that follow come no sooner for it.
 func (l *Loop) Nudge() {
-	select {
-	case l.nudged <- struct{}{}:
-	default:
-	}
+	l.nudged.Give()
 }
 
 // Shift moves the idle polls to a random beat, so that they are not always just ahead of another process's.

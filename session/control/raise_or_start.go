@@ -71,7 +71,7 @@ func HasArrived(ctx context.Context, s *commit.Store, event history.Message) (bo
 			return !isQueued, err
 		}
 	}
-	// Any other store has the record remember every message.
+	// The record remembers an event that has a key. Without transactions it remembers every event.
 	r, err := s.Load(ctx, id)
 	if err != nil {
 		return false, err

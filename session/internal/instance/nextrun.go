@@ -41,18 +41,23 @@ func (r *Record) IsNextRunDue() bool {
 	return r.state.NextRun != nil && len(r.state.NextRun.Events) > 0
 }
 
-// HasTaken reports whether a message that may come twice has taken effect on any run of the ID. It needs a whole
+// HasTaken reports whether the record remembers that a message has taken effect, on any run of the ID. It needs a whole
 // record.
 func (r *Record) HasTaken(messageID string) bool { return r.seen.has(messageID) }
 
 // MayHaveForgotten reports whether [Record.HasTaken] cannot tell of a message that was sent at this time.
 func (r *Record) MayHaveForgotten(sent time.Time) bool { return !sent.After(r.state.Floor) }
 
+// startOfNewRun returns the message that gives an ID a new incarnation, with an ExecutionStarted event.
+func startOfNewRun(id string, start history.Event) history.Message {
+	start.Target = newIncarnation(id)
+	return history.Message{ID: start.Target.Incarnation, To: start.Target, Event: start}
+}
+
 // StartWithEvent returns the start that an event brings, with that event.
 func StartWithEvent(event history.Message) history.Message {
-	start := history.Message{To: newIncarnation(event.To.InstanceID), Event: *event.With, With: new(event.Event)}
-	start.ID = start.To.Incarnation
-	start.Event.Target = start.To
+	start := startOfNewRun(event.To.InstanceID, *event.With)
+	start.With = new(event.Event)
 	start.With.RequestID = event.ID
 	start.Keyed = event.Keyed
 	return start
@@ -157,10 +162,8 @@ func (c *Checkpoint) BeginNextRun(m history.Message) (arrived []history.Event) {
 	} else {
 		next.Start = *m.With
 	}
-	start := history.Message{To: newIncarnation(c.id), Event: next.Start}
-	start.ID = start.To.Incarnation
+	start := startOfNewRun(c.id, next.Start)
 	start.Event.Time = c.Now
-	start.Event.Target = start.To
 	if !start.Event.FireAt.After(c.Now) {
 		start.Event.FireAt = time.Time{}
 	}
