@@ -17,6 +17,7 @@ import (
 	"github.com/taskhub-go/durable/cli/internal/samples"
 	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -68,6 +69,8 @@ func (a *app) choices(command, flag string) []string {
 		return statusChoices(command)
 	case "if-exists":
 		return []string{string(taskhub.Refuse), string(taskhub.Join), string(taskhub.Replace)}
+	case "overlap":
+		return []string{schedule.OverlapSkip, schedule.OverlapQueue, schedule.OverlapAllow, schedule.OverlapReplace}
 	case "partition-manager":
 		return []string{string(taskhub.TableManager), string(taskhub.BlobManager), string(taskhub.LegacyBlobManager)}
 	case "name":
@@ -116,7 +119,9 @@ func (a *app) completeArgument(cmd *cobra.Command, args []string, typed string) 
 		return nil, cobra.ShellCompDirectiveDefault
 	case strings.Contains(placeholder, "@FILE") && strings.HasPrefix(typed, "@"):
 		return offerFiles(typed)
-	case placeholder == "NAME" && parent != "entity":
+	case placeholder == "NAME" && parent == "schedule":
+		return a.offerFromHub(cmd, typed, scheduleNames)
+	case placeholder == "NAME" && parent != "entity", placeholder == "ORCHESTRATION":
 		return offer(slices.Values(a.orchestrationNames()), typed)
 	case placeholder == "ID" && parent == "deadletter":
 		return a.offerFromHub(cmd, typed, deadLetterIDs)
@@ -128,6 +133,16 @@ func (a *app) completeArgument(cmd *cobra.Command, args []string, typed string) 
 
 // idLister yields IDs until the first error. It may leave out those that lack the prefix.
 type idLister func(ctx context.Context, hub *taskhub.Hub, prefix string) iter.Seq[string]
+
+func scheduleNames(ctx context.Context, hub *taskhub.Hub, prefix string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for info, err := range hub.ListSchedules(ctx, &taskhub.ListSchedulesOptions{Prefix: prefix}) {
+			if err != nil || !yield(info.Name) {
+				return
+			}
+		}
+	}
+}
 
 // offerFromHub offers stored IDs, and none if the store does not answer in time.
 func (a *app) offerFromHub(cmd *cobra.Command, typed string, list idLister) ([]string, cobra.ShellCompDirective) {

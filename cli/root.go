@@ -65,6 +65,7 @@ func (a *app) addCommands(root *cobra.Command) {
 		a.askCommand(),
 		a.streamCommand(),
 		a.entityCommand(),
+		a.scheduleCommand(),
 	)
 	addGroup(root, "Step in:",
 		a.suspendCommand(),

@@ -1,17 +1,19 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// runFlags describe a new run, for start and for raise --or-start.
+// runFlags describe a new run, for start, raise --or-start and schedule create.
 type runFlags struct {
 	// options has the tags once parseTags has been called.
 	options taskhub.StartOptions
@@ -26,6 +28,8 @@ func (f *runFlags) addTo(cmd *cobra.Command) {
 		"wait for a place under the limit of this `NAME`")
 	flags.StringVar(&f.options.Limit.Key, "limit-key", "",
 		"with --limit-name, the `KEY` whose places count (default: the empty key)")
+	flags.StringVar((*string)(&f.options.Queue), "activity-queue", "",
+		"send its activities to the queue of this `NAME`, unless they name their own")
 	versionFlag(cmd, &f.options.Version)
 	durationFlag(flags, &f.options.Timeout, "time-limit", 0,
 		"cancel the instance after this long, so that it cleans up and ends (default: no limit)")
@@ -47,6 +51,7 @@ func (f *runFlags) checkRun(name rawOrchestration, id string) error {
 		limit.CheckTags(o.Tags),
 		limit.CheckPriority(o.Priority),
 		limit.CheckTimeLimit(o.Timeout, o.Grace),
+		limit.CheckQueue(cmp.Or(string(o.Queue), storage.DefaultQueueName)),
 		checkLimitFlags(o.Limit),
 	)
 }

@@ -76,6 +76,8 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 		{"Unanswered", describeRequests(in.Requests)},
 		{"Streams", describeStreams(v.Streams)},
 		{"Parent", v.ParentInstanceID},
+		{"Scheduled for", describeScheduled(in.Scheduled)},
+		{"Queue", in.Queue},
 		{"Priority", describePriority(in.Priority)},
 		{"Limit", describeLimitKey(in.Limit)},
 		{"Time limit", describeTimeLimit(in)},
@@ -90,6 +92,17 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 		{"Error", message},
 		{"Stack", stack},
 	})
+}
+
+func describeScheduled(s *history.Scheduled) string {
+	switch {
+	case s == nil:
+		return ""
+	case s.Schedule == "":
+		return words.FormatTime(s.At)
+	default:
+		return words.FormatTime(s.At) + ", by schedule " + s.Schedule
+	}
 }
 
 func describePriority(priority int) string {

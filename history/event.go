@@ -28,7 +28,7 @@ const (
 	OrchestratorCompleted Kind = "OrchestratorCompleted"
 
 	// ExecutionStarted starts an execution: Name, Version, Payload (input), Target (itself), Parent, Tags,
-	// FireAt (scheduled start), Key, Trace, Priority, Limit, Timeout, Grace.
+	// FireAt (scheduled start), Key, Trace, Queue, Priority, Limit, Timeout, Grace, Scheduled.
 	ExecutionStarted Kind = "ExecutionStarted"
 	// ExecutionTerminated asks for an end without running code: Payload (the reason, as plain text), Recursive.
 	ExecutionTerminated Kind = "ExecutionTerminated"
@@ -102,7 +102,7 @@ const (
 	// PlacesWithdrawn lists activities of its sender that are called off: CalledOff, AtEnd (the execution has ended).
 	PlacesWithdrawn Kind = "PlacesWithdrawn"
 
-	// The last four travel in messages only and never enter a history.
+	// The rest travel in messages only and never enter a history.
 
 	// Wake asks an instance to run if it can.
 	Wake Kind = "Wake"
@@ -114,6 +114,12 @@ const (
 	StreamWritten Kind = "StreamWritten"
 	// TimeLimitReached has an instance look at its time limit: FireAt.
 	TimeLimitReached Kind = "TimeLimitReached"
+	// RunReported tells a schedule of one of its runs: Target (the run), Scheduled, Status (none if its ID was taken).
+	RunReported Kind = "RunReported"
+	// ChangeAnnounced asks a busy schedule to stand still for a moment, so that a client can commit a change to it.
+	ChangeAnnounced Kind = "ChangeAnnounced"
+	// InputOffered asks the worker that has a schedule whether it can read an input: Name, Version, Payload.
+	InputOffered Kind = "InputOffered"
 )
 
 // IsStep reports whether the kind records something that the orchestration asked for.
@@ -176,7 +182,10 @@ type Event struct {
 	// Heartbeat is how long an attempt of an activity may be silent.
 	Heartbeat time.Duration `json:"heartbeat,omitzero"`
 
-	// Queue names the queue of an activity, unless that is the default one.
+	// Scheduled is set for a run that stands for a time of a schedule.
+	Scheduled *Scheduled `json:"scheduled,omitzero"`
+
+	// Queue names the queue of an activity, or that of an instance's activities, unless it is the default one.
 	Queue string `json:"queue,omitzero"`
 	// Priority is nil if neither the call nor its instance has one.
 	Priority *int `json:"priority,omitzero"`

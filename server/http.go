@@ -49,6 +49,14 @@ var routes = []route{
 	{http.MethodGet, "limits", (*Server).listLimits},
 	{http.MethodPut, "limits/*", (*Server).setLimit},
 	{http.MethodDelete, "limits/*", (*Server).clearLimit},
+	{http.MethodGet, "schedules", (*Server).listSchedules},
+	{http.MethodGet, "schedules/*", (*Server).showSchedule},
+	{http.MethodPut, "schedules/*", (*Server).setSchedule},
+	{http.MethodDelete, "schedules/*", (*Server).deleteSchedule},
+	{http.MethodPost, "schedules/*/pause", (*Server).pauseSchedule},
+	{http.MethodPost, "schedules/*/resume", (*Server).resumeSchedule},
+	{http.MethodPost, "schedules/*/trigger", (*Server).triggerSchedule},
+	{http.MethodPost, "schedules/*/backfill", (*Server).backfillSchedule},
 	{http.MethodGet, "scale", (*Server).scale},
 }
 

@@ -121,10 +121,15 @@ func replyPage[T any](
 		}
 		items[i] = describe(in, damage)
 	}
-	if page.Next != "" {
-		// Set would change the case of the name, and scripts grep for it in lower case.
-		x.w.Header()[pageTokenHeader] = []string{page.Next}
-	}
+	x.setNextPage(page.Next)
 	reply(x, http.StatusOK, items)
 	return nil
+}
+
+// setNextPage gives the reply the token of the next page, unless that is empty.
+func (x *exchange) setNextPage(token string) {
+	if token != "" {
+		// Set would change the case of the name, and scripts grep for it in lower case.
+		x.w.Header()[pageTokenHeader] = []string{token}
+	}
 }

@@ -56,6 +56,7 @@ func (x *exchange) startOptions(id string) (taskhub.StartOptions, error) {
 		IfExists: taskhub.IfExists(cmp.Or(x.text("ifExists"), "replace")),
 		Version:  task.Version(x.text("version")),
 		Limit:    task.Limit(x.text("limit")).Key(x.text("limitKey")),
+		Queue:    task.Queue(x.text("queue")),
 		Tags:     tags,
 		Priority: priority,
 		Timeout:  timeLimit,

@@ -3,10 +3,8 @@ package session
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/queue"
@@ -34,15 +32,6 @@ func (t *turn) decideForLimit(ctx context.Context, deliveries []*queue.Delivery)
 	}
 	turn.Grant()
 	return nil
-}
-
-// clearSentActivities clears the outbox of a limit's record that has sent activities. Otherwise the next load would
-// send them again, and each copy would run beside its original in the same place.
-func (m *Manager) clearSentActivities(ctx context.Context, s *session) {
-	isActivity := func(sent history.Message) bool { return sent.Event.Kind == history.TaskScheduled }
-	if r := s.record; r != nil && r.IsLimit() && slices.ContainsFunc(r.Outbox(), isActivity) {
-		m.store.ClearOutbox(ctx, r)
-	}
 }
 
 // boundCache has the bounds of the hub's limits, as they were at most control.BoundLag ago.

@@ -10,11 +10,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/queue"
+	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/session/commit"
 )
 
@@ -32,7 +34,11 @@ type Config struct {
 	Executor executor.Executor
 	// OwnLimits returns the bounds that the worker's code has registered.
 	OwnLimits func() map[string]flow.Bound
-	WorkerID  string
+	// CheckInput returns an error if the worker has an orchestration in Go that cannot read an input.
+	CheckInput func(name, version string, input history.Payload) error
+	// Standing returns what the worker knows of the schedules that are declared in code.
+	Standing func() schedule.Standing
+	WorkerID string
 	// Orchestrations bounds the turns of orchestrations at a time, and Entities the entities whose code is running.
 	Orchestrations, Entities int
 	// CacheSize bounds the idle sessions.

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -130,7 +131,7 @@ func (m *Manager) advance(s *session, w work) (left []*queue.Delivery, pause tim
 		m.abandonAcks(ctx, s)
 	}
 	if len(left) == 0 && len(s.acks.consumed) == 0 {
-		m.clearSentActivities(ctx, s)
+		m.clearSentWork(ctx, s)
 		m.unloadIfDone(ctx, s, w.leaving)
 	}
 
@@ -139,6 +140,18 @@ func (m *Manager) advance(s *session, w work) (left []*queue.Delivery, pause tim
 	}
 	s.retries = nil
 	return left, 0
+}
+
+// clearSentWork clears the outbox of a record of the hub's own that has sent activities or starts. Otherwise the next
+// load would send them again. A copy of a limit's activity would run beside its original in the same place, and a copy
+// of a schedule's start could come after its run has been purged and forgotten.
+func (m *Manager) clearSentWork(ctx context.Context, s *session) {
+	isWork := func(sent history.Message) bool {
+		return sent.Event.Kind == history.TaskScheduled || sent.Event.Kind == history.ExecutionStarted
+	}
+	if r := s.record; r != nil && ids.IsHubRecord(s.id) && slices.ContainsFunc(r.Outbox(), isWork) {
+		m.store.ClearOutbox(ctx, r)
+	}
 }
 
 // unloadIfDone drops the record of a session that is leaving the cache, or whose instance has finished.

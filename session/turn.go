@@ -92,6 +92,8 @@ func (t *turn) decide(ctx context.Context, b *triagedBatch) error {
 	switch {
 	case t.checkpoint.IsLimit():
 		return t.decideForLimit(ctx, b.run)
+	case t.checkpoint.IsSchedule():
+		return t.decideForSchedule(ctx, b.run)
 	case t.checkpoint.IsEntity():
 		return t.decideForEntity(ctx, b.run)
 	case len(b.rewind) > 0:

@@ -8,15 +8,15 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/storage"
 )
 
 // Queue sends an activity to the workers that serve the queue of this name. A name has up to 40 lower-case letters and
-// digits, with single hyphens between them. Without the option, an activity goes to the queue named "default".
+// digits, with single hyphens between them. Without the option, an activity goes to the queue of its instance, which is
+// the one named "default" unless its start or its schedule has named another.
 type Queue string
 
 func (q Queue) applyToActivity(c *call) {
-	c.step.Queue = storage.Named(string(q)).Name
+	c.step.Queue = string(q)
 	c.invalid = cmp.Or(c.invalid, limit.CheckQueue(string(q)))
 }
 

@@ -33,6 +33,7 @@ func (o Orchestration[In, Out]) Register(reg *Registry, fn func(*Context, In) (O
 	checkFunction("orchestration", string(o), fn == nil)
 	added := reg.table().AddOrchestration(string(o), r.version, open)
 	checkAdded("orchestration", string(o), added)
+	reg.table().AddInputCheck(string(o), r.version, checkInput[In])
 }
 
 // bodyOf wraps fn in the decoding of its input and the encoding of its result.

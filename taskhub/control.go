@@ -13,6 +13,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/tracking"
@@ -114,6 +115,9 @@ func (h *Hub) addressToLive(
 	if flow.IsRecord(id) && in.Stalled == "" {
 		return history.Message{}, extent, limit.Refuse(
 			"it is the hub's own record of a limit; terminate the instances that use the limit, or change its bound")
+	}
+	if schedule.IsRecord(id) {
+		return history.Message{}, extent, limit.Refuse("it is the hub's own record of a schedule; pause or delete that")
 	}
 	if in.Status.Finished() {
 		return history.Message{}, extent, fmt.Errorf("%w (%s)", ErrFinished, in.Status)

@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/session/doctor"
 	"github.com/taskhub-go/durable/tracking"
 )
 
 // DoctorOptions configures [Hub.Doctor].
 type DoctorOptions struct {
-	// Query narrows the check. Without an IDPrefix it takes in entities and limits too.
+	// Query narrows the check. Without an IDPrefix it takes in entities, limits and schedules too.
 	Query tracking.Query
 	// Repair sends again what is lost, and corrects status rows. An activity may
 	// then run again, as after a crash, and a child that was purged does.
@@ -30,8 +30,8 @@ type DoctorOptions struct {
 
 // Problem is something that is wrong with an instance or a dead letter.
 type Problem struct {
-	// InstanceID is empty for a dead letter that cannot be read, which Text names. For a key of a limit, it is the
-	// ID of the hub's own record of that key.
+	// InstanceID is empty for a dead letter that cannot be read, which Text names. For a key of a limit or a schedule,
+	// it is the ID of the hub's own record of that.
 	InstanceID string
 	// Text is for a person. Its wording may change.
 	Text       string
@@ -81,7 +81,7 @@ func (h *Hub) runDoctor(ctx context.Context, repairs doctor.Repairs, o DoctorOpt
 		if err := run.Examine(ctx, row.Instance.ID); err != nil {
 			return err
 		}
-		if !flow.IsRecord(row.Instance.ID) {
+		if !ids.IsHubRecord(row.Instance.ID) {
 			count(row.Instance.ID)
 		}
 		return nil
@@ -89,7 +89,7 @@ func (h *Hub) runDoctor(ctx context.Context, repairs doctor.Repairs, o DoctorOpt
 	examinePage := func(ctx context.Context, rows []tracking.Row, count func(string)) error {
 		return h.forEachRow(ctx, rows, count, examineRow)
 	}
-	for _, q := range withEntitiesAndLimits(o.Query) {
+	for _, q := range withOtherRecords(o.Query) {
 		checked, err := h.forEachPage(ctx, q, "", o.OnChecked, examinePage)
 		report.Checked += checked
 		if err != nil {
@@ -124,13 +124,13 @@ func (h *Hub) checkDatabase(ctx context.Context, onWarning func(string)) error {
 	return err
 }
 
-// withEntitiesAndLimits returns the queries that select what q does, and the records that it leaves out.
-func withEntitiesAndLimits(q tracking.Query) []tracking.Query {
+// withOtherRecords returns the queries that select what q does, and the records that it leaves out.
+func withOtherRecords(q tracking.Query) []tracking.Query {
 	if q.IDPrefix != "" || q.Stalled {
 		return []tracking.Query{q}
 	}
-	entities, limits := q, q
+	entities, hubsOwn := q, q
 	entities.IDPrefix = "@"
-	limits.IDPrefix = flow.RecordPrefix
-	return []tracking.Query{q, entities, limits}
+	hubsOwn.IDPrefix = ids.HubPrefix
+	return []tracking.Query{q, entities, hubsOwn}
 }

@@ -12,7 +12,7 @@ var (
 	ErrInvalid = limit.ErrInvalid
 	// ErrExists refuses a start because the instance ID is taken.
 	ErrExists = outcome.ErrExists
-	// ErrNotFound says that there is no such instance, entity or dead letter.
+	// ErrNotFound says that there is no such instance, entity, schedule or dead letter.
 	ErrNotFound = outcome.ErrNotFound
 	// ErrFinished refuses a message to an instance that has ended.
 	ErrFinished = outcome.ErrFinished
@@ -20,7 +20,8 @@ var (
 	ErrBusy = outcome.ErrBusy
 	// ErrNoReply says that a request will get no reply, although the instance may have acted on it.
 	ErrNoReply = outcome.ErrNoReply
-	// ErrLive refuses to purge or restart in place an instance that has not ended.
+	// ErrLive refuses to purge or restart in place an instance that has not ended, or to trigger a schedule
+	// beside its live run.
 	ErrLive = outcome.ErrLive
 	// ErrNotRewindable refuses a rewind, most often because the instance has not failed.
 	ErrNotRewindable = outcome.ErrNotRewindable

@@ -12,7 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/partition"
@@ -89,8 +89,8 @@ func (h *Hub) repair(ctx context.Context, _ maintenance.Board, p *maintenance.Pr
 }
 
 func (h *Hub) collectOrphans(ctx context.Context, _ maintenance.Board, p *maintenance.Progress) (string, error) {
-	// The record of a key that is no longer used still remembers which requests it has had.
-	if err := h.purgeOlder(ctx, flow.RecordPrefix, limit.DuplicateWindow, new(maintenance.Progress)); err != nil {
+	// The record of a key that is no longer used, or of a deleted schedule, still remembers what it has started.
+	if err := h.purgeOlder(ctx, ids.HubPrefix, limit.DuplicateWindow, new(maintenance.Progress)); err != nil {
 		return "", err
 	}
 	blobs := 0

@@ -25,9 +25,9 @@ type RestartOptions struct {
 	_ growing
 }
 
-// Restart runs an instance's orchestration again from the top, with its tags, priority, limit and time limit,
-// with the input of its latest execution, and with no parent. It fails with
-// [ErrNotFound], with [ErrLive], or for a new ID with [ErrExists].
+// Restart runs an instance's orchestration again from the top, with the input of its latest execution, and with no
+// parent. It keeps the tags, queue, priority, limit and time limit, and the time of a schedule that it stands for. It
+// fails with [ErrNotFound], with [ErrLive], or for a new ID with [ErrExists].
 func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) error {
 	if err := h.restart(ctx, id, orZero(options)); err != nil {
 		return fmt.Errorf("restart %.60q: %w", id, err)
@@ -44,6 +44,11 @@ func (h *Hub) restart(ctx context.Context, id string, o RestartOptions) error {
 		return err
 	}
 	start := StartOptions{ID: cmp.Or(o.ID, id), Tags: old.Tags, Version: o.Version, Priority: old.Priority}
+	start.Queue = task.Queue(old.Queue)
+	if old.Scheduled != nil {
+		start.ScheduledAt = old.Scheduled.At
+		start.schedule = old.Scheduled.Schedule
+	}
 	if old.Limit != nil {
 		start.Limit = task.Limit(old.Limit.Name).Key(old.Limit.Key)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/payload"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/task"
 )
@@ -53,6 +54,8 @@ type StartOptions struct {
 	// Priority has the instance and its steps go ahead of those of a lower priority. The normal one is 0, and the
 	// range is a million either way.
 	Priority int
+	// Queue is where the activities of the instance and of its children go, unless they name a queue themselves.
+	Queue task.Queue
 	// Limit keeps the instance Pending until it has a place under this key of a limit, as in PerTenant.Key(tenant).
 	// It keeps the place until it has finished.
 	Limit task.LimitKey
@@ -62,11 +65,17 @@ type StartOptions struct {
 	// Grace is how long the instance has to clean up after its Timeout, before it is terminated. The default is five
 	// minutes.
 	Grace time.Duration
+	// ScheduledAt is what [task.Context.ScheduledAt] returns, for code that a schedule usually starts. It does not
+	// hold the instance back, as At does.
+	ScheduledAt time.Time
 	// Expect refuses the call if the ID has an instance, and that is another run than this. It is for [Replace].
 	Expect Expected
 	// Tx makes the start part of a transaction of yours, in the hub's own PostgreSQL database. It takes
 	// effect when you commit, and not at all if you roll back.
 	Tx Tx
+
+	// schedule names the schedule of a run that is restarted.
+	schedule string
 
 	_ growing
 }
@@ -107,6 +116,10 @@ func (o StartOptions) check(name string) error {
 		limit.CheckVersion(string(o.Version)),
 		limit.CheckPriority(o.Priority),
 		limit.CheckTimeLimit(o.Timeout, o.Grace),
+		limit.CheckTime("the scheduled time", o.ScheduledAt),
+	}
+	if o.Queue != "" {
+		p.add(limit.CheckQueue(string(o.Queue)))
 	}
 	if o.Limit != (task.LimitKey{}) {
 		p.add(limit.CheckLimitKey(string(o.Limit.Limit), o.Limit.Key))
@@ -158,6 +171,10 @@ func (o StartOptions) startEvent(name string, input history.Payload, typed bool,
 		Typed:   typed,
 		Timeout: o.Timeout,
 		Grace:   o.Grace,
+		Queue:   storage.Named(string(o.Queue)).Name,
+	}
+	if !o.ScheduledAt.IsZero() {
+		e.Scheduled = &history.Scheduled{Schedule: o.schedule, At: limit.StorableTime(o.ScheduledAt)}
 	}
 	if len(o.Tags) > 0 {
 		e.Tags = maps.Clone(o.Tags)

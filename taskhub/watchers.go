@@ -126,6 +126,9 @@ func deepCopy(in tracking.Instance) tracking.Instance {
 	if in.TimeLimit != nil {
 		in.TimeLimit = new(*in.TimeLimit)
 	}
+	if in.Scheduled != nil {
+		in.Scheduled = new(*in.Scheduled)
+	}
 	if in.Parent != nil {
 		in.Parent = new(*in.Parent)
 	}

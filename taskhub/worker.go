@@ -27,11 +27,14 @@ func (w *Worker) engine() *worker.Worker { return *inside.Of(&w.workerEngine) }
 //
 // A worker that has no orchestration or entity to run holds no partitions. Every worker
 // takes its turn at the maintenance jobs, unless it stands by: see [WorkerOptions.App].
+//
+// StartWorker waits for up to three seconds until the hub has the schedules that reg declares.
 func (h *Hub) StartWorker(ctx context.Context, reg *task.Registry, options *WorkerOptions) (*Worker, error) {
 	w, err := h.startWorker(ctx, reg, orZero(options))
 	if err != nil {
 		return nil, fmt.Errorf("start worker: %w", err)
 	}
+	w.engine().AwaitSchedules(ctx)
 	return w, nil
 }
 

@@ -53,6 +53,10 @@ type Instance struct {
 	Limit *history.LimitKey `json:"limit,omitzero"`
 	// TimeLimit is nil unless the instance has one.
 	TimeLimit *TimeLimit `json:"timeLimit,omitzero"`
+	// Queue is that of the instance's activities, unless they name their own. It is empty for the default queue.
+	Queue string `json:"queue,omitzero"`
+	// Scheduled is nil unless the instance stands for a time of a schedule.
+	Scheduled *history.Scheduled `json:"scheduled,omitzero"`
 
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	// StartAt is the time before which the instance does not run, if one was asked for.

@@ -61,5 +61,8 @@ func (w *Worker) noteCodeChanged() {
 	w.dispatcher.NoteQueuesChanged()
 }
 
+// Orchestrates reports whether the worker has any code that needs a partition.
+func (w *Worker) Orchestrates() bool { return w.code.Orchestrates() }
+
 // Orchestrations names the orchestrations that the worker has in Go.
 func (w *Worker) Orchestrations() []string { return w.cfg.Registry.Orchestrations() }

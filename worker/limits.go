@@ -62,7 +62,7 @@ func (w *Worker) declare(ctx context.Context, bounds map[string]flow.Bound) erro
 func (w *Worker) finishLimitChanges(ctx context.Context) {
 	for {
 		select {
-		case board := <-w.boards:
+		case board := <-w.limitBoards:
 			if w.cfg.Store.Queues.Reads(storage.Control(0)) {
 				_ = control.FinishLimitChanges(ctx, w.cfg.Store, board.Limits) // The next board brings another try.
 			}

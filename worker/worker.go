@@ -51,8 +51,9 @@ type Worker struct {
 	dispatcher *workitem.Dispatcher
 	activities *activityRunner
 	scheduler  *maintenance.Scheduler
-	// boards passes on what the scheduler reads.
-	boards chan maintenance.Board
+	// limitBoards passes on what the scheduler reads.
+	limitBoards chan maintenance.Board
+	schedules   *scheduleDeclarer
 
 	// leaseCheck asks the partition manager to look at the leases. Reveal asks for the messages that this worker has
 	// left for later, since it may be able to run them now.
@@ -70,24 +71,26 @@ func Start(base context.Context, cfg Config) *Worker {
 	for _, q := range cfg.Queues {
 		queueNames = append(queueNames, q.Name)
 	}
-	boards := make(chan maintenance.Board, 1)
 	w := &Worker{
-		cfg:        cfg,
-		phases:     newPhases(base),
-		code:       newCurrentCode(cfg.Registry.Serving(queueNames)),
-		app:        newAppState(),
-		keeper:     queue.NewLockKeeper(cfg.Store.Queues, cfg.LockDuration, cfg.MaxPollInterval),
-		scheduler:  newScheduler(cfg, boards),
-		boards:     boards,
-		leaseCheck: poll.NewSignal(),
-		reveal:     poll.NewSignal(),
-		done:       make(chan struct{}),
+		cfg:         cfg,
+		phases:      newPhases(base),
+		code:        newCurrentCode(cfg.Registry.Serving(queueNames)),
+		app:         newAppState(),
+		keeper:      queue.NewLockKeeper(cfg.Store.Queues, cfg.LockDuration, cfg.MaxPollInterval),
+		limitBoards: make(chan maintenance.Board, 1),
+		leaseCheck:  poll.NewSignal(),
+		reveal:      poll.NewSignal(),
+		done:        make(chan struct{}),
 	}
+	w.schedules = newScheduleDeclarer(cfg, w.code.Orchestrates)
+	w.scheduler = newScheduler(cfg, w.limitBoards, w.schedules.boards)
 	w.sessions = session.NewManager(session.Config{
 		Store:           cfg.Store,
 		Keeper:          w.keeper,
 		Executor:        w.code,
 		OwnLimits:       cfg.Registry.Limits,
+		CheckInput:      cfg.Registry.CheckInput,
+		Standing:        w.schedules.currentStanding,
 		WorkerID:        cfg.ID,
 		Orchestrations:  cfg.MaxOrchestrations,
 		Entities:        cfg.MaxEntities,
@@ -119,7 +122,7 @@ func Start(base context.Context, cfg Config) *Worker {
 	return w
 }
 
-func newScheduler(cfg Config, boards chan<- maintenance.Board) *maintenance.Scheduler {
+func newScheduler(cfg Config, boards ...chan<- maintenance.Board) *maintenance.Scheduler {
 	hub := cfg.Store.Hub
 	return maintenance.NewScheduler(maintenance.Config{
 		Hub:    hub,
@@ -148,6 +151,7 @@ func (w *Worker) run() {
 	working.Go(w.runMaintenance)
 	working.Go(func() { w.app.whileActive(p.fetch, w.declareLimits) })
 	working.Go(func() { w.finishLimitChanges(p.fetch) })
+	working.Go(func() { w.app.whileActive(p.fetch, w.schedules.run) })
 	working.Go(w.runPartitions)
 	working.Wait()
 

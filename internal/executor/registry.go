@@ -5,8 +5,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/lazy"
+	"github.com/taskhub-go/durable/internal/schedule"
 )
 
 // Registry is an Executor of Go functions. Names may be added while it is in use.
@@ -18,6 +20,8 @@ type Registry struct {
 	operations     map[member]Operation
 	entities       map[string]bool
 	limits         map[string]flow.Bound
+	schedules      map[string]schedule.Defined
+	inputChecks    map[versioned]func(history.Payload) error
 	middleware     []Middleware
 }
 
@@ -90,7 +94,7 @@ func add[K comparable, V any](table *map[K]V, key K, v V) bool {
 }
 
 // Overlay adds all that from has, with each orchestration passed through wrap.
-// It takes the place of what r has under the same names, in any version.
+// It takes the place of what r has under the same names, in any version. It leaves out the schedules.
 func (r *Registry) Overlay(from *Registry, wrap func(Orchestration) Orchestration) {
 	from.mu.RLock()
 	defer from.mu.RUnlock()

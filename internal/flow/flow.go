@@ -10,6 +10,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/storage"
 )
 
 // PriorityOf returns the priority of a step or a start.
@@ -22,14 +23,17 @@ func PriorityOf(e *history.Event) int {
 
 // IsUsedBy reports whether a step or a start has a queue, a priority or a limit. Only a hub of the latest format may
 // store such an event.
-func IsUsedBy(e *history.Event) bool { return e.Queue != "" || e.Priority != nil || e.Limit != nil }
+func IsUsedBy(e *history.Event) bool {
+	hasQueue := e.Queue != "" && e.Queue != storage.DefaultQueueName
+	return hasQueue || e.Priority != nil || e.Limit != nil
+}
 
 // Family names those whose activities share their turns in a queue. That is an instance without a parent, and its
 // descendants. All such instances under one key of a limit are one family.
 type Family string
 
-// RecordPrefix starts the ID of the record of every key. No entity can have such an ID, since its name would be empty.
-const RecordPrefix = "@@limit@"
+// RecordPrefix starts the ID of the record of every key.
+const RecordPrefix = ids.HubPrefix + "limit@"
 
 // RecordsOf returns what the IDs of the records of one limit start with.
 func RecordsOf(limitName string) string { return RecordPrefix + limitName + "@" }

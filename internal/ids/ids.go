@@ -44,6 +44,13 @@ func Entity(name, key string) string { return "@" + strings.ToLower(name) + "@" 
 // IsEntity reports whether an instance ID is in the range of entities.
 func IsEntity(id string) bool { return strings.HasPrefix(id, "@") }
 
+// HubPrefix starts the IDs of the records that a hub keeps for itself. No entity has such an ID, since its name would be
+// empty.
+const HubPrefix = "@@"
+
+// IsHubRecord reports whether an ID is that of a record which a hub keeps for itself.
+func IsHubRecord(id string) bool { return strings.HasPrefix(id, HubPrefix) }
+
 // SplitEntity is the inverse of [Entity].
 func SplitEntity(id string) (name, key string) {
 	name, key, _ = strings.Cut(strings.TrimPrefix(id, "@"), "@")

@@ -84,6 +84,10 @@ var table = map[history.Kind]Rules{
 	history.PlaceBegun:      {ForLimit: true, Overtakes: true},
 	history.PlaceGranted:    {Overtakes: true, OftenObsolete: true},
 
+	history.RunReported:     {OftenObsolete: true},
+	history.InputOffered:    {Overtakes: true},
+	history.ChangeAnnounced: {Overtakes: true, OftenObsolete: true},
+
 	history.PatchMarked: {},
 	history.StepKept:    {},
 	history.Wake:        {Overtakes: true, OftenObsolete: true},

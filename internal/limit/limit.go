@@ -59,6 +59,19 @@ const (
 	EpisodeItemBytes = 16 << 20
 	// ProgressBytes bounds a value that an activity reports as its progress.
 	ProgressBytes = 64 << 10
+	// ScheduleChars bounds the name of a schedule, and ScheduleInputBytes its input.
+	ScheduleChars      = 200
+	ScheduleInputBytes = 1 << 20
+	// DeclaredSchedules bounds the schedules that one registry declares.
+	DeclaredSchedules = 1000
+	// ScheduleRuns bounds the live runs of one schedule. A catch-up or a backfill goes on only below BacklogRuns.
+	ScheduleRuns = 1000
+	BacklogRuns  = 100
+	// BackfillTimes bounds the times that wait to start once a backfill has been added.
+	BackfillTimes = 100_000
+	// FinishedRuns and ScheduleSkips bound the finished runs and the series of skipped times that a schedule lists.
+	FinishedRuns  = 20
+	ScheduleSkips = 500
 	// ReplyBytes leaves a page or a batch within the 4 MiB that most gRPC clients accept.
 	ReplyBytes = 3 << 20
 	// DuplicateWindow is how long the ID of a message is remembered at the least.

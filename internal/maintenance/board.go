@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -34,6 +35,8 @@ type Board struct {
 	// Limits holds the bounds of the hub's limits, by name. Only a hub of the latest format has any.
 	Limits map[string]flow.Setting `json:"limits,omitempty"`
 	Busy   BusyActivities          `json:"busy,omitempty"`
+	// Schedules is about those that are declared in code. Only a hub of the latest format has any.
+	Schedules schedule.Declarations `json:"schedules,omitzero"`
 }
 
 // State is the state of one job.

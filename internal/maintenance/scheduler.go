@@ -23,8 +23,8 @@ type Config struct {
 	Term time.Duration
 	// Poll is the time between reads of the board, and so how long a request from another process may wait.
 	Poll time.Duration
-	// Boards, unless nil or full, is sent the board after each read, so that others need no reads of their own.
-	Boards chan<- Board
+	// Each of Boards, unless it is full, is sent the board after each read, so that others need no reads of their own.
+	Boards []chan<- Board
 	Log    *zap.Logger
 }
 
@@ -114,9 +114,11 @@ func (s *Scheduler) pass(ctx, jobs context.Context) error {
 	for _, j := range s.cfg.Jobs {
 		s.followBoard(jobs, j, board, began)
 	}
-	select {
-	case s.cfg.Boards <- board:
-	default:
+	for _, reader := range s.cfg.Boards {
+		select {
+		case reader <- board:
+		default:
+		}
 	}
 	return nil
 }

@@ -23,6 +23,9 @@ var (
 // ErrNoInstance is ErrNotFound for an instance.
 var ErrNoInstance = fmt.Errorf("instance %w", ErrNotFound)
 
+// ErrNoSchedule is ErrNotFound for a schedule.
+var ErrNoSchedule = fmt.Errorf("%w; list the schedules to see their names", ErrNotFound)
+
 // ErrReplaced is ErrNotFound for a run that a client has been following.
 var ErrReplaced = fmt.Errorf("the run was replaced by a later one: %w", ErrNotFound)
 

@@ -71,6 +71,9 @@ func (s Scanned) IsFor(executionID string) bool { return s.execution == hash(exe
 // message that keeps being left for a later try.
 func (s Scanned) WasDueBy(t time.Time) bool { return s.due <= t.UnixMicro() }
 
+// IsHeldBack reports whether the message is a dead letter, or keeps being left for a later try.
+func (s Scanned) IsHeldBack() bool { return s.due == math.MaxInt64 }
+
 // SawAllWorkItems reports whether the scan saw every message in every queue of work items.
 func (s *Scan) SawAllWorkItems() bool {
 	for q, sawAll := range s.SawAll {

@@ -16,33 +16,34 @@ import (
 //
 //json:label export/event
 type Event struct {
-	Position    int               `json:"position"`
-	EventType   history.Kind      `json:"eventType"`
-	Timestamp   time.Time         `json:"timestamp"`
-	Step        *int              `json:"step,omitzero"`
-	Name        string            `json:"name,omitzero"`
-	Version     string            `json:"version,omitzero"`
-	Attempt     int               `json:"attempt,omitzero"`
-	FirstStep   int               `json:"firstStep,omitzero"`
-	Incarnation string            `json:"incarnation,omitzero"`
-	InstanceID  string            `json:"instanceId,omitzero"`
-	ExecutionID string            `json:"executionId,omitzero"`
-	Key         string            `json:"key,omitzero"`
-	RequestID   string            `json:"requestId,omitzero"`
-	Detached    bool              `json:"detached,omitzero"`
-	Entities    []string          `json:"entities,omitzero"`
-	FireAt      time.Time         `json:"fireAt,omitzero"`
-	Status      history.Status    `json:"status,omitzero"`
-	Payload     json.RawMessage   `json:"payload,omitzero"`
-	Failure     *history.Failure  `json:"failure,omitzero"`
-	Tags        map[string]string `json:"tags,omitzero"`
-	Queue       string            `json:"queue,omitzero"`
-	Priority    *int              `json:"priority,omitzero"`
-	Limit       *history.LimitKey `json:"limit,omitzero"`
-	Typed       bool              `json:"typed,omitzero"`
-	Strict      bool              `json:"strict,omitzero"`
-	CalledOff   []int             `json:"calledOff,omitzero"`
-	PassedOver  []int             `json:"passedOver,omitzero"`
+	Position    int                `json:"position"`
+	EventType   history.Kind       `json:"eventType"`
+	Timestamp   time.Time          `json:"timestamp"`
+	Step        *int               `json:"step,omitzero"`
+	Name        string             `json:"name,omitzero"`
+	Version     string             `json:"version,omitzero"`
+	Attempt     int                `json:"attempt,omitzero"`
+	FirstStep   int                `json:"firstStep,omitzero"`
+	Incarnation string             `json:"incarnation,omitzero"`
+	InstanceID  string             `json:"instanceId,omitzero"`
+	ExecutionID string             `json:"executionId,omitzero"`
+	Key         string             `json:"key,omitzero"`
+	RequestID   string             `json:"requestId,omitzero"`
+	Detached    bool               `json:"detached,omitzero"`
+	Entities    []string           `json:"entities,omitzero"`
+	FireAt      time.Time          `json:"fireAt,omitzero"`
+	Status      history.Status     `json:"status,omitzero"`
+	Payload     json.RawMessage    `json:"payload,omitzero"`
+	Failure     *history.Failure   `json:"failure,omitzero"`
+	Tags        map[string]string  `json:"tags,omitzero"`
+	Queue       string             `json:"queue,omitzero"`
+	Priority    *int               `json:"priority,omitzero"`
+	Limit       *history.LimitKey  `json:"limit,omitzero"`
+	Scheduled   *history.Scheduled `json:"scheduled,omitzero"`
+	Typed       bool               `json:"typed,omitzero"`
+	Strict      bool               `json:"strict,omitzero"`
+	CalledOff   []int              `json:"calledOff,omitzero"`
+	PassedOver  []int              `json:"passedOver,omitzero"`
 }
 
 // Exporter returns a function to call on each event of a history in turn. It numbers the events, and gives a reply the
@@ -94,6 +95,7 @@ func export(e history.Event, position int) Event {
 		Queue:       e.Queue,
 		Priority:    e.Priority,
 		Limit:       e.Limit,
+		Scheduled:   e.Scheduled,
 		Typed:       e.Typed,
 		Strict:      e.Strict,
 		CalledOff:   e.CalledOff,
@@ -154,6 +156,7 @@ func (v Event) stored() history.Event {
 		Detached:   v.Detached,
 		FirstStep:  v.FirstStep,
 		Tags:       v.Tags,
+		Scheduled:  v.Scheduled,
 		Typed:      v.Typed,
 		Strict:     v.Strict,
 		CalledOff:  v.CalledOff,

@@ -29,6 +29,7 @@ type Recorder struct {
 	orchestrations, activities, requests, jobs timed
 	discards, deadLetters, leases              metric.Int64Counter
 	asks, streamItems, silences, timeLimits    metric.Int64Counter
+	scheduleStarts, scheduleSkips              metric.Int64Counter
 	latency                                    metric.Float64Histogram
 	backlog, inProgress                        metric.Int64ObservableGauge
 	limitInUse, limitWaiting                   metric.Int64ObservableGauge
@@ -83,6 +84,9 @@ func New(hub string, traces trace.TracerProvider, metrics metric.MeterProvider) 
 		streamItems: build.counter("stream.items", "Items that have been added to streams."),
 		silences:    build.counter("activity.missed_heartbeats", "Attempts that were silent for too long."),
 		timeLimits:  build.counter("orchestration.timeouts", "Orchestrations that their time limits have ended."),
+
+		scheduleStarts: build.counter("schedule.starts", "Runs that schedules have started."),
+		scheduleSkips:  build.counter("schedule.skips", "Times that schedules have skipped."),
 
 		limitInUse:   build.gauge("limit.in_use", "Places that are held under a limit, over all its keys."),
 		limitWaiting: build.gauge("limit.waiting", "Calls and instances that wait under a limit, over all its keys."),
@@ -196,6 +200,17 @@ func (r *Recorder) HeartbeatMissed(name string) { r.count(r.silences, attribute.
 // TimeLimitPassed records an orchestration that its time limit has ended.
 func (r *Recorder) TimeLimitPassed(name string) {
 	r.count(r.timeLimits, attribute.String("name", name))
+}
+
+// ScheduleStarted records a run that a schedule of an orchestration has started.
+func (r *Recorder) ScheduleStarted(name, cause string) {
+	r.count(r.scheduleStarts, attribute.String("name", name), attribute.String("cause", cause))
+}
+
+// ScheduleSkipped records times that a schedule of an orchestration has skipped.
+func (r *Recorder) ScheduleSkipped(name, reason string, count int) {
+	labels := metric.WithAttributes(r.hub, attribute.String("name", name), attribute.String("reason", reason))
+	r.scheduleSkips.Add(noCall, int64(count), labels)
 }
 
 // DeadLettered records a dead letter.

@@ -70,11 +70,15 @@ func ofBound(b *task.Bound) *Bound {
 	return &Bound{Concurrent: b.Concurrent, Rate: b.Rate, Per: b.Per.Seconds()}
 }
 
-// ForTask returns the bound as a hub takes it. A period that is too long for a duration becomes a century.
+// ForTask returns the bound as a hub takes it.
 func (b Bound) ForTask() task.Bound {
+	return task.Bound{Concurrent: b.Concurrent, Rate: b.Rate, Per: durationOf(b.Per)}
+}
+
+// durationOf takes more seconds than a duration can hold for a century.
+func durationOf(seconds float64) time.Duration {
 	const century = 100 * 365 * 24 * 3600
-	seconds := min(max(b.Per, -century), century)
-	return task.Bound{Concurrent: b.Concurrent, Rate: b.Rate, Per: time.Duration(math.Round(seconds * 1e9))}
+	return time.Duration(math.Round(min(max(seconds, -century), century) * 1e9))
 }
 
 // String describes the bound for a person, as in "4 at once, 100 per 1s".

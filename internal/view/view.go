@@ -24,19 +24,21 @@ type Instance struct {
 	CreatedTime     time.Time       `json:"createdTime"`
 	LastUpdatedTime time.Time       `json:"lastUpdatedTime"`
 
-	ScheduledStartTime time.Time         `json:"scheduledStartTime,omitzero"`
-	CompletedTime      time.Time         `json:"completedTime,omitzero"`
-	Stalled            string            `json:"stalled,omitzero"`
-	Failure            *history.Failure  `json:"failure,omitzero"`
-	Tags               map[string]string `json:"tags,omitzero"`
-	ParentInstanceID   string            `json:"parentInstanceId,omitzero"`
-	Version            string            `json:"version,omitzero"`
-	CancelRequested    bool              `json:"cancelRequested,omitzero"`
-	LockedBy           string            `json:"lockedBy,omitzero"`
-	UnreadEvents       map[string]int    `json:"unreadEvents,omitzero"`
-	Priority           int               `json:"priority,omitzero"`
-	Limit              *history.LimitKey `json:"limit,omitzero"`
-	OpenRequests       int               `json:"openRequests,omitzero"`
+	ScheduledStartTime time.Time          `json:"scheduledStartTime,omitzero"`
+	CompletedTime      time.Time          `json:"completedTime,omitzero"`
+	Stalled            string             `json:"stalled,omitzero"`
+	Failure            *history.Failure   `json:"failure,omitzero"`
+	Tags               map[string]string  `json:"tags,omitzero"`
+	ParentInstanceID   string             `json:"parentInstanceId,omitzero"`
+	Version            string             `json:"version,omitzero"`
+	CancelRequested    bool               `json:"cancelRequested,omitzero"`
+	LockedBy           string             `json:"lockedBy,omitzero"`
+	UnreadEvents       map[string]int     `json:"unreadEvents,omitzero"`
+	Priority           int                `json:"priority,omitzero"`
+	Limit              *history.LimitKey  `json:"limit,omitzero"`
+	Queue              string             `json:"queue,omitzero"`
+	Scheduled          *history.Scheduled `json:"scheduled,omitzero"`
+	OpenRequests       int                `json:"openRequests,omitzero"`
 	// CancelTime is when the instance's time limit cancels it. TerminateTime is set once its grace period has begun.
 	CancelTime    time.Time `json:"cancelTime,omitzero"`
 	TerminateTime time.Time `json:"terminateTime,omitzero"`
@@ -67,6 +69,8 @@ func Of(in tracking.Instance) Instance {
 		UnreadEvents:       in.Unread,
 		Priority:           in.Priority,
 		Limit:              in.Limit,
+		Queue:              in.Queue,
+		Scheduled:          in.Scheduled,
 		OpenRequests:       in.Requests,
 	}
 	if in.TimeLimit != nil {

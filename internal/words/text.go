@@ -50,6 +50,9 @@ func FormatTime(t time.Time) string {
 	return t.UTC().Format("2006-01-02 15:04:05Z")
 }
 
+// FormatLocalTime returns a time in its own zone, after its weekday.
+func FormatLocalTime(t time.Time) string { return t.Format("Mon 2006-01-02 15:04:05Z07:00") }
+
 // Plural returns a number with its noun.
 func Plural(n int, noun string) string {
 	if n != 1 {

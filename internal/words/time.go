@@ -1,6 +1,7 @@
 package words
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -18,21 +19,24 @@ type TimeParser struct {
 	Ahead bool
 	// EndOfDay makes a date mean its last instant, and not its first.
 	EndOfDay bool
+	// Zone is that of a date or a time that has none. The default is UTC.
+	Zone *time.Location
 }
 
 // Parse takes a date, a time, or a distance from now.
 func (w TimeParser) Parse(text string, now time.Time) (time.Time, error) {
-	if date, err := time.Parse(time.DateOnly, text); err == nil && w.EndOfDay {
+	zone := cmp.Or(w.Zone, time.UTC)
+	if date, err := time.ParseInLocation(time.DateOnly, text, zone); err == nil && w.EndOfDay {
 		return date.AddDate(0, 0, 1).Add(-time.Microsecond), nil
 	}
-	if t, ok := ParseTime(text); ok {
+	if t, ok := parseTimeIn(text, zone); ok {
 		return t, nil
 	}
 	d, ok := ParseAge(text)
 	if !ok {
-		const forms = "use a date (2030-01-31), a time (2030-01-31T09:00:00Z; UTC if no zone is given) " +
+		const forms = "use a date (2030-01-31), a time (2030-01-31T09:00:00Z; %s if no zone is given) " +
 			"or a length of time (90m, 36h, 7d)"
-		return time.Time{}, limit.Refuse(forms)
+		return time.Time{}, limit.Refuse(fmt.Sprintf(forms, zone))
 	}
 	if !w.Ahead {
 		d = -d
@@ -50,7 +54,9 @@ var layouts = []string{
 }
 
 // ParseTime takes a date or a time, which without a zone is UTC.
-func ParseTime(text string) (time.Time, bool) {
+func ParseTime(text string) (time.Time, bool) { return parseTimeIn(text, time.UTC) }
+
+func parseTimeIn(text string, zone *time.Location) (time.Time, bool) {
 	// A space may stand for the T between the date and the time.
 	if n := len(time.DateOnly); len(text) > n && text[n] == ' ' {
 		text = text[:n] + "T" + text[n+1:]
@@ -58,7 +64,7 @@ func ParseTime(text string) (time.Time, bool) {
 	// In a URL the + of an offset arrives as a space unless it was escaped.
 	text = strings.ReplaceAll(text, " ", "+")
 	for _, layout := range layouts {
-		if t, err := time.Parse(layout, text); err == nil {
+		if t, err := time.ParseInLocation(layout, text, zone); err == nil {
 			return t, true
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/queue"
+	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/session/internal/instance"
@@ -88,7 +89,7 @@ func (d *diagnosis) check() {
 		d.checkLimit()
 		return
 	}
-	if d.Exists() && !d.IsEntity() {
+	if d.Exists() && !d.IsEntity() && !d.IsSchedule() {
 		d.checkHistory()
 	}
 	// A message that is due gives the instance a turn, which also finishes its last commit. So nothing is missing yet.
@@ -103,6 +104,8 @@ func (d *diagnosis) check() {
 	case d.IsNextRunDue():
 		d.checkWake("it has left events for a next run", false)
 	case !d.IsLive():
+	case d.IsSchedule():
+		d.checkSchedule()
 	case d.IsEntity():
 		d.checkEntity()
 	default:
@@ -205,6 +208,18 @@ func (d *diagnosis) checkWake(why string, isRetried bool) {
 		due = ids.Later(in.UpdatedAt, in.StartAt)
 	}
 	d.noteMissing(fault{text: why + ", and no message will wake it", remedy: sendWake}, due, d.ID())
+}
+
+// checkSchedule looks for the Wake that a schedule counts on. One that is due later would make it miss a time.
+func (d *diagnosis) checkSchedule() {
+	wakeAt := d.ScheduleState().WakeAt
+	isInTime := func(kind history.Kind, m queue.Scanned) bool {
+		return kind == history.Wake && (m.WasDueBy(wakeAt) || m.IsHeldBack())
+	}
+	if !wakeAt.IsZero() && !d.awaitsMessage(d.Record, isInTime) {
+		text := fmt.Sprintf("no message will wake schedule %q for its next time", schedule.NameOf(d.ID()))
+		d.noteMissing(fault{text: text, remedy: wakeSchedule}, wakeAt, d.ID())
+	}
 }
 
 func (d *diagnosis) checkEntity() {

@@ -52,6 +52,8 @@ const (
 	releasePlace
 	// wakeLimit has the record of a limit's key take a turn.
 	wakeLimit
+	// wakeSchedule sends the Wake for a schedule's next time again.
+	wakeSchedule
 	// rewriteRow brings the status row up to date.
 	rewriteRow
 	// purgeRemains removes what a start or a purge has left.
@@ -93,6 +95,8 @@ func repair(ctx context.Context, s *commit.Store, r *commit.Loaded, faults []fau
 			switch {
 			case f.remedy == sendWake:
 				c.SendWake(c.Instance().StartAt)
+			case f.remedy == wakeSchedule:
+				c.WakeSchedule()
 			case f.remedy == watchTimeLimit:
 				c.WatchTimeLimit()
 			case f.remedy == resendStep && !inOutbox[f.step.Step]:

@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -28,6 +29,9 @@ func filterFor(q tracking.Query) string {
 	}
 	if q.Stalled {
 		terms = append(terms, "IsStalled eq true")
+	} else if q.IDPrefix == "@" {
+		after := successor(ids.HubPrefix)
+		terms = append(terms, "PartitionKey lt "+literal(ids.HubPrefix)+" or PartitionKey ge "+literal(after))
 	}
 	if prefix := storage.EscapeID(q.IDPrefix); prefix != "" {
 		terms = append(terms, "PartitionKey ge "+literal(prefix))

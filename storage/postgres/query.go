@@ -44,6 +44,8 @@ func conditionsOf(q tracking.Query) conditions {
 	}
 	if q.Stalled {
 		c.add("stalled")
+	} else if q.IDPrefix == "@" {
+		c.add("(id < ?::bytea OR id >= ?::bytea)", []byte(ids.HubPrefix), []byte(sqlstore.AfterPrefix(ids.HubPrefix)))
 	}
 	if q.Name != "" {
 		c.add("name = ?::bytea", []byte(q.Name))

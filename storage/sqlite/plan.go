@@ -148,12 +148,17 @@ func (s search) listingSQL(index indexScan) string {
 	if from == tagsTable {
 		from += " CROSS JOIN instances NOT INDEXED USING (hub, created, key)"
 	}
+	// Otherwise the records of many schedules would fill page after page with nothing.
+	wanted := " AND substr(id, 1, 2) <> '" + ids.HubPrefix + "'"
+	if s.Stalled || ids.IsHubRecord(s.IDPrefix) {
+		wanted = ""
+	}
 	switch {
 	case index.table == byID.table:
-		return index.selectRanges(listedColumns, from, "") + " ORDER BY id"
+		return index.selectRanges(listedColumns, from, wanted) + " ORDER BY id"
 	case s.isOrderedByID():
-		return index.selectRanges(listedColumns, from, inPrefix) + " ORDER BY id"
+		return index.selectRanges(listedColumns, from, wanted+inPrefix) + " ORDER BY id"
 	default:
-		return index.selectRanges(listedColumns, from, beforeCursor) + " ORDER BY created DESC, key DESC"
+		return index.selectRanges(listedColumns, from, wanted+beforeCursor) + " ORDER BY created DESC, key DESC"
 	}
 }

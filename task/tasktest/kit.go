@@ -8,11 +8,12 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/payload"
+	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// Kit is the setting of one [Run]. Set it up before that, and ask it about the run afterwards.
+// Kit is the setting of one [Run] or [Kit.RunSchedule]. Set it up before that, and ask it about the run afterwards.
 type Kit struct {
 	// Start configures the instance. Its ID is "test" by default.
 	Start taskhub.StartOptions
@@ -27,6 +28,8 @@ type Kit struct {
 	actions    []action
 	// states holds the entities' states by ID. The run replaces those that were set up by those that it leaves.
 	states map[string]history.Payload
+	// schedules holds the one that is to run, if any.
+	schedules map[string]schedule.Defined
 
 	// The run sets these.
 	ran          bool

@@ -10,6 +10,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/replay"
+	"github.com/taskhub-go/durable/internal/storage"
 )
 
 // recorder keeps every episode of a run.
@@ -80,7 +81,9 @@ func (x *recordingExecution) Run(ctx context.Context, events []history.Event) (e
 func inDefaultQueue(steps []history.Event) []history.Event {
 	steps = slices.Clone(steps)
 	for i := range steps {
-		steps[i].Queue = ""
+		if steps[i].Kind == history.TaskScheduled {
+			steps[i].Queue = storage.DefaultQueueName
+		}
 	}
 	return steps
 }

@@ -54,47 +54,68 @@ type result[Out any] struct {
 
 // run returns how the instance has ended or, as the problem, why the test fails.
 func run[In, Out any](k *Kit, o task.Orchestration[In, Out], in In) (r result[Out], problem error) {
-	if k.ran {
-		return r, errors.New("a kit runs once; make another with tasktest.New")
-	}
-	k.ran = true
 	k.Start.ID = cmp.Or(k.Start.ID, "test")
 	k.Limit = cmp.Or(k.Limit, 5*365*day)
+	problem = k.inBubble(func(ctx context.Context, hub *taskhub.Hub, abort context.CancelCauseFunc) (err error) {
+		r, err = runInstance(ctx, k, hub, abort, o, in)
+		return err
+	})
+	return r, problem
+}
+
+// scene is what a test does with a hub that has a worker. Whatever finds a fault in the code under test calls abort,
+// which ends ctx.
+type scene func(ctx context.Context, hub *taskhub.Hub, abort context.CancelCauseFunc) error
+
+// inBubble plays a scene on the fake clock, and returns why the test fails, if it does.
+func (k *Kit) inBubble(play scene) (problem error) {
+	if k.ran {
+		return errors.New("a kit runs once; make another with tasktest.New")
+	}
+	k.ran = true
 	defer func() {
 		if problem != nil {
 			// Synctest panics if the run leaves code that is blocked for good. The problem says more than that panic.
 			_ = recover()
 		}
 	}()
-	synctest.Test(k.t, func(t *testing.T) {
-		r, problem = runInBubble(t, k, o, in)
-	})
-	return r, problem
+	synctest.Test(k.t, func(t *testing.T) { problem = k.playAndVerify(t, play) })
+	return problem
 }
 
-// runInBubble is the part of run that is on the fake clock.
-func runInBubble[In, Out any](
-	t *testing.T, k *Kit, o task.Orchestration[In, Out], in In,
-) (r result[Out], problem error) {
+func (k *Kit) playAndVerify(t *testing.T, play scene) error {
 	if err := setClock(k.StartTime); err != nil {
-		return r, err
+		return err
 	}
-	// Whatever finds a fault in the code under test calls abort, which ends the run.
 	ctx, abort := context.WithCancelCause(t.Context())
 	defer abort(nil)
 	hub, err := openHub(ctx, newLogger(t, abort))
 	if err != nil {
-		return r, err
+		return err
 	}
 	defer hub.Close()
 	if err := k.startWorker(ctx, hub, abort); err != nil {
-		return r, err
+		return err
 	}
 	if err := k.setStates(ctx, hub); err != nil {
-		return r, err
+		return err
 	}
 
 	k.began = time.Now()
+	if err := play(ctx, hub, abort); err != nil {
+		return err
+	}
+	k.elapsed = time.Since(k.began)
+	if err := k.closeHub(ctx, hub); err != nil {
+		return err
+	}
+	return k.recorder.verify(t.Context())
+}
+
+// runInstance is the scene of [Run].
+func runInstance[In, Out any](
+	ctx context.Context, k *Kit, hub *taskhub.Hub, abort context.CancelCauseFunc, o task.Orchestration[In, Out], in In,
+) (r result[Out], problem error) {
 	started, err := taskhub.Start(ctx, hub, o, in, &k.Start)
 	if err != nil {
 		return r, err
@@ -114,12 +135,7 @@ func runInBubble[In, Out any](
 	if _, isFailure := errors.AsType[*task.Failure](r.err); r.err != nil && !isFailure {
 		return r, cmp.Or(context.Cause(ctx), r.err)
 	}
-	k.elapsed = time.Since(k.began)
-
-	if err := k.closeHub(ctx, hub); err != nil {
-		return r, err
-	}
-	return r, k.recorder.verify(t.Context())
+	return r, cmp.Or(context.Cause(ctx), k.collectFromInstance(ctx, hub))
 }
 
 // setClock leaves the fake clock as it is for the zero time. That clock only goes forward.
@@ -156,6 +172,9 @@ func (k *Kit) registry(abort context.CancelCauseFunc) *task.Registry {
 		all.Overlay(inside.Of(k.code), record)
 	}
 	all.Overlay(inside.Of(k.fake), record)
+	for name, defined := range k.schedules {
+		all.AddSchedule(name, defined)
+	}
 	for id := range k.states {
 		name, _ := ids.SplitEntity(id)
 		all.AddOperation(name, setState, takeInputAsState)
@@ -221,19 +240,23 @@ func (k *Kit) closeHub(ctx context.Context, hub *taskhub.Hub) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	if err := k.collect(ctx, hub); err != nil {
+	if err := k.collectStates(ctx, hub); err != nil {
 		return err
 	}
 	return hub.Close()
 }
 
-// collect reads what the test may ask about once the hub is gone.
-func (k *Kit) collect(ctx context.Context, hub *taskhub.Hub) error {
+// collectFromInstance reads what the test may ask about the instance once the hub is gone.
+func (k *Kit) collectFromInstance(ctx context.Context, hub *taskhub.Hub) error {
 	in, err := hub.Status(ctx, k.Start.ID, nil)
 	if err != nil {
 		return err
 	}
 	k.customStatus = in.CustomStatus
+	return k.collectStreams(ctx, hub)
+}
+
+func (k *Kit) collectStates(ctx context.Context, hub *taskhub.Hub) error {
 	clear(k.states)
 	for e, err := range taskhub.ListEntities(ctx, hub, task.Entity[raw](""), nil) {
 		if err != nil {
@@ -241,5 +264,5 @@ func (k *Kit) collect(ctx context.Context, hub *taskhub.Hub) error {
 		}
 		k.states[string(e.ID)] = history.TextPayload(string(e.State))
 	}
-	return k.collectStreams(ctx, hub)
+	return nil
 }

@@ -45,6 +45,8 @@ type auditor struct {
 	limitedRuns []limitedRun
 	// sorted holds the parcels that the runs of Sorter have read, in order.
 	sorted []int
+	// chimes holds, by ID, the times of the runs that the schedule has had.
+	chimes map[string]time.Time
 }
 
 // record is the auditor's copy of an instance ID.
@@ -212,6 +214,10 @@ func (a *auditor) committed(who, id string, c tracking.Change, version tracking.
 		a.announce()
 		return
 	}
+	if ids.IsHubRecord(id) {
+		a.announce()
+		return
+	}
 	a.checkStatus(id, was, is)
 	if l := a.lives[was.Incarnation]; l != nil && was.Incarnation != is.Incarnation {
 		l.gone = true
@@ -219,6 +225,9 @@ func (a *auditor) committed(who, id string, c tracking.Change, version tracking.
 	switch {
 	case ids.IsEntity(id):
 		a.checkOperationsBegin(was, r)
+	case isChime(id):
+		a.checkHistory(id, was, r, c.Events)
+		a.checkChime(was, is)
 	case isTalk(id):
 		a.checkHistory(id, was, r, c.Events)
 		a.checkTalk(was, is)

@@ -28,6 +28,8 @@ type settings struct {
 	Routes bool
 	// Talks adds the clients that make requests, read streams, raise or start, and set a time limit.
 	Talks bool
+	// Schedules adds the client of a schedule.
+	Schedules bool
 }
 
 // faultRates says how often each fault occurs. The rates are per storage call that writes.
@@ -96,6 +98,7 @@ func planOf(seed uint64) plan {
 		}
 	}
 	p.Talks = seed%5 == 0
+	p.Schedules = seed%5 == 1
 	p.Routes = r.IntN(3) == 0
 	if p.Routes {
 		p.addRouting(r)

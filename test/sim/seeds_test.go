@@ -43,6 +43,7 @@ var must = []string{
 	"activity that outlasts its execution", "event for a finished instance", "replaced stranger", "deploy", "rollback",
 	"descendant to terminate", "descendant to purge", "wait for a place", "borrowed place",
 	"reset of a stream", "progress of an earlier run", "end by a time limit",
+	"run of a schedule", "skipped time: overlap", "skipped time: missed", "skipped time: paused",
 }
 
 func TestSeeds(t *testing.T) {

@@ -138,6 +138,9 @@ func (s *sim) runScripts() {
 	if s.Talks {
 		scripts.Go(s.talk)
 	}
+	if s.Schedules {
+		scripts.Go(s.keepSchedule)
+	}
 	if s.Deploys {
 		scripts.Go(s.keepDeploying)
 	}

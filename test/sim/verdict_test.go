@@ -241,7 +241,7 @@ func (s *sim) checkHub() {
 	}
 	s.audit.locked(func() {
 		for id, r := range s.audit.records {
-			if in := r.head.Instance; listed[id] != in.Status && !flow.IsRecord(id) {
+			if in := r.head.Instance; listed[id] != in.Status && !ids.IsHubRecord(id) {
 				s.failf(id, "it is listed as %q, and is %q", listed[id], in.Status)
 			}
 		}
@@ -277,8 +277,8 @@ func (s *sim) purgeAll() {
 	s.ok(s.insist("-", "see to the dead letters", s.retryConvicts))
 	s.audit.locked(func() {
 		for id, r := range s.audit.records {
-			// The record of a limit's key stays for a day, and checkEmpty looks for it.
-			if r.head.Instance.Status != "" && !flow.IsRecord(id) {
+			// The record of a limit's key or of a deleted schedule stays for a day, and checkEmpty looks for it.
+			if r.head.Instance.Status != "" && !ids.IsHubRecord(id) {
 				s.failf(id, "purge: the instance is still there, or is back")
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -25,6 +26,8 @@ type action struct {
 	// isOffered reports whether an instance's page has a button for the action. It is nil unless the action's subject
 	// is an instance or an entity.
 	isOffered func(tracking.Instance) bool
+	// isOfferedForSchedule is like isOffered, for an action whose subject is a schedule.
+	isOfferedForSchedule func(view.Schedule) bool
 	// do returns the address to go on to, or "" for the page of the subject.
 	do func(ctx context.Context, hub *taskhub.Hub, f form) (next string, err error)
 }
@@ -238,8 +241,9 @@ func start(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 
 // findAction returns nil if no action has the verb.
 func findAction(verb string) *action {
-	if i := slices.IndexFunc(actions, func(a action) bool { return a.Verb == verb }); i >= 0 {
-		return &actions[i]
+	all := slices.Concat(actions, scheduleActions)
+	if i := slices.IndexFunc(all, func(a action) bool { return a.Verb == verb }); i >= 0 {
+		return &all[i]
 	}
 	return nil
 }

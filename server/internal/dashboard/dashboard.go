@@ -95,6 +95,8 @@ var routes = map[string]route{
 	"history":      {"instances", (*Dashboard).showHistory},
 	"payload":      {"instances", (*Dashboard).showPayload},
 	"entities":     {"entities", (*Dashboard).showEntities},
+	"schedules":    {"schedules", (*Dashboard).showSchedules},
+	"schedule":     {"schedules", (*Dashboard).showSchedule},
 	"dead-letters": {"dead-letters", (*Dashboard).showDeadLetters},
 	"hub":          {"hub", (*Dashboard).showHub},
 	actionPage:     {"", (*Dashboard).showForm},

@@ -99,6 +99,9 @@ func (d *Dashboard) renderForm(x *exchange, a *action, values url.Values, proble
 	if a.isOffered != nil {
 		p.Back = instanceLink(id)
 	}
+	if a.isOfferedForSchedule != nil {
+		p.Back = scheduleLink(id)
+	}
 	if a.Verb == "start" && d.Worker != nil {
 		p.Names = d.Worker.Orchestrations()
 	}

@@ -25,6 +25,7 @@ var functions = template.FuncMap{
 	"count":  count,
 	"plural": plural,
 	"clock":  words.FormatTime,
+	"local":  words.FormatLocalTime,
 	"exact":  exact,
 	"span":   span,
 	"age":    words.Age,

@@ -44,7 +44,7 @@ type jobRow struct {
 var aboutJobs = map[taskhub.JobName]string{
 	taskhub.RetentionJob: "Purges instances that finished long ago",
 	taskhub.RepairJob:    "Sends again what a live instance has lost",
-	taskhub.OrphansJob:   "Deletes blobs, tombstones and keys of limits that have no use",
+	taskhub.OrphansJob:   "Deletes blobs, tombstones and records that have no use",
 	taskhub.RebalanceJob: "Sees the partitions evenly shared",
 	taskhub.CompactJob:   "Gives the file's unused space back",
 }

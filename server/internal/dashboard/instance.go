@@ -13,6 +13,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
+	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -116,6 +117,11 @@ func tagOf(head tracking.Head, refreshInterval time.Duration, now time.Time) str
 }
 
 func (d *Dashboard) showInstance(x *exchange) error {
+	// A listing of what is stalled can lead here.
+	if id := x.query.Get("id"); schedule.IsRecord(id) {
+		Redirect(x.w, scheduleLink(schedule.NameOf(id)))
+		return nil
+	}
 	head, err := d.readHead(x)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -62,6 +63,9 @@ type Summary struct {
 	Items, Resets int
 	// TimedOut says that the orchestration ends because of its time limit.
 	TimedOut bool
+	// RunsStarted and TimesSkipped are those of a schedule.
+	RunsStarted  []schedule.Run
+	TimesSkipped []schedule.Skip
 }
 
 // ConcernsReaders reports whether the commit has something new for a client that awaits a reply or reads a stream.

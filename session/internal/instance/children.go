@@ -25,6 +25,7 @@ func (c *Checkpoint) childStart(step history.Event) history.Event {
 		Forced:  step.Forced,
 		Trace:   step.Trace,
 
+		Queue:    c.instance.Queue,
 		Priority: step.Priority,
 		Limit:    step.Limit,
 		Timeout:  step.Timeout,

@@ -76,6 +76,7 @@ func (c *Checkpoint) finish(end history.Event) {
 		c.state.Sent = nil
 	}
 	c.reportToParent(end.Typed)
+	c.reportToSchedule()
 	c.giveUpPlace()
 }
 

@@ -120,7 +120,7 @@ func (in *entityInbox) payloads() []*history.Payload {
 // IsEntity reports whether the record follows the rules of entities. A live entity of the Durable Task Framework does
 // not, since it is an orchestration underneath.
 func (r *Record) IsEntity() bool {
-	return ids.IsEntity(r.id) && !r.IsLimit() && (r.state.Inbox != nil || !r.IsLive())
+	return ids.IsEntity(r.id) && !ids.IsHubRecord(r.id) && (r.state.Inbox != nil || !r.IsLive())
 }
 
 // IsIdleEntity reports whether the record is a live entity with neither a lock nor a message waiting.

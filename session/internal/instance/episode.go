@@ -29,7 +29,10 @@ func (r *Record) startEvent(now time.Time) history.Event {
 		Tags:    in.Tags,
 		Key:     r.state.RewoundFrom,
 		Trace:   r.state.Trace,
+		Queue:   in.Queue,
 		Limit:   in.Limit,
+
+		Scheduled: in.Scheduled,
 	}
 	if in.Priority != 0 {
 		e.Priority = new(in.Priority)

@@ -6,6 +6,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/progress"
 	"github.com/taskhub-go/durable/internal/words"
@@ -66,7 +67,7 @@ func (r *Record) Waits() (waits []Wait) {
 		add(tracking.Wait{For: tracking.ForUnlock, Holder: holder.InstanceID})
 		return waits
 	}
-	if !r.IsLive() || r.IsEntity() || r.IsLimit() {
+	if !r.IsLive() || r.IsEntity() || ids.IsHubRecord(r.id) {
 		return nil
 	}
 	if r.instance.Status == history.Suspended {

@@ -10,6 +10,7 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage"
 )
 
 // This file has the side of those who ask for places under a limit. The side of the limit is in limit_turn.go.
@@ -75,6 +76,13 @@ func (c *Checkpoint) inheritPriority(step *history.Event) {
 	takesPriority := step.Kind == history.TaskScheduled || step.Kind == history.ChildCreated
 	if takesPriority && step.Priority == nil && c.instance.Priority != 0 {
 		step.Priority = new(c.instance.Priority)
+	}
+}
+
+// inheritQueue gives an activity that names no queue that of its instance. The default queue is stored without a name.
+func (c *Checkpoint) inheritQueue(step *history.Event) {
+	if step.Kind == history.TaskScheduled {
+		step.Queue = storage.Named(cmp.Or(step.Queue, c.instance.Queue)).Name
 	}
 }
 

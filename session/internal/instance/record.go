@@ -134,7 +134,7 @@ func (r *Record) IsUntouched() bool {
 
 // IsDormant reports whether a message may run on the record and yet commit nothing.
 func (r *Record) IsDormant() bool {
-	return r.state.CodeStalled || r.instance.Status == history.Suspended
+	return r.state.CodeStalled || r.instance.Status == history.Suspended || r.IsSchedule()
 }
 
 // Trace returns the span that started the instance, or nil.

@@ -47,6 +47,8 @@ func (c *Checkpoint) Rewind(p *RewindPlan, request history.Event) {
 		c.state.NextRun.Events = nil // The history has them too, so this run gets them after all.
 	}
 	c.restartTimeLimit()
+	c.touch()
+	c.reportToSchedule()
 	c.moveToNewExecution(p.staying, failedExecution)
 	c.state.WaitingSteps = p.reopenSteps()
 

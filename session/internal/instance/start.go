@@ -32,6 +32,8 @@ func Pending(start history.Message) tracking.Instance {
 		Priority:    flow.PriorityOf(&e),
 		Limit:       e.Limit,
 		TimeLimit:   timeLimitOf(&e),
+		Queue:       e.Queue,
+		Scheduled:   e.Scheduled,
 		CreatedAt:   e.Time,
 		StartAt:     e.FireAt,
 		UpdatedAt:   e.Time,
@@ -85,6 +87,9 @@ func (c *Checkpoint) Begin(start history.Message) (arrived []history.Event) {
 	if !isFromClient(start) || IsDTFxStart(start) {
 		c.remember(start)
 	}
+	if isFromClient(start) {
+		c.reportToSchedule() // The run is a restart.
+	}
 	c.WatchTimeLimit()
 	return c.firstEvents(start)
 }
@@ -95,13 +100,17 @@ func (r *Record) wasStartedBy(id string) bool {
 	return r.state.Starter == id || (parent != nil && parent.InstanceID == id)
 }
 
-// Refuse turns down a start whose ID is taken. A parent is told. A start that nothing waits for becomes a dead letter,
+// Refuse turns down a start whose ID is taken. A parent or a schedule is told. Any other start becomes a dead letter,
 // unless its sender has started the instance that is there. In that last case Refuse reports false.
 func (c *Checkpoint) Refuse(start history.Message) (reported bool) {
 	c.changed = true
 	c.remember(start) // Otherwise a copy would start the instance once the ID is free.
 	if place := firstPlaceOf(start); place != nil {
 		c.releasePlace(start.Event.Limit, place) // The sender has asked for it.
+	}
+	if isFromSchedule(start) {
+		c.refuseScheduledStart(start)
+		return true
 	}
 	problem := fmt.Sprintf("instance %q is already running; give the new one another ID", c.id)
 	if c.instance.Status.Finished() {

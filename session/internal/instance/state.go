@@ -8,6 +8,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/internal/stream"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -60,6 +61,8 @@ type headState struct {
 	Place *ownPlace `json:"place,omitzero"`
 	// Limit is set on the live record of a limit's key.
 	Limit *limitState `json:"limit,omitzero"`
+	// Schedule is set on the record of a schedule.
+	Schedule *schedule.State `json:"schedule,omitzero"`
 	// Inbox is set on a live entity.
 	Inbox *entityInbox `json:"desk,omitzero"`
 	// Sent holds, by entity, the latest message that may still be on its way to that entity.
@@ -111,7 +114,7 @@ type headState struct {
 
 // recordLevel numbers what this release understands of a record.
 // Level 2 adds the attempts that share an SDK's action number, an entity's overflow, queues, priorities and limits,
-// requests, streams, heartbeats, time limits, and events that bring a start.
+// requests, streams, heartbeats, time limits, events that bring a start, and schedules.
 const recordLevel = 2
 
 // lasting returns the part of the state that outlives an incarnation.
@@ -121,9 +124,9 @@ func (s *headState) lasting() headState {
 
 // noteLevel keeps an earlier release from a record that has what such a release would drop.
 func (r *Record) noteLevel() {
-	s := &r.state
+	s, in := &r.state, &r.instance
 	mayHaveNextRun := s.NextRun != nil || s.FirstEventDue
-	if s.Series != "" || mayHaveNextRun || r.instance.TimeLimit != nil {
+	if s.Series != "" || mayHaveNextRun || in.TimeLimit != nil || in.Scheduled != nil || in.Queue != "" {
 		s.Needs = recordLevel
 	}
 }
@@ -131,7 +134,7 @@ func (r *Record) noteLevel() {
 // NeedsLatestFormat reports whether only a hub of the latest format may store a step or a start.
 func NeedsLatestFormat(e *history.Event) bool {
 	hasTimeLimit := e.Timeout > 0 && e.Kind != history.TaskScheduled
-	return flow.IsUsedBy(e) || e.Heartbeat > 0 || hasTimeLimit
+	return flow.IsUsedBy(e) || e.Heartbeat > 0 || hasTimeLimit || e.Scheduled != nil
 }
 
 func (s *headState) encode() (history.Payload, error) {

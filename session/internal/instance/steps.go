@@ -32,6 +32,7 @@ func (c *Checkpoint) takeStep(e history.Event, ending history.Status) history.Ev
 		c.state.Needs = recordLevel // An earlier release would give the SDK the wrong number.
 	}
 	c.inheritPriority(&e)
+	c.inheritQueue(&e)
 	if NeedsLatestFormat(&e) {
 		c.state.Needs = recordLevel // An earlier release would take the step for lost, and send it again.
 	}

@@ -29,6 +29,10 @@ func Triage(r *Record, conditions Conditions, batch []Arrival) []Verdict {
 		for i, a := range batch {
 			verdicts[i] = t.forLimit(a)
 		}
+	case r.IsSchedule():
+		for i, a := range batch {
+			verdicts[i] = t.forSchedule(a)
+		}
 	case r.IsEntity():
 		for i, a := range batch {
 			verdicts[i] = t.forEntity(a)

@@ -60,7 +60,8 @@ func (t *triager) startOfVacantID(a Arrival) Verdict {
 	if t.IsNextRunDue() || (t.state.Reserved != "" && a.Tries < reservationTries) {
 		return Verdict{Action: RetryLater}
 	}
-	mayReplace := a.Event.Forced || t.wasStartedBy(a.From.InstanceID)
+	// A schedule that has been deleted and made again may not know of its own earlier run.
+	mayReplace := a.Event.Forced || (t.wasStartedBy(a.From.InstanceID) && !isFromSchedule(a.Message))
 	if t.Exists() && !mayReplace {
 		return t.take(a, Refuse)
 	}

@@ -75,6 +75,10 @@ func (c *Checkpoint) TerminateSalvaged(request history.Event) {
 		c.Limit().Reset()
 		return
 	}
+	if c.IsSchedule() {
+		c.ClearSchedule()
+		return
+	}
 	if !ids.IsEntity(c.id) {
 		// The state that named the instance's place is lost. Most places have the ID of their incarnation.
 		if c.instance.Limit != nil {

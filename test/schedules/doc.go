@@ -1,0 +1,2 @@
+// Package schedules tests schedules on the whole engine.
+package schedules
