@@ -9,7 +9,7 @@ DRIVER := test/browser/node_modules/.package-lock.json
 # a time, many times slower.
 RACE := -race '-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false'
 # These move much data or repeat one call many times. That is slow there, and has no race to find.
-RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|ExpandsPast|Runaway|Endless|CannotCommit|CannotDo|BeforeAnyWrite|JavaScript|InABrowser|Manifests|EveryPlan|MemoryCap|Chaos|Fuzz|^TestPostgres|TooLarge|PlansMade'
+RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|ExpandsPast|Runaway|Endless|CannotCommit|CannotDo|BeforeAnyWrite|JavaScript|InABrowser|Manifests|EveryPlan|MemoryCap|Chaos|Fuzz|^TestPostgres|TooLarge|PlansMade|AYearOf'
 
 # Less time in the garbage collector, for the compiler as well as the tests.
 test soak lint dist: export GOGC = 400
@@ -23,7 +23,7 @@ lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 test: postgresql $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
 	go mod download
 	go test $(TESTFLAGS) -vet=off -parallel 3 ./...
-	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./test/talk ./taskhub ./worker ./session/... ./server/... ./partition ./task ./storage/sqlite ./storage/postgres
+	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./test/talk ./test/schedules ./taskhub ./worker ./session/... ./server/... ./partition ./task ./storage/sqlite ./storage/postgres
 	go test $(TESTFLAGS) -vet=off $(RACE) ./test/sim -run 'TestSeeds$$' -seeds 30
 	cd bench && go test $(TESTFLAGS) -vet=off ./...
 
@@ -71,7 +71,7 @@ bench: postgresql
 bench-more: postgresql $(if $(shell command -v npm),$(AZURITE))
 	go test ./test -run '^$$' -bench . -skip 'Failover|Million|Memory|Endurance|OldSnapshot' -benchtime 5s -count 3
 	go test ./test -run '^$$' -bench 'Million|Memory|OldSnapshot' -benchtime 1x -timeout 30m
-	go test ./test/flow ./test/talk -p 1 -run '^$$' -bench . -benchtime 1x -count 3 -timeout 1h
+	go test ./test/flow ./test/talk ./test/schedules -p 1 -run '^$$' -bench . -benchtime 1x -count 3 -timeout 1h
 	go test ./test -run '^$$' -bench Failover -benchtime 10x
 	go test ./storage/azure -run '^$$' -bench . -benchtime 10s
 

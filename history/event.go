@@ -104,7 +104,7 @@ const (
 
 	// The rest travel in messages only and never enter a history.
 
-	// Wake asks an instance to run if it can.
+	// Wake asks an instance to run if it can. That of a schedule has Grace, which is how long it may be put off.
 	Wake Kind = "Wake"
 	// TaskStalled reports on an activity that cannot run: Step, Payload (the reason, as plain text). A report without
 	// a payload says that the activity is running again.

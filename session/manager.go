@@ -56,6 +56,7 @@ type Manager struct {
 	buffer   *controlqueue.Buffer
 	watchdog watchdog
 	bounds   *boundCache
+	spreader spreader
 	// runningEntities has an entry for each entity whose code is running.
 	runningEntities chan struct{}
 

@@ -38,6 +38,9 @@ type turn struct {
 
 // takeTurn takes one batch of a session as far as it can. It leaves the deliveries unfinished that need another turn.
 func (m *Manager) takeTurn(ctx context.Context, s *session, batch []*queue.Delivery, released bool) error {
+	if !released && m.putOffForSpread(ctx, batch) {
+		return nil
+	}
 	b, err := m.loadAndTriage(ctx, s, batch, released)
 	if instance.IsCorrupt(err) {
 		m.abandonAcks(ctx, s)

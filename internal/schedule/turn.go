@@ -241,6 +241,18 @@ func (t *Turn) planWake() {
 	}
 }
 
+// longestSpread leaves a schedule without a catch-up time to start.
+const longestSpread = lateAfter / 2
+
+// Leeway returns how long a worker that has many schedules due may put off the Wake, without any time being missed.
+func (t *Turn) Leeway() time.Duration {
+	if t.IsStopped() || !t.HeldUntil.IsZero() {
+		return 0
+	}
+	following := t.rule().Next(t.WakeAt)
+	return min(following.Sub(t.WakeAt)/2, longestSpread)
+}
+
 func (t *Turn) wakeBy(due time.Time) {
 	if t.WakeAt.IsZero() || due.Before(t.WakeAt) {
 		t.WakeAt = due

@@ -20,8 +20,8 @@ import (
 // A client commits its change to a schedule itself, under the revision check. So the change needs no worker, and has
 // taken effect when the call returns.
 
-// guardDelay is when a worker finishes the commit of a client that has been cut off.
-const guardDelay = time.Minute
+// GuardDelay is when a worker finishes the commit of a client that has been cut off.
+const GuardDelay = time.Minute
 
 // scheduleChange makes a change in a turn, and reports whether there is anything to commit. It may be called again.
 type scheduleChange func(*instance.ScheduleTurn) (changed bool, _ error)
@@ -156,11 +156,11 @@ func commitSchedule(ctx context.Context, s *commit.Store, r *commit.Loaded, c *i
 		return s.Commit(ctx, r, c, nil)
 	}
 	// The client may die before it has sent the outbox. This Wake has a worker load the record, and so send that.
-	guard := history.Message{Event: history.Event{Kind: history.Wake}, Due: s.Hub.Now().Add(guardDelay)}
+	guard := history.Message{Event: history.Event{Kind: history.Wake}, Due: s.Hub.Now().Add(GuardDelay)}
 	if err := sendToSchedule(ctx, s, r.ID(), guard); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, guardDelay/2)
+	ctx, cancel := context.WithTimeout(ctx, GuardDelay/2)
 	defer cancel()
 	if err := s.Commit(ctx, r, c, nil); err != nil {
 		return err

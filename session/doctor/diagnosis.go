@@ -14,6 +14,7 @@ import (
 	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
+	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -94,7 +95,7 @@ func (d *diagnosis) check() {
 	}
 	// A message that is due gives the instance a turn, which also finishes its last commit. So nothing is missing yet.
 	hasDueMessage := d.indexMessages()
-	if hasDueMessage {
+	if hasDueMessage || d.isGuarded() {
 		return
 	}
 	if d.row != nil && !d.hasLeftover {
@@ -208,6 +209,13 @@ func (d *diagnosis) checkWake(why string, isRetried bool) {
 		due = ids.Later(in.UpdatedAt, in.StartAt)
 	}
 	d.noteMissing(fault{text: why + ", and no message will wake it", remedy: sendWake}, due, d.ID())
+}
+
+// isGuarded reports whether a Wake is about to have a client's change to a schedule finished.
+func (d *diagnosis) isGuarded() bool {
+	soon := d.Instance().UpdatedAt.Add(control.GuardDelay)
+	isSoon := func(_ history.Kind, m queue.Scanned) bool { return m.WasDueBy(soon) }
+	return d.IsSchedule() && !d.hub.CommitsAtomically() && d.awaitsMessage(d.Record, isSoon)
 }
 
 // checkSchedule looks for the Wake that a schedule counts on. One that is due later would make it miss a time.

@@ -96,7 +96,7 @@ func repair(ctx context.Context, s *commit.Store, r *commit.Loaded, faults []fau
 			case f.remedy == sendWake:
 				c.SendWake(c.Instance().StartAt)
 			case f.remedy == wakeSchedule:
-				c.WakeSchedule()
+				c.WakeSchedule(0)
 			case f.remedy == watchTimeLimit:
 				c.WatchTimeLimit()
 			case f.remedy == resendStep && !inOutbox[f.step.Step]:

@@ -13,6 +13,7 @@ import (
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 func TestEachTimeIsStartedOnceByAnyNumberOfWorkers(t *testing.T) {
@@ -228,4 +229,31 @@ func TestRewoundRunCountsAsLive(t *testing.T) {
 		world.Same(w, "skips", skips(p), "2 overlap")
 		world.Same(w, "outcomes", outcomes(p), "Completed Running")
 	})
+}
+
+func TestManySchedulesThatAreDueTogetherAreSpreadAndMissNothing(t *testing.T) {
+	for every, most := range map[time.Duration]time.Duration{tick: 1500 * time.Millisecond, time.Second: time.Second} {
+		t.Run(fmt.Sprint(every), func(t *testing.T) {
+			world.On(t, world.Only(world.SQLite), func(w *world.World) {
+				const schedules = 500
+				register(w)
+				p := w.Serve()
+				for i := range schedules {
+					s := task.Schedule{Every: every, Overlap: task.OverlapAllow}
+					w.OK(taskhub.SetSchedule(w.Ctx(), p.Hub, fmt.Sprint(i), Job, s, 0, nil))
+				}
+				time.Sleep(every + most - time.Millisecond)
+				var delays []time.Duration
+				for in, err := range p.List(w.Ctx(), tracking.Query{}, nil) {
+					w.OK(err)
+					delays = append(delays, in.CreatedAt.Sub(epoch.Add(every)))
+				}
+				slices.Sort(delays)
+				world.Same(w, "runs", len(delays), schedules)
+				if delays[99] > w.TimerSlack() || delays[schedules-1] < most/3 {
+					w.Fatalf("the 100th has started after %v, and the last after %v", delays[99], delays[schedules-1])
+				}
+			})
+		})
+	}
 }

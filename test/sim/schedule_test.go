@@ -67,7 +67,6 @@ func purgeChimes(ctx context.Context, h *taskhub.Hub) error {
 
 func (s *sim) keepSchedule() {
 	s.callSchedule("set the schedule", s.setSchedule)
-	made := time.Now()
 	for round := 0; round < 8 && poll.Sleep(s.ctx, s.dice.upTo(2*chimeEvery)) == nil; round++ {
 		trigger := func(ctx context.Context, h *taskhub.Hub) error {
 			o := taskhub.TriggerScheduleOptions{Key: fmt.Sprint(round)}
@@ -92,15 +91,15 @@ func (s *sim) keepSchedule() {
 	}
 	s.until(func() bool { return !s.stormy() && s.pending.Load() == 0 }) // A late write may undo a pause.
 	s.callSchedule("pause", pauseSchedule)
-	s.checkTimesSince(made)
+	s.checkTimes()
 	s.callSchedule("delete", func(ctx context.Context, h *taskhub.Hub) error {
 		return h.DeleteSchedule(ctx, scheduleName, nil)
 	})
 }
 
-// checkTimesSince is for a schedule that is paused.
-func (s *sim) checkTimesSince(made time.Time) {
-	until := time.Now().Add(-2 * chimeEvery)
+// checkTimes is for a schedule that is paused.
+func (s *sim) checkTimes() {
+	until := time.Now().Add(-chimeEvery - s.Skew) // The jitter may still hold back the last time.
 	var info taskhub.ScheduleInfo
 	s.until(func() bool {
 		s.callSchedule("get the schedule", func(ctx context.Context, h *taskhub.Hub) (err error) {
@@ -114,8 +113,7 @@ func (s *sim) checkTimesSince(made time.Time) {
 	}
 	s.audit.mu.Lock()
 	defer s.audit.mu.Unlock()
-	// The clocks of the processes differ a little.
-	first := made.Add(2 * chimeEvery).Truncate(chimeEvery)
+	first := info.CreatedAt.Add(chimeEvery).Truncate(chimeEvery)
 	for at := first; at.Before(until) && s.ctx.Err() == nil; at = at.Add(chimeEvery) {
 		id := scheduleName + "-" + at.UTC().Format(time.RFC3339)
 		covers := func(skip taskhub.ScheduleSkip) bool { return !at.Before(skip.First) && !at.After(skip.Last) }

@@ -90,7 +90,7 @@ func (t *ScheduleTurn) Store() {
 		c.send(to, history.Event{Kind: history.CancelRequested, Payload: reason})
 	}
 	if effects.NeedsWake {
-		c.WakeSchedule()
+		c.WakeSchedule(t.Leeway())
 	}
 	c.summary.RunsStarted = effects.Starts
 	c.summary.TimesSkipped = effects.Skips
@@ -105,9 +105,9 @@ func (t *ScheduleTurn) sendStart(run schedule.Run) {
 	c.send(start.Target, start)
 }
 
-// WakeSchedule sends the Wake that a schedule counts on.
-func (c *Checkpoint) WakeSchedule() {
-	m := c.NewMessage(history.Address{InstanceID: c.id}, history.Event{Kind: history.Wake})
+// WakeSchedule sends the Wake that a schedule counts on. A worker may put that off by the leeway.
+func (c *Checkpoint) WakeSchedule(leeway time.Duration) {
+	m := c.NewMessage(history.Address{InstanceID: c.id}, history.Event{Kind: history.Wake, Grace: leeway})
 	m.Due = c.ScheduleState().WakeAt
 	c.sendMessage(m)
 }
