@@ -48,8 +48,12 @@ skipped too, so this also stops a backfill. Live runs go on. A deploy keeps the 
 		Example: a.examples("schedule pause nightly"),
 		Args:    argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
+			before, _ := hub.GetSchedule(ctx, args[0], nil) // The pause reports what is wrong.
 			if err := hub.PauseSchedule(ctx, args[0], nil); err != nil {
 				return err
+			}
+			if before.Waiting > 0 {
+				a.sayf("Skipped about %s that waited to start.", words.Plural(before.Waiting, "due time"))
 			}
 			return a.printScheduleState(ctx, hub, args[0])
 		}),
@@ -164,12 +168,12 @@ func (a *app) backfill(ctx context.Context, hub *taskhub.Hub, name string, f bac
 		text := fmt.Sprintf("%s of %s, from %s to %s", words.Plural(counts.ToStart, "run"), info.Orchestration,
 			words.FormatLocalTime(from), words.FormatLocalTime(to))
 		if counts.LeftOut > 0 {
-			text += fmt.Sprintf(" (%d more have been started, or are about to be)", counts.LeftOut)
+			text += fmt.Sprintf(" (%d left out, as within periods that it has started already)", counts.LeftOut)
 		}
 		return text
 	}
 	if f.dryRun {
-		return printResult(a, view.Backfill(counts), "Would start "+describe(counts)+".")
+		return printResult(a, view.OfBackfill(counts, true), "Would start "+describe(counts)+".")
 	}
 	if !f.yes && counts.ToStart > 0 {
 		if err := a.confirm(ctx, "Start "+describe(counts)+"?"); err != nil {
@@ -180,7 +184,7 @@ func (a *app) backfill(ctx context.Context, hub *taskhub.Hub, name string, f bac
 	if err != nil {
 		return err
 	}
-	return printResult(a, view.Backfill(counts), "Starting "+describe(counts)+".")
+	return printResult(a, view.OfBackfill(counts, false), "Starting "+describe(counts)+".")
 }
 
 func (a *app) deleteScheduleCommand() *cobra.Command {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,7 +39,13 @@ and its memory of what has run.`,
 			`schedule create nightly Report --cron '30 2 * * *' --zone Europe/Berlin`,
 			`schedule create tenant-7 Sync @tenant.json --every 1h --jitter 5m --overlap queue`,
 		),
-		Args: argsFromUse,
+		Args: func(cmd *cobra.Command, args []string) error {
+			err := argsFromUse(cmd, args)
+			if err != nil && f.schedule.Cron != "" && !strings.Contains(f.schedule.Cron, " ") && len(args) > 3 {
+				return fmt.Errorf("%w; put the cron expression in quotes, as in --cron '30 2 * * *'", err)
+			}
+			return err
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.createSchedule(cmd.Context(), args[0], rawOrchestration(args[1]), args[2:], &f)
 		},

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
@@ -99,10 +100,25 @@ func (a *app) showSchedule(ctx context.Context, hub *taskhub.Hub, name string, s
 		{"Time limit", describeDuration(runs.Timeout)},
 		{"Tags", describeTags(v.Tags)},
 		{"Next", linesOf(v.Next, words.FormatLocalTime)},
+		{"If resumed", linesOf(timesIfResumed(info), words.FormatLocalTime)},
 		{"So far", fmt.Sprintf("%d started, %d skipped, %d waiting", v.Started, v.Skipped, v.Waiting)},
 		{"Latest runs", linesOf(v.Runs, describeRun)},
 		{"Skipped", describeSkips(v.Skips, skips)},
 	}))
+}
+
+// timesIfResumed returns the next times of a paused schedule, so that its expression can be checked before it runs.
+func timesIfResumed(info taskhub.ScheduleInfo) (times []time.Time) {
+	s := info.Schedule
+	rule, err := schedule.Timing{Cron: s.Cron, Zone: s.Zone, Every: s.Every}.Parse()
+	if err != nil || !info.Paused {
+		return nil
+	}
+	const count = 5
+	for next := rule.Next(time.Now()); len(times) < count; next = rule.Next(next) {
+		times = append(times, next.In(rule.Location()))
+	}
+	return times
 }
 
 func linesOf[T any](items []T, describe func(T) string) string {

@@ -26,7 +26,7 @@ type rawOrchestration = task.Orchestration[json.RawMessage, json.RawMessage]
 
 type startFlags struct {
 	runFlags
-	at timeValue
+	at, scheduledAt timeValue
 
 	wait    bool
 	timeout time.Duration
@@ -67,6 +67,7 @@ array. If any record is bad, none is started. With --id-field it is safe to run 
 	flags.StringVar((*string)(&f.options.IfExists), "if-exists", "",
 		"the `CHOICE` if the ID is taken: refuse, join, or replace a finished one (default refuse; with --batch, join)")
 	flags.Var(&f.at, "at", "start at this date or time (UTC), or after this long")
+	flags.Var(&f.scheduledAt, "scheduled-at", "have it stand for this date or time (UTC), as a run of a schedule does")
 	f.addTo(cmd)
 	flags.BoolVar(&f.wait, "wait", false, "wait for it to finish, and print its output")
 	durationFlag(flags, &f.timeout, "timeout", 0,
@@ -116,6 +117,7 @@ func (f *startFlags) takeTimeout(timeout *pflag.Flag) error {
 
 func (f *startFlags) completeOptions() error {
 	f.options.At = f.at.Time
+	f.options.ScheduledAt = f.scheduledAt.Time
 	if f.batch != "" {
 		f.options.IfExists = cmp.Or(f.options.IfExists, taskhub.Join)
 	}

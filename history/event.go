@@ -114,7 +114,8 @@ const (
 	StreamWritten Kind = "StreamWritten"
 	// TimeLimitReached has an instance look at its time limit: FireAt.
 	TimeLimitReached Kind = "TimeLimitReached"
-	// RunReported tells a schedule of one of its runs: Target (the run), Scheduled, Status (none if its ID was taken).
+	// RunReported tells a schedule of one of its runs: Target (the run), Scheduled, Status. Without a status
+	// the run's ID was taken or, with Forced, the doctor has found the run lost.
 	RunReported Kind = "RunReported"
 	// ChangeAnnounced asks a busy schedule to stand still for a moment, so that a client can commit a change to it.
 	ChangeAnnounced Kind = "ChangeAnnounced"

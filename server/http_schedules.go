@@ -3,7 +3,10 @@ package server
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/taskhub-go/durable/history"
@@ -53,7 +56,7 @@ func (s *Server) setSchedule(x *exchange) error {
 	}
 	warning := ""
 	err := s.withJSON(x, func(body history.Payload) error {
-		d, err := parseSchedule(body)
+		d, err := parseSchedule(name, body)
 		if err != nil {
 			return err
 		}
@@ -70,15 +73,25 @@ func (s *Server) setSchedule(x *exchange) error {
 
 // parseSchedule refuses a field that it does not know, since a slip in "zone" would move every run. It takes what a GET
 // has returned, and ignores the fields of that which are not the user's to set.
-func parseSchedule(body history.Payload) (view.ScheduleDefinition, error) {
+func parseSchedule(name string, body history.Payload) (view.ScheduleDefinition, error) {
 	decoder := json.NewDecoder(strings.NewReader(body.Text()))
 	decoder.DisallowUnknownFields()
-	var v view.Schedule
-	if err := decoder.Decode(&v); err != nil {
-		const example = `{"orchestration": "Report", "cron": "30 2 * * *", "zone": "Europe/Berlin"}`
-		return v.ScheduleDefinition, badRequest("the body is no schedule (%.200v); send one such as %s", err, example)
+	v := view.Schedule{Name: name}
+	err := decoder.Decode(&v)
+	if mismatch, isMismatch := errors.AsType[*json.UnmarshalTypeError](err); isMismatch {
+		field := strings.TrimPrefix(mismatch.Field, "ScheduleDefinition.")
+		err = fmt.Errorf("%s cannot be a JSON %s", cmp.Or(field, "it"), mismatch.Value)
 	}
-	return v.ScheduleDefinition, nil
+	const example = `{"orchestration": "Report", "cron": "30 2 * * *", "zone": "Europe/Berlin"}`
+	switch {
+	case err != nil:
+		return v.ScheduleDefinition, badRequest("the body is no schedule (%.200v); send one such as %s", err, example)
+	case v.Name != name:
+		return v.ScheduleDefinition, badRequest("the body names the schedule %.60q, and the path another; "+
+			"leave the name out of the body", v.Name)
+	default:
+		return v.ScheduleDefinition, nil
+	}
 }
 
 func (s *Server) deleteSchedule(x *exchange) error {
@@ -108,6 +121,9 @@ func (s *Server) triggerSchedule(x *exchange) error {
 }
 
 func (s *Server) backfillSchedule(x *exchange) error {
+	if err := s.checkBackfillRequest(x); err != nil {
+		return err
+	}
 	dryRun, flagErr := x.strictFlag("dryRun")
 	info, err := s.hub.GetSchedule(x.Context(), x.args[0], nil)
 	if err := cmp.Or(flagErr, err); err != nil {
@@ -122,6 +138,22 @@ func (s *Server) backfillSchedule(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	reply(x, http.StatusOK, view.Backfill(counts))
+	reply(x, http.StatusOK, view.OfBackfill(counts, dryRun))
 	return nil
+}
+
+// checkBackfillRequest refuses what it does not know, since a dry run that is misspelt would start the runs.
+func (s *Server) checkBackfillRequest(x *exchange) error {
+	const remedy = "a backfill takes only from, to and dryRun, in the query"
+	for name := range x.parameters {
+		if !slices.Contains([]string{"from", "to", "dryrun", "code", "taskhub", "connection"}, name) {
+			return badRequest("the parameter %.40q is unknown; %s", name, remedy)
+		}
+	}
+	return s.withBody(x, func(body history.Payload) error {
+		if text := strings.TrimSpace(body.Text()); text != "" && text != "{}" {
+			return badRequest("the request has a body; %s", remedy)
+		}
+		return nil
+	})
 }

@@ -14,20 +14,23 @@ import (
 // decideForSchedule takes a turn of the record of a schedule.
 func (t *turn) decideForSchedule(ctx context.Context, deliveries []*queue.Delivery) error {
 	c := t.checkpoint
-	wake := lastWake(deliveries)
 	turn, err := c.Schedule()
-	if err != nil {
-		// A report that is dropped here is made up for by a look at its run.
-		t.manager.stallCode(c, instance.StallFor("worker "+t.manager.cfg.WorkerID+" cannot read it: "+err.Error()))
-		t.keptWake = wake
-		return nil
+	if err == nil {
+		return t.advanceSchedule(ctx, turn, deliveries)
 	}
+	// A report that is dropped here is made up for by a look at its run.
+	t.manager.stallCode(c, instance.StallFor("worker "+t.manager.cfg.WorkerID+" cannot read it: "+err.Error()))
+	t.keptWake = lastWake(deliveries)
+	return nil
+}
 
+func (t *turn) advanceSchedule(ctx context.Context, turn *instance.ScheduleTurn, deliveries []*queue.Delivery) error {
 	hasNews := false
 	for _, d := range deliveries {
 		hasNews = t.receiveForSchedule(turn, d.Message) || hasNews
 	}
-	isConfirmed := t.manager.cfg.Standing().Confirms(schedule.NameOf(c.ID()), turn.State)
+	wake := lastWake(deliveries)
+	isConfirmed := t.manager.cfg.Standing().Confirms(schedule.NameOf(t.checkpoint.ID()), turn.State)
 	if wake != nil && isConfirmed {
 		if err := control.CheckRuns(ctx, t.store, turn); err != nil {
 			return err

@@ -28,8 +28,8 @@ type Schedule struct {
 	// CatchUp says which of the times that were missed in downtime are started afterwards. By default only the latest
 	// is. With a duration, so are all that are less than that old. With [NoCatchUp], none is.
 	CatchUp time.Duration
-	// Jitter delays each start by up to this long, and never until the next time. It changes neither the run's ID nor
-	// its [Context.ScheduledAt].
+	// Jitter delays each start by up to this long. The delay always ends before the next due time, and changes
+	// neither the run's ID nor its [Context.ScheduledAt].
 	Jitter time.Duration
 }
 
@@ -117,7 +117,9 @@ func checkInput[In any](input history.Payload) error {
 		return limit.Refuse(payload.Reason(err) + "; " + exampleOf[In]())
 	}
 	if payload.MissesEveryField[In](input) {
-		return limit.Refuse(fmt.Sprintf("the input has none of the fields of the Go type %T; %s", *new(In), exampleOf[In]()))
+		var zero In
+		return limit.Refuse(fmt.Sprintf(
+			"the input has none of the fields of the Go type %T; %s", zero, exampleOf[In]()))
 	}
 	return nil
 }

@@ -47,7 +47,9 @@ func (h *Hub) restart(ctx context.Context, id string, o RestartOptions) error {
 	start.Queue = task.Queue(old.Queue)
 	if old.Scheduled != nil {
 		start.ScheduledAt = old.Scheduled.At
-		start.schedule = old.Scheduled.Schedule
+	}
+	if old.Scheduled != nil && start.ID == id {
+		start.schedule = old.Scheduled.Schedule // Under another ID it is none of the schedule's runs.
 	}
 	if old.Limit != nil {
 		start.Limit = task.Limit(old.Limit.Name).Key(old.Limit.Key)

@@ -25,11 +25,17 @@ import (
 
 // RunOptions is what a schedule gives each of its runs. The fields are as in [StartOptions].
 type RunOptions struct {
-	Tags           map[string]string
-	Version        task.Version
-	Queue          task.Queue
-	Priority       int
-	Limit          task.LimitKey
+	// Tags label the run and its children.
+	Tags map[string]string
+	// Version is that of the code to run. The default is that of the worker that first runs it.
+	Version task.Version
+	// Queue is where the run's activities go, unless they name a queue themselves.
+	Queue task.Queue
+	// Priority has the run and its steps go ahead of those of a lower priority.
+	Priority int
+	// Limit keeps the run Pending until it has a place under this key of a limit.
+	Limit task.LimitKey
+	// Timeout is the run's time limit, and Grace is how long it then has to clean up.
 	Timeout, Grace time.Duration
 
 	_ growing
@@ -124,8 +130,11 @@ func (h *Hub) checkRawInput(ctx context.Context, name string, d schedule.Defined
 	case answer == nil:
 		return "no worker has answered, so nothing has checked the orchestration's name and input", nil
 	case answer.Lacking:
-		return fmt.Sprintf("the worker that was asked does not have orchestration %.60q; "+
-			"its runs will be stalled until a worker does", d.Start.Name), nil
+		lacking := fmt.Sprintf("orchestration %.60q", d.Start.Name)
+		if d.Start.Version != "" {
+			lacking = fmt.Sprintf("version %.60q of %s", d.Start.Version, lacking)
+		}
+		return "the worker that was asked does not have " + lacking + "; a run is stalled until a worker does", nil
 	case answer.Problem != "":
 		return "", limit.Refuse(answer.Problem)
 	default:
@@ -233,11 +242,11 @@ type BackfillScheduleOptions struct {
 	_ growing
 }
 
-// Backfill divides the times in the range of a backfill.
+// Backfill counts the times in the range of a backfill.
 type Backfill struct {
 	// ToStart counts those that the backfill starts.
 	ToStart int
-	// LeftOut counts those that the schedule has started, or is about to start.
+	// LeftOut counts those in the periods for which the schedule has started runs, or is about to.
 	LeftOut int
 }
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/testkit/world"
@@ -112,6 +113,24 @@ func TestGoAndJavaScriptCallEachOther(t *testing.T) {
 		s.node("worker.js", s.address(s.spawn("worker", "--grpc", "127.0.0.1:0")))
 		world.Same(t, "results", world.Result(s.World, world.Start(s.hub, Across, "", 0)), "1 7 1 3 5 Negative true\n")
 	})
+}
+
+func TestScheduleStartsAnOrchestrationInJavaScript(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.node("worker.js", s.address(s.spawn("worker", "--grpc", "127.0.0.1:0")))
+	s.OK(taskhub.SetSchedule(s.Ctx(), s.hub.Hub, "js", JSMain, task.Schedule{Every: time.Second}, 0, nil))
+	var first string
+	s.Until("a run has completed", func() bool {
+		info, err := s.hub.GetSchedule(s.Ctx(), "js", nil)
+		s.OK(err)
+		if len(info.Runs) < 2 {
+			return false
+		}
+		first = info.Runs[len(info.Runs)-1].ID
+		return true
+	})
+	world.Same(t, "result", world.Result(s.World, taskhub.Find(s.hub.Hub, JSMain, first)), 3)
 }
 
 func TestEitherSideOfTheSDKMayBeKilled(t *testing.T) {

@@ -38,7 +38,8 @@ func registry() *task.Registry {
 	reg := task.NewRegistry()
 	CloseBooks.Register(reg, closeBooks)
 	Settle.Register(reg, func(_ context.Context, s Settlement) (string, error) {
-		return "settled " + s.Shop + " until " + s.Until.Format(time.RFC3339), nil // A real program calls the bank here.
+		// A real program calls the bank here.
+		return "settled " + s.Shop + " until " + s.Until.Format(time.RFC3339), nil
 	})
 	CloseBooks.Schedule(reg, "books", task.Schedule{Cron: "30 2 * * *", Zone: "Europe/Berlin"}, "berlin-1")
 	return reg

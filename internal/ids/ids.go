@@ -44,8 +44,8 @@ func Entity(name, key string) string { return "@" + strings.ToLower(name) + "@" 
 // IsEntity reports whether an instance ID is in the range of entities.
 func IsEntity(id string) bool { return strings.HasPrefix(id, "@") }
 
-// HubPrefix starts the IDs of the records that a hub keeps for itself. No entity has such an ID, since its name would be
-// empty.
+// HubPrefix starts the IDs of the records that a hub keeps for itself. No entity has such an ID, since its name would
+// be empty.
 const HubPrefix = "@@"
 
 // IsHubRecord reports whether an ID is that of a record which a hub keeps for itself.

@@ -30,64 +30,69 @@ func (t *Turn) Declare(d Defined, revision int64) (changed bool, _ error) {
 		return false, nil
 	}
 	t.Revision = revision
+	// A Wake that has waited for this declaration may be hidden for a while, so the turn sends a new one.
+	if !t.WakeAt.After(t.now) {
+		t.WakeAt = time.Time{}
+	}
 	return true, t.define(d, true)
 }
+
+// longestReturn is how long a retirement counts as downtime, if the schedule comes back.
+const longestReturn = 24 * time.Hour
 
 func (t *Turn) define(d Defined, declared bool) error {
 	if err := t.parse(d.Timing); err != nil {
 		return err
 	}
-	switch {
-	case !t.Exists():
-		t.handleNothingBeforeNow()
-	case d.Timing != t.Definition.Timing:
-		// The old timing answers for the past, and also for a time that only its jitter still holds back.
+	if t.Retired && t.now.Sub(t.RetiredAt) > longestReturn {
+		t.skipAll()
+	}
+	t.Retired = false
+	if t.Exists() && d.Timing != t.Definition.Timing {
+		// The times that have come so far are those of the old timing, even one that its jitter still holds back.
 		t.handle(stretchOf(t.Definition.Timing, t.rule(), Period{After: t.Handled, Last: t.now}))
-		t.handleNothingBeforeNow()
-	case t.Retired:
-		t.handleDue()
+	}
+	if d.Timing != t.Definition.Timing {
+		t.Handled = ids.Later(t.Handled, t.now.Truncate(time.Second))
 	}
 	t.Definition = d.Definition
 	t.Digest = d.Digest
 	t.Declared = declared
-	t.Retired = false
 	return nil
 }
 
-func (t *Turn) handleNothingBeforeNow() {
-	t.Handled = ids.Later(t.Handled, t.now.Truncate(time.Second))
-}
-
-// Retire stops a declared schedule that has left the code. It reports false if there is nothing to change.
+// Retire stops a declared schedule that has left the code. It reports false if the state has followed that decision, or
+// a later one. The revision is kept in any case, since an earlier declaration may yet be on its way.
 func (t *Turn) Retire(revision int64) (changed bool) {
-	if revision <= t.Revision || !t.isInCode() {
+	if revision <= t.Revision {
 		return false
 	}
 	t.Revision = revision
-	if t.Paused {
-		t.handleDue()
+	if t.isInCode() {
+		t.Retired = true
+		t.RetiredAt = t.now
 	}
-	t.Retired = true
-	t.skipAll(ReasonRetired)
 	return true
 }
+
+var errRetired = limit.Refuse("it is no longer in the code; deploy code that declares it, or create it at run time")
 
 // Pause stops the schedule, and skips all that waits to start.
 func (t *Turn) Pause() {
 	t.Paused = true
-	t.skipAll(ReasonPaused)
+	t.skipAll()
 }
 
-// skipAll is for a schedule that has just been stopped.
-func (t *Turn) skipAll(reason Reason) {
-	t.skipWaiting(reason, func(Stretch) bool { return true })
+// skipAll is for a schedule that is stopped.
+func (t *Turn) skipAll() {
+	t.skipWaiting(t.reasonWhileStopped(), func(Stretch) bool { return true })
 	t.handleDue()
 }
 
 // Resume undoes Pause. The times in between stay skipped.
 func (t *Turn) Resume() error {
 	if t.Retired {
-		return limit.Refuse("it is no longer in the code; deploy code that declares it, or create it at run time")
+		return errRetired
 	}
 	if t.Paused {
 		t.handleDue()
@@ -121,12 +126,15 @@ func (t *Turn) Trigger(key string, force bool) (runID string, _ error) {
 			return t.Runs[i].ID, nil
 		}
 	}
+	if t.Retired {
+		return "", errRetired
+	}
 	live := t.liveRuns()
 	if len(live) >= limit.ScheduleRuns {
 		return "", limit.Refuse(fmt.Sprintf("it has %d live runs, which is the most; let some of them end", len(live)))
 	}
 	if len(live) > 0 && t.Definition.Overlap != OverlapAllow && !force {
-		return "", fmt.Errorf("%w: its run %q is still going; wait for that, or force a run beside it",
+		return "", fmt.Errorf("%w: %q; wait for that run, terminate it, or force a run beside it",
 			outcome.ErrLive, live[0].ID)
 	}
 
@@ -141,7 +149,7 @@ func (t *Turn) Trigger(key string, force bool) (runID string, _ error) {
 	return runID, nil
 }
 
-// BackfillCounts divides the times of a backfill's period.
+// BackfillCounts counts the times in the range of a backfill.
 type BackfillCounts struct {
 	// ToStart counts those that the backfill starts. LeftOut counts those that have been started or wait already.
 	ToStart, LeftOut int
@@ -149,6 +157,9 @@ type BackfillCounts struct {
 
 // Backfill puts the times of a range in the line that have passed, have not been started, and do not wait there.
 func (t *Turn) Backfill(first, last time.Time) (BackfillCounts, error) {
+	if t.Retired {
+		return BackfillCounts{}, errRetired
+	}
 	if err := checkRange(first, last, t.now); err != nil {
 		return BackfillCounts{}, err
 	}

@@ -27,7 +27,7 @@ import (
 
 // As in classic cron, a day matches by its date or by its weekday, unless one of those fields starts with a star.
 // The search goes on for long enough to find a 29 February on any weekday.
-var cronParser = cron.NewParser(
+var cronParser = cron.MustNewParser(
 	cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor |
 		cron.Extended | cron.DowOrDom | cron.StepWildcard,
 ).WithMaxSearchYears(50)
@@ -56,6 +56,9 @@ func parseCron(expression, zoneName string) (Rule, error) {
 	if strings.Contains(text, "tz=") {
 		return nil, refuse(`names a zone; give only the five fields, as in "30 2 * * *", and the zone by itself`)
 	}
+	if len(strings.Fields(text)) > 5 {
+		return nil, refuse("has more than 5 fields, and there are none for seconds or years; " + cronExample)
+	}
 	parsed, err := cronParser.Parse(text)
 	if err != nil {
 		problem, _, _ := strings.Cut(err.Error(), ": strconv.")
@@ -63,7 +66,7 @@ func parseCron(expression, zoneName string) (Rule, error) {
 	}
 	readings, hasReadings := parsed.(*cron.SpecSchedule)
 	if !hasReadings {
-		return nil, refuse("names no time of day; give an interval in its place, or " + cronExample)
+		return nil, refuse("is not cron; for an interval use Every or --every, or else " + cronExample)
 	}
 	readings.Location = time.UTC
 	if readings.Next(time.Unix(0, 0).UTC()).IsZero() {
@@ -87,15 +90,17 @@ var shortNames = sync.OnceValue(func() *strings.Replacer {
 	for month := time.January; month <= time.December; month++ {
 		add(month.String())
 	}
+	pairs = append(pairs, "tues", "tue", "thurs", "thu", "thur", "thu", "sept", "sep")
 	return strings.NewReplacer(pairs...)
 })
 
 // normalized rewrites what classic cron accepts and the library does not.
 func normalized(expression string) string {
 	fields := strings.Fields(shortNames().Replace(strings.ToLower(expression)))
-	for i, wholeRange := range []string{"*/60", "*/24"} {
-		if i < len(fields) && fields[i] == wholeRange {
-			fields[i] = "0"
+	// A step of a whole minute, hour or month field selects only that field's first value.
+	for i, whole := range map[int]struct{ step, first string }{0: {"*/60", "0"}, 1: {"*/24", "0"}, 3: {"*/12", "1"}} {
+		if i < len(fields) && fields[i] == whole.step {
+			fields[i] = whole.first
 		}
 	}
 	return strings.Join(fields, " ")

@@ -6,16 +6,16 @@ import (
 	"time"
 )
 
-// Code has no order of versions, so the hub goes by what it has seen. Every worker keeps noting on the board which
-// version of each schedule it declares. Of the versions that live workers have, the one that the hub first saw latest is
-// in force. So an old worker that restarts in a rolling deploy changes nothing, and a rollback takes effect once the
-// newer workers are gone. A schedule is retired once no live worker has any version of it.
+// A variant is one definition of a declared schedule. Code does not say which of two variants is the newer, so the hub
+// goes by the order in which it first saw them. Every worker keeps noting its variants on the board, and the newest
+// variant that a live worker has is in force. So an old worker that restarts in a rolling deploy changes nothing, and a
+// rollback takes effect once the newer workers are gone. A schedule is retired once no live worker has any variant.
 //
 // The board decides, and the records follow. Each decision has a revision, so that a record never follows an earlier
 // decision after a later one.
 
-// maxVersions bounds the versions of one schedule whose order is remembered.
-const maxVersions = 4
+// maxVariants bounds the variants of one schedule whose order is remembered.
+const maxVariants = 8
 
 // Declarations is the part of the board that is about declared schedules.
 //
@@ -30,44 +30,44 @@ type Declarations struct {
 //
 //json:label stored/declaration
 type Declaration struct {
-	// Versions is in the order in which the hub first saw them.
-	Versions []Version `json:"versions"`
-	// InForce is the digest of the version that counts. It is empty for a schedule that is to be retired.
+	// Variants is in the order in which the hub first saw them.
+	Variants []Variant `json:"variants"`
+	// InForce is the digest of the variant that counts. It is empty for a schedule that is to be retired.
 	InForce  string `json:"inForce,omitzero"`
 	Revision int64  `json:"revision"`
 }
 
-// Version is one definition of a schedule.
+// Variant is one definition of a schedule.
 //
-//json:label stored/declared-version
-type Version struct {
+//json:label stored/declared-variant
+type Variant struct {
 	Digest string `json:"digest"`
-	// SeenAt changes several times in each Term, for as long as a worker has the version.
+	// SeenAt changes several times in each Term, for as long as a worker has the variant.
 	SeenAt time.Time     `json:"seenAt"`
 	Term   time.Duration `json:"term"`
 }
 
 func (d Declaration) positionOf(digest string) int {
-	return slices.IndexFunc(d.Versions, func(v Version) bool { return v.Digest == digest })
+	return slices.IndexFunc(d.Variants, func(v Variant) bool { return v.Digest == digest })
 }
 
-// Declarer is one worker's part in deciding. It times the other workers' versions by how long it has watched them
-// itself, so neither their clocks nor a time without any worker can make a version seem gone.
+// Declarer is one worker's part in deciding. It times the other workers' variants by how long it has watched them
+// itself, so neither their clocks nor a time without any worker can make a variant seem gone.
 type Declarer struct {
-	// Term is that of the worker's own versions.
+	// Term is that of the worker's own variants.
 	Term time.Duration
 	// Own holds the digests of the worker's schedules, by name.
 	Own map[string]string
 	// MayRetire says that the worker runs orchestrations. One that does not knows nothing of the code that does.
 	MayRetire bool
 
-	watched map[versionKey]watchedVersion
+	watched map[variantKey]watchedVariant
 }
 
-type versionKey struct{ name, digest string }
+type variantKey struct{ name, digest string }
 
-type watchedVersion struct {
-	// seenAt is the version's SeenAt, and since is when the worker first read that value.
+type watchedVariant struct {
+	// seenAt is the variant's SeenAt, and since is when the worker first read that value.
 	seenAt, since time.Time
 	// wasRenewed says that the worker has seen the value change.
 	wasRenewed bool
@@ -75,13 +75,13 @@ type watchedVersion struct {
 
 // Watch takes in a board that has just been read.
 func (w *Declarer) Watch(all Declarations, now time.Time) {
-	watched := map[versionKey]watchedVersion{}
+	watched := map[variantKey]watchedVariant{}
 	for name, d := range all.ByName {
-		for _, v := range d.Versions {
-			key := versionKey{name, v.Digest}
+		for _, v := range d.Variants {
+			key := variantKey{name, v.Digest}
 			known, isKnown := w.watched[key]
 			if !known.seenAt.Equal(v.SeenAt) || !isKnown {
-				known = watchedVersion{seenAt: v.SeenAt, since: now, wasRenewed: isKnown}
+				known = watchedVariant{seenAt: v.SeenAt, since: now, wasRenewed: isKnown}
 			}
 			watched[key] = known
 		}
@@ -93,12 +93,12 @@ func (w *Declarer) Watch(all Declarations, now time.Time) {
 // not have been able to write either.
 func (w *Declarer) Forget() { w.watched = nil }
 
-func (w *Declarer) areGone(name string, versions []Version, now time.Time) bool {
-	mayBeLive := func(v Version) bool {
-		known := w.watched[versionKey{name, v.Digest}]
+func (w *Declarer) areGone(name string, variants []Variant, now time.Time) bool {
+	mayBeLive := func(v Variant) bool {
+		known := w.watched[variantKey{name, v.Digest}]
 		return !known.seenAt.Equal(v.SeenAt) || now.Sub(known.since) < v.Term
 	}
-	return !slices.ContainsFunc(versions, mayBeLive)
+	return !slices.ContainsFunc(variants, mayBeLive)
 }
 
 // Decide returns the declarations with the worker's notes and decisions, and reports whether they have changed.
@@ -115,17 +115,20 @@ func (w *Declarer) Decide(all Declarations, now time.Time) (_ Declarations, chan
 		changed = true
 	}
 	for name, digest := range w.Own {
-		d, renewed := w.renew(all.ByName[name], digest, now)
+		d, renewed := w.renew(name, all.ByName[name], digest, now)
 		changed = changed || renewed
 		own := d.positionOf(digest)
-		outranks := own > d.positionOf(d.InForce) || w.areGone(name, d.Versions[own+1:], now)
+		if own < 0 {
+			continue
+		}
+		outranks := own > d.positionOf(d.InForce) || w.areGone(name, d.Variants[own+1:], now)
 		if d.InForce != digest && outranks {
 			putInForce(&d, digest)
 		}
 		all.ByName[name] = d
 	}
 	for name, d := range all.ByName {
-		if w.Own[name] == "" && w.MayRetire && d.InForce != "" && w.areGone(name, d.Versions, now) {
+		if w.Own[name] == "" && w.MayRetire && d.InForce != "" && w.areGone(name, d.Variants, now) {
 			putInForce(&d, "")
 			all.ByName[name] = d
 		}
@@ -133,32 +136,43 @@ func (w *Declarer) Decide(all Declarations, now time.Time) (_ Declarations, chan
 	return all, changed
 }
 
-// renew notes that the worker has a version, unless another worker has just done so.
-func (w *Declarer) renew(d Declaration, digest string, now time.Time) (_ Declaration, changed bool) {
-	own := Version{Digest: digest, SeenAt: now, Term: w.Term}
+// renew notes that the worker has a variant, unless another worker has just done so. It adds none to a list that is
+// full of live ones, since one that lost its place would come back as the newest, and so on for ever.
+func (w *Declarer) renew(name string, d Declaration, digest string, now time.Time) (_ Declaration, changed bool) {
+	own := Variant{Digest: digest, SeenAt: now, Term: w.Term}
 	i := d.positionOf(digest)
-	if i >= 0 && now.Sub(d.Versions[i].SeenAt).Abs() < min(d.Versions[i].Term, w.Term)/4 {
+	if i >= 0 && now.Sub(d.Variants[i].SeenAt).Abs() < min(d.Variants[i].Term, w.Term)/4 {
 		return d, false
 	}
-	d.Versions = slices.Clone(d.Versions)
+	d.Variants = slices.Clone(d.Variants)
 	if i >= 0 {
-		d.Versions[i] = own
+		d.Variants[i] = own
 		return d, true
 	}
-	if len(d.Versions) >= maxVersions {
-		stalest := slices.MinFunc(d.Versions, func(a, b Version) int { return a.SeenAt.Compare(b.SeenAt) })
-		d.Versions = slices.DeleteFunc(d.Versions, func(v Version) bool { return v.Digest == stalest.Digest })
+	if len(d.Variants) >= maxVariants {
+		stale := slices.IndexFunc(d.Variants, func(v Variant) bool { return !w.isLive(name, v, now) })
+		if stale < 0 {
+			return d, false
+		}
+		d.Variants = slices.Delete(d.Variants, stale, stale+1)
 	}
-	d.Versions = append(d.Versions, own)
+	d.Variants = append(d.Variants, own)
 	return d, true
 }
 
-// Standing is what a worker knows of the declarations that are in force.
-type Standing map[string]standing
+// isLive reports whether some worker is known to have a variant. A variant can be neither live nor gone.
+func (w *Declarer) isLive(name string, v Variant, now time.Time) bool {
+	isRenewed := w.watched[variantKey{name, v.Digest}].wasRenewed && !w.areGone(name, []Variant{v}, now)
+	return isRenewed || now.Sub(v.SeenAt) < v.Term
+}
 
-type standing struct {
+// Standing is what a worker knows of the declarations that are in force, by name. It is nil until the worker has read
+// the board.
+type Standing map[string]decision
+
+type decision struct {
 	revision int64
-	// isLive says that some worker is known to have the version.
+	// isLive says that some worker is known to have the variant that is in force.
 	isLive bool
 }
 
@@ -166,26 +180,24 @@ type standing struct {
 func (w *Declarer) Standing(all Declarations, now time.Time) Standing {
 	s := Standing{}
 	for name, d := range all.ByName {
-		isLive := false
-		if i := d.positionOf(d.InForce); i >= 0 {
-			v := d.Versions[i]
-			isRenewed := w.watched[versionKey{name, v.Digest}].wasRenewed && !w.areGone(name, d.Versions[i:i+1], now)
-			isLive = isRenewed || now.Sub(v.SeenAt) < v.Term
-		}
-		s[name] = standing{d.Revision, isLive}
+		inForce := d.positionOf(d.InForce)
+		s[name] = decision{d.Revision, inForce >= 0 && w.isLive(name, d.Variants[inForce], now)}
 	}
 	return s
 }
 
 // Confirms reports whether a schedule may start its due times. A declared one must wait while it may be about to be
-// changed or retired, as just after a deploy that had stopped all workers. The nil Standing confirms no declared one.
+// changed or retired, as just after a deploy that had stopped all workers.
 func (s Standing) Confirms(name string, state *State) bool {
-	if !state.isInCode() {
+	known := s[name]
+	switch {
+	case !state.isInCode():
 		return true
+	case s == nil:
+		return false
+	case known.revision < state.Revision:
+		return true // Another worker has declared it since this one read the board.
+	default:
+		return known.isLive && known.revision == state.Revision
 	}
-	known, isKnown := s[name]
-	if !isKnown || known.revision < state.Revision {
-		return s != nil // Another worker has declared it since.
-	}
-	return known.isLive && known.revision == state.Revision
 }

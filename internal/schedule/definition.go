@@ -91,7 +91,7 @@ func CheckOverlap(choice string) error {
 	if slices.Contains([]string{"", OverlapSkip, OverlapQueue, OverlapAllow, OverlapReplace}, choice) {
 		return nil
 	}
-	return limit.Refuse(fmt.Sprintf("%.40q is no choice for an overlap; use skip, queue, allow or replace", choice))
+	return limit.Refuse(fmt.Sprintf("the overlap is %.40q; use skip, queue, allow or replace", choice))
 }
 
 func (d Definition) checkDurations() error {

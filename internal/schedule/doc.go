@@ -4,7 +4,7 @@
 //   - A [Definition] adds what to start, and what to do about overlap and downtime (definition.go).
 //   - A [State] is all that a hub stores of one schedule (state.go). A [Turn] changes the state: for a time that has
 //     come due (turn.go), for a run that has ended (runs.go), or for a client (change.go).
-//   - [Declarations] and a [Declarer] decide which version of the code a declared schedule follows (declare.go).
+//   - [Declarations] and a [Declarer] decide which worker's code a declared schedule follows (declare.go).
 //
 // Each due time passes through a state once. It is either skipped, with a reason, or it waits in the line until it is
 // started. The state remembers the periods in which it has started all times, so a backfill repeats none of those,

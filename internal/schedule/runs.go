@@ -9,23 +9,21 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 )
 
-// A run reports to its schedule when it ends, and when a rewind or a restart makes it live again. A report can be lost,
-// as when its dead letter is dropped. So before a live run holds up another, the engine reads that run's own status.
+// A run reports to its schedule when it ends, and when a rewind or a restart makes it live again. A report may be slow.
+// So before a live run holds up another, the engine reads that run's own status. A run without an instance stays live,
+// since its start may be on its way. Only the doctor, which scans the queues, can tell that a run is lost.
 
-const (
-	// maxChecks bounds the runs whose status one turn reads.
-	maxChecks = 10
-	// lostAfter is how long a run must have been missing to count as lost. Until then its start may be on its way.
-	lostAfter = 10 * time.Minute
-)
+// maxChecks bounds the runs whose status one turn reads.
+const maxChecks = 10
 
 // Report is the status of a run at one time.
 type Report struct {
 	ID, Incarnation string
 	// At is the time that the run stands for.
 	At time.Time
-	// Status is empty if the start was refused, because the ID was taken.
+	// Status is empty if the run is lost, or if its start was refused because the ID was taken.
 	Status history.Status
+	IsLost bool
 	Time   time.Time
 }
 
@@ -38,6 +36,12 @@ func (s *State) liveRuns() (live []Run) {
 	return live
 }
 
+// OldestLiveRuns returns the first few of the live runs.
+func (s *State) OldestLiveRuns() []Run {
+	live := s.liveRuns()
+	return live[:min(len(live), maxChecks)]
+}
+
 func (s *State) positionOf(runID string) int {
 	return slices.IndexFunc(s.Runs, func(r Run) bool { return r.ID == runID })
 }
@@ -45,6 +49,7 @@ func (s *State) positionOf(runID string) int {
 func (t *Turn) start(run Run) {
 	run.Incarnation = ids.New()
 	run.Status = history.Pending
+	run.Sent = t.now
 	t.Runs = append(t.Runs, run)
 	t.Started++
 	t.effects.Starts = append(t.effects.Starts, run)
@@ -61,14 +66,16 @@ func (t *Turn) Take(report Report) {
 		i = len(t.Runs) - 1
 	}
 	run := &t.Runs[i]
+	isOfOwnStart := report.Incarnation == run.Incarnation && run.Status.Live()
 	switch {
-	case report.Status == "" && report.Incarnation == run.Incarnation:
-		t.takeBackStart(i)
 	case report.Status != "" && !report.Time.Before(run.Reported):
 		run.Incarnation = report.Incarnation
 		run.Status = report.Status
 		run.Reported = report.Time
-		run.MissingSince = time.Time{}
+	case report.Status == "" && isOfOwnStart && report.IsLost:
+		run.Status = ""
+	case report.Status == "" && isOfOwnStart:
+		t.takeBackStart(i)
 	}
 }
 
@@ -83,27 +90,14 @@ func (t *Turn) takeBackStart(i int) {
 	}
 }
 
-// RunsToCheck returns the IDs of the oldest live runs that may hold up another. The caller reads the status of each,
-// and calls [Turn.Take] or [Turn.NoteMissing].
-func (t *Turn) RunsToCheck() (runIDs []string) {
-	live := t.liveRuns()
-	if len(live) < t.mostLiveFor(CauseBackfill) {
+// RunsToCheck returns the oldest live runs, if those may hold up another. The caller reads the status of each, and
+// passes it to [Turn.Take].
+func (t *Turn) RunsToCheck() []Run {
+	hasRoom := t.Definition.Overlap == OverlapAllow && len(t.liveRuns()) < limit.BacklogRuns
+	if hasRoom {
 		return nil
 	}
-	for _, run := range live[:min(len(live), maxChecks)] {
-		runIDs = append(runIDs, run.ID)
-	}
-	return runIDs
-}
-
-// NoteMissing takes in that a live run has no instance.
-func (t *Turn) NoteMissing(runID string) {
-	run := &t.Runs[t.positionOf(runID)]
-	if run.MissingSince.IsZero() {
-		run.MissingSince = t.now
-	} else if t.now.Sub(run.MissingSince) >= lostAfter {
-		run.Status = ""
-	}
+	return t.OldestLiveRuns()
 }
 
 // forgetOldRuns keeps the live runs, and the latest of the others.

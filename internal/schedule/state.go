@@ -17,6 +17,8 @@ type State struct {
 	Digest string `json:"digest,omitzero"`
 	// Revision is that of the last [Declaration] that the state has followed.
 	Revision int64 `json:"revision,omitzero"`
+	// RetiredAt is when the schedule was last retired.
+	RetiredAt time.Time `json:"retiredAt,omitzero"`
 	// Line holds the times that wait to start, in their order. Those of backfills come last.
 	Line []Stretch `json:"line,omitzero"`
 	// Runs holds the live runs and the latest finished ones, and Skips the latest skips. Both have the oldest first.
@@ -54,7 +56,7 @@ type Summary struct {
 // Exists reports whether the schedule has been made, and not deleted.
 func (s *Summary) Exists() bool { return s.Definition.Timing != Timing{} }
 
-// IsStopped reports whether the schedule skips every time that comes due.
+// IsStopped reports whether the schedule starts none of the times that come due.
 func (s *Summary) IsStopped() bool { return s.Paused || s.Retired }
 
 // Cause says why a run was started.
@@ -96,8 +98,8 @@ type Run struct {
 	// Status is empty for a run that is lost. Reported is when the run's own status had that value.
 	Status   history.Status `json:"status,omitzero"`
 	Reported time.Time      `json:"reported,omitzero"`
-	// MissingSince is when a look at the live run first found no instance.
-	MissingSince time.Time `json:"missingSince,omitzero"`
+	// Sent is when the schedule sent the run's start.
+	Sent time.Time `json:"sent,omitzero"`
 	// Key stands for the key that a client gave its trigger, if any.
 	Key string `json:"key,omitzero"`
 }
@@ -197,10 +199,10 @@ func (s *Summary) Outlook(name string, rule Rule, now time.Time, count int) (o O
 }
 
 func (s *Summary) reasonWhileStopped() Reason {
-	if s.Retired {
-		return ReasonRetired
+	if s.Paused {
+		return ReasonPaused
 	}
-	return ReasonPaused
+	return ReasonRetired
 }
 
 func skipOf(times Stretch, rule Rule, reason Reason) Skip {

@@ -39,7 +39,8 @@ func (t Timing) Parse() (Rule, error) {
 	case t.Cron != "":
 		return parseCron(t.Cron, t.Zone)
 	case t.Zone != "":
-		return nil, limit.Refuse(`an interval has no zone; for a time of day, give a cron expression such as "30 2 * * *"`)
+		return nil, limit.Refuse(
+			`an interval has no zone; for a time of day, give a cron expression such as "30 2 * * *"`)
 	case t.Every < time.Second || t.Every > longestPeriod || t.Every%time.Second != 0:
 		return nil, limit.Refuse(fmt.Sprintf(
 			"the interval is %v; use whole seconds, from a second to ten years, as in 90s or 6h", t.Every))

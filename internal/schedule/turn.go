@@ -50,10 +50,13 @@ func (t *Turn) parse(timing Timing) (err error) {
 
 func (t *Turn) rule() Rule { return t.rules[t.Definition.Timing] }
 
-// Wake takes in the Wake that the schedule counts on.
+// Wake takes in the Wake that the schedule counts on. A retired schedule leaves its times as they are, in case it
+// comes back.
 func (t *Turn) Wake() {
 	t.WakeAt = time.Time{}
-	t.handleDue()
+	if !t.Retired {
+		t.handleDue()
+	}
 }
 
 // holdTime is how long a client has for its commit.
@@ -71,26 +74,29 @@ func (t *Turn) handle(due Stretch) {
 		return
 	}
 	t.Handled = due.Last
-	if t.IsStopped() {
+	lateness := t.now.Sub(t.startOf(t.name, t.rule(), due.Last))
+	switch {
+	case t.IsStopped():
 		t.skip(due, t.reasonWhileStopped())
-		return
-	}
-	if t.Definition.CatchUp == NoCatchUp && t.now.Sub(t.startOf(t.name, t.rule(), due.Last)) > lateAfter {
+	case t.Definition.CatchUp == NoCatchUp && lateness > lateAfter:
 		t.skip(due, ReasonMissed)
-		return
+	default:
+		t.admit(due)
 	}
+}
 
+// admit applies the window for catching up, and then the choice for an overlap.
+func (t *Turn) admit(due Stretch) {
 	windowStart := t.now.Add(-max(t.Definition.CatchUp, 0))
 	t.missWaitingBefore(windowStart)
 	due = t.missBefore(due, earlier(windowStart, due.Last))
-	isWithinWindow := func(r Run) bool { return r.Cause == CauseCatchUp && !r.At.Before(windowStart) }
+	isCatchingUp := func(r Run) bool { return r.Cause == CauseCatchUp && !r.At.Before(windowStart) }
 	if t.Definition.Overlap == OverlapReplace {
-		isSpared := func(r Run) bool { return r.Cause == CauseBackfill || isWithinWindow(r) }
+		isSpared := func(r Run) bool { return r.Cause == CauseBackfill || isCatchingUp(r) }
 		t.effects.Cancels = slices.DeleteFunc(t.liveRuns(), isSpared)
 	}
 	// A catch-up takes in the times that come while it goes on, so that it leaves no holes.
-	isCatchingUp := t.isInLine(CauseCatchUp) || slices.ContainsFunc(t.liveRuns(), isWithinWindow)
-	if due.Count > 1 || isCatchingUp {
+	if due.Count > 1 || t.isInLine(CauseCatchUp) || slices.ContainsFunc(t.liveRuns(), isCatchingUp) {
 		due.Cause = CauseCatchUp
 		t.join(due)
 		return
@@ -121,12 +127,14 @@ func (t *Turn) missBefore(times Stretch, cutoff time.Time) Stretch {
 	return times
 }
 
-// applyOverlap decides on one time that has just come due. At most one such time waits in the line.
+// applyOverlap decides on one time that has just come due. Of such times, at most one waits for a run to end.
 func (t *Turn) applyOverlap(due Stretch) {
 	overlaps := slices.ContainsFunc(t.liveRuns(), func(r Run) bool { return !r.Cause.isBacklog() })
 	switch overlap := t.Definition.Overlap; {
 	case overlap == OverlapReplace:
 		t.skipWaiting(ReasonReplaced, func(s Stretch) bool { return s.Cause == CauseDue })
+		t.join(due)
+	case overlap == OverlapAllow && len(t.liveRuns()) < limit.ScheduleRuns:
 		t.join(due)
 	case t.isInLine(CauseDue), overlap == OverlapSkip && overlaps:
 		t.skip(due, ReasonOverlap)
@@ -188,6 +196,8 @@ func (t *Turn) skipWaiting(reason Reason, matches func(Stretch) bool) {
 func (t *Turn) End() Effects {
 	if !t.HeldUntil.After(t.now) {
 		t.HeldUntil = time.Time{}
+	}
+	if t.HeldUntil.IsZero() && !t.Retired {
 		t.startWaiting()
 	}
 	t.forgetOldRuns()
@@ -206,7 +216,7 @@ func (t *Turn) startWaiting() {
 		at := t.rules[first.Timing].Next(first.After)
 		t.start(Run{ID: t.name + "-" + at.Format(time.RFC3339), At: at, Cause: first.Cause})
 		live++
-		// One more period than skips leaves every skip that is remembered open to a backfill.
+		// Each skip that the schedule lists may be a gap between two of these periods.
 		t.StartedIn = t.StartedIn.with(Period{After: first.After, Last: at}).atMost(limit.ScheduleSkips + 1)
 		first.After = at
 		first.Count--
@@ -241,7 +251,7 @@ func (t *Turn) planWake() {
 	}
 }
 
-// longestSpread leaves a schedule without a catch-up time to start.
+// longestSpread is well below lateAfter, so that no schedule takes a time for missed because of the spread.
 const longestSpread = lateAfter / 2
 
 // Leeway returns how long a worker that has many schedules due may put off the Wake, without any time being missed.

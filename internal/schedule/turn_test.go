@@ -217,3 +217,23 @@ func TestReplaceCancelsACatchUpOnlyOnceItHasLeftTheWindow(t *testing.T) {
 		t.Errorf("the cancels are %v", cancels)
 	}
 }
+
+func TestHoldSkipsNothingOfAScheduleThatAllowsAnOverlap(t *testing.T) {
+	dr := newDriver(t, Definition{Timing: Timing{Every: time.Second}, Overlap: OverlapAllow})
+	dr.turn((*Turn).Hold)
+	for range 4 {
+		dr.pass(time.Second)
+	}
+	if len(dr.started) != 4 {
+		t.Errorf("it has started %d, and skipped %v", len(dr.started), dr.skipped)
+	}
+}
+
+func TestDeclarationThatComesAfterItsRetirementHasNoEffect(t *testing.T) {
+	turn, _ := NewTurn("s", new(State), at("2030-01-01 00:00"))
+	defined, _ := Define("s", Definition{Timing: Timing{Every: time.Hour}})
+	turn.Retire(2)
+	if changed, err := turn.Declare(defined, 1); changed || err != nil {
+		t.Errorf("it has made the schedule: %v", err)
+	}
+}

@@ -143,8 +143,14 @@ type ScheduleSkip struct {
 //
 //json:label output/backfill
 type Backfill struct {
-	ToStart int `json:"toStart"`
-	LeftOut int `json:"leftOut"`
+	ToStart int  `json:"toStart"`
+	LeftOut int  `json:"leftOut"`
+	DryRun  bool `json:"dryRun"`
+}
+
+// OfBackfill returns the view of a backfill.
+func OfBackfill(b taskhub.Backfill, dryRun bool) Backfill {
+	return Backfill{b.ToStart, b.LeftOut, dryRun}
 }
 
 // Triggered is the outcome of a trigger.
@@ -180,7 +186,7 @@ func OfSchedule(info taskhub.ScheduleInfo) Schedule {
 }
 
 // ParseRange reads the ends of a backfill as a person writes them. A date or a time without a zone is in that of the
-// schedule. An empty end is now.
+// schedule. An end that is empty, or in the future, is now.
 func ParseRange(s task.Schedule, from, to string) (first, last time.Time, _ error) {
 	rule, err := schedule.Timing{Cron: s.Cron, Zone: s.Zone, Every: s.Every}.Parse()
 	if err != nil {
@@ -196,5 +202,8 @@ func ParseRange(s task.Schedule, from, to string) (first, last time.Time, _ erro
 	}
 	first, firstErr := parse("start", from, false)
 	last, lastErr := parse("end", cmp.Or(to, "0s"), true)
+	if last.After(now) && !first.After(now) {
+		last = now.In(rule.Location())
+	}
 	return first, last, errors.Join(firstErr, lastErr)
 }

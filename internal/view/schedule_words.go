@@ -27,8 +27,8 @@ func (d ScheduleDefinition) When() string {
 // OnOverlap says what becomes of a time that comes while a run is live.
 func (d ScheduleDefinition) OnOverlap() string {
 	return map[task.Overlap]string{
-		task.OverlapSkip:    "skip the time",
-		task.OverlapQueue:   "have one time wait",
+		task.OverlapSkip:    "skip the due time",
+		task.OverlapQueue:   "start once the live run has ended, and skip further due times",
 		task.OverlapAllow:   "start another run",
 		task.OverlapReplace: "cancel the live run, and then start",
 	}[d.Overlap]
@@ -49,7 +49,7 @@ func (d ScheduleDefinition) AfterDowntime() string {
 // overdueAfter leaves a worker time to poll.
 const overdueAfter = time.Minute
 
-// State is one word: Active, Overdue, Paused, Retired or Stalled.
+// State is one word: Active, Blocked, Overdue, Paused, Retired or Stalled.
 func (s Schedule) State() string {
 	switch {
 	case s.Stalled != "":
@@ -58,11 +58,23 @@ func (s Schedule) State() string {
 		return "Retired"
 	case s.Paused:
 		return "Paused"
+	case s.blockingRun() != "":
+		return "Blocked"
 	case !s.Overdue.IsZero() && time.Since(s.Overdue) > overdueAfter+durationOf(s.Jitter):
 		return "Overdue"
 	default:
 		return "Active"
 	}
+}
+
+// blockingRun returns the ID of a stalled run that keeps the later ones from starting, or "".
+func (s Schedule) blockingRun() string {
+	for _, run := range s.Runs {
+		if run.Stalled != "" && s.Overlap != task.OverlapAllow {
+			return run.ID
+		}
+	}
+	return ""
 }
 
 // Why explains the state, unless that needs no words.
@@ -72,8 +84,10 @@ func (s Schedule) Why() string {
 		return s.Stalled
 	case "Retired":
 		return "no live worker declares it any more, so it starts nothing; delete it, or deploy code that has it"
+	case "Blocked":
+		return "its run " + s.blockingRun() + " is stalled, and holds up the others; put that right, or terminate it"
 	case "Overdue":
-		return "it has been due since " + words.FormatLocalTime(s.Overdue) + ", and waits for a worker that has it"
+		return "it has been due since " + words.FormatLocalTime(s.Overdue) + ", and no worker has got to it"
 	default:
 		return ""
 	}

@@ -53,13 +53,14 @@ func DeclareSchedule(ctx context.Context, s *commit.Store, name string, d schedu
 }
 
 // RetireSchedule has a schedule follow the decision of this revision that it has left the code. It reports whether
-// that was news.
-func RetireSchedule(ctx context.Context, s *commit.Store, name string, revision int64) (changed bool, _ error) {
+// this call has retired it.
+func RetireSchedule(ctx context.Context, s *commit.Store, name string, revision int64) (isNews bool, _ error) {
 	err := changeSchedule(ctx, s, name, func(t *instance.ScheduleTurn) (bool, error) {
-		changed = t.Retire(revision)
+		changed := t.Retire(revision)
+		isNews = changed && t.Retired
 		return changed, nil
 	})
-	return changed, err
+	return isNews, err
 }
 
 // ChangeSchedule changes a schedule that must exist. It may call change more than once. With dryRun set it commits
@@ -175,8 +176,8 @@ func commitSchedule(ctx context.Context, s *commit.Store, r *commit.Loaded, c *i
 // CheckRuns brings a schedule up to date on the live runs that may hold up another. A run that cannot be read counts as
 // live.
 func CheckRuns(ctx context.Context, s *commit.Store, turn *instance.ScheduleTurn) error {
-	for _, id := range turn.RunsToCheck() {
-		run, err := s.LoadHead(ctx, id)
+	for _, live := range turn.RunsToCheck() {
+		run, err := s.LoadHead(ctx, live.ID)
 		if instance.IsUnreadable(err) {
 			continue
 		}

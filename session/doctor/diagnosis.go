@@ -11,10 +11,8 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/queue"
-	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
-	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -93,6 +91,9 @@ func (d *diagnosis) check() {
 	if d.Exists() && !d.IsEntity() && !d.IsSchedule() {
 		d.checkHistory()
 	}
+	if d.IsSchedule() && d.IsLive() && d.checkRuns() {
+		return
+	}
 	// A message that is due gives the instance a turn, which also finishes its last commit. So nothing is missing yet.
 	hasDueMessage := d.indexMessages()
 	if hasDueMessage || d.isGuarded() {
@@ -106,7 +107,7 @@ func (d *diagnosis) check() {
 		d.checkWake("it has left events for a next run", false)
 	case !d.IsLive():
 	case d.IsSchedule():
-		d.checkSchedule()
+		d.checkScheduleWake()
 	case d.IsEntity():
 		d.checkEntity()
 	default:
@@ -209,25 +210,6 @@ func (d *diagnosis) checkWake(why string, isRetried bool) {
 		due = ids.Later(in.UpdatedAt, in.StartAt)
 	}
 	d.noteMissing(fault{text: why + ", and no message will wake it", remedy: sendWake}, due, d.ID())
-}
-
-// isGuarded reports whether a Wake is about to have a client's change to a schedule finished.
-func (d *diagnosis) isGuarded() bool {
-	soon := d.Instance().UpdatedAt.Add(control.GuardDelay)
-	isSoon := func(_ history.Kind, m queue.Scanned) bool { return m.WasDueBy(soon) }
-	return d.IsSchedule() && !d.hub.CommitsAtomically() && d.awaitsMessage(d.Record, isSoon)
-}
-
-// checkSchedule looks for the Wake that a schedule counts on. One that is due later would make it miss a time.
-func (d *diagnosis) checkSchedule() {
-	wakeAt := d.ScheduleState().WakeAt
-	isInTime := func(kind history.Kind, m queue.Scanned) bool {
-		return kind == history.Wake && (m.WasDueBy(wakeAt) || m.IsHeldBack())
-	}
-	if !wakeAt.IsZero() && !d.awaitsMessage(d.Record, isInTime) {
-		text := fmt.Sprintf("no message will wake schedule %q for its next time", schedule.NameOf(d.ID()))
-		d.noteMissing(fault{text: text, remedy: wakeSchedule}, wakeAt, d.ID())
-	}
 }
 
 func (d *diagnosis) checkEntity() {

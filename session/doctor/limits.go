@@ -170,5 +170,5 @@ func (d *diagnosis) noteLeak(placeID string, holder *instance.PlaceHolder) {
 	}
 	text := fmt.Sprintf("a place under limit %s is held for %q, which will never give it back",
 		key.Name, holder.InstanceID)
-	d.noteMissing(fault{text: text, remedy: releasePlace, release: release}, holder.Granted, d.ID(), holder.InstanceID)
+	d.noteMissing(fault{text: text, remedy: sendMessage, message: release}, holder.Granted, d.ID(), holder.InstanceID)
 }

@@ -48,8 +48,8 @@ const (
 	releaseLock
 	// askAgainForPlace has an instance ask for a new place under its limit.
 	askAgainForPlace
-	// releasePlace sends the fault's message, which frees a place under a limit.
-	releasePlace
+	// sendMessage sends the fault's message, which frees a place under a limit or reports on a schedule's run.
+	sendMessage
 	// wakeLimit has the record of a limit's key take a turn.
 	wakeLimit
 	// wakeSchedule sends the Wake for a schedule's next time again.
@@ -64,8 +64,8 @@ type fault struct {
 	text   string
 	remedy remedy
 	step   history.Event
-	// release is the message of the remedy releasePlace.
-	release history.Message
+	// message is that of the remedy sendMessage.
+	message history.Message
 	// mayRepeatWork says that the remedy may repeat more than a crash can.
 	mayRepeatWork bool
 }
@@ -84,8 +84,8 @@ func repair(ctx context.Context, s *commit.Store, r *commit.Loaded, faults []fau
 		}
 	}
 
-	if r.IsLimit() {
-		return nil // Its remedies are all messages, since a busy record would refuse a commit.
+	if r.IsLimit() || faults[0].remedy == sendMessage {
+		return nil // Such remedies are all messages, since a busy record would refuse a commit.
 	}
 
 	// Amend settles the record first. That rewrites the row, and sends the last outbox again, which may hold a step.
@@ -123,8 +123,8 @@ func repairElsewhere(ctx context.Context, s *commit.Store, id string, f fault) e
 	case releaseLock:
 		_, err := control.ReleaseOrphanedLock(ctx, s, id)
 		return err
-	case releasePlace:
-		return controlqueue.Send(ctx, s.Queues, f.release)
+	case sendMessage:
+		return controlqueue.Send(ctx, s.Queues, f.message)
 	case wakeLimit:
 		return control.WakeLimit(ctx, s, id)
 	default:

@@ -22,8 +22,11 @@ type ScheduleResult struct {
 	Skips []taskhub.ScheduleSkip
 }
 
-// RunSchedule lets a schedule that the registry declares run for so long, from [Kit.StartTime] on. No other schedule
-// runs, here or in [Run]. A function that was given to [Kit.At] gets the schedule's name as its ID. A kit runs once.
+// RunSchedule lets a schedule that the registry declares run for so long, from [Kit.StartTime] on. A time that is due
+// at the very start is left out, and one at the very end is started, unless a jitter delays it.
+//
+// No other schedule runs, here or in [Run]. A function that was given to [Kit.At] gets the schedule's name as its ID.
+// A kit runs once.
 func (k *Kit) RunSchedule(name string, d time.Duration) (result ScheduleResult) {
 	k.t.Helper()
 	defined, isDeclared := inside.Of(k.code).Schedules()[name]

@@ -282,3 +282,30 @@ visit("an instance shows its requests, streams, progress and time limit", async 
   await api("POST", "instances/report/terminate");
   assert.deepEqual(await heard, ["<i>Sales</i>", "Terminated"]);
 });
+
+visit("a schedule shows its times, and is triggered, paused, resumed and deleted", async (page) => {
+  const name = "<img src=x onerror=alert(1)> & books";
+  const path = `schedules/${encodeURIComponent(name)}`;
+  const definition = { orchestration: "Main", input: 0, cron: "30 2 29 2 *", zone: "Europe/Berlin", tags: { "<b>": name } };
+  assert.equal((await api("PUT", path, definition)).status, 200);
+  assert.equal((await api("POST", `${path}/backfill?from=2016-01-01&to=2020-12-31`)).body.toStart, 2);
+  await page.goto(base);
+  await link(page, "Schedules").click();
+  await sees(page, "tbody", "30 2 29 2 * in Europe/Berlin");
+  await inspect(page, "schedules");
+  await link(page, name).click();
+  assert.equal(await page.locator("#next li").count(), 5);
+  await sees(page, "#runs tr:has(.status.completed)", "Sat 2020-02-29 02:30:00+01:00");
+  await act(page, "Trigger");
+  await sees(page, "#runs tr:has(.status.completed)", "trigger");
+  await inspect(page, "schedule");
+  assert.equal(await page.locator("main :is(img, b)").count(), 0);
+  await page.locator("#runs tbody a").first().click();
+  await page.locator("#facts").getByRole("link", { name, exact: true }).click();
+  await act(page, "Pause");
+  await hasStatus(page, "Paused");
+  await act(page, "Resume");
+  await hasStatus(page, "Active");
+  await act(page, "Delete");
+  await sees(page, "main", "No schedules yet");
+});

@@ -33,6 +33,8 @@ func TestPinGeneral(t *testing.T) { general.pin(t, firstLife) }
 func TestPinLimits(t *testing.T)  { limited.pin(t, firstLifeOfLimits) }
 func TestPinTalk(t *testing.T)    { talking.pin(t, firstLifeOfTalk) }
 
+func TestPinSchedules(t *testing.T) { scheduled.pin(t, firstLifeOfSchedules) }
+
 func (p pinned) pin(t *testing.T, firstLife func(*testing.T, func(azurite.Hook) taskhub.Storage) life) {
 	folder := *pinFolder
 	if folder == "" {

@@ -35,9 +35,10 @@ type pinned struct {
 var general = pinned{"2527df8f455e0695329e41974e59bbb94ea80ca71343652c1d7189cdccaae747", code(false, nil), secondLife}
 
 var releases = map[string]pinned{
-	"format1":        general,
-	"format2-limits": limited,
-	"format2-talk":   talking,
+	"format1":           general,
+	"format2-limits":    limited,
+	"format2-talk":      talking,
+	"format2-schedules": scheduled,
 	"format1-edges": {
 		"127bc337ceaab8a6278363657d06e3b0916d1f769f1ee3841e65d08600b77e0b",
 		edges(false, nil),

@@ -126,7 +126,8 @@ func (h *bench) idleShare() (share, look float64) {
 
 func BenchmarkIdleSchedules(b *testing.B) {
 	onEachStore(b, func(h *bench) {
-		inHalfAYear := task.Schedule{Cron: fmt.Sprintf("30 2 1 %d *", (time.Now().Month()+5)%12+1), Zone: "Europe/Berlin"}
+		month := time.Now().AddDate(0, 6, 0).Month()
+		inHalfAYear := task.Schedule{Cron: fmt.Sprintf("30 2 1 %d *", month), Zone: "Europe/Berlin"}
 		h.setMany(10, inHalfAYear)
 		fewShare, fewLook := h.idleShare()
 		h.setMany(100_000, inHalfAYear)

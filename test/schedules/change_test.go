@@ -170,6 +170,23 @@ func TestPurgeAndRetentionRepeatNothingAndRemoveNoSchedule(t *testing.T) {
 	})
 }
 
+func TestCopyOfAStartThatWaitedThroughDowntimeRunsNothingAfterAPurge(t *testing.T) {
+	world.On(t, world.Only(world.Memory), func(w *world.World) {
+		noted := register(w)
+		tap := new(world.Tap)
+		w.Wrap = tap.Wrap
+		p := w.Serve()
+		set(p, everyTick, 0)
+		sleepPast(1)
+		pause(p)
+		p.Stop()
+		time.Sleep(72 * time.Hour)
+		w.OK(p.Purge(w.Ctx(), runID(1), nil))
+		tap.Repeat(w, p.Work())
+		world.Same(w, "ticks", noted.ticks(), []int{1})
+	})
+}
+
 func TestDeletedScheduleRepeatsNothingAndLeavesNothing(t *testing.T) {
 	world.OnEachQuick(t, func(w *world.World) {
 		w.RegisterBasics()
@@ -277,7 +294,8 @@ func TestListing(t *testing.T) {
 		register(w)
 		world.RegisterEntities(w.Registry)
 		p := w.Serve()
-		large := &taskhub.SetScheduleOptions{Runs: taskhub.RunOptions{Tags: task.Tags{"t": strings.Repeat("x", 100_000)}}}
+		large := new(taskhub.SetScheduleOptions)
+		large.Runs.Tags = task.Tags{"t": strings.Repeat("x", 100_000)}
 		for _, name := range []string{"b/ü #1", "a", "b2", "b3", "gone"} {
 			w.OK(taskhub.SetSchedule(w.Ctx(), p.Hub, name, Job, everyTick, -1, nil))
 		}
@@ -286,14 +304,16 @@ func TestListing(t *testing.T) {
 		sleepPast(1)
 		list := func(prefix string) map[string]history.Status {
 			lastRuns := map[string]history.Status{}
-			for info, err := range p.ListSchedules(w.Ctx(), &taskhub.ListSchedulesOptions{Prefix: prefix, PageSize: 2}) {
+			o := taskhub.ListSchedulesOptions{Prefix: prefix, PageSize: 2}
+			for info, err := range p.ListSchedules(w.Ctx(), &o) {
 				w.OK(err)
 				world.Same(w, "next", info.Next[0], tickAt(2))
 				lastRuns[info.Name] = info.Runs[0].Status
 			}
 			return lastRuns
 		}
-		world.Same(w, "by prefix", list("b"), map[string]history.Status{"b/ü #1": "Failed", "b2": "Failed", "b3": "Failed"})
+		failed := map[string]history.Status{"b/ü #1": "Failed", "b2": "Failed", "b3": "Failed"}
+		world.Same(w, "by prefix", list("b"), failed)
 		world.Same(w, "count", len(list("")), 5)
 		world.Same(w, "large", list("l")["large"], history.Running)
 

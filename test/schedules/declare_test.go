@@ -101,12 +101,70 @@ func TestScheduleThatHasLeftTheCodeIsRetired(t *testing.T) {
 		world.Same(w, "warnings", w.Logs.FilterMessageSnippet("is retired").Len(), 1)
 		w.ErrorIs(p.ResumeSchedule(w.Ctx(), "s", nil), taskhub.ErrInvalid, "no longer in the code")
 
+		_, err := p.TriggerSchedule(w.Ctx(), "s", nil)
+		w.ErrorIs(err, taskhub.ErrInvalid, "no longer in the code")
+
+		// After more than a day, a schedule that comes back does not catch up.
+		p.Stop()
+		time.Sleep(25 * time.Hour)
+		time.Sleep(time.Until(time.Now().Truncate(tick).Add(tick + time.Second)))
 		back := serveVersion(w, noted, 0)
 		time.Sleep(tick)
 		world.Same(w, "runs once it is back", len(noted.all()), begun+1)
 		back.Stop()
+		p = serveVersion(w, noted, without)
 		w.Until("it is retired again", func() bool { return get(p).Retired })
 		w.OK(p.DeleteSchedule(w.Ctx(), "s", nil))
+	})
+}
+
+func TestScheduleThatSoonComesBackCatchesUpAsAfterDowntime(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		noted := new(notes)
+		declare := func() *world.Process {
+			w.Registry = noted.registry()
+			Job.Schedule(w.Registry, "s", task.Schedule{Every: tick, CatchUp: time.Hour}, 4)
+			return w.Serve()
+		}
+		declaring := declare()
+		other := serveVersion(w, noted, without)
+		backfill(other, -19, 0)
+		declaring.Stop()
+		sleepPast(10)
+		world.Same(w, "retired", get(other).Retired, true)
+		declare()
+		sleepPast(30)
+		world.Same(w, "runs", len(noted.all()), 50)
+		world.Same(w, "skips", skips(other), "")
+	})
+}
+
+func TestRollbackAfterDowntimeIsInTimeForAScheduleWithoutCatchUp(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		noted := new(notes)
+		declare := func(version int) *world.Process {
+			w.Registry = noted.registry()
+			Job.Schedule(w.Registry, "s", task.Schedule{Cron: "@hourly", CatchUp: task.NoCatchUp}, version)
+			return w.Serve()
+		}
+		declare(1).Stop()
+		declare(2).Stop()
+		sleepPast(360)
+		p := declare(1)
+		time.Sleep(tick)
+		p.RestartAfter(0)
+		sleepPast(369)
+		world.Same(w, "ticks", noted.ticks(), []int{360})
+	})
+}
+
+func TestWorkersThatAllDifferDoNotKeepChangingTheSchedule(t *testing.T) {
+	world.On(t, world.Only(world.Memory), func(w *world.World) {
+		var p *world.Process
+		for version := range 10 {
+			p = serveVersion(w, new(notes), version)
+		}
+		checkStays(p, 7)
 	})
 }
 

@@ -102,18 +102,44 @@ func TestLostReportHoldsUpNothing(t *testing.T) {
 	})
 }
 
-func TestLostStartHoldsUpTheScheduleOnlyForAWhile(t *testing.T) {
-	world.On(t, world.Only(world.SQLite), func(w *world.World) {
-		noted := register(w)
+func TestStartThatOnlyWaitsForAWorkerStaysLive(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
 		p := w.Client()
-		set(p, task.Schedule{Every: 30 * tick}, 0)
+		set(p, task.Schedule{Cron: "@yearly"}, 0)
 		_, err := p.TriggerSchedule(w.Ctx(), "s", nil)
 		w.OK(err)
-		loseDueMessages(w)
-		p.Work()
-		sleepPast(90)
-		world.Same(w, "ticks", noted.ticks(), []int{90})
-		world.Same(w, "outcomes", outcomes(p), " Completed")
+		for range 3 {
+			time.Sleep(time.Hour)
+			resume(p)
+			p.CheckHealthy()
+		}
+		_, err = p.TriggerSchedule(w.Ctx(), "s", nil)
+		w.ErrorIs(err, taskhub.ErrLive)
+	})
+}
+
+func TestDoctorFreesABackfillFromALostStartAndALostReport(t *testing.T) {
+	world.On(t, world.Only(world.SQLite, world.PostgreSQL, world.Memory), func(w *world.World) {
+		noted := register(w)
+		p := w.Client()
+		set(p, everyTick, 1000)
+		pause(p)
+		backfill(p, -2, 0)
+		loseAndRepair := func(problem string) {
+			time.Sleep(11 * time.Minute)
+			loseDueMessages(w)
+			w.Mentions(p.Problems(true)["@@schedule@s"], "repaired=true", problem)
+			p.Work()
+			time.Sleep(tick)
+		}
+		loseAndRepair("has no instance")
+		world.Same(w, "outcomes", outcomes(p), " Running")
+
+		p.Stop()
+		w.OK(p.Terminate(w.Ctx(), runID(-1), "", nil))
+		loseAndRepair("has not heard")
+		world.Same(w, "outcomes", outcomes(p), " Terminated Running")
+		world.Same(w, "ticks", noted.ticks(), []int{-1, 0})
 	})
 }
 

@@ -205,7 +205,8 @@ func TestTimeOutlastsAContinueAsNewAndARestart(t *testing.T) {
 		world.Same(w, "time", world.Result(w, taskhub.Find(p.Hub, Loop, runID(1))), tickAt(1))
 		w.OK(p.Restart(w.Ctx(), runID(1), &taskhub.RestartOptions{ID: "again"}))
 		world.Same(w, "time after a restart", world.Result(w, taskhub.Find(p.Hub, Loop, "again")), tickAt(1))
-		w.Until("the schedule lists the restart", func() bool { return outcomes(p) == "Completed Completed" })
+		w.OK(p.Restart(w.Ctx(), runID(1), nil))
+		w.Until("the schedule has the restart in place", func() bool { return outcomes(p) == "Running" })
 	})
 }
 

@@ -257,6 +257,21 @@ var mutants = []mutant{
 		"if err != nil || revisions[i] != in.revision {",
 		"if err != nil || revisions[i] == \"\" {",
 	},
+	{
+		"memory of a schedule's starts", "internal/schedule/turn.go",
+		"t.StartedIn = t.StartedIn.with(",
+		"_ = t.StartedIn.with(",
+	},
+	{
+		"one live run of a schedule", "internal/schedule/turn.go",
+		"case t.Definition.Overlap != OverlapAllow:",
+		"case false:",
+	},
+	{
+		"list of a schedule's skips", "internal/schedule/turn.go",
+		"\tt.Skips = WithSkip(t.Skips, skip, t.rule())\n",
+		"",
+	},
 }
 
 var verdict = regexp.MustCompile(`seed \d+: .*|--- FAIL: TestStart.*`)

@@ -86,7 +86,8 @@ func (s *sim) keepSchedule() {
 	s.callSchedule("resume", resumeSchedule)
 	resumed := time.Now()
 	isRecent := func(at time.Time) bool { return at.After(resumed) }
-	if !s.eventually(func() bool { return slices.ContainsFunc(slices.Collect(maps.Values(s.audit.chimes)), isRecent) }) {
+	hasGoneOn := func() bool { return slices.ContainsFunc(slices.Collect(maps.Values(s.audit.chimes)), isRecent) }
+	if !s.eventually(hasGoneOn) {
 		s.failf("@@schedule@"+scheduleName, "nothing is stuck: the schedule starts no more runs")
 	}
 	s.until(func() bool { return !s.stormy() && s.pending.Load() == 0 }) // A late write may undo a pause.

@@ -65,7 +65,7 @@ var scheduleActions = []action{
 		About:                "One more run starts now, and stands for the present moment.",
 		Fields:               []field{{Name: "force", Label: "Start it even beside a live run", Kind: "check"}},
 		notice:               "The run is on its way.",
-		isOfferedForSchedule: func(view.Schedule) bool { return true },
+		isOfferedForSchedule: func(s view.Schedule) bool { return !s.Retired },
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			o := taskhub.TriggerScheduleOptions{Force: f.Has("force"), Key: f.key()}
 			_, err := hub.TriggerSchedule(ctx, f.id, &o)
@@ -78,7 +78,7 @@ var scheduleActions = []action{
 		About: "It skips its times until you resume it, and also those that wait to start. " +
 			"Its live runs go on. A deploy keeps the pause.",
 		notice:               "Paused.",
-		isOfferedForSchedule: func(s view.Schedule) bool { return !s.Paused && (!s.Retired || s.Waiting > 0) },
+		isOfferedForSchedule: func(s view.Schedule) bool { return !s.Paused && !s.Retired },
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			return scheduleLink(f.id), hub.PauseSchedule(ctx, f.id, nil)
 		},

@@ -15,6 +15,10 @@ func (r *Record) IsPurging() bool { return r.state.Purging }
 
 // BeginPurge removes the instance, and lists its blobs as garbage. A client's reservation of the ID stays.
 func (c *Checkpoint) BeginPurge() {
+	// A copy of a schedule's start may have waited in the queue through a long downtime, and must find a tombstone.
+	if c.scheduleName() != "" {
+		c.state.Unaddressed = ids.Later(c.state.Unaddressed, c.Now)
+	}
 	before := c.state
 	c.removeIncarnation()
 	c.purgeDTFxBlobs()

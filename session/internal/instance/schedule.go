@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/schedule"
 )
 
@@ -23,7 +24,7 @@ func (r *Record) ScheduleState() *schedule.State {
 	return r.state.Schedule
 }
 
-// forSchedule judges a message to the record of a schedule. None could do harm if it took effect twice.
+// forSchedule judges a message to the record of a schedule. A copy of such a message does no harm.
 func (t *triager) forSchedule(a Arrival) Verdict {
 	switch e := &a.Event; {
 	case a.Due.After(t.Now):
@@ -63,16 +64,15 @@ func (t *ScheduleTurn) TakeReport(e history.Event) {
 		Incarnation: e.Target.Incarnation,
 		At:          e.Scheduled.At,
 		Status:      e.Status,
+		IsLost:      e.Forced,
 		Time:        e.Time,
 	})
 }
 
-// TakeRecordOf takes in what is stored under the ID of a live run.
+// TakeRecordOf takes in what is stored under the ID of a live run, if that is the run.
 func (t *ScheduleTurn) TakeRecordOf(run *Record) {
-	if run.scheduleName() == schedule.NameOf(t.checkpoint.id) {
+	if run.IsRunOf(t.checkpoint.id) {
 		t.TakeReport(run.reportEvent())
-	} else {
-		t.NoteMissing(run.id)
 	}
 }
 
@@ -159,10 +159,13 @@ func (r *Record) scheduleName() string {
 	return r.instance.Scheduled.Schedule
 }
 
+// IsRunOf reports whether the instance is a run of the schedule that has a record of this ID.
+func (r *Record) IsRunOf(recordID string) bool { return r.scheduleName() == schedule.NameOf(recordID) }
+
 // isFromSchedule reports whether a schedule has sent a message.
 func isFromSchedule(m history.Message) bool { return schedule.IsRecord(m.From.InstanceID) }
 
-// reportEvent has the time of the status. Unlike the clock, that always rises.
+// reportEvent is stamped with UpdatedAt, which puts the reports of one run in order whatever the clocks say.
 func (r *Record) reportEvent() history.Event {
 	in := &r.instance
 	return history.Event{
@@ -174,15 +177,16 @@ func (r *Record) reportEvent() history.Event {
 	}
 }
 
-// reportToSchedule tells the instance's schedule, if it has one, of its status.
+// ReportToSchedule returns the message that tells a run's schedule of its status.
+func (r *Record) ReportToSchedule() history.Message {
+	to := history.Address{InstanceID: schedule.RecordID(r.scheduleName())}
+	return history.Message{ID: ids.New(), To: to, From: r.Address(), Event: r.reportEvent()}
+}
+
 func (c *Checkpoint) reportToSchedule() {
-	name := c.scheduleName()
-	if name == "" {
-		return
+	if c.scheduleName() != "" {
+		c.sendMessage(c.ReportToSchedule())
 	}
-	m := c.NewMessage(history.Address{InstanceID: schedule.RecordID(name)}, history.Event{})
-	m.Event = c.reportEvent()
-	c.sendMessage(m)
 }
 
 // refuseScheduledStart tells a schedule that the ID of its run is taken.
