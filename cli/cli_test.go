@@ -340,7 +340,7 @@ func TestEveryExampleParses(t *testing.T) {
 // parseExample checks the flags and arguments of a line of the help, as a shell would pass them.
 func parseExample(line string) error {
 	line, _, _ = strings.Cut(line, " > ")
-	line = regexp.MustCompile(`"[^"]*"`).ReplaceAllString(line, "text")
+	line = regexp.MustCompile(`'[^']*'|"[^"]*"`).ReplaceAllString(line, "text")
 	a := &app{name: "taskhub"}
 	cmd, rest, err := a.root().Find(strings.Fields(line)[1:])
 	if err != nil {

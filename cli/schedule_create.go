@@ -105,15 +105,14 @@ func (f *scheduleFlags) complete(name string, o rawOrchestration) error {
 	var catchUpErr error
 	f.schedule.CatchUp, catchUpErr = parseCatchUp(f.catchUp)
 	tagsErr := f.parseTags()
-	s := f.schedule
-	_, timingErr := schedule.Timing{Cron: s.Cron, Zone: s.Zone, Every: s.Every}.Parse()
+	_, timingErr := view.RuleOf(f.schedule)
 	if timingErr != nil {
 		timingErr = fmt.Errorf("schedule %.60q: %w", name, timingErr)
 	}
 	return errors.Join(
 		schedule.CheckName(name),
 		timingErr,
-		schedule.CheckOverlap(string(s.Overlap)),
+		schedule.CheckOverlap(string(f.schedule.Overlap)),
 		catchUpErr,
 		tagsErr,
 		f.checkRun(o, "generated"),

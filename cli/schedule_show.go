@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
@@ -109,8 +108,7 @@ func (a *app) showSchedule(ctx context.Context, hub *taskhub.Hub, name string, s
 
 // timesIfResumed returns the next times of a paused schedule, so that its expression can be checked before it runs.
 func timesIfResumed(info taskhub.ScheduleInfo) (times []time.Time) {
-	s := info.Schedule
-	rule, err := schedule.Timing{Cron: s.Cron, Zone: s.Zone, Every: s.Every}.Parse()
+	rule, err := view.RuleOf(info.Schedule)
 	if err != nil || !info.Paused {
 		return nil
 	}

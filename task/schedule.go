@@ -78,7 +78,7 @@ func (o Orchestration[In, Out]) Schedule(reg *Registry, name string, s Schedule,
 	}
 	startErr := setInput(&c, sendRules{strict: true}, in)
 	c.step.Queue = storage.Named(c.step.Queue).Name
-	defined, err := schedule.Define(name, s.definition(c.step))
+	defined, err := schedule.Define(name, schedule.Settings[Overlap](s).Definition(c.step))
 	if err := cmp.Or(startErr, err); err != nil {
 		must(fmt.Errorf("schedule %.60q: %w", name, err))
 	}
@@ -89,16 +89,6 @@ func (o Orchestration[In, Out]) Schedule(reg *Registry, name string, s Schedule,
 	if count > limit.DeclaredSchedules {
 		panic(fmt.Sprintf("task: a registry can declare %d schedules; make further ones with taskhub.SetSchedule",
 			limit.DeclaredSchedules))
-	}
-}
-
-func (s Schedule) definition(start history.Event) schedule.Definition {
-	return schedule.Definition{
-		Timing:  schedule.Timing{Cron: s.Cron, Zone: s.Zone, Every: s.Every},
-		Overlap: string(s.Overlap),
-		CatchUp: s.CatchUp,
-		Jitter:  s.Jitter,
-		Start:   start,
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
@@ -66,7 +65,7 @@ func SetSchedule[In, Out any](
 	input, err := payload.Encode("the input", in)
 	if err == nil {
 		start := opts.Runs.startOptions().startEvent(string(o), input, !payload.IsRaw[In](), time.Time{})
-		err = h.setSchedule(ctx, name, definitionOf(s, start), opts)
+		err = h.setSchedule(ctx, name, schedule.Settings[task.Overlap](s).Definition(start), opts)
 	}
 	if err != nil {
 		return fmt.Errorf("set schedule %.60q: %w", name, err)
@@ -87,16 +86,6 @@ func (o RunOptions) startOptions() StartOptions {
 	}
 }
 
-func definitionOf(s task.Schedule, start history.Event) schedule.Definition {
-	return schedule.Definition{
-		Timing:  schedule.Timing{Cron: s.Cron, Zone: s.Zone, Every: s.Every},
-		Overlap: string(s.Overlap),
-		CatchUp: s.CatchUp,
-		Jitter:  s.Jitter,
-		Start:   start,
-	}
-}
-
 func (h *Hub) setSchedule(ctx context.Context, name string, d schedule.Definition, o SetScheduleOptions) error {
 	defined, err := schedule.Define(name, d)
 	if err := errors.Join(err, o.Runs.startOptions().check(d.Start.Name), h.usable()); err != nil {
@@ -104,7 +93,8 @@ func (h *Hub) setSchedule(ctx context.Context, name string, d schedule.Definitio
 	}
 	warning := ""
 	if !d.Start.Typed {
-		if warning, err = h.checkRawInput(ctx, name, defined); err != nil {
+		warning, err = h.checkRawInput(ctx, name, defined)
+		if err != nil {
 			return err
 		}
 	}

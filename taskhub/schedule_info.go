@@ -56,7 +56,8 @@ type ScheduleRun struct {
 	// Cause is "due", "catch-up", "backfill" or "trigger". It is "revived" for a run that a restart or a rewind has
 	// added to the list.
 	Cause string
-	// Status is empty for a run whose instance is gone, and whose end the schedule has not heard of.
+	// Status is empty for a run whose instance is gone, and whose end the schedule has not heard of. Beyond the
+	// newest 50 runs, any live one is shown as Running.
 	Status history.Status
 	// Stalled is as in [tracking.Instance].
 	Stalled string
@@ -118,11 +119,18 @@ func (h *Hub) getSchedule(ctx context.Context, name string) (ScheduleInfo, error
 	return info, h.readLiveRuns(ctx, info.Runs)
 }
 
-// readLiveRuns reads the statuses of the live runs, since a schedule hears only of their ends.
+// maxRunReads bounds the runs whose own status is read for one schedule.
+const maxRunReads = 50
+
+// readLiveRuns reads the statuses of the newest live runs, since a schedule hears only of their ends.
 func (h *Hub) readLiveRuns(ctx context.Context, runs []ScheduleRun) error {
 	for i := range runs {
 		run := &runs[i]
 		if !run.Status.Live() {
+			continue
+		}
+		if i >= maxRunReads {
+			run.Status = history.Running
 			continue
 		}
 		in, err := h.instances.StoredStatus(ctx, run.ID)

@@ -108,7 +108,8 @@ func (d *scheduleDeclarer) pass(ctx context.Context, all schedule.Declarations) 
 
 	if _, isDue := d.declarer.Decide(all, now()); isDue {
 		var err error
-		if all, err = d.decide(ctx); err != nil {
+		all, err = d.decide(ctx)
+		if err != nil {
 			return err
 		}
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // This file has the changes that clients and deploys make. After an error the state must be dropped.
-// All but Set and Declare need a schedule that exists.
+// All but Set, Declare and Retire need a schedule that exists.
 
 func (s *Summary) isInCode() bool { return s.Exists() && s.Declared && !s.Retired }
 

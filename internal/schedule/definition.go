@@ -65,6 +65,23 @@ type Definition struct {
 	Start history.Event `json:"start"`
 }
 
+// Settings has the fields of the type that users know, task.Schedule, so that one converts to the other.
+type Settings[Overlap ~string] struct {
+	Cron, Zone      string
+	Every           time.Duration
+	Overlap         Overlap
+	CatchUp, Jitter time.Duration
+}
+
+// Timing returns the part of the settings that says which times are due.
+func (s Settings[Overlap]) Timing() Timing { return Timing{Cron: s.Cron, Zone: s.Zone, Every: s.Every} }
+
+// Definition returns the settings together with the start of each run.
+func (s Settings[Overlap]) Definition(start history.Event) Definition {
+	overlap := string(s.Overlap)
+	return Definition{Timing: s.Timing(), Overlap: overlap, CatchUp: s.CatchUp, Jitter: s.Jitter, Start: start}
+}
+
 // Defined is a definition with its input.
 type Defined struct {
 	Definition

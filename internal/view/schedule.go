@@ -185,10 +185,15 @@ func OfSchedule(info taskhub.ScheduleInfo) Schedule {
 	return v
 }
 
+// RuleOf returns the rule by which a schedule is due, or what is wrong with its expression, its zone or its interval.
+func RuleOf(s task.Schedule) (schedule.Rule, error) {
+	return schedule.Settings[task.Overlap](s).Timing().Parse()
+}
+
 // ParseRange reads the ends of a backfill as a person writes them. A date or a time without a zone is in that of the
 // schedule. An end that is empty, or in the future, is now.
 func ParseRange(s task.Schedule, from, to string) (first, last time.Time, _ error) {
-	rule, err := schedule.Timing{Cron: s.Cron, Zone: s.Zone, Every: s.Every}.Parse()
+	rule, err := RuleOf(s)
 	if err != nil {
 		return first, last, err
 	}
