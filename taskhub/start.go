@@ -151,7 +151,7 @@ func (h *Hub) start(
 	}
 
 	message := history.Message{ID: incarnation, To: to, Event: e}
-	err = h.instances.Start(ctx, message, o.IfExists == Replace, o.Expect.forEngine())
+	incarnation, err = h.instances.Start(ctx, message, o.IfExists == Replace, o.Expect.forEngine())
 	if taken, ok := errors.AsType[*outcome.Exists](err); ok {
 		joins := o.IfExists == Join && taken.Instance.Name == name
 		if joins || taken.SameKey {

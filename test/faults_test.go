@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -226,6 +227,46 @@ func TestStartThatReplacesARunFirstSendsWhatThatLeftUnsent(t *testing.T) {
 		w.OK(err)
 		w.Serve().UntilQuiet()
 		world.Same(w, "count", world.State(client, counter), 11)
+	})
+}
+
+// The first client's reservation lands, though it hears of a conflict. A rival takes the ID over, and stalls before it
+// deletes the blobs of that reservation. The first client then gets the ID after all.
+func TestRivalThatStallsDeletesNoBlobOfTheStartThatWins(t *testing.T) {
+	world.On(t, world.Only(world.Memory), func(w *world.World) {
+		reserved, takenOver, started := make(chan struct{}), make(chan struct{}), make(chan struct{})
+		var firstCommit, firstBlobCall sync.Once
+		first := w.Client().Intercept(func(c faulty.Call, do func() error) error {
+			err := do()
+			if c.Op == "Commit" {
+				firstCommit.Do(func() {
+					close(reserved)
+					<-takenOver
+					err = tracking.ErrConflict
+				})
+			}
+			return err
+		})
+		rival := w.Client().Intercept(func(c faulty.Call, do func() error) error {
+			if strings.HasPrefix(c.Op, "Blobs.") {
+				firstBlobCall.Do(func() { close(takenOver) })
+				<-started
+			}
+			return do()
+		})
+		var rivalry sync.WaitGroup
+		rivalry.Go(func() {
+			<-reserved
+			_, _ = taskhub.Start(w.Ctx(), rival.Hub, world.Text, "", &taskhub.StartOptions{ID: "a"})
+		})
+		input := strings.Repeat("x", 500_000)
+		run := world.Start(first, world.Text, "a", input)
+		close(started)
+		rivalry.Wait()
+
+		world.Text.Register(w.Registry, func(_ *task.Context, s string) (string, error) { return s, nil })
+		w.Serve()
+		world.Same(w, "length of the result", len(world.Result(w, run)), len(input))
 	})
 }
 

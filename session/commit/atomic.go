@@ -59,11 +59,11 @@ func (p atomic) apply(
 
 func (atomic) settle(context.Context, *Loaded) error { return nil }
 
-func (p atomic) create(ctx context.Context, start history.Message, admit func(*Loaded) error) error {
+func (p atomic) create(ctx context.Context, start *history.Message, admit func(*Loaded) error) error {
 	r := emptyRecord(start.To.InstanceID) // Most IDs are new, so the first try does not read.
 	for {
 		c := p.NewCheckpoint(r)
-		beginAndWake(c, start)
+		beginAndWake(c, *start)
 		handOver, err := p.apply(ctx, c, nil)
 		if err == nil {
 			p.leaveForWorker(r)

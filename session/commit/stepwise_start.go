@@ -21,26 +21,27 @@ var errTakenOver = errors.New(
 // A client that dies after the first step leaves a stub and a reservation, which nobody sees. One that dies after the
 // second leaves a start in the queue, which the worker confirms. So no instance is ever Pending with nothing to wake
 // it. A start that is not reserved never runs, however late a copy of it comes.
-func (p stepwise) create(ctx context.Context, start history.Message, admit func(*Loaded) error) error {
+func (p stepwise) create(ctx context.Context, start *history.Message, admit func(*Loaded) error) error {
 	r, err := p.reserve(ctx, start, admit)
 	if err != nil {
 		return err
 	}
-	handOver, err := p.Queues.Enqueue(ctx, controlqueue.Route(p.Hub, start))
+	handOver, err := p.Queues.Enqueue(ctx, controlqueue.Route(p.Hub, *start))
 	if err != nil {
 		return err
 	}
 	defer handOver()
-	return p.confirm(ctx, r, start)
+	return p.confirm(ctx, r, *start)
 }
 
 // reserve waits for a while if another client has reserved the ID, and then takes the ID from that client.
-func (p stepwise) reserve(ctx context.Context, start history.Message, admit func(*Loaded) error) (*Loaded, error) {
-	r, err := p.loadForStart(ctx, start)
+func (p stepwise) reserve(ctx context.Context, start *history.Message, admit func(*Loaded) error) (*Loaded, error) {
+	r, err := p.loadForStart(ctx, *start)
 	if err != nil {
 		return nil, err
 	}
 	rival := rivalWait{pauses: poll.Backoff(5*time.Millisecond, 250*time.Millisecond)}
+	hasTried := false
 	for r.Reservation() != start.To.Incarnation {
 		if err := admit(r); err != nil {
 			return nil, err
@@ -50,6 +51,12 @@ func (p stepwise) reserve(ctx context.Context, start history.Message, admit func
 			return nil, err
 		}
 		if !waited {
+			// A commit that reports a conflict may have landed. Whoever has dropped that reservation since may yet
+			// delete the blobs of its incarnation, so no incarnation is reserved twice.
+			if hasTried {
+				*start = instance.WithNewIncarnation(*start)
+			}
+			hasTried = true
 			err := p.commitReservation(ctx, r, start.To.Incarnation)
 			if !isConflict(err) {
 				return r, err

@@ -40,8 +40,9 @@ type protocol interface {
 	commit(ctx context.Context, r *Loaded, c *instance.Checkpoint, consumed []*queue.Delivery) error
 	// settle finishes the last commit of a record. It can be repeated after an error.
 	settle(ctx context.Context, r *Loaded) error
-	// create starts an instance for a client, if admit accepts what the ID holds.
-	create(ctx context.Context, start history.Message, admit func(*Loaded) error) error
+	// create starts an instance for a client, if admit accepts what the ID holds. It may give the start another
+	// incarnation.
+	create(ctx context.Context, start *history.Message, admit func(*Loaded) error) error
 	// purge removes a finished instance, or what is left under an ID that has none.
 	purge(ctx context.Context, r *Loaded) error
 }
@@ -133,17 +134,20 @@ func (s *Store) NotifyOf(c *instance.Checkpoint) {
 	s.observer(c.Instance(), News{c.ConcernsReaders(), c.NewDocuments()})
 }
 
-// Start creates an instance. If the ID is taken it fails with an *outcome.Exists, unless replace is set and the
-// instance there has finished.
-func (s *Store) Start(ctx context.Context, start history.Message, replace bool, expected outcome.Expected) error {
+// Start creates an instance, and returns its incarnation, which need not be the start's. If the ID is taken it fails
+// with an *outcome.Exists, unless replace is set and the instance there has finished.
+func (s *Store) Start(
+	ctx context.Context, start history.Message, replace bool, expected outcome.Expected,
+) (incarnation string, _ error) {
 	if instance.NeedsLatestFormat(&start.Event) || start.With != nil {
 		if err := s.RequireLatestFormat(ctx); err != nil {
-			return err
+			return "", err
 		}
 	}
-	return s.protocol.create(ctx, start, func(r *Loaded) error {
+	err := s.protocol.create(ctx, &start, func(r *Loaded) error {
 		return r.CheckStart(start, replace, expected)
 	})
+	return start.To.Incarnation, err
 }
 
 // WithdrawUnwanted follows a commit, and takes the timers and activities that it has called off out of the queues.

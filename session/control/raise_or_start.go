@@ -55,7 +55,7 @@ func tryRaiseOrStart(ctx context.Context, s *commit.Store, event history.Message
 	case r.Exists() && r.HasTaken(event.ID):
 		return nil
 	}
-	err = s.Start(ctx, instance.StartWithEvent(event), r.Exists(), outcome.Expected{Incarnation: in.Incarnation})
+	_, err = s.Start(ctx, instance.StartWithEvent(event), r.Exists(), outcome.Expected{Incarnation: in.Incarnation})
 	if errors.Is(err, outcome.ErrExists) || errors.Is(err, outcome.ErrOtherIncarnation) {
 		return errStartedMeanwhile
 	}

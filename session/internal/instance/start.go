@@ -45,6 +45,14 @@ func incarnationOf(start history.Message) string {
 	return cmp.Or(start.To.Incarnation, start.To.ExecutionID, start.ID)
 }
 
+// WithNewIncarnation returns a client's start with another incarnation.
+func WithNewIncarnation(start history.Message) history.Message {
+	start.To = newIncarnation(start.To.InstanceID)
+	start.ID = start.To.Incarnation
+	start.Event.Target = start.To
+	return start
+}
+
 // CheckStart returns an error if a client's start may not take the ID, most often an *outcome.Exists. Replace lets the
 // start take the ID of a finished instance.
 func (r *Record) CheckStart(start history.Message, replace bool, expected outcome.Expected) error {
