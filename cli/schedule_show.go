@@ -112,8 +112,7 @@ func timesIfResumed(info taskhub.ScheduleInfo) (times []time.Time) {
 	if err != nil || !info.Paused {
 		return nil
 	}
-	const count = 5
-	for next := rule.Next(time.Now()); len(times) < count; next = rule.Next(next) {
+	for next := rule.Next(time.Now()); len(times) < limit.NextTimes; next = rule.Next(next) {
 		times = append(times, next.In(rule.Location()))
 	}
 	return times

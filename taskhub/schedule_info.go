@@ -12,6 +12,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/flow"
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/schedule"
 	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/task"
@@ -90,9 +91,6 @@ type ScheduleSkip struct {
 	// Backfilled says that a backfill has started all of the times since.
 	Backfilled bool
 }
-
-// nextTimes is how many of its next times a schedule shows.
-const nextTimes = 5
 
 // GetScheduleOptions configures [Hub.GetSchedule]. It has no fields yet.
 type GetScheduleOptions struct{ _ growing }
@@ -179,7 +177,7 @@ func describeSchedule(record tracking.Instance, state *schedule.State, now time.
 // addTimes adds the fields that have times, and gives those in the schedule's zone.
 func (info *ScheduleInfo) addTimes(state *schedule.State, rule schedule.Rule, now time.Time) {
 	zone := rule.Location()
-	outlook := state.Outlook(info.Name, rule, now, nextTimes)
+	outlook := state.Outlook(info.Name, rule, now, limit.NextTimes)
 	for _, t := range outlook.Next {
 		info.Next = append(info.Next, t.In(zone))
 	}
@@ -229,12 +227,16 @@ type ListSchedulesOptions struct {
 	_ growing
 }
 
+func (o ListSchedulesOptions) query() tracking.Query {
+	return tracking.Query{IDPrefix: schedule.RecordID(o.Prefix), Statuses: []history.Status{history.Running}}
+}
+
 // ListSchedules yields the hub's schedules by name. It stops after an error.
 func (h *Hub) ListSchedules(ctx context.Context, options *ListSchedulesOptions) iter.Seq2[ScheduleInfo, error] {
 	return func(yield func(ScheduleInfo, error) bool) {
 		o := orZero(options)
-		for {
-			page, next, err := h.ListSchedulesPage(ctx, &o)
+		for rows := range h.pages(ctx, o.query(), o.Token, o.PageSize) {
+			page, err := h.listedSchedules(ctx, rows)
 			if err != nil {
 				yield(ScheduleInfo{}, err)
 				return
@@ -244,10 +246,6 @@ func (h *Hub) ListSchedules(ctx context.Context, options *ListSchedulesOptions) 
 					return
 				}
 			}
-			if next == "" {
-				return
-			}
-			o.Token = next
 		}
 	}
 }
@@ -258,10 +256,18 @@ func (h *Hub) ListSchedulesPage(
 	ctx context.Context, options *ListSchedulesOptions,
 ) (page []ScheduleInfo, next string, _ error) {
 	o := orZero(options)
-	q := tracking.Query{IDPrefix: schedule.RecordID(o.Prefix), Statuses: []history.Status{history.Running}}
-	rows := h.readPage(ctx, q, parsePosition(o.Token), o.PageSize)
+	rows := h.readPage(ctx, o.query(), parsePosition(o.Token), o.PageSize)
+	page, err := h.listedSchedules(ctx, rows)
+	if err != nil {
+		return nil, "", err
+	}
+	return page, rows.next, nil
+}
+
+// listedSchedules leaves out a schedule that has just been deleted, and shows one that cannot be read as stalled.
+func (h *Hub) listedSchedules(ctx context.Context, rows rowPage) (page []ScheduleInfo, _ error) {
 	if rows.err != nil {
-		return nil, "", fmt.Errorf("list the schedules: %w", rows.err)
+		return nil, fmt.Errorf("list the schedules: %w", rows.err)
 	}
 	for _, row := range rows.rows {
 		info, err := h.listedSchedule(ctx, row)
@@ -270,12 +276,12 @@ func (h *Hub) ListSchedulesPage(
 		case errors.Is(err, tracking.ErrCorrupt):
 			page = append(page, ScheduleInfo{Name: name, Orchestration: row.Instance.Name, Stalled: err.Error()})
 		case err != nil:
-			return nil, "", fmt.Errorf("list the schedules: %w", err)
+			return nil, fmt.Errorf("list the schedules: %w", err)
 		default:
 			page = append(page, info)
 		}
 	}
-	return page, rows.next, nil
+	return page, nil
 }
 
 // listedSchedule reads the record only if the row does not hold the summary, as when that is large.

@@ -106,7 +106,7 @@ func (d *scheduleDeclarer) pass(ctx context.Context, all schedule.Declarations) 
 	now := d.cfg.Store.Hub.Now
 	d.declarer.Watch(all, now())
 
-	if _, isDue := d.declarer.Decide(all, now()); isDue {
+	if _, wouldChange := d.declarer.Decide(all, now()); wouldChange {
 		var err error
 		all, err = d.decide(ctx)
 		if err != nil {

@@ -72,6 +72,8 @@ const (
 	// FinishedRuns and ScheduleSkips bound the finished runs and the series of skipped times that a schedule lists.
 	FinishedRuns  = 20
 	ScheduleSkips = 500
+	// NextTimes is how many of its next times a schedule shows.
+	NextTimes = 5
 	// ReplyBytes leaves a page or a batch within the 4 MiB that most gRPC clients accept.
 	ReplyBytes = 3 << 20
 	// DuplicateWindow is how long the ID of a message is remembered at the least.

@@ -161,21 +161,21 @@ func (r cronRule) instantsOf(reading time.Time, before, after time.Duration) []t
 // Next must look at several readings near a change of the clocks, since their order is then not that of their instants.
 func (r cronRule) Next(after time.Time) time.Time {
 	next := ids.Never
-	earlier, later := r.offsetsAround(after)
-	reading := after.UTC().Add(min(earlier, later))
+	oldOffset, newOffset := r.offsetsAround(after)
+	reading := after.UTC().Add(min(oldOffset, newOffset))
 	for {
 		reading = r.readings.Next(reading)
 		if reading.IsZero() {
 			return next
 		}
-		earlier, later = r.offsetsAround(reading)
-		for _, instant := range r.instantsOf(reading, earlier, later) {
+		oldOffset, newOffset = r.offsetsAround(reading)
+		for _, instant := range r.instantsOf(reading, oldOffset, newOffset) {
 			if instant.After(after) && instant.Before(next) {
 				next = instant
 			}
 		}
 		// No later reading can come before this.
-		if earliest := reading.Add(-max(earlier, later)); !earliest.Before(next) {
+		if earliest := reading.Add(-max(oldOffset, newOffset)); !earliest.Before(next) {
 			return next
 		}
 	}

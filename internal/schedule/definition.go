@@ -47,11 +47,11 @@ const (
 	OverlapReplace = "replace"
 )
 
-// NoCatchUp is the window of a schedule that starts no time which is more than lateAfter old.
-const (
-	NoCatchUp time.Duration = -1
-	lateAfter               = time.Minute
-)
+// NoCatchUp is the CatchUp of a schedule that skips every time that is late.
+const NoCatchUp time.Duration = -1
+
+// lateAfter is how long after its planned start a time counts as late.
+const lateAfter = time.Minute
 
 // Definition is what a user says of a schedule, but for the input.
 //

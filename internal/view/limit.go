@@ -75,7 +75,7 @@ func (b Bound) ForTask() task.Bound {
 	return task.Bound{Concurrent: b.Concurrent, Rate: b.Rate, Per: durationOf(b.Per)}
 }
 
-// durationOf takes more seconds than a duration can hold for a century.
+// durationOf cuts the seconds to a century, so that the duration cannot overflow.
 func durationOf(seconds float64) time.Duration {
 	const century = 100 * 365 * 24 * 3600
 	return time.Duration(math.Round(min(max(seconds, -century), century) * 1e9))

@@ -183,6 +183,14 @@ func anyExecution(a history.Address) history.Address {
 	return a
 }
 
+// beginHubRecord gives the record of a limit's key or of a schedule its ID and an incarnation.
+func (c *Checkpoint) beginHubRecord() {
+	address := newIncarnation(c.id)
+	c.instance.ID = c.id
+	c.instance.Incarnation = address.Incarnation
+	c.instance.ExecutionID = address.ExecutionID
+}
+
 // newIncarnation returns the address of the first execution of a new incarnation.
 func newIncarnation(id string) history.Address {
 	incarnation := ids.New()

@@ -47,11 +47,8 @@ func (t *LimitTurn) Begin(messages []history.Message) (limitName string) {
 	c.state.Limit = &limitState{Key: key}
 	c.state.Needs = recordLevel
 	if !c.Exists() {
-		address := newIncarnation(c.id)
-		c.instance.ID = c.id
+		c.beginHubRecord()
 		c.instance.Name = key.Name
-		c.instance.Incarnation = address.Incarnation
-		c.instance.ExecutionID = address.ExecutionID
 		c.instance.CreatedAt = c.Now
 	}
 	c.instance.Status = history.Running

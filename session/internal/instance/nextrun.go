@@ -50,8 +50,7 @@ func (r *Record) MayHaveForgotten(sent time.Time) bool { return !sent.After(r.st
 
 // startOfNewRun returns the message that gives an ID a new incarnation, with an ExecutionStarted event.
 func startOfNewRun(id string, start history.Event) history.Message {
-	start.Target = newIncarnation(id)
-	return history.Message{ID: start.Target.Incarnation, To: start.Target, Event: start}
+	return WithNewIncarnation(history.Message{To: history.Address{InstanceID: id}, Event: start})
 }
 
 // StartWithEvent returns the start that an event brings, with that event.

@@ -116,10 +116,7 @@ func (c *Checkpoint) storeSchedule(state *schedule.State) {
 	c.touch()
 	in := &c.instance
 	if in.Incarnation == "" {
-		address := newIncarnation(c.id)
-		in.ID = c.id
-		in.Incarnation = address.Incarnation
-		in.ExecutionID = address.ExecutionID
+		c.beginHubRecord()
 	}
 	if !c.IsLive() {
 		in.CreatedAt = c.Now

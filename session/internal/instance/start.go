@@ -45,7 +45,7 @@ func incarnationOf(start history.Message) string {
 	return cmp.Or(start.To.Incarnation, start.To.ExecutionID, start.ID)
 }
 
-// WithNewIncarnation returns a client's start with another incarnation.
+// WithNewIncarnation returns the start, addressed to a new incarnation of its ID.
 func WithNewIncarnation(start history.Message) history.Message {
 	start.To = newIncarnation(start.To.InstanceID)
 	start.ID = start.To.Incarnation
