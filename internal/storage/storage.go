@@ -126,6 +126,9 @@ type Hub struct {
 	// the user supplied a store, the instances are in Tracking.
 	Tracking tracking.Store
 	Atomic   Atomic
+	// Encoding and Stored are set by package codec, and by no back end. See [Hub.AsStored].
+	Encoding Encoding
+	Stored   *Hub
 
 	// Delete removes the hub and all that it holds. On handles that are still open,
 	// Leases.List then fails with ErrNoHub, even if the hub is created again, and
