@@ -40,6 +40,7 @@ func Dispose(ctx context.Context, c *queue.Client, disposal *Disposal) error {
 	c.Release(ctx, disposal.Release...)
 	c.RetryLater(ctx, backOff, disposal.RetryLater...)
 	untilDue := func(d *queue.Delivery) time.Duration { return d.Due.Sub(c.Hub.Now()) }
+	c.CopyDelayed(ctx, disposal.Hide...)
 	c.ReleaseDelayed(ctx, untilDue, disposal.Hide...)
 	for _, rejected := range disposal.DeadLetter {
 		if err := c.DeadLetter(ctx, rejected.Delivery, rejected.Reason); err != nil {

@@ -322,6 +322,8 @@ type Message struct {
 	Due time.Time `json:"due,omitzero"`
 	// Keyed marks an ID derived from a caller's key: the caller may send it again.
 	Keyed bool `json:"keyed,omitzero"`
+	// Unordered marks a message that was moved here from a store which may repeat messages, and change their order.
+	Unordered bool `json:"unordered,omitzero"`
 	// After is the ID of a message that must reach the same entity first.
 	After string `json:"after,omitzero"`
 	// With is set for a client that raises an event or else starts a run. On the event it is the start to make if no

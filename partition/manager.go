@@ -120,10 +120,10 @@ func (m *Manager) Run(ctx, cleanup context.Context) error {
 	}
 }
 
-// isHubUnusable reports whether this release can never use the hub again.
+// isHubUnusable reports whether the hub is gone, has moved, or has a format that this release does not know.
 func isHubUnusable(err error) bool {
 	_, isLaterFormat := errors.AsType[*storage.FormatError](err)
-	return isLaterFormat || errors.Is(err, storage.ErrNoHub)
+	return isLaterFormat || errors.Is(err, storage.ErrNoHub) || errors.Is(err, storage.ErrMoved)
 }
 
 // noteOutcome counts the passes that fail in a row, and logs when such a series begins and ends.

@@ -46,6 +46,7 @@ var httpStatuses = []struct {
 	{taskhub.ErrNotRewindable, http.StatusPreconditionFailed},
 	{taskhub.ErrClosed, http.StatusServiceUnavailable},
 	{taskhub.ErrNoHub, http.StatusServiceUnavailable},
+	{taskhub.ErrMoved, http.StatusServiceUnavailable},
 	{errClosed, http.StatusServiceUnavailable},
 	{errOverloaded, http.StatusServiceUnavailable},
 	{context.Canceled, http.StatusServiceUnavailable},

@@ -28,6 +28,9 @@ var (
 	// ErrNoHub says that the hub was deleted, that its SQLite file was deleted or replaced while
 	// it was open, or under [Options.MustExist] that it was never created.
 	ErrNoHub = storage.ErrNoHub
+	// ErrMoved says that the hub has been moved by [Move], or is the source or the target of a move that has not
+	// finished. Its text names the other hub.
+	ErrMoved = storage.ErrMoved
 	// ErrClosed says that [Hub.Close] has been called.
 	ErrClosed = storage.ErrClosed
 )

@@ -164,7 +164,7 @@ func (w *waiter) listen(ctx context.Context, pause time.Duration) (_ tracking.In
 
 // isFinal reports whether another read would fail in the same way.
 func isFinal(err error) bool {
-	for _, final := range []error{ErrInvalid, ErrNotFound, ErrClosed, ErrNoHub, tracking.ErrCorrupt} {
+	for _, final := range []error{ErrInvalid, ErrNotFound, ErrClosed, ErrNoHub, ErrMoved, tracking.ErrCorrupt} {
 		if errors.Is(err, final) {
 			return true
 		}

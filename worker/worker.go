@@ -141,7 +141,8 @@ func (w *Worker) run() {
 	w.cfg.Log.Info("worker started")
 	p := w.phases
 
-	var background, working sync.WaitGroup
+	var background, working, present sync.WaitGroup
+	present.Go(func() { (&presence{cfg: w.cfg, code: w.code}).run(p.work, p.cleanup) })
 	background.Go(p.enforceGrace)
 	background.Go(func() { w.keeper.Run(p.cleanup) })
 	background.Go(func() { w.activities.cancels.run(p.work) })
@@ -157,6 +158,7 @@ func (w *Worker) run() {
 
 	p.work.end()
 	w.keeper.ReleaseAll(p.cleanup)
+	present.Wait()
 	p.cleanup.end()
 	background.Wait()
 	w.cfg.Log.Info("worker stopped")

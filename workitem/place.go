@@ -79,7 +79,7 @@ func (it *Item) admitByPlace() bool {
 	case m.Keyed: // The item is a dead letter that is retried, and has given its place back.
 		it.client().Answer(it.cleanup, it.delivery, it.newRequest())
 		return false
-	case !it.client().Hub.Redelivers():
+	case !it.client().Hub.Redelivers() && !m.Unordered:
 		return true
 	}
 	hasPlace, err := it.cfg.Runner.HasPlace(m)

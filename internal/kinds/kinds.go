@@ -29,6 +29,8 @@ type Rules struct {
 	Overtakes bool
 	// OftenObsolete says that such messages outlive their purpose as a matter of course, so a discard is no news.
 	OftenObsolete bool
+	// Rebuildable says that a delayed message can be made again from the record of its receiver.
+	Rebuildable bool
 }
 
 var table = map[history.Kind]Rules{
@@ -53,7 +55,7 @@ var table = map[history.Kind]Rules{
 	history.ChildFailed:    {Overtakes: true},
 
 	history.TimerCreated: {Reply: history.TimerFired, FailedReply: history.TimerFired},
-	history.TimerFired:   {Overtakes: true, OftenObsolete: true},
+	history.TimerFired:   {Overtakes: true, OftenObsolete: true, Rebuildable: true},
 
 	history.EventSent:       {},
 	history.EventRaised:     {StaysUnread: true},
@@ -63,7 +65,7 @@ var table = map[history.Kind]Rules{
 	history.RequestAnswered: {},
 	// Batches have numbers, by which their instance puts them in order.
 	history.StreamWritten:    {Overtakes: true, OftenObsolete: true},
-	history.TimeLimitReached: {OftenObsolete: true},
+	history.TimeLimitReached: {OftenObsolete: true, Rebuildable: true},
 
 	history.EntitySignaled: {Traced: true, ForEntity: true, Operation: true},
 	history.EntityCalled: {
@@ -90,7 +92,7 @@ var table = map[history.Kind]Rules{
 
 	history.PatchMarked: {},
 	history.StepKept:    {},
-	history.Wake:        {Overtakes: true, OftenObsolete: true},
+	history.Wake:        {Overtakes: true, OftenObsolete: true, Rebuildable: true},
 }
 
 // Of returns the rules of a kind.

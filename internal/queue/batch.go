@@ -88,12 +88,19 @@ func groupOf(m *Routed) string {
 // encode fills in the outgoing form and the reservation of the message at a position.
 func (b *batch) encode(i int) error {
 	c, m, out := b.client, &b.messages[i], &b.outgoing[i]
-	envelope := storage.Envelope{Message: m.Message, Counts: storage.Counts{Begun: m.Route.Resent}}
-	body, blob, err := c.packer.Wrap(envelope)
+	counts := storage.Counts{Begun: m.Route.Resent, Crashes: m.Route.Crashes}
+	body, blob, err := c.packer.Wrap(storage.Envelope{Message: m.Message, Counts: counts})
 	if err != nil {
 		return err
 	}
 	*out = outgoingOf(m, body)
+	if m.Route.Delay > 0 && c.mayHaveCopy(&m.Message) {
+		delayed, err := copyOf(&m.Message)
+		if err != nil {
+			return err
+		}
+		b.blobs = append(b.blobs, delayed)
+	}
 	var r reservation
 	if blob != nil {
 		b.blobs = append(b.blobs, *blob)

@@ -39,6 +39,8 @@ type Route struct {
 	TracksBegun bool
 	// Resent says that the message may have been sent or run before.
 	Resent bool
+	// Crashes is as in storage.Counts, for a message that comes from another hub.
+	Crashes int
 }
 
 // Routed is a message with its route.
@@ -139,6 +141,7 @@ func (c *Client) Delete(ctx context.Context, deliveries ...*Delivery) error {
 	for _, name := range queued.blobs() {
 		_ = c.Hub.Blobs.Delete(ctx, name) // A blob that stays behind goes when its instance is purged.
 	}
+	c.deleteCopies(ctx, queued)
 	queued.finish()
 	return nil
 }

@@ -21,3 +21,6 @@ func (h *Hub) KeepsOrder() bool { return h.CommitsAtomically() }
 // CountsLockedSend reports whether the queues count a message that is sent under a lock as delivered once.
 // Azure does not.
 func (h *Hub) CountsLockedSend() bool { return h.Atomic != nil }
+
+// HidesMessages reports whether the queues show no message while it is delayed or locked.
+func (h *Hub) HidesMessages() bool { return h.Traits.PeekLimit > 0 }

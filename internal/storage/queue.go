@@ -41,7 +41,8 @@ type Queues interface {
 	// Gauge measures the messages that are not delayed.
 	Gauge(ctx context.Context, q Queue) (Gauge, error)
 	// Peek returns up to limit messages as they lie, locked and delayed ones too, and
-	// the token of the next page, or "" after the last. See Traits.PeekLimit.
+	// the token of the next page, or "" after the last. They come by DueAt, and then as they were sent.
+	// See Traits.PeekLimit.
 	Peek(ctx context.Context, q Queue, token string, limit int) (found []Peeked, next string, err error)
 
 	// A back end without Traits.Sorts returns nothing from the remaining methods.
@@ -68,6 +69,11 @@ type Gauge struct {
 type Peeked struct {
 	Body    []byte
 	Delayed bool
+	// Deliveries counts the times that the message was received, as in [Item].
+	Deliveries int
+	// SentAt is when the message was sent. DueAt is the end of the delay with which it was sent or released, and
+	// without such a delay is zero or SentAt. A back end with Traits.PeekLimit sets neither.
+	SentAt, DueAt time.Time
 }
 
 // Lock is a reader's timed hold on a message.

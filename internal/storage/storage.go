@@ -79,7 +79,11 @@ func Open(ctx context.Context, s Store, spec Spec) (*Hub, error) {
 type Spec struct {
 	Info
 	Create bool
-	Log    *zap.Logger
+	// PastFence opens a hub even if it has a fence, and has the handle ignore that.
+	PastFence bool
+	// Fence is what a hub that is created begins with. It needs PastFence.
+	Fence Fence
+	Log   *zap.Logger
 	// Telemetry is told of every request. It may be nil.
 	Telemetry *telemetry.Recorder
 }
@@ -112,12 +116,15 @@ type Hub struct {
 	TimedLeases    TimedLeases
 	Blobs          Blobs
 	Board          Board
+	Fences         Fences
 	// Format is nil if no release that knows only format version 1 can have the hub open.
 	Format Format
 	// File is nil unless the back end is one.
 	File File
 	// Database is nil unless the back end is one.
 	Database Database
+	// KeptResults is nil unless the back end is a database.
+	KeptResults KeptResults
 	// Notifier is nil unless the back end can wake other processes.
 	Notifier Notifier
 	// Telemetry is that of the spec.
@@ -172,6 +179,8 @@ type Traits struct {
 	MaxDelay time.Duration
 	// DelayStep, unless zero, is the unit to which delays and locks are rounded up.
 	DelayStep time.Duration
+	// FenceDelay is how long a handle that is open may go on writing after its hub has got a fence.
+	FenceDelay time.Duration
 	// MinTimedLease and MaxTimedLease, unless zero, bound the time for which a timed lease can be taken.
 	MinTimedLease, MaxTimedLease time.Duration
 	// The defaults of the options of the same names.

@@ -36,6 +36,7 @@ func AppendMessage(b []byte, m *history.Message) ([]byte, error) {
 	w.event(&m.Event)
 	w.time("due", m.Due)
 	w.flag("keyed", m.Keyed)
+	w.flag("unordered", m.Unordered)
 	w.text("after", m.After)
 	if m.With != nil {
 		w.name("with")

@@ -54,33 +54,14 @@ func (r *Loaded) SkipAnswered(batch []*queue.Delivery) {
 	if len(r.unsettled.outboxLeft) == 0 {
 		return
 	}
-	type stepKey struct {
-		executionID string
-		step        int
-	}
-	answered := map[stepKey]bool{}
+	answers := instance.Answers{}
 	for _, d := range batch {
 		// The answer of an unsent activity would not come again after a crash, so it does not count.
-		isAnswer := d.Event.Kind.Answers() != "" || d.Event.Kind == history.TaskStalled
-		if isAnswer && !d.IsUnsent() {
-			answered[stepKey{d.To.ExecutionID, d.Event.Step}] = true
-		}
-		// The release of its place is all that the record of a limit hears of an activity's end.
-		if d.Event.Kind == history.PlaceReleased && !d.Event.Began.IsZero() {
-			answered[stepKey{d.From.ExecutionID, d.Event.Step}] = true
+		if !d.IsUnsent() {
+			answers.Note(d.Message)
 		}
 	}
-	r.skipInOutbox(func(m history.Message) bool {
-		e := m.Event
-		switch {
-		case e.Kind == history.TaskScheduled, e.Kind == history.TimerFired:
-			return answered[stepKey{m.To.ExecutionID, e.Step}]
-		case e.Kind == history.ExecutionStarted && e.Parent != nil:
-			return answered[stepKey{e.Parent.ExecutionID, e.Parent.Step}]
-		default:
-			return false
-		}
-	})
+	r.skipInOutbox(answers.Covers)
 }
 
 // skipInOutbox works on a copy, since the record's outbox may share the slice.

@@ -74,6 +74,9 @@ func (c *blobCollector) consider(ctx context.Context, blob largemessage.Blob) er
 	if document, isDocument := series.Parse(blob.Name); isDocument {
 		return c.considerDocument(ctx, document)
 	}
+	if due, isCopy := queue.DueTimeOfCopy(blob.Name); isCopy && c.scan.Began.Sub(due) >= orphanAge {
+		return c.delete(ctx, blob.Name)
+	}
 	if !blob.Owned {
 		return nil
 	}

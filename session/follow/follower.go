@@ -162,7 +162,8 @@ func withRetries[T any](ctx context.Context, read func() (T, error)) (T, error) 
 
 func isFinal(err error) bool {
 	finals := []error{
-		storage.ErrClosed, storage.ErrNoHub, tracking.ErrCorrupt, tracking.ErrConflict, outcome.ErrNotFound,
+		storage.ErrClosed, storage.ErrNoHub, storage.ErrMoved,
+		tracking.ErrCorrupt, tracking.ErrConflict, outcome.ErrNotFound,
 	}
 	return slices.ContainsFunc(finals, func(final error) bool { return errors.Is(err, final) })
 }

@@ -38,6 +38,7 @@ var traits = storage.Traits{
 	PeekLimit:       32,
 	MaxDelay:        7 * 24 * time.Hour,
 	DelayStep:       time.Second,
+	FenceDelay:      fenceCheckInterval + 10*time.Second, // The margin is for a request that is under way.
 	MinTimedLease:   15 * time.Second,
 	MaxTimedLease:   time.Minute,
 	LeaseDuration:   30 * time.Second,

@@ -21,11 +21,14 @@ type identity struct {
 	Name           string    `json:"name"`
 	CreatedAt      time.Time `json:"createdAt"`
 	CustomTracking bool      `json:"customTracking,omitzero"`
+	// Fence is the text of the hub's fence, if it has one.
+	Fence string `json:"fence,omitzero"`
 }
 
 // discover reads what the hub is from the partitions table. Without that table it reads the blob that the framework's
 // blob-lease managers write in its place.
 func (h *hub) discover(ctx context.Context, name string) error {
+	began := time.Now()
 	rows, err := h.partitionRows(ctx)
 	h.lacksPartitionsTable = errors.Is(err, storage.ErrNoHub)
 	if h.lacksPartitionsTable {
@@ -39,6 +42,9 @@ func (h *hub) discover(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	if err := h.noteFence(h.identity, began); err != nil {
+		return err
+	}
 	h.info = storage.Info{
 		Name:           cmp.Or(h.identity.Name, name),
 		Partitions:     len(rows),
@@ -49,7 +55,7 @@ func (h *hub) discover(ctx context.Context, name string) error {
 }
 
 func (h *hub) partitionRows(ctx context.Context) ([]tableRow, error) {
-	rows, err := h.partitions.all(ctx, query{})
+	rows, err := h.partitions.all(withoutFenceCheck(ctx), query{})
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,7 @@ type hub struct {
 	// formatRaised says that a read of the leases has found the latest format version. Each write of a lease follows
 	// such a read and is conditional on it, so none puts the earlier version back.
 	formatRaised atomic.Bool
+	fenceCheck   fenceCheck
 	// ended holds the error of every call once the hub is closed, or known to be deleted.
 	ended atomic.Pointer[error]
 }
@@ -48,6 +49,7 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (*stora
 		_ = h.Close()
 		return nil, err
 	}
+	h.fenceCheck.isOn.Store(!spec.PastFence)
 	return &storage.Hub{
 		Info:           h.info,
 		Location:       a.blob,
@@ -58,6 +60,7 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (*stora
 		TimedLeases:    timedLeases{h, newLeaseCache()},
 		Blobs:          blobs{h},
 		Board:          board{h},
+		Fences:         fences{h},
 		Format:         format{h},
 		Tracking:       trackingStore{h},
 		Delete:         h.delete,
@@ -68,12 +71,13 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (*stora
 // newHub makes the clients, and no request.
 func newHub(a account, s settings, spec storage.Spec) (*hub, error) {
 	h := &hub{name: strings.ToLower(spec.Name), ownTransport: newTransport()}
+	h.fenceCheck.pastFence = spec.PastFence
 	transport := s.transport
 	if transport == nil {
 		transport = h.ownTransport
 	}
 	var err error
-	h.clients, err = newClients(a, newClientOptions(transport, h.refuseIfEnded, spec.Telemetry))
+	h.clients, err = newClients(a, newClientOptions(transport, h.refuseIfUnusable, spec.Telemetry))
 	if err != nil {
 		return nil, err
 	}
@@ -94,9 +98,12 @@ func (h *hub) Close() error {
 // markDeleted makes every later call fail. A hub that is closed keeps that error.
 func (h *hub) markDeleted() { h.ended.CompareAndSwap(nil, &storage.ErrNoHub) }
 
-func (h *hub) refuseIfEnded(req *policy.Request) (*http.Response, error) {
+func (h *hub) refuseIfUnusable(req *policy.Request) (*http.Response, error) {
 	if err := h.ended.Load(); err != nil {
 		return nil, *err
+	}
+	if err := h.checkFenceIfDue(req.Raw().Context()); err != nil {
+		return nil, err
 	}
 	return req.Next()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
@@ -16,26 +17,36 @@ type leases struct{ *hub }
 
 // List also notices that the hub has been deleted, or replaced by another of its name.
 func (h leases) List(ctx context.Context) ([]storage.Lease, error) {
-	list, err := h.list(withShortTries(ctx))
+	began := time.Now()
+	list, id, err := h.list(withShortTries(ctx))
 	if errors.Is(err, storage.ErrNoHub) {
 		h.markDeleted()
 	}
-	return list, err
-}
-
-func (h leases) list(ctx context.Context) ([]storage.Lease, error) {
-	rows, err := h.partitionRows(ctx)
-	if h.lacksPartitionsTable && errors.Is(err, storage.ErrNoHub) {
-		_, err = h.readInfoBlob(ctx) // Such a hub exists for as long as its blob does.
-		return h.unownedLeases(), err
-	}
 	if err != nil {
 		return nil, err
+	}
+	return list, h.noteFence(id, began)
+}
+
+// list also returns the identity that the rows have.
+func (h leases) list(ctx context.Context) ([]storage.Lease, identity, error) {
+	rows, err := h.partitionRows(ctx)
+	if h.lacksPartitionsTable && errors.Is(err, storage.ErrNoHub) {
+		_, err = h.readInfoBlob(withoutFenceCheck(ctx)) // Such a hub exists for as long as its blob does.
+		return h.unownedLeases(), identity{}, err
+	}
+	if err != nil {
+		return nil, identity{}, err
 	}
 	id, err := identityOf(rows)
 	if err != nil {
-		return nil, err
+		return nil, identity{}, err
 	}
+	list, err := h.leasesOf(rows, id)
+	return list, id, err
+}
+
+func (h leases) leasesOf(rows []tableRow, id identity) ([]storage.Lease, error) {
 	// The framework's workers drop our column, so a missing identity does not show another hub.
 	hasOtherIdentity := id.ID != "" && id.ID != h.identity.ID
 	if len(rows) != h.info.Partitions || hasOtherIdentity {

@@ -235,7 +235,8 @@ func (h queues) Peek(ctx context.Context, q storage.Queue, _ string, limit int) 
 	}
 	var found []storage.Peeked
 	for _, m := range resp.Messages {
-		found = append(found, storage.Peeked{Body: messageBody(orZero(m.MessageText))})
+		body := messageBody(orZero(m.MessageText))
+		found = append(found, storage.Peeked{Body: body, Deliveries: int(orZero(m.DequeueCount))})
 	}
 	return found, "", nil
 }

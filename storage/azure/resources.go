@@ -74,6 +74,9 @@ func (h *hub) createResources(ctx context.Context, spec storage.Spec) error {
 		CreatedAt:      spec.CreatedAt,
 		CustomTracking: spec.CustomTracking,
 	}
+	if spec.Fence.State != "" {
+		id = id.withFence(spec.Fence)
+	}
 	return retryWhileBeingDeleted(ctx, warn, func(ctx context.Context) error {
 		return h.createPartitions(ctx, spec.Partitions, id)
 	})

@@ -82,3 +82,23 @@ func (h board) Write(ctx context.Context, data []byte, v tracking.Revision) erro
 		return nil
 	})
 }
+
+type fences struct{ *handle }
+
+func (h fences) Read(ctx context.Context) (fence storage.Fence, err error) {
+	err = h.do(ctx, func() error {
+		fence = h.fence
+		return nil
+	})
+	return fence, err
+}
+
+func (h fences) Swap(ctx context.Context, old, next storage.Fence) error {
+	return h.do(ctx, func() error {
+		if h.fence.Text() != old.Text() {
+			return tracking.ErrConflict
+		}
+		h.fence = next
+		return nil
+	})
+}

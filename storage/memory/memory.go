@@ -52,6 +52,7 @@ type store struct {
 type hub struct {
 	info    storage.Info
 	deleted bool
+	fence   storage.Fence
 	queues  map[storage.Queue]*queue
 	leases  []storage.Lease
 	// timedLeases has keys in which only the kind and the partition are set.
@@ -77,8 +78,12 @@ func (s *store) open(_ context.Context, spec storage.Spec) (*storage.Hub, error)
 			return nil, storage.ErrNoHub
 		}
 		s.hubs[key] = s.newHub(spec.Info)
+		s.hubs[key].fence = spec.Fence
 	}
-	h := &handle{store: s, hub: s.hubs[key]}
+	h := &handle{store: s, hub: s.hubs[key], pastFence: spec.PastFence}
+	if h.isFencedOff() {
+		return nil, &storage.FencedError{Fence: h.fence}
+	}
 	return &storage.Hub{
 		Info:           h.info,
 		Location:       "memory",
@@ -89,6 +94,7 @@ func (s *store) open(_ context.Context, spec storage.Spec) (*storage.Hub, error)
 		TimedLeases:    storage.TimedLeasesIn(timedLeaseTable{h}),
 		Blobs:          blobs{h},
 		Board:          board{h},
+		Fences:         fences{h},
 		Tracking:       tracker{h},
 		Delete: func(ctx context.Context) error {
 			return h.do(ctx, func() error {
@@ -132,8 +138,11 @@ func (s *store) nextRevision() tracking.Revision {
 type handle struct {
 	*store
 	*hub
-	closed atomic.Bool
+	pastFence bool
+	closed    atomic.Bool
 }
+
+func (h *handle) isFencedOff() bool { return h.fence.State != "" && !h.pastFence }
 
 // do runs fn with the store locked, if the handle can still be used.
 func (h *handle) do(ctx context.Context, fn func() error) error {
@@ -144,6 +153,8 @@ func (h *handle) do(ctx context.Context, fn func() error) error {
 		return storage.ErrClosed
 	case h.deleted:
 		return storage.ErrNoHub
+	case h.isFencedOff():
+		return &storage.FencedError{Fence: h.fence}
 	case ctx.Err() != nil:
 		return ctx.Err()
 	default:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -180,15 +181,29 @@ func (h queues) Gauge(ctx context.Context, q storage.Queue) (g storage.Gauge, er
 	return g, err
 }
 
+// Peek gives the due time and the serial of a page's last message as the token of the next page.
 func (h queues) Peek(
 	ctx context.Context, q storage.Queue, token string, limit int,
 ) (found []storage.Peeked, next string, err error) {
+	var seconds, nanoseconds, serial int64
+	_, _ = fmt.Sscan(token, &seconds, &nanoseconds, &serial) // The first page has no token.
+	first := &message{due: time.Unix(seconds, nanoseconds), serial: serial + 1}
 	err = h.do(ctx, func() error {
-		var keys []string
-		keys, next = pageOfKeys(h.queue(q).byKey, "", token, limit)
-		for _, key := range keys {
-			m := h.queue(q).byKey[key]
-			found = append(found, storage.Peeked{Body: bytes.Clone(m.Body), Delayed: m.isDelayed(time.Now())})
+		ordered := h.queue(q).ordered
+		start, _ := slices.BinarySearchFunc(ordered, first, byDue)
+		end := min(start+limit, len(ordered))
+		for _, m := range ordered[start:end] {
+			found = append(found, storage.Peeked{
+				Body:       bytes.Clone(m.Body),
+				Delayed:    m.isDelayed(time.Now()),
+				Deliveries: m.Deliveries,
+				SentAt:     m.sent,
+				DueAt:      m.due,
+			})
+		}
+		if end < len(ordered) {
+			last := ordered[end-1]
+			next = fmt.Sprint(last.due.Unix(), last.due.Nanosecond(), last.serial)
 		}
 		return nil
 	})

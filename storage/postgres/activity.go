@@ -163,7 +163,7 @@ func (a *txActivity) begin(ctx context.Context, conn *pgx.Conn, item storage.Ite
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, err := tx.Exec(ctx, d.schema.in(activityPrelude), d.key, formatVersion); err != nil {
+	if _, err := tx.Exec(ctx, d.schema.in(activityPrelude), d.key, formatVersion, d.pastFence); err != nil {
 		return nil, nil, err
 	}
 	instance, key := []byte(a.call.InstanceID), []byte(a.call.Key)

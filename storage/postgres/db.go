@@ -25,10 +25,11 @@ type db struct {
 	reserved *pgxpool.Pool
 	schema   schema
 	// key is that of the hub's row.
-	key      int64
-	log      *zap.Logger
-	recorder *telemetry.Recorder
-	clock    serverClock
+	key       int64
+	pastFence bool
+	log       *zap.Logger
+	recorder  *telemetry.Recorder
+	clock     serverClock
 	// lastMessageKey starts at random. So the keys of two handles all but never meet, and those of one stay together
 	// in their index.
 	lastMessageKey atomic.Int64
@@ -62,6 +63,7 @@ func newDB(c connected, key int64, spec storage.Spec) (*db, error) {
 		reserved:      reserved,
 		schema:        schemaOf(spec.Name),
 		key:           key,
+		pastFence:     spec.PastFence,
 		log:           spec.Log,
 		recorder:      spec.Telemetry,
 		scanSlots:     semaphore.NewWeighted(maxScans),

@@ -16,6 +16,7 @@ import (
 const (
 	codeHubReplaced = "TH001"
 	codeLaterFormat = "TH002"
+	codeFenced      = "TH003"
 )
 
 // codeOf returns the code of an error that the server has sent, or "".
@@ -78,6 +79,9 @@ func explain(err error) error {
 		return storage.ErrNoHub
 	case codeLaterFormat:
 		return errLaterFormat
+	case codeFenced:
+		sent, _ := errors.AsType[*pgconn.PgError](err)
+		return storage.CheckFence(sent.Detail)
 	default:
 		if remedy, known := remedies[code]; known {
 			return fmt.Errorf("%w; %s", serverError(err), remedy)

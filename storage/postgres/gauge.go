@@ -55,7 +55,7 @@ func (d queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, erro
 
 // Peek lists messages in the order of their index. Its token is the due time and the position of a page's last message.
 func (d queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) ([]storage.Peeked, string, error) {
-	const sql = `SELECT body, due > statement_timestamp(), due, position FROM $hub.messages
+	const sql = `SELECT body, due > statement_timestamp(), due, position, sent, deliveries FROM $hub.messages
 		WHERE queue = $1::bigint AND (due, position) > ($2::timestamptz, $3::bigint)
 		ORDER BY due, position LIMIT $4::int`
 	type peekedRow struct {
@@ -66,11 +66,12 @@ func (d queues) Peek(ctx context.Context, q storage.Queue, token string, limit i
 	afterDue, afterPosition := sqlstore.ParsePair(token)
 	peek := query(sql, q.Number, time.UnixMicro(afterDue).UTC(), afterPosition, limit)
 	found, err := collect(ctx, d, reading.large(), peek, func(r *peekedRow) []any {
-		return []any{&r.Body, &r.Delayed, &r.due, &r.position}
+		return []any{&r.Body, &r.Delayed, &r.due, &r.position, &r.SentAt, &r.Deliveries}
 	})
 	peeked := make([]storage.Peeked, len(found))
 	for i, row := range found {
 		peeked[i] = row.Peeked
+		peeked[i].DueAt = sqlstore.DueAt(row.due.UnixMicro())
 	}
 	if err != nil || len(found) < limit {
 		return peeked, "", err

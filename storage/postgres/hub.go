@@ -15,8 +15,9 @@ import (
 
 // hubRow is the row of the table hub.
 type hubRow struct {
-	key  int64
-	info storage.Info
+	key   int64
+	info  storage.Info
+	fence string
 }
 
 // findOrCreateHub runs no DDL if the hub exists, and so needs no right to create anything.
@@ -32,11 +33,14 @@ func findOrCreateHub(ctx context.Context, pool *pgxpool.Pool, spec storage.Spec)
 		return hubRow{}, storage.ErrNoHub
 	}
 	if !exists {
-		if err := createHub(ctx, pool, spec.Info); err != nil {
+		if err := createHub(ctx, pool, spec); err != nil {
 			return hubRow{}, err
 		}
 	}
 	hub, err := s.readHub(ctx, pool)
+	if err == nil && !spec.PastFence {
+		err = storage.CheckFence(hub.fence)
+	}
 	if err != nil {
 		return hubRow{}, err
 	}
@@ -51,20 +55,20 @@ func (s schema) hasHub(ctx context.Context, pool *pgxpool.Pool) (exists bool, er
 	return exists, err
 }
 
-func createHub(ctx context.Context, pool *pgxpool.Pool, info storage.Info) error {
+func createHub(ctx context.Context, pool *pgxpool.Pool, spec storage.Spec) error {
 	return pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, "SELECT "+durableCommit+";"+createSQL(info))
+		_, err := tx.Exec(ctx, "SELECT "+durableCommit+";"+createSQL(spec.Info, spec.Fence))
 		return err
 	})
 }
 
 func (s schema) readHub(ctx context.Context, pool *pgxpool.Pool) (hubRow, error) {
-	const sql = "SELECT format, key, name, partitions, custom_tracking, created FROM $hub.hub"
+	const sql = "SELECT format, key, name, partitions, custom_tracking, created, fence FROM $hub.hub"
 	var hub hubRow
 	var format int
 	info := &hub.info
 	err := pool.QueryRow(ctx, s.in(sql)).
-		Scan(&format, &hub.key, &info.Name, &info.Partitions, &info.CustomTracking, &info.CreatedAt)
+		Scan(&format, &hub.key, &info.Name, &info.Partitions, &info.CustomTracking, &info.CreatedAt, &hub.fence)
 	if err != nil {
 		return hubRow{}, fmt.Errorf("read the table %s.hub: %w", s, err)
 	}

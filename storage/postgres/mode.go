@@ -45,9 +45,9 @@ const (
 	shortLocks = `set_config('lock_timeout', '50ms', true), set_config('tcp_user_timeout', '10s', true)`
 )
 
-// preludeWith takes the hub's key and the format version. Its second column is there only for its effects.
+// preludeWith takes the arguments of require_hub. Its second column is there only for its effects.
 func preludeWith(settings ...string) string {
-	const checkHub = "$hub.require_hub($1::bigint, $2::int)"
+	const checkHub = "$hub.require_hub($1::bigint, $2::int, $3::bool)"
 	return "SELECT clock_timestamp(), concat(" + checkHub + ", " + strings.Join(settings, ", ") + ")"
 }
 

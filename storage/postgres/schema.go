@@ -51,9 +51,9 @@ END $create$;
 `
 
 // createSQL returns the statement that makes a hub unless it exists.
-func createSQL(info storage.Info) string {
+func createSQL(info storage.Info, fence storage.Fence) string {
 	const rows = `
-INSERT INTO $hub.hub VALUES (%[1]d, (random() * 1e18)::bigint, '%[2]s', %[3]d, %[4]t, %[5]s);
+INSERT INTO $hub.hub VALUES (%[1]d, (random() * 1e18)::bigint, '%[2]s', %[3]d, %[4]t, %[5]s, %[9]s);
 INSERT INTO $hub.documents (kind, partition) VALUES ('%[6]s', 0), ('%[7]s', 0);
 INSERT INTO $hub.documents (kind, partition)
 	SELECT kind, partition FROM unnest('{%[8]s}'::text[]) kind, generate_series(0, %[3]d - 1) partition;
@@ -64,7 +64,7 @@ INSERT INTO $hub.documents (kind, partition)
 	}
 	perPartition := strings.Join(append([]string{leaseKind}, partitionLeaseKinds...), ",")
 	firstRows := fmt.Sprintf(rows, formatVersion, info.Name, info.Partitions, info.CustomTracking, created,
-		boardKind, storage.AppLease, perPartition)
+		boardKind, storage.AppLease, perPartition, fenceSQL(fence))
 	return schemaOf(info.Name).in(fmt.Sprintf(createFrame, tablesSQL+firstRows))
 }
 
@@ -84,7 +84,7 @@ func SetupSQL(options *taskhub.Options, role string) (string, error) {
 	if err := errors.Join(limit.CheckHub(info.Name, info.Partitions), limit.CheckOptional("role", role)); err != nil {
 		return "", err
 	}
-	script := readCommitted + ";\n" + createSQL(info)
+	script := readCommitted + ";\n" + createSQL(info, storage.Fence{})
 	if role != "" {
 		script += fmt.Sprintf(schemaOf(info.Name).in(grantsSQL), pgx.Identifier{role}.Sanitize())
 	}

@@ -8,21 +8,27 @@ CREATE TABLE $hub.hub (
 	name            text NOT NULL,
 	partitions      int NOT NULL,
 	custom_tracking boolean NOT NULL,
-	created         timestamptz NOT NULL
+	created         timestamptz NOT NULL,
+	fence           text NOT NULL    -- JSON while the hub is moved, and on the source afterwards; otherwise empty
 );
 
 -- Every transaction begins with a call of this function, and so fails whole if it is for another hub.
 -- A read fails too on a server that is no longer the primary, since what it would find may be out of date.
-CREATE FUNCTION $hub.require_hub(wanted_key bigint, known_format int) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION $hub.require_hub(wanted_key bigint, known_format int, past_fence boolean) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
-	stored_format int := (SELECT format FROM $hub.hub WHERE key = wanted_key);
+	stored_format int;
+	stored_fence text;
 BEGIN
+	SELECT format, fence INTO stored_format, stored_fence FROM $hub.hub WHERE key = wanted_key;
 	IF current_setting('transaction_read_only')::boolean THEN
 		RAISE 'the server accepts no writes' USING ERRCODE = 'read_only_sql_transaction';
 	ELSIF stored_format IS NULL THEN
 		RAISE 'the hub was deleted and created again' USING ERRCODE = 'TH001';
 	ELSIF stored_format > known_format THEN
 		RAISE 'the hub has the format of a later release' USING ERRCODE = 'TH002';
+	ELSIF stored_fence <> '' AND NOT past_fence THEN
+		RAISE 'the hub has moved, or is being moved' USING ERRCODE = 'TH003', DETAIL = stored_fence;
 	END IF;
 END $$;
 

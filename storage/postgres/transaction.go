@@ -201,7 +201,7 @@ func (t *transaction) sendRound(ctx context.Context, conn *pgxpool.Conn, round i
 	var batch pgx.Batch
 	if isFirst {
 		batch.Queue(t.mode.begin)
-		batch.Queue(d.schema.in(t.mode.prelude), d.key, formatVersion).QueryRow(func(r pgx.Row) error {
+		batch.Queue(d.schema.in(t.mode.prelude), d.key, formatVersion, d.pastFence).QueryRow(func(r pgx.Row) error {
 			return r.Scan(&serverTime.server, nil)
 		})
 	}

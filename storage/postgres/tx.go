@@ -125,17 +125,21 @@ func (j *joined) checkHub(ctx context.Context) error {
 	if !exists[0] {
 		return elsewhere
 	}
-	readFormat := query("SELECT format FROM $hub.hub WHERE key = $1::bigint", j.db.key)
-	formats, err := collect[int](ctx, j, reading, readFormat, oneColumn)
+	type hubState struct {
+		format int
+		fence  string
+	}
+	readState := query("SELECT format, fence FROM $hub.hub WHERE key = $1::bigint", j.db.key)
+	found, err := collect(ctx, j, reading, readState, func(s *hubState) []any { return []any{&s.format, &s.fence} })
 	switch {
 	case err != nil:
 		return err
-	case len(formats) == 0:
+	case len(found) == 0:
 		return elsewhere
-	case formats[0] > formatVersion:
+	case found[0].format > formatVersion:
 		return errLaterFormat
 	default:
-		return nil
+		return storage.CheckFence(found[0].fence)
 	}
 }
 

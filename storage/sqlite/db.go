@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -25,9 +26,12 @@ type db struct {
 	path     string
 	identity *identity
 	// hub is the key of the hub's row.
-	hub      int64
-	log      *zap.Logger
-	recorder *telemetry.Recorder
+	hub int64
+	// pastFence is that of the spec. HubChecked is when a read last found the hub usable, in nanoseconds since 1970.
+	pastFence  bool
+	hubChecked atomic.Int64
+	log        *zap.Logger
+	recorder   *telemetry.Recorder
 
 	// life ends when the handle is closed.
 	life   context.Context
@@ -51,6 +55,7 @@ func newDB(path string, files *identity, hub int64, c *conn, spec storage.Spec) 
 		path:          path,
 		identity:      files,
 		hub:           hub,
+		pastFence:     spec.PastFence,
 		log:           spec.Log,
 		recorder:      spec.Telemetry,
 		life:          life,
@@ -99,6 +104,9 @@ func read[T any](ctx context.Context, d *db, fn func(*conn) (T, error)) (result 
 	err = retryWhileBusy(ctx, nil, func() (err error) {
 		if d.life.Err() != nil {
 			return storage.ErrClosed
+		}
+		if err := d.checkHubNowAndThen(c); err != nil {
+			return err
 		}
 		result, err = fn(c)
 		return err

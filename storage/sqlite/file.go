@@ -105,20 +105,38 @@ func createSchema(c *conn) error {
 	})
 }
 
-// addToSchema runs additions.sql, unless the file has had that. It takes the write lock only if it has to.
+// addition is a change to the schema that an earlier release ignores. CountAdded finds something once it is made.
+type addition struct{ countAdded, sql string }
+
+// addToSchema makes the additions that the file has not had.
 func addToSchema(c *conn) error {
-	const countAdded = "SELECT count(*) FROM sqlite_schema WHERE name = 'work_items_in_line'"
-	added, err := c.query(countAdded).number()
+	for _, a := range []addition{
+		{"SELECT count(*) FROM sqlite_schema WHERE name = 'work_items_in_line'", additions},
+		{
+			"SELECT count(*) FROM pragma_table_info('hubs') WHERE name = 'fence'",
+			"ALTER TABLE hubs ADD COLUMN fence TEXT NOT NULL DEFAULT ''", // The column holds JSON; see fence.go.
+		},
+	} {
+		if err := a.makeIfMissing(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeIfMissing takes the write lock only if it has to.
+func (a addition) makeIfMissing(c *conn) error {
+	added, err := c.query(a.countAdded).number()
 	if err != nil || added > 0 {
 		return err
 	}
 	return c.transaction(beginWrite, func() error {
-		// Another process may have made the additions meanwhile.
-		added, err := c.query(countAdded).number()
+		// Another process may have made the addition meanwhile.
+		added, err := c.query(a.countAdded).number()
 		if err != nil || added > 0 {
 			return err
 		}
-		return c.exec(additions)
+		return c.exec(a.sql)
 	})
 }
 

@@ -12,13 +12,13 @@ type format struct{ *db }
 
 func (d format) Version(ctx context.Context) (int, error) { return read(ctx, d.db, readVersion) }
 
-func (d format) Raise(ctx context.Context) error {
-	return d.write(ctx, func(c *conn) error {
-		if _, err := readVersion(c); err != nil {
-			return err
-		}
-		return c.exec(fmt.Sprintf("PRAGMA user_version = %d", storage.LatestFormat))
-	})
+func (d format) Raise(ctx context.Context) error { return d.write(ctx, raiseVersion) }
+
+func raiseVersion(c *conn) error {
+	if _, err := readVersion(c); err != nil {
+		return err
+	}
+	return c.exec(fmt.Sprintf("PRAGMA user_version = %d", storage.LatestFormat))
 }
 
 // readVersion fails if this release does not know the version.

@@ -34,7 +34,7 @@ func (d queues) Count(ctx context.Context, q storage.Queue) (int, error) {
 		if err != nil || n > 0 {
 			return int(n), err
 		}
-		return 0, d.checkHubExists(c)
+		return 0, d.checkHub(c)
 	})
 }
 
@@ -55,7 +55,7 @@ func (d queues) Gauge(ctx context.Context, q storage.Queue) (storage.Gauge, erro
 // Peek lists messages in the order of their index. Its token is the due time and the key of a page's last message.
 func (d queues) Peek(ctx context.Context, q storage.Queue, token string, limit int) ([]storage.Peeked, string, error) {
 	const (
-		inQueue = `SELECT due, key, body FROM messages WHERE hub = ?1 AND queue = ?2 AND `
+		inQueue = `SELECT due, key, body, sent, deliveries FROM messages WHERE hub = ?1 AND queue = ?2 AND `
 		sql     = inQueue + `due = ?3 AND key > ?4 UNION ALL ` + inQueue + `due > ?3 ORDER BY due, key LIMIT ?5`
 	)
 	afterDue, afterKey := sqlstore.ParsePair(token)
@@ -66,7 +66,13 @@ func (d queues) Peek(ctx context.Context, q storage.Queue, token string, limit i
 		return collect(query, func(r row) storage.Peeked {
 			lastDue = r.int(0)
 			lastKey = r.int(1)
-			return storage.Peeked{Body: bytes.Clone(r.view(2)), Delayed: lastDue > now}
+			return storage.Peeked{
+				Body:       bytes.Clone(r.view(2)),
+				Delayed:    lastDue > now,
+				Deliveries: int(r.int(4)),
+				SentAt:     time.UnixMicro(r.int(3)),
+				DueAt:      sqlstore.DueAt(lastDue),
+			}
 		})
 	})
 	if err != nil || len(found) < limit {

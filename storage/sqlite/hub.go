@@ -3,6 +3,7 @@ package sqlite
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -12,8 +13,9 @@ import (
 
 // hubRow is a row of the table of hubs. The key is zero if there is no such row.
 type hubRow struct {
-	key  int64
-	info storage.Info
+	key   int64
+	info  storage.Info
+	fence string
 }
 
 // findOrCreateHub takes the write lock only if the hub has to be created.
@@ -31,7 +33,7 @@ func findOrCreateHub(c *conn, spec storage.Spec) (hubRow, error) {
 		if err != nil || hub.key != 0 {
 			return err
 		}
-		if err := createHub(c, spec.Info); err != nil {
+		if err := createHub(c, spec.Info, spec.Fence); err != nil {
 			return err
 		}
 		hub, err = findHub(c, spec.Name)
@@ -41,19 +43,19 @@ func findOrCreateHub(c *conn, spec storage.Spec) (hubRow, error) {
 }
 
 func findHub(c *conn, name string) (hubRow, error) {
-	query := c.query("SELECT key, name, partitions, custom_tracking, created FROM hubs WHERE name = ?").text(name)
-	return only(query, func(r row) hubRow {
+	const sql = "SELECT key, name, partitions, custom_tracking, created, fence FROM hubs WHERE name = ?"
+	return only(c.query(sql).text(name), func(r row) hubRow {
 		info := storage.Info{
 			Name:           r.text(1),
 			Partitions:     int(r.int(2)),
 			CustomTracking: r.int(3) != 0,
 			CreatedAt:      time.UnixMicro(r.int(4)).UTC(),
 		}
-		return hubRow{key: r.int(0), info: info}
+		return hubRow{key: r.int(0), info: info, fence: r.text(5)}
 	})
 }
 
-func createHub(c *conn, info storage.Info) error {
+func createHub(c *conn, info storage.Info, fence storage.Fence) error {
 	err := c.query("INSERT INTO hubs (name, partitions, custom_tracking, created) VALUES (?, ?, ?, ?)").
 		text(info.Name).int(int64(info.Partitions), flag(info.CustomTracking), info.CreatedAt.UnixMicro()).run()
 	if err != nil {
@@ -66,7 +68,10 @@ func createHub(c *conn, info storage.Info) error {
 			return err
 		}
 	}
-	return nil
+	if fence.State == "" {
+		return nil
+	}
+	return swapFence(c, key, storage.Fence{}, fence)
 }
 
 func (d *db) deleteHub(ctx context.Context) error {
@@ -88,18 +93,8 @@ func (d *db) deleteHub(ctx context.Context) error {
 				return err
 			}
 		}
-		return nil
+		return c.exec(fmt.Sprintf(dropFenceTriggers, d.hub))
 	})
-}
-
-// checkHubExists fails with storage.ErrNoHub if the hub was deleted. A read that has found nothing calls it to tell a
-// deleted hub from an empty one.
-func (d *db) checkHubExists(c *conn) error {
-	n, err := c.query("SELECT count(*) FROM hubs WHERE key = ?").int(d.hub).number()
-	if err == nil && n == 0 {
-		return storage.ErrNoHub
-	}
-	return err
 }
 
 // board is kept in the hub's row.

@@ -38,7 +38,7 @@ func (d instances) Head(ctx context.Context, id string) (tracking.Head, error) {
 		if err != nil || head.Revision != "" {
 			return head, err
 		}
-		return storedHead{}, d.checkHubExists(c)
+		return storedHead{}, d.checkHub(c)
 	})
 	if err != nil {
 		return tracking.Head{}, err

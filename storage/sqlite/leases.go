@@ -21,6 +21,9 @@ func (d leases) List(ctx context.Context) ([]storage.Lease, error) {
 		if _, err := readVersion(c); err != nil {
 			return nil, err
 		}
+		if err := d.checkHub(c); err != nil {
+			return nil, err
+		}
 		return d.readLeases(c)
 	}))
 }

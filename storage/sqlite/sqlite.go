@@ -61,6 +61,9 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 		hub, err = findOrCreateHub(c, spec)
 		return err
 	})
+	if err == nil && !spec.PastFence {
+		err = storage.CheckFence(hub.fence)
+	}
 	if err != nil {
 		return nil, errors.Join(err, c.close())
 	}
@@ -80,6 +83,7 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 		Blobs:          blobs{d},
 		Atomic:         instances{d},
 		Board:          board{d},
+		Fences:         fences{d},
 		Format:         format{d},
 		File:           file{d},
 		Delete:         d.deleteHub,

@@ -253,7 +253,7 @@ func (w *writer) giveWay() {
 	}
 }
 
-// begin opens a transaction, if the file and the hub are still there.
+// begin opens a transaction, if the file and the hub are still there, and no fence is in the way.
 func (w *writer) begin() error {
 	if err := w.takeWriteLock(); err != nil {
 		if w.db.life.Err() != nil {
@@ -264,7 +264,7 @@ func (w *writer) begin() error {
 	if err := w.db.identity.check(); err != nil {
 		return w.conn.rollBack(err)
 	}
-	if err := w.db.checkHubExists(w.conn); err != nil {
+	if err := w.db.checkHub(w.conn); err != nil {
 		return w.conn.rollBack(err)
 	}
 	return nil

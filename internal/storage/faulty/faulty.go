@@ -46,6 +46,7 @@ func Store(inner storage.Store, hook Hook) storage.Store {
 		hub.Blobs = blobs{hub.Blobs, hook}
 		hub.TimedLeases = timedLeases{hub.TimedLeases, hook}
 		hub.Board = board{hub.Board, hook}
+		hub.Fences = fences{hub.Fences, hook}
 		if hub.Format != nil {
 			hub.Format = format{hub.Format, hook}
 		}
@@ -276,4 +277,17 @@ func (w tracker) PutRow(ctx context.Context, r tracking.Row) (tracking.Revision,
 
 func (w tracker) DeleteRow(ctx context.Context, id string, v tracking.Revision) error {
 	return w.hook(write("DeleteRow"), func() error { return w.inner.DeleteRow(late(ctx), id, v) })
+}
+
+type fences struct {
+	inner storage.Fences
+	hook  Hook
+}
+
+func (w fences) Read(ctx context.Context) (storage.Fence, error) {
+	return through(w.hook, Call{Op: "Fences.Read"}, func() (storage.Fence, error) { return w.inner.Read(ctx) })
+}
+
+func (w fences) Swap(ctx context.Context, old, next storage.Fence) error {
+	return w.hook(Call{Op: "Fences.Swap", Write: true}, func() error { return w.inner.Swap(ctx, old, next) })
 }

@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"strings"
+	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
 )
@@ -31,4 +32,12 @@ func GarbageRange(garbage string) (first, last string) {
 		return garbage, AfterPrefix(garbage)
 	}
 	return garbage, garbage
+}
+
+// DueAt returns Peeked.DueAt for the due time of a row, which is in microseconds, and zero for a message without delay.
+func DueAt(micros int64) time.Time {
+	if micros == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(micros)
 }

@@ -59,6 +59,7 @@ func Run(t *testing.T, lacks Lacks, newStore func(t *testing.T) storage.Store) {
 		"lines":            suite.lines,
 		"filters":          suite.filters,
 		"newcomers":        suite.newcomers,
+		"fence":            suite.fence,
 		"format":           suite.format,
 		"envelopes":        suite.envelopes,
 		"transactions":     suite.transactions,

@@ -86,7 +86,7 @@ func (t EntityTurn) queueInOrder(stopWaiting bool) {
 			return false
 		}
 		hasWaitedEnough := stopWaiting || c.Now.Sub(m.Event.Time) >= longestEarlyWait
-		return isEarly[m.After] || (!hasWaitedEnough && !t.hasReceived(m.After))
+		return isEarly[m.After] || (!hasWaitedEnough && !t.hasReceivedBefore(m))
 	}
 
 	for _, m := range inbox.Early {
@@ -115,10 +115,10 @@ func withSuccessors(first history.Message, successors map[string]history.Message
 	}
 }
 
-// hasReceived reports whether a message has come, given that a later one of its sender has.
-func (t EntityTurn) hasReceived(messageID string) bool {
+// hasReceivedBefore reports whether the message that m follows has come.
+func (t EntityTurn) hasReceivedBefore(m history.Message) bool {
 	c := t.checkpoint
-	return c.seen.has(messageID) || (c.KeepsOrder && !t.inbox().Missing[messageID])
+	return c.seen.has(m.After) || (c.isInOrder(m) && !t.inbox().Missing[m.After])
 }
 
 // enqueue adds a message to the queue. An operation that counts on a lock fails without that lock. A release withdraws

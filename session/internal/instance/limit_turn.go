@@ -70,7 +70,7 @@ func (t *LimitTurn) Receive(messages []history.Message, bound *flow.Bound) {
 		case history.PlaceBegun:
 			t.noteBegun(m.Event)
 		case history.PlaceReleased:
-			t.release(m.Event)
+			t.release(m)
 		case history.PlacesWithdrawn:
 			t.withdraw(m)
 		case history.ExecutionTerminated:
@@ -134,7 +134,8 @@ func (t *LimitTurn) noteBegun(e history.Event) {
 	t.state().countBegin(began, t.bound)
 }
 
-func (t *LimitTurn) release(e history.Event) {
+func (t *LimitTurn) release(m history.Message) {
+	e := m.Event
 	id := e.Place.ID
 	if t.holderOf(e) != nil {
 		t.noteBegun(e)
@@ -142,7 +143,7 @@ func (t *LimitTurn) release(e history.Event) {
 	}
 	if _, _, isActivity := flow.SplitActivityPlace(id); !isActivity {
 		t.line().leave(id)
-		t.rememberGivenUp(id)
+		t.rememberGivenUp(id, m)
 	}
 }
 
@@ -173,17 +174,17 @@ func (t *LimitTurn) withdraw(m history.Message) {
 		}
 		request := t.line().leave(id)
 		if request == nil {
-			t.rememberGivenUp(id)
+			t.rememberGivenUp(id, m)
 		} else if !hasEnded {
 			t.fail(request, executor.CalledOff())
 		}
 	}
 }
 
-// rememberGivenUp keeps a request from taking effect that a release or a withdrawal has overtaken.
-func (t *LimitTurn) rememberGivenUp(placeID string) {
+// rememberGivenUp keeps a request from taking effect that m, a release or a withdrawal, may have overtaken.
+func (t *LimitTurn) rememberGivenUp(placeID string, m history.Message) {
 	c := t.checkpoint
-	if c.KeepsOrder || t.wasGivenUp(placeID) {
+	if c.isInOrder(m) || t.wasGivenUp(placeID) {
 		return
 	}
 	lazy.Put(&t.givenUp, placeID, true)
@@ -192,8 +193,7 @@ func (t *LimitTurn) rememberGivenUp(placeID string) {
 }
 
 func (t *LimitTurn) wasGivenUp(placeID string) bool {
-	c := t.checkpoint
-	return !c.KeepsOrder && (t.givenUp[placeID] || c.seen.has(givenUpMark(placeID)))
+	return t.givenUp[placeID] || t.checkpoint.seen.has(givenUpMark(placeID))
 }
 
 // givenUpMark stands for a place in the seen set.

@@ -59,6 +59,7 @@ func StartWithEvent(event history.Message) history.Message {
 	start.With = new(event.Event)
 	start.With.RequestID = event.ID
 	start.Keyed = event.Keyed
+	start.Unordered = event.Unordered
 	return start
 }
 
@@ -67,6 +68,7 @@ func eventOf(start history.Message) history.Message {
 	to := history.Address{InstanceID: start.To.InstanceID}
 	event := history.Message{ID: start.With.RequestID, To: to, Event: *start.With, With: &start.Event}
 	event.Keyed = start.Keyed
+	event.Unordered = start.Unordered
 	event.Event.RequestID = ""
 	return event
 }

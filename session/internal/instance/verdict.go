@@ -79,7 +79,10 @@ type Conditions struct {
 }
 
 // mayRepeat reports whether a copy of a message may come after the message has taken effect.
-func (c Conditions) mayRepeat(m history.Message) bool { return c.Redelivers || m.Keyed }
+func (c Conditions) mayRepeat(m history.Message) bool { return c.Redelivers || m.Keyed || m.Unordered }
+
+// isInOrder reports whether a message has come after all the earlier ones of its sender.
+func (c Conditions) isInOrder(m history.Message) bool { return c.KeepsOrder && !m.Unordered }
 
 // retryThen leaves a message for a later try. Once its tries are used up, it gives the final verdict.
 func retryThen(a Arrival, final Verdict) Verdict {
