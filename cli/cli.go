@@ -46,6 +46,8 @@ type Options struct {
 	Setup func(ctx context.Context, reg *task.Registry) (cleanup func(), err error)
 	// Tracking, if set, opens the custom tracking store of the named hub.
 	Tracking func(ctx context.Context, hub string) (tracking.Store, error)
+	// Codec, if set, is that of [taskhub.Options]. It takes the place of --encryption-key.
+	Codec taskhub.Codec
 
 	_ struct{} // fields may be added, so a literal must name them
 }
@@ -111,6 +113,7 @@ type app struct {
 	// These come from the flags that every command has.
 	store, listenStore, hub string
 	json                    bool
+	keys                    keysValue
 	observe                 observeFlags
 	log                     *zap.Logger
 
@@ -124,6 +127,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 		a.stdout = &interruptibleWriter{w: a.stdout, ctx: ctx}
 	}
 	root := a.root()
+	a.addEncryptionFlag(root.PersistentFlags())
 	root.SetArgs(args)
 	callersTrace := &history.Trace{Parent: a.getenv("TRACEPARENT"), State: a.getenv("TRACESTATE")}
 	cmd, err := root.ExecuteContextC(telemetry.WithStoredSpan(ctx, callersTrace))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/taskhub-go/durable/cli/internal/samples"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/inside"
@@ -150,7 +151,7 @@ func historiesInHub(ctx context.Context, hub *taskhub.Hub, q tracking.Query) his
 
 func readHistory(ctx context.Context, hub *taskhub.Hub, id string) ([]history.Event, error) {
 	var events []history.Event
-	for e, err := range hub.History(ctx, id, nil) {
+	for e, err := range hub.History(codec.WithoutPlaceholders(ctx), id, nil) {
 		if err != nil {
 			return nil, err
 		}

@@ -42,7 +42,8 @@ var (
 
 // redact hides the secrets in the text of an error, which may quote an argument that was meant for --store.
 func redact(text string) string {
-	for _, secret := range []*regexp.Regexp{azureSecret, passwordSetting, passwordInURL, passwordInCutURL} {
+	secrets := []*regexp.Regexp{azureSecret, passwordSetting, passwordInURL, passwordInCutURL, encryptionKey}
+	for _, secret := range secrets {
 		text = secret.ReplaceAllString(text, "$1…$2")
 	}
 	return text
@@ -107,6 +108,10 @@ func (a *app) withServedHub(
 	ctx context.Context, o taskhub.Options, served *server.Options, fn func(*taskhub.Hub) error,
 ) error {
 	store, err := a.storage()
+	if err != nil {
+		return err
+	}
+	o.Codec, err = a.codec()
 	if err != nil {
 		return err
 	}

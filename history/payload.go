@@ -16,6 +16,8 @@ type Payload struct {
 	form  form
 	// altered says that TextPayload has replaced invalid UTF-8. It is not stored.
 	altered bool
+	// encrypted says that the text only stands for a value which could not be decrypted. It is not stored.
+	encrypted bool
 }
 
 type form uint8
@@ -36,6 +38,15 @@ func TextPayload(text string) Payload {
 
 // Altered reports whether [TextPayload] has replaced invalid UTF-8 in the text that it was given.
 func (p Payload) Altered() bool { return p.altered }
+
+// EncryptedPayload returns what a status or a history shows in place of a value whose key is missing. Its text names
+// the key, and is no JSON. Such a payload is refused as an input, result, event or state.
+func EncryptedPayload(keyID string) Payload {
+	return Payload{value: "(encrypted with key " + keyID + ")", form: inline, encrypted: true}
+}
+
+// Encrypted reports whether the payload is from [EncryptedPayload].
+func (p Payload) Encrypted() bool { return p.encrypted }
 
 // BlobPayload returns a reference to the named blob.
 func BlobPayload(name string) Payload { return Payload{value: name, form: reference} }

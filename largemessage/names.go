@@ -12,7 +12,7 @@ import (
 )
 
 // blobName returns a new name under the owner's prefix. Use is "message" or "history". What is the kind of the message,
-// or "Payload".
+// or "Payload" or "State".
 func blobName(owner history.Address, use, what string) string {
 	return storage.BlobPrefix(owner) + use + "-" + ids.New() + "-" + what + ".json.gz"
 }
@@ -60,7 +60,7 @@ func identify(info storage.BlobInfo) Blob {
 	if use == "message" {
 		b.Message = history.Kind(what)
 	} else {
-		b.Payload = what == "Payload"
+		b.Payload = what == "Payload" || what == "State"
 	}
 	return b
 }

@@ -14,9 +14,11 @@ package largemessage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -68,10 +70,18 @@ func (s *Store) Unwrap(ctx context.Context, e storage.Envelope) (history.Message
 	}
 	defer payload.CollectCopies(len(body))
 	whole, err := s.hub.EnvelopeFormat.Decode(body)
+	if errors.Is(err, codec.ErrNoKey) {
+		return history.Message{}, err
+	}
 	if err != nil {
 		return history.Message{}, fmt.Errorf("blob %q: %w: %w", e.Blob, tracking.ErrCorrupt, err)
 	}
 	return whole.Message, nil
+}
+
+// UnwrapAsStored is Unwrap without the codec.
+func (s *Store) UnwrapAsStored(ctx context.Context, e storage.Envelope) (history.Message, error) {
+	return New(s.hub.AsStored()).Unwrap(ctx, e)
 }
 
 // Resolve replaces each reference by its text. It fails with storage.ErrNoBlob
@@ -92,10 +102,18 @@ func (s *Store) resolve(ctx context.Context, maxBytes int64, payloads ...*histor
 			continue
 		}
 		text, err := storage.ReadBlob(ctx, s.hub.Blobs, name, maxBytes)
+		if placeholder, wanted := codec.Placeholder(ctx, err); wanted {
+			*p = placeholder
+			continue
+		}
 		if err != nil {
 			return err
 		}
-		*p = history.TextPayload(string(text))
+		resolved := history.TextPayload(string(text))
+		if err := codec.CheckText(ctx, s.hub, resolved.Text()); err != nil {
+			return err
+		}
+		*p = resolved
 		payload.CollectCopies(len(text))
 	}
 	return nil
@@ -116,21 +134,29 @@ type Batch struct {
 	Blobs []storage.Blob
 
 	owner  history.Address
-	traits storage.Traits
+	hub    *storage.Hub
 	byText map[string]history.Payload
 }
 
 // Batch starts a set of blobs for an incarnation.
 func (s *Store) Batch(owner history.Address) *Batch {
-	return &Batch{owner: owner, traits: s.hub.Traits}
+	return &Batch{owner: owner, hub: s.hub}
 }
 
 // Offload replaces each large payload by a reference. Equal payloads share a blob.
 func (b *Batch) Offload(payloads ...*history.Payload) {
 	for _, p := range payloads {
-		if text := p.Text(); !b.traits.Holds(text) {
+		if text := p.Text(); !b.hub.Traits.Holds(text) {
 			*p = b.referenceTo(text)
 		}
+	}
+}
+
+// OffloadState is Offload for the State of a head. The name of its blob tells a codec to encode only what users have
+// supplied, so that the rest can be read without a key.
+func (b *Batch) OffloadState(state *history.Payload) {
+	if text := state.Text(); !codec.HoldsState(b.hub, text) {
+		*state = b.add("State", text)
 	}
 }
 
@@ -139,13 +165,18 @@ func (b *Batch) referenceTo(text string) history.Payload {
 	if ref, ok := b.byText[text]; ok {
 		return ref
 	}
-	name := blobName(b.owner, "history", "Payload")
-	b.Blobs = append(b.Blobs, storage.Blob{Name: name, Data: storage.CompressText(text)})
-	payload.CollectCopies(len(text))
 	if b.byText == nil {
 		b.byText = map[string]history.Payload{}
 	}
-	ref := history.BlobPayload(name)
+	ref := b.add("Payload", text)
 	b.byText[text] = ref
 	return ref
+}
+
+// add returns a reference to a new blob.
+func (b *Batch) add(what, text string) history.Payload {
+	name := blobName(b.owner, "history", what)
+	b.Blobs = append(b.Blobs, storage.Blob{Name: name, Data: storage.CompressText(text)})
+	payload.CollectCopies(len(text))
+	return history.BlobPayload(name)
 }

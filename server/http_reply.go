@@ -45,6 +45,7 @@ var httpStatuses = []struct {
 	{taskhub.ErrLive, http.StatusPreconditionFailed},
 	{taskhub.ErrNotRewindable, http.StatusPreconditionFailed},
 	{taskhub.ErrClosed, http.StatusServiceUnavailable},
+	{taskhub.ErrNoKey, http.StatusServiceUnavailable},
 	{taskhub.ErrNoHub, http.StatusServiceUnavailable},
 	{taskhub.ErrMoved, http.StatusServiceUnavailable},
 	{errClosed, http.StatusServiceUnavailable},

@@ -24,9 +24,9 @@ type heldPartition struct {
 	// stopReading ends the period. Unless the partition is lost, [Manager.Serve] then begins another.
 	stopReading func()
 
-	// postponed holds the time until which each postponed instance waits, or zero if it waits for a later release.
-	// PostponedMessages holds those of their messages that the worker keeps locked. See postpone.go.
-	postponed         map[string]time.Time
+	// postponed holds the postponed instances, and postponedMessages those of their messages that the worker keeps
+	// locked. See postpone.go.
+	postponed         map[string]postponement
 	postponedMessages []*queue.Delivery
 }
 

@@ -22,24 +22,32 @@ const (
 	postponedChecks = 8
 )
 
+// postponement says what a postponed instance waits for.
+type postponement struct {
+	// until is zero if the instance waits for a later release.
+	until time.Time
+	// forKey says that its data cannot be decoded. See keys.go.
+	forKey bool
+}
+
 // postponeForLaterRelease leaves an instance alone until this release can read its record.
 func (m *Manager) postponeForLaterRelease(ctx context.Context, s *session, batch []*queue.Delivery) {
 	const problem = "an instance needs a later release, so its messages stay in the queue; "
 	m.cfg.Log.Error(problem+instance.LaterReleaseRemedy, zap.String("instance", s.id))
-	m.postponeInstance(ctx, s, batch, time.Time{})
+	m.postponeInstance(ctx, s, batch, postponement{})
 }
 
 // postponeForFailing leaves an instance alone for a while.
 func (m *Manager) postponeForFailing(ctx context.Context, s *session, batch []*queue.Delivery) {
 	m.cfg.Log.Warn("an instance keeps failing, so its messages stay in the queue for a while",
 		zap.String("instance", s.id), zap.Duration("pause", failingPause))
-	m.postponeInstance(ctx, s, batch, time.Now().Add(failingPause))
+	m.postponeInstance(ctx, s, batch, postponement{until: time.Now().Add(failingPause)})
 }
 
-func (m *Manager) postponeInstance(ctx context.Context, s *session, batch []*queue.Delivery, until time.Time) {
+func (m *Manager) postponeInstance(ctx context.Context, s *session, batch []*queue.Delivery, why postponement) {
 	m.abandonAcks(ctx, s)
 	m.mu.Lock()
-	lazy.Put(&s.partition.postponed, s.id, until)
+	lazy.Put(&s.partition.postponed, s.id, why)
 	m.mu.Unlock()
 	m.postponeMessages(s.partition, batch)
 }
@@ -79,11 +87,11 @@ func (m *Manager) samplePostponed() map[*heldPartition]map[string]time.Time {
 	samples := map[*heldPartition]map[string]time.Time{}
 	for p := range m.partitions {
 		sample := map[string]time.Time{}
-		for id, until := range p.postponed {
+		for id, why := range p.postponed {
 			if len(sample) == postponedChecks {
 				break
 			}
-			sample[id] = until
+			sample[id] = why.until
 		}
 		samples[p] = sample
 	}

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/queue"
@@ -83,6 +84,8 @@ type work struct {
 	batch []*queue.Delivery
 	// released says that the worker no longer holds the partition, and postponed that the instance is postponed.
 	released, postponed bool
+	// lacksKey says that it is postponed because its data cannot be decoded.
+	lacksKey bool
 	// leaving says that the session is to leave the cache, and mustFlush that its acks cannot be deferred any longer.
 	leaving, mustFlush bool
 }
@@ -90,7 +93,9 @@ type work struct {
 // takeWork needs Manager.mu.
 func (s *session) takeWork() work {
 	w := work{batch: s.inbox, released: s.partition.released}
-	_, w.postponed = s.partition.postponed[s.id]
+	postponement, postponed := s.partition.postponed[s.id]
+	w.postponed = postponed
+	w.lacksKey = postponement.forKey
 	// A session without a message has been scheduled because its acks are due, or else because it is to leave.
 	isEmpty := len(w.batch) == 0
 	w.leaving = isEmpty && (w.released || !s.acksDue)
@@ -106,6 +111,9 @@ func (s *session) takeWork() work {
 func (m *Manager) advance(s *session, w work) (left []*queue.Delivery, pause time.Duration) {
 	ctx := s.partition.cleanup
 	if w.postponed && !w.released {
+		if w.lacksKey {
+			w.batch = m.handleWithoutKey(ctx, s.id, w.batch)
+		}
 		m.postponeMessages(s.partition, w.batch)
 		return nil, 0
 	}
@@ -126,6 +134,13 @@ func (m *Manager) advance(s *session, w work) (left []*queue.Delivery, pause tim
 	if errors.Is(err, instance.ErrLaterRelease) && !w.released {
 		m.postponeForLaterRelease(ctx, s, left)
 		return nil, 0
+	}
+	if cause, isForCodec := errors.AsType[*codec.Error](err); isForCodec && !w.released {
+		if !cause.Writing {
+			m.postponeForKey(ctx, s, left, cause)
+			return nil, 0
+		}
+		m.stallForKey(ctx, s.id, cause)
 	}
 	if len(s.acks.consumed) > 0 && (w.released || instance.IsUnreadable(err)) {
 		m.abandonAcks(ctx, s)

@@ -38,6 +38,9 @@ type turn struct {
 
 // takeTurn takes one batch of a session as far as it can. It leaves the deliveries unfinished that need another turn.
 func (m *Manager) takeTurn(ctx context.Context, s *session, batch []*queue.Delivery, released bool) error {
+	if err := firstUndecoded(batch); err != nil && !released {
+		return err
+	}
 	if !released && m.putOffForSpread(ctx, batch) {
 		return nil
 	}
@@ -51,8 +54,14 @@ func (m *Manager) takeTurn(ctx context.Context, s *session, batch []*queue.Deliv
 	}
 	if consumed := b.consumed(); len(consumed) > 0 {
 		c := instance.NewCheckpoint(s.record.Record, b.conditions)
+		c.EndKeyStall()
 		t := &turn{manager: m, store: m.store, session: s, checkpoint: c}
 		if err := t.take(ctx, &b, consumed); err != nil {
+			return err
+		}
+	} else if !released && s.record.IsStalledForKey() {
+		if err := m.store.Amend(ctx, s.record, (*instance.Checkpoint).EndKeyStall); err != nil {
+			s.drop()
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/storage"
 )
@@ -26,7 +27,7 @@ type DeadLetter struct {
 	Name       string
 	Reason     string
 	Time       time.Time
-	// Body is the message as the store keeps it.
+	// Body is the message as the store keeps it, but decoded if the hub has its key.
 	Body []byte
 }
 
@@ -36,19 +37,19 @@ type DeadLettersOptions struct{ _ growing }
 // DeadLetters yields the hub's dead letters, and stops after an error.
 func (h *Hub) DeadLetters(ctx context.Context, _ *DeadLettersOptions) iter.Seq2[DeadLetter, error] {
 	return func(yield func(DeadLetter, error) bool) {
-		for d, err := range h.queues.DeadLetters.All(ctx) {
+		for d, err := range h.queues.DeadLetters.All(codec.WithPlaceholders(ctx)) {
 			if err != nil {
 				yield(DeadLetter{}, fmt.Errorf("list dead letters: %w", err))
 				return
 			}
-			if !yield(publicDeadLetter(d), nil) {
+			if !yield(h.publicDeadLetter(d), nil) {
 				return
 			}
 		}
 	}
 }
 
-func publicDeadLetter(d deadletter.Letter) DeadLetter {
+func (h *Hub) publicDeadLetter(d deadletter.Letter) DeadLetter {
 	if d.Unreadable {
 		return DeadLetter{ID: d.ID, Reason: d.Reason, Body: d.Body}
 	}
@@ -60,8 +61,24 @@ func publicDeadLetter(d deadletter.Letter) DeadLetter {
 		Name:       d.Name,
 		Reason:     d.Reason,
 		Time:       d.Time,
-		Body:       d.Body,
+		Body:       h.decodedBody(d.Body),
 	}
+}
+
+// decodedBody returns a body as it is if it cannot be decoded.
+func (h *Hub) decodedBody(body []byte) []byte {
+	if !codec.IsWrapped(h.store) {
+		return body
+	}
+	e, err := h.store.EnvelopeFormat.Decode(body)
+	if err != nil {
+		return body
+	}
+	decoded, err := h.store.AsStored().EnvelopeFormat.Encode(e)
+	if err != nil {
+		return body
+	}
+	return decoded
 }
 
 // DeadLetterOptions configures [Hub.DeadLetter]. It has no fields yet.
@@ -69,11 +86,11 @@ type DeadLetterOptions struct{ _ growing }
 
 // DeadLetter returns one, or fails with [ErrNotFound].
 func (h *Hub) DeadLetter(ctx context.Context, id string, _ *DeadLetterOptions) (DeadLetter, error) {
-	d, err := h.queues.DeadLetters.Get(ctx, id)
+	d, err := h.queues.DeadLetters.Get(codec.WithPlaceholders(ctx), id)
 	if err != nil {
 		return DeadLetter{}, deadLetterError("read", id, err)
 	}
-	return publicDeadLetter(d), nil
+	return h.publicDeadLetter(d), nil
 }
 
 // RetryDeadLetterOptions configures [Hub.RetryDeadLetter]. It has no fields yet.
@@ -89,7 +106,7 @@ type DropDeadLetterOptions struct{ _ growing }
 
 // DropDeadLetter deletes a dead letter, or fails with [ErrNotFound].
 func (h *Hub) DropDeadLetter(ctx context.Context, id string, _ *DropDeadLetterOptions) error {
-	return deadLetterError("drop", id, h.queues.DeadLetters.Drop(ctx, id))
+	return deadLetterError("drop", id, h.queues.DeadLetters.Drop(codec.WithPlaceholders(ctx), id))
 }
 
 func deadLetterError(verb, id string, err error) error {

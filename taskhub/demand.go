@@ -197,7 +197,7 @@ func (h *Hub) estimateShare(
 	sample, _, err := h.store.Queues.Peek(ctx, q, "", size)
 	matches := 0
 	for _, peeked := range sample {
-		e, err := h.store.EnvelopeFormat.Decode(peeked.Body)
+		e, err := h.store.AsStored().EnvelopeFormat.Decode(peeked.Body)
 		hidesName := err != nil || e.Blob != ""
 		if hidesName || slices.Contains(activities, e.Event.Name) {
 			matches++

@@ -11,6 +11,7 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -127,7 +128,7 @@ func ListEntities[S any](
 		if name != "" {
 			q.IDPrefix = string(name.Key(prefix))
 		}
-		for in, err := range h.List(ctx, q, nil) {
+		for in, err := range h.List(codec.WithoutPlaceholders(ctx), q, nil) {
 			if err != nil {
 				yield(EntityInfo[S]{}, err)
 				return

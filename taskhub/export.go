@@ -8,6 +8,7 @@ import (
 	"iter"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/words"
@@ -121,7 +122,7 @@ func (h *Hub) exportPage(
 // exportRow returns the instance of a status row. The instance has no status if it has turned out to be gone.
 // A damaged instance is no error, so that it hides no other.
 func (h *Hub) exportRow(ctx context.Context, row tracking.Row, o ExportOptions) (Exported, error) {
-	e, err := h.completeRow(ctx, row, o)
+	e, err := h.completeRow(codec.WithPlaceholders(ctx), row, o)
 	if errors.Is(err, tracking.ErrCorrupt) {
 		e = Exported{Instance: withoutPayloads(row.Instance), Damage: err}
 		if row.Stub && row.Instance.Status.Live() {
@@ -138,6 +139,11 @@ func (h *Hub) exportRow(ctx context.Context, row tracking.Row, o ExportOptions) 
 // completeRow reads what an export needs beside a row. It asks the record if the row cannot be relied on.
 func (h *Hub) completeRow(ctx context.Context, row tracking.Row, o ExportOptions) (e Exported, err error) {
 	in, withText := row.Instance, !o.OmitPayloads
+	if withText {
+		if err := codec.CheckInstance(ctx, h.store, &in); err != nil {
+			return Exported{}, err
+		}
+	}
 	hasBlobs := in.Input.Blob() != "" || in.Output.Blob() != "" || in.CustomStatus.Blob() != ""
 	needsRead := o.History || row.Stub || (withText && hasBlobs)
 	if !needsRead {

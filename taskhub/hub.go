@@ -89,7 +89,9 @@ func open(ctx context.Context, s Storage, o Options) (*Hub, error) {
 	if err := o.check(store.Info); err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
-	o.applyTo(store)
+	if err := o.applyTo(ctx, store, log); err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
 
 	h := newHub(store, log)
 	stopObserving, err := recorder.Queues(h.observeQueues)

@@ -2,6 +2,7 @@ package taskhub
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -31,6 +32,9 @@ type Options struct {
 	// Tracking keeps the instances in a store of your own. Every process that
 	// opens the hub must then pass the same one.
 	Tracking tracking.Store
+	// Codec changes all that your code supplies on its way to and from the store; see [Encrypt]. What was stored
+	// without it stays readable. From the first write on, the hub refuses a writer that has no codec.
+	Codec Codec
 	// LargePayloadBytes is the size past which a payload or message is
 	// compressed and kept apart. The default suits the store, and is the most
 	// that it allows: a larger value has no effect.
@@ -105,17 +109,21 @@ func (o Options) check(info storage.Info) error {
 	return nil
 }
 
-// applyTo attaches a custom tracking store, and overrides the traits that the options set.
-func (o Options) applyTo(store *storage.Hub) {
+// applyTo attaches a custom tracking store and the codec, and overrides the traits that the options set.
+func (o Options) applyTo(ctx context.Context, store *storage.Hub, log *zap.Logger) error {
 	if o.Tracking != nil {
 		store.Tracking = o.Tracking
 	}
 	traits := &store.Traits
 	traits.MaxPollInterval = cmp.Or(o.MaxPollInterval, traits.MaxPollInterval)
+	if err := attachCodec(ctx, store, o.Codec, log); err != nil {
+		return err
+	}
 	if o.LargePayloadBytes > 0 {
 		traits.PayloadBytes = min(traits.PayloadBytes, o.LargePayloadBytes)
 		traits.MessageBytes = min(traits.MessageBytes, o.LargePayloadBytes)
 	}
+	return nil
 }
 
 // growing keeps a struct free to gain any field. A program can neither compare two structs that have such a field, nor

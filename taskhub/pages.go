@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/tracking"
@@ -109,7 +110,8 @@ func (h *Hub) readPage(ctx context.Context, q tracking.Query, at position, size 
 	if err := cmp.Or(checkListing(q, size), h.usable(), ctx.Err()); err != nil {
 		return rowPage{at: at, err: err}
 	}
-	page, err := h.store.Instances().Rows(ctx, q, at.Page, cmp.Or(size, limit.DefaultPageSize))
+	// A row whose key is missing must hide no other. No caller writes a row's payloads back.
+	page, err := h.store.Instances().Rows(codec.WithPlaceholders(ctx), q, at.Page, cmp.Or(size, limit.DefaultPageSize))
 	if errors.Is(err, tracking.ErrBadToken) {
 		return rowPage{at: at, err: errBadToken}
 	}

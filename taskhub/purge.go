@@ -32,12 +32,14 @@ type PurgeOptions struct {
 }
 
 // Purge removes a finished instance with its history, payloads and dead letters,
-// and frees its ID. It fails with [ErrNotFound] or [ErrLive].
+// and frees its ID. It fails with [ErrNotFound] or [ErrLive]. It needs no key.
 func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error {
 	o := orZero(options)
 	err := cmp.Or(limit.CheckLookup(id), h.usable())
 	if err == nil && o.EntityState && ids.IsEntity(id) {
-		err = control.EraseEntity(ctx, h.instances, id, o.Expect.forEngine())
+		err = h.orWithoutKey(func(h *Hub) error {
+			return control.EraseEntity(ctx, h.instances, id, o.Expect.forEngine())
+		})
 	}
 	if err == nil {
 		err = h.purge(ctx, history.Address{InstanceID: id}, o, newAncestorSearch(h))
@@ -54,6 +56,10 @@ func (h *Hub) Purge(ctx context.Context, id string, options *PurgeOptions) error
 }
 
 func (h *Hub) purge(ctx context.Context, target history.Address, o PurgeOptions, search *ancestorSearch) error {
+	return h.orWithoutKey(func(h *Hub) error { return h.tryPurge(ctx, target, o, search) })
+}
+
+func (h *Hub) tryPurge(ctx context.Context, target history.Address, o PurgeOptions, search *ancestorSearch) error {
 	var mu sync.Mutex
 	purgeOne := func(ctx context.Context, target history.Address, expected Expected) error {
 		err := h.instances.Purge(ctx, target, expected.forEngine())

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/schedule"
@@ -97,7 +98,7 @@ type GetScheduleOptions struct{ _ growing }
 
 // GetSchedule reads one schedule. It fails with [ErrNotFound].
 func (h *Hub) GetSchedule(ctx context.Context, name string, _ *GetScheduleOptions) (ScheduleInfo, error) {
-	info, err := h.getSchedule(ctx, name)
+	info, err := h.getSchedule(codec.WithPlaceholders(ctx), name)
 	if err != nil {
 		return ScheduleInfo{}, fmt.Errorf("get schedule %.60q: %w", name, err)
 	}
@@ -270,7 +271,7 @@ func (h *Hub) listedSchedules(ctx context.Context, rows rowPage) (page []Schedul
 		return nil, fmt.Errorf("list the schedules: %w", rows.err)
 	}
 	for _, row := range rows.rows {
-		info, err := h.listedSchedule(ctx, row)
+		info, err := h.listedSchedule(codec.WithPlaceholders(ctx), row)
 		switch name := schedule.NameOf(row.Instance.ID); {
 		case errors.Is(err, ErrNotFound):
 		case errors.Is(err, tracking.ErrCorrupt):

@@ -8,6 +8,7 @@ import (
 	"iter"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -34,9 +35,11 @@ type StatusOptions struct {
 }
 
 // Status returns the current state of an instance, or [ErrNotFound].
+//
+// Like listings and histories, it shows a value whose key is missing as a [history.EncryptedPayload].
 func (h *Hub) Status(ctx context.Context, id string, options *StatusOptions) (tracking.Instance, error) {
 	omit := orZero(options).OmitPayloads
-	in, err := h.status(ctx, id, !omit)
+	in, err := h.status(codec.WithPlaceholders(ctx), id, !omit)
 	if err != nil {
 		return tracking.Instance{}, fmt.Errorf("status of %.60q: %w", id, err)
 	}
@@ -79,7 +82,7 @@ type ExplainOptions struct{ _ growing }
 // reads the whole history. Why an instance is stalled is in its status.
 func (h *Hub) Explain(ctx context.Context, id string, _ *ExplainOptions) (waits []tracking.Wait, err error) {
 	if err = cmp.Or(limit.CheckLookup(id), h.usable()); err == nil {
-		waits, err = control.Explain(ctx, h.instances, id)
+		waits, err = control.Explain(codec.WithPlaceholders(ctx), h.instances, id)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("explain %.60q: %w", id, err)
@@ -99,6 +102,7 @@ type HistoryOptions struct {
 // at one moment, or [ErrNotFound]. It stops after an error.
 func (h *Hub) History(ctx context.Context, id string, options *HistoryOptions) iter.Seq2[history.Event, error] {
 	omit := orZero(options).OmitPayloads
+	ctx = codec.WithPlaceholders(ctx)
 	return func(yield func(history.Event, error) bool) {
 		fail := func(err error) { yield(history.Event{}, fmt.Errorf("history of %.60q: %w", id, err)) }
 		if err := cmp.Or(limit.CheckLookup(id), h.usable()); err != nil {
@@ -106,6 +110,9 @@ func (h *Hub) History(ctx context.Context, id string, options *HistoryOptions) i
 			return
 		}
 		record, err := h.store.Instances().Load(ctx, id)
+		if err == nil {
+			err = codec.CheckEvents(ctx, h.store, record.History)
+		}
 		if err != nil || record.Head.Instance.Status == "" {
 			fail(cmp.Or(err, outcome.ErrNoInstance))
 			return

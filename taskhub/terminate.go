@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/session/control"
@@ -43,9 +44,19 @@ type TerminateOptions struct {
 //
 // Terminate also ends an instance whose head is corrupt or needs a later release, so that it can be purged.
 // Its locks then stay until the doctor releases them, and such an entity loses its waiting operations.
+//
+// Terminate needs no key. If one is missing, a fixed text is stored in place of the reason.
 func (h *Hub) Terminate(ctx context.Context, id, reason string, options *TerminateOptions) error {
 	o := orZero(options)
-	e := termination(reason, o.Recursive)
+	err := h.orWithoutKey(func(h *Hub) error { return h.terminate(ctx, id, reason, o) })
+	if err != nil {
+		return fmt.Errorf("terminate %.60q: %w", id, err)
+	}
+	return nil
+}
+
+func (h *Hub) terminate(ctx context.Context, id, reason string, o TerminateOptions) error {
+	e := h.storable(termination(reason, o.Recursive))
 	in, err := h.deliver(ctx, id, reason, e, o.Expect)
 	search := newAncestorSearch(h)
 	switch {
@@ -55,10 +66,15 @@ func (h *Hub) Terminate(ctx context.Context, id, reason string, options *Termina
 		left := &leftRunning{hub: h, report: o.OnLeftRunning}
 		left.tell(ctx, in, search)
 	}
-	if err != nil {
-		return fmt.Errorf("terminate %.60q: %w", id, err)
+	return err
+}
+
+// storable returns a terminate as this hub may store it.
+func (h *Hub) storable(request history.Event) history.Event {
+	if h.instances.IsBelowCodec() {
+		return control.WithoutReason(request)
 	}
-	return nil
+	return request
 }
 
 func termination(reason string, recursive bool) history.Event {
@@ -82,7 +98,7 @@ type leftRunning struct {
 // tell names the descendants to the caller or in the log. It only logs an error of its own, since the terminate is
 // durable all the same.
 func (l *leftRunning) tell(ctx context.Context, root tracking.Instance, s *ancestorSearch) {
-	left, err := l.find(ctx, root, s)
+	left, err := l.find(codec.WithPlaceholders(ctx), root, s)
 	if err != nil {
 		l.hub.log.Warn("cannot tell whether a terminated instance has left children running",
 			zap.String("instance", root.ID), zap.Error(err))
@@ -176,7 +192,8 @@ func (t *bulkTermination) selects(in tracking.Instance) bool {
 func (t *bulkTermination) terminatePage(ctx context.Context, rows []tracking.Row, count func(string)) error {
 	search := newAncestorSearch(t.hub)
 	return t.hub.forEachRow(ctx, rows, count, func(ctx context.Context, row tracking.Row, count func(string)) error {
-		if err := t.terminateOne(ctx, row.Instance.ID, search, count); err != nil {
+		err := t.hub.orWithoutKey(func(h *Hub) error { return t.terminateOne(ctx, h, row.Instance.ID, search, count) })
+		if err != nil {
 			return fmt.Errorf("terminate %q: %w", row.Instance.ID, err)
 		}
 		return nil
@@ -184,11 +201,11 @@ func (t *bulkTermination) terminatePage(ctx context.Context, rows []tracking.Row
 }
 
 func (t *bulkTermination) terminateOne(
-	ctx context.Context, id string, search *ancestorSearch, count func(string),
+	ctx context.Context, h *Hub, id string, search *ancestorSearch, count func(string),
 ) error {
-	h := t.hub
+	e := h.storable(t.event)
 	// The instance is judged as it is now: the ID may have been reused since the page was read.
-	m, extent, err := h.addressToLive(ctx, id, t.event, Expected{})
+	m, extent, err := h.addressToLive(ctx, id, e, Expected{})
 	in := extent.Instance
 	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrFinished) || (err == nil && !t.selects(in)) {
 		return nil
@@ -199,7 +216,7 @@ func (t *bulkTermination) terminateOne(
 	var damage error
 	if t.event.Recursive {
 		// The descendants go first. Once the instance has ended, a call that is repeated no longer finds it.
-		_, damage = h.passDown(ctx, in, t.event, search)
+		_, damage = h.passDown(ctx, in, e, search)
 		if damage != nil && !errors.Is(damage, tracking.ErrCorrupt) {
 			return damage
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 )
@@ -46,12 +47,7 @@ func (h *Hub) join(ctx context.Context, tx Tx) (*Hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	store := *h.store
-	store.Queues = parts.Queues
-	store.Blobs = parts.Blobs
-	store.Atomic = parts.Atomic
-	store.Notifier = nil
-	joined := &Hub{store: &store, log: h.log, closed: h.closed}
+	joined := &Hub{store: codec.Join(h.store, parts), log: h.log, closed: h.closed}
 	joined.wireEngine()
 	return joined, nil
 }

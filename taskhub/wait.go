@@ -10,6 +10,7 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/poll"
@@ -33,6 +34,7 @@ func (h *Hub) Wait(ctx context.Context, id string, options *WaitOptions) (tracki
 	if orZero(options).Started {
 		enough = hasStarted
 	}
+	ctx = codec.WithPlaceholders(ctx)
 	in, err := h.wait(ctx, awaited{id: id}, enough)
 	if err != nil {
 		return tracking.Instance{}, err
@@ -164,7 +166,8 @@ func (w *waiter) listen(ctx context.Context, pause time.Duration) (_ tracking.In
 
 // isFinal reports whether another read would fail in the same way.
 func isFinal(err error) bool {
-	for _, final := range []error{ErrInvalid, ErrNotFound, ErrClosed, ErrNoHub, ErrMoved, tracking.ErrCorrupt} {
+	finals := []error{ErrInvalid, ErrNotFound, ErrClosed, ErrNoHub, ErrMoved, ErrNoKey, tracking.ErrCorrupt}
+	for _, final := range finals {
 		if errors.Is(err, final) {
 			return true
 		}

@@ -49,6 +49,9 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 	if err := partition.Admit(ctx, h.store, partition.Kind(o.PartitionManager)); err != nil {
 		return nil, err
 	}
+	if err := h.store.AdmitWrite(ctx); err != nil {
+		return nil, err
+	}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -102,6 +105,7 @@ func (w *Worker) Stop(ctx context.Context) error { return w.engine().Stop(ctx) }
 
 // Wait blocks until the worker has ended. It returns nil after a stop, and an
 // error if the worker could not go on, which happens when its hub or the hub's file
-// is deleted, when a later release raises the hub's format version, or when the hub turns out to
-// have workers with another [PartitionManager]. A worker rides out all other storage faults.
+// is deleted, when a later release raises the hub's format version, when the hub turns out to
+// have workers with another [PartitionManager], or when the hub is encrypted and the worker has
+// no codec. A worker rides out all other storage faults.
 func (w *Worker) Wait() error { return w.engine().Wait() }

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -144,6 +145,8 @@ func (w *Worker) run() {
 	var background, working, present sync.WaitGroup
 	present.Go(func() { (&presence{cfg: w.cfg, code: w.code}).run(p.work, p.cleanup) })
 	background.Go(p.enforceGrace)
+	var refusal error
+	background.Go(func() { refusal = w.endIfRefused() })
 	background.Go(func() { w.keeper.Run(p.cleanup) })
 	background.Go(func() { w.activities.cancels.run(p.work) })
 	background.Go(func() { w.revealOnRequest(p.fetch) })
@@ -161,7 +164,22 @@ func (w *Worker) run() {
 	present.Wait()
 	p.cleanup.end()
 	background.Wait()
+	w.err = cmp.Or(w.err, refusal)
 	w.cfg.Log.Info("worker stopped")
+}
+
+// endIfRefused ends a worker without a codec once its hub turns out to be encrypted, and returns the reason.
+func (w *Worker) endIfRefused() error {
+	hub, work := w.cfg.Store.Hub, w.phases.work
+	select {
+	case <-work.Done():
+		return nil
+	case <-hub.Encoding.Refused():
+		err := hub.AdmitWrite(work)
+		w.cfg.Log.Error("worker cannot go on", zap.Error(err))
+		work.end()
+		return err
+	}
 }
 
 // runPartitions ends the whole worker if the partition manager cannot go on.

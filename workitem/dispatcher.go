@@ -143,6 +143,10 @@ func (d *Dispatcher) dispatch(ctx context.Context, item *Item) {
 	if !item.admit(hasWaited) {
 		return
 	}
+	if err := item.delivery.Undecoded; err != nil {
+		item.leaveForKey(err)
+		return
+	}
 	activity, found := d.cfg.Code.Find(item.queue.Name, e.Name, e.Version)
 	if !found {
 		item.leaveAsNotRegistered()

@@ -39,8 +39,9 @@ func (it *Item) hasBusyWorker() bool {
 	return err != nil || board.Busy.Has(it.queue, it.Message.Event.Name, hub.Now())
 }
 
+// readStatus needs no key, and so leaves the payloads and texts of the status encoded.
 func (it *Item) readStatus(ctx context.Context) (tracking.Instance, error) {
-	head, err := it.client().Hub.Instances().Head(ctx, it.Message.To.InstanceID)
+	head, err := it.client().Hub.AsStored().Instances().Head(ctx, it.Message.To.InstanceID)
 	return head.Instance, err
 }
 
@@ -100,6 +101,15 @@ func (it *Item) leaveAsUnreadable(reason string) {
 	}
 }
 
+// leaveForKey gives back an activity whose input cannot be decoded. It never becomes a dead letter for that.
+func (it *Item) leaveForKey(cause error) {
+	problem := fmt.Sprintf("cannot run on worker %s: %v", it.cfg.WorkerID, cause)
+	if it.leaveForOtherCode(problem, func() bool { return false }) {
+		fields := append(it.LogFields(), zap.Error(cause))
+		it.cfg.Log.Warn("activity cannot decode its input; leaving it for another worker", fields...)
+	}
+}
+
 // leaveForOtherCode gives back an activity that this worker's code cannot run, and reports whether the status has just
 // been told. If the execution has ended, no status can name the problem, so the activity soon becomes a dead letter.
 // If the instance was purged, the activity is dropped. HasOtherCode reports whether another worker is known to be able
@@ -119,7 +129,7 @@ func (it *Item) leaveForOtherCode(problem string, hasOtherCode func() bool) (rep
 		return false
 	case !it.isAwaitedBy(in):
 		isOrphan := it.delivery.Tries >= orphanTries && it.age() >= orphanAge && !hasOtherCode()
-		if isOrphan && it.setAsideAsOrphan() == nil {
+		if isOrphan && it.delivery.Undecoded == nil && it.setAsideAsOrphan() == nil {
 			return false
 		}
 	case in.Stalled == "" && !hasOtherCode():

@@ -58,6 +58,9 @@ func NewStore(hub *storage.Hub) *Store { return &Store{hub} }
 // BlobPrefix returns the prefix of the blobs that hold an incarnation's dead letters. A purge deletes those.
 func BlobPrefix(incarnation string) string { return rootPrefix + ids.Derive(incarnation)[:16] + "/" }
 
+// IsBlobName reports whether a blob holds a dead letter.
+func IsBlobName(name string) bool { return strings.HasPrefix(name, rootPrefix) }
+
 // NewID returns the ID of the dead letter of a message to an incarnation. The parts identify the message.
 func NewID(incarnation string, parts ...string) string {
 	return idOf(BlobPrefix(incarnation) + ids.Derive(parts...)[:16])

@@ -206,6 +206,9 @@ func checkPayload(p history.Payload) *problem {
 	if p.Altered() {
 		return newProblem(invalidText)
 	}
+	if p.Encrypted() {
+		return newProblem("only stands for an encrypted value; read that with its key")
+	}
 	if p.Blob() != "" {
 		return newProblem("is a reference to a blob; pass its text")
 	}

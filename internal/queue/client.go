@@ -23,6 +23,8 @@ type Packer interface {
 	Wrap(e storage.Envelope) ([]byte, *storage.Blob, error)
 	// Unwrap returns the whole message of an envelope that names a blob.
 	Unwrap(ctx context.Context, e storage.Envelope) (history.Message, error)
+	// UnwrapAsStored is Unwrap without the codec.
+	UnwrapAsStored(ctx context.Context, e storage.Envelope) (history.Message, error)
 }
 
 // Route says how a message travels.
@@ -80,6 +82,9 @@ func (c *Client) Send(ctx context.Context, messages ...Routed) error {
 // Enqueue is like Send, but readers in this process hear of the messages only when the caller calls handOver.
 // The caller must do so, unless there is an error.
 func (c *Client) Enqueue(ctx context.Context, messages ...Routed) (handOver func(), _ error) {
+	if err := c.Hub.AdmitWrite(ctx); err != nil {
+		return nil, err
+	}
 	b, err := c.newBatch(messages)
 	if err != nil {
 		return nil, err
@@ -99,6 +104,9 @@ func (c *Client) Enqueue(ctx context.Context, messages ...Routed) (handOver func
 func (c *Client) Apply(
 	ctx context.Context, tx storage.Transaction, send []Routed, consume []*Delivery,
 ) (_ tracking.Revision, handOver func(), _ error) {
+	if err := c.Hub.AdmitWrite(ctx); err != nil {
+		return "", nil, err
+	}
 	b, err := c.newBatch(send)
 	if err != nil {
 		return "", nil, err

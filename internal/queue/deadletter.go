@@ -2,12 +2,14 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/flow"
@@ -108,6 +110,12 @@ func (c *Client) RetryDeadLetter(ctx context.Context, id string) error {
 // resend sends the message of a dead letter as a new one, or as it is if it cannot be read here.
 func (c *Client) resend(ctx context.Context, letter deadletter.Letter) error {
 	e, err := c.Hub.EnvelopeFormat.Decode(letter.Body)
+	if err == nil {
+		err = codec.CheckMessage(ctx, c.Hub, &e.Message)
+	}
+	if errors.Is(err, codec.ErrNoKey) {
+		return err
+	}
 	if err != nil || e.Blob != "" {
 		_, err = c.Hub.Queues.Send(ctx, []storage.Outgoing{{Queue: letter.Queue(), Body: letter.Body}})
 		return err

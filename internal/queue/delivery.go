@@ -20,6 +20,9 @@ type Delivery struct {
 	JustSent bool
 	// Overtook says that a control message has passed a backlog of other instances' messages.
 	Overtook bool
+	// Undecoded, unless nil, says why the codec could not decode the message. Message then only says what it is and
+	// whom it is for, and must not take effect.
+	Undecoded error
 
 	keeper *LockKeeper
 	key    itemKey

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -28,13 +30,16 @@ func (r *reader) open(ctx context.Context, d *Delivery) error {
 	body := d.item.Body
 	d.unlock()
 	e, err := c.Hub.EnvelopeFormat.Decode(body)
+	if errors.Is(err, codec.ErrNoKey) {
+		d.Undecoded = err
+		e, err = c.Hub.AsStored().EnvelopeFormat.Decode(body)
+	}
 	if err != nil {
 		return c.DeadLetter(ctx, d, "the message cannot be decoded: "+err.Error())
 	}
 	d.setEnvelope(e)
 	if e.Blob == "" {
-		d.setMessage(e.Message, len(body))
-		return nil
+		return r.setMessage(ctx, d, e.Message, len(body))
 	}
 
 	err = r.readBlob(ctx, d, e)
@@ -64,13 +69,29 @@ func (r *reader) readBlob(ctx context.Context, d *Delivery, e storage.Envelope) 
 	if err := d.awaitBytes(ctx); err != nil {
 		return err
 	}
-	m, err := r.keeper.Client.packer.Unwrap(ctx, e)
+	packer := r.keeper.Client.packer
+	m, err := packer.Unwrap(ctx, e)
+	if errors.Is(err, codec.ErrNoKey) {
+		d.Undecoded = err
+		m, err = packer.UnwrapAsStored(ctx, e)
+	}
 	if err != nil {
 		return err
 	}
 	size := limit.EventSize(m.Event) + limit.TagsSize(m.Event.Tags)
 	if m.With != nil {
 		size += limit.EventSize(*m.With) + limit.TagsSize(m.With.Tags)
+	}
+	return r.setMessage(ctx, d, m, size)
+}
+
+// setMessage also notes if the message is encoded, and the hub was opened without a codec.
+func (r *reader) setMessage(ctx context.Context, d *Delivery, m history.Message, size int) error {
+	err := codec.CheckMessage(ctx, r.keeper.Client.Hub, &m)
+	if errors.Is(err, codec.ErrNoKey) {
+		d.Undecoded = err
+	} else if err != nil {
+		return err
 	}
 	d.setMessage(m, size)
 	return nil

@@ -137,12 +137,13 @@ func (c *Client) writeCountsToBody(d *Delivery) {
 	if d.ID == "" {
 		return // The delivery was never opened, so its counts are not known.
 	}
-	e, err := c.Hub.EnvelopeFormat.Decode(d.item.Body)
+	format := c.Hub.AsStored().EnvelopeFormat // A release must be counted even if the key is missing.
+	e, err := format.Decode(d.item.Body)
 	if err != nil {
 		return
 	}
 	e.Counts = d.counts
-	if body, err := c.Hub.EnvelopeFormat.Encode(e); err == nil {
+	if body, err := format.Encode(e); err == nil {
 		d.item.Body = body
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
@@ -23,7 +24,7 @@ const (
 	peekPage = 500
 )
 
-// Scan is a look at all the messages of a hub, dead letters included. It keeps 40 bytes for each.
+// Scan is a look at all the messages of a hub, dead letters included. It keeps 40 bytes for each, and needs no key.
 //
 // A scan is no snapshot. But it misses no message that the store shows and that existed throughout, nor an activity
 // that became its result meanwhile.
@@ -166,13 +167,14 @@ func (c *Client) scanAll(ctx context.Context, s *Scan) error {
 }
 
 func (c *Client) scanDeadLetters(ctx context.Context, s *Scan) error {
-	for letter, err := range c.DeadLetters.All(ctx) {
+	stored := c.Hub.AsStored()
+	for letter, err := range deadletter.NewStore(stored).All(ctx) {
 		if err != nil {
 			return err
 		}
 		if letter.Unreadable {
 			s.UnreadableDeadLetters[letter.ID] = true
-		} else if e, err := c.Hub.EnvelopeFormat.Decode(letter.Body); err == nil {
+		} else if e, err := stored.EnvelopeFormat.Decode(letter.Body); err == nil {
 			s.add(e, math.MaxInt64)
 			s.messages[len(s.messages)-1].isDeadLetter = true
 		}
@@ -213,7 +215,7 @@ func (c *Client) peekAll(ctx context.Context, s *Scan, q storage.Queue) (seen in
 		}
 		for _, peeked := range page {
 			// A message that cannot be decoded can wake nothing.
-			if e, err := c.Hub.EnvelopeFormat.Decode(peeked.Body); err == nil {
+			if e, err := c.Hub.AsStored().EnvelopeFormat.Decode(peeked.Body); err == nil {
 				s.add(e, dueOf(e, peeked.Delayed))
 			}
 		}

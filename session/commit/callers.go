@@ -57,7 +57,7 @@ func (c *callerReads) of(id string) *callerRead {
 }
 
 // Caller returns what an instance says of its calls, from a read that began after this call did.
-// An instance that this release cannot read calls nothing off.
+// An instance that this release cannot read calls nothing off. No key is needed.
 func (s *Store) Caller(ctx context.Context, id string) (instance.Caller, error) {
 	asked := s.callers.tick()
 	read := s.callers.of(id)
@@ -72,7 +72,7 @@ func (s *Store) Caller(ctx context.Context, id string) (instance.Caller, error) 
 	}
 
 	began := s.callers.tick()
-	err := s.refreshCaller(ctx, id, read)
+	err := s.AsStored().refreshCaller(ctx, id, read)
 	if instance.IsUnreadable(err) {
 		return instance.Caller{}, nil
 	}
@@ -129,7 +129,7 @@ func (s *Store) ActivityState(ctx context.Context, activity history.Message) (Ac
 // HasPlace reports whether the record of its limit still lists the place of a work item. A record that cannot be read
 // keeps no activity from running.
 func (s *Store) HasPlace(ctx context.Context, activity history.Message) (bool, error) {
-	r, err := s.LoadHead(ctx, flow.RecordID(activity.Event.Limit))
+	r, err := s.AsStored().LoadHead(ctx, flow.RecordID(activity.Event.Limit))
 	if instance.IsUnreadable(err) {
 		return true, nil
 	}

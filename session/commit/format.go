@@ -20,21 +20,26 @@ type formatCheck struct{ isLatest syncatomic.Bool }
 // what a release that knows only the first version would mishandle. While a worker of such a release is live, the call
 // fails with an error that names the worker and matches limit.ErrInvalid.
 func (s *Store) RequireLatestFormat(ctx context.Context) error {
-	if s.Hub.Format == nil || s.format.isLatest.Load() {
+	if s.format.isLatest.Load() {
 		return nil
 	}
-	version, err := s.Hub.Format.Version(ctx)
-	if err == nil && version < storage.LatestFormat {
-		err = s.raiseFormat(ctx)
-	}
+	err := RequireLatestFormat(ctx, s.Hub, s.Queues.Log)
 	if err == nil {
 		s.format.isLatest.Store(true)
 	}
 	return err
 }
 
-func (s *Store) raiseFormat(ctx context.Context) error {
-	earlier, err := partition.EarlierWorkers(ctx, s.Hub)
+// RequireLatestFormat is [Store.RequireLatestFormat] for a hub that has no store. It reads the version each time.
+func RequireLatestFormat(ctx context.Context, hub *storage.Hub, log *zap.Logger) error {
+	if hub.Format == nil {
+		return nil
+	}
+	version, err := hub.Format.Version(ctx)
+	if err != nil || version >= storage.LatestFormat {
+		return err
+	}
+	earlier, err := partition.EarlierWorkers(ctx, hub)
 	if err != nil {
 		return err
 	}
@@ -43,9 +48,9 @@ func (s *Store) raiseFormat(ctx context.Context) error {
 			"which these live workers do not know: %s; upgrade or stop them",
 			storage.LatestFormat, strings.Join(earlier, ", ")))
 	}
-	if err := s.Hub.Format.Raise(ctx); err != nil {
+	if err := hub.Format.Raise(ctx); err != nil {
 		return err
 	}
-	s.Queues.Log.Info("the hub has moved to a later format version", zap.Int("version", storage.LatestFormat))
+	log.Info("the hub has moved to a later format version", zap.Int("version", storage.LatestFormat))
 	return nil
 }

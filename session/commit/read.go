@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
@@ -23,6 +24,9 @@ func (s *Store) Load(ctx context.Context, id string) (*Loaded, error) {
 		return stored.Head, err
 	})
 	if err != nil {
+		return nil, err
+	}
+	if err := codec.CheckEvents(ctx, s.Hub, stored.History); err != nil {
 		return nil, err
 	}
 	return r, r.AddHistory(stored)
@@ -48,6 +52,9 @@ func (s *Store) read(ctx context.Context, id string, readHead func() (tracking.H
 		if err != nil {
 			return nil, err
 		}
+		if err := s.checkDecoded(ctx, &head.Instance, state); err != nil {
+			return nil, err
+		}
 		record, err := instance.FromHead(id, head, state, s.Hub.Now())
 		if err != nil {
 			return nil, err
@@ -55,6 +62,14 @@ func (s *Store) read(ctx context.Context, id string, readHead func() (tracking.H
 		left := unsettled{outboxLeft: record.Outbox(), mayBeSent: true, documentsLeft: record.Documents()}
 		return &Loaded{Record: record, unsettled: left}, nil
 	}
+}
+
+// checkDecoded fails if a head holds values that are still encoded, where clear ones are expected.
+func (s *Store) checkDecoded(ctx context.Context, in *tracking.Instance, state history.Payload) error {
+	if err := codec.CheckInstance(ctx, s.Hub, in); err != nil {
+		return err
+	}
+	return codec.CheckState(ctx, s.Hub, state.Text())
 }
 
 // TakePlayed takes the played history out of a record, or reads that again if the record has let go of it.
@@ -103,14 +118,17 @@ func (s *Store) explainMissingBlob(ctx context.Context, id string, revision trac
 
 // IsCurrent reports whether the store still holds this revision of a record.
 func (s *Store) IsCurrent(ctx context.Context, id string, revision tracking.Revision) (bool, error) {
-	head, err := s.Hub.Instances().Head(ctx, id)
+	head, err := s.Hub.AsStored().Instances().Head(ctx, id)
 	return head.Revision == revision, err
 }
 
 // StoredStatus returns an instance, or the zero Instance. Its large payloads stay references.
 func (s *Store) StoredStatus(ctx context.Context, id string) (tracking.Instance, error) {
 	head, err := s.Hub.Instances().Head(ctx, id)
-	return head.Instance, instance.WithRemedy(err)
+	if err != nil {
+		return head.Instance, instance.WithRemedy(err)
+	}
+	return head.Instance, codec.CheckInstance(ctx, s.Hub, &head.Instance)
 }
 
 // Status returns an instance with the text of its payloads, or the zero Instance.
@@ -119,6 +137,9 @@ func (s *Store) Status(ctx context.Context, id string) (tracking.Instance, error
 		head, err := s.Hub.Instances().Head(ctx, id)
 		if err != nil {
 			return head.Instance, instance.WithRemedy(err)
+		}
+		if err := codec.CheckInstance(ctx, s.Hub, &head.Instance); err != nil {
+			return tracking.Instance{}, err
 		}
 		in := instance.StatusOf(head)
 		err = s.Large.Resolve(ctx, instance.StatusPayloads(&in)...)
@@ -138,6 +159,9 @@ func (s *Store) StatusAndHistory(
 		stored, err := s.Hub.Instances().Load(ctx, id)
 		if err == nil {
 			err = instance.CheckLength(stored)
+		}
+		if err == nil {
+			err = codec.CheckEvents(ctx, s.Hub, stored.History)
 		}
 		if err != nil {
 			return tracking.Instance{}, nil, err

@@ -76,11 +76,11 @@ func (s *Store) findIncarnation(ctx context.Context, id string) (string, error) 
 			return owner.Incarnation, nil
 		}
 	}
-	for letter, err := range s.Queues.DeadLetters.All(ctx) {
+	for letter, err := range s.AsStored().Queues.DeadLetters.All(ctx) {
 		if err != nil {
 			return "", err
 		}
-		e, undecodable := s.Hub.EnvelopeFormat.Decode(letter.Body)
+		e, undecodable := s.Hub.AsStored().EnvelopeFormat.Decode(letter.Body)
 		if undecodable == nil && e.To.InstanceID == id && e.To.Incarnation != "" {
 			return e.To.Incarnation, nil
 		}

@@ -44,6 +44,9 @@ const (
 )
 
 func (p stepwise) commit(ctx context.Context, r *Loaded, c *instance.Checkpoint, _ []*queue.Delivery) error {
+	if err := p.Hub.AdmitWrite(ctx); err != nil {
+		return err
+	}
 	blobs := p.Large.Batch(c.BlobOwner())
 	encoded, err := c.Encode(blobs, true)
 	if err != nil {

@@ -3,6 +3,7 @@ package commit
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"go.uber.org/zap"
 
@@ -31,6 +32,7 @@ type Store struct {
 	justStarted justStarted
 	callers     callerReads
 	format      formatCheck
+	asStored    func() *Store
 }
 
 // protocol is one way of making changes durable.
@@ -61,6 +63,7 @@ type News struct {
 // makes to a live instance.
 func NewStore(queues *queue.Client, large *largemessage.Store, observer Observer) *Store {
 	s := &Store{Hub: queues.Hub, Queues: queues, Large: large, observer: observer}
+	s.asStored = sync.OnceValue(s.newAsStored)
 	if s.Hub.CommitsAtomically() {
 		s.protocol = atomic{s}
 	} else {
@@ -139,6 +142,9 @@ func (s *Store) NotifyOf(c *instance.Checkpoint) {
 func (s *Store) Start(
 	ctx context.Context, start history.Message, replace bool, expected outcome.Expected,
 ) (incarnation string, _ error) {
+	if err := s.Hub.AdmitWrite(ctx); err != nil {
+		return "", err
+	}
 	if instance.NeedsLatestFormat(&start.Event) || start.With != nil {
 		if err := s.RequireLatestFormat(ctx); err != nil {
 			return "", err

@@ -2,10 +2,12 @@ package control
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/partition"
@@ -23,8 +25,9 @@ const directTries = 3
 func Request(ctx context.Context, s *commit.Store, request history.Message) error {
 	if s.Hub.CommitsAtomically() {
 		for range directTries {
-			if err := carryOut(ctx, s, request); err == nil {
-				return nil
+			err := carryOut(ctx, s, request)
+			if err == nil || (errors.Is(err, codec.ErrNoKey) && !s.IsBelowCodec()) {
+				return err
 			}
 		}
 		return controlqueue.Send(ctx, s.Queues, request)
@@ -99,6 +102,9 @@ func loadReceiver(ctx context.Context, s *commit.Store, request history.Message)
 func isTerminate(m history.Message) bool { return m.Event.Kind == history.ExecutionTerminated }
 
 func commitRequest(ctx context.Context, s *commit.Store, r *commit.Loaded, request history.Message) error {
+	if r.HasOverflow() && s.IsBelowCodec() {
+		return errOverflow
+	}
 	var sent []history.Message
 	err := s.Amend(ctx, r, func(c *instance.Checkpoint) {
 		c.ApplyRequest(request)

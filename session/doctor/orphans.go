@@ -25,8 +25,9 @@ const (
 
 // CollectBlobs deletes the blobs that a crash or a lost race has left with nothing pointing at them, and the replies,
 // streams and progress that nobody needs any more. It calls looked for every blob. It returns how many it has deleted,
-// also with an error.
+// also with an error. It works below the codec, where all references are in clear.
 func CollectBlobs(ctx context.Context, s *commit.Store, looked func()) (deleted int, _ error) {
+	s = s.AsStored()
 	scan, err := s.Queues.Scan(ctx)
 	if err != nil {
 		return 0, err

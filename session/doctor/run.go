@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/session/commit"
@@ -82,7 +83,7 @@ func (run *Run) note(id string, d *diagnosis) {
 }
 
 func (run *Run) examineIfUnlisted(ctx context.Context, r *instance.Record) error {
-	hub := run.store.Hub
+	hub := run.store.Hub.AsStored()
 	if !hub.HasStatusRows() || !r.IsLive() {
 		return nil
 	}
@@ -103,6 +104,14 @@ func (run *Run) examineIfUnlisted(ctx context.Context, r *instance.Record) error
 
 // diagnose reads an instance, and judges it by the latest scan.
 func (run *Run) diagnose(ctx context.Context, id string) (*diagnosis, error) {
+	d, err := run.readAndJudge(ctx, id)
+	if errors.Is(err, codec.ErrNoKey) {
+		return diagnoseUnreadable(id, fmt.Errorf("it cannot be checked: %w", err)), nil
+	}
+	return d, err
+}
+
+func (run *Run) readAndJudge(ctx context.Context, id string) (*diagnosis, error) {
 	hub := run.store.Hub
 	r, err := run.store.Load(ctx, id)
 	if instance.IsUnreadable(err) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/poll"
@@ -162,7 +163,7 @@ func withRetries[T any](ctx context.Context, read func() (T, error)) (T, error) 
 
 func isFinal(err error) bool {
 	finals := []error{
-		storage.ErrClosed, storage.ErrNoHub, storage.ErrMoved,
+		storage.ErrClosed, storage.ErrNoHub, storage.ErrMoved, codec.ErrNoKey,
 		tracking.ErrCorrupt, tracking.ErrConflict, outcome.ErrNotFound,
 	}
 	return slices.ContainsFunc(finals, func(final error) bool { return errors.Is(err, final) })

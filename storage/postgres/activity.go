@@ -104,6 +104,9 @@ func (a *txActivity) try(ctx context.Context) (history.Payload, error) {
 	if a.db.activitySlots.Acquire(ctx, 1) == nil {
 		defer a.db.activitySlots.Release(1)
 	}
+	if err := a.attempt.Hub.AdmitWrite(a.waitContext(ctx)); err != nil {
+		return history.Payload{}, noOutcome{err}
+	}
 	item := a.attempt.Item() // This may wait for a call of the store, so it comes before a connection is held.
 	conn, err := a.db.acquire(a.waitContext(ctx), writing)
 	if err != nil {
@@ -117,7 +120,7 @@ func (a *txActivity) try(ctx context.Context) (history.Payload, error) {
 		return history.Payload{}, a.classifyBeginError(err)
 	}
 	if stored != nil {
-		return history.TextPayload(string(stored)), nil
+		return a.decodeResult(stored)
 	}
 	a.inDoubt = false
 
@@ -129,6 +132,16 @@ func (a *txActivity) try(ctx context.Context) (history.Payload, error) {
 		return history.Payload{}, a.classifyCodeError(ctx, tx, err)
 	}
 	return result, a.commit(tx)
+}
+
+// decodeResult never fails the activity, whose writes are committed.
+func (a *txActivity) decodeResult(stored []byte) (history.Payload, error) {
+	text, err := a.attempt.Hub.Encoding.DecodeText(a.held, string(stored))
+	if err != nil {
+		a.inDoubt = true
+		return history.Payload{}, noOutcome{err}
+	}
+	return history.TextPayload(text), nil
 }
 
 // activityPrelude has the server notice within seconds that the worker's machine is gone, and free the locks of the
@@ -246,8 +259,12 @@ func (a *txActivity) storeResult(tx pgx.Tx, result history.Payload) error {
 	}
 	ctx, cancel := context.WithTimeout(a.held, largeCallTimeout)
 	defer cancel()
-	instance, key, text := []byte(a.call.InstanceID), []byte(a.call.Key), []byte(result.Text())
-	_, err := tx.Exec(ctx, a.db.schema.in(storeResultSQL), unprepared, instance, key, text)
+	text, err := a.attempt.Hub.Encoding.EncodeText(result.Text())
+	if err != nil {
+		return noOutcome{err}
+	}
+	instance, key := []byte(a.call.InstanceID), []byte(a.call.Key)
+	_, err = tx.Exec(ctx, a.db.schema.in(storeResultSQL), unprepared, instance, key, []byte(text))
 	if codeOf(err) == pgerrcode.InFailedSQLTransaction {
 		return fmt.Errorf("the activity has ignored an error of its transaction; return that error instead: %w", err)
 	}

@@ -32,6 +32,8 @@ type process struct {
 	build build
 	// outdated is closed when another build has been deployed.
 	outdated <-chan struct{}
+	// isOpen is set before the process makes any call that a fault may strike.
+	isOpen bool
 }
 
 func (s *sim) open(name string) *process {
@@ -66,13 +68,17 @@ func (s *sim) open(name string) *process {
 	var err error
 	p.Hub, err = taskhub.Open(context.Background(), store, &o)
 	if err != nil {
-		panic(err) // opening makes no call that a fault can strike
+		panic(err) // no fault strikes the opening
 	}
+	p.isOpen = true
 	return p
 }
 
 // hook injects the faults into one storage call.
 func (p *process) hook(c faulty.Call, do func() error) error {
+	if !p.isOpen {
+		return do()
+	}
 	s, weight := p.s, 1.0
 	if !c.Write || strings.HasPrefix(c.Op, "TimedLeases.") || strings.HasPrefix(c.Op, "Leases.") {
 		weight = 0.2 // most calls are polls and renewals

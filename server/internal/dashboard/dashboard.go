@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -131,6 +132,7 @@ func (d *Dashboard) Serve(w http.ResponseWriter, r *http.Request, signedIn bool)
 	case r.Method == http.MethodPost && page == actionPage:
 		err = d.submitForm(x)
 	case hasRoute && (r.Method == http.MethodGet || r.Method == http.MethodHead):
+		x.ctx = codec.WithPlaceholders(ctx)
 		err = route.get(d, x)
 	default:
 		err = limit.Refuse("that page takes no such request; open it by a link")

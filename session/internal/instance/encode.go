@@ -26,6 +26,7 @@ type blobReferences struct {
 // Offloader replaces large payloads by references, and collects the blobs that the commit must store.
 type Offloader interface {
 	Offload(payloads ...*history.Payload)
+	OffloadState(state *history.Payload)
 }
 
 // Encoded is a checkpoint in the form that a store takes.
@@ -62,7 +63,7 @@ func (c *Checkpoint) Encode(blobs Offloader, withOutbox bool) (Encoded, error) {
 		return Encoded{}, err
 	}
 	if c.Exists() { // Otherwise no incarnation would own the blob.
-		blobs.Offload(&state)
+		blobs.OffloadState(&state)
 	}
 	c.noteHeadBlobs(state)
 	head := tracking.Head{Revision: c.revision, Instance: c.instance, Length: c.length, State: state}

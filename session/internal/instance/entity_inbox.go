@@ -136,6 +136,9 @@ func (r *Record) EntityHasWork() bool {
 	return onlyOverflow || len(inbox.nextOperations()) > 0
 }
 
+// HasOverflow reports whether an entity has more messages waiting than its queue holds.
+func (r *Record) HasOverflow() bool { return r.state.Inbox != nil && r.state.Inbox.Overflow != nil }
+
 // HasEarlyMessages reports whether an entity holds messages that wait for an earlier one of their sender.
 func (r *Record) HasEarlyMessages() bool { return r.state.Inbox != nil && len(r.state.Inbox.Early) > 0 }
 

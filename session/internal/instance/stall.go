@@ -2,8 +2,10 @@ package instance
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
@@ -89,3 +91,33 @@ func (c *Checkpoint) showStalledStep() {
 
 // smallestKey needs a map that is not empty.
 func smallestKey[K cmp.Ordered, V any](m map[K]V) K { return slices.Min(slices.Collect(maps.Keys(m))) }
+
+// keyStallStart begins the text of a stall that is for a codec. Such a stall is recorded below the codec, by a worker
+// that cannot take a turn. So it is only in the status, and the next turn that can be taken ends it.
+const keyStallStart = "a key is needed "
+
+// KeyStall returns the text of a stall that is for a codec.
+func KeyStall(workerID string, cause error) string {
+	return fmt.Sprintf("%son worker %s: %v", keyStallStart, workerID, cause)
+}
+
+// CanStallForKey is false if the status must go on saying why the code is stalled, since nothing else records that.
+func (r *Record) CanStallForKey() bool { return r.IsLive() && !r.state.CodeStalled }
+
+// IsStalledForKey reports whether the status has the text of a [KeyStall].
+func (r *Record) IsStalledForKey() bool { return strings.HasPrefix(r.instance.Stalled, keyStallStart) }
+
+// StallForKey has the status give the text of a [KeyStall].
+func (c *Checkpoint) StallForKey(text string) {
+	c.instance.Stalled = text
+	c.touch()
+}
+
+// EndKeyStall undoes [Checkpoint.StallForKey], if that was called.
+func (c *Checkpoint) EndKeyStall() {
+	if c.IsStalledForKey() {
+		c.instance.Stalled = ""
+		c.showStalledStep()
+		c.touch()
+	}
+}
