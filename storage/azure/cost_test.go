@@ -12,13 +12,16 @@ import (
 
 // Requests are what Azure bills. These tests count them on the fake clock, with default options.
 
-// On the fake clock no time passes, so this leaves out polls and leases.
+// On the fake clock no time passes, so this leaves out polls and leases. A first run makes the one read, in each poll
+// interval, of whether the hub has been encrypted.
 func TestThreeActivitiesTakeAtMostTenRequests(t *testing.T) {
 	inBed(t, func(b *bed) {
 		registerSamples(b.reg)
 		b.account.SetFaults(azurite.Faults{})
 		hub := b.worker()
 		time.Sleep(time.Minute + time.Second)
+		must(b.start(hub, Sequence, "first", "Tokyo").Result(b.ctx()))(b)
+		time.Sleep(time.Millisecond)
 		b.account.Requests()
 		must(b.start(hub, Sequence, "a", "Tokyo").Result(b.ctx()))(b)
 		time.Sleep(time.Millisecond)

@@ -479,12 +479,14 @@ func TestBlobNamesInStoredDataStayInTheContainer(t *testing.T) {
 		row.setText("Input", "https://elsewhere.invalid/other/secret")
 		row.setText("Output", "https://elsewhere.invalid/ordershub-largemessages/../other/secret")
 		b.dtfxHub(hubSample{InstancesTable: []tableRow{row}})
+		isOpen := false // Opening reads whether the hub is encrypted.
 		hub := b.client(func(r azurite.Request, do func() error) error {
-			if r.Op == "blob get" {
+			if isOpen && r.Op == "blob get" {
 				b.Errorf("a %s was made", r.Op)
 			}
 			return do()
 		})
+		isOpen = true
 		_, err := hub.Status(b.ctx(), "seq-1", nil)
 		refused(b, err, tracking.ErrCorrupt, "container")
 	})
