@@ -6,12 +6,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
-// field is a field of a struct, or of a struct that is embedded in it. Its Index leads there from the outer one.
+// field is a field of a struct, or of a struct that is embedded in it.
 type field struct {
-	reflect.StructField
+	Field
+	// Index leads to the field from the outer struct.
+	Index []int
 	// jsonName is empty for a field that encoding/json does not see.
 	jsonName string
 	// tagged says that the tag gives jsonName.
@@ -28,7 +29,7 @@ type field struct {
 
 // droppedField returns the problem of a field of s that holds data and is not stored.
 func droppedField(s *shape, f field) *problem {
-	return newProblem(fmt.Sprintf("of %v %s", s.typ, f.whyDropped())).in(f.Name)
+	return newProblem(fmt.Sprintf("of %v %s", s.declared, f.whyDropped())).in(f.Name)
 }
 
 // whyDropped returns the rest of a sentence that starts with the name of a field that is not stored.
@@ -43,7 +44,7 @@ func (f field) whyDropped() string {
 
 // fieldsOf divides the fields of a struct as encoding/json does. Those that hold no data, and those that are tagged
 // "-", are in neither list.
-func fieldsOf(t reflect.Type) (stored, dropped []field) {
+func fieldsOf(t Type) (stored, dropped []field) {
 	all := flatten(t, field{}, nil)
 	for _, f := range all {
 		if f.jsonName == "" {
@@ -85,14 +86,15 @@ var validName = regexp.MustCompile(`^[\pL\p{Nd}!#$%&()*+\-./:;<=>?@\[\]^_{|}~ ]+
 
 // flatten lists the fields of t, with those of its embedded structs in their place. If t is itself embedded, outer is
 // the field that embeds it, and enclosing lists the structs around it.
-func flatten(t reflect.Type, outer field, enclosing []reflect.Type) (all []field) {
+func flatten(t Type, outer field, enclosing []Type) (all []field) {
 	enclosing = append(slices.Clip(enclosing), t)
-	for declared := range t.Fields() {
+	fields := t.Fields()
+	for i, declared := range fields {
 		if declared.Tag.Get("json") == "-" || isSynchronization(declared.Type) {
 			continue
 		}
-		f := newField(declared, outer)
-		inner := withoutPointer(f.Type)
+		f := newField(declared, i, outer)
+		inner := pointedAt(f.Type)
 		isInlined := embedsStruct(declared) && !f.tagged
 		switch {
 		case isInlined && slices.Contains(enclosing, inner):
@@ -100,18 +102,18 @@ func flatten(t reflect.Type, outer field, enclosing []reflect.Type) (all []field
 			all = append(all, f)
 		case isInlined:
 			all = append(all, flatten(inner, f, enclosing)...)
-		case f.jsonName != "" || mayHoldData(declared, t):
+		case f.jsonName != "" || mayHoldData(declared, fields):
 			all = append(all, f)
 		}
 	}
 	return all
 }
 
-// newField reads the declaration and the tag of a field, whose struct is embedded as outer.
-func newField(declared reflect.StructField, outer field) field {
-	f := field{StructField: declared}
-	f.Index = slices.Concat(outer.Index, declared.Index)
-	embedsHiddenPointer := embedsStruct(declared) && !f.IsExported() && f.Type.Kind() == reflect.Pointer
+// newField reads the declaration and the tag of the field at an index, whose struct is embedded as outer.
+func newField(declared Field, index int, outer field) field {
+	f := field{Field: declared}
+	f.Index = slices.Concat(outer.Index, []int{index})
+	embedsHiddenPointer := embedsStruct(declared) && !f.Exported && f.Type.Kind() == reflect.Pointer
 	f.unsettable = outer.unsettable || embedsHiddenPointer
 
 	tag := strings.Split(declared.Tag.Get("json"), ",")
@@ -119,7 +121,7 @@ func newField(declared reflect.StructField, outer field) field {
 	f.tagged = validName.MatchString(name)
 	omitsEmpty := slices.Contains(options, "omitempty") && f.Type.Kind() != reflect.Struct // No struct counts as empty.
 	f.omitsZero = omitsEmpty || slices.Contains(options, "omitzero")
-	if f.IsExported() || embedsStruct(declared) {
+	if f.Exported || embedsStruct(declared) {
 		f.jsonName = f.Name
 		if f.tagged {
 			f.jsonName = name
@@ -128,11 +130,12 @@ func newField(declared reflect.StructField, outer field) field {
 	return f
 }
 
-func embedsStruct(f reflect.StructField) bool {
-	return f.Anonymous && withoutPointer(f.Type).Kind() == reflect.Struct
+func embedsStruct(f Field) bool {
+	return f.Embedded && pointedAt(f.Type).Kind() == reflect.Struct
 }
 
-func withoutPointer(t reflect.Type) reflect.Type {
+// pointedAt returns what a pointer points at, and any other type as it is.
+func pointedAt(t Type) Type {
 	if t.Kind() == reflect.Pointer {
 		return t.Elem()
 	}
@@ -140,9 +143,9 @@ func withoutPointer(t reflect.Type) reflect.Type {
 }
 
 // isSynchronization reports whether t is a lock or the like, which has no value to send.
-func isSynchronization(t reflect.Type) bool {
-	t = withoutPointer(t)
-	return t.PkgPath() == "sync" && t != reflect.TypeFor[sync.Map]()
+func isSynchronization(t Type) bool {
+	t = pointedAt(t)
+	return t.PkgPath() == "sync" && t.Name() != "Map"
 }
 
 var (
@@ -150,32 +153,30 @@ var (
 	cacheMapName = regexp.MustCompile(`(?i:^memo$|index$|lookup$)|^by[A-Z]`)
 )
 
-// mayHoldData reports whether an unexported field of owner may hold data that should arrive. Nothing in a type proves
-// that a field is only a cache, so a field counts as one only if its declaration says so.
-func mayHoldData(f reflect.StructField, owner reflect.Type) bool {
+// mayHoldData reports whether an unexported field among all those of its struct may hold data that should arrive.
+// Nothing in a type proves that a field is only a cache, so a field counts as one only if its declaration says so.
+func mayHoldData(f Field, all []Field) bool {
 	switch kind := f.Type.Kind(); {
-	case f.Name == "_", f.Type.Size() == 0, kind == reflect.Func, kind == reflect.Chan, isProtobufState(f):
+	case f.Name == "_", f.Type.IsEmpty(), kind == reflect.Func, kind == reflect.Chan, isProtobufState(f):
 		return false
-	case !hasField(owner, reflect.StructField.IsExported):
+	case !slices.ContainsFunc(all, isExported):
 		return true // There is nothing that a cache could be worked out from.
 	case cacheName.MatchString(f.Name), kind == reflect.Map && cacheMapName.MatchString(f.Name):
 		return false
 	default:
 		// The receiver's Once is fresh, so it fills the fields that it guards again.
-		return !hasField(owner, isOnce)
+		return !slices.ContainsFunc(all, isOnce)
 	}
 }
 
 // isMeantToArrive reports whether a field is exported, and is not tagged "-".
-func isMeantToArrive(f reflect.StructField) bool { return f.IsExported() && f.Tag.Get("json") != "-" }
+func isMeantToArrive(f Field) bool { return f.Exported && f.Tag.Get("json") != "-" }
 
-func hasField(t reflect.Type, matches func(reflect.StructField) bool) bool {
-	return slices.ContainsFunc(slices.Collect(t.Fields()), matches)
-}
+func isExported(f Field) bool { return f.Exported }
 
-func isOnce(f reflect.StructField) bool { return f.Type == reflect.TypeFor[sync.Once]() }
+func isOnce(f Field) bool { return isNamed(f.Type, "sync", "Once") }
 
 // isProtobufState recognizes the bookkeeping that every generated message has.
-func isProtobufState(f reflect.StructField) bool {
+func isProtobufState(f Field) bool {
 	return strings.HasPrefix(f.Type.PkgPath(), "google.golang.org/protobuf/internal/")
 }

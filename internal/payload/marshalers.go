@@ -99,7 +99,8 @@ func compareEncoded(s *shape, sent, back reflect.Value, text []byte) *problem {
 	}
 	_, others := embeddedMarshaler(s)
 	for _, f := range others {
-		if !same(shapeOf(f.Type), sent.FieldByIndex(f.Index), back.FieldByIndex(f.Index)) {
+		part := sent.FieldByIndex(f.Index)
+		if !same(shapeOf(part.Type()), part, back.FieldByIndex(f.Index)) {
 			return changed(s).in(f.Name)
 		}
 	}
@@ -134,11 +135,8 @@ func isFieldLost(sent, back reflect.Value, i int) bool {
 
 // checkExportedFieldsArrive is for a struct whose methods may have been written before it had all its fields.
 func checkExportedFieldsArrive(s *shape, sent, back reflect.Value) *problem {
-	if s.typ.Kind() != reflect.Struct {
-		return nil
-	}
-	for f := range s.typ.Fields() {
-		if isMeantToArrive(f) && isFieldLost(sent, back, f.Index[0]) {
+	for i, f := range s.fields {
+		if isMeantToArrive(f) && isFieldLost(sent, back, i) {
 			return newProblem(fmt.Sprintf("is left out by the marshalers of %v; have them keep it, "+
 				"or tag it `json:\"-\"` if it need not arrive", s.typ)).in(f.Name)
 		}
@@ -148,7 +146,7 @@ func checkExportedFieldsArrive(s *shape, sent, back reflect.Value) *problem {
 
 // checkPrivateFieldsArrive is for a struct whose methods may handle only its exported fields.
 func checkPrivateFieldsArrive(s *shape, sent, back reflect.Value) *problem {
-	if len(s.dropped) == 0 || !hasField(s.typ, reflect.StructField.IsExported) {
+	if len(s.dropped) == 0 || !slices.ContainsFunc(s.fields, isExported) {
 		return nil
 	}
 	for _, f := range s.dropped {

@@ -4,7 +4,7 @@
 // guarantees that a value either arrives as it was sent, or is refused with an error that names the part at fault.
 // It has three checks, which all follow a type's shape (shape.go):
 //
-//   - A type is checked once (checktype.go).
+//   - A type is checked once (checktype.go). taskhub-vet applies the same check to source code (type.go).
 //   - A value that is sent is checked if its type leaves any doubt (checkvalue.go). A part that has its own methods for
 //     JSON is encoded, decoded and compared with the original (marshalers.go and same.go).
 //   - A text that is read is checked beside the type that it was read into (checktext.go).
@@ -27,10 +27,25 @@ import (
 // Check returns an error if values of type T lose data in storage, or cannot be read back.
 func Check[T any]() error {
 	s := shapeOf(reflect.TypeFor[T]())
-	if s.typeProblem == nil {
+	return refuseType(s, s.typeProblem)
+}
+
+// CheckDeclared is [Check] for a type in source code. No value is at hand there, so it also refuses a struct with a
+// field for which [Encode] refuses every value but zero, if isWanted accepts that struct.
+func CheckDeclared(t Type, isWanted func(Type) bool) error {
+	s := newShapes{}.build(t)
+	if found := checkType(s, map[*shape]bool{}); found != nil {
+		return refuseType(s, found)
+	}
+	return refuseType(s, checkDroppedFields(s, isWanted, map[*shape]bool{}))
+}
+
+// refuseType returns nil if no problem was found.
+func refuseType(s *shape, found *problem) error {
+	if found == nil {
 		return nil
 	}
-	return limit.Refuse(fmt.Sprintf("the Go type %v cannot be stored: %v", s.typ, s.typeProblem))
+	return limit.Refuse(fmt.Sprintf("the Go type %v cannot be stored: %v", s.declared, found))
 }
 
 // Encode returns the stored form of v, which for a payload is itself. It fails unless the value can be read back
@@ -147,7 +162,10 @@ func LacksValue[T any](p history.Payload) bool {
 
 // MissesEveryField reports whether p is an object with members, and T a struct that has a field for none of them.
 func MissesEveryField[T any](p history.Payload) bool {
-	s := shapeOf(withoutPointer(reflect.TypeFor[T]()))
+	s := shapeOf(reflect.TypeFor[T]())
+	if s.typ.Kind() == reflect.Pointer {
+		s = s.elem
+	}
 	if len(s.stored) == 0 || s.unmarshals {
 		return false
 	}

@@ -76,11 +76,11 @@ func sameFields(s *shape, sent, back reflect.Value) bool {
 	return true
 }
 
-// fieldOrZero returns a field of a struct, or the field's zero value if it is behind a nil pointer.
+// fieldOrZero returns a stored field of a struct, or the field's zero value if it is behind a nil pointer.
 func fieldOrZero(v reflect.Value, f field) reflect.Value {
 	part, err := v.FieldByIndexErr(f.Index)
 	if err != nil {
-		return reflect.Zero(f.Type)
+		return reflect.Zero(f.shape.typ)
 	}
 	return part
 }

@@ -21,16 +21,18 @@ var (
 	errorType      = reflect.TypeFor[error]()
 )
 
-// The interfaces by which a type takes over from encoding/json.
-var (
-	jsonMarshaler   = reflect.TypeFor[json.Marshaler]()
-	jsonUnmarshaler = reflect.TypeFor[json.Unmarshaler]()
-	textMarshaler   = reflect.TypeFor[encoding.TextMarshaler]()
-	textUnmarshaler = reflect.TypeFor[encoding.TextUnmarshaler]()
-)
+// interfaces holds the interface that has each method.
+var interfaces = map[Method]reflect.Type{
+	MarshalJSON:   reflect.TypeFor[json.Marshaler](),
+	UnmarshalJSON: reflect.TypeFor[json.Unmarshaler](),
+	MarshalText:   reflect.TypeFor[encoding.TextMarshaler](),
+	UnmarshalText: reflect.TypeFor[encoding.TextUnmarshaler](),
+}
 
 // shape is what the checks need to know of a type. It does not change once shapeOf has returned it.
 type shape struct {
+	declared Type
+	// typ is the same type, for the checks of values and texts. It is nil if the type comes from source code.
 	typ reflect.Type
 	// marshals and unmarshals say that a pointer to the type has such a method, for JSON or for text.
 	// marshalsByValue says that the type itself has one, which encoding/json needs for a value in a map.
@@ -38,6 +40,8 @@ type shape struct {
 
 	// key and elem are those of a map. A pointer, slice or array has elem only.
 	key, elem *shape
+	// fields are those that a struct declares.
+	fields []Field
 	// stored are the fields of a struct that encoding/json writes, and dropped are the others that may hold data.
 	stored, dropped []field
 	byName          map[string]int // positions in stored
@@ -64,7 +68,7 @@ func shapeOf(t reflect.Type) *shape {
 	building.Lock()
 	defer building.Unlock()
 	made := newShapes{}
-	root := made.build(t)
+	root := made.build(reflected{t})
 	for _, s := range made {
 		s.summarize()
 	}
@@ -75,22 +79,23 @@ func shapeOf(t reflect.Type) *shape {
 }
 
 // newShapes holds the shapes that are being made, so that a type can contain itself.
-type newShapes map[reflect.Type]*shape
+type newShapes map[Type]*shape
 
-func (made newShapes) build(t reflect.Type) *shape {
-	if s, ok := shapes.Load(t); ok {
+func (made newShapes) build(t Type) *shape {
+	running, _ := t.(reflected)
+	if s, ok := shapes.Load(running.Type); ok {
 		return s.(*shape)
 	}
 	if s, ok := made[t]; ok {
 		return s
 	}
-	s := &shape{typ: t}
+	s := &shape{declared: t, typ: running.Type}
 	made[t] = s
 	if t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface {
-		pointer := reflect.PointerTo(t)
+		pointer := t.Pointer()
 		s.marshals = hasMarshaler(pointer)
 		s.marshalsByValue = hasMarshaler(t)
-		s.unmarshals = pointer.Implements(jsonUnmarshaler) || pointer.Implements(textUnmarshaler)
+		s.unmarshals = pointer.Has(UnmarshalJSON) || pointer.Has(UnmarshalText)
 	}
 	switch t.Kind() {
 	case reflect.Map:
@@ -99,6 +104,7 @@ func (made newShapes) build(t reflect.Type) *shape {
 	case reflect.Pointer, reflect.Slice, reflect.Array:
 		s.elem = made.build(t.Elem())
 	case reflect.Struct:
+		s.fields = t.Fields()
 		s.stored, s.dropped = fieldsOf(t)
 		s.byName = map[string]int{}
 		for i, f := range s.stored {
@@ -109,9 +115,7 @@ func (made newShapes) build(t reflect.Type) *shape {
 	return s
 }
 
-func hasMarshaler(t reflect.Type) bool {
-	return t.Implements(jsonMarshaler) || t.Implements(textMarshaler)
-}
+func hasMarshaler(t Type) bool { return t.Has(MarshalJSON) || t.Has(MarshalText) }
 
 func (s *shape) hasMethods() bool { return s.marshals || s.unmarshals }
 
