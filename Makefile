@@ -1,5 +1,7 @@
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
+# Test files are left out, since many break the rules of replay on purpose, to see what the engine does then.
+TASKHUB_VET := "$(CURDIR)/bin/taskhub-vet" -tests=false
 BUF_VERSION := v1.75.0
 AZURITE := test/azurite/node_modules/.package-lock.json
 SDK := test/js/node_modules/.package-lock.json
@@ -60,8 +62,10 @@ lint: $(GOLANGCI)
 	go build ./...
 	go vet -tags soak ./...
 	go mod tidy -diff
+	go build -o bin/taskhub-vet ./cmd/taskhub-vet
+	$(TASKHUB_VET) ./...
 	$(GOLANGCI) run ./...
-	cd bench && go vet ./... && go mod tidy -diff && ../$(GOLANGCI) run ./...
+	cd bench && go vet ./... && $(TASKHUB_VET) ./... && go mod tidy -diff && ../$(GOLANGCI) run ./...
 
 # taskhub beside its peers. BENCHFLAGS=-help lists the choices.
 bench: postgresql

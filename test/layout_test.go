@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"test", "examples"},
 	{"internal/testkit/world"},
 	{"cmd"},
-	{"cli"},
+	{"cli", "vet"},
 	{"server"},
 	{"task/tasktest", "internal/workload", "internal/view"},
 	{"storage"},
@@ -100,6 +100,15 @@ func TestEmbeddingLinksNoOtherStoreGRPCCommandLineOrTestCode(t *testing.T) {
 			if strings.Contains(path, part) {
 				t.Errorf("a program that embeds a hub links %s", path)
 			}
+		}
+	}
+}
+
+func TestProgramsLinkNothingOfTheLinter(t *testing.T) {
+	linked := goList(t, "-deps", module+"task", module+"taskhub", module+"storage/...", module+"cli", module+"server")
+	for _, path := range linked {
+		if strings.HasPrefix(path, "golang.org/x/tools") || strings.Contains(path, "golangci") || path == "go/types" {
+			t.Errorf("a program links %s", path)
 		}
 	}
 }

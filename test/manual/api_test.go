@@ -24,7 +24,7 @@ var (
 	public = []string{
 		"cli", "server", "task/tasktest", "taskhub",
 		"storage/sqlite", "storage/postgres", "storage/azure", "storage/memory",
-		"task", "tracking", "tracking/trackingtest", "history",
+		"task", "tracking", "tracking/trackingtest", "history", "vet", "vet/golangci",
 	}
 	// engine has the packages that a program could import, and must find no use for.
 	engine = []string{

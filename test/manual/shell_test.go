@@ -36,6 +36,7 @@ var before = map[string]string{
 	"shop replay": `shop() { if [ "$1" = replay ]; then taskhub "$@" --samples; else taskhub "$@"; fi; }; mkdir testdata
 		taskhub demo --orders - <<<'{"id": "order-17", "item": "kettle", "quantity": 2}'`,
 	"go build -o ~/cart":    `cd "$ROOT"`,
+	"./cmd/taskhub-vet":     `cd "$ROOT"`,
 	"docker build":          `cp -R "$ROOT/deploy" .`,
 	"maintenance retention": `cd; taskhub hub create`,
 	"limit set":             `taskhub hub create`,
