@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/queue"
 )
@@ -11,7 +12,7 @@ import (
 // These bound the back-off of a message that cannot be handled yet.
 const (
 	firstDelay   = 500 * time.Millisecond
-	longestDelay = time.Minute
+	longestDelay = limit.ShortHiding
 )
 
 // Disposal says what becomes of the messages of a batch that do not take effect.

@@ -56,7 +56,7 @@ func (s *Server) probeStore() error {
 	defer cancel()
 	_, err := s.briefStatus(ctx, "readyz")
 	p.triedAt = time.Now()
-	p.hubDeleted.Store(errors.Is(err, taskhub.ErrNoHub) || errors.Is(err, taskhub.ErrMoved))
+	p.hubDeleted.Store(errors.Is(err, taskhub.ErrNoHub))
 	if err == nil || errors.Is(err, taskhub.ErrNotFound) {
 		p.err = nil
 		return nil

@@ -61,6 +61,9 @@ func BlobPrefix(incarnation string) string { return rootPrefix + ids.Derive(inca
 // IsBlobName reports whether a blob holds a dead letter.
 func IsBlobName(name string) bool { return strings.HasPrefix(name, rootPrefix) }
 
+// BlobName returns the name of the blob that holds the dead letter.
+func (l Letter) BlobName() string { return blobNameOf(l.ID) }
+
 // NewID returns the ID of the dead letter of a message to an incarnation. The parts identify the message.
 func NewID(incarnation string, parts ...string) string {
 	return idOf(BlobPrefix(incarnation) + ids.Derive(parts...)[:16])

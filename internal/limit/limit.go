@@ -138,3 +138,7 @@ func TagsSize(tags map[string]string) (n int) {
 	}
 	return n
 }
+
+// ShortHiding is the longest that a message which has no due time is hidden, unless a worker has longer locks. A move
+// from a store that does not show such a message waits for that long.
+const ShortHiding = time.Minute

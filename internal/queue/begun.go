@@ -20,10 +20,11 @@ import (
 func (d *Delivery) MayHaveBegun() bool {
 	d.lock()
 	defer d.unlock()
-	return mayHaveBegun(d.counts, d.item.Deliveries-1)
+	return MayHaveBegun(d.counts, d.item.Deliveries-1)
 }
 
-func mayHaveBegun(counts storage.Counts, earlierDeliveries int) bool {
+// MayHaveBegun is [Delivery.MayHaveBegun] for a message with these counts, after so many deliveries.
+func MayHaveBegun(counts storage.Counts, earlierDeliveries int) bool {
 	crashed := earlierDeliveries > counts.Returns
 	interrupted := counts.Returns > counts.Tries
 	return counts.Begun || crashed || interrupted

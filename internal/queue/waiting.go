@@ -24,7 +24,7 @@ type Waiting struct {
 func (w Waiting) Message() history.Message { return w.envelope.Message }
 
 // MayHaveBegun is as [Delivery.MayHaveBegun].
-func (w Waiting) MayHaveBegun() bool { return mayHaveBegun(w.envelope.Counts, w.item.Deliveries) }
+func (w Waiting) MayHaveBegun() bool { return MayHaveBegun(w.envelope.Counts, w.item.Deliveries) }
 
 // Search selects some of the messages that one instance has in one queue.
 type Search struct {

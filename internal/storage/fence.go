@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -25,13 +24,17 @@ type Fences interface {
 // FenceState says how far the move of a hub has come.
 type FenceState string
 
-// The source of a move is Leaving, and then Moved for good. The target is Arriving, and then has no fence. Package
-// session/move has the protocol.
+// Package session/move has the protocol in which these states follow each other.
 const (
-	Leaving  FenceState = "leaving"
-	Moved    FenceState = "moved"
+	// Leaving marks a source that is being copied.
+	Leaving FenceState = "leaving"
+	// Copied marks a source whose target is complete, and may have opened.
+	Copied FenceState = "copied"
+	// Moved marks a source whose target has opened.
+	Moved FenceState = "moved"
+	// Arriving marks a target that has not opened yet.
 	Arriving FenceState = "arriving"
-	// Abandoned marks a target that is about to be deleted.
+	// Abandoned marks a target that will never open.
 	Abandoned FenceState = "abandoned"
 )
 
@@ -46,8 +49,15 @@ type Fence struct {
 	// Hub and Location name the other hub of the move. A source has no Location before its target is created.
 	Hub      string `json:"hub"`
 	Location string `json:"location,omitzero"`
-	// LockedUntil is when the messages that the move has received from the source show again.
-	LockedUntil time.Time `json:"lockedUntil,omitzero"`
+}
+
+// IsOfSource reports whether the fence is that of a hub which is moved, and not that of a target.
+func (f Fence) IsOfSource() bool { return f.State == Leaving || f.State == Copied || f.State == Moved }
+
+// In returns the fence in another state.
+func (f Fence) In(state FenceState) Fence {
+	f.State = state
+	return f
 }
 
 // Text returns the stored form of a fence, which is empty for none. Equal fences have equal texts.
@@ -55,7 +65,7 @@ func (f Fence) Text() string {
 	if f.State == "" {
 		return ""
 	}
-	text, _ := json.Marshal(f) // A fence has only text and a time of this age.
+	text, _ := json.Marshal(f) // Strings always encode.
 	return string(text)
 }
 
@@ -93,7 +103,7 @@ func (e *FencedError) Error() string {
 	switch f := e.Fence; f.State {
 	case Moved:
 		return fmt.Sprintf("the hub has moved, and is now %s; use that one", f.Other())
-	case Leaving:
+	case Leaving, Copied:
 		return fmt.Sprintf("the hub is being moved, to become %s; %s", f.Other(), remedy)
 	default:
 		return fmt.Sprintf("the hub is the target of a move from %s, which has not finished; %s", f.Other(), remedy)

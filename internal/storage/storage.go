@@ -51,6 +51,16 @@ func WithTraits(s Store, traits Traits) Store {
 	return s
 }
 
+// WithSpec returns a store that opens the hubs of s under a changed spec.
+func WithSpec(s Store, change func(*Spec)) Store {
+	changed := s
+	changed.open = func(ctx context.Context, spec Spec) (*Hub, error) {
+		change(&spec)
+		return Open(ctx, s, spec)
+	}
+	return changed
+}
+
 // TraitsOf returns what was given to [WithTraits], or else traits that bound no option.
 func TraitsOf(s Store) Traits {
 	if s.traits == nil {
@@ -117,6 +127,9 @@ type Hub struct {
 	Blobs          Blobs
 	Board          Board
 	Fences         Fences
+	// MayLackCopies says that the queues hide messages, and that an earlier release or the Durable Task Framework has
+	// created the hub or run on it. Those keep no copies of delayed messages; see package queue.
+	MayLackCopies bool
 	// Format is nil if no release that knows only format version 1 can have the hub open.
 	Format Format
 	// File is nil unless the back end is one.

@@ -18,18 +18,24 @@ var errMovedOn = fmt.Errorf("a later commit has removed a blob: %w", tracking.Er
 
 // Load reads a whole record. The caller settles the record before it commits to it.
 func (s *Store) Load(ctx context.Context, id string) (*Loaded, error) {
+	r, _, err := s.LoadWithStored(ctx, id)
+	return r, err
+}
+
+// LoadWithStored is [Store.Load], and also returns the record as the store has given it.
+func (s *Store) LoadWithStored(ctx context.Context, id string) (*Loaded, tracking.Record, error) {
 	var stored tracking.Record
 	r, err := s.read(ctx, id, func() (_ tracking.Head, err error) {
 		stored, err = s.Hub.Instances().Load(ctx, id)
 		return stored.Head, err
 	})
 	if err != nil {
-		return nil, err
+		return nil, tracking.Record{}, err
 	}
 	if err := codec.CheckEvents(ctx, s.Hub, stored.History); err != nil {
-		return nil, err
+		return nil, tracking.Record{}, err
 	}
-	return r, r.AddHistory(stored)
+	return r, stored, r.AddHistory(stored)
 }
 
 // LoadHead reads a record without its history.

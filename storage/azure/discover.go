@@ -21,6 +21,9 @@ type identity struct {
 	Name           string    `json:"name"`
 	CreatedAt      time.Time `json:"createdAt"`
 	CustomTracking bool      `json:"customTracking,omitzero"`
+	// CopiesDelayed says that the hub's creator, and every worker since, has kept copies of the delayed messages.
+	// A release that keeps none drops the field from the rows that it writes.
+	CopiesDelayed bool `json:"copiesDelayed,omitzero"`
 	// Fence is the text of the hub's fence, if it has one.
 	Fence string `json:"fence,omitzero"`
 }
@@ -77,6 +80,8 @@ func identityOf(rows []tableRow) (identity, error) {
 		const cause = "the hub is not of format %d or earlier, so a newer release has written it"
 		return identity{}, &storage.FormatError{Cause: fmt.Sprintf(cause, storage.LatestFormat)}
 	}
+	differs := func(row tableRow) bool { return row.text(extraColumn) != rows[first].text(extraColumn) }
+	id.CopiesDelayed = id.CopiesDelayed && !slices.ContainsFunc(rows, differs)
 	return id, nil
 }
 

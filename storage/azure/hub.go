@@ -35,7 +35,9 @@ type hub struct {
 	// formatRaised says that a read of the leases has found the latest format version. Each write of a lease follows
 	// such a read and is conditional on it, so none puts the earlier version back.
 	formatRaised atomic.Bool
-	fenceCheck   fenceCheck
+	// mayLackCopies says that such a read has found the identity without CopiesDelayed.
+	mayLackCopies atomic.Bool
+	fenceCheck    fenceCheck
 	// ended holds the error of every call once the hub is closed, or known to be deleted.
 	ended atomic.Pointer[error]
 }
@@ -54,6 +56,7 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (*stora
 		Info:           h.info,
 		Location:       a.blob,
 		Traits:         traits,
+		MayLackCopies:  !h.identity.CopiesDelayed,
 		EnvelopeFormat: envelopeFormat{},
 		Queues:         queues{h},
 		Leases:         leases{h},

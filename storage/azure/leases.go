@@ -56,6 +56,9 @@ func (h leases) leasesOf(rows []tableRow, id identity) ([]storage.Lease, error) 
 	if id.Format == storage.LatestFormat {
 		h.formatRaised.Store(true)
 	}
+	if !id.CopiesDelayed {
+		h.mayLackCopies.Store(true)
+	}
 	list := make([]storage.Lease, len(rows))
 	for p, row := range rows {
 		if want := h.queueName(storage.Control(p)); row.rowKey() != want {
@@ -83,6 +86,7 @@ func (h leases) Swap(ctx context.Context, list ...storage.Lease) error {
 }
 
 func (h leases) swap(ctx context.Context, list []storage.Lease, id identity) error {
+	id.CopiesDelayed = id.CopiesDelayed && !h.mayLackCopies.Load()
 	writes := make([]write, len(list))
 	for i, l := range list {
 		if l.Revision == "" && h.lacksPartitionsTable {

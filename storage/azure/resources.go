@@ -73,6 +73,7 @@ func (h *hub) createResources(ctx context.Context, spec storage.Spec) error {
 		Name:           spec.Name,
 		CreatedAt:      spec.CreatedAt,
 		CustomTracking: spec.CustomTracking,
+		CopiesDelayed:  true,
 	}
 	if spec.Fence.State != "" {
 		id = id.withFence(spec.Fence)

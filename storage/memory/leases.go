@@ -95,7 +95,7 @@ func (h fences) Read(ctx context.Context) (fence storage.Fence, err error) {
 
 func (h fences) Swap(ctx context.Context, old, next storage.Fence) error {
 	return h.do(ctx, func() error {
-		if h.fence.Text() != old.Text() {
+		if h.fence != old {
 			return tracking.ErrConflict
 		}
 		h.fence = next

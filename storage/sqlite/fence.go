@@ -31,7 +31,7 @@ func swapFence(c *conn, hub int64, old, next storage.Fence) error {
 	if err := raiseVersion(c); err != nil {
 		return err
 	}
-	if next.State == storage.Leaving || next.State == storage.Moved {
+	if next.IsOfSource() {
 		return c.exec(fmt.Sprintf(createFenceTriggers, hub))
 	}
 	return c.exec(fmt.Sprintf(dropFenceTriggers, hub))

@@ -95,6 +95,7 @@ func (p pinned) carryOn(t *testing.T, folder string) {
 			p.secondLife(t, onAzure(account, nil))
 		})
 	})
+	t.Run("moved", func(t *testing.T) { p.moveAndCarryOn(t, folder, unpack) })
 }
 
 // secondLife opens a hub an hour after its first life began, and finishes everything in it.

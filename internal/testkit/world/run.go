@@ -56,15 +56,29 @@ func (b BackEnd) Run(t *testing.T, test func(*World)) {
 		core, logs := observer.New(zap.DebugLevel)
 		w := &World{T: t, BackEnd: b, Registry: task.NewRegistry(), Logs: logs, Patience: 5 * time.Minute}
 		w.Options.Logger = zap.New(core)
-		if b.IsAzure() {
-			w.Account = azurite.New(t)
-			w.Store = newAzureStore(w.Account, nil)
-		} else {
-			w.Store, w.Tracking = b.NewStore(t)
-		}
+		w.makeStore()
 		t.Cleanup(func() { printLogIfFailed(t, logs) })
 		test(w)
 	})
+}
+
+func (w *World) makeStore() {
+	w.Account = nil
+	w.Tracking = nil
+	if w.IsAzure() {
+		w.Account = azurite.New(w.T)
+		w.Store = newAzureStore(w.Account, nil)
+	} else {
+		w.Store, w.Tracking = w.BackEnd.NewStore(w.T)
+	}
+}
+
+// Elsewhere returns a world that has the code and the options of this one, and an empty store on a back end.
+func (w *World) Elsewhere(b BackEnd) *World {
+	other := *w
+	other.BackEnd = b
+	other.makeStore()
+	return &other
 }
 
 func printLogIfFailed(t *testing.T, logs *observer.ObservedLogs) {

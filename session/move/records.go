@@ -1,0 +1,314 @@
+package move
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/kinds"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/session/commit"
+	"github.com/taskhub-go/durable/session/internal/instance"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// The target gets every record settled, so that it does not matter how the target commits. Where the source commits in
+// steps, a commit that was cut off has always left a message for its instance in a queue. So only a record that has
+// such a message can lack its status row, or have an outbox that is not sent. And only with such a message is the
+// record of an ID without an instance worth carrying, since all that it does is to admit a start or refuse a copy.
+
+const (
+	// rowPage is how many status rows are listed at a time.
+	rowPage = 1000
+	// loadsAtOnce bounds the records that are being read, whose sizes are not known yet.
+	loadsAtOnce = 8
+	// bytesInHand bounds the records that are being written. Many of those share one of the target's commits.
+	bytesInHand = 16 << 20
+	// eventBytes is about what an event takes in memory beside its payload, and recordBytes the same for a head.
+	eventBytes  = 1 << 10
+	recordBytes = 32 << 10
+)
+
+// allRows yields the status rows of a hub's orchestrations, entities and own records, and stops after an error.
+func allRows(ctx context.Context, hub *storage.Hub) iter.Seq2[tracking.Row, error] {
+	return func(yield func(tracking.Row, error) bool) {
+		for _, prefix := range []string{"", "@", ids.HubPrefix} {
+			token := ""
+			for isFirst := true; isFirst || token != ""; isFirst = false {
+				page, err := hub.Instances().Rows(ctx, tracking.Query{IDPrefix: prefix}, token, rowPage)
+				if err != nil {
+					yield(tracking.Row{}, fmt.Errorf("list the instances: %w", err))
+					return
+				}
+				for _, row := range page.Rows {
+					if !yield(row, nil) {
+						return
+					}
+				}
+				token = page.Next
+			}
+		}
+	}
+}
+
+func (d *digest) addRow(row tracking.Row) {
+	d.add(row.Instance.ID + " " + row.Instance.UpdatedAt.String())
+}
+
+// recordCopier copies many records side by side.
+type recordCopier struct {
+	*pass
+	group         *errgroup.Group
+	loads, inHand *semaphore.Weighted
+}
+
+func (p *pass) newRecordCopier(ctx context.Context) (*recordCopier, context.Context) {
+	group, ctx := errgroup.WithContext(ctx)
+	return &recordCopier{p, group, semaphore.NewWeighted(loadsAtOnce), semaphore.NewWeighted(bytesInHand)}, ctx
+}
+
+func (p *pass) copyRecords(ctx context.Context) error {
+	if err := p.copyListedRecords(ctx); err != nil {
+		return err
+	}
+	// The outbox of such a record may add further receivers.
+	for {
+		unlisted := p.takeUncopiedReceivers()
+		if len(unlisted) == 0 {
+			return nil
+		}
+		if err := p.copyUnlistedRecords(ctx, unlisted); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *pass) copyListedRecords(ctx context.Context) error {
+	c, ctx := p.newRecordCopier(ctx)
+	for row, err := range allRows(ctx, p.source.Hub) {
+		if err == nil {
+			err = c.begin(ctx, row.Instance.ID, true)
+		}
+		if err != nil {
+			return firstError(c.group, err)
+		}
+		if p.source.Hub.Traits.FenceDelay > 0 {
+			p.listed.addRow(row)
+		}
+	}
+	return c.group.Wait()
+}
+
+func (p *pass) takeUncopiedReceivers() (receivers []string) {
+	for id, isCopied := range p.queued.receivers {
+		if !isCopied {
+			receivers = append(receivers, id)
+			p.queued.receivers[id] = true
+		}
+	}
+	return receivers
+}
+
+func (p *pass) copyUnlistedRecords(ctx context.Context, receivers []string) error {
+	c, ctx := p.newRecordCopier(ctx)
+	for _, id := range receivers {
+		if err := c.begin(ctx, id, false); err != nil {
+			return firstError(c.group, err)
+		}
+	}
+	return c.group.Wait()
+}
+
+// begin starts to copy a record, once there is room for it. IsListed says that the ID comes from a status row.
+func (c *recordCopier) begin(ctx context.Context, id string, isListed bool) error {
+	if err := c.loads.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	c.group.Go(func() error {
+		r, err := c.load(ctx, id, isListed)
+		if err == nil && r != nil {
+			err = c.inHand.Acquire(ctx, r.size)
+		}
+		c.loads.Release(1)
+		if err != nil || r == nil {
+			return err
+		}
+		defer c.inHand.Release(r.size)
+		return c.copyRecord(ctx, r)
+	})
+	return nil
+}
+
+// sourceRecord is a record that is being copied.
+type sourceRecord struct {
+	*commit.Loaded
+	stored tracking.Record
+	// size is what the record counts against bytesInHand.
+	size int64
+	// onlyGarbage says that the target needs no record, but must delete the blobs which a purge has left.
+	onlyGarbage bool
+}
+
+// load returns nil if there is nothing to copy.
+func (p *pass) load(ctx context.Context, id string, isListed bool) (*sourceRecord, error) {
+	r, stored, err := p.source.LoadWithStored(ctx, id)
+	if err != nil {
+		return nil, unreadableRecord(id, err)
+	}
+	if r.IsStoredByDTFx() && r.IsLive() {
+		return nil, limit.Refuse(fmt.Sprintf("%q is a live instance of the Durable Task Framework; "+
+			"let it finish, or terminate it", id))
+	}
+	if r.Exists() && !isListed {
+		row, err := p.source.Hub.Tracking.Row(ctx, id)
+		if err != nil || row.Revision != "" {
+			return nil, err // The listing has had it before an outbox named it.
+		}
+	}
+	if !r.Exists() && r.Revision() == "" {
+		return nil, nil
+	}
+	size := recordBytes + len(stored.Head.State.Text())
+	for i := range stored.History {
+		size += eventBytes + limit.EventSize(stored.History[i])
+	}
+	onlyGarbage := isListed && !r.Exists()
+	return &sourceRecord{Loaded: r, stored: stored, size: int64(min(size, bytesInHand)), onlyGarbage: onlyGarbage}, nil
+}
+
+func unreadableRecord(id string, err error) error {
+	switch {
+	case instance.IsCorrupt(err):
+		return limit.Refuse(fmt.Sprintf("%q cannot be read (%v); restore the store from a backup, "+
+			"or purge that instance, after a terminate if it is live", id, err))
+	case instance.IsUnreadable(err):
+		return limit.Refuse(fmt.Sprintf("%q cannot be read: %v", id, err))
+	default:
+		return fmt.Errorf("read %q: %w", id, err)
+	}
+}
+
+func (p *pass) copyRecord(ctx context.Context, r *sourceRecord) error {
+	last := r.TakeLastCommit()
+	if r.onlyGarbage {
+		if p.target == nil {
+			return nil
+		}
+		return p.target.Large.Remove(ctx, last.Garbage)
+	}
+	if err := p.carryMessagesOf(ctx, r.Loaded, last.Outbox); err != nil {
+		return err
+	}
+	p.countRecord(r.Record)
+	if p.target == nil {
+		return nil
+	}
+	if err := p.writeRecord(ctx, r, last); err != nil {
+		return fmt.Errorf("copy %q: %w", r.ID(), err)
+	}
+	return nil
+}
+
+func (p *pass) countRecord(r *instance.Record) {
+	c := &p.counts
+	switch {
+	case !r.Exists():
+	case r.IsSchedule():
+		p.count(&c.Schedules)
+	case r.IsLimit():
+		p.count(&c.LimitKeys)
+	case strings.HasPrefix(r.ID(), "@"):
+		p.count(&c.Entities)
+	case r.IsLive():
+		p.count(&c.Instances, &c.Live)
+	default:
+		p.count(&c.Instances)
+	}
+}
+
+// carryMessagesOf sends what a record needs beside the messages that the queues have shown.
+func (p *pass) carryMessagesOf(ctx context.Context, r *commit.Loaded, outbox []history.Message) error {
+	if !p.source.Hub.Redelivers() {
+		return nil
+	}
+	p.mu.Lock()
+	messages := append(p.unsentOf(r.ID(), outbox), p.hiddenMessagesOf(r)...)
+	if _, hasMessage := p.queued.receivers[r.ID()]; hasMessage || len(messages) > 0 {
+		p.queued.receivers[r.ID()] = true
+	}
+	p.mu.Unlock()
+
+	for _, m := range messages {
+		if err := p.source.Resolve(ctx, r.Record, &m.Event.Payload); err != nil {
+			return unreadableRecord(r.ID(), err)
+		}
+		if err := p.carry(ctx, carried{Message: m, mayHaveBegun: true}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unsentOf returns the messages of an outbox that may not have been sent. It needs p.mu.
+func (p *pass) unsentOf(id string, outbox []history.Message) []history.Message {
+	if !p.queued.inQueues[id] {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(outbox), func(m history.Message) bool {
+		isRebuilt := p.source.Hub.HidesMessages() && kinds.Of(m.Event.Kind).Rebuildable && m.Due.After(p.hidden.dueAfter)
+		return isRebuilt || p.queued.has(m.ID) || p.queued.answers.Covers(m)
+	})
+}
+
+// writeRecord stores a record in the target, with what is left of its last commit.
+func (p *pass) writeRecord(ctx context.Context, r *sourceRecord, last instance.LastCommit) error {
+	if p.source.Hub.Redelivers() {
+		r.MarkEarlyAsUnordered()
+	}
+	if p.losesOrder() {
+		r.ForgetSentUnless(p.queued.has)
+	}
+	events := slices.Clone(r.stored.History)
+	payloads := r.HeadPayloads()
+	for i := range events {
+		payloads = append(payloads, &events[i].Payload)
+	}
+	blobs := p.target.Large.Batch(history.Address{InstanceID: r.ID(), Incarnation: r.Address().Incarnation})
+	for _, payload := range payloads {
+		if name := payload.Blob(); name != "" && !keepsItsName(name) {
+			if err := p.source.Resolve(ctx, r.Record, payload); err != nil {
+				return unreadableRecord(r.ID(), err)
+			}
+		}
+		blobs.Offload(payload)
+	}
+
+	head, err := r.HeadForNewHub()
+	if err != nil {
+		return err
+	}
+	if r.Exists() { // Otherwise no incarnation would own the blob.
+		blobs.Offload(&head.State)
+	}
+	if oldState := r.stored.Head.State.Blob(); oldState != "" {
+		last.Garbage = append(last.Garbage, oldState)
+	}
+	for _, document := range last.Documents {
+		blobs.Blobs = append(blobs.Blobs, document.Blob())
+	}
+	if err := p.target.putBlobs(ctx, blobs.Blobs...); err != nil {
+		return err
+	}
+	if err := p.target.Large.Remove(ctx, last.Garbage); err != nil {
+		return err
+	}
+	return p.target.putRecord(ctx, r.ID(), tracking.Change{Head: head, Events: events, Seen: r.stored.Seen})
+}
