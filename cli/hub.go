@@ -20,7 +20,7 @@ import (
 func (a *app) hubCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "hub",
-		Short:   "Create, describe, swap, back up or delete the hub",
+		Short:   "Create, describe, swap, back up, move or delete the hub",
 		Example: a.examples("hub create --partitions 8", "hub info", "hub swap green", "hub delete --hub staging"),
 	}
 	addSubcommands(cmd,
@@ -28,6 +28,7 @@ func (a *app) hubCommand() *cobra.Command {
 		a.hubInfoCommand(),
 		a.hubSwapCommand(),
 		a.hubBackupCommand(),
+		a.hubMoveCommand(),
 		a.hubDeleteCommand(),
 	)
 	return cmd
@@ -203,28 +204,4 @@ every hub of the file. To restore it, stop the workers and give it to them as --
 			return printResult(a, map[string]string{"backup": path}, fmt.Sprintf("Copied hub %s to %s.", a.hub, path))
 		}),
 	}
-}
-
-func (a *app) hubDeleteCommand() *cobra.Command {
-	var yes bool
-	cmd := &cobra.Command{
-		Use:     "delete",
-		Short:   "Delete the hub and every instance in it",
-		Long:    "Delete the hub and every instance in it, live ones too. Other hubs in the store stay.",
-		Example: a.examples("hub delete --hub staging --yes"),
-		Args:    argsFromUse,
-		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, _ []string) error {
-			if !yes {
-				if err := a.confirm(ctx, fmt.Sprintf("Delete hub %s and every instance in it?", a.hub)); err != nil {
-					return err
-				}
-			}
-			if err := hub.Delete(ctx, nil); err != nil {
-				return err
-			}
-			return printResult(a, map[string]string{"deleted": a.hub}, fmt.Sprintf("Deleted hub %s.", a.hub))
-		}),
-	}
-	yesFlag(cmd, &yes)
-	return cmd
 }

@@ -56,29 +56,34 @@ func (a *app) onSQLite() bool {
 
 // storage returns what --store names.
 func (a *app) storage() (taskhub.Storage, error) {
-	isPostgres := postgresAddress.MatchString(a.store)
+	return a.storageAt("--store", a.store, a.listenStore)
+}
+
+// storageAt returns the store at the address that a flag has given. ListenAt may be empty.
+func (a *app) storageAt(flag, address, listenAt string) (taskhub.Storage, error) {
+	isPostgres := postgresAddress.MatchString(address)
 	switch {
-	case isPostgres && a.listenStore != "":
-		return postgres.URL(a.store, postgres.ListenAt(a.listenStore)), nil
+	case isPostgres && listenAt != "":
+		return postgres.URL(address, postgres.ListenAt(listenAt)), nil
 	case isPostgres:
-		return postgres.URL(a.store), nil
-	case a.listenStore != "":
+		return postgres.URL(address), nil
+	case listenAt != "":
 		return taskhub.Storage{}, limit.Refuse("--listen-store is for a PostgreSQL store; leave it out")
-	case connectionString.MatchString(a.store):
-		return azure.ConnectionString(a.store, a.azure...), nil
-	case !storeURL.MatchString(a.store):
-		return sqlite.File(a.store), nil
-	case fileURL.MatchString(a.store):
-		const refusal = "--store takes a SQLite file by its path, not by a URL; give one such as shop.db"
+	case connectionString.MatchString(address):
+		return azure.ConnectionString(address, a.azure...), nil
+	case !storeURL.MatchString(address):
+		return sqlite.File(address), nil
+	case fileURL.MatchString(address):
+		refusal := flag + " takes a SQLite file by its path, not by a URL; give one such as shop.db"
 		return taskhub.Storage{}, limit.Refuse(refusal)
-	case strings.Contains(a.store, "?"): // The URL carries a signature, so it needs no credential.
-		return azure.AccountURL(a.store, nil, a.azure...), nil
+	case strings.Contains(address, "?"): // The URL carries a signature, so it needs no credential.
+		return azure.AccountURL(address, nil, a.azure...), nil
 	}
 	credential, err := a.credential()
 	if err != nil {
 		return taskhub.Storage{}, fmt.Errorf("sign in to Azure: %w", err)
 	}
-	return azure.AccountURL(a.store, credential, a.azure...), nil
+	return azure.AccountURL(address, credential, a.azure...), nil
 }
 
 func defaultCredential() (azcore.TokenCredential, error) {

@@ -17,7 +17,7 @@ import (
 // MoveOptions configures [Move].
 type MoveOptions struct {
 	// Hub is as for [Open], and names the hub to move. The target is opened with the same options, but for its name
-	// and its partitions.
+	// and its partitions. With a Codec, all that is moved is encoded anew, what was stored in clear too.
 	Hub Options
 	// Name is that of the target. By default the hub keeps its name.
 	Name string
@@ -66,7 +66,7 @@ type MoveReport struct {
 //
 // The hub keeps its data in the old place, but fails there with [ErrMoved] from now on. The target opens once it is
 // complete and checked, so the two never both run. If Move is cut off, call it again, or call [UndoMove]. An error that
-// matches [ErrInvalid] says what cannot be carried, and leaves a hub that could run able to run.
+// matches [ErrInvalid] or [ErrNoKey] says what cannot be carried, and leaves the hub as it was before the call.
 func Move(ctx context.Context, from, to Storage, options *MoveOptions) (MoveReport, error) {
 	o := orZero(options)
 	var report move.Report
@@ -178,6 +178,7 @@ func withMove(ctx context.Context, from, to Storage, o MoveOptions, do func(move
 		TargetName: o.targetName(),
 		OpenTarget: openTarget,
 		Partitions: o.Partitions,
+		HasCodec:   o.Hub.Codec != nil,
 		DryRun:     o.DryRun,
 		DropHidden: o.DropHidden,
 		OnProgress: o.reportProgress,

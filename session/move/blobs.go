@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/controlqueue"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/deadletter"
-	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/series"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -81,6 +81,9 @@ func (p *pass) copyDeadLetters(ctx context.Context) error {
 // copyDeadLetter keeps as it is whatever cannot be read, as the source has done.
 func (p *pass) copyDeadLetter(ctx context.Context, letter deadletter.Letter) error {
 	e, decodeErr := p.source.Hub.EnvelopeFormat.Decode(letter.Body)
+	if errors.Is(decodeErr, codec.ErrNoKey) {
+		return decodeErr
+	}
 	if p.target == nil {
 		return nil
 	}
@@ -125,33 +128,4 @@ func (p *pass) copyBoard(ctx context.Context) error {
 		*b = board
 		return true
 	})
-}
-
-// copyResults carries the results of the activities that have committed writes of their own, so that a rewind does not
-// commit those again. Only a database can run such activities, and only a database needs the results.
-func (p *pass) copyResults(ctx context.Context) error {
-	const pageSize = 100
-	from := p.source.Hub.KeptResults
-	if from == nil {
-		return nil
-	}
-	var last storage.KeptResult
-	for {
-		page, err := from.List(ctx, last, pageSize)
-		if err != nil || len(page) == 0 {
-			return err
-		}
-		last = page[len(page)-1]
-		for _, result := range page {
-			if result.Unreported {
-				return limit.Refuse(fmt.Sprintf("an activity of %q has committed its transaction, and its worker has "+
-					"died before reporting that; run a worker until the instance has the result", result.Instance))
-			}
-		}
-		if p.target != nil && p.target.Hub.KeptResults != nil {
-			if err := p.target.Hub.KeptResults.Put(ctx, page); err != nil {
-				return err
-			}
-		}
-	}
 }

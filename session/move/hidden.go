@@ -125,7 +125,7 @@ func (p *pass) copyPeeked(ctx context.Context, q storage.Queue, count int) (show
 
 // copyReceived receives the messages of a queue until it shows no more, and returns how many those were.
 func (p *pass) copyReceived(ctx context.Context, q storage.Queue, count int) (shown int, _ error) {
-	hub := p.source.Hub
+	hub := p.source.Hub.AsStored() // A codec must not encode the messages of a source that has had none.
 	received := map[string]bool{}
 	lastNew := time.Now()
 	for len(received) < count {
@@ -245,8 +245,8 @@ func (p *pass) checkHidden() error {
 			"Most such messages are timers that no instance waits for. But release 1.0 has used this hub, so they may " +
 			"be its delayed signals, of which it kept no copies. If it has sent none, or if only this release has " +
 			"run the hub for the last seven days, tell the move to drop the hidden messages")
-	default:
+	case p.target != nil: // Only that pass has waited for the messages that are hidden for a short time.
 		p.counts.Dropped = max(h.control, 0)
-		return nil
 	}
+	return nil
 }

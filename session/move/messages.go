@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/kinds"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -205,6 +206,9 @@ func (p *pass) copyQueued(ctx context.Context, q storage.Queue, body []byte, del
 }
 
 func unreadableMessage(q storage.Queue, cause error) error {
+	if errors.Is(cause, codec.ErrNoKey) {
+		return fmt.Errorf("read a message in queue %s: %w", q, cause)
+	}
 	return limit.Refuse(fmt.Sprintf("a message in queue %s cannot be read (%v); "+
 		"run a worker, which sets it aside as a dead letter", q, cause))
 }

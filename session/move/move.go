@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/poll"
@@ -24,7 +25,9 @@ type Config struct {
 	OpenTarget func(ctx context.Context, create storage.Fence) (*commit.Store, error)
 	// Partitions is the number that the target must have, or zero if any will do.
 	Partitions int
-	DryRun     bool
+	// HasCodec says that both hubs are opened with one.
+	HasCodec bool
+	DryRun   bool
 	// DropHidden lets the move leave behind the hidden messages that it cannot account for.
 	DropHidden bool
 	// OnProgress is called one call at a time. A total of zero is not known.
@@ -71,8 +74,8 @@ func newMover(ctx context.Context, cfg Config) (*mover, error) {
 	return &mover{Config: cfg, fence: fence}, nil
 }
 
-// Run moves a hub, or goes on with a move that was cut off. After an error that matches limit.ErrInvalid, the source
-// runs as before if it did so when Run was called.
+// Run moves a hub, or goes on with a move that was cut off. After an error that matches limit.ErrInvalid or
+// codec.ErrNoKey, the source runs as before if it did so when Run was called.
 func Run(ctx context.Context, cfg Config) (Report, error) {
 	m, err := newMover(ctx, cfg)
 	if err != nil {
@@ -90,7 +93,7 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	switch {
 	case err == nil:
 		return report, nil
-	case errors.Is(err, limit.ErrInvalid) && m.fence.State == storage.Leaving:
+	case isRefusal(err) && m.fence.State == storage.Leaving:
 		if undoErr := m.undoBeforeCommit(ctx); undoErr != nil {
 			return Report{}, fmt.Errorf("%s; undoing the move has failed too, so undo it again: %w", err.Error(), undoErr)
 		}
@@ -101,9 +104,17 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	}
 }
 
+func isRefusal(err error) bool {
+	return errors.Is(err, limit.ErrInvalid) || errors.Is(err, codec.ErrNoKey)
+}
+
 // check is step 1.
 func (m *mover) check(ctx context.Context) (Report, error) {
 	source := m.Source.Hub
+	// A handle without a codec is wrapped only if its hub is encrypted.
+	if codec.IsWrapped(source) && !m.HasCodec {
+		return Report{}, source.AdmitWrite(ctx)
+	}
 	if m.fence.State == "" {
 		if err := refuseLiveWorkers(ctx, source, "the hub"); err != nil {
 			return Report{}, err

@@ -296,7 +296,7 @@ func (p *pass) writeRecord(ctx context.Context, r *sourceRecord, last instance.L
 		return err
 	}
 	if r.Exists() { // Otherwise no incarnation would own the blob.
-		blobs.Offload(&head.State)
+		blobs.OffloadState(&head.State)
 	}
 	if oldState := r.stored.Head.State.Blob(); oldState != "" {
 		last.Garbage = append(last.Garbage, oldState)

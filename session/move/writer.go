@@ -54,11 +54,22 @@ func (w *writer) putBlobs(ctx context.Context, blobs ...storage.Blob) error {
 		if err != nil {
 			return fmt.Errorf("read blob %q back: %w", blob.Name, err)
 		}
-		if !bytes.Equal(data, blob.Data) {
+		if !hasSameContent(data, blob.Data) {
 			return differs(fmt.Sprintf("blob %q has other content", blob.Name))
 		}
 	}
 	return nil
+}
+
+// hasSameContent allows for a codec, which may compress the content of a blob anew.
+func hasSameContent(a, b []byte) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	const maxBytes = 7 * limit.HistoryBytes
+	a, errA := storage.Expand(a, maxBytes)
+	b, errB := storage.Expand(b, maxBytes)
+	return errA == nil && errB == nil && bytes.Equal(a, b)
 }
 
 // putRecord stores a new record, and reads it back.
