@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -15,6 +16,7 @@ import (
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/internal/instance"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // Every message is sent anew, and so is routed, delayed and packed as the target does that. Where one of the stores
@@ -33,9 +35,10 @@ const peekPage = 200
 type queuedMessages struct {
 	ids     map[string]bool
 	answers instance.Answers
-	// receivers says, for each instance ID that a carried message is for, whether its record has been copied.
-	// InQueues has those of the IDs whose messages were in the queues, and not in an outbox.
-	receivers, inQueues map[string]bool
+	// receivers says, for each instance ID that has a message in a queue, whether its record has been copied.
+	receivers map[string]bool
+	// starts holds the incarnations that the messages start.
+	starts map[string]bool
 	// delayed holds the messages with a due time that could also be made from a record.
 	delayed map[delayedMessage]bool
 }
@@ -56,6 +59,7 @@ func newQueuedMessages() queuedMessages {
 		ids:       map[string]bool{},
 		answers:   instance.Answers{},
 		receivers: map[string]bool{},
+		starts:    map[string]bool{},
 		delayed:   map[delayedMessage]bool{},
 	}
 }
@@ -69,8 +73,8 @@ func (q *queuedMessages) note(m *history.Message) (isNew bool) {
 	}
 	q.ids[m.ID] = true
 	q.answers.Note(*m)
-	if _, known := q.receivers[m.To.InstanceID]; !known {
-		q.receivers[m.To.InstanceID] = false
+	if m.Event.Kind == history.ExecutionStarted {
+		q.starts[m.To.Incarnation] = true
 	}
 	if !m.Due.IsZero() && kinds.Of(m.Event.Kind).Rebuildable {
 		q.delayed[delayedMessageOf(m)] = true
@@ -97,18 +101,8 @@ func (p *pass) copyMessages(ctx context.Context) error {
 		return err
 	}
 	if p.source.Hub.HidesMessages() {
-		err = p.copyFromHidingQueues(ctx, queues)
-	} else {
-		err = p.copyFromQueues(ctx, queues)
+		return p.copyFromHidingQueues(ctx, queues)
 	}
-	p.queued.inQueues = map[string]bool{}
-	for id := range p.queued.receivers {
-		p.queued.inQueues[id] = true
-	}
-	return err
-}
-
-func (p *pass) copyFromQueues(ctx context.Context, queues []storage.Queue) error {
 	for _, q := range queues {
 		for peeked, err := range inOrderOfDelivery(ctx, p.source.Hub, q) {
 			if err == nil {
@@ -181,6 +175,9 @@ func (p *pass) copyQueued(ctx context.Context, q storage.Queue, body []byte, del
 	if err != nil {
 		return unreadableMessage(q, err)
 	}
+	if p.source.Hub.Redelivers() {
+		p.queued.receivers[e.To.InstanceID] = false
+	}
 	if e.Blob != "" {
 		whole, err := p.source.Large.Unwrap(ctx, e)
 		if errors.Is(err, storage.ErrNoBlob) {
@@ -217,7 +214,7 @@ func unreadableMessage(q storage.Queue, cause error) error {
 // place that it may hold under a limit.
 func (p *pass) copyWithoutBlob(ctx context.Context, q storage.Queue, e storage.Envelope) error {
 	if p.source.Hub.Redelivers() {
-		p.queued.note(&e.Message) // The message may be the last sign of a commit that was cut off.
+		p.queued.ids[e.ID] = true // Another copy of the message has taken effect, if any.
 	}
 	if e.Event.Place == nil {
 		return nil
@@ -253,6 +250,9 @@ func (p *pass) carry(ctx context.Context, m carried) error {
 	if !isNew {
 		return nil
 	}
+	if isSpent, err := p.isRefusedByTombstone(ctx, &m.Message); isSpent || err != nil {
+		return err
+	}
 	p.count(&p.counts.Messages)
 	if p.target == nil {
 		return nil
@@ -268,6 +268,28 @@ func (p *pass) carry(ctx context.Context, m carried) error {
 	// The target counts deliveries from zero. The later time has them outrank the earlier ones as writers of a stream.
 	m.Event.Time = m.Event.Time.Add(time.Microsecond)
 	return p.target.sendActivity(ctx, m, family)
+}
+
+// isRefusedByTombstone reports whether a message has taken effect on an instance that has been purged since. The target
+// gets no tombstones, so there the message would start something.
+func (p *pass) isRefusedByTombstone(ctx context.Context, m *history.Message) (bool, error) {
+	suitsAnyRun := m.To.Incarnation == "" || m.Event.Kind == history.ExecutionStarted
+	if !p.source.Hub.Redelivers() || !suitsAnyRun {
+		return false, nil
+	}
+	id := m.To.InstanceID
+	head, err := p.source.Hub.Instances().Head(ctx, id)
+	if err != nil {
+		return false, unreadableRecord(id, err)
+	}
+	if head.Revision == "" || head.Instance.Status != "" {
+		return false, nil
+	}
+	tombstone, err := p.source.Hub.Instances().Load(ctx, id)
+	if err != nil {
+		return false, unreadableRecord(id, err)
+	}
+	return slices.ContainsFunc(tombstone.Seen, func(s tracking.Seen) bool { return s.MessageID == m.ID }), nil
 }
 
 // familyOf returns the family with which an activity shares its turns.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,8 +23,8 @@ import (
 
 // The target gets every record settled, so that it does not matter how the target commits. Where the source commits in
 // steps, a commit that was cut off has always left a message for its instance in a queue. So only a record that has
-// such a message can lack its status row, or have an outbox that is not sent. And only with such a message is the
-// record of an ID without an instance worth carrying, since all that it does is to admit a start or refuse a copy.
+// such a message can lack its status row, or have an outbox that is not sent. The record of an ID without an
+// instance is carried only if it reserves the ID for a start that is in a queue.
 
 const (
 	// rowPage is how many status rows are listed at a time.
@@ -79,23 +80,14 @@ func (p *pass) copyRecords(ctx context.Context) error {
 	if err := p.copyListedRecords(ctx); err != nil {
 		return err
 	}
-	// The outbox of such a record may add further receivers.
-	for {
-		unlisted := p.takeUncopiedReceivers()
-		if len(unlisted) == 0 {
-			return nil
-		}
-		if err := p.copyUnlistedRecords(ctx, unlisted); err != nil {
-			return err
-		}
-	}
+	return p.copyUnlistedRecords(ctx)
 }
 
 func (p *pass) copyListedRecords(ctx context.Context) error {
 	c, ctx := p.newRecordCopier(ctx)
 	for row, err := range allRows(ctx, p.source.Hub) {
 		if err == nil {
-			err = c.begin(ctx, row.Instance.ID, true)
+			err = c.begin(ctx, row.Instance.ID)
 		}
 		if err != nil {
 			return firstError(c.group, err)
@@ -107,38 +99,32 @@ func (p *pass) copyListedRecords(ctx context.Context) error {
 	return c.group.Wait()
 }
 
-func (p *pass) takeUncopiedReceivers() (receivers []string) {
-	for id, isCopied := range p.queued.receivers {
-		if !isCopied {
-			receivers = append(receivers, id)
-			p.queued.receivers[id] = true
-		}
-	}
-	return receivers
-}
-
-func (p *pass) copyUnlistedRecords(ctx context.Context, receivers []string) error {
+// copyUnlistedRecords copies the records that have messages, and that the listing has not had.
+func (p *pass) copyUnlistedRecords(ctx context.Context) error {
 	c, ctx := p.newRecordCopier(ctx)
-	for _, id := range receivers {
-		if err := c.begin(ctx, id, false); err != nil {
+	for id, isCopied := range maps.Clone(p.queued.receivers) {
+		if isCopied {
+			continue
+		}
+		if err := c.begin(ctx, id); err != nil {
 			return firstError(c.group, err)
 		}
 	}
 	return c.group.Wait()
 }
 
-// begin starts to copy a record, once there is room for it. IsListed says that the ID comes from a status row.
-func (c *recordCopier) begin(ctx context.Context, id string, isListed bool) error {
+// begin starts to copy a record, once there is room for it.
+func (c *recordCopier) begin(ctx context.Context, id string) error {
 	if err := c.loads.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	c.group.Go(func() error {
-		r, err := c.load(ctx, id, isListed)
-		if err == nil && r != nil {
+		r, err := c.load(ctx, id)
+		if err == nil {
 			err = c.inHand.Acquire(ctx, r.size)
 		}
 		c.loads.Release(1)
-		if err != nil || r == nil {
+		if err != nil {
 			return err
 		}
 		defer c.inHand.Release(r.size)
@@ -153,12 +139,9 @@ type sourceRecord struct {
 	stored tracking.Record
 	// size is what the record counts against bytesInHand.
 	size int64
-	// onlyGarbage says that the target needs no record, but must delete the blobs which a purge has left.
-	onlyGarbage bool
 }
 
-// load returns nil if there is nothing to copy.
-func (p *pass) load(ctx context.Context, id string, isListed bool) (*sourceRecord, error) {
+func (p *pass) load(ctx context.Context, id string) (*sourceRecord, error) {
 	r, stored, err := p.source.LoadWithStored(ctx, id)
 	if err != nil {
 		return nil, unreadableRecord(id, err)
@@ -167,21 +150,11 @@ func (p *pass) load(ctx context.Context, id string, isListed bool) (*sourceRecor
 		return nil, limit.Refuse(fmt.Sprintf("%q is a live instance of the Durable Task Framework; "+
 			"let it finish, or terminate it", id))
 	}
-	if r.Exists() && !isListed {
-		row, err := p.source.Hub.Tracking.Row(ctx, id)
-		if err != nil || row.Revision != "" {
-			return nil, err // The listing has had it before an outbox named it.
-		}
-	}
-	if !r.Exists() && r.Revision() == "" {
-		return nil, nil
-	}
 	size := recordBytes + len(stored.Head.State.Text())
 	for i := range stored.History {
 		size += eventBytes + limit.EventSize(stored.History[i])
 	}
-	onlyGarbage := isListed && !r.Exists()
-	return &sourceRecord{Loaded: r, stored: stored, size: int64(min(size, bytesInHand)), onlyGarbage: onlyGarbage}, nil
+	return &sourceRecord{Loaded: r, stored: stored, size: int64(min(size, bytesInHand))}, nil
 }
 
 func unreadableRecord(id string, err error) error {
@@ -198,12 +171,6 @@ func unreadableRecord(id string, err error) error {
 
 func (p *pass) copyRecord(ctx context.Context, r *sourceRecord) error {
 	last := r.TakeLastCommit()
-	if r.onlyGarbage {
-		if p.target == nil {
-			return nil
-		}
-		return p.target.Large.Remove(ctx, last.Garbage)
-	}
 	if err := p.carryMessagesOf(ctx, r.Loaded, last.Outbox); err != nil {
 		return err
 	}
@@ -211,10 +178,20 @@ func (p *pass) copyRecord(ctx context.Context, r *sourceRecord) error {
 	if p.target == nil {
 		return nil
 	}
+	if !r.Exists() && !p.isAboutToStart(r.Record) {
+		return p.target.Large.Remove(ctx, last.Garbage) // A purge may have been cut off.
+	}
 	if err := p.writeRecord(ctx, r, last); err != nil {
 		return fmt.Errorf("copy %q: %w", r.ID(), err)
 	}
 	return nil
+}
+
+// isAboutToStart reports whether a client has reserved an ID, and has sent its start.
+func (p *pass) isAboutToStart(r *instance.Record) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return r.Reservation() != "" && p.queued.starts[r.Reservation()]
 }
 
 func (p *pass) countRecord(r *instance.Record) {
@@ -240,10 +217,12 @@ func (p *pass) carryMessagesOf(ctx context.Context, r *commit.Loaded, outbox []h
 		return nil
 	}
 	p.mu.Lock()
-	messages := append(p.unsentOf(r.ID(), outbox), p.hiddenMessagesOf(r)...)
-	if _, hasMessage := p.queued.receivers[r.ID()]; hasMessage || len(messages) > 0 {
+	var messages []history.Message
+	if _, hasMessage := p.queued.receivers[r.ID()]; hasMessage {
 		p.queued.receivers[r.ID()] = true
+		messages = p.unsentOf(outbox)
 	}
+	messages = append(messages, p.hiddenMessagesOf(r)...)
 	p.mu.Unlock()
 
 	for _, m := range messages {
@@ -258,10 +237,7 @@ func (p *pass) carryMessagesOf(ctx context.Context, r *commit.Loaded, outbox []h
 }
 
 // unsentOf returns the messages of an outbox that may not have been sent. It needs p.mu.
-func (p *pass) unsentOf(id string, outbox []history.Message) []history.Message {
-	if !p.queued.inQueues[id] {
-		return nil
-	}
+func (p *pass) unsentOf(outbox []history.Message) []history.Message {
 	return slices.DeleteFunc(slices.Clone(outbox), func(m history.Message) bool {
 		isRebuilt := p.source.Hub.HidesMessages() && kinds.Of(m.Event.Kind).Rebuildable && m.Due.After(p.hidden.dueAfter)
 		return isRebuilt || p.queued.has(m.ID) || p.queued.answers.Covers(m)

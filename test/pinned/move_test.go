@@ -26,33 +26,70 @@ func (p pinned) moveAndCarryOn(t *testing.T, folder string, unpack func(*testing
 			p.secondLife(t, movedOnOpening(t, sqlite.File(unpack(t, sqliteFile)), to))
 		})
 	})
+	if filepath.Base(folder) == "format1" {
+		return // TestOldDelayedSignalOnAzure has this hub.
+	}
 	t.Run("azure to sqlite", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			account := azurite.New(t).SetFaults(azurite.Faults{})
-			account.Restore(read(t, folder, azureFile))
-			to := sqlite.File(filepath.Join(t.TempDir(), "moved.db"))
-			p.secondLife(t, movedOnOpening(t, onAzure(account, nil), to))
+			p.secondLife(t, movedOnOpening(t, restoreOnAzure(t, folder), newFile(t)))
 		})
 	})
 }
 
+func restoreOnAzure(t *testing.T, folder string) taskhub.Storage {
+	account := azurite.New(t).SetFaults(azurite.Faults{})
+	account.Restore(read(t, folder, azureFile))
+	return onAzure(account, nil)
+}
+
+func newFile(t *testing.T) taskhub.Storage {
+	return sqlite.File(filepath.Join(t.TempDir(), "moved.db"))
+}
+
+func move(t *testing.T, from, to taskhub.Storage) error {
+	_, err := taskhub.Move(t.Context(), from, to, &taskhub.MoveOptions{Hub: taskhub.Options{Name: "Pinned"}})
+	return err
+}
+
 // movedOnOpening returns the target of a move that is made when the second life begins.
 func movedOnOpening(t *testing.T, from, to taskhub.Storage) taskhub.Storage {
-	o := &taskhub.MoveOptions{Hub: taskhub.Options{Name: "Pinned"}}
-	move := sync.OnceValue(func() error {
-		_, err := taskhub.Move(t.Context(), from, to, o)
-		// A dump of Azure hides for a week what was hidden. The hubs of release 1.0.0 have no copies of such messages.
-		if errors.Is(err, taskhub.ErrInvalid) && strings.Contains(err.Error(), "Azure does not show") {
-			t.Log(err)
-			time.Sleep(7 * day)
-			_, err = taskhub.Move(t.Context(), from, to, o)
-		}
-		return err
-	})
+	moveOnce := sync.OnceValue(func() error { return move(t, from, to) })
 	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
-		if err := move(); err != nil {
+		if err := moveOnce(); err != nil {
 			return nil, err
 		}
 		return storage.Open(ctx, to, spec)
+	})
+}
+
+// Release 1.0.0 has kept no copy of this hub's delayed signal. A worker of this release makes one when Azure shows the
+// signal after a week.
+func TestOldDelayedSignalOnAzure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, to := restoreOnAzure(t, filepath.Join("testdata", "format1")), newFile(t)
+		time.Sleep(time.Hour)
+		err := move(t, from, to)
+		if !errors.Is(err, taskhub.ErrInvalid) || !strings.Contains(err.Error(), ": 1 delayed or locked message") {
+			t.Fatalf("the error of the move is %v, want a refusal for the one signal", err)
+		}
+		l := open(t, from, taskhub.Options{Name: "Pinned", MustExist: true})
+		l.checkAsStored()
+
+		time.Sleep(7 * day)
+		reg := code(false, func(_ context.Context, key string) (string, error) { return key, nil })
+		w, err := l.hub.StartWorker(l.ctx(), reg, nil)
+		l.ok(err)
+		settle()
+		l.ok(w.Stop(l.ctx()))
+		l.ok(move(t, from, to))
+
+		l = open(t, to, taskhub.Options{Name: "Pinned", MustExist: true})
+		same(l, "the state before the scheduled signal", l.note("large"), large)
+		time.Sleep(30 * day)
+		_, err = l.hub.StartWorker(l.ctx(), reg, nil)
+		l.ok(err)
+		l.checkResults(map[string]string{"timer": "rested", "retry": "attempt 2", "scheduled": "s"})
+		settle()
+		same(l, "the state after the scheduled signal", l.note("large"), large+"!")
 	})
 }
