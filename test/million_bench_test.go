@@ -4,6 +4,7 @@ package test
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
+	"github.com/taskhub-go/durable/internal/testkit/pgtest"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -218,4 +220,32 @@ func benchPurge(b *testing.B, path string) {
 	alone = (alone + during(pause)) / 2
 	b.ReportMetric(alone, "live-alone/s")
 	b.ReportMetric(beside/alone, "live-beside/alone")
+}
+
+// BenchmarkMoveOfAMillion runs the command from SQLite to PostgreSQL. It wants -benchtime 1x, and 8 GB of disk.
+func BenchmarkMoveOfAMillion(b *testing.B) {
+	path := filepath.Join(b.TempDir(), "million.db")
+	fillFile(b, path)
+	to := pgtest.NewServer(b).URL("postgres")
+	cmd := workerCommand(b, filepath.Dir(path), "hub", "move", "--store", path, "--to", to, "--json")
+	var report bytes.Buffer
+	cmd.Stdout = &report
+	progress, err := cmd.StderrPipe()
+	must(b, err)
+	began := time.Now()
+	must(b, cmd.Start())
+	peak := 0.0
+	for lines := bufio.NewScanner(progress); lines.Scan(); {
+		b.Logf("%4.0f s: %s", time.Since(began).Seconds(), lines.Text())
+		// The process may have ended already.
+		if mib, err := mebibytes(cmd.Process.Pid, "VmHWM"); err == nil {
+			peak = mib
+		}
+	}
+	must(b, cmd.Wait())
+	if !strings.Contains(report.String(), fmt.Sprintf(`"instances":%d,`, million)) || peak == 0 {
+		b.Fatalf("moved %s in %v MiB", &report, peak)
+	}
+	b.ReportMetric(million/time.Since(began).Seconds(), "instances/s")
+	b.ReportMetric(peak, "peak-MiB")
 }

@@ -192,8 +192,7 @@ func (p *pass) copyQueued(ctx context.Context, q storage.Queue, body []byte, del
 		e.Message = whole
 	}
 	if instance.IsDTFxStart(e.Message) {
-		return limit.Refuse(fmt.Sprintf("a client of the Durable Task Framework has started %q, which has not run yet; "+
-			"run a worker until it has", e.To.InstanceID))
+		return pendingInDTFx(e.To.InstanceID)
 	}
 	return p.carry(ctx, carried{
 		Message:      e.Message,

@@ -146,15 +146,20 @@ func (p *pass) load(ctx context.Context, id string) (*sourceRecord, error) {
 	if err != nil {
 		return nil, unreadableRecord(id, err)
 	}
-	if r.IsStoredByDTFx() && r.IsLive() {
-		return nil, limit.Refuse(fmt.Sprintf("%q is a live instance of the Durable Task Framework; "+
-			"let it finish, or terminate it", id))
+	if r.IsStoredByDTFx() && r.Status() == history.Pending {
+		return nil, pendingInDTFx(id)
 	}
 	size := recordBytes + len(stored.Head.State.Text())
 	for i := range stored.History {
 		size += eventBytes + limit.EventSize(stored.History[i])
 	}
 	return &sourceRecord{Loaded: r, stored: stored, size: int64(min(size, bytesInHand))}, nil
+}
+
+// pendingInDTFx refuses a start whose message and status row only work together on Azure.
+func pendingInDTFx(id string) error {
+	return limit.Refuse(fmt.Sprintf("a client of the Durable Task Framework has started %q, which has not run yet; "+
+		"run a worker until it has, or terminate it", id))
 }
 
 func unreadableRecord(id string, err error) error {

@@ -128,9 +128,13 @@ func (j *joined) checkHub(ctx context.Context) error {
 	type hubState struct {
 		format int
 		fence  string
+		// mayBeOutdated says that another transaction has changed or locked the row.
+		mayBeOutdated bool
 	}
-	readState := query("SELECT format, fence FROM $hub.hub WHERE key = $1::bigint", j.db.key)
-	found, err := collect(ctx, j, reading, readState, func(s *hubState) []any { return []any{&s.format, &s.fence} })
+	readState := query("SELECT format, fence, xmax::text <> '0' FROM $hub.hub WHERE key = $1::bigint", j.db.key)
+	found, err := collect(ctx, j, reading, readState, func(s *hubState) []any {
+		return []any{&s.format, &s.fence, &s.mayBeOutdated}
+	})
 	switch {
 	case err != nil:
 		return err
@@ -138,6 +142,10 @@ func (j *joined) checkHub(ctx context.Context) error {
 		return elsewhere
 	case found[0].format > formatVersion:
 		return errLaterFormat
+	case found[0].fence == "" && found[0].mayBeOutdated:
+		// Above READ COMMITTED the transaction may not see a fence. Locking the row then fails to serialize.
+		_, err := collect[int](ctx, j, reading, query("SELECT 1 FROM $hub.hub FOR SHARE"), oneColumn)
+		return err
 	default:
 		return storage.CheckFence(found[0].fence)
 	}

@@ -129,3 +129,24 @@ func raiseFormatUnderWorkers(t *testing.T, manager taskhub.PartitionManager) {
 		t.Errorf("%d activities are still running", n)
 	}
 }
+
+func TestFenceHoldsOffAnEarlierReleaseThatHasTheHubOpen(t *testing.T) {
+	path := tempPath(t)
+	spec := storagetest.Spec("hub")
+	spec.PastFence = true
+	hub, err := storage.Open(t.Context(), File(path), spec)
+	must(t, err)
+	defer hub.Close()
+	earlier := outsider(t, path, "")
+	const send = `INSERT INTO messages (nonce, hub, queue, due, sent, reader, locked_until, deliveries, returned,
+		instance, body) VALUES (0, %d, 0, 0, 0, 0, 0, 0, 0, '', '')`
+
+	leaving := storage.Fence{State: storage.Leaving}
+	must(t, hub.Fences.Swap(t.Context(), storage.Fence{}, leaving))
+	if err := earlier.Exec(fmt.Sprintf(send, 1)); err == nil || !strings.Contains(err.Error(), "has moved") {
+		t.Errorf("the error of a write is %v, want one that says that the hub has moved", err)
+	}
+	must(t, earlier.Exec(fmt.Sprintf(send, 2))) // This is another hub of the file.
+	must(t, hub.Fences.Swap(t.Context(), leaving, storage.Fence{}))
+	must(t, earlier.Exec(fmt.Sprintf(send, 1)))
+}
