@@ -46,14 +46,15 @@ func newFile(t *testing.T) taskhub.Storage {
 	return sqlite.File(filepath.Join(t.TempDir(), "moved.db"))
 }
 
-func move(t *testing.T, from, to taskhub.Storage) error {
-	_, err := taskhub.Move(t.Context(), from, to, &taskhub.MoveOptions{Hub: taskhub.Options{Name: "Pinned"}})
+func move(t *testing.T, from, to taskhub.Storage, o taskhub.MoveOptions) error {
+	o.Hub.Name = "Pinned"
+	_, err := taskhub.Move(t.Context(), from, to, &o)
 	return err
 }
 
 // movedOnOpening returns the target of a move that is made when the second life begins.
 func movedOnOpening(t *testing.T, from, to taskhub.Storage) taskhub.Storage {
-	moveOnce := sync.OnceValue(func() error { return move(t, from, to) })
+	moveOnce := sync.OnceValue(func() error { return move(t, from, to, taskhub.MoveOptions{}) })
 	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
 		if err := moveOnce(); err != nil {
 			return nil, err
@@ -63,12 +64,12 @@ func movedOnOpening(t *testing.T, from, to taskhub.Storage) taskhub.Storage {
 }
 
 // Release 1.0.0 has kept no copy of this hub's delayed signal. A worker of this release makes one when Azure shows the
-// signal after a week.
+// signal after a week. From then on the hidden messages can be dropped.
 func TestOldDelayedSignalOnAzure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		from, to := restoreOnAzure(t, filepath.Join("testdata", "format1")), newFile(t)
 		time.Sleep(time.Hour)
-		err := move(t, from, to)
+		err := move(t, from, to, taskhub.MoveOptions{})
 		if !errors.Is(err, taskhub.ErrInvalid) || !strings.Contains(err.Error(), ": 1 delayed or locked message") {
 			t.Fatalf("the error of the move is %v, want a refusal for the one signal", err)
 		}
@@ -81,7 +82,7 @@ func TestOldDelayedSignalOnAzure(t *testing.T) {
 		l.ok(err)
 		settle()
 		l.ok(w.Stop(l.ctx()))
-		l.ok(move(t, from, to))
+		l.ok(move(t, from, to, taskhub.MoveOptions{DropHidden: true}))
 
 		l = open(t, to, taskhub.Options{Name: "Pinned", MustExist: true})
 		same(l, "the state before the scheduled signal", l.note("large"), large)
