@@ -24,8 +24,8 @@ type Options struct {
 	// then 2 to 44 letters or digits. The default is "taskhub".
 	Name string
 	// Partitions is the number of control queues, from 1 to 64, and so the most
-	// workers that can run orchestrations at once. It is fixed when the hub is
-	// created. Zero accepts the hub's own count, and gives a new hub 4.
+	// workers that can run orchestrations at once. Only [Move] can change it once the
+	// hub is created. Zero accepts the hub's own count, and gives a new hub 4.
 	Partitions int
 	// MustExist makes Open fail with [ErrNoHub] rather than create anything.
 	MustExist bool
@@ -97,8 +97,8 @@ func (o Options) withDefaults() (Options, error) {
 func (o Options) check(info storage.Info) error {
 	switch {
 	case o.Partitions != 0 && o.Partitions != info.Partitions:
-		return fmt.Errorf("it has %d partitions, not the %d asked for, and the count cannot change; "+
-			"leave it unset, or use another hub name", info.Partitions, o.Partitions)
+		return fmt.Errorf("it has %d partitions, not the %d asked for; "+
+			"leave the count unset, or move the hub to change it", info.Partitions, o.Partitions)
 	case info.CustomTracking && o.Tracking == nil:
 		return errors.New("it keeps its instances in a custom tracking store; " +
 			"open it with that store in Options.Tracking")

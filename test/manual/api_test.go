@@ -28,7 +28,7 @@ var (
 	}
 	// engine has the packages that a program could import, and must find no use for.
 	engine = []string{
-		"worker", "session", "session/commit", "session/control", "session/doctor", "session/follow",
+		"worker", "session", "session/commit", "session/control", "session/doctor", "session/follow", "session/move",
 		"partition", "controlqueue", "workitem", "largemessage",
 	}
 )
