@@ -42,7 +42,7 @@ func (m *Manager) postponeForKey(ctx context.Context, s *session, batch []*queue
 	if len(batch) == 0 {
 		return
 	}
-	m.stallForKey(ctx, s.id, cause)
+	m.stallForKey(ctx, s, cause)
 	pause := codecPause
 	if cause.IsKeyMissing() {
 		pause = failingPause
@@ -83,9 +83,9 @@ func (m *Manager) discardWithoutKey(ctx context.Context, id string, batch []*que
 }
 
 // stallForKey has the status say what the codec cannot do. If that fails, the next try of the instance says it.
-func (m *Manager) stallForKey(ctx context.Context, id string, cause *codec.Error) {
+func (m *Manager) stallForKey(ctx context.Context, s *session, cause *codec.Error) {
 	stored := m.store.AsStored()
-	r, err := stored.LoadHead(ctx, id)
+	r, err := stored.LoadHead(ctx, s.id)
 	if err != nil {
 		return
 	}
@@ -93,8 +93,13 @@ func (m *Manager) stallForKey(ctx context.Context, id string, cause *codec.Error
 	if r.Instance().Stalled == text {
 		return
 	}
-	m.cfg.Log.Error("instance stalled", zap.String("instance", id), zap.String("reason", text))
-	if r.CanStallForKey() {
-		_ = stored.Amend(ctx, r, func(c *instance.Checkpoint) { c.StallForKey(text) })
+	m.cfg.Log.Error("instance stalled", zap.String("instance", s.id), zap.String("reason", text))
+	if !r.CanStallForKey() {
+		return
+	}
+	isOutboxSent := s.sent == r.Revision()
+	err = stored.AmendWithoutSending(ctx, r, func(c *instance.Checkpoint) { c.StallForKey(text) })
+	if err == nil && isOutboxSent {
+		s.sent = r.Revision()
 	}
 }

@@ -140,7 +140,7 @@ func (m *Manager) advance(s *session, w work) (left []*queue.Delivery, pause tim
 			m.postponeForKey(ctx, s, left, cause)
 			return nil, 0
 		}
-		m.stallForKey(ctx, s.id, cause)
+		m.stallForKey(ctx, s, cause)
 	}
 	if len(s.acks.consumed) > 0 && (w.released || instance.IsUnreadable(err)) {
 		m.abandonAcks(ctx, s)

@@ -7,6 +7,7 @@ import (
 	"iter"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/payload"
@@ -101,7 +102,7 @@ type StreamsOptions struct{ _ growing }
 
 // Streams returns, by name, the streams of an instance that have had items, or [ErrNotFound].
 func (h *Hub) Streams(ctx context.Context, id string, _ *StreamsOptions) ([]tracking.Stream, error) {
-	streams, err := h.streams(ctx, id)
+	streams, err := h.streams(codec.WithPlaceholders(ctx), id)
 	if err != nil {
 		return nil, fmt.Errorf("streams of %.60q: %w", id, err)
 	}

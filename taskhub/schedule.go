@@ -181,8 +181,12 @@ func (h *Hub) ResumeSchedule(ctx context.Context, name string, _ *ResumeSchedule
 type DeleteScheduleOptions struct{ _ growing }
 
 // DeleteSchedule removes a schedule, and leaves its runs alone. It refuses one that is still declared in code, and
-// fails with [ErrNotFound].
+// fails with [ErrNotFound]. It needs no key.
 func (h *Hub) DeleteSchedule(ctx context.Context, name string, _ *DeleteScheduleOptions) error {
+	return h.orWithoutKey(func(h *Hub) error { return h.deleteSchedule(ctx, name) })
+}
+
+func (h *Hub) deleteSchedule(ctx context.Context, name string) error {
 	err := h.changeSchedule(ctx, "delete", name, false, (*schedule.Turn).Delete)
 	if !errors.Is(err, tracking.ErrCorrupt) {
 		return err

@@ -88,6 +88,9 @@ func (s *progressSaver) save() error {
 	if !isWanted || !it.delivery.IsSurelyHeld() {
 		return nil
 	}
+	if err := it.client().Hub.AdmitWrite(it.cleanup); err != nil {
+		return err
+	}
 	p := tracking.Progress{Value: json.RawMessage(value.Text()), Time: reportedAt}
 	if err := progress.Save(it.cleanup, it.client().Hub.Blobs, it.progressName(), p); err != nil {
 		return err

@@ -10,8 +10,8 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
-// An encoded text is the prefix, the ID of a key, a colon, and in base64 what the codec has returned. The codec is given
-// one byte that says whether the rest is compressed, and then the value.
+// An encoded text is the prefix, the ID of a key, a colon, and in base64 what the codec has returned. The codec is
+// given one byte that says whether the rest is compressed, and then the value.
 //
 // A handle with a codec encodes every text, so one that only looks encoded comes back as it was. No JSON value starts
 // with the prefix.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -133,7 +134,10 @@ func (c *conversion) message(m *history.Message) {
 
 func (c *conversion) instance(in *tracking.Instance) {
 	c.text(&in.Stalled)
-	c.payload(&in.Input)
+	// The Input of a limit's key holds only the hub's own counts, which an operator needs without a key too.
+	if !flow.IsRecord(in.ID) {
+		c.payload(&in.Input)
+	}
 	c.payload(&in.Output)
 	c.payload(&in.CustomStatus)
 	in.Failure = c.failure(in.Failure)

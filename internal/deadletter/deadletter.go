@@ -77,6 +77,9 @@ func blobNameOf(id string) string { return rootPrefix + strings.Replace(id, "-",
 
 // Put stores a dead letter under its ID.
 func (s *Store) Put(ctx context.Context, letter Letter) error {
+	if err := s.hub.AdmitWrite(ctx); err != nil {
+		return err
+	}
 	data, err := json.Marshal(letter)
 	if err != nil {
 		return err

@@ -1,8 +1,11 @@
 package commit
 
 import (
+	"context"
+
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/largemessage"
+	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -21,3 +24,14 @@ func (s *Store) newAsStored() *Store {
 
 // IsBelowCodec reports whether the store gives and takes encoded values as they are.
 func (s *Store) IsBelowCodec() bool { return s.Hub.Encoding == nil }
+
+// AmendWithoutSending is [Store.Amend] for a change that only concerns the status. It leaves the record's outbox to the
+// next load, which may know that some of it must not be sent again.
+func (s *Store) AmendWithoutSending(ctx context.Context, r *Loaded, change func(*instance.Checkpoint)) error {
+	outbox := r.Outbox()
+	r.unsettled.outboxLeft = nil
+	return s.Amend(ctx, r, func(c *instance.Checkpoint) {
+		c.Carry(outbox)
+		change(c)
+	})
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -149,7 +150,7 @@ func eachLimitPage(ctx context.Context, s *commit.Store, prefix string, handle f
 	q := tracking.Query{IDPrefix: prefix, Statuses: []history.Status{history.Running}}
 	token := ""
 	for {
-		page, err := s.Hub.Instances().Rows(ctx, q, token, limit.PageSize)
+		page, err := s.Hub.Instances().Rows(codec.WithPlaceholders(ctx), q, token, limit.PageSize)
 		if err == nil && len(page.Rows) > 0 {
 			err = handle(page.Rows)
 		}

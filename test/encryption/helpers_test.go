@@ -25,10 +25,11 @@ func keys(letters string) taskhub.Codec {
 	return codec
 }
 
-func idOfKey(letter string) string {
-	id, _, _ := keys(letter).Encode(nil)
-	return id
-}
+// idOfA is the ID of the key a, and placeholder is what shows for a value under that key.
+const (
+	idOfA       = "4fac70c5"
+	placeholder = "(encrypted with key " + idOfA + ")"
+)
 
 // open starts a process with a codec, which may be nil.
 func open(w *world.World, codec taskhub.Codec) *world.Process {

@@ -156,7 +156,8 @@ func runWorkload(w *world.World, p *world.Process) {
 func useEntities(w *world.World, p *world.Process) {
 	locked := world.Journal.Key("locked")
 	world.Signal(p, world.Append, locked, marker("state"))
-	w.Until("the entity has state", func() bool { return len(p.Statuses(tracking.Query{IDPrefix: string(locked)})) > 0 })
+	onlyLocked := tracking.Query{IDPrefix: string(locked)}
+	w.Until("the entity has state", func() bool { return len(p.Statuses(onlyLocked)) > 0 })
 	world.Start(p, holder, "holder", large("inputblob"))
 	w.Until("the entity is locked", func() bool { return p.StatusOf(string(locked)).LockedBy == "holder" })
 	world.Signal(p, world.Append, locked, marker("waiting"))
@@ -187,7 +188,7 @@ func useControls(w *world.World, p *world.Process) {
 
 	failure := world.Failure(w, world.Start(p, failing, "failing", ""))
 	w.Mentions(failure.Message, marker("failure"))
-	world.Failure(w, world.Start(p, failing, "rewound", ""))
+	_ = world.Failure(w, world.Start(p, failing, "rewound", ""))
 	w.OK(p.Rewind(w.Ctx(), "rewound", marker("rewind"), nil))
 	w.Until("it has failed again", func() bool { return len(p.Events("rewound", history.ExecutionRewound)) > 0 })
 }

@@ -31,9 +31,11 @@ func search(data []byte, found map[string]bool) {
 	for _, match := range markerPattern.FindAllSubmatch(data, -1) {
 		found[string(match[1])] = true
 	}
-	for rest := data; bytes.Contains(rest, gzipStart); rest = rest[1:] {
-		rest = rest[bytes.Index(rest, gzipStart):]
-		if r, err := gzip.NewReader(bytes.NewReader(rest)); err == nil {
+	for i := range data {
+		if !bytes.HasPrefix(data[i:], gzipStart) {
+			continue
+		}
+		if r, err := gzip.NewReader(bytes.NewReader(data[i:])); err == nil {
 			expanded, _ := io.ReadAll(r) // What comes before an error counts too.
 			search(expanded, found)
 		}

@@ -9,5 +9,6 @@
 // The folder format1-edges has instances in states that only release 1.0.0 could reach, since its defaults were others.
 // The folder format2-limits is from TestPinLimits, and has what waits in named queues and under limits.
 // The folder format2-talk is from TestPinTalk, and has requests, streams, progress, a time limit and a next run.
+// The folder format2-encrypted is from TestPinEncrypted, and has values of each form under a key.
 // The folder format2-schedules is from TestPinSchedules, and has a declared, a paused and a queued schedule.
 package pinned

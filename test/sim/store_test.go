@@ -35,6 +35,14 @@ func (k storeKind) ordered() bool { return k.atomic() || k == custom }
 
 // newStore returns the plan's store without faults, and the custom tracking store to go with it, if any.
 func (s *sim) newStore() (storage.Store, tracking.Store) {
+	store, custom := s.newBackEnd()
+	if s.isEncrypted() && custom == nil {
+		store = encrypted(store)
+	}
+	return store, custom
+}
+
+func (s *sim) newBackEnd() (storage.Store, tracking.Store) {
 	switch s.Store {
 	case cloud:
 		return memory.New(), nil
