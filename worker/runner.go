@@ -42,7 +42,7 @@ func (r *activityRunner) IsCalledOff(m history.Message) (bool, error) {
 		return false, err
 	}
 	if state.Terminated || state.Canceling {
-		r.cancels.note(incarnationOf(m), stopRequests{terminated: state.Terminated, canceling: state.Canceling})
+		r.cancels.note(m.To, stopRequests{terminated: state.Terminated, canceling: state.Canceling})
 	}
 	return state.CalledOff, nil
 }
