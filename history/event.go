@@ -42,6 +42,10 @@ const (
 	ExecutionRewound   Kind = "ExecutionRewound" // also Forced
 	CancelRequested    Kind = "CancelRequested"  // also Failure, if the instance's time limit is the cause
 
+	// ExecutionReset marks where a reset has cut the history: Step (the first that was removed), Payload (the reason,
+	// as plain text), Key, Target (the original, in a copy).
+	ExecutionReset Kind = "ExecutionReset"
+
 	// TaskScheduled calls an activity: Step, Name, Version, Payload (input), Tags, Attempt, FirstStep, Timeout,
 	// Heartbeat, Shielded, Key, Trace, Queue, Priority, Limit.
 	TaskScheduled Kind = "TaskScheduled"
@@ -82,9 +86,9 @@ const (
 
 	// PatchMarked records that the code took the new way at a patch: Name, Strict.
 	PatchMarked Kind = "PatchMarked"
-	// StepKept is what a rewind keeps of a step that it has removed, in case the code takes the step again: Name,
-	// Digest, Key, Target, Unnamed, Detached. If the step's outcome stands, Status (Completed or Failed), Payload and
-	// Failure hold it, and Step orders the outcomes.
+	// StepKept is what a rewind or a reset keeps of a step that it has removed, in case the code takes the step again:
+	// Name, Digest, Key, Target, Unnamed, Detached, Copied. If the step's outcome stands, Status (Completed or Failed),
+	// Payload and Failure hold it, and Step orders the outcomes.
 	StepKept Kind = "StepKept"
 
 	// The next five serve limits. They travel in messages, and enter only the history that the engine keeps for one
@@ -209,6 +213,10 @@ type Event struct {
 	Forced bool `json:"forced,omitzero"`
 	// Repeated marks an episode that a rewind has run again, with its old time.
 	Repeated bool `json:"repeated,omitzero"`
+	// Copied marks a step that another instance has taken, of which this one is a copy.
+	Copied bool `json:"copied,omitzero"`
+	// AfterReset marks a message to a child from an execution that a reset has made.
+	AfterReset bool `json:"afterReset,omitzero"`
 	// OrStart marks an event that goes to a new run, if the instance ends without having read it.
 	OrStart bool `json:"orStart,omitzero"`
 	// TagsLeftOut marks the message of an activity whose instance has too many tags to send along.
@@ -221,7 +229,7 @@ type Event struct {
 
 	// Blame lists the calls, by their first steps, whose errors led to a failure.
 	Blame []int `json:"blame,omitzero"`
-	// Key carries an identity across a rewind: an activity's idempotency key, or
+	// Key carries an identity across a rewind or a reset: an activity's idempotency key, or
 	// the execution from which an orchestration's generated IDs derive.
 	Key string `json:"key,omitzero"`
 	// Digest ties a step to the [StepKept] event that it has used up.

@@ -32,6 +32,9 @@ func (p *player) openDryRun() (*watchedExecution, executor.Rehearser) {
 
 // rehearse brings the steps of a rewound execution up to date with today's code, if the executor can show that.
 func (p *player) rehearse(ctx context.Context) error {
+	if !p.checkpoint.NeedsRehearsal() {
+		return nil
+	}
 	code, rehearser := p.openDryRun()
 	if code == nil {
 		return nil
@@ -88,7 +91,11 @@ func (p *player) rehearseEpisodes(
 }
 
 // checkRewind returns an instance.UnsafeRewind if the outcome of an episode of a rewound execution is unsafe.
+// It also checks the first episode after a reset.
 func (p *player) checkRewind(ctx context.Context, events []history.Event, out executor.Outcome) error {
+	if err := p.checkpoint.CheckKeptSteps(out); err != nil {
+		return err
+	}
 	check := p.checkpoint.CheckEpisode(out)
 	if !check.NeedsTrials() {
 		return check.Verdict(nil)

@@ -85,7 +85,7 @@ type ActivityInfo struct {
 	// Name is that of the activity.
 	Name string
 	// Key is unique to the call, and the same on every redelivery, retry and
-	// rewind of it. Use it as an idempotency key.
+	// rewind of it. Use it as an idempotency key. A call that a reset runs again is a new call, with a new key.
 	Key string
 	// Attempt counts from 1, and rises with each retry under a [Retry] policy.
 	Attempt int

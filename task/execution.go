@@ -69,6 +69,8 @@ type execution struct {
 	// played counts the events, and so is the position of the latest one in the history.
 	played  int
 	rewound bool
+	// resets lists the resets that have made the history, the oldest first.
+	resets  []resetMark
 	unread  unreadEvents
 	patches patches
 	// root is the scope of the orchestration's function. A request to cancel the instance cancels it.
@@ -176,6 +178,9 @@ func (x *execution) beginEpisode(episode []history.Event) {
 			x.patches.decide(e.Name, true)
 		case e.Kind == history.ExecutionRewound:
 			x.rewound = true
+		case e.Kind == history.ExecutionReset:
+			x.rewound = true
+			x.resets = append(x.resets, resetMark{firstStep: e.Step, seed: e.Key})
 		case e.Kind == history.CancelRequested && x.spawned == 0:
 			// Code that continues as new without a wait would otherwise end each execution before it saw the request.
 			x.cancel(e)
@@ -273,8 +278,22 @@ func (x *execution) stallReason() error {
 // hasStopped reports whether the code has ended or stalled. No branch runs after that.
 func (x *execution) hasStopped() bool { return x.end != nil || x.stalled != nil }
 
-// seed is what the execution's IDs and delays derive from. A rewind does not change it.
-func (x *execution) seed() string { return cmp.Or(x.start.Key, x.start.Target.ExecutionID) }
+// resetMark says from which step on a reset has given the execution another seed.
+type resetMark struct {
+	firstStep int
+	seed      string
+}
+
+// seed is what the execution's IDs and delays derive from. A rewind does not change it. A reset does from its cut on,
+// so that an ID which the code makes for a step that runs again is a new one.
+func (x *execution) seed() string {
+	for _, reset := range slices.Backward(x.resets) {
+		if x.stepCount >= reset.firstStep {
+			return reset.seed
+		}
+	}
+	return cmp.Or(x.start.Key, x.start.Target.ExecutionID)
+}
 
 // takeOutcome returns what the episode has added. From then on the execution assumes that the history holds all of it.
 func (x *execution) takeOutcome() executor.Outcome {

@@ -96,6 +96,10 @@ func (x *execution) checkNextStep(recorded history.Event) error {
 	if !isSameStep(taken, recorded) {
 		return x.mismatch(describe(recorded), "asks for "+describe(taken))
 	}
+	// The code may derive IDs from that of its instance, which a copy does not share with its original.
+	if recorded.Copied {
+		return nil
+	}
 	// Where the code gives no ID, the engine has made up the recorded one.
 	if id := taken.Target.InstanceID; id != "" && id != recorded.Target.InstanceID {
 		actual := fmt.Sprintf("gives it the ID %q in place of %q", id, recorded.Target.InstanceID)
@@ -114,7 +118,7 @@ func isSameStep(taken, recorded history.Event) bool {
 		taken.Kind == recorded.Kind &&
 		taken.Step == recorded.Step &&
 		taken.Detached == recorded.Detached &&
-		slices.Equal(taken.Entities, recorded.Entities)
+		(recorded.Copied || slices.Equal(taken.Entities, recorded.Entities))
 }
 
 // checkEndOfEpisode checks that the code has taken no further step, and has ended as it did in the recorded episode.

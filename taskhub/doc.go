@@ -15,7 +15,8 @@
 // A call's last parameter holds its options, and nil selects the defaults. When
 // a call that changes something returns nil, the change is durable. When it
 // fails with [ErrInvalid], [ErrExists], [ErrNotFound], [ErrFinished], [ErrLive],
-// [ErrNotRewindable], [ErrBusy], [ErrNoHub] or [ErrClosed], nothing has changed; only [Ask] has an exception.
+// [ErrNotRewindable], [ErrNotResettable], [ErrBusy], [ErrNoHub] or [ErrClosed], nothing has changed; only [Ask] has an
+// exception.
 // After any other error the change may or may not have been made: [StartOptions.ID], [RaiseOptions.Key],
 // [AskOptions.Key] and [SignalOptions.Key] make it safe to try again. The same holds if the process
 // dies during a call. A call on several instances may then have reached only some, and can be repeated.

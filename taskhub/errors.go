@@ -25,6 +25,8 @@ var (
 	ErrLive = outcome.ErrLive
 	// ErrNotRewindable refuses a rewind, most often because the instance has not failed.
 	ErrNotRewindable = outcome.ErrNotRewindable
+	// ErrNotResettable refuses a reset that cannot be done safely. Its text names the cause and the remedy.
+	ErrNotResettable = outcome.ErrNotResettable
 	// ErrNoHub says that the hub was deleted, that its SQLite file was deleted or replaced while
 	// it was open, or under [Options.MustExist] that it was never created.
 	ErrNoHub = storage.ErrNoHub

@@ -13,8 +13,9 @@ import (
 type Expected struct {
 	// Incarnation changes when the instance is replaced, as by a restart.
 	Incarnation string
-	// ExecutionID also changes when the instance is rewound or continues as new. Only a start, a restart, a rewind and
-	// a purge take it. The other calls send something to a live instance, which may continue as new at any moment.
+	// ExecutionID also changes when the instance is rewound, is reset or continues as new. Only a start, a restart, a
+	// rewind, a reset and a purge take it. The other calls send something to a live instance, which may continue as new
+	// at any moment.
 	ExecutionID string
 
 	_ growing

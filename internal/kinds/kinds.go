@@ -43,6 +43,7 @@ var table = map[history.Kind]Rules{
 	history.ExecutionSuspended:  {Control: true},
 	history.ExecutionResumed:    {Control: true},
 	history.ExecutionRewound:    {},
+	history.ExecutionReset:      {OftenObsolete: true},
 	history.CancelRequested:     {Control: true},
 
 	history.TaskScheduled: {Reply: history.TaskCompleted, FailedReply: history.TaskFailed, Traced: true},

@@ -24,7 +24,8 @@ func (e Expected) Check(in tracking.Instance) error {
 		return ErrOtherIncarnation
 	case e.ExecutionID != "" && e.ExecutionID != in.ExecutionID:
 		return limit.Refuse(
-			"it has continued as new or been rewound since you saw it, so nothing was done; look at it again first")
+			"it has continued as new, or been reset or rewound since you saw it, so nothing was done; " +
+				"look at it again first")
 	default:
 		return nil
 	}

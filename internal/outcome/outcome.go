@@ -16,6 +16,7 @@ var (
 	ErrFinished      = errors.New("instance has finished")
 	ErrLive          = errors.New("instance has not finished")
 	ErrNotRewindable = errors.New("instance cannot be rewound")
+	ErrNotResettable = errors.New("instance cannot be reset")
 	ErrBusy          = errors.New("instance has too many requests")
 	ErrNoReply       = errors.New("request has no reply")
 )

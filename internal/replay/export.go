@@ -30,6 +30,7 @@ type Event struct {
 	Key         string             `json:"key,omitzero"`
 	RequestID   string             `json:"requestId,omitzero"`
 	Detached    bool               `json:"detached,omitzero"`
+	Copied      bool               `json:"copied,omitzero"`
 	Entities    []string           `json:"entities,omitzero"`
 	FireAt      time.Time          `json:"fireAt,omitzero"`
 	Status      history.Status     `json:"status,omitzero"`
@@ -54,6 +55,9 @@ func Exporter() func(history.Event) Event {
 	return func(e history.Event) Event {
 		v := export(e, position)
 		position++
+		if e.Kind == history.ExecutionReset {
+			v.Step = &e.Step
+		}
 		switch {
 		case e.Kind.IsStep():
 			v.Step = &e.Step
@@ -86,6 +90,7 @@ func export(e history.Event, position int) Event {
 		Key:         e.Key,
 		RequestID:   e.RequestID,
 		Detached:    e.Detached,
+		Copied:      e.Copied,
 		Entities:    e.Entities,
 		FireAt:      e.FireAt,
 		Status:      e.Status,
@@ -110,7 +115,8 @@ func hasReason(e history.Event) bool {
 		history.CancelRequested,
 		history.ExecutionSuspended,
 		history.ExecutionResumed,
-		history.ExecutionRewound:
+		history.ExecutionRewound,
+		history.ExecutionReset:
 		return true
 	default:
 		return e.Status == history.Terminated
@@ -154,6 +160,7 @@ func (v Event) stored() history.Event {
 		Key:        v.Key,
 		RequestID:  v.RequestID,
 		Detached:   v.Detached,
+		Copied:     v.Copied,
 		FirstStep:  v.FirstStep,
 		Tags:       v.Tags,
 		Scheduled:  v.Scheduled,

@@ -90,6 +90,8 @@ func (w *writer) event(e *history.Event) {
 	w.flag("unnamed", e.Unnamed)
 	w.flag("forced", e.Forced)
 	w.flag("repeated", e.Repeated)
+	w.flag("copied", e.Copied)
+	w.flag("afterReset", e.AfterReset)
 	w.flag("orStart", e.OrStart)
 	w.flag("tagsLeftOut", e.TagsLeftOut)
 	w.text("section", e.Section)

@@ -81,8 +81,13 @@ func commitRewind(ctx context.Context, s *commit.Store, r *commit.Loaded, reques
 	return s.CommitAndSettle(ctx, r, c)
 }
 
-// RewindInTurn fills in the checkpoint of a turn for a client's request to rewind, or for a parent's request to rejoin.
+// RewindInTurn fills in the checkpoint of a turn for a client's request to rewind or notice of a reset, or for a
+// parent's request to rejoin.
 func RewindInTurn(ctx context.Context, s *commit.Store, c *instance.Checkpoint, request history.Message) error {
+	if request.Event.Kind == history.ExecutionReset {
+		c.RuleOutReset()
+		return nil
+	}
 	if request.Event.Parent != nil {
 		return rejoin(ctx, s, c, request)
 	}
@@ -122,7 +127,7 @@ func rejoin(ctx context.Context, s *commit.Store, c *instance.Checkpoint, reques
 
 // restartChild lets a child go on that has failed, has stopped in its own rewind, or was called off before it began.
 func restartChild(ctx context.Context, s *commit.Store, c *instance.Checkpoint, request history.Event) error {
-	if c.TakesRewind(request) {
+	if c.TakesRewind(request) && !request.AfterReset { // A reset keeps the failure of a child.
 		return rewindOrForce(ctx, s, c, request)
 	}
 	if !instance.NeverRan(c.Instance()) {
@@ -154,13 +159,20 @@ func rewindOrForce(ctx context.Context, s *commit.Store, c *instance.Checkpoint,
 	if risk := plan.Risk(); risk != "" && !request.Forced && request.Parent == nil {
 		return fmt.Errorf("%w: %w", outcome.ErrNotRewindable, risk)
 	}
+	if err := readCutInputs(ctx, s, c.Record, plan); err != nil {
+		return err
+	}
+	c.Rewind(plan, request)
+	return nil
+}
+
+func readCutInputs(ctx context.Context, s *commit.Store, r *instance.Record, plan *instance.RewindPlan) error {
 	for i, input := range plan.CutInputs() {
-		if err := s.Resolve(ctx, c.Record, &input); err != nil {
+		if err := s.Resolve(ctx, r, &input); err != nil {
 			return err
 		}
 		plan.NoteCutInput(i, input)
 	}
-	c.Rewind(plan, request)
 	return nil
 }
 
@@ -172,12 +184,16 @@ func planRewind(
 	if err != nil {
 		return nil, err
 	}
+	return plan, readChildren(ctx, s, plan)
+}
+
+func readChildren(ctx context.Context, s *commit.Store, plan *instance.RewindPlan) error {
 	for i, id := range plan.ChildIDs() {
 		child, err := s.StoredStatus(ctx, id)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		plan.NoteChild(i, child)
 	}
-	return plan, nil
+	return nil
 }

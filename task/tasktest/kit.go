@@ -76,6 +76,20 @@ func (k *Kit) Cancel(after time.Duration) {
 	})
 }
 
+// Reset has the instance reset to before a step, so long after its start. It must still be live then. The step is a
+// name or a number, as for [taskhub.Hub.FindStep], and options may be nil.
+//
+// [Calls] and [Kit.Steps] then list what the code has asked for both before and after the reset.
+func (k *Kit) Reset(after time.Duration, step string, options *taskhub.ResetOptions) {
+	k.At(after, func(ctx context.Context, hub *taskhub.Hub, id string) error {
+		number, _, err := hub.FindStep(ctx, id, step, nil)
+		if err != nil {
+			return err
+		}
+		return hub.Reset(ctx, id, number, options)
+	})
+}
+
 // At has fn called so long after the start, with the hub and the instance's ID,
 // for whatever else a client may do. An error fails the test.
 func (k *Kit) At(after time.Duration, fn func(ctx context.Context, hub *taskhub.Hub, id string) error) {

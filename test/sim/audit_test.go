@@ -47,6 +47,7 @@ type auditor struct {
 	sorted []int
 	// chimes holds, by ID, the times of the runs that the schedule has had.
 	chimes map[string]time.Time
+	ledger ledgerAudit
 }
 
 // record is the auditor's copy of an instance ID.
@@ -215,6 +216,12 @@ func (a *auditor) committed(who, id string, c tracking.Change, version tracking.
 		return
 	}
 	if ids.IsHubRecord(id) {
+		a.announce()
+		return
+	}
+	if isOfReset(id) {
+		a.checkHistory(id, was, r, c.Events)
+		a.checkLedger(was, r)
 		a.announce()
 		return
 	}

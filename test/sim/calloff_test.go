@@ -199,7 +199,7 @@ func (a *auditor) withCall(ctx context.Context, body []byte, fn func(*sentCall, 
 	case err != nil:
 		// The message's blob has been purged, so no worker can read the message either.
 		return
-	case isTalk(e.To.InstanceID):
+	case isTalk(e.To.InstanceID), isOfReset(e.To.InstanceID):
 		return
 	case e.Event.Kind == history.ExecutionStarted && e.Event.Parent != nil:
 		from, step = e.Event.Parent.ExecutionID, e.Event.Parent.Step

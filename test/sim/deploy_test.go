@@ -61,6 +61,7 @@ func (s *sim) registry(p *process) *task.Registry {
 	Play.Register(reg, p.build.play)
 	Write.Register(reg, Book, write)
 	s.registerTalk(reg)
+	s.registerLedger(reg)
 	Chime.Register(reg, chime)
 	if s.Routes {
 		for limit, bound := range bounds {

@@ -30,6 +30,8 @@ type settings struct {
 	Talks bool
 	// Schedules adds the client of a schedule.
 	Schedules bool
+	// Resets adds the client that resets an instance, and copies it.
+	Resets bool
 }
 
 // faultRates says how often each fault occurs. The rates are per storage call that writes.
@@ -99,6 +101,7 @@ func planOf(seed uint64) plan {
 	}
 	p.Talks = seed%5 == 0
 	p.Schedules = seed%5 == 1
+	p.Resets = seed%5 == 2
 	p.Routes = r.IntN(3) == 0
 	if p.Routes {
 		p.addRouting(r)

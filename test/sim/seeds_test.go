@@ -44,6 +44,7 @@ var must = []string{
 	"descendant to terminate", "descendant to purge", "wait for a place", "borrowed place",
 	"reset of a stream", "progress of an earlier run", "end by a time limit",
 	"run of a schedule", "skipped time: overlap", "skipped time: missed", "skipped time: paused",
+	"reset of a live instance", "reset of a finished instance", "reset of a copy",
 }
 
 func TestSeeds(t *testing.T) {

@@ -141,6 +141,9 @@ func (s *sim) runScripts() {
 	if s.Schedules {
 		scripts.Go(s.keepSchedule)
 	}
+	if s.Resets {
+		scripts.Go(s.keepResetting)
+	}
 	if s.Deploys {
 		scripts.Go(s.keepDeploying)
 	}

@@ -267,6 +267,9 @@ func (s *sim) purgeAll() {
 	for _, key := range entityKeys {
 		s.ok(hub.Purge(s.ctx, string(Book.Key(key)), &taskhub.PurgeOptions{EntityState: true}))
 	}
+	if s.Resets {
+		s.ok(hub.Purge(s.ctx, string(ledgerLock), nil))
+	}
 	s.mu.Lock()
 	sent := slices.Clone(s.sent)
 	s.mu.Unlock()

@@ -57,6 +57,10 @@ func (a *auditor) commit(
 			switch c.Events[i].Kind {
 			case history.EventRaised, history.EntityCalled, history.TaskScheduled:
 				payloads = append(payloads, &c.Events[i].Payload)
+			default:
+				if isOfReset(id) {
+					payloads = append(payloads, &c.Events[i].Payload)
+				}
 			}
 		}
 		if err := largemessage.New(a.s.raw).Resolve(ctx, payloads...); err != nil {

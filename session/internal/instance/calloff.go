@@ -160,11 +160,16 @@ func (c *Checkpoint) callOffAtEnd(status history.Status) {
 func (c *Checkpoint) keepShieldedOff() {
 	for n := range c.offCalls {
 		if c.steps[n].shielded {
-			all := append(slices.Clip(c.state.OffEarlier), earlierCalls{c.instance.ExecutionID, c.state.CalledOff})
-			c.state.OffEarlier = all[max(len(all)-maxEarlierCalls, 0):]
+			c.keepOff(c.state.CalledOff)
 			return
 		}
 	}
+}
+
+// keepOff has these calls of an ending execution stay off under its successors.
+func (c *Checkpoint) keepOff(steps stepRanges) {
+	all := append(slices.Clip(c.state.OffEarlier), earlierCalls{c.instance.ExecutionID, steps})
+	c.state.OffEarlier = all[max(len(all)-maxEarlierCalls, 0):]
 }
 
 // restoreTimers sends again the timers that earlier code had canceled, and that today's code waits for.

@@ -30,6 +30,8 @@ func (c *Checkpoint) childStart(step history.Event) history.Event {
 		Limit:    step.Limit,
 		Timeout:  step.Timeout,
 		Grace:    step.Grace,
+
+		AfterReset: c.state.WasReset,
 	}
 }
 
@@ -81,14 +83,16 @@ func (c *Checkpoint) addTags(activity *history.Event) {
 	activity.Tags = mergeTags(c.instance.Tags, activity.Tags)
 }
 
-// askToRejoin asks the child of a step to report to the current execution, which is a rewind of the one that started
-// it.
+// askToRejoin asks the child of a step to report to the current execution, which is a rewind or a reset of the one
+// that started it.
 func (c *Checkpoint) askToRejoin(step history.Event) {
 	m := c.NewMessage(anyExecution(step.Target), history.Event{
 		Kind:    history.ExecutionRewound,
 		Parent:  c.asParentOf(step),
 		Payload: history.TextPayload("its parent was rewound"),
 		Forced:  c.state.Forced,
+
+		AfterReset: c.state.WasReset,
 	})
 	// The child takes only the latest request. Unlike the clock, UpdatedAt always rises.
 	m.Event.Time = c.instance.UpdatedAt

@@ -21,5 +21,6 @@
 //   - Entities: entity_*.go for the entity's side, and sections.go and entity_send.go for its callers.
 //   - Limits: limit_*.go for the record of a key, and place.go for those who ask it for places.
 //   - Rewinds: rewind_*.go. Begin with rewind_plan.go.
+//   - Resets, which are made of the parts of a rewind: reset_*.go. Begin with reset_plan.go.
 //   - What the Durable Task Framework has written: dtfx.go.
 package instance

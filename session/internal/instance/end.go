@@ -46,6 +46,7 @@ func (c *Checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.instance.Version = end.Version
 	c.state.TypedInput = end.Typed
 	c.state.RewoundFrom = ""
+	c.state.WasReset = false
 	c.state.Forced = false
 	c.state.Unsafe = ""
 	c.state.Needs = c.levelOfStatus()

@@ -1,7 +1,6 @@
 package instance
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -27,38 +26,42 @@ func (r *Record) IsForced() bool { return r.state.Forced }
 
 // Rewind carries out a complete plan.
 func (c *Checkpoint) Rewind(p *RewindPlan, request history.Event) {
-	failedExecution := c.instance.ExecutionID
-	unused := c.unusedKept()
-	c.clearHistory()
-	c.clock = time.Time{}
-
-	c.instance.Status = history.Running
-	c.instance.ExecutionID = ids.New()
-	c.instance.Output = history.Payload{}
-	c.instance.Failure = nil
-	c.instance.FinishedAt = time.Time{}
-
-	c.state.RewoundFrom = cmp.Or(c.state.RewoundFrom, failedExecution)
+	c.state.WasReset = false
 	c.state.Forced = request.Forced
 	c.state.Unsafe = p.Risk()
-	c.state.Locks = p.locks
-	c.state.Awaits = nil
-	if c.state.NextRun != nil {
-		c.state.NextRun.Events = nil // The history has them too, so this run gets them after all.
-	}
 	c.restartTimeLimit()
-	c.touch()
-	c.reportToSchedule()
-	c.moveToNewExecution(p.staying, failedExecution)
-	c.state.WaitingSteps = p.reopenSteps()
-
 	p.cutEvents = append(p.cutEvents, history.Event{
 		Kind:    history.ExecutionRewound,
 		Time:    c.Now,
 		Payload: request.Payload,
 		Forced:  request.Forced,
 	})
-	held := p.heldEvents(failedExecution, unused)
+	c.goOnFromCut(p, ids.New(), c.unusedKept())
+}
+
+// goOnFromCut begins a new execution with the history that a plan leaves. Unused is as in [RewindPlan.heldEvents].
+func (c *Checkpoint) goOnFromCut(p *RewindPlan, executionID string, unused []history.Event) {
+	c.clearHistory()
+	c.clock = time.Time{}
+
+	c.instance.Status = history.Running
+	c.instance.ExecutionID = executionID
+	c.instance.Output = history.Payload{}
+	c.instance.Failure = nil
+	c.instance.FinishedAt = time.Time{}
+
+	c.state.RewoundFrom = p.firstExecution
+	c.state.Locks = p.locks
+	c.state.Awaits = nil
+	if c.state.NextRun != nil {
+		c.state.NextRun.Events = nil // The history has them too, so this run gets them after all.
+	}
+	c.touch()
+	c.reportToSchedule()
+	c.moveToNewExecution(p.staying, p.execution)
+	c.state.WaitingSteps = p.reopenSteps()
+
+	held := p.heldEvents(unused)
 	p.catchUp.Length = len(held)
 	c.state.CatchUp = &p.catchUp
 
@@ -70,7 +73,7 @@ func (c *Checkpoint) Rewind(p *RewindPlan, request history.Event) {
 }
 
 // moveToNewExecution rewrites the events that name their execution. An activity keeps the idempotency key that it had.
-func (c *Checkpoint) moveToNewExecution(events []history.Event, failedExecution string) {
+func (c *Checkpoint) moveToNewExecution(events []history.Event, oldExecution string) {
 	for i := range events {
 		e := &events[i]
 		switch e.Kind {
@@ -78,7 +81,7 @@ func (c *Checkpoint) moveToNewExecution(events []history.Event, failedExecution 
 			e.Target = c.Address()
 			e.Key = c.state.RewoundFrom
 		case history.TaskScheduled:
-			e.Key = executor.ActivityKey(failedExecution, *e)
+			e.Key = executor.ActivityKey(oldExecution, *e)
 		}
 	}
 }
@@ -100,11 +103,11 @@ func (p *RewindPlan) reopenSteps() (steps []waitingStep) {
 
 // heldEvents returns the events for the catch-up, in the form that [catchUpPlan] describes. Unused holds the kept steps
 // of earlier rewinds that the code has not taken.
-func (p *RewindPlan) heldEvents(failedExecution string, unused []history.Event) []history.Event {
+func (p *RewindPlan) heldEvents(unused []history.Event) []history.Event {
 	kept := make([]history.Event, 0, len(p.cutSteps)+len(unused))
 	keptAt := map[int]int{} // This is the position in kept, by step.
 	for i, step := range p.cutSteps {
-		kept = append(kept, p.keep(step, failedExecution))
+		kept = append(kept, p.keep(step))
 		keptAt[step.Step] = i
 	}
 	kept = append(kept, unused...)
@@ -126,13 +129,15 @@ func (p *RewindPlan) heldEvents(failedExecution string, unused []history.Event) 
 		}
 	}
 	played = append(played, withOutcomesInOrder(kept[len(p.cutSteps):])...)
+	if !p.catchUp.isOfReset() { // The events of a reset are in their order already, and keep their own times.
+		slices.SortStableFunc(played, func(a, b *history.Event) int { return a.Time.Compare(b.Time) })
+	}
 	others := assignPlaces(played) // This changes the events in kept, which played points at.
 	return slices.Concat(opening, others, kept)
 }
 
-// assignPlaces sorts events by time. It writes the place of each kept step into its Step, and returns the other events.
+// assignPlaces writes the place of each kept step into its Step, and returns the other events.
 func assignPlaces(played []*history.Event) (others []history.Event) {
-	slices.SortStableFunc(played, func(a, b *history.Event) int { return a.Time.Compare(b.Time) })
 	for i, e := range played {
 		if isKept(*e) {
 			e.Step = i + 1
@@ -144,10 +149,11 @@ func assignPlaces(played []*history.Event) (others []history.Event) {
 }
 
 // keep returns the StepKept event of a step that is cut. It has no outcome yet, unless the step gets no reply.
-func (p *RewindPlan) keep(step history.Event, failedExecution string) history.Event {
+func (p *RewindPlan) keep(step history.Event) history.Event {
 	kept := history.Event{Kind: history.StepKept, Time: step.Time, Name: step.Name, Digest: step.Digest}
+	kept.Copied = step.Copied
 	if step.Kind == history.TaskScheduled {
-		kept.Key = executor.ActivityKey(failedExecution, step)
+		kept.Key = executor.ActivityKey(p.execution, step)
 	}
 	if step.Kind == history.ChildCreated && !p.goneChildren[step.Target.Incarnation] {
 		kept.Target = step.Target

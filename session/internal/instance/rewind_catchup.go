@@ -36,6 +36,8 @@ type catchUpPlan struct {
 	// Repeated is false if only the episode in which the code itself failed was cut. That code may have been patched
 	// since.
 	Repeated bool `json:"repeated,omitzero"`
+	// Reset is set if a reset has made the plan. See reset_catchup.go for how such a catch-up differs.
+	Reset *resetCatchUp `json:"reset,omitzero"`
 
 	// The remaining fields serve the rehearsal.
 
@@ -64,6 +66,11 @@ type catchUp struct {
 	queue []catchUpEvent
 	// arrivedSince holds the events that have arrived since the rewind.
 	arrivedSince []history.Event
+
+	// afterReset says that the catch-up is that of a reset. Required then lists the kept steps that its first episode
+	// must take, until that episode has been checked.
+	afterReset bool
+	required   []requiredStep
 }
 
 type catchUpEvent struct {
@@ -73,7 +80,7 @@ type catchUpEvent struct {
 
 // opensCatchUp reports whether an event belongs in the first episode of a catch-up, whenever it happened.
 func opensCatchUp(e history.Event) bool {
-	return e.Kind == history.ExecutionRewound || e.Kind == history.PatchMarked
+	return marksCut(e) || e.Kind == history.PatchMarked
 }
 
 // begin takes the held events out of the record, and returns the first episode.
@@ -89,6 +96,9 @@ func (u *catchUp) begin(arrived []history.Event) []history.Event {
 	c.held = nil
 
 	opening := u.fillQueue(events)
+	if plan.isOfReset() {
+		return u.beginAfterReset(plan, opening, events)
+	}
 	// If the first place is not filled yet, the code's first steps may fill it with a kept outcome.
 	if len(u.queue) > 0 && u.queue[0].place == 1 {
 		opening = append(opening, u.takeDue(plan.From)...)
@@ -126,6 +136,9 @@ func (u *catchUp) fillQueue(events []history.Event) (opening []history.Event) {
 func (u *catchUp) nextEpisode() []history.Event {
 	if len(u.queue) > 0 {
 		at := u.queue[0].Time
+		if u.afterReset {
+			at = u.checkpoint.Now
+		}
 		return u.episodeAt(u.takeDue(at), at)
 	}
 	if !u.active {
@@ -144,14 +157,24 @@ func (u *catchUp) episodeAt(events []history.Event, at time.Time) []history.Even
 
 // takeDue takes the next events of this time out of the queue. It stops at a gap in their places, since the code's
 // answer to the events before the gap may fill it.
-func (u *catchUp) takeDue(at time.Time) (events []history.Event) {
+func (u *catchUp) takeDue(at time.Time) []history.Event {
+	count := 0
 	for i, e := range u.queue {
-		if !e.Time.Equal(at) || e.place != u.queue[0].place+i {
+		isDue := u.afterReset || e.Time.Equal(at)
+		if !isDue || e.place != u.queue[0].place+i {
 			break
 		}
+		count++
+	}
+	return u.take(count)
+}
+
+// take takes the first events out of the queue.
+func (u *catchUp) take(count int) (events []history.Event) {
+	for _, e := range u.queue[:count] {
 		events = append(events, e.Event)
 	}
-	u.queue = u.queue[len(events):]
+	u.queue = u.queue[count:]
 	u.checkpoint.index(events)
 	return events
 }
@@ -160,6 +183,9 @@ func (u *catchUp) takeDue(at time.Time) (events []history.Event) {
 func (u *catchUp) end() (events []history.Event) {
 	for _, e := range u.queue {
 		events = append(events, e.Event)
+	}
+	if u.afterReset {
+		u.checkpoint.kept = nil // Only retries can be left, of calls that the code has now given up on.
 	}
 	if u.active {
 		events = slices.Concat(events, u.checkpoint.unusedKept(), u.arrivedSince)
@@ -184,6 +210,7 @@ func (u *catchUp) matchKept(step *history.Event) (hasOutcome bool) {
 	step.Key = kept.Key
 	step.Target = cmp.Or(kept.Target, step.Target)
 	step.Unnamed = kept.Unnamed
+	step.Copied = kept.Copied
 	if kept.Status == "" {
 		return false
 	}

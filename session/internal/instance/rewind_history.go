@@ -8,7 +8,7 @@ import (
 	"github.com/taskhub-go/durable/internal/lazy"
 )
 
-// indexedHistory is the history of a failed execution, with its steps and replies looked up by number.
+// indexedHistory is the history of an execution, with its steps and replies looked up by number.
 //
 // A call is an activity, a child or an operation with all its attempts, and is known by its first step.
 type indexedHistory struct {
@@ -71,6 +71,14 @@ func (h indexedHistory) callOf(step int) int {
 		return call
 	}
 	return executor.FirstStep(h.step(step))
+}
+
+// lastStepOf returns the step of the last attempt of a call, or that of a timer itself.
+func (h indexedHistory) lastStepOf(first history.Event) int {
+	if first.Kind == history.TimerCreated {
+		return first.Step
+	}
+	return h.lastAttempt[first.Step]
 }
 
 // wasRetried reports whether the code decided on another attempt after a step had failed.

@@ -31,6 +31,9 @@ import (
 
 // RewindPlan says what a rewind keeps, cuts and sends again.
 type RewindPlan struct {
+	// execution is the one whose history is cut. FirstExecution is the one that began that history.
+	execution, firstExecution string
+
 	// staying holds the episodes before the cut, and reopened the positions in those of the steps to send again.
 	staying  []history.Event
 	reopened []int
@@ -54,6 +57,8 @@ type RewindPlan struct {
 // plannedChild is what a history knows of a child.
 type plannedChild struct {
 	history.Address
+	// call is the step of the child's first attempt.
+	call                    int
 	neverBegan, hasReported bool
 }
 
@@ -78,12 +83,10 @@ func (r *Record) CheckRewindable() error {
 // The caller completes the plan with [RewindPlan.NoteChild].
 func (r *Record) PlanRewind(past []history.Event) (*RewindPlan, error) {
 	h := indexHistory(slices.DeleteFunc(slices.Clone(past), isKept))
-	p := planner{history: h, blamed: h.blamedCalls(), lastEpisode: h.episodeStart(h.end)}
-	for _, u := range r.state.WaitingSteps {
-		lazy.Put(&p.waiting, u.Step.Step, u)
-	}
-	p.cut = h.cutBefore(p.blamed)
-	p.plan = &RewindPlan{staying: h.events[:p.cut:p.cut]}
+	blamed := h.blamedCalls()
+	p := r.newPlanner(h, h.cutBefore(blamed))
+	p.blamed = blamed
+	p.lastEpisode = h.episodeStart(h.end)
 
 	for position, e := range h.events {
 		_, isWaiting := p.waiting[e.Step]
@@ -112,6 +115,20 @@ type planner struct {
 	cut, lastEpisode int
 	// clock is the orchestration's time at the event that is being planned.
 	clock time.Time
+}
+
+// newPlanner begins a plan that cuts the record's history at the start of an episode.
+func (r *Record) newPlanner(h indexedHistory, cut int) *planner {
+	p := &planner{history: h, cut: cut}
+	p.plan = &RewindPlan{
+		execution:      r.instance.ExecutionID,
+		firstExecution: cmp.Or(r.state.RewoundFrom, r.instance.ExecutionID),
+		staying:        h.events[:cut:cut],
+	}
+	for _, u := range r.state.WaitingSteps {
+		lazy.Put(&p.waiting, u.Step.Step, u)
+	}
+	return p
 }
 
 // outcomeStands reports whether a step has an outcome that the rewind keeps.
@@ -152,6 +169,7 @@ func (p *planner) describeChild(step history.Event) plannedChild {
 	waiting, isWaiting := p.waiting[last]
 	return plannedChild{
 		Address:     h.step(last).Target,
+		call:        executor.FirstStep(step),
 		neverBegan:  wasRefused || (isWaiting && !waiting.Rejoin),
 		hasReported: h.isAnswered(last),
 	}
@@ -177,7 +195,7 @@ func (p *RewindPlan) noteStayingStep(position int, stands bool) {
 // planCutEvent keeps an event after the cut that is no step, if the code is to see it again.
 func (p *planner) planCutEvent(position int) {
 	e := p.history.events[position]
-	if e.Kind == history.ExecutionRewound {
+	if marksCut(e) {
 		p.plan.cutEvents = append(p.plan.cutEvents, e)
 		return
 	}
@@ -203,6 +221,11 @@ func (p *planner) planCutEvent(position int) {
 		}
 	}
 	p.plan.cutEvents = append(p.plan.cutEvents, e)
+}
+
+// marksCut reports whether an event is the mark of a rewind or of a reset.
+func marksCut(e history.Event) bool {
+	return e.Kind == history.ExecutionRewound || e.Kind == history.ExecutionReset
 }
 
 // isSeenAgain reports whether the catch-up plays an event after the cut.

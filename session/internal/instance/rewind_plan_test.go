@@ -21,7 +21,7 @@ func TestRewindKeepsTheOrderOfLateEventsWhateverTheirSendersClocks(t *testing.T)
 		t.Fatal(err)
 	}
 	var names []string
-	for _, e := range plan.heldEvents("old", nil) {
+	for _, e := range plan.heldEvents(nil) {
 		names = append(names, e.Name)
 	}
 	if want := []string{"first", "second", "third"}; !slices.Equal(names, want) {

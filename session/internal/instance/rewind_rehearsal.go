@@ -52,6 +52,8 @@ type oldStep struct {
 	succeeded bool
 	// reopened says that the step is before the cut, and is to be sent again.
 	reopened bool
+	// copied says that the instance is a copy, and that its original has taken the step.
+	copied bool
 }
 
 // NewRehearsal begins the rehearsal of a catch-up that is due. Past is the played history.
@@ -61,7 +63,11 @@ func (c *Checkpoint) NewRehearsal(past []history.Event) *Rehearsal {
 
 // Episodes yields the episodes of the failed history.
 func (r *Rehearsal) Episodes() iter.Seq[[]history.Event] {
-	return executor.Episodes(slices.Concat(r.past, r.checkpoint.state.CatchUp.Cut))
+	plan := r.checkpoint.state.CatchUp
+	if plan.isOfReset() {
+		return executor.Episodes(slices.Concat(r.past, plan.cutEpisode()))
+	}
+	return executor.Episodes(slices.Concat(r.past, plan.Cut))
 }
 
 // NoteEpisode takes an episode with the steps that the code has taken in its replay. See [executor.Rehearser].
@@ -80,6 +86,9 @@ func (r *Rehearsal) NoteEpisode(episode, matched, extra []history.Event) {
 // NoteUnknownPatches deals with code that lacks patches which the failed history has taken. That needs force.
 func (r *Rehearsal) NoteUnknownPatches(unknown executor.UnknownPatchesError) error {
 	c := r.checkpoint
+	if c.state.CatchUp.isOfReset() {
+		return nil // A reset removes the patches of the episode that it cuts.
+	}
 	if !c.state.Forced {
 		return unsafeBecause("%s, so it would go on in the old way; deploy code that has the patch", unknown.Error())
 	}
@@ -113,6 +122,9 @@ func (r *Rehearsal) NoteStayingStep(step history.Event) {
 // steps.
 func (r *Rehearsal) Apply() error {
 	r.noteOutcomes()
+	if r.checkpoint.state.CatchUp.isOfReset() {
+		r.noteRetries()
+	}
 	cut := r.cutSteps()
 	r.compare(slices.Concat(r.staying, cut))
 
@@ -137,7 +149,8 @@ func (r *Rehearsal) Apply() error {
 func (r *Rehearsal) noteOutcomes() {
 	reopened, succeeded := map[int]bool{}, map[int]bool{}
 	for _, u := range r.checkpoint.state.WaitingSteps {
-		reopened[u.Step.Step] = !u.Rejoin
+		// A reset changes nothing of a step before its cut.
+		reopened[u.Step.Step] = !u.Rejoin && !r.checkpoint.state.WasReset
 	}
 	for _, e := range r.past {
 		if e.Kind.Answers() != "" && e.Failure == nil {
@@ -161,6 +174,7 @@ func (r *Rehearsal) cutSteps() (steps []oldStep) {
 				digest:    kept.Digest,
 				input:     plan.Inputs[i],
 				succeeded: kept.Status == history.Completed,
+				copied:    kept.Copied,
 			})
 		}
 	}
@@ -192,6 +206,8 @@ func (r *Rehearsal) isSameStep(old oldStep) bool {
 		return true
 	case r.asked[old.digest]:
 		return false // The code takes the old step in another place.
+	case old.copied:
+		return true // The input may hold the instance's ID.
 	case !old.succeeded && !r.numbersMislead:
 		return true // To correct the input of a step that has failed is a usual fix.
 	default:

@@ -73,6 +73,9 @@ func (c *Checkpoint) CheckEpisode(out executor.Outcome) EpisodeCheck {
 	}
 	steps := c.sortSteps(out)
 	check.certain = c.riskOfLocks(steps.outgoing, out.End != nil)
+	if c.catchUp.afterReset {
+		return check // The steps after the cut are meant to run again. CheckKeptSteps sees to the others.
+	}
 	if check.certain == "" {
 		check.findResembled(steps)
 	}

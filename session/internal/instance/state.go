@@ -81,7 +81,7 @@ type headState struct {
 	// TimedOut says that the instance's time limit has canceled it.
 	TimedOut bool `json:"timedOut,omitzero"`
 
-	// CatchUp is set from a rewind until the next episode.
+	// CatchUp is set from a rewind or a reset until the next episode.
 	CatchUp *catchUpPlan `json:"script,omitzero"`
 	// Forced says that an operator has forced the rewind that made this execution.
 	Forced bool `json:"forced,omitzero"`
@@ -89,8 +89,10 @@ type headState struct {
 	Unsafe UnsafeRewind `json:"doubt,omitzero"`
 	// WaitingSteps lists the steps that wait for the end of a catch-up, or for their locks.
 	WaitingSteps []waitingStep `json:"redo,omitzero"`
-	// RewoundFrom is the execution that the current one is a rewind of. After several rewinds it is the first.
+	// RewoundFrom is the execution that the current one is a rewind or a reset of. After several it is the first.
 	RewoundFrom string `json:"seed,omitzero"`
+	// WasReset says that a reset has made the current execution.
+	WasReset bool `json:"wasReset,omitzero"`
 	// Rejoined is the stamp of the latest message from a parent that was rewound.
 	Rejoined time.Time `json:"rejoined,omitzero"`
 
@@ -114,7 +116,7 @@ type headState struct {
 
 // recordLevel numbers what this release understands of a record.
 // Level 2 adds the attempts that share an SDK's action number, an entity's overflow, queues, priorities and limits,
-// requests, streams, heartbeats, time limits, events that bring a start, and schedules.
+// requests, streams, heartbeats, time limits, events that bring a start, schedules and resets.
 const recordLevel = 2
 
 // lasting returns the part of the state that outlives an incarnation.

@@ -22,7 +22,9 @@ func Triage(r *Record, conditions Conditions, batch []Arrival) []Verdict {
 		return verdicts
 	}
 	t := triager{Record: r, Conditions: conditions}
-	rewind := slices.IndexFunc(batch, func(a Arrival) bool { return a.Event.Kind == history.ExecutionRewound })
+	rewind := slices.IndexFunc(batch, func(a Arrival) bool {
+		return a.Event.Kind == history.ExecutionRewound || a.Event.Kind == history.ExecutionReset
+	})
 	isOwn := func(a Arrival) bool { return r.IsAddressedBy(a.Message) }
 	switch {
 	case r.IsLimit():
@@ -208,10 +210,17 @@ func (t *triager) forLimit(a Arrival) Verdict {
 	}
 }
 
-// rewindRequest judges a client's request to rewind, or a parent's request to rejoin it. A parent is answered whatever
-// has become of its child.
+// rewindRequest judges a client's request to rewind or notice of a reset, or a parent's request to rejoin it. A parent
+// is answered whatever has become of its child.
 func (t *triager) rewindRequest(a Arrival) Verdict {
 	isOwn := t.IsAddressedBy(a.Message)
+	if a.Event.Kind == history.ExecutionReset {
+		// The notice of a copy names no run, since its ID is to have none.
+		if isOwn || (a.To.ExecutionID == "" && !t.Exists()) {
+			return Verdict{Action: Rewind}
+		}
+		return Verdict{Discard, reasonNeedless}
+	}
 	if a.Event.Parent == nil {
 		if isOwn && t.TakesRewind(a.Event) {
 			return Verdict{Action: Rewind}

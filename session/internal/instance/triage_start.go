@@ -8,6 +8,10 @@ import (
 // reservationTries is how often an instance's start of another gives way to a client that has reserved the ID.
 const reservationTries = 3
 
+// abandonedTries is how often the start of a child waits for the end of the child that a reset has abandoned under its
+// ID. That takes about five minutes.
+const abandonedTries = 11
+
 // forVacantID judges a batch for an ID that has no live instance. No message of the batch is for a finished one.
 func (t *triager) forVacantID(batch []Arrival, verdicts []Verdict) {
 	for i, a := range batch {
@@ -79,9 +83,18 @@ func (t *triager) startOfLiveID(a Arrival) Verdict {
 		return t.dtfxStart(a)
 	case isFromClient(a.Message):
 		return Verdict{Discard, reasonSuperseded}
+	case t.isAbandonedBySenderOf(a.Message) && a.Tries < abandonedTries:
+		return Verdict{Action: RetryLater} // The start has overtaken the terminate that frees the ID.
 	default:
 		return t.once(a, Refuse)
 	}
+}
+
+// isAbandonedBySenderOf reports whether the instance is a child from before a reset of the parent that sends a start.
+func (r *Record) isAbandonedBySenderOf(start history.Message) bool {
+	parent := r.instance.Parent
+	isSameParent := parent != nil && parent.Incarnation == start.From.Incarnation
+	return start.Event.AfterReset && isSameParent && parent.ExecutionID != start.From.ExecutionID
 }
 
 // withoutReceiver judges a message that is no start, and that no stored instance can take. A message that may have
