@@ -244,7 +244,7 @@ func TestRefusalsCreateNothing(t *testing.T) {
 		for _, line := range []string{
 			"list", "status|a", "history|a", "wait|a", "partitions", "hub|info", "purge|a", "raise|a|E", "terminate|a",
 			"deadletter|list", "suspend|a", "resume|a", "cancel|a", "rewind|a", "restart|a", "entity|list",
-			"entity|get|a|b", "replay",
+			"entity|get|a|b", "replay", "reset|a|--to|0",
 		} {
 			s.run(line, 1, "no such file", "hub create")
 		}

@@ -71,6 +71,9 @@ func eventDetails(e replay.Event) string {
 	if e.Version != "" {
 		details = append(details, "version "+e.Version)
 	}
+	if e.EventType == history.ExecutionReset && e.InstanceID != "" {
+		details = append(details, "a copy of "+e.InstanceID)
+	}
 	if e.EventType == history.ChildCreated {
 		details = append(details, "as "+e.InstanceID)
 	} else if e.EventType.IsStep() && e.InstanceID != "" {

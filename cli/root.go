@@ -73,6 +73,7 @@ func (a *app) addCommands(root *cobra.Command) {
 		a.cancelCommand(),
 		a.terminateCommand(),
 		a.rewindCommand(),
+		a.resetCommand(),
 		a.restartCommand(),
 		a.purgeCommand(),
 	)

@@ -36,6 +36,7 @@ var routes = []route{
 	{http.MethodPost, "instances/*/suspend", (*Server).suspend},
 	{http.MethodPost, "instances/*/resume", (*Server).resume},
 	{http.MethodPost, "instances/*/rewind", (*Server).rewind},
+	{http.MethodPost, "instances/*/reset", (*Server).reset},
 	{http.MethodPost, "instances/*/restart", (*Server).restartInstance},
 	{http.MethodGet, "entities", (*Server).listEntities},
 	{http.MethodGet, "entities/*", (*Server).listEntities},

@@ -152,7 +152,8 @@ func describeEvent(e history.Event, o historyOptions) historyEvent {
 		}
 	case history.TimerCreated, history.TimerFired:
 		v.FireAt = e.FireAt
-	case history.ExecutionSuspended, history.ExecutionResumed, history.ExecutionRewound, history.CancelRequested:
+	case history.ExecutionSuspended, history.ExecutionResumed, history.ExecutionRewound, history.ExecutionReset,
+		history.CancelRequested:
 		v.Reason = textOrNull(e.Payload.Text())
 	default:
 		v.Name = e.Name

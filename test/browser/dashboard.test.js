@@ -57,6 +57,16 @@ visit("a failure shows its cause and stack, and is rewound", async (page) => {
   await act(page, "Rewind", { Reason: "the ledger is open again" });
   await hasStatus(page, "Completed");
   await sees(page, "li.lane", "the ledger is open again");
+
+  await act(page, "Reset", { "First step to run again": "0" });
+  await sees(page, ".plan", "runs again");
+  await inspect(page, "reset");
+  await page.getByLabel("Reason").fill("the wrong ledger");
+  await Promise.all([page.waitForEvent("load"), button(page, "Reset").click()]);
+  await sees(page, "li.lane", "the wrong ledger");
+  await hasStatus(page, "Failed"); // The activity panics once under each key.
+  await act(page, "Rewind");
+  await hasStatus(page, "Completed");
 });
 
 visit("markup stays text", async (page) => {

@@ -141,6 +141,8 @@ var actions = []action{
 			return "", hub.Rewind(ctx, f.id, f.text("reason"), &o)
 		},
 	},
+	chooseReset,
+	confirmReset,
 	{
 		Verb:  "restart",
 		Label: "Restart",

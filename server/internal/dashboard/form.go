@@ -37,6 +37,8 @@ type form struct {
 	input history.Payload
 	// shownRun is the run that was shown on the page with the button.
 	shownRun taskhub.Expected
+	// address is the query of the form's address.
+	address url.Values
 }
 
 // text returns a field without the spaces around it. A prefilled name keeps its spaces, which are part of it.
@@ -59,6 +61,8 @@ type formPage struct {
 	Subject, Target, Back, Nonce, Problem string
 	// Names are suggested for the field "name".
 	Names []string
+	// Reset is set on the form that confirms a reset.
+	Reset *resetPlanView
 }
 
 // actionOf returns the action that an address names, if the dashboard allows actions.
@@ -105,6 +109,13 @@ func (d *Dashboard) renderForm(x *exchange, a *action, values url.Values, proble
 	if a.Verb == "start" && d.Worker != nil {
 		p.Names = d.Worker.Orchestrations()
 	}
+	if a.Verb == confirmResetVerb {
+		var err error
+		p.Reset, err = planReset(x.ctx, d.Hub, x.query)
+		if err != nil {
+			return cmp.Or(problem, err)
+		}
+	}
 	status := http.StatusOK
 	if problem != nil {
 		status = d.StatusOf(problem)
@@ -146,6 +157,7 @@ func readForm(x *exchange, a *action) (form, error) {
 		Values:        x.PostForm,
 		id:            x.query.Get("id"),
 		prefilledName: x.query.Get("name"),
+		address:       x.query,
 		shownRun:      taskhub.Expected{Incarnation: x.query.Get("run"), ExecutionID: x.query.Get("execution")},
 	}
 	if _, isTooLarge := errors.AsType[*http.MaxBytesError](err); isTooLarge {

@@ -3,7 +3,9 @@ package dashboard
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/replay"
@@ -86,6 +88,9 @@ func newEventRow(exported replay.Event, e history.Event, payload namedPayload) e
 		row.Gist = "due " + words.FormatTime(e.FireAt)
 	default:
 		row.Gist = words.Shorten(payload.value.Text(), maxGistChars)
+	}
+	if e.Kind.IsStep() || e.Kind == history.ExecutionReset {
+		row.Gist = strings.TrimSuffix(fmt.Sprintf("step %d · %s", e.Step, row.Gist), " · ")
 	}
 	if !payload.value.IsZero() {
 		row.Payload = new(payload.fold(place{}, eventNodes))

@@ -125,6 +125,7 @@ var laneKinds = map[history.Kind]string{
 	history.CancelRequested:     "cancel",
 	history.ExecutionTerminated: "terminate",
 	history.ExecutionRewound:    "rewind",
+	history.ExecutionReset:      "reset",
 }
 
 // timeline turns a history into lanes.
@@ -168,7 +169,7 @@ func lastRunOfCode(in tracking.Instance, events []history.Event) time.Time {
 		switch e.Kind {
 		case history.OrchestratorStarted:
 			episodeStart = e.Time
-		case history.OrchestratorCompleted, history.ExecutionRewound,
+		case history.OrchestratorCompleted, history.ExecutionRewound, history.ExecutionReset,
 			history.ExecutionSuspended, history.ExecutionResumed:
 			// The code does not see these.
 		default:
