@@ -56,7 +56,7 @@ func (h *Hub) Terminate(ctx context.Context, id, reason string, options *Termina
 }
 
 func (h *Hub) terminate(ctx context.Context, id, reason string, o TerminateOptions) error {
-	e := h.storable(termination(reason, o.Recursive))
+	e := control.Storable(h.instances, termination(reason, o.Recursive))
 	in, err := h.deliver(ctx, id, reason, e, o.Expect)
 	search := newAncestorSearch(h)
 	switch {
@@ -67,14 +67,6 @@ func (h *Hub) terminate(ctx context.Context, id, reason string, o TerminateOptio
 		left.tell(ctx, in, search)
 	}
 	return err
-}
-
-// storable returns a terminate as this hub may store it.
-func (h *Hub) storable(request history.Event) history.Event {
-	if h.instances.IsBelowCodec() {
-		return control.WithoutReason(request)
-	}
-	return request
 }
 
 func termination(reason string, recursive bool) history.Event {
@@ -203,7 +195,7 @@ func (t *bulkTermination) terminatePage(ctx context.Context, rows []tracking.Row
 func (t *bulkTermination) terminateOne(
 	ctx context.Context, h *Hub, id string, search *ancestorSearch, count func(string),
 ) error {
-	e := h.storable(t.event)
+	e := control.Storable(h.instances, t.event)
 	// The instance is judged as it is now: the ID may have been reused since the page was read.
 	m, extent, err := h.addressToLive(ctx, id, e, Expected{})
 	in := extent.Instance

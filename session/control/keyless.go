@@ -19,9 +19,9 @@ const reasonWithoutKey = "the reason was not stored, because the key was missing
 // payloads inside it would never be decoded.
 var errOverflow = &codec.Error{Cause: codec.ErrNoKey}
 
-// WithoutReason returns a terminate that holds nothing of its sender's text.
-func WithoutReason(request history.Event) history.Event {
-	if request.Payload.Text() != "" {
+// Storable returns a terminate as s may store it. Below the codec it holds nothing of its sender's text.
+func Storable(s *commit.Store, request history.Event) history.Event {
+	if s.IsBelowCodec() && request.Payload.Text() != "" {
 		request.Payload = history.TextPayload(reasonWithoutKey)
 	}
 	return request
@@ -34,7 +34,7 @@ func TerminateWithoutKey(ctx context.Context, s *commit.Store, d *queue.Delivery
 	}
 	stored := s.AsStored()
 	request := d.Message
-	request.Event = WithoutReason(request.Event)
+	request.Event = Storable(stored, request.Event)
 	r, err := loadReceiver(ctx, stored, request)
 	if err != nil || !r.IsLive() {
 		return err // The terminate may have overtaken its start.

@@ -38,7 +38,7 @@ const (
 	report   = task.Activity[string, string]("Report")
 	explode  = task.Activity[string, string]("Explode")
 	unserved = task.Activity[string, string]("Unserved")
-	fussy    = task.Activity[string, string]("Fussy")
+	fussy    = task.Activity[map[string]int, string]("Fussy")
 	debit    = task.Activity[string, string]("Debit")
 
 	note   = task.Event[string]("Note")
@@ -60,11 +60,6 @@ func large(kind string) string {
 	return text.String()
 }
 
-// refusing is an input that refuses every value, with an error that quotes the value.
-type refusing string
-
-func (*refusing) UnmarshalJSON(text []byte) error { return fmt.Errorf("cannot take %s", text) }
-
 func registerActivities(reg *task.Registry) {
 	answer.Register(reg, func(_ context.Context, in string) (string, error) {
 		return strings.Replace(in, "_argument", "_result", 1), nil
@@ -75,9 +70,9 @@ func registerActivities(reg *task.Registry) {
 		return "", errors.Join(err, errors.New(marker("error")))
 	})
 	explode.Register(reg, func(context.Context, string) (string, error) { panic(marker("panic")) })
-	task.Activity[refusing, string](fussy).Register(reg, func(context.Context, refusing) (string, error) {
-		return "", nil
-	})
+	// Fussy knows no field of its input, so the stall of its caller quotes one.
+	type other struct{ Known int }
+	task.Activity[other, string](fussy).Register(reg, func(context.Context, other) (string, error) { return "", nil })
 	reject.Register(reg, world.Journal, func(*task.EntityContext, *string, string) (int, error) {
 		return 0, errors.New(marker("letterreason"))
 	})
@@ -120,7 +115,9 @@ func registerWorkload(reg *task.Registry) {
 		_, _ = explode.Call(ctx, in).Await()
 		return "", &task.Failure{Type: "Bad", Message: marker("failure"), Properties: `"` + marker("properties") + `"`}
 	})
-	misread.Register(reg, func(ctx *task.Context, in string) (string, error) { return fussy.Call(ctx, in).Await() })
+	misread.Register(reg, func(ctx *task.Context, in string) (string, error) {
+		return fussy.Call(ctx, map[string]int{in: 1}).Await()
+	})
 	nightly.Register(reg, func(*task.Context, string) (string, error) { return "", nil })
 	nightly.Schedule(reg, "declared", task.Schedule{Every: 1000 * time.Hour}, marker("declared"))
 }
@@ -150,7 +147,7 @@ func runWorkload(w *world.World, p *world.Process) {
 	hourly := task.Schedule{Every: 1000 * time.Hour}
 	w.OK(taskhub.SetSchedule(w.Ctx(), p.Hub, "made", nightly, hourly, marker("scheduled"), nil))
 	world.Start(p, misread, "misread", marker("stalled"))
-	p.UntilStalled("misread")
+	w.Mentions(p.UntilStalled("misread"), marker("stalled"))
 }
 
 func useEntities(w *world.World, p *world.Process) {
