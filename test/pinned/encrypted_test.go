@@ -41,8 +41,8 @@ func encryptedCode(isFirstLife bool) *task.Registry {
 	return reg
 }
 
-// openWithKeys has one key for each letter.
-func openWithKeys(t *testing.T, store taskhub.Storage, letters string) life {
+// codecWithKeys has one key for each letter.
+func codecWithKeys(t *testing.T, letters string) taskhub.Codec {
 	var keys [][]byte
 	for _, letter := range []byte(letters) {
 		keys = append(keys, bytes.Repeat([]byte{letter}, 32))
@@ -51,7 +51,11 @@ func openWithKeys(t *testing.T, store taskhub.Storage, letters string) life {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return open(t, store, taskhub.Options{Name: "Pinned", Codec: codec})
+	return codec
+}
+
+func openWithKeys(t *testing.T, store taskhub.Storage, letters string) life {
+	return open(t, store, taskhub.Options{Name: "Pinned", Codec: codecWithKeys(t, letters)})
 }
 
 func firstLifeOfEncrypted(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {

@@ -23,7 +23,7 @@ func (p pinned) moveAndCarryOn(t *testing.T, folder string, unpack func(*testing
 	t.Run("sqlite to postgres", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			to := postgres.Pool(pgtest.New(t).FakeClockPool(nil), postgres.WithoutNotifications())
-			p.secondLife(t, movedOnOpening(t, sqlite.File(unpack(t, sqliteFile)), to))
+			p.secondLife(t, p.movedOnOpening(t, sqlite.File(unpack(t, sqliteFile)), to))
 		})
 	})
 	if filepath.Base(folder) == "format1" {
@@ -31,7 +31,7 @@ func (p pinned) moveAndCarryOn(t *testing.T, folder string, unpack func(*testing
 	}
 	t.Run("azure to sqlite", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			p.secondLife(t, movedOnOpening(t, restoreOnAzure(t, folder), newFile(t)))
+			p.secondLife(t, p.movedOnOpening(t, restoreOnAzure(t, folder), newFile(t)))
 		})
 	})
 }
@@ -53,8 +53,12 @@ func move(t *testing.T, from, to taskhub.Storage, o taskhub.MoveOptions) error {
 }
 
 // movedOnOpening returns the target of a move that is made when the second life begins.
-func movedOnOpening(t *testing.T, from, to taskhub.Storage) taskhub.Storage {
-	moveOnce := sync.OnceValue(func() error { return move(t, from, to, taskhub.MoveOptions{}) })
+func (p pinned) movedOnOpening(t *testing.T, from, to taskhub.Storage) taskhub.Storage {
+	var o taskhub.MoveOptions
+	if p.checksum == encrypted.checksum {
+		o.Hub.Codec = codecWithKeys(t, "a")
+	}
+	moveOnce := sync.OnceValue(func() error { return move(t, from, to, o) })
 	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
 		if err := moveOnce(); err != nil {
 			return nil, err
