@@ -194,6 +194,10 @@ func TestResetLeaksNoPlaceOfALimit(t *testing.T) {
 		w.OK(err)
 		w.Until("the first call runs", func() bool { return len(runs.All()) == 1 })
 		mustReset(p, 1, nil)
+		time.Sleep(3 * time.Second)
+		limits, err := p.Limits(w.Ctx(), nil)
+		w.OK(err)
+		world.Same(w, "calls that wait, none of them abandoned", limits[0].Waiting, 3)
 		checkOutput(p, "a", "[2 4 6]")
 		world.Same(w, "runs", runs.All(), map[string]int{"1": 2, "2": 1, "3": 1})
 
@@ -205,7 +209,7 @@ func TestResetLeaksNoPlaceOfALimit(t *testing.T) {
 		checkOutput(p, "b", "[2 4 6]")
 		checkOutput(p, "a", "[2 4 6]")
 		checkSettled(p)
-		limits, err := p.Limits(w.Ctx(), nil)
+		limits, err = p.Limits(w.Ctx(), nil)
 		w.OK(err)
 		for _, l := range limits {
 			world.Same(w, "use of "+string(l.Name), l.InUse+l.Waiting, 0)

@@ -309,3 +309,35 @@ func TestResetThatIsHeldUpDoesNotLandWithoutItsNotice(t *testing.T) {
 		}
 	})
 }
+
+// The worker dies when it has committed an episode, and has sent nothing of it.
+func TestResetSendsWhatAnUnsettledCommitOwesToOthers(t *testing.T) {
+	world.On(t, world.Only(world.Memory, world.Azure), func(w *world.World) {
+		world.RegisterEntities(w.Registry)
+		o := w.RegisterOutage("")
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			if err := world.Add.Signal(ctx, world.Counter.Key("k"), 1); err != nil {
+				return "", err
+			}
+			return world.Echoes(ctx, "one")
+		})
+		p, dying := w.Client(), w.Client()
+		world.Start(p, world.Text, "a", "")
+		dying.Intercept(func(call faulty.Call, do func() error) error {
+			err := do()
+			if call.Op == "Commit" {
+				dying.Dead.Store(true)
+				return world.ErrInjected
+			}
+			return err
+		}).Work()
+		w.Until("the worker has died", dying.Dead.Load)
+		dying.Kill()
+		mustReset(p, 1, nil)
+		p.Work()
+		checkOutput(p, "a", "one")
+		checkSettled(p)
+		world.Same(w, "count", world.State(p, world.Counter.Key("k")), 1)
+		checkRuns(w, o, map[string]string{"one": "1/1"})
+	})
+}
