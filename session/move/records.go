@@ -50,7 +50,8 @@ func allRows(ctx context.Context, hub *storage.Hub) iter.Seq2[tracking.Row, erro
 					return
 				}
 				for _, row := range page.Rows {
-					if !yield(row, nil) {
+					// Where heads double as rows, an ID that is only reserved has an empty one.
+					if row.Instance.ID != "" && !yield(row, nil) {
 						return
 					}
 				}

@@ -15,6 +15,8 @@ type plan struct {
 	faultRates
 	// scripts holds, by instance ID, the rounds that its client goes through.
 	scripts map[string][]round
+	// Move is nil unless the hub is moved.
+	Move *move
 }
 
 type settings struct {

@@ -53,7 +53,7 @@ func (s *sim) open(name string) *process {
 	store := faulty.Altered(s.store, func(hub *storage.Hub) {
 		faulty.Skew(hub, s.dice.upTo(2*s.Skew)-s.Skew)
 		s.audit.watch(hub, p.name)
-		if s.Store == cloud {
+		if s.kind == cloud {
 			hub.Traits.DelayStep = time.Second
 			hub.Traits.Sorts = s.Searchable
 			hub.Queues = unreliableQueues{hub.Queues, s}
@@ -62,7 +62,7 @@ func (s *sim) open(name string) *process {
 		}
 	})
 	store = faulty.Store(store, p.hook)
-	if !s.Store.ordered() {
+	if !s.kind.ordered() {
 		store = faulty.Altered(store, func(hub *storage.Hub) { hub.Queues = singly{hub.Queues} })
 	}
 	var err error
@@ -122,7 +122,7 @@ func (p *process) hook(c faulty.Call, do func() error) error {
 	case c.Write && occurs("late write", s.Errors/4):
 		s.later(s.dice.upTo(longestLate), func() { _ = do() })
 		return errInjected
-	case !s.Store.ordered() && occurs("repeated call", s.Errors/4): // as the SDK does after a lost reply
+	case !s.kind.ordered() && occurs("repeated call", s.Errors/4): // as the SDK does after a lost reply
 		_ = do()
 		time.Sleep(s.dice.upTo(time.Second))
 	}
@@ -138,7 +138,7 @@ const longestLate = 30 * time.Second
 
 // keepRunning keeps one process going until the shift ends, and replaces it whenever it dies or stops.
 func (s *sim) keepRunning(shift context.Context, name string, works bool) {
-	for shift.Err() == nil {
+	for s.awaitMove(); shift.Err() == nil; s.awaitMove() {
 		p := s.open(name)
 		s.clients.Store(name, p)
 		if works {

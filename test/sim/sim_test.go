@@ -41,6 +41,8 @@ type sim struct {
 	trace *trace
 	audit *auditor
 
+	// kind is that of store. It differs from the plan's Store only if the hub is moved.
+	kind     storeKind
 	store    storage.Store
 	tracking tracking.Store
 	raw      *storage.Hub // below the faults and the auditor
@@ -49,7 +51,8 @@ type sim struct {
 	deployment deployment
 
 	calm, down atomic.Bool
-	pending    atomic.Int64 // the calls of later that have not finished
+	moving     atomic.Pointer[chan struct{}] // closed when a move of the hub has ended
+	pending    atomic.Int64                  // the calls of later that have not finished
 
 	mu      sync.Mutex
 	counts  map[string]int
@@ -67,7 +70,11 @@ func simulate(t *testing.T, p plan) (s *sim) {
 		if p.Deploys {
 			s.deployment.build = oldBuild
 		}
-		s.store, s.tracking = s.newStore()
+		s.kind = p.Store
+		if p.Move != nil {
+			s.kind = p.Move.From
+		}
+		s.store, s.tracking = s.newStore(s.kind)
 		info := storage.Info{
 			Name:           "taskhub",
 			Partitions:     p.Partitions,
@@ -132,7 +139,9 @@ func (s *sim) runScripts() {
 	for id, rounds := range s.scripts {
 		scripts.Go(func() { s.script(id, rounds) })
 	}
-	if soak && s.Store != emulator {
+	if s.Move != nil {
+		scripts.Go(s.moveHub)
+	} else if soak && s.Store != emulator {
 		scripts.Go(s.runDoctorThroughStorm)
 	}
 	if s.Talks {
@@ -200,7 +209,7 @@ func (s *sim) later(d time.Duration, fn func()) {
 func (s *sim) keep(items []storage.Item) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i := 0; i < len(items) && !s.Store.atomic(); i++ {
+	for i := 0; i < len(items) && !s.kind.atomic(); i++ {
 		s.sent = append(s.sent, storage.Outgoing{Queue: items[i].Queue, Body: items[i].Body})
 	}
 }

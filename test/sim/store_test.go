@@ -33,17 +33,17 @@ func (k storeKind) atomic() bool { return k == file || k == database }
 // ordered says that the queues keep their order, and never copy a message by themselves.
 func (k storeKind) ordered() bool { return k.atomic() || k == custom }
 
-// newStore returns the plan's store without faults, and the custom tracking store to go with it, if any.
-func (s *sim) newStore() (storage.Store, tracking.Store) {
-	store, custom := s.newBackEnd()
+// newStore returns a store without faults, and the custom tracking store to go with it, if any.
+func (s *sim) newStore(kind storeKind) (storage.Store, tracking.Store) {
+	store, custom := s.newBackEnd(kind)
 	if s.isEncrypted() && custom == nil {
 		store = encrypted(store)
 	}
 	return store, custom
 }
 
-func (s *sim) newBackEnd() (storage.Store, tracking.Store) {
-	switch s.Store {
+func (s *sim) newBackEnd(kind storeKind) (storage.Store, tracking.Store) {
+	switch kind {
 	case cloud:
 		return memory.New(), nil
 	case emulator:
