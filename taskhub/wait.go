@@ -78,6 +78,8 @@ type waiter struct {
 	hub    *Hub
 	enough func(history.Status) bool
 	news   <-chan tracking.Instance
+	// updatedAt is that of the last status that was read.
+	updatedAt time.Time
 
 	// pauses spaces the reads that succeed, and retries those that fail. Faults counts the failures in a row.
 	pauses, retries *backoff.ExponentialBackOff
@@ -124,6 +126,7 @@ func (w *waiter) run(ctx context.Context) (tracking.Instance, error) {
 			return in, err
 		}
 		w.incarnation = in.Incarnation
+		w.updatedAt = in.UpdatedAt
 		w.faults = 0
 		w.retries.Reset()
 		pause = max(w.pauses.NextBackOff(), w.leastPause())
@@ -154,7 +157,9 @@ func (w *waiter) listen(ctx context.Context, pause time.Duration) (_ tracking.In
 	}
 	select {
 	case in := <-w.news:
-		return in, in.Status != "" && in.Incarnation == w.incarnation && w.check(in) == nil, nil
+		// News of an end can come after a reset or a rewind has taken that end back.
+		isCurrent := in.Incarnation == w.incarnation && in.UpdatedAt.After(w.updatedAt)
+		return in, in.Status != "" && isCurrent && w.check(in) == nil, nil
 	case <-time.After(pause):
 		return tracking.Instance{}, false, nil
 	case <-ctx.Done():
