@@ -25,7 +25,7 @@ lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 test: postgresql $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
 	go mod download
 	go test $(TESTFLAGS) -vet=off -parallel 3 ./...
-	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./test/talk ./test/schedules ./taskhub ./worker ./session/... ./server/... ./partition ./task ./storage/sqlite ./storage/postgres
+	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./test/talk ./test/schedules ./test/reset ./test/move ./taskhub ./worker ./session/... ./server/... ./partition ./task ./storage/sqlite ./storage/postgres
 	go test $(TESTFLAGS) -vet=off $(RACE) ./test/sim -run 'TestSeeds$$' -seeds 30
 	cd bench && go test $(TESTFLAGS) -vet=off ./...
 
@@ -76,6 +76,7 @@ bench-more: postgresql $(if $(shell command -v npm),$(AZURITE))
 	go test ./test -run '^$$' -bench . -skip 'Failover|Million|Memory|Endurance|OldSnapshot' -benchtime 5s -count 3
 	go test ./test -run '^$$' -bench 'Million|Memory|OldSnapshot' -benchtime 1x -timeout 30m
 	go test ./test/flow ./test/talk ./test/schedules -p 1 -run '^$$' -bench . -benchtime 1x -count 3 -timeout 1h
+	go test ./test/encryption -run '^$$' -bench RateWithAKey -benchtime 10x
 	go test ./test -run '^$$' -bench Failover -benchtime 10x
 	go test ./storage/azure -run '^$$' -bench . -benchtime 10s
 

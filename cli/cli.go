@@ -127,7 +127,6 @@ func (a *app) run(ctx context.Context, args []string) int {
 		a.stdout = &interruptibleWriter{w: a.stdout, ctx: ctx}
 	}
 	root := a.root()
-	a.addEncryptionFlag(root.PersistentFlags())
 	root.SetArgs(args)
 	callersTrace := &history.Trace{Parent: a.getenv("TRACEPARENT"), State: a.getenv("TRACESTATE")}
 	cmd, err := root.ExecuteContextC(telemetry.WithStoredSpan(ctx, callersTrace))

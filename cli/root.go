@@ -41,6 +41,7 @@ Give a URL or a connection string that way, in TASKHUB_STORE: other users can se
 	flags.StringVar(&a.hub, "hub", "taskhub", "the `NAME` of the hub")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object per line")
 	a.observe.add(flags)
+	a.addEncryptionFlag(flags)
 
 	a.addCommands(root)
 	a.addCompletion(root)

@@ -66,4 +66,6 @@ func identify(info storage.BlobInfo) Blob {
 }
 
 // HoldsMessage reports whether a blob holds a message that is too large for a queue.
-func HoldsMessage(name string) bool { return identify(storage.BlobInfo{Name: name}).Message != "" }
+func (*Store) HoldsMessage(name string) bool {
+	return identify(storage.BlobInfo{Name: name}).Message != ""
+}

@@ -29,6 +29,8 @@ var grpcCodes = []struct {
 	{taskhub.ErrLive, codes.FailedPrecondition},
 	{taskhub.ErrFinished, codes.FailedPrecondition},
 	{taskhub.ErrNotRewindable, codes.FailedPrecondition},
+	{taskhub.ErrNoKey, codes.FailedPrecondition},
+	{taskhub.ErrMoved, codes.FailedPrecondition},
 	{tracking.ErrCorrupt, codes.DataLoss},
 	{context.Canceled, codes.Canceled},
 	{context.DeadlineExceeded, codes.DeadlineExceeded},

@@ -153,7 +153,8 @@ func (m *Manager) stallForMismatch(err error) instance.Stall {
 		return stall
 	}
 	return instance.StallFor(fmt.Sprintf(
-		"%v (on worker %s); deploy code that matches the history, or terminate the instance", err, m.cfg.WorkerID))
+		"%v (on worker %s); deploy code that matches the history, or reset or terminate the instance",
+		err, m.cfg.WorkerID))
 }
 
 // runEpisode returns the outcome of an episode as the checkpoint is to record it.

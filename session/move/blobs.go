@@ -13,7 +13,6 @@ import (
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/series"
 	"github.com/taskhub-go/durable/internal/storage"
-	"github.com/taskhub-go/durable/largemessage"
 )
 
 // blobsAtOnce is low, since one blob can have many megabytes.
@@ -21,10 +20,10 @@ const blobsAtOnce = 4
 
 // keepsItsName reports whether a blob is copied as it is: a payload, a reply, a page of a stream, or progress. The
 // others hold messages, which the target stores in its own form, or belong to Azure's rows.
-func keepsItsName(name string) bool {
+func (p *pass) keepsItsName(name string) bool {
 	_, isDocument := series.Parse(name)
 	_, _, hasOwner := storage.BlobOwner(name)
-	return isDocument || (hasOwner && !largemessage.HoldsMessage(name) && !deadletter.IsBlobName(name))
+	return isDocument || (hasOwner && !p.source.Large.HoldsMessage(name) && !deadletter.IsBlobName(name))
 }
 
 func (p *pass) copyBlobs(ctx context.Context) error {
@@ -34,7 +33,7 @@ func (p *pass) copyBlobs(ctx context.Context) error {
 		if err != nil {
 			return firstError(group, err)
 		}
-		if keepsItsName(blob.Name) {
+		if p.keepsItsName(blob.Name) {
 			group.Go(func() error { return p.copyBlob(ctx, blob.Name) })
 		}
 	}

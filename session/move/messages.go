@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -16,7 +15,6 @@ import (
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/internal/instance"
-	"github.com/taskhub-go/durable/tracking"
 )
 
 // Every message is sent anew, and so is routed, delayed and packed as the target does that. Where one of the stores
@@ -249,7 +247,7 @@ func (p *pass) carry(ctx context.Context, m carried) error {
 	if !isNew {
 		return nil
 	}
-	if isSpent, err := p.isRefusedByTombstone(ctx, &m.Message); isSpent || err != nil {
+	if isSpent, err := p.hasTakenEffect(ctx, &m.Message); isSpent || err != nil {
 		return err
 	}
 	p.count(&p.counts.Messages)
@@ -267,28 +265,6 @@ func (p *pass) carry(ctx context.Context, m carried) error {
 	// The target counts deliveries from zero. The later time has them outrank the earlier ones as writers of a stream.
 	m.Event.Time = m.Event.Time.Add(time.Microsecond)
 	return p.target.sendActivity(ctx, m, family)
-}
-
-// isRefusedByTombstone reports whether a message has taken effect on an instance that has been purged since. The target
-// gets no tombstones, so there the message would start something.
-func (p *pass) isRefusedByTombstone(ctx context.Context, m *history.Message) (bool, error) {
-	suitsAnyRun := m.To.Incarnation == "" || m.Event.Kind == history.ExecutionStarted
-	if !p.source.Hub.Redelivers() || !suitsAnyRun {
-		return false, nil
-	}
-	id := m.To.InstanceID
-	head, err := p.source.Hub.Instances().Head(ctx, id)
-	if err != nil {
-		return false, unreadableRecord(id, err)
-	}
-	if head.Revision == "" || head.Instance.Status != "" {
-		return false, nil
-	}
-	tombstone, err := p.source.Hub.Instances().Load(ctx, id)
-	if err != nil {
-		return false, unreadableRecord(id, err)
-	}
-	return slices.ContainsFunc(tombstone.Seen, func(s tracking.Seen) bool { return s.MessageID == m.ID }), nil
 }
 
 // familyOf returns the family with which an activity shares its turns.

@@ -38,6 +38,7 @@ type pass struct {
 	onProgress func(stage Stage, done, total int)
 	stage      Stage
 	total      int
+	seen       *seenSets
 
 	// mu guards the rest while records are copied.
 	mu     sync.Mutex
@@ -56,6 +57,7 @@ func (m *mover) newPass(target *writer, stage Stage, total int) *pass {
 		onProgress: m.OnProgress,
 		stage:      stage,
 		total:      total,
+		seen:       newSeenSets(),
 		queued:     newQueuedMessages(),
 	}
 }

@@ -265,7 +265,7 @@ func (p *pass) writeRecord(ctx context.Context, r *sourceRecord, last instance.L
 	}
 	blobs := p.target.Large.Batch(history.Address{InstanceID: r.ID(), Incarnation: r.Address().Incarnation})
 	for _, payload := range payloads {
-		if name := payload.Blob(); name != "" && !keepsItsName(name) {
+		if name := payload.Blob(); name != "" && !p.keepsItsName(name) {
 			if err := p.source.Resolve(ctx, r.Record, payload); err != nil {
 				return unreadableRecord(r.ID(), err)
 			}

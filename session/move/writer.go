@@ -1,11 +1,8 @@
 package move
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"sync"
 
 	"github.com/taskhub-go/durable/controlqueue"
@@ -13,7 +10,6 @@ import (
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/storage"
-	"github.com/taskhub-go/durable/internal/stored"
 	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/tracking"
 	"github.com/taskhub-go/durable/workitem"
@@ -54,22 +50,11 @@ func (w *writer) putBlobs(ctx context.Context, blobs ...storage.Blob) error {
 		if err != nil {
 			return fmt.Errorf("read blob %q back: %w", blob.Name, err)
 		}
-		if !hasSameContent(data, blob.Data) {
+		if !isSameBlob(data, blob.Data) {
 			return differs(fmt.Sprintf("blob %q has other content", blob.Name))
 		}
 	}
 	return nil
-}
-
-// hasSameContent allows for a codec, which may compress the content of a blob anew.
-func hasSameContent(a, b []byte) bool {
-	if bytes.Equal(a, b) {
-		return true
-	}
-	const maxBytes = 7 * limit.HistoryBytes
-	a, errA := storage.Expand(a, maxBytes)
-	b, errB := storage.Expand(b, maxBytes)
-	return errA == nil && errB == nil && bytes.Equal(a, b)
 }
 
 // putRecord stores a new record, and reads it back.
@@ -81,15 +66,7 @@ func (w *writer) putRecord(ctx context.Context, id string, change tracking.Chang
 	if err != nil {
 		return err
 	}
-	want, err := textOf(tracking.Record{Head: change.Head, History: change.Events, Seen: change.Seen})
-	if err != nil {
-		return err
-	}
-	got, err := textOf(back)
-	if err != nil {
-		return err
-	}
-	if !bytes.Equal(got, want) {
+	if !isSameRecord(back, tracking.Record{Head: change.Head, History: change.Events, Seen: change.Seen}) {
 		return differs("the record has other content")
 	}
 	if change.Head.Instance.Status != "" {
@@ -98,20 +75,6 @@ func (w *writer) putRecord(ctx context.Context, id string, change tracking.Chang
 		w.mu.Unlock()
 	}
 	return nil
-}
-
-// textOf returns the same text for records that hold the same.
-func textOf(r tracking.Record) ([]byte, error) {
-	const usualEventBytes = 256
-	text, err := stored.AppendHead(make([]byte, 0, usualEventBytes*(len(r.History)+2)), &r.Head)
-	for i := 0; i < len(r.History) && err == nil; i++ {
-		text, err = stored.AppendEvent(text, &r.History[i])
-	}
-	byID := func(a, b tracking.Seen) int { return strings.Compare(a.MessageID, b.MessageID) }
-	for _, seen := range slices.SortedFunc(slices.Values(r.Seen), byID) {
-		text = fmt.Appendln(text, seen.MessageID, seen.Stamp.UnixMicro())
-	}
-	return text, err
 }
 
 func (w *writer) sendControl(ctx context.Context, m carried) error {

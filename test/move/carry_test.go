@@ -279,3 +279,27 @@ func TestEntityDoesNotWaitForASignalThatItHadBeforeTheMove(t *testing.T) {
 		world.Same(to, "the length of the journal", world.Result(to, taskhub.Find(p.Hub, world.Main, "a")), 2)
 	})
 }
+
+func TestCopyOfAMessageIsNotCarried(t *testing.T) {
+	on(t, []route{{world.Memory, world.SQLite}}, func(from, to *world.World) {
+		var tap world.Tap
+		from.Wrap = tap.Wrap
+		world.RegisterEntities(from.Registry)
+		p := from.Serve()
+		for _, key := range []string{"purged before", "purged after"} {
+			world.Signal(p, world.Add, world.Counter.Key(key), 1)
+		}
+		p.UntilQuiet()
+		p.Stop()
+		withState := &taskhub.PurgeOptions{EntityState: true}
+		from.OK(p.Purge(from.Ctx(), "@counter@purged before", withState))
+		_, err := from.RawHub().Queues.Send(from.Ctx(), tap.Sent)
+		from.OK(err)
+
+		mustMove(from, to, taskhub.MoveOptions{})
+		p = to.Client()
+		to.OK(p.Purge(to.Ctx(), "@counter@purged after", withState))
+		p.Work().UntilQuiet()
+		world.Same(to, "entities", p.Statuses(tracking.Query{IDPrefix: "@"}), nil)
+	})
+}

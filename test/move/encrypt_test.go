@@ -2,10 +2,12 @@ package move
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/testkit/world"
+	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -44,6 +46,40 @@ func TestMoveEncryptsEverythingUnderTheFirstKey(t *testing.T) {
 		mustMove(first, second, taskhub.MoveOptions{})
 		useKeys("b", second)
 		secondLife(second)
+	})
+}
+
+func TestEncryptedMoveCarriesOperationsThatWaitInAHead(t *testing.T) {
+	on(t, []route{{world.SQLite, world.SQLite}}, func(from, to *world.World) {
+		world.RegisterEntities(from.Registry)
+		world.Main.Register(from.Registry, func(ctx *task.Context, _ int) (int, error) {
+			if _, err := task.Lock(ctx, world.Journal.Key("few"), world.Journal.Key("many")); err != nil {
+				return 0, err
+			}
+			return world.Number.Wait(ctx).Await()
+		})
+		p := from.Serve()
+		world.Start(p, world.Main, "holder", 0)
+		p.UntilWaits("holder", "Number")
+		// JSON can write these characters in two ways. The many need a blob for the state of the head.
+		text := strings.Repeat("<&>\u2028", 100)
+		counts := map[string]int{"few": 1, "many": 50}
+		for key, count := range counts {
+			for range count {
+				world.Signal(p, world.Append, world.Journal.Key(key), text)
+			}
+		}
+		p.UntilQuiet()
+		p.Stop()
+
+		useKeys("a", from, to)
+		mustMove(from, to, taskhub.MoveOptions{})
+		p = to.Serve()
+		world.Raise(p, "holder", world.Number, 1)
+		p.UntilQuiet()
+		for key, count := range counts {
+			world.Same(to, key, world.State(p, world.Journal.Key(key)), strings.Repeat(text, count))
+		}
 	})
 }
 

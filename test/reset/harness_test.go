@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/testkit/world"
@@ -23,7 +22,6 @@ const (
 func mustReset(p *world.Process, step int, options *taskhub.ResetOptions) {
 	w := p.World
 	w.Helper()
-	synctest.Wait() // A person is slower than the turn that has just told of the instance's end.
 	var o taskhub.ResetOptions
 	if options != nil {
 		o = *options
