@@ -45,7 +45,8 @@ With --encryption-key, all that is moved is encrypted under the first key.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.to, "to", "", "the `STORE` to move to, written as for --store (default: the same store)")
 	flags.StringVar(&f.options.Name, "to-hub", "", "the `NAME` of the new hub (default: the same name)")
-	flags.IntVar(&f.options.Partitions, "partitions", 0, "`N` control queues for the new hub, 1 to 64 (default: as many)")
+	flags.IntVar(&f.options.Partitions, "partitions", 0,
+		"`N` control queues for the new hub, 1 to 64 (default: as many)")
 	flags.BoolVar(&f.options.DryRun, "dry-run", false, "read the whole hub and check the target, and change nothing")
 	flags.BoolVar(&f.options.DropHidden, "drop-hidden", false,
 		"from Azure, leave behind the hidden messages that may be delayed signals of release 1.0")
@@ -192,7 +193,8 @@ func (v moveView) String() string {
 		}...)
 	}
 	if v.Dropped > 0 {
-		fields = append(fields, field{"Left behind", words.Plural(v.Dropped, "hidden message") + " that no instance waits for"})
+		left := words.Plural(v.Dropped, "hidden message") + " that no instance waits for"
+		fields = append(fields, field{"Left behind", left})
 	}
 	return formatFields(fields) + "\n" + v.outcome()
 }

@@ -96,8 +96,9 @@ func Move(ctx context.Context, from, to Storage, options *MoveOptions) (MoveRepo
 
 // UndoMoveOptions configures [UndoMove].
 type UndoMoveOptions struct {
-	// Hub and Name are as in [MoveOptions].
-	Hub  Options
+	// Hub is as for [Open], and names the hub that was to move.
+	Hub Options
+	// Name is that of the target. By default it is the hub's own.
 	Name string
 	// Force undoes a move whose target has opened, and has been deleted since. The hub then goes on from where it was
 	// before the move, so whatever has run in the target runs again. A target that exists is never forced.

@@ -148,8 +148,8 @@ func (p *pass) copyReceived(ctx context.Context, q storage.Queue, count int) (sh
 			}
 		}
 		if time.Since(lastNew) > receiveLock {
-			return 0, limit.Refuse(fmt.Sprintf("queue %s has more messages due than can be read while they are locked; "+
-				"let the workers catch up first", q))
+			return 0, limit.Refuse(fmt.Sprintf("queue %s has more messages due than can be read "+
+				"while they are locked; let the workers catch up first", q))
 		}
 	}
 	return len(received), nil
@@ -242,9 +242,9 @@ func (p *pass) checkHidden() error {
 			"stop that worker, or if it was killed, wait until its locks have ended")
 	case h.control > 0 && p.source.Hub.MayLackCopies && !p.dropHidden:
 		return refuseHidden(words.Plural(h.control, "delayed or locked message") + " that nothing accounts for. " +
-			"Most such messages are timers that no instance waits for. But release 1.0 has used this hub, so they may " +
-			"be its delayed signals, of which it kept no copies. If it has sent none, or if only this release has " +
-			"run the hub for the last seven days, tell the move to drop the hidden messages")
+			"Most such messages are timers that no instance waits for. But release 1.0 has used this hub, " +
+			"so they may be its delayed signals, of which it kept no copies. If it has sent none, or if workers of " +
+			"only this release have run for the last seven days, give --drop-hidden, or DropHidden in Go")
 	case p.target != nil: // Only that pass has waited for the messages that are hidden for a short time.
 		p.counts.Dropped = max(h.control, 0)
 	}

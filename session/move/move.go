@@ -95,7 +95,8 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 		return report, nil
 	case isRefusal(err) && m.fence.State == storage.Leaving:
 		if undoErr := m.undoBeforeCommit(ctx); undoErr != nil {
-			return Report{}, fmt.Errorf("%s; undoing the move has failed too, so undo it again: %w", err.Error(), undoErr)
+			const format = "%s; undoing the move has failed too, so undo it again: %w"
+			return Report{}, fmt.Errorf(format, err.Error(), undoErr)
 		}
 		return Report{}, err
 	default:

@@ -245,7 +245,8 @@ func (p *pass) carryMessagesOf(ctx context.Context, r *commit.Loaded, outbox []h
 // unsentOf returns the messages of an outbox that may not have been sent. It needs p.mu.
 func (p *pass) unsentOf(outbox []history.Message) []history.Message {
 	return slices.DeleteFunc(slices.Clone(outbox), func(m history.Message) bool {
-		isRebuilt := p.source.Hub.HidesMessages() && kinds.Of(m.Event.Kind).Rebuildable && m.Due.After(p.hidden.dueAfter)
+		isHidden := p.source.Hub.HidesMessages() && m.Due.After(p.hidden.dueAfter)
+		isRebuilt := isHidden && kinds.Of(m.Event.Kind).Rebuildable
 		return isRebuilt || p.queued.has(m.ID) || p.queued.answers.Covers(m)
 	})
 }

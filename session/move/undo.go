@@ -41,8 +41,9 @@ func (m *mover) keepTargetClosed(ctx context.Context, targetIsGone bool) error {
 	case target == nil && targetIsGone, fence == abandoned:
 		return nil
 	case target == nil:
-		return limit.Refuse(fmt.Sprintf("the hub has been copied to %s, which may be running; give that as the target. "+
-			"If it has been deleted, force the undo; whatever has run there then runs again", m.fence.Other()))
+		return limit.Refuse(fmt.Sprintf("the hub has been copied to %s, which may be running; "+
+			"give that as the target. If it has been deleted, force the undo; whatever has run there then runs again",
+			m.fence.Other()))
 	case fence != m.arrivingFence():
 		return limit.Refuse(fmt.Sprintf("it is too late, since %s may have run; to go back, "+
 			"move that hub to a new place", m.fence.Other()))

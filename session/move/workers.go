@@ -19,8 +19,9 @@ func refuseLiveWorkers(ctx context.Context, hub *storage.Hub, which string) erro
 	if err != nil || len(names) == 0 {
 		return err
 	}
-	return limit.Refuse(fmt.Sprintf("%s has live workers: %s; stop them first. "+
-		"A worker that was killed counts as live until its leases and locks have ended", which, strings.Join(names, ", ")))
+	const format = "%s has live workers: %s; stop them first. " +
+		"A worker that was killed counts as live until its leases and locks have ended"
+	return limit.Refuse(fmt.Sprintf(format, which, strings.Join(names, ", ")))
 }
 
 func liveWorkers(ctx context.Context, hub *storage.Hub) (names []string, _ error) {

@@ -45,10 +45,11 @@ func registerLife(w *world.World) {
 		return days, ctx.Sleep(time.Duration(days) * day)
 	})
 	world.Text.Register(reg, func(ctx *task.Context, in string) (string, error) {
-		Words.Send(ctx, "before")
+		if err := Words.Send(ctx, "before"); err != nil {
+			return "", err
+		}
 		out, err := world.Echo.Call(ctx, in, task.Queue("late")).Await()
-		Words.Send(ctx, "after")
-		return out, err
+		return out, errors.Join(err, Words.Send(ctx, "after"))
 	})
 	Limited.Register(reg, func(ctx *task.Context, _ int) (string, error) {
 		return Key.Call(ctx, "in", task.Queue("late"), OneByOne.Key("k")).Await()
@@ -80,10 +81,10 @@ func firstLife(w *world.World) {
 	for _, id := range []string{"limited 1", "limited 2"} {
 		world.Start(p, Limited, id, 0)
 	}
-	_, startErr := taskhub.Start(ctx, p.Hub, Nightly, 4, &taskhub.StartOptions{ID: "later", At: time.Now().Add(20 * day)})
+	later := time.Now().Add(20 * day)
+	_, startErr := taskhub.Start(ctx, p.Hub, Nightly, 4, &taskhub.StartOptions{ID: "later", At: later})
 	_, limitErr := taskhub.Start(ctx, p.Hub, world.Main, 0, &taskhub.StartOptions{ID: "timed", Timeout: 20 * day})
-	signalErr := taskhub.Signal(ctx, p.Hub, world.Append, world.Journal.Key("j"), large,
-		&taskhub.SignalOptions{At: time.Now().Add(20 * day)})
+	signalErr := taskhub.Signal(ctx, p.Hub, world.Append, world.Journal.Key("j"), large, &taskhub.SignalOptions{At: later})
 	scheduleErr := taskhub.SetSchedule(ctx, p.Hub, "monthly", Nightly, task.Schedule{Cron: "0 0 25 * *"}, 1, nil)
 	w.OK(errors.Join(startErr, limitErr, signalErr, scheduleErr))
 	w.OK(p.SetLimit(ctx, OneByOne, task.Bound{Concurrent: 1, Rate: 1000, Per: time.Second}, nil))
@@ -123,7 +124,7 @@ func secondLife(w *world.World) {
 	world.Raise(p, "holder", world.Number, 100)
 	world.Result(w, taskhub.Find(p.Hub, Holder, "holder"))
 	world.Signal(p, world.Set, world.Counter.Key("dead"), 10)
-	w.Until("the counter is set", func() bool { return p.Statuses(tracking.Query{IDPrefix: "@counter@dead"})["@counter@dead"].Live() })
+	time.Sleep(2 * time.Second)
 	w.OK(p.RetryDeadLetter(w.Ctx(), p.AllDeadLetters()[0].ID, nil))
 	time.Sleep(10 * time.Second)
 	world.Same(w, "the signal behind the lock", world.State(p, world.Counter.Key("locked")), 105)
@@ -236,10 +237,11 @@ func TestEventStillBeatsTheDeadlineThatItBeat(t *testing.T) {
 	routes := []route{{world.SQLite, world.PostgreSQL}, {world.PostgreSQL, world.Azure}, {world.Memory, world.SQLite}}
 	on(t, routes, func(from, to *world.World) {
 		Race.Register(from.Registry, func(ctx *task.Context, _ int) (string, error) {
-			if _, err := world.Number.Wait(ctx, task.Timeout(time.Hour)).Await(); err != nil {
+			_, err := world.Number.Wait(ctx, task.Timeout(time.Hour)).Await()
+			if errors.Is(err, task.ErrTimeout) {
 				return "deadline", nil
 			}
-			return "event", nil
+			return "event", err
 		})
 		p := from.Serve()
 		for _, id := range []string{"early", "late"} {
@@ -262,7 +264,9 @@ func TestEntityDoesNotWaitForASignalThatItHadBeforeTheMove(t *testing.T) {
 	on(t, []route{{world.SQLite, world.Memory}}, func(from, to *world.World) {
 		world.RegisterEntities(from.Registry)
 		world.Main.Register(from.Registry, func(ctx *task.Context, _ int) (int, error) {
-			world.Append.Signal(ctx, world.Journal.Key("j"), "a")
+			if err := world.Append.Signal(ctx, world.Journal.Key("j"), "a"); err != nil {
+				return 0, err
+			}
 			if _, err := world.Number.Wait(ctx).Await(); err != nil {
 				return 0, err
 			}

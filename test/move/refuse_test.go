@@ -93,7 +93,8 @@ func TestProcessThatHasTheSourceOpenLosesNothing(t *testing.T) {
 		world.Same(from, "the instances that were moved", report.Instances, started)
 		from.ErrorIs(late.Worker.Wait(), taskhub.ErrMoved)
 		from.ErrorIs(<-waitErr, taskhub.ErrMoved)
-		from.ErrorIs(taskhub.Raise(from.Ctx(), client.Hub, "awaited", world.Number, 1, nil), taskhub.ErrMoved, "has moved")
+		raiseErr := taskhub.Raise(from.Ctx(), client.Hub, "awaited", world.Number, 1, nil)
+		from.ErrorIs(raiseErr, taskhub.ErrMoved, "has moved")
 	})
 }
 
@@ -146,7 +147,8 @@ func TestWhatCannotBeReadIsRefused(t *testing.T) {
 			Instance: tracking.Instance{ID: "damaged", Status: history.Completed, Incarnation: "i"},
 			State:    history.TextPayload("{"),
 		}
-		_, err = raw.Atomic.Apply(ctx, storage.Transaction{Instance: "damaged", Change: &tracking.Change{Head: damaged}})
+		change := &tracking.Change{Head: damaged}
+		_, err = raw.Atomic.Apply(ctx, storage.Transaction{Instance: "damaged", Change: change})
 		from.OK(err)
 		checkRefused(from, to, `"damaged" cannot be read`, "purge")
 	})
