@@ -13,6 +13,7 @@ import (
 	"strings"
 )
 
+//json:label vet/finding
 type finding struct {
 	File    string `json:"file"`
 	Line    int    `json:"line"`
@@ -22,6 +23,8 @@ type finding struct {
 }
 
 // diagnostic is a finding as go vet prints it.
+//
+//json:label vet/diagnostic
 type diagnostic struct {
 	Category string `json:"category"`
 	Position string `json:"posn"`

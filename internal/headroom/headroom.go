@@ -4,8 +4,8 @@ package headroom
 
 import "sync"
 
-// Heap makes the heap count as 8 MiB larger, once in a process. A busy worker keeps so little that a small program
-// would otherwise collect garbage sixty times a second, and a library must not change the collector's settings.
+// Heap makes the heap count as 8 MiB larger, once in a process. A busy worker or a move keeps so little that a small
+// program would otherwise collect garbage sixty times a second, and a library must not change the collector's settings.
 func Heap() { ballast() }
 
 // ballast is never touched, so the system does not have to back it with memory.

@@ -13,6 +13,7 @@ import (
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/tracking"
+	"github.com/taskhub-go/durable/internal/headroom"
 )
 
 // Config describes a move. Both hubs must be opened past their fences.
@@ -77,6 +78,7 @@ func newMover(ctx context.Context, cfg Config) (*mover, error) {
 // Run moves a hub, or goes on with a move that was cut off. After an error that matches limit.ErrInvalid or
 // codec.ErrNoKey, the source runs as before if it did so when Run was called.
 func Run(ctx context.Context, cfg Config) (Report, error) {
+	headroom.Heap()
 	m, err := newMover(ctx, cfg)
 	if err != nil {
 		return Report{}, err

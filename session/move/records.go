@@ -49,7 +49,8 @@ func allRows(ctx context.Context, hub *storage.Hub) iter.Seq2[tracking.Row, erro
 					yield(tracking.Row{}, fmt.Errorf("list the instances: %w", err))
 					return
 				}
-				for _, row := range page.Rows {
+				// A page begins with the newest instance, and a disk reads faster in the order of writing.
+				for _, row := range slices.Backward(page.Rows) {
 					// Where heads double as rows, an ID that is only reserved has an empty one.
 					if row.Instance.ID != "" && !yield(row, nil) {
 						return
