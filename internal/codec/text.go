@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/taskhub-go/durable/internal/limit"
@@ -118,7 +119,8 @@ func (c coder) encode(value content) (string, error) {
 	if err != nil {
 		return "", &Error{Writing: true, Cause: err}
 	}
-	text := make([]byte, 0, len(prefix)+len(keyID)+1+base64URL.EncodedLen(len(encoded)))
+	var room [256]byte // The usual short text is put together on the stack.
+	text := slices.Grow(room[:0], len(prefix)+len(keyID)+1+base64URL.EncodedLen(len(encoded)))
 	text = append(text, prefix...)
 	text = append(text, keyID...)
 	text = append(text, ':')
