@@ -23,12 +23,28 @@ func (s scanner) noteMapLoop(loop *ast.RangeStmt) {
 	if call, ok := ast.Unparen(loop.X).(*ast.CallExpr); ok && s.signatureOf(call) != nil {
 		found.runner = s.calleeOf(call)
 	}
-	if s.isInMapOrder(loop.X) {
+	if s.isInMapOrder(loop.X) || s.isLengthInMapOrder(loop.X) {
 		found.runner = nil
 	} else if found.runner == nil {
 		return
 	}
 	s.mapLoops = append(s.mapLoops, found)
+}
+
+// noteCountingLoop notes a loop like "for i := 0; i < len(keys); i++", if the slice has the order of a map.
+func (s scanner) noteCountingLoop(loop *ast.ForStmt) {
+	if condition, ok := loop.Cond.(*ast.BinaryExpr); ok && s.isLengthInMapOrder(condition.Y) {
+		s.mapLoops = append(s.mapLoops, mapLoop{in: s.node, pos: loop.Pos(), what: "the loop", body: loop.Body})
+	}
+}
+
+// isLengthInMapOrder reports whether e is the length of a slice that has the order of a map.
+func (s scanner) isLengthInMapOrder(e ast.Expr) bool {
+	call, isCall := ast.Unparen(e).(*ast.CallExpr)
+	if !isCall || !s.isBuiltin(call.Fun, "len") {
+		return false
+	}
+	return is[*types.Slice](s.TypesInfo.TypeOf(call.Args[0])) && s.isInMapOrder(call.Args[0])
 }
 
 // noteCallbacks notes the functions that a call passes, if the callee may run them in the order of a map.
@@ -115,6 +131,9 @@ func (s scanner) hasMapOrder(e ast.Expr, seen map[*types.Var]bool) bool {
 	if is[*types.Map](s.TypesInfo.TypeOf(e)) {
 		return true
 	}
+	if part, ok := ast.Unparen(e).(*ast.SliceExpr); ok {
+		return s.hasMapOrder(part.X, seen)
+	}
 	if call, ok := ast.Unparen(e).(*ast.CallExpr); ok {
 		if helper := s.calleeOf(call); helper != nil && helper.ReturnsMapOrder {
 			return true
@@ -123,6 +142,9 @@ func (s scanner) hasMapOrder(e ast.Expr, seen map[*types.Var]bool) bool {
 		name := nameIn("maps", callee) + nameIn("golang.org/x/exp/maps", callee)
 		if name == "Keys" || name == "Values" || name == "All" {
 			return true
+		}
+		if nameIn("slices", callee) == "Chunk" {
+			return s.hasMapOrder(call.Args[0], seen)
 		}
 		return slices.Contains(keepsOrder, nameIn("slices", callee)) && s.hasMapOrder(call.Args[len(call.Args)-1], seen)
 	}
@@ -142,27 +164,60 @@ func (s scanner) hasMapOrder(e ast.Expr, seen map[*types.Var]bool) bool {
 // fillsInMapOrder reports whether a source adds an element to a slice, within a loop over a map.
 func (s scanner) fillsInMapOrder(slice *types.Var, from source, seen map[*types.Var]bool) bool {
 	call, isCall := from.expr.(*ast.CallExpr)
-	if !isCall || !s.isBuiltin(call.Fun, "append") {
+	appends := isCall && s.isBuiltin(call.Fun, "append")
+	if !appends && from.depth == 0 {
 		return false
 	}
 	for syntax := range ast.Preorder(s.node.body) {
 		loop, isLoop := syntax.(*ast.RangeStmt)
-		if isLoop && contains(loop.Body, call.Pos()) && !contains(loop, slice.Pos()) && s.hasMapOrder(loop.X, seen) {
+		if !isLoop || !contains(loop.Body, from.expr.Pos()) || contains(loop, slice.Pos()) {
+			continue
+		}
+		if (appends || s.fillsByCounter(loop.Body, slice)) && s.hasMapOrder(loop.X, seen) {
 			return true
 		}
 	}
 	return false
 }
 
-// mayBeSorted reports whether a slice is given to any function before pos, other than a built-in one or one of fmt.
+// fillsByCounter reports whether the body of a loop has both slice[i] and i++. An index that comes from the map's entry
+// gives the same slice in any order.
+func (s scanner) fillsByCounter(body *ast.BlockStmt, slice *types.Var) bool {
+	var indexes, counters []types.Object
+	for syntax := range ast.Preorder(body) {
+		switch syntax := syntax.(type) {
+		case *ast.IndexExpr:
+			if s.objectOf(syntax.X) == slice {
+				indexes = append(indexes, s.objectOf(syntax.Index))
+			}
+		case *ast.IncDecStmt:
+			counters = append(counters, s.objectOf(syntax.X))
+		}
+	}
+	return slices.ContainsFunc(indexes, func(i types.Object) bool { return i != nil && slices.Contains(counters, i) })
+}
+
+// neverSorts reports whether a function is known to leave the order of its arguments alone.
+func neverSorts(fn types.Object) bool {
+	readers := []string{"fmt", "strings", "log/slog", "go.uber.org/zap", taskPackage}
+	isReader := slices.ContainsFunc(readers, func(pkgPath string) bool { return nameIn(pkgPath, fn) != "" })
+	return isReader || slices.Contains([]string{"Contains", "ContainsFunc", "Index", "IndexFunc"}, nameIn("slices", fn))
+}
+
+// mayBeSorted reports whether a slice is given to any function before pos that might sort it.
 func (s scanner) mayBeSorted(slice *types.Var, pos token.Pos) bool {
 	for syntax := range ast.Preorder(s.node.body) {
 		call, ok := syntax.(*ast.CallExpr)
 		if !ok || call.End() > pos || s.TypesInfo.Types[call.Fun].IsBuiltin() {
 			continue
 		}
-		isSlice := func(e ast.Expr) bool { return s.objectOf(e) == slice }
-		if slices.ContainsFunc(call.Args, isSlice) && nameIn("fmt", s.objectOf(call.Fun)) == "" {
+		isSlice := func(e ast.Expr) bool {
+			if part, isPart := e.(*ast.SliceExpr); isPart {
+				e = part.X
+			}
+			return s.objectOf(e) == slice
+		}
+		if slices.ContainsFunc(call.Args, isSlice) && !neverSorts(s.objectOf(call.Fun)) {
 			return true
 		}
 	}

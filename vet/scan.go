@@ -30,6 +30,8 @@ func (s scanner) visit(syntax ast.Node) bool {
 		}
 	case *ast.RangeStmt:
 		s.scanRange(syntax)
+	case *ast.ForStmt:
+		s.noteCountingLoop(syntax)
 	case *ast.CallExpr:
 		s.scanCall(syntax)
 	case *ast.ReturnStmt:

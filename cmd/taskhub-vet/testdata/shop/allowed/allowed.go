@@ -96,6 +96,19 @@ func loops(ctx *task.Context, stock map[string]int) {
 	}
 }
 
+func byPosition(ctx *task.Context, positions map[string]int) {
+	items := make([]string, len(positions))
+	for item, position := range positions {
+		items[position] = item
+	}
+	for i := 0; i < len(positions); i++ {
+		Ship.Call(ctx, items[i])
+	}
+	for _, item := range items {
+		Ship.Call(ctx, item)
+	}
+}
+
 // A pricer and age get the real clock in an activity, and the orchestration's clock in an orchestration.
 type pricer struct{ now func() time.Time }
 

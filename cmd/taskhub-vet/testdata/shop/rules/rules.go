@@ -126,6 +126,28 @@ func mapOrder(ctx *task.Context, stock map[string]int, step func(*task.Context))
 	}
 }
 
+func unsortedKeys(ctx *task.Context, stock map[string]int) {
+	items := make([]string, len(stock))
+	next := 0
+	for item := range stock {
+		items[next] = item
+		next++
+	}
+	ctx.Slog().Info("shipping", "items", items, "kettle", slices.Contains(items, "kettle"))
+	for i := 0; i < len(items); i++ { // want order of a map
+		ship(ctx, items[i])
+	}
+	for i := range len(items) { // want order of a map
+		ship(ctx, items[i])
+	}
+	for _, item := range items[1:] { // want order of a map
+		ship(ctx, item)
+	}
+	for batch := range slices.Chunk(items, 2) { // want order of a map
+		ship(ctx, batch[0])
+	}
+}
+
 func genericMap[M ~map[string]V, V any](ctx *task.Context, m M) {
 	for item := range m { // want order of a map
 		Ship.Call(ctx, item)
