@@ -91,9 +91,12 @@ func (p *player) rehearseEpisodes(
 }
 
 // checkRewind returns an instance.UnsafeRewind if the outcome of an episode of a rewound execution is unsafe.
-// It also checks the first episode after a reset.
+// It also checks the episodes after a reset.
 func (p *player) checkRewind(ctx context.Context, events []history.Event, out executor.Outcome) error {
 	if err := p.checkpoint.CheckKeptSteps(out); err != nil {
+		return err
+	}
+	if err := p.checkpoint.CheckLocksAfterReset(out); err != nil {
 		return err
 	}
 	check := p.checkpoint.CheckEpisode(out)

@@ -156,6 +156,29 @@ func TestResetInsideALockSection(t *testing.T) {
 	})
 }
 
+func TestResetSendsNoLastSignalWithoutItsLock(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		world.RegisterEntities(w.Registry)
+		w.RegisterOutage("")
+		account := world.Counter.Key("k")
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			unlock, _ := task.Lock(ctx, account)
+			defer unlock()
+			_, _ = world.Echoes(ctx, "inside")
+			return "sent", world.Add.Signal(ctx, account, 1)
+		})
+		p := w.Serve()
+		world.Start(p, world.Text, "a", "")
+		checkOutput(p, "a", "sent")
+		mustReset(p, 2, nil)
+		w.Mentions(p.UntilStalled("a"), "its reset has stopped", "reset it to step 0")
+		mustReset(p, 0, nil)
+		checkOutput(p, "a", "sent")
+		checkSettled(p)
+		world.Same(w, "balance", world.State(p, account), 2)
+	})
+}
+
 func TestResetIsRefusedWhileAnEarlierOperationIsOpen(t *testing.T) {
 	world.OnEachQuick(t, func(w *world.World) {
 		w.RegisterOutage("")

@@ -183,6 +183,8 @@ func TestResetIsRefusedWhileACanceledCallMayBeRunning(t *testing.T) {
 		world.Start(p, world.Text, "a", "")
 		time.Sleep(5 * time.Second)
 		checkRefused(p, 3, nil, taskhub.ErrNotResettable, "step 0 (Double) has been canceled", "try again")
+		// The code takes step 2 together with the cancel.
+		checkRefused(p, 2, nil, taskhub.ErrNotResettable, "step 0 (Double) has been canceled", "try again")
 		checkOutput(p, "a", "8")
 		mustReset(p, 3, nil)
 		checkOutput(p, "a", "8")

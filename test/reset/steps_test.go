@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -185,6 +186,62 @@ func TestResetKeepsTheRetriesOfACallBeforeTheCut(t *testing.T) {
 			})
 		})
 	}
+}
+
+// One call is still in its pause, and so must not get the pause of another call, which is over.
+func TestResetKeepsARetryBesideACallThatStillPauses(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		o := w.RegisterOutage("")
+		var attempts world.Tally
+		world.Double.Register(w.Registry, func(_ context.Context, seconds int) (int, error) {
+			time.Sleep(time.Duration(seconds) * time.Second)
+			if attempts.Add(fmt.Sprint(seconds)) == 1 {
+				return 0, errors.New("not yet")
+			}
+			return seconds, nil
+		})
+		world.TextChild.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
+			seconds, _ := strconv.Atoi(s)
+			if _, err := world.DoubleOnce(ctx, seconds); err != nil {
+				return "", err
+			}
+			return world.Echoes(ctx, "child"+s)
+		})
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			all, err := task.All(
+				world.TextChild.Call(ctx, "1", task.Retry{MaxAttempts: 2, FirstDelay: 40 * time.Second}),
+				world.TextChild.Call(ctx, "2", task.Retry{MaxAttempts: 2, FirstDelay: time.Second}),
+				world.Echo.Call(ctx, "cut"))
+			return fmt.Sprint(all), err
+		})
+		p := w.Serve()
+		world.Start(p, world.Text, "a", "")
+		time.Sleep(15 * time.Second)
+		w.Mentions(planOf(p, 2, nil), "goes on, kept, runs again.")
+		mustReset(p, 2, nil)
+		checkOutput(p, "a", "[child1 child2 cut]")
+		checkRuns(w, o, map[string]string{"child1": "1/1", "child2": "1/1", "cut": "2/2"})
+		checkSettled(p)
+	})
+}
+
+func TestPlanKeepsTheTimerOfAWaitThatEndsAtTheCut(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		w.RegisterOutage("")
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			_, _ = world.Number.Wait(ctx, task.Timeout(time.Hour)).Await()
+			return world.Echoes(ctx, "one")
+		})
+		p := w.Serve()
+		world.Start(p, world.Text, "a", "")
+		p.UntilWaits("a", "event Number")
+		world.Raise(p, "a", world.Number, 1)
+		checkOutput(p, "a", "one")
+		world.Same(w, "plan", planOf(p, 1, nil), "kept, runs again.")
+		mustReset(p, 1, nil)
+		checkOutput(p, "a", "one")
+		checkSettled(p)
+	})
 }
 
 func TestResetMovesAStalledInstanceToOtherCode(t *testing.T) {

@@ -18,8 +18,8 @@ import (
 // A call is before the cut if its first attempt is. All its attempts and their outcomes are then retained, wherever
 // they are.
 type resetCut struct {
-	// whole is the history as it is, and retained is what the reset leaves of it. The two are the same up to position.
-	// Retained then has the step of the cut, the end of its episode, and what is retained of later episodes.
+	// whole is the history as it is, and retained is what the reset leaves of it. Both have the same events up to the
+	// step of the cut. After that step, retained has only the end of its episode, and the later events that still count.
 	whole, retained indexedHistory
 	// position is that of the step, and episode is the position at which its episode begins.
 	position, episode int
@@ -35,8 +35,8 @@ type resetCut struct {
 	droppedKept []history.Event
 	// earlier is set if the code has not caught up on an earlier reset. Whole then ends at that reset's cut.
 	earlier *resetCatchUp
-	// calledOffAt holds, by step, the position at which the history says that the code has given up on it.
-	calledOffAt map[int]int
+	// calledOffIn holds, by step, the position at which the episode begins that has given up on it.
+	calledOffIn map[int]int
 }
 
 // isResetDue reports whether the instance has been reset, and has had no episode since.
@@ -108,9 +108,13 @@ func (r *Record) cutBefore(past []history.Event, step int) (resetCut, error) {
 	} else {
 		cut.droppedKept = r.unusedKept()
 	}
+	episode := 0
 	for i, e := range h.events {
+		if e.Kind == history.OrchestratorStarted {
+			episode = i
+		}
 		for _, off := range e.CalledOff {
-			lazy.Put(&cut.calledOffAt, off, i)
+			lazy.Put(&cut.calledOffIn, off, episode)
 		}
 	}
 	cut.retain(r.IsRequestOpen)
@@ -158,8 +162,8 @@ func (c *resetCut) retain(isRequestOpen func(id string) bool) {
 	c.retained = indexHistory(append(events, later...))
 }
 
-// wasStoppedLater reports whether a reply after the cut says only that its call was called off, or that a cancel which
-// the reset takes back has stopped it. Such a call is open again after the reset.
+// wasStoppedLater reports whether a reply after the cut says that its call has never begun, or that a cancel which the
+// reset takes back has stopped it. The reset forgets such a reply, so the call is open again.
 func (c *resetCut) wasStoppedLater(reply history.Event) bool {
 	if reply.Failure == nil || !reply.Failure.Is(executor.Canceled) || c.whole.wasRetried(reply.Step) {
 		return false
@@ -216,10 +220,11 @@ func (c *resetCut) isOpen(call history.Event) bool {
 	return !h.isAnswered(last) || h.wasRetried(last)
 }
 
-// wasCalledOffBefore reports whether the code has given up on a step before the cut.
+// wasCalledOffBefore reports whether the code has given up on a step before the cut. The history does not say
+// where in an episode that has happened. All of the episode of the cut counts, since the code runs through that again.
 func (c *resetCut) wasCalledOffBefore(step int) bool {
-	position, wasCalledOff := c.calledOffAt[step]
-	return wasCalledOff && position < c.position
+	episode, wasCalledOff := c.calledOffIn[step]
+	return wasCalledOff && episode <= c.episode
 }
 
 // isEarlierCut reports whether an earlier reset has forgotten a step, and has seen to its child.

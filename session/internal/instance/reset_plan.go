@@ -104,7 +104,11 @@ func (r *Record) planRetained(cut resetCut) *RewindPlan {
 	catchUp.Reset = &resetCatchUp{Step: first.Step, Succeeded: cut.hasSucceeded(first)}
 	for position, e := range h.events {
 		switch {
-		case position == cut.position:
+		case position == cut.position: // The step of the cut is forgotten.
+		case position >= cut.episode && isPause(e) && !h.isAnswered(e.Step):
+			// All pauses look alike, and are matched in their order. Without this one, its call would take the pause of
+			// another call, whose kept retries would then be lost.
+			p.plan.cutSteps = append(p.plan.cutSteps, e)
 		case e.Kind.IsStep():
 			p.planStep(position)
 		case position >= cut.episode && cut.isPlayedAgain(position):
@@ -123,6 +127,9 @@ func (r *Record) planRetained(cut resetCut) *RewindPlan {
 	}
 	return p.plan
 }
+
+// isPause reports whether an event is the timer that a retry policy in Go sets between two attempts.
+func isPause(e history.Event) bool { return e.Kind == history.TimerCreated && e.Attempt > 1 }
 
 // StoredPayloads points at the payloads whose text the reset needs. A copy needs them all, since it must outlast the
 // blobs of its original.

@@ -77,7 +77,7 @@ func (p *ResetPlan) calls() (calls []ResetCall) {
 		last := h.lastStepOf(first)
 		call := ResetCall{First: first, Last: h.step(last), Action: KeepsOutcome, Failure: h.failureOf(last)}
 		call.Succeeded = p.cut.hasSucceeded(first)
-		_, wasCalledOff := p.cut.calledOffAt[last]
+		_, wasCalledOff := p.cut.calledOffIn[last]
 		call.Canceled = wasCalledOff && !h.isAnswered(last)
 		if first.Kind == history.TaskScheduled {
 			call.Key = executor.ActivityKey(p.execution, first)

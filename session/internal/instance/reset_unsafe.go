@@ -174,3 +174,18 @@ func (c *Checkpoint) CheckKeptSteps(out executor.Outcome) error {
 	}
 	return nil
 }
+
+// CheckLocksAfterReset refuses an episode that ends the execution, and sends a message under a lock that a reset has
+// freed. The execution would be over before it had that lock again.
+func (c *Checkpoint) CheckLocksAfterReset(out executor.Outcome) error {
+	if !c.state.WasReset || c.state.Forced || out.End == nil {
+		return nil
+	}
+	for _, step := range c.sortSteps(out).outgoing {
+		if risk := c.riskOfLocks([]history.Event{step}, true); risk != "" {
+			return executor.UnavailableError(fmt.Sprintf("its reset has stopped: %s; reset it to step %d, which "+
+				"takes the locks", string(risk), c.state.Locks[step.Section].Step))
+		}
+	}
+	return nil
+}
