@@ -19,7 +19,7 @@ import (
 // they are.
 type resetCut struct {
 	// whole is the history as it is, and retained is what the reset leaves of it. Both have the same events up to the
-	// step of the cut. After that step, retained has only the end of its episode, and the later events that still count.
+	// step of the cut. After that step, retained has only the end of its episode, and later events that still count.
 	whole, retained indexedHistory
 	// position is that of the step, and episode is the position at which its episode begins.
 	position, episode int
@@ -227,7 +227,8 @@ func (c *resetCut) wasCalledOffBefore(step int) bool {
 	return wasCalledOff && episode <= c.episode
 }
 
-// isEarlierCut reports whether an earlier reset has forgotten a step, and has seen to its child.
+// isEarlierCut reports whether a step is the one before which an earlier reset has cut. If the step is a child, that
+// reset has terminated it already.
 func (c *resetCut) isEarlierCut(step int) bool { return c.earlier != nil && c.earlier.Step == step }
 
 // hasSucceeded reports whether a call has succeeded, or a one-way message has been taken.

@@ -73,7 +73,8 @@ func (r *Record) PlanReset(past []history.Event, request ResetRequest) (*ResetPl
 	}
 	p.RewindPlan = r.planRetained(cut)
 	p.start = r.startEvent(r.instance.CreatedAt)
-	// A first execution has no custom status from before a continue-as-new, so its code has set all that there is.
+	// The custom status of a first execution is cleared, since the replay sets it again. That of a later execution may
+	// come from before a continue-as-new, and so must stay.
 	if p.firstExecution != r.instance.Incarnation {
 		p.customStatus = r.instance.CustomStatus
 	}

@@ -46,7 +46,8 @@ type ResetPreview struct {
 	Version string
 	// Notes says for a person what else the reset does. They hold no payload.
 	Notes []string
-	// Token is the same for two previews if the one who agrees to the first has agreed to the second.
+	// Token changes with whatever an operator has to agree to: the run, the options, the notes, and the steps that run
+	// again.
 	Token string
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/kinds"
+	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -40,6 +41,11 @@ func (r *Record) checkCut(cut resetCut, request ResetRequest) error {
 	for _, u := range r.state.WaitingSteps {
 		check.unsent[u.Step.Step] = true
 	}
+	for pause, call := range cut.whole.sdkPauses {
+		if cut.whole.stepAt[pause] > cut.position {
+			lazy.Put(&check.pausesAfterCut, call, true)
+		}
+	}
 	for _, e := range cut.whole.events[:cut.position] {
 		if !e.Kind.IsStep() || !runsElsewhere(e.Kind) || e.Attempt > 1 {
 			continue
@@ -58,6 +64,9 @@ type cutCheck struct {
 	makesCopy bool
 	// unsent holds the steps that have not been sent.
 	unsent map[int]bool
+	// pausesAfterCut holds the calls that an SDK has retried after a pause which it set after the cut. The SDK would
+	// set that pause anew, and the catch-up would be over before the kept retry was asked for.
+	pausesAfterCut map[int]bool
 }
 
 func (k cutCheck) checkCall(call history.Event) error {
@@ -69,6 +78,8 @@ func (k cutCheck) checkCall(call history.Event) error {
 		return refuseStep(call, "has not been sent yet", k.IsLive())
 	case call.Kind == history.ChildCreated && hasFailed && slices.ContainsFunc(k.cut.droppedKept, isKeptChild):
 		return refuseStep(call, "may have a retry that an earlier rewind has not caught up on", false)
+	case call.Kind == history.ChildCreated && k.pausesAfterCut[call.Step]:
+		return refuseStep(call, "is a child that its SDK has retried after the cut, and would start again", false)
 	case !kinds.GetsReply(call) || !k.cut.isOpen(call):
 		return nil
 	case k.makesCopy:
