@@ -26,8 +26,8 @@ import (
 // queues have more messages than it can account for.
 
 const (
-	// longestHiding has a margin for a request that is under way.
-	longestHiding = limit.ShortHiding + 10*time.Second
+	// longestHiding is how long after the last write a message without a due time can stay hidden, with a margin.
+	longestHiding = limit.ShortHiding + dueMargin
 	// receiveLock is short, so that a later run of the move waits for what this one has received.
 	receiveLock = limit.ShortHiding
 	// dueMargin allows for the difference between the clocks of the store and of this machine.
@@ -38,7 +38,8 @@ const (
 type hiddenCount struct {
 	// inQueues counts all the messages of the source.
 	inQueues int
-	// control and workItems count the messages that the queues have not shown, and that nothing has explained.
+	// control and workItems begin as the numbers of messages that the queues have not shown. Control then falls by one
+	// for each delayed message that a record or a copy accounts for. It can end below zero if such a message is lost.
 	control, workItems int
 	// isUnknown says that a pass which only reads could not see all the messages that are due.
 	isUnknown bool
@@ -58,7 +59,11 @@ func (m *mover) awaitQuietSource(ctx context.Context, fencedAt time.Time) error 
 	if err != nil || showsAll {
 		return err
 	}
-	return m.wait(ctx, fencedAt.Add(longestHiding))
+	if err := m.wait(ctx, lastWrite.Add(longestHiding)); err != nil {
+		return err
+	}
+	// A worker with longer locks may have started since the move has looked for workers.
+	return refuseLiveWorkers(ctx, hub, "the hub")
 }
 
 func showsAllMessages(ctx context.Context, hub *storage.Hub) (bool, error) {
@@ -129,6 +134,10 @@ func (p *pass) copyReceived(ctx context.Context, q storage.Queue, count int) (sh
 	received := map[string]bool{}
 	lastNew := time.Now()
 	for len(received) < count {
+		// A run that has been overtaken must not hide messages from the one that has taken over.
+		if err := p.checkOwnFence(ctx); err != nil {
+			return 0, err
+		}
 		lock := storage.Lock{Reader: 1, For: receiveLock}
 		items, err := hub.Queues.Receive(ctx, q, lock, hub.Traits.ReceiveBatch, storage.Filter{})
 		if err != nil || len(items) == 0 {

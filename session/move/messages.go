@@ -33,7 +33,8 @@ const peekPage = 200
 type queuedMessages struct {
 	ids     map[string]bool
 	answers instance.Answers
-	// receivers says, for each instance ID that has a message in a queue, whether its record has been copied.
+	// receivers has a key for each instance ID that has a message in a queue. The value becomes true when its
+	// record is copied.
 	receivers map[string]bool
 	// starts holds the incarnations that the messages start.
 	starts map[string]bool

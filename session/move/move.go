@@ -4,16 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/codec"
+	"github.com/taskhub-go/durable/internal/headroom"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/tracking"
-	"github.com/taskhub-go/durable/internal/headroom"
 )
 
 // Config describes a move. Both hubs must be opened past their fences.
@@ -114,9 +115,8 @@ func isRefusal(err error) bool {
 // check is step 1.
 func (m *mover) check(ctx context.Context) (Report, error) {
 	source := m.Source.Hub
-	// A handle without a codec is wrapped only if its hub is encrypted.
-	if codec.IsWrapped(source) && !m.HasCodec {
-		return Report{}, source.AdmitWrite(ctx)
+	if err := m.refuseIfEncrypted(ctx, source); err != nil {
+		return Report{}, err
 	}
 	if m.fence.State == "" {
 		if err := refuseLiveWorkers(ctx, source, "the hub"); err != nil {
@@ -136,6 +136,14 @@ func (m *mover) check(ctx context.Context) (Report, error) {
 		report.Counts, err = m.readAll(ctx)
 	}
 	return report, err
+}
+
+// refuseIfEncrypted fails if a hub is encrypted and the move has no codec.
+func (m *mover) refuseIfEncrypted(ctx context.Context, hub *storage.Hub) error {
+	if m.HasCodec {
+		return nil
+	}
+	return hub.AdmitWrite(ctx) // Without a codec this only reads.
 }
 
 // readAll goes through the source as a copy would, and changes nothing.
@@ -196,7 +204,8 @@ func (m *mover) resumeAfterCopy(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	hasOpened := target != nil && fence.State == "" && m.isRecordedTarget(target.Hub)
+	// A target that is itself the source of a move has opened too.
+	hasOpened := target != nil && (fence.State == "" || fence.IsOfSource()) && m.isRecordedTarget(target.Hub)
 	switch {
 	case fence == m.arrivingFence().In(storage.Abandoned):
 		return Report{}, limit.Refuse("an undo of this move was cut off; undo the move again first")
@@ -229,7 +238,7 @@ func (m *mover) arrivingFence() storage.Fence {
 }
 
 func (m *mover) isRecordedTarget(hub *storage.Hub) bool {
-	return hub.Name == m.fence.Hub && hub.Location == m.fence.Location
+	return strings.EqualFold(hub.Name, m.fence.Hub) && hub.Location == m.fence.Location
 }
 
 // setFence replaces the fence of the source.
@@ -242,6 +251,15 @@ func (m *mover) setFence(ctx context.Context, next storage.Fence) error {
 }
 
 var errRival = errors.New("another move or undo of this hub has come in between")
+
+// checkOwnFence fails if another move or undo has replaced the fence of the source.
+func (m *mover) checkOwnFence(ctx context.Context) error {
+	current, err := m.Source.Hub.Fences.Read(ctx)
+	if err == nil && current != m.fence {
+		return errRival
+	}
+	return err
+}
 
 func swapFence(ctx context.Context, hub *storage.Hub, old, next storage.Fence) error {
 	err := hub.Fences.Swap(ctx, old, next)

@@ -33,12 +33,14 @@ func (c Counts) total() int {
 type pass struct {
 	source *commit.Store
 	// target is nil in a pass that only reads.
-	target     *writer
-	dropHidden bool
-	onProgress func(stage Stage, done, total int)
-	stage      Stage
-	total      int
-	seen       *seenSets
+	target *writer
+	// checkOwnFence fails if another move or undo has taken over.
+	checkOwnFence func(context.Context) error
+	dropHidden    bool
+	onProgress    func(stage Stage, done, total int)
+	stage         Stage
+	total         int
+	seen          *seenSets
 
 	// mu guards the rest while records are copied.
 	mu     sync.Mutex
@@ -51,14 +53,15 @@ type pass struct {
 
 func (m *mover) newPass(target *writer, stage Stage, total int) *pass {
 	return &pass{
-		source:     m.Source,
-		target:     target,
-		dropHidden: m.DropHidden,
-		onProgress: m.OnProgress,
-		stage:      stage,
-		total:      total,
-		seen:       newSeenSets(),
-		queued:     newQueuedMessages(),
+		source:        m.Source,
+		target:        target,
+		checkOwnFence: m.checkOwnFence,
+		dropHidden:    m.DropHidden,
+		onProgress:    m.OnProgress,
+		stage:         stage,
+		total:         total,
+		seen:          newSeenSets(),
+		queued:        newQueuedMessages(),
 	}
 }
 

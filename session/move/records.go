@@ -22,9 +22,9 @@ import (
 )
 
 // The target gets every record settled, so that it does not matter how the target commits. Where the source commits in
-// steps, a commit that was cut off has always left a message for its instance in a queue. So only a record that has
-// such a message can lack its status row, or have an outbox that is not sent. The record of an ID without an
-// instance is carried only if it reserves the ID for a start that is in a queue.
+// steps, a commit that was cut off has always left a message for its instance in a queue, which the move has waited to
+// see. So only a record that has such a message can lack its status row, or have an outbox that is not sent. The record
+// of an ID without an instance is carried only if it reserves the ID for a start that is in a queue.
 
 const (
 	// rowPage is how many status rows are listed at a time.

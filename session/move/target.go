@@ -49,8 +49,10 @@ func (m *mover) checkTarget(ctx context.Context) (Report, error) {
 // checkExistingTarget accepts an empty hub, such as one that an administrator has created for the move.
 func (m *mover) checkExistingTarget(ctx context.Context, target *storage.Hub, fence storage.Fence) error {
 	source := m.Source.Hub
+	// One store can have several addresses, so the time of creation tells too.
+	isSamePlace := target.Location == source.Location || target.CreatedAt.Equal(source.CreatedAt)
 	switch {
-	case strings.EqualFold(target.Name, source.Name) && target.Location == source.Location:
+	case isSamePlace && strings.EqualFold(target.Name, source.Name):
 		return limit.Refuse("the target is the hub itself; give another store, or another name for the new hub")
 	case fence.State != "":
 		return limit.Refuse(fmt.Sprintf("the target cannot be used: %v. To use its place, delete it first",
@@ -58,6 +60,9 @@ func (m *mover) checkExistingTarget(ctx context.Context, target *storage.Hub, fe
 	case m.Partitions != 0 && m.Partitions != target.Partitions:
 		return limit.Refuse(fmt.Sprintf("the target exists with %d partitions, not %d; delete it, or give another name",
 			target.Partitions, m.Partitions))
+	}
+	if err := m.refuseIfEncrypted(ctx, target); err != nil {
+		return fmt.Errorf("the target: %w", err)
 	}
 	if err := refuseLiveWorkers(ctx, target, "the target"); err != nil {
 		return err
@@ -135,12 +140,8 @@ func (m *mover) deleteOwnTarget(ctx context.Context) error {
 		return err
 	}
 	// The target may be that of a later attempt, which has taken over from this run.
-	current, err := m.Source.Hub.Fences.Read(ctx)
-	if err != nil {
+	if err := m.checkOwnFence(ctx); err != nil {
 		return err
-	}
-	if current != m.fence {
-		return errRival
 	}
 	if err := swapFence(ctx, target.Hub, fence, fence.In(storage.Abandoned)); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 )
 
 // Undo lets the source of a move run again, and deletes the target. It reports false if there is no move to undo.
-// With targetIsGone set, it takes the caller's word that a target which it cannot find has been deleted.
+// With targetIsGone set, it also undoes a move whose target has opened and has been deleted.
 func Undo(ctx context.Context, cfg Config, targetIsGone bool) (undone bool, _ error) {
 	m, err := newMover(ctx, cfg)
 	if err != nil || m.fence.State == "" {
@@ -38,8 +39,10 @@ func (m *mover) keepTargetClosed(ctx context.Context, targetIsGone bool) error {
 	switch {
 	case err != nil:
 		return err
-	case target == nil && targetIsGone, fence == abandoned:
+	case fence == abandoned:
 		return nil
+	case target == nil && targetIsGone:
+		return m.checkPlaceOfTarget(ctx)
 	case target == nil:
 		return limit.Refuse(fmt.Sprintf("the hub has been copied to %s, which may be running; "+
 			"give that as the target. If it has been deleted, force the undo; whatever has run there then runs again",
@@ -50,6 +53,29 @@ func (m *mover) keepTargetClosed(ctx context.Context, targetIsGone bool) error {
 	default:
 		return swapFence(ctx, target.Hub, fence, abandoned)
 	}
+}
+
+// checkPlaceOfTarget makes sure that the place where there is no hub is that of the move's target. Only a hub can tell
+// its location, so it creates one that can never open, and deletes that again.
+func (m *mover) checkPlaceOfTarget(ctx context.Context) error {
+	closed := m.arrivingFence().In(storage.Abandoned)
+	closed.Move = ids.New()
+	probe, err := m.OpenTarget(ctx, closed)
+	if err != nil {
+		return fmt.Errorf("look at the place of the target: %w", err)
+	}
+	fence, err := probe.Hub.Fences.Read(ctx)
+	if err != nil || fence != closed {
+		return cmp.Or(err, errRival)
+	}
+	if err := probe.Hub.Delete(ctx); err != nil {
+		return err
+	}
+	if !m.isRecordedTarget(probe.Hub) {
+		return limit.Refuse(fmt.Sprintf("the hub has been copied to %s, which may be running; "+
+			"give that as the target", m.fence.Other()))
+	}
+	return nil
 }
 
 // undoBeforeCommit needs the source to be Leaving, so that no target can open. It therefore lifts the fence even if it

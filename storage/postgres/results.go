@@ -10,13 +10,16 @@ import (
 type keptResults struct{ *db }
 
 func (d keptResults) List(ctx context.Context, after storage.KeptResult, limit int) ([]storage.KeptResult, error) {
-	const sql = `SELECT instance, r.key, result, EXISTS (SELECT FROM $hub.messages m WHERE m.key = r.item)
-		FROM $hub.results r WHERE (instance, r.key) > ($1::bytea, $2::bytea) ORDER BY instance, r.key LIMIT $3::int`
+	const sql = `SELECT instance, key, result, EXISTS (SELECT FROM $hub.messages m WHERE m.key = page.item) FROM (
+			SELECT *, sum(length(result))
+				OVER (ORDER BY instance, key ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+			FROM $hub.results WHERE (instance, key) > ($1::bytea, $2::bytea) ORDER BY instance, key LIMIT $3::int
+		) page WHERE coalesce(bytes_before, 0) < $4::int ORDER BY instance, key`
 	type resultRow struct {
 		instance, key, result []byte
 		hasItem               bool
 	}
-	list := query(sql, []byte(after.Instance), []byte(after.Key), limit)
+	list := query(sql, []byte(after.Instance), []byte(after.Key), limit, batchBytes)
 	found, err := collect(ctx, d, reading.large(), list, func(r *resultRow) []any {
 		return []any{&r.instance, &r.key, &r.result, &r.hasItem}
 	})

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -305,5 +308,49 @@ func TestCopyOfAMessageIsNotCarried(t *testing.T) {
 		to.OK(p.Purge(to.Ctx(), "@counter@purged after", withState))
 		p.Work().UntilQuiet()
 		world.Same(to, "entities", p.Statuses(tracking.Query{IDPrefix: "@"}), nil)
+	})
+}
+
+// reversing holds back the signals that are sent together, and then delivers them last first.
+type reversing struct{ storage.Queues }
+
+func (q reversing) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
+	out = slices.Clone(out)
+	for i := range out {
+		if len(out) > 1 {
+			out[i].Delay = time.Hour - time.Duration(i)*time.Second
+		}
+	}
+	return q.Queues.Send(ctx, out)
+}
+
+func TestSignalsThatAreOutOfOrderInTheSourceRunInOrder(t *testing.T) {
+	on(t, []route{{world.Memory, world.SQLite}}, func(from, to *world.World) {
+		const signals = 250 // A worker receives fewer at a time.
+		var want strings.Builder
+		for i := range signals {
+			fmt.Fprint(&want, i, " ")
+		}
+		world.RegisterEntities(from.Registry)
+		world.Main.Register(from.Registry, func(ctx *task.Context, _ int) (_ int, err error) {
+			for i := range signals {
+				err = errors.Join(err, world.Append.Signal(ctx, world.Journal.Key("j"), fmt.Sprint(i, " ")))
+			}
+			return 0, err
+		})
+		from.Wrap = world.Altered(func(hub *storage.Hub) { hub.Queues = reversing{hub.Queues} })
+		p := from.Serve()
+		world.Result(from, world.Start(p, world.Main, "a", 0))
+		p.Stop()
+
+		mustMove(from, to, taskhub.MoveOptions{})
+		p = to.Client().Intercept(func(c faulty.Call, do func() error) error {
+			if c.Op == "Queues.Receive" {
+				time.Sleep(100 * time.Millisecond) // Each batch gets a turn of its own.
+			}
+			return do()
+		})
+		p.Work().UntilQuiet()
+		world.Same(to, "the journal", world.State(p, world.Journal.Key("j")), want.String())
 	})
 }

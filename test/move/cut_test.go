@@ -222,6 +222,12 @@ func TestFinishedMoveIsUndoneOnlyByForceAndWithoutItsTarget(t *testing.T) {
 		_, err := tryUndo(from, to, true)
 		from.ErrorIs(err, taskhub.ErrInvalid, "too late")
 
+		_, err = tryUndo(from, from.Elsewhere(world.SQLite), true)
+		from.ErrorIs(err, taskhub.ErrInvalid, "may be running")
+		wrongName := &taskhub.UndoMoveOptions{Hub: from.Options, Name: "other", Force: true}
+		_, err = taskhub.UndoMove(from.Ctx(), from.Store, to.Store, wrongName)
+		from.ErrorIs(err, taskhub.ErrInvalid, "may be running")
+
 		to.OK(to.Client().Delete(to.Ctx(), nil))
 		from.ErrorIs(undo(from, to), taskhub.ErrInvalid, "force")
 		undone, err := tryUndo(from, to, true)

@@ -82,7 +82,7 @@ func TestProcessThatHasTheSourceOpenLosesNothing(t *testing.T) {
 			if late.Worker == nil {
 				late.Work()
 			}
-			if p.Stage == "Checking" || p.Done%5 != 0 {
+			if p.Stage == "Checking" || (p.Stage == "Waiting" && p.Done%5 != 0) {
 				return
 			}
 			if _, err := taskhub.Start(from.Ctx(), client.Hub, world.Main, 0, nil); err == nil {
@@ -103,6 +103,7 @@ func TestTargetMustBeMissingOrEmpty(t *testing.T) {
 	on(t, routes, func(from, to *world.World) {
 		registerLife(from)
 		fillSmallHub(from)
+		time.Sleep(time.Second)
 		to.Options.Partitions = 2
 		to.WorkerOptions.ID = "early"
 		p := to.Serve()
@@ -253,5 +254,18 @@ func TestTargetThatDiffersNeverOpens(t *testing.T) {
 		}
 		mustMove(from, to, taskhub.MoveOptions{})
 		finishSmallHub(to)
+	})
+}
+
+func TestEncryptedTargetNeedsTheKey(t *testing.T) {
+	on(t, []route{{world.SQLite, world.Memory}}, func(from, to *world.World) {
+		registerLife(from)
+		fillSmallHub(from)
+		useKeys("a", to)
+		p := to.Serve()
+		time.Sleep(time.Second)
+		p.Stop()
+		from.ErrorIs(move(from, to), taskhub.ErrNoKey, "the target")
+		from.OK(tryOpen(to))
 	})
 }

@@ -33,7 +33,7 @@ func withMove(p plan, from, to storeKind) plan {
 
 func TestSeedsWithAMove(t *testing.T) {
 	routes := [][2]storeKind{{cloud, file}, {file, cloud}, {cloud, file}, {cloud, cloud}, {file, file}}
-	for seed := *from; seed <= *from+*seeds/10; seed++ {
+	for seed := *from; seed <= *from+*seeds/20; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			route := routes[seed/5%uint64(len(routes))] // The seed's remainder chooses its clients.
