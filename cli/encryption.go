@@ -47,7 +47,7 @@ func (a *app) codec() (taskhub.Codec, error) {
 	for text := range strings.SplitSeq(a.keys.text, ",") {
 		key, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
 		if err != nil || len(key) != codec.KeyBytes {
-			const format = "key %d of --encryption-key is not %d bytes in base64; " +
+			const format = "key %d of --encryption-key or its variable is not %d bytes in base64; " +
 				"make one with 'openssl rand -base64 32'"
 			return nil, refusef(format, len(keys)+1, codec.KeyBytes)
 		}

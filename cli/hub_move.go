@@ -10,6 +10,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/words"
+	"github.com/taskhub-go/durable/session/move"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -109,6 +110,10 @@ func (a *app) move(ctx context.Context, from, to taskhub.Storage, o taskhub.Move
 	o.OnProgress = stages.show
 	report, err := taskhub.Move(ctx, from, to, &o)
 	stages.end()
+	if ctx.Err() != nil && err != nil && !o.DryRun {
+		a.say("The move was cut off. Nothing is lost, but the hub may be closed until you run the command again, " +
+			"or run it with --undo.")
+	}
 	if err != nil {
 		return err
 	}
@@ -126,7 +131,11 @@ type stageProgress struct {
 func (s *stageProgress) show(p taskhub.MoveProgress) {
 	if s.bar == nil || p.Stage != s.last.Stage || p.Done < s.last.Done {
 		s.end()
-		s.bar = s.app.progress(p.Stage, cmp.Or(p.Total, unknownTotal))
+		title := p.Stage
+		if p.Stage == string(move.Waiting) {
+			title = "Waiting for Azure's clients and hidden messages, in seconds"
+		}
+		s.bar = s.app.progress(title, cmp.Or(p.Total, unknownTotal))
 		s.last.Done = 0
 		if p.Total == 0 && !isTerminal(s.app.stderr) {
 			s.app.say(p.Stage + "…")

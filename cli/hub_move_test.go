@@ -14,7 +14,9 @@ func TestHubMove(t *testing.T) {
 		s.run("hub|move|--to|new.db|--force", 2, "only for an undo")
 		s.run("hub|move|--to|new.db|--partitions|65", 2, "partition")
 		s.run("hub|move|--to|sqlite://new.db", 2, "--to takes a SQLite file by its path")
-		s.run("hub|move|--to|missing/new.db", 2, "does not exist; create it first")
+		s.run("hub|move|--to|missing/new.db|--dry-run", 2, "create its folder")
+		s.run("hub|move|--to|shop:hunter2@db:5432/shop", 2, "begin it with postgres://")
+		s.run("list|--store|postgress://shop:hunter2@db/shop", 2, "no known store")
 		s.run("hub|move|--to|new.db|--undo", 0, "no move to undo")
 		s.run("hub|move|--to|new.db|--dry-run", 0, "1 (1 live)", "has changed nothing")
 		s.run("hub|info|--store|new.db", 1, "does not exist")
@@ -24,6 +26,7 @@ func TestHubMove(t *testing.T) {
 			s.Errorf("the move has printed %s", got)
 		}
 		s.run("hub|move|--to|new.db", 0, "An earlier run has copied the hub")
+		s.run("hub|move|--to|new.db|--partitions|8", 2, "with 9 partitions")
 		s.run("hub|move|--to|new.db|--undo", 2, "too late")
 		for _, line := range []string{"status|a", "hub|create", "worker|--samples"} {
 			s.run(line, 1, "the hub has moved", "new.db")

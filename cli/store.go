@@ -28,7 +28,11 @@ var (
 		`\s*=`)
 	storeURL        = regexp.MustCompile(`(?i)^\s*[a-z][a-z0-9+]+://|\.(blob|queue|table)\.core\.|[?&]sig=`)
 	postgresAddress = regexp.MustCompile(`(?i)postgres(ql)?(\+\w+)?:/|(^|[;"'\s])(host|dbname|password|service)\s*=`)
-	fileURL         = regexp.MustCompile(`(?i)^\s*(sqlite3?|file)://`)
+	// withoutScheme matches an address such as user:password@host/database.
+	withoutScheme = regexp.MustCompile(`^\s*[\w.-]{2,}:[^/].*@[\w.-]+(:\d+)?(/|$)`)
+	anyURL        = regexp.MustCompile(`(?i)^\s*[a-z][a-z0-9+]+://`)
+	httpURL       = regexp.MustCompile(`(?i)^\s*https?://`)
+	fileURL       = regexp.MustCompile(`(?i)^\s*(sqlite3?|file)://`)
 )
 
 // These find secrets. The first group of each is the text that comes before the secret.
@@ -71,10 +75,16 @@ func (a *app) storageAt(flag, address, listenAt string) (taskhub.Storage, error)
 		return taskhub.Storage{}, limit.Refuse("--listen-store is for a PostgreSQL store; leave it out")
 	case connectionString.MatchString(address):
 		return azure.ConnectionString(address, a.azure...), nil
+	case withoutScheme.MatchString(address):
+		refusal := flag + " looks like the address of a database; begin it with postgres://"
+		return taskhub.Storage{}, limit.Refuse(refusal)
 	case !storeURL.MatchString(address):
 		return sqlite.File(address), nil
 	case fileURL.MatchString(address):
 		refusal := flag + " takes a SQLite file by its path, not by a URL; give one such as shop.db"
+		return taskhub.Storage{}, limit.Refuse(refusal)
+	case anyURL.MatchString(address) && !httpURL.MatchString(address):
+		refusal := flag + " is a URL of no known store; begin it with postgres:// or https://"
 		return taskhub.Storage{}, limit.Refuse(refusal)
 	case strings.Contains(address, "?"): // The URL carries a signature, so it needs no credential.
 		return azure.AccountURL(address, nil, a.azure...), nil

@@ -67,6 +67,10 @@ func (a *app) awaitAndPrint(ctx context.Context, hub *taskhub.Hub, id string, ti
 }
 
 func (a *app) printOutcome(in tracking.Instance) error {
+	if in.Status == history.Completed && in.Output.Encrypted() {
+		return fmt.Errorf("instance %q has completed, but its output cannot be read %s; "+
+			"give that key in TASKHUB_ENCRYPTION_KEY", in.ID, in.Output.Text())
+	}
 	if in.Status == history.Completed {
 		return printResult(a, view.Of(in), in.Output.Text())
 	}

@@ -162,11 +162,10 @@ func withMove(ctx context.Context, from, to Storage, o MoveOptions, do func(move
 		}
 	}()
 
-	openTarget := func(ctx context.Context, create storage.Fence) (*commit.Store, error) {
+	openTarget := func(ctx context.Context, create storage.Fence, partitions int) (*commit.Store, error) {
 		targetOptions := o.Hub
 		targetOptions.Name = o.targetName()
 		targetOptions.Partitions = 0 // An empty hub that exists may have any number.
-		partitions := cmp.Or(o.Partitions, source.store.Partitions)
 		target, err := openPastFence(ctx, creatingWith(to, partitions), targetOptions, create)
 		if err != nil {
 			return nil, err

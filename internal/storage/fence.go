@@ -106,7 +106,8 @@ func (e *FencedError) Error() string {
 	case Leaving, Copied:
 		return fmt.Sprintf("the hub is being moved, to become %s; %s", f.Other(), remedy)
 	default:
-		return fmt.Sprintf("the hub is the target of a move from %s, which has not finished; %s", f.Other(), remedy)
+		return fmt.Sprintf("the hub is the target of a move from %s, which has not finished; %s, "+
+			"and if that move has been given up, delete this copy", f.Other(), remedy)
 	}
 }
 

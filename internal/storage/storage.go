@@ -23,7 +23,9 @@ import (
 
 // The errors that the engine acts on, beside those of package tracking.
 var (
-	ErrNoHub    = errors.New("hub does not exist")
+	ErrNoHub = errors.New("hub does not exist")
+	// ErrNoPlace comes together with ErrNoHub if the store can tell that the hub could not be created either.
+	ErrNoPlace  = errors.New("the place of the hub does not exist")
 	ErrClosed   = errors.New("hub is closed")
 	ErrNoBlob   = errors.New("blob does not exist")
 	ErrLockLost = errors.New("message is gone or locked by another reader")

@@ -22,9 +22,9 @@ type Config struct {
 	Source *commit.Store
 	// TargetName is the name of the target hub.
 	TargetName string
-	// OpenTarget opens the target. With a fence it creates a target that is missing, and without one it fails with
-	// storage.ErrNoHub. The caller of this package closes all that OpenTarget has opened.
-	OpenTarget func(ctx context.Context, create storage.Fence) (*commit.Store, error)
+	// OpenTarget opens the target. With a fence it creates a missing target with so many partitions, and without one it
+	// fails with storage.ErrNoHub. The caller of this package closes all that it has opened.
+	OpenTarget func(ctx context.Context, create storage.Fence, partitions int) (*commit.Store, error)
 	// Partitions is the number that the target must have, or zero if any will do.
 	Partitions int
 	// HasCodec says that both hubs are opened with one.
@@ -183,10 +183,11 @@ func (m *mover) copyAndOpen(ctx context.Context, total int) (Report, error) {
 
 // beginAttempt is step 2.
 func (m *mover) beginAttempt(ctx context.Context) error {
-	next := storage.Fence{State: storage.Leaving, Move: m.fence.Move, Attempt: ids.New(), Hub: m.TargetName}
-	if next.Move == "" {
-		next.Move = ids.New()
+	next := m.fence // It names the target of the attempt before, which is yet to be deleted.
+	if next.State == "" {
+		next = storage.Fence{State: storage.Leaving, Move: ids.New(), Hub: m.TargetName}
 	}
+	next.Attempt = ids.New()
 	return m.setFence(ctx, next)
 }
 
@@ -212,6 +213,9 @@ func (m *mover) resumeAfterCopy(ctx context.Context) (Report, error) {
 	case !hasOpened && fence != m.arrivingFence():
 		return Report{}, fmt.Errorf("%w: it has been copied to %s, which is not the target that was given; "+
 			"give that one", storage.ErrMoved, m.fence.Other())
+	case m.Partitions != 0 && m.Partitions != target.Hub.Partitions:
+		return Report{}, limit.Refuse(fmt.Sprintf("it has been copied already, with %d partitions; "+
+			"leave the count out, and afterwards move the new hub to change it", target.Hub.Partitions))
 	}
 
 	report := Report{Location: target.Hub.Location, Partitions: target.Hub.Partitions, WasCopied: true}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/kinds"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -41,10 +42,11 @@ const (
 // allRows yields the status rows of a hub's orchestrations, entities and own records, and stops after an error.
 func allRows(ctx context.Context, hub *storage.Hub) iter.Seq2[tracking.Row, error] {
 	return func(yield func(tracking.Row, error) bool) {
+		listing := codec.WithPlaceholders(ctx) // Whoever then reads a record without its key can name that record.
 		for _, prefix := range []string{"", "@", ids.HubPrefix} {
 			token := ""
 			for isFirst := true; isFirst || token != ""; isFirst = false {
-				page, err := hub.Instances().Rows(ctx, tracking.Query{IDPrefix: prefix}, token, rowPage)
+				page, err := hub.Instances().Rows(listing, tracking.Query{IDPrefix: prefix}, token, rowPage)
 				if err != nil {
 					yield(tracking.Row{}, fmt.Errorf("list the instances: %w", err))
 					return

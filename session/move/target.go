@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
@@ -15,7 +17,10 @@ import (
 
 // findTarget returns nil if there is no hub where the target is to be.
 func (m *mover) findTarget(ctx context.Context) (*commit.Store, storage.Fence, error) {
-	target, err := m.OpenTarget(ctx, storage.Fence{})
+	target, err := m.OpenTarget(ctx, storage.Fence{}, 0)
+	if errors.Is(err, storage.ErrNoPlace) && m.fence.State == "" {
+		return nil, storage.Fence{}, limit.Refuse(fmt.Sprintf("the target cannot be created: %v; create its folder", err))
+	}
 	if errors.Is(err, storage.ErrNoHub) {
 		return nil, storage.Fence{}, nil
 	}
@@ -39,10 +44,11 @@ func (m *mover) checkTarget(ctx context.Context) (Report, error) {
 		return report, err
 	}
 	report.Location = target.Hub.Location
+	report.Partitions = cmp.Or(m.Partitions, target.Hub.Partitions)
 	if m.isOwnTarget(fence) {
+		m.Partitions = report.Partitions // A run that names no count keeps that of the run before it.
 		return report, nil
 	}
-	report.Partitions = target.Hub.Partitions
 	return report, m.checkExistingTarget(ctx, target.Hub, fence)
 }
 
@@ -55,8 +61,8 @@ func (m *mover) checkExistingTarget(ctx context.Context, target *storage.Hub, fe
 	case isSamePlace && strings.EqualFold(target.Name, source.Name):
 		return limit.Refuse("the target is the hub itself; give another store, or another name for the new hub")
 	case fence.State != "":
-		return limit.Refuse(fmt.Sprintf("the target cannot be used: %v. To use its place, delete it first",
-			&storage.FencedError{Fence: fence}))
+		return limit.Refuse(fmt.Sprintf("the place of the target is taken by hub %s at %s, which another move has "+
+			"closed; delete it first, or give another name", target.Name, target.Location))
 	case m.Partitions != 0 && m.Partitions != target.Partitions:
 		return limit.Refuse(fmt.Sprintf("the target exists with %d partitions, not %d; delete it, or give another name",
 			target.Partitions, m.Partitions))
@@ -91,7 +97,7 @@ func (m *mover) prepareTarget(ctx context.Context) (*commit.Store, error) {
 	if err := m.deleteOwnTarget(ctx); err != nil {
 		return nil, fmt.Errorf("delete the unfinished copy: %w", err)
 	}
-	target, err := m.OpenTarget(ctx, m.arrivingFence())
+	target, err := m.OpenTarget(ctx, m.arrivingFence(), cmp.Or(m.Partitions, m.Source.Hub.Partitions))
 	if err != nil {
 		// Nothing has been copied, so this is a refusal, which lets the source run again.
 		return nil, limit.Refuse("the target cannot be created: " + err.Error())
@@ -136,8 +142,15 @@ func (m *mover) takeExistingTarget(ctx context.Context, target *storage.Hub, fen
 // deleteOwnTarget deletes what an attempt of this move has made. The source must be Leaving, under this run's attempt.
 func (m *mover) deleteOwnTarget(ctx context.Context) error {
 	target, fence, err := m.findTarget(ctx)
-	if err != nil || !m.isOwnTarget(fence) {
+	if err != nil {
 		return err
+	}
+	if !m.isOwnTarget(fence) {
+		if m.fence.Location != "" {
+			m.Source.Queues.Log.Warn("an earlier run was given another target, and may have left a copy there; delete it",
+				zap.String("copy", m.fence.Other()))
+		}
+		return nil
 	}
 	// The target may be that of a later attempt, which has taken over from this run.
 	if err := m.checkOwnFence(ctx); err != nil {

@@ -48,8 +48,8 @@ func (m *mover) keepTargetClosed(ctx context.Context, targetIsGone bool) error {
 			"give that as the target. If it has been deleted, force the undo; whatever has run there then runs again",
 			m.fence.Other()))
 	case fence != m.arrivingFence():
-		return limit.Refuse(fmt.Sprintf("it is too late, since %s may have run; to go back, "+
-			"move that hub to a new place", m.fence.Other()))
+		return limit.Refuse(fmt.Sprintf("it is too late, since %s may have run; "+
+			"to go back, delete this hub, and move that one into its place", m.fence.Other()))
 	default:
 		return swapFence(ctx, target.Hub, fence, abandoned)
 	}
@@ -60,7 +60,7 @@ func (m *mover) keepTargetClosed(ctx context.Context, targetIsGone bool) error {
 func (m *mover) checkPlaceOfTarget(ctx context.Context) error {
 	closed := m.arrivingFence().In(storage.Abandoned)
 	closed.Move = ids.New()
-	probe, err := m.OpenTarget(ctx, closed)
+	probe, err := m.OpenTarget(ctx, closed, 1)
 	if err != nil {
 		return fmt.Errorf("look at the place of the target: %w", err)
 	}

@@ -55,6 +55,9 @@ func openOrCreate(path string, create bool) (*os.File, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return f, err
 	}
+	if _, err := os.Stat(filepath.Dir(path)); !create && errors.Is(err, fs.ErrNotExist) {
+		return nil, missingFolder{filepath.Dir(path)}
+	}
 	if !create {
 		return nil, fmt.Errorf("no such file, so the %w", storage.ErrNoHub)
 	}
@@ -64,6 +67,15 @@ func openOrCreate(path string, create bool) (*os.File, error) {
 	}
 	return f, err
 }
+
+// missingFolder is the error of opening a hub that must exist, in a folder that does not.
+type missingFolder struct{ path string }
+
+func (e missingFolder) Error() string {
+	return fmt.Sprintf("there is no folder %s, so the %v", e.path, storage.ErrNoHub)
+}
+
+func (missingFolder) Unwrap() []error { return []error{storage.ErrNoHub, storage.ErrNoPlace} }
 
 // inFirstWrite reports whether the file has no header, and a journal that would restore it to empty. A process that is
 // creating the file, or died doing so, may have given it its size and nothing else yet.

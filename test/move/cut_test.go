@@ -253,3 +253,25 @@ func TestSourceCanBeDeletedOnlyOnceItsTargetHasOpened(t *testing.T) {
 		finishSmallHub(to)
 	})
 }
+
+func TestSecondRunKeepsThePartitionsAndNamesAStrayCopy(t *testing.T) {
+	on(t, []route{{world.SQLite, world.SQLite}}, func(from, to *world.World) {
+		from.Client()
+		stray := from.Elsewhere(world.SQLite)
+		cutBeforeTheEnd := func(to *world.World) {
+			ctx, cancel := context.WithCancel(from.Ctx())
+			defer cancel()
+			o := &taskhub.MoveOptions{Hub: from.Options, Partitions: 9, OnProgress: func(p taskhub.MoveProgress) {
+				if p.Stage == "Copying" {
+					cancel()
+				}
+			}}
+			_, err := taskhub.Move(ctx, from.Store, to.Store, o)
+			from.ErrorIs(err, context.Canceled)
+		}
+		cutBeforeTheEnd(stray)
+		cutBeforeTheEnd(to)
+		world.Same(from, "partitions", mustMove(from, to, taskhub.MoveOptions{}).Partitions, 9)
+		world.Same(from, "warnings of a stray copy", from.Logs.FilterFieldKey("copy").Len(), 1)
+	})
+}
