@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"strings"
 	"testing"
+
+	"github.com/taskhub-go/durable/task"
 )
 
 // keyWithSecret is 32 bytes in base64. The shell fails a test whose output holds its first letters.
@@ -41,5 +43,16 @@ func TestEncryptionKeyThatIsWrongIsRefusedWithoutAQuote(t *testing.T) {
 		}
 		s.run("hub|create|--encryption-key|"+keyWithSecret+"|"+keyWithSecret, exitUsage)
 		s.run("list", exitFailed, "does not exist")
+	})
+}
+
+func TestWaitWithoutTheKeyPrintsNoPlaceholderAsTheResult(t *testing.T) {
+	inShell(t, func(s *shell) {
+		key := base64.StdEncoding.EncodeToString(make([]byte, 32))
+		s.workerOf(task.NewRegistry(), "--samples", "--encryption-key", key)
+		s.run(`start|Hello|"Ada"|--id|a|--wait|--encryption-key|`+key, 0, "Ada")
+		if got := s.run("wait|a", exitFailed, "has completed", "TASKHUB_ENCRYPTION_KEY"); got != "" {
+			s.Errorf("the command has printed %q", got)
+		}
 	})
 }

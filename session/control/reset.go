@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/taskhub-go/durable/controlqueue"
@@ -73,7 +74,7 @@ func (q Reset) Preview(ctx context.Context, s *commit.Store) (ResetPreview, erro
 			return ResetPreview{}, err
 		}
 		if taken.Status != "" {
-			return ResetPreview{}, &outcome.Exists{Instance: taken}
+			return ResetPreview{}, fmt.Errorf("copy it as %.60q: %w", q.CopyID, &outcome.Exists{Instance: taken})
 		}
 	}
 	return r.PreviewReset(plan), nil
