@@ -273,11 +273,7 @@ func TestIdleKeysAreRemoved(t *testing.T) {
 		world.Result(w, world.Start(p, Caller, "a", []job{{Key: "x"}, {Key: "y"}}))
 		p.UntilQuiet()
 		w.OK(p.Purge(w.Ctx(), "a", nil))
-		countRecords := func() int {
-			page, err := w.RawHub().Instances().Rows(w.Ctx(), tracking.Query{IDPrefix: flow.RecordPrefix}, "", 9)
-			w.OK(err)
-			return len(page.Rows)
-		}
+		countRecords := func() int { return len(p.Statuses(tracking.Query{IDPrefix: flow.RecordPrefix})) }
 		world.Same(w, "records", countRecords(), 2)
 
 		p.RestartAfter(25 * time.Hour)

@@ -94,10 +94,12 @@ func freeAddress() string {
 	}
 }
 
-// onPostgres points a script at a new database, which has the role app.
+// onPostgres points a script at a new database.
 func onPostgres(t *testing.T, script, url string) string {
 	db := pgtest.New(t)
-	db.Exec("CREATE ROLE app")
+	if strings.Contains(script, "--grant app") { // A role is the whole server's, so only one page can make it.
+		db.Exec("CREATE ROLE app")
+	}
 	admin := "postgres://admin@localhost/shop"
 	return strings.NewReplacer(url, "'"+db.URL()+"'", admin, "'"+db.URL()+"'", "psql ", db.Server.Program("psql")+" ").
 		Replace(script)
