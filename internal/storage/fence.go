@@ -121,8 +121,8 @@ func (f Fence) Other() string {
 
 // KeptResults is the results that a [Database] keeps for activities which have committed writes of their own.
 type KeptResults interface {
-	// List returns at most limit results that come after one, which is zero for the first page. A page also ends after a
-	// few megabytes, so only an empty one shows the end.
+	// List returns at most limit results that come after one, which is zero for the first page. A page also ends
+	// after a few megabytes, so only an empty one shows the end.
 	List(ctx context.Context, after KeptResult, limit int) ([]KeptResult, error)
 	// Put stores results that no work item is waiting to report.
 	Put(ctx context.Context, results []KeptResult) error

@@ -19,7 +19,8 @@ import (
 func (m *mover) findTarget(ctx context.Context) (*commit.Store, storage.Fence, error) {
 	target, err := m.OpenTarget(ctx, storage.Fence{}, 0)
 	if errors.Is(err, storage.ErrNoPlace) && m.fence.State == "" {
-		return nil, storage.Fence{}, limit.Refuse(fmt.Sprintf("the target cannot be created: %v; create its folder", err))
+		refusal := fmt.Sprintf("the target cannot be created: %v; create its folder", err)
+		return nil, storage.Fence{}, limit.Refuse(refusal)
 	}
 	if errors.Is(err, storage.ErrNoHub) {
 		return nil, storage.Fence{}, nil
@@ -147,8 +148,8 @@ func (m *mover) deleteOwnTarget(ctx context.Context) error {
 	}
 	if !m.isOwnTarget(fence) {
 		if m.fence.Location != "" {
-			m.Source.Queues.Log.Warn("an earlier run was given another target, and may have left a copy there; delete it",
-				zap.String("copy", m.fence.Other()))
+			const warning = "an earlier run was given another target, and may have left a copy there; delete it"
+			m.Source.Queues.Log.Warn(warning, zap.String("copy", m.fence.Other()))
 		}
 		return nil
 	}

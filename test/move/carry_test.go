@@ -87,7 +87,8 @@ func firstLife(w *world.World) {
 	later := time.Now().Add(20 * day)
 	_, startErr := taskhub.Start(ctx, p.Hub, Nightly, 4, &taskhub.StartOptions{ID: "later", At: later})
 	_, limitErr := taskhub.Start(ctx, p.Hub, world.Main, 0, &taskhub.StartOptions{ID: "timed", Timeout: 20 * day})
-	signalErr := taskhub.Signal(ctx, p.Hub, world.Append, world.Journal.Key("j"), large, &taskhub.SignalOptions{At: later})
+	signalErr := taskhub.Signal(ctx, p.Hub, world.Append, world.Journal.Key("j"), large,
+		&taskhub.SignalOptions{At: later})
 	scheduleErr := taskhub.SetSchedule(ctx, p.Hub, "monthly", Nightly, task.Schedule{Cron: "0 0 25 * *"}, 1, nil)
 	w.OK(errors.Join(startErr, limitErr, signalErr, scheduleErr))
 	w.OK(p.SetLimit(ctx, OneByOne, task.Bound{Concurrent: 1, Rate: 1000, Per: time.Second}, nil))
