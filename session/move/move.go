@@ -178,7 +178,7 @@ func (m *mover) copyAndOpen(ctx context.Context, total int) (Report, error) {
 		return Report{}, err
 	}
 	report := Report{Counts: p.counts, Location: target.Hub.Location, Partitions: target.Hub.Partitions}
-	return report, m.openTarget(ctx, target.Hub)
+	return report, m.openTarget(ctx, target.Hub, m.arrivingFence())
 }
 
 // beginAttempt is step 2.
@@ -191,9 +191,9 @@ func (m *mover) beginAttempt(ctx context.Context) error {
 	return m.setFence(ctx, next)
 }
 
-// openTarget takes steps 6 and 7.
-func (m *mover) openTarget(ctx context.Context, target *storage.Hub) error {
-	if err := swapFence(ctx, target, m.arrivingFence(), storage.Fence{}); err != nil {
+// openTarget takes steps 6 and 7. Arriving is the fence that the target has.
+func (m *mover) openTarget(ctx context.Context, target *storage.Hub, arriving storage.Fence) error {
+	if err := swapFence(ctx, target, arriving, storage.Fence{}); err != nil {
 		return err
 	}
 	return m.setFence(ctx, m.fence.In(storage.Moved))
@@ -208,9 +208,9 @@ func (m *mover) resumeAfterCopy(ctx context.Context) (Report, error) {
 	// A target that is itself the source of a move has opened too.
 	hasOpened := target != nil && (fence.State == "" || fence.IsOfSource()) && m.isRecordedTarget(target.Hub)
 	switch {
-	case fence == m.arrivingFence().In(storage.Abandoned):
+	case m.isOfThisAttempt(fence, storage.Abandoned):
 		return Report{}, limit.Refuse("an undo of this move was cut off; undo the move again first")
-	case !hasOpened && fence != m.arrivingFence():
+	case !hasOpened && !m.isOfThisAttempt(fence, storage.Arriving):
 		return Report{}, fmt.Errorf("%w: it has been copied to %s, which is not the target that was given; "+
 			"give that one", storage.ErrMoved, m.fence.Other())
 	case m.Partitions != 0 && m.Partitions != target.Hub.Partitions:
@@ -225,7 +225,7 @@ func (m *mover) resumeAfterCopy(ctx context.Context) (Report, error) {
 	case hasOpened:
 		return report, m.setFence(ctx, m.fence.In(storage.Moved))
 	default:
-		return report, m.openTarget(ctx, target.Hub)
+		return report, m.openTarget(ctx, target.Hub, fence)
 	}
 }
 
@@ -239,6 +239,12 @@ func (m *mover) arrivingFence() storage.Fence {
 		Hub:      source.Name,
 		Location: source.Location,
 	}
+}
+
+// isOfThisAttempt reports whether a target's fence is in a state, and is of the attempt that the source records. It
+// ignores the location in the fence, since this run may reach the source by another address.
+func (m *mover) isOfThisAttempt(fence storage.Fence, state storage.FenceState) bool {
+	return fence.State == state && fence.Attempt == m.fence.Attempt
 }
 
 func (m *mover) isRecordedTarget(hub *storage.Hub) bool {

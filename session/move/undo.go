@@ -35,11 +35,10 @@ func Undo(ctx context.Context, cfg Config, targetIsGone bool) (undone bool, _ er
 // keepTargetClosed makes sure that the target of a move which has passed its commit point never opens.
 func (m *mover) keepTargetClosed(ctx context.Context, targetIsGone bool) error {
 	target, fence, err := m.findTarget(ctx)
-	abandoned := m.arrivingFence().In(storage.Abandoned)
 	switch {
 	case err != nil:
 		return err
-	case fence == abandoned:
+	case m.isOfThisAttempt(fence, storage.Abandoned):
 		return nil
 	case target == nil && targetIsGone:
 		return m.checkPlaceOfTarget(ctx)
@@ -47,11 +46,11 @@ func (m *mover) keepTargetClosed(ctx context.Context, targetIsGone bool) error {
 		return limit.Refuse(fmt.Sprintf("the hub has been copied to %s, which may be running; "+
 			"give that as the target. If it has been deleted, force the undo; whatever has run there then runs again",
 			m.fence.Other()))
-	case fence != m.arrivingFence():
+	case !m.isOfThisAttempt(fence, storage.Arriving):
 		return limit.Refuse(fmt.Sprintf("it is too late, since %s may have run; "+
-			"to go back, delete this hub, and move that one into its place", m.fence.Other()))
+			"to go back, delete the old hub, and move the new one into its place", m.fence.Other()))
 	default:
-		return swapFence(ctx, target.Hub, fence, abandoned)
+		return swapFence(ctx, target.Hub, fence, fence.In(storage.Abandoned))
 	}
 }
 

@@ -275,3 +275,17 @@ func TestSecondRunKeepsThePartitionsAndNamesAStrayCopy(t *testing.T) {
 		world.Same(from, "warnings of a stray copy", from.Logs.FilterFieldKey("copy").Len(), 1)
 	})
 }
+
+func TestMoveCanBeFinishedOrUndoneThroughAnotherAddressOfTheSource(t *testing.T) {
+	on(t, []route{{world.SQLite, world.Memory}}, func(from, to *world.World) {
+		from.Client()
+		alias := *from
+		alias.Store = faulty.Altered(from.Store, func(hub *storage.Hub) { hub.Location = "another address" })
+		stopAtFence(from, to, storage.Arriving)
+		from.OK(undo(&alias, to))
+		from.OK(tryOpen(from))
+		stopAtFence(from, to, storage.Arriving)
+		from.OK(move(&alias, to))
+		from.OK(tryOpen(to))
+	})
+}
