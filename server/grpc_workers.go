@@ -44,7 +44,7 @@ func (s sidecar) GetWorkItems(r *pb.GetWorkItemsRequest, stream grpc.ServerStrea
 	if err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	err = s.pool.Serve(ctx, peerOf(ctx), queues, r, func(item *pb.WorkItem) error {
+	err = s.pool.Serve(ctx, originOf(ctx), queues, r, func(item *pb.WorkItem) error {
 		err := stream.Send(item)
 		if status.Code(err) == codes.Unavailable {
 			return remote.ErrDied
@@ -52,6 +52,11 @@ func (s sidecar) GetWorkItems(r *pb.GetWorkItemsRequest, stream grpc.ServerStrea
 		return err
 	})
 	return ignore(err, remote.ErrDied) // A worker that has died cannot be told.
+}
+
+func originOf(ctx context.Context) remote.Origin {
+	userAgent := strings.Join(metadata.ValueFromIncomingContext(ctx, "user-agent"), " ")
+	return remote.Origin{Peer: peerOf(ctx), UserAgent: userAgent}
 }
 
 // queuesHeader names the queues that a worker serves, with commas between them. The protocol has no field for that.

@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -24,6 +25,8 @@ import (
 
 // These tests play by hand a worker that does what the .NET, Java, Python or Go SDK does.
 
+type workStream = grpc.ServerStreamingClient[pb.WorkItem]
+
 type actions = []*pb.OrchestratorAction
 
 var text = wrapperspb.String
@@ -36,20 +39,23 @@ type puppet struct {
 	// hangUp closes its stream, and die its connection.
 	hangUp, die func()
 	tokenless   bool
+	// refusals counts the messages that were too large for it.
+	refusals atomic.Int32
 }
 
-func (s *site) connect(r *pb.GetWorkItemsRequest) *puppet {
+func (s *site) connect(r *pb.GetWorkItemsRequest, options ...grpc.DialOption) *puppet {
 	s.Helper()
 	joined := func() int { return s.logs.FilterMessage("SDK worker connected").Len() }
 	left := func() int { return s.logs.FilterMessage("SDK worker disconnected").Len() }
 	before := joined()
 	ctx, cancel := context.WithCancel(s.ctx)
 	var socket atomic.Pointer[net.Conn]
-	conn := s.dial(grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+	dialer := grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 		c, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		socket.Store(&c)
 		return c, err
-	}))
+	})
+	conn := s.dial(append(options, dialer)...)
 	p := &puppet{
 		site:                        s,
 		TaskHubSidecarServiceClient: pb.NewTaskHubSidecarServiceClient(conn),
@@ -58,11 +64,7 @@ func (s *site) connect(r *pb.GetWorkItemsRequest) *puppet {
 	stream := must(p.GetWorkItems(ctx, r))(s)
 	go func() {
 		defer cancel()
-		for item, err := stream.Recv(); err == nil; item, err = stream.Recv() {
-			if item.GetHealthPing() == nil {
-				p.items <- item
-			}
-		}
+		p.receive(ctx, r, stream)
 	}()
 	leave := func(how func()) {
 		before := left()
@@ -74,6 +76,25 @@ func (s *site) connect(r *pb.GetWorkItemsRequest) *puppet {
 	p.die = func() { leave(closeSocket) }
 	s.until("the worker has joined", func() bool { return joined() > before })
 	return p
+}
+
+// receive passes on the items of a stream. After a message that is too large it pauses, and opens another stream on
+// the same connection, as the Python SDK does.
+func (p *puppet) receive(ctx context.Context, r *pb.GetWorkItemsRequest, stream workStream) {
+	for {
+		item, err := stream.Recv()
+		if status.Code(err) == codes.ResourceExhausted {
+			p.refusals.Add(1)
+			time.Sleep(100 * time.Millisecond)
+			stream, err = p.GetWorkItems(ctx, r)
+		}
+		if err != nil {
+			return
+		}
+		if item != nil && item.GetHealthPing() == nil {
+			p.items <- item
+		}
+	}
 }
 
 func (p *puppet) next() *pb.WorkItem {

@@ -35,6 +35,8 @@ type Item struct {
 	cleanup context.Context
 	// unserved says that the item has waited for long, and that no worker which has its activity is busy.
 	unserved bool
+	// replacesStall says that the item's problem is reported even if the status names one already.
+	replacesStall bool
 	// undoBegin is set by Begin.
 	undoBegin      func()
 	failOnlyIfHeld atomic.Bool
@@ -119,6 +121,9 @@ func (it *Item) Finish(result executor.ActivityResult) {
 	case executor.InputUnreadable:
 		it.noteNotBegun()
 		it.leaveAsUnreadable(result.Problem)
+	case executor.TooLarge:
+		it.noteNotBegun()
+		it.leaveAsTooLarge(result.Problem)
 	case executor.Interrupted:
 		it.Release()
 	case executor.WorkerLost:

@@ -101,6 +101,14 @@ func (it *Item) leaveAsUnreadable(reason string) {
 	}
 }
 
+// leaveAsTooLarge gives back an activity that no connected worker accepts.
+func (it *Item) leaveAsTooLarge(problem string) {
+	it.replacesStall = true // The status may still say that no worker has the activity.
+	if it.leaveForOtherCode(problem, func() bool { return false }) {
+		it.cfg.Log.Warn("activity is too large for the SDK workers; leaving it for another worker", it.LogFields()...)
+	}
+}
+
 // leaveForKey gives back an activity whose input cannot be decoded. It never becomes a dead letter for that.
 func (it *Item) leaveForKey(cause error) {
 	problem := fmt.Sprintf("cannot run on worker %s: %v", it.cfg.WorkerID, cause)
@@ -134,6 +142,8 @@ func (it *Item) leaveForOtherCode(problem string, hasOtherCode func() bool) (rep
 		}
 	case in.Stalled == "" && !hasOtherCode():
 		reported = it.reportStall(problem) == nil
+	case it.replacesStall:
+		_ = it.reportStall(problem) // The instance drops a report that is no news.
 	}
 	it.RetryLater()
 	return reported

@@ -18,7 +18,7 @@ type ActivityResult struct {
 	// Typed says that Value was made from a Go type.
 	Typed   bool
 	Failure *history.Failure
-	// Problem says for a person why the input cannot be read.
+	// Problem says for a person why the input cannot be read, or is too large.
 	Problem string
 }
 
@@ -37,6 +37,8 @@ const (
 	NotRegistered
 	// InputUnreadable says that the activity has not run, because this code cannot read its input.
 	InputUnreadable
+	// TooLarge says that the activity has not run, because its input is too large for the processes that have its code.
+	TooLarge
 	// Interrupted says that the process that ran the activity has stopped in order. It may have begun.
 	Interrupted
 	// WorkerLost says that the process that ran the activity has died. That counts against the activity.

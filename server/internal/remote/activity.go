@@ -21,13 +21,12 @@ const (
 )
 
 func activityJob(m history.Message) *job {
+	work := &pb.WorkItem_ActivityRequest{ActivityRequest: wire.Activity(m)}
 	return &job{
 		code:      code{kind: activity, name: m.Event.Name, version: m.Event.Version, queue: m.Event.Queue},
 		address:   address{kind: activity, instance: m.To.InstanceID, step: int32(wire.ActionID(m.Event))},
 		messageID: m.ID,
-		request: func(*worker) (*pb.WorkItem, []*pb.HistoryEvent) {
-			return &pb.WorkItem{Request: &pb.WorkItem_ActivityRequest{ActivityRequest: wire.Activity(m)}}, nil
-		},
+		whole:     newRequest(&pb.WorkItem{Request: work}),
 	}
 }
 
@@ -86,9 +85,12 @@ func resultOfInterrupted(ctx context.Context) executor.ActivityResult {
 // resultOfUndelivered returns the result of an activity for which [Pool.deliver] has failed with err.
 func (p *Pool) resultOfUndelivered(j *job, err error) executor.ActivityResult {
 	calledOff, isCalledOff := errors.AsType[*calledOffError](err)
+	tooLarge, isTooLarge := errors.AsType[*tooLargeError](err)
 	switch {
 	case isCalledOff:
 		return calledOff.result
+	case isTooLarge:
+		return executor.ActivityResult{Kind: executor.TooLarge, Problem: tooLarge.Error()}
 	case errors.Is(err, errHasLateResult):
 		return p.takeLateResult(j.messageID)
 	case errors.Is(err, errBusy):

@@ -81,6 +81,7 @@ func (p *Pool) askOnce(ctx context.Context, j *job) answer {
 func (p *Pool) awaitAnswer(ctx context.Context, it *item) answer {
 	select {
 	case a := <-it.answer:
+		a.worker = it.worker
 		return a
 	case <-ctx.Done():
 		p.mu.Lock()
@@ -127,7 +128,10 @@ func (c code) stallReason(err error) string {
 	if c.version != "" {
 		what = "version " + c.version + " of " + what
 	}
+	tooLarge, isTooLarge := errors.AsType[*tooLargeError](err)
 	switch {
+	case isTooLarge:
+		return what + " " + tooLarge.Error()
 	case errors.Is(err, errNoWorker):
 		return "no SDK worker that has " + what + " is connected; start one"
 	case errors.Is(err, errAbandoned):

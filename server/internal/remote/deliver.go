@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/taskhub-go/durable/internal/executor"
-	pb "github.com/taskhub-go/durable/internal/protocol"
 )
 
 // maxWaitingActivities bounds the activities that wait for a slot, since each holds one of the engine's slots.
@@ -33,12 +33,19 @@ type job struct {
 	address
 	// messageID is set for an activity.
 	messageID string
-	// request makes the work item for a worker. It also returns the history that the worker is told to fetch, if any.
-	request func(*worker) (work *pb.WorkItem, toFetch []*pb.HistoryEvent)
+	// whole is the job in one message. Fetching, unless nil, takes its place for a worker that can fetch a history.
+	whole, fetching *request
 	// declinedBy holds the workers that have given the job back.
 	declinedBy []*worker
 	// delayed says that the job has waited for a slot, or has been given back.
 	delayed bool
+}
+
+func (j *job) requestFor(w *worker) *request {
+	if w.canFetchHistory && j.fetching != nil {
+		return j.fetching
+	}
+	return j.whole
 }
 
 // deliver waits for a worker with a free slot, and sends it the job.
@@ -70,12 +77,7 @@ func (p *Pool) deliver(ctx context.Context, j *job) (*item, error) {
 
 // send passes an item to its worker's stream. It reports false if the worker leaves or ctx ends first.
 func (p *Pool) send(ctx context.Context, j *job, it *item) bool {
-	work, toFetch := j.request(it.worker)
-	work.CompletionToken = it.token
-	p.mu.Lock()
-	it.work = work
-	it.toFetch = toFetch
-	p.mu.Unlock()
+	work := j.requestFor(it.worker).withToken(it.token)
 	select {
 	case it.worker.toSend <- work:
 		return true
@@ -117,24 +119,32 @@ func (p *Pool) unreserve(it *item) {
 // choose returns the best worker that can take the job now, or the reason that there is none. It needs p.mu.
 func (p *Pool) choose(j *job) (*worker, error) {
 	var best *worker
-	someHaveCode := false
+	var tooLarge error
+	someCanRun := false
+	now := time.Now()
 	for _, w := range p.workers {
 		if !w.has(j.code) || slices.Contains(j.declinedBy, w) {
 			continue
 		}
-		someHaveCode = true
-		if w.busy[j.kind] >= w.slots[j.kind] || p.wouldConfuseAnswers(j, w) {
+		if bytes := j.requestFor(w).bytes; w.sizes.refuses(bytes, now) {
+			tooLarge = &tooLargeError{bytes}
 			continue
 		}
-		if best == nil || w.isBetterThan(best, j.kind) {
+		someCanRun = true
+		if !w.hasRoomFor(j, now) || p.wouldConfuseAnswers(j, w) {
+			continue
+		}
+		if best == nil || w.isBetterThan(best, j) {
 			best = w
 		}
 	}
 	switch {
 	case best != nil:
 		return best, nil
-	case someHaveCode:
+	case someCanRun:
 		return nil, errBusy
+	case tooLarge != nil:
+		return nil, tooLarge
 	case len(j.declinedBy) > 0:
 		return nil, errAbandoned
 	default:
@@ -158,6 +168,14 @@ func (p *Pool) waitForSlot(ctx context.Context, k kind) {
 	case <-ctx.Done():
 	}
 	p.mu.Lock()
+}
+
+func (p *Pool) wakeWaitingJobsAfter(d time.Duration) {
+	time.AfterFunc(d, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.wakeWaitingJobs()
+	})
 }
 
 // wakeWaitingJobs has the jobs that wait for a slot look again. It needs p.mu.

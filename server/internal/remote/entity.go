@@ -51,13 +51,11 @@ func (p *Pool) askBatch(
 	ctx context.Context, id string, state history.Payload, operations []history.Message,
 ) (*pb.EntityBatchResult, error) {
 	name, _ := ids.SplitEntity(id)
+	work := &pb.WorkItem_EntityRequestV2{EntityRequestV2: wire.Operations(id, state, operations)}
 	j := &job{
 		code:    code{kind: batch, name: name},
 		address: address{kind: batch, instance: id},
-		request: func(*worker) (*pb.WorkItem, []*pb.HistoryEvent) {
-			request := wire.Operations(id, state, operations)
-			return &pb.WorkItem{Request: &pb.WorkItem_EntityRequestV2{EntityRequestV2: request}}, nil
-		},
+		whole:   newRequest(&pb.WorkItem{Request: work}),
 	}
 	began := time.Now()
 	a, err := p.ask(ctx, j)
@@ -80,7 +78,7 @@ func (p *Pool) batchSize(name string, state history.Payload, operations []histor
 	p.mu.Unlock()
 	bytes := len(state.Text())
 	for i := range size {
-		bytes += len(operations[i].Event.Payload.Text())
+		bytes += wire.OperationSize(operations[i])
 		if i > 0 && bytes > limit.ReplyBytes {
 			return i
 		}

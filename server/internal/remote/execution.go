@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/taskhub-go/durable/history"
@@ -80,8 +79,8 @@ func (x *execution) Run(ctx context.Context, events []history.Event) (executor.O
 
 func (x *execution) Close() {}
 
-// runEpisode has workers run the new events of an episode. A worker may take fewer events than it is given.
-// The rest are then sent in a further turn, within the same episode.
+// runEpisode has workers run the new events of an episode. They may not all fit in a message, and a worker may take
+// fewer than it is given. The rest are then sent in a further turn, within the same episode.
 func (x *execution) runEpisode(ctx context.Context, events []history.Event) (executor.Outcome, error) {
 	// No SDK has a way to hear of a cancel, so a cancel ends the execution at once.
 	if i := slices.IndexFunc(events, isCancel); i >= 0 {
@@ -129,7 +128,8 @@ func canceledOutcome(reason string) executor.Outcome {
 func (x *execution) runTurn(
 	ctx context.Context, newEvents []*pb.HistoryEvent, now time.Time,
 ) (out executor.Outcome, taken int, _ error) {
-	a, err := x.pool.ask(ctx, x.turnJob(newEvents))
+	j := x.turnJob(newEvents)
+	a, err := x.pool.ask(ctx, j)
 	if err != nil {
 		return out, 0, err
 	}
@@ -148,9 +148,10 @@ func (x *execution) runTurn(
 		out.Steps[i].Time = now
 	}
 
+	sent := len(j.requestFor(a.worker).work.GetOrchestratorRequest().GetNewEvents())
 	taken = int(a.turn.GetNumEventsProcessed().GetValue())
-	if taken <= 0 || taken > len(newEvents) {
-		taken = len(newEvents)
+	if taken <= 0 || taken > sent {
+		taken = sent
 	}
 	x.addToPast(newEvents[:taken])
 	x.addToPast(x.transcript.ForWorker(out.Steps))
@@ -160,7 +161,7 @@ func (x *execution) runTurn(
 func (x *execution) addToPast(events []*pb.HistoryEvent) {
 	x.past = append(x.past, events...)
 	for _, e := range events {
-		x.pastBytes += proto.Size(e)
+		x.pastBytes += sizeInList(e)
 	}
 }
 
@@ -199,14 +200,48 @@ func raisedAmong(left []*pb.HistoryEvent, episode []history.Event) []history.Eve
 }
 
 func (x *execution) turnJob(newEvents []*pb.HistoryEvent) *job {
-	return &job{
+	j := &job{
 		code:    x.code,
 		address: address{kind: turn, instance: x.transcript.Self.InstanceID},
-		request: func(w *worker) (*pb.WorkItem, []*pb.HistoryEvent) { return x.turnRequest(w, newEvents) },
+		whole:   x.requestWithPast(newEvents),
 	}
+	if x.pastBytes > inlineHistoryBytes || j.whole.bytes > defaultMessageBytes {
+		j.fetching = x.requestToFetchPast(eventsThatFit(newEvents))
+	}
+	return j
 }
 
-func (x *execution) turnRequest(w *worker, newEvents []*pb.HistoryEvent) (_ *pb.WorkItem, toFetch []*pb.HistoryEvent) {
+func (x *execution) requestWithPast(newEvents []*pb.HistoryEvent) *request {
+	work := x.workWithoutPast(newEvents)
+	r := newRequest(work)
+	// The past is added after the measuring, since its size is known.
+	work.GetOrchestratorRequest().PastEvents = x.past
+	r.bytes += x.pastBytes
+	return r
+}
+
+func (x *execution) requestToFetchPast(newEvents []*pb.HistoryEvent) *request {
+	work := x.workWithoutPast(newEvents)
+	work.GetOrchestratorRequest().RequiresHistoryStreaming = len(x.past) > 0
+	r := newRequest(work)
+	r.toFetch = x.past
+	return r
+}
+
+// eventsThatFit returns as many of a turn's new events as fit in a message. The first only gives the time, so the
+// second is included whatever its size.
+func eventsThatFit(newEvents []*pb.HistoryEvent) []*pb.HistoryEvent {
+	bytes := 0
+	for i, e := range newEvents {
+		bytes += sizeInList(e)
+		if i > 1 && bytes > limit.ReplyBytes {
+			return newEvents[:i]
+		}
+	}
+	return newEvents
+}
+
+func (x *execution) workWithoutPast(newEvents []*pb.HistoryEvent) *pb.WorkItem {
 	r := &pb.OrchestratorRequest{
 		InstanceId:                x.transcript.Self.InstanceID,
 		ExecutionId:               wire.Optional(x.transcript.Self.ExecutionID),
@@ -215,13 +250,7 @@ func (x *execution) turnRequest(w *worker, newEvents []*pb.HistoryEvent) (_ *pb.
 		// Without these parameters .NET takes entities for unsupported.
 		EntityParameters: &pb.OrchestratorEntityParameters{EntityMessageReorderWindow: durationpb.New(0)},
 	}
-	if w.canFetchHistory && x.pastBytes > inlineHistoryBytes {
-		r.RequiresHistoryStreaming = true
-		toFetch = x.past
-	} else {
-		r.PastEvents = x.past
-	}
-	return &pb.WorkItem{Request: &pb.WorkItem_OrchestratorRequest{OrchestratorRequest: r}}, toFetch
+	return &pb.WorkItem{Request: &pb.WorkItem_OrchestratorRequest{OrchestratorRequest: r}}
 }
 
 // HistoryToFetch returns the history that a worker has been told to fetch for its turn, or nil.

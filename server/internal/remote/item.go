@@ -51,12 +51,15 @@ type item struct {
 	messageID string
 	worker    *worker
 	answer    chan answer
+	// bytes is the size of the item's message.
+	bytes int
 
 	// Pool.mu guards the fields below.
 
 	// peer is the connection on which the answer is expected.
 	peer string
-	work *pb.WorkItem
+	// provenBytes is the size of the largest message on the stream up to this item, which an answer proves.
+	provenBytes int
 	// toFetch is the history that the worker has been told to fetch, if any.
 	toFetch []*pb.HistoryEvent
 	chunks  chunks
@@ -70,6 +73,8 @@ type answer struct {
 	activity *pb.ActivityResponse
 	batch    *pb.EntityBatchResult
 	err      error
+	// worker is the one that was asked. Only [Pool.ask] sets it.
+	worker *worker
 }
 
 // isOrphan needs Pool.mu.
@@ -85,6 +90,7 @@ func (it *item) settle(a answer) {
 
 // addItem takes a slot of a worker for a job. It needs p.mu.
 func (p *Pool) addItem(j *job, w *worker) *item {
+	r := j.requestFor(w)
 	it := &item{
 		address:   j.address,
 		code:      j.code,
@@ -92,11 +98,17 @@ func (p *Pool) addItem(j *job, w *worker) *item {
 		messageID: j.messageID,
 		worker:    w,
 		answer:    make(chan answer, 1),
-		peer:      w.peer,
+		bytes:     r.bytes,
+		peer:      w.origin.Peer,
+		toFetch:   r.toFetch,
 	}
 	p.byToken[it.token] = it
 	p.byAddress[it.address] = append(p.byAddress[it.address], it)
 	w.busy[it.kind]++
+	beginsTrial := w.sizes.noteChosen(r.bytes, time.Now())
+	if beginsTrial {
+		p.wakeWaitingJobsAfter(refusalTime)
+	}
 	return it
 }
 
@@ -106,7 +118,6 @@ func (p *Pool) orphan(it *item) {
 		return
 	}
 	it.worker.busy[it.kind]--
-	it.work = nil
 	it.toFetch = nil
 	it.chunks = chunks{}
 	it.expiry = time.AfterFunc(orphanLife, func() {
@@ -152,7 +163,7 @@ func (p *Pool) wouldConfuseAnswers(j *job, w *worker) bool {
 	}
 	return slices.ContainsFunc(p.byAddress[j.address], func(it *item) bool {
 		isOrphanOfOtherJob := it.isOrphan() && it.messageID != j.messageID
-		return !it.worker.usesTokens && (it.peer == w.peer || isOrphanOfOtherJob)
+		return !it.worker.usesTokens && (it.peer == w.origin.Peer || isOrphanOfOtherJob)
 	})
 }
 
@@ -167,8 +178,14 @@ func (p *Pool) matchAnswer(token, peer string, a address) *item {
 		return nil
 	}
 	it.worker.usesTokens = true
-	it.worker.silent = false
+	it.noteAnswered()
 	return it
+}
+
+// noteAnswered needs Pool.mu.
+func (it *item) noteAnswered() {
+	it.worker.silent = false
+	it.worker.sizes.noteAccepted(it.provenBytes)
 }
 
 // matchByAddress is matchAnswer for an answer without a token.
@@ -180,7 +197,7 @@ func (p *Pool) matchByAddress(peer string, a address) *item {
 		return nil
 	}
 	match := candidates[i]
-	match.worker.silent = false
+	match.noteAnswered()
 	if a.kind == turn && !match.isOrphan() {
 		expectSecondAnswer(candidates, peer)
 	}
@@ -204,7 +221,7 @@ func expectSecondAnswer(items []*item, peer string) {
 func (p *Pool) noteLackingCode(it *item) {
 	it.worker.lacks.Add(it.code.key(), struct{}{})
 	p.log.Info("an SDK worker does not have some code, which is left for other workers",
-		zap.String("peer", it.worker.peer), zap.Stringer("kind", it.kind), zap.String("name", it.code.name))
+		zap.String("peer", it.worker.origin.Peer), zap.Stringer("kind", it.kind), zap.String("name", it.code.name))
 	p.finish(it, answer{err: errLacksCode})
 }
 
@@ -217,5 +234,6 @@ func (p *Pool) Abandon(token string) {
 		return
 	}
 	it.worker.usesTokens = true
+	it.worker.sizes.noteAccepted(it.provenBytes)
 	p.finish(it, answer{err: errAbandoned})
 }

@@ -3,6 +3,7 @@
 //
 // A [job] is something to run. Each delivery of a job to a [worker] is an [item], which takes one of that worker's
 // slots (deliver.go). An answer finds its item by a token, or by its address if the SDK sends no tokens (item.go).
+// A job that is too large for a worker is kept from it (size.go).
 //
 // The package stores nothing: the engine holds the messages and renews their locks, as it does for Go code.
 // So a worker that goes away, or a server that crashes, loses only the time that was spent on the work.
@@ -49,6 +50,8 @@ type Pool struct {
 	crashes *simplelru.LRU[string, int]
 	// batchLimits holds, by entity name, the most operations to send at once.
 	batchLimits *simplelru.LRU[string, int]
+	// sizesByConnection and sizesByHost hold what is known of the workers' limits on messages.
+	sizesByConnection, sizesByHost *simplelru.LRU[string, *sizeRecord]
 }
 
 // New returns a pool without workers. The pool calls changed when a worker comes or goes.
@@ -64,6 +67,9 @@ func New(own executor.Code, changed func(), log *zap.Logger) *Pool {
 		lastLateResult: newCache[time.Time](),
 		crashes:        newCache[int](),
 		batchLimits:    newCache[int](),
+
+		sizesByConnection: newCache[*sizeRecord](),
+		sizesByHost:       newCache[*sizeRecord](),
 	}
 }
 

@@ -8,8 +8,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	pb "github.com/taskhub-go/durable/internal/protocol"
@@ -19,9 +17,9 @@ import (
 
 // newPool returns a pool with one worker, whose stream is send.
 func newPool(t *testing.T, r *pb.GetWorkItemsRequest, send func(*Pool, *pb.WorkItem)) *Pool {
-	p := New(new(executor.Registry).Serving([]string{""}), func() {}, zap.NewNop())
+	p := emptyPool()
 	go func() {
-		_ = p.Serve(t.Context(), "peer", nil, r, func(item *pb.WorkItem) error {
+		_ = p.Serve(t.Context(), Origin{Peer: "peer"}, nil, r, func(item *pb.WorkItem) error {
 			send(p, item)
 			return nil
 		})
@@ -47,13 +45,13 @@ func TestSilentWorkerIsPingedAndGivenUpOn(t *testing.T) {
 		if first.GetOrchestratorRequest() == nil || second.GetHealthPing() == nil {
 			t.Error("the worker did not get a turn and then a ping")
 		}
-		healthy := newWorker("other", nil, nil)
+		healthy := newWorker(Origin{Peer: "other"}, nil, nil)
 		if err := p.join(healthy); err != nil {
 			t.Fatal(err)
 		}
 		p.mu.Lock()
 		p.workers[0].usesTokens = true
-		if next, _ := p.choose(&job{}); next != healthy {
+		if next, _ := p.choose(&job{whole: new(request)}); next != healthy {
 			t.Error("the silent worker would get the next turn too")
 		}
 		p.mu.Unlock()

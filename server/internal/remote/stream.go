@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"google.golang.org/protobuf/proto"
 
 	pb "github.com/taskhub-go/durable/internal/protocol"
 )
@@ -21,8 +20,6 @@ const (
 	pingInterval = 30 * time.Second
 	// lastSendTime is how long a send may block once its stream has ended, before the worker counts as stopped.
 	lastSendTime = time.Second
-	// defaultMessageBytes is the size of the largest message that gRPC clients accept by default.
-	defaultMessageBytes = 4 << 20
 )
 
 // ErrFull refuses a worker when the pool has its limit of them.
@@ -32,15 +29,15 @@ var ErrFull = errors.New("this server has as many workers as it takes; connect t
 // has stopped, and not died.
 var ErrDied = errors.New("the worker's connection has broken")
 
-// Serve sends work to one worker until ctx ends or a send fails. Peer names the worker's connection. The worker runs
-// the activities of these queues, or if there are none, of those that the Go code serves.
+// Serve sends work to one worker until ctx ends or a send fails. The worker runs the activities of these queues, or
+// if there are none, of those that the Go code serves.
 func (p *Pool) Serve(
-	ctx context.Context, peer string, queues []string, r *pb.GetWorkItemsRequest, send func(*pb.WorkItem) error,
+	ctx context.Context, origin Origin, queues []string, r *pb.GetWorkItemsRequest, send func(*pb.WorkItem) error,
 ) (err error) {
 	if len(queues) == 0 {
 		queues = p.own.Queues()
 	}
-	w := newWorker(peer, queues, r)
+	w := newWorker(origin, queues, r)
 	if err := p.join(w); err != nil {
 		return err
 	}
@@ -53,7 +50,25 @@ func (p *Pool) Serve(
 		time.AfterFunc(lastSendTime, func() { leave(false) })
 	})
 	defer stopWatching()
-	return w.sendWork(ctx, send)
+	return w.sendWork(ctx, func(work *pb.WorkItem) error {
+		if ctx.Err() == nil { // A message cannot be the cause of an end that came before it.
+			p.noteSending(work.GetCompletionToken())
+		}
+		return send(work)
+	})
+}
+
+// noteSending is called for each message of a stream, in their order.
+func (p *Pool) noteSending(token string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	it := p.byToken[token]
+	if it == nil {
+		return
+	}
+	sizes := &it.worker.sizes
+	sizes.noteSent(it.bytes, time.Now())
+	it.provenBytes = sizes.largestSent
 }
 
 // sendWork sends the worker its items and pings until ctx ends or a send fails.
@@ -84,35 +99,65 @@ func (p *Pool) join(w *worker) error {
 	if len(p.workers) >= maxWorkers {
 		return ErrFull
 	}
-	p.workers = append(p.workers, w)
-	p.log.Info("SDK worker connected", zap.String("peer", w.peer), zap.Bool("filters", w.hasFilters()))
+	w.sizes.connection = recordIn(p.sizesByConnection, w.origin.connectionKey())
+	w.sizes.host = recordIn(p.sizesByHost, w.origin.hostKey())
+	hasReturned := func(other *worker) bool { return other.away && other.origin == w.origin }
+	p.workers = append(slices.DeleteFunc(p.workers, hasReturned), w)
+	p.log.Info("SDK worker connected", zap.String("peer", w.origin.Peer), zap.Bool("filters", w.hasFilters()))
 	p.wakeWaitingJobs()
 	p.changed()
 	return nil
 }
 
-// leave removes a worker, and takes back its items. They count as crashes only if the worker has died.
+// leave takes back the items of a worker whose stream has ended. They count as crashes only if it has died.
 func (p *Pool) leave(w *worker, died bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.workers = slices.DeleteFunc(p.workers, func(other *worker) bool { return other == w })
 	close(w.gone)
+	mayHaveRefused := !died && w.sizes.noteClosed(time.Now())
 	unfinished := 0
 	for _, it := range p.byToken {
 		if it.worker != w || it.isOrphan() {
 			continue
 		}
 		unfinished++
-		// An SDK closes its stream on a message that is too large for it, so such a message counts as a crash too.
-		if died || proto.Size(it.work) > defaultMessageBytes {
+		if died {
 			it.settle(answer{err: errWorkerDied})
 		} else {
 			it.settle(answer{err: errWorkerStopped})
 		}
 		p.orphan(it)
+		if mayHaveRefused {
+			// The item may never have arrived, so its job must not wait for an answer on this connection.
+			it.peer = ""
+		}
 	}
 	p.log.Info("SDK worker disconnected",
-		zap.String("peer", w.peer), zap.Bool("died", died), zap.Int("unfinished", unfinished))
+		zap.String("peer", w.origin.Peer), zap.Bool("died", died), zap.Int("unfinished", unfinished))
+	if mayHaveRefused {
+		p.expectBack(w)
+	} else {
+		p.remove(w)
+	}
+}
+
+// expectBack keeps a worker in the pool for a while without a stream. So a message that is too large stalls no other
+// instance, and its own instance is not said to lack a worker. It needs p.mu.
+func (p *Pool) expectBack(w *worker) {
+	p.log.Warn("an SDK worker has closed its stream, perhaps on a message that is too large for it",
+		zap.String("peer", w.origin.Peer), zap.Int("bytes", w.sizes.largestSent))
+	w.away = true
+	p.wakeWaitingJobs()
+	time.AfterFunc(returnTime, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.remove(w)
+	})
+}
+
+// remove needs p.mu.
+func (p *Pool) remove(w *worker) {
+	p.workers = slices.DeleteFunc(p.workers, func(other *worker) bool { return other == w })
 	p.wakeWaitingJobs()
 	p.changed()
 }

@@ -1,8 +1,10 @@
 package remote
 
 import (
+	"net"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -38,9 +40,25 @@ func (c code) key() string { return c.kind.String() + "\x00" + c.name + "\x00" +
 // defaultSlots is for a worker that states no limit. It is more than the engine's own defaults.
 const defaultSlots = 1024
 
-// worker is an SDK's worker that has an open stream.
+// Origin says where a worker's stream comes from.
+type Origin struct {
+	// Peer is the address of the connection.
+	Peer string
+	// UserAgent names the worker's gRPC library.
+	UserAgent string
+}
+
+// connectionKey includes the library, since a proxy may carry several workers on one connection.
+func (o Origin) connectionKey() string { return o.Peer + " " + o.UserAgent }
+
+func (o Origin) hostKey() string {
+	host, _, _ := net.SplitHostPort(o.Peer) // All the peers without a port count as one host.
+	return host + " " + o.UserAgent
+}
+
+// worker is an SDK's worker that has an open stream, or is expected to open another.
 type worker struct {
-	peer string
+	origin Origin
 	// queues names those whose activities the worker runs.
 	queues []string
 	// filters is nil if the worker claims all code.
@@ -48,7 +66,7 @@ type worker struct {
 	slots           [kindCount]int
 	canFetchHistory bool
 	toSend          chan *pb.WorkItem
-	// gone is closed when the worker has left the pool.
+	// gone is closed when the worker's stream has ended.
 	gone chan struct{}
 
 	// Pool.mu guards the fields below.
@@ -61,11 +79,14 @@ type worker struct {
 	lacks *simplelru.LRU[string, struct{}]
 	// silent says that the worker has let a turn or a batch go unanswered, and has answered nothing since.
 	silent bool
+	sizes  messageSizes
+	// away says that the worker has closed its stream on a message that may be too large, and is expected back.
+	away bool
 }
 
-func newWorker(peer string, queues []string, r *pb.GetWorkItemsRequest) *worker {
+func newWorker(origin Origin, queues []string, r *pb.GetWorkItemsRequest) *worker {
 	return &worker{
-		peer:    peer,
+		origin:  origin,
 		queues:  queues,
 		filters: filtersOf(r.GetWorkItemFilters()),
 		slots: [kindCount]int{
@@ -145,15 +166,28 @@ func (w *worker) orchestrates() bool {
 	return !w.hasFilters() || len(w.filters[turn]) > 0 || len(w.filters[batch]) > 0
 }
 
-// isBetterThan reports whether w is the better choice for some work. It needs Pool.mu.
-func (w *worker) isBetterThan(other *worker, k kind) bool {
+// hasRoomFor reports whether the worker can be sent a job now. It needs Pool.mu.
+func (w *worker) hasRoomFor(j *job, now time.Time) bool {
+	hasSlot := !w.away && w.busy[j.kind] < w.slots[j.kind]
+	return hasSlot && !w.sizes.mustAwaitTrial(j.requestFor(w).bytes, now)
+}
+
+// isBetterThan reports whether w is the better choice for a job. It needs Pool.mu.
+func (w *worker) isBetterThan(other *worker, j *job) bool {
 	switch {
 	case w.silent != other.silent:
 		return !w.silent
+	case w.mayRefuse(j) != other.mayRefuse(j):
+		return !w.mayRefuse(j)
 	case w.hasFilters() != other.hasFilters():
 		// A worker without filters claims code that it may not have.
 		return w.hasFilters()
 	default:
-		return w.busy[k] < other.busy[k]
+		return w.busy[j.kind] < other.busy[j.kind]
 	}
+}
+
+// mayRefuse reports whether a job is too large for the worker, unless that has raised its limit. It needs Pool.mu.
+func (w *worker) mayRefuse(j *job) bool {
+	return j.requestFor(w).bytes > defaultMessageBytes && !w.sizes.hasRaisedLimit()
 }

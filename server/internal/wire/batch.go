@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/taskhub-go/durable/history"
@@ -22,6 +23,9 @@ func Operations(id string, state history.Payload, operations []history.Message) 
 	}
 	return r
 }
+
+// OperationSize returns the bytes that an operation takes in a request, but for its tag and its length.
+func OperationSize(m history.Message) int { return proto.Size(protoOperation(m)) }
 
 func protoOperation(m history.Message) *pb.HistoryEvent {
 	e := m.Event
