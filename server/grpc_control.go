@@ -143,7 +143,10 @@ func (s sidecar) ResumeInstance(ctx context.Context, r *pb.ResumeRequest) (*pb.R
 }
 
 func (s sidecar) RewindInstance(ctx context.Context, r *pb.RewindInstanceRequest) (*pb.RewindInstanceResponse, error) {
-	err := s.hub.Rewind(ctx, r.GetInstanceId(), r.GetReason().GetValue(), nil)
+	// The protocol has no way to force a rewind, and the SDKs purge a failed child in order to have it run afresh.
+	var o taskhub.RewindOptions
+	inside.Of(&o).RerunsPurged = true
+	err := s.hub.Rewind(ctx, r.GetInstanceId(), r.GetReason().GetValue(), &o)
 	return new(pb.RewindInstanceResponse), err
 }
 

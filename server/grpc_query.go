@@ -72,28 +72,6 @@ func (s sidecar) QueryInstances(ctx context.Context, r *pb.QueryInstancesRequest
 	return reply, nil
 }
 
-func (s sidecar) ListInstanceIds( //nolint:revive // The name is the protocol's.
-	ctx context.Context, r *pb.ListInstanceIdsRequest,
-) (*pb.ListInstanceIdsResponse, error) {
-	request := pageRequest{token: r.GetLastInstanceKey().GetValue(), size: int(r.GetPageSize())}
-	from, to := wire.Time(r.GetCompletedTimeFrom()), wire.Time(r.GetCompletedTimeTo())
-	if !from.IsZero() || !to.IsZero() {
-		request.query.Until = to // No instance finishes before it is created.
-		request.keep = func(in tracking.Instance) bool {
-			return in.Status.Finished() && isBetween(in.FinishedAt, from, to)
-		}
-	}
-	page, err := s.readPageWithStatuses(ctx, request, r.GetRuntimeStatus())
-	if err != nil {
-		return nil, err
-	}
-	reply := &pb.ListInstanceIdsResponse{LastInstanceKey: wire.Optional(page.Next)}
-	for _, in := range page.Instances {
-		reply.InstanceIds = append(reply.InstanceIds, in.ID)
-	}
-	return reply, nil
-}
-
 // readPageWithStatuses narrows a request to a list of statuses, unless the list is empty.
 func (s sidecar) readPageWithStatuses(
 	ctx context.Context, r pageRequest, statuses []pb.OrchestrationStatus,

@@ -180,7 +180,7 @@ func TestBatchesAndFiltersSpareWhatIsLive(t *testing.T) {
 func TestJavaEmptiesTheHub(t *testing.T) {
 	s := newSite(t, Options{AllowDeleteHub: true})
 	count := func() int {
-		instances := must(s.ListInstanceIds(s.ctx, new(pb.ListInstanceIdsRequest)))(s).GetInstanceIds()
+		instances := must(s.QueryInstances(s.ctx, new(pb.QueryInstancesRequest)))(s).GetOrchestrationState()
 		return len(instances) + len(s.entities(true))
 	}
 	for _, empty := range []func() error{

@@ -29,12 +29,17 @@ type pageRequest struct {
 	keep func(tracking.Instance) bool
 }
 
+// pageSize returns the size of a page for which a caller has asked.
+func pageSize(asked int) int {
+	if asked <= 0 {
+		return limit.DefaultPageSize
+	}
+	return min(asked, limit.PageSize)
+}
+
 // readPage tries to return a full page, since many callers take a short one for the last.
 func (s *Server) readPage(ctx context.Context, r pageRequest) (taskhub.Page, error) {
-	size := min(r.size, limit.PageSize)
-	if size <= 0 {
-		size = limit.DefaultPageSize
-	}
+	size := pageSize(r.size)
 	page := taskhub.Page{Next: r.token, Damage: map[string]error{}}
 	bytes := 0
 	for range maxPageReads {

@@ -32,6 +32,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/taskhub-go/durable/internal/completions"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
@@ -75,6 +76,8 @@ type Server struct {
 	worker *worker.Worker
 	// pool holds the SDKs' workers. It is nil if only clients are served.
 	pool *remote.Pool
+	// completions answers ListInstanceIds.
+	completions *completions.Lister
 	// dashboard is nil for a scaler.
 	dashboard *dashboard.Dashboard
 	metrics   http.Handler
@@ -116,6 +119,7 @@ func newServer(hub *taskhub.Hub, options *Options, isScaler bool) (*Server, erro
 	engine := *inside.Of(hub)
 	s := &Server{
 		hub:            hub,
+		completions:    completions.NewLister(engine.Hub),
 		metrics:        o.Metrics,
 		guard:          g,
 		log:            cmp.Or(o.Logger, engine.Queues.Log).Named("server"),

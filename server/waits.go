@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -87,7 +88,9 @@ func (s *Server) enterWait(ctx context.Context) (_ context.Context, leave func()
 }
 
 // wait waits for whichever instance has an ID. If the instance is replaced, it goes on to wait for the new one.
+// If there is none, it waits for one to be started, since an entity or an orchestration may be about to do that.
 func (s *Server) wait(ctx context.Context, id string, o taskhub.WaitOptions) (tracking.Instance, error) {
+	startBy := latestStart(ctx)
 	ctx, leave, err := s.enterWait(ctx)
 	if err != nil {
 		return tracking.Instance{}, err
@@ -101,8 +104,7 @@ func (s *Server) wait(ctx context.Context, id string, o taskhub.WaitOptions) (tr
 		if !errors.Is(err, taskhub.ErrNotFound) {
 			return in, withCause(ctx, err)
 		}
-		// The run may have been replaced during the wait, which then goes on with the new run.
-		in, err = s.hub.Status(ctx, id, nil)
+		in, err = s.statusOnceStarted(ctx, id, startBy)
 		if err != nil {
 			return in, withCause(ctx, err)
 		}
@@ -110,5 +112,38 @@ func (s *Server) wait(ctx context.Context, id string, o taskhub.WaitOptions) (tr
 			return in, nil // Another wait for this run would fail in the same way.
 		}
 		lastIncarnation = in.Incarnation
+	}
+}
+
+const (
+	// startPatience is how long a wait without a deadline gives a missing instance. It is less than the shortest
+	// timeout with which the JavaScript SDK's history export waits.
+	startPatience = 25 * time.Second
+	// longestReplyTime is the most that a wait keeps back of its caller's time, for the reply to get there.
+	longestReplyTime = time.Second
+)
+
+// latestStart returns the time at which a wait that begins now gives up on an instance that does not exist.
+func latestStart(ctx context.Context) time.Time {
+	deadline, hasDeadline := ctx.Deadline()
+	if !hasDeadline {
+		return time.Now().Add(startPatience)
+	}
+	replyTime := min(time.Until(deadline)/4, longestReplyTime)
+	return deadline.Add(-replyTime)
+}
+
+// statusOnceStarted reads a status. It fails with taskhub.ErrNotFound only if there is still none at startBy.
+func (s *Server) statusOnceStarted(ctx context.Context, id string, startBy time.Time) (tracking.Instance, error) {
+	pauses := poll.Backoff(10*time.Millisecond, time.Second)
+	for {
+		in, err := s.hub.Status(ctx, id, nil)
+		left := time.Until(startBy)
+		if !errors.Is(err, taskhub.ErrNotFound) || left <= 0 {
+			return in, err
+		}
+		if err := poll.Sleep(ctx, min(pauses.NextBackOff(), left)); err != nil {
+			return in, err
+		}
 	}
 }

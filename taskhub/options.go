@@ -113,6 +113,7 @@ func (o Options) check(info storage.Info) error {
 func (o Options) applyTo(ctx context.Context, store *storage.Hub, log *zap.Logger) error {
 	if o.Tracking != nil {
 		store.Tracking = o.Tracking
+		store.RowTimes = nil
 	}
 	traits := &store.Traits
 	traits.MaxPollInterval = cmp.Or(o.MaxPollInterval, traits.MaxPollInterval)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/session/control"
 )
@@ -19,8 +20,12 @@ type RewindOptions struct {
 	// Expect refuses the call if the instance is another run than this.
 	Expect Expected
 
+	rewindConsent
 	_ growing
 }
+
+// rewindConsent lets the server accept a risk on behalf of an SDK.
+type rewindConsent = inside.Box[control.Consent]
 
 // Rewind makes a failed instance live again, and has it repeat the calls that it
 // failed for, each with its whole retry policy. A failed child is rewound in turn.
@@ -37,6 +42,8 @@ func (h *Hub) Rewind(ctx context.Context, id, reason string, options *RewindOpti
 			Time:    h.store.Now(),
 			Payload: history.TextPayload(reason),
 			Forced:  o.Force,
+
+			RerunsPurged: inside.Of(&o).RerunsPurged,
 		}
 		err = control.Rewind(ctx, h.instances, id, request, o.Expect.forEngine())
 	}

@@ -123,6 +123,9 @@ type Row struct {
 	// Stub marks a row that has not been checked against its record yet. A listing
 	// also gives one, with what is left of it, for a row that cannot be decoded.
 	Stub bool `json:"stub,omitzero"`
+	// WrittenAt is when the hub wrote the row of a finished instance. An SDK's history export goes by this time. If a
+	// store does not keep it, the export goes by FinishedAt, and can miss a row that was written late.
+	WrittenAt time.Time `json:"writtenAt,omitzero"`
 }
 
 // Page is one part of a listing. It may be short, or empty, before the end.

@@ -148,6 +148,10 @@ type Hub struct {
 	// the user supplied a store, the instances are in Tracking.
 	Tracking tracking.Store
 	Atomic   Atomic
+	// Completions is nil unless Atomic is set, and lists the instances that are in Atomic.
+	Completions Completions
+	// RowTimes is nil unless the back end has it for the rows that are in Tracking.
+	RowTimes RowTimes
 	// Encoding and Stored are set by package codec, and by no back end. See [Hub.AsStored].
 	Encoding Encoding
 	Stored   *Hub

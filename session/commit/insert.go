@@ -19,6 +19,6 @@ func (s *Store) Insert(ctx context.Context, id string, record tracking.Change) e
 	if record.Head.Instance.Status == "" {
 		return nil
 	}
-	_, err := s.Hub.Tracking.PutRow(ctx, tracking.Row{Instance: record.Head.Instance})
+	_, err := s.putRow(ctx, tracking.Row{Instance: record.Head.Instance})
 	return err
 }

@@ -118,7 +118,7 @@ func (p stepwise) putOrDeleteRow(ctx context.Context, r *Loaded, write rowWrite)
 	if write.instance.Status == "" {
 		return p.Hub.Tracking.DeleteRow(ctx, r.ID(), write.revision)
 	}
-	revision, err := p.Hub.Tracking.PutRow(ctx, tracking.Row{Revision: write.revision, Instance: write.instance})
+	revision, err := p.putRow(ctx, tracking.Row{Revision: write.revision, Instance: write.instance})
 	if err != nil {
 		return err
 	}
@@ -128,9 +128,17 @@ func (p stepwise) putOrDeleteRow(ctx context.Context, r *Loaded, write rowWrite)
 
 // insertStub returns the revision of the new row, or "" if there is a row already.
 func (p stepwise) insertStub(ctx context.Context, in tracking.Instance) (tracking.Revision, error) {
-	revision, err := p.Hub.Tracking.PutRow(ctx, tracking.Row{Instance: in, Stub: true})
+	revision, err := p.putRow(ctx, tracking.Row{Instance: in, Stub: true})
 	if isConflict(err) {
 		return "", nil
 	}
 	return revision, err
+}
+
+// putRow notes the time of the write, by which package completions orders the rows of finished instances.
+func (s *Store) putRow(ctx context.Context, row tracking.Row) (tracking.Revision, error) {
+	if row.Instance.Status.Finished() {
+		row.WrittenAt = s.Hub.Now()
+	}
+	return s.Hub.Tracking.PutRow(ctx, row)
 }

@@ -14,6 +14,12 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
+// Consent names the risks that a rewind may take although it is not forced.
+type Consent struct {
+	// RerunsPurged is as in [history.Event].
+	RerunsPurged bool
+}
+
 // Rewind makes a failed instance live again before it returns, or forces a rewind that has stopped.
 // It fails with outcome.ErrNotFound or outcome.ErrNotRewindable.
 func Rewind(ctx context.Context, s *commit.Store, id string, request history.Event, expected outcome.Expected) error {
@@ -156,7 +162,7 @@ func rewindOrForce(ctx context.Context, s *commit.Store, c *instance.Checkpoint,
 		return err
 	}
 	// A child is rewound in spite of a risk, and then stalls. An operator sees that, and can force it.
-	if risk := plan.Risk(); risk != "" && !request.Forced && request.Parent == nil {
+	if risk := plan.Risk(request); risk != "" && !request.Forced && request.Parent == nil {
 		return fmt.Errorf("%w: %w", outcome.ErrNotRewindable, risk)
 	}
 	if err := readCutInputs(ctx, s, c.Record, plan); err != nil {

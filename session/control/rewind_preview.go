@@ -56,7 +56,7 @@ func (p *RewindPreview) add(ctx context.Context, s *commit.Store, id string) (fa
 	if err != nil {
 		return nil, err
 	}
-	if risk := plan.Risk(); risk != "" {
+	if risk := plan.Risk(history.Event{}); risk != "" {
 		p.Risks = append(p.Risks, id+": "+string(risk))
 	}
 

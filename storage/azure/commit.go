@@ -165,7 +165,7 @@ func (h trackingStore) deletePartition(ctx context.Context, key string, s state)
 // removals returns the writes that delete the rows that match a filter, or as many as fit beside the sentinel.
 func (h trackingStore) removals(ctx context.Context, key, filter string) ([]write, error) {
 	var writes []write
-	for row, err := range h.history.scan(ctx, query{filter: filter, keysOnly: true, top: transactionWrites}) {
+	for row, err := range h.history.scan(ctx, query{filter: filter, columns: keyColumns, top: transactionWrites}) {
 		if err != nil {
 			return nil, err
 		}

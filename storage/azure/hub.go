@@ -66,6 +66,7 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (*stora
 		Fences:         fences{h},
 		Format:         format{h},
 		Tracking:       trackingStore{h},
+		RowTimes:       trackingStore{h},
 		Delete:         h.delete,
 		Close:          h.Close,
 	}, nil

@@ -99,7 +99,7 @@ func skipEntities(filter string) string {
 
 // Vacant has the service read the whole history table, which has no index for this query.
 func (h trackingStore) Vacant(ctx context.Context, token string, limit int) ([]string, string, error) {
-	q := query{filter: "RowKey eq " + literal(sentinelKey) + " and ExecutionId eq ''", keysOnly: true}
+	q := query{filter: "RowKey eq " + literal(sentinelKey) + " and ExecutionId eq ''", columns: keyColumns}
 	rows, next, err := h.history.pageAt(ctx, q, token, limit)
 	if err != nil {
 		return nil, "", err

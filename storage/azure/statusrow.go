@@ -41,6 +41,7 @@ func statusRow(r tracking.Row, hubName, containerURL string, spilled *spill) (ta
 	in := &r.Instance
 	row := newRow(storage.EscapeID(in.ID), "")
 	in.ID = ""
+	r.WrittenAt = time.Time{} // The service notes that time itself, in the column Timestamp.
 	row.setText("TaskHubName", hubName)
 	if in.Parent == nil {
 		row["Generation"] = encode(0)

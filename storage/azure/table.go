@@ -63,12 +63,15 @@ func (t table) delete(ctx context.Context, partitionKey, rowKey, etag string) er
 }
 
 type query struct {
-	filter   string
-	keysOnly bool
+	filter string
+	// columns lists the columns to return, with commas between them. It is empty for all.
+	columns string
 	// top is the size of a page, or zero for the largest.
 	top  int
 	from cursor
 }
+
+const keyColumns = "PartitionKey,RowKey"
 
 // largestPage is the most rows that the service returns at once.
 const largestPage = 1000
@@ -86,12 +89,10 @@ type cursor struct {
 func (t table) page(ctx context.Context, q query) ([]tableRow, cursor, error) {
 	options := aztables.ListEntitiesOptions{
 		Filter:           unlessZero(q.filter),
+		Select:           unlessZero(q.columns),
 		Top:              unlessZero(int32(q.top)),
 		NextPartitionKey: unlessZero(q.from.PartitionKey),
 		NextRowKey:       unlessZero(q.from.RowKey),
-	}
-	if q.keysOnly {
-		options.Select = new("PartitionKey,RowKey")
 	}
 	resp, err := t.client.NewListEntitiesPager(&options).NextPage(ctx)
 	if err != nil {

@@ -102,6 +102,7 @@ func open(ctx context.Context, c connected, spec storage.Spec, o options) (*stor
 		TimedLeases:    storage.TimedLeasesIn(timedLeaseTable{d}),
 		Blobs:          blobs{d},
 		Atomic:         instances{d},
+		Completions:    completions{d},
 		Board:          board{d},
 		Fences:         fences{d},
 		Database:       d,

@@ -24,7 +24,7 @@ var errLaterFormat = &storage.FormatError{Cause: "the hub is in the format of a 
 var tablesSQL string
 
 // tables lists the tables of schema.sql.
-var tables = []string{"hub", "documents", "instances", "history", "seen", "messages", "blobs", "results"}
+var tables = []string{"hub", "documents", "instances", "horizon", "history", "seen", "messages", "blobs", "results"}
 
 // schema is the name of a hub's schema. Its prefix keeps a hub from ever taking a schema of the user's, such as public.
 // A hub's name has only letters and digits, so the name needs no quotes.

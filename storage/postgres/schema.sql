@@ -41,10 +41,12 @@ CREATE TABLE $hub.documents (
 	PRIMARY KEY (kind, partition)
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
--- The columns created, stalled, name, status and tags repeat parts of the head, for queries.
+-- The columns created, finished, stalled, name, status and tags repeat parts of the head, for queries.
 CREATE TABLE $hub.instances (
 	revision bigint NOT NULL,   -- random, and new with each write
 	created  bigint NOT NULL,   -- in microseconds since 1970
+	finished bigint NOT NULL,   -- in the same unit; 0 unless it is an orchestration that has finished
+	position bigint NOT NULL DEFAULT 0, -- in the order of completions; 0 until a reader gives it one
 	length   int NOT NULL,
 	entity   boolean NOT NULL,
 	stalled  boolean NOT NULL,
@@ -60,6 +62,15 @@ CREATE INDEX instances_by_name ON $hub.instances (name, created) WHERE NOT entit
 CREATE INDEX instances_by_status ON $hub.instances (status, created) WHERE status <> 'Completed' AND NOT entity;
 CREATE INDEX stalled_instances ON $hub.instances (created) WHERE stalled;
 CREATE INDEX instances_by_tag ON $hub.instances USING gin (tags) WHERE tags <> '{}';
+CREATE INDEX instances_without_position ON $hub.instances (finished) WHERE finished <> 0 AND position = 0;
+CREATE INDEX instances_by_completion ON $hub.instances (position, id) WHERE position <> 0;
+
+-- This table has one row, which says how far the order of completions is settled.
+CREATE TABLE $hub.horizon (
+	series        bigint NOT NULL,
+	last_position bigint NOT NULL
+);
+INSERT INTO $hub.horizon VALUES ((random() * 1e18)::bigint + 1, 0);
 
 -- A row holds a run of events, most often one episode.
 CREATE TABLE $hub.history (

@@ -222,11 +222,11 @@ func (r *instanceRows) add(w *write) {
 
 // headRows is the parameters of headColumns.
 type headRows struct {
-	write, oldRevision, created []int64
-	id, name, head              [][]byte
-	length                      []int32
-	entity, stalled             []bool
-	status, tags                []string
+	write, oldRevision, created, finished []int64
+	id, name, head                        [][]byte
+	length                                []int32
+	entity, stalled                       []bool
+	status, tags                          []string
 }
 
 func (r *headRows) add(w *write, old revision) {
@@ -242,11 +242,20 @@ func (r *headRows) add(w *write, old revision) {
 	r.created = append(r.created, in.CreatedAt.UnixMicro())
 	r.tags = append(r.tags, arrayText(w.change.Tags.Numbers()))
 	r.head = append(r.head, w.change.HeadJSON)
+	r.finished = append(r.finished, finishedColumn(w.instance, in))
+}
+
+func finishedColumn(id string, in *tracking.Instance) int64 {
+	if ids.IsEntity(id) || !in.Status.Finished() {
+		return 0
+	}
+	return storage.FinishTime(*in)
 }
 
 func (r *headRows) args() (count int, _ []any) {
 	return len(r.write), []any{
 		r.write, r.oldRevision, r.id, r.length, r.entity, r.name, r.status, r.stalled, r.created, r.tags, r.head,
+		r.finished,
 	}
 }
 

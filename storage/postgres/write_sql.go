@@ -25,8 +25,8 @@ const (
 	noneGone    = `new.write <> ALL (ARRAY(SELECT write FROM gone))`
 	isAccepted  = `new.write <> ALL (ARRAY(SELECT write FROM refused))`
 	headColumns = `unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::int[], $5::bool[], $6::bytea[], $7::text[],
-			$8::bool[], $9::bigint[], $10::text[], $11::bytea[])
-		AS new (write, old_revision, id, length, entity, name, status, stalled, created, tags, head)`
+			$8::bool[], $9::bigint[], $10::text[], $11::bytea[], $12::bigint[])
+		AS new (write, old_revision, id, length, entity, name, status, stalled, created, tags, head, finished)`
 )
 
 // These are the checks.
@@ -41,8 +41,8 @@ var (
 			FOR UPDATE))`}
 
 	insertHeads = &part{absent: "taken" + noRefusal, sql: `inserted AS (
-		INSERT INTO $hub.instances (revision, id, length, entity, name, status, stalled, created, tags, head)
-		SELECT write, id, length, entity, name, status, stalled, created, tags::bigint[], head
+		INSERT INTO $hub.instances (revision, id, length, entity, name, status, stalled, created, tags, head, finished)
+		SELECT write, id, length, entity, name, status, stalled, created, tags::bigint[], head, finished
 		FROM ` + headColumns + ` WHERE ` + noneGone + `
 		ON CONFLICT DO NOTHING RETURNING revision),
 	taken AS (SELECT write FROM unnest($1::bigint[]) write
@@ -50,7 +50,8 @@ var (
 
 	updateHeads = &part{absent: "stale" + noRefusal, sql: `updated AS (
 		UPDATE $hub.instances i SET revision = new.write, length = new.length, name = new.name, status = new.status,
-			stalled = new.stalled, created = new.created, tags = new.tags::bigint[], head = new.head
+			stalled = new.stalled, created = new.created, tags = new.tags::bigint[], head = new.head,
+			finished = new.finished, position = CASE WHEN i.finished = new.finished THEN i.position ELSE 0 END
 		FROM ` + headColumns + `
 		WHERE i.id = ANY (ARRAY[new.id]) AND i.revision = new.old_revision AND ` + noneGone + `
 		RETURNING i.revision),

@@ -82,6 +82,7 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 		TimedLeases:    storage.TimedLeasesIn(timedLeaseTable{d}),
 		Blobs:          blobs{d},
 		Atomic:         instances{d},
+		Completions:    completions{d},
 		Board:          board{d},
 		Fences:         fences{d},
 		Format:         format{d},

@@ -28,7 +28,8 @@ func (r *Record) IsForced() bool { return r.state.Forced }
 func (c *Checkpoint) Rewind(p *RewindPlan, request history.Event) {
 	c.state.WasReset = false
 	c.state.Forced = request.Forced
-	c.state.Unsafe = p.Risk()
+	c.state.RerunsPurged = request.RerunsPurged
+	c.state.Unsafe = p.Risk(request)
 	c.restartTimeLimit()
 	p.cutEvents = append(p.cutEvents, history.Event{
 		Kind:    history.ExecutionRewound,

@@ -48,10 +48,10 @@ type RewindPlan struct {
 
 	// children are those that the new execution may wait for.
 	children []plannedChild
-	// goneChildren holds the incarnations of the children that must start afresh, and childRisk says why that is
-	// unsafe.
+	// goneChildren holds the incarnations of the children that must start afresh.
 	goneChildren map[string]bool
-	childRisk    UnsafeRewind
+	// purgedRisk names such a child that has failed and was then purged. ChildRisk names any other that has begun.
+	purgedRisk, childRisk UnsafeRewind
 }
 
 // plannedChild is what a history knows of a child.
@@ -60,6 +60,8 @@ type plannedChild struct {
 	// call is the step of the child's first attempt.
 	call                    int
 	neverBegan, hasReported bool
+	// hasFailed says that the child has reported a failure of its own, and was not stopped.
+	hasFailed bool
 }
 
 var errOpenOperation = fmt.Errorf("%w: it failed while a call to an entity was open, "+
@@ -166,12 +168,15 @@ func (p *planner) describeChild(step history.Event) plannedChild {
 	failure := h.failureOf(last)
 	wasRefused := executor.IsEngineFailure(failure, executor.ChildExists) ||
 		executor.IsEngineFailure(failure, executor.NotBegun)
+	wasStopped := executor.IsEngineFailure(failure, executor.Terminated) ||
+		executor.IsEngineFailure(failure, executor.Canceled) || executor.IsEngineFailure(failure, executor.Timeout)
 	waiting, isWaiting := p.waiting[last]
 	return plannedChild{
 		Address:     h.step(last).Target,
 		call:        executor.FirstStep(step),
 		neverBegan:  wasRefused || (isWaiting && !waiting.Rejoin),
 		hasReported: h.isAnswered(last),
+		hasFailed:   failure != nil && !wasStopped,
 	}
 }
 
@@ -277,9 +282,16 @@ func (p *RewindPlan) NoteChild(i int, status tracking.Instance) {
 		return
 	}
 	lazy.Put(&p.goneChildren, child.Incarnation, true)
-	if !child.neverBegan {
-		p.childRisk = unsafeBecause("its child %q has been stopped, purged or replaced, "+
-			"and would repeat its steps from the top", child.InstanceID)
+	if child.neverBegan {
+		return
+	}
+	risk := unsafeBecause(
+		"its child %q has been stopped, purged or replaced, and would repeat its steps from the top", child.InstanceID)
+	isPurged := status.Status == ""
+	if child.hasFailed && isPurged {
+		p.purgedRisk = risk
+	} else {
+		p.childRisk = risk
 	}
 }
 
@@ -291,9 +303,13 @@ func (child plannedChild) mustStartAfresh(in tracking.Instance) bool {
 	return child.neverBegan || child.hasReported
 }
 
-// Risk says why the rewind needs force, as far as that shows before any code runs. It returns "" if nothing shows.
-func (p *RewindPlan) Risk() UnsafeRewind {
+// Risk says why a request to rewind needs force, as far as that shows before any code runs. It returns "" if nothing
+// shows.
+func (p *RewindPlan) Risk(request history.Event) UnsafeRewind {
 	risk := p.childRisk
+	if !request.RerunsPurged {
+		risk = cmp.Or(risk, p.purgedRisk)
+	}
 	for _, position := range p.reopened {
 		risk = cmp.Or(risk, lockRisk(p.locks, p.staying[position]))
 	}
