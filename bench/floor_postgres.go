@@ -73,9 +73,10 @@ func (f *postgresFloor) commitTurns(ctx context.Context) {
 }
 
 const (
-	insertFloorHeads = `INSERT INTO instances SELECT 1, $3, 0, false, false, id, 'Chain', 'Pending', '{}', $2
+	insertFloorHeads = `INSERT INTO instances SELECT 1, $3, 0, 0, 0, false, false, id, 'Chain', 'Pending', '{}', $2
 		FROM unnest($1::bytea[]) id`
-	updateFloorHeads = `UPDATE instances i SET revision = revision + 1, length = turn, status = new.status, head = $4
+	updateFloorHeads = `UPDATE instances i SET revision = revision + 1, length = turn, status = new.status, head = $4,
+			finished = CASE new.status WHEN 'Completed' THEN created ELSE 0 END
 		FROM unnest($1::bytea[], $2::int[], $3::text[]) new (id, turn, status) WHERE i.id = ANY (ARRAY[new.id])`
 	insertFloorHistory  = `INSERT INTO history SELECT turn, id, $3 FROM unnest($1::bytea[], $2::int[]) new (id, turn)`
 	deleteFloorMessages = `DELETE FROM messages WHERE key = ANY ($1::bigint[])`

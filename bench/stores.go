@@ -124,8 +124,9 @@ const copyInstancesSQL = `SET search_path = taskhub_taskhub;
 	CREATE TEMP TABLE model AS SELECT * FROM instances LIMIT 1;
 	CREATE TEMP TABLE episodes AS SELECT position, events FROM history WHERE instance = (SELECT id FROM model);
 	CREATE TEMP TABLE copies AS SELECT n, lpad(to_hex(n), 32, '0')::bytea AS new_id FROM generate_series(1, %[1]d) n;
-	INSERT INTO instances SELECT revision, created - 1000::bigint * (%[1]d - n), length, entity, stalled, new_id, name,
-		status, tags, head FROM copies, model ORDER BY n;
+	INSERT INTO instances SELECT revision, created - 1000::bigint * (%[1]d - n),
+		finished - 1000::bigint * (%[1]d - n), position, length, entity, stalled, new_id, name, status, tags, head
+		FROM copies, model ORDER BY n;
 	INSERT INTO history SELECT position, new_id, events FROM copies, LATERAL (SELECT *, n FROM episodes OFFSET 0) e`
 
 // runMany runs about n orchestrations.

@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -85,6 +87,35 @@ func TestWaitOutlastsAnInstanceThatDoesNotExistYet(t *testing.T) {
 	for range 2 {
 		same(s, "status", (<-replies).GetOrchestrationState().GetOrchestrationStatus(), completed)
 	}
+}
+
+func TestPythonsClientAsksForAllAndSendsJSONAsAReason(t *testing.T) {
+	s := newSite(t, Options{})
+	// Python makes up the ID itself, and gives no execution ID. A terminate is recursive, and its output is JSON.
+	s.start("a", string(Delegate))
+	must(s.WaitForInstanceStart(s.ctx, &pb.GetInstanceRequest{InstanceId: "child"}))(s)
+	const reason = `{"by": "ops"}`
+	must(s.TerminateInstance(s.ctx, &pb.TerminateRequest{InstanceId: "a", Output: text(reason), Recursive: true}))(s)
+	s.finished("a")
+	s.finished("child")
+
+	// It asks for as many instances as the field can hold. Its earliest and latest times are of the years 1 and 9999.
+	earliest := timestamppb.New(time.Date(1, 1, 1, 0, 0, 0, 0, time.UTC))
+	latest := timestamppb.New(time.Date(9999, 12, 31, 23, 59, 59, 999999000, time.UTC))
+	page := must(s.QueryInstances(s.ctx, &pb.QueryInstancesRequest{Query: &pb.InstanceQuery{
+		MaxInstanceCount: math.MaxInt32, FetchInputsAndOutputs: true, CreatedTimeFrom: earliest, CreatedTimeTo: latest,
+	}}))(s)
+	same(s, "whether there is a token", page.GetContinuationToken() != nil, false)
+	outputs := map[string]string{}
+	for _, state := range page.GetOrchestrationState() {
+		outputs[state.GetInstanceId()] = state.GetOutput().GetValue()
+	}
+	same(s, "outputs", outputs, map[string]string{"a": reason, "child": reason})
+
+	listed := must(s.ListInstanceIds(s.ctx, &pb.ListInstanceIdsRequest{
+		CompletedTimeFrom: earliest, CompletedTimeTo: latest,
+	}))(s)
+	same(s, "IDs", slices.Sorted(slices.Values(listed.GetInstanceIds())), []string{"a", "child"})
 }
 
 func callChild(id int32, name, instanceID string) *pb.OrchestratorAction {

@@ -3,6 +3,7 @@ package completions_test
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -195,6 +196,43 @@ func TestLongListingIsInOrderAndScansOnce(t *testing.T) {
 			world.Same(w, "scans after the first page", scans.All()["Rows"], 1)
 		}
 		newExport(w, p, 100).gets(want...)
+	})
+}
+
+func TestExportsBesideWritersEachGetEveryEnd(t *testing.T) {
+	world.On(t, world.Only(world.SQLite, world.PostgreSQL), func(w *world.World) {
+		const writers, each = 4, 25
+		var want []string
+		var running sync.WaitGroup
+		stored := make(chan struct{}, writers*each)
+		for writer := range writers {
+			p := w.Client()
+			for i := range each {
+				want = append(want, fmt.Sprint(writer, "-", i))
+			}
+			own := want[writer*each:]
+			running.Go(func() {
+				for i, id := range own {
+					store(w, p, id, time.Now().Add(time.Duration(i-writer*7)*time.Second)) // The clocks differ.
+					stored <- struct{}{}
+				}
+			})
+		}
+		var exporting sync.WaitGroup
+		for range 2 {
+			e := newExport(w, w.Client(), 7)
+			exporting.Go(func() {
+				var got []string
+				for range stored {
+					got = append(got, e.news()...)
+				}
+				got = append(got, e.news()...)
+				world.Same(w, "IDs", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+			})
+		}
+		running.Wait()
+		close(stored)
+		exporting.Wait()
 	})
 }
 

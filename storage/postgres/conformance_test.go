@@ -123,7 +123,7 @@ func TestPlansMadeForSmallTablesReadLittleOfLargeOnes(t *testing.T) {
 	const rows = 20_000
 	s.db.Exec(strings.ReplaceAll(fmt.Sprintf(`CREATE TEMP TABLE n AS SELECT n, ('x' || n)::bytea AS id
 			FROM generate_series(1, %d) n;
-		INSERT INTO $hub.instances SELECT n, n, 1, false, false, id, '', 'Completed', '{}', '{}' FROM n;
+		INSERT INTO $hub.instances SELECT n, n, n, 0, 1, false, false, id, '', 'Completed', '{}', '{}' FROM n;
 		INSERT INTO $hub.history SELECT 0, id, '' FROM n;
 		INSERT INTO $hub.seen SELECT 0, id, id FROM n;
 		INSERT INTO $hub.blobs SELECT now(), id, '' FROM n;
