@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/inside"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -116,6 +117,26 @@ func TestPythonsClientAsksForAllAndSendsJSONAsAReason(t *testing.T) {
 		CompletedTimeFrom: earliest, CompletedTimeTo: latest,
 	}))(s)
 	same(s, "IDs", slices.Sorted(slices.Values(listed.GetInstanceIds())), []string{"a", "child"})
+}
+
+func TestEntityShowsNoLockOnceItsHolderHasFinished(t *testing.T) {
+	s := newSite(t, Options{})
+	s.start("holder", string(Relay))
+	// No release will reach this entity, so it stands for one that has not got its release yet.
+	locked := tracking.Instance{
+		ID: "@note@a", Name: "note", Incarnation: "1", Status: history.Running, LockedBy: "holder",
+		Input: history.TextPayload(`"x"`),
+	}
+	s.ok((*inside.Of(s.hub)).Insert(s.ctx, locked.ID, tracking.Change{Head: tracking.Head{Instance: locked}}))
+	lockedBy := func() string {
+		reply := must(s.GetEntity(s.ctx, &pb.GetEntityRequest{InstanceId: locked.ID}))(s)
+		same(s, "whether it exists", reply.GetExists(), true)
+		return reply.GetEntity().GetLockedBy().GetValue()
+	}
+	same(s, "holder", lockedBy(), "holder")
+	s.raise("holder", string(Value), "1")
+	s.finished("holder")
+	same(s, "holder", lockedBy(), "")
 }
 
 func callChild(id int32, name, instanceID string) *pb.OrchestratorAction {

@@ -36,7 +36,20 @@ func (s sidecar) GetEntity(ctx context.Context, r *pb.GetEntityRequest) (*pb.Get
 	if err != nil || !payload.HasState(in) {
 		return &pb.GetEntityResponse{Exists: false}, ignore(err, taskhub.ErrNotFound)
 	}
+	if s.isLockReleased(ctx, in) {
+		in.LockedBy = ""
+	}
 	return &pb.GetEntityResponse{Exists: true, Entity: wire.Entity(in, r.GetIncludeState())}, nil
+}
+
+// isLockReleased reports whether the holder of an entity's lock has finished. That end has released the lock, although
+// the entity may not have heard of it yet. A client that has waited for the holder expects to find no lock.
+func (s sidecar) isLockReleased(ctx context.Context, entity tracking.Instance) bool {
+	if entity.LockedBy == "" {
+		return false
+	}
+	holder, err := s.briefStatus(ctx, entity.LockedBy)
+	return err == nil && holder.Status.Finished()
 }
 
 func (s sidecar) QueryEntities(ctx context.Context, r *pb.QueryEntitiesRequest) (*pb.QueryEntitiesResponse, error) {
