@@ -11,7 +11,6 @@ import (
 
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
-	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/taskhub/internal/scale"
 )
 
@@ -204,21 +203,4 @@ func (h *Hub) estimateShare(
 		}
 	}
 	return all.Share(matches, len(sample), len(sample) == size), err
-}
-
-// metricsTimeout bounds the look at the queues, or at the limits, for one collection of metrics.
-const metricsTimeout = 5 * time.Second
-
-// observeQueues serves a collection of metrics.
-func (h *Hub) observeQueues(ctx context.Context, report telemetry.Queue) error {
-	ctx, cancel := context.WithTimeout(ctx, metricsTimeout)
-	defer cancel()
-	all, err := h.measureQueues(ctx, queuesNamed(nil))
-	if err != nil {
-		return fmt.Errorf("measure the queues of hub %s: %w", h.store.Name, err)
-	}
-	for _, q := range all.describe() {
-		report(q.Name, q.Backlog, q.InProgress, q.Oldest)
-	}
-	return nil
 }

@@ -94,20 +94,17 @@ func open(ctx context.Context, s Storage, o Options) (*Hub, error) {
 	}
 
 	h := newHub(store, log)
-	stopObserving, err := recorder.Queues(h.observeQueues)
+	stopObserving, err := recorder.ObserveGauges(log, h.gaugeSources()...)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("set up its metrics: %w", err), store.Close())
-	}
-	stopObservingLimits, err := recorder.Limits(h.observeLimits)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("set up its metrics: %w", err), stopObserving(), store.Close())
 	}
 	h.close = sync.OnceValue(func() error {
 		h.stopWorkers()
 		h.notices.close()
 		h.followers.Close()
+		observeErr := stopObserving()
 		close(h.closed)
-		return errors.Join(stopObserving(), stopObservingLimits(), store.Close())
+		return errors.Join(observeErr, store.Close())
 	})
 	return h, nil
 }

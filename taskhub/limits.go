@@ -10,7 +10,6 @@ import (
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/maintenance"
-	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/task"
 )
@@ -100,17 +99,6 @@ func (l *LimitInfo) add(use KeyUse, busiest int) {
 	})
 	l.Busiest = slices.Insert(l.Busiest, i, use)
 	l.Busiest = l.Busiest[:min(len(l.Busiest), busiest)]
-}
-
-// observeLimits serves a collection of metrics.
-func (h *Hub) observeLimits(ctx context.Context, report telemetry.Limit) error {
-	ctx, cancel := context.WithTimeout(ctx, metricsTimeout)
-	defer cancel()
-	limits, err := h.Limits(ctx, nil)
-	for _, l := range limits {
-		report(string(l.Name), l.InUse, l.Waiting)
-	}
-	return err
 }
 
 // SetLimitOptions configures [Hub.SetLimit]. It has no fields yet.

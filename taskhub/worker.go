@@ -9,6 +9,7 @@ import (
 
 	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/partition"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/worker"
@@ -70,6 +71,7 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 			h.log.Warn("a limit names an activity that is not registered", zap.String("activity", name))
 		}
 	}
+	h.store.Telemetry.Expect(h.workOf(reg))
 	h.notices.listen()
 	w := new(Worker)
 	*inside.Of(&w.workerEngine) = worker.Start(NewContext(context.Background(), h), worker.Config{
@@ -92,6 +94,15 @@ func (h *Hub) startWorker(ctx context.Context, reg *task.Registry, o WorkerOptio
 	})
 	h.workers[o.ID] = w
 	return w, nil
+}
+
+// workOf names what a worker with a registry may run.
+func (h *Hub) workOf(reg *task.Registry) telemetry.Work {
+	work := telemetry.Work{Orchestrations: inside.Of(reg).Orchestrations(), Activities: inside.Of(reg).Activities()}
+	for _, job := range h.jobs() {
+		work.Jobs = append(work.Jobs, job.Name)
+	}
+	return work
 }
 
 // ID returns the worker's name in leases and logs.

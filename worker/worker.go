@@ -128,7 +128,7 @@ func newScheduler(cfg Config, boards ...chan<- maintenance.Board) *maintenance.S
 	return maintenance.NewScheduler(maintenance.Config{
 		Hub:    hub,
 		Jobs:   cfg.Jobs,
-		Tally:  &cfg.Store.Ended,
+		Tally:  &cfg.Store.Tally,
 		Worker: cfg.ID,
 		Boards: boards,
 		Log:    cfg.Log.Named("maintenance"),

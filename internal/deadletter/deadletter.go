@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"strings"
 	"time"
 
@@ -158,13 +159,19 @@ func (s *Store) Page(ctx context.Context, token string, limit int) (page []Lette
 }
 
 // Count returns the number of dead letters.
-func (s *Store) Count(ctx context.Context) (int, error) {
+func (s *Store) Count(ctx context.Context) (int, error) { return s.CountUpTo(ctx, math.MaxInt) }
+
+// CountUpTo is like Count, but stops at a positive bound.
+func (s *Store) CountUpTo(ctx context.Context, bound int) (int, error) {
 	count := 0
 	for _, err := range storage.ListBlobs(ctx, s.hub.Blobs, rootPrefix) {
 		if err != nil {
 			return 0, err
 		}
 		count++
+		if count == bound {
+			break
+		}
 	}
 	return count, nil
 }

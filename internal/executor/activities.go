@@ -38,7 +38,7 @@ type registryCode struct {
 
 func (c registryCode) Queues() []string { return c.queues }
 
-func (c registryCode) Names() []string { return c.activityNames() }
+func (c registryCode) Names() []string { return c.Activities() }
 
 func (c registryCode) Capacity(queue, name string) int {
 	if _, found := c.Find(queue, name, ""); found {

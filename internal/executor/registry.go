@@ -155,7 +155,8 @@ func (r *Registry) Activity(name string) (Activity, bool) {
 	return a, ok
 }
 
-func (r *Registry) activityNames() []string {
+// Activities returns their names, in no order.
+func (r *Registry) Activities() []string {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return slices.Collect(maps.Keys(r.activities))

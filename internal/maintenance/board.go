@@ -40,6 +40,7 @@ type Board struct {
 	LiveWorkers map[string]time.Time `json:"liveWorkers,omitempty"`
 	// Schedules is about those that are declared in code. Only a hub of the latest format has any.
 	Schedules schedule.Declarations `json:"schedules,omitzero"`
+	Stalls    Stalls                `json:"stalls,omitzero"`
 }
 
 // State is the state of one job.

@@ -127,11 +127,14 @@ func (s *Scheduler) pass(ctx, jobs context.Context) error {
 func (s *Scheduler) updateBoard(ctx, jobs context.Context) (Board, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.cfg.Term/4)
 	defer cancel()
-	ended := s.cfg.Tally.take()
+	ended, hasStall := s.cfg.Tally.take()
 	var board Board
 	err := Update(ctx, s.cfg.Hub, func(b *Board) bool {
 		b.Ended = b.Ended.plus(ended, s.cfg.Hub.Now())
-		boardChanged := len(ended) > 0
+		if hasStall {
+			b.Stalls.Reports++
+		}
+		boardChanged := len(ended) > 0 || hasStall
 		for _, j := range s.cfg.Jobs {
 			mayClaim := jobs.Err() == nil
 			state, changed := s.nextState(j, *b, mayClaim)
@@ -144,7 +147,7 @@ func (s *Scheduler) updateBoard(ctx, jobs context.Context) (Board, error) {
 		return boardChanged
 	})
 	if err != nil {
-		s.cfg.Tally.putBack(ended, s.cfg.Hub.Now())
+		s.cfg.Tally.putBack(ended, hasStall, s.cfg.Hub.Now())
 	}
 	return board, err
 }

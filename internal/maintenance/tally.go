@@ -47,6 +47,8 @@ func (t Throughput) plus(more Throughput, now time.Time) Throughput {
 type Tally struct {
 	mu   sync.Mutex
 	ends Throughput
+	// hasStall is set by NoteStall.
+	hasStall bool
 }
 
 // Count notes the end of an orchestration.
@@ -65,24 +67,33 @@ func (t *Tally) Count(status history.Status, now time.Time) {
 	t.ends[slot] = e
 }
 
-// take empties the tally, and returns what it held.
-func (t *Tally) take() Throughput {
+// NoteStall notes that the status row of a stalled instance may have been written.
+func (t *Tally) NoteStall() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	ends := t.ends
+	t.hasStall = true
+}
+
+// take empties the tally, and returns what it held.
+func (t *Tally) take() (ends Throughput, hasStall bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	ends, hasStall = t.ends, t.hasStall
 	t.ends = nil
-	return ends
+	t.hasStall = false
+	return ends, hasStall
 }
 
 // putBack undoes a take, after the board could not be written.
-func (t *Tally) putBack(ends Throughput, now time.Time) {
+func (t *Tally) putBack(ends Throughput, hasStall bool, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.ends = t.ends.plus(ends, now)
+	t.hasStall = t.hasStall || hasStall
 }
 
 func (t *Tally) empty() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.ends) == 0
+	return len(t.ends) == 0 && !t.hasStall
 }

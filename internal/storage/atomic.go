@@ -31,6 +31,8 @@ type Atomic interface {
 	HasDue(ctx context.Context, q Queue, group string) (bool, error)
 	// StatusCounts counts the instances as they stand at one moment.
 	CountByStatus(ctx context.Context) (StatusCounts, error)
+	// CountStalled returns the Stalled of CountByStatus. Its cost does not grow with the other instances.
+	CountStalled(ctx context.Context) (int, error)
 }
 
 // StatusCounts counts a hub's orchestrations by status. Stalled includes entities, as a query does.

@@ -73,6 +73,7 @@ func (r *Recorder) Activity(
 	name := m.Event.Name
 	step := m.Event.Step
 	attempt := max(m.Event.Attempt, 1)
+	r.expectActivity(name) // An SDK's worker may not have named it before.
 	ctx, s := r.start(WithStoredSpan(ctx, m.Event.Trace), "activity", name, m.To.InstanceID, trace.SpanKindConsumer)
 	return ctx, func(outcome string, f *history.Failure) {
 		if s.span.IsRecording() {

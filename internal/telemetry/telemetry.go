@@ -31,9 +31,7 @@ type Recorder struct {
 	asks, streamItems, silences, timeLimits    metric.Int64Counter
 	scheduleStarts, scheduleSkips              metric.Int64Counter
 	latency                                    metric.Float64Histogram
-	backlog, inProgress                        metric.Int64ObservableGauge
-	limitInUse, limitWaiting                   metric.Int64ObservableGauge
-	age                                        metric.Float64ObservableGauge
+	gauges                                     gauges
 }
 
 // timed is a counter that is labeled by outcome, with a histogram of durations that is not.
@@ -76,9 +74,6 @@ func New(hub string, traces trace.TracerProvider, metrics metric.MeterProvider) 
 		deadLetters: build.counter("message.dead_letters", "Messages set aside."),
 		leases:      build.counter("lease.changes", "Changes to this process's partition leases."),
 		latency:     build.histogram("message.latency", "From when a message was due until a worker had it."),
-		backlog:     build.gauge("queue.backlog", "Messages that are due and not taken."),
-		inProgress:  build.gauge("queue.in_progress", "Messages that workers have taken."),
-		age:         build.secondsGauge("queue.oldest", "How long the oldest of the backlog has been due."),
 
 		asks:        build.counter("request.outcomes", "Requests to instances that have got their outcomes."),
 		streamItems: build.counter("stream.items", "Items that have been added to streams."),
@@ -88,9 +83,9 @@ func New(hub string, traces trace.TracerProvider, metrics metric.MeterProvider) 
 		scheduleStarts: build.counter("schedule.starts", "Runs that schedules have started."),
 		scheduleSkips:  build.counter("schedule.skips", "Times that schedules have skipped."),
 
-		limitInUse:   build.gauge("limit.in_use", "Places that are held under a limit, over all its keys."),
-		limitWaiting: build.gauge("limit.waiting", "Calls and instances that wait under a limit, over all its keys."),
+		gauges: newGauges(build),
 	}
+	r.startAtZero(r.deadLetters)
 	return r, build.err
 }
 
@@ -135,10 +130,12 @@ func Discard() *Recorder {
 // noCall is the context of a measurement or a span that belongs to no caller.
 var noCall = context.Background()
 
-func (r *Recorder) count(c metric.Int64Counter, labels ...attribute.KeyValue) {
+func (r *Recorder) count(c metric.Int64Counter, labels ...attribute.KeyValue) { r.add(c, 1, labels...) }
+
+func (r *Recorder) add(c metric.Int64Counter, n int64, labels ...attribute.KeyValue) {
 	if c.Enabled(noCall) {
 		all := append([]attribute.KeyValue{r.hub}, labels...)
-		c.Add(noCall, 1, metric.WithAttributes(all...))
+		c.Add(noCall, n, metric.WithAttributes(all...))
 	}
 }
 
@@ -155,12 +152,15 @@ func (r *Recorder) ended(t timed, what attribute.KeyValue, outcome string, took 
 
 // Orchestration records the end of an orchestration.
 func (r *Recorder) Orchestration(name, status string, took time.Duration) {
+	r.expectOrchestration(name) // An SDK's worker may not have named it before.
 	r.ended(r.orchestrations, attribute.String("name", name), status, took)
 }
 
 // Request records a request to the store.
 func (r *Recorder) Request(operation string, failed bool, took time.Duration) {
-	r.ended(r.requests, attribute.String("operation", operation), outcome(failed), took)
+	label := attribute.String("operation", operation)
+	r.startAtZero(r.requests.count, label, failedOutcome)
+	r.ended(r.requests, label, outcome(failed), took)
 }
 
 // Job records a run of a maintenance job.
@@ -222,43 +222,4 @@ func (r *Recorder) Lease(change string) { r.count(r.leases, attribute.String("ch
 // Delivered records how long a message has waited in a kind of queue.
 func (r *Recorder) Delivered(kind string, waited time.Duration) {
 	r.time(r.latency, waited, attribute.String("queue", kind))
-}
-
-// Queue reports the state of one queue to a collection.
-type Queue func(name string, backlog, inProgress int, oldest time.Duration)
-
-// Queues registers read, which is called at each collection of metrics until stop is called.
-func (r *Recorder) Queues(read func(context.Context, Queue) error) (stop func() error, _ error) {
-	observe := func(ctx context.Context, o metric.Observer) error {
-		return read(ctx, func(name string, backlog, inProgress int, oldest time.Duration) {
-			labels := metric.WithAttributes(r.hub, attribute.String("queue", name))
-			o.ObserveInt64(r.backlog, int64(backlog), labels)
-			o.ObserveInt64(r.inProgress, int64(inProgress), labels)
-			o.ObserveFloat64(r.age, oldest.Seconds(), labels)
-		})
-	}
-	registration, err := r.meter.RegisterCallback(observe, r.backlog, r.inProgress, r.age)
-	if err != nil {
-		return nil, err
-	}
-	return registration.Unregister, nil
-}
-
-// Limit reports the use of one limit to a collection.
-type Limit func(name string, inUse, waiting int)
-
-// Limits is like [Recorder.Queues], for the hub's limits.
-func (r *Recorder) Limits(read func(context.Context, Limit) error) (stop func() error, _ error) {
-	observe := func(ctx context.Context, o metric.Observer) error {
-		return read(ctx, func(name string, inUse, waiting int) {
-			labels := metric.WithAttributes(r.hub, attribute.String("limit", name))
-			o.ObserveInt64(r.limitInUse, int64(inUse), labels)
-			o.ObserveInt64(r.limitWaiting, int64(waiting), labels)
-		})
-	}
-	registration, err := r.meter.RegisterCallback(observe, r.limitInUse, r.limitWaiting)
-	if err != nil {
-		return nil, err
-	}
-	return registration.Unregister, nil
 }

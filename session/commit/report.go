@@ -13,7 +13,7 @@ func (s *Store) report(c *instance.Checkpoint) {
 	summary, log := c.Summary(), s.Queues.Log
 	if summary.Finished {
 		in := c.Instance()
-		s.Ended.Count(in.Status, c.Now)
+		s.Tally.Count(in.Status, c.Now)
 		s.Hub.Telemetry.Orchestration(in.Name, string(in.Status), in.FinishedAt.Sub(in.CreatedAt))
 	}
 	if summary.TimedOut {

@@ -119,6 +119,9 @@ func (p stepwise) putOrDeleteRow(ctx context.Context, r *Loaded, write rowWrite)
 		return p.Hub.Tracking.DeleteRow(ctx, r.ID(), write.revision)
 	}
 	revision, err := p.putRow(ctx, tracking.Row{Revision: write.revision, Instance: write.instance})
+	if write.instance.Stalled != "" {
+		p.Tally.NoteStall() // Even after an error the row may have been written.
+	}
 	if err != nil {
 		return err
 	}

@@ -24,8 +24,8 @@ type Store struct {
 	Hub    *storage.Hub
 	Queues *queue.Client
 	Large  *largemessage.Store
-	// Ended counts the orchestrations whose ends the store has committed.
-	Ended maintenance.Tally
+	// Tally has the ends of orchestrations and the stalls that the store has written, for the board.
+	Tally maintenance.Tally
 
 	protocol    protocol
 	observer    Observer

@@ -119,6 +119,7 @@ func (p *pass) copyBoard(ctx context.Context) error {
 	}
 	board.Busy = nil
 	board.LiveWorkers = nil
+	board.Stalls = maintenance.Stalls{} // The target counts for itself.
 	for name, job := range board.Jobs {
 		job.Running = nil
 		board.Jobs[name] = job

@@ -32,7 +32,7 @@ func (d *db) countByStatus(c *conn) (storage.StatusCounts, error) {
 	if err != nil {
 		return storage.StatusCounts{}, err
 	}
-	stalled, err := count("stalled_instances", " AND stalled")
+	stalled, err := d.countStalled(c)
 	if err != nil {
 		return storage.StatusCounts{}, err
 	}

@@ -248,6 +248,10 @@ func (w atomic) CountByStatus(ctx context.Context) (storage.StatusCounts, error)
 	})
 }
 
+func (w atomic) CountStalled(ctx context.Context) (int, error) {
+	return through(w.hook, read("CountStalled"), func() (int, error) { return w.inner.CountStalled(ctx) })
+}
+
 type tracker struct {
 	instances
 	inner tracking.Store
