@@ -84,7 +84,7 @@ func (a *app) choices(command, flag string) []string {
 	case "log-format":
 		return []string{"text", "json"}
 	case "otlp-protocol":
-		return []string{otlpHTTP, otlpGRPC}
+		return otlpProtocols
 	}
 	return nil
 }

@@ -94,6 +94,7 @@ func TestImportsPointDown(t *testing.T) {
 func TestEmbeddingLinksNoOtherStoreGRPCCommandLineOrTestCode(t *testing.T) {
 	unwanted := []string{
 		"azure", "jackc", "grpc", "protobuf", "cobra", "pflag", "progressbar", "go-cmp", "testing", module + "cli",
+		"prometheus", "opentelemetry.io/contrib", "otel/exporters", "otel/sdk",
 	}
 	for _, path := range goList(t, "-deps", module+"task", module+"taskhub", module+"storage/sqlite") {
 		for _, part := range unwanted {

@@ -46,7 +46,18 @@ func TestMain(m *testing.M) {
 			return setUpLedger(path, reg)
 		}})
 	}
+	forgetCollectors()
 	world.RunTests(m)
+}
+
+// forgetCollectors keeps the processes of the tests from sending telemetry to the developer's own collector.
+func forgetCollectors() {
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "OTEL_") || strings.HasPrefix(name, "TASKHUB_OTLP") {
+			_ = os.Unsetenv(name) // This fails only for a name that is not valid.
+		}
+	}
 }
 
 // With this variable set, the test binary has only so many MiB to allocate.
