@@ -54,7 +54,7 @@ func (f *listenFlags) addPermissions(flags *pflag.FlagSet) {
 func (f *listenFlags) open(ctx context.Context, log *zap.Logger) (server.Listeners, error) {
 	grpcAddress, grpcErr := f.resolve("grpc", f.grpc)
 	httpAddress, httpErr := f.resolve("http", f.http)
-	tlsConfig, tlsErr := f.loadTLS()
+	tlsConfig, tlsErr := f.loadTLS(log)
 	tokenErr := limit.CheckToken(f.options.Token)
 	hostsErr := limit.CheckHosts(f.options.AllowedHosts)
 	err := errors.Join(grpcErr, httpErr, tlsErr, tokenErr, hostsErr)
@@ -95,19 +95,19 @@ func (f *listenFlags) resolve(flag, text string) (*net.TCPAddr, error) {
 }
 
 // loadTLS returns nil if the flags do not ask for TLS.
-func (f *listenFlags) loadTLS() (*tls.Config, error) {
+func (f *listenFlags) loadTLS(log *zap.Logger) (*tls.Config, error) {
 	if f.certFile == "" && f.keyFile == "" {
 		return nil, nil
 	}
 	if f.certFile == "" || f.keyFile == "" {
 		return nil, limit.Refuse("--tls-cert and --tls-key go together; give both")
 	}
-	pair, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
+	certificate, err := loadCertificate(f.certFile, f.keyFile, log)
 	if err != nil {
 		return nil, refusef(
 			"--tls-cert and --tls-key cannot be used: %v; give a certificate and its key as PEM files", err)
 	}
-	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, nil
+	return &tls.Config{GetCertificate: certificate.get, MinVersion: tls.VersionTLS12}, nil
 }
 
 // bind returns no listener for a nil address.
