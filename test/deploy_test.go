@@ -4,6 +4,9 @@ package test
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -21,6 +24,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/taskhub-go/durable/history"
@@ -30,22 +34,38 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// manifest has what the test reads of a Deployment and a ScaledObject.
+// manifest has what the test reads of a Deployment, a ScaledObject, a TriggerAuthentication and the Kustomization.
 type manifest struct {
 	Kind     string
 	Metadata struct{ Name string }
 	Spec     struct {
-		Template struct {
-			Spec struct {
-				Grace      int         `yaml:"terminationGracePeriodSeconds"`
-				Init       []container `yaml:"initContainers"`
-				Containers []container
-			}
-		}
-		Target   struct{ Name string } `yaml:"scaleTargetRef"`
-		Most     int                   `yaml:"maxReplicaCount"`
-		Triggers []struct{ Metadata map[string]string }
+		Template   struct{ Spec podSpec }
+		Target     struct{ Name string } `yaml:"scaleTargetRef"`
+		Most       int                   `yaml:"maxReplicaCount"`
+		Triggers   []trigger
+		Parameters []struct{ Parameter, Name, Key string } `yaml:"secretTargetRef"`
 	}
+	Secrets []struct {
+		Name  string
+		Files []string
+	} `yaml:"secretGenerator"`
+}
+
+type podSpec struct {
+	Grace      int         `yaml:"terminationGracePeriodSeconds"`
+	Init       []container `yaml:"initContainers"`
+	Containers []container
+	Volumes    []struct {
+		Name   string
+		Secret struct {
+			Name string `yaml:"secretName"`
+		}
+	}
+}
+
+type trigger struct {
+	Metadata       map[string]string
+	Authentication struct{ Name string } `yaml:"authenticationRef"`
 }
 
 type container struct {
@@ -54,12 +74,17 @@ type container struct {
 		Name string
 		Port int `yaml:"containerPort"`
 	}
+	Mounts []struct {
+		Name    string
+		Path    string `yaml:"mountPath"`
+		SubPath string `yaml:"subPath"`
+	} `yaml:"volumeMounts"`
 	Liveness  probe `yaml:"livenessProbe"`
 	Readiness probe `yaml:"readinessProbe"`
 }
 
 type probe struct {
-	Get struct{ Path, Port string } `yaml:"httpGet"`
+	Get struct{ Path, Port, Scheme string } `yaml:"httpGet"`
 }
 
 // flag returns the value of one of the arguments.
@@ -92,9 +117,47 @@ func (s *site) manifests() map[string]manifest {
 	return all
 }
 
+func (s *site) secretFolder(name string) string { return filepath.Join(s.dir, name+".secret") }
+
+// makeCertificate runs the script that makes or renews the certificate, and then has each generated secret appear in
+// its folder. Like the kubelet, it swaps a link to a new folder.
+func (s *site) makeCertificate(all map[string]manifest) {
+	s.Helper()
+	script, err := filepath.Abs("../deploy/kubernetes/make-certificate.sh")
+	s.OK(err)
+	world.Same(s, "exit status of the script", s.exitCode(s.run(script)), 0)
+	for _, secret := range all["Kustomization/"].Secrets {
+		version, err := os.MkdirTemp(s.dir, "secret")
+		s.OK(err)
+		for _, file := range secret.Files {
+			content, err := os.ReadFile(filepath.Join(s.dir, file))
+			s.OK(err)
+			s.OK(os.WriteFile(filepath.Join(version, filepath.Base(file)), content, 0o600))
+		}
+		s.OK(os.Symlink(version, version+".link"))
+		s.OK(os.Rename(version+".link", s.secretFolder(secret.Name)))
+	}
+}
+
+// mounted returns an argument with each path in a volume replaced by that of the secret's folder.
+func (s *site) mounted(pod podSpec, c container, arg string) string {
+	for _, mount := range c.Mounts {
+		world.Same(s, "the subPath, which would hide a renewal", mount.SubPath, "")
+		for _, volume := range pod.Volumes {
+			if volume.Name == mount.Name {
+				arg = strings.Replace(arg, "="+mount.Path+"/", "="+s.secretFolder(volume.Secret.Name)+"/", 1)
+			}
+		}
+	}
+	return arg
+}
+
 // pod runs a container's arguments, but on loopback.
-func (s *site) pod(c container) *child {
-	args := slices.Clone(c.Args)
+func (s *site) pod(pod podSpec, c container) *child {
+	var args []string
+	for _, arg := range c.Args {
+		args = append(args, s.mounted(pod, c, arg))
+	}
 	for _, p := range c.Ports {
 		world.Same(s, "--"+p.Name, c.flag(p.Name), fmt.Sprint(":", p.Port))
 		args = append(args, "--"+p.Name+"=127.0.0.1:0")
@@ -116,11 +179,19 @@ func (s *site) served(c *child, protocol string) string {
 }
 
 // get returns the status and the body.
-func (s *site) get(c *child, path string) string {
-	r, err := http.NewRequestWithContext(s.Ctx(), http.MethodGet, "http://"+s.served(c, "HTTP")+path, nil)
+func (s *site) get(c *child, path string) string { return s.getBy("http", c, path) }
+
+func (s *site) getBy(scheme string, c *child, path string) string {
+	return s.getURL(scheme + "://" + s.served(c, "HTTP") + path)
+}
+
+// getURL is like get. Like the kubelet, it verifies no certificate.
+func (s *site) getURL(url string) string {
+	r, err := http.NewRequestWithContext(s.Ctx(), http.MethodGet, url, nil)
 	s.OK(err)
 	r.Close = true
-	reply, err := http.DefaultClient.Do(r)
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	reply, err := client.Do(r)
 	s.OK(err)
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
@@ -130,14 +201,44 @@ func (s *site) get(c *child, path string) string {
 
 func (s *site) probes(running *child, c container) {
 	for _, p := range []probe{c.Liveness, c.Readiness} {
-		world.Same(s, "probe of "+p.Get.Path, p.Get.Port+" "+s.get(running, p.Get.Path), "http 200 OK ok\n")
+		reply := s.getBy(cmp.Or(p.Get.Scheme, "HTTP"), running, p.Get.Path)
+		world.Same(s, "probe of "+p.Get.Path, p.Get.Port+" "+reply, "http 200 OK ok\n")
 	}
+}
+
+// connect reaches the scaler as KEDA does for a trigger: over TLS if it is given a caCert, and by the trigger's name
+// for the scaler.
+func (s *site) connect(all map[string]manifest, t trigger, scaler *child) pb.ExternalScalerClient {
+	transport := insecure.NewCredentials()
+	for _, p := range all["TriggerAuthentication/"+t.Authentication.Name].Spec.Parameters {
+		world.Same(s, "the parameter", p.Parameter, "caCert")
+		authority, err := os.ReadFile(filepath.Join(s.secretFolder(p.Name), p.Key))
+		s.OK(err)
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(authority)
+		transport = credentials.NewTLS(&tls.Config{RootCAs: roots})
+	}
+	conn, err := grpc.NewClient(s.served(scaler, "gRPC"),
+		grpc.WithTransportCredentials(transport), grpc.WithAuthority(t.Metadata["scalerAddress"]))
+	s.OK(err)
+	s.Cleanup(func() { s.OK(conn.Close()) })
+	return pb.NewExternalScalerClient(conn)
+}
+
+// serialNumber returns that of the certificate which a process serves for gRPC or HTTP.
+func (s *site) serialNumber(c *child, protocol string) string {
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}}}
+	conn, err := dialer.DialContext(s.Ctx(), "tcp", s.served(c, protocol))
+	s.OK(err)
+	defer conn.Close()
+	return conn.(*tls.Conn).ConnectionState().PeerCertificates[0].SerialNumber.String()
 }
 
 // scaled is a deployment under KEDA, with its waits of minutes cut to a second.
 type scaled struct {
 	*site
 	container
+	spec       podSpec
 	scaler     pb.ExternalScalerClient
 	ref        *pb.ScaledObjectRef
 	most, peak int
@@ -146,12 +247,14 @@ type scaled struct {
 	needed     time.Time // when all the pods last were
 }
 
-func (s *site) scaled(all map[string]manifest, name string, scaler pb.ExternalScalerClient) *scaled {
+func (s *site) scaled(all map[string]manifest, name string, process *child) *scaled {
 	object := all["ScaledObject/"+name].Spec
+	scaler := s.connect(all, object.Triggers[0], process)
 	pod, metadata := all["Deployment/"+object.Target.Name].Spec.Template.Spec, maps.Clone(object.Triggers[0].Metadata)
 	d := &scaled{
 		site:      s,
 		container: pod.Containers[0],
+		spec:      pod,
 		scaler:    scaler,
 		ref:       &pb.ScaledObjectRef{Name: name, ScalerMetadata: metadata},
 		most:      object.Most,
@@ -194,7 +297,7 @@ func (d *scaled) reconcile() (replicas int) {
 		d.needed = time.Now()
 	}
 	for len(d.pods) < wanted {
-		d.pods = append(d.pods, d.pod(d.container))
+		d.pods = append(d.pods, d.pod(d.spec, d.container))
 	}
 	for len(d.pods) > wanted && time.Since(d.needed) > time.Second {
 		d.probes(d.pods[0], d.container)
@@ -209,15 +312,22 @@ func TestManifestsScaleFromZeroAndBack(t *testing.T) {
 	onEachQuickSite(t, func(t *testing.T, s *site) {
 		s.env = append(s.env, "TASKHUB_TOKEN=secret", "TASKHUB_HUB=orders")
 		all := s.manifests()
+		s.makeCertificate(all)
 		pod := all["Deployment/scaler"].Spec.Template.Spec
-		world.Same(t, "exit status of the init container", s.exitCode(s.pod(pod.Init[0])), 0)
-		scaler := s.pod(pod.Containers[0])
+		world.Same(t, "exit status of the init container", s.exitCode(s.pod(pod, pod.Init[0])), 0)
+		scaler := s.pod(pod, pod.Containers[0])
 		s.probes(scaler, pod.Containers[0])
-		conn, err := grpc.NewClient(s.served(scaler, "gRPC"), grpc.WithTransportCredentials(insecure.NewCredentials()))
-		s.OK(err)
-		defer conn.Close()
-		orders := s.scaled(all, "orders", pb.NewExternalScalerClient(conn))
-		shipments := s.scaled(all, "shipments", pb.NewExternalScalerClient(conn))
+		orders := s.scaled(all, "orders", scaler)
+
+		// One trigger has connected before the renewal, and the other connects after it.
+		old := s.serialNumber(scaler, "gRPC")
+		s.makeCertificate(all)
+		for _, protocol := range []string{"gRPC", "HTTP"} {
+			s.Until(protocol+" has the renewed certificate", func() bool {
+				return s.serialNumber(scaler, protocol) != old
+			})
+		}
+		shipments := s.scaled(all, "shipments", scaler)
 
 		n, burst := 200, []byte{}
 		for i := range n {
@@ -229,7 +339,8 @@ func TestManifestsScaleFromZeroAndBack(t *testing.T) {
 			s.Until("a worker comes", func() bool { return orders.reconcile() == 1 })
 			s.Until("it has gone", func() bool { return orders.reconcile() == 0 && !orders.pushed.Load() })
 		}
-		s.Mentions(s.get(scaler, "/metrics?code=secret"), `taskhub_queue_backlog{hub="orders",queue="control-03"} 0`)
+		s.Mentions(s.getBy("https", scaler, "/metrics?code=secret"),
+			`taskhub_queue_backlog{hub="orders",queue="control-03"} 0`)
 		world.Same(t, "replicas with nothing due", orders.reconcile()+shipments.reconcile(), 0)
 
 		// The instances come due together, so a timer is what wakes the hub.

@@ -10,3 +10,7 @@ images:
 secretGenerator:
   - name: taskhub
     envs: [secret.env] # a filled-in copy of secret.env.example
+  - name: taskhub-tls # remove this entry if something else, such as cert-manager, keeps the secret
+    type: kubernetes.io/tls
+    files: [tls/tls.crt, tls/tls.key, tls/ca.crt] # from make-certificate.sh
+    options: {disableNameSuffixHash: true} # so that a renewal replaces no pod, and KEDA finds the secret

@@ -14,21 +14,35 @@ spec: # KEDA sets the replicas
       containers:
         - name: worker
           image: taskhub
-          args: [worker, --samples=orders, --max-activities=32, --drain=40s, --grpc=off, "--http=:8080", --log-format=json]
+          args:
+            - worker
+            - --samples=orders
+            - --max-activities=32
+            - --drain=40s
+            - --grpc=off
+            - --http=:8080
+            - --log-format=json
+            - --tls-cert=/tls/tls.crt
+            - --tls-key=/tls/tls.key
           envFrom:
             - secretRef: {name: taskhub}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true} # with a subPath, a renewal would never arrive
           ports:
             - {name: http, containerPort: 8080}
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTPS}
             initialDelaySeconds: 30
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: HTTPS}
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 128Mi}
           securityContext: {runAsNonRoot: true, readOnlyRootFilesystem: true, allowPrivilegeEscalation: false}
+      volumes:
+        - name: tls
+          secret: {secretName: taskhub-tls}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -42,6 +56,7 @@ spec:
   cooldownPeriod: 120
   triggers:
     - type: external-push
+      authenticationRef: {name: scaler}
       metadata:
         scalerAddress: scaler.taskhub.svc:4002
         tokenFromEnv: TASKHUB_TOKEN
