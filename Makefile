@@ -11,7 +11,7 @@ DRIVER := test/browser/node_modules/.package-lock.json
 # a time, many times slower.
 RACE := -race '-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false'
 # These move much data or repeat one call many times. That is slow there, and has no race to find.
-RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|ExpandsPast|Runaway|Endless|CannotCommit|CannotDo|BeforeAnyWrite|JavaScript|InABrowser|Manifests|EveryPlan|MemoryCap|Chaos|Fuzz|^TestPostgres|TooLarge|PlansMade|AYearOf'
+RACE += -skip 'WhereverItFails|CutOffAnywhere|FaultAtEach|AwkwardIDs|Largest|ExpandsPast|Runaway|Endless|CannotCommit|CannotDo|BeforeAnyWrite|JavaScript|InABrowser|Manifests|Alert|EveryPlan|MemoryCap|Chaos|Fuzz|^TestPostgres|TooLarge|PlansMade|AYearOf'
 
 # Less time in the garbage collector, for the compiler as well as the tests.
 test soak lint dist: export GOGC = 400
@@ -19,10 +19,10 @@ test soak lint dist: export GOGC = 400
 # The linter's cache holds absolute paths. If two checkouts shared it, one would be told of files in the other.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 
-.PHONY: test soak dist listings fuzz tools postgresql lint bench bench-more generate
+.PHONY: test soak dist listings fuzz tools postgresql prometheus lint bench bench-more generate
 
-# The tests that lack Node.js, PostgreSQL, PgBouncer or a browser are skipped, and say what to install.
-test: postgresql $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
+# The tests that lack Node.js, PostgreSQL, PgBouncer, Prometheus or a browser are skipped, and say what to install.
+test: postgresql prometheus $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
 	go mod download
 	go test $(TESTFLAGS) -vet=off -parallel 3 ./...
 	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./test/talk ./test/schedules ./test/reset ./test/move ./taskhub ./worker ./session/... ./server/... ./partition ./task ./storage/sqlite ./storage/postgres
@@ -30,7 +30,7 @@ test: postgresql $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
 	cd bench && go test $(TESTFLAGS) -vet=off ./...
 
 # Every back end at full size, every package under the race detector, and the other systems' builds.
-soak: postgresql $(AZURITE) $(SDK) $(DRIVER)
+soak: postgresql prometheus $(AZURITE) $(SDK) $(DRIVER)
 	SOAK=1 go test $(TESTFLAGS) -tags soak -parallel 3 -timeout 3h ./...
 	SOAK=1 go test $(TESTFLAGS) -parallel 3 -timeout 1h $(RACE) $$(go list ./... | grep -v /sim)
 	go test $(TESTFLAGS) -timeout 1h $(RACE) ./test/sim -run 'TestSeeds$$'
@@ -56,6 +56,12 @@ tools: $(GOLANGCI) $(AZURITE) $(SDK) $(DRIVER)
 HAS_POSTGRESQL = $(PGTEST_BIN)$(wildcard bin/postgresql/bin/initdb /usr/lib/postgresql/*/bin/initdb)$(shell command -v initdb)
 postgresql:
 	$(if $(HAS_POSTGRESQL),,$(if $(shell command -v micromamba),micromamba create -qy -p $(CURDIR)/bin/postgresql -c conda-forge postgresql))
+
+# Unpacks Debian's Prometheus if none is at hand. Installing the package would start a service.
+HAS_PROMETHEUS = $(wildcard bin/prometheus/usr/bin/promtool)$(shell command -v prometheus >/dev/null && command -v promtool)
+UNPACK_PROMETHEUS = mkdir -p bin/prometheus && cd bin/prometheus && apt-get download -qq prometheus && dpkg -x *.deb . && rm *.deb
+prometheus:
+	-$(if $(HAS_PROMETHEUS),,$(if $(shell command -v apt-get),$(UNPACK_PROMETHEUS)))
 
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
