@@ -122,8 +122,9 @@ func (p *Pool) choose(j *job) (*worker, error) {
 	var tooLarge error
 	someCanRun := false
 	now := time.Now()
+	wanted := p.widen(j.code)
 	for _, w := range p.workers {
-		if !w.has(j.code) || slices.Contains(j.declinedBy, w) {
+		if !w.has(wanted) || slices.Contains(j.declinedBy, w) {
 			continue
 		}
 		if bytes := j.requestFor(w).bytes; w.sizes.refuses(bytes, now) {

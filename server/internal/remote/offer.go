@@ -21,7 +21,8 @@ func (p *Pool) Queues() []string {
 	return slices.Compact(queues)
 }
 
-// Names returns those of the Go code, those that the workers have listed, and those that may have a late result.
+// Names returns those of the Go code, those that the workers have listed, those that may have a late result, and
+// those that have been met as possible spellings.
 func (p *Pool) Names() []string {
 	names := p.own.Names()
 	p.mu.Lock()
@@ -32,6 +33,7 @@ func (p *Pool) Names() []string {
 		}
 	}
 	names = append(names, p.lastLateResult.Keys()...)
+	names = append(names, p.metNames.Keys()...)
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -46,12 +48,16 @@ func (p *Pool) Capacity(queue, name string) int {
 	if slots == 0 && p.mayHaveLateResult(name) {
 		return executor.Unbounded
 	}
+	if slots == 0 && name == "" && p.wantsToMeetNames(queue) {
+		return 1
+	}
 	return slots
 }
 
 func (p *Pool) slotsFor(c code) (slots int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	c = p.widen(c)
 	for _, w := range p.workers {
 		if w.claims(c) {
 			slots = min(slots+w.slots[activity], executor.Unbounded)
@@ -65,6 +71,7 @@ func (p *Pool) Find(queue, name, version string) (executor.Activity, bool) {
 	if a, ok := p.own.Find(queue, name, version); ok {
 		return a, true
 	}
+	p.meetName(queue, name)
 	// An activity that has a late result needs no worker.
 	wanted := code{kind: activity, name: name, version: version, queue: queue}
 	return p.runActivity, p.mayHaveLateResult(name) || p.anyWorkerHas(wanted)

@@ -3,7 +3,8 @@
 //
 // A [job] is something to run. Each delivery of a job to a [worker] is an [item], which takes one of that worker's
 // slots (deliver.go). An answer finds its item by a token, or by its address if the SDK sends no tokens (item.go).
-// A job that is too large for a worker is kept from it (size.go).
+// A job that is too large for a worker is kept from it (size.go). A .NET worker also gets the code whose name differs
+// from its own only in case (spelling.go).
 //
 // The package stores nothing: the engine holds the messages and renews their locks, as it does for Go code.
 // So a worker that goes away, or a server that crashes, loses only the time that was spent on the work.
@@ -52,6 +53,10 @@ type Pool struct {
 	batchLimits *simplelru.LRU[string, int]
 	// sizesByConnection and sizesByHost hold what is known of the workers' limits on messages.
 	sizesByConnection, sizesByHost *simplelru.LRU[string, *sizeRecord]
+	// exactNames holds, by the key of a name, when a worker last left that has listed it and tells case apart.
+	exactNames *simplelru.LRU[string, time.Time]
+	// metNames holds the names of the activities that have been met while a worker took any spelling.
+	metNames *simplelru.LRU[string, struct{}]
 }
 
 // New returns a pool without workers. The pool calls changed when a worker comes or goes.
@@ -70,6 +75,8 @@ func New(own executor.Code, changed func(), log *zap.Logger) *Pool {
 
 		sizesByConnection: newCache[*sizeRecord](),
 		sizesByHost:       newCache[*sizeRecord](),
+		exactNames:        newCache[time.Time](),
+		metNames:          newCache[struct{}](),
 	}
 }
 
@@ -82,6 +89,7 @@ func newCache[V any]() *simplelru.LRU[string, V] {
 func (p *Pool) anyWorkerHas(c code) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	c = p.widen(c)
 	return slices.ContainsFunc(p.workers, func(w *worker) bool { return w.has(c) })
 }
 

@@ -114,6 +114,7 @@ func (p *Pool) leave(w *worker, died bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	close(w.gone)
+	p.keepExactNames(w)
 	mayHaveRefused := !died && w.sizes.noteClosed(time.Now())
 	unfinished := 0
 	for _, it := range p.byToken {

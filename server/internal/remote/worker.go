@@ -32,6 +32,8 @@ type code struct {
 	queue string
 	// mustBeListed says that a worker without filters does not count as having the code.
 	mustBeListed bool
+	// anySpelling says that a worker which ignores case may have listed the code in another spelling.
+	anySpelling bool
 }
 
 // key names the code in a cache. No name or version holds a control character.
@@ -62,7 +64,9 @@ type worker struct {
 	// queues names those whose activities the worker runs.
 	queues []string
 	// filters is nil if the worker claims all code.
-	filters         *[kindCount]filter
+	filters *[kindCount]filter
+	// foldedFilters is the same without case. It is nil unless the worker ignores case.
+	foldedFilters   *[kindCount]filter
 	slots           [kindCount]int
 	canFetchHistory bool
 	toSend          chan *pb.WorkItem
@@ -85,7 +89,7 @@ type worker struct {
 }
 
 func newWorker(origin Origin, queues []string, r *pb.GetWorkItemsRequest) *worker {
-	return &worker{
+	w := &worker{
 		origin:  origin,
 		queues:  queues,
 		filters: filtersOf(r.GetWorkItemFilters()),
@@ -99,6 +103,10 @@ func newWorker(origin Origin, queues []string, r *pb.GetWorkItemsRequest) *worke
 		gone:            make(chan struct{}),
 		lacks:           newCache[struct{}](),
 	}
+	if origin.ignoresCase() {
+		w.foldedFilters = filtersWithoutCase(w.filters)
+	}
+	return w
 }
 
 func slotsFor(statedLimit int32) int {
@@ -138,6 +146,12 @@ func (f filter) add(name string, versions []string) {
 	f[name] = append(before, versions...)
 }
 
+func (f filter) lists(k kind, name, version string) bool {
+	versions, listed := f[name]
+	anyVersionWillDo := len(versions) == 0 || (k == activity && version == "")
+	return listed && (anyVersionWillDo || slices.Contains(versions, version))
+}
+
 func (w *worker) hasFilters() bool { return w.filters != nil }
 
 // has reports whether the worker claims the code, and has not answered since that it lacks it. It needs Pool.mu.
@@ -157,9 +171,10 @@ func (w *worker) claims(c code) bool {
 	if !w.hasFilters() {
 		return !c.mustBeListed
 	}
-	versions, listed := w.filters[c.kind][c.name]
-	anyVersionWillDo := len(versions) == 0 || (c.kind == activity && c.version == "")
-	return listed && (anyVersionWillDo || slices.Contains(versions, c.version))
+	if c.anySpelling && w.takesAnySpelling() {
+		return w.foldedFilters[c.kind].lists(c.kind, withoutCase(c.name), withoutCase(c.version))
+	}
+	return w.filters[c.kind].lists(c.kind, c.name, c.version)
 }
 
 func (w *worker) orchestrates() bool {
