@@ -30,6 +30,10 @@ const (
 	// blockedDelay is how long the further replies to such an instance stay in the queue.
 	blockedDelay = time.Second
 
+	// These bound the results that a worker holds apart, for instances that gather more before their turns.
+	gatheredMessages = 16_384
+	gatheredBytes    = 32 << 20
+
 	// An instance whose turns keep failing may hold this much in replies, and as much in other messages.
 	failingMessages = BufferMessages / 4
 	failingBytes    = bufferBytes / 4
@@ -47,6 +51,7 @@ type Buffer struct {
 	keeper                   *queue.LockKeeper
 	budget, spare, newcomers *poll.Budget
 	blocked, postponed       *poll.Budget
+	gathered                 *poll.Budget
 }
 
 // NewBuffer returns an empty buffer, whose messages the keeper keeps locked.
@@ -57,6 +62,7 @@ func NewBuffer(keeper *queue.LockKeeper) *Buffer {
 		spare:     poll.NewBudget(spareMessages, spareBytes),
 		newcomers: poll.NewBudget(newcomerMessages, spareBytes),
 		blocked:   poll.NewBudget(blockedMessages, blockedBytes),
+		gathered:  poll.NewBudget(gatheredMessages, gatheredBytes),
 		postponed: poll.NewBudget(postponedMessages, postponedBytes),
 	}
 }
@@ -95,6 +101,9 @@ func (b *Buffer) HoldApart(ctx context.Context, inTurn, waiting []*queue.Deliver
 	}
 	b.keeper.Client.Shed(ctx, func(*queue.Delivery) time.Duration { return blockedDelay }, replies...)
 }
+
+// Gather moves a result that waits for others to a budget of its own. It reports false if that is full.
+func (b *Buffer) Gather(d *queue.Delivery) bool { return d.MoveTo(b.gathered) }
 
 // Shed makes room at the cost of an instance whose turns keep failing. If its replies take too much of the buffer, they
 // go back to the queue. Its other messages cannot, since they must keep their order.

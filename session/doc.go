@@ -8,6 +8,8 @@
 //     outcome in a checkpoint. The record of a limit's key has no code, and gives out places instead (limit.go).
 //  3. Commit the checkpoint, settle the record, and delete the messages that have taken effect (turn.go and acks.go).
 //
+// Code that replays its whole history at each turn first gathers results, if that history is long (gather.go).
+//
 // Package instance has the rules of those steps, and package commit does the reading and the writing.
 //
 // A session stays cached between its turns, with its code parked, so that an episode costs only its new events. The

@@ -130,7 +130,12 @@ func (ps partitionSessions) Deliver(d *queue.Delivery) {
 	}
 	s.inbox = append(s.inbox, d)
 	wasIdle := m.leaveIdle(s)
-	if wasIdle || !known {
+	switch {
+	case s.arrived != nil:
+		s.arrived.Give()
+	case wasIdle && s.shouldGather():
+		m.beginGathering(s)
+	case wasIdle, !known:
 		m.schedule(s)
 	}
 }
@@ -159,6 +164,8 @@ func (m *Manager) afterTurn(s *session, pause time.Duration) {
 	switch {
 	case pause > 0 && !p.released && (len(s.inbox) > 0 || hasAcks):
 		m.retryAfter(s, pause)
+	case s.shouldGather():
+		m.beginGathering(s)
 	case len(s.inbox) > 0, mustUnload, mustReload:
 		m.queueOf(s).push(s) // The calling runner goes on, so no other is needed.
 	case s.record != nil:

@@ -86,6 +86,9 @@ func (m *Manager) releaseSessions(p *heldPartition) {
 	m.entities.wakeAll()
 	p.closeIfDrained()
 	for _, s := range p.sessions {
+		if s.arrived != nil {
+			s.arrived.Give()
+		}
 		wasIdle := m.leaveIdle(s)
 		wasPausing := s.retryTimer != nil && s.retryTimer.Stop()
 		if wasIdle || wasPausing {

@@ -104,10 +104,12 @@ func (m *Manager) runTurns(q *runQueue) {
 		m.mu.Unlock()
 		left, pause := m.advance(s, work)
 		weight := s.weigh()
+		gathering := s.planGathering()
 		m.mu.Lock()
 
 		s.inbox = append(left, s.inbox...)
 		s.inTurnCount = 0
+		s.gathering = gathering
 		m.endBlocked(s)
 		m.setWeight(s, weight)
 		m.afterTurn(s, pause)

@@ -20,8 +20,8 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// session is an instance with its waiting messages. At any time it is idle, ready for a turn, taking a turn, or pausing
-// before it tries a failed turn again.
+// session is an instance with its waiting messages. At any time it is idle, gathering results, ready for a turn,
+// taking a turn, or pausing before it tries a failed turn again.
 type session struct {
 	id        string
 	partition *heldPartition
@@ -35,6 +35,9 @@ type session struct {
 	blockedAs string
 	// retryTimer runs while the session pauses.
 	retryTimer *time.Timer
+	// gathering is what the next turn waits for. While it waits, arrived is not nil, and tells of each new message.
+	gathering instance.Gathering
+	arrived   poll.Signal
 	// ackTimer runs while an idle session has deferred acks. When it fires, it sets acksDue.
 	ackTimer *time.Timer
 	acksDue  bool

@@ -18,11 +18,14 @@ type watchedExecution struct {
 	executionID  string
 	inputBytes   int
 	whileBlocked func()
+	// replaysEachTurn says that the code is an [executor.Stateless].
+	replaysEachTurn bool
 }
 
 func (m *Manager) watchExecution(s *session, code executor.Execution, in tracking.Instance) *watchedExecution {
 	// Only Go code can break the rules, and so be blocked by its own fault. An SDK's may just wait for its worker.
 	_, isGo := code.(executor.Breakable)
+	_, replaysEachTurn := code.(executor.Stateless)
 	name := in.Name
 	whileBlocked := func() {
 		if isGo {
@@ -31,11 +34,12 @@ func (m *Manager) watchExecution(s *session, code executor.Execution, in trackin
 		m.holdApart(s)
 	}
 	return &watchedExecution{
-		code:         code,
-		watchdog:     &m.watchdog,
-		name:         orchestrationName(in.Name),
-		executionID:  in.ExecutionID,
-		whileBlocked: whileBlocked,
+		code:            code,
+		watchdog:        &m.watchdog,
+		name:            orchestrationName(in.Name),
+		executionID:     in.ExecutionID,
+		whileBlocked:    whileBlocked,
+		replaysEachTurn: replaysEachTurn,
 	}
 }
 

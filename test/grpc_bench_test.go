@@ -3,6 +3,8 @@ package test
 import (
 	"context"
 	"net"
+	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"sync"
@@ -13,9 +15,11 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/taskhub-go/durable/history"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/server"
 	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
 )
 
 // BenchmarkThroughGRPC runs three steps with the client and the worker both on
@@ -43,24 +47,98 @@ func BenchmarkThroughGRPC(b *testing.B) {
 	}
 }
 
-func benchOverGRPC(b *testing.B) (run func()) {
-	ctx, hub := b.Context(), benchFile(b)
-	check := func(err error) {
+// BenchmarkFanOutThroughSDK runs fan-outs of 1,000 and of 10,000 in the JavaScript SDK. The larger should take at most
+// 12 times as long.
+func BenchmarkFanOutThroughSDK(b *testing.B) {
+	if _, err := os.Stat("js/node_modules"); err != nil {
+		b.Skip("the JavaScript SDK is not installed; run make test, with Node.js 20")
+	}
+	hub, address := benchServer(b)
+	node := exec.CommandContext(b.Context(), "node", "js/fanout.js", address)
+	node.Stderr = os.Stderr
+	if _, err := node.StdinPipe(); err != nil {
+		b.Fatal(err)
+	}
+	if err := node.Start(); err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = node.Wait() }) // The end of the context has killed it.
+
+	new(fanOutCost).add(b, hub, 1000, 10) // This warms the SDK up.
+	var small, large fanOutCost
+	for b.Loop() {
+		small.add(b, hub, 1000, 10)
+		large.add(b, hub, 10_000, 1)
+	}
+	b.ReportMetric(large.seconds()/small.seconds(), "times-1000")
+	b.ReportMetric(large.seconds(), "s/10000")
+	b.ReportMetric(float64(small.turns)/float64(small.runs), "turns/1000")
+	b.ReportMetric(float64(large.turns)/float64(large.runs), "turns/10000")
+}
+
+// fanOutCost adds up some runs of benchFanOut.
+type fanOutCost struct {
+	runs, turns int
+	took        time.Duration
+}
+
+func (c *fanOutCost) seconds() float64 { return c.took.Seconds() / float64(c.runs) }
+
+func (c *fanOutCost) add(b *testing.B, hub *taskhub.Hub, size, runs int) {
+	for range runs {
+		began := time.Now()
+		run, err := taskhub.Start(b.Context(), hub, benchFanOut, size, nil)
+		if err != nil {
+			b.Fatal(err)
+		}
+		if got, err := run.Result(b.Context()); err != nil || got != size {
+			b.Fatalf("result = %d, %v; want %d", got, err, size)
+		}
+		c.took += time.Since(began)
+		c.runs++
+		for e, err := range hub.History(b.Context(), run.ID(), nil) {
+			if err != nil {
+				b.Fatal(err)
+			}
+			if e.Kind == history.OrchestratorStarted {
+				c.turns++
+			}
+		}
+	}
+}
+
+// benchCheck returns a function that fails the benchmark on an error, unless the benchmark is over.
+func benchCheck(b *testing.B) func(error) {
+	ctx := b.Context()
+	return func(err error) {
 		if err != nil && ctx.Err() == nil {
 			b.Error(err)
 		}
 	}
+}
+
+// benchServer serves gRPC for a new hub that has no Go code.
+func benchServer(b *testing.B) (_ *taskhub.Hub, address string) {
+	ctx, hub, check := b.Context(), benchFile(b), benchCheck(b)
 	w, err := hub.StartWorker(ctx, task.NewRegistry(), nil)
 	check(err)
 	srv, err := server.New(hub, &server.Options{Worker: w})
 	check(err)
 	ln, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	check(err)
-	conn, err := grpc.NewClient(ln.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	var serving sync.WaitGroup
+	serving.Go(func() { check(srv.Serve(ctx, server.Listeners{GRPC: ln})) })
+	b.Cleanup(serving.Wait)
+	return hub, ln.Addr().String()
+}
+
+func benchOverGRPC(b *testing.B) (run func()) {
+	ctx, check := b.Context(), benchCheck(b)
+	_, address := benchServer(b)
+	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	check(err)
 	client := pb.NewTaskHubSidecarServiceClient(conn)
 	var running sync.WaitGroup
-	running.Go(func() { check(srv.Serve(ctx, server.Listeners{GRPC: ln})) })
 	b.Cleanup(func() {
 		check(conn.Close())
 		running.Wait()

@@ -132,6 +132,12 @@ type Breakable interface {
 	Broken() <-chan struct{}
 }
 
+// Stateless is an [Execution] whose code keeps nothing between its turns, and so replays the whole history at each.
+type Stateless interface {
+	// ReplaysEachTurn does nothing, and only marks the type.
+	ReplaysEachTurn()
+}
+
 // ErrOwnGoroutine is the error of an execution whose code has used its context on another goroutine.
 const ErrOwnGoroutine UnavailableError = "the orchestration used its context or a future on a goroutine of its own; " +
 	"use task.Go in place of the go statement, and deploy that"

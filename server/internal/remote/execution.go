@@ -79,6 +79,9 @@ func (x *execution) Run(ctx context.Context, events []history.Event) (executor.O
 
 func (x *execution) Close() {}
 
+// ReplaysEachTurn implements [executor.Stateless].
+func (x *execution) ReplaysEachTurn() {}
+
 // runEpisode has workers run the new events of an episode. They may not all fit in a message, and a worker may take
 // fewer than it is given. The rest are then sent in a further turn, within the same episode.
 func (x *execution) runEpisode(ctx context.Context, events []history.Event) (executor.Outcome, error) {

@@ -15,6 +15,8 @@ import (
 type historyIndex struct {
 	steps     map[int]step
 	openSteps int
+	// openCalls counts the open steps that are activities, children or operations.
+	openCalls int
 	// offCalls and offTimers hold the open steps that the code has given up on.
 	offCalls, offTimers map[int]bool
 	// kept holds, by digest, the StepKept events that no step has used up. See rewind_catchup.go.
@@ -91,6 +93,9 @@ func (h *historyIndex) indexStep(e *history.Event) {
 	if s.open {
 		h.openSteps++
 	}
+	if s.open && isKindOfCall(e.Kind) {
+		h.openCalls++
+	}
 	switch {
 	case e.Kind == history.TaskScheduled:
 		s.queue = e.Queue
@@ -110,6 +115,9 @@ func (h *historyIndex) indexReply(e *history.Event) {
 	open := h.steps[e.Step]
 	h.steps[e.Step] = step{kind: e.Kind.Answers(), key: open.key, firstStep: open.firstStep}
 	h.openSteps--
+	if isKindOfCall(open.kind) {
+		h.openCalls--
+	}
 	delete(h.offCalls, e.Step)
 	delete(h.offTimers, e.Step)
 }

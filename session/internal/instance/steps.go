@@ -20,8 +20,12 @@ type waitingStep struct {
 
 // isCall reports whether a step asks for code to run and waits for the outcome.
 func isCall(step history.Event) bool {
-	isChild := step.Kind == history.ChildCreated && !step.Detached
-	return step.Kind == history.TaskScheduled || step.Kind == history.EntityCalled || isChild
+	isDetachedChild := step.Kind == history.ChildCreated && step.Detached
+	return isKindOfCall(step.Kind) && !isDetachedChild
+}
+
+func isKindOfCall(k history.Kind) bool {
+	return k == history.TaskScheduled || k == history.EntityCalled || k == history.ChildCreated
 }
 
 // takeStep sends what a new step asks for, unless a rewind has kept its outcome. It returns the event as the history
