@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
+	"github.com/ncruces/go-sqlite3/vfs"
 
 	"github.com/taskhub-go/durable/internal/poll"
 )
@@ -23,32 +24,43 @@ const (
 type conn struct {
 	raw      *sqlite3.Conn
 	prepared map[string]*statement
+	// vfsName is the name under which the connection's own access to files is registered.
+	vfsName string
 }
+
+// syncToDisk makes macOS sync past the drive's cache. Every connection needs it, since a reader also writes the file
+// when it folds the log into it, and so does a backup.
+const syncToDisk = "PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON"
 
 func connect(ctx context.Context, path string) (*conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	raw, err := sqlite3.OpenFlags(uriOf(filepath.ToSlash(path)), sqlite3.OPEN_READWRITE|sqlite3.OPEN_URI)
+	vfsName := registerVFS(path)
+	raw, err := sqlite3.OpenFlags(uriOf(filepath.ToSlash(path), vfsName), sqlite3.OPEN_READWRITE|sqlite3.OPEN_URI)
 	if err != nil {
+		vfs.Unregister(vfsName)
 		return nil, explain(err)
 	}
-	return &conn{raw: raw, prepared: map[string]*statement{}}, nil
+	c := &conn{raw: raw, prepared: map[string]*statement{}, vfsName: vfsName}
+	if err := c.exec(syncToDisk); err != nil {
+		return nil, errors.Join(err, c.close())
+	}
+	return c, nil
 }
 
 // uriOf takes an absolute path with slashes. The driver opens the URI's path as it is, so a drive's letter must come
 // first.
-func uriOf(path string) string {
+func uriOf(path, vfsName string) string {
 	uri := "file:"
 	if strings.HasPrefix(path, "/") {
 		uri += "//"
 	}
-	// The log gets the mode of the file. SQLite does not read + as a space.
-	modeOf := strings.ReplaceAll(url.QueryEscape(path), "+", "%20")
-	return uri + (&url.URL{Path: path}).EscapedPath() + "?vfs=" + vfsName + "&modeof=" + modeOf
+	return uri + (&url.URL{Path: path}).EscapedPath() + "?vfs=" + vfsName
 }
 
 func (c *conn) close() error {
+	defer vfs.Unregister(c.vfsName)
 	for _, s := range c.prepared {
 		_ = s.raw.Close() // Closing a statement only repeats the error of its last run.
 	}

@@ -8,7 +8,7 @@ import (
 // Deleted data stays on disk in three places unless something is done about it:
 //
 //  1. In the pages that held it. The pragma secure_delete overwrites it there, in every write.
-//  2. In the pages that it was moved out of earlier. clearingVFS overwrites it there.
+//  2. In the pages that it was moved out of earlier. clearingFile overwrites it there.
 //  3. In the log, which keeps earlier versions of those pages. So a write that a user has asked for in order to be rid
 //     of data goes through erase, and the writer then empties the log.
 
@@ -51,7 +51,7 @@ func emptyLog(c *conn) bool {
 	for range tries {
 		blocked, err := c.query("PRAGMA wal_checkpoint(TRUNCATE)").number()
 		if err == nil && blocked == 0 {
-			// The cached pages have not been through clearingVFS, and must not bring their copies back to the log.
+			// The cached pages have not been through clearingFile, and must not bring their copies back to the log.
 			_ = c.exec("PRAGMA shrink_memory")
 			return true
 		}

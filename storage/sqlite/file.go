@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/taskhub-go/durable/internal/storage"
 )
@@ -23,6 +22,9 @@ var errNotTaskhub = errors.New("the file is not a taskhub database, and was left
 
 // openFile returns a connection for writing to a file that is a taskhub database, or was empty.
 func openFile(ctx context.Context, path string, create bool) (*conn, error) {
+	if err := refuseNetworkFileSystem(path); err != nil {
+		return nil, err
+	}
 	if err := inspect(path, create); err != nil {
 		return nil, err
 	}
@@ -33,18 +35,13 @@ func openFile(ctx context.Context, path string, create bool) (*conn, error) {
 	if err := retryWhileBusy(ctx, nil, func() error { return prepare(c, create) }); err != nil {
 		return nil, errors.Join(err, c.close())
 	}
-	// The driver creates the log's index with the default mode. That file holds locks, not data.
-	if info, err := os.Stat(path); err == nil {
-		_ = os.Chmod(path+"-shm", info.Mode().Perm())
-	}
 	return c, nil
 }
 
 // prepare gives an empty file its schema, and sets the connection up. The schema is written before the log is turned
 // on, so the header in the file itself says whose the file is.
 func prepare(c *conn, create bool) error {
-	// macOS syncs only to the drive's cache unless told otherwise.
-	if err := c.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"); err != nil {
+	if err := c.exec("PRAGMA synchronous = FULL"); err != nil {
 		return err
 	}
 	if err := c.exec("PRAGMA secure_delete = ON"); err != nil { // See erase.go.
@@ -81,7 +78,7 @@ func turnOnLog(c *conn) error {
 		return err
 	}
 	if mode != "wal" {
-		return errors.New("the file system does not support SQLite's write-ahead log; keep the file on a local disk")
+		return errors.New("SQLite has no write-ahead log on this operating system; use another store")
 	}
 	return nil
 }

@@ -2,8 +2,9 @@
 //
 // A file can hold several hubs, and any number of processes on one machine can
 // share it. It must be on a local disk: SQLite's write-ahead log does not work
-// over a network file system. While it is open, files ending in -wal and -shm
-// stand beside it and are part of it.
+// over a network file system, so a file on one is refused. While it is open, files
+// ending in -wal and -shm stand beside it and are part of it. They get its owner and
+// its mode, whoever opens it. No other folder is needed, not even a temporary one.
 //
 // Every commit is synced to disk before it is acknowledged. One goroutine writes,
 // and puts all the writes that are waiting into one commit; reads run beside it.
@@ -30,8 +31,9 @@ import (
 var traits = sqlstore.Traits(4 * time.Second)
 
 // File returns the storage in the file at path. Opening a hub creates the file,
-// readable by its owner only, but not its folder. A file that belongs to another
-// program, or to a later release, is refused and left as it is.
+// readable by its owner only, but not its folder. If root creates the file, its
+// owner is that of the folder. A file that belongs to another program, or to a later
+// release, is refused and left as it is.
 func File(path string) taskhub.Storage {
 	store := storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
 		if path == "" || path == ":memory:" {

@@ -153,7 +153,7 @@ func TestURIFitsThePathsOfEverySystem(t *testing.T) {
 	for path, want := range map[string]string{
 		"/a b/h.db": "file:///a%20b/h.db", "C:/a#b/h.db": "file:C:/a%23b/h.db", "//?/C:/h.db": "file:////%3F/C:/h.db",
 	} {
-		if got, _, _ := strings.Cut(uriOf(path), "?"); got != want {
+		if got, _, _ := strings.Cut(uriOf(path, "os"), "?"); got != want {
 			t.Errorf("%s is %s, want %s", path, got, want)
 		}
 	}

@@ -74,6 +74,7 @@ func (d file) Backup(ctx context.Context, path string) error {
 	}
 	defer func() { _ = os.Remove(partial.Name()) }() // That name is gone if all went well.
 	err = d.copyInto(ctx, partial.Name())
+	giveToOwnerOf(d.path, partial) // Whoever uses the database must be able to use the copy in its place.
 	if err := errors.Join(err, partial.Sync(), partial.Close()); err != nil {
 		return err
 	}
