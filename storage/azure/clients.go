@@ -101,18 +101,21 @@ func newTransport() *http.Client {
 
 // newClientOptions has every call pass through guard, and every try counted by the recorder.
 func newClientOptions(transport policy.Transporter, guard policyFunc, recorder *telemetry.Recorder) clientOptions {
-	common := func(serviceName string, timeout time.Duration, perCall ...policy.Policy) azcore.ClientOptions {
+	common := func(serviceName, version string, timeout time.Duration, perCall ...policy.Policy) azcore.ClientOptions {
 		return azcore.ClientOptions{
 			Transport:        transport,
-			PerCallPolicies:  perCall,
+			PerCallPolicies:  append(perCall, withVersion(version), guard),
 			PerRetryPolicies: []policy.Policy{recordTries(recorder, serviceName)},
 			Retry:            retryOptions(timeout),
 		}
 	}
+	forBlobs := common("blob", blobVersion, blobTimeout)
+	forQueues := common("queue", queueVersion, callTimeout, policyFunc(fixQueueRequest))
+	forTables := common("table", tableVersion, callTimeout, policyFunc(fixTableRequest))
 	return clientOptions{
-		blob:  &service.ClientOptions{ClientOptions: common("blob", blobTimeout, guard)},
-		queue: &azqueue.ClientOptions{ClientOptions: common("queue", callTimeout, policyFunc(fixQueueRequest), guard)},
-		table: &aztables.ClientOptions{ClientOptions: common("table", callTimeout, policyFunc(fixTableRequest), guard)},
+		blob:  &service.ClientOptions{ClientOptions: forBlobs},
+		queue: &azqueue.ClientOptions{ClientOptions: forQueues},
+		table: &aztables.ClientOptions{ClientOptions: forTables},
 	}
 }
 

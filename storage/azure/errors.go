@@ -49,7 +49,7 @@ func (r *refusal) advice() string {
 	case r.status == http.StatusUnauthorized || r.status == http.StatusForbidden:
 		return "check the account's key, signature or credential, this machine's clock, and the account's firewall"
 	case r.code == "InvalidHeaderValue" && hasPort:
-		return "if this is Azurite, start it with --skipApiVersionCheck"
+		return "if this is Azurite, it may be too old for version " + blobVersion + " of the API; upgrade it"
 	case r.status == http.StatusServiceUnavailable || r.code == "OperationTimedOut":
 		return "the account is busy or down, so try again later"
 	}

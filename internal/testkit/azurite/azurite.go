@@ -129,7 +129,6 @@ func nodeArgs(program string) []string {
 		"--inMemoryPersistence",
 		"--silent",
 		"--disableTelemetry",
-		"--skipApiVersionCheck",
 		"--disableProductStyleUrl",
 	}
 	for _, service := range services {
