@@ -37,7 +37,13 @@ type Delivery struct {
 	blob   string
 	// renewed is when the lock in the queue was last taken or renewed.
 	renewed time.Time
-	// lockLost says that another reader has taken the item. OnLockLost, unless nil, is called at that moment.
+	// unconfirmedSince is when the first of the renewals was sent that have not succeeded since. It is zero if there
+	// is none.
+	unconfirmedSince time.Time
+	// receiptLost says that the lock has been renewed, but that the reply with the new receipt never came.
+	receiptLost bool
+	// lockLost says that another reader has taken the item, or is about to be able to although the lock cannot be
+	// renewed. OnLockLost, unless nil, is called at that moment.
 	lockLost   bool
 	onLockLost func()
 	// receivedAgain counts the times that this worker has received the item once more, after its lock had run out.
@@ -67,7 +73,7 @@ func (d *Delivery) Item() storage.Item {
 	return d.item
 }
 
-// WithLock returns a context that also ends if another worker takes the message.
+// WithLock returns a context that also ends if the lock on the message is lost.
 func (d *Delivery) WithLock(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	d.lock()
@@ -90,7 +96,7 @@ func (d *Delivery) WasShared() bool {
 func (d *Delivery) IsSurelyHeld() bool {
 	d.lock()
 	defer d.unlock()
-	isLocked := !d.lockLost && time.Since(d.renewed) < d.keeper.lockFor
+	isLocked := !d.lockLost && time.Now().Before(d.heldUntil())
 	return !d.Done() && (d.unsent || isLocked)
 }
 

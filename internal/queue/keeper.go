@@ -2,13 +2,11 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
@@ -46,58 +44,6 @@ func NewLockKeeper(c *Client, lockFor, longestPoll time.Duration) *LockKeeper {
 	}
 }
 
-// Run renews locks until ctx ends. Each lock is renewed before half of its time has passed.
-func (k *LockKeeper) Run(ctx context.Context) {
-	var rounds sync.WaitGroup
-	defer rounds.Wait()
-	for poll.Sleep(ctx, k.lockFor/8) == nil {
-		now := time.Now()
-		due := k.tryClaim(func(d *Delivery) bool {
-			return !d.lockLost && now.Sub(d.renewed) >= k.lockFor/4
-		})
-		if len(due) == 0 {
-			continue
-		}
-		// Each round has its own goroutine, so that a slow one does not cost the other messages their locks.
-		rounds.Go(func() {
-			defer due.unlock()
-			if err := k.renew(ctx, due); err != nil {
-				k.Client.warn(ctx, "cannot renew message locks", err)
-			}
-		})
-	}
-}
-
-// renew prolongs the locks of deliveries, and stores their bodies. A lock that turns out to be lost is no error.
-func (k *LockKeeper) renew(ctx context.Context, deliveries claimed) (failure error) {
-	if len(deliveries) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, k.lockFor)
-	defer cancel()
-	now := time.Now()
-	updates := make([]storage.Update, len(deliveries))
-	for i, d := range deliveries {
-		updates[i] = storage.Update{Item: d.item, Hide: k.lockFor}
-	}
-	for i, updated := range k.Client.Hub.Queues.Update(ctx, updates) {
-		d := deliveries[i]
-		switch {
-		case updated.Err == nil:
-			d.item.Receipt = updated.Receipt
-			d.renewed = now
-		case errors.Is(updated.Err, storage.ErrLockLost):
-			d.lockLost = true
-			if d.onLockLost != nil {
-				d.onLockLost()
-			}
-		default:
-			failure = updated.Err
-		}
-	}
-	return failure
-}
-
 // ReleaseAll releases whatever is still held, even by code that is still running.
 func (k *LockKeeper) ReleaseAll(ctx context.Context) {
 	answers := k.tryClaim(func(d *Delivery) bool { return d.answerRoute != nil })
@@ -114,11 +60,15 @@ func (k *LockKeeper) ReleaseAll(ctx context.Context) {
 }
 
 // tryClaim claims the wanted deliveries, but for those that are in use just now.
-func (k *LockKeeper) tryClaim(wanted func(*Delivery) bool) (c claimed) {
+func (k *LockKeeper) tryClaim(wanted func(*Delivery) bool) claimed {
 	k.mu.Lock()
 	all := slices.Collect(maps.Values(k.held))
 	k.mu.Unlock()
-	for _, d := range all {
+	return k.tryClaimAmong(all, wanted)
+}
+
+func (k *LockKeeper) tryClaimAmong(deliveries []*Delivery, wanted func(*Delivery) bool) (c claimed) {
+	for _, d := range deliveries {
 		if !d.tryLock() {
 			continue
 		}
@@ -145,8 +95,7 @@ func (k *LockKeeper) adopt(d *Delivery) bool {
 		}
 		earlier.receivedAgain++
 		earlier.wasShared = earlier.wasShared || d.item.Deliveries > earlier.item.Deliveries+earlier.receivedAgain
-		earlier.item.Receipt = d.item.Receipt
-		earlier.renewed = d.renewed
+		earlier.confirmLock(d.item.Receipt, d.renewed)
 		earlier.lockLost = false
 		earlier.unlock()
 		return false

@@ -126,6 +126,8 @@ type Update struct {
 	// Hide is the new length of the lock, or on a release the delay.
 	Hide    time.Duration
 	Release bool
+	// HeldUntil is set on a renewal. It is the earliest time, by this machine's clock, at which the present lock ends.
+	HeldUntil time.Time
 	// Activity, unless empty, names the activity of a work item that is released. It is for a work item that was
 	// stored without the name.
 	Activity string

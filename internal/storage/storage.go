@@ -194,6 +194,8 @@ type Traits struct {
 	Sorts bool
 	// ControlLocksYield says that a reader of a control queue takes the messages that another has locked.
 	ControlLocksYield bool
+	// ReceiptsChange says that each update of a message is a request of its own, which replaces the receipt.
+	ReceiptsChange bool
 	// MaxDelay is the longest that a message can be hidden at a time.
 	MaxDelay time.Duration
 	// DelayStep, unless zero, is the unit to which delays and locks are rounded up.

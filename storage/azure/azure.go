@@ -36,6 +36,7 @@ var traits = storage.Traits{
 	PayloadUnits:    columnUnits,
 	ReceiveBatch:    32,
 	PeekLimit:       32,
+	ReceiptsChange:  true,
 	MaxDelay:        7 * 24 * time.Hour,
 	DelayStep:       time.Second,
 	FenceDelay:      fenceCheckInterval + 10*time.Second, // The margin is for a request that is under way.

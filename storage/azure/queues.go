@@ -145,11 +145,14 @@ var errNotTried = errors.New("the queue has just failed for another message")
 
 // Update tries no more messages after a fault of the service, or an outage would take each through its retries.
 func (h queues) Update(ctx context.Context, updates []storage.Update) []storage.Updated {
-	ctx = withShortTries(ctx)
 	results := slices.Repeat([]storage.Updated{{Err: errNotTried}}, len(updates))
 	// The results hold the errors.
 	_ = inParallel(ctx, updates, func(i int, u storage.Update) error {
-		results[i] = h.update(ctx, u)
+		if u.HeldUntil.IsZero() {
+			results[i] = h.update(withShortTries(ctx), u) // The caller has no use for the new receipt.
+		} else {
+			results[i] = h.renew(ctx, u)
+		}
 		if errors.Is(results[i].Err, storage.ErrLockLost) {
 			return nil
 		}

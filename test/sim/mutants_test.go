@@ -43,9 +43,9 @@ var mutants = []mutant{
 		"",
 	},
 	{
-		"lock renewal", "internal/queue/keeper.go",
-		"return !d.lockLost && now.Sub(d.renewed) >= k.lockFor/4",
-		"return now.IsZero()",
+		"lock renewal", "internal/queue/renewal.go",
+		"return !d.lockLost && !d.receiptLost && time.Since(d.renewed) >= k.lockFor/4",
+		"return d.renewed.IsZero()",
 	},
 	{
 		"execution ID check", instance + "record.go",
