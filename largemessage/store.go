@@ -19,6 +19,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/codec"
+	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -125,6 +126,31 @@ func (s *Store) Remove(ctx context.Context, garbage []string) error {
 		if err := storage.RemoveBlobs(ctx, s.hub.Blobs, g); err != nil {
 			return fmt.Errorf("delete blobs: %w", err)
 		}
+	}
+	return nil
+}
+
+// RemoveFoldersOf follows the purge of an instance ID, and deletes the folders that the purge of this garbage has left
+// empty. One of them is named after the ID, which must not outlast the purge.
+func (s *Store) RemoveFoldersOf(ctx context.Context, id string, garbage []string) error {
+	for _, g := range garbage {
+		if !deadletter.IsBlobName(g) {
+			continue
+		}
+		if err := s.RemoveEmptyFolders(ctx, g); err != nil {
+			return err
+		}
+	}
+	return s.RemoveEmptyFolders(ctx, storage.InstanceBlobPrefix(id))
+}
+
+// RemoveEmptyFolders is as in storage.Folders, and does nothing in a store that has none.
+func (s *Store) RemoveEmptyFolders(ctx context.Context, prefix string) error {
+	if s.hub.Folders == nil {
+		return nil
+	}
+	if err := s.hub.Folders.RemoveEmpty(ctx, prefix); err != nil {
+		return fmt.Errorf("delete empty folders: %w", err)
 	}
 	return nil
 }

@@ -23,6 +23,13 @@ type Blobs interface {
 	List(ctx context.Context, prefix, token string, limit int) (found []BlobInfo, next string, err error)
 }
 
+// Folders are what a store may keep for the slashes in the names of blobs. [Blobs] never shows them.
+type Folders interface {
+	// RemoveEmpty deletes the folders that hold no blob, at or under a prefix that is empty or ends in a slash. It is
+	// safe beside writes, and safe to repeat.
+	RemoveEmpty(ctx context.Context, prefix string) error
+}
+
 // BlobInfo describes a blob.
 type BlobInfo struct {
 	Name    string

@@ -75,12 +75,17 @@ func BlobOwner(name string) (owner history.Address, file string, ok bool) {
 
 // BlobPrefix returns what the names of all the blobs of an incarnation start with.
 func BlobPrefix(owner history.Address) string {
-	folder := EscapeID(owner.InstanceID)
+	return InstanceBlobPrefix(owner.InstanceID) + cmp.Or(owner.Incarnation, "any") + "/"
+}
+
+// InstanceBlobPrefix returns what the names of the blobs of all the incarnations of an instance ID start with.
+func InstanceBlobPrefix(id string) string {
+	folder := EscapeID(id)
 	if strings.HasSuffix(folder, ".") {
 		// URLs and Azure both give a meaning to a final dot. No escaped ID ends in mid-escape, so this is unambiguous.
 		folder += "^"
 	}
-	return folder + "/" + cmp.Or(owner.Incarnation, "any") + "/"
+	return folder + "/"
 }
 
 // DTFxBlobs returns the patterns of the blobs that the Durable Task Framework keeps

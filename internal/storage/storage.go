@@ -134,6 +134,8 @@ type Hub struct {
 	MayLackCopies bool
 	// Format is nil if no release that knows only format version 1 can have the hub open.
 	Format Format
+	// Folders is nil unless the back end may keep folders for its blobs.
+	Folders Folders
 	// File is nil unless the back end is one.
 	File File
 	// Database is nil unless the back end is one.

@@ -3,9 +3,7 @@ package commit
 import (
 	"cmp"
 	"context"
-	"strings"
 
-	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/internal/instance"
@@ -67,8 +65,7 @@ func (s *Store) readRow(ctx context.Context, id string) (tracking.Row, error) {
 // findIncarnation reads an instance's incarnation off its blobs or its dead letters, so that a purge removes those.
 // It returns "" if there are none.
 func (s *Store) findIncarnation(ctx context.Context, id string) (string, error) {
-	folder, _, _ := strings.Cut(storage.BlobPrefix(history.Address{InstanceID: id}), "/")
-	for blob, err := range storage.ListBlobs(ctx, s.Hub.Blobs, folder+"/") {
+	for blob, err := range storage.ListBlobs(ctx, s.Hub.Blobs, storage.InstanceBlobPrefix(id)) {
 		if err != nil {
 			return "", err
 		}

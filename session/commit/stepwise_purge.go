@@ -45,6 +45,9 @@ func (p stepwise) finishPurge(ctx context.Context, r *Loaded) error {
 	if err := p.Large.Remove(ctx, r.Garbage()); err != nil {
 		return err
 	}
+	if err := p.Large.RemoveFoldersOf(ctx, r.ID(), r.Garbage()); err != nil {
+		return err
+	}
 	if err := p.removeRecord(ctx, r); err != nil {
 		return fmt.Errorf("finish a purge: %w", err)
 	}

@@ -25,7 +25,8 @@ const (
 
 // CollectBlobs deletes the blobs that a crash or a lost race has left with nothing pointing at them, and the replies,
 // streams and progress that nobody needs any more. It calls looked for every blob. It returns how many it has deleted,
-// also with an error. It works below the codec, where all references are in clear.
+// also with an error. It works below the codec, where all references are in clear. Last it removes empty folders,
+// which it does not count.
 func CollectBlobs(ctx context.Context, s *commit.Store, looked func()) (deleted int, _ error) {
 	s = s.AsStored()
 	scan, err := s.Queues.Scan(ctx)
@@ -42,8 +43,10 @@ func CollectBlobs(ctx context.Context, s *commit.Store, looked func()) (deleted 
 			return c.deleted, err
 		}
 	}
-	err = c.deleteMessageBlobs(ctx)
-	return c.deleted, err
+	if err := c.deleteMessageBlobs(ctx); err != nil {
+		return c.deleted, err
+	}
+	return c.deleted, s.Large.RemoveEmptyFolders(ctx, "")
 }
 
 type blobCollector struct {

@@ -62,12 +62,13 @@ func (h blobs) Get(ctx context.Context, name string) ([]byte, error) {
 	return download(ctx, h.largeContainer, name)
 }
 
+// Delete also removes an empty folder of that name, and leaves any other folder.
 func (h blobs) Delete(ctx context.Context, name string) error {
 	if leavesContainer(name) {
 		return nil
 	}
 	_, err := h.largeContainer.NewBlobClient(name).Delete(ctx, nil)
-	return ignoreCodes(err, noBlobCodes...)
+	return ignoreCodes(err, slices.Concat(noBlobCodes, folderRefusalCodes)...)
 }
 
 // leavesContainer reports whether a name from stored data could resolve to another container.
@@ -76,8 +77,23 @@ func leavesContainer(name string) bool {
 	return slices.Contains(segments, "..")
 }
 
+// List leaves out folders; see folders.go.
 func (h blobs) List(ctx context.Context, prefix, token string, size int) ([]storage.BlobInfo, string, error) {
-	pager := h.largeContainer.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{
+	items, next, err := listPage(ctx, h.largeContainer, prefix, token, size)
+	var found []storage.BlobInfo
+	for _, item := range slices.DeleteFunc(items, isFolder) {
+		properties := orZero(item.Properties)
+		found = append(found, storage.BlobInfo{Name: *item.Name, Written: orZero(properties.LastModified)})
+	}
+	return found, next, err
+}
+
+// listPage returns blobs and folders. A container that is missing has none.
+func listPage(
+	ctx context.Context, c *container.Client, prefix, token string, size int,
+) (items []*container.BlobItem, next string, _ error) {
+	pager := c.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{
+		Include:    container.ListBlobsInclude{Metadata: true},
 		Prefix:     unlessZero(prefix),
 		Marker:     unlessZero(token),
 		MaxResults: new(int32(size)),
@@ -86,12 +102,7 @@ func (h blobs) List(ctx context.Context, prefix, token string, size int) ([]stor
 	if err != nil {
 		return nil, "", ignoreCodes(err, noContainerCodes...)
 	}
-	var found []storage.BlobInfo
-	for _, item := range orZero(page.Segment).BlobItems {
-		properties := orZero(item.Properties)
-		found = append(found, storage.BlobInfo{Name: *item.Name, Written: orZero(properties.LastModified)})
-	}
-	return found, orZero(page.NextMarker), nil
+	return orZero(page.Segment).BlobItems, orZero(page.NextMarker), nil
 }
 
 // blobReader returns the expanded text of a compressed blob.
@@ -148,6 +159,9 @@ func fetchBlob(ctx context.Context, b *blob.Client) ([]byte, blob.DownloadStream
 		return nil, resp, err
 	}
 	defer resp.Body.Close()
+	if hasFolderMark(resp.Metadata) {
+		return nil, resp, storage.ErrNoBlob
+	}
 	if orZero(resp.ContentLength) > maxBlob {
 		return nil, resp, fmt.Errorf("%w: it has more than %d bytes", tracking.ErrCorrupt, maxBlob)
 	}

@@ -37,7 +37,9 @@ type hub struct {
 	formatRaised atomic.Bool
 	// mayLackCopies says that such a read has found the identity without CopiesDelayed.
 	mayLackCopies atomic.Bool
-	fenceCheck    fenceCheck
+	// hasFolders is nil until it is known whether the account has a hierarchical namespace.
+	hasFolders atomic.Pointer[bool]
+	fenceCheck fenceCheck
 	// ended holds the error of every call once the hub is closed, or known to be deleted.
 	ended atomic.Pointer[error]
 }
@@ -62,6 +64,7 @@ func open(ctx context.Context, a account, s settings, spec storage.Spec) (*stora
 		Leases:         leases{h},
 		TimedLeases:    timedLeases{h, newLeaseCache()},
 		Blobs:          blobs{h},
+		Folders:        folders{h},
 		Board:          board{h},
 		Fences:         fences{h},
 		Format:         format{h},

@@ -31,6 +31,8 @@ const Token = "a-token-for-tests"
 type Account struct {
 	Name string
 	t    testing.TB
+	// namespace is nil unless the account has a hierarchical one.
+	namespace *namespace
 
 	mu     sync.Mutex
 	faults Faults

@@ -142,7 +142,7 @@ func (a *Account) answer(c *call) (reply, error) {
 		return c.refusal(http.StatusConflict, beingDeletedCodes[c.service]), nil
 	}
 
-	r, err := due.intercept(c, a.forwardWithFaults)
+	r, err := due.intercept(c, a.forwardWithFolders)
 	if err == nil && !r.failed() {
 		a.trackResource(c, target)
 	}
