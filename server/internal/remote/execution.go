@@ -168,9 +168,13 @@ func (x *execution) addToPast(events []*pb.HistoryEvent) {
 	}
 }
 
-// noteSpan keeps the span of an answer, if the answer has a valid one.
+// noteSpan keeps the span of an answer, if the answer has a valid one. For an instance that is part of no trace, the
+// Python SDK gives only the span's start.
 func (x *execution) noteSpan(span *pb.OrchestrationTraceContext) {
 	id := span.GetSpanID()
+	if id == nil && x.note.Since.IsZero() {
+		x.note.Since = wire.Time(span.GetSpanStartTime())
+	}
 	if id == nil || limit.CheckName("", id.GetValue()) != nil {
 		return
 	}
@@ -180,7 +184,7 @@ func (x *execution) noteSpan(span *pb.OrchestrationTraceContext) {
 
 // span returns the note's span in the protocol's form, or nil if there is none.
 func (n note) span() *pb.OrchestrationTraceContext {
-	if n.Span == "" {
+	if n.Span == "" && n.Since.IsZero() {
 		return nil
 	}
 	return &pb.OrchestrationTraceContext{SpanID: wire.Optional(n.Span), SpanStartTime: wire.Timestamp(n.Since)}
