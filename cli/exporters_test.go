@@ -2,6 +2,7 @@ package cli
 
 import (
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/emptypb"
 )
 
 // This test only decides, and makes no exporter.
@@ -98,4 +101,27 @@ func TestUnsupportedProtocolIsIgnoredWithAWarning(t *testing.T) {
 		t.Error("the command has left the environment changed")
 	}
 	s.run("list|--otlp-protocol|http/json", 2, "use http/protobuf or grpc")
+}
+
+func TestFlagsSendTracesOverGRPC(t *testing.T) {
+	t.Chdir(t.TempDir())
+	var received lockedBuffer
+	collector := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+		method, _ := grpc.MethodFromServerStream(stream)
+		_, _ = io.WriteString(&received, method)
+		return stream.SendMsg(new(emptypb.Empty))
+	}))
+	ln, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = collector.Serve(ln) }() // Stop ends it.
+	defer collector.Stop()
+
+	s := &shell{T: t}
+	s.run("hub|create", 0)
+	s.run("start|Hello|--otlp-protocol|grpc|--otlp|http://"+ln.Addr().String(), 0)
+	if got := received.String(); got != "/opentelemetry.proto.collector.trace.v1.TraceService/Export" {
+		t.Errorf("the collector has received %q", got)
+	}
 }
