@@ -187,15 +187,20 @@ func withVariables[T any](settings variables, call func() (T, error)) (result T,
 	defer environmentMu.Unlock()
 	for name, value := range settings {
 		old, wasSet := os.LookupEnv(name)
-		if wasSet {
-			defer os.Setenv(name, old)
-		} else {
-			defer os.Unsetenv(name)
-		}
+		defer restoreVariable(name, old, wasSet)
 		err = errors.Join(err, os.Setenv(name, value))
 	}
 	if err != nil {
 		return result, err
 	}
 	return call()
+}
+
+// restoreVariable can fail only for a name that could not be set either.
+func restoreVariable(name, old string, wasSet bool) {
+	if wasSet {
+		_ = os.Setenv(name, old)
+	} else {
+		_ = os.Unsetenv(name)
+	}
 }

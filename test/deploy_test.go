@@ -179,9 +179,7 @@ func (s *site) served(c *child, protocol string) string {
 }
 
 // get returns the status and the body.
-func (s *site) get(c *child, path string) string { return s.getBy("http", c, path) }
-
-func (s *site) getBy(scheme string, c *child, path string) string {
+func (s *site) get(scheme string, c *child, path string) string {
 	return s.getURL(scheme + "://" + s.served(c, "HTTP") + path)
 }
 
@@ -201,7 +199,7 @@ func (s *site) getURL(url string) string {
 
 func (s *site) probes(running *child, c container) {
 	for _, p := range []probe{c.Liveness, c.Readiness} {
-		reply := s.getBy(cmp.Or(p.Get.Scheme, "HTTP"), running, p.Get.Path)
+		reply := s.get(cmp.Or(p.Get.Scheme, "HTTP"), running, p.Get.Path)
 		world.Same(s, "probe of "+p.Get.Path, p.Get.Port+" "+reply, "http 200 OK ok\n")
 	}
 }
@@ -339,7 +337,7 @@ func TestManifestsScaleFromZeroAndBack(t *testing.T) {
 			s.Until("a worker comes", func() bool { return orders.reconcile() == 1 })
 			s.Until("it has gone", func() bool { return orders.reconcile() == 0 && !orders.pushed.Load() })
 		}
-		s.Mentions(s.getBy("https", scaler, "/metrics?code=secret"),
+		s.Mentions(s.get("https", scaler, "/metrics?code=secret"),
 			`taskhub_queue_backlog{hub="orders",queue="control-03"} 0`)
 		world.Same(t, "replicas with nothing due", orders.reconcile()+shipments.reconcile(), 0)
 
