@@ -43,7 +43,7 @@ func (h *Hub) Rewind(ctx context.Context, id, reason string, options *RewindOpti
 			Payload: history.TextPayload(reason),
 			Forced:  o.Force,
 
-			RerunsPurged: inside.Of(&o).RerunsPurged,
+			RerunsPurged: inside.Of(&o.rewindConsent).RerunsPurged,
 		}
 		err = control.Rewind(ctx, h.instances, id, request, o.Expect.forEngine())
 	}

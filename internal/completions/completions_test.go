@@ -70,7 +70,9 @@ func TestExportGetsEachEndOnceAndInOrder(t *testing.T) {
 		const Wait = task.Orchestration[int, int]("Wait")
 		Wait.Register(w.Registry, world.WaitOnce)
 		o := w.RegisterOutage("x")
-		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) { return world.Echoes(ctx, s) })
+		world.Text.Register(w.Registry, func(ctx *task.Context, s string) (string, error) {
+			return world.Echoes(ctx, s)
+		})
 		p := w.Serve()
 		e := newExport(w, p, 2)
 		e.gets()

@@ -75,7 +75,8 @@ func FinishTime(in tracking.Instance) int64 {
 
 // RowTimes is a back end that notes on its own clock when each status row is written, and can filter by that.
 type RowTimes interface {
-	// RowsWrittenSince yields at least the rows that have one of the statuses and were written at or after a time. Of
-	// each it fills in only WrittenAt, and the instance's ID, Status, CreatedAt and FinishedAt. It stops after an error.
+	// RowsWrittenSince yields at least the rows that have one of the statuses and were written at or after a time.
+	// Of each it fills in only WrittenAt, and the instance's ID, Status, CreatedAt and FinishedAt. It stops after an
+	// error.
 	RowsWrittenSince(ctx context.Context, statuses []history.Status, since time.Time) iter.Seq2[tracking.Row, error]
 }

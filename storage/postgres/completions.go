@@ -52,7 +52,7 @@ func (d completions) Update(ctx context.Context) (storage.Horizon, error) {
 	if err != nil || !horizon.isBehind {
 		return horizon.Horizon, err
 	}
-	// The horizon moves only after the last batch, so that the instances of all batches are in the order of their times.
+	// The horizon moves only after the last batch, so the instances of all batches are in the order of their times.
 	for more := true; more; {
 		given, err := collect[int](ctx, d, writing, query(givePositionsSQL, positionBatch), oneColumn)
 		if err != nil {
