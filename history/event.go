@@ -211,8 +211,8 @@ type Event struct {
 	// Forced marks a rewind that is to go on even where it may repeat a step, and
 	// a start that is to replace any finished instance.
 	Forced bool `json:"forced,omitzero"`
-	// RerunsPurged marks a rewind that is to start afresh any child that has failed and was then purged.
-	RerunsPurged bool `json:"rerunsPurged,omitzero"`
+	// RerunsPurgedChild marks a rewind that is to start afresh any child that has failed and was then purged.
+	RerunsPurgedChild bool `json:"rerunsPurgedChild,omitzero"`
 	// Repeated marks an episode that a rewind has run again, with its old time.
 	Repeated bool `json:"repeated,omitzero"`
 	// Copied marks a step that another instance has taken, of which this one is a copy.

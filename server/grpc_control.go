@@ -145,7 +145,7 @@ func (s sidecar) ResumeInstance(ctx context.Context, r *pb.ResumeRequest) (*pb.R
 func (s sidecar) RewindInstance(ctx context.Context, r *pb.RewindInstanceRequest) (*pb.RewindInstanceResponse, error) {
 	// The protocol has no way to force a rewind, and the SDKs purge a failed child in order to have it run afresh.
 	var o taskhub.RewindOptions
-	inside.Of(&o).RerunsPurged = true
+	inside.Of(&o).RerunsPurgedChild = true
 	err := s.hub.Rewind(ctx, r.GetInstanceId(), r.GetReason().GetValue(), &o)
 	return new(pb.RewindInstanceResponse), err
 }

@@ -43,7 +43,7 @@ func (h *Hub) Rewind(ctx context.Context, id, reason string, options *RewindOpti
 			Payload: history.TextPayload(reason),
 			Forced:  o.Force,
 
-			RerunsPurged: inside.Of(&o.rewindConsent).RerunsPurged,
+			RerunsPurgedChild: inside.Of(&o.rewindConsent).RerunsPurgedChild,
 		}
 		err = control.Rewind(ctx, h.instances, id, request, o.Expect.forEngine())
 	}

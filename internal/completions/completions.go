@@ -38,8 +38,8 @@ type Page struct {
 
 // Lister serves one hub, and is safe for concurrent use.
 type Lister struct {
-	hub    *storage.Hub
-	unread unreadScans
+	hub       *storage.Hub
+	leftovers leftovers
 }
 
 // NewLister returns the lister of a hub.

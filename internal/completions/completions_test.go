@@ -140,6 +140,24 @@ func TestEndThatIsStoredLateIsNotSkipped(t *testing.T) {
 	})
 }
 
+func TestBoundsAreExactToTheMicrosecond(t *testing.T) {
+	world.On(t, world.Only(world.SQLite, world.PostgreSQL, world.Memory), func(w *world.World) {
+		p := w.Client()
+		var times []time.Time
+		for _, micros := range []time.Duration{0, 1, 100_000, 120_000, 999_999, 1_000_000} {
+			at := time.Now().Truncate(time.Second).Add(micros*time.Microsecond - time.Hour)
+			times = append(times, at)
+			store(w, p, at.String(), at)
+		}
+		for _, at := range times {
+			e := newExport(w, p, 10)
+			e.query.From = at.Add(-time.Nanosecond)
+			e.query.To = at
+			e.gets(at.String())
+		}
+	})
+}
+
 func TestRowThatAScanHasJustPassedIsNotSkipped(t *testing.T) {
 	world.On(t, world.Only(world.Memory), func(w *world.World) {
 		writer, reader := w.Client(), w.Client()
@@ -167,8 +185,9 @@ func TestLongListingIsInOrderAndScansOnce(t *testing.T) {
 	world.On(t, world.Only(world.SQLite, world.PostgreSQL, world.Memory), func(w *world.World) {
 		p := w.Client()
 		var want []string
-		for i := range 600 { // This is more than one batch of positions.
-			want = append(want, fmt.Sprint(i*7%600))
+		const count = 1100 // This is more than one batch of positions.
+		for i := range count {
+			want = append(want, fmt.Sprint(i*7%count))
 		}
 		for i, id := range want {
 			if w.BackEnd.Name == world.Memory.Name {
@@ -178,7 +197,7 @@ func TestLongListingIsInOrderAndScansOnce(t *testing.T) {
 			}
 			// The SQL stores go by the time of finishing, whatever the order of the writes.
 			last := len(want) - 1 - i
-			store(w, p, want[last], time.Now().Add(time.Duration(last-600)*time.Minute))
+			store(w, p, want[last], time.Now().Add(time.Duration(last-count)*1001*time.Microsecond))
 		}
 		time.Sleep(2 * time.Minute)
 		if (*inside.Of(p.Hub)).Hub.HasStatusRows() {
@@ -195,7 +214,7 @@ func TestLongListingIsInOrderAndScansOnce(t *testing.T) {
 			})
 			e.query.Bookmark = first.Bookmark
 			e.gets(want[10:]...)
-			world.Same(w, "scans after the first page", scans.All()["Rows"], 1)
+			world.Same(w, "pages that are read after the first scan", scans.All()["Rows"], 2)
 		}
 		newExport(w, p, 100).gets(want...)
 	})

@@ -41,7 +41,7 @@ const (
 // listRows returns a page. It is empty only if no more rows are selected.
 func (l *Lister) listRows(ctx context.Context, q storage.CompletionQuery, size int) ([]storage.Completion, error) {
 	for {
-		found := l.unread.take(q)
+		found := l.leftovers.take(q)
 		if len(found) == 0 {
 			var err error
 			found, err = l.scanSettled(ctx, q, size)
@@ -56,11 +56,11 @@ func (l *Lister) listRows(ctx context.Context, q storage.CompletionQuery, size i
 		}
 		if len(page) == 0 {
 			q.After = candidates[len(candidates)-1]
-			l.unread.put(q, found[len(candidates):])
+			l.leftovers.put(q, found[len(candidates):])
 			continue
 		}
 		q.After = page[len(page)-1]
-		l.unread.put(q, found[len(candidates):])
+		l.leftovers.put(q, found[len(candidates):])
 		return page, nil
 	}
 }

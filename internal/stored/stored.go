@@ -89,7 +89,7 @@ func (w *writer) event(e *history.Event) {
 	w.flag("detached", e.Detached)
 	w.flag("unnamed", e.Unnamed)
 	w.flag("forced", e.Forced)
-	w.flag("rerunsPurged", e.RerunsPurged)
+	w.flag("rerunsPurgedChild", e.RerunsPurgedChild)
 	w.flag("repeated", e.Repeated)
 	w.flag("copied", e.Copied)
 	w.flag("afterReset", e.AfterReset)

@@ -16,8 +16,8 @@ import (
 
 // Consent names the risks that a rewind may take although it is not forced.
 type Consent struct {
-	// RerunsPurged is as in [history.Event].
-	RerunsPurged bool
+	// RerunsPurgedChild is as in [history.Event].
+	RerunsPurgedChild bool
 }
 
 // Rewind makes a failed instance live again before it returns, or forces a rewind that has stopped.

@@ -2,78 +2,123 @@ package sqlite
 
 import (
 	"context"
+	_ "embed"
 	"encoding/json"
 	"math/rand/v2"
-	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
-	"github.com/taskhub-go/durable/tracking"
 )
 
-// completions needs an index, which every end of an instance must keep up. So a file gets that index only when it is
-// first needed. An earlier release works beside it, since no write of an instance names its columns.
+// completions needs a table that every end of an instance must keep up. So a file gets that table only when it is
+// first needed. The table is then filled in short writes, since a long one would let locks and leases lapse.
 type completions struct{ *db }
 
-const (
-	// isFinishedOrchestration must be spelt the same in the index and in each statement that uses the index.
-	isFinishedOrchestration = `status IN ('Completed', 'Failed', 'Terminated', 'Canceled') AND unicode(id) <> 64`
-	fromFinished            = ` FROM instances INDEXED BY instances_by_completion
-		WHERE ` + isFinishedOrchestration + ` AND hub = ?1`
+//go:embed completions.sql
+var completionsSchema string
 
-	countCompletionIndex = "SELECT count(*) FROM sqlite_schema WHERE name = 'instances_by_completion'"
-	// The position of an instance is 0 until it is given one. The column finished is set together with the position.
-	addCompletionIndex = `
-		ALTER TABLE hubs ADD COLUMN series        INTEGER NOT NULL DEFAULT 0;
-		ALTER TABLE hubs ADD COLUMN last_position INTEGER NOT NULL DEFAULT 0;
-		ALTER TABLE instances ADD COLUMN position INTEGER NOT NULL DEFAULT 0;
-		ALTER TABLE instances ADD COLUMN finished INTEGER NOT NULL DEFAULT 0;
-		CREATE INDEX instances_by_completion ON instances (hub, position, id, finished, status)
-			WHERE ` + isFinishedOrchestration + `;
-		CREATE TRIGGER drop_position AFTER UPDATE OF head ON instances
-			WHEN OLD.position <> 0 AND iif(json_valid(OLD.head) AND json_valid(NEW.head),
-				OLD.head ->> '$.instance.finishedAt' IS NOT NEW.head ->> '$.instance.finishedAt', true)
-			BEGIN UPDATE instances SET position = 0 WHERE key = NEW.key; END`
-
-	// positionBatch is how many instances one write gives a position. Other writes wait for that long.
-	positionBatch = 500
-)
+// completionBatch is how many rows one write copies, or gives a position. Other writes wait for that long.
+const completionBatch = 1000
 
 func (d completions) Update(ctx context.Context) (storage.Horizon, error) {
-	if err := d.addIndexIfMissing(ctx); err != nil {
-		return storage.Horizon{}, err
-	}
 	isBehind, err := read(ctx, d.db, d.isBehind)
 	if err != nil {
 		return storage.Horizon{}, err
 	}
+	writeBatch := func(c *conn) (err error) {
+		isBehind, err = d.catchUp(c)
+		return err
+	}
 	for isBehind {
-		err = d.paced(ctx, func() error {
-			return d.write(ctx, func(c *conn) (err error) {
-				isBehind, err = d.givePositions(c)
-				return err
-			})
-		})
-		if err != nil {
+		if err := d.paced(ctx, func() error { return d.write(ctx, writeBatch) }); err != nil {
 			return storage.Horizon{}, err
 		}
 	}
 	return read(ctx, d.db, d.readHorizon)
 }
 
-func (d completions) addIndexIfMissing(ctx context.Context) error {
-	count := func(c *conn) (int64, error) { return c.query(countCompletionIndex).number() }
-	added, err := read(ctx, d.db, count)
-	if err != nil || added > 0 {
-		return err
+func hasCompletions(c *conn) (bool, error) {
+	found, err := c.query("SELECT count(*) FROM sqlite_schema WHERE name = 'completions'").number()
+	return found > 0, err
+}
+
+// isBehind reports whether Update has anything to write.
+func (d completions) isBehind(c *conn) (bool, error) {
+	const sql = `SELECT (SELECT last_key > 0 FROM completions_to_copy)
+		OR EXISTS (SELECT 1 FROM completions WHERE hub = ?1 AND position = 0)
+		OR EXISTS (SELECT 1 FROM completions WHERE hub = ?1
+			AND position > (SELECT last_position FROM hubs WHERE key = ?1))`
+	exists, err := hasCompletions(c)
+	if err != nil || !exists {
+		return true, err
 	}
-	return d.write(ctx, func(c *conn) error {
-		// Another process may have added the index meanwhile.
-		added, err := count(c)
-		if err != nil || added > 0 {
-			return err
-		}
-		return c.exec(addCompletionIndex)
-	})
+	isBehind, err := c.query(sql).int(d.hub).number()
+	return isBehind != 0, err
+}
+
+// catchUp does the next piece of an Update, and reports whether more is left. The horizon moves only in the last piece,
+// so that the instances of all the batches are in the order of their times.
+func (d completions) catchUp(c *conn) (more bool, _ error) {
+	exists, err := hasCompletions(c)
+	if err != nil {
+		return false, err
+	}
+	if !exists {
+		return true, c.exec(completionsSchema)
+	}
+	copied, err := copyCompletions(c)
+	if err != nil || copied {
+		return true, err
+	}
+	more, err = d.givePositions(c)
+	if err != nil || more {
+		return true, err
+	}
+	return false, d.moveHorizon(c)
+}
+
+// copyCompletions copies a batch of the instances that the file had before its triggers, and reports whether any were
+// left to copy.
+func copyCompletions(c *conn) (copied bool, _ error) {
+	const (
+		findNextLast = `SELECT (SELECT key FROM instances WHERE key <= ?1 ORDER BY key DESC LIMIT 1 OFFSET ?2)`
+		copyBatch    = `INSERT INTO completions SELECT *, 0 FROM finished_orchestrations WHERE key > ? AND key <= ?
+			ON CONFLICT DO NOTHING`
+	)
+	last, err := c.query("SELECT last_key FROM completions_to_copy").number()
+	if err != nil || last == 0 {
+		return false, err
+	}
+	nextLast, err := c.query(findNextLast).int(last, completionBatch).number()
+	if err != nil {
+		return false, err
+	}
+	if err := c.query(copyBatch).int(nextLast, last).run(); err != nil {
+		return false, err
+	}
+	return true, c.query("UPDATE completions_to_copy SET last_key = ?").int(nextLast).run()
+}
+
+// givePositions handles one batch, and reports whether more are left.
+func (d completions) givePositions(c *conn) (more bool, _ error) {
+	const (
+		withoutPosition = "SELECT key FROM completions WHERE hub = ?1 AND position = 0"
+		give            = `UPDATE completions
+			SET position = max(finished, (SELECT last_position + 1 FROM hubs WHERE key = ?1))
+			WHERE key IN (` + withoutPosition + ` LIMIT ?2)`
+	)
+	if err := c.query(give).int(d.hub, completionBatch).run(); err != nil {
+		return false, err
+	}
+	left, err := c.query("SELECT EXISTS (" + withoutPosition + ")").int(d.hub).number()
+	return left != 0, err
+}
+
+func (d completions) moveHorizon(c *conn) error {
+	const sql = `UPDATE hubs SET series = iif(series = 0, ?2, series),
+		last_position = max(last_position, coalesce((SELECT max(position) FROM completions WHERE hub = ?1), 0))
+		WHERE key = ?1`
+	series := rand.Int64() | 1 // A series is never zero.
+	return c.query(sql).int(d.hub, series).run()
 }
 
 func (d completions) readHorizon(c *conn) (storage.Horizon, error) {
@@ -81,50 +126,11 @@ func (d completions) readHorizon(c *conn) (storage.Horizon, error) {
 	return only(query, func(r row) storage.Horizon { return storage.Horizon{Series: r.int(0), Last: r.int(1)} })
 }
 
-// isBehind reports whether an instance lacks a position, or has one that is past the horizon.
-func (d completions) isBehind(c *conn) (bool, error) {
-	const sql = `SELECT EXISTS (SELECT 1` + fromFinished + ` AND position = 0)
-		OR EXISTS (SELECT 1` + fromFinished + ` AND position > (SELECT last_position FROM hubs WHERE key = ?1))`
-	found, err := c.query(sql).int(d.hub).number()
-	return found != 0, err
-}
-
-// givePositions handles one batch, and reports whether more may be left. The horizon moves only after the last batch,
-// so that the instances of all the batches are in the order of their times.
-func (d completions) givePositions(c *conn) (more bool, _ error) {
-	const (
-		find = `SELECT key, created, iif(json_valid(head), head ->> '$.instance.finishedAt', '')` +
-			fromFinished + ` AND position = 0 LIMIT ?2`
-		give = `UPDATE instances SET finished = ?2,
-			position = max(?2, (SELECT last_position + 1 FROM hubs WHERE hubs.key = hub)) WHERE key = ?1`
-		moveHorizon = `UPDATE hubs SET series = iif(series = 0, ?2, series),
-			last_position = max(last_position, coalesce((SELECT max(position)` + fromFinished + `), 0)) WHERE key = ?1`
-	)
-	type found struct{ key, finished int64 }
-	batch, err := collect(c.query(find).int(d.hub, positionBatch), func(r row) found {
-		in := tracking.Instance{CreatedAt: time.UnixMicro(r.int(1))}
-		in.FinishedAt, _ = time.Parse(time.RFC3339Nano, r.text(2)) // A damaged head gives the zero time.
-		return found{r.int(0), storage.FinishTime(in)}
-	})
-	if err != nil {
-		return false, err
-	}
-	for _, f := range batch {
-		if err := c.query(give).int(f.key, f.finished).run(); err != nil {
-			return false, err
-		}
-	}
-	if len(batch) == positionBatch {
-		return true, nil
-	}
-	return false, c.query(moveHorizon).int(d.hub, rand.Int64()|1).run()
-}
-
 func (d completions) List(
 	ctx context.Context, q storage.CompletionQuery, last int64, limit int,
 ) ([]storage.Completion, error) {
-	const sql = `SELECT position, id` + fromFinished + ` AND (position, id) > (?2, ?7) AND position <= ?3
-		AND finished BETWEEN ?4 AND ?5 AND +status IN (SELECT value FROM json_each(?8)) ORDER BY position, id LIMIT ?6`
+	const sql = `SELECT position, id FROM completions WHERE hub = ?1 AND (position, id) > (?2, ?7) AND position <= ?3
+		AND finished BETWEEN ?4 AND ?5 AND status IN (SELECT value FROM json_each(?8)) ORDER BY position, id LIMIT ?6`
 	statuses, err := json.Marshal(q.Statuses)
 	if err != nil {
 		return nil, err

@@ -92,8 +92,8 @@ func (c *Checkpoint) askToRejoin(step history.Event) {
 		Payload: history.TextPayload("its parent was rewound"),
 		Forced:  c.state.Forced,
 
-		RerunsPurged: c.state.RerunsPurged,
-		AfterReset:   c.state.WasReset,
+		RerunsPurgedChild: c.state.RerunsPurgedChild,
+		AfterReset:        c.state.WasReset,
 	})
 	// The child takes only the latest request. Unlike the clock, UpdatedAt always rises.
 	m.Event.Time = c.instance.UpdatedAt

@@ -48,7 +48,7 @@ func (c *Checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.state.RewoundFrom = ""
 	c.state.WasReset = false
 	c.state.Forced = false
-	c.state.RerunsPurged = false
+	c.state.RerunsPurgedChild = false
 	c.state.Unsafe = ""
 	c.state.Needs = c.levelOfStatus()
 	switch {

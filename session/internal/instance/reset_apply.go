@@ -85,7 +85,7 @@ func (c *Checkpoint) beginResetExecution(p *ResetPlan, executionID string) {
 	c.state.Needs = recordLevel
 	c.state.WasReset = true
 	c.state.Forced = false
-	c.state.RerunsPurged = false
+	c.state.RerunsPurgedChild = false
 	c.state.Unsafe = ""
 	c.state.CodeStalled = false
 	c.state.StalledSteps = nil

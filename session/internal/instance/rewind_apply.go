@@ -28,7 +28,7 @@ func (r *Record) IsForced() bool { return r.state.Forced }
 func (c *Checkpoint) Rewind(p *RewindPlan, request history.Event) {
 	c.state.WasReset = false
 	c.state.Forced = request.Forced
-	c.state.RerunsPurged = request.RerunsPurged
+	c.state.RerunsPurgedChild = request.RerunsPurgedChild
 	c.state.Unsafe = p.Risk(request)
 	c.restartTimeLimit()
 	p.cutEvents = append(p.cutEvents, history.Event{

@@ -50,8 +50,10 @@ type RewindPlan struct {
 	children []plannedChild
 	// goneChildren holds the incarnations of the children that must start afresh.
 	goneChildren map[string]bool
-	// purgedRisk names such a child that has failed and was then purged. ChildRisk names any other that has begun.
-	purgedRisk, childRisk UnsafeRewind
+	// purgedRisk names such a child that has failed and was then purged.
+	purgedRisk UnsafeRewind
+	// childRisk names any other such child that has begun.
+	childRisk UnsafeRewind
 }
 
 // plannedChild is what a history knows of a child.
@@ -307,7 +309,7 @@ func (child plannedChild) mustStartAfresh(in tracking.Instance) bool {
 // shows.
 func (p *RewindPlan) Risk(request history.Event) UnsafeRewind {
 	risk := p.childRisk
-	if !request.RerunsPurged {
+	if !request.RerunsPurgedChild {
 		risk = cmp.Or(risk, p.purgedRisk)
 	}
 	for _, position := range p.reopened {

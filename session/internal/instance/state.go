@@ -85,8 +85,8 @@ type headState struct {
 	CatchUp *catchUpPlan `json:"script,omitzero"`
 	// Forced says that an operator has forced the rewind that made this execution.
 	Forced bool `json:"forced,omitzero"`
-	// RerunsPurged is that of the rewind that made this execution. Its children are rewound in the same way.
-	RerunsPurged bool `json:"rerunsPurged,omitzero"`
+	// RerunsPurgedChild is that of the rewind that made this execution. Its children are rewound in the same way.
+	RerunsPurgedChild bool `json:"rerunsPurgedChild,omitzero"`
 	// Unsafe is what a client would have been refused for, in a rewind that a parent has asked for.
 	Unsafe UnsafeRewind `json:"doubt,omitzero"`
 	// WaitingSteps lists the steps that wait for the end of a catch-up, or for their locks.
