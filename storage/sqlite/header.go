@@ -61,19 +61,11 @@ func openOrCreate(path string, create bool) (*os.File, error) {
 	if !create {
 		return nil, fmt.Errorf("no such file, so the %w", storage.ErrNoHub)
 	}
-	f, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		// Another process has just created the file, or the path is a link to a file that is yet to be created.
-		return os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	}
+	f, err = createDatabase(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the folder %s does not exist; create it first", filepath.Dir(path))
 	}
-	if err != nil {
-		return nil, err
-	}
-	giveToOwnerOfFolder(f)
-	return f, nil
+	return f, err
 }
 
 // missingFolder is the error of opening a hub that must exist, in a folder that does not.

@@ -3,6 +3,8 @@
 package sqlite
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -79,5 +81,63 @@ func TestNewDatabaseBelongsToTheUserOfItsFolder(t *testing.T) {
 	storagetest.Open(t, File(path), "hub")
 	for _, suffix := range []string{"", "-wal", "-shm"} {
 		wantOwner(t, path+suffix, service, 0o600)
+	}
+}
+
+func wantNoFile(t *testing.T, path string) {
+	t.Helper()
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("looking for %s gave %v, want no such file", path, err)
+	}
+}
+
+func TestFilesAreCreatedInTheFolderThatGaveTheirOwner(t *testing.T) {
+	service := serviceOwner(t)
+	original := filepath.Join(t.TempDir(), "service")
+	must(t, os.Mkdir(original, 0o700))
+	must(t, os.Chown(original, service.user, service.group))
+	folder, name, err := openFolderOf(filepath.Join(original, "hub.db"))
+	must(t, err)
+	defer folder.Close()
+
+	moved := original + ".moved"
+	elsewhere := t.TempDir()
+	must(t, os.Rename(original, moved))
+	must(t, os.Symlink(elsewhere, original))
+
+	f, err := createForOwnerOfFolder(folder, name)
+	must(t, err)
+	must(t, f.Close())
+	createLike(folder, name, name+"-wal")
+	for _, created := range []string{name, name + "-wal"} {
+		wantNoFile(t, filepath.Join(elsewhere, created))
+		wantOwner(t, filepath.Join(moved, created), service, 0o600)
+	}
+}
+
+func TestLinkInPlaceOfTheDatabaseGivesNoFileItsOwner(t *testing.T) {
+	path := tempPath(t)
+	must(t, os.WriteFile(path+".other", nil, 0o600))
+	must(t, os.Symlink(filepath.Base(path)+".other", path))
+	createBeside(path, "-wal")
+	wantNoFile(t, path+"-wal")
+}
+
+func TestOnlyRootIsRefusedALinkToADatabaseThatDoesNotExist(t *testing.T) {
+	target := tempPath(t)
+	link := tempPath(t)
+	must(t, os.Symlink(target, link))
+	if os.Geteuid() == 0 {
+		err := inspect(link, true)
+		if !errors.Is(err, errLinkToNothing) {
+			t.Errorf("got %v, want %v", err, errLinkToNothing)
+		}
+		wantNoFile(t, target)
+		must(t, inspect(target, true)) // This is the remedy that the error gives.
+	}
+
+	storagetest.Open(t, File(link), "hub")
+	for _, suffix := range []string{"", "-wal", "-shm"} {
+		wantOwner(t, target+suffix, owner{os.Geteuid(), os.Getegid()}, 0o600)
 	}
 }

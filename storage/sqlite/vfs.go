@@ -37,10 +37,10 @@ func (v connectionVFS) OpenFilename(name *vfs.Filename, flags vfs.OpenFlag) (vfs
 		return f, flags, err
 	case mayCreate && flags&vfs.OPEN_WAL != 0:
 		// The connection has a lock on the database by now, so no other can delete the two files before it opens them.
-		createLike(name.Database(), name.String())
-		createLike(name.Database(), name.Database()+"-shm")
+		createBeside(name.Database(), "-wal")
+		createBeside(name.Database(), "-shm")
 	case mayCreate && flags&vfs.OPEN_MAIN_JOURNAL != 0:
-		createLike(name.Database(), name.String())
+		createBeside(name.Database(), "-journal")
 	}
 	f, opened, err := vfsutil.WrapOpenFilename(v.VFS, name, flags)
 	if err != nil || flags&vfs.OPEN_MAIN_DB == 0 {
