@@ -37,9 +37,9 @@ type Delivery struct {
 	blob   string
 	// renewed is when the lock in the queue was last taken or renewed.
 	renewed time.Time
-	// unconfirmedSince is when the first of the renewals was sent that have not succeeded since. It is zero if there
-	// is none.
-	unconfirmedSince time.Time
+	// unansweredSince is when the first renewal was sent that may have taken effect without a reply. It is zero if
+	// there has been none since the store last confirmed the lock.
+	unansweredSince time.Time
 	// receiptLost says that the lock has been renewed, but that the reply with the new receipt never came.
 	receiptLost bool
 	// lockLost says that another reader has taken the item, or is about to be able to although the lock cannot be
@@ -92,11 +92,11 @@ func (d *Delivery) WasShared() bool {
 	return d.wasShared
 }
 
-// IsSurelyHeld reports whether no other worker can hold the message now, going by this machine's clock.
+// IsSurelyHeld reports whether no other worker can hold the message now, going by this machine's clocks.
 func (d *Delivery) IsSurelyHeld() bool {
 	d.lock()
 	defer d.unlock()
-	isLocked := !d.lockLost && time.Now().Before(d.heldUntil())
+	isLocked := !d.lockLost && !storage.MayHaveEnded(d.heldUntil())
 	return !d.Done() && (d.unsent || isLocked)
 }
 

@@ -96,10 +96,7 @@ func (k *LockKeeper) renew(ctx context.Context, deliveries claimed) (failure err
 	updates := make([]storage.Update, len(deliveries))
 	for i, d := range deliveries {
 		updates[i] = storage.Update{Item: d.item, Hide: k.lockFor, HeldUntil: d.heldUntil()}
-		if d.unconfirmedSince.IsZero() {
-			d.unconfirmedSince = now
-		}
-		earliestEnd := d.unconfirmedSince.Add(k.lockFor)
+		earliestEnd := d.unansweredSince.Add(k.lockFor)
 		if d.mayLoseOnlyReceipt() && earliestEnd.Before(deadline) {
 			deadline = earliestEnd
 		}
@@ -109,6 +106,9 @@ func (k *LockKeeper) renew(ctx context.Context, deliveries claimed) (failure err
 
 	for i, updated := range k.Client.Hub.Queues.Update(ctx, updates) {
 		d := deliveries[i]
+		if updated.Unanswered && d.unansweredSince.IsZero() {
+			d.unansweredSince = now
+		}
 		switch {
 		case updated.Err == nil:
 			d.confirmLock(updated.Receipt, now)
@@ -116,7 +116,7 @@ func (k *LockKeeper) renew(ctx context.Context, deliveries claimed) (failure err
 			failure = updated.Err
 		case d.mayLoseOnlyReceipt():
 			d.receiptLost = true
-			d.renewed = d.unconfirmedSince // The renewal that took effect was sent no earlier.
+			d.renewed = d.unansweredSince // The renewal that took effect was sent no earlier.
 		default:
 			d.loseLock()
 		}
@@ -129,16 +129,17 @@ func (k *LockKeeper) renew(ctx context.Context, deliveries claimed) (failure err
 // heldUntil returns the earliest time at which the lock in the queue can end.
 func (d *Delivery) heldUntil() time.Time { return d.renewed.Add(d.keeper.lockFor) }
 
-// mayLoseOnlyReceipt reports whether a refusal, if it came now, could not be due to another reader.
+// mayLoseOnlyReceipt reports whether a refusal, if it came now, would be due to an unanswered renewal of this worker's
+// own. There must have been such a renewal, and the lock must still keep other readers out.
 func (d *Delivery) mayLoseOnlyReceipt() bool {
-	return d.keeper.Client.Hub.Traits.ReceiptsChange && time.Now().Before(d.heldUntil())
+	return !d.unansweredSince.IsZero() && !storage.MayHaveEnded(d.heldUntil())
 }
 
 // confirmLock notes that the store has locked the item, on a request that was sent at the given time.
 func (d *Delivery) confirmLock(receipt string, asked time.Time) {
 	d.item.Receipt = receipt
 	d.renewed = asked
-	d.unconfirmedSince = time.Time{}
+	d.unansweredSince = time.Time{}
 	d.receiptLost = false
 }
 

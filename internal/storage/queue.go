@@ -137,4 +137,15 @@ type Update struct {
 type Updated struct {
 	Receipt string
 	Err     error
+	// Unanswered says that a renewal has had a request which may have taken effect, although no reply has said so.
+	// Only a back end with Traits.ReceiptsChange sets it.
+	Unanswered bool
+}
+
+// MayHaveEnded reports whether the end of a lock has come, by either of this machine's clocks. The monotonic clock
+// stands still while the machine is suspended, and the wall clock can be set back.
+func MayHaveEnded(heldUntil time.Time) bool {
+	now := time.Now()
+	wallNow := now.Round(0)
+	return !now.Before(heldUntil) || !wallNow.Before(heldUntil)
 }

@@ -111,6 +111,7 @@ func newClientOptions(transport policy.Transporter, guard policyFunc, recorder *
 	}
 	forBlobs := common("blob", blobVersion, blobTimeout)
 	forQueues := common("queue", queueVersion, callTimeout, policyFunc(fixQueueRequest))
+	forQueues.PerRetryPolicies = append(forQueues.PerRetryPolicies, policyFunc(noteUnansweredTry))
 	forTables := common("table", tableVersion, callTimeout, policyFunc(fixTableRequest))
 	return clientOptions{
 		blob:  &service.ClientOptions{ClientOptions: forBlobs},

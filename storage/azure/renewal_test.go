@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -37,6 +39,28 @@ func onFirstRenewal(hook azurite.Hook) azurite.Hook {
 			return hook(r, do)
 		}
 		return do()
+	}
+}
+
+// triesOfOneRenewal counts the first try and the SDK's retries.
+const triesOfOneRenewal = 4
+
+// loseReplyAndFailRetries has the first renewal take effect and yet fail, so that only the next one is refused.
+func loseReplyAndFailRetries() azurite.Hook {
+	var updates atomic.Int64
+	return func(r azurite.Request, do func() error) error {
+		if r.Op != "queue update" {
+			return do()
+		}
+		try := updates.Add(1)
+		switch {
+		case try == 1:
+			return loseReply(r, do)
+		case try <= triesOfOneRenewal:
+			return errors.New("busy")
+		default:
+			return do()
+		}
 	}
 }
 
@@ -129,16 +153,19 @@ func TestSlowReplyToARenewalKeepsAControlMessageDeletable(t *testing.T) {
 }
 
 func TestActivityWhoseReceiptIsLostRunsUntilItsLockEnds(t *testing.T) {
-	for name, hook := range map[string]azurite.Hook{"broken": loseReply, "silent": replyAfter(time.Hour)} {
+	for name, hook := range map[string]azurite.Hook{
+		"broken":            onFirstRenewal(loseReply),
+		"silent":            onFirstRenewal(replyAfter(time.Hour)),
+		"broken, then busy": loseReplyAndFailRetries(),
+	} {
 		t.Run(name, func(t *testing.T) {
 			inBed(t, func(b *bed) {
 				runs := b.registerSlowGreeting(time.Hour)
-				once := onFirstRenewal(hook)
 				b.startWorkerWith(func(r azurite.Request, do func() error) error {
 					if r.Op == "queue receive" {
 						return errors.New("busy") // The worker must not get the message back itself.
 					}
-					return once(r, do)
+					return hook(r, do)
 				}, 1)
 				taken := b.takeWorkItem()
 				run := <-runs
@@ -172,4 +199,43 @@ func TestActivityIsCanceledWhenARenewalFindsItsLockTaken(t *testing.T) {
 			b.Errorf("the activity ran on for %v; canceled: %v", late, run.wasCanceled)
 		}
 	})
+}
+
+// A worker whose clocks stood still finds its receipt replaced while it believes that the lock lasts. The test brings
+// that about by making the first renewal itself, and answering the worker as if that renewal had never arrived.
+func TestRefusedRenewalCancelsAtOnceIfEveryRequestWasAnswered(t *testing.T) {
+	for name, busyReplies := range map[string]int64{"first": 0, "retry": 1, "next renewal": triesOfOneRenewal} {
+		t.Run(name, func(t *testing.T) {
+			inBed(t, func(b *bed) {
+				runs := b.registerSlowGreeting(time.Hour)
+				var updates atomic.Int64
+				refusals := make(chan time.Time, 100)
+				b.startWorkerWith(func(r azurite.Request, do func() error) error {
+					if r.Op != "queue update" {
+						return do()
+					}
+					if updates.Add(1) <= busyReplies {
+						return errors.New("busy")
+					}
+					refusals <- time.Now()
+					return errors.Join(do(), do())
+				}, 1)
+				run := <-runs
+				late := run.ended.Sub(<-refusals)
+				if !run.wasCanceled || late > time.Second {
+					b.Errorf("the activity ran on for %v; canceled: %v", late, run.wasCanceled)
+				}
+			})
+		})
+	}
+}
+
+func TestOnlyATryWithAnUnknownOutcomeIsUnanswered(t *testing.T) {
+	for status, want := range map[int]bool{204: false, 403: false, 404: false, 503: false, 500: true, 504: true} {
+		same(t, fmt.Sprint("unanswered after ", status), isUnanswered(&http.Response{StatusCode: status}, nil), want)
+	}
+	for op, want := range map[string]bool{"dial": false, "write": true, "read": true} {
+		err := fmt.Errorf("put: %w", &net.OpError{Op: op, Err: errors.New("failed")})
+		same(t, "unanswered after a failed "+op, isUnanswered(nil, err), want)
+	}
 }
