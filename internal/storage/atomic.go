@@ -29,9 +29,10 @@ type Atomic interface {
 	Revisions(ctx context.Context, ids []string) ([]tracking.Revision, error)
 	// HasDue reports whether a control queue has a message of this group that is due, locked or not.
 	HasDue(ctx context.Context, q Queue, group string) (bool, error)
-	// StatusCounts counts the instances as they stand at one moment.
+	// CountByStatus counts the instances as they stand at one moment.
 	CountByStatus(ctx context.Context) (StatusCounts, error)
-	// CountStalled returns the Stalled of CountByStatus. Its cost does not grow with the other instances.
+	// CountStalled counts the stalled orchestrations and entities. It reads an index, so its cost does not grow with
+	// the number of instances that are not stalled.
 	CountStalled(ctx context.Context) (int, error)
 }
 

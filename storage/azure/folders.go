@@ -18,8 +18,7 @@ type folders struct{ *hub }
 // folderRefusalCodes are the ways in which the service refuses to delete a folder as a blob.
 var folderRefusalCodes = []string{"DirectoryIsNotEmpty", "OperationNotSupportedOnDirectory"}
 
-// hasFolderMark reports whether metadata is that of a folder. Unlike the type of a resource, the mark does not depend
-// on the version of the API, which a shared access signature can set.
+// hasFolderMark reports whether metadata is that of a folder. The mark does not depend on the version of the API.
 func hasFolderMark(metadata map[string]*string) bool {
 	for name, value := range metadata {
 		if strings.EqualFold(name, "hdi_isfolder") {
@@ -29,6 +28,8 @@ func hasFolderMark(metadata map[string]*string) bool {
 	return false
 }
 
+// isFolder goes by the mark as well as the resource type, so that no folder is ever taken for a blob. A shared access
+// signature sets the version of the API, and the listings of old versions have no resource types.
 func isFolder(item *container.BlobItem) bool {
 	return orZero(orZero(item.Properties).ResourceType) == "directory" || hasFolderMark(item.Metadata)
 }
@@ -87,8 +88,9 @@ func forgetFoldersOf(blobName string, names map[string]bool) {
 	}
 }
 
-// isHierarchical asks once for each handle. Only such an account gives the type of what it lists, and the container of
-// the app lease always has something to list.
+// isHierarchical asks once for each handle. Only such an account gives the resource type of what it lists, and the
+// container of the app lease always has something to list. That container has no folder, so the mark is of no use here.
+// Under a signature too old for resource types the answer is therefore false, and empty folders are left in place.
 func (h folders) isHierarchical(ctx context.Context) (bool, error) {
 	if known := h.hasFolders.Load(); known != nil {
 		return *known, nil
