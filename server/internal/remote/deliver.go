@@ -122,7 +122,7 @@ func (p *Pool) choose(j *job) (*worker, error) {
 	var tooLarge error
 	someCanRun := false
 	now := time.Now()
-	wanted := p.widen(j.code)
+	wanted := p.withSpellingRule(j.code)
 	for _, w := range p.workers {
 		if !w.has(wanted) || slices.Contains(j.declinedBy, w) {
 			continue

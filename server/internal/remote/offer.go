@@ -22,7 +22,7 @@ func (p *Pool) Queues() []string {
 }
 
 // Names returns those of the Go code, those that the workers have listed, those that may have a late result, and
-// those that have been met as possible spellings.
+// those that have been seen while a worker took any spelling.
 func (p *Pool) Names() []string {
 	names := p.own.Names()
 	p.mu.Lock()
@@ -33,7 +33,7 @@ func (p *Pool) Names() []string {
 		}
 	}
 	names = append(names, p.lastLateResult.Keys()...)
-	names = append(names, p.metNames.Keys()...)
+	names = append(names, p.seenActivityNames.Keys()...)
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -48,7 +48,7 @@ func (p *Pool) Capacity(queue, name string) int {
 	if slots == 0 && p.mayHaveLateResult(name) {
 		return executor.Unbounded
 	}
-	if slots == 0 && name == "" && p.wantsToMeetNames(queue) {
+	if slots == 0 && name == "" && p.hasWorkerForAnySpelling(queue) {
 		return 1
 	}
 	return slots
@@ -57,7 +57,7 @@ func (p *Pool) Capacity(queue, name string) int {
 func (p *Pool) slotsFor(c code) (slots int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c = p.widen(c)
+	c = p.withSpellingRule(c)
 	for _, w := range p.workers {
 		if w.claims(c) {
 			slots = min(slots+w.slots[activity], executor.Unbounded)
@@ -71,7 +71,7 @@ func (p *Pool) Find(queue, name, version string) (executor.Activity, bool) {
 	if a, ok := p.own.Find(queue, name, version); ok {
 		return a, true
 	}
-	p.meetName(queue, name)
+	p.recordActivityName(queue, name)
 	// An activity that has a late result needs no worker.
 	wanted := code{kind: activity, name: name, version: version, queue: queue}
 	return p.runActivity, p.mayHaveLateResult(name) || p.anyWorkerHas(wanted)

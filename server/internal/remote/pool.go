@@ -55,8 +55,8 @@ type Pool struct {
 	sizesByConnection, sizesByHost *simplelru.LRU[string, *sizeRecord]
 	// exactNames holds, by the key of a name, when a worker last left that has listed it and tells case apart.
 	exactNames *simplelru.LRU[string, time.Time]
-	// metNames holds the names of the activities that have been met while a worker took any spelling.
-	metNames *simplelru.LRU[string, struct{}]
+	// seenActivityNames holds the names of the activities that have been seen while a worker took any spelling.
+	seenActivityNames *simplelru.LRU[string, struct{}]
 }
 
 // New returns a pool without workers. The pool calls changed when a worker comes or goes.
@@ -76,7 +76,7 @@ func New(own executor.Code, changed func(), log *zap.Logger) *Pool {
 		sizesByConnection: newCache[*sizeRecord](),
 		sizesByHost:       newCache[*sizeRecord](),
 		exactNames:        newCache[time.Time](),
-		metNames:          newCache[struct{}](),
+		seenActivityNames: newCache[struct{}](),
 	}
 }
 
@@ -89,7 +89,7 @@ func newCache[V any]() *simplelru.LRU[string, V] {
 func (p *Pool) anyWorkerHas(c code) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c = p.widen(c)
+	c = p.withSpellingRule(c)
 	return slices.ContainsFunc(p.workers, func(w *worker) bool { return w.has(c) })
 }
 

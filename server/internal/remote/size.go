@@ -26,10 +26,6 @@ const (
 	// returnTime is how long a worker that has refused a message is expected back. Its other work waits meanwhile.
 	returnTime = 10 * time.Second
 
-	// The first refusal of a connection holds for firstConnectionPause, and each further one sixteen times as long.
-	firstConnectionPause   = time.Minute
-	longestConnectionPause = 4 * time.Hour
-
 	// Behind some proxies each stream has a new connection. So once this many connections of one host have refused
 	// a message, the others of that host are spared too. That pause stays short, since it also holds back a worker that
 	// has been restarted with a higher limit.
@@ -37,6 +33,9 @@ const (
 	firstHostPause   = 30 * time.Second
 	longestHostPause = 5 * time.Minute
 )
+
+// connectionPauses says how long a connection's first, second and each later refusal holds.
+var connectionPauses = [...]time.Duration{time.Minute, 16 * time.Minute, 4 * time.Hour}
 
 // tooLargeError says that each worker which has the code has refused a message as large as the job's.
 type tooLargeError struct{ bytes int }
@@ -49,14 +48,15 @@ func (e *tooLargeError) Error() string {
 
 // sizeRecord is what is known of the messages that a connection or a host accepts. Pool.mu guards it.
 type sizeRecord struct {
-	// accepted is the size of the largest message that has arrived.
-	accepted int
-	// doubted, unless 0, is a size within the default limit on which one stream has closed.
-	doubted int
-	// refused is the smallest size that the latest refusal covers. That refusal holds until refusedUntil.
-	refused      int
-	refusedUntil time.Time
-	// refusals counts those that have not been taken back.
+	// largestAccepted is the size of the largest message that has arrived.
+	largestAccepted int
+	// unconfirmedRefusal, unless 0, is the size of a message within the default limit on which one stream has closed.
+	// It blocks nothing until a second stream closes on such a message.
+	unconfirmedRefusal int
+	// Messages of blockedFrom bytes or more are not sent before blockedUntil. A refusal sets both.
+	blockedFrom  int
+	blockedUntil time.Time
+	// refusals counts the refusals that have not been taken back.
 	refusals int
 }
 
@@ -71,16 +71,16 @@ func recordIn(cache *simplelru.LRU[string, *sizeRecord], key string) *sizeRecord
 }
 
 func (r *sizeRecord) refuses(bytes int, now time.Time) bool {
-	return bytes >= r.refused && now.Before(r.refusedUntil)
+	return bytes >= r.blockedFrom && now.Before(r.blockedUntil)
 }
 
 func (r *sizeRecord) noteAccepted(bytes int) {
-	r.accepted = max(r.accepted, bytes)
-	if bytes >= r.doubted {
-		r.doubted = 0
+	r.largestAccepted = max(r.largestAccepted, bytes)
+	if bytes >= r.unconfirmedRefusal {
+		r.unconfirmedRefusal = 0
 	}
-	if bytes >= r.refused {
-		r.refusedUntil = time.Time{}
+	if bytes >= r.blockedFrom {
+		r.blockedUntil = time.Time{}
 		r.refusals = 0
 	}
 }
@@ -92,14 +92,23 @@ type messageSizes struct {
 	// largestSent is the size of the largest message on the stream, which was sent at largestSentAt.
 	largestSent   int
 	largestSentAt time.Time
-	// largestTried is the size of the largest job that the worker has been chosen for. No other large job is sent until
-	// trialEnds, so that a refusal costs one stream, and shows which size is too large.
-	largestTried int
-	trialEnds    time.Time
+	// trial is the latest one on the stream.
+	trial sizeTrial
+}
+
+// sizeTrial is the sending of a message that is over the default limit, and larger than any that the worker has
+// accepted. One trial runs at a time, so that a refusal costs one stream, and shows which size is too large.
+type sizeTrial struct {
+	// bytes is the size of the message.
+	bytes int
+	// deadline is when the next trial may begin, even if the worker has neither answered nor refused the message.
+	deadline time.Time
 }
 
 // hasRaisedLimit reports whether the worker is known to accept more than the default.
-func (s *messageSizes) hasRaisedLimit() bool { return s.connection.accepted > defaultMessageBytes }
+func (s *messageSizes) hasRaisedLimit() bool {
+	return s.connection.largestAccepted > defaultMessageBytes
+}
 
 func (s *messageSizes) refuses(bytes int, now time.Time) bool {
 	return s.connection.refuses(bytes, now) || (!s.hasRaisedLimit() && s.host.refuses(bytes, now))
@@ -107,20 +116,19 @@ func (s *messageSizes) refuses(bytes int, now time.Time) bool {
 
 // isUnproven reports whether a message is over the default limit, and larger than any that the worker has accepted.
 func (s *messageSizes) isUnproven(bytes int) bool {
-	return bytes > max(defaultMessageBytes, s.connection.accepted)
+	return bytes > max(defaultMessageBytes, s.connection.largestAccepted)
 }
 
 func (s *messageSizes) mustAwaitTrial(bytes int, now time.Time) bool {
-	return s.isUnproven(bytes) && s.isUnproven(s.largestTried) && now.Before(s.trialEnds)
+	return s.isUnproven(bytes) && s.isUnproven(s.trial.bytes) && now.Before(s.trial.deadline)
 }
 
 // noteChosen reports whether a job of this size begins a trial.
 func (s *messageSizes) noteChosen(bytes int, now time.Time) (beginsTrial bool) {
-	if !s.isUnproven(bytes) || bytes <= s.largestTried {
+	if !s.isUnproven(bytes) || bytes <= s.trial.bytes {
 		return false
 	}
-	s.largestTried = bytes
-	s.trialEnds = now.Add(refusalTime)
+	s.trial = sizeTrial{bytes: bytes, deadline: now.Add(refusalTime)}
 	return true
 }
 
@@ -140,7 +148,7 @@ func (s *messageSizes) noteAccepted(bytes int) {
 func (s *messageSizes) noteClosed(now time.Time) (mayHaveRefused bool) {
 	bytes := s.largestSent
 	switch {
-	case bytes <= max(smallMessageBytes, s.connection.accepted):
+	case bytes <= max(smallMessageBytes, s.connection.largestAccepted):
 		return false
 	case bytes > defaultMessageBytes:
 		if s.connection.refusals == 0 {
@@ -150,8 +158,8 @@ func (s *messageSizes) noteClosed(now time.Time) (mayHaveRefused bool) {
 	// Few workers have lowered their limit, so a smaller message must close two streams, and each at once.
 	case now.Sub(s.largestSentAt) > refusalTime:
 		return false
-	case s.connection.doubted == 0:
-		s.connection.doubted = bytes
+	case s.connection.unconfirmedRefusal == 0:
+		s.connection.unconfirmedRefusal = bytes
 	default:
 		s.noteRefusalOfConnection(bytes, now)
 	}
@@ -161,7 +169,7 @@ func (s *messageSizes) noteClosed(now time.Time) (mayHaveRefused bool) {
 // smallestRefused returns the size from which messages count as refused, after one has been. It is a little less than
 // that message's, since the size of a turn changes with its times, and similar instances have similar sizes.
 func (s *messageSizes) smallestRefused(bytes int) int {
-	likelyAccepted := s.connection.accepted
+	likelyAccepted := s.connection.largestAccepted
 	if bytes > defaultMessageBytes {
 		likelyAccepted = max(likelyAccepted, defaultMessageBytes)
 	}
@@ -170,16 +178,17 @@ func (s *messageSizes) smallestRefused(bytes int) int {
 
 func (s *messageSizes) noteRefusalOfConnection(bytes int, now time.Time) {
 	r := s.connection
-	r.refused = s.smallestRefused(bytes)
-	r.refusedUntil = now.Add(poll.Doubled(firstConnectionPause, 4*r.refusals, longestConnectionPause))
+	r.blockedFrom = s.smallestRefused(bytes)
+	pause := connectionPauses[min(r.refusals, len(connectionPauses)-1)]
+	r.blockedUntil = now.Add(pause)
 	r.refusals++
 }
 
 func (s *messageSizes) noteRefusalOfHost(bytes int, now time.Time) {
 	r := s.host
-	r.refused = s.smallestRefused(bytes)
+	r.blockedFrom = s.smallestRefused(bytes)
 	r.refusals++
 	if r.refusals >= refusalsOfAHost {
-		r.refusedUntil = now.Add(poll.Doubled(firstHostPause, r.refusals-refusalsOfAHost, longestHostPause))
+		r.blockedUntil = now.Add(poll.Doubled(firstHostPause, r.refusals-refusalsOfAHost, longestHostPause))
 	}
 }

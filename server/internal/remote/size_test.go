@@ -177,7 +177,7 @@ func TestRaisedLimitIsUsedToTheFull(t *testing.T) {
 
 func TestStreamThatClosesForAnotherCauseCondemnsNothing(t *testing.T) {
 	for name, putRight := range map[string]func(*Pool, *limitedWorker){
-		"time passes": func(*Pool, *limitedWorker) { time.Sleep(firstConnectionPause) },
+		"time passes": func(*Pool, *limitedWorker) { time.Sleep(connectionPauses[0]) },
 		"a late answer comes": func(p *Pool, w *limitedWorker) {
 			p.CompleteTurn("", &pb.OrchestratorResponse{CompletionToken: *w.refusedToken.Load()})
 		},

@@ -52,7 +52,9 @@ func (w *worker) listsExactly(c code) bool {
 	return listed
 }
 
-// allowsAnySpelling reports whether the name of some code is not that of code which tells case apart. It needs p.mu.
+// allowsAnySpelling reports whether a .NET worker may run c although it lists the name in another case. It may not
+// if the exact name belongs to the Go code, or to a worker that tells case apart and is connected or has left within
+// exactNameLife. It needs p.mu.
 func (p *Pool) allowsAnySpelling(c code) bool {
 	if !slices.ContainsFunc(p.workers, (*worker).takesAnySpelling) {
 		return false
@@ -63,8 +65,9 @@ func (p *Pool) allowsAnySpelling(c code) bool {
 	return !goHasName && !isListed && time.Since(leftAt) >= exactNameLife
 }
 
-// widen lets other spellings of some code count, if that is allowed and no worker has the exact one. It needs p.mu.
-func (p *Pool) widen(c code) code {
+// withSpellingRule returns c with anySpelling set if no worker has the exact spelling and another is allowed.
+// It needs p.mu.
+func (p *Pool) withSpellingRule(c code) code {
 	hasExactly := func(w *worker) bool { return w.has(c) }
 	c.anySpelling = !slices.ContainsFunc(p.workers, hasExactly) && p.allowsAnySpelling(c)
 	return c
@@ -83,11 +86,11 @@ func (p *Pool) keepExactNames(w *worker) {
 }
 
 // A store hands out activities by their exact names, and the spellings of callers are not known beforehand. So while
-// a worker takes any spelling, the server asks for one activity of each name that it has not met. From then on it
+// a worker takes any spelling, the server asks for one activity of each name that it has not seen. From then on it
 // asks for that name like any other: for as many as its workers can run, which may be none.
 
-// wantsToMeetNames reports whether a worker of this queue takes any spelling of some activity.
-func (p *Pool) wantsToMeetNames(queue string) bool {
+// hasWorkerForAnySpelling reports whether a worker of this queue takes any spelling of some activity.
+func (p *Pool) hasWorkerForAnySpelling(queue string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.ContainsFunc(p.workers, func(w *worker) bool {
@@ -95,18 +98,18 @@ func (p *Pool) wantsToMeetNames(queue string) bool {
 	})
 }
 
-// meetName adds the name of an activity to those of [Pool.Names], if a worker may take it for one of its own.
-func (p *Pool) meetName(queue, name string) {
-	if name == "" || !p.wantsToMeetNames(queue) {
+// recordActivityName adds the name of an activity to those of [Pool.Names], if a worker may take it for one of its own.
+func (p *Pool) recordActivityName(queue, name string) {
+	if name == "" || !p.hasWorkerForAnySpelling(queue) {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	_, known := p.metNames.Get(name)
+	_, known := p.seenActivityNames.Get(name)
 	if known {
 		return
 	}
-	p.metNames.Add(name, struct{}{})
+	p.seenActivityNames.Add(name, struct{}{})
 	c := code{kind: activity, name: name, queue: queue, anySpelling: true}
 	if slices.ContainsFunc(p.workers, func(w *worker) bool { return w.claims(c) }) {
 		p.changed()
