@@ -30,7 +30,7 @@ func TestTurnThatIsTooLargeStallsAlone(t *testing.T) {
 	s.startWith("large", mebibytes(3))
 	p.turn("executionStarted")
 	s.raise("large", "more", mebibytes(2))
-	s.untilStalled("large", "orchestration theirs needs a message of 5.0 "+tooLarge)
+	s.untilStalled("large", "orchestration theirs needs a message of 5.1 "+tooLarge)
 
 	s.start("small", "theirs")
 	p.turn("executionStarted", complete(1, ""))
@@ -63,7 +63,7 @@ func TestActivityThatIsTooLargeStallsAlone(t *testing.T) {
 		Activities: []*pb.ActivityFilter{{Name: "work"}},
 	}}
 	p := s.connect(hasWork)
-	s.untilStalled("a", "activity work (step 1) needs a message of 5.0 "+tooLarge)
+	s.untilStalled("a", "activity work (step 1) needs a message of 5.1 "+tooLarge)
 	s.raise("a", "next", "")
 	orchestrator.turn("eventRaised", callWith(2, "work", "1"))
 	p.result(p.next(), "small")
@@ -90,7 +90,7 @@ func TestEntityThatIsTooLargeStallsAlone(t *testing.T) {
 	signal("@theirs@large")
 	answer(p, "@theirs@large", mebibytes(5))
 	signal("@theirs@large")
-	s.untilStalled("@theirs@large", "entity theirs needs a message of 5.0 "+tooLarge)
+	s.untilStalled("@theirs@large", "entity theirs needs a message of 5.1 "+tooLarge)
 	signal("@theirs@small")
 	answer(p, "@theirs@small", "1")
 

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -41,9 +42,11 @@ var connectionPauses = [...]time.Duration{time.Minute, 16 * time.Minute, 4 * tim
 type tooLargeError struct{ bytes int }
 
 func (e *tooLargeError) Error() string {
+	// The size is rounded up, so that a message just over a limit does not seem to be within it.
+	mebibytes := math.Ceil(float64(e.bytes)*10/(1<<20)) / 10
 	return fmt.Sprintf("needs a message of %.1f MiB, which is too large for the SDK workers that have it; "+
 		"raise their gRPC limit for received messages, which is 4 MiB by default "+
-		"(in Python, max_receive_message_length in channel_options)", float64(e.bytes)/(1<<20))
+		"(in Python, max_receive_message_length in channel_options)", mebibytes)
 }
 
 // sizeRecord is what is known of the messages that a connection or a host accepts. Pool.mu guards it.

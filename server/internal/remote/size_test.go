@@ -136,7 +136,7 @@ func TestRefusalCoversSimilarSizesAboveTheDefaultLimit(t *testing.T) {
 		p, w := emptyPool(), new(limitedWorker)
 		w.connect(t, p, "host", 4*mebibyte)
 		expectTurn(t, p, 4*mebibyte+2000, "too large")
-		expectTurn(t, p, 4*mebibyte+1000, "too large")
+		expectTurn(t, p, 4*mebibyte+1000, "4.1 MiB, which is too large")
 		expectTurn(t, p, 4*mebibyte-1000, "")
 		w.expectBreaks(t, 1)
 	})
