@@ -50,6 +50,28 @@ func TestTurnThatIsTooLargeStallsAlone(t *testing.T) {
 	same(s, "dead letters", must(s.hub.Info(s.ctx, nil))(s).DeadLetters, 0)
 }
 
+func TestRunningActivityOutlastsARefusal(t *testing.T) {
+	for name, tokenless := range map[string]bool{"with tokens": false, "without tokens": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, Options{})
+			p := s.connect(nil)
+			p.tokenless = tokenless
+			s.start("a", "theirs")
+			p.turn("executionStarted", call(1, "work"))
+			running := p.next()
+
+			s.startWith("large", mebibytes(5))
+			s.untilStalled("large", tooLarge)
+			s.until("the worker is back", func() bool {
+				return s.logs.FilterMessage("SDK worker connected").Len() == 2
+			})
+			p.idle()
+			p.result(running, "once")
+			same(s, "result", resultIn(p.turn("taskCompleted")), text("once"))
+		})
+	}
+}
+
 func TestActivityThatIsTooLargeStallsAlone(t *testing.T) {
 	s := newSite(t, Options{})
 	orchestrator := s.connect(&pb.GetWorkItemsRequest{WorkItemFilters: &pb.WorkItemFilters{

@@ -49,13 +49,14 @@ type item struct {
 	code      code
 	token     string
 	messageID string
-	worker    *worker
 	answer    chan answer
 	// bytes is the size of the item's message.
 	bytes int
 
 	// Pool.mu guards the fields below.
 
+	// worker changes only for a kept activity, when its worker returns.
+	worker *worker
 	// peer is the connection on which the answer is expected.
 	peer string
 	// provenBytes is the size of the largest message on the stream up to this item, which an answer proves.
@@ -65,6 +66,8 @@ type item struct {
 	chunks  chunks
 	// expiry is set for an orphan, and forgets it.
 	expiry *time.Timer
+	// keptExpiry is set for an activity that has been kept open beyond its stream, and releases it.
+	keptExpiry *time.Timer
 }
 
 // answer has either the field of its item's kind, or an error.
@@ -79,6 +82,9 @@ type answer struct {
 
 // isOrphan needs Pool.mu.
 func (it *item) isOrphan() bool { return it.expiry != nil }
+
+// isKept needs Pool.mu.
+func (it *item) isKept() bool { return it.keptExpiry != nil }
 
 // settle gives the item its answer. Only the first one counts.
 func (it *item) settle(a answer) {
@@ -112,6 +118,23 @@ func (p *Pool) addItem(j *job, w *worker) *item {
 	return it
 }
 
+// openItemsOf returns the items that hold a worker's slots. It needs p.mu.
+func (p *Pool) openItemsOf(w *worker) []*item {
+	var open []*item
+	for _, it := range p.byToken {
+		if it.worker == w && !it.isOrphan() {
+			open = append(open, it)
+		}
+	}
+	return open
+}
+
+// release ends the wait for an item with err, so that its job can be delivered again. It needs p.mu.
+func (p *Pool) release(it *item, err error) {
+	it.settle(answer{err: err})
+	p.orphan(it)
+}
+
 // orphan frees an item's slot, and goes on recognising its answer for a while. It needs p.mu.
 func (p *Pool) orphan(it *item) {
 	if it.isOrphan() || p.byToken[it.token] == nil {
@@ -134,6 +157,9 @@ func (p *Pool) forget(it *item) {
 		return
 	}
 	delete(p.byToken, it.token)
+	if it.isKept() {
+		it.keptExpiry.Stop()
+	}
 	if it.isOrphan() {
 		it.expiry.Stop()
 	} else {

@@ -3,8 +3,8 @@
 //
 // A [job] is something to run. Each delivery of a job to a [worker] is an [item], which takes one of that worker's
 // slots (deliver.go). An answer finds its item by a token, or by its address if the SDK sends no tokens (item.go).
-// A job that is too large for a worker is kept from it (size.go). A .NET worker also gets the code whose name differs
-// from its own only in case (spelling.go).
+// A job that is too large for a worker is kept from it (size.go), and a worker that has refused one keeps its running
+// activities (away.go). A .NET worker also gets the code whose name differs from its own only in case (spelling.go).
 //
 // The package stores nothing: the engine holds the messages and renews their locks, as it does for Go code.
 // So a worker that goes away, or a server that crashes, loses only the time that was spent on the work.

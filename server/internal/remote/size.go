@@ -24,8 +24,6 @@ const (
 	smallMessageBytes = 64 << 10
 	// refusalTime is how long a worker is given to refuse a message.
 	refusalTime = 2 * time.Second
-	// returnTime is how long a worker that has refused a message is expected back. Its other work waits meanwhile.
-	returnTime = 10 * time.Second
 
 	// Behind some proxies each stream has a new connection. So once this many connections of one host have refused
 	// a message, the others of that host are spared too. That pause stays short, since it also holds back a worker that
@@ -167,6 +165,16 @@ func (s *messageSizes) noteClosed(now time.Time) (mayHaveRefused bool) {
 		s.noteRefusalOfConnection(bytes, now)
 	}
 	return true
+}
+
+// largestLikelyArrived returns the size up to which messages count as having arrived, on a stream that has closed on
+// a refusal. The largest message need not be the refused one: the worker may have refused an earlier one.
+func (s *messageSizes) largestLikelyArrived() int {
+	mayHaveLoweredLimit := s.largestSent <= defaultMessageBytes || s.connection.unconfirmedRefusal != 0
+	if mayHaveLoweredLimit {
+		return max(smallMessageBytes, s.connection.largestAccepted)
+	}
+	return max(defaultMessageBytes, s.connection.largestAccepted)
 }
 
 // smallestRefused returns the size from which messages count as refused, after one has been. It is a little less than

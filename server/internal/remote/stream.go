@@ -101,8 +101,13 @@ func (p *Pool) join(w *worker) error {
 	}
 	w.sizes.connection = recordIn(p.sizesByConnection, w.origin.connectionKey())
 	w.sizes.host = recordIn(p.sizesByHost, w.origin.hostKey())
-	hasReturned := func(other *worker) bool { return other.away && other.origin == w.origin }
-	p.workers = append(slices.DeleteFunc(p.workers, hasReturned), w)
+	w.joinedAt = time.Now()
+	for _, earlier := range slices.Clone(p.workers) {
+		if earlier.away && earlier.origin == w.origin {
+			p.noteReturn(earlier, w)
+		}
+	}
+	p.workers = append(p.workers, w)
 	p.log.Info("SDK worker connected", zap.String("peer", w.origin.Peer), zap.Bool("filters", w.hasFilters()))
 	p.wakeWaitingJobs()
 	p.changed()
@@ -110,50 +115,31 @@ func (p *Pool) join(w *worker) error {
 }
 
 // leave takes back the items of a worker whose stream has ended. They count as crashes only if it has died.
+// A worker that may have refused a message keeps the activities that it is running; see away.go.
 func (p *Pool) leave(w *worker, died bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	close(w.gone)
 	p.keepExactNames(w)
 	mayHaveRefused := !died && w.sizes.noteClosed(time.Now())
-	unfinished := 0
-	for _, it := range p.byToken {
-		if it.worker != w || it.isOrphan() {
-			continue
-		}
-		unfinished++
-		if died {
-			it.settle(answer{err: errWorkerDied})
-		} else {
-			it.settle(answer{err: errWorkerStopped})
-		}
-		p.orphan(it)
-		if mayHaveRefused {
-			// The item may never have arrived, so its job must not wait for an answer on this connection.
-			it.peer = ""
+	unfinished := p.openItemsOf(w)
+	for _, it := range unfinished {
+		switch {
+		case died:
+			p.release(it, errWorkerDied)
+		case mayHaveRefused:
+			p.keepOrRelease(it)
+		default:
+			p.release(it, errWorkerStopped)
 		}
 	}
 	p.log.Info("SDK worker disconnected",
-		zap.String("peer", w.origin.Peer), zap.Bool("died", died), zap.Int("unfinished", unfinished))
+		zap.String("peer", w.origin.Peer), zap.Bool("died", died), zap.Int("unfinished", len(unfinished)))
 	if mayHaveRefused {
 		p.expectBack(w)
 	} else {
 		p.remove(w)
 	}
-}
-
-// expectBack keeps a worker in the pool for a while without a stream. So a message that is too large stalls no other
-// instance, and its own instance is not said to lack a worker. It needs p.mu.
-func (p *Pool) expectBack(w *worker) {
-	p.log.Warn("an SDK worker has closed its stream, perhaps on a message that is too large for it",
-		zap.String("peer", w.origin.Peer), zap.Int("bytes", w.sizes.largestSent))
-	w.away = true
-	p.wakeWaitingJobs()
-	time.AfterFunc(returnTime, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.remove(w)
-	})
 }
 
 // remove needs p.mu.

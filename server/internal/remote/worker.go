@@ -75,6 +75,8 @@ type worker struct {
 
 	// Pool.mu guards the fields below.
 
+	// joinedAt is when the worker's stream opened.
+	joinedAt time.Time
 	// busy counts the slots that are taken.
 	busy [kindCount]int
 	// usesTokens says that the worker has sent a completion token back. Some SDKs never do.
