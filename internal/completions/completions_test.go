@@ -144,8 +144,8 @@ func TestBoundsAreExactToTheMicrosecond(t *testing.T) {
 	world.On(t, world.Only(world.SQLite, world.PostgreSQL, world.Memory), func(w *world.World) {
 		p := w.Client()
 		var times []time.Time
-		for _, micros := range []time.Duration{0, 1, 100_000, 120_000, 999_999, 1_000_000} {
-			at := time.Now().Truncate(time.Second).Add(micros*time.Microsecond - time.Hour)
+		for _, micros := range []int{0, 1, 100_000, 120_000, 999_999, 1_000_000} {
+			at := time.Now().Truncate(time.Second).Add(time.Duration(micros)*time.Microsecond - time.Hour)
 			times = append(times, at)
 			store(w, p, at.String(), at)
 		}
