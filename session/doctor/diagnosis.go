@@ -140,7 +140,9 @@ func (d *diagnosis) indexMessages() (hasDueMessage bool) {
 			continue // An activity may run for any time.
 		}
 		d.hasLeftover = d.hasLeftover || isActivity
-		hasDueMessage = hasDueMessage || m.WasDueBy(in.UpdatedAt)
+		// The notice of a reset is delayed by a few seconds, and then has the reset's commit finished.
+		isResetNotice := kind == history.ExecutionReset
+		hasDueMessage = hasDueMessage || isResetNotice || m.WasDueBy(in.UpdatedAt)
 	}
 	return hasDueMessage
 }

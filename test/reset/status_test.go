@@ -288,6 +288,29 @@ func resetUntilCall(w *world.World, last int, lands bool, copyID string) (died b
 	return false
 }
 
+// The client dies just after its commit, and the doctor looks before the notice has come due.
+func TestDoctorLeavesAnUnsettledResetToItsNotice(t *testing.T) {
+	world.On(t, world.Only(world.Memory), func(w *world.World) {
+		w.RegisterOutage("")
+		world.Text.Register(w.Registry, echoes("one", "two"))
+		p, client := w.Serve(), w.Client()
+		world.Result(w, world.Start(p, world.Text, "a", ""))
+		p.UntilQuiet()
+		before := p.StatusOf("a").ExecutionID
+		client.Intercept(func(call faulty.Call, do func() error) error {
+			if call.Op == "Commit" {
+				defer client.Dead.Store(true)
+			}
+			return do()
+		})
+		_ = client.Reset(w.Ctx(), "a", 1, nil)
+		world.Same(w, "the reset has landed", p.StatusOf("a").ExecutionID != before, true)
+		p.CheckHealthy()
+		checkOutput(p, "a", "one two")
+		checkSettled(p)
+	})
+}
+
 // The commit comes only after the notice that was to cover it has been used up.
 func TestResetThatIsHeldUpDoesNotLandWithoutItsNotice(t *testing.T) {
 	world.On(t, world.Only(world.Memory), func(w *world.World) {
