@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
 	"github.com/taskhub-go/durable/internal/testkit/pgtest"
@@ -120,6 +121,13 @@ func TestPlansMadeForSmallTablesReadLittleOfLargeOnes(t *testing.T) {
 	s.db.Exec("VACUUM ANALYZE")
 	work("small")
 
+	// Two reads would otherwise grow with the test's duration, whatever their plans. A sweep passes over the delayed work
+	// items of an activity that no worker serves, and a poll passes over rows that are not committed yet.
+	raw := s.RawHub()
+	s.OK(maintenance.Update(s.Ctx(), raw, func(b *maintenance.Board) (changed bool) {
+		b.Busy.Note(storage.WorkItems, "Other", time.Now().Add(time.Hour))
+		return true
+	}))
 	const rows = 20_000
 	s.db.Exec(strings.ReplaceAll(fmt.Sprintf(`CREATE TEMP TABLE n AS SELECT n, ('x' || n)::bytea AS id
 			FROM generate_series(1, %d) n;
@@ -128,6 +136,7 @@ func TestPlansMadeForSmallTablesReadLittleOfLargeOnes(t *testing.T) {
 		INSERT INTO $hub.seen SELECT 0, id, id FROM n;
 		INSERT INTO $hub.blobs SELECT now(), id, '' FROM n;
 		INSERT INTO $hub.results SELECT n, id, id, '' FROM n;
+		LOCK TABLE $hub.messages;
 		INSERT INTO $hub.messages (key, due, sent, locked_until, queue, deliveries, waited, instance, body,
 				priority, queue_name, activity, group_name)
 			SELECT n, '3000-01-01', now(), 'epoch', n %% 5 - 1, 0, false, id, '', 0, '', 'Other', id FROM n`, rows),
@@ -135,7 +144,7 @@ func TestPlansMadeForSmallTablesReadLittleOfLargeOnes(t *testing.T) {
 	work("large")
 
 	// A session reports its counts when it ends.
-	s.OK(errors.Join(client.Close(), worker.Close()))
+	s.OK(errors.Join(client.Close(), worker.Close(), raw.Close()))
 	s.Until("the sessions have ended", func() bool { return s.sessions("true") == 0 })
 	read := s.number(`SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = 'taskhub_taskhub') +
 		(SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = 'taskhub_taskhub')`)
