@@ -22,7 +22,7 @@ visit("an answer survives a kill, and shows no text twice", async (page) => {
     await page.keyboard.press("Enter");
     await sees(page, "#answer", "You asked: Is");
     await page.evaluate(() => {
-      window.shown = [];
+      window.shown = [answer.textContent]; // This may be the last text before the kill.
       new MutationObserver(() => shown.push(answer.textContent)).observe(answer, { childList: true });
     });
     await sees(page, "#answer", "This answer");
@@ -33,6 +33,7 @@ visit("an answer survives a kill, and shows no text twice", async (page) => {
 
     const shown = await page.evaluate(() => window.shown), whole = shown.at(-1);
     assert.match(whole, /^You asked: Is <b>this<\/b> text\? This answer .* no word shows twice\.$/);
+    assert.equal(whole.lastIndexOf("You asked"), 0);
     assert.deepEqual(shown.filter((text) => !whole.startsWith(text)), []);
     assert.ok(shown.some((text, i) => i > 0 && text.length < shown[i - 1].length), "the answer has begun again");
   } finally {
