@@ -40,7 +40,7 @@ func (d *Disposal) Deletes() bool { return len(d.DeadLetter)+len(d.Discard) > 0 
 func Dispose(ctx context.Context, c *queue.Client, disposal *Disposal) error {
 	c.Release(ctx, disposal.Release...)
 	c.RetryLater(ctx, backOff, disposal.RetryLater...)
-	untilDue := func(d *queue.Delivery) time.Duration { return d.Due.Sub(c.Hub.Now()) }
+	untilDue := func(d *queue.Delivery) time.Duration { return c.Hub.Until(d.Due) }
 	c.CopyDelayed(ctx, disposal.Hide...)
 	c.ReleaseDelayed(ctx, untilDue, disposal.Hide...)
 	for _, rejected := range disposal.DeadLetter {

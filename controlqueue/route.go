@@ -31,7 +31,7 @@ func Route(hub *storage.Hub, m history.Message) queue.Routed {
 	if m.Due.IsZero() {
 		route.Overtakes = kinds.Of(m.Event.Kind).Overtakes
 	} else {
-		route.Delay = min(max(m.Due.Sub(hub.Now()), 0), hub.Traits.MaxDelay)
+		route.Delay = min(max(hub.Until(m.Due), 0), hub.Traits.MaxDelay)
 	}
 	return queue.Routed{Message: m, Route: route}
 }

@@ -4,6 +4,11 @@ import (
 	"encoding/json"
 	"os"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage"
 )
 
 func TestPartitionAgreesWithTheOriginal(t *testing.T) {
@@ -24,4 +29,17 @@ func TestPartitionAgreesWithTheOriginal(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestDelayEndsExactlyWhenTheMessageIsDue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hub := &storage.Hub{Traits: storage.Traits{MaxDelay: time.Hour}}
+		hub.Partitions = 1
+		due := hub.Now().Add(time.Minute)
+		time.Sleep(300 * time.Nanosecond)
+		time.Sleep(Route(hub, history.Message{Due: due}).Route.Delay)
+		if late := time.Since(due); late != 0 {
+			t.Errorf("the message comes %v late", late)
+		}
+	})
 }

@@ -173,10 +173,21 @@ type Hub struct {
 // Now returns the time for anything that is stored, or compared with what is. It is in whole microseconds, since a
 // store may be unable to filter by a finer time.
 func (h *Hub) Now() time.Time {
+	return ids.Now().Add(h.skew())
+}
+
+// Until returns how long it takes for [Hub.Now] to reach t. It counts the part of a microsecond that Now leaves out, so
+// on a fake clock a wait of that length ends at exactly that moment.
+func (h *Hub) Until(t time.Time) time.Duration {
+	reached := t.Add(time.Microsecond - 1).Truncate(time.Microsecond)
+	return reached.Sub(time.Now().Add(h.skew()))
+}
+
+func (h *Hub) skew() time.Duration {
 	if h.Skew == nil {
-		return ids.Now()
+		return 0
 	}
-	return ids.Now().Add(h.Skew().Truncate(time.Microsecond))
+	return h.Skew().Truncate(time.Microsecond)
 }
 
 // Traits are a back end's limits, and the timings that suit it.
