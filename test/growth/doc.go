@@ -1,0 +1,2 @@
+// Package growth measures how the cost of a job grows with its size.
+package growth
