@@ -26,6 +26,10 @@ type branch struct {
 	goroutine int64
 	// woken says that the branch is in the execution's list of woken branches.
 	woken bool
+	// idleIn holds the lists of event waiters in which the branch counts as idle.
+	idleIn []*eventWaiters
+	// candidates is the memory that the branch's calls of First share, since each may have thousands of futures.
+	candidates []*promise
 
 	// section holds the locks that the branch has taken, or that its parent held when it started the branch.
 	section *section
@@ -53,6 +57,7 @@ func (w *waiters) wake() {
 	for _, b := range *w {
 		if !b.woken {
 			b.woken = true
+			b.endIdling()
 			b.x.woken = append(b.x.woken, b)
 		}
 	}
@@ -108,6 +113,7 @@ func (b *branch) run(number int, fn func()) {
 // switchTo runs a branch until it blocks or ends.
 func (x *execution) switchTo(b *branch) {
 	caller := x.current
+	b.endIdling()
 	x.setCurrent(b)
 	b.resume()
 	x.setCurrent(caller)

@@ -41,8 +41,8 @@ type execution struct {
 	current  *branch
 	woken    []*branch
 	closed   bool
-	// awaited counts the branches that are blocked on each timer and each wait for an event.
-	awaited map[*promise]int
+	// awaited holds the promises that a branch is blocked on, if a timer or a wait for an event is among them.
+	awaited map[*branch][]*promise
 
 	// These fields describe the episode that is being played.
 
@@ -123,7 +123,7 @@ func newExecution(b body, log *zap.Logger) *execution {
 		log:      log,
 		guard:    goroutineGuard{broken: make(chan struct{})},
 		branches: map[int]*branch{},
-		awaited:  map[*promise]int{},
+		awaited:  map[*branch][]*promise{},
 		onReply:  map[int]func(history.Event){},
 	}
 }
@@ -204,7 +204,8 @@ func (x *execution) play(e history.Event) {
 	case e.Kind == history.ExecutionStarted:
 		x.startBody(e)
 	case e.Kind == history.EventRaised, e.Kind == history.RequestReceived:
-		x.unread.add(e, x.played)
+		queue := x.unread.add(e, x.played)
+		x.runEventWaiters(queue)
 	case x.end != nil: // Code that has ended has no use for a cancel or a reply.
 	case e.Kind == history.CancelRequested:
 		x.cancel(e)
@@ -331,7 +332,7 @@ const maxAwaits = 100
 // awaits returns the timers, events and requests that the code is blocked on.
 func (x *execution) awaits() *executor.Awaits {
 	a := new(executor.Awaits)
-	for p := range x.awaited {
+	for p := range x.awaitedPromises {
 		switch {
 		case p.wait == nil:
 		case p.wait.isRequest:

@@ -25,7 +25,7 @@ type Future[T any] struct {
 func (f *Future[T]) Await() (T, error) {
 	p := f.p
 	p.x.enter()
-	p.x.await(p.ready, nil, p)
+	p.await()
 	p.settleWait()
 	return f.outcome()
 }
@@ -84,29 +84,63 @@ type Awaitable interface{ promise() *promise }
 // done earliest. Compare it with the futures to learn which, and await it for
 // its outcome. The others stay usable; a wait that lost has taken no event.
 // First fails if ctx is canceled.
+//
+// Each call looks at all of its futures. To take thousands of results as they come, use [Map].
 func First(ctx *Context, futures ...Awaitable) (Awaitable, error) {
 	ctx.x.enter()
 	if len(futures) == 0 {
 		return nil, NonRetriable(errors.New("task.First needs at least one future"))
 	}
-	promises := make([]*promise, len(futures))
-	for i, f := range futures {
-		promises[i] = f.promise()
-	}
-	canReturn := func() bool {
-		if ctx.scope.err != nil {
-			return true
-		}
-		ctx.x.passOverForAll(promises)
-		return slices.ContainsFunc(promises, (*promise).ready)
-	}
-	ctx.x.await(canReturn, ctx.scope, promises...)
-	if err := ctx.scope.err; err != nil {
+	first, err := ctx.awaitFirst(futures)
+	if err != nil {
 		return nil, err
 	}
-	first := indexOfEarliest(promises)
-	promises[first].settleWait()
 	return futures[first], nil
+}
+
+// awaitFirst settles the future that is ready first, and returns its index.
+func (c *Context) awaitFirst(futures []Awaitable) (int, error) {
+	x, b := c.x, c.x.current
+	x.stepsAtLastWait = x.stepCount
+	if c.scope.err != nil {
+		return 0, c.scope.err
+	}
+	// The promises are copied, since another branch may change the caller's slice meanwhile.
+	b.candidates = slices.Grow(b.candidates[:0], len(futures))
+	promises := b.candidates[:len(futures)]
+	defer clear(promises)
+	var waits []*promise
+	anyIsDone := false
+	for i, f := range futures {
+		p := f.promise()
+		promises[i] = p
+		anyIsDone = anyIsDone || p.done
+		if p.wait != nil {
+			waits = append(waits, p)
+		}
+	}
+
+	x.passOverForAll(waits)
+	var first int
+	if anyIsDone || slices.ContainsFunc(waits, (*promise).ready) {
+		first = indexOfEarliest(promises)
+	} else {
+		c.scope.waiters.add(b)
+		x.parkOn(promises, func() bool {
+			if c.scope.err != nil {
+				return true
+			}
+			x.passOverForAll(waits)
+			// All that are ready now have become so with the event that is being played, so the lowest index wins.
+			first = slices.IndexFunc(promises, (*promise).ready)
+			return first >= 0
+		})
+	}
+	if c.scope.err != nil {
+		return 0, c.scope.err
+	}
+	promises[first].settleWait()
+	return first, nil
 }
 
 // indexOfEarliest returns the index of the promise that became ready first, or -1 if none is ready. In a tie, the

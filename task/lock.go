@@ -44,7 +44,7 @@ func Lock(ctx *Context, entities ...Lockable) (unlock func(), err error) {
 	s.name = strconv.Itoa(x.stepCount)
 	step.Section = s.name
 	x.takeStep(step, p.succeed)
-	x.await(p.ready, nil, p)
+	p.await()
 	if p.err != nil {
 		s.release() // The request was canceled, and may have got some of its locks by now.
 		return func() {}, p.err

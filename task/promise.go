@@ -119,37 +119,54 @@ func (p *promise) readyAt() int {
 	return p.wait.expiredAt
 }
 
-// await blocks the current branch until ready reports true. Only a change in one of the promises, or a cancel of the
-// scope, can bring that about. The scope may be nil.
-func (x *execution) await(ready func() bool, s *scope, promises ...*promise) {
-	x.stepsAtLastWait = x.stepCount
-	if ready() {
-		return
+// await blocks the current branch until the promise is ready.
+func (p *promise) await() {
+	p.x.stepsAtLastWait = p.x.stepCount
+	if !p.ready() {
+		p.x.parkOn([]*promise{p}, p.ready)
 	}
-	lists := make([]*waiters, 0, len(promises)+1)
-	if s != nil {
-		lists = append(lists, &s.waiters)
-	}
-	for _, p := range promises {
-		lists = append(lists, &p.waiters)
-		if p.wait != nil {
-			lists = append(lists, &p.wait.queue.waiters)
-		}
-	}
-	x.countAwaited(promises, +1)
-	x.block(ready, lists...)
-	x.countAwaited(promises, -1)
 }
 
-// countAwaited changes the number of branches that are blocked on each timer and wait among the promises.
-func (x *execution) countAwaited(promises []*promise, change int) {
+// parkOn parks the current branch on promises of which none is ready, until canGoOn reports true. CanGoOn must do so
+// once one of them is ready.
+func (x *execution) parkOn(promises []*promise, canGoOn func() bool) {
+	b := x.current
+	var queues []*eventQueue
+	hasTimer := false
 	for _, p := range promises {
-		if p.wait == nil && !p.hasTimer {
-			continue
+		p.waiters.add(b) // Once is enough, since a promise wakes its waiters only when it is ready for good.
+		if p.wait != nil {
+			queues = append(queues, p.wait.queue)
 		}
-		x.awaited[p] += change
-		if x.awaited[p] == 0 {
-			delete(x.awaited, p)
+		hasTimer = hasTimer || p.hasTimer
+	}
+	if hasTimer || len(queues) > 0 {
+		x.awaited[b] = promises
+	}
+	for {
+		for _, q := range queues {
+			q.waiters.addIdle(b)
+		}
+		b.park()
+		if canGoOn() {
+			break
+		}
+	}
+	delete(x.awaited, b)
+}
+
+// awaitedPromises yields each timer and each wait for an event that a branch is blocked on, once.
+func (x *execution) awaitedPromises(yield func(*promise) bool) {
+	seen := map[*promise]bool{}
+	for _, promises := range x.awaited {
+		for _, p := range promises {
+			if seen[p] || (p.wait == nil && !p.hasTimer) {
+				continue
+			}
+			seen[p] = true
+			if !yield(p) {
+				return
+			}
 		}
 	}
 }

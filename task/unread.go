@@ -48,7 +48,7 @@ type unreadEvents struct {
 // eventQueue holds the events of one name, the oldest first.
 type eventQueue struct {
 	events  []raisedEvent
-	waiters waiters
+	waiters eventWaiters
 }
 
 // raisedEvent is an event with its position in the history.
@@ -70,11 +70,12 @@ func (u *unreadEvents) queue(name awaitedName) *eventQueue {
 	return u.queues[key]
 }
 
-func (u *unreadEvents) add(e history.Event, position int) {
+// add puts an event at the end of its queue, and returns that queue.
+func (u *unreadEvents) add(e history.Event, position int) *eventQueue {
 	q := u.queue(nameOf(&e))
 	q.events = append(q.events, raisedEvent{e, position})
 	u.counts[executor.UnreadName(&e)]++
-	q.waiters.wake()
+	return q
 }
 
 // take removes the first event of a queue, which the code has now read.

@@ -69,9 +69,11 @@ func (c *Context) newWait(name awaitedName, check func(storedValue) error, opts 
 // branch then blocks until it is. The history keeps the episodes as they were, so a replay does the same.
 func poll[T any](f *Future[T]) (v T, ok bool, _ error) {
 	p, x := f.p, f.p.x
-	if !p.done {
-		isDecided := func() bool { return p.ready() || !x.isStillToPlay(p.wait.awaitedName) }
-		x.block(isDecided, &p.waiters, &p.wait.queue.waiters)
+	for !p.ready() && x.isStillToPlay(p.wait.awaitedName) {
+		b := x.current
+		p.waiters.add(b)
+		p.wait.queue.waiters.add(b) // The branch is not idle, since the last event ends its wait whoever takes that.
+		b.park()
 	}
 	if !p.ready() {
 		p.cancel(ErrCanceled)
@@ -158,13 +160,13 @@ func (p *promise) passOverUnreadable() {
 	}
 }
 
-// passOverForAll passes over events until each of the waits among the promises can take the first event of its queue.
+// passOverForAll passes over events until each of the waits can take the first event of its queue.
 // Waits of different types may share a queue. Without this, one could pass over the event that has made another win.
-func (x *execution) passOverForAll(promises []*promise) {
+func (x *execution) passOverForAll(waits []*promise) {
 	for {
 		before := x.unread.passes
-		for _, p := range promises {
-			if p.wait != nil && !p.done {
+		for _, p := range waits {
+			if !p.done {
 				p.passOverUnreadable()
 			}
 		}
@@ -214,8 +216,15 @@ func (x *execution) checkUnfit() error {
 	if len(x.newSteps) > 0 || x.end != nil {
 		return nil
 	}
+	if len(x.unfit) == 0 {
+		return nil
+	}
+	isAwaited := map[*promise]bool{}
+	for p := range x.awaitedPromises {
+		isAwaited[p] = true
+	}
 	for _, unfit := range x.unfit {
-		if x.awaited[unfit.wait] > 0 {
+		if isAwaited[unfit.wait] {
 			const remedy = "; raise it again with a value that fits, or deploy code that can read it"
 			return executor.UnavailableError(cannotReadEvent(unfit.wait.what, unfit.err) + remedy)
 		}
