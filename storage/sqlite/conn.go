@@ -25,7 +25,8 @@ type conn struct {
 	raw      *sqlite3.Conn
 	prepared map[string]*statement
 	// vfsName is the name under which the connection's own access to files is registered.
-	vfsName string
+	vfsName   string
+	logWrites *joinedWrites
 }
 
 // syncToDisk makes macOS sync past the drive's cache. Every connection needs it, since a reader also writes the file
@@ -36,13 +37,14 @@ func connect(ctx context.Context, path string) (*conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	vfsName := registerVFS(path)
+	logWrites := new(joinedWrites)
+	vfsName := registerVFS(path, logWrites)
 	raw, err := sqlite3.OpenFlags(uriOf(filepath.ToSlash(path), vfsName), sqlite3.OPEN_READWRITE|sqlite3.OPEN_URI)
 	if err != nil {
 		vfs.Unregister(vfsName)
 		return nil, explain(err)
 	}
-	c := &conn{raw: raw, prepared: map[string]*statement{}, vfsName: vfsName}
+	c := &conn{raw: raw, prepared: map[string]*statement{}, vfsName: vfsName, logWrites: logWrites}
 	if err := c.exec(syncToDisk); err != nil {
 		return nil, errors.Join(err, c.close())
 	}

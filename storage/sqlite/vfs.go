@@ -17,16 +17,18 @@ var vfsCount atomic.Int64
 
 // registerVFS returns the name of a new connectionVFS for the database at path. The caller unregisters it. Each
 // connection has its own, because SQLite asks for a temporary file without saying which database it is for.
-func registerVFS(path string) (name string) {
+func registerVFS(path string, logWrites *joinedWrites) (name string) {
 	name = fmt.Sprint("taskhub-", vfsCount.Add(1))
-	vfs.Register(name, connectionVFS{VFS: driverVFS, path: path})
+	vfs.Register(name, connectionVFS{VFS: driverVFS, path: path, logWrites: logWrites})
 	return name
 }
 
-// connectionVFS is the driver's access to files, with the changes that clearing.go, owner.go and temporary.go explain.
+// connectionVFS is the driver's access to files, with the changes that clearing.go, joining.go, owner.go and
+// temporary.go explain.
 type connectionVFS struct {
 	vfs.VFS
-	path string
+	path      string
+	logWrites *joinedWrites
 }
 
 func (v connectionVFS) OpenFilename(name *vfs.Filename, flags vfs.OpenFlag) (vfs.File, vfs.OpenFlag, error) {
@@ -43,10 +45,16 @@ func (v connectionVFS) OpenFilename(name *vfs.Filename, flags vfs.OpenFlag) (vfs
 		createBeside(name.Database(), "-journal")
 	}
 	f, opened, err := vfsutil.WrapOpenFilename(v.VFS, name, flags)
-	if err != nil || flags&vfs.OPEN_MAIN_DB == 0 {
-		return f, opened, err
+	switch {
+	case err != nil:
+		return nil, opened, err
+	case flags&vfs.OPEN_MAIN_DB != 0:
+		return &clearingFile{File: f}, opened, nil
+	case flags&vfs.OPEN_WAL != 0:
+		return joiningFile{File: f, writes: v.logWrites}, opened, nil
+	default:
+		return f, opened, nil
 	}
-	return &clearingFile{File: f}, opened, nil
 }
 
 // createTemporaryFile follows a link, since only the folder of the link's target is sure to be writable.

@@ -175,7 +175,7 @@ func (w *writer) runAndCommit(jobs []*job) ([]*job, error) {
 	for {
 		failed := w.runJobs(jobs)
 		if failed < 0 {
-			if err := w.conn.commit(); err != nil {
+			if err := w.conn.commitJoined(); err != nil {
 				return jobs, err
 			}
 			return jobs, w.db.identity.check() // The file may have gone during the commit.
