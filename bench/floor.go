@@ -98,7 +98,7 @@ func (f *floor) exec(sql, text string, numbers ...int64) int64 {
 	return f.db.LastInsertRowID()
 }
 
-// Chain makes one commit for the start, and one for each turn. A chain has one more turn than it has steps.
+// Chain makes one commit for each turn, and the first has the start too. A chain has one more turn than it has steps.
 func (f *floor) Chain(_ context.Context, steps int) (int, error) {
 	done := make(chan error, 1)
 	commit := func(do func()) error {
@@ -106,9 +106,6 @@ func (f *floor) Chain(_ context.Context, steps int) (int, error) {
 		return <-done
 	}
 	c := floorChain{floor: f, lastTurn: int64(steps)}
-	if err := commit(c.writeStart); err != nil {
-		return steps, err
-	}
 	for turn := range c.lastTurn + 1 {
 		if err := commit(func() { c.writeTurn(turn) }); err != nil {
 			return steps, err
@@ -127,39 +124,24 @@ type floorChain struct {
 	instanceKey, messageKey int64
 }
 
-const (
-	floorPartitions = 4
-	workItemQueue   = -1
-)
-
-func (c *floorChain) writeStart() {
-	insert := "INSERT INTO instances VALUES (NULL, 1, ?1, 1, 'Chain', 'Pending', 0, ?2, x'', 0, '" + head + "')"
-	c.instanceKey = c.exec(insert, ids.NewOrdered(), time.Now().UnixMicro())
-	c.insertMessage(c.instanceKey % floorPartitions)
-}
+const workItemQueue = -1
 
 func (c *floorChain) writeTurn(turn int64) {
-	setStatus := ""
+	const update = "UPDATE instances SET head = ?1, version = ?3, length = ?3"
 	switch turn {
-	case c.lastTurn:
-		setStatus = ", status = 'Completed'"
 	case 0:
-		setStatus = ", status = 'Running'"
-	}
-	update := "UPDATE instances SET head = ?1, version = ?3, length = ?3" + setStatus + " WHERE key = ?2"
-	c.exec(update, head, c.instanceKey, turn)
-	c.exec("INSERT INTO history VALUES (?2, ?1)", episode, c.instanceKey<<24|turn)
-
-	switch turn {
-	case 0: // The start is consumed, and the first activity is sent.
-		c.deleteMessage()
+		insert := "INSERT INTO instances VALUES (NULL, 1, ?1, 1, 'Chain', 'Running', 0, ?2, x'', 0, '" + head + "')"
+		c.instanceKey = c.exec(insert, ids.NewOrdered(), time.Now().UnixMicro())
 		c.insertMessage(workItemQueue)
 	case c.lastTurn:
+		c.exec(update+", status = 'Completed' WHERE key = ?2", head, c.instanceKey, turn)
 		c.deleteMessage()
 	default: // The next activity takes the row of the one that is answered.
+		c.exec(update+" WHERE key = ?2", head, c.instanceKey, turn)
 		const reuse = "UPDATE messages SET body = ?1, nonce = ?3 WHERE key = ?2"
 		c.exec(reuse, message, c.messageKey, time.Now().UnixNano())
 	}
+	c.exec("INSERT INTO history VALUES (?2, ?1)", episode, c.instanceKey<<24|turn)
 }
 
 func (c *floorChain) insertMessage(queue int64) {

@@ -22,7 +22,7 @@ type postgresFloor struct {
 	lastKey atomic.Int64
 }
 
-// floorTurn is the writes of one commit. Turn -1 is the start.
+// floorTurn is the writes of one commit. Turn 0 has the start too.
 type floorTurn struct {
 	id     []byte
 	turn   int32
@@ -73,7 +73,7 @@ func (f *postgresFloor) commitTurns(ctx context.Context) {
 }
 
 const (
-	insertFloorHeads = `INSERT INTO instances SELECT 1, $3, 0, 0, 0, false, false, id, 'Chain', 'Pending', '{}', $2
+	insertFloorHeads = `INSERT INTO instances SELECT 1, $3, 0, 0, 0, false, false, id, 'Chain', 'Running', '{}', $2
 		FROM unnest($1::bytea[]) id`
 	updateFloorHeads = `UPDATE instances i SET revision = revision + 1, length = turn, status = new.status, head = $4,
 			finished = CASE new.status WHEN 'Completed' THEN created ELSE 0 END
@@ -86,12 +86,14 @@ const (
 )
 
 func floorBatch(group []floorTurn) *pgx.Batch {
-	var started, advanced [][]byte
-	var turns []int32
+	var all, started, advanced [][]byte
+	var allTurns, turns []int32
 	var statuses []string
 	var consumed, sent []int64
 	for _, t := range group {
-		if t.turn < 0 {
+		all = append(all, t.id)
+		allTurns = append(allTurns, t.turn)
+		if t.turn == 0 {
 			started = append(started, t.id)
 		} else {
 			advanced = append(advanced, t.id)
@@ -109,19 +111,19 @@ func floorBatch(group []floorTurn) *pgx.Batch {
 	}
 	if len(advanced) > 0 {
 		batch.Queue(updateFloorHeads, advanced, turns, statuses, []byte(head))
-		batch.Queue(insertFloorHistory, advanced, turns, []byte(episode))
 		batch.Queue(deleteFloorMessages, consumed)
 	}
+	batch.Queue(insertFloorHistory, all, allTurns, []byte(episode))
 	if len(sent) > 0 {
 		batch.Queue(insertFloorMessages, sent, []byte(message))
 	}
 	return batch
 }
 
-// Chain makes one commit for the start, and one for each turn. A chain has one more turn than it has steps.
+// Chain makes one commit for each turn. A chain has one more turn than it has steps.
 func (f *postgresFloor) Chain(_ context.Context, steps int) (int, error) {
 	t := floorTurn{id: []byte(ids.NewOrdered()), status: "Running", done: make(chan error, 1)}
-	for t.turn = -1; t.turn <= int32(steps); t.turn++ {
+	for t.turn = 0; t.turn <= int32(steps); t.turn++ {
 		t.consumed = t.sent
 		t.sent = f.lastKey.Add(1)
 		if t.turn == int32(steps) {

@@ -32,6 +32,8 @@ type Config struct {
 	Store    *commit.Store
 	Keeper   *queue.LockKeeper
 	Executor executor.Executor
+	// OwnCode is the part of the executor whose code runs in this process.
+	OwnCode executor.Executor
 	// OwnLimits returns the bounds that the worker's code has registered.
 	OwnLimits func() map[string]flow.Bound
 	// CheckInput returns an error if the worker has an orchestration in Go that cannot read an input.

@@ -36,7 +36,12 @@ func (t *turn) decideForOrchestration(ctx context.Context, b *triagedBatch) erro
 		in.events = append(firstEvents, in.events...)
 		in.woken = true
 	}
-	in.events = c.ApplyTimeLimit(in.events)
+	return t.decideOn(ctx, in)
+}
+
+// decideOn fills in the checkpoint of a live orchestration.
+func (t *turn) decideOn(ctx context.Context, in received) error {
+	in.events = t.checkpoint.ApplyTimeLimit(in.events)
 	decided, err := t.decideWithoutCode(ctx, in)
 	if decided || err != nil {
 		return err

@@ -62,7 +62,10 @@ func (m *Manager) servePeriod(ctx, drain, cleanup context.Context, q storage.Que
 	m.mu.Lock()
 	m.partitions[p] = true
 	m.mu.Unlock()
-	m.buffer.Receive(ctx, cleanup, q, partitionSessions{m, p})
+	sessions := partitionSessions{m, p}
+	stopOffers := m.store.TakeOffers(q, sessions)
+	m.buffer.Receive(ctx, cleanup, q, sessions)
+	stopOffers()
 
 	m.releasePostponed(p) // These messages are older than those of the sessions, and so must go back first.
 	m.releaseSessions(p)

@@ -52,6 +52,9 @@ func (q *runQueue) pop() *session {
 	return s
 }
 
+// hasFreeRunner reports whether a session that is pushed now would have its turn without waiting for another's.
+func (q *runQueue) hasFreeRunner() bool { return q.waiting > 0 || q.runners < q.maxRunners }
+
 // wakeAll has the waiting runners look whether they are still needed.
 func (q *runQueue) wakeAll() {
 	q.waiting = 0

@@ -29,6 +29,8 @@ type session struct {
 	// Manager.mu guards the fields of this group.
 
 	inbox []*queue.Delivery
+	// offer is the start that the first turn of the session is to store, if any.
+	offer *commit.Offer
 	// inTurnCount counts the messages that the running turn has taken.
 	inTurnCount int
 	// blockedAs is the name of the orchestration, while the running turn counts as blocked.
@@ -85,6 +87,8 @@ func (s *session) drop() {
 // work is what a session has to do in one turn.
 type work struct {
 	batch []*queue.Delivery
+	// offer, unless nil, is all that the turn has to do.
+	offer *commit.Offer
 	// released says that the worker no longer holds the partition, and postponed that the instance is postponed.
 	released, postponed bool
 	// lacksKey says that it is postponed because its data cannot be decoded.
@@ -95,6 +99,10 @@ type work struct {
 
 // takeWork needs Manager.mu.
 func (s *session) takeWork() work {
+	if o := s.offer; o != nil {
+		s.offer = nil
+		return work{offer: o, released: s.partition.released}
+	}
 	w := work{batch: s.inbox, released: s.partition.released}
 	postponement, postponed := s.partition.postponed[s.id]
 	w.postponed = postponed
@@ -113,6 +121,11 @@ func (s *session) takeWork() work {
 // next batch, and how long to pause before that.
 func (m *Manager) advance(s *session, w work) (left []*queue.Delivery, pause time.Duration) {
 	ctx := s.partition.cleanup
+	if w.offer != nil {
+		m.takeOfferedTurn(ctx, s, w.offer, w.released)
+		m.unloadIfDone(ctx, s, false)
+		return nil, 0
+	}
 	if w.postponed && !w.released {
 		if w.lacksKey {
 			w.batch = m.handleWithoutKey(ctx, s.id, w.batch)

@@ -81,14 +81,8 @@ func (t *turn) take(ctx context.Context, b *triagedBatch, consumed []*queue.Deli
 		return err
 	}
 
-	in := c.Instance()
 	err = t.manager.acknowledge(ctx, s, consumed)
-	t.store.NotifyOf(c)
-	if c.Summary().Finished && in.Status == history.Failed {
-		// The failure's text is not logged, since it may quote a payload.
-		t.manager.cfg.Log.Warn("instance failed",
-			zap.String("instance", in.ID), zap.String("orchestration", in.Name), zap.String("type", in.Failure.Type))
-	}
+	t.announce()
 	if err != nil {
 		return err
 	}
@@ -97,6 +91,18 @@ func (t *turn) take(ctx context.Context, b *triagedBatch, consumed []*queue.Deli
 		b.disposal.RetryLater = append(b.disposal.RetryLater, t.keptWake)
 	}
 	return nil
+}
+
+// announce tells the clients in this process of the commit, and logs an end that is a failure.
+func (t *turn) announce() {
+	c := t.checkpoint
+	t.store.NotifyOf(c)
+	in := c.Instance()
+	if c.Summary().Finished && in.Status == history.Failed {
+		// The failure's text is not logged, since it may quote a payload.
+		t.manager.cfg.Log.Warn("instance failed",
+			zap.String("instance", in.ID), zap.String("orchestration", in.Name), zap.String("type", in.Failure.Type))
+	}
 }
 
 // decide fills in the checkpoint.

@@ -16,6 +16,7 @@ import (
 	"github.com/taskhub-go/durable/internal/payload"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/telemetry"
+	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/task"
 )
 
@@ -76,6 +77,8 @@ type StartOptions struct {
 
 	// schedule names the schedule of a run that is restarted.
 	schedule string
+	// isGenerated says that the ID was made for this call.
+	isGenerated bool
 
 	_ growing
 }
@@ -89,6 +92,7 @@ func Start[In, Out any](
 		opts.ID = ids.Derive(string(o), opts.Key)
 	} else if opts.ID == "" {
 		opts.ID = ids.NewOrdered()
+		opts.isGenerated = true
 	}
 	run := Find(h, o, opts.ID)
 	// A start that may join an earlier run cannot rule out that the run has finished long ago.
@@ -151,7 +155,8 @@ func (h *Hub) start(
 	}
 
 	message := history.Message{ID: incarnation, To: to, Event: e}
-	incarnation, err = h.instances.Start(ctx, message, o.IfExists == Replace, o.Expect.forEngine())
+	rules := commit.IDRules{IsGenerated: o.isGenerated, Replace: o.IfExists == Replace, Expected: o.Expect.forEngine()}
+	incarnation, err = h.instances.Start(ctx, message, rules)
 	if taken, ok := errors.AsType[*outcome.Exists](err); ok {
 		joins := o.IfExists == Join && taken.Instance.Name == name
 		if joins || taken.SameKey {

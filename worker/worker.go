@@ -89,6 +89,7 @@ func Start(base context.Context, cfg Config) *Worker {
 		Store:           cfg.Store,
 		Keeper:          w.keeper,
 		Executor:        w.code,
+		OwnCode:         cfg.Registry,
 		OwnLimits:       cfg.Registry.Limits,
 		CheckInput:      cfg.Registry.CheckInput,
 		Standing:        w.schedules.currentStanding,

@@ -30,6 +30,7 @@ type Store struct {
 	protocol    protocol
 	observer    Observer
 	justStarted justStarted
+	takers      offerTakers
 	callers     callerReads
 	format      formatCheck
 	asStored    func() *Store
@@ -137,11 +138,18 @@ func (s *Store) NotifyOf(c *instance.Checkpoint) {
 	s.observer(c.Instance(), News{c.ConcernsReaders(), c.NewDocuments()})
 }
 
-// Start creates an instance, and returns its incarnation, which need not be the start's. If the ID is taken it fails
-// with an *outcome.Exists, unless replace is set and the instance there has finished.
-func (s *Store) Start(
-	ctx context.Context, start history.Message, replace bool, expected outcome.Expected,
-) (incarnation string, _ error) {
+// IDRules says what a start may find under its ID.
+type IDRules struct {
+	// IsGenerated says that the ID was made for this start, and so holds nothing.
+	IsGenerated bool
+	// Replace lets the start take the ID of a finished instance.
+	Replace  bool
+	Expected outcome.Expected
+}
+
+// Start creates an instance, and returns its incarnation, which need not be the start's. If the rules do not let the
+// start take its ID, it fails with an *outcome.Exists.
+func (s *Store) Start(ctx context.Context, start history.Message, rules IDRules) (incarnation string, _ error) {
 	if err := s.Hub.AdmitWrite(ctx); err != nil {
 		return "", err
 	}
@@ -150,8 +158,13 @@ func (s *Store) Start(
 			return "", err
 		}
 	}
+	if rules.IsGenerated {
+		if o := s.offer(ctx, start); o != nil {
+			return start.To.Incarnation, atomic{s}.awaitOffer(ctx, o)
+		}
+	}
 	err := s.protocol.create(ctx, &start, func(r *Loaded) error {
-		return r.CheckStart(start, replace, expected)
+		return r.CheckStart(start, rules.Replace, rules.Expected)
 	})
 	return start.To.Incarnation, err
 }

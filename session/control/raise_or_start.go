@@ -55,7 +55,8 @@ func tryRaiseOrStart(ctx context.Context, s *commit.Store, event history.Message
 	case r.Exists() && r.HasTaken(event.ID):
 		return nil
 	}
-	_, err = s.Start(ctx, instance.StartWithEvent(event), r.Exists(), outcome.Expected{Incarnation: in.Incarnation})
+	rules := commit.IDRules{Replace: r.Exists(), Expected: outcome.Expected{Incarnation: in.Incarnation}}
+	_, err = s.Start(ctx, instance.StartWithEvent(event), rules)
 	if errors.Is(err, outcome.ErrExists) || errors.Is(err, outcome.ErrOtherIncarnation) {
 		return errStartedMeanwhile
 	}

@@ -43,6 +43,7 @@ var must = []string{
 	"activity that outlasts its execution", "event for a finished instance", "replaced stranger", "deploy", "rollback",
 	"descendant to terminate", "descendant to purge", "wait for a place", "borrowed place",
 	"reset of a stream", "progress of an earlier run", "end by a time limit",
+	"start that is stored with its first episode",
 	"run of a schedule", "skipped time: overlap", "skipped time: missed", "skipped time: paused",
 	"reset of a live instance", "reset of a finished instance", "reset of a copy",
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -30,19 +31,29 @@ const (
 	Parcel = task.Event[int]("Parcel")
 	// Idler waits until its time limit ends it.
 	Idler = task.Orchestration[int, int]("Idler")
+	// Errand is started under generated IDs, and returns what its one activity has made of its input.
+	Errand = task.Orchestration[int, int]("Errand")
+	Negate = task.Activity[int, int]("Negate")
 
 	tellerID, sorterID, idlerID = "talk-teller", "talk-sorter", "talk-idler"
 
-	stories, storyWords, parcels = 3, 6, 8
+	stories, storyWords, parcels, errands = 3, 6, 8, 6
 )
 
-func isTalk(id string) bool { return strings.HasPrefix(id, "talk-") }
+var generatedID = regexp.MustCompile(`^[0-9a-f]{32}$`)
+
+func isTalk(id string) bool { return strings.HasPrefix(id, "talk-") || generatedID.MatchString(id) }
 
 func (s *sim) registerTalk(reg *task.Registry) {
 	Teller.Register(reg, teller)
 	Narrate.Register(reg, s.narrate)
 	Sorter.Register(reg, sorter)
 	Idler.Register(reg, func(ctx *task.Context, _ int) (int, error) { return Parcel.Wait(ctx).Await() })
+	Errand.Register(reg, func(ctx *task.Context, n int) (int, error) {
+		time.Sleep(time.Duration(n%2) * 30 * time.Millisecond) // A client does not wait that long for the episode.
+		return Negate.Call(ctx, n).Await()
+	})
+	Negate.Register(reg, func(_ context.Context, n int) (int, error) { return -n, nil })
 }
 
 func teller(ctx *task.Context, told int) (int, error) {
@@ -103,6 +114,7 @@ func (s *sim) talk() {
 	clients.Go(s.askForStories)
 	clients.Go(s.sendParcels)
 	clients.Go(s.awaitTimeLimit)
+	clients.Go(s.runErrands)
 	clients.Wait()
 }
 
@@ -214,8 +226,30 @@ func (s *sim) awaitTimeLimit() {
 	}
 }
 
+// runErrands makes the starts that a worker in the same process may store together with their first episodes.
+func (s *sim) runErrands() {
+	for n := range errands {
+		_ = poll.Sleep(s.ctx, s.dice.upTo(s.Storm/errands))
+		var id string
+		s.must("errand", "start", func(ctx context.Context, h *taskhub.Hub) error {
+			run, err := taskhub.Start(ctx, h, Errand, n, nil)
+			if err == nil {
+				id = run.ID()
+			}
+			return err
+		})
+		hasEnded := func() bool { return s.audit.record(id).head.Instance.Output.Text() == fmt.Sprint(-n) }
+		if !s.eventually(hasEnded) {
+			s.failf(id, "acknowledged is durable: the errand has not ended with %d", -n)
+		}
+	}
+}
+
 // checkTalk audits a commit of one of this file's instances. It needs a.mu.
 func (a *auditor) checkTalk(was, is tracking.Instance) {
+	if is.Name == string(Errand) && was.Status == "" && is.Status == history.Running {
+		a.s.count("start that is stored with its first episode")
+	}
 	endedBefore := was.Status.Finished() && was.Incarnation == is.Incarnation
 	if !is.Status.Finished() || endedBefore {
 		return

@@ -91,6 +91,10 @@ func (c *Checkpoint) Committed(revision tracking.Revision) {
 	c.dtfx.adopted = false
 }
 
+// BuildOn makes the first checkpoint of an instance one that follows its start, which has been stored alone meanwhile.
+// Such a start has no history, so the checkpoint replaces all of it.
+func (c *Checkpoint) BuildOn(start tracking.Revision) { c.revision = start }
+
 // BlobOwner returns the address under which the checkpoint's blobs are to be stored.
 func (c *Checkpoint) BlobOwner() history.Address {
 	owner := c.Address()
