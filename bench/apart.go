@@ -9,19 +9,20 @@ import (
 
 	"github.com/taskhub-go/durable/internal/workload"
 	"github.com/taskhub-go/durable/storage/postgres"
+	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
 // openApart returns a client, once worker processes share all the partitions between them.
-func (r race) openApart(ctx context.Context, url string) (workload.Engine, func() error, error) {
-	hub, err := taskhub.Open(ctx, postgres.URL(url), nil)
+func (r race) openApart(ctx context.Context, store string) (workload.Engine, func() error, error) {
+	hub, err := taskhub.Open(ctx, r.storageAt(store), nil)
 	if err != nil {
 		return nil, nil, err
 	}
 	// A worker that is left behind by an error ends with this process, which closes its input.
 	var stops []func() error
 	for range r.workers {
-		cmd := job{Race: r.name, Store: url, Role: working}.command(ctx)
+		cmd := job{Race: r.name, Store: store, Role: working}.command(ctx)
 		input, err := cmd.StdinPipe()
 		if err != nil {
 			return nil, nil, err
@@ -38,6 +39,14 @@ func (r race) openApart(ctx context.Context, url string) (workload.Engine, func(
 		return err
 	}
 	return workload.Hub{Hub: hub}, end, awaitOwners(ctx, hub, r.workers)
+}
+
+// storageAt takes the path of a SQLite file or a PostgreSQL URL, whichever the race is on.
+func (r race) storageAt(store string) taskhub.Storage {
+	if r.isOnPostgres() {
+		return postgres.URL(store)
+	}
+	return sqlite.File(store)
 }
 
 func awaitOwners(ctx context.Context, hub *taskhub.Hub, workers int) error {
@@ -60,8 +69,8 @@ func awaitOwners(ctx context.Context, hub *taskhub.Hub, workers int) error {
 }
 
 // work runs a worker until the standard input closes.
-func work(ctx context.Context, url string) error {
-	_, end, err := openPostgresHub(ctx, url)
+func (r race) work(ctx context.Context, store string) error {
+	_, end, err := openWithWorker(ctx, r.storageAt(store))
 	if err != nil {
 		return err
 	}

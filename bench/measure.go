@@ -87,7 +87,7 @@ func runJob(ctx context.Context, text string) error {
 	case filling:
 		return r.fill(ctx, j.Store)
 	case working:
-		return work(ctx, j.Store)
+		return r.work(ctx, j.Store)
 	default:
 		return r.printMeasurement(ctx, j)
 	}

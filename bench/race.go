@@ -92,6 +92,9 @@ var (
 
 var races = []race{
 	{name: "rate", Workload: workload.Rate(64), contestants: []string{ours, dbosName, workflowsName, floorName}},
+	{name: "one-worker", Workload: workload.Rate(64), contestants: onlyOurs, workers: 1},
+	{name: "idle-apart", Workload: workload.IdleLatency(), contestants: onlyOurs, workers: 1},
+	{name: "idle", Workload: workload.IdleLatency(), contestants: onlyOurs},
 	{name: "latency", Workload: workload.Latency(), contestants: []string{ours, dbosName, workflowsName, floorName}},
 	{name: "fan-out", Workload: workload.FanOut(10_000), contestants: []string{dbosName, workflowsName, ours}},
 	{name: "fan-out-10x", Workload: workload.FanOut(100_000), contestants: onlyOurs},

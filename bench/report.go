@@ -75,6 +75,9 @@ var targets = []struct{ what, race, otherRace, other, target string }{
 	{"time of the chain, to DBOS's", "chain", "chain", dbosName, "1 or less"},
 	{"time of ten times the fan-out", "fan-out-10x", "fan-out", ours, "12 or less"},
 	{"time of ten times the chain", "chain-10x", "chain", ours, "12 or less"},
+	{"time on an idle hub with the client apart", "idle-apart", "idle", ours, "5 or less"},
+	{"the same, to the time of one after another in one process", "idle-apart", "latency", ours, "5 or less"},
+	{"rate with one worker apart", "one-worker", "rate", ours, "0.75 or more"},
 	{"rate with ten times as many stored", "stored-10x", "stored", ours, "0.8 or more"},
 
 	{"PostgreSQL: rate, to DBOS's", "pg-rate", "pg-rate", dbosName, "6 or more"},
