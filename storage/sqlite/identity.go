@@ -19,7 +19,9 @@ const recheckInterval = time.Second
 // identity remembers which files a handle has open. Unix lets a process go on writing to a file that was deleted or
 // replaced, and nobody else would ever see those writes.
 type identity struct {
-	files []openedFile
+	// target is the database's path with every link resolved. The other files stand beside it.
+	target string
+	files  []openedFile
 	// lost is the error of the first check that failed. Every later check fails with it.
 	lost atomic.Pointer[error]
 	// checked is the time of the latest check, in nanoseconds since 1970.
@@ -37,7 +39,7 @@ func identityOf(path string) (*identity, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := new(identity)
+	id := &identity{target: target}
 	for _, name := range []string{path, target + "-wal", target + "-shm"} {
 		info, err := os.Stat(name)
 		if errors.Is(err, fs.ErrNotExist) && name != path {

@@ -6,6 +6,9 @@
 // ending in -wal and -shm stand beside it and are part of it. They get its owner and
 // its mode, whoever opens it. No other folder is needed, not even a temporary one.
 //
+// Except on Windows, the processes wake each other through named pipes. Those are in a
+// hidden folder beside the file, whose name ends in -wake, and which holds no data.
+//
 // Every commit is synced to disk before it is acknowledged. One goroutine writes,
 // and puts all the writes that are waiting into one commit; reads run beside it.
 // An episode's history, status and messages change in one transaction, so a
@@ -74,6 +77,11 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 		return nil, errors.Join(err, c.close())
 	}
 	d := newDB(path, files, hub.key, c, spec)
+	notifier, stopNotifier := startNotifier(d)
+	closeAll := func() error {
+		stopNotifier()
+		return d.close()
+	}
 	return &storage.Hub{
 		Info:           hub.info,
 		Location:       path,
@@ -89,7 +97,8 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 		Fences:         fences{d},
 		Format:         format{d},
 		File:           file{d},
+		Notifier:       notifier,
 		Delete:         d.deleteHub,
-		Close:          d.close,
+		Close:          closeAll,
 	}, nil
 }
