@@ -26,11 +26,11 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// These bound what a blob may expand to. JSON may write one byte of a payload as an escape of six.
+// These bound what a blob may expand to.
 const (
 	maxPayload  = 2 * limit.PayloadBytes // The Durable Task Framework has no limit of its own.
-	maxEnvelope = 7 * limit.PayloadBytes
-	maxState    = 7 * limit.HistoryBytes // An outbox can be as large as a history.
+	maxEnvelope = limit.JSONGrowth * limit.PayloadBytes
+	maxState    = limit.JSONGrowth * limit.HistoryBytes // An outbox can be as large as a history.
 )
 
 // Store offloads to the blobs of one hub.

@@ -3,18 +3,16 @@ package taskhub
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/opaque"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -51,19 +49,13 @@ func (p position) token() string {
 	if p.Page == "" && p.After == "" {
 		return ""
 	}
-	text, _ := json.Marshal(p) // Strings always encode.
-	return positionPrefix + base64.RawURLEncoding.EncodeToString(text)
+	return opaque.Token(positionPrefix, p)
 }
 
 // parsePosition takes a token that is no position for the store's own token of a page, which the store then checks.
 func parsePosition(token string) position {
-	encoded, isPosition := strings.CutPrefix(token, positionPrefix)
-	text, err := base64.RawURLEncoding.DecodeString(encoded)
-	var p position
-	if isPosition && err == nil {
-		err = json.Unmarshal(text, &p)
-	}
-	if !isPosition || err != nil {
+	p, isPosition := opaque.Parse[position](positionPrefix, token)
+	if !isPosition {
 		return position{Page: token}
 	}
 	return p

@@ -25,7 +25,7 @@ const (
 	// compressFrom is the size from which a value may shrink by more than it costs to try.
 	compressFrom = 1 << 10
 	// maxContent bounds what a value expands to. It is that of the largest blob.
-	maxContent = 7 * limit.HistoryBytes
+	maxContent = limit.JSONGrowth * limit.HistoryBytes
 )
 
 var (

@@ -7,14 +7,12 @@ package completions
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/opaque"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
@@ -107,10 +105,7 @@ type bookmark struct {
 
 const bookmarkPrefix = "finished_"
 
-func (b bookmark) String() string {
-	text, _ := json.Marshal(b) // Text and numbers always encode.
-	return bookmarkPrefix + base64.RawURLEncoding.EncodeToString(text)
-}
+func (b bookmark) String() string { return opaque.Token(bookmarkPrefix, b) }
 
 // inSeries returns the completion that the bookmark names, or the zero value if the bookmark is of another series.
 func (b bookmark) inSeries(series int64) storage.Completion {
@@ -125,14 +120,6 @@ func IsBookmark(text string) bool { return parseBookmark(text) != bookmark{} }
 
 // parseBookmark returns the zero value for any other text.
 func parseBookmark(text string) bookmark {
-	encoded, hasPrefix := strings.CutPrefix(text, bookmarkPrefix)
-	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
-	if !hasPrefix || err != nil {
-		return bookmark{}
-	}
-	var b bookmark
-	if err := json.Unmarshal(decoded, &b); err != nil {
-		return bookmark{}
-	}
+	b, _ := opaque.Parse[bookmark](bookmarkPrefix, text)
 	return b
 }

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/internal/ids"
-	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
@@ -54,14 +53,14 @@ func (l *Lister) listRows(ctx context.Context, q storage.CompletionQuery, size i
 		if err != nil {
 			return nil, err
 		}
-		if len(page) == 0 {
-			q.After = candidates[len(candidates)-1]
-			l.leftovers.put(q, found[len(candidates):])
-			continue
+		q.After = candidates[len(candidates)-1]
+		if len(page) > 0 {
+			q.After = page[len(page)-1] // The next call goes on from there.
 		}
-		q.After = page[len(page)-1]
 		l.leftovers.put(q, found[len(candidates):])
-		return page, nil
+		if len(page) > 0 {
+			return page, nil
+		}
 	}
 }
 
@@ -126,25 +125,7 @@ func (l *Lister) rows(ctx context.Context, q storage.CompletionQuery) iter.Seq2[
 	if l.hub.RowTimes != nil {
 		return l.hub.RowTimes.RowsWrittenSince(ctx, q.Statuses, time.UnixMicro(q.After.Position))
 	}
-	return func(yield func(tracking.Row, error) bool) {
-		token := ""
-		for {
-			page, err := l.hub.Tracking.Rows(ctx, tracking.Query{Statuses: q.Statuses}, token, limit.PageSize)
-			if err != nil {
-				yield(tracking.Row{}, err)
-				return
-			}
-			for _, row := range page.Rows {
-				if !yield(row, nil) {
-					return
-				}
-			}
-			token = page.Next
-			if token == "" {
-				return
-			}
-		}
-	}
+	return storage.ListRows(ctx, l.hub.Tracking, tracking.Query{Statuses: q.Statuses})
 }
 
 // confirm returns the candidates whose records q selects. A row can lag behind a rewind or a purge.

@@ -121,6 +121,9 @@ func StorableTime(t time.Time) time.Time {
 	return ids.Later(t.UTC(), time.Unix(0, 0).UTC())
 }
 
+// JSONGrowth bounds how many times larger text becomes in JSON, which may write one byte as an escape of six.
+const JSONGrowth = 7
+
 // EventSize returns what an event counts towards [HistoryBytes].
 func EventSize(e history.Event) int { return len(e.Payload.Text()) + FailureSize(e.Failure) }
 

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/codec"
-	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -112,16 +111,11 @@ func (c *StalledCounter) count(ctx context.Context, reports int) (StalledCount, 
 func countStalledRows(ctx context.Context, rows tracking.Store) (int, error) {
 	ctx = codec.WithPlaceholders(ctx) // A process without the hub's key can count too.
 	count := 0
-	token := ""
-	for {
-		page, err := rows.Rows(ctx, tracking.Query{Stalled: true}, token, limit.PageSize)
+	for _, err := range storage.ListRows(ctx, rows, tracking.Query{Stalled: true}) {
 		if err != nil {
 			return 0, err
 		}
-		count += len(page.Rows)
-		if page.Next == "" {
-			return count, nil
-		}
-		token = page.Next
+		count++
 	}
+	return count, nil
 }

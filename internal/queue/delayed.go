@@ -92,7 +92,7 @@ func (c *Client) DelayedCopies(ctx context.Context, after time.Time) iter.Seq2[h
 }
 
 func (c *Client) readCopy(ctx context.Context, name string) (history.Message, error) {
-	const maxBytes = 7 * limit.PayloadBytes // JSON may write one byte of a payload as an escape of six.
+	const maxBytes = limit.JSONGrowth * limit.PayloadBytes
 	text, err := storage.ReadBlob(ctx, c.Hub.Blobs, name, maxBytes)
 	if err != nil {
 		return history.Message{}, err

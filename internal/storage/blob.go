@@ -58,25 +58,7 @@ func ReadBlob(ctx context.Context, blobs Blobs, name string, limit int64) ([]byt
 
 // ListBlobs yields every blob whose name starts with prefix, and stops after an error.
 func ListBlobs(ctx context.Context, blobs Blobs, prefix string) iter.Seq2[BlobInfo, error] {
-	return func(yield func(BlobInfo, error) bool) {
-		token := ""
-		for {
-			found, next, err := blobs.List(ctx, prefix, token, 1000)
-			if err != nil {
-				yield(BlobInfo{}, err)
-				return
-			}
-			for _, b := range found {
-				if !yield(b, nil) {
-					return
-				}
-			}
-			if next == "" {
-				return
-			}
-			token = next
-		}
-	}
+	return allPages(func(token string) ([]BlobInfo, string, error) { return blobs.List(ctx, prefix, token, 1000) })
 }
 
 // RemoveBlobs deletes a blob by its name, or many by a prefix that ends in a slash,

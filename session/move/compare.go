@@ -22,7 +22,7 @@ func isSameBlob(a, b []byte) bool {
 	if bytes.Equal(a, b) {
 		return true
 	}
-	const maxBytes = 7 * limit.HistoryBytes
+	const maxBytes = limit.JSONGrowth * limit.HistoryBytes
 	a, errA := storage.Expand(a, maxBytes)
 	b, errB := storage.Expand(b, maxBytes)
 	return errA == nil && errB == nil && isSameJSON(a, b)

@@ -27,9 +27,9 @@ type blobs struct{ *hub }
 
 const (
 	// maxBlob bounds a blob, and what a journal expands to.
-	maxBlob int64 = 7 * limit.HistoryBytes
+	maxBlob int64 = limit.JSONGrowth * limit.HistoryBytes
 	// maxColumn bounds what any other compressed text of a row expands to.
-	maxColumn int64 = 7 * limit.PayloadBytes
+	maxColumn int64 = limit.JSONGrowth * limit.PayloadBytes
 )
 
 func (h blobs) Put(ctx context.Context, b storage.Blob) error {

@@ -2,7 +2,6 @@ package azure
 
 import (
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -10,6 +9,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
+	"github.com/taskhub-go/durable/internal/opaque"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -111,9 +111,8 @@ func (t table) page(ctx context.Context, q query) ([]tableRow, cursor, error) {
 func (t table) pageAt(ctx context.Context, q query, token string, limit int) ([]tableRow, string, error) {
 	q.top = min(limit, largestPage)
 	if token != "" {
-		text, _ := base64.RawURLEncoding.DecodeString(token) // After a fault, decoding the JSON fails.
-		err := json.Unmarshal(text, &q.from)
-		if err != nil || q.from == (cursor{}) {
+		q.from, _ = opaque.Parse[cursor]("", token)
+		if q.from == (cursor{}) {
 			return nil, "", tracking.ErrBadToken
 		}
 	}
@@ -124,7 +123,7 @@ func (t table) pageAt(ctx context.Context, q query, token string, limit int) ([]
 	if err != nil || next == (cursor{}) {
 		return rows, "", err
 	}
-	return rows, base64.RawURLEncoding.EncodeToString(encode(next)), nil
+	return rows, opaque.Token("", next), nil
 }
 
 // scan yields the rows of every page, and stops after an error.

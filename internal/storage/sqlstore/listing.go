@@ -1,14 +1,13 @@
 package sqlstore
 
 import (
-	"encoding/base64"
-	"encoding/json"
 	"math"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/opaque"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -34,12 +33,8 @@ func ParseCursor(token string) (Cursor, error) {
 	if token == "" {
 		return Cursor{Created: math.MaxInt64}, nil
 	}
-	text, err := base64.RawURLEncoding.DecodeString(token)
-	if err != nil {
-		return Cursor{}, tracking.ErrBadToken
-	}
-	var c Cursor
-	if err := json.Unmarshal(text, &c); err != nil || !c.HasOrder() {
+	c, ok := opaque.Parse[Cursor]("", token)
+	if !ok || !c.HasOrder() {
 		return Cursor{}, tracking.ErrBadToken
 	}
 	return c, nil
@@ -49,10 +44,7 @@ func ParseCursor(token string) (Cursor, error) {
 func (c Cursor) HasOrder() bool { return c.ID != "" || c.Key != 0 || c.Start }
 
 // Token is the inverse of [ParseCursor].
-func (c Cursor) Token() string {
-	text, _ := json.Marshal(c) // Text and numbers always encode.
-	return base64.RawURLEncoding.EncodeToString(text)
-}
+func (c Cursor) Token() string { return opaque.Token("", c) }
 
 // Listed is a head with the columns that repeat parts of it. Those name an instance whose head cannot be decoded.
 type Listed struct {
