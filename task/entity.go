@@ -64,19 +64,18 @@ func (o Operation[S, In, Out]) Register(
 // operationFunc is the user's code for an operation.
 type operationFunc[S, In, Out any] func(ctx *EntityContext, state *S, in In) (Out, error)
 
-// run runs the operation that a message asks for. It decodes the state afresh, so an operation that fails is undone by
+// run runs the operation that a message asks for. The operation has a value of its own, so one that fails is undone by
 // returning the state from before. An error stalls the entity, while a failure goes to the operation's caller.
 func (fn operationFunc[S, In, Out]) run(
-	ctx context.Context, id string, before history.Payload, m history.Message,
-) (after history.Payload, result executor.Result, _ error) {
+	ctx context.Context, id string, before executor.State, m history.Message,
+) (after executor.State, result executor.Result, _ error) {
 	defer func() {
 		if r := recover(); r != nil {
 			after = before
 			result = executor.Result{Failure: panicFailure(r)}
 		}
 	}()
-	// The state is written back, so a field that S lacks would be lost for good.
-	state, err := payload.DecodeState[S]("the state", before)
+	state, err := openState[S](before)
 	if err != nil {
 		return before, executor.Result{}, errors.New(cannotRead("the state", err))
 	}
@@ -97,9 +96,9 @@ func (fn operationFunc[S, In, Out]) run(
 	}
 	result = executor.Result{Value: value, Typed: !payload.IsRaw[Out](), Steps: steps}
 	if deleted {
-		return history.Payload{}, result, nil
+		return executor.StoredState{}, result, nil
 	}
-	after, err = payload.Encode("the state", state)
+	after, err = closeState(state)
 	if err != nil {
 		return before, executor.Result{Failure: toFailure(err)}, nil
 	}

@@ -38,11 +38,21 @@ type Result struct {
 	Steps []history.Event
 }
 
+// State is the state of an entity between two operations of a batch. It never changes.
+type State interface {
+	// Encode returns the stored form, which is absent if the entity has no state.
+	Encode() (history.Payload, error)
+}
+
+// StoredState is a state in its stored form.
+type StoredState struct{ Payload history.Payload }
+
+// Encode implements [State].
+func (s StoredState) Encode() (history.Payload, error) { return s.Payload, nil }
+
 // Operation runs one operation, and returns the state after it. An error says that this
 // code cannot read the state or the input, and that the entity must wait for code that can.
-type Operation func(
-	ctx context.Context, id string, state history.Payload, m history.Message,
-) (history.Payload, Result, error)
+type Operation func(ctx context.Context, id string, state State, m history.Message) (State, Result, error)
 
 // batchTime is how long a batch goes on before it lets its results be committed.
 const batchTime = time.Second
@@ -53,7 +63,7 @@ const batchBytes = 64 << 20
 // batched makes an entity of a way to find its operations by their names in lower case.
 func batched(find func(name string) Operation) Entity {
 	return func(ctx context.Context, id string, state history.Payload, operations []history.Message) (Batch, error) {
-		b := Batch{State: state}
+		b := runningBatch{state: StoredState{state}}
 		var err error
 		returned := false
 		// The batch has a goroutine of its own, since an operation may end that with runtime.Goexit.
@@ -64,17 +74,25 @@ func batched(find func(name string) Operation) Entity {
 		})
 		running.Wait()
 		if !returned {
-			b.Results = append(b.Results, Result{Failure: Failure(Panic, "the operation called runtime.Goexit")})
+			b.results = append(b.results, Result{Failure: Failure(Panic, "the operation called runtime.Goexit")})
 		}
-		if err != nil && len(b.Results) == 0 {
+		if err != nil && len(b.results) == 0 {
 			return Batch{}, err
 		}
-		return b, nil // An operation that could not run is the first of the next batch.
+		// An operation that could not run is the first of the next batch.
+		state, err = b.state.Encode()
+		return Batch{State: state, Results: b.results}, err
 	}
 }
 
+// runningBatch is what the operations so far have made of an entity.
+type runningBatch struct {
+	state   State
+	results []Result
+}
+
 // run adds the results of operations to the batch, until one cannot run or the batch is large enough.
-func (b *Batch) run(
+func (b *runningBatch) run(
 	ctx context.Context, id string, operations []history.Message, find func(name string) Operation,
 ) error {
 	began, bytes := time.Now(), 0
@@ -84,12 +102,12 @@ func (b *Batch) run(
 		if operation == nil {
 			operation = builtIn
 		}
-		state, result, err := operation(ctx, id, b.State, m)
+		state, result, err := operation(ctx, id, b.state, m)
 		if err != nil {
 			return err
 		}
-		b.State = state
-		b.Results = append(b.Results, result)
+		b.state = state
+		b.results = append(b.results, result)
 		bytes += result.size()
 		if time.Since(began) >= batchTime || bytes >= batchBytes {
 			break
@@ -99,10 +117,10 @@ func (b *Batch) run(
 }
 
 // builtIn stands in for an operation that the entity's code does not have.
-func builtIn(_ context.Context, _ string, state history.Payload, m history.Message) (history.Payload, Result, error) {
+func builtIn(_ context.Context, _ string, state State, m history.Message) (State, Result, error) {
 	switch {
 	case strings.EqualFold(m.Event.Name, DeleteOperation):
-		return history.Payload{}, Result{}, nil
+		return StoredState{}, Result{}, nil
 	case m.Event.Typed: // Go code that has the operation has sent it, so a deploy may bring it here too.
 		return state, Result{}, fmt.Errorf("the entity has no operation %q", m.Event.Name)
 	}

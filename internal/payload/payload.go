@@ -9,6 +9,8 @@
 //     JSON is encoded, decoded and compared with the original (marshalers.go and same.go).
 //   - A text that is read is checked beside the type that it was read into (checktext.go).
 //
+// A [Snapshot] gives the same result without a text, for the values that are plain enough (snapshot.go).
+//
 // The functions whose names end in Loosely skip the checks, for the replay of episodes that ran without them.
 package payload
 

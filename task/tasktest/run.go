@@ -186,9 +186,9 @@ func (k *Kit) registry(abort context.CancelCauseFunc) *task.Registry {
 
 // takeInputAsState is the code of the operation setState.
 func takeInputAsState(
-	_ context.Context, _ string, _ history.Payload, m history.Message,
-) (history.Payload, executor.Result, error) {
-	return m.Event.Payload, executor.Result{}, nil
+	_ context.Context, _ string, _ executor.State, m history.Message,
+) (executor.State, executor.Result, error) {
+	return executor.StoredState{Payload: m.Event.Payload}, executor.Result{}, nil
 }
 
 // setStates gives the entities the states that the test has set up, and waits until they have them.
