@@ -178,6 +178,9 @@ func (b *Batch) Offload(payloads ...*history.Payload) {
 	}
 }
 
+// OffloadAnySize replaces a payload by a reference, even if it is small.
+func (b *Batch) OffloadAnySize(p *history.Payload) { *p = b.referenceTo(p.Text()) }
+
 // OffloadState is Offload for the State of a head. The name of its blob tells a codec to encode only what users have
 // supplied, so that the rest can be read without a key.
 func (b *Batch) OffloadState(state *history.Payload) {

@@ -63,6 +63,7 @@ func (t *turn) decideForEntity(ctx context.Context, deliveries []*queue.Delivery
 	} else {
 		e.arrangeNextTurn(stall)
 	}
+	e.entity.MakePages()
 	e.entity.UpdateStatus()
 	return err
 }
@@ -82,12 +83,16 @@ func stallForUnreadableEntity(damage error) instance.Stall {
 
 // run runs the next operations, if it can.
 func (e *entityRun) run(ctx context.Context) (instance.Stall, error) {
-	overflowStall, err := e.refill(ctx)
+	senders := e.noticeSenders()
+	hasNotices := len(senders) > 0
+	overflowStall, err := e.refill(ctx, hasNotices) // The calls that are off may be in the overflow.
 	if err != nil {
 		return instance.Stall{}, err
 	}
-	if err := e.refuseNoticedCalls(ctx); err != nil {
-		return instance.Stall{}, err
+	if hasNotices {
+		if _, err := e.refuseCalls(ctx, e.entity.QueuedFrom(senders)); err != nil {
+			return instance.Stall{}, err
+		}
 	}
 
 	isFlooded := e.wasBehind && len(e.deliveries) >= floodBatch
@@ -141,40 +146,39 @@ func (e *entityRun) retryLater(wakeIsOnItsWay bool) {
 	}
 }
 
-// refill moves the next page of the overflow to the entity's queue, if that has room. It returns a stall if the page is
+// refill moves the pages of the overflow that the turn needs to the entity's queue. It returns a stall if a page is
 // damaged.
-func (e *entityRun) refill(ctx context.Context) (instance.Stall, error) {
-	page, due := e.entity.NextPage()
-	if !due {
-		return instance.Stall{}, nil
+func (e *entityRun) refill(ctx context.Context, fillsQueue bool) (instance.Stall, error) {
+	for {
+		page, due := e.entity.NextPage(fillsQueue)
+		if !due {
+			return instance.Stall{}, nil
+		}
+		isTerminated := e.entity.IsNextPageTerminated()
+		err := e.store.ResolveState(ctx, e.checkpoint.Record, &page)
+		if err == nil {
+			err = e.entity.Refill(page)
+		}
+		switch {
+		case instance.IsUnreadable(err) && isTerminated: // A terminate is the operator's way past such a page.
+			e.entity.SkipPage()
+			return instance.Stall{}, nil
+		case instance.IsUnreadable(err):
+			return stallForUnreadableEntity(err), nil
+		case err != nil || isTerminated: // The failures of one page are enough for one commit.
+			return instance.Stall{}, err
+		}
 	}
-	err := e.store.ResolveState(ctx, e.checkpoint.Record, &page)
-	if err == nil {
-		err = e.entity.Refill(page)
-	}
-	if !instance.IsUnreadable(err) {
-		return instance.Stall{}, err
-	}
-	skipped := e.entity.SkipPageIfTerminated()
-	if skipped {
-		return instance.Stall{}, nil
-	}
-	return stallForUnreadableEntity(err), nil
 }
 
-// refuseNoticedCalls fails the waiting calls that are off, of the callers that have sent a notice.
-func (e *entityRun) refuseNoticedCalls(ctx context.Context) error {
-	var senders map[string]bool
+// noticeSenders returns the callers that have sent a notice that some of their calls are off.
+func (e *entityRun) noticeSenders() (senders map[string]bool) {
 	for _, d := range e.deliveries {
 		if instance.IsCallOffNotice(d.Message) {
 			lazy.Put(&senders, d.From.InstanceID, true)
 		}
 	}
-	if len(senders) == 0 {
-		return nil
-	}
-	_, err := e.refuseCalls(ctx, e.entity.QueuedFrom(senders))
-	return err
+	return senders
 }
 
 // refuseCalls reads the callers of waiting operations, and fails the calls that are not to begin. It returns the

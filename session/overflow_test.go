@@ -147,3 +147,46 @@ func TestLocksAndTerminateReachIntoTheOverflow(t *testing.T) {
 		world.Same(w, "state and holder", fmt.Sprint(world.State(p, k), p.StatusOf(string(k)).LockedBy), "0")
 	})
 }
+
+// headBytes returns the size of what each commit of an entity writes.
+func headBytes(w *world.World, k task.EntityID[int]) int {
+	w.Helper()
+	hub := w.RawHub()
+	head, err := hub.Instances().Head(w.Ctx(), string(k))
+	w.OK(err)
+	w.OK(largemessage.New(hub).ResolveState(w.Ctx(), &head.State))
+	return len(head.State.Text())
+}
+
+func TestLockedEntityKeepsItsBacklogOutOfItsHead(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		const signals = 400
+		k := world.Counter.Key("k")
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			for n := range signals {
+				_ = Next.Signal(ctx, k, numbered{N: n})
+			}
+			unwanted := world.Add.Call(ctx, k, 1000)
+			for n := range signals {
+				_ = Next.Signal(ctx, k, numbered{N: signals + n})
+			}
+			_, _ = world.WaitOnce(ctx, 0)
+			unwanted.Cancel()
+			return unwanted.Await()
+		})
+		p := serveWithLockHeld(w, k)
+		run := world.Start(p, world.Main, "a", 0)
+		untilBacklog(p, k, 2*signals+1)
+		if size := headBytes(w, k); size > 40<<10 {
+			w.Errorf("the head has %d bytes", size)
+		}
+
+		// The call is called off while it lies in a page, and while the lock is still held.
+		world.Raise(p, "a", world.Number, 0)
+		w.ErrorIs(world.Failure(w, run), task.ErrCanceled)
+		world.Raise(p, "holder", world.Number, 0)
+		w.Until("all have run in order", func() bool { return world.State(p, k) == 2*signals })
+		p.UntilQuiet()
+		world.Same(w, "blobs", w.BlobNames(), nil)
+	})
+}

@@ -53,8 +53,9 @@ var stateShape = object(members{
 		"queue": messagesShape,
 		"early": messagesShape,
 		"overflow": object(members{
-			"pages": each(object(members{"messages": textShape, "failure": failureShape})),
-			"tail":  messagesShape,
+			"pages":   each(object(members{"messages": textShape})),
+			"failure": failureShape,
+			"tail":    messagesShape,
 		}),
 	}),
 	"streams": each(object(members{

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/session/commit"
 )
@@ -14,10 +13,6 @@ import (
 
 // reasonWithoutKey takes the place of an operator's reason, which would otherwise be stored in clear.
 const reasonWithoutKey = "the reason was not stored, because the key was missing"
-
-// errOverflow refuses to close a page of an overflow below the codec. The page is encoded whole, so the encoded
-// payloads inside it would never be decoded.
-var errOverflow = &codec.Error{Cause: codec.ErrNoKey}
 
 // Storable returns a terminate as s may store it. Below the codec it holds nothing of its sender's text.
 func Storable(s *commit.Store, request history.Event) history.Event {

@@ -102,9 +102,6 @@ func loadReceiver(ctx context.Context, s *commit.Store, request history.Message)
 func isTerminate(m history.Message) bool { return m.Event.Kind == history.ExecutionTerminated }
 
 func commitRequest(ctx context.Context, s *commit.Store, r *commit.Loaded, request history.Message) error {
-	if r.HasOverflow() && s.IsBelowCodec() {
-		return errOverflow
-	}
 	var sent []history.Message
 	err := s.Amend(ctx, r, func(c *instance.Checkpoint) {
 		c.ApplyRequest(request)

@@ -124,6 +124,28 @@ func TestEntityThatIsTerminatedWithoutTheKeyKeepsItsStateAndSignals(t *testing.T
 	})
 }
 
+func TestTerminateWithoutTheKeyReachesTheSignalsThatWaitInBlobs(t *testing.T) {
+	world.On(t, world.Only(world.SQLite), func(w *world.World) {
+		const earlier, more = 14, 60
+		keyed := afterWorkload(w)
+		locked := world.Journal.Key("locked")
+		backlog := keyed.StatusOf(string(locked)).Backlog
+		for range more {
+			world.Signal(keyed, world.Append, locked, marker("paged"))
+		}
+		keyed.Work()
+		w.Until("the signals wait", func() bool { return keyed.StatusOf(string(locked)).Backlog == backlog+more })
+		keyed.Stop()
+		w.OK(open(w, nil).Terminate(w.Ctx(), string(locked), "", nil))
+		world.Same(w, "holder", keyed.StatusOf(string(locked)).LockedBy, "")
+
+		keyed.Work()
+		w.Until("the signals are dead letters", func() bool { return len(keyed.AllDeadLetters()) == earlier+more })
+		lacksSignal := func(d taskhub.DeadLetter) bool { return !strings.Contains(string(d.Body), marker("paged")) }
+		world.Same(w, "letters with the signal", len(slices.DeleteFunc(keyed.AllDeadLetters(), lacksSignal)), more)
+	})
+}
+
 func TestParentHearsOfAChildThatIsTerminatedWithoutTheKey(t *testing.T) {
 	world.OnEachQuick(t, func(w *world.World) {
 		const parent = task.Orchestration[string, bool]("Parent")

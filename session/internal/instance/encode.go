@@ -26,6 +26,7 @@ type blobReferences struct {
 // Offloader replaces large payloads by references, and collects the blobs that the commit must store.
 type Offloader interface {
 	Offload(payloads ...*history.Payload)
+	OffloadAnySize(p *history.Payload)
 	OffloadState(state *history.Payload)
 }
 
@@ -50,6 +51,7 @@ func (c *Checkpoint) Encode(blobs Offloader, withOutbox bool) (Encoded, error) {
 	for i := range c.events {
 		blobs.Offload(&c.events[i].Payload)
 	}
+	c.state.Inbox.offloadNewPages(blobs)
 	blobs.Offload(c.headPayloads()...)
 	garbage := append(c.collectGarbage(), c.extraGarbage...)
 	if withOutbox {

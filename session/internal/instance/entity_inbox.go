@@ -33,7 +33,7 @@ type entityInbox struct {
 	Queue []history.Message `json:"queue,omitzero"`
 	// Early holds the messages that have overtaken the one before them. Each is stamped with its arrival.
 	Early []history.Message `json:"early,omitzero"`
-	// Overflow holds the messages that come after a full Queue.
+	// Overflow holds the messages that come after those of Queue.
 	Overflow *overflow `json:"overflow,omitzero"`
 	// Missing holds the IDs of messages that an earlier release has put back into the control queue for want of room.
 	// The messages that follow those wait until they have come.
@@ -129,15 +129,8 @@ func (r *Record) IsIdleEntity() bool { return r.state.Inbox != nil && r.state.In
 // EntityHasWork reports whether a turn of an entity could do something with no new message.
 func (r *Record) EntityHasWork() bool {
 	inbox := r.state.Inbox
-	if inbox == nil {
-		return false
-	}
-	onlyOverflow := inbox.Overflow != nil && len(inbox.Queue) == 0
-	return onlyOverflow || len(inbox.nextOperations()) > 0
+	return inbox != nil && (r.needsPage() || len(inbox.nextOperations()) > 0)
 }
-
-// HasOverflow reports whether an entity has more messages waiting than its queue holds.
-func (r *Record) HasOverflow() bool { return r.state.Inbox != nil && r.state.Inbox.Overflow != nil }
 
 // HasEarlyMessages reports whether an entity holds messages that wait for an earlier one of their sender.
 func (r *Record) HasEarlyMessages() bool { return r.state.Inbox != nil && len(r.state.Inbox.Early) > 0 }

@@ -172,7 +172,7 @@ func (t *triager) forEntity(a Arrival) Verdict {
 		return Verdict{Action: NextTurn}
 	case kind == history.Wake:
 		hasWork := t.EntityHasWork() || t.HasEarlyMessages()
-		hasQueue := t.state.Inbox != nil && len(t.state.Inbox.Queue) > 0
+		hasQueue := t.state.Inbox != nil && (len(t.state.Inbox.Queue) > 0 || t.state.Inbox.Overflow != nil)
 		return runIf((isOwn && hasWork) || (IsCallOffNotice(a.Message) && hasQueue))
 	case kind == history.ExecutionTerminated && !isOwn:
 		return Verdict{Discard, reasonFinished}
