@@ -191,3 +191,41 @@ func TestFirstInALoopAllocatesNothingForEachFuture(t *testing.T) {
 		t.Errorf("each call allocated %d bytes, and the code has ended: %v", each, out.End != nil)
 	}
 }
+
+// A waiter that something else wakes before its turn at an event has only that turn, and so is woken anew afterwards.
+func TestWaiterThatIsWokenBeforeItsTurnRunsOnce(t *testing.T) {
+	var order []string
+	d := drive(t, func(ctx *Context) (string, error) {
+		order = nil
+		a, b, c, last := pong.Wait(ctx), pong.Wait(ctx), pong.Wait(ctx), pong.Wait(ctx)
+		start := func(fn func()) *Future[int] {
+			return Go(ctx, func(*Context) (int, error) {
+				fn()
+				return 0, nil
+			})
+		}
+		_, err := All(
+			start(func() {
+				_, _ = ping.Wait(ctx).Await()
+				a.Cancel()
+				b.Cancel()
+				c.Cancel()
+			}),
+			start(func() {
+				_, _ = First(ctx, ping.Wait(ctx), a)
+				_, _ = last.Await()
+				order = append(order, "woken twice")
+			}),
+			start(func() {
+				_, _ = b.Await()
+				order = append(order, "woken once")
+			}),
+			start(func() {
+				_, _ = First(ctx, ping.Wait(ctx), c)
+				last.Cancel()
+			}),
+		)
+		return fmt.Sprint(order[len(order)-2:]), err
+	})
+	d.play(raised(ping, "1")).expect("Completed [woken once woken twice]")
+}
