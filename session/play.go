@@ -105,6 +105,7 @@ func (p *player) playAll(ctx context.Context, arrived []history.Event) (instance
 		p.recorded = true
 		events = c.NextEpisode()
 	}
+	p.playCarried(ctx)
 	return instance.Stall{}, nil
 }
 
@@ -171,6 +172,20 @@ func (p *player) runEpisode(ctx context.Context, events []history.Event) (execut
 	if err := p.checkRewind(ctx, readable, out); err != nil {
 		return executor.Outcome{}, err
 	}
+	out, err = p.admitOutcome(ctx, out)
+	if err != nil {
+		return executor.Outcome{}, err
+	}
+	out = c.WithinLimits(events, out)
+	if out.End != nil {
+		s.closeCode()
+	}
+	return out, nil
+}
+
+// admitOutcome moves the hub to the format that an outcome needs, and fills in the custom status that is to be stored.
+func (p *player) admitOutcome(ctx context.Context, out executor.Outcome) (executor.Outcome, error) {
+	s, c := p.session, p.checkpoint
 	if err := p.requireFormatFor(ctx, out.Steps); err != nil {
 		return executor.Outcome{}, err
 	}
@@ -185,10 +200,6 @@ func (p *player) runEpisode(ctx context.Context, events []history.Event) (execut
 		out.CustomStatus = c.Instance().CustomStatus // This is the stored form, so a blob is not written again.
 	} else {
 		s.customStatus = out.CustomStatus
-	}
-	out = c.WithinLimits(events, out)
-	if out.End != nil {
-		s.closeCode()
 	}
 	return out, nil
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// raisedEvents returns the names and values of the events in an instance's history.
-func raisedEvents(p *world.Process, id string) (all []string) {
-	for _, e := range p.Events(id, history.EventRaised) {
+// raisedEvents returns the names and values of the events in the history of the instance "a".
+func raisedEvents(p *world.Process) (all []string) {
+	for _, e := range p.Events("a", history.EventRaised) {
 		all = append(all, e.Name+"="+e.Payload.Text())
 	}
 	return all
@@ -41,7 +41,7 @@ func TestUnreadEventsShowWhileAnInstanceLivesAndAfterwards(t *testing.T) {
 		w.OK(p.Resume(w.Ctx(), "a", "", nil))
 		world.Result(w, run)
 		world.Same(w, "unread", p.StatusOf("a").Unread, map[string]int{"numbr": 1})
-		world.Same(w, "history", raisedEvents(p, "a"), []string{"numbr=7", "Number=1"})
+		world.Same(w, "history", raisedEvents(p), []string{"numbr=7", "Number=1"})
 		world.Same(w, "warnings", w.Logs.FilterMessageSnippet("without reading an event").Len(), 1)
 		w.Mentions(fmt.Sprint(w.Metrics(reader)), "event was not read")
 	})
@@ -60,7 +60,7 @@ func TestEventThatLosesARaceWithTheEndIsKept(t *testing.T) {
 		p.Work().UntilQuiet()
 		in := p.StatusOf("a")
 		world.Same(w, "unread", in.Unread, map[string]int{"Number": 1})
-		world.Same(w, "history", raisedEvents(p, "a"), []string{"Number=5"})
+		world.Same(w, "history", raisedEvents(p), []string{"Number=5"})
 		world.Same(w, "its end", fmt.Sprint(in.Status, in.FinishedAt), fmt.Sprint(history.Terminated, finished))
 		w.OK(p.Purge(w.Ctx(), "a", nil))
 		p.CheckEmpty("a")

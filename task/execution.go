@@ -61,6 +61,8 @@ type execution struct {
 	isReplay bool
 	// fillsResults is set only in a trial run, whose steps are never sent.
 	fillsResults bool
+	// stopsEarly is set from StopAtContinueAsNew until the next episode.
+	stopsEarly bool
 
 	// These fields hold what the history has brought so far.
 
@@ -132,12 +134,7 @@ func newExecution(b body, log *zap.Logger) *execution {
 func (x *execution) Run(_ context.Context, events []history.Event) (executor.Outcome, error) {
 	x.live = !events[0].Repeated
 	x.isReplay = false
-	x.beginEpisode(events)
-	for i, e := range events {
-		x.toPlay = events[i+1:]
-		x.play(e)
-	}
-	x.toPlay = nil
+	unplayed := x.playNew(events)
 	x.live = false
 	if err := cmp.Or(x.stallReason(), x.checkUnfit()); err != nil {
 		return executor.Outcome{}, err
@@ -149,8 +146,32 @@ func (x *execution) Run(_ context.Context, events []history.Event) (executor.Out
 		return out, nil
 	}
 	out.Carry = x.carry()
+	out.Unplayed = unplayed
 	x.Close() // Some branches may still be blocked.
 	return out, nil
+}
+
+// StopAtContinueAsNew implements [executor.EarlyStopper].
+func (x *execution) StopAtContinueAsNew() { x.stopsEarly = true }
+
+// playNew plays the events of a new episode, and returns how many it has left out.
+func (x *execution) playNew(events []history.Event) (unplayed int) {
+	stopsEarly := x.stopsEarly
+	x.stopsEarly = false
+	if stopsEarly {
+		x.beginEpisode(nil) // Raised events hold nothing that the code must know in advance.
+	} else {
+		x.beginEpisode(events)
+	}
+	defer func() { x.toPlay = nil }()
+	for i, e := range events {
+		x.toPlay = events[i+1:]
+		x.play(e)
+		if stopsEarly && statusOf(x.end) == history.ContinuedAsNew {
+			return len(x.toPlay)
+		}
+	}
+	return 0
 }
 
 // carry returns the unread events that outlast an execution which has ended. A run that has failed, or that a client

@@ -229,3 +229,17 @@ func TestWaiterThatIsWokenBeforeItsTurnRunsOnce(t *testing.T) {
 	})
 	d.play(raised(ping, "1")).expect("Completed [woken once woken twice]")
 }
+
+func TestExecutionThatStopsEarlyLeavesTheLaterEventsAlone(t *testing.T) {
+	x := newExecution(func(ctx *Context, _ storedValue) (storedValue, error) {
+		_, _, _ = ping.Poll(ctx)
+		_, err := testFlow.ContinueAsNew(ctx, 0)
+		return storedValue{}, err
+	}, zap.NewNop())
+	x.StopAtContinueAsNew()
+	start := history.Event{Kind: history.ExecutionStarted, Name: string(testFlow)}
+	out := runEpisode(t, x, start, raised(pong, "1"), raised(ping, "2"), raised(ping, "3"), raised(pong, "4"))
+	if out.Unplayed != 2 || len(out.Carry) != 1 || out.Carry[0].Payload.Text() != "1" {
+		t.Errorf("%d events are unplayed, and %d are carried", out.Unplayed, len(out.Carry))
+	}
+}

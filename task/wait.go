@@ -87,6 +87,10 @@ func poll[T any](f *Future[T]) (v T, ok bool, _ error) {
 // isStillToPlay reports whether the rest of the current episode brings an event or a request of a name.
 func (x *execution) isStillToPlay(name awaitedName) bool {
 	if x.lastArrivals == nil {
+		// A poll most often asks for the very next event, and then need not look through a long episode.
+		if next := x.toPlay; len(next) > 0 && kinds.Of(next[0].Kind).StaysUnread && nameOf(&next[0]) == name {
+			return true
+		}
 		x.lastArrivals = lastArrivalsIn(x.toPlay)
 	}
 	fromEnd, arrives := x.lastArrivals[name.key()]

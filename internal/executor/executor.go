@@ -138,6 +138,13 @@ type Stateless interface {
 	ReplaysEachTurn()
 }
 
+// EarlyStopper is an [Execution] that can leave the rest of an episode unplayed, at no cost for each of those events.
+type EarlyStopper interface {
+	// StopAtContinueAsNew says that the next episode is the first, and has only raised events after the start. If the
+	// code continues as new in it, the outcome counts the later events as Unplayed, and leaves them out of Carry.
+	StopAtContinueAsNew()
+}
+
 // ErrOwnGoroutine is the error of an execution whose code has used its context on another goroutine.
 const ErrOwnGoroutine UnavailableError = "the orchestration used its context or a future on a goroutine of its own; " +
 	"use task.Go in place of the go statement, and deploy that"
@@ -154,6 +161,8 @@ type Outcome struct {
 	// Carry holds the unread events that go on to the next execution or, after any other end, to the next run.
 	Carry        []history.Event
 	CustomStatus history.Payload
+	// Unplayed counts the events at the end of the episode that an [EarlyStopper] has not looked at.
+	Unplayed int
 	// Awaits is nil if the executor cannot tell.
 	Awaits *Awaits
 	// CalledOff lists the steps that the code has given up on, and PassedOver the places of the

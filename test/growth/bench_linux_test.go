@@ -135,6 +135,15 @@ func BenchmarkEventsOverContinueAsNew(b *testing.B) {
 	})
 }
 
+// Here each execution commits while it waits for its activity, and so stores all the unread events.
+func BenchmarkEventsOverContinueAsNewWithACall(b *testing.B) {
+	compareSizes(b, 100, func(h *bench, size int) []*taskhub.Run[int] {
+		runs := startMany(h, 1, ReadAndContinue, progress{Total: size, Calls: true})
+		h.raiseItems(size)
+		return runs
+	})
+}
+
 func BenchmarkFirstInALoop(b *testing.B) {
 	compareSizes(b, 2000, func(h *bench, size int) []*taskhub.Run[int] { return startMany(h, 1, TakeFirst, size) })
 }

@@ -26,7 +26,11 @@ const (
 	CountKeys = task.Operation[map[string]int, int, int]("CountKeys")
 )
 
-type progress struct{ Read, Total int }
+type progress struct {
+	Read, Total int
+	// Calls says that each execution also waits for an activity.
+	Calls bool
+}
 
 type timers struct {
 	Count int
@@ -69,6 +73,11 @@ func lockAndCount(ctx *task.Context, _ int) (int, error) {
 func readAndContinue(ctx *task.Context, p progress) (int, error) {
 	if _, err := Item.Wait(ctx).Await(); err != nil {
 		return 0, err
+	}
+	if p.Calls {
+		if _, err := One.Call(ctx, 0).Await(); err != nil {
+			return 0, err
+		}
 	}
 	p.Read++
 	if p.Read == p.Total {

@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -151,7 +152,8 @@ func (c *Checkpoint) callOffAtEnd(status history.Status) {
 		}
 	}
 	c.sendWithdrawals(withdrawn, true)
-	c.endedExecution = c.instance.ExecutionID
+	// Any further execution that ends in this commit has also begun in it, and so has nothing in the queues.
+	c.endedExecution = cmp.Or(c.endedExecution, c.instance.ExecutionID)
 	c.keepShieldedOff()
 }
 

@@ -39,7 +39,7 @@ type Checkpoint struct {
 
 	// trace is the span under which new steps are taken.
 	trace *history.Trace
-	// endedExecution is the ID of the execution that the commit ends, if any.
+	// endedExecution is the ID of the first execution that the commit ends, if any.
 	endedExecution string
 	// forgetsSteps says that no step of the history so far will be taken again. A rewind does not set it.
 	forgetsSteps bool

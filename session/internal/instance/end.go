@@ -36,7 +36,7 @@ func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event) {
 }
 
 // continueAsNew leaves the next execution stored but not started. That execution runs in a turn of its own, so that an
-// endless loop shares the worker like anything else.
+// endless loop shares the worker like anything else. Only a loop that uses up unread events goes on (carried.go).
 func (c *Checkpoint) continueAsNew(end history.Event, carry []history.Event) {
 	c.leaveRequestsBehind(carry)
 	c.clearHistory()
