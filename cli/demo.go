@@ -88,7 +88,7 @@ func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order
 	}
 	if summary.Resumed > 0 {
 		a.sayf("Resuming %s that an earlier run left half done.", words.Plural(summary.Resumed, "order"))
-		a.say("If it was killed, its leases must end first: up to 4 s on SQLite, 10 s on PostgreSQL, 30 s on Azure.")
+		a.say("If it was killed on Azure or on another machine, its leases must end first, which takes up to 30 s.")
 	}
 
 	// Only a few orders run at a time, so that there is something to watch, and time to kill the demo.

@@ -64,9 +64,9 @@ func (f *workerFlags) addTo(cmd *cobra.Command) {
 	flags.IntVar(&o.MaxEntities, "max-entities", 0, "run the operations of at most `N` entities at once (default 128)")
 	flags.IntVar(&o.MaxOrchestrations, "max-orchestrations", 0, "run at most `N` episodes at once (default 128)")
 	durationFlag(flags, &o.LeaseDuration, "lease", 0,
-		"how long a dead worker keeps its partitions (default 4s; on PostgreSQL 10s; on Azure 30s)")
+		"how long a silent worker keeps its partitions (default 4s; on PostgreSQL 10s; on Azure 30s)")
 	durationFlag(flags, &o.LockDuration, "lock", 0,
-		"how long a dead worker keeps its messages (default 4s; on PostgreSQL 10s; on Azure 30s)")
+		"how long a silent worker keeps its messages (default 4s; on PostgreSQL 10s; on Azure 30s)")
 	durationFlag(flags, &f.hub.MaxPollInterval, "max-poll", 0,
 		"how long an idle worker may take to notice work (default 250ms; on Azure 9s)")
 	durationFlag(flags, &f.drain, "drain", 30*time.Second, "how long running activities get to finish on a stop")

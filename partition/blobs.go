@@ -19,6 +19,7 @@ type blobs struct {
 	hub               *storage.Hub
 	intent, ownership storage.LeaseKind
 	self, app         string
+	sign              storage.Sign
 	// token tells this process's leases from those of another with the same worker ID.
 	token    string
 	duration time.Duration
@@ -30,17 +31,18 @@ type leaseKey struct {
 	partition int
 }
 
-func newBlobs(hub *storage.Hub, kind Kind, self, app string, duration time.Duration) *blobs {
+func newBlobs(cfg Config) *blobs {
 	b := &blobs{
-		hub:       hub,
+		hub:       cfg.Hub,
 		intent:    storage.IntentLease,
 		ownership: storage.OwnershipLease,
-		self:      self,
-		app:       app,
+		self:      cfg.WorkerID,
+		app:       cfg.App,
+		sign:      cfg.Sign,
 		token:     ids.GUID(ids.New()),
-		duration:  duration,
+		duration:  cfg.Duration,
 	}
-	if kind == LegacyBlob {
+	if cfg.Kind == LegacyBlob {
 		b.intent = storage.LegacyLease
 		b.ownership = storage.LegacyLease
 	}
@@ -134,7 +136,7 @@ func (b *blobs) writeMove(ctx context.Context, m move) error {
 // writeLease renews or releases a lease that the worker holds. It takes any other lease only if take is set.
 func (b *blobs) writeLease(ctx context.Context, v verb, lease storage.TimedLease, take bool) error {
 	isDraining := v == drain && lease.Kind == b.ownership
-	note := storage.LeaseNote{App: b.app, Draining: isDraining, Format: storage.LatestFormat}
+	note := storage.LeaseNote{App: b.app, Draining: isDraining, Format: storage.LatestFormat, Sign: b.sign}
 	held := b.holds(lease)
 	switch {
 	case held && (v == release || v == withdraw):

@@ -23,6 +23,8 @@ type Config struct {
 	Hub           *storage.Hub
 	Kind          Kind
 	WorkerID, App string
+	// Sign, unless zero, goes into the worker's leases, for [Vacate].
+	Sign storage.Sign
 	// Duration is the length of a lease.
 	Duration time.Duration
 	Log      *zap.Logger
@@ -69,9 +71,9 @@ func NewManager(cfg Config) *Manager {
 
 func newScheme(cfg Config) scheme {
 	if cfg.Kind == Table {
-		return newTable(cfg.Hub, cfg.WorkerID, cfg.App, cfg.Duration)
+		return newTable(cfg)
 	}
-	return newBlobs(cfg.Hub, cfg.Kind, cfg.WorkerID, cfg.App, cfg.Duration)
+	return newBlobs(cfg)
 }
 
 // Run takes and serves a fair share of the partitions until ctx ends. It then drains them, renewing meanwhile, and

@@ -6,7 +6,8 @@
 //
 // A lease makes the hub efficient, not safe: a checkpoint's revision check is what keeps two workers from both
 // advancing an instance. Still, a worker that cannot renew a lease stops reading before the lease ends, by its own
-// monotonic clock. A crash leaves only leases behind. They run out, and other workers then claim the partitions.
+// monotonic clock. A crash leaves only leases behind. They run out, or a worker that has noticed the crash gives them
+// up (vacate.go), and other workers then claim the partitions.
 //
 // The package is part of the engine. Programs do not use it directly.
 package partition

@@ -17,7 +17,7 @@ type observer struct {
 	table *table
 }
 
-func newObserver(hub *storage.Hub) observer { return observer{hub, newTable(hub, "", "", 0)} }
+func newObserver(hub *storage.Hub) observer { return observer{hub, newTable(Config{Hub: hub})} }
 
 // Survey returns the kind of manager that is live on a hub, if any, and the state of each partition.
 func Survey(ctx context.Context, hub *storage.Hub) (Kind, []State, error) {
@@ -42,7 +42,7 @@ func (o observer) findLive(ctx context.Context, rows []storage.Lease, except Kin
 	// A read that has failed halfway can still show a live manager, so the error counts only if it shows none.
 	timedLeases, err := o.hub.TimedLeases.Partitions(ctx)
 	for _, kind := range []Kind{Blob, LegacyBlob} {
-		states := newBlobs(o.hub, kind, "", "", 0).observe(timedLeases)
+		states := newBlobs(Config{Hub: o.hub, Kind: kind}).observe(timedLeases)
 		if kind != except && anyOwned(states) {
 			return kind, states, nil
 		}

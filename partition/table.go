@@ -13,6 +13,7 @@ import (
 type table struct {
 	hub       *storage.Hub
 	self, app string
+	sign      storage.Sign
 	duration  time.Duration
 
 	// rows were last read at readAt.
@@ -25,13 +26,14 @@ type table struct {
 	claimed map[int]time.Time
 }
 
-func newTable(hub *storage.Hub, self, app string, duration time.Duration) *table {
+func newTable(cfg Config) *table {
 	return &table{
-		hub:      hub,
-		self:     self,
-		app:      app,
-		duration: duration,
-		ends:     make([]time.Time, hub.Partitions),
+		hub:      cfg.Hub,
+		self:     cfg.WorkerID,
+		app:      cfg.App,
+		sign:     cfg.Sign,
+		duration: cfg.Duration,
+		ends:     make([]time.Time, cfg.Hub.Partitions),
 		claimed:  map[int]time.Time{},
 	}
 }
@@ -123,21 +125,27 @@ func (t *table) rowAfter(m move, now time.Time) storage.Lease {
 	switch m.verb {
 	case ask:
 		row.NextOwner = t.self
+		row.NextOwnerSign = t.sign
 		return row
 	case withdraw:
 		row.NextOwner = ""
+		row.NextOwnerSign = 0
 		return row
 	case claim:
 		row.Owner = t.self
+		row.OwnerSign = t.sign
 		row.App = t.app
 		row.NextOwner = ""
+		row.NextOwnerSign = 0
 		row.Since = now
 	case release:
 		row.Owner = ""
+		row.OwnerSign = 0
 		row.App = ""
 		// NextOwner gets this long to claim the row. The time is short, because that worker may have died.
 		term /= 2
 	case renew, drain:
+		row.OwnerSign = t.sign // A worker of an earlier release drops the field when it asks for the partition.
 	}
 	row.Format = storage.LatestFormat
 	row.Draining = m.verb == drain

@@ -64,8 +64,9 @@ type WorkerOptions struct {
 	// left it is replayed when it next runs. The default is 4096, and a negative
 	// number keeps none. Whatever the number, the cache holds at most about 512 MiB.
 	CacheSize int
-	// LeaseDuration is how long a dead worker keeps its partitions, and
-	// LockDuration how long it keeps its messages. A live worker renews both.
+	// LeaseDuration is how long a worker that has gone silent keeps its partitions, and
+	// LockDuration how long it keeps its messages. A live worker renews both. On SQLite and
+	// PostgreSQL the other workers notice most deaths sooner.
 	// The defaults suit the store: 4 s on SQLite, 10 s on PostgreSQL, and 30 s on Azure,
 	// where the blob managers need a lease of 15 to 60 s.
 	LeaseDuration, LockDuration time.Duration

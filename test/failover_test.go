@@ -10,6 +10,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/queue"
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
@@ -298,14 +299,30 @@ func TestWorkerThatCannotRenewStopsReading(t *testing.T) {
 	})
 }
 
+// countedSigns counts the looks at the workers' signs of life.
+type countedSigns struct {
+	storage.Signs
+	calls *world.Tally
+}
+
+func (s countedSigns) List(ctx context.Context) (map[storage.Sign]storage.SignState, error) {
+	s.calls.Add("Signs.List")
+	return s.Signs.List(ctx)
+}
+
 func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		w.RegisterBasics()
 		w.Options.MaxPollInterval = 250 * time.Millisecond
 		world.Main.Register(w.Registry, world.DoubleOnce)
+		var calls world.Tally
+		w.Wrap = world.Altered(func(hub *storage.Hub) {
+			if hub.NoticesDeaths() {
+				hub.Signs = countedSigns{hub.Signs, &calls}
+			}
+		})
 		p := w.Serve()
 		time.Sleep(5 * time.Second)
-		var calls world.Tally
 		p.Intercept(func(c faulty.Call, do func() error) error {
 			calls.Add(c.Op)
 			return do()
@@ -324,6 +341,7 @@ func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 			"Leases.Swap":       1,
 			"TimedLeases.Renew": 1,
 			"Board.Read":        1,
+			"Signs.List":        5,
 		}
 		for op, n := range calls.All() {
 			if n > budget[op]*(60*minutes+1) {

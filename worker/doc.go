@@ -6,7 +6,8 @@
 //
 // A worker stops in this order: it stops fetching and gives up its partitions, waits for running activities while it
 // still renews their locks, and releases what is left. Nothing that stopping interrupts is recorded as a failure.
-// A worker keeps nothing that a crash could lose. Its leases and locks run out, and other workers take over.
+// A worker keeps nothing that a crash could lose. Other workers take over as soon as they notice its death (signs.go
+// and verdict.go), and at the latest when its leases and locks run out.
 //
 // The package is part of the engine. Programs start a worker with Hub.StartWorker in package taskhub.
 package worker

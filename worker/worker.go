@@ -46,6 +46,8 @@ type Worker struct {
 	phases *phases
 	code   *currentCode
 	app    *appState
+	// sign is zero unless the store notices deaths.
+	sign storage.Sign
 
 	keeper     *queue.LockKeeper
 	sessions   *session.Manager
@@ -72,12 +74,17 @@ func Start(base context.Context, cfg Config) *Worker {
 	for _, q := range cfg.Queues {
 		queueNames = append(queueNames, q.Name)
 	}
+	var sign storage.Sign
+	if cfg.Store.Hub.NoticesDeaths() {
+		sign = storage.NewSign()
+	}
 	w := &Worker{
 		cfg:         cfg,
 		phases:      newPhases(base),
 		code:        newCurrentCode(cfg.Registry.Serving(queueNames)),
 		app:         newAppState(),
-		keeper:      queue.NewLockKeeper(cfg.Store.Queues, cfg.LockDuration, cfg.MaxPollInterval),
+		sign:        sign,
+		keeper:      queue.NewLockKeeper(cfg.Store.Queues, sign, cfg.LockDuration, cfg.MaxPollInterval),
 		limitBoards: make(chan maintenance.Board, 1),
 		leaseCheck:  poll.NewSignal(),
 		reveal:      poll.NewSignal(),
@@ -145,6 +152,9 @@ func (w *Worker) run() {
 
 	var background, working, present sync.WaitGroup
 	present.Go(func() { (&presence{cfg: w.cfg, code: w.code}).run(p.work, p.cleanup) })
+	if w.sign != 0 {
+		present.Go(func() { newSignWatcher(w.cfg, w.sign, w.lookForWork).run(p.work, p.cleanup) })
+	}
 	background.Go(p.enforceGrace)
 	var refusal error
 	background.Go(func() { refusal = w.endIfRefused() })
@@ -191,6 +201,7 @@ func (w *Worker) runPartitions() {
 		Kind:     w.cfg.Manager,
 		WorkerID: w.cfg.ID,
 		App:      w.cfg.App,
+		Sign:     w.sign,
 		Duration: w.cfg.LeaseDuration,
 		Log:      w.cfg.Log.Named("partition"),
 		Able:     w.code.Orchestrates,
@@ -235,6 +246,12 @@ func (w *Worker) revealOnRequest(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// lookForWork has the worker read the leases and its queues now.
+func (w *Worker) lookForWork() {
+	w.leaseCheck.Give()
+	w.keeper.Client.NudgeAll()
 }
 
 // ID returns the worker's name.

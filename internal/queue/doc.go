@@ -4,8 +4,8 @@
 // A [Client] sends. A [LockKeeper] receives for one worker, and renews the lock on each [Delivery] until that is
 // finished: deleted, released to its queue, or set aside as a dead letter.
 //
-// A message is delivered at least once. If its worker dies, its lock ends and it is delivered again. A message that
-// keeps killing workers is found out, as isolate.go explains.
+// A message is delivered at least once. If its worker dies, its lock runs out or another worker ends it, and it is
+// delivered again. A message that keeps killing workers is found out, as isolate.go explains.
 //
 // Three short cuts spare requests when the sender and the receiver are in one process. None of them can lose a message:
 //

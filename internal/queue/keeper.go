@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
@@ -13,6 +14,10 @@ import (
 // LockKeeper keeps the locks on all the messages that one worker holds.
 type LockKeeper struct {
 	Client *Client
+
+	// sign, unless zero, goes into the IDs of the keeper's readers, and readerCount tells those apart.
+	sign        storage.Sign
+	readerCount atomic.Int64
 
 	lockFor     time.Duration
 	longestPoll time.Duration
@@ -33,9 +38,11 @@ type itemKey struct {
 func keyOf(item storage.Item) itemKey { return itemKey{item.Queue, item.Key} }
 
 // NewLockKeeper returns a keeper whose locks last lockFor, and whose readers wait at most longestPoll between polls.
-func NewLockKeeper(c *Client, lockFor, longestPoll time.Duration) *LockKeeper {
+// The sign is that of its worker, or zero.
+func NewLockKeeper(c *Client, sign storage.Sign, lockFor, longestPoll time.Duration) *LockKeeper {
 	return &LockKeeper{
 		Client:      c,
+		sign:        sign,
 		lockFor:     lockFor,
 		longestPoll: longestPoll,
 		created:     time.Now(),

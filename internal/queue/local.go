@@ -107,6 +107,13 @@ func (c *Client) wake(q storage.Queue, delay time.Duration) {
 // Nudge has the readers of a queue in this process poll it once, now.
 func (c *Client) Nudge(q storage.Queue) { c.Hear(storage.QueueNotice{Queue: q.Number}) }
 
+// NudgeAll has every reader in this process poll once, now.
+func (c *Client) NudgeAll() {
+	for _, q := range c.readers.queues() {
+		c.Nudge(q)
+	}
+}
+
 // Reveal ends the delays of the messages that were released for later, in the queues that this process reads.
 func (c *Client) Reveal(ctx context.Context) {
 	for _, q := range c.readers.queues() {

@@ -96,7 +96,7 @@ func (k *LockKeeper) ReadOnce(ctx, cleanup context.Context, q storage.Queue, to 
 
 func (k *LockKeeper) newReader(q storage.Queue, to Receiver) *reader {
 	r := &reader{keeper: k, queue: q, receiver: to, budget: to.Budget, loop: poll.NewLoop(k.longestPoll, k.created)}
-	r.id.Store(newReaderID())
+	r.id.Store(k.newReaderID())
 	r.backlogPriority.Store(noBacklog)
 	return r
 }
@@ -104,8 +104,15 @@ func (k *LockKeeper) newReader(q storage.Queue, to Receiver) *reader {
 // noBacklog is below every priority.
 const noBacklog = math.MinInt64
 
-// newReaderID never returns zero, which stands for no lock.
-func newReaderID() int64 { return rand.Int64() | 1 }
+func (k *LockKeeper) newReaderID() int64 {
+	if k.sign == 0 {
+		return randomReaderID()
+	}
+	return k.sign.Reader(k.readerCount.Add(1))
+}
+
+// randomReaderID returns an ID that belongs to no sign. It never returns zero, which stands for no lock.
+func randomReaderID() int64 { return rand.Int64() | 1 }
 
 func (r *reader) close() {
 	r.mu.Lock()
@@ -195,7 +202,7 @@ func (res reservation) fill(
 	res.budget.Free(slots-len(items), 0)
 	if receiveErr != nil {
 		// The call may have locked messages that it never returned. Under a new ID the reader gets those first.
-		r.id.Store(newReaderID())
+		r.id.Store(r.keeper.newReaderID())
 	}
 
 	var deliveries []*Delivery

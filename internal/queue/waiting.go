@@ -42,7 +42,7 @@ func (c *Client) DeleteWaiting(ctx context.Context, search Search) error {
 
 // AnswerWaiting replaces each message that a search finds by its answer, unless a reader has received it meanwhile.
 func (c *Client) AnswerWaiting(ctx context.Context, search Search, answer func(history.Message) []Routed) error {
-	lock := storage.Lock{Reader: newReaderID(), For: c.Hub.Traits.LockDuration}
+	lock := storage.Lock{Reader: randomReaderID(), For: c.Hub.Traits.LockDuration}
 	return c.eachPage(ctx, search, func(page []Waiting) error {
 		items, err := c.Hub.Queues.Take(ctx, itemsOf(page), lock)
 		if err != nil {

@@ -24,3 +24,6 @@ func (h *Hub) CountsLockedSend() bool { return h.Atomic != nil }
 
 // HidesMessages reports whether the queues show no message while it is delayed or locked.
 func (h *Hub) HidesMessages() bool { return h.Traits.PeekLimit > 0 }
+
+// NoticesDeaths reports whether a worker can learn of another's death before that one's leases and locks run out.
+func (h *Hub) NoticesDeaths() bool { return h.Signs != nil }

@@ -34,6 +34,9 @@ type Lease struct {
 	Since     time.Time `json:"since,omitzero"`
 	Renewed   time.Time `json:"renewed,omitzero"`
 	Expires   time.Time `json:"expires,omitzero"`
+	// These are the signs of Owner and NextOwner, if they have any. A release that knows no signs drops both fields.
+	OwnerSign     Sign `json:"ownerSign,omitzero"`
+	NextOwnerSign Sign `json:"nextOwnerSign,omitzero"`
 }
 
 // TimedLeases are leases that the store times by its own clock, as Azure does a blob's.
@@ -101,4 +104,6 @@ type LeaseNote struct {
 	Draining bool   `json:"draining,omitzero"`
 	// Format is as in [Lease].
 	Format int `json:"format,omitzero"`
+	// Sign is the holder's, if it has one.
+	Sign Sign `json:"sign,omitzero"`
 }

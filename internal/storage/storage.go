@@ -144,6 +144,8 @@ type Hub struct {
 	KeptResults KeptResults
 	// Notifier is nil unless the back end can wake other processes.
 	Notifier Notifier
+	// Signs is nil unless the back end can tell that a worker's process has ended.
+	Signs Signs
 	// Telemetry is that of the spec.
 	Telemetry *telemetry.Recorder
 	// A back end sets one of Tracking and Atomic. Where both are set, because

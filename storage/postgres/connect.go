@@ -164,23 +164,31 @@ func readServerInfo(ctx context.Context, pool *pgxpool.Pool) (serverInfo, error)
 	return info, nil
 }
 
+// listenerAddress says where a handle listens for notifications.
+type listenerAddress struct {
+	// config is nil if that is the address of the handle's pool.
+	config       *pgx.ConnConfig
+	behindPooler bool
+}
+
 // checkListenURL connects once, so that a wrong address is an error now, and not a silent loss of speed later.
-func (d *db) checkListenURL(ctx context.Context, url string) (*pgx.ConnConfig, error) {
+func (d *db) checkListenURL(ctx context.Context, url string) (listenerAddress, error) {
 	c, err := connectTo(ctx, url)
 	if err != nil {
-		return nil, err
+		return listenerAddress{}, err
 	}
 	defer c.close()
 	hub, err := d.schema.readHub(ctx, c.pool)
 	if err != nil && !errors.Is(explain(err), storage.ErrNoHub) {
-		return nil, explain(err)
+		return listenerAddress{}, explain(err)
 	}
 	if hub.key != d.key {
-		return nil, limit.Refuse(c.location() + " does not have the hub; give a direct address of the same database")
+		const remedy = "give a direct address of the same database"
+		return listenerAddress{}, limit.Refuse(c.location() + " does not have the hub; " + remedy)
 	}
 	if c.server.behindPooler {
 		d.log.Warn("the address for notifications is a pooler's, which loses them in transaction mode; " +
 			"give a direct address")
 	}
-	return c.pool.Config().ConnConfig, nil
+	return listenerAddress{config: c.pool.Config().ConnConfig, behindPooler: c.server.behindPooler}, nil
 }

@@ -43,6 +43,10 @@ func (n *notifier) listenOnce(ctx context.Context, to storage.Listener) (listene
 		return false, err
 	}
 	defer closeConnection(conn)
+	if n.signs != nil {
+		release := n.signs.holdOn(ctx, conn)
+		defer release()
+	}
 	if err := execWithin(ctx, conn, n.db.schema.in("LISTEN $hub")); err != nil {
 		return false, err
 	}

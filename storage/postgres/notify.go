@@ -38,6 +38,8 @@ type notifier struct {
 	sender string
 	// listenAt is nil unless the listener has an address of its own.
 	listenAt *pgx.ConnConfig
+	// signs is nil unless the listener has a session of the server to itself.
+	signs *signs
 }
 
 func newNotifier(d *db, listenAt *pgx.ConnConfig) *notifier {

@@ -1,12 +1,12 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/zap"
 
@@ -30,7 +30,7 @@ type options struct {
 func ListenAt(url string) Option { return func(o *options) { o.listenURL = url } }
 
 // WithoutNotifications has a hub neither send notifications nor listen for them. It then notices what other processes
-// do by polling, within Options.MaxPollInterval.
+// do by polling, within Options.MaxPollInterval, and a dead worker only when its leases and locks have run out.
 func WithoutNotifications() Option { return func(o *options) { o.withoutNotifications = true } }
 
 // URL returns the storage in the database at a URL, such as postgres://user:password@host:5432/database. It also takes
@@ -80,7 +80,7 @@ func open(ctx context.Context, c connected, spec storage.Spec, o options) (*stor
 	if err != nil {
 		return nil, err
 	}
-	var listenAt *pgx.ConnConfig
+	listenAt := listenerAddress{behindPooler: c.server.behindPooler}
 	if o.listenURL != "" {
 		listenAt, err = d.checkListenURL(ctx, o.listenURL)
 	}
@@ -111,8 +111,15 @@ func open(ctx context.Context, c connected, spec storage.Spec, o options) (*stor
 		Close:          d.close,
 		Skew:           d.clock.skew,
 	}
-	if !o.withoutNotifications {
-		hub.Notifier = newNotifier(d, listenAt)
+	if o.withoutNotifications {
+		return hub, nil
+	}
+	n := newNotifier(d, listenAt.config)
+	hub.Notifier = n
+	// A pooler's sessions begin and end regardless of its clients, and so say nothing of them.
+	if !listenAt.behindPooler {
+		n.signs = newSigns(d, cmp.Or(listenAt.config, c.pool.Config().ConnConfig))
+		hub.Signs = n.signs
 	}
 	return hub, nil
 }

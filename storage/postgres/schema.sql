@@ -32,7 +32,8 @@ BEGIN
 	END IF;
 END $$;
 
--- The leases of each kind, and the board of the maintenance jobs. All rows are made with the hub.
+-- The leases of each kind and the board of the maintenance jobs, whose rows are made with the hub,
+-- and the workers' signs of life.
 CREATE TABLE $hub.documents (
 	kind      text NOT NULL,
 	partition int NOT NULL,

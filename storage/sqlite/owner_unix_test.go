@@ -12,6 +12,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3/vfs"
 
+	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
 )
 
@@ -140,4 +141,31 @@ func TestOnlyRootIsRefusedALinkToADatabaseThatDoesNotExist(t *testing.T) {
 	for _, suffix := range []string{"", "-wal", "-shm"} {
 		wantOwner(t, target+suffix, owner{os.Geteuid(), os.Getegid()}, 0o600)
 	}
+}
+
+func TestSignsGetTheOwnerOfTheDatabaseAndLieBesideTheTargetOfALink(t *testing.T) {
+	service := serviceOwner(t)
+	path, link := tempPath(t), tempPath(t)
+	must(t, os.WriteFile(path, nil, 0o600))
+	must(t, os.Chown(path, service.user, service.group))
+	must(t, os.Chmod(path, 0o660))
+	must(t, os.Symlink(path, link))
+	hub := storagetest.Open(t, File(link), "hub")
+	must(t, hub.Signs.Show(t.Context(), 7))
+	folder := signFolder{path}.pathOf("")
+	wantOwner(t, folder, service, 0o770)
+	wantOwner(t, filepath.Join(folder, "1-7"), service, 0o660)
+
+	// A worker whose file has been deleted is not taken for dead, and can show its sign again.
+	must(t, os.RemoveAll(folder))
+	wantSigns(t, hub, nil)
+	must(t, hub.Signs.Show(t.Context(), 7))
+	wantSigns(t, hub, signStates{7: storage.Alive})
+
+	must(t, os.Chmod(folder, 0o777))
+	_, listErr := hub.Signs.List(t.Context())
+	if showErr := hub.Signs.Show(t.Context(), 8); listErr == nil || showErr == nil {
+		t.Errorf("a folder that anybody can change has given the errors %v and %v", listErr, showErr)
+	}
+	must(t, hub.Signs.Remove(t.Context(), 7))
 }

@@ -8,6 +8,7 @@
 //
 // Except on Windows, the processes wake each other through named pipes. Those are in a
 // hidden folder beside the file, whose name ends in -wake, and which holds no data.
+// Workers notice each other's deaths by locked files in another, whose name ends in -workers.
 //
 // Every commit is synced to disk before it is acknowledged. One goroutine writes,
 // and puts all the writes that are waiting into one commit; reads run beside it.
@@ -98,6 +99,7 @@ func open(ctx context.Context, path string, spec storage.Spec) (*storage.Hub, er
 		Format:         format{d},
 		File:           file{d},
 		Notifier:       notifier,
+		Signs:          newSigns(d),
 		Delete:         d.deleteHub,
 		Close:          closeAll,
 	}, nil

@@ -52,6 +52,7 @@ func Run(t *testing.T, lacks Lacks, newStore func(t *testing.T) storage.Store) {
 		"queue delays":     suite.delays,
 		"queue release":    suite.release,
 		"queue takeover":   suite.takeover,
+		"ended locks":      suite.endedLocks,
 		"queue race":       suite.race,
 		"queue search":     suite.search,
 		"queue bodies":     suite.bodies,
