@@ -79,8 +79,8 @@ bench: postgresql
 
 # The other figures in the docs.
 bench-more: postgresql $(if $(shell command -v npm),$(AZURITE))
-	go test ./test -run '^$$' -bench . -skip 'Failover|Million|Memory|Endurance|OldSnapshot' -benchtime 5s -count 3
-	go test ./test -run '^$$' -bench 'Million|Memory|OldSnapshot' -benchtime 1x -timeout 30m
+	go test ./test -run '^$$' -bench . -skip 'Failover|Million|Memory|Endurance|OldSnapshot|WaitingCallers' -benchtime 5s -count 3
+	go test ./test -run '^$$' -bench 'Million|Memory|OldSnapshot|WaitingCallers' -benchtime 1x -timeout 30m
 	go test ./test/flow ./test/talk ./test/schedules ./test/growth -p 1 -run '^$$' -bench . -benchtime 1x -count 3 -timeout 1h
 	go test ./test/encryption -run '^$$' -bench RateWithAKey -benchtime 20x
 	go test ./test -run '^$$' -bench Failover -benchtime 10x

@@ -158,8 +158,9 @@ func (h *Hub) stopWorkers() {
 // observe passes on what this process has done to an instance.
 func (h *Hub) observe(in tracking.Instance, news commit.News) {
 	awaitedHere := h.watchers.notify(in)
-	// An instance seldom has waiting clients in two processes, and those elsewhere also poll.
-	mayBeAwaitedElsewhere := in.Status.Finished() && !awaitedHere && !ids.IsEntity(in.ID)
+	// An instance seldom has waiting clients in two processes, and those elsewhere still poll a young one often.
+	isLeftToPolls := awaitedHere && in.UpdatedAt.Sub(in.CreatedAt) < h.store.Traits.MaxPollInterval
+	mayBeAwaitedElsewhere := in.Status.Finished() && !isLeftToPolls && !ids.IsEntity(in.ID)
 	if h.store.Notifier != nil && (mayBeAwaitedElsewhere || news.ConcernsReaders) {
 		h.store.Notifier.NotifyInstance(storage.DigestOf(in.ID))
 	}

@@ -43,8 +43,8 @@ func (n *notices) close() {
 
 // SetConnected has every reader and waiting client look for what it may have missed.
 func (n *notices) SetConnected(connected bool) {
-	n.hub.watchers.setListening(connected)
-	n.hub.followers.SetListening(connected)
+	n.hub.followers.SetListening(connected) // This comes first, since it sets the pace of the clients that then wake.
+	n.hub.watchers.notifyAll()
 	n.hub.queues.SetListening(connected)
 }
 

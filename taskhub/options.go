@@ -41,7 +41,8 @@ type Options struct {
 	LargePayloadBytes int
 	// MaxPollInterval is the longest that an idle process takes to notice what
 	// another process has done. The default suits the store: 250 ms on SQLite and PostgreSQL,
-	// and 9 s on Azure, where each poll of each queue is a request that is billed.
+	// and 9 s on Azure, where each poll of each queue is a request that is billed. If hundreds of
+	// callers wait in one process, the polls that only make up for a lost notice are further apart.
 	MaxPollInterval time.Duration
 	// Logger gets the logs of the hub and its workers. By default warnings and errors go
 	// to [log/slog.Default]. For silence, pass [zap.NewNop].

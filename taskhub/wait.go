@@ -1,19 +1,21 @@
 package taskhub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
 
-	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/session/follow"
 	"github.com/taskhub-go/durable/tracking"
 )
 
@@ -48,8 +50,8 @@ func (h *Hub) Wait(ctx context.Context, id string, options *WaitOptions) (tracki
 const (
 	// maxWaitFaults is how many reads in a row may fail before a wait gives up.
 	maxWaitFaults = 10
-	// longestFirstPause bounds the pause before the second read of a wait.
-	longestFirstPause = 250 * time.Millisecond
+	// untilTold is a pause that only news or the poller ends.
+	untilTold time.Duration = math.MaxInt64
 )
 
 // awaited is an instance that a client waits for. Only the ID is required.
@@ -71,19 +73,20 @@ func (a *awaited) check(in tracking.Instance) error {
 	return nil
 }
 
-// waiter waits for one instance. It hears at once from a worker on its Hub. For the workers elsewhere it polls, and
-// reads at once when the store has a notice from them.
+// waiter waits for one instance. It hears at once from a worker on its Hub. For the workers elsewhere it reads when the
+// store has a notice from them, or when the hub's one poller says so.
 type waiter struct {
 	awaited
 	hub    *Hub
 	enough func(history.Status) bool
 	news   <-chan tracking.Instance
+	polls  *follow.Wait
 	// updatedAt is that of the last status that was read.
 	updatedAt time.Time
 
-	// pauses spaces the reads that succeed, and retries those that fail. Faults counts the failures in a row.
-	pauses, retries *backoff.ExponentialBackOff
-	faults          int
+	// retries spaces the reads that fail, and faults counts the failures in a row.
+	retries *backoff.ExponentialBackOff
+	faults  int
 }
 
 // wait returns an instance whose status is enough, with the text of its output.
@@ -91,10 +94,10 @@ func (h *Hub) wait(ctx context.Context, a awaited, enough func(history.Status) b
 	h.notices.listen()
 	news, stopWatching := h.watchers.watch(a.id, enough)
 	defer stopWatching()
-	longest := h.store.Traits.MaxPollInterval
-	w := waiter{awaited: a, hub: h, enough: enough, news: news, retries: poll.Retries()}
-	w.pauses = poll.Backoff(min(longest/8, longestFirstPause), longest)
-	w.pauses.Multiplier = 1.25 // So a poll is late by at most a quarter of the time waited.
+	isForEnd := !enough(history.Running)
+	polls := h.followers.NewWait(a.id, time.Now(), isForEnd)
+	defer polls.Close()
+	w := waiter{awaited: a, hub: h, enough: enough, news: news, polls: polls, retries: poll.Retries()}
 
 	in, err := w.run(ctx)
 	if err == nil {
@@ -113,7 +116,8 @@ func (w *waiter) run(ctx context.Context) (tracking.Instance, error) {
 		if done || err != nil {
 			return in, err
 		}
-		in, err = w.hub.status(ctx, w.id, false)
+		head, err := w.read(ctx)
+		in = head.Instance
 		if err != nil {
 			if isFinal(err) || w.faults == maxWaitFaults {
 				return in, err
@@ -129,16 +133,20 @@ func (w *waiter) run(ctx context.Context) (tracking.Instance, error) {
 		w.updatedAt = in.UpdatedAt
 		w.faults = 0
 		w.retries.Reset()
-		pause = max(w.pauses.NextBackOff(), w.leastPause())
+		w.polls.PollFrom(head.Revision)
+		pause = untilTold
 	}
 }
 
-// leastPause is long while the waiter will be told of the instance's end.
-func (w *waiter) leastPause() time.Duration {
-	if w.hub.watchers.listening.Load() || controlqueue.IsReadHere(w.hub.queues, w.id) {
-		return w.hub.store.Traits.MaxPollInterval / 4
+func (w *waiter) read(ctx context.Context) (tracking.Head, error) {
+	if err := cmp.Or(limit.CheckLookup(w.id), w.hub.usable()); err != nil {
+		return tracking.Head{}, err
 	}
-	return 0
+	head, err := w.hub.instances.StoredHead(ctx, w.id)
+	if err == nil && head.Instance.Status == "" {
+		err = outcome.ErrNoInstance
+	}
+	return head, err
 }
 
 // firstPause lets the start stand for the first read, unless the instance may have ended before the wait began.
@@ -146,11 +154,11 @@ func (w *waiter) firstPause() time.Duration {
 	if !w.hub.watchers.noEndSince(w.id, w.started) {
 		return 0
 	}
-	return w.leastPause() - time.Since(w.started.at)
+	return w.polls.FirstPause() - time.Since(w.started.at)
 }
 
 // listen waits for the length of a pause, and reports whether a worker on this Hub has told of the awaited status.
-// A notice from elsewhere, or the status of another run under the same ID, only ends the pause.
+// The poller, a notice from elsewhere, or the status of another run under the same ID only ends the pause.
 func (w *waiter) listen(ctx context.Context, pause time.Duration) (_ tracking.Instance, done bool, _ error) {
 	if pause <= 0 {
 		return tracking.Instance{}, false, nil
@@ -160,6 +168,8 @@ func (w *waiter) listen(ctx context.Context, pause time.Duration) (_ tracking.In
 		// News of an end can come after a reset or a rewind has taken that end back.
 		isCurrent := in.Incarnation == w.incarnation && in.UpdatedAt.After(w.updatedAt)
 		return in, in.Status != "" && isCurrent && w.check(in) == nil, nil
+	case <-w.polls.Changed:
+		return tracking.Instance{}, false, nil
 	case <-time.After(pause):
 		return tracking.Instance{}, false, nil
 	case <-ctx.Done():

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -15,9 +14,6 @@ import (
 
 // watchers tells waiting clients of the instances that advance in this process, and of those that end in another.
 type watchers struct {
-	// listening says that the hub hears of the ends in other processes.
-	listening atomic.Bool
-
 	mu       sync.Mutex
 	byDigest map[storage.Digest][]*watcher
 	// ends counts the instances that are known to have finished. Many IDs share each count.
@@ -80,11 +76,10 @@ func (w *watchers) notifyEndElsewhere(digest storage.Digest) {
 	}
 }
 
-// setListening acts as if every instance had ended elsewhere, since the notice of any may have been lost.
-func (w *watchers) setListening(listening bool) {
+// notifyAll acts as if every instance had ended elsewhere, for when the notice of any may have been lost.
+func (w *watchers) notifyAll() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.listening.Store(listening)
 	for i := range w.ends {
 		w.ends[i]++
 	}

@@ -130,11 +130,18 @@ func (s *Store) IsCurrent(ctx context.Context, id string, revision tracking.Revi
 
 // StoredStatus returns an instance, or the zero Instance. Its large payloads stay references.
 func (s *Store) StoredStatus(ctx context.Context, id string) (tracking.Instance, error) {
+	head, err := s.StoredHead(ctx, id)
+	return head.Instance, err
+}
+
+// StoredHead is [Store.StoredStatus] for a caller that also needs the revision.
+func (s *Store) StoredHead(ctx context.Context, id string) (tracking.Head, error) {
 	head, err := s.Hub.Instances().Head(ctx, id)
 	if err != nil {
-		return head.Instance, instance.WithRemedy(err)
+		return head, instance.WithRemedy(err)
 	}
-	return head.Instance, codec.CheckInstance(ctx, s.Hub, &head.Instance)
+	err = codec.CheckInstance(ctx, s.Hub, &head.Instance)
+	return head, err
 }
 
 // Status returns an instance with the text of its payloads, or the zero Instance.

@@ -31,7 +31,9 @@ func (fs *Followers) follow(id string) *follower {
 	position := slices.IndexFunc(fs.byDigest[digest], func(in *followed) bool { return in.id == id })
 	if position < 0 {
 		position = len(fs.byDigest[digest])
-		lazy.Put(&fs.byDigest, digest, append(fs.byDigest[digest], &followed{id: id, news: make(chan struct{})}))
+		added := &followed{news: make(chan struct{})}
+		added.polled = fs.addPolled(id, added.announce)
+		lazy.Put(&fs.byDigest, digest, append(fs.byDigest[digest], added))
 	}
 	in := fs.byDigest[digest][position]
 	in.followers++
@@ -45,6 +47,9 @@ func (f *follower) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.instance.followers--
+	if f.instance.followers == 0 {
+		f.removePolled(f.instance.polled)
+	}
 	f.byDigest[digest] = slices.DeleteFunc(f.byDigest[digest], func(in *followed) bool { return in.followers == 0 })
 	if len(f.byDigest[digest]) == 0 {
 		delete(f.byDigest, digest)
@@ -108,14 +113,13 @@ func (f *follower) carryOut(ctx context.Context, read *headRead) {
 func (fs *Followers) noteRevision(in *followed, revision tracking.Revision) {
 	if revision != in.revision {
 		in.activeAt = time.Now()
-		if in.isRead {
-			in.announce() // Some followers have another head, and it is not known which is the newer.
+		if in.isPolled {
+			fs.reportChange(in.polled) // Some followers have another head, and it is not known which is the newer.
 			return
 		}
 	}
 	in.revision = revision
-	in.isRead = true
-	fs.schedulePoll(in)
+	fs.schedulePoll(in.polled)
 }
 
 // wait returns when the instance may have changed since the last head.

@@ -8,7 +8,6 @@ import (
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
-	"github.com/taskhub-go/durable/tracking"
 )
 
 // Followers keeps track of the instances that the clients in this process follow.
@@ -25,6 +24,11 @@ type Followers struct {
 
 	mu       sync.Mutex
 	byDigest map[storage.Digest][]*followed
+	// instances counts what is polled for followers and for waits.
+	instances int
+	schedule  pollSchedule
+	// reliedOn has the control queues whose instances are polled seldom because this process reads those queues.
+	reliedOn map[storage.Queue]bool
 	// listening says that the store tells of the commits of other processes.
 	listening bool
 	// polling says that the poller runs, and wakeAt is when it will next look.
@@ -34,7 +38,9 @@ type Followers struct {
 
 // followed is an instance that has followers. Followers.mu guards its fields.
 type followed struct {
-	id        string
+	// Every head since the last news has had the revision in polled, as long as that is being polled. Its idle time
+	// begins when the instance changes or gets a follower.
+	*polled
 	followers int
 	// news is closed, and replaced, when the instance may have changed.
 	news chan struct{}
@@ -42,12 +48,6 @@ type followed struct {
 	documents []commit.Document
 	// read is the read of the head that has begun since the last news, or nil.
 	read *headRead
-
-	// revision is that of the head which was read last. If isRead is set, every head since the last news has had it.
-	revision tracking.Revision
-	isRead   bool
-	// activeAt is when the instance last changed or got a follower. PollAt counts only if isRead is set.
-	activeAt, pollAt time.Time
 }
 
 // headRead is one read of a head. Its other fields are set before done is closed, and are only read after that.
@@ -77,7 +77,7 @@ func (fs *Followers) Notify(instance storage.Digest, documents []commit.Document
 	defer fs.mu.Unlock()
 	for _, in := range fs.byDigest[instance] {
 		in.documents = documents
-		in.announce()
+		fs.reportChange(in.polled)
 	}
 }
 
@@ -88,7 +88,7 @@ func (fs *Followers) SetListening(listening bool) {
 	fs.listening = listening
 	for _, some := range fs.byDigest {
 		for _, in := range some {
-			in.announce()
+			fs.reportChange(in.polled)
 		}
 	}
 }
@@ -97,5 +97,4 @@ func (in *followed) announce() {
 	close(in.news)
 	in.news = make(chan struct{})
 	in.read = nil
-	in.isRead = false
 }
