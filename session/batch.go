@@ -107,6 +107,9 @@ func (m *Manager) loadAndSettle(ctx context.Context, s *session, batch []*queue.
 			return false, err
 		}
 		r.SkipAnswered(batch)
+		if len(batch) > 0 {
+			r.TakeOverStub()
+		}
 		if r.Revision() == s.sent {
 			r.SkipOutbox()
 		}

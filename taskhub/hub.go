@@ -42,6 +42,8 @@ type Hub struct {
 	followers *follow.Followers
 	notices   notices
 	slots     slotPool
+	// usualTimes stays empty unless the store bills its requests.
+	usualTimes usualTimes
 	// workerID is the default ID of the hub's workers.
 	workerID string
 

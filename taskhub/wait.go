@@ -83,6 +83,8 @@ type waiter struct {
 	polls  *follow.Wait
 	// updatedAt is that of the last status that was read.
 	updatedAt time.Time
+	// reads counts the reads that have succeeded.
+	reads int
 
 	// retries spaces the reads that fail, and faults counts the failures in a row.
 	retries *backoff.ExponentialBackOff
@@ -126,8 +128,13 @@ func (w *waiter) run(ctx context.Context) (tracking.Instance, error) {
 			pause = w.retries.NextBackOff()
 			continue
 		}
-		if err := w.check(in); err != nil || w.enough(in.Status) {
+		w.reads++
+		if err := w.check(in); err != nil {
 			return in, err
+		}
+		if w.enough(in.Status) {
+			w.noteTime()
+			return in, nil
 		}
 		w.incarnation = in.Incarnation
 		w.updatedAt = in.UpdatedAt
@@ -154,7 +161,19 @@ func (w *waiter) firstPause() time.Duration {
 	if !w.hub.watchers.noEndSince(w.id, w.started) {
 		return 0
 	}
-	return w.polls.FirstPause() - time.Since(w.started.at)
+	usual := min(w.hub.usualTimes.of(w.name), w.longestUsualTime())
+	return max(w.polls.FirstPause(), usual) - time.Since(w.started.at)
+}
+
+// longestUsualTime bounds how late a first read can be. A run that takes twice as long is not a quick one.
+func (w *waiter) longestUsualTime() time.Duration { return w.hub.store.Traits.MaxPollInterval / 4 }
+
+// noteTime follows the read that has found the end of a run.
+func (w *waiter) noteTime() {
+	took := time.Since(w.started.at) // This is centuries for a run that was started elsewhere.
+	if w.hub.store.Traits.BillsRequests && took < 2*w.longestUsualTime() {
+		w.hub.usualTimes.note(w.name, w.reads, took)
+	}
 }
 
 // listen waits for the length of a pause, and reports whether a worker on this Hub has told of the awaited status.

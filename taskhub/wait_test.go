@@ -152,3 +152,56 @@ func TestOnlyTheEndOfAYoungInstanceThatIsAwaitedHereGoesWithoutANotice(t *testin
 		}
 	})
 }
+
+// billRequests gives the store the poll interval of Azure.
+func billRequests(w *world.World) {
+	w.Options.MaxPollInterval = 9 * time.Second
+	w.Store = faulty.Altered(w.Store, func(hub *storage.Hub) { hub.Traits.BillsRequests = true })
+}
+
+func TestBilledStoreIsReadAboutOnceForAQuickRun(t *testing.T) {
+	world.Memory.Run(t, func(w *world.World) {
+		const runs = 50
+		w.Options.Partitions = 1
+		w.Options.MaxPollInterval = 50 * time.Millisecond
+		w.RegisterSlowDouble(1500 * time.Millisecond)
+		world.Main.Register(w.Registry, world.DoubleOnce)
+		w.Serve()
+		billRequests(w)
+		client := w.Client()
+		var calls world.Tally
+		client.Intercept(func(c faulty.Call, do func() error) error {
+			calls.Add(c.Op)
+			return do()
+		})
+		for range runs {
+			began := time.Now()
+			world.Result(w, world.Start(client, world.Main, "", 1))
+			if took := time.Since(began); took > 2500*time.Millisecond {
+				t.Fatalf("a result has come after %v", took)
+			}
+		}
+		if reads := calls.All()["Head"]; reads < runs || reads > runs*3/2 {
+			t.Errorf("%d runs took %d reads", runs, reads)
+		}
+	})
+}
+
+func TestBilledQueueIsNotPolledRightAfterItWasEmptied(t *testing.T) {
+	world.Memory.Run(t, func(w *world.World) {
+		const moment = 10 * time.Millisecond
+		billRequests(w)
+		world.Main.Register(w.Registry, world.WaitOnce)
+		worker, client := w.Serve(), w.Client()
+		time.Sleep(36*time.Second - moment)
+		idlePolls := countCalls(worker, 2*moment)["Queues.Receive"]
+		time.Sleep(9*time.Second - 2*moment)
+		world.Start(client, world.Main, "a", 0)
+		world.Same(w, "polls on the beat that finds a start", countCalls(worker, 2*moment)["Queues.Receive"], idlePolls)
+		world.Same(w, "status", client.StatusOf("a").Status, history.Running)
+
+		world.Raise(client, "a", world.Number, 1)
+		time.Sleep(100 * time.Millisecond)
+		world.Same(w, "status after the shortest pause", client.StatusOf("a").Status, history.Completed)
+	})
+}

@@ -51,6 +51,11 @@ func (l *Loop) WakeIn(d time.Duration) {
 	}
 }
 
+// WakeSoon asks for a poll after the loop's shortest pause.
+func (l *Loop) WakeSoon() { l.WakeIn(l.shortest()) }
+
+func (l *Loop) shortest() time.Duration { return l.longest / 100 }
+
 // Nudge asks for one poll now. Unlike after [Loop.WakeIn], the polls that follow come no sooner for it.
 func (l *Loop) Nudge() {
 	l.nudged.Give()
@@ -65,7 +70,7 @@ func (l *Loop) Shift() {
 
 // Run calls poll until ctx ends. Poll reports whether it found anything.
 func (l *Loop) Run(ctx context.Context, poll func() (found bool, err error)) {
-	idle := Backoff(l.longest/100, l.longest)
+	idle := Backoff(l.shortest(), l.longest)
 	failing := Retries()
 	for ctx.Err() == nil {
 		wasDue := l.removeDueAlarms()

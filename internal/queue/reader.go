@@ -151,6 +151,10 @@ func (r *reader) receive(ctx, cleanup context.Context) (found bool, _ error) {
 	// A reader that finds only what it does not want slows down, and so leaves that to others. One that will be told of
 	// the next message need not look for it.
 	expectsMore := got.count > got.unwanted && !c.listening.Load()
+	if expectsMore && !isBehind && c.Hub.Traits.BillsRequests {
+		r.loop.WakeSoon() // This receive has just emptied the queue.
+		return false, nil
+	}
 	return expectsMore || isBehind, nil
 }
 

@@ -211,6 +211,8 @@ type Traits struct {
 	ControlLocksYield bool
 	// ReceiptsChange says that each update of a message is a request of its own, which replaces the receipt.
 	ReceiptsChange bool
+	// BillsRequests says that each request costs money, so that a short pause is better than a poll that finds nothing.
+	BillsRequests bool
 	// MaxDelay is the longest that a message can be hidden at a time.
 	MaxDelay time.Duration
 	// DelayStep, unless zero, is the unit to which delays and locks are rounded up.

@@ -35,6 +35,8 @@ type knownRow struct {
 	// revision is from a moment before the record's latest commit or read. It is empty if that is not known.
 	revision tracking.Revision
 	instance tracking.Instance
+	// isWholeStub says that the row is the stub of the start that is under way, with all of its status.
+	isWholeStub bool
 }
 
 func emptyRecord(id string) *Loaded { return &Loaded{Record: instance.Empty(id)} }
@@ -67,6 +69,15 @@ func (r *Loaded) SkipAnswered(batch []*queue.Delivery) {
 // skipInOutbox works on a copy, since the record's outbox may share the slice.
 func (r *Loaded) skipInOutbox(skipped func(history.Message) bool) {
 	r.unsettled.outboxLeft = slices.DeleteFunc(slices.Clone(r.unsettled.outboxLeft), skipped)
+}
+
+// TakeOverStub spares a record that has just been loaded the read of its status row, if its start has left a stub. The
+// stub's revision was taken before the start's commit, so the row may be written under it.
+func (r *Loaded) TakeOverStub() {
+	if revision := r.StubLeft(); revision != "" {
+		r.row = knownRow{revision: revision}
+		r.unsettled.deferred = true
+	}
 }
 
 // IsSettlingDeferred reports whether the next commit may go ahead without a call of [Store.Settle].

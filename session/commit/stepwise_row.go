@@ -87,7 +87,7 @@ func (p stepwise) prepareRowWrite(ctx context.Context, r *Loaded, known tracking
 			return rowWrite{}, nil
 		}
 		if isRowOf(row, known) {
-			r.row = knownRow{row.Revision, row.Instance}
+			r.row = knownRow{revision: row.Revision, instance: row.Instance}
 			return rowWrite{}, nil
 		}
 		if row.Revision != "" {
@@ -125,7 +125,7 @@ func (p stepwise) putOrDeleteRow(ctx context.Context, r *Loaded, write rowWrite)
 	if err != nil {
 		return err
 	}
-	r.row = knownRow{revision, write.instance}
+	r.row = knownRow{revision: revision, instance: write.instance}
 	return nil
 }
 

@@ -109,6 +109,9 @@ func (p stepwise) confirm(ctx context.Context, r *Loaded, start history.Message)
 		c := p.NewCheckpoint(r)
 		c.Hold(c.Begin(start))
 		c.AskForPlaceIfDue()
+		if p.mayLeaveStub(r, c) {
+			c.LeaveStub(r.row.revision)
+		}
 		err := p.commit(ctx, r, c, nil)
 		if err == nil {
 			return p.settleStart(ctx, r)
@@ -124,7 +127,19 @@ func (p stepwise) confirm(ctx context.Context, r *Loaded, start history.Message)
 	return nil
 }
 
+// mayLeaveStub reports whether the stub can stand for the row until a worker elsewhere has run the instance. That spares
+// the client a write of the row, and the worker a read. The start must leave nothing else to settle, and be due now,
+// since a listing reads the record of each stub.
+func (p stepwise) mayLeaveStub(r *Loaded, c *instance.Checkpoint) bool {
+	isDue := c.Instance().StartAt.IsZero() && !c.IsWaitingForPlace()
+	isSimple := len(c.Outgoing()) == 0 && len(c.NewDocuments()) == 0
+	return r.row.isWholeStub && isDue && isSimple && !controlqueue.IsReadHere(p.Queues, r.ID())
+}
+
 func (p stepwise) settleStart(ctx context.Context, r *Loaded) error {
+	if r.StubLeft() != "" {
+		return nil
+	}
 	// A stub can stand for the row until a worker in this process settles the record.
 	r.unsettled.deferred = r.row.revision != ""
 	left := p.leaveForWorker(r)
@@ -140,12 +155,18 @@ func (p stepwise) settleStart(ctx context.Context, r *Loaded) error {
 	return nil
 }
 
+// maxStubInputBytes is the largest input that a stub holds. It fits the row of every store.
+const maxStubInputBytes = 8 << 10
+
 // loadForStart returns the record that a start must replace. Most IDs are new, so it first inserts a stub. If that
 // succeeds, the record need not be read, no client of the Durable Task Framework has announced the ID, and the revision
 // of the row is in hand for the end.
 func (p stepwise) loadForStart(ctx context.Context, start history.Message) (*Loaded, error) {
 	stub := instance.Pending(start)
-	stub.Input = history.Payload{} // The input may be too large for a row.
+	isWhole := len(stub.Input.Text()) <= min(maxStubInputBytes, p.Hub.Traits.PayloadBytes)
+	if !isWhole {
+		stub.Input = history.Payload{}
+	}
 	revision, err := p.insertStub(ctx, stub)
 	if err != nil {
 		return nil, err
@@ -154,7 +175,7 @@ func (p stepwise) loadForStart(ctx context.Context, start history.Message) (*Loa
 		return p.loadReplaceable(ctx, stub.ID)
 	}
 	r := emptyRecord(stub.ID)
-	r.row.revision = revision
+	r.row = knownRow{revision: revision, isWholeStub: isWhole}
 	return r, nil
 }
 

@@ -34,7 +34,7 @@ type pollConditions struct {
 	instances int
 }
 
-// pause lets a poll be late by at most a quarter of the idle time. One that only makes up for lost news may be late by
+// pause lets a poll be late by about a quarter of the idle time. One that only makes up for lost news may be late by
 // the whole idle time.
 func (c pollConditions) pause() time.Duration {
 	if turns := c.turns(); turns > 1 {
@@ -45,7 +45,7 @@ func (c pollConditions) pause() time.Duration {
 	case c.isTold:
 		shortest = c.longest / 4
 	case c.isWait:
-		shortest = min(c.longest/8, longestFirstPause)
+		return max(min(min(c.longest/8, longestFirstPause)+c.idle/4, c.longest), 1)
 	case c.isCheap:
 		longest = min(longest, max(idlePause, time.Duration(c.instances)*pausePerInstance))
 	}
@@ -68,8 +68,8 @@ func (c pollConditions) turns() time.Duration {
 // instances. Seed is a random number that tells instances apart.
 func (c pollConditions) next(now time.Duration, seed uint32) time.Duration {
 	pause := c.pause()
-	if c.isWait && !c.isCheap {
-		// Each of these polls is a read of its own, so they are kept from falling together.
+	if c.isWait && !c.isCheap && c.turns() < 2 {
+		// Each of these polls is a read of its own, and nothing bounds their number, so they must not fall together.
 		return now + pause - pause/1024*time.Duration(seed%128)
 	}
 	if pause < c.longest {

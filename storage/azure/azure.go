@@ -37,6 +37,7 @@ var traits = storage.Traits{
 	ReceiveBatch:    32,
 	PeekLimit:       32,
 	ReceiptsChange:  true,
+	BillsRequests:   true,
 	MaxDelay:        7 * 24 * time.Hour,
 	DelayStep:       time.Second,
 	FenceDelay:      fenceCheckInterval + 10*time.Second, // The margin is for a request that is under way.

@@ -31,6 +31,24 @@ func TestThreeActivitiesTakeAtMostTenRequests(t *testing.T) {
 	})
 }
 
+func TestStartFromElsewhereHasItsStatusRowWrittenOnceAndNeverRead(t *testing.T) {
+	inBed(t, func(b *bed) {
+		registerSamples(b.reg)
+		b.account.SetFaults(azurite.Faults{})
+		b.worker()
+		client := b.client(nil)
+		time.Sleep(time.Minute + time.Second)
+		b.account.Requests()
+		run := b.start(client, Sequence, "a", "Tokyo")
+		time.Sleep(10 * time.Second)
+		counts, _ := b.account.Requests()
+		if counts["table put"] != 1 || counts["table get"] != 0 {
+			b.Errorf("it took %v", counts)
+		}
+		same(b, "result", must(run.Result(b.ctx()))(b), greetings)
+	})
+}
+
 func TestIdleWorkerTakesAtMost65RequestsAMinuteAndNoticesAStart(t *testing.T) {
 	inBed(t, func(b *bed) {
 		registerSamples(b.reg)

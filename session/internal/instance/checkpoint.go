@@ -33,6 +33,9 @@ type Checkpoint struct {
 	// Each has the reason as its Failure.
 	undeliverable []history.Message
 
+	// stub is what the head is to hold as its Stub.
+	stub tracking.Revision
+
 	// replaced is the incarnation whose blobs are no longer needed, and extraGarbage names further such blobs.
 	replaced     history.Address
 	extraGarbage []string

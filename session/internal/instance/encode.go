@@ -43,6 +43,7 @@ func (c *Checkpoint) Encode(blobs Offloader, withOutbox bool) (Encoded, error) {
 	c.state.Outbox = nil
 	c.state.Garbage = nil
 	c.state.Documents = nil
+	c.state.Stub = c.stub
 	c.noteLevel()
 	if withOutbox {
 		c.state.Documents = c.documents

@@ -57,6 +57,7 @@ func (r *Record) HeadPayloads() []*history.Payload {
 // Framework. Its State is text, however large.
 func (r *Record) HeadForNewHub() (tracking.Head, error) {
 	r.state.DTFxBlobs = false
+	r.state.Stub = "" // A revision means nothing to another store.
 	state, err := r.state.encode()
 	return tracking.Head{Instance: r.instance, Length: r.length, State: state}, err
 }

@@ -153,6 +153,12 @@ func (c *Checkpoint) Reserve(incarnation string) {
 	c.state.ReservedAt = c.Now
 }
 
+// LeaveStub notes in the head that the stub with this revision stands for the status row, until the next commit.
+func (c *Checkpoint) LeaveStub(revision tracking.Revision) { c.stub = revision }
+
+// StubLeft returns the revision that the last commit has given to [Checkpoint.LeaveStub], or "".
+func (r *Record) StubLeft() tracking.Revision { return r.state.Stub }
+
 // dropReservation returns the prefix of the blobs that the reservation's client has stored, if there is a reservation.
 func (r *Record) dropReservation() (garbage []string) {
 	if r.state.Reserved == "" {

@@ -108,6 +108,8 @@ type headState struct {
 	// Reserved is the incarnation that a client is about to start.
 	Reserved   string    `json:"reserved,omitzero"`
 	ReservedAt time.Time `json:"reservedAt,omitzero"`
+	// Stub is the revision of the stub that the last commit, a start, has left to stand for the status row.
+	Stub tracking.Revision `json:"stub,omitzero"`
 	// Purging says that a purge has removed the instance, and has yet to remove its blobs and its record.
 	Purging bool `json:"purging,omitzero"`
 	// Unaddressed is when a message that would suit any incarnation last took effect.
