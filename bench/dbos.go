@@ -34,6 +34,7 @@ func launchDBOS(ctx context.Context, config dbos.Config) (dbosEngine, error) {
 	}
 	dbos.RegisterWorkflow(d, dbosChain)
 	dbos.RegisterWorkflow(d, dbosFanOut)
+	dbos.RegisterWorkflow(d, dbosFulfil)
 	return dbosEngine{ctx: d}, dbos.Launch(d)
 }
 

@@ -32,6 +32,8 @@ const (
 	filling
 	// working serves the client of a measurement until its input closes.
 	working
+	// serving is one of the replicas of a realistic race.
+	serving
 )
 
 // command returns a process that does the job. A child's peak memory starts at that of its parent, so this process must
@@ -88,6 +90,8 @@ func runJob(ctx context.Context, text string) error {
 		return r.fill(ctx, j.Store)
 	case working:
 		return r.work(ctx, j.Store)
+	case serving:
+		return r.serveAsReplica(ctx, j)
 	default:
 		return r.printMeasurement(ctx, j)
 	}

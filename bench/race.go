@@ -69,6 +69,8 @@ type race struct {
 	stored int
 	// workers is how many worker processes run apart from the client. With none, one process is both.
 	workers int
+	// onReplicas says that the race runs as realistic.go describes.
+	onReplicas bool
 }
 
 // isOnPostgres is false for a race on SQLite.
@@ -76,6 +78,10 @@ func (r race) isOnPostgres() bool { return strings.HasPrefix(r.name, "pg-") }
 
 func (r race) opener(contestant string) opener {
 	switch {
+	case r.onReplicas:
+		return func(ctx context.Context, store string) (workload.Engine, func() error, error) {
+			return r.openReplicas(ctx, contestant, store)
+		}
 	case r.workers > 0:
 		return r.openApart
 	case r.isOnPostgres():
@@ -100,6 +106,7 @@ var races = []race{
 	{name: "fan-out-10x", Workload: workload.FanOut(100_000), contestants: onlyOurs},
 	{name: "chain", Workload: workload.Chain(1000), contestants: []string{workflowsName, floorName, dbosName, ours}},
 	{name: "chain-10x", Workload: workload.Chain(10_000), contestants: onlyOurs},
+	{name: "realistic", Workload: realisticRate(), contestants: []string{ours, dbosName}, onReplicas: true},
 	{name: "signals", Workload: workload.Signals(64), contestants: onlyOurs},
 	{name: "stored", Workload: workload.Rate(64), contestants: onlyOurs, stored: 20_000},
 	{name: "stored-10x", Workload: workload.Rate(64), contestants: onlyOurs, stored: 200_000},
@@ -108,6 +115,7 @@ var races = []race{
 	{name: "pg-rate", Workload: workload.Rate(64), contestants: allOnPostgres},
 	{name: "pg-one-worker", Workload: workload.Rate(64), contestants: onlyOurs, workers: 1},
 	{name: "pg-four-workers", Workload: workload.Rate(64), contestants: onlyOurs, workers: 4},
+	{name: "pg-realistic", Workload: realisticRate(), contestants: []string{ours, dbosName}, onReplicas: true},
 	{name: "pg-latency", Workload: workload.Latency(), contestants: allOnPostgres},
 	{name: "pg-idle", Workload: workload.IdleLatency(), contestants: onlyOurs},
 	{name: "pg-idle-apart", Workload: workload.IdleLatency(), contestants: onlyOurs, workers: 1},

@@ -78,6 +78,7 @@ var targets = []struct{ what, race, otherRace, other, target string }{
 	{"time on an idle hub with the client apart", "idle-apart", "idle", ours, "5 or less"},
 	{"the same, to the time of one after another in one process", "idle-apart", "latency", ours, "5 or less"},
 	{"rate with one worker apart", "one-worker", "rate", ours, "0.75 or more"},
+	{"realistic rate, to DBOS's", "realistic", "realistic", dbosName, ""},
 	{"rate with ten times as many stored", "stored-10x", "stored", ours, "0.8 or more"},
 
 	{"PostgreSQL: rate, to DBOS's", "pg-rate", "pg-rate", dbosName, "6 or more"},
@@ -85,6 +86,7 @@ var targets = []struct{ what, race, otherRace, other, target string }{
 	{"PostgreSQL: rate, to the floor's", "pg-rate", "pg-rate", floorName, ""},
 	{"PostgreSQL: time alone, to DBOS's", "pg-latency", "pg-latency", dbosName, "0.75 or less"},
 	{"PostgreSQL: time on an idle hub with the client apart", "pg-idle-apart", "pg-idle", ours, "5 or less"},
+	{"PostgreSQL: realistic rate, to DBOS's", "pg-realistic", "pg-realistic", dbosName, ""},
 	{"PostgreSQL: rate with a million stored", "pg-stored", "pg-rate", ours, "0.8 or more"},
 	{"PostgreSQL: rate with one worker apart", "pg-one-worker", "pg-rate", ours, ""},
 	{"PostgreSQL: rate with four workers apart", "pg-four-workers", "pg-rate", ours, "0.8 or more"},
