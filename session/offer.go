@@ -85,7 +85,7 @@ func (t *turn) commitOffered(ctx context.Context, o *commit.Offer) error {
 func (m *Manager) findInInbox(s *session, messageID string) *queue.Delivery {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	i := slices.IndexFunc(s.inbox, func(d *queue.Delivery) bool { return d.Message.ID == messageID })
+	i := slices.IndexFunc(s.inbox, func(d *queue.Delivery) bool { return d.ID == messageID })
 	if i < 0 {
 		return nil
 	}

@@ -46,7 +46,7 @@ func TestStartUnderAGeneratedIDSharesTheCommitOfItsFirstEpisode(t *testing.T) {
 	})
 }
 
-// registerSlowStart registers an orchestration whose first episode takes 300 ms. It returns the count of its beginnings.
+// registerSlowStart registers an orchestration whose first episode takes 300 ms, and counts its beginnings.
 func registerSlowStart(w *world.World) *atomic.Int64 {
 	beginnings := new(atomic.Int64)
 	world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
