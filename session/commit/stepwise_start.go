@@ -127,9 +127,9 @@ func (p stepwise) confirm(ctx context.Context, r *Loaded, start history.Message)
 	return nil
 }
 
-// mayLeaveStub reports whether the stub can stand for the row until a worker elsewhere has run the instance. That spares
-// the client a write of the row, and the worker a read. The start must leave nothing else to settle, and be due now,
-// since a listing reads the record of each stub.
+// mayLeaveStub reports whether the stub can stand for the row until a worker elsewhere has run the instance. That
+// spares the client a write of the row, and the worker a read. The start must leave nothing else to settle, and be due
+// now, since a listing reads the record of each stub.
 func (p stepwise) mayLeaveStub(r *Loaded, c *instance.Checkpoint) bool {
 	isDue := c.Instance().StartAt.IsZero() && !c.IsWaitingForPlace()
 	isSimple := len(c.Outgoing()) == 0 && len(c.NewDocuments()) == 0

@@ -38,7 +38,7 @@ type pollConditions struct {
 // the whole idle time.
 func (c pollConditions) pause() time.Duration {
 	if turns := c.turns(); turns > 1 {
-		return turns * c.longest
+		return time.Duration(turns) * c.longest
 	}
 	shortest, longest := max(shortestPause, c.longest/128), c.longest
 	switch {
@@ -53,7 +53,7 @@ func (c pollConditions) pause() time.Duration {
 }
 
 // turns returns among how many poll intervals the instances take turns. They take none if that is less than two.
-func (c pollConditions) turns() time.Duration {
+func (c pollConditions) turns() int64 {
 	if !c.isTold {
 		return 1
 	}
@@ -61,7 +61,7 @@ func (c pollConditions) turns() time.Duration {
 	if c.isCheap {
 		perInterval = cheapPollsPerInterval
 	}
-	return min(time.Duration(c.instances/perInterval), c.idle/c.longest)
+	return min(int64(c.instances/perInterval), int64(c.idle/c.longest))
 }
 
 // next returns the time of the next poll, which is at most one pause away. Both times count from one moment for all
@@ -75,6 +75,7 @@ func (c pollConditions) next(now time.Duration, seed uint32) time.Duration {
 	if pause < c.longest {
 		pause = 1 << (bits.Len64(uint64(pause)) - 1) // With powers of two, the polls of many instances fall together.
 	}
-	shift := time.Duration(seed) % max(c.turns(), 1) * c.longest
+	ownTurn := int64(seed) % max(c.turns(), 1)
+	shift := time.Duration(ownTurn) * c.longest
 	return (now + shift).Truncate(pause) + pause - shift
 }
