@@ -121,8 +121,8 @@ func TestPlansMadeForSmallTablesReadLittleOfLargeOnes(t *testing.T) {
 	s.db.Exec("VACUUM ANALYZE")
 	work("small")
 
-	// Two reads would otherwise grow with the test's duration, whatever their plans. A sweep passes over the delayed work
-	// items of an activity that no worker serves, and a poll passes over rows that are not committed yet.
+	// Two reads would otherwise grow with the test's duration, whatever their plans. A sweep passes over the delayed
+	// work items of an activity that no worker serves, and a poll passes over rows that are not committed yet.
 	raw := s.RawHub()
 	s.OK(maintenance.Update(s.Ctx(), raw, func(b *maintenance.Board) (changed bool) {
 		b.Busy.Note(storage.WorkItems, "Other", time.Now().Add(time.Hour))
