@@ -101,3 +101,27 @@ func TestOperationsOfABatchPassTheStateOnWithoutEncodingIt(t *testing.T) {
 		}
 	}
 }
+
+// optionalAmount has an IsZero that panics for the zero value. The option omitzero has the encoder call it.
+type optionalAmount struct{ Cents *int }
+
+func (a optionalAmount) IsZero() bool { return *a.Cents == 0 }
+
+func TestOperationFailsIfEncodingItsStatePanics(t *testing.T) {
+	type account struct {
+		Amount optionalAmount `json:",omitzero"`
+	}
+	reg := NewRegistry()
+	leaveZero := func(*EntityContext, *account, int) (int, error) { return 0, nil }
+	Operation[account, int, int]("Touch").Register(reg, "Account", leaveZero)
+	code, _ := reg.table().Entity("account")
+	touch := history.Message{Event: history.Event{Name: "Touch", Payload: history.TextPayload("0")}}
+	batch, err := code(t.Context(), "@account@k", history.Payload{}, []history.Message{touch})
+	if err != nil {
+		t.Fatal(err)
+	}
+	failure := batch.Results[0].Failure
+	if failure == nil || failure.Type != string(executor.Panic) || !batch.State.IsZero() {
+		t.Errorf("the failure is %v, and the state %q", failure, batch.State.Text())
+	}
+}

@@ -202,7 +202,7 @@ func (c *copier) copyFields(s *shape, to, from reflect.Value, depth int) bool {
 			return false
 		}
 		part := from.FieldByIndex(f.Index)
-		if f.omitsZero && mayBeOmitted(part) {
+		if f.omitsZero && !isSafeFromOmission(part) {
 			return false
 		}
 		sure := c.spend(escapeBytes*len(f.jsonName)) && c.copy(f.shape, target, part, depth)
@@ -216,16 +216,19 @@ func (c *copier) copyFields(s *shape, to, from reflect.Value, depth int) bool {
 // zeroer is the method that the option omitzero asks.
 type zeroer interface{ IsZero() bool }
 
-// mayBeOmitted reports whether omitempty or omitzero may leave out a value that is not the zero value.
-func mayBeOmitted(v reflect.Value) bool {
+// isSafeFromOmission reports whether omitempty and omitzero are sure to leave out v only if it is the zero value, and
+// to decide that without the user's code. Such code could panic in [Snapshot.Encode], where no operation can fail.
+func isSafeFromOmission(v reflect.Value) bool {
+	zeroerType := reflect.TypeFor[zeroer]()
 	switch {
-	case v.IsZero():
-		return false
+	case v.Kind() == reflect.Pointer && v.IsNil():
+		return true
 	case v.Type() == timeType:
 		t, _ := reflect.TypeAssert[time.Time](v)
-		return t.IsZero()
+		return v.IsZero() || !t.IsZero()
+	case v.Type().Implements(zeroerType), reflect.PointerTo(v.Type()).Implements(zeroerType):
+		return false
 	default:
-		zeroerType := reflect.TypeFor[zeroer]()
-		return isEmpty(v) || v.Type().Implements(zeroerType) || reflect.PointerTo(v.Type()).Implements(zeroerType)
+		return v.IsZero() || !isEmpty(v)
 	}
 }

@@ -126,7 +126,7 @@ func TestSnapshotGivesWhatStoringWould(t *testing.T) {
 	checkRandomSnapshots[struct {
 		List []int          `json:",omitempty"`
 		Map  map[string]int `json:",omitzero"`
-		Odd  zeroWhenOdd    `json:",omitzero"`
+		Odd  *zeroWhenOdd   `json:",omitzero"`
 	}](t)
 	checkRandomSnapshots[struct {
 		Time  time.Time    `json:",omitzero"`
@@ -143,6 +143,9 @@ func TestSnapshotIsNotSureOfWhatItCannotFollow(t *testing.T) {
 		checkSnapshot(t, cycle),
 		checkSnapshot(t, price{"EUR", 1999}),
 		checkSnapshot(t, big.NewInt(1)),
+		checkSnapshot(t, struct {
+			Odd zeroWhenOdd `json:",omitzero"`
+		}{1}),
 		checkSnapshot(t, map[time.Time]int{{}: 1}),
 		checkSnapshot(t, struct{ *SnapshotBehind }{new(SnapshotBehind)}),
 		checkSnapshot(t, map[string]string{"": strings.Repeat("\x00", limit.PayloadBytes/6+1)}),
