@@ -1,6 +1,7 @@
 package session_test
 
 import (
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -113,5 +114,44 @@ func TestExecutionThatStallsInTheMiddleOfALoopKeepsWhatCameBefore(t *testing.T) 
 		w.Until("the last event is held", func() bool { return p.StatusOf("a").Unread["Number"] == 2 })
 		world.Same(w, "input", p.StatusOf("a").Input.Text(), "3")
 		world.Same(w, "history", raisedEvents(p), []string{"other=7", `Number="three"`, "Number=4"})
+	})
+}
+
+func TestLoopRunsTheLastCallsOfEachExecutionOnceAndCanBeRewound(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		runs := w.RegisterBasics()
+		world.RegisterEntities(w.Registry)
+		world.Child.Register(w.Registry, world.DoubleOnce)
+		var isMended atomic.Bool
+		k := world.Counter.Key("k")
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			world.Double.Call(ctx, -1).Cancel()
+			n, _ := world.Number.Wait(ctx).Await()
+			if n == 3 && !isMended.Load() {
+				return 0, errors.New("not yet")
+			}
+			if n == 5 {
+				return n, nil
+			}
+			world.Double.Call(ctx, n)
+			world.Child.Call(ctx, 10+n)
+			world.Add.Call(ctx, k, 1)
+			return world.Main.ContinueAsNew(ctx, 0)
+		})
+		p := startBehindEvents(w, 6)
+		p.Work().UntilStatus("a", history.Failed)
+		p.UntilQuiet()
+		isMended.Store(true)
+		p.MustRewind("a")
+		p.UntilStatus("a", history.Completed)
+		p.UntilQuiet()
+		want := map[string]int{}
+		for n := range 5 {
+			want[fmt.Sprint(n)] = 1
+			want[fmt.Sprint(10+n)] = 1
+		}
+		world.Same(w, "runs", runs.All(), want)
+		world.Same(w, "operations", world.State(p, k), 5)
+		p.CheckHealthy()
 	})
 }
