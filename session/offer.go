@@ -35,7 +35,8 @@ func (ps partitionSessions) TakeOffer(o *commit.Offer) bool {
 	return true
 }
 
-// takeOfferedTurn leaves the session without a record unless it commits. The start then takes the usual way.
+// takeOfferedTurn runs the first episode of an offered start, and commits it. If it cannot, it drops the record. The
+// client then stores the start alone, and a later turn runs it like any other.
 func (m *Manager) takeOfferedTurn(ctx context.Context, s *session, o *commit.Offer, released bool) {
 	err := errNotTaken
 	if !released && !o.IsClaimed() {
@@ -65,6 +66,8 @@ func (t *turn) takeOffered(ctx context.Context, o *commit.Offer) error {
 	return nil
 }
 
+// commitOffered stores the start together with the episode. If the client has stored the start alone meanwhile, it
+// commits the episode on top of that, and consumes the client's Wake.
 func (t *turn) commitOffered(ctx context.Context, o *commit.Offer) error {
 	if o.Claim() {
 		err := t.commit(o.Context, nil)

@@ -145,7 +145,7 @@ func (t *turn) commit(ctx context.Context, consumed []*queue.Delivery) error {
 	if !c.HasChanged() {
 		return nil
 	}
-	c.Carry(s.acks.stillUnsentAfter(consumed))
+	c.KeepInOutbox(s.acks.stillUnsentAfter(consumed))
 	if err := t.store.Commit(ctx, s.record, c, consumed); err != nil {
 		return err
 	}

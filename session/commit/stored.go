@@ -31,7 +31,7 @@ func (s *Store) AmendWithoutSending(ctx context.Context, r *Loaded, change func(
 	outbox := r.Outbox()
 	r.unsettled.outboxLeft = nil
 	return s.Amend(ctx, r, func(c *instance.Checkpoint) {
-		c.Carry(outbox)
+		c.KeepInOutbox(outbox)
 		change(c)
 	})
 }

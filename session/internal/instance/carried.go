@@ -24,7 +24,8 @@ const openingEvents = 2
 // neither those events nor a Wake, so its user must end with [Carried.Store].
 type Carried struct {
 	checkpoint *Checkpoint
-	// episode has room for the opening events, and then the carried ones. It is nil once the checkpoint has those.
+	// episode has room for the opening events, and then the carried ones. It is nil once an execution has not continued
+	// as new, since the history of that execution holds the events.
 	episode []history.Event
 	// sentBytes is the size of the payloads in the first sentCounted of the checkpoint's outgoing messages.
 	sentBytes, sentCounted int
@@ -49,7 +50,8 @@ func (c *Checkpoint) hasJustContinued() bool {
 	return c.endedExecution != "" && c.IsLive() && !c.HasStarted()
 }
 
-// takeBackHeld undoes the holdAndWake with which a continue-as-new ends, and returns the events.
+// takeBackHeld undoes the holdAndWake with which a continue-as-new ends, and returns the events. The Wake is the last
+// of the outgoing messages.
 func (c *Checkpoint) takeBackHeld() []history.Event {
 	held := c.events
 	c.clearHistory()

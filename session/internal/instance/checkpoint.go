@@ -27,8 +27,8 @@ type Checkpoint struct {
 
 	documents []Document
 	outgoing  []history.Message
-	// carried are activities of earlier commits that stay in the outbox, because they are in no queue.
-	carried []history.Message
+	// stillUnsent are activities of earlier commits that stay in the outbox, because they are in no queue.
+	stillUnsent []history.Message
 	// undeliverable are the signals that have failed, the starts that are refused, and the items for too many streams.
 	// Each has the reason as its Failure.
 	undeliverable []history.Message
@@ -98,8 +98,8 @@ func (c *Checkpoint) Undeliverable() []history.Message { return c.undeliverable 
 // Summary returns what the commit does that deserves a metric or a warning.
 func (c *Checkpoint) Summary() Summary { return c.summary }
 
-// Carry keeps the activities of earlier commits in the outbox.
-func (c *Checkpoint) Carry(activities []history.Message) { c.carried = activities }
+// KeepInOutbox keeps the activities of earlier commits in the outbox.
+func (c *Checkpoint) KeepInOutbox(activities []history.Message) { c.stillUnsent = activities }
 
 // TraceSteps has the steps that are taken from now on belong to a span.
 func (c *Checkpoint) TraceSteps(span *history.Trace) { c.trace = span }

@@ -47,7 +47,7 @@ func (c *Checkpoint) Encode(blobs Offloader, withOutbox bool) (Encoded, error) {
 	c.noteLevel()
 	if withOutbox {
 		c.state.Documents = c.documents
-		c.state.Outbox = slices.Concat(c.carried, c.outgoing)
+		c.state.Outbox = slices.Concat(c.stillUnsent, c.outgoing)
 	}
 	for i := range c.events {
 		blobs.Offload(&c.events[i].Payload)

@@ -82,7 +82,8 @@ func (t EntityTurn) MakePages() {
 	if o == nil {
 		return
 	}
-	// The head lists the pages, so the tail may grow with their number. That keeps both near the root of the backlog.
+	// The head holds the list of pages and the tail. The tail may grow as long as that list, so that both stay near the
+	// square root of the backlog.
 	if len(o.Tail) >= max(leastPage, len(o.Pages)) || bytesOf(o.Tail) >= pageBytes {
 		o.Pages = append(o.Pages, pagesOf(o.Tail, pageMessages)...)
 		o.Tail = nil
