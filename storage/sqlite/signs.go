@@ -19,8 +19,12 @@ import (
 // lock when the process ends, and at no other time. The lock belongs to one open file and not to the process, so two
 // workers in one process see each other's, and no descriptor of the database itself is opened or closed.
 //
-// A file is empty until it is locked, and is emptied before its worker unlocks it. So a file that is neither empty nor
-// locked is a dead worker's. A file that is gone, empty or unreadable says nothing.
+// A file holds its own number in the file system from after its worker has locked it until before the worker unlocks
+// it. So a file that holds its own number and is not locked is a dead worker's. A file that is gone, empty or
+// unreadable says nothing. Neither does a copy, which has another number and which no worker has ever locked.
+
+// numberOffset is where a file holds its number. Windows lets nobody write to the first byte, which is the locked one.
+const numberOffset = 1
 
 type signs struct {
 	*db
@@ -87,7 +91,12 @@ func (s shownSign) begin() error {
 	if !locked || isFree {
 		return fmt.Errorf("cannot keep %s locked", s.lock.Path())
 	}
-	return s.file.Truncate(1)
+	info, err := s.file.Stat()
+	if err != nil {
+		return err
+	}
+	_, err = s.file.WriteAt([]byte(fileNumber(info)), numberOffset)
+	return err
 }
 
 func (s shownSign) end() error {
@@ -121,11 +130,18 @@ func stateOfFile(path string) storage.SignState {
 	switch {
 	case err != nil || info.Size() == 0:
 		return storage.Outdated
-	case isFree:
+	case !isFree:
+		return storage.Alive
+	case holdsNumber(path, fileNumber(info)):
 		return storage.Dead
 	default:
-		return storage.Alive
+		return storage.Outdated
 	}
+}
+
+func holdsNumber(path, number string) bool {
+	content, err := os.ReadFile(path)
+	return err == nil && len(content) > numberOffset && string(content[numberOffset:]) == number
 }
 
 func (s *signs) Remove(_ context.Context, sign storage.Sign) error {
