@@ -27,14 +27,14 @@ type Signs interface {
 type SignState int
 
 const (
-	// Outdated is a sign that says nothing any more, as one from before a restart of the server.
+	// Outdated is a sign that says nothing, such as one from before a restart of the server, or a copy of one.
 	Outdated SignState = iota
 	// Alive is the sign of a process that exists, although it may be frozen.
 	Alive
 	// Disconnected is the sign of a process whose connection has ended. The process may be alive.
 	Disconnected
 	// Missing is like Disconnected. But the process has also reached the store from this host and by the same address
-	// as the caller does, and the caller finds no such process on the host.
+	// as the caller does. The caller could see the process if it existed, and finds none.
 	Missing
 	// Dead is the sign of a process that has surely ended.
 	Dead

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -22,11 +23,20 @@ import (
 // signKind is the kind of such a document. Its revision is the key of the advisory lock.
 const signKind = "sign"
 
-// partitionOf returns the rest of the document's key. If two signs ever share it, only one of them is listed.
+// partitionOf returns what a sign's document has in the column "partition", which with the kind is its key. It names no
+// partition of the hub. If two signs ever share it, only one of them is listed.
 func partitionOf(sign storage.Sign) int32 { return int32(sign) }
 
 // processToken tells this process from an earlier one with the same ID, as in a container that has been restarted.
 var processToken = rand.Int64()
+
+// processSpace names the set of processes that this one can see: on Linux, its PID namespace since the machine's start.
+// Linux gives a namespace's number to another only after all its processes have ended. Other systems have neither file.
+func processSpace() string {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/pid")
+	return strings.TrimSpace(string(boot)) + " " + namespace
+}
 
 // signDocument says where a worker runs.
 //
@@ -37,6 +47,7 @@ type signDocument struct {
 	Host          string       `json:"host"`
 	// Address is how the worker reaches the database.
 	Address      string `json:"address"`
+	ProcessSpace string `json:"processSpace"`
 	ProcessID    int    `json:"processId"`
 	ProcessToken int64  `json:"processToken"`
 }
@@ -49,7 +60,7 @@ type heldLock struct {
 
 type signs struct {
 	*db
-	host, address string
+	host, address, processSpace string
 	// lockKey is random, and so meets no lock of the user's. Only the listener's goroutine uses it.
 	lockKey int64
 	// held is nil while no session holds the lock.
@@ -59,7 +70,7 @@ type signs struct {
 // newSigns takes the settings of the connection that listens.
 func newSigns(d *db, listener *pgx.ConnConfig) *signs {
 	host, _ := os.Hostname() // A worker whose host has no name is never found missing.
-	return &signs{db: d, host: host, address: locationOf(listener), lockKey: rand.Int64()}
+	return &signs{db: d, host: host, address: locationOf(listener), processSpace: processSpace(), lockKey: rand.Int64()}
 }
 
 // holdOn has a session take the lock. The caller calls release when the session has ended. If the lock cannot be had,
@@ -98,6 +109,7 @@ func (s *signs) Show(ctx context.Context, sign storage.Sign) error {
 		ServerStarted: lock.serverStarted,
 		Host:          s.host,
 		Address:       s.address,
+		ProcessSpace:  s.processSpace,
 		ProcessID:     os.Getpid(),
 		ProcessToken:  processToken,
 	})
@@ -135,7 +147,7 @@ func (s *signs) List(ctx context.Context) (map[storage.Sign]storage.SignState, e
 }
 
 func (s *signs) stateOf(doc signDocument, row signRow) storage.SignState {
-	isFromHere := s.host != "" && doc.Host == s.host && doc.Address == s.address
+	isFromHere := s.host != "" && doc.Host == s.host && doc.Address == s.address && doc.ProcessSpace == s.processSpace
 	switch {
 	case !doc.ServerStarted.Equal(row.serverStarted):
 		return storage.Outdated
@@ -148,7 +160,7 @@ func (s *signs) stateOf(doc signDocument, row signRow) storage.SignState {
 	}
 }
 
-// processExists is for a document from this host. Another process may have got the ID since, which only costs time.
+// processExists is for a document from this process space. If another process has the ID by now, that only costs time.
 func (doc signDocument) processExists() bool {
 	if doc.ProcessID == os.Getpid() {
 		return doc.ProcessToken == processToken

@@ -65,6 +65,12 @@ func TestSignIsMissingOnlyIfItsProcessIsKnownToBeGone(t *testing.T) {
 	change(`{"host": "another host"}`)
 	untilSigns(s.World, hub, storage.Disconnected)
 
+	// Two containers, or two machines, can have the same host name and not see each other's processes.
+	hub = s.RawHub()
+	showAndDisconnect(s.World, hub)
+	change(`{"processToken": 1, "processSpace": "another"}`)
+	untilSigns(s.World, hub, storage.Disconnected)
+
 	// A worker that cannot connect again, as at the limit on connections, takes its sign back.
 	s.OK(hub.Signs.Show(s.Ctx(), 1))
 	untilSigns(s.World, hub)
