@@ -52,7 +52,7 @@ func TestARatioIsTakenWithinEachRound(t *testing.T) {
 		{"rate", workflowsName}: {{5, 1}, {}},
 	}.print(&table)
 	got := strings.Join(strings.Fields(table.String()), " ")
-	for _, want := range []string{"300/s, 2 MiB 50/s, 1 MiB over 30s", "DBOS's 9.00 2.00 to 30.00 10 or more"} {
+	for _, want := range []string{"300/s, 2 MiB 50/s, 1 MiB over 30s", "DBOS's 9.00 2.00 to 30.00 12 or more"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("%q lacks %q", got, want)
 		}

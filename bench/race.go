@@ -48,14 +48,20 @@ func openPostgresHub(ctx context.Context, url string) (workload.Engine, func() e
 	return openWithWorker(ctx, postgres.URL(url))
 }
 
-func openWithWorker(ctx context.Context, store taskhub.Storage) (workload.Engine, func() error, error) {
+func (r race) openGivingIDs(ctx context.Context, store string) (workload.Engine, func() error, error) {
+	engine, end, err := openWithWorker(ctx, r.storageAt(store))
+	engine.GivesIDs = true
+	return engine, end, err
+}
+
+func openWithWorker(ctx context.Context, store taskhub.Storage) (workload.Hub, func() error, error) {
 	hub, err := taskhub.Open(ctx, store, nil)
 	if err != nil {
-		return nil, nil, err
+		return workload.Hub{}, nil, err
 	}
 	engine, err := workload.StartWorker(ctx, hub)
 	if err != nil {
-		return nil, nil, errors.Join(err, hub.Close())
+		return workload.Hub{}, nil, errors.Join(err, hub.Close())
 	}
 	return engine, hub.Close, nil
 }
@@ -71,6 +77,8 @@ type race struct {
 	workers int
 	// onReplicas says that the race runs as realistic.go describes.
 	onReplicas bool
+	// givesIDs says that the client names each instance.
+	givesIDs bool
 }
 
 // isOnPostgres is false for a race on SQLite.
@@ -84,6 +92,8 @@ func (r race) opener(contestant string) opener {
 		}
 	case r.workers > 0:
 		return r.openApart
+	case r.givesIDs:
+		return r.openGivingIDs
 	case r.isOnPostgres():
 		return onPostgres[contestant]
 	default:
@@ -98,6 +108,7 @@ var (
 
 var races = []race{
 	{name: "rate", Workload: workload.Rate(64), contestants: []string{ours, dbosName, workflowsName, floorName}},
+	{name: "given-ids", Workload: workload.Rate(64), contestants: onlyOurs, givesIDs: true},
 	{name: "one-worker", Workload: workload.Rate(64), contestants: onlyOurs, workers: 1},
 	{name: "idle-apart", Workload: workload.IdleLatency(), contestants: onlyOurs, workers: 1},
 	{name: "idle", Workload: workload.IdleLatency(), contestants: onlyOurs},
@@ -113,6 +124,7 @@ var races = []race{
 
 	{name: "pg-stored", Workload: workload.Rate(64), contestants: onlyOurs, stored: 1_000_000},
 	{name: "pg-rate", Workload: workload.Rate(64), contestants: allOnPostgres},
+	{name: "pg-given-ids", Workload: workload.Rate(64), contestants: onlyOurs, givesIDs: true},
 	{name: "pg-one-worker", Workload: workload.Rate(64), contestants: onlyOurs, workers: 1},
 	{name: "pg-four-workers", Workload: workload.Rate(64), contestants: onlyOurs, workers: 4},
 	{name: "pg-realistic", Workload: realisticRate(), contestants: []string{ours, dbosName}, onReplicas: true},

@@ -53,6 +53,9 @@ func (r race) title() string {
 	if r.stored > 0 {
 		title += fmt.Sprintf(", %d stored", r.stored)
 	}
+	if r.givesIDs {
+		title += ", with given IDs"
+	}
 	if r.workers > 0 {
 		title += ", " + words.Plural(r.workers, "worker") + " apart"
 	}
@@ -68,26 +71,28 @@ func (s score) in(unit string) string {
 
 // targets are ratios of taskhub's score in a race to another score.
 var targets = []struct{ what, race, otherRace, other, target string }{
-	{"rate, to DBOS's", "rate", "rate", dbosName, "10 or more"},
+	{"rate, to DBOS's", "rate", "rate", dbosName, "12 or more"},
 	{"rate, to the floor's", "rate", "rate", floorName, ""},
-	{"time alone, to DBOS's", "latency", "latency", dbosName, "0.75 or less"},
+	{"time alone, to DBOS's", "latency", "latency", dbosName, "0.6 or less"},
 	{"time of the fan-out, to DBOS's", "fan-out", "fan-out", dbosName, "0.1 or less"},
 	{"time of the chain, to DBOS's", "chain", "chain", dbosName, "1 or less"},
 	{"time of ten times the fan-out", "fan-out-10x", "fan-out", ours, "12 or less"},
 	{"time of ten times the chain", "chain-10x", "chain", ours, "12 or less"},
 	{"time on an idle hub with the client apart", "idle-apart", "idle", ours, "5 or less"},
 	{"the same, to the time of one after another in one process", "idle-apart", "latency", ours, "5 or less"},
+	{"rate with given IDs", "given-ids", "rate", ours, ""},
 	{"rate with one worker apart", "one-worker", "rate", ours, "0.75 or more"},
 	{"realistic rate, to DBOS's", "realistic", "realistic", dbosName, ""},
 	{"rate with ten times as many stored", "stored-10x", "stored", ours, "0.8 or more"},
 
-	{"PostgreSQL: rate, to DBOS's", "pg-rate", "pg-rate", dbosName, "6 or more"},
+	{"PostgreSQL: rate, to DBOS's", "pg-rate", "pg-rate", dbosName, "8 or more"},
 	{"PostgreSQL: rate, to DBOS's with its queue", "pg-rate", "pg-rate", queuedName, ""},
 	{"PostgreSQL: rate, to the floor's", "pg-rate", "pg-rate", floorName, ""},
-	{"PostgreSQL: time alone, to DBOS's", "pg-latency", "pg-latency", dbosName, "0.75 or less"},
+	{"PostgreSQL: time alone, to DBOS's", "pg-latency", "pg-latency", dbosName, "0.65 or less"},
 	{"PostgreSQL: time on an idle hub with the client apart", "pg-idle-apart", "pg-idle", ours, "5 or less"},
 	{"PostgreSQL: realistic rate, to DBOS's", "pg-realistic", "pg-realistic", dbosName, ""},
 	{"PostgreSQL: rate with a million stored", "pg-stored", "pg-rate", ours, "0.8 or more"},
+	{"PostgreSQL: rate with given IDs", "pg-given-ids", "pg-rate", ours, ""},
 	{"PostgreSQL: rate with one worker apart", "pg-one-worker", "pg-rate", ours, ""},
 	{"PostgreSQL: rate with four workers apart", "pg-four-workers", "pg-rate", ours, "0.8 or more"},
 	{"PostgreSQL: the same, to the rate with one apart", "pg-four-workers", "pg-one-worker", ours, "0.8 or more"},

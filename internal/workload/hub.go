@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -23,6 +24,8 @@ const (
 type Hub struct {
 	*taskhub.Hub
 	Worker *taskhub.Worker
+	// GivesIDs has each start name its instance, which keeps the start from sharing a commit with the first episode.
+	GivesIDs bool
 }
 
 // counter is the entity that all signals go to.
@@ -80,7 +83,11 @@ func (h Hub) Chain(ctx context.Context, steps int) (int, error) { return h.run(c
 func (h Hub) FanOut(ctx context.Context, steps int) (int, error) { return h.run(ctx, fanOut, steps) }
 
 func (h Hub) run(ctx context.Context, o task.Orchestration[int, int], steps int) (int, error) {
-	run, err := taskhub.Start(ctx, h.Hub, o, steps, nil)
+	var options taskhub.StartOptions
+	if h.GivesIDs {
+		options.ID = ids.NewOrdered()
+	}
+	run, err := taskhub.Start(ctx, h.Hub, o, steps, &options)
 	if err != nil {
 		return 0, err
 	}
