@@ -2,6 +2,7 @@ package commit
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -138,7 +139,7 @@ func (p atomic) awaitOffer(ctx context.Context, o *Offer) error {
 	}
 
 	err := o.Await().Err
-	if err == nil || ctx.Err() != nil {
+	if err == nil || errors.Is(err, ctx.Err()) {
 		return err
 	}
 	// What has failed may be the episode's fault, which is no reason to refuse the start. The ID is new, so a conflict
