@@ -152,6 +152,7 @@ func TestLongActivityOutlivesItsLock(t *testing.T) {
 		type began struct {
 			on  *world.Process
 			key string
+			at  time.Time
 		}
 		starts := make(chan began, 10)
 		for range 2 {
@@ -159,7 +160,7 @@ func TestLongActivityOutlivesItsLock(t *testing.T) {
 			w.Registry = task.NewRegistry()
 			world.Main.Register(w.Registry, world.DoubleOnce)
 			world.Double.Register(w.Registry, func(ctx context.Context, n int) (int, error) {
-				starts <- began{p, task.Info(ctx).Key}
+				starts <- began{p, task.Info(ctx).Key, time.Now()}
 				return 2 * n, world.Sleep(ctx, 10*time.Second)
 			})
 			p.Work()
@@ -173,9 +174,10 @@ func TestLongActivityOutlivesItsLock(t *testing.T) {
 		first := <-starts
 		time.Sleep(5 * time.Second)
 		died := time.Now()
-		first.on.Kill()
-		world.Same(w, "key on redelivery", (<-starts).key, first.key)
-		if gap := time.Since(died); gap > 2500*time.Millisecond {
+		first.on.Kill() // This may return late, since it awaits a renewal that is under way.
+		second := <-starts
+		world.Same(w, "key on redelivery", second.key, first.key)
+		if gap := second.at.Sub(died); gap > 2500*time.Millisecond {
 			w.Errorf("it restarted after %v", gap)
 		}
 		world.Same(w, "result", world.Result(w, run), 4)
