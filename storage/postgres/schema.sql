@@ -1,5 +1,8 @@
 -- IDs and names are bytea, which compares byte for byte and holds any text, whatever
 -- the encoding and the locale of the database. JSON is bytea too, since jsonb would change it.
+--
+-- Heads and messages are written again and again. Their toast_tuple_target keeps a row that fits a page
+-- as it is, where the server would compress it or move it to another table at each write.
 
 -- This table has one row. Every later format keeps its columns.
 CREATE TABLE $hub.hub (
@@ -56,7 +59,7 @@ CREATE TABLE $hub.instances (
 	status   text NOT NULL,
 	tags     bigint[] NOT NULL, -- the digest of each tag, and of each ancestor
 	head     bytea NOT NULL     -- JSON
-) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.05);
+) WITH (fillfactor = 70, toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05);
 -- Entities are found by their IDs. Most instances complete, so the last three indexes stay small.
 CREATE INDEX instances_by_age ON $hub.instances (created, id) WHERE NOT entity;
 CREATE INDEX instances_by_name ON $hub.instances (name, created) WHERE NOT entity;
@@ -108,7 +111,7 @@ CREATE TABLE $hub.messages (
 	instance     bytea NOT NULL,
 	body         bytea NOT NULL
 ) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,
-	autovacuum_vacuum_cost_limit = 1000, vacuum_truncate = false);
+	autovacuum_vacuum_cost_limit = 1000, vacuum_truncate = false, toast_tuple_target = 8160);
 CREATE INDEX messages_in_order ON $hub.messages (queue, due, position);
 CREATE INDEX messages_by_instance ON $hub.messages (instance, position)
 	WHERE instance <> '' AND (due > 'epoch' OR waited);
