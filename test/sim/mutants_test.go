@@ -69,7 +69,7 @@ var mutants = []mutant{
 	},
 	{
 		"unsent activities in the outbox", instance + "encode.go",
-		"slices.Concat(c.carried, c.outgoing)",
+		"slices.Concat(c.stillUnsent, c.outgoing)",
 		"slices.Clone(c.outgoing)",
 	},
 	{
@@ -84,8 +84,8 @@ var mutants = []mutant{
 	},
 	{
 		"polling for an end elsewhere", "taskhub/wait.go",
-		"return w.leastPause() - time.Since(w.started.at)",
-		"return 10000 * time.Hour",
+		"return max(w.polls.FirstPause(), usual) - time.Since(w.started.at)",
+		"return max(10000*time.Hour, usual)",
 	},
 	{
 		"fresh read before a discard", "session/batch.go",
@@ -254,8 +254,8 @@ var mutants = []mutant{
 	},
 	{
 		"polling for a reply elsewhere", "session/follow/poller.go",
-		"if err != nil || revisions[i] != in.revision {",
-		"if err != nil || revisions[i] == \"\" {",
+		"case err != nil || revisions[i] != p.revision:",
+		"case err != nil || revisions[i] == \"\":",
 	},
 	{
 		"memory of a schedule's starts", "internal/schedule/turn.go",
