@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
@@ -29,15 +28,18 @@ func startBehindEvents(w *world.World, count int) *world.Process {
 
 func TestLoopThatContinuesAfterEachEventSharesCommits(t *testing.T) {
 	world.OnEachQuick(t, func(w *world.World) {
-		const count = 30
+		// The executions that read a multiple of signalEvery take a step, and so need turns of their own.
+		const count, signalEvery = 60, 20
 		journal := world.Journal.Key("k")
 		world.RegisterEntities(w.Registry)
 		world.Main.Register(w.Registry, func(ctx *task.Context, read int) (int, error) {
-			n, err := world.Number.Wait(ctx, task.Timeout(time.Hour)).Await()
-			if err != nil {
-				return 0, err
+			n, err := world.Number.Wait(ctx).Await()
+			if err != nil || n != read {
+				return 0, fmt.Errorf("execution %d has read %d: %w", read, n, err)
 			}
-			_ = world.Append.Signal(ctx, journal, fmt.Sprint(n, " "))
+			if n%signalEvery == 0 {
+				_ = world.Append.Signal(ctx, journal, fmt.Sprint(n, " "))
+			}
 			_ = task.SetCustomStatus(ctx, read)
 			if read == count-2 {
 				return read, nil
@@ -53,19 +55,15 @@ func TestLoopThatContinuesAfterEachEventSharesCommits(t *testing.T) {
 			return do()
 		})
 		p.Work().UntilStatus("a", history.Completed)
-		if n := commits.Load(); n == 0 || n > count*2/3 {
+		if n := commits.Load(); n == 0 || n > count/3 {
 			w.Errorf("%d executions took %d commits", count-1, n)
 		}
 
-		var want string
-		for n := range count - 1 {
-			want += fmt.Sprint(n, " ")
-		}
 		p.UntilQuiet()
-		world.Same(w, "signals", world.State(p, journal), want)
-		world.Same(w, "custom status", p.StatusOf("a").CustomStatus.Text(), "28")
+		world.Same(w, "signals", world.State(p, journal), "0 20 40 ")
+		world.Same(w, "custom status", p.StatusOf("a").CustomStatus.Text(), "58")
 		world.Same(w, "unread", p.StatusOf("a").Unread, map[string]int{"other": 1, "Number": 1})
-		world.Same(w, "history", raisedEvents(p), []string{"other=7", "Number=28", "Number=29"})
+		world.Same(w, "history", raisedEvents(p), []string{"other=7", "Number=58", "Number=59"})
 		p.CheckHealthy()
 	})
 }

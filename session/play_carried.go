@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/session/internal/instance"
 )
@@ -14,6 +15,10 @@ const carriedTime = 250 * time.Millisecond
 // playCarried follows an episode that may have continued as new, and runs the next executions while they use up the
 // unread events. An execution that cannot run is left to a turn of its own, which meets the cause again and reports it.
 func (p *player) playCarried(ctx context.Context) {
+	// Code that has sent more than its Wake is likely to do so again, and would then only have to run twice.
+	if len(p.checkpoint.Outgoing()) > 1 {
+		return
+	}
 	carried := p.checkpoint.TakeCarried()
 	if carried == nil {
 		return
@@ -44,6 +49,10 @@ func (p *player) playNextExecution(ctx context.Context, carried *instance.Carrie
 	s.code = m.watchExecution(s, code, in)
 
 	out, err := s.code.Run(ctx, carried.Episode(version))
+	if err == nil && needsOwnTurn(out) {
+		s.closeCode()
+		return false
+	}
 	if err == nil {
 		out, err = p.admitOutcome(ctx, out)
 	}
@@ -57,4 +66,10 @@ func (p *player) playNextExecution(ctx context.Context, carried *instance.Carrie
 		s.closeCode()
 	}
 	return goesOn
+}
+
+// needsOwnTurn reports whether an execution has taken steps and continued as new. In a shared turn no commit would ever
+// name that execution, although its steps would take effect.
+func needsOwnTurn(out executor.Outcome) bool {
+	return len(out.Steps) > 0 && out.End != nil && out.End.Status == history.ContinuedAsNew
 }
