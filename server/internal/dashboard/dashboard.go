@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/taskhub-go/durable/internal/codec"
@@ -81,39 +80,6 @@ type exchange struct {
 	ctx   context.Context
 	query url.Values
 	frame frame
-}
-
-// route serves one page.
-type route struct {
-	// section is the part of the menu that the page belongs to.
-	section string
-	get     func(*Dashboard, *exchange) error
-}
-
-var routes = map[string]route{
-	"":             {"instances", (*Dashboard).showOverview},
-	"instance":     {"instances", (*Dashboard).showInstance},
-	"history":      {"instances", (*Dashboard).showHistory},
-	"payload":      {"instances", (*Dashboard).showPayload},
-	"entities":     {"entities", (*Dashboard).showEntities},
-	"schedules":    {"schedules", (*Dashboard).showSchedules},
-	"schedule":     {"schedules", (*Dashboard).showSchedule},
-	"dead-letters": {"dead-letters", (*Dashboard).showDeadLetters},
-	"hub":          {"hub", (*Dashboard).showHub},
-	actionPage:     {"", (*Dashboard).showForm},
-}
-
-// The server answers for these pages itself.
-const (
-	SignInPage  = "sign-in"
-	SignOutPage = "sign-out"
-)
-
-// PageOf returns the page or asset that a request is for, and reports whether that is the dashboard's.
-func PageOf(r *http.Request) (string, bool) {
-	page := strings.TrimPrefix(r.URL.EscapedPath(), "/")
-	_, hasRoute := routes[page]
-	return page, hasRoute || IsAsset(page) || page == SignInPage || page == SignOutPage
 }
 
 // Serve answers a request that has been let in. SignedIn says that the request has a valid cookie.

@@ -1,22 +1,12 @@
 package dashboard
 
 import (
-	"errors"
 	"net/http"
-	"net/url"
-	"slices"
 	"strings"
 
-	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/deadletter"
-	"github.com/taskhub-go/durable/internal/ids"
-	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/taskhub"
-	"github.com/taskhub-go/durable/tracking"
 )
-
-// This file has the pages of the hub, its entities and its dead letters.
 
 type hubPage struct {
 	taskhub.Info
@@ -100,58 +90,4 @@ func (d *Dashboard) showHub(x *exchange) error {
 	x.frame.Title = "Hub"
 	x.frame.Refresh = d.refreshInterval()
 	return render(x, http.StatusOK, "hub", p)
-}
-
-type entitiesPage struct {
-	Name, Key string
-	Rows      []tracking.Instance
-	Pager     pager
-}
-
-func (d *Dashboard) showEntities(x *exchange) error {
-	x.frame.Title = "Entities"
-	p := entitiesPage{Name: strings.TrimSpace(x.query.Get("name")), Key: x.query.Get("key")}
-	if p.Name == "" && p.Key != "" {
-		return render(x, http.StatusBadRequest, "entities", p)
-	}
-	q := tracking.Query{IDPrefix: "@", Statuses: []history.Status{history.Running}}
-	if p.Name != "" {
-		q.IDPrefix = ids.Entity(p.Name, p.Key)
-	}
-	// The store's own rows leave a large state in its blob.
-	page, err := d.store.Instances().Rows(x.ctx, q, pageToken(x.query), rowsPerPage)
-	if errors.Is(err, tracking.ErrBadToken) {
-		return limit.Refuse("the address has no valid page; open the entities again")
-	}
-	if err != nil {
-		return err
-	}
-	for _, row := range page.Rows {
-		p.Rows = append(p.Rows, row.Instance)
-	}
-	p.Pager = pageByToken("entities", url.Values{"name": {p.Name}, "key": {p.Key}}, x.query["page"], page.Next)
-	return render(x, http.StatusOK, "entities", p)
-}
-
-const lettersPerPage = 25
-
-type deadLettersPage struct {
-	Rows  []deadletter.Letter
-	Pager pager
-}
-
-func (d *Dashboard) showDeadLetters(x *exchange) error {
-	free, err := d.takeReadSlot(x)
-	if err != nil {
-		return err
-	}
-	rows, next, err := d.letters.Page(x.ctx, pageToken(x.query), lettersPerPage)
-	free()
-	if err != nil {
-		return err
-	}
-	slices.SortStableFunc(rows, func(a, b deadletter.Letter) int { return b.Time.Compare(a.Time) })
-	p := deadLettersPage{Rows: rows, Pager: pageByToken("dead-letters", nil, x.query["page"], next)}
-	x.frame.Title = "Dead letters"
-	return render(x, http.StatusOK, "deadletters", p)
 }

@@ -38,7 +38,7 @@ type frame struct {
 // templates returns the template of each file in pages, by its name without the extension.
 var templates = sync.OnceValue(func() map[string]*template.Template {
 	root := template.New("frame.html").Funcs(functions)
-	shared := template.Must(root.ParseFS(files, "pages/frame.html", "pages/parts.html"))
+	shared := template.Must(root.ParseFS(files, "pages/frame.html", "pages/menu.html", "pages/parts.html"))
 	paths, _ := fs.Glob(files, "pages/*.html") // The pattern is valid.
 	byName := map[string]*template.Template{}
 	for _, file := range paths {
@@ -135,9 +135,10 @@ func AskToken(w http.ResponseWriter, next, problem string) {
 }
 
 var assetTypes = map[string]string{
-	"assets/style.css": "text/css; charset=utf-8",
-	"assets/script.js": "text/javascript; charset=utf-8",
-	"assets/icon.svg":  "image/svg+xml",
+	"assets/style.css":    "text/css; charset=utf-8",
+	"assets/instance.css": "text/css; charset=utf-8",
+	"assets/script.js":    "text/javascript; charset=utf-8",
+	"assets/icon.svg":     "image/svg+xml",
 }
 
 // IsAsset reports whether a page is a fixed file, which holds nothing of any hub.
