@@ -5,6 +5,9 @@ package test
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
@@ -119,7 +122,7 @@ func registerReport(reg *task.Registry) {
 }
 
 // findBrowser skips the test if there is none.
-func findBrowser(t *testing.T) (chromium string) {
+func findBrowser(t testing.TB) (chromium string) {
 	chromium, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
 	if _, missing := os.Stat("browser/node_modules"); err != nil || missing != nil {
 		t.Skip("this needs chromium on the PATH or in CHROMIUM, and its driver; run make test, with Node.js 20")
@@ -154,11 +157,54 @@ func TestChatExampleSurvivesAKillInABrowser(t *testing.T) {
 	s.runInBrowser("chat.test.js")
 }
 
+// serveDashboard serves the hub of a process under TLS, and tells browser/harness.js where. The server at /ops/hub
+// asks for a token, and the one at /viewer is read-only. Both also answer over plain HTTP, on another port.
+// It skips the test if there is no browser.
+func (s *site) serveDashboard(p *world.Process) {
+	const token = "hunter2"
+	chromium := findBrowser(s.T)
+	mux := http.NewServeMux()
+	for path, o := range map[string]*server.Options{
+		"/ops/hub": {Token: token, Worker: p.Worker, AllowedHosts: []string{"hub.test"}},
+		"/viewer":  {ReadOnly: true},
+	} {
+		srv, err := server.New(p.Hub, o)
+		s.OK(err)
+		s.Cleanup(func() { s.OK(srv.Close()) })
+		mux.Handle(path+"/", http.StripPrefix(path, srv))
+	}
+	secure, plain := httptest.NewTLSServer(mux), httptest.NewServer(mux)
+	s.Cleanup(secure.Close)
+	s.Cleanup(plain.Close)
+
+	// Node.js trusts the certificate by its file, and Chromium by the hash of its key.
+	certificate := secure.Certificate()
+	certificateFile := filepath.Join(s.dir, "certificate.pem")
+	encoded := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})
+	s.OK(os.WriteFile(certificateFile, encoded, 0o600))
+	keyHash := sha256.Sum256(certificate.RawSubjectPublicKeyInfo)
+	s.env = append(s.env,
+		"ORIGIN="+secure.URL,
+		"PLAIN_ORIGIN="+plain.URL,
+		"TOKEN="+token,
+		"BACK_END="+s.BackEnd.Name,
+		"CHROMIUM="+chromium,
+		"NODE_EXTRA_CA_CERTS="+certificateFile,
+		"KEY_HASH="+base64.StdEncoding.EncodeToString(keyHash[:]),
+	)
+}
+
 // The tests themselves are in browser/. With SCREENSHOTS set to a folder, they leave pictures there.
 func TestDashboardInABrowser(t *testing.T) {
+	if world.Soak {
+		onEachSite(t, testDashboardInABrowser)
+		return
+	}
 	t.Parallel()
-	chromium := findBrowser(t)
-	s := newSite(t)
+	testDashboardInABrowser(t, newSite(t))
+}
+
+func testDashboardInABrowser(_ *testing.T, s *site) {
 	s.Registry, s.Patience = task.NewRegistry(), 5*time.Minute
 	registerShop(s.Registry)
 	registerReport(s.Registry)
@@ -181,19 +227,6 @@ func TestDashboardInABrowser(t *testing.T) {
 	p.UntilStalled("invoice-2041")
 	s.Until("the signal is a dead letter", func() bool { return len(p.AllDeadLetters()) == 1 })
 
-	const token = "hunter2"
-	mux := http.NewServeMux()
-	for path, o := range map[string]*server.Options{
-		"/ops/hub": {Token: token, Worker: p.Worker, AllowedHosts: []string{"hub.test"}}, "/viewer": {ReadOnly: true},
-	} {
-		srv, err := server.New(p.Hub, o)
-		s.OK(err)
-		t.Cleanup(func() { s.OK(srv.Close()) })
-		mux.Handle(path+"/", http.StripPrefix(path, srv))
-	}
-	front := httptest.NewServer(mux)
-	t.Cleanup(front.Close)
-
-	s.env = []string{"ORIGIN=" + front.URL, "TOKEN=" + token, "CHROMIUM=" + chromium}
+	s.serveDashboard(p)
 	s.runInBrowser("dashboard.test.js")
 }

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { act, api, base, button, hasStatus, inspect, link, open, origin, refreshed, sees, start, token, visit } from "./harness.js";
+import { act, api, base, button, hasStatus, inspect, link, open, origin, plainOrigin, refreshed, sees, start, token, visit } from "./harness.js";
 
 const ids = (page) => page.locator("#list tbody td:first-child > a").allTextContents();
 const download = async (page, target) => readFile(await (await Promise.all([page.waitForEvent("download"), target.click()]))[0].path(), "utf8");
@@ -240,7 +240,7 @@ visit("the keyboard is enough", async (page) => {
 
 // Over plain HTTP under another name, a browser says least about where a form comes from.
 visit("a token signs in, also without scripts", async (page) => {
-  const home = base.replace("127.0.0.1", "hub.test");
+  const home = `${plainOrigin.replace("127.0.0.1", "hub.test")}/ops/hub/`;
   await start("Child", "plain", 0);
   await page.goto(`${home}instance?id=plain`);
   await page.getByLabel("Token").fill("wrong");

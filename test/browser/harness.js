@@ -1,18 +1,25 @@
-// What the dashboard's tests share. browser_test.go serves the hub, and says where in the environment.
+// What the dashboard's tests share. serveDashboard in browser_test.go serves the hub, and says where in the environment.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
 
-export const { ORIGIN: origin, TOKEN: token } = process.env;
+export const { ORIGIN: origin, PLAIN_ORIGIN: plainOrigin = origin, TOKEN: token, BACK_END: backEnd } = process.env;
 export const base = `${origin}/ops/hub/`;
 
 // No name but hub.test resolves, and that one to this machine.
 const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM,
-  args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP hub.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+  args: [
+    "--disable-gpu",
+    "--disable-quic",
+    "--host-resolver-rules=MAP hub.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    `--ignore-certificate-errors-spki-list=${process.env.KEY_HASH ?? ""}`,
+  ],
 });
 after(() => browser.close());
+
+const ownPorts = [origin, plainOrigin].map((address) => new URL(address).port);
 
 // visit is a test with a browser of its own. It also fails on an alert, a script's error,
 // a breach of the content policy, or a request to anywhere else.
@@ -24,7 +31,7 @@ export function visit(name, body, { signedIn = true, ...options } = {}) {
     page.on("dialog", (dialog) => (faults.push(`alert: ${dialog.message()}`), dialog.dismiss()));
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("console", (message) => message.type() === "error" && !message.text().startsWith("Failed to load") && faults.push(message.text()));
-    page.on("request", (request) => new URL(request.url()).port !== new URL(origin).port && faults.push(request.url()));
+    page.on("request", (request) => !ownPorts.includes(new URL(request.url()).port) && faults.push(request.url()));
     try {
       if (signedIn) await context.request.post(`${base}sign-in`, { form: { token }, maxRedirects: 0 });
       await body(page);
