@@ -364,6 +364,10 @@ func (x *execution) awaits() *executor.Awaits {
 		if p.hasTimer {
 			a.Timers = append(a.Timers, p.timer)
 		}
+		if p.hasTimer && p.wait != nil {
+			timeout := executor.WaitTimeout{Timer: p.timer, Name: p.wait.name, IsRequest: p.wait.isRequest}
+			a.Timeouts = append(a.Timeouts, timeout)
+		}
 		if len(a.Events)+len(a.Requests)+len(a.Timers) >= maxAwaits {
 			break
 		}
@@ -371,6 +375,7 @@ func (x *execution) awaits() *executor.Awaits {
 	slices.Sort(a.Events)
 	slices.Sort(a.Timers)
 	slices.Sort(a.Requests)
+	slices.SortFunc(a.Timeouts, func(x, y executor.WaitTimeout) int { return cmp.Compare(x.Timer, y.Timer) })
 	a.Events = slices.Compact(a.Events)
 	a.Requests = slices.Compact(a.Requests)
 	return a

@@ -192,6 +192,17 @@ type Awaits struct {
 	Events   []string `json:"events,omitzero"`
 	Requests []string `json:"requests,omitzero"`
 	Timers   []int    `json:"timers,omitzero"`
+	// Timeouts has those of the timers that bound a wait for an event or a request.
+	Timeouts []WaitTimeout `json:"timeouts,omitzero"`
+}
+
+// WaitTimeout ties a timer to the event or the request whose wait it bounds. Its JSON form is stored.
+//
+//json:label stored/wait-timeout
+type WaitTimeout struct {
+	Timer     int    `json:"timer"`
+	Name      string `json:"name"`
+	IsRequest bool   `json:"isRequest,omitzero"`
 }
 
 // UnreadName returns the name under which a status counts an event or a request that the code has not taken.

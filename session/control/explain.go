@@ -32,7 +32,7 @@ func Explain(ctx context.Context, s *commit.Store, id string) ([]tracking.Wait, 
 		return nil, outcome.ErrNoInstance
 	}
 	// What the rest adds is only a help, so it ignores errors.
-	waits := r.Waits()
+	waits := r.Waits(s.Hub.Now())
 	explainOthers(ctx, s, id, waits)
 	explainLimits(ctx, s, waits)
 	explainQueues(ctx, s, r.Address(), waits)

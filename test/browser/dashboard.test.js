@@ -193,7 +193,8 @@ visit("the hub's pages show and steer it", async (page) => {
   await page.goto(`${base}hub`);
   await sees(page, "#scale", "The hub has 1 worker,");
   assert.equal(await page.locator("#partitions bdi").count(), 4);
-  await button(page, "Run now: repair").click();
+  await link(page, "Run now: repair").click();
+  await button(page.locator("dialog"), "Run now").click();
   await sees(page, "tr[data-key=repair]", /checked/i);
   await inspect(page, "hub");
   await link(page, "Dead letters").click();

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/replay"
 	"github.com/taskhub-go/durable/internal/words"
 )
@@ -40,6 +41,10 @@ func (d *Dashboard) showHistory(x *exchange) error {
 	head, err := d.readHead(x)
 	if err != nil {
 		return err
+	}
+	// The history shows no ages, so only a commit changes the page.
+	if !x.query.Has("download") && d.answerIfUnchanged(x, ids.Derive(string(head.Revision), head.Instance.ExecutionID)) {
+		return nil
 	}
 	free, err := d.takeReadSlot(x)
 	if err != nil {

@@ -116,6 +116,18 @@ func tagOf(head tracking.Head, refreshInterval time.Duration, now time.Time) str
 	return ids.Derive(string(head.Revision), now.Truncate(period).UTC().String())
 }
 
+// answerIfUnchanged has a page refresh itself under a tag. If the browser has the page with that tag already, it
+// answers with no content and reports true.
+func (d *Dashboard) answerIfUnchanged(x *exchange, tag string) bool {
+	x.frame.Refresh = d.refreshInterval()
+	x.frame.Tag = tag
+	if x.Header.Get(refreshHeader) != tag {
+		return false
+	}
+	x.w.WriteHeader(http.StatusNoContent)
+	return true
+}
+
 func (d *Dashboard) showInstance(x *exchange) error {
 	// A listing of what is stalled can lead here.
 	if id := x.query.Get("id"); schedule.IsRecord(id) {
@@ -127,10 +139,7 @@ func (d *Dashboard) showInstance(x *exchange) error {
 		return err
 	}
 	now := time.Now()
-	x.frame.Refresh = d.refreshInterval()
-	x.frame.Tag = tagOf(head, d.refreshInterval(), now)
-	if x.Header.Get(refreshHeader) == x.frame.Tag {
-		x.w.WriteHeader(http.StatusNoContent)
+	if d.answerIfUnchanged(x, tagOf(head, d.refreshInterval(), now)) {
 		return nil
 	}
 	free, err := d.takeReadSlot(x)

@@ -2,6 +2,7 @@ package instance
 
 import (
 	"slices"
+	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
@@ -61,7 +62,7 @@ type Wait struct {
 }
 
 // Waits says for a person what a record is waiting for. It needs a record that has just been loaded.
-func (r *Record) Waits() (waits []Wait) {
+func (r *Record) Waits(now time.Time) (waits []Wait) {
 	add := func(w tracking.Wait) { waits = append(waits, Wait{Wait: w}) }
 	if holder, locked := r.LockHolder(); locked && r.IsLive() {
 		add(tracking.Wait{For: tracking.ForUnlock, Holder: holder.InstanceID})
@@ -78,14 +79,15 @@ func (r *Record) Waits() (waits []Wait) {
 		// The instance waits for a worker unless its limit's record turns out to have it waiting.
 		forWorker := tracking.Wait{For: tracking.ForWorker}
 		waits = append(waits, Wait{Wait: forWorker, PlaceID: r.state.Place.ID, LimitKey: r.instance.Limit})
-	case r.IsUntouched() && r.instance.StartAt.After(r.instance.CreatedAt):
+	case r.IsUntouched() && r.instance.StartAt.After(now):
 		add(tracking.Wait{For: tracking.ForStart, Until: r.instance.StartAt})
 	case !r.HasStarted(), r.state.Held > 0 && !r.IsDormant():
 		add(tracking.Wait{For: tracking.ForWorker})
 	}
+	awaits := r.stillAwaited()
 	lastErrors := r.lastErrors()
 	for _, step := range r.PendingWork() {
-		if wait, shown := r.waitFor(step); shown {
+		if wait, shown := r.waitFor(step, awaits); shown {
 			call := executor.FirstStep(step.Event)
 			wait.LastError = lastErrors[call]
 			if first := r.steps[call]; first.kind == history.TaskScheduled {
@@ -94,11 +96,11 @@ func (r *Record) Waits() (waits []Wait) {
 			waits = append(waits, wait)
 		}
 	}
-	if r.state.Awaits != nil {
-		for _, name := range r.state.Awaits.Events {
+	if awaits != nil {
+		for _, name := range awaits.Events {
 			add(tracking.Wait{For: tracking.ForEvent, Name: name})
 		}
-		for _, name := range r.state.Awaits.Requests {
+		for _, name := range awaits.Requests {
 			add(tracking.Wait{For: tracking.ForRequest, Name: name})
 		}
 	}
@@ -130,9 +132,8 @@ func (r *Record) lastErrors() (texts map[int]string) {
 const shownErrorChars = 1000
 
 // waitFor describes a pending step. A timer that the code is not blocked on is not shown.
-func (r *Record) waitFor(step PendingStep) (_ Wait, shown bool) {
+func (r *Record) waitFor(step PendingStep, awaits *executor.Awaits) (_ Wait, shown bool) {
 	wait := Wait{Wait: tracking.Wait{Name: step.Name, InstanceID: step.Target.InstanceID, Since: step.Time}}
-	awaits := r.state.Awaits
 	switch {
 	case step.Kind == history.TaskScheduled:
 		wait.For = tracking.ForActivity

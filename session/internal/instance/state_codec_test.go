@@ -27,7 +27,8 @@ var textsInClear = strings.Fields(`
 	Message.ID Parent.Ancestors Parent.Name Parent.Places Parent.RootKey Place.Family Place.ID Place.Lenders
 	PlaceHolder.Incarnation PlaceHolder.InstanceID PlaceHolder.Lender Run.Cause Run.ID Run.Incarnation Run.Key
 	Run.Status Scheduled.Schedule Seen.MessageID Skip.Reason Stretch.Cause Timing.Cron Timing.Zone Trace.Parent
-	Trace.State chunk.Writer earlierCalls.ExecutionID headState.Garbage headState.Reserved headState.RewoundFrom
+	Trace.State WaitTimeout.Name
+	chunk.Writer earlierCalls.ExecutionID headState.Garbage headState.Reserved headState.RewoundFrom
 	headState.Series headState.StartKey headState.Starter headState.Stub openRequest.Name overflowPage.Blobs
 	ownPlace.ID sectionLock.Entities`)
 
