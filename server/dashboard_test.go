@@ -133,14 +133,14 @@ func TestFormSentTwiceActsOnceAndNeverOnALaterInstance(t *testing.T) {
 	s.goesTo("POST /action?do=start"+asForm, start, header.Get("Location"))
 	same(s, "instances", len(must(s.hub.ListPage(s.ctx, tracking.Query{}, nil))(s).Instances), 1)
 	for range 2 {
-		s.goesTo("POST /action?do=start"+asForm, start+"&new=named", "instance?id=named&done=start")
+		s.goesTo("POST /action?do=start"+asForm, start+"&new=named", "instance?id=named")
 	}
 	const notJSON = "name=Relay&input=%7B%0Aa:1}&new=kept"
 	s.request("POST /action?do=start"+asForm, notJSON, 400, "line 2, column 1", `value="kept"`)
 
 	must(taskhub.Start(s.ctx, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: "g"}))(s)
 	purge := fmt.Sprintf("POST /action?do=purge&id=g&run=%s%s", s.finished("g").Incarnation, asForm)
-	s.goesTo("POST /action?do=restart&id=g"+asForm, "replace=on", "instance?id=g&done=restart")
+	s.goesTo("POST /action?do=restart&id=g"+asForm, "replace=on", "instance?id=g")
 	s.finished("g")
 	s.request(purge, "", 400, "another instance has taken this ID")
 	s.request("GET /action?do=purge&id=g", "", 200, "deleted for good")

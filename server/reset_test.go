@@ -51,7 +51,7 @@ func TestResetFormShowsThePlanAndActsOnce(t *testing.T) {
 	confirm := "POST /" + submatch(`action="(action\?[^"]*)`, page) + asForm
 	s.request(confirm, "reason=again", 400, "which plan")
 	body := "reason=again&plan=" + submatch(`name="plan" value="(\w+)"`, page)
-	s.goesTo(confirm, body, "instance?id=g&done=confirm-reset")
+	s.goesTo(confirm, body, "instance?id=g")
 	second := s.finished("g").ExecutionID
 	same(s, "it has the first execution", second == first, false)
 	s.request(confirm, body, 400, "no longer do what you were shown")

@@ -53,6 +53,9 @@ const (
 	pageTimeout = 30 * time.Second
 	// refreshHeader marks a request that the script makes for an open page. It holds the page's tag, or else "-".
 	refreshHeader = "X-Refresh"
+	// formHeader marks a form that the script sends, and so also the request that follows the form's redirect. The
+	// script needs only the address of that page, and then has the browser go there.
+	formHeader = "X-Form"
 )
 
 // New returns the dashboard of a hub.
@@ -90,14 +93,14 @@ func (d *Dashboard) Serve(w http.ResponseWriter, r *http.Request, signedIn bool)
 	route, hasRoute := routes[page]
 	x := &exchange{Request: r, w: w, ctx: ctx, query: r.URL.Query()}
 	x.frame = frame{Hub: d.Hub.Name(), Section: route.section, ReadOnly: d.isReadOnly(), SignedIn: signedIn}
-	if justDone := findAction(x.query.Get("done")); justDone != nil {
-		x.frame.Notice = justDone.notice
-	}
 	var err error
 	switch {
 	case r.Method == http.MethodPost && page == actionPage:
 		err = d.submitForm(x)
+	case r.Method == http.MethodGet && r.Header.Get(formHeader) != "":
+		w.WriteHeader(http.StatusNoContent)
 	case hasRoute && (r.Method == http.MethodGet || r.Method == http.MethodHead):
+		x.frame.Notice = x.takeNotice(page)
 		x.ctx = codec.WithPlaceholders(ctx)
 		err = route.get(d, x)
 	default:

@@ -140,12 +140,7 @@ func (d *Dashboard) submitForm(x *exchange) error {
 	if err != nil {
 		return d.renderForm(x, a, f.Values, err)
 	}
-	next = cmp.Or(next, instanceLink(f.id))
-	separator := "?"
-	if strings.Contains(next, "?") {
-		separator = "&"
-	}
-	Redirect(x.w, next+separator+"done="+a.Verb)
+	x.redirectWithNotice(cmp.Or(next, instanceLink(f.id)), a.notice)
 	return nil
 }
 

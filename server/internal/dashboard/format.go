@@ -13,7 +13,8 @@ import (
 
 // functions holds the functions that the templates call. None returns markup.
 var functions = template.FuncMap{
-	"asset":  func(name string) string { return "assets/" + name + "?" + assetVersion() },
+	"asset":  assetLink,
+	"assets": assetLinksAfter,
 	"link":   link,
 	"text":   words.Printable,
 	"lines":  words.PrintableLines,

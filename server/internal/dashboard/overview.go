@@ -46,6 +46,9 @@ type tile struct {
 }
 
 func (d *Dashboard) showOverview(x *exchange) error {
+	if x.query.Has(heldRowParameter) {
+		return d.showHeldRows(x)
+	}
 	p := overviewPage{Filter: filterOf(x.query), Recorded: d.reads.recordsBacklog()}
 	// A form sends its empty fields too, which would clutter an address that people pass on.
 	for _, values := range x.query {

@@ -54,7 +54,6 @@ func pageByNumber(page string, query url.Values, items, perPage int) (from, to i
 	current = min(max(current, 1), last)
 	addressOf := func(n int) string {
 		values := maps.Clone(query)
-		values.Del("done")
 		values.Set("page", strconv.Itoa(n))
 		return Address(page, values) + "#rows"
 	}

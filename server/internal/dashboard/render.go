@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/taskhub-go/durable/internal/ids"
 )
 
 //go:embed pages assets
@@ -132,35 +130,4 @@ func AskToken(w http.ResponseWriter, next, problem string) {
 	if err := render(x, http.StatusUnauthorized, "signin", signInPage{Next: next, Problem: problem}); err != nil {
 		x.fail(http.StatusInternalServerError, err)
 	}
-}
-
-var assetTypes = map[string]string{
-	"assets/style.css":    "text/css; charset=utf-8",
-	"assets/instance.css": "text/css; charset=utf-8",
-	"assets/script.js":    "text/javascript; charset=utf-8",
-	"assets/icon.svg":     "image/svg+xml",
-}
-
-// IsAsset reports whether a page is a fixed file, which holds nothing of any hub.
-func IsAsset(page string) bool { return assetTypes[page] != "" }
-
-// assetVersion returns a hash of the assets. It is in the address of each, so that a browser can cache them for good.
-var assetVersion = sync.OnceValue(func() string {
-	var contents []string
-	entries, _ := files.ReadDir("assets") // Embedded files can always be read.
-	for _, e := range entries {
-		data, _ := files.ReadFile("assets/" + e.Name())
-		contents = append(contents, string(data))
-	}
-	return ids.Derive(contents...)[:12]
-})
-
-// ServeAsset answers with an asset.
-func ServeAsset(w http.ResponseWriter, r *http.Request, name string) {
-	beginReply(w, assetTypes[name])
-	// During a deploy the address may have another build's version, under which this file must not be cached.
-	if r.URL.RawQuery == assetVersion() {
-		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
-	}
-	http.ServeFileFS(w, r, files, name)
 }
