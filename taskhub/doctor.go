@@ -126,7 +126,7 @@ func (h *Hub) checkDatabase(ctx context.Context, onWarning func(string)) error {
 
 // withOtherRecords returns the queries that select what q does, and the records that it leaves out.
 func withOtherRecords(q tracking.Query) []tracking.Query {
-	if q.IDPrefix != "" || q.Stalled {
+	if q.IDPrefix != "" || q.WithoutCause().Stalled {
 		return []tracking.Query{q}
 	}
 	entities, hubsOwn := q, q

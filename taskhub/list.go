@@ -1,6 +1,7 @@
 package taskhub
 
 import (
+	"cmp"
 	"context"
 	"iter"
 
@@ -65,13 +66,14 @@ func (h *Hub) ListPage(ctx context.Context, q tracking.Query, options *ListOptio
 			h.logDamage(page)
 			return page, nil
 		}
-		o.PageSize = len(page.Instances) - 1 // Only the store can make the token of a shorter page.
+		o.PageSize = len(page.Instances) - 1 // The token of a shorter page comes from reading one.
 	}
 }
 
 // tryListPage stops after the instance that makes the page too large, and then reports false.
 func (h *Hub) tryListPage(ctx context.Context, q tracking.Query, o ListOptions) (page Page, fits bool, _ error) {
 	rows := h.readPage(ctx, q, parsePosition(o.Token), o.PageSize)
+	rows.cut(cmp.Or(o.PageSize, limit.DefaultPageSize))
 	page.Next = rows.next
 	bytes := 0
 	add := func(e Exported) (fits bool) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"regexp"
 	"slices"
 	"sync"
 
@@ -71,7 +72,7 @@ func (p position) interrupt(err error) error {
 
 // digestOf leaves out the times of a query, since a caller may work them out afresh from an age.
 func digestOf(q tracking.Query) string {
-	conditions := fmt.Sprint(slices.Sorted(slices.Values(q.Statuses)), q.Stalled, q.Tags) + q.Ancestor
+	conditions := fmt.Sprint(slices.Sorted(slices.Values(q.Statuses)), q.Stalled, q.Tags) + q.Ancestor + q.Cause
 	return ids.Derive(q.Name, q.IDPrefix, conditions)[:8]
 }
 
@@ -102,8 +103,12 @@ func (h *Hub) readPage(ctx context.Context, q tracking.Query, at position, size 
 	if err := cmp.Or(checkListing(q, size), h.usable(), ctx.Err()); err != nil {
 		return rowPage{at: at, err: err}
 	}
+	size = cmp.Or(size, limit.DefaultPageSize)
+	if q.Cause != "" {
+		size = limit.PageSize // Few of the rows may have the cause.
+	}
 	// A row whose key is missing must hide no other. No caller writes a row's payloads back.
-	page, err := h.store.Instances().Rows(codec.WithPlaceholders(ctx), q, at.Page, cmp.Or(size, limit.DefaultPageSize))
+	page, err := h.store.Instances().Rows(codec.WithPlaceholders(ctx), q.WithoutCause(), at.Page, size)
 	if errors.Is(err, tracking.ErrBadToken) {
 		return rowPage{at: at, err: errBadToken}
 	}
@@ -112,7 +117,30 @@ func (h *Hub) readPage(ctx context.Context, q tracking.Query, at position, size 
 	}
 	at.Page = cmp.Or(page.Again, at.Page)
 	lastDone := slices.IndexFunc(page.Rows, func(r tracking.Row) bool { return r.Instance.ID == at.After })
-	return rowPage{at: at, rows: page.Rows[lastDone+1:], next: page.Next}
+	return rowPage{at: at, rows: withCause(page.Rows[lastDone+1:], q), next: page.Next}
+}
+
+// withCause drops the rows that lack the cause of q, if that has one. A live stub stays, since only its record can
+// tell, and whoever acts on a live instance reads that.
+func withCause(rows []tracking.Row, q tracking.Query) []tracking.Row {
+	if q.Cause == "" {
+		return rows
+	}
+	return slices.DeleteFunc(slices.Clone(rows), func(r tracking.Row) bool {
+		isLiveStub := r.Stub && r.Instance.Status.Live()
+		return !isLiveStub && !q.Matches(r.Instance)
+	})
+}
+
+// cut keeps at most size rows. The token of the next page then leads to the others.
+func (p *rowPage) cut(size int) {
+	if len(p.rows) <= size {
+		return
+	}
+	p.rows = p.rows[:size]
+	rest := p.at
+	rest.After = p.rows[size-1].Instance.ID
+	p.next = rest.token()
 }
 
 // pages yields the pages from a token on, and stops after one that has an error. Once its caller has wanted a second
@@ -145,6 +173,8 @@ func (h *Hub) pages(ctx context.Context, q tracking.Query, token string, size in
 	}
 }
 
+var causeID = regexp.MustCompile(`^(failed|stalled)-[0-9a-f]{12}$`)
+
 func checkListing(q tracking.Query, pageSize int) error {
 	var p problems
 	for _, status := range q.Statuses {
@@ -155,6 +185,8 @@ func checkListing(q tracking.Query, pageSize int) error {
 	if q.IDPrefix != "" {
 		p.add(limit.CheckName("ID prefix", q.IDPrefix))
 	}
+	p.addIf(q.Cause != "" && !causeID.MatchString(q.Cause),
+		fmt.Sprintf("the cause %.40q is no ID of a cause; list the causes to see theirs", q.Cause))
 	isReversed := !q.Since.IsZero() && !q.Until.IsZero() && q.Until.Before(q.Since)
 	p.addIf(isReversed, "the time range ends before it begins; swap its ends")
 	p.addIf(pageSize < 0 || pageSize > limit.PageSize,

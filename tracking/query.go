@@ -10,7 +10,7 @@ import (
 
 // Query selects instances. An instance must meet every condition that is set,
 // so the zero Query selects every orchestration. Entities are selected only
-// together with Stalled, or an IDPrefix that starts with @.
+// together with Stalled, the Cause of a stall, or an IDPrefix that starts with @.
 type Query struct {
 	// Statuses selects instances that have any of these.
 	Statuses []history.Status
@@ -26,6 +26,9 @@ type Query struct {
 	// among the first eight generations of its family, all the others too. A store without an index for it, such as
 	// Azure, reads all its rows.
 	Ancestor string
+	// Cause is a [Cause.ID], and selects the instances that have failed or are stalled for that cause. A hub applies
+	// this condition itself, to all that the others select, and never passes it to a store.
+	Cause string
 	// Since and Until bound the time of creation. Both are inclusive.
 	Since, Until time.Time
 }
@@ -38,6 +41,9 @@ func (q Query) Matches(in Instance) bool {
 		if got, ok := in.Tags[key]; !ok || got != want {
 			return false
 		}
+	}
+	if q.Cause != "" {
+		return q.WithoutCause().Matches(in) && in.Cause().ID == q.Cause
 	}
 	selectsEntities := q.IDPrefix != "" || q.Stalled
 	// The hub keeps records of its own under IDs that start with @@.
