@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/taskhub-go/durable/internal/bulk"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
@@ -16,38 +17,28 @@ import (
 
 // bulkChange is what a command needs to change all the instances that match filters, in place of one.
 type bulkChange struct {
-	// These words go into the help and the messages.
-	verb    string // "purge"
-	doing   string // "Purging"
-	done    string // "Purged"
-	subject string // "finished instance"
-	// countField is the name under which --json gives the count.
-	countField string
-	// apply makes one pass over the matches, and returns their number.
-	apply func(ctx context.Context, hub *taskhub.Hub, q tracking.Query, pass bulkPass) (int, error)
+	// The command's own flags set the options of the change.
+	bulk.Change
+	// previewOne, unless nil, is what --dry-run does with an ID.
+	previewOne func(cmd *cobra.Command, args []string) error
 
-	// The flags set the rest.
-	filters   filters
-	all       bool
-	dryRun    bool
-	yes       bool
-	recursive bool
-	resume    string
+	// The flags of the bulk form set the rest.
+	filters filters
+	all     bool
+	dryRun  bool
+	yes     bool
+	resume  string
 }
 
-// bulkPass is one pass over the matches, which either counts or changes them.
-type bulkPass struct {
-	dryRun bool
-	token  string
-	onEach func(id string)
-}
+func newBulkChange(verb *bulk.Verb) *bulkChange { return &bulkChange{Change: bulk.Change{Verb: verb}} }
 
 // addBulkForm lets a command that takes an ID take filters in its place.
 func (a *app) addBulkForm(cmd *cobra.Command, c *bulkChange) {
-	cmd.Use = c.verb + " [ID]"
+	cmd.Use = c.Verb.Name + " [ID]"
 	c.filters.addTo(cmd)
 	flags := cmd.Flags()
-	flags.BoolVar(&c.all, "all", false, "every "+c.subject)
+	flags.Lookup("status").Usage = "any of these `STATUSES`: " + c.Verb.StatusesInWords()
+	flags.BoolVar(&c.all, "all", false, "every "+c.Verb.Subject)
 	flags.BoolVar(&c.dryRun, "dry-run", false, "count, and change nothing")
 	yesFlag(cmd, &c.yes)
 	resumeFlag(cmd, &c.resume)
@@ -56,14 +47,17 @@ func (a *app) addBulkForm(cmd *cobra.Command, c *bulkChange) {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		hasID := len(args) == 1
 		selectsMany := c.filters.given() || c.all
-		hasBulkFlag := selectsMany || c.dryRun || c.resume != ""
 		switch {
-		case hasID && hasBulkFlag:
-			return limit.Refuse("an ID cannot go with filters, --all, --dry-run or --resume; give one or the other")
+		case hasID && (selectsMany || c.resume != ""):
+			return limit.Refuse("an ID cannot go with filters, --all or --resume; give one or the other")
+		case hasID && c.dryRun && c.previewOne == nil:
+			return limit.Refuse("an ID cannot go with --dry-run, which counts what filters select")
+		case hasID && c.dryRun:
+			return c.previewOne(cmd, args)
 		case hasID:
 			return changeOne(cmd, args)
 		case !selectsMany:
-			return refusef("say what to %s: an ID, some filters, or --all", c.verb)
+			return refusef("say what to %s: an ID, some filters, or --all", c.Verb.Name)
 		}
 		q, err := c.filters.query()
 		if err != nil {
@@ -71,6 +65,33 @@ func (a *app) addBulkForm(cmd *cobra.Command, c *bulkChange) {
 		}
 		ctx := cmd.Context()
 		return a.withExistingHub(ctx, func(hub *taskhub.Hub) error { return a.changeAll(ctx, hub, c, q) })
+	}
+}
+
+// countField returns the name under which --json gives the count, such as instancesRewound.
+func (c *bulkChange) countField() string {
+	if c.Verb == bulk.Purge {
+		return "instancesDeleted" // The HTTP API has this name from Durable Functions.
+	}
+	return "instances" + capitalize(c.Verb.Done)
+}
+
+func capitalize(word string) string { return strings.ToUpper(word[:1]) + word[1:] }
+
+// describe says what a change takes, and how, as in "3 live instances with all descendants".
+func (c *bulkChange) describe(total int) string {
+	matched := words.Plural(total, c.Verb.Subject)
+	switch {
+	case c.Recursive:
+		return matched + " with all descendants"
+	case c.Force:
+		return matched + " by force"
+	case c.Replace:
+		return matched + " in place of their present runs"
+	case c.Verb == bulk.Restart:
+		return matched + " under new IDs"
+	default:
+		return matched
 	}
 }
 
@@ -83,19 +104,15 @@ func (a *app) changeAll(ctx context.Context, hub *taskhub.Hub, c *bulkChange, q 
 	if err != nil {
 		return err
 	}
-	matched := words.Plural(total, c.subject)
-	if c.recursive {
-		matched += " with all descendants"
-	}
 	if c.dryRun {
-		counts := map[string]int{c.countField: 0, "instancesMatched": total}
-		return printResult(a, counts, fmt.Sprintf("Would %s %s.", c.verb, matched))
+		counts := map[string]int{c.countField(): 0, "instancesMatched": total}
+		return printResult(a, counts, fmt.Sprintf("Would %s %s.", c.Verb.Name, c.describe(total)))
 	}
 	if total == 0 {
-		return printResult(a, map[string]int{c.countField: 0}, c.done+" 0 instances.")
+		return printResult(a, map[string]int{c.countField(): 0}, capitalize(c.Verb.Done)+" 0 instances.")
 	}
-	capitalVerb := strings.ToUpper(c.verb[:1]) + c.verb[1:]
-	if err := a.confirm(ctx, fmt.Sprintf("%s %s in hub %s?", capitalVerb, matched, a.hub)); err != nil {
+	question := fmt.Sprintf("%s %s in hub %s?", capitalize(c.Verb.Name), c.describe(total), a.hub)
+	if err := a.confirm(ctx, question); err != nil {
 		return err
 	}
 	return a.applyChange(ctx, hub, c, q, total)
@@ -104,7 +121,8 @@ func (a *app) changeAll(ctx context.Context, hub *taskhub.Hub, c *bulkChange, q 
 func (a *app) countMatches(ctx context.Context, hub *taskhub.Hub, c *bulkChange, q tracking.Query) (int, error) {
 	bar := a.progress("Counting", unknownTotal)
 	defer bar.end()
-	total, err := c.apply(ctx, hub, q, bulkPass{dryRun: true, token: c.resume, onEach: bar.stepFor})
+	pass := bulk.Pass{DryRun: true, Token: c.resume, OnChanged: func(_, _ string) { bar.step() }}
+	total, err := c.ApplyToAll(ctx, hub, q, pass)
 	// The token of a count is dropped, since a change that resumed from it would skip what was only counted.
 	if stopped, ok := errors.AsType[*taskhub.Interrupted](err); ok {
 		return 0, stopped.Err
@@ -113,12 +131,20 @@ func (a *app) countMatches(ctx context.Context, hub *taskhub.Hub, c *bulkChange,
 }
 
 func (a *app) applyChange(ctx context.Context, hub *taskhub.Hub, c *bulkChange, q tracking.Query, total int) error {
-	bar := a.progress(c.doing, total)
-	n, err := c.apply(ctx, hub, q, bulkPass{token: c.resume, onEach: bar.stepFor})
+	bar := a.progress(c.Verb.Doing, total)
+	n, err := c.ApplyToAll(ctx, hub, q, bulk.Pass{
+		Token:     c.resume,
+		OnChanged: func(_, _ string) { bar.step() },
+		OnRefused: func(r bulk.Refusal) {
+			bar.clear()
+			a.sayf("Not %s: %s: %s", c.Verb.Done, words.Printable(r.ID), words.Printable(r.Why))
+			bar.step()
+		},
+	})
 	bar.end()
-	a.sayOutcome(n, strings.ToLower(c.done), err)
+	a.sayOutcome(n, c.Verb.Done, err)
 	if err != nil || !a.json {
 		return err
 	}
-	return writeJSON(a.stdout, map[string]int{c.countField: n})
+	return writeJSON(a.stdout, map[string]int{c.countField(): n})
 }

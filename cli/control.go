@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -9,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/bulk"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/taskhub"
@@ -23,11 +23,13 @@ type acceptedView struct {
 	Accepted   string `json:"accepted"`
 }
 
-// request describes a command that asks something of one instance, with a reason.
+// request describes a command that asks something of one instance or of many, with a reason.
 type request struct {
-	verb, short, long string
-	examples          []string
-	send              func(ctx context.Context, hub *taskhub.Hub, id, reason string) error
+	change      *bulkChange
+	short, long string
+	examples    []string
+	// send makes the request of one instance.
+	send func(ctx context.Context, hub *taskhub.Hub, id, reason string) error
 	// hasTakenEffect is asked only about an instance that has not finished.
 	hasTakenEffect func(tracking.Instance) bool
 }
@@ -36,23 +38,22 @@ type request struct {
 const effectTimeout = 2 * time.Second
 
 func (a *app) requestCommand(r request) *cobra.Command {
-	var reason string
 	cmd := &cobra.Command{
-		Use:     r.verb + " ID",
 		Short:   r.short,
 		Long:    r.long,
 		Example: a.examples(r.examples...),
 		Args:    argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
 			id := args[0]
-			if err := r.send(ctx, hub, id, reason); err != nil {
+			if err := r.send(ctx, hub, id, r.change.Reason); err != nil {
 				return err
 			}
 			in, seen := r.awaitEffect(ctx, hub, id)
-			return printResult(a, acceptedView{id, r.verb}, r.describeEffect(id, in, seen))
+			return printResult(a, acceptedView{id, r.change.Verb.Name}, r.describeEffect(id, in, seen))
 		}),
 	}
-	cmd.Flags().StringVar(&reason, "reason", "", "`TEXT` to keep with the instance")
+	cmd.Flags().StringVar(&r.change.Reason, "reason", "", "`TEXT` to keep with the instance")
+	a.addBulkForm(cmd, r.change)
 	return cmd
 }
 
@@ -76,7 +77,8 @@ func (r request) describeEffect(id string, in tracking.Instance, seen bool) stri
 	switch {
 	case !seen:
 		return fmt.Sprintf("Asked to %s %s. The worker that holds its partition will see to it.\n"+
-			"If that has died, start another, or repeat this once 'partitions' shows no owner.", r.verb, id)
+			"If that has died, start another, or repeat this once 'partitions' shows no owner.",
+			r.change.Verb.Name, id)
 	case ids.IsEntity(id): // The only request that an entity takes is terminate.
 		return fmt.Sprintf("Asked %s to break its lock and fail its waiting operations. "+
 			"Failed signals become dead letters.", id)
@@ -87,11 +89,11 @@ func (r request) describeEffect(id string, in tracking.Instance, seen bool) stri
 
 func (a *app) cancelCommand() *cobra.Command {
 	return a.requestCommand(request{
-		verb:  "cancel",
-		short: "Ask an instance to stop, and let it clean up",
-		long: `Ask a live instance to stop. Its code sees an error, and may take compensating
-steps before it ends. Its children and activities are told too.`,
-		examples: []string{`cancel order-17 --reason "changed their mind"`},
+		change: newBulkChange(bulk.Cancel),
+		short:  "Ask instances to stop, and let them clean up",
+		long: `Ask a live instance to stop, or all that match the filters. Its code sees an error,
+and may take compensating steps before it ends. Its children and activities are told too.`,
+		examples: []string{`cancel order-17 --reason "changed their mind"`, "cancel --name Import --tag tenant=7"},
 		send: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
 			return hub.Cancel(ctx, id, reason, nil)
 		},
@@ -101,11 +103,11 @@ steps before it ends. Its children and activities are told too.`,
 
 func (a *app) suspendCommand() *cobra.Command {
 	return a.requestCommand(request{
-		verb:  "suspend",
-		short: "Pause an instance",
-		long: `Stop an instance's code from running until it is resumed. What it has started
-goes on, and whatever reaches it is kept.`,
-		examples: []string{`suspend order-17 --reason "under review"`},
+		change: newBulkChange(bulk.Suspend),
+		short:  "Pause instances",
+		long: `Stop the code of an instance, or of all that match the filters, from running until it
+is resumed. What it has started goes on, and whatever reaches it is kept.`,
+		examples: []string{`suspend order-17 --reason "under review"`, "suspend --name Checkout"},
 		send: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
 			return hub.Suspend(ctx, id, reason, nil)
 		},
@@ -115,34 +117,12 @@ goes on, and whatever reaches it is kept.`,
 
 func (a *app) resumeCommand() *cobra.Command {
 	return a.requestCommand(request{
-		verb:     "resume",
-		short:    "Let a suspended instance go on",
-		examples: []string{"resume order-17"},
+		change:   newBulkChange(bulk.Resume),
+		short:    "Let suspended instances go on",
+		examples: []string{"resume order-17", "resume --name Checkout --yes"},
 		send: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
 			return hub.Resume(ctx, id, reason, nil)
 		},
 		hasTakenEffect: func(in tracking.Instance) bool { return in.Status != history.Suspended },
 	})
-}
-
-func (a *app) restartCommand() *cobra.Command {
-	var o taskhub.RestartOptions
-	cmd := &cobra.Command{
-		Use:   "restart ID",
-		Short: "Run an instance again from the top",
-		Long: `Run an instance's orchestration again with the same input and tags, and print the
-new run's ID. It replaces the old instance, which must have finished, unless given --as.`,
-		Example: a.examples("restart order-17", "restart order-17 --as order-17-again"),
-		Args:    argsFromUse,
-		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
-			if err := hub.Restart(ctx, args[0], &o); err != nil {
-				return err
-			}
-			id := cmp.Or(o.ID, args[0])
-			return printResult(a, acceptedView{id, "restart"}, id)
-		}),
-	}
-	cmd.Flags().StringVar(&o.ID, "as", "", "the `ID` of the new instance; the old one is left as it is")
-	versionFlag(cmd, &o.Version)
-	return cmd
 }

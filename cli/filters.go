@@ -16,6 +16,7 @@ import (
 type filters struct {
 	statuses, tags []string
 	name, prefix   string
+	cause          string
 	since, until   timeValue
 	stalled        bool
 }
@@ -29,6 +30,7 @@ func (f *filters) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.prefix, "prefix", "", "IDs that start with this `TEXT`")
 	flags.StringArrayVar(&f.tags, "tag", nil, "a `KEY=VALUE` tag; can be repeated")
 	flags.BoolVar(&f.stalled, "stalled", false, "instances that cannot advance; status says why")
+	flags.StringVar(&f.cause, "cause", "", "failed or stalled for the cause with this `ID`, which causes lists")
 	flags.Var(&f.since, "since", "created at or after this date or time (UTC), or this long ago (90m, 7d)")
 	flags.Var(&f.until, "until", "created at or before this date or time (UTC), or this long ago")
 }
@@ -36,7 +38,7 @@ func (f *filters) addTo(cmd *cobra.Command) {
 // given reports whether any filter is set.
 func (f *filters) given() bool {
 	return len(f.statuses) > 0 || len(f.tags) > 0 ||
-		f.name != "" || f.prefix != "" ||
+		f.name != "" || f.prefix != "" || f.cause != "" ||
 		!f.since.IsZero() || !f.until.IsZero() ||
 		f.stalled
 }
@@ -62,5 +64,6 @@ func (f *filters) query() (tracking.Query, error) {
 		Since:    f.since.Time,
 		Until:    f.until.Time,
 		Stalled:  f.stalled,
+		Cause:    f.cause,
 	}, nil
 }

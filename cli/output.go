@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/taskhub-go/durable/internal/bulk"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -29,7 +30,7 @@ func (a *app) sayOutcome(n int, done string, err error) {
 		outcome = "Done"
 	case errors.Is(err, taskhub.ErrInvalid):
 		return // The command was refused, so there is nothing to count.
-	case errors.Is(err, tracking.ErrCorrupt) && !interrupted:
+	case errors.Is(err, bulk.ErrIncomplete), errors.Is(err, tracking.ErrCorrupt) && !interrupted:
 		outcome = "Incomplete"
 	default:
 		outcome = "Stopped early"

@@ -76,6 +76,13 @@ func (p *progress) step() { p.add(1) }
 // stepFor is step in the form of a callback that is given an instance's ID.
 func (p *progress) stepFor(string) { p.step() }
 
+// clear frees the bar's line for a message. The next step draws the bar again.
+func (p *progress) clear() {
+	if p.bar != nil {
+		_ = p.bar.Clear() // A bar that cannot be drawn harms nothing.
+	}
+}
+
 func (p *progress) add(n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

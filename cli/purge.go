@@ -6,27 +6,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/taskhub-go/durable/internal/bulk"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
-	"github.com/taskhub-go/durable/tracking"
 )
 
 func (a *app) purgeCommand() *cobra.Command {
-	c := &bulkChange{
-		verb:       "purge",
-		doing:      "Purging",
-		done:       "Purged",
-		subject:    "finished instance",
-		countField: "instancesDeleted",
-	}
-	c.apply = func(ctx context.Context, hub *taskhub.Hub, q tracking.Query, pass bulkPass) (int, error) {
-		return hub.PurgeAll(ctx, q, &taskhub.PurgeAllOptions{
-			DryRun:    pass.dryRun,
-			Recursive: c.recursive,
-			Token:     pass.token,
-			OnPurged:  pass.onEach,
-		})
-	}
+	c := newBulkChange(bulk.Purge)
 	cmd := &cobra.Command{
 		Short: "Delete finished instances",
 		Long: `Delete one finished instance, or all that match the filters, with their
@@ -37,7 +23,7 @@ interrupted, run it again.`,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {
 			id := args[0]
 			purged := 0
-			o := taskhub.PurgeOptions{Recursive: c.recursive, OnPurged: func(string) { purged++ }}
+			o := taskhub.PurgeOptions{Recursive: c.Recursive, OnPurged: func(string) { purged++ }}
 			if err := hub.Purge(ctx, id, &o); err != nil {
 				return err
 			}
@@ -45,11 +31,10 @@ interrupted, run it again.`,
 			if purged > 1 {
 				text = fmt.Sprintf("Purged %s and %s.", id, words.Plural(purged-1, "descendant"))
 			}
-			return printResult(a, map[string]int{c.countField: purged}, text)
+			return printResult(a, map[string]int{c.countField(): purged}, text)
 		}),
 	}
 	a.addBulkForm(cmd, c)
-	cmd.Flags().Lookup("status").Usage = "any of these `STATUSES`: completed, failed, canceled, terminated"
-	cmd.Flags().BoolVar(&c.recursive, "recursive", false, "also all finished descendants")
+	cmd.Flags().BoolVar(&c.Recursive, "recursive", false, "also all finished descendants")
 	return cmd
 }

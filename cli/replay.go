@@ -126,7 +126,7 @@ func (a *app) historiesInFiles(ctx context.Context, files []string) historyStrea
 // historiesInHub yields the histories of the orchestrations that match. If the query names no status, those are the
 // live ones whose code has run.
 func historiesInHub(ctx context.Context, hub *taskhub.Hub, q tracking.Query) historyStream {
-	if len(q.Statuses) == 0 {
+	if len(q.WithoutCause().Statuses) == 0 {
 		q.Statuses = []history.Status{history.Running, history.Suspended}
 	}
 	return func(yield func([]history.Event, error) bool) {

@@ -7,39 +7,39 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/bulk"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
 
 func (a *app) rewindCommand() *cobra.Command {
-	var o taskhub.RewindOptions
-	var dryRun bool
+	c := newBulkChange(bulk.Rewind)
+	c.previewOne = a.onHub(a.previewRewind)
 	cmd := a.requestCommand(request{
-		verb:  "rewind",
-		short: "Have a failed instance try its failed steps again",
+		change: c,
+		short:  "Have failed instances try their failed steps again",
 		long: `Make a failed instance live again, and have it repeat the calls that it failed for.
 Failed children are rewound too. No step that succeeded runs again without --force, so
-what compensating steps have undone stays undone: restart such an instance instead.`,
-		examples: []string{"rewind order-17 --dry-run", `rewind order-17 --reason "the bank is back"`},
+what compensating steps have undone stays undone: restart such an instance instead.
+
+With filters it rewinds all the failed instances that match, and reaches children only
+through their parents. With --stalled --force it takes those whose rewind has stopped.`,
+		examples: []string{
+			"rewind order-17 --dry-run",
+			`rewind order-17 --reason "the bank is back"`,
+			"rewind --name Checkout --since 2h",
+		},
 		send: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
-			return hub.Rewind(ctx, id, reason, &o)
+			return hub.Rewind(ctx, id, reason, &taskhub.RewindOptions{Force: c.Force})
 		},
 		// An instance that is live again has been rewound.
 		hasTakenEffect: func(tracking.Instance) bool { return true },
 	})
-	rewind := cmd.RunE
-	preview := a.onHub(a.previewRewind)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if dryRun {
-			return preview(cmd, args)
-		}
-		return rewind(cmd, args)
-	}
-	cmd.Flags().BoolVar(&o.Force, "force", false,
+	cmd.Flags().BoolVar(&c.Force, "force", false,
 		"go on, also after a stall, where that may repeat a step or act on an old read")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false,
-		"list the steps that would run again and those that are kept, and change nothing")
+	cmd.Flags().Lookup("dry-run").Usage = "change nothing; for an ID, list the steps that would run again and " +
+		"those that are kept, and for filters, count"
 	return cmd
 }
 

@@ -61,6 +61,7 @@ func (a *app) addCommands(root *cobra.Command) {
 		a.statusCommand(),
 		a.historyCommand(),
 		a.listCommand(),
+		a.causesCommand(),
 		a.exportCommand(),
 		a.raiseCommand(),
 		a.askCommand(),

@@ -5,25 +5,20 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/taskhub-go/durable/internal/bulk"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
 
 func (a *app) terminateCommand() *cobra.Command {
-	c := &bulkChange{
-		verb:       "terminate",
-		doing:      "Terminating",
-		done:       "Terminated",
-		subject:    "live instance",
-		countField: "instancesTerminated",
-	}
+	c := newBulkChange(bulk.Terminate)
 	var leftRunning []string
-	noteLeftRunning := func(id string) { leftRunning = append(leftRunning, id) }
+	c.OnLeftRunning = func(id string) { leftRunning = append(leftRunning, id) }
 
 	cmd := a.requestCommand(request{
-		verb:  "terminate",
-		short: "End instances at once",
+		change: c,
+		short:  "End instances at once",
 		long: `End a live instance, or all that match the filters, without running any more of its
 code. Its activities are told to stop. Without --recursive its children go on, and are named.
 
@@ -34,25 +29,13 @@ An entity keeps its state: its waiting operations fail, and its lock is broken.`
 			"terminate --name Import --until 7d --dry-run",
 		},
 		send: func(ctx context.Context, hub *taskhub.Hub, id, reason string) error {
-			o := &taskhub.TerminateOptions{Recursive: c.recursive, OnLeftRunning: noteLeftRunning}
+			o := &taskhub.TerminateOptions{Recursive: c.Recursive, OnLeftRunning: c.OnLeftRunning}
 			return hub.Terminate(ctx, id, reason, o)
 		},
 		// An orchestration finishes when it is terminated. An entity never does, and only loses its stall.
 		hasTakenEffect: func(in tracking.Instance) bool { return ids.IsEntity(in.ID) && in.Stalled == "" },
 	})
-	c.apply = func(ctx context.Context, hub *taskhub.Hub, q tracking.Query, pass bulkPass) (int, error) {
-		reason := cmd.Flags().Lookup("reason").Value.String()
-		return hub.TerminateAll(ctx, q, reason, &taskhub.TerminateAllOptions{
-			DryRun:        pass.dryRun,
-			Recursive:     c.recursive,
-			Token:         pass.token,
-			OnTerminated:  pass.onEach,
-			OnLeftRunning: noteLeftRunning,
-		})
-	}
-	a.addBulkForm(cmd, c)
-	cmd.Flags().Lookup("status").Usage = "any of these `STATUSES`: pending, running, suspended"
-	cmd.Flags().BoolVar(&c.recursive, "recursive", false, "also all live descendants")
+	cmd.Flags().BoolVar(&c.Recursive, "recursive", false, "also all live descendants")
 
 	terminate := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

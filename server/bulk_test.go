@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
@@ -53,6 +54,36 @@ func TestQueriesShareOneStream(t *testing.T) {
 	}
 	const list = `{"id": "l", "op": "list", "filter": {"name": "none"}}`
 	s.request("POST bulk", `{"queries": [`+purge+list+`]}`, 200, `{"query":"p","done":{"count":3}}`)
+}
+
+func TestEveryVerbChangesManyOverHTTP(t *testing.T) {
+	s := newSite(t, Options{})
+	must(taskhub.Start(s.ctx, s.hub, Relay, 0, &taskhub.StartOptions{ID: "r"}))(s)
+	query := func(fields string) string { return `{"queries": [{"id": "q", ` + fields + `}]}` }
+	const one = `{"query":"q","row":{"instanceId":"r"}}` + "\n" + `{"query":"q","done":{"count":1}}`
+	s.exactly("POST bulk", query(`"op": "suspend", "all": true`), 200, one)
+	s.exactly("POST bulk", query(`"op": "resume", "all": true`), 200, one)
+	s.exactly("POST bulk", query(`"op": "cancel", "all": true, "reason": "why"`), 200, one)
+	status := s.finished("r").Status
+
+	restart := query(fmt.Sprintf(`"op": "restart", "filter": {"runtimeStatus": %q}`, status))
+	s.request("POST bulk", restart, 200, `"row":{"instanceId":"r","newInstanceId":"r-restart-`, `"done":{"count":1}`)
+	s.request("POST bulk", restart, 200,
+		`{"query":"q","refused":{"instanceId":"r","message":"it has been restarted already`,
+		`{"query":"q","error":{"message":"1 instance could not be restarted`)
+	s.request("POST bulk", query(`"op": "rewind", "all": true, "dryRun": true`), 200, `"done":{"count":0}`)
+	s.request("POST bulk", query(`"op": "rewind"`), 400, "say what to rewind")
+	s.request("POST bulk", query(`"op": "restart", "all": true, "force": true`), 400, "force goes with rewind")
+
+	must(taskhub.Start(s.ctx, s.hub, task.Orchestration[int, int]("Unknown"), 0, &taskhub.StartOptions{ID: "u"}))(s)
+	var causes causesReply
+	s.until("the stall is grouped", func() bool {
+		body, _ := s.request("GET causes", "", 200)
+		s.ok(json.Unmarshal([]byte(body), &causes))
+		return len(causes.Groups) == 1
+	})
+	s.request("GET instances?cause="+causes.Groups[0].Cause, "", 200, `[{"instanceId":"u"`)
+	s.request("GET instances?cause=unknown", "", 400, "no ID of a cause")
 }
 
 func TestReaderThatHangsUpCancelsItsQueryAndCanGoOn(t *testing.T) {

@@ -43,6 +43,7 @@ var routes = []route{
 	{http.MethodGet, "entities/*/*", (*Server).showEntity},
 	{http.MethodPost, "entities/*/*", (*Server).signal},
 	{http.MethodDelete, "entities/*/*", (*Server).deleteEntity},
+	{http.MethodGet, "causes", (*Server).listCauses},
 	{http.MethodPost, "bulk", (*Server).bulk},
 	{http.MethodGet, "maintenance", (*Server).listJobs},
 	{http.MethodGet, "maintenance/*", (*Server).showJob},

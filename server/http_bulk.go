@@ -12,8 +12,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/bulk"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/view"
+	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -36,13 +38,16 @@ type bulkQuery struct {
 	All       bool   `json:"all"`
 	DryRun    bool   `json:"dryRun"`
 	Recursive bool   `json:"recursive"`
+	Force     bool   `json:"force"`
+	Replace   bool   `json:"replace"`
 	Reason    string `json:"reason"`
+	Version   string `json:"version"`
 
 	// query is what Filter stands for.
 	query tracking.Query
 }
 
-func (q *bulkQuery) isChange() bool { return q.Op == "purge" || q.Op == "terminate" }
+func (q *bulkQuery) isChange() bool { return bulk.FindVerb(q.Op) != nil }
 
 func (s *Server) bulk(x *exchange) error {
 	var queries []bulkQuery
@@ -122,10 +127,11 @@ func describeDecodeError(err error) string {
 // prepare checks a query, and sets its field query.
 func (q *bulkQuery) prepare() error {
 	if !q.isChange() && q.Op != "list" && q.Op != "export" {
-		return fmt.Errorf("op is %.40q; use list, export, purge or terminate", q.Op)
+		return fmt.Errorf("op is %.40q; use list, export, suspend, resume, rewind, restart, cancel, terminate or purge",
+			q.Op)
 	}
-	if q.History && q.Op != "export" {
-		return errors.New("history goes with export only")
+	if err := q.checkOptions(); err != nil {
+		return err
 	}
 	filters, err := parseFilters(q.Filter)
 	if err != nil {
@@ -146,6 +152,20 @@ func (q *bulkQuery) prepare() error {
 	}
 	q.query = query
 	return nil
+}
+
+// checkOptions refuses an option that the query's op would ignore.
+func (q *bulkQuery) checkOptions() error {
+	switch {
+	case q.History && q.Op != "export":
+		return errors.New("history goes with export only")
+	case q.Force && q.Op != "rewind":
+		return errors.New("force goes with rewind only")
+	case (q.Replace || q.Version != "") && q.Op != "restart":
+		return errors.New("replace and version go with restart only")
+	default:
+		return nil
+	}
 }
 
 // parseFilters turns the filter of a query into the parameters that the other routes take.
@@ -180,31 +200,36 @@ func parameterValues(value json.RawMessage) ([]string, error) {
 	}
 }
 
-// changedRow is the row of an instance that a query has purged or terminated.
+// changedRow is the row of an instance that a query has changed.
 //
 //json:label http/changed-row
 type changedRow struct {
 	InstanceID string `json:"instanceId"`
+	// NewInstanceID is that of a restart under a new ID.
+	NewInstanceID string `json:"newInstanceId,omitzero"`
 }
 
 // runQuery sends the rows of a query, and returns their number.
 func (s *Server) runQuery(ctx context.Context, q bulkQuery, out *stream) (count int, _ error) {
-	sendChanged := func(id string) { sendRow(out, q.ID, changedRow{id}, nil) }
-	switch q.Op {
-	case "purge":
-		o := taskhub.PurgeAllOptions{DryRun: q.DryRun, Recursive: q.Recursive, Token: q.Token, OnPurged: sendChanged}
-		return s.hub.PurgeAll(ctx, q.query, &o)
-	case "terminate":
-		o := taskhub.TerminateAllOptions{
-			DryRun:       q.DryRun,
-			Recursive:    q.Recursive,
-			Token:        q.Token,
-			OnTerminated: sendChanged,
-		}
-		return s.hub.TerminateAll(ctx, q.query, q.Reason, &o)
-	default:
+	if !q.isChange() {
 		return s.runExport(ctx, q, out)
 	}
+	change := bulk.Change{
+		Verb:      bulk.FindVerb(q.Op),
+		Reason:    q.Reason,
+		Recursive: q.Recursive,
+		Force:     q.Force,
+		Replace:   q.Replace,
+		Version:   task.Version(q.Version),
+	}
+	return change.ApplyToAll(ctx, s.hub, q.query, bulk.Pass{
+		DryRun:    q.DryRun,
+		Token:     q.Token,
+		OnChanged: func(id, newID string) { sendRow(out, q.ID, changedRow{id, newID}, nil) },
+		OnRefused: func(r bulk.Refusal) {
+			sendLine(out, controlLine{Query: q.ID, Refused: &streamRefusal{r.ID, r.Why}}, nil)
+		},
+	})
 }
 
 // runExport runs an export, or a list, which is an export without payloads.

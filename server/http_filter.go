@@ -13,7 +13,7 @@ import (
 
 // filterNames are the parameters that select instances.
 var filterNames = []string{
-	"createdTimeFrom", "createdTimeTo", "runtimeStatus", "instanceIdPrefix", "name", "tag", "stalled",
+	"createdTimeFrom", "createdTimeTo", "runtimeStatus", "instanceIdPrefix", "name", "tag", "stalled", "cause",
 }
 
 // commonNames are the parameters that every route takes.
@@ -23,6 +23,7 @@ var commonNames = []string{"taskHub", "connection", "code"}
 func (p parameters) filter() (q tracking.Query, canMatch bool, err error) {
 	q.IDPrefix = p.text("instanceIdPrefix")
 	q.Name = p.text("name")
+	q.Cause = p.text("cause")
 	q.Statuses, canMatch, err = p.statuses()
 	if err != nil {
 		return q, false, err

@@ -36,15 +36,22 @@ type stream struct {
 //
 //json:label http/stream-line
 type line[Row any] struct {
-	Query string         `json:"query"`
-	Row   *Row           `json:"row,omitzero"`
-	Token string         `json:"token,omitzero"`
-	Done  *streamDone    `json:"done,omitzero"`
-	Error *streamFailure `json:"error,omitzero"`
+	Query   string         `json:"query"`
+	Row     *Row           `json:"row,omitzero"`
+	Refused *streamRefusal `json:"refused,omitzero"`
+	Token   string         `json:"token,omitzero"`
+	Done    *streamDone    `json:"done,omitzero"`
+	Error   *streamFailure `json:"error,omitzero"`
 }
 
 // controlLine is a line without a row. It holds only text and numbers, so it always encodes.
 type controlLine = line[struct{}]
+
+//json:label http/stream-refusal
+type streamRefusal struct {
+	InstanceID string `json:"instanceId"`
+	Message    string `json:"message"`
+}
 
 //json:label http/stream-done
 type streamDone struct {
@@ -71,13 +78,18 @@ func openStream(w http.ResponseWriter, stopQueries func()) *stream {
 
 // sendRow adds a row of a query. Token, unless it is nil, returns the token with which to go on after the row.
 func sendRow[Row any](s *stream, query string, row Row, token func() string) {
+	sendLine(s, line[Row]{Query: query, Row: &row}, token)
+}
+
+// sendLine is sendRow for any line but the last of its query.
+func sendLine[Row any](s *stream, l line[Row], token func() string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.enc.Encode(line[Row]{Query: query, Row: &row}); err != nil {
+	if err := s.enc.Encode(l); err != nil {
 		s.closed = true // The reader then sees a stream that is cut off, and not one with a gap.
 	}
 	if token != nil {
-		s.tokens[query] = token
+		s.tokens[l.Query] = token
 	}
 	if s.chunk.Len() >= flushBytes || s.closed {
 		s.flush()

@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"cmd"},
 	{"cli", "vet"},
 	{"server"},
-	{"task/tasktest", "internal/workload", "internal/view"},
+	{"task/tasktest", "internal/workload", "internal/view", "internal/bulk"},
 	{"storage"},
 	{"taskhub"},
 	{"worker"},

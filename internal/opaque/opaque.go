@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// Token returns the prefix, followed by the value as JSON in base64. The value may hold only text, numbers and flags.
+// Token returns the prefix, followed by the value as JSON in base64. The value may hold only text, numbers, flags
+// and times.
 func Token[T comparable](prefix string, value T) string {
 	text, _ := json.Marshal(value) // Such a value always encodes.
 	return prefix + base64.RawURLEncoding.EncodeToString(text)

@@ -1,0 +1,157 @@
+// Package bulk changes many instances at once, for the command line, the bulk route and the dashboard. It decides
+// which instances a verb takes, and makes the hub's ordinary call for each.
+//
+// The package stores nothing. Each call names the run that was selected, so a change that is cut off leaves every
+// instance either changed or as it was, and can be repeated.
+package bulk
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
+)
+
+// Verb is something that can be done to many instances.
+type Verb struct {
+	// Name, Doing and Done are its words, such as "rewind", "Rewinding" and "rewound".
+	Name, Doing, Done string
+	// Subject says what it takes, such as "live instance".
+	Subject string
+	// Statuses are those of the instances that it takes.
+	Statuses []history.Status
+}
+
+var (
+	live     = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Finished)
+	finished = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Live)
+)
+
+// These are the verbs.
+var (
+	Suspend   = &Verb{"suspend", "Suspending", "suspended", "live instance", live}
+	Resume    = &Verb{"resume", "Resuming", "resumed", "suspended instance", []history.Status{history.Suspended}}
+	Rewind    = &Verb{"rewind", "Rewinding", "rewound", "top-level instance", []history.Status{history.Failed}}
+	Restart   = &Verb{"restart", "Restarting", "restarted", "top-level instance", finished}
+	Cancel    = &Verb{"cancel", "Canceling", "canceled", "live instance", live}
+	Terminate = &Verb{"terminate", "Terminating", "terminated", "live instance", live}
+	Purge     = &Verb{"purge", "Purging", "purged", "finished instance", finished}
+)
+
+// Verbs has those first that can be taken back.
+var Verbs = []*Verb{Suspend, Resume, Rewind, Restart, Cancel, Terminate, Purge}
+
+// FindVerb returns nil if no verb has the name.
+func FindVerb(name string) *Verb {
+	i := slices.IndexFunc(Verbs, func(v *Verb) bool { return v.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return Verbs[i]
+}
+
+// Change is a verb with its options.
+type Change struct {
+	Verb *Verb
+	// Reason is for every verb but a restart and a purge.
+	Reason string
+	// Recursive is for a terminate and a purge, and Force for a rewind.
+	Recursive, Force bool
+	// Replace has a restart reuse each ID. Otherwise the old instance stays, and the new one gets [RestartID].
+	Replace bool
+	// Version is that of the instances that a restart starts.
+	Version task.Version
+	// OnLeftRunning, unless nil, is as in [taskhub.TerminateAllOptions].
+	OnLeftRunning func(id string)
+}
+
+// Run names an instance as it was when it was selected.
+type Run struct{ ID, Incarnation, ExecutionID string }
+
+// RunOf returns the present run of an instance.
+func RunOf(in tracking.Instance) Run { return Run{in.ID, in.Incarnation, in.ExecutionID} }
+
+// RestartID returns the ID under which a run is restarted. It is the same every time, so a restart that is repeated
+// starts nothing more.
+func RestartID(r Run) string {
+	suffix := "-restart-" + ids.Derive(r.ID, r.Incarnation, r.ExecutionID)[:8]
+	return fmt.Sprintf("%.*s%s", limit.NameChars-len(suffix), r.ID, suffix)
+}
+
+// isInEffect reports whether an instance is already as the change would leave it.
+func (c Change) isInEffect(in tracking.Instance) bool {
+	switch c.Verb {
+	case Suspend:
+		return in.Status == history.Suspended
+	case Resume:
+		return in.Status.Live() && in.Status != history.Suspended
+	case Cancel:
+		return in.CancelRequested
+	case Terminate:
+		return in.Status == history.Terminated
+	case Purge:
+		return in.Status == ""
+	default:
+		return false
+	}
+}
+
+// expected returns what the hub's call must find. A live instance may continue as new, and is still the one meant.
+func (c Change) expected(r Run) taskhub.Expected {
+	if c.Verb.Statuses[0].Live() {
+		return taskhub.Expected{Incarnation: r.Incarnation}
+	}
+	return taskhub.Expected{Incarnation: r.Incarnation, ExecutionID: r.ExecutionID}
+}
+
+// call makes the hub's call for one run.
+func (c Change) call(ctx context.Context, hub *taskhub.Hub, r Run) error {
+	seen := c.expected(r)
+	switch c.Verb {
+	case Suspend:
+		return hub.Suspend(ctx, r.ID, c.Reason, &taskhub.SuspendOptions{Expect: seen})
+	case Resume:
+		return hub.Resume(ctx, r.ID, c.Reason, &taskhub.ResumeOptions{Expect: seen})
+	case Rewind:
+		if err := refuseRestarted(ctx, hub, r); err != nil {
+			return err
+		}
+		return hub.Rewind(ctx, r.ID, c.Reason, &taskhub.RewindOptions{Force: c.Force, Expect: seen})
+	case Restart:
+		return c.restart(ctx, hub, r)
+	case Cancel:
+		return hub.Cancel(ctx, r.ID, c.Reason, &taskhub.CancelOptions{Expect: seen})
+	case Terminate:
+		o := taskhub.TerminateOptions{Recursive: c.Recursive, OnLeftRunning: c.OnLeftRunning, Expect: seen}
+		return hub.Terminate(ctx, r.ID, c.Reason, &o)
+	default:
+		return hub.Purge(ctx, r.ID, &taskhub.PurgeOptions{Recursive: c.Recursive, Expect: seen})
+	}
+}
+
+func (c Change) restart(ctx context.Context, hub *taskhub.Hub, r Run) error {
+	if err := refuseRestarted(ctx, hub, r); err != nil {
+		return err
+	}
+	o := taskhub.RestartOptions{Version: c.Version, Expect: c.expected(r)}
+	if !c.Replace {
+		o.ID = RestartID(r)
+	}
+	return hub.Restart(ctx, r.ID, &o)
+}
+
+// refuseRestarted keeps a run from doing its work beside the one that it was restarted as. It still counts as failed,
+// so a filter goes on selecting it.
+func refuseRestarted(ctx context.Context, hub *taskhub.Hub, r Run) error {
+	restarted, err := readStatus(ctx, hub, RestartID(r))
+	if err == nil && restarted.Status != "" {
+		return limit.Refuse(fmt.Sprintf("it has been restarted already, as %q", restarted.ID))
+	}
+	return err
+}
