@@ -1,7 +1,6 @@
 package taskhub
 
 import (
-	"cmp"
 	"context"
 	"iter"
 
@@ -66,14 +65,13 @@ func (h *Hub) ListPage(ctx context.Context, q tracking.Query, options *ListOptio
 			h.logDamage(page)
 			return page, nil
 		}
-		o.PageSize = len(page.Instances) - 1 // The token of a shorter page comes from reading one.
+		o.PageSize = len(page.Instances) - 1 // Only the store can make the token of a shorter page.
 	}
 }
 
 // tryListPage stops after the instance that makes the page too large, and then reports false.
 func (h *Hub) tryListPage(ctx context.Context, q tracking.Query, o ListOptions) (page Page, fits bool, _ error) {
 	rows := h.readPage(ctx, q, parsePosition(o.Token), o.PageSize)
-	rows.cut(cmp.Or(o.PageSize, limit.DefaultPageSize))
 	page.Next = rows.next
 	bytes := 0
 	add := func(e Exported) (fits bool) {

@@ -104,9 +104,6 @@ func (h *Hub) readPage(ctx context.Context, q tracking.Query, at position, size 
 		return rowPage{at: at, err: err}
 	}
 	size = cmp.Or(size, limit.DefaultPageSize)
-	if q.Cause != "" {
-		size = limit.PageSize // Few of the rows may have the cause.
-	}
 	// A row whose key is missing must hide no other. No caller writes a row's payloads back.
 	page, err := h.store.Instances().Rows(codec.WithPlaceholders(ctx), q.WithoutCause(), at.Page, size)
 	if errors.Is(err, tracking.ErrBadToken) {
@@ -130,17 +127,6 @@ func withCause(rows []tracking.Row, q tracking.Query) []tracking.Row {
 		isLiveStub := r.Stub && r.Instance.Status.Live()
 		return !isLiveStub && !q.Matches(r.Instance)
 	})
-}
-
-// cut keeps at most size rows. The token of the next page then leads to the others.
-func (p *rowPage) cut(size int) {
-	if len(p.rows) <= size {
-		return
-	}
-	p.rows = p.rows[:size]
-	rest := p.at
-	rest.After = p.rows[size-1].Instance.ID
-	p.next = rest.token()
 }
 
 // pages yields the pages from a token on, and stops after one that has an error. Once its caller has wanted a second
