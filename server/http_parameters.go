@@ -89,7 +89,7 @@ func (p parameters) timestamp(name string) (time.Time, error) {
 	if given == "" {
 		return time.Time{}, nil
 	}
-	t, ok := words.ParseTime(given)
+	t, ok := words.ParseTime(given, time.Now())
 	if !ok {
 		return time.Time{}, badRequest("%s is %.40q; use a time such as 2026-03-01T09:15:00Z", name, given)
 	}
@@ -103,4 +103,6 @@ func (p parameters) timeRange(fromName, toName string) (from, to time.Time, _ er
 	return from, to, cmp.Or(fromErr, toErr)
 }
 
-func (p parameters) tags() (map[string]string, error) { return words.ParseTags("tag", p.all("tag")) }
+func (p parameters) tags() (map[string]string, error) {
+	return words.ParseExactTags("tag", p.all("tag"))
+}

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-
-	"github.com/taskhub-go/durable/internal/limit"
 )
 
 // Printable escapes what a terminal or a browser would act on rather than show.
@@ -59,20 +57,4 @@ func Plural(n int, noun string) string {
 		noun += "s"
 	}
 	return strconv.Itoa(n) + " " + noun
-}
-
-// ParseTags reads pairs such as region=north. An error calls a pair by what, such as "--tag".
-func ParseTags(what string, pairs []string) (map[string]string, error) {
-	tags := map[string]string{}
-	for _, pair := range pairs {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok {
-			return nil, limit.Refuse(fmt.Sprintf("%s %.60q has no value; write it as KEY=VALUE", what, pair))
-		}
-		if earlier, repeated := tags[key]; repeated && earlier != value {
-			return nil, limit.Refuse(fmt.Sprintf("%s %.60q has two values; give it one", what, key))
-		}
-		tags[key] = value
-	}
-	return tags, limit.CheckTags(tags)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/maintenance"
+	"github.com/taskhub-go/durable/internal/words"
 )
 
 // A chart is chartHeight high, and each slot of time is 1 wide.
@@ -46,7 +47,7 @@ func startOf(slot int64) time.Time {
 
 // add appends the column of a slot.
 func (c *chart) add(x int, slot int64, r reading) {
-	title := startOf(slot).Format("15:04:05Z") + ": " + r.text
+	title := words.FormatTime(startOf(slot)) + ": " + r.text
 	c.Columns = append(c.Columns, column{reading: r, X: x, Title: title})
 	c.Peak = max(c.Peak, r.value)
 }

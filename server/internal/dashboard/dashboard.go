@@ -100,15 +100,22 @@ func (d *Dashboard) Serve(w http.ResponseWriter, r *http.Request, signedIn bool)
 	case r.Method == http.MethodGet && r.Header.Get(formHeader) != "":
 		w.WriteHeader(http.StatusNoContent)
 	case hasRoute && (r.Method == http.MethodGet || r.Method == http.MethodHead):
-		x.frame.Notice = x.takeNotice(page)
 		x.ctx = codec.WithPlaceholders(ctx)
-		err = route.get(d, x)
+		err = d.show(x, page, route)
 	default:
 		err = limit.Refuse("that page takes no such request; open it by a link")
 	}
 	if err != nil {
 		x.fail(d.StatusOf(err), err)
 	}
+}
+
+func (d *Dashboard) show(x *exchange, page string, r route) error {
+	if parseTrail(x.query[trailParameter]).isLost() {
+		return d.restoreTrail(x, page)
+	}
+	x.frame.Notice = x.takeNotice(page)
+	return r.get(d, x)
 }
 
 func (d *Dashboard) isReadOnly() bool { return d.ReadOnlyErr != nil }

@@ -15,12 +15,7 @@ type deadLettersPage struct {
 }
 
 func (d *Dashboard) showDeadLetters(x *exchange) error {
-	free, err := d.takeReadSlot(x)
-	if err != nil {
-		return err
-	}
-	rows, next, err := d.letters.Page(x.ctx, pageToken(x.query), lettersPerPage)
-	free()
+	rows, next, err := d.readDeadLetters(x, pageToken(x.query))
 	if err != nil {
 		return err
 	}
@@ -28,4 +23,13 @@ func (d *Dashboard) showDeadLetters(x *exchange) error {
 	p := deadLettersPage{Rows: rows, Pager: pageByToken("dead-letters", nil, x.query["page"], next)}
 	x.frame.Title = "Dead letters"
 	return render(x, http.StatusOK, "deadletters", p)
+}
+
+func (d *Dashboard) readDeadLetters(x *exchange, token string) (_ []deadletter.Letter, next string, _ error) {
+	free, err := d.takeReadSlot(x)
+	if err != nil {
+		return nil, "", err
+	}
+	defer free()
+	return d.letters.Page(x.ctx, token, lettersPerPage)
 }

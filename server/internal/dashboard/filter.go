@@ -25,25 +25,66 @@ const (
 	stalledGroup = "stalled"
 )
 
-func filterOf(query url.Values) filter {
-	notBlank := func(name string) []string {
-		return slices.DeleteFunc(slices.Clone(query[name]), func(v string) bool { return strings.TrimSpace(v) == "" })
+// textFields returns the fields that have one value, by their names in an address. A field that is here is kept by
+// every link that keeps the filter.
+func (f *filter) textFields() map[string]*string {
+	return map[string]*string{
+		"status": &f.Status,
+		"name":   &f.Name,
+		"prefix": &f.Prefix,
+		"since":  &f.Since,
+		"until":  &f.Until,
 	}
-	return filter{
-		Status: strings.ToLower(strings.Join(notBlank("status"), ",")),
-		Name:   query.Get("name"),
-		Prefix: query.Get("prefix"),
-		Since:  strings.TrimSpace(query.Get("since")),
-		Until:  strings.TrimSpace(query.Get("until")),
-		Tags:   notBlank("tag"),
+}
+
+// filterOf drops the spaces around each value. Those that are meant are within quotes; see [words.ParseText].
+func filterOf(query url.Values) (f filter) {
+	for name, field := range f.textFields() {
+		*field = strings.TrimSpace(query.Get(name))
 	}
+	f.Status = strings.ToLower(strings.Join(trimAll(query["status"]), ","))
+	f.Tags = trimAll(query["tag"])
+	return f
+}
+
+// trimAll drops the spaces around each value, and the values that are blank.
+func trimAll(values []string) (trimmed []string) {
+	for _, value := range values {
+		if text := strings.TrimSpace(value); text != "" {
+			trimmed = append(trimmed, text)
+		}
+	}
+	return trimmed
 }
 
 // values returns the filter as the query of an address.
 func (f filter) values() url.Values {
-	query := valuesOf("status", f.Status, "name", f.Name, "prefix", f.Prefix, "since", f.Since, "until", f.Until)
-	query["tag"] = f.Tags
+	query := url.Values{"tag": f.Tags}
+	for name, field := range f.textFields() {
+		if *field != "" {
+			query.Set(name, *field)
+		}
+	}
 	return query
+}
+
+// withStatus returns the filter with another status, or with none for "".
+func (f filter) withStatus(status string) filter {
+	f.Status = status
+	return f
+}
+
+// quoteFilterValues rewrites a query whose values are exact, so that [filterOf] and [filter.query] keep their spaces.
+func quoteFilterValues(query url.Values) {
+	for _, values := range [][]string{query["name"], query["prefix"]} {
+		for i, value := range values {
+			values[i] = words.FormatText(value)
+		}
+	}
+	for i, pair := range query["tag"] {
+		key, value, _ := strings.Cut(pair, "=")
+		query["tag"][i] = words.FormatTag(key, value)
+	}
 }
 
 // Given reports whether the filter leaves anything out.
@@ -63,7 +104,7 @@ func (f filter) Choices() []string {
 
 // query returns the filter as a query of the hub.
 func (f filter) query(now time.Time) (q tracking.Query, err error) {
-	q = tracking.Query{Name: f.Name, IDPrefix: f.Prefix}
+	q = tracking.Query{Name: words.ParseText(f.Name), IDPrefix: words.ParseText(f.Prefix)}
 	q.Statuses, q.Stalled, err = parseStatuses(f.Status)
 	if err != nil {
 		return q, err

@@ -31,8 +31,15 @@ func Redirect(w http.ResponseWriter, to string) {
 	w.WriteHeader(http.StatusSeeOther)
 }
 
-// link returns the address of a page, with the query that [valuesOf] makes of the pairs.
-func link(page string, pairs ...string) string { return Address(page, valuesOf(pairs...)) }
+// link returns the address of a page, with the query that [valuesOf] makes of the pairs. The values are exact, also
+// those of the overview's filter.
+func link(page string, pairs ...string) string {
+	query := valuesOf(pairs...)
+	if page == "" {
+		quoteFilterValues(query)
+	}
+	return Address(page, query)
+}
 
 func instanceLink(id string) string { return link("instance", "id", id) }
 

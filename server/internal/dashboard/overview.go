@@ -24,6 +24,8 @@ type overviewPage struct {
 	// Sampled says that the counts are of a sample of Counted instances, and Partial that the hub has more.
 	Sampled, Partial bool
 	Counted          int
+	// CountsIgnoreFilter says that the filter has more than a status. The tiles keep that, but count without it.
+	CountsIgnoreFilter bool
 
 	Throughput throughput
 	Backlog    chart
@@ -82,15 +84,19 @@ func (d *Dashboard) showOverview(x *exchange) error {
 	return render(x, http.StatusOK, "overview", p)
 }
 
-func (d *Dashboard) fillListing(x *exchange, p *overviewPage) error {
-	q, err := p.Filter.query(time.Now())
-	if err != nil {
-		return err
-	}
+func (d *Dashboard) fillListing(x *exchange, p *overviewPage) (err error) {
 	// The pager is set even for a token that is invalid, so that it leads back to the first page.
-	p.listing, err = d.reads.list(x.ctx, p.Filter, q, pageToken(x.query))
-	p.Pager = pageByToken("", p.Filter.values(), x.query["page"], p.next)
+	p.listing, err = d.readListing(x.ctx, p.Filter, pageToken(x.query))
+	p.Pager = pageByToken("", p.Filter.values(), x.query[trailParameter], p.next)
 	return err
+}
+
+func (d *Dashboard) readListing(ctx context.Context, f filter, token string) (listing, error) {
+	q, err := f.query(time.Now())
+	if err != nil {
+		return listing{}, err
+	}
+	return d.reads.list(ctx, f, q, token)
 }
 
 func (d *Dashboard) fillCounts(ctx context.Context, p *overviewPage) error {
@@ -101,13 +107,13 @@ func (d *Dashboard) fillCounts(ctx context.Context, p *overviewPage) error {
 	p.Sampled = d.reads.isSampled()
 	p.Partial = isPartial
 	p.Stalled = counts.Stalled
+	p.CountsIgnoreFilter = p.Filter.withStatus("").Given()
 	for _, s := range limit.Statuses {
-		// A count is of the whole hub, so its link has no other filter.
 		name := strings.ToLower(string(s))
-		t := tile{Status: string(s), Count: counts.ByStatus[s], Link: link("", "status", name)}
+		t := tile{Status: string(s), Count: counts.ByStatus[s], Link: Address("", p.Filter.withStatus(name).values())}
 		if p.Filter.Status == name {
 			t.Chosen = true
-			t.Link = link("")
+			t.Link = Address("", p.Filter.withStatus("").values())
 		}
 		p.Tiles = append(p.Tiles, t)
 		p.Counted += t.Count

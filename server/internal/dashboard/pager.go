@@ -3,8 +3,10 @@ package dashboard
 import (
 	"maps"
 	"net/url"
-	"slices"
 	"strconv"
+
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/taskhub"
 )
 
 // pager leads to the other pages of a list.
@@ -15,36 +17,59 @@ type pager struct {
 	Place string
 }
 
-// A token leads only forward. So an address holds a trail: the tokens of the pages that led to it, and then its own.
-// maxTrail bounds the trail, and with it how far back a person can go.
-const maxTrail = 12
-
-// pageToken returns the token of the page that an address is for, or "" for the first page.
-func pageToken(query url.Values) string {
-	trail := query["page"]
-	if len(trail) == 0 {
-		return ""
-	}
-	return trail[len(trail)-1]
-}
-
-// pageByToken returns the pager of a list that is read with tokens. Next is the token of the next page, if any.
-func pageByToken(page string, query url.Values, trail []string, next string) (p pager) {
-	addressOf := func(trail []string) string {
-		values := url.Values{"page": trail[max(0, len(trail)-maxTrail):]}
-		maps.Copy(values, query)
-		return Address(page, values)
-	}
+// pageByToken returns the pager of a list that is read with tokens, given the values of the address's trail. Next is
+// the token of the next page, if any.
+func pageByToken(page string, query url.Values, trailValues []string, next string) (p pager) {
+	t := parseTrail(trailValues)
 	if next != "" {
-		p.Next = addressOf(append(slices.Clone(trail), next))
+		p.Next = t.forward(next).address(page, query)
 	}
-	if len(trail) > 0 {
-		p.First = addressOf(nil)
+	p.Place = "Page " + count(t.pageNumber())
+	if len(t.tokens) == 0 {
+		return p
 	}
-	if len(trail) > 1 {
-		p.Previous = addressOf(trail[:len(trail)-1])
+	p.First = trail{}.address(page, query)
+	if previous := t.back(); !previous.isLost() || tokenReaders[page] != nil {
+		p.Previous = previous.address(page, query)
 	}
 	return p
+}
+
+// tokenReaders has a function for each page with such a list. It returns the token that follows another, in the list
+// that an address selects. In a list that is not here, a person can go back only as far as the trail has tokens.
+var tokenReaders = map[string]func(d *Dashboard, x *exchange, token string) (next string, _ error){
+	"": func(d *Dashboard, x *exchange, token string) (string, error) {
+		l, err := d.readListing(x.ctx, filterOf(x.query), token)
+		return l.next, err
+	},
+	"entities": func(d *Dashboard, x *exchange, token string) (string, error) {
+		_, next, err := d.readEntities(x.ctx, entityFilterOf(x.query), token)
+		return next, err
+	},
+	"dead-letters": func(d *Dashboard, x *exchange, token string) (string, error) {
+		_, next, err := d.readDeadLetters(x, token)
+		return next, err
+	},
+	"schedules": func(d *Dashboard, x *exchange, token string) (string, error) {
+		o := taskhub.ListSchedulesOptions{Prefix: x.query.Get("prefix"), Token: token, PageSize: rowsPerPage}
+		_, next, err := d.Hub.ListSchedulesPage(x.ctx, &o)
+		return next, err
+	},
+}
+
+// restoreTrail answers an address that has lost its trail, by sending the browser to one that has it.
+func (d *Dashboard) restoreTrail(x *exchange, page string) error {
+	readNextToken, isPaged := tokenReaders[page]
+	if !isPaged {
+		return limit.Refuse("the address has no valid page; open the list again")
+	}
+	pageNumber := parseTrail(x.query[trailParameter]).pageNumber()
+	t, err := findTrail(pageNumber, func(token string) (string, error) { return readNextToken(d, x, token) })
+	if err != nil {
+		return err
+	}
+	Redirect(x.w, t.address(page, x.query))
+	return nil
 }
 
 // pageByNumber returns the pager of a list whose length is known, and the range of the items on the query's page.
