@@ -59,11 +59,14 @@ func TestTokenBuysAPassForTheDashboardAlone(t *testing.T) {
 	s.request("POST /action?do=terminate&id=hidden Sec-Fetch-Site:cross-site"+asForm+with(cookie.Value), "", 403)
 	s.request("POST /action?do=terminate&id=hidden Origin:http://elsewhere.test"+asForm+with(cookie.Value), "", 403)
 
-	_, signature, _ := strings.Cut(cookie.Value, ".")
+	_, idAndSignature, _ := strings.Cut(cookie.Value, ".")
 	other := must(newGuard(Options{Token: "another"}))(s)
-	expired := s.server.guard.newPass(time.Now().Add(-time.Second))
-	ofOtherToken := other.newPass(time.Now().Add(time.Hour))
-	for _, pass := range []string{expired, ofOtherToken, "99999999999." + signature, "secret"} {
+	expired := s.server.guard.newPass(s.hub.Name(), "id", time.Now().Add(-time.Second))
+	ofOtherToken := other.newPass(s.hub.Name(), "id", time.Now().Add(time.Hour))
+	ofOtherHub := s.server.guard.newPass("other", "id", time.Now().Add(time.Hour))
+	withOtherID := strings.Replace(cookie.Value, ".", ".0", 1)
+	prolonged := "99999999999." + idAndSignature
+	for _, pass := range []string{expired, ofOtherToken, ofOtherHub, withOtherID, prolonged, "secret"} {
 		s.request("GET /"+with(pass), "", 401)
 	}
 	outside := []string{

@@ -1,63 +1,13 @@
 package server
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"net/http"
 	"path"
-	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/server/internal/dashboard"
 )
-
-// A browser sends no token by itself, so signing in gives it a pass in a cookie. A pass is an expiry time that is
-// signed with the token. It opens the dashboard only, and is valid on every server that has the same token.
-
-const passLifetime = 12 * time.Hour
-
-func (g guard) newPass(expiry time.Time) string {
-	seconds := strconv.FormatInt(expiry.Unix(), 10)
-	mac := hmac.New(sha256.New, g.tokenDigest)
-	mac.Write([]byte(seconds))
-	return seconds + "." + hex.EncodeToString(mac.Sum(nil))
-}
-
-func (g guard) isValidPass(pass string, now time.Time) bool {
-	seconds, _, _ := strings.Cut(pass, ".")
-	expiry, _ := strconv.ParseInt(seconds, 10, 64) // Text that is no number gives a time long past.
-	if !g.hasToken() || now.Unix() >= expiry {
-		return false
-	}
-	return hmac.Equal([]byte(pass), []byte(g.newPass(time.Unix(expiry, 0))))
-}
-
-// cookieName differs by port, since a browser shares cookies among the ports of a host.
-func (x *exchange) cookieName() string { return "taskhub-" + ids.Derive(x.Host)[:8] }
-
-// setPass sets no path, so the cookie gets that of the dashboard, wherever the dashboard is mounted.
-func (x *exchange) setPass(pass string, lifetime time.Duration) {
-	http.SetCookie(x.w, &http.Cookie{
-		Name:     x.cookieName(),
-		Value:    pass,
-		MaxAge:   int(lifetime / time.Second),
-		HttpOnly: true,
-		Secure:   x.isHTTPS(),
-		SameSite: http.SameSiteLaxMode,
-	})
-}
-
-func (x *exchange) deletePass() { x.setPass("", -time.Second) }
-
-func (s *Server) hasPass(x *exchange) bool {
-	isValid := func(c *http.Cookie) bool { return s.guard.isValidPass(c.Value, time.Now()) }
-	return slices.ContainsFunc(x.CookiesNamed(x.cookieName()), isValid)
-}
 
 func (s *Server) newDashboard() *dashboard.Dashboard {
 	cfg := dashboard.Config{Hub: s.hub, Worker: s.worker, StatusOf: s.httpStatus}
@@ -87,31 +37,46 @@ func (s *Server) servePage(x *exchange, page string) error {
 		return err
 	}
 	isPost := x.Method == http.MethodPost
-	signedIn := s.hasPass(x)
 	switch {
 	case page == "" && !strings.HasSuffix(x.sentPath(), "/"):
 		// The links are relative to the root, so the root must end in a slash.
 		dashboard.Redirect(x.w, x.withQuery("./"+path.Base(x.sentPath())+"/"))
+		return nil
 	case page == dashboard.SignOutPage && isPost:
-		x.deletePass()
-		dashboard.Redirect(x.w, "./")
+		return s.signOut(x)
 	case page == dashboard.SignInPage && isPost:
 		x.Body = http.MaxBytesReader(x.w, x.Body, headerBytes)
-		s.signIn(x, strings.TrimSpace(x.PostFormValue("token")), x.PostFormValue("next"))
+		return s.signIn(x, strings.TrimSpace(x.PostFormValue("token")), x.PostFormValue("next"))
 	case page == dashboard.SignInPage || page == dashboard.SignOutPage:
 		dashboard.Redirect(x.w, "./")
+		return nil
 	case x.URL.Query().Has("code") && !isPost:
 		// Signing in redirects, which takes the token out of the address bar.
-		s.signIn(x, x.queryToken(), x.addressWithoutToken(page))
-	case lacksToken && !signedIn:
+		return s.signIn(x, x.queryToken(), x.addressWithoutToken(page))
+	case lacksToken && len(s.passIDs(x)) == 0:
+		// A stranger takes no slot.
 		askToken(x, x.addressWithoutToken(page), "")
+		return nil
 	default:
-		if err := s.takeCallSlot(); err != nil {
-			return err
-		}
-		defer s.calls.free()
-		s.dashboard.Serve(x.w, x.Request, signedIn)
+		return s.serveUnlessSignedOut(x, page, lacksToken)
 	}
+}
+
+func (s *Server) serveUnlessSignedOut(x *exchange, page string, needsPass bool) error {
+	if err := s.takeCallSlot(); err != nil {
+		return err
+	}
+	defer s.calls.free()
+	passID, err := s.validPassID(x)
+	if err != nil {
+		return err
+	}
+	signedIn := passID != ""
+	if needsPass && !signedIn {
+		askToken(x, x.addressWithoutToken(page), "")
+		return nil
+	}
+	s.dashboard.Serve(x.w, x.Request, signedIn)
 	return nil
 }
 
@@ -122,17 +87,28 @@ func (x *exchange) addressWithoutToken(page string) string {
 }
 
 // signIn gives a pass for the right token, and redirects to the address next.
-func (s *Server) signIn(x *exchange, token, next string) {
+func (s *Server) signIn(x *exchange, token, next string) error {
 	next = dashboard.SafeAddress(next)
 	if err := s.guard.admit(x.origin(), token); err != nil {
 		s.logRefusal(x.RemoteAddr, err)
 		askToken(x, next, "That is not this server's token. Copy it again, whole.")
-		return
+		return nil
 	}
 	if s.guard.hasToken() {
-		x.setPass(s.guard.newPass(time.Now().Add(passLifetime)), passLifetime)
+		if err := s.givePass(x); err != nil {
+			return err
+		}
 	}
 	dashboard.Redirect(x.w, next)
+	return nil
+}
+
+func (s *Server) signOut(x *exchange) error {
+	if err := s.endPass(x); err != nil {
+		return err
+	}
+	dashboard.Redirect(x.w, "./")
+	return nil
 }
 
 func askToken(x *exchange, next, problem string) {

@@ -17,8 +17,8 @@
 // Whoever it lets in can read every payload, and unless [Options.ReadOnly] is set,
 // change or delete every instance.
 //
-// A server stores nothing of its own, and reports a change only once the hub has stored it. If its
-// process crashes, whatever the SDKs' workers were running is delivered again.
+// A server stores only the dashboard's sign-outs, and reports a change only once the hub has stored it.
+// If its process crashes, whatever the SDKs' workers were running is delivered again.
 package server
 
 import (

@@ -10,6 +10,7 @@ import (
 	"github.com/taskhub-go/durable/internal/progress"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/series"
+	"github.com/taskhub-go/durable/internal/signout"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/largemessage"
 	"github.com/taskhub-go/durable/session/commit"
@@ -24,9 +25,9 @@ const (
 )
 
 // CollectBlobs deletes the blobs that a crash or a lost race has left with nothing pointing at them, and the replies,
-// streams and progress that nobody needs any more. It calls looked for every blob. It returns how many it has deleted,
-// also with an error. It works below the codec, where all references are in clear. Last it removes empty folders,
-// which it does not count.
+// streams, progress and sign-outs that nobody needs any more. It calls looked for every blob. It returns how many it
+// has deleted, also with an error. It works below the codec, where all references are in clear. Last it removes empty
+// folders, which it does not count.
 func CollectBlobs(ctx context.Context, s *commit.Store, looked func()) (deleted int, _ error) {
 	s = s.AsStored()
 	scan, err := s.Queues.Scan(ctx)
@@ -80,6 +81,9 @@ func (c *blobCollector) consider(ctx context.Context, blob largemessage.Blob) er
 	}
 	if due, isCopy := queue.DueTimeOfCopy(blob.Name); isCopy && c.scan.Began.Sub(due) >= orphanAge {
 		return c.delete(ctx, blob.Name)
+	}
+	if signout.IsBlobName(blob.Name) {
+		return c.delete(ctx, blob.Name) // Its pass has expired by now.
 	}
 	if !blob.Owned {
 		return nil

@@ -12,18 +12,22 @@ import (
 	"github.com/taskhub-go/durable/internal/deadletter"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/series"
+	"github.com/taskhub-go/durable/internal/signout"
 	"github.com/taskhub-go/durable/internal/storage"
 )
 
 // blobsAtOnce is low, since one blob can have many megabytes.
 const blobsAtOnce = 4
 
-// keepsItsName reports whether a blob is copied as it is: a payload, a reply, a page of a stream, or progress. The
-// others hold messages, which the target stores in its own form, or belong to Azure's rows.
+// keepsItsName reports whether a blob is copied as it is: a payload, a reply, a page of a stream, progress, or a
+// sign-out. The others hold messages, which the target stores in its own form, or belong to Azure's rows.
 func (p *pass) keepsItsName(name string) bool {
 	_, isDocument := series.Parse(name)
+	if isDocument || signout.IsBlobName(name) {
+		return true
+	}
 	_, _, hasOwner := storage.BlobOwner(name)
-	return isDocument || (hasOwner && !p.source.Large.HoldsMessage(name) && !deadletter.IsBlobName(name))
+	return hasOwner && !p.source.Large.HoldsMessage(name) && !deadletter.IsBlobName(name)
 }
 
 func (p *pass) copyBlobs(ctx context.Context) error {
