@@ -54,6 +54,10 @@ visit("a failure shows its cause and stack, and is rewound", async (page) => {
   await sees(page, "#failure .cause", "the ledger is closed");
   await sees(page, "#failure pre", "browser_test.go");
   await inspect(page, "failure");
+  await link(page, "Rewind").click();
+  await sees(page, "dialog .plan tr:has-text('Repay')", "runs again");
+  await inspect(page, "rewind");
+  await page.keyboard.press("Escape");
   await act(page, "Rewind", { Reason: "the ledger is open again" });
   await hasStatus(page, "Completed");
   await sees(page, "li.lane", "the ledger is open again");

@@ -8,7 +8,6 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
-	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/internal/words"
 	"github.com/taskhub-go/durable/task"
@@ -23,6 +22,12 @@ type action struct {
 	Fields             []field
 	// notice is shown on the next page once the action is done.
 	notice string
+	// ifGone, if set, is the answer to a form whose subject does not exist, as when the form is sent twice.
+	ifGone string
+	// back is where the form leads back to, if that is not the page of the subject.
+	back string
+	// describe, if set, adds to a form what a person should know of its subject before they send it.
+	describe func(d *Dashboard, x *exchange, p *formPage) error
 	// isOffered reports whether an instance's page has a button for the action. It is nil unless the action's subject
 	// is an instance or an entity.
 	isOffered func(tracking.Instance) bool
@@ -31,6 +36,13 @@ type action struct {
 	// do returns the address to go on to, or "" for the page of the subject.
 	do func(ctx context.Context, hub *taskhub.Hub, f form) (next string, err error)
 }
+
+// alreadyDone is the error of an action that an earlier form has done. The page next shows the notice.
+type alreadyDone struct{ next, notice string }
+
+func (e alreadyDone) Error() string { return e.notice }
+
+var noPayloads = taskhub.StatusOptions{OmitPayloads: true}
 
 type field struct {
 	Name, Label, Hint string
@@ -60,8 +72,9 @@ var actions = []action{
 			{Name: "new", Label: "Instance ID", Kind: "text", Hint: "Leave it empty for a generated one."},
 			{Name: "tags", Label: "Tags", Kind: "lines", Hint: "One key=value on each line."},
 		},
-		notice: "Started.",
-		do:     start,
+		notice:   "Started.",
+		describe: describeStart,
+		do:       start,
 	},
 	{
 		Verb:  "raise",
@@ -123,43 +136,10 @@ var actions = []action{
 			return "", hub.Resume(ctx, f.id, f.text("reason"), &taskhub.ResumeOptions{Expect: f.shownRun})
 		},
 	},
-	{
-		Verb:  "rewind",
-		Label: "Rewind",
-		About: "It repeats the calls that it failed for, and goes on. Their failed attempts leave the history. " +
-			"No step that succeeded runs again, and what a compensating step undid stays undone.",
-		Fields: []field{
-			reasonField,
-			{Name: "force", Label: "Force it, even where a step may be repeated", Kind: "check"},
-		},
-		notice: "Rewound.",
-		isOffered: func(in tracking.Instance) bool {
-			return in.Status == history.Failed || strings.Contains(in.Stalled, outcome.RewindStopped)
-		},
-		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			o := taskhub.RewindOptions{Force: f.Has("force"), Expect: f.shownRun}
-			return "", hub.Rewind(ctx, f.id, f.text("reason"), &o)
-		},
-	},
+	rewindAction,
 	chooseReset,
 	confirmReset,
-	{
-		Verb:  "restart",
-		Label: "Restart",
-		About: "It runs from the top as a new instance, with the same input and tags. " +
-			"Every step runs again, payments too.",
-		Irreversible: true,
-		Fields:       []field{{Name: "replace", Label: "Reuse this ID, and delete this run's history", Kind: "check"}},
-		notice:       "Restarted.",
-		isOffered:    isFinished,
-		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			if f.Has("replace") {
-				return "", hub.Restart(ctx, f.id, &taskhub.RestartOptions{Expect: f.shownRun})
-			}
-			o := taskhub.RestartOptions{ID: f.key(), Key: f.key(), Expect: f.shownRun}
-			return instanceLink(o.ID), hub.Restart(ctx, f.id, &o)
-		},
-	},
+	restartAction,
 	{
 		Verb:  "cancel",
 		Label: "Cancel",
@@ -182,10 +162,7 @@ var actions = []action{
 		Fields:       []field{reasonField, {Name: "recursive", Label: "Also terminate its children", Kind: "check"}},
 		notice:       "Asked to terminate.",
 		isOffered:    isLive,
-		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			o := taskhub.TerminateOptions{Recursive: f.Has("recursive"), Expect: f.shownRun}
-			return "", hub.Terminate(ctx, f.id, f.text("reason"), &o)
-		},
+		do:           terminate,
 	},
 	{
 		Verb:         "purge",
@@ -194,6 +171,7 @@ var actions = []action{
 		Irreversible: true,
 		Fields:       []field{{Name: "recursive", Label: "Also purge its finished children", Kind: "check"}},
 		notice:       "The instance was purged.",
+		ifGone:       "The instance is already gone, so nothing more was done.",
 		isOffered:    isFinished,
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			o := taskhub.PurgeOptions{Recursive: f.Has("recursive"), Expect: f.shownRun}
@@ -201,10 +179,13 @@ var actions = []action{
 		},
 	},
 	{
-		Verb:   "retry",
-		Label:  "Retry",
-		About:  "The message goes to its queue again.",
-		notice: "The message was sent again.",
+		Verb:     "retry",
+		Label:    "Retry",
+		About:    "The message goes to its queue again.",
+		notice:   "The message was sent again.",
+		ifGone:   letterIsGone,
+		back:     link("dead-letters"),
+		describe: describeDeadLetter,
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			return link("dead-letters"), hub.RetryDeadLetter(ctx, f.id, nil)
 		},
@@ -215,19 +196,27 @@ var actions = []action{
 		About:        "The message is deleted for good. Whatever waits for it goes on waiting.",
 		Irreversible: true,
 		notice:       "The dead letter was dropped.",
+		ifGone:       letterIsGone,
+		back:         link("dead-letters"),
+		describe:     describeDeadLetter,
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			return link("dead-letters"), hub.DropDeadLetter(ctx, f.id, nil)
 		},
 	},
-	{
-		Verb:   "run",
-		Label:  "Run now",
-		About:  "A worker begins the job after any run in progress.",
-		notice: "The job is queued for a worker.",
-		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-			return link("hub"), hub.RunJob(ctx, taskhub.JobName(f.id), nil)
-		},
-	},
+	runJobAction,
+}
+
+func terminate(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
+	o := taskhub.TerminateOptions{Recursive: f.Has("recursive"), Expect: f.shownRun}
+	return "", hub.Terminate(ctx, f.id, f.text("reason"), &o)
+}
+
+func describeStart(d *Dashboard, _ *exchange, p *formPage) error {
+	p.Submit = "Start"
+	if d.Worker != nil {
+		p.Names = d.Worker.Orchestrations()
+	}
+	return nil
 }
 
 func start(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {

@@ -1,13 +1,21 @@
 package dashboard
 
 import (
+	"cmp"
+	"errors"
 	"net/http"
 	"slices"
 
 	"github.com/taskhub-go/durable/internal/deadletter"
+	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/words"
 )
 
-const lettersPerPage = 25
+const (
+	lettersPerPage = 25
+	letterIsGone   = "The dead letter was already retried or dropped, so nothing more was done."
+)
 
 type deadLettersPage struct {
 	Rows  []deadletter.Letter
@@ -32,4 +40,32 @@ func (d *Dashboard) readDeadLetters(x *exchange, token string) (_ []deadletter.L
 	}
 	defer free()
 	return d.letters.Page(x.ctx, token, lettersPerPage)
+}
+
+// describeDeadLetter names the message in place of its ID, which tells a person nothing.
+func describeDeadLetter(d *Dashboard, x *exchange, p *formPage) error {
+	free, err := d.takeReadSlot(x)
+	if err != nil {
+		return err
+	}
+	defer free()
+	letter, err := d.letters.Get(x.ctx, p.Subject)
+	if errors.Is(err, storage.ErrNoBlob) {
+		return limit.Refuse(letterIsGone)
+	}
+	if err != nil {
+		return err
+	}
+	p.Subject = cmp.Or(letter.Name, string(letter.Kind), "a message that cannot be decoded")
+	if letter.Name != "" {
+		p.Facts = append(p.Facts, fact{Label: "Kind of message", Text: string(letter.Kind)})
+	}
+	if letter.InstanceID != "" {
+		p.Facts = append(p.Facts, fact{Label: "For", InstanceID: letter.InstanceID})
+	}
+	p.Facts = append(p.Facts, fact{Label: "Why it was set aside", Text: letter.Reason})
+	if !letter.Unreadable {
+		p.Facts = append(p.Facts, fact{Label: "When", Text: words.FormatTime(letter.Time)})
+	}
+	return nil
 }

@@ -61,8 +61,22 @@ type formPage struct {
 	Subject, Target, Back, Nonce, Problem string
 	// Names are suggested for the field "name".
 	Names []string
-	// Reset is set on the form that confirms a reset.
-	Reset *resetPlanView
+	// Submit is the label of the button.
+	Submit string
+	Facts  []fact
+	// Hidden has the values that the form sends without showing them, by name.
+	Hidden map[string]string
+	// Plan is set for a rewind, and on the form that confirms a reset. Reset is set only on the latter.
+	Plan  *planView
+	Reset *resetView
+}
+
+// fact is something that a form says of its subject. It has a text, or names an instance.
+type fact struct{ Label, Text, InstanceID string }
+
+// shownRunOf returns the run that the address of a form names.
+func shownRunOf(address url.Values) taskhub.Expected {
+	return taskhub.Expected{Incarnation: address.Get("run"), ExecutionID: address.Get("execution")}
 }
 
 // actionOf returns the action that an address names, if the dashboard allows actions.
@@ -93,7 +107,9 @@ func (d *Dashboard) renderForm(x *exchange, a *action, values url.Values, proble
 		action:  *a,
 		Subject: id,
 		Target:  Address(actionPage, x.query),
-		Back:    link(""),
+		Back:    cmp.Or(a.back, link("")),
+		Submit:  a.Label,
+		Hidden:  map[string]string{},
 		Nonce:   cmp.Or(values.Get("nonce"), ids.NewOrdered()),
 	}
 	p.Fields = slices.Clone(a.Fields)
@@ -106,14 +122,10 @@ func (d *Dashboard) renderForm(x *exchange, a *action, values url.Values, proble
 	if a.isOfferedForSchedule != nil {
 		p.Back = scheduleLink(id)
 	}
-	if a.Verb == "start" && d.Worker != nil {
-		p.Names = d.Worker.Orchestrations()
-	}
-	if a.Verb == confirmResetVerb {
-		var err error
-		p.Reset, err = planReset(x.ctx, d.Hub, x.query)
-		if err != nil {
-			return cmp.Or(problem, err)
+	if a.describe != nil {
+		// A form that was refused is shown even if it cannot be described, since it holds what was typed.
+		if err := a.describe(d, x, &p); err != nil && problem == nil {
+			return err
 		}
 	}
 	status := http.StatusOK
@@ -137,6 +149,13 @@ func (d *Dashboard) submitForm(x *exchange) error {
 	}
 	next, err := a.do(x.ctx, d.Hub, f)
 	d.reads.forget()
+	if repeated, isRepeated := errors.AsType[alreadyDone](err); isRepeated {
+		x.redirectWithNotice(repeated.next, repeated.notice)
+		return nil
+	}
+	if a.ifGone != "" && errors.Is(err, taskhub.ErrNotFound) {
+		err = limit.Refuse(a.ifGone)
+	}
 	if err != nil {
 		return d.renderForm(x, a, f.Values, err)
 	}
@@ -153,7 +172,7 @@ func readForm(x *exchange, a *action) (form, error) {
 		id:            x.query.Get("id"),
 		prefilledName: x.query.Get("name"),
 		address:       x.query,
-		shownRun:      taskhub.Expected{Incarnation: x.query.Get("run"), ExecutionID: x.query.Get("execution")},
+		shownRun:      shownRunOf(x.query),
 	}
 	if _, isTooLarge := errors.AsType[*http.MaxBytesError](err); isTooLarge {
 		return f, limit.Refuse("the form is over 1 MiB as it is sent; " +

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"net/http"
 	"net/url"
 	"strconv"
 
@@ -19,14 +21,12 @@ import (
 // address, shows what they would do, and does that.
 
 const (
+	chooseResetVerb  = "reset"
 	confirmResetVerb = "confirm-reset"
-	// mostKeptShown and mostOthersShown bound the steps of a plan that a page lists: those that are kept just before
-	// the cut, and the others.
-	mostKeptShown, mostOthersShown = 20, 200
 )
 
 var chooseReset = action{
-	Verb:  "reset",
+	Verb:  chooseResetVerb,
 	Label: "Reset",
 	About: "It goes back to before a step, and goes on from there. Earlier results and later events are kept. " +
 		"The next page shows which steps would run again.",
@@ -43,6 +43,7 @@ var chooseReset = action{
 		{Name: "as", Label: "ID of a copy", Kind: "text", Hint: "With an ID, this instance is left as it is."},
 	},
 	notice:    "Nothing is changed yet.",
+	describe:  fillInResetChoices,
 	isOffered: func(in tracking.Instance) bool { return !isEntity(in) && in.Status != history.Pending },
 	do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 		step, _, err := hub.FindStep(ctx, f.id, f.text("to"), nil)
@@ -65,6 +66,7 @@ var confirmReset = action{
 	Irreversible: true,
 	Fields:       []field{reasonField},
 	notice:       "Reset.",
+	describe:     describeReset,
 	isOffered:    func(tracking.Instance) bool { return false }, // Only the first form leads here.
 	do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 		step, o, err := readResetChoices(f.address)
@@ -101,29 +103,45 @@ func readResetChoices(address url.Values) (step int, _ taskhub.ResetOptions, _ e
 	}, nil
 }
 
-// resetPlanView is the plan on the second form. Its steps may be only some of the plan's.
-type resetPlanView struct {
-	view.ResetPlan
-	Step   int
-	CopyID string
-	// RunningAgain counts all the steps from the cut on, and NotShown the steps that are left out.
-	RunningAgain, NotShown int
-}
-
-func planReset(ctx context.Context, hub *taskhub.Hub, address url.Values) (*resetPlanView, error) {
+func planReset(ctx context.Context, hub *taskhub.Hub, address url.Values) (taskhub.ResetPlan, error) {
 	step, o, err := readResetChoices(address)
 	if err != nil {
-		return nil, err
+		return taskhub.ResetPlan{}, err
 	}
-	id := address.Get("id")
-	plan, err := hub.PlanReset(ctx, id, step, &o)
+	plan, err := hub.PlanReset(ctx, address.Get("id"), step, &o)
+	return plan, asRefusal(err)
+}
+
+// fillInResetChoices gives the first form the choices that a person comes back with from the second.
+func fillInResetChoices(_ *Dashboard, x *exchange, p *formPage) error {
+	if x.Method == http.MethodPost {
+		return nil
+	}
+	for i, field := range p.Fields {
+		p.Fields[i].Value = x.query.Get(field.Name)
+	}
+	return nil
+}
+
+// resetView is what the second form says of the choices.
+type resetView struct{ Step, Version, CopyID string }
+
+func describeReset(d *Dashboard, x *exchange, p *formPage) error {
+	choices := maps.Clone(x.query)
+	choices.Set("do", chooseResetVerb)
+	p.Back = Address(actionPage, choices)
+
+	plan, err := planReset(x.ctx, d.Hub, x.query)
 	if err != nil {
-		return nil, asRefusal(err)
+		return err
 	}
-	v := &resetPlanView{ResetPlan: view.OfResetPlan(id, plan), Step: step, CopyID: o.ID}
-	v.RunningAgain = v.CountRunningAgain()
-	cut := len(v.Steps) - v.RunningAgain
-	v.Steps = v.Steps[max(cut-mostKeptShown, 0):min(cut+mostOthersShown, len(v.Steps))]
-	v.NotShown = len(plan.Steps) - len(v.Steps)
-	return v, nil
+	var steps []planStep
+	for _, step := range view.OfResetPlan(p.Subject, plan).Steps {
+		steps = append(steps, planStep{ResetStep: step, SoFar: step.Outcome()})
+	}
+	p.Plan = planViewOf("reset", steps)
+	p.Plan.Notes = plan.Notes
+	p.Reset = &resetView{Step: x.query.Get("to"), Version: string(plan.Version), CopyID: x.query.Get("as")}
+	p.Hidden["plan"] = plan.Token
+	return nil
 }

@@ -25,8 +25,7 @@ function showInDialog(form) {
   document.body.append(dialog);
   restoreDraft(form);
   dialog.showModal();
-  firstFocusOf(form)?.focus({ preventScroll: true });
-  dialog.scrollTop = 0;
+  firstFocusOf(form)?.focus();
 }
 
 function firstFocusOf(form) {

@@ -1,0 +1,93 @@
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/words"
+	"github.com/taskhub-go/durable/taskhub"
+)
+
+// A restart runs every step again, so it must happen once, however many tabs send it and whichever server each
+// reaches. The ID of a copy therefore derives from the run that is restarted and from the copy's number. A form names
+// the first number that was free when it was opened, and lists the earlier copies. So two forms that were open at once
+// make the same copy, and a person who knows of that copy can still make another.
+
+// copyNumberField is the hidden field with the number of the copy that a form would make.
+const copyNumberField = "copy"
+
+var restartAction = action{
+	Verb:  "restart",
+	Label: "Restart",
+	About: "It runs from the top as a new instance, with the same input and tags. " +
+		"Every step runs again, payments too.",
+	Irreversible: true,
+	Fields:       []field{{Name: "replace", Label: "Reuse this ID, and delete this run's history", Kind: "check"}},
+	notice:       "Restarted.",
+	isOffered:    isFinished,
+	describe:     describeRestart,
+	do:           restart,
+}
+
+func copyID(id, incarnation, number string) string {
+	return ids.Derive("restart", id, incarnation, number)
+}
+
+func describeRestart(d *Dashboard, x *exchange, p *formPage) error {
+	for n := 1; ; n++ {
+		number := strconv.Itoa(n)
+		earlier, err := d.Hub.Status(x.ctx, copyID(p.Subject, shownRunOf(x.query).Incarnation, number), &noPayloads)
+		if errors.Is(err, taskhub.ErrNotFound) {
+			p.Hidden[copyNumberField] = number
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		label := fmt.Sprintf("It was already restarted at %s, as", words.FormatTime(earlier.CreatedAt))
+		p.Facts = append(p.Facts, fact{Label: label, InstanceID: earlier.ID})
+		p.Submit = "Restart again"
+	}
+}
+
+func restart(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
+	newID := copyID(f.id, f.shownRun.Incarnation, cmp.Or(f.Get(copyNumberField), "1"))
+	if err := checkNotRestarted(ctx, hub, f, newID); err != nil {
+		return "", err
+	}
+	o := taskhub.RestartOptions{ID: newID, Key: f.key(), Expect: f.shownRun}
+	if f.Has("replace") {
+		o.ID = f.id
+	}
+	err := hub.Restart(ctx, f.id, &o)
+	if err == nil {
+		return instanceLink(o.ID), nil
+	}
+	// Another form may have won a race with this one.
+	if repeated, isRepeated := errors.AsType[alreadyDone](checkNotRestarted(ctx, hub, f, newID)); isRepeated {
+		return "", repeated
+	}
+	return "", err
+}
+
+// checkNotRestarted fails with [alreadyDone] if the run that a form names has been restarted, in either way.
+func checkNotRestarted(ctx context.Context, hub *taskhub.Hub, f form, newID string) error {
+	_, err := hub.Status(ctx, newID, &noPayloads)
+	if err == nil {
+		const notice = "It was already restarted, so nothing more was done. This is the new instance."
+		return alreadyDone{next: instanceLink(newID), notice: notice}
+	}
+	if !errors.Is(err, taskhub.ErrNotFound) {
+		return err
+	}
+	current, err := hub.Status(ctx, f.id, &noPayloads)
+	if err == nil && f.shownRun.Incarnation != "" && current.Incarnation != f.shownRun.Incarnation {
+		const notice = "It was already restarted or replaced, so nothing more was done. This is the new run."
+		return alreadyDone{next: instanceLink(f.id), notice: notice}
+	}
+	return err
+}
