@@ -107,7 +107,7 @@ var actions = []action{
 			{Name: "input", Label: "Input", Kind: "json", Hint: "JSON."},
 		},
 		notice:    "The signal is on its way.",
-		isOffered: isEntity,
+		isOffered: isUsersEntity,
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 			operation := task.Operation[raw, raw, raw](f.text("name"))
 			o := taskhub.SignalOptions{Key: f.key()}
@@ -164,6 +164,9 @@ var actions = []action{
 		isOffered:    isLive,
 		do:           terminate,
 	},
+	terminateEntityAction,
+	terminateLimitRecordAction,
+	deleteEntityAction,
 	{
 		Verb:         "purge",
 		Label:        "Purge",

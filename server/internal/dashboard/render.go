@@ -3,6 +3,7 @@ package dashboard
 import (
 	"bytes"
 	"embed"
+	"errors"
 	"html/template"
 	"io/fs"
 	"net/http"
@@ -10,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/taskhub-go/durable/tracking"
 )
 
 //go:embed pages assets
@@ -88,6 +91,8 @@ type troublePage struct {
 	Passing bool
 	// Prefix is an ID that was not found, which the page offers to search for.
 	Prefix string
+	// Terminate is the address of the form that ends an instance which cannot be read.
+	Terminate string
 }
 
 // Fail answers with a page that explains an error, and says nothing of the hub.
@@ -102,11 +107,22 @@ func (x *exchange) fail(status int, problem error) {
 		p.Prefix = x.query.Get("id")
 	}
 	x.frame.Title = errorTitle(status)
+	if errors.Is(problem, tracking.ErrCorrupt) {
+		x.frame.Title = "That cannot be read"
+		p.Passing = false
+		if x.isAboutInstance() && !x.frame.ReadOnly {
+			p.Terminate = terminateLink(x.query.Get("id"))
+		}
+	}
 	x.frame.Refresh = 0
 	x.frame.Notice = ""
 	if err := render(x, status, "trouble", p); err != nil {
 		http.Error(x.w, p.Text, status)
 	}
+}
+
+func (x *exchange) isAboutInstance() bool {
+	return x.query.Has("id") && (x.frame.Section == "instances" || x.frame.Section == "entities")
 }
 
 func errorTitle(status int) string {
