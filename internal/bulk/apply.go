@@ -82,7 +82,7 @@ func (c Change) applyTo(ctx context.Context, hub *taskhub.Hub, r Run, q tracking
 		return Changed, "", nil
 	case isAny(err, taskhub.ErrNotFound, taskhub.ErrFinished):
 		return MovedOn, c.withoutSubject(err, r), nil
-	case isAny(err, refusals...):
+	case IsRefusal(err):
 		return Refused, c.withoutSubject(err, r), nil
 	default:
 		return Unfinished, "", err
@@ -110,10 +110,10 @@ func (c Change) judgeAgain(in tracking.Instance, r Run, q tracking.Query) (_ Sta
 	}
 }
 
-// refusals are the errors that are about one instance, and so keep a change from no other.
-var refusals = []error{
-	taskhub.ErrInvalid, taskhub.ErrExists, taskhub.ErrLive, taskhub.ErrNotRewindable,
-	taskhub.ErrNoKey, tracking.ErrCorrupt,
+// IsRefusal reports whether an error is about one instance, and so keeps a change from no other.
+func IsRefusal(err error) bool {
+	return isAny(err, taskhub.ErrInvalid, taskhub.ErrExists, taskhub.ErrLive, taskhub.ErrNotRewindable,
+		taskhub.ErrNoKey, tracking.ErrCorrupt)
 }
 
 func isAny(err error, targets ...error) bool {

@@ -21,19 +21,28 @@ func (v *Verb) Narrow(q tracking.Query) (tracking.Query, error) {
 		return q, limit.Refuse("a restart runs every step again, also of an instance that has completed; " +
 			"say which statuses to restart, such as failed")
 	}
-	taken := v.Statuses
-	if v == Rewind && wide.Stalled {
-		taken = live // A forced rewind ends the stall of one that has stopped.
-	}
-	q.Statuses = slices.DeleteFunc(slices.Clone(taken), func(s history.Status) bool {
-		isFilteredOut := len(wide.Statuses) > 0 && !slices.Contains(wide.Statuses, s)
-		return isFilteredOut || (wide.Stalled && s.Finished())
-	})
+	q.Statuses = v.statusesAmong(q)
 	if len(q.Statuses) == 0 {
 		return q, limit.Refuse(fmt.Sprintf("the filter selects nothing that can be %s; that must be %s",
 			v.Done, v.StatusesInWords()))
 	}
 	return q, nil
+}
+
+// MayTakeAnyOf reports whether q can select an instance that the verb takes.
+func (v *Verb) MayTakeAnyOf(q tracking.Query) bool { return len(v.statusesAmong(q)) > 0 }
+
+// statusesAmong returns the statuses that the verb takes, and that q can select.
+func (v *Verb) statusesAmong(q tracking.Query) []history.Status {
+	q = q.WithoutCause()
+	taken := v.Statuses
+	if v == Rewind && q.Stalled {
+		taken = live // A forced rewind ends the stall of one that has stopped.
+	}
+	return slices.DeleteFunc(slices.Clone(taken), func(s history.Status) bool {
+		isFilteredOut := len(q.Statuses) > 0 && !slices.Contains(q.Statuses, s)
+		return isFilteredOut || (q.Stalled && s.Finished())
+	})
 }
 
 // StatusesInWords returns a text such as "pending, running or suspended".

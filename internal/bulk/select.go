@@ -19,6 +19,8 @@ type Selection struct {
 	// Targets has parents before their children, so that no parent hears of its child's end before its own.
 	Targets []Target
 	LeftOut []Refusal
+	// FirstCause is that of the first instance that was looked at.
+	FirstCause tracking.Cause
 }
 
 // Target is an instance that a change takes.
@@ -33,7 +35,12 @@ type Target struct {
 // Refusal says why an instance is not changed.
 type Refusal struct{ ID, Why string }
 
+func (s *Selection) size() int { return len(s.Targets) + len(s.LeftOut) }
+
 func (s *Selection) add(in tracking.Instance, objection string) {
+	if s.size() == 0 {
+		s.FirstCause = in.Cause()
+	}
 	if objection != "" {
 		s.LeftOut = append(s.LeftOut, Refusal{in.ID, objection})
 		return
@@ -60,7 +67,7 @@ func (c Change) SelectMatches(
 		if err != nil {
 			return Selection{}, err
 		}
-		if len(s.Targets)+len(s.LeftOut) == maxMatches {
+		if s.size() == maxMatches {
 			return Selection{}, ErrTooMany
 		}
 		objection, err := c.judgeMatch(ctx, hub, e.Instance, q)
