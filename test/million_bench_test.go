@@ -136,7 +136,7 @@ func benchPages(b *testing.B, path string) {
 	}
 }
 
-// benchDashboard times the first page, counts and all, on a hub that has just been opened.
+// benchDashboard times the first page, counts and all, and the page of causes, on a hub that has just been opened.
 func benchDashboard(b *testing.B, path string) {
 	for name, address := range map[string]string{"all": "", "failed+tag": "?status=failed&tag=region=1"} {
 		b.Run(name, func(b *testing.B) {
@@ -155,6 +155,17 @@ func benchDashboard(b *testing.B, path string) {
 			b.ReportMetric(times[2].Seconds()*1000, "median-ms")
 		})
 	}
+	b.Run("causes", func(b *testing.B) {
+		hub := benchFileAt(b, path)
+		open := browse(b, hub)
+		for b.Loop() {
+			page := open("causes")
+			if !strings.Contains(page, "10,000 failed</a>") {
+				b.Fatalf("the page is wrong: %.5000s", page)
+			}
+		}
+		must(b, hub.Close())
+	})
 }
 
 // benchExport runs the command, and reads its output from a pipe.

@@ -95,8 +95,8 @@ func (d *Dashboard) Serve(w http.ResponseWriter, r *http.Request, signedIn bool)
 	x.frame = frame{Hub: d.Hub.Name(), Section: route.section, ReadOnly: d.isReadOnly(), SignedIn: signedIn}
 	var err error
 	switch {
-	case r.Method == http.MethodPost && page == actionPage:
-		err = d.submitForm(x)
+	case r.Method == http.MethodPost && postRoutes[page] != nil:
+		err = postRoutes[page](d, x)
 	case r.Method == http.MethodGet && r.Header.Get(formHeader) != "":
 		w.WriteHeader(http.StatusNoContent)
 	case hasRoute && (r.Method == http.MethodGet || r.Method == http.MethodHead):

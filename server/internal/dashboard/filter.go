@@ -17,6 +17,8 @@ import (
 type filter struct {
 	Status, Name, Prefix, Since, Until string
 	Tags                               []string
+	// Cause is the ID of a cause, which the page of causes puts in its links.
+	Cause string
 }
 
 // A filter takes these two groups as statuses.
@@ -34,6 +36,7 @@ func (f *filter) textFields() map[string]*string {
 		"prefix": &f.Prefix,
 		"since":  &f.Since,
 		"until":  &f.Until,
+		"cause":  &f.Cause,
 	}
 }
 
@@ -104,7 +107,7 @@ func (f filter) Choices() []string {
 
 // query returns the filter as a query of the hub.
 func (f filter) query(now time.Time) (q tracking.Query, err error) {
-	q = tracking.Query{Name: words.ParseText(f.Name), IDPrefix: words.ParseText(f.Prefix)}
+	q = tracking.Query{Name: words.ParseText(f.Name), IDPrefix: words.ParseText(f.Prefix), Cause: f.Cause}
 	q.Statuses, q.Stalled, err = parseStatuses(f.Status)
 	if err != nil {
 		return q, err

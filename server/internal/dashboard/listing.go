@@ -110,6 +110,12 @@ func (r *hubReads) list(ctx context.Context, f filter, q tracking.Query, token s
 	if r.isSampled() {
 		return r.listFromSample(ctx, f, q, token)
 	}
+	if q.Cause != "" {
+		// Few of the rows that the store gives may have the cause, so many more than a page are read.
+		offset, batchToken := parseOffsetToken(token)
+		b, err := r.readBatch(ctx, q, batchToken, maxSampleRows)
+		return b.page(offset, batchToken), err
+	}
 	b, err := r.readBatch(ctx, q, token, rowsPerPage)
 	if err != nil || b.next == "" {
 		return listing{Rows: b.rows}, err
@@ -122,35 +128,46 @@ func (r *hubReads) list(ctx context.Context, f filter, q tracking.Query, token s
 	return listing{Rows: b.rows, next: b.next}, err
 }
 
-// listFromSample has tokens of the form "offset.token": an offset within a batch, and the store's token of the batch.
 func (r *hubReads) listFromSample(ctx context.Context, f filter, q tracking.Query, token string) (listing, error) {
-	offsetText, batchToken, _ := strings.Cut(token, ".")
-	offset, _ := strconv.ParseUint(offsetText, 10, 16) // Text that is no number stands for the start.
+	offset, batchToken := parseOffsetToken(token)
 	b, err := r.sample.get(ctx)
 	if err != nil {
 		return listing{}, err
 	}
-	var l listing
 	isBeyondSample := batchToken != "" || (f.Given() && b.next != "")
 	// The sample holds no entity, and an entity may be what is stalled.
-	maySelectEntities := q.Stalled || ids.IsEntity(q.IDPrefix)
-	if isBeyondSample || maySelectEntities {
-		l.Searched = true
+	maySelectEntities := q.WithoutCause().Stalled || ids.IsEntity(q.IDPrefix)
+	needsSearch := isBeyondSample || maySelectEntities
+	if needsSearch {
 		b, err = r.readSample(ctx, q, batchToken)
 	}
 
-	rows := slices.DeleteFunc(slices.Clone(b.rows), func(in tracking.Instance) bool { return !q.Matches(in) })
-	from := min(int(offset), len(rows))
-	to := min(from+rowsPerPage, len(rows))
-	l.Rows = rows[from:to]
+	b.rows = slices.DeleteFunc(slices.Clone(b.rows), func(in tracking.Instance) bool { return !q.Matches(in) })
+	l := b.page(offset, batchToken)
+	l.Searched = needsSearch
+	if batchToken != "" || b.next != "" {
+		l.Among = len(b.rows)
+	}
+	return l, err
+}
+
+// parseOffsetToken reads a token of the form "offset.token": an offset within a batch, and the store's token of that.
+func parseOffsetToken(token string) (offset int, batchToken string) {
+	offsetText, batchToken, _ := strings.Cut(token, ".")
+	number, _ := strconv.ParseUint(offsetText, 10, 16) // Text that is no number stands for the start.
+	return int(number), batchToken
+}
+
+// page returns the rows from an offset on, in the batch that was read with batchToken.
+func (b batch) page(offset int, batchToken string) (l listing) {
+	from := min(offset, len(b.rows))
+	to := min(from+rowsPerPage, len(b.rows))
+	l.Rows = b.rows[from:to]
 	switch {
-	case to < len(rows):
+	case to < len(b.rows):
 		l.next = strconv.Itoa(to) + "." + batchToken
 	case b.next != "":
 		l.next = "0." + b.next
 	}
-	if batchToken != "" || b.next != "" {
-		l.Among = len(rows)
-	}
-	return l, err
+	return l
 }

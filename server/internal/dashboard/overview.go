@@ -10,9 +10,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/bulk"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/taskhub"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 // overviewPage is the first page.
@@ -38,6 +41,21 @@ type overviewPage struct {
 	Problem string
 	listing
 	Pager pager
+	// Causes is the address of the causes among what the filter selects. It is empty unless that is in trouble.
+	Causes string
+	// Bulk is nil on a read-only server.
+	Bulk *bulkBar
+}
+
+// RunOf returns the value of a row's box.
+func (overviewPage) RunOf(in tracking.Instance) string { return encodeRuns(bulk.RunOf(in)) }
+
+// CauseInWords returns the pattern of the filter's cause, or else its ID.
+func (p overviewPage) CauseInWords() string {
+	if len(p.Rows) == 0 {
+		return p.Filter.Cause
+	}
+	return p.Rows[0].Cause().Pattern
 }
 
 // tile shows how many instances have a status.
@@ -78,10 +96,24 @@ func (d *Dashboard) showOverview(x *exchange) error {
 	if p.Problem != "" {
 		return render(x, http.StatusBadRequest, "overview", p)
 	}
+	d.offerChanges(&p)
 	if !p.Searched {
 		x.frame.Refresh = d.refreshInterval()
 	}
 	return render(x, http.StatusOK, "overview", p)
+}
+
+// offerChanges sets the links and buttons that act on all that the filter selects.
+func (d *Dashboard) offerChanges(p *overviewPage) {
+	q, _ := p.Filter.query(time.Now()) // The listing has accepted the filter.
+	if !d.isReadOnly() {
+		p.Bulk = newBulkBar(p.Filter, q)
+	}
+	if q.Stalled || q.Cause != "" || slices.Contains(q.Statuses, history.Failed) {
+		anyCause := p.Filter
+		anyCause.Cause = ""
+		p.Causes = Address("causes", anyCause.values())
+	}
 }
 
 func (d *Dashboard) fillListing(x *exchange, p *overviewPage) (err error) {
@@ -108,12 +140,14 @@ func (d *Dashboard) fillCounts(ctx context.Context, p *overviewPage) error {
 	p.Partial = isPartial
 	p.Stalled = counts.Stalled
 	p.CountsIgnoreFilter = p.Filter.withStatus("").Given()
+	kept := p.Filter
+	kept.Cause = "" // A cause goes with one status.
 	for _, s := range limit.Statuses {
 		name := strings.ToLower(string(s))
-		t := tile{Status: string(s), Count: counts.ByStatus[s], Link: Address("", p.Filter.withStatus(name).values())}
+		t := tile{Status: string(s), Count: counts.ByStatus[s], Link: Address("", kept.withStatus(name).values())}
 		if p.Filter.Status == name {
 			t.Chosen = true
-			t.Link = Address("", p.Filter.withStatus("").values())
+			t.Link = Address("", kept.withStatus("").values())
 		}
 		p.Tiles = append(p.Tiles, t)
 		p.Counted += t.Count

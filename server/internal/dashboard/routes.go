@@ -17,12 +17,22 @@ var routes = map[string]route{
 	"instance":     {"instances", (*Dashboard).showInstance},
 	"history":      {"instances", (*Dashboard).showHistory},
 	"payload":      {"instances", (*Dashboard).showPayload},
+	"causes":       {"causes", (*Dashboard).showCauses},
+	confirmPage:    {"instances", (*Dashboard).confirmBulk},
+	applyPage:      {"instances", (*Dashboard).leaveBulk},
 	"entities":     {"entities", (*Dashboard).showEntities},
 	"schedules":    {"schedules", (*Dashboard).showSchedules},
 	"schedule":     {"schedules", (*Dashboard).showSchedule},
 	"dead-letters": {"dead-letters", (*Dashboard).showDeadLetters},
 	"hub":          {"hub", (*Dashboard).showHub},
 	actionPage:     {"", (*Dashboard).showForm},
+}
+
+// postRoutes has the pages that take a form.
+var postRoutes = map[string]func(*Dashboard, *exchange) error{
+	actionPage:  (*Dashboard).submitForm,
+	confirmPage: (*Dashboard).confirmBulk,
+	applyPage:   (*Dashboard).applyBulk,
 }
 
 // The server answers for these pages itself.
