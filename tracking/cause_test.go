@@ -23,7 +23,7 @@ func TestPatternKeepsWhatTellsCausesApart(t *testing.T) {
 		{"x", "the bank answered 503 at 2030-01-31T09:00:00Z", "the bank answered 503 at …:…:…"},
 		{"x", "order 404: 402 Payment Required", "order …: 402 Payment Required"},
 		{"x", "duplicate key (SQLSTATE 23505), error 8f3a9c1b77", "duplicate key (SQLSTATE 23505), error …"},
-		{"x", `activity "ChargeV2" of version "1.2" (on worker blue)`, `activity "ChargeV2" of version "1.2" (on worker …)`},
+		{"x", `"ChargeV2" of version "1.2" (on worker blue)`, `"ChargeV2" of version "1.2" (on worker …)`},
 		{"注文7", "注文7 は 3 回失敗しました", "… は … 回失敗しました"},
 	} {
 		if got := failedWith(c.id, c.text).Cause().Pattern; got != c.want {

@@ -135,9 +135,10 @@ func (r *runningPass) applyBatch(ctx context.Context, batch []Run) error {
 	}
 	outcomes, err := r.Apply(ctx, r.hub, batch, r.query)
 	for _, o := range outcomes {
-		if o.State == Changed {
+		switch o.State {
+		case Changed:
 			r.count(o.Run)
-		} else if o.State == Refused {
+		case Refused:
 			r.noteRefusal(Refusal{o.ID, o.Why})
 		}
 	}

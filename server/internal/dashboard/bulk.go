@@ -38,7 +38,8 @@ type bulkAction struct {
 
 var bulkActions = map[*bulk.Verb]bulkAction{
 	bulk.Suspend: {
-		About:     "Their code stops until you resume them. What they have started goes on, and what reaches them is kept.",
+		About: "Their code stops until you resume them. " +
+			"What they have started goes on, and what reaches them is kept.",
 		HasReason: true,
 	},
 	bulk.Resume: {About: "Their code goes on, with all that has reached them meanwhile.", HasReason: true},

@@ -43,7 +43,8 @@ func (d *Dashboard) showHistory(x *exchange) error {
 		return err
 	}
 	// The history shows no ages, so only a commit changes the page.
-	if !x.query.Has("download") && d.answerIfUnchanged(x, ids.Derive(string(head.Revision), head.Instance.ExecutionID)) {
+	tag := ids.Derive(string(head.Revision), head.Instance.ExecutionID)
+	if !x.query.Has("download") && d.answerIfUnchanged(x, tag) {
 		return nil
 	}
 	free, err := d.takeReadSlot(x)

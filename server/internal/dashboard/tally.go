@@ -44,7 +44,9 @@ func (t *tallier) add(text, id string) {
 }
 
 func (t *tallier) tally() (result tally) {
-	highestFirst := func(a, b tallyLine) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Text, b.Text)) }
+	highestFirst := func(a, b tallyLine) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Text, b.Text))
+	}
 	for _, line := range slices.SortedFunc(maps.Values(t.lines), highestFirst) {
 		result.Total += line.Count
 		if len(result.Lines) < maxShownTallies {
