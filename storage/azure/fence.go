@@ -26,6 +26,9 @@ type fenceCheck struct {
 	// passed is when the latest read began, if that found no fence.
 	passed atomic.Pointer[time.Time]
 	reads  singleflight.Group
+	// untilClosed is the context of those reads. The handle calls end as it is closed, so that no read outlasts it.
+	untilClosed context.Context
+	end         context.CancelFunc
 }
 
 type noFenceCheckKey struct{}
@@ -68,7 +71,10 @@ func (h *hub) checkFenceIfDue(ctx context.Context) error {
 // checkFence serves several requests, so it takes neither the deadline nor the settings of any.
 func (h *hub) checkFence() error {
 	began := time.Now()
-	_, id, err := leases{h}.list(withShortTries(context.Background()))
+	_, id, err := leases{h}.list(withShortTries(h.fenceCheck.untilClosed))
+	if h.fenceCheck.untilClosed.Err() != nil {
+		return storage.ErrClosed
+	}
 	// A hub that is gone has no fence, and each request has its own way with that.
 	if err != nil && !errors.Is(err, storage.ErrNoHub) {
 		return err

@@ -88,6 +88,7 @@ func newHub(a account, s settings, spec storage.Spec) (*hub, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.fenceCheck.untilClosed, h.fenceCheck.end = context.WithCancel(context.Background())
 	h.history = table{h.tableService.NewClient(spec.Name + "History")}
 	h.instances = table{h.tableService.NewClient(spec.Name + "Instances")}
 	h.partitions = table{h.tableService.NewClient(spec.Name + "Partitions")}
@@ -98,6 +99,7 @@ func newHub(a account, s settings, spec storage.Spec) (*hub, error) {
 
 func (h *hub) Close() error {
 	h.ended.Store(&storage.ErrClosed)
+	h.fenceCheck.end()
 	h.ownTransport.CloseIdleConnections()
 	return nil
 }
