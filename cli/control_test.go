@@ -62,7 +62,7 @@ func TestControlCommands(t *testing.T) {
 		s.run("raise|b|Go", 0)
 		s.run("raise|b|og|true", 0)
 		time.Sleep(time.Second)
-		s.run("status|b", 0, "event Go", "Unread events  Go, og")
+		s.run("status|b", 0, "event Go", "Unread events  Go, og", "a restart of a")
 		s.run("raise|b|Go|true", 0)
 		s.prints("wait|b", `"paid by 2"`+"\n")
 		s.prints("restart|a", "a\n")

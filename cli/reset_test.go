@@ -49,6 +49,7 @@ func TestResetShowsItsPlanAndAsks(t *testing.T) {
 		s.prints("wait|a", `"charge 2 by 2"`+"\n")
 		s.run("history|b", 0, "a copy of a")
 		s.run("reset|a|--to|1|--as|b|--yes", 1, "already exists")
+		s.run("status|b", 0, "a copy of a, made by a reset")
 
 		s.reg = reg
 		s.stdin = s.run("history|b|--json", 0)

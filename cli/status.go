@@ -76,6 +76,7 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 		{"Unanswered", describeRequests(in.Requests)},
 		{"Streams", describeStreams(v.Streams)},
 		{"Parent", v.ParentInstanceID},
+		{"Origin", describeOrigin(in.Origin)},
 		{"Scheduled for", describeScheduled(in.Scheduled)},
 		{"Queue", in.Queue},
 		{"Priority", describePriority(in.Priority)},
@@ -92,6 +93,17 @@ func describeInstance(in tracking.Instance, v view.Instance) string {
 		{"Error", message},
 		{"Stack", stack},
 	})
+}
+
+func describeOrigin(o *history.Origin) string {
+	switch {
+	case o == nil:
+		return ""
+	case o.Copied:
+		return "a copy of " + o.InstanceID + ", made by a reset"
+	default:
+		return "a restart of " + o.InstanceID
+	}
 }
 
 func describeScheduled(s *history.Scheduled) string {

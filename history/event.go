@@ -28,7 +28,7 @@ const (
 	OrchestratorCompleted Kind = "OrchestratorCompleted"
 
 	// ExecutionStarted starts an execution: Name, Version, Payload (input), Target (itself), Parent, Tags,
-	// FireAt (scheduled start), Key, Trace, Queue, Priority, Limit, Timeout, Grace, Scheduled.
+	// FireAt (scheduled start), Key, Trace, Queue, Priority, Limit, Timeout, Grace, Scheduled, Origin.
 	ExecutionStarted Kind = "ExecutionStarted"
 	// ExecutionTerminated asks for an end without running code: Payload (the reason, as plain text), Recursive.
 	ExecutionTerminated Kind = "ExecutionTerminated"
@@ -189,6 +189,8 @@ type Event struct {
 
 	// Scheduled is set for a run that stands for a time of a schedule.
 	Scheduled *Scheduled `json:"scheduled,omitzero"`
+	// Origin is set for an instance that was made from another.
+	Origin *Origin `json:"origin,omitzero"`
 
 	// Queue names the queue of an activity, or that of an instance's activities, unless it is the default one.
 	Queue string `json:"queue,omitzero"`

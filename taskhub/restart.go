@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/task"
 )
 
@@ -26,8 +28,10 @@ type RestartOptions struct {
 }
 
 // Restart runs an instance's orchestration again from the top, with the input of its latest execution, and with no
-// parent. It keeps the tags, queue, priority, limit and time limit, and the time of a schedule that it stands for. It
-// fails with [ErrNotFound], with [ErrLive], or for a new ID with [ErrExists].
+// parent. It keeps the tags, queue, priority, limit and time limit, and the time of a schedule that it stands for.
+// Under a new ID, its status names the old instance as its Origin.
+//
+// Restart fails with [ErrNotFound], with [ErrLive], or for a new ID with [ErrExists].
 func (h *Hub) Restart(ctx context.Context, id string, options *RestartOptions) error {
 	if err := h.restart(ctx, id, orZero(options)); err != nil {
 		return fmt.Errorf("restart %.60q: %w", id, err)
@@ -62,6 +66,10 @@ func (h *Hub) restart(ctx context.Context, id string, o RestartOptions) error {
 		start.Key = ids.Derive("restart", id, o.Key) // It must differ from the key of the first start.
 	}
 	inPlace := start.ID == id
+	start.origin = old.Origin
+	if !inPlace {
+		start.origin = &history.Origin{InstanceID: id, Incarnation: old.Incarnation}
+	}
 	if refusal := o.Expect.forEngine().Check(old); refusal != nil {
 		return h.unlessRepeated(ctx, old.Name, start, refusal)
 	}
@@ -72,6 +80,9 @@ func (h *Hub) restart(ctx context.Context, id string, o RestartOptions) error {
 	_, err = h.start(ctx, old.Name, old.Input, false, start)
 	if inPlace && errors.Is(err, ErrExists) {
 		return fmt.Errorf("%w; terminate it first, or restart it under another ID", ErrLive)
+	}
+	if err == nil && !inPlace {
+		control.NoteSuccessor(ctx, h.instances, *start.origin, start.ID)
 	}
 	return err
 }

@@ -77,6 +77,8 @@ type StartOptions struct {
 
 	// schedule names the schedule of a run that is restarted.
 	schedule string
+	// origin is set for a restart.
+	origin *history.Origin
 	// isGenerated says that the ID was made for this call.
 	isGenerated bool
 
@@ -177,6 +179,7 @@ func (o StartOptions) startEvent(name string, input history.Payload, typed bool,
 		Timeout: o.Timeout,
 		Grace:   o.Grace,
 		Queue:   storage.Named(string(o.Queue)).Name,
+		Origin:  o.origin,
 	}
 	if !o.ScheduledAt.IsZero() {
 		e.Scheduled = &history.Scheduled{Schedule: o.schedule, At: limit.StorableTime(o.ScheduledAt)}

@@ -121,6 +121,9 @@ func deepCopy(in tracking.Instance) tracking.Instance {
 	if in.TimeLimit != nil {
 		in.TimeLimit = new(*in.TimeLimit)
 	}
+	if in.Origin != nil {
+		in.Origin = new(*in.Origin)
+	}
 	if in.Scheduled != nil {
 		in.Scheduled = new(*in.Scheduled)
 	}

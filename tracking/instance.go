@@ -57,6 +57,8 @@ type Instance struct {
 	Queue string `json:"queue,omitzero"`
 	// Scheduled is nil unless the instance stands for a time of a schedule.
 	Scheduled *history.Scheduled `json:"scheduled,omitzero"`
+	// Origin is nil unless the instance is a restart of another under a new ID, or a copy that a reset has made.
+	Origin *history.Origin `json:"origin,omitzero"`
 
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	// StartAt is the time before which the instance does not run, if one was asked for.

@@ -38,6 +38,7 @@ type Instance struct {
 	Limit              *history.LimitKey  `json:"limit,omitzero"`
 	Queue              string             `json:"queue,omitzero"`
 	Scheduled          *history.Scheduled `json:"scheduled,omitzero"`
+	Origin             *history.Origin    `json:"origin,omitzero"`
 	OpenRequests       int                `json:"openRequests,omitzero"`
 	// CancelTime is when the instance's time limit cancels it. TerminateTime is set once its grace period has begun.
 	CancelTime    time.Time `json:"cancelTime,omitzero"`
@@ -71,6 +72,7 @@ func Of(in tracking.Instance) Instance {
 		Limit:              in.Limit,
 		Queue:              in.Queue,
 		Scheduled:          in.Scheduled,
+		Origin:             in.Origin,
 		OpenRequests:       in.Requests,
 	}
 	if in.TimeLimit != nil {

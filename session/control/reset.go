@@ -212,6 +212,7 @@ func resetCopy(ctx context.Context, s *commit.Store, plan *instance.ResetPlan, e
 	if err != nil {
 		return err
 	}
+	NoteSuccessor(ctx, s, *start.Event.Origin, r.ID())
 	if err := sendNotice(ctx, s, history.Address{InstanceID: r.ID()}); err != nil {
 		return err
 	}

@@ -33,6 +33,7 @@ func (r *Record) startEvent(now time.Time) history.Event {
 		Limit:   in.Limit,
 
 		Scheduled: in.Scheduled,
+		Origin:    in.Origin,
 	}
 	if in.Priority != 0 {
 		e.Priority = new(in.Priority)

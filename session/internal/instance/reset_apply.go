@@ -30,6 +30,8 @@ func (p *ResetPlan) StartOfCopy(now time.Time) history.Message {
 	start.Time = now
 	start.FireAt = time.Time{}
 	start.Parent = nil
+	original := start.Target
+	start.Origin = &history.Origin{InstanceID: original.InstanceID, Incarnation: original.Incarnation, Copied: true}
 	if start.Scheduled != nil {
 		start.Scheduled = &history.Scheduled{At: start.Scheduled.At}
 	}
@@ -119,6 +121,7 @@ func (c *Checkpoint) updateStart(events []history.Event) {
 			e.Version = c.instance.Version
 			e.Parent = c.instance.Parent
 			e.Scheduled = c.instance.Scheduled
+			e.Origin = c.instance.Origin
 		}
 	}
 }

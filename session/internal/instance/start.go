@@ -34,6 +34,7 @@ func Pending(start history.Message) tracking.Instance {
 		TimeLimit:   timeLimitOf(&e),
 		Queue:       e.Queue,
 		Scheduled:   e.Scheduled,
+		Origin:      e.Origin,
 		CreatedAt:   e.Time,
 		StartAt:     e.FireAt,
 		UpdatedAt:   e.Time,

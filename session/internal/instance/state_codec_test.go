@@ -24,7 +24,8 @@ var textsInClear = strings.Fields(`
 	Event.Section Event.Status Event.Tags Event.Version Failure.Codes Failure.Type InputCheck.ID
 	Instance.ExecutionID Instance.ID Instance.Incarnation Instance.LockedBy Instance.Name Instance.Queue
 	Instance.Status Instance.Tags Instance.Version LimitKey.Key LimitKey.Name LockHolder.Section Message.After
-	Message.ID Parent.Ancestors Parent.Name Parent.Places Parent.RootKey Place.Family Place.ID Place.Lenders
+	Message.ID Origin.Incarnation Origin.InstanceID
+	Parent.Ancestors Parent.Name Parent.Places Parent.RootKey Place.Family Place.ID Place.Lenders
 	PlaceHolder.Incarnation PlaceHolder.InstanceID PlaceHolder.Lender Run.Cause Run.ID Run.Incarnation Run.Key
 	Run.Status Scheduled.Schedule Seen.MessageID Skip.Reason Stretch.Cause Timing.Cron Timing.Zone Trace.Parent
 	Trace.State WaitTimeout.Name
