@@ -26,6 +26,7 @@ func (a *app) hubCommand() *cobra.Command {
 	addSubcommands(cmd,
 		a.hubCreateCommand(),
 		a.hubInfoCommand(),
+		a.hubWorkersCommand(),
 		a.hubSwapCommand(),
 		a.hubBackupCommand(),
 		a.hubMoveCommand(),

@@ -346,7 +346,11 @@ func TestIdleHubKeepsItsBudgetAndStartsAtOnce(t *testing.T) {
 			"Signs.List":        5,
 		}
 		for op, n := range calls.All() {
-			if n > budget[op]*(60*minutes+1) {
+			allowed := budget[op] * (60*minutes + 1)
+			if op == "Blobs.Put" {
+				allowed = 4*minutes + 1 // The worker says every 15 s that it is live.
+			}
+			if n > allowed {
 				w.Errorf("%d calls of %s in %d minutes", n, op, minutes)
 			}
 		}

@@ -35,6 +35,7 @@ func (c *currentCode) Entity(name string) (executor.Entity, bool) { return c.get
 func (c *currentCode) Queues() []string                           { return c.get().Queues() }
 func (c *currentCode) Names() []string                            { return c.get().Names() }
 func (c *currentCode) Capacity(queue, name string) int            { return c.get().Capacity(queue, name) }
+func (c *currentCode) Inventory() executor.Inventory              { return c.get().Inventory() }
 func (c *currentCode) Orchestrates() bool                         { return c.get().Orchestrates() }
 
 // Extension makes code that has more than a worker's own. That code calls changed whenever its names or queues change.
@@ -58,6 +59,7 @@ func (w *Worker) Extend(extend Extension) (undo func(), ok bool) {
 func (w *Worker) noteCodeChanged() {
 	w.leaseCheck.Give()
 	w.reveal.Give()
+	w.announcer.codeChanged.Give()
 	w.dispatcher.NoteQueuesChanged()
 }
 

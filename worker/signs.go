@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/presence"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/partition"
 )
@@ -130,6 +131,9 @@ func (s *signWatcher) takeEverything(ctx context.Context, sign storage.Sign) err
 		return err
 	}
 	s.lookForWork()
+	if err := presence.Remove(ctx, s.hub, sign); err != nil {
+		return err
+	}
 	if err := s.hub.Signs.Remove(ctx, sign); err != nil {
 		return err
 	}

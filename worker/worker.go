@@ -49,6 +49,7 @@ type Worker struct {
 	// sign is zero unless the store notices deaths.
 	sign storage.Sign
 
+	announcer  *announcer
 	keeper     *queue.LockKeeper
 	sessions   *session.Manager
 	dispatcher *workitem.Dispatcher
@@ -90,6 +91,7 @@ func Start(base context.Context, cfg Config) *Worker {
 		reveal:      poll.NewSignal(),
 		done:        make(chan struct{}),
 	}
+	w.announcer = newAnnouncer(cfg, w.code, sign)
 	w.schedules = newScheduleDeclarer(cfg, w.code.Orchestrates)
 	w.scheduler = newScheduler(cfg, w.limitBoards, w.schedules.boards)
 	w.sessions = session.NewManager(session.Config{
@@ -151,7 +153,7 @@ func (w *Worker) run() {
 	p := w.phases
 
 	var background, working, present sync.WaitGroup
-	present.Go(func() { (&presence{cfg: w.cfg, code: w.code}).run(p.work, p.cleanup) })
+	present.Go(func() { w.announcer.run(p.work, p.cleanup) })
 	if w.sign != 0 {
 		present.Go(func() { newSignWatcher(w.cfg, w.sign, w.lookForWork).run(p.work, p.cleanup) })
 	}

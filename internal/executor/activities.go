@@ -26,6 +26,8 @@ type Activities interface {
 type Code interface {
 	Executor
 	Activities
+	// Inventory lists the code as it is just now.
+	Inventory() Inventory
 }
 
 // Serving returns the code of a registry, for a worker that serves these queues.

@@ -35,9 +35,6 @@ type Board struct {
 	// Limits holds the bounds of the hub's limits, by name. Only a hub of the latest format has any.
 	Limits map[string]flow.Setting `json:"limits,omitempty"`
 	Busy   BusyActivities          `json:"busy,omitempty"`
-	// LiveWorkers has the workers that no lease shows for long enough; see worker/presence.go. Each value is when the
-	// worker stops counting as live, unless it writes again.
-	LiveWorkers map[string]time.Time `json:"liveWorkers,omitempty"`
 	// Schedules is about those that are declared in code. Only a hub of the latest format has any.
 	Schedules schedule.Declarations `json:"schedules,omitzero"`
 	Stalls    Stalls                `json:"stalls,omitzero"`

@@ -7,6 +7,7 @@ import (
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/presence"
 	"github.com/taskhub-go/durable/internal/progress"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/series"
@@ -26,10 +27,13 @@ const (
 
 // CollectBlobs deletes the blobs that a crash or a lost race has left with nothing pointing at them, and the replies,
 // streams, progress and sign-outs that nobody needs any more. It calls looked for every blob. It returns how many it
-// has deleted, also with an error. It works below the codec, where all references are in clear. Last it removes empty
-// folders, which it does not count.
+// has deleted, also with an error. It works below the codec, where all references are in clear. It also removes the
+// blobs of dead workers and empty folders, which it does not count.
 func CollectBlobs(ctx context.Context, s *commit.Store, looked func()) (deleted int, _ error) {
 	s = s.AsStored()
+	if err := presence.Sweep(ctx, s.Hub); err != nil {
+		return 0, err
+	}
 	scan, err := s.Queues.Scan(ctx)
 	if err != nil {
 		return 0, err
@@ -38,6 +42,9 @@ func CollectBlobs(ctx context.Context, s *commit.Store, looked func()) (deleted 
 	for blob, err := range s.Large.All(ctx) {
 		if err != nil {
 			return c.deleted, err
+		}
+		if presence.IsBlobName(blob.Name) {
+			continue
 		}
 		looked()
 		if err := c.consider(ctx, blob); err != nil {

@@ -122,7 +122,6 @@ func (p *pass) copyBoard(ctx context.Context) error {
 		return err
 	}
 	board.Busy = nil
-	board.LiveWorkers = nil
 	board.Stalls = maintenance.Stalls{} // The target counts for itself.
 	for name, job := range board.Jobs {
 		job.Running = nil

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/presence"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/session/commit"
 )
@@ -83,8 +84,10 @@ func refuseUnlessEmpty(ctx context.Context, target *storage.Hub) error {
 	for _, err := range allRows(ctx, target) {
 		return cmp.Or(err, notEmpty)
 	}
-	for _, err := range storage.ListBlobs(ctx, target.Blobs, "") {
-		return cmp.Or(err, notEmpty)
+	for blob, err := range storage.ListBlobs(ctx, target.Blobs, "") {
+		if err != nil || !presence.IsBlobName(blob.Name) {
+			return cmp.Or(err, notEmpty)
+		}
 	}
 	messages, err := countMessages(ctx, target)
 	if err == nil && messages > 0 {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/internal/maintenance"
+	"github.com/taskhub-go/durable/internal/presence"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/partition"
 )
@@ -20,7 +20,7 @@ func refuseLiveWorkers(ctx context.Context, hub *storage.Hub, which string) erro
 		return err
 	}
 	const format = "%s has live workers: %s; stop them first. " +
-		"A worker that was killed counts as live until its leases and locks have ended"
+		"A worker that was killed counts as live for a while, and until its leases and locks have ended"
 	return limit.Refuse(fmt.Sprintf(format, which, strings.Join(names, ", ")))
 }
 
@@ -34,11 +34,9 @@ func liveWorkers(ctx context.Context, hub *storage.Hub) (names []string, _ error
 			names = append(names, lease.Owner)
 		}
 	}
-	board, err := maintenance.Read(ctx, hub)
-	for name, until := range board.LiveWorkers {
-		if until.After(hub.Now()) {
-			names = append(names, name)
-		}
+	present, err := presence.List(ctx, hub)
+	for _, worker := range present {
+		names = append(names, worker.ID)
 	}
 	slices.Sort(names)
 	return slices.Compact(names), err

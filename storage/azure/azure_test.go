@@ -19,6 +19,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/presence"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
@@ -119,7 +120,9 @@ func (b *bed) rows(t table) []tableRow {
 func (b *bed) blobs() (names []string) {
 	for info, err := range storage.ListBlobs(b.ctx(), blobs{b.raw(nil)}, "") {
 		ok(b, err)
-		names = append(names, info.Name)
+		if !presence.IsBlobName(info.Name) {
+			names = append(names, info.Name)
+		}
 	}
 	return names
 }

@@ -280,6 +280,15 @@ type resourceSample struct {
 	Blobs                      []struct{ Container, Name, Text string }
 }
 
+// ourContainers returns the containers that our hub has in the state of the sample. The framework makes the one for
+// large messages when it first needs that, and our worker makes it for its own blob.
+func (c resourceSample) ourContainers() []string {
+	if c.State != "owned" && c.State != "after-shutdown" {
+		return c.Containers
+	}
+	return slices.Sorted(slices.Values(slices.Concat(c.Containers, []string{"ordershub-largemessages"})))
+}
+
 func TestResourcesMatchTheFrameworks(t *testing.T) {
 	inBed(t, func(b *bed) {
 		hub := must(b.open(storeOf(b.account, nil), taskhub.Options{Partitions: 2}))(b)
@@ -293,7 +302,7 @@ func TestResourcesMatchTheFrameworks(t *testing.T) {
 			}
 			same(b, "queues", b.account.Resources("queue"), c.Queues)
 			same(b, "tables", b.account.Resources("table"), c.Tables)
-			same(b, "containers", b.account.Resources("blob"), c.Containers)
+			same(b, "containers", b.account.Resources("blob"), c.ourContainers())
 			for i, row := range b.rows(h.partitions) {
 				delete(row, "App") // These two columns are our additions.
 				delete(row, "OwnerFormat")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
+	"github.com/taskhub-go/durable/internal/presence"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
 	"github.com/taskhub-go/durable/storage/sqlite"
@@ -42,7 +43,9 @@ func TestTheFrameworksHubCanBeMoved(t *testing.T) {
 
 		same(b, "purged", must(hub.PurgeAll(b.ctx(), tracking.Query{}, nil))(b), len(before))
 		for blob := range storage.ListBlobs(b.ctx(), storagetest.Open(b, to, hubName).Blobs, "") {
-			b.Errorf("blob %q is left", blob.Name)
+			if !presence.IsBlobName(blob.Name) {
+				b.Errorf("blob %q is left", blob.Name)
+			}
 		}
 	})
 }

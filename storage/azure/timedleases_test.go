@@ -47,7 +47,7 @@ func TestLeaseBlobsMatchTheFrameworks(t *testing.T) {
 					if c.State == "after-shutdown" {
 						ok(b, w.Stop(b.ctx()))
 					}
-					same(b, "containers", b.account.Resources("blob"), c.Containers)
+					same(b, "containers", b.account.Resources("blob"), c.ourContainers())
 					for _, blob := range c.Blobs {
 						got := must(download(b.ctx(), h.blobService.NewContainerClient(blob.Container), blob.Name))(b)
 						want := incidental.ReplaceAll([]byte(blob.Text), nil)

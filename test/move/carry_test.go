@@ -218,6 +218,7 @@ func TestActivityKeepsItsKeyAndItsStreamItems(t *testing.T) {
 			p.Kill()
 			time.Sleep(10 * time.Second)
 		}
+		time.Sleep(20 * time.Second) // A worker that was killed counts as live for up to 30 s.
 
 		mustMove(from, to, taskhub.MoveOptions{})
 		isSecondLife.Store(true)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/maintenance"
+	"github.com/taskhub-go/durable/internal/presence"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/testkit/world"
@@ -207,11 +207,10 @@ func TestActivityThatAKilledWorkerHasLockedIsNeverDropped(t *testing.T) {
 		checkRefused(from, to, "live workers: slow;", "locks")
 
 		// A worker of an earlier release leaves no such note.
-		from.OK(maintenance.Update(from.Ctx(), from.RawHub(), func(b *maintenance.Board) bool {
-			b.LiveWorkers = nil
-			return true
-		}))
-		_, err := tryMove(from, to, taskhub.MoveOptions{DropHidden: true})
+		noted, err := presence.List(from.Ctx(), from.RawHub())
+		from.OK(err)
+		from.OK(presence.Remove(from.Ctx(), from.RawHub(), noted[0].Sign))
+		_, err = tryMove(from, to, taskhub.MoveOptions{DropHidden: true})
 		from.ErrorIs(err, taskhub.ErrInvalid, "1 work item that a worker has locked")
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/poll"
+	"github.com/taskhub-go/durable/internal/presence"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -302,6 +303,9 @@ func (s *sim) checkEmpty() {
 	})
 	for b, err := range storage.ListBlobs(s.ctx, s.raw.Blobs, "") {
 		s.ok(err)
+		if presence.IsBlobName(b.Name) {
+			continue
+		}
 		owner, _, _ := storage.BlobOwner(b.Name)
 		s.failf(owner.InstanceID, "purge: blob %s is left", b.Name)
 	}

@@ -3,6 +3,7 @@ package world
 import (
 	"time"
 
+	"github.com/taskhub-go/durable/internal/presence"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/internal/storage/storagetest"
 	"github.com/taskhub-go/durable/tracking"
@@ -35,12 +36,14 @@ func (w *World) LoseMessages() {
 	}
 }
 
-// BlobNames returns the names of the hub's blobs.
+// BlobNames returns the names of the hub's blobs, without those in which workers say that they are live.
 func (w *World) BlobNames() (names []string) {
 	hub := w.RawHub()
 	for b, err := range storage.ListBlobs(w.Ctx(), hub.Blobs, "") {
 		w.OK(err)
-		names = append(names, b.Name)
+		if !presence.IsBlobName(b.Name) {
+			names = append(names, b.Name)
+		}
 	}
 	w.OK(hub.Close())
 	return names
