@@ -60,14 +60,18 @@ type Wait struct {
 //json:label stored/progress
 type Progress struct {
 	Value json.RawMessage `json:"value"`
-	Time  time.Time       `json:"time"`
+	// Time is zero if Value is only a placeholder, because its key is missing.
+	Time time.Time `json:"time"`
 }
 
 // String completes "waiting for" for a person. Its wording may change.
 func (w Wait) String() string {
 	text := w.what()
 	if w.Progress != nil {
-		text += fmt.Sprintf("; progress %.200s at %s", w.Progress.Value, formatTime(w.Progress.Time))
+		text += fmt.Sprintf("; progress %.200s", w.Progress.Value)
+	}
+	if w.Progress != nil && !w.Progress.Time.IsZero() {
+		text += " at " + formatTime(w.Progress.Time)
 	}
 	if w.LastError != "" {
 		text += fmt.Sprintf("; last error: %.300s", w.LastError)

@@ -27,8 +27,11 @@ func IsBlobName(name string) bool { return strings.HasPrefix(path.Base(name), fi
 
 // BlobName returns the name under which the progress of a call is stored. Key is the call's idempotency key.
 func BlobName(caller history.Address, key string) string {
-	return storage.BlobPrefix(caller) + filePrefix + ids.Derive(key) + ".json"
+	return Prefix(caller) + ids.Derive(key) + ".json"
 }
+
+// Prefix returns what the names of all the progress of an incarnation start with.
+func Prefix(caller history.Address) string { return storage.BlobPrefix(caller) + filePrefix }
 
 // Save replaces the progress under a name.
 func Save(ctx context.Context, blobs storage.Blobs, name string, p tracking.Progress) error {

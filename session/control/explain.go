@@ -3,9 +3,11 @@ package control
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/maintenance"
@@ -77,9 +79,19 @@ func explainProgress(ctx context.Context, s *commit.Store, waits []instance.Wait
 	for i := range waits {
 		if wait := &waits[i]; wait.ProgressName != "" && reads < maxExplained {
 			reads++
-			wait.Progress, _ = progress.Load(ctx, s.Hub.Blobs, wait.ProgressName)
+			wait.Progress = readProgress(ctx, s, wait.ProgressName)
 		}
 	}
+}
+
+// readProgress gives a placeholder, without a time, for progress whose key is missing.
+func readProgress(ctx context.Context, s *commit.Store, name string) *tracking.Progress {
+	reported, err := progress.Load(ctx, s.Hub.Blobs, name)
+	if placeholder, wanted := codec.Placeholder(ctx, err); wanted {
+		value, _ := json.Marshal(placeholder.Text()) // Text always encodes.
+		return &tracking.Progress{Value: value}
+	}
+	return reported
 }
 
 // explainLimits turns the waits whose requests are in the line of a limit into waits for that limit.

@@ -172,6 +172,17 @@ func (r *Record) IsWaiting(placeID string) bool {
 	return r.line != nil && r.line.byPlace[placeID] != nil
 }
 
+// Line returns the PlaceRequested events that wait in a limit's record, the next to be served first. It needs a whole
+// record.
+func (r *Record) Line() (requests []history.Event) {
+	if r.line != nil {
+		for _, w := range r.line.inOrder() {
+			requests = append(requests, *w.request)
+		}
+	}
+	return requests
+}
+
 // WaitingOrder returns how many are ahead of each request in a limit's line, by the IDs of their places. It needs a
 // whole record.
 func (r *Record) WaitingOrder() map[string]int {

@@ -46,6 +46,9 @@ func (r *Record) IsRequestOpen(id string) bool {
 	return isOpen
 }
 
+// IsRequestTaken reports whether the code has taken an open request.
+func (r *Record) IsRequestTaken(id string) bool { return r.state.Requests[id].Taken }
+
 // HasRoomForRequest reports whether the instance would take in another request of a name now.
 func (r *Record) HasRoomForRequest(name string) bool {
 	return len(r.state.Requests) < limit.RequestsOfOneName || r.countRequests().haveRoomFor(name)
