@@ -28,7 +28,7 @@ func TestLimitsOverHTTPAndOnTheDashboard(t *testing.T) {
 	s.request("GET instances/b?showWaitingFor=true", "", 202, `"for":"limit","holder":"a","limit":"PerTenant"`)
 	s.request("GET /hub", "", 200, "1 at once", "1 waiting under <bdi>“&lt;b&gt;”</bdi>")
 	s.request("GET /instance?id=b", "", 200,
-		"the limit <strong>PerTenant</strong> for <bdi>&lt;b&gt;</bdi>, with 0 ahead")
+		"<strong>PerTenant</strong></a> for <bdi>&lt;b&gt;</bdi>, with 0 ahead")
 
 	s.request("DELETE limits/PerTenant", "", 204)
 	s.request("DELETE limits/PerTenant", "", 404)
@@ -49,7 +49,7 @@ func TestSDKWorkerJoinsAQueueByAHeader(t *testing.T) {
 	run := must(taskhub.Start(s.ctx, s.hub, OnGPU, 0, nil))(s)
 	s.until("the call is queued", func() bool { return must(s.hub.Info(s.ctx, nil))(s).WorkItems == 1 })
 	plain.idle()
-	s.request("GET /hub", "", 200, `Activities in <bdi class="id">gpu</bdi>`)
+	s.request("GET /hub", "", 200, `<td><bdi class="id">gpu</bdi>`)
 
 	misnamed := metadata.AppendToOutgoingContext(s.ctx, queuesHeader, "GPU")
 	stream := must(s.GetWorkItems(misnamed, nil))(s)

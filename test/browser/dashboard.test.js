@@ -282,7 +282,7 @@ visit("an instance shows its requests, streams, progress and time limit", async 
   assert.deepEqual(await api("POST", "instances/report/ask/Title", "<i>Sales</i>"), { status: 200, body: "ok" });
   await sees(page, "#waits", 'Progress: "<i>Sales</i>"');
   await sees(page, "#waits", "Last error: the printer is out of paper");
-  await sees(page, "#facts", "Lines: 1");
+  await sees(page, ".stream", "1 item");
   await sees(page, "#facts", "Time limit");
   await sees(page, "#rows", "reply");
   await inspect(page, "talk");

@@ -235,7 +235,7 @@ func start(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 
 // findAction returns nil if no action has the verb.
 func findAction(verb string) *action {
-	all := slices.Concat(actions, scheduleActions)
+	all := slices.Concat(actions, scheduleActions, limitActions)
 	if i := slices.IndexFunc(all, func(a action) bool { return a.Verb == verb }); i >= 0 {
 		return &all[i]
 	}

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/taskhub"
@@ -11,8 +10,7 @@ import (
 type hubPage struct {
 	taskhub.Info
 	PartitionRows []partitionRow
-	WorkQueue     taskhub.Queue
-	NamedQueues   []taskhub.Queue
+	Queues        []queueRow
 	Limits        []view.Limit
 	// Scale is nil until the queues have been watched.
 	Scale *taskhub.Scale
@@ -66,14 +64,21 @@ func (d *Dashboard) showHub(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	queued, err := d.reads.queued.get(x.ctx)
+	if err != nil {
+		return err
+	}
+	var workers []taskhub.WorkerInfo
+	if len(queued) > 0 {
+		workers, err = d.reads.workers.get(x.ctx)
+		if err != nil {
+			return err
+		}
+	}
 
 	p.Info = info
-	p.WorkQueue = demand.Queues[0]
+	p.Queues = queueRows(demand.Queues, queued, workers)
 	controlQueues := demand.Queues[1:]
-	for _, q := range controlQueues[len(info.Partitions):] {
-		q.Name = strings.TrimPrefix(q.Name, "workitems-")
-		p.NamedQueues = append(p.NamedQueues, q)
-	}
 	for _, l := range limits {
 		p.Limits = append(p.Limits, view.OfLimit(l))
 	}

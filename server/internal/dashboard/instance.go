@@ -13,13 +13,16 @@ import (
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
+	progressblob "github.com/taskhub-go/durable/internal/progress"
 	"github.com/taskhub-go/durable/internal/schedule"
+	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/tracking"
 )
 
 const (
-	lanesPerPage  = 100
-	maxShownWaits = 12
+	lanesPerPage       = 100
+	maxShownWaits      = 12
+	maxShownSuccessors = 10
 )
 
 var errGone = fmt.Errorf("%w; it may have been purged, or be a child that has not begun", outcome.ErrNoInstance)
@@ -51,12 +54,17 @@ type instancePage struct {
 	heading
 	Took time.Duration
 	// Damage is why the history cannot be read.
-	Damage    string
-	Waits     []wait
-	MoreWaits int
-	Streams   []tracking.Stream
-	Causes    []*history.Failure
-	Payloads  []folded
+	Damage            string
+	Waits             []wait
+	MoreWaits         int
+	Streams           []streamPreview
+	MoreStreams       int
+	Unread, Requests  arrivals
+	Children          children
+	Successors        []tracking.Instance
+	HasMoreSuccessors bool
+	Causes            []*history.Failure
+	Payloads          []folded
 
 	Lanes  []*lane
 	Axis   axis
@@ -106,14 +114,28 @@ func (d *Dashboard) readRecord(x *exchange, head tracking.Head) (tracking.Record
 }
 
 // tagOf returns the tag of an instance's page. The tag changes with the record. It also changes with time, but seldom
-// for a long history, which is costly to read.
-func tagOf(head tracking.Head, refreshInterval time.Duration, now time.Time) string {
+// for a long history, which is costly to read. Progress is stored apart from the record, so the tag of a long history
+// also changes with each report.
+func (d *Dashboard) tagOf(x *exchange, head tracking.Head, now time.Time) string {
 	const timePerEvent = 10 * time.Millisecond
-	period := max(refreshInterval, time.Duration(head.Length)*timePerEvent)
+	period := max(d.refreshInterval(), time.Duration(head.Length)*timePerEvent)
+	var reports []string
 	if head.Instance.Status.Finished() {
 		period = max(period, time.Minute)
+	} else if period > d.refreshInterval() {
+		reports = d.listProgress(x, head.Instance)
 	}
-	return ids.Derive(string(head.Revision), now.Truncate(period).UTC().String())
+	return ids.Derive(append(reports, string(head.Revision), now.Truncate(period).UTC().String())...)
+}
+
+// listProgress returns a text for each of an instance's first blobs of progress, which changes with that blob.
+func (d *Dashboard) listProgress(x *exchange, in tracking.Instance) (reports []string) {
+	prefix := progressblob.Prefix(history.Address{InstanceID: in.ID, Incarnation: in.Incarnation})
+	blobs, _, _ := d.store.Blobs.List(x.ctx, prefix, "", limit.PageSize) // The tag still changes with time.
+	for _, blob := range blobs {
+		reports = append(reports, blob.Name+blob.Written.UTC().String())
+	}
+	return reports
 }
 
 // answerIfUnchanged has a page refresh itself under a tag. If the browser has the page with that tag already, it
@@ -139,7 +161,7 @@ func (d *Dashboard) showInstance(x *exchange) error {
 		return err
 	}
 	now := time.Now()
-	if d.answerIfUnchanged(x, tagOf(head, d.refreshInterval(), now)) {
+	if d.answerIfUnchanged(x, d.tagOf(x, head, now)) {
 		return nil
 	}
 	free, err := d.takeReadSlot(x)
@@ -174,11 +196,32 @@ func (d *Dashboard) readInstancePage(x *exchange, head tracking.Head, now time.T
 			p.Payloads = append(p.Payloads, payload.fold(place{}, pageNodes))
 		}
 	}
-	p.Streams, _ = d.Hub.Streams(x.ctx, in.ID, nil) // Damage is shown already, and the page refreshes itself.
+	if !p.Entity {
+		if err := d.readParts(x, &p, record); err != nil {
+			return p, err
+		}
+	}
 	p.Waits = d.shownWaits(in, waits)
 	p.MoreWaits = len(waits) - len(p.Waits)
 	p.setTimeline(x.query, lanesOf(in, record.History, waits, now))
 	return p, nil
+}
+
+// readParts adds to an orchestration's page its streams, what it has not dealt with, and its relatives.
+func (d *Dashboard) readParts(x *exchange, p *instancePage, record tracking.Record) (err error) {
+	in := record.Head.Instance
+	p.Unread = unreadEvents(in, record.History)
+	// A head that cannot be read has its damage shown already, or is from a later release.
+	if head, err := d.reads.records.LoadHead(x.ctx, in.ID); err == nil {
+		p.Requests = openRequests(head, record)
+		p.Streams, p.MoreStreams = d.previewStreams(x, head)
+	}
+	p.Children, err = d.readChildren(x, childrenOf(record.History), 0, maxShownChildren)
+	if err != nil {
+		return err
+	}
+	p.Successors, p.HasMoreSuccessors, err = control.Successors(x.ctx, d.reads.records, in, maxShownSuccessors)
+	return err
 }
 
 // readRecordAndWaits returns what it has read even with an error. The record always has at least a head.

@@ -127,13 +127,17 @@ func (d *Dashboard) readPayload(x *exchange) (namedPayload, error) {
 	return p, err
 }
 
-// findPayload returns the body of a dead letter, the payload of an event, or one of an instance's own payloads.
+// findPayload returns the body of a dead letter, an item of a stream, the payload of an event, or one of an
+// instance's own payloads.
 func (d *Dashboard) findPayload(x *exchange) (namedPayload, error) {
 	if id := x.query.Get("letter"); id != "" {
 		x.frame.Section = "dead-letters"
 		letter, err := d.Hub.DeadLetter(x.ctx, id, nil)
 		body := history.TextPayload(string(letter.Body))
 		return namedPayload{label: "Message", value: body, query: url.Values{"letter": {id}}}, err
+	}
+	if x.query.Has("stream") {
+		return d.findItemPayload(x)
 	}
 	head, err := d.readHead(x)
 	if err != nil {

@@ -7,9 +7,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/maintenance"
 	"github.com/taskhub-go/durable/internal/poll"
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/session/commit"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -18,12 +20,18 @@ import (
 type hubReads struct {
 	hub   *taskhub.Hub
 	store *storage.Hub
+	// records reads instances as the engine does.
+	records *commit.Store
 
-	info   *cached[taskhub.Info]
-	demand *cached[taskhub.Demand]
-	scale  *cached[taskhub.Scale]
-	limits *cached[[]taskhub.LimitInfo]
-	board  *cached[maintenance.Board]
+	info    *cached[taskhub.Info]
+	demand  *cached[taskhub.Demand]
+	scale   *cached[taskhub.Scale]
+	limits  *cached[[]taskhub.LimitInfo]
+	board   *cached[maintenance.Board]
+	workers *cached[[]taskhub.WorkerInfo]
+	// heldUp and queued say which code is needed; see workers.go and queues.go.
+	heldUp *cached[[]tracking.Instance]
+	queued *cached[map[string]queueSample]
 	// counts is set for a store with transactions, since only such a store can count, or list by age.
 	counts *cached[storage.StatusCounts]
 	// sample and sampleSize are set for any other store; see listing.go.
@@ -37,17 +45,22 @@ type hubReads struct {
 
 func newHubReads(hub *taskhub.Hub, store *storage.Hub) *hubReads {
 	lifetime := max(time.Second, store.Traits.MaxPollInterval)
-	r := &hubReads{hub: hub, store: store, backlog: map[int64]int{}}
+	r := &hubReads{hub: hub, store: store, records: *inside.Of(hub), backlog: map[int64]int{}}
 	r.info = newCached(lifetime, func(ctx context.Context) (taskhub.Info, error) { return hub.Info(ctx, nil) })
 	r.demand = newCached(lifetime, r.readDemand)
 	r.scale = newCached(3*lifetime, func(ctx context.Context) (taskhub.Scale, error) { return hub.Scale(ctx, nil) })
 	r.scale.costFactor = 2 // This read mostly waits, which costs the store nothing.
 	r.limits = newCached(lifetime, func(ctx context.Context) ([]taskhub.LimitInfo, error) {
-		return hub.Limits(ctx, nil)
+		return hub.Limits(ctx, &taskhub.LimitsOptions{Busiest: rowsPerPage})
 	})
 	r.board = newCached(lifetime, func(ctx context.Context) (maintenance.Board, error) {
 		return maintenance.Read(ctx, store)
 	})
+	r.workers = newCached(lifetime, func(ctx context.Context) ([]taskhub.WorkerInfo, error) {
+		return hub.Workers(ctx, nil)
+	})
+	r.heldUp = newCached(lifetime, r.readHeldUp)
+	r.queued = newCached(lifetime, r.readQueued)
 	if store.HasStatusRows() {
 		r.sampleSize = newCached(10*time.Minute, r.readSampleSize)
 		r.sample = newCached(lifetime, func(ctx context.Context) (batch, error) {
@@ -64,6 +77,7 @@ func (r *hubReads) isSampled() bool { return r.sample != nil }
 // forget has the next page show what an action has done.
 func (r *hubReads) forget() {
 	r.info.forget()
+	r.limits.forget()
 	if r.isSampled() {
 		r.sample.forget()
 	} else {

@@ -31,6 +31,7 @@ func (d *Dashboard) showSchedules(x *exchange) error {
 	}
 	p.Pager = pageByToken("schedules", url.Values{"prefix": {p.Prefix}}, x.query["page"], next)
 	x.frame.Title = "Schedules"
+	x.frame.Refresh = d.refreshInterval()
 	return render(x, http.StatusOK, "schedules", p)
 }
 
@@ -38,6 +39,8 @@ type schedulePage struct {
 	view.Schedule
 	Info    taskhub.ScheduleInfo
 	Buttons []button
+	// MayBackfill says that the page offers a backfill.
+	MayBackfill bool
 }
 
 func (d *Dashboard) showSchedule(x *exchange) error {
@@ -46,6 +49,7 @@ func (d *Dashboard) showSchedule(x *exchange) error {
 		return err
 	}
 	p := schedulePage{Schedule: view.OfSchedule(info), Info: info}
+	p.MayBackfill = !d.isReadOnly() && !p.Retired
 	for _, a := range scheduleActions {
 		if !d.isReadOnly() && a.isOfferedForSchedule(p.Schedule) {
 			to := link(actionPage, "do", a.Verb, "id", info.Name)
@@ -72,6 +76,7 @@ var scheduleActions = []action{
 			return scheduleLink(f.id), err
 		},
 	},
+	confirmBackfill,
 	{
 		Verb:  "pause",
 		Label: "Pause",
@@ -86,7 +91,7 @@ var scheduleActions = []action{
 	{
 		Verb:                 "resume-schedule",
 		Label:                "Resume",
-		About:                "It goes on from its next time. The command schedule backfill starts those in between.",
+		About:                "It goes on from its next time. A backfill starts those in between.",
 		notice:               "Resumed.",
 		isOfferedForSchedule: func(s view.Schedule) bool { return s.Paused && !s.Retired },
 		do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
