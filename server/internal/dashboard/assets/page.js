@@ -1,4 +1,4 @@
-// This file has the small jobs of every page: the theme, the filter's fields and the notice.
+// This file has the small jobs of every page: the theme, the filter's fields, its results and the notice.
 "use strict";
 
 const themeKey = "taskhub-theme";
@@ -24,6 +24,16 @@ addEventListener("pageshow", (event) => {
     form.autocomplete = "off";
     if (event.persisted) form.reset();
   }
+});
+
+// In a small window the filter's fields can push its results off the screen, so the page then scrolls to them.
+// After Back or a reload, the browser returns to where the person was.
+addEventListener("load", () => {
+  const firstResult = find(".searched #list :is(tbody tr, .empty, .problem)");
+  const isNewVisit = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+  if (!firstResult || !isNewVisit) return;
+  const isBelowScreen = firstResult.getBoundingClientRect().bottom > innerHeight;
+  if (isBelowScreen) firstResult.scrollIntoView({ block: "center" });
 });
 
 document.addEventListener("keydown", (event) => {
