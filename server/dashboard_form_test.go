@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ncruces/go-sqlite3"
+
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -121,4 +123,32 @@ func TestResetFormLeadsBackToItsChoices(t *testing.T) {
 	_, header := s.request("POST /"+s.buttonOf("g", "reset")+asForm, "to=0&as=twin", 303)
 	page, _ := s.request("GET /"+header.Get("Location"), "", 200)
 	s.request("GET /"+submatch(`data-close href="([^"]*)`, page), "", 200, `name="to" value="0"`, `value="twin"`)
+}
+
+// damageStore runs a statement on the hub's file, behind the hub's back.
+func (s *site) damageStore(statement string) {
+	s.Helper()
+	db := must(sqlite3.Open(s.file))(s)
+	defer db.Close()
+	s.ok(db.BusyTimeout(time.Minute))
+	s.ok(db.Exec(statement))
+}
+
+func TestInstanceThatCannotBeReadIsRemovedFromTheErrorPage(t *testing.T) {
+	s := newSite(t, Options{})
+	must(taskhub.Start(s.ctx, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: "ended"}))(s)
+	s.finished("ended")
+	later := taskhub.StartOptions{ID: "live", At: time.Now().Add(time.Hour)}
+	must(taskhub.Start(s.ctx, s.hub, Greet, "Ada", &later))(s)
+	s.damageStore(`UPDATE instances SET head = '{'`)
+	press := func(id, label string) {
+		page, _ := s.request("GET /instance?id="+id, "", 500, "That cannot be read")
+		form := submatch(`href="(action[^"]*)">`+label, page)
+		s.request("GET /"+form, "", 200)
+		s.submit(form, "")
+	}
+	press("live", "Terminate")
+	same(s, "status", s.finished("live").Status, history.Terminated)
+	press("ended", "Purge")
+	s.request("GET /instance?id=ended", "", 404)
 }

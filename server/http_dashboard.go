@@ -54,7 +54,7 @@ func (s *Server) servePage(x *exchange, page string) error {
 		// Signing in redirects, which takes the token out of the address bar.
 		return s.signIn(x, x.queryToken(), x.addressWithoutToken(page))
 	case lacksToken && len(s.passIDs(x)) == 0:
-		// A stranger takes no slot.
+		// A request without a genuine pass takes no call slot, and costs no read of the store.
 		askToken(x, x.addressWithoutToken(page), "")
 		return nil
 	default:

@@ -87,7 +87,8 @@ func (s *Server) validPassID(x *exchange) (string, error) {
 	return "", nil
 }
 
-// givePass renews the pass that the browser has, if any. So a later sign-out also ends the cookie that this replaces.
+// givePass sets a new pass. If the browser already has one, the new pass keeps its ID, so that a later sign-out ends
+// both.
 func (s *Server) givePass(x *exchange) error {
 	id, err := s.validPassID(x)
 	if err != nil {

@@ -40,3 +40,13 @@ func TestSignOutEndsOnePassOnEveryServer(t *testing.T) {
 	}
 	s.request("GET /"+signIn(mine), "", 200)
 }
+
+func TestPassOpensNothingWhileItsSignOutCannotBeRead(t *testing.T) {
+	s := newSite(t, Options{Token: "secret"})
+	cookie := s.cookieOf(s.goesTo("GET /?code=secret", "", "./"))
+	s.damageStore(`ALTER TABLE blobs RENAME TO lost`)
+	defer s.damageStore(`ALTER TABLE lost RENAME TO blobs`)
+	s.request("GET /entities"+cookie, "", 500, "whether you have signed out")
+	_, header := s.request("POST /sign-out"+cookie, "", 500, "a copy of its cookie would work")
+	s.mentions(header.Get("Set-Cookie"), "Max-Age=0")
+}

@@ -37,7 +37,8 @@ type action struct {
 	do func(ctx context.Context, hub *taskhub.Hub, f form) (next string, err error)
 }
 
-// alreadyDone is the error of an action that an earlier form has done. The page next shows the notice.
+// alreadyDone is the error of an action that an earlier form has done. The browser is sent to the address next,
+// which shows the notice.
 type alreadyDone struct{ next, notice string }
 
 func (e alreadyDone) Error() string { return e.notice }

@@ -20,7 +20,7 @@ var terminateEntityAction = action{
 	Verb:  "terminate-entity",
 	Label: "Terminate",
 	About: "The operations that wait for it fail, and its lock is broken, even if the holder is still at work. " +
-		"This cannot be taken back. It keeps its state, and runs the operations that come later.",
+		"Waiting signals become dead letters. The entity keeps its state, and runs the operations that come later.",
 	Irreversible: true,
 	Fields:       []field{{Name: "reason", Label: "Reason", Kind: "text", Hint: "The callers get it in their error."}},
 	notice:       "Asked to terminate.",
@@ -59,13 +59,16 @@ var terminateLimitRecordAction = action{
 	do:           terminate,
 }
 
-// terminateLink returns the address of the form that terminates an ID, whatever kind of thing has it.
-func terminateLink(id string) string {
-	verb := "terminate"
-	if flow.IsRecord(id) {
-		verb = terminateLimitRecordAction.Verb
-	} else if ids.IsEntity(id) {
-		verb = terminateEntityAction.Verb
+// removalLinks returns the addresses of the forms that terminate and purge an ID, whatever kind of thing has it.
+// The record of a limit's key has no form that purges it.
+func removalLinks(id string) (terminateLink, purgeLink string) {
+	formLink := func(verb string) string { return link(actionPage, "do", verb, "id", id) }
+	switch {
+	case flow.IsRecord(id):
+		return formLink(terminateLimitRecordAction.Verb), ""
+	case ids.IsEntity(id):
+		return formLink(terminateEntityAction.Verb), formLink(deleteEntityAction.Verb)
+	default:
+		return formLink("terminate"), formLink("purge")
 	}
-	return link(actionPage, "do", verb, "id", id)
 }

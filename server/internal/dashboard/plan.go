@@ -37,20 +37,21 @@ func planViewOf(verb string, steps []planStep) *planView {
 	}
 	v.Kept = len(steps) - v.RunningAgain
 
-	keptSeen, runningAgainSeen := 0, 0
-	isLeftOut := func(step planStep) bool {
-		if step.RunsAgain() {
-			runningAgainSeen++
-			return runningAgainSeen > mostRunningAgainShown
-		}
-		keptSeen++
-		return keptSeen <= v.Kept-mostKeptShown
-	}
+	keptToSkip := v.Kept - mostKeptShown
+	runningAgainShown := 0
 	for _, step := range steps {
-		if !isLeftOut(step) {
+		switch {
+		case step.RunsAgain() && runningAgainShown < mostRunningAgainShown:
+			runningAgainShown++
+			v.Steps = append(v.Steps, step)
+		case step.RunsAgain():
+			v.NotShown++
+		case keptToSkip > 0:
+			keptToSkip--
+			v.NotShown++
+		default:
 			v.Steps = append(v.Steps, step)
 		}
 	}
-	v.NotShown = len(steps) - len(v.Steps)
 	return v
 }

@@ -91,8 +91,9 @@ type troublePage struct {
 	Passing bool
 	// Prefix is an ID that was not found, which the page offers to search for.
 	Prefix string
-	// Terminate is the address of the form that ends an instance which cannot be read.
-	Terminate string
+	// Terminate and Purge are the addresses of the forms that remove an instance which cannot be read. The page has
+	// both, since it cannot tell whether the instance has finished.
+	Terminate, Purge string
 }
 
 // Fail answers with a page that explains an error, and says nothing of the hub.
@@ -111,7 +112,7 @@ func (x *exchange) fail(status int, problem error) {
 		x.frame.Title = "That cannot be read"
 		p.Passing = false
 		if x.isAboutInstance() && !x.frame.ReadOnly {
-			p.Terminate = terminateLink(x.query.Get("id"))
+			p.Terminate, p.Purge = removalLinks(x.query.Get("id"))
 		}
 	}
 	x.frame.Refresh = 0

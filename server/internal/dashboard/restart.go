@@ -37,10 +37,12 @@ func copyID(id, incarnation, number string) string {
 	return ids.Derive("restart", id, incarnation, number)
 }
 
+// describeRestart lists the earlier copies of the run, and gives the form the first number that is free.
 func describeRestart(d *Dashboard, x *exchange, p *formPage) error {
+	incarnation := shownRunOf(x.query).Incarnation
 	for n := 1; ; n++ {
 		number := strconv.Itoa(n)
-		earlier, err := d.Hub.Status(x.ctx, copyID(p.Subject, shownRunOf(x.query).Incarnation, number), &noPayloads)
+		earlier, err := d.Hub.Status(x.ctx, copyID(p.Subject, incarnation, number), &noPayloads)
 		if errors.Is(err, taskhub.ErrNotFound) {
 			p.Hidden[copyNumberField] = number
 			return nil
@@ -74,7 +76,8 @@ func restart(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 	return "", err
 }
 
-// checkNotRestarted fails with [alreadyDone] if the run that a form names has been restarted, in either way.
+// checkNotRestarted fails with [alreadyDone] if the run that a form names has been restarted, whether as the
+// copy newID or under its own ID.
 func checkNotRestarted(ctx context.Context, hub *taskhub.Hub, f form, newID string) error {
 	_, err := hub.Status(ctx, newID, &noPayloads)
 	if err == nil {

@@ -24,8 +24,8 @@ var runJobAction = action{
 			return "", err
 		}
 		if job.Name == taskhub.RetentionJob && f.Get(retentionField) != words.Age(job.Retention) {
-			return "", limit.Refuse("the form has not shown the retention that is now set, so nothing was done; " +
-				"open it again")
+			return "", limit.Refuse("the retention has changed since this form was opened, so nothing was done; " +
+				"open the form again")
 		}
 		return link("hub"), hub.RunJob(ctx, job.Name, nil)
 	},
@@ -72,10 +72,12 @@ func describeJob(d *Dashboard, x *exchange, p *formPage) error {
 func deletedBy(job taskhub.Job, now time.Time) string {
 	switch job.Name {
 	case taskhub.RetentionJob:
-		return fmt.Sprintf("Every instance that finished over %s ago, which is now before %s, with its history, "+
-			"payloads and dead letters. That includes failed instances, which can then not be rewound. "+
-			"Entities that have had no state for as long, and for at least %s, go too.",
-			words.Age(job.Retention), words.FormatTime(now.Add(-job.Retention)), words.Age(limit.DuplicateWindow))
+		return fmt.Sprintf("Every instance that finished over %s ago (before %s), with its history, payloads and "+
+			"dead letters. That includes failed instances, which can no longer be rewound afterwards. "+
+			"It also deletes the entities that have had no state for %s.",
+			words.Age(job.Retention),
+			words.FormatTime(now.Add(-job.Retention)),
+			words.Age(max(job.Retention, limit.DuplicateWindow)))
 	case taskhub.OrphansJob:
 		return fmt.Sprintf("What has no use any more and is over %s old: blobs that nothing points at, "+
 			"the hub's records of unused limit keys and of deleted schedules, and the marks that purges leave. "+
