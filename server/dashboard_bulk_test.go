@@ -110,6 +110,25 @@ func TestChangeOfManyGoesOnAfterTheStoreHasFailed(t *testing.T) {
 	same(s, "instances", len(all.Instances), 2*n)
 }
 
+func TestRestartOfOneAndOfManyKnowOfEachOther(t *testing.T) {
+	s := newSite(t, Options{})
+	for _, id := range []string{"first", "second"} {
+		must(taskhub.Start(s.ctx, s.hub, Greet, "Ada", &taskhub.StartOptions{ID: id}))(s)
+		s.finished(id)
+	}
+	page, _ := s.request("GET /bulk?do=restart&status=completed", "", 200, "Restart 2 instances")
+	address, body := changeForm(page)
+	s.submit(s.buttonOf("first", "restart"), "copy=1")
+	s.request("POST "+address+asForm, body, 200, "<strong>1</strong> of 2 restarted", "restarted already")
+	_, notice := s.submit(s.buttonOf("second", "restart"), "copy=1")
+	s.mentions(notice, "already restarted")
+
+	must(taskhub.Start(s.ctx, s.hub, Greet, "nobody", &taskhub.StartOptions{ID: "failed"}))(s)
+	s.finished("failed")
+	s.ok(s.hub.Restart(s.ctx, "failed", &taskhub.RestartOptions{ID: "by-hand"}))
+	s.request("GET /"+s.buttonOf("failed", "rewind"), "", 200, "already restarted as", "by-hand", "Rewind all the same")
+}
+
 func TestChangeOfManyRefusesABadForm(t *testing.T) {
 	s := newSite(t, Options{})
 	s.startRelays("r")

@@ -82,7 +82,7 @@ func TestRunIsRestartedOnceHoweverManyFormsAreSent(t *testing.T) {
 	tabs.Wait()
 	same(s, "copies after a race", count()-before, 1)
 
-	page, _ := s.request("GET /"+restart, "", 200, "already restarted at", "Restart again")
+	page, _ := s.request("GET /"+restart, "", 200, "already restarted as", "Restart again")
 	_, notice := s.submit(restart, "copy="+submatch(`name="copy" value="(\d+)"`, page))
 	same(s, "notice of a restart that is meant", notice, "Restarted.")
 	same(s, "copies", count()-before, 2)

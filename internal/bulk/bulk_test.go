@@ -169,9 +169,29 @@ func TestRestartKeepsTheOldRunsAndIsDoneOnce(t *testing.T) {
 
 		_, err := p.PurgeAll(w.Ctx(), tracking.Query{Statuses: []history.Status{history.Completed}}, nil)
 		w.OK(err)
-		mustChange(p, replace, failed, "a", long)
+		w.Mentions(applyToAll(p, replace, failed, "").refused["a"], "restarted already", newID)
+	})
+}
+
+func TestInstanceThatWasRepairedAloneIsNotRepairedAgain(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		outage := w.RegisterOutage("ship")
+		world.Main.Register(w.Registry, chargeAndShip)
+		p := w.Serve()
+		for n, id := range []string{"restarted", "copied", "untouched"} {
+			world.Start(p, world.Main, id, n)
+		}
+		untilListed(p, history.Failed, 3)
+		outage.SetDown("")
+		w.OK(p.Restart(w.Ctx(), "restarted", &taskhub.RestartOptions{ID: "second-try"}))
+		w.OK(p.Reset(w.Ctx(), "copied", 1, &taskhub.ResetOptions{ID: "copy"}))
 		untilListed(p, history.Completed, 2)
-		untilListed(p, history.Failed, 0)
+
+		result := applyToAll(p, bulk.Change{Verb: bulk.Rewind}, failed, "")
+		world.Same(w, "rewound", result.changed, []string{"untouched"})
+		w.Mentions(result.refused["restarted"], `"second-try"`)
+		w.Mentions(result.refused["copied"], `"copy"`)
+		untilListed(p, history.Completed, 3)
 	})
 }
 

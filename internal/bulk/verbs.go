@@ -7,11 +7,9 @@ package bulk
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -77,13 +75,6 @@ type Run struct{ ID, Incarnation, ExecutionID string }
 // RunOf returns the present run of an instance.
 func RunOf(in tracking.Instance) Run { return Run{in.ID, in.Incarnation, in.ExecutionID} }
 
-// RestartID returns the ID under which a run is restarted. It is the same every time, so a restart that is repeated
-// starts nothing more.
-func RestartID(r Run) string {
-	suffix := "-restart-" + ids.Derive(r.ID, r.Incarnation, r.ExecutionID)[:8]
-	return fmt.Sprintf("%.*s%s", limit.NameChars-len(suffix), r.ID, suffix)
-}
-
 // isInEffect reports whether an instance is already as the change would leave it.
 func (c Change) isInEffect(in tracking.Instance) bool {
 	switch c.Verb {
@@ -133,25 +124,4 @@ func (c Change) call(ctx context.Context, hub *taskhub.Hub, r Run) error {
 	default:
 		return hub.Purge(ctx, r.ID, &taskhub.PurgeOptions{Recursive: c.Recursive, Expect: seen})
 	}
-}
-
-func (c Change) restart(ctx context.Context, hub *taskhub.Hub, r Run) error {
-	if err := refuseRestarted(ctx, hub, r); err != nil {
-		return err
-	}
-	o := taskhub.RestartOptions{Version: c.Version, Expect: c.expected(r)}
-	if !c.Replace {
-		o.ID = RestartID(r)
-	}
-	return hub.Restart(ctx, r.ID, &o)
-}
-
-// refuseRestarted keeps a run from doing its work beside the one that it was restarted as. It still counts as failed,
-// so a filter goes on selecting it.
-func refuseRestarted(ctx context.Context, hub *taskhub.Hub, r Run) error {
-	restarted, err := readStatus(ctx, hub, RestartID(r))
-	if err == nil && restarted.Status != "" {
-		return limit.Refuse(fmt.Sprintf("it has been restarted already, as %q", restarted.ID))
-	}
-	return err
 }

@@ -17,8 +17,9 @@ import (
 // origin. For the way back, the origin gets a blob with the successor's ID. So the origin's record stays as it is, and
 // no store needs an index. The purge of the origin deletes the blob.
 //
-// The blob is only a hint: a crash may lose it, and a reader checks it against the successor's status. IDs are never
-// encrypted, so the blob is stored below the codec.
+// The blob is no part of the successor's first commit. So a crash may lose it, or leave it for a copy that was never
+// made. It outlasts the successor, whose ID another instance may then take. IDs are never encrypted, so the blob is
+// stored below the codec.
 
 func successorPrefix(origin history.Origin) string {
 	owner := history.Address{InstanceID: origin.InstanceID, Incarnation: origin.Incarnation}
@@ -31,24 +32,46 @@ func NoteSuccessor(ctx context.Context, s *commit.Store, origin history.Origin, 
 	_ = s.Hub.AsStored().Blobs.Put(ctx, blob) // A start must not fail for want of a hint.
 }
 
+// SuccessorIDs returns the IDs of up to limit of an instance's successors, even of those that have been purged. It
+// reports whether there are more.
+func SuccessorIDs(
+	ctx context.Context, s *commit.Store, origin history.Origin, limit int,
+) (found []string, hasMore bool, _ error) {
+	blobs := s.Hub.AsStored().Blobs
+	for blob, err := range storage.ListBlobs(ctx, blobs, successorPrefix(origin)) {
+		if err != nil {
+			return nil, false, err
+		}
+		if len(found) == limit {
+			return found, true, nil
+		}
+		id, err := blobs.Get(ctx, blob.Name)
+		if errors.Is(err, storage.ErrNoBlob) {
+			continue
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		found = append(found, string(id))
+	}
+	return found, false, nil
+}
+
 // Successors returns up to limit of an instance's successors that still exist, the oldest first. It reports whether
 // there may be more.
 func Successors(
 	ctx context.Context, s *commit.Store, of tracking.Instance, limit int,
 ) (found []tracking.Instance, hasMore bool, _ error) {
-	blobs := s.Hub.AsStored().Blobs
 	origin := history.Origin{InstanceID: of.ID, Incarnation: of.Incarnation}
-	read := 0
-	for blob, err := range storage.ListBlobs(ctx, blobs, successorPrefix(origin)) {
-		if err != nil {
-			return nil, false, err
+	successorIDs, hasMore, err := SuccessorIDs(ctx, s, origin, limit)
+	if err != nil {
+		return nil, false, err
+	}
+	for _, id := range successorIDs {
+		in, err := s.StoredStatus(ctx, id)
+		if instance.IsUnreadable(err) {
+			continue
 		}
-		if read == limit {
-			hasMore = true
-			break
-		}
-		read++
-		in, err := readSuccessor(ctx, s, blob.Name)
 		if err != nil {
 			return nil, false, err
 		}
@@ -58,20 +81,4 @@ func Successors(
 	}
 	slices.SortFunc(found, func(a, b tracking.Instance) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	return found, hasMore, nil
-}
-
-// readSuccessor returns the instance whose ID a blob holds. That is the zero Instance if either is gone or damaged.
-func readSuccessor(ctx context.Context, s *commit.Store, blobName string) (tracking.Instance, error) {
-	id, err := s.Hub.AsStored().Blobs.Get(ctx, blobName)
-	if errors.Is(err, storage.ErrNoBlob) {
-		return tracking.Instance{}, nil
-	}
-	if err != nil {
-		return tracking.Instance{}, err
-	}
-	in, err := s.StoredStatus(ctx, string(id))
-	if instance.IsUnreadable(err) {
-		return tracking.Instance{}, nil
-	}
-	return in, err
 }

@@ -1,21 +1,19 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"net/url"
 	"strconv"
 
-	"github.com/taskhub-go/durable/internal/ids"
-	"github.com/taskhub-go/durable/internal/words"
+	"github.com/taskhub-go/durable/internal/bulk"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
 // A restart runs every step again, so it must happen once, however many tabs send it and whichever server each
 // reaches. The ID of a copy therefore derives from the run that is restarted and from the copy's number. A form names
 // the first number that was free when it was opened, and lists the earlier copies. So two forms that were open at once
-// make the same copy, and a person who knows of that copy can still make another.
+// make the same copy, as a restart of many does, and a person who knows of that copy can still make another.
 
 // copyNumberField is the hidden field with the number of the copy that a form would make.
 const copyNumberField = "copy"
@@ -33,31 +31,46 @@ var restartAction = action{
 	do:           restart,
 }
 
-func copyID(id, incarnation, number string) string {
-	return ids.Derive("restart", id, incarnation, number)
+// runOfForm returns the run that the address of a form names.
+func runOfForm(address url.Values) bulk.Run {
+	return bulk.Run{ID: address.Get("id"), Incarnation: shownRunOf(address).Incarnation}
+}
+
+// describeSuccessors names the instances that already do the work of a form's run. It reports whether there are any.
+func describeSuccessors(d *Dashboard, x *exchange, p *formPage) (bool, error) {
+	successors, err := bulk.SuccessorIDs(x.ctx, d.Hub, runOfForm(x.query))
+	for _, id := range successors {
+		p.Facts = append(p.Facts, fact{Label: "It was already restarted as", InstanceID: id})
+	}
+	return len(successors) > 0, err
 }
 
 // describeRestart lists the earlier copies of the run, and gives the form the first number that is free.
 func describeRestart(d *Dashboard, x *exchange, p *formPage) error {
-	incarnation := shownRunOf(x.query).Incarnation
+	wasRestarted, err := describeSuccessors(d, x, p)
+	if err != nil {
+		return err
+	}
+	if !wasRestarted {
+		p.Hidden[copyNumberField] = "1"
+		return nil
+	}
+	p.Submit = "Restart again"
 	for n := 1; ; n++ {
-		number := strconv.Itoa(n)
-		earlier, err := d.Hub.Status(x.ctx, copyID(p.Subject, incarnation, number), &noPayloads)
+		_, err := d.Hub.Status(x.ctx, bulk.NthRestartID(runOfForm(x.query), n), &noPayloads)
 		if errors.Is(err, taskhub.ErrNotFound) {
-			p.Hidden[copyNumberField] = number
+			p.Hidden[copyNumberField] = strconv.Itoa(n)
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		label := fmt.Sprintf("It was already restarted at %s, as", words.FormatTime(earlier.CreatedAt))
-		p.Facts = append(p.Facts, fact{Label: label, InstanceID: earlier.ID})
-		p.Submit = "Restart again"
 	}
 }
 
 func restart(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
-	newID := copyID(f.id, f.shownRun.Incarnation, cmp.Or(f.Get(copyNumberField), "1"))
+	number, _ := strconv.Atoi(f.Get(copyNumberField)) // Text that is no number stands for the first copy.
+	newID := bulk.NthRestartID(runOfForm(f.address), max(number, 1))
 	if err := checkNotRestarted(ctx, hub, f, newID); err != nil {
 		return "", err
 	}

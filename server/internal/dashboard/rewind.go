@@ -3,9 +3,9 @@ package dashboard
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/bulk"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/view"
@@ -23,16 +23,12 @@ var rewindAction = action{
 		{Name: "force", Label: "Force it, even where a step may be repeated", Kind: "check"},
 	},
 	notice:    "Rewound.",
-	isOffered: func(in tracking.Instance) bool { return in.Status == history.Failed || hasStoppedRewind(in) },
+	isOffered: func(in tracking.Instance) bool { return in.Status == history.Failed || bulk.HasStoppedRewind(in) },
 	describe:  describeRewind,
 	do: func(ctx context.Context, hub *taskhub.Hub, f form) (string, error) {
 		o := taskhub.RewindOptions{Force: f.Has("force"), Expect: f.shownRun}
 		return "", hub.Rewind(ctx, f.id, f.text("reason"), &o)
 	},
-}
-
-func hasStoppedRewind(in tracking.Instance) bool {
-	return strings.Contains(in.Stalled, outcome.RewindStopped)
 }
 
 func describeRewind(d *Dashboard, x *exchange, p *formPage) error {
@@ -46,8 +42,17 @@ func describeRewind(d *Dashboard, x *exchange, p *formPage) error {
 	if err := expected.Check(head.Instance); err != nil {
 		return err
 	}
-	if hasStoppedRewind(head.Instance) {
-		p.Facts = []fact{{Label: "An earlier rewind has stopped at this risk", Text: head.Instance.Stalled}}
+	wasRestarted, err := describeSuccessors(d, x, p)
+	if err != nil {
+		return err
+	}
+	if wasRestarted {
+		p.Submit = "Rewind all the same"
+		p.Irreversible = true
+	}
+	if bulk.HasStoppedRewind(head.Instance) {
+		risk := fact{Label: "An earlier rewind has stopped at this risk", Text: head.Instance.Stalled}
+		p.Facts = append(p.Facts, risk)
 		return nil
 	}
 	free, err := d.takeReadSlot(x)
