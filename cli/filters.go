@@ -52,7 +52,7 @@ func (f *filters) query() (tracking.Query, error) {
 		}
 		statuses = append(statuses, status)
 	}
-	tags, err := words.ParseTags("--tag", f.tags)
+	tags, err := words.ParseExactTags("--tag", f.tags)
 	if err != nil {
 		return tracking.Query{}, err
 	}

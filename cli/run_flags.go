@@ -38,7 +38,7 @@ func (f *runFlags) addTo(cmd *cobra.Command) {
 }
 
 func (f *runFlags) parseTags() (err error) {
-	f.options.Tags, err = words.ParseTags("--tag", f.tags)
+	f.options.Tags, err = words.ParseExactTags("--tag", f.tags)
 	return err
 }
 

@@ -50,7 +50,7 @@ func ParseTags(what string, pairs []string) (map[string]string, error) {
 	return parseTags(what, pairs, ParseText)
 }
 
-// ParseExactTags is like [ParseTags] for pairs that a program has written, in which every character is meant.
+// ParseExactTags is like [ParseTags] for pairs from a program or a shell, in which every character is meant.
 func ParseExactTags(what string, pairs []string) (map[string]string, error) {
 	return parseTags(what, pairs, func(side string) string { return side })
 }
