@@ -264,6 +264,11 @@ func TestPagesRefreshForNewEventsAndProgressAndNotOtherwise(t *testing.T) {
 		reports <- "first"
 		p.UntilWaits("a", "first")
 		d := pagesOf(p)
+		// The page is made anew at fixed times. What follows must lie between two of those.
+		earlier := d.get("instance?id=a").tag()
+		w.Until("the page is made anew", func() bool {
+			return d.send("instance?id=a", earlier, nil).Code == http.StatusOK
+		})
 		overview, events := d.get("instance?id=a").tag(), d.get("history?id=a").tag()
 		time.Sleep(3 * time.Second)
 		world.Same(w, "status of a refresh", d.send("instance?id=a", overview, nil).Code, http.StatusNoContent)

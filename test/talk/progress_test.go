@@ -125,7 +125,9 @@ func TestProgressIsStoredOnceASecondAndGoesWithItsCall(t *testing.T) {
 			return world.Main.ContinueAsNew(ctx, 1)
 		})
 		var calls world.Tally
-		p := w.Serve().Intercept(func(c faulty.Call, do func() error) error {
+		p := w.Serve()
+		time.Sleep(time.Second) // The worker writes its own blob as it starts, and next after this test.
+		p.Intercept(func(c faulty.Call, do func() error) error {
 			calls.Add(c.Op)
 			return do()
 		})
