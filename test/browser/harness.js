@@ -24,7 +24,7 @@ const ownPorts = [origin, plainOrigin].map((address) => new URL(address).port);
 // visit is a test with a browser of its own. It also fails on an alert, a script's error,
 // a breach of the content policy, or a request to anywhere else.
 export function visit(name, body, { signedIn = true, ...options } = {}) {
-  test(name, async () => {
+  test(name, async (t) => {
     const context = await browser.newContext({ viewport: { width: 1280, height: 860 }, ...options });
     const page = await context.newPage(), faults = [];
     page.setDefaultTimeout(40_000);
@@ -36,6 +36,11 @@ export function visit(name, body, { signedIn = true, ...options } = {}) {
       if (signedIn) await context.request.post(`${base}sign-in`, { form: { token }, maxRedirects: 0 });
       await body(page);
       assert.deepEqual(faults, []);
+    } catch (error) {
+      // A wait that runs out does not say what the page showed instead.
+      const shown = await page.locator("main, dialog").allInnerTexts().catch(() => []);
+      t.diagnostic(`${page.url()} showed ${JSON.stringify(shown.map((text) => text.slice(0, 1000)))}`);
+      throw error;
     } finally {
       await context.close();
     }
