@@ -194,15 +194,18 @@ func (s *site) serveDashboard(p *world.Process) {
 	)
 }
 
-// The tests themselves are in browser/. With SCREENSHOTS set to a folder, they leave pictures there.
-func TestDashboardInABrowser(t *testing.T) {
+// onSQLiteOrInASoakOnEachSite is for a suite that takes too long to run three times in CI.
+func onSQLiteOrInASoakOnEachSite(t *testing.T, test func(*testing.T, *site)) {
 	if world.Soak {
-		onEachSite(t, testDashboardInABrowser)
+		onEachSite(t, test)
 		return
 	}
 	t.Parallel()
-	testDashboardInABrowser(t, newSite(t))
+	test(t, newSite(t))
 }
+
+// The tests themselves are in browser/. With SCREENSHOTS set to a folder, they leave pictures there.
+func TestDashboardInABrowser(t *testing.T) { onSQLiteOrInASoakOnEachSite(t, testDashboardInABrowser) }
 
 func testDashboardInABrowser(_ *testing.T, s *site) {
 	s.Registry, s.Patience = task.NewRegistry(), 5*time.Minute
@@ -214,7 +217,13 @@ func testDashboardInABrowser(_ *testing.T, s *site) {
 	world.Child.Register(s.Registry, world.WaitOnce)
 	p := s.hub.Work()
 
-	wide, bulky := world.Start(p, world.Main, "wide", 5000), world.Start(p, Bulky, "bulky", 300_000)
+	wideCalls := 5000
+	if s.BackEnd.IsAzure() {
+		wideCalls = 400 // Azurite takes many minutes for the full count.
+	}
+	s.env = append(s.env, fmt.Sprint("WIDE_CALLS=", wideCalls))
+	wide := world.Start(p, world.Main, "wide", wideCalls)
+	bulky := world.Start(p, Bulky, "bulky", 300_000)
 	for i := range 60 {
 		world.Result(s.World, world.Start(p, world.Main, fmt.Sprintf("old-%02d", i), 0))
 	}

@@ -176,14 +176,19 @@ visit("the first page counts, warns and pages", async (page) => {
 
 visit("a long history and a large payload stay light", async (page) => {
   const light = async () => assert.ok((await page.content()).length < 300_000);
+  const calls = Number(process.env.WIDE_CALLS);
+  const count = (n) => n.toLocaleString("en-US");
   await open(page, "wide");
   await light();
   await link(page, "Last").click();
-  await sees(page, ".pager", "5,001 to 5,002 of 5,002");
-  await page.getByRole("link", { name: /^History 10,/ }).click();
+  await sees(page, ".pager", `${count(calls + 1)} to ${count(calls + 2)} of ${count(calls + 2)}`);
+  const historyTab = page.getByRole("link", { name: /^History \d/ });
+  const events = Number((await historyTab.textContent()).replaceAll(/\D/g, ""));
+  assert.ok(events > 2 * calls, `the tab counts ${events} events`);
+  await historyTab.click();
   await page.waitForURL(/history/);
   await light();
-  assert.ok((await download(page, link(page, "Download all"))).split("\n").length > 10_000);
+  assert.ok((await download(page, link(page, "Download all"))).split("\n").length > 2 * calls);
 
   await open(page, "bulky");
   await link(page, "View the output").click();
@@ -206,6 +211,11 @@ visit("the hub's pages show and steer it", async (page) => {
   await link(page, "Add").click();
   await sees(page, ".json", "-100");
   await link(page, "Entities").click();
+  await page.waitForURL(/entities/);
+  // Azure may answer with an empty page, which then leads on to the next.
+  while (await page.getByText("None so far").isVisible()) {
+    await page.goto(base + (await link(page, "Next").getAttribute("href")));
+  }
   await inspect(page, "entities");
   await link(page, "@counter@visits").click();
   await act(page, "Signal", { Operation: "Add", Input: "135" });
