@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/presence"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/storage/postgres"
 	"github.com/taskhub-go/durable/taskhub"
@@ -19,6 +20,16 @@ import (
 // move gives the hub another name in the same database.
 func (s *site) move() (taskhub.MoveReport, error) {
 	return taskhub.Move(s.Ctx(), s.Store, s.Store, &taskhub.MoveOptions{Hub: s.Options, Name: "next"})
+}
+
+// forgetWorkers saves a test on the real clock the 30 s for which a killed worker can count as live.
+func (s *site) forgetWorkers() {
+	hub := s.RawHub()
+	workers, err := presence.List(s.Ctx(), hub)
+	s.OK(err)
+	for _, worker := range workers {
+		s.OK(presence.Remove(s.Ctx(), hub, worker.Sign))
+	}
 }
 
 func TestMoveNeverLetsACommittedStepRunAgain(t *testing.T) {
@@ -34,6 +45,7 @@ func TestMoveNeverLetsACommittedStepRunAgain(t *testing.T) {
 	s.Until("the step has committed", func() bool { return s.entries() == 1 })
 	doomed.Kill()
 	time.Sleep(s.WorkerOptions.LeaseDuration)
+	s.forgetWorkers()
 	_, err := s.move()
 	s.ErrorIs(err, taskhub.ErrInvalid, `"a" has committed its transaction`)
 
