@@ -17,12 +17,12 @@ const (
 	quote = task.Request[int, int]("Quote")
 )
 
-// untilAwaits waits until the kinds and names of an instance's waits are exactly these.
-func untilAwaits(p *world.Process, id string, want ...string) {
+// untilAwaits waits until the kinds and names of the waits of the instance "a" are exactly these.
+func untilAwaits(p *world.Process, want ...string) {
 	w := p.World
 	w.Helper()
-	w.Until(id+" waits for "+strings.Join(want, ", "), func() bool {
-		waits, err := p.Explain(w.Ctx(), id, nil)
+	w.Until("a waits for "+strings.Join(want, ", "), func() bool {
+		waits, err := p.Explain(w.Ctx(), "a", nil)
 		w.OK(err)
 		var got []string
 		for _, wait := range waits {
@@ -49,17 +49,17 @@ func TestSuspendedInstanceDoesNotWaitForWhatHasArrived(t *testing.T) {
 		world.Start(p, world.Main, "a", 0)
 		p.UntilWaits("a", "event Number")
 		w.OK(p.Suspend(w.Ctx(), "a", "", nil))
-		untilAwaits(p, "a", "resume", "activity Double", "timer", "timer",
+		untilAwaits(p, "resume", "activity Double", "timer", "timer",
 			"event Number", "event Other", "request Quote")
 
 		// The activity returns, and the wait for Other runs out.
-		untilAwaits(p, "a", "resume", "timer", "event Number", "request Quote")
+		untilAwaits(p, "resume", "timer", "event Number", "request Quote")
 		world.Raise(p, "a", task.Event[int]("quote"), 1) // An event is no request.
 		world.Raise(p, "a", task.Event[int]("NUMBER"), 1)
-		untilAwaits(p, "a", "resume", "request Quote")
+		untilAwaits(p, "resume", "request Quote")
 		_, err := taskhub.Ask(w.Within(time.Second), p.Hub, "a", quote, 1, nil)
 		w.ErrorIs(err, nil)
-		untilAwaits(p, "a", "resume")
+		untilAwaits(p, "resume")
 	})
 }
 
@@ -68,7 +68,7 @@ func TestStalledInstanceDoesNotWaitForWhatHasArrived(t *testing.T) {
 		world.Main.Register(w.Registry, world.WaitOnce)
 		p := w.Serve()
 		world.Start(p, world.Main, "a", 0)
-		untilAwaits(p, "a", "event Number")
+		untilAwaits(p, "event Number")
 		p.Stop()
 		w.Registry = task.NewRegistry()
 		world.Child.Register(w.Registry, world.WaitOnce)
@@ -84,7 +84,7 @@ func TestInstanceWhoseStartTimeHasComeWaitsForAWorker(t *testing.T) {
 		o := taskhub.StartOptions{ID: "a", At: time.Now().Add(time.Second)}
 		_, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 0, &o)
 		w.OK(err)
-		untilAwaits(p, "a", string(tracking.ForStart))
-		untilAwaits(p, "a", string(tracking.ForWorker))
+		untilAwaits(p, string(tracking.ForStart))
+		untilAwaits(p, string(tracking.ForWorker))
 	})
 }
