@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/presence"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -72,8 +73,9 @@ func (s *sim) moveHub() {
 		p.(*process).die()
 	}
 
-	// The late writes and the copies of messages land in the source, and the leases of the dead workers end.
-	time.Sleep(s.raw.Traits.TimedLeaseDuration(lease) + 2*s.Skew)
+	// The late writes and the copies of messages land in the source, and the dead workers stop counting as live.
+	countsAsLive := max(s.raw.Traits.TimedLeaseDuration(lease), 2*presence.RenewalInterval(s.raw))
+	time.Sleep(countsAsLive + 2*s.Skew)
 	s.until(func() bool { return s.pending.Load() == 0 })
 
 	target, _ := s.newStore(s.Move.To)
