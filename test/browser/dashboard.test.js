@@ -119,7 +119,7 @@ visit("every action works, and a grave one asks first", async (page) => {
   await sees(page, "[data-key=Reason]", "enough");
   await act(page, "Restart");
   await hasStatus(page, "Running");
-  assert.match(await page.locator("h1").textContent(), /^[0-9a-f]{32}$/);
+  assert.match(await page.locator("h1").textContent(), /^steered-restart-[0-9a-f]{8}$/);
   assert.equal((await api("GET", "instances/steered")).body.runtimeStatus, "Terminated");
 });
 
