@@ -190,7 +190,24 @@ func planRewind(
 	if err != nil {
 		return nil, err
 	}
-	return plan, readChildren(ctx, s, plan)
+	if err := readChildren(ctx, s, plan); err != nil {
+		return nil, err
+	}
+	return plan, readSuccessorsOfChildren(ctx, s, plan)
+}
+
+func readSuccessorsOfChildren(ctx context.Context, s *commit.Store, plan *instance.RewindPlan) error {
+	for _, child := range plan.FailedChildren() {
+		successors, _, err := SuccessorIDs(ctx, s, child, 1)
+		if err != nil {
+			return err
+		}
+		if len(successors) > 0 {
+			plan.NoteSuccessor(child.InstanceID, successors[0])
+			return nil
+		}
+	}
+	return nil
 }
 
 func readChildren(ctx context.Context, s *commit.Store, plan *instance.RewindPlan) error {

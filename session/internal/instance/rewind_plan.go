@@ -297,6 +297,22 @@ func (p *RewindPlan) NoteChild(i int, status tracking.Instance) {
 	}
 }
 
+// FailedChildren returns those of the plan's children that have reported a failure.
+func (p *RewindPlan) FailedChildren() (failed []history.Origin) {
+	for _, child := range p.children {
+		if child.hasFailed {
+			failed = append(failed, history.Origin{InstanceID: child.InstanceID, Incarnation: child.Incarnation})
+		}
+	}
+	return failed
+}
+
+// NoteSuccessor takes an instance that a restart or a reset has made of one of the [RewindPlan.FailedChildren].
+func (p *RewindPlan) NoteSuccessor(childID, successorID string) {
+	const format = "its child %q has been restarted as %q, and would do the same work again"
+	p.childRisk = UnsafeRewind(fmt.Sprintf(format, childID, successorID))
+}
+
 func (child plannedChild) mustStartAfresh(in tracking.Instance) bool {
 	if in.Incarnation == child.Incarnation {
 		return in.Status == history.Terminated || (in.Status == history.Canceled && !NeverRan(in))
