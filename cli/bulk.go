@@ -98,9 +98,9 @@ func (c *bulkChange) describe(total int) string {
 // changeAll counts the matches and asks, unless it has --yes, and then changes them.
 func (a *app) changeAll(ctx context.Context, hub *taskhub.Hub, c *bulkChange, q tracking.Query) error {
 	if c.yes && !c.dryRun {
-		return a.applyChange(ctx, hub, c, q, unknownTotal)
+		return a.applyChange(ctx, hub, c, q, nil)
 	}
-	total, err := a.countMatches(ctx, hub, c, q)
+	matches, total, err := a.countMatches(ctx, hub, c, q)
 	if err != nil {
 		return err
 	}
@@ -115,25 +115,42 @@ func (a *app) changeAll(ctx context.Context, hub *taskhub.Hub, c *bulkChange, q 
 	if err := a.confirm(ctx, question); err != nil {
 		return err
 	}
-	return a.applyChange(ctx, hub, c, q, total)
+	return a.applyChange(ctx, hub, c, q, matches)
 }
 
-func (a *app) countMatches(ctx context.Context, hub *taskhub.Hub, c *bulkChange, q tracking.Query) (int, error) {
+// countMatches also returns the IDs of the matches, unless the command is a dry run, which needs no memory for them.
+func (a *app) countMatches(
+	ctx context.Context, hub *taskhub.Hub, c *bulkChange, q tracking.Query,
+) (matches map[string]bool, total int, _ error) {
 	bar := a.progress("Counting", unknownTotal)
 	defer bar.end()
-	pass := bulk.Pass{DryRun: true, Token: c.resume, OnChanged: func(_, _ string) { bar.step() }}
-	total, err := c.ApplyToAll(ctx, hub, q, pass)
+	matches = map[string]bool{}
+	onMatch := func(id, _ string) {
+		bar.step()
+		if !c.dryRun {
+			matches[id] = true
+		}
+	}
+	total, err := c.ApplyToAll(ctx, hub, q, bulk.Pass{DryRun: true, Token: c.resume, OnChanged: onMatch})
 	// The token of a count is dropped, since a change that resumed from it would skip what was only counted.
 	if stopped, ok := errors.AsType[*taskhub.Interrupted](err); ok {
-		return 0, stopped.Err
+		return nil, 0, stopped.Err
 	}
-	return total, err
+	return matches, total, err
 }
 
-func (a *app) applyChange(ctx context.Context, hub *taskhub.Hub, c *bulkChange, q tracking.Query, total int) error {
+// applyChange changes the confirmed instances, or every match if confirmed is nil.
+func (a *app) applyChange(
+	ctx context.Context, hub *taskhub.Hub, c *bulkChange, q tracking.Query, confirmed map[string]bool,
+) error {
+	total := unknownTotal
+	if confirmed != nil {
+		total = len(confirmed)
+	}
 	bar := a.progress(c.Verb.Doing, total)
 	n, err := c.ApplyToAll(ctx, hub, q, bulk.Pass{
 		Token:     c.resume,
+		Confirmed: confirmed,
 		OnChanged: func(_, _ string) { bar.step() },
 		OnRefused: func(r bulk.Refusal) {
 			bar.clear()

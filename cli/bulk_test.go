@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -41,9 +42,9 @@ func TestManyInstancesAreGroupedAndRepaired(t *testing.T) {
 		s.run("restart|--as|b"+cause, 2, "--as names the copy of one instance")
 		s.run("restart|--dry-run"+cause, 0, "Would restart 3 top-level instances under new IDs.")
 		s.run("restart|--prefix|a0|--yes|--json"+cause, 0, `{"instancesRestarted":1}`)
-		s.run("restart|--prefix|a0|--yes"+cause, 1, "Not restarted: a0: it has been restarted already", "Incomplete: 0")
+		s.run("restart|--prefix|a0|--yes"+cause, 0, "Done: 0 instances restarted.")
 		s.run("suspend"+cause, 2, "nothing that can be suspended")
-		s.run("rewind"+cause, 2, "Rewind 3 top-level instances in hub", "pass --yes")
+		s.run("rewind"+cause, 2, "Rewind 2 top-level instances in hub", "pass --yes")
 		s.run("rewind|--yes"+cause, 1, "Not rewound: a0", "Incomplete: 2 instances rewound.")
 		time.Sleep(time.Second)
 		s.run("suspend|--all|--yes", 0, "Done: 3 instances suspended.")
@@ -51,5 +52,27 @@ func TestManyInstancesAreGroupedAndRepaired(t *testing.T) {
 		s.run("cancel|a1|--dry-run", 2, "an ID cannot go with --dry-run")
 		s.run("cancel|--all|--yes|--reason|a drill", 0, "Done: 3 instances canceled.")
 		s.run("wait|a1", 1, "a drill")
+	})
+}
+
+// slowAnswer says yes, after something else has happened.
+type slowAnswer func()
+
+func (meanwhile slowAnswer) Read(answer []byte) (int, error) {
+	meanwhile()
+	return copy(answer, "y\n"), nil
+}
+
+func TestAnswerCoversOnlyWhatTheQuestionCounted(t *testing.T) {
+	inShell(t, func(s *shell) {
+		s.run("start|Pay|--id|counted", 0)
+		var stdout, stderr lockedBuffer
+		a := s.app(&stdout, &stderr)
+		a.stdin = slowAnswer(func() { s.run("start|Pay|--id|late", 0) })
+		status := a.run(s.Context(), []string{"terminate", "--all"})
+		if status != 0 || !strings.Contains(stderr.String(), "Done: 1 instance terminated") {
+			s.Fatalf("exit status %d: %s", status, stderr.String())
+		}
+		s.ids("list|--status|pending", "late")
 	})
 }

@@ -68,7 +68,8 @@ func TestEveryVerbChangesManyOverHTTP(t *testing.T) {
 
 	restart := query(fmt.Sprintf(`"op": "restart", "filter": {"runtimeStatus": %q}`, status))
 	s.request("POST bulk", restart, 200, `"row":{"instanceId":"r","newInstanceId":"r-restart-`, `"done":{"count":1}`)
-	s.request("POST bulk", restart, 200,
+	s.request("POST bulk", restart, 200, `"done":{"count":0}`)
+	s.request("POST bulk", strings.Replace(restart, `"op"`, `"replace": true, "op"`, 1), 200,
 		`{"query":"q","refused":{"instanceId":"r","message":"it has been restarted already`,
 		`{"query":"q","error":{"message":"1 instance could not be restarted`)
 	s.request("POST bulk", query(`"op": "rewind", "all": true, "dryRun": true`), 200, `"done":{"count":0}`)

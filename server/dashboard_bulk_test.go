@@ -104,7 +104,7 @@ func TestChangeOfManyGoesOnAfterTheStoreHasFailed(t *testing.T) {
 	address, body := changeForm(page)
 	page, _ = s.request("POST "+front.URL+address+asForm, body, 500, "the disk has gone", "Go on")
 	address, body = changeForm(page)
-	s.request("POST "+address+asForm, body, 200, "<strong>119</strong> of 120 restarted", "restarted already")
+	s.request("POST "+address+asForm, body, 200, "<strong>120</strong> of 120 restarted.")
 	s.untilCounted(history.Failed, 2*n)
 	all := must(s.hub.ListPage(s.ctx, tracking.Query{}, &taskhub.ListOptions{PageSize: 1000}))(s)
 	same(s, "instances", len(all.Instances), 2*n)
@@ -119,7 +119,8 @@ func TestRestartOfOneAndOfManyKnowOfEachOther(t *testing.T) {
 	page, _ := s.request("GET /bulk?do=restart&status=completed", "", 200, "Restart 2 instances")
 	address, body := changeForm(page)
 	s.submit(s.buttonOf("first", "restart"), "copy=1")
-	s.request("POST "+address+asForm, body, 200, "<strong>1</strong> of 2 restarted", "restarted already")
+	s.request("POST "+address+asForm, body, 200, "<strong>2</strong> of 2 restarted.")
+	s.untilCounted(history.Completed, 4)
 	_, notice := s.submit(s.buttonOf("second", "restart"), "copy=1")
 	s.mentions(notice, "already restarted")
 
@@ -133,6 +134,7 @@ func TestChangeOfManyRefusesABadForm(t *testing.T) {
 	s := newSite(t, Options{})
 	s.startRelays("r")
 	s.request("GET /bulk?do=explode", "", 400, "names no action")
+	s.goesTo("GET /bulk?status=running", "", "./?status=running")
 	s.request("GET /bulk?do=purge&since=soon", "", 400, "Since is")
 	s.request("GET /bulk?do=purge&status=running", "", 400, "nothing that can be purged")
 	s.request("POST /bulk-apply?do=terminate"+asForm, "run=r", 400, "open the list again")
@@ -144,6 +146,15 @@ func TestChangeOfManyRefusesABadForm(t *testing.T) {
 	s.request("POST /bulk-apply?do=terminate&status=running"+asForm, "", 200, "There is nothing to terminate")
 	s.goesTo("GET /bulk-apply?do=terminate&status=running&run=r//", "", "./?status=running")
 	same(s, "still live", s.status("r").Status.Live(), true)
+}
+
+func TestProblemsLeadFromFailedChildrenToTheirParents(t *testing.T) {
+	s := newSite(t, Options{})
+	must(taskhub.Start(s.ctx, s.hub, Parent, "nobody", nil))(s)
+	s.untilCounted(history.Failed, 2)
+	page, _ := s.request("GET /causes", "", 200, "These are children.")
+	same(s, "the first name", submatch(`causes" data-key="(\w+)`, page), "Parent")
+	same(s, "buttons to rewind", strings.Count(page, "do=rewind"), 1)
 }
 
 func TestListOfACausePagesThroughItsInstancesAlone(t *testing.T) {

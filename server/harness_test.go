@@ -34,6 +34,8 @@ const (
 	// Greet returns what Hello makes of its input, and fails for "nobody".
 	Greet = task.Orchestration[string, string]("Greet")
 	Hello = task.Activity[string, string]("Hello")
+	// Parent has Greet as its child.
+	Parent = task.Orchestration[string, string]("Parent")
 	// Relay returns its event.
 	Relay = task.Orchestration[int, int]("Relay")
 	Value = task.Event[int]("Value")
@@ -49,6 +51,7 @@ const (
 func registry() *task.Registry {
 	reg := task.NewRegistry()
 	Greet.Register(reg, func(ctx *task.Context, name string) (string, error) { return Hello.Call(ctx, name).Await() })
+	Parent.Register(reg, func(ctx *task.Context, name string) (string, error) { return Greet.Call(ctx, name).Await() })
 	Hello.Register(reg, func(_ context.Context, name string) (string, error) {
 		if name == "nobody" {
 			return "", errors.New("nobody is there")

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/tracking"
 )
@@ -53,6 +54,21 @@ type (
 	pageAction func(ctx context.Context, rows []tracking.Row, count func(id string)) error
 	rowAction  func(ctx context.Context, row tracking.Row, count func(id string)) error
 )
+
+// confirmedIDs lets the command line keep a change to the instances that a person has confirmed. Nil stands for all.
+type confirmedIDs = inside.Box[map[string]bool]
+
+// onlyConfirmed returns an action that passes over the other instances.
+func (action pageAction) onlyConfirmed(confirmed *confirmedIDs) pageAction {
+	isConfirmed := *inside.Of(confirmed)
+	if isConfirmed == nil {
+		return action
+	}
+	return func(ctx context.Context, rows []tracking.Row, count func(id string)) error {
+		isOther := func(row tracking.Row) bool { return !isConfirmed[row.Instance.ID] }
+		return action(ctx, slices.DeleteFunc(slices.Clone(rows), isOther), count)
+	}
+}
 
 // forEachPage does something to each page of a query. For each instance that is counted it calls onCounted, unless that
 // is nil, on the caller's goroutine. It returns the count, also with an error.

@@ -39,6 +39,8 @@ type CauseGroup struct {
 	Name  string
 	Cause tracking.Cause
 	Count int
+	// Children counts those of them that have a parent. A failed child is rewound by a rewind of its parent.
+	Children int
 	// First and Last are when the first and the last of them failed. For a stall they are times of the latest change.
 	First, Last time.Time
 	// Example is the ID of the instance that Last is about.
@@ -102,6 +104,9 @@ func (groups causeGroups) add(in tracking.Instance) {
 		g = CauseGroup{Name: in.Name, Cause: cause, First: at}
 	}
 	g.Count++
+	if in.Parent != nil {
+		g.Children++
+	}
 	if at.Before(g.First) {
 		g.First = at
 	}

@@ -172,7 +172,7 @@ func checkListing(q tracking.Query, pageSize int) error {
 		p.add(limit.CheckName("ID prefix", q.IDPrefix))
 	}
 	p.addIf(q.Cause != "" && !causeID.MatchString(q.Cause),
-		fmt.Sprintf("the cause %.40q is no ID of a cause; list the causes to see theirs", q.Cause))
+		fmt.Sprintf("%.40q is not the ID of a cause; list the causes, and copy an ID from there", q.Cause))
 	isReversed := !q.Since.IsZero() && !q.Until.IsZero() && q.Until.Before(q.Since)
 	p.addIf(isReversed, "the time range ends before it begins; swap its ends")
 	p.addIf(pageSize < 0 || pageSize > limit.PageSize,

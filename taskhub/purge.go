@@ -123,6 +123,7 @@ type PurgeAllOptions struct {
 	// Token goes on after an [Interrupted] purge of the same query.
 	Token string
 
+	confirmedIDs
 	_ growing
 }
 
@@ -144,7 +145,7 @@ func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllO
 	purgePage := func(ctx context.Context, rows []tracking.Row, count func(string)) error {
 		return h.purgePage(ctx, rows, count, o.Recursive)
 	}
-	return h.forEachPage(ctx, q, o.Token, o.OnPurged, purgePage)
+	return h.forEachPage(ctx, q, o.Token, o.OnPurged, pageAction(purgePage).onlyConfirmed(&o.confirmedIDs))
 }
 
 func (h *Hub) purgePage(ctx context.Context, rows []tracking.Row, count func(string), recursive bool) error {

@@ -141,6 +141,7 @@ type TerminateAllOptions struct {
 	// Token goes on after an [Interrupted] call with the same query.
 	Token string
 
+	confirmedIDs
 	_ growing
 }
 
@@ -166,7 +167,7 @@ func (h *Hub) TerminateAll(
 	if o.DryRun {
 		return h.forEachPage(ctx, q, o.Token, o.OnTerminated, h.countMatches(t.selects))
 	}
-	return h.forEachPage(ctx, q, o.Token, o.OnTerminated, t.terminatePage)
+	return h.forEachPage(ctx, q, o.Token, o.OnTerminated, pageAction(t.terminatePage).onlyConfirmed(&o.confirmedIDs))
 }
 
 // bulkTermination is one call of TerminateAll.

@@ -64,7 +64,7 @@ func (q Query) WithoutCause() Query {
 
 const (
 	placeholder = "…"
-	// anyID stands for an instance's own ID. It is masked as any long number is, together with what is joined to it.
+	// anyID replaces an instance's own ID. It has digits, so the whole word that held the ID is then left out.
 	anyID = "000000"
 	// maxPatternBytes bounds how much of a text counts toward its pattern.
 	maxPatternBytes = 1000
@@ -80,7 +80,10 @@ var (
 	// httpStatus matches the start of a text such as "503 Service Unavailable".
 	httpStatus = regexp.MustCompile(`^[45]\d\d \p{Lu}\p{Ll}`)
 	// codeLabels are the words after which a number tells causes apart, as a 402 differs from a 503.
-	codeLabels = []string{"status", "code", "http", "sqlstate", "errno", "error", "answered", "returned", "version"}
+	codeLabels = []string{
+		"status", "code", "http", "sqlstate", "errno", "error", "version",
+		"answered", "gave", "got", "received", "replied", "responded", "returned", "said", "says",
+	}
 	// shortCode matches what may follow one of codeLabels, and is too short for an ID.
 	shortCode = regexp.MustCompile(`^(?:\w{1,5}|v?\d{1,4}(?:\.\d{1,4}){1,2})$`)
 )
@@ -139,6 +142,10 @@ func differsByInstance(word string, before [2]string, rest string) bool {
 	if !strings.ContainsAny(word, "0123456789") {
 		return false
 	}
-	isCode := slices.Contains(codeLabels, before[1]) && shortCode.MatchString(word)
+	label := before[1]
+	if label == "with" {
+		label = before[0] // This is for a text such as "responded with 503".
+	}
+	isCode := slices.Contains(codeLabels, label) && shortCode.MatchString(word)
 	return !isCode && !nameInCode.MatchString(word) && !httpStatus.MatchString(rest)
 }

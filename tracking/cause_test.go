@@ -21,6 +21,7 @@ func TestPatternKeepsWhatTellsCausesApart(t *testing.T) {
 		{"x", "no user ada@example.com (3f2a9c1b-0000-4000-8000-abcdefabcdef)", "no user … (…)"},
 		{"x", `Get "https://bank.test/charges/ch_3Nk": EOF`, `Get "https://bank.test/charges/…": EOF`},
 		{"x", "the bank answered 503 at 2030-01-31T09:00:00Z", "the bank answered 503 at …:…:…"},
+		{"x", "the bank said 402, and replied with 503", "the bank said 402, and replied with 503"},
 		{"x", "order 404: 402 Payment Required", "order …: 402 Payment Required"},
 		{"x", "duplicate key (SQLSTATE 23505), error 8f3a9c1b77", "duplicate key (SQLSTATE 23505), error …"},
 		{"x", `"ChargeV2" of version "1.2" (on worker blue)`, `"ChargeV2" of version "1.2" (on worker …)`},

@@ -18,7 +18,7 @@ import (
 const runsPerBatch = 100
 
 // ErrIncomplete says that a pass has got to its end, but that some instances were refused.
-var ErrIncomplete = errors.New("the others are done")
+var ErrIncomplete = errors.New("the change is incomplete")
 
 // Pass configures [Change.ApplyToAll]. Its functions are called one at a time.
 type Pass struct {
@@ -26,6 +26,8 @@ type Pass struct {
 	DryRun bool
 	// Token goes on after a [taskhub.Interrupted] pass with the same verb and query.
 	Token string
+	// Confirmed, unless nil, has the IDs of the only instances that may be changed, as a dry run has given them.
+	Confirmed map[string]bool
 	// OnChanged is called for each instance that is counted. NewID is empty unless a restart has made one.
 	OnChanged func(id, newID string)
 	// OnRefused may be nil in a dry run.
@@ -38,15 +40,18 @@ func (c Change) ApplyToAll(ctx context.Context, hub *taskhub.Hub, q tracking.Que
 	onChanged := func(id string) { p.OnChanged(id, "") }
 	switch c.Verb {
 	case Terminate:
-		return hub.TerminateAll(ctx, q, c.Reason, &taskhub.TerminateAllOptions{
+		o := taskhub.TerminateAllOptions{
 			DryRun:        p.DryRun,
 			Recursive:     c.Recursive,
 			Token:         p.Token,
 			OnTerminated:  onChanged,
 			OnLeftRunning: c.OnLeftRunning,
-		})
+		}
+		*inside.Of(&o) = p.Confirmed
+		return hub.TerminateAll(ctx, q, c.Reason, &o)
 	case Purge:
 		o := taskhub.PurgeAllOptions{DryRun: p.DryRun, Recursive: c.Recursive, Token: p.Token, OnPurged: onChanged}
+		*inside.Of(&o) = p.Confirmed
 		return hub.PurgeAll(ctx, q, &o)
 	}
 	q, err := c.Verb.Narrow(q)
@@ -104,8 +109,10 @@ func (r *runningPass) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// The pass itself may have rewound or restarted an instance that has ended since it began.
-		if e.Instance.FinishedAt.After(r.at.Began) {
+		// An instance that has ended during the pass may be one that the pass has already rewound or restarted.
+		hasJustEnded := e.Instance.FinishedAt.After(r.at.Began)
+		isUnconfirmed := r.Confirmed != nil && !r.Confirmed[e.Instance.ID]
+		if hasJustEnded || isUnconfirmed {
 			continue
 		}
 		objection, err := r.judgeMatch(ctx, r.hub, e.Instance, r.query)
@@ -128,8 +135,14 @@ func (r *runningPass) run(ctx context.Context) error {
 
 func (r *runningPass) applyBatch(ctx context.Context, batch []Run) error {
 	if r.DryRun {
-		for _, run := range batch {
-			r.count(run)
+		restartedAs, err := r.findRestarted(ctx, r.hub, batch)
+		if err != nil {
+			return err
+		}
+		for i, run := range batch {
+			if restartedAs[i] == "" {
+				r.count(run)
+			}
 		}
 		return nil
 	}
@@ -170,7 +183,7 @@ func (r *runningPass) explain(err error) error {
 	case err != nil:
 		return &taskhub.Interrupted{Token: opaque.Token(positionPrefix, r.at), Err: err}
 	case r.refused > 0:
-		return fmt.Errorf("%s could not be %s, and %w; the first is %.60q: %s",
+		return fmt.Errorf("%s could not be %s, so %w; the first is %.60q: %s",
 			words.Plural(r.refused, "instance"), r.Verb.Done, ErrIncomplete, r.firstRefusal.ID, r.firstRefusal.Why)
 	default:
 		return nil

@@ -46,13 +46,13 @@ type Outcome struct {
 // begins no more once the store has failed, and then returns that error too.
 func (c Change) Apply(ctx context.Context, hub *taskhub.Hub, runs []Run, q tracking.Query) ([]Outcome, error) {
 	outcomes := make([]Outcome, len(runs))
-	// A call that has begun gets ctx, and not healthy. It so finishes after another's failure, and is counted truly.
-	calls, healthy := errgroup.WithContext(ctx)
+	// The first failure keeps further calls from beginning. Those under way finish, so that the count is true.
+	calls, untilFailure := errgroup.WithContext(ctx)
 	calls.SetLimit(callsAtOnce)
 	for i, r := range runs {
 		outcomes[i].Run = r
 		calls.Go(func() (err error) {
-			if err := healthy.Err(); err != nil {
+			if err := untilFailure.Err(); err != nil {
 				return err
 			}
 			outcomes[i].State, outcomes[i].Why, err = c.applyTo(ctx, hub, r, q)
@@ -66,8 +66,8 @@ func (c Change) applyTo(ctx context.Context, hub *taskhub.Hub, r Run, q tracking
 	in, err := readStatus(ctx, hub, r.ID)
 	wasInEffect := err == nil && c.isInEffect(in)
 	if err == nil {
-		state, why := c.judgeAgain(in, r, q)
-		if state != Unfinished {
+		state, why, needsCall := c.judgeAgain(in, r, q)
+		if !needsCall {
 			return state, why, nil
 		}
 	}
@@ -77,6 +77,8 @@ func (c Change) applyTo(ctx context.Context, hub *taskhub.Hub, r Run, q tracking
 	}
 	switch {
 	case wasInEffect && (err == nil || errors.Is(err, taskhub.ErrFinished)):
+		return InEffect, "", nil
+	case errors.Is(err, errRestartedAlike):
 		return InEffect, "", nil
 	case err == nil:
 		return Changed, "", nil
@@ -89,25 +91,31 @@ func (c Change) applyTo(ctx context.Context, hub *taskhub.Hub, r Run, q tracking
 	}
 }
 
-// judgeAgain decides on a run as it is now. It returns Unfinished if the hub's call is to be made.
-func (c Change) judgeAgain(in tracking.Instance, r Run, q tracking.Query) (_ State, why string) {
+// judgeAgain decides on a run as it is now. It returns either the run's outcome, or that the hub's call is needed.
+func (c Change) judgeAgain(in tracking.Instance, r Run, q tracking.Query) (_ State, why string, needsCall bool) {
 	replacement := c.replacement(in, r)
 	// A cancel or a recursive terminate that was cut off may have missed descendants, and is repeated for their sake.
 	passesDown := c.Verb == Cancel || (c.Verb == Terminate && c.Recursive)
 	switch {
+	case replacement != "" && c.leadsTo(in, r):
+		return InEffect, "", false // An earlier try may have taken effect, and its answer was lost.
 	case replacement != "":
-		return MovedOn, replacement
-	case c.isInEffect(in) && passesDown:
-		return Unfinished, ""
+		return MovedOn, replacement, false
 	case c.isInEffect(in):
-		return InEffect, ""
+		return InEffect, "", passesDown
 	case c.objection(in) != "" || !stillMatches(in, q):
-		return MovedOn, cmp.Or(c.objection(in), matchesNoMore)
+		return MovedOn, cmp.Or(c.objection(in), matchesNoMore), false
 	case c.Verb == Rewind && HasStoppedRewind(in) && !c.Force:
-		return Refused, "its rewind has stopped, and only a forced one goes on"
+		return Refused, "its rewind has stopped, and only a forced one goes on", false
 	default:
-		return Unfinished, ""
+		return Unfinished, "", true
 	}
+}
+
+// leadsTo reports whether an instance, which is no longer the run r, is what the change makes of that run.
+func (c Change) leadsTo(in tracking.Instance, r Run) bool {
+	isSameIncarnation := in.Incarnation == r.Incarnation
+	return (c.Verb == Rewind && isSameIncarnation) || (c.Verb == Restart && c.Replace && !isSameIncarnation)
 }
 
 // IsRefusal reports whether an error is about one instance, and so keeps a change from no other.

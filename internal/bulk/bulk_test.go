@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -160,7 +161,15 @@ func TestRestartKeepsTheOldRunsAndIsDoneOnce(t *testing.T) {
 		world.Same(w, "the new run", p.StatusOf(newID).Status, history.Completed)
 
 		replace := bulk.Change{Verb: bulk.Restart, Replace: true}
-		for _, second := range []bulk.Change{restart, replace, {Verb: bulk.Rewind}} {
+		mustChange(p, restart, failed)
+		for _, second := range []bulk.Change{replace, {Verb: bulk.Rewind}} {
+			counted, err := second.ApplyToAll(w.Ctx(), p.Hub, failed, bulk.Pass{DryRun: true})
+			w.OK(err)
+			world.Same(w, "count of a dry run", counted, 0)
+			selection, err := second.SelectMatches(w.Ctx(), p.Hub, failed, 10)
+			w.OK(err)
+			world.Same(w, "left out", len(selection.LeftOut), 2)
+
 			again := applyToAll(p, second, failed, "")
 			w.ErrorIs(again.err, bulk.ErrIncomplete, "2 instances could not be "+second.Verb.Done)
 			w.Mentions(again.refused["a"], "restarted already", newID)
@@ -192,6 +201,95 @@ func TestInstanceThatWasRepairedAloneIsNotRepairedAgain(t *testing.T) {
 		w.Mentions(result.refused["restarted"], `"second-try"`)
 		w.Mentions(result.refused["copied"], `"copy"`)
 		untilListed(p, history.Completed, 3)
+	})
+}
+
+func TestRewindOfAParentStopsAtAChildThatWasRestarted(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		outage := w.RegisterOutage("ship")
+		world.Child.Register(w.Registry, chargeAndShip)
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			return world.Child.Call(ctx, n, task.ID("child")).Await()
+		})
+		p := w.Serve()
+		world.Start(p, world.Main, "parent", 0)
+		untilListed(p, history.Failed, 2)
+		outage.SetDown("")
+		w.OK(p.Restart(w.Ctx(), "child", &taskhub.RestartOptions{ID: "second-try"}))
+
+		result := applyToAll(p, bulk.Change{Verb: bulk.Rewind}, failed, "")
+		w.Mentions(result.refused["parent"], `restarted as "second-try"`)
+		mustChange(p, bulk.Change{Verb: bulk.Rewind, Force: true}, failed, "parent")
+		untilListed(p, history.Completed, 3)
+	})
+}
+
+func TestRewindAndRestartAtOnceNeverBothTakeARun(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		outage := w.RegisterOutage("ship")
+		world.Main.Register(w.Registry, chargeAndShip)
+		p := w.Serve()
+		world.Start(p, world.Main, "a", 0)
+		untilListed(p, history.Failed, 1)
+		outage.SetDown("")
+
+		// The restart has made all its checks, and is about to start the new instance.
+		var rewind pass
+		var once sync.Once
+		restarter := w.Client().Intercept(func(c faulty.Call, do func() error) error {
+			if c.Op == "Commit" {
+				once.Do(func() { rewind = applyToAll(p, bulk.Change{Verb: bulk.Rewind}, failed, "") })
+			}
+			return do()
+		})
+		mustChange(restarter, bulk.Change{Verb: bulk.Restart}, failed, "a")
+		w.Mentions(rewind.refused["a"], "somebody else")
+		isClaim := func(name string) bool { return strings.Contains(name, "claim-") }
+		world.Same(w, "a claim is left", slices.ContainsFunc(w.BlobNames(), isClaim), false)
+	})
+}
+
+func TestRepairThatIsSentAgainCountsAsDone(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		w.RegisterOutage("ship")
+		world.Main.Register(w.Registry, chargeAndShip)
+		p := w.Serve()
+		changes := []bulk.Change{{Verb: bulk.Rewind}, {Verb: bulk.Restart}, {Verb: bulk.Restart, Replace: true}}
+		for i, change := range changes {
+			id := fmt.Sprint("run-", i)
+			world.Start(p, world.Main, id, i)
+			p.UntilStatus(id, history.Failed)
+			runs := []bulk.Run{bulk.RunOf(p.StatusOf(id))}
+			for _, want := range []bulk.State{bulk.Changed, bulk.InEffect} {
+				outcomes, err := change.Apply(w.Ctx(), p.Hub, runs, failed)
+				w.OK(err)
+				world.Same(w, "outcome for "+id, outcomes[0].State, want)
+			}
+		}
+	})
+}
+
+func TestOnlyConfirmedInstancesAreChanged(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		world.Main.Register(w.Registry, world.WaitOnce)
+		p := w.Serve()
+		world.Start(p, world.Main, "confirmed", 0)
+		world.Start(p, world.Main, "late", 0)
+		untilListed(p, history.Running, 2)
+		change := func(verb *bulk.Verb) {
+			var changed []string
+			_, err := bulk.Change{Verb: verb}.ApplyToAll(w.Ctx(), p.Hub, tracking.Query{}, bulk.Pass{
+				Confirmed: map[string]bool{"confirmed": true},
+				OnChanged: func(id, _ string) { changed = append(changed, id) },
+			})
+			w.OK(err)
+			world.Same(w, verb.Done, changed, []string{"confirmed"})
+		}
+		change(bulk.Suspend)
+		change(bulk.Terminate)
+		w.OK(p.Terminate(w.Ctx(), "late", "", nil))
+		untilListed(p, history.Terminated, 2)
+		change(bulk.Purge)
 	})
 }
 

@@ -2,8 +2,12 @@ package bulk
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/ids"
@@ -31,8 +35,7 @@ func NthRestartID(r Run, n int) string {
 // SuccessorIDs names the instances that a restart under a new ID, or a reset into a copy, has made of a run. They may
 // have been purged since.
 func SuccessorIDs(ctx context.Context, hub *taskhub.Hub, r Run) ([]string, error) {
-	origin := history.Origin{InstanceID: r.ID, Incarnation: r.Incarnation}
-	found, _, err := control.SuccessorIDs(ctx, *inside.Of(hub), origin, maxSuccessorsRead)
+	found, _, err := control.SuccessorIDs(ctx, *inside.Of(hub), r.asOrigin(), maxSuccessorsRead)
 	if err != nil || len(found) > 0 {
 		return found, err
 	}
@@ -44,16 +47,54 @@ func SuccessorIDs(ctx context.Context, hub *taskhub.Hub, r Run) ([]string, error
 	return []string{restarted.ID}, nil
 }
 
-func refuseRestarted(ctx context.Context, hub *taskhub.Hub, r Run) error {
-	successors, err := SuccessorIDs(ctx, hub, r)
-	if len(successors) > 0 {
-		return limit.Refuse(fmt.Sprintf("it has been restarted already, as %q", successors[0]))
+// findRestarted returns, for each run, the ID of a successor that keeps the change from taking the run, or "".
+func (c Change) findRestarted(ctx context.Context, hub *taskhub.Hub, runs []Run) ([]string, error) {
+	restartedAs := make([]string, len(runs))
+	if !c.Verb.repeatsSteps() {
+		return restartedAs, nil
 	}
-	return err
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(callsAtOnce)
+	for i, r := range runs {
+		reads.Go(func() error {
+			successors, _, err := control.SuccessorIDs(ctx, *inside.Of(hub), r.asOrigin(), 1)
+			if len(successors) > 0 {
+				restartedAs[i] = successors[0]
+			}
+			return err
+		})
+	}
+	return restartedAs, reads.Wait()
+}
+
+func (r Run) asOrigin() history.Origin {
+	return history.Origin{InstanceID: r.ID, Incarnation: r.Incarnation}
+}
+
+// errRestartedAlike says that a run has been restarted just as the change would restart it.
+var errRestartedAlike = errors.New("it has been restarted under that ID already")
+
+func (c Change) refuseRestarted(ctx context.Context, hub *taskhub.Hub, r Run) error {
+	successors, err := SuccessorIDs(ctx, hub, r)
+	switch {
+	case len(successors) == 0:
+		return err
+	case c.Verb == Restart && !c.Replace && slices.Contains(successors, RestartID(r)):
+		return errRestartedAlike
+	default:
+		return limit.Refuse(fmt.Sprintf("%s, as %q", isRestarted, successors[0]))
+	}
+}
+
+func (c Change) rewind(ctx context.Context, hub *taskhub.Hub, r Run) error {
+	if err := c.refuseRestarted(ctx, hub, r); err != nil {
+		return err
+	}
+	return hub.Rewind(ctx, r.ID, c.Reason, &taskhub.RewindOptions{Force: c.Force, Expect: c.expected(r)})
 }
 
 func (c Change) restart(ctx context.Context, hub *taskhub.Hub, r Run) error {
-	if err := refuseRestarted(ctx, hub, r); err != nil {
+	if err := c.refuseRestarted(ctx, hub, r); err != nil {
 		return err
 	}
 	o := taskhub.RestartOptions{Version: c.Version, Expect: c.expected(r)}

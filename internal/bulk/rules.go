@@ -45,6 +45,8 @@ func (v *Verb) statusesAmong(q tracking.Query) []history.Status {
 	})
 }
 
+func (v *Verb) repeatsSteps() bool { return v == Rewind || v == Restart }
+
 // StatusesInWords returns a text such as "pending, running or suspended".
 func (v *Verb) StatusesInWords() string {
 	var names []string
@@ -62,7 +64,8 @@ func (v *Verb) StatusesInWords() string {
 const (
 	isGone        = "it has been purged"
 	isEntity      = "it is an entity, or a record of the hub's own"
-	isChild       = "it is a child, whose parent may already have done its work in another way"
+	isChild       = "it is a child, which is repaired through its top-level parent"
+	isRestarted   = "it has been restarted already"
 	leftToParent  = "its parent is canceled too, and passes that on unless it has shielded the child"
 	matchesNoMore = "it no longer matches the filter"
 )
@@ -75,8 +78,6 @@ func HasStoppedRewind(in tracking.Instance) bool {
 // objection says why the change leaves an instance out, or is empty if it takes the instance.
 func (c Change) objection(in tracking.Instance) string {
 	takesEntities := c.Verb == Terminate || c.Verb == Purge
-	// A child that was retried has failed too, and its steps have then been taken by a later one.
-	repeatsSteps := c.Verb == Rewind || c.Verb == Restart
 	switch {
 	case in.Status == "":
 		return isGone
@@ -88,8 +89,8 @@ func (c Change) objection(in tracking.Instance) string {
 		return "it is " + strings.ToLower(string(in.Status))
 	case c.isInEffect(in):
 		return "it has been " + c.Verb.Done + " already"
-	case repeatsSteps && in.Parent != nil:
-		return isChild
+	case c.Verb.repeatsSteps() && in.Parent != nil:
+		return isChild // A child that was retried has failed too, and a later one has then taken its steps.
 	default:
 		return ""
 	}

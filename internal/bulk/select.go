@@ -48,8 +48,27 @@ func (s *Selection) add(in tracking.Instance, objection string) {
 	s.Targets = append(s.Targets, Target{RunOf(in), in.Name, in.Status, len(in.Parent.Lineage())})
 }
 
-func (s *Selection) putParentsFirst() {
-	slices.SortStableFunc(s.Targets, func(a, b Target) int { return cmp.Compare(a.Depth, b.Depth) })
+// finishSelection leaves out the targets that have been restarted, and puts the others in order.
+func (c Change) finishSelection(ctx context.Context, hub *taskhub.Hub, s Selection) (Selection, error) {
+	var runs []Run
+	for _, t := range s.Targets {
+		runs = append(runs, t.Run)
+	}
+	restartedAs, err := c.findRestarted(ctx, hub, runs)
+	if err != nil {
+		return Selection{}, err
+	}
+	var taken []Target
+	for i, t := range s.Targets {
+		if restartedAs[i] == "" {
+			taken = append(taken, t)
+		} else {
+			s.LeftOut = append(s.LeftOut, Refusal{t.ID, isRestarted})
+		}
+	}
+	slices.SortStableFunc(taken, func(a, b Target) int { return cmp.Compare(a.Depth, b.Depth) })
+	s.Targets = taken
+	return s, nil
 }
 
 // ErrTooMany refuses a selection of more instances than its caller can hold.
@@ -76,8 +95,7 @@ func (c Change) SelectMatches(
 		}
 		s.add(e.Instance, objection)
 	}
-	s.putParentsFirst()
-	return s, nil
+	return c.finishSelection(ctx, hub, s)
 }
 
 // judgeMatch returns the objection to an instance that q has selected, if any.
@@ -142,8 +160,7 @@ func (c Change) SelectAmong(ctx context.Context, hub *taskhub.Hub, runs []Run) (
 		}
 		s.add(in, objection)
 	}
-	s.putParentsFirst()
-	return s, nil
+	return c.finishSelection(ctx, hub, s)
 }
 
 // replacement says how an instance has become another run than r, or is empty if it has not.
@@ -155,7 +172,7 @@ func (c Change) replacement(in tracking.Instance, r Run) string {
 	case seen.Incarnation != "" && seen.Incarnation != in.Incarnation:
 		return "it has been restarted or replaced meanwhile"
 	case seen.ExecutionID != "" && seen.ExecutionID != in.ExecutionID:
-		return "it has been rewound or reset, or has continued as new, meanwhile"
+		return "somebody has rewound or reset it meanwhile"
 	default:
 		return ""
 	}

@@ -1,8 +1,8 @@
 // Package bulk changes many instances at once, for the command line, the bulk route and the dashboard. It decides
 // which instances a verb takes, and makes the hub's ordinary call for each.
 //
-// The package stores nothing. Each call names the run that was selected, so a change that is cut off leaves every
-// instance either changed or as it was, and can be repeated.
+// Each call names the run that was selected, so a change that is cut off leaves every instance either changed or as
+// it was, and can be repeated. The package stores nothing but the short claims of claim.go.
 package bulk
 
 import (
@@ -42,7 +42,7 @@ var (
 	Purge     = &Verb{"purge", "Purging", "purged", "finished instance", finished}
 )
 
-// Verbs has those first that can be taken back.
+// Verbs lists the verbs in the order of the dashboard's buttons, where the gravest come last.
 var Verbs = []*Verb{Suspend, Resume, Rewind, Restart, Cancel, Terminate, Purge}
 
 // FindVerb returns nil if no verb has the name.
@@ -95,7 +95,8 @@ func (c Change) isInEffect(in tracking.Instance) bool {
 
 // expected returns what the hub's call must find. A live instance may continue as new, and is still the one meant.
 func (c Change) expected(r Run) taskhub.Expected {
-	if c.Verb.Statuses[0].Live() {
+	takesLiveInstances := slices.ContainsFunc(c.Verb.Statuses, history.Status.Live)
+	if takesLiveInstances {
 		return taskhub.Expected{Incarnation: r.Incarnation}
 	}
 	return taskhub.Expected{Incarnation: r.Incarnation, ExecutionID: r.ExecutionID}
@@ -110,12 +111,9 @@ func (c Change) call(ctx context.Context, hub *taskhub.Hub, r Run) error {
 	case Resume:
 		return hub.Resume(ctx, r.ID, c.Reason, &taskhub.ResumeOptions{Expect: seen})
 	case Rewind:
-		if err := refuseRestarted(ctx, hub, r); err != nil {
-			return err
-		}
-		return hub.Rewind(ctx, r.ID, c.Reason, &taskhub.RewindOptions{Force: c.Force, Expect: seen})
+		return c.whileClaimed(ctx, hub, r, c.rewind)
 	case Restart:
-		return c.restart(ctx, hub, r)
+		return c.whileClaimed(ctx, hub, r, c.restart)
 	case Cancel:
 		return hub.Cancel(ctx, r.ID, c.Reason, &taskhub.CancelOptions{Expect: seen})
 	case Terminate:

@@ -41,7 +41,7 @@ visit("failed instances are grouped, and rewound with a stop and a lost answer",
   await follow(page, link(bankDown, "Rewind…"));
   await sees(page, "h1", `Rewind ${withCommas(declined)} instances`);
   await sees(page, "#conditions", "the bank answered 503");
-  await sees(page, "#plans", /Runs againCharge in \d+\s*Is keptReserve in \d+/);
+  await sees(page, "#plans", /Runs againCharge in \d+ instances\s*Is keptReserve in \d+ instances/);
   await inspect(page, "bulk-confirm");
   assert.equal((await api("DELETE", "instances/order-7")).status, 200);
 

@@ -44,7 +44,7 @@ var bulkActions = map[*bulk.Verb]bulkAction{
 	},
 	bulk.Resume: {About: "Their code goes on, with all that has reached them meanwhile.", HasReason: true},
 	bulk.Rewind: {
-		About: "Each repeats the calls that it failed for, and goes on. Its failed children are rewound with it. " +
+		About: "Each repeats the calls that made it fail, and goes on. Its failed children are rewound with it. " +
 			"No step that succeeded runs again, and what a compensating step undid stays undone.",
 		HasReason: true,
 		Option:    field{Name: "force", Label: "Force them, even where a step may be repeated"},
@@ -63,7 +63,7 @@ var bulkActions = map[*bulk.Verb]bulkAction{
 	},
 	bulk.Terminate: {
 		About: "They end at once. No more of their code runs, so nothing that they have done is undone. " +
-			"This cannot be taken back. Other children of theirs go on, unless you tick the box.",
+			"This cannot be taken back. A child that is not among them goes on, unless you tick the box.",
 		Irreversible: true,
 		HasReason:    true,
 		Option:       field{Name: "recursive", Label: "Also terminate all their children"},

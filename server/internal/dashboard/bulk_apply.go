@@ -30,7 +30,7 @@ type progress struct {
 // Handled counts the runs that need no further try.
 func (p progress) Handled() int { return p.Done + p.NotDone }
 
-// leaveBulk answers a visit to the page's address that has no form, as after signing in again.
+// leaveBulk answers a visit to either page that has lost its form, as after signing in again.
 func (d *Dashboard) leaveBulk(x *exchange) error {
 	Redirect(x.w, Address("", filterOf(x.query).values()))
 	return nil

@@ -52,6 +52,9 @@ func newBulkBar(f filter, q tracking.Query) *bulkBar {
 }
 
 func (d *Dashboard) confirmBulk(x *exchange) error {
+	if x.Method != http.MethodPost && !x.query.Has("do") {
+		return d.leaveBulk(x)
+	}
 	verb, batches, err := d.readBulkRequest(x)
 	if err != nil {
 		return err

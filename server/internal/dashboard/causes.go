@@ -28,16 +28,17 @@ type causesPage struct {
 	// Partial says that there are more instances than were read.
 	Partial         bool
 	Failed, Stalled int
-	// Names has the name with the most instances first. OtherNames counts those that are left out.
+	// Names has the name with the most top-level instances first. OtherNames counts those that are left out.
 	Names      []*nameCauses
 	OtherNames int
 }
 
 // nameCauses is what is wrong with the instances of one name.
 type nameCauses struct {
-	Name   string
-	Count  int
-	Causes []causeRow
+	Name string
+	// TopLevel counts those of the instances that have no parent.
+	Count, TopLevel int
+	Causes          []causeRow
 	// OtherCauses counts the smaller groups that are left out, and OtherCount their instances. Others leads to them.
 	OtherCauses, OtherCount int
 	Others                  string
@@ -92,6 +93,7 @@ func (p *causesPage) setCauses(causes taskhub.Causes, isReadOnly bool) {
 			p.Names = append(p.Names, name)
 		}
 		name.Count += g.Count
+		name.TopLevel += g.Count - g.Children
 		if len(name.Causes) == maxCauses {
 			name.OtherCauses++
 			name.OtherCount += g.Count
@@ -99,7 +101,9 @@ func (p *causesPage) setCauses(causes taskhub.Causes, isReadOnly bool) {
 		}
 		name.Causes = append(name.Causes, newCauseRow(g, ofName, isReadOnly))
 	}
-	slices.SortStableFunc(p.Names, func(a, b *nameCauses) int { return cmp.Compare(b.Count, a.Count) })
+	slices.SortStableFunc(p.Names, func(a, b *nameCauses) int {
+		return cmp.Or(cmp.Compare(b.TopLevel, a.TopLevel), cmp.Compare(b.Count, a.Count))
+	})
 	p.OtherNames = max(len(p.Names)-maxShownNames, 0)
 	p.Names = p.Names[:len(p.Names)-p.OtherNames]
 }
@@ -125,6 +129,8 @@ func newCauseRow(g taskhub.CauseGroup, f filter, isReadOnly bool) causeRow {
 func usualRepairs(g taskhub.CauseGroup) []*bulk.Verb {
 	switch {
 	case isEntity(tracking.Instance{ID: g.Example}):
+		return nil
+	case !g.Cause.Stalled && g.Children == g.Count:
 		return nil
 	case !g.Cause.Stalled:
 		return []*bulk.Verb{bulk.Rewind, bulk.Restart}

@@ -33,7 +33,7 @@ var aboutJobs = map[taskhub.JobName]string{
 	taskhub.RetentionJob: "Purges instances that finished long ago",
 	taskhub.RepairJob:    "Sends again what a live instance has lost",
 	taskhub.OrphansJob:   "Deletes blobs, tombstones and records that have no use",
-	taskhub.RebalanceJob: "Sees the partitions evenly shared",
+	taskhub.RebalanceJob: "Checks that the workers share the partitions evenly",
 	taskhub.CompactJob:   "Gives the file's unused space back",
 }
 

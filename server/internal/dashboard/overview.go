@@ -39,6 +39,8 @@ type overviewPage struct {
 	Filter filter
 	// Problem says why the filter is invalid.
 	Problem string
+	// HasFailed says that some instance may still be failed.
+	HasFailed bool
 	listing
 	Pager pager
 	// Causes is the address of the causes among what the filter selects. It is empty unless that is in trouble.
@@ -139,6 +141,7 @@ func (d *Dashboard) fillCounts(ctx context.Context, p *overviewPage) error {
 	p.Sampled = d.reads.isSampled()
 	p.Partial = isPartial
 	p.Stalled = counts.Stalled
+	p.HasFailed = isPartial || counts.ByStatus[history.Failed] > 0
 	p.CountsIgnoreFilter = p.Filter.withStatus("").Given()
 	kept := p.Filter
 	kept.Cause = "" // A cause goes with one status.

@@ -16,7 +16,7 @@ import (
 var rewindAction = action{
 	Verb:  "rewind",
 	Label: "Rewind",
-	About: "It repeats the calls that it failed for, and goes on. Their failed attempts leave the history. " +
+	About: "It repeats the calls that made it fail, and goes on. Their failed attempts leave the history. " +
 		"No step that succeeded runs again, and what a compensating step undid stays undone.",
 	Fields: []field{
 		reasonField,

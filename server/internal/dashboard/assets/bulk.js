@@ -58,7 +58,7 @@ async function sendBatch(form, batch) {
   const call = await request(form.getAttribute("action"), { body });
   const answer = call.response;
   if (!answer || !find("#progress", answer)) {
-    return `${problemOf(call)} Some more may have been done all the same. Going on does none of them twice.`;
+    return `${problemOf(call)} The last few may have been changed. Go on is safe: it changes no instance twice.`;
   }
   batch.replaceWith(...findAll("#batches input", answer));
   find("#progress").replaceWith(find("#progress", answer));
