@@ -84,7 +84,7 @@ func TestEveryVerbChangesManyOverHTTP(t *testing.T) {
 		return len(causes.Groups) == 1
 	})
 	s.request("GET instances?cause="+causes.Groups[0].Cause, "", 200, `[{"instanceId":"u"`)
-	s.request("GET instances?cause=unknown", "", 400, "no ID of a cause")
+	s.request("GET instances?cause=unknown", "", 400, "not the ID of a cause")
 }
 
 func TestReaderThatHangsUpCancelsItsQueryAndCanGoOn(t *testing.T) {

@@ -84,6 +84,6 @@ func TestCausesGroupAndSelectInstances(t *testing.T) {
 		world.Same(w, "purged", purged, 6)
 		world.Same(w, "left", len(p.Statuses(tracking.Query{})), 8)
 		_, err = p.PurgeAll(w.Ctx(), tracking.Query{Cause: "the bank"}, nil)
-		w.ErrorIs(err, taskhub.ErrInvalid, "no ID of a cause")
+		w.ErrorIs(err, taskhub.ErrInvalid, "not the ID of a cause")
 	})
 }

@@ -163,7 +163,8 @@ func TestRestartKeepsTheOldRunsAndIsDoneOnce(t *testing.T) {
 		replace := bulk.Change{Verb: bulk.Restart, Replace: true}
 		mustChange(p, restart, failed)
 		for _, second := range []bulk.Change{replace, {Verb: bulk.Rewind}} {
-			counted, err := second.ApplyToAll(w.Ctx(), p.Hub, failed, bulk.Pass{DryRun: true})
+			dryRun := bulk.Pass{DryRun: true, OnChanged: func(_, _ string) {}}
+			counted, err := second.ApplyToAll(w.Ctx(), p.Hub, failed, dryRun)
 			w.OK(err)
 			world.Same(w, "count of a dry run", counted, 0)
 			selection, err := second.SelectMatches(w.Ctx(), p.Hub, failed, 10)
