@@ -18,7 +18,8 @@ func FuzzFormattedTextIsReadBack(f *testing.F) {
 func TestSpacesAroundATagCountOnlyInQuotesOrFromAProgram(t *testing.T) {
 	pairs := []string{" region = far north ", `" a" = "b "`, `title="Dune"`}
 	got, err := ParseTags("tag", pairs)
-	want := map[string]string{"region": "far north", " a": "b ", "title": `"Dune"`}
+	const spacedKey = " a"
+	want := map[string]string{"region": "far north", spacedKey: "b ", "title": `"Dune"`}
 	if err != nil || !maps.Equal(got, want) {
 		t.Errorf("a person's tags are %q, %v; want %q", got, err, want)
 	}
