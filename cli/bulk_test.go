@@ -38,6 +38,7 @@ func TestManyInstancesAreGroupedAndRepaired(t *testing.T) {
 		s.run("replay"+cause, 1)
 
 		isFixed.Store(true)
+		time.Sleep(time.Second)
 		s.run("restart|--name|Pay", 2, "say which statuses")
 		s.run("restart|--as|b"+cause, 2, "--as names the copy of one instance")
 		s.run("restart|--dry-run"+cause, 0, "Would restart 3 top-level instances under new IDs.")

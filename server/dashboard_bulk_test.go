@@ -127,6 +127,8 @@ func TestRestartOfOneAndOfManyKnowOfEachOther(t *testing.T) {
 	must(taskhub.Start(s.ctx, s.hub, Greet, "nobody", &taskhub.StartOptions{ID: "failed"}))(s)
 	s.finished("failed")
 	s.ok(s.hub.Restart(s.ctx, "failed", &taskhub.RestartOptions{ID: "by-hand"}))
+	s.request("POST /bulk?do=rewind"+asForm, "run=failed/"+s.status("failed").Incarnation+"/", 200,
+		"There is nothing to rewind", "restarted already")
 	s.request("GET /"+s.buttonOf("failed", "rewind"), "", 200, "already restarted as", "by-hand", "Rewind all the same")
 }
 

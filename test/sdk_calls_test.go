@@ -233,14 +233,14 @@ func TestEventForAFinishedInstanceIsKept(t *testing.T) {
 		raise("aproved", "true")
 		w.Until("the event is unread", func() bool { return s.StatusOf("a").Unread["aproved"] == 1 })
 		w.Mentions(page("instance?id=a"),
-			"Waiting for", "Unread events", "<strong>aproved</strong>", "not taken these yet")
+			"Waiting for", "Unread events", "<bdi>aproved</bdi>", "not taken these yet")
 		w.Mentions(s.reply(http.MethodGet, "instances/a", "", "", http.StatusAccepted), `"unreadEvents":{"aproved":1}`)
 
 		raise(string(world.Number), "1")
 		s.finished("a")
 		raise("late", `"kept"`)
 		w.Until("the late event is unread", func() bool { return s.StatusOf("a").Unread["late"] == 1 })
-		w.Mentions(page("instance?id=a"), "<strong>aproved</strong>", "<strong>late</strong>", "never took these")
+		w.Mentions(page("instance?id=a"), "<bdi>aproved</bdi>", "<bdi>late</bdi>", "never took these")
 		w.Mentions(s.reply(http.MethodGet, "instances/a?showHistory=true", "", "", http.StatusOK),
 			`"unreadEvents":{"aproved":1,"late":1}`, `"Name":"late","Input":"\"kept\""`)
 	})

@@ -110,9 +110,11 @@ func (r *runningPass) run(ctx context.Context) error {
 			return err
 		}
 		// An instance that has ended during the pass may be one that the pass has already rewound or restarted.
+		// The time of its end is by a worker's clock, which may be behind, so the time of its creation counts too.
 		hasJustEnded := e.Instance.FinishedAt.After(r.at.Began)
+		isNew := r.Verb == Restart && e.Instance.CreatedAt.After(r.at.Began)
 		isUnconfirmed := r.Confirmed != nil && !r.Confirmed[e.Instance.ID]
-		if hasJustEnded || isUnconfirmed {
+		if hasJustEnded || isNew || isUnconfirmed {
 			continue
 		}
 		objection, err := r.judgeMatch(ctx, r.hub, e.Instance, r.query)

@@ -32,6 +32,9 @@ type pass struct {
 }
 
 func applyToAll(p *world.Process, c bulk.Change, q tracking.Query, token string) pass {
+	// On a clock that stands still, each change of a status is dated a microsecond later than the last.
+	// The pass must begin after all of them.
+	time.Sleep(time.Millisecond)
 	result := pass{refused: map[string]string{}}
 	var count int
 	count, result.err = c.ApplyToAll(p.World.Ctx(), p.Hub, q, bulk.Pass{

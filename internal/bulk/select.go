@@ -127,11 +127,11 @@ func isParentOf(parent, child tracking.Instance) bool {
 func (c Change) SelectAmong(ctx context.Context, hub *taskhub.Hub, runs []Run) (s Selection, _ error) {
 	found := make([]tracking.Instance, len(runs))
 	damage := make([]error, len(runs))
-	reads, ctx := errgroup.WithContext(ctx)
+	reads, untilFailure := errgroup.WithContext(ctx)
 	reads.SetLimit(callsAtOnce)
 	for i, r := range runs {
 		reads.Go(func() error {
-			found[i], damage[i] = readStatus(ctx, hub, r.ID)
+			found[i], damage[i] = readStatus(untilFailure, hub, r.ID)
 			if errors.Is(damage[i], tracking.ErrCorrupt) {
 				return nil
 			}
