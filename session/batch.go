@@ -8,6 +8,7 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/session/internal/instance"
 	"github.com/taskhub-go/durable/tracking"
@@ -80,7 +81,12 @@ func (m *Manager) loadAndTriage(
 		if err != nil {
 			return triagedBatch{}, err
 		}
-		b := triage(s.record.Record, m.store.Conditions(), batch)
+		conditions := m.store.Conditions()
+		conditions.OutdatedStarts, err = m.findOutdatedStarts(ctx, s.record.Record, batch)
+		if err != nil {
+			return triagedBatch{}, err
+		}
+		b := triage(s.record.Record, conditions, batch)
 		// A message that runs is checked by its commit, and one that is hidden comes again. No other verdict may rest
 		// on a cached record. Nor may a run on a dormant record, which may commit nothing.
 		commitChecksAll := len(b.run)+len(b.disposal.Hide) == len(batch) && !s.record.IsDormant()
@@ -93,6 +99,25 @@ func (m *Manager) loadAndTriage(
 		}
 		s.drop()
 	}
+}
+
+// findOutdatedStarts finds the starts that were held up for so long that their parent has been reset, and has run
+// another child under the ID. Such a start would never run, but it would replace that child.
+func (m *Manager) findOutdatedStarts(
+	ctx context.Context, r *instance.Record, batch []*queue.Delivery,
+) (outdated map[string]bool, _ error) {
+	for _, d := range batch {
+		if !r.IsLaterChildThan(d.Message) {
+			continue
+		}
+		parent := d.Event.Parent
+		caller, err := m.store.Caller(ctx, parent.InstanceID)
+		if err != nil {
+			return nil, err
+		}
+		lazy.Put(&outdated, d.ID, caller.CallsOff(instance.CallOfChild(parent)))
+	}
+	return outdated, nil
 }
 
 // loadAndSettle gives a session a record on which it can commit, and reports whether that was read just now.

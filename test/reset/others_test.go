@@ -8,7 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/ids"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
@@ -24,6 +27,34 @@ func registerChild(w *world.World) {
 			return echoes(s, "?")(ctx, "")
 		}
 		return world.Echoes(ctx, s)
+	})
+}
+
+func TestLateStartFromBeforeAResetReplacesNoLaterChild(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		w.RegisterOutage("")
+		registerChild(w)
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			_, _ = world.TextChild.Call(ctx, "work", task.ID("child")).Await()
+			return echoes("?")(ctx, "")
+		})
+		p := w.Serve()
+		world.Start(p, world.Text, "a", "")
+		p.UntilQuiet()
+		// This start is like that of the first child, but the store has never delivered it.
+		start := p.Events("child", history.ExecutionStarted)[0]
+		start.Target = history.Address{InstanceID: "child", Incarnation: ids.New(), ExecutionID: ids.New()}
+		late := history.Message{ID: ids.New(), From: start.Parent.Address, To: start.Target, Event: start}
+
+		time.Sleep(time.Second)
+		mustReset(p, 0, nil)
+		p.UntilQuiet()
+		later := p.StatusOf("child")
+		world.Same(w, "status of the later child", later.Status, history.Completed)
+		w.OK(controlqueue.Send(w.Ctx(), (*inside.Of(p.Hub)).Queues, late))
+		p.UntilQuiet()
+		world.Same(w, "the child's incarnation", p.StatusOf("child").Incarnation, later.Incarnation)
+		world.Same(w, "dead letters", len(p.AllDeadLetters()), 0)
 	})
 }
 

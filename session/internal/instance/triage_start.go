@@ -66,6 +66,9 @@ func (t *triager) startOfVacantID(a Arrival) Verdict {
 	}
 	// A schedule that has been deleted and made again may not know of its own earlier run.
 	mayReplace := a.Event.Forced || (t.wasStartedBy(a.From.InstanceID) && !isFromSchedule(a.Message))
+	if t.OutdatedStarts[a.ID] {
+		mayReplace = false
+	}
 	if t.Exists() && !mayReplace {
 		return t.take(a, Refuse)
 	}
@@ -88,6 +91,17 @@ func (t *triager) startOfLiveID(a Arrival) Verdict {
 	default:
 		return t.once(a, Refuse)
 	}
+}
+
+// IsLaterChildThan reports whether the instance is a finished child that a later execution of a start's own parent has
+// started. That rests on the clocks of two workers, so it is never the only reason to refuse the start.
+func (r *Record) IsLaterChildThan(start history.Message) bool {
+	own, other := r.instance.Parent, start.Event.Parent
+	if start.Event.Kind != history.ExecutionStarted || own == nil || other == nil || !r.instance.Status.Finished() {
+		return false
+	}
+	isSameParent := own.InstanceID == other.InstanceID && own.Incarnation == other.Incarnation
+	return isSameParent && own.ExecutionID != other.ExecutionID && start.Event.Time.Before(r.instance.CreatedAt)
 }
 
 // isAbandonedBySenderOf reports whether the instance is a child from before a reset of the parent that sends a start.

@@ -76,6 +76,9 @@ type Conditions struct {
 	Released bool
 	// Redelivers and KeepsOrder are the answers of the hub's methods of those names.
 	Redelivers, KeepsOrder bool
+	// OutdatedStarts has the IDs of the starts for which [Record.IsLaterChildThan] holds, and that the parent has
+	// called off.
+	OutdatedStarts map[string]bool
 }
 
 // mayRepeat reports whether a copy of a message may come after the message has taken effect.
