@@ -18,11 +18,14 @@ import (
 	"github.com/taskhub-go/durable/internal/release"
 )
 
-var setting = string(must(os.ReadFile("testdata/setting.go.txt")))
+var (
+	imports = string(must(os.ReadFile("testdata/imports.go.txt")))
+	setting = string(must(os.ReadFile("testdata/setting.go.txt")))
+)
 
-// check type-checks the setting followed by more code. An unused name is no error, since any excerpt has some.
-func check(more string) (*types.Package, error) {
-	file, err := parser.ParseFile(positions, "setting.go", setting+more, parser.SkipObjectResolution)
+// check type-checks declarations. An unused name is no error, since any excerpt has some.
+func check(declarations string) (*types.Package, error) {
+	file, err := parser.ParseFile(positions, "setting.go", imports+declarations, parser.SkipObjectResolution)
 	if err != nil {
 		return nil, err
 	}
@@ -36,16 +39,18 @@ func check(more string) (*types.Package, error) {
 	return p, errors.Join(faults...)
 }
 
-// compiles tries a piece of code in an orchestration, in an activity or a client, and on its own.
-func compiles(code string) error {
+// compiles tries a piece of code after some declarations: in an orchestration, in an activity or a client, and on its
+// own.
+func compiles(declarations, code string) error {
 	var faults []error
 	for _, frame := range []string{
 		"func _(ctx *task.Context) (Receipt, error) {\n%s\npanic(0)\n}",
+		"func _(ctx *task.Context) (string, error) {\n%s\npanic(0)\n}",
 		"func _(ctx *task.Context) error {\n%s\npanic(0)\n}",
 		"func _(ctx context.Context) error {\n%s\npanic(0)\n}",
 		"func _(ctx context.Context) {\n%s\n}", "%s",
 	} {
-		_, err := check(fmt.Sprintf(frame, strings.ReplaceAll(code, "…", "panic(0)")))
+		_, err := check(declarations + fmt.Sprintf(frame, strings.ReplaceAll(code, "…", "panic(0)")))
 		if err == nil {
 			return nil
 		}
@@ -61,17 +66,33 @@ func isExcerpt(b block, pattern string) bool {
 	})
 }
 
+// isRunElsewhere reports whether another test builds and runs a block of Go.
+func isRunElsewhere(b block) bool {
+	if b.file != "" || b.isProgram() {
+		return true
+	}
+	runFiles := []string{"examples/*/*.go", "*/example*_test.go", "*/*/example*_test.go"}
+	return slices.ContainsFunc(runFiles, func(pattern string) bool { return isExcerpt(b, pattern) })
+}
+
 // oneLine turns each run of white space into one space.
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 func TestBlocksOfCodeCompile(t *testing.T) {
 	for _, p := range pages() {
+		declared := "" // This holds the declarations of the page's earlier blocks.
 		for _, b := range p.blocks {
 			switch b.language {
 			case "go":
-				if b.file != "" || isExcerpt(b, "examples/*/*.go") { // a whole file is built by the page's commands
+				_, err := check(declared + b.text)
+				if err == nil {
+					declared += b.text
 					continue
-				} else if err := compiles(b.text); err != nil {
+				}
+				if isRunElsewhere(b) || compiles(setting, b.text) == nil {
+					continue
+				}
+				if err := compiles(declared, b.text); err != nil {
 					t.Errorf("%s:\n%s\n%v", p.path, b.text, err)
 				}
 			case "js":
@@ -96,7 +117,7 @@ var (
 )
 
 func TestGoInProseCompiles(t *testing.T) {
-	p, err := check("var ctx *task.Context")
+	p, err := check(setting + "var ctx *task.Context")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -112,8 +133,8 @@ func TestGoInProseCompiles(t *testing.T) {
 		for _, span := range page.spans() {
 			if m := call.FindStringSubmatch(span); m != nil && lookUp(m[1]) != nil {
 				checked++
-				if compiles(span) != nil {
-					t.Errorf("%s has `%s`: %v", page.path, span, compiles(span))
+				if err := compiles(setting, span); err != nil {
+					t.Errorf("%s has `%s`: %v", page.path, span, err)
 				}
 			} else if m := dotted.FindStringSubmatch(span); m != nil && lookUp(m[1]) != nil {
 				checked++

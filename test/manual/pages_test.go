@@ -33,6 +33,7 @@ var (
 
 func pages() (all []page) {
 	names := must(filepath.Glob(root + "docs/*.md"))
+	names = append(names, must(filepath.Glob(root+"docs/*/*.md"))...)
 	names = append(names, root+"README.md", root+"CHANGELOG.md", root+"CONTRIBUTING.md")
 	for _, name := range names {
 		text := string(must(os.ReadFile(name)))

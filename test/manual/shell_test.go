@@ -4,7 +4,9 @@ package manual
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -81,6 +83,16 @@ func (p page) script() (script string, outputs []string) {
 	return script, outputs
 }
 
+// setUp returns the commands that a whole page takes for granted. Most pages have none.
+func (p page) setUp() string {
+	name := strings.TrimSuffix(strings.TrimPrefix(p.path, "docs/"), ".md")
+	commands, err := os.ReadFile("testdata/before/" + name + ".sh")
+	if errors.Is(err, fs.ErrNotExist) {
+		return ""
+	}
+	return string(must(commands, err))
+}
+
 // lastPort is below those that the system hands out, so that no other test takes one between its choice and its use.
 var lastPort = 20_000 + os.Getpid()%100*100
 
@@ -124,6 +136,7 @@ func TestCommandsRun(t *testing.T) {
 		if script == "" {
 			continue
 		}
+		script = p.setUp() + script
 		grpc, http := freeAddress(), freeAddress()
 		t.Run(p.path, func(t *testing.T) {
 			t.Parallel()
