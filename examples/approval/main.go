@@ -32,7 +32,8 @@ type Expense struct {
 
 func approve(ctx *task.Context, e Expense) (bool, error) {
 	for range 3 {
-		if _, err := Ask.Call(ctx, e, task.Retry{}).Await(); err != nil {
+		_, err := Ask.Call(ctx, e, task.Retry{MaxAttempts: 10}).Await()
+		if err != nil {
 			return false, err
 		}
 		yes, err := Decided.Wait(ctx, task.Timeout(e.Patience)).Await()
@@ -42,6 +43,15 @@ func approve(ctx *task.Context, e Expense) (bool, error) {
 		return yes, err
 	}
 	return false, fmt.Errorf("nobody decided on the %s: %w", e.Item, Expired)
+}
+
+// decide is for the handler of the two buttons. It returns the decision that counts, which may be an earlier one.
+func decide(ctx context.Context, hub *taskhub.Hub, id string, yes bool) (bool, error) {
+	err := taskhub.Raise(ctx, hub, id, Decided, yes, nil)
+	if err != nil && !errors.Is(err, taskhub.ErrFinished) {
+		return false, err
+	}
+	return taskhub.Find(hub, Approve, id).Result(ctx)
 }
 
 func registry(out io.Writer) *task.Registry {
@@ -55,7 +65,8 @@ func registry(out io.Writer) *task.Registry {
 }
 
 func main() {
-	if err := run(context.Background(), os.Stdout); err != nil {
+	err := run(context.Background(), os.Stdout)
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -66,7 +77,8 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer hub.Close()
-	if _, err := hub.StartWorker(ctx, registry(out), nil); err != nil {
+	_, err = hub.StartWorker(ctx, registry(out), nil)
+	if err != nil {
 		return err
 	}
 
@@ -74,10 +86,7 @@ func run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := taskhub.Raise(ctx, hub, answered.ID(), Decided, true, nil); err != nil {
-		return err
-	}
-	yes, err := answered.Result(ctx)
+	yes, err := decide(ctx, hub, answered.ID(), true)
 	if err != nil {
 		return err
 	}

@@ -8,10 +8,13 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/taskhub-go/durable/examples/internal/exampletest"
+	"github.com/taskhub-go/durable/storage/memory"
 	"github.com/taskhub-go/durable/task/tasktest"
+	"github.com/taskhub-go/durable/taskhub"
 )
 
 const day = 24 * time.Hour
@@ -38,6 +41,31 @@ func TestSilenceExpires(t *testing.T) {
 	}
 }
 
+func TestFirstDecisionCountsAndALateOneIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hub := exampletest.Open(t, memory.New())
+		for _, id := range []string{"desk", "yacht"} {
+			_, err := taskhub.Start(t.Context(), hub, Approve, Expense{id, time.Minute}, &taskhub.StartOptions{ID: id})
+			exampletest.Check(t, err)
+		}
+		// This refusal comes before any worker runs, and so before the wait.
+		exampletest.Check(t, taskhub.Raise(t.Context(), hub, "desk", Decided, false, nil))
+		exampletest.StartWorker(t, hub, registry(io.Discard))
+		for range 2 {
+			yes, err := decide(t.Context(), hub, "desk", true)
+			if yes || err != nil {
+				t.Errorf("a second decision has got %v, %v", yes, err)
+			}
+		}
+
+		time.Sleep(4 * time.Minute)
+		_, err := decide(t.Context(), hub, "yacht", true)
+		if !errors.Is(err, Expired) {
+			t.Errorf("a late decision has got %v", err)
+		}
+	})
+}
+
 func TestCodeFitsLiveInstances(t *testing.T) {
 	tasktest.Replay(t, registry(io.Discard), "testdata/*.jsonl")
 }
@@ -51,6 +79,8 @@ please decide on the yacht
 nobody decided on the yacht: Expired
 `)
 }
+
+func TestRecipe(t *testing.T) { exampletest.RecipeShowsProgram(t, "approval") }
 
 func TestGuideShowsThisTest(t *testing.T) {
 	tests, _ := os.ReadFile("main_test.go")

@@ -31,7 +31,8 @@ type Settlement struct {
 
 // closeBooks goes by the time that its run stands for, and not by the clock. So a late run settles the same sales.
 func closeBooks(ctx *task.Context, shop string) (string, error) {
-	return Settle.Call(ctx, Settlement{Shop: shop, Until: ctx.ScheduledAt()}, task.Retry{}).Await()
+	settlement := Settlement{Shop: shop, Until: ctx.ScheduledAt()}
+	return Settle.Call(ctx, settlement, task.Retry{MaxAttempts: 10}).Await()
 }
 
 func registry() *task.Registry {
@@ -41,12 +42,19 @@ func registry() *task.Registry {
 		// A real program calls the bank here.
 		return "settled " + s.Shop + " until " + s.Until.Format(time.RFC3339), nil
 	})
-	CloseBooks.Schedule(reg, "books", task.Schedule{Cron: "30 2 * * *", Zone: "Europe/Berlin"}, "berlin-1")
+
+	nightly := task.Schedule{
+		Cron:    "30 2 * * *",
+		Zone:    "Europe/Berlin",
+		CatchUp: 7 * 24 * time.Hour,
+	}
+	CloseBooks.Schedule(reg, "books", nightly, "berlin-1", task.Timeout(4*time.Hour))
 	return reg
 }
 
 func main() {
-	if err := run(context.Background(), os.Stdout); err != nil {
+	err := run(context.Background(), os.Stdout)
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -57,13 +65,15 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer hub.Close()
-	if _, err := hub.StartWorker(ctx, registry(), nil); err != nil {
+	_, err = hub.StartWorker(ctx, registry(), nil)
+	if err != nil {
 		return err
 	}
 
 	// A second run of the program starts nothing, since the hub remembers these nights.
 	from := time.Date(2026, 3, 28, 0, 0, 0, 0, time.UTC)
-	if _, err := hub.BackfillSchedule(ctx, "books", from, from.AddDate(0, 0, 3), nil); err != nil {
+	_, err = hub.BackfillSchedule(ctx, "books", from, from.AddDate(0, 0, 3), nil)
+	if err != nil {
 		return err
 	}
 	for {

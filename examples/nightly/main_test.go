@@ -3,11 +3,15 @@ package main
 import (
 	"context"
 	"io"
+	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/taskhub-go/durable/examples/internal/exampletest"
+	"github.com/taskhub-go/durable/storage/memory"
 	"github.com/taskhub-go/durable/task/tasktest"
+	"github.com/taskhub-go/durable/taskhub"
 )
 
 func TestBooksCloseOnceEachNight(t *testing.T) {
@@ -21,6 +25,38 @@ func TestBooksCloseOnceEachNight(t *testing.T) {
 		t.Errorf("the last night was settled until %v", last)
 	}
 }
+
+func TestMissedNightsAreMadeUpOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memory.New()
+		hub := exampletest.Open(t, store)
+		stop := exampletest.StartWorker(t, hub, registry())
+		stop()
+		time.Sleep(3 * 24 * time.Hour)
+		exampletest.StartWorker(t, hub, registry())
+		exampletest.StartWorker(t, exampletest.Open(t, store), registry())
+		time.Sleep(time.Minute)
+
+		info, err := hub.GetSchedule(t.Context(), "books", nil)
+		exampletest.Check(t, err)
+		var results []string
+		for _, night := range slices.Backward(info.Runs) {
+			result, err := taskhub.Find(hub, CloseBooks, night.ID).Result(t.Context())
+			exampletest.Check(t, err)
+			results = append(results, result)
+		}
+		want := []string{
+			"settled berlin-1 until 2000-01-01T01:30:00Z",
+			"settled berlin-1 until 2000-01-02T01:30:00Z",
+			"settled berlin-1 until 2000-01-03T01:30:00Z",
+		}
+		if !slices.Equal(results, want) {
+			t.Errorf("the runs have returned %q", results)
+		}
+	})
+}
+
+func TestRecipe(t *testing.T) { exampletest.RecipeShowsProgram(t, "nightly-job") }
 
 func TestProgram(t *testing.T) {
 	runIn2030 := func(ctx context.Context, out io.Writer) error {

@@ -19,50 +19,63 @@ import (
 )
 
 const (
-	Trip    = task.Orchestration[[]string, int]("Trip")
-	Book    = task.Activity[string, struct{}]("Book")
-	Unbook  = task.Activity[string, struct{}]("Unbook")
+	Trip    = task.Orchestration[[]string, []Booking]("Trip")
+	Book    = task.Activity[Booking, struct{}]("Book")
+	Unbook  = task.Activity[Booking, struct{}]("Unbook")
 	SoldOut = task.ErrorCode("SoldOut")
 )
 
-func trip(ctx *task.Context, parts []string) (int, error) {
-	for i, part := range parts {
-		if _, err := Book.Call(ctx, part, task.Retry{}, task.Timeout(time.Minute)).Await(); err != nil {
-			// The part that failed is undone too, since an attempt that timed out may have booked it.
-			return 0, errors.Join(err, undo(ctx.WithoutCancel(), parts[:i+1]))
+// Booking is one part of a trip. The supplier knows it by its reference.
+type Booking struct{ Reference, Part string }
+
+func trip(ctx *task.Context, parts []string) ([]Booking, error) {
+	var bookings []Booking
+	for _, part := range parts {
+		// The booking is listed before the call, since a call that fails may still have booked.
+		booking := Booking{Reference: ctx.NewID(), Part: part}
+		bookings = append(bookings, booking)
+
+		_, err := Book.Call(ctx, booking, task.Retry{}, task.Timeout(time.Minute)).Await()
+		if err != nil {
+			undoErr := undo(ctx.WithoutCancel(), bookings)
+			return nil, errors.Join(err, undoErr)
 		}
 	}
-	return len(parts), nil
+	return bookings, nil
 }
 
-func undo(ctx *task.Context, parts []string) (failures error) {
-	for _, part := range slices.Backward(parts) {
-		_, err := Unbook.Call(ctx, part, task.Retry{MaxAttempts: 20}).Await()
-		failures = errors.Join(failures, err)
+// undo releases the bookings, newest first. It goes on after a failure, so that the others are still released.
+func undo(ctx *task.Context, bookings []Booking) error {
+	var failures []error
+	for _, booking := range slices.Backward(bookings) {
+		_, err := Unbook.Call(ctx, booking, task.Retry{MaxAttempts: 20}, task.Timeout(time.Minute)).Await()
+		failures = append(failures, err)
 	}
-	return failures
+	return errors.Join(failures...)
 }
 
 func registry(out io.Writer) *task.Registry {
 	reg := task.NewRegistry()
 	Trip.Register(reg, trip)
-	Book.Register(reg, func(_ context.Context, part string) (struct{}, error) {
-		if part == "opera" {
-			return struct{}{}, task.NonRetriable(fmt.Errorf("the %s: %w", part, SoldOut))
+	// A real Book passes the reference to the supplier as an idempotency key.
+	Book.Register(reg, func(_ context.Context, booking Booking) (struct{}, error) {
+		if booking.Part == "opera" {
+			return struct{}{}, task.NonRetriable(fmt.Errorf("the %s: %w", booking.Part, SoldOut))
 		}
-		_, err := fmt.Fprintln(out, "booked the", part)
+		_, err := fmt.Fprintln(out, "booked the", booking.Part)
 		return struct{}{}, err
 	})
 	// Like any compensation, Unbook must do no harm if there is nothing to undo.
-	Unbook.Register(reg, func(_ context.Context, part string) (struct{}, error) {
-		_, err := fmt.Fprintln(out, "released the", part)
+	Unbook.Register(reg, func(_ context.Context, booking Booking) (struct{}, error) {
+		_, err := fmt.Fprintln(out, "released the", booking.Part)
 		return struct{}{}, err
 	})
 	return reg
 }
 
 func main() {
-	if err := run(context.Background(), os.Stdout); err != nil {
+	err := run(context.Background(), os.Stdout)
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -73,7 +86,8 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer hub.Close()
-	if _, err := hub.StartWorker(ctx, registry(out), nil); err != nil {
+	_, err = hub.StartWorker(ctx, registry(out), nil)
+	if err != nil {
 		return err
 	}
 

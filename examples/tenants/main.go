@@ -18,21 +18,38 @@ import (
 )
 
 const (
-	Mailing = task.Orchestration[int, int]("Mailing")
-	Send    = task.Activity[int, struct{}]("Send")
+	Mailing = task.Orchestration[[]string, int]("Mailing")
+	Send    = task.Activity[string, struct{}]("Send")
 
 	MailAPI   = task.Limit("MailAPI")
 	PerTenant = task.Limit("PerTenant")
 )
 
-// mailing asks for all its mails at once. The limit spreads them over time, across all workers.
-func mailing(ctx *task.Context, mails int) (int, error) {
-	calls := make([]*task.Future[struct{}], mails)
-	for i := range calls {
-		calls[i] = Send.Call(ctx, i, MailAPI.Key(""), task.Retry{})
+// mailing has at most five mails waiting for the API, so that other tenants' mails get in between.
+func mailing(ctx *task.Context, addresses []string) (int, error) {
+	sent := 0
+	for _, mail := range task.Map(ctx, addresses, 5, sendOne) {
+		_, err := mail.Await()
+		if err != nil {
+			return 0, err
+		}
+		sent++
 	}
-	sent, err := task.All(calls...)
-	return len(sent), err
+	return sent, nil
+}
+
+// sendOne uses the empty key, so that all tenants share one rate.
+func sendOne(ctx *task.Context, address string) (struct{}, error) {
+	return Send.Call(ctx, address, MailAPI.Key(""), task.Retry{}).Await()
+}
+
+// someAddresses makes up so many addresses.
+func someAddresses(count int) []string {
+	list := make([]string, count)
+	for i := range list {
+		list[i] = fmt.Sprintf("reader%d@example.com", i)
+	}
+	return list
 }
 
 func registry() *task.Registry {
@@ -40,14 +57,15 @@ func registry() *task.Registry {
 	MailAPI.Register(reg, task.Bound{Rate: 5, Per: time.Second})
 	PerTenant.Register(reg, task.Bound{Concurrent: 1})
 	Mailing.Register(reg, mailing)
-	Send.Register(reg, func(context.Context, int) (struct{}, error) {
+	Send.Register(reg, func(context.Context, string) (struct{}, error) {
 		return struct{}{}, nil // A real program calls the API here.
 	})
 	return reg
 }
 
 func main() {
-	if err := run(context.Background(), os.Stdout); err != nil {
+	err := run(context.Background(), os.Stdout)
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -58,21 +76,22 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer hub.Close()
-	if _, err := hub.StartWorker(ctx, registry(), nil); err != nil {
+	_, err = hub.StartWorker(ctx, registry(), nil)
+	if err != nil {
 		return err
 	}
 
 	large := &taskhub.StartOptions{Limit: PerTenant.Key("large")}
-	newsletter, err := taskhub.Start(ctx, hub, Mailing, 20, large)
+	newsletter, err := taskhub.Start(ctx, hub, Mailing, someAddresses(20), large)
 	if err != nil {
 		return err
 	}
-	correction, err := taskhub.Start(ctx, hub, Mailing, 5, large)
+	correction, err := taskhub.Start(ctx, hub, Mailing, someAddresses(5), large)
 	if err != nil {
 		return err
 	}
 	small := &taskhub.StartOptions{Limit: PerTenant.Key("small"), Priority: 1}
-	urgent, err := taskhub.Start(ctx, hub, Mailing, 1, small)
+	urgent, err := taskhub.Start(ctx, hub, Mailing, someAddresses(1), small)
 	if err != nil {
 		return err
 	}
