@@ -1,4 +1,4 @@
-# The orders sample, scaled from zero by KEDA. See docs/operations.md.
+# The orders sample, scaled from zero by KEDA. See docs/autoscaling.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: taskhub

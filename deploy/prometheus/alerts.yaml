@@ -1,4 +1,4 @@
-# Alert rules for Prometheus. See docs/operations.md.
+# Alert rules for Prometheus. See docs/monitoring.md.
 #
 # Every process reports the same gauges for its hub, so their rules take the maximum.
 #
