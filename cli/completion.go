@@ -136,7 +136,7 @@ type idLister func(ctx context.Context, hub *taskhub.Hub, prefix string) iter.Se
 
 func scheduleNames(ctx context.Context, hub *taskhub.Hub, prefix string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for info, err := range hub.ListSchedules(ctx, &taskhub.ListSchedulesOptions{Prefix: prefix}) {
+		for info, err := range hub.ListSchedules(ctx, &taskhub.ListSchedulesOptions{NamePrefix: prefix}) {
 			if err != nil || !yield(info.Name) {
 				return
 			}

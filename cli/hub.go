@@ -98,6 +98,8 @@ type hubView struct {
 	Name            string                   `json:"name"`
 	Store           string                   `json:"store"`
 	CreatedTime     time.Time                `json:"createdTime"`
+	Format          int                      `json:"format"`
+	Encrypted       bool                     `json:"encrypted"`
 	Partitions      int                      `json:"partitions"`
 	Manager         taskhub.PartitionManager `json:"partitionManager"`
 	App             string                   `json:"app"`
@@ -113,6 +115,8 @@ func viewHub(info taskhub.Info) hubView {
 		Name:        info.Name,
 		Store:       info.Location,
 		CreatedTime: info.CreatedAt,
+		Format:      info.Format,
+		Encrypted:   info.Encrypted,
 		Partitions:  len(info.Partitions),
 		Manager:     info.PartitionManager,
 		App:         info.App,
@@ -132,10 +136,16 @@ func (v hubView) String() string {
 	if v.NextApp != "" {
 		leaseHolder += " (swapping to " + v.NextApp + ")"
 	}
+	encrypted := "no"
+	if v.Encrypted {
+		encrypted = "yes"
+	}
 	return formatFields([]field{
 		{"Hub", v.Name},
 		{"Store", v.Store},
 		{"Created", words.FormatTime(v.CreatedTime)},
+		{"Format", fmt.Sprint(v.Format)},
+		{"Encrypted", encrypted},
 		{"Partitions", fmt.Sprint(v.Partitions)},
 		{"Partition manager", cmp.Or(string(v.Manager), "none")},
 		{"App", leaseHolder},

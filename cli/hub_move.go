@@ -45,8 +45,8 @@ With --encryption-key, all that is moved is encrypted under the first key.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.to, "to", "", "the `STORE` to move to, written as for --store (default: the same store)")
-	flags.StringVar(&f.options.Name, "to-hub", "", "the `NAME` of the new hub (default: the same name)")
-	flags.IntVar(&f.options.Partitions, "partitions", 0,
+	flags.StringVar(&f.options.TargetName, "to-hub", "", "the `NAME` of the new hub (default: the same name)")
+	flags.IntVar(&f.options.TargetPartitions, "partitions", 0,
 		"`N` control queues for the new hub, 1 to 64 (default: as many)")
 	flags.BoolVar(&f.options.DryRun, "dry-run", false, "read the whole hub and check the target, and change nothing")
 	flags.BoolVar(&f.options.DropHidden, "drop-hidden", false,
@@ -58,9 +58,9 @@ With --encryption-key, all that is moved is encrypted under the first key.`,
 
 func (f *moveFlags) check(cmd *cobra.Command) error {
 	switch {
-	case f.to == "" && f.options.Name == "":
+	case f.to == "" && f.options.TargetName == "":
 		return refusef("the hub needs a place to move to; give --to, --to-hub or both")
-	case cmd.Flags().Changed("partitions") && f.options.Partitions == 0:
+	case cmd.Flags().Changed("partitions") && f.options.TargetPartitions == 0:
 		return refusef("the partition count is 0; use 1 to %d", limit.Partitions)
 	case f.undo && f.options.DryRun:
 		return refusef("an undo has no dry run; give --undo or --dry-run")
@@ -83,7 +83,7 @@ func (a *app) moveOrUndo(ctx context.Context, f moveFlags) error {
 	o.Hub = taskhub.Options{Name: a.hub, Logger: a.log, Codec: codec, Tracking: custom}
 	var err error
 	if f.undo {
-		err = a.undoMove(ctx, from, to, taskhub.UndoMoveOptions{Hub: o.Hub, Name: o.Name, Force: f.force})
+		err = a.undoMove(ctx, from, to, taskhub.UndoMoveOptions{Hub: o.Hub, TargetName: o.TargetName, Force: f.force})
 	} else {
 		err = a.move(ctx, from, to, o)
 	}

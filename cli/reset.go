@@ -81,7 +81,7 @@ func (a *app) reset(ctx context.Context, hub *taskhub.Hub, id string, f resetFla
 		if err := a.confirm(ctx, resetQuestion(shown, step, o)); err != nil {
 			return err
 		}
-		o.Token = plan.Token // What the person has agreed to must be what is done.
+		o.PlanToken = plan.Token // What the person has agreed to must be what is done.
 	}
 	if err := hub.Reset(ctx, id, step, &o); err != nil {
 		return err

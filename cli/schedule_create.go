@@ -144,5 +144,5 @@ func (f *scheduleFlags) setOptions() taskhub.SetScheduleOptions {
 		Timeout:  o.Timeout,
 		Grace:    o.Grace,
 	}
-	return taskhub.SetScheduleOptions{Runs: runs, Paused: f.paused}
+	return taskhub.SetScheduleOptions{RunOptions: runs, Paused: f.paused}
 }

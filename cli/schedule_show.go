@@ -33,7 +33,7 @@ func (a *app) listSchedulesCommand() *cobra.Command {
 			return err
 		}),
 	}
-	cmd.Flags().StringVar(&o.Prefix, "prefix", "", "only those whose names start with this `TEXT`")
+	cmd.Flags().StringVar(&o.NamePrefix, "prefix", "", "only those whose names start with this `TEXT`")
 	return cmd
 }
 
@@ -142,7 +142,8 @@ func describeScheduleLimit(v view.Schedule) string {
 
 func describeRun(run view.ScheduleRun) string {
 	text := fmt.Sprintf("%s  %-10s  %s", words.FormatLocalTime(run.At), run.Outcome(), run.ID)
-	if note := cmp.Or(run.Stalled, run.Cause); note != "due" {
+	if run.Stalled != "" || run.Cause != taskhub.RunDue {
+		note := cmp.Or(run.Stalled, string(run.Cause))
 		text += " (" + words.Shorten(note, 200) + ")"
 	}
 	return words.Printable(text)

@@ -66,6 +66,6 @@ func (x *exchange) resetOptions() (taskhub.ResetOptions, error) {
 		Version:     task.Version(x.text("version")),
 		Unversioned: unversioned,
 		Reason:      x.text("reason"),
-		Token:       x.text("planToken"),
+		PlanToken:   x.text("planToken"),
 	}, err
 }

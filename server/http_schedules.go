@@ -22,16 +22,16 @@ func (s *Server) listSchedules(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	o := taskhub.ListSchedulesOptions{Prefix: x.text("prefix"), Token: x.Header.Get(pageTokenHeader), PageSize: top}
-	page, next, err := s.hub.ListSchedulesPage(x.Context(), &o)
+	o := taskhub.ListSchedulesOptions{NamePrefix: x.text("prefix"), Token: x.Header.Get(pageTokenHeader), PageSize: top}
+	page, err := s.hub.ListSchedulesPage(x.Context(), &o)
 	if err != nil {
 		return err
 	}
-	views := make([]view.Schedule, len(page))
-	for i, info := range page {
+	views := make([]view.Schedule, len(page.Schedules))
+	for i, info := range page.Schedules {
 		views[i] = view.OfSchedule(info)
 	}
-	x.setNextPage(next)
+	x.setNextPage(page.Next)
 	reply(x, http.StatusOK, views)
 	return nil
 }

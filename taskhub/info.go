@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/taskhub-go/durable/internal/codec"
 	"github.com/taskhub-go/durable/internal/storage"
 	"github.com/taskhub-go/durable/partition"
 )
@@ -15,6 +16,10 @@ type Info struct {
 	// Location says where the hub is kept. It holds no secret.
 	Location  string
 	CreatedAt time.Time
+	// Format is the version of the stored format. Release 1.0 opens only a hub of format 1.
+	Format int
+	// Encrypted says that the hub has been written with a codec, and so refuses payloads from a process without one.
+	Encrypted bool
 	// App holds the app lease, or is "" if none does. NextApp is the one that a swap is waiting for.
 	App, NextApp string
 	// PartitionManager is that of the workers that hold partitions, or "" if none does.
@@ -56,6 +61,15 @@ func (h *Hub) Info(ctx context.Context, _ *InfoOptions) (Info, error) {
 
 func (h *Hub) info(ctx context.Context) (Info, error) {
 	info := Info{Name: h.store.Name, Location: h.store.Location, CreatedAt: h.store.CreatedAt}
+	var err error
+	info.Format, err = h.formatVersion(ctx)
+	if err != nil {
+		return Info{}, err
+	}
+	info.Encrypted, err = codec.IsEncrypted(ctx, h.store)
+	if err != nil {
+		return Info{}, err
+	}
 	kind, leases, err := partition.Survey(ctx, h.store)
 	if err != nil {
 		return Info{}, err
@@ -86,6 +100,13 @@ func (h *Hub) info(ctx context.Context) (Info, error) {
 	}
 	info.WorkItems, err = h.countWorkItems(ctx)
 	return info, err
+}
+
+func (h *Hub) formatVersion(ctx context.Context) (int, error) {
+	if h.store.Format == nil {
+		return storage.LatestFormat, nil
+	}
+	return h.store.Format.Version(ctx)
 }
 
 func (h *Hub) countWorkItems(ctx context.Context) (total int, _ error) {

@@ -19,10 +19,10 @@ type MoveOptions struct {
 	// Hub is as for [Open], and names the hub to move. The target is opened with the same options, but for its name
 	// and its partitions. With a Codec, all that is moved is encoded anew, what was stored in clear too.
 	Hub Options
-	// Name is that of the target. By default the hub keeps its name.
-	Name string
-	// Partitions is the target's number, from 1 to 64. By default a new target has as many as the hub.
-	Partitions int
+	// TargetName is the hub's name in its new place. By default the hub keeps its name.
+	TargetName string
+	// TargetPartitions is the number of partitions there, from 1 to 64. By default a new target has as many as the hub.
+	TargetPartitions int
 	// DryRun reads the whole hub and checks the target, and changes nothing.
 	DryRun bool
 	// DropHidden is for a hub on Azure that release 1.0 has used. Azure does not show a message before it is due, and
@@ -98,8 +98,8 @@ func Move(ctx context.Context, from, to Storage, options *MoveOptions) (MoveRepo
 type UndoMoveOptions struct {
 	// Hub is as for [Open], and names the hub that was to move.
 	Hub Options
-	// Name is that of the target. By default it is the hub's own.
-	Name string
+	// TargetName is as it was in [MoveOptions].
+	TargetName string
 	// Force undoes a move whose target has opened, and has been deleted since. The hub then goes on from where it was
 	// before the move, so whatever has run in the target runs again. A target that exists is never forced.
 	Force bool
@@ -111,7 +111,7 @@ type UndoMoveOptions struct {
 // has opened. It reports false if there was no move to undo, and can be called again if it is cut off itself.
 func UndoMove(ctx context.Context, from, to Storage, options *UndoMoveOptions) (undone bool, _ error) {
 	o := orZero(options)
-	moveOptions := MoveOptions{Hub: o.Hub, Name: o.Name}
+	moveOptions := MoveOptions{Hub: o.Hub, TargetName: o.TargetName}
 	err := withMove(ctx, from, to, moveOptions, func(cfg move.Config) (err error) {
 		undone, err = move.Undo(ctx, cfg, o.Force)
 		return err
@@ -138,7 +138,7 @@ func DeleteMoved(ctx context.Context, s Storage, options *Options) error {
 
 func (o MoveOptions) sourceName() string { return cmp.Or(o.Hub.Name, storage.DefaultName) }
 
-func (o MoveOptions) targetName() string { return cmp.Or(o.Name, o.sourceName()) }
+func (o MoveOptions) targetName() string { return cmp.Or(o.TargetName, o.sourceName()) }
 
 // withMove opens the source, calls do, and closes every hub that has been opened.
 func withMove(ctx context.Context, from, to Storage, o MoveOptions, do func(move.Config) error) error {
@@ -146,7 +146,7 @@ func withMove(ctx context.Context, from, to Storage, o MoveOptions, do func(move
 		return limit.Refuse("its instances are in a custom tracking store, which a move cannot fence; " +
 			"only a hub that keeps its own instances can be moved")
 	}
-	if err := limit.CheckHub(o.targetName(), o.Partitions); err != nil {
+	if err := limit.CheckHub(o.targetName(), o.TargetPartitions); err != nil {
 		return fmt.Errorf("the target: %w", err)
 	}
 	source, err := openPastFence(ctx, from, o.Hub, storage.Fence{})
@@ -177,7 +177,7 @@ func withMove(ctx context.Context, from, to Storage, o MoveOptions, do func(move
 		Source:     source.instances,
 		TargetName: o.targetName(),
 		OpenTarget: openTarget,
-		Partitions: o.Partitions,
+		Partitions: o.TargetPartitions,
 		HasCodec:   o.Hub.Codec != nil,
 		DryRun:     o.DryRun,
 		DropHidden: o.DropHidden,

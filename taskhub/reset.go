@@ -22,9 +22,9 @@ type ResetOptions struct {
 	Unversioned bool
 	// Reason is kept in the history.
 	Reason string
-	// Token is that of a [ResetPlan]. It refuses the call, with [ErrInvalid], unless the reset would still do what that
-	// plan shows.
-	Token string
+	// PlanToken is the Token of a [ResetPlan]. The call then fails with [ErrInvalid] unless the reset would still do
+	// what that plan shows.
+	PlanToken string
 	// Expect refuses the call if the instance is another run than this.
 	Expect Expected
 
@@ -52,7 +52,7 @@ func (h *Hub) Reset(ctx context.Context, id string, step int, options *ResetOpti
 }
 
 func (h *Hub) newReset(id string, step int, o ResetOptions) (control.Reset, error) {
-	reset := control.Reset{InstanceID: id, Expected: o.Expect.forEngine(), Token: o.Token}
+	reset := control.Reset{InstanceID: id, Expected: o.Expect.forEngine(), Token: o.PlanToken}
 	reset.Step = step
 	reset.Reason = o.Reason
 	reset.CopyID = o.ID

@@ -42,8 +42,8 @@ type RunOptions struct {
 
 // SetScheduleOptions configures [SetSchedule].
 type SetScheduleOptions struct {
-	// Runs applies to each run.
-	Runs RunOptions
+	// RunOptions applies to each run.
+	RunOptions RunOptions
 	// Paused pauses the schedule in the same step. Without it, a schedule that is paused stays so.
 	Paused bool
 	// OnWarning is called if raw JSON could not be checked against the orchestration's code. The text is for a person.
@@ -64,7 +64,7 @@ func SetSchedule[In, Out any](
 	opts := orZero(options)
 	input, err := payload.Encode("the input", in)
 	if err == nil {
-		start := opts.Runs.startOptions().startEvent(string(o), input, !payload.IsRaw[In](), time.Time{})
+		start := opts.RunOptions.startOptions().startEvent(string(o), input, !payload.IsRaw[In](), time.Time{})
 		err = h.setSchedule(ctx, name, schedule.Settings[task.Overlap](s).Definition(start), opts)
 	}
 	if err != nil {
@@ -88,7 +88,7 @@ func (o RunOptions) startOptions() StartOptions {
 
 func (h *Hub) setSchedule(ctx context.Context, name string, d schedule.Definition, o SetScheduleOptions) error {
 	defined, err := schedule.Define(name, d)
-	if err := errors.Join(err, o.Runs.startOptions().check(d.Start.Name), h.usable()); err != nil {
+	if err := errors.Join(err, o.RunOptions.startOptions().check(d.Start.Name), h.usable()); err != nil {
 		return err
 	}
 	warning := ""

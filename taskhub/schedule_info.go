@@ -3,10 +3,8 @@ package taskhub
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"time"
 
@@ -55,15 +53,30 @@ type ScheduleRun struct {
 	ID string
 	// At is the time that the run stands for.
 	At time.Time
-	// Cause is "due", "catch-up", "backfill" or "trigger". It is "revived" for a run that a restart or a rewind has
-	// added to the list.
-	Cause string
+	// Cause says why the run was started.
+	Cause RunCause
 	// Status is empty for a run whose instance is gone, and whose end the schedule has not heard of. Beyond the
 	// newest 50 runs, any live one is shown as Running.
 	Status history.Status
 	// Stalled is as in [tracking.Instance].
 	Stalled string
 }
+
+// RunCause says why a schedule has started a run.
+type RunCause string
+
+// The causes.
+const (
+	// RunDue says that the run was started when its time came.
+	RunDue = RunCause(schedule.CauseDue)
+	// RunCatchUp says that the run stands for a time that had been missed.
+	RunCatchUp = RunCause(schedule.CauseCatchUp)
+	// RunBackfill and RunTrigger say that somebody asked for the run.
+	RunBackfill = RunCause(schedule.CauseBackfill)
+	RunTrigger  = RunCause(schedule.CauseTrigger)
+	// RunRevived says that a restart or a rewind has made the run live after the schedule had forgotten it.
+	RunRevived = RunCause(schedule.CauseRevived)
+)
 
 // SkipReason says why a schedule has not started a time.
 type SkipReason string
@@ -186,7 +199,7 @@ func (info *ScheduleInfo) addTimes(state *schedule.State, rule schedule.Rule, no
 		info.Overdue = outlook.Overdue.In(zone)
 	}
 	for _, run := range slices.Backward(state.Runs) {
-		shown := ScheduleRun{ID: run.ID, At: run.At.In(zone), Cause: string(run.Cause), Status: run.Status}
+		shown := ScheduleRun{ID: run.ID, At: run.At.In(zone), Cause: RunCause(run.Cause), Status: run.Status}
 		info.Runs = append(info.Runs, shown)
 	}
 	info.Skipped += outlook.Passed.Count
@@ -214,92 +227,4 @@ func runOptionsOf(start history.Event) RunOptions {
 		o.Limit = task.Limit(start.Limit.Name).Key(start.Limit.Key)
 	}
 	return o
-}
-
-// ListSchedulesOptions configures [Hub.ListSchedules] and [Hub.ListSchedulesPage].
-type ListSchedulesOptions struct {
-	// Prefix selects the schedules whose names start with this text.
-	Prefix string
-	// Token resumes a listing with the same prefix.
-	Token string
-	// PageSize is how many schedules are read at a time, up to 1000. The default is 100.
-	PageSize int
-
-	_ growing
-}
-
-func (o ListSchedulesOptions) query() tracking.Query {
-	return tracking.Query{IDPrefix: schedule.RecordID(o.Prefix), Statuses: []history.Status{history.Running}}
-}
-
-// ListSchedules yields the hub's schedules by name. It stops after an error.
-func (h *Hub) ListSchedules(ctx context.Context, options *ListSchedulesOptions) iter.Seq2[ScheduleInfo, error] {
-	return func(yield func(ScheduleInfo, error) bool) {
-		o := orZero(options)
-		for rows := range h.pages(ctx, o.query(), o.Token, o.PageSize) {
-			page, err := h.listedSchedules(ctx, rows)
-			if err != nil {
-				yield(ScheduleInfo{}, err)
-				return
-			}
-			for _, info := range page {
-				if !yield(info, nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// ListSchedulesPage returns one page of a listing, and the token of the next page, or "" after the last. A page may be
-// short, or even empty, before the end.
-func (h *Hub) ListSchedulesPage(
-	ctx context.Context, options *ListSchedulesOptions,
-) (page []ScheduleInfo, next string, _ error) {
-	o := orZero(options)
-	rows := h.readPage(ctx, o.query(), parsePosition(o.Token), o.PageSize)
-	page, err := h.listedSchedules(ctx, rows)
-	if err != nil {
-		return nil, "", err
-	}
-	return page, rows.next, nil
-}
-
-// listedSchedules leaves out a schedule that has just been deleted, and shows one that cannot be read as stalled.
-func (h *Hub) listedSchedules(ctx context.Context, rows rowPage) (page []ScheduleInfo, _ error) {
-	if rows.err != nil {
-		return nil, fmt.Errorf("list the schedules: %w", rows.err)
-	}
-	for _, row := range rows.rows {
-		info, err := h.listedSchedule(codec.WithPlaceholders(ctx), row)
-		switch name := schedule.NameOf(row.Instance.ID); {
-		case errors.Is(err, ErrNotFound):
-		case errors.Is(err, tracking.ErrCorrupt):
-			page = append(page, ScheduleInfo{Name: name, Orchestration: row.Instance.Name, Stalled: err.Error()})
-		case err != nil:
-			return nil, fmt.Errorf("list the schedules: %w", err)
-		default:
-			page = append(page, info)
-		}
-	}
-	return page, nil
-}
-
-// listedSchedule reads the record only if the row does not hold the summary, as when that is large.
-func (h *Hub) listedSchedule(ctx context.Context, row tracking.Row) (ScheduleInfo, error) {
-	record, state := row.Instance, new(schedule.State)
-	err := json.Unmarshal([]byte(record.CustomStatus.Text()), &state.Summary)
-	if state.LastRun != nil {
-		state.Runs = []schedule.Run{*state.LastRun}
-	}
-	if err != nil || row.Stub {
-		record, state, err = control.ReadSchedule(ctx, h.instances, schedule.NameOf(record.ID))
-	}
-	if err != nil {
-		return ScheduleInfo{}, err
-	}
-	info := describeSchedule(record, state, h.store.Now())
-	info.Runs = info.Runs[:min(len(info.Runs), 1)]
-	info.Skips = nil
-	return info, h.readLiveRuns(ctx, info.Runs)
 }

@@ -67,7 +67,7 @@ func (d ScheduleDefinition) ForHub() (task.Schedule, taskhub.SetScheduleOptions)
 		Timeout:  durationOf(d.TimeLimit),
 		Grace:    durationOf(d.Grace),
 	}
-	return s, taskhub.SetScheduleOptions{Runs: runs, Paused: d.Paused}
+	return s, taskhub.SetScheduleOptions{RunOptions: runs, Paused: d.Paused}
 }
 
 func definitionOf(info taskhub.ScheduleInfo) ScheduleDefinition {
@@ -121,11 +121,11 @@ type Schedule struct {
 //
 //json:label output/schedule-run
 type ScheduleRun struct {
-	ID      string         `json:"instanceId"`
-	At      time.Time      `json:"at"`
-	Cause   string         `json:"cause"`
-	Status  history.Status `json:"runtimeStatus"`
-	Stalled string         `json:"stalled,omitzero"`
+	ID      string           `json:"instanceId"`
+	At      time.Time        `json:"at"`
+	Cause   taskhub.RunCause `json:"cause"`
+	Status  history.Status   `json:"runtimeStatus"`
+	Stalled string           `json:"stalled,omitzero"`
 }
 
 // ScheduleSkip is a series of skipped times.

@@ -19,7 +19,7 @@ import (
 
 // move gives the hub another name in the same database.
 func (s *site) move() (taskhub.MoveReport, error) {
-	return taskhub.Move(s.Ctx(), s.Store, s.Store, &taskhub.MoveOptions{Hub: s.Options, Name: "next"})
+	return taskhub.Move(s.Ctx(), s.Store, s.Store, &taskhub.MoveOptions{Hub: s.Options, TargetName: "next"})
 }
 
 // forgetWorkers saves a test on the real clock the 30 s for which a killed worker can count as live.

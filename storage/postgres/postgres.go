@@ -18,7 +18,7 @@ import (
 var traits = sqlstore.Traits(10 * time.Second)
 
 // Option configures [URL] and [Pool].
-type Option func(*options)
+type Option struct{ apply func(*options) }
 
 type options struct {
 	listenURL            string
@@ -27,11 +27,15 @@ type options struct {
 
 // ListenAt names a direct address of the same database, for the one connection that waits for notifications. A hub
 // needs that behind a pooler such as PgBouncer. Without it, such a hub finds work by polling alone.
-func ListenAt(url string) Option { return func(o *options) { o.listenURL = url } }
+func ListenAt(url string) Option {
+	return Option{func(o *options) { o.listenURL = url }}
+}
 
 // WithoutNotifications has a hub neither send notifications nor listen for them. It then notices what other processes
 // do by polling, within Options.MaxPollInterval, and a dead worker only when its leases and locks have run out.
-func WithoutNotifications() Option { return func(o *options) { o.withoutNotifications = true } }
+func WithoutNotifications() Option {
+	return Option{func(o *options) { o.withoutNotifications = true }}
+}
 
 // URL returns the storage in the database at a URL, such as postgres://user:password@host:5432/database. It also takes
 // libpq's form with keywords, and reads libpq's variables and password file. Opening a hub creates its schema, but not
@@ -54,7 +58,7 @@ func Pool(pool *pgxpool.Pool, opts ...Option) taskhub.Storage {
 func newStore(opts []Option, connect func(context.Context) (connected, error)) taskhub.Storage {
 	var o options
 	for _, opt := range opts {
-		opt(&o)
+		opt.apply(&o)
 	}
 	store := storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
 		c, err := connect(ctx)

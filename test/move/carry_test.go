@@ -155,10 +155,10 @@ func TestHubGoesOnAfterAMove(t *testing.T) {
 		registerLife(from)
 		firstLife(from)
 
-		dry := mustMove(from, to, taskhub.MoveOptions{Partitions: 7, DryRun: true})
+		dry := mustMove(from, to, taskhub.MoveOptions{TargetPartitions: 7, DryRun: true})
 		from.OK(tryOpen(from))
 		from.ErrorIs(tryOpen(to), taskhub.ErrNoHub)
-		report := mustMove(from, to, taskhub.MoveOptions{Partitions: 7})
+		report := mustMove(from, to, taskhub.MoveOptions{TargetPartitions: 7})
 		dry.Location = report.Location
 		if from.IsAzure() { // A dry run does not wait for the messages that are hidden for a short time.
 			dry.Messages, dry.Dropped = report.Messages, report.Dropped
@@ -188,9 +188,9 @@ func TestHubCanChangeItsPartitionsInPlace(t *testing.T) {
 	world.On(t, world.Only(world.SQLite, world.PostgreSQL, world.Azure), func(w *world.World) {
 		registerLife(w)
 		firstLife(w)
-		_, err := tryMove(w, w, taskhub.MoveOptions{Partitions: 1})
+		_, err := tryMove(w, w, taskhub.MoveOptions{TargetPartitions: 1})
 		w.ErrorIs(err, taskhub.ErrInvalid, "the hub itself", "another name")
-		mustMove(w, w, taskhub.MoveOptions{Name: "next", Partitions: 1})
+		mustMove(w, w, taskhub.MoveOptions{TargetName: "next", TargetPartitions: 1})
 		w.Options.Name = "next"
 		secondLife(w)
 	})

@@ -224,7 +224,7 @@ func TestFinishedMoveIsUndoneOnlyByForceAndWithoutItsTarget(t *testing.T) {
 
 		_, err = tryUndo(from, from.Elsewhere(world.SQLite), true)
 		from.ErrorIs(err, taskhub.ErrInvalid, "may be running")
-		wrongName := &taskhub.UndoMoveOptions{Hub: from.Options, Name: "other", Force: true}
+		wrongName := &taskhub.UndoMoveOptions{Hub: from.Options, TargetName: "other", Force: true}
 		_, err = taskhub.UndoMove(from.Ctx(), from.Store, to.Store, wrongName)
 		from.ErrorIs(err, taskhub.ErrInvalid, "may be running")
 
@@ -261,7 +261,7 @@ func TestSecondRunKeepsThePartitionsAndNamesAStrayCopy(t *testing.T) {
 		cutBeforeTheEnd := func(to *world.World) {
 			ctx, cancel := context.WithCancel(from.Ctx())
 			defer cancel()
-			o := &taskhub.MoveOptions{Hub: from.Options, Partitions: 9, OnProgress: func(p taskhub.MoveProgress) {
+			o := &taskhub.MoveOptions{Hub: from.Options, TargetPartitions: 9, OnProgress: func(p taskhub.MoveProgress) {
 				if p.Stage == "Copying" {
 					cancel()
 				}

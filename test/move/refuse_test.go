@@ -114,7 +114,7 @@ func TestTargetMustBeMissingOrEmpty(t *testing.T) {
 		checkRefused(from, to, "is not empty")
 
 		to.OK(p.Purge(to.Ctx(), "a", nil))
-		_, err := tryMove(from, to, taskhub.MoveOptions{Partitions: 3})
+		_, err := tryMove(from, to, taskhub.MoveOptions{TargetPartitions: 3})
 		from.ErrorIs(err, taskhub.ErrInvalid, "2 partitions, not 3")
 		world.Same(to, "partitions", mustMove(from, to, taskhub.MoveOptions{}).Partitions, 2)
 		finishSmallHub(to)

@@ -48,7 +48,7 @@ func firstLifeOfSchedules(t *testing.T, store func(azurite.Hook) taskhub.Storage
 	l.ok(err)
 	queued := task.Schedule{Cron: "1-3 0 1 1 *", Overlap: task.OverlapQueue}
 	l.ok(taskhub.SetSchedule(l.ctx(), l.hub, "queued", Dated, queued, "wait", nil))
-	paused := &taskhub.SetScheduleOptions{Paused: true, Runs: taskhub.RunOptions{Tags: task.Tags{"région": "nord"}}}
+	paused := &taskhub.SetScheduleOptions{Paused: true, RunOptions: taskhub.RunOptions{Tags: task.Tags{"région": "nord"}}}
 	l.ok(taskhub.SetSchedule(l.ctx(), l.hub, "paused", Dated, task.Schedule{Every: 7 * day}, large, paused))
 	time.Sleep(time.Until(newYear.Add(210 * time.Second)))
 	l.ok(w.Stop(l.ctx()))

@@ -28,7 +28,7 @@ func mustReset(p *world.Process, step int, options *taskhub.ResetOptions) {
 	}
 	plan, err := p.PlanReset(w.Ctx(), "a", step, &o)
 	w.OK(err)
-	o.Token = plan.Token
+	o.PlanToken = plan.Token
 	w.OK(p.Reset(w.Ctx(), "a", step, &o))
 }
 

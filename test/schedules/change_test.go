@@ -240,7 +240,7 @@ func TestBadScheduleIsRefusedAndChangesNothing(t *testing.T) {
 		try := func(name string, s task.Schedule, input string, o *taskhub.SetScheduleOptions) error {
 			return taskhub.SetSchedule(w.Ctx(), p.Hub, name, RawJob, s, json.RawMessage(input), o)
 		}
-		badQueue := &taskhub.SetScheduleOptions{Runs: taskhub.RunOptions{Queue: "A B"}}
+		badQueue := &taskhub.SetScheduleOptions{RunOptions: taskhub.RunOptions{Queue: "A B"}}
 		_, reversed := p.BackfillSchedule(w.Ctx(), "s", tickAt(-1), tickAt(-2), nil)
 		_, endless := p.BackfillSchedule(w.Ctx(), "s", time.Time{}, tickAt(0), nil)
 		_, tooMany := p.BackfillSchedule(w.Ctx(), "s", tickAt(-1_000_000), tickAt(0), nil)
@@ -295,7 +295,7 @@ func TestListing(t *testing.T) {
 		world.RegisterEntities(w.Registry)
 		p := w.Serve()
 		large := new(taskhub.SetScheduleOptions)
-		large.Runs.Tags = task.Tags{"t": strings.Repeat("x", 100_000)}
+		large.RunOptions.Tags = task.Tags{"t": strings.Repeat("x", 100_000)}
 		for _, name := range []string{"b/ü #1", "a", "b2", "b3", "gone"} {
 			w.OK(taskhub.SetSchedule(w.Ctx(), p.Hub, name, Job, everyTick, -1, nil))
 		}
@@ -304,7 +304,7 @@ func TestListing(t *testing.T) {
 		sleepPast(1)
 		list := func(prefix string) map[string]history.Status {
 			lastRuns := map[string]history.Status{}
-			o := taskhub.ListSchedulesOptions{Prefix: prefix, PageSize: 2}
+			o := taskhub.ListSchedulesOptions{NamePrefix: prefix, PageSize: 2}
 			for info, err := range p.ListSchedules(w.Ctx(), &o) {
 				w.OK(err)
 				world.Same(w, "next", info.Next[0], tickAt(2))

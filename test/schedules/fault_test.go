@@ -52,10 +52,10 @@ func TestClientThatDiesAtAnyWriteLeavesAScheduleThatRunsOrNone(t *testing.T) {
 				_ = taskhub.SetSchedule(w.Ctx(), dying.Hub, "s", Job, everyTick, 0, nil)
 				sleepPast(7)
 				_, err := p.GetSchedule(w.Ctx(), "s", nil)
-				page, _, listErr := p.ListSchedulesPage(w.Ctx(), nil)
+				page, listErr := p.ListSchedulesPage(w.Ctx(), nil)
 				w.OK(listErr)
 				world.Same(w, "has run", len(noted.all()) > 0, err == nil)
-				world.Same(w, "is listed", len(page) > 0, err == nil)
+				world.Same(w, "is listed", len(page.Schedules) > 0, err == nil)
 			})
 		})
 	}

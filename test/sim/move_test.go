@@ -80,7 +80,7 @@ func (s *sim) moveHub() {
 
 	target, _ := s.newStore(s.Move.To)
 	hub := taskhub.Options{Logger: s.trace.logger, LargePayloadBytes: s.Threshold}
-	_, err := taskhub.Move(s.ctx, s.store, target, &taskhub.MoveOptions{Hub: hub, Partitions: s.Move.Partitions})
+	_, err := taskhub.Move(s.ctx, s.store, target, &taskhub.MoveOptions{Hub: hub, TargetPartitions: s.Move.Partitions})
 	s.ok(err)
 	if s.ctx.Err() == nil {
 		s.useTarget(target)

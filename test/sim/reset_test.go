@@ -119,7 +119,7 @@ func (s *sim) resetLedger(step int, copyID string) {
 		o := taskhub.ResetOptions{ID: copyID}
 		plan, err := h.PlanReset(ctx, ledgerID, step, &o)
 		if err == nil {
-			o.Token = plan.Token
+			o.PlanToken = plan.Token
 			err = h.Reset(ctx, ledgerID, step, &o)
 		}
 		if errors.Is(err, taskhub.ErrInvalid) || errors.Is(err, taskhub.ErrNotResettable) {

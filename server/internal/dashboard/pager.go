@@ -51,9 +51,9 @@ var tokenReaders = map[string]func(d *Dashboard, x *exchange, token string) (nex
 		return next, err
 	},
 	"schedules": func(d *Dashboard, x *exchange, token string) (string, error) {
-		o := taskhub.ListSchedulesOptions{Prefix: x.query.Get("prefix"), Token: token, PageSize: rowsPerPage}
-		_, next, err := d.Hub.ListSchedulesPage(x.ctx, &o)
-		return next, err
+		o := taskhub.ListSchedulesOptions{NamePrefix: x.query.Get("prefix"), Token: token, PageSize: rowsPerPage}
+		page, err := d.Hub.ListSchedulesPage(x.ctx, &o)
+		return page.Next, err
 	},
 }
 

@@ -74,8 +74,8 @@ var confirmReset = action{
 			return "", err
 		}
 		o.Reason = f.text("reason")
-		o.Token = f.Get("plan")
-		if o.Token == "" {
+		o.PlanToken = f.Get("plan")
+		if o.PlanToken == "" {
 			return "", limit.Refuse("the form does not say which plan it has shown; look at that, and send it again")
 		}
 		return instanceLink(cmp.Or(o.ID, f.id)), asRefusal(hub.Reset(ctx, f.id, step, &o))

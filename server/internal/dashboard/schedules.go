@@ -21,15 +21,15 @@ type schedulesPage struct {
 
 func (d *Dashboard) showSchedules(x *exchange) error {
 	p := schedulesPage{Prefix: x.query.Get("prefix")}
-	o := taskhub.ListSchedulesOptions{Prefix: p.Prefix, Token: pageToken(x.query), PageSize: rowsPerPage}
-	page, next, err := d.Hub.ListSchedulesPage(x.ctx, &o)
+	o := taskhub.ListSchedulesOptions{NamePrefix: p.Prefix, Token: pageToken(x.query), PageSize: rowsPerPage}
+	page, err := d.Hub.ListSchedulesPage(x.ctx, &o)
 	if err != nil {
 		return err
 	}
-	for _, info := range page {
+	for _, info := range page.Schedules {
 		p.Rows = append(p.Rows, view.OfSchedule(info))
 	}
-	p.Pager = pageByToken("schedules", url.Values{"prefix": {p.Prefix}}, x.query["page"], next)
+	p.Pager = pageByToken("schedules", url.Values{"prefix": {p.Prefix}}, x.query["page"], page.Next)
 	x.frame.Title = "Schedules"
 	x.frame.Refresh = d.refreshInterval()
 	return render(x, http.StatusOK, "schedules", p)
