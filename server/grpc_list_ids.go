@@ -6,11 +6,10 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/completions"
+	"github.com/taskhub-go/durable/internal/limit"
 	pb "github.com/taskhub-go/durable/internal/protocol"
 	"github.com/taskhub-go/durable/server/internal/wire"
 )
-
-var finishedStatuses = []history.Status{history.Completed, history.Failed, history.Terminated, history.Canceled}
 
 // ListInstanceIds lists finished instances in the order of their completion. The SDKs' history export depends on
 // three things: a page that has IDs has a key, that key works at any later time, and an empty page means no more.
@@ -18,7 +17,7 @@ func (s sidecar) ListInstanceIds( //nolint:revive // The name is the protocol's.
 	ctx context.Context, r *pb.ListInstanceIdsRequest,
 ) (*pb.ListInstanceIdsResponse, error) {
 	q := completions.Query{
-		Statuses: finishedStatuses,
+		Statuses: limit.FinishedStatuses,
 		From:     wire.Time(r.GetCompletedTimeFrom()),
 		To:       wire.Time(r.GetCompletedTimeTo()),
 		Bookmark: r.GetLastInstanceKey().GetValue(),

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/tracking"
@@ -17,11 +16,6 @@ import (
 
 // bulkSlots bounds the instances that all the bulk calls of a hub work on at once. It is enough to fill a group commit.
 const bulkSlots = 32
-
-var (
-	finishedStatuses = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Live)
-	liveStatuses     = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Finished)
-)
 
 // slotPool has an entry for each instance that a bulk call is working on. No call holds a slot while it runs a callback
 // of its caller, which may be slow.
@@ -58,14 +52,16 @@ type (
 // confirmedIDs lets the command line keep a change to the instances that a person has confirmed. Nil stands for all.
 type confirmedIDs = inside.Box[map[string]bool]
 
+// isConfirmed reports whether a call may change an instance.
+func isConfirmed(confirmed *confirmedIDs, id string) bool {
+	only := *inside.Of(confirmed)
+	return only == nil || only[id]
+}
+
 // onlyConfirmed returns an action that passes over the other instances.
 func (action pageAction) onlyConfirmed(confirmed *confirmedIDs) pageAction {
-	isConfirmed := *inside.Of(confirmed)
-	if isConfirmed == nil {
-		return action
-	}
 	return func(ctx context.Context, rows []tracking.Row, count func(id string)) error {
-		isOther := func(row tracking.Row) bool { return !isConfirmed[row.Instance.ID] }
+		isOther := func(row tracking.Row) bool { return !isConfirmed(confirmed, row.Instance.ID) }
 		return action(ctx, slices.DeleteFunc(slices.Clone(rows), isOther), count)
 	}
 }

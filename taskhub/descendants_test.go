@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
@@ -237,7 +238,7 @@ func TestTerminateNamesTheChildrenThatItLeavesRunning(t *testing.T) {
 				Children: []kin{{ID: id + "+", Stays: true}, {ID: "child of " + id, Stays: true}},
 			}
 		}
-		p := runFamilies(w, scattered(), parent("logged"), parent("many"))
+		p := runFamilies(w, scattered(), parent("logged"), parent("many"), parent("confirmed"))
 		var left []string
 		note := func(id string) { left = append(left, id) }
 		w.OK(p.Terminate(w.Ctx(), "root", "", &taskhub.TerminateOptions{OnLeftRunning: note}))
@@ -248,6 +249,13 @@ func TestTerminateNamesTheChildrenThatItLeavesRunning(t *testing.T) {
 		_, err := p.TerminateAll(w.Ctx(), tracking.Query{IDPrefix: "many"}, "", options)
 		w.OK(err)
 		world.Same(w, "named by filter", left, []string{"child of many"})
+
+		// A child that matches, but that the person has not confirmed, is left running too.
+		left = nil
+		*inside.Of(options) = map[string]bool{"confirmed": true}
+		_, err = p.TerminateAll(w.Ctx(), tracking.Query{IDPrefix: "confirmed"}, "", options)
+		w.OK(err)
+		world.Same(w, "named after a confirmation", left, []string{"child of confirmed", "confirmed+"})
 
 		w.OK(p.Terminate(w.Ctx(), "logged", "", nil))
 		warnings := w.Logs.FilterMessageSnippet("left children running").All()

@@ -61,7 +61,7 @@ func (h *Hub) purgeOlder(ctx context.Context, prefix string, age time.Duration, 
 	purgeOld := func(ctx context.Context, rows []tracking.Row, count func(string)) error {
 		return h.purgePage(ctx, slices.DeleteFunc(rows, isYoung), count, false)
 	}
-	q := tracking.Query{Statuses: finishedStatuses, Until: cutoff, IDPrefix: prefix}
+	q := tracking.Query{Statuses: limit.FinishedStatuses, Until: cutoff, IDPrefix: prefix}
 	_, err := h.forEachPage(ctx, q, "", func(string) { p.Done.Add(1) }, purgeOld)
 	return err
 }
@@ -77,7 +77,7 @@ func (h *Hub) logProblem(problem Problem) {
 
 func (h *Hub) repair(ctx context.Context, _ maintenance.Board, p *maintenance.Progress) (string, error) {
 	report, err := h.runDoctor(ctx, doctor.SafeRepairs, DoctorOptions{
-		Query:     tracking.Query{Statuses: liveStatuses},
+		Query:     tracking.Query{Statuses: limit.LiveStatuses},
 		OnChecked: func(string) { p.Done.Add(1) },
 		OnProblem: h.logProblem,
 		OnWarning: func(text string) { h.log.Warn("the database needs attention", zap.String("problem", text)) },

@@ -137,7 +137,7 @@ func (h *Hub) PurgeAll(ctx context.Context, q tracking.Query, options *PurgeAllO
 			"purge: only finished instances can be purged, not %.40q ones; terminate live ones first", q.Statuses[i]))
 	}
 	if len(q.Statuses) == 0 {
-		q.Statuses = finishedStatuses
+		q.Statuses = limit.FinishedStatuses
 	}
 	if o.DryRun {
 		return h.forEachPage(ctx, q, o.Token, o.OnPurged, h.countMatches(q.Matches))

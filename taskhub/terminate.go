@@ -159,10 +159,11 @@ func (h *Hub) TerminateAll(
 		return 0, err
 	}
 	if len(q.Statuses) == 0 {
-		q.Statuses = liveStatuses
+		q.Statuses = limit.LiveStatuses
 	}
 	t := &bulkTermination{hub: h, query: q}
-	t.left = &leftRunning{hub: h, report: o.OnLeftRunning, endsToo: t.selects}
+	endsToo := func(in tracking.Instance) bool { return t.selects(in) && isConfirmed(&o.confirmedIDs, in.ID) }
+	t.left = &leftRunning{hub: h, report: o.OnLeftRunning, endsToo: endsToo}
 	t.event = termination(reason, o.Recursive)
 	if o.DryRun {
 		return h.forEachPage(ctx, q, o.Token, o.OnTerminated, h.countMatches(t.selects))

@@ -137,12 +137,12 @@ func (r *runningPass) run(ctx context.Context) error {
 
 func (r *runningPass) applyBatch(ctx context.Context, batch []Run) error {
 	if r.DryRun {
-		restartedAs, err := r.findRestarted(ctx, r.hub, batch)
+		wasRestarted, err := r.findRestarted(ctx, r.hub, batch)
 		if err != nil {
 			return err
 		}
 		for i, run := range batch {
-			if restartedAs[i] == "" {
+			if !wasRestarted[i] {
 				r.count(run)
 			}
 		}

@@ -78,7 +78,7 @@ func (c Change) applyTo(ctx context.Context, hub *taskhub.Hub, r Run, q tracking
 	switch {
 	case wasInEffect && (err == nil || errors.Is(err, taskhub.ErrFinished)):
 		return InEffect, "", nil
-	case errors.Is(err, errRestartedAlike):
+	case errors.Is(err, errSameRestartExists):
 		return InEffect, "", nil
 	case err == nil:
 		return Changed, "", nil
@@ -97,7 +97,7 @@ func (c Change) judgeAgain(in tracking.Instance, r Run, q tracking.Query) (_ Sta
 	// A cancel or a recursive terminate that was cut off may have missed descendants, and is repeated for their sake.
 	passesDown := c.Verb == Cancel || (c.Verb == Terminate && c.Recursive)
 	switch {
-	case replacement != "" && c.leadsTo(in, r):
+	case replacement != "" && c.hasProduced(in, r):
 		return InEffect, "", false // An earlier try may have taken effect, and its answer was lost.
 	case replacement != "":
 		return MovedOn, replacement, false
@@ -112,8 +112,8 @@ func (c Change) judgeAgain(in tracking.Instance, r Run, q tracking.Query) (_ Sta
 	}
 }
 
-// leadsTo reports whether an instance, which is no longer the run r, is what the change makes of that run.
-func (c Change) leadsTo(in tracking.Instance, r Run) bool {
+// hasProduced reports whether an instance, which is no longer the run r, is what this change has made of that run.
+func (c Change) hasProduced(in tracking.Instance, r Run) bool {
 	isSameIncarnation := in.Incarnation == r.Incarnation
 	return (c.Verb == Rewind && isSameIncarnation) || (c.Verb == Restart && c.Replace && !isSameIncarnation)
 }

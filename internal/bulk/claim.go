@@ -17,7 +17,7 @@ import (
 // A restart under a new ID does not write to the old instance, so no store keeps a rewind from taking that instance at
 // the same moment. Two changes that would repair a run in different ways therefore keep apart by claims. A claim is a
 // blob of the run. Each change writes its own claim, and only then looks for others. So of two changes that overlap,
-// at least one sees the other, and gives way. Changes of the same way need no claim from each other, since only one
+// at least one sees the other, and stops. Changes with the same method need no claim from each other, since only one
 // of them can take effect.
 //
 // A claim that a crash has left stops counting after claimLifetime, and is deleted with its instance.
@@ -28,8 +28,8 @@ const (
 	claimLifetime = 3 * time.Minute
 )
 
-// way names how a change repairs a run.
-func (c Change) way() string {
+// repairMethod names how a change repairs a run.
+func (c Change) repairMethod() string {
 	if c.Replace {
 		return "replace"
 	}
@@ -42,8 +42,8 @@ func (c Change) whileClaimed(
 ) error {
 	store := (*inside.Of(hub)).Hub.AsStored()
 	allClaims := storage.BlobPrefix(history.Address{InstanceID: r.ID, Incarnation: r.Incarnation}) + "claim-"
-	claimsOfThisWay := allClaims + c.way() + "-"
-	ownClaim := claimsOfThisWay + ids.New()
+	claimsOfThisMethod := allClaims + c.repairMethod() + "-"
+	ownClaim := claimsOfThisMethod + ids.New()
 	defer release(ctx, store, ownClaim)
 
 	ctx, cancel := context.WithTimeout(ctx, claimedWorkTimeout)
@@ -55,7 +55,7 @@ func (c Change) whileClaimed(
 		if err != nil {
 			return fmt.Errorf("claim %.60q: %w", r.ID, err)
 		}
-		if !strings.HasPrefix(claim.Name, claimsOfThisWay) && store.Now().Sub(claim.Written) < claimLifetime {
+		if !strings.HasPrefix(claim.Name, claimsOfThisMethod) && store.Now().Sub(claim.Written) < claimLifetime {
 			return limit.Refuse("somebody else is rewinding or restarting it; if it stays as it is, try again later")
 		}
 	}

@@ -47,32 +47,30 @@ func SuccessorIDs(ctx context.Context, hub *taskhub.Hub, r Run) ([]string, error
 	return []string{restarted.ID}, nil
 }
 
-// findRestarted returns, for each run, the ID of a successor that keeps the change from taking the run, or "".
-func (c Change) findRestarted(ctx context.Context, hub *taskhub.Hub, runs []Run) ([]string, error) {
-	restartedAs := make([]string, len(runs))
+// findRestarted reports, for each run, whether it has a successor that keeps the change from taking the run.
+func (c Change) findRestarted(ctx context.Context, hub *taskhub.Hub, runs []Run) ([]bool, error) {
+	wasRestarted := make([]bool, len(runs))
 	if !c.Verb.repeatsSteps() {
-		return restartedAs, nil
+		return wasRestarted, nil
 	}
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(callsAtOnce)
 	for i, r := range runs {
 		reads.Go(func() error {
 			successors, _, err := control.SuccessorIDs(ctx, *inside.Of(hub), r.asOrigin(), 1)
-			if len(successors) > 0 {
-				restartedAs[i] = successors[0]
-			}
+			wasRestarted[i] = len(successors) > 0
 			return err
 		})
 	}
-	return restartedAs, reads.Wait()
+	return wasRestarted, reads.Wait()
 }
 
 func (r Run) asOrigin() history.Origin {
 	return history.Origin{InstanceID: r.ID, Incarnation: r.Incarnation}
 }
 
-// errRestartedAlike says that a run has been restarted just as the change would restart it.
-var errRestartedAlike = errors.New("it has been restarted under that ID already")
+// errSameRestartExists says that a run has been restarted just as the change would restart it.
+var errSameRestartExists = errors.New("it has been restarted under that ID already")
 
 func (c Change) refuseRestarted(ctx context.Context, hub *taskhub.Hub, r Run) error {
 	successors, err := SuccessorIDs(ctx, hub, r)
@@ -80,7 +78,7 @@ func (c Change) refuseRestarted(ctx context.Context, hub *taskhub.Hub, r Run) er
 	case len(successors) == 0:
 		return err
 	case c.Verb == Restart && !c.Replace && slices.Contains(successors, RestartID(r)):
-		return errRestartedAlike
+		return errSameRestartExists
 	default:
 		return limit.Refuse(fmt.Sprintf("%s, as %q", isRestarted, successors[0]))
 	}

@@ -37,7 +37,7 @@ func (v *Verb) statusesAmong(q tracking.Query) []history.Status {
 	q = q.WithoutCause()
 	taken := v.Statuses
 	if v == Rewind && q.Stalled {
-		taken = live // A forced rewind ends the stall of one that has stopped.
+		taken = limit.LiveStatuses // A forced rewind ends the stall of one that has stopped.
 	}
 	return slices.DeleteFunc(slices.Clone(taken), func(s history.Status) bool {
 		isFilteredOut := len(q.Statuses) > 0 && !slices.Contains(q.Statuses, s)

@@ -54,13 +54,13 @@ func (c Change) finishSelection(ctx context.Context, hub *taskhub.Hub, s Selecti
 	for _, t := range s.Targets {
 		runs = append(runs, t.Run)
 	}
-	restartedAs, err := c.findRestarted(ctx, hub, runs)
+	wasRestarted, err := c.findRestarted(ctx, hub, runs)
 	if err != nil {
 		return Selection{}, err
 	}
 	var taken []Target
 	for i, t := range s.Targets {
-		if restartedAs[i] == "" {
+		if !wasRestarted[i] {
 			taken = append(taken, t)
 		} else {
 			s.LeftOut = append(s.LeftOut, Refusal{t.ID, isRestarted})

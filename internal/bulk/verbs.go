@@ -26,20 +26,15 @@ type Verb struct {
 	Statuses []history.Status
 }
 
-var (
-	live     = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Finished)
-	finished = slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Live)
-)
-
 // These are the verbs.
 var (
-	Suspend   = &Verb{"suspend", "Suspending", "suspended", "live instance", live}
+	Suspend   = &Verb{"suspend", "Suspending", "suspended", "live instance", limit.LiveStatuses}
 	Resume    = &Verb{"resume", "Resuming", "resumed", "suspended instance", []history.Status{history.Suspended}}
 	Rewind    = &Verb{"rewind", "Rewinding", "rewound", "top-level instance", []history.Status{history.Failed}}
-	Restart   = &Verb{"restart", "Restarting", "restarted", "top-level instance", finished}
-	Cancel    = &Verb{"cancel", "Canceling", "canceled", "live instance", live}
-	Terminate = &Verb{"terminate", "Terminating", "terminated", "live instance", live}
-	Purge     = &Verb{"purge", "Purging", "purged", "finished instance", finished}
+	Restart   = &Verb{"restart", "Restarting", "restarted", "top-level instance", limit.FinishedStatuses}
+	Cancel    = &Verb{"cancel", "Canceling", "canceled", "live instance", limit.LiveStatuses}
+	Terminate = &Verb{"terminate", "Terminating", "terminated", "live instance", limit.LiveStatuses}
+	Purge     = &Verb{"purge", "Purging", "purged", "finished instance", limit.FinishedStatuses}
 )
 
 // Verbs lists the verbs in the order of the dashboard's buttons, where the gravest come last.

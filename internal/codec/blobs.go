@@ -36,7 +36,7 @@ func kindOf(name string) blobKind {
 	switch {
 	case deadletter.IsBlobName(name):
 		return deadLetterBlob
-	case strings.HasPrefix(name, "^delayed/"):
+	case strings.HasPrefix(name, storage.DelayedPrefix):
 		return delayedBlob
 	case !strings.HasSuffix(file, ".json.gz"):
 		return plainBlob

@@ -5,6 +5,7 @@ package limit
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,11 +95,12 @@ func Refuse(text string) error { return refusal(text) }
 
 func refusef(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
 
-// Statuses lists the statuses that an instance can have.
-var Statuses = []history.Status{
-	history.Pending, history.Running, history.Suspended,
-	history.Completed, history.Failed, history.Terminated, history.Canceled,
-}
+// These list the statuses that an instance can have. No caller may change them.
+var (
+	LiveStatuses     = []history.Status{history.Pending, history.Running, history.Suspended}
+	FinishedStatuses = []history.Status{history.Completed, history.Failed, history.Terminated, history.Canceled}
+	Statuses         = slices.Concat(LiveStatuses, FinishedStatuses)
+)
 
 // ParseStatus finds a status by its name, in any case.
 func ParseStatus(name string) (history.Status, error) {

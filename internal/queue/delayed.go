@@ -21,21 +21,18 @@ import (
 // from its instance's record, but a delayed signal cannot. So such a message has a copy in a blob, which is stored
 // before the message is sent, and deleted after the message.
 
-// No escaped instance ID starts like delayedPrefix, so no instance's blobs lie under it.
-const delayedPrefix = "^delayed/"
-
 // mayHaveCopy reports whether a message has a copy, if it was sent before its time.
 func (c *Client) mayHaveCopy(m *history.Message) bool {
 	return !m.Due.IsZero() && c.Hub.HidesMessages() && !kinds.Of(m.Event.Kind).Rebuildable
 }
 
 func copyName(m *history.Message) string {
-	return fmt.Sprintf("%s%d_%s", delayedPrefix, m.Due.Unix(), ids.Derive(m.ID))
+	return fmt.Sprintf("%s%d_%s", storage.DelayedPrefix, m.Due.Unix(), ids.Derive(m.ID))
 }
 
 // DueTimeOfCopy reports whether a blob is the copy of a delayed message, and returns when that message is due.
 func DueTimeOfCopy(blobName string) (_ time.Time, isCopy bool) {
-	rest, isCopy := strings.CutPrefix(blobName, delayedPrefix)
+	rest, isCopy := strings.CutPrefix(blobName, storage.DelayedPrefix)
 	number, _, _ := strings.Cut(rest, "_")
 	seconds, err := strconv.ParseInt(number, 10, 64)
 	return time.Unix(seconds, 0), isCopy && err == nil
@@ -75,7 +72,7 @@ func (c *Client) deleteCopies(ctx context.Context, deleted claimed) {
 // DelayedCopies yields the messages that have copies and are due after a time. It stops after an error.
 func (c *Client) DelayedCopies(ctx context.Context, after time.Time) iter.Seq2[history.Message, error] {
 	return func(yield func(history.Message, error) bool) {
-		for blob, err := range storage.ListBlobs(ctx, c.Hub.Blobs, delayedPrefix) {
+		for blob, err := range storage.ListBlobs(ctx, c.Hub.Blobs, storage.DelayedPrefix) {
 			due, isCopy := DueTimeOfCopy(blob.Name)
 			if err == nil && (!isCopy || due.Before(after)) {
 				continue

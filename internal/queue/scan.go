@@ -20,8 +20,6 @@ const (
 	AnyStep = -1
 	// fewTries is how often a message may be left for a later try before a scan assumes that this may go on for ever.
 	fewTries = 3
-	// peekPage bounds the bodies that a scan has in memory at a time.
-	peekPage = 500
 )
 
 // Scan is a look at all the messages of a hub, dead letters included. It keeps 40 bytes for each, and needs no key.
@@ -154,11 +152,11 @@ func (c *Client) scanAll(ctx context.Context, s *Scan) error {
 	if err := c.scanDeadLetters(ctx, s); err != nil {
 		return err
 	}
-	named, err := c.Hub.Queues.List(ctx)
+	queues, err := c.Hub.AllQueues(ctx)
 	if err != nil {
 		return err
 	}
-	for _, q := range append(named, c.Hub.FixedQueues()...) {
+	for _, q := range queues {
 		if err := c.scanQueue(ctx, s, q); err != nil {
 			return err
 		}
@@ -207,24 +205,17 @@ func (c *Client) scanQueue(ctx context.Context, s *Scan, q storage.Queue) error 
 
 // peekAll adds the messages that a queue shows, and returns how many those were.
 func (c *Client) peekAll(ctx context.Context, s *Scan, q storage.Queue) (seen int, _ error) {
-	token := ""
-	for {
-		page, next, err := c.Hub.Queues.Peek(ctx, q, token, peekPage)
+	for peeked, err := range storage.PeekAll(ctx, c.Hub.Queues, q) {
 		if err != nil {
 			return 0, err
 		}
-		for _, peeked := range page {
-			// A message that cannot be decoded can wake nothing.
-			if e, err := c.Hub.AsStored().EnvelopeFormat.Decode(peeked.Body); err == nil {
-				s.add(e, dueOf(e, peeked.Delayed))
-			}
+		seen++
+		// A message that cannot be decoded can wake nothing.
+		if e, err := c.Hub.AsStored().EnvelopeFormat.Decode(peeked.Body); err == nil {
+			s.add(e, dueOf(e, peeked.Delayed))
 		}
-		seen += len(page)
-		if next == "" {
-			return seen, nil
-		}
-		token = next
 	}
+	return seen, nil
 }
 
 func dueOf(e storage.Envelope, delayed bool) int64 {

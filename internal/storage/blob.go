@@ -61,6 +61,10 @@ func ListBlobs(ctx context.Context, blobs Blobs, prefix string) iter.Seq2[BlobIn
 	return allPages(func(token string) ([]BlobInfo, string, error) { return blobs.List(ctx, prefix, token, 1000) })
 }
 
+// DelayedPrefix starts the names of the blobs that hold copies of delayed messages. No escaped instance ID starts like
+// it, so no instance's blobs lie under it.
+const DelayedPrefix = "^delayed/"
+
 // RemoveBlobs deletes a blob by its name, or many by a prefix that ends in a slash,
 // or by a pattern whose final star stands for any text without a slash.
 func RemoveBlobs(ctx context.Context, blobs Blobs, garbage string) error {

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"iter"
 	"time"
 )
 
@@ -148,4 +149,12 @@ func MayHaveEnded(heldUntil time.Time) bool {
 	now := time.Now()
 	wallNow := now.Round(0)
 	return !now.Before(heldUntil) || !wallNow.Before(heldUntil)
+}
+
+// peekPage bounds the message bodies that PeekAll has in memory at a time.
+const peekPage = 200
+
+// PeekAll yields the messages that a queue shows, and stops after an error.
+func PeekAll(ctx context.Context, queues Queues, q Queue) iter.Seq2[Peeked, error] {
+	return allPages(func(token string) ([]Peeked, string, error) { return queues.Peek(ctx, q, token, peekPage) })
 }

@@ -68,3 +68,9 @@ func (h *Hub) WorkItemQueues(ctx context.Context) ([]Queue, error) {
 	named, err := h.Queues.List(ctx)
 	return append([]Queue{WorkItems}, named...), err
 }
+
+// AllQueues returns the queues of work items, and then the control queues.
+func (h *Hub) AllQueues(ctx context.Context) ([]Queue, error) {
+	named, err := h.Queues.List(ctx)
+	return append(named, h.FixedQueues()...), err
+}

@@ -67,7 +67,7 @@ func (m *mover) awaitQuietSource(ctx context.Context, fencedAt time.Time) error 
 }
 
 func showsAllMessages(ctx context.Context, hub *storage.Hub) (bool, error) {
-	queues, err := allQueues(ctx, hub)
+	queues, err := hub.AllQueues(ctx)
 	if err != nil {
 		return false, err
 	}

@@ -25,9 +25,6 @@ import (
 //   - A source with transactions does not remember which messages have arrived. So a message to an entity names the
 //     one before it only if that is still in the queue.
 
-// peekPage bounds the messages that are read at a time.
-const peekPage = 200
-
 // queuedMessages is what the records need to know of the messages in the source's queues. It stays empty if both stores
 // have transactions.
 type queuedMessages struct {
@@ -95,7 +92,7 @@ func (p *pass) withoutArrivedPredecessor(m history.Message) history.Message {
 }
 
 func (p *pass) copyMessages(ctx context.Context) error {
-	queues, err := allQueues(ctx, p.source.Hub)
+	queues, err := p.source.Hub.AllQueues(ctx)
 	if err != nil {
 		return err
 	}
@@ -120,7 +117,7 @@ func (p *pass) copyMessages(ctx context.Context) error {
 // merged.
 func inOrderOfDelivery(ctx context.Context, hub *storage.Hub, q storage.Queue) iter.Seq2[storage.Peeked, error] {
 	return func(yield func(storage.Peeked, error) bool) {
-		nextUndelayed, stop := iter.Pull2(peekAll(ctx, hub, q))
+		nextUndelayed, stop := iter.Pull2(storage.PeekAll(ctx, hub.Queues, q))
 		defer stop()
 		waiting, waitingErr, isWaiting := nextUndelayed()
 		// yieldUndelayed yields the undelayed messages that were sent by a time, or all of them for the zero time.
@@ -133,7 +130,7 @@ func inOrderOfDelivery(ctx context.Context, hub *storage.Hub, q storage.Queue) i
 			}
 			return true
 		}
-		for peeked, err := range peekAll(ctx, hub, q) {
+		for peeked, err := range storage.PeekAll(ctx, hub.Queues, q) {
 			if err == nil && peeked.DueAt.IsZero() {
 				continue
 			}
@@ -142,29 +139,6 @@ func inOrderOfDelivery(ctx context.Context, hub *storage.Hub, q storage.Queue) i
 			}
 		}
 		yieldUndelayed(time.Time{})
-	}
-}
-
-// peekAll yields the messages that a queue shows, and stops after an error.
-func peekAll(ctx context.Context, hub *storage.Hub, q storage.Queue) iter.Seq2[storage.Peeked, error] {
-	return func(yield func(storage.Peeked, error) bool) {
-		token := ""
-		for {
-			page, next, err := hub.Queues.Peek(ctx, q, token, peekPage)
-			if err != nil {
-				yield(storage.Peeked{}, err)
-				return
-			}
-			for _, peeked := range page {
-				if !yield(peeked, nil) {
-					return
-				}
-			}
-			if next == "" {
-				return
-			}
-			token = next
-		}
 	}
 }
 

@@ -156,14 +156,8 @@ func (d *digest) add(text string) {
 	d.sum += maphash.String(digestSeed, text)
 }
 
-// allQueues returns the queues of work items, and then the control queues.
-func allQueues(ctx context.Context, hub *storage.Hub) ([]storage.Queue, error) {
-	named, err := hub.Queues.List(ctx)
-	return append(named, hub.FixedQueues()...), err
-}
-
 func countMessages(ctx context.Context, hub *storage.Hub) (total int, _ error) {
-	queues, err := allQueues(ctx, hub)
+	queues, err := hub.AllQueues(ctx)
 	if err != nil {
 		return 0, err
 	}

@@ -6,7 +6,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -211,7 +210,7 @@ func (p *pass) countRecord(r *instance.Record) {
 		p.count(&c.Schedules)
 	case r.IsLimit():
 		p.count(&c.LimitKeys)
-	case strings.HasPrefix(r.ID(), "@"):
+	case ids.IsEntity(r.ID()):
 		p.count(&c.Entities)
 	case r.IsLive():
 		p.count(&c.Instances, &c.Live)

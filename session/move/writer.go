@@ -152,13 +152,13 @@ func (w *writer) verifyMessages(ctx context.Context) error {
 		}
 		return err
 	}
-	queues, err := allQueues(ctx, w.Hub)
+	queues, err := w.Hub.AllQueues(ctx)
 	if err != nil {
 		return err
 	}
 	var found digest
 	for _, q := range queues {
-		for peeked, err := range peekAll(ctx, w.Hub, q) {
+		for peeked, err := range storage.PeekAll(ctx, w.Hub.Queues, q) {
 			if err != nil {
 				return err
 			}

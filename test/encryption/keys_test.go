@@ -277,3 +277,22 @@ func TestWorkerWithoutAKeyStopsThoughItOnlyReportsProgress(t *testing.T) {
 		world.Same(w, "it has stopped in time", time.Since(marked) < 5*time.Second, true)
 	})
 }
+
+func TestInfoSaysWhetherAHubIsEncrypted(t *testing.T) {
+	world.OnEach(t, func(w *world.World) {
+		registerSamples(w)
+		withoutKey := open(w, nil)
+		before, err := withoutKey.Info(w.Ctx(), nil)
+		w.OK(err)
+		world.Same(w, "encrypted before", before.Encrypted, false)
+		if w.RawHub().Format != nil {
+			world.Same(w, "format before", before.Format, storage.FirstFormat)
+		}
+
+		world.Start(open(w, keys("a")), collect, "a", "text")
+		after, err := withoutKey.Info(w.Ctx(), nil)
+		w.OK(err)
+		world.Same(w, "encrypted after", after.Encrypted, true)
+		world.Same(w, "format after", after.Format, storage.LatestFormat)
+	})
+}

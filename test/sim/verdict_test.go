@@ -61,9 +61,9 @@ func (s *sim) ok(err error) {
 func (s *sim) rest() {
 	s.until(func() bool {
 		busy := int(s.pending.Load())
-		named, err := s.raw.Queues.List(s.ctx)
+		queues, err := s.raw.AllQueues(s.ctx)
 		s.ok(err)
-		for _, q := range append(named, s.raw.FixedQueues()...) {
+		for _, q := range queues {
 			n, err := s.raw.Queues.Count(s.ctx, q)
 			s.ok(err)
 			busy += n

@@ -22,9 +22,9 @@ func (w *World) RawHub() *storage.Hub {
 func (w *World) LoseMessages() {
 	hub := w.RawHub()
 	lock := storage.Lock{Reader: 1, For: time.Minute}
-	named, err := hub.Queues.List(w.Ctx())
+	queues, err := hub.AllQueues(w.Ctx())
 	w.OK(err)
-	for _, q := range append(named, hub.FixedQueues()...) {
+	for _, q := range queues {
 		w.Until(q.String()+" is empty", func() bool {
 			items, err := hub.Queues.Receive(w.Ctx(), q, lock, hub.Traits.ReceiveBatch, storage.Filter{})
 			w.OK(err)

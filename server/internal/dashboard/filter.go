@@ -130,8 +130,7 @@ func parseStatuses(names string) (statuses []history.Status, stalled bool, _ err
 		switch name {
 		case "":
 		case liveGroup:
-			live := slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Finished)
-			statuses = append(statuses, live...)
+			statuses = append(statuses, limit.LiveStatuses...)
 		case stalledGroup:
 			stalled = true
 		default:

@@ -29,8 +29,7 @@ const (
 // ReusePolicy reads a policy. Without one, a finished instance is replaced.
 func ReusePolicy(p *pb.OrchestrationIdReusePolicy) (Reuse, error) {
 	if p == nil {
-		finished := slices.DeleteFunc(slices.Clone(limit.Statuses), history.Status.Live)
-		return Reuse{Statuses: finished}, nil
+		return Reuse{Statuses: limit.FinishedStatuses}, nil
 	}
 	statuses := Statuses(p.GetReplaceableStatus())
 	action := reuseAction(p)

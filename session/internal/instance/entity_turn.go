@@ -80,7 +80,7 @@ func (t EntityTurn) queueInOrder(stopWaiting bool) {
 		isEarly[m.ID] = true
 	}
 	queued := map[string]bool{}
-	successors := map[string]history.Message{} // The key is the ID of the message that each waits for.
+	waiters := map[string]history.Message{} // The key is the ID of the message that each waits for.
 	mustWait := func(m history.Message) bool {
 		if m.After == "" || queued[m.After] {
 			return false
@@ -91,11 +91,11 @@ func (t EntityTurn) queueInOrder(stopWaiting bool) {
 
 	for _, m := range inbox.Early {
 		if mustWait(m) {
-			successors[m.After] = m
+			waiters[m.After] = m
 			continue
 		}
 		c.changed = true
-		for _, next := range withSuccessors(m, successors) {
+		for _, next := range withWaiters(m, waiters) {
 			queued[next.ID] = true
 			t.enqueue(next)
 		}
@@ -103,11 +103,11 @@ func (t EntityTurn) queueInOrder(stopWaiting bool) {
 	inbox.Early = slices.DeleteFunc(inbox.Early, func(m history.Message) bool { return queued[m.ID] })
 }
 
-// withSuccessors returns a message, then the one that waits for it, then the one that waits for that, and so on.
-func withSuccessors(first history.Message, successors map[string]history.Message) []history.Message {
+// withWaiters returns a message, then the one that waits for it, then the one that waits for that, and so on.
+func withWaiters(first history.Message, waiters map[string]history.Message) []history.Message {
 	chain := []history.Message{first}
 	for {
-		next, found := successors[chain[len(chain)-1].ID]
+		next, found := waiters[chain[len(chain)-1].ID]
 		if !found {
 			return chain
 		}
