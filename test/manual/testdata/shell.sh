@@ -26,8 +26,13 @@ make() {
 		command go run -C "$ROOT" ./internal/release/dist -o "$PWD/dist" "$PLATFORM"
 	fi
 }
+# go runs the tests of a module that a page has made. Of the clone's own tests, it checks only that they exist.
 go() {
-	if [ "$1" = test ]; then command go list -C "$ROOT" "$2"; else command go "$@"; fi
+	if [ "$1" = test ] && { [ ! -f go.mod ] || [ "$PWD" -ef "$ROOT" ]; }; then
+		command go list -C "$ROOT" "$2"
+	else
+		command go "$@"
+	fi
 }
 npx() { grep -q "\"azurite\": \"${1#azurite@}\"" "$ROOT/test/azurite/package.json"; }
 docker() { test -f "$3"; }
