@@ -21,13 +21,15 @@ lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 
 .PHONY: test soak dist listings fuzz tools postgresql prometheus lint bench bench-more generate
 
-# The tests that lack Node.js, PostgreSQL, PgBouncer, Prometheus or a browser are skipped, and say what to install.
+# The script says what is missing. It runs again at the end, since skipped tests would otherwise go unnoticed.
 test: postgresql prometheus $(if $(shell command -v npm),$(AZURITE) $(SDK) $(DRIVER))
+	@test/missing.sh
 	go mod download
 	go test $(TESTFLAGS) -vet=off -parallel 3 -timeout 20m ./...
 	go test $(TESTFLAGS) -vet=off -parallel 3 $(RACE) ./test ./test/talk ./test/schedules ./test/reset ./test/move ./taskhub ./worker ./session/... ./server/... ./partition ./task ./storage/sqlite ./storage/postgres
 	go test $(TESTFLAGS) -vet=off $(RACE) ./test/sim -run 'TestSeeds$$' -seeds 30
 	cd bench && go test $(TESTFLAGS) -vet=off ./...
+	@test/missing.sh
 
 # Every back end at full size, every package under the race detector, and the other systems' builds.
 soak: postgresql prometheus $(AZURITE) $(SDK) $(DRIVER)

@@ -25,7 +25,7 @@ func (a *app) historyCommand() *cobra.Command {
 		Use:   "history ID",
 		Short: "Show what an instance has done",
 		Long: `Show the events of an instance's current execution. The table shortens payloads
-and leaves out the events that open and close each episode; --json has everything,
+and leaves out the events that open and close each turn of the code; --json has everything,
 in the form that replay reads.`,
 		Example: a.examples("history order-001", "history order-001 --json"),
 		Args:    argsFromUse,

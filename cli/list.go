@@ -16,8 +16,8 @@ func (a *app) listCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List instances",
-		Long: `List the instances that match every filter given. On SQLite the newest come
-first; on Azure, and under --prefix alone, the order is by ID.`,
+		Long: `List the instances that match every filter given. On SQLite and PostgreSQL the
+newest come first. On Azure, and under --prefix alone, the order is by ID.`,
 		Example: a.examples(
 			"list",
 			"list --status failed,terminated --since 24h",

@@ -47,8 +47,8 @@ func TestListingForTheManual(t *testing.T) {
 	page.WriteString(`<!-- Written by "make listings" from the commands' help. -->
 # Commands and flags
 
-This is what ` + "`--help`" + ` prints. [Command line](cli.md) covers variables, filters, input files and output, and
-[Installing](install.md#shell-completion) the command ` + "`completion`" + `.
+This is what ` + "`--help`" + ` prints. [Command line](../cli.md) covers variables, filters, input files and output, and
+[Installing](../install.md#shell-completion) the command ` + "`completion`" + `.
 
 | Command | Does |
 |---|---|
@@ -80,5 +80,5 @@ This is what ` + "`--help`" + ` prints. [Command line](cli.md) covers variables,
 			fmt.Fprintf(&page, "| `--%s%s` | %s |\n", f.Name, value, meaning)
 		})
 	}
-	listings.Page(t, "../docs/commands.md", page.String())
+	listings.Page(t, "../docs/reference/commands.md", page.String())
 }

@@ -32,7 +32,7 @@ func (a *app) maintenanceCommand() *cobra.Command {
 
   retention  purges the instances that have been finished for too long; off until set
   repair     sends again what a live instance has lost, and corrects status rows
-  orphans    deletes the blobs, tombstones and keys of limits that have had no use for a day
+  orphans    deletes the blobs, marks of purges and keys of limits that have had no use for a day
   rebalance  sees the partitions evenly shared
   compact    gives a SQLite file's unused space back`,
 		Example: a.examples("maintenance", "maintenance run compact --wait", "maintenance retention 30d"),

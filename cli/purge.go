@@ -17,7 +17,7 @@ func (a *app) purgeCommand() *cobra.Command {
 		Short: "Delete finished instances",
 		Long: `Delete one finished instance, or all that match the filters, with their
 histories and payloads. A live instance is never purged. If a purge of many is
-interrupted, run it again.`,
+interrupted, run it again with the --resume token that it prints.`,
 		Example: a.examples("purge order-001", "purge --status completed --until 30d --dry-run", "purge --all --yes"),
 		Args:    argsFromUse,
 		RunE: a.onHub(func(ctx context.Context, hub *taskhub.Hub, args []string) error {

@@ -69,7 +69,7 @@ func TestSchedulesAreMadeShownAndSteered(t *testing.T) {
 		const backfill = "schedule|backfill|nightly|--from|1999-12-31|--to|2000-01-02 02:30"
 		s.run("schedule|backfill|nightly", 2, "--from")
 		s.run("schedule|backfill|nightly|--from|yesterday", 2, "Europe/Berlin if no zone")
-		s.run(backfill, 2, "Start 3 runs of Report, from Fri 1999-12-31 00:00:00+01:00", "pass --yes")
+		s.run(backfill, 2, "Start 3 runs of Report, for the times between Fri 1999-12-31 00:00:00+01:00", "pass --yes")
 		s.prints(backfill+"|--dry-run|--json", `{"toStart":3,"leftOut":0,"dryRun":true}`+"\n")
 		s.run(backfill+"|--yes", 0, "Starting 3 runs")
 		time.Sleep(20 * time.Second)

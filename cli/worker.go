@@ -62,7 +62,8 @@ func (f *workerFlags) addTo(cmd *cobra.Command) {
 	flags.StringToIntVar(&o.ActivityLimits, "activity-limit", nil,
 		"run at most N of one activity at once, as `NAME=N`; can be repeated")
 	flags.IntVar(&o.MaxEntities, "max-entities", 0, "run the operations of at most `N` entities at once (default 128)")
-	flags.IntVar(&o.MaxOrchestrations, "max-orchestrations", 0, "run at most `N` episodes at once (default 128)")
+	flags.IntVar(&o.MaxOrchestrations, "max-orchestrations", 0,
+		"run the code of at most `N` orchestrations at once (default 128)")
 	durationFlag(flags, &o.LeaseDuration, "lease", 0,
 		"how long a silent worker keeps its partitions (default 4s; on PostgreSQL 10s; on Azure 30s)")
 	durationFlag(flags, &o.LockDuration, "lock", 0,

@@ -27,7 +27,7 @@ func (c *Context) Version() Version { return Version(c.x.start.Version) }
 // Tags returns a copy of the instance's tags: those of its start, laid over those of its parent.
 func (c *Context) Tags() map[string]string { return maps.Clone(c.x.start.Tags) }
 
-// Now returns the time, in UTC, at which the current episode began. It stands
+// Now returns the time, in UTC, at which the code last woke from a wait. It stands
 // still between waits, never goes backwards, and is the same on replay.
 func (c *Context) Now() time.Time {
 	c.x.enter()
@@ -73,8 +73,8 @@ func (c *Context) Sleep(d time.Duration) error {
 	return err
 }
 
-// SetCustomStatus publishes a value in the instance's status, from the end of
-// the current episode. It fails, and changes nothing, if v cannot be stored.
+// SetCustomStatus publishes a value in the instance's status. Clients see it once the code
+// next waits or returns. It fails, and changes nothing, if v cannot be stored.
 func SetCustomStatus[T any](ctx *Context, v T) error {
 	ctx.x.enter()
 	status, err := encode(ctx.x.strict, "the custom status", v)

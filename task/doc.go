@@ -18,6 +18,10 @@
 // outcome. When a worker no longer has the running function in memory, it runs
 // it again from the top and feeds it the recorded outcomes. That is replay.
 //
+// The function runs in episodes. An episode begins when something arrives for the instance, and ends when the
+// function has to wait again, or returns. The hub commits an episode, which means that it stores the episode's steps,
+// before it acts on any of them.
+//
 // # The rules of replay
 //
 // Given the same outcomes, an orchestration must take the same steps in the same order:
@@ -43,6 +47,5 @@
 // [Context.Patched] and [Version] let code change under live instances. Package
 // tasktest runs an orchestration in a test.
 //
-// This package does no I/O and stores nothing. The hub commits the steps of each episode before it acts on them, so
-// a crash loses only the running function, which replay brings back.
+// This package does no I/O and stores nothing. A crash loses only the running function, which replay brings back.
 package task

@@ -76,7 +76,7 @@ func (o Orchestration[In, Out]) SetDefault(reg *Registry, v Version) {
 
 // Call starts the orchestration as a child, with a history of its own and the
 // caller's tags. A child that has begun goes on if its parent finishes first. One
-// that has not is called off as an activity is; see [Activity.Call].
+// that has not is canceled as an activity is; see [Activity.Call].
 func (o Orchestration[In, Out]) Call(ctx *Context, in In, opts ...ChildOption) *Future[Out] {
 	c := call{step: history.Event{Kind: history.ChildCreated, Name: string(o)}}
 	for _, opt := range opts {

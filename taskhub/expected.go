@@ -11,7 +11,7 @@ import (
 //
 // A start or a restart that is repeated with the same Key succeeds as before.
 type Expected struct {
-	// Incarnation changes when the instance is replaced, as by a restart.
+	// Incarnation identifies a run. It changes when the instance is replaced, as by a restart.
 	Incarnation string
 	// ExecutionID also changes when the instance is rewound, is reset or continues as new. Only a start, a restart, a
 	// rewind, a reset and a purge take it. The other calls send something to a live instance, which may continue as new

@@ -22,7 +22,7 @@ const (
 	RetentionJob JobName = "retention"
 	// RepairJob is [Hub.Doctor] for the live instances, with those repairs that are always safe.
 	RepairJob JobName = "repair"
-	// OrphansJob deletes the blobs, tombstones and keys of limits that have had no use for a day.
+	// OrphansJob deletes the blobs, marks of purges and keys of limits that have had no use for a day.
 	OrphansJob JobName = "orphans"
 	// RebalanceJob sees the partitions evenly shared, and fails if they do not get so.
 	RebalanceJob JobName = "rebalance"

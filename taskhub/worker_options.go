@@ -56,9 +56,9 @@ type WorkerOptions struct {
 	ActivityLimits map[string]int
 	// MaxEntities bounds the entities whose operations run at once. The default is 128.
 	MaxEntities int
-	// MaxOrchestrations bounds the episodes in progress at once; an instance that
-	// is waiting does not count. The default is 128. An episode of Go code that takes over half
-	// a second stops counting, and so many of those can run for each name of an orchestration.
+	// MaxOrchestrations bounds the instances whose code runs at once. An instance that is waiting does not count.
+	// The default is 128. Go code that runs for over half a second without waiting stops counting. For each name of
+	// an orchestration, the same number of such slow instances can run.
 	MaxOrchestrations int
 	// CacheSize bounds the waiting instances that stay in memory. One that has
 	// left it is replayed when it next runs. The default is 4096, and a negative

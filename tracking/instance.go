@@ -33,7 +33,7 @@ type Instance struct {
 	// Requests counts the requests that have reached an orchestration and have no reply.
 	Requests int `json:"requests,omitzero"`
 
-	// Incarnation changes when the ID is reused; ExecutionID also on continue-as-new.
+	// Incarnation identifies the run, and changes when the ID is reused. ExecutionID also changes on continue-as-new.
 	// An instance that the Durable Task Framework wrote last has no Incarnation.
 	Incarnation string `json:"incarnation,omitzero"`
 	ExecutionID string `json:"executionId,omitzero"`

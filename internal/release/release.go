@@ -5,5 +5,5 @@ const (
 	// Module is the path by which programs import taskhub.
 	Module = "github.com/taskhub-go/durable"
 	// Version is the number of this release.
-	Version = "1.0.0"
+	Version = "1.1.0"
 )

@@ -66,7 +66,7 @@ are left out here. [Commands and flags](commands.md) has the same for the comman
 			retry = fieldTable(t, "task", d)
 		}
 	}
-	listings.Page(t, root+"docs/options.md", page.String()+meanings+retry)
+	listings.Page(t, root+"docs/reference/options.md", page.String()+meanings+retry)
 }
 
 // fieldTable returns "" for a struct without fields.

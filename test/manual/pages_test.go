@@ -55,7 +55,8 @@ func (p page) spans() (spans []string) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	anchors, linked := map[string][]string{}, map[string]bool{"README.md": true}
+	anchors := map[string][]string{}
+	targets := map[string][]string{}
 	for _, p := range pages() {
 		for _, m := range heading.FindAllStringSubmatch(p.prose, -1) {
 			slug := strings.ReplaceAll(notSlug.ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-")
@@ -73,14 +74,24 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			if _, err := os.Stat(root + target); err != nil || (m[2] != "" && !slices.Contains(anchors[target], m[2])) {
 				t.Errorf("%s links to %s#%s, which is not there", p.path, m[1], m[2])
 			}
-			linked[target] = linked[target] || p.path == "README.md"
+			targets[p.path] = append(targets[p.path], target)
 		}
 	}
 	for _, p := range pages() {
-		if !linked[p.path] {
-			t.Errorf("the README does not link to %s", p.path)
+		index := indexOf(p.path)
+		if p.path != index && !slices.Contains(targets[index], p.path) {
+			t.Errorf("%s does not link to %s", index, p.path)
 		}
 	}
+}
+
+// indexOf returns the page that must list a page. Each folder of the docs has a README of its own for that.
+func indexOf(pagePath string) string {
+	isInFolder := strings.Count(pagePath, "/") > 1
+	if isInFolder && path.Base(pagePath) != "README.md" {
+		return path.Join(path.Dir(pagePath), "README.md")
+	}
+	return "README.md"
 }
 
 var (

@@ -97,8 +97,10 @@ func (p platform) files() ([]file, error) {
 		return nil, err
 	}
 	files := []file{binary, {"NOTICES.txt", 0o644, notices}}
-	pages, _ := filepath.Glob("docs/*.*") // The pattern is valid.
-	for _, path := range append(pages, "README.md", "CHANGELOG.md", "LICENSE") {
+	// Glob fails only for an invalid pattern.
+	guides, _ := filepath.Glob("docs/*.*")
+	inFolders, _ := filepath.Glob("docs/*/*.*")
+	for _, path := range slices.Concat(guides, inFolders, []string{"README.md", "CHANGELOG.md", "LICENSE"}) {
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return nil, err
