@@ -1,10 +1,9 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t taskhub:local .
 # For a worker of your own, copy this into its module, and name its main package in MAIN.
+# If that module replaces taskhub with a folder outside itself, run go mod vendor first.
 FROM golang:1.26 AS build
 ARG MAIN=./cmd/taskhub
 WORKDIR /src
-COPY go.mod go.sum ./
-RUN go mod download
 COPY . .
 RUN CGO_ENABLED=0 go build -trimpath -o /out/taskhub "$MAIN" && mkdir /out/data
 

@@ -17,7 +17,7 @@ type SwapOptions struct{ _ growing }
 // the swap within a third of its lease, and begins no activity after that.
 //
 // One of the app's workers that has orchestrations must be running. If none
-// answers, within 10 s on SQLite and 27 s on Azure, Swap fails and nothing changes.
+// answers, within 10 s, or 27 s on Azure, Swap fails and nothing changes.
 // It also fails if it sees the app lose the lease before the partitions have moved.
 func (h *Hub) Swap(ctx context.Context, app string, _ *SwapOptions) error {
 	err := limit.CheckName("app name", app)

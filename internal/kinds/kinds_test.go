@@ -9,7 +9,7 @@ import (
 )
 
 func TestEveryKindOfPackageHistoryHasARow(t *testing.T) {
-	source, err := os.ReadFile("../../history/event.go")
+	source, err := os.ReadFile("../../history/kind.go")
 	if err != nil {
 		t.Fatal(err)
 	}

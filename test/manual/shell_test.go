@@ -45,7 +45,6 @@ var before = map[string]string{
 	"$api/bulk":             "api=http://localhost:8080/runtime/webhooks/durabletask\ntaskhub worker --samples &",
 	"--tls-cert": `openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost ` +
 		`-keyout key.pem -out cert.pem`,
-	"--app blue": `rm taskhub.db*`,
 	// The measurements are not the point here.
 	"taskhub bench": `export TASKHUB_DURATION=100ms TASKHUB_FAN_OUT=100 TASKHUB_STEPS=10`,
 }

@@ -16,4 +16,3 @@ func registry() *task.Registry {
 	return reg
 }
 END
-touch taskhub.db
