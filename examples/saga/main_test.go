@@ -34,7 +34,10 @@ func TestCancelUndoesWhatWasBegun(t *testing.T) {
 		t.Errorf("error = %v", err)
 	}
 	booked, undone := tasktest.Calls(kit, Book), tasktest.Calls(kit, Unbook)
-	if len(booked) != 2 || len(undone) != 2 || undone[0].Input != booked[1].Input || undone[1].Input != booked[0].Input {
+	if len(booked) != 2 || len(undone) != 2 {
+		t.Fatalf("it has booked %v, and undone %v", booked, undone)
+	}
+	if undone[0].Input != booked[1].Input || undone[1].Input != booked[0].Input {
 		t.Errorf("it has booked %v, and undone %v", booked, undone)
 	}
 }
@@ -52,8 +55,11 @@ func TestFailedUndoDoesNotStopTheOthers(t *testing.T) {
 	})
 
 	_, err := tasktest.Run(kit, Trip, weekend)
-	if !errors.Is(err, SoldOut) || !errors.Is(err, Unreachable) || !slices.Equal(released, []string{"opera", "flight"}) {
-		t.Errorf("it has returned %v, and released %v", err, released)
+	if !errors.Is(err, SoldOut) || !errors.Is(err, Unreachable) {
+		t.Errorf("error = %v", err)
+	}
+	if !slices.Equal(released, []string{"opera", "flight"}) {
+		t.Errorf("it has released %v", released)
 	}
 }
 
