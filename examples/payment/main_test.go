@@ -43,7 +43,10 @@ func TestCrashAfterTheChargeChargesOnce(t *testing.T) {
 	provider := newFlakyProvider()
 	provider.receipts[key] = "the receipt from before the crash"
 	exampletest.StartWorker(t, hub, registry(provider))
-	receipt, err := payOnce(t.Context(), hub, kettle)
+	// With a key that changes, the provider would never reply, and the retries would go on for hours.
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	receipt, err := payOnce(ctx, hub, kettle)
 	if err != nil || receipt != provider.receipts[key] || len(provider.receipts) != 1 {
 		t.Errorf("got %q and %v, with the charges %v", receipt, err, provider.receipts)
 	}
