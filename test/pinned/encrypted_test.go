@@ -3,10 +3,7 @@ package pinned
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,23 +13,14 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// The code and the two lives of format2-encrypted. Its hubs open only with their key, so it is not among the releases.
+// The code and the two lives of format2-encrypted.
 
 var encrypted = pinned{
-	"4eb94e1d5ed2b7ac22d9a9ef007962d89b1621c2b17d5b8ca87d9f151d1897eb",
-	encryptedCode(false),
-	secondLifeOfEncrypted,
-}
-
-func TestPinEncrypted(t *testing.T) { encrypted.pin(t, firstLifeOfEncrypted) }
-
-func TestEncryptedHubGoesOn(t *testing.T) {
-	folder := filepath.Join("testdata", "format2-encrypted")
-	files := slices.Concat(read(t, folder, sqliteFile), read(t, folder, azureFile), read(t, folder, exportFile))
-	if got := fmt.Sprintf("%x", sha256.Sum256(files)); got != encrypted.checksum {
-		t.Fatalf("the files have changed: their checksum is %s", got)
-	}
-	encrypted.carryOn(t, folder)
+	checksum:   "18c5fcbdef51bf8fc1a828eefb5c570332da8f3c2432486df3ee2d13820fa018",
+	code:       encryptedCode(false),
+	firstLife:  firstLifeOfEncrypted,
+	secondLife: secondLifeOfEncrypted,
+	keys:       "a",
 }
 
 func encryptedCode(isFirstLife bool) *task.Registry {

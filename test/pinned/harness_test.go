@@ -9,18 +9,21 @@ import (
 
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
 	"github.com/taskhub-go/durable/internal/testkit/outside"
+	"github.com/taskhub-go/durable/internal/testkit/pgtest"
 	"github.com/taskhub-go/durable/storage/azure"
+	"github.com/taskhub-go/durable/storage/postgres"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
 
 func TestMain(m *testing.M) { os.Exit(outside.Main{M: m}.Run()) }
 
-// These are the files in each folder of testdata.
+// These are the files that a folder of testdata can have.
 const (
-	sqliteFile = "sqlite.db.gz"
-	azureFile  = "azure.jsonl"
-	exportFile = "export.jsonl.gz"
+	sqliteFile   = "sqlite.db.gz"
+	azureFile    = "azure.jsonl"
+	exportFile   = "export.jsonl.gz"
+	postgresFile = "postgres.sql"
 )
 
 // life is an open hub, on the fake clock.
@@ -40,6 +43,11 @@ func open(t *testing.T, store taskhub.Storage, o taskhub.Options) life {
 
 func onAzure(account *azurite.Account, hook azurite.Hook) taskhub.Storage {
 	return azure.ConnectionString(account.ConnectionString(), azure.Transport(account.Transport(hook)))
+}
+
+// onPostgres has no notifications, since the fake clock would stand still while a listener waits on its socket.
+func onPostgres(db *pgtest.Database) taskhub.Storage {
+	return postgres.Pool(db.FakeClockPool(nil), postgres.WithoutNotifications())
 }
 
 func (l life) ok(err error) {
@@ -87,6 +95,13 @@ func (l life) note(key string) string {
 	e, err := taskhub.GetEntity(l.ctx(), l.hub, Note.Key(key), nil)
 	l.ok(err)
 	return e.State
+}
+
+// checkHealthy has the doctor look at the hub.
+func (l life) checkHealthy() {
+	l.Helper()
+	_, err := l.hub.Doctor(l.ctx(), &taskhub.DoctorOptions{OnProblem: func(p taskhub.Problem) { l.Error(p) }})
+	l.ok(err)
 }
 
 // settle gives a worker the time to do all that it can, at any store's pace.

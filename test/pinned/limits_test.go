@@ -48,14 +48,15 @@ func limitedCode(ran func(string)) *task.Registry {
 }
 
 var limited = pinned{
-	"ed4aff1a8e0d7e2f9cab8650315f1589d48e3eddf29aa0502cc6534d27609975",
-	limitedCode(func(string) {}),
-	secondLifeOfLimits,
+	checksum:   "fcbd361d8b35e9a4929c8523565b7d55f2b685e728c8c38e3b6d23c124867d54",
+	code:       limitedCode(func(string) {}),
+	firstLife:  firstLifeOfLimits,
+	secondLife: secondLifeOfLimits,
 }
 
 func firstLifeOfLimits(t *testing.T, store func(azurite.Hook) taskhub.Storage) life {
 	l := open(t, store(nil), taskhub.Options{Name: "Pinned", Partitions: 3})
-	w, err := l.hub.StartWorker(l.ctx(), limited.code, nil)
+	w, err := l.hub.StartWorker(l.ctx(), limitedCode(func(string) {}), nil)
 	l.ok(err)
 	l.ok(l.hub.SetLimit(l.ctx(), OneAtATime, task.Bound{Concurrent: 1}, nil))
 	start := func(o orchestration, id string, limit task.LimitKey) {
@@ -101,6 +102,5 @@ func secondLifeOfLimits(t *testing.T, store taskhub.Storage) {
 	time.Sleep(8 * day) // In a dump of Azure, each message that was hidden stays hidden for a week.
 	serve()
 	l.checkResults(map[string]string{"x": "x", "y": "y"})
-	_, err = l.hub.Doctor(l.ctx(), &taskhub.DoctorOptions{OnProblem: func(p taskhub.Problem) { t.Error(p) }})
-	l.ok(err)
+	l.checkHealthy()
 }

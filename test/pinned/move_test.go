@@ -11,19 +11,16 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/internal/storage"
-	"github.com/taskhub-go/durable/internal/testkit/azurite"
 	"github.com/taskhub-go/durable/internal/testkit/pgtest"
-	"github.com/taskhub-go/durable/storage/postgres"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// moveAndCarryOn gives each hub of a folder its second life on another store.
-func (p pinned) moveAndCarryOn(t *testing.T, folder string, unpack func(*testing.T, string) string) {
+// moveAndCarryOn gives the hubs of a folder their second lives on other stores.
+func (p pinned) moveAndCarryOn(t *testing.T, folder string) {
 	t.Run("sqlite to postgres", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			to := postgres.Pool(pgtest.New(t).FakeClockPool(nil), postgres.WithoutNotifications())
-			p.secondLife(t, p.movedOnOpening(t, sqlite.File(unpack(t, sqliteFile)), to))
+			p.secondLife(t, p.movedOnOpening(t, restore(t, folder, sqliteFile), onPostgres(pgtest.New(t))))
 		})
 	})
 	if filepath.Base(folder) == "format1" {
@@ -31,15 +28,9 @@ func (p pinned) moveAndCarryOn(t *testing.T, folder string, unpack func(*testing
 	}
 	t.Run("azure to sqlite", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			p.secondLife(t, p.movedOnOpening(t, restoreOnAzure(t, folder), newFile(t)))
+			p.secondLife(t, p.movedOnOpening(t, restore(t, folder, azureFile), newFile(t)))
 		})
 	})
-}
-
-func restoreOnAzure(t *testing.T, folder string) taskhub.Storage {
-	account := azurite.New(t).SetFaults(azurite.Faults{})
-	account.Restore(read(t, folder, azureFile))
-	return onAzure(account, nil)
 }
 
 func newFile(t *testing.T) taskhub.Storage {
@@ -55,8 +46,8 @@ func move(t *testing.T, from, to taskhub.Storage, o taskhub.MoveOptions) error {
 // movedOnOpening returns the target of a move that is made when the second life begins.
 func (p pinned) movedOnOpening(t *testing.T, from, to taskhub.Storage) taskhub.Storage {
 	var o taskhub.MoveOptions
-	if p.checksum == encrypted.checksum {
-		o.Hub.Codec = codecWithKeys(t, "a")
+	if p.keys != "" {
+		o.Hub.Codec = codecWithKeys(t, p.keys)
 	}
 	moveOnce := sync.OnceValue(func() error { return move(t, from, to, o) })
 	return storage.NewStore(func(ctx context.Context, spec storage.Spec) (*storage.Hub, error) {
@@ -71,7 +62,7 @@ func (p pinned) movedOnOpening(t *testing.T, from, to taskhub.Storage) taskhub.S
 // signal after a week. From then on the hidden messages can be dropped.
 func TestOldDelayedSignalOnAzure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, to := restoreOnAzure(t, filepath.Join("testdata", "format1")), newFile(t)
+		from, to := restore(t, filepath.Join("testdata", "format1"), azureFile), newFile(t)
 		time.Sleep(time.Hour)
 		err := move(t, from, to, taskhub.MoveOptions{})
 		if !errors.Is(err, taskhub.ErrInvalid) || !strings.Contains(err.Error(), ": 1 delayed or locked message") {

@@ -19,45 +19,86 @@ import (
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/telemetry"
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/pgtest"
+	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/internal/view"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
 
-var pinFolder = flag.String("pin", "", "keep this build's hubs in a new `folder`")
+var isPinning = flag.Bool("pin", false, "keep this build's hubs in the folders that testdata lacks")
 
-// These store hubs with this build, and carry them on as they do those of earlier ones.
-
-func TestPinGeneral(t *testing.T) { general.pin(t, firstLife) }
-func TestPinLimits(t *testing.T)  { limited.pin(t, firstLifeOfLimits) }
-func TestPinTalk(t *testing.T)    { talking.pin(t, firstLifeOfTalk) }
-
-func TestPinSchedules(t *testing.T) { scheduled.pin(t, firstLifeOfSchedules) }
-
-func (p pinned) pin(t *testing.T, firstLife func(*testing.T, func(azurite.Hook) taskhub.Storage) life) {
-	folder := *pinFolder
-	if folder == "" {
-		folder = filepath.Join(t.TempDir(), "new")
+// TestPin stores hubs with this build, and carries them on as those of earlier builds are.
+func TestPin(t *testing.T) {
+	for name, p := range releases {
+		if p.firstLife == nil || (*isPinning && has("testdata", name)) {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			folder := filepath.Join(t.TempDir(), name)
+			if *isPinning {
+				folder = filepath.Join("testdata", name)
+			}
+			if err := os.Mkdir(folder, 0o755); err != nil {
+				t.Fatal(err)
+			}
+			p.pin(t, folder)
+			p.carryOn(t, folder)
+			t.Log("the checksum is", checksumOf(t, folder))
+		})
 	}
-	if err := os.Mkdir(folder, 0o755); err != nil {
-		t.Fatal(err)
+}
+
+// pin fills a folder. An ordinary run takes only one store, since the others are slow, and have their hubs in testdata.
+func (p pinned) pin(t *testing.T, folder string) {
+	takesEveryStore := *isPinning || world.Soak
+	switch {
+	case p.isOnlyForPostgres:
+		p.pinPostgres(t, folder)
+	case takesEveryStore:
+		p.pinSQLite(t, folder)
+		p.pinAzure(t, folder)
+		p.pinPostgres(t, folder)
+	default:
+		p.pinSQLite(t, folder)
 	}
+}
+
+func (p pinned) pinSQLite(t *testing.T, folder string) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "hub.db")
-		l := firstLife(t, func(azurite.Hook) taskhub.Storage { return sqlite.File(path) })
-		l.ok(os.WriteFile(filepath.Join(folder, exportFile), storage.Compress(l.export()), 0o644))
+		l := p.firstLife(t, func(azurite.Hook) taskhub.Storage { return sqlite.File(path) })
+		l.write(folder, exportFile, storage.Compress(l.export()))
 		l.ok(l.hub.Close())
 		file, err := os.ReadFile(path)
-		l.ok(errors.Join(err, os.WriteFile(filepath.Join(folder, sqliteFile), storage.Compress(file), 0o644)))
+		l.ok(err)
+		l.write(folder, sqliteFile, storage.Compress(file))
 	})
+}
+
+func (p pinned) pinAzure(t *testing.T, folder string) {
 	synctest.Test(t, func(t *testing.T) {
 		account := azurite.New(t).SetFaults(azurite.Faults{})
-		l := firstLife(t, func(hook azurite.Hook) taskhub.Storage { return onAzure(account, hook) })
+		l := p.firstLife(t, func(hook azurite.Hook) taskhub.Storage { return onAzure(account, hook) })
 		l.ok(l.hub.Close())
-		l.ok(os.WriteFile(filepath.Join(folder, azureFile), account.Dump(), 0o644))
+		l.write(folder, azureFile, account.Dump())
 	})
-	p.carryOn(t, folder)
+}
+
+func (p pinned) pinPostgres(t *testing.T, folder string) {
+	synctest.Test(t, func(t *testing.T) {
+		db := pgtest.New(t)
+		l := p.firstLife(t, func(azurite.Hook) taskhub.Storage { return onPostgres(db) })
+		l.write(folder, exportFile, storage.Compress(l.export()))
+		l.ok(l.hub.Close())
+		l.write(folder, postgresFile, db.Dump())
+	})
+}
+
+func (l life) write(folder, file string, data []byte) {
+	l.ok(os.WriteFile(filepath.Join(folder, file), data, 0o644))
 }
 
 // firstLife fills a hub, and returns a client of it. Its worker has been killed.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
+	"github.com/taskhub-go/durable/internal/testkit/pgtest"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/task/tasktest"
@@ -27,38 +28,76 @@ import (
 // pinned is a folder of testdata.
 type pinned struct {
 	// checksum covers its files. If it fails, restore them: they stand for what users have stored.
-	checksum   string
-	code       *task.Registry
+	checksum string
+	code     *task.Registry
+	// firstLife fills a hub, and returns a client of it. It is nil where only an earlier release could do that.
+	firstLife  func(*testing.T, func(azurite.Hook) taskhub.Storage) life
 	secondLife func(*testing.T, taskhub.Storage)
+
+	// keys has a letter for each key that the hubs are encrypted with.
+	keys string
+	// isOnlyForPostgres says that no other store has the feature.
+	isOnlyForPostgres bool
+	// isMovedAlready says that the hub cannot be moved again, since it is the source of a move.
+	isMovedAlready bool
 }
 
-var general = pinned{"2527df8f455e0695329e41974e59bbb94ea80ca71343652c1d7189cdccaae747", code(false, nil), secondLife}
-
 var releases = map[string]pinned{
-	"format1":           general,
-	"format2-limits":    limited,
-	"format2-talk":      talking,
-	"format2-schedules": scheduled,
-	"format1-edges": {
-		"127bc337ceaab8a6278363657d06e3b0916d1f769f1ee3841e65d08600b77e0b",
-		edges(false, nil),
-		secondLifeOfEdges,
+	"format1": {
+		checksum:   "2527df8f455e0695329e41974e59bbb94ea80ca71343652c1d7189cdccaae747",
+		code:       code(false, nil),
+		secondLife: secondLife,
 	},
+	"format1-edges": {
+		checksum:   "127bc337ceaab8a6278363657d06e3b0916d1f769f1ee3841e65d08600b77e0b",
+		code:       edges(false, nil),
+		secondLife: secondLifeOfEdges,
+	},
+	"format2": {
+		checksum:   "25f36aaef030cf9de048282adcf5442fbc2c607c444ff4048351f5b10645660e",
+		code:       code(false, nil),
+		firstLife:  firstLife,
+		secondLife: secondLife,
+	},
+	"format2-calls":        calling,
+	"format2-encrypted":    encrypted,
+	"format2-limits":       limited,
+	"format2-moved":        moved,
+	"format2-resets":       resetting,
+	"format2-schedules":    scheduled,
+	"format2-talk":         talking,
+	"format2-transactions": transacting,
 }
 
 func TestHubsOfEveryReleaseGoOn(t *testing.T) {
 	for name, p := range releases {
 		t.Run(name, func(t *testing.T) {
-			folder, sum := filepath.Join("testdata", name), sha256.New()
-			for _, file := range []string{sqliteFile, azureFile, exportFile} {
-				sum.Write(read(t, folder, file))
-			}
-			if got := fmt.Sprintf("%x", sum.Sum(nil)); got != p.checksum {
+			t.Parallel()
+			folder := filepath.Join("testdata", name)
+			if got := checksumOf(t, folder); got != p.checksum {
 				t.Fatalf("the files have changed: their checksum is %s", got)
 			}
 			p.carryOn(t, folder)
+			if !p.isOnlyForPostgres && !p.isMovedAlready {
+				t.Run("moved", func(t *testing.T) { p.moveAndCarryOn(t, folder) })
+			}
 		})
 	}
+}
+
+func checksumOf(t *testing.T, folder string) string {
+	sum := sha256.New()
+	for _, file := range []string{sqliteFile, azureFile, exportFile, postgresFile} {
+		if has(folder, file) {
+			sum.Write(read(t, folder, file))
+		}
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
+}
+
+func has(folder, file string) bool {
+	_, err := os.Stat(filepath.Join(folder, file))
+	return err == nil
 }
 
 func read(t *testing.T, folder, file string) []byte {
@@ -76,26 +115,42 @@ func read(t *testing.T, folder, file string) []byte {
 	return data
 }
 
-func (p pinned) carryOn(t *testing.T, folder string) {
-	unpack := func(t *testing.T, file string) string {
-		path := filepath.Join(t.TempDir(), "copy")
-		if err := os.WriteFile(path, read(t, folder, file), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return path
+// unpack returns the path of a copy of a file.
+func unpack(t *testing.T, folder, file string) string {
+	path := filepath.Join(t.TempDir(), "copy")
+	if err := os.WriteFile(path, read(t, folder, file), 0o600); err != nil {
+		t.Fatal(err)
 	}
-	t.Run("export", func(t *testing.T) { tasktest.Replay(t, p.code, unpack(t, exportFile)) })
-	t.Run("sqlite", func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) { p.secondLife(t, sqlite.File(unpack(t, sqliteFile))) })
-	})
-	t.Run("azure", func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) {
-			account := azurite.New(t).SetFaults(azurite.Faults{})
-			account.Restore(read(t, folder, azureFile))
-			p.secondLife(t, onAzure(account, nil))
+	return path
+}
+
+// restore returns a store that holds a copy of what a file has pinned.
+func restore(t *testing.T, folder, file string) taskhub.Storage {
+	switch file {
+	case sqliteFile:
+		return sqlite.File(unpack(t, folder, file))
+	case postgresFile:
+		db := pgtest.New(t)
+		db.Exec(string(read(t, folder, file)))
+		return onPostgres(db)
+	default:
+		account := azurite.New(t).SetFaults(azurite.Faults{})
+		account.Restore(read(t, folder, file))
+		return onAzure(account, nil)
+	}
+}
+
+func (p pinned) carryOn(t *testing.T, folder string) {
+	t.Run("export", func(t *testing.T) { tasktest.Replay(t, p.code, unpack(t, folder, exportFile)) })
+	for _, file := range []string{sqliteFile, azureFile, postgresFile} {
+		if !has(folder, file) {
+			continue
+		}
+		store, _, _ := strings.Cut(file, ".")
+		t.Run(store, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { p.secondLife(t, restore(t, folder, file)) })
 		})
-	})
-	t.Run("moved", func(t *testing.T) { p.moveAndCarryOn(t, folder, unpack) })
+	}
 }
 
 // secondLife opens a hub an hour after its first life began, and finishes everything in it.

@@ -29,9 +29,10 @@ func scheduledCode() *task.Registry {
 }
 
 var scheduled = pinned{
-	"09c601d8d00696c7b06d485f6d3535150a1f1013a8b00383a014bc1d76862ded",
-	scheduledCode(),
-	secondLifeOfSchedules,
+	checksum:   "a4197cfa76fad5e1280e423a4bb2af21bd0a05176e1ebb0e78e7049462ad7b81",
+	code:       scheduledCode(),
+	firstLife:  firstLifeOfSchedules,
+	secondLife: secondLifeOfSchedules,
 }
 
 var newYear = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -48,8 +49,11 @@ func firstLifeOfSchedules(t *testing.T, store func(azurite.Hook) taskhub.Storage
 	l.ok(err)
 	queued := task.Schedule{Cron: "1-3 0 1 1 *", Overlap: task.OverlapQueue}
 	l.ok(taskhub.SetSchedule(l.ctx(), l.hub, "queued", Dated, queued, "wait", nil))
-	paused := &taskhub.SetScheduleOptions{Paused: true, RunOptions: taskhub.RunOptions{Tags: task.Tags{"région": "nord"}}}
+	tagged := taskhub.RunOptions{Tags: task.Tags{"région": "nord"}}
+	paused := &taskhub.SetScheduleOptions{Paused: true, RunOptions: tagged}
 	l.ok(taskhub.SetSchedule(l.ctx(), l.hub, "paused", Dated, task.Schedule{Every: 7 * day}, large, paused))
+	late := task.Schedule{Cron: "0 12 2-4 1 *", CatchUp: 30 * day, Jitter: time.Second, Overlap: task.OverlapAllow}
+	l.ok(taskhub.SetSchedule(l.ctx(), l.hub, "late", Dated, late, "caught up", nil))
 	time.Sleep(time.Until(newYear.Add(210 * time.Second)))
 	l.ok(w.Stop(l.ctx()))
 	_, err = l.hub.BackfillSchedule(l.ctx(), "paused", newYear.Add(-14*day), newYear, nil)
@@ -77,6 +81,8 @@ func secondLifeOfSchedules(t *testing.T, store taskhub.Storage) {
 	l.checkResults(map[string]string{
 		"queued-2000-01-01T00:01:00Z":   "wait 2000-01-01 00:01:00",
 		"declared-2000-01-15T00:01:00Z": "weekly 2000-01-15 00:01:00",
+		"late-2000-01-02T12:00:00Z":     "caught up 2000-01-02 12:00:00",
+		"late-2000-01-04T12:00:00Z":     "caught up 2000-01-04 12:00:00",
 		"paused-1999-12-30T00:00:00Z":   large + " 1999-12-30 00:00:00",
 	})
 	counts, err := l.hub.BackfillSchedule(l.ctx(), "declared", newYear, newYear.Add(day), nil)

@@ -63,9 +63,10 @@ func talkingCode(isFirstLife bool) *task.Registry {
 }
 
 var talking = pinned{
-	"0b044934b1811fb7b70319a98add03915fc073c6793671d09e3f30c90583d86f",
-	talkingCode(false),
-	secondLifeOfTalk,
+	checksum:   "97b65382d16b2e31bc0345a765334fcb5c1bcd71a7a78828498d10b4247d32cb",
+	code:       talkingCode(false),
+	firstLife:  firstLifeOfTalk,
+	secondLife: secondLifeOfTalk,
 }
 
 func (l life) ask(ctx context.Context, text string) (string, error) {
