@@ -43,6 +43,10 @@ var emulator struct {
 	hosts map[string]string
 }
 
+// AcceptsAnyAPIVersion is for the tests that run release 1.0.0, which asks for later versions of Azure's APIs than
+// Azurite knows. TestMain must set it, since it holds for every test of the binary.
+var AcceptsAnyAPIVersion bool
+
 // notInstalled is an error that skips a test rather than fail it.
 type notInstalled string
 
@@ -130,6 +134,9 @@ func nodeArgs(program string) []string {
 		"--silent",
 		"--disableTelemetry",
 		"--disableProductStyleUrl",
+	}
+	if AcceptsAnyAPIVersion {
+		args = append(args, "--skipApiVersionCheck")
 	}
 	for _, service := range services {
 		args = append(args, "--"+service+"Host", "127.0.0.1", "--"+service+"Port", "0")
