@@ -48,9 +48,10 @@ dist:
 listings:
 	UPDATE_LISTINGS=1 go test -count=1 -run TestListing ./cli ./server ./test/manual
 
+# By default the fuzzer may spend a minute on shrinking each input that it finds interesting.
 fuzz:
 	grep -roE --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
-		go test $$(dirname $$file) -run '^$$' -fuzz "^$$name$$" -fuzztime 2m || exit; done
+		go test $$(dirname $$file) -run '^$$' -fuzz "^$$name$$" -fuzztime 2m -fuzzminimizetime 10x || exit; done
 
 tools: $(GOLANGCI) $(AZURITE) $(SDK) $(DRIVER)
 

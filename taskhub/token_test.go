@@ -7,9 +7,11 @@ import (
 
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
 	"github.com/taskhub-go/durable/internal/testkit/corpus"
+	"github.com/taskhub-go/durable/internal/testkit/pgtest"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/storage/azure"
 	"github.com/taskhub-go/durable/storage/memory"
+	"github.com/taskhub-go/durable/storage/postgres"
 	"github.com/taskhub-go/durable/storage/sqlite"
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
@@ -19,6 +21,7 @@ import (
 func FuzzTokens(f *testing.F) {
 	stores := []taskhub.Storage{sqlite.File(f.TempDir() + "/hub.db"), memory.New()}
 	if world.Soak && !world.RaceDetector {
+		stores = append(stores, postgres.URL(pgtest.New(f).URL()))
 		account := azurite.New(f)
 		transport := azure.Transport(account.Transport(nil))
 		stores = append(stores, azure.ConnectionString(account.ConnectionString(), transport))

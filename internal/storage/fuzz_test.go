@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"unicode"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/testkit/corpus"
+	"github.com/taskhub-go/durable/tracking"
 )
 
 func FuzzKeys(f *testing.F) {
@@ -52,4 +54,27 @@ func FuzzEnvelope(f *testing.F) {
 			t.Fatalf("%v: %s", err, cmp.Diff(first, second))
 		}
 	}, start+raised+`,"tries":1}`, start+failed+`,"blob":"b"}`)
+}
+
+// A fence that is damaged keeps its hub closed, and one that is sound is stored as it was read.
+func FuzzFence(f *testing.F) {
+	corpus.Fuzz(f, func(t *testing.T, text string) {
+		first, err := ParseFence(text)
+		refusal := CheckFence(text)
+		if err != nil {
+			if !errors.Is(refusal, tracking.ErrCorrupt) {
+				t.Fatalf("the check of a damaged fence gives %v", refusal)
+			}
+			return
+		}
+		if first.State == "" {
+			return
+		}
+		if !errors.Is(refusal, ErrMoved) || !strings.Contains(refusal.Error(), first.Other()) {
+			t.Fatalf("the check gives %v", refusal)
+		}
+		if second, err := ParseFence(first.Text()); err != nil || second != first {
+			t.Fatalf("%+v is read back as %+v: %v", first, second, err)
+		}
+	}, `{"state":"moved","move":"m","attempt":"a","hub":"shop","location":"shop.db"}`, `{"state":"arriving"}`)
 }
