@@ -46,10 +46,7 @@ func (n *notifier) Listen(ctx context.Context, to storage.Listener) {
 func (n *notifier) listenOnce(ctx context.Context, to storage.Listener) error {
 	database := n.db.identity.target
 	removeUnusedPipes(database)
-	if err := createPipeFolder(database); err != nil {
-		return err
-	}
-	folder, err := openPipeFolder(database)
+	folder, err := createPipeFolder(database)
 	if err != nil {
 		return err
 	}

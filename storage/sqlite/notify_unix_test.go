@@ -99,7 +99,7 @@ func listen(t *testing.T, hub *storage.Hub) (_ *recordingListener, stop func()) 
 }
 
 func pipeFolderOf(path string) string {
-	return filepath.Join(filepath.Dir(path), pipeFolderName(filepath.Base(path)))
+	return hiddenFolderPath(path, pipeFolderSuffix)
 }
 
 func pipesOf(t *testing.T, path string) []string {

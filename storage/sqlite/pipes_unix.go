@@ -14,110 +14,41 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// pipeFolder is the open folder of a database's pipes. Only those who may write the database can add a pipe to it, or
-// use one. As owner.go explains, every owner is taken and given through the handle of one folder.
-//
-// Nothing here opens the database, or any regular file, since closing one could drop this process's locks.
-type pipeFolder struct {
-	root     *os.Root
-	path     string
-	database fs.FileInfo
-}
+const pipeFolderSuffix = "-wake"
 
-// pipeFolderName returns a hidden name, so that a command such as cp hub.db* does not meet the folder.
-func pipeFolderName(databaseName string) string { return "." + databaseName + "-wake" }
+// pipeFolder is the open folder of a database's pipes. Only those who may write the database can add a pipe to it, or
+// use one.
+type pipeFolder struct{ *hiddenFolder }
 
 func newPipeID() string { return rand.Text() }
 
-// createPipeFolder does nothing if the name is taken.
-func createPipeFolder(database string) error {
-	parent, databaseName, err := openFolderOf(database)
+// createPipeFolder opens the folder, and first creates it if need be.
+func createPipeFolder(database string) (*pipeFolder, error) {
+	folder, err := createHiddenFolder(database, pipeFolderSuffix)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer parent.Close()
-	name := pipeFolderName(databaseName)
-	err = parent.Mkdir(name, 0o700)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	if err != nil {
-		return fmt.Errorf("%w; %s", err, checkAccess)
-	}
-	folder, err := openPipeFolderIn(parent, databaseName)
-	if err != nil {
-		return err
-	}
-	defer folder.close()
-	return folder.giveAwayIfEmpty()
+	return &pipeFolder{folder}, nil
 }
 
-// giveAwayIfEmpty gives the folder the database's owner. A folder with files in it may be one of root's own, which the
-// service's user has renamed to take the place of the new one.
-func (f *pipeFolder) giveAwayIfEmpty() error {
-	self, err := f.root.Open(".")
-	if err != nil {
-		return err
-	}
-	defer self.Close()
-	entries, err := self.ReadDir(-1)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if entry.Type() != fs.ModeNamedPipe {
-			return nil
-		}
-	}
-	return f.giveAway(self, folderMode)
-}
-
-// giveAway gives a file the database's owner, and the mode that modeFor makes of the access that the file may grant.
-func (f *pipeFolder) giveAway(file *os.File, modeFor func(fs.FileMode) fs.FileMode) error {
-	setOwner(file, f.database)
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	return file.Chmod(modeFor(accessOf(f.database).grantableBy(accessOf(info))))
-}
-
-// openPipeFolder fails unless the folder exists and keeps strangers out.
+// openPipeFolder fails unless the folder exists.
 func openPipeFolder(database string) (*pipeFolder, error) {
-	parent, databaseName, err := openFolderOf(database)
+	folder, err := openHiddenFolder(database, pipeFolderSuffix)
 	if err != nil {
 		return nil, err
 	}
-	defer parent.Close()
-	return openPipeFolderIn(parent, databaseName)
+	return &pipeFolder{folder}, nil
 }
 
-func openPipeFolderIn(parent *os.Root, databaseName string) (*pipeFolder, error) {
-	name := pipeFolderName(databaseName)
-	path := filepath.Join(parent.Name(), name)
-	named, err := parent.Lstat(name)
+// sharePipe gives a pipe the database's owner, and opens it to the database's writers.
+func (f *pipeFolder) sharePipe(pipe *os.File) error {
+	setOwner(pipe, f.database)
+	info, err := pipe.Stat()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	database, err := parent.Lstat(databaseName)
-	if err != nil {
-		return nil, err
-	}
-	if !named.IsDir() || !database.Mode().IsRegular() || !accessOf(database).trusts(accessOf(named), os.Geteuid()) {
-		return nil, fmt.Errorf("%s is not a folder that only the database's writers can change; remove it", path)
-	}
-	root, err := parent.OpenRoot(name)
-	if err != nil {
-		return nil, err
-	}
-	opened, err := root.Stat(".")
-	if err != nil || !os.SameFile(named, opened) {
-		return nil, errors.Join(fmt.Errorf("%s was replaced while it was being opened", path), err, root.Close())
-	}
-	return &pipeFolder{root: root, path: path, database: database}, nil
+	return pipe.Chmod(pipeMode(accessOf(f.database).grantableBy(accessOf(info))))
 }
-
-func (f *pipeFolder) close() { _ = f.root.Close() }
 
 // remove ignores a failure, since the next process that finds the pipe without a reader tries again.
 func (f *pipeFolder) remove(name string) { _ = f.root.Remove(name) }
@@ -163,7 +94,7 @@ func (f *pipeFolder) publish(pipe *os.File, firstName, name string) error {
 	if err := checkIsPipe(pipe); err != nil {
 		return err
 	}
-	if err := f.giveAway(pipe, pipeMode); err != nil {
+	if err := f.sharePipe(pipe); err != nil {
 		return err
 	}
 	return f.root.Rename(firstName, name)
@@ -211,5 +142,5 @@ func removeUnusedPipes(database string) {
 		}
 		folder.close()
 	}
-	_ = syscall.Rmdir(filepath.Join(filepath.Dir(database), pipeFolderName(filepath.Base(database))))
+	_ = syscall.Rmdir(hiddenFolderPath(database, pipeFolderSuffix))
 }
