@@ -88,7 +88,9 @@ func (a *app) demo(ctx context.Context, hub *taskhub.Hub, orders []samples.Order
 	}
 	if summary.Resumed > 0 {
 		a.sayf("Resuming %s that an earlier run left half done.", words.Plural(summary.Resumed, "order"))
-		a.say("If it was killed on Azure or on another machine, its leases must end first, which takes up to 30 s.")
+		if !a.onSQLite() {
+			a.say("If it was killed on Azure or on another machine, its leases must end first. That takes up to 30 s.")
+		}
 	}
 
 	// Only a few orders run at a time, so that there is something to watch, and time to kill the demo.

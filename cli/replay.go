@@ -186,7 +186,7 @@ func (a *app) checkHistories(code executor.Executor, histories historyStream) er
 		}
 	}
 	if unfit > 0 {
-		const remedy = "keep the code that they ran, behind ctx.Patched or as a version of its own"
+		const remedy = "keep the old code, behind ctx.Patched or as a version of its own"
 		return fmt.Errorf("the code does not fit %d of %s; %s", unfit, words.Plural(checked, "instance"), remedy)
 	}
 	a.say(words.Plural(checked, "instance") + " replayed; no mismatch")

@@ -35,7 +35,8 @@ func TestChangedCodeStallsUntilRolledBack(t *testing.T) {
 		}
 	}
 	const atDouble = "step 1 (history event 6): the history has activity Double, but the code "
-	const atWait = "step 2 (history event 10): the history has a wait, but the code "
+	const atWait = "step 2 (history event 10): the history has no further step before the code has to wait, " +
+		"but the code "
 	for want, changed := range map[string]func(*task.Context, int) (int, error){
 		atDouble + "asks for activity Triple": program(world.Double, Triple),
 		atWait + "asks for activity Triple":   program(world.Double, world.Double, Triple),

@@ -95,6 +95,7 @@ func (t At) applyToSignal(c *call) {
 
 // Timeout bounds a wait for an event, or each attempt of an activity from when it
 // begins to run. Past it they fail with [ErrTimeout], which a [Retry] repeats.
+// A wait whose Timeout is zero or less times out at once.
 //
 // The activity's context ends then. If it has not returned a second later, the
 // attempt fails without it, so the next may run while it is still going.

@@ -124,7 +124,7 @@ func isSameStep(taken, recorded history.Event) bool {
 // checkEndOfEpisode checks that the code has taken no further step, and has ended as it did in the recorded episode.
 // RecordedEnd is nil if the code was left waiting.
 func (x *execution) checkEndOfEpisode(recordedEnd *history.Event) error {
-	expected := "a wait"
+	expected := "no further step before the code has to wait"
 	if recordedEnd != nil {
 		expected = "its end as " + string(recordedEnd.Status)
 	}

@@ -181,9 +181,11 @@ func TestPurgeByFilterSparesAnIDThatWasReusedSinceItsPage(t *testing.T) {
 			world.Result(w, world.Start(p, world.Main, id, 0))
 		}
 		p.UntilQuiet()
+		isReused := false // A store may answer in several short pages.
 		n, err := w.Client().Intercept(func(c faulty.Call, do func() error) error {
 			err := do()
-			if c.Op == "Rows" {
+			if c.Op == "Rows" && !isReused {
+				isReused = true
 				_, err = taskhub.Start(w.Ctx(), p.Hub, world.Main, 1, &taskhub.StartOptions{
 					ID:       "b",
 					IfExists: taskhub.Replace,
@@ -262,9 +264,11 @@ func TestPurgeByFilterSparesAnInstanceThatWasRewoundSinceItsPage(t *testing.T) {
 		run := world.Start(p, world.Main, "a", 1)
 		w.ErrorIs(world.Failure(w, run), world.Negative)
 		p.UntilQuiet()
+		isReused := false // A store may answer in several short pages.
 		n, err := w.Client().Intercept(func(c faulty.Call, do func() error) error {
 			err := do()
-			if c.Op == "Rows" {
+			if c.Op == "Rows" && !isReused {
+				isReused = true
 				w.OK(p.Rewind(w.Ctx(), "a", "", nil))
 				world.Result(w, run)
 				p.UntilQuiet()

@@ -23,9 +23,11 @@ type Kit struct {
 	// midnight UTC on 1 January 2000.
 	StartTime time.Time
 
-	t          *testing.T
-	code, fake *task.Registry
-	actions    []action
+	t    *testing.T
+	code *task.Registry
+	// fakes has a registry for each fake, in the order of the calls.
+	fakes   []*task.Registry
+	actions []action
 	// states holds the entities' states by ID. The run replaces those that were set up by those that it leaves.
 	states map[string]history.Payload
 	// schedules holds the one that is to run, if any.
@@ -48,18 +50,25 @@ type action struct {
 
 // New returns a kit that runs the code in reg, and leaves reg as it is.
 func New(t *testing.T, reg *task.Registry) *Kit {
-	return &Kit{t: t, code: reg, fake: task.NewRegistry(), states: map[string]history.Payload{}}
+	return &Kit{t: t, code: reg, states: map[string]history.Payload{}}
 }
 
-// Fake has fn run in place of an activity, whether or not that is registered.
+// Fake has fn run in place of an activity, whether or not that is registered. It also replaces an earlier fake.
 // Activities run side by side, so fn must be safe for that if the orchestration fans out.
 func Fake[In, Out any](k *Kit, a task.Activity[In, Out], fn func(context.Context, In) (Out, error)) {
-	a.Register(k.fake, fn)
+	a.Register(k.addFake(), fn)
 }
 
 // FakeChild has fn run in place of an orchestration. It must follow the rules of replay.
 func FakeChild[In, Out any](k *Kit, o task.Orchestration[In, Out], fn func(*task.Context, In) (Out, error)) {
-	o.Register(k.fake, fn)
+	o.Register(k.addFake(), fn)
+}
+
+// addFake returns an empty registry, whose code outranks that of the earlier fakes.
+func (k *Kit) addFake() *task.Registry {
+	reg := task.NewRegistry()
+	k.fakes = append(k.fakes, reg)
+	return reg
 }
 
 // Raise has an event raised on the instance, so long after its start.

@@ -171,7 +171,9 @@ func (k *Kit) registry(abort context.CancelCauseFunc) *task.Registry {
 	if k.code != nil {
 		all.Overlay(inside.Of(k.code), record)
 	}
-	all.Overlay(inside.Of(k.fake), record)
+	for _, fake := range k.fakes {
+		all.Overlay(inside.Of(fake), record)
+	}
 	for name, defined := range k.schedules {
 		all.AddSchedule(name, defined)
 	}

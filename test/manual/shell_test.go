@@ -35,7 +35,7 @@ var before = map[string]string{
 		git -C ~/origin -c user.name=test -c user.email=test@example.invalid commit -qm copy
 		export GOPROXY=file://$GOMODCACHE/cache/download GOMODCACHE=~/modules
 		export GOFLAGS=-modcacherw GIT_ALLOW_PROTOCOL=file`,
-	"shop replay": `shop() { if [ "$1" = replay ]; then taskhub "$@" --samples; else taskhub "$@"; fi; }; mkdir testdata
+	"shop replay": `shop() { if [ "$1" = replay ]; then taskhub "$@" --samples; else taskhub "$@"; fi; }
 		taskhub demo --orders - <<<'{"id": "order-17", "item": "kettle", "quantity": 2}'`,
 	"go build -o ~/cart":    `cd "$ROOT"`,
 	"./cmd/taskhub-vet":     `cd "$ROOT"`,

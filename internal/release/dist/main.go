@@ -96,16 +96,31 @@ func (p platform) files() ([]file, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := []file{binary, {"NOTICES.txt", 0o644, notices}}
-	// Glob fails only for an invalid pattern.
-	guides, _ := filepath.Glob("docs/*.*")
-	inFolders, _ := filepath.Glob("docs/*/*.*")
-	for _, path := range slices.Concat(guides, inFolders, []string{"README.md", "CHANGELOG.md", "LICENSE"}) {
-		data, err := os.ReadFile(path)
-		if err != nil {
-			return nil, err
+	manual, err := readManual()
+	return append([]file{binary, {"NOTICES.txt", 0o644, notices}}, manual...), err
+}
+
+// manualPatterns match the manual, and the files to which it links. They must not match the secret and the keys that a
+// user makes beside the Kubernetes manifests.
+var manualPatterns = []string{
+	"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE", "docs/*.*", "docs/*/*.md", "examples/*/*.go",
+	"deploy/Dockerfile*", "deploy/*.yaml", "deploy/*/*.yaml", "deploy/*/*.sh", "deploy/*/*.example",
+}
+
+func readManual() (files []file, _ error) {
+	for _, pattern := range manualPatterns {
+		paths, _ := filepath.Glob(pattern) // The patterns are valid.
+		for _, path := range paths {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				return nil, err
+			}
+			mode := fs.FileMode(0o644)
+			if filepath.Ext(path) == ".sh" {
+				mode = 0o755
+			}
+			files = append(files, file{filepath.ToSlash(path), mode, data})
 		}
-		files = append(files, file{filepath.ToSlash(path), 0o644, data})
 	}
 	return files, nil
 }

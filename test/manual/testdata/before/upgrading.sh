@@ -1,0 +1,2 @@
+# The commands need a hub.
+taskhub hub create
