@@ -165,8 +165,8 @@ func (a *app) backfill(ctx context.Context, hub *taskhub.Hub, name string, f bac
 		return err
 	}
 	describe := func(counts taskhub.Backfill) string {
-		text := fmt.Sprintf("%s of %s, for the times between %s and %s", words.Plural(counts.ToStart, "run"), info.Orchestration,
-			words.FormatLocalTime(from), words.FormatLocalTime(to))
+		text := fmt.Sprintf("%s of %s, for the times between %s and %s", words.Plural(counts.ToStart, "run"),
+			info.Orchestration, words.FormatLocalTime(from), words.FormatLocalTime(to))
 		if counts.LeftOut > 0 {
 			text += fmt.Sprintf(" (%d left out, as within periods that it has started already)", counts.LeftOut)
 		}

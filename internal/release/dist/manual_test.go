@@ -14,13 +14,15 @@ func TestArchivedManualHoldsWhatItLinksTo(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	codeBlock := regexp.MustCompile("(?s)```.*?```")
 	relativeLink := regexp.MustCompile(`\]\(([\w./-]+)[#)]`)
 	links := 0
 	for _, page := range files {
 		if path.Ext(page.path) != ".md" {
 			continue
 		}
-		for _, match := range relativeLink.FindAllSubmatch(page.data, -1) {
+		prose := codeBlock.ReplaceAll(page.data, nil)
+		for _, match := range relativeLink.FindAllSubmatch(prose, -1) {
 			links++
 			target := path.Join(path.Dir(page.path), string(match[1]))
 			isTarget := func(f file) bool { return f.path == target || strings.HasPrefix(f.path, target+"/") }
