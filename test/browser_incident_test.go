@@ -55,7 +55,8 @@ func TestIncidentIsRepairedFromABrowser(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s *site) {
 		const expired, stalled = 3, 4
 		declined := 110
-		if s.BackEnd.Name == world.SQLite.Name || world.Soak {
+		// Azurite cannot run 2,000 orders within the test's patience, and meanwhile stops answering the other tests.
+		if s.BackEnd.Name == world.SQLite.Name || (world.Soak && !s.IsAzure()) {
 			declined = 2000
 		}
 		s.Registry = task.NewRegistry()

@@ -39,7 +39,10 @@ func (d *Dashboard) readDeadLetters(x *exchange, token string) (_ []deadletter.L
 		return nil, "", err
 	}
 	defer free()
-	return d.letters.Page(x.ctx, token, lettersPerPage)
+	read := func(token string, wanted int) ([]deadletter.Letter, string, error) {
+		return d.letters.Page(x.ctx, token, wanted)
+	}
+	return fillPage(token, lettersPerPage, maxReadsPerPage, read)
 }
 
 // describeDeadLetter names the message in place of its ID, which tells a person nothing.

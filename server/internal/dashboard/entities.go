@@ -49,13 +49,17 @@ func (d *Dashboard) readEntities(
 	if f.Name != "" {
 		q.IDPrefix = ids.Entity(words.ParseText(f.Name), words.ParseText(f.Key))
 	}
-	// The store's own rows leave a large state in its blob.
-	page, err := d.store.Instances().Rows(ctx, q, token, rowsPerPage)
+	read := func(token string, wanted int) ([]tracking.Row, string, error) {
+		// The store's own rows leave a large state in its blob.
+		page, err := d.store.Instances().Rows(ctx, q, token, wanted)
+		return page.Rows, page.Next, err
+	}
+	rows, next, err := fillPage(token, rowsPerPage, maxReadsPerPage, read)
 	if errors.Is(err, tracking.ErrBadToken) {
 		return nil, "", limit.Refuse("the address has no valid page; open the entities again")
 	}
-	for _, row := range page.Rows {
+	for _, row := range rows {
 		entities = append(entities, row.Instance)
 	}
-	return entities, page.Next, err
+	return entities, next, err
 }

@@ -35,20 +35,12 @@ type batch struct {
 }
 
 func (r *hubReads) readBatch(ctx context.Context, q tracking.Query, token string, maxRows int) (batch, error) {
-	b := batch{next: token}
-	for range maxBatchReads {
-		o := taskhub.ListOptions{Token: b.next, PageSize: maxRows - len(b.rows), OmitPayloads: true}
-		page, err := r.hub.ListPage(ctx, q, &o)
-		if err != nil {
-			return batch{}, err
-		}
-		b.rows = append(b.rows, page.Instances...)
-		b.next = page.Next
-		if len(b.rows) >= maxRows || b.next == "" {
-			break
-		}
+	read := func(token string, wanted int) ([]tracking.Instance, string, error) {
+		page, err := r.hub.ListPage(ctx, q, &taskhub.ListOptions{Token: token, PageSize: wanted, OmitPayloads: true})
+		return page.Instances, page.Next, err
 	}
-	return b, nil
+	rows, next, err := fillPage(token, maxRows, maxBatchReads, read)
+	return batch{rows: rows, next: next}, err
 }
 
 // readSampleSize returns how many rows a sample may have, going by the size of the first few.

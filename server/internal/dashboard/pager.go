@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/taskhub"
 )
 
 // pager leads to the other pages of a list.
@@ -51,9 +50,8 @@ var tokenReaders = map[string]func(d *Dashboard, x *exchange, token string) (nex
 		return next, err
 	},
 	"schedules": func(d *Dashboard, x *exchange, token string) (string, error) {
-		o := taskhub.ListSchedulesOptions{NamePrefix: x.query.Get("prefix"), Token: token, PageSize: rowsPerPage}
-		page, err := d.Hub.ListSchedulesPage(x.ctx, &o)
-		return page.Next, err
+		_, next, err := d.readSchedules(x, token)
+		return next, err
 	},
 }
 

@@ -3,13 +3,11 @@ package dashboard
 import (
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/taskhub-go/durable/taskhub"
 	"github.com/taskhub-go/durable/tracking"
 )
-
-// maxRunReads bounds the reads of one page of a schedule's instances.
-const maxRunReads = 20
 
 type runsPage struct {
 	Schedule string
@@ -22,23 +20,18 @@ type runsPage struct {
 func (d *Dashboard) showScheduleRuns(x *exchange) error {
 	p := runsPage{Schedule: x.query.Get("schedule")}
 	q := tracking.Query{IDPrefix: p.Schedule + "-"}
-	o := taskhub.ListOptions{Token: pageToken(x.query), PageSize: rowsPerPage, OmitPayloads: true}
-	for range maxRunReads {
+	isOther := func(in tracking.Instance) bool { return in.Scheduled == nil || in.Scheduled.Schedule != p.Schedule }
+	read := func(token string, _ int) ([]tracking.Instance, string, error) {
+		o := taskhub.ListOptions{Token: token, PageSize: rowsPerPage, OmitPayloads: true}
 		page, err := d.Hub.ListPage(x.ctx, q, &o)
-		if err != nil {
-			return err
-		}
-		for _, in := range page.Instances {
-			if in.Scheduled != nil && in.Scheduled.Schedule == p.Schedule {
-				p.Rows = append(p.Rows, in)
-			}
-		}
-		o.Token = page.Next
-		if o.Token == "" || len(p.Rows) >= rowsPerPage {
-			break
-		}
+		return slices.DeleteFunc(page.Instances, isOther), page.Next, err
 	}
-	p.Pager = pageByToken("runs", url.Values{"schedule": {p.Schedule}}, x.query["page"], o.Token)
+	rows, next, err := fillPage(pageToken(x.query), rowsPerPage, maxReadsPerPage, read)
+	if err != nil {
+		return err
+	}
+	p.Rows = rows
+	p.Pager = pageByToken("runs", url.Values{"schedule": {p.Schedule}}, x.query["page"], next)
 	x.frame.Title = "Instances of " + p.Schedule
 	return render(x, http.StatusOK, "runs", p)
 }

@@ -21,18 +21,26 @@ type schedulesPage struct {
 
 func (d *Dashboard) showSchedules(x *exchange) error {
 	p := schedulesPage{Prefix: x.query.Get("prefix")}
-	o := taskhub.ListSchedulesOptions{NamePrefix: p.Prefix, Token: pageToken(x.query), PageSize: rowsPerPage}
-	page, err := d.Hub.ListSchedulesPage(x.ctx, &o)
+	schedules, next, err := d.readSchedules(x, pageToken(x.query))
 	if err != nil {
 		return err
 	}
-	for _, info := range page.Schedules {
+	for _, info := range schedules {
 		p.Rows = append(p.Rows, view.OfSchedule(info))
 	}
-	p.Pager = pageByToken("schedules", url.Values{"prefix": {p.Prefix}}, x.query["page"], page.Next)
+	p.Pager = pageByToken("schedules", url.Values{"prefix": {p.Prefix}}, x.query["page"], next)
 	x.frame.Title = "Schedules"
 	x.frame.Refresh = d.refreshInterval()
 	return render(x, http.StatusOK, "schedules", p)
+}
+
+func (d *Dashboard) readSchedules(x *exchange, token string) (_ []taskhub.ScheduleInfo, next string, _ error) {
+	read := func(token string, wanted int) ([]taskhub.ScheduleInfo, string, error) {
+		o := taskhub.ListSchedulesOptions{NamePrefix: x.query.Get("prefix"), Token: token, PageSize: wanted}
+		page, err := d.Hub.ListSchedulesPage(x.ctx, &o)
+		return page.Schedules, page.Next, err
+	}
+	return fillPage(token, rowsPerPage, maxReadsPerPage, read)
 }
 
 type schedulePage struct {
