@@ -143,7 +143,8 @@ func (it *Item) FailOnlyIfHeld() { it.failOnlyIfHeld.Store(true) }
 
 func (it *Item) sendOutcome(outcome history.Event, reported reported) {
 	hasWritten := reported.batch != nil
-	if hasWritten && it.mayBeShutOut() {
+	// An outcome without its items would leave the stream without them for good, so the activity runs again.
+	if reported.hasLostItems || (hasWritten && it.mayBeShutOut()) {
 		it.Release()
 		return
 	}

@@ -44,11 +44,13 @@ func startOnce[T any](r *reports, part *atomic.Pointer[T], start func() *T) (*T,
 type reported struct {
 	// batch is nil unless the activity has written to a stream.
 	batch *history.Batch
+	// hasLostItems says that the worker has stopped before it could store all the activity's items.
+	hasLostItems bool
 	// spentProgress says that the store has progress which no attempt will want once the outcome is stored.
 	spentProgress bool
 }
 
-// close returns when all that has been reported is stored.
+// close returns when all that has been reported is stored, or the worker has stopped.
 func (r *reports) close(result executor.ActivityResult) (all reported) {
 	r.mu.Lock()
 	r.closed = true
@@ -63,6 +65,7 @@ func (r *reports) close(result executor.ActivityResult) (all reported) {
 	all.spentProgress = !mayRunAgain && (saver != nil || r.foundProgress.Load())
 	if sender := r.sender.Load(); sender != nil {
 		all.batch = sender.close()
+		all.hasLostItems = sender.hasLostItems
 	}
 	return all
 }

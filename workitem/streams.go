@@ -24,8 +24,10 @@ const (
 type streamSender struct {
 	item  *Item
 	pacer *pacer
-	// next numbers the next batch. Only the pacer uses it, until that has finished.
-	next history.Batch
+	// next numbers the next batch, and hasLostItems says that a batch may not have been stored. Only the pacer uses
+	// these two, until it has finished.
+	next         history.Batch
+	hasLostItems bool
 
 	mu      sync.Mutex
 	pending stream.Writes
@@ -123,7 +125,7 @@ func (s *streamSender) takePending() stream.Writes {
 	return writes
 }
 
-// sendPending tries until the worker has stopped. If it fails then, no outcome can be stored either.
+// sendPending tries until the worker has stopped.
 func (s *streamSender) sendPending() {
 	writes := s.takePending()
 	if len(writes) == 0 {
@@ -134,9 +136,12 @@ func (s *streamSender) sendPending() {
 	m := it.reply(history.Event{Kind: history.StreamWritten, Payload: history.TextPayload(string(text))})
 	m.Batch = new(s.next)
 	s.next.Number++
-	_ = it.retry(it.cleanup, "cannot store the items of a stream; retrying", func() error {
+	err := it.retry(it.cleanup, "cannot store the items of a stream; retrying", func() error {
 		return it.client().Send(it.cleanup, m)
 	})
+	if err != nil {
+		s.hasLostItems = true
+	}
 }
 
 // close sends the items that are left, and returns what the outcome must say of them all, or nil if there were none.

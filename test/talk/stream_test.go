@@ -139,6 +139,44 @@ func TestCrashInMidStreamResetsIt(t *testing.T) {
 	})
 }
 
+// The first worker freezes at the last item, until its stop has run out of time. A late write could still store the
+// outcome.
+func TestOutcomeIsNotStoredWithoutItsItems(t *testing.T) {
+	world.On(t, world.Only(world.SQLite), func(w *world.World) {
+		Speak.Register(w.Registry, func(ctx context.Context, _ int) (int, error) { return 0, say(ctx, "a b") })
+		callSpeak(w)
+		client := w.Client()
+		w.Options.MaxPollInterval = time.Minute // The write then needs no read of whether the hub is encrypted.
+		p := w.Serve()
+		world.Start(p, world.Main, "a", 0)
+		var sends atomic.Int64
+		thawed := make(chan struct{})
+		p.Intercept(func(c faulty.Call, do func() error) error {
+			isLastItem := c.Op == "Queues.Send" && sends.Add(1) == 2
+			if sends.Load() < 2 {
+				return do()
+			}
+			<-thawed
+			if isLastItem {
+				return world.ErrInjected
+			}
+			time.Sleep(time.Millisecond) // The worker learns first that the item is lost.
+			return do()
+		})
+		time.Sleep(3 * time.Second) // The activity returns meanwhile.
+		time.AfterFunc(5*time.Second, func() { close(thawed) })
+		patience, cancel := context.WithTimeout(w.Ctx(), time.Second)
+		defer cancel()
+		w.ErrorIs(p.Worker.Stop(patience), context.DeadlineExceeded)
+		<-thawed
+		time.Sleep(time.Second)
+
+		w.WorkerOptions.ID = "next"
+		client.Work()
+		world.Same(w, "items that count", standing(readAll(client, "a", taskhub.ReadOptions{})), "a b")
+	})
+}
+
 // The first worker cannot renew its locks, and so does not learn that it has lost the activity. It goes on writing.
 func TestEarlierDeliveryIsShutOut(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
