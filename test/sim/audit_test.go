@@ -87,7 +87,9 @@ type life struct {
 	// gone says that it has been purged or replaced. Replaced says that a start has taken its ID, with no purge.
 	gone, replaced bool
 	// listed says that a status row has shown it, and hasRun that the code of a child has had an episode.
-	listed, hasRun            bool
+	listed, hasRun bool
+	// mustBeTerminated says that a listing had shown it when its root was first terminated recursively.
+	mustBeTerminated          bool
 	terminatedAt, cancelingAt time.Time
 	// holdsPlace says that it has a limit, is live, and has run code.
 	holdsPlace bool
@@ -398,6 +400,11 @@ func (a *auditor) judge(l *life) string {
 		return a.judgeMail(l)
 	case history.Failed:
 		l.failures++
+		// A recursive terminate may miss a descendant that no listing shows yet, and still reach that one's child.
+		if r.endsFamily() && l.n != 0 && !l.mustBeTerminated && in.Failure.Is(task.ErrTerminated) {
+			a.s.count("descendant that a recursive terminate missed, and whose child it ended")
+			return ""
+		}
 		if !in.Failure.Is(errPlanned) || !l.program.has(broken) {
 			return "with " + in.Failure.Message
 		}

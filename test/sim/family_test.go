@@ -43,7 +43,13 @@ func isLive(l *life) bool { return l.inst.Status.Live() }
 // terminateFamily terminates a run recursively. If descendants have begun meanwhile, it repeats the call for those.
 func (c keeper) terminateFamily() {
 	live := func(line []*life) bool { return isLive(line[0]) }
-	c.terminateAndCheck(c.audit.descendants(c.life, live))
+	due := c.audit.descendants(c.life, live)
+	c.audit.locked(func() {
+		for _, l := range due {
+			l.mustBeTerminated = true
+		}
+	})
+	c.terminateAndCheck(due)
 	c.until(func(in tracking.Instance) bool { return in.Status.Finished() })
 	if left := c.audit.descendants(c.life, live); len(left) > 0 {
 		c.count("repeated recursive terminate")
