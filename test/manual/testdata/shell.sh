@@ -3,9 +3,15 @@ set -eo pipefail
 exec 2>>"$HOME/log"
 trap 'echo "failed: $BASH_COMMAND" >&2' ERR
 
+# kill waits for the process to end. Otherwise stop could send a worker a second signal, which cuts its drain short.
+kill() {
+	builtin kill "$@"
+	wait "${!#}" 2>/dev/null || true
+}
+
 # stop ends what a block has left running.
 stop() {
-	kill $(jobs -p) 2>/dev/null || true
+	builtin kill $(jobs -p) 2>/dev/null || true
 	wait
 }
 trap stop EXIT
@@ -15,7 +21,7 @@ workers=0
 ready() {
 	workers=$((workers + 1))
 	until [ "$(grep -c 'worker started' "$HOME/log")" -ge $workers ]; do
-		kill -0 $!
+		builtin kill -0 $!
 		sleep 0.05
 	done
 }
