@@ -205,7 +205,7 @@ func (s *site) run(program string, args ...string) *child {
 	s.Cleanup(func() {
 		<-c.done
 		if s.Failed() || strings.Contains(c.logged(), "DATA RACE") {
-			s.Errorf("%v logged:\n%s%.20000s", args, c.logged(), c.Stdout)
+			s.Errorf("%v ended with %v, and logged:\n%s%.20000s", args, c.ProcessState, c.logged(), c.Stdout)
 		}
 	})
 	return c
