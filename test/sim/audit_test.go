@@ -401,7 +401,9 @@ func (a *auditor) judge(l *life) string {
 	case history.Failed:
 		l.failures++
 		// A recursive terminate may miss a descendant that no listing shows yet, and still reach that one's child.
-		if r.endsFamily() && l.n != 0 && !l.mustBeTerminated && in.Failure.Is(task.ErrTerminated) {
+		// With transactions every instance is listed from its start.
+		mayBeMissed := !a.s.Store.atomic() && r.endsFamily() && l.n != 0 && !l.mustBeTerminated
+		if mayBeMissed && in.Failure.Is(task.ErrTerminated) {
 			a.s.count("descendant that a recursive terminate missed, and whose child it ended")
 			return ""
 		}
