@@ -95,10 +95,11 @@ func (t At) applyToSignal(c *call) {
 
 // Timeout bounds a wait for an event, or each attempt of an activity from when it
 // begins to run. Past it they fail with [ErrTimeout], which a [Retry] repeats.
-// A wait whose Timeout is zero or less times out at once.
 //
 // The activity's context ends then. If it has not returned a second later, the
 // attempt fails without it, so the next may run while it is still going.
+//
+// A wait whose Timeout is zero or less takes an event that has already arrived, and otherwise times out at once.
 //
 // For a child or a start it is the time limit of the new instance, and counts from the start or from [At]. The instance
 // is canceled then, so that it can clean up, and is terminated if it outlasts its [Grace].

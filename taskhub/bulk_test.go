@@ -264,11 +264,11 @@ func TestPurgeByFilterSparesAnInstanceThatWasRewoundSinceItsPage(t *testing.T) {
 		run := world.Start(p, world.Main, "a", 1)
 		w.ErrorIs(world.Failure(w, run), world.Negative)
 		p.UntilQuiet()
-		isReused := false // A store may answer in several short pages.
+		isRewound := false // A store may answer in several short pages.
 		n, err := w.Client().Intercept(func(c faulty.Call, do func() error) error {
 			err := do()
-			if c.Op == "Rows" && !isReused {
-				isReused = true
+			if c.Op == "Rows" && !isRewound {
+				isRewound = true
 				w.OK(p.Rewind(w.Ctx(), "a", "", nil))
 				world.Result(w, run)
 				p.UntilQuiet()
