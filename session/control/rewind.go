@@ -112,6 +112,9 @@ func rejoin(ctx context.Context, s *commit.Store, c *instance.Checkpoint, reques
 		return controlqueue.Send(ctx, s.Queues, c.NewMessage(parent.Address, e))
 	}
 	if !c.IsAddressedBy(request) {
+		if refusal := c.EarlierRefusal(request.To); refusal != nil {
+			return tellParent(history.Event{Kind: history.ChildFailed, Failure: refusal})
+		}
 		risk := instance.UnsafeRewind(
 			fmt.Sprintf("its child %q has been purged or replaced, and would repeat its steps from the top", c.ID()))
 		return tellParent(history.Event{Kind: history.TaskStalled, Payload: history.TextPayload(risk.Stall().Text)})

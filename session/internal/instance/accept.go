@@ -45,6 +45,12 @@ func (c *Checkpoint) acceptOne(m history.Message) (inHistory bool) {
 	case history.TaskCompleted, history.TaskFailed:
 		c.closeWriter(m)
 		return true
+	case history.ChildFailed:
+		if !c.IsAddressedBy(m) {
+			c.askStalledChildAgain(m.From.InstanceID)
+			return false
+		}
+		return true
 	case history.RequestReceived:
 		c.openRequest(m)
 		return true

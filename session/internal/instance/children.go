@@ -5,10 +5,19 @@ import (
 	"strings"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/executor"
+	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
-	"github.com/taskhub-go/durable/tracking"
 )
+
+// startChild sends the start of the child of a ChildCreated step.
+func (c *Checkpoint) startChild(step history.Event) {
+	start := c.childStart(step)
+	m := c.NewMessage(step.Target, start)
+	// The times of a parent's starts must rise even if a worker's clock is behind. See [Record.IsLaterChildThan].
+	m.Event.Time = ids.Later(c.Now, c.instance.UpdatedAt)
+	c.sendMessage(m)
+	c.askForChild(start)
+}
 
 // childStart returns the event that starts the child of a ChildCreated step.
 func (c *Checkpoint) childStart(step history.Event) history.Event {
@@ -81,33 +90,4 @@ func (c *Checkpoint) addTags(activity *history.Event) {
 		return
 	}
 	activity.Tags = mergeTags(c.instance.Tags, activity.Tags)
-}
-
-// askToRejoin asks the child of a step to report to the current execution, which is a rewind or a reset of the one
-// that started it.
-func (c *Checkpoint) askToRejoin(step history.Event) {
-	m := c.NewMessage(anyExecution(step.Target), history.Event{
-		Kind:    history.ExecutionRewound,
-		Parent:  c.asParentOf(step),
-		Payload: history.TextPayload("its parent was rewound"),
-		Forced:  c.state.Forced,
-
-		RerunsPurgedChild: c.state.RerunsPurgedChild,
-		AfterReset:        c.state.WasReset,
-	})
-	// The child takes only the latest request. Unlike the clock, UpdatedAt always rises.
-	m.Event.Time = c.instance.UpdatedAt
-	c.sendMessage(m)
-}
-
-// AskToRejoinAgain repeats the request to a child that has not heard of its parent's rewind.
-func (c *Checkpoint) AskToRejoinAgain(step history.Event) {
-	c.touch()
-	c.askToRejoin(step)
-}
-
-// NeverRan reports whether a child has ended because it was not to begin.
-func NeverRan(in tracking.Instance) bool {
-	inFirstExecution := in.Incarnation == in.ExecutionID
-	return in.Status.Finished() && inFirstExecution && executor.IsEngineFailure(in.Failure, executor.NotBegun)
 }

@@ -204,28 +204,3 @@ func (c *Checkpoint) Force(past []history.Event) {
 	c.touch()
 	c.SendWake(time.Time{})
 }
-
-// Revive makes a child that was called off before it began pending again, for a parent that has been rewound.
-func (c *Checkpoint) Revive(past []history.Event) {
-	raised := onlyUnread(past)
-	c.clearHistory()
-	c.clock = time.Time{}
-	c.instance.Status = history.Pending
-	c.instance.Failure = nil
-	c.instance.FinishedAt = time.Time{}
-	c.instance.CancelRequested = false
-	c.state.TimedOut = false
-	c.restartTimeLimit()
-	c.countBytes(raised...)
-	c.holdAndWake(raised)
-}
-
-// Rejoin has a child report to the rewound parent that has made the request. A finished child reports at once.
-func (c *Checkpoint) Rejoin(request history.Event) {
-	c.instance.Parent = request.Parent
-	c.state.Rejoined = request.Time
-	c.touch()
-	if c.instance.Status.Finished() {
-		c.ReportAgain()
-	}
-}

@@ -129,6 +129,7 @@ func (c *Checkpoint) Refuse(start history.Message) (reported bool) {
 	if parent := start.Event.Parent; parent != nil {
 		failure := executor.Failure(executor.ChildExists, problem)
 		c.send(parent.Address, history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: failure})
+		c.rememberRefusal(start.To)
 		return true
 	}
 	if c.wasStartedBy(start.From.InstanceID) {

@@ -96,6 +96,8 @@ func (t *triager) forLive(a Arrival) Verdict {
 		return Verdict{Action: NextTurn}
 	case kind == history.ExecutionStarted:
 		return t.startOfLiveID(a)
+	case namesARun && !t.IsAddressedBy(a.Message) && t.isNewsOfStalledChild(a.Message):
+		return Verdict{Action: Run}
 	case namesARun && !t.IsAddressedBy(a.Message):
 		return Verdict{Discard, reasonStale}
 	case a.Due.After(t.Now):
@@ -228,6 +230,8 @@ func (t *triager) rewindRequest(a Arrival) Verdict {
 		return Verdict{Discard, reasonStale}
 	}
 	switch {
+	case !isOwn && t.EarlierRefusal(a.To) != nil:
+		return Verdict{Action: Rewind}
 	case !isOwn:
 		return retryThen(a, Verdict{Action: Rewind}) // The child's start may still be on its way.
 	case !a.Event.Time.After(t.state.Rejoined):

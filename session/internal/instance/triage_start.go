@@ -94,7 +94,7 @@ func (t *triager) startOfLiveID(a Arrival) Verdict {
 }
 
 // IsLaterChildThan reports whether the instance is a finished child that a later execution of a start's own parent has
-// started. That rests on the clocks of two workers, so it is never the only reason to refuse the start.
+// started. Release 1.0 stamped a start by its worker's clock alone, so this is never the only reason to refuse one.
 func (r *Record) IsLaterChildThan(start history.Message) bool {
 	own, other := r.instance.Parent, start.Event.Parent
 	if start.Event.Kind != history.ExecutionStarted || own == nil || other == nil || !r.instance.Status.Finished() {

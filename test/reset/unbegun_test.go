@@ -1,0 +1,133 @@
+package reset
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
+	"github.com/taskhub-go/durable/internal/testkit/world"
+	"github.com/taskhub-go/durable/task"
+)
+
+// In these tests a reset keeps the call of a child whose start is still in the queue. Whatever the child's ID says to
+// that start goes to the execution that the reset has ended.
+
+// registerParent registers an orchestration that calls "child" in step 0, and sleeps in step 1. It returns the
+// child's output, or "taken" if another instance has the child's ID.
+func registerParent(w *world.World) {
+	registerChild(w)
+	world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+		child := world.TextChild.Call(ctx, "work", task.ID("child"))
+		if err := ctx.Sleep(time.Second); err != nil {
+			return "", err
+		}
+		out, err := child.Await()
+		if errors.Is(err, task.ErrChildExists) {
+			return "taken", nil
+		}
+		return out, err
+	})
+}
+
+// serveUntilChildIsCalled runs a worker that dies right after it has committed the call of a child.
+func serveUntilChildIsCalled(w *world.World) {
+	callsChild := func(e history.Event) bool { return e.Kind == history.ChildCreated }
+	p := w.Client()
+	p.Intercept(func(call faulty.Call, do func() error) error {
+		err := do()
+		if err == nil && call.Change != nil && slices.ContainsFunc(call.Change.Events, callsChild) {
+			p.Dead.Store(true)
+		}
+		return err
+	})
+	p.Work()
+	w.Until("the parent has called its child", p.Dead.Load)
+	p.Kill()
+}
+
+func TestKeptCallOfAChildHearsThatItsIDIsTaken(t *testing.T) {
+	world.OnEachQuick(t, func(w *world.World) {
+		o := w.RegisterOutage("")
+		registerParent(w)
+		p := w.Serve()
+		world.Result(w, world.Start(p, world.TextChild, "child", "other"))
+		p.Stop()
+
+		world.Start(p, world.Text, "a", "")
+		serveUntilChildIsCalled(w)
+		mustReset(p, 1, nil)
+		p.Work()
+		checkOutput(p, "a", "taken")
+		checkRuns(w, o, map[string]string{"other": "1/1"})
+		checkSettled(p)
+	})
+}
+
+func TestKeptChildReplacesAnEarlierOneFromAWorkerWhoseClockIsAhead(t *testing.T) {
+	world.On(t, world.Only(world.Memory, world.SQLite), func(w *world.World) {
+		o := w.RegisterOutage("")
+		registerParent(w)
+		w.Wrap = world.Altered(func(hub *storage.Hub) { faulty.Skew(hub, time.Minute) })
+		ahead := w.Serve()
+		world.Start(ahead, world.Text, "a", "")
+		ahead.UntilQuiet()
+		ahead.Stop()
+
+		w.Wrap = nil
+		p := w.Client()
+		mustReset(p, 0, nil)
+		serveUntilChildIsCalled(w)
+		mustReset(p, 1, nil)
+		p.Work()
+		checkOutput(p, "a", "work")
+		checkRuns(w, o, map[string]string{"work": "2/2"})
+		checkSettled(p)
+	})
+}
+
+// slowStarts delays the starts of children.
+type slowStarts struct {
+	storage.Queues
+	by time.Duration
+}
+
+func (q slowStarts) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
+	out = slices.Clone(out)
+	for i := range out {
+		isStart := bytes.Contains(out[i].Body, []byte(history.ExecutionStarted))
+		if isStart && bytes.Contains(out[i].Body, []byte(world.TextChild)) {
+			out[i].Delay = q.by
+		}
+	}
+	return q.Queues.Send(ctx, out)
+}
+
+func TestKeptChildRunsEvenIfItsStartComesAfterTheParentHasStalled(t *testing.T) {
+	world.On(t, world.Only(world.Memory, world.Custom), func(w *world.World) {
+		o := w.RegisterOutage("")
+		registerParent(w)
+		w.Wrap = world.Altered(func(hub *storage.Hub) { hub.Queues = slowStarts{hub.Queues, 90 * time.Second} })
+		// The parent and the child have a worker each, so the start is not handed over in memory.
+		w.Options.Partitions = 2
+		w.Serve()
+		p := w.Serve()
+		w.Until("each worker has a partition", func() bool {
+			held := p.PartitionsByOwner()
+			return len(held) == 2 && held[""] == 0
+		})
+		world.Start(p, world.Text, "a", "")
+		w.Until("the parent has slept", func() bool { return len(p.Events("a", history.TimerFired)) > 0 })
+
+		mustReset(p, 1, nil)
+		w.Mentions(p.UntilStalled("a"), `its child "child"`)
+		checkOutput(p, "a", "work")
+		checkRuns(w, o, map[string]string{"work": "1/1"})
+		checkSettled(p)
+	})
+}
