@@ -1,6 +1,8 @@
 #!/bin/sh
 # Says which programs the tests need and this machine lacks. It fails if the tests cannot run without one of them.
+# With the argument --packages it prints only the names of their packages in Debian, and does not fail.
 cd "$(dirname "$0")/.." || exit
+mode=$1
 status=0
 
 # has reports whether any of its arguments is a program.
@@ -15,11 +17,18 @@ has() {
 
 # required and optional take what is missing, the tests that need it, and its package in Debian.
 required() {
-	echo "$1 is missing, and $2 cannot run without it. On Debian: apt-get install $3" >&2
-	status=1
+	report "$1 is missing, and $2 cannot run without it." "$3"
+	[ "$mode" = --packages ] || status=1
 }
 optional() {
-	echo "$1 is missing, so $2 are skipped. On Debian: apt-get install $3" >&2
+	report "$1 is missing, so $2 are skipped." "$3"
+}
+report() {
+	if [ "$mode" = --packages ]; then
+		echo "$2"
+	else
+		echo "$1 On Debian: apt-get install $2" >&2
+	fi
 }
 
 has "$(go env CC | cut -d ' ' -f 1)" || required "A C compiler" "the race detector" "gcc libc6-dev"
