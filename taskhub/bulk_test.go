@@ -20,28 +20,64 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-type shortPages struct{ storage.Atomic }
+// pageReader is the method Rows of a store, and pageHook stands in for it.
+type (
+	pageReader func(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error)
+	pageHook   func(read pageReader) pageReader
+)
 
-func (s shortPages) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
-	return s.Atomic.Rows(ctx, q, token, min(limit, 4))
+type hookedAtomic struct {
+	storage.Atomic
+	hook pageHook
 }
 
-type shortTrackedPages struct{ tracking.Store }
+func (s hookedAtomic) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
+	return s.hook(s.Atomic.Rows)(ctx, q, token, limit)
+}
 
-func (s shortTrackedPages) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
-	return s.Store.Rows(ctx, q, token, min(limit, 4))
+type hookedTracking struct {
+	tracking.Store
+	hook pageHook
+}
+
+func (s hookedTracking) Rows(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
+	return s.hook(s.Store.Rows)(ctx, q, token, limit)
+}
+
+// hookPages applies to the processes that are started from now on.
+func hookPages(w *world.World, hook pageHook) {
+	if w.Tracking != nil {
+		w.Tracking = hookedTracking{w.Tracking, hook}
+	}
+	w.Wrap = world.Altered(func(hub *storage.Hub) {
+		if hub.Atomic != nil {
+			hub.Atomic = hookedAtomic{hub.Atomic, hook}
+		} else {
+			hub.Tracking = hookedTracking{hub.Tracking, hook}
+		}
+	})
 }
 
 // useShortPages lets a few instances fill many pages.
 func useShortPages(w *world.World) {
-	if w.Tracking != nil {
-		w.Tracking = shortTrackedPages{w.Tracking}
-	}
-	w.Wrap = world.Altered(func(hub *storage.Hub) {
-		if hub.Atomic != nil {
-			hub.Atomic = shortPages{hub.Atomic}
-		} else {
-			hub.Tracking = shortTrackedPages{hub.Tracking}
+	hookPages(w, func(read pageReader) pageReader {
+		return func(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
+			return read(ctx, q, token, min(limit, 4))
+		}
+	})
+}
+
+// afterPageWith calls act once, when a store has read a page that lists an ID, and before its caller gets that page.
+func afterPageWith(w *world.World, id string, act func()) {
+	var once sync.Once
+	hasID := func(row tracking.Row) bool { return row.Instance.ID == id }
+	hookPages(w, func(read pageReader) pageReader {
+		return func(ctx context.Context, q tracking.Query, token string, limit int) (tracking.Page, error) {
+			page, err := read(ctx, q, token, limit)
+			if slices.ContainsFunc(page.Rows, hasID) {
+				once.Do(act)
+			}
+			return page, err
 		}
 	})
 }
@@ -181,19 +217,13 @@ func TestPurgeByFilterSparesAnIDThatWasReusedSinceItsPage(t *testing.T) {
 			world.Result(w, world.Start(p, world.Main, id, 0))
 		}
 		p.UntilQuiet()
-		isReused := false // A store may answer in several short pages.
-		n, err := w.Client().Intercept(func(c faulty.Call, do func() error) error {
-			err := do()
-			if c.Op == "Rows" && !isReused {
-				isReused = true
-				_, err = taskhub.Start(w.Ctx(), p.Hub, world.Main, 1, &taskhub.StartOptions{
-					ID:       "b",
-					IfExists: taskhub.Replace,
-				})
-				p.UntilWaits("b", "timer")
-			}
-			return err
-		}).PurgeAll(w.Ctx(), tracking.Query{}, nil)
+		afterPageWith(w, "b", func() {
+			options := &taskhub.StartOptions{ID: "b", IfExists: taskhub.Replace}
+			_, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 1, options)
+			w.OK(err)
+			p.UntilWaits("b", "timer")
+		})
+		n, err := w.Client().PurgeAll(w.Ctx(), tracking.Query{}, nil)
 		w.OK(err)
 		world.Same(w, "purged", n, 2)
 		world.Same(w, "listing", p.Statuses(tracking.Query{}), map[string]history.Status{"b": history.Running})
@@ -264,19 +294,15 @@ func TestPurgeByFilterSparesAnInstanceThatWasRewoundSinceItsPage(t *testing.T) {
 		run := world.Start(p, world.Main, "a", 1)
 		w.ErrorIs(world.Failure(w, run), world.Negative)
 		p.UntilQuiet()
-		isRewound := false // A store may answer in several short pages.
-		n, err := w.Client().Intercept(func(c faulty.Call, do func() error) error {
-			err := do()
-			if c.Op == "Rows" && !isRewound {
-				isRewound = true
-				w.OK(p.Rewind(w.Ctx(), "a", "", nil))
-				world.Result(w, run)
-				p.UntilQuiet()
-			}
-			return err
-		}).PurgeAll(w.Ctx(), tracking.Query{Statuses: []history.Status{history.Failed}}, nil)
+		afterPageWith(w, "a", func() {
+			w.OK(p.Rewind(w.Ctx(), "a", "", nil))
+			world.Result(w, run)
+			p.UntilQuiet()
+		})
+		n, err := w.Client().PurgeAll(w.Ctx(), tracking.Query{Statuses: []history.Status{history.Failed}}, nil)
 		w.OK(err)
 		world.Same(w, "purged", n, 0)
+		world.Same(w, "status", p.StatusOf("a").Status, history.Completed)
 	})
 }
 
