@@ -49,13 +49,11 @@ func (p *player) playNextExecution(ctx context.Context, carried *instance.Carrie
 	s.code = m.watchExecution(s, code, in)
 
 	out, err := s.code.Run(ctx, carried.Episode(version))
-	if err == nil && needsOwnTurn(out) {
+	if err != nil || needsOwnTurn(out) {
 		s.closeCode()
 		return false
 	}
-	if err == nil {
-		out, err = p.admitOutcome(ctx, out)
-	}
+	out, err = p.admitOutcome(ctx, out)
 	if err != nil {
 		s.closeCode()
 		return false
