@@ -77,6 +77,9 @@ func ParseFence(text string) (f Fence, _ error) {
 	if err := json.Unmarshal([]byte(text), &f); err != nil {
 		return Fence{}, fmt.Errorf("%w: the record of the hub's move: %w", tracking.ErrCorrupt, err)
 	}
+	if f.State == "" {
+		return Fence{}, fmt.Errorf("%w: the record of the hub's move has no state", tracking.ErrCorrupt)
+	}
 	return f, nil
 }
 

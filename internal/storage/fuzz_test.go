@@ -67,7 +67,7 @@ func FuzzFence(f *testing.F) {
 			}
 			return
 		}
-		if first.State == "" {
+		if text == "" {
 			return
 		}
 		if !errors.Is(refusal, ErrMoved) || !strings.Contains(refusal.Error(), first.Other()) {
