@@ -38,6 +38,9 @@ type Parent struct {
 	// AtEnd and BeginBy are as in the step's [Event]. They say when the child is no longer to begin.
 	AtEnd   bool      `json:"atEnd,omitzero"`
 	BeginBy time.Time `json:"beginBy,omitzero"`
+	// CalledAt orders the calls that the parent's executions make under one ID, even if their workers' clocks differ.
+	// It is zero for a child whose ID was generated.
+	CalledAt time.Time `json:"calledAt,omitzero"`
 }
 
 // Lineage returns the incarnations of the parent and of the ancestors that it records. It is empty for nil.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/session/commit"
@@ -111,10 +112,12 @@ func rejoin(ctx context.Context, s *commit.Store, c *instance.Checkpoint, reques
 		e.Step = parent.Step
 		return controlqueue.Send(ctx, s.Queues, c.NewMessage(parent.Address, e))
 	}
+	if !c.IsAddressedBy(request) && c.WasOccupiedFor(request.To) {
+		problem := fmt.Sprintf("another instance had the ID %q; give the new one another ID", c.ID())
+		failure := executor.Failure(executor.ChildExists, problem)
+		return tellParent(history.Event{Kind: history.ChildFailed, Failure: failure})
+	}
 	if !c.IsAddressedBy(request) {
-		if refusal := c.EarlierRefusal(request.To); refusal != nil {
-			return tellParent(history.Event{Kind: history.ChildFailed, Failure: refusal})
-		}
 		risk := instance.UnsafeRewind(
 			fmt.Sprintf("its child %q has been purged or replaced, and would repeat its steps from the top", c.ID()))
 		return tellParent(history.Event{Kind: history.TaskStalled, Payload: history.TextPayload(risk.Stall().Text)})

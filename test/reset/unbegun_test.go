@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -13,10 +14,11 @@ import (
 	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/task"
+	"github.com/taskhub-go/durable/taskhub"
 )
 
-// In these tests a reset keeps the call of a child whose start is still in the queue. Whatever the child's ID says to
-// that start goes to the execution that the reset has ended.
+// In these tests a reset or a rewind keeps the call of a child whose start is still in the queue. Whatever the child's ID says to
+// that start goes to the execution that has ended.
 
 // registerParent registers an orchestration that calls "child" in step 0, and sleeps in step 1. It returns the
 // child's output, or "taken" if another instance has the child's ID.
@@ -108,26 +110,95 @@ func (q slowStarts) Send(ctx context.Context, out []storage.Outgoing) ([]storage
 	return q.Queues.Send(ctx, out)
 }
 
-func TestKeptChildRunsEvenIfItsStartComesAfterTheParentHasStalled(t *testing.T) {
+// serveWithSlowStarts runs two workers. The instance "a" and the IDs that slowChildID returns have a worker each, so
+// no start of such a child is handed over in memory. It comes after its request to rejoin has given up.
+func serveWithSlowStarts(w *world.World) *world.Process {
+	w.Wrap = world.Altered(func(hub *storage.Hub) { hub.Queues = slowStarts{hub.Queues, 90 * time.Second} })
+	w.Options.Partitions = 2
+	w.Serve()
+	p := w.Serve()
+	w.Until("each worker has a partition", func() bool {
+		held := p.PartitionsByOwner()
+		return len(held) == 2 && held[""] == 0
+	})
+	return p
+}
+
+// slowChildID doubles the digits, so that they do not change which of two partitions the ID is in.
+func slowChildID(n int) task.ID { return task.ID(fmt.Sprintf("child%d%d", n, n)) }
+
+// resetBeforeChildrenBegin starts "a", which calls children and then sleeps. It resets "a" to that sleep, and waits for
+// the stall.
+func resetBeforeChildrenBegin(w *world.World, children int, options ...task.ChildOption) *world.Process {
+	registerChild(w)
+	world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+		var calls []*task.Future[string]
+		for n := range children {
+			calls = append(calls, world.TextChild.Call(ctx, "work", append(options, slowChildID(n))...))
+		}
+		if err := ctx.Sleep(time.Second); err != nil {
+			return "", err
+		}
+		all, err := task.All(calls...)
+		return fmt.Sprint(len(all)), err
+	})
+	p := serveWithSlowStarts(w)
+	world.Start(p, world.Text, "a", "")
+	w.Until("the parent has slept", func() bool { return len(p.Events("a", history.TimerFired)) > 0 })
+	mustReset(p, children, nil)
+	w.Mentions(p.UntilStalled("a"), `its child "child`)
+	return p
+}
+
+// There are more children here than an instance records stalls for.
+func TestKeptChildrenRunEvenIfTheirStartsComeAfterTheStall(t *testing.T) {
 	world.On(t, world.Only(world.Memory, world.Custom), func(w *world.World) {
 		o := w.RegisterOutage("")
-		registerParent(w)
-		w.Wrap = world.Altered(func(hub *storage.Hub) { hub.Queues = slowStarts{hub.Queues, 90 * time.Second} })
-		// The parent and the child have a worker each, so the start is not handed over in memory.
-		w.Options.Partitions = 2
-		w.Serve()
-		p := w.Serve()
-		w.Until("each worker has a partition", func() bool {
-			held := p.PartitionsByOwner()
-			return len(held) == 2 && held[""] == 0
-		})
-		world.Start(p, world.Text, "a", "")
-		w.Until("the parent has slept", func() bool { return len(p.Events("a", history.TimerFired)) > 0 })
+		p := resetBeforeChildrenBegin(w, 40)
+		checkOutput(p, "a", "40")
+		checkRuns(w, o, map[string]string{"work": "40/40"})
+		checkSettled(p)
+	})
+}
 
-		mustReset(p, 1, nil)
-		w.Mentions(p.UntilStalled("a"), `its child "child"`)
-		checkOutput(p, "a", "work")
+func TestKeptChildRunsOnceIfItsParentIsForcedBeforeItsStartComes(t *testing.T) {
+	world.On(t, world.Only(world.Memory), func(w *world.World) {
+		o := w.RegisterOutage("")
+		p := resetBeforeChildrenBegin(w, 1)
+		w.OK(p.Rewind(w.Ctx(), "a", "", &taskhub.RewindOptions{Force: true}))
+		checkOutput(p, "a", "1")
 		checkRuns(w, o, map[string]string{"work": "1/1"})
+		checkSettled(p)
+	})
+}
+
+func TestKeptChildWhoseStartComesAfterItsTimeLimitFailsItsCall(t *testing.T) {
+	world.On(t, world.Only(world.Memory), func(w *world.World) {
+		w.RegisterOutage("")
+		p := resetBeforeChildrenBegin(w, 1, task.Timeout(time.Minute))
+		w.ErrorIs(world.Failure(w, taskhub.Find(p.Hub, world.Text, "a")), task.ErrTimeout)
+		checkSettled(p)
+	})
+}
+
+func TestRewoundParentHearsOfAShieldedChildWhoseStartComesAfterTheStall(t *testing.T) {
+	world.On(t, world.Only(world.Memory), func(w *world.World) {
+		o := w.RegisterOutage("one")
+		registerChild(w)
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			child := world.TextChild.Call(ctx.WithoutCancel(), "work", slowChildID(0))
+			if _, err := world.Echoes(ctx, "one"); err != nil {
+				return "", err
+			}
+			return child.Await()
+		})
+		p := serveWithSlowStarts(w)
+		world.Failure(w, world.Start(p, world.Text, "a", ""))
+		o.SetDown("")
+		p.MustRewind("a")
+		w.Mentions(p.UntilStalled("a"), `its child "child`)
+		checkOutput(p, "a", "work")
+		checkRuns(w, o, map[string]string{"work": "1/1", "one": "2/1"})
 		checkSettled(p)
 	})
 }

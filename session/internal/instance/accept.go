@@ -45,9 +45,9 @@ func (c *Checkpoint) acceptOne(m history.Message) (inHistory bool) {
 	case history.TaskCompleted, history.TaskFailed:
 		c.closeWriter(m)
 		return true
-	case history.ChildFailed:
-		if !c.IsAddressedBy(m) {
-			c.askStalledChildAgain(m.From.InstanceID)
+	case history.ChildCompleted, history.ChildFailed:
+		if c.isMisdirectedReply(m) {
+			c.askSenderToRejoin(m)
 			return false
 		}
 		return true

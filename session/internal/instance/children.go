@@ -5,19 +5,8 @@ import (
 	"strings"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/ids"
 	"github.com/taskhub-go/durable/internal/limit"
 )
-
-// startChild sends the start of the child of a ChildCreated step.
-func (c *Checkpoint) startChild(step history.Event) {
-	start := c.childStart(step)
-	m := c.NewMessage(step.Target, start)
-	// The times of a parent's starts must rise even if a worker's clock is behind. See [Record.IsLaterChildThan].
-	m.Event.Time = ids.Later(c.Now, c.instance.UpdatedAt)
-	c.sendMessage(m)
-	c.askForChild(start)
-}
 
 // childStart returns the event that starts the child of a ChildCreated step.
 func (c *Checkpoint) childStart(step history.Event) history.Event {
@@ -49,7 +38,7 @@ func (c *Checkpoint) asParentOf(step history.Event) *history.Parent {
 	if step.Detached {
 		return nil
 	}
-	return &history.Parent{
+	parent := &history.Parent{
 		Address:    c.Address(),
 		Name:       c.instance.Name,
 		Step:       step.Step,
@@ -60,6 +49,10 @@ func (c *Checkpoint) asParentOf(step history.Event) *history.Parent {
 		AtEnd:      step.AtEnd,
 		BeginBy:    step.BeginBy,
 	}
+	if !step.Unnamed {
+		parent.CalledAt = c.instance.UpdatedAt // Unlike the clock, UpdatedAt always rises.
+	}
+	return parent
 }
 
 // ancestorsBelow returns the ancestors of an instance that has this parent, which may be nil.

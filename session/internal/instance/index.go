@@ -21,6 +21,8 @@ type historyIndex struct {
 	offCalls, offTimers map[int]bool
 	// kept holds, by digest, the StepKept events that no step has used up. See rewind_catchup.go.
 	kept map[string][]history.Event
+	// openChildren holds the open steps that are children, by the incarnation of the child.
+	openChildren map[string]int
 	// hasChildren says that the history lists a child.
 	hasChildren bool
 	// clock is the orchestration's time in its last episode.
@@ -107,6 +109,7 @@ func (h *historyIndex) indexStep(e *history.Event) {
 	case e.Kind == history.ChildCreated && s.open:
 		s.target = new(e.Target)
 		h.hasChildren = true
+		lazy.Put(&h.openChildren, e.Target.Incarnation, e.Step)
 	}
 	lazy.Put(&h.steps, e.Step, s)
 }
@@ -117,6 +120,9 @@ func (h *historyIndex) indexReply(e *history.Event) {
 	h.openSteps--
 	if isKindOfCall(open.kind) {
 		h.openCalls--
+	}
+	if open.kind == history.ChildCreated {
+		delete(h.openChildren, open.target.Incarnation)
 	}
 	delete(h.offCalls, e.Step)
 	delete(h.offTimers, e.Step)

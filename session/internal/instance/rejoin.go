@@ -1,7 +1,7 @@
 package instance
 
 import (
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -11,8 +11,8 @@ import (
 )
 
 // A child reports to the execution that started it. A rewind or a reset that keeps the call makes another execution,
-// which therefore asks the child to rejoin it. Whatever the child has told the old execution is lost, so the answer to
-// that request must repeat it.
+// which therefore asks the child to rejoin it. The old execution takes no reply, so the answer to that request repeats
+// any reply that the child has sent.
 
 // askToRejoin asks the child of a step to report to the current execution, which is a rewind or a reset of the one
 // that started it.
@@ -37,55 +37,58 @@ func (c *Checkpoint) AskToRejoinAgain(step history.Event) {
 	c.askToRejoin(step)
 }
 
-// isNewsOfStalledChild reports whether a message to an earlier execution shows that a child's start has arrived after
-// all. The step has stalled because the request to rejoin came long before that start, and found no child.
-func (r *Record) isNewsOfStalledChild(m history.Message) bool {
-	if m.Event.Kind != history.ChildFailed || m.To.Incarnation != r.instance.Incarnation {
+// isMisdirectedReply reports whether a child that the current execution waits for has replied to an earlier execution.
+// The child's start may have come so late that the request to rejoin found no child, and gave up.
+func (r *Record) isMisdirectedReply(m history.Message) bool {
+	isForEarlierExecution := m.To.Incarnation == r.instance.Incarnation && !r.IsAddressedBy(m)
+	if m.Event.Kind.Answers() != history.ChildCreated || !isForEarlierExecution {
 		return false
 	}
-	wasCalledOff := executor.IsEngineFailure(m.Event.Failure, executor.NotBegun)
-	wasRefused := executor.IsEngineFailure(m.Event.Failure, executor.ChildExists)
-	_, isStalled := r.stalledStepOfChild(m.From.InstanceID)
-	return isStalled && (wasCalledOff || wasRefused)
+	n, isAwaited := r.openChildren[m.From.Incarnation]
+	isOfChild := func(u waitingStep) bool { return u.Step.Step == n }
+	// A step that waits to be sent has its first request still to come.
+	return isAwaited && !r.IsCatchUpDue() && !slices.ContainsFunc(r.state.WaitingSteps, isOfChild)
 }
 
-func (r *Record) stalledStepOfChild(childID string) (step int, found bool) {
-	for n := range r.state.StalledSteps {
-		s := r.steps[n]
-		if s.open && s.kind == history.ChildCreated && s.target.InstanceID == childID {
-			return n, true
-		}
-	}
-	return 0, false
-}
-
-// askStalledChildAgain repeats the request to rejoin, and ends the step's stall. So each stall has at most one repeat.
-func (c *Checkpoint) askStalledChildAgain(childID string) {
-	n, found := c.stalledStepOfChild(childID)
-	if !found {
-		return
-	}
+// askSenderToRejoin answers a reply for which [Record.isMisdirectedReply] holds. The child exists, so any stall of its
+// step is over.
+func (c *Checkpoint) askSenderToRejoin(reply history.Message) {
+	n := c.openChildren[reply.From.Incarnation]
 	delete(c.state.StalledSteps, n)
 	s := c.steps[n]
-	c.AskToRejoinAgain(history.Event{Step: n, Target: *s.target, Shielded: s.shielded, AtEnd: s.outlastsEnd})
+	atEnd := s.outlastsEnd && !s.shielded
+	c.AskToRejoinAgain(history.Event{Step: n, Target: *s.target, Shielded: s.shielded, AtEnd: atEnd})
 }
 
-// rememberRefusal notes that the start of a child has been refused. The ID's record then has no other trace of it.
-func (c *Checkpoint) rememberRefusal(child history.Address) {
-	c.newSeen = append(c.newSeen, tracking.Seen{MessageID: refusalMark(child), Stamp: c.Now})
+// hasRejoined reports whether a child has had this request, or a later one. It is also true if the asking execution
+// has itself started the child. To act on such a request could rewind a failure that the parent is about to hear of.
+func (r *Record) hasRejoined(request history.Event) bool {
+	parent := r.instance.Parent
+	reportsThere := parent != nil && parent.ExecutionID == request.Parent.ExecutionID
+	return reportsThere || !request.Time.After(r.state.Rejoined)
 }
 
-// EarlierRefusal returns the failure of a child whose start the ID has refused, or nil for any other child.
-func (r *Record) EarlierRefusal(child history.Address) *history.Failure {
-	if !r.seen.has(refusalMark(child)) {
-		return nil
+// reportOccupiedID tells a parent that another instance has the ID of its child. Nothing else in the record would show
+// that, so the seen set gets a mark for a later request to rejoin.
+func (c *Checkpoint) reportOccupiedID(start history.Message, problem string) {
+	parent := start.Event.Parent
+	failure := executor.Failure(executor.ChildExists, problem)
+	m := c.NewMessage(parent.Address, history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: failure})
+	m.From = start.To // The message stands for the child's own reply.
+	c.sendMessage(m)
+
+	mark := occupiedMark(start.To)
+	isMark := func(e tracking.Seen) bool { return e.MessageID == mark }
+	if !c.seen.has(mark) && !slices.ContainsFunc(c.newSeen, isMark) {
+		c.newSeen = append(c.newSeen, tracking.Seen{MessageID: mark, Stamp: c.Now})
 	}
-	problem := fmt.Sprintf("another instance had the ID %q; give the new one another ID", r.id)
-	return executor.Failure(executor.ChildExists, problem)
 }
 
-// refusalMark stands for a refused child in the seen set.
-func refusalMark(child history.Address) string { return ids.Derive(child.Incarnation, "refused") }
+// WasOccupiedFor reports whether another instance had the ID when the start of this child arrived.
+func (r *Record) WasOccupiedFor(child history.Address) bool { return r.seen.has(occupiedMark(child)) }
+
+// occupiedMark stands in the seen set for a child that has found its ID occupied.
+func occupiedMark(child history.Address) string { return ids.Derive(child.Incarnation, "occupied") }
 
 // NeverRan reports whether a child has ended because it was not to begin.
 func NeverRan(in tracking.Instance) bool {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/taskhub-go/durable/history"
-	"github.com/taskhub-go/durable/internal/executor"
 	"github.com/taskhub-go/durable/internal/flow"
 	"github.com/taskhub-go/durable/internal/outcome"
 	"github.com/taskhub-go/durable/internal/storage"
@@ -126,10 +125,8 @@ func (c *Checkpoint) Refuse(start history.Message) (reported bool) {
 		problem = fmt.Sprintf("instance %q has finished, and another caller started it; "+
 			"give the new one another ID, purge it, or add task.Replace", c.id)
 	}
-	if parent := start.Event.Parent; parent != nil {
-		failure := executor.Failure(executor.ChildExists, problem)
-		c.send(parent.Address, history.Event{Kind: history.ChildFailed, Step: parent.Step, Failure: failure})
-		c.rememberRefusal(start.To)
+	if start.Event.Parent != nil {
+		c.reportOccupiedID(start, problem)
 		return true
 	}
 	if c.wasStartedBy(start.From.InstanceID) {

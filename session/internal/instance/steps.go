@@ -162,7 +162,9 @@ func (c *Checkpoint) SendStep(e history.Event) {
 		m.Due = e.FireAt
 		c.sendMessage(m)
 	case history.ChildCreated:
-		c.startChild(e)
+		start := c.childStart(e)
+		c.send(e.Target, start)
+		c.askForChild(start)
 	case history.EventSent:
 		c.send(e.Target, history.Event{Kind: history.EventRaised, Name: e.Name, Payload: e.Payload, Typed: e.Typed})
 	case history.TerminationSent:

@@ -96,7 +96,7 @@ func (t *triager) forLive(a Arrival) Verdict {
 		return Verdict{Action: NextTurn}
 	case kind == history.ExecutionStarted:
 		return t.startOfLiveID(a)
-	case namesARun && !t.IsAddressedBy(a.Message) && t.isNewsOfStalledChild(a.Message):
+	case t.isMisdirectedReply(a.Message):
 		return Verdict{Action: Run}
 	case namesARun && !t.IsAddressedBy(a.Message):
 		return Verdict{Discard, reasonStale}
@@ -230,11 +230,11 @@ func (t *triager) rewindRequest(a Arrival) Verdict {
 		return Verdict{Discard, reasonStale}
 	}
 	switch {
-	case !isOwn && t.EarlierRefusal(a.To) != nil:
-		return Verdict{Action: Rewind}
+	case !isOwn && t.WasOccupiedFor(a.To):
+		return Verdict{Action: Rewind} // The child's start has come already, so there is nothing to wait for.
 	case !isOwn:
 		return retryThen(a, Verdict{Action: Rewind}) // The child's start may still be on its way.
-	case !a.Event.Time.After(t.state.Rejoined):
+	case t.hasRejoined(a.Event):
 		return Verdict{Discard, reasonDuplicate}
 	default:
 		return Verdict{Action: Rewind}

@@ -94,14 +94,14 @@ func (t *triager) startOfLiveID(a Arrival) Verdict {
 }
 
 // IsLaterChildThan reports whether the instance is a finished child that a later execution of a start's own parent has
-// started. Release 1.0 stamped a start by its worker's clock alone, so this is never the only reason to refuse one.
+// started.
 func (r *Record) IsLaterChildThan(start history.Message) bool {
 	own, other := r.instance.Parent, start.Event.Parent
 	if start.Event.Kind != history.ExecutionStarted || own == nil || other == nil || !r.instance.Status.Finished() {
 		return false
 	}
 	isSameParent := own.InstanceID == other.InstanceID && own.Incarnation == other.Incarnation
-	return isSameParent && own.ExecutionID != other.ExecutionID && start.Event.Time.Before(r.instance.CreatedAt)
+	return isSameParent && own.ExecutionID != other.ExecutionID && other.CalledAt.Before(own.CalledAt)
 }
 
 // isAbandonedBySenderOf reports whether the instance is a child from before a reset of the parent that sends a start.
