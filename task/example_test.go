@@ -87,6 +87,7 @@ func ExampleFirst() {
 	// Output: no comments in time <nil>
 }
 
+// Every attempt has the same task.Info(ctx).Key. A real charge gives that key to the bank, which then charges once.
 func ExampleRetry() {
 	const (
 		Pay      = task.Orchestration[int, bool]("Pay")
@@ -108,17 +109,21 @@ func ExampleRetry() {
 	// Output: activity Charge: attempt 3: Declined true
 }
 
+// An ID is unique in the whole hub, so a child's ID should hold its parent's.
 func ExampleOrchestration_Call() {
-	const Depth = task.Orchestration[int, string]("Depth")
+	const (
+		Order   = task.Orchestration[string, string]("Order")
+		Deliver = task.Orchestration[string, string]("Deliver")
+	)
 	reg := task.NewRegistry()
-	Depth.Register(reg, func(ctx *task.Context, n int) (string, error) {
-		if n == 0 {
-			return "reached " + ctx.InstanceID(), nil
-		}
-		return Depth.Call(ctx, n-1, task.ID(fmt.Sprint("level-", n))).Await()
+	Deliver.Register(reg, func(_ *task.Context, item string) (string, error) {
+		return "delivered the " + item, nil
 	})
-	fmt.Println(execute(reg, Depth, 3))
-	// Output: reached level-1 <nil>
+	Order.Register(reg, func(ctx *task.Context, item string) (string, error) {
+		return Deliver.Call(ctx, item, task.ID(ctx.InstanceID()+"-delivery")).Await()
+	})
+	fmt.Println(execute(reg, Order, "kettle"))
+	// Output: delivered the kettle <nil>
 }
 
 func ExampleOrchestration_ContinueAsNew() {
@@ -177,7 +182,8 @@ func ExampleEvent_Wait() {
 	// Output: no answer <nil>
 }
 
-// Nobody else changes either account between the two operations.
+// Nobody else changes either account between the two operations. A lock undoes nothing, so if the second operation
+// can fail, the code must take the first one back.
 func ExampleLock() {
 	const (
 		Transfer = task.Orchestration[int, int]("Transfer")
@@ -196,6 +202,7 @@ func ExampleLock() {
 			return 0, err
 		}
 		defer unlock()
+		ctx = ctx.WithoutCancel() // A cancel must not come between the two operations.
 		if _, err := Deposit.Call(ctx, from, -cents).Await(); err != nil {
 			return 0, err
 		}

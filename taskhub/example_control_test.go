@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/taskhub-go/durable/history"
+	"github.com/taskhub-go/durable/storage/memory"
 	"github.com/taskhub-go/durable/task"
 	"github.com/taskhub-go/durable/taskhub"
 )
@@ -47,7 +48,7 @@ func shop(failures int32) *task.Registry {
 		if attempt <= failures {
 			return "", errors.New("the carrier is down")
 		}
-		return "shipped the " + item, nil
+		return fmt.Sprintf("shipped the %s in parcel %d", item, attempt-failures), nil
 	})
 	return reg
 }
@@ -104,16 +105,25 @@ func ExampleHub_Cancel() {
 // The hub keeps an event for a suspended instance, which takes it once it is resumed.
 func ExampleHub_Suspend() {
 	ctx := context.Background()
-	hub := openWithWorker(ctx, approvals())
+	hub, err := taskhub.Open(ctx, memory.New(), nil)
+	check(err)
 	defer hub.Close()
 	run, err := taskhub.Start(ctx, hub, Approval, "a desk", nil)
 	check(err)
 
 	check(hub.Suspend(ctx, run.ID(), "the budget is frozen", nil))
 	check(taskhub.Raise(ctx, hub, run.ID(), Decision, "granted", nil))
+	_, err = hub.StartWorker(ctx, approvals(), nil)
+	check(err)
+	instance, err := hub.Wait(ctx, run.ID(), &taskhub.WaitOptions{Started: true})
+	check(err)
+	fmt.Println(instance.Status)
+
 	check(hub.Resume(ctx, run.ID(), "there is a new budget", nil))
 	fmt.Println(run.Result(ctx))
-	// Output: a desk: granted <nil>
+	// Output:
+	// Suspended
+	// a desk: granted <nil>
 }
 
 // A rewind repeats the step that failed, and not the charge before it.
@@ -131,7 +141,7 @@ func ExampleHub_Rewind() {
 	// Output:
 	// charging for the kettle
 	// activity Ship: the carrier is down
-	// shipped the kettle <nil>
+	// shipped the kettle in parcel 1 <nil>
 }
 
 // A reset runs a step again although it has succeeded. The steps before it stand.
@@ -149,8 +159,8 @@ func ExampleHub_Reset() {
 	fmt.Println(run.Result(ctx))
 	// Output:
 	// charging for the kettle
-	// shipped the kettle <nil>
-	// shipped the kettle <nil>
+	// shipped the kettle in parcel 1 <nil>
+	// shipped the kettle in parcel 2 <nil>
 }
 
 // A restart runs every step again, the charge too.
@@ -166,7 +176,7 @@ func ExampleHub_Restart() {
 	fmt.Println(taskhub.Find(hub, Checkout, "order-18").Result(ctx))
 	// Output:
 	// charging for the kettle
-	// shipped the kettle <nil>
+	// shipped the kettle in parcel 1 <nil>
 	// charging for the kettle
-	// shipped the kettle <nil>
+	// shipped the kettle in parcel 2 <nil>
 }

@@ -28,7 +28,7 @@ func ExampleAsk() {
 	ctx := context.Background()
 	reg := task.NewRegistry()
 	Cart.Register(reg, func(ctx *task.Context, total int) (int, error) {
-		for {
+		for ctx.HistoryLen() < 1000 {
 			request, err := Add.Wait(ctx).Await()
 			if err != nil {
 				return total, err
@@ -39,6 +39,7 @@ func ExampleAsk() {
 				return total, err
 			}
 		}
+		return Cart.ContinueAsNew(ctx, total)
 	})
 	hub := openWithWorker(ctx, reg)
 	defer hub.Close()

@@ -99,16 +99,34 @@ func ExampleRun_Result() {
 	// Output: true
 }
 
-// Under a key, a raise that is repeated after an error counts once.
+// Under a key, a raise that is repeated counts once.
 func ExampleRaise() {
+	const (
+		Tally = task.Orchestration[int, int]("Tally")
+		Vote  = task.Event[int]("Vote")
+	)
 	ctx := context.Background()
-	hub, err := taskhub.Open(ctx, memory.New(), nil)
-	check(err)
+	reg := task.NewRegistry()
+	Tally.Register(reg, func(ctx *task.Context, votes int) (sum int, _ error) {
+		for range votes {
+			vote, err := Vote.Wait(ctx).Await()
+			if err != nil {
+				return 0, err
+			}
+			sum += vote
+		}
+		return sum, nil
+	})
+	hub := openWithWorker(ctx, reg)
 	defer hub.Close()
+	run, err := taskhub.Start(ctx, hub, Tally, 2, nil)
+	check(err)
 
-	err = taskhub.Raise(ctx, hub, "request-99", Decision, "granted", &taskhub.RaiseOptions{Key: "click-5521"})
-	fmt.Println(errors.Is(err, taskhub.ErrNotFound))
-	// Output: true
+	check(taskhub.Raise(ctx, hub, run.ID(), Vote, 1, &taskhub.RaiseOptions{Key: "click-1"}))
+	check(taskhub.Raise(ctx, hub, run.ID(), Vote, 1, &taskhub.RaiseOptions{Key: "click-1"}))
+	check(taskhub.Raise(ctx, hub, run.ID(), Vote, 10, &taskhub.RaiseOptions{Key: "click-2"}))
+	fmt.Println(run.Result(ctx))
+	// Output: 11 <nil>
 }
 
 func ExampleSignal() {

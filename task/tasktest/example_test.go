@@ -113,12 +113,19 @@ func ExampleAsk() {
 	)
 	reg := task.NewRegistry()
 	Sell.Register(reg, func(ctx *task.Context, price int) (int, error) {
-		bid, err := Bid.Wait(ctx).Await()
-		if err != nil {
-			return 0, err
+		for {
+			bid, err := Bid.Wait(ctx).Await()
+			if err != nil {
+				return 0, err
+			}
+			isEnough := bid.Input >= price
+			if err := bid.Reply(isEnough, nil); err != nil {
+				return 0, err
+			}
+			if isEnough {
+				return bid.Input, nil
+			}
 		}
-		err = bid.Reply(bid.Input >= price, nil)
-		return bid.Input, err
 	})
 	kit := tasktest.New(t, reg)
 	answer := tasktest.Ask(kit, time.Hour, Bid, 120)
