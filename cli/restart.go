@@ -18,7 +18,7 @@ func (a *app) restartCommand() *cobra.Command {
 		Short: "Run instances again from the top",
 		Long: `Run an instance's orchestration again, and print the new run's ID. The run has the
 same input, tags, queue, priority, limit and time limit. It replaces the old instance,
-which must have finished, unless given --as.
+which must have finished. With --as, the run gets another ID and the old instance stays.
 
 With filters, which must have --status or --cause, it restarts all that match, but no
 child. Each old instance stays, and the new one has its ID with -restart- and eight
