@@ -3,6 +3,8 @@ package cli
 import (
 	"errors"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +19,7 @@ func FuzzEncryptionKeys(f *testing.F) {
 		a := &app{keys: keysValue{text: text, isSet: true}}
 		codec, err := a.codec()
 		if err != nil {
-			if !errors.Is(err, taskhub.ErrInvalid) || encryptionKey.MatchString(err.Error()) {
+			if !errors.Is(err, taskhub.ErrInvalid) || quotesPartOf(err.Error(), text) {
 				t.Fatalf("the error is %v", err)
 			}
 			return
@@ -32,6 +34,15 @@ func FuzzEncryptionKeys(f *testing.F) {
 		}
 	}, first, first+", "+second, second+","+second)
 }
+
+// quotesPartOf reports whether a message holds 16 characters in a row of what may be a key.
+func quotesPartOf(message, keys string) bool {
+	return slices.ContainsFunc(partOfAKey.FindAllString(message, -1), func(part string) bool {
+		return strings.Contains(keys, part)
+	})
+}
+
+var partOfAKey = regexp.MustCompile(`[\w+/]{16}`)
 
 // An address with a secret never becomes the name of a file, and an error that quotes the address hides the secret.
 func FuzzStoreAddressWithASecret(f *testing.F) {

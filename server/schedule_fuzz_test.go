@@ -12,7 +12,7 @@ import (
 	"github.com/taskhub-go/durable/internal/view"
 )
 
-// The body of a schedule is refused, or is still accepted after it has been shown, and its times go forward.
+// The body of a schedule is refused, or is read back as it was shown, and its times go forward.
 func FuzzScheduleBody(f *testing.F) {
 	corpus.Fuzz(f, func(t *testing.T, text string) {
 		definition, err := parseSchedule("nightly", history.TextPayload(text))
@@ -23,8 +23,13 @@ func FuzzScheduleBody(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := parseSchedule("nightly", history.TextPayload(string(shown))); err != nil {
+		readBack, err := parseSchedule("nightly", history.TextPayload(string(shown)))
+		if err != nil {
 			t.Fatalf("it is shown as %s, which is refused: %v", shown, err)
+		}
+		shownAgain, err := json.Marshal(readBack)
+		if err != nil || string(shownAgain) != string(shown) {
+			t.Fatalf("it is shown as %s, and then as %s: %v", shown, shownAgain, err)
 		}
 		when, _ := definition.ForHub()
 		rule, err := view.RuleOf(when)

@@ -39,6 +39,7 @@ func FuzzTokens(f *testing.F) {
 		}
 		defer hub.Close()
 		hubs = append(hubs, hub)
+		checkSoundToken(f, hub)
 	}
 	corpus.Fuzz(f, func(t *testing.T, text string) {
 		encoded := base64.RawURLEncoding.EncodeToString([]byte(text))
@@ -55,4 +56,22 @@ func FuzzTokens(f *testing.F) {
 			}
 		}
 	}, `{"i":"a1","c":946684800000000,"k":1,"n":true,"s":true}`, `{"p":"after:a1","a":"a1","r":"x"}`, "after:a1")
+}
+
+// checkSoundToken shows that the hub's own tokens lead to both of the instances whose IDs begin with "a".
+func checkSoundToken(f *testing.F, hub *taskhub.Hub) {
+	options := &taskhub.ListOptions{PageSize: 1}
+	listed := 0
+	for {
+		page, err := hub.ListPage(f.Context(), tracking.Query{IDPrefix: "a"}, options)
+		if err != nil {
+			f.Fatal(err)
+		}
+		listed += len(page.Instances)
+		if page.Next == "" {
+			break
+		}
+		options.Token = page.Next
+	}
+	world.Same(f, "listed instances", listed, 2)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/taskhub-go/durable/internal/testkit/corpus"
 )
 
-// An encrypted text that has been altered is refused, and never gives another value.
+// An encrypted text that has been altered is refused, or gives the original value. It never gives another.
 func FuzzAlteredEncryptedText(f *testing.F) {
 	c := coderWith(f, "ba")
 	pinnedKeyID, _, _ := splitEncoded(pinnedText)

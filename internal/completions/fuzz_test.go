@@ -39,6 +39,9 @@ func FuzzBookmarks(f *testing.F) {
 			if !slices.Equal(page.IDs, all[max(len(all)-len(page.IDs), 0):]) {
 				t.Fatalf("the page has %q", page.IDs)
 			}
+			if bookmark == first.Bookmark && len(page.IDs) != len(all)-1 {
+				t.Fatalf("the page after the first instance has %q", page.IDs)
+			}
 		}
 	}, rest, `"p":-1,"i":"b"}`, first.Bookmark)
 }

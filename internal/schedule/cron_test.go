@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"errors"
+	"hash/crc32"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/taskhub-go/durable/internal/limit"
+	"github.com/taskhub-go/durable/internal/testkit/corpus"
 )
 
 func mustParse(t *testing.T, timing Timing) Rule {
@@ -186,20 +188,19 @@ func TestBadTimingIsRefusedWithAnExample(t *testing.T) {
 	}
 }
 
+// A cron expression is refused, or has a next time that its count agrees with.
 func FuzzCron(f *testing.F) {
-	for _, seed := range []string{"30 2 * * *", "*/5 1-4 L,15W jan-mar fri#3", "@hourly", "0 22-2 ? * 6-1"} {
-		f.Add(seed, int64(1_900_000_000))
-	}
-	f.Fuzz(func(t *testing.T, expression string, seconds int64) {
+	corpus.Fuzz(f, func(t *testing.T, expression string) {
 		rule, err := Timing{Cron: expression, Zone: "Australia/Lord_Howe"}.Parse()
 		if err != nil {
 			return
 		}
-		after := time.Unix(seconds&(1<<32-1), 0).UTC()
+		// Each expression is tried at a moment of its own, between 1970 and 2106.
+		after := time.Unix(int64(crc32.ChecksumIEEE([]byte(expression))), 0).UTC()
 		next := rule.Next(after)
 		count, last := rule.Count(Period{After: after, Last: next})
 		if !next.After(after) || count != 1 || last != next {
 			t.Fatalf("after %v comes %v, and it has counted %d up to %v", after, next, count, last)
 		}
-	})
+	}, "30 2 * * *", "*/5 1-4 L,15W jan-mar fri#3", "@hourly", "0 22-2 ? * 6-1")
 }

@@ -80,4 +80,5 @@ func secondLifeOfEncrypted(t *testing.T, store taskhub.Storage) {
 		items = append(items, strings.Replace(item.Value, longWord, "long", 1))
 	}
 	same(l, "the items", strings.Join(items, ","), "hello,long,two,,long,two")
+	l.checkHealthy()
 }

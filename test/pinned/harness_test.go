@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/taskhub-go/durable/internal/testkit/azurite"
 	"github.com/taskhub-go/durable/internal/testkit/outside"
 	"github.com/taskhub-go/durable/internal/testkit/pgtest"
@@ -60,7 +62,7 @@ func (l life) ok(err error) {
 func same[T comparable](l life, what string, got, want T) {
 	l.Helper()
 	if got != want {
-		l.Errorf("%s is %.200s, want %.200s", what, fmt.Sprint(got), fmt.Sprint(want))
+		l.Errorf("%s (-want +got):\n%.2000s", what, cmp.Diff(fmt.Sprint(want), fmt.Sprint(got)))
 	}
 }
 

@@ -80,7 +80,9 @@ func secondLifeOfLimits(t *testing.T, store taskhub.Storage) {
 	l.ok(err)
 	same(l, "the limits", len(limits), 2)
 	same(l, "the operator's bound", *limits[1].Bound, task.Bound{Concurrent: 1})
-	same(l, "the keys", fmt.Sprint(limits[0].Busiest, limits[1].Busiest), "[{ 0 1}] [{calls 1 2} {runs 1 1}]")
+	same(l, "the keys of the first limit", fmt.Sprintf("%+v", limits[0].Busiest), "[{Key: InUse:0 Waiting:1}]")
+	same(l, "the keys of the second", fmt.Sprintf("%+v", limits[1].Busiest),
+		"[{Key:calls InUse:1 Waiting:2} {Key:runs InUse:1 Waiting:1}]")
 
 	ran := make(chan string, 9)
 	reg := limitedCode(func(in string) { ran <- in })

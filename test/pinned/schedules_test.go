@@ -65,7 +65,9 @@ func secondLifeOfSchedules(t *testing.T, store taskhub.Storage) {
 	time.Sleep(8 * day) // In a dump of Azure, each message that was hidden stays hidden for a week.
 	l := open(t, store, taskhub.Options{Name: "Pinned", MustExist: true})
 	queued := l.schedule("queued")
-	same(l, "the queued", fmt.Sprint(queued.Started, queued.Waiting, queued.Skips[0].Reason), "1 1overlap")
+	same(l, "the started runs", queued.Started, 1)
+	same(l, "the waiting runs", queued.Waiting, 1)
+	same(l, "the reason of the first skip", queued.Skips[0].Reason, "overlap")
 
 	w, err := l.hub.StartWorker(l.ctx(), scheduledCode(), nil)
 	l.ok(err)
@@ -86,7 +88,9 @@ func secondLifeOfSchedules(t *testing.T, store taskhub.Storage) {
 		"paused-1999-12-30T00:00:00Z":   large + " 1999-12-30 00:00:00",
 	})
 	counts, err := l.hub.BackfillSchedule(l.ctx(), "declared", newYear, newYear.Add(day), nil)
-	same(l, "a backfill of what has run", fmt.Sprint(counts, err), "{0 1} <nil>")
+	l.ok(err)
+	same(l, "a backfill of what has run", fmt.Sprintf("%+v", counts), "{ToStart:0 LeftOut:1}")
 	isPause := func(skip taskhub.ScheduleSkip) bool { return skip.Reason == taskhub.SkippedAsPaused }
 	same(l, "whether the pause holds", slices.ContainsFunc(l.schedule("paused").Skips, isPause), true)
+	l.checkHealthy()
 }

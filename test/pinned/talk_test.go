@@ -120,14 +120,29 @@ func secondLifeOfTalk(t *testing.T, store taskhub.Storage) {
 
 	l.raiseOrStart("read")
 	// Each of the two events that were left has a run of its own, which sleeps.
+	var words []string
 	for range 3 {
 		settle()
+		words = append(words, l.firstEventOf("runs"))
 		l.ok(w.Stop(l.ctx()))
 		time.Sleep(8 * day)
 		w, err = l.hub.StartWorker(l.ctx(), talkingCode(false), nil)
 		l.ok(err)
 	}
+	same(l, "the event of each run", strings.Join(words, ","), `"unread","queued","queued"`)
 	l.checkResults(map[string]string{"runs": "queued"})
 	limited := l.status("limited")
 	same(l, "the end by a time limit", limited.Status == history.Canceled && limited.Failure.Is(task.ErrTimeout), true)
+	l.checkHealthy()
+}
+
+// firstEventOf returns the JSON of the first event that was raised to an instance's present run.
+func (l life) firstEventOf(id string) string {
+	for e, err := range l.hub.History(l.ctx(), id, nil) {
+		l.ok(err)
+		if e.Kind == history.EventRaised {
+			return e.Payload.Text()
+		}
+	}
+	return ""
 }

@@ -173,11 +173,13 @@ type stepRun struct{ instance, key, worker string }
 func (s *site) ledger() (runs []stepRun) {
 	text, _ := os.ReadFile(filepath.Join(s.dir, "ledger")) // There is no file before the first run.
 	for line := range strings.Lines(string(text)) {
+		if !strings.HasSuffix(line, "\n") {
+			break // The last line is half written.
+		}
 		var r stepRun
 		_, err := fmt.Sscanf(line, "%q %q %q\n", &r.instance, &r.key, &r.worker)
-		if err == nil { // The last line may be half written.
-			runs = append(runs, r)
-		}
+		s.OK(err)
+		runs = append(runs, r)
 	}
 	return runs
 }

@@ -43,6 +43,7 @@ func TestRollingUpgradeUnderLoad(t *testing.T) {
 		s.Mentions(s.mustRun(s.current, "start", "Urgent", "617", "--priority", "1", "--wait"), "1234")
 		world.Same(s, "old client's result", world.Result(s.World, taskhub.Find(client.Hub, Order, "old client")), 8)
 		l.finish()
+		// Beside the load, one Urgent was started by the current binary, and one Order by the released one.
 		l.checkEachStepRanOnce(urgent + 1 + stepsPerOrder)
 
 		stopNew1()
@@ -147,7 +148,7 @@ func (s *site) watchFile() (checkUnchanged func()) {
 
 // watchAccount returns a check that the Azure account has been asked for nothing but reads.
 func (s *site) watchAccount() (checkUnchanged func()) {
-	s.Account.Requests()
+	s.Account.Requests() // This sets the counts back to zero.
 	return func() {
 		counts, total := s.Account.Requests()
 		world.Same(s, "whether the account has had requests", total > 0, true)

@@ -9,7 +9,7 @@ import (
 	"github.com/taskhub-go/durable/tracking"
 )
 
-// A stored state is named as damaged or as a later release's, or else can be stored and read again.
+// A stored state is named as damaged or as a later release's, or else is read back as it was stored.
 func FuzzHeadState(f *testing.F) {
 	corpus.Fuzz(f, func(t *testing.T, text string) {
 		state, err := decodeState(history.TextPayload(text))
@@ -23,8 +23,13 @@ func FuzzHeadState(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := decodeState(stored); err != nil {
+		readBack, err := decodeState(stored)
+		if err != nil {
 			t.Fatalf("it is stored as %s: %v", stored.Text(), err)
+		}
+		storedAgain, err := readBack.encode()
+		if err != nil || storedAgain.Text() != stored.Text() {
+			t.Fatalf("it is stored as %s, and then as %s: %v", stored.Text(), storedAgain.Text(), err)
 		}
 	},
 		`{"needs":2,"series":"s","requests":{"r":{"name":"Ask"}},"streams":{"a":{"length":1,"tail":{"offset":1}}}}`,
