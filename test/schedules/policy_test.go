@@ -139,15 +139,14 @@ func TestJitterDelaysTheStartAndNothingElse(t *testing.T) {
 		set(p, task.Schedule{Every: tick, Jitter: time.Hour}, 0)
 		sleepPast(7)
 		world.Same(w, "ticks", noted.ticks()[:6], []int{1, 2, 3, 4, 5, 6})
-		delays := map[time.Duration]bool{}
-		for n := 1; n <= 6; n++ {
+		// The schedule's name and the time fix each delay, which is shorter than a tick.
+		for i, milliseconds := range []int{8732, 5207, 6755, 9381, 8991, 8379} {
+			n, want := i+1, time.Duration(milliseconds)*time.Millisecond
 			delay := p.StatusOf(runID(n)).CreatedAt.Sub(tickAt(n))
-			if delay < 0 || delay >= tick {
-				w.Fatalf("tick %d was started after %v", n, delay)
+			if delay < want || delay > want+time.Second { // Azure rounds a delay up to whole seconds.
+				w.Errorf("tick %d was started after %v, want %v", n, delay, want)
 			}
-			delays[delay] = true
 		}
-		world.Same(w, "different delays", len(delays), 6)
 	})
 }
 
