@@ -111,10 +111,10 @@ func TestChaos(t *testing.T) {
 	})
 }
 
-// outlivesAFreeze is false for a worker that is still connecting to PostgreSQL. It would give up, as on a silent
-// server.
+// outlivesAFreeze is false for a worker that is still connecting to a server. It would give up, as if the server
+// were silent.
 func (s *site) outlivesAFreeze(w *child) bool {
-	return s.BackEnd.Name != world.PostgreSQL.Name || w.hasStarted()
+	return s.BackEnd.Name == world.SQLite.Name || w.hasStarted()
 }
 
 // checkRepeats fails unless each repeat of a call was in flight during a disruption. It returns the number of repeats.
