@@ -131,6 +131,8 @@ func (d *diagnosis) indexMessages() (hasDueMessage bool) {
 		step := int(m.Step)
 		if kind == history.Wake {
 			step = queue.AnyStep // A Wake that has replaced a work item has that item's step, and wakes all the same.
+			// A stalled instance may also have kept a caller's notice as its Wake, and that names no execution.
+			isCurrent = isCurrent || m.IsFor("")
 		}
 		if isCurrent {
 			lazy.Put(&d.coming, stepMessage{cmp.Or(kind.Answers(), kind), step}, true)

@@ -11,6 +11,19 @@ import (
 )
 
 func TestWakeThatHasReplacedAWorkItemCountsForAStalledInstance(t *testing.T) {
+	checkWakeCounts(t, func(current history.Address) history.Address { return current })
+}
+
+// A stalled child may keep its parent's notice of a canceled call as the Wake for its next try.
+func TestWakeThatNamesNoExecutionCountsForAStalledInstance(t *testing.T) {
+	checkWakeCounts(t, func(current history.Address) history.Address {
+		current.ExecutionID = ""
+		return current
+	})
+}
+
+// checkWakeCounts checks that the doctor is content with a stalled instance whose only message is a delayed Wake.
+func checkWakeCounts(t *testing.T, addressOfWake func(current history.Address) history.Address) {
 	world.On(t, world.Only(world.SQLite, world.Memory), func(w *world.World) {
 		w.Options.Partitions = 1
 		world.Child.Register(w.Registry, world.WaitOnce)
@@ -22,9 +35,10 @@ func TestWakeThatHasReplacedAWorkItemCountsForAStalledInstance(t *testing.T) {
 		w.Mentions(p.Problems(false)["a"], "no message will wake it")
 
 		raw, in := w.RawHub(), p.StatusOf("a")
+		current := history.Address{InstanceID: "a", Incarnation: in.Incarnation, ExecutionID: in.ExecutionID}
 		wake := history.Message{
 			ID:    ids.New(),
-			To:    history.Address{InstanceID: "a", Incarnation: in.Incarnation, ExecutionID: in.ExecutionID},
+			To:    addressOfWake(current),
 			Due:   raw.Now().Add(time.Minute),
 			Event: history.Event{Kind: history.Wake, Step: 4},
 		}
