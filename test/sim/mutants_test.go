@@ -60,7 +60,7 @@ var mutants = []mutant{
 	{
 		"commit before sending", "session/commit/stepwise.go",
 		"\tblobs := p.Large.Batch(",
-		"\t_ = p.Queues.Send(ctx, p.routeAll(c.Outgoing())...)\n\tblobs := p.Large.Batch(",
+		"\t_ = p.Queues.Send(ctx, p.routeAll(c.Record, c.Outgoing())...)\n\tblobs := p.Large.Batch(",
 	},
 	{
 		"settling before deleting", "session/batch.go",
