@@ -56,7 +56,9 @@ func TestIncidentIsRepairedFromABrowser(t *testing.T) {
 		const expired, stalled = 3, 4
 		declined := 110
 		// Azurite cannot run 2,000 orders within the test's patience, and meanwhile stops answering the other tests.
-		if s.BackEnd.Name == world.SQLite.Name || (world.Soak && !s.IsAzure()) {
+		// The race detector makes any store too slow for that many, and finds no more in them.
+		isFast := !s.IsAzure() && !world.RaceDetector
+		if isFast && (s.BackEnd.Name == world.SQLite.Name || world.Soak) {
 			declined = 2000
 		}
 		s.Registry = task.NewRegistry()
