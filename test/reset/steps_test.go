@@ -229,7 +229,8 @@ func TestPlanKeepsTheTimerOfAWaitThatEndsAtTheCut(t *testing.T) {
 	world.OnEachQuick(t, func(w *world.World) {
 		w.RegisterOutage("")
 		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
-			_, _ = world.Number.Wait(ctx, task.Timeout(time.Hour)).Await()
+			// On Azure the timer's message stays in the queue until it is due, and the test waits for that.
+			_, _ = world.Number.Wait(ctx, task.Timeout(time.Minute)).Await()
 			return world.Echoes(ctx, "one")
 		})
 		p := w.Serve()
