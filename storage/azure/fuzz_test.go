@@ -156,7 +156,7 @@ func FuzzRows(f *testing.F) {
 				t.Fatal(err)
 			}
 		}
-		same(t, "the revision of what is left of it", string(stubOf(row).Revision), string(row.etag()))
+		same(t, "the revision of what is left of it", string(stubOf(row).Revision), row.etag())
 	}, samples...)
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/taskhub-go/durable/taskhub"
 )
 
-// In these tests a reset or a rewind keeps the call of a child whose start is still in the queue. Whatever the child's ID says to
+// In these tests a reset or a rewind keeps the call of a child whose start is still in the queue. The answer to
 // that start goes to the execution that has ended.
 
 // registerParent registers an orchestration that calls "child" in step 0, and sleeps in step 1. It returns the
@@ -193,7 +193,8 @@ func TestRewoundParentHearsOfAShieldedChildWhoseStartComesAfterTheStall(t *testi
 			return child.Await()
 		})
 		p := serveWithSlowStarts(w)
-		world.Failure(w, world.Start(p, world.Text, "a", ""))
+		world.Start(p, world.Text, "a", "")
+		p.UntilStatus("a", history.Failed)
 		o.SetDown("")
 		p.MustRewind("a")
 		w.Mentions(p.UntilStalled("a"), `its child "child`)
