@@ -206,6 +206,7 @@ func (a *auditor) withCall(ctx context.Context, body []byte, fn func(*sentCall, 
 	case e.Event.Kind != history.TaskScheduled && e.Event.Kind != history.EntityCalled:
 		return
 	}
+	a.awaitAuditOf(e.From.InstanceID)
 	a.locked(func() {
 		if a.executions[from] == nil {
 			a.s.failf(e.To.InstanceID, "history first: a call has been sent from an execution that no commit has shown")
@@ -217,6 +218,18 @@ func (a *auditor) withCall(ctx context.Context, body []byte, fn func(*sentCall, 
 		}
 		fn(c, e)
 	})
+}
+
+// awaitAuditOf waits for any commit of an instance that is under way. A store with transactions shows a commit's
+// messages at once, so a reader could otherwise get one before the auditor has seen the commit.
+func (a *auditor) awaitAuditOf(id string) {
+	if !a.s.raw.CommitsAtomically() {
+		return
+	}
+	var turn chan struct{}
+	a.locked(func() { turn = a.record(id).turn })
+	turn <- struct{}{}
+	<-turn
 }
 
 // sent notes the messages that a process has stored. Those that it has stored under a lock count as picked up.
