@@ -156,6 +156,7 @@ func FuzzRows(f *testing.F) {
 				t.Fatal(err)
 			}
 		}
+		same(t, "whether what is left of it is a stub", stubOf(row).Stub, true)
 		same(t, "the revision of what is left of it", string(stubOf(row).Revision), row.etag())
 	}, samples...)
 }

@@ -146,6 +146,9 @@ func TestJitterDelaysTheStartAndNothingElse(t *testing.T) {
 			if delay < want || delay > want+time.Second { // Azure rounds a delay up to whole seconds.
 				w.Errorf("tick %d was started after %v, want %v", n, delay, want)
 			}
+			if delay >= tick && !w.IsAzure() {
+				w.Errorf("tick %d was started after %v, when the next was due", n, delay)
+			}
 		}
 	})
 }
