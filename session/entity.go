@@ -10,7 +10,6 @@ import (
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/executor"
-	"github.com/taskhub-go/durable/internal/lazy"
 	"github.com/taskhub-go/durable/internal/limit"
 	"github.com/taskhub-go/durable/internal/queue"
 	"github.com/taskhub-go/durable/internal/telemetry"
@@ -53,8 +52,8 @@ func (t *turn) decideForEntity(ctx context.Context, deliveries []*queue.Delivery
 		wasBehind:  c.EntityHasWork() && !c.IsCodeStalled(),
 		hadEarly:   c.HasEarlyMessages(),
 	}
-	e.entity.Receive(messagesOf(deliveries))
-	stall, err := e.run(ctx)
+	linedUp := e.entity.Receive(messagesOf(deliveries))
+	stall, err := e.run(ctx, linedUp)
 	if err != nil {
 		return err
 	}
@@ -81,16 +80,19 @@ func stallForUnreadableEntity(damage error) instance.Stall {
 	return instance.StallFor("the entity cannot be read: " + damage.Error())
 }
 
-// run runs the next operations, if it can.
-func (e *entityRun) run(ctx context.Context) (instance.Stall, error) {
-	senders := e.noticeSenders()
-	hasNotices := len(senders) > 0
-	overflowStall, err := e.refill(ctx, hasNotices) // The calls that are off may be in the overflow.
+// run runs the next operations, if it can. LinedUp holds the messages that this turn has put in line.
+func (e *entityRun) run(ctx context.Context, linedUp []history.Message) (instance.Stall, error) {
+	callers, err := e.callersWithCallsOff(ctx, linedUp)
 	if err != nil {
 		return instance.Stall{}, err
 	}
-	if hasNotices {
-		if _, err := e.refuseCalls(ctx, e.entity.QueuedFrom(senders)); err != nil {
+	hasCallsOff := len(callers) > 0
+	overflowStall, err := e.refill(ctx, hasCallsOff) // The calls that are off may be in the overflow.
+	if err != nil {
+		return instance.Stall{}, err
+	}
+	if hasCallsOff {
+		if _, err := e.refuseCalls(ctx, e.entity.QueuedFrom(callers)); err != nil {
 			return instance.Stall{}, err
 		}
 	}
@@ -169,43 +171,6 @@ func (e *entityRun) refill(ctx context.Context, fillsQueue bool) (instance.Stall
 			return instance.Stall{}, err
 		}
 	}
-}
-
-// noticeSenders returns the callers that have sent a notice that some of their calls are off.
-func (e *entityRun) noticeSenders() (senders map[string]bool) {
-	for _, d := range e.deliveries {
-		if instance.IsCallOffNotice(d.Message) {
-			lazy.Put(&senders, d.From.InstanceID, true)
-		}
-	}
-	return senders
-}
-
-// refuseCalls reads the callers of waiting operations, and fails the calls that are not to begin. It returns the
-// others.
-func (e *entityRun) refuseCalls(ctx context.Context, operations []history.Message) (left []history.Message, _ error) {
-	var callers map[string]instance.Caller
-	var refusals map[string]*history.Failure
-	for _, m := range operations {
-		// A call under a lock counts as begun, since the entity is then the caller's own and runs the call at once.
-		if m.Event.Kind != history.EntityCalled || m.Event.Section != "" {
-			continue
-		}
-		caller, known := callers[m.From.InstanceID]
-		if !known {
-			var err error
-			caller, err = e.store.Caller(ctx, m.From.InstanceID)
-			if err != nil {
-				return nil, err
-			}
-			lazy.Put(&callers, m.From.InstanceID, caller)
-		}
-		if refusal := caller.Refusal(instance.CallOf(m.From, m.Event), e.store.Hub.Now()); refusal != nil {
-			lazy.Put(&refusals, m.ID, refusal)
-		}
-	}
-	e.entity.RefuseCalls(refusals)
-	return slices.DeleteFunc(operations, func(m history.Message) bool { return refusals[m.ID] != nil }), nil
 }
 
 // runBatch runs one batch of operations. If it returns a stall, it has only refused the calls that are off.

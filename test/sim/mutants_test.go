@@ -153,7 +153,7 @@ var mutants = []mutant{
 		"if parent == nil || true {",
 	},
 	{
-		"read of the caller before an operation", "session/entity.go",
+		"read of the caller before an operation", "session/entity_calloff.go",
 		`if m.Event.Kind != history.EntityCalled || m.Event.Section != "" {`,
 		"if true {",
 	},

@@ -20,8 +20,9 @@ func (c *Checkpoint) Entity() EntityTurn { return EntityTurn{c} }
 
 func (t EntityTurn) inbox() *entityInbox { return t.checkpoint.state.Inbox }
 
-// Receive takes in the messages that triage has let run, and does all for them that needs no code.
-func (t EntityTurn) Receive(messages []history.Message) {
+// Receive takes in the messages that triage has let run, and does all for them that needs no code. It returns the
+// messages that it has put in line, which may include early ones from before.
+func (t EntityTurn) Receive(messages []history.Message) (linedUp []history.Message) {
 	c := t.checkpoint
 	if t.inbox() == nil {
 		t.beginIncarnation()
@@ -45,11 +46,12 @@ func (t EntityTurn) Receive(messages []history.Message) {
 			inbox.Early = append(inbox.Early, m)
 		}
 	}
-	t.queueInOrder(terminate != nil)
+	linedUp = t.queueInOrder(terminate != nil)
 	if terminate != nil {
 		t.terminate(terminate.Payload.Text())
 	}
 	t.advanceLock()
+	return linedUp
 }
 
 func (t EntityTurn) beginIncarnation() {
@@ -71,8 +73,8 @@ func (t EntityTurn) beginIncarnation() {
 }
 
 // queueInOrder moves each early message to the queue once the one before it is there. With stopWaiting set, no message
-// waits for one that has not arrived.
-func (t EntityTurn) queueInOrder(stopWaiting bool) {
+// waits for one that has not arrived. It returns the messages that it has moved.
+func (t EntityTurn) queueInOrder(stopWaiting bool) (moved []history.Message) {
 	c, inbox := t.checkpoint, t.inbox()
 	inbox.queueBytes = bytesOf(inbox.Queue)
 	isEarly := map[string]bool{}
@@ -98,9 +100,11 @@ func (t EntityTurn) queueInOrder(stopWaiting bool) {
 		for _, next := range withWaiters(m, waiters) {
 			queued[next.ID] = true
 			t.enqueue(next)
+			moved = append(moved, next)
 		}
 	}
 	inbox.Early = slices.DeleteFunc(inbox.Early, func(m history.Message) bool { return queued[m.ID] })
+	return moved
 }
 
 // withWaiters returns a message, then the one that waits for it, then the one that waits for that, and so on.
@@ -179,6 +183,12 @@ func (t EntityTurn) advanceLock() {
 
 // NextOperations returns copies of the operations that can run now.
 func (t EntityTurn) NextOperations() []history.Message { return t.inbox().nextOperations() }
+
+// IsLockHeldOrRequested reports whether the operations that join the queue now may have to wait for a lock's release.
+func (t EntityTurn) IsLockHeldOrRequested() bool {
+	isRequest := func(m history.Message) bool { return m.Event.Kind == history.LockRequested }
+	return t.inbox().Holder != nil || slices.ContainsFunc(t.inbox().Queue, isRequest)
+}
 
 // QueuedFrom returns the messages in the queue that these instances have sent.
 func (t EntityTurn) QueuedFrom(senders map[string]bool) (messages []history.Message) {
