@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/taskhub-go/durable/controlqueue"
 	"github.com/taskhub-go/durable/history"
@@ -46,11 +47,39 @@ func ReleaseOrphanedLock(ctx context.Context, s *commit.Store, id string) (asked
 	if err != nil || holder.IsRunningIn(in) {
 		return false, err
 	}
+	resent, err := resendRelease(ctx, s, id, holder)
+	if resent || err != nil {
+		return resent, err
+	}
 	err = controlqueue.Send(ctx, s.Queues, history.Message{
 		ID:    ids.New(),
 		To:    history.Address{InstanceID: id},
 		From:  holder.Address,
 		Event: history.Event{Kind: history.LockReleased, Time: s.Hub.Now(), Section: holder.Section},
 	})
+	return err == nil, err
+}
+
+// resendRelease sends the outbox of a lock's holder again if that has the lock's release, and reports whether it did.
+// The outbox may never have been sent. A new release would then overtake the signals in it, and those would fail.
+func resendRelease(ctx context.Context, s *commit.Store, entityID string, holder instance.LockHolder) (bool, error) {
+	r, err := s.LoadHead(ctx, holder.InstanceID)
+	if instance.IsUnreadable(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	isRelease := func(m history.Message) bool {
+		isFromHolder := m.From == holder.Address && m.Event.Section == holder.Section
+		return m.Event.Kind == history.LockReleased && m.To.InstanceID == entityID && isFromHolder
+	}
+	if !slices.ContainsFunc(r.Outbox(), isRelease) {
+		return false, nil
+	}
+	err = s.Settle(ctx, r)
+	if errors.Is(err, tracking.ErrConflict) {
+		return true, nil // Whoever has changed the record has sent the outbox first.
+	}
 	return err == nil, err
 }

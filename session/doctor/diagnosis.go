@@ -144,7 +144,8 @@ func (d *diagnosis) indexMessages() (hasDueMessage bool) {
 		d.hasLeftover = d.hasLeftover || isActivity
 		// The notice of a reset is delayed by a few seconds, and then has the reset's commit finished.
 		isResetNotice := kind == history.ExecutionReset
-		hasDueMessage = hasDueMessage || isResetNotice || m.WasDueBy(in.UpdatedAt)
+		finishesCommit := isResetNotice || (isActivity && d.mayFinishCommit(d.Record, m))
+		hasDueMessage = hasDueMessage || finishesCommit || m.WasDueBy(in.UpdatedAt)
 	}
 	return hasDueMessage
 }
@@ -153,11 +154,22 @@ func (d *diagnosis) isComing(kind history.Kind, step int) bool {
 	return d.coming[stepMessage{kind, step}] || d.coming[stepMessage{kind, queue.AnyStep}]
 }
 
-// awaitsMessage reports whether an instance has a message that is due, or one that matches.
+// mayFinishCommit reports whether the outbox of a record may be waiting for a leftover activity that no worker has
+// taken yet. The engine gives such an activity up within minutes, and wakes the instance. If that takes longer, the
+// doctor no longer waits for it.
+func (d *diagnosis) mayFinishCommit(r *instance.Record, leftover queue.Scanned) bool {
+	isRecent := d.scan.Began.Sub(r.Instance().UpdatedAt) < overdueAfter
+	return isRecent && len(r.Outbox()) > 0 && !leftover.IsDeadLetter()
+}
+
+// awaitsMessage reports whether an instance has a message that is due, one that will have its last commit finished, or
+// one that matches.
 func (d *diagnosis) awaitsMessage(r *instance.Record, matches func(history.Kind, queue.Scanned) bool) bool {
-	updatedAt := r.Instance().UpdatedAt
+	in := r.Instance()
 	for kind, m := range d.scan.To(r.ID()) {
-		if m.WasDueBy(updatedAt) || matches(kind, m) {
+		isOfLiveExecution := in.Status.Live() && m.IsFor(in.ExecutionID)
+		isLeftover := kind == history.TaskScheduled && !isOfLiveExecution
+		if m.WasDueBy(in.UpdatedAt) || (isLeftover && d.mayFinishCommit(r, m)) || matches(kind, m) {
 			return true
 		}
 	}

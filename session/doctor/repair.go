@@ -40,6 +40,8 @@ const (
 	watchTimeLimit
 	// resendStep sends the fault's step again.
 	resendStep
+	// resendOutbox sends the outbox of the instance's last commit again.
+	resendOutbox
 	// resendRejoin tells the child of the fault's step of a rewind again.
 	resendRejoin
 	// resendOutcome has the child of the fault's step report its end again.

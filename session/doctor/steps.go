@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
@@ -103,7 +104,7 @@ func (d *diagnosis) checkChild(step instance.PendingStep) {
 	d.noteMissing(f, ids.Later(step.Time, child.UpdatedAt), d.ID(), id)
 }
 
-// checkEntityRequest finds a fault that has no remedy, since the entity may have acted on the request already.
+// checkEntityRequest finds a fault that mostly has no remedy, since the entity may have acted on the request already.
 func (d *diagnosis) checkEntityRequest(step history.Event, entityID string) {
 	entity := d.other(entityID)
 	isRequest := func(kind history.Kind, m queue.Scanned) bool {
@@ -113,7 +114,13 @@ func (d *diagnosis) checkEntityRequest(step history.Event, entityID string) {
 	if entity.MayHoldRequest(d.Address().ExecutionID, step.Step) || d.awaitsMessage(entity, isRequest) {
 		return
 	}
-	text := fmt.Sprintf("its request to %q (step %d), or the answer, is lost; "+
-		"check the entity's state, and terminate or restart the instance", entityID, step.Step)
-	d.noteMissing(fault{text: text}, ids.Later(step.Time, entity.Instance().UpdatedAt), d.ID(), entityID)
+	f := fault{text: fmt.Sprintf("its request to %q (step %d), or the answer, is lost; "+
+		"check the entity's state, and terminate or restart the instance", entityID, step.Step)}
+	// A leftover activity suggests that a worker has died before it sent the outbox. The entity would drop a copy.
+	isInOutbox := func(m history.Message) bool { return m.Event.Kind == step.Kind && m.Event.Step == step.Step }
+	if d.hasLeftover && slices.ContainsFunc(d.Outbox(), isInOutbox) {
+		text := fmt.Sprintf("its request to %q (step %d) is in no queue", entityID, step.Step)
+		f = fault{text: text, remedy: resendOutbox}
+	}
+	d.noteMissing(f, ids.Later(step.Time, entity.Instance().UpdatedAt), d.ID(), entityID)
 }
