@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -53,28 +54,40 @@ func TestSeeds(t *testing.T) {
 	var next atomic.Uint64
 	var runners sync.WaitGroup
 	counts := map[string]int{}
+	var failures []string
+	tally := func(s *sim) {
+		mu.Lock()
+		defer mu.Unlock()
+		counts["seed"]++
+		for what, n := range s.counts {
+			counts[what] += n
+		}
+		if s.reason != "" {
+			failures = append(failures, s.reason)
+		}
+	}
 	for range runtime.GOMAXPROCS(0) {
 		runners.Go(func() {
 			for n := next.Add(1); n <= *seeds; n = next.Add(1) {
 				p := planOf(*from + n - 1)
 				t.Run(fmt.Sprint(p.seed), func(t *testing.T) {
-					s := simulate(t, p)
-					mu.Lock()
-					defer mu.Unlock()
-					counts["seed"]++
-					for what, n := range s.counts {
-						counts[what] += n
-					}
+					s := newSim(p)
+					defer tally(s) // A run that fails does not return.
+					s.run(t)
 				})
 			}
 		})
 	}
 	runners.Wait()
+	if t.Failed() {
+		// A failure seldom comes back, and a long log may be kept only in its last lines.
+		t.Fatalf("these seeds have failed:\n%s", strings.Join(failures, "\n"))
+	}
 	for _, what := range slices.Sorted(maps.Keys(counts)) {
 		t.Logf("%8d %s", counts[what], what)
 	}
 	for _, what := range must {
-		if counts[what] == 0 && counts["seed"] >= 500 && !t.Failed() {
+		if counts[what] == 0 && counts["seed"] >= 500 {
 			t.Errorf("no seed has had a %s", what)
 		}
 	}

@@ -58,12 +58,25 @@ type sim struct {
 	counts  map[string]int
 	sent    []storage.Outgoing
 	failure sync.Once
+	// reason says why the run has failed. It may be read once the run is over.
+	reason string
 }
 
 // simulate runs a plan, and returns the finished simulation.
-func simulate(t *testing.T, p plan) (s *sim) {
+func simulate(t *testing.T, p plan) *sim {
+	s := newSim(p)
+	s.run(t)
+	return s
+}
+
+func newSim(p plan) *sim {
+	return &sim{plan: p, dice: dice{rng: rand.New(rand.NewPCG(p.seed, 1))}, counts: map[string]int{}}
+}
+
+func (s *sim) run(t *testing.T) {
+	p := s.plan
 	synctest.Test(t, func(t *testing.T) {
-		s = &sim{plan: p, t: t, dice: dice{rng: rand.New(rand.NewPCG(p.seed, 1))}, counts: map[string]int{}}
+		s.t = t
 		s.ctx, s.abort = context.WithCancel(context.Background())
 		defer s.abort()
 		s.deployment.build, s.deployment.replaced = newBuild, make(chan struct{})
@@ -97,7 +110,6 @@ func simulate(t *testing.T, p plan) (s *sim) {
 		time.Sleep(49 * time.Hour) // with no process to poll through it
 		s.shift(1, s.checkEmpty)
 	})
-	return s
 }
 
 // shift starts workers, a client and an operator, runs the phases in turn, and then stops those processes.
@@ -235,7 +247,8 @@ func (s *sim) anyProcess() *process {
 func (s *sim) failf(id, format string, args ...any) {
 	s.failure.Do(func() {
 		s.abort()
-		s.t.Errorf("seed %d: %s\n%+v\n%+v", s.seed, fmt.Sprintf(format, args...), s.settings, s.faultRates)
+		s.reason = fmt.Sprintf("seed %d: %s", s.seed, fmt.Sprintf(format, args...))
+		s.t.Errorf("%s\n%+v\n%+v", s.reason, s.settings, s.faultRates)
 		s.trace.write(s.t.Output(), id, 40)
 		if whole, err := os.CreateTemp("", fmt.Sprint("seed-", s.seed, "-*.txt")); err == nil {
 			defer whole.Close()
