@@ -66,7 +66,7 @@ func TestChangedCodeStallsUntilRolledBack(t *testing.T) {
 				time.Sleep(3 * time.Minute)
 				world.Same(w, "status", p.StatusOf("a").Status, history.Running)
 				world.Same(w, "messages while it is stalled", p.Queued(), 1)
-				world.Same(w, "log lines", w.Logs.FilterMessage("instance stalled").Len(), 1)
+				world.Same(w, "log lines", w.CountLogs("instance stalled"), 1)
 				p.Stop()
 
 				w.Registry, w.Patience = good, time.Second
@@ -126,7 +126,7 @@ func TestUnknownActivitiesSlowNothing(t *testing.T) {
 		for i := range 11 {
 			w.Mentions(p.UntilStalled(fmt.Sprint("unknown", i)), "activity Later (step 0) is not registered")
 		}
-		world.Same(w, "warnings", w.Logs.FilterMessageSnippet("activity is not registered").Len(), 11)
+		world.Same(w, "warnings", w.CountLogs("activity is not registered"), 11)
 
 		// The work item of an instance that is gone does not go round for ever.
 		w.OK(p.Terminate(w.Ctx(), "unknown10", "", nil))
@@ -240,7 +240,7 @@ func TestLogsHoldNoPayloadAndReplayLogsNothing(t *testing.T) {
 		w.ErrorIs(world.Failure(w, run), nil, "hunter2")
 		p.UntilQuiet()
 		for _, line := range []string{"entering", "leaving", "instance failed"} {
-			world.Same(w, "lines of "+line, w.Logs.FilterMessage(line).Len(), 1)
+			world.Same(w, "lines of "+line, w.CountLogs(line), 1)
 		}
 		for _, e := range w.Logs.All() {
 			if line := fmt.Sprint(e.Message, e.ContextMap()); strings.Contains(line, "hunter2") {

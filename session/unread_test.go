@@ -42,7 +42,7 @@ func TestUnreadEventsShowWhileAnInstanceLivesAndAfterwards(t *testing.T) {
 		world.Result(w, run)
 		world.Same(w, "unread", p.StatusOf("a").Unread, map[string]int{"numbr": 1})
 		world.Same(w, "history", raisedEvents(p), []string{"numbr=7", "Number=1"})
-		world.Same(w, "warnings", w.Logs.FilterMessageSnippet("without reading an event").Len(), 1)
+		world.Same(w, "warnings", w.CountLogs("without reading an event"), 1)
 		w.Mentions(fmt.Sprint(w.Metrics(reader)), "event was not read")
 	})
 }

@@ -205,8 +205,8 @@ func TestReusedIDSeesNothingOfTheOldRun(t *testing.T) {
 		})
 		w.OK(err)
 		world.Same(w, "result", world.Result(w, run), 20)
+		world.Same(w, "logged discards", w.CountLogs("message discarded"), 2)
 		world.Same(w, "discards", w.Discards("meant for another execution"), 2)
-		world.Same(w, "logged discards", w.Logs.FilterMessage("message discarded").Len(), 2)
 	})
 }
 

@@ -180,7 +180,7 @@ func TestShieldedAndLastCallsOutlastTheEnd(t *testing.T) {
 		free()
 		p.UntilQuiet()
 		world.Same(w, "runs", runs.All(), map[string]int{"2": 1, "3": 1})
-		world.Same(w, "warnings", w.Logs.FilterMessageSnippet("calls that it did not await").Len(), 1)
+		world.Same(w, "warnings", w.CountLogs("calls that it did not await"), 1)
 	})
 }
 

@@ -83,7 +83,7 @@ func TestHungActivitiesGiveUpTheirSlotsUpToABound(t *testing.T) {
 		w.Mentions(p.UntilStalled("past"), "activity Double", p.Worker.ID(), why, "restart the worker")
 		p.UntilStalled("one more")
 		world.Same(w, "activities that have begun", begun.Load(), 32)
-		world.Same(w, "errors in the log", w.Logs.FilterMessageSnippet(why).Len(), 1)
+		world.Same(w, "errors in the log", w.CountLogs(why), 1)
 		w.Mentions(healthChecks(p), "503 "+why, "\n503 "+why)
 
 		release()

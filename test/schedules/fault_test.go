@@ -190,7 +190,7 @@ func TestMetricsAndLogsCountWhatIsSkipped(t *testing.T) {
 		world.Same(w, "starts", series["schedule.starts{cause=due,name=Job}"], 1)
 		world.Same(w, "missed", series["schedule.skips{name=Job,reason=missed}"], 3)
 		world.Same(w, "overlaps", series["schedule.skips{name=Job,reason=overlap}"], 1)
-		world.Same(w, "warnings", w.Logs.FilterMessage("a schedule has skipped times").Len(), 2)
+		world.Same(w, "warnings", w.CountLogs("a schedule has skipped times"), 2)
 	})
 }
 

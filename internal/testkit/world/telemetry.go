@@ -2,12 +2,20 @@ package world
 
 import (
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.uber.org/zap"
 )
+
+// CountLogs counts the lines of the log whose message has a text in it. A worker may log a change after a client has
+// seen that change, so CountLogs first lets the workers finish what they are doing.
+func (w *World) CountLogs(text string) int {
+	time.Sleep(time.Millisecond) // The fake clock moves only once all goroutines wait.
+	return w.Logs.FilterMessageSnippet(text).Len()
+}
 
 // Discards counts the messages that the log shows as discarded for a reason.
 func (w *World) Discards(reason string) int {
