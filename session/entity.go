@@ -52,8 +52,8 @@ func (t *turn) decideForEntity(ctx context.Context, deliveries []*queue.Delivery
 		wasBehind:  c.EntityHasWork() && !c.IsCodeStalled(),
 		hadEarly:   c.HasEarlyMessages(),
 	}
-	linedUp := e.entity.Receive(messagesOf(deliveries))
-	stall, err := e.run(ctx, linedUp)
+	newlyQueued := e.entity.Receive(messagesOf(deliveries))
+	stall, err := e.run(ctx, newlyQueued)
 	if err != nil {
 		return err
 	}
@@ -80,18 +80,18 @@ func stallForUnreadableEntity(damage error) instance.Stall {
 	return instance.StallFor("the entity cannot be read: " + damage.Error())
 }
 
-// run runs the next operations, if it can. LinedUp holds the messages that this turn has put in line.
-func (e *entityRun) run(ctx context.Context, linedUp []history.Message) (instance.Stall, error) {
-	callers, err := e.callersWithCallsOff(ctx, linedUp)
+// run runs the next operations, if it can. NewlyQueued holds the messages that this turn has queued.
+func (e *entityRun) run(ctx context.Context, newlyQueued []history.Message) (instance.Stall, error) {
+	callers, err := e.callersToRecheck(ctx, newlyQueued)
 	if err != nil {
 		return instance.Stall{}, err
 	}
-	hasCallsOff := len(callers) > 0
-	overflowStall, err := e.refill(ctx, hasCallsOff) // The calls that are off may be in the overflow.
+	mustRecheck := len(callers) > 0
+	overflowStall, err := e.refill(ctx, mustRecheck) // The calls that are off may be in the overflow.
 	if err != nil {
 		return instance.Stall{}, err
 	}
-	if hasCallsOff {
+	if mustRecheck {
 		if _, err := e.refuseCalls(ctx, e.entity.QueuedFrom(callers)); err != nil {
 			return instance.Stall{}, err
 		}

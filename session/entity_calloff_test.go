@@ -11,22 +11,16 @@ import (
 )
 
 // In these tests a caller's notice that its call is off reaches the entity before the call can be refused. The caller
-// must get its answer all the same, while another instance still holds the lock.
+// must get its answer all the same, while the entity is still locked or stalled.
 
 // Linger keeps its entity busy for that many seconds.
 const Linger = task.Operation[string, int, int]("Linger")
 
 var lockedJournal = world.Journal.Key("j")
 
-// serveWithLateMessages starts a worker whose messages come a minute late if they hold "comes late". Main sends a
-// signal and makes a call, with these texts, and cancels the call after a second. Child takes the lock and keeps it.
-func serveWithLateMessages(w *world.World, signal, call string) *world.Process {
-	w.Wrap = world.Altered(func(hub *storage.Hub) { hub.Queues = tardy{hub.Queues, "comes late"} })
-	world.RegisterEntities(w.Registry)
-	Linger.Register(w.Registry, world.Journal, func(_ *task.EntityContext, _ *string, seconds int) (int, error) {
-		time.Sleep(time.Duration(seconds) * time.Second)
-		return 0, nil
-	})
+// registerCanceledCall registers Main, which sends a signal and makes a call, with these texts. It cancels the call
+// after a second.
+func registerCanceledCall(w *world.World, signal, call string) {
 	world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 		if signal != "" {
 			_ = world.Append.Signal(ctx, lockedJournal, signal)
@@ -37,6 +31,18 @@ func serveWithLateMessages(w *world.World, signal, call string) *world.Process {
 		_, err := unwanted.Await()
 		return 0, err
 	})
+}
+
+// serveWithLateMessages starts a worker whose messages come a minute late if they hold "comes late". Main is as in
+// registerCanceledCall, and Child takes the lock and keeps it.
+func serveWithLateMessages(w *world.World, signal, call string) *world.Process {
+	w.Wrap = world.Altered(func(hub *storage.Hub) { hub.Queues = tardy{hub.Queues, "comes late"} })
+	world.RegisterEntities(w.Registry)
+	Linger.Register(w.Registry, world.Journal, func(_ *task.EntityContext, _ *string, seconds int) (int, error) {
+		time.Sleep(time.Duration(seconds) * time.Second)
+		return 0, nil
+	})
+	registerCanceledCall(w, signal, call)
 	world.Child.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
 		if _, err := task.Lock(ctx, lockedJournal); err != nil {
 			return 0, err
@@ -102,5 +108,19 @@ func TestEntityRefusesALateCanceledCallBehindARequestForItsLock(t *testing.T) {
 		world.Signal(p, world.Append, lockedJournal, "signal")
 		world.Start(p, world.Child, "holder", 0)
 		checkRefusedUnderLock(p, run, "signal")
+	})
+}
+
+func TestStalledEntityRefusesALateCanceledCallBehindALongBacklog(t *testing.T) {
+	world.On(t, world.Only(world.Memory), func(w *world.World) {
+		w.Wrap = world.Altered(func(hub *storage.Hub) { hub.Queues = tardy{hub.Queues, "comes late"} })
+		registerCanceledCall(w, "", "comes late") // No worker has the entity's code.
+		p := w.Serve()
+		for range 200 {
+			world.Signal(p, world.Append, lockedJournal, "")
+		}
+		time.Sleep(5 * time.Second)
+		p.UntilStalled(string(lockedJournal))
+		w.ErrorIs(world.Failure(w, world.Start(p, world.Main, "a", 0)), task.ErrCanceled)
 	})
 }

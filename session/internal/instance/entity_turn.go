@@ -21,8 +21,8 @@ func (c *Checkpoint) Entity() EntityTurn { return EntityTurn{c} }
 func (t EntityTurn) inbox() *entityInbox { return t.checkpoint.state.Inbox }
 
 // Receive takes in the messages that triage has let run, and does all for them that needs no code. It returns the
-// messages that it has put in line, which may include early ones from before.
-func (t EntityTurn) Receive(messages []history.Message) (linedUp []history.Message) {
+// messages that it has queued, which may include early ones from before.
+func (t EntityTurn) Receive(messages []history.Message) (newlyQueued []history.Message) {
 	c := t.checkpoint
 	if t.inbox() == nil {
 		t.beginIncarnation()
@@ -46,12 +46,12 @@ func (t EntityTurn) Receive(messages []history.Message) (linedUp []history.Messa
 			inbox.Early = append(inbox.Early, m)
 		}
 	}
-	linedUp = t.queueInOrder(terminate != nil)
+	newlyQueued = t.queueInOrder(terminate != nil)
 	if terminate != nil {
 		t.terminate(terminate.Payload.Text())
 	}
 	t.advanceLock()
-	return linedUp
+	return newlyQueued
 }
 
 func (t EntityTurn) beginIncarnation() {
@@ -184,10 +184,16 @@ func (t EntityTurn) advanceLock() {
 // NextOperations returns copies of the operations that can run now.
 func (t EntityTurn) NextOperations() []history.Message { return t.inbox().nextOperations() }
 
-// IsLockHeldOrRequested reports whether the operations that join the queue now may have to wait for a lock's release.
-func (t EntityTurn) IsLockHeldOrRequested() bool {
-	isRequest := func(m history.Message) bool { return m.Event.Kind == history.LockRequested }
-	return t.inbox().Holder != nil || slices.ContainsFunc(t.inbox().Queue, isRequest)
+// MayBeOvertakenAndWait returns those of the newly queued messages that a later one of their sender may have overtaken,
+// if they may now wait for any time: for the release of a lock, or for the end of a stall.
+func (t EntityTurn) MayBeOvertakenAndWait(newlyQueued []history.Message) []history.Message {
+	c, inbox := t.checkpoint, t.inbox()
+	isLockRequest := func(m history.Message) bool { return m.Event.Kind == history.LockRequested }
+	mayWait := inbox.Holder != nil || c.state.CodeStalled || slices.ContainsFunc(inbox.Queue, isLockRequest)
+	if !mayWait {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(newlyQueued), c.isInOrder)
 }
 
 // QueuedFrom returns the messages in the queue that these instances have sent.
