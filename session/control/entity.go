@@ -47,39 +47,44 @@ func ReleaseOrphanedLock(ctx context.Context, s *commit.Store, id string) (asked
 	if err != nil || holder.IsRunningIn(in) {
 		return false, err
 	}
-	resent, err := resendRelease(ctx, s, id, holder)
-	if resent || err != nil {
-		return resent, err
+	ownRelease, err := resendOwnRelease(ctx, s, id, holder)
+	if err != nil {
+		return false, err
 	}
 	err = controlqueue.Send(ctx, s.Queues, history.Message{
 		ID:    ids.New(),
 		To:    history.Address{InstanceID: id},
 		From:  holder.Address,
+		After: ownRelease,
 		Event: history.Event{Kind: history.LockReleased, Time: s.Hub.Now(), Section: holder.Section},
 	})
 	return err == nil, err
 }
 
-// resendRelease sends the outbox of a lock's holder again if that has the lock's release, and reports whether it did.
-// The outbox may never have been sent. A new release would then overtake the signals in it, and those would fail.
-func resendRelease(ctx context.Context, s *commit.Store, entityID string, holder instance.LockHolder) (bool, error) {
+// resendOwnRelease sends the outbox of a lock's holder again, if the outbox contains the release of that lock. It
+// returns the ID of that message, or "". The outbox may never have been sent. Another release must then not overtake
+// the signals in it, which would fail without their lock.
+func resendOwnRelease(
+	ctx context.Context, s *commit.Store, entityID string, holder instance.LockHolder,
+) (messageID string, _ error) {
 	r, err := s.LoadHead(ctx, holder.InstanceID)
 	if instance.IsUnreadable(err) {
-		return false, nil
+		return "", nil
 	}
 	if err != nil {
-		return false, err
+		return "", err
 	}
-	isRelease := func(m history.Message) bool {
+	i := slices.IndexFunc(r.Outbox(), func(m history.Message) bool {
 		isFromHolder := m.From == holder.Address && m.Event.Section == holder.Section
 		return m.Event.Kind == history.LockReleased && m.To.InstanceID == entityID && isFromHolder
+	})
+	if i < 0 {
+		return "", nil
 	}
-	if !slices.ContainsFunc(r.Outbox(), isRelease) {
-		return false, nil
-	}
+	messageID = r.Outbox()[i].ID
 	err = s.Settle(ctx, r)
 	if errors.Is(err, tracking.ErrConflict) {
-		return true, nil // Whoever has changed the record has sent the outbox first.
+		return messageID, nil // Whoever has changed the record has sent the outbox first.
 	}
-	return err == nil, err
+	return messageID, err
 }

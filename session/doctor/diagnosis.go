@@ -137,15 +137,15 @@ func (d *diagnosis) indexMessages() (hasDueMessage bool) {
 		if isCurrent {
 			lazy.Put(&d.coming, stepMessage{cmp.Or(kind.Answers(), kind), step}, true)
 		}
-		isActivity := kind == history.TaskScheduled
-		if isActivity && isCurrent && d.IsOpen(int(m.Step)) {
-			continue // An activity may run for any time.
+		if kind == history.TaskScheduled { // An activity may run for any time, so it never counts as due.
+			isLeftover := !isCurrent || !d.IsOpen(int(m.Step))
+			d.hasLeftover = d.hasLeftover || isLeftover
+			hasDueMessage = hasDueMessage || (isLeftover && d.mayFinishCommit(d.Record, m))
+			continue
 		}
-		d.hasLeftover = d.hasLeftover || isActivity
 		// The notice of a reset is delayed by a few seconds, and then has the reset's commit finished.
 		isResetNotice := kind == history.ExecutionReset
-		finishesCommit := isResetNotice || (isActivity && d.mayFinishCommit(d.Record, m))
-		hasDueMessage = hasDueMessage || finishesCommit || m.WasDueBy(in.UpdatedAt)
+		hasDueMessage = hasDueMessage || isResetNotice || m.WasDueBy(in.UpdatedAt)
 	}
 	return hasDueMessage
 }
@@ -154,22 +154,24 @@ func (d *diagnosis) isComing(kind history.Kind, step int) bool {
 	return d.coming[stepMessage{kind, step}] || d.coming[stepMessage{kind, queue.AnyStep}]
 }
 
-// mayFinishCommit reports whether the outbox of a record may be waiting for a leftover activity that no worker has
-// taken yet. The engine gives such an activity up within minutes, and wakes the instance. If that takes longer, the
-// doctor no longer waits for it.
+// mayFinishCommit reports whether the outbox of a record may be unsent, and waiting for the answer to a leftover
+// activity. That activity may take any time, or find no worker, so the doctor waits for it only for a while.
 func (d *diagnosis) mayFinishCommit(r *instance.Record, leftover queue.Scanned) bool {
 	isRecent := d.scan.Began.Sub(r.Instance().UpdatedAt) < overdueAfter
 	return isRecent && len(r.Outbox()) > 0 && !leftover.IsDeadLetter()
 }
 
-// awaitsMessage reports whether an instance has a message that is due, one that will have its last commit finished, or
-// one that matches.
+// awaitsMessage reports whether an instance has a message that is due or that matches, or an activity whose answer may
+// get its outbox sent.
 func (d *diagnosis) awaitsMessage(r *instance.Record, matches func(history.Kind, queue.Scanned) bool) bool {
 	in := r.Instance()
 	for kind, m := range d.scan.To(r.ID()) {
-		isOfLiveExecution := in.Status.Live() && m.IsFor(in.ExecutionID)
-		isLeftover := kind == history.TaskScheduled && !isOfLiveExecution
-		if m.WasDueBy(in.UpdatedAt) || (isLeftover && d.mayFinishCommit(r, m)) || matches(kind, m) {
+		isAwaited := m.WasDueBy(in.UpdatedAt)
+		isOfEndedExecution := !in.Status.Live() || !m.IsFor(in.ExecutionID)
+		if kind == history.TaskScheduled && isOfEndedExecution {
+			isAwaited = d.mayFinishCommit(r, m)
+		}
+		if isAwaited || matches(kind, m) {
 			return true
 		}
 	}

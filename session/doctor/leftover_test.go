@@ -1,14 +1,18 @@
 package doctor_test
 
 import (
+	"bytes"
+	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/taskhub-go/durable/history"
 	"github.com/taskhub-go/durable/internal/inside"
 	"github.com/taskhub-go/durable/internal/storage"
+	"github.com/taskhub-go/durable/internal/storage/faulty"
 	"github.com/taskhub-go/durable/internal/testkit/world"
 	"github.com/taskhub-go/durable/session/control"
 	"github.com/taskhub-go/durable/task"
@@ -151,10 +155,96 @@ func TestReleaseOfAnOrphanedLockLetsItsHoldersUnsentSignalGoFirst(t *testing.T) 
 		})
 		w.LoseMessages()
 		world.Signal(p, world.Append, journal, "other")
-		asked, err := control.ReleaseOrphanedLock(w.Ctx(), *inside.Of(p.Hub), string(journal))
+		delayMessagesWith(w, "holder,", time.Minute)
+		asked, err := control.ReleaseOrphanedLock(w.Ctx(), *inside.Of(w.Client().Hub), string(journal))
 		w.OK(err)
 		world.Same(w, "asked to release", asked, true)
 		p.Work().UntilQuiet()
 		world.Same(w, "journal", world.State(p, journal), "holder,other")
 	})
+}
+
+func TestDoctorSeesALossBesideALeftoverActivityThatRunsForLong(t *testing.T) {
+	world.On(t, world.Only(world.Memory, world.SQLite), func(w *world.World) {
+		w.Patience = time.Hour
+		w.Options.Partitions = 1
+		w.RegisterSlowDouble(24 * time.Hour)
+		world.Main.Register(w.Registry, func(ctx *task.Context, n int) (int, error) {
+			if n == 0 {
+				world.Double.Call(ctx.WithoutCancel(), 1)
+				return world.Main.ContinueAsNew(ctx, 1)
+			}
+			return 0, ctx.Sleep(time.Minute)
+		})
+		p := w.Serve()
+		world.Start(p, world.Main, "a", 0)
+		time.Sleep(10 * time.Second)
+		p.Kill()
+		loseControlMessages(w)
+		if w.BackEnd.Stepwise { // Only there can an outbox be waiting for the activity.
+			time.Sleep(11 * time.Minute)
+		}
+		checkFinds(w.Client(), false, map[string]string{"a": "its timer"})
+	})
+}
+
+// loseControlMessages empties the only control queue, once its messages are due and their locks have ended.
+func loseControlMessages(w *world.World) {
+	time.Sleep(2 * time.Minute)
+	queues := w.RawHub().Queues
+	lock := storage.Lock{Reader: 1, For: time.Minute}
+	items, err := queues.Receive(w.Ctx(), storage.Control(0), lock, 32, storage.Filter{})
+	w.OK(err)
+	w.OK(queues.Delete(w.Ctx(), items))
+}
+
+// The request comes so late that the entity has dropped its release by then.
+func TestOrphanedLockIsFreedAlthoughTheEntityHasSeenItsRelease(t *testing.T) {
+	world.On(t, world.Only(world.Memory), func(w *world.World) {
+		w.Patience = time.Hour
+		delayMessagesWith(w, string(history.LockRequested), 90*time.Minute)
+		world.RegisterEntities(w.Registry)
+		world.Main.Register(w.Registry, func(ctx *task.Context, _ int) (int, error) {
+			_, err := task.Lock(ctx, counter)
+			return 0, err
+		})
+		// Every commit after the holder's end fails, so its outbox is never cleared.
+		var hasEnded atomic.Bool
+		p := w.Client().Intercept(func(c faulty.Call, do func() error) error {
+			isOfEndedHolder := c.Change != nil && c.Change.Head.Instance.Status == history.Terminated
+			if isOfEndedHolder && hasEnded.Swap(true) {
+				return world.ErrInjected
+			}
+			return do()
+		}).Work()
+		world.Start(p, world.Main, "a", 0)
+		time.Sleep(time.Minute)
+		w.OK(p.Terminate(w.Ctx(), "a", "", nil))
+		time.Sleep(92 * time.Minute)
+
+		w.Mentions(p.Problems(true)[string(counter)], `repaired=true it is locked by "a"`)
+		time.Sleep(time.Minute)
+		world.Same(w, "holder", p.StatusOf(string(counter)).LockedBy, "")
+	})
+}
+
+// delayMessagesWith has the processes that are opened from now on delay the messages that hold a text.
+func delayMessagesWith(w *world.World, text string, by time.Duration) {
+	w.Wrap = world.Altered(func(hub *storage.Hub) { hub.Queues = delayingQueues{hub.Queues, text, by} })
+}
+
+type delayingQueues struct {
+	storage.Queues
+	text string
+	by   time.Duration
+}
+
+func (q delayingQueues) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
+	out = slices.Clone(out)
+	for i := range out {
+		if bytes.Contains(out[i].Body, []byte(q.text)) {
+			out[i].Delay = q.by
+		}
+	}
+	return q.Queues.Send(ctx, out)
 }
