@@ -112,7 +112,7 @@ func rejoin(ctx context.Context, s *commit.Store, c *instance.Checkpoint, reques
 		e.Step = parent.Step
 		return controlqueue.Send(ctx, s.Queues, c.NewMessage(parent.Address, e))
 	}
-	if !c.IsAddressedBy(request) && c.WasOccupiedFor(request.To) {
+	if !c.IsAddressedBy(request) && c.HasRefusedStartOf(request.To) {
 		problem := fmt.Sprintf("another instance had the ID %q; give the new one another ID", c.ID())
 		failure := executor.Failure(executor.ChildExists, problem)
 		return tellParent(history.Event{Kind: history.ChildFailed, Failure: failure})

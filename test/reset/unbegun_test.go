@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -93,18 +95,19 @@ func TestKeptChildReplacesAnEarlierOneFromAWorkerWhoseClockIsAhead(t *testing.T)
 	})
 }
 
-// slowStarts delays the starts of children.
+// slowStarts delays the starts of children by 90 seconds.
 type slowStarts struct {
 	storage.Queues
-	by time.Duration
+	// left counts the starts that are still to be delayed.
+	left *atomic.Int32
 }
 
 func (q slowStarts) Send(ctx context.Context, out []storage.Outgoing) ([]storage.Item, error) {
 	out = slices.Clone(out)
 	for i := range out {
 		isStart := bytes.Contains(out[i].Body, []byte(history.ExecutionStarted))
-		if isStart && bytes.Contains(out[i].Body, []byte(world.TextChild)) {
-			out[i].Delay = q.by
+		if isStart && bytes.Contains(out[i].Body, []byte(world.TextChild)) && q.left.Add(-1) >= 0 {
+			out[i].Delay = 90 * time.Second
 		}
 	}
 	return q.Queues.Send(ctx, out)
@@ -113,7 +116,14 @@ func (q slowStarts) Send(ctx context.Context, out []storage.Outgoing) ([]storage
 // serveWithSlowStarts runs two workers. The instance "a" and the IDs that slowChildID returns have a worker each, so
 // no start of such a child is handed over in memory. It comes after its request to rejoin has given up.
 func serveWithSlowStarts(w *world.World) *world.Process {
-	w.Wrap = world.Altered(func(hub *storage.Hub) { hub.Queues = slowStarts{hub.Queues, 90 * time.Second} })
+	return serveWithFirstStartsSlow(w, math.MaxInt32)
+}
+
+// serveWithFirstStartsSlow is like serveWithSlowStarts, but delays only so many starts.
+func serveWithFirstStartsSlow(w *world.World, count int32) *world.Process {
+	left := new(atomic.Int32)
+	left.Store(count)
+	w.Wrap = world.Altered(func(hub *storage.Hub) { hub.Queues = slowStarts{hub.Queues, left} })
 	w.Options.Partitions = 2
 	w.Serve()
 	p := w.Serve()
@@ -124,7 +134,7 @@ func serveWithSlowStarts(w *world.World) *world.Process {
 	return p
 }
 
-// slowChildID doubles the digits, so that they do not change which of two partitions the ID is in.
+// slowChildID repeats n, so that all these IDs hash to the same one of two partitions.
 func slowChildID(n int) task.ID { return task.ID(fmt.Sprintf("child%d%d", n, n)) }
 
 // resetBeforeChildrenBegin starts "a", which calls children and then sleeps. It resets "a" to that sleep, and waits for
@@ -201,5 +211,61 @@ func TestRewoundParentHearsOfAShieldedChildWhoseStartComesAfterTheStall(t *testi
 		checkOutput(p, "a", "work")
 		checkRuns(w, o, map[string]string{"work": "1/1", "one": "2/1"})
 		checkSettled(p)
+	})
+}
+
+func TestShieldedChildThatIsCanceledAfterARewindNeverBegins(t *testing.T) {
+	world.On(t, world.Only(world.Memory, world.Custom), func(w *world.World) {
+		o := w.RegisterOutage("one")
+		registerChild(w)
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			child := world.TextChild.Call(ctx.WithoutCancel(), "work", slowChildID(0))
+			if _, err := world.Echoes(ctx, "one"); err != nil {
+				return "", err
+			}
+			_ = ctx.Sleep(5 * time.Second)
+			child.Cancel()
+			_, err := child.Await()
+			return fmt.Sprint(errors.Is(err, task.ErrCanceled)), nil
+		})
+		p := serveWithSlowStarts(w)
+		world.Start(p, world.Text, "a", "")
+		p.UntilStatus("a", history.Failed)
+		o.SetDown("")
+		p.MustRewind("a")
+		checkOutput(p, "a", "true")
+		checkSettled(p)
+		checkRuns(w, o, map[string]string{"one": "2/1"})
+	})
+}
+
+// The child's first start comes when the child that force has started has continued as new, and has finished.
+func TestLateStartDoesNotReplaceTheChildThatForceHasStarted(t *testing.T) {
+	world.On(t, world.Only(world.Memory), func(w *world.World) {
+		o := w.RegisterOutage("one")
+		world.TextChild.Register(w.Registry, func(ctx *task.Context, text string) (string, error) {
+			if text == "" {
+				return world.TextChild.ContinueAsNew(ctx, "work")
+			}
+			return world.Echoes(ctx, text)
+		})
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			child := world.TextChild.Call(ctx.WithoutCancel(), "", slowChildID(0))
+			if _, err := world.Echoes(ctx, "one"); err != nil {
+				return "", err
+			}
+			return child.Await()
+		})
+		p := serveWithFirstStartsSlow(w, 1)
+		world.Start(p, world.Text, "a", "")
+		p.UntilStatus("a", history.Failed)
+		o.SetDown("")
+		p.MustRewind("a")
+		p.UntilStalled("a")
+		w.OK(p.Rewind(w.Ctx(), "a", "", &taskhub.RewindOptions{Force: true}))
+		checkOutput(p, "a", "work")
+		checkSettled(p)
+		checkRuns(w, o, map[string]string{"work": "1/1", "one": "2/1"})
+		world.Same(w, "status of the child", p.StatusOf(string(slowChildID(0))).Status, history.Completed)
 	})
 }

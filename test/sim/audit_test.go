@@ -427,7 +427,9 @@ func (a *auditor) judge(l *life) string {
 
 func (a *auditor) judgeRefusal(parent *history.Parent) string {
 	a.s.count("called-off child")
-	if a.callAt(parent.ExecutionID, parent.Step).offSince().IsZero() {
+	call := a.callAt(parent.ExecutionID, parent.Step)
+	// No commit shows a take-over by an execution that fails or continues as new in the same turn.
+	if call.offSince().IsZero() && !call.from.wasRewound {
 		return "as if its call were off"
 	}
 	return ""

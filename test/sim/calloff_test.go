@@ -25,6 +25,10 @@ type execution struct {
 	calls   map[int]*sentCall // by step
 	// awaitsCatchUp says that a rewind has made the execution, and that its code has not run yet.
 	awaitsCatchUp bool
+	// wasRewound says that a rewind has ended the execution. TakenOverAt is when a commit first showed that the code
+	// of a later execution had run, and had not failed again.
+	wasRewound  bool
+	takenOverAt time.Time
 }
 
 // sentCall is one attempt of an activity, a child or an operation that is not under a lock.
@@ -61,7 +65,7 @@ type attemptName struct {
 // offSince returns when the commit landed that called the call off, or zero if the call is on.
 func (c *sentCall) offSince() time.Time {
 	caller := c.from.life
-	times := []time.Time{c.canceledAt, caller.terminatedAt}
+	times := []time.Time{c.canceledAt, caller.terminatedAt, c.from.takenOverAt}
 	if !c.shielded {
 		times = append(times, caller.cancelingAt)
 	}
@@ -122,6 +126,7 @@ func (a *auditor) noteCalls(who string, l *life, was tracking.Instance, added []
 	if before != x {
 		setOnce(&before.endedAt, now)
 		x.awaitsCatchUp = was.Incarnation == is.Incarnation && was.Status == history.Failed
+		before.wasRewound = x.awaitsCatchUp
 	}
 	if is.Status.Finished() && !neverBegan(is) {
 		setOnce(&x.endedAt, now)
@@ -147,6 +152,18 @@ func (a *auditor) noteCalls(who string, l *life, was tracking.Instance, added []
 			if !c.answered && !c.queued && !c.activityIsOff() {
 				c.committers[who] = true
 			}
+		}
+	}
+}
+
+// noteTakeOver follows the commit in which the code of a rewound execution has first run. It needs a.mu.
+func (a *auditor) noteTakeOver(l *life) {
+	if l.inst.Status.Finished() && l.inst.Status != history.Completed {
+		return
+	}
+	for _, x := range a.executions {
+		if x.life == l && x.wasRewound {
+			setOnce(&x.takenOverAt, time.Now())
 		}
 	}
 }

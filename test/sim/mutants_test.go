@@ -154,8 +154,13 @@ var mutants = []mutant{
 	},
 	{
 		"read of the caller before an operation", "session/entity_calloff.go",
-		`if m.Event.Kind != history.EntityCalled || m.Event.Section != "" {`,
-		"if true {",
+		`return m.Event.Kind == history.EntityCalled && m.Event.Section == ""`,
+		"return false",
+	},
+	{
+		"take-over of a failed execution's calls", instance + "calloff.go",
+		"c.keepOff(executionID, allSteps())",
+		"_ = executionID",
 	},
 	{
 		"memory of canceled calls", instance + "episode.go",

@@ -3,6 +3,7 @@ package instance
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -25,6 +26,8 @@ const maxEarlierCalls = 32
 
 // stepRanges is a set of steps. It holds the first and the last step of each range, in order. Its JSON form is stored.
 type stepRanges [][2]int
+
+func allSteps() stepRanges { return stepRanges{{0, math.MaxInt32}} }
 
 func rangesOf(steps map[int]bool) (ranges stepRanges) {
 	for _, n := range slices.Sorted(maps.Keys(steps)) {
@@ -162,16 +165,45 @@ func (c *Checkpoint) callOffAtEnd(status history.Status) {
 func (c *Checkpoint) keepShieldedOff() {
 	for n := range c.offCalls {
 		if c.steps[n].shielded {
-			c.keepOff(c.state.CalledOff)
+			c.keepOff(c.instance.ExecutionID, c.state.CalledOff)
 			return
 		}
 	}
 }
 
-// keepOff has these calls of an ending execution stay off under its successors.
-func (c *Checkpoint) keepOff(steps stepRanges) {
-	all := append(slices.Clip(c.state.OffEarlier), earlierCalls{c.instance.ExecutionID, steps})
-	c.state.OffEarlier = all[max(len(all)-maxEarlierCalls, 0):]
+// keepOff has these calls of an execution stay off under its successors.
+func (c *Checkpoint) keepOff(executionID string, steps stepRanges) {
+	c.state.OffEarlier = appendLatest(c.state.OffEarlier, earlierCalls{executionID, steps})
+}
+
+// appendLatest adds an entry to a list that has one for each of the latest executions.
+func appendLatest[T any](list []T, entry T) []T {
+	all := append(slices.Clip(list), entry)
+	return all[max(len(all)-maxEarlierCalls, 0):]
+}
+
+// noteCallsToTakeOver comes before a rewind of the current execution, whose shielded calls may be in a queue.
+func (c *Checkpoint) noteCallsToTakeOver() {
+	isUnsent := map[int]bool{}
+	for _, u := range c.state.WaitingSteps {
+		isUnsent[u.Step.Step] = true
+	}
+	for n, s := range c.steps {
+		if s.open && s.shielded && !isUnsent[n] {
+			c.state.NotTakenOver = appendLatest(c.state.NotTakenOver, c.instance.ExecutionID)
+			return
+		}
+	}
+}
+
+// takeOverCalls calls off what failed executions have left in the queues, as a rewound one sends the calls that it
+// wants. Their copies would otherwise run too, even if the code cancels the call. The rewind itself cannot do this,
+// since an execution that fails again at once sends nothing.
+func (c *Checkpoint) takeOverCalls() {
+	for _, executionID := range c.state.NotTakenOver {
+		c.keepOff(executionID, allSteps())
+	}
+	c.state.NotTakenOver = nil
 }
 
 // restoreTimers sends again the timers that earlier code had canceled, and that today's code waits for.

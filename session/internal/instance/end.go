@@ -22,6 +22,9 @@ func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event) {
 	c.appendEvents(closing)
 	c.instance.Stalled = ""
 	c.state.StalledSteps = nil
+	if endsWell(end.Status) {
+		c.takeOverCalls()
+	}
 	c.sendLastSteps(end.Status)
 	c.callOffAtEnd(end.Status)
 	c.closeWriters(end.Status)

@@ -148,6 +148,7 @@ func (c *Checkpoint) RecordEpisode(events []history.Event, out executor.Outcome)
 		PassedOver: out.PassedOver,
 	}
 	if out.End == nil && !c.catchUp.active {
+		c.takeOverCalls()
 		c.sendWaitingSteps()
 		c.restoreTimers(out.Awaits)
 	}

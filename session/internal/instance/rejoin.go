@@ -11,8 +11,8 @@ import (
 )
 
 // A child reports to the execution that started it. A rewind or a reset that keeps the call makes another execution,
-// which therefore asks the child to rejoin it. The old execution takes no reply, so the answer to that request repeats
-// any reply that the child has sent.
+// which therefore asks the child to rejoin it. Replies to the old execution are dropped, so a child that has finished
+// replies again.
 
 // askToRejoin asks the child of a step to report to the current execution, which is a rewind or a reset of the one
 // that started it.
@@ -84,8 +84,10 @@ func (c *Checkpoint) reportOccupiedID(start history.Message, problem string) {
 	}
 }
 
-// WasOccupiedFor reports whether another instance had the ID when the start of this child arrived.
-func (r *Record) WasOccupiedFor(child history.Address) bool { return r.seen.has(occupiedMark(child)) }
+// HasRefusedStartOf reports whether another instance had the ID when the start of this child arrived.
+func (r *Record) HasRefusedStartOf(child history.Address) bool {
+	return r.seen.has(occupiedMark(child))
+}
 
 // occupiedMark stands in the seen set for a child that has found its ID occupied.
 func occupiedMark(child history.Address) string { return ids.Derive(child.Incarnation, "occupied") }

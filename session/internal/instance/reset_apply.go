@@ -2,7 +2,6 @@ package instance
 
 import (
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -68,7 +67,8 @@ func (c *Checkpoint) takeOverUnsettled() {
 // abandonExecution ends the current execution as a terminate would. The instance keeps its own place under a limit.
 func (c *Checkpoint) abandonExecution(p *ResetPlan) {
 	c.callOffAtEnd(history.Terminated)
-	c.keepOff(stepRanges{{0, math.MaxInt32}}) // This includes the calls that outlast any other end.
+	c.keepOff(c.instance.ExecutionID, allSteps()) // This includes the calls that outlast any other end.
+	c.takeOverCalls()
 	c.sections().releaseAll()
 	for _, child := range p.cut.abandonedChildren() {
 		reason := history.TextPayload("its parent was reset to before it")

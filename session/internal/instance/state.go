@@ -45,7 +45,7 @@ type headState struct {
 	// EndsCallsOff says that an execution has ended with calls that were open or canceled, and that are now off.
 	// An earlier release never sets it, so the calls that its executions left behind still run.
 	EndsCallsOff bool `json:"endsCallsOff,omitzero"`
-	// OffEarlier holds the canceled calls of the latest executions that have ended with a shielded call among those.
+	// OffEarlier holds the calls of the latest earlier executions that are off although they may be shielded.
 	OffEarlier []earlierCalls `json:"offEarlier,omitzero"`
 	// Starter is the instance that started this one without waiting for it.
 	Starter string `json:"starter,omitzero"`
@@ -93,6 +93,9 @@ type headState struct {
 	WaitingSteps []waitingStep `json:"redo,omitzero"`
 	// RewoundFrom is the execution that the current one is a rewind or a reset of. After several it is the first.
 	RewoundFrom string `json:"seed,omitzero"`
+	// NotTakenOver lists the failed executions whose shielded calls may still run, since no rewound execution has sent
+	// its own in their place yet.
+	NotTakenOver []string `json:"notTakenOver,omitzero"`
 	// WasReset says that a reset has made the current execution.
 	WasReset bool `json:"wasReset,omitzero"`
 	// Rejoined is the stamp of the latest message from a parent that was rewound.

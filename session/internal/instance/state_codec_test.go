@@ -29,9 +29,9 @@ var textsInClear = strings.Fields(`
 	PlaceHolder.Incarnation PlaceHolder.InstanceID PlaceHolder.Lender Run.Cause Run.ID Run.Incarnation Run.Key
 	Run.Status Scheduled.Schedule Seen.MessageID Skip.Reason Stretch.Cause Timing.Cron Timing.Zone Trace.Parent
 	Trace.State WaitTimeout.Name
-	chunk.Writer earlierCalls.ExecutionID headState.Garbage headState.Reserved headState.RewoundFrom
-	headState.Series headState.StartKey headState.Starter headState.Stub openRequest.Name overflowPage.Blobs
-	ownPlace.ID sectionLock.Entities`)
+	chunk.Writer earlierCalls.ExecutionID headState.Garbage headState.NotTakenOver headState.Reserved
+	headState.RewoundFrom headState.Series headState.StartKey headState.Starter headState.Stub openRequest.Name
+	overflowPage.Blobs ownPlace.ID sectionLock.Entities`)
 
 // fillTexts gives every text under v the name of its field, and every list and map one element.
 func fillTexts(v reflect.Value, field string, depth int) {

@@ -230,7 +230,7 @@ func (t *triager) rewindRequest(a Arrival) Verdict {
 		return Verdict{Discard, reasonStale}
 	}
 	switch {
-	case !isOwn && t.WasOccupiedFor(a.To):
+	case !isOwn && t.HasRefusedStartOf(a.To):
 		return Verdict{Action: Rewind} // The child's start has come already, so there is nothing to wait for.
 	case !isOwn:
 		return retryThen(a, Verdict{Action: Rewind}) // The child's start may still be on its way.

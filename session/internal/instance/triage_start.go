@@ -58,6 +58,9 @@ func (t *triager) startOfVacantID(a Arrival) Verdict {
 		}
 		return Verdict{Discard, reasonSuperseded}
 	}
+	if incarnationOf(a.Message) == t.instance.Incarnation {
+		return Verdict{Discard, reasonDuplicate} // A forced rewind or a repair has started the child once more.
+	}
 	if verdict, isRepeat := t.repeat(a); isRepeat {
 		return verdict
 	}
