@@ -29,8 +29,8 @@ func (e *entityRun) callersToRecheck(
 		}
 	}
 
-	// A notice that has overtaken its call is gone by now.
-	doubtful := e.entity.MayBeOvertakenAndWait(newlyQueued)
+	// A notice that came before its call has been dropped, so the callers of such calls are read too.
+	doubtful := e.entity.MessagesToRecheck(newlyQueued)
 	refusals, err := e.findRefusals(ctx, doubtful)
 	if err != nil {
 		return nil, err

@@ -167,9 +167,10 @@ func (d *diagnosis) awaitsMessage(r *instance.Record, matches func(history.Kind,
 	in := r.Instance()
 	for kind, m := range d.scan.To(r.ID()) {
 		isAwaited := m.WasDueBy(in.UpdatedAt)
-		isOfEndedExecution := !in.Status.Live() || !m.IsFor(in.ExecutionID)
-		if kind == history.TaskScheduled && isOfEndedExecution {
-			isAwaited = d.mayFinishCommit(r, m)
+		if kind == history.TaskScheduled {
+			// Without the history, an activity of the live execution counts as a leftover only while it is due.
+			isOfEndedExecution := !in.Status.Live() || !m.IsFor(in.ExecutionID)
+			isAwaited = (isAwaited || isOfEndedExecution) && d.mayFinishCommit(r, m)
 		}
 		if isAwaited || matches(kind, m) {
 			return true

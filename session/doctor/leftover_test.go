@@ -248,3 +248,20 @@ func (q delayingQueues) Send(ctx context.Context, out []storage.Outgoing) ([]sto
 	}
 	return q.Queues.Send(ctx, out)
 }
+
+func TestDoctorSeesALostTimeLimitBesideAnActivityThatRunsForLong(t *testing.T) {
+	world.On(t, world.Only(world.Memory, world.SQLite), func(w *world.World) {
+		w.Patience = time.Hour
+		w.Options.Partitions = 1
+		w.RegisterSlowDouble(24 * time.Hour)
+		world.Main.Register(w.Registry, world.DoubleOnce)
+		p := w.Serve()
+		_, err := taskhub.Start(w.Ctx(), p.Hub, world.Main, 1, &taskhub.StartOptions{ID: "a", Timeout: time.Minute})
+		w.OK(err)
+		time.Sleep(10 * time.Second)
+		p.Kill()
+		loseControlMessages(w)
+		time.Sleep(11 * time.Minute)
+		checkFinds(w.Client(), false, map[string]string{"a": "its time limit"})
+	})
+}

@@ -269,3 +269,22 @@ func TestLateStartDoesNotReplaceTheChildThatForceHasStarted(t *testing.T) {
 		world.Same(w, "status of the child", p.StatusOf(string(slowChildID(0))).Status, history.Completed)
 	})
 }
+
+func TestShieldedChildThatNobodyAwaitsRunsEvenIfItsStartComesAfterTheRewoundParentsEnd(t *testing.T) {
+	world.On(t, world.Only(world.Memory), func(w *world.World) {
+		o := w.RegisterOutage("one")
+		registerChild(w)
+		world.Text.Register(w.Registry, func(ctx *task.Context, _ string) (string, error) {
+			world.TextChild.Call(ctx.WithoutCancel(), "work", slowChildID(0))
+			return world.Echoes(ctx, "one")
+		})
+		p := serveWithSlowStarts(w)
+		world.Start(p, world.Text, "a", "")
+		p.UntilStatus("a", history.Failed)
+		o.SetDown("")
+		p.MustRewind("a")
+		checkOutput(p, "a", "one")
+		checkSettled(p)
+		checkRuns(w, o, map[string]string{"work": "1/1", "one": "2/1"})
+	})
+}

@@ -91,6 +91,8 @@ type life struct {
 	// mustBeTerminated says that a listing had shown it when its root was first terminated recursively.
 	mustBeTerminated          bool
 	terminatedAt, cancelingAt time.Time
+	// hasCanceledChild says that its code has canceled the call of a child.
+	hasCanceledChild bool
 	// holdsPlace says that it has a limit, is live, and has run code.
 	holdsPlace bool
 	// raised holds its client's events, by message ID. Carried are those that earlier executions have read.
@@ -428,8 +430,9 @@ func (a *auditor) judge(l *life) string {
 func (a *auditor) judgeRefusal(parent *history.Parent) string {
 	a.s.count("called-off child")
 	call := a.callAt(parent.ExecutionID, parent.Step)
-	// No commit shows a take-over by an execution that fails or continues as new in the same turn.
-	if call.offSince().IsZero() && !call.from.wasRewound {
+	// A rewound execution that cancels one child calls off all the queued starts of the failed one.
+	goesWithAnother := call.from.wasRewound && call.from.life.hasCanceledChild
+	if call.offSince().IsZero() && !goesWithAnother {
 		return "as if its call were off"
 	}
 	return ""

@@ -25,15 +25,17 @@ type execution struct {
 	calls   map[int]*sentCall // by step
 	// awaitsCatchUp says that a rewind has made the execution, and that its code has not run yet.
 	awaitsCatchUp bool
-	// wasRewound says that a rewind has ended the execution. TakenOverAt is when a commit first showed that the code
-	// of a later execution had run, and had not failed again.
-	wasRewound  bool
-	takenOverAt time.Time
+	// wasRewound says that a rewind has ended the execution. ReplacedAt is when a commit first showed that the code
+	// of a later execution had run, and had not failed again. Its activities are off from then on.
+	wasRewound bool
+	replacedAt time.Time
 }
 
 // sentCall is one attempt of an activity, a child or an operation that is not under a lock.
 type sentCall struct {
-	from            *execution
+	from *execution
+	// kind is that of the step. It is empty for a call that no commit has shown.
+	kind            history.Kind
 	shielded, atEnd bool
 	canceledAt      time.Time
 	answered        bool
@@ -65,12 +67,15 @@ type attemptName struct {
 // offSince returns when the commit landed that called the call off, or zero if the call is on.
 func (c *sentCall) offSince() time.Time {
 	caller := c.from.life
-	times := []time.Time{c.canceledAt, caller.terminatedAt, c.from.takenOverAt}
+	times := []time.Time{c.canceledAt, caller.terminatedAt}
 	if !c.shielded {
 		times = append(times, caller.cancelingAt)
 	}
 	if !c.outlastsEnd() {
 		times = append(times, c.from.endedAt)
+	}
+	if c.kind == history.TaskScheduled {
+		times = append(times, c.from.replacedAt)
 	}
 	times = slices.DeleteFunc(times, time.Time.IsZero)
 	if len(times) == 0 {
@@ -156,14 +161,14 @@ func (a *auditor) noteCalls(who string, l *life, was tracking.Instance, added []
 	}
 }
 
-// noteTakeOver follows the commit in which the code of a rewound execution has first run. It needs a.mu.
-func (a *auditor) noteTakeOver(l *life) {
+// noteReplaced follows the commit in which the code of a rewound execution has first run. It needs a.mu.
+func (a *auditor) noteReplaced(l *life) {
 	if l.inst.Status.Finished() && l.inst.Status != history.Completed {
 		return
 	}
 	for _, x := range a.executions {
 		if x.life == l && x.wasRewound {
-			setOnce(&x.takenOverAt, time.Now())
+			setOnce(&x.replacedAt, time.Now())
 		}
 	}
 }
@@ -179,6 +184,7 @@ func (a *auditor) noteEvent(x *execution, e history.Event, atEnd bool) {
 	for _, step := range e.CalledOff {
 		if c := x.calls[step]; c != nil {
 			setOnce(&c.canceledAt, time.Now())
+			x.life.hasCanceledChild = x.life.hasCanceledChild || c.kind == history.ChildCreated
 		}
 	}
 	if c := x.calls[e.Step]; c != nil {
@@ -190,6 +196,7 @@ func (a *auditor) noteEvent(x *execution, e history.Event, atEnd bool) {
 	}
 
 	c := newCall(x, e.Shielded, atEnd)
+	c.kind = e.Kind
 	switch {
 	case e.Kind == history.TaskScheduled:
 		n := attemptName{executor.ActivityKey(x.life.inst.ExecutionID, e), max(e.Attempt, 1)}

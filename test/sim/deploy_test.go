@@ -174,7 +174,7 @@ func (a *auditor) checkTodaysInputs(who string, was tracking.Instance, r *record
 		return // The script of the rewind is still held at the end of the history.
 	}
 	x.awaitsCatchUp = false
-	a.noteTakeOver(x.life)
+	a.noteReplaced(x.life)
 	x.life.caughtUpBy = append(x.life.caughtUpBy, a.builds[who])
 	for _, e := range r.history {
 		if e.Kind != history.TaskScheduled || x.calls[e.Step].answered {

@@ -158,9 +158,9 @@ var mutants = []mutant{
 		"return false",
 	},
 	{
-		"take-over of a failed execution's calls", instance + "calloff.go",
-		"c.keepOff(executionID, allSteps())",
-		"_ = executionID",
+		"calling off of a rewound failure's calls", instance + "rewind_calloff.go",
+		"if len(c.state.FailedWithQueuedCalls) == 0 {",
+		"if true {",
 	},
 	{
 		"memory of canceled calls", instance + "episode.go",

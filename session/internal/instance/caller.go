@@ -106,5 +106,6 @@ func (c Caller) CallsOff(call Call) bool {
 }
 
 func (call Call) isAmong(earlier earlierCalls) bool {
-	return call.from.ExecutionID == earlier.ExecutionID && earlier.Steps.has(call.step)
+	isSpared := earlier.SparesChildren && call.kind == history.ChildCreated
+	return call.from.ExecutionID == earlier.ExecutionID && earlier.Steps.has(call.step) && !isSpared
 }

@@ -13,15 +13,17 @@ import (
 
 // This file records in the head which calls are off. The rule that readers apply to that is in caller.go.
 
-// earlierCalls holds the canceled calls of an execution that has ended. Its JSON form is stored.
+// earlierCalls holds the calls of an ended execution that are off. Its JSON form is stored.
 //
 //json:label stored/earlier-calls
 type earlierCalls struct {
 	ExecutionID string     `json:"executionId"`
 	Steps       stepRanges `json:"steps"`
+	// SparesChildren says that the children among those steps are not off. See rewind_calloff.go.
+	SparesChildren bool `json:"sparesChildren,omitzero"`
 }
 
-// maxEarlierCalls bounds the executions whose canceled calls a head keeps.
+// maxEarlierCalls bounds the executions whose calls a head keeps off.
 const maxEarlierCalls = 32
 
 // stepRanges is a set of steps. It holds the first and the last step of each range, in order. Its JSON form is stored.
@@ -73,6 +75,9 @@ func (c *Checkpoint) callOff(out executor.Outcome) (marked []int) {
 		}
 		marked = append(marked, n)
 		anyCall = anyCall || kind != history.TimerCreated
+		if kind == history.ChildCreated {
+			c.stopSparingChildren()
+		}
 		if !isNew {
 			c.unwanted.add(c.steps[n])
 			c.sendCallOffNotice(n)
@@ -165,45 +170,21 @@ func (c *Checkpoint) callOffAtEnd(status history.Status) {
 func (c *Checkpoint) keepShieldedOff() {
 	for n := range c.offCalls {
 		if c.steps[n].shielded {
-			c.keepOff(c.instance.ExecutionID, c.state.CalledOff)
+			c.keepOff(earlierCalls{ExecutionID: c.instance.ExecutionID, Steps: c.state.CalledOff})
 			return
 		}
 	}
 }
 
 // keepOff has these calls of an execution stay off under its successors.
-func (c *Checkpoint) keepOff(executionID string, steps stepRanges) {
-	c.state.OffEarlier = appendLatest(c.state.OffEarlier, earlierCalls{executionID, steps})
+func (c *Checkpoint) keepOff(calls earlierCalls) {
+	c.state.OffEarlier = appendLatest(c.state.OffEarlier, calls)
 }
 
 // appendLatest adds an entry to a list that has one for each of the latest executions.
 func appendLatest[T any](list []T, entry T) []T {
 	all := append(slices.Clip(list), entry)
 	return all[max(len(all)-maxEarlierCalls, 0):]
-}
-
-// noteCallsToTakeOver comes before a rewind of the current execution, whose shielded calls may be in a queue.
-func (c *Checkpoint) noteCallsToTakeOver() {
-	isUnsent := map[int]bool{}
-	for _, u := range c.state.WaitingSteps {
-		isUnsent[u.Step.Step] = true
-	}
-	for n, s := range c.steps {
-		if s.open && s.shielded && !isUnsent[n] {
-			c.state.NotTakenOver = appendLatest(c.state.NotTakenOver, c.instance.ExecutionID)
-			return
-		}
-	}
-}
-
-// takeOverCalls calls off what failed executions have left in the queues, as a rewound one sends the calls that it
-// wants. Their copies would otherwise run too, even if the code cancels the call. The rewind itself cannot do this,
-// since an execution that fails again at once sends nothing.
-func (c *Checkpoint) takeOverCalls() {
-	for _, executionID := range c.state.NotTakenOver {
-		c.keepOff(executionID, allSteps())
-	}
-	c.state.NotTakenOver = nil
 }
 
 // restoreTimers sends again the timers that earlier code had canceled, and that today's code waits for.

@@ -17,7 +17,7 @@
 //   - What it waits for: pending.go and stall.go.
 //   - Talking to it: replies.go, streams.go, stream_writers.go, documents.go and nextrun.go.
 //   - Its time limit: timelimit.go.
-//   - Calls that are called off: calloff.go, caller.go and unwanted.go.
+//   - Calls that are called off: calloff.go, caller.go, rewind_calloff.go and unwanted.go.
 //   - Entities: entity_*.go for the entity's side, and sections.go and entity_send.go for its callers.
 //   - Limits: limit_*.go for the record of a key, and place.go for those who ask it for places.
 //   - Rewinds: rewind_*.go. Begin with rewind_plan.go.

@@ -11,8 +11,9 @@ func endsWell(status history.Status) bool {
 	return status == history.Completed || status == history.ContinuedAsNew
 }
 
-// endExecution records the end of an episode in which the execution ends.
-func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event) {
+// endExecution records the end of an episode in which the execution ends. HasCaughtUp is false if the
+// catch-up of a rewind or a reset is not over.
+func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event, hasCaughtUp bool) {
 	end := *out.End
 	end.Time = c.Now
 	end.Failure = c.failureAtEnd(end)
@@ -22,10 +23,7 @@ func (c *Checkpoint) endExecution(out executor.Outcome, closing history.Event) {
 	c.appendEvents(closing)
 	c.instance.Stalled = ""
 	c.state.StalledSteps = nil
-	if endsWell(end.Status) {
-		c.takeOverCalls()
-	}
-	c.sendLastSteps(end.Status)
+	c.sendLastSteps(end.Status, hasCaughtUp)
 	c.callOffAtEnd(end.Status)
 	c.closeWriters(end.Status)
 

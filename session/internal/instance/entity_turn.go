@@ -184,9 +184,9 @@ func (t EntityTurn) advanceLock() {
 // NextOperations returns copies of the operations that can run now.
 func (t EntityTurn) NextOperations() []history.Message { return t.inbox().nextOperations() }
 
-// MayBeOvertakenAndWait returns those of the newly queued messages that a later one of their sender may have overtaken,
-// if they may now wait for any time: for the release of a lock, or for the end of a stall.
-func (t EntityTurn) MayBeOvertakenAndWait(newlyQueued []history.Message) []history.Message {
+// MessagesToRecheck returns those of the newly queued messages that a caller's notice may have overtaken. It returns
+// none unless they may now wait for a long time, for the release of a lock or for the end of a stall.
+func (t EntityTurn) MessagesToRecheck(newlyQueued []history.Message) []history.Message {
 	c, inbox := t.checkpoint, t.inbox()
 	isLockRequest := func(m history.Message) bool { return m.Event.Kind == history.LockRequested }
 	mayWait := inbox.Holder != nil || c.state.CodeStalled || slices.ContainsFunc(inbox.Queue, isLockRequest)

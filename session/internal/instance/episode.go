@@ -134,6 +134,10 @@ func (c *Checkpoint) WithinLimits(events []history.Event, out executor.Outcome) 
 
 // RecordEpisode records that the events were played, with this outcome.
 func (c *Checkpoint) RecordEpisode(events []history.Event, out executor.Outcome) {
+	hasCaughtUp := !c.IsCatchUpDue() && !c.catchUp.active
+	if hasCaughtUp || (out.End != nil && endsWell(out.End.Status)) {
+		c.callOffFailedExecutions()
+	}
 	c.noteRunning(events[0].Time, out)
 	// The held events are among those that were played, and are written again below.
 	c.length -= c.state.Held
@@ -148,7 +152,6 @@ func (c *Checkpoint) RecordEpisode(events []history.Event, out executor.Outcome)
 		PassedOver: out.PassedOver,
 	}
 	if out.End == nil && !c.catchUp.active {
-		c.takeOverCalls()
 		c.sendWaitingSteps()
 		c.restoreTimers(out.Awaits)
 	}
@@ -166,7 +169,7 @@ func (c *Checkpoint) RecordEpisode(events []history.Event, out executor.Outcome)
 	if out.End == nil {
 		c.appendEvents(closing)
 	} else {
-		c.endExecution(out, closing)
+		c.endExecution(out, closing, hasCaughtUp)
 	}
 }
 

@@ -84,7 +84,7 @@ func (c *Checkpoint) reportOccupiedID(start history.Message, problem string) {
 	}
 }
 
-// HasRefusedStartOf reports whether another instance had the ID when the start of this child arrived.
+// HasRefusedStartOf reports whether this child's start was refused because another instance had the ID.
 func (r *Record) HasRefusedStartOf(child history.Address) bool {
 	return r.seen.has(occupiedMark(child))
 }

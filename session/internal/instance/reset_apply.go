@@ -67,8 +67,8 @@ func (c *Checkpoint) takeOverUnsettled() {
 // abandonExecution ends the current execution as a terminate would. The instance keeps its own place under a limit.
 func (c *Checkpoint) abandonExecution(p *ResetPlan) {
 	c.callOffAtEnd(history.Terminated)
-	c.keepOff(c.instance.ExecutionID, allSteps()) // This includes the calls that outlast any other end.
-	c.takeOverCalls()
+	// This includes the calls that outlast any other end.
+	c.keepOff(earlierCalls{ExecutionID: c.instance.ExecutionID, Steps: allSteps()})
 	c.sections().releaseAll()
 	for _, child := range p.cut.abandonedChildren() {
 		reason := history.TextPayload("its parent was reset to before it")

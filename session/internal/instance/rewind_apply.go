@@ -26,7 +26,7 @@ func (r *Record) IsForced() bool { return r.state.Forced }
 
 // Rewind carries out a complete plan.
 func (c *Checkpoint) Rewind(p *RewindPlan, request history.Event) {
-	c.noteCallsToTakeOver()
+	c.noteQueuedCalls()
 	c.state.WasReset = false
 	c.state.Forced = request.Forced
 	c.state.RerunsPurgedChild = request.RerunsPurgedChild

@@ -93,9 +93,8 @@ type headState struct {
 	WaitingSteps []waitingStep `json:"redo,omitzero"`
 	// RewoundFrom is the execution that the current one is a rewind or a reset of. After several it is the first.
 	RewoundFrom string `json:"seed,omitzero"`
-	// NotTakenOver lists the failed executions whose shielded calls may still run, since no rewound execution has sent
-	// its own in their place yet.
-	NotTakenOver []string `json:"notTakenOver,omitzero"`
+	// FailedWithQueuedCalls lists the failed executions whose shielded calls are to go off at the end of a catch-up.
+	FailedWithQueuedCalls []string `json:"failedWithQueuedCalls,omitzero"`
 	// WasReset says that a reset has made the current execution.
 	WasReset bool `json:"wasReset,omitzero"`
 	// Rejoined is the stamp of the latest message from a parent that was rewound.

@@ -29,7 +29,7 @@ var textsInClear = strings.Fields(`
 	PlaceHolder.Incarnation PlaceHolder.InstanceID PlaceHolder.Lender Run.Cause Run.ID Run.Incarnation Run.Key
 	Run.Status Scheduled.Schedule Seen.MessageID Skip.Reason Stretch.Cause Timing.Cron Timing.Zone Trace.Parent
 	Trace.State WaitTimeout.Name
-	chunk.Writer earlierCalls.ExecutionID headState.Garbage headState.NotTakenOver headState.Reserved
+	chunk.Writer earlierCalls.ExecutionID headState.FailedWithQueuedCalls headState.Garbage headState.Reserved
 	headState.RewoundFrom headState.Series headState.StartKey headState.Starter headState.Stub openRequest.Name
 	overflowPage.Blobs ownPlace.ID sectionLock.Entities`)
 

@@ -119,12 +119,14 @@ func (c *Checkpoint) sendWaitingSteps() {
 }
 
 // sendLastSteps sends what an execution has left to send as it ends, and frees its locks. If the execution has not
-// ended well, its calls are never sent, and a rewind knows that they never began.
-func (c *Checkpoint) sendLastSteps(status history.Status) {
+// ended well, only its shielded calls are sent, and a rewind knows that the others never began.
+func (c *Checkpoint) sendLastSteps(status history.Status, hasCaughtUp bool) {
+	// Until a catch-up is over, nothing has checked that a call is safe to send.
+	sendsShielded := hasCaughtUp && status != history.Terminated
 	var staying, going []waitingStep
 	for _, u := range c.state.WaitingSteps {
-		// A shielded call outlasts a failure. But after a rewind nothing has checked yet that it is safe to send.
-		goesAnyway := u.Step.Shielded && c.state.RewoundFrom == ""
+		lacksItsLock := u.Step.Kind == history.EntityCalled && c.state.Locks[u.Step.Section].Lapsed
+		goesAnyway := sendsShielded && u.Step.Shielded && !lacksItsLock
 		if endsWell(status) || !kinds.GetsReply(u.Step) || goesAnyway {
 			going = append(going, u)
 			continue
