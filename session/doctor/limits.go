@@ -146,7 +146,9 @@ func (d *diagnosis) hasLeaked(placeID string, holder *instance.PlaceHolder) bool
 		d.unverified = true
 		return false
 	}
-	willBeAudited := holder.MayOutlastCaller && d.scan.HasAnyTo(d.ID())
+	// The record audits a holder from the moment that it hears of a withdrawal.
+	isBeingWithdrawn := d.scan.HasBetween(holder.InstanceID, d.ID(), history.PlacesWithdrawn, 0, anyMessage)
+	willBeAudited := isBeingWithdrawn || (holder.MayOutlastCaller && d.scan.HasAnyTo(d.ID()))
 	if willBeAudited || d.hasUnsent(d.Record, holder.InstanceID, step) {
 		return false
 	}

@@ -185,6 +185,28 @@ func TestDoctorRepairsWhatLostMessagesLeave(t *testing.T) {
 	})
 }
 
+// A purge removes a delayed work item that holds a place. The terminate's withdrawal then gets that place freed.
+func TestDoctorWaitsForAWithdrawalThatIsOnItsWay(t *testing.T) {
+	world.On(t, world.Only(world.SQLite, world.PostgreSQL), func(w *world.World) {
+		register(w, task.Bound{Concurrent: 1})
+		p := w.Serve()
+		world.Start(p, Caller, "holder", []job{{Name: "holder", Queue: "gpu"}})
+		untilUse(p, 1, 0)
+		p.Stop()
+		time.Sleep(time.Minute)
+		// The terminate itself would take a work item that is not locked, and give back its place.
+		queues := w.RawHub().Queues
+		lock := storage.Lock{Reader: 1, For: time.Minute}
+		items, err := queues.Receive(w.Ctx(), storage.Named("gpu"), lock, 1, storage.Filter{})
+		w.OK(err)
+		w.OK(p.Terminate(w.Ctx(), "holder", "", nil))
+		w.OK(queues.Update(w.Ctx(), []storage.Update{{Item: items[0], Release: true, Hide: time.Hour}})[0].Err)
+		w.OK(p.Purge(w.Ctx(), "holder", nil))
+		p.CheckHealthy()
+		checkAtRest(p.Work())
+	})
+}
+
 func TestDoctorWakesALineThatHasLostItsTimer(t *testing.T) {
 	world.OnEach(t, func(w *world.World) {
 		m := register(w, task.Bound{Rate: 1, Per: time.Hour})
