@@ -42,7 +42,11 @@ func (t *triager) afterBegin(batch []Arrival, verdicts []Verdict, start int) {
 	begun := &Record{instance: Pending(batch[start].Message), state: t.state.lasting(), seen: t.seen}
 	next := triager{Record: begun, Conditions: t.Conditions}
 	for i, a := range batch {
-		if i != start {
+		switch {
+		case i == start:
+		case a.Event.Kind == history.PlaceGranted:
+			verdicts[i] = Verdict{Action: NextTurn} // The instance waits for its place only after this turn.
+		default:
 			verdicts[i] = next.forLive(a)
 		}
 	}

@@ -283,3 +283,20 @@ func TestTriage(t *testing.T) {
 		})
 	}
 }
+
+// A worker that has failed to delete a message judges it again. A grant that had been discarded would then take effect,
+// perhaps with no message left in the queue to get that commit finished.
+func TestGrantThatComesWithItsInstancesStartWaitsForTheNextTurn(t *testing.T) {
+	start := msg(history.ExecutionStarted, next, fromParent)
+	start.Event.Limit = &history.LimitKey{Name: "few"}
+	grant := msg(history.PlaceGranted, nextOne)
+	grant.Event.Place = &history.Place{ID: next.Incarnation}
+	conditions := Conditions{Now: now, Redelivers: true}
+	for _, batch := range [][]Arrival{{start, grant}, {grant, start}} {
+		for i, verdict := range Triage(stored(""), conditions, batch) {
+			if batch[i].Event.Kind == history.PlaceGranted && verdict.Action != NextTurn {
+				t.Errorf("the verdict on the grant at position %d is %q", i, verdict)
+			}
+		}
+	}
+}
