@@ -200,6 +200,11 @@ func (d *diagnosis) noteMissing(f fault, due time.Time, instanceIDs ...string) {
 	d.faults = append(d.faults, f)
 }
 
+// isBeingPurged reports whether a purge has removed the instance, and has not yet removed its status row.
+func (d *diagnosis) isBeingPurged() bool {
+	return !d.Exists() && d.row != nil && d.row.Instance.Status.Finished()
+}
+
 func (d *diagnosis) checkRow(row tracking.Row) {
 	in, listed := d.Instance(), row.Instance
 	switch {

@@ -18,7 +18,7 @@ type Repairs uint8
 const (
 	NoRepairs Repairs = iota
 	// SafeRepairs leaves alone what an operator may want as it is: a child that is gone, and an instance that is
-	// stalled, as it is once its dead letter is dropped.
+	// stalled, as it is once its dead letter is dropped. It does not report a purge that is unfinished.
 	SafeRepairs
 	AllRepairs
 )

@@ -195,6 +195,9 @@ func (run *Run) concludeSuspect(ctx context.Context, id string, repairs Repairs,
 	if d.fingerprint() != run.suspects[id] {
 		return nil // The instance is making progress.
 	}
+	if repairs == SafeRepairs && d.isBeingPurged() {
+		return nil // The instance has finished since it was listed as live, and its purge may be under way.
+	}
 	if len(d.faults) == 0 && d.unverified {
 		run.unverified++
 	}
