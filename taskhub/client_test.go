@@ -195,7 +195,8 @@ func TestReusedIDSeesNothingOfTheOldRun(t *testing.T) {
 		})
 		p := w.Serve()
 		old := world.Start(p, world.Main, "a", 5)
-		time.Sleep(time.Second)
+		// For its first second the activity may be only in the outbox, and a terminate would then send a copy of it.
+		time.Sleep(1500 * time.Millisecond)
 		w.OK(p.Terminate(w.Ctx(), "a", "why not", nil))
 		w.ErrorIs(world.Failure(w, old), task.ErrTerminated, "why not")
 		world.Same(w, "output", p.StatusOf("a").Output.Text(), "why not")
